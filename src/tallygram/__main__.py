@@ -1,0 +1,3 @@
+from tallygram.cli.main import main
+
+main()

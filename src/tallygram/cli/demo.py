@@ -1,0 +1,60 @@
+import random
+import re
+import time
+from argparse import ArgumentParser, Namespace
+
+from tallygram import api
+from tallygram.model.model import Model
+
+SUMMARY = "Train and query a small model, with no download."
+EXAMPLE = "tallygram demo"
+
+_ORDER = 4
+_HELD_OUT_EVERY = 10
+_SENTENCE = "the value of the expression is returned ."
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    """The demo has no options."""
+
+
+def run(options: Namespace) -> None:
+    sentences = _reference_manual()
+    held_out = sentences[::_HELD_OUT_EVERY]
+    training = [sentence for number, sentence in enumerate(sentences) if number % _HELD_OUT_EVERY]
+
+    started = time.perf_counter()
+    model = api.train(training, _ORDER, tokenize="words", lowercase=True)
+    milliseconds = 1000 * (time.perf_counter() - started)
+    print(f"Trained a modified Kneser-Ney {_ORDER}-gram on Python's built-in help:")
+    print(f"{len(training):,} sentences, {sum(model.ngrams):,} n-grams, {milliseconds:.0f} ms.\n")
+
+    result = model.evaluate(held_out)
+    print(f"Perplexity on {result.sentences} held-out sentences: {result.perplexity:.1f}")
+    print(f"A blind guess among its words would get {len(model.vocabulary) - 1:,}.\n")
+
+    words = _SENTENCE.split()
+    _show("A good sentence", model, words)
+    _show("The same words, scrambled", model, random.Random(0).sample(words, len(words)))
+    print("On your own text, one sentence a line:")
+    print("  tallygram train corpus.txt -o my.tally")
+    print("  tallygram perplexity my.tally test.txt")
+
+
+def _reference_manual() -> list[str]:
+    """The distinct sentences of the help topics, so that none held out is also trained on."""
+    from pydoc_data.topics import topics
+
+    parts = (part for text in topics.values() for part in re.split(r"\n\s*\n|(?<=[a-z)][.?!])\s+", text))
+    sentences = (" ".join(part.split()) for part in parts if re.fullmatch(r"\s*[A-Z][^*=|]+[.?!]", part))
+    return list(dict.fromkeys(sentences))
+
+
+def _show(title: str, model: Model, words: list[str]) -> None:
+    print(f"{title}: log10 probability {model.score(words):.2f}")
+    print(f"  {'word':<12}{'log10':>6}  {'matched':<9}surprise")
+    for token in model.score_tokens(words):
+        print(
+            f"  {token.text:<12}{token.log_prob:>6.2f}  {token.order}-gram   {'#' * round(-6 * token.log_prob)}"
+        )
+    print()

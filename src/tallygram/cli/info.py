@@ -1,0 +1,75 @@
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from tallygram.cli import options as shared
+from tallygram.cli.printing import print_fields, to_json
+from tallygram.errors import InputError, quoted
+from tallygram.model.model import Model
+
+SUMMARY = "Describe a model, and check it on request."
+EXAMPLE = "tallygram info news.tally --check"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    shared.add_model(parser)
+    parser.add_argument(
+        "--check",
+        action="store_true",
+        help="verify the checksums, and that each history's probabilities sum to one",
+    )
+    shared.add_decoding(parser, "an ARPA input")
+    shared.add_json(parser)
+
+
+def run(options: Namespace) -> None:
+    model = shared.load_model(options, **shared.decoding(options))
+    check = model.check(threads=options.threads) if options.check else None
+    if options.json:
+        print(to_json(describe(model) | ({"check": {"ok": check.ok, **asdict(check)}} if check else {})))
+    else:
+        fields = list(_fields(model))
+        if check and check.ok:
+            fields.append(
+                ("check", f"ok: {check.histories:,} histories sum to 1 within {abs(check.worst_sum - 1):.0e}")
+            )
+        print_fields(fields)
+    if check and not check.ok:
+        history = quoted(" ".join(check.worst_history)) if check.worst_history else "the empty history"
+        raise InputError(
+            f"{options.model} is not normalised: the probabilities after {history} sum to {check.worst_sum:.6g}"
+        )
+
+
+def describe(model: Model) -> dict[str, Any]:
+    parameters = model.method or {}
+    return {
+        "order": model.order,
+        "ngrams": model.ngrams,
+        "vocabulary": len(model.vocabulary),
+        "tokenize": model.tokenizer and model.tokenizer.name,
+        "lowercase": model.tokenizer and model.tokenizer.lowercase,
+        "method": parameters.pop("name", None),
+        "parameters": parameters,
+    }
+
+
+def _fields(model: Model) -> Iterator[tuple[str, object]]:
+    description = describe(model)
+    yield "order", model.order
+    for order, size in enumerate(model.ngrams, 1):
+        yield f"{order}-grams", f"{size:,}"
+    yield "tokeniser", model.tokenizer or "unspecified (splits at white space)"
+    yield "method", description["method"] or "unknown"
+    for name, value in description["parameters"].items():
+        if isinstance(value, (list, tuple)) and value and isinstance(value[0], (list, tuple)):
+            yield from ((f"{name}, order {order}", _numbers(row)) for order, row in enumerate(value, 1))
+        elif value is not None:
+            yield name, _numbers(value)
+
+
+def _numbers(value: object) -> str:
+    if isinstance(value, (list, tuple)):
+        return "  ".join(map(_numbers, value))
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,96 @@
+"""The entry point: runs one command, and turns warnings, errors and signals into messages and a status."""
+
+import argparse
+import io
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+from tallygram import __version__
+from tallygram.cli import convert, demo, info, perplexity, score, train
+from tallygram.cli.printing import printable
+from tallygram.errors import TallygramError, TallygramWarning, UsageError
+from tallygram.progress import show_progress
+
+COMMANDS = (demo, train, perplexity, score, convert, info)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`")
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    signal.signal(
+        signal.SIGTERM, lambda number, _: sys.exit(128 + number)
+    )  # so that partial files are removed
+    status = run(sys.argv[1:])
+    if status:
+        # Whatever is still buffered for a closed pipe or a full disk would fail again at exit.
+        try:
+            sys.stdout.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(status)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command line, and return its exit status."""
+    try:
+        with warnings.catch_warnings(), show_progress():
+            warnings.simplefilter("always", TallygramWarning)
+            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            status = _dispatch(arguments)
+            sys.stdout.flush()
+            return status
+    except TallygramError as error:
+        _say("error", error)
+        return 2 if isinstance(error, UsageError) else 1
+    except BrokenPipeError:  # the reader has all that it wants, as `head` does
+        return 141
+    except OSError as error:
+        _say("error", error)
+        return 1
+    except MemoryError:
+        _say("error", "out of memory; use a lower order or less text")
+        return 1
+    except KeyboardInterrupt:
+        _say("error", "interrupted")
+        return 130
+
+
+def _dispatch(arguments: Sequence[str]) -> int:
+    parser = _Parser(
+        prog="tallygram", description="Fast n-gram language models.", epilog="example: tallygram demo"
+    )
+    parser.add_argument("--version", action="version", version=f"tallygram {__version__}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
+    commands = {}
+    for module in COMMANDS:
+        name = module.__name__.rpartition(".")[2]
+        command = subparsers.add_parser(
+            name,
+            help=module.SUMMARY,
+            description=module.SUMMARY,
+            epilog=f"example:\n  {module.EXAMPLE}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        commands[name] = (module, command)
+    if not arguments or arguments[0] not in commands:
+        parser.parse_args(arguments)
+        parser.print_help(sys.stderr)
+        return 2
+    module, command = commands[arguments[0]]
+    module.add_arguments(command)
+    return module.run(command.parse_intermixed_args(arguments[1:])) or 0
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"tallygram: {kind}: {printable(str(message))}", file=sys.stderr)

@@ -1,0 +1,92 @@
+"""Options that several commands share, and the calls that they stand for."""
+
+import argparse
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from tallygram import api
+from tallygram.errors import UsageError
+from tallygram.formats.model_io import FORMATS
+from tallygram.model.model import Model
+from tallygram.text.corpus import Corpus
+from tallygram.text.files import STANDARD_STREAM, Decoding
+from tallygram.text.tokenizer import TOKENIZERS
+
+
+def add_json(parser: ArgumentParser, help: str = "print the result as JSON") -> None:
+    parser.add_argument("--json", action="store_true", help=help)
+
+
+def add_threads(parser: ArgumentParser) -> None:
+    parser.add_argument("--threads", type=int, metavar="N", help="threads to use (default: all cores)")
+
+
+def add_tokenizer(parser: ArgumentParser, default: str) -> None:
+    parser.add_argument("--tokenize", choices=TOKENIZERS, help=f"how to split text (default: {default})")
+    parser.add_argument("--lowercase", action="store_true", default=None, help="put text in lower case first")
+
+
+def add_decoding(parser: ArgumentParser, of: str) -> None:
+    parser.add_argument("--encoding", default="utf-8", metavar="NAME", help=f"of {of} (default: utf-8)")
+    parser.add_argument(
+        "--encoding-errors",
+        choices=("strict", "replace"),
+        default="strict",
+        help="stop at bad bytes (the default), or replace them with U+FFFD",
+    )
+
+
+def decoding(options: Namespace) -> dict[str, Any]:
+    return {"encoding": options.encoding, "encoding_errors": options.encoding_errors}
+
+
+def add_model(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a model file or an ARPA file")
+    add_tokenizer(parser, "as the model says; whitespace for ARPA")
+    parser.add_argument("--unk", metavar="WORD", help="how ARPA spells the unknown word (default: <unk>)")
+    add_threads(parser)
+
+
+def load_model(options: Namespace, **more: Any) -> Model:
+    return api.load(
+        options.model,
+        tokenize=options.tokenize,
+        lowercase=options.lowercase,
+        unk=options.unk,
+        threads=options.threads,
+        **more,
+    )
+
+
+def add_model_and_text(parser: ArgumentParser) -> None:
+    add_model(parser)
+    parser.add_argument("text", nargs="*", metavar="TEXT", help="files or folders (default: standard input)")
+    add_decoding(parser, "the text")
+
+
+def text_to_score(options: Namespace) -> Corpus:
+    paths = options.text or [STANDARD_STREAM]
+    if options.model == STANDARD_STREAM and STANDARD_STREAM in paths:
+        raise UsageError("the model and the text cannot both come from standard input")
+    return Corpus.of_paths(paths, Decoding(options.encoding, options.encoding_errors))
+
+
+def add_output(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        type=_output_name,
+        metavar="MODEL",
+        help="ARPA if named .arpa or .lm (add .gz, .bz2, .xz or .zst to compress) or -; else the model file",
+    )
+    parser.add_argument("--format", choices=FORMATS, help="the output's format, whatever its name")
+    add_json(parser, "describe the new model as JSON")
+
+
+def _output_name(name: str) -> str:
+    if name.isdecimal():
+        raise argparse.ArgumentTypeError(
+            f"-o names the output file, so for order {name} write -n {name} (or -o ./{name} for such a file)"
+        )
+    return name

@@ -1,0 +1,32 @@
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+
+from tallygram.cli import options as shared
+from tallygram.cli.printing import print_fields, to_json
+
+SUMMARY = "Measure how well a model predicts a text."
+EXAMPLE = "tallygram perplexity news.tally test.txt"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    shared.add_model_and_text(parser)
+    shared.add_json(parser)
+
+
+def run(options: Namespace) -> None:
+    text = shared.text_to_score(options)
+    result = shared.load_model(options).evaluate(text, threads=options.threads)
+    if options.json:
+        print(to_json(asdict(result)))
+        return
+    print_fields(
+        [
+            ("perplexity", f"{result.perplexity:.3f}"),
+            ("without unknown words", f"{result.perplexity_known:.3f}"),
+            ("log10 probability", f"{result.log_prob:.3f}"),
+            ("sentences", f"{result.sentences:,}"),
+            ("tokens, with </s>", f"{result.tokens:,}"),
+            ("unknown words", f"{result.unknown:,}"),
+            *([("tokens of probability 0", f"{result.zeros:,}")] if result.zeros else []),
+        ]
+    )

@@ -1,0 +1,36 @@
+"""Printing results. Users' text never reaches a terminal as control codes."""
+
+import json
+import math
+import re
+from collections.abc import Iterable
+from typing import Any
+
+# C0 and C1 controls, line and paragraph separators, and the marks that reverse the direction of text.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def to_json(value: Any) -> str:
+    """One line of JSON, with null for infinity."""
+    return _CONTROLS.sub(
+        lambda match: f"\\u{ord(match[0]):04x}", json.dumps(_finite(value), ensure_ascii=False)
+    )
+
+
+def print_fields(fields: Iterable[tuple[str, object]]) -> None:
+    fields = list(fields)
+    width = max(len(name) for name, _ in fields)
+    for name, value in fields:
+        print(printable(f"{name:<{width}}  {value}"))
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

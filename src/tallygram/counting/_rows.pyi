@@ -1,0 +1,21 @@
+from tallygram.arrays import Bytes, Integers, WordIds
+
+def number_rows(
+    is_first: Bytes,
+    start: int,
+    stop: int,
+    first_row: int,
+    end_row: int,
+    rows: Integers,
+    row_suffix: Integers,
+    row_start: Integers,
+) -> None: ...
+def link_children(
+    words: WordIds,
+    counts: Integers,
+    end_id: int,
+    rows: Integers,
+    row_count: int,
+    occurrence: int,
+    children: Integers,
+) -> int: ...

@@ -1,0 +1,46 @@
+"""The errors and the warning that users see."""
+
+import os
+import sys
+import warnings
+
+_PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
+
+
+class TallygramError(Exception):
+    """The base of every error that tallygram raises on purpose."""
+
+
+class UsageError(TallygramError, ValueError):
+    """An argument or option that cannot be right, whatever the data."""
+
+
+class InputError(TallygramError):
+    """A text or model that is missing, damaged or of the wrong kind."""
+
+
+class OutputError(TallygramError):
+    """A result that cannot be written. Any earlier file of that name is still whole."""
+
+
+class TallygramWarning(UserWarning):
+    """Input that is legal but was repaired, or is probably a mistake."""
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the user's line rather than at one inside the package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, TallygramWarning, stacklevel=level)
+
+
+def quoted(text: str | bytes, limit: int = 60) -> str:
+    """A piece of the user's text for a message: short, and with control characters escaped."""
+    if isinstance(text, bytes):
+        text = text[: 4 * limit + 4].decode(errors="replace")
+    return repr(text[:limit]) + ("..." if len(text) > limit else "")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Columns to and from files."""

@@ -1,0 +1,206 @@
+"""Parsing and printing the rows of an ARPA file."""
+
+from libc.math cimport INFINITY, fabs, pow
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memchr, memcpy
+
+from tallygram._native cimport check_index, prefetch
+from tallygram.text._words cimport NO_WORD, SPLIT_TOKENS, WordTable, mark_ascii_spaces, split
+
+import numpy as np
+
+
+cpdef enum Problem:
+    NONE = 0
+    FIELDS
+    NUMBER
+    WORD
+
+cdef enum:
+    ZERO_LOG = -99  # how ARPA writes a probability of 0
+    NUMBER_BYTES = 24  # the most that `print_number` writes
+    COPY_BYTES = 16
+PADDING = COPY_BYTES
+
+cdef uint8_t is_space[256]
+mark_ascii_spaces(is_space)
+
+cdef double powers_of_ten[23]  # all that a double holds exactly
+powers_of_ten[:] = [float(10**exponent) for exponent in range(23)]
+
+
+cdef inline bint spells(const uint8_t* at, const uint8_t* end, const char* word, int length) noexcept nogil:
+    cdef int i
+    if end - at != length:
+        return False
+    for i in range(length):
+        if at[i] | 0x20 != word[i]:
+            return False
+    return True
+
+
+cdef inline bint parse_number(const uint8_t* at, const uint8_t* end, float* out) noexcept nogil:
+    """Read a logarithm, whatever the locale. -99 and below is -inf; NaN and 1e6 and above are refused."""
+    cdef bint negative = at[0] == c"-", after_point = False, any_digit = False, negative_exponent
+    cdef uint64_t digits = 0
+    cdef int64_t scale = 0, exponent = 0
+    cdef double value
+    at += negative or at[0] == c"+"
+    while at < end:
+        if c"0" <= at[0] <= c"9":
+            any_digit = True
+            if digits < 100000000000000000ULL:
+                digits = 10 * digits + (at[0] - 48)
+                scale -= after_point
+            else:
+                scale += not after_point
+        elif at[0] == c"." and not after_point:
+            after_point = True
+        else:
+            break
+        at += 1
+    if not any_digit:
+        out[0] = -INFINITY
+        return negative and not after_point and (spells(at, end, b"inf", 3) or spells(at, end, b"infinity", 8))
+    if at < end:
+        if at[0] | 0x20 != c"e" or at + 1 == end:
+            return False
+        negative_exponent = at[1] == c"-"
+        at += 1 + (negative_exponent or at[1] == c"+")
+        if at == end:
+            return False
+        while at < end:
+            if not c"0" <= at[0] <= c"9":
+                return False
+            exponent = min(10 * exponent + (at[0] - 48), 1000000)
+            at += 1
+        scale += -exponent if negative_exponent else exponent
+    if -22 <= scale <= 0:
+        value = digits / powers_of_ten[-scale]
+    else:
+        value = digits * pow(10, scale) if digits else 0
+    if negative:
+        out[0] = -INFINITY if value >= -ZERO_LOG else 0.0 - value
+        return True
+    out[0] = min(value, 1e6)
+    return value < 1e6
+
+
+def parse_rows(
+    const uint8_t[::1] lines, WordTable table, bint add_words, int32_t[:, ::1] words, float[::1] log_probs,
+    float[::1] log_backoffs
+):
+    """Fill one place of the columns for each line that is not blank.
+
+    Returns the rows read and, if a line stopped it, the problem, and that line's and field's index.
+    """
+    cdef int order = words.shape[0], count, place, field = 0
+    cdef const uint8_t* at = &lines[0]
+    cdef const uint8_t* limit = at + lines.shape[0]
+    cdef const uint8_t* end
+    cdef const uint8_t* edges[2 * SPLIT_TOKENS]
+    cdef int32_t ids[SPLIT_TOKENS]
+    cdef Py_ssize_t row = 0, line = 0
+    cdef Problem problem = NONE
+    with nogil:
+        while at < limit:
+            end = <const uint8_t*>memchr(at, c"\n", limit - at)
+            if end == NULL:
+                end = limit
+            count = split(at, end, is_space, edges)
+            if count:
+                if not order < count <= order + 2:
+                    problem = FIELDS
+                    break
+                if not parse_number(edges[0], edges[1], &log_probs[row]) or log_probs[row] > 0.01:
+                    problem = NUMBER
+                    break
+                log_backoffs[row] = 0
+                if count == order + 2:
+                    if not parse_number(edges[2 * count - 2], edges[2 * count - 1], &log_backoffs[row]):
+                        problem, field = NUMBER, count - 1
+                        break
+                table.look_up(edges + 2, order, limit, add_words, ids)
+                for place in range(order):
+                    words[place, row] = ids[place]
+                    if ids[place] == NO_WORD:
+                        problem, field = WORD, place + 1
+                if problem:
+                    break
+                row += 1
+            at, line = end + 1, line + 1
+    return row, problem, line, field
+
+
+cdef inline uint8_t* print_number(uint8_t* out, float number) noexcept nogil:
+    """Write seven to nine significant digits, the fewest that read back the same, with no exponent."""
+    cdef double size = min(fabs(number), 999999.0)
+    cdef int decimals = 6, length = 0
+    cdef uint64_t digits
+    cdef uint8_t backwards[NUMBER_BYTES]
+    if not number > ZERO_LOG:
+        memcpy(out, b"-99", 3)
+        return out + 3
+    if size < 1e-12:
+        out[0] = c"0"
+        return out + 1
+    decimals -= size >= 10
+    while size * powers_of_ten[decimals] < 1e6:
+        decimals += 1
+    digits = <int64_t>(size * powers_of_ten[decimals] + 0.5)
+    while <float>(digits / powers_of_ten[decimals]) != <float>size and decimals < 20:
+        decimals += 1
+        digits = <int64_t>(size * powers_of_ten[decimals] + 0.5)
+    while decimals and digits % 10 == 0:
+        digits, decimals = digits // 10, decimals - 1
+    while digits or length <= decimals:
+        backwards[length] = 48 + digits % 10
+        digits, length = digits // 10, length + 1
+    out[0] = c"-"
+    out += number < 0
+    while length:
+        out[0] = c"."
+        out += length == decimals
+        length -= 1
+        out[0] = backwards[length]
+        out += 1
+    return out
+
+
+def print_rows(
+    const int32_t[:, ::1] words, const float[::1] log_probs, const float[::1] log_backoffs,
+    const uint8_t[::1] text, const int64_t[::1] offsets
+):
+    """The lines for these rows. `log_backoffs` is None at the top order; `text` ends in PADDING spare bytes."""
+    cdef Py_ssize_t row, rows = words.shape[1], place, order = words.shape[0]
+    cdef int64_t start, length, capacity = rows * (2 * NUMBER_BYTES + order + 2) + COPY_BYTES
+    cdef bint has_backoffs = log_backoffs is not None
+    with nogil:
+        for place in range(order):
+            for row in range(rows):
+                capacity += offsets[words[place, row] + 1] - offsets[words[place, row]]
+    lines = np.empty(capacity, np.uint8)
+    cdef uint8_t[::1] memory = lines
+    cdef uint8_t* out = &memory[0]
+    with nogil:
+        for row in range(rows):
+            prefetch(&text[offsets[words[order - 1, min(row + 8, rows - 1)]]])
+            out = print_number(out, log_probs[row])
+            for place in range(order):
+                out[0] = c" " if place else c"\t"
+                start = offsets[words[place, row]]
+                length = offsets[words[place, row] + 1] - start
+                check_index(out + max(length, COPY_BYTES) - &memory[0], capacity)
+                check_index(start + max(length, COPY_BYTES) - 1, text.shape[0])
+                if length <= COPY_BYTES:  # a copy of fixed size is one instruction
+                    memcpy(out + 1, &text[start], COPY_BYTES)
+                else:
+                    memcpy(out + 1, &text[start], length)
+                out += 1 + length
+            if has_backoffs:
+                out[0] = c"\t"
+                out = print_number(out + 1, log_backoffs[row])
+            check_index(out - &memory[0], capacity)
+            out[0] = c"\n"
+            out += 1
+    return lines[: out - &memory[0]]

@@ -1,0 +1,127 @@
+"""The file that holds named columns behind a header. docs/formats.md gives the layout."""
+
+import json
+import struct
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram import progress
+from tallygram.errors import InputError
+from tallygram.formats.output import Write
+from tallygram.parallel import Workers
+
+FORMAT_VERSION = 1
+
+_PREAMBLE = struct.Struct("<16sIII")  # magic, format version, size of the header, its CRC-32
+_ALIGNMENT = 64
+_TYPES = {name: np.dtype(name) for name in ("uint8", "int32", "int64", "float32")}
+_CHUNK = 1 << 24
+
+
+def write_container(
+    write: Write,
+    magic: bytes,
+    settings: Mapping[str, Any],
+    columns: Mapping[str, NDArray[Any]],
+    workers: Workers,
+) -> None:
+    listing = [
+        {"name": name, "type": column.dtype.name, "length": len(column), "crc32": checksum}
+        for (name, column), checksum in zip(
+            columns.items(), workers.map(_crc32, columns.values()), strict=True
+        )
+    ]
+    header = json.dumps({**settings, "columns": listing}, allow_nan=False).encode()
+    write(_PREAMBLE.pack(magic, FORMAT_VERSION, len(header), zlib.crc32(header)) + header)
+    written = _PREAMBLE.size + len(header)
+    with progress.stage("Writing", sum(column.nbytes for column in columns.values())) as advance:
+        for column in columns.values():
+            write(bytes(-written % _ALIGNMENT))
+            written += -written % _ALIGNMENT + column.nbytes
+            for chunk in _chunks(column):
+                write(chunk)
+                advance(len(chunk))
+
+
+@dataclass(frozen=True, eq=False)
+class Container:
+    name: str
+    settings: dict[str, Any]
+    columns: dict[str, NDArray[Any]]
+    checksums: dict[str, int]
+    fingerprint: int  # the header's checksum, which covers those of the columns
+
+    @classmethod
+    def parse(cls, buffer: Any, name: str) -> "Container":
+        """Reads only the header. The columns are views of the buffer."""
+        if len(buffer) < _PREAMBLE.size:
+            raise damaged(name, "it is cut short inside its header")
+        _, version, header_size, fingerprint = _PREAMBLE.unpack_from(buffer)
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{name} has format version {version}, which is newer than this tallygram reads "
+                f"({FORMAT_VERSION}); upgrade tallygram"
+            )
+        offset = _PREAMBLE.size + header_size
+        if offset > len(buffer):
+            raise damaged(name, "it is cut short inside its header")
+        header = bytes(buffer[_PREAMBLE.size : offset])
+        if version < 1 or zlib.crc32(header) != fingerprint:
+            raise damaged(name, "its header does not match its checksum")
+        try:
+            settings = json.loads(header)
+            places, checksums = {}, {}
+            for column in settings.pop("columns"):
+                dtype, length = _TYPES[column["type"]], column["length"]
+                if not isinstance(length, int) or length < 0:
+                    raise ValueError(length)
+                offset += -offset % _ALIGNMENT
+                places[column["name"]], checksums[column["name"]] = (dtype, length, offset), column["crc32"]
+                offset += length * dtype.itemsize
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            raise damaged(name, "its header makes no sense") from None
+        if offset != len(buffer):
+            problem = "cut short" if offset > len(buffer) else "too long"
+            raise damaged(
+                name, f"it is {problem}, with {len(buffer):,} bytes where the header says {offset:,}"
+            )
+        columns = {column: np.frombuffer(buffer, *place) for column, place in places.items()}
+        return cls(name, settings, columns, checksums, fingerprint)
+
+    def column(self, name: str, types: tuple[type, ...], length: int | None = None) -> NDArray[Any]:
+        column = self.columns.get(name)
+        if column is None or column.dtype not in types or length not in (None, len(column)):
+            raise damaged(self.name, f"its column {name} is missing or has the wrong size")
+        return column
+
+    def verify(self, workers: Workers, names: list[str] | None = None) -> None:
+        """Check these columns, or all, against their checksums."""
+        names = names or list(self.columns)
+        for name, checksum in zip(
+            names, workers.map(_crc32, map(self.columns.__getitem__, names)), strict=True
+        ):
+            if checksum != self.checksums[name]:
+                raise damaged(self.name, f"its column {name} does not match its checksum")
+
+
+def damaged(name: str, problem: str) -> InputError:
+    return InputError(f"{name} is damaged: {problem}. Copy or build it again")
+
+
+def _chunks(column: NDArray[Any]) -> list[NDArray[np.uint8]]:
+    data = column.view(np.uint8)
+    return [data[start : start + _CHUNK] for start in range(0, len(data), _CHUNK)]
+
+
+def _crc32(column: NDArray[Any]) -> int:
+    from zlib_ng import zlib_ng  # the same values as zlib, about ten times faster
+
+    checksum = 0
+    for chunk in _chunks(column):
+        checksum = zlib_ng.crc32(chunk.data, checksum)
+    return checksum

@@ -1,0 +1,1 @@
+"""The model that every method ends in, and its queries."""

@@ -1,0 +1,304 @@
+"""Scoring. A context is the rows of the n-grams that end at one word, shortest first, and their number.
+
+Every n-gram's suffix is a row too, so where one order finds nothing no higher order can.
+"""
+
+cimport cython
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy
+
+from tallygram._native cimport BOUNDS_CHECKS, check_index, prefetch
+from tallygram.text._words cimport NO_WORD, Framing, WordTable
+from tallygram.trie._search cimport (
+    MAX_PROBES, NO_ROW, Level, Probe, address_of, aim, found_row, prefetch_followers, run_probes, set_level
+)
+
+import numpy as np
+
+from tallygram.errors import UsageError
+
+HAS_BOUNDS_CHECKS = BOUNDS_CHECKS
+
+cdef enum:
+    MAX_ORDER = 63
+    WINDOW = MAX_PROBES  # words scored side by side
+    INLINE_ROWS = 5
+    SHORT_SENTENCE = 1024  # bytes
+
+
+@cython.final
+@cython.freelist(64)
+cdef class State:
+    """What a model remembers of a history. Immutable and hashable; equal states have equal futures."""
+
+    cdef int64_t* rows
+    cdef int64_t inline_rows[INLINE_ROWS]
+    cdef uint64_t model_tag
+    cdef int depth
+
+    def __init__(self):
+        raise TypeError("a State comes from model.start() or model.advance()")
+
+    def __dealloc__(self):
+        if self.depth > INLINE_ROWS:
+            PyMem_Free(self.rows)
+
+    cdef inline int64_t longest(self) noexcept:
+        return self.rows[self.depth - 1] if self.depth else NO_ROW
+
+    def __eq__(self, other):
+        if not isinstance(other, State):
+            return NotImplemented
+        cdef State that = other
+        return self.depth == that.depth and self.longest() == that.longest() and self.model_tag == that.model_tag
+
+    def __hash__(self):
+        return <Py_hash_t>((self.longest() + 1) * 67 + self.depth)
+
+    def __reduce__(self):
+        return restore_state, (self.model_tag, [self.rows[i] for i in range(self.depth)])
+
+    def __repr__(self):
+        return f"<State of {self.depth} words>"
+
+
+cdef State new_state(uint64_t model_tag, const int64_t* rows, int depth):
+    cdef State state = State.__new__(State)
+    state.rows = state.inline_rows
+    if depth > INLINE_ROWS:
+        state.rows = <int64_t*>PyMem_Malloc(depth * sizeof(int64_t))
+        if state.rows == NULL:
+            raise MemoryError
+    state.model_tag, state.depth = model_tag, depth
+    for i in range(depth):
+        state.rows[i] = rows[i]
+    return state
+
+
+def restore_state(uint64_t model_tag, list rows):
+    cdef int64_t copy[MAX_ORDER]
+    for i, row in enumerate(rows[:MAX_ORDER]):
+        copy[i] = row
+    return new_state(model_tag, copy, min(len(rows), MAX_ORDER))
+
+
+@cython.auto_pickle(False)
+cdef class Scorer:
+    """The compiled base of Model, which supplies `_sentence_bytes` and `_word_bytes`.
+
+    `score` and `advance` live here because a Python frame would cost as much as their work.
+    """
+
+    cdef Level levels[MAX_ORDER]
+    cdef const float* log_probs[MAX_ORDER]
+    cdef const float* log_backoffs[MAX_ORDER]
+    cdef int top
+    cdef bint is_plain
+    cdef uint64_t tag
+    cdef Framing framing
+    cdef WordTable table
+    cdef object columns  # owns all the memory that the pointers reach
+
+    def __init__(self, columns, bint is_plain):
+        if self.top:
+            raise TypeError("a model is immutable")
+        trie, vocabulary = columns.trie, columns.vocabulary
+        if not 1 <= trie.order <= MAX_ORDER or trie.sizes[0] != len(vocabulary):
+            raise ValueError("the trie does not fit the vocabulary")
+        self.columns, self.table, self.is_plain = columns, vocabulary.table, is_plain
+        self.levels[0].size = len(vocabulary)
+        for k, size in enumerate(trie.sizes):
+            self.log_probs[k] = float_column(columns.log_probs[k], size)
+            if k:
+                set_level(&self.levels[k], trie.words[k], trie.children[k - 1])
+                self.log_backoffs[k - 1] = float_column(columns.log_backoffs[k - 1], self.levels[k].histories)
+                if self.levels[k].histories != self.levels[k - 1].size:
+                    raise ValueError("the orders of the trie do not fit together")
+        self.tag = hash(tuple(trie.sizes)) & (2**63 - 1)
+        self.framing = Framing(
+            vocabulary.start_id, vocabulary.end_id, vocabulary.unknown_id, False, True, True, True, 0, 0
+        )
+        self.top = trie.order
+
+    cdef inline double log_prob(
+        self, const int64_t* before, int before_depth, const int64_t* rows, int depth
+    ) noexcept nogil:
+        """The longest match, plus the back-off weight of each history too long to have matched."""
+        cdef int k
+        check_index(rows[depth - 1], self.levels[depth - 1].size)
+        cdef double total = self.log_probs[depth - 1][rows[depth - 1]]
+        for k in range(depth - 1, min(before_depth, self.top - 1)):
+            check_index(before[k], self.levels[k].size)
+            total += self.log_backoffs[k][before[k]]
+        return total
+
+    cdef double score_ids(
+        self, const int32_t* ids, Py_ssize_t size, double* log_probs, uint8_t* orders
+    ) noexcept nogil:
+        """Sum the words' log probabilities, and store them and the orders matched unless those are NULL.
+
+        <s> and NO_WORD start a sentence and count as 0. Goes order by order over a window of words.
+        """
+        cdef int64_t rows[(WINDOW + 1) * MAX_ORDER]  # the contexts: the last window's last, then this one's
+        cdef int depths[WINDOW + 1]
+        cdef int matched[WINDOW]
+        cdef Probe probes[WINDOW]
+        cdef const Level* level
+        cdef int top = self.top, count, i, j, k, matched_count, probe_count
+        cdef int32_t word, start_id = self.framing.start_id
+        cdef int64_t row
+        cdef double total = 0, value
+        depths[0] = 0
+        while size:
+            count, matched_count = min(size, WINDOW), 0
+            for i in range(1, count + 1):
+                word = ids[i - 1]
+                rows[i * top], depths[i] = word, word != NO_WORD
+                matched[matched_count] = i
+                matched_count += word != NO_WORD and word != start_id
+                if top > 1:
+                    prefetch_followers(&self.levels[1], word)
+            for k in range(1, top):
+                level, probe_count = &self.levels[k], 0
+                for j in range(matched_count):
+                    i = matched[j]
+                    if depths[i - 1] >= k and aim(probes + probe_count, level, rows[(i - 1) * top + k - 1]):
+                        probes[probe_count].word, probes[probe_count].label = ids[i - 1], i
+                        probe_count += 1
+                run_probes(probes, probe_count)
+                matched_count = 0
+                for j in range(probe_count):
+                    row, i = found_row(probes + j, level), probes[j].label
+                    rows[i * top + k] = row
+                    depths[i] += row != NO_ROW
+                    matched[matched_count] = i
+                    matched_count += row != NO_ROW
+                    if k + 1 < top:
+                        prefetch_followers(level + 1, row)
+                if not matched_count:
+                    break
+            for i in range(1, count + 1):
+                if depths[i]:
+                    prefetch(self.log_probs[depths[i] - 1] + rows[i * top + depths[i] - 1])
+                    for k in range(depths[i] - 1, min(depths[i - 1], top - 1)):
+                        prefetch(self.log_backoffs[k] + rows[(i - 1) * top + k])
+            for i in range(1, count + 1):
+                value = 0
+                if depths[i] and ids[i - 1] != start_id:
+                    value = self.log_prob(rows + (i - 1) * top, depths[i - 1], rows + i * top, depths[i])
+                total += value
+                if log_probs:
+                    log_probs[i - 1], orders[i - 1] = value, depths[i]
+            memcpy(rows, rows + count * top, top * sizeof(int64_t))
+            depths[0] = depths[count]
+            ids, size = ids + count, size - count
+            if log_probs:
+                log_probs, orders = log_probs + count, orders + count
+        return total
+
+    def _score_ids(self, const int32_t[::1] ids):
+        """Each word's log probability and the order that it matched, for ids from the model's own table."""
+        log_probs, orders = np.empty(ids.shape[0]), np.empty(ids.shape[0], np.uint8)
+        cdef double[::1] log_prob_view = log_probs
+        cdef uint8_t[::1] order_view = orders
+        if ids.shape[0]:
+            with nogil:
+                self.score_ids(&ids[0], ids.shape[0], &log_prob_view[0], &order_view[0])
+        return log_probs, orders
+
+    def score(self, sentence, bint bos=True, bint eos=True):
+        """The log10 probability of a string or a list of tokens, with <s> and </s> unless told otherwise."""
+        cdef int32_t ids[SHORT_SENTENCE]
+        cdef const char* text = NULL
+        cdef Py_ssize_t size = 0
+        cdef bint listed = False
+        cdef Framing framing = self.framing
+        if self.is_plain and isinstance(sentence, str):
+            text = plain_text(sentence, &size)
+        if text == NULL:
+            data, listed = self._sentence_bytes(sentence)
+            text, size = <bytes?>data, len(data) - 1  # without its line end
+        if size > SHORT_SENTENCE:
+            return float(self.score_batch([sentence], bos=bos, eos=eos)[0])
+        framing.bos, framing.eos = bos, eos
+        size = self.table.encode_line(
+            <const uint8_t*>text, <const uint8_t*>text + size, <const uint8_t*>text + size, listed, &framing, ids
+        )
+        return self.score_ids(ids, size, NULL, NULL)
+
+    cdef State shortest_state(self, const int64_t* rows, int depth):
+        """Forget the first word for as long as the history has no followers and no back-off weight."""
+        cdef Probe probe
+        depth = min(depth, self.top - 1)
+        while depth and not aim(&probe, &self.levels[depth], rows[depth - 1]):
+            if self.log_backoffs[depth - 1][rows[depth - 1]] != 0:
+                break
+            depth -= 1
+        return new_state(self.tag, rows, depth)
+
+    def start(self, bint bos=True):
+        """The state at the start of a sentence or, with `bos=False`, that of an empty history."""
+        cdef int64_t row = self.framing.start_id
+        return self.shortest_state(&row, bos)
+
+    def advance(self, State state not None, word):
+        """The log10 probability of one token after `state`, and the next state. End a sentence with "</s>"."""
+        cdef int64_t rows[MAX_ORDER]
+        cdef Probe probes[MAX_ORDER]
+        cdef const char* text = NULL
+        cdef Py_ssize_t size = 0
+        cdef int k, depth = 1, count = 0
+        cdef int32_t word_id
+        if state.model_tag != self.tag or state.depth >= self.top:
+            raise UsageError("this state comes from another model")
+        for k in range(state.depth):
+            if not 0 <= state.rows[k] < self.levels[k].size:
+                raise UsageError("this state comes from another model")
+        while count < state.depth and aim(probes + count, &self.levels[count + 1], state.rows[count]):
+            prefetch(probes[count].at + (probes[count].span >> 1))
+            prefetch(self.log_backoffs[count] + state.rows[count])
+            count += 1
+
+        if self.is_plain and isinstance(word, str):
+            text = plain_text(word, &size)
+        if text == NULL:
+            data = self._word_bytes(word)
+            text, size = <bytes?>data, len(data)
+        word_id = self.table.find(<const uint8_t*>text, size)
+        if word_id == self.framing.start_id:
+            return -INFINITY, self.start()
+        rows[0] = word_id = self.framing.unknown_id if word_id == NO_WORD else word_id
+        for k in range(count):
+            probes[k].word = word_id
+        run_probes(probes, count)
+        while depth <= count:
+            rows[depth] = found_row(probes + depth - 1, &self.levels[depth])
+            if rows[depth] == NO_ROW:
+                break
+            depth += 1
+        prefetch(self.log_probs[depth - 1] + rows[depth - 1])
+        for k in range(min(depth, self.top - 1)):
+            prefetch_followers(&self.levels[k + 1], rows[k])
+        following = self.shortest_state(rows, depth)
+        return self.log_prob(state.rows, state.depth, rows, depth), following
+
+
+cdef inline const char* plain_text(text, Py_ssize_t* size) except? NULL:
+    """The string's own UTF-8; NULL where it has none, or may start with a byte-order mark."""
+    cdef const char* data
+    try:
+        data = PyUnicode_AsUTF8AndSize(text, size)
+    except UnicodeEncodeError:
+        return NULL
+    if <uint8_t>data[0] == 0xEF:
+        return NULL
+    return data
+
+
+cdef const float* float_column(column, size) except? NULL:
+    if column.dtype != "f4" or len(column) != size:
+        raise ValueError("a column of logarithms does not fit the trie")
+    return <const float*>address_of(column)

@@ -1,0 +1,215 @@
+"""The language model that every method and every file format ends in."""
+
+import copy
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tallygram.arrays import Floats
+from tallygram.errors import InputError, UsageError, quoted
+from tallygram.formats.columns import ModelColumns
+from tallygram.formats.container import Container
+from tallygram.formats.model_file import verify_model_file
+from tallygram.formats.model_io import format_for, read_model, write_model
+from tallygram.formats.output import FileIdentity, check_output, identities
+from tallygram.model._scorer import Scorer, State
+from tallygram.model.evaluation import Evaluation, evaluate
+from tallygram.model.normalization import Check, check_sums
+from tallygram.model.scored import ScoredBlock, TokenScore
+from tallygram.parallel import Workers, blocks
+from tallygram.text.corpus import Block, Corpus, CorpusLike, Sentence, sentence_blocks
+from tallygram.text.files import Decoding, PathName
+from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.vocabulary import END, START, UNKNOWN, Vocabulary, check_unknown_spelling
+
+
+class Model(Scorer):
+    """An n-gram model, from `train`, `estimate` or `load`. Immutable, and safe to share between threads.
+
+    Every query goes through its tokeniser. Logarithms are base 10.
+    """
+
+    __slots__ = ("__weakref__", "_columns", "_file", "_inputs", "_mapped", "_tokenizer")
+
+    def __init__(
+        self,
+        columns: ModelColumns,
+        *,
+        inputs: frozenset[FileIdentity] = frozenset(),
+        file: Container | None = None,
+        mapped_path: str | None = None,
+    ) -> None:
+        tokenizer = columns.tokenizer or Tokenizer()
+        super().__init__(columns, tokenizer.is_plain)
+        self._columns, self._tokenizer = columns, tokenizer
+        self._inputs = inputs  # the training text, which `save` must not overwrite
+        self._file = file
+        self._mapped = (mapped_path, identities([mapped_path])) if mapped_path else None
+
+    @property
+    def order(self) -> int:
+        return self._columns.trie.order
+
+    @property
+    def ngrams(self) -> list[int]:
+        """The number of n-grams of each order, from the unigrams up."""
+        return self._columns.trie.sizes
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self._columns.vocabulary
+
+    @property
+    def tokenizer(self) -> Tokenizer | None:
+        """None where an ARPA file left it unspecified; text is then split at white space."""
+        return self._columns.tokenizer
+
+    @property
+    def method(self) -> dict[str, Any] | None:
+        """The smoothing method's name and parameters; None for a model that came from ARPA."""
+        return copy.deepcopy(self._columns.method)
+
+    def score_batch(
+        self, sentences: Iterable[Sentence], *, bos: bool = True, eos: bool = True, threads: int | None = None
+    ) -> Floats:
+        """The `score` of each sentence, on all cores."""
+        if isinstance(sentences, (str, bytes)) or not isinstance(sentences, Iterable):
+            raise UsageError("score_batch takes an iterable of sentences; for one sentence, use score")
+        with Workers(threads) as workers:
+            scores = workers.run(
+                lambda block: self._score_block(block, bos, eos).sentence_scores(),
+                sentence_blocks(sentences, self._tokenizer),
+            )
+        return np.concatenate([np.empty(0), *scores])
+
+    def score_tokens(self, sentence: Sentence, bos: bool = True, eos: bool = True) -> list[TokenScore]:
+        """Each token's text, log probability, order matched, and whether it is unknown."""
+        return next(self._score_block(Block.of([sentence], self._tokenizer), bos, eos).token_scores())
+
+    def prob(self, word: str, after: Sentence = "", *, bos: bool = False) -> float:
+        """The probability, not its logarithm, of one token after a history, which `bos` starts with <s>."""
+        if isinstance(word, str) and self._tokenizer.token(word) not in self.vocabulary:
+            tokens = self._tokenizer.split(word)
+            if len(tokens) != 1:
+                raise UsageError(
+                    f"prob takes one token, but {quoted(word)} has {len(tokens)}; use score for more"
+                )
+            word = tokens[0]
+        return float(10 ** self.advance(self._state_after(after, bos), word)[0])
+
+    def evaluate(
+        self,
+        text: CorpusLike,
+        *,
+        encoding: str = "utf-8",
+        encoding_errors: str = "strict",
+        threads: int | None = None,
+    ) -> Evaluation:
+        """The perplexity of a text, given in any form that `train` takes."""
+        corpus = Corpus.of(text, Decoding(encoding, encoding_errors))
+        with Workers(threads) as workers:
+            result = evaluate(self.scored_blocks(corpus, workers, keep_blank=False))
+        if result is None:
+            raise corpus.empty_error()
+        return result
+
+    def check(self, *, threads: int | None = None) -> Check:
+        """Sum the probabilities after every history. A damaged model file raises an InputError first."""
+        with Workers(threads) as workers:
+            return check_sums(self._verified(workers), workers)
+
+    def save(
+        self, path: PathName, *, format: str | None = None, unk: str | None = None, threads: int | None = None
+    ) -> None:
+        """Write ARPA if the name ends in .arpa or .lm, and the model file otherwise.
+
+        A further .gz, .bz2, .xz or .zst compresses it. `unk` is how ARPA spells the unknown word.
+        """
+        format = format_for(path, format)
+        check_output(path, self._inputs)
+        if unk is not None:
+            check_unknown_spelling(unk)
+        with Workers(threads) as workers:
+            columns = self._verified(workers)
+            write_model(replace(columns, unk=unk or columns.unk), path, format, workers)
+
+    def _verified(self, workers: Workers) -> ModelColumns:
+        if self._file:
+            verify_model_file(self._file, self._columns, workers)
+        return self._columns
+
+    def scored_blocks(
+        self,
+        corpus: Corpus,
+        workers: Workers,
+        *,
+        bos: bool = True,
+        eos: bool = True,
+        keep_blank: bool = True,
+        line_by_line: bool = False,
+    ) -> Iterator[ScoredBlock]:
+        """The stream behind `evaluate` and the `score` command."""
+        return workers.map(
+            lambda block: self._score_block(block, bos, eos, keep_blank),
+            corpus.blocks(self._tokenizer, line_by_line),
+        )
+
+    def _score_block(self, block: Block, bos: bool, eos: bool, keep_blank: bool = True) -> ScoredBlock:
+        ids, _, unlisted_words = self.vocabulary.table.encode(
+            block.tokenized(self._tokenizer), block.listed, keep_blank=keep_blank, bos=bos, eos=eos
+        )
+        log_probs, orders = np.empty(len(ids)), np.empty(len(ids), np.uint8)
+        for part in blocks(len(ids)):  # several only for a very long line; each starts early, for its history
+            overlap = min(part.start, self.order)
+            scores = self._score_ids(ids[part.start - overlap : part.stop])
+            log_probs[part], orders[part] = scores[0][overlap:], scores[1][overlap:]
+        return ScoredBlock(block, self._tokenizer, self.vocabulary, ids, log_probs, orders, unlisted_words)
+
+    def _state_after(self, history: Sentence, bos: bool) -> State:
+        tokens = self._tokenizer.split_history(history) if isinstance(history, str) else list(history)
+        while tokens[:1] == [START]:
+            bos, tokens = True, tokens[1:]
+        state = self.start(bos)
+        for token in tokens[-self.order :]:
+            _, state = self.advance(state, UNKNOWN if token in (START, END) else token)
+        return state
+
+    def _sentence_bytes(self, sentence: Sentence) -> tuple[bytes, bool]:
+        block = Block.of([sentence], self._tokenizer)
+        return block.tokenized(self._tokenizer), block.listed
+
+    def _word_bytes(self, word: str) -> bytes:
+        if not isinstance(word, str):
+            raise UsageError(f"a token is a string, not {word!r:.60}")
+        return self._tokenizer.token(word).encode(errors="surrogatepass")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By name where the mapped file is still in place, so that processes share its pages."""
+        if self._file and self._mapped and identities([self._mapped[0]]) == self._mapped[1]:
+            return _map_again, (self._mapped[0], self._file.fingerprint, self.tokenizer, self._columns.unk)
+        with Workers() as workers:
+            return _from_columns, (self._verified(workers), self._inputs)
+
+    def __deepcopy__(self, _: object) -> "Model":
+        return self
+
+    def __repr__(self) -> str:
+        return f"<Model of order {self.order}: {sum(self.ngrams):,} n-grams, {len(self.vocabulary):,} words>"
+
+
+def _from_columns(columns: ModelColumns, inputs: frozenset[FileIdentity]) -> Model:
+    return Model(columns, inputs=inputs)
+
+
+def _map_again(path: str, fingerprint: int, tokenizer: Tokenizer | None, unk: str) -> Model:
+    with Workers(1) as workers:
+        loaded = read_model(path, Decoding(), unk, workers)
+    if not loaded.file or loaded.file.fingerprint != fingerprint:
+        raise InputError(
+            f"{os.fspath(path)} now holds another model than the one that was pickled; load it again"
+        )
+    columns = replace(loaded.columns, tokenizer=tokenizer, unk=unk)
+    return Model(columns, file=loaded.file, mapped_path=loaded.mapped_path)

@@ -1,0 +1,76 @@
+"""Checking that the probabilities after every history sum to one."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from tallygram import progress
+from tallygram.arrays import Floats, Integers, Logs
+from tallygram.errors import InputError
+from tallygram.formats.columns import ModelColumns
+from tallygram.parallel import Workers
+from tallygram.trie.segments import Segments, gather, history_blocks
+
+# Our own models are within 1e-6 or so. This leaves room for ARPA files that print four decimals.
+TOLERANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class Check:
+    """The history whose sum is furthest from one."""
+
+    histories: int  # how many were summed
+    worst_history: tuple[str, ...]
+    worst_sum: float
+
+    @property
+    def ok(self) -> bool:
+        return abs(self.worst_sum - 1) <= TOLERANCE
+
+
+def check_sums(model: ModelColumns, workers: Workers) -> Check:
+    """sum(h) = the sum of P(w | h) over its followers + weight(h) (sum(h') - that of P(w | h') over the same)."""
+    trie, vocabulary = model.trie, model.vocabulary
+    sums = np.array([_linear(model.log_probs[0]).sum()])
+    suffixes: Integers = np.zeros(len(vocabulary), np.int32)
+    histories, worst_history, worst_sum = 1, [], float(sums[0])
+    with progress.stage("Checking", trie.order - 1) as advance:
+        for order in range(2, trie.order + 1):
+            history_suffixes, suffixes = suffixes, trie.suffixes(order, suffixes, workers)
+            if (suffixes < 0).any():
+                raise InputError(f"the model is damaged: a {order}-gram has no suffix. Build it again")
+            block_sums = partial(_sums, model, order, sums, history_suffixes, suffixes)
+            sums = np.concatenate([np.empty(0), *workers.map(block_sums, history_blocks(trie.starts(order)))])
+
+            is_history = trie.words[order - 2] != vocabulary.end_id
+            errors = np.where(is_history, np.abs(sums - 1), 0)
+            histories += int(np.count_nonzero(is_history))
+            if len(errors) and not np.isnan(worst_sum) and not errors.max() <= abs(worst_sum - 1):
+                row = int(errors.argmax())
+                worst_history, worst_sum = (
+                    trie.ngrams(order - 1, slice(row, row + 1))[:, 0].tolist(),
+                    sums[row],
+                )
+            advance(1)
+    return Check(histories, tuple(vocabulary[word] for word in worst_history), float(worst_sum))
+
+
+def _sums(
+    model: ModelColumns,
+    order: int,
+    shorter_sums: Floats,
+    history_suffixes: Integers,
+    suffixes: Integers,
+    block: Segments,
+) -> Floats:
+    seen = block.sum(_linear(model.log_probs[order - 1][block.rows]))
+    seen_below = block.sum(_linear(gather(model.log_probs[order - 2], suffixes[block.rows])))
+    rest_below = gather(shorter_sums, history_suffixes[block.histories]) - seen_below
+    with np.errstate(invalid="ignore"):
+        return seen + _linear(model.log_backoffs[order - 2][block.histories]) * rest_below
+
+
+def _linear(logs: Logs) -> Floats:
+    with np.errstate(over="ignore"):
+        return np.exp(logs.astype(np.float64) * np.log(10))

@@ -1,0 +1,52 @@
+"""Text that has been scored word by word, and the views of it that queries return."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.arrays import Bytes, Floats, WordIds
+from tallygram.text.corpus import Block
+from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.vocabulary import END, START, Vocabulary
+
+
+class TokenScore(NamedTuple):
+    text: str
+    log_prob: float
+    order: int  # the length of the longest n-gram that matched
+    unknown: bool
+
+
+@dataclass(frozen=True)
+class ScoredBlock:
+    """Each sentence has one place for its start, which scores 0, and one for each token."""
+
+    block: Block
+    tokenizer: Tokenizer
+    vocabulary: Vocabulary
+    ids: WordIds
+    log_probs: Floats
+    orders: Bytes
+    unlisted_words: int  # the unknown words that were not a literal <unk> or a marker
+
+    def starts(self) -> NDArray[np.intp]:
+        return np.flatnonzero((self.ids == self.vocabulary.start_id) | (self.ids < 0))
+
+    def sentence_scores(self) -> Floats:
+        return np.add.reduceat(self.log_probs, self.starts())
+
+    def token_scores(self) -> Iterator[list[TokenScore]]:
+        """The tokens of each sentence, where blank ones were kept."""
+        starts = self.starts().tolist()
+        log_probs, orders = self.log_probs.tolist(), self.orders.tolist()
+        unknown = (self.ids == self.vocabulary.unknown_id).tolist()
+        for start, stop, tokens in zip(
+            starts, [*starts[1:], len(self.ids)], self.block.tokens(self.tokenizer), strict=True
+        ):
+            texts = [*map(bytes.decode, tokens), END]
+            first = next(place for place, text in enumerate(texts) if text != START)
+            places = slice(start + 1, stop)
+            yield list(map(TokenScore, texts[first:], log_probs[places], orders[places], unknown[places]))

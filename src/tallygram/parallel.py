@@ -1,0 +1,83 @@
+"""Spreading kernels over threads.
+
+Work comes in blocks that take milliseconds each. That bounds the temporaries, and lets Ctrl-C stop
+the run between two blocks.
+"""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Self, TypeVar
+
+from tallygram.errors import UsageError
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+BLOCK_ROWS = 1 << 17
+
+
+def blocks(stop: int, start: int = 0, divisor: int = 1) -> list[slice]:
+    """Cover the rows from `start` to `stop` with slices of BLOCK_ROWS, or a part of that for wide rows."""
+    size = max(1, BLOCK_ROWS // divisor)
+    return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Workers:
+    """A thread pool for one job. Its threads start on demand and end with the `with` block."""
+
+    def __init__(self, threads: int | None = None) -> None:
+        if threads is not None and (not isinstance(threads, int) or threads < 1):
+            raise UsageError(f"the number of threads must be 1 or more, not {threads!r}")
+        self.threads = threads or available_cores()
+        self._pool: ThreadPoolExecutor | None = None
+        self._stopped = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopped = True
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
+
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Results in the order of the items, of which only a few are held at a time."""
+        items = iter(items)
+        first = list(islice(items, 2)) if self.threads > 1 else []
+        if len(first) < 2:
+            yield from map(work, chain(first, items))
+            return
+        if not self._pool:
+            from concurrent.futures import ThreadPoolExecutor
+
+            self._pool = ThreadPoolExecutor(self.threads, "tallygram")
+        pending: deque[Future[Result]] = deque()
+        for item in chain(first, items):
+            pending.append(self._pool.submit(work, item))
+            if len(pending) > 3 * self.threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+    def run(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        return list(self.map(work, items))
+
+    def run_lanes(self, work: Callable[[int, Item], None], lanes: Sequence[Iterable[Item]]) -> None:
+        """Call `work(lane number, item)`: the lanes side by side, and each lane's items in order."""
+
+        def run_lane(lane: int) -> None:
+            for item in lanes[lane]:
+                if self._stopped:
+                    return
+                work(lane, item)
+
+        self.run(run_lane, range(len(lanes)))

@@ -1,0 +1,1 @@
+"""From counts to a model: one file for each method, and the code they share."""

@@ -1,0 +1,25 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.arrays import Bytes, WordIds
+
+LIST_TOKEN_END: bytes
+LIST_LINE_END: bytes
+
+class WordTable:
+    @property
+    def size(self) -> int: ...
+    def encode(
+        self,
+        lines: bytes,
+        listed: bool,
+        *,
+        training: bool = False,
+        keep_blank: bool = False,
+        bos: bool = True,
+        eos: bool = True,
+    ) -> tuple[WordIds, int, int]: ...
+    def id(self, word: bytes) -> int: ...
+    def add_all(self, text: Bytes, offsets: NDArray[np.int64]) -> WordIds: ...
+    def columns(self) -> tuple[Bytes, NDArray[np.int64]]: ...
+    def heads(self) -> NDArray[np.uint64]: ...

@@ -1,0 +1,257 @@
+"""A hash table from words to ids, and the loop that turns lines of text into ids with it."""
+
+from libc.string cimport memchr, memcmp, memcpy
+
+from tallygram._native cimport check_index, prefetch
+
+import numpy as np
+
+# Tokens that came as a list may hold white space, so they are joined by bytes that UTF-8 never uses.
+cdef enum:
+    LIST_TOKEN_BYTE = 0xFF
+    LIST_LINE_BYTE = 0xFE
+LIST_TOKEN_END = bytes([LIST_TOKEN_BYTE])
+LIST_LINE_END = bytes([LIST_LINE_BYTE])
+
+cdef uint8_t separators[2][256]  # for text, and for lists
+mark_ascii_spaces(separators[0])
+separators[1][LIST_TOKEN_BYTE] = 1
+
+
+cdef inline uint64_t head_of(const uint8_t* word, int64_t length, const uint8_t* limit) noexcept nogil:
+    """The word's first eight bytes, padded with zeros. Reads nothing from `limit` on."""
+    cdef uint64_t head = 0
+    cdef int64_t i
+    if limit - word >= 8:
+        memcpy(&head, word, 8)
+        return head & (~(<uint64_t>0) >> (64 - 8 * min(length, 8)))
+    for i in range(length):
+        head |= <uint64_t>word[i] << 8 * i
+    return head
+
+
+cdef inline uint64_t mix(uint64_t bits) noexcept nogil:
+    return (bits ^ bits >> 29) * 0x9E3779B97F4A7C15ULL
+
+
+cdef inline uint64_t hash_of(const uint8_t* word, int64_t length, uint64_t head) noexcept nogil:
+    cdef uint64_t hash = mix(head + <uint64_t>length * 0xC2B2AE3D27D4EB4FULL), chunk
+    cdef int64_t at = 8
+    while at < length:
+        memcpy(&chunk, word + min(at, length - 8), 8)
+        hash = mix(hash ^ chunk)
+        at += 8
+    return hash
+
+
+cdef class WordTable:
+    """Ids count up from 0 as words are added. Many threads may read it, or one may add to it."""
+
+    def __cinit__(self):
+        self.text_array = np.zeros(0, np.uint8)
+        self.offset_array = np.zeros(1, np.int64)
+        self.reserve(0, 0)
+
+    cdef int reserve(self, int64_t words, int64_t text_bytes) except -1:
+        """Make room for this many words and bytes in all, with at most two slots of three in use."""
+        cdef uint8_t[::1] memory
+        cdef int64_t[::1] offsets
+        cdef Slot* old = self.slots
+        cdef uint64_t i, at, old_count = self.slot_count
+        if text_bytes >= self.text_capacity:
+            grown = np.empty(2 * text_bytes + 64, np.uint8)
+            grown[: len(self.text_array)] = self.text_array
+            self.text_array = memory = grown
+            self.text, self.text_capacity = &memory[0], len(grown)
+        if 3 * words < 2 * <int64_t>old_count:
+            return 0
+        if words >= 2**31:
+            raise OverflowError("a vocabulary holds at most 2**31 - 1 words")
+        bits = max(6, int(3 * words // 2 + 1).bit_length())
+        grown = np.zeros((1 << bits) + 1, np.int64)
+        grown[: self.size + 1] = self.offset_array[: self.size + 1]
+        slot_array = np.zeros(sizeof(Slot) << bits, np.uint8)
+        self.offset_array, offsets, memory = grown, grown, slot_array
+        self.offsets, self.slots = &offsets[0], <Slot*>&memory[0]
+        self.slot_count, self.shift = 1 << bits, 64 - bits
+        with nogil:
+            for i in range(old_count):
+                if old[i].length:
+                    at = hash_of(
+                        self.text + self.offsets[old[i].id] if old[i].length > 8 else NULL,
+                        old[i].length,
+                        old[i].head,
+                    ) >> self.shift
+                    while self.slots[at].length:
+                        at = (at + 1) & (self.slot_count - 1)
+                    self.slots[at] = old[i]
+        self.slot_array = slot_array
+        return 0
+
+    cdef inline Slot* slot_for(
+        self, const uint8_t* word, int64_t length, uint64_t head, uint64_t hash
+    ) noexcept nogil:
+        """The word's slot, or the empty one where it belongs."""
+        cdef uint64_t at = hash >> self.shift
+        cdef Slot* slot
+        while True:
+            check_index(at, <int64_t>self.slot_count)
+            slot = self.slots + at
+            if slot.head == head and slot.length == length:
+                if length <= 8 or memcmp(self.text + self.offsets[slot.id] + 8, word + 8, length - 8) == 0:
+                    return slot
+            elif slot.length == 0:
+                return slot
+            at = (at + 1) & (self.slot_count - 1)
+
+    cdef int32_t insert(self, const uint8_t* word, int64_t length) except -2 nogil:
+        """The id of a word that is not empty, added if it is new."""
+        cdef int64_t used = self.offsets[self.size]
+        cdef uint64_t head = head_of(word, length, word + length)
+        cdef Slot* slot
+        if length >= 0xFFFFFFFFLL:
+            with gil:
+                raise OverflowError("a token holds less than 4 GiB")
+        if used + length >= self.text_capacity or 3 * (self.size + 1LL) >= 2 * <int64_t>self.slot_count:
+            with gil:
+                self.reserve(self.size + 1LL, used + length)
+        slot = self.slot_for(word, length, head, hash_of(word, length, head))
+        if slot.length == 0:
+            check_index(used + length - 1, self.text_capacity)
+            memcpy(self.text + used, word, length)
+            slot.head, slot.length, slot.id = head, length, self.size
+            self.size += 1
+            self.offsets[self.size] = used + length
+        return slot.id
+
+    cdef int32_t find(self, const uint8_t* word, int64_t length) noexcept nogil:
+        cdef uint64_t head = head_of(word, length, word + length)
+        cdef Slot* slot = self.slot_for(word, length, head, hash_of(word, length, head))
+        return slot.id if slot.length else NO_WORD
+
+    cdef int look_up(
+        self, const uint8_t** edges, int count, const uint8_t* limit, bint add, int32_t* ids
+    ) except -1 nogil:
+        """The ids of the tokens that `split` found. All are hashed first, so that cache misses overlap."""
+        cdef uint64_t heads[SPLIT_TOKENS]
+        cdef uint64_t hashes[SPLIT_TOKENS]
+        cdef int64_t length
+        cdef Slot* slot
+        cdef int i
+        for i in range(count):
+            length = edges[2 * i + 1] - edges[2 * i]
+            heads[i] = head_of(edges[2 * i], length, limit)
+            hashes[i] = hash_of(edges[2 * i], length, heads[i])
+            prefetch(self.slots + (hashes[i] >> self.shift))
+        for i in range(count):
+            length = edges[2 * i + 1] - edges[2 * i]
+            slot = self.slot_for(edges[2 * i], length, heads[i], hashes[i])
+            if slot.length:
+                ids[i] = slot.id
+            else:
+                ids[i] = self.insert(edges[2 * i], length) if add else NO_WORD
+        return 0
+
+    cdef Py_ssize_t encode_line(
+        self, const uint8_t* at, const uint8_t* end, const uint8_t* limit, bint listed, Framing* framing,
+        int32_t* ids
+    ) except -1 nogil:
+        """Write <s> (NO_WORD without `bos`), the line's words and </s>, and return how many ids that is.
+
+        Markers that wrap the line stand for those two. Needs room for (end - at + 1) / 2 + 2 ids.
+        """
+        cdef const uint8_t* edges[2 * SPLIT_TOKENS]
+        cdef Py_ssize_t i, size = 1, first = 1, last
+        cdef int32_t word, start_id = framing.start_id, end_id = framing.end_id
+        cdef int count = SPLIT_TOKENS
+        cdef bint eos
+        while count == SPLIT_TOKENS:
+            count = split(at, end, separators[listed], edges)
+            self.look_up(edges, count, limit, framing.training, ids + size)
+            size += count
+            if count:
+                at = edges[2 * count - 1]
+        last = size
+        while first < last and ids[first] == start_id:
+            first += 1
+        while first < last and ids[last - 1] == end_id:
+            last -= 1
+        ids[0] = start_id if framing.bos or first > 1 else NO_WORD
+        eos = framing.eos or last < size
+        size = 1
+        for i in range(first, last):
+            word = ids[i]
+            if word == start_id or word == end_id:
+                framing.stray_markers += 1
+                if framing.training:
+                    continue
+                word = framing.unknown_id
+            elif word == NO_WORD:
+                framing.unlisted_words += 1
+                word = framing.unknown_id
+            ids[size] = word
+            size += 1
+        if size == 1 and not framing.keep_blank:
+            return 0
+        ids[size] = end_id
+        return size + eos
+
+    def encode(
+        self, bytes lines, bint listed, *, bint training=False, bint keep_blank=False, bint bos=True,
+        bint eos=True
+    ):
+        """Encode whole lines. Also returns how many markers were inside a line, and words not listed."""
+        cdef Framing framing = Framing(
+            self.id(b"<s>"), self.id(b"</s>"), self.id(b"<unk>"), training, keep_blank, bos, eos, 0, 0
+        )
+        cdef const uint8_t* at = lines
+        cdef const uint8_t* limit = at + len(lines)
+        cdef const uint8_t* end
+        cdef Py_ssize_t size = 0
+        cdef int line_end = LIST_LINE_BYTE if listed else 10
+        # At worst a line's one byte gives two ids. Pages that stay untouched cost nothing.
+        out = np.empty(2 * len(lines) + 2, np.int32)
+        cdef int32_t[::1] ids = out
+        with nogil:
+            while at < limit:
+                end = <const uint8_t*>memchr(at, line_end, limit - at)
+                if end == NULL:
+                    end = limit
+                size += self.encode_line(at, end, limit, listed, &framing, &ids[size])
+                at = end + 1
+        return out[:size].copy(), framing.stray_markers, framing.unlisted_words
+
+    def id(self, bytes word):
+        return self.find(word, len(word))
+
+    def add_all(self, const uint8_t[::1] text, const int64_t[::1] offsets):
+        """The ids of the words, none empty, that lie between the offsets; new ones are added."""
+        cdef Py_ssize_t i, count = offsets.shape[0] - 1
+        out = np.empty(count, np.int32)
+        cdef int32_t[::1] ids = out
+        cdef const uint8_t* word
+        cdef int64_t length
+        self.reserve(max(self.size, count), text.shape[0])
+        with nogil:
+            for i in range(count):
+                if i + 16 < count:
+                    word, length = &text[offsets[i + 16]], offsets[i + 17] - offsets[i + 16]
+                    prefetch(
+                        self.slots + (hash_of(word, length, head_of(word, length, word + length)) >> self.shift)
+                    )
+                ids[i] = self.insert(&text[offsets[i]], offsets[i + 1] - offsets[i])
+        return out
+
+    def columns(self):
+        """The words' bytes, end to end in the order of their ids, and the offsets between them."""
+        return self.text_array[: self.offsets[self.size]], self.offset_array[: self.size + 1]
+
+    def heads(self):
+        """Each word's first eight bytes as a number that sorts as they do."""
+        out = np.empty(self.size, np.uint64)
+        cdef uint64_t[::1] heads = out
+        cdef uint64_t i
+        for i in range(self.slot_count):
+            if self.slots[i].length:
+                heads[self.slots[i].id] = self.slots[i].head
+        return out.byteswap()

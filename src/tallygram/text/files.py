@@ -1,0 +1,140 @@
+"""Opening input files, plain or compressed, and decoding them into blocks of whole lines."""
+
+import codecs
+import io
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tallygram.errors import InputError, TallygramError, UsageError
+from tallygram.progress import Advance
+
+PathName: TypeAlias = str | os.PathLike[str]
+
+STANDARD_STREAM = "-"
+BLOCK_CHARACTERS = 1 << 20
+HEAD_BYTES = 1 << 16
+
+# A bad byte decodes to a lone surrogate, which no valid text holds, so its line can be found later.
+_MARK_BAD_BYTES = "tallygram.mark"
+codecs.register_error(_MARK_BAD_BYTES, lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """How bytes become text: the encoding, and whether bad bytes are an error or become U+FFFD."""
+
+    encoding: str = "utf-8"
+    errors: str = "strict"
+
+    def __post_init__(self) -> None:
+        try:
+            " ".encode(self.encoding)
+        except (LookupError, TypeError, UnicodeError):
+            raise UsageError(f"unknown encoding {self.encoding!r}; try utf-8, utf-16 or cp1252") from None
+        if self.errors not in ("strict", "replace"):
+            raise UsageError(f"encoding errors must be 'strict' or 'replace', not {self.errors!r}")
+
+    def reader(self, stream: io.BufferedReader) -> io.TextIOWrapper:
+        encoding = "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
+        return io.TextIOWrapper(stream, encoding, _MARK_BAD_BYTES if self.errors == "strict" else "replace")
+
+
+def display_name(path: PathName) -> str:
+    return "standard input" if path == STANDARD_STREAM else os.fspath(path)
+
+
+def file_status(path: PathName) -> os.stat_result | None:
+    """The status of a file or of standard input; None if there is no such file."""
+    try:
+        return os.fstat(sys.stdin.fileno()) if path == STANDARD_STREAM else os.stat(path)
+    except (OSError, ValueError):
+        return None
+
+
+def total_size(paths: Iterable[PathName]) -> int | None:
+    """The bytes on disk, for a progress bar; None where a pipe makes that unknown."""
+    sizes = [status.st_size if (status := file_status(path)) else 0 for path in paths]
+    return sum(sizes) or None
+
+
+class _Reader(io.RawIOBase):
+    """A nameless stream that reports its progress, and turns a failed read into an InputError."""
+
+    def __init__(self, stream: Any, failure: str, advance: Advance | None = None) -> None:
+        self._stream, self._failure, self._advance = stream, failure, advance
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            size: int = self._stream.readinto(buffer)
+        except (TallygramError, MemoryError):
+            raise
+        except Exception as error:  # each decompressor has error classes of its own
+            raise InputError(f"{self._failure} ({error})") from error
+        if self._advance:
+            self._advance(size)
+        return size
+
+
+@contextmanager
+def open_raw(path: PathName) -> Iterator[io.BufferedReader]:
+    """The bytes of a file, or of standard input for `-`, just as they are."""
+    with ExitStack() as stack:
+        try:
+            stream: Any = (
+                sys.stdin.buffer if path == STANDARD_STREAM else stack.enter_context(open(path, "rb"))
+            )
+        except OSError as error:
+            raise InputError(f"cannot read {display_name(path)}: {error.strerror}") from error
+        yield stream
+
+
+@contextmanager
+def decompressed(raw: io.BufferedReader, name: str, advance: Advance) -> Iterator[io.BufferedReader]:
+    """The content of `raw`. Its `peek` gives the first HEAD_BYTES, from a pipe too."""
+    from xopen import xopen
+
+    # xopen goes by content, and not by suffix, when the stream has no name.
+    nameless = io.BufferedReader(_Reader(raw, f"cannot read {name}", advance))
+    with xopen(nameless, "rb", threads=0) as content:
+        failure = f"{name}: the compressed data is damaged or cut short; fetch or compress it again"
+        yield io.BufferedReader(_Reader(content, failure), HEAD_BYTES)
+
+
+def count_lines(data: bytes | memoryview) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+
+
+def line_blocks(
+    stream: io.BufferedReader, name: str, decoding: Decoding, line_by_line: bool = False
+) -> Iterator[tuple[int, bytes]]:
+    """Blocks of whole lines in UTF-8, each ending in a line feed, with the number of its first line."""
+    reader, line = decoding.reader(stream), 1
+    try:
+        while text := reader.read(0 if line_by_line else BLOCK_CHARACTERS) + reader.readline():
+            try:
+                block = (text if text.endswith("\n") else text + "\n").encode()
+            except UnicodeEncodeError as error:
+                raise _not_valid(name, line + text.count("\n", 0, error.start), decoding) from None
+            yield line, block
+            line += count_lines(block)
+    except UnicodeError as error:  # a decoder that refuses to start, as UTF-16 does with no byte-order mark
+        raise _not_valid(name, line, decoding) from error
+    finally:
+        if not reader.closed:
+            reader.detach()
+
+
+def _not_valid(name: str, line: int, decoding: Decoding) -> InputError:
+    return InputError(
+        f"{name}, line {line}: these bytes are not valid {decoding.encoding}. Give the file's encoding with "
+        "--encoding (such as cp1252 or utf-16), or replace bad bytes with --encoding-errors replace"
+    )

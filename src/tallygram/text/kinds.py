@@ -1,0 +1,28 @@
+"""Telling from its first bytes what a file is, so that the wrong kind gets an error that names it."""
+
+import re
+from enum import Enum
+
+MODEL_MAGIC = b"\x89tallygram model"
+
+
+class Kind(Enum):
+    MODEL = "a tallygram model file"
+    ARPA = "an ARPA model"
+    KENLM = "a KenLM binary model"
+    LFS_POINTER = "a Git LFS pointer, which stands in for the real file until you run `git lfs pull`"
+    ARCHIVE = "a tar or zip archive, which must be unpacked first"
+
+
+_SIGNATURES = {
+    Kind.MODEL: re.escape(MODEL_MAGIC),
+    Kind.KENLM: rb"mmap lm http://kheafield\.com/code",
+    Kind.LFS_POINTER: rb"version https://git-lfs\.github\.com/spec/",
+    Kind.ARCHIVE: rb"PK\x03\x04|.{257}ustar(\x00|  \x00)",
+    Kind.ARPA: rb".*?\\data\\\s+(ngram\s+\d+\s*=\s*\d+\s+)+\\1-grams:",
+}
+
+
+def recognise(head: bytes) -> Kind | None:
+    """The kind of file that starts with `head`, or None for what may be text."""
+    return next((kind for kind, start in _SIGNATURES.items() if re.match(start, head, re.DOTALL)), None)

@@ -1,0 +1,96 @@
+"""The tokenisers. Each rewrites text so that splitting at ASCII white space gives its tokens."""
+
+import unicodedata
+from dataclasses import dataclass
+
+from tallygram.errors import UsageError
+from tallygram.text._segment import Role, Segmenter
+
+TOKENIZERS = ("whitespace", "words", "chars")
+SPACE_TOKEN = "▁"  # stands for white space in a character model, so that ARPA can hold it
+
+_BYTE_ORDER_MARK = "\ufeff"
+_ROLES = {
+    "\n": Role.LINE_END,
+    SPACE_TOKEN: Role.SPACE,
+    "'": Role.APOSTROPHE,
+    "’": Role.APOSTROPHE,
+    ".": Role.POINT,
+    ",": Role.POINT,
+    "_": Role.LETTER,
+    "\u200b": Role.SINGLE,  # the zero-width space, unlike other format characters, parts words
+}
+# Chinese and Japanese are written without spaces, so each of these characters is a word.
+_UNSPACED_SCRIPTS = ("CJK UNIFIED", "CJK COMPATIBILITY IDEOGRAPH", "HIRAGANA LETTER")
+
+
+def _role_of(character: str) -> Role:
+    if character in _ROLES:
+        return _ROLES[character]
+    if character.isspace():
+        return Role.SPACE
+    category, name = unicodedata.category(character), unicodedata.name(character, "")
+    if category[0] == "M" or category == "Cf" or name.startswith("EMOJI MODIFIER"):
+        return Role.MARK
+    if category[0] == "L" and not name.startswith(_UNSPACED_SCRIPTS):
+        return Role.LETTER
+    return Role.DIGIT if category[0] == "N" else Role.SINGLE
+
+
+_segmenter = Segmenter(_role_of)
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    name: str = "whitespace"
+    lowercase: bool = False
+
+    def __post_init__(self) -> None:
+        if self.name not in TOKENIZERS:
+            raise UsageError(f"unknown tokeniser {self.name!r}; choose from {', '.join(TOKENIZERS)}")
+
+    def __str__(self) -> str:
+        return self.name + (", lower-cased" if self.lowercase else "")
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it leaves text as it is."""
+        return self.name == "whitespace" and not self.lowercase
+
+    def normalize(self, text: str) -> str:
+        if self.lowercase:
+            text = text.lower()
+        return text if self.name == "whitespace" else unicodedata.normalize("NFC", text)
+
+    def spaced(self, lines: bytes) -> bytes:
+        """The same lines of UTF-8, normalised and with ASCII white space between their tokens."""
+        if self.is_plain and not _has_byte_order_mark(lines):
+            return lines
+        # Files joined with `cat`, or read with a plain `open`, have byte-order marks at line starts.
+        text = lines.decode().removeprefix(_BYTE_ORDER_MARK).replace("\n" + _BYTE_ORDER_MARK, "\n")
+        text = self.normalize(text)
+        if self.name == "words":
+            return _segmenter.words(text)
+        if self.name == "chars":
+            return _segmenter.chars(text, SPACE_TOKEN.encode())
+        return text.encode()
+
+    def split(self, text: str) -> list[str]:
+        """The tokens of one sentence."""
+        return [token.decode() for token in self.spaced(text.replace("\n", " ").encode()).split()]
+
+    def split_history(self, text: str) -> list[str]:
+        """The tokens of an unfinished sentence: to a character model, a final space is one of them."""
+        tokens = self.split(text)
+        if self.name == "chars" and text and self.token(text[-1]) == SPACE_TOKEN and tokens != ["<s>"]:
+            tokens.append(SPACE_TOKEN)
+        return tokens
+
+    def token(self, text: str) -> str:
+        """The vocabulary's spelling of a token that the user has already split off."""
+        return SPACE_TOKEN if self.name == "chars" and text.isspace() else self.normalize(text)
+
+
+def _has_byte_order_mark(data: bytes) -> bool:
+    # Looking for one byte is many times faster than looking for three.
+    return b"\xef" in data and _BYTE_ORDER_MARK.encode() in data

@@ -1,0 +1,134 @@
+"""A model's words. Ids follow their byte order, so they do not depend on how the text was read."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.arrays import Bytes, WordIds
+from tallygram.errors import UsageError, quoted
+from tallygram.text._words import WordTable
+
+START, END, UNKNOWN = "<s>", "</s>", "<unk>"
+SPECIAL_WORDS = (START, END, UNKNOWN)
+
+
+def pack(words: Sequence[bytes]) -> tuple[Bytes, NDArray[np.int64]]:
+    """The words end to end, and the offsets between them."""
+    offsets = np.zeros(len(words) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, words), np.int64, len(words)), out=offsets[1:])
+    return np.frombuffer(b"".join(words), np.uint8), offsets
+
+
+def unpack(text: Bytes, offsets: NDArray[np.int64]) -> list[bytes]:
+    data = text.tobytes()
+    return [data[start:end] for start, end in pairwise(offsets.tolist())]
+
+
+def new_table() -> WordTable:
+    """A table for collecting words, which starts with the special ones."""
+    table = WordTable()
+    table.add_all(*pack([word.encode() for word in SPECIAL_WORDS]))
+    return table
+
+
+def check_unknown_spelling(spelling: str) -> None:
+    if not isinstance(spelling, str) or not spelling.isprintable() or spelling.split() != [spelling]:
+        raise UsageError(f"the unknown word must be spelt as one printable token, not {spelling!r}")
+    if spelling in (START, END):
+        raise UsageError(f"{spelling} marks a sentence boundary, so it cannot be the unknown word")
+
+
+class Vocabulary(Sequence[str]):
+    """The words in the order of their ids. `<s>`, `</s>` and `<unk>` are always among them."""
+
+    def __init__(self, text: Bytes, offsets: NDArray[np.int64]) -> None:
+        """Take sorted, packed words; a ValueError says that they are not fit to use."""
+        if (
+            len(offsets) < 2
+            or offsets[0] != 0
+            or offsets[-1] != len(text)
+            or (offsets[1:] <= offsets[:-1]).any()
+        ):
+            raise ValueError("the offsets of its words are out of order")
+        self.table = WordTable()
+        self.table.add_all(text, offsets)
+        self.start_id, self.end_id, self.unknown_id = (self.table.id(word.encode()) for word in SPECIAL_WORDS)
+        if self.table.size != len(offsets) - 1 or min(self.start_id, self.end_id, self.unknown_id) < 0:
+            raise ValueError("a word is repeated, or a special word is missing")
+        self.text, self.offsets = self.table.columns()
+        self.text.flags.writeable = self.offsets.flags.writeable = False
+
+    @classmethod
+    def sorted_from(cls, table: WordTable, unknown_alias: str = UNKNOWN) -> tuple["Vocabulary", WordIds]:
+        """The table's words, less the alias of `<unk>`, and the new id for each of the table's ids."""
+        text, offsets = table.columns()
+        heads = table.heads()
+        ranking = np.argsort(heads)
+        # Only words that share their first eight bytes need a real comparison.
+        same_as_next = heads[ranking[1:]] == heads[ranking[:-1]]
+        tied = np.flatnonzero(np.append(same_as_next, False) | np.append(False, same_as_next))
+        tied_words = unpack(*_select(text, offsets, ranking[tied]))
+        ranking[tied] = ranking[tied][sorted(range(len(tied)), key=tied_words.__getitem__)]
+
+        alias = -1 if unknown_alias == UNKNOWN else table.id(unknown_alias.encode())
+        ranking = ranking[ranking != alias]
+        vocabulary = cls(*_select(text, offsets, ranking))
+        new_ids = np.full(table.size, vocabulary.unknown_id, np.int32)
+        new_ids[ranking] = np.arange(len(ranking))
+        return vocabulary, new_ids
+
+    def id(self, word: str) -> int:
+        """The word's id, or -1."""
+        return self.table.id(word.encode(errors="surrogatepass"))
+
+    @cached_property
+    def _words(self) -> list[str]:
+        return [word.decode(errors="replace") for word in unpack(self.text, self.offsets)]
+
+    def __len__(self) -> int:
+        return self.table.size
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[str]: ...
+    def __getitem__(self, index: int | slice) -> str | list[str]:
+        if isinstance(index, slice):
+            return self._words[index]
+        index = range(len(self))[index]
+        return self.text[self.offsets[index] : self.offsets[index + 1]].tobytes().decode(errors="replace")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._words)
+
+    def __contains__(self, word: object) -> bool:
+        return isinstance(word, str) and self.id(word) >= 0
+
+    def index(self, word: str, start: int = 0, stop: int | None = None) -> int:
+        if self.id(word) not in range(len(self))[start:stop]:
+            raise ValueError(f"{quoted(word)} is not in the vocabulary")
+        return self.id(word)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Vocabulary):
+            return NotImplemented
+        return np.array_equal(self.offsets, other.offsets) and np.array_equal(self.text, other.text)
+
+    def __reduce__(self) -> tuple[type["Vocabulary"], tuple[Bytes, NDArray[np.int64]]]:
+        return Vocabulary, (self.text, self.offsets)
+
+    def __repr__(self) -> str:
+        return f"<Vocabulary of {len(self):,} words>"
+
+
+def _select(
+    text: Bytes, offsets: NDArray[np.int64], ids: NDArray[np.intp]
+) -> tuple[Bytes, NDArray[np.int64]]:
+    """The packed words with these ids, in this order."""
+    lengths = offsets[ids + 1] - offsets[ids]
+    selected = np.concatenate([[0], np.cumsum(lengths)])
+    return text[np.repeat(offsets[ids] - selected[:-1], lengths) + np.arange(selected[-1])], selected

@@ -1,0 +1,1 @@
+"""The columnar trie: its columns, building and search."""

@@ -1,0 +1,54 @@
+"""Loops over rows that NumPy runs slowly, or with the GIL held."""
+
+from libc.stdint cimport int32_t, int64_t
+
+from tallygram._native cimport prefetch, row_t
+
+ctypedef fused value_t:
+    int32_t
+    int64_t
+    float
+    double
+
+ctypedef fused count_t:
+    int32_t
+    int64_t
+
+
+def owners(const row_t[::1] starts, int64_t first_row, int32_t[::1] out):
+    """out[i] = the segment that holds row first_row + i, for an `out` of zeros and starts[0] <= first_row."""
+    cdef Py_ssize_t i, size = out.shape[0]
+    cdef int32_t owner = 0
+    with nogil:
+        for i in range(1, starts.shape[0]):
+            if 0 <= starts[i] - first_row < size:
+                out[starts[i] - first_row] = i
+        for i in range(size):
+            owner = max(owner, out[i])
+            out[i] = owner
+
+
+def add_by(const int32_t[::1] segment, const value_t[::1] values, double[::1] sums):
+    """sums[segment[i]] += values[i]"""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(segment.shape[0]):
+            sums[segment[i]] += values[i]
+
+
+def tally(const row_t[::1] rows, count_t[::1] counts):
+    """counts[rows[i]] += 1"""
+    cdef Py_ssize_t i, size = rows.shape[0]
+    with nogil:
+        for i in range(size):
+            prefetch(&counts[rows[min(i + 32, size - 1)]])
+            counts[rows[i]] += 1
+
+
+def gather(const value_t[::1] column, const row_t[::1] rows, value_t[::1] out, int64_t shift=0):
+    """out[i] = column[rows[i] + shift]"""
+    cdef Py_ssize_t i, size = rows.shape[0]
+    with nogil:
+        for i in range(size):
+            prefetch(&column[rows[min(i + 32, size - 1)] + shift])
+            out[i] = column[rows[i] + shift]

@@ -1,0 +1,76 @@
+"""Columns cut into segments, such as the followers of each history, and gathers between orders."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram import parallel
+from tallygram.arrays import Floats, Integers
+from tallygram.parallel import Workers, blocks
+from tallygram.trie import _segments
+
+Scalar = TypeVar("Scalar", bound=np.generic)
+
+
+def gather(column: NDArray[Scalar], rows: Integers, workers: Workers | None = None) -> NDArray[Scalar]:
+    """`column[rows]`, with prefetching, for rows known to be in range."""
+    out = np.empty(len(rows), column.dtype)
+    if workers:
+        workers.run(lambda block: _segments.gather(column, rows[block], out[block]), blocks(len(rows)))
+    else:
+        _segments.gather(column, rows, out)
+    return out
+
+
+def segment_of(starts: Integers, row: int) -> int:
+    # A key of another type would make NumPy convert the whole column.
+    return int(starts.searchsorted(starts.dtype.type(row), "right")) - 1
+
+
+@dataclass(frozen=True)
+class Segments:
+    """Some consecutive histories, and the rows that follow them."""
+
+    starts: Integers  # the whole column
+    histories: slice
+    rows: slice
+
+    @classmethod
+    def around(cls, starts: Integers, rows: slice) -> "Segments":
+        """The histories of these rows, of which there is at least one."""
+        return cls(starts, slice(segment_of(starts, rows.start), segment_of(starts, rows.stop - 1) + 1), rows)
+
+    @cached_property
+    def owner(self) -> NDArray[np.int32]:
+        """Each row's history, counted from the first one here."""
+        out = np.zeros(self.rows.stop - self.rows.start, np.int32)
+        _segments.owners(self.starts[self.histories], self.rows.start, out)
+        return out
+
+    @cached_property
+    def sizes(self) -> Integers:
+        return np.diff(self.starts[self.histories.start : self.histories.stop + 1])
+
+    def sum(self, per_row: NDArray[Any]) -> Floats:
+        """The sum over each history's rows."""
+        sums = np.zeros(self.histories.stop - self.histories.start)
+        _segments.add_by(self.owner, per_row, sums)
+        return sums
+
+    def spread(self, per_history: NDArray[Scalar]) -> NDArray[Scalar]:
+        """Each history's value, for each of its rows."""
+        return gather(per_history, self.owner)
+
+
+def history_blocks(starts: Integers) -> Iterator[Segments]:
+    """All histories, in blocks that are small unless one history alone is large."""
+    first, end = 0, len(starts) - 1
+    while first < end:
+        row_limit = min(int(starts[first]) + parallel.BLOCK_ROWS, int(starts[end]))
+        stop = max(first + 1, min(segment_of(starts, row_limit), first + parallel.BLOCK_ROWS))
+        yield Segments(starts, slice(first, stop), slice(int(starts[first]), int(starts[stop])))
+        first = stop

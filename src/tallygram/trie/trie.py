@@ -1,0 +1,119 @@
+"""A forward trie in columns.
+
+The n-grams of each order are rows, sorted by their word ids, and a row's index is its identity. Lists
+of columns start with the unigrams, so the n-grams of order k are at index k - 1. Every n-gram's prefix
+and suffix are rows too, and every word is a unigram, whose row is its id.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tallygram.arrays import Integers, WordIds, integer_type
+from tallygram.errors import UsageError
+from tallygram.parallel import Workers, blocks
+from tallygram.trie._search import find_followers
+from tallygram.trie.segments import Segments, gather
+
+MAX_ORDER = 63
+
+
+def check_order(order: int) -> None:
+    if isinstance(order, bool) or not isinstance(order, (int, np.integer)) or not 1 <= order <= MAX_ORDER:
+        raise UsageError(f"the order must be a whole number from 1 to {MAX_ORDER}, not {order!r}")
+
+
+@dataclass(frozen=True, eq=False)
+class Trie:
+    words: tuple[WordIds, ...]  # each row's last word
+    children: tuple[Integers, ...]  # below the top order: where each row's followers start, then their end
+
+    @classmethod
+    def of_unigrams(cls, vocabulary_size: int) -> "Trie":
+        return cls((np.arange(vocabulary_size, dtype=np.int32),), ())
+
+    def extended(self, words: WordIds, children: Integers) -> "Trie":
+        """This trie with one more order."""
+        return Trie((*self.words, words), (*self.children, children))
+
+    def truncated(self, order: int) -> "Trie":
+        return Trie(self.words[:order], self.children[: order - 1])
+
+    @property
+    def order(self) -> int:
+        return len(self.words)
+
+    @property
+    def sizes(self) -> list[int]:
+        return [len(words) for words in self.words]
+
+    def starts(self, order: int) -> Integers:
+        """Where the rows of each history start in this order. The unigrams share the empty history."""
+        return self.children[order - 2] if order > 1 else np.array([0, len(self.words[0])])
+
+    def starting_with(self, word: int, order: int) -> slice:
+        """The rows whose first word is `word`."""
+        start, stop = word, word + 1
+        for children in self.children[: order - 1]:
+            start, stop = int(children[start]), int(children[stop])
+        return slice(start, stop)
+
+    def follow(self, order: int, histories: Integers, words: WordIds) -> Integers:
+        """The row in `order` of each word after its history, or -1."""
+        histories = histories.astype(integer_type(max(self.sizes)), copy=False)
+        rows = np.empty_like(histories)
+        find_followers(self.words[order - 1], self.starts(order), histories, words, rows)
+        return rows
+
+    def find(self, ngrams: Iterable[WordIds]) -> Integers:
+        """The row of each n-gram, or -1. They are given as one array for each place."""
+        first, *others = ngrams
+        rows: Integers = first
+        for order, words in enumerate(others, 2):
+            rows = self.follow(order, rows, words)
+        return rows
+
+    def find_one(self, ngram: Sequence[int]) -> int:
+        return int(self.find(np.array(ngram, np.int32)[:, None])[0])
+
+    def ngrams(self, order: int, rows: slice) -> WordIds:
+        """The words of these rows, as one array for each place."""
+        out = np.empty((order, rows.stop - rows.start), np.int32)
+        out[-1] = self.words[order - 1][rows]
+        ancestors = None
+        for lower in range(order - 1, 0, -1) if out.size else ():
+            segments = Segments.around(self.children[lower - 1], rows)
+            ancestors = segments.owner if ancestors is None else gather(segments.owner, ancestors)
+            rows = segments.histories
+            out[lower - 1] = gather(self.words[lower - 1][rows], ancestors)
+        return out
+
+    def suffixes(self, order: int, lower_suffixes: Integers, workers: Workers) -> Integers:
+        """Each row's suffix in the order below, or -1, given those of that order (0 for a unigram)."""
+        words = self.words[order - 1]
+        out = np.empty(len(words), integer_type(max(self.sizes)))
+
+        def link(block: slice) -> None:
+            segments = Segments.around(self.children[order - 2], block)
+            histories = segments.spread(lower_suffixes[segments.histories])
+            out[block] = self.follow(order - 1, histories, words[block])
+
+        workers.run(link, blocks(len(words)))
+        return out
+
+    def flaw(self) -> str | None:
+        """What breaks the rules of the columns, if anything. Reads them all."""
+        for order in range(2, self.order + 1):
+            words, starts = self.words[order - 1], self.starts(order)
+            if starts[0] != 0 or starts[-1] != len(words):
+                return f"the {order}-grams do not match their histories"
+            if any((starts[1:][block] < starts[:-1][block]).any() for block in blocks(len(starts) - 1)):
+                return f"the histories of the {order}-grams are out of order"
+            for block in blocks(len(words)):
+                rows = slice(max(0, block.start - 1), block.stop)
+                if words[rows].min() < 0 or words[rows].max() >= len(self.words[0]):
+                    return f"a {order}-gram has a word that is not in the vocabulary"
+                if ((np.diff(words[rows]) <= 0) & (np.diff(Segments.around(starts, rows).owner) == 0)).any():
+                    return f"the {order}-grams are out of order"
+        return None
