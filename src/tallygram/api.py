@@ -38,9 +38,7 @@ def train(
     method = as_method(method)
     text = Corpus.of(corpus, Decoding(encoding, encoding_errors))
     with Workers(threads) as workers:
-        columns = estimate_columns(
-            _count(text, order, Tokenizer(tokenize, lowercase), unk, workers), method, workers
-        )
+        columns = estimate_columns(_count(text, order, Tokenizer(tokenize, lowercase), unk, workers), method, workers)
     return Model(columns, inputs=identities(text.paths))
 
 
@@ -96,9 +94,7 @@ def load(
     columns = replace(loaded.columns, unk=unk or loaded.columns.unk)
     if tokenize is not None or lowercase is not None:
         stored = columns.tokenizer or asked
-        tokenizer = Tokenizer(
-            tokenize or stored.name, stored.lowercase if lowercase is None else asked.lowercase
-        )
+        tokenizer = Tokenizer(tokenize or stored.name, stored.lowercase if lowercase is None else asked.lowercase)
         columns = replace(columns, tokenizer=tokenizer)
     return Model(columns, file=loaded.file, mapped_path=loaded.mapped_path)
 

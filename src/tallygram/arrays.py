@@ -1,6 +1,6 @@
-"""Names for the kinds of array that the package passes around."""
+"""The kinds of array that the package passes around."""
 
-from typing import Any, TypeAlias
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,9 @@ Bytes: TypeAlias = NDArray[np.uint8]
 WordIds: TypeAlias = NDArray[np.int32]
 Integers: TypeAlias = NDArray[np.signedinteger[Any]]  # rows, positions or counts, as wide as they need
 Logs: TypeAlias = NDArray[np.float32]
+Slots: TypeAlias = NDArray[np.uint32]
 Floats: TypeAlias = NDArray[np.float64]
+Scalar = TypeVar("Scalar", bound=np.generic)
 
 NARROW_LIMIT = 2**31 - 1
 
@@ -17,3 +19,25 @@ NARROW_LIMIT = 2**31 - 1
 def integer_type(largest: int) -> type[np.signedinteger[Any]]:
     """The narrower of the two integer types that holds `largest`."""
     return np.int32 if largest <= NARROW_LIMIT else np.int64
+
+
+class GrowingArray(Generic[Scalar]):
+    """Collects parts without holding them all twice. Spare room is never touched, so it takes no memory."""
+
+    def __init__(self, dtype: type[Scalar], expected: int = 0) -> None:
+        """`expected` is only a hint, and may be a lie."""
+        self._array = np.empty(min(expected, 1 << 26), dtype)
+        self.size = 0
+
+    def append(self, part: NDArray[Scalar]) -> slice:
+        """Returns where the part went."""
+        places = slice(self.size, self.size + len(part))
+        if places.stop > len(self._array):
+            full, self._array = self.array, np.empty(2 * places.stop, self._array.dtype)
+            self._array[: self.size] = full
+        self._array[places], self.size = part, places.stop
+        return places
+
+    @property
+    def array(self) -> NDArray[Scalar]:
+        return self._array[: self.size]

@@ -19,9 +19,7 @@ _show_from: ContextVar[float] = ContextVar("show_from", default=float("inf"))
 @contextmanager
 def show_progress(enabled: bool = True) -> Iterator[None]:
     """Show a progress bar on standard error, if that is a terminal, for long work in this block."""
-    token = _show_from.set(
-        time.monotonic() + _QUIET_SECONDS if enabled and sys.stderr.isatty() else float("inf")
-    )
+    token = _show_from.set(time.monotonic() + _QUIET_SECONDS if enabled and sys.stderr.isatty() else float("inf"))
     try:
         yield
     finally:

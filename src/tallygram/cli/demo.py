@@ -54,7 +54,5 @@ def _show(title: str, model: Model, words: list[str]) -> None:
     print(f"{title}: log10 probability {model.score(words):.2f}")
     print(f"  {'word':<12}{'log10':>6}  {'matched':<9}surprise")
     for token in model.score_tokens(words):
-        print(
-            f"  {token.text:<12}{token.log_prob:>6.2f}  {token.order}-gram   {'#' * round(-6 * token.log_prob)}"
-        )
+        print(f"  {token.text:<12}{token.log_prob:>6.2f}  {token.order}-gram   {'#' * round(-6 * token.log_prob)}")
     print()

@@ -27,9 +27,7 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    signal.signal(
-        signal.SIGTERM, lambda number, _: sys.exit(128 + number)
-    )  # so that partial files are removed
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that partial files are removed
     status = run(sys.argv[1:])
     if status:
         # Whatever is still buffered for a closed pipe or a full disk would fail again at exit.
@@ -66,9 +64,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _dispatch(arguments: Sequence[str]) -> int:
-    parser = _Parser(
-        prog="tallygram", description="Fast n-gram language models.", epilog="example: tallygram demo"
-    )
+    parser = _Parser(prog="tallygram", description="Fast n-gram language models.", epilog="example: tallygram demo")
     parser.add_argument("--version", action="version", version=f"tallygram {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
     commands = {}

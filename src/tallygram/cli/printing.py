@@ -16,9 +16,7 @@ def printable(text: str) -> str:
 
 def to_json(value: Any) -> str:
     """One line of JSON, with null for infinity."""
-    return _CONTROLS.sub(
-        lambda match: f"\\u{ord(match[0]):04x}", json.dumps(_finite(value), ensure_ascii=False)
-    )
+    return _CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(_finite(value), ensure_ascii=False))
 
 
 def print_fields(fields: Iterable[tuple[str, object]]) -> None:

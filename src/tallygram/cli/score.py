@@ -32,9 +32,7 @@ def run(options: Namespace) -> None:
     model = shared.load_model(options)
     line_by_line = options.line_buffered or (text.paths == [STANDARD_STREAM] and sys.stdin.isatty())
     with Workers(1 if line_by_line else options.threads) as workers, show_progress(not sys.stdout.isatty()):
-        blocks = model.scored_blocks(
-            text, workers, bos=options.bos, eos=options.eos, line_by_line=line_by_line
-        )
+        blocks = model.scored_blocks(text, workers, bos=options.bos, eos=options.eos, line_by_line=line_by_line)
         (_print_tokens if options.tokens else _print_sentences)(blocks, options.json)
 
 
@@ -54,13 +52,7 @@ def _print_tokens(blocks: Iterable[ScoredBlock], as_json: bool) -> None:
     for line, tokens in enumerate(sentences, 1):
         for position, (text, log_prob, order, unknown) in enumerate(tokens, 1):
             if as_json:
-                print(
-                    to_json(
-                        dict(
-                            zip(_TOKEN_COLUMNS, (line, position, text, log_prob, order, unknown), strict=True)
-                        )
-                    )
-                )
+                print(to_json(dict(zip(_TOKEN_COLUMNS, (line, position, text, log_prob, order, unknown), strict=True))))
             else:
                 table.writerow((line, position, shown(text), f"{log_prob:.6f}", order, int(unknown)))
         sys.stdout.flush()

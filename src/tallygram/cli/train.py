@@ -13,9 +13,7 @@ EXAMPLE = "tallygram train corpus.txt.gz -n 5 -o news.tally"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "corpus", nargs="+", metavar="CORPUS", help="files or folders, plain or compressed, or -"
-    )
+    parser.add_argument("corpus", nargs="+", metavar="CORPUS", help="files or folders, plain or compressed, or -")
     shared.add_output(parser)
     parser.add_argument(
         "-n", "--order", type=int, default=api.DEFAULT_ORDER, help="the longest n-gram (default: %(default)s)"

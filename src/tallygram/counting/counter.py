@@ -91,8 +91,6 @@ def _number_rows(rows: Integers, first_words: Integers, workers: Workers) -> tup
 def _children(words: WordIds, counts: Integers, end_id: int, rows: Integers, row_count: int) -> Integers:
     children, occurrence = np.empty(len(words) + 1, rows.dtype), 0
     for block in blocks(len(words)):
-        occurrence = link_children(
-            words[block], counts[block], end_id, rows, row_count, occurrence, children[block]
-        )
+        occurrence = link_children(words[block], counts[block], end_id, rows, row_count, occurrence, children[block])
     children[-1] = row_count
     return children.astype(integer_type(row_count), copy=False)

@@ -34,9 +34,7 @@ class Counts:
 
     def __getitem__(self, ngram: Sentence) -> int:
         tokenizer = self.tokenizer
-        tokens = (
-            tokenizer.split(ngram) if isinstance(ngram, str) else [tokenizer.token(word) for word in ngram]
-        )
+        tokens = tokenizer.split(ngram) if isinstance(ngram, str) else [tokenizer.token(word) for word in ngram]
         if not 1 <= len(tokens) <= self.order:
             raise UsageError(f"these counts hold n-grams of 1 to {self.order} tokens, not of {len(tokens)}")
         row = self.trie.find_one([self.vocabulary.id(token) for token in tokens])

@@ -40,7 +40,23 @@ cdef inline bint spells(const uint8_t* at, const uint8_t* end, const char* word,
 
 
 cdef inline bint parse_number(const uint8_t* at, const uint8_t* end, float* out) noexcept nogil:
-    """Read a logarithm, whatever the locale. -99 and below is -inf; NaN and 1e6 and above are refused."""
+    """Nearly every number looks like -1.2345678, which needs no branch on its digits."""
+    cdef uint64_t digits, digit, is_other
+    cdef int64_t i, decimals = end - at - 3
+    if not (1 <= decimals <= 15 and at[0] == c"-" and at[2] == c"."):
+        return parse_any_number(at, end, out)
+    digits = <uint8_t>(at[1] - 48)
+    is_other = digits > 9
+    for i in range(decimals):
+        digit = <uint8_t>(at[3 + i] - 48)
+        digits, is_other = 10 * digits + digit, is_other | (digit > 9)
+    if is_other:
+        return parse_any_number(at, end, out)
+    out[0] = 0.0 - <int64_t>digits / powers_of_ten[decimals]
+    return True
+
+
+cdef bint parse_any_number(const uint8_t* at, const uint8_t* end, float* out) noexcept nogil:
     cdef bint negative = at[0] == c"-", after_point = False, any_digit = False, negative_exponent
     cdef uint64_t digits = 0
     cdef int64_t scale = 0, exponent = 0
@@ -86,6 +102,20 @@ cdef inline bint parse_number(const uint8_t* at, const uint8_t* end, float* out)
     return value < 1e6
 
 
+cdef inline Problem parse_values(
+    const uint8_t** edges, int count, int order, float* log_prob, float* log_backoff, int* bad_field
+) noexcept nogil:
+    if not order < count <= order + 2:
+        return FIELDS
+    if not parse_number(edges[0], edges[1], log_prob) or log_prob[0] > 0.01:
+        return NUMBER
+    log_backoff[0] = 0
+    if count == order + 2 and not parse_number(edges[2 * count - 2], edges[2 * count - 1], log_backoff):
+        bad_field[0] = count - 1
+        return NUMBER
+    return NONE
+
+
 def parse_rows(
     const uint8_t[::1] lines, WordTable table, bint add_words, int32_t[:, ::1] words, float[::1] log_probs,
     float[::1] log_backoffs
@@ -93,42 +123,44 @@ def parse_rows(
     """Fill one place of the columns for each line that is not blank.
 
     Returns the rows read and, if a line stopped it, the problem, and that line's and field's index.
+    The words of many lines are looked up together, so that their cache misses overlap.
     """
-    cdef int order = words.shape[0], count, place, field = 0
+    cdef int order = words.shape[0], count, place, field = 0, i, waiting = 0
     cdef const uint8_t* at = &lines[0]
     cdef const uint8_t* limit = at + lines.shape[0]
     cdef const uint8_t* end
     cdef const uint8_t* edges[2 * SPLIT_TOKENS]
+    cdef const uint8_t* waiting_edges[2 * SPLIT_TOKENS]
+    cdef Py_ssize_t waiting_lines[SPLIT_TOKENS]
     cdef int32_t ids[SPLIT_TOKENS]
     cdef Py_ssize_t row = 0, line = 0
     cdef Problem problem = NONE
     with nogil:
-        while at < limit:
-            end = <const uint8_t*>memchr(at, c"\n", limit - at)
-            if end == NULL:
-                end = limit
-            count = split(at, end, is_space, edges)
-            if count:
-                if not order < count <= order + 2:
-                    problem = FIELDS
-                    break
-                if not parse_number(edges[0], edges[1], &log_probs[row]) or log_probs[row] > 0.01:
-                    problem = NUMBER
-                    break
-                log_backoffs[row] = 0
-                if count == order + 2:
-                    if not parse_number(edges[2 * count - 2], edges[2 * count - 1], &log_backoffs[row]):
-                        problem, field = NUMBER, count - 1
+        while at < limit and not problem:
+            while at < limit and (waiting + 1) * order <= SPLIT_TOKENS:
+                end = <const uint8_t*>memchr(at, c"\n", limit - at)
+                if end == NULL:
+                    end = limit
+                count = split(at, end, is_space, edges)
+                if count:
+                    problem = parse_values(edges, count, order, &log_probs[row + waiting], &log_backoffs[row + waiting], &field)
+                    if problem:
                         break
-                table.look_up(edges + 2, order, limit, add_words, ids)
+                    for i in range(2 * order):
+                        waiting_edges[2 * order * waiting + i] = edges[2 + i]
+                    waiting_lines[waiting] = line
+                    waiting += 1
+                at, line = end + 1, line + 1
+            table.look_up(waiting_edges, waiting * order, limit, add_words, ids)
+            for i in range(waiting):
                 for place in range(order):
-                    words[place, row] = ids[place]
-                    if ids[place] == NO_WORD:
-                        problem, field = WORD, place + 1
-                if problem:
+                    words[place, row] = ids[i * order + place]
+                    if ids[i * order + place] == NO_WORD:
+                        problem, line, field = WORD, waiting_lines[i], place + 1
+                if problem == WORD:
                     break
                 row += 1
-            at, line = end + 1, line + 1
+            waiting = 0
     return row, problem, line, field
 
 
@@ -168,7 +200,7 @@ cdef inline uint8_t* print_number(uint8_t* out, float number) noexcept nogil:
 
 
 def print_rows(
-    const int32_t[:, ::1] words, const float[::1] log_probs, const float[::1] log_backoffs,
+    const int32_t[:, ::1] words, const float[:] log_probs, const float[:] log_backoffs,
     const uint8_t[::1] text, const int64_t[::1] offsets
 ):
     """The lines for these rows. `log_backoffs` is None at the top order; `text` ends in PADDING spare bytes."""

@@ -1,14 +1,15 @@
 """From the rows of an ARPA file to a model's columns, repairing what other tools leave out."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 
 import numpy as np
 
-from tallygram.arrays import Integers, Logs, WordIds
+from tallygram.arrays import GrowingArray, Integers, Logs, WordIds
 from tallygram.errors import counted, warn
 from tallygram.formats.arpa_syntax import ArpaReader, Rows
-from tallygram.formats.columns import ModelColumns
+from tallygram.formats.columns import ModelColumns, Records, new_records, rows_of
 from tallygram.parallel import Workers
 from tallygram.text.vocabulary import UNKNOWN, Vocabulary, new_table
 from tallygram.trie.build import ADDED, TrieBuilder
@@ -40,7 +41,7 @@ class _Loader:
         reader = self._reader
         builder = TrieBuilder(self._read_unigrams(unk), self._workers)
         for order in range(2, len(reader.sizes) + 1):
-            ngrams = self._columns(reader.read_section(order, self._table), order)
+            ngrams = self._columns(reader.read_section(order, self._table, self._renumbered), order)
             if not len(ngrams[0]) and not any(reader.sizes[order:]):
                 ngrams = self._row_to_keep_backoffs(builder)
             builder.add_order(ngrams)
@@ -55,44 +56,39 @@ class _Loader:
 
     def _read_unigrams(self, unk: str) -> Integers:
         """Set the vocabulary, and return where each word was listed."""
-        parts = self._reader.read_section(1, self._table)
+        parts = list(self._reader.read_section(1, self._table, lambda rows: rows))
         listed = np.concatenate([part.words[0] for part in parts])
-        alias = next(
-            (word for word in (UNKNOWN, unk, "<UNK>") if self._table.id(word.encode()) in listed), UNKNOWN
-        )
+        alias = next((word for word in (UNKNOWN, unk, "<UNK>") if self._table.id(word.encode()) in listed), UNKNOWN)
         self._vocabulary, self._sorted_ids = Vocabulary.sorted_from(self._table, alias)
-        [words] = self._columns(parts, 1)
+        [words] = self._columns(map(self._renumbered, parts), 1)
         sources = np.full(len(self._vocabulary), ADDED)
         np.maximum.at(sources, words, np.arange(len(words)))
         self._repairs["repeat"] = len(words) - int(np.count_nonzero(sources != ADDED))
         return sources
 
-    def _columns(self, parts: list[Rows], order: int) -> list[WordIds]:
-        """Join a section's parts, emptying their list. Keeps the values, and returns the words."""
-        size = sum(len(part.log_probs) for part in parts)
-        is_top = order == len(self._reader.sizes)
-        ngrams = [np.empty(size, np.int32) for _ in range(order)]
-        log_probs, log_backoffs = np.empty(size, np.float32), np.empty(size, np.float32)
-        size = 0
-        for part in self._workers.map(self._renumbered, (parts.pop(0) for _ in range(len(parts)))):
-            rows = slice(size, size := size + len(part.log_probs))
+    def _columns(self, parts: Iterable[Rows], order: int) -> list[WordIds]:
+        """Join a section's parts. Keeps the values, and returns the words."""
+        listed, is_top = self._reader.sizes[order - 1], order == len(self._reader.sizes)
+        ngrams = [GrowingArray(np.int32, listed) for _ in range(order)]
+        log_probs, log_backoffs = GrowingArray(np.float32, listed), GrowingArray(np.float32, listed)
+        for part in parts:
             for column, words in zip(ngrams, part.words, strict=True):
-                column[rows] = words
-            log_probs[rows] = np.minimum(part.log_probs, 0)
+                column.append(words)
+            log_probs.append(np.minimum(part.log_probs, 0))
             self._repairs["positive"] += int(np.count_nonzero(part.log_probs > 0))
             if is_top:
                 self._repairs["top back-off"] += int(np.count_nonzero(part.log_backoffs))
             else:
-                log_backoffs[rows] = part.log_backoffs
-        self._repairs["marker"] += len(log_probs) - size
-        self._log_probs.append(log_probs[:size])
+                log_backoffs.append(part.log_backoffs)
+        self._repairs["marker"] += listed - log_probs.size
+        self._log_probs.append(log_probs.array)
         if not is_top:
-            self._log_backoffs.append(log_backoffs[:size])
-        return [column[:size] for column in ngrams]
+            self._log_backoffs.append(log_backoffs.array)
+        return [column.array for column in ngrams]
 
     def _renumbered(self, part: Rows) -> Rows:
         """The rows that a sentence can reach, with the vocabulary's ids."""
-        words = self._sorted_ids.take(part.words)
+        words = gather(self._sorted_ids, part.words.ravel()).reshape(part.words.shape)
         stray = (words[1:] == self._vocabulary.start_id) | (words[:-1] == self._vocabulary.end_id)
         keep = ~stray.any(axis=0) if stray.any() else slice(None)
         return Rows(words[:, keep], part.log_probs[keep], part.log_backoffs[keep])
@@ -119,17 +115,20 @@ class _Loader:
         return gather(padded, sources - ADDED, self._workers)
 
     def _in_trie_order(self, builder: TrieBuilder, unk: str) -> ModelColumns:
-        trie = builder.trie
-        log_probs = [self._listed(self._log_probs.pop(0), rows, np.nan) for rows in builder.sources]
-        log_backoffs = [self._listed(self._log_backoffs.pop(0), rows, 0) for rows in builder.sources[:-1]]
-        self._fill_special_words(log_probs[0])
-        for order in range(2, trie.order + 1):
-            added = np.flatnonzero(np.isnan(log_probs[order - 1]))
-            starts = trie.starts(order)
-            histories = starts.searchsorted(added.astype(starts.dtype), "right") - 1
-            lower = log_probs[order - 2][builder.suffixes[order - 1][added]]
-            log_probs[order - 1][added] = log_backoffs[order - 2][histories] + lower
-        return ModelColumns(self._vocabulary, trie, tuple(log_probs), tuple(log_backoffs), unk=unk)
+        records: list[Records] = []
+        for order, (words, children) in enumerate(zip_longest(builder.trie.words, builder.trie.children), 1):
+            records.append(new_records(words, children, self._workers))
+            rows, sources, suffixes = rows_of(records[-1]), builder.sources.pop(0), builder.suffixes.pop(0)
+            rows["log_prob"] = log_probs = self._listed(self._log_probs.pop(0), sources, np.nan)
+            if children is not None:
+                rows["log_backoff"] = self._listed(self._log_backoffs.pop(0), sources, 0)
+            if order == 1:
+                self._fill_special_words(rows["log_prob"])
+            elif (added := np.flatnonzero(np.isnan(log_probs))).size:
+                starts, lower = builder.trie.starts(order), records[-2]
+                histories = starts.searchsorted(added.astype(starts.dtype), "right") - 1
+                rows["log_prob"][added] = lower["log_backoff"][histories] + lower["log_prob"][suffixes[added]]
+        return ModelColumns.indexed(self._vocabulary, records, self._workers, unk=unk)
 
     def _fill_special_words(self, log_probs: Logs) -> None:
         vocabulary, name = self._vocabulary, self._reader.name

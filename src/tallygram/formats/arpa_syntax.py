@@ -1,7 +1,7 @@
 """The syntax of an ARPA file: its header, its sections and their rows. Knows nothing of the trie."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,33 +38,33 @@ class ArpaReader:
         self._block, self._at, self._line = b"", 0, 0  # the place in the block, and that line's number
         self.sizes = self._read_header()
 
-    def read_section(self, order: int, table: WordTable) -> list[Rows]:
-        """The rows of the next order. The unigrams add their words to the table."""
-        expected = self.sizes[order - 1]
-        parts: list[Rows] = []
+    def read_section(self, order: int, table: WordTable, convert: Callable[[Rows], Rows]) -> Iterator[Rows]:
+        """The next order's rows in parts, converted by the workers. The unigrams add words to the table."""
+        expected, found = self.sizes[order - 1], 0
+
+        def parse(text: tuple[int, bytes]) -> tuple[int, Rows, InputError | None]:
+            rows, last_line_error = self._parse(*text, order, table)
+            return len(rows.log_probs), convert(rows), last_line_error
+
         heading = self._peek_line()
         if heading == b"\\%d-grams:" % order:
             self._skip_line()
             # One thread adds words, so that the table needs no lock.
-            run = map if order == 1 else self._workers.map
-            results = run(lambda text: self._parse(*text, order, table), self._section_text())
-            for rows, last_line_error in results:
-                parts.append(rows)
+            results = (map if order == 1 else self._workers.map)(parse, self._section_text())
+            for size, rows, last_line_error in results:
                 # A broken line at the very end of the file is a cut, which the counts describe better.
                 if last_line_error and (next(results, None) or self._peek_line()):
                     raise last_line_error
+                found += size
+                yield rows
         elif heading and expected and heading != b"\\end\\":
             raise self._error(self._line, f"expected \\{order}-grams: but found {quoted(heading)}")
-        found = sum(len(part.log_probs) for part in parts)
         if found != expected:
-            cause = (
-                "the file is cut short" if self._peek_line() is None else "the header or the rows are wrong"
-            )
+            cause = "the file is cut short" if self._peek_line() is None else "the header or the rows are wrong"
             raise InputError(
                 f"{self.name}: the header promises {expected:,} {order}-grams, but {found:,} were found; "
                 f"{cause}. Fetch or export it again"
             )
-        return parts
 
     def read_end(self) -> None:
         line = self._peek_line()
@@ -75,9 +75,7 @@ class ArpaReader:
                 f"{total:,} found) may be incomplete. Fetch or export it again"
             )
         if line != b"\\end\\":
-            raise self._error(
-                self._line, f"the header lists no more orders, so expected \\end\\, not {quoted(line)}"
-            )
+            raise self._error(self._line, f"the header lists no more orders, so expected \\end\\, not {quoted(line)}")
         for _ in self._blocks:  # a compressed file's checksum comes last
             pass
 
@@ -155,9 +153,7 @@ class ArpaReader:
             at = block.index(b"\n", backslash)
         return len(block)
 
-    def _parse(
-        self, first_line: int, text: bytes, order: int, table: WordTable
-    ) -> tuple[Rows, InputError | None]:
+    def _parse(self, first_line: int, text: bytes, order: int, table: WordTable) -> tuple[Rows, InputError | None]:
         """The rows, and the error of the last line; that of any other line is raised."""
         capacity = min(count_lines(text), len(text) // (2 * order) + 1)
         words = np.empty((order, capacity), np.int32)

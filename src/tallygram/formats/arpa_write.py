@@ -10,13 +10,13 @@ from tallygram.arrays import Bytes
 from tallygram.errors import OutputError, quoted
 from tallygram.formats._arpa import PADDING, print_rows
 from tallygram.formats.columns import ModelColumns
-from tallygram.formats.output import Write
+from tallygram.formats.output import Writer
 from tallygram.parallel import Workers, blocks
 from tallygram.text.vocabulary import UNKNOWN, Vocabulary
 from tallygram.trie.segments import segment_of
 
 
-def write_arpa(model: ModelColumns, write: Write, workers: Workers) -> None:
+def write_arpa(model: ModelColumns, out: Writer, workers: Workers) -> None:
     text, offsets = _spellings(model.vocabulary, model.unk)
     sizes = [size for size in model.trie.sizes if size]  # readers refuse an empty order
 
@@ -24,19 +24,17 @@ def write_arpa(model: ModelColumns, write: Write, workers: Workers) -> None:
         order, rows = task
         log_probs = np.minimum(model.log_probs[order - 1][rows], 0)
         log_backoffs = model.log_backoffs[order - 1][rows] if order < len(sizes) else None
-        return len(log_probs), print_rows(
-            model.trie.ngrams(order, rows), log_probs, log_backoffs, text, offsets
-        )
+        return len(log_probs), print_rows(model.trie.ngrams(order, rows), log_probs, log_backoffs, text, offsets)
 
-    write(("\\data\\\n" + "".join(f"ngram {order}={size}\n" for order, size in enumerate(sizes, 1))).encode())
+    out.write(("\\data\\\n" + "".join(f"ngram {order}={size}\n" for order, size in enumerate(sizes, 1))).encode())
     with progress.stage("Writing ARPA", sum(sizes)) as advance:
         for order, size in enumerate(sizes, 1):
-            write(f"\n\\{order}-grams:\n".encode())
+            out.write(f"\n\\{order}-grams:\n".encode())
             tasks = ((order, rows) for rows in blocks(size, divisor=order))
             for rows_written, data in workers.map(lines, tasks):
-                write(data)
+                out.write(data)
                 advance(rows_written)
-    write(b"\n\\end\\\n")
+    out.write(b"\n\\end\\\n")
 
 
 def _spellings(vocabulary: Vocabulary, unk: str) -> tuple[Bytes, NDArray[np.int64]]:

@@ -8,44 +8,43 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from tallygram import progress
 from tallygram.errors import InputError
-from tallygram.formats.output import Write
+from tallygram.formats.columns import RECORD, TOP_RECORD, WIDE_RECORD
+from tallygram.formats.output import Writer
 from tallygram.parallel import Workers
 
 FORMAT_VERSION = 1
 
 _PREAMBLE = struct.Struct("<16sIII")  # magic, format version, size of the header, its CRC-32
 _ALIGNMENT = 64
-_TYPES = {name: np.dtype(name) for name in ("uint8", "int32", "int64", "float32")}
-_CHUNK = 1 << 24
+_TYPES = {name: np.dtype(name) for name in ("uint8", "uint32", "int32", "int64")} | {
+    "record": RECORD,
+    "wide record": WIDE_RECORD,
+    "top record": TOP_RECORD,
+}
+_TYPE_NAMES = {dtype: name for name, dtype in _TYPES.items()}
 
 
 def write_container(
-    write: Write,
+    out: Writer,
     magic: bytes,
     settings: Mapping[str, Any],
     columns: Mapping[str, NDArray[Any]],
     workers: Workers,
 ) -> None:
     listing = [
-        {"name": name, "type": column.dtype.name, "length": len(column), "crc32": checksum}
-        for (name, column), checksum in zip(
-            columns.items(), workers.map(_crc32, columns.values()), strict=True
-        )
+        {"name": name, "type": _TYPE_NAMES[column.dtype], "length": len(column), "crc32": checksum}
+        for (name, column), checksum in zip(columns.items(), workers.map(_crc32, columns.values()), strict=True)
     ]
     header = json.dumps({**settings, "columns": listing}, allow_nan=False).encode()
-    write(_PREAMBLE.pack(magic, FORMAT_VERSION, len(header), zlib.crc32(header)) + header)
-    written = _PREAMBLE.size + len(header)
+    out.write(_PREAMBLE.pack(magic, FORMAT_VERSION, len(header), zlib.crc32(header)) + header)
     with progress.stage("Writing", sum(column.nbytes for column in columns.values())) as advance:
         for column in columns.values():
-            write(bytes(-written % _ALIGNMENT))
-            written += -written % _ALIGNMENT + column.nbytes
-            for chunk in _chunks(column):
-                write(chunk)
-                advance(len(chunk))
+            out.write(bytes(-out.written % _ALIGNMENT))
+            out.write(column, advance)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,24 +86,20 @@ class Container:
             raise damaged(name, "its header makes no sense") from None
         if offset != len(buffer):
             problem = "cut short" if offset > len(buffer) else "too long"
-            raise damaged(
-                name, f"it is {problem}, with {len(buffer):,} bytes where the header says {offset:,}"
-            )
+            raise damaged(name, f"it is {problem}, with {len(buffer):,} bytes where the header says {offset:,}")
         columns = {column: np.frombuffer(buffer, *place) for column, place in places.items()}
         return cls(name, settings, columns, checksums, fingerprint)
 
-    def column(self, name: str, types: tuple[type, ...], length: int | None = None) -> NDArray[Any]:
+    def column(self, name: str, *types: DTypeLike) -> NDArray[Any]:
         column = self.columns.get(name)
-        if column is None or column.dtype not in types or length not in (None, len(column)):
-            raise damaged(self.name, f"its column {name} is missing or has the wrong size")
+        if column is None or column.dtype not in types:
+            raise damaged(self.name, f"its column {name} is missing or of the wrong type")
         return column
 
     def verify(self, workers: Workers, names: list[str] | None = None) -> None:
         """Check these columns, or all, against their checksums."""
         names = names or list(self.columns)
-        for name, checksum in zip(
-            names, workers.map(_crc32, map(self.columns.__getitem__, names)), strict=True
-        ):
+        for name, checksum in zip(names, workers.map(_crc32, map(self.columns.__getitem__, names)), strict=True):
             if checksum != self.checksums[name]:
                 raise damaged(self.name, f"its column {name} does not match its checksum")
 
@@ -113,15 +108,7 @@ def damaged(name: str, problem: str) -> InputError:
     return InputError(f"{name} is damaged: {problem}. Copy or build it again")
 
 
-def _chunks(column: NDArray[Any]) -> list[NDArray[np.uint8]]:
-    data = column.view(np.uint8)
-    return [data[start : start + _CHUNK] for start in range(0, len(data), _CHUNK)]
-
-
 def _crc32(column: NDArray[Any]) -> int:
     from zlib_ng import zlib_ng  # the same values as zlib, about ten times faster
 
-    checksum = 0
-    for chunk in _chunks(column):
-        checksum = zlib_ng.crc32(chunk.data, checksum)
-    return checksum
+    return zlib_ng.crc32(column.view(np.uint8).data)

@@ -6,43 +6,37 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.formats.columns import ModelColumns
+from tallygram.formats.columns import RECORD, TOP_RECORD, WIDE_RECORD, ModelColumns, rows_of
 from tallygram.formats.container import Container, damaged, write_container
-from tallygram.formats.output import Write
+from tallygram.formats.output import Writer
 from tallygram.parallel import Workers
 from tallygram.text.kinds import MODEL_MAGIC
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import Vocabulary, check_unknown_spelling
-from tallygram.trie.trie import Trie, check_order
+from tallygram.trie.trie import check_order
 
 
-def write_model_file(model: ModelColumns, write: Write, workers: Workers) -> None:
-    trie = model.trie
+def write_model_file(model: ModelColumns, out: Writer, workers: Workers) -> None:
     columns: dict[str, NDArray[Any]] = {
         "vocabulary.text": model.vocabulary.text,
         "vocabulary.offsets": model.vocabulary.offsets,
     }
-    for order in range(1, trie.order + 1):
-        if order > 1:
-            columns[f"{order}.word"] = trie.words[order - 1]
-        columns[f"{order}.log_prob"] = model.log_probs[order - 1]
-        if order < trie.order:
-            columns[f"{order}.log_backoff"] = model.log_backoffs[order - 1]
-            columns[f"{order}.children"] = trie.children[order - 1]
+    columns |= {f"{order}.rows": records for order, records in enumerate(model.records, 1)}
+    columns |= {f"{order}.index": index for order, index in enumerate(model.indexes, 2)}
     settings = {
-        "order": trie.order,
+        "order": len(model.records),
         "tokenizer": model.tokenizer and asdict(model.tokenizer),
         "unk": model.unk,
         "method": model.method,
     }
-    write_container(write, MODEL_MAGIC, settings, columns, workers)
+    write_container(out, MODEL_MAGIC, settings, columns, workers)
 
 
 def read_model_file(file: Container, workers: Workers) -> ModelColumns:
     """Checks what is cheap to check: enough that scoring stays inside the file, whatever the rest holds."""
     text, offsets = (
-        file.column("vocabulary.text", (np.uint8,)),
-        file.column("vocabulary.offsets", (np.int64,)),
+        file.column("vocabulary.text", np.uint8),
+        file.column("vocabulary.offsets", np.int64),
     )
     file.verify(workers, ["vocabulary.text", "vocabulary.offsets"])
     try:
@@ -56,18 +50,12 @@ def read_model_file(file: Container, workers: Workers) -> ModelColumns:
     except (ValueError, KeyError, TypeError) as error:
         raise damaged(file.name, str(error)) from None
 
-    trie = Trie.of_unigrams(len(vocabulary))
-    for order in range(2, top + 1):
-        children = file.column(f"{order - 1}.children", (np.int32, np.int64), trie.sizes[-1] + 1)
-        trie = trie.extended(file.column(f"{order}.word", (np.int32,)), children)
-
-    def logs(name: str, sizes: list[int]) -> tuple[NDArray[np.float32], ...]:
-        return tuple(
-            file.column(f"{order}.{name}", (np.float32,), size) for order, size in enumerate(sizes, 1)
-        )
-
-    log_probs, log_backoffs = logs("log_prob", trie.sizes), logs("log_backoff", trie.sizes[:-1])
-    return ModelColumns(vocabulary, trie, log_probs, log_backoffs, tokenizer, unk, method)
+    records = [file.column(f"{order}.rows", RECORD, WIDE_RECORD) for order in range(1, top)]
+    records.append(file.column(f"{top}.rows", TOP_RECORD))
+    if len(rows_of(records[0])) != len(vocabulary) or not all(map(len, records[:-1])):
+        raise damaged(file.name, "its columns do not fit together")
+    indexes = tuple(file.column(f"{order}.index", np.uint32) for order in range(2, top + 1))
+    return ModelColumns(vocabulary, tuple(records), indexes, tokenizer, unk, method)
 
 
 def verify_model_file(file: Container, model: ModelColumns, workers: Workers) -> None:

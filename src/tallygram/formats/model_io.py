@@ -2,6 +2,7 @@
 
 import mmap
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 
 from tallygram import progress
@@ -29,7 +30,10 @@ def read_model(path: PathName, decoding: Decoding, unk: str, workers: Workers) -
     name = files.display_name(path)
     with files.open_raw(path) as raw:
         if path != files.STANDARD_STREAM and raw.seekable() and raw.peek().startswith(MODEL_MAGIC):
-            file = Container.parse(mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ), name)
+            memory = mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ)
+            with suppress(AttributeError, OSError):  # a hint, which only some systems take
+                memory.madvise(mmap.MADV_HUGEPAGE)
+            file = Container.parse(memory, name)
             return Loaded(read_model_file(file, workers), file, os.path.realpath(path))
         with (
             progress.stage("Reading the model", files.total_size([path])) as advance,
@@ -40,9 +44,7 @@ def read_model(path: PathName, decoding: Decoding, unk: str, workers: Workers) -
                 file = Container.parse(stream.read(), name)
                 return Loaded(read_model_file(file, workers), file)
             if kind == Kind.KENLM:
-                raise InputError(
-                    f"{name} is {kind.value}, which cannot be read; use the ARPA file it came from"
-                )
+                raise InputError(f"{name} is {kind.value}, which cannot be read; use the ARPA file it came from")
             if kind not in (None, Kind.ARPA):
                 raise InputError(f"{name} is not a model: it is {kind.value}")
             from tallygram.formats.arpa_read import read_arpa
@@ -60,13 +62,13 @@ def format_for(path: PathName, format: str | None) -> str:
 
 
 def write_model(model: ModelColumns, path: PathName, format: str, workers: Workers) -> None:
-    with open_output(path) as write:
+    with open_output(path) as out:
         if format == "tally":
-            write_model_file(model, write, workers)
+            write_model_file(model, out, workers)
             return
         from tallygram.formats.arpa_write import write_arpa
 
-        write_arpa(model, write, workers)
+        write_arpa(model, out, workers)
     if model.tokenizer and not model.tokenizer.is_plain:
         flags = f"--tokenize {model.tokenizer.name}" + " --lowercase" * model.tokenizer.lowercase
         warn(f"ARPA cannot hold the tokeniser, so give `{flags}` whenever you use {os.fspath(path)}")

@@ -7,16 +7,39 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, BinaryIO, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tallygram.errors import OutputError, UsageError
+from tallygram.progress import Advance
 from tallygram.text.files import STANDARD_STREAM, PathName, file_status
 
 FileIdentity: TypeAlias = tuple[int, int, int]
-Write: TypeAlias = Callable[[Any], None]
 
 COMPRESSIONS = ("gz", "bz2", "xz", "zst")
 
-_PLAIN_CHUNK = 1 << 24
+_PLAIN_CHUNK = 1 << 24  # writes that end at its multiples let the system cache the file in huge pages
 _COMPRESSED_CHUNK = 1 << 18  # xz needs about 0.2 s for this much, and cannot be interrupted meanwhile
+_SYNC_BYTES = 1 << 26
+
+
+class Writer:
+    """Writes bytes or arrays in chunks, between which Ctrl-C can act."""
+
+    def __init__(self, stream: Any, chunk: int, sync: Callable[[], None] | None) -> None:
+        self._stream, self._chunk, self._sync = stream, chunk, sync
+        self.written = 0
+
+    def write(self, data: bytes | NDArray[Any], advance: Advance | None = None) -> None:
+        rest = memoryview(data if isinstance(data, bytes) else data.view(np.uint8).data)
+        while rest:
+            size = min(len(rest), self._chunk - self.written % self._chunk)
+            self._stream.write(rest[:size])
+            rest, self.written = rest[size:], self.written + size
+            if self._sync and self.written % _SYNC_BYTES == 0:
+                self._sync()
+            if advance:
+                advance(size)
 
 
 def identities(paths: Iterable[PathName]) -> frozenset[FileIdentity]:
@@ -48,29 +71,25 @@ def check_output(path: PathName, inputs: Collection[FileIdentity]) -> None:
 
 
 @contextmanager
-def open_output(path: PathName) -> Iterator[Write]:
-    """Yield a function that writes bytes or an array, compressed if the suffix says so."""
+def open_output(path: PathName) -> Iterator[Writer]:
+    """Compresses if the suffix says so."""
     name, compression = os.fspath(path), split_compression(path)[1]
     try:
         with ExitStack() as stack:
             stream: Any
+            sync = None
             if name == STANDARD_STREAM:
                 stream = sys.stdout.buffer
                 stack.callback(stream.flush)
+            elif _is_stream(name):
+                stream = stack.enter_context(open(name, "wb"))
             else:
-                stream = stack.enter_context(open(name, "wb") if _is_stream(name) else _replacing(name))
+                stream, sync = stack.enter_context(_replacing(name))
             if compression:
                 from xopen import xopen
 
                 stream = stack.enter_context(xopen(stream, "wb", threads=0, format=compression))
-            chunk = _COMPRESSED_CHUNK if compression else _PLAIN_CHUNK
-
-            def write(data: Any) -> None:
-                view = memoryview(data).cast("B") if len(data) else b""
-                for start in range(0, len(view), chunk):
-                    stream.write(view[start : start + chunk])
-
-            yield write
+            yield Writer(stream, _COMPRESSED_CHUNK if compression else _PLAIN_CHUNK, sync)
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -85,16 +104,27 @@ def _is_stream(name: str) -> bool:
 
 
 @contextmanager
-def _replacing(name: str) -> Iterator[BinaryIO]:
+def _replacing(name: str) -> Iterator[tuple[BinaryIO, Callable[[], None]]]:
+    """A new file that takes the name once it is whole, and a call that starts moving its data to the disk."""
+    from concurrent.futures import ThreadPoolExecutor
+
     target = os.path.realpath(name)
     partial = os.path.join(os.path.dirname(target), f".tallygram-{os.urandom(6).hex()}.partial")
     try:
-        with open(partial, "xb") as stream:
+        with open(partial, "xb") as stream, ThreadPoolExecutor(1) as background:
             with suppress(OSError):  # there may be no earlier file, or no permissions on this file system
                 os.chmod(partial, stat.S_IMODE(os.stat(target).st_mode))
-            yield stream
+            syncing = background.submit(lambda: None)
+
+            def sync() -> None:
+                nonlocal syncing
+                syncing.result()
+                syncing = background.submit(os.fsync, stream.fileno())
+
+            yield stream, sync
             stream.flush()
-            os.fsync(stream.fileno())
+            sync()
+            syncing.result()
         os.replace(partial, target)
     finally:
         with suppress(FileNotFoundError):

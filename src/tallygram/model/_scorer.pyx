@@ -10,10 +10,11 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from tallygram._native cimport BOUNDS_CHECKS, check_index, prefetch
+from tallygram._native cimport BOUNDS_CHECKS
 from tallygram.text._words cimport NO_WORD, Framing, WordTable
 from tallygram.trie._search cimport (
-    MAX_PROBES, NO_ROW, Level, Probe, address_of, aim, found_row, prefetch_followers, run_probes, set_level
+    INDEXED_SPAN, MAX_PROBES, NO_ROW, Column, Level, Probe, aim, cell, found_row, prefetch_cell,
+    prefetch_step, run_probes, set_column, set_level
 )
 
 import numpy as np
@@ -92,9 +93,9 @@ cdef class Scorer:
     `score` and `advance` live here because a Python frame would cost as much as their work.
     """
 
-    cdef Level levels[MAX_ORDER]
-    cdef const float* log_probs[MAX_ORDER]
-    cdef const float* log_backoffs[MAX_ORDER]
+    cdef Level levels[MAX_ORDER + 1]  # from 1; the one after the top order is empty, and only prefetched
+    cdef Column log_probs[MAX_ORDER]
+    cdef Column log_backoffs[MAX_ORDER]
     cdef int top
     cdef bint is_plain
     cdef uint64_t tag
@@ -109,14 +110,11 @@ cdef class Scorer:
         if not 1 <= trie.order <= MAX_ORDER or trie.sizes[0] != len(vocabulary):
             raise ValueError("the trie does not fit the vocabulary")
         self.columns, self.table, self.is_plain = columns, vocabulary.table, is_plain
-        self.levels[0].size = len(vocabulary)
-        for k, size in enumerate(trie.sizes):
-            self.log_probs[k] = float_column(columns.log_probs[k], size)
-            if k:
-                set_level(&self.levels[k], trie.words[k], trie.children[k - 1])
-                self.log_backoffs[k - 1] = float_column(columns.log_backoffs[k - 1], self.levels[k].histories)
-                if self.levels[k].histories != self.levels[k - 1].size:
-                    raise ValueError("the orders of the trie do not fit together")
+        for k, log_probs in enumerate(columns.log_probs):
+            set_column(&self.log_probs[k], log_probs, "f4")
+        for k, log_backoffs in enumerate(columns.log_backoffs):
+            set_column(&self.log_backoffs[k], log_backoffs, "f4")
+            set_level(&self.levels[k + 1], trie.words[k + 1], trie.children[k], columns.indexes[k], len(vocabulary))
         self.tag = hash(tuple(trie.sizes)) & (2**63 - 1)
         self.framing = Framing(
             vocabulary.start_id, vocabulary.end_id, vocabulary.unknown_id, False, True, True, True, 0, 0
@@ -128,11 +126,9 @@ cdef class Scorer:
     ) noexcept nogil:
         """The longest match, plus the back-off weight of each history too long to have matched."""
         cdef int k
-        check_index(rows[depth - 1], self.levels[depth - 1].size)
-        cdef double total = self.log_probs[depth - 1][rows[depth - 1]]
+        cdef double total = log_at(&self.log_probs[depth - 1], rows[depth - 1])
         for k in range(depth - 1, min(before_depth, self.top - 1)):
-            check_index(before[k], self.levels[k].size)
-            total += self.log_backoffs[k][before[k]]
+            total += log_at(&self.log_backoffs[k], before[k])
         return total
 
     cdef double score_ids(
@@ -159,32 +155,26 @@ cdef class Scorer:
                 rows[i * top], depths[i] = word, word != NO_WORD
                 matched[matched_count] = i
                 matched_count += word != NO_WORD and word != start_id
-                if top > 1:
-                    prefetch_followers(&self.levels[1], word)
+                prefetch_cell(&self.log_probs[0], word)
+                prefetch_cell(&self.levels[1].starts, word + 1)
             for k in range(1, top):
                 level, probe_count = &self.levels[k], 0
                 for j in range(matched_count):
                     i = matched[j]
-                    if depths[i - 1] >= k and aim(probes + probe_count, level, rows[(i - 1) * top + k - 1]):
-                        probes[probe_count].word, probes[probe_count].label = ids[i - 1], i
-                        probe_count += 1
+                    probes[probe_count].word, probes[probe_count].label = ids[i - 1], i
+                    if depths[i - 1] >= k:
+                        probe_count += aim(probes + probe_count, level, rows[(i - 1) * top + k - 1])
                 run_probes(probes, probe_count)
                 matched_count = 0
                 for j in range(probe_count):
-                    row, i = found_row(probes + j, level), probes[j].label
+                    row, i = found_row(probes + j), probes[j].label
                     rows[i * top + k] = row
                     depths[i] += row != NO_ROW
                     matched[matched_count] = i
                     matched_count += row != NO_ROW
-                    if k + 1 < top:
-                        prefetch_followers(level + 1, row)
+                    prefetch_cell(&level[1].starts, row + 1)
                 if not matched_count:
                     break
-            for i in range(1, count + 1):
-                if depths[i]:
-                    prefetch(self.log_probs[depths[i] - 1] + rows[i * top + depths[i] - 1])
-                    for k in range(depths[i] - 1, min(depths[i - 1], top - 1)):
-                        prefetch(self.log_backoffs[k] + rows[(i - 1) * top + k])
             for i in range(1, count + 1):
                 value = 0
                 if depths[i] and ids[i - 1] != start_id:
@@ -234,7 +224,7 @@ cdef class Scorer:
         cdef Probe probe
         depth = min(depth, self.top - 1)
         while depth and not aim(&probe, &self.levels[depth], rows[depth - 1]):
-            if self.log_backoffs[depth - 1][rows[depth - 1]] != 0:
+            if log_at(&self.log_backoffs[depth - 1], rows[depth - 1]) != 0:
                 break
             depth -= 1
         return new_state(self.tag, rows, depth)
@@ -255,11 +245,11 @@ cdef class Scorer:
         if state.model_tag != self.tag or state.depth >= self.top:
             raise UsageError("this state comes from another model")
         for k in range(state.depth):
-            if not 0 <= state.rows[k] < self.levels[k].size:
+            if not 0 <= state.rows[k] < self.log_probs[k].size:
                 raise UsageError("this state comes from another model")
         while count < state.depth and aim(probes + count, &self.levels[count + 1], state.rows[count]):
-            prefetch(probes[count].at + (probes[count].span >> 1))
-            prefetch(self.log_backoffs[count] + state.rows[count])
+            if probes[count].span <= INDEXED_SPAN:
+                prefetch_step(probes + count)
             count += 1
 
         if self.is_plain and isinstance(word, str):
@@ -271,17 +261,17 @@ cdef class Scorer:
         if word_id == self.framing.start_id:
             return -INFINITY, self.start()
         rows[0] = word_id = self.framing.unknown_id if word_id == NO_WORD else word_id
+        prefetch_cell(&self.log_probs[0], word_id)
         for k in range(count):
             probes[k].word = word_id
         run_probes(probes, count)
         while depth <= count:
-            rows[depth] = found_row(probes + depth - 1, &self.levels[depth])
+            rows[depth] = found_row(probes + depth - 1)
             if rows[depth] == NO_ROW:
                 break
             depth += 1
-        prefetch(self.log_probs[depth - 1] + rows[depth - 1])
-        for k in range(min(depth, self.top - 1)):
-            prefetch_followers(&self.levels[k + 1], rows[k])
+        for k in range(depth):
+            prefetch_cell(&self.levels[k + 1].starts, rows[k] + 1)
         following = self.shortest_state(rows, depth)
         return self.log_prob(state.rows, state.depth, rows, depth), following
 
@@ -298,7 +288,5 @@ cdef inline const char* plain_text(text, Py_ssize_t* size) except? NULL:
     return data
 
 
-cdef const float* float_column(column, size) except? NULL:
-    if column.dtype != "f4" or len(column) != size:
-        raise ValueError("a column of logarithms does not fit the trie")
-    return <const float*>address_of(column)
+cdef inline float log_at(const Column* column, int64_t row) noexcept nogil:
+    return (<const float*>cell(column, row))[0]

@@ -68,15 +68,12 @@ def _perplexity(log_prob: float, tokens: int) -> float:
 def _likely_cause(scored: ScoredBlock) -> str:
     """Try the other tokenisers on a sample, and name the least change that halves the unknown words."""
     data = scored.block.data
-    sample = (
-        scored.block
-        if scored.block.listed
-        else Block(data[:100_000].decode(errors="ignore").encode() + b"\n")
-    )
+    sample = scored.block if scored.block.listed else Block(data[:100_000].decode(errors="ignore").encode() + b"\n")
 
     def unknown_rate(tokenizer: Tokenizer, upper: bool = False) -> float:
         tokens = [token.decode() for token in islice(chain(*sample.tokens(tokenizer)), _SAMPLE_TOKENS)]
         tokens = [token.upper() if upper else tokenizer.normalize(token) for token in tokens]
+        tokens = [token for token in tokens if any(map(str.isalnum, token))]  # words, not punctuation
         return sum(token not in scored.vocabulary for token in tokens) / max(1, len(tokens))
 
     used = scored.tokenizer

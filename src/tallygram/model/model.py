@@ -1,6 +1,6 @@
 """The language model that every method and every file format ends in."""
 
-import copy
+import json
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -70,7 +70,8 @@ class Model(Scorer):
     @property
     def method(self) -> dict[str, Any] | None:
         """The smoothing method's name and parameters; None for a model that came from ARPA."""
-        return copy.deepcopy(self._columns.method)
+        copy: dict[str, Any] | None = json.loads(json.dumps(self._columns.method))
+        return copy
 
     def score_batch(
         self, sentences: Iterable[Sentence], *, bos: bool = True, eos: bool = True, threads: int | None = None
@@ -94,9 +95,7 @@ class Model(Scorer):
         if isinstance(word, str) and self._tokenizer.token(word) not in self.vocabulary:
             tokens = self._tokenizer.split(word)
             if len(tokens) != 1:
-                raise UsageError(
-                    f"prob takes one token, but {quoted(word)} has {len(tokens)}; use score for more"
-                )
+                raise UsageError(f"prob takes one token, but {quoted(word)} has {len(tokens)}; use score for more")
             word = tokens[0]
         return float(10 ** self.advance(self._state_after(after, bos), word)[0])
 
@@ -208,8 +207,6 @@ def _map_again(path: str, fingerprint: int, tokenizer: Tokenizer | None, unk: st
     with Workers(1) as workers:
         loaded = read_model(path, Decoding(), unk, workers)
     if not loaded.file or loaded.file.fingerprint != fingerprint:
-        raise InputError(
-            f"{os.fspath(path)} now holds another model than the one that was pickled; load it again"
-        )
+        raise InputError(f"{os.fspath(path)} now holds another model than the one that was pickled; load it again")
     columns = replace(loaded.columns, tokenizer=tokenizer, unk=unk)
     return Model(columns, file=loaded.file, mapped_path=loaded.mapped_path)

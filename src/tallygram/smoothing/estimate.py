@@ -2,13 +2,14 @@
 
 from collections import deque
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
 from tallygram import progress
 from tallygram.arrays import Floats, Integers, Logs
 from tallygram.counting.counts import Counts
-from tallygram.formats.columns import ModelColumns
+from tallygram.formats.columns import ModelColumns, Records, new_records
 from tallygram.parallel import Workers, blocks
 from tallygram.smoothing.method import Histories, Method
 from tallygram.trie._segments import tally
@@ -27,26 +28,31 @@ class Level:
 
 def estimate_columns(counts: Counts, method: Method, workers: Workers) -> ModelColumns:
     """If the caller keeps no reference to the counts, each order's are freed once they are used."""
-    vocabulary, trie, tokenizer, unk = counts.vocabulary, counts.trie, counts.tokenizer, counts.unk
-    log_probs: list[Logs] = []
-    log_backoffs: list[Logs] = []
-    with progress.stage("Estimating", sum(trie.sizes)) as advance:
+    vocabulary, tokenizer, unk = counts.vocabulary, counts.tokenizer, counts.unk
+    shapes = deque(zip_longest(counts.trie.words, counts.trie.children))
+    records: list[Records] = []
+    with progress.stage("Estimating", sum(counts.ngrams)) as advance:
         levels = _levels(counts, method, workers)
         del counts
         method = method.fit([_statistics(level, method, workers) for level in levels])
 
         lower = np.array([1 / (len(vocabulary) - 1)])  # uniform over all words but <s>
         while levels:
-            lower, log_prob, log_backoff = _estimate(
-                levels.popleft(), lower, method, bool(levels), workers, advance
+            log_backoff = records[-1]["log_backoff"] if records else np.empty(1, np.float32)
+            records.append(new_records(*shapes.popleft(), workers))
+            lower = _estimate(
+                levels.popleft(),
+                lower,
+                method,
+                records[-1]["log_prob"],
+                log_backoff,
+                bool(levels),
+                workers,
+                advance,
             )
-            log_probs.append(log_prob)
-            log_backoffs.append(log_backoff)
-    log_probs[0][vocabulary.start_id] = -np.inf
+    records[0]["log_prob"][vocabulary.start_id] = -np.inf
     description = {"name": method.name, **method.parameters()}
-    return ModelColumns(
-        vocabulary, trie, tuple(log_probs), tuple(log_backoffs[1:]), tokenizer, unk, description
-    )
+    return ModelColumns.indexed(vocabulary, records, workers, tokenizer=tokenizer, unk=unk, method=description)
 
 
 def _levels(counts: Counts, method: Method, workers: Workers) -> deque[Level]:
@@ -64,8 +70,7 @@ def _levels(counts: Counts, method: Method, workers: Workers) -> deque[Level]:
     columns[0] = columns[0].copy()
     columns[0][start_id] = 0  # never predicted
     return deque(
-        Level(order, count, trie.starts(order), counts.suffixes[order - 1])
-        for order, count in enumerate(columns, 1)
+        Level(order, count, trie.starts(order), counts.suffixes[order - 1]) for order, count in enumerate(columns, 1)
     )
 
 
@@ -75,14 +80,17 @@ def _statistics(level: Level, method: Method, workers: Workers) -> Integers:
 
 
 def _estimate(
-    level: Level, lower: Floats, method: Method, has_higher: bool, workers: Workers, advance: progress.Advance
-) -> tuple[Floats, Logs, Logs]:
-    """The rows' probabilities if a higher order needs them, their logarithms, and their histories' weights."""
+    level: Level,
+    lower: Floats,
+    method: Method,
+    log_prob: Logs,
+    log_backoff: Logs,
+    has_higher: bool,
+    workers: Workers,
+    advance: progress.Advance,
+) -> Floats:
+    """Fill in the rows' and their histories' logarithms. Returns the probabilities, for a higher order."""
     prob = np.empty(len(level.count) if has_higher else 0)
-    log_prob, log_backoff = (
-        np.empty(len(level.count), np.float32),
-        np.empty(len(level.starts) - 1, np.float32),
-    )
 
     def estimate_block(segments: Segments) -> int:
         histories = Histories(level.order, level.count[segments.rows], segments)
@@ -98,4 +106,4 @@ def _estimate(
 
     for rows in workers.map(estimate_block, history_blocks(level.starts)):
         advance(rows)
-    return prob, log_prob, log_backoff
+    return prob

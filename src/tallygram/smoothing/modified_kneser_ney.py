@@ -34,9 +34,7 @@ class ModifiedKneserNey(Method):
                 raise UsageError("give three discounts for each order, above 0 and at most 1, 2 and 3")
             return self
         found = [_closed_form(n) for n in statistics]
-        if failed := [
-            str(order) for order, n in enumerate(statistics, 1) if n.any() and not found[order - 1]
-        ]:
+        if failed := [str(order) for order, n in enumerate(statistics, 1) if n.any() and not found[order - 1]]:
             warn(
                 f"the counts of order {', '.join(failed)} are too few or too regular to estimate discounts "
                 "from, so 0.5, 1 and 1.5 are used there"
@@ -47,9 +45,7 @@ class ModifiedKneserNey(Method):
         assert self.discounts is not None
         count, total = histories.count, histories.total
         discount = np.array([0.0, *self.discounts[histories.order - 1]]).take(count, mode="clip")
-        return Shares(
-            own=(count - discount) / histories.spread(total), weight=histories.sum(discount) / total
-        )
+        return Shares(own=(count - discount) / histories.spread(total), weight=histories.sum(discount) / total)
 
 
 def _closed_form(n: NDArray[np.int64]) -> tuple[float, ...] | None:

@@ -1,12 +1,13 @@
+cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 cdef enum:
     NO_WORD = -1
     SPLIT_TOKENS = 128  # the most that one call of `split` finds
 
-ctypedef struct Slot:
-    uint64_t head  # the first eight bytes, which for most words are all there is to compare
-    uint32_t length  # 0 in an empty slot
+ctypedef struct Slot:  # most words fit whole, so that finding one costs one cache line
+    uint64_t head  # the first eight bytes
+    uint32_t tail  # the next three, and the length up to 255; 0 in an empty slot
     int32_t id
 
 ctypedef struct Framing:
@@ -21,6 +22,7 @@ ctypedef struct Framing:
     int64_t unlisted_words
 
 
+@cython.final
 cdef class WordTable:
     cdef readonly int32_t size
     cdef object slot_array, text_array, offset_array
@@ -32,7 +34,6 @@ cdef class WordTable:
     cdef int shift
 
     cdef int reserve(self, int64_t words, int64_t text_bytes) except -1
-    cdef Slot* slot_for(self, const uint8_t* word, int64_t length, uint64_t head, uint64_t hash) noexcept nogil
     cdef int32_t insert(self, const uint8_t* word, int64_t length) except -2 nogil
     cdef int32_t find(self, const uint8_t* word, int64_t length) noexcept nogil
     cdef int look_up(

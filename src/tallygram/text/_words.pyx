@@ -1,6 +1,7 @@
 """A hash table from words to ids, and the loop that turns lines of text into ids with it."""
 
-from libc.string cimport memchr, memcmp, memcpy
+cimport cython
+from libc.string cimport memchr, memcmp, memcpy, memset
 
 from tallygram._native cimport check_index, prefetch
 
@@ -17,26 +18,39 @@ cdef uint8_t separators[2][256]  # for text, and for lists
 mark_ascii_spaces(separators[0])
 separators[1][LIST_TOKEN_BYTE] = 1
 
+cdef uint64_t head_masks[12]  # by length
+cdef uint32_t tail_masks[12]
+head_masks[:] = [int.from_bytes(b"\xff" * min(length, 8), "little") for length in range(12)]
+tail_masks[:] = [int.from_bytes(b"\xff" * (length - 8), "little") for length in range(12)]
 
-cdef inline uint64_t head_of(const uint8_t* word, int64_t length, const uint8_t* limit) noexcept nogil:
-    """The word's first eight bytes, padded with zeros. Reads nothing from `limit` on."""
-    cdef uint64_t head = 0
-    cdef int64_t i
-    if limit - word >= 8:
-        memcpy(&head, word, 8)
-        return head & (~(<uint64_t>0) >> (64 - 8 * min(length, 8)))
-    for i in range(length):
-        head |= <uint64_t>word[i] << 8 * i
-    return head
+
+cdef enum:
+    KEY_BYTES = 11
+
+
+cdef inline Slot key_of(const uint8_t* word, int64_t length, const uint8_t* limit) noexcept nogil:
+    """The slot that the word would have, but for its id. Reads nothing from `limit` on."""
+    cdef uint8_t padded[12]
+    cdef Slot key
+    if limit - word < 12:
+        memset(padded, 0, 12)
+        memcpy(padded, word, length)
+        word = padded
+    memcpy(&key.head, word, 8)
+    memcpy(&key.tail, word + 8, 4)
+    key.head &= head_masks[min(length, KEY_BYTES)]
+    key.tail = key.tail & tail_masks[min(length, KEY_BYTES)] | <uint32_t>min(length, 255) << 24
+    key.id = NO_WORD
+    return key
 
 
 cdef inline uint64_t mix(uint64_t bits) noexcept nogil:
     return (bits ^ bits >> 29) * 0x9E3779B97F4A7C15ULL
 
 
-cdef inline uint64_t hash_of(const uint8_t* word, int64_t length, uint64_t head) noexcept nogil:
-    cdef uint64_t hash = mix(head + <uint64_t>length * 0xC2B2AE3D27D4EB4FULL), chunk
-    cdef int64_t at = 8
+cdef inline uint64_t hash_of(const uint8_t* word, int64_t length, const Slot* key) noexcept nogil:
+    cdef uint64_t hash = mix(key.head + key.tail * 0xC2B2AE3D27D4EB4FULL), chunk
+    cdef int64_t at = KEY_BYTES
     while at < length:
         memcpy(&chunk, word + min(at, length - 8), 8)
         hash = mix(hash ^ chunk)
@@ -44,6 +58,28 @@ cdef inline uint64_t hash_of(const uint8_t* word, int64_t length, uint64_t head)
     return hash
 
 
+cdef inline Slot* slot_for(
+    WordTable table, const uint8_t* word, int64_t length, const Slot* key, uint64_t hash
+) noexcept nogil:
+    """The word's slot, or the empty one where it belongs."""
+    cdef uint64_t at = hash >> table.shift
+    cdef const int64_t* offsets
+    cdef Slot* slot
+    while True:
+        check_index(<int64_t>at, <int64_t>table.slot_count)
+        slot = table.slots + at
+        if (slot.head == key.head) & (slot.tail == key.tail):
+            if length <= KEY_BYTES:
+                return slot
+            offsets = table.offsets + slot.id
+            if offsets[1] - offsets[0] == length and memcmp(table.text + offsets[0], word, length) == 0:
+                return slot
+        elif slot.tail == 0:
+            return slot
+        at = (at + 1) & (table.slot_count - 1)
+
+
+@cython.final
 cdef class WordTable:
     """Ids count up from 0 as words are added. Many threads may read it, or one may add to it."""
 
@@ -57,6 +93,8 @@ cdef class WordTable:
         cdef uint8_t[::1] memory
         cdef int64_t[::1] offsets
         cdef Slot* old = self.slots
+        cdef const uint8_t* word
+        cdef int64_t length
         cdef uint64_t i, at, old_count = self.slot_count
         if text_bytes >= self.text_capacity:
             grown = np.empty(2 * text_bytes + 64, np.uint8)
@@ -76,77 +114,58 @@ cdef class WordTable:
         self.slot_count, self.shift = 1 << bits, 64 - bits
         with nogil:
             for i in range(old_count):
-                if old[i].length:
-                    at = hash_of(
-                        self.text + self.offsets[old[i].id] if old[i].length > 8 else NULL,
-                        old[i].length,
-                        old[i].head,
-                    ) >> self.shift
-                    while self.slots[at].length:
+                if old[i].tail:
+                    word, length = NULL, old[i].tail >> 24
+                    if length > KEY_BYTES:
+                        word = self.text + self.offsets[old[i].id]
+                        length = self.offsets[old[i].id + 1] - self.offsets[old[i].id]
+                    at = hash_of(word, length, old + i) >> self.shift
+                    while self.slots[at].tail:
                         at = (at + 1) & (self.slot_count - 1)
                     self.slots[at] = old[i]
         self.slot_array = slot_array
         return 0
 
-    cdef inline Slot* slot_for(
-        self, const uint8_t* word, int64_t length, uint64_t head, uint64_t hash
-    ) noexcept nogil:
-        """The word's slot, or the empty one where it belongs."""
-        cdef uint64_t at = hash >> self.shift
-        cdef Slot* slot
-        while True:
-            check_index(at, <int64_t>self.slot_count)
-            slot = self.slots + at
-            if slot.head == head and slot.length == length:
-                if length <= 8 or memcmp(self.text + self.offsets[slot.id] + 8, word + 8, length - 8) == 0:
-                    return slot
-            elif slot.length == 0:
-                return slot
-            at = (at + 1) & (self.slot_count - 1)
-
     cdef int32_t insert(self, const uint8_t* word, int64_t length) except -2 nogil:
         """The id of a word that is not empty, added if it is new."""
         cdef int64_t used = self.offsets[self.size]
-        cdef uint64_t head = head_of(word, length, word + length)
+        cdef Slot key = key_of(word, length, word + length)
         cdef Slot* slot
-        if length >= 0xFFFFFFFFLL:
-            with gil:
-                raise OverflowError("a token holds less than 4 GiB")
         if used + length >= self.text_capacity or 3 * (self.size + 1LL) >= 2 * <int64_t>self.slot_count:
             with gil:
                 self.reserve(self.size + 1LL, used + length)
-        slot = self.slot_for(word, length, head, hash_of(word, length, head))
-        if slot.length == 0:
+        slot = slot_for(self, word, length, &key, hash_of(word, length, &key))
+        if slot.tail == 0:
             check_index(used + length - 1, self.text_capacity)
             memcpy(self.text + used, word, length)
-            slot.head, slot.length, slot.id = head, length, self.size
+            slot.head, slot.tail, slot.id = key.head, key.tail, self.size
             self.size += 1
             self.offsets[self.size] = used + length
         return slot.id
 
     cdef int32_t find(self, const uint8_t* word, int64_t length) noexcept nogil:
-        cdef uint64_t head = head_of(word, length, word + length)
-        cdef Slot* slot = self.slot_for(word, length, head, hash_of(word, length, head))
-        return slot.id if slot.length else NO_WORD
+        cdef Slot key = key_of(word, length, word + length)
+        cdef Slot* slot = slot_for(self, word, length, &key, hash_of(word, length, &key))
+        return slot.id if slot.tail else NO_WORD
 
     cdef int look_up(
         self, const uint8_t** edges, int count, const uint8_t* limit, bint add, int32_t* ids
     ) except -1 nogil:
         """The ids of the tokens that `split` found. All are hashed first, so that cache misses overlap."""
-        cdef uint64_t heads[SPLIT_TOKENS]
+        cdef Slot keys[SPLIT_TOKENS]
         cdef uint64_t hashes[SPLIT_TOKENS]
         cdef int64_t length
         cdef Slot* slot
         cdef int i
         for i in range(count):
             length = edges[2 * i + 1] - edges[2 * i]
-            heads[i] = head_of(edges[2 * i], length, limit)
-            hashes[i] = hash_of(edges[2 * i], length, heads[i])
+            keys[i] = key_of(edges[2 * i], length, limit)
+            hashes[i] = hash_of(edges[2 * i], length, keys + i)
             prefetch(self.slots + (hashes[i] >> self.shift))
         for i in range(count):
             length = edges[2 * i + 1] - edges[2 * i]
-            slot = self.slot_for(edges[2 * i], length, heads[i], hashes[i])
-            if slot.length:
+            slot = slot_for(self, edges[2 * i], length, keys + i, hashes[i])
+            if slot.tail:
                 ids[i] = slot.id
             else:
                 ids[i] = self.insert(edges[2 * i], length) if add else NO_WORD
@@ -229,17 +248,17 @@ cdef class WordTable:
         cdef Py_ssize_t i, count = offsets.shape[0] - 1
         out = np.empty(count, np.int32)
         cdef int32_t[::1] ids = out
-        cdef const uint8_t* word
-        cdef int64_t length
+        cdef const uint8_t* edges[2 * SPLIT_TOKENS]
+        cdef Py_ssize_t first = 0, batch
         self.reserve(max(self.size, count), text.shape[0])
         with nogil:
-            for i in range(count):
-                if i + 16 < count:
-                    word, length = &text[offsets[i + 16]], offsets[i + 17] - offsets[i + 16]
-                    prefetch(
-                        self.slots + (hash_of(word, length, head_of(word, length, word + length)) >> self.shift)
-                    )
-                ids[i] = self.insert(&text[offsets[i]], offsets[i + 1] - offsets[i])
+            while first < count:
+                batch = min(count - first, 32)
+                for i in range(batch):
+                    edges[2 * i] = &text[offsets[first + i]]
+                    edges[2 * i + 1] = &text[offsets[first + i + 1] - 1] + 1
+                self.look_up(edges, batch, &text[0] + text.shape[0], True, &ids[first])
+                first += batch
         return out
 
     def columns(self):
@@ -252,6 +271,6 @@ cdef class WordTable:
         cdef uint64_t[::1] heads = out
         cdef uint64_t i
         for i in range(self.slot_count):
-            if self.slots[i].length:
+            if self.slots[i].tail:
                 heads[self.slots[i].id] = self.slots[i].head
         return out.byteswap()

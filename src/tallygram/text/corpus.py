@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
@@ -31,9 +32,11 @@ class Block:
     @classmethod
     def of(cls, sentences: Sequence[Sentence], tokenizer: Tokenizer) -> "Block":
         try:
-            if all(isinstance(sentence, str) for sentence in sentences):
-                lines: list[str] = [sentence.replace("\n", " ") for sentence in sentences]  # type: ignore[union-attr]
-                return cls("\n".join([*lines, ""]).encode())
+            with suppress(TypeError):  # some are lists
+                data = "\n".join([*sentences, ""]).encode()  # type: ignore[list-item]
+                if files.count_lines(data) > len(sentences):
+                    data = "".join(str(sentence).replace("\n", " ") + "\n" for sentence in sentences).encode()
+                return cls(data)
             return cls(b"".join(_listed(sentence, tokenizer) + LIST_LINE_END for sentence in sentences), True)
         except UnicodeEncodeError as error:
             nearby = quoted(error.object[max(0, error.start - 20) : error.end + 20])
@@ -67,10 +70,12 @@ def sentence_blocks(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iter
     batch: list[Sentence] = []
     size = 0
     for sentence in sentences:
-        if isinstance(sentence, list):  # a generator may fill the same list again
-            sentence = sentence.copy()
+        if isinstance(sentence, str):
+            size += len(sentence)
+        elif isinstance(sentence, list):
+            sentence = sentence.copy()  # a generator may fill the same list again
+            size += len(sentence)
         batch.append(sentence)
-        size += len(sentence) if isinstance(sentence, (str, list, tuple)) else 0
         if len(batch) >= BLOCK_SENTENCES or size >= files.BLOCK_CHARACTERS:
             yield Block.of(batch, tokenizer)
             batch, size = [], 0
@@ -122,9 +127,7 @@ class Corpus:
                 name = files.display_name(path)
                 with files.open_raw(path) as raw:
                     if line_by_line:
-                        yield from (
-                            Block(data) for _, data in files.line_blocks(raw, name, self.decoding, True)
-                        )
+                        yield from (Block(data) for _, data in files.line_blocks(raw, name, self.decoding, True))
                         continue
                     with files.decompressed(raw, name, advance) as stream:
                         if kind := recognise(stream.peek()):
@@ -151,9 +154,7 @@ def _files_in(path: object) -> list[PathName]:
         return [files.STANDARD_STREAM]
     if not files.file_status(path):
         if isinstance(path, str) and len(path.split()) != 1:
-            raise InputError(
-                f"no such file or folder: {quoted(path)}. A string is a path; give sentences as a list"
-            )
+            raise InputError(f"no such file or folder: {quoted(path)}. A string is a path; give sentences as a list")
         raise InputError(f"no such file or folder: {os.fspath(path)}")
     if not os.path.isdir(path):
         return [path]
@@ -172,5 +173,5 @@ def _walk(folder: Path, visited: set[Path]) -> Iterator[PathName]:
     for entry in entries:
         if not entry.is_dir():
             yield entry
-        elif entry.resolve() not in visited:
+        elif entry.resolve() not in visited and entry.resolve() not in folder.resolve().parents:
             yield from _walk(entry, visited)

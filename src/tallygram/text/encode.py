@@ -1,22 +1,20 @@
 """From a training corpus to its vocabulary and one array of word ids."""
 
 import threading
-from itertools import accumulate
 
 import numpy as np
 
-from tallygram.arrays import WordIds
+from tallygram.arrays import GrowingArray, WordIds
 from tallygram.errors import counted, warn
 from tallygram.parallel import Workers
+from tallygram.text import files
 from tallygram.text._words import WordTable
 from tallygram.text.corpus import Block, Corpus
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import Vocabulary, new_table
 
 
-def encode_corpus(
-    corpus: Corpus, tokenizer: Tokenizer, unk: str, workers: Workers
-) -> tuple[Vocabulary, WordIds]:
+def encode_corpus(corpus: Corpus, tokenizer: Tokenizer, unk: str, workers: Workers) -> tuple[Vocabulary, WordIds]:
     """The ids are one `</s>`, and then each sentence with its `<s>` and `</s>`."""
     tables: dict[int, WordTable] = {}  # one for each thread, so that none waits for another
 
@@ -27,11 +25,17 @@ def encode_corpus(
         ids, stray_markers, _ = tables[thread].encode(block.tokenized(tokenizer), block.listed, training=True)
         return thread, ids, stray_markers
 
-    parts = workers.run(encode, corpus.blocks(tokenizer))
-    starts = list(accumulate((len(ids) for _, ids, _ in parts), initial=1))
-    if starts[-1] == 1:
+    collected = GrowingArray(np.int32, files.total_size(corpus.paths) or 0)
+    collected.append(np.zeros(1, np.int32))
+    parts: list[tuple[int, slice]] = []
+    stray_markers = 0
+    for thread, ids, strays in workers.map(encode, corpus.blocks(tokenizer)):
+        parts.append((thread, collected.append(ids)))
+        stray_markers += strays
+    text = collected.array
+    if len(text) == 1:
         raise corpus.empty_error()
-    if stray_markers := sum(count for _, _, count in parts):
+    if stray_markers:
         warn(f"skipped {counted(stray_markers, 'sentence marker')} (<s> or </s>) found inside a line")
 
     merged = next(iter(tables.values()))
@@ -42,12 +46,10 @@ def encode_corpus(
     vocabulary, sorted_ids = Vocabulary.sorted_from(merged, tokenizer.token(unk))
     final_ids = {thread: sorted_ids[ids] for thread, ids in merged_ids.items()}
 
-    text = np.empty(starts[-1], np.int32)
+    def renumber(part: tuple[int, slice]) -> None:
+        thread, places = part
+        text[places] = final_ids[thread].take(text[places])
+
+    workers.run(renumber, parts)
     text[0] = vocabulary.end_id
-
-    def renumber(part: int) -> None:
-        thread, ids, _ = parts[part]
-        final_ids[thread].take(ids, out=text[starts[part] : starts[part + 1]], mode="wrap")
-
-    workers.run(renumber, range(len(parts)))
     return vocabulary, text

@@ -19,6 +19,7 @@ PathName: TypeAlias = str | os.PathLike[str]
 STANDARD_STREAM = "-"
 BLOCK_CHARACTERS = 1 << 20
 HEAD_BYTES = 1 << 16
+_PIECE_CHARACTERS = 1 << 15  # pieces stay in the cache, and most take the codecs' fast path for ASCII
 
 # A bad byte decodes to a lone surrogate, which no valid text holds, so its line can be found later.
 _MARK_BAD_BYTES = "tallygram.mark"
@@ -89,9 +90,7 @@ def open_raw(path: PathName) -> Iterator[io.BufferedReader]:
     """The bytes of a file, or of standard input for `-`, just as they are."""
     with ExitStack() as stack:
         try:
-            stream: Any = (
-                sys.stdin.buffer if path == STANDARD_STREAM else stack.enter_context(open(path, "rb"))
-            )
+            stream: Any = sys.stdin.buffer if path == STANDARD_STREAM else stack.enter_context(open(path, "rb"))
         except OSError as error:
             raise InputError(f"cannot read {display_name(path)}: {error.strerror}") from error
         yield stream
@@ -118,14 +117,22 @@ def line_blocks(
 ) -> Iterator[tuple[int, bytes]]:
     """Blocks of whole lines in UTF-8, each ending in a line feed, with the number of its first line."""
     reader, line = decoding.reader(stream), 1
+    pieces: list[bytes] = []
+    size = 0
     try:
-        while text := reader.read(0 if line_by_line else BLOCK_CHARACTERS) + reader.readline():
+        while text := reader.read(0 if line_by_line else _PIECE_CHARACTERS) + reader.readline():
             try:
-                block = (text if text.endswith("\n") else text + "\n").encode()
+                pieces.append((text if text.endswith("\n") else text + "\n").encode())
             except UnicodeEncodeError as error:
-                raise _not_valid(name, line + text.count("\n", 0, error.start), decoding) from None
-            yield line, block
-            line += count_lines(block)
+                line += count_lines(b"".join(pieces)) + text.count("\n", 0, error.start)
+                raise _not_valid(name, line, decoding) from None
+            size += len(text)
+            if line_by_line or size >= BLOCK_CHARACTERS:
+                block, pieces, size = b"".join(pieces), [], 0
+                yield line, block
+                line += count_lines(block)
+        if pieces:
+            yield line, b"".join(pieces)
     except UnicodeError as error:  # a decoder that refuses to start, as UTF-16 does with no byte-order mark
         raise _not_valid(name, line, decoding) from error
     finally:

@@ -47,12 +47,7 @@ class Vocabulary(Sequence[str]):
 
     def __init__(self, text: Bytes, offsets: NDArray[np.int64]) -> None:
         """Take sorted, packed words; a ValueError says that they are not fit to use."""
-        if (
-            len(offsets) < 2
-            or offsets[0] != 0
-            or offsets[-1] != len(text)
-            or (offsets[1:] <= offsets[:-1]).any()
-        ):
+        if len(offsets) < 2 or offsets[0] != 0 or offsets[-1] != len(text) or (offsets[1:] <= offsets[:-1]).any():
             raise ValueError("the offsets of its words are out of order")
         self.table = WordTable()
         self.table.add_all(text, offsets)
@@ -125,9 +120,7 @@ class Vocabulary(Sequence[str]):
         return f"<Vocabulary of {len(self):,} words>"
 
 
-def _select(
-    text: Bytes, offsets: NDArray[np.int64], ids: NDArray[np.intp]
-) -> tuple[Bytes, NDArray[np.int64]]:
+def _select(text: Bytes, offsets: NDArray[np.int64], ids: NDArray[np.intp]) -> tuple[Bytes, NDArray[np.int64]]:
     """The packed words with these ids, in this order."""
     lengths = offsets[ids + 1] - offsets[ids]
     selected = np.concatenate([[0], np.cumsum(lengths)])

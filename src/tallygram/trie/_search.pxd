@@ -1,101 +1,184 @@
-# Binary searches in lock step. A search is bound by cache misses, so each takes one step, asks for the
-# memory of its next, and lets the others run while that arrives.
+# Searches in lock step. A search is bound by cache misses, so each takes one step, asks for the memory of
+# its next, and lets the others run while that arrives. trie/index.py describes the index.
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from tallygram._native cimport check_index, prefetch
 
 cdef enum:
     NO_ROW = -1
     MAX_PROBES = 128
-    LINE_WORDS = 16  # a range this short lies in at most two cache lines
+    SHORT_SPAN = 4  # so few rows lie in at most two cache lines
+    INDEXED_SPAN = 64  # the index holds the followers of each history that has more
+    PAGE_SLOTS = 1024
+    MAX_SLOTS_TRIED = 128
+
+ctypedef struct Column:
+    const char* data
+    int64_t stride
+    int64_t size
 
 ctypedef struct Level:  # the rows of one order
-    const int32_t* word
-    int64_t size
-    const void* starts  # where the followers of each history start: `children` of the order below
-    int64_t histories
+    Column words
+    Column starts  # where the followers of each history start: `children` of the order below
     bint wide_starts
+    const uint32_t* index
+    uint64_t index_pages
+    uint32_t place_mask  # the bits of a slot that hold a place
 
-ctypedef struct Probe:  # a search for `word` in the `span` words from `at`
-    const int32_t* at
+ctypedef struct Probe:  # a search for `word` in the `span` rows from `row`
+    const Level* level
+    int64_t row
     int64_t span
     int32_t word
     int32_t label
 
 
-cdef inline int set_level(Level* level, words, starts) except -1:
-    """Point at two contiguous arrays, which the caller keeps alive."""
-    if words.dtype != "i4" or starts.dtype not in ("i4", "i8") or len(starts) == 0:
-        raise TypeError("not the columns of a trie")
-    level.word, level.size = <const int32_t*>address_of(words), len(words)
-    level.starts, level.histories = address_of(starts), len(starts) - 1
-    level.wide_starts = starts.itemsize == 8
+cdef inline int set_column(Column* column, array, str kind) except -1:
+    """Point at an array, which the caller keeps alive."""
+    if array.dtype != kind or array.ndim != 1:
+        raise TypeError(f"a column of {array.dtype} where {kind} belongs")
+    column.data = <const char*><size_t>array.ctypes.data
+    column.stride, column.size = array.strides[0], len(array)
     return 0
 
 
-cdef inline const void* address_of(array) except? NULL:
-    if not array.flags.c_contiguous:
-        raise TypeError("a column must be contiguous")
-    return <const void*><size_t>array.__array_interface__["data"][0]
+cdef inline int set_level(Level* level, words, starts, index, int64_t vocabulary_size) except -1:
+    cdef Column slots
+    level.wide_starts = starts.itemsize == 8
+    set_column(&level.words, words, "i4")
+    set_column(&level.starts, starts, "i8" if level.wide_starts else "i4")
+    level.index_pages = 0
+    if index is not None:
+        set_column(&slots, index, "u4")
+        if not index.flags.c_contiguous:
+            raise TypeError("an index must be contiguous")
+        level.index, level.index_pages = <const uint32_t*>slots.data, slots.size // PAGE_SLOTS
+    level.place_mask = 1
+    while level.place_mask < vocabulary_size:
+        level.place_mask = 2 * level.place_mask + 1
+    return 0
 
 
-cdef inline void prefetch_followers(const Level* level, int64_t history) noexcept nogil:
-    prefetch(<const char*>level.starts + (history << (2 + level.wide_starts)))
+cdef inline const void* cell(const Column* column, int64_t row) noexcept nogil:
+    check_index(row, column.size)
+    return column.data + row * column.stride
+
+
+cdef inline void prefetch_cell(const Column* column, int64_t row) noexcept nogil:
+    prefetch(column.data + row * column.stride)
+
+
+cdef inline int32_t word_at(const Level* level, int64_t row) noexcept nogil:
+    return (<const int32_t*>cell(&level.words, row))[0]
+
+
+cdef inline int64_t start_at(const Level* level, int64_t history) noexcept nogil:
+    if level.wide_starts:
+        return (<const int64_t*>cell(&level.starts, history))[0]
+    return (<const int32_t*>cell(&level.starts, history))[0]
 
 
 cdef inline bint aim(Probe* probe, const Level* level, int64_t history) noexcept nogil:
-    """Set the probe on the history's followers, if it has any. A damaged range counts as none."""
-    cdef int64_t start, end
-    check_index(history, level.histories)
-    if level.wide_starts:
-        start, end = (<const int64_t*>level.starts)[history], (<const int64_t*>level.starts)[history + 1]
-    else:
-        start, end = (<const int32_t*>level.starts)[history], (<const int32_t*>level.starts)[history + 1]
-    if not 0 <= start < end <= level.size:
-        return False
-    probe.at, probe.span = level.word + start, end - start
-    return True
+    """Set the probe on the history's followers, and say whether it has any. A damaged range has none."""
+    cdef int64_t start = start_at(level, history), end = start_at(level, history + 1)
+    probe.level, probe.row, probe.span = level, start, <int64_t>(<uint64_t>end - <uint64_t>start)
+    return (0 <= start) & (start < end) & (end <= level.words.size)
+
+
+cdef inline uint64_t follower_hash(int64_t first_row, int32_t word) noexcept nogil:
+    cdef uint64_t bits = ((<uint64_t>first_row << 32) + <uint32_t>word) * 0x9E3779B97F4A7C15ULL
+    return (bits ^ bits >> 32) * 0x9E3779B97F4A7C15ULL
+
+
+cdef inline uint64_t home_slot(const Level* level, uint64_t hash) noexcept nogil:
+    return (hash >> 22 & 0xFFFFFFFFULL) * level.index_pages // 0x100000000ULL * PAGE_SLOTS + (hash >> 54)
+
+
+cdef inline uint32_t fingerprint(const Level* level, uint64_t hash) noexcept nogil:
+    return <uint32_t>(hash << 10) & ~level.place_mask
+
+
+cdef inline uint64_t next_slot(uint64_t slot) noexcept nogil:
+    return slot - slot % PAGE_SLOTS + (slot + 1) % PAGE_SLOTS
+
+
+cdef inline int64_t indexed_place(const Probe* probe, uint64_t hash) noexcept nogil:
+    """The word's likely place among the followers, from 1; 0 if it is surely absent, or -1 for no answer."""
+    cdef const Level* level = probe.level
+    cdef uint64_t slot = home_slot(level, hash)
+    cdef uint32_t entry, wanted = fingerprint(level, hash)
+    for _ in range(<int>MAX_SLOTS_TRIED):
+        check_index(<int64_t>slot, <int64_t>level.index_pages * PAGE_SLOTS)
+        entry = level.index[slot]
+        if (entry == 0) | (entry & ~level.place_mask == wanted):
+            entry &= level.place_mask
+            return <int64_t>entry if entry <= probe.span else -1
+        slot = next_slot(slot)
+    return -1
 
 
 cdef inline void halve(Probe* probe) noexcept nogil:
     cdef int64_t half = probe.span >> 1
-    probe.at += half & -<int64_t>(probe.at[half] <= probe.word)
+    probe.row += half & -<int64_t>(word_at(probe.level, probe.row + half) <= probe.word)
     probe.span -= half
 
 
 cdef inline bint prefetch_step(const Probe* probe) noexcept nogil:
-    """Ask for the words that the next step reads, and say whether the range is still long."""
-    cdef bint is_long = probe.span > LINE_WORDS
-    prefetch(probe.at + (probe.span >> 1 if is_long else 0))
-    prefetch(probe.at + (probe.span >> 1 if is_long else probe.span - 1))
+    """Ask for the rows that the next step reads, and say whether the span is still long."""
+    cdef int64_t is_long = probe.span > SHORT_SPAN, half = probe.span >> 1
+    prefetch_cell(&probe.level.words, probe.row + (half & -is_long))
+    prefetch_cell(&probe.level.words, probe.row + half + (probe.span - 1 - half & is_long - 1))
     return is_long
 
 
 cdef inline void run_probes(Probe* probes, int count) noexcept nogil:
-    """Leave each probe at its word, or at another one if that is absent."""
-    cdef Probe* running[MAX_PROBES]
+    """Narrow each probe to at most SHORT_SPAN rows."""
+    cdef Probe* searching[MAX_PROBES + 1]
+    cdef Probe* indexed[MAX_PROBES + 1]
+    cdef uint64_t hashes[MAX_PROBES]
+    cdef int64_t places[MAX_PROBES]
     cdef Probe* probe
-    cdef int i, was_running, still_running = 0
+    cdef int i, before, search_count = 0, index_count = 0
+    cdef bint is_indexed
     check_index(count, MAX_PROBES + 1)
     for i in range(count):
-        running[still_running] = probes + i
-        still_running += prefetch_step(probes + i)
-    while still_running:
-        was_running, still_running = still_running, 0
-        for i in range(was_running):
-            probe = running[i]
+        is_indexed = (probes[i].span > INDEXED_SPAN) & (probes[i].level.index_pages != 0)
+        searching[search_count] = indexed[index_count] = probes + i
+        index_count += is_indexed
+        search_count += not is_indexed
+    for i in range(index_count):
+        hashes[i] = follower_hash(indexed[i].row, indexed[i].word)
+        prefetch(indexed[i].level.index + home_slot(indexed[i].level, hashes[i]))
+    before, search_count = search_count, 0
+    for i in range(before):
+        searching[search_count] = searching[i]
+        search_count += prefetch_step(searching[i])
+    for i in range(index_count):
+        places[i] = indexed_place(indexed[i], hashes[i])
+        if places[i] > 0:
+            prefetch_cell(&indexed[i].level.words, indexed[i].row + places[i] - 1)
+    while search_count:
+        before, search_count = search_count, 0
+        for i in range(before):
+            probe = searching[i]
             halve(probe)
-            running[still_running] = probe
-            still_running += prefetch_step(probe)
-    for i in range(count):
-        probe = probes + i
-        halve(probe)
-        halve(probe)
-        halve(probe)
-        halve(probe)
+            searching[search_count] = probe
+            search_count += prefetch_step(probe)
+    for i in range(index_count):
+        probe = indexed[i]
+        if places[i] == 0:
+            probe.span = 0
+        elif places[i] > 0 and word_at(probe.level, probe.row + places[i] - 1) == probe.word:
+            probe.row, probe.span = probe.row + places[i] - 1, 1
+        while probe.span > 1:  # rare: another n-gram has the same fingerprint
+            halve(probe)
 
 
-cdef inline int64_t found_row(const Probe* probe, const Level* level) noexcept nogil:
-    check_index(probe.at - level.word, level.size)
-    return probe.at - level.word if probe.at[0] == probe.word else NO_ROW
+cdef inline int64_t found_row(Probe* probe) noexcept nogil:
+    """After `run_probes`: the word's row, or NO_ROW."""
+    if probe.span == 0:
+        return NO_ROW
+    halve(probe)
+    halve(probe)
+    return probe.row | -<int64_t>(word_at(probe.level, probe.row) != probe.word)

@@ -15,7 +15,7 @@ ctypedef fused count_t:
     int64_t
 
 
-def owners(const row_t[::1] starts, int64_t first_row, int32_t[::1] out):
+def owners(const row_t[:] starts, int64_t first_row, int32_t[::1] out):
     """out[i] = the segment that holds row first_row + i, for an `out` of zeros and starts[0] <= first_row."""
     cdef Py_ssize_t i, size = out.shape[0]
     cdef int32_t owner = 0
@@ -45,7 +45,7 @@ def tally(const row_t[::1] rows, count_t[::1] counts):
             counts[rows[i]] += 1
 
 
-def gather(const value_t[::1] column, const row_t[::1] rows, value_t[::1] out, int64_t shift=0):
+def gather(const value_t[:] column, const row_t[::1] rows, value_t[::1] out, int64_t shift=0):
     """out[i] = column[rows[i] + shift]"""
     cdef Py_ssize_t i, size = rows.shape[0]
     with nogil:

@@ -42,8 +42,10 @@ class TrieBuilder:
         for words in reversed(ngrams):
             sorter.sort(words, ranking, [ranking], [spare])
             ranking, spare = spare, ranking
+        del sorter
+        free = spare.view(np.int32)[: len(ranking)]
         for place, words in enumerate(ngrams):
-            ngrams[place] = gather(words, ranking, self._workers)
+            ngrams[place], free = gather(words, ranking, self._workers, free), words
         is_last = self._is_before_next(ngrams)
         if not is_last.all():
             ngrams[:] = [words[is_last] for words in ngrams]
@@ -83,7 +85,7 @@ class TrieBuilder:
 
         def link(block: slice) -> None:
             histories[block] = rows = self.trie.find(words[block] for words in ngrams[:-1])
-            shorter = np.where(rows < 0, -1, self.suffixes[-1][rows]) if self.trie.sizes[-1] else rows
+            shorter = np.where(rows < 0, -1, self.suffixes[-1].take(rows)) if self.trie.sizes[-1] else rows
             suffixes[block] = self.trie.follow(self.trie.order, shorter, ngrams[-1][block])
 
         self._workers.run(link, blocks(len(histories)))

@@ -3,22 +3,25 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tallygram import parallel
-from tallygram.arrays import Floats, Integers
+from tallygram.arrays import Floats, Integers, Scalar
 from tallygram.parallel import Workers, blocks
 from tallygram.trie import _segments
 
-Scalar = TypeVar("Scalar", bound=np.generic)
 
-
-def gather(column: NDArray[Scalar], rows: Integers, workers: Workers | None = None) -> NDArray[Scalar]:
+def gather(
+    column: NDArray[Scalar],
+    rows: Integers,
+    workers: Workers | None = None,
+    out: NDArray[Scalar] | None = None,
+) -> NDArray[Scalar]:
     """`column[rows]`, with prefetching, for rows known to be in range."""
-    out = np.empty(len(rows), column.dtype)
+    out = np.empty(len(rows), column.dtype) if out is None else out
     if workers:
         workers.run(lambda block: _segments.gather(column, rows[block], out[block]), blocks(len(rows)))
     else:

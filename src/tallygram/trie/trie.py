@@ -69,7 +69,7 @@ class Trie:
     def find(self, ngrams: Iterable[WordIds]) -> Integers:
         """The row of each n-gram, or -1. They are given as one array for each place."""
         first, *others = ngrams
-        rows: Integers = first
+        rows: Integers = np.ascontiguousarray(first)
         for order, words in enumerate(others, 2):
             rows = self.follow(order, rows, words)
         return rows
@@ -104,6 +104,8 @@ class Trie:
 
     def flaw(self) -> str | None:
         """What breaks the rules of the columns, if anything. Reads them all."""
+        if not np.array_equal(self.words[0], np.arange(len(self.words[0]))):
+            return "the 1-grams are out of order"
         for order in range(2, self.order + 1):
             words, starts = self.words[order - 1], self.starts(order)
             if starts[0] != 0 or starts[-1] != len(words):

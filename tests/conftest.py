@@ -1,0 +1,79 @@
+import importlib
+import io
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from helpers import SENTENCES, quietly
+from hypothesis import HealthCheck, settings
+
+import tallygram as tg
+from tallygram.cli.main import run
+from tallygram.model._scorer import HAS_BOUNDS_CHECKS
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--expect-bounds-checks", action="store_true", help="fail unless the build has them")
+
+
+def pytest_configure(config):
+    if config.getoption("--expect-bounds-checks") and not HAS_BOUNDS_CHECKS:
+        raise pytest.UsageError("the installed kernels have no bounds checks")
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the reference corpora and other tools' files are not at ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def kenlm():
+    return importlib.import_module("kenlm") if "CI" in os.environ else pytest.importorskip("kenlm")
+
+
+@pytest.fixture(scope="session")
+def model():
+    return quietly(tg.train, SENTENCES, 3)
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch, model):
+    """The working folder, with corpus.txt and its trigram model.tally."""
+    monkeypatch.chdir(tmp_path)
+    Path("corpus.txt").write_text("\n".join(SENTENCES) + "\n")
+    model.save("model.tally")
+    return tmp_path
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(folder, capsys, monkeypatch):
+    """Run a command line in this process."""
+
+    def call(*arguments, stdin=b""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(stdin))))
+        status = run([str(argument) for argument in arguments])
+        return Result(status, *capsys.readouterr())
+
+    return call

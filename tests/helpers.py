@@ -1,0 +1,86 @@
+import random
+import subprocess
+import sys
+import tempfile
+import warnings
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from unittest import mock
+
+import tallygram as tg
+from tallygram import arrays, parallel
+from tallygram.text import corpus, files
+
+SENTENCES = [
+    "the cat sat on the mat",
+    "the cat ate the fish",
+    "the dog sat on the rug",
+    "a dog chased the cat",
+    "the cat slept on a mat",
+]
+COMMAND = [sys.executable, "-m", "tallygram"]
+
+
+def quietly(function, *arguments, **options):
+    """For tiny corpora, which warn that they are too small to estimate discounts from."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "the counts of order", tg.TallygramWarning)
+        return function(*arguments, **options)
+
+
+@contextmanager
+def messages():
+    """Collects the text of each warning."""
+    found = []
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", tg.TallygramWarning)
+        warnings.showwarning = lambda message, *_, **__: found.append(str(message))
+        yield found
+
+
+def saved(model, name="model.tally", **options):
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder, name), **options)
+        return Path(folder, name).read_bytes()
+
+
+def loaded(content, **options):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "model").write_bytes(content.encode() if isinstance(content, str) else content)
+        return tg.load(Path(folder, "model"), **options)
+
+
+def trained(source, order=3, **options):
+    """The bytes of the model file."""
+    return saved(quietly(tg.train, source, order, **options))
+
+
+def arpa_rows(text):
+    """{n-gram: (log probability, back-off weight or None)}, in the order of a tidy file."""
+    lines = (text.decode() if isinstance(text, bytes) else text).split("\n")
+    fields = [line.split("\t") for line in lines if "\t" in line]
+    return {tuple(row[1].split(" ")): (float(row[0]), float(row[2]) if row[2:] else None) for row in fields}
+
+
+def zipf_sentences(count, words=300, seed=0):
+    """Text with enough rare and frequent n-grams for closed-form discounts and for the hash index."""
+    generator = random.Random(seed)
+    vocabulary, weights = [f"w{rank}" for rank in range(words)], [1 / (rank + 1) for rank in range(words)]
+    return [" ".join(generator.choices(vocabulary, weights, k=generator.randint(1, 14))) for _ in range(count)]
+
+
+@contextmanager
+def small_blocks(rows=3, wide=False):
+    """Make a tiny input take the paths of a huge one: many blocks and, if `wide`, 64-bit rows."""
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.object(parallel, "BLOCK_ROWS", rows))
+        stack.enter_context(mock.patch.object(corpus, "BLOCK_SENTENCES", 2))
+        stack.enter_context(mock.patch.object(files, "BLOCK_CHARACTERS", 8 * rows))
+        stack.enter_context(mock.patch.object(files, "_PIECE_CHARACTERS", 3 * rows))
+        if wide:
+            stack.enter_context(mock.patch.object(arrays, "NARROW_LIMIT", 5))
+        yield
+
+
+def run_process(*arguments, **options):
+    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, timeout=120, **options)
