@@ -69,7 +69,7 @@ def lint() -> None:
     kernels = [str(path) for path in sorted(ROOT.glob("src/**/*.p[yx][xd]"))]
     environment.python("-m", "ruff", "check", ".")
     environment.python("-m", "ruff", "format", "--check", ".")
-    environment.python("-m", "cython_lint", *kernels)
+    environment.python("-m", "cython_lint.cython_lint", *kernels)
     environment.python("-m", "mypy")
 
 

@@ -143,7 +143,9 @@ def parse_rows(
                     end = limit
                 count = split(at, end, is_space, edges)
                 if count:
-                    problem = parse_values(edges, count, order, &log_probs[row + waiting], &log_backoffs[row + waiting], &field)
+                    problem = parse_values(
+                        edges, count, order, &log_probs[row + waiting], &log_backoffs[row + waiting], &field
+                    )
                     if problem:
                         break
                     for i in range(2 * order):

@@ -1,5 +1,6 @@
 """Checking that the probabilities after every history sum to one."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -73,4 +74,4 @@ def _sums(
 
 def _linear(logs: Logs) -> Floats:
     with np.errstate(over="ignore"):
-        return np.exp(logs.astype(np.float64) * np.log(10))
+        return np.exp(logs.astype(np.float64) * math.log(10))

@@ -23,7 +23,7 @@ _PIECE_CHARACTERS = 1 << 15  # pieces stay in the cache, and most take the codec
 
 # A bad byte decodes to a lone surrogate, which no valid text holds, so its line can be found later.
 _MARK_BAD_BYTES = "tallygram.mark"
-codecs.register_error(_MARK_BAD_BYTES, lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+codecs.register_error(_MARK_BAD_BYTES, lambda error: ("\udcff", error.end))
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ def fill_index(level_words, level_starts, int64_t vocabulary_size, const int64_t
     cdef Probe followers
     cdef Py_ssize_t i
     cdef int64_t place
+    cdef int32_t later
     cdef uint64_t hash, slot
     set_level(&level, level_words, level_starts, index.base, vocabulary_size)
     with nogil:
@@ -48,8 +49,8 @@ def fill_index(level_words, level_starts, int64_t vocabulary_size, const int64_t
             if not aim(&followers, &level, histories[i]):
                 continue
             for place in range(followers.span):
-                hash = follower_hash(followers.row, word_at(&level, followers.row + min(place + 16, followers.span - 1)))
-                prefetch(level.index + home_slot(&level, hash))
+                later = word_at(&level, followers.row + min(place + 16, followers.span - 1))
+                prefetch(level.index + home_slot(&level, follower_hash(followers.row, later)))
                 hash = follower_hash(followers.row, word_at(&level, followers.row + place))
                 slot = home_slot(&level, hash)
                 for _ in range(<int>MAX_SLOTS_TRIED):

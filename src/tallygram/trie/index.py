@@ -35,6 +35,8 @@ def build_indexes(trie: Trie, workers: Workers) -> tuple[Slots, ...]:
 
 def _frequent_histories(starts: Integers, workers: Workers) -> Integers:
     def in_block(block: slice) -> Integers:
-        return np.flatnonzero(starts[1:][block] - starts[block] > INDEX_THRESHOLD) + block.start
+        sizes = starts[1:][block] - starts[block]
+        histories: Integers = block.start + np.flatnonzero(sizes > INDEX_THRESHOLD)
+        return histories
 
     return np.concatenate([np.empty(0, np.int64), *workers.map(in_block, blocks(len(starts) - 1))])
