@@ -27,9 +27,11 @@ foreach kernel : [
   'trie/_search',
   'trie/_segments',
   'trie/_sort',
-  'formats/_arpa',
+  'formats/_lines',
   'counting/_rows',
   'model/_scorer',
+  'model/_ranking',
+  'smoothing/_seating',
 ]
   folder = kernel.split('/')[0]
   python.extension_module(

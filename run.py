@@ -58,9 +58,9 @@ def test(*options: str) -> None:
     editable = ["--no-build-isolation", "--editable", "."]
     if not options:
         environment.install(*editable, "-Cbuild-dir=build/checked", "-Csetup-args=-Dbounds_checks=true")
-        environment.python("-m", "pytest", "-q", "-m", "kernels", "--expect-bounds-checks")
+        environment.python("-m", "pytest", "-q", "-n", "auto", "-m", "kernels", "--expect-bounds-checks")
     environment.install(*editable, "-Cbuild-dir=build/fast")
-    environment.python("-m", "pytest", "-q", *options)
+    environment.python("-m", "pytest", "-q", *(options or ["-n", "auto"]))
 
 
 def lint() -> None:

@@ -5,10 +5,11 @@ import tempfile
 from pathlib import Path
 
 import building
+import methods
 import querying
 from measure import Bench, machine
 
-PARTS = {"building": building, "querying": querying}
+PARTS = {"building": building, "querying": querying, "methods": methods}
 
 
 def main() -> None:

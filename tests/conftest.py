@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
+pytest.register_assert_rewrite("helpers")
+
 from helpers import SENTENCES, quietly
 from hypothesis import HealthCheck, settings
 

@@ -4,8 +4,11 @@ import sys
 import tempfile
 import warnings
 from contextlib import ExitStack, contextmanager
+from itertools import accumulate
 from pathlib import Path
 from unittest import mock
+
+import pytest
 
 import tallygram as tg
 from tallygram import arrays, parallel
@@ -65,8 +68,13 @@ def arpa_rows(text):
 def zipf_sentences(count, words=300, seed=0):
     """Text with enough rare and frequent n-grams for closed-form discounts and for the hash index."""
     generator = random.Random(seed)
-    vocabulary, weights = [f"w{rank}" for rank in range(words)], [1 / (rank + 1) for rank in range(words)]
-    return [" ".join(generator.choices(vocabulary, weights, k=generator.randint(1, 14))) for _ in range(count)]
+    vocabulary, weights = (
+        [f"w{rank}" for rank in range(words)],
+        list(accumulate(1 / (rank + 1) for rank in range(words))),
+    )
+    return [
+        " ".join(generator.choices(vocabulary, cum_weights=weights, k=generator.randint(1, 14))) for _ in range(count)
+    ]
 
 
 @contextmanager
@@ -84,3 +92,18 @@ def small_blocks(rows=3, wide=False):
 
 def run_process(*arguments, **options):
     return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, timeout=120, **options)
+
+
+def assert_scores_like(model, slow, sentences, bos=True, eos=True):
+    expected = [slow.log_probs(words, bos, eos) for words in sentences]
+    totals = pytest.approx([sum(each) for each in expected], rel=1e-6, abs=1e-6)
+    assert [model.score(" ".join(words), bos, eos) for words in sentences] == totals
+    assert [model.score(words, bos=bos, eos=eos) for words in sentences] == totals
+    assert list(model.score_batch(map(" ".join, sentences), bos=bos, eos=eos)) == totals
+    for words, each in zip(sentences, expected, strict=True):
+        state, stepwise = model.start(bos), []
+        for word in [*words, *["</s>"] * eos]:
+            log_prob, state = model.advance(state, word)
+            stepwise.append(log_prob)
+        assert stepwise == pytest.approx(each, rel=1e-6, abs=1e-6)
+        assert [token.log_prob for token in model.score_tokens(words, bos, eos)] == stepwise

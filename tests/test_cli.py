@@ -131,6 +131,7 @@ def test_demo(cli):
     good, scrambled = map(float, re.findall(r"log10 probability (\S+)", result.out))
     assert (result.status, result.err) == (0, "")
     assert good > scrambled + 5
+    assert re.search(r'it expects: \S+ \d+%.*\nAnd it writes: "\S+ ', result.out)
     assert 20 < float(re.search(r"held-out sentences: (\S+)", result.out)[1]) < 200
 
 

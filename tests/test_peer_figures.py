@@ -18,11 +18,46 @@ def test_genesis_matches_kenlm_row_for_row(data):
     assert max(abs(ours[ngram][1] - theirs[ngram][1]) for ngram in ours if len(ngram) < 4) < 1e-5
 
 
-@pytest.mark.parametrize(("order", "perplexity"), [(3, 230.886), (5, 224.811)])
-def test_wikitext_perplexity(data, order, perplexity):
-    result = tg.train(data / "wikitext-2/train.txt.gz", order).evaluate(data / "wikitext-2/test.txt.gz")
-    assert result.perplexity == pytest.approx(perplexity, rel=1e-4)
-    assert (result.sentences, result.tokens, result.unknown) == (2891, 244_102, 15_218)
+@pytest.fixture(scope="module")
+def wikitext(data):
+    """The test text's result, for a method and an order."""
+    folder = data / "wikitext-2"
+    counts = tg.count(folder / "train.txt.gz", 5)
+
+    def evaluate(method, order, tuned=False):
+        model = tg.estimate(counts.truncated(order), method, dev=folder / "valid.txt.gz" if tuned else None)
+        return model.evaluate(folder / "test.txt.gz")
+
+    return evaluate
+
+
+@pytest.mark.parametrize(
+    ("method", "figures"),
+    [
+        (tg.ModifiedKneserNey(), (230.886, 224.811)),
+        (tg.ModifiedKneserNey(backoff=True), (251.417, 271.663)),
+        (tg.KneserNey(), (236.707, 230.757)),
+        (tg.KneserNey(backoff=True), (246.660, 263.459)),
+        (tg.WittenBell(), (297.712, 354.738)),
+        (tg.WittenBell(backoff=True), (281.338, 307.995)),
+        (tg.AbsoluteDiscounting(0.75), (268.025, 289.752)),
+        (tg.Katz(), (259.430, 273.876)),
+    ],
+    ids=repr,
+)
+def test_wikitext_perplexity_is_srilms(wikitext, method, figures):
+    results = [wikitext(method, order) for order in (3, 5)]
+    assert [result.perplexity for result in results] == pytest.approx(figures, rel=1e-4)
+    assert (results[0].sentences, results[0].tokens, results[0].unknown) == (2891, 244_102, 15_218)
+
+
+def test_tuning_beats_the_peers(wikitext):
+    assert wikitext("modified-kneser-ney", 5, tuned=True).perplexity <= 222.0
+
+
+def test_history_dependent_weights_beat_fixed_ones(wikitext):
+    fixed, by_history = (wikitext(tg.JelinekMercer(history_dependent=each), 5, tuned=True) for each in (False, True))
+    assert by_history.perplexity < fixed.perplexity
 
 
 @pytest.mark.parametrize("order", [2, 3, 4, 5, 6])

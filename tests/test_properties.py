@@ -5,7 +5,17 @@ import random
 
 import pytest
 import reference
-from helpers import arpa_rows, loaded, messages, quietly, saved, small_blocks, trained, zipf_sentences
+from helpers import (
+    arpa_rows,
+    assert_scores_like,
+    loaded,
+    messages,
+    quietly,
+    saved,
+    small_blocks,
+    trained,
+    zipf_sentences,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from strategies import block_rows, corpora, orders, queries
@@ -15,28 +25,13 @@ import tallygram as tg
 pytestmark = pytest.mark.kernels
 
 
-def assert_scores_like(model, slow, sentences, bos=True, eos=True):
-    expected = [slow.log_probs(words, bos, eos) for words in sentences]
-    totals = pytest.approx([sum(each) for each in expected], rel=1e-6, abs=1e-6)
-    assert [model.score(" ".join(words), bos, eos) for words in sentences] == totals
-    assert [model.score(words, bos=bos, eos=eos) for words in sentences] == totals
-    assert list(model.score_batch(map(" ".join, sentences), bos=bos, eos=eos)) == totals
-    for words, each in zip(sentences, expected, strict=True):
-        state, stepwise = model.start(bos), []
-        for word in [*words, *["</s>"] * eos]:
-            log_prob, state = model.advance(state, word)
-            stepwise.append(log_prob)
-        assert stepwise == pytest.approx(each, rel=1e-6, abs=1e-6)
-        assert [token.log_prob for token in model.score_tokens(words, bos, eos)] == stepwise
-
-
 @given(corpora, orders, block_rows, st.booleans(), st.integers(1, 4))
 def test_counts_equal_the_reference(corpus, order, rows, wide, threads):
     with small_blocks(rows, wide):
         counts = tg.count(corpus, order, threads=threads)
     expected = reference.ngram_counts(corpus, order)
     assert {ngram: counts[ngram] for ngram in expected} == expected
-    assert sum(counts.ngrams) == len(expected.keys() | {("<unk>",)})
+    assert dict(counts.items()) == expected
 
 
 @given(corpora, orders, queries, block_rows, st.booleans(), st.booleans(), st.booleans())

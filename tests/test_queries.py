@@ -45,7 +45,7 @@ def test_given_discounts_are_used():
     counts = tg.count(["a b", "a"], 1)
     assert tg.estimate(counts, tg.ModifiedKneserNey(discounts=[[0.2, 0.4, 1]])).prob("z") == pytest.approx(1 / 5 / 4)
     with pytest.raises(tg.UsageError, match="discounts"):
-        tg.estimate(counts, tg.ModifiedKneserNey(discounts=[[1.5, 1, 1]]))
+        tg.ModifiedKneserNey(discounts=[[1.5, 1, 1]])
 
 
 def test_score_tokens(model):

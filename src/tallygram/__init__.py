@@ -5,7 +5,7 @@
 >>> model.score("the cat sat")
 """
 
-from tallygram.api import count, estimate, load, train
+from tallygram.api import count, estimate, load, load_counts, train
 from tallygram.counting.counts import Counts
 from tallygram.errors import InputError, OutputError, TallygramError, TallygramWarning, UsageError
 from tallygram.model._scorer import State
@@ -14,32 +14,51 @@ from tallygram.model.model import Model
 from tallygram.model.normalization import Check
 from tallygram.model.scored import TokenScore
 from tallygram.progress import show_progress
+from tallygram.smoothing.absolute_discounting import AbsoluteDiscounting
+from tallygram.smoothing.add_k import AddK
+from tallygram.smoothing.jelinek_mercer import JelinekMercer
+from tallygram.smoothing.katz import Katz
+from tallygram.smoothing.kneser_ney import KneserNey
+from tallygram.smoothing.maximum_likelihood import MaximumLikelihood
 from tallygram.smoothing.method import Method
 from tallygram.smoothing.modified_kneser_ney import ModifiedKneserNey
+from tallygram.smoothing.pitman_yor import PitmanYor
+from tallygram.smoothing.stupid_backoff import StupidBackoff
+from tallygram.smoothing.witten_bell import WittenBell
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import Vocabulary
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "AbsoluteDiscounting",
+    "AddK",
     "Check",
     "Counts",
     "Evaluation",
     "InputError",
+    "JelinekMercer",
+    "Katz",
+    "KneserNey",
+    "MaximumLikelihood",
     "Method",
     "Model",
     "ModifiedKneserNey",
     "OutputError",
+    "PitmanYor",
     "State",
+    "StupidBackoff",
     "TallygramError",
     "TallygramWarning",
     "TokenScore",
     "Tokenizer",
     "UsageError",
     "Vocabulary",
+    "WittenBell",
     "count",
     "estimate",
     "load",
+    "load_counts",
     "show_progress",
     "train",
 ]

@@ -1,5 +1,6 @@
 """The kinds of array that the package passes around."""
 
+import math
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
@@ -41,3 +42,9 @@ class GrowingArray(Generic[Scalar]):
     @property
     def array(self) -> NDArray[Scalar]:
         return self._array[: self.size]
+
+
+def linear(logs: Logs) -> Floats:
+    """10 ** logs, in double precision."""
+    with np.errstate(over="ignore"):
+        return np.exp(logs.astype(np.float64) * math.log(10))

@@ -1,5 +1,7 @@
+import itertools
 import random
 import re
+import textwrap
 import time
 from argparse import ArgumentParser, Namespace
 
@@ -12,6 +14,7 @@ EXAMPLE = "tallygram demo"
 _ORDER = 4
 _HELD_OUT_EVERY = 10
 _SENTENCE = "the value of the expression is returned ."
+_HISTORY = "the name of the"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -36,6 +39,11 @@ def run(options: Namespace) -> None:
     words = _SENTENCE.split()
     _show("A good sentence", model, words)
     _show("The same words, scrambled", model, random.Random(0).sample(words, len(words)))
+    guesses = ", ".join(f"{word} {prob:.0%}" for word, prob in model.predict(_HISTORY, 5))
+    print(f'After "{_HISTORY}" it expects: {guesses}')
+    attempts = (model.generate(seed=seed, temperature=0.7) for seed in itertools.count())
+    sentence = next(text for text in attempts if 60 < len(text) < 140)
+    print(textwrap.fill(f'And it writes: "{sentence}"', 79), end="\n\n")
     print("On your own text, one sentence a line:")
     print("  tallygram train corpus.txt -o my.tally")
     print("  tallygram perplexity my.tally test.txt")

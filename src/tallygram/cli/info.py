@@ -30,7 +30,9 @@ def run(options: Namespace) -> None:
         print(to_json(describe(model) | ({"check": {"ok": check.ok, **asdict(check)}} if check else {})))
     else:
         fields = list(_fields(model))
-        if check and check.ok:
+        if check and not check.histories:
+            fields.append(("check", "ok: the checksums match; this method's scores are not meant to sum to 1"))
+        elif check and check.ok:
             fields.append(
                 ("check", f"ok: {check.histories:,} histories sum to 1 within {abs(check.worst_sum - 1):.0e}")
             )
@@ -62,10 +64,12 @@ def _fields(model: Model) -> Iterator[tuple[str, object]]:
         yield f"{order}-grams", f"{size:,}"
     yield "tokeniser", model.tokenizer or "unspecified (splits at white space)"
     yield "method", description["method"] or "unknown"
-    for name, value in description["parameters"].items():
+    for key, value in description["parameters"].items():
+        name = key.replace("_", " ")
         if isinstance(value, (list, tuple)) and value and isinstance(value[0], (list, tuple)):
-            yield from ((f"{name}, order {order}", _numbers(row)) for order, row in enumerate(value, 1))
-        elif value is not None:
+            first = model.order - len(value) + 1 if len(value) > 1 else 1
+            yield from ((f"{name}, order {order}", _numbers(row)) for order, row in enumerate(value, first))
+        elif value is not None and value is not False:
             yield name, _numbers(value)
 
 

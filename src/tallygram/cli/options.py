@@ -1,6 +1,7 @@
 """Options that several commands share, and the calls that they stand for."""
 
 import argparse
+import os
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
@@ -76,7 +77,7 @@ def add_output(parser: ArgumentParser) -> None:
         "-o",
         "--output",
         required=True,
-        type=_output_name,
+        type=output_name,
         metavar="MODEL",
         help="ARPA if named .arpa or .lm (add .gz, .bz2, .xz or .zst to compress) or -; else the model file",
     )
@@ -84,9 +85,17 @@ def add_output(parser: ArgumentParser) -> None:
     add_json(parser, "describe the new model as JSON")
 
 
-def _output_name(name: str) -> str:
+def output_name(name: str) -> str:
     if name.isdecimal():
         raise argparse.ArgumentTypeError(
             f"-o names the output file, so for order {name} write -n {name} (or -o ./{name} for such a file)"
         )
     return name
+
+
+def typed(argument: str) -> str:
+    """Text from the command line. Under a C locale Python leaves its UTF-8 undecoded."""
+    try:
+        return argument.encode(errors="surrogateescape").decode()
+    except UnicodeError:
+        raise UsageError(f"{os.fsencode(argument)!r} is not valid text; check the terminal's encoding") from None

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,6 +13,11 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u206
 
 def printable(text: str) -> str:
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def shown(text: str) -> str:
+    """Escaped for a terminal, and as it is for a file or a pipe."""
+    return printable(text) if sys.stdout.isatty() else text
 
 
 def to_json(value: Any) -> str:

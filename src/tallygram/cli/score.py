@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 
 from tallygram.cli import options as shared
-from tallygram.cli.printing import printable, to_json
+from tallygram.cli.printing import shown, to_json
 from tallygram.model.scored import ScoredBlock
 from tallygram.parallel import Workers
 from tallygram.progress import show_progress
@@ -45,7 +45,6 @@ def _print_sentences(blocks: Iterable[ScoredBlock], as_json: bool) -> None:
 
 def _print_tokens(blocks: Iterable[ScoredBlock], as_json: bool) -> None:
     table = csv.writer(sys.stdout, delimiter="\t", lineterminator="\n")
-    shown = printable if sys.stdout.isatty() else str
     if not as_json:
         table.writerow(_TOKEN_COLUMNS)
     sentences = (tokens for block in blocks for tokens in block.token_scores())

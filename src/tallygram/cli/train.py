@@ -2,41 +2,32 @@ from argparse import ArgumentParser, Namespace
 
 from tallygram import api
 from tallygram.cli import options as shared
+from tallygram.cli.corpus_options import add_corpus, get_counts, input_files, text_arguments
+from tallygram.cli.method_options import add_method, chosen_method
 from tallygram.cli.saving import check_before_work, save_and_report
-from tallygram.smoothing.registry import DEFAULT_METHOD, METHODS
-from tallygram.text.corpus import Corpus
-from tallygram.text.files import Decoding
-from tallygram.text.vocabulary import UNKNOWN
+from tallygram.formats.model_io import format_for
+from tallygram.smoothing.estimate import check_method
 
-SUMMARY = "Train a model on text with one sentence a line."
-EXAMPLE = "tallygram train corpus.txt.gz -n 5 -o news.tally"
+SUMMARY = "Train a model on text with one sentence a line, or on counts."
+EXAMPLE = "tallygram train corpus.txt.gz -n 5 --dev held-out.txt -o news.tally"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("corpus", nargs="+", metavar="CORPUS", help="files or folders, plain or compressed, or -")
     shared.add_output(parser)
-    parser.add_argument(
-        "-n", "--order", type=int, default=api.DEFAULT_ORDER, help="the longest n-gram (default: %(default)s)"
-    )
-    parser.add_argument("--method", choices=METHODS, default=DEFAULT_METHOD, help="(default: %(default)s)")
-    shared.add_tokenizer(parser, "whitespace")
-    parser.add_argument(
-        "--unk", default=UNKNOWN, metavar="WORD", help="another spelling of <unk>, in the text and in ARPA"
-    )
-    shared.add_decoding(parser, "the text")
-    shared.add_threads(parser)
+    add_corpus(parser)
+    add_method(parser)
 
 
 def run(options: Namespace) -> None:
-    corpus = Corpus.of_paths(options.corpus, Decoding(options.encoding, options.encoding_errors))
-    check_before_work(options, corpus.paths)
-    model = api.train(
-        corpus,
-        options.order,
-        options.method,
-        tokenize=options.tokenize or "whitespace",
-        lowercase=bool(options.lowercase),
-        unk=options.unk,
-        threads=options.threads,
-    )
+    method = chosen_method(options)
+    if format_for(options.output, options.format) == "arpa":
+        method.unseen_rule.require_normalized("write ARPA")
+    check_before_work(options, input_files(options, options.dev))
+    if options.counts:
+        check_method(method, options.order, options.dev is not None, from_counts=True)
+        model = api.estimate(
+            get_counts(options), method, dev=options.dev, threads=options.threads, **shared.decoding(options)
+        )
+    else:
+        model = api.train(method=method, dev=options.dev, **text_arguments(options))
     save_and_report(model, options)

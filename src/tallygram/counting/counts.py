@@ -1,27 +1,72 @@
 """N-gram counts, as users hold them."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
-from tallygram.arrays import Integers
-from tallygram.errors import UsageError
-from tallygram.formats.output import FileIdentity
+import numpy as np
+
+from tallygram.arrays import Floats, Integers, WordIds
+from tallygram.counting.from_rows import build_counts, counts_from_rows, narrowed
+from tallygram.errors import InputError, UsageError, warn
+from tallygram.formats.columns import CountColumns
+from tallygram.formats.count_text import CountRows, write_count_text
+from tallygram.formats.counts_file import write_counts_file
+from tallygram.formats.output import FileIdentity, check_output, open_output, split_compression
+from tallygram.parallel import Workers, blocks
 from tallygram.text.corpus import Sentence
-from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import Vocabulary
-from tallygram.trie.trie import Trie
+from tallygram.text.files import STANDARD_STREAM, Decoding, PathName
+from tallygram.text.tokenizer import Tokenizer, common_tokenizer
+from tallygram.text.vocabulary import UNKNOWN, Vocabulary
+from tallygram.text.vocabulary_rules import VocabularyRules, WordList
+from tallygram.trie.trie import check_order
+from tallygram.trie.union import union
+
+COUNT_FORMATS = ("tally", "srilm")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Counts:
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Counts(CountColumns):
     """How often each n-gram occurs, for every order up to `order`. Look one up as `counts["the cat"]`."""
 
-    vocabulary: Vocabulary
-    tokenizer: Tokenizer
-    unk: str
-    trie: Trie
-    columns: tuple[Integers, ...]
     suffixes: tuple[Integers, ...]
     inputs: frozenset[FileIdentity] = frozenset()  # the text files, which nothing may be saved over
+
+    @classmethod
+    def linked(cls, counts: CountColumns, workers: Workers, inputs: frozenset[FileIdentity] = frozenset()) -> "Counts":
+        suffixes: list[Integers] = [np.zeros(len(counts.vocabulary), np.int32)]
+        for order in range(2, counts.trie.order + 1):
+            suffixes.append(counts.trie.suffixes(order, suffixes[-1], workers))
+            if suffixes[-1].min(initial=0) < 0:
+                raise InputError(f"the counts are damaged: a {order}-gram has no suffix. Count the text again")
+        parts = {field.name: getattr(counts, field.name) for field in fields(CountColumns)}
+        return cls(**parts, suffixes=tuple(suffixes), inputs=inputs)
+
+    @classmethod
+    def from_table(cls, table: Mapping[Any, int], order: int | None = None, *, closed_vocab: bool = False) -> "Counts":
+        """Counts from `{"the cat": 3, ("the", "dog"): 1}`. No sentence markers are added.
+
+        A shorter n-gram that is not listed gets the counts of the longer ones that end in it.
+        """
+        if order is not None:
+            check_order(order)
+        ids: dict[str, int] = {}
+        listed: dict[int, list[list[int]]] = {}
+        for ngram, count in table.items():
+            words = Tokenizer().split(ngram) if isinstance(ngram, str) else ngram
+            if not (isinstance(words, Sequence) and words and all(isinstance(word, str) and word for word in words)):
+                raise UsageError(f"an n-gram is a string or a tuple of words, not {ngram!r:.60}")
+            if not (isinstance(count, (int, float, np.number)) and 0 <= count < 1e18 and count == int(count)):
+                raise UsageError(f"the count of {ngram!r:.60} must be a whole number from 0, not {count!r:.60}")
+            check_order(len(words))
+            listed.setdefault(len(words), []).append([*(ids.setdefault(word, len(ids)) for word in words), int(count)])
+        arrays = {length: np.array(rows, np.int64).T for length, rows in listed.items()}
+        rows = CountRows(
+            list(ids), {k: (list(each[:-1].astype(np.int32, "C")), each[-1]) for k, each in arrays.items()}
+        )
+        with Workers() as workers:
+            counts = cls.linked(counts_from_rows(rows, order, None, UNKNOWN, workers), workers)
+        return counts.with_vocabulary(closed_vocab=closed_vocab)
 
     @property
     def order(self) -> int:
@@ -29,16 +74,136 @@ class Counts:
 
     @property
     def ngrams(self) -> list[int]:
-        """The number of distinct n-grams of each order, from the unigrams up."""
-        return self.trie.sizes
+        """The number of distinct n-grams seen of each order, from the unigrams up."""
+        return [int(np.count_nonzero(column)) for column in self.columns]
+
+    @property
+    def tokens(self) -> int:
+        """With one `</s>` for each sentence."""
+        return int(self.columns[0].sum(dtype=np.int64)) - int(self.columns[0][self.vocabulary.start_id])
 
     def __getitem__(self, ngram: Sentence) -> int:
-        tokenizer = self.tokenizer
+        tokenizer = self.tokenizer or Tokenizer()
         tokens = tokenizer.split(ngram) if isinstance(ngram, str) else [tokenizer.token(word) for word in ngram]
         if not 1 <= len(tokens) <= self.order:
             raise UsageError(f"these counts hold n-grams of 1 to {self.order} tokens, not of {len(tokens)}")
         row = self.trie.find_one([self.vocabulary.id(token) for token in tokens])
         return int(self.columns[len(tokens) - 1][row]) if row >= 0 else 0
 
+    def __contains__(self, ngram: Sentence) -> bool:
+        try:
+            return self[ngram] > 0
+        except UsageError:
+            return False
+
+    def __len__(self) -> int:
+        return sum(self.ngrams)
+
+    def __iter__(self) -> Iterator[tuple[str, ...]]:
+        return (ngram for ngram, _ in self.items())
+
+    def items(self, order: int | None = None) -> Iterator[tuple[tuple[str, ...], int]]:
+        """Each n-gram seen, of one order or of all, with its count; by order, then sorted by word."""
+        if order is not None and order not in range(1, self.order + 1):
+            raise UsageError(f"these counts have the orders 1 to {self.order}, not {order!r}")
+        words = np.array(list(self.vocabulary), object)
+        for k in [order] if order else range(1, self.order + 1):
+            for rows in blocks(self.trie.sizes[k - 1]):
+                counts = self.columns[k - 1][rows]
+                ngrams = words[self.trie.ngrams(k, rows)[:, counts > 0]]
+                yield from zip(zip(*ngrams, strict=True), counts[counts > 0].tolist(), strict=True)
+
+    def __add__(self, other: "Counts") -> "Counts":
+        """The counts of both texts together."""
+        if not isinstance(other, Counts):
+            return NotImplemented
+        if self.order != other.order:
+            raise UsageError(f"cannot add counts of order {self.order} and {other.order}; `truncated` lowers an order")
+        tokenizer = common_tokenizer([self.tokenizer, other.tokenizer], "counts")
+        vocabulary, word_maps = Vocabulary.union([self.vocabulary, other.vocabulary])
+        with Workers() as workers:
+            trie, places = union([self.trie, other.trie], word_maps, len(vocabulary), workers)
+            columns = []
+            for k, size in enumerate(trie.sizes):
+                column = np.zeros(size, np.int64)
+                column[places[0][k]] = self.columns[k]
+                column[places[1][k]] += other.columns[k]
+                columns.append(narrowed(column))
+            closed, cut_off = self.closed and other.closed, self.cut_off or other.cut_off
+            summed = CountColumns(vocabulary, trie, tuple(columns), tokenizer, self.unk, closed, cut_off)
+            return Counts.linked(summed, workers, self.inputs | other.inputs)
+
+    def __radd__(self, other: int) -> "Counts":
+        return self if other == 0 else NotImplemented  # so that `sum` works
+
+    def truncated(self, order: int) -> "Counts":
+        """These counts without the orders above `order`. Copies nothing."""
+        check_order(order)
+        if order > self.order:
+            raise UsageError(f"these counts go up to order {self.order}, so they cannot give order {order}")
+        trie = self.trie.truncated(order)
+        return replace(self, trie=trie, columns=self.columns[:order], suffixes=self.suffixes[:order])
+
+    def with_vocabulary(
+        self,
+        vocab: WordList | None = None,
+        *,
+        max_vocab: int | None = None,
+        min_count: int = 1,
+        closed_vocab: bool = False,
+    ) -> "Counts":
+        """The counts that `count` would have given with these options."""
+        tokenizer = self.tokenizer or Tokenizer()
+        return self.ruled(
+            VocabularyRules.of(vocab, max_vocab, min_count, closed_vocab, tokenizer, self.unk, Decoding())
+        )
+
+    def ruled(self, rules: VocabularyRules) -> "Counts":
+        if rules.keeps_all:
+            return self
+        vocabulary, ids = rules.apply(self.vocabulary, self.columns[0])
+        if vocabulary == self.vocabulary:
+            return replace(self, closed=rules.closed)
+        by_order: dict[int, tuple[list[WordIds], Integers]] = {
+            order: (list(self.trie.ngrams(order, slice(0, len(column)))), column)
+            for order, column in enumerate(self.columns, 1)
+        }
+        with Workers() as workers:
+            trie, columns, _, suffixes = build_counts(CountRows([], by_order), ids, vocabulary, self.order, workers)
+        changes: dict[str, Any] = {"columns": tuple(map(narrowed, columns)), "suffixes": tuple(suffixes)}
+        return replace(self, vocabulary=vocabulary, trie=trie, closed=rules.closed, **changes)
+
+    def uniform(self) -> Floats:
+        """The uniform distribution over the words that can be predicted."""
+        vocabulary = self.vocabulary
+        weights = np.ones(len(vocabulary))
+        weights[vocabulary.start_id] = 0
+        if self.closed:  # which has no <unk>, and no </s> either if it is a table without markers
+            weights[vocabulary.unknown_id] = 0
+            weights[vocabulary.end_id] = self.columns[0][vocabulary.end_id] > 0
+        result: Floats = weights / weights.sum()
+        return result
+
+    def needs_floor(self) -> bool:
+        """Whether a word may come up that these counts have nowhere."""
+        is_seen = self.columns[0] > 0
+        if self.order > 1:
+            is_seen |= np.diff(self.trie.children[0]) > 0
+        return not (self.closed and is_seen[self.uniform() > 0].all())
+
+    def save(self, path: PathName, *, format: str | None = None, threads: int | None = None) -> None:
+        """Write SRILM's text format if the name ends in .txt or .tsv, and the counts file otherwise."""
+        if format is None:
+            is_text = path == STANDARD_STREAM or split_compression(path)[0].endswith((".txt", ".tsv"))
+            format = "srilm" if is_text else "tally"
+        if format not in COUNT_FORMATS:
+            raise UsageError(f"unknown format {format!r}; choose from {', '.join(COUNT_FORMATS)}")
+        check_output(path, self.inputs)
+        with Workers(threads) as workers, open_output(path) as out:
+            (write_count_text if format == "srilm" else write_counts_file)(self, out, workers)
+        flags = (self.tokenizer or Tokenizer()).flags + ["--closed-vocab"] * self.closed
+        if format == "srilm" and flags:
+            warn(f"a text file of counts cannot hold their settings, so give `{' '.join(flags)}` whenever you use it")
+
     def __repr__(self) -> str:
-        return f"<Counts of order {self.order}: {sum(self.ngrams):,} n-grams>"
+        return f"<Counts of order {self.order}: {len(self):,} n-grams>"

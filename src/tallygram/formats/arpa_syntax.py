@@ -8,7 +8,7 @@ import numpy as np
 
 from tallygram.arrays import Logs, WordIds
 from tallygram.errors import InputError, quoted
-from tallygram.formats._arpa import Problem, parse_rows
+from tallygram.formats._lines import Problem, parse_rows
 from tallygram.parallel import Workers
 from tallygram.text._words import WordTable
 from tallygram.text.files import count_lines

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tallygram import progress
 from tallygram.arrays import Bytes
 from tallygram.errors import OutputError, quoted
-from tallygram.formats._arpa import PADDING, print_rows
+from tallygram.formats._lines import PADDING, print_rows
 from tallygram.formats.columns import ModelColumns
 from tallygram.formats.output import Writer
 from tallygram.parallel import Workers, blocks
@@ -17,14 +17,16 @@ from tallygram.trie.segments import segment_of
 
 
 def write_arpa(model: ModelColumns, out: Writer, workers: Workers) -> None:
-    text, offsets = _spellings(model.vocabulary, model.unk)
+    text, offsets = spellings(model.vocabulary, model.unk, "ARPA")
     sizes = [size for size in model.trie.sizes if size]  # readers refuse an empty order
 
     def lines(task: tuple[int, slice]) -> tuple[int, Bytes]:
         order, rows = task
         log_probs = np.minimum(model.log_probs[order - 1][rows], 0)
         log_backoffs = model.log_backoffs[order - 1][rows] if order < len(sizes) else None
-        return len(log_probs), print_rows(model.trie.ngrams(order, rows), log_probs, log_backoffs, text, offsets)
+        return len(log_probs), print_rows(
+            model.trie.ngrams(order, rows), text, offsets, log_probs=log_probs, log_backoffs=log_backoffs
+        )
 
     out.write(("\\data\\\n" + "".join(f"ngram {order}={size}\n" for order, size in enumerate(sizes, 1))).encode())
     with progress.stage("Writing ARPA", sum(sizes)) as advance:
@@ -37,12 +39,12 @@ def write_arpa(model: ModelColumns, out: Writer, workers: Workers) -> None:
     out.write(b"\n\\end\\\n")
 
 
-def _spellings(vocabulary: Vocabulary, unk: str) -> tuple[Bytes, NDArray[np.int64]]:
+def spellings(vocabulary: Vocabulary, unk: str, format: str) -> tuple[Bytes, NDArray[np.int64]]:
     """The packed words as the file spells them."""
     text, offsets = vocabulary.text.tobytes(), vocabulary.offsets.copy()
     if space := re.search(rb"\s", text):
         raise OutputError(
-            f"ARPA cannot hold the token {quoted(vocabulary[segment_of(offsets, space.start())])}, since white "
+            f"{format} cannot hold the token {quoted(vocabulary[segment_of(offsets, space.start())])}, since white "
             "space separates its words. Save a .tally file, or replace the white space in your tokens"
         )
     if unk != UNKNOWN and unk in vocabulary:

@@ -1,17 +1,18 @@
-"""What a model consists of, as every format reads and writes it.
+"""What models and counts consist of, as every format reads and writes them.
 
-A row's word, probability, back-off weight and `children` lie side by side in one record, so that the cache
+In a model, a row's word, probability, back-off weight and `children` lie side by side in one record, so that the cache
 miss which finds the row brings them all. The columns are views of the records.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.arrays import Integers, Logs, Slots, WordIds, integer_type
+from tallygram.errors import UsageError
 from tallygram.parallel import Workers, blocks
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import UNKNOWN, Vocabulary
@@ -53,6 +54,50 @@ def trie_of(records: Sequence[Records]) -> Trie:
     return Trie(words, tuple(order["children"] for order in records[:-1]))
 
 
+@dataclass(frozen=True)
+class UnseenRule:
+    """What a word gets after a history that was never seen.
+
+    "back off" gives its probability after the shorter history; "scale" gives that times `factor`, as for any
+    word that does not follow a history; "uniform" gives 1 / V, and no history ever leans on a shorter one.
+    """
+
+    kind: Literal["back off", "scale", "uniform"] = "back off"
+    factor: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.kind not in ("back off", "scale", "uniform") or not 0 <= self.factor <= 1:
+            raise ValueError("an unknown rule for unseen histories")
+
+    @property
+    def is_normalized(self) -> bool:
+        return self.kind != "scale"
+
+    @property
+    def is_uniform(self) -> bool:
+        return self.kind == "uniform"
+
+    def require_normalized(self, action: str) -> None:
+        if not self.is_normalized:
+            reason = (
+                "stupid backoff gives scores, not probabilities, and applies its factor after unseen histories too"
+                if self.factor
+                else "maximum likelihood gives 0 after an unseen history, which back-off weights cannot express"
+            )
+            raise UsageError(f"cannot {action}: {reason}. Use a smoothed method, such as modified-kneser-ney")
+
+
+@dataclass(frozen=True, eq=False)
+class CountColumns:
+    vocabulary: Vocabulary
+    trie: Trie
+    columns: tuple[Integers, ...]  # each row's count; 0 for an unseen word, or a prefix that only a table implies
+    tokenizer: Tokenizer | None = None  # None where the source did not say
+    unk: str = UNKNOWN
+    closed: bool = False  # whether the vocabulary is
+    cut_off: bool = False  # whether rare n-grams have been removed
+
+
 @dataclass(frozen=True, eq=False)
 class ModelColumns:
     """No n-gram has `<s>` after its first word, or `</s>` before its last. A probability of 0 is -inf."""
@@ -63,6 +108,7 @@ class ModelColumns:
     tokenizer: Tokenizer | None = None  # None where the source did not say
     unk: str = UNKNOWN  # how ARPA export spells the unknown word
     method: dict[str, Any] | None = None  # its name and parameters, where known
+    unseen: UnseenRule = UnseenRule()
 
     @classmethod
     def indexed(
@@ -81,3 +127,20 @@ class ModelColumns:
     @property
     def log_backoffs(self) -> list[Logs]:
         return [rows_of(order)["log_backoff"] for order in self.records[:-1]]
+
+    def as_back_off(self, action: str) -> "ModelColumns":
+        """A plain back-off model with the same sentence scores, for an action that needs one."""
+        self.unseen.require_normalized(action)
+        if not self.unseen.is_uniform or len(self.records) == 1:
+            return self
+        # Below the top order only a history that starts the sentence is ever used. The rest become uniform.
+        trie, start_id = self.trie, self.vocabulary.start_id
+        flat = replace(self, records=(*map(np.copy, self.records[:-1]), self.records[-1]), unseen=UnseenRule())
+        log_uniform = -np.log10(np.count_nonzero(self.log_probs[0] > -np.inf))
+        for order in range(1, trie.order):
+            opening, log_probs = trie.starting_with(start_id, order), flat.log_probs[order - 1]
+            for rest in (slice(0, opening.start), slice(opening.stop, None)):
+                log_probs[rest] = np.where(log_probs[rest] > -np.inf, log_uniform, -np.inf)
+                if order < trie.order - 1:
+                    flat.log_backoffs[order - 1][rest] = 0
+        return flat

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.formats.columns import RECORD, TOP_RECORD, WIDE_RECORD, ModelColumns, rows_of
+from tallygram.formats.columns import RECORD, TOP_RECORD, WIDE_RECORD, ModelColumns, UnseenRule, rows_of
 from tallygram.formats.container import Container, damaged, write_container
 from tallygram.formats.output import Writer
 from tallygram.parallel import Workers
@@ -16,46 +16,51 @@ from tallygram.text.vocabulary import Vocabulary, check_unknown_spelling
 from tallygram.trie.trie import check_order
 
 
+def common_columns(vocabulary: Vocabulary) -> dict[str, NDArray[Any]]:
+    return {"vocabulary.text": vocabulary.text, "vocabulary.offsets": vocabulary.offsets}
+
+
+def common_settings(order: int, tokenizer: Tokenizer | None, unk: str) -> dict[str, Any]:
+    return {"order": order, "tokenizer": tokenizer and asdict(tokenizer), "unk": unk}
+
+
+def read_common(file: Container, workers: Workers) -> tuple[Vocabulary, int, Tokenizer | None, str]:
+    """What a model file and a counts file both have."""
+    text, offsets = file.column("vocabulary.text", np.uint8), file.column("vocabulary.offsets", np.int64)
+    file.verify(workers, ["vocabulary.text", "vocabulary.offsets"])
+    try:
+        order, tokenizer, unk = (file.settings[key] for key in ("order", "tokenizer", "unk"))
+        check_order(order)
+        check_unknown_spelling(unk)
+        return Vocabulary(text, offsets), order, None if tokenizer is None else Tokenizer(**tokenizer), unk
+    except (ValueError, KeyError, TypeError) as error:
+        raise damaged(file.name, str(error)) from None
+
+
 def write_model_file(model: ModelColumns, out: Writer, workers: Workers) -> None:
-    columns: dict[str, NDArray[Any]] = {
-        "vocabulary.text": model.vocabulary.text,
-        "vocabulary.offsets": model.vocabulary.offsets,
-    }
+    columns = common_columns(model.vocabulary)
     columns |= {f"{order}.rows": records for order, records in enumerate(model.records, 1)}
     columns |= {f"{order}.index": index for order, index in enumerate(model.indexes, 2)}
-    settings = {
-        "order": len(model.records),
-        "tokenizer": model.tokenizer and asdict(model.tokenizer),
-        "unk": model.unk,
-        "method": model.method,
-    }
+    settings = common_settings(len(model.records), model.tokenizer, model.unk)
+    settings |= {"method": model.method, "unseen": asdict(model.unseen)}
     write_container(out, MODEL_MAGIC, settings, columns, workers)
 
 
 def read_model_file(file: Container, workers: Workers) -> ModelColumns:
     """Checks what is cheap to check: enough that scoring stays inside the file, whatever the rest holds."""
-    text, offsets = (
-        file.column("vocabulary.text", np.uint8),
-        file.column("vocabulary.offsets", np.int64),
-    )
-    file.verify(workers, ["vocabulary.text", "vocabulary.offsets"])
+    vocabulary, top, tokenizer, unk = read_common(file, workers)
     try:
-        vocabulary = Vocabulary(text, offsets)
-        top, tokenizer, unk, method = (file.settings[key] for key in ("order", "tokenizer", "unk", "method"))
-        check_order(top)
-        check_unknown_spelling(unk)
-        tokenizer = None if tokenizer is None else Tokenizer(**tokenizer)
+        method, unseen = file.settings["method"], UnseenRule(**file.settings["unseen"])
         if method is not None and not isinstance(method["name"], str):
             raise ValueError("its method has no name")
     except (ValueError, KeyError, TypeError) as error:
         raise damaged(file.name, str(error)) from None
-
     records = [file.column(f"{order}.rows", RECORD, WIDE_RECORD) for order in range(1, top)]
     records.append(file.column(f"{top}.rows", TOP_RECORD))
     if len(rows_of(records[0])) != len(vocabulary) or not all(map(len, records[:-1])):
         raise damaged(file.name, "its columns do not fit together")
     indexes = tuple(file.column(f"{order}.index", np.uint32) for order in range(2, top + 1))
-    return ModelColumns(vocabulary, tuple(records), indexes, tokenizer, unk, method)
+    return ModelColumns(vocabulary, tuple(records), indexes, tokenizer, unk, method, unseen)
 
 
 def verify_model_file(file: Container, model: ModelColumns, workers: Workers) -> None:

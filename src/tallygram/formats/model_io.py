@@ -62,6 +62,8 @@ def format_for(path: PathName, format: str | None) -> str:
 
 
 def write_model(model: ModelColumns, path: PathName, format: str, workers: Workers) -> None:
+    if format == "arpa":
+        model = model.as_back_off("write ARPA")
     with open_output(path) as out:
         if format == "tally":
             write_model_file(model, out, workers)
@@ -69,6 +71,5 @@ def write_model(model: ModelColumns, path: PathName, format: str, workers: Worke
         from tallygram.formats.arpa_write import write_arpa
 
         write_arpa(model, out, workers)
-    if model.tokenizer and not model.tokenizer.is_plain:
-        flags = f"--tokenize {model.tokenizer.name}" + " --lowercase" * model.tokenizer.lowercase
+    if model.tokenizer and (flags := " ".join(model.tokenizer.flags)):
         warn(f"ARPA cannot hold the tokeniser, so give `{flags}` whenever you use {os.fspath(path)}")

@@ -6,7 +6,7 @@ Every n-gram's suffix is a row too, so where one order finds nothing no higher o
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, log10
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
@@ -39,6 +39,7 @@ cdef class State:
     cdef int64_t inline_rows[INLINE_ROWS]
     cdef uint64_t model_tag
     cdef int depth
+    cdef int length  # of the history, up to order - 1; 0 where the rule for unseen histories ignores it
 
     def __init__(self):
         raise TypeError("a State comes from model.start() or model.advance()")
@@ -54,36 +55,39 @@ cdef class State:
         if not isinstance(other, State):
             return NotImplemented
         cdef State that = other
-        return self.depth == that.depth and self.longest() == that.longest() and self.model_tag == that.model_tag
+        return (
+            self.depth == that.depth and self.longest() == that.longest() and self.length == that.length
+            and self.model_tag == that.model_tag
+        )
 
     def __hash__(self):
         return <Py_hash_t>((self.longest() + 1) * 67 + self.depth)
 
     def __reduce__(self):
-        return restore_state, (self.model_tag, [self.rows[i] for i in range(self.depth)])
+        return restore_state, (self.model_tag, [self.rows[i] for i in range(self.depth)], self.length)
 
     def __repr__(self):
         return f"<State of {self.depth} words>"
 
 
-cdef State new_state(uint64_t model_tag, const int64_t* rows, int depth):
+cdef State new_state(uint64_t model_tag, const int64_t* rows, int depth, int length):
     cdef State state = State.__new__(State)
     state.rows = state.inline_rows
     if depth > INLINE_ROWS:
         state.rows = <int64_t*>PyMem_Malloc(depth * sizeof(int64_t))
         if state.rows == NULL:
             raise MemoryError
-    state.model_tag, state.depth = model_tag, depth
+    state.model_tag, state.depth, state.length = model_tag, depth, length
     for i in range(depth):
         state.rows[i] = rows[i]
     return state
 
 
-def restore_state(uint64_t model_tag, list rows):
+def restore_state(uint64_t model_tag, list rows, int length):
     cdef int64_t copy[MAX_ORDER]
     for i, row in enumerate(rows[:MAX_ORDER]):
         copy[i] = row
-    return new_state(model_tag, copy, min(len(rows), MAX_ORDER))
+    return new_state(model_tag, copy, min(len(rows), MAX_ORDER), max(0, length))
 
 
 @cython.auto_pickle(False)
@@ -98,6 +102,10 @@ cdef class Scorer:
     cdef Column log_backoffs[MAX_ORDER]
     cdef int top
     cdef bint is_plain
+    cdef int longest_length  # order - 1, or 0 for a plain back-off model, which need not track it
+    cdef bint is_uniform
+    cdef float log_unseen  # the weight of a history that was never seen
+    cdef double log_uniform
     cdef uint64_t tag
     cdef Framing framing
     cdef WordTable table
@@ -115,6 +123,11 @@ cdef class Scorer:
         for k, log_backoffs in enumerate(columns.log_backoffs):
             set_column(&self.log_backoffs[k], log_backoffs, "f4")
             set_level(&self.levels[k + 1], trie.words[k + 1], trie.children[k], columns.indexes[k], len(vocabulary))
+        self.longest_length = 0 if columns.unseen.kind == "back off" else trie.order - 1
+        self.is_uniform = columns.unseen.is_uniform
+        self.log_unseen = log10(columns.unseen.factor)
+        if self.is_uniform:
+            self.log_uniform = -log10(np.count_nonzero(columns.log_probs[0] > -np.inf))
         self.tag = hash(tuple(trie.sizes)) & (2**63 - 1)
         self.framing = Framing(
             vocabulary.start_id, vocabulary.end_id, vocabulary.unknown_id, False, True, True, True, 0, 0
@@ -122,14 +135,24 @@ cdef class Scorer:
         self.top = trie.order
 
     cdef inline double log_prob(
-        self, const int64_t* before, int before_depth, const int64_t* rows, int depth
+        self, const int64_t* before, int before_depth, int length, const int64_t* rows, int depth
     ) noexcept nogil:
         """The longest match, plus the back-off weight of each history too long to have matched."""
         cdef int k
         cdef double total = log_at(&self.log_probs[depth - 1], rows[depth - 1])
+        if self.is_uniform and depth <= length and total > -INFINITY:
+            return self.log_uniform_share(before, before_depth, length)
         for k in range(depth - 1, min(before_depth, self.top - 1)):
             total += log_at(&self.log_backoffs[k], before[k])
+        if length > before_depth:
+            total += <double>self.log_unseen * (length - before_depth)
         return total
+
+    cdef inline double log_uniform_share(self, const int64_t* rows, int depth, int length) noexcept nogil:
+        """Under the uniform rule, what a word gets that does not follow the whole history."""
+        if depth < length:
+            return self.log_uniform
+        return self.log_uniform + log_at(&self.log_backoffs[length - 1], rows[length - 1])
 
     cdef double score_ids(
         self, const int32_t* ids, Py_ssize_t size, double* log_probs, uint8_t* orders
@@ -143,7 +166,7 @@ cdef class Scorer:
         cdef int matched[WINDOW]
         cdef Probe probes[WINDOW]
         cdef const Level* level
-        cdef int top = self.top, count, i, j, k, matched_count, probe_count
+        cdef int top = self.top, count, i, j, k, matched_count, probe_count, length = 0
         cdef int32_t word, start_id = self.framing.start_id
         cdef int64_t row
         cdef double total = 0, value
@@ -178,7 +201,10 @@ cdef class Scorer:
             for i in range(1, count + 1):
                 value = 0
                 if depths[i] and ids[i - 1] != start_id:
-                    value = self.log_prob(rows + (i - 1) * top, depths[i - 1], rows + i * top, depths[i])
+                    value = self.log_prob(rows + (i - 1) * top, depths[i - 1], length, rows + i * top, depths[i])
+                    length = min(length + 1, self.longest_length)
+                else:
+                    length = min(depths[i], self.longest_length)
                 total += value
                 if log_probs:
                     log_probs[i - 1], orders[i - 1] = value, depths[i]
@@ -219,20 +245,48 @@ cdef class Scorer:
         )
         return self.score_ids(ids, size, NULL, NULL)
 
-    cdef State shortest_state(self, const int64_t* rows, int depth):
-        """Forget the first word for as long as the history has no followers and no back-off weight."""
+    cdef State shortest_state(self, const int64_t* rows, int depth, int length):
+        """Forget the first word for as long as the history has no followers and the weight of an unseen one."""
         cdef Probe probe
         depth = min(depth, self.top - 1)
         while depth and not aim(&probe, &self.levels[depth], rows[depth - 1]):
-            if log_at(&self.log_backoffs[depth - 1], rows[depth - 1]) != 0:
+            if log_at(&self.log_backoffs[depth - 1], rows[depth - 1]) != self.log_unseen:
                 break
             depth -= 1
-        return new_state(self.tag, rows, depth)
+        return new_state(self.tag, rows, depth, min(length, self.longest_length))
 
     def start(self, bint bos=True):
         """The state at the start of a sentence or, with `bos=False`, that of an empty history."""
         cdef int64_t row = self.framing.start_id
-        return self.shortest_state(&row, bos)
+        return self.shortest_state(&row, bos, bos)
+
+    cdef inline int check_state(self, State state) except -1:
+        cdef bint fits = state.model_tag == self.tag and state.depth < self.top and state.length <= self.longest_length
+        cdef int k
+        for k in range(state.depth):
+            fits = fits and 0 <= state.rows[k] < self.log_probs[k].size
+        if not fits:
+            raise UsageError("this state comes from another model")
+        return 0
+
+    def _context(self, State state not None):
+        """Where the next word's probabilities lie, as `prediction.Context` describes."""
+        cdef Probe probe
+        cdef int k
+        cdef double log_weight = 0
+        self.check_state(state)
+        if state.length > state.depth:
+            log_weight = <double>self.log_unseen * (state.length - state.depth)
+        context = []
+        for k in range(state.depth, 0, -1):
+            if aim(&probe, &self.levels[k], state.rows[k - 1]) and (k == state.length or not self.is_uniform):
+                context.append((k, probe.row, probe.row + probe.span, log_weight))
+            log_weight += log_at(&self.log_backoffs[k - 1], state.rows[k - 1])
+        k = 0
+        if self.is_uniform and state.length:
+            k, log_weight = self.top, self.log_uniform_share(state.rows, state.depth, state.length)
+        context.append((k, 0, self.log_probs[0].size, log_weight))
+        return context[::-1]
 
     def advance(self, State state not None, word):
         """The log10 probability of one token after `state`, and the next state. End a sentence with "</s>"."""
@@ -242,11 +296,7 @@ cdef class Scorer:
         cdef Py_ssize_t size = 0
         cdef int k, depth = 1, count = 0
         cdef int32_t word_id
-        if state.model_tag != self.tag or state.depth >= self.top:
-            raise UsageError("this state comes from another model")
-        for k in range(state.depth):
-            if not 0 <= state.rows[k] < self.log_probs[k].size:
-                raise UsageError("this state comes from another model")
+        self.check_state(state)
         while count < state.depth and aim(probes + count, &self.levels[count + 1], state.rows[count]):
             if probes[count].span <= INDEXED_SPAN:
                 prefetch_step(probes + count)
@@ -272,8 +322,8 @@ cdef class Scorer:
             depth += 1
         for k in range(depth):
             prefetch_cell(&self.levels[k + 1].starts, rows[k] + 1)
-        following = self.shortest_state(rows, depth)
-        return self.log_prob(state.rows, state.depth, rows, depth), following
+        following = self.shortest_state(rows, depth, state.length + 1)
+        return self.log_prob(state.rows, state.depth, state.length, rows, depth), following
 
 
 cdef inline const char* plain_text(text, Py_ssize_t* size) except? NULL:

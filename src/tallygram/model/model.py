@@ -18,9 +18,12 @@ from tallygram.formats.output import FileIdentity, check_output, identities
 from tallygram.model._scorer import Scorer, State
 from tallygram.model.evaluation import Evaluation, evaluate
 from tallygram.model.normalization import Check, check_sums
+from tallygram.model.prediction import Predictor
+from tallygram.model.sampling import Sampling
 from tallygram.model.scored import ScoredBlock, TokenScore
 from tallygram.parallel import Workers, blocks
 from tallygram.text.corpus import Block, Corpus, CorpusLike, Sentence, sentence_blocks
+from tallygram.text.detokenize import detokenize
 from tallygram.text.files import Decoding, PathName
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import END, START, UNKNOWN, Vocabulary, check_unknown_spelling
@@ -32,7 +35,7 @@ class Model(Scorer):
     Every query goes through its tokeniser. Logarithms are base 10.
     """
 
-    __slots__ = ("__weakref__", "_columns", "_file", "_inputs", "_mapped", "_tokenizer")
+    __slots__ = ("__weakref__", "_columns", "_file", "_inputs", "_mapped", "_predictor", "_tokenizer")
 
     def __init__(
         self,
@@ -47,11 +50,12 @@ class Model(Scorer):
         self._columns, self._tokenizer = columns, tokenizer
         self._inputs = inputs  # the training text, which `save` must not overwrite
         self._file = file
+        self._predictor: Predictor | None = None
         self._mapped = (mapped_path, identities([mapped_path])) if mapped_path else None
 
     @property
     def order(self) -> int:
-        return self._columns.trie.order
+        return len(self._columns.records)
 
     @property
     def ngrams(self) -> list[int]:
@@ -99,6 +103,45 @@ class Model(Scorer):
             word = tokens[0]
         return float(10 ** self.advance(self._state_after(after, bos), word)[0])
 
+    def distribution(self, after: "Sentence | State" = "", *, bos: bool = False) -> Floats:
+        """The probability of each word of `vocabulary` after a history, or after a state."""
+        return self._predictions().distribution(self._context(self._state_after(after, bos)))
+
+    def predict(
+        self, after: "Sentence | State" = "", k: int = 10, *, prefix: str = "", bos: bool = False, unknown: bool = False
+    ) -> list[tuple[str, float]]:
+        """The k most probable next words that start with `prefix`. `<unk>` is among them only on request."""
+        if not isinstance(k, (int, np.integer)) or k < 1:
+            raise UsageError(f"k must be a whole number from 1, not {k!r}")
+        context = self._context(self._state_after(after, bos))
+        return self._predictions().best(context, k, prefix and self._tokenizer.token(prefix), unknown)
+
+    def generate(
+        self,
+        prompt: Sentence = "",
+        *,
+        seed: "int | np.random.Generator | None" = None,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        max_tokens: int = 200,
+    ) -> str:
+        """A random sentence that starts with the prompt and has no `<unk>` after it."""
+        sampling = Sampling(temperature, top_k, top_p)
+        if max_tokens < 1 or (isinstance(seed, int) and seed < 0):
+            raise UsageError("the most tokens must be 1 or more, and the seed 0 or more")
+        random, state = np.random.default_rng(seed), self._state_after(prompt, bos=True)
+        tokens = self._tokenizer.split_history(prompt) if isinstance(prompt, str) else list(prompt)
+        for _ in range(max_tokens):
+            probs = self.distribution(state)
+            probs[self.vocabulary.unknown_id] = 0
+            word = sampling.draw(probs, random)
+            if word is None or word == self.vocabulary.end_id:
+                break
+            tokens.append(self.vocabulary[word])
+            _, state = self.advance(state, tokens[-1])
+        return detokenize([token for token in tokens if token and token != START], self._tokenizer)
+
     def evaluate(
         self,
         text: CorpusLike,
@@ -108,6 +151,8 @@ class Model(Scorer):
         threads: int | None = None,
     ) -> Evaluation:
         """The perplexity of a text, given in any form that `train` takes."""
+        if self._gives_scores:
+            self._columns.unseen.require_normalized("measure perplexity")
         corpus = Corpus.of(text, Decoding(encoding, encoding_errors))
         with Workers(threads) as workers:
             result = evaluate(self.scored_blocks(corpus, workers, keep_blank=False))
@@ -118,7 +163,8 @@ class Model(Scorer):
     def check(self, *, threads: int | None = None) -> Check:
         """Sum the probabilities after every history. A damaged model file raises an InputError first."""
         with Workers(threads) as workers:
-            return check_sums(self._verified(workers), workers)
+            columns = self._verified(workers)
+            return Check(0, (), 1.0) if self._gives_scores else check_sums(columns, workers)
 
     def save(
         self, path: PathName, *, format: str | None = None, unk: str | None = None, threads: int | None = None
@@ -134,6 +180,16 @@ class Model(Scorer):
         with Workers(threads) as workers:
             columns = self._verified(workers)
             write_model(replace(columns, unk=unk or columns.unk), path, format, workers)
+
+    @property
+    def _gives_scores(self) -> bool:
+        """Rather than probabilities, as stupid backoff does."""
+        return not self._columns.unseen.is_normalized and self._columns.unseen.factor > 0
+
+    def _predictions(self) -> Predictor:
+        if self._predictor is None:
+            self._predictor = Predictor(self._columns)
+        return self._predictor
 
     def _verified(self, workers: Workers) -> ModelColumns:
         if self._file:
@@ -167,7 +223,9 @@ class Model(Scorer):
             log_probs[part], orders[part] = scores[0][overlap:], scores[1][overlap:]
         return ScoredBlock(block, self._tokenizer, self.vocabulary, ids, log_probs, orders, unlisted_words)
 
-    def _state_after(self, history: Sentence, bos: bool) -> State:
+    def _state_after(self, history: "Sentence | State", bos: bool) -> State:
+        if isinstance(history, State):
+            return history
         tokens = self._tokenizer.split_history(history) if isinstance(history, str) else list(history)
         while tokens[:1] == [START]:
             bos, tokens = True, tokens[1:]

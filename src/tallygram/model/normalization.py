@@ -1,13 +1,12 @@
 """Checking that the probabilities after every history sum to one."""
 
-import math
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from tallygram import progress
-from tallygram.arrays import Floats, Integers, Logs
+from tallygram.arrays import Floats, Integers, linear
 from tallygram.errors import InputError
 from tallygram.formats.columns import ModelColumns
 from tallygram.parallel import Workers
@@ -33,7 +32,7 @@ class Check:
 def check_sums(model: ModelColumns, workers: Workers) -> Check:
     """sum(h) = the sum of P(w | h) over its followers + weight(h) (sum(h') - that of P(w | h') over the same)."""
     trie, vocabulary = model.trie, model.vocabulary
-    sums = np.array([_linear(model.log_probs[0]).sum()])
+    sums = np.array([linear(model.log_probs[0]).sum()])
     suffixes: Integers = np.zeros(len(vocabulary), np.int32)
     histories, worst_history, worst_sum = 1, [], float(sums[0])
     with progress.stage("Checking", trie.order - 1) as advance:
@@ -45,6 +44,8 @@ def check_sums(model: ModelColumns, workers: Workers) -> Check:
             sums = np.concatenate([np.empty(0), *workers.map(block_sums, history_blocks(trie.starts(order)))])
 
             is_history = trie.words[order - 2] != vocabulary.end_id
+            if not model.unseen.is_normalized:  # maximum likelihood says nothing after an unseen history
+                is_history &= np.diff(trie.starts(order)) > 0
             errors = np.where(is_history, np.abs(sums - 1), 0)
             histories += int(np.count_nonzero(is_history))
             if len(errors) and not np.isnan(worst_sum) and not errors.max() <= abs(worst_sum - 1):
@@ -65,13 +66,11 @@ def _sums(
     suffixes: Integers,
     block: Segments,
 ) -> Floats:
-    seen = block.sum(_linear(model.log_probs[order - 1][block.rows]))
-    seen_below = block.sum(_linear(gather(model.log_probs[order - 2], suffixes[block.rows])))
-    rest_below = gather(shorter_sums, history_suffixes[block.histories]) - seen_below
+    seen = block.sum(linear(model.log_probs[order - 1][block.rows]))
+    if model.unseen.is_uniform:
+        rest_below = 1 - block.sizes / np.count_nonzero(model.log_probs[0] > -np.inf)
+    else:
+        seen_below = block.sum(linear(gather(model.log_probs[order - 2], suffixes[block.rows])))
+        rest_below = gather(shorter_sums, history_suffixes[block.histories]) - seen_below
     with np.errstate(invalid="ignore"):
-        return seen + _linear(model.log_backoffs[order - 2][block.histories]) * rest_below
-
-
-def _linear(logs: Logs) -> Floats:
-    with np.errstate(over="ignore"):
-        return np.exp(logs.astype(np.float64) * math.log(10))
+        return seen + linear(model.log_backoffs[order - 2][block.histories]) * rest_below

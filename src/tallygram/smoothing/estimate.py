@@ -1,109 +1,101 @@
-"""Running a smoothing method over counts, block by block, from the unigrams up."""
+"""Running a smoothing method over counts: fitting, tuning, and then block by block from the unigrams up."""
 
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import zip_longest
 
 import numpy as np
 
 from tallygram import progress
-from tallygram.arrays import Floats, Integers, Logs
+from tallygram.arrays import Floats
 from tallygram.counting.counts import Counts
+from tallygram.errors import InputError, UsageError
 from tallygram.formats.columns import ModelColumns, Records, new_records
 from tallygram.parallel import Workers, blocks
-from tallygram.smoothing.method import Histories, Method
-from tallygram.trie._segments import tally
-from tallygram.trie.segments import Segments, gather, history_blocks
+from tallygram.smoothing.combine import Smoother
+from tallygram.smoothing.held_out import HeldOutText, observe, warn_if_trained_on
+from tallygram.smoothing.level import Level, levels_of
+from tallygram.smoothing.method import CountsOfCounts, Method
+from tallygram.trie.segments import Segments, history_blocks
 
 
-@dataclass(frozen=True)
-class Level:
-    """All that smoothing needs to know of one order."""
+def check_method(method: Method, order: int | None, has_dev: bool, from_counts: bool = False) -> None:
+    """All that can be refused before any long work."""
+    if order is not None:
+        method.check(order)
+    if from_counts and method.must_tune and not has_dev:
+        raise UsageError(f"{method.name} needs held-out text when it starts from counts: give --dev, or its weights")
+    if has_dev and not method.can_tune:
+        raise UsageError(f"{method.name} has no parameter left to tune, so it has no use for --dev")
 
-    order: int
-    count: Integers
-    starts: Integers
-    suffix: Integers
 
-
-def estimate_columns(counts: Counts, method: Method, workers: Workers) -> ModelColumns:
+def estimate_columns(counts: Counts, method: Method, dev: HeldOutText | None, workers: Workers) -> ModelColumns:
     """If the caller keeps no reference to the counts, each order's are freed once they are used."""
-    vocabulary, tokenizer, unk = counts.vocabulary, counts.tokenizer, counts.unk
+    vocabulary, settings = counts.vocabulary, {"tokenizer": counts.tokenizer, "unk": counts.unk}
     shapes = deque(zip_longest(counts.trie.words, counts.trie.children))
+    smoother, levels = fitted(counts, method, dev, workers)
+    del counts
+
     records: list[Records] = []
-    with progress.stage("Estimating", sum(counts.ngrams)) as advance:
-        levels = _levels(counts, method, workers)
-        del counts
-        method = method.fit([_statistics(level, method, workers) for level in levels])
-
-        lower = np.array([1 / (len(vocabulary) - 1)])  # uniform over all words but <s>
+    lower = smoother.uniform
+    with progress.stage("Estimating", sum(len(level.count) for level in levels)) as advance:
         while levels:
-            log_backoff = records[-1]["log_backoff"] if records else np.empty(1, np.float32)
             records.append(new_records(*shapes.popleft(), workers))
-            lower = _estimate(
-                levels.popleft(),
-                lower,
-                method,
-                records[-1]["log_prob"],
-                log_backoff,
-                bool(levels),
-                workers,
-                advance,
-            )
-    records[0]["log_prob"][vocabulary.start_id] = -np.inf
-    description = {"name": method.name, **method.parameters()}
-    return ModelColumns.indexed(vocabulary, records, workers, tokenizer=tokenizer, unk=unk, method=description)
-
-
-def _levels(counts: Counts, method: Method, workers: Workers) -> deque[Level]:
-    trie, start_id = counts.trie, counts.vocabulary.start_id
-    columns = list(counts.columns)
-    if method.uses_continuation_counts:
-        columns[:-1] = [np.zeros(len(column), column.dtype) for column in columns[:-1]]
-        workers.run_lanes(
-            lambda lane, block: tally(counts.suffixes[-1 - lane][block], columns[-2 - lane]),
-            [blocks(size) for size in trie.sizes[:0:-1]],  # the longest lane first
-        )
-        for order in range(2, trie.order):  # nothing comes before <s>, so these keep their raw counts
-            rows = trie.starting_with(start_id, order)
-            columns[order - 1][rows] = counts.columns[order - 1][rows]
-    columns[0] = columns[0].copy()
-    columns[0][start_id] = 0  # never predicted
-    return deque(
-        Level(order, count, trie.starts(order), counts.suffixes[order - 1]) for order, count in enumerate(columns, 1)
+            prob = np.empty(len(levels[0].count) if len(levels) > 1 else 0)
+            for rows in _fill(smoother, levels.popleft(), lower, records, prob, workers):
+                advance(rows)
+            lower = prob
+    method = smoother.method
+    return ModelColumns.indexed(
+        vocabulary, records, workers, method=method.description(), unseen=method.unseen_rule, **settings
     )
 
 
-def _statistics(level: Level, method: Method, workers: Workers) -> Integers:
+def fitted(counts: Counts, method: Method, dev: HeldOutText | None, workers: Workers) -> tuple[Smoother, deque[Level]]:
+    """The method with all its parameters set, and the levels that it works on."""
+    if counts.cut_off and (reason := method.why_not_cut_off(dev is not None)):
+        raise InputError(
+            f"{method.name} cannot be estimated from these counts: cut-offs have removed their rare n-grams, and "
+            f"it needs {reason}. Use stupid-backoff, jelinek-mercer, or absolute-discounting with --discount"
+        )
+    levels = levels_of(
+        counts,
+        workers,
+        continuation=method.uses_continuation_counts,
+        keep_raw=method.uses_continuation_counts and (method.uses_raw_counts_too or dev is not None),
+        own_totals=counts.cut_off or method.divides_by_own_count,
+    )
+    if not levels[0].count.any():
+        raise InputError(f"{method.name} has nothing to estimate the unigrams from in these counts")
+    uniform, has_floor = counts.uniform(), counts.needs_floor()
+    statistics = [_statistics(level, method, workers) for level in levels]
+    if dev is not None:
+        held_out = observe(dev, counts.trie, levels, counts.vocabulary.start_id, uniform, has_floor, method, workers)
+        if not dev.is_counted:
+            warn_if_trained_on(held_out, statistics[-1], counts.tokens)
+        method = method.tune(held_out, statistics, workers)
+    method, resampled = method.fit(statistics).resample(list(levels), uniform)
+    return Smoother(method, uniform, has_floor), deque(resampled)
+
+
+def _statistics(level: Level, method: Method, workers: Workers) -> CountsOfCounts:
     parts = workers.map(lambda block: method.statistics(level.count[block]), blocks(len(level.count)))
     return sum(parts, method.statistics(level.count[:0]))
 
 
-def _estimate(
-    level: Level,
-    lower: Floats,
-    method: Method,
-    log_prob: Logs,
-    log_backoff: Logs,
-    has_higher: bool,
-    workers: Workers,
-    advance: progress.Advance,
-) -> Floats:
-    """Fill in the rows' and their histories' logarithms. Returns the probabilities, for a higher order."""
-    prob = np.empty(len(level.count) if has_higher else 0)
+def _fill(
+    smoother: Smoother, level: Level, lower: Floats, records: list[Records], prob: Floats, workers: Workers
+) -> Iterator[int]:
+    """Set the logarithms of the last records and of their histories, and `prob` unless it is empty."""
 
-    def estimate_block(segments: Segments) -> int:
-        histories = Histories(level.order, level.count[segments.rows], segments)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            own, weight = method.shares(histories)
-            weight[histories.total == 0] = 1
-            block_prob = own + segments.spread(weight) * gather(lower, level.suffix[segments.rows])
-            log_prob[segments.rows] = np.log10(np.minimum(block_prob, 1))
-            log_backoff[segments.histories] = np.log10(weight)
-        if has_higher:
+    def fill_block(segments: Segments) -> int:
+        block_prob, weight = smoother.smooth(level, segments, lower)
+        with np.errstate(divide="ignore"):
+            records[-1]["log_prob"][segments.rows] = np.log10(block_prob)
+            if level.order > 1:
+                records[-2]["log_backoff"][segments.histories] = np.log10(weight)
+        if len(prob):
             prob[segments.rows] = block_prob
-        return len(own)
+        return len(block_prob)
 
-    for rows in workers.map(estimate_block, history_blocks(level.starts)):
-        advance(rows)
-    return prob
+    return workers.map(fill_block, history_blocks(level.starts))

@@ -1,10 +1,31 @@
 """The smoothing methods by name."""
 
 from tallygram.errors import UsageError
+from tallygram.smoothing.absolute_discounting import AbsoluteDiscounting
+from tallygram.smoothing.add_k import AddK
+from tallygram.smoothing.jelinek_mercer import JelinekMercer
+from tallygram.smoothing.katz import Katz
+from tallygram.smoothing.kneser_ney import KneserNey
+from tallygram.smoothing.maximum_likelihood import MaximumLikelihood
 from tallygram.smoothing.method import Method
 from tallygram.smoothing.modified_kneser_ney import ModifiedKneserNey
+from tallygram.smoothing.pitman_yor import PitmanYor
+from tallygram.smoothing.stupid_backoff import StupidBackoff
+from tallygram.smoothing.witten_bell import WittenBell
 
-METHODS: dict[str, type[Method]] = {method.name: method for method in [ModifiedKneserNey]}
+_CLASSES: list[type[Method]] = [
+    MaximumLikelihood,
+    AddK,
+    JelinekMercer,
+    WittenBell,
+    Katz,
+    StupidBackoff,
+    AbsoluteDiscounting,
+    KneserNey,
+    ModifiedKneserNey,
+    PitmanYor,
+]
+METHODS = {method.name: method for method in _CLASSES}
 DEFAULT_METHOD = ModifiedKneserNey.name
 
 

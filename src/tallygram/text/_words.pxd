@@ -39,6 +39,9 @@ cdef class WordTable:
     cdef int look_up(
         self, const uint8_t** edges, int count, const uint8_t* limit, bint add, int32_t* ids
     ) except -1 nogil
+    cdef Py_ssize_t look_up_line(
+        self, const uint8_t* at, const uint8_t* end, const uint8_t* limit, bint listed, bint add, int32_t* ids
+    ) except -1 nogil
     cdef Py_ssize_t encode_line(
         self, const uint8_t* at, const uint8_t* end, const uint8_t* limit, bint listed, Framing* framing,
         int32_t* ids

@@ -171,6 +171,20 @@ cdef class WordTable:
                 ids[i] = self.insert(edges[2 * i], length) if add else NO_WORD
         return 0
 
+    cdef inline Py_ssize_t look_up_line(
+        self, const uint8_t* at, const uint8_t* end, const uint8_t* limit, bint listed, bint add, int32_t* ids
+    ) except -1 nogil:
+        cdef const uint8_t* edges[2 * SPLIT_TOKENS]
+        cdef Py_ssize_t size = 0
+        cdef int count = SPLIT_TOKENS
+        while count == SPLIT_TOKENS:
+            count = split(at, end, separators[listed], edges)
+            self.look_up(edges, count, limit, add, ids + size)
+            size += count
+            if count:
+                at = edges[2 * count - 1]
+        return size
+
     cdef Py_ssize_t encode_line(
         self, const uint8_t* at, const uint8_t* end, const uint8_t* limit, bint listed, Framing* framing,
         int32_t* ids
@@ -179,18 +193,10 @@ cdef class WordTable:
 
         Markers that wrap the line stand for those two. Needs room for (end - at + 1) / 2 + 2 ids.
         """
-        cdef const uint8_t* edges[2 * SPLIT_TOKENS]
-        cdef Py_ssize_t i, size = 1, first = 1, last
+        cdef Py_ssize_t size = 1 + self.look_up_line(at, end, limit, listed, framing.training, ids + 1)
+        cdef Py_ssize_t i, first = 1, last = size
         cdef int32_t word, start_id = framing.start_id, end_id = framing.end_id
-        cdef int count = SPLIT_TOKENS
         cdef bint eos
-        while count == SPLIT_TOKENS:
-            count = split(at, end, separators[listed], edges)
-            self.look_up(edges, count, limit, framing.training, ids + size)
-            size += count
-            if count:
-                at = edges[2 * count - 1]
-        last = size
         while first < last and ids[first] == start_id:
             first += 1
         while first < last and ids[last - 1] == end_id:
@@ -240,24 +246,41 @@ cdef class WordTable:
                 at = end + 1
         return out[:size].copy(), framing.stray_markers, framing.unlisted_words
 
+    def split_lines(self, bytes lines):
+        """Add every token of these whole lines. Returns their ids, and how many each line has."""
+        cdef const uint8_t* at = lines
+        cdef const uint8_t* limit = at + len(lines)
+        cdef const uint8_t* end
+        cdef Py_ssize_t size = 0, line
+        ids_array, lengths_array = np.empty(len(lines) // 2 + 2, np.int32), np.empty(lines.count(b"\n"), np.int64)
+        cdef int32_t[::1] ids = ids_array
+        cdef int64_t[::1] lengths = lengths_array
+        with nogil:
+            for line in range(lengths.shape[0]):
+                end = <const uint8_t*>memchr(at, 10, limit - at)
+                lengths[line] = self.look_up_line(at, end, limit, False, True, &ids[size])
+                size, at = size + lengths[line], end + 1
+        return ids_array[:size], lengths_array
+
     def id(self, bytes word):
         return self.find(word, len(word))
 
-    def add_all(self, const uint8_t[::1] text, const int64_t[::1] offsets):
-        """The ids of the words, none empty, that lie between the offsets; new ones are added."""
+    def add_all(self, const uint8_t[::1] text, const int64_t[::1] offsets, bint add=True):
+        """The ids of the words, none empty, between the offsets. New ones are added, or else get -1."""
         cdef Py_ssize_t i, count = offsets.shape[0] - 1
         out = np.empty(count, np.int32)
         cdef int32_t[::1] ids = out
         cdef const uint8_t* edges[2 * SPLIT_TOKENS]
         cdef Py_ssize_t first = 0, batch
-        self.reserve(max(self.size, count), text.shape[0])
+        if add:
+            self.reserve(max(self.size, count), text.shape[0])
         with nogil:
             while first < count:
                 batch = min(count - first, 32)
                 for i in range(batch):
                     edges[2 * i] = &text[offsets[first + i]]
                     edges[2 * i + 1] = &text[offsets[first + i + 1] - 1] + 1
-                self.look_up(edges, batch, &text[0] + text.shape[0], True, &ids[first])
+                self.look_up(edges, batch, &text[0] + text.shape[0], add, &ids[first])
                 first += batch
         return out
 

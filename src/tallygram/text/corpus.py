@@ -134,12 +134,12 @@ class Corpus:
                             raise InputError(f"{name} is not text: it is {kind.value}")
                         yield from (Block(data) for _, data in files.line_blocks(stream, name, self.decoding))
 
-    def empty_error(self) -> InputError:
+    def empty_error(self, what: str = "text") -> InputError:
         if self.paths:
             names = files.display_name(self.paths[0]) if len(self.paths) == 1 else "the files given"
-            return InputError(f"the text is empty: there is no token in {names}")
+            return InputError(f"the {what} is empty: there is no token in {names}")
         spent = "; a generator or open file is spent after one use, so make a new one" * self.from_iterator
-        return InputError(f"the text is empty: it has no sentence with a token{spent}")
+        return InputError(f"the {what} is empty: it has no sentence with a token{spent}")
 
 
 def _names_a_file(item: object) -> bool:

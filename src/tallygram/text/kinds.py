@@ -4,10 +4,12 @@ import re
 from enum import Enum
 
 MODEL_MAGIC = b"\x89tallygram model"
+COUNTS_MAGIC = b"\x89tallygram count"
 
 
 class Kind(Enum):
     MODEL = "a tallygram model file"
+    COUNTS = "a tallygram counts file, which `train --counts` or `load_counts` reads"
     ARPA = "an ARPA model"
     KENLM = "a KenLM binary model"
     LFS_POINTER = "a Git LFS pointer, which stands in for the real file until you run `git lfs pull`"
@@ -16,6 +18,7 @@ class Kind(Enum):
 
 _SIGNATURES = {
     Kind.MODEL: re.escape(MODEL_MAGIC),
+    Kind.COUNTS: re.escape(COUNTS_MAGIC),
     Kind.KENLM: rb"mmap lm http://kheafield\.com/code",
     Kind.LFS_POINTER: rb"version https://git-lfs\.github\.com/spec/",
     Kind.ARCHIVE: rb"PK\x03\x04|.{257}ustar(\x00|  \x00)",

@@ -1,6 +1,7 @@
 """The tokenisers. Each rewrites text so that splitting at ASCII white space gives its tokens."""
 
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tallygram.errors import UsageError
@@ -57,6 +58,11 @@ class Tokenizer:
         """Whether it leaves text as it is."""
         return self.name == "whitespace" and not self.lowercase
 
+    @property
+    def flags(self) -> list[str]:
+        """The options that ask for it."""
+        return [f"--tokenize {self.name}"] * (self.name != "whitespace") + ["--lowercase"] * self.lowercase
+
     def normalize(self, text: str) -> str:
         if self.lowercase:
             text = text.lower()
@@ -89,6 +95,14 @@ class Tokenizer:
     def token(self, text: str) -> str:
         """The vocabulary's spelling of a token that the user has already split off."""
         return SPACE_TOKEN if self.name == "chars" and text.isspace() else self.normalize(text)
+
+
+def common_tokenizer(tokenizers: Iterable[Tokenizer | None], what: str) -> Tokenizer | None:
+    """The one tokeniser among those that are known."""
+    known = list(dict.fromkeys(filter(None, tokenizers)))
+    if len(known) > 1:
+        raise UsageError(f"these {what} have different tokenisers ({known[0]}; {known[1]}), so their words differ")
+    return known[0] if known else None
 
 
 def _has_byte_order_mark(data: bytes) -> bool:

@@ -1,5 +1,6 @@
 """A model's words. Ids follow their byte order, so they do not depend on how the text was read."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -76,12 +77,41 @@ class Vocabulary(Sequence[str]):
         new_ids[ranking] = np.arange(len(ranking))
         return vocabulary, new_ids
 
+    @classmethod
+    def of(cls, words: Sequence[str], unknown_alias: str = UNKNOWN) -> tuple["Vocabulary", WordIds]:
+        """The vocabulary of these words, none of them empty, and the id of each."""
+        table = new_table()
+        ids = table.add_all(*pack([word.encode(errors="replace") for word in words]))
+        vocabulary, sorted_ids = cls.sorted_from(table, unknown_alias)
+        return vocabulary, sorted_ids[ids]
+
+    @classmethod
+    def union(cls, vocabularies: Sequence["Vocabulary"]) -> tuple["Vocabulary", list[WordIds]]:
+        """All their words, and for each of them its words' new ids."""
+        table = new_table()
+        ids = [table.add_all(each.text, each.offsets) for each in vocabularies]
+        vocabulary, sorted_ids = cls.sorted_from(table)
+        return vocabulary, [sorted_ids[each] for each in ids]
+
+    def subset(self, ids: NDArray[np.intp]) -> "Vocabulary":
+        """The words with these ids, which ascend and include the special ones."""
+        return Vocabulary(*_select(self.text, self.offsets, ids))
+
+    def ids_of(self, other: "Vocabulary") -> WordIds:
+        """The id here of each word there, or -1."""
+        return self.table.add_all(other.text, other.offsets, add=False)
+
+    def starting_with(self, prefix: str) -> range:
+        """The ids of the words that start so. Strings sort as their UTF-8 does."""
+        words = self.words
+        return range(bisect_left(words, prefix), bisect_right(words, prefix, key=lambda word: word[: len(prefix)]))
+
     def id(self, word: str) -> int:
         """The word's id, or -1."""
         return self.table.id(word.encode(errors="surrogatepass"))
 
     @cached_property
-    def _words(self) -> list[str]:
+    def words(self) -> list[str]:
         return [word.decode(errors="replace") for word in unpack(self.text, self.offsets)]
 
     def __len__(self) -> int:
@@ -93,12 +123,12 @@ class Vocabulary(Sequence[str]):
     def __getitem__(self, index: slice) -> list[str]: ...
     def __getitem__(self, index: int | slice) -> str | list[str]:
         if isinstance(index, slice):
-            return self._words[index]
+            return self.words[index]
         index = range(len(self))[index]
         return self.text[self.offsets[index] : self.offsets[index + 1]].tobytes().decode(errors="replace")
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._words)
+        return iter(self.words)
 
     def __contains__(self, word: object) -> bool:
         return isinstance(word, str) and self.id(word) >= 0

@@ -45,7 +45,7 @@ def tally(const row_t[::1] rows, count_t[::1] counts):
             counts[rows[i]] += 1
 
 
-def gather(const value_t[:] column, const row_t[::1] rows, value_t[::1] out, int64_t shift=0):
+def gather(const value_t[:] column, const row_t[:] rows, value_t[::1] out, int64_t shift=0):
     """out[i] = column[rows[i] + shift]"""
     cdef Py_ssize_t i, size = rows.shape[0]
     with nogil:

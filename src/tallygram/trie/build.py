@@ -24,15 +24,18 @@ class TrieBuilder:
         self.missing_prefixes = 0
         self._workers = workers
 
-    def add_order(self, ngrams: list[WordIds]) -> None:
-        """Add n-grams given as one array for each place. Empties the list, to free them early."""
+    def add_order(self, ngrams: list[WordIds], summed: Integers | None = None) -> None:
+        """Add n-grams given as one array for each place. Empties the list, to free them early.
+
+        In `summed`, the value of the n-gram that counts becomes the sum over its repeats.
+        """
         listed = len(ngrams[0])
-        sources = self._sort(ngrams, np.arange(listed, dtype=integer_type(listed)))
+        sources = self._sort(ngrams, np.arange(listed, dtype=integer_type(listed)), summed)
         self.repeated += listed - len(sources)
         self.missing_prefixes += self._add_sorted(ngrams, sources)
         ngrams.clear()
 
-    def _sort(self, ngrams: list[WordIds], sources: Integers) -> Integers:
+    def _sort(self, ngrams: list[WordIds], sources: Integers, summed: Integers | None = None) -> Integers:
         """Sort the n-grams in their list and drop repeats. Returns the sources of those that stay."""
         if self._is_before_next(ngrams).all():
             return sources
@@ -49,6 +52,8 @@ class TrieBuilder:
         is_last = self._is_before_next(ngrams)
         if not is_last.all():
             ngrams[:] = [words[is_last] for words in ngrams]
+            if summed is not None:
+                summed[ranking[is_last]] = np.diff(np.cumsum(summed[ranking])[is_last], prepend=0)
             ranking = ranking[is_last]
         return gather(sources, ranking, self._workers)
 

@@ -18,5 +18,11 @@ def parse_rows(
     lines: bytes, table: WordTable, add_words: bool, words: WordIds, log_probs: Logs, log_backoffs: Logs
 ) -> tuple[int, Problem, int, int]: ...
 def print_rows(
-    words: WordIds, log_probs: Logs, log_backoffs: Logs | None, text: Bytes, offsets: NDArray[np.int64]
+    words: WordIds,
+    text: Bytes,
+    offsets: NDArray[np.int64],
+    *,
+    log_probs: Logs | None = None,
+    log_backoffs: Logs | None = None,
+    counts: NDArray[np.int64] | None = None,
 ) -> Bytes: ...

@@ -1,4 +1,4 @@
-"""Parsing and printing the rows of an ARPA file."""
+"""Parsing the rows of an ARPA file, and printing those and the rows of a count file."""
 
 from libc.math cimport INFINITY, fabs, pow
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
@@ -201,14 +201,25 @@ cdef inline uint8_t* print_number(uint8_t* out, float number) noexcept nogil:
     return out
 
 
+cdef inline uint8_t* print_count(uint8_t* out, int64_t count) noexcept nogil:
+    cdef int64_t rest = count
+    cdef int i, length = 1
+    while rest >= 10:
+        rest, length = rest // 10, length + 1
+    for i in range(length):
+        out[length - 1 - i], count = 48 + count % 10, count // 10
+    return out + length
+
+
 def print_rows(
-    const int32_t[:, ::1] words, const float[:] log_probs, const float[:] log_backoffs,
-    const uint8_t[::1] text, const int64_t[::1] offsets
+    const int32_t[:, ::1] words, const uint8_t[::1] text, const int64_t[::1] offsets, *,
+    const float[:] log_probs=None, const float[:] log_backoffs=None, const int64_t[::1] counts=None
 ):
-    """The lines for these rows. `log_backoffs` is None at the top order; `text` ends in PADDING spare bytes."""
+    """The lines for these rows, with the columns that are given. `text` ends in PADDING spare bytes."""
     cdef Py_ssize_t row, rows = words.shape[1], place, order = words.shape[0]
     cdef int64_t start, length, capacity = rows * (2 * NUMBER_BYTES + order + 2) + COPY_BYTES
-    cdef bint has_backoffs = log_backoffs is not None
+    cdef bint has_probs = log_probs is not None, has_backoffs = log_backoffs is not None
+    cdef bint has_counts = counts is not None
     with nogil:
         for place in range(order):
             for row in range(rows):
@@ -219,21 +230,27 @@ def print_rows(
     with nogil:
         for row in range(rows):
             prefetch(&text[offsets[words[order - 1, min(row + 8, rows - 1)]]])
-            out = print_number(out, log_probs[row])
+            if has_probs:
+                out = print_number(out, log_probs[row])
+                out[0] = c"\t"
+                out += 1
             for place in range(order):
-                out[0] = c" " if place else c"\t"
                 start = offsets[words[place, row]]
                 length = offsets[words[place, row] + 1] - start
                 check_index(out + max(length, COPY_BYTES) - &memory[0], capacity)
                 check_index(start + max(length, COPY_BYTES) - 1, text.shape[0])
                 if length <= COPY_BYTES:  # a copy of fixed size is one instruction
-                    memcpy(out + 1, &text[start], COPY_BYTES)
+                    memcpy(out, &text[start], COPY_BYTES)
                 else:
-                    memcpy(out + 1, &text[start], length)
-                out += 1 + length
+                    memcpy(out, &text[start], length)
+                out[length] = c" "
+                out += length + 1
+            out -= 1
+            out[0] = c"\t"
             if has_backoffs:
-                out[0] = c"\t"
                 out = print_number(out + 1, log_backoffs[row])
+            elif has_counts:
+                out = print_count(out + 1, counts[row])
             check_index(out - &memory[0], capacity)
             out[0] = c"\n"
             out += 1

@@ -1,0 +1,85 @@
+"""Where counts come from, for the commands that start from text or from earlier counts."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from tallygram import api
+from tallygram.cli import options as shared
+from tallygram.counting.counts import Counts
+from tallygram.counting.loading import count_files
+from tallygram.errors import UsageError
+from tallygram.text.corpus import Corpus
+from tallygram.text.files import STANDARD_STREAM, Decoding, PathName
+from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.vocabulary import UNKNOWN
+from tallygram.text.vocabulary_rules import VocabularyRules
+
+
+def add_corpus(parser: ArgumentParser) -> None:
+    parser.add_argument("corpus", nargs="*", metavar="CORPUS", help="files or folders, plain or compressed, or -")
+    parser.add_argument(
+        "--counts",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="counts files, SRILM count files or Web 1T folders; any CORPUS is counted and added to them",
+    )
+    parser.add_argument(
+        "-n", "--order", type=int, help=f"the longest n-gram (default: {api.DEFAULT_ORDER}, or that of the counts)"
+    )
+    shared.add_tokenizer(parser, "whitespace")
+    shared.add_decoding(parser, "the input")
+    shared.add_threads(parser)
+    group = parser.add_argument_group("vocabulary (other words become <unk>)")
+    group.add_argument("--vocab", metavar="FILE", help="the words, one a line")
+    group.add_argument("--max-vocab", type=int, metavar="N", help="keep the N most frequent words")
+    group.add_argument("--min-count", type=int, default=1, metavar="N", help="keep the words seen N times or more")
+    group.add_argument("--closed-vocab", action="store_true", help="have no <unk>: any other word is an error")
+    group.add_argument("--unk", metavar="WORD", help="another spelling of <unk>, in the input and in export")
+
+
+def input_files(options: Namespace, *others: str | None) -> list[PathName]:
+    if not options.corpus and not options.counts:
+        raise UsageError("give a CORPUS (- is standard input), or --counts")
+    texts = [*options.corpus, *filter(None, [options.vocab, *others])]
+    paths = [*Corpus.of_paths(texts, Decoding()).paths, *count_files(options.counts)]
+    if paths.count(STANDARD_STREAM) > 1:
+        raise UsageError("only one input can come from standard input")
+    return paths
+
+
+def text_arguments(options: Namespace) -> dict[str, Any]:
+    """For `count` and `train`."""
+    return {
+        "corpus": Corpus.of_paths(options.corpus, Decoding(options.encoding, options.encoding_errors)),
+        "order": api.DEFAULT_ORDER if options.order is None else options.order,
+        "tokenize": options.tokenize or "whitespace",
+        "lowercase": bool(options.lowercase),
+        "unk": UNKNOWN if options.unk is None else options.unk,
+        "threads": options.threads,
+        **{name: getattr(options, name) for name in ("vocab", "max_vocab", "min_count", "closed_vocab")},
+        **shared.decoding(options),
+    }
+
+
+def get_counts(options: Namespace) -> Counts:
+    arguments = text_arguments(options)
+    if not options.counts:
+        return api.count(**arguments)
+    reading = {"threads": options.threads, **shared.decoding(options)}
+    counts = api.load_counts(
+        options.counts,
+        options.order,
+        tokenize=options.tokenize,
+        lowercase=options.lowercase,
+        unk=options.unk,
+        **reading,
+    )
+    tokenizer, corpus = counts.tokenizer or Tokenizer(), arguments["corpus"]
+    limits = (options.vocab, options.max_vocab, options.min_count, options.closed_vocab)
+    rules = VocabularyRules.of(*limits, tokenizer, counts.unk, corpus.decoding)
+    if options.corpus:
+        counts += api.count(
+            corpus, counts.order, tokenize=tokenizer.name, lowercase=tokenizer.lowercase, unk=counts.unk, **reading
+        )
+    return counts.ruled(rules)

@@ -1,0 +1,32 @@
+from argparse import ArgumentParser, Namespace
+
+from tallygram.cli import options as shared
+from tallygram.cli.corpus_options import add_corpus, get_counts, input_files
+from tallygram.cli.printing import to_json
+from tallygram.cli.saving import check_before_work
+from tallygram.counting.counts import COUNT_FORMATS
+
+SUMMARY = "Count n-grams, or add text and counts to earlier counts."
+EXAMPLE = "tallygram count today.txt --counts so-far.counts -o all.counts"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        type=shared.output_name,
+        metavar="COUNTS",
+        help="SRILM's text format if named .txt or .tsv (add .gz to compress) or -; else the counts file",
+    )
+    parser.add_argument("--format", choices=COUNT_FORMATS, help="the output's format, whatever its name")
+    shared.add_json(parser, "describe the counts as JSON")
+    add_corpus(parser)
+
+
+def run(options: Namespace) -> None:
+    check_before_work(options, input_files(options))
+    counts = get_counts(options)
+    counts.save(options.output, format=options.format, threads=options.threads)
+    if options.json:
+        print(to_json({"order": counts.order, "ngrams": counts.ngrams, "tokens": counts.tokens}))

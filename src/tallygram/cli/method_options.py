@@ -1,0 +1,69 @@
+"""`--method` and its parameters. A flag that the chosen method does not use is an error."""
+
+import argparse
+from argparse import ArgumentParser, Namespace
+from dataclasses import fields
+from typing import Any
+
+from tallygram.errors import UsageError
+from tallygram.smoothing.method import Method
+from tallygram.smoothing.registry import DEFAULT_METHOD, METHODS
+
+
+def numbers(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, text.split(",")))
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"expected numbers with commas between, such as 0.2,0.8, not {text!r}"
+        ) from None
+
+
+def _number_or_numbers(text: str) -> float | tuple[float, ...]:
+    values = numbers(text)
+    return values[0] if len(values) == 1 else values
+
+
+_SWITCH = {"action": "store_true", "default": None}
+_PER_ORDER = {"type": _number_or_numbers, "metavar": "X[,X...]"}
+_PARAMETERS: dict[str, dict[str, Any]] = {
+    "discount": _PER_ORDER
+    | {"help": "one, or one for each order; for modified-kneser-ney, those for the counts 1, 2, 3 and so on"},
+    "singleton_discount": _PER_ORDER | {"help": "another discount for a count of 1"},
+    "backoff": _SWITCH | {"help": "the back-off form instead of the interpolated one"},
+    "k": {"type": float, "help": "what add-k adds to each count (default: 1)"},
+    "weights": {"type": numbers, "metavar": "W,W...", "help": "of jelinek-mercer, from the unigram up; they sum to 1"},
+    "history_dependent": _SWITCH | {"help": "learn jelinek-mercer's weights by the count of the history"},
+    "factor": {"type": float, "help": "of stupid-backoff, for each order dropped (default: 0.4)"},
+    "strength": _PER_ORDER | {"help": "added to each history's count and passed down"},
+    "repeat_bonus": _PER_ORDER | {"help": "raises a continuation count that is far below the raw one"},
+    "sweeps": {"type": int, "metavar": "N", "help": "of pitman-yor's sampler (default: 60)"},
+    "seed": {"type": int, "metavar": "N", "help": "of pitman-yor's sampler (default: 0)"},
+}
+
+
+def add_method(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("smoothing")
+    names = f"{', '.join(METHODS)} (default: %(default)s)"
+    group.add_argument("--method", choices=METHODS, default=DEFAULT_METHOD, metavar="NAME", help=names)
+    group.add_argument("--dev", metavar="FILE", help="held-out text, on which to tune the parameters not given")
+    for name, settings in _PARAMETERS.items():
+        group.add_argument(_flag(name), **settings)
+
+
+def chosen_method(options: Namespace) -> Method:
+    given = {name: value for name in _PARAMETERS if (value := getattr(options, name)) is not None}
+    known = _fields_of(options.method)
+    if unused := [name for name in given if name not in known]:
+        users = [method for method in METHODS if unused[0] in _fields_of(method)]
+        raise UsageError(f"{options.method} does not use {_flag(unused[0])}, which is for --method {', '.join(users)}")
+    return METHODS[options.method](**{known[name]: value for name, value in given.items()})
+
+
+def _fields_of(method: str) -> dict[str, str]:
+    """The method's fields, by the name of their option."""
+    return {field.name.replace("discounts", "discount"): field.name for field in fields(METHODS[method])}
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

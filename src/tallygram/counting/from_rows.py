@@ -1,0 +1,93 @@
+"""Counts from lists of n-grams: a table, a count file, or other counts under a new vocabulary."""
+
+import numpy as np
+
+from tallygram.arrays import Integers, WordIds, integer_type
+from tallygram.errors import InputError, counted, warn
+from tallygram.formats.columns import CountColumns
+from tallygram.formats.count_text import CountRows
+from tallygram.parallel import Workers
+from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.vocabulary import END, START, UNKNOWN, Vocabulary
+from tallygram.trie.build import ADDED, TrieBuilder
+from tallygram.trie.segments import gather
+from tallygram.trie.trie import Trie
+
+
+def counts_from_rows(
+    rows: CountRows, order: int | None, tokenizer: Tokenizer | None, unk: str, workers: Workers
+) -> CountColumns:
+    """Repeats add up. An n-gram that is not listed gets the counts of the longer ones that end in it."""
+    order = order or max(rows.by_order, default=1)
+    used = np.zeros(len(rows.words), bool)
+    for ngrams, _ in rows.by_order.values():
+        for words in ngrams:
+            used[words] = True
+    spelt = [(tokenizer or Tokenizer()).token(word) for word in np.array(rows.words, object)[used]]
+    # Web 1T writes the special words in capitals.
+    present = set(spelt)
+    capitals = {word.upper(): word for word in (START, END, UNKNOWN) if word not in present}
+    vocabulary, new_ids = Vocabulary.of([capitals.get(word, word) for word in spelt], unk)
+    ids = np.zeros(len(rows.words), np.int32)
+    ids[used] = new_ids
+
+    trie, columns, listed, suffixes = build_counts(rows, ids, vocabulary, max(order, *rows.by_order, 1), workers)
+    for k in range(trie.order - 1, 0, -1):
+        implied = np.zeros(trie.sizes[k - 1], np.int64)
+        np.add.at(implied, suffixes[k], columns[k])
+        opening = trie.starting_with(vocabulary.start_id, k)  # nothing ends in these, so use their followers
+        implied[opening] = _follower_sums(trie, columns, k)[opening]
+        columns[k - 1] = np.where(listed[k - 1], columns[k - 1], implied)
+    if not columns[0].any():
+        raise InputError("the counts are empty: no n-gram has a count above 0")
+    trie, columns = trie.truncated(order), columns[:order]
+    cut_off = _is_cut_off(trie, columns, listed, vocabulary)
+    return CountColumns(vocabulary, trie, tuple(map(narrowed, columns)), tokenizer, unk, cut_off=cut_off)
+
+
+def build_counts(
+    rows: CountRows, ids: WordIds, vocabulary: Vocabulary, order: int, workers: Workers
+) -> tuple[Trie, list[Integers], list[np.ndarray], list[Integers]]:
+    """The trie of these rows with their words mapped to `ids`; by order its counts, listed rows and suffixes."""
+    builder = TrieBuilder(np.full(len(vocabulary), ADDED), workers)
+    unigrams, listed_counts, strays = np.zeros(len(vocabulary), np.int64), [], 0
+    for k in range(1, order + 1):
+        ngrams, counts = rows.by_order.pop(k, ([np.empty(0, np.int32)] * k, np.empty(0, np.int64)))
+        ngrams = [gather(ids, words, workers) for words in ngrams]
+        keep = np.ones(len(counts), bool)
+        for before, after in zip(ngrams, ngrams[1:], strict=False):  # noqa: RUF007
+            keep &= (before != vocabulary.end_id) & (after != vocabulary.start_id)
+        strays += len(keep) - int(np.count_nonzero(keep))
+        ngrams, counts = [words[keep] for words in ngrams], counts[keep].astype(np.int64)
+        if k == 1:
+            np.add.at(unigrams, ngrams[0], counts)
+            builder.sources[0][ngrams[0]] = ngrams[0]
+        else:
+            builder.add_order(ngrams, summed=counts)
+        listed_counts.append(counts if k > 1 else unigrams)
+    if strays:
+        warn(f"left out {counted(strays, 'n-gram')} with <s> or </s> in the middle, which no sentence can reach")
+    columns = [np.append(counts, 0)[sources] for counts, sources in zip(listed_counts, builder.sources, strict=True)]
+    return builder.trie, columns, [sources != ADDED for sources in builder.sources], builder.suffixes
+
+
+def narrowed(column: Integers) -> Integers:
+    return column.astype(integer_type(int(column.max(initial=0))), copy=False)
+
+
+def _follower_sums(trie: Trie, columns: list[Integers], order: int) -> Integers:
+    return np.diff(np.append(0, np.cumsum(columns[order]))[trie.children[order - 1]])
+
+
+def _is_cut_off(trie: Trie, columns: list[Integers], listed: list[np.ndarray], vocabulary: Vocabulary) -> bool:
+    """Whether histories have lost followers.
+
+    Without markers a text's last words have none anyway, so there it also takes a top order with no singleton.
+    """
+    if not columns[0][vocabulary.end_id] and (columns[-1] == 1).any():
+        return False
+    for order in range(1, trie.order):
+        can_have_followers = listed[order - 1] & (trie.words[order - 1] != vocabulary.end_id)
+        if (can_have_followers & (columns[order - 1] > _follower_sums(trie, columns, order))).any():
+            return True
+    return False

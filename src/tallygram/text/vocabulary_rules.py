@@ -1,0 +1,98 @@
+"""Which words a model gets: a list, a size, a least count, and whether others are allowed at all."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from tallygram.arrays import Integers, WordIds
+from tallygram.errors import InputError, UsageError, counted, quoted, warn
+from tallygram.text.corpus import Corpus
+from tallygram.text.files import Decoding, PathName, display_name
+from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary
+
+WordList: TypeAlias = PathName | Iterable[str]
+
+
+@dataclass(frozen=True)
+class VocabularyRules:
+    listed: Vocabulary | None = None
+    max_size: int | None = None  # not counting the special words
+    min_count: int = 1
+    closed: bool = False
+    paths: tuple[PathName, ...] = ()  # of the list
+
+    @classmethod
+    def of(
+        cls,
+        vocab: WordList | None,
+        max_vocab: int | None,
+        min_count: int,
+        closed: bool,
+        tokenizer: Tokenizer,
+        unk: str,
+        decoding: Decoding,
+    ) -> "VocabularyRules":
+        for name, number in (("--max-vocab", 1 if max_vocab is None else max_vocab), ("--min-count", min_count)):
+            if not isinstance(number, (int, np.integer)) or number < 1:
+                raise UsageError(f"{name} must be a whole number from 1, not {number!r}")
+        listed = None if vocab is None else listed_vocabulary(vocab, tokenizer, unk, decoding)
+        return cls(listed, max_vocab, min_count, closed, (vocab,) if isinstance(vocab, (str, os.PathLike)) else ())
+
+    @property
+    def keeps_all(self) -> bool:
+        return self == VocabularyRules()
+
+    def apply(self, found: Vocabulary, counts: Integers) -> tuple[Vocabulary, WordIds]:
+        """The vocabulary for words with these counts, and each word's id in it, which may be `<unk>`'s."""
+        candidates = self.listed or found
+        places = candidates.ids_of(found)
+        candidate_counts = np.zeros(len(candidates), np.int64)
+        candidate_counts[places[places >= 0]] = counts[places >= 0]
+        special = [candidates.id(word) for word in SPECIAL_WORDS]
+        candidate_counts[special] = np.iinfo(np.int64).max
+        kept = np.flatnonzero(candidate_counts >= (self.min_count if self.min_count > 1 else 0))
+        if self.max_size is not None:  # ties go to the word that sorts first
+            kept = np.sort(kept[np.argsort(-candidate_counts[kept], kind="stable")[: self.max_size + len(special)]])
+        vocabulary = candidates.subset(kept)
+
+        ids = vocabulary.ids_of(found)
+        outside = np.flatnonzero(((ids < 0) | (ids == vocabulary.unknown_id)) & (counts > 0))
+        if self.closed and len(outside):
+            raise InputError(
+                f"the vocabulary is closed, but the text has {counted(len(outside), 'word')} outside it, such as "
+                f"{quoted(found[outside[counts[outside].argmax()]])}. List them, or leave out --closed-vocab"
+            )
+        lost, words = counts[ids < 0].sum(), counts.sum() - counts[[found.start_id, found.end_id]].sum()
+        if lost > words / 2:
+            warn(f"the vocabulary leaves out {lost / words:.0%} of the tokens; check its size, case and tokeniser")
+        return vocabulary, np.where(ids < 0, vocabulary.unknown_id, ids).astype(np.int32)
+
+
+def listed_vocabulary(vocab: WordList, tokenizer: Tokenizer, unk: str, decoding: Decoding) -> Vocabulary:
+    words = _read_words(vocab, decoding) if isinstance(vocab, (str, os.PathLike)) else list(vocab)
+    if not all(isinstance(word, str) for word in words):
+        raise UsageError("a vocabulary is a path, or an iterable of strings")
+    vocabulary, _ = Vocabulary.of([tokenizer.token(word) for word in words if word], tokenizer.token(unk))
+    if len(vocabulary) == len(SPECIAL_WORDS):
+        raise InputError("the vocabulary is empty: it lists no word")
+    return vocabulary
+
+
+def _read_words(path: PathName, decoding: Decoding) -> list[str]:
+    """One word a line, with or without a number after each; or all words on one line."""
+    plain = Tokenizer()
+    lines = [line for block in Corpus.of_paths([path], decoding).blocks(plain) for line in block.tokens(plain)]
+    filled = [line for line in lines if line]
+    if all(len(line) == 1 for line in filled) or all(len(line) == 2 and line[1].isdigit() for line in filled):
+        return [line[0].decode() for line in filled]
+    if len(filled) == 1:
+        return [word.decode() for word in filled[0]]
+    number, line = next((number, line) for number, line in enumerate(lines, 1) if len(line) > 1)
+    raise InputError(
+        f"{display_name(path)}, line {number}: {quoted(b' '.join(line))} is more than one word. "
+        "A vocabulary has one word a line, or a word and a whole number on every line"
+    )

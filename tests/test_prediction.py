@@ -1,0 +1,101 @@
+import json
+import os
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import SENTENCES, quietly, run_process, zipf_sentences
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tallygram as tg
+from tallygram.text.detokenize import detokenize
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("method", ["modified-kneser-ney", "katz", "add-k", "stupid-backoff", "mle"])
+def test_predict_is_the_top_of_the_distribution(method):
+    model = quietly(tg.train, zipf_sentences(4000, words=1500), 3, method, max_vocab=1200)
+    for line in ["", "w0", "w0 w0", "w1 w0", "unseen w0", *zipf_sentences(15, seed=1)]:
+        probs = dict(zip(model.vocabulary, model.distribution(line), strict=True))
+        for k, prefix in [
+            (1, ""),
+            (10, ""),
+            (200, ""),
+            (5000, ""),
+            (10, "w1"),
+            (300, "w1"),
+            (5, "w99"),
+            (3, "x"),
+            (3, "<"),
+        ]:
+            best = model.predict(line, k, prefix=prefix)
+            allowed = {word: p for word, p in probs.items() if word.startswith(prefix) and word != "<unk>" and p > 0}
+            assert np.allclose([p for _, p in best], sorted(allowed.values(), reverse=True)[:k], rtol=1e-9, atol=0)
+            assert np.allclose([p for _, p in best], [allowed[word] for word in dict(best)], rtol=1e-9, atol=0)
+
+
+def test_predict_goes_beyond_the_followers_seen(model):
+    assert {word for word, _ in model.predict("dog chased", k=100)} == set(model.vocabulary) - {"<s>", "<unk>"}
+    assert "<unk>" in dict(model.predict("dog chased", k=100, unknown=True))
+    assert model.predict(model.advance(model.start(), "a")[1]) == model.predict("a", bos=True)
+
+
+def test_a_typed_prefix_goes_through_the_tokenizer():
+    model = quietly(tg.train, ["Le café est là", "le caddie"], 2, tokenize="words", lowercase=True)
+    assert [word for word, _ in model.predict("LE", prefix="CAFE\u0301")] == ["café"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "kept"), [({}, 99), ({"temperature": 0.5}, 99), ({"top_k": 2}, 2), ({"top_p": 0.9}, None)]
+)
+def test_generate_draws_from_the_distribution(model, settings, kept):
+    random = np.random.default_rng(0)
+    drawn = Counter(model.generate("the", seed=random, max_tokens=1, **settings)[4:] or "</s>" for _ in range(4000))
+    words, probs = zip(*model.predict("the", 99, bos=True), strict=True)
+    weights = np.array(probs) ** (1 / settings.get("temperature", 1))
+    kept = kept or int(np.argmax(np.cumsum(weights) >= 0.9 * weights.sum())) + 1
+    assert len(drawn) <= kept
+    assert [drawn[word] / 4000 for word in words[:2]] == pytest.approx(weights[:2] / weights[:kept].sum(), abs=0.025)
+
+
+def test_generate_follows_its_seed_prompt_and_limits(model):
+    assert model.generate(seed=3) == model.generate(seed=3)
+    assert len({model.generate(seed=seed) for seed in range(20)}) > 10
+    assert model.generate("a zebra", seed=0).startswith("a zebra")
+    assert model.generate("a dog", temperature=0, max_tokens=3) == "a dog chased the cat"
+    assert tg.train(SENTENCES, 6, "mle").generate(seed=0) in SENTENCES
+    assert "<unk>" not in quietly(tg.train, ["<unk> <unk> a"] * 9, 2).generate(seed=0)
+    for settings in ({"temperature": -1}, {"top_k": 0}, {"top_p": 1.5}, {"max_tokens": 0}, {"seed": -1}):
+        with pytest.raises(tg.UsageError):
+            model.generate(**settings)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['He said: "it costs $5 (or less), no?" A well-known fact.', "我爱你。他说：“好”", "यह भाषा है।", "나는 학생 이다."],
+)
+@pytest.mark.parametrize("name", ["whitespace", "words", "chars"])
+def test_text_is_joined_as_it_was_written(name, text):
+    assert detokenize(tg.Tokenizer(name).split(text), tg.Tokenizer(name)) == text
+
+
+@given(st.lists(st.sampled_from([*"a1.,'\"(-)$我", "it's", "3.5", "カ"]), max_size=8))
+def test_joining_never_changes_the_tokens(tokens):
+    assert tg.Tokenizer("words").split(detokenize(tokens, tg.Tokenizer("words"))) == tokens
+
+
+def test_the_commands(cli, model):
+    listed = json.loads(cli("predict", "model.tally", "the cat", "-k", 2, "--prefix", "s", "--json").out)
+    assert [(each["word"], each["probability"]) for each in listed] == model.predict("the cat", 2, prefix="s")
+    assert cli("predict", "model.tally", "-k", 1).out == f"the\t{model.prob('the', bos=True):.6g}\n"
+    lines = cli("generate", "model.tally", "--seed", 1, "--sentences", 5, "--prompt", "the").out.splitlines()
+    assert (len(lines), lines[0]) == (5, model.generate("the", seed=1))
+    assert len(set(lines)) > 1
+
+
+def test_typed_words_under_a_c_locale(folder):
+    quietly(tg.train, ["é là"], 2).save(Path("m.tally"))
+    environment = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert run_process("predict", "m.tally", "é", "-k", 1, env=environment).stdout.decode().startswith("là\t")
