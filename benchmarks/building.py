@@ -26,9 +26,9 @@ def run(bench: Bench) -> None:
 
     def row(work: str, ours: str, *peers: str) -> list[str]:
         if not has_peer:
-            return [work, _show(costs[ours]), "", ""]
+            return [work, str(costs[ours]), "", ""]
         peer = sum((costs[name] for name in peers), Cost(0))
-        return [work, _show(costs[ours]), _show(peer), f"{peer.seconds / costs[ours].seconds:.1f}x"]
+        return [work, str(costs[ours]), str(peer), f"{peer.seconds / costs[ours].seconds:.1f}x"]
 
     info = subprocess.run([TALLYGRAM, "info", model, "--json"], capture_output=True, check=True)
     ngrams = sum(json.loads(info.stdout)["ngrams"])
@@ -55,7 +55,3 @@ def run(bench: Bench) -> None:
         ["Whole process", "`tallygram score`, one line", '`python -c "import numpy"`', "Ratio"],
         [["Time", f"{1000 * score:.0f} ms", f"{1000 * numpy:.0f} ms", f"{score / numpy:.1f}"]],
     )
-
-
-def _show(cost: Cost) -> str:
-    return f"{cost.seconds:.1f} s, {cost.peak_bytes / 1e9:.2f} GB"

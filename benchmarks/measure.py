@@ -20,6 +20,9 @@ class Cost:
     seconds: float
     peak_bytes: int = 0
 
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s, {self.peak_bytes / 1e6:,.0f} MB"
+
     def __add__(self, other: "Cost") -> "Cost":
         return Cost(self.seconds + other.seconds, max(self.peak_bytes, other.peak_bytes))
 

@@ -4,12 +4,15 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import budget
 import building
 import methods
 import querying
+import scaling
 from measure import Bench, machine
 
-PARTS = {"building": building, "querying": querying, "methods": methods}
+# A child process inherits its parent's peak memory, so the parts that load models here come last.
+PARTS = {"building": building, "budget": budget, "scaling": scaling, "methods": methods, "querying": querying}
 
 
 def main() -> None:

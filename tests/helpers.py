@@ -107,3 +107,14 @@ def assert_scores_like(model, slow, sentences, bos=True, eos=True):
             stepwise.append(log_prob)
         assert stepwise == pytest.approx(each, rel=1e-6, abs=1e-6)
         assert [token.log_prob for token in model.score_tokens(words, bos, eos)] == stepwise
+
+
+@contextmanager
+def sharded(tokens):
+    """Make any training or ARPA reading go through files, with shards or runs of so many tokens."""
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch("tallygram.training.fits", return_value=False))
+        stack.enter_context(mock.patch("tallygram.sharded.training.SHARD_TOKENS", tokens))
+        stack.enter_context(mock.patch("tallygram.sharded.spill._CHUNK_TOKENS", 3 * tokens))
+        stack.enter_context(mock.patch("tallygram.sharded.arpa.RUN_ROWS", 2 * tokens))
+        yield

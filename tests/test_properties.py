@@ -18,7 +18,7 @@ from helpers import (
 )
 from hypothesis import given
 from hypothesis import strategies as st
-from strategies import block_rows, corpora, orders, queries
+from strategies import arpa_files, block_rows, corpora, orders, queries
 
 import tallygram as tg
 
@@ -83,29 +83,13 @@ def test_arpa_round_trip_changes_no_bit(corpus, order, rows, wide):
     assert list(again.score_batch(corpus)) == list(model.score_batch(corpus))
 
 
-@given(st.integers(0, 10**6), st.integers(1, 5), block_rows, st.booleans())
-def test_any_set_of_arpa_rows_scores_by_plain_back_off(seed, order, block, wide):
-    """The rows are unsorted, and lack prefixes, suffixes and whole orders."""
-    generator = random.Random(seed)
-    ngrams = {(word,) for word in ["a", "b", "c", "<s>", "</s>", "<unk>"]}
-    for length in generator.choices(range(2, order + 1), k=generator.choice([0, 2, 30])) if order > 1 else ():
-        middle = generator.choices("abc", k=length - 2)
-        ngrams.add((generator.choice(["<s>", *"abc"]), *middle, generator.choice(["</s>", *"abc"])))
-    rows = {
-        ngram: (
-            round(generator.uniform(-4, -1), 3),
-            generator.choice([None, -0.5, 0.125]) if len(ngram) < order else None,
-        )
-        for ngram in generator.sample(sorted(ngrams), len(ngrams))
-    }
-    text = "\\data\\\n" + "".join(f"ngram {k}={sum(len(n) == k for n in rows)}\n" for k in range(1, order + 1))
-    for k in range(1, order + 1):
-        text += f"\\{k}-grams:\n"
-        text += "".join(f"{p} {' '.join(n)} {b or ''}\n" for n, (p, b) in rows.items() if len(n) == k)
+@given(arpa_files(), block_rows, st.booleans())
+def test_any_set_of_arpa_rows_scores_by_plain_back_off(arpa, block, wide):
+    (text, rows, order), generator = arpa, random.Random(0)
     sentences = [generator.choices("abcz", [5, 5, 5, 1], k=generator.randrange(8)) for _ in range(12)]
 
     with small_blocks(block, wide), messages():
-        model = loaded(text + "\\end\\\n")
+        model = loaded(text)
         exported = saved(model, "m.arpa")
     assert_scores_like(model, reference.Arpa(rows, order), sentences)
     assert_scores_like(loaded(exported), reference.Arpa(rows, order), sentences)

@@ -7,7 +7,7 @@ import pytest
 from helpers import messages, quietly, saved, small_blocks
 
 import tallygram as tg
-from tallygram.smoothing import discount_tuning, held_out
+from tallygram.smoothing import discount_tuning, held_out_text
 from tallygram.smoothing.registry import METHODS
 
 
@@ -87,7 +87,8 @@ def test_the_tuner_computes_the_probabilities_of_the_model(monkeypatch, method, 
     monkeypatch.setattr(discount_tuning, "maximize_likelihood", spy)
     model = tg.estimate(counts, method, dev=dev)
     actual = [10**token.log_prob for line in dev for token in model.score_tokens(line)]
-    assert objectives[0] == pytest.approx(actual, rel=0.01)  # the model's parameters are rounded
+    # The tuner takes the sentences in its own order, and the model's parameters are rounded.
+    assert np.allclose(np.sort(objectives[0]), np.sort(actual), rtol=0.01, atol=0)
     assert np.log(objectives[0]).sum() == pytest.approx(np.log(actual).sum(), rel=1e-6)
 
 
@@ -98,7 +99,7 @@ def test_sentences_set_aside_tune_like_a_real_split_and_are_counted():
     assert saved(tg.train(TRAINING[::-1], 3, "jelinek-mercer")) == saved(model)
 
     ids = np.concatenate([[whole.vocabulary.index(w) for w in ["<s>", *line.split(), "</s>"]] for line in TRAINING])
-    aside = held_out.HeldOutText.set_aside(ids.astype(np.int32), whole.vocabulary).ids
+    aside = held_out_text.Sampler.of(whole.vocabulary, 3, len(ids)).sample([ids.astype(np.int32)])
     dev = [line.strip() for line in " ".join(whole.vocabulary[i] for i in aside).replace("<s>", "").split("</s>")[:-1]]
     rest = [line for line in TRAINING if line not in set(dev)]
     assert len(rest) + len(dev) == len(TRAINING)
@@ -109,7 +110,7 @@ def test_sentences_set_aside_tune_like_a_real_split_and_are_counted():
 
 def test_a_long_held_out_text_is_sampled(counts, monkeypatch):
     whole = tg.estimate(counts, "kneser-ney", dev=DEV).method["discount"]
-    monkeypatch.setattr(held_out, "MOST_TOKENS", 6000)
+    monkeypatch.setattr(held_out_text, "MOST_TOKENS", 6000)
     sampled = tg.estimate(counts, "kneser-ney", dev=DEV).method["discount"]
     assert sampled != whole
     assert sampled[1:] == pytest.approx(whole[1:], abs=0.05)

@@ -7,7 +7,7 @@
 
 from tallygram.api import count, estimate, load, load_counts, train
 from tallygram.counting.counts import Counts
-from tallygram.errors import InputError, OutputError, TallygramError, TallygramWarning, UsageError
+from tallygram.errors import InputError, OutputError, TallygramError, TallygramWarning, UsageError, WorkersLostError
 from tallygram.model._scorer import State
 from tallygram.model.evaluation import Evaluation
 from tallygram.model.model import Model
@@ -55,6 +55,7 @@ __all__ = [
     "UsageError",
     "Vocabulary",
     "WittenBell",
+    "WorkersLostError",
     "count",
     "estimate",
     "load",

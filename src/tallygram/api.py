@@ -1,28 +1,33 @@
 """The public verbs, which join the stages."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
-from tallygram.arrays import WordIds
-from tallygram.counting.counter import count_ngrams
 from tallygram.counting.counts import Counts
 from tallygram.counting.loading import count_files, read_counts
 from tallygram.errors import UsageError
-from tallygram.formats.model_io import read_model
-from tallygram.formats.output import identities
+from tallygram.formats.model_io import format_for, read_model
+from tallygram.formats.output import check_output, identities, scratch_parent
+from tallygram.memory import Budget
 from tallygram.model.model import Model
 from tallygram.parallel import Workers
+from tallygram.sharded.recipe import Recipe
+from tallygram.smoothing.cutoffs import cutoffs_for
 from tallygram.smoothing.estimate import check_method, estimate_columns
-from tallygram.smoothing.held_out import HeldOutText
+from tallygram.smoothing.held_out_text import HeldOutText, Sampler
 from tallygram.smoothing.method import Method
 from tallygram.smoothing.registry import DEFAULT_METHOD, as_method
 from tallygram.text.corpus import Corpus, CorpusLike
-from tallygram.text.encode import KeptText, encode_corpus
+from tallygram.text.encode import Encoder, KeptText, Reading
 from tallygram.text.files import Decoding, PathName
 from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import UNKNOWN, Vocabulary, check_unknown_spelling
+from tallygram.text.vocabulary import UNKNOWN, check_unknown_spelling
 from tallygram.text.vocabulary_rules import VocabularyRules, WordList
+from tallygram.training import Resources, arpa_columns, counts_of, trained
 from tallygram.trie.trie import check_order
 
 DEFAULT_ORDER = 5
@@ -43,26 +48,39 @@ def train(
     unk: str = UNKNOWN,
     encoding: str = "utf-8",
     encoding_errors: str = "strict",
+    prune: int | Sequence[int] | None = None,
     threads: int | None = None,
+    memory: int | str | None = None,
+    temp_dir: PathName | None = None,
+    client: Any = None,
+    output: PathName | None = None,
+    format: str | None = None,
 ) -> Model:
-    """`count` and then `estimate`, in less memory than the two calls would take.
+    """`count` and then `estimate`, within a memory budget or on a cluster.
 
-    A method that needs held-out text and gets no `dev` tunes on some of the training sentences.
+    A method that needs held-out text and gets no `dev` tunes on some of the training sentences. A corpus too
+    large for `memory` goes through files in `temp_dir`. `client` is a Dask client or a scheduler's address.
+    `output` saves the model before those files are removed, so that a run stopped while it saves can resume.
     """
     method, tokenizer, decoding = as_method(method), Tokenizer(tokenize, lowercase), Decoding(encoding, encoding_errors)
-    rules = VocabularyRules.of(vocab, max_vocab, min_count, closed_vocab, tokenizer, unk, decoding)
-    job = _Counting(Corpus.of(corpus, decoding), order, tokenizer, unk, rules)
+    check_order(order)
     check_method(method, order, dev is not None)
+    cutoffs = cutoffs_for(prune, order, method)
+    resources = Resources(Budget.of(memory), scratch_parent(temp_dir, output, client is not None), client)
+    rules = VocabularyRules.of(vocab, max_vocab, min_count, closed_vocab, tokenizer, unk, decoding)
+    reading, text = Reading(tokenizer, unk, rules), Corpus.of(corpus, decoding)
     dev_text = None if dev is None else KeptText(Corpus.of(dev, decoding), tokenizer)
-    with Workers(threads) as workers:
-        vocabulary, ids = job.encode(workers)
-        held_out = HeldOutText.given(dev_text.ids(vocabulary), vocabulary) if dev_text else None
-        if method.must_tune and not held_out:
-            held_out = HeldOutText.set_aside(ids[1:], vocabulary)
-        handed_over = [job.count(vocabulary, ids, workers)]  # so that estimation can free the counts as it goes
-        del ids
-        columns = estimate_columns(handed_over.pop(), method, held_out, workers)
-    return Model(columns, inputs=identities([*job.corpus.paths, *rules.paths, *(dev_text.paths if dev_text else ())]))
+    inputs = identities([*text.paths, *rules.paths, *(dev_text.paths if dev_text else ())])
+    if output is not None:
+        check_output(output, inputs)
+        if format_for(output, format) == "arpa":
+            method.unseen_rule.require_normalized("write ARPA")
+    recipe = Recipe(int(order), reading, method, cutoffs, dev_text)
+    with _workers_within(resources.budget, threads) as workers, trained(text, recipe, resources, workers) as columns:
+        model = Model(columns, inputs=inputs)
+        if output is not None:
+            model.save(output, format=format, threads=workers.threads)
+    return model
 
 
 def count(
@@ -89,9 +107,14 @@ def count(
     """
     tokenizer, decoding = Tokenizer(tokenize, lowercase), Decoding(encoding, encoding_errors)
     rules = VocabularyRules.of(vocab, max_vocab, min_count, closed_vocab, tokenizer, unk, decoding)
-    job = _Counting(Corpus.of(corpus, decoding), order, tokenizer, unk, rules)
+    check_order(order)
+    reading, text = Reading(tokenizer, unk, rules), Corpus.of(corpus, decoding)
     with Workers(threads) as workers:
-        return job.count(*job.encode(workers), workers)
+        encoder = Encoder(text, reading, workers)
+        deque(encoder.hold(), maxlen=0)
+        vocabulary, ids = encoder.finish()
+        counts = counts_of(ids, vocabulary, int(order), reading, workers)
+    return replace(counts, inputs=identities([*text.paths, *rules.paths]))
 
 
 def estimate(
@@ -99,6 +122,7 @@ def estimate(
     method: Method | str = DEFAULT_METHOD,
     *,
     dev: "CorpusLike | None" = None,
+    prune: int | Sequence[int] | None = None,
     encoding: str = "utf-8",
     encoding_errors: str = "strict",
     threads: int | None = None,
@@ -113,12 +137,11 @@ def estimate(
     check_method(method, counts.order, dev is not None, from_counts=True)
     if dev is not None:
         text = KeptText(Corpus.of(dev, Decoding(encoding, encoding_errors)), counts.tokenizer or Tokenizer())
-        held_out, inputs = (
-            HeldOutText.given(text.ids(counts.vocabulary), counts.vocabulary),
-            inputs | identities(text.paths),
-        )
+        held_out = HeldOutText(Sampler.of(counts.vocabulary, counts.order).sample(text.ids(counts.vocabulary)))
+        inputs |= identities(text.paths)
+    cutoffs = cutoffs_for(prune, counts.order, method)
     with Workers(threads) as workers:
-        return Model(estimate_columns(counts, method, held_out, workers), inputs=inputs)
+        return Model(estimate_columns(counts, method, held_out, cutoffs, workers), inputs=inputs)
 
 
 def load(
@@ -130,15 +153,19 @@ def load(
     encoding: str = "utf-8",
     encoding_errors: str = "strict",
     threads: int | None = None,
+    memory: int | str | None = None,
+    temp_dir: PathName | None = None,
 ) -> Model:
     """Open a model file or read an ARPA file, whichever its content shows it to be.
 
     `tokenize` and `lowercase` replace what the file says; ARPA says nothing. `unk` is how an ARPA file spells
-    the unknown word, if not `<unk>` or `<UNK>`.
+    the unknown word, if not `<unk>` or `<UNK>`. An ARPA file too large for `memory` goes through `temp_dir`.
     """
     asked = _asked_for(tokenize, lowercase, unk)
-    with Workers(threads) as workers:
-        loaded = read_model(path, Decoding(encoding, encoding_errors), unk or UNKNOWN, workers)
+    resources = Resources(Budget.of(memory), scratch_parent(temp_dir, None))
+    with _workers_within(resources.budget, threads) as workers:
+        decoding = Decoding(encoding, encoding_errors)
+        loaded = read_model(path, decoding, unk or UNKNOWN, workers, partial(arpa_columns, resources))
     columns = replace(loaded.columns, unk=unk or loaded.columns.unk)
     if asked:
         stored = columns.tokenizer or asked
@@ -176,24 +203,5 @@ def _asked_for(tokenize: str | None, lowercase: bool | None, unk: str | None) ->
     return None if tokenize is None and lowercase is None else Tokenizer(tokenize or "whitespace", bool(lowercase))
 
 
-@dataclass(frozen=True)
-class _Counting:
-    corpus: Corpus
-    order: int
-    tokenizer: Tokenizer
-    unk: str
-    rules: VocabularyRules
-
-    def __post_init__(self) -> None:
-        check_order(self.order)
-        check_unknown_spelling(self.unk)
-        check_unknown_spelling(self.tokenizer.token(self.unk))
-
-    def encode(self, workers: Workers) -> tuple[Vocabulary, WordIds]:
-        return encode_corpus(self.corpus, self.tokenizer, self.unk, self.rules, workers)
-
-    def count(self, vocabulary: Vocabulary, ids: WordIds, workers: Workers) -> Counts:
-        trie, columns, suffixes = count_ngrams(ids, vocabulary, int(self.order), workers)
-        inputs = identities([*self.corpus.paths, *self.rules.paths])
-        settings = (self.tokenizer, self.unk, self.rules.closed)
-        return Counts(vocabulary, trie, tuple(columns), *settings, suffixes=tuple(suffixes), inputs=inputs)
+def _workers_within(budget: Budget, threads: int | None) -> Workers:
+    return Workers(budget.threads(Workers(threads).threads))

@@ -10,6 +10,7 @@ Bytes: TypeAlias = NDArray[np.uint8]
 WordIds: TypeAlias = NDArray[np.int32]
 Integers: TypeAlias = NDArray[np.signedinteger[Any]]  # rows, positions or counts, as wide as they need
 Logs: TypeAlias = NDArray[np.float32]
+Mask: TypeAlias = NDArray[np.bool_]
 Slots: TypeAlias = NDArray[np.uint32]
 Floats: TypeAlias = NDArray[np.float64]
 Scalar = TypeVar("Scalar", bound=np.generic)

@@ -23,6 +23,10 @@ class OutputError(TallygramError):
     """A result that cannot be written. Any earlier file of that name is still whole."""
 
 
+class WorkersLostError(TallygramError):
+    """A cluster that cannot be reached, or that gave up on a task."""
+
+
 class TallygramWarning(UserWarning):
     """Input that is legal but was repaired, or is probably a mistake."""
 

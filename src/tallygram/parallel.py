@@ -5,12 +5,14 @@ the run between two blocks.
 """
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from tallygram.errors import UsageError
+from tallygram.memory import release_pages
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -19,6 +21,12 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 BLOCK_ROWS = 1 << 17
+
+_thread = threading.local()  # in a pool's thread, `workers` is its owner
+
+
+class _Stopped(Exception):
+    """Unwinds a task whose result no one is waiting for any more."""
 
 
 def blocks(stop: int, start: int = 0, divisor: int = 1) -> list[slice]:
@@ -34,12 +42,14 @@ def available_cores() -> int:
 class Workers:
     """A thread pool for one job. Its threads start on demand and end with the `with` block."""
 
-    def __init__(self, threads: int | None = None) -> None:
+    def __init__(self, threads: int | None = None, mapped: Iterable[Any] = ()) -> None:
+        """`mapped` are arrays to read through once: any pages of files behind them are let go after each block."""
         if threads is not None and (not isinstance(threads, int) or threads < 1):
             raise UsageError(f"the number of threads must be 1 or more, not {threads!r}")
         self.threads = threads or available_cores()
         self._pool: ThreadPoolExecutor | None = None
         self._stopped = False
+        self._mapped = list(mapped)
 
     def __enter__(self) -> Self:
         return self
@@ -49,20 +59,33 @@ class Workers:
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
 
+    def between_blocks(self) -> None:
+        """Also ends a task, itself with workers of its own, whose pool has been stopped."""
+        if getattr(_thread, "workers", self)._stopped:
+            raise _Stopped
+        for array in self._mapped:
+            release_pages(array)
+
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Results in the order of the items, of which only a few are held at a time."""
+
+        def step(item: Item) -> Result:
+            result = work(item)
+            self.between_blocks()
+            return result
+
         items = iter(items)
         first = list(islice(items, 2)) if self.threads > 1 else []
         if len(first) < 2:
-            yield from map(work, chain(first, items))
+            yield from map(step, chain(first, items))
             return
         if not self._pool:
             from concurrent.futures import ThreadPoolExecutor
 
-            self._pool = ThreadPoolExecutor(self.threads, "tallygram")
+            self._pool = ThreadPoolExecutor(self.threads, "tallygram", setattr, (_thread, "workers", self))
         pending: deque[Future[Result]] = deque()
         for item in chain(first, items):
-            pending.append(self._pool.submit(work, item))
+            pending.append(self._pool.submit(step, item))
             if len(pending) > 3 * self.threads:
                 yield pending.popleft().result()
         while pending:
@@ -76,8 +99,7 @@ class Workers:
 
         def run_lane(lane: int) -> None:
             for item in lanes[lane]:
-                if self._stopped:
-                    return
                 work(lane, item)
+                self.between_blocks()
 
         self.run(run_lane, range(len(lanes)))

@@ -2,6 +2,9 @@ from argparse import ArgumentParser, Namespace
 
 from tallygram.cli import options as shared
 from tallygram.cli.saving import check_before_work, save_and_report
+from tallygram.formats.output import scratch_parent
+from tallygram.memory import Budget
+from tallygram.parallel import available_cores
 
 SUMMARY = "Convert between ARPA and the model file."
 EXAMPLE = "tallygram convert big.arpa.gz -o big.tally"
@@ -10,9 +13,12 @@ EXAMPLE = "tallygram convert big.arpa.gz -o big.tally"
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_model(parser)
     shared.add_output(parser)
+    shared.add_memory(parser)
     shared.add_decoding(parser, "an ARPA input")
 
 
 def run(options: Namespace) -> None:
     check_before_work(options, [options.model])
-    save_and_report(shared.load_model(options, **shared.decoding(options)), options)
+    temp_dir = scratch_parent(options.temp_dir, options.output)
+    model = shared.load_model(options, memory=options.memory, temp_dir=temp_dir, **shared.decoding(options))
+    save_and_report(model, options, Budget.of(options.memory).threads(options.threads or available_cores()))

@@ -56,7 +56,7 @@ def run(arguments: Sequence[str]) -> int:
         _say("error", error)
         return 1
     except MemoryError:
-        _say("error", "out of memory; use a lower order or less text")
+        _say("error", "out of memory; give a smaller --memory where the command takes one, or use a lower order")
         return 1
     except KeyboardInterrupt:
         _say("error", "interrupted")

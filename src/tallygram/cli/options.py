@@ -22,6 +22,15 @@ def add_threads(parser: ArgumentParser) -> None:
     parser.add_argument("--threads", type=int, metavar="N", help="threads to use (default: all cores)")
 
 
+def add_memory(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--memory", metavar="SIZE", help="the most memory to use, such as 512M or 4G (default: 60%% of what there is)"
+    )
+    parser.add_argument(
+        "--temp-dir", metavar="FOLDER", help="for what does not fit (default: TMPDIR, or else the output's folder)"
+    )
+
+
 def add_tokenizer(parser: ArgumentParser, default: str) -> None:
     parser.add_argument("--tokenize", choices=TOKENIZERS, help=f"how to split text (default: {default})")
     parser.add_argument("--lowercase", action="store_true", default=None, help="put text in lower case first")

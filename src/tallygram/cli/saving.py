@@ -18,8 +18,12 @@ def check_before_work(options: Namespace, inputs: Iterable[PathName]) -> None:
     check_output(options.output, identities(inputs))
 
 
-def save_and_report(model: Model, options: Namespace) -> None:
-    model.save(options.output, format=options.format, threads=options.threads)
+def save_and_report(model: Model, options: Namespace, threads: int | None = None) -> None:
+    model.save(options.output, format=options.format, threads=threads or options.threads)
+    report(model, options)
+
+
+def report(model: Model, options: Namespace) -> None:
     if options.json:
         print(to_json(describe(model)))
     elif sys.stderr.isatty() and options.output != STANDARD_STREAM:

@@ -1,10 +1,11 @@
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from tallygram import api
 from tallygram.cli import options as shared
 from tallygram.cli.corpus_options import add_corpus, get_counts, input_files, text_arguments
 from tallygram.cli.method_options import add_method, chosen_method
-from tallygram.cli.saving import check_before_work, save_and_report
+from tallygram.cli.saving import check_before_work, report, save_and_report
+from tallygram.errors import UsageError
 from tallygram.formats.model_io import format_for
 from tallygram.smoothing.estimate import check_method
 
@@ -16,18 +17,36 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_output(parser)
     add_corpus(parser)
     add_method(parser)
+    parser.add_argument(
+        "--prune",
+        type=_cutoffs,
+        metavar="N,N...",
+        help="drop n-grams seen at most so often, from the unigrams up; the last number is for higher orders too",
+    )
+    shared.add_memory(parser)
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster to train on")
 
 
 def run(options: Namespace) -> None:
     method = chosen_method(options)
+    check_before_work(options, input_files(options, options.dev))
+    smoothing = {"method": method, "dev": options.dev, "prune": options.prune}
+    if not options.counts:
+        resources = {"memory": options.memory, "temp_dir": options.temp_dir, "client": options.scheduler}
+        saving = {"output": options.output, "format": options.format}
+        report(api.train(**text_arguments(options), **smoothing, **resources, **saving), options)
+        return
+    if options.memory or options.temp_dir or options.scheduler:
+        raise UsageError("counts are held in memory, so --memory, --temp-dir and --scheduler need text, not --counts")
     if format_for(options.output, options.format) == "arpa":
         method.unseen_rule.require_normalized("write ARPA")
-    check_before_work(options, input_files(options, options.dev))
-    if options.counts:
-        check_method(method, options.order, options.dev is not None, from_counts=True)
-        model = api.estimate(
-            get_counts(options), method, dev=options.dev, threads=options.threads, **shared.decoding(options)
-        )
-    else:
-        model = api.train(method=method, dev=options.dev, **text_arguments(options))
+    check_method(method, options.order, options.dev is not None, from_counts=True)
+    model = api.estimate(get_counts(options), **smoothing, threads=options.threads, **shared.decoding(options))
     save_and_report(model, options)
+
+
+def _cutoffs(text: str) -> list[int]:
+    try:
+        return [int(number) for number in text.replace(",", " ").split()]
+    except ValueError:
+        raise ArgumentTypeError(f"expected whole numbers with commas between, such as 0,0,1, not {text!r}") from None

@@ -5,7 +5,9 @@ each one gives the occurrences of the (k+1)-grams in sorted order, and the row c
 suffix. So each order costs one counting sort, and no n-grams are ever compared.
 """
 
+from collections.abc import Iterator
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,49 +21,67 @@ from tallygram.trie.sort import WordSort
 from tallygram.trie.trie import Trie
 
 
+class SortedOrder(NamedTuple):
+    raw: Integers  # for each row, its count
+    suffix: Integers  # for each row
+    rows: Integers  # for each occurrence, in sorted order; valid until the next order is asked for
+    first_words: Integers  # for each word, the occurrences that start with it
+
+
 def count_ngrams(
     text: WordIds, vocabulary: Vocabulary, order: int, workers: Workers
 ) -> tuple[Trie, list[Integers], list[Integers]]:
-    """The trie and its columns of counts and suffixes, for ids as `encode_corpus` gives them."""
-    size, row_type = len(text) - 1, integer_type(len(text))
-    sorter = WordSort(size, len(vocabulary), workers)
-    trie = Trie.of_unigrams(len(vocabulary))
-    suffixes: list[Integers] = [np.zeros(len(vocabulary), row_type)]
-
-    # An occurrence is the place of its last word in the text, and its row.
-    spare_places: Integers = np.arange(1, len(text), dtype=row_type)
-    spare_rows: Integers = text[1:].astype(row_type)
-    places, rows = np.empty_like(spare_places), np.empty_like(spare_rows)
+    """The trie and its columns of counts and suffixes, for one `</s>` and then whole sentences."""
+    trie, end_id = Trie.of_unigrams(len(vocabulary)), vocabulary.end_id
+    counts: list[Integers] = []
+    suffixes: list[Integers] = []
     with progress.stage("Counting", order) as advance:
-        counts = [sorter.sort(text, spare_places, [spare_places, spare_rows], [places, rows])]
-        advance(1)
-        for length in range(1, order):
-            is_top = length == order - 1
-            if is_top:
-                spare_places = np.empty(0, row_type)
-            columns = 1 if is_top else 2
-            # An occurrence that follows </s> starts its sentence, and has no longer n-gram.
-            first_words = sorter.sort(
-                text,
-                places[:size],
-                [rows, places][:columns],
-                [spare_rows, spare_places][:columns],
-                shift=-length,
-                last_word=vocabulary.end_id,
-            )
-            size -= int(first_words[vocabulary.end_id])
-            first_words[vocabulary.end_id] = 0
-            places, spare_places, rows, spare_rows = spare_places, places, spare_rows, rows
-            if is_top:
-                del sorter, spare_places, spare_rows
-
-            suffix, count = _number_rows(rows[:size], first_words, workers)
-            children = _children(trie.words[-1], counts[-1], vocabulary.end_id, rows[:size], len(count))
-            trie = trie.extended(gather(trie.words[-1], suffix, workers), children)
+        for count, suffix, rows, _ in sorted_orders(
+            text, np.arange(1, len(text), dtype=integer_type(len(text))), order, len(vocabulary), end_id, workers
+        ):
+            if counts:
+                children = _children(trie.words[-1], counts[-1], end_id, rows, len(count))
+                trie = trie.extended(gather(trie.words[-1], suffix, workers), children)
             counts.append(count)
             suffixes.append(suffix)
+            del rows
             advance(1)
     return trie, counts, suffixes
+
+
+def sorted_orders(
+    text: WordIds, places: Integers, order: int, vocabulary_size: int, end_id: int, workers: Workers
+) -> Iterator[SortedOrder]:
+    """Each order of the n-grams that end at these places of the text. Overwrites `places`."""
+    size = len(places)
+    sorter = WordSort(size, vocabulary_size, workers)
+    # An occurrence is the place of its last word, and its row. A unigram's row is its word.
+    rows: Integers = gather(text, places, workers).astype(places.dtype, copy=False)
+    spare_places, spare_rows = np.empty_like(places), np.empty_like(rows)
+    for length in range(order):
+        is_top = length == order - 1
+        if is_top:
+            spare_places = np.empty(0, rows.dtype)
+        columns = 1 if is_top else 2
+        # An occurrence that follows </s> starts its sentence, and has no longer n-gram.
+        first_words = sorter.sort(
+            text,
+            places[:size],
+            [rows, places][:columns],
+            [spare_rows, spare_places][:columns],
+            shift=-length,
+            last_word=end_id if length else None,
+        )
+        places, spare_places, rows, spare_rows = spare_places, places, spare_rows, rows
+        if is_top:
+            del text, sorter, spare_places, spare_rows
+        if length:
+            size -= int(first_words[end_id])
+            first_words[end_id] = 0
+            suffix, count = _number_rows(rows[:size], first_words, workers)
+        else:
+            suffix, count = np.zeros(vocabulary_size, rows.dtype), first_words
+        yield SortedOrder(count, suffix, rows[:size], first_words)
 
 
 def _number_rows(rows: Integers, first_words: Integers, workers: Workers) -> tuple[Integers, Integers]:

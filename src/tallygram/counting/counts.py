@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.arrays import Floats, Integers, WordIds
+from tallygram.arrays import Integers, WordIds
 from tallygram.counting.from_rows import build_counts, counts_from_rows, narrowed
 from tallygram.errors import InputError, UsageError, warn
 from tallygram.formats.columns import CountColumns
@@ -172,24 +172,6 @@ class Counts(CountColumns):
             trie, columns, _, suffixes = build_counts(CountRows([], by_order), ids, vocabulary, self.order, workers)
         changes: dict[str, Any] = {"columns": tuple(map(narrowed, columns)), "suffixes": tuple(suffixes)}
         return replace(self, vocabulary=vocabulary, trie=trie, closed=rules.closed, **changes)
-
-    def uniform(self) -> Floats:
-        """The uniform distribution over the words that can be predicted."""
-        vocabulary = self.vocabulary
-        weights = np.ones(len(vocabulary))
-        weights[vocabulary.start_id] = 0
-        if self.closed:  # which has no <unk>, and no </s> either if it is a table without markers
-            weights[vocabulary.unknown_id] = 0
-            weights[vocabulary.end_id] = self.columns[0][vocabulary.end_id] > 0
-        result: Floats = weights / weights.sum()
-        return result
-
-    def needs_floor(self) -> bool:
-        """Whether a word may come up that these counts have nowhere."""
-        is_seen = self.columns[0] > 0
-        if self.order > 1:
-            is_seen |= np.diff(self.trie.children[0]) > 0
-        return not (self.closed and is_seen[self.uniform() > 0].all())
 
     def save(self, path: PathName, *, format: str | None = None, threads: int | None = None) -> None:
         """Write SRILM's text format if the name ends in .txt or .tsv, and the counts file otherwise."""

@@ -11,12 +11,13 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.arrays import Integers, Logs, Slots, WordIds, integer_type
+from tallygram.arrays import Integers, Logs, Mask, Slots, WordIds, integer_type
 from tallygram.errors import UsageError
 from tallygram.parallel import Workers, blocks
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import UNKNOWN, Vocabulary
 from tallygram.trie.index import build_indexes
+from tallygram.trie.select import selected
 from tallygram.trie.trie import Trie
 
 Records: TypeAlias = NDArray[np.void]
@@ -28,12 +29,17 @@ RECORD = np.dtype([*_TOP_FIELDS, ("log_backoff", "<f4"), ("children", "<i4")])
 WIDE_RECORD = np.dtype([*_TOP_FIELDS, ("log_backoff", "<f4"), ("padding", "<i4"), ("children", "<i8")])
 
 
+def record_type(followers: int | None) -> np.dtype[np.void]:
+    """For an order below one of this size, or for the top order."""
+    return TOP_RECORD if followers is None else RECORD if integer_type(followers) == np.int32 else WIDE_RECORD
+
+
 def new_records(words: WordIds, children: Integers | None, workers: Workers) -> Records:
     """Records for one order of a trie, with all logarithms 0. The top order has no `children`."""
     if children is None:
         records = np.zeros(len(words), TOP_RECORD)
     else:
-        records = np.zeros(len(children), RECORD if integer_type(children[-1]) == np.int32 else WIDE_RECORD)
+        records = np.zeros(len(children), record_type(int(children[-1])))
         records["children"][-1] = children[-1]
 
     def fill(block: slice) -> None:
@@ -43,6 +49,16 @@ def new_records(words: WordIds, children: Integers | None, workers: Workers) -> 
 
     workers.run(fill, blocks(len(words)))
     return records
+
+
+def selected_records(records: Sequence[Records], keeps: Sequence[Mask], workers: Workers) -> list[Records]:
+    """The kept rows of as many orders as there are masks, with their values as they are."""
+    trie, result = selected(trie_of(records), keeps), []
+    for old, keep, words, children in zip(records, keeps, trie.words, [*trie.children, None], strict=False):
+        result.append(new_records(words, children, workers))
+        for name in ("log_prob",) if children is None else ("log_prob", "log_backoff"):
+            rows_of(result[-1])[name] = rows_of(old)[name][keep]
+    return result
 
 
 def rows_of(records: Records) -> Records:

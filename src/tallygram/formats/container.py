@@ -20,6 +20,7 @@ FORMAT_VERSION = 1
 
 _PREAMBLE = struct.Struct("<16sIII")  # magic, format version, size of the header, its CRC-32
 _ALIGNMENT = 64
+_CHUNK = 1 << 22
 _TYPES = {name: np.dtype(name) for name in ("uint8", "uint32", "int32", "int64")} | {
     "record": RECORD,
     "wide record": WIDE_RECORD,
@@ -36,8 +37,8 @@ def write_container(
     workers: Workers,
 ) -> None:
     listing = [
-        {"name": name, "type": _TYPE_NAMES[column.dtype], "length": len(column), "crc32": checksum}
-        for (name, column), checksum in zip(columns.items(), workers.map(_crc32, columns.values()), strict=True)
+        {"name": name, "type": _TYPE_NAMES[column.dtype], "length": len(column), "crc32": _crc32(column, workers)}
+        for name, column in columns.items()
     ]
     header = json.dumps({**settings, "columns": listing}, allow_nan=False).encode()
     out.write(_PREAMBLE.pack(magic, FORMAT_VERSION, len(header), zlib.crc32(header)) + header)
@@ -98,9 +99,8 @@ class Container:
 
     def verify(self, workers: Workers, names: list[str] | None = None) -> None:
         """Check these columns, or all, against their checksums."""
-        names = names or list(self.columns)
-        for name, checksum in zip(names, workers.map(_crc32, map(self.columns.__getitem__, names)), strict=True):
-            if checksum != self.checksums[name]:
+        for name in names or self.columns:
+            if _crc32(self.columns[name], workers) != self.checksums[name]:
                 raise damaged(self.name, f"its column {name} does not match its checksum")
 
 
@@ -108,7 +108,11 @@ def damaged(name: str, problem: str) -> InputError:
     return InputError(f"{name} is damaged: {problem}. Copy or build it again")
 
 
-def _crc32(column: NDArray[Any]) -> int:
+def _crc32(column: NDArray[Any], workers: Workers) -> int:
     from zlib_ng import zlib_ng  # the same values as zlib, about ten times faster
 
-    return zlib_ng.crc32(column.view(np.uint8).data)
+    data, checksum = column.view(np.uint8).data, 0
+    chunks = [data[start : start + _CHUNK] for start in range(0, len(data), _CHUNK)]
+    for chunk, part in zip(chunks, workers.map(zlib_ng.crc32, chunks), strict=True):
+        checksum = zlib_ng.crc32_combine(checksum, part, len(chunk))
+    return checksum

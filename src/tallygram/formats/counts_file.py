@@ -39,7 +39,7 @@ def read_counts_file(file: Container, workers: Workers) -> CountColumns:
     columns = tuple(file.column(f"{order}.count", np.int32, np.int64) for order in range(1, top + 1))
     if list(map(len, columns)) != trie.sizes or any(column.min(initial=0) < 0 for column in columns):
         raise damaged(file.name, "its counts do not fit its n-grams")
-    if flaw := trie.flaw():
+    if flaw := trie.flaw(workers):
         raise damaged(file.name, flaw)
     closed, cut_off = bool(file.settings.get("closed")), bool(file.settings.get("cut_off"))
     return CountColumns(vocabulary, trie, columns, tokenizer, unk, closed, cut_off)

@@ -66,5 +66,5 @@ def read_model_file(file: Container, workers: Workers) -> ModelColumns:
 def verify_model_file(file: Container, model: ModelColumns, workers: Workers) -> None:
     """Read all of the file. Anything but scoring must call this first."""
     file.verify(workers)
-    if flaw := model.trie.flaw():
+    if flaw := model.trie.flaw(workers):
         raise damaged(file.name, flaw)

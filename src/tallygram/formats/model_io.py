@@ -1,22 +1,27 @@
 """Choosing a model's format: by content for reading, and by name for writing."""
 
-import mmap
 import os
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from tallygram import progress
 from tallygram.errors import InputError, UsageError, warn
+from tallygram.formats.arpa_read import read_arpa
+from tallygram.formats.arpa_rows import ArpaRows
+from tallygram.formats.arpa_syntax import ArpaReader
+from tallygram.formats.arpa_write import write_arpa
 from tallygram.formats.columns import ModelColumns
 from tallygram.formats.container import Container
 from tallygram.formats.model_file import read_model_file, write_model_file
 from tallygram.formats.output import open_output, split_compression
+from tallygram.memory import map_file
 from tallygram.parallel import Workers
 from tallygram.text import files
 from tallygram.text.files import Decoding, PathName
 from tallygram.text.kinds import MODEL_MAGIC, Kind, recognise
 
 FORMATS = ("arpa", "tally")
+ArpaBuilder = Callable[[ArpaRows, Workers], ModelColumns]
 
 
 @dataclass(frozen=True)
@@ -26,14 +31,13 @@ class Loaded:
     mapped_path: str | None = None
 
 
-def read_model(path: PathName, decoding: Decoding, unk: str, workers: Workers) -> Loaded:
+def read_model(
+    path: PathName, decoding: Decoding, unk: str, workers: Workers, build: ArpaBuilder = read_arpa
+) -> Loaded:
     name = files.display_name(path)
     with files.open_raw(path) as raw:
         if path != files.STANDARD_STREAM and raw.seekable() and raw.peek().startswith(MODEL_MAGIC):
-            memory = mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ)
-            with suppress(AttributeError, OSError):  # a hint, which only some systems take
-                memory.madvise(mmap.MADV_HUGEPAGE)
-            file = Container.parse(memory, name)
+            file = Container.parse(map_file(raw), name)
             return Loaded(read_model_file(file, workers), file, os.path.realpath(path))
         with (
             progress.stage("Reading the model", files.total_size([path])) as advance,
@@ -47,9 +51,8 @@ def read_model(path: PathName, decoding: Decoding, unk: str, workers: Workers) -
                 raise InputError(f"{name} is {kind.value}, which cannot be read; use the ARPA file it came from")
             if kind not in (None, Kind.ARPA):
                 raise InputError(f"{name} is not a model: it is {kind.value}")
-            from tallygram.formats.arpa_read import read_arpa
-
-            return Loaded(read_arpa(files.line_blocks(stream, name, decoding), name, unk, workers))
+            reader = ArpaReader(files.line_blocks(stream, name, decoding), name, workers)
+            return Loaded(build(ArpaRows(reader, unk), workers))
 
 
 def format_for(path: PathName, format: str | None) -> str:
@@ -68,8 +71,6 @@ def write_model(model: ModelColumns, path: PathName, format: str, workers: Worke
         if format == "tally":
             write_model_file(model, out, workers)
             return
-        from tallygram.formats.arpa_write import write_arpa
-
         write_arpa(model, out, workers)
     if model.tokenizer and (flags := " ".join(model.tokenizer.flags)):
         warn(f"ARPA cannot hold the tokeniser, so give `{flags}` whenever you use {os.fspath(path)}")

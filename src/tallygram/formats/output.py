@@ -5,12 +5,14 @@ import stat
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.errors import OutputError, UsageError
+from tallygram.memory import release_pages
 from tallygram.progress import Advance
 from tallygram.text.files import STANDARD_STREAM, PathName, file_status
 
@@ -18,7 +20,7 @@ FileIdentity: TypeAlias = tuple[int, int, int]
 
 COMPRESSIONS = ("gz", "bz2", "xz", "zst")
 
-_PLAIN_CHUNK = 1 << 24  # writes that end at its multiples let the system cache the file in huge pages
+_PLAIN_CHUNK = 1 << 23  # writes that end at its multiples let the system cache the file in huge pages
 _COMPRESSED_CHUNK = 1 << 18  # xz needs about 0.2 s for this much, and cannot be interrupted meanwhile
 _SYNC_BYTES = 1 << 26
 
@@ -36,6 +38,7 @@ class Writer:
             size = min(len(rest), self._chunk - self.written % self._chunk)
             self._stream.write(rest[:size])
             rest, self.written = rest[size:], self.written + size
+            release_pages(data)
             if self._sync and self.written % _SYNC_BYTES == 0:
                 self._sync()
             if advance:
@@ -129,3 +132,15 @@ def _replacing(name: str) -> Iterator[tuple[BinaryIO, Callable[[], None]]]:
     finally:
         with suppress(FileNotFoundError):
             os.unlink(partial)
+
+
+def scratch_parent(temp_dir: PathName | None, output: PathName | None, is_shared: bool = False) -> Path:
+    """As given; else TMPDIR; else beside the output, as /tmp is often in memory and never shared by a cluster."""
+    if temp_dir is not None:
+        if not os.path.isdir(temp_dir) or not os.access(temp_dir, os.W_OK):
+            raise OutputError(f"the scratch folder {os.fspath(temp_dir)} does not exist or is not writable")
+        return Path(temp_dir).absolute()
+    is_file = output is not None and output != STANDARD_STREAM and not _is_stream(os.fspath(output))
+    if output and is_file and (is_shared or "TMPDIR" not in os.environ):
+        return Path(output).resolve().parent
+    return Path.cwd() if is_shared else Path(os.environ.get("TMPDIR") or os.environ.get("TEMP") or "/tmp")

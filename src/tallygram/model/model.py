@@ -177,7 +177,7 @@ class Model(Scorer):
         check_output(path, self._inputs)
         if unk is not None:
             check_unknown_spelling(unk)
-        with Workers(threads) as workers:
+        with Workers(threads, mapped=[*self._columns.records, *self._columns.indexes]) as workers:
             columns = self._verified(workers)
             write_model(replace(columns, unk=unk or columns.unk), path, format, workers)
 

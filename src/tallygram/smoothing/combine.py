@@ -5,10 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from tallygram.arrays import Floats
+from tallygram.arrays import Floats, Logs, Mask
+from tallygram.parallel import Workers
+from tallygram.progress import Advance
 from tallygram.smoothing.level import Histories, Level
 from tallygram.smoothing.method import Method, Shares
-from tallygram.trie.segments import Segments, gather
+from tallygram.text.vocabulary import Vocabulary
+from tallygram.trie.segments import Segments, gather, history_blocks
 
 NOTHING_LEFT = 1e-12  # less mass than this, for the words that do not follow a history, is rounding
 
@@ -18,16 +21,59 @@ class Smoother:
     method: Method
     uniform: Floats  # the order below the unigrams
     has_floor: bool  # if not, the unigrams are plain relative frequencies
+    cutoffs: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, method: Method, vocabulary: Vocabulary, closed: bool, is_seen: Mask) -> "Smoother":
+        """A closed vocabulary has no <unk>, and no </s> either if the counts are a table without markers."""
+        predicted = np.ones(len(vocabulary), bool)
+        predicted[vocabulary.start_id] = False
+        if closed:
+            predicted[vocabulary.unknown_id], predicted[vocabulary.end_id] = False, is_seen[vocabulary.end_id]
+        return cls(method, predicted / np.count_nonzero(predicted), not (closed and is_seen[predicted].all()))
+
+    def finished(self, method: Method, cutoffs: tuple[int, ...], kept_words: Mask | None) -> "Smoother":
+        """With the method fitted, and the uniform distribution only over the words that cut-offs leave."""
+        predicted = (self.uniform > 0) & (True if kept_words is None else kept_words)
+        return Smoother(method, predicted / np.count_nonzero(predicted), self.has_floor, cutoffs)
 
     @cached_property
     def vocabulary_size(self) -> int:
         return int(np.count_nonzero(self.uniform))
+
+    def smooth_level(
+        self,
+        level: Level,
+        lower: Floats,
+        log_probs: Logs,
+        log_backoffs: Logs,
+        keep_probs: bool,
+        workers: Workers,
+        advance: Advance | None = None,
+    ) -> Floats:
+        """Fill in the logarithms of the rows and of their histories. Returns the probabilities if asked to."""
+        probs = np.empty(len(log_probs) if keep_probs else 0)
+
+        def smooth_block(segments: Segments) -> int:
+            block_probs, weight = self.smooth(level, segments, lower)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                log_probs[segments.rows], log_backoffs[segments.histories] = np.log10(block_probs), np.log10(weight)
+            if keep_probs:
+                probs[segments.rows] = block_probs
+            return len(block_probs)
+
+        for rows in workers.map(smooth_block, history_blocks(level.starts)):
+            if advance:
+                advance(rows)
+        return probs
 
     def smooth(self, level: Level, segments: Segments, lower_order: Floats) -> tuple[Floats, Floats]:
         """The probability of each follower in a block, and the back-off weight of each history."""
         histories, rule = Histories(level, segments, self.vocabulary_size), self.method.unseen_rule
         with np.errstate(divide="ignore", invalid="ignore"):
             own, weight = self.shares(histories)
+            if self.cutoffs and self.cutoffs[level.order - 1]:
+                own, weight = self._cut_off(histories, own, weight)
             if rule.is_uniform and level.order > 1:
                 lower = np.full(len(own), 1 / self.vocabulary_size)
             else:
@@ -50,6 +96,14 @@ class Smoother:
             weight = np.maximum(1 - histories.sum(own), weight)  # with the mass of the followers cut off
         weight[total == 0] = method.unseen_rule.factor
         return Shares(own, weight)
+
+    def _cut_off(self, histories: Histories, own: Floats, weight: Floats) -> Shares:
+        order = histories.order
+        is_kept = self.uniform > 0 if order == 1 else histories.raw > self.cutoffs[order - 1]
+        kept = own * is_kept
+        if self.method.unseen_rule.is_normalized:
+            weight = np.where(histories.sum(kept) > 0, weight + histories.sum(own - kept), 1)
+        return Shares(kept, weight)
 
 
 def _back_off(histories: Histories, own: Floats, freed: Floats, lower: Floats) -> Shares:

@@ -1,22 +1,23 @@
-"""Running a smoothing method over counts: fitting, tuning, and then block by block from the unigrams up."""
+"""Running a smoothing method over counts in memory: fitting, tuning, and then order by order."""
 
 from collections import deque
-from collections.abc import Iterator
 from itertools import zip_longest
 
 import numpy as np
 
 from tallygram import progress
-from tallygram.arrays import Floats
+from tallygram.arrays import Mask
 from tallygram.counting.counts import Counts
 from tallygram.errors import InputError, UsageError
-from tallygram.formats.columns import ModelColumns, Records, new_records
+from tallygram.formats.columns import ModelColumns, Records, new_records, rows_of, selected_records
 from tallygram.parallel import Workers, blocks
 from tallygram.smoothing.combine import Smoother
-from tallygram.smoothing.held_out import HeldOutText, observe, warn_if_trained_on
+from tallygram.smoothing.cutoffs import kept_rows
+from tallygram.smoothing.held_out import observe, tuned
+from tallygram.smoothing.held_out_text import HeldOutText
 from tallygram.smoothing.level import Level, levels_of
 from tallygram.smoothing.method import CountsOfCounts, Method
-from tallygram.trie.segments import Segments, history_blocks
+from tallygram.trie.select import warn_if_little_is_left
 
 
 def check_method(method: Method, order: int | None, has_dev: bool, from_counts: bool = False) -> None:
@@ -29,29 +30,45 @@ def check_method(method: Method, order: int | None, has_dev: bool, from_counts: 
         raise UsageError(f"{method.name} has no parameter left to tune, so it has no use for --dev")
 
 
-def estimate_columns(counts: Counts, method: Method, dev: HeldOutText | None, workers: Workers) -> ModelColumns:
+def estimate_columns(
+    counts: Counts, method: Method, dev: HeldOutText | None, cutoffs: tuple[int, ...], workers: Workers
+) -> ModelColumns:
     """If the caller keeps no reference to the counts, each order's are freed once they are used."""
-    vocabulary, settings = counts.vocabulary, {"tokenizer": counts.tokenizer, "unk": counts.unk}
+    vocabulary, settings, sizes = (
+        counts.vocabulary,
+        {"tokenizer": counts.tokenizer, "unk": counts.unk},
+        counts.trie.sizes,
+    )
     shapes = deque(zip_longest(counts.trie.words, counts.trie.children))
-    smoother, levels = fitted(counts, method, dev, workers)
+    keeps = kept_rows(counts, cutoffs) if cutoffs else None
+    smoother, levels = fitted(counts, method, dev, workers, cutoffs, keeps[0] if keeps else None)
     del counts
 
     records: list[Records] = []
     lower = smoother.uniform
-    with progress.stage("Estimating", sum(len(level.count) for level in levels)) as advance:
+    with progress.stage("Estimating", sum(sizes)) as advance:
         while levels:
+            log_backoffs = rows_of(records[-1])["log_backoff"] if records else np.empty(1, np.float32)
             records.append(new_records(*shapes.popleft(), workers))
-            prob = np.empty(len(levels[0].count) if len(levels) > 1 else 0)
-            for rows in _fill(smoother, levels.popleft(), lower, records, prob, workers):
-                advance(rows)
-            lower = prob
+            outputs = (rows_of(records[-1])["log_prob"], log_backoffs, len(levels) > 1)
+            lower = smoother.smooth_level(levels.popleft(), lower, *outputs, workers, advance)
+    if keeps:
+        vocabulary, records = vocabulary.subset(np.flatnonzero(keeps[0])), selected_records(records, keeps, workers)
+        warn_if_little_is_left(sizes, [len(rows_of(each)) for each in records], "--prune")
     method = smoother.method
     return ModelColumns.indexed(
         vocabulary, records, workers, method=method.description(), unseen=method.unseen_rule, **settings
     )
 
 
-def fitted(counts: Counts, method: Method, dev: HeldOutText | None, workers: Workers) -> tuple[Smoother, deque[Level]]:
+def fitted(
+    counts: Counts,
+    method: Method,
+    dev: HeldOutText | None,
+    workers: Workers,
+    cutoffs: tuple[int, ...] = (),
+    kept_words: Mask | None = None,
+) -> tuple[Smoother, deque[Level]]:
     """The method with all its parameters set, and the levels that it works on."""
     if counts.cut_off and (reason := method.why_not_cut_off(dev is not None)):
         raise InputError(
@@ -62,40 +79,23 @@ def fitted(counts: Counts, method: Method, dev: HeldOutText | None, workers: Wor
         counts,
         workers,
         continuation=method.uses_continuation_counts,
-        keep_raw=method.uses_continuation_counts and (method.uses_raw_counts_too or dev is not None),
+        keep_raw=method.needs_raw_too(dev is not None or bool(cutoffs)),
         own_totals=counts.cut_off or method.divides_by_own_count,
     )
     if not levels[0].count.any():
         raise InputError(f"{method.name} has nothing to estimate the unigrams from in these counts")
-    uniform, has_floor = counts.uniform(), counts.needs_floor()
-    statistics = [_statistics(level, method, workers) for level in levels]
+    is_seen = counts.columns[0] > 0
+    if counts.order > 1:
+        is_seen |= np.diff(counts.trie.children[0]) > 0
+    smoother = Smoother.of(method, counts.vocabulary, counts.closed, is_seen)
+    statistics = [level_statistics(level, method, workers) for level in levels]
     if dev is not None:
-        held_out = observe(dev, counts.trie, levels, counts.vocabulary.start_id, uniform, has_floor, method, workers)
-        if not dev.is_counted:
-            warn_if_trained_on(held_out, statistics[-1], counts.tokens)
-        method = method.tune(held_out, statistics, workers)
-    method, resampled = method.fit(statistics).resample(list(levels), uniform)
-    return Smoother(method, uniform, has_floor), deque(resampled)
+        held_out = observe(dev, counts.trie, levels, counts.vocabulary.start_id, smoother, workers)
+        method = tuned(method, held_out, statistics, None if dev.is_counted else counts.tokens, workers)
+    method, resampled = method.fit(statistics).resample(list(levels), smoother.uniform)
+    return smoother.finished(method, cutoffs, kept_words), deque(resampled)
 
 
-def _statistics(level: Level, method: Method, workers: Workers) -> CountsOfCounts:
+def level_statistics(level: Level, method: Method, workers: Workers) -> CountsOfCounts:
     parts = workers.map(lambda block: method.statistics(level.count[block]), blocks(len(level.count)))
     return sum(parts, method.statistics(level.count[:0]))
-
-
-def _fill(
-    smoother: Smoother, level: Level, lower: Floats, records: list[Records], prob: Floats, workers: Workers
-) -> Iterator[int]:
-    """Set the logarithms of the last records and of their histories, and `prob` unless it is empty."""
-
-    def fill_block(segments: Segments) -> int:
-        block_prob, weight = smoother.smooth(level, segments, lower)
-        with np.errstate(divide="ignore"):
-            records[-1]["log_prob"][segments.rows] = np.log10(block_prob)
-            if level.order > 1:
-                records[-2]["log_backoff"][segments.histories] = np.log10(weight)
-        if len(prob):
-            prob[segments.rows] = block_prob
-        return len(block_prob)
-
-    return workers.map(fill_block, history_blocks(level.starts))

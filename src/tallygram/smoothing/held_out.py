@@ -8,40 +8,12 @@ import numpy as np
 from tallygram.arrays import Floats, Integers, WordIds
 from tallygram.errors import InputError, warn
 from tallygram.parallel import Workers
+from tallygram.smoothing.combine import Smoother
+from tallygram.smoothing.held_out_text import HeldOutText
 from tallygram.smoothing.level import Histories, Level
 from tallygram.smoothing.method import CountsOfCounts, Method
-from tallygram.text.vocabulary import Vocabulary
-from tallygram.trie.segments import gather, history_blocks
+from tallygram.trie.segments import gather, history_blocks, ranges
 from tallygram.trie.trie import Trie
-
-MOST_TOKENS = 250_000  # far more than a few dozen parameters need
-_SET_ASIDE_SHARE = 0.1
-
-
-@dataclass(frozen=True)
-class HeldOutText:
-    ids: WordIds  # sentences with their markers
-    is_counted: bool = False  # set aside from the training text, so its own counts must be taken out
-
-    @classmethod
-    def given(cls, ids: WordIds, vocabulary: Vocabulary) -> "HeldOutText":
-        return cls(ids if len(ids) <= MOST_TOKENS else _sample(ids, vocabulary, MOST_TOKENS))
-
-    @classmethod
-    def set_aside(cls, ids: WordIds, vocabulary: Vocabulary) -> "HeldOutText":
-        return cls(_sample(ids, vocabulary, min(MOST_TOKENS, int(_SET_ASIDE_SHARE * len(ids)))), is_counted=True)
-
-
-def _sample(ids: WordIds, vocabulary: Vocabulary, tokens: int) -> WordIds:
-    """About this many tokens: the sentences with the lowest hashes, so copies of one stay together."""
-    starts = np.flatnonzero(ids == vocabulary.start_id)
-    lengths = np.diff(starts, append=len(ids))
-    word_hashes = vocabulary.table.heads() * np.uint64(0x9E3779B97F4A7C15)
-    word_hashes = (((word_hashes ^ word_hashes >> np.uint64(32)) * np.uint64(0xC2B2AE3D27D4EB4F)) >> 32).astype("u4")
-    hashes = np.add.reduceat(gather(word_hashes.view(np.int32), ids), starts, dtype=np.int32)
-    ranking = np.argsort(hashes)
-    last = min(int(np.searchsorted(np.cumsum(lengths[ranking]), tokens)), len(starts) - 1)
-    return ids.compress(np.repeat(hashes <= hashes[ranking[last]], lengths))
 
 
 @dataclass(frozen=True)
@@ -68,23 +40,28 @@ class HeldOut:
     has_floor: bool  # whether the unigrams are interpolated with the uniform distribution
 
 
-def observe(
-    text: HeldOutText,
-    trie: Trie,
-    levels: Sequence[Level],
-    start_id: int,
-    uniform: Floats,
-    has_floor: bool,
-    method: Method,
-    workers: Workers,
-) -> HeldOut:
-    ids, vocabulary_size = text.ids, int(np.count_nonzero(uniform))
-    places = np.arange(len(ids))
-    longest = np.minimum(places - np.maximum.accumulate(places * (ids == start_id)) + 1, trie.order)
-    # No parameter can help a word that the vocabulary gives no probability.
-    is_token = (uniform if has_floor or method.discounts_unigrams else levels[0].count)[ids] > 0
+def tuning_bytes(tokens: int, order: int) -> int:
+    """About the most memory that observing and tuning take."""
+    return 230 * tokens * order
+
+
+def tokens_to_tune_on(
+    ids: WordIds, start_id: int, order: int, smoother: Smoother, unigrams: Integers
+) -> tuple[Integers, Integers]:
+    """Their places, and the highest order that fits at each. No parameter can help a word with no probability."""
+    can_be_predicted = smoother.uniform if smoother.has_floor or smoother.method.discounts_unigrams else unigrams
+    is_token, places = can_be_predicted[ids] > 0, np.arange(len(ids))
     if not is_token.any():
         raise InputError("the held-out text has no word of the vocabulary")
+    longest = np.minimum(places - np.maximum.accumulate(places * (ids == start_id)) + 1, order)
+    return places[is_token], longest[is_token]
+
+
+def observe(
+    text: HeldOutText, trie: Trie, levels: Sequence[Level], start_id: int, smoother: Smoother, workers: Workers
+) -> HeldOut:
+    ids, method, vocabulary_size = text.ids, smoother.method, smoother.vocabulary_size
+    places, longest = tokens_to_tune_on(ids, start_id, trie.order, smoother, levels[0].count)
     rows: Integers = ids
     histories: Integers = np.zeros_like(ids)
     orders = []
@@ -93,12 +70,12 @@ def observe(
             histories = np.append(-1, rows[:-1])
             rows = trie.follow(level.order, histories, ids)
         lower = levels[level.order - 2] if level.order > 1 and method.backs_off else None
-        observed = _observe(level, lower, histories[is_token], rows[is_token], method, vocabulary_size, workers)
-        orders.append(_without_itself(observed, rows[is_token]) if text.is_counted else observed)
-    return HeldOut(orders, longest[is_token], vocabulary_size, has_floor)
+        observed = observe_level(level, lower, histories[places], rows[places], method, vocabulary_size, workers)
+        orders.append(without_itself(observed, rows[places]) if text.is_counted else observed)
+    return HeldOut(orders, longest, vocabulary_size, smoother.has_floor)
 
 
-def _observe(
+def observe_level(
     level: Level,
     lower: Level | None,
     histories: Integers,
@@ -111,7 +88,7 @@ def _observe(
     first_rows = level.starts[met[1:]]
     sizes = level.starts[met[1:] + 1] - first_rows
     starts = np.concatenate([[0, 0], np.cumsum(sizes)])
-    followers = np.repeat(first_rows - starts[1:-1], sizes) + np.arange(starts[-1])
+    followers = ranges(first_rows, sizes)
     own = None if level.history_count is None else np.append(0, level.history_count[met[1:]])
 
     def summarized(source: Level, source_rows: Integers) -> tuple[Floats, Floats]:
@@ -133,7 +110,7 @@ def _observe(
     return Observed(history[1:], count, raw, total, summary, suffix_summary)
 
 
-def _without_itself(observed: Observed, rows: Integers) -> Observed:
+def without_itself(observed: Observed, rows: Integers) -> Observed:
     """As if the text had not been counted, which spares counting twice. Valid for raw counts and totals."""
     _, row, repeats = np.unique(rows, return_inverse=True, return_counts=True)
     count = np.maximum(observed.count - repeats[row], 0)
@@ -141,7 +118,16 @@ def _without_itself(observed: Observed, rows: Integers) -> Observed:
     return replace(observed, count=count, raw=count, total=total)
 
 
-def warn_if_trained_on(held_out: HeldOut, top: CountsOfCounts, training_tokens: float) -> None:
+def tuned(
+    method: Method, held_out: HeldOut, statistics: list[CountsOfCounts], training_tokens: int | None, workers: Workers
+) -> Method:
+    """`training_tokens` is None for text that was set aside, and so cannot be the wrong file."""
+    if training_tokens:
+        _warn_if_trained_on(held_out, statistics[-1], training_tokens)
+    return method.tune(held_out, statistics, workers)
+
+
+def _warn_if_trained_on(held_out: HeldOut, top: CountsOfCounts, training_tokens: float) -> None:
     """New text has about as large a share of unseen n-grams as the training text has of singletons."""
     tokens = len(held_out.longest)
     all_seen = all((order.count > 0)[held_out.longest >= k].all() for k, order in enumerate(held_out.orders, 1))

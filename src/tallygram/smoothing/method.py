@@ -48,6 +48,7 @@ class Method(ABC):
 
     name: ClassVar[str]
     uses_continuation_counts: ClassVar[bool] = False
+    works_in_shards: ClassVar[bool] = True
     divides_by_own_count: ClassVar[bool] = False  # of a history, even where its followers sum to less
     discounts_unigrams: ClassVar[bool] = False  # even when every word of a closed vocabulary was seen
 
@@ -59,9 +60,9 @@ class Method(ABC):
     def unseen_rule(self) -> UnseenRule:
         return UnseenRule()
 
-    @property
-    def uses_raw_counts_too(self) -> bool:
-        return False
+    def needs_raw_too(self, anyway: bool) -> bool:
+        """Whether raw counts must be kept beside continuation counts, for itself or `anyway`."""
+        return self.uses_continuation_counts and anyway
 
     @property
     def can_tune(self) -> bool:

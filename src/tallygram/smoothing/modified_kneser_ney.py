@@ -33,7 +33,7 @@ from tallygram.smoothing.method import (
     with_fallback,
 )
 
-_FALLBACK = (0.5, 1.0, 1.5)
+_FALLBACK: tuple[float, ...] = (0.5, 1.0, 1.5)
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,8 @@ class ModifiedKneserNey(Method):
             return [(given,)] if given else []
         return list(given) if all(isinstance(row, tuple) for row in given) else [given]
 
-    @property
-    def uses_raw_counts_too(self) -> bool:
-        return self.repeat_bonus is not None
+    def needs_raw_too(self, anyway: bool) -> bool:
+        return anyway or self.repeat_bonus is not None
 
     @property
     def can_tune(self) -> bool:
@@ -81,7 +80,10 @@ class ModifiedKneserNey(Method):
             raise UsageError(f"{self.name}: give one list of discounts, or one for each of the {order} orders")
 
     def fit(self, statistics: list[CountsOfCounts]) -> Self:
-        return self if self.discounts else replace(self, discounts=with_fallback(_closed_form, statistics, _FALLBACK))
+        if self.discounts:
+            return self
+        discounts = with_fallback(_closed_form, statistics, _FALLBACK)
+        return replace(self, discounts=discounts)
 
     def shares(self, histories: Histories) -> Shares:
         order, count, total, rows = histories.order, histories.count, histories.total, self._discount_rows()

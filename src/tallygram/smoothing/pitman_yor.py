@@ -29,6 +29,7 @@ class PitmanYor(Method):
 
     name = "pitman-yor"
     uses_continuation_counts = True
+    works_in_shards = False
 
     discount: PerOrder | None = None
     strength: PerOrder | None = None

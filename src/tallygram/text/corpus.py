@@ -91,6 +91,7 @@ class Corpus:
     sentences: Iterable[Sentence] = ()
     decoding: Decoding = field(default_factory=Decoding)
     from_iterator: bool = False
+    longest_line: int = -1  # in characters; -1 for no limit
 
     @classmethod
     def of_paths(cls, paths: Iterable[PathName], decoding: Decoding) -> "Corpus":
@@ -132,7 +133,10 @@ class Corpus:
                     with files.decompressed(raw, name, advance) as stream:
                         if kind := recognise(stream.peek()):
                             raise InputError(f"{name} is not text: it is {kind.value}")
-                        yield from (Block(data) for _, data in files.line_blocks(stream, name, self.decoding))
+                        yield from (
+                            Block(data)
+                            for _, data in files.line_blocks(stream, name, self.decoding, False, self.longest_line)
+                        )
 
     def empty_error(self, what: str = "text") -> InputError:
         if self.paths:

@@ -113,14 +113,20 @@ def count_lines(data: bytes | memoryview) -> int:
 
 
 def line_blocks(
-    stream: io.BufferedReader, name: str, decoding: Decoding, line_by_line: bool = False
+    stream: io.BufferedReader, name: str, decoding: Decoding, line_by_line: bool = False, longest_line: int = -1
 ) -> Iterator[tuple[int, bytes]]:
     """Blocks of whole lines in UTF-8, each ending in a line feed, with the number of its first line."""
     reader, line = decoding.reader(stream), 1
     pieces: list[bytes] = []
     size = 0
     try:
-        while text := reader.read(0 if line_by_line else _PIECE_CHARACTERS) + reader.readline():
+        while text := reader.read(0 if line_by_line else _PIECE_CHARACTERS) + (rest := reader.readline(longest_line)):
+            if len(rest) == longest_line:
+                line += count_lines(b"".join(pieces)) + text.count("\n", 0, -1)
+                raise InputError(
+                    f"{name}, line {line}: a line of over {longest_line:,} characters does not fit the memory "
+                    "budget. Break it into sentences, or raise --memory"
+                )
             try:
                 pieces.append((text if text.endswith("\n") else text + "\n").encode())
             except UnicodeEncodeError as error:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from tallygram.arrays import Bytes, WordIds
 from tallygram.errors import UsageError, quoted
+from tallygram.parallel import blocks
 from tallygram.text._words import WordTable
 
 START, END, UNKNOWN = "<s>", "</s>", "<unk>"
@@ -106,6 +107,11 @@ class Vocabulary(Sequence[str]):
         words = self.words
         return range(bisect_left(words, prefix), bisect_right(words, prefix, key=lambda word: word[: len(prefix)]))
 
+    def digest(self) -> str:
+        from hashlib import sha256
+
+        return sha256(self.text.data).hexdigest() + sha256(self.offsets.data).hexdigest()
+
     def id(self, word: str) -> int:
         """The word's id, or -1."""
         return self.table.id(word.encode(errors="surrogatepass"))
@@ -154,4 +160,9 @@ def _select(text: Bytes, offsets: NDArray[np.int64], ids: NDArray[np.intp]) -> t
     """The packed words with these ids, in this order."""
     lengths = offsets[ids + 1] - offsets[ids]
     selected = np.concatenate([[0], np.cumsum(lengths)])
-    return text[np.repeat(offsets[ids] - selected[:-1], lengths) + np.arange(selected[-1])], selected
+    out = np.empty(selected[-1], np.uint8)
+    for block in blocks(len(ids), divisor=8):
+        places = slice(selected[block.start], selected[block.stop])
+        shifts = np.repeat(offsets[ids[block]] - selected[block], lengths[block])
+        out[places] = text[shifts + np.arange(places.start, places.stop)]
+    return out, selected

@@ -43,6 +43,13 @@ cdef inline int set_column(Column* column, array, str kind) except -1:
     return 0
 
 
+cdef inline uint32_t place_mask(int64_t vocabulary_size) noexcept nogil:
+    cdef uint32_t mask = 1
+    while mask < vocabulary_size:
+        mask = 2 * mask + 1
+    return mask
+
+
 cdef inline int set_level(Level* level, words, starts, index, int64_t vocabulary_size) except -1:
     cdef Column slots
     level.wide_starts = starts.itemsize == 8
@@ -54,9 +61,7 @@ cdef inline int set_level(Level* level, words, starts, index, int64_t vocabulary
         if not index.flags.c_contiguous:
             raise TypeError("an index must be contiguous")
         level.index, level.index_pages = <const uint32_t*>slots.data, slots.size // PAGE_SLOTS
-    level.place_mask = 1
-    while level.place_mask < vocabulary_size:
-        level.place_mask = 2 * level.place_mask + 1
+    level.place_mask = place_mask(vocabulary_size)
     return 0
 
 

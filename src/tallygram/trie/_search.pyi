@@ -4,7 +4,7 @@ def find_followers(
     level_words: WordIds, level_starts: Integers, histories: Integers, words: WordIds, out: Integers
 ) -> None: ...
 def fill_index(
-    level_words: WordIds, level_starts: Integers, vocabulary_size: int, histories: Integers, index: Slots
+    words: WordIds, spans: Integers, vocabulary_size: int, pages: int, first_page: int, piece: Slots
 ) -> None: ...
 
 INDEX_THRESHOLD: int

@@ -35,26 +35,28 @@ def find_followers(
             start = stop
 
 
-def fill_index(level_words, level_starts, int64_t vocabulary_size, const int64_t[::1] histories, uint32_t[::1] index):
-    """Enter the followers of these histories. One that finds no free slot is left to the binary search."""
+def fill_index(
+    const int32_t[:] words, const int64_t[:, ::1] spans, int64_t vocabulary_size, int64_t pages, int64_t first_page,
+    uint32_t[::1] piece
+):
+    """Enter the rows of these spans that belong in a piece of the index. One that finds no free slot is left out."""
     cdef Level level
-    cdef Probe followers
     cdef Py_ssize_t i
-    cdef int64_t place
-    cdef int32_t later
-    cdef uint64_t hash, slot
-    set_level(&level, level_words, level_starts, index.base, vocabulary_size)
+    cdef int64_t first, row
+    cdef uint64_t hash, slot, skipped = first_page * PAGE_SLOTS
+    level.index_pages, level.place_mask = pages, place_mask(vocabulary_size)
     with nogil:
-        for i in range(histories.shape[0]):
-            if not aim(&followers, &level, histories[i]):
-                continue
-            for place in range(followers.span):
-                later = word_at(&level, followers.row + min(place + 16, followers.span - 1))
-                prefetch(level.index + home_slot(&level, follower_hash(followers.row, later)))
-                hash = follower_hash(followers.row, word_at(&level, followers.row + place))
-                slot = home_slot(&level, hash)
+        for i in range(spans.shape[0]):
+            first = spans[i, 0]
+            for row in range(first, spans[i, 1]):
+                hash = follower_hash(first, words[min(row + 16, spans[i, 1] - 1)])
+                prefetch(&piece[0] + (home_slot(&level, hash) - skipped))
+                hash = follower_hash(first, words[row])
+                slot = home_slot(&level, hash) - skipped
+                if slot >= <uint64_t>piece.shape[0]:
+                    continue
                 for _ in range(<int>MAX_SLOTS_TRIED):
-                    if index[slot] == 0:
-                        index[slot] = fingerprint(&level, hash) | <uint32_t>(place + 1)
+                    if piece[slot] == 0:
+                        piece[slot] = fingerprint(&level, hash) | <uint32_t>(row - first + 1)
                         break
                     slot = next_slot(slot)

@@ -39,14 +39,8 @@ class TrieBuilder:
         """Sort the n-grams in their list and drop repeats. Returns the sources of those that stay."""
         if self._is_before_next(ngrams).all():
             return sources
-        ranking: Integers = np.arange(len(sources), dtype=integer_type(len(sources)))
-        spare = np.empty_like(ranking)
-        sorter = WordSort(len(ranking), self.trie.sizes[0], self._workers)
-        for words in reversed(ngrams):
-            sorter.sort(words, ranking, [ranking], [spare])
-            ranking, spare = spare, ranking
-        del sorter
-        free = spare.view(np.int32)[: len(ranking)]
+        *_, (_, ranking) = WordSort(len(sources), self.trie.sizes[0], self._workers).rankings(ngrams)
+        free = np.empty(len(ranking), np.int32)
         for place, words in enumerate(ngrams):
             ngrams[place], free = gather(words, ranking, self._workers, free), words
         is_last = self._is_before_next(ngrams)

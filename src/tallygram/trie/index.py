@@ -5,6 +5,8 @@ Probing is linear and wraps within a page, so pages can be filled independently.
 index says against the rows, and falls back on them.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from tallygram import parallel
@@ -18,25 +20,35 @@ _SLOTS_PER_ROW = 4 / 3
 
 def build_indexes(trie: Trie, workers: Workers) -> tuple[Slots, ...]:
     """One index for each order from the bigrams up."""
-    indexes, lanes = [], []
-    for starts in trie.children:
-        histories = _frequent_histories(starts, workers)
-        rows_so_far = np.cumsum(starts[histories + 1] - starts[histories])
-        rows = int(rows_so_far[-1]) if len(histories) else 0
-        indexes.append(np.zeros(INDEX_PAGE * int(np.ceil(rows * _SLOTS_PER_ROW / INDEX_PAGE)), np.uint32))
-        lanes.append(np.split(histories, rows_so_far.searchsorted(range(0, rows, parallel.BLOCK_ROWS))))
-
-    def fill(lane: int, histories: Integers) -> None:
-        fill_index(trie.words[lane + 1], trie.children[lane], trie.sizes[0], histories, indexes[lane])
-
-    workers.run_lanes(fill, lanes)
-    return tuple(indexes)
+    fillers = [_Filler(trie, order, workers) for order in range(2, trie.order + 1)]
+    indexes = tuple(np.zeros(filler.pages * INDEX_PAGE, np.uint32) for filler in fillers)
+    workers.run_lanes(lambda lane, part: fillers[lane].fill(part, indexes[lane], 0), [each.parts for each in fillers])
+    return indexes
 
 
-def _frequent_histories(starts: Integers, workers: Workers) -> Integers:
-    def in_block(block: slice) -> Integers:
-        sizes = starts[1:][block] - starts[block]
-        histories: Integers = block.start + np.flatnonzero(sizes > INDEX_THRESHOLD)
-        return histories
+def index_pieces(trie: Trie, order: int, most_bytes: int, workers: Workers) -> Iterator[Slots]:
+    """The same index for one order, in pieces of bounded size. Each piece takes a pass over the followers."""
+    filler, step = _Filler(trie, order, workers), max(1, most_bytes // (4 * INDEX_PAGE))
+    for first_page in range(0, filler.pages, step):
+        piece = np.zeros(min(step, filler.pages - first_page) * INDEX_PAGE, np.uint32)
+        for part in filler.parts:
+            filler.fill(part, piece, first_page)
+            workers.between_blocks()
+        yield piece
 
-    return np.concatenate([np.empty(0, np.int64), *workers.map(in_block, blocks(len(starts) - 1))])
+
+class _Filler:
+    def __init__(self, trie: Trie, order: int, workers: Workers) -> None:
+        self._words, self._vocabulary_size = trie.words[order - 1], trie.sizes[0]
+        starts = trie.starts(order)
+
+        def frequent_in(block: slice) -> Integers:
+            frequent = np.flatnonzero(starts[1:][block] - starts[block] > INDEX_THRESHOLD)
+            return np.column_stack([starts[block][frequent], starts[1:][block][frequent]]).astype(np.int64)
+
+        spans = np.concatenate([np.empty((0, 2), np.int64), *workers.map(frequent_in, blocks(len(starts) - 1))])
+        self.pages = int(np.ceil(np.diff(spans).sum() * _SLOTS_PER_ROW / INDEX_PAGE))
+        self.parts = np.split(spans, np.flatnonzero(np.diff(spans[:, 0] // parallel.BLOCK_ROWS)) + 1)
+
+    def fill(self, spans: Integers, piece: Slots, first_page: int) -> None:
+        fill_index(self._words, spans, self._vocabulary_size, self.pages, first_page, piece)

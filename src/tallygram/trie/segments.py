@@ -77,3 +77,11 @@ def history_blocks(starts: Integers) -> Iterator[Segments]:
         stop = max(first + 1, min(segment_of(starts, row_limit), first + parallel.BLOCK_ROWS))
         yield Segments(starts, slice(first, stop), slice(int(starts[first]), int(starts[stop])))
         first = stop
+
+
+def ranges(starts: Integers, sizes: Integers) -> Integers:
+    """The rows of all these ranges, one after another."""
+    ends = np.cumsum(sizes, dtype=starts.dtype)
+    rows: Integers = np.repeat(starts - (ends - sizes), sizes)
+    rows += np.arange(len(rows), dtype=rows.dtype)
+    return rows

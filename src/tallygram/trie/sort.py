@@ -1,11 +1,11 @@
 """A stable counting sort by word id. One pass for each word, last word first, sorts n-grams."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from tallygram.arrays import Integers, WordIds
+from tallygram.arrays import Integers, WordIds, integer_type
 from tallygram.parallel import Workers, blocks
 from tallygram.trie import _segments, _sort
 
@@ -60,3 +60,12 @@ class WordSort:
 
         self._workers.run_lanes(move, lanes)
         return sizes
+
+    def rankings(self, ngrams: Sequence[WordIds]) -> Iterator[tuple[int, Integers]]:
+        """For each place from the last, the order that sorts the n-grams by their words from that place on."""
+        ranking: Integers = np.arange(len(ngrams[0]), dtype=integer_type(len(ngrams[0])))
+        spare = np.empty_like(ranking)
+        for place in reversed(range(len(ngrams))):
+            self.sort(ngrams[place], ranking, [ranking], [spare])
+            ranking, spare = spare, ranking
+            yield place, ranking

@@ -7,6 +7,7 @@ and suffix are rows too, and every word is a unigram, whose row is its id.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -102,20 +103,28 @@ class Trie:
         workers.run(link, blocks(len(words)))
         return out
 
-    def flaw(self) -> str | None:
+    def flaw(self, workers: Workers) -> str | None:
         """What breaks the rules of the columns, if anything. Reads them all."""
         if not np.array_equal(self.words[0], np.arange(len(self.words[0]))):
             return "the 1-grams are out of order"
         for order in range(2, self.order + 1):
-            words, starts = self.words[order - 1], self.starts(order)
-            if starts[0] != 0 or starts[-1] != len(words):
+            size, starts = self.sizes[order - 1], self.starts(order)
+            if (
+                starts[0] != 0
+                or starts[-1] != size
+                or any(workers.map(partial(_descends, starts), blocks(len(starts) - 1)))
+            ):
                 return f"the {order}-grams do not match their histories"
-            if any((starts[1:][block] < starts[:-1][block]).any() for block in blocks(len(starts) - 1)):
-                return f"the histories of the {order}-grams are out of order"
-            for block in blocks(len(words)):
-                rows = slice(max(0, block.start - 1), block.stop)
-                if words[rows].min() < 0 or words[rows].max() >= len(self.words[0]):
-                    return f"a {order}-gram has a word that is not in the vocabulary"
-                if ((np.diff(words[rows]) <= 0) & (np.diff(Segments.around(starts, rows).owner) == 0)).any():
-                    return f"the {order}-grams are out of order"
+            if not all(workers.map(partial(self._is_sound, order), blocks(size))):
+                return f"the {order}-grams are out of order, or have a word that is not in the vocabulary"
         return None
+
+    def _is_sound(self, order: int, block: slice) -> bool:
+        rows = slice(max(0, block.start - 1), block.stop)
+        words, owner = self.words[order - 1][rows].copy(), Segments.around(self.starts(order), rows).owner
+        ascends = (words[1:] > words[:-1]) | (owner[1:] != owner[:-1])
+        return bool(words.min() >= 0 and words.max() < len(self.words[0]) and ascends.all())
+
+
+def _descends(column: Integers, block: slice) -> bool:
+    return bool((column[1:][block] < column[block]).any())

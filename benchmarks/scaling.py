@@ -1,0 +1,53 @@
+"""How cost grows with the corpus: a tenth of it, all of it, and ten times as much sampled from its model."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from measure import Bench, print_table, process
+
+HERE = Path(__file__).parent
+
+
+def run(bench: Bench) -> None:
+    text, large, model = bench.corpus / "train.txt", bench.scratch / "large.txt", bench.scratch / "scaling.tally"
+    with open(text, "rb") as lines:
+        tokens = sum(len(line.split()) for line in lines)
+    if not large.exists():
+        sampling = [sys.executable, HERE / "sample_corpus.py", bench.scratch / "ours.tally", large, str(10 * tokens)]
+        subprocess.run(sampling, check=True)
+    report = bench.scratch / "trace.json"
+
+    def train(corpus: Path, *flags: str):
+        return process(sys.executable, HERE / "traced.py", report, "train", corpus, *flags, "-o", model, output=model)
+
+    costs = bench.medians(
+        {
+            "A tenth, in memory": train(bench.corpus / "small.txt"),
+            "The corpus, in memory": train(text),
+            "The corpus, `--memory 2G`": train(text, "--memory", "2G"),
+        }
+    )
+    costs |= bench.medians({"Ten times, `--memory 2G`": train(large, "--memory", "2G")}, repeats=1)
+    seconds = [cost.seconds for cost in costs.values()]
+    growth = ["", f"{seconds[1] / seconds[0]:.1f}x", "", f"{seconds[3] / seconds[2]:.1f}x"]
+    print_table(
+        ["Word 5-gram", "Cost", "Time over the row above"],
+        [[name, str(cost), ratio] for (name, cost), ratio in zip(costs.items(), growth, strict=True)],
+    )
+
+    trace, tokens = json.loads(report.read_text()), 10 * tokens
+    each = {name: size / tokens for name, size in trace["bytes"].items()}
+    print_table(
+        ["For each token of the largest corpus", "Measured"],
+        [
+            ["First shuffle", f"{each['windows']:.1f} bytes"],
+            ["Second shuffle", f"{each['run']:.1f} bytes"],
+            ["Other scratch files", f"{each['text'] + each['levels'] + each['part']:.1f} bytes"],
+            ["Model", f"{model.stat().st_size / tokens:.1f} bytes"],
+            ["CPU time", f"{1e9 * trace['cpu'] / tokens:.0f} ns"],
+            ["Of that, in the coordinating thread", f"{1e9 * trace['main cpu'] / tokens:.0f} ns"],
+        ],
+    )
+    model.unlink()

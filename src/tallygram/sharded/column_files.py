@@ -1,0 +1,65 @@
+"""A model's records and indexes, written in order to scratch files and then mapped."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tallygram.arrays import Integers, Logs, WordIds
+from tallygram.formats.columns import ModelColumns, Records, record_type, trie_of
+from tallygram.memory import map_file
+from tallygram.parallel import Workers
+from tallygram.sharded.array_file import open_private
+from tallygram.text.vocabulary import Vocabulary
+from tallygram.trie.index import index_pieces
+
+# Consecutive rows: their words and probabilities and, below the top order, their weights and followers.
+RowBlock = tuple[WordIds, Logs, Logs | None, Integers | None]
+
+
+def write_records(folder: Path, order: int, blocks: Iterable[RowBlock], followers: int | None) -> Records:
+    """`followers` is the size of the next order, or None at the top."""
+    dtype = record_type(followers)
+
+    def pieces() -> Iterable[Records]:
+        so_far = 0
+        for word, log_prob, log_backoff, sizes in blocks:
+            records = np.zeros(len(word), dtype)
+            records["word"], records["log_prob"] = word, log_prob
+            if followers is not None:
+                assert sizes is not None
+                records["log_backoff"], records["children"] = log_backoff, so_far + np.cumsum(sizes) - sizes
+                so_far += int(sizes.sum())
+            yield records
+        if followers is not None:
+            assert so_far == followers, "the orders do not fit together"
+            end = np.zeros(1, dtype)
+            end["children"] = followers
+            yield end
+
+    return _stored(folder / f"column-{order}", dtype, pieces())
+
+
+def indexed(
+    folder: Path, vocabulary: Vocabulary, records: list[Records], most_bytes: int, threads: int, **settings: Any
+) -> ModelColumns:
+    trie = trie_of(records)
+    with Workers(threads, mapped=records) as workers:
+        indexes = [
+            _stored(folder / f"column-{order}-index", np.uint32, index_pieces(trie, order, most_bytes, workers))
+            for order in range(2, trie.order + 1)
+        ]
+    return ModelColumns(vocabulary, tuple(records), tuple(indexes), **settings)
+
+
+def _stored(path: Path, dtype: DTypeLike, pieces: Iterable[NDArray[Any]]) -> NDArray[Any]:
+    path.unlink(missing_ok=True)
+    with open_private(path) as stream:
+        for piece in pieces:
+            stream.write(piece.view(np.uint8).data)
+    if not path.stat().st_size:
+        return np.empty(0, dtype)
+    with open(path, "rb") as stream:
+        return np.frombuffer(map_file(stream), dtype)

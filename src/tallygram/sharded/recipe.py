@@ -1,0 +1,25 @@
+"""What a training run is asked to make."""
+
+from dataclasses import dataclass
+
+from tallygram.smoothing.method import Method
+from tallygram.text.encode import KeptText, Reading
+
+_SCRATCH_FORMAT = 1  # of the files that a run leaves for resuming
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides the model, apart from the text."""
+
+    order: int
+    reading: Reading
+    method: Method
+    cutoffs: tuple[int, ...]
+    dev: KeptText | None
+
+    @property
+    def identity(self) -> object:
+        reading = self.reading
+        options = (self.order, reading.tokenizer, reading.unk, reading.rules.closed, self.cutoffs, bool(self.dev))
+        return _SCRATCH_FORMAT, options, self.method.description()

@@ -1,0 +1,175 @@
+"""Training in shards: the order of the stages, their sizes, and what an earlier run lets us skip."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tallygram import progress
+from tallygram.formats.columns import ModelColumns, rows_of
+from tallygram.memory import Budget
+from tallygram.parallel import Workers
+from tallygram.sharded.array_file import ArrayFile, is_whole, writing
+from tallygram.sharded.assembly import assemble
+from tallygram.sharded.column_files import indexed
+from tallygram.sharded.counting import SHARED, ShardLevels, count_shard, join_shared, levels_path, summed_statistics
+from tallygram.sharded.keys import KeyCode
+from tallygram.sharded.observing import observe_shards
+from tallygram.sharded.plan import SAMPLES_PER_SHARD, SLACK, Plan, choose_splitters, survey
+from tallygram.sharded.recipe import Recipe
+from tallygram.sharded.runners import Runner
+from tallygram.sharded.runs import Smoothing, run_path, smooth_shard
+from tallygram.sharded.scratch import Scratch
+from tallygram.sharded.shuffle import route_chunk, window_type, windows_path
+from tallygram.sharded.spill import Chunk, Spilled, settle_vocabulary
+from tallygram.smoothing.combine import Smoother
+from tallygram.smoothing.cutoffs import kept_words
+from tallygram.smoothing.held_out import tuned, tuning_bytes
+from tallygram.smoothing.held_out_text import HeldOutText, Sampler
+from tallygram.trie.select import warn_if_little_is_left
+
+# Where memory allows more, shards are no larger than this until there are _MANY_SHARDS: they sort in the cache.
+SHARD_TOKENS = 3_000_000
+_MANY_SHARDS = 200
+_MOST_TOKENS = 200_000_000
+
+
+class ShardedTraining:
+    def __init__(
+        self, recipe: Recipe, spilled: list[Spilled], scratch: Scratch, runner: Runner, budget: Budget, workers: Workers
+    ) -> None:
+        self._recipe, self._scratch, self._runner, self._workers = recipe, scratch, runner, workers
+        self._chunks = [chunk for part in spilled for chunk in part.chunks]
+        self._tokens = sum(chunk.tokens for chunk in self._chunks)
+        self._vocabulary = vocabulary = settle_vocabulary(spilled, recipe.reading)
+        self._room = budget.room(len(vocabulary), workers.threads)
+        self._sampler = Sampler.of(vocabulary, recipe.order, None if recipe.dev else self._tokens)
+        self._held_out = HeldOutText(self._sampler.sample(recipe.dev.ids(vocabulary))) if recipe.dev else None
+        self._tunes = bool(recipe.dev) or recipe.method.must_tune
+        if self._tunes:
+            tokens = len(self._held_out.ids) if self._held_out else self._sampler.tokens
+            budget.room(len(vocabulary), workers.threads, tuning_bytes(tokens, recipe.order), "tuning on so much text")
+
+        # Bytes for each token of a shard and for each row of a range, if no two n-grams are alike.
+        key = KeyCode(len(vocabulary)).width * (recipe.order - 1)
+        task_bytes = runner.task_bytes(len(vocabulary))
+        fitting = int(task_bytes / (SLACK * (4 * recipe.order + 2 * key + 70)))
+        self._shard_tokens = max(
+            1, min(fitting, max(SHARD_TOKENS, self._tokens // _MANY_SHARDS), _MOST_TOKENS // recipe.order)
+        )
+        self._range_rows = max(1, min(task_bytes // (2 * key + 50), self._shard_tokens))
+        window = recipe.order * window_type(len(vocabulary)).itemsize
+        self._window_bytes = window * self._tokens
+        scratch.needed = self._tokens * (4 + window + (recipe.order - 1) * (key // 2 + 30))
+
+    def run(self) -> ModelColumns:
+        recipe, vocabulary, scratch = self._recipe, self._vocabulary, self._scratch
+        plan = self._plan()
+        shards = range(plan.shards)
+        keep_raw = recipe.method.needs_raw_too(self._tunes or bool(recipe.cutoffs))
+        scratch.is_resumable = True
+
+        if not all(is_whole(levels_path(plan, shard)) for shard in shards):
+            count = partial(count_shard, plan, self._route(plan), recipe.method, keep_raw)
+            self._stage("Counting", count, [shard for shard in shards if not is_whole(levels_path(plan, shard))])
+        scratch.remove("routed", "windows-*", "text-*")
+        join_shared(plan, recipe.method, keep_raw)
+
+        raw = ShardLevels(plan, SHARED).array(1, "raw")
+        kept, statistics = kept_words(vocabulary, raw, recipe.cutoffs), summed_statistics(plan)
+        smoother = Smoother.of(recipe.method, vocabulary, recipe.reading.rules.closed, raw > 0)
+        method = recipe.method
+        if self._held_out:
+            held_out = observe_shards(plan, self._held_out, smoother, self._runner)
+            method = tuned(
+                method, held_out, statistics, None if self._held_out.is_counted else int(raw.sum()), self._workers
+            )
+            del held_out
+        smoother = smoother.finished(method.fit(statistics), recipe.cutoffs, kept)
+        method = smoother.method
+        with writing(plan.folder / "words") as out:
+            out["uniform"], out["kept"] = smoother.uniform, kept
+
+        step = max(1, self._range_rows // (4 * plan.shards))
+        self._forget_unless_made_for("run-*", "smoothing", [method.description(), step])
+        smooth = partial(smooth_shard, plan, Smoothing(method, smoother.has_floor, recipe.cutoffs, step))
+        smooth(SHARED)
+        self._stage("Estimating", smooth, [shard for shard in shards if not is_whole(run_path(plan, shard))])
+
+        records = assemble(
+            plan, kept, raw > 0, method.unseen_rule.factor, max(1, self._range_rows // step), self._runner
+        )
+        scratch.remove("part-*")
+        if recipe.cutoffs:
+            before = [len(vocabulary), *(int(n[1:].sum()) for n in statistics[1:])]
+            warn_if_little_is_left(before, [len(rows_of(each)) for each in records], "--prune")
+            vocabulary = vocabulary.subset(np.flatnonzero(kept))
+        settings = {"tokenizer": recipe.reading.tokenizer, "unk": recipe.reading.unk, "unseen": method.unseen_rule}
+        return indexed(
+            plan.folder,
+            vocabulary,
+            records,
+            self._room // 2,
+            self._workers.threads,
+            method=method.description(),
+            **settings,
+        )
+
+    def _plan(self) -> Plan:
+        """An earlier run's plan, with its files, if that had the same words and text; else a new one."""
+        vocabulary, order, folder = self._vocabulary, self._recipe.order, self._scratch.folder
+        shards = -(-self._tokens // self._shard_tokens)
+        sets_aside = self._tunes and not self._held_out
+        rate = min(1.0, shards * SAMPLES_PER_SHARD / self._tokens)
+        work = partial(
+            survey, order, vocabulary.start_id, vocabulary.end_id, rate, self._sampler if sets_aside else None
+        )
+        digests, samples = zip(*self._stage("Planning", work, self._chunks), strict=True)
+        if sets_aside:
+            parts = (ArrayFile(Path(f"{chunk.path}.aside"))["ids"] for chunk in self._chunks)
+            self._held_out = HeldOutText(self._sampler.sample(parts), is_counted=True)
+
+        made_for = [sum(digests), vocabulary.digest(), self._shard_tokens]
+        if not self._forget_unless_made_for("[!t]*", "text", made_for) or not is_whole(folder / "plan"):
+            self._scratch.remove("levels-*", "routed", "run-*")
+            with writing(folder / "plan") as out:
+                out["splitters"] = choose_splitters(np.concatenate(samples), shards)
+        splitters = ArrayFile(folder / "plan")["splitters"].reshape(-1, order)
+        return Plan(folder, order, len(vocabulary), vocabulary.start_id, vocabulary.end_id, splitters)
+
+    def _route(self, plan: Plan) -> int:
+        """Returns the number of files. Each run cuts the text its own way, so earlier files count all or none."""
+        marker = plan.folder / "routed"
+        if is_whole(marker):
+            files = int(ArrayFile(marker).notes["files"])
+            if all(is_whole(windows_path(plan, number)) for number in range(files)):
+                return files
+        self._scratch.remove("routed", "windows-*", "levels-*", "run-*")
+        self._scratch.require_free(self._window_bytes)
+        self._stage("Shuffling", partial(route_chunk, plan, self._shard_tokens), list(enumerate(self._chunks)))
+        with writing(marker) as out:
+            out.notes["files"] = len(self._chunks)
+        return len(self._chunks)
+
+    def _forget_unless_made_for(self, pattern: str, name: str, purpose: object) -> bool:
+        """Remove the files that match, unless they were made for the same purpose. Says whether they were."""
+        path = self._scratch.folder / f"made-for-{name}"
+        if is_whole(path) and ArrayFile(path).notes["purpose"] == repr(purpose):
+            return True
+        path.unlink(missing_ok=True)
+        self._scratch.remove(pattern)
+        with writing(path) as out:
+            out.notes["purpose"] = repr(purpose)
+        return False
+
+    def _stage(
+        self, name: str, work: Callable[[Any], Any], items: Sequence[int | Chunk | tuple[int, Chunk]]
+    ) -> list[Any]:
+        results = []
+        with progress.stage(name, len(items)) as advance:
+            for result in self._runner.map(work, items):
+                results.append(result)
+                advance(1)
+        return results

@@ -1,0 +1,148 @@
+"""Choosing how to train or to read ARPA: in memory where that fits the budget, and else in shards."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tallygram import progress
+from tallygram.arrays import WordIds
+from tallygram.counting.counter import count_ngrams
+from tallygram.counting.counts import Counts
+from tallygram.errors import UsageError
+from tallygram.formats.arpa_read import read_arpa
+from tallygram.formats.arpa_rows import ArpaRows
+from tallygram.formats.columns import ModelColumns
+from tallygram.memory import Budget, size_text
+from tallygram.parallel import Workers
+from tallygram.sharded.recipe import Recipe
+from tallygram.smoothing.estimate import estimate_columns
+from tallygram.smoothing.held_out import tuning_bytes
+from tallygram.smoothing.held_out_text import HeldOutText, Sampler
+from tallygram.text.corpus import Corpus
+from tallygram.text.encode import Encoder, Reading
+from tallygram.text.files import file_status
+from tallygram.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from tallygram.sharded.scratch import Scratch
+
+
+@dataclass(frozen=True)
+class Resources:
+    budget: Budget
+    scratch_parent: Path
+    client: Any = None  # a Dask client, or a scheduler's address
+
+
+@contextmanager
+def trained(corpus: Corpus, recipe: Recipe, resources: Resources, workers: Workers) -> Iterator[ModelColumns]:
+    """Scratch files last until the block ends, so that a run stopped while it saves can still resume."""
+    budget = resources.budget
+    if resources.client is not None:
+        _require_shardable(recipe, "on a cluster")
+        with _on_cluster(corpus, recipe, resources, workers) as columns:
+            yield columns
+        return
+    encoder = Encoder(replace(corpus, longest_line=budget.longest_line), recipe.reading, workers)
+    if all(fits(in_memory_bytes(tokens, recipe), budget, encoder.words, workers) for tokens in encoder.hold()):
+        yield _in_memory(encoder, recipe, workers)
+        return
+    _require_shardable(recipe, f"within {size_text(budget.total)}, which this corpus exceeds")
+    from tallygram.sharded.runners import LocalRunner
+    from tallygram.sharded.spill import spill
+    from tallygram.sharded.training import ShardedTraining
+
+    with _scratch_for(corpus, recipe, resources) as scratch:
+        spilled = spill(encoder, scratch.folder, "here", budget, workers.threads)
+        yield ShardedTraining(recipe, [spilled], scratch, LocalRunner(workers, budget), budget, workers).run()
+
+
+def fits(size: int, budget: Budget, words: int, workers: Workers) -> bool:
+    return size <= budget.room(words, workers.threads)
+
+
+def in_memory_bytes(tokens: int, recipe: Recipe) -> int:
+    """An upper bound, reached if no two n-grams are alike."""
+    per_row = 24 + 12 * bool(recipe.cutoffs) + 100 * (not recipe.method.works_in_shards)
+    tuning = 0
+    if recipe.dev or recipe.method.must_tune:
+        held_out = recipe.dev.size if recipe.dev else tokens // 10
+        tuning = tuning_bytes(min(held_out, Sampler.most_tokens(recipe.order)), recipe.order) + 8 * tokens
+    return tokens * (28 + per_row * (recipe.order - 1)) + tuning
+
+
+def _in_memory(encoder: Encoder, recipe: Recipe, workers: Workers) -> ModelColumns:
+    vocabulary, ids = encoder.finish()
+    held_out = None
+    if recipe.dev:
+        held_out = HeldOutText(Sampler.of(vocabulary, recipe.order).sample(recipe.dev.ids(vocabulary)))
+    elif recipe.method.must_tune:
+        held_out = HeldOutText(Sampler.of(vocabulary, recipe.order, len(ids) - 1).sample([ids[1:]]), is_counted=True)
+    handed_over = [counts_of(ids, vocabulary, recipe.order, recipe.reading, workers)]  # to be freed as they are used
+    del ids
+    return estimate_columns(handed_over.pop(), recipe.method, held_out, recipe.cutoffs, workers)
+
+
+def counts_of(ids: WordIds, vocabulary: Vocabulary, order: int, reading: Reading, workers: Workers) -> Counts:
+    trie, columns, suffixes = count_ngrams(ids, vocabulary, order, workers)
+    settings = (reading.tokenizer, reading.unk, reading.rules.closed)
+    return Counts(vocabulary, trie, tuple(columns), *settings, suffixes=tuple(suffixes))
+
+
+@contextmanager
+def _on_cluster(corpus: Corpus, recipe: Recipe, resources: Resources, workers: Workers) -> Iterator[ModelColumns]:
+    from tallygram.sharded.runners import DaskRunner, connected
+    from tallygram.sharded.spill import spill, spill_file
+    from tallygram.sharded.training import ShardedTraining
+
+    with ExitStack() as stack:
+        runner = DaskRunner(stack.enter_context(connected(resources.client)), resources.budget)
+        budget, scratch = runner.client_budget, stack.enter_context(_scratch_for(corpus, recipe, resources))
+        # Workers read the files. Only this process has the pipes and the sentences.
+        files = [Path(path).resolve() for path in corpus.paths if path != "-" and Path(path).is_file()]
+        runner.require_shared([scratch.folder, *files])
+        corpus = replace(corpus, longest_line=runner.worker_budget.longest_line)
+        rest = replace(corpus, paths=[path for path in corpus.paths if path == "-" or not Path(path).is_file()])
+        spilled = [spill(Encoder(rest, recipe.reading, workers), scratch.folder, "here", budget, workers.threads)]
+        tasks = list(enumerate(replace(corpus, paths=[file]) for file in files))
+        with progress.stage("Reading text", len(tasks)) as advance:
+            for part in runner.map(partial(spill_file, recipe.reading, scratch.folder, runner.worker_budget), tasks):
+                spilled.append(part)
+                advance(1)
+        if not any(part.chunks for part in spilled):
+            raise corpus.empty_error()
+        yield ShardedTraining(recipe, spilled, scratch, runner, budget, workers).run()
+
+
+@contextmanager
+def _scratch_for(corpus: Corpus, recipe: Recipe, resources: Resources) -> Iterator["Scratch"]:
+    from tallygram.sharded.scratch import open_scratch
+
+    names = [Path(path).absolute() for path in corpus.paths if (status := file_status(path)) and status.st_size]
+    with open_scratch(resources.scratch_parent, (recipe.identity, names)) as scratch:
+        scratch.remove("text-*", "*.partial", "column-*", "part-*")
+        yield scratch
+
+
+def _require_shardable(recipe: Recipe, where: str) -> None:
+    if not recipe.method.works_in_shards:
+        raise UsageError(
+            f"{recipe.method.name} samples over all the counts at once, so it cannot train {where}; "
+            "use modified-kneser-ney with --dev, or more --memory on one machine"
+        )
+
+
+def arpa_columns(resources: Resources, arpa: ArpaRows, workers: Workers) -> ModelColumns:
+    """The header may lie, but then the rows run out before the memory does."""
+    needed = max(size * (5 * order + 25) for order, size in enumerate(arpa.sizes, 1)) + 28 * sum(arpa.sizes)
+    if fits(needed, resources.budget, len(arpa.vocabulary), workers):
+        return read_arpa(arpa, workers)
+    from tallygram.sharded.arpa import ExternalArpa
+    from tallygram.sharded.scratch import open_scratch
+
+    with open_scratch(resources.scratch_parent, "ARPA") as scratch:
+        scratch.remove("*")
+        return ExternalArpa(arpa, scratch, resources.budget, workers).read()

@@ -1,0 +1,301 @@
+"""Training and converting through files give the bytes that memory gives."""
+
+import errno
+import os
+import signal
+import stat
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
+
+import pytest
+from helpers import COMMAND, loaded, messages, saved, sharded, small_blocks, trained, zipf_sentences
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from strategies import arpa_files, corpora
+
+import tallygram as tg
+from tallygram import memory
+from tallygram.sharded import array_file, column_files, plan, training
+
+METHODS = {
+    "mle": tg.MaximumLikelihood(),
+    "stupid-backoff": tg.StupidBackoff(),
+    "add-k": tg.AddK(),
+    "jelinek-mercer": tg.JelinekMercer(),
+    "jelinek-mercer by history": tg.JelinekMercer(history_dependent=True),
+    "witten-bell": tg.WittenBell(),
+    "witten-bell back-off": tg.WittenBell(backoff=True),
+    "katz": tg.Katz(),
+    "absolute": tg.AbsoluteDiscounting(),
+    "absolute back-off": tg.AbsoluteDiscounting(backoff=True),
+    "kneser-ney": tg.KneserNey(),
+    "kneser-ney back-off": tg.KneserNey(backoff=True),
+    "modified": tg.ModifiedKneserNey(),
+    "modified back-off": tg.ModifiedKneserNey(backoff=True),
+}
+TEXT, DEV = zipf_sentences(1200, words=400), zipf_sentences(200, words=450, seed=1)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("name", METHODS)
+@settings(max_examples=15)
+@given(
+    corpus=corpora,
+    order=st.integers(1, 6),
+    tokens=st.sampled_from([4, 15, 1000]),
+    tuned=st.booleans(),
+    options=st.sampled_from([{}, {}, {"prune": [1]}, {"prune": [0, 1]}, {"max_vocab": 2}, {"vocab": ["a", "b", "z"]}]),
+    wide=st.booleans(),
+)
+def test_tiny_corpora(name, corpus, order, tokens, tuned, options, wide):
+    method = METHODS[name]
+    options = {"method": method, **options, "prune": None if name == "mle" else options.get("prune", [])[:order]}
+    options["dev"] = ["a b a new c", "b", "a a"] if tuned and method.can_tune else None
+    with messages() as in_memory, small_blocks(16, wide):
+        expected = trained(corpus, order, **options)
+    with messages() as through_files, small_blocks(16, wide), sharded(tokens):
+        assert trained(corpus, order, **options) == expected
+    assert through_files == in_memory
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_many_shards(name):
+    method = METHODS[name]
+    cases = [{}, {"closed_vocab": True}]
+    cases += [{"dev": DEV, "min_count": 3, "prune": [0, 0, 1]}] * method.can_tune
+    for options in cases:
+        expected = trained(TEXT, 4, method=method, **options)
+        with sharded(600):
+            assert trained(TEXT, 4, method=method, **options) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "order", "tokenize"),
+    [
+        (TEXT, 10, "chars"),
+        (["the same line"] * 3000, 5, "whitespace"),
+        (["a " * 9000], 3, "whitespace"),
+        (TEXT, 1, "chars"),
+    ],
+    ids=["characters", "one line repeated", "one word", "unigrams"],
+)
+def test_no_history_is_too_frequent_for_the_shards(text, order, tokenize):
+    sizes, read_windows = [], tg.sharded.counting.read_windows
+
+    def measured(*arguments):
+        windows = read_windows(*arguments)
+        sizes.append(len(windows) // order)
+        return windows
+
+    with sharded(1000), mock.patch("tallygram.sharded.counting.read_windows", measured):
+        content = trained(text, order, tokenize=tokenize)
+    assert content == trained(text, order, tokenize=tokenize)
+    assert len(sizes) > 8
+    assert max(sizes) <= plan.SLACK * 1000
+
+
+def test_an_index_built_in_pieces_is_the_same(monkeypatch):
+    text, pieces = zipf_sentences(4000, words=3000), column_files.index_pieces
+    monkeypatch.setattr(
+        column_files, "index_pieces", lambda trie, order, _, workers: pieces(trie, order, 8192, workers)
+    )
+    with sharded(8000):
+        model = tg.train(text, 3)
+    assert model._columns.indexes[0].nbytes > 3 * 8192
+    assert saved(model) == trained(text)
+
+
+@pytest.mark.kernels
+@given(arpa_files(), st.sampled_from([2, 5, 100]), st.booleans())
+def test_arpa_sorted_through_files(arpa, rows, repeat):
+    text, _, order = arpa
+    if repeat and order > 1:  # the first bigram comes again, with another probability
+        size = int(text.split("ngram 2=")[1].split()[0])
+        first = text.split("\\2-grams:\n")[1].split("\n")[0]
+        if size:
+            text = text.replace(f"ngram 2={size}", f"ngram 2={size + 1}").replace(
+                f"{first}\n", f"{first}\n-7 {first.split(' ', 1)[1]}\n", 1
+            )
+    with messages() as in_memory:
+        expected = saved(loaded(text))
+    with messages() as through_files, small_blocks(4), sharded(rows):
+        assert saved(loaded(text)) == expected
+    assert [each.partition("model")[2] for each in through_files] == [each.partition("model")[2] for each in in_memory]
+
+
+def test_pitman_yor_is_refused(folder):
+    with sharded(100), pytest.raises(tg.UsageError, match="all the counts at once"):
+        tg.train(TEXT, 3, "pitman-yor")
+    with pytest.raises(tg.UsageError, match="cannot train on a cluster"):
+        tg.train(TEXT, 3, "pitman-yor", client="tcp://127.0.0.1:9")
+
+
+@pytest.fixture
+def job(folder):
+    """Trains big.txt through ./scratch into out.tally, where an earlier file lies."""
+    Path("big.txt").write_text("\n".join(TEXT))
+    Path("out.tally").write_bytes(b"earlier")
+    Path("scratch").mkdir()
+
+    def train(**options):
+        with sharded(1000):
+            tg.train("big.txt", **{"order": 3, "temp_dir": "scratch", "output": "out.tally", "threads": 1} | options)
+        return Path("out.tally").read_bytes()
+
+    return train
+
+
+def stop_at(stage, calls):
+    """Ctrl-C when a stage's function has run so many times."""
+    real = getattr(training, stage)
+    effects = [mock.DEFAULT] * calls + [KeyboardInterrupt]
+    return mock.patch.object(training, stage, mock.Mock(wraps=real, side_effect=effects))
+
+
+def calls_of(stage):
+    return mock.patch.object(training, stage, mock.Mock(wraps=getattr(training, stage)))
+
+
+def interrupt(job, stage, calls, **options):
+    with stop_at(stage, calls), pytest.warns(tg.TallygramWarning, match="to resume"), pytest.raises(KeyboardInterrupt):
+        job(**options)
+    assert Path("out.tally").read_bytes() == b"earlier"
+
+
+def test_an_interrupted_run_resumes_from_its_finished_shards(job):
+    interrupt(job, "count_shard", 4)
+    [kept] = Path("scratch").iterdir()
+    assert {stat.S_IMODE(path.stat().st_mode) & 0o77 for path in [kept, *kept.iterdir()]} == {0}
+    with calls_of("count_shard") as counting, calls_of("route_chunk") as routing:
+        interrupt(job, "smooth_shard", 3)
+    shards = counting.call_count + 4
+    assert (shards, routing.call_count) == (12, 0)
+    with calls_of("count_shard") as counting, calls_of("smooth_shard") as smoothing:
+        assert job(threads=2) == trained(TEXT)
+    assert (counting.call_count, smoothing.call_count) == (0, 1 + shards - 2)  # the shared histories go again
+    assert not list(Path("scratch").iterdir())
+
+
+@pytest.mark.parametrize("change", ["text", "one word", "order", "method", "dev", "vocabulary", "damage"])
+def test_other_input_or_options_never_reuse_shards(job, change):
+    interrupt(job, "assemble", 0, dev=DEV)
+    text, options = list(TEXT), {"dev": DEV}
+    if change == "text":  # the same size, time and words
+        text[0], text[1] = text[0] + " " + text[1].partition(" ")[0], text[1].partition(" ")[2]
+    elif change == "one word":
+        text = [line.replace("w399", "w39x") for line in text]
+    elif change == "damage":
+        for path in Path("scratch").glob("*/*-3"):
+            path.write_bytes(bytes(20) + path.read_bytes()[20:])
+    options |= {
+        "order": {"order": 4},
+        "method": {"method": "kneser-ney"},
+        "dev": {"dev": DEV[:50]},
+        "vocabulary": {"max_vocab": 99},
+    }.get(change, {})
+    before = os.stat("big.txt")
+    Path("big.txt").write_text("\n".join(text))
+    os.utime("big.txt", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert job(**options) == trained(text, **options)
+
+
+def test_a_run_that_is_killed_resumes_too(job):
+    code = (
+        "import os, helpers, tallygram as tg, tallygram.sharded.training as t\n"
+        "t.assemble = lambda *_: os.kill(os.getpid(), 9)\n"
+        "with helpers.sharded(1000): tg.train('big.txt', 3, temp_dir='scratch', output='out.tally')"
+    )
+    killed = subprocess.run([sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": str(Path(__file__).parent)})
+    assert (killed.returncode, Path("out.tally").read_bytes()) == (-signal.SIGKILL, b"earlier")
+    with calls_of("count_shard") as counting:
+        assert job() == trained(TEXT)
+    assert (counting.call_count, list(Path("scratch").iterdir())) == (0, [])
+
+
+def test_two_runs_at_once_keep_apart(job):
+    real, inner = training.assemble, []
+
+    def with_another_run(*arguments):
+        with mock.patch.object(training, "assemble", real):
+            inner.append(job())
+        return real(*arguments)
+
+    with mock.patch.object(training, "assemble", with_another_run):
+        assert [job()] == inner == [trained(TEXT)]
+
+
+@pytest.mark.parametrize("room", [1000, 150_000, 400_000])
+def test_a_full_scratch_disk_names_the_folder_and_the_space(job, monkeypatch, room):
+    real, written = array_file.ArrayWriter.write, []
+
+    def write(self, data):
+        written.append(len(data))
+        if sum(written) > room:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        real(self, data)
+
+    monkeypatch.setattr(array_file.ArrayWriter, "write", write)
+    with pytest.raises(tg.OutputError, match=r"scratch folder .*scratch: No space.* needs .*\d+ MB.*--temp-dir"):
+        job()
+    assert (Path("out.tally").read_bytes(), list(Path("scratch").iterdir())) == (b"earlier", [])
+
+
+def peak_bytes(*arguments, **options):
+    """Through a small process, as a child's peak starts from its parent's size."""
+    code = (
+        "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); print(r.getrusage(-1).ru_maxrss)"
+    )
+    result = subprocess.run([sys.executable, "-c", code, *COMMAND, *arguments], capture_output=True, **options)
+    assert result.returncode == 0, result.stderr
+    return 1024 * int(result.stdout)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory as Linux reports it")
+def test_the_budget_holds_for_a_pipe_and_for_conversions(folder):
+    text = "\n".join(zipf_sentences(330_000, words=30_000)).encode()
+    budget = 130 * 10**6
+    assert peak_bytes("train", "-", "-o", "free.tally", input=text) > 1.5 * budget
+    assert peak_bytes("train", "-", "-o", "bound.tally", "--memory", "130M", input=text) < budget
+    assert Path("bound.tally").read_bytes() == Path("free.tally").read_bytes()
+    assert peak_bytes("convert", "bound.tally", "-o", "m.arpa", "--memory", "130M") < budget
+    assert peak_bytes("convert", "m.arpa", "-o", "again.tally", "--memory", "130M") < budget
+    assert tg.load("again.tally")._file.checksums == tg.load("free.tally")._file.checksums
+    assert not list(folder.glob(".tallygram*"))
+
+
+def test_what_cannot_fit_the_budget_is_refused(cli):
+    Path("line.txt").write_text("short\n" + "word " * 10**6)
+    Path("words.txt").write_text("\n".join(map(str, range(10**6))))
+    for arguments, status, message in [
+        (["corpus.txt", "--memory", "4"], 2, "at least 100 MB"),
+        (["corpus.txt", "--memory", "lots"], 2, "such as 512M"),
+        (["corpus.txt", "--temp-dir", "nowhere"], 1, "nowhere does not exist"),
+        (["line.txt", "--memory", "100M"], 1, "line 2: a line of over"),
+        (["words.txt", "--memory", "100M"], 1, "distinct words: give --memory"),
+    ]:
+        result = cli("train", *arguments, "-o", "m.tally")
+        assert (result.status, message in result.err) == (status, True), result.err
+
+
+@pytest.mark.parametrize(
+    ("text", "size"), [("512M", 512e6), ("1.5g", 1.5e9), ("2 GB", 2e9), ("1GiB", 2**30), (10**9, 1e9)]
+)
+def test_sizes(text, size):
+    assert memory.Budget.of(text).total == size
+
+
+@pytest.mark.parametrize(
+    ("group", "files"),
+    [
+        ("0::/job/step", {"job/step/memory.max": "max", "job/memory.max": "300000000"}),
+        ("0::/", {"memory.max": "300000000"}),
+        ("3:cpu:/\n2:memory:/docker/abc", {"memory/memory.limit_in_bytes": "300000000"}),
+    ],
+)
+def test_container_limits_count(tmp_path, group, files):
+    for name, content in {"proc/self/cgroup": group, **{f"sys/fs/cgroup/{k}": v for k, v in files.items()}}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content + "\n")
+    assert memory.usable_memory(tmp_path) == 300_000_000
