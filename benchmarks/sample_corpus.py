@@ -21,13 +21,12 @@ class Sampler:
     def __init__(self, model: tg.Model) -> None:
         columns, self.vocabulary = model._columns, model.vocabulary
         self.trie = trie = columns.trie
-        self.suffixes = [np.zeros(trie.sizes[0], np.int32)]
         self.cumulative = [np.append(0, np.cumsum(linear(columns.log_probs[0])))]
         with Workers() as workers:
+            suffixes = trie.all_suffixes(workers)
             for k in range(1, trie.order):
-                self.suffixes.append(trie.suffixes(k + 1, self.suffixes[-1], workers))
                 weights = np.repeat(linear(columns.log_backoffs[k - 1]), np.diff(trie.children[k - 1]))
-                own = linear(columns.log_probs[k]) - weights * linear(columns.log_probs[k - 1][self.suffixes[k]])
+                own = linear(columns.log_probs[k]) - weights * linear(columns.log_probs[k - 1][suffixes[k]])
                 self.cumulative.append(np.append(0, np.cumsum(np.maximum(own, 0))))
 
     def sentences(self, seed: int) -> np.ndarray:

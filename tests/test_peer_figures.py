@@ -11,8 +11,11 @@ import tallygram as tg
 
 
 def test_genesis_matches_kenlm_row_for_row(data):
-    ours = arpa_rows(saved(tg.train(data / "kenlm/genesis.txt", 4), "m.arpa"))
-    theirs = arpa_rows(gzip.decompress((data / "kenlm/genesis.4gram.arpa.gz").read_bytes()))
+    assert_same_rows(tg.train(data / "kenlm/genesis.txt", 4), data / "kenlm/genesis.4gram.arpa.gz")
+
+
+def assert_same_rows(model, path):
+    ours, theirs = arpa_rows(saved(model, "m.arpa")), arpa_rows(gzip.decompress(path.read_bytes()))
     assert ours.keys() == theirs.keys()
     assert max(abs(ours[ngram][0] - theirs[ngram][0]) for ngram in ours if ngram != ("<s>",)) < 1e-5
     assert max(abs(ours[ngram][1] - theirs[ngram][1]) for ngram in ours if len(ngram) < 4) < 1e-5
@@ -107,3 +110,44 @@ def test_kaldi_files_get_their_missing_prefixes(data, name, word, history, log_p
 def test_files_that_are_refused(data, name, message):
     with pytest.raises(tg.InputError, match=message):
         tg.load(data / name)
+
+
+def test_cut_offs_match_kenlm_row_for_row(data):
+    assert_same_rows(tg.train(data / "kenlm/genesis.txt", 4, prune=[0, 1]), data / "kenlm/genesis.4gram.prune-0-1.arpa.gz")
+
+
+def test_mixing_matches_srilm(data):
+    folder = data / "wikitext-2"
+    lines = gzip.decompress((folder / "train.txt.gz").read_bytes()).decode().splitlines()
+    vocabulary = tg.count(lines, 1).vocabulary
+    models = [tg.train(part, 3, vocab=vocabulary) for part in (lines[:2400], lines[2400:])]
+    figures = [tg.mix(models, [w, 1 - w]).evaluate(folder / "test.txt.gz").perplexity for w in (0.1, 0.2, 0.5)]
+    assert figures == pytest.approx([231.35, 230.64, 241.04], rel=0.002)
+    learnt = tg.mix(models, dev=folder / "valid.txt.gz")
+    assert learnt.method["weights"][0] == pytest.approx(0.144, abs=0.001)
+    assert learnt.evaluate(folder / "test.txt.gz").perplexity <= 231.0
+
+
+@pytest.mark.parametrize(("size", "from_counts", "from_arpa"), [(816_000, 235, 241), (245_000, 265, 278), (97_000, 315, 345)])
+def test_pruning_beats_srilm(data, tmp_path, size, from_counts, from_arpa):
+    train, dev, test = (data / f"wikitext-2/{name}.txt.gz" for name in ("train", "valid", "test"))
+    tg.train(train, 5, output=tmp_path / "whole.arpa")
+    pruned = (tg.train(train, 5, dev=dev, max_ngrams=size), tg.prune(tmp_path / "whole.arpa", max_ngrams=size))
+    for model, most in zip(pruned, (from_counts, from_arpa), strict=True):
+        assert 0.99 * size <= sum(model.ngrams) <= size
+        assert model.evaluate(test).perplexity <= most
+
+
+def test_other_tools_arpa_files_can_be_mixed_and_pruned(data):
+    with messages():
+        names = ["kaldi_make_kn_lm_3.arpa", "irstlm_tlm_wb_3.arpa", "varikn.arpa", "kenlm_test.arpa"]
+        models = [tg.load(data / "arpa" / name) for name in names]
+    for model in [tg.mix(models, [0.25] * 4), *(tg.prune(each, threshold=1e-5) for each in models)]:
+        assert model.check().worst_sum == pytest.approx(1, abs=1e-5)
+
+
+def test_a_compact_model_is_close(data):
+    model = tg.train(data / "wikitext-2/train.txt.gz", 5)
+    compact = loaded(saved(model, compact=True))
+    assert compact.evaluate(data / "wikitext-2/test.txt.gz").perplexity == pytest.approx(224.811, rel=0.005)
+    assert compact.check().ok

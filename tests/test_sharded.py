@@ -259,6 +259,7 @@ def test_the_budget_holds_for_a_pipe_and_for_conversions(folder):
     assert peak_bytes("train", "-", "-o", "free.tally", input=text) > 1.5 * budget
     assert peak_bytes("train", "-", "-o", "bound.tally", "--memory", "130M", input=text) < budget
     assert Path("bound.tally").read_bytes() == Path("free.tally").read_bytes()
+    assert peak_bytes("train", "-", "-o", "small.tally", "--max-ngrams=200k", "--memory=130M", input=text) < budget
     assert peak_bytes("convert", "bound.tally", "-o", "m.arpa", "--memory", "130M") < budget
     assert peak_bytes("convert", "m.arpa", "-o", "again.tally", "--memory", "130M") < budget
     assert tg.load("again.tally")._file.checksums == tg.load("free.tally")._file.checksums
@@ -299,3 +300,15 @@ def test_container_limits_count(tmp_path, group, files):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content + "\n")
     assert memory.usable_memory(tmp_path) == 300_000_000
+
+
+@pytest.mark.parametrize("dev", [None, DEV])
+def test_pruning_to_a_size_over_mapped_counts(monkeypatch, dev):
+    real = training.MappedStore
+    monkeypatch.setattr(training, "MappedStore", lambda folder, _: real(folder, 8000))  # many windows
+    for size in (2000, 10**6):
+        expected = trained(TEXT, 4, dev=dev, max_ngrams=size)
+        with sharded(1500), small_blocks(500):
+            assert trained(TEXT, 4, dev=dev, max_ngrams=size) == expected
+    with sharded(1500), pytest.raises(tg.UsageError, match="prunes katz in memory"):
+        tg.train(TEXT, 4, "katz", max_ngrams=2000)

@@ -5,7 +5,7 @@
 >>> model.score("the cat sat")
 """
 
-from tallygram.api import count, estimate, load, load_counts, train
+from tallygram.api import count, estimate, load, load_counts, mix, prune, train
 from tallygram.counting.counts import Counts
 from tallygram.errors import InputError, OutputError, TallygramError, TallygramWarning, UsageError, WorkersLostError
 from tallygram.model._scorer import State
@@ -60,6 +60,8 @@ __all__ = [
     "estimate",
     "load",
     "load_counts",
+    "mix",
+    "prune",
     "show_progress",
     "train",
 ]

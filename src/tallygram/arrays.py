@@ -49,3 +49,8 @@ def linear(logs: Logs) -> Floats:
     """10 ** logs, in double precision."""
     with np.errstate(over="ignore"):
         return np.exp(logs.astype(np.float64) * math.log(10))
+
+
+def probability(log: float) -> float:
+    """10 ** log, without the OverflowError that a damaged file could cause."""
+    return math.pow(10, min(log, 300))

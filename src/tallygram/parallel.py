@@ -49,7 +49,7 @@ class Workers:
         self.threads = threads or available_cores()
         self._pool: ThreadPoolExecutor | None = None
         self._stopped = False
-        self._mapped = list(mapped)
+        self._mapped = mapped
 
     def __enter__(self) -> Self:
         return self

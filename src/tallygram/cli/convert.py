@@ -2,6 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 from tallygram.cli import options as shared
 from tallygram.cli.saving import check_before_work, save_and_report
+from tallygram.formats.model_io import format_for
 from tallygram.formats.output import scratch_parent
 from tallygram.memory import Budget
 from tallygram.parallel import available_cores
@@ -13,12 +14,16 @@ EXAMPLE = "tallygram convert big.arpa.gz -o big.tally"
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_model(parser)
     shared.add_output(parser)
+    parser.add_argument("--compact", action="store_true", help="quantise and pack, to about a third of the size")
     shared.add_memory(parser)
     shared.add_decoding(parser, "an ARPA input")
 
 
 def run(options: Namespace) -> None:
     check_before_work(options, [options.model])
+    format_for(options.output, options.format, options.compact)
     temp_dir = scratch_parent(options.temp_dir, options.output)
     model = shared.load_model(options, memory=options.memory, temp_dir=temp_dir, **shared.decoding(options))
-    save_and_report(model, options, Budget.of(options.memory).threads(options.threads or available_cores()))
+    save_and_report(
+        model, options, Budget.of(options.memory).threads(options.threads or available_cores()), options.compact
+    )

@@ -50,6 +50,7 @@ def describe(model: Model) -> dict[str, Any]:
         "order": model.order,
         "ngrams": model.ngrams,
         "vocabulary": len(model.vocabulary),
+        "compact": model.compact,
         "tokenize": model.tokenizer and model.tokenizer.name,
         "lowercase": model.tokenizer and model.tokenizer.lowercase,
         "method": parameters.pop("name", None),
@@ -62,6 +63,8 @@ def _fields(model: Model) -> Iterator[tuple[str, object]]:
     yield "order", model.order
     for order, size in enumerate(model.ngrams, 1):
         yield f"{order}-grams", f"{size:,}"
+    if model.compact:
+        yield "compact", "yes"
     yield "tokeniser", model.tokenizer or "unspecified (splits at white space)"
     yield "method", description["method"] or "unknown"
     for key, value in description["parameters"].items():

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
@@ -52,14 +53,18 @@ def decoding(options: Namespace) -> dict[str, Any]:
 
 def add_model(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a model file or an ARPA file")
+    add_model_options(parser)
+
+
+def add_model_options(parser: ArgumentParser) -> None:
     add_tokenizer(parser, "as the model says; whitespace for ARPA")
     parser.add_argument("--unk", metavar="WORD", help="how ARPA spells the unknown word (default: <unk>)")
     add_threads(parser)
 
 
-def load_model(options: Namespace, **more: Any) -> Model:
+def load_model(options: Namespace, path: str | None = None, **more: Any) -> Model:
     return api.load(
-        options.model,
+        path or options.model,
         tokenize=options.tokenize,
         lowercase=options.lowercase,
         unk=options.unk,
@@ -108,3 +113,10 @@ def typed(argument: str) -> str:
         return argument.encode(errors="surrogateescape").decode()
     except UnicodeError:
         raise UsageError(f"{os.fsencode(argument)!r} is not valid text; check the terminal's encoding") from None
+
+
+def quantity(text: str) -> int:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?(?:e\d)?)([km]?)", re.sub(r"(?<=\d)[,_](?=\d{3})", "", text.lower()))
+    if not match:
+        raise argparse.ArgumentTypeError(f"expected a number such as 500000, 500k or 2M, not {text!r}")
+    return round(float(match[1]) * {"": 1, "k": 10**3, "m": 10**6}[match[2]])

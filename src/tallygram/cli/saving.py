@@ -18,8 +18,8 @@ def check_before_work(options: Namespace, inputs: Iterable[PathName]) -> None:
     check_output(options.output, identities(inputs))
 
 
-def save_and_report(model: Model, options: Namespace, threads: int | None = None) -> None:
-    model.save(options.output, format=options.format, threads=threads or options.threads)
+def save_and_report(model: Model, options: Namespace, threads: int | None = None, compact: bool = False) -> None:
+    model.save(options.output, format=options.format, compact=compact, threads=threads or options.threads)
     report(model, options)
 
 

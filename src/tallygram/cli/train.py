@@ -23,6 +23,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="N,N...",
         help="drop n-grams seen at most so often, from the unigrams up; the last number is for higher orders too",
     )
+    parser.add_argument(
+        "--max-ngrams", type=shared.quantity, metavar="N", help="prune to at most N n-grams, such as 2M"
+    )
     shared.add_memory(parser)
     parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster to train on")
 
@@ -30,7 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     method = chosen_method(options)
     check_before_work(options, input_files(options, options.dev))
-    smoothing = {"method": method, "dev": options.dev, "prune": options.prune}
+    smoothing = {"method": method, "dev": options.dev, "prune": options.prune, "max_ngrams": options.max_ngrams}
     if not options.counts:
         resources = {"memory": options.memory, "temp_dir": options.temp_dir, "client": options.scheduler}
         saving = {"output": options.output, "format": options.format}

@@ -8,7 +8,7 @@ import numpy as np
 
 from tallygram.arrays import Integers, WordIds
 from tallygram.counting.from_rows import build_counts, counts_from_rows, narrowed
-from tallygram.errors import InputError, UsageError, warn
+from tallygram.errors import UsageError, warn
 from tallygram.formats.columns import CountColumns
 from tallygram.formats.count_text import CountRows, write_count_text
 from tallygram.formats.counts_file import write_counts_file
@@ -34,13 +34,8 @@ class Counts(CountColumns):
 
     @classmethod
     def linked(cls, counts: CountColumns, workers: Workers, inputs: frozenset[FileIdentity] = frozenset()) -> "Counts":
-        suffixes: list[Integers] = [np.zeros(len(counts.vocabulary), np.int32)]
-        for order in range(2, counts.trie.order + 1):
-            suffixes.append(counts.trie.suffixes(order, suffixes[-1], workers))
-            if suffixes[-1].min(initial=0) < 0:
-                raise InputError(f"the counts are damaged: a {order}-gram has no suffix. Count the text again")
         parts = {field.name: getattr(counts, field.name) for field in fields(CountColumns)}
-        return cls(**parts, suffixes=tuple(suffixes), inputs=inputs)
+        return cls(**parts, suffixes=tuple(counts.trie.all_suffixes(workers)), inputs=inputs)
 
     @classmethod
     def from_table(cls, table: Mapping[Any, int], order: int | None = None, *, closed_vocab: bool = False) -> "Counts":

@@ -5,7 +5,7 @@ miss which finds the row brings them all. The columns are views of the records.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -115,16 +115,30 @@ class CountColumns:
 
 
 @dataclass(frozen=True, eq=False)
-class ModelColumns:
-    """No n-gram has `<s>` after its first word, or `</s>` before its last. A probability of 0 is -inf."""
-
+class ModelSettings:
     vocabulary: Vocabulary
-    records: tuple[Records, ...]
-    indexes: tuple[Slots, ...]  # from the bigrams up
+    _: KW_ONLY
     tokenizer: Tokenizer | None = None  # None where the source did not say
     unk: str = UNKNOWN  # how ARPA export spells the unknown word
     method: dict[str, Any] | None = None  # its name and parameters, where known
-    unseen: UnseenRule = UnseenRule()
+    unseen: UnseenRule = field(default_factory=UnseenRule)
+    quantized: bool = False  # whether the values have been through a compact file
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(ModelSettings) if each.kw_only}
+
+
+@dataclass(frozen=True, eq=False)
+class ModelColumns(ModelSettings):
+    """No n-gram has `<s>` after its first word, or `</s>` before its last. A probability of 0 is -inf."""
+
+    records: tuple[Records, ...]
+    indexes: tuple[Slots, ...]  # from the bigrams up
+
+    @property
+    def order(self) -> int:
+        return len(self.records)
 
     @classmethod
     def indexed(

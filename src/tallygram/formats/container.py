@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 _PREAMBLE = struct.Struct("<16sIII")  # magic, format version, size of the header, its CRC-32
 _ALIGNMENT = 64
 _CHUNK = 1 << 22
-_TYPES = {name: np.dtype(name) for name in ("uint8", "uint32", "int32", "int64")} | {
+_TYPES = {name: np.dtype(name) for name in ("uint8", "uint32", "int32", "int64", "float32")} | {
     "record": RECORD,
     "wide record": WIDE_RECORD,
     "top record": TOP_RECORD,

@@ -1,18 +1,20 @@
 """A model's columns in our own file, from which they are used in place."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.formats.columns import RECORD, TOP_RECORD, WIDE_RECORD, ModelColumns, UnseenRule, rows_of
+from tallygram.formats.compact import AnyColumns, CompactColumns
 from tallygram.formats.container import Container, damaged, write_container
 from tallygram.formats.output import Writer
 from tallygram.parallel import Workers
 from tallygram.text.kinds import MODEL_MAGIC
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import Vocabulary, check_unknown_spelling
+from tallygram.trie.index import build_indexes
 from tallygram.trie.trie import check_order
 
 
@@ -37,22 +39,32 @@ def read_common(file: Container, workers: Workers) -> tuple[Vocabulary, int, Tok
         raise damaged(file.name, str(error)) from None
 
 
-def write_model_file(model: ModelColumns, out: Writer, workers: Workers) -> None:
+def write_model_file(model: AnyColumns, out: Writer, workers: Workers) -> None:
     columns = common_columns(model.vocabulary)
-    columns |= {f"{order}.rows": records for order, records in enumerate(model.records, 1)}
-    columns |= {f"{order}.index": index for order, index in enumerate(model.indexes, 2)}
-    settings = common_settings(len(model.records), model.tokenizer, model.unk)
-    settings |= {"method": model.method, "unseen": asdict(model.unseen)}
+    settings = common_settings(model.order, model.tokenizer, model.unk)
+    settings |= {"method": model.method, "unseen": asdict(model.unseen), "quantized": model.quantized}
+    if isinstance(model, CompactColumns):
+        columns |= model.arrays
+        settings["compact"] = {"sizes": model.sizes, "widths": model.widths}
+    else:
+        columns |= {f"{order}.rows": records for order, records in enumerate(model.records, 1)}
+        columns |= {f"{order}.index": index for order, index in enumerate(model.indexes, 2)}
     write_container(out, MODEL_MAGIC, settings, columns, workers)
 
 
-def read_model_file(file: Container, workers: Workers) -> ModelColumns:
+def read_model_file(file: Container, workers: Workers) -> AnyColumns:
     """Checks what is cheap to check: enough that scoring stays inside the file, whatever the rest holds."""
     vocabulary, top, tokenizer, unk = read_common(file, workers)
     try:
-        method, unseen = file.settings["method"], UnseenRule(**file.settings["unseen"])
-        if method is not None and not isinstance(method["name"], str):
+        settings = {"tokenizer": tokenizer, "unk": unk, "method": file.settings["method"]}
+        settings |= {"unseen": UnseenRule(**file.settings["unseen"]), "quantized": bool(file.settings["quantized"])}
+        if settings["method"] is not None and not isinstance(settings["method"]["name"], str):
             raise ValueError("its method has no name")
+        if compact := file.settings.get("compact"):
+            check_order(len(compact["sizes"]))
+            arrays = {name: array for name, array in file.columns.items() if not name.startswith("vocabulary")}
+            widths = tuple(map(tuple, compact["widths"]))
+            return CompactColumns(vocabulary, **settings, sizes=tuple(compact["sizes"]), widths=widths, arrays=arrays)
     except (ValueError, KeyError, TypeError) as error:
         raise damaged(file.name, str(error)) from None
     records = [file.column(f"{order}.rows", RECORD, WIDE_RECORD) for order in range(1, top)]
@@ -60,11 +72,14 @@ def read_model_file(file: Container, workers: Workers) -> ModelColumns:
     if len(rows_of(records[0])) != len(vocabulary) or not all(map(len, records[:-1])):
         raise damaged(file.name, "its columns do not fit together")
     indexes = tuple(file.column(f"{order}.index", np.uint32) for order in range(2, top + 1))
-    return ModelColumns(vocabulary, tuple(records), indexes, tokenizer, unk, method, unseen)
+    return ModelColumns(vocabulary, tuple(records), indexes, **settings)
 
 
-def verify_model_file(file: Container, model: ModelColumns, workers: Workers) -> None:
-    """Read all of the file. Anything but scoring must call this first."""
-    file.verify(workers)
-    if flaw := model.trie.flaw(workers):
+def verified(model: AnyColumns, file: Container | None, workers: Workers) -> ModelColumns:
+    """Plain columns, with all of their file read and checked. Anything but a query must start here."""
+    if file:
+        file.verify(workers)
+    plain = model.unpacked(workers) if isinstance(model, CompactColumns) else model
+    if file and (flaw := plain.trie.flaw(workers)):
         raise damaged(file.name, flaw)
+    return plain if plain is model else replace(plain, indexes=build_indexes(plain.trie, workers))

@@ -11,6 +11,7 @@ from tallygram.formats.arpa_rows import ArpaRows
 from tallygram.formats.arpa_syntax import ArpaReader
 from tallygram.formats.arpa_write import write_arpa
 from tallygram.formats.columns import ModelColumns
+from tallygram.formats.compact import AnyColumns, compacted
 from tallygram.formats.container import Container
 from tallygram.formats.model_file import read_model_file, write_model_file
 from tallygram.formats.output import open_output, split_compression
@@ -26,7 +27,7 @@ ArpaBuilder = Callable[[ArpaRows, Workers], ModelColumns]
 
 @dataclass(frozen=True)
 class Loaded:
-    columns: ModelColumns
+    columns: AnyColumns
     file: Container | None = None  # None for ARPA
     mapped_path: str | None = None
 
@@ -55,21 +56,23 @@ def read_model(
             return Loaded(build(ArpaRows(reader, unk), workers))
 
 
-def format_for(path: PathName, format: str | None) -> str:
+def format_for(path: PathName, format: str | None, compact: bool = False) -> str:
     if format is None:
         is_arpa = path == files.STANDARD_STREAM or split_compression(path)[0].endswith((".arpa", ".lm"))
-        return "arpa" if is_arpa else "tally"
+        format = "arpa" if is_arpa else "tally"
     if format not in FORMATS:
         raise UsageError(f"unknown format {format!r}; choose from {', '.join(FORMATS)}")
+    if compact and format == "arpa":
+        raise UsageError("--compact is for the model file, not for ARPA")
     return format
 
 
-def write_model(model: ModelColumns, path: PathName, format: str, workers: Workers) -> None:
+def write_model(model: ModelColumns, path: PathName, format: str, compact: bool, workers: Workers) -> None:
     if format == "arpa":
         model = model.as_back_off("write ARPA")
     with open_output(path) as out:
         if format == "tally":
-            write_model_file(model, out, workers)
+            write_model_file(compacted(model, workers) if compact else model, out, workers)
             return
         write_arpa(model, out, workers)
     if model.tokenizer and (flags := " ".join(model.tokenizer.flags)):

@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 
-from tallygram.trie._search cimport Column, Level, Probe, cell, halve, set_column, word_at
+from tallygram.trie._search cimport Column, Level, Probe, halve, log_at, set_column, word_at
 
 cdef enum:
     MAX_LEVELS = 64
@@ -53,7 +53,7 @@ cdef class Ranker:
             first, end = start, stop
             if first_word > 0:
                 first = self.first_from(level, start, stop, first_word)
-            if end_word < self.levels[0].words.size:
+            if end_word < self.levels[0].words.rows.size:
                 end = self.first_from(level, first, stop, end_word)
             is_ranked = end - first > SHORT_RANGE
             if is_ranked:
@@ -62,7 +62,7 @@ cdef class Ranker:
                 row = start + ranking[i] if is_ranked else first + i
                 if not first <= row < end:
                     continue
-                score = (<const float*>cell(&self.log_probs[level], row))[0] + log_weight
+                score = log_at(&self.log_probs[level], row) + log_weight
                 if not score > bar:
                     if is_ranked:
                         break

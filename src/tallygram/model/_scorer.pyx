@@ -13,7 +13,7 @@ from libc.string cimport memcpy
 from tallygram._native cimport BOUNDS_CHECKS
 from tallygram.text._words cimport NO_WORD, Framing, WordTable
 from tallygram.trie._search cimport (
-    INDEXED_SPAN, MAX_PROBES, NO_ROW, Column, Level, Probe, aim, cell, found_row, prefetch_cell,
+    INDEXED_SPAN, MAX_PROBES, NO_ROW, Column, Level, Probe, aim, found_row, log_at, prefetch_cell,
     prefetch_step, run_probes, set_column, set_level
 )
 
@@ -127,7 +127,7 @@ cdef class Scorer:
         self.is_uniform = columns.unseen.is_uniform
         self.log_unseen = log10(columns.unseen.factor)
         if self.is_uniform:
-            self.log_uniform = -log10(np.count_nonzero(columns.log_probs[0] > -np.inf))
+            self.log_uniform = -log10(np.count_nonzero(columns.log_probs[0][:] > -np.inf))
         self.tag = hash(tuple(trie.sizes)) & (2**63 - 1)
         self.framing = Framing(
             vocabulary.start_id, vocabulary.end_id, vocabulary.unknown_id, False, True, True, True, 0, 0
@@ -264,7 +264,7 @@ cdef class Scorer:
         cdef bint fits = state.model_tag == self.tag and state.depth < self.top and state.length <= self.longest_length
         cdef int k
         for k in range(state.depth):
-            fits = fits and 0 <= state.rows[k] < self.log_probs[k].size
+            fits = fits and 0 <= state.rows[k] < self.log_probs[k].rows.size
         if not fits:
             raise UsageError("this state comes from another model")
         return 0
@@ -285,7 +285,7 @@ cdef class Scorer:
         k = 0
         if self.is_uniform and state.length:
             k, log_weight = self.top, self.log_uniform_share(state.rows, state.depth, state.length)
-        context.append((k, 0, self.log_probs[0].size, log_weight))
+        context.append((k, 0, self.log_probs[0].rows.size, log_weight))
         return context[::-1]
 
     def advance(self, State state not None, word):
@@ -336,7 +336,3 @@ cdef inline const char* plain_text(text, Py_ssize_t* size) except? NULL:
     if <uint8_t>data[0] == 0xEF:
         return NULL
     return data
-
-
-cdef inline float log_at(const Column* column, int64_t row) noexcept nogil:
-    return (<const float*>cell(column, row))[0]

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.arrays import Floats
+from tallygram.arrays import Floats, probability
 from tallygram.errors import InputError, UsageError, quoted
 from tallygram.formats.columns import ModelColumns
+from tallygram.formats.compact import AnyColumns, CompactColumns
 from tallygram.formats.container import Container
-from tallygram.formats.model_file import verify_model_file
+from tallygram.formats.model_file import verified
 from tallygram.formats.model_io import format_for, read_model, write_model
 from tallygram.formats.output import FileIdentity, check_output, identities
 from tallygram.model._scorer import Scorer, State
@@ -39,7 +40,7 @@ class Model(Scorer):
 
     def __init__(
         self,
-        columns: ModelColumns,
+        columns: AnyColumns,
         *,
         inputs: frozenset[FileIdentity] = frozenset(),
         file: Container | None = None,
@@ -55,7 +56,7 @@ class Model(Scorer):
 
     @property
     def order(self) -> int:
-        return len(self._columns.records)
+        return self._columns.order
 
     @property
     def ngrams(self) -> list[int]:
@@ -76,6 +77,11 @@ class Model(Scorer):
         """The smoothing method's name and parameters; None for a model that came from ARPA."""
         copy: dict[str, Any] | None = json.loads(json.dumps(self._columns.method))
         return copy
+
+    @property
+    def compact(self) -> bool:
+        """Whether it came from a compact file, whose values are quantised."""
+        return isinstance(self._columns, CompactColumns)
 
     def score_batch(
         self, sentences: Iterable[Sentence], *, bos: bool = True, eos: bool = True, threads: int | None = None
@@ -101,7 +107,7 @@ class Model(Scorer):
             if len(tokens) != 1:
                 raise UsageError(f"prob takes one token, but {quoted(word)} has {len(tokens)}; use score for more")
             word = tokens[0]
-        return float(10 ** self.advance(self._state_after(after, bos), word)[0])
+        return probability(self.advance(self._state_after(after, bos), word)[0])
 
     def distribution(self, after: "Sentence | State" = "", *, bos: bool = False) -> Floats:
         """The probability of each word of `vocabulary` after a history, or after a state."""
@@ -167,19 +173,34 @@ class Model(Scorer):
             return Check(0, (), 1.0) if self._gives_scores else check_sums(columns, workers)
 
     def save(
-        self, path: PathName, *, format: str | None = None, unk: str | None = None, threads: int | None = None
+        self,
+        path: PathName,
+        *,
+        format: str | None = None,
+        compact: bool | None = None,
+        unk: str | None = None,
+        threads: int | None = None,
     ) -> None:
         """Write ARPA if the name ends in .arpa or .lm, and the model file otherwise.
 
         A further .gz, .bz2, .xz or .zst compresses it. `unk` is how ARPA spells the unknown word.
+        `compact` quantises the model file to a third of its size; by default a compact model stays so.
         """
-        format = format_for(path, format)
+        format = format_for(path, format, bool(compact))
         check_output(path, self._inputs)
         if unk is not None:
             check_unknown_spelling(unk)
-        with Workers(threads, mapped=[*self._columns.records, *self._columns.indexes]) as workers:
+        stored = self._columns
+        arrays = stored.arrays.values() if isinstance(stored, CompactColumns) else [*stored.records, *stored.indexes]
+        with Workers(threads, mapped=arrays) as workers:
             columns = self._verified(workers)
-            write_model(replace(columns, unk=unk or columns.unk), path, format, workers)
+            write_model(
+                replace(columns, unk=unk or columns.unk),
+                path,
+                format,
+                self.compact if compact is None else compact,
+                workers,
+            )
 
     @property
     def _gives_scores(self) -> bool:
@@ -192,9 +213,7 @@ class Model(Scorer):
         return self._predictor
 
     def _verified(self, workers: Workers) -> ModelColumns:
-        if self._file:
-            verify_model_file(self._file, self._columns, workers)
-        return self._columns
+        return verified(self._columns, self._file, workers)
 
     def scored_blocks(
         self,

@@ -7,8 +7,8 @@ import numpy as np
 
 from tallygram import progress
 from tallygram.arrays import Floats, Integers, linear
-from tallygram.errors import InputError
 from tallygram.formats.columns import ModelColumns
+from tallygram.formats.compact import SUM_TOLERANCE
 from tallygram.parallel import Workers
 from tallygram.trie.segments import Segments, gather, history_blocks
 
@@ -23,24 +23,22 @@ class Check:
     histories: int  # how many were summed
     worst_history: tuple[str, ...]
     worst_sum: float
+    tolerance: float = TOLERANCE
 
     @property
     def ok(self) -> bool:
-        return abs(self.worst_sum - 1) <= TOLERANCE
+        return abs(self.worst_sum - 1) <= self.tolerance
 
 
 def check_sums(model: ModelColumns, workers: Workers) -> Check:
     """sum(h) = the sum of P(w | h) over its followers + weight(h) (sum(h') - that of P(w | h') over the same)."""
     trie, vocabulary = model.trie, model.vocabulary
     sums = np.array([linear(model.log_probs[0]).sum()])
-    suffixes: Integers = np.zeros(len(vocabulary), np.int32)
+    suffixes = trie.all_suffixes(workers)
     histories, worst_history, worst_sum = 1, [], float(sums[0])
     with progress.stage("Checking", trie.order - 1) as advance:
         for order in range(2, trie.order + 1):
-            history_suffixes, suffixes = suffixes, trie.suffixes(order, suffixes, workers)
-            if (suffixes < 0).any():
-                raise InputError(f"the model is damaged: a {order}-gram has no suffix. Build it again")
-            block_sums = partial(_sums, model, order, sums, history_suffixes, suffixes)
+            block_sums = partial(_sums, model, order, sums, suffixes[order - 2], suffixes[order - 1])
             sums = np.concatenate([np.empty(0), *workers.map(block_sums, history_blocks(trie.starts(order)))])
 
             is_history = trie.words[order - 2] != vocabulary.end_id
@@ -55,7 +53,12 @@ def check_sums(model: ModelColumns, workers: Workers) -> Check:
                     sums[row],
                 )
             advance(1)
-    return Check(histories, tuple(vocabulary[word] for word in worst_history), float(worst_sum))
+    return Check(
+        histories,
+        tuple(vocabulary[word] for word in worst_history),
+        float(worst_sum),
+        SUM_TOLERANCE if model.quantized else TOLERANCE,
+    )
 
 
 def _sums(

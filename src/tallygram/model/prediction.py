@@ -6,9 +6,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.arrays import Floats, Logs, linear
+from tallygram.arrays import Floats, Logs, linear, probability
 from tallygram.errors import InputError
-from tallygram.formats.columns import ModelColumns
+from tallygram.formats.compact import AnyColumns
 from tallygram.model._ranking import MOST_BEST, Ranker
 
 # For each history that counts, shortest first: the level and rows of its followers, and the log of the
@@ -17,23 +17,23 @@ Context: TypeAlias = list[tuple[int, int, int, float]]
 
 
 class Predictor:
-    def __init__(self, model: ModelColumns) -> None:
+    def __init__(self, model: AnyColumns) -> None:
         self._vocabulary = model.vocabulary
         self._words, self._log_probs = list(model.trie.words), model.log_probs
         if model.unseen.is_uniform:
             self._words.append(self._words[0])
-            self._log_probs.append(np.where(self._log_probs[0] > -np.inf, 0, -np.inf).astype(np.float32))
+            self._log_probs.append(np.where(self._log_probs[0][:] > -np.inf, 0, -np.inf).astype(np.float32))
         self._lowest = cache(partial(_linear_column, self._log_probs))
         # The cache holds at most four bytes for each follower of a frequent history.
         self._ranker = Ranker(self._words, self._log_probs, cache(partial(_ranking, self._log_probs)))
 
     def distribution(self, context: Context) -> Floats:
         (lowest, _, _, log_weight), *longer = context
-        probs: Floats = self._lowest(lowest) * 10**log_weight
+        probs: Floats = self._lowest(lowest) * probability(log_weight)
         for level, start, stop, log_weight in longer:
             words = self._words[level][start:stop]
             self._check(words.min(initial=0), words.max(initial=0))
-            probs[words] = linear(self._log_probs[level][start:stop]) * 10**log_weight
+            probs[words] = linear(self._log_probs[level][start:stop]) * probability(log_weight)
         return probs
 
     def best(self, context: Context, k: int, prefix: str, unknown: bool) -> list[tuple[str, float]]:
@@ -43,7 +43,7 @@ class Predictor:
         if k <= MOST_BEST:
             best = self._ranker.best(context, ids.start, ids.stop, left_out, k)
             self._check(*(word for _, word in best))
-            return [(words[word], 10**log_prob) for log_prob, word in best]
+            return [(words[word], probability(log_prob)) for log_prob, word in best]
         probs = self.distribution(context)
         ranked = ids.start + np.argsort(-probs[ids.start : ids.stop], kind="stable")
         ranked = ranked[(probs[ranked] > 0) & (ranked != left_out)][:k]
@@ -55,7 +55,7 @@ class Predictor:
 
 
 def _linear_column(log_probs: list[Logs], level: int) -> Floats:
-    return linear(log_probs[level])
+    return linear(log_probs[level][:])
 
 
 def _ranking(log_probs: list[Logs], level: int, start: int, stop: int) -> NDArray[np.int32]:

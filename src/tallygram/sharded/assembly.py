@@ -4,23 +4,26 @@ The histories of one order are the rows of the order below that can have followe
 going from the top order down, weights and children join their rows by position alone.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tallygram import progress
 from tallygram.arrays import Integers, Logs, Mask, WordIds
-from tallygram.formats.columns import Records
 from tallygram.parallel import blocks
 from tallygram.sharded.array_file import ArrayFile
-from tallygram.sharded.column_files import RowBlock, write_records
+from tallygram.sharded.column_files import RowBlock
 from tallygram.sharded.counting import SHARED
 from tallygram.sharded.keys import splitters
 from tallygram.sharded.plan import Plan
 from tallygram.sharded.runners import Runner
 from tallygram.sharded.runs import merge_range, run_path
+
+Written = TypeVar("Written")
 
 
 class _Histories:
@@ -44,8 +47,15 @@ class _Histories:
 
 
 def assemble(
-    plan: Plan, kept_words: Mask, seen_words: Mask, unseen_factor: float, samples_per_range: int, runner: Runner
-) -> list[Records]:
+    plan: Plan,
+    kept_words: Mask,
+    seen_words: Mask,
+    unseen_factor: float,
+    samples_per_range: int,
+    runner: Runner,
+    write: Callable[[int, int, Iterable[RowBlock], int | None], Written],
+) -> list[Written]:
+    """`write(order, its size, its rows, the size of the next)` takes each order. Returns its results, by order."""
     runs = [ArrayFile(run_path(plan, shard)) for shard in range(SHARED, plan.shards)]
     orders = range(plan.order, 1, -1)
     sizes = {order: sum(run.length(f"{order}.word") for run in runs) for order in orders}
@@ -56,13 +66,13 @@ def assemble(
     with np.errstate(divide="ignore"):
         log_unseen = np.log10(unseen_factor)
 
-    def with_weights(word: WordIds, log_prob: Logs, is_history: Mask, above: _Histories | None) -> RowBlock:
+    def with_weights(word: WordIds, value: NDArray[Any], is_history: Mask, above: _Histories | None) -> RowBlock:
         word = word if kept_words.all() else new_ids[word]
         if above is None:
-            return word, log_prob, None, None
+            return word, value, None, None
         log_backoff, followers = np.full(len(word), log_unseen, np.float32), np.zeros(len(word), np.int64)
         log_backoff[is_history], followers[is_history] = above.take(int(np.count_nonzero(is_history)))
-        return word, log_prob, log_backoff, followers
+        return word, value, log_backoff, followers
 
     def rows(order: int, parts: list[Path], above: _Histories | None) -> Iterator[RowBlock]:
         for _ in bounds[order]:
@@ -70,16 +80,16 @@ def assemble(
             file = ArrayFile(parts[-1])
             for block in blocks(file.length("word")):
                 word = file.read("word", block)
-                yield with_weights(word, file.read("log_prob", block), word != plan.end_id, above)
+                yield with_weights(word, file.read("value", block), word != plan.end_id, above)
                 advance(len(word))
 
     records, above = [], None
     with progress.stage("Assembling", sum(sizes.values())) as advance:
         for order in orders:
             parts: list[Path] = []
-            records.append(write_records(plan.folder, order, rows(order, parts, above), sizes.get(order + 1)))
+            records.append(write(order, sizes[order], rows(order, parts, above), sizes.get(order + 1)))
             above = _Histories(parts)
     words = np.flatnonzero(kept_words).astype(np.int32)
     is_history = (seen_words[words] & (words != plan.end_id)) | (words == plan.start_id)
-    unigrams = with_weights(words, runs[0]["1.log_prob"][words], is_history, above)
-    return [write_records(plan.folder, 1, [unigrams], sizes.get(2)), *records[::-1]]
+    unigrams = with_weights(words, runs[0]["1.value"][words], is_history, above)
+    return [write(1, len(words), [unigrams], sizes.get(2)), *records[::-1]]

@@ -15,8 +15,8 @@ from tallygram.sharded.array_file import open_private
 from tallygram.text.vocabulary import Vocabulary
 from tallygram.trie.index import index_pieces
 
-# Consecutive rows: their words and probabilities and, below the top order, their weights and followers.
-RowBlock = tuple[WordIds, Logs, Logs | None, Integers | None]
+# Consecutive rows: their words and values and, below the top order, their weights and followers.
+RowBlock = tuple[WordIds, NDArray[Any], Logs | None, Integers | None]
 
 
 def write_records(folder: Path, order: int, blocks: Iterable[RowBlock], followers: int | None) -> Records:

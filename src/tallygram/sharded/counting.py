@@ -17,8 +17,7 @@ from tallygram.sharded.array_file import ArrayFile, ArrayWriter, writing
 from tallygram.sharded.keys import Keys, find, joined
 from tallygram.sharded.plan import Plan
 from tallygram.sharded.shuffle import read_windows
-from tallygram.smoothing.estimate import level_statistics
-from tallygram.smoothing.level import Level
+from tallygram.smoothing.level import Level, level_statistics
 from tallygram.smoothing.method import CountsOfCounts, Method
 from tallygram.trie._segments import tally
 from tallygram.trie.segments import gather, ranges

@@ -17,9 +17,18 @@ class Recipe:
     method: Method
     cutoffs: tuple[int, ...]
     dev: KeptText | None
+    max_ngrams: int | None = None
 
     @property
     def identity(self) -> object:
         reading = self.reading
-        options = (self.order, reading.tokenizer, reading.unk, reading.rules.closed, self.cutoffs, bool(self.dev))
+        options = (
+            self.order,
+            reading.tokenizer,
+            reading.unk,
+            reading.rules.closed,
+            self.cutoffs,
+            bool(self.dev),
+            bool(self.max_ngrams),
+        )
         return _SCRATCH_FORMAT, options, self.method.description()

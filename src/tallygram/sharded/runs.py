@@ -31,6 +31,7 @@ class Smoothing:
     has_floor: bool
     cutoffs: tuple[int, ...]
     sample_step: int  # a run keeps one key for every so many rows and histories
+    counts_only: bool = False  # the rows' values are their raw counts, for work that needs them all
 
 
 def smooth_shard(plan: Plan, smoothing: Smoothing, shard: int) -> None:
@@ -42,15 +43,17 @@ def smooth_shard(plan: Plan, smoothing: Smoothing, shard: int) -> None:
     with writing(run_path(plan, shard)) as out, Workers(1) as workers:
         for order in levels.orders:
             level, keys, word = levels.level(order), levels.array(order, "keys"), levels.array(order, "word")
-            log_prob, log_backoff = np.empty(len(word), np.float32), np.empty(len(keys), np.float32)
-            lower = smoother.smooth_level(
-                level, lower, log_prob, log_backoff, order < plan.order or not shared, workers
-            )
+            value, log_backoff = np.empty(len(word), np.float32), np.zeros(len(keys), np.float32)
+            if smoothing.counts_only:
+                value = (level.count if level.raw is None else level.raw).astype(np.int64)
+            else:
+                keep_probs = order < plan.order or not shared
+                lower = smoother.smooth_level(level, lower, value, log_backoff, keep_probs, workers)
             keep_history, keep = np.ones(len(keys), bool), np.ones(len(word), bool)
             if not shared:
                 out[f"{order}.prob"] = lower
             elif len((places := levels.shared_rows(order))[0]):
-                if order < plan.order:
+                if order < plan.order and not smoothing.counts_only:
                     lower[places[0]] = shared.mapped(f"{order}.prob")[places[1]]
                 here = find(keys, plan.shared_histories(order))
                 keep[places[0]], keep_history[here[here >= 0]] = False, False
@@ -64,32 +67,32 @@ def smooth_shard(plan: Plan, smoothing: Smoothing, shard: int) -> None:
             del level, raw
             if not keep.all():
                 starts = np.append(0, np.cumsum(keep, dtype=starts.dtype))[starts[np.append(keep_history, True)]]
-                keys, log_backoff, word, log_prob = (
+                keys, log_backoff, word, value = (
                     keys[keep_history],
                     log_backoff[keep_history],
                     word[keep],
-                    log_prob[keep],
+                    value[keep],
                 )
             sampled = (starts[1:] + np.arange(len(keys))).searchsorted(
                 np.arange(smoothing.sample_step, len(word) + len(keys), smoothing.sample_step)
             )
-            arrays = {"keys": keys, "starts": starts, "log_backoff": log_backoff, "word": word, "log_prob": log_prob}
+            arrays = {"keys": keys, "starts": starts, "log_backoff": log_backoff, "word": word, "value": value}
             for name, array in (arrays | {"samples": keys[sampled]}).items():
                 out[f"{order}.{name}"] = array
-            del keys, starts, log_backoff, word, log_prob, arrays, array
+            del keys, starts, log_backoff, word, value, arrays, array
 
 
 def merge_range(plan: Plan, task: tuple[int, int, Keys | None, Keys | None]) -> Path:
     """The histories of one order from one key up to another, with their followers, in the model's order."""
     order, number, low, high = task
-    parts: dict[str, list[np.ndarray]] = {name: [] for name in ("keys", "log_backoff", "sizes", "word", "log_prob")}
+    parts: dict[str, list[np.ndarray]] = {name: [] for name in ("keys", "log_backoff", "sizes", "word", "value")}
     for run in (ArrayFile(run_path(plan, shard)) for shard in range(SHARED, plan.shards)):
         histories = rows_between(run.mapped(f"{order}.keys"), low, high)
         starts = run.read(f"{order}.starts", slice(histories.start, histories.stop + 1))
         parts["sizes"].append(np.diff(starts).astype(np.int32))
         for name in ("keys", "log_backoff"):
             parts[name].append(run.read(f"{order}.{name}", histories))
-        for name in ("word", "log_prob"):
+        for name in ("word", "value"):
             parts[name].append(run.read(f"{order}.{name}", slice(starts[0], starts[-1])))
     ranking = np.argsort(np.concatenate(parts.pop("keys")), kind="stable")  # which merges the sorted runs
     sizes = np.concatenate(parts.pop("sizes"))
@@ -97,6 +100,6 @@ def merge_range(plan: Plan, task: tuple[int, int, Keys | None, Keys | None]) -> 
     rows, path = ranges(first_rows, sizes), plan.folder / f"part-{order}-{number}"
     with writing(path) as out:
         out["sizes"] = sizes
-        for name, places in (("log_backoff", ranking), ("word", rows), ("log_prob", rows)):
+        for name, places in (("log_backoff", ranking), ("word", rows), ("value", rows)):
             out[name] = gather(np.concatenate(parts.pop(name)), places)
     return path

@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 
 from tallygram import progress
+from tallygram.arrays import Mask
 from tallygram.formats.columns import ModelColumns, rows_of
 from tallygram.memory import Budget
 from tallygram.parallel import Workers
 from tallygram.sharded.array_file import ArrayFile, is_whole, writing
 from tallygram.sharded.assembly import assemble
-from tallygram.sharded.column_files import indexed
+from tallygram.sharded.column_files import indexed, write_records
 from tallygram.sharded.counting import SHARED, ShardLevels, count_shard, join_shared, levels_path, summed_statistics
 from tallygram.sharded.keys import KeyCode
+from tallygram.sharded.mapped_counts import CountColumnsWriter, MappedStore
 from tallygram.sharded.observing import observe_shards
 from tallygram.sharded.plan import SAMPLES_PER_SHARD, SLACK, Plan, choose_splitters, survey
 from tallygram.sharded.recipe import Recipe
@@ -26,6 +28,7 @@ from tallygram.sharded.shuffle import route_chunk, window_type, windows_path
 from tallygram.sharded.spill import Chunk, Spilled, settle_vocabulary
 from tallygram.smoothing.combine import Smoother
 from tallygram.smoothing.cutoffs import kept_words
+from tallygram.smoothing.estimate import fit
 from tallygram.smoothing.held_out import tuned, tuning_bytes
 from tallygram.smoothing.held_out_text import HeldOutText, Sampler
 from tallygram.trie.select import warn_if_little_is_left
@@ -34,6 +37,7 @@ from tallygram.trie.select import warn_if_little_is_left
 SHARD_TOKENS = 3_000_000
 _MANY_SHARDS = 200
 _MOST_TOKENS = 200_000_000
+_PRUNED_ROW_BYTES = 100  # a model pruned to a size is finished in memory
 
 
 class ShardedTraining:
@@ -48,6 +52,9 @@ class ShardedTraining:
         self._sampler = Sampler.of(vocabulary, recipe.order, None if recipe.dev else self._tokens)
         self._held_out = HeldOutText(self._sampler.sample(recipe.dev.ids(vocabulary))) if recipe.dev else None
         self._tunes = bool(recipe.dev) or recipe.method.must_tune
+        if recipe.max_ngrams:
+            needed = _PRUNED_ROW_BYTES * min(recipe.max_ngrams, self._tokens * recipe.order)
+            budget.room(len(vocabulary), workers.threads, needed, f"a model of {recipe.max_ngrams:,} n-grams")
         if self._tunes:
             tokens = len(self._held_out.ids) if self._held_out else self._sampler.tokens
             budget.room(len(vocabulary), workers.threads, tuning_bytes(tokens, recipe.order), "tuning on so much text")
@@ -68,7 +75,7 @@ class ShardedTraining:
         recipe, vocabulary, scratch = self._recipe, self._vocabulary, self._scratch
         plan = self._plan()
         shards = range(plan.shards)
-        keep_raw = recipe.method.needs_raw_too(self._tunes or bool(recipe.cutoffs))
+        keep_raw = recipe.method.needs_raw_too(self._tunes or bool(recipe.cutoffs) or bool(recipe.max_ngrams))
         scratch.is_resumable = True
 
         if not all(is_whole(levels_path(plan, shard)) for shard in shards):
@@ -80,6 +87,8 @@ class ShardedTraining:
         raw = ShardLevels(plan, SHARED).array(1, "raw")
         kept, statistics = kept_words(vocabulary, raw, recipe.cutoffs), summed_statistics(plan)
         smoother = Smoother.of(recipe.method, vocabulary, recipe.reading.rules.closed, raw > 0)
+        if recipe.max_ngrams and recipe.max_ngrams < len(vocabulary) + sum(n[1:].sum() for n in statistics[1:]):
+            return self._pruned(plan, smoother, raw > 0)
         method = recipe.method
         if self._held_out:
             held_out = observe_shards(plan, self._held_out, smoother, self._runner)
@@ -89,19 +98,13 @@ class ShardedTraining:
             del held_out
         smoother = smoother.finished(method.fit(statistics), recipe.cutoffs, kept)
         method = smoother.method
-        with writing(plan.folder / "words") as out:
-            out["uniform"], out["kept"] = smoother.uniform, kept
-
-        step = max(1, self._range_rows // (4 * plan.shards))
-        self._forget_unless_made_for("run-*", "smoothing", [method.description(), step])
-        smooth = partial(smooth_shard, plan, Smoothing(method, smoother.has_floor, recipe.cutoffs, step))
-        smooth(SHARED)
-        self._stage("Estimating", smooth, [shard for shard in shards if not is_whole(run_path(plan, shard))])
-
-        records = assemble(
-            plan, kept, raw > 0, method.unseen_rule.factor, max(1, self._range_rows // step), self._runner
+        records = self._assemble(
+            plan,
+            smoother,
+            kept,
+            raw > 0,
+            lambda order, _, rows, followers: write_records(plan.folder, order, rows, followers),
         )
-        scratch.remove("part-*")
         if recipe.cutoffs:
             before = [len(vocabulary), *(int(n[1:].sum()) for n in statistics[1:])]
             warn_if_little_is_left(before, [len(rows_of(each)) for each in records], "--prune")
@@ -116,6 +119,38 @@ class ShardedTraining:
             method=method.description(),
             **settings,
         )
+
+    def _pruned(self, plan: Plan, smoother: Smoother, seen: Mask) -> ModelColumns:
+        """Pruning to a size is not local to a shard, so it works on all the counts, in mapped files."""
+        recipe, threads = self._recipe, self._workers.threads
+        store = MappedStore(plan.folder, self._room // (4 * threads))
+        with Workers(threads, mapped=store) as workers:
+            writer = CountColumnsWriter(store, workers)
+            self._assemble(plan, smoother, np.ones(len(seen), bool), seen, writer.write, counts_only=True)
+            counts = writer.counts(self._vocabulary, recipe.reading)
+            fitted = fit(counts, recipe.method, self._held_out, workers, max_ngrams=recipe.max_ngrams, store=store)
+        return fitted.columns(self._workers)
+
+    def _assemble(
+        self,
+        plan: Plan,
+        smoother: Smoother,
+        kept: Mask,
+        seen: Mask,
+        write: Callable[..., Any],
+        counts_only: bool = False,
+    ) -> list[Any]:
+        with writing(plan.folder / "words") as out:
+            out["uniform"], out["kept"] = smoother.uniform, kept
+        method, step = smoother.method, max(1, self._range_rows // (4 * plan.shards))
+        self._forget_unless_made_for("run-*", "smoothing", [method.description(), step, counts_only])
+        smooth = partial(smooth_shard, plan, Smoothing(method, smoother.has_floor, smoother.cutoffs, step, counts_only))
+        smooth(SHARED)
+        self._stage("Estimating", smooth, [each for each in range(plan.shards) if not is_whole(run_path(plan, each))])
+        samples = max(1, self._range_rows // step)
+        written = assemble(plan, kept, seen, method.unseen_rule.factor, samples, self._runner, write)
+        self._scratch.remove("part-*")
+        return written
 
     def _plan(self) -> Plan:
         """An earlier run's plan, with its files, if that had the same words and text; else a new one."""

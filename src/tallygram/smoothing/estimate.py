@@ -1,6 +1,7 @@
 """Running a smoothing method over counts in memory: fitting, tuning, and then order by order."""
 
 from collections import deque
+from dataclasses import dataclass
 from itertools import zip_longest
 
 import numpy as np
@@ -9,15 +10,26 @@ from tallygram import progress
 from tallygram.arrays import Mask
 from tallygram.counting.counts import Counts
 from tallygram.errors import InputError, UsageError
-from tallygram.formats.columns import ModelColumns, Records, new_records, rows_of, selected_records
-from tallygram.parallel import Workers, blocks
+from tallygram.formats.columns import (
+    ModelColumns,
+    ModelSettings,
+    Records,
+    new_records,
+    rows_of,
+    selected_records,
+    trie_of,
+)
+from tallygram.parallel import Workers
 from tallygram.smoothing.combine import Smoother
-from tallygram.smoothing.cutoffs import kept_rows
+from tallygram.smoothing.cutoffs import kept_rows, too_few_ngrams
 from tallygram.smoothing.held_out import observe, tuned
 from tallygram.smoothing.held_out_text import HeldOutText
-from tallygram.smoothing.level import Level, levels_of
-from tallygram.smoothing.method import CountsOfCounts, Method
+from tallygram.smoothing.level import Level, level_statistics, levels_of
+from tallygram.smoothing.method import Method
+from tallygram.smoothing.size_pruning import SizePruner
+from tallygram.smoothing.store import Store
 from tallygram.trie.select import warn_if_little_is_left
+from tallygram.trie.trie import Trie
 
 
 def check_method(method: Method, order: int | None, has_dev: bool, from_counts: bool = False) -> None:
@@ -30,72 +42,80 @@ def check_method(method: Method, order: int | None, has_dev: bool, from_counts: 
         raise UsageError(f"{method.name} has no parameter left to tune, so it has no use for --dev")
 
 
-def estimate_columns(
-    counts: Counts, method: Method, dev: HeldOutText | None, cutoffs: tuple[int, ...], workers: Workers
-) -> ModelColumns:
-    """If the caller keeps no reference to the counts, each order's are freed once they are used."""
-    vocabulary, settings, sizes = (
-        counts.vocabulary,
-        {"tokenizer": counts.tokenizer, "unk": counts.unk},
-        counts.trie.sizes,
-    )
-    shapes = deque(zip_longest(counts.trie.words, counts.trie.children))
-    keeps = kept_rows(counts, cutoffs) if cutoffs else None
-    smoother, levels = fitted(counts, method, dev, workers, cutoffs, keeps[0] if keeps else None)
-    del counts
+@dataclass
+class Fitted:
+    """A method with all its parameters set, and the levels that it works on."""
 
-    records: list[Records] = []
-    lower = smoother.uniform
-    with progress.stage("Estimating", sum(sizes)) as advance:
-        while levels:
-            log_backoffs = rows_of(records[-1])["log_backoff"] if records else np.empty(1, np.float32)
-            records.append(new_records(*shapes.popleft(), workers))
-            outputs = (rows_of(records[-1])["log_prob"], log_backoffs, len(levels) > 1)
-            lower = smoother.smooth_level(levels.popleft(), lower, *outputs, workers, advance)
-    if keeps:
-        vocabulary, records = vocabulary.subset(np.flatnonzero(keeps[0])), selected_records(records, keeps, workers)
-        warn_if_little_is_left(sizes, [len(rows_of(each)) for each in records], "--prune")
-    method = smoother.method
-    return ModelColumns.indexed(
-        vocabulary, records, workers, method=method.description(), unseen=method.unseen_rule, **settings
-    )
+    smoother: Smoother
+    levels: deque[Level]
+    trie: Trie | None  # taken by `columns`, so that its columns can be freed one by one
+    settings: ModelSettings
+    keeps: list[Mask] | None = None  # the rows that cut-offs leave
+
+    def columns(self, workers: Workers) -> ModelColumns:
+        """Uses up the levels. If nothing else refers to the counts, each order's are freed once they are used."""
+        assert self.trie is not None
+        sizes, shapes, self.trie = self.trie.sizes, deque(zip_longest(self.trie.words, self.trie.children)), None
+        records: list[Records] = []
+        smoother, levels, lower = self.smoother, self.levels, self.smoother.uniform
+        with progress.stage("Estimating", sum(sizes)) as advance:
+            while levels:
+                log_backoffs = rows_of(records[-1])["log_backoff"] if records else np.empty(1, np.float32)
+                records.append(new_records(*shapes.popleft(), workers))
+                outputs = (rows_of(records[-1])["log_prob"], log_backoffs, len(levels) > 1)
+                lower = smoother.smooth_level(levels.popleft(), lower, *outputs, workers, advance)
+        vocabulary = self.settings.vocabulary
+        if self.keeps:
+            vocabulary = vocabulary.subset(np.flatnonzero(self.keeps[0]))
+            records = selected_records(records, self.keeps, workers)
+            warn_if_little_is_left(sizes, trie_of(records).sizes, "--prune")
+        method = {"method": smoother.method.description(), "unseen": smoother.method.unseen_rule}
+        return ModelColumns.indexed(vocabulary, records, workers, **self.settings.settings | method)
 
 
-def fitted(
+def fit(
     counts: Counts,
     method: Method,
     dev: HeldOutText | None,
     workers: Workers,
     cutoffs: tuple[int, ...] = (),
-    kept_words: Mask | None = None,
-) -> tuple[Smoother, deque[Level]]:
-    """The method with all its parameters set, and the levels that it works on."""
+    max_ngrams: int | None = None,
+    store: Store | None = None,
+) -> Fitted:
+    """`max_ngrams` is for a method that `prunes_from_counts`, whose long columns then go into the store."""
     if counts.cut_off and (reason := method.why_not_cut_off(dev is not None)):
         raise InputError(
             f"{method.name} cannot be estimated from these counts: cut-offs have removed their rare n-grams, and "
             f"it needs {reason}. Use stupid-backoff, jelinek-mercer, or absolute-discounting with --discount"
         )
-    levels = levels_of(
-        counts,
-        workers,
-        continuation=method.uses_continuation_counts,
-        keep_raw=method.needs_raw_too(dev is not None or bool(cutoffs)),
-        own_totals=counts.cut_off or method.divides_by_own_count,
-    )
+    trie, vocabulary, is_seen = counts.trie, counts.vocabulary, counts.columns[0] > 0
+    if counts.order > 1:
+        is_seen |= np.diff(trie.children[0]) > 0
+    smoother = Smoother.of(method, vocabulary, counts.closed, is_seen)
+    if max_ngrams is not None and max_ngrams < len(vocabulary):
+        raise too_few_ngrams(max_ngrams, len(vocabulary))
+    if max_ngrams is not None and max_ngrams < sum(trie.sizes):
+        pruner = SizePruner(counts, smoother, store or Store(), workers)
+        (trie, levels), statistics = pruner.prune(max_ngrams), pruner.statistics
+        method = method if dev else pruner.method
+        del pruner
+    else:
+        levels = levels_of(
+            counts,
+            workers,
+            continuation=method.uses_continuation_counts,
+            keep_raw=method.needs_raw_too(dev is not None or bool(cutoffs)),
+            own_totals=counts.cut_off or method.divides_by_own_count,
+        )
+        statistics = [level_statistics(level, method, workers) for level in levels]
     if not levels[0].count.any():
         raise InputError(f"{method.name} has nothing to estimate the unigrams from in these counts")
-    is_seen = counts.columns[0] > 0
-    if counts.order > 1:
-        is_seen |= np.diff(counts.trie.children[0]) > 0
-    smoother = Smoother.of(method, counts.vocabulary, counts.closed, is_seen)
-    statistics = [level_statistics(level, method, workers) for level in levels]
     if dev is not None:
-        held_out = observe(dev, counts.trie, levels, counts.vocabulary.start_id, smoother, workers)
+        held_out = observe(dev, trie, levels, vocabulary.start_id, smoother, workers)
         method = tuned(method, held_out, statistics, None if dev.is_counted else counts.tokens, workers)
     method, resampled = method.fit(statistics).resample(list(levels), smoother.uniform)
-    return smoother.finished(method, cutoffs, kept_words), deque(resampled)
-
-
-def level_statistics(level: Level, method: Method, workers: Workers) -> CountsOfCounts:
-    parts = workers.map(lambda block: method.statistics(level.count[block]), blocks(len(level.count)))
-    return sum(parts, method.statistics(level.count[:0]))
+    keeps = kept_rows(counts, cutoffs) if cutoffs else None
+    settings = ModelSettings(vocabulary, tokenizer=counts.tokenizer, unk=counts.unk)
+    return Fitted(
+        smoother.finished(method, cutoffs, keeps[0] if keeps else None), deque(resampled), trie, settings, keeps
+    )

@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,9 @@ from tallygram.counting.counts import Counts
 from tallygram.parallel import Workers, blocks
 from tallygram.trie._segments import tally
 from tallygram.trie.segments import Segments
+
+if TYPE_CHECKING:
+    from tallygram.smoothing.method import Method
 
 
 @dataclass(frozen=True)
@@ -114,3 +117,8 @@ def repeats(count: NDArray[Any], raw: NDArray[Any]) -> Floats:
     """c ln(raw / c): how much more often an n-gram was seen than its continuation count c says."""
     result: Floats = count * np.log(np.maximum(raw, 1) / np.maximum(count, 1))
     return result
+
+
+def level_statistics(level: Level, method: "Method", workers: Workers) -> NDArray[np.int64]:
+    parts = workers.map(lambda block: method.statistics(level.count[block]), blocks(len(level.count)))
+    return sum(parts, method.statistics(level.count[:0]))

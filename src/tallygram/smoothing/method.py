@@ -57,6 +57,11 @@ class Method(ABC):
         return bool(getattr(self, "backoff", False))
 
     @property
+    def prunes_from_counts(self) -> bool:
+        """Whether pruning to a size can move the counts of what it drops: the interpolated Kneser-Neys."""
+        return self.uses_continuation_counts and self.works_in_shards and not self.backs_off
+
+    @property
     def unseen_rule(self) -> UnseenRule:
         return UnseenRule()
 

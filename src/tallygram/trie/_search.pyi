@@ -1,3 +1,7 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
 from tallygram.arrays import Integers, Slots, WordIds
 
 def find_followers(
@@ -9,3 +13,7 @@ def fill_index(
 
 INDEX_THRESHOLD: int
 INDEX_PAGE: int
+GROUP_ROWS: int
+
+def unpack_bits(source: object, first_row: int, out: NDArray[Any]) -> None: ...
+def pack_bits(values: NDArray[Any], row_bits: int, offset: int, out: NDArray[Any]) -> None: ...

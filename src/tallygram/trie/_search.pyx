@@ -1,9 +1,12 @@
-"""Finding many n-grams at once, and filling the index that speeds this up."""
+"""Finding many n-grams at once, filling the index that speeds this up, and packing rows."""
+
+from libc.stdint cimport uint8_t
 
 from tallygram._native cimport row_t
 
 INDEX_THRESHOLD = INDEXED_SPAN
 INDEX_PAGE = PAGE_SLOTS
+GROUP_ROWS = GROUP
 
 
 def find_followers(
@@ -24,7 +27,7 @@ def find_followers(
                 # In sorted n-grams most searches repeat the one before.
                 repeats = i > 0 and histories[i] == histories[i - 1] and words[i] == words[i - 1]
                 out[i] = NO_ROW - repeats
-                if not repeats and 0 <= histories[i] < level.starts.size - 1:
+                if not repeats and 0 <= histories[i] < level.starts.rows.size - 1:
                     probes[count].word, probes[count].label = words[i], i - start
                     count += aim(probes + count, &level, histories[i])
             run_probes(probes, count)
@@ -60,3 +63,39 @@ def fill_index(
                         piece[slot] = fingerprint(&level, hash) | <uint32_t>(row - first + 1)
                         break
                     slot = next_slot(slot)
+
+
+ctypedef fused field_t:
+    int32_t
+    int64_t
+    float
+
+
+def unpack_bits(source, int64_t first_row, field_t[::1] out):
+    """Read a packed column of words, of `children` or of logarithms, as the type of `out` says."""
+    cdef Level level
+    cdef Py_ssize_t i
+    set_column(&level.words, source, "i4 i8 f4")
+    level.starts = level.words
+    with nogil:
+        for i in range(out.shape[0]):
+            if field_t is int32_t:
+                out[i] = word_at(&level, first_row + i)
+            elif field_t is int64_t:
+                out[i] = start_at(&level, first_row + i)
+            else:
+                out[i] = log_at(&level.words, first_row + i)
+
+
+def pack_bits(const uint64_t[::1] values, int64_t row_bits, int64_t offset, uint8_t[::1] out):
+    """Add one field to packed rows. `out` ends in eight spare bytes."""
+    cdef Py_ssize_t i
+    cdef int64_t bit
+    cdef uint64_t bits
+    with nogil:
+        for i in range(values.shape[0]):
+            bit = i * row_bits + offset
+            check_index((bit >> 3) + 7, out.shape[0])
+            memcpy(&bits, &out[bit >> 3], 8)
+            bits |= values[i] << (bit & 7)
+            memcpy(&out[bit >> 3], &bits, 8)

@@ -52,3 +52,21 @@ def gather(const value_t[:] column, const row_t[:] rows, value_t[::1] out, int64
         for i in range(size):
             prefetch(&column[rows[min(i + 32, size - 1)] + shift])
             out[i] = column[rows[i] + shift]
+
+
+def scatter_add(const row_t[::1] rows, const float[::1] values, float[::1] out):
+    """out[rows[i]] += values[i]"""
+    cdef Py_ssize_t i, size = rows.shape[0]
+    with nogil:
+        for i in range(size):
+            prefetch(&out[rows[min(i + 32, size - 1)]])
+            out[rows[i]] += values[i]
+
+
+def scatter_max(const row_t[::1] rows, const float[::1] values, float[::1] out):
+    """out[rows[i]] = max(out[rows[i]], values[i])"""
+    cdef Py_ssize_t i, size = rows.shape[0]
+    with nogil:
+        for i in range(size):
+            prefetch(&out[rows[min(i + 32, size - 1)]])
+            out[rows[i]] = max(out[rows[i]], values[i])

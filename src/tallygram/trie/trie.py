@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from tallygram.arrays import Integers, WordIds, integer_type
-from tallygram.errors import UsageError
+from tallygram.errors import InputError, UsageError
 from tallygram.parallel import Workers, blocks
 from tallygram.trie._search import find_followers
 from tallygram.trie.segments import Segments, gather
@@ -90,7 +90,7 @@ class Trie:
             out[lower - 1] = gather(self.words[lower - 1][rows], ancestors)
         return out
 
-    def suffixes(self, order: int, lower_suffixes: Integers, workers: Workers) -> Integers:
+    def _suffixes(self, order: int, lower_suffixes: Integers, workers: Workers) -> Integers:
         """Each row's suffix in the order below, or -1, given those of that order (0 for a unigram)."""
         words = self.words[order - 1]
         out = np.empty(len(words), integer_type(max(self.sizes)))
@@ -102,6 +102,14 @@ class Trie:
 
         workers.run(link, blocks(len(words)))
         return out
+
+    def all_suffixes(self, workers: Workers) -> list[Integers]:
+        suffixes: list[Integers] = [np.zeros(self.sizes[0], np.int32)]
+        for order in range(2, self.order + 1):
+            suffixes.append(self._suffixes(order, suffixes[-1], workers))
+            if suffixes[-1].min(initial=0) < 0:
+                raise InputError(f"the file is damaged: a {order}-gram has no suffix. Copy or build it again")
+        return suffixes
 
     def flaw(self, workers: Workers) -> str | None:
         """What breaks the rules of the columns, if anything. Reads them all."""

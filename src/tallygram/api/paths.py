@@ -18,13 +18,15 @@ from tallygram.formats.columns import ModelColumns
 from tallygram.memory import Budget, size_text
 from tallygram.parallel import Workers
 from tallygram.sharded.recipe import Recipe
-from tallygram.smoothing.estimate import estimate_columns
+from tallygram.smoothing.estimate import fit
 from tallygram.smoothing.held_out import tuning_bytes
 from tallygram.smoothing.held_out_text import HeldOutText, Sampler
+from tallygram.smoothing.method import Method
 from tallygram.text.corpus import Corpus
 from tallygram.text.encode import Encoder, Reading
 from tallygram.text.files import file_status
 from tallygram.text.vocabulary import Vocabulary
+from tallygram.transforms.pruning import by_entropy
 
 if TYPE_CHECKING:
     from tallygram.sharded.scratch import Scratch
@@ -66,7 +68,7 @@ def fits(size: int, budget: Budget, words: int, workers: Workers) -> bool:
 
 def in_memory_bytes(tokens: int, recipe: Recipe) -> int:
     """An upper bound, reached if no two n-grams are alike."""
-    per_row = 24 + 12 * bool(recipe.cutoffs) + 100 * (not recipe.method.works_in_shards)
+    per_row = 24 + 12 * bool(recipe.cutoffs) + 30 * bool(recipe.max_ngrams) + 100 * (not recipe.method.works_in_shards)
     tuning = 0
     if recipe.dev or recipe.method.must_tune:
         held_out = recipe.dev.size if recipe.dev else tokens // 10
@@ -83,7 +85,23 @@ def _in_memory(encoder: Encoder, recipe: Recipe, workers: Workers) -> ModelColum
         held_out = HeldOutText(Sampler.of(vocabulary, recipe.order, len(ids) - 1).sample([ids[1:]]), is_counted=True)
     handed_over = [counts_of(ids, vocabulary, recipe.order, recipe.reading, workers)]  # to be freed as they are used
     del ids
-    return estimate_columns(handed_over.pop(), recipe.method, held_out, recipe.cutoffs, workers)
+    return estimated(handed_over.pop(), recipe.method, held_out, recipe.cutoffs, recipe.max_ngrams, workers)
+
+
+def estimated(
+    counts: Counts,
+    method: Method,
+    dev: HeldOutText | None,
+    cutoffs: tuple[int, ...],
+    max_ngrams: int | None,
+    workers: Workers,
+) -> ModelColumns:
+    fitted = fit(counts, method, dev, workers, cutoffs, max_ngrams if method.prunes_from_counts else None)
+    del counts
+    columns = fitted.columns(workers)
+    if max_ngrams is None or sum(columns.trie.sizes) <= max_ngrams:
+        return columns
+    return by_entropy(columns.as_back_off("prune"), None, max_ngrams, workers)
 
 
 def counts_of(ids: WordIds, vocabulary: Vocabulary, order: int, reading: Reading, workers: Workers) -> Counts:
@@ -128,6 +146,11 @@ def _scratch_for(corpus: Corpus, recipe: Recipe, resources: Resources) -> Iterat
 
 
 def _require_shardable(recipe: Recipe, where: str) -> None:
+    if recipe.max_ngrams and recipe.method.works_in_shards and not recipe.method.prunes_from_counts:
+        raise UsageError(
+            f"--max-ngrams prunes {recipe.method.name} in memory, so it cannot train {where}; "
+            "use an interpolated Kneser-Ney, or --prune"
+        )
     if not recipe.method.works_in_shards:
         raise UsageError(
             f"{recipe.method.name} samples over all the counts at once, so it cannot train {where}; "

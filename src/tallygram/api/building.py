@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from tallygram.api.paths import Resources, arpa_columns, counts_of, estimated, trained
 from tallygram.counting.counts import Counts
 from tallygram.counting.loading import count_files, read_counts
 from tallygram.errors import UsageError
@@ -17,7 +18,7 @@ from tallygram.model.model import Model
 from tallygram.parallel import Workers
 from tallygram.sharded.recipe import Recipe
 from tallygram.smoothing.cutoffs import cutoffs_for
-from tallygram.smoothing.estimate import check_method, estimate_columns
+from tallygram.smoothing.estimate import check_method
 from tallygram.smoothing.held_out_text import HeldOutText, Sampler
 from tallygram.smoothing.method import Method
 from tallygram.smoothing.registry import DEFAULT_METHOD, as_method
@@ -27,7 +28,6 @@ from tallygram.text.files import Decoding, PathName
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import UNKNOWN, check_unknown_spelling
 from tallygram.text.vocabulary_rules import VocabularyRules, WordList
-from tallygram.training import Resources, arpa_columns, counts_of, trained
 from tallygram.trie.trie import check_order
 
 DEFAULT_ORDER = 5
@@ -49,6 +49,7 @@ def train(
     encoding: str = "utf-8",
     encoding_errors: str = "strict",
     prune: int | Sequence[int] | None = None,
+    max_ngrams: int | None = None,
     threads: int | None = None,
     memory: int | str | None = None,
     temp_dir: PathName | None = None,
@@ -58,14 +59,16 @@ def train(
 ) -> Model:
     """`count` and then `estimate`, within a memory budget or on a cluster.
 
-    A method that needs held-out text and gets no `dev` tunes on some of the training sentences. A corpus too
+    A method that needs held-out text and gets no `dev` tunes on some of the training sentences. `prune` gives
+    count cut-offs from the unigrams up, and `max_ngrams` a size to prune to.
+    A corpus too
     large for `memory` goes through files in `temp_dir`. `client` is a Dask client or a scheduler's address.
     `output` saves the model before those files are removed, so that a run stopped while it saves can resume.
     """
     method, tokenizer, decoding = as_method(method), Tokenizer(tokenize, lowercase), Decoding(encoding, encoding_errors)
     check_order(order)
     check_method(method, order, dev is not None)
-    cutoffs = cutoffs_for(prune, order, method)
+    cutoffs = cutoffs_for(prune, max_ngrams, order, method)
     resources = Resources(Budget.of(memory), scratch_parent(temp_dir, output, client is not None), client)
     rules = VocabularyRules.of(vocab, max_vocab, min_count, closed_vocab, tokenizer, unk, decoding)
     reading, text = Reading(tokenizer, unk, rules), Corpus.of(corpus, decoding)
@@ -75,7 +78,7 @@ def train(
         check_output(output, inputs)
         if format_for(output, format) == "arpa":
             method.unseen_rule.require_normalized("write ARPA")
-    recipe = Recipe(int(order), reading, method, cutoffs, dev_text)
+    recipe = Recipe(int(order), reading, method, cutoffs, dev_text, max_ngrams)
     with _workers_within(resources.budget, threads) as workers, trained(text, recipe, resources, workers) as columns:
         model = Model(columns, inputs=inputs)
         if output is not None:
@@ -123,6 +126,7 @@ def estimate(
     *,
     dev: "CorpusLike | None" = None,
     prune: int | Sequence[int] | None = None,
+    max_ngrams: int | None = None,
     encoding: str = "utf-8",
     encoding_errors: str = "strict",
     threads: int | None = None,
@@ -139,9 +143,9 @@ def estimate(
         text = KeptText(Corpus.of(dev, Decoding(encoding, encoding_errors)), counts.tokenizer or Tokenizer())
         held_out = HeldOutText(Sampler.of(counts.vocabulary, counts.order).sample(text.ids(counts.vocabulary)))
         inputs |= identities(text.paths)
-    cutoffs = cutoffs_for(prune, counts.order, method)
+    cutoffs = cutoffs_for(prune, max_ngrams, counts.order, method)
     with Workers(threads) as workers:
-        return Model(estimate_columns(counts, method, held_out, cutoffs, workers), inputs=inputs)
+        return Model(estimated(counts, method, held_out, cutoffs, max_ngrams, workers), inputs=inputs)
 
 
 def load(

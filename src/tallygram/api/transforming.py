@@ -1,0 +1,113 @@
+"""The verbs that make new models from finished ones."""
+
+import math
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from tallygram.api.building import load
+from tallygram.errors import UsageError
+from tallygram.formats.output import identities
+from tallygram.model.model import Model
+from tallygram.parallel import Workers
+from tallygram.smoothing.cutoffs import check_max_ngrams
+from tallygram.text.corpus import Corpus, CorpusLike
+from tallygram.text.encode import KeptText
+from tallygram.text.files import Decoding, PathName
+from tallygram.text.tokenizer import Tokenizer, common_tokenizer
+from tallygram.text.vocabulary_rules import WordList, listed_vocabulary
+from tallygram.transforms.mixing import learn_weights, mixed
+from tallygram.transforms.pruning import by_entropy, with_order, with_vocabulary
+from tallygram.trie.select import warn_if_little_is_left
+from tallygram.trie.trie import check_order
+
+
+def mix(
+    models: Iterable[Model | PathName],
+    weights: Sequence[float] | None = None,
+    *,
+    dev: "CorpusLike | None" = None,
+    encoding: str = "utf-8",
+    encoding_errors: str = "strict",
+    threads: int | None = None,
+) -> Model:
+    """One back-off model from several of any orders and vocabularies, with weights given or learnt on `dev`."""
+    if isinstance(models, (Model, str, os.PathLike)) or (weights is None) == (dev is None):
+        raise UsageError("mix takes a list of models, and either their weights or held-out text as dev")
+    given = list(models)
+    check_weights(weights, len(given))
+    parts = [_as_model(model, threads) for model in given]
+    tokenizer = common_tokenizer([model.tokenizer for model in parts], "models")
+    inputs = frozenset().union(*(model._inputs for model in parts))
+    with Workers(threads) as workers:
+        columns = [model._verified(workers).as_back_off("mix") for model in parts]
+        if dev is not None:
+            text = KeptText(Corpus.of(dev, Decoding(encoding, encoding_errors)), tokenizer or Tokenizer())
+            weights, inputs = learn_weights(parts, text), inputs | identities(text.paths)
+        assert weights is not None
+        return Model(
+            mixed(columns, [float(weight / sum(weights)) for weight in weights], tokenizer, workers), inputs=inputs
+        )
+
+
+def prune(
+    model: Model | PathName,
+    *,
+    max_ngrams: int | None = None,
+    threshold: float | None = None,
+    order: int | None = None,
+    vocab: WordList | None = None,
+    encoding: str = "utf-8",
+    encoding_errors: str = "strict",
+    threads: int | None = None,
+) -> Model:
+    """A smaller model: with only the words of `vocab`, then of a lower order, then pruned by relative entropy.
+
+    `max_ngrams` counts the unigrams, which all stay. `threshold` drops the n-grams whose loss raises the model's
+    own perplexity by a smaller share than that.
+    """
+    check_limits(max_ngrams, threshold, order, vocab)
+    model = _as_model(model, threads)
+    if order is not None and order > model.order:
+        raise UsageError(f"the model has order {model.order}, so pruning cannot give order {order}")
+    with Workers(threads) as workers:
+        columns = model._verified(workers).as_back_off("prune")
+        if vocab is not None:
+            listed = listed_vocabulary(
+                vocab, model.tokenizer or Tokenizer(), columns.unk, Decoding(encoding, encoding_errors)
+            )
+            columns = with_vocabulary(columns, listed, workers)
+        if order is not None:
+            columns = with_order(columns, order, workers)
+        if max_ngrams is not None or threshold is not None:
+            columns = by_entropy(columns, threshold, max_ngrams, workers)
+    if max_ngrams is None and (order or model.order) > 1:
+        warn_if_little_is_left(model.ngrams[:order], columns.trie.sizes, "--threshold" if vocab is None else "--vocab")
+    method = columns.method and columns.method | {"pruned": True}
+    inputs = model._inputs | identities([vocab] if isinstance(vocab, (str, os.PathLike)) else [])
+    return Model(replace(columns, method=method), inputs=inputs)
+
+
+def check_weights(weights: Sequence[float] | None, models: int) -> None:
+    if models < 2:
+        raise UsageError("mixing takes at least two models")
+    if weights is not None and len(weights) != models:
+        raise UsageError(f"give one weight for each of the {models} models, not {len(weights)}")
+    if weights is not None and not (min(weights) >= 0 and math.isclose(sum(weights), 1, abs_tol=1e-3)):
+        raise UsageError(f"the weights must be 0 or more and sum to 1, which {list(weights)} do not")
+
+
+def check_limits(max_ngrams: int | None, threshold: float | None, order: int | None, vocab: object) -> None:
+    if max_ngrams is None and threshold is None and order is None and vocab is None:
+        raise UsageError("say how far to prune: --max-ngrams, --threshold, -n or --vocab")
+    if threshold is not None and not 0 <= threshold < math.inf:
+        raise UsageError(f"the threshold must be 0 or more, such as 1e-8, not {threshold!r}")
+    check_max_ngrams(max_ngrams)
+    if order is not None:
+        check_order(order)
+
+
+def _as_model(model: Model | PathName, threads: int | None) -> Model:
+    if not isinstance(model, (Model, str, os.PathLike)):
+        raise UsageError(f"expected a model or its path, not {model!r:.60}")
+    return model if isinstance(model, Model) else load(model, threads=threads)

@@ -1,0 +1,29 @@
+from argparse import ArgumentParser, Namespace
+
+from tallygram import api
+from tallygram.cli import options as shared
+from tallygram.cli.method_options import numbers
+from tallygram.cli.saving import check_before_work, save_and_report
+from tallygram.text.corpus import Corpus
+from tallygram.text.files import Decoding
+
+SUMMARY = "Mix models into one, with weights that are given or learnt."
+EXAMPLE = "tallygram mix domain.tally general.arpa.gz --dev held-out.txt -o mixed.tally"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("models", nargs="+", metavar="MODEL", help="model files or ARPA files")
+    shared.add_output(parser)
+    weights = parser.add_mutually_exclusive_group(required=True)
+    weights.add_argument("--weights", type=numbers, metavar="W,W...", help="one for each model; they sum to 1")
+    weights.add_argument("--dev", metavar="FILE", help="held-out text, on which to learn the weights")
+    shared.add_model_options(parser)
+    shared.add_decoding(parser, "the held-out text")
+
+
+def run(options: Namespace) -> None:
+    dev = options.dev and Corpus.of_paths([options.dev], Decoding(options.encoding, options.encoding_errors))
+    check_before_work(options, [*options.models, *(dev.paths if dev else ())])
+    api.check_weights(options.weights, len(options.models))
+    models = [shared.load_model(options, path) for path in options.models]
+    save_and_report(api.mix(models, options.weights, dev=dev, threads=options.threads), options)

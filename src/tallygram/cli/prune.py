@@ -1,0 +1,30 @@
+from argparse import ArgumentParser, Namespace
+
+from tallygram import api
+from tallygram.cli import options as shared
+from tallygram.cli.saving import check_before_work, save_and_report
+
+SUMMARY = "Make a finished model smaller."
+EXAMPLE = "tallygram prune big.arpa.gz --max-ngrams 1000000 -o small.tally"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    shared.add_model(parser)
+    shared.add_output(parser)
+    parser.add_argument(
+        "--max-ngrams", type=shared.quantity, metavar="N", help="keep the N that matter most, such as 2M"
+    )
+    parser.add_argument(
+        "--threshold", type=float, metavar="X", help="drop those that raise perplexity by a smaller share, such as 1e-8"
+    )
+    parser.add_argument("-n", "--order", type=int, help="lower the order to this")
+    parser.add_argument("--vocab", metavar="FILE", help="keep only these words, one a line")
+    shared.add_decoding(parser, "the vocabulary")
+
+
+def run(options: Namespace) -> None:
+    check_before_work(options, [options.model, *filter(None, [options.vocab])])
+    limits = {name: getattr(options, name) for name in ("max_ngrams", "threshold", "order", "vocab")}
+    api.check_limits(**limits)
+    model = api.prune(shared.load_model(options), **limits, threads=options.threads, **shared.decoding(options))
+    save_and_report(model, options)

@@ -1,0 +1,1 @@
+"""From finished models to new ones: mixing, pruning and restricting."""

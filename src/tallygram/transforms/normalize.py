@@ -1,0 +1,51 @@
+"""Computing back-off weights afresh, so that every history sums to one.
+
+weight(h) = (1 - the sum of P(w | h)) / (1 - the sum of P(w | h')), over the followers w of h
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from tallygram.arrays import Floats, Integers, linear
+from tallygram.formats.columns import Records, rows_of, trie_of
+from tallygram.parallel import Workers
+from tallygram.smoothing.combine import NOTHING_LEFT
+from tallygram.trie.segments import Segments, gather, history_blocks
+
+_NOISE = 1e-5  # less than this is not told apart from nothing by a sum of stored probabilities
+
+
+def normalize(records: Sequence[Records], suffixes: Sequence[Integers], workers: Workers) -> None:
+    """In place. The weights that are there serve as a hint where the followers leave next to nothing."""
+    unigrams = rows_of(records[0])["log_prob"]
+    if abs((total := linear(unigrams).sum()) - 1) > 1e-6:
+        unigrams -= np.log10(total)
+    # The true sums, not 1: they differ by rounding, which can be all that the followers leave below.
+    sums = np.array([linear(unigrams).sum()])
+    for order, starts in enumerate(trie_of(records).children, 2):
+        work = partial(_normalize_block, records[order - 2], records[order - 1], sums, suffixes[order - 2], suffixes[order - 1])
+        sums = np.concatenate([np.empty(0), *workers.map(work, history_blocks(starts))])
+
+
+def _normalize_block(
+    lower: Records, rows: Records, shorter_sums: Floats, shorter: Integers, suffixes: Integers, block: Segments
+) -> Floats:
+    log_probs, log_weights = rows["log_prob"][block.rows], lower["log_backoff"][block.histories]
+    lower_log_probs = gather(lower["log_prob"], suffixes[block.rows])
+    seen = block.sum(linear(log_probs))
+    left_below = gather(shorter_sums, shorter[block.histories]) - block.sum(linear(lower_log_probs))
+    is_full = left_below < NOTHING_LEFT
+    left = 1 - seen
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if (is_tight := is_full | (left < _NOISE)).any():
+            left = np.where(is_tight, np.where(is_full, 0, np.minimum(linear(log_weights) * left_below, _NOISE)), left)
+            shifted = log_probs + block.spread(np.where(is_tight, np.log10((1 - left) / seen), 0))
+            log_probs[:] = np.where(
+                block.spread(seen) > 0, shifted, np.where(block.spread(left) > 0, log_probs, lower_log_probs)
+            )
+            seen = block.sum(linear(log_probs))
+        log_weights[:] = np.where(is_full | (block.sizes == 0), 0, np.log10(left / left_below))
+    sums: Floats = seen + linear(log_weights) * np.maximum(left_below, 0)
+    return sums
