@@ -32,6 +32,7 @@ foreach kernel : [
   'model/_scorer',
   'model/_ranking',
   'smoothing/_seating',
+  'integrations/_decoding',
   'sharded/_route',
 ]
   folder = kernel.split('/')[0]

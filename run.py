@@ -13,6 +13,7 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
+OLDER_TOKENIZERS = ROOT / "build" / "older-tokenizers"
 
 
 class Environment:
@@ -38,6 +39,7 @@ def requirements(*groups: str) -> list[str]:
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
     listed = project["dependency-groups"] | {"runtime": project["project"]["dependencies"]}
+    listed["extras"] = [each for extra in project["project"]["optional-dependencies"].values() for each in extra]
     return [requirement for group in groups for requirement in listed[group]]
 
 
@@ -52,7 +54,10 @@ def demo() -> None:
 def test(*options: str) -> None:
     print("Building tallygram in .venv-dev (a few minutes, the first time)...", flush=True)
     environment = Environment(".venv-dev")
-    environment.install(*requirements("build", "test"))
+    environment.install(*requirements("build", "test", "extras"))
+    environment.install("--no-deps", *requirements("decoder"))
+    if not OLDER_TOKENIZERS.exists():
+        environment.install("--no-deps", "--target", str(OLDER_TOKENIZERS), *requirements("older-tokenizers"))
     if not environment.install(*requirements("peers"), check="CI" in os.environ):
         print("The peers did not install (they need a C++ compiler), so the tests that use them will skip.")
     editable = ["--no-build-isolation", "--editable", "."]
@@ -65,7 +70,7 @@ def test(*options: str) -> None:
 
 def lint() -> None:
     environment = Environment(".venv-dev")
-    environment.install(*requirements("runtime", "lint"))
+    environment.install(*requirements("runtime", "extras", "lint"))
     kernels = [str(path) for path in sorted(ROOT.glob("src/**/*.p[yx][xd]"))]
     environment.python("-m", "ruff", "check", ".")
     environment.python("-m", "ruff", "format", "--check", ".")

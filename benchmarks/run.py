@@ -1,18 +1,15 @@
 """Measure tallygram beside KenLM, and print Markdown tables. Run nothing else meanwhile."""
 
 import argparse
+import importlib
+import multiprocessing
+import sys
 import tempfile
 from pathlib import Path
 
-import budget
-import building
-import methods
-import querying
-import scaling
 from measure import Bench, machine
 
-# A child process inherits its parent's peak memory, so the parts that load models here come last.
-PARTS = {"building": building, "budget": budget, "scaling": scaling, "methods": methods, "querying": querying}
+PARTS = ("building", "querying", "budget", "scaling", "methods", "shrinking", "clients")
 
 
 def main() -> None:
@@ -27,7 +24,16 @@ def main() -> None:
         scratch = options.keep or Path(temporary)
         scratch.mkdir(parents=True, exist_ok=True)
         for part in options.only:
-            PARTS[part].run(Bench(options.corpus, scratch, options.repeats))
+            # Each in a process of its own, since a child's peak memory starts from its parent's.
+            work = multiprocessing.Process(target=_run, args=(part, Bench(options.corpus, scratch, options.repeats)))
+            work.start()
+            work.join()
+            if work.exitcode:
+                sys.exit(work.exitcode)
+
+
+def _run(part: str, bench: Bench) -> None:
+    importlib.import_module(part).run(bench)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,4 @@
-import importlib
 import io
-import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +7,7 @@ import pytest
 
 pytest.register_assert_rewrite("helpers")
 
-from helpers import SENTENCES, quietly
+from helpers import SENTENCES, client, quietly
 from hypothesis import HealthCheck, settings
 
 import tallygram as tg
@@ -46,7 +44,7 @@ def data():
 
 @pytest.fixture(scope="session")
 def kenlm():
-    return importlib.import_module("kenlm") if "CI" in os.environ else pytest.importorskip("kenlm")
+    return client("kenlm")
 
 
 @pytest.fixture(scope="session")

@@ -1,3 +1,5 @@
+import importlib
+import os
 import random
 import subprocess
 import sys
@@ -118,3 +120,8 @@ def sharded(tokens):
         stack.enter_context(mock.patch("tallygram.sharded.spill._CHUNK_TOKENS", 3 * tokens))
         stack.enter_context(mock.patch("tallygram.sharded.arpa.RUN_ROWS", 2 * tokens))
         yield
+
+
+def client(name):
+    """Another project's package, which CI must have."""
+    return importlib.import_module(name) if "CI" in os.environ else pytest.importorskip(name)

@@ -104,7 +104,7 @@ def test_kaldi_files_get_their_missing_prefixes(data, name, word, history, log_p
         ("arpa/sphinx_106.arpa", "promises 10 2-grams, but 5 were found; the file is cut short"),
         ("arpa/irstlm_buildlm_3.iarpa", "IRSTLM.*iARPA"),
         ("arpa/irstlm_quantized_3.qarpa", "IRSTLM.*qARPA"),
-        ("kenlm/genesis.prune-0-1.probing.bin", "KenLM"),
+        ("kenlm/genesis.prune-0-1.probing.bin", "KenLM probing model, which holds only hashes"),
     ],
 )
 def test_files_that_are_refused(data, name, message):
@@ -113,7 +113,9 @@ def test_files_that_are_refused(data, name, message):
 
 
 def test_cut_offs_match_kenlm_row_for_row(data):
-    assert_same_rows(tg.train(data / "kenlm/genesis.txt", 4, prune=[0, 1]), data / "kenlm/genesis.4gram.prune-0-1.arpa.gz")
+    assert_same_rows(
+        tg.train(data / "kenlm/genesis.txt", 4, prune=[0, 1]), data / "kenlm/genesis.4gram.prune-0-1.arpa.gz"
+    )
 
 
 def test_mixing_matches_srilm(data):
@@ -128,7 +130,9 @@ def test_mixing_matches_srilm(data):
     assert learnt.evaluate(folder / "test.txt.gz").perplexity <= 231.0
 
 
-@pytest.mark.parametrize(("size", "from_counts", "from_arpa"), [(816_000, 235, 241), (245_000, 265, 278), (97_000, 315, 345)])
+@pytest.mark.parametrize(
+    ("size", "from_counts", "from_arpa"), [(816_000, 235, 241), (245_000, 265, 278), (97_000, 315, 345)]
+)
 def test_pruning_beats_srilm(data, tmp_path, size, from_counts, from_arpa):
     train, dev, test = (data / f"wikitext-2/{name}.txt.gz" for name in ("train", "valid", "test"))
     tg.train(train, 5, output=tmp_path / "whole.arpa")

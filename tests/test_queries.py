@@ -123,7 +123,7 @@ def test_the_vocabulary_is_a_sorted_sequence(model):
         lambda model: model.score(b"bytes"),
         lambda model: model.score("bad \udce9"),
         lambda model: model.prob("the cat"),
-        lambda model: model.advance(model.start(), 7),
+        lambda model: model.advance(model.start(), 7.5),
         lambda model: model.advance(quietly(tg.train, zipf_sentences(50), 3).start(), "the"),
         lambda model: model.score_batch([], threads=0),
         lambda model: model.save("m", format="json"),

@@ -46,12 +46,24 @@ TEXT, DEV = zipf_sentences(1200, words=400), zipf_sentences(200, words=450, seed
     order=st.integers(1, 6),
     tokens=st.sampled_from([4, 15, 1000]),
     tuned=st.booleans(),
-    options=st.sampled_from([{}, {}, {"prune": [1]}, {"prune": [0, 1]}, {"max_vocab": 2}, {"vocab": ["a", "b", "z"]}]),
+    options=st.sampled_from(
+        [
+            {},
+            {},
+            {"prune": [1]},
+            {"prune": [0, 1]},
+            {"max_vocab": 2},
+            {"keep_words": ["a", "c"]},
+            {"vocab": ["a", "b", "z"]},
+        ]
+    ),
     wide=st.booleans(),
 )
 def test_tiny_corpora(name, corpus, order, tokens, tuned, options, wide):
     method = METHODS[name]
     options = {"method": method, **options, "prune": None if name == "mle" else options.get("prune", [])[:order]}
+    if name == "mle":
+        options.pop("keep_words", None)
     options["dev"] = ["a b a new c", "b", "a a"] if tuned and method.can_tune else None
     with messages() as in_memory, small_blocks(16, wide):
         expected = trained(corpus, order, **options)

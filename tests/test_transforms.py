@@ -23,16 +23,18 @@ QUERIES = ["a b c a", "c c z b", "", "b a a a a b", "d a"]
 
 
 @st.composite
-def models(draw, lowest_order=1):
+def models(draw):
     """Trained ones, of which the closed have histories that every word follows, and arbitrary ARPA files."""
     if draw(st.booleans()):
-        text, _, order = draw(arpa_files().filter(lambda arpa: arpa[2] >= lowest_order))
+        text, _, _ = draw(arpa_files())
         with messages():
             return loaded(text.replace(" -0.5\n", " -99\n") if draw(st.booleans()) else text)
     closed, renamed = draw(st.booleans()), draw(st.sampled_from("cd"))
-    corpus = [[renamed if word == "c" or (closed and word == "<unk>") else word for word in words] for words in draw(texts)]
+    corpus = [
+        [renamed if word == "c" or (closed and word == "<unk>") else word for word in words] for words in draw(texts)
+    ]
     method = draw(st.sampled_from(["modified-kneser-ney", "katz", "witten-bell", "add-k"]))
-    return quietly(tg.train, corpus, draw(st.integers(lowest_order, 5)), method, closed_vocab=closed)
+    return quietly(tg.train, corpus, draw(st.integers(1, 5)), method, closed_vocab=closed)
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +52,9 @@ def assert_sound(kenlm, tmp_path_factory):
             peer = kenlm.Model(str(path))
             for line in QUERIES:
                 for ours, (theirs, _, _) in zip(model.score_tokens(line), peer.full_scores(line), strict=True):
-                    assert theirs < -80 if ours.log_prob == -math.inf else theirs == pytest.approx(ours.log_prob, abs=2e-5)
+                    assert (
+                        theirs < -80 if ours.log_prob == -math.inf else theirs == pytest.approx(ours.log_prob, abs=2e-5)
+                    )
 
     return check
 
@@ -89,7 +93,11 @@ def test_learnt_weights_find_the_blend_of_the_text():
 @settings(max_examples=150)
 @given(models(), st.integers(0, 12), st.sampled_from([None, 0, 1e-3, 10]), st.integers(0, 3), st.booleans(), block_rows)
 def test_a_pruned_model_is_sound(assert_sound, model, extra, threshold, orders_less, few_words, rows):
-    limits = {"threshold": threshold, "order": max(1, model.order - orders_less), "vocab": ["a", "c"] if few_words else None}
+    limits = {
+        "threshold": threshold,
+        "order": max(1, model.order - orders_less),
+        "vocab": ["a", "c"] if few_words else None,
+    }
     with small_blocks(rows), messages():
         whole = tg.prune(model, **limits)
         pruned = tg.prune(model, max_ngrams=whole.ngrams[0] + extra, **limits)
@@ -103,16 +111,22 @@ def test_a_pruned_model_is_sound(assert_sound, model, extra, threshold, orders_l
 @settings(max_examples=120)
 @given(texts, st.integers(1, 5), st.integers(0, 30), st.booleans(), block_rows, st.data())
 def test_pruning_in_training_is_sound(assert_sound, corpus, order, extra, tuned, rows, data):
-    method = data.draw(st.sampled_from([tg.ModifiedKneserNey(), tg.KneserNey(), tg.KneserNey(backoff=True), tg.Katz(), tg.AddK()]))
+    method = data.draw(
+        st.sampled_from([tg.ModifiedKneserNey(), tg.KneserNey(), tg.KneserNey(backoff=True), tg.Katz(), tg.AddK()])
+    )
     size = len(tg.count(corpus, 1).vocabulary) + extra
     cutoffs = sorted(data.draw(st.lists(st.integers(0, 3), min_size=1, max_size=order)))
     with small_blocks(rows), messages():
         options = {"dev": QUERIES if tuned and method.can_tune else None}
-        by_size, by_count = (tg.train(corpus, order, method, **options | each) for each in ({"max_ngrams": size}, {"prune": cutoffs}))
+        by_size, by_count = (
+            tg.train(corpus, order, method, **options | each) for each in ({"max_ngrams": size}, {"prune": cutoffs})
+        )
     assert sum(by_size.ngrams) <= size
     assert_sound(by_size)
     assert_sound(by_count)
-    counted = {ngram for ngram, count in tg.count(corpus, order).items() if count > cutoffs[min(len(ngram), len(cutoffs)) - 1]}
+    counted = {
+        ngram for ngram, count in tg.count(corpus, order).items() if count > cutoffs[min(len(ngram), len(cutoffs)) - 1]
+    }
     assert set(arpa_rows(saved(by_count, "m.arpa"))) == counted | {("<s>",), ("</s>",), ("<unk>",)}
 
 
@@ -129,10 +143,14 @@ def test_history_probabilities_are_those_of_the_models_own_text(monkeypatch):
     columns, workers = model._columns, Workers(1)
     found = stationary.ngram_probabilities(columns, columns.trie.all_suffixes(workers), workers)[1]
     pairs = [tuple(model.vocabulary[word] for word in pair) for pair in columns.trie.ngrams(2, slice(0, len(found))).T]
-    assert {pair: pytest.approx(p, rel=1e-3) for pair, p in zip(pairs, found, strict=True) if pair in exact}.items() <= exact.items()
+    assert {
+        pair: pytest.approx(p, rel=1e-3) for pair, p in zip(pairs, found, strict=True) if pair in exact
+    }.items() <= exact.items()
     bigram = tg.prune(model, order=2)
     after_b = sum(p * model.prob("c", list(state)) for state, p in exact.items() if state[-1] == "b")
-    assert bigram.prob("c", "b") == pytest.approx(after_b / sum(p for state, p in exact.items() if state[-1] == "b"), rel=1e-3)
+    assert bigram.prob("c", "b") == pytest.approx(
+        after_b / sum(p for state, p in exact.items() if state[-1] == "b"), rel=1e-3
+    )
 
 
 def test_a_smaller_vocabulary_gives_its_mass_to_unk(model):
@@ -182,5 +200,7 @@ def test_mistakes(cli, arguments, message):
 def test_an_arpa_file_takes_the_tokenizer_of_the_other_model(cli, model):
     model.save("general.arpa")
     quietly(tg.train, ["The dog."], 2, tokenize="words", lowercase=True, output="domain.tally")
-    result = json.loads(cli("mix", "domain.tally", "general.arpa", "--dev", "corpus.txt", "-o", "m.tally", "--json").out)
+    result = json.loads(
+        cli("mix", "domain.tally", "general.arpa", "--dev", "corpus.txt", "-o", "m.tally", "--json").out
+    )
     assert (result["tokenize"], result["lowercase"], result["order"], result["method"]) == ("words", True, 3, "mixture")

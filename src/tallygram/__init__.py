@@ -8,6 +8,7 @@
 from tallygram.api import count, estimate, load, load_counts, mix, prune, train
 from tallygram.counting.counts import Counts
 from tallygram.errors import InputError, OutputError, TallygramError, TallygramWarning, UsageError, WorkersLostError
+from tallygram.integrations.filtering import DocumentScorer
 from tallygram.model._scorer import State
 from tallygram.model.evaluation import Evaluation
 from tallygram.model.model import Model
@@ -35,6 +36,7 @@ __all__ = [
     "AddK",
     "Check",
     "Counts",
+    "DocumentScorer",
     "Evaluation",
     "InputError",
     "JelinekMercer",

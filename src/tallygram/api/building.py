@@ -27,7 +27,7 @@ from tallygram.text.encode import Encoder, KeptText, Reading
 from tallygram.text.files import Decoding, PathName
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import UNKNOWN, check_unknown_spelling
-from tallygram.text.vocabulary_rules import VocabularyRules, WordList
+from tallygram.text.vocabulary_rules import VocabularyRules, WordList, listed_vocabulary
 from tallygram.trie.trie import check_order
 
 DEFAULT_ORDER = 5
@@ -39,16 +39,18 @@ def train(
     method: Method | str = DEFAULT_METHOD,
     *,
     dev: "CorpusLike | None" = None,
-    tokenize: str = "whitespace",
+    tokenize: PathName | Tokenizer = "whitespace",
     lowercase: bool = False,
     vocab: WordList | None = None,
     max_vocab: int | None = None,
     min_count: int = 1,
     closed_vocab: bool = False,
     unk: str = UNKNOWN,
+    field: str | None = None,
     encoding: str = "utf-8",
     encoding_errors: str = "strict",
     prune: int | Sequence[int] | None = None,
+    keep_words: WordList | None = None,
     max_ngrams: int | None = None,
     threads: int | None = None,
     memory: int | str | None = None,
@@ -60,15 +62,21 @@ def train(
     """`count` and then `estimate`, within a memory budget or on a cluster.
 
     A method that needs held-out text and gets no `dev` tunes on some of the training sentences. `prune` gives
-    count cut-offs from the unigrams up, and `max_ngrams` a size to prune to.
+    count cut-offs from the unigrams up, `keep_words` drops the n-grams with other words in the same way, and
+    `max_ngrams` is a size to prune to.
     A corpus too
     large for `memory` goes through files in `temp_dir`. `client` is a Dask client or a scheduler's address.
     `output` saves the model before those files are removed, so that a run stopped while it saves can resume.
     """
-    method, tokenizer, decoding = as_method(method), Tokenizer(tokenize, lowercase), Decoding(encoding, encoding_errors)
+    method, tokenizer, decoding = (
+        as_method(method),
+        Tokenizer.of(tokenize, lowercase),
+        Decoding(encoding, encoding_errors, field),
+    )
     check_order(order)
     check_method(method, order, dev is not None)
-    cutoffs = cutoffs_for(prune, max_ngrams, order, method)
+    kept = None if keep_words is None else listed_vocabulary(keep_words, tokenizer, unk, decoding)
+    cutoffs = cutoffs_for(prune, max_ngrams, order, method, kept)
     resources = Resources(Budget.of(memory), scratch_parent(temp_dir, output, client is not None), client)
     rules = VocabularyRules.of(vocab, max_vocab, min_count, closed_vocab, tokenizer, unk, decoding)
     reading, text = Reading(tokenizer, unk, rules), Corpus.of(corpus, decoding)
@@ -90,13 +98,14 @@ def count(
     corpus: CorpusLike,
     order: int = DEFAULT_ORDER,
     *,
-    tokenize: str = "whitespace",
+    tokenize: PathName | Tokenizer = "whitespace",
     lowercase: bool = False,
     vocab: WordList | None = None,
     max_vocab: int | None = None,
     min_count: int = 1,
     closed_vocab: bool = False,
     unk: str = UNKNOWN,
+    field: str | None = None,
     encoding: str = "utf-8",
     encoding_errors: str = "strict",
     threads: int | None = None,
@@ -106,9 +115,10 @@ def count(
     A corpus is a path (a file, a folder or "-"), an iterable of Paths, or an iterable of sentences, each a
     string or a list of tokens. `vocab` is a file or an iterable of words; `max_vocab` keeps the most frequent,
     and `min_count` those seen so often. Other words become `<unk>` or, with `closed_vocab`, are an error.
-    `unk` is another spelling of `<unk>`, in the text and in export.
+    `unk` is another spelling of `<unk>`, in the text and in export. `field` is where the text is in JSON Lines or
+    Parquet files. `tokenize` is a name, or the path of a SentencePiece model or a tokenizer.json.
     """
-    tokenizer, decoding = Tokenizer(tokenize, lowercase), Decoding(encoding, encoding_errors)
+    tokenizer, decoding = Tokenizer.of(tokenize, lowercase), Decoding(encoding, encoding_errors, field)
     rules = VocabularyRules.of(vocab, max_vocab, min_count, closed_vocab, tokenizer, unk, decoding)
     check_order(order)
     reading, text = Reading(tokenizer, unk, rules), Corpus.of(corpus, decoding)
@@ -127,6 +137,7 @@ def estimate(
     dev: "CorpusLike | None" = None,
     prune: int | Sequence[int] | None = None,
     max_ngrams: int | None = None,
+    field: str | None = None,
     encoding: str = "utf-8",
     encoding_errors: str = "strict",
     threads: int | None = None,
@@ -140,7 +151,7 @@ def estimate(
     method, held_out, inputs = as_method(method), None, counts.inputs
     check_method(method, counts.order, dev is not None, from_counts=True)
     if dev is not None:
-        text = KeptText(Corpus.of(dev, Decoding(encoding, encoding_errors)), counts.tokenizer or Tokenizer())
+        text = KeptText(Corpus.of(dev, Decoding(encoding, encoding_errors, field)), counts.tokenizer or Tokenizer())
         held_out = HeldOutText(Sampler.of(counts.vocabulary, counts.order).sample(text.ids(counts.vocabulary)))
         inputs |= identities(text.paths)
     cutoffs = cutoffs_for(prune, max_ngrams, counts.order, method)
@@ -151,7 +162,7 @@ def estimate(
 def load(
     path: PathName,
     *,
-    tokenize: str | None = None,
+    tokenize: PathName | None = None,
     lowercase: bool | None = None,
     unk: str | None = None,
     encoding: str = "utf-8",
@@ -173,7 +184,9 @@ def load(
     columns = replace(loaded.columns, unk=unk or loaded.columns.unk)
     if asked:
         stored = columns.tokenizer or asked
-        tokenizer = Tokenizer(tokenize or stored.name, stored.lowercase if lowercase is None else asked.lowercase)
+        tokenizer = replace(
+            asked if tokenize else stored, lowercase=stored.lowercase if lowercase is None else asked.lowercase
+        )
         columns = replace(columns, tokenizer=tokenizer)
     return Model(columns, file=loaded.file, mapped_path=loaded.mapped_path)
 
@@ -182,7 +195,7 @@ def load_counts(
     paths: PathName | Iterable[PathName],
     order: int | None = None,
     *,
-    tokenize: str | None = None,
+    tokenize: PathName | None = None,
     lowercase: bool | None = None,
     unk: str | None = None,
     encoding: str = "utf-8",
@@ -201,10 +214,10 @@ def load_counts(
         return read_counts(found, order, tokenizer, unk, decoding, workers)
 
 
-def _asked_for(tokenize: str | None, lowercase: bool | None, unk: str | None) -> Tokenizer | None:
+def _asked_for(tokenize: PathName | None, lowercase: bool | None, unk: str | None) -> Tokenizer | None:
     if unk is not None:
         check_unknown_spelling(unk)
-    return None if tokenize is None and lowercase is None else Tokenizer(tokenize or "whitespace", bool(lowercase))
+    return None if tokenize is None and lowercase is None else Tokenizer.of(tokenize or "whitespace", bool(lowercase))
 
 
 def _workers_within(budget: Budget, threads: int | None) -> Workers:

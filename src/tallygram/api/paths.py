@@ -18,6 +18,7 @@ from tallygram.formats.columns import ModelColumns
 from tallygram.memory import Budget, size_text
 from tallygram.parallel import Workers
 from tallygram.sharded.recipe import Recipe
+from tallygram.smoothing.cutoffs import Cutoffs
 from tallygram.smoothing.estimate import fit
 from tallygram.smoothing.held_out import tuning_bytes
 from tallygram.smoothing.held_out_text import HeldOutText, Sampler
@@ -92,7 +93,7 @@ def estimated(
     counts: Counts,
     method: Method,
     dev: HeldOutText | None,
-    cutoffs: tuple[int, ...],
+    cutoffs: Cutoffs | None,
     max_ngrams: int | None,
     workers: Workers,
 ) -> ModelColumns:

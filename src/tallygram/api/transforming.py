@@ -27,6 +27,7 @@ def mix(
     weights: Sequence[float] | None = None,
     *,
     dev: "CorpusLike | None" = None,
+    field: str | None = None,
     encoding: str = "utf-8",
     encoding_errors: str = "strict",
     threads: int | None = None,
@@ -42,7 +43,7 @@ def mix(
     with Workers(threads) as workers:
         columns = [model._verified(workers).as_back_off("mix") for model in parts]
         if dev is not None:
-            text = KeptText(Corpus.of(dev, Decoding(encoding, encoding_errors)), tokenizer or Tokenizer())
+            text = KeptText(Corpus.of(dev, Decoding(encoding, encoding_errors, field)), tokenizer or Tokenizer())
             weights, inputs = learn_weights(parts, text), inputs | identities(text.paths)
         assert weights is not None
         return Model(

@@ -1,5 +1,6 @@
 """Where counts come from, for the commands that start from text or from earlier counts."""
 
+import os
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
@@ -28,7 +29,7 @@ def add_corpus(parser: ArgumentParser) -> None:
         "-n", "--order", type=int, help=f"the longest n-gram (default: {api.DEFAULT_ORDER}, or that of the counts)"
     )
     shared.add_tokenizer(parser, "whitespace")
-    shared.add_decoding(parser, "the input")
+    shared.add_text_options(parser, "the input")
     shared.add_threads(parser)
     group = parser.add_argument_group("vocabulary (other words become <unk>)")
     group.add_argument("--vocab", metavar="FILE", help="the words, one a line")
@@ -42,6 +43,7 @@ def input_files(options: Namespace, *others: str | None) -> list[PathName]:
     if not options.corpus and not options.counts:
         raise UsageError("give a CORPUS (- is standard input), or --counts")
     texts = [*options.corpus, *filter(None, [options.vocab, *others])]
+    texts += [options.tokenize] * os.path.isfile(options.tokenize or "")
     paths = [*Corpus.of_paths(texts, Decoding()).paths, *count_files(options.counts)]
     if paths.count(STANDARD_STREAM) > 1:
         raise UsageError("only one input can come from standard input")
@@ -51,7 +53,7 @@ def input_files(options: Namespace, *others: str | None) -> list[PathName]:
 def text_arguments(options: Namespace) -> dict[str, Any]:
     """For `count` and `train`."""
     return {
-        "corpus": Corpus.of_paths(options.corpus, Decoding(options.encoding, options.encoding_errors)),
+        "corpus": shared.text_files(options, options.corpus),
         "order": api.DEFAULT_ORDER if options.order is None else options.order,
         "tokenize": options.tokenize or "whitespace",
         "lowercase": bool(options.lowercase),
@@ -79,7 +81,5 @@ def get_counts(options: Namespace) -> Counts:
     limits = (options.vocab, options.max_vocab, options.min_count, options.closed_vocab)
     rules = VocabularyRules.of(*limits, tokenizer, counts.unk, corpus.decoding)
     if options.corpus:
-        counts += api.count(
-            corpus, counts.order, tokenize=tokenizer.name, lowercase=tokenizer.lowercase, unk=counts.unk, **reading
-        )
+        counts += api.count(corpus, counts.order, tokenize=tokenizer, unk=counts.unk, **reading)
     return counts.ruled(rules)

@@ -10,12 +10,26 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from tallygram import __version__
-from tallygram.cli import convert, count, demo, generate, info, mix, perplexity, predict, prune, score, train
+from tallygram.cli import (
+    convert,
+    count,
+    demo,
+    filter,
+    generate,
+    info,
+    lmplz,
+    mix,
+    perplexity,
+    predict,
+    prune,
+    score,
+    train,
+)
 from tallygram.cli.printing import printable
 from tallygram.errors import TallygramError, TallygramWarning, UsageError
 from tallygram.progress import show_progress
 
-COMMANDS = (demo, train, count, perplexity, score, predict, generate, mix, prune, convert, info)
+COMMANDS = (demo, train, count, perplexity, score, predict, generate, mix, prune, convert, info, filter, lmplz)
 
 
 class _Parser(argparse.ArgumentParser):

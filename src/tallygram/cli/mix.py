@@ -4,8 +4,6 @@ from tallygram import api
 from tallygram.cli import options as shared
 from tallygram.cli.method_options import numbers
 from tallygram.cli.saving import check_before_work, save_and_report
-from tallygram.text.corpus import Corpus
-from tallygram.text.files import Decoding
 
 SUMMARY = "Mix models into one, with weights that are given or learnt."
 EXAMPLE = "tallygram mix domain.tally general.arpa.gz --dev held-out.txt -o mixed.tally"
@@ -18,11 +16,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     weights.add_argument("--weights", type=numbers, metavar="W,W...", help="one for each model; they sum to 1")
     weights.add_argument("--dev", metavar="FILE", help="held-out text, on which to learn the weights")
     shared.add_model_options(parser)
-    shared.add_decoding(parser, "the held-out text")
+    shared.add_text_options(parser, "the held-out text")
 
 
 def run(options: Namespace) -> None:
-    dev = options.dev and Corpus.of_paths([options.dev], Decoding(options.encoding, options.encoding_errors))
+    dev = options.dev and shared.text_files(options, [options.dev])
     check_before_work(options, [*options.models, *(dev.paths if dev else ())])
     api.check_weights(options.weights, len(options.models))
     models = [shared.load_model(options, path) for path in options.models]

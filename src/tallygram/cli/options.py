@@ -4,6 +4,7 @@ import argparse
 import os
 import re
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from typing import Any
 
 from tallygram import api
@@ -33,7 +34,11 @@ def add_memory(parser: ArgumentParser) -> None:
 
 
 def add_tokenizer(parser: ArgumentParser, default: str) -> None:
-    parser.add_argument("--tokenize", choices=TOKENIZERS, help=f"how to split text (default: {default})")
+    parser.add_argument(
+        "--tokenize",
+        metavar="HOW",
+        help=f"{', '.join(TOKENIZERS)}, a SentencePiece model or a tokenizer.json (default: {default})",
+    )
     parser.add_argument("--lowercase", action="store_true", default=None, help="put text in lower case first")
 
 
@@ -45,6 +50,15 @@ def add_decoding(parser: ArgumentParser, of: str) -> None:
         default="strict",
         help="stop at bad bytes (the default), or replace them with U+FFFD",
     )
+
+
+def add_text_options(parser: ArgumentParser, of: str) -> None:
+    parser.add_argument("--field", metavar="NAME", help="of JSON Lines or Parquet records, that holds the text")
+    add_decoding(parser, of)
+
+
+def text_files(options: Namespace, paths: Sequence[str]) -> Corpus:
+    return Corpus.of_paths(paths, Decoding(options.encoding, options.encoding_errors, options.field))
 
 
 def decoding(options: Namespace) -> dict[str, Any]:
@@ -76,14 +90,14 @@ def load_model(options: Namespace, path: str | None = None, **more: Any) -> Mode
 def add_model_and_text(parser: ArgumentParser) -> None:
     add_model(parser)
     parser.add_argument("text", nargs="*", metavar="TEXT", help="files or folders (default: standard input)")
-    add_decoding(parser, "the text")
+    add_text_options(parser, "the text")
 
 
 def text_to_score(options: Namespace) -> Corpus:
     paths = options.text or [STANDARD_STREAM]
     if options.model == STANDARD_STREAM and STANDARD_STREAM in paths:
         raise UsageError("the model and the text cannot both come from standard input")
-    return Corpus.of_paths(paths, Decoding(options.encoding, options.encoding_errors))
+    return text_files(options, paths)
 
 
 def add_output(parser: ArgumentParser) -> None:

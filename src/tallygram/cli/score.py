@@ -38,7 +38,7 @@ def run(options: Namespace) -> None:
 
 def _print_sentences(blocks: Iterable[ScoredBlock], as_json: bool) -> None:
     for block in blocks:
-        scores = block.sentence_scores().tolist()
+        scores = block.line_scores().tolist()
         lines = [to_json({"log_prob": score}) if as_json else f"{score:.6f}" for score in scores]
         print("\n".join(lines), flush=True)
 

@@ -33,7 +33,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     method = chosen_method(options)
     check_before_work(options, input_files(options, options.dev))
-    smoothing = {"method": method, "dev": options.dev, "prune": options.prune, "max_ngrams": options.max_ngrams}
+    smoothing = {
+        "method": method,
+        "dev": options.dev and shared.text_files(options, [options.dev]),
+        "prune": options.prune,
+        "max_ngrams": options.max_ngrams,
+    }
     if not options.counts:
         resources = {"memory": options.memory, "temp_dir": options.temp_dir, "client": options.scheduler}
         saving = {"output": options.output, "format": options.format}

@@ -1,13 +1,15 @@
 """The rows of an ARPA file with a sorted vocabulary's ids, mended as far as that is possible row by row."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Protocol
 
 import numpy as np
 
 from tallygram.arrays import Logs
 from tallygram.errors import counted, warn
-from tallygram.formats.arpa_syntax import ArpaReader, Rows
+from tallygram.formats.arpa_syntax import Rows
+from tallygram.text._words import WordTable
 from tallygram.text.vocabulary import UNKNOWN, Vocabulary, new_table
 from tallygram.trie.segments import gather
 
@@ -20,10 +22,20 @@ _REPAIRS = {
 }
 
 
+class RowSource(Protocol):
+    """An ARPA file, or one that holds the same."""
+
+    name: str
+    sizes: list[int]
+
+    def read_section(self, order: int, table: WordTable, convert: Callable[[Rows], Rows]) -> Iterator[Rows]: ...
+    def read_end(self) -> None: ...
+
+
 class ArpaRows:
     """Reads the unigrams at once. A log probability of NaN means the one that back-off gives."""
 
-    def __init__(self, reader: ArpaReader, unk: str) -> None:
+    def __init__(self, reader: RowSource, unk: str) -> None:
         """`unk` is how the file spells the unknown word, if it has no `<unk>`; `<UNK>` is known too."""
         self.sizes, self.unk = reader.sizes, unk
         self._reader, self._table = reader, new_table()

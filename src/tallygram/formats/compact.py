@@ -125,7 +125,7 @@ class CompactColumns(ModelSettings):
 AnyColumns = ModelColumns | CompactColumns
 
 
-def compacted(model: ModelColumns, workers: Workers) -> CompactColumns:
+def compacted(model: ModelColumns, extra_bits: int, workers: Workers) -> CompactColumns:
     sizes, all_widths, settings = model.trie.sizes, [], model.settings
     settings["quantized"] = True
     arrays: dict[str, NDArray[Any]] = {}
@@ -135,7 +135,9 @@ def compacted(model: ModelColumns, workers: Workers) -> CompactColumns:
             widths = [max(1, (len(model.vocabulary) - 1).bit_length())]
             for field in ("log_prob", "log_backoff")[: 1 + (order < len(sizes))]:
                 exact = [-math.inf, 0] + [math.log10(model.unseen.factor or 1)] * (field == "log_backoff")
-                book = codebook(records[field], _UNIGRAM_BITS if order == 1 else _BITS[field], exact, workers)
+                book = codebook(
+                    records[field], _UNIGRAM_BITS if order == 1 else _BITS[field] + extra_bits, exact, workers
+                )
                 widths.append((len(book) - 1).bit_length())
                 tables[field] = np.pad(book, (0, 2 ** widths[-1] - len(book)), "edge")
             if order < len(sizes):

@@ -16,7 +16,7 @@ from tallygram.trie.trie import Trie
 
 def write_counts_file(counts: CountColumns, out: Writer, workers: Workers) -> None:
     trie = counts.trie
-    columns: dict[str, NDArray[Any]] = common_columns(counts.vocabulary)
+    columns: dict[str, NDArray[Any]] = common_columns(counts.vocabulary, counts.tokenizer)
     columns |= {f"{order}.word": words for order, words in enumerate(trie.words[1:], 2)}
     columns |= {f"{order}.children": children for order, children in enumerate(trie.children, 1)}
     columns |= {f"{order}.count": column for order, column in enumerate(counts.columns, 1)}

@@ -18,29 +18,42 @@ from tallygram.trie.index import build_indexes
 from tallygram.trie.trie import check_order
 
 
-def common_columns(vocabulary: Vocabulary) -> dict[str, NDArray[Any]]:
-    return {"vocabulary.text": vocabulary.text, "vocabulary.offsets": vocabulary.offsets}
+def common_columns(vocabulary: Vocabulary, tokenizer: Tokenizer | None) -> dict[str, NDArray[Any]]:
+    source = (
+        {"vocabulary.tokenizer": np.frombuffer(tokenizer.source, np.uint8)} if tokenizer and tokenizer.source else {}
+    )
+    return {"vocabulary.text": vocabulary.text, "vocabulary.offsets": vocabulary.offsets, **source}
 
 
 def common_settings(order: int, tokenizer: Tokenizer | None, unk: str) -> dict[str, Any]:
-    return {"order": order, "tokenizer": tokenizer and asdict(tokenizer), "unk": unk}
+    return {
+        "order": order,
+        "tokenizer": tokenizer and {"name": tokenizer.name, "lowercase": tokenizer.lowercase},
+        "unk": unk,
+    }
 
 
 def read_common(file: Container, workers: Workers) -> tuple[Vocabulary, int, Tokenizer | None, str]:
     """What a model file and a counts file both have."""
     text, offsets = file.column("vocabulary.text", np.uint8), file.column("vocabulary.offsets", np.int64)
-    file.verify(workers, ["vocabulary.text", "vocabulary.offsets"])
+    file.verify(workers, [name for name in file.columns if name.startswith("vocabulary")])
+    source = bytes(file.columns.get("vocabulary.tokenizer", b""))
     try:
         order, tokenizer, unk = (file.settings[key] for key in ("order", "tokenizer", "unk"))
         check_order(order)
         check_unknown_spelling(unk)
-        return Vocabulary(text, offsets), order, None if tokenizer is None else Tokenizer(**tokenizer), unk
+        return (
+            Vocabulary(text, offsets),
+            order,
+            None if tokenizer is None else Tokenizer(**tokenizer, source=source),
+            unk,
+        )
     except (ValueError, KeyError, TypeError) as error:
         raise damaged(file.name, str(error)) from None
 
 
 def write_model_file(model: AnyColumns, out: Writer, workers: Workers) -> None:
-    columns = common_columns(model.vocabulary)
+    columns = common_columns(model.vocabulary, model.tokenizer)
     settings = common_settings(model.order, model.tokenizer, model.unk)
     settings |= {"method": model.method, "unseen": asdict(model.unseen), "quantized": model.quantized}
     if isinstance(model, CompactColumns):

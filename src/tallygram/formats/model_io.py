@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from tallygram import progress
 from tallygram.errors import InputError, UsageError, warn
@@ -11,17 +12,19 @@ from tallygram.formats.arpa_rows import ArpaRows
 from tallygram.formats.arpa_syntax import ArpaReader
 from tallygram.formats.arpa_write import write_arpa
 from tallygram.formats.columns import ModelColumns
-from tallygram.formats.compact import AnyColumns, compacted
+from tallygram.formats.compact import AnyColumns
 from tallygram.formats.container import Container
+from tallygram.formats.kenlm_trie import KenlmTrieReader
 from tallygram.formats.model_file import read_model_file, write_model_file
 from tallygram.formats.output import open_output, split_compression
 from tallygram.memory import map_file
 from tallygram.parallel import Workers
 from tallygram.text import files
 from tallygram.text.files import Decoding, PathName
-from tallygram.text.kinds import MODEL_MAGIC, Kind, recognise
+from tallygram.text.kinds import Kind, recognise
 
 FORMATS = ("arpa", "tally")
+_BINARY = (Kind.MODEL, Kind.KENLM)
 ArpaBuilder = Callable[[ArpaRows, Workers], ModelColumns]
 
 
@@ -37,23 +40,27 @@ def read_model(
 ) -> Loaded:
     name = files.display_name(path)
     with files.open_raw(path) as raw:
-        if path != files.STANDARD_STREAM and raw.seekable() and raw.peek().startswith(MODEL_MAGIC):
-            file = Container.parse(map_file(raw), name)
-            return Loaded(read_model_file(file, workers), file, os.path.realpath(path))
+        if path != files.STANDARD_STREAM and raw.seekable() and (kind := recognise(raw.peek()[:64])) in _BINARY:
+            return _read_binary(kind, map_file(raw), name, os.path.realpath(path), unk, workers, build)
         with (
             progress.stage("Reading the model", files.total_size([path])) as advance,
             files.decompressed(raw, name, advance) as stream,
         ):
-            kind = recognise(stream.peek())
-            if kind == Kind.MODEL:
-                file = Container.parse(stream.read(), name)
-                return Loaded(read_model_file(file, workers), file)
-            if kind == Kind.KENLM:
-                raise InputError(f"{name} is {kind.value}, which cannot be read; use the ARPA file it came from")
+            if (kind := recognise(stream.peek())) in _BINARY:
+                return _read_binary(kind, stream.read(), name, None, unk, workers, build)
             if kind not in (None, Kind.ARPA):
                 raise InputError(f"{name} is not a model: it is {kind.value}")
             reader = ArpaReader(files.line_blocks(stream, name, decoding), name, workers)
             return Loaded(build(ArpaRows(reader, unk), workers))
+
+
+def _read_binary(
+    kind: Kind | None, buffer: Any, name: str, mapped_path: str | None, unk: str, workers: Workers, build: ArpaBuilder
+) -> Loaded:
+    if kind == Kind.KENLM:
+        return Loaded(build(ArpaRows(KenlmTrieReader(buffer, name, workers), unk), workers))
+    file = Container.parse(buffer, name)
+    return Loaded(read_model_file(file, workers), file, mapped_path)
 
 
 def format_for(path: PathName, format: str | None, compact: bool = False) -> str:
@@ -67,13 +74,14 @@ def format_for(path: PathName, format: str | None, compact: bool = False) -> str
     return format
 
 
-def write_model(model: ModelColumns, path: PathName, format: str, compact: bool, workers: Workers) -> None:
-    if format == "arpa":
-        model = model.as_back_off("write ARPA")
+def write_model(model: AnyColumns, path: PathName, format: str, workers: Workers) -> None:
+    if format == "tally":
+        with open_output(path) as out:
+            write_model_file(model, out, workers)
+        return
+    assert isinstance(model, ModelColumns)
+    model = model.as_back_off("write ARPA")
     with open_output(path) as out:
-        if format == "tally":
-            write_model_file(compacted(model, workers) if compact else model, out, workers)
-            return
         write_arpa(model, out, workers)
     if model.tokenizer and (flags := " ".join(model.tokenizer.flags)):
         warn(f"ARPA cannot hold the tokeniser, so give `{flags}` whenever you use {os.fspath(path)}")

@@ -4,19 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tallygram.arrays import Floats, Integers, Logs
+from tallygram.arrays import Integers, Logs
 from tallygram.parallel import Workers, blocks
 
 _LOWEST, _HIGHEST, _BINS_PER_UNIT = -48, 16, 1024
 _CENTRES = np.arange(_LOWEST, _HIGHEST, 1 / _BINS_PER_UNIT) + 0.5 / _BINS_PER_UNIT  # of the histogram's bins
-_MOST_SWAY = 0.02
 
 
 def codebook(column: Logs, bits: int, exact: Sequence[float], workers: Workers) -> Logs:
-    """Sorted values, `exact` among them. A column with few enough distinct values keeps them all.
-
-    It takes more than `bits` where those would let one value sway a history's sum too far.
-    """
+    """Sorted values, `exact` among them. A column with few enough distinct values keeps them all."""
     reserved = distinct = np.unique(np.array(exact, np.float32))
     for block in blocks(len(column)):
         distinct = np.union1d(distinct, column[block])
@@ -32,13 +28,7 @@ def codebook(column: Logs, bits: int, exact: Sequence[float], workers: Workers) 
         return np.bincount(places.astype(np.intp), minlength=len(_CENTRES))
 
     rows = sum(workers.map(histogram, blocks(len(column))), np.zeros(len(_CENTRES), np.int64))
-    used = _CENTRES[rows > 0]
-    while True:
-        book = np.union1d(reserved, _levels(rows, 2**bits - len(reserved)))
-        sway = 10 ** np.minimum(used, 0) * np.abs(10 ** (book[codes(used, book)] - used) - 1)
-        if sway.max() <= _MOST_SWAY or bits >= 16:
-            return book
-        bits += 1
+    return np.union1d(reserved, _levels(rows, 2**bits - len(reserved)))
 
 
 def _levels(rows: Integers, count: int) -> Logs:
@@ -62,7 +52,7 @@ def _levels(rows: Integers, count: int) -> Logs:
     )
 
 
-def codes(values: Logs | Floats, book: Logs) -> np.ndarray:
+def codes(values: Logs, book: Logs) -> np.ndarray:
     """The place of the nearest value. Only -inf stands for -inf."""
     middles = (book[1:].astype(np.float64) + book[:-1]) / 2
     return middles.searchsorted(values)

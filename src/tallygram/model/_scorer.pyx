@@ -290,6 +290,15 @@ cdef class Scorer:
 
     def advance(self, State state not None, word):
         """The log10 probability of one token after `state`, and the next state. End a sentence with "</s>"."""
+        cdef int depth
+        return self.step(state, word, &depth)
+
+    def _order_matched(self, State state not None, word):
+        cdef int depth
+        self.step(state, word, &depth)
+        return depth
+
+    cdef inline tuple step(self, State state, word, int* matched):
         cdef int64_t rows[MAX_ORDER]
         cdef Probe probes[MAX_ORDER]
         cdef const char* text = NULL
@@ -308,6 +317,7 @@ cdef class Scorer:
             data = self._word_bytes(word)
             text, size = <bytes?>data, len(data)
         word_id = self.table.find(<const uint8_t*>text, size)
+        matched[0] = 1
         if word_id == self.framing.start_id:
             return -INFINITY, self.start()
         rows[0] = word_id = self.framing.unknown_id if word_id == NO_WORD else word_id
@@ -322,6 +332,7 @@ cdef class Scorer:
             depth += 1
         for k in range(depth):
             prefetch_cell(&self.levels[k + 1].starts, rows[k] + 1)
+        matched[0] = depth
         following = self.shortest_state(rows, depth, state.length + 1)
         return self.log_prob(state.rows, state.depth, state.length, rows, depth), following
 

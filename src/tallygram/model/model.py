@@ -17,6 +17,7 @@ from tallygram.formats.model_file import verified
 from tallygram.formats.model_io import format_for, read_model, write_model
 from tallygram.formats.output import FileIdentity, check_output, identities
 from tallygram.model._scorer import Scorer, State
+from tallygram.model.compacting import compact_within_tolerance
 from tallygram.model.evaluation import Evaluation, evaluate
 from tallygram.model.normalization import Check, check_sums
 from tallygram.model.prediction import Predictor
@@ -100,7 +101,7 @@ class Model(Scorer):
         """Each token's text, log probability, order matched, and whether it is unknown."""
         return next(self._score_block(Block.of([sentence], self._tokenizer), bos, eos).token_scores())
 
-    def prob(self, word: str, after: Sentence = "", *, bos: bool = False) -> float:
+    def prob(self, word: str | int, after: Sentence = "", *, bos: bool = False) -> float:
         """The probability, not its logarithm, of one token after a history, which `bos` starts with <s>."""
         if isinstance(word, str) and self._tokenizer.token(word) not in self.vocabulary:
             tokens = self._tokenizer.split(word)
@@ -112,6 +113,17 @@ class Model(Scorer):
     def distribution(self, after: "Sentence | State" = "", *, bos: bool = False) -> Floats:
         """The probability of each word of `vocabulary` after a history, or after a state."""
         return self._predictions().distribution(self._context(self._state_after(after, bos)))
+
+    def distributions(self, states: Iterable[State], *, ids: int | None = None, eos_id: int | None = None) -> Floats:
+        """One row for each state, over `vocabulary` or, for fusion with a neural model, over so many token ids.
+
+        The ids that the model does not know share the probability of `<unk>`. `eos_id` also gets that of `</s>`.
+        """
+        predictor = self._predictions()
+        rows: Iterator[Floats] = (predictor.distribution(self._context(state)) for state in states)
+        if ids is not None:
+            rows = map(predictor.by_token_id(self._tokenizer, ids, eos_id), rows)
+        return np.fromiter(rows, np.dtype((float, (ids or len(self.vocabulary),))))
 
     def predict(
         self, after: "Sentence | State" = "", k: int = 10, *, prefix: str = "", bos: bool = False, unknown: bool = False
@@ -137,7 +149,7 @@ class Model(Scorer):
         if max_tokens < 1 or (isinstance(seed, int) and seed < 0):
             raise UsageError("the most tokens must be 1 or more, and the seed 0 or more")
         random, state = np.random.default_rng(seed), self._state_after(prompt, bos=True)
-        tokens = self._tokenizer.split_history(prompt) if isinstance(prompt, str) else list(prompt)
+        tokens = self._history_tokens(prompt)
         for _ in range(max_tokens):
             probs = self.distribution(state)
             probs[self.vocabulary.unknown_id] = 0
@@ -152,6 +164,7 @@ class Model(Scorer):
         self,
         text: CorpusLike,
         *,
+        field: str | None = None,
         encoding: str = "utf-8",
         encoding_errors: str = "strict",
         threads: int | None = None,
@@ -159,7 +172,7 @@ class Model(Scorer):
         """The perplexity of a text, given in any form that `train` takes."""
         if self._gives_scores:
             self._columns.unseen.require_normalized("measure perplexity")
-        corpus = Corpus.of(text, Decoding(encoding, encoding_errors))
+        corpus = Corpus.of(text, Decoding(encoding, encoding_errors, field))
         with Workers(threads) as workers:
             result = evaluate(self.scored_blocks(corpus, workers, keep_blank=False))
         if result is None:
@@ -193,14 +206,11 @@ class Model(Scorer):
         stored = self._columns
         arrays = stored.arrays.values() if isinstance(stored, CompactColumns) else [*stored.records, *stored.indexes]
         with Workers(threads, mapped=arrays) as workers:
-            columns = self._verified(workers)
-            write_model(
-                replace(columns, unk=unk or columns.unk),
-                path,
-                format,
-                self.compact if compact is None else compact,
-                workers,
-            )
+            columns = replace(self._verified(workers), unk=unk or stored.unk)
+            if format == "tally" and (self.compact if compact is None else compact):
+                write_model(compact_within_tolerance(columns, workers), path, format, workers)
+            else:
+                write_model(columns, path, format, workers)
 
     @property
     def _gives_scores(self) -> bool:
@@ -232,8 +242,9 @@ class Model(Scorer):
         )
 
     def _score_block(self, block: Block, bos: bool, eos: bool, keep_blank: bool = True) -> ScoredBlock:
+        split = block.tokenized(self._tokenizer)
         ids, _, unlisted_words = self.vocabulary.table.encode(
-            block.tokenized(self._tokenizer), block.listed, keep_blank=keep_blank, bos=bos, eos=eos
+            split.data, split.listed, keep_blank=keep_blank, bos=bos, eos=eos
         )
         log_probs, orders = np.empty(len(ids)), np.empty(len(ids), np.uint8)
         for part in blocks(len(ids)):  # several only for a very long line; each starts early, for its history
@@ -242,10 +253,14 @@ class Model(Scorer):
             log_probs[part], orders[part] = scores[0][overlap:], scores[1][overlap:]
         return ScoredBlock(block, self._tokenizer, self.vocabulary, ids, log_probs, orders, unlisted_words)
 
+    def _history_tokens(self, history: Sentence) -> list[str]:
+        tokenizer = self._tokenizer
+        return tokenizer.split_history(history) if isinstance(history, str) else list(map(tokenizer.token, history))
+
     def _state_after(self, history: "Sentence | State", bos: bool) -> State:
         if isinstance(history, State):
             return history
-        tokens = self._tokenizer.split_history(history) if isinstance(history, str) else list(history)
+        tokens = self._history_tokens(history)
         while tokens[:1] == [START]:
             bos, tokens = True, tokens[1:]
         state = self.start(bos)
@@ -254,12 +269,12 @@ class Model(Scorer):
         return state
 
     def _sentence_bytes(self, sentence: Sentence) -> tuple[bytes, bool]:
-        block = Block.of([sentence], self._tokenizer)
-        return block.tokenized(self._tokenizer), block.listed
+        block = Block.of([sentence], self._tokenizer).tokenized(self._tokenizer)
+        return block.data, block.listed
 
-    def _word_bytes(self, word: str) -> bytes:
-        if not isinstance(word, str):
-            raise UsageError(f"a token is a string, not {word!r:.60}")
+    def _word_bytes(self, word: str | int) -> bytes:
+        if not isinstance(word, (str, int, np.integer)):
+            raise UsageError(f"a token is a string or an id, not {word!r:.60}")
         return self._tokenizer.token(word).encode(errors="surrogatepass")
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,5 +1,6 @@
 """The distribution of the next word, whole or only its top."""
 
+from collections.abc import Callable
 from functools import cache, partial
 from typing import TypeAlias
 
@@ -7,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.arrays import Floats, Logs, linear, probability
-from tallygram.errors import InputError
+from tallygram.errors import InputError, UsageError
 from tallygram.formats.compact import AnyColumns
 from tallygram.model._ranking import MOST_BEST, Ranker
+from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.vocabulary import Vocabulary
 
 # For each history that counts, shortest first: the level and rows of its followers, and the log of the
 # back-off weights above it. The level after the top order stands for the uniform distribution.
@@ -23,6 +26,7 @@ class Predictor:
         if model.unseen.is_uniform:
             self._words.append(self._words[0])
             self._log_probs.append(np.where(self._log_probs[0][:] > -np.inf, 0, -np.inf).astype(np.float32))
+        self.by_token_id = cache(partial(_token_id_mapping, model.vocabulary))
         self._lowest = cache(partial(_linear_column, self._log_probs))
         # The cache holds at most four bytes for each follower of a frequent history.
         self._ranker = Ranker(self._words, self._log_probs, cache(partial(_ranking, self._log_probs)))
@@ -52,6 +56,26 @@ class Predictor:
     def _check(self, *ids: int) -> None:
         if ids and not 0 <= min(ids) <= max(ids) < len(self._vocabulary):
             raise InputError("the model is damaged: it has a word outside its vocabulary. Copy or build it again")
+
+
+def _token_id_mapping(
+    vocabulary: Vocabulary, tokenizer: Tokenizer, size: int, eos_id: int | None
+) -> Callable[[Floats], Floats]:
+    """From a distribution over the vocabulary to one over token ids."""
+    if size < 1 or eos_id not in (None, *range(size)):
+        raise UsageError(f"the number of ids must be 1 or more, and eos_id one of them, not {size} and {eos_id}")
+    spelt = min(size, len(subwords.pieces)) if (subwords := tokenizer.subwords) else size
+    words = np.array([vocabulary.id(tokenizer.token(number)) for number in range(spelt)] + [-1] * (size - spelt))
+    words[words < 0] = vocabulary.unknown_id
+    shares = 1 / np.bincount(words)[words]
+
+    def mapped(probs: Floats) -> Floats:
+        result: Floats = probs[words] * shares
+        if eos_id is not None and words[eos_id] != vocabulary.end_id:
+            result[eos_id] += probs[vocabulary.end_id]
+        return result
+
+    return mapped
 
 
 def _linear_column(log_probs: list[Logs], level: int) -> Floats:

@@ -38,6 +38,15 @@ class ScoredBlock:
     def sentence_scores(self) -> Floats:
         return np.add.reduceat(self.log_probs, self.starts())
 
+    def line_scores(self) -> Floats:
+        """One for each line or record of the input. A blank line inside a document is no sentence."""
+        scores = self.sentence_scores()
+        if self.block.document_starts is None:
+            return scores
+        is_filled = np.diff(self.starts(), append=len(self.ids)) > 1 + (self.ids[-1] == self.vocabulary.end_id)
+        filled = self.block.by_document(np.where(is_filled, scores, 0))
+        return np.where(self.block.by_document(is_filled.astype(int)), filled, scores[self.block.document_starts])
+
     def token_scores(self) -> Iterator[list[TokenScore]]:
         """The tokens of each sentence, where blank ones were kept."""
         starts = self.starts().tolist()

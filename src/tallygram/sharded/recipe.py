@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tallygram.smoothing.cutoffs import Cutoffs
 from tallygram.smoothing.method import Method
 from tallygram.text.encode import KeptText, Reading
 
@@ -15,7 +16,7 @@ class Recipe:
     order: int
     reading: Reading
     method: Method
-    cutoffs: tuple[int, ...]
+    cutoffs: Cutoffs | None
     dev: KeptText | None
     max_ngrams: int | None = None
 
@@ -24,10 +25,10 @@ class Recipe:
         reading = self.reading
         options = (
             self.order,
-            reading.tokenizer,
+            str(reading.tokenizer),
             reading.unk,
             reading.rules.closed,
-            self.cutoffs,
+            bool(self.cutoffs),
             bool(self.dev),
             bool(self.max_ngrams),
         )

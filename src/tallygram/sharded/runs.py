@@ -4,17 +4,19 @@ A run has, for each order, histories in sorted order with their back-off weights
 and probabilities.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from tallygram.arrays import Mask, WordIds
 from tallygram.parallel import Workers
 from tallygram.sharded.array_file import ArrayFile, writing
 from tallygram.sharded.counting import SHARED, ShardLevels
 from tallygram.sharded.keys import Keys, find, rows_between
 from tallygram.sharded.plan import Plan
 from tallygram.smoothing.combine import Smoother
+from tallygram.smoothing.level import Level
 from tallygram.smoothing.method import Method
 from tallygram.trie.segments import gather, ranges
 
@@ -37,19 +39,22 @@ class Smoothing:
 def smooth_shard(plan: Plan, smoothing: Smoothing, shard: int) -> None:
     """The shared histories go first, and leave their probabilities for the shards to build on."""
     words, levels = ArrayFile(plan.folder / "words"), ShardLevels(plan, shard)
-    smoother = Smoother(smoothing.method, words["uniform"], smoothing.has_floor, smoothing.cutoffs)
+    smoother = Smoother(smoothing.method, words["uniform"], smoothing.has_floor)
     shared = None if shard == SHARED else ArrayFile(run_path(plan, SHARED))
     lower = shared["1.prob"] if shared else smoother.uniform
     with writing(run_path(plan, shard)) as out, Workers(1) as workers:
         for order in levels.orders:
             level, keys, word = levels.level(order), levels.array(order, "keys"), levels.array(order, "word")
             value, log_backoff = np.empty(len(word), np.float32), np.zeros(len(keys), np.float32)
+            keep_history, keep = np.ones(len(keys), bool), np.ones(len(word), bool)
+            if smoothing.cutoffs and len(keys):
+                keep_history, keep = _after_cutoffs(plan, level, keys, word, smoothing.cutoffs, words["kept"])
+                level, keep = replace(level, keep=keep), keep | (order == 1)  # the words are dropped at the end
             if smoothing.counts_only:
                 value = (level.count if level.raw is None else level.raw).astype(np.int64)
             else:
                 keep_probs = order < plan.order or not shared
                 lower = smoother.smooth_level(level, lower, value, log_backoff, keep_probs, workers)
-            keep_history, keep = np.ones(len(keys), bool), np.ones(len(word), bool)
             if not shared:
                 out[f"{order}.prob"] = lower
             elif len((places := levels.shared_rows(order))[0]):
@@ -57,14 +62,8 @@ def smooth_shard(plan: Plan, smoothing: Smoothing, shard: int) -> None:
                     lower[places[0]] = shared.mapped(f"{order}.prob")[places[1]]
                 here = find(keys, plan.shared_histories(order))
                 keep[places[0]], keep_history[here[here >= 0]] = False, False
-            starts, raw = level.starts, level.count if level.raw is None else level.raw
-            if smoothing.cutoffs and order > 1 and len(keys):
-                keep &= raw > smoothing.cutoffs[order - 1]
-                if order == 2:
-                    keep_history &= words["kept"][plan.code.words_at(keys, 0)]
-                else:  # a history was seen as often as its followers together
-                    keep_history &= np.add.reduceat(raw, starts[:-1], dtype=np.int64) > smoothing.cutoffs[order - 2]
-            del level, raw
+            starts = level.starts
+            del level
             if not keep.all():
                 starts = np.append(0, np.cumsum(keep, dtype=starts.dtype))[starts[np.append(keep_history, True)]]
                 keys, log_backoff, word, value = (
@@ -80,6 +79,21 @@ def smooth_shard(plan: Plan, smoothing: Smoothing, shard: int) -> None:
             for name, array in (arrays | {"samples": keys[sampled]}).items():
                 out[f"{order}.{name}"] = array
             del keys, starts, log_backoff, word, value, arrays, array
+
+
+def _after_cutoffs(
+    plan: Plan, level: Level, keys: Keys, words: WordIds, cutoffs: tuple[int, ...], kept_words: Mask
+) -> tuple[Mask, Mask]:
+    """The histories and the rows that stay."""
+    order, raw = level.order, level.count if level.raw is None else level.raw
+    keep_history = np.ones(len(keys), bool)
+    if order == 1:
+        return keep_history, kept_words
+    if order > 2:  # a history was seen as often as its followers together
+        keep_history = np.add.reduceat(raw, level.starts[:-1], dtype=np.int64) > cutoffs[order - 2]
+    for place in () if kept_words.all() else range(order - 1):
+        keep_history &= kept_words[plan.code.words_at(keys, place)]
+    return keep_history, (raw > cutoffs[order - 1]) & kept_words[words] & np.repeat(keep_history, np.diff(level.starts))
 
 
 def merge_range(plan: Plan, task: tuple[int, int, Keys | None, Keys | None]) -> Path:

@@ -27,7 +27,6 @@ from tallygram.sharded.scratch import Scratch
 from tallygram.sharded.shuffle import route_chunk, window_type, windows_path
 from tallygram.sharded.spill import Chunk, Spilled, settle_vocabulary
 from tallygram.smoothing.combine import Smoother
-from tallygram.smoothing.cutoffs import kept_words
 from tallygram.smoothing.estimate import fit
 from tallygram.smoothing.held_out import tuned, tuning_bytes
 from tallygram.smoothing.held_out_text import HeldOutText, Sampler
@@ -85,7 +84,8 @@ class ShardedTraining:
         join_shared(plan, recipe.method, keep_raw)
 
         raw = ShardLevels(plan, SHARED).array(1, "raw")
-        kept, statistics = kept_words(vocabulary, raw, recipe.cutoffs), summed_statistics(plan)
+        kept = recipe.cutoffs.kept_words(vocabulary, raw) if recipe.cutoffs else np.ones(len(raw), bool)
+        statistics = summed_statistics(plan)
         smoother = Smoother.of(recipe.method, vocabulary, recipe.reading.rules.closed, raw > 0)
         if recipe.max_ngrams and recipe.max_ngrams < len(vocabulary) + sum(n[1:].sum() for n in statistics[1:]):
             return self._pruned(plan, smoother, raw > 0)
@@ -96,7 +96,7 @@ class ShardedTraining:
                 method, held_out, statistics, None if self._held_out.is_counted else int(raw.sum()), self._workers
             )
             del held_out
-        smoother = smoother.finished(method.fit(statistics), recipe.cutoffs, kept)
+        smoother = smoother.finished(method.fit(statistics), kept)
         method = smoother.method
         records = self._assemble(
             plan,
@@ -142,9 +142,12 @@ class ShardedTraining:
     ) -> list[Any]:
         with writing(plan.folder / "words") as out:
             out["uniform"], out["kept"] = smoother.uniform, kept
+        cutoffs = self._recipe.cutoffs.counts if self._recipe.cutoffs else ()
         method, step = smoother.method, max(1, self._range_rows // (4 * plan.shards))
-        self._forget_unless_made_for("run-*", "smoothing", [method.description(), step, counts_only])
-        smooth = partial(smooth_shard, plan, Smoothing(method, smoother.has_floor, smoother.cutoffs, step, counts_only))
+        self._forget_unless_made_for(
+            "run-*", "smoothing", [method.description(), step, counts_only, cutoffs, np.packbits(kept).tobytes()]
+        )
+        smooth = partial(smooth_shard, plan, Smoothing(method, smoother.has_floor, cutoffs, step, counts_only))
         smooth(SHARED)
         self._stage("Estimating", smooth, [each for each in range(plan.shards) if not is_whole(run_path(plan, each))])
         samples = max(1, self._range_rows // step)

@@ -21,7 +21,6 @@ class Smoother:
     method: Method
     uniform: Floats  # the order below the unigrams
     has_floor: bool  # if not, the unigrams are plain relative frequencies
-    cutoffs: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, method: Method, vocabulary: Vocabulary, closed: bool, is_seen: Mask) -> "Smoother":
@@ -32,10 +31,10 @@ class Smoother:
             predicted[vocabulary.unknown_id], predicted[vocabulary.end_id] = False, is_seen[vocabulary.end_id]
         return cls(method, predicted / np.count_nonzero(predicted), not (closed and is_seen[predicted].all()))
 
-    def finished(self, method: Method, cutoffs: tuple[int, ...], kept_words: Mask | None) -> "Smoother":
+    def finished(self, method: Method, kept_words: Mask | None) -> "Smoother":
         """With the method fitted, and the uniform distribution only over the words that cut-offs leave."""
         predicted = (self.uniform > 0) & (True if kept_words is None else kept_words)
-        return Smoother(method, predicted / np.count_nonzero(predicted), self.has_floor, cutoffs)
+        return Smoother(method, predicted / np.count_nonzero(predicted), self.has_floor)
 
     @cached_property
     def vocabulary_size(self) -> int:
@@ -72,8 +71,8 @@ class Smoother:
         histories, rule = Histories(level, segments, self.vocabulary_size), self.method.unseen_rule
         with np.errstate(divide="ignore", invalid="ignore"):
             own, weight = self.shares(histories)
-            if self.cutoffs and self.cutoffs[level.order - 1]:
-                own, weight = self._cut_off(histories, own, weight)
+            if level.keep is not None:
+                own, weight = self._cut_off(histories, own, weight, level.keep[segments.rows])
             if rule.is_uniform and level.order > 1:
                 lower = np.full(len(own), 1 / self.vocabulary_size)
             else:
@@ -97,9 +96,7 @@ class Smoother:
         weight[total == 0] = method.unseen_rule.factor
         return Shares(own, weight)
 
-    def _cut_off(self, histories: Histories, own: Floats, weight: Floats) -> Shares:
-        order = histories.order
-        is_kept = self.uniform > 0 if order == 1 else histories.raw > self.cutoffs[order - 1]
+    def _cut_off(self, histories: Histories, own: Floats, weight: Floats, is_kept: Mask) -> Shares:
         kept = own * is_kept
         if self.method.unseen_rule.is_normalized:
             weight = np.where(histories.sum(kept) > 0, weight + histories.sum(own - kept), 1)

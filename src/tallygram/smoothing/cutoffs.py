@@ -5,6 +5,7 @@ counts, and what a dropped n-gram would have kept goes to its history's back-off
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,10 +17,36 @@ from tallygram.text.vocabulary import Vocabulary
 from tallygram.trie.select import add_prefixes_and_suffixes
 
 
+@dataclass(frozen=True)
+class Cutoffs:
+    counts: tuple[int, ...]  # for each order
+    words: Vocabulary | None = None  # n-grams with any other word are dropped too
+
+    def kept_words(self, vocabulary: Vocabulary, raw: Integers) -> Mask:
+        kept = raw > self.counts[0] if self.counts[0] else np.ones(len(raw), bool)
+        if self.words is not None:
+            kept &= self.words.ids_of(vocabulary) >= 0
+        kept[[vocabulary.start_id, vocabulary.end_id, vocabulary.unknown_id]] = True
+        return kept
+
+    def kept_rows(self, counts: Counts) -> list[Mask]:
+        trie, keeps = counts.trie, [self.kept_words(counts.vocabulary, counts.columns[0])]
+        for order, (raw, cutoff) in enumerate(zip(counts.columns[1:], self.counts[1:], strict=True), 2):
+            keeps.append(raw > cutoff)
+            if self.words is not None:
+                keeps[-1] &= np.repeat(keeps[-2], np.diff(trie.starts(order))) & keeps[0][trie.words[order - 1]]
+        add_prefixes_and_suffixes(trie, counts.suffixes, keeps)  # only a table's counts can lack them
+        return keeps
+
+
 def cutoffs_for(
-    prune: int | Sequence[int] | None, max_ngrams: int | None, order: int, method: Method
-) -> tuple[int, ...]:
-    """One for each order, the last given standing for the higher ones; or none, if all are 0."""
+    prune: int | Sequence[int] | None,
+    max_ngrams: int | None,
+    order: int,
+    method: Method,
+    words: Vocabulary | None = None,
+) -> Cutoffs | None:
+    """The last count given stands for the higher orders too. None if nothing is to be dropped."""
     given = [] if prune is None else list(prune) if isinstance(prune, (Sequence, np.ndarray)) else [prune]
     if not all(isinstance(each, (int, np.integer)) and each >= 0 for each in given) or given != sorted(given):
         raise UsageError(f"--prune takes whole numbers from 0 that never decrease, such as 0,0,1, not {prune!r}")
@@ -28,26 +55,13 @@ def cutoffs_for(
     check_max_ngrams(max_ngrams)
     if max_ngrams is not None:
         method.unseen_rule.require_normalized("prune to a size")
-        if any(given):
+        if any(given) or words:
             raise UsageError("give either --prune or --max-ngrams, not both")
-    if not any(given):
-        return ()
+    if not any(given) and not words:
+        return None
     if method.unseen_rule.factor == 0:
         raise UsageError(f"{method.name} has no back-off weight to take the mass that --prune frees")
-    return tuple(int(each) for each in given + given[-1:] * (order - len(given)))
-
-
-def kept_words(vocabulary: Vocabulary, raw: Integers, cutoffs: tuple[int, ...]) -> Mask:
-    kept = raw > cutoffs[0] if cutoffs and cutoffs[0] else np.ones(len(raw), bool)
-    kept[[vocabulary.start_id, vocabulary.end_id, vocabulary.unknown_id]] = True
-    return kept
-
-
-def kept_rows(counts: Counts, cutoffs: tuple[int, ...]) -> list[Mask]:
-    keeps = [kept_words(counts.vocabulary, counts.columns[0], cutoffs)]
-    keeps += [raw > cutoff for raw, cutoff in zip(counts.columns[1:], cutoffs[1:], strict=True)]
-    add_prefixes_and_suffixes(counts.trie, counts.suffixes, keeps)  # only a table's counts can lack them
-    return keeps
+    return Cutoffs(tuple(int(each) for each in given + (given[-1:] or [0]) * (order - len(given))), words)
 
 
 def check_max_ngrams(max_ngrams: int | None) -> None:

@@ -1,7 +1,7 @@
 """Running a smoothing method over counts in memory: fitting, tuning, and then order by order."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 import numpy as np
@@ -21,7 +21,7 @@ from tallygram.formats.columns import (
 )
 from tallygram.parallel import Workers
 from tallygram.smoothing.combine import Smoother
-from tallygram.smoothing.cutoffs import kept_rows, too_few_ngrams
+from tallygram.smoothing.cutoffs import Cutoffs, too_few_ngrams
 from tallygram.smoothing.held_out import observe, tuned
 from tallygram.smoothing.held_out_text import HeldOutText
 from tallygram.smoothing.level import Level, level_statistics, levels_of
@@ -78,7 +78,7 @@ def fit(
     method: Method,
     dev: HeldOutText | None,
     workers: Workers,
-    cutoffs: tuple[int, ...] = (),
+    cutoffs: Cutoffs | None = None,
     max_ngrams: int | None = None,
     store: Store | None = None,
 ) -> Fitted:
@@ -104,7 +104,7 @@ def fit(
             counts,
             workers,
             continuation=method.uses_continuation_counts,
-            keep_raw=method.needs_raw_too(dev is not None or bool(cutoffs)),
+            keep_raw=method.needs_raw_too(dev is not None),
             own_totals=counts.cut_off or method.divides_by_own_count,
         )
         statistics = [level_statistics(level, method, workers) for level in levels]
@@ -114,8 +114,8 @@ def fit(
         held_out = observe(dev, trie, levels, vocabulary.start_id, smoother, workers)
         method = tuned(method, held_out, statistics, None if dev.is_counted else counts.tokens, workers)
     method, resampled = method.fit(statistics).resample(list(levels), smoother.uniform)
-    keeps = kept_rows(counts, cutoffs) if cutoffs else None
+    keeps = cutoffs.kept_rows(counts) if cutoffs else None
+    if keeps:
+        resampled = [replace(level, keep=keep) for level, keep in zip(resampled, keeps, strict=True)]
     settings = ModelSettings(vocabulary, tokenizer=counts.tokenizer, unk=counts.unk)
-    return Fitted(
-        smoother.finished(method, cutoffs, keeps[0] if keeps else None), deque(resampled), trie, settings, keeps
-    )
+    return Fitted(smoother.finished(method, keeps[0] if keeps else None), deque(resampled), trie, settings, keeps)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.arrays import Floats, Integers
+from tallygram.arrays import Floats, Integers, Mask
 from tallygram.counting.counts import Counts
 from tallygram.parallel import Workers, blocks
 from tallygram.trie._segments import tally
@@ -28,6 +28,7 @@ class Level:
     raw: Integers | None = None  # where the method needs them beside continuation counts
     history_count: Integers | None = None  # where it may exceed the sum of the followers' counts
     tables: Floats | None = None  # Pitman-Yor's mean number of tables for each row
+    keep: Mask | None = None  # the rows that cut-offs leave
 
 
 @dataclass(frozen=True)

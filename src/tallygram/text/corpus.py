@@ -2,21 +2,26 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tallygram import progress
+from tallygram.arrays import Integers
 from tallygram.errors import InputError, UsageError, quoted
 from tallygram.text import files
 from tallygram.text._words import LIST_LINE_END, LIST_TOKEN_END
 from tallygram.text.files import Decoding, PathName
-from tallygram.text.kinds import recognise
+from tallygram.text.kinds import Kind, recognise
+from tallygram.text.records import Documents, is_json_lines, json_documents, json_fields, needs_field, parquet_documents
 from tallygram.text.tokenizer import Tokenizer
 
-Sentence: TypeAlias = str | Sequence[str]
+Sentence: TypeAlias = str | Sequence[str] | Sequence[int]
 CorpusLike: TypeAlias = "PathName | Iterable[os.PathLike[str]] | Iterable[Sentence] | Corpus"
 
 BLOCK_SENTENCES = 2048
@@ -28,6 +33,20 @@ class Block:
 
     data: bytes
     listed: bool = False
+    document_starts: Integers | None = None  # the first sentence of each, where they have several
+
+    @classmethod
+    def of_documents(cls, documents: Sequence[str]) -> "Block":
+        """Each line of a document is a sentence."""
+        encoded = [document.encode(errors="replace") for document in documents]
+        data = b"\n".join([*encoded, b""])
+        line_ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+        sizes = np.array([len(each) + 1 for each in encoded])
+        return cls(data, document_starts=line_ends.searchsorted(np.cumsum(sizes) - sizes))
+
+    def by_document(self, per_sentence: NDArray[Any]) -> NDArray[Any]:
+        """The sum for each document, if the sentences are in documents."""
+        return per_sentence if self.document_starts is None else np.add.reduceat(per_sentence, self.document_starts)
 
     @classmethod
     def of(cls, sentences: Sequence[Sentence], tokenizer: Tokenizer) -> "Block":
@@ -44,26 +63,38 @@ class Block:
                 f"the text holds a lone surrogate, in {nearby}; decode it from its real encoding"
             ) from None
 
-    def tokenized(self, tokenizer: Tokenizer) -> bytes:
-        return self.data if self.listed else tokenizer.spaced(self.data)
+    def tokenized(self, tokenizer: Tokenizer) -> "Block":
+        """Ready for a word table, which needs no tokeniser."""
+        if self.listed:
+            return self
+        data = tokenizer.spaced(self.data)
+        if not (subwords := tokenizer.subwords):
+            return replace(self, data=data)
+        return replace(
+            Block.of(subwords.split(data.decode().split("\n")[:-1]), Tokenizer()), document_starts=self.document_starts
+        )
 
     def tokens(self, tokenizer: Tokenizer) -> Iterator[list[bytes]]:
         """The tokens of each sentence."""
-        if self.listed:
-            for line in self.data.split(LIST_LINE_END)[:-1]:
+        block = self.tokenized(tokenizer)
+        if block.listed:
+            for line in block.data.split(LIST_LINE_END)[:-1]:
                 yield [token for token in line.split(LIST_TOKEN_END) if token]
         else:
-            yield from map(bytes.split, self.tokenized(tokenizer).split(b"\n")[:-1])
+            yield from map(bytes.split, block.data.split(b"\n")[:-1])
 
 
 def _listed(sentence: Any, tokenizer: Tokenizer) -> bytes:
     if isinstance(sentence, str):
         return LIST_TOKEN_END.join(map(str.encode, tokenizer.split(sentence)))
-    try:
-        tokens = sentence if tokenizer.is_plain else map(tokenizer.token, sentence)
-        return LIST_TOKEN_END.join(map(str.encode, tokens))
-    except (TypeError, AttributeError):
-        raise UsageError(f"a sentence is a string or a list of strings, not {sentence!r:.60}") from None
+    tokens = sentence.tolist() if hasattr(sentence, "tolist") else sentence
+    if tokenizer.is_plain and isinstance(tokens, (list, tuple)):
+        with suppress(TypeError):  # some are ids
+            return LIST_TOKEN_END.join(map(str.encode, tokens))
+    if not isinstance(tokens, (bytes, bytearray)):
+        with suppress(TypeError):
+            return LIST_TOKEN_END.join(map(str.encode, map(tokenizer.token, tokens)))
+    raise UsageError(f"a sentence is a string, or a list of strings or of token ids, not {sentence!r:.60}")
 
 
 def sentence_blocks(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[Block]:
@@ -72,7 +103,7 @@ def sentence_blocks(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iter
     for sentence in sentences:
         if isinstance(sentence, str):
             size += len(sentence)
-        elif isinstance(sentence, list):
+        elif isinstance(sentence, (list, np.ndarray)):
             sentence = sentence.copy()  # a generator may fill the same list again
             size += len(sentence)
         batch.append(sentence)
@@ -92,6 +123,7 @@ class Corpus:
     decoding: Decoding = field(default_factory=Decoding)
     from_iterator: bool = False
     longest_line: int = -1  # in characters; -1 for no limit
+    skips_unknown: bool = False  # whether training leaves out a literal <unk>
 
     @classmethod
     def of_paths(cls, paths: Iterable[PathName], decoding: Decoding) -> "Corpus":
@@ -124,19 +156,48 @@ class Corpus:
             for block in sentence_blocks(self.sentences, tokenizer):
                 advance(len(block.data))
                 yield block
-            for path in self.paths:
-                name = files.display_name(path)
-                with files.open_raw(path) as raw:
-                    if line_by_line:
-                        yield from (Block(data) for _, data in files.line_blocks(raw, name, self.decoding, True))
-                        continue
-                    with files.decompressed(raw, name, advance) as stream:
-                        if kind := recognise(stream.peek()):
-                            raise InputError(f"{name} is not text: it is {kind.value}")
-                        yield from (
-                            Block(data)
-                            for _, data in files.line_blocks(stream, name, self.decoding, False, self.longest_line)
-                        )
+            for part in self._parts(advance, line_by_line=line_by_line):
+                if isinstance(part, bytes):
+                    yield Block(part)
+                elif part.texts:
+                    yield Block.of_documents(part.texts)
+
+    def documents(self, skip_bad: bool) -> Iterator[Documents]:
+        """The files' whole records. Each line of plain text is a document, with None for its record."""
+        with progress.stage("Reading documents", files.total_size(self.paths)) as advance:
+            for part in self._parts(advance, skip_bad=skip_bad, whole_records=True):
+                yield Documents(part.decode().split("\n")[:-1], None) if isinstance(part, bytes) else part
+
+    def _parts(
+        self,
+        advance: progress.Advance,
+        *,
+        line_by_line: bool = False,
+        skip_bad: bool = False,
+        whole_records: bool = False,
+    ) -> Iterator[bytes | Documents]:
+        field = self.decoding.field
+        for path in self.paths:
+            name = files.display_name(path)
+            with files.open_raw(path) as raw, ExitStack() as stack:
+                if line_by_line:
+                    stream, head, is_json = raw, b"", bool(field)
+                elif recognise(raw.peek()[:8]) == Kind.PARQUET:
+                    yield from parquet_documents(raw, name, field, skip_bad, whole_records)
+                    advance(files.total_size([path]) or 0)
+                    continue
+                else:
+                    stream = stack.enter_context(files.decompressed(raw, name, advance))
+                    head = stream.peek()
+                    if kind := recognise(head):
+                        raise InputError(f"{name} is not text: it is {kind.value}")
+                    is_json = bool(field) and is_json_lines(name, head)
+                if field is None and (fields := json_fields(head)) is not None:
+                    raise needs_field(name, "JSON Lines", fields)
+                blocks = files.line_blocks(stream, name, self.decoding, line_by_line, self.longest_line)
+                yield from (
+                    json_documents(blocks, name, field or "", skip_bad) if is_json else (data for _, data in blocks)
+                )
 
     def empty_error(self, what: str = "text") -> InputError:
         if self.paths:

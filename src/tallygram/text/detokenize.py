@@ -12,6 +12,8 @@ _QUOTES = set("\"'`")
 
 def detokenize(tokens: Sequence[str], tokenizer: Tokenizer) -> str:
     """Text that the tokeniser splits into these tokens again."""
+    if subwords := tokenizer.subwords:
+        return subwords.join(tokens)
     if tokenizer.name == "chars":
         return "".join(tokens).replace(SPACE_TOKEN, " ")
     if tokenizer.name == "whitespace":

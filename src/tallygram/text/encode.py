@@ -13,7 +13,7 @@ from tallygram.parallel import Workers
 from tallygram.text._words import WordTable
 from tallygram.text.corpus import Block, Corpus
 from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import Vocabulary, check_unknown_spelling, new_table
+from tallygram.text.vocabulary import UNKNOWN, Vocabulary, check_unknown_spelling, new_table
 from tallygram.text.vocabulary_rules import VocabularyRules
 
 # Packed words in the order of some table's ids, and how often each was seen, where that is needed.
@@ -72,8 +72,10 @@ class Encoder:
             thread = threading.get_ident()
             if thread not in self.tables:
                 self.tables[thread] = new_table()
-            text = block.tokenized(self.reading.tokenizer)
-            ids, stray_markers, _ = self.tables[thread].encode(text, block.listed, training=True)
+            block = block.tokenized(self.reading.tokenizer)
+            ids, stray_markers, _ = self.tables[thread].encode(block.data, block.listed, training=True)
+            if self.corpus.skips_unknown:
+                ids = ids[ids != self.tables[thread].id(UNKNOWN.encode())]
             return thread, ids, stray_markers
 
         for thread, ids, stray_markers in self._workers.map(encode, self.corpus.blocks(self.reading.tokenizer)):
@@ -119,7 +121,9 @@ class KeptText:
 
     def __init__(self, corpus: Corpus, tokenizer: Tokenizer) -> None:
         self.paths = corpus.paths
-        self._blocks = [(block.tokenized(tokenizer), block.listed) for block in corpus.blocks(tokenizer)]
+        self._blocks = [
+            (each.data, each.listed) for each in (block.tokenized(tokenizer) for block in corpus.blocks(tokenizer))
+        ]
         no_words = new_table()
         if not any(len(no_words.encode(*block)[0]) for block in self._blocks):
             raise corpus.empty_error("held-out text")

@@ -32,6 +32,7 @@ class Decoding:
 
     encoding: str = "utf-8"
     errors: str = "strict"
+    field: str | None = None  # that holds the text of a JSON Lines or Parquet record; "" to take JSON as text
 
     def __post_init__(self) -> None:
         try:

@@ -13,6 +13,7 @@ class Kind(Enum):
     ARPA = "an ARPA model"
     KENLM = "a KenLM binary model"
     LFS_POINTER = "a Git LFS pointer, which stands in for the real file until you run `git lfs pull`"
+    PARQUET = "a Parquet file"
     ARCHIVE = "a tar or zip archive, which must be unpacked first"
 
 
@@ -21,6 +22,7 @@ _SIGNATURES = {
     Kind.COUNTS: re.escape(COUNTS_MAGIC),
     Kind.KENLM: rb"mmap lm http://kheafield\.com/code",
     Kind.LFS_POINTER: rb"version https://git-lfs\.github\.com/spec/",
+    Kind.PARQUET: rb"PAR1[\x00-\x1f]",
     Kind.ARCHIVE: rb"PK\x03\x04|.{257}ustar(\x00|  \x00)",
     Kind.ARPA: rb".*?\\data\\\s+(ngram\s+\d+\s*=\s*\d+\s+)+\\1-grams:",
 }

@@ -1,11 +1,15 @@
 """The tokenisers. Each rewrites text so that splitting at ASCII white space gives its tokens."""
 
+import operator
+import os
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from tallygram.errors import UsageError
 from tallygram.text._segment import Role, Segmenter
+from tallygram.text.files import PathName, open_raw
+from tallygram.text.subwords import SUBWORD_KINDS, Subwords, open_subwords
 
 TOKENIZERS = ("whitespace", "words", "chars")
 SPACE_TOKEN = "▁"  # stands for white space in a character model, so that ARPA can hold it
@@ -45,10 +49,29 @@ _segmenter = Segmenter(_role_of)
 class Tokenizer:
     name: str = "whitespace"
     lowercase: bool = False
+    source: bytes = field(default=b"", repr=False)  # the file of a subword tokeniser
 
     def __post_init__(self) -> None:
-        if self.name not in TOKENIZERS:
-            raise UsageError(f"unknown tokeniser {self.name!r}; choose from {', '.join(TOKENIZERS)}")
+        if self.name not in (SUBWORD_KINDS if self.source else TOKENIZERS):
+            raise UsageError(f"unknown tokeniser {self.name!r}; choose from {', '.join(TOKENIZERS)}, or give a file")
+
+    @classmethod
+    def of(cls, choice: "PathName | Tokenizer", lowercase: bool = False) -> "Tokenizer":
+        """From a name, or the path of a SentencePiece model or a Hugging Face tokenizer.json."""
+        if isinstance(choice, Tokenizer):
+            return replace(choice, lowercase=choice.lowercase or lowercase)
+        if choice in TOKENIZERS or not os.path.isfile(choice):
+            return cls(os.fspath(choice), lowercase)
+        with open_raw(choice) as file:
+            source = file.read()
+        is_json = source.removeprefix(_BYTE_ORDER_MARK.encode()).lstrip().startswith(b"{")
+        tokenizer = cls("huggingface" if is_json else "sentencepiece", lowercase, source or b"empty")
+        open_subwords(tokenizer.name, tokenizer.source)  # so that a wrong file is refused now
+        return tokenizer
+
+    @property
+    def subwords(self) -> Subwords | None:
+        return open_subwords(self.name, self.source) if self.source else None
 
     def __str__(self) -> str:
         return self.name + (", lower-cased" if self.lowercase else "")
@@ -61,15 +84,17 @@ class Tokenizer:
     @property
     def flags(self) -> list[str]:
         """The options that ask for it."""
-        return [f"--tokenize {self.name}"] * (self.name != "whitespace") + ["--lowercase"] * self.lowercase
+        return [f"--tokenize {'FILE' if self.source else self.name}"] * (self.name != "whitespace") + [
+            "--lowercase"
+        ] * self.lowercase
 
     def normalize(self, text: str) -> str:
         if self.lowercase:
             text = text.lower()
-        return text if self.name == "whitespace" else unicodedata.normalize("NFC", text)
+        return unicodedata.normalize("NFC", text) if self.name in ("words", "chars") else text
 
     def spaced(self, lines: bytes) -> bytes:
-        """The same lines of UTF-8, normalised and with ASCII white space between their tokens."""
+        """The same lines of UTF-8, normalised and, but for subwords, with ASCII white space between their tokens."""
         if self.is_plain and not _has_byte_order_mark(lines):
             return lines
         # Files joined with `cat`, or read with a plain `open`, have byte-order marks at line starts.
@@ -83,6 +108,8 @@ class Tokenizer:
 
     def split(self, text: str) -> list[str]:
         """The tokens of one sentence."""
+        if subwords := self.subwords:
+            return subwords.split([self.spaced(text.encode()).decode()])[0]
         return [token.decode() for token in self.spaced(text.replace("\n", " ").encode()).split()]
 
     def split_history(self, text: str) -> list[str]:
@@ -92,9 +119,20 @@ class Tokenizer:
             tokens.append(SPACE_TOKEN)
         return tokens
 
-    def token(self, text: str) -> str:
-        """The vocabulary's spelling of a token that the user has already split off."""
-        return SPACE_TOKEN if self.name == "chars" and text.isspace() else self.normalize(text)
+    def token(self, token: str | int) -> str:
+        """The vocabulary's spelling of a token that the user has already split off, or of a token id."""
+        if isinstance(token, str):
+            return (
+                token
+                if self.source
+                else SPACE_TOKEN
+                if self.name == "chars" and token.isspace()
+                else self.normalize(token)
+            )
+        number, subwords = operator.index(token), self.subwords
+        if number < 0 or (subwords and number >= len(subwords.pieces)):
+            raise UsageError(f"{number} is not a token id of this tokeniser; leave out any padding")
+        return subwords.pieces[number] if subwords else str(number)
 
 
 def common_tokenizer(tokenizers: Iterable[Tokenizer | None], what: str) -> Tokenizer | None:

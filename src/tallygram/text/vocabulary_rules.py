@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -39,6 +39,8 @@ class VocabularyRules:
         for name, number in (("--max-vocab", 1 if max_vocab is None else max_vocab), ("--min-count", min_count)):
             if not isinstance(number, (int, np.integer)) or number < 1:
                 raise UsageError(f"{name} must be a whole number from 1, not {number!r}")
+        if vocab is None and (subwords := tokenizer.subwords):  # so that every piece can be predicted
+            vocab = subwords.pieces
         listed = None if vocab is None else listed_vocabulary(vocab, tokenizer, unk, decoding)
         return cls(listed, max_vocab, min_count, closed, (vocab,) if isinstance(vocab, (str, os.PathLike)) else ())
 
@@ -85,7 +87,11 @@ def listed_vocabulary(vocab: WordList, tokenizer: Tokenizer, unk: str, decoding:
 def _read_words(path: PathName, decoding: Decoding) -> list[str]:
     """One word a line, with or without a number after each; or all words on one line."""
     plain = Tokenizer()
-    lines = [line for block in Corpus.of_paths([path], decoding).blocks(plain) for line in block.tokens(plain)]
+    lines = [
+        line
+        for block in Corpus.of_paths([path], replace(decoding, field="")).blocks(plain)
+        for line in block.tokens(plain)
+    ]
     filled = [line for line in lines if line]
     if all(len(line) == 1 for line in filled) or all(len(line) == 2 and line[1].isdigit() for line in filled):
         return [line[0].decode() for line in filled]

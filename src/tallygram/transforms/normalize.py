@@ -25,7 +25,9 @@ def normalize(records: Sequence[Records], suffixes: Sequence[Integers], workers:
     # The true sums, not 1: they differ by rounding, which can be all that the followers leave below.
     sums = np.array([linear(unigrams).sum()])
     for order, starts in enumerate(trie_of(records).children, 2):
-        work = partial(_normalize_block, records[order - 2], records[order - 1], sums, suffixes[order - 2], suffixes[order - 1])
+        work = partial(
+            _normalize_block, records[order - 2], records[order - 1], sums, suffixes[order - 2], suffixes[order - 1]
+        )
         sums = np.concatenate([np.empty(0), *workers.map(work, history_blocks(starts))])
 
 

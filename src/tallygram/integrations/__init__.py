@@ -1,0 +1,1 @@
+"""Working inside other tools: the kenlm module's surface, and corpus filtering."""

@@ -1,0 +1,50 @@
+"""The calls that a decoder makes for every word, compiled because a Python frame would double their cost."""
+
+cdef double ZERO = -100  # KenLM's logarithm for a word that can never come
+
+
+cdef class State:
+    """Mutable, as KenLM's is. A new one is the empty history."""
+
+    cdef public object _history  # the model's own state, or None
+
+    def __eq__(self, other):
+        return self._history == (<State>other)._history if isinstance(other, State) else NotImplemented
+
+    def __hash__(self):
+        return hash(self._history)
+
+    def __reduce__(self):
+        return type(self), (), {"history": self._history}
+
+    def __setstate__(self, state):
+        self._history = state["history"]
+
+
+cdef class WordScorer:
+    cdef object advance, vocabulary_id, empty, start
+    cdef int unknown_id
+
+    def _attach(self, model):
+        self.advance, self.vocabulary_id = model.advance, model.vocabulary.table.id
+        self.empty, self.start, self.unknown_id = model.start(False), model.start(), model.vocabulary.unknown_id
+
+    def BeginSentenceWrite(self, State state not None):
+        state._history = self.start if self.start != self.empty else None
+
+    def NullContextWrite(self, State state not None):
+        state._history = None
+
+    def BaseScore(self, State in_state not None, word, State out_state not None):
+        """The log10 probability of `word` after `in_state`. The two states may be the same object."""
+        cdef double log_prob
+        log_prob, history = self.advance(
+            self.empty if in_state._history is None else in_state._history,
+            word.decode() if isinstance(word, bytes) else word,
+        )
+        out_state._history = None if history == self.empty else history
+        return max(log_prob, ZERO)
+
+    def __contains__(self, word):
+        cdef int word_id = self.vocabulary_id(word if isinstance(word, bytes) else word.encode())
+        return word_id >= 0 and word_id != self.unknown_id

@@ -1,0 +1,73 @@
+"""Writing the documents that a filter keeps, in the form that they came in and with their scores."""
+
+import io
+import json
+import math
+from itertools import compress
+from typing import Any
+
+from tallygram.arrays import Floats, Mask
+from tallygram.errors import UsageError
+from tallygram.formats.output import Writer
+from tallygram.text.records import Documents
+
+
+class RecordWriter:
+    """`name` is the field for the score, or None to leave the records as they are."""
+
+    def __init__(self, out: Writer, name: str | None, as_parquet: bool) -> None:
+        self._out, self._name, self._as_parquet = out, name, as_parquet
+        self._parquet: Any = None
+
+    def write(self, documents: Documents, scores: Floats, keep: Mask) -> None:
+        records, values = (
+            documents.records,
+            [float(f"{each:.7g}") if math.isfinite(each) else None for each in scores[keep]],
+        )
+        is_table = records is not None and not isinstance(records, list)
+        if is_table != self._as_parquet:
+            raise UsageError("Parquet input, and no other, needs an output named .parquet")
+        if is_table:
+            self._write_table(records.filter(keep), values)
+            return
+        lines = list(compress(documents.texts if records is None else records, keep))
+        if self._name and records is None:
+            lines = [f"{'nan' if value is None else value}\t{line}" for line, value in zip(lines, values, strict=True)]
+        elif self._name:
+            lines = [_with_field(line, self._name, value) for line, value in zip(lines, values, strict=True)]
+        self._out.write("\n".join([*lines, ""]).encode(errors="backslashreplace"))
+
+    def _write_table(self, batch: Any, values: list[float | None]) -> None:
+        import pyarrow.parquet
+
+        if self._name:
+            batch = batch.select([each for each in batch.schema.names if each != self._name])
+            batch = batch.append_column(self._name, pyarrow.array(values, pyarrow.float64()))
+        self._parquet = self._parquet or pyarrow.parquet.ParquetWriter(_Sink(self._out), batch.schema)
+        if not batch.schema.equals(self._parquet.schema):
+            raise UsageError("the Parquet files have different columns, so filter them one by one")
+        if len(batch):
+            self._parquet.write_batch(batch)
+
+    def close(self) -> None:
+        if self._parquet:
+            self._parquet.close()
+
+
+class _Sink(io.RawIOBase):
+    def __init__(self, out: Writer) -> None:
+        self._out = out
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._out.write(bytes(data))
+        return len(data)
+
+
+def _with_field(line: str, name: str, value: float | None) -> str:
+    """Added to the text of the line, so that every other field keeps its exact spelling."""
+    if f'"{name}"' in line and name in (record := json.loads(line, strict=False)):
+        return json.dumps(record | {name: value}, ensure_ascii=False)
+    return f'{line[:-1]}, "{name}": {"null" if value is None else value}}}'

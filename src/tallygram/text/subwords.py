@@ -1,0 +1,78 @@
+"""Subword tokenisers: a SentencePiece model or a Hugging Face tokenizer.json, held as the file's bytes."""
+
+import importlib
+import json
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+from tallygram.errors import InputError, UsageError
+
+SUBWORD_KINDS = ("sentencepiece", "huggingface")
+
+_SPECIAL = re.compile(r"(</?s>|<unk>)")
+
+
+class Subwords:
+    """`pieces` gives each id's spelling. The tokeniser's own unknown piece is spelt `<unk>`."""
+
+    def __init__(self, kind: str, source: bytes) -> None:
+        library = "sentencepiece" if kind == "sentencepiece" else "tokenizers"
+        try:
+            module = importlib.import_module(library)
+        except ImportError:
+            raise UsageError(f"this tokeniser needs the {library} package: install `tallygram[subwords]`") from None
+        self._encode: Callable[[list[str]], list[list[int]]]
+        self._decode: Callable[[list[int]], str]
+        try:
+            (self._open_sentencepiece if kind == "sentencepiece" else self._open_huggingface)(module, source)
+        except Exception as error:  # neither library has an error class of its own
+            raise InputError(f"the tokeniser is neither a SentencePiece model nor a tokenizer.json ({error})") from None
+        self.ids = {piece: number for number, piece in enumerate(self.pieces)}
+
+    def _open_sentencepiece(self, module: Any, source: bytes) -> None:
+        processor = module.SentencePieceProcessor(model_proto=source)
+        self.pieces: list[str] = [processor.id_to_piece(number) for number in range(processor.get_piece_size())]
+        self.pieces[processor.unk_id()] = "<unk>"
+        self._encode, self._decode = lambda texts: processor.encode(texts, num_threads=1), processor.decode
+
+    def _open_huggingface(self, module: Any, source: bytes) -> None:
+        settings = json.loads(source) | {"truncation": None, "padding": None}
+        model, tokenizer = settings["model"], module.Tokenizer.from_str(json.dumps(settings))
+        if hasattr(tokenizer, "compile"):  # from tokenizers 1.0, only a compiled one encodes
+            tokenizer = tokenizer.compile()
+        vocab = model["vocab"]
+        by_id = (
+            {number: piece for piece, number in vocab.items()}
+            if isinstance(vocab, dict)
+            else dict(enumerate(row[0] for row in vocab))
+        )
+        by_id |= {token["id"]: token["content"] for token in settings.get("added_tokens") or ()}
+        self.pieces = [
+            "<unk>"
+            if number == model.get("unk_id") or (piece := by_id.get(number)) in (None, "", model.get("unk_token"))
+            else str(piece)
+            for number in range(max(by_id) + 1)
+        ]
+        self._encode = lambda texts: [tokenizer.encode(text, add_special_tokens=False).ids for text in texts]
+        self._decode = tokenizer.decode
+
+    def split(self, lines: Sequence[str]) -> list[list[str]]:
+        """White space is tidied first, and the special words stay whole, as with every tokeniser."""
+        parts = [_SPECIAL.split(line) if "<" in line else [line] for line in lines]
+        encoded = iter(self._encode([" ".join(text.split()) for each in parts for text in each[::2]]))
+        result: list[list[str]] = []
+        for each in parts:
+            result.append([])
+            for place, text in enumerate(each):
+                result[-1] += [text] if place % 2 else map(self.pieces.__getitem__, next(encoded))
+        return result
+
+    def join(self, tokens: Sequence[str]) -> str:
+        return self._decode([self.ids[token] for token in tokens if token in self.ids]).strip()
+
+
+@lru_cache(maxsize=8)
+def open_subwords(kind: str, source: bytes) -> Subwords:
+    return Subwords(kind, source)

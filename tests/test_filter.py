@@ -1,0 +1,142 @@
+"""JSON Lines and Parquet corpora, and the filter."""
+
+import gzip
+import json
+import math
+import random
+import string
+from pathlib import Path
+
+import numpy as np
+import pyarrow
+import pyarrow.parquet
+import pytest
+from helpers import SENTENCES, quietly, small_blocks, trained, zipf_sentences
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tallygram as tg
+from tallygram.integrations.selection import lowest_share
+
+DOCUMENTS = ["\n\n".join(SENTENCES[:2]), SENTENCES[2], "\r\n".join(SENTENCES[3:])]
+RECORDS = [{"id": number, "text": text, "meta": {"body": text}} for number, text in enumerate(DOCUMENTS)]
+
+
+def json_lines(records, name="docs.jsonl"):
+    Path(name).write_text("".join(json.dumps(record) + "\n" for record in records))
+    return name
+
+
+def parquet(records, name="docs.parquet"):
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), name)
+    return name
+
+
+@pytest.mark.parametrize("write", [json_lines, parquet])
+def test_records_wherever_text_is_read(cli, model, write):
+    path = write(RECORDS, "unsuffixed")
+    assert trained(path, field="text") == trained(SENTENCES)
+    assert model.evaluate(path, field="text") == model.evaluate(SENTENCES)
+    scores = list(map(float, cli("score", "model.tally", path, "--field", "text").out.split()))
+    assert scores == pytest.approx(
+        [model.score_batch(filter(None, each.splitlines())).sum() for each in DOCUMENTS], abs=1e-5
+    )
+    assert cli("train", path, "--field", "text", "--dev", "corpus.txt", "-o", "m.tally").status == 0
+    for flags in ([], ["--field", "txet"]):
+        result = cli("train", path, *flags, "-o", "m.tally")
+        assert (result.status, "'text'" in result.err) == (1, True)
+
+
+def test_json_lines_as_they_come(folder):
+    text = "\ufeff" + Path(json_lines(RECORDS)).read_text().replace("\n", " \r\n\r\n").rstrip()
+    Path("docs.gz").write_bytes(gzip.compress(text.encode()))
+    assert trained("docs.gz", field="meta.body") == trained(SENTENCES)
+    assert '{"id":' in tg.count("docs.gz", field="").vocabulary
+
+
+def test_other_fields_and_the_order_are_kept(cli, model):
+    lines = [
+        '{"n": 1.10, "text":"a dog \\u00e9 \\ud83d" ,"big":12345678901234567890123}',
+        '{"text": " "}',
+        '{"perplexity": 1, "text": "the cat"}',
+    ]
+    Path("docs.jsonl").write_text("\n".join(lines))
+    out = cli("filter", "model.tally", "docs.jsonl").out.splitlines()
+    assert out[0].startswith(lines[0][:-1] + ', "perplexity": ')
+    assert json.loads(out[1]) == {"text": " ", "perplexity": None}
+    assert json.loads(out[2]) == {
+        "text": "the cat",
+        "perplexity": pytest.approx(model.evaluate(["the cat"]).perplexity),
+    }
+    assert cli("filter", "model.tally", "docs.jsonl", "--no-scores", "--threshold", 100).out == lines[2] + "\n"
+
+
+def test_parquet_and_plain_text(cli, model):
+    result = cli("filter", "model.tally", parquet(RECORDS), "--percentile", 50, "-o", "kept.parquet", "--json")
+    assert json.loads(result.out) == {"documents": 3, "kept": 2, "skipped": 0}
+    scores = [model.evaluate(each.splitlines()).perplexity for each in DOCUMENTS]
+    expected = [
+        record | {"perplexity": pytest.approx(score)}
+        for record, score in zip(RECORDS, scores, strict=True)
+        if score < max(scores)
+    ]
+    assert pyarrow.parquet.read_table("kept.parquet").to_pylist() == expected
+    assert cli("filter", "model.tally", "docs.parquet").status == 2
+    score, line = cli("filter", "model.tally", stdin=b"the cat\n").out.split("\t")
+    assert (float(score), line) == (pytest.approx(model.evaluate(["the cat"]).perplexity), "the cat\n")
+
+
+@pytest.mark.parametrize("bad", ['{"text": "cut', "[1]", '{"body": "a"}', '{"text": null}', '{"text": 5}', "[" * 10**5])
+def test_a_bad_record_stops_the_run_or_is_counted(cli, bad):
+    Path("docs.jsonl").write_text(f'{{"text": "a dog"}}\n\n{bad}\n{{"text": "the cat"}}\n')
+    result = cli("filter", "model.tally", "docs.jsonl", "-o", "kept.jsonl")
+    assert (result.status, "docs.jsonl, line 3: " in result.err, Path("kept.jsonl").exists()) == (1, True, False)
+    result = cli("filter", "model.tally", "docs.jsonl", "--skip-bad")
+    assert (len(result.out.splitlines()), "skipped 1 bad record" in result.err) == (2, True)
+
+
+def test_bad_parquet(cli):
+    parquet([{"text": "a"}, {"text": None}])
+    assert "row 2" in cli("filter", "model.tally", "docs.parquet", "-o", "kept.parquet").err
+    assert "skipped 1" in cli("filter", "model.tally", "docs.parquet", "-o", "kept.parquet", "--skip-bad").err
+    Path("cut.parquet").write_bytes(Path("docs.parquet").read_bytes()[:-20])
+    assert "damaged Parquet" in cli("perplexity", "model.tally", "cut.parquet", "--field", "text").err
+
+
+@given(st.lists(st.sampled_from([-1.5, 0.0, 2.0, math.nan]) | st.floats(0.1, 1e9), max_size=30), st.integers(0, 100))
+def test_a_percentile_is_exact(tmp_path_factory, scores, percent):
+    batches = [(None, np.array(scores[start : start + 4])) for start in range(0, len(scores), 4)]
+    kept = [each for *_, keep in lowest_share(batches, percent, tmp_path_factory.getbasetemp()) for each in keep]
+    best = np.argsort(scores, kind="stable")[: -(-len(scores) * percent // 100)]
+    assert np.flatnonzero(kept).tolist() == sorted(best)
+
+
+def junk(count):
+    generator = random.Random(0)
+    word = lambda: "".join(generator.choices(string.ascii_lowercase, k=generator.randint(4, 9)))  # noqa: E731
+    return [" ".join(word() for _ in range(generator.randint(5, 25))) for _ in range(count)]
+
+
+def test_junk_cannot_win_through_a_probable_unk():
+    model, real = quietly(tg.train, zipf_sentences(3000, words=3000), 3, max_vocab=100), zipf_sentences(50, 30, seed=1)
+    assert model.evaluate(["<unk> " * 9]).perplexity < model.evaluate(real).perplexity
+    with small_blocks():
+        scores = tg.DocumentScorer(model).score(real + junk(50))
+    assert scores[:50].max() < scores[50:].min()
+
+
+@pytest.mark.parametrize("against", [False, True])
+def test_junk_ranks_last_on_real_text(data, against):
+    verses = (data / "kenlm/genesis.txt").read_text().splitlines()
+    general = tg.train(data / "wikitext-2/train.txt.gz", 3, lowercase=True)
+    articles = [
+        line
+        for line in gzip.decompress((data / "wikitext-2/test.txt.gz").read_bytes()).decode().splitlines()
+        if len(line) > 200
+    ]
+    scorer = (
+        tg.DocumentScorer(tg.train(verses[:600], 3, lowercase=True), general) if against else tg.DocumentScorer(general)
+    )
+    in_domain, other, noise = (scorer.score(each) for each in (verses[600:800], articles[:200], junk(200)))
+    assert max(in_domain.max(), other.max()) < noise.min()
+    assert (np.median(in_domain) < np.median(other)) == against

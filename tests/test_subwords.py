@@ -1,0 +1,104 @@
+import io
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import sentencepiece
+from helpers import SENTENCES, messages, quietly, run_process, saved, trained
+
+import tallygram as tg
+
+
+@pytest.fixture(params=["sentencepiece", "huggingface"])
+def tokenizer(request, folder):
+    """Its file, and the ids that its own library gives a text."""
+    if request.param == "sentencepiece":
+        file = io.BytesIO()
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(SENTENCES), model_writer=file, vocab_size=40, model_type="bpe", minloglevel=2
+        )
+        Path("pieces").write_bytes(file.getvalue())
+        return "pieces", sentencepiece.SentencePieceProcessor(model_proto=file.getvalue()).encode
+    pieces = ["[UNK]", "the", "never", *"acdefmors", *(f"##{each}" for each in [*"acdeghilnopstu", "at"])]
+    settings = {
+        "version": "1.0",
+        "truncation": {"direction": "Right", "max_length": 3, "strategy": "LongestFirst", "stride": 0},
+        "added_tokens": [],
+        "pre_tokenizer": {"type": "Whitespace"},
+        "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True},
+        "model": {
+            "type": "WordPiece",
+            "unk_token": "[UNK]",
+            "continuing_subword_prefix": "##",
+            "max_input_chars_per_word": 100,
+            "vocab": {piece: number for number, piece in enumerate(pieces)},
+        },
+    }
+    Path("pieces").write_text(json.dumps(settings))
+
+    def encode(text):
+        spelt = []
+        for word in text.split():
+            rest = word[1:].replace("at", "@")
+            spelt += [word] if word == "the" else [word[0], *(f"##{each}".replace("@", "at") for each in rest)]
+        return [pieces.index(piece) if piece in pieces else 0 for piece in spelt]
+
+    return "pieces", encode
+
+
+def test_the_tokenizer_is_embedded_and_agrees_with_its_ids(cli, tokenizer):
+    path, encode = tokenizer
+    assert cli("train", "corpus.txt", "-n", 3, "--tokenize", path, "-o", "m.tally").status == 0
+    assert Path("m.tally").read_bytes() == trained([np.array(encode(line)) for line in SENTENCES], tokenize=path)
+    assert Path("m.tally").read_bytes() == trained([f"<s>  {line}\t</s>" for line in SENTENCES], tokenize=path)
+    os.unlink(path)
+    model, ids = tg.load("m.tally"), encode("the dog ate a mat")
+    assert model.score("the dog ate a mat") == model.score(ids) == model.score_batch(np.array([ids]))[0]
+    assert len(model.score_tokens("the dog ate a mat")) == len(ids) + 1
+    assert model.score_tokens("the Ω")[-2].unknown
+    assert model.generate("the dog", temperature=0, max_tokens=6).startswith("the dog ")
+    assert set(model.tokenizer.subwords.pieces) <= set(model.vocabulary)
+    with messages() as warned:
+        saved(model, "m.arpa")
+    assert "--tokenize FILE" in warned[0]
+
+
+def test_distributions_by_token_id(tokenizer):
+    path, encode = tokenizer
+    model = quietly(tg.train, SENTENCES, 3, tokenize=path)
+    states = [model.start()]
+    for token in encode("the cat"):
+        states.append(model.advance(states[-1], token)[1])
+    size = len(model.tokenizer.subwords.pieces) + 3  # neural models pad their vocabularies
+    probs = model.distributions(states, ids=size, eos_id=2)
+    assert probs.shape == (len(states), size)
+    assert probs.sum(axis=1) == pytest.approx(1)
+    for row, token in enumerate(encode("the cat")):
+        assert probs[row, token] == pytest.approx(10 ** model.advance(states[row], token)[0])
+    assert np.array_equal(model.distributions(states)[-1], model.distribution("the cat", bos=True))
+    assert model.distributions([]).shape == (0, len(model.vocabulary))
+
+
+def test_ids_need_no_tokenizer():
+    model = quietly(tg.train, [[5, 17, 5], (17, 5)], 2)
+    assert model.score([5, 17]) == model.score("5 17")
+    probs = model.distributions([model.advance(model.start(), 17)[1]], ids=20, eos_id=0)[0]
+    assert (probs.argmax(), probs.sum(), probs[5]) == (5, pytest.approx(1), pytest.approx(model.prob(5, [17])))
+
+
+def test_both_generations_of_the_tokenizers_package(tokenizer):
+    older = Path(__file__).parents[1] / "build" / "older-tokenizers"
+    if not older.exists():
+        pytest.skip("`run.py test` installs the older tokenizers package")
+    command = ["train", "corpus.txt", "-n", 3, "--tokenize", tokenizer[0], "-o", "m.tally"]
+    assert run_process(*command, env=os.environ | {"PYTHONPATH": str(older)}).returncode == 0
+    assert Path("m.tally").read_bytes() == trained(SENTENCES, tokenize=tokenizer[0])
+
+
+@pytest.mark.parametrize("content", ["", "plain text", '{"model": 1}'])
+def test_a_file_that_is_no_tokenizer(cli, content):
+    Path("wrong").write_text(content)
+    result = cli("train", "corpus.txt", "--tokenize", "wrong", "-o", "m.tally")
+    assert (result.status, "neither a SentencePiece model nor" in result.err) == (1, True)
