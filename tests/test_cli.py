@@ -118,9 +118,8 @@ def test_mistakes(cli, arguments, status, message):
     assert message in result.err
 
 
-@pytest.mark.parametrize("module", COMMANDS)
-def test_help_has_an_example(cli, capsys, module):
-    name = module.__name__.rpartition(".")[2]
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_has_an_example(cli, capsys, name):
     with pytest.raises(SystemExit):
         cli(name, "--help")
     assert f"tallygram {name}" in capsys.readouterr().out.partition("example:")[2]

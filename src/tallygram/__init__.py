@@ -5,7 +5,10 @@
 >>> model.score("the cat sat")
 """
 
-from tallygram.api import count, estimate, load, load_counts, mix, prune, train
+from tallygram.analysis.comparison import Comparison
+from tallygram.analysis.explanation import BackoffPath, Explanation
+from tallygram.analysis.statistics import Statistics
+from tallygram.api import compare, count, estimate, explain, load, load_counts, mix, prune, stats, train
 from tallygram.counting.counts import Counts
 from tallygram.errors import InputError, OutputError, TallygramError, TallygramWarning, UsageError, WorkersLostError
 from tallygram.integrations.filtering import DocumentScorer
@@ -34,10 +37,13 @@ __version__ = "0.1.0"
 __all__ = [
     "AbsoluteDiscounting",
     "AddK",
+    "BackoffPath",
     "Check",
+    "Comparison",
     "Counts",
     "DocumentScorer",
     "Evaluation",
+    "Explanation",
     "InputError",
     "JelinekMercer",
     "Katz",
@@ -49,6 +55,7 @@ __all__ = [
     "OutputError",
     "PitmanYor",
     "State",
+    "Statistics",
     "StupidBackoff",
     "TallygramError",
     "TallygramWarning",
@@ -58,12 +65,15 @@ __all__ = [
     "Vocabulary",
     "WittenBell",
     "WorkersLostError",
+    "compare",
     "count",
     "estimate",
+    "explain",
     "load",
     "load_counts",
     "mix",
     "prune",
     "show_progress",
+    "stats",
     "train",
 ]

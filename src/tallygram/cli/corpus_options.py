@@ -12,7 +12,6 @@ from tallygram.errors import UsageError
 from tallygram.text.corpus import Corpus
 from tallygram.text.files import STANDARD_STREAM, Decoding, PathName
 from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import UNKNOWN
 from tallygram.text.vocabulary_rules import VocabularyRules
 
 
@@ -25,17 +24,21 @@ def add_corpus(parser: ArgumentParser) -> None:
         default=[],
         help="counts files, SRILM count files or Web 1T folders; any CORPUS is counted and added to them",
     )
-    parser.add_argument(
-        "-n", "--order", type=int, help=f"the longest n-gram (default: {api.DEFAULT_ORDER}, or that of the counts)"
-    )
+    add_counting(parser, f"{api.DEFAULT_ORDER}, or that of the counts")
+
+
+def add_counting(parser: ArgumentParser, default_order: str) -> None:
+    parser.add_argument("-n", "--order", type=int, help=f"the longest n-gram (default: {default_order})")
     shared.add_tokenizer(parser, "whitespace")
     shared.add_text_options(parser, "the input")
     shared.add_threads(parser)
     group = parser.add_argument_group("vocabulary (other words become <unk>)")
     group.add_argument("--vocab", metavar="FILE", help="the words, one a line")
     group.add_argument("--max-vocab", type=int, metavar="N", help="keep the N most frequent words")
-    group.add_argument("--min-count", type=int, default=1, metavar="N", help="keep the words seen N times or more")
-    group.add_argument("--closed-vocab", action="store_true", help="have no <unk>: any other word is an error")
+    group.add_argument("--min-count", type=int, metavar="N", help="keep the words seen N times or more")
+    group.add_argument(
+        "--closed-vocab", action="store_true", default=None, help="have no <unk>: any other word is an error"
+    )
     group.add_argument("--unk", metavar="WORD", help="another spelling of <unk>, in the input and in export")
 
 
@@ -50,24 +53,17 @@ def input_files(options: Namespace, *others: str | None) -> list[PathName]:
     return paths
 
 
-def text_arguments(options: Namespace) -> dict[str, Any]:
-    """For `count` and `train`."""
-    return {
-        "corpus": shared.text_files(options, options.corpus),
-        "order": api.DEFAULT_ORDER if options.order is None else options.order,
-        "tokenize": options.tokenize or "whitespace",
-        "lowercase": bool(options.lowercase),
-        "unk": UNKNOWN if options.unk is None else options.unk,
-        "threads": options.threads,
-        **{name: getattr(options, name) for name in ("vocab", "max_vocab", "min_count", "closed_vocab")},
-        **shared.decoding(options),
-    }
+def counting_arguments(options: Namespace) -> dict[str, Any]:
+    """Those of `count` that were given. How to decode goes with each corpus."""
+    names = ("order", "tokenize", "lowercase", "unk", "threads", "vocab", "max_vocab", "min_count", "closed_vocab")
+    given = {name: value for name in names if (value := getattr(options, name)) is not None}
+    return given | (shared.decoding(options) if options.vocab else {})
 
 
 def get_counts(options: Namespace) -> Counts:
-    arguments = text_arguments(options)
+    corpus, arguments = shared.text_files(options, options.corpus), counting_arguments(options)
     if not options.counts:
-        return api.count(**arguments)
+        return api.count(corpus, **arguments)
     reading = {"threads": options.threads, **shared.decoding(options)}
     counts = api.load_counts(
         options.counts,
@@ -77,8 +73,8 @@ def get_counts(options: Namespace) -> Counts:
         unk=options.unk,
         **reading,
     )
-    tokenizer, corpus = counts.tokenizer or Tokenizer(), arguments["corpus"]
-    limits = (options.vocab, options.max_vocab, options.min_count, options.closed_vocab)
+    tokenizer = counts.tokenizer or Tokenizer()
+    limits = (options.vocab, options.max_vocab, arguments.get("min_count", 1), bool(options.closed_vocab))
     rules = VocabularyRules.of(*limits, tokenizer, counts.unk, corpus.decoding)
     if options.corpus:
         counts += api.count(corpus, counts.order, tokenize=tokenizer, unk=counts.unk, **reading)

@@ -1,6 +1,7 @@
 """The entry point: runs one command, and turns warnings, errors and signals into messages and a status."""
 
 import argparse
+import importlib
 import io
 import os
 import signal
@@ -10,26 +11,28 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from tallygram import __version__
-from tallygram.cli import (
-    convert,
-    count,
-    demo,
-    filter,
-    generate,
-    info,
-    lmplz,
-    mix,
-    perplexity,
-    predict,
-    prune,
-    score,
-    train,
-)
-from tallygram.cli.printing import printable
+from tallygram.display import printable
 from tallygram.errors import TallygramError, TallygramWarning, UsageError
 from tallygram.progress import show_progress
 
-COMMANDS = (demo, train, count, perplexity, score, predict, generate, mix, prune, convert, info, filter, lmplz)
+COMMANDS = (
+    "demo",
+    "train",
+    "count",
+    "perplexity",
+    "score",
+    "predict",
+    "generate",
+    "mix",
+    "prune",
+    "convert",
+    "info",
+    "explain",
+    "stats",
+    "compare",
+    "filter",
+    "lmplz",
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -82,8 +85,8 @@ def _dispatch(arguments: Sequence[str]) -> int:
     parser.add_argument("--version", action="version", version=f"tallygram {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
     commands = {}
-    for module in COMMANDS:
-        name = module.__name__.rpartition(".")[2]
+    for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:  # importing all takes time
+        module = importlib.import_module(f"tallygram.cli.{name}")
         command = subparsers.add_parser(
             name,
             help=module.SUMMARY,

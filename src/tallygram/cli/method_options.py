@@ -2,12 +2,13 @@
 
 import argparse
 from argparse import ArgumentParser, Namespace
+from collections.abc import Collection
 from dataclasses import fields
 from typing import Any
 
 from tallygram.errors import UsageError
 from tallygram.smoothing.method import Method
-from tallygram.smoothing.registry import DEFAULT_METHOD, METHODS
+from tallygram.smoothing.registry import DEFAULT_METHOD, METHODS, as_method
 
 
 def numbers(text: str) -> tuple[float, ...]:
@@ -38,26 +39,36 @@ _PARAMETERS: dict[str, dict[str, Any]] = {
     "strength": _PER_ORDER | {"help": "added to each history's count and passed down"},
     "repeat_bonus": _PER_ORDER | {"help": "raises a continuation count that is far below the raw one"},
     "sweeps": {"type": int, "metavar": "N", "help": "of pitman-yor's sampler (default: 60)"},
-    "seed": {"type": int, "metavar": "N", "help": "of pitman-yor's sampler (default: 0)"},
 }
 
 
-def add_method(parser: ArgumentParser) -> None:
+def add_method(parser: ArgumentParser, several: bool = False, seeds: str = "pitman-yor's sampler") -> None:
     group = parser.add_argument_group("smoothing")
-    names = f"{', '.join(METHODS)} (default: %(default)s)"
-    group.add_argument("--method", choices=METHODS, default=DEFAULT_METHOD, metavar="NAME", help=names)
+    if several:
+        group.add_argument("--method", action="append", metavar="NAME[,NAME...]", help=", ".join(METHODS))
+    else:
+        names = f"{', '.join(METHODS)} (default: {DEFAULT_METHOD})"
+        group.add_argument("--method", nargs=1, choices=METHODS, default=[DEFAULT_METHOD], metavar="NAME", help=names)
     group.add_argument("--dev", metavar="FILE", help="held-out text, on which to tune the parameters not given")
     for name, settings in _PARAMETERS.items():
         group.add_argument(_flag(name), **settings)
+    group.add_argument("--seed", type=int, metavar="N", help=f"of {seeds} (default: 0)")
 
 
-def chosen_method(options: Namespace) -> Method:
-    given = {name: value for name in _PARAMETERS if (value := getattr(options, name)) is not None}
-    known = _fields_of(options.method)
-    if unused := [name for name in given if name not in known]:
-        users = [method for method in METHODS if unused[0] in _fields_of(method)]
-        raise UsageError(f"{options.method} does not use {_flag(unused[0])}, which is for --method {', '.join(users)}")
-    return METHODS[options.method](**{known[name]: value for name, value in given.items()})
+def chosen_methods(options: Namespace, also_used: Collection[str] = ()) -> list[Method] | None:
+    """Each gets the parameters that it has. None if neither a method nor a parameter was given."""
+    given = {name: value for name in [*_PARAMETERS, "seed"] if (value := getattr(options, name)) is not None}
+    names = [as_method(name.strip()).name for each in options.method or () for name in each.split(",")]
+    used = {name for method in names for name in _fields_of(method)} | set(also_used)
+    if unused := [name for name in given if name not in used]:
+        users = ", ".join(method for method in METHODS if unused[0] in _fields_of(method))
+        if not names:
+            raise UsageError(f"{_flag(unused[0])} needs a --method that uses it: {users}")
+        raise UsageError(f"{' or '.join(names)} does not use {_flag(unused[0])}, which is for --method {users}")
+    return [
+        METHODS[method](**{field: given[name] for name, field in _fields_of(method).items() if name in given})
+        for method in names
+    ] or None
 
 
 def _fields_of(method: str) -> dict[str, str]:

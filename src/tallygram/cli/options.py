@@ -134,3 +134,12 @@ def quantity(text: str) -> int:
     if not match:
         raise argparse.ArgumentTypeError(f"expected a number such as 500000, 500k or 2M, not {text!r}")
     return round(float(match[1]) * {"": 1, "k": 10**3, "m": 10**6}[match[2]])
+
+
+def whole_numbers(text: str) -> list[int]:
+    try:
+        return [int(number) for number in text.replace(",", " ").split()]
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"expected whole numbers with commas between, such as 1,2,3, not {text!r}"
+        ) from None

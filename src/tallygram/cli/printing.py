@@ -2,17 +2,11 @@
 
 import json
 import math
-import re
 import sys
 from collections.abc import Iterable
 from typing import Any
 
-# C0 and C1 controls, line and paragraph separators, and the marks that reverse the direction of text.
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-
-
-def printable(text: str) -> str:
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+from tallygram.display import CONTROLS, printable
 
 
 def shown(text: str) -> str:
@@ -22,7 +16,7 @@ def shown(text: str) -> str:
 
 def to_json(value: Any) -> str:
     """One line of JSON, with null for infinity."""
-    return _CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(_finite(value), ensure_ascii=False))
+    return CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(_finite(value), ensure_ascii=False))
 
 
 def print_fields(fields: Iterable[tuple[str, object]]) -> None:

@@ -1,11 +1,13 @@
-"""The start and the end of every command that writes a model."""
+"""The start and the end of every command that writes a file."""
 
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 
+from tallygram.analysis.plots import check_plot
 from tallygram.cli.info import describe
-from tallygram.cli.printing import printable, to_json
+from tallygram.cli.printing import to_json
+from tallygram.display import printable
 from tallygram.errors import UsageError
 from tallygram.formats.output import check_output, identities
 from tallygram.model.model import Model
@@ -29,3 +31,13 @@ def report(model: Model, options: Namespace) -> None:
     elif sys.stderr.isatty() and options.output != STANDARD_STREAM:
         size = f"order {model.order}, {sum(model.ngrams):,} n-grams, {len(model.vocabulary):,} words"
         print(printable(f"Wrote {options.output}: {size}"), file=sys.stderr)
+
+
+def add_plot(parser: ArgumentParser) -> None:
+    parser.add_argument("--plot", metavar="FILE", help="also save a picture, as .png or .svg")
+
+
+def check_plot_before_work(options: Namespace, inputs: Iterable[PathName]) -> None:
+    if options.plot:
+        check_plot(options.plot)
+        check_output(options.plot, identities(inputs))

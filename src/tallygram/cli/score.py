@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 
 from tallygram.cli import options as shared
-from tallygram.cli.printing import shown, to_json
-from tallygram.model.scored import ScoredBlock
+from tallygram.cli.printing import to_json
+from tallygram.model.scored import ScoredBlock, TokenScores
 from tallygram.parallel import Workers
 from tallygram.progress import show_progress
 from tallygram.text.files import STANDARD_STREAM
@@ -13,12 +13,14 @@ from tallygram.text.files import STANDARD_STREAM
 SUMMARY = "Print the log10 probability of each line."
 EXAMPLE = 'echo "the cat sat" | tallygram score news.tally --tokens'
 
-_TOKEN_COLUMNS = ("line", "position", "token", "log_prob", "order", "unknown")
+_TOKEN_COLUMNS = ("line", "position", "token", "log_prob", "surprisal", "order", "unknown")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_model_and_text(parser)
-    parser.add_argument("--tokens", action="store_true", help="print a row for each token, tab-separated")
+    parser.add_argument(
+        "--tokens", action="store_true", help="print each token's surprisal: in colour on a terminal, and else as TSV"
+    )
     parser.add_argument("--no-bos", dest="bos", action="store_false", help="do not start each line with <s>")
     parser.add_argument("--no-eos", dest="eos", action="store_false", help="do not end each line with </s>")
     parser.add_argument(
@@ -44,14 +46,51 @@ def _print_sentences(blocks: Iterable[ScoredBlock], as_json: bool) -> None:
 
 
 def _print_tokens(blocks: Iterable[ScoredBlock], as_json: bool) -> None:
+    sentences = (tokens for block in blocks for tokens in block.token_scores())
+    if sys.stdout.isatty() and not as_json:
+        _show_on_terminal(sentences)
+        return
     table = csv.writer(sys.stdout, delimiter="\t", lineterminator="\n")
     if not as_json:
         table.writerow(_TOKEN_COLUMNS)
-    sentences = (tokens for block in blocks for tokens in block.token_scores())
     for line, tokens in enumerate(sentences, 1):
-        for position, (text, log_prob, order, unknown) in enumerate(tokens, 1):
+        for position, token in enumerate(tokens, 1):
+            row = (line, position, token.text, token.log_prob, token.surprisal, token.order, token.unknown)
             if as_json:
-                print(to_json(dict(zip(_TOKEN_COLUMNS, (line, position, text, log_prob, order, unknown), strict=True))))
+                print(to_json(dict(zip(_TOKEN_COLUMNS, row, strict=True))))
             else:
-                table.writerow((line, position, shown(text), f"{log_prob:.6f}", order, int(unknown)))
+                table.writerow(
+                    (
+                        *row[:3],
+                        f"{token.log_prob:.6f}",
+                        f"{token.surprisal:.6f}",
+                        token.order,
+                        str(token.unknown).upper(),
+                    )
+                )
         sys.stdout.flush()
+
+
+def _show_on_terminal(sentences: Iterable[TokenScores]) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(highlight=False, soft_wrap=True)
+    for tokens in sentences:
+        [table] = tokens.tables()
+        lines = str(table).split("\n")
+        headings = len(lines) - len(tokens)
+        console.print(Text("\n".join(lines[:headings])))
+        for line, token in zip(lines[headings:], tokens, strict=True):
+            colour = (
+                "magenta"
+                if token.unknown
+                else "green"
+                if token.surprisal < 5
+                else "yellow"
+                if token.surprisal < 12
+                else "red"
+            )
+            bar = "█" * round(max(0, min(token.surprisal, 30, console.width - Text(line).cell_len - 2)))
+            console.print(Text(f"{line}  {bar}", colour))
+        console.print()

@@ -1,9 +1,9 @@
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 
 from tallygram import api
 from tallygram.cli import options as shared
-from tallygram.cli.corpus_options import add_corpus, get_counts, input_files, text_arguments
-from tallygram.cli.method_options import add_method, chosen_method
+from tallygram.cli.corpus_options import add_corpus, counting_arguments, get_counts, input_files
+from tallygram.cli.method_options import add_method, chosen_methods
 from tallygram.cli.saving import check_before_work, report, save_and_report
 from tallygram.errors import UsageError
 from tallygram.formats.model_io import format_for
@@ -19,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_method(parser)
     parser.add_argument(
         "--prune",
-        type=_cutoffs,
+        type=shared.whole_numbers,
         metavar="N,N...",
         help="drop n-grams seen at most so often, from the unigrams up; the last number is for higher orders too",
     )
@@ -31,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    method = chosen_method(options)
+    [method] = chosen_methods(options) or []
     check_before_work(options, input_files(options, options.dev))
     smoothing = {
         "method": method,
@@ -42,7 +42,16 @@ def run(options: Namespace) -> None:
     if not options.counts:
         resources = {"memory": options.memory, "temp_dir": options.temp_dir, "client": options.scheduler}
         saving = {"output": options.output, "format": options.format}
-        report(api.train(**text_arguments(options), **smoothing, **resources, **saving), options)
+        report(
+            api.train(
+                shared.text_files(options, options.corpus),
+                **counting_arguments(options),
+                **smoothing,
+                **resources,
+                **saving,
+            ),
+            options,
+        )
         return
     if options.memory or options.temp_dir or options.scheduler:
         raise UsageError("counts are held in memory, so --memory, --temp-dir and --scheduler need text, not --counts")
@@ -51,10 +60,3 @@ def run(options: Namespace) -> None:
     check_method(method, options.order, options.dev is not None, from_counts=True)
     model = api.estimate(get_counts(options), **smoothing, threads=options.threads, **shared.decoding(options))
     save_and_report(model, options)
-
-
-def _cutoffs(text: str) -> list[int]:
-    try:
-        return [int(number) for number in text.replace(",", " ").split()]
-    except ValueError:
-        raise ArgumentTypeError(f"expected whole numbers with commas between, such as 0,0,1, not {text!r}") from None

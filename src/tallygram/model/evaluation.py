@@ -7,6 +7,7 @@ from itertools import chain, islice
 
 import numpy as np
 
+from tallygram.display import Report, Table
 from tallygram.errors import warn
 from tallygram.model.scored import ScoredBlock
 from tallygram.text.corpus import Block
@@ -17,7 +18,7 @@ _SAMPLE_TOKENS = 20_000
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Report):
     """A model's fit to a text. Blank lines are not sentences."""
 
     perplexity: float
@@ -27,6 +28,9 @@ class Evaluation:
     tokens: int  # with one </s> for each sentence
     unknown: int  # a literal <unk> counts
     zeros: int  # tokens of probability 0, any of which makes the perplexity infinite
+
+    def tables(self) -> list[Table]:
+        return [Table("", [name.replace("_", "\n") for name in vars(self)], [list(vars(self).values())])]
 
 
 def evaluate(blocks: Iterable[ScoredBlock]) -> Evaluation | None:

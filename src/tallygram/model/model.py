@@ -22,7 +22,7 @@ from tallygram.model.evaluation import Evaluation, evaluate
 from tallygram.model.normalization import Check, check_sums
 from tallygram.model.prediction import Predictor
 from tallygram.model.sampling import Sampling
-from tallygram.model.scored import ScoredBlock, TokenScore
+from tallygram.model.scored import ScoredBlock, TokenScores
 from tallygram.parallel import Workers, blocks
 from tallygram.text.corpus import Block, Corpus, CorpusLike, Sentence, sentence_blocks
 from tallygram.text.detokenize import detokenize
@@ -97,7 +97,7 @@ class Model(Scorer):
             )
         return np.concatenate([np.empty(0), *scores])
 
-    def score_tokens(self, sentence: Sentence, bos: bool = True, eos: bool = True) -> list[TokenScore]:
+    def score_tokens(self, sentence: Sentence, bos: bool = True, eos: bool = True) -> TokenScores:
         """Each token's text, log probability, order matched, and whether it is unknown."""
         return next(self._score_block(Block.of([sentence], self._tokenizer), bos, eos).token_scores())
 
@@ -149,7 +149,7 @@ class Model(Scorer):
         if max_tokens < 1 or (isinstance(seed, int) and seed < 0):
             raise UsageError("the most tokens must be 1 or more, and the seed 0 or more")
         random, state = np.random.default_rng(seed), self._state_after(prompt, bos=True)
-        tokens = self._history_tokens(prompt)
+        tokens = self._tokenizer.history(prompt)
         for _ in range(max_tokens):
             probs = self.distribution(state)
             probs[self.vocabulary.unknown_id] = 0
@@ -253,14 +253,10 @@ class Model(Scorer):
             log_probs[part], orders[part] = scores[0][overlap:], scores[1][overlap:]
         return ScoredBlock(block, self._tokenizer, self.vocabulary, ids, log_probs, orders, unlisted_words)
 
-    def _history_tokens(self, history: Sentence) -> list[str]:
-        tokenizer = self._tokenizer
-        return tokenizer.split_history(history) if isinstance(history, str) else list(map(tokenizer.token, history))
-
     def _state_after(self, history: "Sentence | State", bos: bool) -> State:
         if isinstance(history, State):
             return history
-        tokens = self._history_tokens(history)
+        tokens = self._tokenizer.history(history)
         while tokens[:1] == [START]:
             bos, tokens = True, tokens[1:]
         state = self.start(bos)

@@ -1,5 +1,6 @@
 """Text that has been scored word by word, and the views of it that queries return."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.arrays import Bytes, Floats, WordIds
+from tallygram.display import Report, Table
 from tallygram.text.corpus import Block
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import END, START, Vocabulary
@@ -18,6 +20,23 @@ class TokenScore(NamedTuple):
     log_prob: float
     order: int  # the length of the longest n-gram that matched
     unknown: bool
+
+    @property
+    def surprisal(self) -> float:
+        """In bits."""
+        return -self.log_prob * math.log2(10) + 0.0
+
+
+class TokenScores(Report, list[TokenScore]):
+    """A list, which prints as a table."""
+
+    def tables(self) -> list[Table]:
+        rows = [[token.text, round(token.surprisal, 2), token.order, token.unknown] for token in self]
+        return [
+            Table(
+                f"{sum(token.surprisal for token in self):.2f} bits in all", ["token", "bits", "order", "unknown"], rows
+            )
+        ]
 
 
 @dataclass(frozen=True)
@@ -47,7 +66,7 @@ class ScoredBlock:
         filled = self.block.by_document(np.where(is_filled, scores, 0))
         return np.where(self.block.by_document(is_filled.astype(int)), filled, scores[self.block.document_starts])
 
-    def token_scores(self) -> Iterator[list[TokenScore]]:
+    def token_scores(self) -> Iterator[TokenScores]:
         """The tokens of each sentence, where blank ones were kept."""
         starts = self.starts().tolist()
         log_probs, orders = self.log_probs.tolist(), self.orders.tolist()
@@ -58,4 +77,4 @@ class ScoredBlock:
             texts = [*map(bytes.decode, tokens), END]
             first = next(place for place, text in enumerate(texts) if text != START)
             places = slice(start + 1, stop)
-            yield list(map(TokenScore, texts[first:], log_probs[places], orders[places], unknown[places]))
+            yield TokenScores(map(TokenScore, texts[first:], log_probs[places], orders[places], unknown[places]))

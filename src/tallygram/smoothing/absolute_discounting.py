@@ -58,7 +58,7 @@ class AbsoluteDiscounting(Method):
         check_per_order(self, order, "discount", "singleton_discount")
 
     def fit(self, statistics: list[CountsOfCounts]) -> Self:
-        return self if self.discount else replace(self, discount=with_fallback(_closed_form, statistics, _FALLBACK))
+        return self if self.discount else replace(self, discount=with_fallback(closed_form, statistics, _FALLBACK))
 
     def shares(self, histories: Histories) -> Shares:
         count, total = histories.count, histories.total
@@ -71,7 +71,7 @@ class AbsoluteDiscounting(Method):
 
     def tune(self, held_out: HeldOut, statistics: list[CountsOfCounts], workers: Workers) -> Self:
         def parameters(order: int, n: CountsOfCounts) -> list[Parameter]:
-            start = _closed_form(n) or _FALLBACK
+            start = closed_form(n) or _FALLBACK
             if self.singleton_discount is None:
                 return [Parameter.discount(1, start)]
             fixed = at_order(self.singleton_discount, order)
@@ -83,5 +83,5 @@ class AbsoluteDiscounting(Method):
         return replace(self, discount=[values[0] for values in tuned])
 
 
-def _closed_form(n: CountsOfCounts) -> float | None:
+def closed_form(n: CountsOfCounts) -> float | None:
     return float(n[1] / (n[1] + 2 * n[2])) if n[1] and n[2] else None

@@ -62,15 +62,12 @@ def observe(
 ) -> HeldOut:
     ids, method, vocabulary_size = text.ids, smoother.method, smoother.vocabulary_size
     places, longest = tokens_to_tune_on(ids, start_id, trie.order, smoother, levels[0].count)
-    rows: Integers = ids
-    histories: Integers = np.zeros_like(ids)
+    histories: Integers = np.zeros_like(places)
     orders = []
-    for level in levels:
-        if level.order > 1:
-            histories = np.append(-1, rows[:-1])
-            rows = trie.follow(level.order, histories, ids)
+    for level, rows in zip(levels, trie.rows_along(ids), strict=True):
         lower = levels[level.order - 2] if level.order > 1 and method.backs_off else None
-        observed = observe_level(level, lower, histories[places], rows[places], method, vocabulary_size, workers)
+        observed = observe_level(level, lower, histories, rows[places], method, vocabulary_size, workers)
+        histories = rows[places - 1]
         orders.append(without_itself(observed, rows[places]) if text.is_counted else observed)
     return HeldOut(orders, longest, vocabulary_size, smoother.has_floor)
 

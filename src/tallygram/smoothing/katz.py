@@ -54,9 +54,19 @@ class Katz(Method):
         return Shares(own=kept / histories.spread(total), weight=(freed + extra) / total)
 
 
-def _good_turing_ratios(n: CountsOfCounts) -> list[float]:
-    r = np.arange(1, _HIGHEST + 1)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        common = (_HIGHEST + 1) * n[_HIGHEST + 1] / n[1]
-        ratios = ((r + 1) * n[r + 1] / (r * n[r]) - common) / (1 - common)
-    return [float(ratio) if 0 < ratio <= 1 else 1.0 for ratio in ratios]
+def good_turing(count: int, ngrams: int, ngrams_seen_once_more: int) -> float:
+    """r*, the count that so many n-grams seen r times can expect in as much new text."""
+    return (count + 1) * ngrams_seen_once_more / ngrams
+
+
+def _good_turing_ratios(counts_of_counts: CountsOfCounts) -> list[float]:
+    n = counts_of_counts.tolist()
+
+    def ratio(r: int) -> float:
+        try:
+            common = (_HIGHEST + 1) * n[_HIGHEST + 1] / n[1]
+            return float((good_turing(r, n[r], n[r + 1]) / r - common) / (1 - common))
+        except ZeroDivisionError:
+            return 1.0
+
+    return [each if 0 < each <= 1 else 1.0 for each in map(ratio, range(1, _HIGHEST + 1))]

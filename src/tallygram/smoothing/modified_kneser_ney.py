@@ -82,7 +82,7 @@ class ModifiedKneserNey(Method):
     def fit(self, statistics: list[CountsOfCounts]) -> Self:
         if self.discounts:
             return self
-        discounts = with_fallback(_closed_form, statistics, _FALLBACK)
+        discounts = with_fallback(closed_form, statistics, _FALLBACK)
         return replace(self, discounts=discounts)
 
     def shares(self, histories: Histories) -> Shares:
@@ -104,7 +104,7 @@ class ModifiedKneserNey(Method):
             raise UsageError(f"{self.name}: the back-off form tunes three discounts, with no strength or bonus")
 
         def parameters(order: int, n: CountsOfCounts) -> list[Parameter]:
-            starts = _closed_form(n) or _FALLBACK
+            starts = closed_form(n) or _FALLBACK
             discounts = [Parameter.discount(count, starts[min(count, 3) - 1]) for count in range(1, DISCOUNTS + 1)]
             if self.backoff:
                 return discounts[:3]
@@ -122,7 +122,7 @@ class ModifiedKneserNey(Method):
         return replace(self, discounts=[values[:-2] for values in tuned], strength=strength, repeat_bonus=bonus)
 
 
-def _closed_form(n: CountsOfCounts) -> tuple[float, ...] | None:
+def closed_form(n: CountsOfCounts) -> tuple[float, ...] | None:
     """D(r) = r - (r + 1) Y n[r + 1] / n[r], with Y = n[1] / (n[1] + 2 n[2]); None where that fails."""
     if not n[1:4].all():
         return None

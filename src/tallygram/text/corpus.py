@@ -121,6 +121,7 @@ class Corpus:
     paths: Sequence[PathName] = ()
     sentences: Iterable[Sentence] = ()
     decoding: Decoding = field(default_factory=Decoding)
+    prepared: Sequence[Block] = ()
     from_iterator: bool = False
     longest_line: int = -1  # in characters; -1 for no limit
     skips_unknown: bool = False  # whether training leaves out a literal <unk>
@@ -153,7 +154,7 @@ class Corpus:
     def blocks(self, tokenizer: Tokenizer, line_by_line: bool = False) -> Iterator[Block]:
         """With `line_by_line`, files are not decompressed, and nothing is read ahead."""
         with progress.stage("Reading text", files.total_size(self.paths)) as advance:
-            for block in sentence_blocks(self.sentences, tokenizer):
+            for block in chain(self.prepared, sentence_blocks(self.sentences, tokenizer)):
                 advance(len(block.data))
                 yield block
             for part in self._parts(advance, line_by_line=line_by_line):

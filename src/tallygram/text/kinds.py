@@ -1,7 +1,10 @@
 """Telling from its first bytes what a file is, so that the wrong kind gets an error that names it."""
 
+import os
 import re
 from enum import Enum
+
+from tallygram.text.files import PathName, decompressed, display_name, open_raw
 
 MODEL_MAGIC = b"\x89tallygram model"
 COUNTS_MAGIC = b"\x89tallygram count"
@@ -31,3 +34,11 @@ _SIGNATURES = {
 def recognise(head: bytes) -> Kind | None:
     """The kind of file that starts with `head`, or None for what may be text."""
     return next((kind for kind, start in _SIGNATURES.items() if re.match(start, head, re.DOTALL)), None)
+
+
+def kind_of_file(path: PathName) -> Kind | None:
+    """None also for what is not a regular file, which cannot be read twice."""
+    if not os.path.isfile(path):
+        return None
+    with open_raw(path) as raw, decompressed(raw, display_name(path), lambda _: None) as stream:
+        return recognise(stream.peek())

@@ -112,8 +112,10 @@ class Tokenizer:
             return subwords.split([self.spaced(text.encode()).decode()])[0]
         return [token.decode() for token in self.spaced(text.replace("\n", " ").encode()).split()]
 
-    def split_history(self, text: str) -> list[str]:
+    def history(self, text: str | Iterable[str | int]) -> list[str]:
         """The tokens of an unfinished sentence: to a character model, a final space is one of them."""
+        if not isinstance(text, str):
+            return list(map(self.token, text))
         tokens = self.split(text)
         if self.name == "chars" and text and self.token(text[-1]) == SPACE_TOKEN and tokens != ["<s>"]:
             tokens.append(SPACE_TOKEN)

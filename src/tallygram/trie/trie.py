@@ -5,7 +5,7 @@ of columns start with the unigrams, so the n-grams of order k are at index k - 1
 and suffix are rows too, and every word is a unigram, whose row is its id.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -74,6 +74,14 @@ class Trie:
         for order, words in enumerate(others, 2):
             rows = self.follow(order, rows, words)
         return rows
+
+    def rows_along(self, text: WordIds) -> Iterator[Integers]:
+        """For each order, the row of the n-gram that ends at each place of a text, or -1."""
+        rows: Integers = text
+        yield rows
+        for order in range(2, self.order + 1):
+            rows = self.follow(order, np.append(rows.dtype.type(-1), rows[:-1]), text)
+            yield rows
 
     def find_one(self, ngram: Sequence[int]) -> int:
         return int(self.find(np.array(ngram, np.int32)[:, None])[0])

@@ -1,0 +1,1 @@
+"""Showing why: explanations, statistics of counts, and comparisons of methods."""

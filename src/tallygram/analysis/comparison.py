@@ -1,0 +1,153 @@
+"""Chen and Goodman's study: the same counts under each method and order, tuned, and tested on the same text."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+import numpy as np
+
+from tallygram import progress
+from tallygram.arrays import Floats, WordIds
+from tallygram.counting.counts import Counts
+from tallygram.display import Report, Table
+from tallygram.errors import UsageError
+from tallygram.model.model import Model
+from tallygram.parallel import Workers
+from tallygram.smoothing.estimate import fit
+from tallygram.smoothing.held_out_text import HeldOutText
+from tallygram.smoothing.method import Method
+from tallygram.text.files import PathName
+
+_RESAMPLES = 1000
+
+
+@dataclass(frozen=True)
+class Trial:
+    method: str
+    order: int
+    training_tokens: int
+    perplexity: float | None  # None for stupid backoff, whose scores are not probabilities
+    ngrams: int
+    bytes: int
+    seconds: float  # of CPU time, for tuning and estimating
+    parameters: dict[str, object]
+
+
+@dataclass(frozen=True)
+class Comparison(Report):
+    trials: list[Trial]  # by order, and best first
+    curve: list[Trial]  # at the highest order, on growing parts of the training text
+    test_tokens: int
+    unknown: int
+    resampled: dict[tuple[str, int], Floats] = field(repr=False)  # each trial's perplexity on each resample
+
+    def difference(self, first: Trial, second: Trial) -> tuple[float, float]:
+        """A 95% interval for the first perplexity minus the second, by a paired bootstrap over test sentences."""
+        keys = [(trial.method, trial.order) for trial in (first, second)]
+        if not all(key in self.resampled for key in keys):
+            raise UsageError("only finite perplexities can be compared")
+        low, high = np.percentile(self.resampled[keys[0]] - self.resampled[keys[1]], [2.5, 97.5]).tolist()
+        return low, high
+
+    def gaps(self) -> list[tuple[float, float] | None]:
+        """For each trial, its difference from the one just above it of the same order."""
+        pairs = zip([None, *self.trials], self.trials, strict=False)
+        return [
+            self.difference(trial, better)
+            if better and better.order == trial.order and (trial.method, trial.order) in self.resampled
+            else None
+            for better, trial in pairs
+        ]
+
+    def tables(self) -> list[Table]:
+        tables = []
+        for order, group in groupby(zip(self.trials, self.gaps(), strict=True), lambda pair: pair[0].order):
+            pairs = list(group)
+            rows = [
+                [
+                    t.method,
+                    t.perplexity,
+                    round(t.seconds, 2),
+                    gap and f"{gap[0]:,.1f} to {gap[1]:,.1f}",
+                    gap and gap[0] > 0,
+                ]
+                for t, gap in pairs
+            ]
+            title = f"Order {order}: {pairs[0][0].ngrams:,} n-grams, {pairs[0][0].bytes / 1e6:,.1f} MB"
+            tables.append(
+                Table(title, ["method", "perplexity", "CPU\nseconds", "worse than the\nrow above by", "real?"], rows)
+            )
+        if self.curve:
+            sizes = sorted({trial.training_tokens for trial in self.curve})
+            found = {(trial.method, trial.training_tokens): trial.perplexity for trial in self.curve}
+            methods = [trial.method for trial in self.trials if trial.order == self.curve[0].order]
+            rows = [[method, *(found[method, size] for size in sizes)] for method in methods]
+            tables.append(
+                Table(
+                    f"Perplexity at order {self.curve[0].order}, by training tokens",
+                    ["method", *(f"{size:,}" for size in sizes)],
+                    rows,
+                )
+            )
+        note = (
+            f"Tested on {self.test_tokens:,} tokens, {self.unknown / self.test_tokens:.1%} of them unknown. "
+            "A difference is real if its 95% interval, from a paired bootstrap over sentences, lies above 0."
+        )
+        return [*tables[:-1], Table(tables[-1].title, tables[-1].header, tables[-1].rows, note)]
+
+    def plot(self, path: PathName) -> None:
+        """Save a PNG or SVG picture."""
+        from tallygram.analysis.plots import plot_comparison
+
+        plot_comparison(self, path)
+
+
+def method_label(method: Method) -> str:
+    return method.name + "".join(
+        f" --{flag.replace('_', '-')}" for flag in ("backoff", "history_dependent") if getattr(method, flag, False)
+    )
+
+
+class Study:
+    def __init__(self, test: WordIds, start_id: int, workers: Workers) -> None:
+        self._test, self._starts, self._workers = test, np.flatnonzero(test == start_id), workers
+        self.sentence_tokens = np.diff(self._starts, append=len(test)) - 1
+
+    def run(
+        self, counts: Counts, methods: dict[str, Method], dev: dict[int, HeldOutText]
+    ) -> list[tuple[Trial, Floats]]:
+        """Each method at each order of `dev`, with its log probability for each test sentence."""
+        tasks = [(name, order) for order in sorted(dev, reverse=True) for name in methods]
+        results = []
+        with progress.stage("Comparing", len(tasks)) as advance:
+            for result in self._workers.map(
+                lambda task: self._trial(counts.truncated(task[1]), task[0], methods[task[0]], dev[task[1]]), tasks
+            ):
+                results.append(result)
+                advance(1)
+        return sorted(results, key=lambda each: (each[0].order, each[0].perplexity is None, each[0].perplexity or 0))
+
+    def _trial(self, counts: Counts, name: str, method: Method, dev: HeldOutText) -> tuple[Trial, Floats]:
+        started = time.thread_time()
+        with Workers(1) as workers:
+            columns = fit(counts, method, dev if method.can_tune else None, workers).columns(workers)
+        seconds, model = time.thread_time() - started, Model(columns)
+        log_probs = np.add.reduceat(model._score_ids(self._test)[0], self._starts)
+        with np.errstate(over="ignore"):
+            perplexity = None if model._gives_scores else float(10 ** (-log_probs.sum() / self.sentence_tokens.sum()))
+        arrays = [*columns.records, *columns.indexes, columns.vocabulary.text, columns.vocabulary.offsets]
+        size = (sum(model.ngrams), sum(array.nbytes for array in arrays))
+        return Trial(name, counts.order, counts.tokens, perplexity, *size, seconds, model.method or {}), log_probs
+
+    def resample(self, results: Sequence[tuple[Trial, Floats]], seed: int) -> dict[tuple[str, int], Floats]:
+        finite = {
+            (t.method, t.order): log_probs for t, log_probs in results if t.perplexity and math.isfinite(t.perplexity)
+        }
+        values, random = np.array([self.sentence_tokens, *finite.values()]), np.random.default_rng(seed)
+        size = len(self.sentence_tokens)
+        sums = np.array(
+            [values @ np.bincount(random.integers(size, size=size), minlength=size) for _ in range(_RESAMPLES)]
+        ).T
+        return dict(zip(finite, 10 ** (-sums[1:] / sums[0]), strict=True))

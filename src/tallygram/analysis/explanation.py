@@ -1,0 +1,189 @@
+"""Why a word has its probability: the path through a model, or a method's arithmetic on counts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tallygram.arrays import Floats, probability
+from tallygram.counting.counts import Counts
+from tallygram.display import Report, Table
+from tallygram.formats.compact import AnyColumns
+from tallygram.smoothing.estimate import Fitted
+from tallygram.smoothing.level import Histories
+from tallygram.trie.segments import Segments
+
+
+@dataclass(frozen=True)
+class PathStep:
+    history: tuple[str, ...]
+    outcome: str  # "found", "backs off", "history unseen" or "uniform"
+    factor: float  # the n-gram's probability, or the weight paid for going on
+
+
+@dataclass(frozen=True)
+class BackoffPath(Report):
+    """From the longest history down. The probability is the product of the factors."""
+
+    word: str
+    history: tuple[str, ...]
+    steps: list[PathStep]
+    prob: float
+
+    def tables(self) -> list[Table]:
+        so_far = np.cumprod([step.factor for step in self.steps]).tolist()
+        rows = [
+            [len(step.history) + 1, " ".join([*step.history, self.word]), step.outcome, step.factor, product]
+            for step, product in zip(self.steps, so_far, strict=True)
+        ]
+        return [
+            Table(
+                f"{_question(self.word, self.history)} = {self.prob:.6g}",
+                ["order", "n-gram", "", "factor", "product"],
+                rows,
+            )
+        ]
+
+
+@dataclass(frozen=True)
+class Step:
+    """One order. prob = kept + passed, where passed is weight * lower, or 0 if a back-off form found the n-gram."""
+
+    history: tuple[str, ...]
+    raw_count: int
+    count: float  # what the method smooths: the raw count, or a continuation count
+    total: float  # of the history
+    discount: float  # count - kept * total
+    kept: float
+    weight: float
+    lower: float
+    passed: float
+    prob: float
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    method: dict[str, object]  # its name and parameters
+    steps: list[Step]  # from the unigram up
+    prob: float
+    reconstituted_count: float  # the count whose relative frequency would be this probability
+    count_ratio: float | None  # that over the raw count
+
+
+@dataclass(frozen=True)
+class Explanation(Report):
+    word: str
+    history: tuple[str, ...]
+    methods: list[Arithmetic]
+
+    def tables(self) -> list[Table]:
+        header = ["history", "count", "total", "discount", "kept", "weight", "lower", "result"]
+        tables = [
+            Table(
+                _name(each) + " (* counts the words seen before it)" * any(s.count != s.raw_count for s in each.steps),
+                header,
+                [
+                    [
+                        " ".join(s.history) + " *" * (s.count != s.raw_count) or "(none)",
+                        s.count,
+                        s.total,
+                        s.discount,
+                        s.kept,
+                        s.weight,
+                        s.lower,
+                        s.prob,
+                    ]
+                    for s in each.steps
+                ],
+            )
+            for each in self.methods
+        ]
+        seen = self.methods[0].steps[-1].raw_count
+        summary = Table(
+            f"{_question(self.word, self.history)}, with a raw count of {seen:,}",
+            ["method", "probability", "reconstituted\ncount", "over the\nraw count"],
+            [[_name(each), each.prob, each.reconstituted_count, each.count_ratio] for each in self.methods],
+            "kept = (count - discount) / total, and result = kept + weight x lower. A back-off form takes the first "
+            "term if the n-gram was seen, and else the second.",
+        )
+        return [*tables, summary]
+
+
+def _question(word: str, history: Sequence[str]) -> str:
+    return f"P({word} | {' '.join(history)})" if history else f"P({word})"
+
+
+def _name(arithmetic: Arithmetic) -> str:
+    return str(arithmetic.method["name"]) + " --backoff" * bool(arithmetic.method.get("backoff"))
+
+
+def backoff_path(model: AnyColumns, ids: Sequence[int]) -> BackoffPath:
+    """`ids` are the history that fits the model, and then the word."""
+    trie, rule, words = model.trie, model.unseen, [model.vocabulary[each] for each in ids]
+    steps = []
+
+    def value(columns: Sequence[np.ndarray], ngram: Sequence[int]) -> float | None:
+        row = trie.find_one(ngram)
+        return probability(float(columns[len(ngram) - 1][row : row + 1][0])) if row >= 0 else None
+
+    for start in range(len(ids)):
+        history = tuple(words[start:-1])
+        if (prob := value(model.log_probs, ids[start:])) is not None:
+            steps.append(PathStep(history, "found", prob))
+            break
+        weight = value(model.log_backoffs, ids[start:-1])
+        steps.append(PathStep(history, *(("history unseen", rule.factor) if weight is None else ("backs off", weight))))
+        if rule.is_uniform:
+            predicted = model.log_probs[0][:] > -np.inf
+            steps.append(PathStep((), "uniform", float(predicted[ids[-1]] / predicted.sum())))
+            break
+    return BackoffPath(words[-1], tuple(words[:-1]), steps, float(np.prod([step.factor for step in steps])))
+
+
+def arithmetic(counts: Counts, fitted: Fitted, ids: Sequence[int]) -> Arithmetic:
+    """Runs the smoother on just the histories that the word meets."""
+    smoother, trie, word = fitted.smoother, counts.trie, ids[-1]
+    rule, steps = smoother.method.unseen_rule, []
+    lower_order: Floats = smoother.uniform
+    prob = float(smoother.uniform[word])
+    for level in list(fitted.levels)[: len(ids)]:
+        ngram = ids[-level.order :]
+        history = trie.find_one(ngram[:-1]) if level.order > 1 else 0
+        lower, row = float(smoother.uniform[word]) if rule.is_uniform else prob, trie.find_one(ngram)
+        raw, count, total, kept, weight = 0, 0.0, 0.0, 0.0, rule.factor
+        if history >= 0:
+            segments = Segments(
+                level.starts, slice(history, history + 1), slice(*level.starts[history : history + 2].tolist())
+            )
+            histories = Histories(level, segments, smoother.vocabulary_size)
+            probs, weights = smoother.smooth(level, segments, lower_order)
+            total, weight, lower_order = float(histories.total[0]), float(weights[0]), np.zeros(len(level.count))
+            lower_order[segments.rows] = probs
+        prob = weight * lower
+        if row >= 0:
+            raw, count, prob = (
+                int(counts.columns[level.order - 1][row]),
+                float(level.count[row]),
+                float(lower_order[row]),
+            )
+            with np.errstate(divide="ignore", invalid="ignore"):
+                kept = float(smoother.shares(histories).own[row - segments.rows.start])
+            if kept and smoother.method.backs_off and level.order > 1:  # more, if every word follows
+                kept = prob
+        words = tuple(counts.vocabulary[each] for each in ngram[:-1])
+        steps.append(
+            Step(words, raw, count, total, round(count - kept * total, 9) + 0.0, kept, weight, lower, prob - kept, prob)
+        )
+
+    row = trie.find_one(ids[:-1]) if len(ids) > 1 else 0
+    occasions = counts.tokens
+    if len(ids) > 1:
+        followers = slice(*trie.starts(len(ids))[row : row + 2].tolist()) if row >= 0 else slice(0)
+        occasions = max(
+            int(counts.columns[len(ids) - 1][followers].sum()),
+            int(counts.columns[len(ids) - 2][row]) if row >= 0 else 0,
+        )
+    raw = steps[-1].raw_count
+    return Arithmetic(
+        smoother.method.description(), steps, prob, prob * occasions, prob * occasions / raw if raw else None
+    )

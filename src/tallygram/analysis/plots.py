@@ -1,0 +1,181 @@
+"""Pictures of statistics and comparisons."""
+
+import importlib.util
+import io
+import math
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from tallygram.display import printable
+from tallygram.errors import UsageError
+from tallygram.formats.output import check_output, open_output
+from tallygram.text.files import PathName
+
+if TYPE_CHECKING:
+    from tallygram.analysis.comparison import Comparison, Trial
+    from tallygram.analysis.statistics import Statistics
+
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a token may hold dollar signs
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "tallygram",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "font.size": 9,
+}
+_MARKERS = "osD^v<>PX*"
+_OFF_THE_CHART = 3  # times the best perplexity at the same point
+
+
+def check_plot(path: PathName) -> str:
+    """Returns the format."""
+    format = os.path.splitext(path)[1].lower()[1:]
+    if format not in ("png", "svg"):
+        raise UsageError(f"a plot's name must end in .png or .svg, unlike {os.fspath(path)}")
+    if not importlib.util.find_spec("matplotlib"):
+        raise UsageError("plots need matplotlib: install `tallygram[plot]`")
+    check_output(path, ())
+    return format
+
+
+def plot_statistics(statistics: "Statistics", path: PathName) -> None:
+    def draw(panels: list[Any]) -> None:
+        for each, marker in zip(statistics.orders, _MARKERS * 7, strict=False):
+            points = [(count, size) for count, size in enumerate(each.counts_of_counts, 1) if size]
+            panels[0].plot(*zip(*points, strict=True), marker=marker, markersize=4, label=f"{each.order}-grams")
+        panels[0].set(
+            title="Most n-grams are seen once", xlabel="count", ylabel="n-grams with that count", xticks=range(1, 11)
+        )
+        _log_scale(panels[0].yaxis)
+        _legend(panels[0], fontsize=8)
+
+        shown = statistics.orders[min(1, len(statistics.orders) - 1)]
+        for name, label, style in (
+            ("held_out", "held-out text", "ko"),
+            ("good_turing", "Good-Turing", "C1x:"),
+            ("absolute_discounting", "absolute discounting", "C0-"),
+        ):
+            if gaps := [
+                (r.count, r.count - value) for r in shown.recurrence[1:] if (value := getattr(r, name)) is not None
+            ]:
+                panels[1].plot(*zip(*gaps, strict=True), style, label=label)
+        panels[1].axhline(0, color="0.8", linewidth=0.8, zorder=0)
+        panels[1].set(
+            title=f"What a {shown.order}-gram's count loses in new text",
+            xlabel="count",
+            ylabel="count minus its new mean",
+            xticks=range(1, 10),
+        )
+        _legend(panels[1], fontsize=8)
+        if statistics.bound_words:
+            _draw_bound_words(panels[2], statistics)
+
+    _save(path, 2 + bool(statistics.bound_words), draw)
+
+
+def _draw_bound_words(panel: Any, statistics: "Statistics") -> None:
+    words = statistics.bound_words[::-1]
+    labels, fonts = _drawable([f"{each.word[:20]} ({each.usually_after[:14]})" for each in words])
+    panel.barh(range(len(words)), [each.count for each in words], color="0.78", label="times seen")
+    panel.barh(range(len(words)), [each.contexts for each in words], color="C3", label="words before it")
+    panel.set_yticks(range(len(words)), labels, fontfamily=fonts)
+    panel.set(title="Words that follow few others", ylabel="word (usually after)")
+    _log_scale(panel.xaxis)
+    panel.set_xlim(left=0.5)
+    _legend(panel, fontsize=8, loc="upper center", bbox_to_anchor=(0.5, -0.07), ncols=2)
+
+
+def plot_comparison(comparison: "Comparison", path: PathName) -> None:
+    top = comparison.trials[-1].order
+    methods = [trial.method for trial in comparison.trials if trial.order == top]
+
+    def lines(panel: Any, trials: list["Trial"], along: str) -> set[str]:
+        """Returns the methods drawn."""
+        finite = [t for t in trials if t.perplexity and math.isfinite(t.perplexity)]
+        best = {
+            x: min(t.perplexity or 0 for t in finite if getattr(t, along) == x)
+            for x in {getattr(t, along) for t in finite}
+        }
+        near = {t.method for t in finite} - {
+            t.method for t in finite if (t.perplexity or 0) > _OFF_THE_CHART * best[getattr(t, along)]
+        }
+        for number, method in enumerate(methods):
+            if method in near:
+                points = sorted((getattr(t, along), t.perplexity) for t in finite if t.method == method)
+                panel.plot(
+                    *zip(*points, strict=True),
+                    marker=_MARKERS[number % 10],
+                    markersize=4,
+                    color=f"C{number}",
+                    label=method,
+                )
+        panel.set(ylabel="test perplexity")
+        return near
+
+    def draw(panels: list[Any]) -> None:
+        drawn = lines(panels[0], comparison.trials, "order")
+        panels[0].set(title="By order", xlabel="order", xticks=sorted({t.order for t in comparison.trials}))
+        if comparison.curve:
+            drawn |= lines(panels[1], comparison.curve, "training_tokens")
+            panels[1].set(title=f"By training size, at order {top}", xlabel="training tokens")
+            _log_scale(panels[1].xaxis)
+        entries = {
+            label: line for panel in panels for line, label in zip(*panel.get_legend_handles_labels(), strict=True)
+        }
+        if listed := [method for method in methods if method in entries]:
+            panels[-1].legend([entries[each] for each in listed], listed, loc="center left", bbox_to_anchor=(1, 0.5))
+        if missing := [method for method in methods if method not in drawn]:
+            panels[0].figure.supxlabel(
+                f"Off the chart, or with no perplexity: {', '.join(missing)}", fontsize=8, color="0.4"
+            )
+
+    _save(path, 1 + bool(comparison.curve), draw, extra_width=2.4)
+
+
+def _save(path: PathName, panels: int, draw: Callable[[list[Any]], None], extra_width: float = 0) -> None:
+    format, picture = check_plot(path), io.BytesIO()
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    with rc_context(_STYLE):
+        figure = Figure((4 * panels + extra_width, 3.6), layout="constrained")
+        draw(list(figure.subplots(1, panels, squeeze=False)[0]))
+        figure.savefig(picture, format=format, dpi=130, metadata={"Date": None} if format == "svg" else None)
+    with open_output(path) as out:
+        out.write(picture.getvalue())
+
+
+def _legend(panel: Any, **options: Any) -> None:
+    if panel.get_legend_handles_labels()[0]:
+        panel.legend(**options)
+
+
+def _log_scale(axis: Any) -> None:
+    """With plain numbers, since the usual labels are mathematics."""
+    axis.axes.set(**{f"{axis.axis_name}scale": "log"})
+    axis.set_major_formatter(lambda value, _: f"{value:,.0f}" if value >= 1 else "")
+    axis.set_minor_formatter(lambda *_: "")
+
+
+def _drawable(labels: list[str]) -> tuple[list[str], list[str]]:
+    """The labels, with code points for the characters that no font here has, and the fonts that have the rest."""
+    from matplotlib import font_manager, ft2font
+
+    labels, families = list(map(printable, labels)), []
+    missing = set("".join(labels))
+    for font in sorted(font_manager.fontManager.ttflist, key=lambda font: (font.name != "DejaVu Sans", font.name)):
+        if (
+            missing
+            and font.weight in (400, "normal")
+            and font.style == "normal"
+            and "Last Resort" not in font.name
+            and "Emoji" not in font.name
+        ):
+            face = ft2font.FT2Font(font.fname)
+            if found := {each for each in missing if face.get_char_index(ord(each))}:
+                families.append(font.name)
+                missing -= found
+    return ["".join(ascii(each)[1:-1] if each in missing else each for each in label) for label in labels], families

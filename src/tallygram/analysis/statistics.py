@@ -1,0 +1,190 @@
+"""How sparse counts are, and how well they foretell those of held-out text."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tallygram.arrays import Integers, Mask, WordIds
+from tallygram.counting.counts import Counts
+from tallygram.display import Report, Table
+from tallygram.parallel import Workers
+from tallygram.smoothing import absolute_discounting, modified_kneser_ney
+from tallygram.smoothing.katz import good_turing
+from tallygram.smoothing.level import level_statistics, levels_of
+from tallygram.text.files import PathName
+
+_TABLE_COUNTS = 10
+_FREQUENT_WORDS, _LISTED_WORDS = 5000, 10
+
+
+@dataclass(frozen=True)
+class Recurrence:
+    """A row of Church and Gale's table: what becomes of the n-grams seen `count` times."""
+
+    count: int
+    ngrams: int
+    held_out: float | None  # their mean count there, scaled to the size of the training text
+    good_turing: float | None
+    absolute_discounting: float | None
+
+
+@dataclass(frozen=True)
+class OrderStatistics:
+    order: int
+    tokens: int
+    seen: int
+    possible: int
+    counts_of_counts: list[int]  # for the counts 1 to 10
+    discount: float | None  # absolute discounting's; None where the closed form fails
+    kneser_ney_discounts: tuple[float, ...] | None  # modified Kneser-Ney's three
+    unseen_share: float | None  # of the held-out tokens' n-grams
+    recurrence: list[Recurrence]
+
+
+@dataclass(frozen=True)
+class BoundWord:
+    word: str
+    count: int
+    contexts: int  # the distinct words before it
+    usually_after: str
+
+
+@dataclass(frozen=True)
+class Statistics(Report):
+    orders: list[OrderStatistics]
+    bound_words: list[BoundWord]  # frequent words that follow few others
+
+    def tables(self) -> list[Table]:
+        orders, shown = self.orders, self.orders[min(1, len(self.orders) - 1)]
+        has_dev = shown.unseen_share is not None
+        tables = [
+            Table(
+                "Sparsity",
+                ["order", "tokens", "n-grams\nseen", "possible", "held-out\nunseen, %"][: 4 + has_dev],
+                [
+                    [o.order, o.tokens, o.seen, o.possible, round(100 * (o.unseen_share or 0), 1)][: 4 + has_dev]
+                    for o in orders
+                ],
+            ),
+            Table(
+                "Counts of counts, and closed-form discounts",
+                ["order", "once", "twice", "3 times", "4 times", "d", "D1", "D2", "D3+"],
+                [
+                    [
+                        o.order,
+                        *o.counts_of_counts[:4],
+                        *(d and round(d, 3) for d in (o.discount, *(o.kneser_ney_discounts or [None] * 3))),
+                    ]
+                    for o in orders
+                ],
+                "d is absolute discounting's. D1 to D3+ are modified Kneser-Ney's.",
+            ),
+            Table(
+                f"What becomes of a {shown.order}-gram's count in as much new text",
+                [
+                    "count",
+                    "n-grams",
+                    "Good-\nTuring",
+                    "absolute\ndiscounting",
+                    "held-out\nmean",
+                    "count minus\nheld-out",
+                ][: 4 + 2 * has_dev],
+                [
+                    [
+                        r.count,
+                        r.ngrams,
+                        r.good_turing,
+                        r.absolute_discounting,
+                        r.held_out,
+                        None if r.held_out is None else r.count - r.held_out,
+                    ][: 4 + 2 * has_dev]
+                    for r in shown.recurrence
+                ],
+                "" if has_dev else "Give held-out text (--dev) to check these predictions.",
+            ),
+        ]
+        rows = [[each.word, each.count, each.contexts, each.usually_after] for each in self.bound_words]
+        return tables + [
+            Table("Frequent words that follow few others", ["word", "count", "words\nbefore it", "usually after"], rows)
+        ] * bool(rows)
+
+    def plot(self, path: PathName) -> None:
+        """Save a PNG or SVG picture."""
+        from tallygram.analysis.plots import plot_statistics
+
+        plot_statistics(self, path)
+
+
+def statistics(counts: Counts, dev: WordIds | None, markers: bool, workers: Workers) -> Statistics:
+    """Without `markers`, n-grams that hold <s> or </s> are left out."""
+    vocabulary, method = counts.vocabulary, modified_kneser_ney.ModifiedKneserNey()
+    levels = levels_of(counts, workers, continuation=True)
+    ends = [vocabulary.start_id, vocabulary.end_id]
+    words = int(np.count_nonzero(np.delete(counts.columns[0], ends)))
+    held_out = _held_out(counts, dev, markers) if dev is not None else None
+    orders = []
+    for level, raw in zip(levels, counts.columns, strict=True):
+        order, raw = level.order, raw.copy()
+        if order == 1 or not markers:
+            raw[counts.trie.starting_with(vocabulary.start_id, order)] = 0
+        if not markers:
+            raw[counts.trie.words[order - 1] == vocabulary.end_id] = 0
+        tokens, seen = int(raw.sum(dtype=np.int64)), int(np.count_nonzero(raw))
+        possible = (words + markers) ** min(order, 2) * words ** max(0, order - 2)
+        n = np.bincount(np.minimum(raw, _TABLE_COUNTS + 1), minlength=_TABLE_COUNTS + 2)
+        ngrams, discount = [possible - seen, *n[1:_TABLE_COUNTS].tolist()], absolute_discounting.closed_form(n)
+
+        unseen_share, recurred = None, None
+        if held_out:
+            trained, is_possible = next(held_out)
+            if len(trained):
+                unseen_share = float(np.mean(trained == 0))
+                recurred = np.bincount(np.minimum(trained[is_possible], _TABLE_COUNTS), minlength=_TABLE_COUNTS) * (
+                    tokens / len(trained)
+                )
+        recurrence = [Recurrence(r, size, None, None, None) for r, size in enumerate(ngrams)]
+        for r, size in ((r, size) for r, size in enumerate(ngrams) if size):
+            predicted = discount and (r - discount if r else discount * (seen / size))
+            mean = None if recurred is None else float(recurred[r]) * (1 / size)
+            recurrence[r] = Recurrence(r, size, mean, good_turing(r, size, int(n[r + 1])), predicted)
+        modified = modified_kneser_ney.closed_form(level_statistics(level, method, workers))
+        orders.append(
+            OrderStatistics(
+                order, tokens, seen, possible, n[1:-1].tolist(), discount, modified, unseen_share, recurrence
+            )
+        )
+    return Statistics(orders, _bound_words(counts, levels[0].count) if counts.order > 1 else [])
+
+
+def _held_out(counts: Counts, ids: WordIds, markers: bool) -> Iterator[tuple[Integers, Mask]]:
+    """For each order: the training count of each held-out n-gram, and whether training had all its words."""
+    vocabulary, places = counts.vocabulary, np.arange(len(ids))
+
+    def since(is_break: Mask) -> Integers:
+        return places - np.maximum.accumulate(np.where(is_break, places, -1))
+
+    is_start = ids == vocabulary.start_id
+    fitting = np.where(is_start, 0, since(is_start) + 1) if markers else since(is_start | (ids == vocabulary.end_id))
+    known = since(counts.columns[0][ids] == 0)
+    for order, (rows, raw) in enumerate(zip(counts.trie.rows_along(ids), counts.columns, strict=True), 1):
+        rows = rows[fitting >= order]
+        trained = np.zeros(len(rows), np.int64)
+        trained[rows >= 0] = raw[rows[rows >= 0]]
+        yield trained, known[fitting >= order] >= order
+
+
+def _bound_words(counts: Counts, contexts: Integers) -> list[BoundWord]:
+    vocabulary, trie, raw = counts.vocabulary, counts.trie, counts.columns[0]
+    frequent = np.argsort(-raw, kind="stable")[:_FREQUENT_WORDS]
+    frequent = frequent[(raw[frequent] >= 5) & (contexts[frequent] > 0) & (2 * contexts[frequent] < raw[frequent])]
+    found: list[BoundWord] = []
+    for word in frequent[np.argsort(contexts[frequent] / raw[frequent], kind="stable")][: 10 * _LISTED_WORDS].tolist():
+        rows = np.flatnonzero(trie.words[1] == word)
+        usual = int(rows[counts.columns[1][rows].argmax()])
+        before = int(trie.ngrams(2, slice(usual, usual + 1))[0, 0])
+        if word != vocabulary.end_id and before != vocabulary.start_id:  # capitals, in most text
+            found.append(BoundWord(vocabulary[word], int(raw[word]), int(contexts[word]), vocabulary[before]))
+        if len(found) == _LISTED_WORDS:
+            break
+    return found

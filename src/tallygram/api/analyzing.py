@@ -1,0 +1,196 @@
+"""The verbs that show why: explain, stats and compare."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tallygram.analysis.comparison import Comparison, Study, method_label
+from tallygram.analysis.explanation import BackoffPath, Explanation, arithmetic, backoff_path
+from tallygram.analysis.splitting import ShuffledText
+from tallygram.analysis.statistics import Statistics, statistics
+from tallygram.api.building import DEFAULT_ORDER, count
+from tallygram.arrays import WordIds
+from tallygram.counting.counts import Counts
+from tallygram.errors import InputError, UsageError, quoted
+from tallygram.model.model import Model
+from tallygram.parallel import Workers
+from tallygram.smoothing.estimate import check_method, fit
+from tallygram.smoothing.held_out_text import HeldOutText, Sampler
+from tallygram.smoothing.method import Method
+from tallygram.smoothing.registry import DEFAULT_METHOD, METHODS, as_method
+from tallygram.text.corpus import Corpus, CorpusLike, Sentence
+from tallygram.text.encode import KeptText
+from tallygram.text.files import Decoding
+from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.vocabulary import END, START, Vocabulary
+from tallygram.trie.trie import check_order
+
+Source: TypeAlias = "Model | Counts | CorpusLike"
+Methods = Method | str | Iterable[Method | str]
+
+_HELD_OUT_SHARE = 0.1
+_CURVE_SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2)
+_MOST_TRIALS_AT_ONCE = 4  # each holds a whole model
+
+
+def explain(
+    source: Source,
+    word: str,
+    after: Sentence = "",
+    *,
+    method: Methods | None = None,
+    bos: bool = False,
+    dev: "CorpusLike | None" = None,
+    **counting: Any,
+) -> BackoffPath | Explanation:
+    """From a model, the back-off path. From counts or a corpus, the arithmetic of each method given.
+
+    A corpus takes the options of `count`; its order is by default the one that the history calls for.
+    """
+    if isinstance(source, Model):
+        if method is not None or dev is not None or counting:
+            raise UsageError("a model is already estimated; to choose a method or options, explain counts or a corpus")
+        tokens = _ngram(source.tokenizer or Tokenizer(), word, after, bos)
+        return backoff_path(source._columns, _ids(tokens, source.vocabulary, source.order))
+    methods = _methods(DEFAULT_METHOD if method is None else method)
+    tokenizer = _tokenizer(source, counting)
+    tokens = _ngram(tokenizer, word, after, bos)
+    counts = _counts(source, len(tokens), counting)
+    if dev is not None and not any(each.can_tune for each in methods):
+        check_method(methods[0], None, has_dev=True)
+    held_out = None if dev is None else _held_out(_kept(dev, tokenizer, counting), counts, counts.order)
+    ids, results = _ids(tokens, counts.vocabulary, counts.order), []
+    with Workers(counting.get("threads")) as workers:
+        for each in methods:
+            tuning = held_out if each.can_tune else None
+            check_method(each, counts.order, tuning is not None, from_counts=True)
+            results.append(arithmetic(counts, fit(counts, each, tuning, workers), ids))
+    *history, spelt = (counts.vocabulary[each] for each in ids)
+    return Explanation(spelt, tuple(history), results)
+
+
+def stats(
+    source: "Counts | CorpusLike", *, dev: "CorpusLike | None" = None, markers: bool = True, **counting: Any
+) -> Statistics:
+    """How sparse the counts are. A corpus takes the options of `count`.
+
+    `markers=False` leaves out the n-grams with `<s>` or `</s>`, as textbooks do.
+    """
+    text = None if dev is None else _kept(dev, _tokenizer(source, counting), counting)
+    counts = _counts(source, DEFAULT_ORDER, counting)
+    with Workers(counting.get("threads")) as workers:
+        return statistics(counts, _all_ids(text, counts) if text else None, markers, workers)
+
+
+def compare(
+    corpus: CorpusLike,
+    *,
+    dev: "CorpusLike | None" = None,
+    test: "CorpusLike | None" = None,
+    methods: Methods | None = None,
+    orders: Iterable[int] = (2, 3, 4, 5),
+    curve: bool = False,
+    seed: int = 0,
+    **counting: Any,
+) -> Comparison:
+    """Tune each method at each order on `dev`, and test it on `test`. Takes the options of `count`.
+
+    For each of those not given, a tenth of the sentences is split off. The default is every method but Pitman-Yor.
+    """
+    chosen = _methods([name for name, each in METHODS.items() if each.works_in_shards] if methods is None else methods)
+    labels, orders = list(map(method_label, chosen)), sorted(set(orders))
+    named = {
+        label if labels.count(label) == 1 else repr(each): each for label, each in zip(labels, chosen, strict=True)
+    }
+    if not orders or "order" in counting or seed < 0:
+        raise UsageError("compare takes a list of `orders`, and a seed of 0 or more")
+    for order in orders:
+        check_order(order)
+        for each in chosen:
+            each.check(order)
+    tokenizer, training = _tokenizer(corpus, counting), Corpus.of(corpus, _decoding(counting))
+    texts = [None if each is None else _kept(each, tokenizer, counting) for each in (dev, test)]
+    share, shuffled = 1.0, ShuffledText.of(training, tokenizer, seed) if curve or not all(texts) else None
+    if shuffled:
+        for place in (place for place, text in enumerate(texts) if not text):
+            texts[place] = KeptText(_part(shuffled, share - _HELD_OUT_SHARE, share), tokenizer)
+            share -= _HELD_OUT_SHARE
+        training = _part(shuffled, 0, share)
+    dev_text, test_text = texts
+    assert dev_text
+    assert test_text
+
+    counts = count(training, orders[-1], **counting)
+    held_out, test_ids = {order: _held_out(dev_text, counts, order) for order in orders}, _all_ids(test_text, counts)
+    with Workers(min(_MOST_TRIALS_AT_ONCE, Workers(counting.get("threads")).threads)) as workers:
+        study = Study(test_ids, counts.vocabulary.start_id, workers)
+        results, points = study.run(counts, named, held_out), []
+        if curve and shuffled:
+            fixed: dict[str, Any] = counting | {"vocab": counts.vocabulary, "max_vocab": None, "min_count": 1}
+            for part in filter(None, (shuffled.part(0, share * each) for each in _CURVE_SHARES)):
+                points += study.run(count(part, orders[-1], **fixed), named, {orders[-1]: held_out[orders[-1]]})
+            points += [each for each in results if each[0].order == orders[-1]]
+    tokens, unknown = int(study.sentence_tokens.sum()), int(np.count_nonzero(test_ids == counts.vocabulary.unknown_id))
+    return Comparison(
+        [each[0] for each in results], [each[0] for each in points], tokens, unknown, study.resample(results, seed)
+    )
+
+
+def _methods(methods: Methods) -> list[Method]:
+    if not (found := list(map(as_method, [methods] if isinstance(methods, (Method, str)) else methods))):
+        raise UsageError("give at least one method")
+    return found
+
+
+def _tokenizer(source: object, counting: dict[str, Any]) -> Tokenizer:
+    if isinstance(source, Counts):
+        return source.tokenizer or Tokenizer()
+    return Tokenizer.of(counting.get("tokenize", "whitespace"), counting.get("lowercase", False))
+
+
+def _decoding(counting: dict[str, Any]) -> Decoding:
+    return Decoding(counting.get("encoding", "utf-8"), counting.get("encoding_errors", "strict"), counting.get("field"))
+
+
+def _counts(source: "Counts | CorpusLike", order: int, counting: dict[str, Any]) -> Counts:
+    if not isinstance(source, Counts):
+        options: dict[str, Any] = {"order": order, **counting}
+        return count(source, **options)
+    if unused := counting.keys() - {"order", "threads", "encoding", "encoding_errors", "field"}:
+        raise UsageError(f"these are counts already, so {min(unused)} has no use")
+    return source.truncated(counting.get("order", source.order))
+
+
+def _kept(text: CorpusLike, tokenizer: Tokenizer, counting: dict[str, Any]) -> KeptText:
+    return KeptText(Corpus.of(text, _decoding(counting)), tokenizer)
+
+
+def _all_ids(text: KeptText, counts: Counts) -> WordIds:
+    return np.concatenate(list(text.ids(counts.vocabulary)))
+
+
+def _held_out(text: KeptText, counts: Counts, order: int) -> HeldOutText:
+    return HeldOutText(Sampler.of(counts.vocabulary, order).sample(text.ids(counts.vocabulary)))
+
+
+def _part(text: ShuffledText, start: float, stop: float) -> Corpus:
+    if not (part := text.part(start, stop)):
+        raise InputError("the corpus has too few distinct sentences to split; give --dev and --test")
+    return part
+
+
+def _ngram(tokenizer: Tokenizer, word: str, after: Sentence, bos: bool) -> list[str]:
+    if len(tokenizer.split(word)) > 1 and not tokenizer.source:
+        raise UsageError(f"explain takes one token, but {quoted(word)} is several; the others belong to the history")
+    history = tokenizer.history(after)
+    return [START] * (bos and history[:1] != [START]) + history + [tokenizer.token(word)]
+
+
+def _ids(tokens: Sequence[str], vocabulary: Vocabulary, order: int) -> list[int]:
+    """The n-gram that fits the order. As in any query, a marker out of place is an unknown word."""
+    ids = [vocabulary.id(token) for token in tokens]
+    for place, token in enumerate(tokens):
+        if ids[place] < 0 or (token == START and 0 < place < len(ids) - 1) or (token == END and place < len(ids) - 1):
+            ids[place] = vocabulary.unknown_id
+    return ids[-order:]

@@ -1,0 +1,28 @@
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+
+from tallygram import api
+from tallygram.cli import options as shared
+from tallygram.cli.corpus_options import add_corpus, get_counts, input_files
+from tallygram.cli.printing import to_json
+from tallygram.cli.saving import add_plot, check_plot_before_work
+
+SUMMARY = "Measure how sparse a corpus is, and how its counts hold up on held-out text."
+EXAMPLE = "tallygram stats corpus.txt --dev held-out.txt --plot stats.png"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--dev", metavar="FILE", help="held-out text")
+    parser.add_argument("--no-markers", action="store_true", help="leave out the n-grams with <s> or </s>")
+    add_plot(parser)
+    shared.add_json(parser)
+    add_corpus(parser)
+
+
+def run(options: Namespace) -> None:
+    check_plot_before_work(options, input_files(options, options.dev))
+    dev = options.dev and shared.text_files(options, [options.dev])
+    result = api.stats(get_counts(options), dev=dev, markers=not options.no_markers, threads=options.threads)
+    print(to_json(asdict(result)) if options.json else result)
+    if options.plot:
+        result.plot(options.plot)
