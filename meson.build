@@ -31,6 +31,7 @@ foreach kernel : [
   'counting/_rows',
   'model/_scorer',
   'model/_ranking',
+  'smoothing/_logs',
   'smoothing/_seating',
   'integrations/_decoding',
   'sharded/_route',

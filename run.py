@@ -62,7 +62,9 @@ def test(*options: str) -> None:
         print("The peers did not install (they need a C++ compiler), so the tests that use them will skip.")
     editable = ["--no-build-isolation", "--editable", "."]
     if not options:
-        environment.install(*editable, "-Cbuild-dir=build/checked", "-Csetup-args=-Dbounds_checks=true")
+        environment.install(
+            *editable, "-Cbuild-dir=build/checked", "-Csetup-args=-Dbounds_checks=true", "-Csetup-args=-Doptimization=0"
+        )
         environment.python("-m", "pytest", "-q", "-n", "auto", "-m", "kernels", "--expect-bounds-checks")
     environment.install(*editable, "-Cbuild-dir=build/fast")
     environment.python("-m", "pytest", "-q", *(options or ["-n", "auto"]))

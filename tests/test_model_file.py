@@ -1,9 +1,13 @@
 import copy
+import gc
 import gzip
 import multiprocessing
 import pickle
 import random
 import struct
+import sys
+import threading
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -114,5 +118,35 @@ def test_a_model_outlives_the_replacement_of_its_file(folder, model):
         copy.deepcopy(mapped),
     ):
         assert each.score("the cat") == model.score("the cat")
+    del mapped, each
+    gc.collect()
     with pytest.raises(tg.InputError, match="another model"):
         pickle.loads(pickled_before)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a pickle that loses this race raises an error")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("kind", ["threads", "fork", "spawn"])
+def test_scores_stay_right_while_the_file_is_replaced(folder, kind):
+    lines, others = zipf_sentences(300), [quietly(tg.train, zipf_sentences(200, seed=seed), 3) for seed in (1, 2)]
+    quietly(tg.train, lines, 3, output="live.tally")
+    model, stop = tg.load("live.tally"), threading.Event()
+    expected, early = list(model.score_batch(lines)), pickle.dumps(model)
+
+    def keep_replacing():
+        while not stop.is_set():
+            for other in others:
+                other.save("live.tally")
+
+    pool = ThreadPoolExecutor(8) if kind == "threads" else ProcessPoolExecutor(2, multiprocessing.get_context(kind))
+    with pool, ThreadPoolExecutor(1) as background:
+        results = [pool.submit(model.score_batch, lines) for _ in range(8)]
+        replacing = background.submit(keep_replacing)
+        try:
+            results += [pool.submit(model.score_batch, lines) for _ in range(40)]
+            assert [list(result.result()) for result in results] == [expected] * 48
+        finally:
+            stop.set()
+        replacing.result()
+    assert list(tg.load("live.tally").score_batch(lines)) != expected
+    assert list(pickle.loads(early).score_batch(lines)) == expected

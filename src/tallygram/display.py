@@ -3,8 +3,9 @@
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
 
 # C0 and C1 controls, line and paragraph separators, and the marks that reverse the direction of text.
 CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -24,6 +25,7 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
     note: str = ""
+    decimals: Mapping[int, int] = field(default_factory=dict)  # by column; the others have four significant digits
 
     def __str__(self) -> str:
         from textwrap import fill
@@ -46,7 +48,16 @@ class Table:
 
         lines.insert(height, ["-" * width for width in widths])
         body = ["  ".join(map(fitted, line, widths, is_text)).rstrip() for line in lines]
-        return "\n".join(filter(None, [fill(printable(self.title), _WIDTH), *body, fill(printable(self.note), _WIDTH)]))
+        return "\n".join(
+            filter(
+                None,
+                [
+                    fill(printable(self.title), _WIDTH),
+                    *body,
+                    fill(printable(self.note), _WIDTH, break_on_hyphens=False),
+                ],
+            )
+        )
 
     def _repr_html_(self) -> str:
         def row(tag: str, cells: Sequence[str]) -> str:
@@ -65,7 +76,8 @@ class Table:
         return f'<div class="tex2jax_ignore mathjax_ignore">{table}<p>{_html(self.note)}</p></div>'
 
     def _cells(self) -> list[Sequence[str]]:
-        return [list(map(_cell, row)) for row in self.rows]
+        decimals = [self.decimals.get(place) for place in range(len(self.header))]
+        return [list(map(_cell, row, decimals)) for row in self.rows]
 
     def _is_text(self) -> list[bool]:
         return [any(isinstance(row[place], str) for row in self.rows) for place in range(len(self.header))]
@@ -84,11 +96,13 @@ class Report(ABC):
         return "".join(table._repr_html_() for table in self.tables())
 
 
-def _cell(value: object) -> str:
+def _cell(value: object, decimals: int | None) -> str:
+    if isinstance(value, float) and decimals is not None:
+        return f"{value:,.{decimals}f}"
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int):
-        return f"{value:,}" if value < 10**10 else f"{str(value)[0]}.{str(value)[1]}e{len(str(value)) - 1}"
+        return f"{value:,}" if value < 10**10 else f"{Decimal(value):.1e}"
     if isinstance(value, float):
         return f"{value:,.0f}" if math.isfinite(value) and abs(value) >= 1000 else f"{value:.4g}"
     return "" if value is None else printable(str(value))

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 import numpy as np
@@ -69,7 +69,7 @@ class Comparison(Report):
                 [
                     t.method,
                     t.perplexity,
-                    round(t.seconds, 2),
+                    t.seconds,
                     gap and f"{gap[0]:,.1f} to {gap[1]:,.1f}",
                     gap and gap[0] > 0,
                 ]
@@ -77,7 +77,12 @@ class Comparison(Report):
             ]
             title = f"Order {order}: {pairs[0][0].ngrams:,} n-grams, {pairs[0][0].bytes / 1e6:,.1f} MB"
             tables.append(
-                Table(title, ["method", "perplexity", "CPU\nseconds", "worse than the\nrow above by", "real?"], rows)
+                Table(
+                    title,
+                    ["method", "perplexity", "CPU\nseconds", "worse than the\nrow above by", "real?"],
+                    rows,
+                    decimals={1: 1, 2: 2},
+                )
             )
         if self.curve:
             sizes = sorted({trial.training_tokens for trial in self.curve})
@@ -89,13 +94,14 @@ class Comparison(Report):
                     f"Perplexity at order {self.curve[0].order}, by training tokens",
                     ["method", *(f"{size:,}" for size in sizes)],
                     rows,
+                    decimals=dict.fromkeys(range(len(sizes) + 1), 1),
                 )
             )
         note = (
             f"Tested on {self.test_tokens:,} tokens, {self.unknown / self.test_tokens:.1%} of them unknown. "
             "A difference is real if its 95% interval, from a paired bootstrap over sentences, lies above 0."
         )
-        return [*tables[:-1], Table(tables[-1].title, tables[-1].header, tables[-1].rows, note)]
+        return [*tables[:-1], replace(tables[-1], note=note)]
 
     def plot(self, path: PathName) -> None:
         """Save a PNG or SVG picture."""
@@ -120,6 +126,8 @@ class Study:
     ) -> list[tuple[Trial, Floats]]:
         """Each method at each order of `dev`, with its log probability for each test sentence."""
         tasks = [(name, order) for order in sorted(dev, reverse=True) for name in methods]
+        caches: dict[int, dict[object, object]] = {id(text): {} for text in dev.values()}
+        dev = {order: replace(text, observations=caches[id(text)]) for order, text in dev.items()}
         results = []
         with progress.stage("Comparing", len(tasks)) as advance:
             for result in self._workers.map(

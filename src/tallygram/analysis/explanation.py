@@ -84,7 +84,7 @@ class Explanation(Report):
                 header,
                 [
                     [
-                        " ".join(s.history) + " *" * (s.count != s.raw_count) or "(none)",
+                        (" ".join(s.history) or "(none)") + " *" * (s.count != s.raw_count),
                         s.count,
                         s.total,
                         s.discount,

@@ -46,9 +46,7 @@ def plot_statistics(statistics: "Statistics", path: PathName) -> None:
         for each, marker in zip(statistics.orders, _MARKERS * 7, strict=False):
             points = [(count, size) for count, size in enumerate(each.counts_of_counts, 1) if size]
             panels[0].plot(*zip(*points, strict=True), marker=marker, markersize=4, label=f"{each.order}-grams")
-        panels[0].set(
-            title="Most n-grams are seen once", xlabel="count", ylabel="n-grams with that count", xticks=range(1, 11)
-        )
+        panels[0].set(title="Counts of counts", xlabel="count", ylabel="n-grams with that count", xticks=range(1, 11))
         _log_scale(panels[0].yaxis)
         _legend(panels[0], fontsize=8)
 
@@ -122,6 +120,8 @@ def plot_comparison(comparison: "Comparison", path: PathName) -> None:
             drawn |= lines(panels[1], comparison.curve, "training_tokens")
             panels[1].set(title=f"By training size, at order {top}", xlabel="training tokens")
             _log_scale(panels[1].xaxis)
+            panels[1].set_xticks(sorted({trial.training_tokens for trial in comparison.curve}))
+            panels[1].set_xticks([], minor=True)
         entries = {
             label: line for panel in panels for line, label in zip(*panel.get_legend_handles_labels(), strict=True)
         }

@@ -62,10 +62,8 @@ class Statistics(Report):
             Table(
                 "Sparsity",
                 ["order", "tokens", "n-grams\nseen", "possible", "held-out\nunseen, %"][: 4 + has_dev],
-                [
-                    [o.order, o.tokens, o.seen, o.possible, round(100 * (o.unseen_share or 0), 1)][: 4 + has_dev]
-                    for o in orders
-                ],
+                [[o.order, o.tokens, o.seen, o.possible, 100 * (o.unseen_share or 0)][: 4 + has_dev] for o in orders],
+                decimals={4: 1},
             ),
             Table(
                 "Counts of counts, and closed-form discounts",
@@ -74,11 +72,13 @@ class Statistics(Report):
                     [
                         o.order,
                         *o.counts_of_counts[:4],
-                        *(d and round(d, 3) for d in (o.discount, *(o.kneser_ney_discounts or [None] * 3))),
+                        o.discount,
+                        *(o.kneser_ney_discounts or [None] * 3),
                     ]
                     for o in orders
                 ],
                 "d is absolute discounting's. D1 to D3+ are modified Kneser-Ney's.",
+                decimals=dict.fromkeys(range(5, 9), 3),
             ),
             Table(
                 f"What becomes of a {shown.order}-gram's count in as much new text",
@@ -102,6 +102,7 @@ class Statistics(Report):
                     for r in shown.recurrence
                 ],
                 "" if has_dev else "Give held-out text (--dev) to check these predictions.",
+                decimals=dict.fromkeys(range(2, 6), 4),
             ),
         ]
         rows = [[each.word, each.count, each.contexts, each.usually_after] for each in self.bound_words]
@@ -183,7 +184,8 @@ def _bound_words(counts: Counts, contexts: Integers) -> list[BoundWord]:
         rows = np.flatnonzero(trie.words[1] == word)
         usual = int(rows[counts.columns[1][rows].argmax()])
         before = int(trie.ngrams(2, slice(usual, usual + 1))[0, 0])
-        if word != vocabulary.end_id and before != vocabulary.start_id:  # capitals, in most text
+        # Not the capitals that start sentences, nor what follows punctuation.
+        if word != vocabulary.end_id and before != vocabulary.start_id and any(map(str.isalnum, vocabulary[before])):
             found.append(BoundWord(vocabulary[word], int(raw[word]), int(contexts[word]), vocabulary[before]))
         if len(found) == _LISTED_WORDS:
             break

@@ -1,6 +1,7 @@
 """The verbs that show why: explain, stats and compare."""
 
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -122,7 +123,11 @@ def compare(
     assert test_text
 
     counts = count(training, orders[-1], **counting)
-    held_out, test_ids = {order: _held_out(dev_text, counts, order) for order in orders}, _all_ids(test_text, counts)
+    test_ids = _all_ids(test_text, counts)
+    held_out: dict[int, HeldOutText] = {}
+    for _, alike in groupby(orders, Sampler.most_tokens):  # the orders that tune on the same sentences
+        group = list(alike)
+        held_out |= dict.fromkeys(group, _held_out(dev_text, counts, group[0]))
     with Workers(min(_MOST_TRIALS_AT_ONCE, Workers(counting.get("threads")).threads)) as workers:
         study = Study(test_ids, counts.vocabulary.start_id, workers)
         results, points = study.run(counts, named, held_out), []

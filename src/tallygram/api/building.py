@@ -188,7 +188,7 @@ def load(
             asked if tokenize else stored, lowercase=stored.lowercase if lowercase is None else asked.lowercase
         )
         columns = replace(columns, tokenizer=tokenizer)
-    return Model(columns, file=loaded.file, mapped_path=loaded.mapped_path)
+    return Model(columns, file=loaded.file, mapped=loaded.mapped)
 
 
 def load_counts(

@@ -28,6 +28,21 @@ mark_ascii_spaces(is_space)
 cdef double powers_of_ten[23]  # all that a double holds exactly
 powers_of_ten[:] = [float(10**exponent) for exponent in range(23)]
 
+cdef uint8_t four_digits[40000]
+cdef uint8_t trailing_zeros[10000]
+
+
+cdef void fill_digit_tables() noexcept:
+    cdef int number, place, rest
+    for number in range(10000):
+        rest = number
+        for place in range(3, -1, -1):
+            four_digits[4 * number + place], rest = 48 + rest % 10, rest // 10
+        trailing_zeros[number] = (number % 10 == 0) + (number % 100 == 0) + (number % 1000 == 0) + (number == 0)
+
+
+fill_digit_tables()
+
 
 cdef inline bint spells(const uint8_t* at, const uint8_t* end, const char* word, int length) noexcept nogil:
     cdef int i
@@ -167,7 +182,34 @@ def parse_rows(
 
 
 cdef inline uint8_t* print_number(uint8_t* out, float number) noexcept nogil:
-    """Write seven to nine significant digits, the fewest that read back the same, with no exponent."""
+    """Write seven to nine significant digits, the fewest that read back the same, with no exponent.
+
+    Nearly every number has one digit before the point and at most twelve after it, and those need no loop.
+    """
+    cdef double size = fabs(number)
+    if not 0.001 <= size < 9.99:
+        return print_any_number(out, number)
+    cdef int decimals = 6 + (size < 1) + (size < 0.1) + (size < 0.01)
+    cdef bint is_enough = reads_back(size, decimals)
+    decimals += (not is_enough) + (not is_enough) * (not reads_back(size, decimals + 1))
+    cdef uint64_t digits = <int64_t>(size * powers_of_ten[decimals] + 0.5) * <int64_t>powers_of_ten[12 - decimals]
+    cdef int first = digits // 100000000 % 10000, second = digits // 10000 % 10000, third = digits % 10000
+    cdef int zeros = trailing_zeros[second] + (second == 0) * trailing_zeros[first]
+    zeros = trailing_zeros[third] + (third == 0) * zeros
+    out[0] = c"-"
+    out += number < 0
+    out[0], out[1] = 48 + digits // 1000000000000ULL, c"."
+    memcpy(out + 2, four_digits + 4 * first, 4)
+    memcpy(out + 6, four_digits + 4 * second, 4)
+    memcpy(out + 10, four_digits + 4 * third, 4)
+    return out + 14 - zeros - (zeros == 12)
+
+
+cdef inline bint reads_back(double size, int decimals) noexcept nogil:
+    return <float>(<int64_t>(size * powers_of_ten[decimals] + 0.5) / powers_of_ten[decimals]) == <float>size
+
+
+cdef uint8_t* print_any_number(uint8_t* out, float number) noexcept nogil:
     cdef double size = min(fabs(number), 999999.0)
     cdef int decimals = 6, length = 0
     cdef uint64_t digits
@@ -181,10 +223,9 @@ cdef inline uint8_t* print_number(uint8_t* out, float number) noexcept nogil:
     decimals -= size >= 10
     while size * powers_of_ten[decimals] < 1e6:
         decimals += 1
-    digits = <int64_t>(size * powers_of_ten[decimals] + 0.5)
-    while <float>(digits / powers_of_ten[decimals]) != <float>size and decimals < 20:
+    while not reads_back(size, decimals) and decimals < 20:
         decimals += 1
-        digits = <int64_t>(size * powers_of_ten[decimals] + 0.5)
+    digits = <int64_t>(size * powers_of_ten[decimals] + 0.5)
     while decimals and digits % 10 == 0:
         digits, decimals = digits // 10, decimals - 1
     while digits or length <= decimals:

@@ -1,9 +1,10 @@
 """Choosing a model's format: by content for reading, and by name for writing."""
 
 import os
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 from tallygram import progress
 from tallygram.errors import InputError, UsageError, warn
@@ -28,11 +29,25 @@ _BINARY = (Kind.MODEL, Kind.KENLM)
 ArpaBuilder = Callable[[ArpaRows, Workers], ModelColumns]
 
 
+class MappedFile:
+    """Keeps a mapped file open, so that another process can reach it even after its name is given to a new one."""
+
+    def __init__(self, path: PathName, file: BinaryIO) -> None:
+        self._path, self._descriptor = os.path.realpath(path), os.dup(file.fileno())
+        weakref.finalize(self, os.close, self._descriptor)
+
+    def names(self) -> list[str]:
+        """Where to look for it; nowhere, if it has lost its name already."""
+        status = files.file_status(self._path)
+        is_in_place = status and os.path.samestat(status, os.fstat(self._descriptor))
+        return [self._path, f"/proc/{os.getpid()}/fd/{self._descriptor}"] if is_in_place else []
+
+
 @dataclass(frozen=True)
 class Loaded:
     columns: AnyColumns
     file: Container | None = None  # None for ARPA
-    mapped_path: str | None = None
+    mapped: MappedFile | None = None
 
 
 def read_model(
@@ -41,7 +56,7 @@ def read_model(
     name = files.display_name(path)
     with files.open_raw(path) as raw:
         if path != files.STANDARD_STREAM and raw.seekable() and (kind := recognise(raw.peek()[:64])) in _BINARY:
-            return _read_binary(kind, map_file(raw), name, os.path.realpath(path), unk, workers, build)
+            return _read_binary(kind, map_file(raw), name, MappedFile(path, raw), unk, workers, build)
         with (
             progress.stage("Reading the model", files.total_size([path])) as advance,
             files.decompressed(raw, name, advance) as stream,
@@ -55,12 +70,12 @@ def read_model(
 
 
 def _read_binary(
-    kind: Kind | None, buffer: Any, name: str, mapped_path: str | None, unk: str, workers: Workers, build: ArpaBuilder
+    kind: Kind | None, buffer: Any, name: str, mapped: MappedFile | None, unk: str, workers: Workers, build: ArpaBuilder
 ) -> Loaded:
     if kind == Kind.KENLM:
         return Loaded(build(ArpaRows(KenlmTrieReader(buffer, name, workers), unk), workers))
     file = Container.parse(buffer, name)
-    return Loaded(read_model_file(file, workers), file, mapped_path)
+    return Loaded(read_model_file(file, workers), file, mapped)
 
 
 def format_for(path: PathName, format: str | None, compact: bool = False) -> str:

@@ -1,8 +1,11 @@
 """The calls that a decoder makes for every word, compiled because a Python frame would double their cost."""
 
+cimport cython
+
 cdef double ZERO = -100  # KenLM's logarithm for a word that can never come
 
 
+@cython.no_gc  # it can be in no cycle, and decoders make millions
 cdef class State:
     """Mutable, as KenLM's is. A new one is the empty history."""
 

@@ -1,8 +1,8 @@
 """The language model that every method and every file format ends in."""
 
 import json
-import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -14,8 +14,8 @@ from tallygram.formats.columns import ModelColumns
 from tallygram.formats.compact import AnyColumns, CompactColumns
 from tallygram.formats.container import Container
 from tallygram.formats.model_file import verified
-from tallygram.formats.model_io import format_for, read_model, write_model
-from tallygram.formats.output import FileIdentity, check_output, identities
+from tallygram.formats.model_io import MappedFile, format_for, read_model, write_model
+from tallygram.formats.output import FileIdentity, check_output
 from tallygram.model._scorer import Scorer, State
 from tallygram.model.compacting import compact_within_tolerance
 from tallygram.model.evaluation import Evaluation, evaluate
@@ -27,6 +27,7 @@ from tallygram.parallel import Workers, blocks
 from tallygram.text.corpus import Block, Corpus, CorpusLike, Sentence, sentence_blocks
 from tallygram.text.detokenize import detokenize
 from tallygram.text.files import Decoding, PathName
+from tallygram.text.kinds import Kind, kind_of_file
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import END, START, UNKNOWN, Vocabulary, check_unknown_spelling
 
@@ -45,7 +46,7 @@ class Model(Scorer):
         *,
         inputs: frozenset[FileIdentity] = frozenset(),
         file: Container | None = None,
-        mapped_path: str | None = None,
+        mapped: MappedFile | None = None,
     ) -> None:
         tokenizer = columns.tokenizer or Tokenizer()
         super().__init__(columns, tokenizer.is_plain)
@@ -53,7 +54,7 @@ class Model(Scorer):
         self._inputs = inputs  # the training text, which `save` must not overwrite
         self._file = file
         self._predictor: Predictor | None = None
-        self._mapped = (mapped_path, identities([mapped_path])) if mapped_path else None
+        self._mapped = mapped
 
     @property
     def order(self) -> int:
@@ -275,8 +276,8 @@ class Model(Scorer):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """By name where the mapped file is still in place, so that processes share its pages."""
-        if self._file and self._mapped and identities([self._mapped[0]]) == self._mapped[1]:
-            return _map_again, (self._mapped[0], self._file.fingerprint, self.tokenizer, self._columns.unk)
+        if self._file and self._mapped and (names := self._mapped.names()):
+            return _map_again, (names, self._file.fingerprint, self.tokenizer, self._columns.unk)
         with Workers() as workers:
             return _from_columns, (self._verified(workers), self._inputs)
 
@@ -291,10 +292,12 @@ def _from_columns(columns: ModelColumns, inputs: frozenset[FileIdentity]) -> Mod
     return Model(columns, inputs=inputs)
 
 
-def _map_again(path: str, fingerprint: int, tokenizer: Tokenizer | None, unk: str) -> Model:
-    with Workers(1) as workers:
-        loaded = read_model(path, Decoding(), unk, workers)
-    if not loaded.file or loaded.file.fingerprint != fingerprint:
-        raise InputError(f"{os.fspath(path)} now holds another model than the one that was pickled; load it again")
-    columns = replace(loaded.columns, tokenizer=tokenizer, unk=unk)
-    return Model(columns, file=loaded.file, mapped_path=loaded.mapped_path)
+def _map_again(names: list[str], fingerprint: int, tokenizer: Tokenizer | None, unk: str) -> Model:
+    for name in names:
+        with suppress(InputError), Workers(1) as workers:
+            loaded = read_model(name, Decoding(), unk, workers) if kind_of_file(name) == Kind.MODEL else None
+            if loaded and loaded.file and loaded.file.fingerprint == fingerprint:
+                return Model(
+                    replace(loaded.columns, tokenizer=tokenizer, unk=unk), file=loaded.file, mapped=loaded.mapped
+                )
+    raise InputError(f"{names[0]} is gone, or holds another model than the one that was pickled; load it again")

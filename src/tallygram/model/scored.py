@@ -31,10 +31,13 @@ class TokenScores(Report, list[TokenScore]):
     """A list, which prints as a table."""
 
     def tables(self) -> list[Table]:
-        rows = [[token.text, round(token.surprisal, 2), token.order, token.unknown] for token in self]
+        rows = [[token.text, token.surprisal, token.order, token.unknown] for token in self]
         return [
             Table(
-                f"{sum(token.surprisal for token in self):.2f} bits in all", ["token", "bits", "order", "unknown"], rows
+                f"{sum(token.surprisal for token in self):.2f} bits in all",
+                ["token", "bits", "order", "unknown"],
+                rows,
+                decimals={1: 2},
             )
         ]
 

@@ -10,7 +10,6 @@ from typing import Self
 
 import numpy as np
 
-from tallygram.arrays import Floats
 from tallygram.parallel import Workers
 from tallygram.smoothing.discount_tuning import Parameter, summarize_counts, tune_discounts
 from tallygram.smoothing.held_out import HeldOut
@@ -66,8 +65,7 @@ class AbsoluteDiscounting(Method):
         discount = np.array([0, at_order(self.singleton_discount, histories.order, d), d]).take(count, mode="clip")
         return Shares(own=(count - discount) / histories.spread(total), weight=histories.sum(discount) / total)
 
-    def summarize(self, histories: Histories) -> Floats:
-        return summarize_counts(histories)
+    summarize = staticmethod(summarize_counts)
 
     def tune(self, held_out: HeldOut, statistics: list[CountsOfCounts], workers: Workers) -> Self:
         def parameters(order: int, n: CountsOfCounts) -> list[Parameter]:

@@ -8,6 +8,7 @@ import numpy as np
 from tallygram.arrays import Floats, Logs, Mask
 from tallygram.parallel import Workers
 from tallygram.progress import Advance
+from tallygram.smoothing._logs import fill_log10
 from tallygram.smoothing.level import Histories, Level
 from tallygram.smoothing.method import Method, Shares
 from tallygram.text.vocabulary import Vocabulary
@@ -51,12 +52,15 @@ class Smoother:
         advance: Advance | None = None,
     ) -> Floats:
         """Fill in the logarithms of the rows and of their histories. Returns the probabilities if asked to."""
-        probs = np.empty(len(log_probs) if keep_probs else 0)
+        # Only a back-off form subtracts these from one, and so needs more precision than the model stores.
+        probs: Floats = np.empty(
+            len(log_probs) if keep_probs else 0, np.float64 if self.method.backs_off else np.float32
+        )
 
         def smooth_block(segments: Segments) -> int:
             block_probs, weight = self.smooth(level, segments, lower)
-            with np.errstate(divide="ignore", invalid="ignore"):
-                log_probs[segments.rows], log_backoffs[segments.histories] = np.log10(block_probs), np.log10(weight)
+            fill_log10(block_probs, log_probs[segments.rows])
+            fill_log10(weight, log_backoffs[segments.histories])
             if keep_probs:
                 probs[segments.rows] = block_probs
             return len(block_probs)

@@ -62,6 +62,8 @@ class Fitted:
             while levels:
                 log_backoffs = rows_of(records[-1])["log_backoff"] if records else np.empty(1, np.float32)
                 records.append(new_records(*shapes.popleft(), workers))
+                if len(levels) > 1:  # the records now hold the same, so let the trie's column go
+                    levels[1] = replace(levels[1], starts=records[-1]["children"])
                 outputs = (rows_of(records[-1])["log_prob"], log_backoffs, len(levels) > 1)
                 lower = smoother.smooth_level(levels.popleft(), lower, *outputs, workers, advance)
         vocabulary = self.settings.vocabulary

@@ -63,10 +63,14 @@ def observe(
     ids, method, vocabulary_size = text.ids, smoother.method, smoother.vocabulary_size
     places, longest = tokens_to_tune_on(ids, start_id, trie.order, smoother, levels[0].count)
     histories: Integers = np.zeros_like(places)
-    orders = []
+    orders, cache = [], {} if text.observations is None else text.observations
     for level, rows in zip(levels, trie.rows_along(ids), strict=True):
         lower = levels[level.order - 2] if level.order > 1 and method.backs_off else None
-        observed = observe_level(level, lower, histories, rows[places], method, vocabulary_size, workers)
+        counts_are_raw = (level.raw is None or level.order == trie.order, lower and lower.raw is None)
+        key = (level.order, counts_are_raw, len(places), method.summarize)
+        if (observed := cache.get(key)) is None:
+            observed = observe_level(level, lower, histories, rows[places], method, vocabulary_size, workers)
+            cache[key] = observed
         histories = rows[places - 1]
         orders.append(without_itself(observed, rows[places]) if text.is_counted else observed)
     return HeldOut(orders, longest, vocabulary_size, smoother.has_floor)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ _SET_ASIDE_SHARE = 0.1
 class HeldOutText:
     ids: WordIds  # sentences with their markers
     is_counted: bool = False  # set aside from the training text, so its own counts must be taken out
+    observations: dict[object, Any] | None = None  # a cache, for tuning many methods on the same counts
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,8 @@ class Method(ABC):
         tally(np.minimum(count, 9), counts_of_counts)
         return counts_of_counts
 
-    def summarize(self, histories: Histories) -> Floats:
+    @staticmethod
+    def summarize(histories: Histories) -> Floats:
         """What `tune` needs to know of each history's followers: one row of sums for each history."""
         return histories.distinct[:, None]
 

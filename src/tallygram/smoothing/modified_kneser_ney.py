@@ -15,7 +15,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from tallygram.arrays import Floats
 from tallygram.errors import UsageError
 from tallygram.parallel import Workers
 from tallygram.smoothing.discount_tuning import DISCOUNTS, Parameter, summarize_counts, tune_discounts
@@ -96,8 +95,7 @@ class ModifiedKneserNey(Method):
             freed, total = freed + strength, total + strength
         return Shares(own=kept / histories.spread(total), weight=freed / total)
 
-    def summarize(self, histories: Histories) -> Floats:
-        return summarize_counts(histories)
+    summarize = staticmethod(summarize_counts)
 
     def tune(self, held_out: HeldOut, statistics: list[CountsOfCounts], workers: Workers) -> Self:
         if self.backoff and (self.strength or self.repeat_bonus):

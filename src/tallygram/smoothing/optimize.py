@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tallygram import progress
 from tallygram.arrays import Floats
@@ -14,8 +15,13 @@ _PULL = 4.0  # the precision of a prior around the start, which matters only for
 _NUDGE = 1e-5
 
 
+Probabilities = Callable[[Floats], Floats]
+# Given the point and the probabilities there: fill one row for each free parameter with each token's d ln P.
+Slopes = Callable[[Floats, Floats, NDArray[np.float32]], None]
+
+
 def maximize_likelihood(
-    probabilities: Callable[[Floats], Floats], start: Floats, lowest: Floats, highest: Floats, workers: Workers
+    probabilities: Probabilities, find_slopes: Slopes, start: Floats, lowest: Floats, highest: Floats
 ) -> Floats:
     """`probabilities(parameters)` gives each token's, all above 0. A parameter with equal bounds is fixed."""
     free = np.flatnonzero(lowest < highest)
@@ -26,17 +32,10 @@ def maximize_likelihood(
         return float(np.log(prob).sum() - _PULL / 2 * np.square(at - start).sum()), prob
 
     best, prob = objective(point)
-    slopes = np.empty((len(free), len(prob)), np.float32)  # of each token's log probability
-
-    def find_slope(place: int) -> None:
-        nudge = _NUDGE if point[free[place]] + _NUDGE <= highest[free[place]] else -_NUDGE
-        nudged = point.copy()
-        nudged[free[place]] += nudge
-        slopes[place] = (probabilities(nudged) / prob - 1) / nudge
-
+    slopes = np.empty((len(free), len(prob)), np.float32)
     with progress.stage("Tuning", None) as advance:
         for _ in range(_MOST_STEPS):
-            workers.run(find_slope, range(len(free)))
+            find_slopes(point, prob, slopes)
             gradient = slopes.sum(axis=1, dtype=np.float64) - _PULL * (point - start)[free]
             curvature = slopes @ slopes.T + _PULL * np.eye(len(free))
             step = np.zeros_like(point)
@@ -54,6 +53,21 @@ def maximize_likelihood(
             if gain < _ENOUGH_GAIN * len(prob):
                 break
     return point
+
+
+def slopes_by_nudging(probabilities: Probabilities, lowest: Floats, highest: Floats, workers: Workers) -> Slopes:
+    free = np.flatnonzero(lowest < highest)
+
+    def find_slopes(point: Floats, prob: Floats, slopes: NDArray[np.float32]) -> None:
+        def find_one(place: int) -> None:
+            nudge = _NUDGE if point[free[place]] + _NUDGE <= highest[free[place]] else -_NUDGE
+            nudged = point.copy()
+            nudged[free[place]] += nudge
+            slopes[place] = (probabilities(nudged) / prob - 1) / nudge
+
+        workers.run(find_one, range(len(free)))
+
+    return find_slopes
 
 
 def _bounded_step(gradient: Floats, curvature: Floats, lowest: Floats, highest: Floats) -> Floats:
