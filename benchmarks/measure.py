@@ -32,6 +32,7 @@ class Bench:
     corpus: Path
     scratch: Path
     repeats: int
+    wikitext: Path | None
 
     def medians(self, jobs: dict[str, Callable[[], Cost]], repeats: int | None = None) -> dict[str, Cost]:
         """The jobs take turns, so that a slow spell of the machine hits them alike."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from measure import Bench, machine
 
-PARTS = ("building", "querying", "budget", "scaling", "methods", "shrinking", "clients")
+PARTS = ("building", "querying", "budget", "scaling", "methods", "shrinking", "clients", "shapes")
 
 
 def main() -> None:
@@ -18,6 +18,9 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3, help="the figures are medians (default: 3)")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS), help="the parts to run")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the models here, for later --only runs")
+    parser.add_argument(
+        "--wikitext", type=Path, metavar="FOLDER", help="with train.txt.gz, valid.txt.gz and test.txt.gz"
+    )
     options = parser.parse_args()
     print(machine(), end="\n\n", flush=True)
     with tempfile.TemporaryDirectory(dir=options.corpus) as temporary:
@@ -25,7 +28,9 @@ def main() -> None:
         scratch.mkdir(parents=True, exist_ok=True)
         for part in options.only:
             # Each in a process of its own, since a child's peak memory starts from its parent's.
-            work = multiprocessing.Process(target=_run, args=(part, Bench(options.corpus, scratch, options.repeats)))
+            work = multiprocessing.Process(
+                target=_run, args=(part, Bench(options.corpus, scratch, options.repeats, options.wikitext))
+            )
             work.start()
             work.join()
             if work.exitcode:

@@ -60,8 +60,6 @@ def sorted_orders(
     spare_places, spare_rows = np.empty_like(places), np.empty_like(rows)
     for length in range(order):
         is_top = length == order - 1
-        if is_top:
-            spare_places = np.empty(0, rows.dtype)
         columns = 1 if is_top else 2
         # An occurrence that follows </s> starts its sentence, and has no longer n-gram.
         first_words = sorter.sort(
@@ -73,6 +71,8 @@ def sorted_orders(
             last_word=end_id if length else None,
         )
         places, spare_places, rows, spare_rows = spare_places, places, spare_rows, rows
+        if length == order - 2:  # the top order moves no places
+            spare_places = np.empty(0, rows.dtype)
         if is_top:
             del text, sorter, spare_places, spare_rows
         if length:

@@ -84,6 +84,8 @@ class UnseenRule:
     def __post_init__(self) -> None:
         if self.kind not in ("back off", "scale", "uniform") or not 0 <= self.factor <= 1:
             raise ValueError("an unknown rule for unseen histories")
+        if self.kind != "scale" and self.factor != 1:
+            raise ValueError("a factor in a rule that has none")
 
     @property
     def is_normalized(self) -> bool:

@@ -78,7 +78,7 @@ class Container:
             places, checksums = {}, {}
             for column in settings.pop("columns"):
                 dtype, length = _TYPES[column["type"]], column["length"]
-                if not isinstance(length, int) or length < 0:
+                if not (isinstance(column["name"], str) and isinstance(length, int) and length >= 0):
                     raise ValueError(length)
                 offset += -offset % _ALIGNMENT
                 places[column["name"]], checksums[column["name"]] = (dtype, length, offset), column["crc32"]

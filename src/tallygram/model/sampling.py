@@ -28,11 +28,11 @@ class Sampling:
     def draw(self, probs: Floats, random: "np.random.Generator") -> int | None:
         """None if no word has any probability. The others need not sum to one."""
         best = int(probs.argmax())
-        if not probs[best] > 0:
+        if not 0 < probs[best] < math.inf:
             return None
         if self.temperature == 0:
             return best
-        weights = probs if self.temperature == 1 else (probs / probs[best]) ** (1 / self.temperature)
+        weights = (probs / probs[best]) ** (1 / self.temperature)
         ranked = None
         if self.top_k or self.top_p:
             ranked = np.argpartition(-weights, min(self.top_k, len(weights)) - 1)[: self.top_k] if self.top_k else None

@@ -52,6 +52,7 @@ class Tokenizer:
     source: bytes = field(default=b"", repr=False)  # the file of a subword tokeniser
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "lowercase", bool(self.lowercase))
         if self.name not in (SUBWORD_KINDS if self.source else TOKENIZERS):
             raise UsageError(f"unknown tokeniser {self.name!r}; choose from {', '.join(TOKENIZERS)}, or give a file")
 

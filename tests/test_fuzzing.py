@@ -1,0 +1,36 @@
+import random
+import struct
+
+import fuzz
+import pytest
+from helpers import loaded
+
+import tallygram as tg
+
+pytestmark = pytest.mark.kernels
+
+
+@pytest.fixture(scope="module")
+def seeds():
+    return fuzz.seeds()
+
+
+def test_changed_files_open_or_give_our_error(seeds, tmp_path):
+    generator = random.Random(0)
+    assert {fuzz.use(fuzz.changed(seed, generator), tmp_path) for seed in seeds * 40} == {True, False}
+
+
+@pytest.mark.parametrize("value", [2**31, {}, [[]]])
+def test_a_flag_in_the_header_is_only_a_flag(seeds, value):
+    model = loaded(fuzz.with_header(seeds[0], lambda header: header["tokenizer"].update(lowercase=value)))
+    assert model.tokenizer.flags == ["--lowercase"] * bool(value)
+
+
+def test_a_column_s_name_is_text(seeds):
+    with pytest.raises(tg.InputError, match="damaged"):
+        loaded(fuzz.with_header(seeds[0], lambda header: header["columns"][3].update(name=7)))
+
+
+def test_an_infinite_probability_ends_a_generated_sentence(seeds):
+    stored = struct.pack("<f", loaded(seeds[0]).score("w0", eos=False))
+    assert loaded(seeds[0].replace(stored, struct.pack("<f", 1e30))).generate(seed=0) == ""

@@ -1,0 +1,31 @@
+"""Every later version must open these, whole. Add files for a new format version; never rebuild old ones."""
+
+from pathlib import Path
+
+import pytest
+import reference
+from helpers import assert_scores_like
+
+import tallygram as tg
+from tallygram.formats.container import FORMAT_VERSION
+
+FOLDER = Path(__file__).parent / "released"
+VERSIONS = range(1, FORMAT_VERSION + 1)
+# What they were made from: order 3, the `words` tokeniser, lower-cased. "a" has followers enough for the index.
+TEXT = [["the", "cat", "sat", "."], ["the", "dog", "sat", ",", "too", "."]]
+TEXT += [["a", f"{chr(945 + number % 20)}{number // 20}"] for number in range(70)]
+
+
+@pytest.mark.parametrize("kind", ["", "-compact"])
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_model_file_opens(version, kind):
+    model = tg.load(FOLDER / f"{version}{kind}.tally")
+    assert (model.tokenizer, model.method["name"]) == (tg.Tokenizer("words", True), "modified-kneser-ney")
+    assert model.check().ok
+    assert_scores_like(model, reference.ModifiedKneserNey(TEXT, 3), [*TEXT, ["a", "cat", "purred"]])
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_counts_file_opens(version):
+    counts = tg.load_counts(FOLDER / f"{version}.counts")
+    assert (dict(counts.items()), counts.tokenizer) == (reference.ngram_counts(TEXT, 3), tg.Tokenizer("words", True))
