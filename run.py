@@ -31,7 +31,16 @@ class Environment:
         return not status
 
     def install(self, *arguments: str, check: bool = True) -> bool:
-        return self.python("-m", "pip", "install", "--quiet", "--disable-pip-version-check", *arguments, check=check)
+        return self.python(
+            "-m",
+            "pip",
+            "install",
+            "--quiet",
+            "--disable-pip-version-check",
+            "--no-warn-conflicts",
+            *arguments,
+            check=check,
+        )
 
 
 def requirements(*groups: str) -> list[str]:

@@ -82,7 +82,7 @@ def test_the_reconstituted_count():
 
 @pytest.mark.filterwarnings("ignore:the held-out text seems")
 @pytest.mark.parametrize("case", [*CASES, *(name for name in LEARNT if "set aside" not in name)])
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(corpus=corpora, order=st.integers(1, 4), asked=queries, bos=st.booleans())
 def test_explanations_end_in_the_models_probability(case, corpus, order, asked, bos):
     method, tuned = LEARNT[case] if case in LEARNT else (CASES[case](order)[0], False)

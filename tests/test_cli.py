@@ -144,3 +144,10 @@ def test_progress_shows_only_on_a_terminal(monkeypatch, terminal):
     with tg.show_progress():
         tg.count(SENTENCES)
     assert ("Counting" in stderr.getvalue()) == terminal
+
+
+def test_an_arpa_file_in_another_encoding_is_converted_first(cli, model):
+    Path("latin.arpa").write_bytes(saved(model, "m.arpa").replace(b"fish", b"caf\xe9"))
+    assert "`tallygram convert` first" in cli("score", "latin.arpa", "--encoding", "latin-1").err
+    assert cli("convert", "latin.arpa", "--encoding", "latin-1", "-o", "m.tally").status == 0
+    assert "café" in tg.load("m.tally").vocabulary

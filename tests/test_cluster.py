@@ -68,7 +68,7 @@ def files(folder):
 def test_each_method_gives_the_same_bytes(address, files, name):
     options = {"method": METHODS[name], "dev": DEV if METHODS[name].can_tune else None, "max_vocab": 300}
     options["prune"] = None if name == "mle" else [0, 0, 1]
-    with sharded(1500), distributed.Client(address, set_as_default=False) as client:
+    with sharded(2500), distributed.Client(address, set_as_default=False) as client:
         content = saved(tg.train(files, 4, client=client, **options))
     assert content == trained(TEXT, 4, **options)
 
@@ -90,7 +90,7 @@ def test_a_worker_s_error_reaches_the_user(address, cli):
 def test_losing_a_worker_changes_nothing(folder):
     text = zipf_sentences(20_000, words=3000)
     Path("big.txt").write_text("\n".join(text))
-    with cluster_in(folder) as (address, workers), sharded(1500), ThreadPoolExecutor(1) as pool:
+    with cluster_in(folder) as (address, workers), sharded(4000), ThreadPoolExecutor(1) as pool:
         run = pool.submit(tg.train, "big.txt", 4, client=address, temp_dir=folder)
         while not run.done() and len(list(folder.glob(".tallygram*/levels-*"))) < 3:
             time.sleep(0.005)

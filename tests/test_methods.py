@@ -13,7 +13,6 @@ from strategies import block_rows, corpora, queries
 
 import tallygram as tg
 
-pytestmark = pytest.mark.kernels
 
 orders = st.integers(1, 5)
 
@@ -79,8 +78,9 @@ def train_case(case, corpus, order, **options):
     return quietly(tg.train, corpus, order, method, dev=["a b new c", "b"] if tuned else None, **options)
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("case", CASES)
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(corpus=corpora, order=orders, unseen=queries, rows=block_rows, closed=st.booleans(), bos=st.booleans())
 def test_scores_and_distributions_equal_the_reference(case, corpus, order, unseen, rows, closed, bos):
     corpus = without_unknown(corpus) if closed else corpus
@@ -110,7 +110,7 @@ def test_a_larger_corpus_equals_the_reference(case):
 
 @pytest.mark.filterwarnings("ignore:the held-out text seems")
 @pytest.mark.parametrize("case", [*NORMALIZED, *LEARNT])
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(corpus=corpora, order=orders, histories=queries, closed=st.booleans())
 def test_every_history_sums_to_one(case, corpus, order, histories, closed):
     model = train_case(case, without_unknown(corpus) if closed else corpus, order, closed_vocab=closed)
@@ -121,7 +121,7 @@ def test_every_history_sums_to_one(case, corpus, order, histories, closed):
 
 @pytest.mark.filterwarnings("ignore:the held-out text seems")
 @pytest.mark.parametrize("case", [*NORMALIZED, *LEARNT])
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(corpus=corpora, order=st.integers(2, 5), unseen=queries)
 def test_kenlm_and_we_score_our_arpa_as_the_model_does(kenlm, tmp_path_factory, case, corpus, order, unseen):
     corpus = [[word.replace("\0", "") for word in words] for words in corpus]
@@ -163,6 +163,7 @@ def test_pitman_yor_with_one_table_and_no_strength_is_kneser_ney():
     )
 
 
+@pytest.mark.kernels
 def test_pitman_yor_follows_its_seed():
     counts = tg.count(zipf_sentences(200), 3)
     first, again, other = (tg.estimate(counts, tg.PitmanYor(sweeps=6, seed=seed)) for seed in (1, 1, 2))

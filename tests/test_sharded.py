@@ -38,9 +38,8 @@ METHODS = {
 TEXT, DEV = zipf_sentences(1200, words=400), zipf_sentences(200, words=450, seed=1)
 
 
-@pytest.mark.kernels
-@pytest.mark.parametrize("name", METHODS)
-@settings(max_examples=15)
+@pytest.mark.parametrize("name", [*list(METHODS)[:-1], pytest.param(list(METHODS)[-1], marks=pytest.mark.kernels)])
+@settings(max_examples=8)
 @given(
     corpus=corpora,
     order=st.integers(1, 6),

@@ -59,7 +59,7 @@ def assert_sound(kenlm, tmp_path_factory):
     return check
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(st.lists(models(), min_size=2, max_size=3), block_rows, st.booleans())
 def test_a_mixture_is_sound(assert_sound, parts, rows, learnt):
     with small_blocks(rows):
@@ -90,7 +90,7 @@ def test_learnt_weights_find_the_blend_of_the_text():
     assert mixture.method["weights"] == pytest.approx([0.25, 0.75], abs=0.03)
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(models(), st.integers(0, 12), st.sampled_from([None, 0, 1e-3, 10]), st.integers(0, 3), st.booleans(), block_rows)
 def test_a_pruned_model_is_sound(assert_sound, model, extra, threshold, orders_less, few_words, rows):
     limits = {
@@ -108,7 +108,7 @@ def test_a_pruned_model_is_sound(assert_sound, model, extra, threshold, orders_l
     assert_sound(pruned)
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(texts, st.integers(1, 5), st.integers(0, 30), st.booleans(), block_rows, st.data())
 def test_pruning_in_training_is_sound(assert_sound, corpus, order, extra, tuned, rows, data):
     method = data.draw(

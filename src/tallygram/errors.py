@@ -19,6 +19,10 @@ class InputError(TallygramError):
     """A text or model that is missing, damaged or of the wrong kind."""
 
 
+class DecodingError(InputError):
+    """Bytes that are not valid in their encoding."""
+
+
 class OutputError(TallygramError):
     """A result that cannot be written. Any earlier file of that name is still whole."""
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tallygram import api
-from tallygram.errors import UsageError
+from tallygram.errors import DecodingError, UsageError
 from tallygram.formats.model_io import FORMATS
 from tallygram.model.model import Model
 from tallygram.text.corpus import Corpus
@@ -77,14 +77,13 @@ def add_model_options(parser: ArgumentParser) -> None:
 
 
 def load_model(options: Namespace, path: str | None = None, **more: Any) -> Model:
-    return api.load(
-        path or options.model,
-        tokenize=options.tokenize,
-        lowercase=options.lowercase,
-        unk=options.unk,
-        threads=options.threads,
-        **more,
-    )
+    reading = {name: getattr(options, name) for name in ("tokenize", "lowercase", "unk", "threads")}
+    try:
+        return api.load(path or options.model, **reading, **more)
+    except DecodingError as error:
+        if "encoding" in more:
+            raise
+        raise DecodingError(f"{error}. For a model, give those options to `tallygram convert` first") from None
 
 
 def add_model_and_text(parser: ArgumentParser) -> None:

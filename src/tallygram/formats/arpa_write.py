@@ -22,8 +22,8 @@ def write_arpa(model: ModelColumns, out: Writer, workers: Workers) -> None:
 
     def lines(task: tuple[int, slice]) -> tuple[int, Bytes]:
         order, rows = task
-        log_probs = np.minimum(model.log_probs[order - 1][rows], 0)
-        log_backoffs = model.log_backoffs[order - 1][rows] if order < len(sizes) else None
+        log_probs, log_backoffs = model.back_off_values(order, rows)
+        log_probs, log_backoffs = np.minimum(log_probs, 0), log_backoffs if order < len(sizes) else None
         return len(log_probs), print_rows(
             model.trie.ngrams(order, rows), text, offsets, log_probs=log_probs, log_backoffs=log_backoffs
         )

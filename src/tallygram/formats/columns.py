@@ -6,6 +6,7 @@ miss which finds the row brings them all. The columns are views of the records.
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -163,16 +164,25 @@ class ModelColumns(ModelSettings):
     def as_back_off(self, action: str) -> "ModelColumns":
         """A plain back-off model with the same sentence scores, for an action that needs one."""
         self.unseen.require_normalized(action)
-        if not self.unseen.is_uniform or len(self.records) == 1:
+        if not self.unseen.is_uniform:
             return self
-        # Below the top order only a history that starts the sentence is ever used. The rest become uniform.
-        trie, start_id = self.trie, self.vocabulary.start_id
-        flat = replace(self, records=(*map(np.copy, self.records[:-1]), self.records[-1]), unseen=UnseenRule())
-        log_uniform = -np.log10(np.count_nonzero(self.log_probs[0] > -np.inf))
-        for order in range(1, trie.order):
-            opening, log_probs = trie.starting_with(start_id, order), flat.log_probs[order - 1]
-            for rest in (slice(0, opening.start), slice(opening.stop, None)):
-                log_probs[rest] = np.where(log_probs[rest] > -np.inf, log_uniform, -np.inf)
-                if order < trie.order - 1:
-                    flat.log_backoffs[order - 1][rest] = 0
+        flat = replace(self, records=tuple(map(np.copy, self.records)), unseen=UnseenRule())
+        for order, size in enumerate(self.trie.sizes[:-1], 1):
+            rows = rows_of(flat.records[order - 1])
+            rows["log_prob"], rows["log_backoff"] = self.back_off_values(order, slice(0, size))
         return flat
+
+    def back_off_values(self, order: int, rows: slice) -> tuple[Logs, Logs | None]:
+        """The probabilities and weights of some rows, as they are in `as_back_off`."""
+        records = self.records[order - 1][rows]
+        if order == self.order or not self.unseen.is_uniform:
+            return records["log_prob"], records["log_backoff"] if order < self.order else None
+        # Below the top order only a history that starts the sentence is ever used. The rest become uniform.
+        opening, places = self.trie.starting_with(self.vocabulary.start_id, order), np.arange(rows.start, rows.stop)
+        is_used = (opening.start <= places) & (places < opening.stop)
+        log_probs = np.where(is_used | (records["log_prob"] == -np.inf), records["log_prob"], self._log_uniform)
+        return log_probs, np.where(is_used | (order == self.order - 1), records["log_backoff"], np.float32(0))
+
+    @cached_property
+    def _log_uniform(self) -> np.float32:
+        return np.float32(-np.log10(np.count_nonzero(self.log_probs[0] > -np.inf)))

@@ -95,7 +95,7 @@ def write_model(model: AnyColumns, path: PathName, format: str, workers: Workers
             write_model_file(model, out, workers)
         return
     assert isinstance(model, ModelColumns)
-    model = model.as_back_off("write ARPA")
+    model.unseen.require_normalized("write ARPA")
     with open_output(path) as out:
         write_arpa(model, out, workers)
     if model.tokenizer and (flags := " ".join(model.tokenizer.flags)):

@@ -108,7 +108,7 @@ def connected(client: Any) -> Iterator[Any]:
     except ImportError:
         raise UsageError("a cluster needs Dask: install tallygram with its extra, `tallygram[dask]`") from None
     try:
-        made = Client(client, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+        made = Client(client, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise WorkersLostError(f"cannot reach a Dask scheduler at {client} ({error}); is it running?") from error
     with made:

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tallygram.errors import InputError, TallygramError, UsageError
+from tallygram.errors import DecodingError, InputError, TallygramError, UsageError
 from tallygram.progress import Advance
 
 PathName: TypeAlias = str | os.PathLike[str]
@@ -148,7 +148,7 @@ def line_blocks(
 
 
 def _not_valid(name: str, line: int, decoding: Decoding) -> InputError:
-    return InputError(
+    return DecodingError(
         f"{name}, line {line}: these bytes are not valid {decoding.encoding}. Give the file's encoding with "
         "--encoding (such as cp1252 or utf-16), or replace bad bytes with --encoding-errors replace"
     )
