@@ -24,8 +24,10 @@ class Environment:
 
     def python(self, *arguments: str, check: bool = True) -> bool:
         path = f"{self.programs}{os.pathsep}{os.environ.get('PATH', '')}"
+        # The tests run side by side, where idle BLAS threads only take their cores.
+        settings = {"PATH": path, "OPENBLAS_NUM_THREADS": "1"}
         command = [self.programs / "python", *arguments]
-        status = subprocess.run(command, cwd=ROOT, env=os.environ | {"PATH": path}).returncode
+        status = subprocess.run(command, cwd=ROOT, env=os.environ | settings).returncode
         if status and check:
             sys.exit(status)
         return not status

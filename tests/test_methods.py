@@ -13,7 +13,6 @@ from strategies import block_rows, corpora, queries
 
 import tallygram as tg
 
-
 orders = st.integers(1, 5)
 
 
