@@ -11,6 +11,7 @@ from tallygram.analysis.explanation import BackoffPath, Explanation, arithmetic,
 from tallygram.analysis.splitting import ShuffledText
 from tallygram.analysis.statistics import Statistics, statistics
 from tallygram.api.building import DEFAULT_ORDER, count
+from tallygram.api.paths import held_out_of
 from tallygram.arrays import WordIds
 from tallygram.counting.counts import Counts
 from tallygram.errors import InputError, UsageError, quoted
@@ -60,7 +61,7 @@ def explain(
     counts = _counts(source, len(tokens), counting)
     if dev is not None and not any(each.can_tune for each in methods):
         check_method(methods[0], None, has_dev=True)
-    held_out = None if dev is None else _held_out(_kept(dev, tokenizer, counting), counts, counts.order)
+    held_out = None if dev is None else held_out_of(_kept(dev, tokenizer, counting), counts.vocabulary, counts.order)
     ids, results = _ids(tokens, counts.vocabulary, counts.order), []
     with Workers(counting.get("threads")) as workers:
         for each in methods:
@@ -127,7 +128,7 @@ def compare(
     held_out: dict[int, HeldOutText] = {}
     for _, alike in groupby(orders, Sampler.most_tokens):  # the orders that tune on the same sentences
         group = list(alike)
-        held_out |= dict.fromkeys(group, _held_out(dev_text, counts, group[0]))
+        held_out |= dict.fromkeys(group, held_out_of(dev_text, counts.vocabulary, group[0]))
     with Workers(min(_MOST_TRIALS_AT_ONCE, Workers(counting.get("threads")).threads)) as workers:
         study = Study(test_ids, counts.vocabulary.start_id, workers)
         results, points = study.run(counts, named, held_out), []
@@ -173,10 +174,6 @@ def _kept(text: CorpusLike, tokenizer: Tokenizer, counting: dict[str, Any]) -> K
 
 def _all_ids(text: KeptText, counts: Counts) -> WordIds:
     return np.concatenate(list(text.ids(counts.vocabulary)))
-
-
-def _held_out(text: KeptText, counts: Counts, order: int) -> HeldOutText:
-    return HeldOutText(Sampler.of(counts.vocabulary, order).sample(text.ids(counts.vocabulary)))
 
 
 def _part(text: ShuffledText, start: float, stop: float) -> Corpus:

@@ -1,4 +1,4 @@
-"""The public verbs, which join the stages."""
+"""The verbs that build or open counts and models."""
 
 import os
 from collections import deque
@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tallygram.api.paths import Resources, arpa_columns, counts_of, estimated, trained
+from tallygram.api.paths import Resources, arpa_columns, counts_of, estimated, held_out_of, trained
 from tallygram.counting.counts import Counts
 from tallygram.counting.loading import count_files, read_counts
 from tallygram.errors import UsageError
@@ -19,7 +19,6 @@ from tallygram.parallel import Workers
 from tallygram.sharded.recipe import Recipe
 from tallygram.smoothing.cutoffs import cutoffs_for
 from tallygram.smoothing.estimate import check_method
-from tallygram.smoothing.held_out_text import HeldOutText, Sampler
 from tallygram.smoothing.method import Method
 from tallygram.smoothing.registry import DEFAULT_METHOD, as_method
 from tallygram.text.corpus import Corpus, CorpusLike
@@ -64,9 +63,9 @@ def train(
     A method that needs held-out text and gets no `dev` tunes on some of the training sentences. `prune` gives
     count cut-offs from the unigrams up, `keep_words` drops the n-grams with other words in the same way, and
     `max_ngrams` is a size to prune to.
-    A corpus too
-    large for `memory` goes through files in `temp_dir`. `client` is a Dask client or a scheduler's address.
-    `output` saves the model before those files are removed, so that a run stopped while it saves can resume.
+
+    A corpus too large for `memory` goes through files in `temp_dir`. `client` is a Dask client or a scheduler's
+    address. `output` saves the model before those files are removed, so that a run stopped while it saves can resume.
     """
     method, tokenizer, decoding = (
         as_method(method),
@@ -152,7 +151,7 @@ def estimate(
     check_method(method, counts.order, dev is not None, from_counts=True)
     if dev is not None:
         text = KeptText(Corpus.of(dev, Decoding(encoding, encoding_errors, field)), counts.tokenizer or Tokenizer())
-        held_out = HeldOutText(Sampler.of(counts.vocabulary, counts.order).sample(text.ids(counts.vocabulary)))
+        held_out = held_out_of(text, counts.vocabulary, counts.order)
         inputs |= identities(text.paths)
     cutoffs = cutoffs_for(prune, max_ngrams, counts.order, method)
     with Workers(threads) as workers:

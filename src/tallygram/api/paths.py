@@ -24,7 +24,7 @@ from tallygram.smoothing.held_out import tuning_bytes
 from tallygram.smoothing.held_out_text import HeldOutText, Sampler
 from tallygram.smoothing.method import Method
 from tallygram.text.corpus import Corpus
-from tallygram.text.encode import Encoder, Reading
+from tallygram.text.encode import Encoder, KeptText, Reading
 from tallygram.text.files import file_status
 from tallygram.text.vocabulary import Vocabulary
 from tallygram.transforms.pruning import by_entropy
@@ -81,7 +81,7 @@ def _in_memory(encoder: Encoder, recipe: Recipe, workers: Workers) -> ModelColum
     vocabulary, ids = encoder.finish()
     held_out = None
     if recipe.dev:
-        held_out = HeldOutText(Sampler.of(vocabulary, recipe.order).sample(recipe.dev.ids(vocabulary)))
+        held_out = held_out_of(recipe.dev, vocabulary, recipe.order)
     elif recipe.method.must_tune:
         held_out = HeldOutText(Sampler.of(vocabulary, recipe.order, len(ids) - 1).sample([ids[1:]]), is_counted=True)
     handed_over = [counts_of(ids, vocabulary, recipe.order, recipe.reading, workers)]  # to be freed as they are used
@@ -103,6 +103,10 @@ def estimated(
     if max_ngrams is None or sum(columns.trie.sizes) <= max_ngrams:
         return columns
     return by_entropy(columns.as_back_off("prune"), None, max_ngrams, workers)
+
+
+def held_out_of(text: KeptText, vocabulary: Vocabulary, order: int) -> HeldOutText:
+    return HeldOutText(Sampler.of(vocabulary, order).sample(text.ids(vocabulary)))
 
 
 def counts_of(ids: WordIds, vocabulary: Vocabulary, order: int, reading: Reading, workers: Workers) -> Counts:
