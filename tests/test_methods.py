@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 
 import numpy as np
 import pytest
@@ -267,3 +268,16 @@ def test_flags_set_the_parameters(cli, folder, arguments, method):
     assert (folder / "m.tally").read_bytes() == saved(tg.train(SENTENCES, 3, method))
     described = cli("info", "m.tally", "--check")
     assert (described.status, method.name in described.out) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("method", "order", "pruned_to", "listed"),
+    [
+        ("modified-kneser-ney", 4, 2, "1234"),
+        (tg.JelinekMercer(bucket_weights=[[0.5]]), 2, 2, "2"),
+        (tg.JelinekMercer(bucket_weights=[[0.5], [0.5]]), 3, 2, "23"),
+    ],
+)
+def test_info_lists_parameters_under_their_own_orders(cli, method, order, pruned_to, listed):
+    tg.prune(quietly(tg.train, SENTENCES, order, method), order=pruned_to).save("m.tally")
+    assert re.findall(r", order (\S+)", cli("info", "m.tally").out) == list(listed)

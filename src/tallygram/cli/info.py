@@ -70,7 +70,7 @@ def _fields(model: Model) -> Iterator[tuple[str, object]]:
     for key, value in description["parameters"].items():
         name = key.replace("_", " ")
         if isinstance(value, (list, tuple)) and value and isinstance(value[0], (list, tuple)):
-            first = model.order - len(value) + 1 if len(value) > 1 else 1
+            first = 2 if key == "bucket_weights" else 1  # unigrams have no history to put in a bucket
             yield from ((f"{name}, order {order}", _numbers(row)) for order, row in enumerate(value, first))
         elif value is not None and value is not False:
             yield name, _numbers(value)
