@@ -71,6 +71,17 @@ def test_other_fields_and_the_order_are_kept(cli, model):
     assert cli("filter", "model.tally", "docs.jsonl", "--no-scores", "--threshold", 100).out == lines[2] + "\n"
 
 
+@pytest.mark.parametrize("old", ["3", "null", '{"perplexity": [1, "}"]}'])
+def test_a_new_score_replaces_only_the_old_one(cli, old):
+    line = '{ "in":{"perplexity":2},"text":"", "perplexity" : %s ,"n":1.10,"big":1e400,"p":0.12345678901234567890123 }'
+    assert cli("filter", "model.tally", stdin=(line % old).encode()).out == line % "null" + "\n"
+
+
+def test_documents_are_strings(model):
+    with pytest.raises(tg.UsageError, match="a document is a string, not nan"):
+        tg.DocumentScorer(model).score(["the cat", math.nan])
+
+
 def test_parquet_and_plain_text(cli, model):
     result = cli("filter", "model.tally", parquet(RECORDS), "--percentile", 50, "-o", "kept.parquet", "--json")
     assert json.loads(result.out) == {"documents": 3, "kept": 2, "skipped": 0}

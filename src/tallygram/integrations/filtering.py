@@ -14,6 +14,7 @@ from tallygram.text.corpus import Block
 from tallygram.text.tokenizer import Tokenizer, common_tokenizer
 
 UNKNOWN_PENALTY = 7.0  # as if a word were one of ten million
+_BATCH_DOCUMENTS = 256
 
 
 class DocumentScorer:
@@ -39,12 +40,16 @@ class DocumentScorer:
         if isinstance(documents, str):
             raise UsageError("score takes an iterable of documents; put a single one in a list")
         documents = iter(documents)
+        batches = iter(lambda: list(islice(documents, _BATCH_DOCUMENTS)), [])
         with Workers(threads) as workers:
-            return np.concatenate([[], *workers.map(self.score_block, iter(lambda: list(islice(documents, 256)), []))])
+            return np.concatenate([[], *workers.map(self.score_block, batches)])
 
     def score_block(self, documents: Sequence[str]) -> Floats:
         if not documents:
             return np.empty(0)
+        for document in documents:
+            if not isinstance(document, str):
+                raise UsageError(f"a document is a string, not {document!r:.60}")
         block, vocabulary = Block.of_documents(documents).tokenized(self._tokenizer), self._model.vocabulary
         ids, _, _ = vocabulary.table.encode(block.data, block.listed, keep_blank=True)
         if self._other_ids is not None:

@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import re
 from itertools import compress
 from typing import Any
 
@@ -10,6 +11,8 @@ from tallygram.arrays import Floats, Mask
 from tallygram.errors import UsageError
 from tallygram.formats.output import Writer
 from tallygram.text.records import Documents
+
+_SEPARATOR = re.compile(r"\s*[,:]?\s*")
 
 
 class RecordWriter:
@@ -20,10 +23,8 @@ class RecordWriter:
         self._parquet: Any = None
 
     def write(self, documents: Documents, scores: Floats, keep: Mask) -> None:
-        records, values = (
-            documents.records,
-            [float(f"{each:.7g}") if math.isfinite(each) else None for each in scores[keep]],
-        )
+        records = documents.records
+        values = [float(f"{each:.7g}") if math.isfinite(each) else None for each in scores[keep]]
         is_table = records is not None and not isinstance(records, list)
         if is_table != self._as_parquet:
             raise UsageError("Parquet input, and no other, needs an output named .parquet")
@@ -67,7 +68,25 @@ class _Sink(io.RawIOBase):
 
 
 def _with_field(line: str, name: str, value: float | None) -> str:
-    """Added to the text of the line, so that every other field keeps its exact spelling."""
-    if f'"{name}"' in line and name in (record := json.loads(line, strict=False)):
-        return json.dumps(record | {name: value}, ensure_ascii=False)
-    return f'{line[:-1]}, "{name}": {"null" if value is None else value}}}'
+    """Set in the text of the line, so that every other field keeps its exact spelling."""
+    number = "null" if value is None else value
+    if f'"{name}"' in line and (old := _value_places(line).get(name)):
+        return f"{line[: old.start]}{number}{line[old.stop :]}"
+    return f'{line[:-1]}, "{name}": {number}}}'
+
+
+def _value_places(line: str) -> dict[str, slice]:
+    """Where the value of each field lies in the text of a JSON object."""
+    decode, places = json.JSONDecoder(strict=False).raw_decode, {}
+
+    def next_item(at: int) -> int:
+        separator = _SEPARATOR.match(line, at)
+        return separator.end() if separator else at
+
+    at = next_item(line.index("{") + 1)
+    while line[at] != "}":
+        name, at = decode(line, at)
+        start = next_item(at)
+        _, stop = decode(line, start)
+        places[name], at = slice(start, stop), next_item(stop)
+    return places
