@@ -171,6 +171,8 @@ def test_more_text_helps(comparison):
         [1 / 16, 1 / 8, 1 / 4, 1 / 2, 1], rel=0.25
     )
     assert sorted((trial.perplexity for trial in curve), reverse=True) == [trial.perplexity for trial in curve]
+    low, high = comparison.difference(curve[0], curve[-1])
+    assert 0 < low < curve[0].perplexity - curve[-1].perplexity < high
 
 
 def test_the_bootstrap_tells_real_differences_from_noise():

@@ -22,6 +22,8 @@ from tallygram.text.files import PathName
 
 _RESAMPLES = 1000
 
+TrialKey = tuple[str, int, int]  # the method, the order and the training tokens
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -34,6 +36,10 @@ class Trial:
     seconds: float  # of CPU time, for tuning and estimating
     parameters: dict[str, object]
 
+    @property
+    def key(self) -> TrialKey:
+        return self.method, self.order, self.training_tokens
+
 
 @dataclass(frozen=True)
 class Comparison(Report):
@@ -41,14 +47,13 @@ class Comparison(Report):
     curve: list[Trial]  # at the highest order, on growing parts of the training text
     test_tokens: int
     unknown: int
-    resampled: dict[tuple[str, int], Floats] = field(repr=False)  # each trial's perplexity on each resample
+    resampled: dict[TrialKey, Floats] = field(repr=False)  # each trial's perplexity on each resample
 
     def difference(self, first: Trial, second: Trial) -> tuple[float, float]:
         """A 95% interval for the first perplexity minus the second, by a paired bootstrap over test sentences."""
-        keys = [(trial.method, trial.order) for trial in (first, second)]
-        if not all(key in self.resampled for key in keys):
+        if first.key not in self.resampled or second.key not in self.resampled:
             raise UsageError("only finite perplexities can be compared")
-        low, high = np.percentile(self.resampled[keys[0]] - self.resampled[keys[1]], [2.5, 97.5]).tolist()
+        low, high = np.percentile(self.resampled[first.key] - self.resampled[second.key], [2.5, 97.5]).tolist()
         return low, high
 
     def gaps(self) -> list[tuple[float, float] | None]:
@@ -56,7 +61,7 @@ class Comparison(Report):
         pairs = zip([None, *self.trials], self.trials, strict=False)
         return [
             self.difference(trial, better)
-            if better and better.order == trial.order and (trial.method, trial.order) in self.resampled
+            if better and better.order == trial.order and trial.key in self.resampled
             else None
             for better, trial in pairs
         ]
@@ -149,10 +154,8 @@ class Study:
         size = (sum(model.ngrams), sum(array.nbytes for array in arrays))
         return Trial(name, counts.order, counts.tokens, perplexity, *size, seconds, model.method or {}), log_probs
 
-    def resample(self, results: Sequence[tuple[Trial, Floats]], seed: int) -> dict[tuple[str, int], Floats]:
-        finite = {
-            (t.method, t.order): log_probs for t, log_probs in results if t.perplexity and math.isfinite(t.perplexity)
-        }
+    def resample(self, results: Sequence[tuple[Trial, Floats]], seed: int) -> dict[TrialKey, Floats]:
+        finite = {t.key: log_probs for t, log_probs in results if t.perplexity and math.isfinite(t.perplexity)}
         values, random = np.array([self.sentence_tokens, *finite.values()]), np.random.default_rng(seed)
         size = len(self.sentence_tokens)
         sums = np.array(

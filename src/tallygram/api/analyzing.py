@@ -139,7 +139,11 @@ def compare(
             points += [each for each in results if each[0].order == orders[-1]]
     tokens, unknown = int(study.sentence_tokens.sum()), int(np.count_nonzero(test_ids == counts.vocabulary.unknown_id))
     return Comparison(
-        [each[0] for each in results], [each[0] for each in points], tokens, unknown, study.resample(results, seed)
+        [each[0] for each in results],
+        [each[0] for each in points],
+        tokens,
+        unknown,
+        study.resample(results + points, seed),
     )
 
 
