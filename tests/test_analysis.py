@@ -13,6 +13,7 @@ import numpy as np
 import pandas
 import pytest
 import reference
+import sentencepiece
 from helpers import COMMAND, SENTENCES, loaded, messages, quietly, saved, zipf_sentences
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -109,6 +110,46 @@ def test_the_path_through_a_model(model):
             ((), "found"),
         ]
         assert path.steps[-1].factor == model.prob("mat")
+
+
+@pytest.mark.parametrize(
+    ("corpus", "history", "word"),
+    [
+        ([[1, 2, 3], [2, 1]], [2], 3),
+        ([["in", "New York"], ["in", "it"]], "in", "New York"),
+        (["a b", "a c"], "a", " b"),
+    ],
+)
+def test_explain_takes_the_tokens_that_prob_takes(corpus, history, word):
+    model = tg.train(corpus, 2, "mle")
+    [from_text] = tg.explain(corpus, word, history, method="mle").methods
+    probs = [model.prob(word, history), tg.explain(model, word, history).prob, from_text.prob]
+    assert probs == pytest.approx([0.5] * 3)
+    with pytest.raises(tg.UsageError, match="one token"):
+        tg.explain(model, "a b")
+
+
+def test_explain_finds_the_subword_that_a_word_is(folder):
+    sentencepiece.SentencePieceTrainer.train(
+        input="corpus.txt", model_prefix="pieces", vocab_size=40, model_type="bpe", minloglevel=2
+    )
+    model = quietly(tg.train, SENTENCES, 2, tokenize="pieces.model")
+    path = tg.explain(model, "the", "on")
+    assert (path.word, path.prob) == ("▁the", pytest.approx(model.prob("the", "on")))
+
+
+def test_explain_reads_arpa_in_its_encoding(cli):
+    model = tg.train(["un café"], 2, "witten-bell")
+    Path("latin.arpa").write_bytes(saved(model, "m.arpa").decode().encode("latin-1"))
+    result = json.loads(cli("explain", "latin.arpa", "un café", "--encoding", "latin-1", "--json").out)
+    assert (result["word"], result["prob"]) == ("café", pytest.approx(model.prob("café", "un"), rel=1e-5))
+
+
+@pytest.mark.parametrize("flags", [[], ["-n", 3]])
+def test_a_counts_file_is_explained_as_its_corpus_is(cli, flags):
+    cli("count", "corpus.txt", "-n", 4, "-o", "c.counts")
+    from_counts, from_text = (cli("explain", source, "the cat", *flags).out for source in ("c.counts", "corpus.txt"))
+    assert from_counts == from_text != ""
 
 
 def test_statistics_against_a_count_by_hand():

@@ -38,7 +38,7 @@ _MOST_TRIALS_AT_ONCE = 4  # each holds a whole model
 
 def explain(
     source: Source,
-    word: str,
+    word: str | int,
     after: Sentence = "",
     *,
     method: Methods | None = None,
@@ -53,12 +53,14 @@ def explain(
     if isinstance(source, Model):
         if method is not None or dev is not None or counting:
             raise UsageError("a model is already estimated; to choose a method or options, explain counts or a corpus")
-        tokens = _ngram(source.tokenizer or Tokenizer(), word, after, bos)
+        tokenizer = source.tokenizer or Tokenizer()
+        tokens = [*_history(tokenizer, after, bos), _token(tokenizer, word, source.vocabulary)]
         return backoff_path(source._columns, _ids(tokens, source.vocabulary, source.order))
     methods = _methods(DEFAULT_METHOD if method is None else method)
     tokenizer = _tokenizer(source, counting)
-    tokens = _ngram(tokenizer, word, after, bos)
-    counts = _counts(source, len(tokens), counting)
+    before = _history(tokenizer, after, bos)
+    counts = _counts(source, len(before) + 1, counting)
+    tokens = [*before, _token(tokenizer, word, counts.vocabulary)]
     if dev is not None and not any(each.can_tune for each in methods):
         check_method(methods[0], None, has_dev=True)
     held_out = None if dev is None else held_out_of(_kept(dev, tokenizer, counting), counts.vocabulary, counts.order)
@@ -186,11 +188,20 @@ def _part(text: ShuffledText, start: float, stop: float) -> Corpus:
     return part
 
 
-def _ngram(tokenizer: Tokenizer, word: str, after: Sentence, bos: bool) -> list[str]:
-    if len(tokenizer.split(word)) > 1 and not tokenizer.source:
-        raise UsageError(f"explain takes one token, but {quoted(word)} is several; the others belong to the history")
+def _history(tokenizer: Tokenizer, after: Sentence, bos: bool) -> list[str]:
     history = tokenizer.history(after)
-    return [START] * (bos and history[:1] != [START]) + history + [tokenizer.token(word)]
+    return [START, *history] if bos and history[:1] != [START] else history
+
+
+def _token(tokenizer: Tokenizer, word: str | int, vocabulary: Vocabulary) -> str:
+    """As in `Model.prob`, a word that is not already a token is text to be split."""
+    token, subwords = tokenizer.token(word), tokenizer.subwords
+    if not isinstance(word, str) or token in vocabulary or (subwords and token in subwords.ids):
+        return token
+    tokens = tokenizer.split(word)
+    if len(tokens) > 1:
+        raise UsageError(f"explain takes one token, but {quoted(word)} is several; the others belong to the history")
+    return tokens[0] if tokens else token
 
 
 def _ids(tokens: Sequence[str], vocabulary: Vocabulary, order: int) -> list[int]:

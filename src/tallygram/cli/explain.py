@@ -6,6 +6,7 @@ from tallygram.cli import options as shared
 from tallygram.cli.corpus_options import add_counting, counting_arguments
 from tallygram.cli.method_options import add_method, chosen_methods
 from tallygram.cli.printing import to_json
+from tallygram.counting.counts import Counts
 from tallygram.errors import UsageError
 from tallygram.text.kinds import Kind, kind_of_file
 from tallygram.text.tokenizer import Tokenizer
@@ -27,21 +28,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    kind, counting, methods = (
-        kind_of_file(options.source),
-        counting_arguments(options),
-        chosen_methods(options),
-    )
+    kind, counting, methods = kind_of_file(options.source), counting_arguments(options), chosen_methods(options)
     source: api.Source = shared.text_files(options, [options.source])
     tokenizer = Tokenizer.of(options.tokenize or "whitespace", bool(options.lowercase))
     if kind in (Kind.MODEL, Kind.ARPA, Kind.KENLM, Kind.COUNTS):
         reading = {name: counting.pop(name) for name in ("tokenize", "lowercase", "unk", "threads") if name in counting}
-        loaded = (
-            api.load_counts(options.source, **reading) if kind == Kind.COUNTS else api.load(options.source, **reading)
-        )
+        load = api.load_counts if kind == Kind.COUNTS else api.load
+        loaded = load(options.source, **reading, **shared.decoding(options))
         source, tokenizer = loaded, loaded.tokenizer or Tokenizer()
     if not (tokens := tokenizer.history(shared.typed(" ".join(options.words)))):
         raise UsageError("give a word to explain")
+    if isinstance(source, Counts):
+        counting.setdefault("order", min(len(tokens), source.order))
     dev = options.dev and shared.text_files(options, [options.dev])
     result = api.explain(source, tokens[-1], tokens[:-1], method=methods, dev=dev, **counting)
     print(to_json(asdict(result)) if options.json else result)
