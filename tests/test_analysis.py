@@ -183,6 +183,11 @@ def test_statistics_against_a_count_by_hand():
     assert list(bigrams.kneser_ney_discounts) == quietly(tg.train, training, 3).method["discounts"][1]
 
 
+def test_an_order_that_the_held_out_text_lacks_has_no_unseen_share():
+    sparsity, *_ = tg.stats(SENTENCES, dev=["zebra"], order=4).tables()
+    assert [row[-1] for row in sparsity.rows] == [50, 100, 100, None]
+
+
 def test_francisco_follows_few_words():
     [first, *_] = tg.stats([f"{line} San Francisco" for line in zipf_sentences(200)], order=2).bound_words
     assert (first.word, first.count, first.contexts, first.usually_after) == ("Francisco", 200, 1, "San")

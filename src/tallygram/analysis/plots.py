@@ -50,7 +50,7 @@ def plot_statistics(statistics: "Statistics", path: PathName) -> None:
         _log_scale(panels[0].yaxis)
         _legend(panels[0], fontsize=8)
 
-        shown = statistics.orders[min(1, len(statistics.orders) - 1)]
+        shown = statistics.featured
         for name, label, style in (
             ("held_out", "held-out text", "ko"),
             ("good_turing", "Good-Turing", "C1x:"),

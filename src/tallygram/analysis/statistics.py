@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tallygram.arrays import Integers, Mask, WordIds
+from tallygram.arrays import Floats, Integers, Mask, WordIds
 from tallygram.counting.counts import Counts
 from tallygram.display import Report, Table
 from tallygram.parallel import Workers
@@ -55,66 +55,55 @@ class Statistics(Report):
     orders: list[OrderStatistics]
     bound_words: list[BoundWord]  # frequent words that follow few others
 
+    @property
+    def featured(self) -> OrderStatistics:
+        """The order whose recurrence is shown: the bigrams, if there are any."""
+        return self.orders[:2][-1]
+
     def tables(self) -> list[Table]:
-        orders, shown = self.orders, self.orders[min(1, len(self.orders) - 1)]
-        has_dev = shown.unseen_share is not None
-        tables = [
-            Table(
-                "Sparsity",
-                ["order", "tokens", "n-grams\nseen", "possible", "held-out\nunseen, %"][: 4 + has_dev],
-                [[o.order, o.tokens, o.seen, o.possible, 100 * (o.unseen_share or 0)][: 4 + has_dev] for o in orders],
-                decimals={4: 1},
-            ),
-            Table(
-                "Counts of counts, and closed-form discounts",
-                ["order", "once", "twice", "3 times", "4 times", "d", "D1", "D2", "D3+"],
-                [
-                    [
-                        o.order,
-                        *o.counts_of_counts[:4],
-                        o.discount,
-                        *(o.kneser_ney_discounts or [None] * 3),
-                    ]
-                    for o in orders
-                ],
-                "d is absolute discounting's. D1 to D3+ are modified Kneser-Ney's.",
-                decimals=dict.fromkeys(range(5, 9), 3),
-            ),
-            Table(
-                f"What becomes of a {shown.order}-gram's count in as much new text",
-                [
-                    "count",
-                    "n-grams",
-                    "Good-\nTuring",
-                    "absolute\ndiscounting",
-                    "held-out\nmean",
-                    "count minus\nheld-out",
-                ][: 4 + 2 * has_dev],
-                [
-                    [
-                        r.count,
-                        r.ngrams,
-                        r.good_turing,
-                        r.absolute_discounting,
-                        r.held_out,
-                        None if r.held_out is None else r.count - r.held_out,
-                    ][: 4 + 2 * has_dev]
-                    for r in shown.recurrence
-                ],
-                "" if has_dev else "Give held-out text (--dev) to check these predictions.",
-                decimals=dict.fromkeys(range(2, 6), 4),
-            ),
-        ]
-        rows = [[each.word, each.count, each.contexts, each.usually_after] for each in self.bound_words]
-        return tables + [
-            Table("Frequent words that follow few others", ["word", "count", "words\nbefore it", "usually after"], rows)
-        ] * bool(rows)
+        tables = [_sparsity_table(self.orders), _discount_table(self.orders), _recurrence_table(self.featured)]
+        if rows := [[each.word, each.count, each.contexts, each.usually_after] for each in self.bound_words]:
+            header = ["word", "count", "words\nbefore it", "usually after"]
+            tables.append(Table("Frequent words that follow few others", header, rows))
+        return tables
 
     def plot(self, path: PathName) -> None:
         """Save a PNG or SVG picture."""
         from tallygram.analysis.plots import plot_statistics
 
         plot_statistics(self, path)
+
+
+def _sparsity_table(orders: list[OrderStatistics]) -> Table:
+    header = ["order", "tokens", "n-grams\nseen", "possible"]
+    rows: list[list[object]] = [[each.order, each.tokens, each.seen, each.possible] for each in orders]
+    if any(each.unseen_share is not None for each in orders):
+        header.append("held-out\nunseen, %")
+        for row, each in zip(rows, orders, strict=True):
+            row.append(None if each.unseen_share is None else 100 * each.unseen_share)
+    return Table("Sparsity", header, rows, decimals={4: 1})
+
+
+def _discount_table(orders: list[OrderStatistics]) -> Table:
+    return Table(
+        "Counts of counts, and closed-form discounts",
+        ["order", "once", "twice", "3 times", "4 times", "d", "D1", "D2", "D3+"],
+        [[o.order, *o.counts_of_counts[:4], o.discount, *(o.kneser_ney_discounts or [None] * 3)] for o in orders],
+        "d is absolute discounting's. D1 to D3+ are modified Kneser-Ney's.",
+        decimals=dict.fromkeys(range(5, 9), 3),
+    )
+
+
+def _recurrence_table(shown: OrderStatistics) -> Table:
+    title = f"What becomes of a {shown.order}-gram's count in as much new text"
+    header = ["count", "n-grams", "Good-\nTuring", "absolute\ndiscounting"]
+    rows = [[each.count, each.ngrams, each.good_turing, each.absolute_discounting] for each in shown.recurrence]
+    note = "Give held-out text (--dev) to check these predictions."
+    if shown.unseen_share is not None:
+        header, note = [*header, "held-out\nmean", "count minus\nheld-out"], ""
+        for row, each in zip(rows, shown.recurrence, strict=True):
+            row += [each.held_out, None if each.held_out is None else each.count - each.held_out]
+    return Table(title, header, rows, note, decimals=dict.fromkeys(range(2, 6), 4))
 
 
 def statistics(counts: Counts, dev: WordIds | None, markers: bool, workers: Workers) -> Statistics:
@@ -134,21 +123,16 @@ def statistics(counts: Counts, dev: WordIds | None, markers: bool, workers: Work
         tokens, seen = int(raw.sum(dtype=np.int64)), int(np.count_nonzero(raw))
         possible = (words + markers) ** min(order, 2) * words ** max(0, order - 2)
         n = np.bincount(np.minimum(raw, _TABLE_COUNTS + 1), minlength=_TABLE_COUNTS + 2)
-        ngrams, discount = [possible - seen, *n[1:_TABLE_COUNTS].tolist()], absolute_discounting.closed_form(n)
+        discount = absolute_discounting.closed_form(n)
 
         unseen_share, recurred = None, None
         if held_out:
             trained, is_possible = next(held_out)
             if len(trained):
                 unseen_share = float(np.mean(trained == 0))
-                recurred = np.bincount(np.minimum(trained[is_possible], _TABLE_COUNTS), minlength=_TABLE_COUNTS) * (
-                    tokens / len(trained)
-                )
-        recurrence = [Recurrence(r, size, None, None, None) for r, size in enumerate(ngrams)]
-        for r, size in ((r, size) for r, size in enumerate(ngrams) if size):
-            predicted = discount and (r - discount if r else discount * (seen / size))
-            mean = None if recurred is None else float(recurred[r]) * (1 / size)
-            recurrence[r] = Recurrence(r, size, mean, good_turing(r, size, int(n[r + 1])), predicted)
+                by_count = np.bincount(np.minimum(trained[is_possible], _TABLE_COUNTS), minlength=_TABLE_COUNTS)
+                recurred = by_count.astype(np.float64) * (tokens / len(trained))
+        recurrence = _recurrence([possible - seen, *n[1:].tolist()], discount, recurred)
         modified = modified_kneser_ney.closed_form(level_statistics(level, method, workers))
         orders.append(
             OrderStatistics(
@@ -156,6 +140,21 @@ def statistics(counts: Counts, dev: WordIds | None, markers: bool, workers: Work
             )
         )
     return Statistics(orders, _bound_words(counts, levels[0].count) if counts.order > 1 else [])
+
+
+def _recurrence(n: list[int], discount: float | None, recurred: Floats | None) -> list[Recurrence]:
+    """n[r] n-grams were seen r times, and together they occur recurred[r] times in as much held-out text."""
+
+    def row(r: int) -> Recurrence:
+        if not n[r]:
+            return Recurrence(r, 0, None, None, None)
+        mean = None if recurred is None else float(recurred[r]) * (1 / n[r])  # n[0] may be too large for a float
+        discounted = None
+        if discount is not None:  # the unseen n-grams share what the seen ones give up
+            discounted = r - discount if r else discount * (sum(n[1:]) / n[0])
+        return Recurrence(r, n[r], mean, good_turing(r, n[r], n[r + 1]), discounted)
+
+    return [row(r) for r in range(_TABLE_COUNTS)]
 
 
 def _held_out(counts: Counts, ids: WordIds, markers: bool) -> Iterator[tuple[Integers, Mask]]:
