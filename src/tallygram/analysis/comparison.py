@@ -67,46 +67,26 @@ class Comparison(Report):
         ]
 
     def tables(self) -> list[Table]:
-        tables = []
-        for order, group in groupby(zip(self.trials, self.gaps(), strict=True), lambda pair: pair[0].order):
-            pairs = list(group)
-            rows = [
-                [
-                    t.method,
-                    t.perplexity,
-                    t.seconds,
-                    gap and f"{gap[0]:,.1f} to {gap[1]:,.1f}",
-                    gap and gap[0] > 0,
-                ]
-                for t, gap in pairs
-            ]
-            title = f"Order {order}: {pairs[0][0].ngrams:,} n-grams, {pairs[0][0].bytes / 1e6:,.1f} MB"
-            tables.append(
-                Table(
-                    title,
-                    ["method", "perplexity", "CPU\nseconds", "worse than the\nrow above by", "real?"],
-                    rows,
-                    decimals={1: 1, 2: 2},
-                )
-            )
+        by_order = groupby(zip(self.trials, self.gaps(), strict=True), lambda pair: pair[0].order)
+        tables = [_order_table(list(pairs)) for _, pairs in by_order]
         if self.curve:
-            sizes = sorted({trial.training_tokens for trial in self.curve})
-            found = {(trial.method, trial.training_tokens): trial.perplexity for trial in self.curve}
-            methods = [trial.method for trial in self.trials if trial.order == self.curve[0].order]
-            rows = [[method, *(found[method, size] for size in sizes)] for method in methods]
-            tables.append(
-                Table(
-                    f"Perplexity at order {self.curve[0].order}, by training tokens",
-                    ["method", *(f"{size:,}" for size in sizes)],
-                    rows,
-                    decimals=dict.fromkeys(range(len(sizes) + 1), 1),
-                )
-            )
+            tables.append(self._curve_table())
         note = (
             f"Tested on {self.test_tokens:,} tokens, {self.unknown / self.test_tokens:.1%} of them unknown. "
             "A difference is real if its 95% interval, from a paired bootstrap over sentences, lies above 0."
         )
         return [*tables[:-1], replace(tables[-1], note=note)]
+
+    def _curve_table(self) -> Table:
+        order, sizes = self.curve[0].order, sorted({trial.training_tokens for trial in self.curve})
+        found = {(trial.method, trial.training_tokens): trial.perplexity for trial in self.curve}
+        methods = [trial.method for trial in self.trials if trial.order == order]
+        return Table(
+            f"Perplexity at order {order}, by training tokens",
+            ["method", *(f"{size:,}" for size in sizes)],
+            [[method, *(found[method, size] for size in sizes)] for method in methods],
+            decimals=dict.fromkeys(range(len(sizes) + 1), 1),
+        )
 
     def plot(self, path: PathName) -> None:
         """Save a PNG or SVG picture."""
@@ -115,9 +95,17 @@ class Comparison(Report):
         plot_comparison(self, path)
 
 
-def method_label(method: Method) -> str:
-    return method.name + "".join(
-        f" --{flag.replace('_', '-')}" for flag in ("backoff", "history_dependent") if getattr(method, flag, False)
+def _order_table(trials_and_gaps: list[tuple[Trial, tuple[float, float] | None]]) -> Table:
+    best, _ = trials_and_gaps[0]
+    rows = []
+    for trial, gap in trials_and_gaps:
+        interval, is_real = (f"{gap[0]:,.1f} to {gap[1]:,.1f}", gap[0] > 0) if gap else (None, None)
+        rows.append([trial.method, trial.perplexity, trial.seconds, interval, is_real])
+    return Table(
+        f"Order {best.order}: {best.ngrams:,} n-grams, {best.bytes / 1e6:,.1f} MB",
+        ["method", "perplexity", "CPU\nseconds", "worse than the\nrow above by", "real?"],
+        rows,
+        decimals={1: 1, 2: 2},
     )
 
 

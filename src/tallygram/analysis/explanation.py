@@ -11,6 +11,7 @@ from tallygram.display import Report, Table
 from tallygram.formats.compact import AnyColumns
 from tallygram.smoothing.estimate import Fitted
 from tallygram.smoothing.level import Histories
+from tallygram.smoothing.registry import method_label
 from tallygram.trie.segments import Segments
 
 
@@ -77,44 +78,33 @@ class Explanation(Report):
     methods: list[Arithmetic]
 
     def tables(self) -> list[Table]:
-        header = ["history", "count", "total", "discount", "kept", "weight", "lower", "result"]
-        tables = [
-            Table(
-                _name(each) + " (* counts the words seen before it)" * any(s.count != s.raw_count for s in each.steps),
-                header,
-                [
-                    [
-                        (" ".join(s.history) or "(none)") + " *" * (s.count != s.raw_count),
-                        s.count,
-                        s.total,
-                        s.discount,
-                        s.kept,
-                        s.weight,
-                        s.lower,
-                        s.prob,
-                    ]
-                    for s in each.steps
-                ],
-            )
-            for each in self.methods
-        ]
         seen = self.methods[0].steps[-1].raw_count
         summary = Table(
             f"{_question(self.word, self.history)}, with a raw count of {seen:,}",
             ["method", "probability", "reconstituted\ncount", "over the\nraw count"],
-            [[_name(each), each.prob, each.reconstituted_count, each.count_ratio] for each in self.methods],
+            [
+                [method_label(each.method), each.prob, each.reconstituted_count, each.count_ratio]
+                for each in self.methods
+            ],
             "kept = (count - discount) / total, and result = kept + weight x lower. A back-off form takes the first "
             "term if the n-gram was seen, and else the second.",
         )
-        return [*tables, summary]
+        return [*map(_steps_table, self.methods), summary]
 
 
 def _question(word: str, history: Sequence[str]) -> str:
     return f"P({word} | {' '.join(history)})" if history else f"P({word})"
 
 
-def _name(arithmetic: Arithmetic) -> str:
-    return str(arithmetic.method["name"]) + " --backoff" * bool(arithmetic.method.get("backoff"))
+def _steps_table(arithmetic: Arithmetic) -> Table:
+    rows, legend = [], ""
+    for step in arithmetic.steps:
+        history = " ".join(step.history) or "(none)"
+        if step.count != step.raw_count:
+            history, legend = f"{history} *", " (* counts the words seen before it)"
+        rows.append([history, step.count, step.total, step.discount, step.kept, step.weight, step.lower, step.prob])
+    header = ["history", "count", "total", "discount", "kept", "weight", "lower", "result"]
+    return Table(method_label(arithmetic.method) + legend, header, rows)
 
 
 def backoff_path(model: AnyColumns, ids: Sequence[int]) -> BackoffPath:
@@ -132,7 +122,10 @@ def backoff_path(model: AnyColumns, ids: Sequence[int]) -> BackoffPath:
             steps.append(PathStep(history, "found", prob))
             break
         weight = value(model.log_backoffs, ids[start:-1])
-        steps.append(PathStep(history, *(("history unseen", rule.factor) if weight is None else ("backs off", weight))))
+        if weight is None:
+            steps.append(PathStep(history, "history unseen", rule.factor))
+        else:
+            steps.append(PathStep(history, "backs off", weight))
         if rule.is_uniform:
             predicted = model.log_probs[0][:] > -np.inf
             steps.append(PathStep((), "uniform", float(predicted[ids[-1]] / predicted.sum())))
@@ -161,29 +154,25 @@ def arithmetic(counts: Counts, fitted: Fitted, ids: Sequence[int]) -> Arithmetic
             lower_order[segments.rows] = probs
         prob = weight * lower
         if row >= 0:
-            raw, count, prob = (
-                int(counts.columns[level.order - 1][row]),
-                float(level.count[row]),
-                float(lower_order[row]),
-            )
+            raw, count = int(counts.columns[level.order - 1][row]), float(level.count[row])
+            prob = float(lower_order[row])
             with np.errstate(divide="ignore", invalid="ignore"):
                 kept = float(smoother.shares(histories).own[row - segments.rows.start])
             if kept and smoother.method.backs_off and level.order > 1:  # more, if every word follows
                 kept = prob
         words = tuple(counts.vocabulary[each] for each in ngram[:-1])
-        steps.append(
-            Step(words, raw, count, total, round(count - kept * total, 9) + 0.0, kept, weight, lower, prob - kept, prob)
-        )
+        discount = round(count - kept * total, 9) + 0.0  # adding 0 turns -0 into 0
+        steps.append(Step(words, raw, count, total, discount, kept, weight, lower, prob - kept, prob))
+    reconstituted, raw = prob * _history_count(counts, ids[:-1]), steps[-1].raw_count
+    return Arithmetic(smoother.method.description(), steps, prob, reconstituted, reconstituted / raw if raw else None)
 
-    row = trie.find_one(ids[:-1]) if len(ids) > 1 else 0
-    occasions = counts.tokens
-    if len(ids) > 1:
-        followers = slice(*trie.starts(len(ids))[row : row + 2].tolist()) if row >= 0 else slice(0)
-        occasions = max(
-            int(counts.columns[len(ids) - 1][followers].sum()),
-            int(counts.columns[len(ids) - 2][row]) if row >= 0 else 0,
-        )
-    raw = steps[-1].raw_count
-    return Arithmetic(
-        smoother.method.description(), steps, prob, prob * occasions, prob * occasions / raw if raw else None
-    )
+
+def _history_count(counts: Counts, history: Sequence[int]) -> int:
+    """Its own raw count, or the sum of its followers' where a table of counts has more there."""
+    if not history:
+        return counts.tokens
+    if (row := counts.trie.find_one(history)) < 0:
+        return 0
+    length = len(history)
+    first, stop = counts.trie.starts(length + 1)[row : row + 2].tolist()
+    return max(int(counts.columns[length][first:stop].sum()), int(counts.columns[length - 1][row]))

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tallygram.analysis.comparison import Comparison, Study, method_label
+from tallygram.analysis.comparison import Comparison, Study
 from tallygram.analysis.explanation import BackoffPath, Explanation, arithmetic, backoff_path
 from tallygram.analysis.splitting import ShuffledText
 from tallygram.analysis.statistics import Statistics, statistics
@@ -20,7 +20,7 @@ from tallygram.parallel import Workers
 from tallygram.smoothing.estimate import check_method, fit
 from tallygram.smoothing.held_out_text import HeldOutText, Sampler
 from tallygram.smoothing.method import Method
-from tallygram.smoothing.registry import DEFAULT_METHOD, METHODS, as_method
+from tallygram.smoothing.registry import DEFAULT_METHOD, METHODS, as_method, method_label
 from tallygram.text.corpus import Corpus, CorpusLike, Sentence
 from tallygram.text.encode import KeptText
 from tallygram.text.files import Decoding
@@ -57,13 +57,14 @@ def explain(
         tokens = [*_history(tokenizer, after, bos), _token(tokenizer, word, source.vocabulary)]
         return backoff_path(source._columns, _ids(tokens, source.vocabulary, source.order))
     methods = _methods(DEFAULT_METHOD if method is None else method)
-    tokenizer = _tokenizer(source, counting)
+    tokenizer, decoding = _reading(source, counting)
     before = _history(tokenizer, after, bos)
     counts = _counts(source, len(before) + 1, counting)
     tokens = [*before, _token(tokenizer, word, counts.vocabulary)]
     if dev is not None and not any(each.can_tune for each in methods):
         check_method(methods[0], None, has_dev=True)
-    held_out = None if dev is None else held_out_of(_kept(dev, tokenizer, counting), counts.vocabulary, counts.order)
+    text = _kept(dev, tokenizer, decoding)
+    held_out = held_out_of(text, counts.vocabulary, counts.order) if text else None
     ids, results = _ids(tokens, counts.vocabulary, counts.order), []
     with Workers(counting.get("threads")) as workers:
         for each in methods:
@@ -81,7 +82,7 @@ def stats(
 
     `markers=False` leaves out the n-grams with `<s>` or `</s>`, as textbooks do.
     """
-    text = None if dev is None else _kept(dev, _tokenizer(source, counting), counting)
+    text = _kept(dev, *_reading(source, counting))
     counts = _counts(source, DEFAULT_ORDER, counting)
     with Workers(counting.get("threads")) as workers:
         return statistics(counts, _all_ids(text, counts) if text else None, markers, workers)
@@ -103,27 +104,24 @@ def compare(
     For each of those not given, a tenth of the sentences is split off. The default is every method but Pitman-Yor.
     """
     chosen = _methods([name for name, each in METHODS.items() if each.works_in_shards] if methods is None else methods)
-    labels, orders = list(map(method_label, chosen)), sorted(set(orders))
-    named = {
-        label if labels.count(label) == 1 else repr(each): each for label, each in zip(labels, chosen, strict=True)
-    }
+    orders = sorted(set(orders)) if isinstance(orders, Iterable) else []
     if not orders or "order" in counting or seed < 0:
         raise UsageError("compare takes a list of `orders`, and a seed of 0 or more")
     for order in orders:
         check_order(order)
         for each in chosen:
             each.check(order)
-    tokenizer, training = _tokenizer(corpus, counting), Corpus.of(corpus, _decoding(counting))
-    texts = [None if each is None else _kept(each, tokenizer, counting) for each in (dev, test)]
-    share, shuffled = 1.0, ShuffledText.of(training, tokenizer, seed) if curve or not all(texts) else None
+    tokenizer, decoding = _reading(corpus, counting)
+    training, share = Corpus.of(corpus, decoding), 1.0
+    texts = [_kept(each, tokenizer, decoding) for each in (dev, test)]
+    shuffled = ShuffledText.of(training, tokenizer, seed) if curve or not all(texts) else None
     if shuffled:
-        for place in (place for place, text in enumerate(texts) if not text):
-            texts[place] = KeptText(_part(shuffled, share - _HELD_OUT_SHARE, share), tokenizer)
-            share -= _HELD_OUT_SHARE
+        for place, text in enumerate(texts):
+            if not text:
+                texts[place] = KeptText(_part(shuffled, share - _HELD_OUT_SHARE, share), tokenizer)
+                share -= _HELD_OUT_SHARE
         training = _part(shuffled, 0, share)
-    dev_text, test_text = texts
-    assert dev_text
-    assert test_text
+    dev_text, test_text = filter(None, texts)
 
     counts = count(training, orders[-1], **counting)
     test_ids = _all_ids(test_text, counts)
@@ -133,6 +131,7 @@ def compare(
         held_out |= dict.fromkeys(group, held_out_of(dev_text, counts.vocabulary, group[0]))
     with Workers(min(_MOST_TRIALS_AT_ONCE, Workers(counting.get("threads")).threads)) as workers:
         study = Study(test_ids, counts.vocabulary.start_id, workers)
+        named = _by_label(chosen)
         results, points = study.run(counts, named, held_out), []
         if curve and shuffled:
             fixed: dict[str, Any] = counting | {"vocab": counts.vocabulary, "max_vocab": None, "min_count": 1}
@@ -155,14 +154,21 @@ def _methods(methods: Methods) -> list[Method]:
     return found
 
 
-def _tokenizer(source: object, counting: dict[str, Any]) -> Tokenizer:
+def _by_label(methods: list[Method]) -> dict[str, Method]:
+    """Methods that would share a label are told apart by their parameters."""
+    labels = [method_label(each.description()) for each in methods]
+    return {
+        label if labels.count(label) == 1 else repr(each): each for label, each in zip(labels, methods, strict=True)
+    }
+
+
+def _reading(source: object, counting: dict[str, Any]) -> tuple[Tokenizer, Decoding]:
+    """How `count` reads with these options, so that held-out text is read alike."""
+    options = (count.__kwdefaults__ or {}) | counting
+    decoding = Decoding(options["encoding"], options["encoding_errors"], options["field"])
     if isinstance(source, Counts):
-        return source.tokenizer or Tokenizer()
-    return Tokenizer.of(counting.get("tokenize", "whitespace"), counting.get("lowercase", False))
-
-
-def _decoding(counting: dict[str, Any]) -> Decoding:
-    return Decoding(counting.get("encoding", "utf-8"), counting.get("encoding_errors", "strict"), counting.get("field"))
+        return source.tokenizer or Tokenizer(), decoding
+    return Tokenizer.of(options["tokenize"], options["lowercase"]), decoding
 
 
 def _counts(source: "Counts | CorpusLike", order: int, counting: dict[str, Any]) -> Counts:
@@ -174,8 +180,8 @@ def _counts(source: "Counts | CorpusLike", order: int, counting: dict[str, Any])
     return source.truncated(counting.get("order", source.order))
 
 
-def _kept(text: CorpusLike, tokenizer: Tokenizer, counting: dict[str, Any]) -> KeptText:
-    return KeptText(Corpus.of(text, _decoding(counting)), tokenizer)
+def _kept(text: "CorpusLike | None", tokenizer: Tokenizer, decoding: Decoding) -> KeptText | None:
+    return None if text is None else KeptText(Corpus.of(text, decoding), tokenizer)
 
 
 def _all_ids(text: KeptText, counts: Counts) -> WordIds:

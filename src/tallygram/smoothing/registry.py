@@ -1,5 +1,7 @@
 """The smoothing methods by name."""
 
+from collections.abc import Mapping
+
 from tallygram.errors import UsageError
 from tallygram.smoothing.absolute_discounting import AbsoluteDiscounting
 from tallygram.smoothing.add_k import AddK
@@ -35,3 +37,9 @@ def as_method(method: Method | str) -> Method:
     if not isinstance(method, str) or method not in METHODS:
         raise UsageError(f"unknown method {method!r}; choose from {', '.join(METHODS)}")
     return METHODS[method]()
+
+
+def method_label(description: Mapping[str, object]) -> str:
+    """A method's name, with the flags that choose its form."""
+    flags = [f"--{name.replace('_', '-')}" for name in ("backoff", "history_dependent") if description.get(name)]
+    return " ".join([str(description["name"]), *flags])
