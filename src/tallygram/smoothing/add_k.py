@@ -53,9 +53,8 @@ class AddK(Method):
         for order, observed in enumerate(held_out.orders, 1):
             here = held_out.longest == order
             count[here], total[here] = observed.count[here], observed.total[observed.history[here]]
-        (counts, count_tokens), (totals, total_tokens) = (
-            np.unique(each, return_counts=True) for each in (count, total)
-        )
+        counts, count_tokens = np.unique(count, return_counts=True)
+        totals, total_tokens = np.unique(total, return_counts=True)
 
         def log_likelihood(k: float) -> Floats:
             result: Floats = np.log(counts + k) @ count_tokens

@@ -61,7 +61,8 @@ def cutoffs_for(
         return None
     if method.unseen_rule.factor == 0:
         raise UsageError(f"{method.name} has no back-off weight to take the mass that --prune frees")
-    return Cutoffs(tuple(int(each) for each in given + (given[-1:] or [0]) * (order - len(given))), words)
+    given += [given[-1] if given else 0] * (order - len(given))
+    return Cutoffs(tuple(map(int, given)), words)
 
 
 def check_max_ngrams(max_ngrams: int | None) -> None:

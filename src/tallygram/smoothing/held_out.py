@@ -113,8 +113,8 @@ def observe_level(
 
 def without_itself(observed: Observed, rows: Integers) -> Observed:
     """As if the text had not been counted, which spares counting twice. Valid for raw counts and totals."""
-    _, row, repeats = np.unique(rows, return_inverse=True, return_counts=True)
-    count = np.maximum(observed.count - repeats[row], 0)
+    _, row, occurrences = np.unique(rows, return_inverse=True, return_counts=True)
+    count = np.maximum(observed.count - occurrences[row], 0)
     total = np.maximum(observed.total - np.bincount(observed.history, minlength=len(observed.total)), 0)
     return replace(observed, count=count, raw=count, total=total)
 

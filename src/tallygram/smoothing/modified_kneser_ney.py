@@ -17,6 +17,7 @@ import numpy as np
 
 from tallygram.errors import UsageError
 from tallygram.parallel import Workers
+from tallygram.smoothing import absolute_discounting
 from tallygram.smoothing.discount_tuning import DISCOUNTS, Parameter, summarize_counts, tune_discounts
 from tallygram.smoothing.held_out import HeldOut
 from tallygram.smoothing.level import Histories, repeats
@@ -121,9 +122,9 @@ class ModifiedKneserNey(Method):
 
 
 def closed_form(n: CountsOfCounts) -> tuple[float, ...] | None:
-    """D(r) = r - (r + 1) Y n[r + 1] / n[r], with Y = n[1] / (n[1] + 2 n[2]); None where that fails."""
-    if not n[1:4].all():
+    """D(r) = r - (r + 1) Y n[r + 1] / n[r], for absolute discounting's Y = n[1] / (n[1] + 2 n[2]); None on failure."""
+    y = absolute_discounting.closed_form(n)
+    if y is None or not n[3]:
         return None
-    y = n[1] / (n[1] + 2 * n[2])
     discounts = tuple(float(r - (r + 1) * y * n[r + 1] / n[r]) for r in (1, 2, 3))
     return discounts if min(discounts) > 0 else None

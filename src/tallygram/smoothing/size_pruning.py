@@ -140,11 +140,8 @@ class SizePruner:
     def _decide(self, this: _Order, threshold: float, block: Segments) -> tuple[Integers, Integers, Integers]:
         """The prefixes and suffixes of the rows kept, and the suffixes of the others with what each gets."""
         histories, own, weight = self._shares(replace(this.level, count=this.moved), block)
-        count, lower, total = (
-            histories.count,
-            this.lower_prob[block.rows],
-            block.spread(this.lower_total[block.histories]),
-        )
+        count, lower = histories.count, this.lower_prob[block.rows]
+        total = block.spread(this.lower_total[block.histories])
         moving = np.maximum(count - 1, 0)
         with np.errstate(divide="ignore", invalid="ignore"):
             after = (weight + own) * (lower * total + moving) / (total + moving)
@@ -173,10 +170,8 @@ class SizePruner:
             order = this.level.order
             if order > 1:
                 starts = rows.searchsorted(np.append(self._store.gather(this.level.starts, below), len(words)))
-                trie, suffix = (
-                    trie.extended(kept_words, starts.astype(integer_type(len(rows)))),
-                    below.searchsorted(suffix),
-                )
+                trie = trie.extended(kept_words, starts.astype(integer_type(len(rows))))
+                suffix = below.searchsorted(suffix)
             levels.append(
                 Level(order, count, trie.starts(order), suffix, slice(0, 0), raw, totals if order > 1 else None)
             )

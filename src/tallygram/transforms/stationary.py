@@ -68,13 +68,8 @@ def ngram_probabilities(model: ModelColumns, suffixes: Sequence[Integers], worke
             for each in probs:
                 each.fill(0)
             for order in range(top, 1, -1):
-                _emit(
-                    orders[order],
-                    visits[order - 2],
-                    probs[order - 1] if order < top else None,
-                    probs[order - 2],
-                    workers,
-                )
+                from_above = probs[order - 1] if order < top else None
+                _emit(orders[order], visits[order - 2], from_above, probs[order - 2], workers)
             probs[0] += unigrams * np.float32((visits[0] * weights[0]).sum(dtype=np.float64))
             total = np.float32(max(probs[0].sum(dtype=np.float64), 1e-30))
             probs[0][vocabulary.start_id] = probs[0][vocabulary.end_id]
