@@ -48,30 +48,18 @@ class Table:
 
         lines.insert(height, ["-" * width for width in widths])
         body = ["  ".join(map(fitted, line, widths, is_text)).rstrip() for line in lines]
-        return "\n".join(
-            filter(
-                None,
-                [
-                    fill(printable(self.title), _WIDTH),
-                    *body,
-                    fill(printable(self.note), _WIDTH, break_on_hyphens=False),
-                ],
-            )
-        )
+        title, note = fill(printable(self.title), _WIDTH), fill(printable(self.note), _WIDTH, break_on_hyphens=False)
+        return "\n".join(filter(None, [title, *body, note]))
 
     def _repr_html_(self) -> str:
-        def row(tag: str, cells: Sequence[str]) -> str:
-            styles = (' style="text-align:left"' * text for text in self._is_text())
-            return (
-                "<tr>"
-                + "".join(f"<{tag}{style}>{_html(cell)}</{tag}>" for cell, style in zip(cells, styles, strict=True))
-                + "</tr>"
-            )
+        styles = [' style="text-align:left"' if is_text else "" for is_text in self._is_text()]
 
-        head, body = (
-            row("th", [name.replace("\n", " ") for name in self.header]),
-            "".join(row("td", each) for each in self._cells()),
-        )
+        def row(tag: str, cells: Sequence[str]) -> str:
+            tagged = (f"<{tag}{style}>{_html(cell)}</{tag}>" for cell, style in zip(cells, styles, strict=True))
+            return f"<tr>{''.join(tagged)}</tr>"
+
+        head = row("th", [name.replace("\n", " ") for name in self.header])
+        body = "".join(row("td", each) for each in self._cells())
         table = f"<table><caption>{_html(self.title)}</caption><thead>{head}</thead><tbody>{body}</tbody></table>"
         return f'<div class="tex2jax_ignore mathjax_ignore">{table}<p>{_html(self.note)}</p></div>'
 

@@ -46,7 +46,8 @@ def input_files(options: Namespace, *others: str | None) -> list[PathName]:
     if not options.corpus and not options.counts:
         raise UsageError("give a CORPUS (- is standard input), or --counts")
     texts = [*options.corpus, *filter(None, [options.vocab, *others])]
-    texts += [options.tokenize] * os.path.isfile(options.tokenize or "")
+    if options.tokenize and os.path.isfile(options.tokenize):
+        texts.append(options.tokenize)
     paths = [*Corpus.of_paths(texts, Decoding()).paths, *count_files(options.counts)]
     if paths.count(STANDARD_STREAM) > 1:
         raise UsageError("only one input can come from standard input")

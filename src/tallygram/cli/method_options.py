@@ -1,23 +1,14 @@
 """`--method` and its parameters. A flag that the chosen method does not use is an error."""
 
-import argparse
 from argparse import ArgumentParser, Namespace
 from collections.abc import Collection
 from dataclasses import fields
 from typing import Any
 
+from tallygram.cli.options import numbers
 from tallygram.errors import UsageError
 from tallygram.smoothing.method import Method
 from tallygram.smoothing.registry import DEFAULT_METHOD, METHODS, as_method
-
-
-def numbers(text: str) -> tuple[float, ...]:
-    try:
-        return tuple(map(float, text.split(",")))
-    except ValueError:
-        raise argparse.ArgumentTypeError(
-            f"expected numbers with commas between, such as 0.2,0.8, not {text!r}"
-        ) from None
 
 
 def _number_or_numbers(text: str) -> float | tuple[float, ...]:

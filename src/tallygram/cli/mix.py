@@ -2,7 +2,6 @@ from argparse import ArgumentParser, Namespace
 
 from tallygram import api
 from tallygram.cli import options as shared
-from tallygram.cli.method_options import numbers
 from tallygram.cli.saving import check_before_work, save_and_report
 
 SUMMARY = "Mix models into one, with weights that are given or learnt."
@@ -13,7 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("models", nargs="+", metavar="MODEL", help="model files or ARPA files")
     shared.add_output(parser)
     weights = parser.add_mutually_exclusive_group(required=True)
-    weights.add_argument("--weights", type=numbers, metavar="W,W...", help="one for each model; they sum to 1")
+    weights.add_argument("--weights", type=shared.numbers, metavar="W,W...", help="one for each model; they sum to 1")
     weights.add_argument("--dev", metavar="FILE", help="held-out text, on which to learn the weights")
     shared.add_model_options(parser)
     shared.add_text_options(parser, "the held-out text")

@@ -135,6 +135,15 @@ def quantity(text: str) -> int:
     return round(float(match[1]) * {"": 1, "k": 10**3, "m": 10**6}[match[2]])
 
 
+def numbers(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, text.split(",")))
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"expected numbers with commas between, such as 0.2,0.8, not {text!r}"
+        ) from None
+
+
 def whole_numbers(text: str) -> list[int]:
     try:
         return [int(number) for number in text.replace(",", " ").split()]

@@ -55,19 +55,12 @@ def _print_tokens(blocks: Iterable[ScoredBlock], as_json: bool) -> None:
         table.writerow(_TOKEN_COLUMNS)
     for line, tokens in enumerate(sentences, 1):
         for position, token in enumerate(tokens, 1):
-            row = (line, position, token.text, token.log_prob, token.surprisal, token.order, token.unknown)
             if as_json:
+                row = (line, position, token.text, token.log_prob, token.surprisal, token.order, token.unknown)
                 print(to_json(dict(zip(_TOKEN_COLUMNS, row, strict=True))))
             else:
-                table.writerow(
-                    (
-                        *row[:3],
-                        f"{token.log_prob:.6f}",
-                        f"{token.surprisal:.6f}",
-                        token.order,
-                        str(token.unknown).upper(),
-                    )
-                )
+                logs = f"{token.log_prob:.6f}", f"{token.surprisal:.6f}"
+                table.writerow((line, position, token.text, *logs, token.order, str(token.unknown).upper()))
         sys.stdout.flush()
 
 
@@ -82,15 +75,13 @@ def _show_on_terminal(sentences: Iterable[TokenScores]) -> None:
         headings = len(lines) - len(tokens)
         console.print(Text("\n".join(lines[:headings])))
         for line, token in zip(lines[headings:], tokens, strict=True):
-            colour = (
-                "magenta"
-                if token.unknown
-                else "green"
-                if token.surprisal < 5
-                else "yellow"
-                if token.surprisal < 12
-                else "red"
-            )
+            colour = "magenta" if token.unknown else _colour_of(token.surprisal)
             bar = "█" * round(max(0, min(token.surprisal, 30, console.width - Text(line).cell_len - 2)))
             console.print(Text(f"{line}  {bar}", colour))
         console.print()
+
+
+def _colour_of(surprisal: float) -> str:
+    if surprisal < 5:
+        return "green"
+    return "yellow" if surprisal < 12 else "red"
