@@ -284,3 +284,13 @@ def test_a_literal_unk_gives_no_warning(model):
 def test_mistaken_corpora_in_python(folder, source, message):
     with pytest.raises(tg.TallygramError, match=message):
         tg.train(source)
+
+
+def test_counts_a_dict_or_a_model_is_no_corpus(model):
+    counts = tg.count(SENTENCES, 2)
+    takers = [tg.train, tg.count, tg.compare, model.evaluate, lambda dev: tg.estimate(counts, dev=dev)]
+    for source, message in [(counts, "use tg.estimate"), ({"the cat": 3}, "from_table"), (model, "not <Model")]:
+        for take in takers:
+            with pytest.raises(tg.UsageError, match=message):
+                take(source)
+    assert dict(tg.count(dict.fromkeys(SENTENCES), 2).items()) == dict(counts.items())

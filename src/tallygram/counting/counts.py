@@ -14,7 +14,7 @@ from tallygram.formats.count_text import CountRows, write_count_text
 from tallygram.formats.counts_file import write_counts_file
 from tallygram.formats.output import FileIdentity, check_output, open_output, split_compression
 from tallygram.parallel import Workers, blocks
-from tallygram.text.corpus import Sentence
+from tallygram.text.corpus import Counted, Sentence
 from tallygram.text.files import STANDARD_STREAM, Decoding, PathName
 from tallygram.text.tokenizer import Tokenizer, common_tokenizer
 from tallygram.text.vocabulary import UNKNOWN, Vocabulary
@@ -26,7 +26,7 @@ COUNT_FORMATS = ("tally", "srilm")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Counts(CountColumns):
+class Counts(CountColumns, Counted):
     """How often each n-gram occurs, for every order up to `order`. Look one up as `counts["the cat"]`."""
 
     suffixes: tuple[Integers, ...]

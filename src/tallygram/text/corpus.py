@@ -1,7 +1,7 @@
 """A corpus in any of the forms that users give it, read as a stream of blocks."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
@@ -25,6 +25,10 @@ Sentence: TypeAlias = str | Sequence[str] | Sequence[int]
 CorpusLike: TypeAlias = "PathName | Iterable[os.PathLike[str]] | Iterable[Sentence] | Corpus"
 
 BLOCK_SENTENCES = 2048
+
+
+class Counted:
+    """The base of `Counts`, whose n-grams would otherwise pass for an iterable of sentences."""
 
 
 @dataclass(frozen=True)
@@ -136,6 +140,13 @@ class Corpus:
             return source
         if isinstance(source, (str, os.PathLike)):
             return cls.of_paths([source], decoding)
+        if isinstance(source, Counted):
+            raise UsageError("these are counts, where text is needed; to make a model of counts, use tg.estimate")
+        if isinstance(source, Mapping) and any(value is not None for value in source.values()):  # not dict.fromkeys
+            raise UsageError(
+                "a dict is not a corpus: give its keys() or its values(), whichever are the sentences. "
+                "If it holds n-grams and their counts, use tg.estimate(tg.Counts.from_table(...))"
+            )
         if isinstance(source, bytes) or not isinstance(source, Iterable):
             raise UsageError(f"a corpus is a path, or an iterable of Paths or sentences, not {source!r:.60}")
         items: Iterator[Any] = iter(source)
