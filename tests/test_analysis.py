@@ -353,3 +353,13 @@ def test_notebooks_and_plots_keep_tokens_as_text(tmp_path, model):
     ).plot(tmp_path / "p.svg")
     labels = list(ElementTree.parse(tmp_path / "p.svg").getroot().itertext())
     assert all(token.replace("\x1b", "\\x1b") + " (before)" in labels for token in HOSTILE)
+
+
+def test_explain_takes_counts_in_place_of_a_source(cli):
+    cli("count", "corpus.txt", "-n", 3, "-o", "c.txt")
+    expected = cli("explain", "corpus.txt", "the cat", "--min-count", 2).out
+    for arguments in (["--counts", "c.txt", "the cat"], ["the", "cat", "--counts", "c.txt"]):
+        assert cli("explain", *arguments, "--min-count", 2).out == expected != ""
+    assert "takes the place of SOURCE" in cli("explain", "corpus.txt", "the cat", "--counts", "c.txt").err
+    assert "SOURCE comes first" in cli("explain", "the cat", "model.tally").err
+    assert "give a SOURCE" in cli("explain", "model.tally").err

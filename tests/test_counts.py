@@ -101,7 +101,7 @@ def test_other_mistakes(cli):
         (["train", "--counts", "model.tally"], "does not hold counts"),
         (["train", "--counts", written("")], "empty"),
         (["train", "--counts", "cut.counts"], "damaged"),
-        (["train", "c.counts"], "train --counts"),
+        (["train", "c.counts"], "goes after --counts"),
         (["convert", "c.counts"], "counts file"),
         (["train", "--counts", "c.counts", "-n", 3], "go up to order 2"),
         (["train", "--counts", "c.counts", "--tokenize", "chars"], "different tokenisers"),
@@ -231,3 +231,29 @@ def test_mistaken_vocabulary_files(folder):
         tg.count(SENTENCES, vocab=written("\n"))
     with pytest.warns(tg.TallygramWarning, match="leaves out 100%"):
         tg.count(SENTENCES, vocab=["THE", "CAT"])
+
+
+def test_counts_given_as_text_name_the_flag(cli):
+    for name in ("c.txt", "c.counts"):
+        cli("count", "corpus.txt", "-n", 2, "-o", name)
+    for command in ("train c.txt c.txt -n 2 -o m", "stats c.txt", "explain c.txt cat"):
+        result = cli(*command.split())
+        assert (result.status, result.err.count("c.txt looks like a count file")) == (0, 1)
+    assert "goes after --counts" in cli("stats", "c.counts").err
+
+
+@pytest.mark.parametrize(
+    ("text", "warns"),
+    [("<s>\t2\r\n<s> a\t2\r\n", True), ("a\t2\nb\t1\n", True), ("good\t1\nnot good\t0\n", False), ("a\t2\nb\n", False)],
+)
+def test_only_the_shape_of_a_count_file_is_warned_of(folder, text, warns):
+    Path("rows.tsv").write_text(text)
+    with messages() as warned:
+        tg.count("rows.tsv", 1)
+    assert any("--counts" in each for each in warned) == warns
+
+
+def test_a_vocabulary_with_numbers_is_no_count_file(cli):
+    Path("words.txt").write_text("the\t7\ncat\t4\n")
+    for command in ("count corpus.txt --vocab words.txt -o c", "lmplz -o 2 --limit_vocab_file words.txt"):
+        assert "count file" not in cli(*command.split(), stdin=b"the cat").err

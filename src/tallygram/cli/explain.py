@@ -1,13 +1,18 @@
+import os
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
+from typing import Any
 
 from tallygram import api
 from tallygram.cli import options as shared
-from tallygram.cli.corpus_options import add_counting, counting_arguments
+from tallygram.cli.corpus_options import add_counting, counting_arguments, get_counts
 from tallygram.cli.method_options import add_method, chosen_methods
 from tallygram.cli.printing import to_json
 from tallygram.counting.counts import Counts
-from tallygram.errors import UsageError
+from tallygram.errors import InputError, UsageError, quoted
+from tallygram.model.model import Model
+from tallygram.text.corpus import Corpus
+from tallygram.text.files import STANDARD_STREAM
 from tallygram.text.kinds import Kind, kind_of_file
 from tallygram.text.tokenizer import Tokenizer
 
@@ -17,29 +22,67 @@ EXAMPLE = 'tallygram explain corpus.txt "the cat sat" --method add-k,kneser-ney'
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "source", metavar="SOURCE", help="a model, for its back-off path; a corpus or counts file, for the arithmetic"
+        "source",
+        nargs="?",
+        metavar="SOURCE",
+        help="a model, for its back-off path; a corpus or counts file, for the arithmetic",
     )
     parser.add_argument(
         "words", nargs="+", metavar="WORDS", help="the history and then the word; start with <s> for a sentence's start"
     )
+    parser.add_argument(
+        "--counts",
+        action="append",
+        help="in place of SOURCE: a counts file, SRILM count file or Web 1T folder; repeat it to add several",
+    )
+    parser.set_defaults(corpus=[])  # no text is added to the counts
     shared.add_json(parser)
     add_counting(parser, "the number of WORDS")
     add_method(parser, several=True)
 
 
 def run(options: Namespace) -> None:
-    kind, counting, methods = kind_of_file(options.source), counting_arguments(options), chosen_methods(options)
-    source: api.Source = shared.text_files(options, [options.source])
-    tokenizer = Tokenizer.of(options.tokenize or "whitespace", bool(options.lowercase))
-    if kind in (Kind.MODEL, Kind.ARPA, Kind.KENLM, Kind.COUNTS):
-        reading = {name: counting.pop(name) for name in ("tokenize", "lowercase", "unk", "threads") if name in counting}
-        load = api.load_counts if kind == Kind.COUNTS else api.load
-        loaded = load(options.source, **reading, **shared.decoding(options))
-        source, tokenizer = loaded, loaded.tokenizer or Tokenizer()
-    if not (tokens := tokenizer.history(shared.typed(" ".join(options.words)))):
+    counting, methods = counting_arguments(options), chosen_methods(options)
+    source: Model | Counts | Corpus
+    if options.counts:
+        words = _words_beside_counts(options)
+        source = get_counts(options)
+        counting = {name: counting[name] for name in ("order", "threads") if name in counting}
+    else:
+        words, source = options.words, _source(options, counting)
+    if isinstance(source, Corpus):
+        tokenizer = Tokenizer.of(options.tokenize or "whitespace", bool(options.lowercase))
+    else:
+        tokenizer = source.tokenizer or Tokenizer()
+    if not (tokens := tokenizer.history(shared.typed(" ".join(words)))):
         raise UsageError("give a word to explain")
     if isinstance(source, Counts):
         counting.setdefault("order", min(len(tokens), source.order))
     dev = options.dev and shared.text_files(options, [options.dev])
     result = api.explain(source, tokens[-1], tokens[:-1], method=methods, dev=dev, **counting)
     print(to_json(asdict(result)) if options.json else result)
+
+
+def _source(options: Namespace, counting: dict[str, Any]) -> Model | Counts | Corpus:
+    """Takes out of `counting` the options that loading a file uses up."""
+    if options.source is None:
+        raise UsageError("give a SOURCE (a model, a corpus or --counts), and then the WORDS")
+    if options.source != STANDARD_STREAM and not os.path.exists(options.source):
+        raise InputError(f"no such file or folder: {quoted(options.source)}. The SOURCE comes first, then the WORDS")
+    kind = kind_of_file(options.source)
+    if kind not in (Kind.MODEL, Kind.ARPA, Kind.KENLM, Kind.COUNTS):
+        return shared.text_files(options, [options.source])
+    reading = {name: counting.pop(name) for name in ("tokenize", "lowercase", "unk", "threads") if name in counting}
+    load = api.load_counts if kind == Kind.COUNTS else api.load
+    return load(options.source, **reading, **shared.decoding(options))
+
+
+def _words_beside_counts(options: Namespace) -> list[str]:
+    """With no SOURCE to fill, what the parser took for it is the first word."""
+    words: list[str] = options.words if options.source is None else [options.source, *options.words]
+    if len(words) > 1 and (file := next(filter(os.path.isfile, words), None)):
+        raise UsageError(
+            f"{file} is a file, but --counts takes the place of SOURCE; "
+            "repeat --counts for each file of counts, and put the WORDS in one pair of quotes"
+        )
+    return words

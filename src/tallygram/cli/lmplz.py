@@ -33,7 +33,7 @@ def run(options: Namespace) -> None:
     prefix, keep_words = options.temp_prefix, None
     if options.limit_vocab_file:  # any white space separates its words
         plain = Tokenizer()
-        blocks = Corpus.of_paths([options.limit_vocab_file], Decoding()).blocks(plain)
+        blocks = Corpus.of_paths([options.limit_vocab_file], Decoding(field="")).blocks(plain)
         keep_words = [word.decode() for block in blocks for word in block.data.split()]
         check_output(options.arpa, identities([options.limit_vocab_file]))
     api.train(

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from tallygram import progress
 from tallygram.arrays import Integers
-from tallygram.errors import InputError, UsageError, quoted
+from tallygram.errors import InputError, UsageError, quoted, warn
 from tallygram.text import files
 from tallygram.text._words import LIST_LINE_END, LIST_TOKEN_END
 from tallygram.text.files import Decoding, PathName
-from tallygram.text.kinds import Kind, recognise
+from tallygram.text.kinds import Kind, looks_like_counts, recognise
 from tallygram.text.records import Documents, is_json_lines, json_documents, json_fields, needs_field, parquet_documents
 from tallygram.text.tokenizer import Tokenizer
 
@@ -188,7 +188,7 @@ class Corpus:
         skip_bad: bool = False,
         whole_records: bool = False,
     ) -> Iterator[bytes | Documents]:
-        field = self.decoding.field
+        field, has_warned = self.decoding.field, False
         for path in self.paths:
             name = files.display_name(path)
             with files.open_raw(path) as raw, ExitStack() as stack:
@@ -206,6 +206,12 @@ class Corpus:
                     is_json = bool(field) and is_json_lines(name, head)
                 if field is None and (fields := json_fields(head)) is not None:
                     raise needs_field(name, "JSON Lines", fields)
+                if field is None and not has_warned and looks_like_counts(head):
+                    has_warned = True
+                    warn(
+                        f"{name} looks like a count file (words, a tab and a number on each line), but is read as "
+                        "sentences. Counts go after --counts, or to `load_counts` in Python"
+                    )
                 blocks = files.line_blocks(stream, name, self.decoding, line_by_line, self.longest_line)
                 yield from (
                     json_documents(blocks, name, field or "", skip_bad) if is_json else (data for _, data in blocks)
