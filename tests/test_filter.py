@@ -151,3 +151,18 @@ def test_junk_ranks_last_on_real_text(data, against):
     in_domain, other, noise = (scorer.score(each) for each in (verses[600:800], articles[:200], junk(200)))
     assert max(in_domain.max(), other.max()) < noise.min()
     assert (np.median(in_domain) < np.median(other)) == against
+
+
+@pytest.mark.parametrize("flags", [[], ["--percentile", 50]])
+def test_parquet_with_no_rows_keeps_its_columns(cli, flags):
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(RECORDS).slice(0, 0), "empty.parquet")
+    assert cli("filter", "model.tally", "empty.parquet", "-o", "kept.parquet", *flags).status == 0
+    kept = pyarrow.parquet.read_table("kept.parquet")
+    assert (len(kept), kept.column_names) == (0, ["id", "text", "meta", "perplexity"])
+
+
+def test_the_format_written_is_the_one_read(cli):
+    assert "the input is Parquet" in cli("filter", "model.tally", parquet(RECORDS), "-o", "kept.jsonl").err
+    for text in (b"the cat", b""):
+        assert "the input is not Parquet" in cli("filter", "model.tally", "-o", "kept.parquet", stdin=text).err
+    assert not list(Path().glob("kept*"))

@@ -65,6 +65,7 @@ def run(options: Namespace) -> None:
             writer.write(documents, scores, keep)
             for key, number in zip(totals, (len(keep), int(keep.sum()), documents.skipped), strict=True):
                 totals[key] += number
+        writer.finish()
     if totals["skipped"]:
         warn(f"skipped {counted(totals['skipped'], 'bad record')}")
     if totals["documents"] and not totals["kept"]:

@@ -26,8 +26,7 @@ class RecordWriter:
         records = documents.records
         values = [float(f"{each:.7g}") if math.isfinite(each) else None for each in scores[keep]]
         is_table = records is not None and not isinstance(records, list)
-        if is_table != self._as_parquet:
-            raise UsageError("Parquet input, and no other, needs an output named .parquet")
+        self._check_format(is_table)
         if is_table:
             self._write_table(records.filter(keep), values)
             return
@@ -37,6 +36,18 @@ class RecordWriter:
         elif self._name:
             lines = [_with_field(line, self._name, value) for line, value in zip(lines, values, strict=True)]
         self._out.write("\n".join([*lines, ""]).encode(errors="backslashreplace"))
+
+    def finish(self) -> None:
+        """Empty text brings no documents for `write` to check."""
+        self._check_format(is_table=self._parquet is not None)
+
+    def _check_format(self, is_table: bool) -> None:
+        if is_table and not self._as_parquet:
+            raise UsageError("filter writes the format that it reads: the input is Parquet, so give -o NAME.parquet")
+        if self._as_parquet and not is_table:
+            raise UsageError(
+                "filter writes the format that it reads: the input is not Parquet, so -o cannot end in .parquet"
+            )
 
     def _write_table(self, batch: Any, values: list[float | None]) -> None:
         import pyarrow.parquet

@@ -103,5 +103,7 @@ def parquet_documents(
             kept = batch.filter(column.is_valid()) if column.null_count else batch
             yield Documents(kept.column(field).to_pylist(), kept, column.null_count)
             row += len(batch)
+        if row == 1:  # no rows, but a writer still needs the columns
+            yield Documents([], pyarrow.RecordBatch.from_pylist([], schema=file.schema_arrow))
     except (pyarrow.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"{name} is a damaged Parquet file ({error}). Fetch it again") from error
