@@ -363,3 +363,19 @@ def test_explain_takes_counts_in_place_of_a_source(cli):
     assert "takes the place of SOURCE" in cli("explain", "corpus.txt", "the cat", "--counts", "c.txt").err
     assert "SOURCE comes first" in cli("explain", "the cat", "model.tally").err
     assert "give a SOURCE" in cli("explain", "model.tally").err
+
+
+@pytest.mark.parametrize(
+    ("words", "method", "starred"),
+    [
+        ("<s> cat cat", "kneser-ney", ["(none)", "cat"]),
+        ("<s> the cat", "kneser-ney", ["(none)", "the"]),
+        ("<s> a", "kneser-ney", ["(none)"]),
+        ("<s>", "kneser-ney", []),
+        ("<s> the cat", "witten-bell", []),
+    ],
+)
+def test_a_star_marks_each_row_of_continuation_counts(cli, words, method, starred):
+    out = cli("explain", "corpus.txt", words, "-n", 3, "--method", method).out
+    assert re.findall(r"(?m)^(.+?) \* ", out) == starred
+    assert "raw count of" in out

@@ -60,6 +60,7 @@ class Step:
     lower: float
     passed: float
     prob: float
+    continuation: bool  # whether count and total are continuation counts
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ def _steps_table(arithmetic: Arithmetic) -> Table:
     rows, legend = [], ""
     for step in arithmetic.steps:
         history = " ".join(step.history) or "(none)"
-        if step.count != step.raw_count:
+        if step.continuation:
             history, legend = f"{history} *", " (* counts the words seen before it)"
         rows.append([history, step.count, step.total, step.discount, step.kept, step.weight, step.lower, step.prob])
     header = ["history", "count", "total", "discount", "kept", "weight", "lower", "result"]
@@ -162,7 +163,9 @@ def arithmetic(counts: Counts, fitted: Fitted, ids: Sequence[int]) -> Arithmetic
                 kept = prob
         words = tuple(counts.vocabulary[each] for each in ngram[:-1])
         discount = round(count - kept * total, 9) + 0.0  # adding 0 turns -0 into 0
-        steps.append(Step(words, raw, count, total, discount, kept, weight, lower, prob - kept, prob))
+        has_words_before = level.order < counts.order and ngram[0] != counts.vocabulary.start_id
+        continuation = smoother.method.uses_continuation_counts and has_words_before
+        steps.append(Step(words, raw, count, total, discount, kept, weight, lower, prob - kept, prob, continuation))
     reconstituted, raw = prob * _history_count(counts, ids[:-1]), steps[-1].raw_count
     return Arithmetic(smoother.method.description(), steps, prob, reconstituted, reconstituted / raw if raw else None)
 
