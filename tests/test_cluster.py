@@ -109,3 +109,14 @@ def test_an_unreachable_scheduler_is_a_clear_error(cli):
     assert result.status == 1
     assert f"cannot reach a Dask scheduler at {address}" in result.err
     assert not os.path.exists("m.tally")
+
+
+def test_a_scheduler_file_stands_for_its_address(address, cli, monkeypatch):
+    Path("scheduler.json").write_text(json.dumps({"type": "Scheduler", "address": address}))
+    Path("text.txt").write_text("\n".join(DEV))
+    assert cli("train", "text.txt", "-n", 2, "-o", "m.tally", "--scheduler", "scheduler.json").status == 0
+    assert Path("m.tally").read_bytes() == trained(DEV, 2)
+    monkeypatch.setattr("tallygram.sharded.runners._CONNECT_SECONDS", 0)
+    for name, reason in [("missing.json", "No such file"), ("corpus.txt", "it holds no address")]:
+        result = cli("train", "text.txt", "-o", "m.tally", "--scheduler", name)
+        assert (result.status, f"scheduler file {name} ({reason}" in result.err) == (1, True)

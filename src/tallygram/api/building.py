@@ -64,8 +64,9 @@ def train(
     count cut-offs from the unigrams up, `keep_words` drops the n-grams with other words in the same way, and
     `max_ngrams` is a size to prune to.
 
-    A corpus too large for `memory` goes through files in `temp_dir`. `client` is a Dask client or a scheduler's
-    address. `output` saves the model before those files are removed, so that a run stopped while it saves can resume.
+    A corpus too large for `memory` goes through files in `temp_dir`. `client` is a Dask client, or a scheduler's
+    address or file. `output` saves the model before the files in `temp_dir` are removed, so that a run stopped while
+    it saves can resume.
     """
     method, tokenizer, decoding = (
         as_method(method),

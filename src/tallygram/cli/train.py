@@ -27,7 +27,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--max-ngrams", type=shared.quantity, metavar="N", help="prune to at most N n-grams, such as 2M"
     )
     shared.add_memory(parser)
-    parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster to train on")
+    parser.add_argument(
+        "--scheduler", metavar="WHERE", help="the scheduler file or address of a Dask cluster to train on"
+    )
 
 
 def run(options: Namespace) -> None:

@@ -1,5 +1,8 @@
 """Where a stage's tasks run: on this process's threads, or on a Dask cluster."""
 
+import json
+import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -99,17 +102,38 @@ def _missing(paths: Sequence[Path]) -> Path | None:
 
 @contextmanager
 def connected(client: Any) -> Iterator[Any]:
-    """A Dask client as it is, or one for the scheduler at an address."""
-    if not isinstance(client, str):
+    """A Dask client as it is, or one for the scheduler at an address or in a scheduler file."""
+    if not isinstance(client, (str, os.PathLike)):
         yield client
         return
     try:
         from distributed import Client
     except ImportError:
         raise UsageError("a cluster needs Dask: install tallygram with its extra, `tallygram[dask]`") from None
+    address = _address_of(client)
     try:
-        made = Client(client, timeout=_CONNECT_SECONDS, set_as_default=False)
+        made = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise WorkersLostError(f"cannot reach a Dask scheduler at {client} ({error}); is it running?") from error
+        raise WorkersLostError(f"cannot reach a Dask scheduler at {address} ({error}); is it running?") from error
     with made:
         yield made
+
+
+def _address_of(scheduler: str | os.PathLike[str]) -> str:
+    """Dask's own `scheduler_file=` would wait for ever for a misspelt name."""
+    if isinstance(scheduler, str) and not os.path.isfile(scheduler):
+        is_file_name = "://" not in scheduler and (scheduler.endswith(".json") or os.sep in scheduler)
+        if not is_file_name:
+            return scheduler
+    deadline = time.monotonic() + _CONNECT_SECONDS  # a scheduler that is starting has yet to write it
+    while True:
+        try:
+            return str(json.loads(Path(scheduler).read_bytes())["address"])
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            if time.monotonic() >= deadline:
+                reason = error.strerror if isinstance(error, OSError) else "it holds no address"
+                raise WorkersLostError(
+                    f"cannot read the scheduler file {os.fspath(scheduler)} ({reason}); "
+                    "`dask scheduler --scheduler-file` keeps one while it runs"
+                ) from error
+        time.sleep(0.1)
