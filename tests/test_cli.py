@@ -103,6 +103,10 @@ def test_info(cli, model):
         ("train corpus.txt -o m --nonsense", 2, "--nonsense"),
         ("train corpus.txt -o - --json", 2, "standard output"),
         ("train missing.txt -o m", 1, "no such file or folder: missing.txt"),
+        ("train corpus.txt -o m --prune 0 0 1", 2, "commas"),
+        ("train corpus.txt -o m -n 2 --method jelinek-mercer --weights 0.3 0.7", 2, "commas"),
+        ("mix model.tally model.tally -o m --weights 0.3 0.7", 2, "commas"),
+        ("compare corpus.txt --orders 2 3", 2, "commas"),
         ("train corpus.txt -o nowhere/m", 1, "does not exist"),
         ("train corpus.txt -o .", 1, "folder"),
         ("info missing\x1b.tally", 1, "cannot read missing\\x1b.tally"),
@@ -151,3 +155,13 @@ def test_an_arpa_file_in_another_encoding_is_converted_first(cli, model):
     assert "`tallygram convert` first" in cli("score", "latin.arpa", "--encoding", "latin-1").err
     assert cli("convert", "latin.arpa", "--encoding", "latin-1", "-o", "m.tally").status == 0
     assert "café" in tg.load("m.tally").vocabulary
+
+
+def test_advice_fits_the_command_line(cli):
+    for command in (["score", "model.tally"], ["train", "-o", "m"]):
+        assert "pipe it in" in cli(*command, "the cat sat").err
+    for order in (2, 3):
+        cli("count", "corpus.txt", "-n", order, "-o", f"{order}.counts")
+    adding = ["count", "--counts", "3.counts", "2.counts", "-o", "all.counts"]
+    assert "give -n 2" in cli(*adding).err
+    assert cli(*adding, "-n", 2).status == 0

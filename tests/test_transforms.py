@@ -204,3 +204,9 @@ def test_an_arpa_file_takes_the_tokenizer_of_the_other_model(cli, model):
         cli("mix", "domain.tally", "general.arpa", "--dev", "corpus.txt", "-o", "m.tally", "--json").out
     )
     assert (result["tokenize"], result["lowercase"], result["order"], result["method"]) == ("words", True, 3, "mixture")
+
+
+def test_errors_about_kept_words_name_that_option():
+    for options in ({"method": "mle"}, {"max_ngrams": 50}):
+        with pytest.raises(tg.UsageError, match="keep_words"):
+            tg.train(["a b"], keep_words=["a"], **options)

@@ -28,6 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    shared.refuse_stray_numbers(options.corpus)
     texts = {
         name: path and shared.text_files(options, [path])
         for name, path in (("dev", options.dev), ("test", options.test))

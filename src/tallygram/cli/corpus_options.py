@@ -45,10 +45,12 @@ def add_counting(parser: ArgumentParser, default_order: str) -> None:
 def input_files(options: Namespace, *others: str | None) -> list[PathName]:
     if not options.corpus and not options.counts:
         raise UsageError("give a CORPUS (- is standard input), or --counts")
-    texts = [*options.corpus, *filter(None, [options.vocab, *others])]
+    shared.refuse_stray_numbers(options.corpus)
+    texts = list(filter(None, [options.vocab, *others]))
     if options.tokenize and os.path.isfile(options.tokenize):
         texts.append(options.tokenize)
-    paths = [*Corpus.of_paths(texts, Decoding()).paths, *count_files(options.counts)]
+    corpus = shared.text_files(options, options.corpus)
+    paths = [*corpus.paths, *Corpus.of_paths(texts, Decoding()).paths, *count_files(options.counts)]
     if paths.count(STANDARD_STREAM) > 1:
         raise UsageError("only one input can come from standard input")
     return paths

@@ -19,6 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    shared.refuse_stray_numbers(options.models)
     dev = options.dev and shared.text_files(options, [options.dev])
     check_before_work(options, [*options.models, *(dev.paths if dev else ())])
     api.check_weights(options.weights, len(options.models))

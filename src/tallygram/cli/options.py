@@ -58,7 +58,17 @@ def add_text_options(parser: ArgumentParser, of: str) -> None:
 
 
 def text_files(options: Namespace, paths: Sequence[str]) -> Corpus:
-    return Corpus.of_paths(paths, Decoding(options.encoding, options.encoding_errors, options.field))
+    advice = 'To give the text itself, pipe it in, with - for its name: echo "some words" | tallygram ... -'
+    return Corpus.of_paths(paths, Decoding(options.encoding, options.encoding_errors, options.field), advice)
+
+
+def refuse_stray_numbers(paths: Sequence[str]) -> None:
+    """The parser takes all but the first number of `--prune 0 0 1` for files."""
+    for path in paths:
+        if re.fullmatch(r"[\d.,]*\d,?", path) and not os.path.exists(path):
+            raise UsageError(
+                f"no such file or folder: {path}. An option's numbers take commas and no spaces, as in 1,2,3"
+            )
 
 
 def decoding(options: Namespace) -> dict[str, Any]:

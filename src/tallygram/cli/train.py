@@ -33,8 +33,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    inputs = input_files(options, options.dev)
     [method] = chosen_methods(options) or []
-    check_before_work(options, input_files(options, options.dev))
+    check_before_work(options, inputs)
     smoothing = {
         "method": method,
         "dev": options.dev and shared.text_files(options, [options.dev]),

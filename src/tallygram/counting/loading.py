@@ -64,5 +64,11 @@ def read_counts(
         parts.append(Counts.linked(columns, workers, identities(text_paths)))
     if not parts:
         raise UsageError("no file of counts was given")
+    orders = sorted({part.order for part in parts})
+    if len(orders) > 1:
+        raise UsageError(
+            f"cannot add counts of order {orders[0]} and {orders[-1]}; "
+            f"give -n {orders[0]} (`order` in Python) to add the orders that all have"
+        )
     total = sum(parts[1:], parts[0])
     return replace(total, tokenizer=common_tokenizer([total.tokenizer, tokenizer], "counts"), unk=unk or total.unk)

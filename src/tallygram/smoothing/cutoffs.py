@@ -53,14 +53,15 @@ def cutoffs_for(
     if len(given) > order:
         raise UsageError(f"--prune has {len(given)} cut-offs, but the order is {order}")
     check_max_ngrams(max_ngrams)
+    option = "--prune" if any(given) else "keep_words (lmplz's --limit_vocab_file)"
     if max_ngrams is not None:
         method.unseen_rule.require_normalized("prune to a size")
         if any(given) or words:
-            raise UsageError("give either --prune or --max-ngrams, not both")
+            raise UsageError(f"give either {option} or --max-ngrams, not both")
     if not any(given) and not words:
         return None
     if method.unseen_rule.factor == 0:
-        raise UsageError(f"{method.name} has no back-off weight to take the mass that --prune frees")
+        raise UsageError(f"{method.name} has no back-off weight to take the mass that {option} frees")
     given += [given[-1] if given else 0] * (order - len(given))
     return Cutoffs(tuple(map(int, given)), words)
 

@@ -131,15 +131,16 @@ class Corpus:
     skips_unknown: bool = False  # whether training leaves out a literal <unk>
 
     @classmethod
-    def of_paths(cls, paths: Iterable[PathName], decoding: Decoding) -> "Corpus":
-        return cls([file for path in paths for file in _files_in(path)], decoding=decoding)
+    def of_paths(cls, paths: Iterable[PathName], decoding: Decoding, advice: str = "") -> "Corpus":
+        """`advice` is for a missing file whose name looks like a sentence."""
+        return cls([file for path in paths for file in _files_in(path, advice)], decoding=decoding)
 
     @classmethod
     def of(cls, source: CorpusLike, decoding: Decoding) -> "Corpus":
         if isinstance(source, Corpus):
             return source
         if isinstance(source, (str, os.PathLike)):
-            return cls.of_paths([source], decoding)
+            return cls.of_paths([source], decoding, "A string is a path; give sentences as a list")
         if isinstance(source, Counted):
             raise UsageError("these are counts, where text is needed; to make a model of counts, use tg.estimate")
         if isinstance(source, Mapping) and any(value is not None for value in source.values()):  # not dict.fromkeys
@@ -229,15 +230,15 @@ def _names_a_file(item: object) -> bool:
     return isinstance(item, str) and os.path.isfile(item)
 
 
-def _files_in(path: object) -> list[PathName]:
+def _files_in(path: object, advice: str) -> list[PathName]:
     """The file itself, or all files below the folder in order of name, hidden ones aside."""
     if not isinstance(path, (str, os.PathLike)):
         raise UsageError(f"a corpus holds either Paths or sentences, but {path!r:.60} follows a Path")
     if os.fspath(path) == files.STANDARD_STREAM:
         return [files.STANDARD_STREAM]
     if not files.file_status(path):
-        if isinstance(path, str) and len(path.split()) != 1:
-            raise InputError(f"no such file or folder: {quoted(path)}. A string is a path; give sentences as a list")
+        if advice and isinstance(path, str) and len(path.split()) != 1:
+            raise InputError(f"no such file or folder: {quoted(path)}. {advice}")
         raise InputError(f"no such file or folder: {os.fspath(path)}")
     if not os.path.isdir(path):
         return [path]
