@@ -166,3 +166,9 @@ def test_the_format_written_is_the_one_read(cli):
     for text in (b"the cat", b""):
         assert "the input is not Parquet" in cli("filter", "model.tally", "-o", "kept.parquet", stdin=text).err
     assert not list(Path().glob("kept*"))
+
+
+def test_the_scorer_takes_models_and_not_paths(model):
+    for models in (["news.tally"], [model, "news.tally"]):
+        with pytest.raises(tg.UsageError, match=r"tg\.load"):
+            tg.DocumentScorer(*models)

@@ -281,3 +281,22 @@ def test_flags_set_the_parameters(cli, folder, arguments, method):
 def test_info_lists_parameters_under_their_own_orders(cli, method, order, pruned_to, listed):
     tg.prune(quietly(tg.train, SENTENCES, order, method), order=pruned_to).save("m.tally")
     assert re.findall(r", order (\S+)", cli("info", "m.tally").out) == list(listed)
+
+
+@pytest.mark.parametrize(
+    ("method", "message"),
+    [
+        ("kneser_ney", "did you mean kneser-ney"),
+        ("KneserNey", "did you mean kneser-ney"),
+        ("ModifiedKneserNey", "did you mean modified-kneser-ney"),
+        ("Lidstone", "did you mean add-k"),
+        ("good-turing", "did you mean katz"),
+        ("magic", "'magic'. Choose from mle"),
+        (tg.KneserNey, "add the parentheses"),
+    ],
+)
+def test_a_mistaken_method_gets_a_suggestion(method, message):
+    with pytest.raises(tg.UsageError, match=message):
+        tg.train(["a b"], method=method)
+    with pytest.raises(tg.UsageError, match=message):
+        tg.explain(["a b"], "a", method=method)

@@ -149,7 +149,8 @@ def compare(
 
 
 def _methods(methods: Methods) -> list[Method]:
-    if not (found := list(map(as_method, [methods] if isinstance(methods, (Method, str)) else methods))):
+    listed = methods if isinstance(methods, Iterable) and not isinstance(methods, str) else [methods]
+    if not (found := list(map(as_method, listed))):
         raise UsageError("give at least one method")
     return found
 

@@ -8,7 +8,7 @@ from tallygram.formats.output import scratch_parent
 from tallygram.memory import Budget
 from tallygram.parallel import available_cores
 
-SUMMARY = "Convert between ARPA and the model file."
+SUMMARY = "Convert a model file, ARPA or a KenLM trie to ARPA or a model file, which --compact shrinks."
 EXAMPLE = "tallygram convert big.arpa.gz -o big.tally"
 
 

@@ -4,7 +4,7 @@ from tallygram.cli import options as shared
 from tallygram.cli.corpus_options import add_corpus, get_counts, input_files
 from tallygram.cli.printing import to_json
 from tallygram.cli.saving import check_before_work
-from tallygram.counting.counts import COUNT_FORMATS
+from tallygram.counting.counts import COUNT_FORMATS, count_format_for
 
 SUMMARY = "Count n-grams, or add text and counts to earlier counts."
 EXAMPLE = "tallygram count today.txt --counts so-far.counts -o all.counts"
@@ -26,7 +26,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     check_before_work(options, input_files(options))
+    format = count_format_for(options.output, options.format)
     counts = get_counts(options)
-    counts.save(options.output, format=options.format, threads=options.threads)
+    counts.save(options.output, format=format, threads=options.threads)
     if options.json:
         print(to_json({"order": counts.order, "ngrams": counts.ngrams, "tokens": counts.tokens}))

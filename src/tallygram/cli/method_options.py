@@ -1,6 +1,6 @@
 """`--method` and its parameters. A flag that the chosen method does not use is an error."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Collection
 from dataclasses import fields
 from typing import Any
@@ -14,6 +14,13 @@ from tallygram.smoothing.registry import DEFAULT_METHOD, METHODS, as_method
 def _number_or_numbers(text: str) -> float | tuple[float, ...]:
     values = numbers(text)
     return values[0] if len(values) == 1 else values
+
+
+def _method_name(text: str) -> str:
+    try:
+        return as_method(text).name
+    except UsageError as error:
+        raise ArgumentTypeError(error) from None
 
 
 _SWITCH = {"action": "store_true", "default": None}
@@ -39,7 +46,7 @@ def add_method(parser: ArgumentParser, several: bool = False, seeds: str = "pitm
         group.add_argument("--method", action="append", metavar="NAME[,NAME...]", help=", ".join(METHODS))
     else:
         names = f"{', '.join(METHODS)} (default: {DEFAULT_METHOD})"
-        group.add_argument("--method", nargs=1, choices=METHODS, default=[DEFAULT_METHOD], metavar="NAME", help=names)
+        group.add_argument("--method", nargs=1, type=_method_name, default=[DEFAULT_METHOD], metavar="NAME", help=names)
     group.add_argument("--dev", metavar="FILE", help="held-out text, on which to tune the parameters not given")
     for name, settings in _PARAMETERS.items():
         group.add_argument(_flag(name), **settings)

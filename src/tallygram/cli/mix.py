@@ -9,7 +9,7 @@ EXAMPLE = "tallygram mix domain.tally general.arpa.gz --dev held-out.txt -o mixe
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("models", nargs="+", metavar="MODEL", help="model files or ARPA files")
+    parser.add_argument("models", nargs="+", metavar="MODEL", help="model files, ARPA files or KenLM tries")
     shared.add_output(parser)
     weights = parser.add_mutually_exclusive_group(required=True)
     weights.add_argument("--weights", type=shared.numbers, metavar="W,W...", help="one for each model; they sum to 1")

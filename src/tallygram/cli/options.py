@@ -76,7 +76,7 @@ def decoding(options: Namespace) -> dict[str, Any]:
 
 
 def add_model(parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a model file or an ARPA file")
+    parser.add_argument("model", metavar="MODEL", help="a model file, an ARPA file or a KenLM trie")
     add_model_options(parser)
 
 

@@ -12,6 +12,7 @@ from tallygram.errors import UsageError, warn
 from tallygram.formats.columns import CountColumns
 from tallygram.formats.count_text import CountRows, write_count_text
 from tallygram.formats.counts_file import write_counts_file
+from tallygram.formats.model_io import format_for
 from tallygram.formats.output import FileIdentity, check_output, open_output, split_compression
 from tallygram.parallel import Workers, blocks
 from tallygram.text.corpus import Counted, Sentence
@@ -170,11 +171,7 @@ class Counts(CountColumns, Counted):
 
     def save(self, path: PathName, *, format: str | None = None, threads: int | None = None) -> None:
         """Write SRILM's text format if the name ends in .txt or .tsv, and the counts file otherwise."""
-        if format is None:
-            is_text = path == STANDARD_STREAM or split_compression(path)[0].endswith((".txt", ".tsv"))
-            format = "srilm" if is_text else "tally"
-        if format not in COUNT_FORMATS:
-            raise UsageError(f"unknown format {format!r}; choose from {', '.join(COUNT_FORMATS)}")
+        format = count_format_for(path, format)
         check_output(path, self.inputs)
         with Workers(threads) as workers, open_output(path) as out:
             (write_count_text if format == "srilm" else write_counts_file)(self, out, workers)
@@ -184,3 +181,18 @@ class Counts(CountColumns, Counted):
 
     def __repr__(self) -> str:
         return f"<Counts of order {self.order}: {len(self):,} n-grams>"
+
+
+def count_format_for(path: PathName, format: str | None) -> str:
+    if format is None:
+        if path == STANDARD_STREAM or split_compression(path)[0].endswith((".txt", ".tsv")):
+            return "srilm"
+        if format_for(path, None) == "arpa":
+            raise UsageError(
+                f"{path} is the name of an ARPA model, which `train` makes; "
+                "for counts, use a name that ends in .counts or .txt, or give --format"
+            )
+        return "tally"
+    if format not in COUNT_FORMATS:
+        raise UsageError(f"unknown format {format!r}; choose from {', '.join(COUNT_FORMATS)}")
+    return format

@@ -27,8 +27,10 @@ class DocumentScorer:
     def __init__(self, model: Model, against: Model | None = None, penalty: float = UNKNOWN_PENALTY) -> None:
         if not 0 <= penalty < math.inf:
             raise UsageError(f"the penalty must be 0 or more, not {penalty!r}")
-        models = [model, against] if against else [model]
+        models = [model] if against is None else [model, against]
         for each in models:
+            if not isinstance(each, Model):
+                raise UsageError(f"DocumentScorer takes a model, not {each!r:.60}; open a file with tg.load")
             each._columns.unseen.require_normalized("filter by perplexity")
         self._model, self._against, self._penalty = model, against, penalty
         self._tokenizer = common_tokenizer([each.tokenizer for each in models], "models") or Tokenizer()

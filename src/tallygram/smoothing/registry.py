@@ -29,14 +29,34 @@ _CLASSES: list[type[Method]] = [
 ]
 METHODS = {method.name: method for method in _CLASSES}
 DEFAULT_METHOD = ModifiedKneserNey.name
+_ALSO_KNOWN_AS: dict[str, type[Method]] = {
+    "laplace": AddK,
+    "lidstone": AddK,
+    "add-one": AddK,
+    "additive": AddK,
+    "good-turing": Katz,
+    "maximum-likelihood": MaximumLikelihood,
+    "kn": KneserNey,
+    "mkn": ModifiedKneserNey,
+}
 
 
 def as_method(method: Method | str) -> Method:
     if isinstance(method, Method):
         return method
+    if isinstance(method, type) and issubclass(method, Method):
+        raise UsageError(f"{method.__name__} is a class; add the parentheses, as in tg.{method.__name__}()")
     if not isinstance(method, str) or method not in METHODS:
-        raise UsageError(f"unknown method {method!r}; choose from {', '.join(METHODS)}")
+        raise UsageError(f"unknown method {method!r}{_suggestion(str(method))} Choose from {', '.join(METHODS)}")
     return METHODS[method]()
+
+
+def _suggestion(name: str) -> str:
+    from difflib import get_close_matches
+
+    known = METHODS | _ALSO_KNOWN_AS
+    close = get_close_matches(name.lower(), known, n=1)
+    return f"; did you mean {known[close[0]].name}?" if close else "."
 
 
 def method_label(description: Mapping[str, object]) -> str:
