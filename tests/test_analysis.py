@@ -379,3 +379,13 @@ def test_a_star_marks_each_row_of_continuation_counts(cli, words, method, starre
     out = cli("explain", "corpus.txt", words, "-n", 3, "--method", method).out
     assert re.findall(r"(?m)^(.+?) \* ", out) == starred
     assert "raw count of" in out
+
+
+def test_warnings_come_once_and_point_at_the_callers_line():
+    methods = ["kneser-ney", "modified-kneser-ney"]
+    with pytest.warns(tg.TallygramWarning) as compared:
+        tg.compare(SENTENCES, dev=SENTENCES, test=SENTENCES, methods=methods, orders=[2, 3], threads=2)
+    assert sum("part of the training text" in str(each.message) for each in compared) == 1
+    with pytest.warns(tg.TallygramWarning) as trained:
+        tg.train(["a b"])
+    assert {each.filename for each in [*compared, *trained]} == {__file__}

@@ -1,10 +1,14 @@
 """The errors and the warning that users see."""
 
+import contextlib
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextvars import ContextVar
 
-_PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
+_NOT_THE_USERS = (os.path.dirname(__file__) + os.sep, contextlib.__file__)  # contextlib runs our `with` blocks
+_held_warnings: ContextVar[set[str] | None] = ContextVar("held_warnings", default=None)
 
 
 class TallygramError(Exception):
@@ -37,10 +41,23 @@ class TallygramWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Warn, pointing at the user's line rather than at one inside the package."""
+    if (held := _held_warnings.get()) is not None:
+        held.add(message)
+        return
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+    while frame.f_back and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, TallygramWarning, stacklevel=level)
+
+
+@contextlib.contextmanager
+def holding_warnings(held: set[str]) -> Iterator[None]:
+    """This thread's warnings go into `held` instead, for work that is repeated but should warn once."""
+    token = _held_warnings.set(held)
+    try:
+        yield
+    finally:
+        _held_warnings.reset(token)
 
 
 def quoted(text: str | bytes, limit: int = 60) -> str:

@@ -12,7 +12,7 @@ from tallygram import progress
 from tallygram.arrays import Floats, WordIds
 from tallygram.counting.counts import Counts
 from tallygram.display import Report, Table
-from tallygram.errors import UsageError
+from tallygram.errors import UsageError, holding_warnings
 from tallygram.model.model import Model
 from tallygram.parallel import Workers
 from tallygram.smoothing.estimate import fit
@@ -113,6 +113,7 @@ class Study:
     def __init__(self, test: WordIds, start_id: int, workers: Workers) -> None:
         self._test, self._starts, self._workers = test, np.flatnonzero(test == start_id), workers
         self.sentence_tokens = np.diff(self._starts, append=len(test)) - 1
+        self.warnings: set[str] = set()  # of all trials
 
     def run(
         self, counts: Counts, methods: dict[str, Method], dev: dict[int, HeldOutText]
@@ -132,7 +133,7 @@ class Study:
 
     def _trial(self, counts: Counts, name: str, method: Method, dev: HeldOutText) -> tuple[Trial, Floats]:
         started = time.thread_time()
-        with Workers(1) as workers:
+        with Workers(1) as workers, holding_warnings(self.warnings):
             columns = fit(counts, method, dev if method.can_tune else None, workers).columns(workers)
         seconds, model = time.thread_time() - started, Model(columns)
         log_probs = np.add.reduceat(model._score_ids(self._test)[0], self._starts)

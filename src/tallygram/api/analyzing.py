@@ -14,7 +14,7 @@ from tallygram.api.building import DEFAULT_ORDER, count
 from tallygram.api.paths import held_out_of
 from tallygram.arrays import WordIds
 from tallygram.counting.counts import Counts
-from tallygram.errors import InputError, UsageError, quoted
+from tallygram.errors import InputError, UsageError, quoted, warn
 from tallygram.model.model import Model
 from tallygram.parallel import Workers
 from tallygram.smoothing.estimate import check_method, fit
@@ -138,6 +138,8 @@ def compare(
             for part in filter(None, (shuffled.part(0, share * each) for each in _CURVE_SHARES)):
                 points += study.run(count(part, orders[-1], **fixed), named, {orders[-1]: held_out[orders[-1]]})
             points += [each for each in results if each[0].order == orders[-1]]
+    for message in sorted(study.warnings):
+        warn(message)
     tokens, unknown = int(study.sentence_tokens.sum()), int(np.count_nonzero(test_ids == counts.vocabulary.unknown_id))
     return Comparison(
         [each[0] for each in results],
