@@ -48,7 +48,8 @@ def explain(
 ) -> BackoffPath | Explanation:
     """From a model, the back-off path. From counts or a corpus, the arithmetic of each method given.
 
-    A corpus takes the options of `count`; its order is by default the one that the history calls for.
+    A corpus takes the options of `count`; its order is by default the one that the history calls for. Counts keep
+    their own order unless `order` is given.
     """
     if isinstance(source, Model):
         if method is not None or dev is not None or counting:
@@ -101,7 +102,8 @@ def compare(
 ) -> Comparison:
     """Tune each method at each order on `dev`, and test it on `test`. Takes the options of `count`.
 
-    For each of those not given, a tenth of the sentences is split off. The default is every method but Pitman-Yor.
+    If `dev` or `test` is not given, a tenth of the sentences is split off in its place. The default is every method
+    but Pitman-Yor.
     """
     chosen = _methods([name for name, each in METHODS.items() if each.works_in_shards] if methods is None else methods)
     orders = sorted(set(orders)) if isinstance(orders, Iterable) else []
