@@ -68,20 +68,16 @@ def train(
     address or file. `output` saves the model before the files in `temp_dir` are removed, so that a run stopped while
     it saves can resume.
     """
-    method, tokenizer, decoding = (
-        as_method(method),
-        Tokenizer.of(tokenize, lowercase),
-        Decoding(encoding, encoding_errors, field),
-    )
+    method, decoding = as_method(method), Decoding(encoding, encoding_errors, field)
     check_order(order)
     check_method(method, order, dev is not None)
-    kept = None if keep_words is None else listed_vocabulary(keep_words, tokenizer, unk, decoding)
+    reading = _reading(tokenize, lowercase, vocab, max_vocab, min_count, closed_vocab, unk, decoding)
+    kept = None if keep_words is None else listed_vocabulary(keep_words, reading.tokenizer, unk, decoding)
     cutoffs = cutoffs_for(prune, max_ngrams, order, method, kept)
     resources = Resources(Budget.of(memory), scratch_parent(temp_dir, output, client is not None), client)
-    rules = VocabularyRules.of(vocab, max_vocab, min_count, closed_vocab, tokenizer, unk, decoding)
-    reading, text = Reading(tokenizer, unk, rules), Corpus.of(corpus, decoding)
-    dev_text = None if dev is None else KeptText(Corpus.of(dev, decoding), tokenizer)
-    inputs = identities([*text.paths, *rules.paths, *(dev_text.paths if dev_text else ())])
+    text = Corpus.of(corpus, decoding)
+    dev_text = None if dev is None else KeptText(Corpus.of(dev, decoding), reading.tokenizer)
+    inputs = identities([*text.paths, *reading.rules.paths, *(dev_text.paths if dev_text else ())])
     if output is not None:
         check_output(output, inputs)
         if format_for(output, format) == "arpa":
@@ -118,16 +114,16 @@ def count(
     `unk` is another spelling of `<unk>`, in the text and in export. `field` is where the text is in JSON Lines or
     Parquet files. `tokenize` is a name, or the path of a SentencePiece model or a tokenizer.json.
     """
-    tokenizer, decoding = Tokenizer.of(tokenize, lowercase), Decoding(encoding, encoding_errors, field)
-    rules = VocabularyRules.of(vocab, max_vocab, min_count, closed_vocab, tokenizer, unk, decoding)
     check_order(order)
-    reading, text = Reading(tokenizer, unk, rules), Corpus.of(corpus, decoding)
+    decoding = Decoding(encoding, encoding_errors, field)
+    reading = _reading(tokenize, lowercase, vocab, max_vocab, min_count, closed_vocab, unk, decoding)
+    text = Corpus.of(corpus, decoding)
     with Workers(threads) as workers:
         encoder = Encoder(text, reading, workers)
         deque(encoder.hold(), maxlen=0)
         vocabulary, ids = encoder.finish()
         counts = counts_of(ids, vocabulary, int(order), reading, workers)
-    return replace(counts, inputs=identities([*text.paths, *rules.paths]))
+    return replace(counts, inputs=identities([*text.paths, *reading.rules.paths]))
 
 
 def estimate(
@@ -212,6 +208,21 @@ def load_counts(
     with Workers(threads) as workers:
         found = count_files([paths] if isinstance(paths, (str, os.PathLike)) else paths)
         return read_counts(found, order, tokenizer, unk, decoding, workers)
+
+
+def _reading(
+    tokenize: PathName | Tokenizer,
+    lowercase: bool,
+    vocab: WordList | None,
+    max_vocab: int | None,
+    min_count: int,
+    closed_vocab: bool,
+    unk: str,
+    decoding: Decoding,
+) -> Reading:
+    tokenizer = Tokenizer.of(tokenize, lowercase)
+    rules = VocabularyRules.of(vocab, max_vocab, min_count, closed_vocab, tokenizer, unk, decoding)
+    return Reading(tokenizer, unk, rules)
 
 
 def _asked_for(tokenize: PathName | None, lowercase: bool | None, unk: str | None) -> Tokenizer | None:

@@ -85,9 +85,12 @@ class Tokenizer:
     @property
     def flags(self) -> list[str]:
         """The options that ask for it."""
-        return [f"--tokenize {'FILE' if self.source else self.name}"] * (self.name != "whitespace") + [
-            "--lowercase"
-        ] * self.lowercase
+        flags = []
+        if self.name != "whitespace":
+            flags.append(f"--tokenize {'FILE' if self.source else self.name}")
+        if self.lowercase:
+            flags.append("--lowercase")
+        return flags
 
     def normalize(self, text: str) -> str:
         if self.lowercase:
@@ -125,13 +128,9 @@ class Tokenizer:
     def token(self, token: str | int) -> str:
         """The vocabulary's spelling of a token that the user has already split off, or of a token id."""
         if isinstance(token, str):
-            return (
-                token
-                if self.source
-                else SPACE_TOKEN
-                if self.name == "chars" and token.isspace()
-                else self.normalize(token)
-            )
+            if self.source:
+                return token
+            return SPACE_TOKEN if self.name == "chars" and token.isspace() else self.normalize(token)
         number, subwords = operator.index(token), self.subwords
         if number < 0 or (subwords and number >= len(subwords.pieces)):
             raise UsageError(f"{number} is not a token id of this tokeniser; leave out any padding")
