@@ -22,7 +22,7 @@ from hypothesis import strategies as st
 from strategies import arpa_files, block_rows, corpora, orders, queries
 
 import tallygram as tg
-from tallygram.formats._lines import print_rows
+from tallygram.formats._print import print_rows
 from tallygram.smoothing._logs import fill_log10
 
 pytestmark = pytest.mark.kernels

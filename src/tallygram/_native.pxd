@@ -1,15 +1,21 @@
-# What all kernels share: the two widths of a row index, a prefetch hint and a check for raw pointers.
+# What all kernels share: the widths of a row index and of a word id, two intrinsics and a check for raw pointers.
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
 ctypedef fused row_t:
     int32_t
     int64_t
 
+ctypedef fused id_t:
+    uint8_t
+    uint16_t
+    int32_t
+
 cdef extern from *:
     """
     #if defined(__GNUC__) || defined(__clang__)
-    #define tg_prefetch(address) __builtin_prefetch(address)
+    /* Without the empty statement, GCC drops a function that does nothing but prefetch. */
+    #define tg_prefetch(address) do { __builtin_prefetch(address); __asm__ volatile(""); } while (0)
     #elif defined(_M_X64)
     #include <xmmintrin.h>
     #define tg_prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
@@ -17,11 +23,23 @@ cdef extern from *:
     #define tg_prefetch(address) ((void)0)
     #endif
 
+    #if defined(_MSC_VER)
+    #include <intrin.h>
+    static __inline int tg_lowest_bit(unsigned __int64 bits) {
+        unsigned long place;
+        _BitScanForward64(&place, bits);
+        return (int)place;
+    }
+    #else
+    #define tg_lowest_bit(bits) __builtin_ctzll(bits)
+    #endif
+
     #define tg_check_index(index, size) \\
         if (TALLYGRAM_BOUNDS_CHECKS && !(0 <= (index) && (index) < (size))) \\
             Py_FatalError("index out of bounds in a tallygram kernel")
     """
     void prefetch "tg_prefetch"(const void* address) noexcept nogil
+    int lowest_bit "tg_lowest_bit"(uint64_t bits) noexcept nogil  # the place of the lowest bit set
     # Cython checks only memory views; this does the same for a pointer, in the same builds.
     void check_index "tg_check_index"(int64_t index, int64_t size) noexcept nogil
     const bint BOUNDS_CHECKS "TALLYGRAM_BOUNDS_CHECKS"

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Bytes: TypeAlias = NDArray[np.uint8]
 WordIds: TypeAlias = NDArray[np.int32]
+NarrowIds: TypeAlias = NDArray[np.integer[Any]]  # word ids of an `id_type`
 Integers: TypeAlias = NDArray[np.signedinteger[Any]]  # rows, positions or counts, as wide as they need
 Logs: TypeAlias = NDArray[np.float32]
 Mask: TypeAlias = NDArray[np.bool_]
@@ -23,19 +24,24 @@ def integer_type(largest: int) -> type[np.signedinteger[Any]]:
     return np.int32 if largest <= NARROW_LIMIT else np.int64
 
 
+def id_type(vocabulary_size: int) -> np.dtype[np.integer[Any]]:
+    """The narrowest type for word ids, where many copies of them are moved about."""
+    return np.dtype(np.uint8 if vocabulary_size <= 2**8 else np.uint16 if vocabulary_size <= 2**16 else np.int32)
+
+
 class GrowingArray(Generic[Scalar]):
     """Collects parts without holding them all twice. Spare room is never touched, so it takes no memory."""
 
-    def __init__(self, dtype: type[Scalar], expected: int = 0) -> None:
+    def __init__(self, dtype: type[Scalar], expected: int = 0, item_shape: tuple[int, ...] = ()) -> None:
         """`expected` is only a hint, and may be a lie."""
-        self._array = np.empty(min(expected, 1 << 26), dtype)
+        self._array = np.empty((min(expected, (1 << 28) // math.prod(item_shape)), *item_shape), dtype)
         self.size = 0
 
     def append(self, part: NDArray[Scalar]) -> slice:
         """Returns where the part went."""
         places = slice(self.size, self.size + len(part))
         if places.stop > len(self._array):
-            full, self._array = self.array, np.empty(2 * places.stop, self._array.dtype)
+            full, self._array = self.array, np.empty((2 * places.stop, *self._array.shape[1:]), self._array.dtype)
             self._array[: self.size] = full
         self._array[places], self.size = part, places.stop
         return places
@@ -43,6 +49,11 @@ class GrowingArray(Generic[Scalar]):
     @property
     def array(self) -> NDArray[Scalar]:
         return self._array[: self.size]
+
+    def take(self) -> NDArray[Scalar]:
+        """Hand the array over, and start afresh."""
+        array, self._array, self.size = self.array, self._array[:0].copy(), 0
+        return array
 
 
 def linear(logs: Logs) -> Floats:

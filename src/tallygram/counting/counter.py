@@ -10,14 +10,15 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from tallygram import progress
-from tallygram.arrays import Integers, WordIds, integer_type
+from tallygram.arrays import Integers, NarrowIds, WordIds, id_type, integer_type
 from tallygram.counting._rows import link_children, number_rows
 from tallygram.parallel import Workers, blocks
 from tallygram.text.vocabulary import Vocabulary
 from tallygram.trie.segments import gather
-from tallygram.trie.sort import WordSort
+from tallygram.trie.sort import Items, sort_by_word
 from tallygram.trie.trie import Trie
 
 
@@ -31,14 +32,14 @@ class SortedOrder(NamedTuple):
 def count_ngrams(
     text: WordIds, vocabulary: Vocabulary, order: int, workers: Workers
 ) -> tuple[Trie, list[Integers], list[Integers]]:
-    """The trie and its columns of counts and suffixes, for one `</s>` and then whole sentences."""
+    """The trie and its columns of counts and suffixes, for one `</s>` and then whole sentences. Overwrites `text`."""
     trie, end_id = Trie.of_unigrams(len(vocabulary)), vocabulary.end_id
     counts: list[Integers] = []
     suffixes: list[Integers] = []
+    last_words = text[1:].astype(integer_type(len(text)), copy=False)
+    orders = sorted_orders(_windows(text[1:], order, vocabulary), last_words, len(vocabulary), end_id, workers)
     with progress.stage("Counting", order) as advance:
-        for count, suffix, rows, _ in sorted_orders(
-            text, np.arange(1, len(text), dtype=integer_type(len(text))), order, len(vocabulary), end_id, workers
-        ):
+        for count, suffix, rows, _ in orders:
             if counts:
                 children = _children(trie.words[-1], counts[-1], end_id, rows, len(count))
                 trie = trie.extended(gather(trie.words[-1], suffix, workers), children)
@@ -49,39 +50,33 @@ def count_ngrams(
     return trie, counts, suffixes
 
 
+def _windows(text: WordIds, order: int, vocabulary: Vocabulary) -> NarrowIds:
+    padded = np.empty(order - 1 + len(text), id_type(len(vocabulary)))
+    padded[: order - 1], padded[order - 1 :] = vocabulary.end_id, text
+    return sliding_window_view(padded, order)
+
+
 def sorted_orders(
-    text: WordIds, places: Integers, order: int, vocabulary_size: int, end_id: int, workers: Workers
+    windows: NarrowIds, rows: Integers, vocabulary_size: int, end_id: int, workers: Workers
 ) -> Iterator[SortedOrder]:
-    """Each order of the n-grams that end at these places of the text. Overwrites `places`."""
-    size = len(places)
-    sorter = WordSort(size, vocabulary_size, workers)
-    # An occurrence is the place of its last word, and its row. A unigram's row is its word.
-    rows: Integers = gather(text, places, workers).astype(places.dtype, copy=False)
-    spare_places, spare_rows = np.empty_like(places), np.empty_like(rows)
-    for length in range(order):
-        is_top = length == order - 1
-        columns = 1 if is_top else 2
+    """Each order of the n-grams that these windows end in. `rows` holds their last words, and is overwritten."""
+    # An occurrence is its row, and the words of its window before its n-gram. A unigram's row is its word.
+    spare_rows = np.empty_like(rows)
+    for length in range(windows.shape[1]):
+        size, left = len(windows), windows.shape[1] - 1
+        items, out = Items(windows[:, :left], rows), Items(np.empty((size, left), windows.dtype), spare_rows[:size])
         # An occurrence that follows </s> starts its sentence, and has no longer n-gram.
-        first_words = sorter.sort(
-            text,
-            places[:size],
-            [rows, places][:columns],
-            [spare_rows, spare_places][:columns],
-            shift=-length,
-            last_word=end_id if length else None,
-        )
-        places, spare_places, rows, spare_rows = spare_places, places, spare_rows, rows
-        if length == order - 2:  # the top order moves no places
-            spare_places = np.empty(0, rows.dtype)
-        if is_top:
-            del text, sorter, spare_places, spare_rows
+        first_words = sort_by_word(windows[:, left], items, out, vocabulary_size, workers, end_id if length else None)
         if length:
             size -= int(first_words[end_id])
             first_words[end_id] = 0
-            suffix, count = _number_rows(rows[:size], first_words, workers)
+        windows, rows, spare_rows = out.words[:size], out.values[:size], rows
+        del items, out
+        if length:
+            suffix, count = _number_rows(rows, first_words, workers)
         else:
             suffix, count = np.zeros(vocabulary_size, rows.dtype), first_words
-        yield SortedOrder(count, suffix, rows[:size], first_words)
+        yield SortedOrder(count, suffix, rows, first_words)
 
 
 def _number_rows(rows: Integers, first_words: Integers, workers: Workers) -> tuple[Integers, Integers]:

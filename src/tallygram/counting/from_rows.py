@@ -53,22 +53,21 @@ def build_counts(
     unigrams, listed_counts, strays = np.zeros(len(vocabulary), np.int64), [], 0
     for k in range(1, order + 1):
         ngrams, counts = rows.by_order.pop(k, ([np.empty(0, np.int32)] * k, np.empty(0, np.int64)))
-        ngrams = [gather(ids, words, workers) for words in ngrams]
-        keep = np.ones(len(counts), bool)
-        for before, after in zip(ngrams, ngrams[1:], strict=False):  # noqa: RUF007
-            keep &= (before != vocabulary.end_id) & (after != vocabulary.start_id)
-        strays += len(keep) - int(np.count_nonzero(keep))
-        ngrams, counts = [words[keep] for words in ngrams], counts[keep].astype(np.int64)
+        words = np.column_stack([gather(ids, ngrams.pop(0), workers) for _ in range(k)])
+        keep = vocabulary.reachable(words)
+        strays += len(words) - len(words := words[keep])
+        counts = counts[keep].astype(np.int64)
         if k == 1:
-            np.add.at(unigrams, ngrams[0], counts)
-            builder.sources[0][ngrams[0]] = ngrams[0]
+            np.add.at(unigrams, words[:, 0], counts)
+            builder.sources[0][words[:, 0]] = words[:, 0]
         else:
-            builder.add_order(ngrams, summed=counts)
+            builder.add_order(words, summed=counts)
         listed_counts.append(counts if k > 1 else unigrams)
     if strays:
         warn(f"left out {counted(strays, 'n-gram')} with <s> or </s> in the middle, which no sentence can reach")
-    columns = [np.append(counts, 0)[sources] for counts, sources in zip(listed_counts, builder.sources, strict=True)]
-    return builder.trie, columns, [sources != ADDED for sources in builder.sources], builder.suffixes
+    trie, sources = builder.finish()
+    columns = [np.append(counts, 0)[each] for counts, each in zip(listed_counts, sources, strict=True)]
+    return trie, columns, [each != ADDED for each in sources], trie.all_suffixes(workers)
 
 
 def narrowed(column: Integers) -> Integers:

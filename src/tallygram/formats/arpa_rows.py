@@ -10,8 +10,7 @@ from tallygram.arrays import Logs
 from tallygram.errors import counted, warn
 from tallygram.formats.arpa_syntax import Rows
 from tallygram.text._words import WordTable
-from tallygram.text.vocabulary import UNKNOWN, Vocabulary, new_table
-from tallygram.trie.segments import gather
+from tallygram.text.vocabulary import UNKNOWN, Vocabulary, new_table, pack
 
 _REPAIRS = {
     "top back-off": "ignored the back-off weight on {} of the top order",
@@ -38,31 +37,36 @@ class ArpaRows:
     def __init__(self, reader: RowSource, unk: str) -> None:
         """`unk` is how the file spells the unknown word, if it has no `<unk>`; `<UNK>` is known too."""
         self.sizes, self.unk = reader.sizes, unk
-        self._reader, self._table = reader, new_table()
+        self._reader = reader
         self._repairs: Counter[str] = Counter()
         self._weighted: list[int] | None = None  # a history of the last order read that has a back-off weight
 
-        parts = list(reader.read_section(1, self._table, lambda rows: rows))
-        listed = np.concatenate([part.words[0] for part in parts])
-        alias = next((word for word in (UNKNOWN, unk, "<UNK>") if self._table.id(word.encode()) in listed), UNKNOWN)
-        self.vocabulary, self._sorted_ids = Vocabulary.sorted_from(self._table, alias)
+        table = new_table()
+        parts = list(reader.read_section(1, table, lambda rows: rows))
+        listed = np.concatenate([part.words[:, 0] for part in parts])
+        alias = next((word for word in (UNKNOWN, unk, "<UNK>") if table.id(word.encode()) in listed), UNKNOWN)
+        self.vocabulary, sorted_ids = Vocabulary.sorted_from(table, alias)
+        self._table = WordTable()  # gives the vocabulary's ids, and the one after them for an alias
+        self._table.add_all(self.vocabulary.text, self.vocabulary.offsets)
+        self._table.add_all(*pack([alias.encode()]))
         self.unigram_log_probs: Logs = np.full(len(self.vocabulary), np.nan, np.float32)
         self.unigram_log_backoffs: Logs = np.zeros(len(self.vocabulary), np.float32)
-        for part in map(self._mended, map(self._renumbered, parts)):
-            self.unigram_log_probs[part.words[0]] = part.log_probs
-            self.unigram_log_backoffs[part.words[0]] = part.log_backoffs
+        for part in parts:
+            part = self._mended(Rows(sorted_ids[part.words], part.log_probs, part.log_backoffs))
+            self.unigram_log_probs[part.words[:, 0]] = part.log_probs
+            self.unigram_log_backoffs[part.words[:, 0]] = part.log_backoffs
         self._repairs["repeat"] = len(listed) - int(np.count_nonzero(~np.isnan(self.unigram_log_probs)))
 
     def section(self, order: int) -> Iterator[Rows]:
         weighted, self._weighted = self._weighted, None
         found = 0
-        for part in self._reader.read_section(order, self._table, self._renumbered):
+        for part in self._reader.read_section(order, self._table, self._reachable):
             found += len(part.log_probs)
             yield self._mended(part)
         self._repairs["marker"] += self.sizes[order - 1] - found
         if not found and weighted and not any(self.sizes[order:]):
             # Export drops an empty order, and with it the weights below. One row that changes no score keeps them.
-            words = np.array([*weighted, self.vocabulary.end_id], np.int32)[:, None]
+            words = np.array([[*weighted, self.vocabulary.end_id]], np.int32)
             yield Rows(words, np.full(1, np.nan, np.float32), np.zeros(1, np.float32))
 
     def read_end(self) -> None:
@@ -84,18 +88,19 @@ class ArpaRows:
         for repair, rows in (self._repairs + Counter(repeat=repeated, prefix=missing_prefixes)).items():
             warn(f"{self._reader.name}: {_REPAIRS[repair].format(counted(rows, 'row'))}")
 
-    def _renumbered(self, part: Rows) -> Rows:
-        """The rows that a sentence can reach, with the vocabulary's ids."""
-        words = gather(self._sorted_ids, part.words.ravel()).reshape(part.words.shape)
-        stray = (words[1:] == self.vocabulary.start_id) | (words[:-1] == self.vocabulary.end_id)
-        keep = ~stray.any(axis=0) if stray.any() else slice(None)
-        return Rows(words[:, keep], part.log_probs[keep], part.log_backoffs[keep])
+    def _reachable(self, part: Rows) -> Rows:
+        """The rows that a sentence can reach, with `<unk>` for its alias."""
+        vocabulary, words = self.vocabulary, part.words
+        if self._table.size > len(vocabulary):
+            words[words == len(vocabulary)] = vocabulary.unknown_id
+        keep = vocabulary.reachable(words)
+        return Rows(words[keep], part.log_probs[keep], part.log_backoffs[keep])
 
     def _mended(self, part: Rows) -> Rows:
         self._repairs["positive"] += int(np.count_nonzero(part.log_probs > 0))
-        if len(part.words) == len(self.sizes):
+        if part.words.shape[1] == len(self.sizes):
             self._repairs["top back-off"] += int(np.count_nonzero(part.log_backoffs))
         elif not self._weighted:
-            weighted = np.flatnonzero((part.log_backoffs != 0) & (part.words[-1] != self.vocabulary.end_id))
-            self._weighted = part.words[:, weighted[0]].tolist() if len(weighted) else None
+            weighted = np.flatnonzero((part.log_backoffs != 0) & (part.words[:, -1] != self.vocabulary.end_id))
+            self._weighted = part.words[weighted[0]].tolist() if len(weighted) else None
         return Rows(part.words, np.minimum(part.log_probs, 0), part.log_backoffs)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tallygram.arrays import Logs, WordIds
 from tallygram.errors import InputError, quoted
-from tallygram.formats._lines import Problem, parse_rows
+from tallygram.formats._parse import Problem, parse_rows
 from tallygram.parallel import Workers
 from tallygram.text._words import WordTable
 from tallygram.text.files import count_lines
@@ -24,7 +24,7 @@ _IRSTLM_FORMATS = {b"iARPA": "intermediate format (iARPA)", b"qARPA": "quantised
 class Rows:
     """Rows in the order of the file. A missing back-off weight is 0."""
 
-    words: WordIds  # one array for each place
+    words: WordIds  # one row for each n-gram
     log_probs: Logs
     log_backoffs: Logs
 
@@ -155,8 +155,8 @@ class ArpaReader:
 
     def _parse(self, first_line: int, text: bytes, order: int, table: WordTable) -> tuple[Rows, InputError | None]:
         """The rows, and the error of the last line; that of any other line is raised."""
-        capacity = min(count_lines(text), len(text) // (2 * order) + 1)
-        words = np.empty((order, capacity), np.int32)
+        capacity = len(text) // (2 * order) + 1  # of which only the rows used take memory
+        words = np.empty((capacity, order), np.int32)
         log_probs, log_backoffs = np.empty(capacity, np.float32), np.empty(capacity, np.float32)
         rows, problem, line, field = parse_rows(text, table, order == 1, words, log_probs, log_backoffs)
         error = None
@@ -165,7 +165,7 @@ class ArpaReader:
             error = self._error(first_line + line, _describe(problem, bad_line, field, order))
             if rest:
                 raise error
-        return Rows(words[:, :rows], log_probs[:rows], log_backoffs[:rows]), error
+        return Rows(words[:rows], log_probs[:rows], log_backoffs[:rows]), error
 
     def _error(self, line: int, problem: str) -> InputError:
         return InputError(f"{self.name}, line {line}: {problem}. Mend the line, or export the model again")

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tallygram import progress
 from tallygram.arrays import Bytes
 from tallygram.errors import OutputError, quoted
-from tallygram.formats._lines import PADDING, print_rows
+from tallygram.formats._print import PADDING, print_rows
 from tallygram.formats.columns import ModelColumns
 from tallygram.formats.output import Writer
 from tallygram.parallel import Workers, blocks

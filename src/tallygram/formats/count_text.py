@@ -10,7 +10,7 @@ import numpy as np
 from tallygram import progress
 from tallygram.arrays import GrowingArray, Integers, WordIds
 from tallygram.errors import InputError, quoted
-from tallygram.formats._lines import print_rows
+from tallygram.formats._print import print_rows
 from tallygram.formats.arpa_write import spellings
 from tallygram.formats.columns import CountColumns
 from tallygram.formats.output import Writer

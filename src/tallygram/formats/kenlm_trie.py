@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.arrays import Integers, Logs, WordIds
+from tallygram.arrays import Integers, Logs
 from tallygram.errors import InputError
 from tallygram.formats.arpa_syntax import Rows
 from tallygram.formats.compact import PackedColumn
@@ -85,9 +85,7 @@ class KenlmTrieReader:
             raise InputError(f"{name} has words that are not UTF-8; use the ARPA file that it came from") from None
 
     def read_section(self, order: int, table: WordTable, convert: Callable[[Rows], Rows]) -> Iterator[Rows]:
-        if order == 1:
-            self._ids: WordIds = table.add_all(*pack(self._words))
-        this = self._orders[order - 1]
+        this, ids = self._orders[order - 1], table.add_all(*pack(self._words))
 
         def rows(block: slice) -> Rows:
             words, log_probs = self._trie.ngrams(order, block)[::-1], this.log_probs(block)
@@ -95,11 +93,11 @@ class KenlmTrieReader:
             is_sound = (
                 (log_probs < np.inf).all()
                 and (log_backoffs < np.inf).all()
-                and 0 <= words.min() <= words.max() < len(self._ids)
+                and 0 <= words.min() <= words.max() < len(ids)
             )
             self._require(is_sound, f"its {order}-grams make no sense")
             values = (np.where(each <= -99, -np.inf, each + 0).astype(np.float32) for each in (log_probs, log_backoffs))
-            return convert(Rows(self._ids.take(words), *values))
+            return convert(Rows(ids.take(words.T), *values))
 
         return self._workers.map(rows, blocks(self.sizes[order - 1], divisor=order))
 

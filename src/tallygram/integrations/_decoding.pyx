@@ -11,14 +11,17 @@ cdef class State:
 
     cdef public object _history  # the model's own state, or None
 
+    cdef key(self):
+        return None if self._history is None or self._history._is_empty else self._history
+
     def __eq__(self, other):
-        return self._history == (<State>other)._history if isinstance(other, State) else NotImplemented
+        return self.key() == (<State>other).key() if isinstance(other, State) else NotImplemented
 
     def __hash__(self):
-        return hash(self._history)
+        return hash(self.key())
 
     def __reduce__(self):
-        return type(self), (), {"history": self._history}
+        return type(self), (), {"history": self.key()}
 
     def __setstate__(self, state):
         self._history = state["history"]
@@ -33,7 +36,7 @@ cdef class WordScorer:
         self.empty, self.start, self.unknown_id = model.start(False), model.start(), model.vocabulary.unknown_id
 
     def BeginSentenceWrite(self, State state not None):
-        state._history = self.start if self.start != self.empty else None
+        state._history = self.start
 
     def NullContextWrite(self, State state not None):
         state._history = None
@@ -41,11 +44,10 @@ cdef class WordScorer:
     def BaseScore(self, State in_state not None, word, State out_state not None):
         """The log10 probability of `word` after `in_state`. The two states may be the same object."""
         cdef double log_prob
-        log_prob, history = self.advance(
+        log_prob, out_state._history = self.advance(
             self.empty if in_state._history is None else in_state._history,
             word.decode() if isinstance(word, bytes) else word,
         )
-        out_state._history = None if history == self.empty else history
         return max(log_prob, ZERO)
 
     def __contains__(self, word):

@@ -13,8 +13,7 @@ from libc.string cimport memcpy
 from tallygram._native cimport BOUNDS_CHECKS
 from tallygram.text._words cimport NO_WORD, Framing, WordTable
 from tallygram.trie._search cimport (
-    INDEXED_SPAN, MAX_PROBES, NO_ROW, Column, Level, Probe, aim, found_row, log_at, prefetch_cell,
-    prefetch_step, run_probes, set_column, set_level
+    MAX_PROBES, NO_ROW, Column, Level, Probe, aim, found_row, log_at, prefetch_cell, run_probes, set_column, set_level
 )
 
 import numpy as np
@@ -27,7 +26,8 @@ cdef enum:
     MAX_ORDER = 63
     WINDOW = MAX_PROBES  # words scored side by side
     INLINE_ROWS = 5
-    SHORT_SENTENCE = 1024  # bytes
+    SHORT_SENTENCE = 8192  # bytes; a longer one is scored in blocks, between which Ctrl-C can act
+    SHORT_IDS = (SHORT_SENTENCE >> 1) + 3
 
 
 @cython.final
@@ -59,6 +59,10 @@ cdef class State:
             self.depth == that.depth and self.longest() == that.longest() and self.length == that.length
             and self.model_tag == that.model_tag
         )
+
+    @property
+    def _is_empty(self):
+        return self.depth == 0 and self.length == 0
 
     def __hash__(self):
         return <Py_hash_t>((self.longest() + 1) * 67 + self.depth)
@@ -225,13 +229,15 @@ cdef class Scorer:
                 self.score_ids(&ids[0], ids.shape[0], &log_prob_view[0], &order_view[0])
         return log_probs, orders
 
-    def score(self, sentence, bint bos=True, bint eos=True):
+    def score(self, sentence, bos=True, bint eos=True):
         """The log10 probability of a string or a list of tokens, with <s> and </s> unless told otherwise."""
-        cdef int32_t ids[SHORT_SENTENCE]
+        cdef int32_t ids[SHORT_IDS]
         cdef const char* text = NULL
         cdef Py_ssize_t size = 0
         cdef bint listed = False
         cdef Framing framing = self.framing
+        if isinstance(bos, (list, tuple, str)):
+            raise UsageError("score takes a whole sentence; for one word after others, use prob(word, after=...)")
         if self.is_plain and isinstance(sentence, str):
             text = plain_text(sentence, &size)
         if text == NULL:
@@ -307,8 +313,6 @@ cdef class Scorer:
         cdef int32_t word_id
         self.check_state(state)
         while count < state.depth and aim(probes + count, &self.levels[count + 1], state.rows[count]):
-            if probes[count].span <= INDEXED_SPAN:
-                prefetch_step(probes + count)
             count += 1
 
         if self.is_plain and isinstance(word, str):

@@ -48,6 +48,8 @@ class Model(Scorer):
         file: Container | None = None,
         mapped: MappedFile | None = None,
     ) -> None:
+        if not isinstance(columns, AnyColumns):
+            raise UsageError(f"a Model comes from train, estimate or load; to open a file, use load({columns!r:.60})")
         tokenizer = columns.tokenizer or Tokenizer()
         super().__init__(columns, tokenizer.is_plain)
         self._columns, self._tokenizer = columns, tokenizer

@@ -1,11 +1,8 @@
 """Sending each token, with the words before it, to the shard of its history."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 
-ctypedef fused id_t:
-    uint8_t
-    uint16_t
-    int32_t
+from tallygram._native cimport id_t
 
 
 def find_shards(

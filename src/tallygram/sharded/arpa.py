@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from tallygram import progress
-from tallygram.arrays import Integers, Logs
+from tallygram.arrays import Integers, Logs, WordIds
 from tallygram.formats.arpa_rows import ArpaRows
 from tallygram.formats.arpa_syntax import Rows
 from tallygram.formats.columns import ModelColumns
@@ -22,7 +22,7 @@ from tallygram.sharded.column_files import RowBlock, indexed, write_records
 from tallygram.sharded.keys import KeyCode, Keys, is_last_of_its_kind, rows_between, splitters
 from tallygram.sharded.scratch import Scratch
 from tallygram.trie.segments import gather
-from tallygram.trie.sort import WordSort
+from tallygram.trie.sort import sorting_passes
 
 RUN_ROWS = 4_000_000  # at most, so that no step holds up Ctrl-C
 _DEFAULTS = {"log_prob": np.float32(np.nan), "log_backoff": np.float32(0), "sizes": np.int32(0), "listed": np.int32(0)}
@@ -45,7 +45,7 @@ class ExternalArpa:
         self._code, self._top = KeyCode(len(arpa.vocabulary)), len(arpa.sizes)
         self._room = budget.room(len(arpa.vocabulary), workers.threads)
         key = self._top * self._code.width
-        self._run_rows = max(1, min(RUN_ROWS, self._room // (14 * self._top + 4 * key + 50)))
+        self._run_rows = max(1, min(RUN_ROWS, self._room // (16 * self._top + 4 * key + 50)))
         self._range_rows = max(1, min(RUN_ROWS // 4, self._room // (workers.threads * 2 * (3 * key + 70))))
         self._step = max(1, self._range_rows * self._run_rows // (8 * max(*arpa.sizes, self._run_rows)))
         self._orders = {order: _Order() for order in range(1, self._top + 1)}
@@ -91,27 +91,27 @@ class ExternalArpa:
 
     def _spill(self, order: int, waiting: list[Rows]) -> None:
         """Sorting goes from the last word to the first, so one pass before the end it has sorted the suffixes."""
-        ngrams = np.concatenate([part.words for part in waiting], axis=1)
+        ngrams = np.concatenate([part.words for part in waiting])
         values = {
             name: np.concatenate([getattr(part, f"{name}s") for part in waiting])
             for name in ("log_prob", "log_backoff")
         }
         waiting.clear()
-        parts = [ngrams[:, rows] for rows in [slice(0), *blocks(ngrams.shape[1])]]
-        keys = np.concatenate(self._workers.run(self._code.pack, parts))
-        del parts
-        name = f"{order}-{len(self._orders[order].rows)}"
-        sorter = WordSort(len(keys), self._code.vocabulary_size, self._workers)
-        for place, ranking in sorter.rankings(list(ngrams)):
+        name, sources = f"{order}-{len(self._orders[order].rows)}", np.arange(len(ngrams), dtype=np.int32)
+        for place, items in sorting_passes(ngrams, sources, self._code.vocabulary_size, self._workers):
             if place == 1:
-                suffixes = self._code.suffixes(keys.take(ranking))
+                suffixes = self._keys(items.words[:, 1:])
                 self._orders[order - 1].marks.append(
                     self._run(f"suffixes-{name}", suffixes[is_last_of_its_kind(suffixes)])
                 )
                 del suffixes
-        del ngrams, sorter
-        sorted_values = {name: gather(column, ranking) for name, column in values.items()}
-        self._orders[order].rows.append(self._run(f"rows-{name}", keys.take(ranking), **sorted_values))
+        del ngrams, sources
+        sorted_values = {name: gather(column, items.values) for name, column in values.items()}
+        self._orders[order].rows.append(self._run(f"rows-{name}", self._keys(items.words), **sorted_values))
+
+    def _keys(self, ngrams: WordIds) -> Keys:
+        parts = [ngrams[rows].T for rows in [slice(0), *blocks(len(ngrams), divisor=8)]]
+        return np.concatenate(self._workers.run(self._code.pack, parts))
 
     def _run(self, name: str, keys: Keys, **columns: Logs | Integers) -> Path:
         with writing(path := self._scratch.folder / name) as out:

@@ -66,11 +66,11 @@ class _Rows:
 
 
 def count_shard(plan: Plan, chunks: int, method: Method, keep_raw: bool, shard: int) -> None:
-    text = read_windows(plan, chunks, shard)
-    places = np.arange(plan.order - 1, len(text), plan.order, dtype=integer_type(len(text)))
+    windows = read_windows(plan, chunks, shard)
     with writing(levels_path(plan, shard)) as out, Workers(1) as workers:
-        orders = sorted_orders(text, places, plan.order, plan.vocabulary_size, plan.end_id, workers)
-        del text, places
+        last_words = windows[:, -1].astype(integer_type(len(windows)))
+        orders = sorted_orders(windows, last_words, plan.vocabulary_size, plan.end_id, workers)
+        del windows, last_words
         raw = next(orders).raw
         seen = np.flatnonzero(raw)
         lower = _unigrams(raw, seen)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tallygram.arrays import WordIds
+from tallygram.arrays import NarrowIds, WordIds, id_type
 from tallygram.parallel import Workers
 from tallygram.sharded._route import copy_windows, find_shards
 from tallygram.sharded.array_file import ArrayFile, writing
@@ -15,10 +15,6 @@ from tallygram.sharded.spill import Chunk
 
 def windows_path(plan: Plan, number: int) -> Path:
     return plan.folder / f"windows-{number}"
-
-
-def window_type(vocabulary_size: int) -> np.dtype[np.integer]:
-    return np.dtype(np.uint8 if vocabulary_size <= 2**8 else np.uint16 if vocabulary_size <= 2**16 else np.int32)
 
 
 def route_chunk(plan: Plan, most_tokens: int, task: tuple[int, Chunk]) -> None:
@@ -32,7 +28,7 @@ def route_chunk(plan: Plan, most_tokens: int, task: tuple[int, Chunk]) -> None:
             find_shards(text, plan.splitters, first_splitter, plan.start_id, shards)
             ends = np.cumsum(np.bincount(shards + 1, minlength=plan.shards + 1)[1:])
             out[f"{batch}.starts"] = starts = np.append(0, ends)
-            windows = np.empty((ends[-1], plan.order), window_type(plan.vocabulary_size))
+            windows = np.empty((ends[-1], plan.order), id_type(plan.vocabulary_size))
             copy_windows(text, shards, starts[:-1].copy(), windows)
             out[f"{batch}.windows"] = windows
             out.notes["batches"] += 1
@@ -55,14 +51,14 @@ def _batches(blocks: Iterable[WordIds], size: int, plan: Plan) -> Iterator[WordI
         yield np.concatenate(waiting)
 
 
-def read_windows(plan: Plan, chunks: int, shard: int) -> WordIds:
-    """The shard's windows, end to end."""
+def read_windows(plan: Plan, chunks: int, shard: int) -> NarrowIds:
+    """One row for each token of the shard."""
     slices = []
     for file in (ArrayFile(windows_path(plan, number)) for number in range(chunks)):
         for batch in range(file.notes["batches"]):
             start, stop = file.read(f"{batch}.starts", slice(shard, shard + 2)) * plan.order
             slices.append((file, f"{batch}.windows", slice(start, stop)))
-    text, size = np.empty(sum(rows.stop - rows.start for *_, rows in slices), np.int32), 0
+    text, size = np.empty(sum(rows.stop - rows.start for *_, rows in slices), id_type(plan.vocabulary_size)), 0
     for file, name, rows in slices:
         text[size : (size := size + rows.stop - rows.start)] = file.read(name, rows)
-    return text
+    return text.reshape(-1, plan.order)

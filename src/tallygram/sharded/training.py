@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tallygram import progress
-from tallygram.arrays import Mask
+from tallygram.arrays import Mask, id_type
 from tallygram.formats.columns import ModelColumns, rows_of
 from tallygram.memory import Budget
 from tallygram.parallel import Workers
@@ -24,7 +24,7 @@ from tallygram.sharded.recipe import Recipe
 from tallygram.sharded.runners import Runner
 from tallygram.sharded.runs import Smoothing, run_path, smooth_shard
 from tallygram.sharded.scratch import Scratch
-from tallygram.sharded.shuffle import route_chunk, window_type, windows_path
+from tallygram.sharded.shuffle import route_chunk, windows_path
 from tallygram.sharded.spill import Chunk, Spilled, settle_vocabulary
 from tallygram.smoothing.combine import Smoother
 from tallygram.smoothing.estimate import fit
@@ -66,7 +66,7 @@ class ShardedTraining:
             1, min(fitting, max(SHARD_TOKENS, self._tokens // _MANY_SHARDS), _MOST_TOKENS // recipe.order)
         )
         self._range_rows = max(1, min(task_bytes // (2 * key + 50), self._shard_tokens))
-        window = recipe.order * window_type(len(vocabulary)).itemsize
+        window = recipe.order * id_type(len(vocabulary)).itemsize
         self._window_bytes = window * self._tokens
         scratch.needed = self._tokens * (4 + window + (recipe.order - 1) * (key // 2 + 30))
 

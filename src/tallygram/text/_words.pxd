@@ -1,9 +1,16 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from tallygram._native cimport lowest_bit
 
 cdef enum:
     NO_WORD = -1
     SPLIT_TOKENS = 128  # the most that one call of `split` finds
+    SPLIT_EDGES = 2 * SPLIT_TOKENS + 64  # the room that it needs for them
+    # Tokens that came as a list may hold white space, so they are joined by bytes that UTF-8 never uses.
+    LIST_TOKEN_BYTE = 0xFF
+    LIST_LINE_BYTE = 0xFE
 
 ctypedef struct Slot:  # most words fit whole, so that finding one costs one cache line
     uint64_t head  # the first eight bytes
@@ -48,24 +55,40 @@ cdef class WordTable:
     ) except -1 nogil
 
 
+cdef inline uint64_t separator_bits(const uint8_t* at, bint listed) noexcept nogil:
+    """One bit for each of 64 bytes. The compiler vectorises the first loop."""
+    cdef uint8_t flags[64]
+    cdef uint8_t first = LIST_TOKEN_BYTE if listed else 9, others = 0 if listed else 4
+    cdef uint8_t space = LIST_TOKEN_BYTE if listed else 32
+    cdef uint64_t eight, bits = 0
+    cdef int i
+    for i in range(64):
+        flags[i] = (<uint8_t>(at[i] - first) <= others) | (at[i] == space)
+    for i in range(8):
+        memcpy(&eight, flags + 8 * i, 8)
+        bits |= eight * 0x0102040810204080ULL >> 56 << 8 * i  # the product gathers the bytes' low bits in its top
+    return bits
+
+
 cdef inline int split(
-    const uint8_t* at, const uint8_t* end, const uint8_t* is_separator, const uint8_t** edges
+    const uint8_t* at, const uint8_t* end, const uint8_t* limit, bint listed, const uint8_t** edges
 ) noexcept nogil:
-    """Count the next tokens, and put where each starts and ends in `edges`. No branch depends on a byte."""
+    """Count the next tokens, and put where each starts and ends in `edges`. Reads nothing from `limit` on."""
+    cdef uint8_t padded[64]
     cdef int found = 0
-    cdef uint8_t before = 1, this
+    cdef uint64_t bits, changes, before = 1
     while at < end and found < 2 * SPLIT_TOKENS:
-        this = is_separator[at[0]]
-        edges[found] = at
-        found += this ^ before
-        before = this
-        at += 1
-    if found & 1:
-        edges[found] = end
-    return (found + 1) >> 1
-
-
-cdef inline void mark_ascii_spaces(uint8_t* is_separator) noexcept nogil:
-    cdef int byte
-    for byte in range(256):
-        is_separator[byte] = byte == 32 or 9 <= byte <= 13
+        if limit - at < 64:
+            memset(padded, 0, 64)
+            memcpy(padded, at, limit - at)
+        bits = separator_bits(at if limit - at >= 64 else <const uint8_t*>padded, listed)
+        if end - at < 64:
+            bits |= ~0ULL << end - at
+        changes, before = bits ^ (bits << 1 | before), bits >> 63
+        while changes:
+            edges[found] = at + lowest_bit(changes)
+            found += 1
+            changes &= changes - 1
+        at += min(64, end - at)
+    edges[found] = end
+    return min((found + 1) >> 1, SPLIT_TOKENS)

@@ -7,16 +7,8 @@ from tallygram._native cimport check_index, prefetch
 
 import numpy as np
 
-# Tokens that came as a list may hold white space, so they are joined by bytes that UTF-8 never uses.
-cdef enum:
-    LIST_TOKEN_BYTE = 0xFF
-    LIST_LINE_BYTE = 0xFE
 LIST_TOKEN_END = bytes([LIST_TOKEN_BYTE])
 LIST_LINE_END = bytes([LIST_LINE_BYTE])
-
-cdef uint8_t separators[2][256]  # for text, and for lists
-mark_ascii_spaces(separators[0])
-separators[1][LIST_TOKEN_BYTE] = 1
 
 cdef uint64_t head_masks[12]  # by length
 cdef uint32_t tail_masks[12]
@@ -174,11 +166,11 @@ cdef class WordTable:
     cdef inline Py_ssize_t look_up_line(
         self, const uint8_t* at, const uint8_t* end, const uint8_t* limit, bint listed, bint add, int32_t* ids
     ) except -1 nogil:
-        cdef const uint8_t* edges[2 * SPLIT_TOKENS]
+        cdef const uint8_t* edges[SPLIT_EDGES]
         cdef Py_ssize_t size = 0
         cdef int count = SPLIT_TOKENS
         while count == SPLIT_TOKENS:
-            count = split(at, end, separators[listed], edges)
+            count = split(at, end, limit, listed, edges)
             self.look_up(edges, count, limit, add, ids + size)
             size += count
             if count:

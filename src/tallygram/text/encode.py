@@ -90,14 +90,14 @@ class Encoder:
 
     def release(self) -> Iterator[tuple[int, WordIds]]:
         """The blocks held and then those not yet read, each with the key of its table."""
-        held, self._held = self._held.array, GrowingArray(np.int32)
+        held = self._held.take()
         yield from ((table, held[places]) for table, places in self._held_blocks)
         del held
         yield from self._unread
 
     def finish(self) -> tuple[Vocabulary, WordIds]:
         """With all the text held: its ids are one `</s>`, and then each sentence with its `<s>` and `</s>`."""
-        text, self._held = self._held.array, GrowingArray(np.int32)
+        text = self._held.take()
         if len(text) == 1:
             raise self.corpus.empty_error()
         counts = {key: np.zeros(table.size, np.int64) for key, table in self.tables.items()}

@@ -9,7 +9,7 @@ from typing import overload
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.arrays import Bytes, WordIds
+from tallygram.arrays import Bytes, Mask, WordIds
 from tallygram.errors import UsageError, quoted
 from tallygram.parallel import blocks
 from tallygram.text._words import WordTable
@@ -106,6 +106,13 @@ class Vocabulary(Sequence[str]):
         """The ids of the words that start so. Strings sort as their UTF-8 does."""
         words = self.words
         return range(bisect_left(words, prefix), bisect_right(words, prefix, key=lambda word: word[: len(prefix)]))
+
+    def reachable(self, ngrams: WordIds) -> Mask | slice:
+        """Selects the rows with no `<s>` after their first word, and no `</s>` before their last."""
+        starts, ends = ngrams == self.start_id, ngrams == self.end_id
+        starts[:, 0] = ends[:, -1] = False
+        stray: Mask = starts | ends
+        return np.logical_not(stray.any(axis=1)) if stray.any() else slice(None)
 
     def digest(self) -> str:
         from hashlib import sha256

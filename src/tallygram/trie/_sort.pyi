@@ -1,11 +1,8 @@
-from tallygram.arrays import Integers, WordIds
+from tallygram.arrays import Bytes, Integers, NarrowIds, WordIds
 
-def scatter(keys: WordIds, cursors: Integers, values: Integers, out: Integers) -> None: ...
-def scatter_pairs(
-    keys: WordIds,
-    cursors: Integers,
-    firsts: Integers,
-    seconds: Integers,
-    firsts_out: Integers,
-    seconds_out: Integers,
+def tally_keys(keys: NarrowIds, counts: Integers) -> None: ...
+def mark_repeats(ngrams: WordIds, differs: Bytes) -> None: ...
+def find_sorted(ngrams: WordIds, row: int, wanted: WordIds, out: Integers) -> None: ...
+def scatter(
+    keys: NarrowIds, cursors: Integers, words: NarrowIds, values: Integers, words_out: NarrowIds, values_out: Integers
 ) -> None: ...

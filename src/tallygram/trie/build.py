@@ -1,13 +1,19 @@
-"""Building a trie from lists of n-grams that may be unsorted, repeated, or short of prefixes and suffixes."""
+"""Building a trie from lists of n-grams that may be unsorted, repeated, or short of prefixes and suffixes.
+
+The sort goes from the last word to the first. It leaves the n-grams in the order of their suffixes one pass before
+its end, and then in that of their prefixes, so both are found by merging with the order below, with no search.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tallygram.arrays import Integers, WordIds, integer_type
 from tallygram.parallel import Workers, blocks
 from tallygram.trie._segments import tally
-from tallygram.trie.segments import gather
-from tallygram.trie.sort import WordSort
+from tallygram.trie._sort import find_sorted, mark_repeats
+from tallygram.trie.sort import Items, sorting_passes
 from tallygram.trie.trie import Trie
 
 ADDED = -1  # the source of a row that was in no list
@@ -19,84 +25,81 @@ class TrieBuilder:
     def __init__(self, unigram_sources: Integers, workers: Workers) -> None:
         self.trie = Trie.of_unigrams(len(unigram_sources))
         self.sources = [unigram_sources]  # by order: where in its list each row was, or ADDED
-        self.suffixes: list[Integers] = [np.zeros(len(unigram_sources), np.int32)]
         self.repeated = 0
         self.missing_prefixes = 0
+        self._top: WordIds = self.trie.words[0][:, None]  # the n-grams of the top order so far
         self._workers = workers
 
-    def add_order(self, ngrams: list[WordIds], summed: Integers | None = None) -> None:
-        """Add n-grams given as one array for each place. Empties the list, to free them early.
+    def add_order(self, ngrams: WordIds, summed: Integers | None = None) -> None:
+        """Add n-grams given as the rows of an array, which is overwritten.
 
         In `summed`, the value of the n-gram that counts becomes the sum over its repeats.
         """
-        listed = len(ngrams[0])
-        sources = self._sort(ngrams, np.arange(listed, dtype=integer_type(listed)), summed)
-        self.repeated += listed - len(sources)
-        self.missing_prefixes += self._add_sorted(ngrams, sources)
-        ngrams.clear()
+        listed = len(ngrams)
+        items, missing_suffixes = self._sorted(ngrams, np.arange(listed, dtype=integer_type(listed)), summed)
+        del ngrams
+        self.repeated += listed - len(items.values)
+        self.missing_prefixes += self._add_sorted(items, missing_suffixes)
 
-    def _sort(self, ngrams: list[WordIds], sources: Integers, summed: Integers | None = None) -> Integers:
-        """Sort the n-grams in their list and drop repeats. Returns the sources of those that stay."""
-        if self._is_before_next(ngrams).all():
-            return sources
-        *_, (_, ranking) = WordSort(len(sources), self.trie.sizes[0], self._workers).rankings(ngrams)
-        free = np.empty(len(ranking), np.int32)
-        for place, words in enumerate(ngrams):
-            ngrams[place], free = gather(words, ranking, self._workers, free), words
-        is_last = self._is_before_next(ngrams)
-        if not is_last.all():
-            ngrams[:] = [words[is_last] for words in ngrams]
-            if summed is not None:
-                summed[ranking[is_last]] = np.diff(np.cumsum(summed[ranking])[is_last], prepend=0)
-            ranking = ranking[is_last]
-        return gather(sources, ranking, self._workers)
+    def finish(self) -> tuple[Trie, list[Integers]]:
+        del self._top
+        return self.trie, self.sources
 
-    def _is_before_next(self, ngrams: list[WordIds]) -> NDArray[np.bool_]:
-        before = np.ones(len(ngrams[0]), bool)
+    def _sorted(self, ngrams: WordIds, sources: Integers, summed: Integers | None = None) -> tuple[Items, WordIds]:
+        """The n-grams without repeats, and those of their suffixes that the top order lacks."""
+        for place, items in sorting_passes(ngrams, sources, self.trie.sizes[0], self._workers):
+            if place == 1:
+                missing_suffixes = self._missing(items.words[:, 1:])
+        ngrams, sources = items
+        is_last = np.ones(len(ngrams), bool)
+        self._workers.run(
+            lambda block: mark_repeats(ngrams[block.start : block.stop + 1], is_last[block].view(np.uint8)),
+            blocks(len(ngrams)),
+        )
+        if is_last.all():
+            return items, missing_suffixes
+        if summed is not None:
+            summed[sources[is_last]] = np.diff(np.cumsum(summed[sources])[is_last], prepend=0)
+        return Items(ngrams[is_last], sources[is_last]), missing_suffixes
 
-        def compare(block: slice) -> None:
-            before[block] = False
-            for words in reversed(ngrams):
-                this, following = words[block], words[1:][block]
-                before[block] = (this < following) | ((this == following) & before[block])
-
-        self._workers.run(compare, blocks(len(before) - 1))
-        return before
-
-    def _add_sorted(self, ngrams: list[WordIds], sources: Integers) -> int:
+    def _add_sorted(self, items: Items, missing_suffixes: WordIds) -> int:
         """Add an order, and to those below whatever it needs. Returns how many rows lacked a prefix."""
-        histories, suffixes = self._link(ngrams)
-        missing_prefixes = int(np.count_nonzero(histories < 0))
-        if (orphans := np.flatnonzero(suffixes < 0)).size:
-            self._add_to_top_order([words[orphans] for words in ngrams])
-            histories, suffixes = self._link(ngrams)
-        children = np.zeros(self.trie.sizes[-1] + 1, integer_type(len(sources)))
-        for block in blocks(len(histories)):
-            tally(histories[block], children[1:])
-        self.trie = self.trie.extended(ngrams[-1], np.cumsum(children, out=children))
+        (ngrams, sources), prefixes = items, items.words[:, :-1]
+        children, missing_prefixes = self._children(prefixes)
+        if len(missing_prefixes) or len(missing_suffixes):
+            self._add_to_top_order(np.concatenate([missing_prefixes, missing_suffixes]))
+            children, _ = self._children(prefixes)
+        self._top = ngrams
+        self.trie = self.trie.extended(ngrams[:, -1].copy(), children)
         self.sources.append(sources)
-        self.suffixes.append(suffixes)
-        return missing_prefixes
+        return len(missing_prefixes)
 
-    def _link(self, ngrams: list[WordIds]) -> tuple[Integers, Integers]:
-        """The rows of each n-gram's prefix and suffix. Where the prefix is missing, both are -1."""
-        histories, suffixes = (np.empty(len(ngrams[0]), integer_type(max(self.trie.sizes))) for _ in range(2))
+    def _children(self, prefixes: WordIds) -> tuple[Integers, WordIds]:
+        """The top order's `children` for the rows with these prefixes, and the prefixes that it lacks."""
+        children, missing = np.zeros(len(self._top) + 1, integer_type(len(prefixes))), [prefixes[:0]]
+        for block, rows in self._rows_of(prefixes):
+            missing.append(prefixes[block][rows < 0])
+            tally(rows + 1, children)
+        return np.cumsum(children, out=children), np.concatenate(missing)
 
-        def link(block: slice) -> None:
-            histories[block] = rows = self.trie.find(words[block] for words in ngrams[:-1])
-            shorter = np.where(rows < 0, -1, self.suffixes[-1].take(rows)) if self.trie.sizes[-1] else rows
-            suffixes[block] = self.trie.follow(self.trie.order, shorter, ngrams[-1][block])
+    def _missing(self, wanted: WordIds) -> WordIds:
+        return np.concatenate([wanted[:0], *(wanted[block][rows < 0] for block, rows in self._rows_of(wanted))])
 
-        self._workers.run(link, blocks(len(histories)))
-        return histories, suffixes
+    def _rows_of(self, wanted: WordIds) -> Iterator[tuple[slice, Integers]]:
+        """Block by block, the row in the top order of each of these sorted n-grams, or -1."""
 
-    def _add_to_top_order(self, orphans: list[WordIds]) -> None:
-        """Build the top order again, with the prefixes and suffixes of these longer n-grams."""
-        order = self.trie.order
-        present = self.trie.ngrams(order, slice(0, self.trie.sizes[-1]))
-        ngrams = [np.concatenate([*orphans[place : place + 2], present[place]]) for place in range(order)]
-        sources = np.concatenate([np.full(2 * len(orphans[0]), ADDED, np.int32), self.sources.pop()])
-        self.suffixes.pop()
-        self.trie = self.trie.truncated(order - 1)
-        sources = self._sort(ngrams, sources)
-        self._add_sorted(ngrams, sources)
+        def find(block: slice) -> tuple[slice, Integers]:
+            first = bisect_left(self._top, wanted[block.start].tolist(), key=lambda row: row.tolist())
+            rows = np.empty(block.stop - block.start, np.int64)
+            find_sorted(self._top, first, wanted[block], rows)
+            return block, rows
+
+        return self._workers.map(find, blocks(len(wanted)))
+
+    def _add_to_top_order(self, missing: WordIds) -> None:
+        """Build the top order again, with these n-grams too."""
+        ngrams = np.ascontiguousarray(np.concatenate([missing, self._top]))
+        sources = np.concatenate([np.full(len(missing), ADDED, np.int32), self.sources.pop()])
+        self.trie = trie = self.trie.truncated(self.trie.order - 1)
+        self._top = trie.ngrams(trie.order, slice(0, trie.sizes[-1])).T
+        self._add_sorted(*self._sorted(ngrams, sources.astype(integer_type(len(sources)), copy=False)))

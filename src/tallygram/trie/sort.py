@@ -1,71 +1,55 @@
-"""A stable counting sort by word id. One pass for each word, last word first, sorts n-grams."""
+"""A stable counting sort by word id. One pass for each word, last word first, sorts n-grams.
 
-from collections.abc import Iterator, Sequence
+An item's words move with it, since fetching them from a fixed place would miss the cache on every pass.
+"""
+
+from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tallygram.arrays import Integers, WordIds, integer_type
+from tallygram.arrays import Integers, NarrowIds, WordIds
 from tallygram.parallel import Workers, blocks
-from tallygram.trie import _segments, _sort
+from tallygram.trie._sort import scatter, tally_keys
 
 
-class WordSort:
-    """Reuses its buffer of keys from pass to pass."""
+class Items(NamedTuple):
+    words: NDArray[Any]  # one row of ids for each item
+    values: Integers
 
-    def __init__(self, capacity: int, vocabulary_size: int, workers: Workers) -> None:
-        self._keys = np.empty(capacity, np.int32)
-        self._vocabulary_size = vocabulary_size
-        self._workers = workers
 
-    def sort(
-        self,
-        words: WordIds,
-        places: Integers,
-        columns: Sequence[Integers],
-        out: Sequence[Integers],
-        *,
-        shift: int = 0,
-        last_word: int | None = None,
-    ) -> Integers:
-        """Write one or two columns to `out` in the order of `words[places + shift]`.
+def sort_by_word(
+    keys: NarrowIds, items: Items, out: Items, vocabulary_size: int, workers: Workers, last_word: int | None = None
+) -> Integers:
+    """Returns how many items each word has. Those of `last_word` go after all others."""
+    size, kind = len(keys), items.values.dtype
+    # Each lane has its own counter for every word, so more lanes than this would cost more than they gain.
+    lane_count = max(1, min(workers.threads, size // (4 * vocabulary_size)))
+    edges = [size * lane // lane_count for lane in range(lane_count + 1)]
+    lanes = [blocks(stop, start) for start, stop in pairwise(edges)]
+    tallies = np.zeros((lane_count, vocabulary_size), kind)
+    workers.run_lanes(lambda lane, block: tally_keys(keys[block], tallies[lane]), lanes)
 
-        Items of `last_word` go after all others. Returns how many items each word has.
-        """
-        size, keys = len(places), self._keys
-        # Each lane has its own counter for every word, so more lanes than this would cost more than they gain.
-        lane_count = max(1, min(self._workers.threads, size // (4 * self._vocabulary_size)))
-        edges = [size * lane // lane_count for lane in range(lane_count + 1)]
-        lanes = [blocks(stop, start) for start, stop in pairwise(edges)]
-        tallies = np.zeros((lane_count, self._vocabulary_size), places.dtype)
+    sizes: Integers = tallies.sum(axis=0, dtype=kind)
+    starts = np.cumsum(sizes, dtype=kind) - sizes
+    if last_word is not None:
+        starts[last_word:] -= sizes[last_word]
+        starts[last_word] = size - sizes[last_word]
+    cursors = starts + np.cumsum(tallies, axis=0, dtype=kind) - tallies
+    workers.run_lanes(
+        lambda lane, block: scatter(keys[block], cursors[lane], items.words[block], items.values[block], *out), lanes
+    )
+    return sizes
 
-        def read_keys(lane: int, block: slice) -> None:
-            _segments.gather(words, places[block], keys[block], shift)
-            _segments.tally(keys[block], tallies[lane])
 
-        self._workers.run_lanes(read_keys, lanes)
-
-        sizes: Integers = tallies.sum(axis=0, dtype=places.dtype)
-        starts = np.cumsum(sizes, dtype=places.dtype) - sizes
-        if last_word is not None:
-            starts[last_word:] -= sizes[last_word]
-            starts[last_word] = size - sizes[last_word]
-        cursors = starts + np.cumsum(tallies, axis=0, dtype=places.dtype) - tallies
-
-        def move(lane: int, block: slice) -> None:
-            if len(columns) == 1:
-                _sort.scatter(keys[block], cursors[lane], columns[0][block], out[0])
-            else:
-                _sort.scatter_pairs(keys[block], cursors[lane], columns[0][block], columns[1][block], *out)
-
-        self._workers.run_lanes(move, lanes)
-        return sizes
-
-    def rankings(self, ngrams: Sequence[WordIds]) -> Iterator[tuple[int, Integers]]:
-        """For each place from the last, the order that sorts the n-grams by their words from that place on."""
-        ranking: Integers = np.arange(len(ngrams[0]), dtype=integer_type(len(ngrams[0])))
-        spare = np.empty_like(ranking)
-        for place in reversed(range(len(ngrams))):
-            self.sort(ngrams[place], ranking, [ranking], [spare])
-            ranking, spare = spare, ranking
-            yield place, ranking
+def sorting_passes(
+    ngrams: WordIds, values: Integers, vocabulary_size: int, workers: Workers
+) -> Iterator[tuple[int, Items]]:
+    """For each place from the last, the n-grams sorted by their words from that place on. Overwrites both arrays."""
+    items, spare = Items(ngrams, values), Items(np.empty_like(ngrams), np.empty_like(values))
+    for place in reversed(range(ngrams.shape[1])):
+        sort_by_word(items.words[:, place], items, spare, vocabulary_size, workers)
+        items, spare = spare, items
+        yield place, items

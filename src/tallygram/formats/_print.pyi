@@ -1,22 +1,10 @@
-from enum import IntEnum
-
 import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.arrays import Bytes, Logs, WordIds
-from tallygram.text._words import WordTable
 
 PADDING: int
 
-class Problem(IntEnum):
-    NONE = ...
-    FIELDS = ...
-    NUMBER = ...
-    WORD = ...
-
-def parse_rows(
-    lines: bytes, table: WordTable, add_words: bool, words: WordIds, log_probs: Logs, log_backoffs: Logs
-) -> tuple[int, Problem, int, int]: ...
 def print_rows(
     words: WordIds,
     text: Bytes,

@@ -1,0 +1,157 @@
+"""Parsing the rows of an ARPA file."""
+
+from libc.math cimport INFINITY, pow
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memchr, memcpy
+
+from tallygram._native cimport check_index
+from tallygram.text._words cimport NO_WORD, SPLIT_EDGES, SPLIT_TOKENS, WordTable, split
+
+
+cpdef enum Problem:
+    NONE = 0
+    FIELDS
+    NUMBER
+    WORD
+
+cdef enum:
+    ZERO_LOG = -99  # how ARPA writes a probability of 0
+
+cdef double powers_of_ten[23]  # all that a double holds exactly
+powers_of_ten[:] = [float(10**exponent) for exponent in range(23)]
+
+
+cdef inline bint spells(const uint8_t* at, const uint8_t* end, const char* word, int length) noexcept nogil:
+    cdef int i
+    if end - at != length:
+        return False
+    for i in range(length):
+        if at[i] | 0x20 != word[i]:
+            return False
+    return True
+
+
+cdef inline bint parse_number(const uint8_t* at, const uint8_t* end, const uint8_t* limit, float* out) noexcept nogil:
+    """Nearly every number looks like -1.2345678, whose decimals are read at once, as the bytes of one integer."""
+    cdef uint64_t digits, whole, ones = 0x0101010101010101
+    cdef int64_t decimals = end - at - 3
+    if not (1 <= decimals <= 8 and limit - at >= 11 and at[0] == c"-" and at[2] == c"."):
+        return parse_any_number(at, end, out)
+    memcpy(&digits, at + 3, 8)
+    whole, digits = at[1] ^ 48, (digits ^ 48 * ones) << 64 - 8 * decimals
+    if whole > 9 or (digits | digits + 6 * ones) & 0xF0 * ones:
+        return parse_any_number(at, end, out)
+    digits = (10 * digits + (digits >> 8)) & 0x00FF00FF00FF00FFULL
+    digits = (100 * digits + (digits >> 16)) & 0x0000FFFF0000FFFFULL
+    digits = (10000 * digits + (digits >> 32)) & 0xFFFFFFFFULL
+    out[0] = 0.0 - (<int>whole * powers_of_ten[decimals] + <int>digits) / powers_of_ten[decimals]
+    return True
+
+
+cdef bint parse_any_number(const uint8_t* at, const uint8_t* end, float* out) noexcept nogil:
+    cdef bint negative = at[0] == c"-", after_point = False, any_digit = False, negative_exponent
+    cdef uint64_t digits = 0
+    cdef int64_t scale = 0, exponent = 0
+    cdef double value
+    at += negative or at[0] == c"+"
+    while at < end:
+        if c"0" <= at[0] <= c"9":
+            any_digit = True
+            if digits < 100000000000000000ULL:
+                digits = 10 * digits + (at[0] - 48)
+                scale -= after_point
+            else:
+                scale += not after_point
+        elif at[0] == c"." and not after_point:
+            after_point = True
+        else:
+            break
+        at += 1
+    if not any_digit:
+        out[0] = -INFINITY
+        return negative and not after_point and (spells(at, end, b"inf", 3) or spells(at, end, b"infinity", 8))
+    if at < end:
+        if at[0] | 0x20 != c"e" or at + 1 == end:
+            return False
+        negative_exponent = at[1] == c"-"
+        at += 1 + (negative_exponent or at[1] == c"+")
+        if at == end:
+            return False
+        while at < end:
+            if not c"0" <= at[0] <= c"9":
+                return False
+            exponent = min(10 * exponent + (at[0] - 48), 1000000)
+            at += 1
+        scale += -exponent if negative_exponent else exponent
+    if -22 <= scale <= 0:
+        value = digits / powers_of_ten[-scale]
+    else:
+        value = digits * pow(10, scale) if digits else 0
+    if negative:
+        out[0] = -INFINITY if value >= -ZERO_LOG else 0.0 - value
+        return True
+    out[0] = min(value, 1e6)
+    return value < 1e6
+
+
+cdef inline Problem parse_values(
+    const uint8_t** edges, int count, const uint8_t* limit, int order, float* log_prob, float* log_backoff,
+    int* bad_field
+) noexcept nogil:
+    if not order < count <= order + 2:
+        return FIELDS
+    if not parse_number(edges[0], edges[1], limit, log_prob) or log_prob[0] > 0.01:
+        return NUMBER
+    log_backoff[0] = 0
+    if count == order + 2 and not parse_number(edges[2 * count - 2], edges[2 * count - 1], limit, log_backoff):
+        bad_field[0] = count - 1
+        return NUMBER
+    return NONE
+
+
+def parse_rows(
+    const uint8_t[::1] lines, WordTable table, bint add_words, int32_t[:, ::1] words, float[::1] log_probs,
+    float[::1] log_backoffs
+):
+    """Fill one row of the arrays for each line that is not blank.
+
+    Returns the rows read and, if a line stopped it, the problem, and that line's and field's index.
+    The words of many lines are looked up together, so that their cache misses overlap.
+    """
+    cdef int order = words.shape[1], count, field = 0, i, waiting = 0
+    cdef const uint8_t* at = &lines[0]
+    cdef const uint8_t* limit = at + lines.shape[0]
+    cdef const uint8_t* end
+    cdef const uint8_t* edges[SPLIT_EDGES]
+    cdef const uint8_t* waiting_edges[2 * SPLIT_TOKENS]
+    cdef Py_ssize_t waiting_lines[SPLIT_TOKENS]
+    cdef int32_t* ids
+    cdef Py_ssize_t row = 0, line = 0
+    cdef Problem problem = NONE
+    with nogil:
+        while at < limit and not problem:
+            while at < limit and (waiting + 1) * order <= SPLIT_TOKENS:
+                end = <const uint8_t*>memchr(at, c"\n", limit - at)
+                if end == NULL:
+                    end = limit
+                count = split(at, end, limit, False, edges)
+                if count:
+                    problem = parse_values(
+                        edges, count, limit, order, &log_probs[row + waiting], &log_backoffs[row + waiting], &field
+                    )
+                    if problem:
+                        break
+                    for i in range(2 * order):
+                        waiting_edges[2 * order * waiting + i] = edges[2 + i]
+                    waiting_lines[waiting] = line
+                    waiting += 1
+                at, line = end + 1, line + 1
+            check_index(row + waiting, words.shape[0] + 1)
+            ids = &words[0, 0] + row * order
+            table.look_up(waiting_edges, waiting * order, limit, add_words, ids)
+            for i in range(waiting * order):
+                if ids[i] == NO_WORD:
+                    problem, line, field, waiting = WORD, waiting_lines[i // order], i % order + 1, i // order
+                    break
+            row, waiting = row + waiting, 0
+    return row, problem, line, field
