@@ -22,6 +22,8 @@ from test_methods import CASES, LEARNT
 from test_tuning import DEV, TRAINING, chain_sentences
 
 import tallygram as tg
+from tallygram.analysis.statistics import BoundWord
+from tallygram.smoothing.registry import as_method
 
 HOSTILE = ["[red]", "<b>", "$x$", '"quoted', "it's", "\x1b[2J", "\\(y\\)", "NA", "#", "007"]
 
@@ -203,7 +205,7 @@ def comparison():
 def test_compare_agrees_with_train_and_perplexity(comparison):
     assert len(comparison.trials) == 18
     for trial in comparison.trials:
-        tuned = tg.api.analyzing.as_method(trial.method).can_tune
+        tuned = as_method(trial.method).can_tune
         model = quietly(tg.train, TRAINING, trial.order, trial.method, dev=DEV if tuned else None, max_vocab=300)
         assert (trial.ngrams, trial.parameters) == (sum(model.ngrams), model.method)
         assert trial.bytes == pytest.approx(len(saved(model)), abs=3000)
@@ -348,9 +350,7 @@ def test_notebooks_and_plots_keep_tokens_as_text(tmp_path, model):
         assert "<b>" in "".join(page.itertext())
         assert not any("$x$" in run or "\x1b" in run for run in page.itertext())
         assert "\x1b" not in str(result)
-    tg.Statistics(
-        statistics.orders, [tg.analysis.statistics.BoundWord(token, 9, 1, "before") for token in HOSTILE]
-    ).plot(tmp_path / "p.svg")
+    tg.Statistics(statistics.orders, [BoundWord(token, 9, 1, "before") for token in HOSTILE]).plot(tmp_path / "p.svg")
     labels = list(ElementTree.parse(tmp_path / "p.svg").getroot().itertext())
     assert all(token.replace("\x1b", "\\x1b") + " (before)" in labels for token in HOSTILE)
 

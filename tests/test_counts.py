@@ -1,17 +1,20 @@
 import gzip
 import json
 import pickle
+import random
 from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import reference
-from helpers import SENTENCES, messages, quietly, saved, small_blocks, zipf_sentences
+from helpers import SENTENCES, messages, quietly, saved, small_blocks, trained, zipf_sentences
 from hypothesis import given
 from hypothesis import strategies as st
 from strategies import block_rows, corpora, orders
 
 import tallygram as tg
+from tallygram.counting import parts
 from tallygram.smoothing.registry import METHODS
 
 pytestmark = pytest.mark.kernels
@@ -257,3 +260,16 @@ def test_a_vocabulary_with_numbers_is_no_count_file(cli):
     Path("words.txt").write_text("the\t7\ncat\t4\n")
     for command in ("count corpus.txt --vocab words.txt -o c", "lmplz -o 2 --limit_vocab_file words.txt"):
         assert "count file" not in cli(*command.split(), stdin=b"the cat").err
+
+
+@pytest.mark.parametrize(("order", "is_split"), [(1, True), (3, True), (9, False)])
+def test_text_that_repeats_itself_is_counted_in_parts(order, is_split, monkeypatch):
+    generator = random.Random(0)
+    text = [" ".join(generator.choices("abc", k=generator.randint(1, 30))) for _ in range(600)]
+    text.insert(300, "a b " * 1000)  # longer than a part
+    whole = saved(tg.count(text, order))
+    monkeypatch.setattr(parts, "PART_TOKENS", 500)
+    with mock.patch.object(parts, "summed", wraps=parts.summed) as summed:
+        counts = tg.count(text, order)
+    assert (saved(counts), summed.called) == (whole, is_split)
+    assert saved(quietly(tg.estimate, counts)) == trained(text, order)

@@ -1,7 +1,10 @@
+import importlib
 import math
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -139,5 +142,30 @@ def test_mistakes_raise_our_error(model, mistake):
 
 
 def test_importing_loads_numpy_alone():
-    code = "import sys, tallygram; print(*{'rich', 'xopen', 'zlib_ng', 'scipy'} & sys.modules.keys())"
+    code = "import sys; from tallygram import *; print(*{'rich', 'xopen', 'zlib_ng', 'scipy'} & sys.modules.keys())"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip() == b""
+
+
+def test_scoring_imports_nothing_of_training():
+    code = "import sys, tallygram.cli.score; print(*(name for name in sys.modules if 'smoothing' in name))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip() == b""
+
+
+def test_the_stub_lists_the_public_names():
+    stub = (Path(__file__).parents[1] / "src/tallygram/__init__.pyi").read_text()
+    listed = re.findall(r"from (\S+) import (\w+) as", stub)
+    assert sorted(name for _, name in listed) == tg.__all__
+    assert all(getattr(tg, name) is getattr(importlib.import_module(module), name) for module, name in listed)
+
+
+def test_habits_from_other_toolkits_get_an_error(model):
+    with pytest.raises(tg.UsageError, match="use prob"):
+        model.score("sat", ["the", "cat"])
+    with pytest.raises(tg.UsageError, match=r"use load\('news.tally'\)"):
+        tg.Model("news.tally")
+
+
+@pytest.mark.parametrize("size", [8191, 8192, 8193])
+def test_a_sentence_at_the_limit_of_the_short_path(model, size):
+    sentence = ("a " * size)[:size]
+    assert model.score(sentence) == pytest.approx(sum(token.log_prob for token in model.score_tokens(sentence)))

@@ -17,7 +17,7 @@ from strategies import arpa_files, corpora
 
 import tallygram as tg
 from tallygram import memory
-from tallygram.sharded import array_file, column_files, plan, training
+from tallygram.sharded import array_file, column_files, plan, shuffle, training
 
 METHODS = {
     "mle": tg.MaximumLikelihood(),
@@ -93,11 +93,11 @@ def test_many_shards(name):
     ids=["characters", "one line repeated", "one word", "unigrams"],
 )
 def test_no_history_is_too_frequent_for_the_shards(text, order, tokenize):
-    sizes, read_windows = [], tg.sharded.counting.read_windows
+    sizes, read_windows = [], shuffle.read_windows
 
     def measured(*arguments):
         windows = read_windows(*arguments)
-        sizes.append(len(windows) // order)
+        sizes.append(len(windows))
         return windows
 
     with sharded(1000), mock.patch("tallygram.sharded.counting.read_windows", measured):

@@ -5,75 +5,53 @@
 >>> model.score("the cat sat")
 """
 
-from tallygram.analysis.comparison import Comparison
-from tallygram.analysis.explanation import BackoffPath, Explanation
-from tallygram.analysis.statistics import Statistics
-from tallygram.api import compare, count, estimate, explain, load, load_counts, mix, prune, stats, train
-from tallygram.counting.counts import Counts
-from tallygram.errors import InputError, OutputError, TallygramError, TallygramWarning, UsageError, WorkersLostError
-from tallygram.integrations.filtering import DocumentScorer
-from tallygram.model._scorer import State
-from tallygram.model.evaluation import Evaluation
-from tallygram.model.model import Model
-from tallygram.model.normalization import Check
-from tallygram.model.scored import TokenScore
-from tallygram.progress import show_progress
-from tallygram.smoothing.absolute_discounting import AbsoluteDiscounting
-from tallygram.smoothing.add_k import AddK
-from tallygram.smoothing.jelinek_mercer import JelinekMercer
-from tallygram.smoothing.katz import Katz
-from tallygram.smoothing.kneser_ney import KneserNey
-from tallygram.smoothing.maximum_likelihood import MaximumLikelihood
-from tallygram.smoothing.method import Method
-from tallygram.smoothing.modified_kneser_ney import ModifiedKneserNey
-from tallygram.smoothing.pitman_yor import PitmanYor
-from tallygram.smoothing.stupid_backoff import StupidBackoff
-from tallygram.smoothing.witten_bell import WittenBell
-from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import Vocabulary
+from importlib import import_module
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "AbsoluteDiscounting",
-    "AddK",
-    "BackoffPath",
-    "Check",
-    "Comparison",
-    "Counts",
-    "DocumentScorer",
-    "Evaluation",
-    "Explanation",
-    "InputError",
-    "JelinekMercer",
-    "Katz",
-    "KneserNey",
-    "MaximumLikelihood",
-    "Method",
-    "Model",
-    "ModifiedKneserNey",
-    "OutputError",
-    "PitmanYor",
-    "State",
-    "Statistics",
-    "StupidBackoff",
-    "TallygramError",
-    "TallygramWarning",
-    "TokenScore",
-    "Tokenizer",
-    "UsageError",
-    "Vocabulary",
-    "WittenBell",
-    "WorkersLostError",
-    "compare",
-    "count",
-    "estimate",
-    "explain",
-    "load",
-    "load_counts",
-    "mix",
-    "prune",
-    "show_progress",
-    "stats",
-    "train",
-]
+# Each name is imported on first use, so that a short command pays only for what it needs. __init__.pyi lists them too.
+_NAMES_BY_MODULE = {
+    "analysis.comparison": ["Comparison"],
+    "analysis.explanation": ["BackoffPath", "Explanation"],
+    "analysis.statistics": ["Statistics"],
+    "api.analyzing": ["compare", "explain", "stats"],
+    "api.building": ["count", "estimate", "load_counts", "train"],
+    "api.loading": ["load"],
+    "api.transforming": ["mix", "prune"],
+    "counting.counts": ["Counts"],
+    "errors": ["InputError", "OutputError", "TallygramError", "TallygramWarning", "UsageError", "WorkersLostError"],
+    "integrations.filtering": ["DocumentScorer"],
+    "model._scorer": ["State"],
+    "model.evaluation": ["Evaluation"],
+    "model.model": ["Model"],
+    "model.normalization": ["Check"],
+    "model.scored": ["TokenScore"],
+    "progress": ["show_progress"],
+    "smoothing.absolute_discounting": ["AbsoluteDiscounting"],
+    "smoothing.add_k": ["AddK"],
+    "smoothing.jelinek_mercer": ["JelinekMercer"],
+    "smoothing.katz": ["Katz"],
+    "smoothing.kneser_ney": ["KneserNey"],
+    "smoothing.maximum_likelihood": ["MaximumLikelihood"],
+    "smoothing.method": ["Method"],
+    "smoothing.modified_kneser_ney": ["ModifiedKneserNey"],
+    "smoothing.pitman_yor": ["PitmanYor"],
+    "smoothing.stupid_backoff": ["StupidBackoff"],
+    "smoothing.witten_bell": ["WittenBell"],
+    "text.tokenizer": ["Tokenizer"],
+    "text.vocabulary": ["Vocabulary"],
+}
+_MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+
+__all__ = sorted(_MODULES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

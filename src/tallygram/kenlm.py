@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
-from tallygram.api import load
+from tallygram.api.loading import load
 from tallygram.errors import InputError
 from tallygram.integrations._decoding import State, WordScorer
 

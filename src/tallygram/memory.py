@@ -1,5 +1,6 @@
 """The memory budget, and keeping mapped files out of it."""
 
+import ctypes
 import mmap
 import os
 import re
@@ -81,6 +82,12 @@ def usable_memory(root: Path = Path("/")) -> int:
                             int((root / "sys/fs/cgroup" / controllers / folder.relative_to("/") / name).read_text())
                         )
     return min(limits, default=4 * 10**9)
+
+
+def release_freed_memory() -> None:
+    """Have glibc, which keeps freed blocks of up to 32 MB for itself, give them back before a step that needs more."""
+    with suppress(AttributeError, OSError, TypeError):  # another C library
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def map_file(file: Any) -> mmap.mmap:

@@ -1,17 +1,18 @@
-"""The verbs that build or open counts and models."""
+"""The verbs that build counts and models, or read counts."""
 
 import os
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-from tallygram.api.paths import Resources, arpa_columns, counts_of, estimated, held_out_of, trained
+from tallygram.api.loading import tokenizer_asked_for
+from tallygram.api.paths import counts_of, estimated, held_out_of, trained
+from tallygram.api.resources import Resources
 from tallygram.counting.counts import Counts
 from tallygram.counting.loading import count_files, read_counts
 from tallygram.errors import UsageError
-from tallygram.formats.model_io import format_for, read_model
+from tallygram.formats.model_io import format_for
 from tallygram.formats.output import check_output, identities, scratch_parent
 from tallygram.memory import Budget
 from tallygram.model.model import Model
@@ -25,7 +26,7 @@ from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.encode import Encoder, KeptText, Reading
 from tallygram.text.files import Decoding, PathName
 from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import UNKNOWN, check_unknown_spelling
+from tallygram.text.vocabulary import UNKNOWN
 from tallygram.text.vocabulary_rules import VocabularyRules, WordList, listed_vocabulary
 from tallygram.trie.trie import check_order
 
@@ -83,7 +84,7 @@ def train(
         if format_for(output, format) == "arpa":
             method.unseen_rule.require_normalized("write ARPA")
     recipe = Recipe(int(order), reading, method, cutoffs, dev_text, max_ngrams)
-    with _workers_within(resources.budget, threads) as workers, trained(text, recipe, resources, workers) as columns:
+    with resources.workers(threads) as workers, trained(text, recipe, resources, workers) as columns:
         model = Model(columns, inputs=inputs)
         if output is not None:
             model.save(output, format=format, threads=workers.threads)
@@ -155,38 +156,6 @@ def estimate(
         return Model(estimated(counts, method, held_out, cutoffs, max_ngrams, workers), inputs=inputs)
 
 
-def load(
-    path: PathName,
-    *,
-    tokenize: PathName | None = None,
-    lowercase: bool | None = None,
-    unk: str | None = None,
-    encoding: str = "utf-8",
-    encoding_errors: str = "strict",
-    threads: int | None = None,
-    memory: int | str | None = None,
-    temp_dir: PathName | None = None,
-) -> Model:
-    """Open a model file or read an ARPA file, whichever its content shows it to be.
-
-    `tokenize` and `lowercase` replace what the file says; ARPA says nothing. `unk` is how an ARPA file spells
-    the unknown word, if not `<unk>` or `<UNK>`. An ARPA file too large for `memory` goes through `temp_dir`.
-    """
-    asked = _asked_for(tokenize, lowercase, unk)
-    resources = Resources(Budget.of(memory), scratch_parent(temp_dir, None))
-    with _workers_within(resources.budget, threads) as workers:
-        decoding = Decoding(encoding, encoding_errors)
-        loaded = read_model(path, decoding, unk or UNKNOWN, workers, partial(arpa_columns, resources))
-    columns = replace(loaded.columns, unk=unk or loaded.columns.unk)
-    if asked:
-        stored = columns.tokenizer or asked
-        tokenizer = replace(
-            asked if tokenize else stored, lowercase=stored.lowercase if lowercase is None else asked.lowercase
-        )
-        columns = replace(columns, tokenizer=tokenizer)
-    return Model(columns, file=loaded.file, mapped=loaded.mapped)
-
-
 def load_counts(
     paths: PathName | Iterable[PathName],
     order: int | None = None,
@@ -204,7 +173,7 @@ def load_counts(
     """
     if order is not None:
         check_order(order)
-    tokenizer, decoding = _asked_for(tokenize, lowercase, unk), Decoding(encoding, encoding_errors)
+    tokenizer, decoding = tokenizer_asked_for(tokenize, lowercase, unk), Decoding(encoding, encoding_errors)
     with Workers(threads) as workers:
         found = count_files([paths] if isinstance(paths, (str, os.PathLike)) else paths)
         return read_counts(found, order, tokenizer, unk, decoding, workers)
@@ -223,13 +192,3 @@ def _reading(
     tokenizer = Tokenizer.of(tokenize, lowercase)
     rules = VocabularyRules.of(vocab, max_vocab, min_count, closed_vocab, tokenizer, unk, decoding)
     return Reading(tokenizer, unk, rules)
-
-
-def _asked_for(tokenize: PathName | None, lowercase: bool | None, unk: str | None) -> Tokenizer | None:
-    if unk is not None:
-        check_unknown_spelling(unk)
-    return None if tokenize is None and lowercase is None else Tokenizer.of(tokenize or "whitespace", bool(lowercase))
-
-
-def _workers_within(budget: Budget, threads: int | None) -> Workers:
-    return Workers(budget.threads(Workers(threads).threads))

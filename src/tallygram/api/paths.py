@@ -1,21 +1,20 @@
-"""Choosing how to train or to read ARPA: in memory where that fits the budget, and else in shards."""
+"""Choosing how to train: in memory where that fits the budget, and else in shards."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tallygram import progress
+from tallygram.api.resources import Resources
 from tallygram.arrays import WordIds
-from tallygram.counting.counter import count_ngrams
 from tallygram.counting.counts import Counts
+from tallygram.counting.parts import count_text
 from tallygram.errors import UsageError
-from tallygram.formats.arpa_read import read_arpa
-from tallygram.formats.arpa_rows import ArpaRows
 from tallygram.formats.columns import ModelColumns
-from tallygram.memory import Budget, size_text
+from tallygram.memory import size_text
 from tallygram.parallel import Workers
 from tallygram.sharded.recipe import Recipe
 from tallygram.smoothing.cutoffs import Cutoffs
@@ -33,13 +32,6 @@ if TYPE_CHECKING:
     from tallygram.sharded.scratch import Scratch
 
 
-@dataclass(frozen=True)
-class Resources:
-    budget: Budget
-    scratch_parent: Path
-    client: Any = None  # a Dask client, or a scheduler's address
-
-
 @contextmanager
 def trained(corpus: Corpus, recipe: Recipe, resources: Resources, workers: Workers) -> Iterator[ModelColumns]:
     """Scratch files last until the block ends, so that a run stopped while it saves can still resume."""
@@ -50,7 +42,7 @@ def trained(corpus: Corpus, recipe: Recipe, resources: Resources, workers: Worke
             yield columns
         return
     encoder = Encoder(replace(corpus, longest_line=budget.longest_line), recipe.reading, workers)
-    if all(fits(in_memory_bytes(tokens, recipe), budget, encoder.words, workers) for tokens in encoder.hold()):
+    if all(resources.hold(in_memory_bytes(tokens, recipe), encoder.words, workers) for tokens in encoder.hold()):
         yield _in_memory(encoder, recipe, workers)
         return
     _require_shardable(recipe, f"within {size_text(budget.total)}, which this corpus exceeds")
@@ -61,10 +53,6 @@ def trained(corpus: Corpus, recipe: Recipe, resources: Resources, workers: Worke
     with _scratch_for(corpus, recipe, resources) as scratch:
         spilled = spill(encoder, scratch.folder, "here", budget, workers.threads)
         yield ShardedTraining(recipe, [spilled], scratch, LocalRunner(workers, budget), budget, workers).run()
-
-
-def fits(size: int, budget: Budget, words: int, workers: Workers) -> bool:
-    return size <= budget.room(words, workers.threads)
 
 
 def in_memory_bytes(tokens: int, recipe: Recipe) -> int:
@@ -110,7 +98,7 @@ def held_out_of(text: KeptText, vocabulary: Vocabulary, order: int) -> HeldOutTe
 
 
 def counts_of(ids: WordIds, vocabulary: Vocabulary, order: int, reading: Reading, workers: Workers) -> Counts:
-    trie, columns, suffixes = count_ngrams(ids, vocabulary, order, workers)
+    trie, columns, suffixes = count_text(ids, vocabulary, order, workers)
     settings = (reading.tokenizer, reading.unk, reading.rules.closed)
     return Counts(vocabulary, trie, tuple(columns), *settings, suffixes=tuple(suffixes))
 
@@ -161,16 +149,3 @@ def _require_shardable(recipe: Recipe, where: str) -> None:
             f"{recipe.method.name} samples over all the counts at once, so it cannot train {where}; "
             "use modified-kneser-ney with --dev, or more --memory on one machine"
         )
-
-
-def arpa_columns(resources: Resources, arpa: ArpaRows, workers: Workers) -> ModelColumns:
-    """The header may lie, but then the rows run out before the memory does."""
-    needed = max(size * (5 * order + 25) for order, size in enumerate(arpa.sizes, 1)) + 28 * sum(arpa.sizes)
-    if fits(needed, resources.budget, len(arpa.vocabulary), workers):
-        return read_arpa(arpa, workers)
-    from tallygram.sharded.arpa import ExternalArpa
-    from tallygram.sharded.scratch import open_scratch
-
-    with open_scratch(resources.scratch_parent, "ARPA") as scratch:
-        scratch.remove("*")
-        return ExternalArpa(arpa, scratch, resources.budget, workers).read()

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from tallygram.api.building import load
+from tallygram.api.loading import load
 from tallygram.errors import UsageError
 from tallygram.formats.output import identities
 from tallygram.model.model import Model

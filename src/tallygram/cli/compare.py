@@ -1,7 +1,8 @@
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
-from tallygram import api
+from tallygram.api.analyzing import compare
+from tallygram.api.building import DEFAULT_ORDER
 from tallygram.cli import options as shared
 from tallygram.cli.corpus_options import add_counting, counting_arguments
 from tallygram.cli.method_options import add_method, chosen_methods
@@ -23,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add_plot(parser)
     shared.add_json(parser)
-    add_counting(parser, str(api.DEFAULT_ORDER))
+    add_counting(parser, str(DEFAULT_ORDER))
     add_method(parser, several=True, seeds="the split, the bootstrap and pitman-yor's sampler")
 
 
@@ -35,9 +36,9 @@ def run(options: Namespace) -> None:
     }
     corpus, counting = shared.text_files(options, options.corpus), counting_arguments(options)
     check_plot_before_work(options, corpus.paths)
-    top = counting.pop("order", api.DEFAULT_ORDER)
+    top = counting.pop("order", DEFAULT_ORDER)
     orders, methods = options.orders or range(min(2, top), top + 1), chosen_methods(options, also_used=["seed"])
-    result = api.compare(
+    result = compare(
         corpus, **texts, methods=methods, orders=orders, curve=options.curve, seed=options.seed or 0, **counting
     )
     if options.json:

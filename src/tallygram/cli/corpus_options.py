@@ -4,7 +4,7 @@ import os
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from tallygram import api
+from tallygram.api.building import DEFAULT_ORDER, count, load_counts
 from tallygram.cli import options as shared
 from tallygram.counting.counts import Counts
 from tallygram.counting.loading import count_files
@@ -24,7 +24,7 @@ def add_corpus(parser: ArgumentParser) -> None:
         default=[],
         help="counts files, SRILM count files or Web 1T folders; any CORPUS is counted and added to them",
     )
-    add_counting(parser, f"{api.DEFAULT_ORDER}, or that of the counts")
+    add_counting(parser, f"{DEFAULT_ORDER}, or that of the counts")
 
 
 def add_counting(parser: ArgumentParser, default_order: str) -> None:
@@ -66,9 +66,9 @@ def counting_arguments(options: Namespace) -> dict[str, Any]:
 def get_counts(options: Namespace) -> Counts:
     corpus, arguments = shared.text_files(options, options.corpus), counting_arguments(options)
     if not options.counts:
-        return api.count(corpus, **arguments)
+        return count(corpus, **arguments)
     reading = {"threads": options.threads, **shared.decoding(options)}
-    counts = api.load_counts(
+    counts = load_counts(
         options.counts,
         options.order,
         tokenize=options.tokenize,
@@ -80,5 +80,5 @@ def get_counts(options: Namespace) -> Counts:
     limits = (options.vocab, options.max_vocab, arguments.get("min_count", 1), bool(options.closed_vocab))
     rules = VocabularyRules.of(*limits, tokenizer, counts.unk, corpus.decoding)
     if options.corpus:
-        counts += api.count(corpus, counts.order, tokenize=tokenizer, unk=counts.unk, **reading)
+        counts += count(corpus, counts.order, tokenize=tokenizer, unk=counts.unk, **reading)
     return counts.ruled(rules)

@@ -5,7 +5,7 @@ import textwrap
 import time
 from argparse import ArgumentParser, Namespace
 
-from tallygram import api
+from tallygram.api.building import train
 from tallygram.model.model import Model
 
 SUMMARY = "Train and query a small model, with no download."
@@ -27,7 +27,7 @@ def run(options: Namespace) -> None:
     training = [sentence for number, sentence in enumerate(sentences) if number % _HELD_OUT_EVERY]
 
     started = time.perf_counter()
-    model = api.train(training, _ORDER, tokenize="words", lowercase=True)
+    model = train(training, _ORDER, tokenize="words", lowercase=True)
     milliseconds = 1000 * (time.perf_counter() - started)
     print(f"Trained a modified Kneser-Ney {_ORDER}-gram on Python's built-in help:")
     print(f"{len(training):,} sentences, {sum(model.ngrams):,} n-grams, {milliseconds:.0f} ms.\n")

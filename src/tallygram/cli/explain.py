@@ -3,7 +3,9 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from typing import Any
 
-from tallygram import api
+from tallygram.api.analyzing import explain
+from tallygram.api.building import load_counts
+from tallygram.api.loading import load
 from tallygram.cli import options as shared
 from tallygram.cli.corpus_options import add_counting, counting_arguments, get_counts
 from tallygram.cli.method_options import add_method, chosen_methods
@@ -59,7 +61,7 @@ def run(options: Namespace) -> None:
     if isinstance(source, Counts):
         counting.setdefault("order", min(len(tokens), source.order))
     dev = options.dev and shared.text_files(options, [options.dev])
-    result = api.explain(source, tokens[-1], tokens[:-1], method=methods, dev=dev, **counting)
+    result = explain(source, tokens[-1], tokens[:-1], method=methods, dev=dev, **counting)
     print(to_json(asdict(result)) if options.json else result)
 
 
@@ -73,8 +75,8 @@ def _source(options: Namespace, counting: dict[str, Any]) -> Model | Counts | Co
     if kind not in (Kind.MODEL, Kind.ARPA, Kind.KENLM, Kind.COUNTS):
         return shared.text_files(options, [options.source])
     reading = {name: counting.pop(name) for name in ("tokenize", "lowercase", "unk", "threads") if name in counting}
-    load = api.load_counts if kind == Kind.COUNTS else api.load
-    return load(options.source, **reading, **shared.decoding(options))
+    read = load_counts if kind == Kind.COUNTS else load
+    return read(options.source, **reading, **shared.decoding(options))
 
 
 def _words_beside_counts(options: Namespace) -> list[str]:

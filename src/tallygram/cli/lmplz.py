@@ -3,7 +3,7 @@ import re
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 
-from tallygram import api
+from tallygram.api.building import train
 from tallygram.errors import UsageError
 from tallygram.formats.output import check_output, identities
 from tallygram.text.corpus import Corpus
@@ -36,7 +36,7 @@ def run(options: Namespace) -> None:
         blocks = Corpus.of_paths([options.limit_vocab_file], Decoding(field="")).blocks(plain)
         keep_words = [word.decode() for block in blocks for word in block.data.split()]
         check_output(options.arpa, identities([options.limit_vocab_file]))
-    api.train(
+    train(
         replace(Corpus.of_paths([options.text], Decoding()), skips_unknown=options.skip_symbols),
         options.order,
         prune=options.prune,

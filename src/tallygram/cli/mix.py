@@ -1,6 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
-from tallygram import api
+from tallygram.api.transforming import check_weights, mix
 from tallygram.cli import options as shared
 from tallygram.cli.saving import check_before_work, save_and_report
 
@@ -22,6 +22,6 @@ def run(options: Namespace) -> None:
     shared.refuse_stray_numbers(options.models)
     dev = options.dev and shared.text_files(options, [options.dev])
     check_before_work(options, [*options.models, *(dev.paths if dev else ())])
-    api.check_weights(options.weights, len(options.models))
+    check_weights(options.weights, len(options.models))
     models = [shared.load_model(options, path) for path in options.models]
-    save_and_report(api.mix(models, options.weights, dev=dev, threads=options.threads), options)
+    save_and_report(mix(models, options.weights, dev=dev, threads=options.threads), options)

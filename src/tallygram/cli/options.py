@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import Any
 
-from tallygram import api
+from tallygram.api.loading import load
 from tallygram.errors import DecodingError, UsageError
 from tallygram.formats.model_io import FORMATS
 from tallygram.model.model import Model
@@ -89,7 +89,7 @@ def add_model_options(parser: ArgumentParser) -> None:
 def load_model(options: Namespace, path: str | None = None, **more: Any) -> Model:
     reading = {name: getattr(options, name) for name in ("tokenize", "lowercase", "unk", "threads")}
     try:
-        return api.load(path or options.model, **reading, **more)
+        return load(path or options.model, **reading, **more)
     except DecodingError as error:
         if "encoding" in more:
             raise

@@ -1,6 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
-from tallygram import api
+from tallygram.api.transforming import check_limits, prune
 from tallygram.cli import options as shared
 from tallygram.cli.saving import check_before_work, save_and_report
 
@@ -25,6 +25,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     check_before_work(options, [options.model, *filter(None, [options.vocab])])
     limits = {name: getattr(options, name) for name in ("max_ngrams", "threshold", "order", "vocab")}
-    api.check_limits(**limits)
-    model = api.prune(shared.load_model(options), **limits, threads=options.threads, **shared.decoding(options))
+    check_limits(**limits)
+    model = prune(shared.load_model(options), **limits, threads=options.threads, **shared.decoding(options))
     save_and_report(model, options)

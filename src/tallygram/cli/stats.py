@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
-from tallygram import api
+from tallygram.api.analyzing import stats
 from tallygram.cli import options as shared
 from tallygram.cli.corpus_options import add_corpus, get_counts, input_files
 from tallygram.cli.printing import to_json
@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     check_plot_before_work(options, input_files(options, options.dev))
     dev = options.dev and shared.text_files(options, [options.dev])
-    result = api.stats(get_counts(options), dev=dev, markers=not options.no_markers, threads=options.threads)
+    result = stats(get_counts(options), dev=dev, markers=not options.no_markers, threads=options.threads)
     print(to_json(asdict(result)) if options.json else result)
     if options.plot:
         result.plot(options.plot)

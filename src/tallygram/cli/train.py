@@ -1,6 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
-from tallygram import api
+from tallygram.api.building import estimate, train
 from tallygram.cli import options as shared
 from tallygram.cli.corpus_options import add_corpus, counting_arguments, get_counts, input_files
 from tallygram.cli.method_options import add_method, chosen_methods
@@ -46,7 +46,7 @@ def run(options: Namespace) -> None:
         resources = {"memory": options.memory, "temp_dir": options.temp_dir, "client": options.scheduler}
         saving = {"output": options.output, "format": options.format}
         report(
-            api.train(
+            train(
                 shared.text_files(options, options.corpus),
                 **counting_arguments(options),
                 **smoothing,
@@ -61,5 +61,5 @@ def run(options: Namespace) -> None:
     if format_for(options.output, options.format) == "arpa":
         method.unseen_rule.require_normalized("write ARPA")
     check_method(method, options.order, options.dev is not None, from_counts=True)
-    model = api.estimate(get_counts(options), **smoothing, threads=options.threads, **shared.decoding(options))
+    model = estimate(get_counts(options), **smoothing, threads=options.threads, **shared.decoding(options))
     save_and_report(model, options)

@@ -7,7 +7,7 @@ suffix. So each order costs one counting sort, and no n-grams are ever compared.
 
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -21,6 +21,8 @@ from tallygram.trie.segments import gather
 from tallygram.trie.sort import Items, sort_by_word
 from tallygram.trie.trie import Trie
 
+Counted: TypeAlias = tuple[Trie, list[Integers], list[Integers]]  # with its columns of counts and of suffixes
+
 
 class SortedOrder(NamedTuple):
     raw: Integers  # for each row, its count
@@ -29,15 +31,13 @@ class SortedOrder(NamedTuple):
     first_words: Integers  # for each word, the occurrences that start with it
 
 
-def count_ngrams(
-    text: WordIds, vocabulary: Vocabulary, order: int, workers: Workers
-) -> tuple[Trie, list[Integers], list[Integers]]:
-    """The trie and its columns of counts and suffixes, for one `</s>` and then whole sentences. Overwrites `text`."""
+def count_ngrams(text: WordIds, vocabulary: Vocabulary, order: int, workers: Workers) -> Counted:
+    """`text` is one `</s>` and then whole sentences. All but that first id are overwritten."""
     trie, end_id = Trie.of_unigrams(len(vocabulary)), vocabulary.end_id
     counts: list[Integers] = []
     suffixes: list[Integers] = []
     last_words = text[1:].astype(integer_type(len(text)), copy=False)
-    orders = sorted_orders(_windows(text[1:], order, vocabulary), last_words, len(vocabulary), end_id, workers)
+    orders = sorted_orders(_windows(text[1:], order, vocabulary, workers), last_words, len(vocabulary), end_id, workers)
     with progress.stage("Counting", order) as advance:
         for count, suffix, rows, _ in orders:
             if counts:
@@ -50,9 +50,10 @@ def count_ngrams(
     return trie, counts, suffixes
 
 
-def _windows(text: WordIds, order: int, vocabulary: Vocabulary) -> NarrowIds:
+def _windows(text: WordIds, order: int, vocabulary: Vocabulary, workers: Workers) -> NarrowIds:
     padded = np.empty(order - 1 + len(text), id_type(len(vocabulary)))
-    padded[: order - 1], padded[order - 1 :] = vocabulary.end_id, text
+    padded[: order - 1] = vocabulary.end_id
+    workers.run(lambda block: np.copyto(padded[order - 1 :][block], text[block], "unsafe"), blocks(len(text)))
     return sliding_window_view(padded, order)
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.arrays import Integers, WordIds
-from tallygram.counting.from_rows import build_counts, counts_from_rows, narrowed
+from tallygram.arrays import Integers, WordIds, narrowed
+from tallygram.counting.from_rows import build_counts, counts_from_rows
 from tallygram.errors import UsageError, warn
 from tallygram.formats.columns import CountColumns
 from tallygram.formats.count_text import CountRows, write_count_text
@@ -21,7 +21,7 @@ from tallygram.text.tokenizer import Tokenizer, common_tokenizer
 from tallygram.text.vocabulary import UNKNOWN, Vocabulary
 from tallygram.text.vocabulary_rules import VocabularyRules, WordList
 from tallygram.trie.trie import check_order
-from tallygram.trie.union import union
+from tallygram.trie.union import summed
 
 COUNT_FORMATS = ("tally", "srilm")
 
@@ -118,16 +118,11 @@ class Counts(CountColumns, Counted):
         tokenizer = common_tokenizer([self.tokenizer, other.tokenizer], "counts")
         vocabulary, word_maps = Vocabulary.union([self.vocabulary, other.vocabulary])
         with Workers() as workers:
-            trie, places = union([self.trie, other.trie], word_maps, len(vocabulary), workers)
-            columns = []
-            for k, size in enumerate(trie.sizes):
-                column = np.zeros(size, np.int64)
-                column[places[0][k]] = self.columns[k]
-                column[places[1][k]] += other.columns[k]
-                columns.append(narrowed(column))
+            both = [(self.trie, self.columns), (other.trie, other.columns)]
+            trie, columns = summed(both, word_maps, len(vocabulary), workers)
             closed, cut_off = self.closed and other.closed, self.cut_off or other.cut_off
-            summed = CountColumns(vocabulary, trie, tuple(columns), tokenizer, self.unk, closed, cut_off)
-            return Counts.linked(summed, workers, self.inputs | other.inputs)
+            total = CountColumns(vocabulary, trie, tuple(columns), tokenizer, self.unk, closed, cut_off)
+            return Counts.linked(total, workers, self.inputs | other.inputs)
 
     def __radd__(self, other: int) -> "Counts":
         return self if other == 0 else NotImplemented  # so that `sum` works

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tallygram.arrays import Integers, WordIds, integer_type
+from tallygram.arrays import Integers, WordIds, narrowed
 from tallygram.errors import InputError, counted, warn
 from tallygram.formats.columns import CountColumns
 from tallygram.formats.count_text import CountRows
@@ -68,10 +68,6 @@ def build_counts(
     trie, sources = builder.finish()
     columns = [np.append(counts, 0)[each] for counts, each in zip(listed_counts, sources, strict=True)]
     return trie, columns, [each != ADDED for each in sources], trie.all_suffixes(workers)
-
-
-def narrowed(column: Integers) -> Integers:
-    return column.astype(integer_type(int(column.max(initial=0))), copy=False)
 
 
 def _follower_sums(trie: Trie, columns: list[Integers], order: int) -> Integers:

@@ -35,8 +35,8 @@ def record_type(followers: int | None) -> np.dtype[np.void]:
     return TOP_RECORD if followers is None else RECORD if integer_type(followers) == np.int32 else WIDE_RECORD
 
 
-def new_records(words: WordIds, children: Integers | None, workers: Workers) -> Records:
-    """Records for one order of a trie, with all logarithms 0. The top order has no `children`."""
+def new_records(words: WordIds, children: Integers | None, workers: Workers, log_probs: Logs | None = None) -> Records:
+    """Records for one order of a trie, with 0 for the logarithms not given. The top order has no `children`."""
     if children is None:
         records = np.zeros(len(words), TOP_RECORD)
     else:
@@ -45,6 +45,8 @@ def new_records(words: WordIds, children: Integers | None, workers: Workers) -> 
 
     def fill(block: slice) -> None:
         records["word"][block] = words[block]
+        if log_probs is not None:
+            records["log_prob"][block] = log_probs[block]
         if children is not None:
             records["children"][block] = children[block]
 

@@ -107,7 +107,7 @@ class ShardedTraining:
         )
         if recipe.cutoffs:
             before = [len(vocabulary), *(int(n[1:].sum()) for n in statistics[1:])]
-            warn_if_little_is_left(before, [len(rows_of(each)) for each in records], "--prune")
+            warn_if_little_is_left(before, [len(rows_of(each)) for each in records], recipe.cutoffs.option)
             vocabulary = vocabulary.subset(np.flatnonzero(kept))
         settings = {"tokenizer": recipe.reading.tokenizer, "unk": recipe.reading.unk, "unseen": method.unseen_rule}
         return indexed(

@@ -22,6 +22,11 @@ class Cutoffs:
     counts: tuple[int, ...]  # for each order
     words: Vocabulary | None = None  # n-grams with any other word are dropped too
 
+    @property
+    def option(self) -> str:
+        """What asked for them, for messages."""
+        return "--prune" if any(self.counts) else "keep_words (lmplz's --limit_vocab_file)"
+
     def kept_words(self, vocabulary: Vocabulary, raw: Integers) -> Mask:
         kept = raw > self.counts[0] if self.counts[0] else np.ones(len(raw), bool)
         if self.words is not None:
@@ -53,17 +58,15 @@ def cutoffs_for(
     if len(given) > order:
         raise UsageError(f"--prune has {len(given)} cut-offs, but the order is {order}")
     check_max_ngrams(max_ngrams)
-    option = "--prune" if any(given) else "keep_words (lmplz's --limit_vocab_file)"
+    given += [given[-1] if given else 0] * (order - len(given))
+    cutoffs = Cutoffs(tuple(map(int, given)), words) if any(given) or words else None
     if max_ngrams is not None:
         method.unseen_rule.require_normalized("prune to a size")
-        if any(given) or words:
-            raise UsageError(f"give either {option} or --max-ngrams, not both")
-    if not any(given) and not words:
-        return None
-    if method.unseen_rule.factor == 0:
-        raise UsageError(f"{method.name} has no back-off weight to take the mass that {option} frees")
-    given += [given[-1] if given else 0] * (order - len(given))
-    return Cutoffs(tuple(map(int, given)), words)
+        if cutoffs:
+            raise UsageError(f"give either {cutoffs.option} or --max-ngrams, not both")
+    if cutoffs and method.unseen_rule.factor == 0:
+        raise UsageError(f"{method.name} has no back-off weight to take the mass that {cutoffs.option} frees")
+    return cutoffs
 
 
 def check_max_ngrams(max_ngrams: int | None) -> None:

@@ -17,8 +17,8 @@ from tallygram.formats.columns import (
     new_records,
     rows_of,
     selected_records,
-    trie_of,
 )
+from tallygram.memory import release_freed_memory
 from tallygram.parallel import Workers
 from tallygram.smoothing.combine import Smoother
 from tallygram.smoothing.cutoffs import Cutoffs, too_few_ngrams
@@ -61,16 +61,18 @@ class Fitted:
         with progress.stage("Estimating", sum(sizes)) as advance:
             while levels:
                 log_backoffs = rows_of(records[-1])["log_backoff"] if records else np.empty(1, np.float32)
-                records.append(new_records(*shapes.popleft(), workers))
-                if len(levels) > 1:  # the records now hold the same, so let the trie's column go
-                    levels[1] = replace(levels[1], starts=records[-1]["children"])
-                outputs = (rows_of(records[-1])["log_prob"], log_backoffs, len(levels) > 1)
+                log_probs = np.empty(len(levels[0].count), np.float32)
+                outputs = (log_probs, log_backoffs, len(levels) > 1)
                 lower = smoother.smooth_level(levels.popleft(), lower, *outputs, workers, advance)
+                release_freed_memory()  # the peak comes next, with an order both in columns and in records
+                records.append(new_records(*shapes.popleft(), workers, log_probs))
+                del log_probs, outputs
+                if levels:  # the records now hold the same, so let the trie's column go
+                    levels[0] = replace(levels[0], starts=records[-1]["children"])
         vocabulary = self.settings.vocabulary
         if self.keeps:
             vocabulary = vocabulary.subset(np.flatnonzero(self.keeps[0]))
             records = selected_records(records, self.keeps, workers)
-            warn_if_little_is_left(sizes, trie_of(records).sizes, "--prune")
         method = {"method": smoother.method.description(), "unseen": smoother.method.unseen_rule}
         return ModelColumns.indexed(vocabulary, records, workers, **self.settings.settings | method)
 
@@ -117,7 +119,8 @@ def fit(
         method = tuned(method, held_out, statistics, None if dev.is_counted else counts.tokens, workers)
     method, resampled = method.fit(statistics).resample(list(levels), smoother.uniform)
     keeps = cutoffs.kept_rows(counts) if cutoffs else None
-    if keeps:
+    if cutoffs and keeps:
+        warn_if_little_is_left(trie.sizes, [int(np.count_nonzero(keep)) for keep in keeps], cutoffs.option)
         resampled = [replace(level, keep=keep) for level, keep in zip(resampled, keeps, strict=True)]
     settings = ModelSettings(vocabulary, tokenizer=counts.tokenizer, unk=counts.unk)
     return Fitted(smoother.finished(method, keeps[0] if keeps else None), deque(resampled), trie, settings, keeps)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
+from operator import length_hint
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -102,6 +103,18 @@ def _listed(sentence: Any, tokenizer: Tokenizer) -> bytes:
 
 
 def sentence_blocks(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[Block]:
+    if not isinstance(sentences, (list, tuple)):
+        yield from _blocks_one_by_one(sentences, tokenizer)
+        return
+    for start in range(0, len(sentences), BLOCK_SENTENCES):  # a loop over each would hold up the threads that score
+        batch = sentences[start : start + BLOCK_SENTENCES]
+        if sum(map(length_hint, batch)) <= files.BLOCK_CHARACTERS:
+            yield Block.of(batch, tokenizer)
+        else:
+            yield from _blocks_one_by_one(batch, tokenizer)
+
+
+def _blocks_one_by_one(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[Block]:
     batch: list[Sentence] = []
     size = 0
     for sentence in sentences:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tallygram.arrays import Bytes, GrowingArray, Integers, WordIds
 from tallygram.errors import counted, warn
+from tallygram.memory import release_freed_memory
 from tallygram.parallel import Workers
 from tallygram.text._words import WordTable
 from tallygram.text.corpus import Block, Corpus
@@ -113,6 +114,7 @@ class Encoder:
 
         self._workers.run(renumber, self._held_blocks)
         text[0] = vocabulary.end_id
+        release_freed_memory()  # that of the tables
         return vocabulary, text
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tallygram.arrays import Integers, WordIds, integer_type
+from tallygram.arrays import Integers, WordIds, integer_type, narrowed
 from tallygram.parallel import Workers, blocks
 from tallygram.trie.segments import Segments, gather
 from tallygram.trie.trie import Trie
@@ -20,6 +20,24 @@ def union(
         members = [(trie, rows) for trie, rows in zip(tries, places, strict=True) if trie.order >= order]
         merged = _with_order(merged, members, workers)
     return merged, places
+
+
+def summed(
+    counts: Sequence[tuple[Trie, Sequence[Integers]]],
+    word_maps: Sequence[WordIds],
+    vocabulary_size: int,
+    workers: Workers,
+) -> tuple[Trie, list[Integers]]:
+    """The union of tries of one order, with the sums of their columns of counts."""
+    merged, places = union([trie for trie, _ in counts], word_maps, vocabulary_size, workers)
+
+    def add(k: int) -> Integers:
+        total = np.zeros(merged.sizes[k], np.int64)
+        for (_, columns), rows in zip(counts, places, strict=True):
+            total[rows[k]] += columns[k]
+        return narrowed(total)
+
+    return merged, workers.run(add, range(merged.order))
 
 
 def _with_order(merged: Trie, members: list[tuple[Trie, list[Integers]]], workers: Workers) -> Trie:

@@ -1,0 +1,22 @@
+"""What one call may use: memory, a scratch folder and perhaps a cluster."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tallygram.memory import Budget
+from tallygram.parallel import Workers
+
+
+@dataclass(frozen=True)
+class Resources:
+    budget: Budget
+    scratch_parent: Path
+    client: Any = None  # a Dask client, or a scheduler's address or file
+
+    def workers(self, threads: int | None) -> Workers:
+        return Workers(self.budget.threads(Workers(threads).threads))
+
+    def hold(self, size: int, words: int, workers: Workers) -> bool:
+        """Whether so many bytes fit beside a vocabulary of so many words."""
+        return size <= self.budget.room(words, workers.threads)
