@@ -3,7 +3,6 @@
 import itertools
 import random
 
-import numpy as np
 import pytest
 import reference
 from helpers import (
@@ -22,8 +21,6 @@ from hypothesis import strategies as st
 from strategies import arpa_files, block_rows, corpora, orders, queries
 
 import tallygram as tg
-from tallygram.formats._print import print_rows
-from tallygram.smoothing._logs import fill_log10
 
 pytestmark = pytest.mark.kernels
 
@@ -122,28 +119,3 @@ def test_kenlm_scores_our_arpa_as_we_do(kenlm, tmp_path_factory, corpus, order, 
         ours, theirs = model.score_tokens(words), list(peer.full_scores(" ".join(words)))
         assert [token.log_prob for token in ours] == pytest.approx([each[0] for each in theirs], abs=1e-5)
         assert [(token.order, token.unknown) for token in ours] == [each[1:] for each in theirs]
-
-
-def test_our_logarithms_are_numpys():
-    generator = np.random.default_rng(0)
-    values = np.concatenate(
-        [10 ** generator.uniform(-320, 308, 9999), 1 - 10 ** generator.uniform(-16, 0, 9999), [0, 1, 0.5, np.inf]]
-    )
-    found = np.empty(len(values), np.float32)
-    fill_log10(values, found)
-    with np.errstate(divide="ignore"):
-        expected = np.log10(values).astype(np.float32)
-    assert np.allclose(found, expected, rtol=1.2e-7, atol=0)
-    assert np.mean(found == expected) > 0.999
-
-
-def test_printed_numbers_read_back_exactly():
-    generator = np.random.default_rng(0)
-    values = -(10 ** generator.uniform(-11.9, 1.99, 50_000)).astype(np.float32)
-    values[:9] = [-1, -0.1, -0.001, -9.9999999, -10, -0.99999994, 0, -1.5, -0.0009999999]
-    words, text = np.zeros((1, len(values)), np.int32), np.frombuffer(b"a" * 17, np.uint8)
-    lines = print_rows(words, text, np.array([0, 1]), log_probs=values, log_backoffs=-values).tobytes().decode()
-    assert np.array_equal(
-        np.array(lines.replace("a", "").split(), np.float32), np.column_stack([values, -values]).ravel()
-    )
-    assert lines.startswith("-1\ta\t1\n-0.1\ta\t0.1\n-0.001\t")

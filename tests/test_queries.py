@@ -163,6 +163,8 @@ def test_habits_from_other_toolkits_get_an_error(model):
         model.score("sat", ["the", "cat"])
     with pytest.raises(tg.UsageError, match=r"use load\('news.tally'\)"):
         tg.Model("news.tally")
+    with pytest.warns(tg.TallygramWarning, match="score_batch"):
+        model.score(["the cat sat", "a dog"])
 
 
 @pytest.mark.parametrize("size", [8191, 8192, 8193])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tallygram.arrays import Floats, probability
-from tallygram.errors import InputError, UsageError, quoted
+from tallygram.errors import InputError, UsageError, quoted, warn
 from tallygram.formats.columns import ModelColumns
 from tallygram.formats.compact import AnyColumns, CompactColumns
 from tallygram.formats.container import Container
@@ -268,8 +268,13 @@ class Model(Scorer):
         return state
 
     def _sentence_bytes(self, sentence: Sentence) -> tuple[bytes, bool]:
+        if isinstance(sentence, list) and sentence and all(map(self._is_phrase, sentence)):
+            warn("a list is the tokens of one sentence, but these look like sentences; for several, use score_batch")
         block = Block.of([sentence], self._tokenizer).tokenized(self._tokenizer)
         return block.data, block.listed
+
+    def _is_phrase(self, token: object) -> bool:
+        return isinstance(token, str) and " " in token.strip() and self._tokenizer.token(token) not in self.vocabulary
 
     def _word_bytes(self, word: str | int) -> bytes:
         if not isinstance(word, (str, int, np.integer)):

@@ -1,0 +1,85 @@
+"""The kernels that work on many bytes at once, against plain Python, at the edges of those widths."""
+
+import random
+
+import numpy as np
+import pytest
+
+from tallygram.formats._parse import Problem, parse_rows
+from tallygram.formats._print import print_rows
+from tallygram.parallel import Workers
+from tallygram.smoothing._logs import fill_log10
+from tallygram.text._words import WordTable
+from tallygram.text.vocabulary import unpack
+from tallygram.trie.sort import Items, sort_by_word
+
+pytestmark = pytest.mark.kernels
+
+
+def test_lines_split_as_python_splits_them():
+    generator = random.Random(0)
+    for size in [*range(200), 255, 256, 257, 700]:
+        for alphabet in (b"a ", b"aaaaaaab\x08\x0e\x1f!\xff \t\x0b\x0c\r\n", b"a" * 99 + b" "):
+            data, table = bytes(generator.choices(alphabet, k=size)) + b"\n", WordTable()
+            ids, lengths = table.split_lines(data)
+            words = unpack(*table.columns())
+            assert [words[each] for each in ids] == data.split()
+            assert lengths.tolist() == [len(line.split()) for line in data.split(b"\n")[:-1]]
+
+
+def parsed(numbers):
+    lines, size = "".join(f"{number} word-of-some-length\n" for number in numbers).encode(), len(numbers)
+    log_probs, log_backoffs = np.empty((2, size), np.float32)
+    _, problem, *_ = parse_rows(lines, WordTable(), True, np.empty((size, 1), np.int32), log_probs, log_backoffs)
+    return problem, log_probs
+
+
+def test_numbers_parse_as_python_parses_them():
+    generator = random.Random(0)
+    numbers = [f"-{generator.uniform(0, 11):.{decimals}f}" for decimals in range(16) for _ in range(500)]
+    problem, found = parsed(numbers)
+    assert not problem
+    assert np.array_equal(found, np.array(list(map(float, numbers)), np.float32))
+
+
+@pytest.mark.parametrize("stray", "/:?@xé")
+@pytest.mark.parametrize("place", [1, 3, 6, 10])
+def test_a_stray_character_in_a_number_is_noticed(stray, place):
+    number = "-1.23456789"
+    assert parsed([number[:place] + stray + number[place + len(stray.encode()) :]])[0] == Problem.NUMBER
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.uint16, np.int32])
+def test_items_of_any_width_sort_stably(kind):
+    generator = np.random.default_rng(0)
+    for width in range(36):
+        words, values = generator.integers(0, 256, (300, width + 1)).astype(kind), np.arange(300)
+        out = Items(np.empty((300, width), kind), np.empty_like(values))
+        sort_by_word(words[:, -1], Items(words[:, :-1], values), out, 256, Workers(1))
+        assert np.array_equal(out.values, np.argsort(words[:, -1], kind="stable"))
+        assert np.array_equal(out.words, words[out.values, :-1])
+
+
+def test_our_logarithms_are_numpys():
+    generator = np.random.default_rng(0)
+    values = np.concatenate(
+        [10 ** generator.uniform(-320, 308, 9999), 1 - 10 ** generator.uniform(-16, 0, 9999), [0, 1, 0.5, np.inf]]
+    )
+    found = np.empty(len(values), np.float32)
+    fill_log10(values, found)
+    with np.errstate(divide="ignore"):
+        expected = np.log10(values).astype(np.float32)
+    assert np.allclose(found, expected, rtol=1.2e-7, atol=0)
+    assert np.mean(found == expected) > 0.999
+
+
+def test_printed_numbers_read_back_exactly():
+    generator = np.random.default_rng(0)
+    values = -(10 ** generator.uniform(-11.9, 1.99, 50_000)).astype(np.float32)
+    values[:12] = [-1, -0.1, -0.001, -1.5, -1.25, -1.125, -9.9999999, -10, -0.99999994, 0, -0.01, -0.099999994]
+    words, text = np.zeros((1, len(values)), np.int32), np.frombuffer(b"a" * 17, np.uint8)
+    lines = print_rows(words, text, np.array([0, 1]), log_probs=values, log_backoffs=-values).tobytes().decode()
+    assert np.array_equal(
+        np.array(lines.replace("a", "").split(), np.float32), np.column_stack([values, -values]).ravel()
+    )
+    assert lines.startswith("-1\ta\t1\n-0.1\ta\t0.1\n-0.001\ta\t0.001\n-1.5\ta\t1.5\n-1.25\ta\t1.25\n-1.125\t")
