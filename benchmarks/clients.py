@@ -62,7 +62,7 @@ def run(bench: Bench) -> None:
     for way in ("alone", "pool"):
         jobs[way] = process(*python, _DECODE, "ours", ours, test, way, scratch / "our transcripts")
         jobs[f"peer {way}"] = process(*python, _DECODE, "kenlm", theirs, test, way, scratch / "their transcripts")
-    costs = bench.medians(jobs)
+    costs = bench.medians(jobs, 2 * bench.repeats + 1)  # the decoder's own work hides a small difference
     if (scratch / "our transcripts").read_text() != (scratch / "their transcripts").read_text():
         sys.exit("The transcripts differ.")
     longer = process(TALLYGRAM, "filter", ours, scratch / "40.jsonl", "-o", kept, output=kept)()

@@ -30,12 +30,12 @@ def run(bench: Bench) -> None:
         }
     )
     costs |= bench.medians({"Ten times, `--memory 2G`": train(large, "--memory", "2G")}, repeats=1)
-    seconds = [cost.seconds for cost in costs.values()]
-    growth = ["", f"{seconds[1] / seconds[0]:.1f}x", "", f"{seconds[3] / seconds[2]:.1f}x"]
-    print_table(
-        ["Word 5-gram", "Cost", "Time over the row above"],
-        [[name, str(cost), ratio] for (name, cost), ratio in zip(costs.items(), growth, strict=True)],
-    )
+    rows = []
+    for tenth, whole in zip(list(costs)[::2], list(costs)[1::2], strict=True):
+        before, after = costs[tenth], costs[whole]
+        growth = [f"{after.seconds / before.seconds:.1f}x", f"{after.peak_bytes / before.peak_bytes:.1f}x"]
+        rows += [[tenth, str(before), "", ""], [whole, str(after), *growth]]
+    print_table(["Word 5-gram", "Cost", "Time over the row above", "Memory over it"], rows)
 
     trace, tokens = json.loads(report.read_text()), 10 * tokens
     each = {name: size / tokens for name, size in trace["bytes"].items()}
