@@ -115,7 +115,7 @@ def assert_scores_like(model, slow, sentences, bos=True, eos=True):
 def sharded(tokens):
     """Make any training or ARPA reading go through files, with shards or runs of so many tokens."""
     with ExitStack() as stack:
-        stack.enter_context(mock.patch("tallygram.api.resources.Resources.hold", return_value=False))
+        stack.enter_context(mock.patch("tallygram.api.resources.Resources.spare", return_value=-1))
         stack.enter_context(mock.patch("tallygram.sharded.training.SHARD_TOKENS", tokens))
         stack.enter_context(mock.patch("tallygram.sharded.spill._CHUNK_TOKENS", 3 * tokens))
         stack.enter_context(mock.patch("tallygram.sharded.arpa.RUN_ROWS", 2 * tokens))

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
 from helpers import COMMAND, loaded, messages, saved, sharded, small_blocks, trained, zipf_sentences
 from hypothesis import given, settings
@@ -261,6 +262,20 @@ def peak_bytes(*arguments, **options):
     result = subprocess.run([sys.executable, "-c", code, *COMMAND, *arguments], capture_output=True, **options)
     assert result.returncode == 0, result.stderr
     return 1024 * int(result.stdout)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory as Linux reports it")
+def test_the_budget_holds_for_the_rows_that_an_arpa_file_lacks(folder):
+    ngrams = np.random.default_rng(0).integers(1000, size=(100_000, 7)).tolist()
+    header = "".join(f"ngram {order}={size}\n" for order, size in enumerate([1000, 0, 0, 0, 0, 0, len(ngrams)], 1))
+    words, rows = (f"-3 {word}\n" for word in range(1000)), (f"-1 {' '.join(map(str, row))}\n" for row in ngrams)
+    arpa = "".join(["\\data\\\n", header, "\\1-grams:\n", *words, "\\7-grams:\n", *rows, "\\end\\\n"])
+    Path("m.arpa").write_text(arpa)
+    budget = ["--memory", "110M"]
+    assert peak_bytes("convert", "m.arpa", "-o", "free.tally") > 120e6
+    assert peak_bytes("convert", "m.arpa", "-o", "file.tally", *budget) < 110e6
+    assert peak_bytes("convert", "-", "-o", "pipe.tally", *budget, input=arpa.encode()) < 110e6
+    assert Path("free.tally").read_bytes() == Path("file.tally").read_bytes() == Path("pipe.tally").read_bytes()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory as Linux reports it")

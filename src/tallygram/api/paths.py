@@ -42,7 +42,8 @@ def trained(corpus: Corpus, recipe: Recipe, resources: Resources, workers: Worke
             yield columns
         return
     encoder = Encoder(replace(corpus, longest_line=budget.longest_line), recipe.reading, workers)
-    if all(resources.hold(in_memory_bytes(tokens, recipe), encoder.words, workers) for tokens in encoder.hold()):
+    needs = (in_memory_bytes(tokens, recipe) for tokens in encoder.hold())
+    if all(resources.spare(size, encoder.words, workers) >= 0 for size in needs):
         yield _in_memory(encoder, recipe, workers)
         return
     _require_shardable(recipe, f"within {size_text(budget.total)}, which this corpus exceeds")

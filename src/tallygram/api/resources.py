@@ -17,6 +17,6 @@ class Resources:
     def workers(self, threads: int | None) -> Workers:
         return Workers(self.budget.threads(Workers(threads).threads))
 
-    def hold(self, size: int, words: int, workers: Workers) -> bool:
-        """Whether so many bytes fit beside a vocabulary of so many words."""
-        return size <= self.budget.room(words, workers.threads)
+    def spare(self, size: int, words: int, workers: Workers) -> int:
+        """The bytes left beside so many more and a vocabulary of so many words; negative if those do not fit."""
+        return self.budget.room(words, workers.threads) - size

@@ -3,44 +3,55 @@
 Sorting takes memory for every token, and adding up only for every distinct n-gram.
 """
 
+import random
 from itertools import pairwise
 
 import numpy as np
 
 from tallygram import progress
-from tallygram.arrays import WordIds
+from tallygram.arrays import Integers, WordIds
 from tallygram.counting.counter import Counted, count_ngrams
 from tallygram.parallel import Workers
 from tallygram.text.vocabulary import Vocabulary
+from tallygram.trie.trie import Trie
 from tallygram.trie.union import summed
 
 PART_TOKENS = 1 << 22
 _LEAST_PARTS = 4
 _LEAST_TOKENS_A_WORD = 1000  # text in words has a few hundred at most, and is spared the trial
-_MOST_ROWS_A_TOKEN = 1 / 3  # in a part; beyond that, adding up costs more than it saves
+_MOST_ROWS_A_TOKEN = 1 / 3  # beyond that, adding up costs more than it saves
 
 
 def count_text(text: WordIds, vocabulary: Vocabulary, order: int, workers: Workers) -> Counted:
-    """As `count_ngrams`, in parts if the first one shows that this pays."""
-    if len(text) < max(_LEAST_PARTS * PART_TOKENS, _LEAST_TOKENS_A_WORD * len(vocabulary)):
-        return count_ngrams(text, vocabulary, order, workers)
-    first, *others = _parts(text, vocabulary.end_id)
-    counted = [count_ngrams(first.copy(), vocabulary, order, workers)[:2]]
-    if sum(counted[0][0].sizes) > _MOST_ROWS_A_TOKEN * len(first):
-        counted.clear()
-        return count_ngrams(text, vocabulary, order, workers)
+    """As `count_ngrams`, in parts for as long as that pays."""
+    is_long = len(text) >= max(_LEAST_PARTS * PART_TOKENS, _LEAST_TOKENS_A_WORD * len(vocabulary))
+    if is_long and (counted := _count_parts(_parts(text, vocabulary.end_id), vocabulary, order, workers)):
+        same_ids = [np.arange(len(vocabulary), dtype=np.int32)] * len(counted)
+        trie, columns = summed(counted, same_ids, len(vocabulary), workers)
+        del counted
+        return trie, columns, trie.all_suffixes(workers)
+    return count_ngrams(text, vocabulary, order, workers)
 
-    def count(part: WordIds) -> Counted:
+
+def _count_parts(
+    parts: list[WordIds], vocabulary: Vocabulary, order: int, workers: Workers
+) -> list[tuple[Trie, list[Integers]]]:
+    """Empty as soon as they prove too varied. They are taken from all over the text, so that this shows early."""
+
+    def count(part: WordIds) -> tuple[Trie, list[Integers]]:
         with Workers(1) as alone:
-            return count_ngrams(part, vocabulary, order, alone)
+            return count_ngrams(part.copy(), vocabulary, order, alone)[:2]
 
-    with progress.stage("Counting", len(others)) as advance:
-        for trie, columns, _ in workers.map(count, others):
-            counted.append((trie, columns))
-            advance(1)
-    same_ids = [np.arange(len(vocabulary), dtype=np.int32)] * len(counted)
-    trie, columns = summed(counted, same_ids, len(vocabulary), workers)
-    return trie, columns, trie.all_suffixes(workers)
+    random.Random(0).shuffle(parts)
+    counted: list[tuple[Trie, list[Integers]]] = []
+    with progress.stage("Counting", len(parts)) as advance:
+        while batch := parts[len(counted) : len(counted) + workers.threads]:
+            counted += workers.run(count, batch)
+            rows, tokens = sum(sum(trie.sizes) for trie, _ in counted), sum(map(len, parts[: len(counted)]))
+            if rows > _MOST_ROWS_A_TOKEN * tokens:
+                return []
+            advance(len(batch))
+    return counted
 
 
 def _parts(text: WordIds, end_id: int) -> list[WordIds]:

@@ -1,5 +1,6 @@
 """From the rows of an ARPA file to a model's columns, in memory."""
 
+import math
 from collections import deque
 from itertools import zip_longest
 
@@ -13,8 +14,8 @@ from tallygram.trie.build import ADDED, TrieBuilder
 from tallygram.trie.segments import gather
 
 
-def read_arpa(arpa: ArpaRows, workers: Workers) -> ModelColumns:
-    builder = TrieBuilder(np.arange(len(arpa.vocabulary)), workers)
+def read_arpa(arpa: ArpaRows, workers: Workers, most_added: float = math.inf) -> ModelColumns:
+    builder = TrieBuilder(np.arange(len(arpa.vocabulary)), workers, most_added)
     listed = deque(_add_section(arpa, order, builder) for order in range(2, len(arpa.sizes) + 1))
     arpa.read_end()
     arpa.report(builder.repeated, builder.missing_prefixes)

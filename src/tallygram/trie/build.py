@@ -4,6 +4,7 @@ The sort goes from the last word to the first. It leaves the n-grams in the orde
 its end, and then in that of their prefixes, so both are found by merging with the order below, with no search.
 """
 
+import math
 from bisect import bisect_left
 from collections.abc import Iterator
 
@@ -19,16 +20,20 @@ from tallygram.trie.trie import Trie
 ADDED = -1  # the source of a row that was in no list
 
 
+class TooManyAdded(Exception):
+    """The lists lack more prefixes and suffixes than there is room for."""
+
+
 class TrieBuilder:
     """Takes one order at a time, from the bigrams up. Of a repeated n-gram, the last one counts."""
 
-    def __init__(self, unigram_sources: Integers, workers: Workers) -> None:
+    def __init__(self, unigram_sources: Integers, workers: Workers, most_added: float = math.inf) -> None:
         self.trie = Trie.of_unigrams(len(unigram_sources))
         self.sources = [unigram_sources]  # by order: where in its list each row was, or ADDED
         self.repeated = 0
         self.missing_prefixes = 0
         self._top: WordIds = self.trie.words[0][:, None]  # the n-grams of the top order so far
-        self._workers = workers
+        self._workers, self._room = workers, most_added
 
     def add_order(self, ngrams: WordIds, summed: Integers | None = None) -> None:
         """Add n-grams given as the rows of an array, which is overwritten.
@@ -67,7 +72,7 @@ class TrieBuilder:
         (ngrams, sources), prefixes = items, items.words[:, :-1]
         children, missing_prefixes = self._children(prefixes)
         if len(missing_prefixes) or len(missing_suffixes):
-            self._add_to_top_order(np.concatenate([missing_prefixes, missing_suffixes]))
+            self._add_to_top_order([missing_prefixes, missing_suffixes])
             children, _ = self._children(prefixes)
         self._top = ngrams
         self.trie = self.trie.extended(ngrams[:, -1].copy(), children)
@@ -96,10 +101,16 @@ class TrieBuilder:
 
         return self._workers.map(find, blocks(len(wanted)))
 
-    def _add_to_top_order(self, missing: WordIds) -> None:
+    def _add_to_top_order(self, missing: list[WordIds]) -> None:
         """Build the top order again, with these n-grams too."""
-        ngrams = np.ascontiguousarray(np.concatenate([missing, self._top]))
-        sources = np.concatenate([np.full(len(missing), ADDED, np.int32), self.sources.pop()])
+        added = sum(map(len, missing))
+        self._room -= added
+        if self._room < 0:
+            raise TooManyAdded
+        ngrams = np.ascontiguousarray(np.concatenate([*missing, self._top]))
+        sources = np.concatenate([np.full(added, ADDED, integer_type(len(ngrams))), self.sources.pop()])
         self.trie = trie = self.trie.truncated(self.trie.order - 1)
         self._top = trie.ngrams(trie.order, slice(0, trie.sizes[-1])).T
-        self._add_sorted(*self._sorted(ngrams, sources.astype(integer_type(len(sources)), copy=False)))
+        items, missing_suffixes = self._sorted(ngrams, sources)
+        del ngrams, sources
+        self._add_sorted(items, missing_suffixes)
