@@ -9,7 +9,7 @@ from pathlib import Path
 
 from measure import Bench, machine
 
-PARTS = ("building", "querying", "budget", "scaling", "methods", "shrinking", "clients", "shapes")
+PARTS = ("building", "querying", "budget", "scaling", "methods", "shrinking", "filtering", "decoding", "shapes")
 
 
 def main() -> None:

@@ -71,10 +71,6 @@ class Model(WordScorer):
             raise _LoadError(str(error)) from None
         self._attach(self._model)
 
-    @property
-    def order(self) -> int:
-        return self._model.order
-
     def score(self, sentence: str | bytes, bos: bool = True, eos: bool = True) -> float:
         log_prob = self._model.score(sentence if isinstance(sentence, str) else sentence.decode(), bos, eos)
         return log_prob if log_prob > -math.inf else sum(each[0] for each in self.full_scores(sentence, bos, eos))

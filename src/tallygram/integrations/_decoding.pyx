@@ -2,6 +2,8 @@
 
 cimport cython
 
+from tallygram.text._words cimport WordTable
+
 cdef double ZERO = -100  # KenLM's logarithm for a word that can never come
 
 
@@ -28,11 +30,13 @@ cdef class State:
 
 
 cdef class WordScorer:
-    cdef object advance, vocabulary_id, empty, start
+    cdef readonly int order
+    cdef object advance, empty, start
+    cdef WordTable table
     cdef int unknown_id
 
     def _attach(self, model):
-        self.advance, self.vocabulary_id = model.advance, model.vocabulary.table.id
+        self.order, self.advance, self.table = model.order, model.advance, model.vocabulary.table
         self.empty, self.start, self.unknown_id = model.start(False), model.start(), model.vocabulary.unknown_id
 
     def BeginSentenceWrite(self, State state not None):
@@ -51,5 +55,8 @@ cdef class WordScorer:
         return max(log_prob, ZERO)
 
     def __contains__(self, word):
-        cdef int word_id = self.vocabulary_id(word if isinstance(word, bytes) else word.encode())
+        cdef bytes text = word if isinstance(word, bytes) else (<str?>word).encode()
+        if self.table is None:
+            raise TypeError("the model has not been loaded")
+        cdef int word_id = self.table.find(text, len(text))
         return word_id >= 0 and word_id != self.unknown_id
