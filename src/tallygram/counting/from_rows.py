@@ -66,12 +66,12 @@ def build_counts(
     if strays:
         warn(f"left out {counted(strays, 'n-gram')} with <s> or </s> in the middle, which no sentence can reach")
     trie, sources = builder.finish()
-    columns = [np.append(counts, 0)[each] for counts, each in zip(listed_counts, sources, strict=True)]
+    columns = [np.append(counts, [0])[each] for counts, each in zip(listed_counts, sources, strict=True)]
     return trie, columns, [each != ADDED for each in sources], trie.all_suffixes(workers)
 
 
 def _follower_sums(trie: Trie, columns: list[Integers], order: int) -> Integers:
-    return np.diff(np.append(0, np.cumsum(columns[order]))[trie.children[order - 1]])
+    return np.diff(np.append([0], np.cumsum(columns[order]))[trie.children[order - 1]])
 
 
 def _is_cut_off(trie: Trie, columns: list[Integers], listed: list[np.ndarray], vocabulary: Vocabulary) -> bool:

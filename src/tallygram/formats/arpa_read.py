@@ -19,7 +19,7 @@ def read_arpa(arpa: ArpaRows, workers: Workers, most_added: float = math.inf) ->
     listed = deque(_add_section(arpa, order, builder) for order in range(2, len(arpa.sizes) + 1))
     arpa.read_end()
     arpa.report(builder.repeated, builder.missing_prefixes)
-    listed.appendleft(_paired(np.append(0, arpa.unigram_log_probs), np.append(0, arpa.unigram_log_backoffs)))
+    listed.appendleft(_paired(np.pad(arpa.unigram_log_probs, (1, 0)), np.pad(arpa.unigram_log_backoffs, (1, 0))))
     trie, sources = builder.finish()
     shapes = deque(zip_longest(trie.words, trie.children))  # each order's columns are freed once they are used
     del builder, trie

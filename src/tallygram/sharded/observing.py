@@ -50,7 +50,7 @@ def _observe_shard(plan: Plan, method: Method, vocabulary_size: int, shard: int)
             found = find(levels.array(order, "keys"), keys)
             if shard != SHARED:
                 found[find(plan.shared_histories(order), keys) >= 0] = -1
-            histories = np.append(found, -1)[asked[f"{order}.histories"]]
+            histories = np.append(found, [-1])[asked[f"{order}.histories"]]
             tokens = np.flatnonzero(histories >= 0)
             rows = np.empty_like(tokens)
             find_followers(levels.array(order, "word"), level.starts, histories[tokens], words[tokens], rows)

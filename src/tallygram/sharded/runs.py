@@ -65,7 +65,7 @@ def smooth_shard(plan: Plan, smoothing: Smoothing, shard: int) -> None:
             starts = level.starts
             del level
             if not keep.all():
-                starts = np.append(0, np.cumsum(keep, dtype=starts.dtype))[starts[np.append(keep_history, True)]]
+                starts = np.append([0], np.cumsum(keep, dtype=starts.dtype))[starts[np.append(keep_history, True)]]
                 keys, log_backoff, word, value = (
                     keys[keep_history],
                     log_backoff[keep_history],

@@ -27,7 +27,7 @@ def route_chunk(plan: Plan, most_tokens: int, task: tuple[int, Chunk]) -> None:
             shards = np.empty(len(text) - (plan.order - 1), np.int32)
             find_shards(text, plan.splitters, first_splitter, plan.start_id, shards)
             ends = np.cumsum(np.bincount(shards + 1, minlength=plan.shards + 1)[1:])
-            out[f"{batch}.starts"] = starts = np.append(0, ends)
+            out[f"{batch}.starts"] = starts = np.append([0], ends)
             windows = np.empty((ends[-1], plan.order), id_type(plan.vocabulary_size))
             copy_windows(text, shards, starts[:-1].copy(), windows)
             out[f"{batch}.windows"] = windows

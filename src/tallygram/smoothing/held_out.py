@@ -85,12 +85,12 @@ def observe_level(
     vocabulary_size: int,
     workers: Workers,
 ) -> Observed:
-    met, history = np.unique(np.append(-1, histories), return_inverse=True)
+    met, history = np.unique(np.append([-1], histories), return_inverse=True)
     first_rows = level.starts[met[1:]]
     sizes = level.starts[met[1:] + 1] - first_rows
     starts = np.concatenate([[0, 0], np.cumsum(sizes)])
     followers = ranges(first_rows, sizes)
-    own = None if level.history_count is None else np.append(0, level.history_count[met[1:]])
+    own = None if level.history_count is None else np.append([0], level.history_count[met[1:]])
 
     def summarized(source: Level, source_rows: Integers) -> tuple[Floats, Floats]:
         raw = None if source.raw is None else gather(source.raw, source_rows, workers)

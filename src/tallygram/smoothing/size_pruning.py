@@ -169,7 +169,7 @@ class SizePruner:
             rows, totals, kept_words, count, raw, suffix = map(np.concatenate, zip(*parts, strict=True))
             order = this.level.order
             if order > 1:
-                starts = rows.searchsorted(np.append(self._store.gather(this.level.starts, below), len(words)))
+                starts = rows.searchsorted(np.append(self._store.gather(this.level.starts, below), [len(words)]))
                 trie = trie.extended(kept_words, starts.astype(integer_type(len(rows))))
                 suffix = below.searchsorted(suffix)
             levels.append(
