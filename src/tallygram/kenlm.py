@@ -13,11 +13,9 @@ from typing import Any
 
 from tallygram.api.loading import load
 from tallygram.errors import InputError
-from tallygram.integrations._decoding import State, WordScorer
+from tallygram.integrations._decoding import LOG_ZERO, State, WordScorer
 
 __all__ = ["ARPALoadComplain", "Config", "FullScoreReturn", "LanguageModel", "LoadMethod", "Model", "State", "install"]
-
-_ZERO = -100.0
 
 
 def install() -> None:
@@ -83,7 +81,7 @@ class Model(WordScorer):
         self, sentence: str | bytes, bos: bool = True, eos: bool = True
     ) -> Iterator[tuple[float, int, bool]]:
         for token in self._model.score_tokens(sentence if isinstance(sentence, str) else sentence.decode(), bos, eos):
-            yield max(token.log_prob, _ZERO), token.order, token.unknown
+            yield max(token.log_prob, LOG_ZERO), token.order, token.unknown
 
     def BaseFullScore(self, in_state: State, word: str | bytes, out_state: State) -> FullScoreReturn:
         word = word if isinstance(word, str) else word.decode()

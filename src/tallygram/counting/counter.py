@@ -21,7 +21,7 @@ from tallygram.trie.segments import gather
 from tallygram.trie.sort import Items, sort_by_word
 from tallygram.trie.trie import Trie
 
-Counted: TypeAlias = tuple[Trie, list[Integers], list[Integers]]  # with its columns of counts and of suffixes
+CountedTrie: TypeAlias = tuple[Trie, list[Integers], list[Integers]]  # with its columns of counts and of suffixes
 
 
 class SortedOrder(NamedTuple):
@@ -31,7 +31,7 @@ class SortedOrder(NamedTuple):
     first_words: Integers  # for each word, the occurrences that start with it
 
 
-def count_ngrams(text: WordIds, vocabulary: Vocabulary, order: int, workers: Workers) -> Counted:
+def count_ngrams(text: WordIds, vocabulary: Vocabulary, order: int, workers: Workers) -> CountedTrie:
     """`text` is one `</s>` and then whole sentences. All but that first id are overwritten."""
     trie, end_id = Trie.of_unigrams(len(vocabulary)), vocabulary.end_id
     counts: list[Integers] = []

@@ -34,9 +34,11 @@ class Counts(CountColumns, Counted):
     inputs: frozenset[FileIdentity] = frozenset()  # the text files, which nothing may be saved over
 
     @classmethod
-    def linked(cls, counts: CountColumns, workers: Workers, inputs: frozenset[FileIdentity] = frozenset()) -> "Counts":
+    def linked(
+        cls, counts: CountColumns, suffixes: Sequence[Integers], inputs: frozenset[FileIdentity] = frozenset()
+    ) -> "Counts":
         parts = {field.name: getattr(counts, field.name) for field in fields(CountColumns)}
-        return cls(**parts, suffixes=tuple(counts.trie.all_suffixes(workers)), inputs=inputs)
+        return cls(**parts, suffixes=tuple(suffixes), inputs=inputs)
 
     @classmethod
     def from_table(cls, table: Mapping[Any, int], order: int | None = None, *, closed_vocab: bool = False) -> "Counts":
@@ -61,7 +63,7 @@ class Counts(CountColumns, Counted):
             list(ids), {k: (list(each[:-1].astype(np.int32, "C")), each[-1]) for k, each in arrays.items()}
         )
         with Workers() as workers:
-            counts = cls.linked(counts_from_rows(rows, order, None, UNKNOWN, workers), workers)
+            counts = cls.linked(*counts_from_rows(rows, order, None, UNKNOWN, workers))
         return counts.with_vocabulary(closed_vocab=closed_vocab)
 
     @property
@@ -122,7 +124,7 @@ class Counts(CountColumns, Counted):
             trie, columns = summed(both, word_maps, len(vocabulary), workers)
             closed, cut_off = self.closed and other.closed, self.cut_off or other.cut_off
             total = CountColumns(vocabulary, trie, tuple(columns), tokenizer, self.unk, closed, cut_off)
-            return Counts.linked(total, workers, self.inputs | other.inputs)
+            return Counts.linked(total, trie.all_suffixes(workers), self.inputs | other.inputs)
 
     def __radd__(self, other: int) -> "Counts":
         return self if other == 0 else NotImplemented  # so that `sum` works

@@ -16,8 +16,8 @@ from tallygram.trie.trie import Trie
 
 def counts_from_rows(
     rows: CountRows, order: int | None, tokenizer: Tokenizer | None, unk: str, workers: Workers
-) -> CountColumns:
-    """Repeats add up. An n-gram that is not listed gets the counts of the longer ones that end in it."""
+) -> tuple[CountColumns, list[Integers]]:
+    """With their suffixes. Repeats add up. An unlisted n-gram gets the counts of the longer ones ending in it."""
     order = order or max(rows.by_order, default=1)
     used = np.zeros(len(rows.words), bool)
     for ngrams, _ in rows.by_order.values():
@@ -42,7 +42,9 @@ def counts_from_rows(
         raise InputError("the counts are empty: no n-gram has a count above 0")
     trie, columns = trie.truncated(order), columns[:order]
     cut_off = _is_cut_off(trie, columns, listed, vocabulary)
-    return CountColumns(vocabulary, trie, tuple(map(narrowed, columns)), tokenizer, unk, cut_off=cut_off)
+    return CountColumns(vocabulary, trie, tuple(map(narrowed, columns)), tokenizer, unk, cut_off=cut_off), suffixes[
+        :order
+    ]
 
 
 def build_counts(
@@ -55,8 +57,8 @@ def build_counts(
         ngrams, counts = rows.by_order.pop(k, ([np.empty(0, np.int32)] * k, np.empty(0, np.int64)))
         words = np.column_stack([gather(ids, ngrams.pop(0), workers) for _ in range(k)])
         keep = vocabulary.reachable(words)
-        strays += len(words) - len(words := words[keep])
-        counts = counts[keep].astype(np.int64)
+        found, words, counts = len(words), words[keep], counts[keep].astype(np.int64)
+        strays += found - len(words)
         if k == 1:
             np.add.at(unigrams, words[:, 0], counts)
             builder.sources[0][words[:, 0]] = words[:, 0]

@@ -47,7 +47,8 @@ def read_counts(
             with files.open_raw(path) as raw, files.decompressed(raw, name, advance) as stream:
                 kind = recognise(stream.peek())
                 if kind == Kind.COUNTS:
-                    counts = Counts.linked(read_counts_file(Container.parse(stream.read(), name), workers), workers)
+                    stored = read_counts_file(Container.parse(stream.read(), name), workers)
+                    counts = Counts.linked(stored, stored.trie.all_suffixes(workers))
                     parts.append(counts.truncated(order) if order else counts)
                 elif kind:
                     raise InputError(f"{name} does not hold counts: it is {kind.value}")
@@ -60,8 +61,8 @@ def read_counts(
         del text
         if rows.by_order and order and order > max(rows.by_order):
             raise UsageError(f"these counts go up to order {max(rows.by_order)}, so they cannot give order {order}")
-        columns = counts_from_rows(rows, order, tokenizer, unk or UNKNOWN, workers)
-        parts.append(Counts.linked(columns, workers, identities(text_paths)))
+        columns, suffixes = counts_from_rows(rows, order, tokenizer, unk or UNKNOWN, workers)
+        parts.append(Counts.linked(columns, suffixes, identities(text_paths)))
     if not parts:
         raise UsageError("no file of counts was given")
     orders = sorted({part.order for part in parts})

@@ -10,7 +10,7 @@ import numpy as np
 
 from tallygram import progress
 from tallygram.arrays import Integers, WordIds
-from tallygram.counting.counter import Counted, count_ngrams
+from tallygram.counting.counter import CountedTrie, count_ngrams
 from tallygram.parallel import Workers
 from tallygram.text.vocabulary import Vocabulary
 from tallygram.trie.trie import Trie
@@ -22,7 +22,7 @@ _LEAST_TOKENS_A_WORD = 1000  # text in words has a few hundred at most, and is s
 _MOST_ROWS_A_TOKEN = 1 / 3  # beyond that, adding up costs more than it saves
 
 
-def count_text(text: WordIds, vocabulary: Vocabulary, order: int, workers: Workers) -> Counted:
+def count_text(text: WordIds, vocabulary: Vocabulary, order: int, workers: Workers) -> CountedTrie:
     """As `count_ngrams`, in parts for as long as that pays."""
     is_long = len(text) >= max(_LEAST_PARTS * PART_TOKENS, _LEAST_TOKENS_A_WORD * len(vocabulary))
     if is_long and (counted := _count_parts(_parts(text, vocabulary.end_id), vocabulary, order, workers)):

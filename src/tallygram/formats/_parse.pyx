@@ -5,6 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memchr, memcpy
 
 from tallygram._native cimport check_index
+from tallygram.formats._numbers cimport ZERO_LOG, powers_of_ten
 from tallygram.text._words cimport NO_WORD, SPLIT_EDGES, SPLIT_TOKENS, WordTable, split
 
 
@@ -13,12 +14,6 @@ cpdef enum Problem:
     FIELDS
     NUMBER
     WORD
-
-cdef enum:
-    ZERO_LOG = -99  # how ARPA writes a probability of 0
-
-cdef double powers_of_ten[23]  # all that a double holds exactly
-powers_of_ten[:] = [float(10**exponent) for exponent in range(23)]
 
 
 cdef inline bint spells(const uint8_t* at, const uint8_t* end, const char* word, int length) noexcept nogil:

@@ -5,18 +5,15 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from tallygram._native cimport check_index, prefetch
+from tallygram.formats._numbers cimport ZERO_LOG, powers_of_ten
 
 import numpy as np
 
 cdef enum:
-    ZERO_LOG = -99  # how ARPA writes a probability of 0
     NUMBER_BYTES = 24  # the most that one number takes
     BATCH = 128
     COPY_BYTES = 16
 PADDING = COPY_BYTES
-
-cdef double powers_of_ten[23]  # all that a double holds exactly
-powers_of_ten[:] = [float(10**exponent) for exponent in range(23)]
 
 cdef uint64_t ONES = 0x0101010101010101
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tallygram.arrays import GrowingArray, Integers, Logs
 from tallygram.formats.arpa_rows import ArpaRows
-from tallygram.formats.columns import ModelColumns, Records, new_records, rows_of, trie_of
+from tallygram.formats.columns import TOP_RECORD, ModelColumns, Records, new_records, rows_of, trie_of
 from tallygram.parallel import Workers, blocks
 from tallygram.trie.build import ADDED, TrieBuilder
 from tallygram.trie.segments import gather
@@ -57,7 +57,7 @@ def _fill(rows: Records, listed: Integers, sources: Integers, workers: Workers) 
     def fill(block: slice) -> bool:
         log_probs, log_backoffs = gather(listed, sources[block] - ADDED).view(np.float32).reshape(-1, 2).T
         rows["log_prob"][block] = log_probs
-        if "log_backoff" in (rows.dtype.names or ()):
+        if rows.dtype != TOP_RECORD:
             rows["log_backoff"][block] = log_backoffs
         return not np.isnan(log_probs).any()
 

@@ -75,17 +75,16 @@ class KenlmTrieReader:
             )
 
         spellings = self._data[self._at :].tobytes()
-        self._words = spellings.split(b"\0")[: self.sizes[0]]
-        self._require(
-            spellings.count(b"\0") >= self.sizes[0] > 0 and all(self._words), "it is cut short among its words"
-        )
+        listed = spellings.split(b"\0")[: self.sizes[0]]
+        self._require(spellings.count(b"\0") >= self.sizes[0] > 0 and all(listed), "it is cut short among its words")
         try:
-            b" ".join(self._words).decode()
+            b" ".join(listed).decode()
         except UnicodeDecodeError:
             raise InputError(f"{name} has words that are not UTF-8; use the ARPA file that it came from") from None
+        self._words = pack(listed)
 
     def read_section(self, order: int, table: WordTable, convert: Callable[[Rows], Rows]) -> Iterator[Rows]:
-        this, ids = self._orders[order - 1], table.add_all(*pack(self._words))
+        this, ids = self._orders[order - 1], table.add_all(*self._words)
 
         def rows(block: slice) -> Rows:
             words, log_probs = self._trie.ngrams(order, block)[::-1], this.log_probs(block)

@@ -1,6 +1,8 @@
 from tallygram.model._scorer import State as History
 from tallygram.model.model import Model
 
+LOG_ZERO: float
+
 class State:
     _history: History | None
 

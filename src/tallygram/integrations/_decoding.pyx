@@ -5,6 +5,7 @@ cimport cython
 from tallygram.text._words cimport WordTable
 
 cdef double ZERO = -100  # KenLM's logarithm for a word that can never come
+LOG_ZERO = ZERO
 
 
 @cython.no_gc  # it can be in no cycle, and decoders make millions

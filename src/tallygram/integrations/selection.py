@@ -29,7 +29,8 @@ def lowest_share(
         spool.seek(0)
         for _ in range(batches):
             batch, scores = pickle.load(spool)
-            keep, tied = _ranks(scores) < bar, np.flatnonzero(_ranks(scores) == bar)[:ties]
+            batch_ranks = _ranks(scores)
+            keep, tied = batch_ranks < bar, np.flatnonzero(batch_ranks == bar)[:ties]
             keep[tied], ties = True, ties - len(tied)
             yield batch, scores, keep
 

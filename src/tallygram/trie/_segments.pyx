@@ -1,6 +1,6 @@
 """Loops over rows that NumPy runs slowly, or with the GIL held."""
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
 
 from tallygram._native cimport prefetch, row_t
 
@@ -10,7 +10,9 @@ ctypedef fused value_t:
     float
     double
 
-ctypedef fused count_t:
+ctypedef fused place_t:  # a row, or a narrow word id
+    uint8_t
+    uint16_t
     int32_t
     int64_t
 
@@ -36,7 +38,7 @@ def add_by(const int32_t[::1] segment, const value_t[::1] values, double[::1] su
             sums[segment[i]] += values[i]
 
 
-def tally(const row_t[::1] rows, count_t[::1] counts):
+def tally(const place_t[:] rows, row_t[::1] counts):
     """counts[rows[i]] += 1"""
     cdef Py_ssize_t i, size = rows.shape[0]
     with nogil:
@@ -45,13 +47,13 @@ def tally(const row_t[::1] rows, count_t[::1] counts):
             counts[rows[i]] += 1
 
 
-def gather(const value_t[:] column, const row_t[:] rows, value_t[::1] out, int64_t shift=0):
-    """out[i] = column[rows[i] + shift]"""
+def gather(const value_t[:] column, const row_t[:] rows, value_t[::1] out):
+    """out[i] = column[rows[i]]"""
     cdef Py_ssize_t i, size = rows.shape[0]
     with nogil:
         for i in range(size):
-            prefetch(&column[rows[min(i + 32, size - 1)] + shift])
-            out[i] = column[rows[i] + shift]
+            prefetch(&column[rows[min(i + 32, size - 1)]])
+            out[i] = column[rows[i]]
 
 
 def scatter_add(const row_t[::1] rows, const float[::1] values, float[::1] out):

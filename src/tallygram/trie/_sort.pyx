@@ -1,17 +1,9 @@
-"""The two steps of a counting sort, for items that are some words and a value, and passes over sorted n-grams."""
+"""The moving step of a counting sort, for items that are some words and a value, and passes over sorted n-grams."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
 from tallygram._native cimport check_index, id_t, prefetch, row_t
-
-
-def tally_keys(const id_t[:] keys, row_t[::1] counts):
-    cdef Py_ssize_t i, size = keys.shape[0]
-    with nogil:
-        for i in range(size):
-            prefetch(&counts[keys[min(i + 32, size - 1)]])
-            counts[keys[i]] += 1
 
 
 def scatter(

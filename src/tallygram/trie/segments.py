@@ -14,14 +14,9 @@ from tallygram.parallel import Workers, blocks
 from tallygram.trie import _segments
 
 
-def gather(
-    column: NDArray[Scalar],
-    rows: Integers,
-    workers: Workers | None = None,
-    out: NDArray[Scalar] | None = None,
-) -> NDArray[Scalar]:
+def gather(column: NDArray[Scalar], rows: Integers, workers: Workers | None = None) -> NDArray[Scalar]:
     """`column[rows]`, with prefetching, for rows known to be in range."""
-    out = np.empty(len(rows), column.dtype) if out is None else out
+    out = np.empty(len(rows), column.dtype)
     if workers:
         workers.run(lambda block: _segments.gather(column, rows[block], out[block]), blocks(len(rows)))
     else:

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from tallygram.arrays import Integers, NarrowIds, WordIds
 from tallygram.parallel import Workers, blocks
-from tallygram.trie._sort import scatter, tally_keys
+from tallygram.trie._segments import tally
+from tallygram.trie._sort import scatter
 
 
 class Items(NamedTuple):
@@ -30,7 +31,7 @@ def sort_by_word(
     edges = [size * lane // lane_count for lane in range(lane_count + 1)]
     lanes = [blocks(stop, start) for start, stop in pairwise(edges)]
     tallies = np.zeros((lane_count, vocabulary_size), kind)
-    workers.run_lanes(lambda lane, block: tally_keys(keys[block], tallies[lane]), lanes)
+    workers.run_lanes(lambda lane, block: tally(keys[block], tallies[lane]), lanes)
 
     sizes: Integers = tallies.sum(axis=0, dtype=kind)
     starts = np.cumsum(sizes, dtype=kind) - sizes
