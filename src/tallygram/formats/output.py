@@ -1,28 +1,32 @@
-"""Writing a file so that its name always holds either the earlier content or the whole new one."""
+"""Opening an output: a file, which is replaced whole, or a stream, which is written in place."""
 
+import errno
 import os
+import re
 import stat
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.errors import OutputError, UsageError
+from tallygram.formats.replacing import replacing
 from tallygram.memory import release_pages
 from tallygram.progress import Advance
+from tallygram.text.compression import COMPRESSIONS, open_compressor
 from tallygram.text.files import STANDARD_STREAM, PathName, file_status
 
 FileIdentity: TypeAlias = tuple[int, int, int]
 
-COMPRESSIONS = ("gz", "bz2", "xz", "zst")
-
 _PLAIN_CHUNK = 1 << 23  # writes that end at its multiples let the system cache the file in huge pages
 _COMPRESSED_CHUNK = 1 << 18  # xz needs about 0.2 s for this much, and cannot be interrupted meanwhile
 _SYNC_BYTES = 1 << 26
+_MOST_LINKS = 40  # in a row, which is as many as Linux follows
+_OPEN_FILE = re.compile(r"(?:/dev|/proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<descriptor>\d{1,9})")
 
 
 class Writer:
@@ -61,77 +65,112 @@ def split_compression(path: PathName) -> tuple[str, str | None]:
 def check_output(path: PathName, inputs: Collection[FileIdentity]) -> None:
     """Refuse an output that is an input or cannot be written. Cheap enough to call before long work."""
     name = os.fspath(path)
-    if name == STANDARD_STREAM:
-        return
-    if not identities([name]).isdisjoint(inputs):
+    if name != STANDARD_STREAM and not identities([name]).isdisjoint(inputs):
         raise UsageError(f"the output {name} is also an input, and would be lost; choose another name")
+    _require_writable(name)
+
+
+def _require_writable(name: str) -> None:
+    if problem := _why_unwritable(name):
+        raise OutputError(f"cannot write {_display_name(name)}: {problem}")
+
+
+def _why_unwritable(name: str) -> str | None:
+    if name == STANDARD_STREAM:
+        return "it is closed" if sys.stdout is None or sys.stdout.closed else None
+    if (descriptor := _own_descriptor(name)) is not None:
+        return None if _is_open_for_writing(descriptor) else "it is closed, or open only for reading"
     if os.path.isdir(name) or not os.path.basename(name):
-        raise OutputError(f"cannot write {name}: give the name of a file, not of a folder")
+        return "give the name of a file, not of a folder"
+    try:
+        # Root may write to any file, but one that has no write permission at all was protected on purpose.
+        if not (os.stat(name).st_mode & 0o222 and os.access(name, os.W_OK)):
+            return "it is read-only; choose another name, or make it writable"
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            return "its symbolic links form a loop; remove the link, or choose another name"
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR):
+            return error.strerror
     folder = os.path.dirname(os.path.realpath(name))
-    if not _is_stream(name) and not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
-        problem = "is not writable" if os.path.isdir(folder) else "does not exist"
-        raise OutputError(f"cannot write {name}: the folder {folder} {problem}")
+    if is_stream(name) or (os.path.isdir(folder) and os.access(folder, os.W_OK)):
+        return None
+    return f"the folder {folder} " + ("is not writable" if os.path.isdir(folder) else "does not exist")
+
+
+def _is_open_for_writing(descriptor: int) -> bool:
+    if (descriptor, None) in enumerate([sys.__stdin__, sys.__stdout__, sys.__stderr__]):
+        return False  # it was closed when the program started, and its number may since have gone to another file
+    try:
+        os.write(descriptor, b"")
+    except OSError as error:
+        return error.errno != errno.EBADF
+    return True
+
+
+def _display_name(name: str) -> str:
+    return "standard output" if name == STANDARD_STREAM else name
 
 
 @contextmanager
 def open_output(path: PathName) -> Iterator[Writer]:
     """Compresses if the suffix says so."""
     name, compression = os.fspath(path), split_compression(path)[1]
+    _require_writable(name)
     try:
         with ExitStack() as stack:
-            stream: Any
-            sync = None
-            if name == STANDARD_STREAM:
-                stream = sys.stdout.buffer
-                stack.callback(stream.flush)
-            elif _is_stream(name):
-                stream = stack.enter_context(open(name, "wb"))
+            if is_stream(name):
+                stream, sync = stack.enter_context(_open_stream(name)), None
             else:
-                stream, sync = stack.enter_context(_replacing(name))
+                stream, sync = stack.enter_context(replacing(name))
             if compression:
-                from xopen import xopen
-
-                stream = stack.enter_context(xopen(stream, "wb", threads=0, format=compression))
+                stream = stack.enter_context(open_compressor(stream, compression))
             yield Writer(stream, _COMPRESSED_CHUNK if compression else _PLAIN_CHUNK, sync)
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise OutputError(
-            f"cannot write {name}: {error.strerror or error}. Any earlier file of that name is unchanged"
-        ) from error
+        comfort = "" if is_stream(name) else ". Any earlier file of that name is unchanged"
+        raise OutputError(f"cannot write {_display_name(name)}: {error.strerror or error}{comfort}") from error
 
 
-def _is_stream(name: str) -> bool:
-    """Whether it is a device or a pipe, which must be written in place."""
-    return os.path.exists(name) and not os.path.isfile(name)
+def is_stream(path: PathName) -> bool:
+    """Whether it is written in place: `-`, a name for an open file such as /dev/stdout, a device or a pipe."""
+    name = os.fspath(path)
+    if name == STANDARD_STREAM or _open_file_behind(name):
+        return True
+    return os.path.exists(name) and not os.path.isfile(name) and not os.path.isdir(name)
+
+
+def _open_file_behind(name: str) -> re.Match[str] | None:
+    """Follows links one at a time, since `realpath` would go on through the descriptor to the file's own name."""
+    with suppress(OSError):  # the name is not a link
+        for _ in range(_MOST_LINKS):
+            folder = os.path.realpath(os.path.dirname(name))
+            if match := _OPEN_FILE.fullmatch(os.path.join(folder, os.path.basename(name))):
+                return match
+            name = os.path.join(folder, os.readlink(name))
+    return None
+
+
+def _own_descriptor(name: str) -> int | None:
+    match = _open_file_behind(name)
+    is_own = match and match["process"] in (None, os.path.basename(os.path.realpath("/proc/self")))
+    return int(match["descriptor"]) if match and is_own else None
 
 
 @contextmanager
-def _replacing(name: str) -> Iterator[tuple[BinaryIO, Callable[[], None]]]:
-    """A new file that takes the name once it is whole, and a call that starts moving its data to the disk."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    target = os.path.realpath(name)
-    partial = os.path.join(os.path.dirname(target), f".tallygram-{os.urandom(6).hex()}.partial")
-    try:
-        with open(partial, "xb") as stream, ThreadPoolExecutor(1) as background:
-            with suppress(OSError):  # there may be no earlier file, or no permissions on this file system
-                os.chmod(partial, stat.S_IMODE(os.stat(target).st_mode))
-            syncing = background.submit(lambda: None)
-
-            def sync() -> None:
-                nonlocal syncing
-                syncing.result()
-                syncing = background.submit(os.fsync, stream.fileno())
-
-            yield stream, sync
-            stream.flush()
-            sync()
-            syncing.result()
-        os.replace(partial, target)
-    finally:
-        with suppress(FileNotFoundError):
-            os.unlink(partial)
+def _open_stream(name: str) -> Iterator[Any]:
+    for printed in (sys.stdout, sys.stderr):  # it may be the same stream, and what was printed earlier comes first
+        if printed and not printed.closed:
+            printed.flush()
+    if name == STANDARD_STREAM:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    elif (descriptor := _own_descriptor(name)) is not None:
+        with open(descriptor, "wb", closefd=False) as stream:  # opening the name would truncate the file behind it
+            yield stream
+    else:
+        with open(name, "ab" if os.path.isfile(name) else "wb") as stream:  # a file here is open in another process
+            yield stream
 
 
 def scratch_parent(temp_dir: PathName | None, output: PathName | None, is_shared: bool = False) -> Path:
@@ -140,7 +179,6 @@ def scratch_parent(temp_dir: PathName | None, output: PathName | None, is_shared
         if not os.path.isdir(temp_dir) or not os.access(temp_dir, os.W_OK):
             raise OutputError(f"the scratch folder {os.fspath(temp_dir)} does not exist or is not writable")
         return Path(temp_dir).absolute()
-    is_file = output is not None and output != STANDARD_STREAM and not _is_stream(os.fspath(output))
-    if output and is_file and (is_shared or "TMPDIR" not in os.environ):
-        return Path(output).resolve().parent
+    if output and not is_stream(output) and (is_shared or "TMPDIR" not in os.environ):
+        return Path(os.path.realpath(output)).parent
     return Path.cwd() if is_shared else Path(os.environ.get("TMPDIR") or os.environ.get("TEMP") or "/tmp")

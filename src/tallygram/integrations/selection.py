@@ -4,6 +4,7 @@ import math
 import pickle
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.arrays import Floats, Mask
+from tallygram.errors import OutputError
 
 Batch = TypeVar("Batch")
 
@@ -19,7 +21,7 @@ def lowest_share(
     scored: Iterable[tuple[Batch, Floats]], percent: float, folder: Path
 ) -> Iterator[tuple[Batch, Floats, Mask]]:
     """Each batch again, with which of its items are among the lowest `percent` of all. Earlier ones win ties."""
-    with tempfile.TemporaryFile(dir=folder) as spool, tempfile.TemporaryFile(dir=folder) as ranks:
+    with _scratch_files(folder) as (spool, ranks):
         batches = total = 0
         for batch, scores in scored:
             pickle.dump((batch, scores), spool)
@@ -33,6 +35,18 @@ def lowest_share(
             keep, tied = batch_ranks < bar, np.flatnonzero(batch_ranks == bar)[:ties]
             keep[tied], ties = True, ties - len(tied)
             yield batch, scores, keep
+
+
+@contextmanager
+def _scratch_files(folder: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    try:
+        with tempfile.TemporaryFile(dir=folder) as spool, tempfile.TemporaryFile(dir=folder) as ranks:
+            yield spool, ranks
+    except OSError as error:
+        raise OutputError(
+            f"cannot use the scratch folder {folder}: {error.strerror or error}. --percentile holds all the documents "
+            "there; free some space, or choose another folder with --temp-dir"
+        ) from error
 
 
 def _ranks(scores: Floats) -> NDArray[np.uint64]:

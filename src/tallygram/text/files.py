@@ -1,8 +1,10 @@
 """Opening input files, plain or compressed, and decoding them into blocks of whole lines."""
 
 import codecs
+import errno
 import io
 import os
+import stat
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,6 +15,7 @@ import numpy as np
 
 from tallygram.errors import DecodingError, InputError, TallygramError, UsageError
 from tallygram.progress import Advance
+from tallygram.text.compression import compression_of, open_decompressor
 
 PathName: TypeAlias = str | os.PathLike[str]
 
@@ -54,9 +57,15 @@ def display_name(path: PathName) -> str:
 def file_status(path: PathName) -> os.stat_result | None:
     """The status of a file or of standard input; None if there is no such file."""
     try:
-        return os.fstat(sys.stdin.fileno()) if path == STANDARD_STREAM else os.stat(path)
+        return os.fstat(_standard_input().fileno()) if path == STANDARD_STREAM else os.stat(path)
     except (OSError, ValueError):
         return None
+
+
+def _standard_input() -> Any:
+    if sys.stdin is None or sys.stdin.closed:
+        raise OSError(errno.EBADF, "it is closed")
+    return sys.stdin
 
 
 def total_size(paths: Iterable[PathName]) -> int | None:
@@ -88,24 +97,51 @@ class _Reader(io.RawIOBase):
 
 @contextmanager
 def open_raw(path: PathName) -> Iterator[io.BufferedReader]:
-    """The bytes of a file, or of standard input for `-`, just as they are."""
+    """The bytes of a file, or of standard input for `-`, just as they are. It is an error if they change meanwhile."""
+    name = display_name(path)
     with ExitStack() as stack:
         try:
-            stream: Any = sys.stdin.buffer if path == STANDARD_STREAM else stack.enter_context(open(path, "rb"))
+            stream = _standard_input().buffer if path == STANDARD_STREAM else stack.enter_context(open(path, "rb"))
         except OSError as error:
-            raise InputError(f"cannot read {display_name(path)}: {error.strerror}") from error
-        yield stream
+            raise InputError(f"cannot read {name}: {error.strerror}") from error
+        version = _version_of(stream)
+
+        def require_unchanged() -> None:
+            if _version_of(stream) != version:
+                raise InputError(f"{name} changed while it was being read; run again once nothing is writing to it")
+
+        try:
+            yield stream
+        except InputError:
+            require_unchanged()  # a change also looks like damage, and is then the cause to name
+            raise
+        require_unchanged()
+
+
+def _version_of(stream: io.BufferedReader) -> tuple[int, int] | None:
+    """What any write to a regular file alters, and renaming or deleting it does not."""
+    try:
+        status = os.fstat(stream.fileno())
+    except OSError:  # a stream in memory has no descriptor
+        return None
+    return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None
 
 
 @contextmanager
 def decompressed(raw: io.BufferedReader, name: str, advance: Advance) -> Iterator[io.BufferedReader]:
-    """The content of `raw`. Its `peek` gives the first HEAD_BYTES, from a pipe too."""
-    from xopen import xopen
+    """The content of `raw`. Its `peek` gives the first HEAD_BYTES, from a pipe too.
 
-    # xopen goes by content, and not by suffix, when the stream has no name.
-    nameless = io.BufferedReader(_Reader(raw, f"cannot read {name}", advance))
-    with xopen(nameless, "rb", threads=0) as content:
-        failure = f"{name}: the compressed data is damaged or cut short; fetch or compress it again"
+    A checksum follows the data that it covers, so only a caller that reads to the end can trust what it has read.
+    """
+    stream = io.BufferedReader(_Reader(raw, f"cannot read {name}", advance), HEAD_BYTES)
+    head = stream.peek()
+    if not (compression := compression_of(head, name)):
+        yield stream
+        return
+    failure = f"{name}: the compressed data is damaged or cut short; fetch or compress it again"
+    if not head:
+        raise InputError(f"{failure} (the file is empty)")
+    with open_decompressor(stream, compression) as content:
         yield io.BufferedReader(_Reader(content, failure), HEAD_BYTES)
 
 

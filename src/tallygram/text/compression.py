@@ -1,0 +1,122 @@
+"""The compressed formats. Each is read whole or raises an error, and is written with a checksum."""
+
+import codecs
+import io
+import sys
+from collections.abc import Callable
+from typing import Any
+
+COMPRESSIONS = ("gz", "bz2", "xz", "zst")
+
+_READ_BYTES = 1 << 16
+# The xz compressor needs 11.5 times its dictionary, so 24 MB. With the usual 8 MiB it needs 94 MB.
+_XZ_DICTIONARY_BYTES = 1 << 21
+
+_ANY = bytes(range(256))
+_CONTROL = bytes(range(9))  # the characters below tab, which no text has
+
+
+def _exactly(start: bytes) -> list[bytes]:
+    return [bytes([byte]) for byte in start]
+
+
+# How a file can start: the values that each of its first bytes may have.
+_SIGNATURES = [
+    ("gz", [*_exactly(b"\x1f\x8b\x08"), bytes(range(32))]),
+    # The marks of bzip2 are printable, so this goes on past a checksum to the high byte of a position in the block.
+    ("bz2", [*_exactly(b"BZh"), b"123456789", *_exactly(b"1AY&SY"), *[_ANY] * 4, _CONTROL]),
+    ("bz2", [*_exactly(b"BZh"), b"123456789", *_exactly(b"\x17rE8P\x90")]),  # an empty stream
+    ("xz", _exactly(b"\xfd7zXZ\x00")),
+    ("zst", _exactly(b"\x28\xb5\x2f\xfd")),
+    ("zst", [bytes(range(0x50, 0x60)), *_exactly(b"*M\x18"), *[_ANY] * 3, _CONTROL]),  # a skippable frame and its size
+]
+
+
+def compression_of(head: bytes, name: str) -> str | None:
+    """The format of the file that starts with `head`, or None if it is not compressed.
+
+    A damaged signature counts too, or a lenient encoding would take the compressed bytes for text.
+    """
+    for compression, signature in _SIGNATURES:
+        wrong = sum(byte not in allowed for byte, allowed in zip(head, signature, strict=False))
+        if len(head) < len(signature):
+            if not wrong and name.lower().endswith(f".{compression}"):
+                return compression
+        elif not wrong or (wrong == 1 and not _is_utf8(head)):
+            return compression
+    return None
+
+
+def _is_utf8(head: bytes) -> bool:
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(head)
+    except UnicodeError:
+        return False
+    return True
+
+
+def open_decompressor(stream: io.BufferedReader, compression: str) -> Any:
+    """A file of the content. Closing it leaves `stream` open."""
+    if compression == "bz2":
+        import bz2
+
+        return io.BufferedReader(_AllStreams(stream, bz2.BZ2Decompressor))
+    if compression == "xz":
+        import lzma
+
+        return io.BufferedReader(_AllStreams(stream, lambda: lzma.LZMADecompressor(lzma.FORMAT_XZ)))
+    from xopen import xopen
+
+    return xopen(stream, "rb", threads=0, format=compression)
+
+
+class _AllStreams(io.RawIOBase):
+    """The content of every stream in a file, between and after which only zero bytes may stand.
+
+    The file classes of `bz2` and `lzma` stop without an error at padding, and at a later stream whose start is damaged.
+    Their decompressor objects are strict, but each reads only one stream.
+    """
+
+    def __init__(self, file: io.BufferedReader, new_decompressor: Callable[[], Any]) -> None:
+        self._file, self._new_decompressor, self._decompressor = file, new_decompressor, new_decompressor()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        content = b""
+        while not content:
+            data = b""
+            if self._decompressor.eof:
+                if not (data := self._start_of_next_stream()):
+                    return 0
+                self._decompressor = self._new_decompressor()
+            elif self._decompressor.needs_input and not (data := self._file.read(_READ_BYTES)):
+                raise EOFError("the file ends inside a stream")
+            content = self._decompressor.decompress(data, len(buffer))
+        buffer[: len(content)] = content
+        return len(content)
+
+    def _start_of_next_stream(self) -> bytes:
+        start: bytes = self._decompressor.unused_data.lstrip(b"\0")
+        while not start and (data := self._file.read(_READ_BYTES)):
+            start = data.lstrip(b"\0")
+        return start
+
+
+def open_compressor(stream: Any, compression: str) -> Any:
+    """A file that compresses into `stream`, and leaves it open."""
+    if compression == "xz":
+        import lzma
+
+        return lzma.open(stream, "wb", filters=[{"id": lzma.FILTER_LZMA2, "dict_size": _XZ_DICTIONARY_BYTES}])
+    if compression == "zst":
+        if sys.version_info >= (3, 14):
+            from compression import zstd
+        else:
+            from backports import zstd
+
+        return zstd.open(stream, "wb", options={zstd.CompressionParameter.checksum_flag: True})
+    from xopen import xopen
+
+    return xopen(stream, "wb", threads=0, format=compression)
