@@ -12,8 +12,8 @@ from tallygram.api.resources import Resources
 from tallygram.counting.counts import Counts
 from tallygram.counting.loading import count_files, read_counts
 from tallygram.errors import UsageError
-from tallygram.formats.model_io import format_for
-from tallygram.formats.output import check_output, identities, scratch_parent
+from tallygram.formats.model_io import check_output, format_for
+from tallygram.formats.output import scratch_parent
 from tallygram.memory import Budget
 from tallygram.model.model import Model
 from tallygram.parallel import Workers
@@ -25,6 +25,7 @@ from tallygram.smoothing.registry import DEFAULT_METHOD, as_method
 from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.encode import Encoder, KeptText, Reading
 from tallygram.text.files import Decoding, PathName
+from tallygram.text.run_files import Inputs
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import UNKNOWN
 from tallygram.text.vocabulary_rules import VocabularyRules, WordList, listed_vocabulary
@@ -77,12 +78,15 @@ def train(
     cutoffs = cutoffs_for(prune, max_ngrams, order, method, kept)
     resources = Resources(Budget.of(memory), scratch_parent(temp_dir, output, client is not None), client)
     text = Corpus.of(corpus, decoding)
-    dev_text = None if dev is None else KeptText(Corpus.of(dev, decoding), reading.tokenizer)
-    inputs = identities([*text.paths, *reading.rules.paths, *(dev_text.paths if dev_text else ())])
+    held_out = None if dev is None else Corpus.of(dev, decoding)
+    inputs = text.inputs | _option_inputs(reading, tokenize, vocab, keep_words)
+    if held_out:
+        inputs |= held_out.inputs
     if output is not None:
         check_output(output, inputs)
         if format_for(output, format) == "arpa":
             method.unseen_rule.require_normalized("write ARPA")
+    dev_text = KeptText(held_out, reading.tokenizer) if held_out else None
     recipe = Recipe(int(order), reading, method, cutoffs, dev_text, max_ngrams)
     with resources.workers(threads) as workers, trained(text, recipe, resources, workers) as columns:
         model = Model(columns, inputs=inputs)
@@ -123,8 +127,8 @@ def count(
         encoder = Encoder(text, reading, workers)
         deque(encoder.hold(), maxlen=0)
         vocabulary, ids = encoder.finish()
-        counts = counts_of(ids, vocabulary, int(order), reading, workers)
-    return replace(counts, inputs=identities([*text.paths, *reading.rules.paths]))
+        counts = counts_of(ids, vocabulary, int(order), encoder, workers)
+    return replace(counts, inputs=text.inputs | _option_inputs(reading, tokenize, vocab))
 
 
 def estimate(
@@ -145,12 +149,12 @@ def estimate(
     """
     if not isinstance(counts, Counts):
         raise UsageError(f"estimate takes the result of count, not {counts!r:.60}; for text, use train")
-    method, held_out, inputs = as_method(method), None, counts.inputs
+    method, held_out, inputs = as_method(method), None, counts.inputs | counts.own_files
     check_method(method, counts.order, dev is not None, from_counts=True)
     if dev is not None:
         text = KeptText(Corpus.of(dev, Decoding(encoding, encoding_errors, field)), counts.tokenizer or Tokenizer())
         held_out = held_out_of(text, counts.vocabulary, counts.order)
-        inputs |= identities(text.paths)
+        inputs |= text.inputs
     cutoffs = cutoffs_for(prune, max_ngrams, counts.order, method)
     with Workers(threads) as workers:
         return Model(estimated(counts, method, held_out, cutoffs, max_ngrams, workers), inputs=inputs)
@@ -177,6 +181,10 @@ def load_counts(
     with Workers(threads) as workers:
         found = count_files([paths] if isinstance(paths, (str, os.PathLike)) else paths)
         return read_counts(found, order, tokenizer, unk, decoding, workers)
+
+
+def _option_inputs(reading: Reading, tokenize: object, *word_lists: object) -> Inputs:
+    return Inputs.of(tokenize if reading.tokenizer.source else None, *word_lists)
 
 
 def _reading(

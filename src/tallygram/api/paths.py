@@ -23,7 +23,7 @@ from tallygram.smoothing.held_out import tuning_bytes
 from tallygram.smoothing.held_out_text import HeldOutText, Sampler
 from tallygram.smoothing.method import Method
 from tallygram.text.corpus import Corpus
-from tallygram.text.encode import Encoder, KeptText, Reading
+from tallygram.text.encode import Encoder, KeptText
 from tallygram.text.files import file_status
 from tallygram.text.vocabulary import Vocabulary
 from tallygram.transforms.pruning import by_entropy
@@ -73,7 +73,7 @@ def _in_memory(encoder: Encoder, recipe: Recipe, workers: Workers) -> ModelColum
         held_out = held_out_of(recipe.dev, vocabulary, recipe.order)
     elif recipe.method.must_tune:
         held_out = HeldOutText(Sampler.of(vocabulary, recipe.order, len(ids) - 1).sample([ids[1:]]), is_counted=True)
-    handed_over = [counts_of(ids, vocabulary, recipe.order, recipe.reading, workers)]  # to be freed as they are used
+    handed_over = [counts_of(ids, vocabulary, recipe.order, encoder, workers)]  # to be freed as they are used
     del ids
     return estimated(handed_over.pop(), recipe.method, held_out, recipe.cutoffs, recipe.max_ngrams, workers)
 
@@ -98,10 +98,11 @@ def held_out_of(text: KeptText, vocabulary: Vocabulary, order: int) -> HeldOutTe
     return HeldOutText(Sampler.of(vocabulary, order).sample(text.ids(vocabulary)))
 
 
-def counts_of(ids: WordIds, vocabulary: Vocabulary, order: int, reading: Reading, workers: Workers) -> Counts:
+def counts_of(ids: WordIds, vocabulary: Vocabulary, order: int, encoder: Encoder, workers: Workers) -> Counts:
+    reading = encoder.reading
     trie, columns, suffixes = count_text(ids, vocabulary, order, workers)
     settings = (reading.tokenizer, reading.unk, reading.rules.closed)
-    return Counts(vocabulary, trie, tuple(columns), *settings, suffixes=tuple(suffixes))
+    return Counts(vocabulary, trie, tuple(columns), *settings, mapped=encoder.mapped, suffixes=tuple(suffixes))
 
 
 @contextmanager

@@ -1,19 +1,21 @@
 """The verbs that make new models from finished ones."""
 
 import math
+import operator
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import reduce
 
 from tallygram.api.loading import load
 from tallygram.errors import UsageError
-from tallygram.formats.output import identities
 from tallygram.model.model import Model
 from tallygram.parallel import Workers
 from tallygram.smoothing.cutoffs import check_max_ngrams
 from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.encode import KeptText
 from tallygram.text.files import Decoding, PathName
+from tallygram.text.run_files import Inputs
 from tallygram.text.tokenizer import Tokenizer, common_tokenizer
 from tallygram.text.vocabulary_rules import WordList, listed_vocabulary
 from tallygram.transforms.mixing import learn_weights, mixed
@@ -39,12 +41,12 @@ def mix(
     check_weights(weights, len(given))
     parts = [_as_model(model, threads) for model in given]
     tokenizer = common_tokenizer([model.tokenizer for model in parts], "models")
-    inputs = frozenset().union(*(model._inputs for model in parts))
+    inputs = reduce(operator.or_, (model._inputs for model in parts))
     with Workers(threads) as workers:
         columns = [model._verified(workers).as_back_off("mix") for model in parts]
         if dev is not None:
             text = KeptText(Corpus.of(dev, Decoding(encoding, encoding_errors, field)), tokenizer or Tokenizer())
-            weights, inputs = learn_weights(parts, text), inputs | identities(text.paths)
+            weights, inputs = learn_weights(parts, text), inputs | text.inputs
         assert weights is not None
         return Model(
             mixed(columns, [float(weight / sum(weights)) for weight in weights], tokenizer, workers), inputs=inputs
@@ -85,7 +87,7 @@ def prune(
     if max_ngrams is None and (order or model.order) > 1:
         warn_if_little_is_left(model.ngrams[:order], columns.trie.sizes, "--threshold" if vocab is None else "--vocab")
     method = columns.method and columns.method | {"pruned": True}
-    inputs = model._inputs | identities([vocab] if isinstance(vocab, (str, os.PathLike)) else [])
+    inputs = model._inputs | Inputs.of(vocab)
     return Model(replace(columns, method=method), inputs=inputs)
 
 

@@ -50,6 +50,7 @@ def describe(model: Model) -> dict[str, Any]:
         "order": model.order,
         "ngrams": model.ngrams,
         "vocabulary": len(model.vocabulary),
+        "unknown_words": model.unknown_words,
         "compact": model.compact,
         "tokenize": model.tokenizer and model.tokenizer.name,
         "lowercase": model.tokenizer and model.tokenizer.lowercase,
@@ -63,6 +64,8 @@ def _fields(model: Model) -> Iterator[tuple[str, object]]:
     yield "order", model.order
     for order, size in enumerate(model.ngrams, 1):
         yield f"{order}-grams", f"{size:,}"
+    if model.unknown_words > 1:
+        yield "<unk> stands for", f"{model.unknown_words:,.0f} words"
     if model.compact:
         yield "compact", "yes"
     yield "tokeniser", model.tokenizer or "unspecified (splits at white space)"

@@ -23,6 +23,7 @@ def run(options: Namespace) -> None:
         [
             ("perplexity", f"{result.perplexity:.3f}"),
             ("without unknown words", f"{result.perplexity_known:.3f}"),
+            ("with unknown words as <unk>", f"{result.perplexity_mapped:.3f}"),
             ("log10 probability", f"{result.log_prob:.3f}"),
             ("sentences", f"{result.sentences:,}"),
             ("tokens, with </s>", f"{result.tokens:,}"),

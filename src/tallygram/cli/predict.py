@@ -1,4 +1,4 @@
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
 from tallygram.cli import options as shared
 from tallygram.cli.printing import shown, to_json
@@ -12,7 +12,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("history", nargs="*", metavar="WORDS", help="what came before (default: a sentence's start)")
     parser.add_argument("-k", type=int, default=10, help="how many words (default: 10)")
     parser.add_argument("--prefix", default="", metavar="TEXT", help="only words that start with this")
-    parser.add_argument("--bos", action="store_true", help="the history is the start of a sentence")
+    parser.add_argument(
+        "--bos", action=BooleanOptionalAction, help="whether the history starts a sentence (default: only an empty one)"
+    )
     parser.add_argument("--unknown", action="store_true", help="let <unk> be among the words")
     shared.add_json(parser)
 
@@ -20,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     history, prefix = shared.typed(" ".join(options.history)), shared.typed(options.prefix)
     best = shared.load_model(options).predict(
-        history, options.k, prefix=prefix, bos=options.bos or not history.strip(), unknown=options.unknown
+        history, options.k, prefix=prefix, bos=options.bos, unknown=options.unknown
     )
     if options.json:
         print(to_json([{"word": word, "probability": prob} for word, prob in best]))

@@ -1,7 +1,7 @@
 """N-gram counts, as users hold them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,12 @@ from tallygram.errors import UsageError, warn
 from tallygram.formats.columns import CountColumns
 from tallygram.formats.count_text import CountRows, write_count_text
 from tallygram.formats.counts_file import write_counts_file
-from tallygram.formats.model_io import format_for
-from tallygram.formats.output import FileIdentity, check_output, open_output, split_compression
+from tallygram.formats.model_io import check_output, format_for
+from tallygram.formats.output import open_output, split_compression
 from tallygram.parallel import Workers, blocks
 from tallygram.text.corpus import Counted, Sentence
 from tallygram.text.files import STANDARD_STREAM, Decoding, PathName
+from tallygram.text.run_files import Inputs
 from tallygram.text.tokenizer import Tokenizer, common_tokenizer
 from tallygram.text.vocabulary import UNKNOWN, Vocabulary
 from tallygram.text.vocabulary_rules import VocabularyRules, WordList
@@ -31,14 +32,13 @@ class Counts(CountColumns, Counted):
     """How often each n-gram occurs, for every order up to `order`. Look one up as `counts["the cat"]`."""
 
     suffixes: tuple[Integers, ...]
-    inputs: frozenset[FileIdentity] = frozenset()  # the text files, which nothing may be saved over
+    inputs: Inputs = field(default_factory=Inputs)  # the text files, which nothing may be saved over
+    own_files: Inputs = field(default_factory=Inputs)  # counts files, which only newer counts may replace
 
     @classmethod
-    def linked(
-        cls, counts: CountColumns, suffixes: Sequence[Integers], inputs: frozenset[FileIdentity] = frozenset()
-    ) -> "Counts":
-        parts = {field.name: getattr(counts, field.name) for field in fields(CountColumns)}
-        return cls(**parts, suffixes=tuple(suffixes), inputs=inputs)
+    def linked(cls, counts: CountColumns, suffixes: Sequence[Integers], **files: Inputs) -> "Counts":
+        parts = {each.name: getattr(counts, each.name) for each in fields(CountColumns)}
+        return cls(**parts | files, suffixes=tuple(suffixes))
 
     @classmethod
     def from_table(cls, table: Mapping[Any, int], order: int | None = None, *, closed_vocab: bool = False) -> "Counts":
@@ -123,8 +123,15 @@ class Counts(CountColumns, Counted):
             both = [(self.trie, self.columns), (other.trie, other.columns)]
             trie, columns = summed(both, word_maps, len(vocabulary), workers)
             closed, cut_off = self.closed and other.closed, self.cut_off or other.cut_off
-            total = CountColumns(vocabulary, trie, tuple(columns), tokenizer, self.unk, closed, cut_off)
-            return Counts.linked(total, trie.all_suffixes(workers), self.inputs | other.inputs)
+            total = CountColumns(
+                vocabulary, trie, tuple(columns), tokenizer, self.unk, closed, cut_off, self.mapped + other.mapped
+            )
+            return Counts.linked(
+                total,
+                trie.all_suffixes(workers),
+                inputs=self.inputs | other.inputs,
+                own_files=self.own_files | other.own_files,
+            )
 
     def __radd__(self, other: int) -> "Counts":
         return self if other == 0 else NotImplemented  # so that `sum` works
@@ -154,7 +161,7 @@ class Counts(CountColumns, Counted):
     def ruled(self, rules: VocabularyRules) -> "Counts":
         if rules.keeps_all:
             return self
-        vocabulary, ids = rules.apply(self.vocabulary, self.columns[0])
+        vocabulary, ids, mapped = rules.apply(self.vocabulary, self.columns[0])
         if vocabulary == self.vocabulary:
             return replace(self, closed=rules.closed)
         by_order: dict[int, tuple[list[WordIds], Integers]] = {
@@ -164,7 +171,9 @@ class Counts(CountColumns, Counted):
         with Workers() as workers:
             trie, columns, _, suffixes = build_counts(CountRows([], by_order), ids, vocabulary, self.order, workers)
         changes: dict[str, Any] = {"columns": tuple(map(narrowed, columns)), "suffixes": tuple(suffixes)}
-        return replace(self, vocabulary=vocabulary, trie=trie, closed=rules.closed, **changes)
+        return replace(
+            self, vocabulary=vocabulary, trie=trie, closed=rules.closed, mapped=self.mapped + mapped, **changes
+        )
 
     def save(self, path: PathName, *, format: str | None = None, threads: int | None = None) -> None:
         """Write SRILM's text format if the name ends in .txt or .tsv, and the counts file otherwise."""

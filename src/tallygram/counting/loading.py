@@ -11,12 +11,12 @@ from tallygram.errors import InputError, UsageError
 from tallygram.formats.container import Container
 from tallygram.formats.count_text import CountTextReader, web_1t_files
 from tallygram.formats.counts_file import read_counts_file
-from tallygram.formats.output import identities
 from tallygram.parallel import Workers
 from tallygram.text import files
 from tallygram.text.corpus import Corpus
 from tallygram.text.files import Decoding, PathName
 from tallygram.text.kinds import Kind, recognise
+from tallygram.text.run_files import Inputs
 from tallygram.text.tokenizer import Tokenizer, common_tokenizer
 from tallygram.text.vocabulary import UNKNOWN
 
@@ -48,7 +48,7 @@ def read_counts(
                 kind = recognise(stream.peek())
                 if kind == Kind.COUNTS:
                     stored = read_counts_file(Container.parse(stream.read(), name), workers)
-                    counts = Counts.linked(stored, stored.trie.all_suffixes(workers))
+                    counts = Counts.linked(stored, stored.trie.all_suffixes(workers), own_files=Inputs.of(path))
                     parts.append(counts.truncated(order) if order else counts)
                 elif kind:
                     raise InputError(f"{name} does not hold counts: it is {kind.value}")
@@ -62,7 +62,7 @@ def read_counts(
         if rows.by_order and order and order > max(rows.by_order):
             raise UsageError(f"these counts go up to order {max(rows.by_order)}, so they cannot give order {order}")
         columns, suffixes = counts_from_rows(rows, order, tokenizer, unk or UNKNOWN, workers)
-        parts.append(Counts.linked(columns, suffixes, identities(text_paths)))
+        parts.append(Counts.linked(columns, suffixes, inputs=Inputs.of(*text_paths)))
     if not parts:
         raise UsageError("no file of counts was given")
     orders = sorted({part.order for part in parts})

@@ -17,6 +17,7 @@ from tallygram.errors import UsageError
 from tallygram.parallel import Workers, blocks
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import UNKNOWN, Vocabulary
+from tallygram.text.vocabulary_rules import MappedWords
 from tallygram.trie.index import build_indexes
 from tallygram.trie.select import selected
 from tallygram.trie.trie import Trie
@@ -117,6 +118,12 @@ class CountColumns:
     unk: str = UNKNOWN
     closed: bool = False  # whether the vocabulary is
     cut_off: bool = False  # whether rare n-grams have been removed
+    mapped: MappedWords = field(default_factory=MappedWords)
+
+    @property
+    def unknown_words(self) -> int:
+        """How many words `<unk>` stands for."""
+        return self.mapped.unknown_words(self.columns[0][self.vocabulary.unknown_id])
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +135,7 @@ class ModelSettings:
     method: dict[str, Any] | None = None  # its name and parameters, where known
     unseen: UnseenRule = field(default_factory=UnseenRule)
     quantized: bool = False  # whether the values have been through a compact file
+    unknown_words: float = 1  # how many words `<unk>` stands for; each gets an equal share of its probability
 
     @property
     def settings(self) -> dict[str, Any]:

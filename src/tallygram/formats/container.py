@@ -16,7 +16,7 @@ from tallygram.formats.columns import RECORD, TOP_RECORD, WIDE_RECORD
 from tallygram.formats.output import Writer
 from tallygram.parallel import Workers
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _PREAMBLE = struct.Struct("<16sIII")  # magic, format version, size of the header, its CRC-32
 _ALIGNMENT = 64
@@ -37,7 +37,7 @@ def write_container(
     workers: Workers,
 ) -> None:
     listing = [
-        {"name": name, "type": _TYPE_NAMES[column.dtype], "length": len(column), "crc32": _crc32(column, workers)}
+        {"name": name, "type": _TYPE_NAMES[column.dtype], "length": len(column), "crc32": crc32(column, workers)}
         for name, column in columns.items()
     ]
     header = json.dumps({**settings, "columns": listing}, allow_nan=False).encode()
@@ -100,7 +100,7 @@ class Container:
     def verify(self, workers: Workers, names: list[str] | None = None) -> None:
         """Check these columns, or all, against their checksums."""
         for name in names or self.columns:
-            if _crc32(self.columns[name], workers) != self.checksums[name]:
+            if crc32(self.columns[name], workers) != self.checksums[name]:
                 raise damaged(self.name, f"its column {name} does not match its checksum")
 
 
@@ -108,7 +108,7 @@ def damaged(name: str, problem: str) -> InputError:
     return InputError(f"{name} is damaged: {problem}. Copy or build it again")
 
 
-def _crc32(column: NDArray[Any], workers: Workers) -> int:
+def crc32(column: NDArray[Any], workers: Workers) -> int:
     from zlib_ng import zlib_ng  # the same values as zlib, about ten times faster
 
     data, checksum = column.view(np.uint8).data, 0

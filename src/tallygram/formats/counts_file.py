@@ -1,5 +1,6 @@
 """Counts in our own file, which also keeps their tokeniser and whether their vocabulary is closed."""
 
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from tallygram.formats.model_file import common_columns, common_settings, read_c
 from tallygram.formats.output import Writer
 from tallygram.parallel import Workers
 from tallygram.text.kinds import COUNTS_MAGIC
+from tallygram.text.vocabulary_rules import MappedWords
 from tallygram.trie.trie import Trie
 
 
@@ -21,9 +23,8 @@ def write_counts_file(counts: CountColumns, out: Writer, workers: Workers) -> No
     columns |= {f"{order}.children": children for order, children in enumerate(trie.children, 1)}
     columns |= {f"{order}.count": column for order, column in enumerate(counts.columns, 1)}
     settings = common_settings(trie.order, counts.tokenizer, counts.unk)
-    write_container(
-        out, COUNTS_MAGIC, settings | {"closed": counts.closed, "cut_off": counts.cut_off}, columns, workers
-    )
+    settings |= {"closed": counts.closed, "cut_off": counts.cut_off, "mapped": astuple(counts.mapped)}
+    write_container(out, COUNTS_MAGIC, settings, columns, workers)
 
 
 def read_counts_file(file: Container, workers: Workers) -> CountColumns:
@@ -42,4 +43,8 @@ def read_counts_file(file: Container, workers: Workers) -> CountColumns:
     if flaw := trie.flaw(workers):
         raise damaged(file.name, flaw)
     closed, cut_off = bool(file.settings.get("closed")), bool(file.settings.get("cut_off"))
-    return CountColumns(vocabulary, trie, columns, tokenizer, unk, closed, cut_off)
+    try:
+        mapped = MappedWords(*map(int, file.settings.get("mapped", ())))  # new in version 2
+    except (ValueError, TypeError, OverflowError):
+        raise damaged(file.name, "its header makes no sense") from None
+    return CountColumns(vocabulary, trie, columns, tokenizer, unk, closed, cut_off, mapped)

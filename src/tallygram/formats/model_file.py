@@ -1,5 +1,6 @@
 """A model's columns in our own file, from which they are used in place."""
 
+import math
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from tallygram.formats.columns import RECORD, TOP_RECORD, WIDE_RECORD, ModelColumns, UnseenRule, rows_of
 from tallygram.formats.compact import AnyColumns, CompactColumns
-from tallygram.formats.container import Container, damaged, write_container
+from tallygram.formats.container import Container, crc32, damaged, write_container
 from tallygram.formats.output import Writer
 from tallygram.parallel import Workers
 from tallygram.text.kinds import MODEL_MAGIC
@@ -52,16 +53,33 @@ def read_common(file: Container, workers: Workers) -> tuple[Vocabulary, int, Tok
         raise damaged(file.name, str(error)) from None
 
 
+def checked_unknown_words(number: Any) -> Any:
+    if not 1 <= number < math.inf:
+        raise ValueError("its number of unknown words makes no sense")
+    return number
+
+
+def row_columns(model: AnyColumns) -> dict[str, NDArray[Any]]:
+    if isinstance(model, CompactColumns):
+        return dict(model.arrays)
+    rows = {f"{order}.rows": records for order, records in enumerate(model.records, 1)}
+    return rows | {f"{order}.index": index for order, index in enumerate(model.indexes, 2)}
+
+
+def content_hash(model: AnyColumns, file: Container | None) -> int:
+    """Tells models apart by their words and rows. It is the same in every process, in memory and in a file."""
+    columns = common_columns(model.vocabulary, None) | row_columns(model)
+    with Workers(mapped=columns.values()) as workers:
+        return hash(tuple(file.checksums[name] if file else crc32(columns[name], workers) for name in sorted(columns)))
+
+
 def write_model_file(model: AnyColumns, out: Writer, workers: Workers) -> None:
-    columns = common_columns(model.vocabulary, model.tokenizer)
+    columns = common_columns(model.vocabulary, model.tokenizer) | row_columns(model)
     settings = common_settings(model.order, model.tokenizer, model.unk)
     settings |= {"method": model.method, "unseen": asdict(model.unseen), "quantized": model.quantized}
+    settings["unknown_words"] = model.unknown_words
     if isinstance(model, CompactColumns):
-        columns |= model.arrays
         settings["compact"] = {"sizes": model.sizes, "widths": model.widths}
-    else:
-        columns |= {f"{order}.rows": records for order, records in enumerate(model.records, 1)}
-        columns |= {f"{order}.index": index for order, index in enumerate(model.indexes, 2)}
     write_container(out, MODEL_MAGIC, settings, columns, workers)
 
 
@@ -71,6 +89,7 @@ def read_model_file(file: Container, workers: Workers) -> AnyColumns:
     try:
         settings = {"tokenizer": tokenizer, "unk": unk, "method": file.settings["method"]}
         settings |= {"unseen": UnseenRule(**file.settings["unseen"]), "quantized": bool(file.settings["quantized"])}
+        settings["unknown_words"] = checked_unknown_words(file.settings.get("unknown_words", 1))  # new in version 2
         if settings["method"] is not None and not isinstance(settings["method"]["name"], str):
             raise ValueError("its method has no name")
         if compact := file.settings.get("compact"):

@@ -1,13 +1,17 @@
 """Choosing a model's format: by content for reading, and by name for writing."""
 
+import glob
 import os
+import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 from tallygram import progress
 from tallygram.errors import InputError, UsageError, warn
+from tallygram.formats import output
 from tallygram.formats.arpa_read import read_arpa
 from tallygram.formats.arpa_rows import ArpaRows
 from tallygram.formats.arpa_syntax import ArpaReader
@@ -23,6 +27,7 @@ from tallygram.parallel import Workers
 from tallygram.text import files
 from tallygram.text.files import Decoding, PathName
 from tallygram.text.kinds import Kind, recognise
+from tallygram.text.run_files import Inputs
 
 FORMATS = ("arpa", "tally")
 _BINARY = (Kind.MODEL, Kind.KENLM)
@@ -33,14 +38,21 @@ class MappedFile:
     """Keeps a mapped file open, so that another process can reach it even after its name is given to a new one."""
 
     def __init__(self, path: PathName, file: BinaryIO) -> None:
-        self._path, self._descriptor = os.path.realpath(path), os.dup(file.fileno())
+        self.path, self._descriptor = os.path.realpath(path), os.dup(file.fileno())
         weakref.finalize(self, os.close, self._descriptor)
 
-    def names(self) -> list[str]:
-        """Where to look for it; nowhere, if it has lost its name already."""
-        status = files.file_status(self._path)
-        is_in_place = status and os.path.samestat(status, os.fstat(self._descriptor))
-        return [self._path, f"/proc/{os.getpid()}/fd/{self._descriptor}"] if is_in_place else []
+    def is_in_place(self) -> bool:
+        status = files.file_status(self.path)
+        return status is not None and os.path.samestat(status, os.fstat(self._descriptor))
+
+
+def names_of_mapped_file(path: str) -> Iterator[str]:
+    """The path itself and then, on Linux, the files that had this name and that a process still keeps open."""
+    yield path
+    for link in glob.iglob("/proc/[0-9]*/fd/*"):
+        with suppress(OSError):  # closed since it was listed
+            if os.readlink(link) == f"{path} (deleted)":
+                yield link
 
 
 @dataclass(frozen=True)
@@ -76,6 +88,12 @@ def _read_binary(
         return Loaded(build(ArpaRows(KenlmTrieReader(buffer, name, workers), unk), workers))
     file = Container.parse(buffer, name)
     return Loaded(read_model_file(file, workers), file, mapped)
+
+
+def check_output(path: PathName, inputs: Inputs) -> None:
+    """Refuse an output that overlaps an input or cannot be written. Cheap enough to call before long work."""
+    inputs.refuse_overlap(*((sys.stdout, "standard output") if path == files.STANDARD_STREAM else (path, "")))
+    output.check_output(path, ())
 
 
 def format_for(path: PathName, format: str | None, compact: bool = False) -> str:

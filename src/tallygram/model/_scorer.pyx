@@ -11,7 +11,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from tallygram._native cimport BOUNDS_CHECKS
-from tallygram.text._words cimport NO_WORD, Framing, WordTable
+from tallygram.text._words cimport NO_WORD, UNLISTED, Framing, WordTable
 from tallygram.trie._search cimport (
     MAX_PROBES, NO_ROW, Column, Level, Probe, aim, found_row, log_at, prefetch_cell, run_probes, set_column, set_level
 )
@@ -96,7 +96,7 @@ def restore_state(uint64_t model_tag, list rows, int length):
 
 @cython.auto_pickle(False)
 cdef class Scorer:
-    """The compiled base of Model, which supplies `_sentence_bytes` and `_word_bytes`.
+    """The compiled base of Model, which supplies `_sentence_bytes`, `_word_bytes` and `_content_hash`.
 
     `score` and `advance` live here because a Python frame would cost as much as their work.
     """
@@ -110,18 +110,19 @@ cdef class Scorer:
     cdef bint is_uniform
     cdef float log_unseen  # the weight of a history that was never seen
     cdef double log_uniform
-    cdef uint64_t tag
+    cdef double log_share  # of the probability of <unk>, that one word outside the vocabulary gets
+    cdef uint64_t tag  # marks this model's states; 0 until the first one is needed
     cdef Framing framing
     cdef WordTable table
     cdef object columns  # owns all the memory that the pointers reach
 
-    def __init__(self, columns, bint is_plain):
+    def __init__(self, columns, WordTable table, bint is_plain):
         if self.top:
             raise TypeError("a model is immutable")
         trie, vocabulary = columns.trie, columns.vocabulary
         if not 1 <= trie.order <= MAX_ORDER or trie.sizes[0] != len(vocabulary):
             raise ValueError("the trie does not fit the vocabulary")
-        self.columns, self.table, self.is_plain = columns, vocabulary.table, is_plain
+        self.columns, self.table, self.is_plain = columns, table, is_plain
         for k, log_probs in enumerate(columns.log_probs):
             set_column(&self.log_probs[k], log_probs, "f4")
         for k, log_backoffs in enumerate(columns.log_backoffs):
@@ -132,9 +133,9 @@ cdef class Scorer:
         self.log_unseen = log10(columns.unseen.factor)
         if self.is_uniform:
             self.log_uniform = -log10(np.count_nonzero(columns.log_probs[0][:] > -np.inf))
-        self.tag = hash(tuple(trie.sizes)) & (2**63 - 1)
+        self.log_share = -log10(columns.unknown_words)
         self.framing = Framing(
-            vocabulary.start_id, vocabulary.end_id, vocabulary.unknown_id, False, True, True, True, 0, 0
+            vocabulary.start_id, vocabulary.end_id, vocabulary.unknown_id, UNLISTED, False, True, True, True, 0, 0
         )
         self.top = trie.order
 
@@ -178,7 +179,7 @@ cdef class Scorer:
         while size:
             count, matched_count = min(size, WINDOW), 0
             for i in range(1, count + 1):
-                word = ids[i - 1]
+                word = self.framing.unknown_id if ids[i - 1] == UNLISTED else ids[i - 1]
                 rows[i * top], depths[i] = word, word != NO_WORD
                 matched[matched_count] = i
                 matched_count += word != NO_WORD and word != start_id
@@ -188,7 +189,7 @@ cdef class Scorer:
                 level, probe_count = &self.levels[k], 0
                 for j in range(matched_count):
                     i = matched[j]
-                    probes[probe_count].word, probes[probe_count].label = ids[i - 1], i
+                    probes[probe_count].word, probes[probe_count].label = rows[i * top], i
                     if depths[i - 1] >= k:
                         probe_count += aim(probes + probe_count, level, rows[(i - 1) * top + k - 1])
                 run_probes(probes, probe_count)
@@ -206,6 +207,8 @@ cdef class Scorer:
                 value = 0
                 if depths[i] and ids[i - 1] != start_id:
                     value = self.log_prob(rows + (i - 1) * top, depths[i - 1], length, rows + i * top, depths[i])
+                    if ids[i - 1] == UNLISTED:
+                        value += self.log_share
                     length = min(length + 1, self.longest_length)
                 else:
                     length = min(depths[i], self.longest_length)
@@ -264,9 +267,16 @@ cdef class Scorer:
     def start(self, bint bos=True):
         """The state at the start of a sentence or, with `bos=False`, that of an empty history."""
         cdef int64_t row = self.framing.start_id
+        self.require_tag()
         return self.shortest_state(&row, bos, bos)
 
+    cdef inline int require_tag(self) except -1:
+        if not self.tag:
+            self.tag = self._content_hash() & (2**64 - 1) | 1
+        return 0
+
     cdef inline int check_state(self, State state) except -1:
+        self.require_tag()
         cdef bint fits = state.model_tag == self.tag and state.depth < self.top and state.length <= self.longest_length
         cdef int k
         for k in range(state.depth):
@@ -324,7 +334,10 @@ cdef class Scorer:
         matched[0] = 1
         if word_id == self.framing.start_id:
             return -INFINITY, self.start()
-        rows[0] = word_id = self.framing.unknown_id if word_id == NO_WORD else word_id
+        cdef double log_share = self.log_share if word_id == NO_WORD else 0
+        if word_id == NO_WORD or word_id == self.table.unknown_alias:
+            word_id = self.framing.unknown_id
+        rows[0] = word_id
         prefetch_cell(&self.log_probs[0], word_id)
         for k in range(count):
             probes[k].word = word_id
@@ -338,7 +351,7 @@ cdef class Scorer:
             prefetch_cell(&self.levels[k + 1].starts, rows[k] + 1)
         matched[0] = depth
         following = self.shortest_state(rows, depth, state.length + 1)
-        return self.log_prob(state.rows, state.depth, state.length, rows, depth), following
+        return self.log_prob(state.rows, state.depth, state.length, rows, depth) + log_share, following
 
 
 cdef inline const char* plain_text(text, Py_ssize_t* size) except? NULL:

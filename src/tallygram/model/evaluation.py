@@ -10,6 +10,7 @@ import numpy as np
 from tallygram.display import Report, Table
 from tallygram.errors import warn
 from tallygram.model.scored import ScoredBlock
+from tallygram.text._words import UNLISTED_ID
 from tallygram.text.corpus import Block
 from tallygram.text.tokenizer import TOKENIZERS, Tokenizer
 
@@ -23,6 +24,7 @@ class Evaluation(Report):
 
     perplexity: float
     perplexity_known: float  # with the unknown words left out
+    perplexity_mapped: float  # with each unknown word scored as <unk> itself, as KenLM and SRILM do
     log_prob: float
     sentences: int
     tokens: int  # with one </s> for each sentence
@@ -33,13 +35,13 @@ class Evaluation(Report):
         return [Table("", [name.replace("_", "\n") for name in vars(self)], [list(vars(self).values())])]
 
 
-def evaluate(blocks: Iterable[ScoredBlock]) -> Evaluation | None:
-    """None for a text with no sentence."""
+def evaluate(blocks: Iterable[ScoredBlock], unknown_words: float) -> Evaluation | None:
+    """None for a text with no sentence. `unknown_words` is how many words share the probability of `<unk>`."""
     known_sums, unknown_sums = [], []
-    sentences = tokens = unknown = zeros = unlisted = 0
+    sentences = tokens = unknown = zeros = unlisted = shares = 0
     worst: ScoredBlock | None = None
     for scored in blocks:
-        is_unknown = scored.ids == scored.vocabulary.unknown_id
+        is_unknown = scored.is_unknown()
         known_sums.append(scored.log_probs.sum(where=~is_unknown))
         unknown_sums.append(scored.log_probs[is_unknown].sum())
         block_sentences = len(scored.starts())
@@ -47,6 +49,7 @@ def evaluate(blocks: Iterable[ScoredBlock]) -> Evaluation | None:
         tokens += len(scored.ids) - block_sentences
         unknown += int(np.count_nonzero(is_unknown))
         zeros += int(np.count_nonzero(scored.log_probs == -np.inf))
+        shares += int(np.count_nonzero(scored.ids == UNLISTED_ID))
         unlisted += scored.unlisted_words
         if worst is None or scored.unlisted_words > worst.unlisted_words:
             worst = scored
@@ -55,11 +58,9 @@ def evaluate(blocks: Iterable[ScoredBlock]) -> Evaluation | None:
     if (rate := unlisted / (tokens - sentences)) > _SUSPICIOUS_UNKNOWN_RATE:
         warn(f"{rate:.1%} of the words are unknown to the model; {_likely_cause(worst)}")
     log_prob, known_log_prob = float(np.sum(known_sums + unknown_sums)), float(np.sum(known_sums))
-    perplexity, perplexity_known = (
-        _perplexity(log_prob, tokens),
-        _perplexity(known_log_prob, tokens - unknown),
-    )
-    return Evaluation(perplexity, perplexity_known, log_prob, sentences, tokens, unknown, zeros)
+    perplexity, known = _perplexity(log_prob, tokens), _perplexity(known_log_prob, tokens - unknown)
+    mapped = _perplexity(log_prob + shares * math.log10(unknown_words), tokens)
+    return Evaluation(perplexity, known, mapped, log_prob, sentences, tokens, unknown, zeros)
 
 
 def _perplexity(log_prob: float, tokens: int) -> float:

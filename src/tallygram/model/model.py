@@ -13,9 +13,15 @@ from tallygram.errors import InputError, UsageError, quoted, warn
 from tallygram.formats.columns import ModelColumns
 from tallygram.formats.compact import AnyColumns, CompactColumns
 from tallygram.formats.container import Container
-from tallygram.formats.model_file import verified
-from tallygram.formats.model_io import MappedFile, format_for, read_model, write_model
-from tallygram.formats.output import FileIdentity, check_output
+from tallygram.formats.model_file import content_hash, verified
+from tallygram.formats.model_io import (
+    MappedFile,
+    check_output,
+    format_for,
+    names_of_mapped_file,
+    read_model,
+    write_model,
+)
 from tallygram.model._scorer import Scorer, State
 from tallygram.model.compacting import compact_within_tolerance
 from tallygram.model.evaluation import Evaluation, evaluate
@@ -28,6 +34,7 @@ from tallygram.text.corpus import Block, Corpus, CorpusLike, Sentence, sentence_
 from tallygram.text.detokenize import detokenize
 from tallygram.text.files import Decoding, PathName
 from tallygram.text.kinds import Kind, kind_of_file
+from tallygram.text.run_files import Inputs
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import END, START, UNKNOWN, Vocabulary, check_unknown_spelling
 
@@ -38,22 +45,23 @@ class Model(Scorer):
     Every query goes through its tokeniser. Logarithms are base 10.
     """
 
-    __slots__ = ("__weakref__", "_columns", "_file", "_inputs", "_mapped", "_predictor", "_tokenizer")
+    __slots__ = ("__weakref__", "_columns", "_file", "_inputs", "_mapped", "_predictor", "_table", "_tokenizer")
 
     def __init__(
         self,
         columns: AnyColumns,
         *,
-        inputs: frozenset[FileIdentity] = frozenset(),
+        inputs: Inputs | None = None,
         file: Container | None = None,
         mapped: MappedFile | None = None,
     ) -> None:
         if not isinstance(columns, AnyColumns):
             raise UsageError(f"a Model comes from train, estimate or load; to open a file, use load({columns!r:.60})")
-        tokenizer = columns.tokenizer or Tokenizer()
-        super().__init__(columns, tokenizer.is_plain)
+        tokenizer = replace(columns.tokenizer or Tokenizer(), takes_ids=columns.vocabulary.is_of_token_ids)
+        self._table = columns.vocabulary.table_for_queries(tokenizer.token(columns.unk))
+        super().__init__(columns, self._table, tokenizer.is_plain)
         self._columns, self._tokenizer = columns, tokenizer
-        self._inputs = inputs  # the training text, which `save` must not overwrite
+        self._inputs = inputs or Inputs()  # the training text, which `save` must not overwrite
         self._file = file
         self._predictor: Predictor | None = None
         self._mapped = mapped
@@ -81,6 +89,11 @@ class Model(Scorer):
         """The smoothing method's name and parameters; None for a model that came from ARPA."""
         copy: dict[str, Any] | None = json.loads(json.dumps(self._columns.method))
         return copy
+
+    @property
+    def unknown_words(self) -> float:
+        """How many words `<unk>` stands for. A word outside the vocabulary gets one such share of its probability."""
+        return self._columns.unknown_words
 
     @property
     def compact(self) -> bool:
@@ -129,12 +142,24 @@ class Model(Scorer):
         return np.fromiter(rows, np.dtype((float, (ids or len(self.vocabulary),))))
 
     def predict(
-        self, after: "Sentence | State" = "", k: int = 10, *, prefix: str = "", bos: bool = False, unknown: bool = False
+        self,
+        after: "Sentence | State" = "",
+        k: int = 10,
+        *,
+        prefix: str = "",
+        bos: bool | None = None,
+        unknown: bool = False,
     ) -> list[tuple[str, float]]:
-        """The k most probable next words that start with `prefix`. `<unk>` is among them only on request."""
+        """The k most probable next words that start with `prefix`. `<unk>` is among them only on request.
+
+        An empty history starts a sentence and any other is the middle of one, unless `bos` says otherwise.
+        """
+        if bos is None and not isinstance(after, State):
+            after = self._tokenizer.history(after)
+            bos = not after
         if not isinstance(k, (int, np.integer)) or k < 1:
             raise UsageError(f"k must be a whole number from 1, not {k!r}")
-        context = self._context(self._state_after(after, bos))
+        context = self._context(self._state_after(after, bool(bos)))
         return self._predictions().best(context, k, prefix and self._tokenizer.token(prefix), unknown)
 
     def generate(
@@ -177,7 +202,7 @@ class Model(Scorer):
             self._columns.unseen.require_normalized("measure perplexity")
         corpus = Corpus.of(text, Decoding(encoding, encoding_errors, field))
         with Workers(threads) as workers:
-            result = evaluate(self.scored_blocks(corpus, workers, keep_blank=False))
+            result = evaluate(self.scored_blocks(corpus, workers, keep_blank=False), self.unknown_words)
         if result is None:
             raise corpus.empty_error()
         return result
@@ -225,6 +250,9 @@ class Model(Scorer):
             self._predictor = Predictor(self._columns)
         return self._predictor
 
+    def _content_hash(self) -> int:
+        return content_hash(self._columns, self._file)
+
     def _verified(self, workers: Workers) -> ModelColumns:
         return verified(self._columns, self._file, workers)
 
@@ -246,8 +274,8 @@ class Model(Scorer):
 
     def _score_block(self, block: Block, bos: bool, eos: bool, keep_blank: bool = True) -> ScoredBlock:
         split = block.tokenized(self._tokenizer)
-        ids, _, unlisted_words = self.vocabulary.table.encode(
-            split.data, split.listed, keep_blank=keep_blank, bos=bos, eos=eos
+        ids, _, unlisted_words = self._table.encode(
+            split.data, split.listed, keep_blank=keep_blank, bos=bos, eos=eos, mark_unlisted=True
         )
         log_probs, orders = np.empty(len(ids)), np.empty(len(ids), np.uint8)
         for part in blocks(len(ids)):  # several only for a very long line; each starts early, for its history
@@ -283,10 +311,11 @@ class Model(Scorer):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """By name where the mapped file is still in place, so that processes share its pages."""
-        if self._file and self._mapped and (names := self._mapped.names()):
-            return _map_again, (names, self._file.fingerprint, self.tokenizer, self._columns.unk)
+        if self._file and self._mapped and self._mapped.is_in_place():
+            return _map_again, (self._mapped.path, self._file.fingerprint, self.tokenizer, self._columns.unk)
         with Workers() as workers:
-            return _from_columns, (self._verified(workers), self._inputs)
+            self._verified(workers)
+        return _from_columns, (self._columns, self._inputs)
 
     def __deepcopy__(self, _: object) -> "Model":
         return self
@@ -295,16 +324,16 @@ class Model(Scorer):
         return f"<Model of order {self.order}: {sum(self.ngrams):,} n-grams, {len(self.vocabulary):,} words>"
 
 
-def _from_columns(columns: ModelColumns, inputs: frozenset[FileIdentity]) -> Model:
+def _from_columns(columns: AnyColumns, inputs: Inputs) -> Model:
     return Model(columns, inputs=inputs)
 
 
-def _map_again(names: list[str], fingerprint: int, tokenizer: Tokenizer | None, unk: str) -> Model:
-    for name in names:
+def _map_again(path: str, fingerprint: int, tokenizer: Tokenizer | None, unk: str) -> Model:
+    for name in names_of_mapped_file(path):
         with suppress(InputError), Workers(1) as workers:
             loaded = read_model(name, Decoding(), unk, workers) if kind_of_file(name) == Kind.MODEL else None
             if loaded and loaded.file and loaded.file.fingerprint == fingerprint:
                 return Model(
                     replace(loaded.columns, tokenizer=tokenizer, unk=unk), file=loaded.file, mapped=loaded.mapped
                 )
-    raise InputError(f"{names[0]} is gone, or holds another model than the one that was pickled; load it again")
+    raise InputError(f"{path} is gone, or holds another model than the one that was pickled; load it again")

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.arrays import Bytes, Floats, WordIds
+from tallygram.arrays import Bytes, Floats, Mask, WordIds
 from tallygram.display import Report, Table
+from tallygram.text._words import NO_WORD_ID, UNLISTED_ID
 from tallygram.text.corpus import Block
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import END, START, Vocabulary
@@ -42,6 +43,12 @@ class TokenScores(Report, list[TokenScore]):
         ]
 
 
+def unknown_places(ids: WordIds, vocabulary: Vocabulary) -> Mask:
+    """Where a query has a literal `<unk>`, or a word outside the vocabulary."""
+    places: Mask = (ids == vocabulary.unknown_id) | (ids == UNLISTED_ID)
+    return places
+
+
 @dataclass(frozen=True)
 class ScoredBlock:
     """Each sentence has one place for its start, which scores 0, and one for each token."""
@@ -55,7 +62,10 @@ class ScoredBlock:
     unlisted_words: int  # the unknown words that were not a literal <unk> or a marker
 
     def starts(self) -> NDArray[np.intp]:
-        return np.flatnonzero((self.ids == self.vocabulary.start_id) | (self.ids < 0))
+        return np.flatnonzero((self.ids == self.vocabulary.start_id) | (self.ids == NO_WORD_ID))
+
+    def is_unknown(self) -> Mask:
+        return unknown_places(self.ids, self.vocabulary)
 
     def sentence_scores(self) -> Floats:
         return np.add.reduceat(self.log_probs, self.starts())
@@ -73,7 +83,7 @@ class ScoredBlock:
         """The tokens of each sentence, where blank ones were kept."""
         starts = self.starts().tolist()
         log_probs, orders = self.log_probs.tolist(), self.orders.tolist()
-        unknown = (self.ids == self.vocabulary.unknown_id).tolist()
+        unknown = self.is_unknown().tolist()
         for start, stop, tokens in zip(
             starts, [*starts[1:], len(self.ids)], self.block.tokens(self.tokenizer), strict=True
         ):

@@ -14,6 +14,7 @@ from tallygram.sharded.array_file import ArrayFile, writing
 from tallygram.text.corpus import Corpus
 from tallygram.text.encode import Encoder, FoundWords, Reading
 from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.vocabulary_rules import MappedWords
 from tallygram.trie.segments import gather
 
 _CHUNK_TOKENS = 1 << 24
@@ -80,7 +81,7 @@ def spill_file(reading: Reading, folder: Path, budget: Budget, task: tuple[int, 
         return spill(Encoder(corpus, reading, workers), folder, f"{number}-{os.urandom(4).hex()}", budget, 1)
 
 
-def settle_vocabulary(parts: list[Spilled], reading: Reading) -> Vocabulary:
+def settle_vocabulary(parts: list[Spilled], reading: Reading) -> tuple[Vocabulary, MappedWords]:
     """Join the tables, and leave beside each the final ids of its words."""
     paths = [path for part in parts for path in part.tables]
 
@@ -88,8 +89,8 @@ def settle_vocabulary(parts: list[Spilled], reading: Reading) -> Vocabulary:
         return file["text"], file["offsets"], file.get("counts")
 
     stray_markers = sum(part.stray_markers for part in parts)
-    vocabulary, maps = reading.vocabulary((found(ArrayFile(path)) for path in paths), stray_markers)
+    vocabulary, maps, mapped = reading.vocabulary((found(ArrayFile(path)) for path in paths), stray_markers)
     for path, ids in zip(paths, maps, strict=True):
         with writing(path.with_name(f"{path.name}.ids")) as out:
             out["ids"] = ids
-    return vocabulary
+    return vocabulary, mapped

@@ -1,6 +1,7 @@
 """Training in shards: the order of the stages, their sizes, and what an earlier run lets us skip."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -46,7 +47,8 @@ class ShardedTraining:
         self._recipe, self._scratch, self._runner, self._workers = recipe, scratch, runner, workers
         self._chunks = [chunk for part in spilled for chunk in part.chunks]
         self._tokens = sum(chunk.tokens for chunk in self._chunks)
-        self._vocabulary = vocabulary = settle_vocabulary(spilled, recipe.reading)
+        vocabulary, self._mapped = settle_vocabulary(spilled, recipe.reading)
+        self._vocabulary = vocabulary
         self._room = budget.room(len(vocabulary), workers.threads)
         self._sampler = Sampler.of(vocabulary, recipe.order, None if recipe.dev else self._tokens)
         self._held_out = HeldOutText(self._sampler.sample(recipe.dev.ids(vocabulary))) if recipe.dev else None
@@ -105,6 +107,7 @@ class ShardedTraining:
             raw > 0,
             lambda order, _, rows, followers: write_records(plan.folder, order, rows, followers),
         )
+        unknown_words = self._mapped.unknown_words(raw[vocabulary.unknown_id])
         if recipe.cutoffs:
             before = [len(vocabulary), *(int(n[1:].sum()) for n in statistics[1:])]
             warn_if_little_is_left(before, [len(rows_of(each)) for each in records], recipe.cutoffs.option)
@@ -117,6 +120,7 @@ class ShardedTraining:
             self._room // 2,
             self._workers.threads,
             method=method.description(),
+            unknown_words=unknown_words,
             **settings,
         )
 
@@ -127,7 +131,7 @@ class ShardedTraining:
         with Workers(threads, mapped=store) as workers:
             writer = CountColumnsWriter(store, workers)
             self._assemble(plan, smoother, np.ones(len(seen), bool), seen, writer.write, counts_only=True)
-            counts = writer.counts(self._vocabulary, recipe.reading)
+            counts = replace(writer.counts(self._vocabulary, recipe.reading), mapped=self._mapped)
             fitted = fit(counts, recipe.method, self._held_out, workers, max_ngrams=recipe.max_ngrams, store=store)
         return fitted.columns(self._workers)
 

@@ -122,5 +122,5 @@ def fit(
     if cutoffs and keeps:
         warn_if_little_is_left(trie.sizes, [int(np.count_nonzero(keep)) for keep in keeps], cutoffs.option)
         resampled = [replace(level, keep=keep) for level, keep in zip(resampled, keeps, strict=True)]
-    settings = ModelSettings(vocabulary, tokenizer=counts.tokenizer, unk=counts.unk)
+    settings = ModelSettings(vocabulary, tokenizer=counts.tokenizer, unk=counts.unk, unknown_words=counts.unknown_words)
     return Fitted(smoother.finished(method, keeps[0] if keeps else None), deque(resampled), trie, settings, keeps)

@@ -6,6 +6,7 @@ from tallygram._native cimport lowest_bit
 
 cdef enum:
     NO_WORD = -1
+    UNLISTED = -2  # in a query, a word outside the vocabulary, which gets only a share of what <unk> gets
     SPLIT_TOKENS = 128  # the most that one call of `split` finds
     SPLIT_EDGES = 2 * SPLIT_TOKENS + 64  # the room that it needs for them
     # Tokens that came as a list may hold white space, so they are joined by bytes that UTF-8 never uses.
@@ -21,6 +22,7 @@ ctypedef struct Framing:
     int32_t start_id
     int32_t end_id
     int32_t unknown_id
+    int32_t unlisted_id  # what a word outside the table becomes: UNLISTED, or the id of <unk>
     bint training  # add new words, and skip markers inside a line
     bint keep_blank
     bint bos
@@ -32,6 +34,7 @@ ctypedef struct Framing:
 @cython.final
 cdef class WordTable:
     cdef readonly int32_t size
+    cdef public int32_t unknown_alias  # the id of another spelling of <unk>, or UNLISTED if there is none
     cdef object slot_array, text_array, offset_array
     cdef Slot* slots
     cdef uint8_t* text

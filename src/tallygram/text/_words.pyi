@@ -5,8 +5,11 @@ from tallygram.arrays import Bytes, WordIds
 
 LIST_TOKEN_END: bytes
 LIST_LINE_END: bytes
+NO_WORD_ID: int
+UNLISTED_ID: int
 
 class WordTable:
+    unknown_alias: int
     @property
     def size(self) -> int: ...
     def encode(
@@ -18,6 +21,7 @@ class WordTable:
         keep_blank: bool = False,
         bos: bool = True,
         eos: bool = True,
+        mark_unlisted: bool = False,
     ) -> tuple[WordIds, int, int]: ...
     def split_lines(self, lines: bytes) -> tuple[WordIds, NDArray[np.int64]]: ...
     def id(self, word: bytes) -> int: ...

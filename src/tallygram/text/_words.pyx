@@ -9,6 +9,8 @@ import numpy as np
 
 LIST_TOKEN_END = bytes([LIST_TOKEN_BYTE])
 LIST_LINE_END = bytes([LIST_LINE_BYTE])
+NO_WORD_ID = NO_WORD
+UNLISTED_ID = UNLISTED
 
 cdef uint64_t head_masks[12]  # by length
 cdef uint32_t tail_masks[12]
@@ -78,6 +80,7 @@ cdef class WordTable:
     def __cinit__(self):
         self.text_array = np.zeros(0, np.uint8)
         self.offset_array = np.zeros(1, np.int64)
+        self.unknown_alias = UNLISTED
         self.reserve(0, 0)
 
     cdef int reserve(self, int64_t words, int64_t text_bytes) except -1:
@@ -202,9 +205,11 @@ cdef class WordTable:
                 framing.stray_markers += 1
                 if framing.training:
                     continue
-                word = framing.unknown_id
+                word = framing.unlisted_id
             elif word == NO_WORD:
                 framing.unlisted_words += 1
+                word = framing.unlisted_id
+            elif word == self.unknown_alias:
                 word = framing.unknown_id
             ids[size] = word
             size += 1
@@ -215,11 +220,16 @@ cdef class WordTable:
 
     def encode(
         self, bytes lines, bint listed, *, bint training=False, bint keep_blank=False, bint bos=True,
-        bint eos=True
+        bint eos=True, bint mark_unlisted=False
     ):
-        """Encode whole lines. Also returns how many markers were inside a line, and words not listed."""
+        """Encode whole lines. Also returns how many markers were inside a line, and words not listed.
+
+        A word that is not in the table becomes <unk> or, with `mark_unlisted`, UNLISTED.
+        """
+        cdef int32_t unknown = self.id(b"<unk>")
         cdef Framing framing = Framing(
-            self.id(b"<s>"), self.id(b"</s>"), self.id(b"<unk>"), training, keep_blank, bos, eos, 0, 0
+            self.id(b"<s>"), self.id(b"</s>"), unknown, UNLISTED if mark_unlisted else unknown, training, keep_blank,
+            bos, eos, 0, 0
         )
         cdef const uint8_t* at = lines
         cdef const uint8_t* limit = at + len(lines)

@@ -20,6 +20,7 @@ from tallygram.text._words import LIST_LINE_END, LIST_TOKEN_END
 from tallygram.text.files import Decoding, PathName
 from tallygram.text.kinds import Kind, looks_like_counts, recognise
 from tallygram.text.records import Documents, is_json_lines, json_documents, json_fields, needs_field, parquet_documents
+from tallygram.text.run_files import Inputs, files_below
 from tallygram.text.tokenizer import Tokenizer
 
 Sentence: TypeAlias = str | Sequence[str] | Sequence[int]
@@ -142,11 +143,14 @@ class Corpus:
     from_iterator: bool = False
     longest_line: int = -1  # in characters; -1 for no limit
     skips_unknown: bool = False  # whether training leaves out a literal <unk>
+    inputs: Inputs = field(default_factory=Inputs)  # the files and folders behind it
 
     @classmethod
     def of_paths(cls, paths: Iterable[PathName], decoding: Decoding, advice: str = "") -> "Corpus":
         """`advice` is for a missing file whose name looks like a sentence."""
-        return cls([file for path in paths for file in _files_in(path, advice)], decoding=decoding)
+        folders: set[Path] = set()
+        found = [file for path in paths for file in _files_in(path, advice, folders)]
+        return cls(found, decoding=decoding, inputs=Inputs.of(*found) | Inputs(folders=frozenset(folders)))
 
     @classmethod
     def of(cls, source: CorpusLike, decoding: Decoding) -> "Corpus":
@@ -174,7 +178,7 @@ class Corpus:
                 f"these strings name files, such as {quoted(first[0])}, but a string in a list is a sentence. "
                 "To read the files, write [Path(name) for name in names]"
             )
-        return cls(sentences=chain(first, items), from_iterator=isinstance(source, Iterator))
+        return cls(sentences=chain(first, items), from_iterator=isinstance(source, Iterator), inputs=Inputs.of(source))
 
     def blocks(self, tokenizer: Tokenizer, line_by_line: bool = False) -> Iterator[Block]:
         """With `line_by_line`, files are not decompressed, and nothing is read ahead."""
@@ -243,8 +247,8 @@ def _names_a_file(item: object) -> bool:
     return isinstance(item, str) and os.path.isfile(item)
 
 
-def _files_in(path: object, advice: str) -> list[PathName]:
-    """The file itself, or all files below the folder in order of name, hidden ones aside."""
+def _files_in(path: object, advice: str, folders: set[Path]) -> list[PathName]:
+    """The file itself, or all files below the folder. The folders that were read are added to `folders`."""
     if not isinstance(path, (str, os.PathLike)):
         raise UsageError(f"a corpus holds either Paths or sentences, but {path!r:.60} follows a Path")
     if os.fspath(path) == files.STANDARD_STREAM:
@@ -255,20 +259,9 @@ def _files_in(path: object, advice: str) -> list[PathName]:
         raise InputError(f"no such file or folder: {os.fspath(path)}")
     if not os.path.isdir(path):
         return [path]
-    found = list(_walk(Path(path), set()))
+    visited: set[Path] = set()
+    found: list[PathName] = list(files_below(Path(path), visited))
+    folders |= visited
     if not found:
         raise InputError(f"the text is empty: there is no file in the folder {os.fspath(path)}")
     return found
-
-
-def _walk(folder: Path, visited: set[Path]) -> Iterator[PathName]:
-    visited.add(folder.resolve())  # symbolic links may form a loop
-    try:
-        entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
-    except OSError as error:
-        raise InputError(f"cannot read the folder {folder}: {error.strerror}") from error
-    for entry in entries:
-        if not entry.is_dir():
-            yield entry
-        elif entry.resolve() not in visited and entry.resolve() not in folder.resolve().parents:
-            yield from _walk(entry, visited)

@@ -15,7 +15,7 @@ from tallygram.text._words import WordTable
 from tallygram.text.corpus import Block, Corpus
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import UNKNOWN, Vocabulary, check_unknown_spelling, new_table
-from tallygram.text.vocabulary_rules import VocabularyRules
+from tallygram.text.vocabulary_rules import MappedWords, VocabularyRules
 
 # Packed words in the order of some table's ids, and how often each was seen, where that is needed.
 FoundWords = tuple[Bytes, NDArray[np.int64], Integers | None]
@@ -33,21 +33,24 @@ class Reading:
         check_unknown_spelling(self.unk)
         check_unknown_spelling(self.tokenizer.token(self.unk))
 
-    def vocabulary(self, found: Iterable[FoundWords], stray_markers: int) -> tuple[Vocabulary, list[WordIds]]:
-        """The vocabulary for the words of several tables, and for each table its words' final ids."""
+    def vocabulary(
+        self, found: Iterable[FoundWords], stray_markers: int
+    ) -> tuple[Vocabulary, list[WordIds], MappedWords]:
+        """The vocabulary of several tables, the final ids of each table's words, and what was left out."""
         if stray_markers:
             warn(f"skipped {counted(stray_markers, 'sentence marker')} (<s> or </s>) found inside a line")
         merged = new_table()
         tables = [(merged.add_all(text, offsets), counts) for text, offsets, counts in found]
         vocabulary, final_ids = Vocabulary.sorted_from(merged, self.tokenizer.token(self.unk))
+        mapped = MappedWords()
         if not self.rules.keeps_all:
             totals = np.zeros(len(vocabulary), np.int64)
             for ids, counts in tables:
                 assert counts is not None
                 np.add.at(totals, final_ids[ids], counts)
-            vocabulary, ruled_ids = self.rules.apply(vocabulary, totals)
+            vocabulary, ruled_ids, mapped = self.rules.apply(vocabulary, totals)
             final_ids = ruled_ids[final_ids]
-        return vocabulary, [final_ids[ids] for ids, _ in tables]
+        return vocabulary, [final_ids[ids] for ids, _ in tables], mapped
 
 
 class Encoder:
@@ -57,6 +60,7 @@ class Encoder:
         self.corpus, self.reading, self._workers = corpus, reading, workers
         self.tables: dict[int, WordTable] = {}
         self.stray_markers = 0
+        self.mapped = MappedWords()  # known after `finish`
         self._held = GrowingArray(np.int32)
         self._held.append(np.zeros(1, np.int32))
         self._held_blocks: list[tuple[int, slice]] = []
@@ -105,7 +109,7 @@ class Encoder:
         for table, places in () if self.reading.rules.keeps_all else self._held_blocks:
             np.add.at(counts[table], text[places], 1)
         found = ((*self.tables.pop(key).columns(), counts[key]) for key in counts)
-        vocabulary, maps = self.reading.vocabulary(found, self.stray_markers)
+        vocabulary, maps, self.mapped = self.reading.vocabulary(found, self.stray_markers)
         final_ids = dict(zip(counts, maps, strict=True))
 
         def renumber(block: tuple[int, slice]) -> None:
@@ -122,7 +126,7 @@ class KeptText:
     """A text that is read at once, so that a fault in it shows early, and encoded when the vocabulary is known."""
 
     def __init__(self, corpus: Corpus, tokenizer: Tokenizer) -> None:
-        self.paths = corpus.paths
+        self.inputs = corpus.inputs
         self._blocks = [
             (each.data, each.listed) for each in (block.tokenized(tokenizer) for block in corpus.blocks(tokenizer))
         ]
@@ -137,3 +141,7 @@ class KeptText:
     def ids(self, vocabulary: Vocabulary) -> Iterator[WordIds]:
         """In blocks of whole sentences."""
         return (vocabulary.table.encode(*block)[0] for block in self._blocks)
+
+    def query_ids(self, table: WordTable) -> WordIds:
+        """As a query encodes the text, with words outside the table told apart from a literal `<unk>`."""
+        return np.concatenate([table.encode(*block, mark_unlisted=True)[0] for block in self._blocks])

@@ -50,6 +50,7 @@ class Tokenizer:
     name: str = "whitespace"
     lowercase: bool = False
     source: bytes = field(default=b"", repr=False)  # the file of a subword tokeniser
+    takes_ids: bool = field(default=True, repr=False, compare=False)  # false where a model's words are not ids
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "lowercase", bool(self.lowercase))
@@ -132,6 +133,11 @@ class Tokenizer:
                 return token
             return SPACE_TOKEN if self.name == "chars" and token.isspace() else self.normalize(token)
         number, subwords = operator.index(token), self.subwords
+        if not (subwords or self.takes_ids):
+            raise UsageError(
+                f"{number} is a number, but this vocabulary holds words, not token ids. "
+                f'For the word at that place write model.vocabulary[{number}], and for the number itself "{number}"'
+            )
         if number < 0 or (subwords and number >= len(subwords.pieces)):
             raise UsageError(f"{number} is not a token id of this tokeniser; leave out any padding")
         return subwords.pieces[number] if subwords else str(number)

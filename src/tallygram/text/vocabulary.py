@@ -94,6 +94,21 @@ class Vocabulary(Sequence[str]):
         vocabulary, sorted_ids = cls.sorted_from(table)
         return vocabulary, [sorted_ids[each] for each in ids]
 
+    def table_for_queries(self, unknown_alias: str) -> WordTable:
+        """A table in which this other spelling of `<unk>` counts as `<unk>` itself, unless it is a word."""
+        if unknown_alias in self:
+            return self.table
+        table = WordTable()
+        table.add_all(self.text, self.offsets)
+        [table.unknown_alias] = table.add_all(*pack([unknown_alias.encode()]))
+        return table
+
+    @property
+    def is_of_token_ids(self) -> bool:
+        """Whether most of its words are numbers, as in a model that was trained on token ids."""
+        numbers = bisect_left(self, ":") - bisect_left(self, "0")  # ":" is the character after "9"
+        return 2 * numbers > len(self) - len(SPECIAL_WORDS)
+
     def subset(self, ids: NDArray[np.intp]) -> "Vocabulary":
         """The words with these ids, which ascend and include the special ones."""
         return Vocabulary(*_select(self.text, self.offsets, ids))

@@ -18,12 +18,27 @@ WordList: TypeAlias = PathName | Iterable[str]
 
 
 @dataclass(frozen=True)
+class MappedWords:
+    """What vocabulary options have turned into `<unk>`."""
+
+    distinct: int = 0
+    tokens: int = 0
+
+    def __add__(self, other: "MappedWords") -> "MappedWords":
+        """The words themselves are gone, so one that both have mapped counts twice."""
+        return MappedWords(self.distinct + other.distinct, self.tokens + other.tokens)
+
+    def unknown_words(self, unknown_count: int) -> int:
+        """How many words `<unk>` stands for, given its count: those mapped, and one for each literal `<unk>`."""
+        return max(1, self.distinct + int(unknown_count) - self.tokens)
+
+
+@dataclass(frozen=True)
 class VocabularyRules:
     listed: Vocabulary | None = None
     max_size: int | None = None  # not counting the special words
     min_count: int = 1
     closed: bool = False
-    paths: tuple[PathName, ...] = ()  # of the list
 
     @classmethod
     def of(
@@ -42,13 +57,13 @@ class VocabularyRules:
         if vocab is None and (subwords := tokenizer.subwords):  # so that every piece can be predicted
             vocab = subwords.pieces
         listed = None if vocab is None else listed_vocabulary(vocab, tokenizer, unk, decoding)
-        return cls(listed, max_vocab, min_count, closed, (vocab,) if isinstance(vocab, (str, os.PathLike)) else ())
+        return cls(listed, max_vocab, min_count, closed)
 
     @property
     def keeps_all(self) -> bool:
         return self == VocabularyRules()
 
-    def apply(self, found: Vocabulary, counts: Integers) -> tuple[Vocabulary, WordIds]:
+    def apply(self, found: Vocabulary, counts: Integers) -> tuple[Vocabulary, WordIds, MappedWords]:
         """The vocabulary for words with these counts, and each word's id in it, which may be `<unk>`'s."""
         candidates = self.listed or found
         places = candidates.ids_of(found)
@@ -71,7 +86,8 @@ class VocabularyRules:
         lost, words = counts[ids < 0].sum(), counts.sum() - counts[[found.start_id, found.end_id]].sum()
         if lost > words / 2:
             warn(f"the vocabulary leaves out {lost / words:.0%} of the tokens; check its size, case and tokeniser")
-        return vocabulary, np.where(ids < 0, vocabulary.unknown_id, ids).astype(np.int32)
+        mapped = MappedWords(int(np.count_nonzero(counts[ids < 0])), int(lost))
+        return vocabulary, np.where(ids < 0, vocabulary.unknown_id, ids).astype(np.int32), mapped
 
 
 def listed_vocabulary(vocab: WordList, tokenizer: Tokenizer, unk: str, decoding: Decoding) -> Vocabulary:
