@@ -15,10 +15,6 @@ from zlib_ng import zlib_ng
 _END = struct.Struct("<QI")  # the size of the JSON listing before it, and the CRC-32 of all before it
 
 
-def open_private(path: Path) -> BinaryIO:
-    return open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600))
-
-
 class ArrayWriter:
     def __init__(self, stream: BinaryIO) -> None:
         self.notes: dict[str, Any] = {}
@@ -39,7 +35,7 @@ class ArrayWriter:
 def writing(path: Path) -> Iterator[ArrayWriter]:
     partial = path.with_name(f"{path.name}.{os.urandom(6).hex()}.partial")
     try:
-        with open_private(partial) as stream:
+        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as stream:
             writer = ArrayWriter(stream)
             yield writer
             listing = json.dumps([writer.listing, writer.notes]).encode()

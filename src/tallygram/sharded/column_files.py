@@ -11,7 +11,7 @@ from tallygram.arrays import Integers, Logs, WordIds
 from tallygram.formats.columns import ModelColumns, Records, record_type, trie_of
 from tallygram.memory import map_file
 from tallygram.parallel import Workers
-from tallygram.sharded.array_file import open_private
+from tallygram.sharded.scratch import file_to_map
 from tallygram.text.vocabulary import Vocabulary
 from tallygram.trie.index import index_pieces
 
@@ -39,7 +39,7 @@ def write_records(folder: Path, order: int, blocks: Iterable[RowBlock], follower
             end["children"] = followers
             yield end
 
-    return _stored(folder / f"column-{order}", dtype, pieces())
+    return _stored(folder, dtype, pieces())
 
 
 def indexed(
@@ -48,18 +48,15 @@ def indexed(
     trie = trie_of(records)
     with Workers(threads, mapped=records) as workers:
         indexes = [
-            _stored(folder / f"column-{order}-index", np.uint32, index_pieces(trie, order, most_bytes, workers))
+            _stored(folder, np.uint32, index_pieces(trie, order, most_bytes, workers))
             for order in range(2, trie.order + 1)
         ]
     return ModelColumns(vocabulary, tuple(records), tuple(indexes), **settings)
 
 
-def _stored(path: Path, dtype: DTypeLike, pieces: Iterable[NDArray[Any]]) -> NDArray[Any]:
-    path.unlink(missing_ok=True)
-    with open_private(path) as stream:
+def _stored(folder: Path, dtype: DTypeLike, pieces: Iterable[NDArray[Any]]) -> NDArray[Any]:
+    with file_to_map(folder) as stream:
         for piece in pieces:
             stream.write(piece.view(np.uint8).data)
-    if not path.stat().st_size:
-        return np.empty(0, dtype)
-    with open(path, "rb") as stream:
-        return np.frombuffer(map_file(stream), dtype)
+        stream.flush()
+        return np.frombuffer(map_file(stream), dtype) if stream.tell() else np.empty(0, dtype)

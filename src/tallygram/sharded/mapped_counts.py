@@ -2,7 +2,6 @@
 
 import mmap
 import os
-import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -16,6 +15,7 @@ from tallygram.counting.counts import Counts
 from tallygram.memory import release_pages
 from tallygram.parallel import Workers, blocks
 from tallygram.sharded.column_files import RowBlock
+from tallygram.sharded.scratch import file_to_map
 from tallygram.smoothing.store import Store
 from tallygram.text.encode import Reading
 from tallygram.text.vocabulary import Vocabulary
@@ -31,7 +31,7 @@ class MappedStore(Store):
         self._maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
     def zeros(self, size: int, dtype: DTypeLike) -> NDArray[Any]:
-        with tempfile.TemporaryFile(dir=self._folder) as file:
+        with file_to_map(self._folder) as file:
             length = max(1, size) * np.dtype(dtype).itemsize
             # Reserved now, since a mapped page that finds the disk full kills the process.
             getattr(os, "posix_fallocate", lambda *_: file.truncate(length))(file.fileno(), 0, length)
