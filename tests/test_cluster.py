@@ -7,14 +7,17 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from helpers import saved, sharded, trained, zipf_sentences
+from helpers import COMMAND, messages, saved, sharded, trained, zipf_sentences
 from test_sharded import DEV, METHODS, TEXT
 
 import tallygram as tg
+from tallygram.memory import Budget
+from tallygram.sharded.dask_tasks import DaskTasks
+from tallygram.sharded.runners import DaskRunner
 
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -22,38 +25,51 @@ pytestmark = pytest.mark.xdist_group("cluster")
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
-@contextmanager
-def cluster_in(folder):
-    """Yields the scheduler's address and the workers' processes."""
-    with ExitStack() as stack:
+class Cluster:
+    def __init__(self, folder, stack):
+        self._folder, self._stack, self.workers = folder, stack, []
+        self.scheduler = self._start("scheduler", "--port", "0")
+        file = str(folder / "scheduler.json")
+        self.client = stack.enter_context(distributed.Client(scheduler_file=file, timeout=90, set_as_default=False))
+        self.address = self.client.scheduler.address
 
-        def start(*arguments):
-            command = [
-                sys.executable,
-                "-m",
-                "dask",
-                *arguments,
-                *LOOPBACK,
-                "--scheduler-file",
-                folder / "scheduler.json",
-            ]
-            process = stack.enter_context(subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL))
-            stack.callback(process.kill)
-            return process
+    def _start(self, *arguments):
+        command = [sys.executable, "-m", "dask", *arguments, *LOOPBACK, "--scheduler-file", "scheduler.json"]
+        process = self._stack.enter_context(subprocess.Popen(command, cwd=self._folder, stderr=subprocess.DEVNULL))
+        self._stack.callback(process.kill)
+        return process
 
-        start("scheduler", "--port", "0")
-        workers = [start("worker", "--no-nanny", "--nthreads", "1", "--local-directory", folder) for _ in range(2)]
-        with distributed.Client(
-            scheduler_file=str(folder / "scheduler.json"), timeout=90, set_as_default=False
-        ) as client:
-            client.wait_for_workers(2, timeout=90)
-        yield json.loads((folder / "scheduler.json").read_text())["address"], workers
+    def scale(self, count):
+        """Start workers, or kill the oldest."""
+        while len(self.workers) > count:
+            self.workers.pop(0).kill()
+        while len(self.workers) < count:
+            self.workers.append(self._start("worker", "--no-nanny", "--nthreads", "1", "--local-directory", "."))
+        wait_until(lambda: len(self.client.nthreads()) == count)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120  # only so that a failing test ends
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 @pytest.fixture(scope="module")
-def address(tmp_path_factory):
-    with cluster_in(tmp_path_factory.mktemp("cluster")) as (address, _):
-        yield address
+def shared_cluster(tmp_path_factory):
+    with ExitStack() as stack:
+        yield Cluster(tmp_path_factory.mktemp("cluster"), stack)
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    shared_cluster.scale(2)
+    return shared_cluster
+
+
+@pytest.fixture
+def address(cluster):
+    return cluster.address
 
 
 @pytest.fixture
@@ -87,17 +103,75 @@ def test_a_worker_s_error_reaches_the_user(address, cli):
     assert "--memory" in cli("train", "corpus.txt", "-o", "m.tally", "--scheduler", address, "--memory", "200M").err
 
 
-def test_losing_a_worker_changes_nothing(folder):
+def test_a_worker_s_warning_reaches_the_user(address, cli):
+    Path("rows.txt").write_text("".join(f"word{number}\t{number + 1}\n" for number in range(50)))
+    result = cli("train", "rows.txt", "-n", 2, "-o", "m.tally", "--scheduler", address)
+    assert (result.status, result.err.count("rows.txt looks like a count file")) == (0, 1)
+
+
+def test_a_worker_that_lacks_this_version_is_a_clear_error(cluster, monkeypatch):
+    with pytest.raises(tg.WorkersLostError, match=r"could not run a task.*have tallygram .* installed"):
+        list(DaskTasks(cluster.client).map(wait_until, [bool]))  # this module cannot be imported there
+    monkeypatch.setattr("tallygram.sharded.dask_tasks.__version__", "0.0.0")
+    with pytest.raises(tg.WorkersLostError, match=r"install 0\.0\.0 there"):
+        list(DaskTasks(cluster.client).map(abs, [1]))
+
+
+def test_a_lost_worker_s_delivered_tasks_stay_done_and_a_late_worker_brings_no_budget(cluster, folder):
+    def note_run(number):
+        with open(folder / "runs", "a") as runs:
+            print(number, file=runs)
+        while number == 8 and not (folder / "go").exists():
+            time.sleep(0.02)
+        return os.getpid()
+
+    results = DaskRunner(cluster.client, Budget.of(None)).map(note_run, range(9))
+    pids = [next(results) for _ in range(8)]
+    cluster.workers.sort(key=lambda worker: worker.pid != pids[0])
+    cluster.scale(1)
+    (folder / "go").touch()
+    assert list(results) == [cluster.workers[0].pid]
+    assert sorted(run for run in (folder / "runs").read_text().split() if run != "8") == list("01234567")
+
+    def others_running(number):
+        (mine := folder / f"running-{number}").touch()
+        time.sleep(0.1)
+        others = len(list(folder.glob("running-*"))) - 1
+        mine.unlink()
+        return others
+
+    limited, unlimited = (DaskRunner(cluster.client, Budget.of(memory)) for memory in ("500M", None))
+    cluster.scale(2)
+    assert max(limited.map(others_running, range(8))) == 0
+    assert max(unlimited.map(others_running, range(20))) == 1
+
+
+def test_losing_every_worker_is_said_once_and_changes_nothing(cluster, folder):
     text = zipf_sentences(20_000, words=3000)
     Path("big.txt").write_text("\n".join(text))
-    with cluster_in(folder) as (address, workers), sharded(4000), ThreadPoolExecutor(1) as pool:
-        run = pool.submit(tg.train, "big.txt", 4, client=address, temp_dir=folder)
-        while not run.done() and len(list(folder.glob(".tallygram*/levels-*"))) < 3:
-            time.sleep(0.005)
-        workers[0].kill()
-        assert not run.done()
+    with messages() as said, sharded(4000), ThreadPoolExecutor(1) as pool:
+        run = pool.submit(tg.train, "big.txt", 4, client=cluster.address, temp_dir=folder)
+        wait_until(lambda: run.done() or len(list(folder.glob(".tallygram*/levels-*"))) >= 3)
+        cluster.scale(0)
+        try:
+            wait_until(lambda: said or run.done())
+        finally:
+            cluster.scale(1)
         content = saved(run.result(timeout=200))
+    assert said == ["the Dask cluster has no worker; waiting for one"]
     assert content == trained(text, 4)
+
+
+def test_an_adaptive_cluster_starts_from_no_workers(files):
+    loopback = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(n_workers=0, processes=False, threads_per_worker=1, **loopback) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        cluster.adapt(minimum=0, maximum=1, interval="100ms", wait_count=100)
+        with pytest.warns(tg.TallygramWarning, match="no worker; waiting"):
+            content = saved(tg.train(files, 3, client=client))
+    assert content == trained(TEXT)
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
@@ -120,3 +194,19 @@ def test_a_scheduler_file_stands_for_its_address(address, cli, monkeypatch):
     for name, reason in [("missing.json", "No such file"), ("corpus.txt", "it holds no address")]:
         result = cli("train", "text.txt", "-o", "m.tally", "--scheduler", name)
         assert (result.status, f"scheduler file {name} ({reason}" in result.err) == (1, True)
+
+
+@pytest.mark.parametrize("signal_name", ["kill", "terminate"])
+def test_losing_the_scheduler_is_one_error(folder, signal_name):
+    with ExitStack() as stack:
+        cluster = Cluster(folder, stack)
+        cluster.client.close()
+        command = [*COMMAND, "train", "corpus.txt", "-o", "m.tally", "--scheduler", cluster.address]
+        run = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
+        stack.callback(run.kill)
+        assert "waiting for one" in run.stderr.readline()
+        getattr(cluster.scheduler, signal_name)()
+        assert run.wait(timeout=120) == 1
+        assert (
+            run.stderr.read() == "tallygram: error: lost the connection to the Dask scheduler; is it still running?\n"
+        )

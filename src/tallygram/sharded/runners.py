@@ -1,16 +1,18 @@
 """Where a stage's tasks run: on this process's threads, or on a Dask cluster."""
 
 import json
+import logging
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from tallygram.errors import InputError, UsageError, WorkersLostError, warn
+from tallygram.errors import InputError, UsageError, WorkersLostError
 from tallygram.memory import Budget
 from tallygram.parallel import Workers
+from tallygram.sharded.dask_tasks import DaskTasks
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -37,67 +39,51 @@ class LocalRunner:
 
 
 class DaskRunner:
-    """Scheduling, retries and lost workers are left to Dask."""
+    """Sizes tasks for the workers that are there at the start."""
 
     def __init__(self, client: Any, budget: Budget) -> None:
-        self._client = client
-        if not client.nthreads():
-            warn("the Dask cluster has no worker yet; waiting for one")
-            client.wait_for_workers(1)
-        threads = client.nthreads()
-        self._threads: int = max(threads.values())
-        workers = client.scheduler_info()["workers"].values()
-        share = min(int(_DASK_SAFE_SHARE * (worker["memory_limit"] or budget.total)) for worker in workers)
+        self._tasks = DaskTasks(client)
+        workers = self._tasks.wait_for_workers()
+        self._threads: int = max(worker["nthreads"] for worker in workers)
+        self._share = min(int(_DASK_SAFE_SHARE * (worker["memory_limit"] or budget.total)) for worker in workers)
+        self._most_at_once: int | None = None
         if budget.is_given:
-            share = min(share, budget.total // (len(threads) + 1))
-        self.worker_budget = Budget(share - _DASK_ITSELF)
-        self.client_budget = Budget(share - _DASK_ITSELF) if budget.is_given else budget
-        try:
+            # Workers that join later bring no more budget, so they take turns at the shares that there are.
+            self._share = min(self._share, budget.total // (len(workers) + 1))
+            self._most_at_once = (budget.total // self._share - 1) * self._threads  # one share is this process's
+        self.worker_budget = Budget(self._share - _DASK_ITSELF)
+        self.client_budget = self.worker_budget if budget.is_given else budget
+        with self._explaining_small_share():
             self.worker_budget.room(0, self._threads)
-        except InputError:
-            raise UsageError(
-                f"each Dask worker, and this process, would get only {share // 10**6} MB; "
-                "raise --memory, which they all share, or the workers' own memory limit"
-            ) from None
 
     def task_bytes(self, words: int) -> int:
-        return self.worker_budget.room(words * self._threads, self._threads) // self._threads
+        with self._explaining_small_share():
+            return self.worker_budget.room(words * self._threads, self._threads) // self._threads
+
+    @contextmanager
+    def _explaining_small_share(self) -> Iterator[None]:
+        """The budget's own error would name a size for one worker as if it were the whole of --memory."""
+        try:
+            yield
+        except InputError:
+            raise UsageError(
+                f"each Dask worker would get only {self._share // 10**6} MB, which is too little; "
+                "raise --memory, which they share with this process, or the workers' own memory limit"
+            ) from None
 
     def require_shared(self, paths: Sequence[Path]) -> None:
         if missing := next(self.map(_missing, [paths])):
             raise InputError(
-                f"the Dask workers cannot see {missing}; input and --temp-dir must be on a shared file system"
+                f"the Dask workers cannot see {missing}; input and --temp-dir must be on a shared file system, "
+                "and the workers must run as the same user"
             )
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        from distributed import KilledWorker
-        from distributed.client import FutureCancelledError
-        from distributed.comm.core import CommClosedError
-
-        futures = self._client.map(_call, [_Task(work, item) for item in items], pure=False)
-        try:
-            for future in futures:
-                yield future.result()
-        except (KilledWorker, FutureCancelledError, CommClosedError) as error:
-            raise WorkersLostError(f"the Dask cluster could not finish a task: {error}") from error
-        finally:
-            if self._client.status == "running":
-                self._client.cancel(futures)
-
-
-class _Task:
-    """Opaque, so that Dask does not search the arguments for tasks of its own."""
-
-    def __init__(self, work: Callable[[Any], Any], item: Any) -> None:
-        self.work, self.item = work, item
-
-
-def _call(task: _Task) -> Any:
-    return task.work(task.item)
+        return self._tasks.map(work, items, self._most_at_once)
 
 
 def _missing(paths: Sequence[Path]) -> Path | None:
-    return next((path for path in paths if not path.exists()), None)
+    return next((path for path in paths if not os.access(path, os.R_OK)), None)
 
 
 @contextmanager
@@ -111,12 +97,27 @@ def connected(client: Any) -> Iterator[Any]:
     except ImportError:
         raise UsageError("a cluster needs Dask: install tallygram with its extra, `tallygram[dask]`") from None
     address = _address_of(client)
-    try:
-        made = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise WorkersLostError(f"cannot reach a Dask scheduler at {address} ({error}); is it running?") from error
-    with made:
-        yield made
+    with _without_dask_logs():
+        try:
+            made = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise WorkersLostError(f"cannot reach a Dask scheduler at {address} ({error}); is it running?") from error
+        try:
+            yield made
+        finally:
+            with suppress(OSError):  # a scheduler that has gone cannot be told, and the run's own outcome stands
+                made.close()
+
+
+@contextmanager
+def _without_dask_logs() -> Iterator[None]:
+    """A client logs tracebacks for a lost scheduler, which we report as one error."""
+    loggers = [logging.getLogger(name) for name in ("distributed", "distributed.client")]
+    with ExitStack() as stack:
+        for logger in loggers:
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL + 1)
+        yield
 
 
 def _address_of(scheduler: str | os.PathLike[str]) -> str:
