@@ -1,10 +1,14 @@
 """JSON Lines and Parquet corpora, and the filter."""
 
+import datetime
+import decimal
 import gzip
+import io
 import json
 import math
 import random
 import string
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +21,8 @@ from hypothesis import strategies as st
 
 import tallygram as tg
 from tallygram.integrations.selection import lowest_share
+from tallygram.text import parquet_footer as thrift
+from tallygram.text.records import parquet_documents
 
 DOCUMENTS = ["\n\n".join(SENTENCES[:2]), SENTENCES[2], "\r\n".join(SENTENCES[3:])]
 RECORDS = [{"id": number, "text": text, "meta": {"body": text}} for number, text in enumerate(DOCUMENTS)]
@@ -172,3 +178,148 @@ def test_the_scorer_takes_models_and_not_paths(model):
     for models in (["news.tally"], [model, "news.tally"]):
         with pytest.raises(tg.UsageError, match=r"tg\.load"):
             tg.DocumentScorer(*models)
+
+
+def test_an_unusable_scratch_folder_is_blamed_and_not_the_output(cli, monkeypatch):
+    monkeypatch.setenv("TMPDIR", "missing")
+    result = cli("filter", "model.tally", "corpus.txt", "--percentile", 50, "-o", "kept.txt")
+    assert (result.status, "scratch folder missing" in result.err, "kept.txt" in result.err) == (1, True, False)
+
+
+def filtered(cli, *flags):
+    result = cli("filter", "model.tally", "docs.parquet", "-o", "kept.parquet", *flags)
+    assert (result.status, result.err) == (0, "")
+    return pyarrow.parquet.ParquetFile("kept.parquet")
+
+
+def change_schema(changes):
+    """Make docs.parquet hold types that PyArrow cannot write."""
+    file = io.BytesIO(Path("docs.parquet").read_bytes())
+    start, footer = thrift.seek_footer(file), thrift.read_struct(file)
+    assert thrift.footer_bytes(footer) == file.getvalue()[start:]
+    for element in thrift.items(footer, thrift.SCHEMA):
+        for field, value in changes.get(element[thrift.NAME][1], {}).items():
+            element[field] = thrift.I32, value
+    thrift.match_chunks_to_schema(footer)
+    Path("docs.parquet").write_bytes(file.getvalue()[:start] + thrift.footer_bytes(footer))
+
+
+TEXTS = ["the cat", "zzz qqq", "a dog"]  # the junk goes at --percentile 60
+
+
+@pytest.mark.parametrize("use_dictionary", [False, True])
+def test_int96_times_keep_both_their_range_and_their_nanoseconds(cli, use_dictionary):
+    last_day, first_day = 5373484, 1721426  # the Julian days of 9999-12-31 and 0001-01-01
+    times = [struct.pack("<qi", *each) for each in [(86400 * 10**9 - 1, last_day), (5, 2440588), (1, first_day)]]
+    table = pyarrow.table(
+        {
+            "text": TEXTS,
+            "until": pyarrow.array(times, pyarrow.binary(12)),
+            "history": pyarrow.array([[times[0], None], [], None], pyarrow.list_(pyarrow.binary(12))),
+            "modern": pyarrow.array([1, 2, 3], pyarrow.timestamp("ns", "UTC")),
+        }
+    )
+    pyarrow.parquet.write_table(table, "docs.parquet", store_schema=False, use_dictionary=use_dictionary)
+    change_schema({name: {thrift.TYPE: thrift.INT96} for name in (b"until", b"element")})
+    kept = filtered(cli, "--percentile", 60)
+    assert [leaf.physical_type for leaf in kept.schema] == ["BYTE_ARRAY", "INT96", "INT96", "INT64", "DOUBLE"]
+    for unit in ("ns", "ms"):  # the first wraps around and the second rounds, but together they fix every bit
+        before, after = (
+            pyarrow.parquet.read_table(name, coerce_int96_timestamp_unit=unit, columns=table.column_names)
+            for name in ("docs.parquet", "kept.parquet")
+        )
+        assert after.equals(before.take([0, 2]))
+    assert [time.year for time in after["until"].to_pylist()] == [9999, 1]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"use_deprecated_int96_timestamps": True, "store_decimal_as_integer": True},
+        {"store_schema": False, "use_compliant_nested_type": False, "compression": "none"},
+        {"version": "1.0", "compression": "lz4"},
+    ],
+)
+def test_other_columns_keep_their_types_and_metadata(cli, options):
+    columns = {
+        "text": pyarrow.array(TEXTS, pyarrow.large_string()),
+        "zoned": pyarrow.array([1, 2, None], pyarrow.timestamp("ms", "Asia/Tokyo")),
+        "seconds": pyarrow.array([1, 2, 3], pyarrow.timestamp("s")),
+        "span": pyarrow.array([1, 2, 3], pyarrow.duration("us")),
+        "day": pyarrow.array([datetime.date.max] * 3),
+        "price": pyarrow.array([decimal.Decimal("-1.25")] * 3, pyarrow.decimal128(7, 2)),
+        "hash": pyarrow.array([2**64 - 1, 0, 1], pyarrow.uint64()),
+        "label": pyarrow.array(["b", "c", "a"]).dictionary_encode(),
+        "vector": pyarrow.array([[1, 2]] * 3, pyarrow.list_(pyarrow.float32(), 2)),
+        "pairs": pyarrow.array([[("k", 1)], [], None], pyarrow.map_(pyarrow.string(), pyarrow.int8())),
+        "nested": pyarrow.array([{"a": [{"b": 1}]}] * 3),
+        "nothing": pyarrow.nulls(3),
+        "view": pyarrow.array(TEXTS, pyarrow.string_view()),
+    }
+    number = pyarrow.field("id", pyarrow.int16(), False, {"PARQUET:field_id": "7", "unit": "m"})
+    table = pyarrow.table(columns, metadata={"licence": "CC0"}).append_column(number, pyarrow.array([1, 2, 3], "int16"))
+    pyarrow.parquet.write_table(table, "docs.parquet", **options)
+    source, kept = pyarrow.parquet.ParquetFile("docs.parquet"), filtered(cli, "--percentile", 60)
+    assert list(map(str, kept.schema))[:-1] == list(map(str, source.schema))
+    before, after = source.read(), kept.read().drop_columns("perplexity")
+    assert after.schema.equals(before.schema, check_metadata=True)
+    assert after.to_pylist() == before.to_pylist()[::2]
+    assert filtered(cli, "--no-scores").metadata.metadata == source.metadata.metadata
+
+
+def test_logical_types_that_arrow_lacks_are_kept(cli):
+    table = pyarrow.table({"text": TEXTS, "enum": [b"A"] * 3, "json": [b"1"] * 3, "bson": [b"\0"] * 3})
+    table = table.append_column("interval", pyarrow.array([bytes(12)] * 3, pyarrow.binary(12)))
+    table = table.append_column("time", pyarrow.array([1, 2, 3], pyarrow.int32()))
+    pyarrow.parquet.write_table(table, "docs.parquet", store_schema=False)
+    converted_types = {b"enum": 4, b"json": 19, b"bson": 20, b"interval": 21, b"time": 7}
+    change_schema({name: {thrift.ANNOTATIONS[0]: number} for name, number in converted_types.items()})
+    source, kept = pyarrow.parquet.ParquetFile("docs.parquet"), filtered(cli)
+    assert [leaf.converted_type for leaf in kept.schema][1:-1] == ["ENUM", "JSON", "BSON", "INTERVAL", "TIME_MILLIS"]
+    assert list(map(str, kept.schema))[:-1] == list(map(str, source.schema))
+    assert kept.read().drop_columns("perplexity").equals(source.read())
+
+
+def test_the_schema_that_spark_reads_lists_the_score(cli):
+    key, text = b"org.apache.spark.sql.parquet.row.metadata", {"name": "text", "type": "string"}
+    table = pyarrow.table({"perplexity": [1] * 3, "text": TEXTS})
+    spark = {"type": "struct", "fields": [{"name": "perplexity", "type": "long"}, text]}
+    pyarrow.parquet.write_table(table.replace_schema_metadata({key: json.dumps(spark)}), "docs.parquet")
+    kept = filtered(cli)
+    fields = json.loads(kept.metadata.metadata[key])["fields"]
+    assert [(field["name"], field["type"]) for field in fields] == [("text", "string"), ("perplexity", "double")]
+    assert kept.schema_arrow.names == ["text", "perplexity"]
+
+
+@pytest.mark.parametrize("compression", ["zstd", "gzip", "none"])
+def test_a_filtered_file_is_about_as_large(cli, compression):
+    table = pyarrow.table({"text": zipf_sentences(5000) * 6, "id": range(30_000)})
+    encodings = {"use_dictionary": ["text"], "column_encoding": {"id": "DELTA_BINARY_PACKED"}}
+    pyarrow.parquet.write_table(table, "docs.parquet", compression=compression, **encodings)
+    kept = filtered(cli, "--no-scores")
+    assert (kept.num_row_groups, kept.read().equals(table)) == (1, True)
+    assert Path("kept.parquet").stat().st_size == pytest.approx(Path("docs.parquet").stat().st_size, rel=0.05)
+
+
+@pytest.mark.parametrize("distinct", [1, 200])
+def test_long_parquet_documents_come_a_few_at_a_time(folder, distinct):
+    texts = ["a"] * 3000 + [f"{number % distinct} " + "word " * 20_000 for number in range(200)]
+    with open(parquet([{"text": text} for text in texts]), "rb") as raw:
+        batches = [each.texts for each in parquet_documents(raw, "docs", "text", False, False)]
+    assert [text for batch in batches for text in batch] == texts
+    assert max(sum(map(len, batch)) for batch in batches) < 4_000_000
+
+
+@pytest.mark.parametrize("use_dictionary", [False, True])
+def test_a_page_that_cannot_fit_the_budget_is_refused(folder, use_dictionary):
+    table = pyarrow.table({"text": [f"{number} " + "word " * 2000 for number in range(100)]})
+
+    def count_documents(**options):
+        pyarrow.parquet.write_table(table, "docs.parquet", use_dictionary=use_dictionary, **options)
+        with open("docs.parquet", "rb") as raw:
+            return sum(len(each.texts) for each in parquet_documents(raw, "docs", "text", False, False, 10**6))
+
+    assert count_documents(write_batch_size=4, data_page_size=10**5, dictionary_pagesize_limit=10**5) == 100
+    with pytest.raises(tg.InputError, match=r"a Parquet page of .* Raise --memory"):
+        count_documents()

@@ -1,6 +1,5 @@
 """Writing the documents that a filter keeps, in the form that they came in and with their scores."""
 
-import io
 import json
 import math
 import re
@@ -10,7 +9,7 @@ from typing import Any
 from tallygram.arrays import Floats, Mask
 from tallygram.errors import UsageError
 from tallygram.formats.output import Writer
-from tallygram.text.records import Documents
+from tallygram.text.records import Documents, kept_rows
 
 _SEPARATOR = re.compile(r"\s*[,:]?\s*")
 
@@ -28,7 +27,7 @@ class RecordWriter:
         is_table = records is not None and not isinstance(records, list)
         self._check_format(is_table)
         if is_table:
-            self._write_table(records.filter(keep), values)
+            self._write_table(documents, values, keep)
             return
         lines = list(compress(documents.texts if records is None else records, keep))
         if self._name and records is None:
@@ -49,33 +48,17 @@ class RecordWriter:
                 "filter writes the format that it reads: the input is not Parquet, so -o cannot end in .parquet"
             )
 
-    def _write_table(self, batch: Any, values: list[float | None]) -> None:
-        import pyarrow.parquet
+    def _write_table(self, documents: Documents, values: list[float | None], keep: Mask) -> None:
+        from tallygram.integrations.parquet_output import ParquetOutput
 
-        if self._name:
-            batch = batch.select([each for each in batch.schema.names if each != self._name])
-            batch = batch.append_column(self._name, pyarrow.array(values, pyarrow.float64()))
-        self._parquet = self._parquet or pyarrow.parquet.ParquetWriter(_Sink(self._out), batch.schema)
-        if not batch.schema.equals(self._parquet.schema):
-            raise UsageError("the Parquet files have different columns, so filter them one by one")
-        if len(batch):
-            self._parquet.write_batch(batch)
+        assert documents.layout
+        rows = documents.records
+        self._parquet = self._parquet or ParquetOutput(self._out, self._name, documents.layout, rows.schema)
+        self._parquet.write(kept_rows(rows, keep), values, documents.layout)
 
     def close(self) -> None:
         if self._parquet:
             self._parquet.close()
-
-
-class _Sink(io.RawIOBase):
-    def __init__(self, out: Writer) -> None:
-        self._out = out
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        self._out.write(bytes(data))
-        return len(data)
 
 
 def _with_field(line: str, name: str, value: float | None) -> str:

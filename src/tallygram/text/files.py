@@ -133,7 +133,7 @@ def decompressed(raw: io.BufferedReader, name: str, advance: Advance) -> Iterato
 
     A checksum follows the data that it covers, so only a caller that reads to the end can trust what it has read.
     """
-    stream = io.BufferedReader(_Reader(raw, f"cannot read {name}", advance), HEAD_BYTES)
+    stream: io.BufferedReader = io.BufferedReader(_Reader(raw, f"cannot read {name}", advance), HEAD_BYTES)
     head = stream.peek()
     if not (compression := compression_of(head, name)):
         yield stream

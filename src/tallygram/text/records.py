@@ -7,9 +7,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from tallygram.errors import InputError, UsageError, quoted
+import numpy as np
 
-_PARQUET_ROWS = 512
+from tallygram.arrays import Mask
+from tallygram.errors import InputError, UsageError, quoted
+from tallygram.memory import size_text
+from tallygram.text.parquet_layout import Layout, largest_page, metadata_with_int96_as_bytes
+
+_PARQUET_BATCH_BYTES = 1 << 18  # larger batches were no quicker
+_PARQUET_STEP_ROWS = 32  # few enough to hold at once if they prove long, and enough to read short rows quickly
+_PAGE_COPIES = 3  # Arrow holds a page as stored, decompressed, and decoded if it is a dictionary
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 
@@ -18,8 +25,9 @@ class Documents:
     """Some records, as the file had them, with the text of each."""
 
     texts: list[str]
-    records: Any  # a list of lines, or an Arrow record batch
+    records: Any  # a list of lines, or an Arrow table
     skipped: int = 0
+    layout: Layout | None = None  # of the Parquet file, where whole records were asked for
 
 
 def json_fields(head: bytes) -> list[str] | None:
@@ -75,8 +83,9 @@ def _text_of(record: Any, field: str) -> str:
 
 
 def parquet_documents(
-    raw: io.BufferedReader, name: str, field: str | None, skip_bad: bool, whole_records: bool
+    raw: io.BufferedReader, name: str, field: str | None, skip_bad: bool, whole_records: bool, memory: int = -1
 ) -> Iterator[Documents]:
+    """`memory` is the bytes that a page of the text column may take up, or negative for no limit."""
     try:
         import pyarrow
         import pyarrow.parquet
@@ -85,7 +94,7 @@ def parquet_documents(
     if not raw.seekable():
         raise InputError(f"{name} is Parquet, which is read from its end, so it must be a file and not a pipe")
     try:
-        file = pyarrow.parquet.ParquetFile(raw, buffer_size=1 << 20, pre_buffer=False)
+        file = pyarrow.parquet.ParquetFile(raw)
         fields = [
             each.name
             for each in file.schema_arrow
@@ -93,17 +102,66 @@ def parquet_documents(
         ]
         if field not in fields:
             raise needs_field(name, "Parquet" + f" with no text column {quoted(field or '')}" * bool(field), fields)
+        if memory >= 0:
+            _require_pages_to_fit(raw, name, file.metadata, field, memory)
+        layout = Layout.of(raw, file) if whole_records else None
+        metadata = metadata_with_int96_as_bytes(raw, file) if whole_records else file.metadata
+        file = pyarrow.parquet.ParquetFile(raw, metadata=metadata, buffer_size=1 << 20, pre_buffer=False)
         row = 1
-        for batch in file.iter_batches(_PARQUET_ROWS, columns=None if whole_records else [field], use_threads=False):
+        for batch in _batches_by_bytes(file, None if whole_records else [field]):
             column = batch.column(field)
             if column.null_count and not skip_bad:
                 raise InputError(
                     f"{name}, row {row + column.to_pylist().index(None)}: its field {quoted(field or '')} is null"
                 )
-            kept = batch.filter(column.is_valid()) if column.null_count else batch
-            yield Documents(kept.column(field).to_pylist(), kept, column.null_count)
+            kept = kept_rows(batch, np.asarray(column.is_valid())) if column.null_count else batch
+            yield Documents(kept.column(field).to_pylist(), kept, column.null_count, layout)
             row += len(batch)
         if row == 1:  # no rows, but a writer still needs the columns
-            yield Documents([], pyarrow.RecordBatch.from_pylist([], schema=file.schema_arrow))
+            yield Documents([], file.schema_arrow.empty_table(), layout=layout)
     except (pyarrow.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"{name} is a damaged Parquet file ({error}). Fetch it again") from error
+
+
+def _require_pages_to_fit(raw: io.BufferedReader, name: str, metadata: Any, field: str | None, memory: int) -> None:
+    """A page is decompressed whole, however few of its rows are asked for."""
+    column = [leaf.path for leaf in metadata.schema].index(field)
+    for group in range(metadata.num_row_groups):
+        chunk = metadata.row_group(group).column(column)
+        could_be_too_large = _PAGE_COPIES * chunk.total_uncompressed_size > memory
+        if could_be_too_large and _PAGE_COPIES * (size := largest_page(raw, chunk)) > memory:
+            raise InputError(
+                f"{name} has a Parquet page of {size_text(size)}, which is read whole and does not fit the memory "
+                "budget. Raise --memory, or write the file with smaller row groups"
+            )
+
+
+def kept_rows(table: Any, keep: Mask) -> Any:
+    import pyarrow
+
+    try:
+        return table if keep.all() else table.filter(keep)
+    except pyarrow.ArrowNotImplementedError:  # Arrow cannot filter some types, such as string_view, but slices all
+        runs = np.flatnonzero(np.diff(keep, prepend=False, append=False)).reshape(-1, 2)
+        return pyarrow.concat_tables([table[:0], *(table[start:stop] for start, stop in runs)]).combine_chunks()
+
+
+def _batches_by_bytes(file: Any, columns: list[str | None] | None) -> Iterator[Any]:
+    """Tables of about _PARQUET_BATCH_BYTES, or of one row if it is longer.
+
+    The sizes in the footer are no bound, since rows differ, and a repeated value is stored only once.
+    """
+    import pyarrow
+
+    steps, size = [], 0
+    for group in range(file.num_row_groups):  # a reader of several groups keeps memory from those it has finished
+        stored = file.metadata.row_group(group)
+        rows_that_fit = _PARQUET_BATCH_BYTES * stored.num_rows // max(stored.total_byte_size, 1)
+        for step in file.iter_batches(min(max(rows_that_fit, 1), _PARQUET_STEP_ROWS), [group], columns, False):
+            steps.append(step)
+            size += step.get_total_buffer_size()
+            if size >= _PARQUET_BATCH_BYTES:
+                yield pyarrow.Table.from_batches(steps).combine_chunks()
+                steps, size = [], 0
+    if steps:
+        yield pyarrow.Table.from_batches(steps).combine_chunks()
