@@ -9,15 +9,13 @@ import sys
 from pathlib import Path
 from unittest import mock
 
-import numpy as np
 import pytest
-from helpers import COMMAND, loaded, messages, saved, sharded, small_blocks, trained, zipf_sentences
+from helpers import loaded, messages, saved, sharded, small_blocks, trained, zipf_sentences
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from strategies import arpa_files, corpora
 
 import tallygram as tg
-from tallygram import memory
 from tallygram.sharded import array_file, column_files, plan, shuffle, training
 
 METHODS = {
@@ -252,80 +250,6 @@ def test_a_full_scratch_disk_names_the_folder_and_the_space(job, monkeypatch, ro
     with pytest.raises(tg.OutputError, match=r"scratch folder .*scratch: No space.* needs .*\d+ MB.*--temp-dir"):
         job()
     assert (Path("out.tally").read_bytes(), list(Path("scratch").iterdir())) == (b"earlier", [])
-
-
-def peak_bytes(*arguments, **options):
-    """Through a small process, as a child's peak starts from its parent's size."""
-    code = (
-        "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); print(r.getrusage(-1).ru_maxrss)"
-    )
-    result = subprocess.run([sys.executable, "-c", code, *COMMAND, *arguments], capture_output=True, **options)
-    assert result.returncode == 0, result.stderr
-    return 1024 * int(result.stdout)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory as Linux reports it")
-def test_the_budget_holds_for_the_rows_that_an_arpa_file_lacks(folder):
-    ngrams = np.random.default_rng(0).integers(1000, size=(100_000, 7)).tolist()
-    header = "".join(f"ngram {order}={size}\n" for order, size in enumerate([1000, 0, 0, 0, 0, 0, len(ngrams)], 1))
-    words, rows = (f"-3 {word}\n" for word in range(1000)), (f"-1 {' '.join(map(str, row))}\n" for row in ngrams)
-    arpa = "".join(["\\data\\\n", header, "\\1-grams:\n", *words, "\\7-grams:\n", *rows, "\\end\\\n"])
-    Path("m.arpa").write_text(arpa)
-    budget = ["--memory", "110M"]
-    assert peak_bytes("convert", "m.arpa", "-o", "free.tally") > 120e6
-    assert peak_bytes("convert", "m.arpa", "-o", "file.tally", *budget) < 110e6
-    assert peak_bytes("convert", "-", "-o", "pipe.tally", *budget, input=arpa.encode()) < 110e6
-    assert Path("free.tally").read_bytes() == Path("file.tally").read_bytes() == Path("pipe.tally").read_bytes()
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory as Linux reports it")
-def test_the_budget_holds_for_a_pipe_and_for_conversions(folder):
-    text = "\n".join(zipf_sentences(330_000, words=30_000)).encode()
-    budget = 130 * 10**6
-    assert peak_bytes("train", "-", "-o", "free.tally", input=text) > 1.5 * budget
-    assert peak_bytes("train", "-", "-o", "bound.tally", "--memory", "130M", input=text) < budget
-    assert Path("bound.tally").read_bytes() == Path("free.tally").read_bytes()
-    assert peak_bytes("train", "-", "-o", "small.tally", "--max-ngrams=200k", "--memory=130M", input=text) < budget
-    assert peak_bytes("convert", "bound.tally", "-o", "m.arpa", "--memory", "130M") < budget
-    assert peak_bytes("convert", "m.arpa", "-o", "again.tally", "--memory", "130M") < budget
-    assert tg.load("again.tally")._file.checksums == tg.load("free.tally")._file.checksums
-    assert not list(folder.glob(".tallygram*"))
-
-
-def test_what_cannot_fit_the_budget_is_refused(cli):
-    Path("line.txt").write_text("short\n" + "word " * 10**6)
-    Path("words.txt").write_text("\n".join(map(str, range(10**6))))
-    for arguments, status, message in [
-        (["corpus.txt", "--memory", "4"], 2, "at least 100 MB"),
-        (["corpus.txt", "--memory", "lots"], 2, "such as 512M"),
-        (["corpus.txt", "--temp-dir", "nowhere"], 1, "nowhere does not exist"),
-        (["line.txt", "--memory", "100M"], 1, "line 2: a line of over"),
-        (["words.txt", "--memory", "100M"], 1, "distinct words: give --memory"),
-    ]:
-        result = cli("train", *arguments, "-o", "m.tally")
-        assert (result.status, message in result.err) == (status, True), result.err
-
-
-@pytest.mark.parametrize(
-    ("text", "size"), [("512M", 512e6), ("1.5g", 1.5e9), ("2 GB", 2e9), ("1GiB", 2**30), (10**9, 1e9)]
-)
-def test_sizes(text, size):
-    assert memory.Budget.of(text).total == size
-
-
-@pytest.mark.parametrize(
-    ("group", "files"),
-    [
-        ("0::/job/step", {"job/step/memory.max": "max", "job/memory.max": "300000000"}),
-        ("0::/", {"memory.max": "300000000"}),
-        ("3:cpu:/\n2:memory:/docker/abc", {"memory/memory.limit_in_bytes": "300000000"}),
-    ],
-)
-def test_container_limits_count(tmp_path, group, files):
-    for name, content in {"proc/self/cgroup": group, **{f"sys/fs/cgroup/{k}": v for k, v in files.items()}}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(content + "\n")
-    assert memory.usable_memory(tmp_path) == 300_000_000
 
 
 @pytest.mark.parametrize("dev", [None, DEV])

@@ -1,15 +1,23 @@
-"""The memory budget, and keeping mapped files out of it."""
+"""The memory budget, the system's limits behind its default, and keeping mapped files out of it."""
 
 import ctypes
+import errno
+import math
 import mmap
 import os
 import re
+import sys
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from tallygram.arrays import Integers
 from tallygram.errors import InputError, UsageError
+
+Size = TypeVar("Size", int, Integers)
 
 SMALLEST_BUDGET = 100 * 10**6
 _DEFAULT_SHARE = 0.6
@@ -17,15 +25,47 @@ _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 
 # Measured costs in bytes, rounded up.
 _INTERPRETER = 55 * 10**6
-_THREAD = 14 * 10**6  # the blocks that it has in flight
-_WORD = 200  # the tables and columns that have a place for every word
-_LEAST_ROOM = 12 * 10**6
+_THREAD = 14 * 10**6  # the blocks that a thread has in flight
+_WORD = 170  # the tables and columns that have a place for every word, apart from its spelling
+_LEAST_ROOM = 12 * 10**6  # for n-grams; with less, there would be too many shards
+_LINE_BYTES_PER_CHARACTER = 16  # a line is held whole as text, as UTF-8 and as word ids
+
+_THREADS_PART = 6  # threads may take one part in so many of the budget
+# A refusal names more than is needed now. A larger budget starts more threads, which take 1/5 as much again as the
+# rest, and the size of a vocabulary that did not fit is an estimate, with a standard error under 1%.
+_ADVICE_MARGIN = 1.3
+
+
+def spelling_bytes(text_bytes: Size) -> Size:
+    """The peak cost of a vocabulary's spellings, which are `text_bytes` long in all.
+
+    Sorting them holds three copies: the table that collected them, the sorted text, and the table of the result.
+    A fourth allows for freed copies that the allocator has yet to give back.
+    """
+    return 4 * text_bytes
+
+
+def vocabulary_bytes(words: int, text_bytes: Size) -> Size:
+    """The peak cost of a vocabulary: a fixed amount for each word, and the spellings."""
+    return words * _WORD + spelling_bytes(text_bytes)
+
+
+def table_bytes(vocabulary_cost: int) -> int:
+    """The cost of a word table alone, while it grows, given its `vocabulary_bytes`: about half.
+
+    That is two copies of the spellings, and for each word an offset and up to 4.5 slots of 16 bytes, old and new.
+    """
+    return vocabulary_cost // 2
 
 
 @dataclass(frozen=True)
 class Budget:
     total: int
     is_given: bool = True
+    held: int = 0  # bytes that are taken already, such as by a held-out text
+    held_by: str = ""  # what takes them, if a refusal should say so
+    needed_later: int = 0  # the most that a later stage may need, which the advice in a refusal allows for
+    is_share: bool = False  # whether it is that of one process of a cluster
 
     @classmethod
     def of(cls, memory: int | str | None) -> "Budget":
@@ -39,27 +79,51 @@ class Budget:
         scale = usable_memory() / 100 if percent else 1024 ** list(_UNITS).index(unit) if binary else _UNITS[unit]
         if float(number) * scale < SMALLEST_BUDGET:
             raise UsageError(f"the memory budget must be at least {size_text(SMALLEST_BUDGET)}, not {memory}")
-        return cls(int(float(number) * scale))
+        return cls(int(min(float(number) * scale, sys.maxsize)))  # no process can address more
 
     @property
     def longest_line(self) -> int:
-        """In characters. A line is held whole, in several forms."""
-        return (self.total - _INTERPRETER) // 16
+        """In characters."""
+        return (self.total - _INTERPRETER) // _LINE_BYTES_PER_CHARACTER
 
     def threads(self, wanted: int) -> int:
         """No more than leave most of the budget for their work."""
-        return max(1, min(wanted, (self.total - _INTERPRETER) // (6 * _THREAD)))
+        return max(1, min(wanted, (self.total - _INTERPRETER) // (_THREADS_PART * _THREAD)))
+
+    def beside(self, size: int) -> "Budget":
+        """The same budget, with so many more bytes taken."""
+        return replace(self, held=self.held + size)
+
+    def free(self, threads: int) -> int:
+        """The bytes left beside the interpreter, its threads and what is held. May be negative."""
+        return self.total - _INTERPRETER - threads * _THREAD - self.held
+
+    def fits(self, size: int, threads: int) -> bool:
+        """Whether so many more bytes leave enough to work on n-grams."""
+        return size + _LEAST_ROOM <= self.free(threads)
 
     def room(self, words: int, threads: int, needed: int = 0, purpose: str = "") -> int:
-        """What is left for n-grams beside a vocabulary. An error if that is next to nothing, or below `needed`."""
-        fixed = _INTERPRETER + threads * _THREAD + words * _WORD
-        if self.total < (least := fixed + max(needed, _LEAST_ROOM)):
-            purpose = purpose or f"{words:,} distinct words"
-            raise InputError(
-                f"a memory budget of {size_text(self.total)} is too small for {purpose}: "
-                f"give --memory {2 * least // 10**6}M or more"
-            )
-        return self.total - fixed
+        """What is left for n-grams beside a vocabulary. An error if that is next to nothing, or below `needed`.
+
+        The words' spellings are not counted, since a cluster's tasks lack them. Where they are held, use `beside`.
+        """
+        room = self.free(threads) - words * _WORD
+        if room < max(needed, _LEAST_ROOM):
+            raise self.refusal(purpose or f"{words:,} distinct words", words * _WORD, needed)
+        return room
+
+    def refusal(self, purpose: str, size: int, needed: int = 0) -> InputError:
+        """The error that names a budget with room for `size` bytes throughout, and `needed` more in one stage."""
+        work = self.held + size + max(needed, self.needed_later, _LEAST_ROOM)
+        enough = max(_INTERPRETER + _THREAD + _ADVICE_MARGIN * work, _ADVICE_MARGIN * self.total)
+        remedy = (
+            f"each process of the cluster needs {size_text(enough - self.total)} more. Raise --memory, which they "
+            "share, or the workers' own memory limit"
+            if self.is_share
+            else f"give --memory {math.ceil(enough / 10**6)}M or more"
+        )
+        purpose += f", beside {self.held_by}" if self.held_by else ""
+        return InputError(f"a memory budget of {size_text(self.total)} is too small for {purpose}: {remedy}")
 
 
 def size_text(size: float) -> str:
@@ -67,21 +131,65 @@ def size_text(size: float) -> str:
 
 
 def usable_memory(root: Path = Path("/")) -> int:
-    """The machine's memory, or the lowest limit of this process's control groups."""
-    limits = []
-    with suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    with suppress(OSError, ValueError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, group = line.split(":", 2)
-            if controllers in ("", "memory"):
-                name = "memory.limit_in_bytes" if controllers else "memory.max"
-                for folder in (Path(group), *Path(group).parents):
-                    with suppress(OSError, ValueError):  # "max" is no limit
-                        limits.append(
-                            int((root / "sys/fs/cgroup" / controllers / folder.relative_to("/") / name).read_text())
-                        )
-    return min(limits, default=4 * 10**9)
+    """The machine's memory, or the lowest limit that this process's control groups or `ulimit` set."""
+    if sys.platform == "win32":
+        import psutil
+
+        return int(psutil.virtual_memory().total)
+    import resource
+
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for folder in _control_groups("memory", root):
+        for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
+            limits += _numbers_in(folder / name)
+    for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA):
+        if (addresses := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            # These limits also count pages that are never touched: those of stacks, and the spare half of arrays.
+            limits.append(addresses // 2)
+    return min(limits)
+
+
+@cache  # every batch of queries asks
+def cpu_quota(root: Path = Path("/")) -> int | None:
+    """The cores whose time this process's control groups allow it, rounded up; None if they set no limit."""
+    quotas = []
+    for folder in _control_groups("cpu", root):
+        names = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+        match [number for name in names for number in _numbers_in(folder / name)]:
+            case [allowed_time, period]:
+                quotas.append(math.ceil(allowed_time / period))
+    return min(quotas, default=None)
+
+
+def _control_groups(controller: str, root: Path) -> Iterator[Path]:
+    """The folders of this process's Linux control groups and of those above them, whose limits apply too.
+
+    psutil reads no control group. loky and Dask miss the limits of nested ones, as systemd and Slurm make them.
+    """
+    try:
+        memberships, mounts = (
+            os.fsdecode((root / "proc/self" / name).read_bytes()) for name in ("cgroup", "mountinfo")
+        )
+    except OSError:
+        return
+    # Version 1 has a hierarchy for each list of controllers. Version 2 has one for all, with an empty list.
+    groups = {
+        name: group for names, group in re.findall(r"(?m)^\d+:(.*?):(.*)", memberships) for name in names.split(",")
+    }
+    cgroup_mount = r"(?m)^\S+ \S+ \S+ (\S+) /(\S*) .* - (cgroup2?) \S+ (\S+)"
+    for mounted_group, mount_point, kind, options in re.findall(cgroup_mount, mounts):
+        if kind == "cgroup2" or controller in options.split(","):
+            group = Path(groups.get("" if kind == "cgroup2" else controller, "/"))
+            below = group.relative_to(mounted_group) if group.is_relative_to(mounted_group) else Path()
+            yield from (root / mount_point / folder for folder in (below, *below.parents))
+
+
+def _numbers_in(path: Path) -> list[int]:
+    """Those in a control group's file, which may not exist. "max" and -1 mean no limit, and are left out."""
+    try:
+        return [int(word) for word in path.read_bytes().split() if word.isdigit()]
+    except OSError:
+        return []
 
 
 def release_freed_memory() -> None:
@@ -91,7 +199,14 @@ def release_freed_memory() -> None:
 
 
 def map_file(file: Any) -> mmap.mmap:
-    memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    try:
+        memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    except OSError as error:
+        if error.errno != errno.ENOMEM:
+            raise
+        raise InputError(
+            "the model does not fit the address space of this process; raise `ulimit -v`, which counts mapped files"
+        ) from error
     with suppress(AttributeError, OSError):  # a hint, which only some systems take
         memory.madvise(mmap.MADV_HUGEPAGE)
     return memory

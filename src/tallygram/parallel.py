@@ -6,13 +6,14 @@ the run between two blocks.
 
 import os
 import threading
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from tallygram.errors import UsageError
-from tallygram.memory import release_pages
+from tallygram.memory import cpu_quota, release_pages
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -35,8 +36,18 @@ def blocks(stop: int, start: int = 0, divisor: int = 1) -> list[slice]:
     return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
 
 
+def blocks_by_size(ends: Any, most: int) -> Iterator[slice]:
+    """Cover rows with slices whose size is at most `most`, or that are one row. `ends` are their cumulative sizes."""
+    start = 0
+    while start < len(ends):
+        stop = max(start + 1, bisect_right(ends, most + (int(ends[start - 1]) if start else 0)))
+        yield slice(start, stop)
+        start = stop
+
+
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, cpu_quota() or cores)
 
 
 class Workers:
@@ -58,6 +69,11 @@ class Workers:
         self._stopped = True
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
+
+    @property
+    def most_in_flight(self) -> int:
+        """How many items, or their results, `map` holds at a time."""
+        return 3 * self.threads + 1
 
     def between_blocks(self) -> None:
         """Also ends a task, itself with workers of its own, whose pool has been stopped."""
@@ -86,7 +102,7 @@ class Workers:
         pending: deque[Future[Result]] = deque()
         for item in chain(first, items):
             pending.append(self._pool.submit(step, item))
-            if len(pending) > 3 * self.threads:
+            if len(pending) >= self.most_in_flight:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

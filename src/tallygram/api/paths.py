@@ -1,5 +1,6 @@
 """Choosing how to train: in memory where that fits the budget, and else in shards."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -14,8 +15,9 @@ from tallygram.counting.counts import Counts
 from tallygram.counting.parts import count_text
 from tallygram.errors import UsageError
 from tallygram.formats.columns import ModelColumns
-from tallygram.memory import size_text
+from tallygram.memory import Budget, size_text
 from tallygram.parallel import Workers
+from tallygram.sharded.needs import held_bytes, largest_stage, tokenizer_bytes, word_list_bytes
 from tallygram.sharded.recipe import Recipe
 from tallygram.smoothing.cutoffs import Cutoffs
 from tallygram.smoothing.estimate import fit
@@ -35,34 +37,51 @@ if TYPE_CHECKING:
 @contextmanager
 def trained(corpus: Corpus, recipe: Recipe, resources: Resources, workers: Workers) -> Iterator[ModelColumns]:
     """Scratch files last until the block ends, so that a run stopped while it saves can still resume."""
-    budget = resources.budget
     if resources.client is not None:
         _require_shardable(recipe, "on a cluster")
         with _on_cluster(corpus, recipe, resources, workers) as columns:
             yield columns
         return
-    encoder = Encoder(replace(corpus, longest_line=budget.longest_line), recipe.reading, workers)
-    needs = (in_memory_bytes(tokens, recipe) for tokens in encoder.hold())
-    if all(resources.spare(size, encoder.words, workers) >= 0 for size in needs):
+    budget = _budget_for(recipe, resources.budget)
+    encoder = Encoder(replace(corpus, longest_line=budget.longest_line), recipe.reading, workers, budget)
+    resources, listed = replace(resources, budget=budget), word_list_bytes(recipe)
+    needs = (in_memory_bytes(tokens, recipe) + max(encoder.most_vocabulary_bytes, listed) for tokens in encoder.hold())
+    if all(resources.spare(size, 0, workers) >= 0 for size in needs):
         yield _in_memory(encoder, recipe, workers)
         return
     _require_shardable(recipe, f"within {size_text(budget.total)}, which this corpus exceeds")
-    from tallygram.sharded.runners import LocalRunner
     from tallygram.sharded.spill import spill
     from tallygram.sharded.training import ShardedTraining
 
     with _scratch_for(corpus, recipe, resources) as scratch:
-        spilled = spill(encoder, scratch.folder, "here", budget, workers.threads)
-        yield ShardedTraining(recipe, [spilled], scratch, LocalRunner(workers, budget), budget, workers).run()
+        spilled = spill(encoder, scratch.folder, "here")
+        yield ShardedTraining(recipe, [spilled], scratch, budget, workers).run()
+
+
+def _budget_for(recipe: Recipe, budget: Budget) -> Budget:
+    """With what the recipe holds taken out, and with the most that it may need for a text of any size."""
+    later, _ = largest_stage(recipe, sys.maxsize, _most_tuning_tokens(recipe, sys.maxsize))
+    held = held_bytes(recipe)
+    held_by = " and ".join(f"{name} ({size_text(size)})" for name, size in held.items())
+    return replace(budget.beside(sum(held.values())), held_by=held_by, needed_later=later + word_list_bytes(recipe))
+
+
+def _most_tuning_tokens(recipe: Recipe, tokens: int) -> int:
+    """A held-out text has no more tokens than bytes. Without one, a tenth of the training text is set aside."""
+    return min(recipe.dev.size if recipe.dev else tokens // 10, Sampler.most_tokens(recipe.order))
 
 
 def in_memory_bytes(tokens: int, recipe: Recipe) -> int:
-    """An upper bound, reached if no two n-grams are alike."""
+    """An upper bound, reached if no two n-grams are alike: each token then makes a row of every order.
+
+    Cut-offs, pruning to a size and sampling each add columns to a row. Tuning adds its observations, two copies of
+    the ids to choose sentences from, and the work of encoding a long line of the held-out text.
+    """
     per_row = 24 + 12 * bool(recipe.cutoffs) + 30 * bool(recipe.max_ngrams) + 100 * (not recipe.method.works_in_shards)
     tuning = 0
     if recipe.dev or recipe.method.must_tune:
-        held_out = recipe.dev.size if recipe.dev else tokens // 10
-        tuning = tuning_bytes(min(held_out, Sampler.most_tokens(recipe.order)), recipe.order) + 8 * tokens
+        tuning = tuning_bytes(_most_tuning_tokens(recipe, tokens), recipe.order) + 8 * tokens
+        tuning += recipe.dev.longest_line_bytes if recipe.dev else 0
     return tokens * (28 + per_row * (recipe.order - 1)) + tuning
 
 
@@ -113,21 +132,23 @@ def _on_cluster(corpus: Corpus, recipe: Recipe, resources: Resources, workers: W
 
     with ExitStack() as stack:
         runner = DaskRunner(stack.enter_context(connected(resources.client)), resources.budget)
-        budget, scratch = runner.client_budget, stack.enter_context(_scratch_for(corpus, recipe, resources))
+        scratch = stack.enter_context(_scratch_for(corpus, recipe, resources))
+        budget = _budget_for(recipe, replace(runner.client_budget, is_share=resources.budget.is_given))
+        worker_budget = replace(runner.worker_budget, is_share=True).beside(tokenizer_bytes(recipe.reading.tokenizer))
         # Workers read the files. Only this process has the pipes and the sentences.
         files = [Path(path).resolve() for path in corpus.paths if path != "-" and Path(path).is_file()]
         runner.require_shared([scratch.folder, *files])
-        corpus = replace(corpus, longest_line=runner.worker_budget.longest_line)
+        corpus = replace(corpus, longest_line=worker_budget.longest_line)
         rest = replace(corpus, paths=[path for path in corpus.paths if path == "-" or not Path(path).is_file()])
-        spilled = [spill(Encoder(rest, recipe.reading, workers), scratch.folder, "here", budget, workers.threads)]
+        spilled = [spill(Encoder(rest, recipe.reading, workers, budget), scratch.folder, "here")]
         tasks = list(enumerate(replace(corpus, paths=[file]) for file in files))
         with progress.stage("Reading text", len(tasks)) as advance:
-            for part in runner.map(partial(spill_file, recipe.reading, scratch.folder, runner.worker_budget), tasks):
+            for part in runner.map(partial(spill_file, recipe.reading, scratch.folder, worker_budget), tasks):
                 spilled.append(part)
                 advance(1)
         if not any(part.chunks for part in spilled):
             raise corpus.empty_error()
-        yield ShardedTraining(recipe, spilled, scratch, runner, budget, workers).run()
+        yield ShardedTraining(recipe, spilled, scratch, budget, workers, runner).run()
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tallygram.memory import Budget
+from tallygram.memory import Budget, vocabulary_bytes
 from tallygram.parallel import Workers
 
 
@@ -19,4 +19,4 @@ class Resources:
 
     def spare(self, size: int, words: int, workers: Workers) -> int:
         """The bytes left beside so many more and a vocabulary of so many words; negative if those do not fit."""
-        return self.budget.room(words, workers.threads) - size
+        return self.budget.free(workers.threads) - vocabulary_bytes(words, 0) - size

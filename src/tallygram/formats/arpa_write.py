@@ -1,48 +1,65 @@
 """Writing ARPA in the strict form that every reader takes."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tallygram import progress
-from tallygram.arrays import Bytes
+from tallygram.arrays import Bytes, narrowed
 from tallygram.errors import OutputError, quoted
 from tallygram.formats._print import PADDING, print_rows
 from tallygram.formats.columns import ModelColumns
 from tallygram.formats.output import Writer
-from tallygram.parallel import Workers, blocks
+from tallygram.parallel import Workers, blocks, blocks_by_size
 from tallygram.text.vocabulary import UNKNOWN, Vocabulary
 from tallygram.trie.segments import segment_of
+
+_BLOCK_BYTES = 1 << 21  # of words in one piece of the output, of which each thread has a few in flight
 
 
 def write_arpa(model: ModelColumns, out: Writer, workers: Workers) -> None:
     text, offsets = spellings(model.vocabulary, model.unk, "ARPA")
     sizes = [size for size in model.trie.sizes if size]  # readers refuse an empty order
 
-    def lines(task: tuple[int, slice]) -> tuple[int, Bytes]:
+    lengths = narrowed(np.diff(offsets))
+
+    def lines(task: tuple[int, slice]) -> tuple[int, Iterable[Bytes]]:
+        """Rows of long words come as pieces that are printed only when it is their turn to be written."""
         order, rows = task
-        log_probs, log_backoffs = model.back_off_values(order, rows)
-        log_probs, log_backoffs = np.minimum(log_probs, 0), log_backoffs if order < len(sizes) else None
-        return len(log_probs), print_rows(
-            model.trie.ngrams(order, rows), text, offsets, log_probs=log_probs, log_backoffs=log_backoffs
-        )
+        ngrams, (log_probs, log_backoffs) = model.trie.ngrams(order, rows), model.back_off_values(order, rows)
+
+        def print_piece(piece: slice) -> Bytes:
+            return print_rows(
+                np.ascontiguousarray(ngrams[:, piece]),
+                text,
+                offsets,
+                log_probs=np.minimum(log_probs[piece], 0),
+                log_backoffs=None if log_backoffs is None or order == len(sizes) else log_backoffs[piece],
+            )
+
+        word_bytes = lengths.take(ngrams)
+        if word_bytes.sum() <= _BLOCK_BYTES:
+            return len(log_probs), [print_piece(slice(None))]
+        return len(log_probs), map(print_piece, blocks_by_size(word_bytes.sum(axis=0).cumsum(), _BLOCK_BYTES))
 
     out.write(("\\data\\\n" + "".join(f"ngram {order}={size}\n" for order, size in enumerate(sizes, 1))).encode())
     with progress.stage("Writing ARPA", sum(sizes)) as advance:
         for order, size in enumerate(sizes, 1):
             out.write(f"\n\\{order}-grams:\n".encode())
             tasks = ((order, rows) for rows in blocks(size, divisor=order))
-            for rows_written, data in workers.map(lines, tasks):
-                out.write(data)
+            for rows_written, pieces in workers.map(lines, tasks):
+                for piece in pieces:
+                    out.write(piece)
                 advance(rows_written)
     out.write(b"\n\\end\\\n")
 
 
 def spellings(vocabulary: Vocabulary, unk: str, format: str) -> tuple[Bytes, NDArray[np.int64]]:
     """The packed words as the file spells them."""
-    text, offsets = vocabulary.text.tobytes(), vocabulary.offsets.copy()
-    if space := re.search(rb"\s", text):
+    text, offsets = vocabulary.text, vocabulary.offsets.copy()
+    if space := re.search(rb"\s", text.data):
         raise OutputError(
             f"{format} cannot hold the token {quoted(vocabulary[segment_of(offsets, space.start())])}, since white "
             "space separates its words. Save a .tally file, or replace the white space in your tokens"
@@ -51,4 +68,6 @@ def spellings(vocabulary: Vocabulary, unk: str, format: str) -> tuple[Bytes, NDA
         raise OutputError(f"the unknown word cannot be spelt {quoted(unk)}, which is a word of this model")
     start, end = offsets[vocabulary.unknown_id : vocabulary.unknown_id + 2]
     offsets[vocabulary.unknown_id + 1 :] += len(unk.encode()) - len(UNKNOWN)
-    return np.frombuffer(text[:start] + unk.encode() + text[end:] + bytes(PADDING), np.uint8), offsets
+    return np.frombuffer(
+        b"".join([text[:start].data, unk.encode(), text[end:].data, bytes(PADDING)]), np.uint8
+    ), offsets

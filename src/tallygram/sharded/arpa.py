@@ -15,7 +15,7 @@ from tallygram.arrays import Integers, Logs, WordIds
 from tallygram.formats.arpa_rows import ArpaRows
 from tallygram.formats.arpa_syntax import Rows
 from tallygram.formats.columns import ModelColumns
-from tallygram.memory import Budget
+from tallygram.memory import Budget, spelling_bytes
 from tallygram.parallel import Workers, blocks
 from tallygram.sharded.array_file import ArrayFile, writing
 from tallygram.sharded.column_files import RowBlock, indexed, write_records
@@ -43,7 +43,8 @@ class ExternalArpa:
     def __init__(self, arpa: ArpaRows, scratch: Scratch, budget: Budget, workers: Workers) -> None:
         self._arpa, self._scratch, self._workers = arpa, scratch, workers
         self._code, self._top = KeyCode(len(arpa.vocabulary)), len(arpa.sizes)
-        self._room = budget.room(len(arpa.vocabulary), workers.threads)
+        vocabulary = arpa.vocabulary
+        self._room = budget.beside(spelling_bytes(len(vocabulary.text))).room(len(vocabulary), workers.threads)
         key = self._top * self._code.width
         self._run_rows = max(1, min(RUN_ROWS, self._room // (16 * self._top + 4 * key + 50)))
         self._range_rows = max(1, min(RUN_ROWS // 4, self._room // (workers.threads * 2 * (3 * key + 70))))

@@ -58,7 +58,7 @@ def survey(
 ) -> tuple[int, WordIds]:
     """A digest of the chunk that adds up over chunks, and a sample of its keys. Leaves sentences to set aside."""
     digest, samples = 0, []
-    for ids in chunk.blocks():
+    for ids in chunk.pieces():
         block_digest = int.from_bytes(hashlib.sha256(ids.data).digest())
         digest += block_digest
         random = np.random.default_rng(block_digest)

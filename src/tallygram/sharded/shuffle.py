@@ -23,7 +23,7 @@ def route_chunk(plan: Plan, most_tokens: int, task: tuple[int, Chunk]) -> None:
     first_splitter = plan.splitters[:, 0].searchsorted(np.arange(plan.vocabulary_size + 1)).astype(np.int32)
     with writing(windows_path(plan, number)) as out, Workers(1) as workers:
         out.notes["batches"] = 0
-        for batch, text in enumerate(_batches(chunk.blocks(), most_tokens, plan)):
+        for batch, text in enumerate(_batches(chunk.pieces(), most_tokens, plan)):
             shards = np.empty(len(text) - (plan.order - 1), np.int32)
             find_shards(text, plan.splitters, first_splitter, plan.start_id, shards)
             ends = np.cumsum(np.bincount(shards + 1, minlength=plan.shards + 1)[1:])

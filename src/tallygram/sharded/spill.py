@@ -8,16 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from tallygram.arrays import WordIds
-from tallygram.memory import Budget
+from tallygram.memory import Budget, vocabulary_bytes
 from tallygram.parallel import Workers
 from tallygram.sharded.array_file import ArrayFile, writing
 from tallygram.text.corpus import Corpus
 from tallygram.text.encode import Encoder, FoundWords, Reading
 from tallygram.text.vocabulary import Vocabulary
 from tallygram.text.vocabulary_rules import MappedWords
+from tallygram.text.vocabulary_size import VocabularySize
 from tallygram.trie.segments import gather
 
 _CHUNK_TOKENS = 1 << 24
+_PIECE_TOKENS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,15 @@ class Chunk:
 
     def blocks(self) -> Iterator[WordIds]:
         """With the vocabulary's ids, once `settle_vocabulary` has run."""
+        return self.pieces(self.tokens)
+
+    def pieces(self, most_tokens: int = _PIECE_TOKENS) -> Iterator[WordIds]:
+        """The same ids, with a long sentence cut into parts."""
         file = ArrayFile(self.path)
         final_ids = {table: ArrayFile(self.path.with_name(f"{table}.ids"))["ids"] for table in set(self.tables)}
-        return (gather(final_ids[table], file[str(block)]) for block, table in enumerate(self.tables))
+        for block, table in enumerate(self.tables):
+            for start in range(0, file.length(str(block)), most_tokens):
+                yield gather(final_ids[table], file.read(str(block), slice(start, start + most_tokens)))
 
 
 @dataclass(frozen=True)
@@ -42,7 +50,7 @@ class Spilled:
     stray_markers: int
 
 
-def spill(encoder: Encoder, folder: Path, name: str, budget: Budget, threads: int) -> Spilled:
+def spill(encoder: Encoder, folder: Path, name: str) -> Spilled:
     """Write all that the encoder holds and has yet to read."""
     blocks, chunks = encoder.release(), list[Chunk]()
     counts: dict[int, np.ndarray] = {}
@@ -51,7 +59,7 @@ def spill(encoder: Encoder, folder: Path, name: str, budget: Budget, threads: in
         path, tables, tokens, is_full = folder / f"text-{name}-{len(chunks)}", list[str](), 0, False
         with writing(path) as out:
             for table, ids in blocks:
-                budget.room(encoder.words, threads)
+                encoder.require_vocabulary_to_fit()
                 out[str(len(tables))] = ids
                 tables.append(f"text-{name}-table-{table}")
                 if not encoder.reading.rules.keeps_all:
@@ -59,7 +67,7 @@ def spill(encoder: Encoder, folder: Path, name: str, budget: Budget, threads: in
                     seen[: len(counts[table])] += counts[table]
                     counts[table] = seen
                 tokens += len(ids)
-                if is_full := tokens >= min(_CHUNK_TOKENS, budget.total // 128):
+                if is_full := tokens >= min(_CHUNK_TOKENS, encoder.budget.total // 128):
                     break
         chunks.append(Chunk(path, tuple(tables), tokens))
     paths = []
@@ -78,7 +86,26 @@ def spill_file(reading: Reading, folder: Path, budget: Budget, task: tuple[int, 
     number, corpus = task
     with Workers(1) as workers:
         # A task that runs twice may number its words differently, so the two must not share files.
-        return spill(Encoder(corpus, reading, workers), folder, f"{number}-{os.urandom(4).hex()}", budget, 1)
+        return spill(Encoder(corpus, reading, workers, budget), folder, f"{number}-{os.urandom(4).hex()}")
+
+
+def renumbering_bytes(words: int) -> int:
+    """For words that several tables repeat, while those are joined: a count, and an id before and after sorting."""
+    return words * (8 + 4 + 4)
+
+
+def require_tables_to_fit(parts: list[Spilled], budget: Budget, threads: int) -> None:
+    """Refuse, before they are joined, tables whose distinct words are too many."""
+    paths = [path for part in parts for path in part.tables]
+    sizes = [(file.length("offsets") - 1, file.length("text")) for file in map(ArrayFile, paths)]
+    if budget.fits(sum(vocabulary_bytes(*size) for size in sizes), threads):
+        return
+    distinct = VocabularySize()
+    for file in map(ArrayFile, paths):
+        distinct.add(file["text"], file["offsets"])
+    all_but_largest = sorted(words for words, _ in sizes)[:-1]
+    if not budget.fits(size := distinct.bytes + renumbering_bytes(sum(all_but_largest)), threads):
+        raise budget.refusal("the text's distinct words", size)
 
 
 def settle_vocabulary(parts: list[Spilled], reading: Reading) -> tuple[Vocabulary, MappedWords]:

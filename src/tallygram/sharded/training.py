@@ -11,7 +11,7 @@ import numpy as np
 from tallygram import progress
 from tallygram.arrays import Mask, id_type
 from tallygram.formats.columns import ModelColumns, rows_of
-from tallygram.memory import Budget
+from tallygram.memory import Budget, spelling_bytes, vocabulary_bytes
 from tallygram.parallel import Workers
 from tallygram.sharded.array_file import ArrayFile, is_whole, writing
 from tallygram.sharded.assembly import assemble
@@ -19,17 +19,18 @@ from tallygram.sharded.column_files import indexed, write_records
 from tallygram.sharded.counting import SHARED, ShardLevels, count_shard, join_shared, levels_path, summed_statistics
 from tallygram.sharded.keys import KeyCode
 from tallygram.sharded.mapped_counts import CountColumnsWriter, MappedStore
+from tallygram.sharded.needs import largest_stage, word_list_bytes
 from tallygram.sharded.observing import observe_shards
 from tallygram.sharded.plan import SAMPLES_PER_SHARD, SLACK, Plan, choose_splitters, survey
 from tallygram.sharded.recipe import Recipe
-from tallygram.sharded.runners import Runner
+from tallygram.sharded.runners import LocalRunner, Runner
 from tallygram.sharded.runs import Smoothing, run_path, smooth_shard
 from tallygram.sharded.scratch import Scratch
 from tallygram.sharded.shuffle import route_chunk, windows_path
-from tallygram.sharded.spill import Chunk, Spilled, settle_vocabulary
+from tallygram.sharded.spill import Chunk, Spilled, require_tables_to_fit, settle_vocabulary
 from tallygram.smoothing.combine import Smoother
 from tallygram.smoothing.estimate import fit
-from tallygram.smoothing.held_out import tuned, tuning_bytes
+from tallygram.smoothing.held_out import tuned
 from tallygram.smoothing.held_out_text import HeldOutText, Sampler
 from tallygram.trie.select import warn_if_little_is_left
 
@@ -37,28 +38,35 @@ from tallygram.trie.select import warn_if_little_is_left
 SHARD_TOKENS = 3_000_000
 _MANY_SHARDS = 200
 _MOST_TOKENS = 200_000_000
-_PRUNED_ROW_BYTES = 100  # a model pruned to a size is finished in memory
 
 
 class ShardedTraining:
     def __init__(
-        self, recipe: Recipe, spilled: list[Spilled], scratch: Scratch, runner: Runner, budget: Budget, workers: Workers
+        self,
+        recipe: Recipe,
+        spilled: list[Spilled],
+        scratch: Scratch,
+        budget: Budget,
+        workers: Workers,
+        cluster: Runner | None = None,
     ) -> None:
-        self._recipe, self._scratch, self._runner, self._workers = recipe, scratch, runner, workers
+        self._recipe, self._scratch, self._workers = recipe, scratch, workers
+        require_tables_to_fit(spilled, budget, workers.threads)
         self._chunks = [chunk for part in spilled for chunk in part.chunks]
         self._tokens = sum(chunk.tokens for chunk in self._chunks)
         vocabulary, self._mapped = settle_vocabulary(spilled, recipe.reading)
         self._vocabulary = vocabulary
-        self._room = budget.room(len(vocabulary), workers.threads)
         self._sampler = Sampler.of(vocabulary, recipe.order, None if recipe.dev else self._tokens)
         self._held_out = HeldOutText(self._sampler.sample(recipe.dev.ids(vocabulary))) if recipe.dev else None
         self._tunes = bool(recipe.dev) or recipe.method.must_tune
-        if recipe.max_ngrams:
-            needed = _PRUNED_ROW_BYTES * min(recipe.max_ngrams, self._tokens * recipe.order)
-            budget.room(len(vocabulary), workers.threads, needed, f"a model of {recipe.max_ngrams:,} n-grams")
-        if self._tunes:
-            tokens = len(self._held_out.ids) if self._held_out else self._sampler.tokens
-            budget.room(len(vocabulary), workers.threads, tuning_bytes(tokens, recipe.order), "tuning on so much text")
+        tuning_tokens = len(self._held_out.ids) if self._held_out else self._sampler.tokens
+        needed, purpose = largest_stage(recipe, self._tokens, tuning_tokens)
+        budget = replace(budget, needed_later=needed).beside(spelling_bytes(len(vocabulary.text)))
+        if not budget.fits(listed := word_list_bytes(recipe), workers.threads):
+            raise budget.refusal("a vocabulary of all the listed words", listed + vocabulary_bytes(len(vocabulary), 0))
+        self._room = budget.room(len(vocabulary), workers.threads)
+        budget.room(len(vocabulary), workers.threads, needed, purpose)
+        self._runner = runner = cluster or LocalRunner(workers, budget)
 
         # Bytes for each token of a shard and for each row of a range, if no two n-grams are alike.
         key = KeyCode(len(vocabulary)).width * (recipe.order - 1)

@@ -64,10 +64,7 @@ class Block:
                 return cls(data)
             return cls(b"".join(_listed(sentence, tokenizer) + LIST_LINE_END for sentence in sentences), True)
         except UnicodeEncodeError as error:
-            nearby = quoted(error.object[max(0, error.start - 20) : error.end + 20])
-            raise InputError(
-                f"the text holds a lone surrogate, in {nearby}; decode it from its real encoding"
-            ) from None
+            raise _lone_surrogate(error) from None
 
     def tokenized(self, tokenizer: Tokenizer) -> "Block":
         """Ready for a word table, which needs no tokeniser."""
@@ -80,6 +77,19 @@ class Block:
             Block.of(subwords.split(data.decode().split("\n")[:-1]), Tokenizer()), document_starts=self.document_starts
         )
 
+    @property
+    def line_end(self) -> bytes:
+        return LIST_LINE_END if self.listed else b"\n"
+
+    def pieces(self, most_bytes: int) -> Iterator["Block"]:
+        """Its sentences, in blocks that are no larger or are one sentence. They lose their documents."""
+        start = 0
+        while start < len(self.data):
+            last = self.data.rfind(self.line_end, start, start + most_bytes)
+            stop = 1 + (last if last >= 0 else self.data.index(self.line_end, start))
+            yield Block(self.data[start:stop], self.listed)
+            start = stop
+
     def tokens(self, tokenizer: Tokenizer) -> Iterator[list[bytes]]:
         """The tokens of each sentence."""
         block = self.tokenized(tokenizer)
@@ -90,7 +100,18 @@ class Block:
             yield from map(bytes.split, block.data.split(b"\n")[:-1])
 
 
+def _lone_surrogate(error: UnicodeEncodeError) -> InputError:
+    nearby = quoted(error.object[max(0, error.start - 20) : error.end + 20])
+    return InputError(f"the text holds a lone surrogate, in {nearby}; decode it from its real encoding")
+
+
+class _Listed(bytes):
+    """A sentence that `_listed` has encoded already."""
+
+
 def _listed(sentence: Any, tokenizer: Tokenizer) -> bytes:
+    if isinstance(sentence, _Listed):
+        return sentence
     if isinstance(sentence, str):
         return LIST_TOKEN_END.join(map(str.encode, tokenizer.split(sentence)))
     tokens = sentence.tolist() if hasattr(sentence, "tolist") else sentence
@@ -119,11 +140,13 @@ def _blocks_one_by_one(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> I
     batch: list[Sentence] = []
     size = 0
     for sentence in sentences:
-        if isinstance(sentence, str):
-            size += len(sentence)
-        elif isinstance(sentence, (list, np.ndarray)):
-            sentence = sentence.copy()  # a generator may fill the same list again
-            size += len(sentence)
+        if not isinstance(sentence, str):
+            # Encoded now, since a generator may fill the same list again, and only then is its size known.
+            try:
+                sentence = _Listed(_listed(sentence, tokenizer))
+            except UnicodeEncodeError as error:
+                raise _lone_surrogate(error) from None
+        size += len(sentence)
         batch.append(sentence)
         if len(batch) >= BLOCK_SENTENCES or size >= files.BLOCK_CHARACTERS:
             yield Block.of(batch, tokenizer)

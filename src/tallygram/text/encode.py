@@ -1,24 +1,54 @@
 """From a training corpus to its vocabulary and word ids."""
 
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.arrays import Bytes, GrowingArray, Integers, WordIds
-from tallygram.errors import counted, warn
-from tallygram.memory import release_freed_memory
+from tallygram.errors import InputError, counted, quoted, warn
+from tallygram.memory import Budget, release_freed_memory, size_text, table_bytes, vocabulary_bytes
 from tallygram.parallel import Workers
 from tallygram.text._words import WordTable
 from tallygram.text.corpus import Block, Corpus
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import UNKNOWN, Vocabulary, check_unknown_spelling, new_table
 from tallygram.text.vocabulary_rules import MappedWords, VocabularyRules
+from tallygram.text.vocabulary_size import VocabularySize
 
 # Packed words in the order of some table's ids, and how often each was seen, where that is needed.
 FoundWords = tuple[Bytes, NDArray[np.int64], Integers | None]
+
+_NO_LIMIT = Budget(sys.maxsize)
+_ORDINARY_BLOCK_BYTES = 20 * 10**6  # the `encoding_bytes` that a thread's part of the budget allows for
+
+
+def encoding_bytes(text_bytes: int, tokenizer: Tokenizer) -> int:
+    """The most memory that turning a text into word ids takes, if it is all one line.
+
+    Plain text is held as a string of up to 4 bytes a character, twice, as UTF-8, and as 4-byte ids, twice. A
+    tokeniser of ours adds normalised copies, and may make a token of each byte. A subword library keeps objects for
+    each character and each token.
+    """
+    per_byte = {"sentencepiece": 100, "huggingface": 300}.get(tokenizer.name, 16 if tokenizer.is_plain else 32)
+    return per_byte * text_bytes
+
+
+def _pieces(corpus: Corpus, tokenizer: Tokenizer) -> Iterator[Block]:
+    """Blocks whose `encoding_bytes` are ordinary, unless they are one long line."""
+    most_bytes = _ORDINARY_BLOCK_BYTES // encoding_bytes(1, tokenizer)
+    return (piece for block in corpus.blocks(tokenizer) for piece in block.pieces(most_bytes))
+
+
+def _long_line_bytes(piece: Block, tokenizer: Tokenizer) -> int:
+    """The `encoding_bytes` of a piece that is one long line, and 0 for any other."""
+    size = encoding_bytes(len(piece.data), tokenizer)
+    return size if size > _ORDINARY_BLOCK_BYTES else 0
 
 
 @dataclass(frozen=True)
@@ -42,6 +72,7 @@ class Reading:
         merged = new_table()
         tables = [(merged.add_all(text, offsets), counts) for text, offsets, counts in found]
         vocabulary, final_ids = Vocabulary.sorted_from(merged, self.tokenizer.token(self.unk))
+        del merged  # the rules make two more copies of the words
         mapped = MappedWords()
         if not self.rules.keeps_all:
             totals = np.zeros(len(vocabulary), np.int64)
@@ -54,11 +85,19 @@ class Reading:
 
 
 class Encoder:
-    """Each thread numbers the words that it meets in a table of its own, so that none waits for another."""
+    """Each thread numbers the words that it meets in a table of its own, so that none waits for another.
 
-    def __init__(self, corpus: Corpus, reading: Reading, workers: Workers) -> None:
-        self.corpus, self.reading, self._workers = corpus, reading, workers
+    Those tables repeat each other's words. Once that costs much of the budget, the threads take turns at the
+    largest, so whether a vocabulary fits does not depend on the number of threads.
+    """
+
+    def __init__(self, corpus: Corpus, reading: Reading, workers: Workers, budget: Budget = _NO_LIMIT) -> None:
+        self.corpus, self.reading, self.budget, self._workers = corpus, reading, budget, workers
         self.tables: dict[int, WordTable] = {}
+        self._locks: dict[int, threading.Lock] = {}
+        self._costs: dict[int, int] = {}  # each table's `vocabulary_bytes`
+        self._free = budget.free(workers.threads)
+        self._longest_line_bytes = 0
         self.stray_markers = 0
         self.mapped = MappedWords()  # known after `finish`
         self._held = GrowingArray(np.int32)
@@ -67,25 +106,64 @@ class Encoder:
         self._unread = self._read()
 
     @property
-    def words(self) -> int:
-        """About how many distinct words there are so far, for what they cost in memory."""
-        sizes = [table.size for table in list(self.tables.values())]
-        return (max(sizes, default=0) + sum(sizes)) // 2
+    def most_vocabulary_bytes(self) -> int:
+        """The cost of the words so far, if no two tables share one."""
+        return sum(self._costs.copy().values())
+
+    def require_vocabulary_to_fit(self) -> None:
+        """If the words so far are too many, read the rest of the text to learn what budget to ask for."""
+        if self.budget.fits(max(self._costs.copy().values(), default=0), self._workers.threads):
+            return
+        size = VocabularySize()
+        self._empty_tables_into(size)
+        for _ in self._unread:
+            if self.most_vocabulary_bytes > self._free // 2:
+                self._empty_tables_into(size)
+        self._empty_tables_into(size)
+        # Twice the line, since the tables that repeat words grow with the budget.
+        raise self.budget.refusal("the text's distinct words", size.bytes, 2 * self._longest_line_bytes)
+
+    def _empty_tables_into(self, size: VocabularySize) -> None:
+        for key in self._costs.copy():
+            with self._locks[key]:
+                size.add(*self.tables[key].columns())
+                self.tables[key], self._costs[key] = new_table(), 0
 
     def _read(self) -> Iterator[tuple[int, WordIds]]:
-        def encode(block: Block) -> tuple[int, WordIds, int]:
-            thread = threading.get_ident()
-            if thread not in self.tables:
-                self.tables[thread] = new_table()
-            block = block.tokenized(self.reading.tokenizer)
-            ids, stray_markers, _ = self.tables[thread].encode(block.data, block.listed, training=True)
-            if self.corpus.skips_unknown:
-                ids = ids[ids != self.tables[thread].id(UNKNOWN.encode())]
-            return thread, ids, stray_markers
+        tokenizer, workers = self.reading.tokenizer, self._workers
+        # Lines so long that a few for each thread would take much of the budget are encoded one at a time.
+        most_for_each = max(0, self._free // 4 // workers.most_in_flight)
+        runs = groupby(_pieces(self.corpus, tokenizer), lambda each: _long_line_bytes(each, tokenizer) > most_for_each)
+        for is_long, pieces in runs:
+            encode_all = partial(map, self._encode_long_line) if is_long else partial(workers.map, self._encode)
+            for key, ids, stray_markers in encode_all(pieces):
+                self.stray_markers += stray_markers
+                yield key, ids
 
-        for thread, ids, stray_markers in self._workers.map(encode, self.corpus.blocks(self.reading.tokenizer)):
-            self.stray_markers += stray_markers
-            yield thread, ids
+    def _encode_long_line(self, line: Block) -> tuple[int, WordIds, int]:
+        needed = _long_line_bytes(line, self.reading.tokenizer)
+        self._longest_line_bytes = max(self._longest_line_bytes, needed)
+        if needed + table_bytes(self.most_vocabulary_bytes) + self._held.array.nbytes > self._free:
+            raise InputError(
+                f"the line that starts {quoted(line.data)} takes up to {size_text(needed)} to split into tokens, "
+                "which does not fit the memory budget. Break it into sentences, or raise --memory"
+            )
+        return self._encode(line)
+
+    def _encode(self, block: Block) -> tuple[int, WordIds, int]:
+        """Returns the key of the table that it used, the ids, and the number of markers inside a line."""
+        block, costs = block.tokenized(self.reading.tokenizer), self._costs.copy()
+        is_crowded = costs and sum(costs.values()) > self._free // 2
+        key = max(costs, key=costs.__getitem__) if is_crowded else threading.get_ident()
+        if key not in self.tables:
+            self.tables[key], self._locks[key] = new_table(), threading.Lock()
+        with self._locks[key]:
+            table = self.tables[key]
+            ids, stray_markers, _ = table.encode(block.data, block.listed, training=True)
+            if self.corpus.skips_unknown:
+                ids = ids[ids != table.id(UNKNOWN.encode())]
+            self._costs[key] = vocabulary_bytes(table.size, len(table.columns()[0]))
+        return key, ids, stray_markers
 
     def hold(self) -> Iterator[int]:
         """Read on into memory, block by block, yielding how many ids are held."""
@@ -127,9 +205,12 @@ class KeptText:
 
     def __init__(self, corpus: Corpus, tokenizer: Tokenizer) -> None:
         self.inputs = corpus.inputs
-        self._blocks = [
-            (each.data, each.listed) for each in (block.tokenized(tokenizer) for block in corpus.blocks(tokenizer))
-        ]
+        self._blocks: list[tuple[bytes, bool]] = []
+        self.longest_line_bytes = 0  # what its longest line takes to encode, if that is not ordinary
+        for piece in _pieces(corpus, tokenizer):
+            self.longest_line_bytes = max(self.longest_line_bytes, _long_line_bytes(piece, tokenizer))
+            piece = piece.tokenized(tokenizer)
+            self._blocks.append((piece.data, piece.listed))
         no_words = new_table()
         if not any(len(no_words.encode(*block)[0]) for block in self._blocks):
             raise corpus.empty_error("held-out text")

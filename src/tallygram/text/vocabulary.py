@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from tallygram.arrays import Bytes, Mask, WordIds
 from tallygram.errors import UsageError, quoted
-from tallygram.parallel import blocks
+from tallygram.parallel import blocks_by_size
 from tallygram.text._words import WordTable
 
 START, END, UNKNOWN = "<s>", "</s>", "<unk>"
 SPECIAL_WORDS = (START, END, UNKNOWN)
+_SELECT_BYTES = 1 << 17  # of text at a time, since each byte takes three 8-byte indexes
 
 
 def pack(words: Sequence[bytes]) -> tuple[Bytes, NDArray[np.int64]]:
@@ -63,14 +64,7 @@ class Vocabulary(Sequence[str]):
     def sorted_from(cls, table: WordTable, unknown_alias: str = UNKNOWN) -> tuple["Vocabulary", WordIds]:
         """The table's words, less the alias of `<unk>`, and the new id for each of the table's ids."""
         text, offsets = table.columns()
-        heads = table.heads()
-        ranking = np.argsort(heads)
-        # Only words that share their first eight bytes need a real comparison.
-        same_as_next = heads[ranking[1:]] == heads[ranking[:-1]]
-        tied = np.flatnonzero(np.append(same_as_next, False) | np.append(False, same_as_next))
-        tied_words = unpack(*_select(text, offsets, ranking[tied]))
-        ranking[tied] = ranking[tied][sorted(range(len(tied)), key=tied_words.__getitem__)]
-
+        ranking = _byte_order(table)
         alias = -1 if unknown_alias == UNKNOWN else table.id(unknown_alias.encode())
         ranking = ranking[ranking != alias]
         vocabulary = cls(*_select(text, offsets, ranking))
@@ -178,13 +172,31 @@ class Vocabulary(Sequence[str]):
         return f"<Vocabulary of {len(self):,} words>"
 
 
+def _byte_order(table: WordTable) -> NDArray[np.intp]:
+    """The table's ids, sorted by their words' bytes."""
+    heads = table.heads()
+    ranking = np.argsort(heads)
+    # Only words that share their first eight bytes need a real comparison.
+    same_as_next = heads[ranking[1:]] == heads[ranking[:-1]]
+    tied = np.flatnonzero(np.append(same_as_next, False) | np.append(False, same_as_next))
+    text, offsets = table.columns()
+    tied_ids, tied_words = ranking[tied], list[bytes]()
+    for block in blocks_by_size(np.cumsum(offsets[tied_ids + 1] - offsets[tied_ids]), _SELECT_BYTES):
+        tied_words += unpack(*_select(text, offsets, tied_ids[block]))
+    ranking[tied] = tied_ids[sorted(range(len(tied)), key=tied_words.__getitem__)]
+    return ranking
+
+
 def _select(text: Bytes, offsets: NDArray[np.int64], ids: NDArray[np.intp]) -> tuple[Bytes, NDArray[np.int64]]:
     """The packed words with these ids, in this order."""
     lengths = offsets[ids + 1] - offsets[ids]
     selected = np.concatenate([[0], np.cumsum(lengths)])
     out = np.empty(selected[-1], np.uint8)
-    for block in blocks(len(ids), divisor=8):
-        places = slice(selected[block.start], selected[block.stop])
-        shifts = np.repeat(offsets[ids[block]] - selected[block], lengths[block])
-        out[places] = text[shifts + np.arange(places.start, places.stop)]
+    for block in blocks_by_size(selected[1:], _SELECT_BYTES):
+        places, starts = slice(selected[block.start], selected[block.stop]), offsets[ids[block]]
+        if len(starts) == 1:  # a word of any length
+            out[places] = text[starts[0] : starts[0] + lengths[block.start]]
+        else:
+            shifts = np.repeat(starts - selected[block], lengths[block])
+            out[places] = text[shifts + np.arange(places.start, places.stop)]
     return out, selected
