@@ -45,7 +45,9 @@ def messages():
 
 def saved(model, name="model.tally", **options):
     with tempfile.TemporaryDirectory() as folder:
-        model.save(Path(folder, name), **options)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "KenLM reads order", tg.TallygramWarning)
+            model.save(Path(folder, name), **options)
         return Path(folder, name).read_bytes()
 
 
@@ -125,3 +127,8 @@ def sharded(tokens):
 def client(name):
     """Another project's package, which CI must have."""
     return importlib.import_module(name) if "CI" in os.environ else pytest.importorskip(name)
+
+
+def as_kenlm_sees(line, model):
+    """KenLM gives an unknown word the whole probability of <unk>."""
+    return [word if word in model.vocabulary else "<unk>" for word in line.split()]

@@ -18,11 +18,14 @@ def ngram_counts(sentences, order):
 class Reference:
     """Subclasses give `prob(word, history)` for known words and a history shorter than the order."""
 
+    unknown_words = 1
+
     def log_probs(self, words, bos=True, eos=True):
         history, result = ("<s>",) * bos, []
         for word in [*words, *["</s>"] * eos]:
+            shares = 1 if word in self.words else self.unknown_words
             word = word if word in self.words else "<unk>"
-            prob = self.prob(word, history[max(0, len(history) - self.order + 1) :])
+            prob = self.prob(word, history[max(0, len(history) - self.order + 1) :]) / shares
             result.append(math.log10(prob) if prob > 0 else -math.inf)
             history += (word,)
         return result
@@ -38,6 +41,7 @@ class Smoothed(Reference):
         vars(self).update(parameters)
         self.raw = ngram_counts(sentences, order)
         self.words = {ngram[-1] for ngram in self.raw} - {"<s>"} | (set() if closed else {"<unk>"})
+        self.unknown_words = max(1, self.raw["<unk>",])
         words_before = Counter(ngram[1:] for ngram in self.raw)
         self.followers = defaultdict(dict)
         for ngram, count in self.raw.items():

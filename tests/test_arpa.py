@@ -202,3 +202,32 @@ def test_a_token_with_white_space_is_kept_by_the_model_file_and_refused_by_arpa(
     with pytest.raises(tg.OutputError, match="ARPA cannot hold the token"):
         model.save(tmp_path / "m.arpa")
     assert not list(tmp_path.iterdir())
+
+
+def test_fields_split_only_at_space_tab_and_line_ends(folder):
+    rows = {"<unk>": -2, "<s>": -99, "</s>": -1, "and": -0.5, "\fand": -1.5, "\f": -1.25, "a\vb": -1.75}
+    text = "\\data\\\nngram 1=7\nngram 2=1\n\\1-grams:\n" + "".join(f"{p}\t{w}\t0\n" for w, p in rows.items())
+    model = loaded(text + "\\2-grams:\n-0.1\tand \f\n\\end\\\n")
+    for each in (model, loaded(saved(model, "m.arpa"))):
+        assert [each.score([word], False, False) for word in list(rows)[3:]] == list(rows.values())[3:]
+        assert each.score(["and", "\f"], False, False) == pytest.approx(-0.6)
+
+
+def test_two_unknown_words(data, kenlm, folder):
+    with pytest.warns(tg.TallygramWarning, match="KenLM folds"):
+        model = tg.load(data / "reported/two-unks.arpa")
+    with pytest.warns(tg.TallygramWarning, match="KenLM folds"):
+        model.save("m.arpa")
+    trie, peer = tg.load(data / "reported/trie-two-unks.bin"), kenlm.Model(str(data / "reported/trie-two-unks.bin"))
+    for line in ["the cat new down", "the cat <UNK> down", "<unk>", "dog sat the"]:
+        assert trie.score(line) == pytest.approx(peer.score(line), abs=1e-5)
+
+
+def test_kenlm_loads_order_one_and_is_said_to_need_a_build_above_six(kenlm, folder):
+    unigrams, wide = quietly(tg.train, ["a b a"], 1), quietly(tg.train, ["a b c d e f g"], 7)
+    for model in (unigrams, tg.prune(wide, max_ngrams=wide.ngrams[0])):
+        model.save("m.arpa")
+        assert kenlm.Model("m.arpa").score("a b z") == pytest.approx(model.score("a b z"))
+        assert tg.load("m.arpa").ngrams == model.ngrams[:1]
+    with pytest.warns(tg.TallygramWarning, match="KENLM_MAX_ORDER=7"):
+        wide.save("m.arpa")

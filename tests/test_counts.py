@@ -38,7 +38,7 @@ def test_looking_up_and_iterating():
     counts = tg.count(["b a", "b"], 2)
     assert list(counts.items(2)) == [(("<s>", "b"), 2), (("a", "</s>"), 1), (("b", "</s>"), 1), (("b", "a"), 1)]
     assert (len(counts), counts.ngrams, counts.tokens, next(iter(counts))) == (8, [4, 4], 5, ("</s>",))
-    assert ["b a" in counts, "a b" in counts, "b a </s>" in counts] == [True, False, False]
+    assert ["b a" in counts, "a b" in counts] == [True, False]
     assert dict(pickle.loads(pickle.dumps(counts)).items()) == dict(counts.items())
 
 
@@ -273,3 +273,44 @@ def test_text_that_repeats_itself_is_counted_in_parts(order, is_split, monkeypat
         counts = tg.count(text, order)
     assert (saved(counts), summed.called) == (whole, is_split)
     assert saved(quietly(tg.estimate, counts)) == trained(text, order)
+
+
+def test_membership_past_the_order_is_an_error():
+    with pytest.raises(tg.UsageError, match="1 to 2 tokens"):
+        _ = "a b c" in tg.count(["a b c"], 2)
+
+
+def test_new_text_takes_the_vocabulary_of_limited_counts(cli):
+    new = ["the zebra sat", "a dog ate the rug"]
+    Path("new.txt").write_text("\n".join(new))
+    limited = tg.count(SENTENCES, 2, max_vocab=5)
+    limited.save("v.counts")
+    assert cli("count", "new.txt", "--counts", "v.counts", "-o", "all.counts").status == 0
+    expected = dict(tg.count(SENTENCES + new, 2, vocab=limited.vocabulary).items())
+    assert dict(tg.load_counts("all.counts").items()) == dict((tg.count(new, 2) + limited).items()) == expected
+    with pytest.raises(tg.UsageError, match="different vocabularies"):
+        limited + tg.count(SENTENCES, 2, max_vocab=6)
+    with pytest.raises(tg.UsageError, match="'fish' was seen is no longer known"):
+        limited.with_vocabulary([*limited.vocabulary, "fish"])
+
+
+def test_count_files_that_contradict_each_other_are_refused(cli):
+    Path("two.txt").write_text("a\t1\nb\t1\na b\t1\n")
+    Path("three.txt").write_text("a\t1\nb\t1\nc\t1\na b\t1\nb c\t1\na b c\t1\n")
+    Path("top.txt").write_text("a b\t100\n")
+    assert (
+        "'b' has 1, but the 2-grams that end in it have 101"
+        in cli("count", "--counts", "two.txt", "top.txt", "-o", "c").err
+    )
+    assert cli("count", "--counts", "top.txt", "-o", "top.counts").status == 0
+    assert tg.load_counts(["two.txt", "top.counts"])["b"] == 101
+    assert "order 2 and 3; give -n 2" in cli("count", "--counts", "two.txt", "three.txt", "-o", "c").err
+    assert dict(tg.load_counts(["two.txt", "three.txt"], 2).items(2)) == {("a", "b"): 2, ("b", "c"): 1}
+
+
+def test_counts_that_would_overflow_are_refused(folder):
+    Path("huge.txt").write_text("a\t999999999999999999\n" * 10)
+    with pytest.raises(tg.InputError, match="add up to more than"):
+        tg.load_counts("huge.txt")
+    with pytest.raises(tg.InputError, match="add up to more than"):
+        sum([tg.Counts.from_table({"a": 9 * 10**17})] * 11)

@@ -61,14 +61,16 @@ def test_a_full_disk_leaves_the_earlier_file(folder, name):
     assert set(os.listdir()) == before
 
 
-@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
+@pytest.mark.parametrize(
+    ("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGHUP, 129), (signal.SIGKILL, -9)]
+)
 def test_a_signal_while_writing_leaves_the_earlier_file(folder, stop, status):
     Path("big.txt").write_text("\n".join(zipf_sentences(30_000, words=5000)))
     Path("out.arpa.xz").write_bytes(b"earlier")
     with subprocess.Popen(
         [*COMMAND, "train", "big.txt", "-o", "out.arpa.xz"],  # xz takes many seconds to write
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: [signal.signal(each, signal.SIG_DFL) for each in (signal.SIGINT, signal.SIGHUP)],
     ) as process:
         while process.poll() is None and not any(folder.glob(".*.partial")):
             time.sleep(0.01)

@@ -1,6 +1,7 @@
 """The kernels that work on many bytes at once, against plain Python, at the edges of those widths."""
 
 import random
+import re
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from tallygram.formats._print import print_rows
 from tallygram.parallel import Workers
 from tallygram.smoothing._logs import fill_log10
 from tallygram.text._words import WordTable
-from tallygram.text.vocabulary import unpack
+from tallygram.text.vocabulary import new_table, unpack
 from tallygram.trie.sort import Items, sort_by_word
 
 pytestmark = pytest.mark.kernels
@@ -23,8 +24,12 @@ def test_lines_split_as_python_splits_them():
             data, table = bytes(generator.choices(alphabet, k=size)) + b"\n", WordTable()
             ids, lengths = table.split_lines(data)
             words = unpack(*table.columns())
-            assert [words[each] for each in ids] == data.split()
-            assert lengths.tolist() == [len(line.split()) for line in data.split(b"\n")[:-1]]
+            assert [words[each] for each in ids] == re.findall(rb"[^ \t\n]+", data)
+            assert lengths.tolist() == [len(re.findall(rb"[^ \t]+", line)) for line in data.split(b"\n")[:-1]]
+            table = new_table()
+            ids = table.encode(data, False, training=True)[0]
+            words = unpack(*table.columns())
+            assert [words[each] for each in ids if each > 2] == data.split()
 
 
 def parsed(numbers):

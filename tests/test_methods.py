@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pytest
 import reference
-from helpers import SENTENCES, assert_scores_like, loaded, quietly, saved, small_blocks, zipf_sentences
+from helpers import SENTENCES, as_kenlm_sees, assert_scores_like, loaded, quietly, saved, small_blocks, zipf_sentences
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from strategies import block_rows, corpora, queries
@@ -128,7 +128,8 @@ def test_kenlm_and_we_score_our_arpa_as_the_model_does(kenlm, tmp_path_factory, 
     model, path = train_case(case, corpus, order), tmp_path_factory.getbasetemp() / "method.arpa"
     model.save(path)
     peer, lines = kenlm.Model(str(path)), [" ".join(words) for words in corpus + unseen]
-    assert [peer.score(line) for line in lines] == pytest.approx(model.score_batch(lines), rel=1e-5, abs=1e-5)
+    mapped = model.score_batch(as_kenlm_sees(line, model) for line in lines)
+    assert [peer.score(line) for line in lines] == pytest.approx(mapped, rel=1e-5, abs=1e-5)
     assert tg.load(path).score_batch(lines) == pytest.approx(model.score_batch(lines), rel=1e-6, abs=1e-6)
     assert tg.load(path).check().ok
 

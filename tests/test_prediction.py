@@ -30,7 +30,7 @@ def test_predict_is_the_top_of_the_distribution(method):
             (3, "x"),
             (3, "<"),
         ]:
-            best = model.predict(line, k, prefix=prefix)
+            best = model.predict(line, k, prefix=prefix, bos=False)
             allowed = {word: p for word, p in probs.items() if word.startswith(prefix) and word != "<unk>" and p > 0}
             assert np.allclose([p for _, p in best], sorted(allowed.values(), reverse=True)[:k], rtol=1e-9, atol=0)
             assert np.allclose([p for _, p in best], [allowed[word] for word in dict(best)], rtol=1e-9, atol=0)

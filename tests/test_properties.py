@@ -7,6 +7,7 @@ import pytest
 import reference
 from helpers import (
     arpa_rows,
+    as_kenlm_sees,
     assert_scores_like,
     loaded,
     messages,
@@ -116,6 +117,9 @@ def test_kenlm_scores_our_arpa_as_we_do(kenlm, tmp_path_factory, corpus, order, 
     model.save(path)
     peer = kenlm.Model(str(path))
     for words in corpus + unseen:
-        ours, theirs = model.score_tokens(words), list(peer.full_scores(" ".join(words)))
+        ours, theirs = (
+            model.score_tokens(as_kenlm_sees(" ".join(words), model)),
+            list(peer.full_scores(" ".join(words))),
+        )
         assert [token.log_prob for token in ours] == pytest.approx([each[0] for each in theirs], abs=1e-5)
         assert [(token.order, token.unknown) for token in ours] == [each[1:] for each in theirs]

@@ -1,5 +1,7 @@
 import importlib
+import json
 import math
+import pickle
 import re
 import subprocess
 import sys
@@ -171,3 +173,43 @@ def test_habits_from_other_toolkits_get_an_error(model):
 def test_a_sentence_at_the_limit_of_the_short_path(model, size):
     sentence = ("a " * size)[:size]
     assert model.score(sentence) == pytest.approx(sum(token.log_prob for token in model.score_tokens(sentence)))
+
+
+def test_a_state_belongs_to_the_content_of_its_model(folder):
+    first, second = (quietly(tg.train, [text], 2) for text in ("a b c", "c b a"))
+    assert first.ngrams == second.ngrams
+    assert first.start() != second.start()
+    with pytest.raises(tg.UsageError, match="another model"):
+        second.advance(first.start(), "a")
+    first.save("first.tally")
+    assert tg.load("first.tally").advance(first.start(), "a") == first.advance(first.start(), "a")
+
+
+def test_a_model_of_words_refuses_token_ids(model):
+    best = model.distribution(model.start()).argmax()
+    for query in (
+        lambda: model.advance(model.start(), best),
+        lambda: model.prob(best),
+        lambda: model.score([best]),
+        lambda: model.score_batch([[best]]),
+        lambda: model.predict([best]),
+        lambda: model.distributions([model.start()], ids=20),
+    ):
+        with pytest.raises(tg.UsageError, match=r"holds words, not token ids.*model\.vocabulary\["):
+            query()
+
+
+def test_an_empty_history_starts_a_sentence_in_python_as_on_the_command_line(cli, model):
+    for flags, options in [([], {}), (["--no-bos"], {"bos": False})]:
+        printed = json.loads(cli("predict", "model.tally", "--json", *flags).out)
+        assert [(each["word"], each["probability"]) for each in printed] == model.predict("", **options)
+    assert model.predict("") == model.predict(model.start()) != model.predict("", bos=False)
+
+
+def test_pickles_keep_a_model_compact_and_are_the_same_in_every_process(folder, model):
+    model.save("small.tally.gz", compact=True)
+    model.save("m.arpa")
+    assert pickle.loads(pickle.dumps(tg.load("small.tally.gz"))).compact
+    code = "import pickle, sys, tallygram as tg; print([pickle.dumps(tg.load(name)) for name in sys.argv[1:]])"
+    command = [sys.executable, "-c", code, "model.tally", "small.tally.gz", "m.arpa"]
+    assert subprocess.check_output(command) == subprocess.check_output(command)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import sentencepiece
-from helpers import SENTENCES, messages, quietly, run_process, saved, trained
+from helpers import SENTENCES, quietly, run_process, trained
 
 import tallygram as tg
 
@@ -60,9 +60,32 @@ def test_the_tokenizer_is_embedded_and_agrees_with_its_ids(cli, tokenizer):
     assert model.score_tokens("the Ω")[-2].unknown
     assert model.generate("the dog", temperature=0, max_tokens=6).startswith("the dog ")
     assert set(model.tokenizer.subwords.pieces) <= set(model.vocabulary)
-    with messages() as warned:
-        saved(model, "m.arpa")
-    assert "--tokenize FILE" in warned[0]
+    model.save("m.arpa")
+    assert tg.load("m.arpa").score("the dog ate a mat") == model.score(ids)
+
+
+def test_an_unknown_piece_gets_one_word_s_share(tokenizer):
+    model = quietly(tg.train, [*SENTENCES, "the Ω sat", "the Ψ sat"], 2, tokenize=tokenizer[0])
+    [piece] = [token for token in model.score_tokens("the Δ") if token.unknown]
+    before = [token.text for token in model.score_tokens("the Δ")][:-2]
+    assert model.unknown_words > 1
+    assert 10**piece.log_prob == pytest.approx(model.prob("<unk>", before, bos=True) / model.unknown_words)
+
+
+@pytest.mark.parametrize("tokenizer", ["sentencepiece"], indirect=True)
+def test_an_unknown_piece_is_looked_up_by_its_own_text(tokenizer, kenlm):
+    processor = sentencepiece.SentencePieceProcessor(tokenizer[0])
+    pieces = processor.encode([*SENTENCES, "a naïve cat"], out_type=str)
+    quietly(tg.train, pieces, 3, output="m.arpa")
+    expected = kenlm.Model("m.arpa").score(" ".join(pieces[-1]))
+    assert tg.load("m.arpa", tokenize=tokenizer[0]).score("a naïve cat") == pytest.approx(expected)
+
+
+def test_dropout_is_off(folder):
+    model = {"type": "BPE", "dropout": 0.5, "vocab": {"a": 0, "b": 1, "ab": 2}, "merges": ["a b"]}
+    settings = {"version": "1.0", "added_tokens": [], "pre_tokenizer": {"type": "Whitespace"}, "model": model}
+    Path("bpe.json").write_text(json.dumps(settings))
+    assert tg.Tokenizer.of("bpe.json").split("ab " * 50) == ["ab"] * 50
 
 
 def test_distributions_by_token_id(tokenizer):

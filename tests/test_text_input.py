@@ -156,7 +156,7 @@ def test_a_literal_unk_is_the_unknown_word(tokenize):
     counts = tg.count(["a <unk>", "<unk>"], 2, tokenize=tokenize)
     assert (counts["<unk>"], counts["<unk> </s>"]) == (2, 2)
     model = quietly(tg.estimate, counts)
-    assert model.score("a <unk>") == model.score("a z")
+    assert model.score("a <unk>") == pytest.approx(model.score("a z") + math.log10(2))
     assert model.evaluate(["a <unk>"]).unknown == 1
 
 

@@ -1,7 +1,7 @@
 import unicodedata
 
 import pytest
-from helpers import loaded, messages, quietly, saved
+from helpers import loaded, quietly, saved
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -53,11 +53,9 @@ def test_a_character_model_knows_a_final_space():
     assert model.score(list("ab cd")) == model.score("ab cd")
 
 
-def test_arpa_drops_the_tokenizer_and_says_so():
+def test_an_arpa_file_alone_has_no_tokenizer():
     model = quietly(tg.train, ["Ab cd"], 3, tokenize="chars", lowercase=True)
-    with messages() as warned:
-        text = saved(model, "m.arpa")
-    assert "--tokenize chars --lowercase" in warned[0]
+    text = saved(model, "m.arpa")
     assert loaded(text).tokenizer is None
     assert loaded(text, tokenize="chars", lowercase=True).score("AB C") == model.score("AB C")
 

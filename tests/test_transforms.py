@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import SENTENCES, arpa_rows, loaded, messages, quietly, saved, small_blocks, zipf_sentences
+from helpers import SENTENCES, arpa_rows, as_kenlm_sees, loaded, messages, quietly, saved, small_blocks, zipf_sentences
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from strategies import arpa_files, block_rows
@@ -51,7 +51,9 @@ def assert_sound(kenlm, tmp_path_factory):
         if max(map(len, rows)) > 1:
             peer = kenlm.Model(str(path))
             for line in QUERIES:
-                for ours, (theirs, _, _) in zip(model.score_tokens(line), peer.full_scores(line), strict=True):
+                for ours, (theirs, _, _) in zip(
+                    model.score_tokens(as_kenlm_sees(line, model)), peer.full_scores(line), strict=True
+                ):
                     assert (
                         theirs < -80 if ours.log_prob == -math.inf else theirs == pytest.approx(ours.log_prob, abs=2e-5)
                     )
@@ -68,8 +70,7 @@ def test_a_mixture_is_sound(assert_sound, parts, rows, learnt):
 
 @given(texts, texts, st.integers(1, 4), st.integers(1, 4))
 def test_each_ngram_of_a_mixture_has_the_weighted_sum(first, second, first_order, second_order):
-    first = [[word.replace("<unk>", "d") for word in words] for words in first]
-    second = [[word.replace("<unk>", "e") for word in words] for words in second]
+    first = [[word.replace("c", "d") for word in words] for words in first]
     parts = [quietly(tg.train, first, first_order), quietly(tg.train, second, second_order, "witten-bell")]
     rows = arpa_rows(saved(tg.mix(parts, [0.3, 0.7]), "m.arpa"))
     assert rows.keys() == {ngram for part in parts for ngram in arpa_rows(saved(part, "m.arpa"))}
@@ -155,7 +156,8 @@ def test_history_probabilities_are_those_of_the_models_own_text(monkeypatch):
 
 def test_a_smaller_vocabulary_gives_its_mass_to_unk(model):
     pruned = tg.prune(model, vocab=[word for word in model.vocabulary if word != "cat"])
-    assert pruned.prob("cat") == pytest.approx(model.prob("cat") + model.prob("<unk>"))
+    assert pruned.prob("<unk>") == pytest.approx(model.prob("cat") + model.prob("<unk>"))
+    assert pruned.prob("cat") == pytest.approx(pruned.prob("<unk>") / 2)
     assert pruned.prob("on", "dog sat") == pytest.approx(model.prob("on", "dog sat"))
 
 
@@ -210,3 +212,28 @@ def test_errors_about_kept_words_name_that_option():
     for options in ({"method": "mle"}, {"max_ngrams": 50}):
         with pytest.raises(tg.UsageError, match="keep_words"):
             tg.train(["a b"], keep_words=["a"], **options)
+
+
+def test_a_cased_arpa_file_is_not_lower_cased_unless_the_user_says_so(cli):
+    quietly(tg.train, ["The Cat sat"], 2, output="cased.arpa")
+    quietly(tg.train, SENTENCES, 2, lowercase=True, output="lower.tally")
+    mixing = ["mix", "lower.tally", "cased.arpa", "--weights", "0.5,0.5", "-o", "m.tally"]
+    for refused in (cli(*mixing), cli("filter", "lower.tally", "corpus.txt", "--against", "cased.arpa")):
+        assert (refused.status, "would change the words" in refused.err) == (2, True)
+    for flag in ("--lowercase", "--no-lowercase"):
+        assert cli(*mixing, flag).status == 0
+        assert tg.load("m.tally").tokenizer.lowercase == (flag == "--lowercase")
+
+
+def test_a_model_with_no_weight_changes_nothing():
+    first, second = quietly(tg.train, SENTENCES, 3, min_count=2), quietly(tg.train, ["a zebra ate"], 4)
+    lines = ["a zebra ate the cat", "new <unk>"]
+    assert tg.mix([first, second], [1, 0]).score_batch(lines) == pytest.approx(first.score_batch(lines), abs=1e-5)
+
+
+def test_a_word_that_a_model_lacks_is_unk_in_its_history():
+    parts = [quietly(tg.train, ["<unk> said", "b c", "c b b"] * 3, 2), quietly(tg.train, ["zed said", "said c"], 2)]
+    mixture = tg.mix(parts, [0.5, 0.5])
+    assert parts[0].prob("said", "zed") > 2 * parts[0].prob("said")
+    for word, after in [("said", "zed"), ("new", "")]:
+        assert mixture.prob(word, after) == pytest.approx(sum(part.prob(word, after) for part in parts) / 2, rel=1e-5)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
-from tallygram.api.loading import load
+from tallygram.api.loading import load_as_kenlm
 from tallygram.errors import InputError
 from tallygram.integrations._decoding import LOG_ZERO, State, WordScorer
 
@@ -64,7 +64,7 @@ class Model(WordScorer):
 
     def _load(self) -> None:
         try:
-            self._model = load(os.fsdecode(self.path))
+            self._model = load_as_kenlm(os.fsdecode(self.path))
         except InputError as error:
             raise _LoadError(str(error)) from None
         self._attach(self._model)

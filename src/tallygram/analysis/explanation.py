@@ -1,7 +1,7 @@
 """Why a word has its probability: the path through a model, or a method's arithmetic on counts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from tallygram.trie.segments import Segments
 @dataclass(frozen=True)
 class PathStep:
     history: tuple[str, ...]
-    outcome: str  # "found", "backs off", "history unseen" or "uniform"
+    outcome: str  # "found", "backs off", "history unseen", "uniform" or "share of <unk>"
     factor: float  # the n-gram's probability, or the weight paid for going on
 
 
@@ -77,6 +77,7 @@ class Explanation(Report):
     word: str
     history: tuple[str, ...]
     methods: list[Arithmetic]
+    shared_among: int = 1  # for a word outside the vocabulary, how many words share the probability of <unk>
 
     def tables(self) -> list[Table]:
         seen = self.methods[0].steps[-1].raw_count
@@ -90,6 +91,9 @@ class Explanation(Report):
             "kept = (count - discount) / total, and result = kept + weight x lower. A back-off form takes the first "
             "term if the n-gram was seen, and else the second.",
         )
+        if self.shared_among > 1:
+            note = f" The word is unknown, so its probability is the result for <unk> divided by {self.shared_among:,}."
+            summary = replace(summary, note=summary.note + note)
         return [*map(_steps_table, self.methods), summary]
 
 
@@ -108,8 +112,8 @@ def _steps_table(arithmetic: Arithmetic) -> Table:
     return Table(method_label(arithmetic.method) + legend, header, rows)
 
 
-def backoff_path(model: AnyColumns, ids: Sequence[int]) -> BackoffPath:
-    """`ids` are the history that fits the model, and then the word."""
+def backoff_path(model: AnyColumns, ids: Sequence[int], shared_among: float) -> BackoffPath:
+    """`ids` are the history that fits the model, and then the word, which gets one of so many shares."""
     trie, rule, words = model.trie, model.unseen, [model.vocabulary[each] for each in ids]
     steps = []
 
@@ -131,10 +135,12 @@ def backoff_path(model: AnyColumns, ids: Sequence[int]) -> BackoffPath:
             predicted = model.log_probs[0][:] > -np.inf
             steps.append(PathStep((), "uniform", float(predicted[ids[-1]] / predicted.sum())))
             break
+    if shared_among > 1:
+        steps.append(PathStep((), "share of <unk>", 1 / shared_among))
     return BackoffPath(words[-1], tuple(words[:-1]), steps, float(np.prod([step.factor for step in steps])))
 
 
-def arithmetic(counts: Counts, fitted: Fitted, ids: Sequence[int]) -> Arithmetic:
+def arithmetic(counts: Counts, fitted: Fitted, ids: Sequence[int], shared_among: int) -> Arithmetic:
     """Runs the smoother on just the histories that the word meets."""
     smoother, trie, word = fitted.smoother, counts.trie, ids[-1]
     rule, steps = smoother.method.unseen_rule, []
@@ -166,6 +172,7 @@ def arithmetic(counts: Counts, fitted: Fitted, ids: Sequence[int]) -> Arithmetic
         has_words_before = level.order < counts.order and ngram[0] != counts.vocabulary.start_id
         continuation = smoother.method.uses_continuation_counts and has_words_before
         steps.append(Step(words, raw, count, total, discount, kept, weight, lower, prob - kept, prob, continuation))
+    prob /= shared_among
     reconstituted, raw = prob * _history_count(counts, ids[:-1]), steps[-1].raw_count
     return Arithmetic(smoother.method.description(), steps, prob, reconstituted, reconstituted / raw if raw else None)
 

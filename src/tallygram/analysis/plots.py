@@ -11,6 +11,7 @@ from tallygram.display import printable
 from tallygram.errors import UsageError
 from tallygram.formats.output import check_output, open_output
 from tallygram.text.files import PathName
+from tallygram.text.run_files import Inputs
 
 if TYPE_CHECKING:
     from tallygram.analysis.comparison import Comparison, Trial
@@ -37,7 +38,7 @@ def check_plot(path: PathName) -> str:
         raise UsageError(f"a plot's name must end in .png or .svg, unlike {os.fspath(path)}")
     if not importlib.util.find_spec("matplotlib"):
         raise UsageError("plots need matplotlib: install `tallygram[plot]`")
-    check_output(path, ())
+    check_output(path, Inputs())
     return format
 
 

@@ -16,6 +16,7 @@ from tallygram.arrays import WordIds
 from tallygram.counting.counts import Counts
 from tallygram.errors import InputError, UsageError, quoted, warn
 from tallygram.model.model import Model
+from tallygram.model.scored import unknown_places
 from tallygram.parallel import Workers
 from tallygram.smoothing.estimate import check_method, fit
 from tallygram.smoothing.held_out_text import HeldOutText, Sampler
@@ -54,14 +55,18 @@ def explain(
     if isinstance(source, Model):
         if method is not None or dev is not None or counting:
             raise UsageError("a model is already estimated; to choose a method or options, explain counts or a corpus")
-        tokenizer = source.tokenizer or Tokenizer()
+        tokenizer = source._tokenizer
         tokens = [*_history(tokenizer, after, bos), _token(tokenizer, word, source.vocabulary)]
-        return backoff_path(source._columns, _ids(tokens, source.vocabulary, source.order))
+        is_unlisted = source._table.id(tokens[-1].encode(errors="replace")) < 0
+        shared_among = source.unknown_words if is_unlisted else 1
+        return backoff_path(source._columns, _ids(tokens, source.vocabulary, source.order), shared_among)
     methods = _methods(DEFAULT_METHOD if method is None else method)
     tokenizer, decoding = _reading(source, counting)
     before = _history(tokenizer, after, bos)
     counts = _counts(source, len(before) + 1, counting)
-    tokens = [*before, _token(tokenizer, word, counts.vocabulary)]
+    tokens = [*before, _token(tokenizer.for_queries(counts.vocabulary), word, counts.vocabulary)]
+    is_listed = tokens[-1] in counts.vocabulary or tokens[-1] == tokenizer.token(counts.unk)
+    shared_among = 1 if is_listed else counts.unknown_words
     if dev is not None and not any(each.can_tune for each in methods):
         check_method(methods[0], None, has_dev=True)
     text = _kept(dev, tokenizer, decoding)
@@ -71,9 +76,9 @@ def explain(
         for each in methods:
             tuning = held_out if each.can_tune else None
             check_method(each, counts.order, tuning is not None, from_counts=True)
-            results.append(arithmetic(counts, fit(counts, each, tuning, workers), ids))
+            results.append(arithmetic(counts, fit(counts, each, tuning, workers), ids, shared_among))
     *history, spelt = (counts.vocabulary[each] for each in ids)
-    return Explanation(spelt, tuple(history), results)
+    return Explanation(spelt, tuple(history), results, shared_among)
 
 
 def stats(
@@ -126,7 +131,7 @@ def compare(
     dev_text, test_text = filter(None, texts)
 
     counts = count(training, orders[-1], **counting)
-    test_ids = _all_ids(test_text, counts)
+    test_ids = test_text.query_ids(counts.vocabulary.table_for_queries(tokenizer.token(counts.unk)))
     held_out: dict[int, HeldOutText] = {}
     for _, alike in groupby(orders, Sampler.most_tokens):  # the orders that tune on the same sentences
         group = list(alike)
@@ -142,7 +147,7 @@ def compare(
             points += [each for each in results if each[0].order == orders[-1]]
     for message in sorted(study.warnings):
         warn(message)
-    tokens, unknown = int(study.sentence_tokens.sum()), int(np.count_nonzero(test_ids == counts.vocabulary.unknown_id))
+    tokens, unknown = int(study.sentence_tokens.sum()), int(unknown_places(test_ids, counts.vocabulary).sum())
     return Comparison(
         [each[0] for each in results],
         [each[0] for each in points],

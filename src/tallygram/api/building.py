@@ -12,8 +12,8 @@ from tallygram.api.resources import Resources
 from tallygram.counting.counts import Counts
 from tallygram.counting.loading import count_files, read_counts
 from tallygram.errors import UsageError
-from tallygram.formats.model_io import check_output, format_for
-from tallygram.formats.output import scratch_parent
+from tallygram.formats.model_io import format_for
+from tallygram.formats.output import check_output, scratch_parent
 from tallygram.memory import Budget
 from tallygram.model.model import Model
 from tallygram.parallel import Workers

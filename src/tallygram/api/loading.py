@@ -10,12 +10,14 @@ from tallygram.api.resources import Resources
 from tallygram.formats.arpa_read import read_arpa
 from tallygram.formats.arpa_rows import ArpaRows
 from tallygram.formats.columns import ModelColumns
-from tallygram.formats.model_io import read_model
+from tallygram.formats.model_io import Loaded, read_model
 from tallygram.formats.output import scratch_parent
+from tallygram.formats.settings_file import SettingsFile
 from tallygram.memory import Budget
 from tallygram.model.model import Model
 from tallygram.parallel import Workers
 from tallygram.text.files import STANDARD_STREAM, Decoding, PathName
+from tallygram.text.kinds import Kind, kind_of_file
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import UNKNOWN, check_unknown_spelling
 from tallygram.trie.build import TooManyAdded
@@ -35,17 +37,13 @@ def load(
 ) -> Model:
     """Open a model file or read an ARPA file, whichever its content shows it to be.
 
-    `tokenize` and `lowercase` replace what the file says; ARPA says nothing. `unk` is how an ARPA file spells
-    the unknown word, if not `<unk>` or `<UNK>`. An ARPA file too large for `memory` goes through `temp_dir`.
+    `tokenize` and `lowercase` replace what the file says; another tool's ARPA says nothing. `unk` is how an ARPA
+    file spells the unknown word, if not `<unk>` or `<UNK>`. An ARPA file too large for `memory` goes through
+    `temp_dir`.
     """
     asked = tokenizer_asked_for(tokenize, lowercase, unk)
     resources = Resources(Budget.of(memory), scratch_parent(temp_dir, None))
-    with resources.workers(threads) as workers:
-        read = partial(read_model, path, Decoding(encoding, encoding_errors), unk or UNKNOWN, workers)
-        loaded = None
-        with suppress(TooManyAdded):
-            loaded = read(partial(_arpa_columns, resources, path != STANDARD_STREAM and os.path.isfile(path)))
-        loaded = loaded or read(partial(_external_columns, resources))
+    loaded = _read_with_settings(path, Decoding(encoding, encoding_errors), unk, resources, threads)
     columns = replace(loaded.columns, unk=unk or loaded.columns.unk)
     if asked:
         stored = columns.tokenizer or asked
@@ -54,6 +52,39 @@ def load(
         )
         columns = replace(columns, tokenizer=tokenizer)
     return Model(columns, file=loaded.file, mapped=loaded.mapped)
+
+
+def load_as_kenlm(path: PathName) -> Model:
+    """As KenLM would see it: no settings beside an ARPA file count, and an unknown word is `<unk>` itself."""
+    loaded = _read(path, Decoding(), UNKNOWN, Resources(Budget.of(None), scratch_parent(None, None)), None)
+    return Model(replace(loaded.columns, unknown_words=1), file=loaded.file, mapped=loaded.mapped)
+
+
+def _read_with_settings(
+    path: PathName, decoding: Decoding, unk: str | None, resources: Resources, threads: int | None
+) -> Loaded:
+    if not (beside := SettingsFile.beside(path)) or kind_of_file(path) != Kind.ARPA:
+        return _read(path, decoding, unk or UNKNOWN, resources, threads)
+    settings = beside.settings
+    loaded = _read(path, decoding, settings.unk, resources, threads, beside)
+    if beside.confirm():
+        return Loaded(replace(loaded.columns, tokenizer=settings.tokenizer, unknown_words=settings.unknown_words))
+    return loaded if settings.unk == (unk or UNKNOWN) else _read(path, decoding, unk or UNKNOWN, resources, threads)
+
+
+def _read(
+    path: PathName,
+    decoding: Decoding,
+    unk: str,
+    resources: Resources,
+    threads: int | None,
+    beside: SettingsFile | None = None,
+) -> Loaded:
+    with resources.workers(threads) as workers:
+        read = partial(read_model, path, decoding, unk, workers, settings_file=beside)
+        with suppress(TooManyAdded):
+            return read(partial(_arpa_columns, resources, path != STANDARD_STREAM and os.path.isfile(path)))
+        return read(partial(_external_columns, resources))
 
 
 def tokenizer_asked_for(tokenize: PathName | None, lowercase: bool | None, unk: str | None) -> Tokenizer | None:
@@ -66,13 +97,13 @@ def _arpa_columns(resources: Resources, can_reread: bool, arpa: ArpaRows, worker
     """In memory if the listed rows fit. A header may lie, but then the rows run out before the memory does.
 
     Rows that the source lacks take memory too. A file is read again if they prove too many. A pipe cannot be, so it
-    allows for the most that there can be, where the user has set the budget.
+    allows for the most that there can be.
     """
     sizes = list(enumerate(arpa.sizes, 1))
     needed = max(size * (12 * order + 10) for order, size in sizes) + 28 * sum(arpa.sizes)
     most_added = resources.spare(needed, len(arpa.vocabulary), workers) // (16 * len(sizes) + 40)
     most_lacking = sum(size * (order - 1) * (order - 2) for order, size in sizes)
-    if most_added >= (most_lacking if resources.budget.is_given and not can_reread else 0):
+    if most_added >= (0 if can_reread else most_lacking):
         return read_arpa(arpa, workers, most_added if can_reread else math.inf)
     return _external_columns(resources, arpa, workers)
 

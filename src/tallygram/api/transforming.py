@@ -40,7 +40,7 @@ def mix(
     given = list(models)
     check_weights(weights, len(given))
     parts = [_as_model(model, threads) for model in given]
-    tokenizer = common_tokenizer([model.tokenizer for model in parts], "models")
+    tokenizer = common_tokenizer([(model.tokenizer, model.vocabulary) for model in parts], "models")
     inputs = reduce(operator.or_, (model._inputs for model in parts))
     with Workers(threads) as workers:
         columns = [model._verified(workers).as_back_off("mix") for model in parts]

@@ -5,6 +5,7 @@ from tallygram.api.analyzing import compare
 from tallygram.api.building import DEFAULT_ORDER
 from tallygram.cli import options as shared
 from tallygram.cli.corpus_options import add_counting, counting_arguments
+from tallygram.cli.files import InputName
 from tallygram.cli.method_options import add_method, chosen_methods
 from tallygram.cli.printing import to_json
 from tallygram.cli.saving import add_plot, check_plot_before_work
@@ -14,9 +15,11 @@ EXAMPLE = "tallygram compare corpus.txt --orders 2,3 --curve --plot methods.png"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("corpus", nargs="+", metavar="CORPUS", help="files or folders, plain or compressed, or -")
     parser.add_argument(
-        "--test", metavar="FILE", help="test text; this and --dev default to a tenth of the corpus each"
+        "corpus", type=InputName, nargs="+", metavar="CORPUS", help="files or folders, plain or compressed, or -"
+    )
+    parser.add_argument(
+        "--test", type=InputName, metavar="FILE", help="test text; this and --dev default to a tenth of the corpus each"
     )
     parser.add_argument("--orders", type=shared.whole_numbers, metavar="N,N...", help="(default: from 2 up to -n)")
     parser.add_argument(
@@ -35,7 +38,7 @@ def run(options: Namespace) -> None:
         for name, path in (("dev", options.dev), ("test", options.test))
     }
     corpus, counting = shared.text_files(options, options.corpus), counting_arguments(options)
-    check_plot_before_work(options, corpus.paths)
+    check_plot_before_work(options)
     top = counting.pop("order", DEFAULT_ORDER)
     orders, methods = options.orders or range(min(2, top), top + 1), chosen_methods(options, also_used=["seed"])
     result = compare(

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 from tallygram.cli import options as shared
-from tallygram.cli.saving import check_before_work, save_and_report
+from tallygram.cli.saving import save_and_report
 from tallygram.errors import UsageError
 from tallygram.formats.model_io import format_for
 from tallygram.formats.output import scratch_parent
@@ -21,7 +21,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    check_before_work(options, [options.model])
     format_for(options.output, options.format, options.compact)
     if options.compact and options.memory:
         raise UsageError("--compact works in memory, so it cannot keep to --memory; convert in two steps")

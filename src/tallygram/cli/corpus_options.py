@@ -1,24 +1,24 @@
 """Where counts come from, for the commands that start from text or from earlier counts."""
 
-import os
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from tallygram.api.building import DEFAULT_ORDER, count, load_counts
 from tallygram.cli import options as shared
+from tallygram.cli.files import InputName
 from tallygram.counting.counts import Counts
-from tallygram.counting.loading import count_files
 from tallygram.errors import UsageError
-from tallygram.text.corpus import Corpus
-from tallygram.text.files import STANDARD_STREAM, Decoding, PathName
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary_rules import VocabularyRules
 
 
 def add_corpus(parser: ArgumentParser) -> None:
-    parser.add_argument("corpus", nargs="*", metavar="CORPUS", help="files or folders, plain or compressed, or -")
+    parser.add_argument(
+        "corpus", type=InputName, nargs="*", metavar="CORPUS", help="files or folders, plain or compressed, or -"
+    )
     parser.add_argument(
         "--counts",
+        type=InputName,
         nargs="+",
         action="extend",
         default=[],
@@ -33,7 +33,7 @@ def add_counting(parser: ArgumentParser, default_order: str) -> None:
     shared.add_text_options(parser, "the input")
     shared.add_threads(parser)
     group = parser.add_argument_group("vocabulary (other words become <unk>)")
-    group.add_argument("--vocab", metavar="FILE", help="the words, one a line")
+    group.add_argument("--vocab", type=InputName, metavar="FILE", help="the words, one a line")
     group.add_argument("--max-vocab", type=int, metavar="N", help="keep the N most frequent words")
     group.add_argument("--min-count", type=int, metavar="N", help="keep the words seen N times or more")
     group.add_argument(
@@ -42,18 +42,10 @@ def add_counting(parser: ArgumentParser, default_order: str) -> None:
     group.add_argument("--unk", metavar="WORD", help="another spelling of <unk>, in the input and in export")
 
 
-def input_files(options: Namespace, *others: str | None) -> list[PathName]:
+def require_corpus(options: Namespace) -> None:
     if not options.corpus and not options.counts:
         raise UsageError("give a CORPUS (- is standard input), or --counts")
     shared.refuse_stray_numbers(options.corpus)
-    texts = list(filter(None, [options.vocab, *others]))
-    if options.tokenize and os.path.isfile(options.tokenize):
-        texts.append(options.tokenize)
-    corpus = shared.text_files(options, options.corpus)
-    paths = [*corpus.paths, *Corpus.of_paths(texts, Decoding()).paths, *count_files(options.counts)]
-    if paths.count(STANDARD_STREAM) > 1:
-        raise UsageError("only one input can come from standard input")
-    return paths
 
 
 def counting_arguments(options: Namespace) -> dict[str, Any]:

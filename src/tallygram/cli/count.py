@@ -1,9 +1,9 @@
 from argparse import ArgumentParser, Namespace
 
 from tallygram.cli import options as shared
-from tallygram.cli.corpus_options import add_corpus, get_counts, input_files
+from tallygram.cli.corpus_options import add_corpus, get_counts, require_corpus
+from tallygram.cli.files import model_output_name
 from tallygram.cli.printing import to_json
-from tallygram.cli.saving import check_before_work
 from tallygram.counting.counts import COUNT_FORMATS, count_format_for
 
 SUMMARY = "Count n-grams, or add text and counts to earlier counts."
@@ -15,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "-o",
         "--output",
         required=True,
-        type=shared.output_name,
+        type=model_output_name,
         metavar="COUNTS",
         help="SRILM's text format if named .txt or .tsv (add .gz to compress) or -; else the counts file",
     )
@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    check_before_work(options, input_files(options))
+    require_corpus(options)
     format = count_format_for(options.output, options.format)
     counts = get_counts(options)
     counts.save(options.output, format=format, threads=options.threads)

@@ -8,6 +8,7 @@ from tallygram.api.building import load_counts
 from tallygram.api.loading import load
 from tallygram.cli import options as shared
 from tallygram.cli.corpus_options import add_counting, counting_arguments, get_counts
+from tallygram.cli.files import InputName
 from tallygram.cli.method_options import add_method, chosen_methods
 from tallygram.cli.printing import to_json
 from tallygram.counting.counts import Counts
@@ -25,6 +26,7 @@ EXAMPLE = 'tallygram explain corpus.txt "the cat sat" --method add-k,kneser-ney'
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "source",
+        type=InputName,
         nargs="?",
         metavar="SOURCE",
         help="a model, for its back-off path; a corpus or counts file, for the arithmetic",
@@ -34,6 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--counts",
+        type=InputName,
         action="append",
         help="in place of SOURCE: a counts file, SRILM count file or Web 1T folder; repeat it to add several",
     )

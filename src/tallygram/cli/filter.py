@@ -5,8 +5,8 @@ from contextlib import closing
 import numpy as np
 
 from tallygram.cli import options as shared
+from tallygram.cli.files import InputName, OutputName
 from tallygram.cli.printing import to_json
-from tallygram.cli.saving import check_before_work
 from tallygram.errors import UsageError, counted, warn
 from tallygram.formats.output import open_output, scratch_parent
 from tallygram.integrations.filtering import UNKNOWN_PENALTY, DocumentScorer
@@ -23,9 +23,9 @@ EXAMPLE = "tallygram filter wiki.tally crawl.jsonl.gz --percentile 30 -o kept.js
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_model_and_text(parser)
     parser.set_defaults(field="text")
-    parser.add_argument("-o", "--output", default=STANDARD_STREAM, help="(default: standard output)")
+    parser.add_argument("-o", "--output", type=OutputName, default=STANDARD_STREAM, help="(default: standard output)")
     parser.add_argument(
-        "--against", metavar="MODEL", help="a general model: score by cross-entropy difference, in bits"
+        "--against", type=InputName, metavar="MODEL", help="a general model: score by cross-entropy difference, in bits"
     )
     keeping = parser.add_mutually_exclusive_group()
     keeping.add_argument("--threshold", type=float, metavar="X", help="keep the documents that score at most X")
@@ -42,8 +42,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     if options.percentile is not None and not 0 <= options.percentile <= 100:
         raise UsageError(f"--percentile goes from 0 to 100, not to {options.percentile}")
-    corpus, folder = shared.text_to_score(options), scratch_parent(options.temp_dir, options.output)
-    check_before_work(options, [*corpus.paths, *filter(None, [options.model, options.against])])
+    corpus, folder = shared.text_files(options, options.text), scratch_parent(options.temp_dir, options.output)
     against = shared.load_model(options, options.against) if options.against else None
     scorer = DocumentScorer(shared.load_model(options), against, options.penalty)
     name, as_parquet = None if options.no_scores else scorer.name, options.output.lower().endswith(".parquet")

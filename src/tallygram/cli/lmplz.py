@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 
 from tallygram.api.building import train
+from tallygram.cli.files import InputName, OutputName
 from tallygram.errors import UsageError
-from tallygram.formats.output import check_output, identities
 from tallygram.text.corpus import Corpus
 from tallygram.text.files import STANDARD_STREAM, Decoding
 from tallygram.text.tokenizer import Tokenizer
@@ -18,10 +18,19 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--order", type=int, required=True)
     parser.add_argument("-S", "--memory", help="such as 80%%, 4G, or a plain number of KiB")
     parser.add_argument("-T", "--temp_prefix", metavar="PREFIX", help="scratch files go into its folder")
-    parser.add_argument("--text", default=STANDARD_STREAM, help="(default: standard input)")
-    parser.add_argument("--arpa", default=STANDARD_STREAM, help="(default: standard output)")
+    parser.add_argument("--text", type=InputName, default=STANDARD_STREAM, help="(default: standard input)")
+    parser.add_argument(
+        "--arpa",
+        type=OutputName,
+        dest="output",
+        metavar="ARPA",
+        default=STANDARD_STREAM,
+        help="(default: standard output)",
+    )
     parser.add_argument("--prune", type=int, nargs="+", metavar="N", help="count cut-offs, from the unigrams up")
-    parser.add_argument("--limit_vocab_file", metavar="FILE", help="drop the n-grams that hold other words")
+    parser.add_argument(
+        "--limit_vocab_file", type=InputName, metavar="FILE", help="drop the n-grams that hold other words"
+    )
     parser.add_argument("--skip_symbols", action="store_true", help="skip <unk> too, as <s> and </s> always are")
     parser.add_argument("--discount_fallback", type=float, nargs="*", metavar="D", help="always on, with 0.5 1 1.5")
     parser.add_argument("--vocab_estimate", type=int, metavar="N", help="not needed, as the table grows")
@@ -35,7 +44,6 @@ def run(options: Namespace) -> None:
         plain = Tokenizer()
         blocks = Corpus.of_paths([options.limit_vocab_file], Decoding(field="")).blocks(plain)
         keep_words = [word.decode() for block in blocks for word in block.data.split()]
-        check_output(options.arpa, identities([options.limit_vocab_file]))
     train(
         replace(Corpus.of_paths([options.text], Decoding()), skips_unknown=options.skip_symbols),
         options.order,
@@ -43,7 +51,7 @@ def run(options: Namespace) -> None:
         keep_words=keep_words,
         memory=_size(options.memory),
         temp_dir=prefix if prefix is None or os.path.isdir(prefix) else os.path.dirname(prefix) or ".",
-        output=options.arpa,
+        output=options.output,
         format="arpa",
     )
 

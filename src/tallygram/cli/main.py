@@ -42,12 +42,15 @@ class _Parser(argparse.ArgumentParser):
 
 def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and take the cores from ours
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115 (it was closed, and lives as long as we do)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that partial files are removed
+    for number in (getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda number, _: sys.exit(128 + number))  # so that partial files are removed
     status = run(sys.argv[1:])
-    if status:
+    if status and sys.stdout:
         # Whatever is still buffered for a closed pipe or a full disk would fail again at exit.
         try:
             sys.stdout.flush()
@@ -63,7 +66,8 @@ def run(arguments: Sequence[str]) -> int:
             warnings.simplefilter("always", TallygramWarning)
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
             status = _dispatch(arguments)
-            sys.stdout.flush()
+            if sys.stdout:
+                sys.stdout.flush()
             return status
     except TallygramError as error:
         _say("error", error)
@@ -103,7 +107,11 @@ def _dispatch(arguments: Sequence[str]) -> int:
         return 2
     module, command = commands[arguments[0]]
     module.add_arguments(command)
-    return module.run(command.parse_intermixed_args(arguments[1:])) or 0
+    options = command.parse_intermixed_args(arguments[1:])
+    from tallygram.cli.files import check_files
+
+    check_files(options)
+    return module.run(options) or 0
 
 
 def _say(kind: str, message: object) -> None:

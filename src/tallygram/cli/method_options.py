@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import fields
 from typing import Any
 
+from tallygram.cli.files import InputName
 from tallygram.cli.options import numbers
 from tallygram.errors import UsageError
 from tallygram.smoothing.method import Method
@@ -47,7 +48,9 @@ def add_method(parser: ArgumentParser, several: bool = False, seeds: str = "pitm
     else:
         names = f"{', '.join(METHODS)} (default: {DEFAULT_METHOD})"
         group.add_argument("--method", nargs=1, type=_method_name, default=[DEFAULT_METHOD], metavar="NAME", help=names)
-    group.add_argument("--dev", metavar="FILE", help="held-out text, on which to tune the parameters not given")
+    group.add_argument(
+        "--dev", type=InputName, metavar="FILE", help="held-out text, on which to tune the parameters not given"
+    )
     for name, settings in _PARAMETERS.items():
         group.add_argument(_flag(name), **settings)
     group.add_argument("--seed", type=int, metavar="N", help=f"of {seeds} (default: 0)")

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tallygram.api.loading import load
+from tallygram.cli.files import InputName, model_output_name, tokenizer_name
 from tallygram.errors import DecodingError, UsageError
 from tallygram.formats.model_io import FORMATS
 from tallygram.model.model import Model
@@ -36,10 +37,11 @@ def add_memory(parser: ArgumentParser) -> None:
 def add_tokenizer(parser: ArgumentParser, default: str) -> None:
     parser.add_argument(
         "--tokenize",
+        type=tokenizer_name,
         metavar="HOW",
         help=f"{', '.join(TOKENIZERS)}, a SentencePiece model or a tokenizer.json (default: {default})",
     )
-    parser.add_argument("--lowercase", action="store_true", default=None, help="put text in lower case first")
+    parser.add_argument("--lowercase", action=argparse.BooleanOptionalAction, help="put text in lower case first")
 
 
 def add_decoding(parser: ArgumentParser, of: str) -> None:
@@ -76,7 +78,7 @@ def decoding(options: Namespace) -> dict[str, Any]:
 
 
 def add_model(parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a model file, an ARPA file or a KenLM trie")
+    parser.add_argument("model", type=InputName, metavar="MODEL", help="a model file, an ARPA file or a KenLM trie")
     add_model_options(parser)
 
 
@@ -98,15 +100,15 @@ def load_model(options: Namespace, path: str | None = None, **more: Any) -> Mode
 
 def add_model_and_text(parser: ArgumentParser) -> None:
     add_model(parser)
-    parser.add_argument("text", nargs="*", metavar="TEXT", help="files or folders (default: standard input)")
+    parser.add_argument(
+        "text",
+        type=InputName,
+        default=[InputName(STANDARD_STREAM)],
+        nargs="*",
+        metavar="TEXT",
+        help="files or folders (default: standard input)",
+    )
     add_text_options(parser, "the text")
-
-
-def text_to_score(options: Namespace) -> Corpus:
-    paths = options.text or [STANDARD_STREAM]
-    if options.model == STANDARD_STREAM and STANDARD_STREAM in paths:
-        raise UsageError("the model and the text cannot both come from standard input")
-    return text_files(options, paths)
 
 
 def add_output(parser: ArgumentParser) -> None:
@@ -114,20 +116,12 @@ def add_output(parser: ArgumentParser) -> None:
         "-o",
         "--output",
         required=True,
-        type=output_name,
+        type=model_output_name,
         metavar="MODEL",
         help="ARPA if named .arpa or .lm (add .gz, .bz2, .xz or .zst to compress) or -; else the model file",
     )
     parser.add_argument("--format", choices=FORMATS, help="the output's format, whatever its name")
     add_json(parser, "describe the new model as JSON")
-
-
-def output_name(name: str) -> str:
-    if name.isdecimal():
-        raise argparse.ArgumentTypeError(
-            f"-o names the output file, so for order {name} write -n {name} (or -o ./{name} for such a file)"
-        )
-    return name
 
 
 def typed(argument: str) -> str:

@@ -14,7 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    text = shared.text_to_score(options)
+    text = shared.text_files(options, options.text)
     result = shared.load_model(options).evaluate(text, threads=options.threads)
     if options.json:
         print(to_json(asdict(result)))

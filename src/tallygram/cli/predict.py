@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-k", type=int, default=10, help="how many words (default: 10)")
     parser.add_argument("--prefix", default="", metavar="TEXT", help="only words that start with this")
     parser.add_argument(
-        "--bos", action=BooleanOptionalAction, help="whether the history starts a sentence (default: only an empty one)"
+        "--bos", action=BooleanOptionalAction, help="whether the history starts a sentence (default: if it is empty)"
     )
     parser.add_argument("--unknown", action="store_true", help="let <unk> be among the words")
     shared.add_json(parser)

@@ -2,7 +2,8 @@ from argparse import ArgumentParser, Namespace
 
 from tallygram.api.transforming import check_limits, prune
 from tallygram.cli import options as shared
-from tallygram.cli.saving import check_before_work, save_and_report
+from tallygram.cli.files import InputName
+from tallygram.cli.saving import save_and_report
 
 SUMMARY = "Make a finished model smaller."
 EXAMPLE = "tallygram prune big.arpa.gz --max-ngrams 1000000 -o small.tally"
@@ -18,12 +19,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--threshold", type=float, metavar="X", help="drop those that raise perplexity by a smaller share, such as 1e-8"
     )
     parser.add_argument("-n", "--order", type=int, help="lower the order to this")
-    parser.add_argument("--vocab", metavar="FILE", help="keep only these words, one a line")
+    parser.add_argument("--vocab", type=InputName, metavar="FILE", help="keep only these words, one a line")
     shared.add_decoding(parser, "the vocabulary")
 
 
 def run(options: Namespace) -> None:
-    check_before_work(options, [options.model, *filter(None, [options.vocab])])
     limits = {name: getattr(options, name) for name in ("max_ngrams", "threshold", "order", "vocab")}
     check_limits(**limits)
     model = prune(shared.load_model(options), **limits, threads=options.threads, **shared.decoding(options))

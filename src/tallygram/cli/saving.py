@@ -1,23 +1,15 @@
-"""The start and the end of every command that writes a file."""
+"""What the commands that write a model or a picture share."""
 
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
 
 from tallygram.analysis.plots import check_plot
+from tallygram.cli.files import OutputName
 from tallygram.cli.info import describe
 from tallygram.cli.printing import to_json
 from tallygram.display import printable
-from tallygram.errors import UsageError
-from tallygram.formats.output import check_output, identities
 from tallygram.model.model import Model
-from tallygram.text.files import STANDARD_STREAM, PathName
-
-
-def check_before_work(options: Namespace, inputs: Iterable[PathName]) -> None:
-    if options.json and options.output == STANDARD_STREAM:
-        raise UsageError("--json and `-o -` cannot share standard output")
-    check_output(options.output, identities(inputs))
+from tallygram.text.files import STANDARD_STREAM
 
 
 def save_and_report(model: Model, options: Namespace, threads: int | None = None, compact: bool = False) -> None:
@@ -34,10 +26,9 @@ def report(model: Model, options: Namespace) -> None:
 
 
 def add_plot(parser: ArgumentParser) -> None:
-    parser.add_argument("--plot", metavar="FILE", help="also save a picture, as .png or .svg")
+    parser.add_argument("--plot", type=OutputName, metavar="FILE", help="also save a picture, as .png or .svg")
 
 
-def check_plot_before_work(options: Namespace, inputs: Iterable[PathName]) -> None:
+def check_plot_before_work(options: Namespace) -> None:
     if options.plot:
         check_plot(options.plot)
-        check_output(options.plot, identities(inputs))

@@ -1,4 +1,5 @@
 import csv
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
@@ -30,9 +31,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    text = shared.text_to_score(options)
+    text = shared.text_files(options, options.text)
     model = shared.load_model(options)
-    line_by_line = options.line_buffered or (text.paths == [STANDARD_STREAM] and sys.stdin.isatty())
+    line_by_line = options.line_buffered or (text.paths == [STANDARD_STREAM] and os.isatty(0))
     with Workers(1 if line_by_line else options.threads) as workers, show_progress(not sys.stdout.isatty()):
         blocks = model.scored_blocks(text, workers, bos=options.bos, eos=options.eos, line_by_line=line_by_line)
         (_print_tokens if options.tokens else _print_sentences)(blocks, options.json)

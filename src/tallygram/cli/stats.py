@@ -3,7 +3,8 @@ from dataclasses import asdict
 
 from tallygram.api.analyzing import stats
 from tallygram.cli import options as shared
-from tallygram.cli.corpus_options import add_corpus, get_counts, input_files
+from tallygram.cli.corpus_options import add_corpus, get_counts, require_corpus
+from tallygram.cli.files import InputName
 from tallygram.cli.printing import to_json
 from tallygram.cli.saving import add_plot, check_plot_before_work
 
@@ -12,7 +13,7 @@ EXAMPLE = "tallygram stats corpus.txt --dev held-out.txt --plot stats.png"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--dev", metavar="FILE", help="held-out text")
+    parser.add_argument("--dev", type=InputName, metavar="FILE", help="held-out text")
     parser.add_argument("--no-markers", action="store_true", help="leave out the n-grams with <s> or </s>")
     add_plot(parser)
     shared.add_json(parser)
@@ -20,7 +21,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    check_plot_before_work(options, input_files(options, options.dev))
+    require_corpus(options)
+    check_plot_before_work(options)
     dev = options.dev and shared.text_files(options, [options.dev])
     result = stats(get_counts(options), dev=dev, markers=not options.no_markers, threads=options.threads)
     print(to_json(asdict(result)) if options.json else result)

@@ -2,9 +2,10 @@ from argparse import ArgumentParser, Namespace
 
 from tallygram.api.building import estimate, train
 from tallygram.cli import options as shared
-from tallygram.cli.corpus_options import add_corpus, counting_arguments, get_counts, input_files
+from tallygram.cli.corpus_options import add_corpus, counting_arguments, get_counts, require_corpus
+from tallygram.cli.files import InputName
 from tallygram.cli.method_options import add_method, chosen_methods
-from tallygram.cli.saving import check_before_work, report, save_and_report
+from tallygram.cli.saving import report, save_and_report
 from tallygram.errors import UsageError
 from tallygram.formats.model_io import format_for
 from tallygram.smoothing.estimate import check_method
@@ -28,14 +29,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     shared.add_memory(parser)
     parser.add_argument(
-        "--scheduler", metavar="WHERE", help="the scheduler file or address of a Dask cluster to train on"
+        "--scheduler",
+        type=InputName,
+        metavar="WHERE",
+        help="the scheduler file or address of a Dask cluster to train on",
     )
 
 
 def run(options: Namespace) -> None:
-    inputs = input_files(options, options.dev)
+    require_corpus(options)
     [method] = chosen_methods(options) or []
-    check_before_work(options, inputs)
     smoothing = {
         "method": method,
         "dev": options.dev and shared.text_files(options, [options.dev]),

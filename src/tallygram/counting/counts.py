@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tallygram.arrays import Integers, WordIds, narrowed
-from tallygram.counting.from_rows import build_counts, counts_from_rows
-from tallygram.errors import UsageError, warn
+from tallygram.counting.from_rows import build_counts, check_total, counts_from_rows
+from tallygram.errors import UsageError, quoted
 from tallygram.formats.columns import CountColumns
 from tallygram.formats.count_text import CountRows, write_count_text
 from tallygram.formats.counts_file import write_counts_file
-from tallygram.formats.model_io import check_output, format_for
-from tallygram.formats.output import open_output, split_compression
+from tallygram.formats.model_io import format_for
+from tallygram.formats.output import check_output, open_output, split_compression
+from tallygram.formats.settings_file import TextSettings, write_with_settings
 from tallygram.parallel import Workers, blocks
 from tallygram.text.corpus import Counted, Sentence
 from tallygram.text.files import STANDARD_STREAM, Decoding, PathName
@@ -38,7 +40,7 @@ class Counts(CountColumns, Counted):
     @classmethod
     def linked(cls, counts: CountColumns, suffixes: Sequence[Integers], **files: Inputs) -> "Counts":
         parts = {each.name: getattr(counts, each.name) for each in fields(CountColumns)}
-        return cls(**parts | files, suffixes=tuple(suffixes))
+        return replace(cls(**parts, suffixes=tuple(suffixes)), **files)  # type: ignore[arg-type]
 
     @classmethod
     def from_table(cls, table: Mapping[Any, int], order: int | None = None, *, closed_vocab: bool = False) -> "Counts":
@@ -80,8 +82,12 @@ class Counts(CountColumns, Counted):
         """With one `</s>` for each sentence."""
         return int(self.columns[0].sum(dtype=np.int64)) - int(self.columns[0][self.vocabulary.start_id])
 
+    @cached_property
+    def _query_tokenizer(self) -> Tokenizer:
+        return replace(self.tokenizer or Tokenizer(), takes_ids=self.vocabulary.is_of_token_ids)
+
     def __getitem__(self, ngram: Sentence) -> int:
-        tokenizer = self.tokenizer or Tokenizer()
+        tokenizer = self._query_tokenizer
         tokens = tokenizer.split(ngram) if isinstance(ngram, str) else [tokenizer.token(word) for word in ngram]
         if not 1 <= len(tokens) <= self.order:
             raise UsageError(f"these counts hold n-grams of 1 to {self.order} tokens, not of {len(tokens)}")
@@ -89,10 +95,7 @@ class Counts(CountColumns, Counted):
         return int(self.columns[len(tokens) - 1][row]) if row >= 0 else 0
 
     def __contains__(self, ngram: Sentence) -> bool:
-        try:
-            return self[ngram] > 0
-        except UsageError:
-            return False
+        return self[ngram] > 0
 
     def __len__(self) -> int:
         return sum(self.ngrams)
@@ -112,12 +115,22 @@ class Counts(CountColumns, Counted):
                 yield from zip(zip(*ngrams, strict=True), counts[counts > 0].tolist(), strict=True)
 
     def __add__(self, other: "Counts") -> "Counts":
-        """The counts of both texts together."""
+        """The counts of both texts together. If one had its vocabulary limited, the other gets that vocabulary."""
         if not isinstance(other, Counts):
             return NotImplemented
         if self.order != other.order:
             raise UsageError(f"cannot add counts of order {self.order} and {other.order}; `truncated` lowers an order")
-        tokenizer = common_tokenizer([self.tokenizer, other.tokenizer], "counts")
+        tokenizer = common_tokenizer([(each.tokenizer, each.vocabulary) for each in (self, other)], "counts")
+        if (self.mapped.tokens or other.mapped.tokens) and self.vocabulary != other.vocabulary:
+            limited = self if self.mapped.tokens else other
+            rules = VocabularyRules(limited.vocabulary)
+            if self.mapped.tokens and other.mapped.tokens:
+                raise UsageError(
+                    "these counts were limited to different vocabularies, so <unk> means other words in each. "
+                    "Count both texts with one --vocab, or limit the vocabulary after adding"
+                )
+            return limited + other.ruled(rules) if limited is self else self.ruled(rules) + limited
+        check_total([self.columns[0], other.columns[0]])
         vocabulary, word_maps = Vocabulary.union([self.vocabulary, other.vocabulary])
         with Workers() as workers:
             both = [(self.trie, self.columns), (other.trie, other.columns)]
@@ -162,6 +175,11 @@ class Counts(CountColumns, Counted):
         if rules.keeps_all:
             return self
         vocabulary, ids, mapped = rules.apply(self.vocabulary, self.columns[0])
+        if self.mapped.tokens and (new := np.flatnonzero(self.vocabulary.ids_of(vocabulary) < 0)).size:
+            raise UsageError(
+                f"these counts had their vocabulary limited, so how often {quoted(vocabulary[new[0]])} was seen is no "
+                "longer known. List only words that they have, or count the text again"
+            )
         if vocabulary == self.vocabulary:
             return replace(self, closed=rules.closed)
         by_order: dict[int, tuple[list[WordIds], Integers]] = {
@@ -179,11 +197,13 @@ class Counts(CountColumns, Counted):
         """Write SRILM's text format if the name ends in .txt or .tsv, and the counts file otherwise."""
         format = count_format_for(path, format)
         check_output(path, self.inputs)
-        with Workers(threads) as workers, open_output(path) as out:
-            (write_count_text if format == "srilm" else write_counts_file)(self, out, workers)
-        flags = (self.tokenizer or Tokenizer()).flags + ["--closed-vocab"] * self.closed
-        if format == "srilm" and flags:
-            warn(f"a text file of counts cannot hold their settings, so give `{' '.join(flags)}` whenever you use it")
+        with Workers(threads) as workers:
+            if format == "srilm":
+                settings = TextSettings(self.tokenizer, self.unk, closed=self.closed, mapped=self.mapped)
+                write_with_settings(path, settings, lambda out: write_count_text(self, out, workers))
+                return
+            with open_output(path) as out:
+                write_counts_file(self, out, workers)
 
     def __repr__(self) -> str:
         return f"<Counts of order {self.order}: {len(self):,} n-grams>"

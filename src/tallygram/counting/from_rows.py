@@ -1,9 +1,11 @@
 """Counts from lists of n-grams: a table, a count file, or other counts under a new vocabulary."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from tallygram.arrays import Integers, WordIds, narrowed
-from tallygram.errors import InputError, counted, warn
+from tallygram.errors import InputError, counted, quoted, warn
 from tallygram.formats.columns import CountColumns
 from tallygram.formats.count_text import CountRows
 from tallygram.parallel import Workers
@@ -13,12 +15,15 @@ from tallygram.trie.build import ADDED, TrieBuilder
 from tallygram.trie.segments import gather
 from tallygram.trie.trie import Trie
 
+_MOST_IN_ALL = 9e18
+
 
 def counts_from_rows(
     rows: CountRows, order: int | None, tokenizer: Tokenizer | None, unk: str, workers: Workers
 ) -> tuple[CountColumns, list[Integers]]:
     """With their suffixes. Repeats add up. An unlisted n-gram gets the counts of the longer ones ending in it."""
     order = order or max(rows.by_order, default=1)
+    check_total([counts for _, counts in rows.by_order.values()])
     used = np.zeros(len(rows.words), bool)
     for ngrams, _ in rows.by_order.values():
         for words in ngrams:
@@ -35,6 +40,8 @@ def counts_from_rows(
     for k in range(trie.order - 1, 0, -1):
         implied = np.zeros(trie.sizes[k - 1], np.int64)
         np.add.at(implied, suffixes[k], columns[k])
+        if rows.is_from_files:  # a table typed by hand, for a worked example, need not add up
+            _check_listed(trie, k, columns[k - 1], implied * listed[k - 1], vocabulary)
         opening = trie.starting_with(vocabulary.start_id, k)  # nothing ends in these, so use their followers
         implied[opening] = _follower_sums(trie, columns, k)[opening]
         columns[k - 1] = np.where(listed[k - 1], columns[k - 1], implied)
@@ -45,6 +52,23 @@ def counts_from_rows(
     return CountColumns(vocabulary, trie, tuple(map(narrowed, columns)), tokenizer, unk, cut_off=cut_off), suffixes[
         :order
     ]
+
+
+def check_total(columns: Iterable[Integers]) -> None:
+    """No sum of counts can then overflow 64 bits, wherever it is taken."""
+    if sum(column.sum(dtype=np.float64) for column in columns) > _MOST_IN_ALL:
+        raise InputError(f"the counts add up to more than {_MOST_IN_ALL:.0e}; scale them down")
+
+
+def _check_listed(trie: Trie, order: int, counts: Integers, implied: Integers, vocabulary: Vocabulary) -> None:
+    """An n-gram was seen at least as often as all the longer ones that end in it."""
+    for row in np.flatnonzero(counts < implied)[:1].tolist():
+        ngram = " ".join(vocabulary[word] for word in trie.ngrams(order, slice(row, row + 1))[:, 0])
+        raise InputError(
+            f"these counts cannot come from any text: {quoted(ngram)} has {counts[row]:,}, but the {order + 1}-grams "
+            f"that end in it have {implied[row]:,}. If one file lists only its longest n-grams, complete it first with "
+            "`tallygram count --counts FILE -o FILE.counts`, and add that"
+        )
 
 
 def build_counts(

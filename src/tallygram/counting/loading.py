@@ -11,6 +11,7 @@ from tallygram.errors import InputError, UsageError
 from tallygram.formats.container import Container
 from tallygram.formats.count_text import CountTextReader, web_1t_files
 from tallygram.formats.counts_file import read_counts_file
+from tallygram.formats.settings_file import SUFFIX, SettingsFile, TextSettings
 from tallygram.parallel import Workers
 from tallygram.text import files
 from tallygram.text.corpus import Corpus
@@ -27,6 +28,7 @@ def count_files(paths: Iterable[PathName]) -> list[PathName]:
         file
         for path in paths
         for file in (os.path.isdir(path) and web_1t_files(path)) or Corpus.of_paths([path], Decoding()).paths
+        if not os.fspath(file).endswith(SUFFIX)
     ]
 
 
@@ -52,24 +54,42 @@ def read_counts(
                     parts.append(counts.truncated(order) if order else counts)
                 elif kind:
                     raise InputError(f"{name} does not hold counts: it is {kind.value}")
+                elif beside := SettingsFile.beside(path):  # our own export, which is a whole set of counts
+                    whole = CountTextReader()
+                    for first_line, lines in beside.watch(files.line_blocks(stream, name, decoding)):
+                        whole.add(name, first_line, lines)
+                    settings = beside.settings if beside.confirm() else TextSettings(tokenizer, unk or UNKNOWN)
+                    parts.append(_counts_of_text(whole, [path], order, settings, workers))
                 else:
                     text_paths.append(path)
                     for first_line, lines in files.line_blocks(stream, name, decoding):
                         text.add(name, first_line, lines)
     if text_paths:
-        rows = text.rows()
-        del text
-        if rows.by_order and order and order > max(rows.by_order):
-            raise UsageError(f"these counts go up to order {max(rows.by_order)}, so they cannot give order {order}")
-        columns, suffixes = counts_from_rows(rows, order, tokenizer, unk or UNKNOWN, workers)
-        parts.append(Counts.linked(columns, suffixes, inputs=Inputs.of(*text_paths)))
+        parts.append(_counts_of_text(text, text_paths, order, TextSettings(tokenizer, unk or UNKNOWN), workers))
     if not parts:
         raise UsageError("no file of counts was given")
-    orders = sorted({part.order for part in parts})
+    _require_one_order(sorted({part.order for part in parts}))
+    total = sum(parts[1:], parts[0])
+    if tokenizer and total.tokenizer:
+        common_tokenizer([(total.tokenizer, total.vocabulary), (tokenizer, total.vocabulary)], "counts")
+    return replace(total, tokenizer=total.tokenizer or tokenizer, unk=unk or total.unk)
+
+
+def _counts_of_text(
+    text: CountTextReader, paths: list[PathName], order: int | None, settings: TextSettings, workers: Workers
+) -> Counts:
+    tops = text.top_orders()
+    if tops and order and order > tops[0]:
+        raise UsageError(f"these counts go up to order {tops[0]}, so they cannot give order {order}")
+    _require_one_order([order] if order else tops)
+    columns, suffixes = counts_from_rows(text.rows(), order, settings.tokenizer, settings.unk, workers)
+    columns = replace(columns, closed=settings.closed, mapped=settings.mapped)
+    return Counts.linked(columns, suffixes, inputs=Inputs.of(*paths))
+
+
+def _require_one_order(orders: list[int]) -> None:
     if len(orders) > 1:
         raise UsageError(
             f"cannot add counts of order {orders[0]} and {orders[-1]}; "
             f"give -n {orders[0]} (`order` in Python) to add the orders that all have"
         )
-    total = sum(parts[1:], parts[0])
-    return replace(total, tokenizer=common_tokenizer([total.tokenizer, tokenizer], "counts"), unk=unk or total.unk)

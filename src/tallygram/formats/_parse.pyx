@@ -6,7 +6,7 @@ from libc.string cimport memchr, memcpy
 
 from tallygram._native cimport check_index
 from tallygram.formats._numbers cimport ZERO_LOG, powers_of_ten
-from tallygram.text._words cimport NO_WORD, SPLIT_EDGES, SPLIT_TOKENS, WordTable, split
+from tallygram.text._words cimport FIELD_SPACE, NO_WORD, SPLIT_EDGES, SPLIT_TOKENS, WordTable, split
 
 
 cpdef enum Problem:
@@ -129,7 +129,7 @@ def parse_rows(
                 end = <const uint8_t*>memchr(at, c"\n", limit - at)
                 if end == NULL:
                     end = limit
-                count = split(at, end, limit, False, edges)
+                count = split(at, end, limit, FIELD_SPACE, edges)
                 if count:
                     problem = parse_values(
                         edges, count, limit, order, &log_probs[row + waiting], &log_backoffs[row + waiting], &field

@@ -12,6 +12,7 @@ from tallygram.formats.arpa_syntax import Rows
 from tallygram.text._words import WordTable
 from tallygram.text.vocabulary import UNKNOWN, Vocabulary, new_table, pack
 
+TWO_UNKNOWN_WORDS = "both <unk> and <UNK>. They are two words here, but KenLM folds them into one and scores otherwise"
 _REPAIRS = {
     "top back-off": "ignored the back-off weight on {} of the top order",
     "marker": "left out {} with <s> or </s> in the middle, which no sentence can reach",
@@ -56,6 +57,11 @@ class ArpaRows:
             self.unigram_log_probs[part.words[:, 0]] = part.log_probs
             self.unigram_log_backoffs[part.words[:, 0]] = part.log_backoffs
         self._repairs["repeat"] = len(listed) - int(np.count_nonzero(~np.isnan(self.unigram_log_probs)))
+        if alias == UNKNOWN and "<UNK>" in self.vocabulary:
+            warn(f"{reader.name} has {TWO_UNKNOWN_WORDS}")
+        if self.sizes[1:] == [0] and not self._weighted:  # a model of order 1, as it is written for KenLM
+            list(self.section(2))
+            self.sizes = self.sizes[:1]
 
     def section(self, order: int) -> Iterator[Rows]:
         weighted, self._weighted = self._weighted, None

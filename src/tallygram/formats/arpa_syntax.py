@@ -174,7 +174,7 @@ class ArpaReader:
 def _describe(problem: Problem, line: bytes, field: int, order: int) -> str:
     if problem == Problem.FIELDS:
         return f"{quoted(line)} is not a log probability, a {order}-gram and an optional back-off weight"
-    value = quoted(line.split()[field])
+    value = quoted(re.findall(rb"[^ \t]+", line)[field])
     if problem == Problem.WORD:
         return f"the word {value} is not among the 1-grams"
     if field:

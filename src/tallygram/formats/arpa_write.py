@@ -8,20 +8,28 @@ from numpy.typing import NDArray
 
 from tallygram import progress
 from tallygram.arrays import Bytes, narrowed
-from tallygram.errors import OutputError, quoted
+from tallygram.errors import OutputError, quoted, warn
 from tallygram.formats._print import PADDING, print_rows
+from tallygram.formats.arpa_rows import TWO_UNKNOWN_WORDS
 from tallygram.formats.columns import ModelColumns
 from tallygram.formats.output import Writer
 from tallygram.parallel import Workers, blocks, blocks_by_size
 from tallygram.text.vocabulary import UNKNOWN, Vocabulary
 from tallygram.trie.segments import segment_of
 
+_KENLM_HIGHEST_ORDER = 6  # in its default build
 _BLOCK_BYTES = 1 << 21  # of words in one piece of the output, of which each thread has a few in flight
 
 
 def write_arpa(model: ModelColumns, out: Writer, workers: Workers) -> None:
     text, offsets = spellings(model.vocabulary, model.unk, "ARPA")
     sizes = [size for size in model.trie.sizes if size]  # readers refuse an empty order
+    if len(sizes) == 1:  # but KenLM refuses order 1, and takes a second order with no rows
+        sizes.append(0)
+    if len(sizes) > _KENLM_HIGHEST_ORDER:
+        warn(f"KenLM reads order {len(sizes)} only if it was built with -DKENLM_MAX_ORDER={len(sizes)} or more")
+    if "<UNK>" in model.vocabulary and model.unk == UNKNOWN:
+        warn(f"this model has {TWO_UNKNOWN_WORDS}")
 
     lengths = narrowed(np.diff(offsets))
 
@@ -29,6 +37,7 @@ def write_arpa(model: ModelColumns, out: Writer, workers: Workers) -> None:
         """Rows of long words come as pieces that are printed only when it is their turn to be written."""
         order, rows = task
         ngrams, (log_probs, log_backoffs) = model.trie.ngrams(order, rows), model.back_off_values(order, rows)
+        log_backoffs = np.zeros_like(log_probs) if log_backoffs is None else log_backoffs
 
         def print_piece(piece: slice) -> Bytes:
             return print_rows(
@@ -36,7 +45,7 @@ def write_arpa(model: ModelColumns, out: Writer, workers: Workers) -> None:
                 text,
                 offsets,
                 log_probs=np.minimum(log_probs[piece], 0),
-                log_backoffs=None if log_backoffs is None or order == len(sizes) else log_backoffs[piece],
+                log_backoffs=None if order == len(sizes) else log_backoffs[piece],
             )
 
         word_bytes = lengths.take(ngrams)
@@ -59,7 +68,7 @@ def write_arpa(model: ModelColumns, out: Writer, workers: Workers) -> None:
 def spellings(vocabulary: Vocabulary, unk: str, format: str) -> tuple[Bytes, NDArray[np.int64]]:
     """The packed words as the file spells them."""
     text, offsets = vocabulary.text, vocabulary.offsets.copy()
-    if space := re.search(rb"\s", text.data):
+    if space := re.search(rb"[ \t\r\n]", text.data):
         raise OutputError(
             f"{format} cannot hold the token {quoted(vocabulary[segment_of(offsets, space.start())])}, since white "
             "space separates its words. Save a .tally file, or replace the white space in your tokens"

@@ -30,6 +30,7 @@ class CountRows:
 
     words: list[str]
     by_order: dict[int, tuple[list[WordIds], Integers]]  # one array of words for each place, and the counts
+    is_from_files: bool = False
 
 
 class CountTextReader:
@@ -40,6 +41,7 @@ class CountTextReader:
         self._values = GrowingArray(np.int64)  # for each id, the count that it spells
         self._words: dict[int, list[GrowingArray[np.int32]]] = {}
         self._counts: dict[int, GrowingArray[np.int64]] = defaultdict(lambda: GrowingArray(np.int64))
+        self._orders: dict[str, set[int]] = defaultdict(set)  # of each file
 
     def add(self, name: str, first_line: int, lines: bytes) -> None:
         ids, lengths = self._table.split_lines(lines)
@@ -54,6 +56,7 @@ class CountTextReader:
                 "then a whole number. If the file is text to count, give it without --counts"
             )
         for order in np.unique(orders).tolist():
+            self._orders[name].add(order)
             here = (orders == order) & ((counts > 0) | (order == 1))
             columns = self._words.setdefault(order, [GrowingArray(np.int32) for _ in range(order)])
             for place, column in enumerate(columns):
@@ -67,14 +70,23 @@ class CountTextReader:
             values[new] = int(match[1]) if match else _NOT_A_COUNT
         return values[ids]
 
+    def top_orders(self) -> list[int]:
+        """How far each set of counts goes. Files may be parts of one set, until they list a unigram a second time."""
+        unigrams = self._words[1][0].array if 1 in self._words else np.empty(0, np.int32)
+        if len(np.unique(unigrams)) == len(unigrams):
+            return sorted(self._words)[-1:]
+        continued = {min(orders) - 1 for orders in self._orders.values()}  # by a file that starts one order higher
+        return sorted({max(orders) for orders in self._orders.values() if 1 in orders} - continued | {max(self._words)})
+
     def rows(self) -> CountRows:
         words = [word.decode() for word in unpack(*self._table.columns())]
         return CountRows(
             words,
             {
-                order: ([column.array for column in columns], self._counts[order].array)
+                order: ([column.take() for column in columns], self._counts[order].take())
                 for order, columns in self._words.items()
             },
+            is_from_files=True,
         )
 
 

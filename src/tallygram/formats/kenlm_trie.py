@@ -55,7 +55,10 @@ class KenlmTrieReader:
             raise InputError(f"{name} is a KenLM model that was built without its words (-v), so it cannot be read")
         self._require(2 <= order <= MAX_ORDER and kind <= 5 and version == 1, "its header makes no sense")
         self.sizes: list[int] = self._take(8 * order).view("<u8").tolist()
-        self._take(-self._at % 8 + 8 * (self.sizes[0] + 1))
+        self._take(-self._at % 8)
+        # <unk> has no hash. A source with both <unk> and <UNK> leaves one word fewer than the header counts.
+        word_count = int(self._take(8 * (self.sizes[0] + 1)).view("<u8")[0]) + 1
+        self._require(word_count <= self.sizes[0], "its vocabulary makes no sense")
 
         tables = self._read_tables() if kind in _QUANTIZED_TYPES else [None] * (order - 1)
         unigrams = self._take(_UNIGRAM.itemsize * (self.sizes[0] + 2)).view(_UNIGRAM)[:-1]
@@ -75,8 +78,8 @@ class KenlmTrieReader:
             )
 
         spellings = self._data[self._at :].tobytes()
-        listed = spellings.split(b"\0")[: self.sizes[0]]
-        self._require(spellings.count(b"\0") >= self.sizes[0] > 0 and all(listed), "it is cut short among its words")
+        listed, self.sizes[0] = spellings.split(b"\0")[:word_count], word_count
+        self._require(spellings.count(b"\0") >= word_count and all(listed), "it is cut short among its words")
         try:
             b" ".join(listed).decode()
         except UnicodeDecodeError:

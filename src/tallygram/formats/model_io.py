@@ -2,7 +2,6 @@
 
 import glob
 import os
-import sys
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -10,8 +9,7 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 from tallygram import progress
-from tallygram.errors import InputError, UsageError, warn
-from tallygram.formats import output
+from tallygram.errors import InputError, UsageError
 from tallygram.formats.arpa_read import read_arpa
 from tallygram.formats.arpa_rows import ArpaRows
 from tallygram.formats.arpa_syntax import ArpaReader
@@ -22,12 +20,12 @@ from tallygram.formats.container import Container
 from tallygram.formats.kenlm_trie import KenlmTrieReader
 from tallygram.formats.model_file import read_model_file, write_model_file
 from tallygram.formats.output import open_output, split_compression
+from tallygram.formats.settings_file import SettingsFile, TextSettings, write_with_settings
 from tallygram.memory import map_file
 from tallygram.parallel import Workers
 from tallygram.text import files
 from tallygram.text.files import Decoding, PathName
 from tallygram.text.kinds import Kind, recognise
-from tallygram.text.run_files import Inputs
 
 FORMATS = ("arpa", "tally")
 _BINARY = (Kind.MODEL, Kind.KENLM)
@@ -63,7 +61,12 @@ class Loaded:
 
 
 def read_model(
-    path: PathName, decoding: Decoding, unk: str, workers: Workers, build: ArpaBuilder = read_arpa
+    path: PathName,
+    decoding: Decoding,
+    unk: str,
+    workers: Workers,
+    build: ArpaBuilder = read_arpa,
+    settings_file: SettingsFile | None = None,
 ) -> Loaded:
     name = files.display_name(path)
     with files.open_raw(path) as raw:
@@ -77,7 +80,8 @@ def read_model(
                 return _read_binary(kind, stream.read(), name, None, unk, workers, build)
             if kind not in (None, Kind.ARPA):
                 raise InputError(f"{name} is not a model: it is {kind.value}")
-            reader = ArpaReader(files.line_blocks(stream, name, decoding), name, workers)
+            blocks = files.line_blocks(stream, name, decoding)
+            reader = ArpaReader(settings_file.watch(blocks) if settings_file else blocks, name, workers)
             return Loaded(build(ArpaRows(reader, unk), workers))
 
 
@@ -88,12 +92,6 @@ def _read_binary(
         return Loaded(build(ArpaRows(KenlmTrieReader(buffer, name, workers), unk), workers))
     file = Container.parse(buffer, name)
     return Loaded(read_model_file(file, workers), file, mapped)
-
-
-def check_output(path: PathName, inputs: Inputs) -> None:
-    """Refuse an output that overlaps an input or cannot be written. Cheap enough to call before long work."""
-    inputs.refuse_overlap(*((sys.stdout, "standard output") if path == files.STANDARD_STREAM else (path, "")))
-    output.check_output(path, ())
 
 
 def format_for(path: PathName, format: str | None, compact: bool = False) -> str:
@@ -114,7 +112,5 @@ def write_model(model: AnyColumns, path: PathName, format: str, workers: Workers
         return
     assert isinstance(model, ModelColumns)
     model.unseen.require_normalized("write ARPA")
-    with open_output(path) as out:
-        write_arpa(model, out, workers)
-    if model.tokenizer and (flags := " ".join(model.tokenizer.flags)):
-        warn(f"ARPA cannot hold the tokeniser, so give `{flags}` whenever you use {os.fspath(path)}")
+    settings = TextSettings(model.tokenizer, model.unk, model.unknown_words)
+    write_with_settings(path, settings, lambda out: write_arpa(model, out, workers))

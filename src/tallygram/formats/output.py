@@ -3,24 +3,22 @@
 import errno
 import os
 import re
-import stat
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.errors import OutputError, UsageError
+from tallygram.errors import OutputError
 from tallygram.formats.replacing import replacing
 from tallygram.memory import release_pages
 from tallygram.progress import Advance
 from tallygram.text.compression import COMPRESSIONS, open_compressor
-from tallygram.text.files import STANDARD_STREAM, PathName, file_status
-
-FileIdentity: TypeAlias = tuple[int, int, int]
+from tallygram.text.files import STANDARD_STREAM, PathName
+from tallygram.text.run_files import Inputs
 
 _PLAIN_CHUNK = 1 << 23  # writes that end at its multiples let the system cache the file in huge pages
 _COMPRESSED_CHUNK = 1 << 18  # xz needs about 0.2 s for this much, and cannot be interrupted meanwhile
@@ -49,12 +47,6 @@ class Writer:
                 advance(size)
 
 
-def identities(paths: Iterable[PathName]) -> frozenset[FileIdentity]:
-    """What tells these files from all others, under whatever name or link."""
-    statuses = [status for path in paths if (status := file_status(path)) and stat.S_ISREG(status.st_mode)]
-    return frozenset((status.st_dev, status.st_ino, status.st_mtime_ns) for status in statuses)
-
-
 def split_compression(path: PathName) -> tuple[str, str | None]:
     """The name in lower case without its compression suffix, and that suffix."""
     name = os.fspath(path).lower()
@@ -62,11 +54,10 @@ def split_compression(path: PathName) -> tuple[str, str | None]:
     return (stem, suffix) if dot and suffix in COMPRESSIONS else (name, None)
 
 
-def check_output(path: PathName, inputs: Collection[FileIdentity]) -> None:
-    """Refuse an output that is an input or cannot be written. Cheap enough to call before long work."""
+def check_output(path: PathName, inputs: Inputs) -> None:
+    """Refuse an output that overlaps an input or cannot be written. Cheap enough to call before long work."""
     name = os.fspath(path)
-    if name != STANDARD_STREAM and not identities([name]).isdisjoint(inputs):
-        raise UsageError(f"the output {name} is also an input, and would be lost; choose another name")
+    inputs.refuse_overlap(*((sys.stdout, "standard output") if name == STANDARD_STREAM else (name, "")))
     _require_writable(name)
 
 

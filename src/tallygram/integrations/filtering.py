@@ -1,8 +1,8 @@
 """Scoring documents for a data filter. Lower is better, and junk cannot win through `<unk>`."""
 
 import math
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from operator import length_hint
 
 import numpy as np
 
@@ -10,11 +10,12 @@ from tallygram.arrays import Floats
 from tallygram.errors import UsageError
 from tallygram.model.model import Model
 from tallygram.parallel import Workers
+from tallygram.text import files
 from tallygram.text.corpus import Block
 from tallygram.text.tokenizer import Tokenizer, common_tokenizer
 
 UNKNOWN_PENALTY = 7.0  # as if a word were one of ten million
-_BATCH_DOCUMENTS = 256
+_BATCH_DOCUMENTS = 2048
 
 
 class DocumentScorer:
@@ -33,7 +34,9 @@ class DocumentScorer:
                 raise UsageError(f"DocumentScorer takes a model, not {each!r:.60}; open a file with tg.load")
             each._columns.unseen.require_normalized("filter by perplexity")
         self._model, self._against, self._penalty = model, against, penalty
-        self._tokenizer = common_tokenizer([each.tokenizer for each in models], "models") or Tokenizer()
+        self._tokenizer = (
+            common_tokenizer([(each.tokenizer, each.vocabulary) for each in models], "models") or Tokenizer()
+        )
         self._other_ids = against.vocabulary.ids_of(model.vocabulary) if against else None
         self.name = "cross_entropy_difference" if against else "perplexity"
 
@@ -41,10 +44,8 @@ class DocumentScorer:
         """Each line of a document is a sentence."""
         if isinstance(documents, str):
             raise UsageError("score takes an iterable of documents; put a single one in a list")
-        documents = iter(documents)
-        batches = iter(lambda: list(islice(documents, _BATCH_DOCUMENTS)), [])
         with Workers(threads) as workers:
-            return np.concatenate([[], *workers.map(self.score_block, batches)])
+            return np.concatenate([[], *workers.map(self.score_block, _batches(documents))])
 
     def score_block(self, documents: Sequence[str]) -> Floats:
         if not documents:
@@ -67,3 +68,15 @@ class DocumentScorer:
             sums = block.by_document(np.add.reduceat(log_probs, starts) * is_filled)
             entropy: Floats = -sums / block.by_document(tokens * is_filled)
             return entropy * math.log2(10) if self._against else 10**entropy
+
+
+def _batches(documents: Iterable[str]) -> Iterator[list[str]]:
+    batch: list[str] = []
+    size = 0
+    for document in documents:
+        batch.append(document)
+        size += length_hint(document)
+        if len(batch) >= _BATCH_DOCUMENTS or size >= files.BLOCK_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    yield batch

@@ -16,12 +16,12 @@ from tallygram.formats.container import Container
 from tallygram.formats.model_file import content_hash, verified
 from tallygram.formats.model_io import (
     MappedFile,
-    check_output,
     format_for,
     names_of_mapped_file,
     read_model,
     write_model,
 )
+from tallygram.formats.output import check_output
 from tallygram.model._scorer import Scorer, State
 from tallygram.model.compacting import compact_within_tolerance
 from tallygram.model.evaluation import Evaluation, evaluate
@@ -57,7 +57,7 @@ class Model(Scorer):
     ) -> None:
         if not isinstance(columns, AnyColumns):
             raise UsageError(f"a Model comes from train, estimate or load; to open a file, use load({columns!r:.60})")
-        tokenizer = replace(columns.tokenizer or Tokenizer(), takes_ids=columns.vocabulary.is_of_token_ids)
+        tokenizer = (columns.tokenizer or Tokenizer()).for_queries(columns.vocabulary)
         self._table = columns.vocabulary.table_for_queries(tokenizer.token(columns.unk))
         super().__init__(columns, self._table, tokenizer.is_plain)
         self._columns, self._tokenizer = columns, tokenizer

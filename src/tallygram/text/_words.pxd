@@ -13,6 +13,11 @@ cdef enum:
     LIST_TOKEN_BYTE = 0xFF
     LIST_LINE_BYTE = 0xFE
 
+cdef enum Separators:
+    WHITE_SPACE = 0  # the six ASCII spaces
+    LIST_BYTES = 1
+    FIELD_SPACE = 2  # space, tab and line feed, which part the fields of ARPA and count files
+
 ctypedef struct Slot:  # most words fit whole, so that finding one costs one cache line
     uint64_t head  # the first eight bytes
     uint32_t tail  # the next three, and the length up to 255; 0 in an empty slot
@@ -50,7 +55,7 @@ cdef class WordTable:
         self, const uint8_t** edges, int count, const uint8_t* limit, bint add, int32_t* ids
     ) except -1 nogil
     cdef Py_ssize_t look_up_line(
-        self, const uint8_t* at, const uint8_t* end, const uint8_t* limit, bint listed, bint add, int32_t* ids
+        self, const uint8_t* at, const uint8_t* end, const uint8_t* limit, Separators separators, bint add, int32_t* ids
     ) except -1 nogil
     cdef Py_ssize_t encode_line(
         self, const uint8_t* at, const uint8_t* end, const uint8_t* limit, bint listed, Framing* framing,
@@ -58,11 +63,12 @@ cdef class WordTable:
     ) except -1 nogil
 
 
-cdef inline uint64_t separator_bits(const uint8_t* at, bint listed) noexcept nogil:
+cdef inline uint64_t separator_bits(const uint8_t* at, Separators separators) noexcept nogil:
     """One bit for each of 64 bytes. The compiler vectorises the first loop."""
     cdef uint8_t flags[64]
-    cdef uint8_t first = LIST_TOKEN_BYTE if listed else 9, others = 0 if listed else 4
-    cdef uint8_t space = LIST_TOKEN_BYTE if listed else 32
+    cdef uint8_t first = LIST_TOKEN_BYTE if separators == LIST_BYTES else 9  # a range of bytes, and one more
+    cdef uint8_t others = 4 if separators == WHITE_SPACE else separators == FIELD_SPACE
+    cdef uint8_t space = LIST_TOKEN_BYTE if separators == LIST_BYTES else 32
     cdef uint64_t eight, bits = 0
     cdef int i
     for i in range(64):
@@ -74,7 +80,7 @@ cdef inline uint64_t separator_bits(const uint8_t* at, bint listed) noexcept nog
 
 
 cdef inline int split(
-    const uint8_t* at, const uint8_t* end, const uint8_t* limit, bint listed, const uint8_t** edges
+    const uint8_t* at, const uint8_t* end, const uint8_t* limit, Separators separators, const uint8_t** edges
 ) noexcept nogil:
     """Count the next tokens, and put where each starts and ends in `edges`. Reads nothing from `limit` on."""
     cdef uint8_t padded[64]
@@ -84,7 +90,7 @@ cdef inline int split(
         if limit - at < 64:
             memset(padded, 0, 64)
             memcpy(padded, at, limit - at)
-        bits = separator_bits(at if limit - at >= 64 else <const uint8_t*>padded, listed)
+        bits = separator_bits(at if limit - at >= 64 else <const uint8_t*>padded, separators)
         if end - at < 64:
             bits |= ~0ULL << end - at
         changes, before = bits ^ (bits << 1 | before), bits >> 63

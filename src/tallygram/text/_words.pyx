@@ -167,13 +167,13 @@ cdef class WordTable:
         return 0
 
     cdef inline Py_ssize_t look_up_line(
-        self, const uint8_t* at, const uint8_t* end, const uint8_t* limit, bint listed, bint add, int32_t* ids
+        self, const uint8_t* at, const uint8_t* end, const uint8_t* limit, Separators separators, bint add, int32_t* ids
     ) except -1 nogil:
         cdef const uint8_t* edges[SPLIT_EDGES]
         cdef Py_ssize_t size = 0
         cdef int count = SPLIT_TOKENS
         while count == SPLIT_TOKENS:
-            count = split(at, end, limit, listed, edges)
+            count = split(at, end, limit, separators, edges)
             self.look_up(edges, count, limit, add, ids + size)
             size += count
             if count:
@@ -188,7 +188,8 @@ cdef class WordTable:
 
         Markers that wrap the line stand for those two. Needs room for (end - at + 1) / 2 + 2 ids.
         """
-        cdef Py_ssize_t size = 1 + self.look_up_line(at, end, limit, listed, framing.training, ids + 1)
+        cdef Separators separators = LIST_BYTES if listed else WHITE_SPACE
+        cdef Py_ssize_t size = 1 + self.look_up_line(at, end, limit, separators, framing.training, ids + 1)
         cdef Py_ssize_t i, first = 1, last = size
         cdef int32_t word, start_id = framing.start_id, end_id = framing.end_id
         cdef bint eos
@@ -260,7 +261,7 @@ cdef class WordTable:
         with nogil:
             for line in range(lengths.shape[0]):
                 end = <const uint8_t*>memchr(at, 10, limit - at)
-                lengths[line] = self.look_up_line(at, end, limit, False, True, &ids[size])
+                lengths[line] = self.look_up_line(at, end, limit, FIELD_SPACE, True, &ids[size])
                 size, at = size + lengths[line], end + 1
         return ids_array[:size], lengths_array
 

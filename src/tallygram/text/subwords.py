@@ -10,6 +10,8 @@ from typing import Any
 from tallygram.errors import InputError, UsageError
 
 SUBWORD_KINDS = ("sentencepiece", "huggingface")
+# Hugging Face does not say what text an unknown piece had. In a query it must still not pass for a literal <unk>.
+UNKNOWN_PIECE = "<unknown-piece>"
 
 _SPECIAL = re.compile(r"(</?s>|<unk>)")
 
@@ -23,7 +25,7 @@ class Subwords:
             module = importlib.import_module(library)
         except ImportError:
             raise UsageError(f"this tokeniser needs the {library} package: install `tallygram[subwords]`") from None
-        self._encode: Callable[[list[str]], list[list[int]]]
+        self._encode: Callable[[list[str], str], list[list[str]]]  # given the spelling of an unknown piece
         self._decode: Callable[[list[int]], str]
         try:
             (self._open_sentencepiece if kind == "sentencepiece" else self._open_huggingface)(module, source)
@@ -35,11 +37,16 @@ class Subwords:
         processor = module.SentencePieceProcessor(model_proto=source)
         self.pieces: list[str] = [processor.id_to_piece(number) for number in range(processor.get_piece_size())]
         self.pieces[processor.unk_id()] = "<unk>"
-        self._encode, self._decode = lambda texts: processor.encode(texts, num_threads=1), processor.decode
+        # An unknown piece keeps its own text, which a model from another tool may have as a word.
+        self._encode = lambda texts, _: processor.encode(texts, out_type=str, num_threads=1)
+        self._decode = processor.decode
 
     def _open_huggingface(self, module: Any, source: bytes) -> None:
         settings = json.loads(source) | {"truncation": None, "padding": None}
-        model, tokenizer = settings["model"], module.Tokenizer.from_str(json.dumps(settings))
+        model = settings["model"]
+        if model.get("dropout"):  # it would split the same text differently each time
+            model["dropout"] = None
+        tokenizer = module.Tokenizer.from_str(json.dumps(settings))
         if hasattr(tokenizer, "compile"):  # from tokenizers 1.0, only a compiled one encodes
             tokenizer = tokenizer.compile()
         vocab = model["vocab"]
@@ -55,18 +62,24 @@ class Subwords:
             else str(piece)
             for number in range(max(by_id) + 1)
         ]
-        self._encode = lambda texts: [tokenizer.encode(text, add_special_tokens=False).ids for text in texts]
+        spellings = {"<unk>": self.pieces}
+        spellings[UNKNOWN_PIECE] = [UNKNOWN_PIECE if piece == "<unk>" else piece for piece in self.pieces]
+        self._encode = lambda texts, unknown: [
+            list(map(spellings[unknown].__getitem__, tokenizer.encode(text, add_special_tokens=False).ids))
+            for text in texts
+        ]
         self._decode = tokenizer.decode
 
-    def split(self, lines: Sequence[str]) -> list[list[str]]:
+    def split(self, lines: Sequence[str], is_query: bool = False) -> list[list[str]]:
         """White space is tidied first, and the special words stay whole, as with every tokeniser."""
+        unknown = UNKNOWN_PIECE if is_query else "<unk>"
         parts = [_SPECIAL.split(line) if "<" in line else [line] for line in lines]
-        encoded = iter(self._encode([" ".join(text.split()) for each in parts for text in each[::2]]))
+        encoded = iter(self._encode([" ".join(text.split()) for each in parts for text in each[::2]], unknown))
         result: list[list[str]] = []
         for each in parts:
             result.append([])
             for place, text in enumerate(each):
-                result[-1] += [text] if place % 2 else map(self.pieces.__getitem__, next(encoded))
+                result[-1] += [text] if place % 2 else next(encoded)
         return result
 
     def join(self, tokens: Sequence[str]) -> str:

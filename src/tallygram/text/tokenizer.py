@@ -3,13 +3,14 @@
 import operator
 import os
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from tallygram.errors import UsageError
 from tallygram.text._segment import Role, Segmenter
 from tallygram.text.files import PathName, open_raw
 from tallygram.text.subwords import SUBWORD_KINDS, Subwords, open_subwords
+from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary
 
 TOKENIZERS = ("whitespace", "words", "chars")
 SPACE_TOKEN = "▁"  # stands for white space in a character model, so that ARPA can hold it
@@ -50,7 +51,9 @@ class Tokenizer:
     name: str = "whitespace"
     lowercase: bool = False
     source: bytes = field(default=b"", repr=False)  # the file of a subword tokeniser
-    takes_ids: bool = field(default=True, repr=False, compare=False)  # false where a model's words are not ids
+    # Set by `for_queries`, since a model's own tokeniser knows a little about the model.
+    is_for_queries: bool = field(default=False, repr=False, compare=False)
+    takes_ids: bool = field(default=True, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "lowercase", bool(self.lowercase))
@@ -70,6 +73,19 @@ class Tokenizer:
         tokenizer = cls("huggingface" if is_json else "sentencepiece", lowercase, source or b"empty")
         open_subwords(tokenizer.name, tokenizer.source)  # so that a wrong file is refused now
         return tokenizer
+
+    def for_queries(self, vocabulary: Vocabulary) -> "Tokenizer":
+        """It refuses token ids unless the vocabulary is made of them, and never turns text into a literal `<unk>`."""
+        return replace(self, is_for_queries=True, takes_ids=vocabulary.is_of_token_ids)
+
+    def could_give(self, vocabulary: Vocabulary) -> bool:
+        """Whether each of these words is a token that it would leave as it is."""
+        if self.is_plain:
+            return True
+        words = [word for word in vocabulary if word not in SPECIAL_WORDS and word != SPACE_TOKEN]
+        if subwords := self.subwords:
+            return all(word in subwords.ids and word == self.normalize(word) for word in words)
+        return self.spaced("\n".join(words).encode()).split() == " ".join(words).encode().split()
 
     @property
     def subwords(self) -> Subwords | None:
@@ -114,7 +130,7 @@ class Tokenizer:
     def split(self, text: str) -> list[str]:
         """The tokens of one sentence."""
         if subwords := self.subwords:
-            return subwords.split([self.spaced(text.encode()).decode()])[0]
+            return subwords.split([self.spaced(text.encode()).decode()], self.is_for_queries)[0]
         return [token.decode() for token in self.spaced(text.replace("\n", " ").encode()).split()]
 
     def history(self, text: str | Iterable[str | int]) -> list[str]:
@@ -143,11 +159,16 @@ class Tokenizer:
         return subwords.pieces[number] if subwords else str(number)
 
 
-def common_tokenizer(tokenizers: Iterable[Tokenizer | None], what: str) -> Tokenizer | None:
-    """The one tokeniser among those that are known."""
-    known = list(dict.fromkeys(filter(None, tokenizers)))
+def common_tokenizer(parts: Sequence[tuple[Tokenizer | None, Vocabulary]], what: str) -> Tokenizer | None:
+    """The one tokeniser of several models or counts. One that names none must have words that fit the others'."""
+    known = list(dict.fromkeys(tokenizer for tokenizer, _ in parts if tokenizer))
     if len(known) > 1:
         raise UsageError(f"these {what} have different tokenisers ({known[0]}; {known[1]}), so their words differ")
+    if known and not all(tokenizer or known[0].could_give(vocabulary) for tokenizer, vocabulary in parts):
+        raise UsageError(
+            f"one of these {what} has a tokeniser ({known[0]}) that would change the words of another, which names "
+            "none. Say how to tokenise for all of them, with --tokenize and --lowercase or --no-lowercase"
+        )
     return known[0] if known else None
 
 

@@ -70,8 +70,8 @@ class VocabularyRules:
         candidate_counts = np.zeros(len(candidates), np.int64)
         candidate_counts[places[places >= 0]] = counts[places >= 0]
         special = [candidates.id(word) for word in SPECIAL_WORDS]
-        candidate_counts[special] = np.iinfo(np.int64).max
-        kept = np.flatnonzero(candidate_counts >= (self.min_count if self.min_count > 1 else 0))
+        candidate_counts[special] = always = np.iinfo(np.int64).max
+        kept = np.flatnonzero(candidate_counts >= (min(self.min_count, always) if self.min_count > 1 else 0))
         if self.max_size is not None:  # ties go to the word that sorts first
             kept = np.sort(kept[np.argsort(-candidate_counts[kept], kind="stable")[: self.max_size + len(special)]])
         vocabulary = candidates.subset(kept)

@@ -28,6 +28,7 @@ def with_vocabulary(model: ModelColumns, listed: Vocabulary, workers: Workers) -
     result = _kept(model, keeps, workers)
     if unigrams[unknown]:
         result.log_probs[0][result.vocabulary.unknown_id] = math.log10(unigrams[unknown] + unigrams[~keeps[0]].sum())
+        result = replace(result, unknown_words=model.unknown_words + int(np.count_nonzero(~keeps[0])))
     return _normalized(result, workers)
 
 

@@ -1,0 +1,62 @@
+"""The one check of a command's files. An argument that names a file says so by its type, and is found here."""
+
+import os
+import sys
+from argparse import ArgumentTypeError, Namespace
+
+from tallygram.errors import UsageError
+from tallygram.formats.output import check_output
+from tallygram.formats.settings_file import settings_path
+from tallygram.text.files import STANDARD_STREAM
+from tallygram.text.run_files import Inputs, identity
+from tallygram.text.tokenizer import TOKENIZERS
+
+
+class InputName(str):
+    """A file or folder that the command reads, or "-" for standard input."""
+
+
+class OutputName(str):
+    """A file that the command writes, or "-" for standard output."""
+
+
+def tokenizer_name(name: str) -> str:
+    return name if name in TOKENIZERS else InputName(name)
+
+
+def model_output_name(name: str) -> OutputName:
+    if name.isdecimal():
+        raise ArgumentTypeError(
+            f"-o names the output file, so for order {name} write -n {name} (or -o ./{name} for such a file)"
+        )
+    return OutputName(name)
+
+
+def check_files(options: Namespace) -> None:
+    """Before any work, refuse an output that cannot be written, or that overlaps an input or another output."""
+    read, written = _names(options, InputName), _names(options, OutputName)
+    if read.count(STANDARD_STREAM) > 1:
+        raise UsageError("only one input can come from standard input")
+    inputs = Inputs.of(*read, *map(settings_path, read))
+    for output in written:
+        check_output(output, inputs)
+    if getattr(options, "json", False) or not hasattr(options, "output"):  # the command prints its result
+        check_output(STANDARD_STREAM, inputs)
+        if shared := next(filter(_is_standard_output, written), None):
+            raise UsageError(f"the printed result and the output {shared} cannot share standard output")
+    if identity(sys.stderr) in inputs.files:
+        raise UsageError("standard error goes to a file that is also an input; send it elsewhere")
+
+
+def _names(options: Namespace, kind: type[str]) -> list[str]:
+    values = [each for value in vars(options).values() for each in (value if isinstance(value, list) else [value])]
+    return [value for value in values if isinstance(value, kind)]
+
+
+def _is_standard_output(name: str) -> bool:
+    if name in (STANDARD_STREAM, os.devnull):
+        return name == STANDARD_STREAM
+    try:
+        return os.path.samestat(os.stat(name), os.fstat(sys.stdout.fileno()))
+    except (AttributeError, OSError, ValueError):  # there is no such file yet, or no file behind standard output
+        return False

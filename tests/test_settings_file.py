@@ -1,0 +1,78 @@
+"""What ARPA and count text cannot hold travels in a file beside them."""
+
+import gzip
+import os
+from pathlib import Path
+
+import pytest
+from helpers import SENTENCES, messages, quietly
+
+import tallygram as tg
+import tallygram.kenlm
+
+QUERIES = ["The Cat sat.", "the zebra UNK sat", "qzx"]
+OPTIONS = [{"tokenize": "chars"}, {"lowercase": True}, {"unk": "UNK", "min_count": 2}, {"max_vocab": 6}]
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.parametrize("name", ["m.arpa", "m.arpa.zst"])
+def test_a_model_scores_the_same_after_a_round_trip(folder, options, name):
+    model = quietly(tg.train, SENTENCES, 3, output=name, **options)
+    assert tg.load(name).score_batch(QUERIES).tolist() == model.score_batch(QUERIES).tolist()
+    tg.load(name).save("again.arpa")
+    assert tg.load("again.arpa").score_batch(QUERIES).tolist() == model.score_batch(QUERIES).tolist()
+
+
+@pytest.mark.parametrize("options", [*OPTIONS, {"closed_vocab": True}], ids=str)
+def test_counts_give_the_same_model_after_a_round_trip(folder, options):
+    Path("all").mkdir()
+    tg.count(SENTENCES, 3, **options).save("all/c.txt")
+    expected = quietly(tg.train, SENTENCES, 3, **options).score_batch(QUERIES).tolist()
+    assert quietly(tg.estimate, tg.load_counts("all")).score_batch(QUERIES).tolist() == expected
+
+
+@pytest.fixture
+def lower(folder):
+    return quietly(tg.train, SENTENCES, 2, lowercase=True, output="m.arpa")
+
+
+def test_the_settings_follow_the_text_through_compression_line_ends_and_links(lower):
+    os.symlink("m.arpa", "latest")
+    assert tg.load("latest").tokenizer.lowercase
+    Path("m.arpa.gz").write_bytes(gzip.compress(Path("m.arpa").read_bytes().replace(b"\n", b"\r\n")))
+    assert tg.load("m.arpa.gz").tokenizer.lowercase
+
+
+def test_the_settings_never_apply_to_other_text(lower, model):
+    model.save("plain.arpa")
+    model.save("m.arpa.gz")
+    assert tg.load("m.arpa.gz").tokenizer is None
+    os.replace("plain.arpa", "m.arpa")
+    with pytest.warns(tg.TallygramWarning, match="m.arpa has changed since m.arpa.tallygram.json"):
+        assert tg.load("m.arpa").tokenizer is None
+    model.save("m.arpa")
+    assert not list(Path().glob("*.json"))
+
+
+def test_options_and_the_kenlm_module_override_them(lower, cli):
+    assert (
+        tg.load("m.arpa", lowercase=False).score("THE")
+        == tallygram.kenlm.Model("m.arpa").score("THE")
+        < lower.score("THE")
+    )
+
+
+@pytest.mark.parametrize(
+    "content", ["", "[]", "{}", '{"text": {}, "tokenizer": null, "mapped": {}, "unknown_words": 0}']
+)
+def test_damaged_settings_are_an_error(lower, content):
+    Path("m.arpa.tallygram.json").write_text(content)
+    with pytest.raises(tg.InputError, match=r"settings of m\.arpa, is damaged"):
+        tg.load("m.arpa")
+
+
+def test_a_stream_gets_a_warning(cli):
+    with messages():
+        result = cli("train", "corpus.txt", "-n", 2, "--lowercase", "--min-count", 2, "-o", "-")
+    assert "`--lowercase`" in result.err
+    assert "how many words <unk> stands for" in result.err
