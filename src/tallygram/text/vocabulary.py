@@ -174,17 +174,23 @@ class Vocabulary(Sequence[str]):
 
 def _byte_order(table: WordTable) -> NDArray[np.intp]:
     """The table's ids, sorted by their words' bytes."""
+    ranking, tied = _order_by_heads(table)
+    text, offsets = table.columns()
+    tied_words: list[bytes] = []
+    for block in blocks_by_size(np.cumsum(np.diff(offsets)[ranking[tied]]), _SELECT_BYTES):
+        tied_words += unpack(*_select(text, offsets, ranking[tied[block]]))
+    tied_words.sort()  # and then looked up again, since sorting their ids would take an object for each
+    for block in blocks_by_size(np.fromiter(map(len, tied_words), np.int64).cumsum(), _SELECT_BYTES):
+        ranking[tied[block]] = table.add_all(*pack(tied_words[block]), add=False)
+    return ranking
+
+
+def _order_by_heads(table: WordTable) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The ids sorted by their words' first eight bytes, and the places in that order where those bytes are tied."""
     heads = table.heads()
     ranking = np.argsort(heads)
-    # Only words that share their first eight bytes need a real comparison.
     same_as_next = heads[ranking[1:]] == heads[ranking[:-1]]
-    tied = np.flatnonzero(np.append(same_as_next, False) | np.append(False, same_as_next))
-    text, offsets = table.columns()
-    tied_ids, tied_words = ranking[tied], list[bytes]()
-    for block in blocks_by_size(np.cumsum(offsets[tied_ids + 1] - offsets[tied_ids]), _SELECT_BYTES):
-        tied_words += unpack(*_select(text, offsets, tied_ids[block]))
-    ranking[tied] = tied_ids[sorted(range(len(tied)), key=tied_words.__getitem__)]
-    return ranking
+    return ranking, np.flatnonzero(np.append(same_as_next, False) | np.append(False, same_as_next))
 
 
 def _select(text: Bytes, offsets: NDArray[np.int64], ids: NDArray[np.intp]) -> tuple[Bytes, NDArray[np.int64]]:
