@@ -1,4 +1,5 @@
 import io
+import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +33,12 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("--expect-bounds-checks") and not HAS_BOUNDS_CHECKS:
         raise pytest.UsageError("the installed kernels have no bounds checks")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_temporary_folder(tmp_path_factory):
+    """Training warns of what stopped runs left in its scratch folder, so the tests do not use the machine's."""
+    os.environ["TMPDIR"] = str(tmp_path_factory.mktemp("temporary"))
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """The memory budget holds or refuses, a budget that it names works, and the system's limits set its default."""
 
 import itertools
+import os
 import re
 import subprocess
 import sys
@@ -104,6 +105,15 @@ def test_arpa_of_long_words_is_written_and_read_within_the_budget(folder):
 
 
 @on_linux
+@pytest.mark.parametrize("name", ["m.arpa", "m.tally", "m.tally.gz"])
+def test_converting_counts_the_spellings(folder, name):
+    quietly(tg.train, random_words(2000, 10_000), 1).save(name)
+    command = ["convert", name, "-o", "out.arpa"]
+    named = named_megabytes(measured(*command, "--memory=100M")[0])
+    assert peak_bytes(*command, f"--memory={named}M") < named * 1e6
+
+
+@on_linux
 def test_a_long_line_costs_what_its_tokeniser_takes(folder):
     write_lines("text.txt", ["some words " * 200_000] * 3)
     command = ["train", "text.txt", "--order=2", "--tokenize=chars", "-o", "m.tally"]
@@ -172,6 +182,10 @@ def test_the_budget_holds_for_the_rows_that_an_arpa_file_lacks(folder):
     assert peak_bytes("convert", "m.arpa", "-o", "file.tally", *budget) < 110e6
     assert peak_bytes("convert", "-", "-o", "pipe.tally", *budget, input=arpa.encode()) < 110e6
     assert Path("free.tally").read_bytes() == Path("file.tally").read_bytes() == Path("pipe.tally").read_bytes()
+    Path("small").mkdir()  # a machine so small that the default budget is 110M
+    Path("small/sitecustomize.py").write_text("import tallygram.memory as m; m.usable_memory = lambda: 110e6 / 0.6")
+    on_small_machine = os.environ | {"PYTHONPATH": "small"}
+    assert peak_bytes("convert", "-", "-o", "default.tally", input=arpa.encode(), env=on_small_machine) < 110e6
 
 
 @on_linux

@@ -4,7 +4,7 @@ import errno
 import os
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import pytest
@@ -169,3 +169,12 @@ def test_files_that_cannot_be_deleted_are_named(tmp_path, windows):
         held = (scratch.folder / "shard").open("wb")
     held.close()
     assert said == [f"could not remove 1 MB of scratch files: delete {scratch.folder}"]
+
+
+@pytest.mark.parametrize("path", [nullcontext, lambda: sharded(4000)], ids=["in memory", "in shards"])
+def test_training_names_what_a_run_with_other_options_left(tmp_path, path):
+    folder = stopped_run(tmp_path, "other options")
+    with path(), messages() as said:
+        tg.train(TEXT, 3, temp_dir=tmp_path)
+    assert [f"left 3 MB in {folder}" in message for message in said] == [True]
+    assert (folder / "shard").exists()

@@ -188,6 +188,7 @@ def test_an_interrupted_run_resumes_from_its_finished_shards(job):
     assert not list(Path("scratch").iterdir())
 
 
+@pytest.mark.filterwarnings("ignore:a stopped run left")
 @pytest.mark.parametrize("change", ["text", "one word", "order", "method", "dev", "vocabulary", "damage"])
 def test_other_input_or_options_never_reuse_shards(job, change):
     interrupt(job, "assemble", 0, dev=DEV)

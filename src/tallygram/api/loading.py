@@ -13,7 +13,7 @@ from tallygram.formats.columns import ModelColumns
 from tallygram.formats.model_io import Loaded, read_model
 from tallygram.formats.output import scratch_parent
 from tallygram.formats.settings_file import SettingsFile
-from tallygram.memory import Budget
+from tallygram.memory import Budget, spelling_bytes
 from tallygram.model.model import Model
 from tallygram.parallel import Workers
 from tallygram.text.files import STANDARD_STREAM, Decoding, PathName
@@ -44,6 +44,8 @@ def load(
     asked = tokenizer_asked_for(tokenize, lowercase, unk)
     resources = Resources(Budget.of(memory), scratch_parent(temp_dir, None))
     loaded = _read_with_settings(path, Decoding(encoding, encoding_errors), unk, resources, threads)
+    if loaded.file and resources.budget.is_given:
+        _require_file_to_fit(loaded, resources.budget, resources.workers(threads))
     columns = replace(loaded.columns, unk=unk or loaded.columns.unk)
     if asked:
         stored = columns.tokenizer or asked
@@ -93,6 +95,16 @@ def tokenizer_asked_for(tokenize: PathName | None, lowercase: bool | None, unk: 
     return None if tokenize is None and lowercase is None else Tokenizer.of(tokenize or "whitespace", bool(lowercase))
 
 
+def _require_file_to_fit(loaded: Loaded, budget: Budget, workers: Workers) -> None:
+    """A model file's vocabulary is held in memory. So is all of it if it is compressed or piped, and so not mapped."""
+    vocabulary = loaded.columns.vocabulary
+    if loaded.file and not loaded.mapped:
+        size = sum(column.nbytes for column in loaded.file.columns.values())
+        # Twice, since the parts that are read are then joined.
+        budget = replace(budget.beside(2 * size), held_by="a compressed or piped model file, which is read whole")
+    budget.beside(spelling_bytes(len(vocabulary.text))).room(len(vocabulary), workers.threads)
+
+
 def _arpa_columns(resources: Resources, can_reread: bool, arpa: ArpaRows, workers: Workers) -> ModelColumns:
     """In memory if the listed rows fit. A header may lie, but then the rows run out before the memory does.
 
@@ -101,6 +113,7 @@ def _arpa_columns(resources: Resources, can_reread: bool, arpa: ArpaRows, worker
     """
     sizes = list(enumerate(arpa.sizes, 1))
     needed = max(size * (12 * order + 10) for order, size in sizes) + 28 * sum(arpa.sizes)
+    needed += spelling_bytes(len(arpa.vocabulary.text))
     most_added = resources.spare(needed, len(arpa.vocabulary), workers) // (16 * len(sizes) + 40)
     most_lacking = sum(size * (order - 1) * (order - 2) for order, size in sizes)
     if most_added >= (0 if can_reread else most_lacking):

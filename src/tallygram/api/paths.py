@@ -6,7 +6,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tallygram import progress
 from tallygram.api.resources import Resources
@@ -19,6 +18,7 @@ from tallygram.memory import Budget, size_text
 from tallygram.parallel import Workers
 from tallygram.sharded.needs import held_bytes, largest_stage, tokenizer_bytes, word_list_bytes
 from tallygram.sharded.recipe import Recipe
+from tallygram.sharded.scratch import Scratch, open_scratch, warn_of_leftovers
 from tallygram.smoothing.cutoffs import Cutoffs
 from tallygram.smoothing.estimate import fit
 from tallygram.smoothing.held_out import tuning_bytes
@@ -29,9 +29,6 @@ from tallygram.text.encode import Encoder, KeptText
 from tallygram.text.files import file_status
 from tallygram.text.vocabulary import Vocabulary
 from tallygram.transforms.pruning import by_entropy
-
-if TYPE_CHECKING:
-    from tallygram.sharded.scratch import Scratch
 
 
 @contextmanager
@@ -47,6 +44,7 @@ def trained(corpus: Corpus, recipe: Recipe, resources: Resources, workers: Worke
     resources, listed = replace(resources, budget=budget), word_list_bytes(recipe)
     needs = (in_memory_bytes(tokens, recipe) + max(encoder.most_vocabulary_bytes, listed) for tokens in encoder.hold())
     if all(resources.spare(size, 0, workers) >= 0 for size in needs):
+        warn_of_leftovers(resources.scratch_parent)
         yield _in_memory(encoder, recipe, workers)
         return
     _require_shardable(recipe, f"within {size_text(budget.total)}, which this corpus exceeds")
@@ -152,12 +150,10 @@ def _on_cluster(corpus: Corpus, recipe: Recipe, resources: Resources, workers: W
 
 
 @contextmanager
-def _scratch_for(corpus: Corpus, recipe: Recipe, resources: Resources) -> Iterator["Scratch"]:
-    from tallygram.sharded.scratch import open_scratch
-
+def _scratch_for(corpus: Corpus, recipe: Recipe, resources: Resources) -> Iterator[Scratch]:
     names = [Path(path).absolute() for path in corpus.paths if (status := file_status(path)) and status.st_size]
     with open_scratch(resources.scratch_parent, (recipe.identity, names)) as scratch:
-        scratch.remove("text-*", "*.partial", "column-*", "part-*")
+        scratch.remove("text-*", "*.partial", "part-*")
         yield scratch
 
 

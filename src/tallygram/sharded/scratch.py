@@ -52,6 +52,7 @@ def open_scratch(parent: Path, identity: object) -> Iterator[Scratch]:
                 break
         else:
             scratch.folder, lock = _new_folder(parent, prefix)
+        warn_of_leftovers(parent, in_use=scratch.folder)
         yield scratch
     except BrokenPipeError:
         raise
@@ -83,10 +84,12 @@ def file_to_map(folder: Path) -> IO[bytes]:
     return tempfile.TemporaryFile(prefix=f"{_PREFIX}mapped.", dir=folder.parent)
 
 
-def warn_of_leftovers(parent: Path) -> None:
+def warn_of_leftovers(parent: Path, in_use: Path | None = None) -> None:
     """Name the folders that this user's stopped runs left. They may hold hours of work, so they are not removed."""
     with suppress(OSError):  # this run may have no need of the folder
         for folder in _own_folders(parent, f"{_PREFIX}*-{_user()}-*"):
+            if folder == in_use:
+                continue
             if lock := _take_over(folder):
                 lock.release()
                 warn(

@@ -27,6 +27,7 @@ Sentence: TypeAlias = str | Sequence[str] | Sequence[int]
 CorpusLike: TypeAlias = "PathName | Iterable[os.PathLike[str]] | Iterable[Sentence] | Corpus"
 
 BLOCK_SENTENCES = 2048
+_PAGE_BYTES_PER_LINE_CHARACTER = 8  # Parquet's pages may take half of the memory that the longest line may
 
 
 class Counted:
@@ -73,9 +74,8 @@ class Block:
         data = tokenizer.spaced(self.data)
         if not (subwords := tokenizer.subwords):
             return replace(self, data=data)
-        return replace(
-            Block.of(subwords.split(data.decode().split("\n")[:-1]), Tokenizer()), document_starts=self.document_starts
-        )
+        pieces = subwords.split(data.decode().split("\n")[:-1], tokenizer.is_for_queries)
+        return replace(Block.of(pieces, Tokenizer()), document_starts=self.document_starts)
 
     @property
     def line_end(self) -> bytes:
@@ -236,7 +236,8 @@ class Corpus:
                 if line_by_line:
                     stream, head, is_json = raw, b"", bool(field)
                 elif recognise(raw.peek()[:8]) == Kind.PARQUET:
-                    yield from parquet_documents(raw, name, field, skip_bad, whole_records)
+                    page_bytes = _PAGE_BYTES_PER_LINE_CHARACTER * self.longest_line
+                    yield from parquet_documents(raw, name, field, skip_bad, whole_records, page_bytes)
                     advance(files.total_size([path]) or 0)
                     continue
                 else:

@@ -70,7 +70,7 @@ class Subwords:
         ]
         self._decode = tokenizer.decode
 
-    def split(self, lines: Sequence[str], is_query: bool = False) -> list[list[str]]:
+    def split(self, lines: Sequence[str], is_query: bool) -> list[list[str]]:
         """White space is tidied first, and the special words stay whole, as with every tokeniser."""
         unknown = UNKNOWN_PIECE if is_query else "<unk>"
         parts = [_SPECIAL.split(line) if "<" in line else [line] for line in lines]
