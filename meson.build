@@ -10,6 +10,7 @@ if host_machine.endian() != 'little'
   error('tallygram maps little-endian files into memory, so it needs a little-endian machine')
 endif
 
+fs = import('fs')
 python = import('python').find_installation(pure: false)
 checked = get_option('bounds_checks')
 
@@ -22,29 +23,28 @@ cython_args = [
 ]
 
 foreach kernel : [
-  'text/_segment',
-  'text/_words',
-  'trie/_search',
-  'trie/_segments',
-  'trie/_sort',
+  'counting/_rows',
   'formats/_parse',
   'formats/_print',
-  'counting/_rows',
-  'model/_scorer',
-  'model/_ranking',
+  'kenlm/_calls',
+  'ngrams/_sort',
+  'ngrams/loops',
+  'ngrams/search',
+  'pipeline/shards/_route',
+  'scoring/_ranking',
+  'scoring/_trie_scorer',
   'smoothing/_logs',
-  'smoothing/_seating',
-  'integrations/_decoding',
-  'sharded/_route',
+  'smoothing/methods/_seating',
+  'text/_segment',
+  'text/word_table',
 ]
-  folder = kernel.split('/')[0]
   python.extension_module(
-    kernel.split('/')[1],
+    fs.name(kernel),
     'src/tallygram' / kernel + '.pyx',
     cython_args: cython_args,
     c_args: ['-DTALLYGRAM_BOUNDS_CHECKS=@0@'.format(checked.to_int())],
     install: true,
-    subdir: 'tallygram' / folder,
+    subdir: 'tallygram' / fs.parent(kernel),
   )
 endforeach
 

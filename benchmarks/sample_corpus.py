@@ -8,9 +8,9 @@ import sys
 import numpy as np
 
 import tallygram as tg
-from tallygram.arrays import linear
-from tallygram.parallel import Workers
-from tallygram.trie.segments import ranges
+from tallygram.ngrams.segments import ranges
+from tallygram.runtime import parallel
+from tallygram.runtime.arrays import linear
 
 _SENTENCES, _LONGEST = 200_000, 200
 
@@ -22,8 +22,8 @@ class Sampler:
         columns, self.vocabulary = model._columns, model.vocabulary
         self.trie = trie = columns.trie
         self.cumulative = [np.append(0, np.cumsum(linear(columns.log_probs[0])))]
-        with Workers() as workers:
-            suffixes = trie.all_suffixes(workers)
+        with parallel.threads(None):
+            suffixes = trie.all_suffixes()
             for k in range(1, trie.order):
                 weights = np.repeat(linear(columns.log_backoffs[k - 1]), np.diff(trie.children[k - 1]))
                 own = linear(columns.log_probs[k]) - weights * linear(columns.log_probs[k - 1][suffixes[k]])
@@ -66,8 +66,8 @@ def main(model_path: str, output: str, tokens: str) -> None:
     spellings = [b"\n" if word == "</s>" else word.encode() + b" " for word in sampler.vocabulary]
     text, lengths = np.frombuffer(b"".join(spellings), np.uint8), np.array(list(map(len, spellings)))
     starts, left = np.cumsum(lengths) - lengths, int(tokens)
-    with open(output, "wb") as out, Workers() as workers:
-        for ids in workers.map(sampler.sentences, range(10**6)):
+    with open(output, "wb") as out, parallel.threads(None):
+        for ids in parallel.stream(sampler.sentences, range(10**6)):
             ids = ids[: np.searchsorted(np.cumsum(ids != sampler.vocabulary.end_id), left) + 1]
             out.write(text[ranges(starts[ids], lengths[ids])])
             if not (left := left - np.count_nonzero(ids != sampler.vocabulary.end_id)):

@@ -19,7 +19,7 @@ import numpy as np
 from helpers import quietly, saved, zipf_sentences
 
 import tallygram as tg
-from tallygram.formats.container import Container
+from tallygram.io.array_file import Container
 
 LINES = zipf_sentences(60, words=150) + [f"a w{number}" for number in range(70)]
 ODD_VALUES = [

@@ -13,8 +13,9 @@ from unittest import mock
 import pytest
 
 import tallygram as tg
-from tallygram import arrays, parallel
-from tallygram.text import corpus, files
+from tallygram.io import files
+from tallygram.runtime import arrays, parallel
+from tallygram.text import corpus
 
 SENTENCES = [
     "the cat sat on the mat",
@@ -117,10 +118,10 @@ def assert_scores_like(model, slow, sentences, bos=True, eos=True):
 def sharded(tokens):
     """Make any training or ARPA reading go through files, with shards or runs of so many tokens."""
     with ExitStack() as stack:
-        stack.enter_context(mock.patch("tallygram.api.resources.Resources.spare", return_value=-1))
-        stack.enter_context(mock.patch("tallygram.sharded.training.SHARD_TOKENS", tokens))
-        stack.enter_context(mock.patch("tallygram.sharded.spill._CHUNK_TOKENS", 3 * tokens))
-        stack.enter_context(mock.patch("tallygram.sharded.arpa.RUN_ROWS", 2 * tokens))
+        stack.enter_context(mock.patch("tallygram.runtime.resources.Resources.spare", return_value=-1))
+        stack.enter_context(mock.patch("tallygram.pipeline.shards.source.SHARD_TOKENS", tokens))
+        stack.enter_context(mock.patch("tallygram.pipeline.shards.spill._CHUNK_TOKENS", 3 * tokens))
+        stack.enter_context(mock.patch("tallygram.pipeline.shards.arpa.RUN_ROWS", 2 * tokens))
         yield
 
 

@@ -23,7 +23,7 @@ from test_tuning import DEV, TRAINING, chain_sentences
 
 import tallygram as tg
 from tallygram.analysis.statistics import BoundWord
-from tallygram.smoothing.registry import as_method
+from tallygram.smoothing.methods.registry import as_method
 
 HOSTILE = ["[red]", "<b>", "$x$", '"quoted', "it's", "\x1b[2J", "\\(y\\)", "NA", "#", "007"]
 

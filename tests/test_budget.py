@@ -14,7 +14,8 @@ import pytest
 from helpers import COMMAND, quietly, trained, zipf_sentences
 
 import tallygram as tg
-from tallygram import memory, parallel
+from tallygram.runtime import budget as memory
+from tallygram.runtime import limits, parallel
 from tallygram.text.corpus import Corpus, sentence_blocks
 from tallygram.text.encode import Encoder, Reading
 from tallygram.text.tokenizer import Tokenizer
@@ -142,8 +143,8 @@ def test_threads_share_a_table_once_their_own_repeat_too_much(monkeypatch):
     sentences = [" ".join(words[start : start + 10]) for start in range(0, len(words), 10)] * 30
     reading, cost = Reading(Tokenizer(), "<unk>", VocabularyRules()), memory.vocabulary_bytes(40_000, 800_000)
     budget = memory.Budget(10**9)
-    with parallel.Workers(1) as workers:
-        encoder = Encoder(Corpus(sentences=sentences), reading, workers, budget.beside(budget.free(1) - 3 * cost))
+    with parallel.threads(1):
+        encoder = Encoder(Corpus(sentences=sentences), reading, budget.beside(budget.free(1) - 3 * cost))
         list(encoder.hold())
         assert len(encoder.tables) == 3  # each block has just over half of the words
         vocabulary, ids = encoder.finish()
@@ -183,7 +184,9 @@ def test_the_budget_holds_for_the_rows_that_an_arpa_file_lacks(folder):
     assert peak_bytes("convert", "-", "-o", "pipe.tally", *budget, input=arpa.encode()) < 110e6
     assert Path("free.tally").read_bytes() == Path("file.tally").read_bytes() == Path("pipe.tally").read_bytes()
     Path("small").mkdir()  # a machine so small that the default budget is 110M
-    Path("small/sitecustomize.py").write_text("import tallygram.memory as m; m.usable_memory = lambda: 110e6 / 0.6")
+    Path("small/sitecustomize.py").write_text(
+        "import tallygram.runtime.budget as m; m.usable_memory = lambda: 110e6 / 0.6"
+    )
     on_small_machine = os.environ | {"PYTHONPATH": "small"}
     assert peak_bytes("convert", "-", "-o", "default.tally", input=arpa.encode(), env=on_small_machine) < 110e6
 
@@ -259,7 +262,7 @@ def write_groups(root, membership, mount, files):
 )
 def test_container_limits_count(tmp_path, membership, mount, files):
     write_groups(tmp_path, membership, mount, files)
-    assert memory.usable_memory(tmp_path) == 300_000_000
+    assert limits.usable_memory(tmp_path) == 300_000_000
 
 
 @pytest.mark.parametrize(
@@ -280,19 +283,19 @@ def test_container_limits_count(tmp_path, membership, mount, files):
 )
 def test_cpu_quotas_are_read(tmp_path, membership, mount, files, cores):
     write_groups(tmp_path, membership, mount, files)
-    assert memory.cpu_quota(tmp_path) == cores
+    assert limits.cpu_quota(tmp_path) == cores
 
 
 def test_a_cpu_quota_limits_the_default_threads(monkeypatch):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
-    monkeypatch.setattr(parallel, "cpu_quota", lambda: 3)
-    assert (parallel.Workers().threads, parallel.Workers(5).threads) == (3, 5)
+    monkeypatch.setattr(limits, "cpu_quota", lambda: 3)
+    assert (parallel.threads_to_use(None), parallel.threads_to_use(5)) == (3, 5)
 
 
 def test_the_size_of_a_windows_machine(monkeypatch):
-    monkeypatch.setattr(memory, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(limits, "sys", SimpleNamespace(platform="win32"))
     monkeypatch.setitem(sys.modules, "psutil", SimpleNamespace(virtual_memory=lambda: SimpleNamespace(total=7 * 10**9)))
-    assert memory.usable_memory() == 7 * 10**9
+    assert limits.usable_memory() == 7 * 10**9
 
 
 @on_linux

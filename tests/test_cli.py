@@ -9,8 +9,8 @@ import pytest
 from helpers import COMMAND, SENTENCES, run_process, saved
 
 import tallygram as tg
-from tallygram import progress
 from tallygram.cli.main import COMMANDS
+from tallygram.runtime import progress
 
 
 def test_the_main_job(cli, model):

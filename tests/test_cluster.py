@@ -15,9 +15,9 @@ from helpers import COMMAND, messages, saved, sharded, trained, zipf_sentences
 from test_sharded import DEV, METHODS, TEXT
 
 import tallygram as tg
-from tallygram.memory import Budget
-from tallygram.sharded.dask_tasks import DaskTasks
-from tallygram.sharded.runners import DaskRunner
+from tallygram.pipeline.dask_tasks import DaskTasks
+from tallygram.pipeline.runners import DaskRunner
+from tallygram.runtime.budget import Budget
 
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -112,7 +112,7 @@ def test_a_worker_s_warning_reaches_the_user(address, cli):
 def test_a_worker_that_lacks_this_version_is_a_clear_error(cluster, monkeypatch):
     with pytest.raises(tg.WorkersLostError, match=r"could not run a task.*have tallygram .* installed"):
         list(DaskTasks(cluster.client).map(wait_until, [bool]))  # this module cannot be imported there
-    monkeypatch.setattr("tallygram.sharded.dask_tasks.__version__", "0.0.0")
+    monkeypatch.setattr("tallygram.pipeline.dask_tasks.__version__", "0.0.0")
     with pytest.raises(tg.WorkersLostError, match=r"install 0\.0\.0 there"):
         list(DaskTasks(cluster.client).map(abs, [1]))
 
@@ -190,7 +190,7 @@ def test_a_scheduler_file_stands_for_its_address(address, cli, monkeypatch):
     Path("text.txt").write_text("\n".join(DEV))
     assert cli("train", "text.txt", "-n", 2, "-o", "m.tally", "--scheduler", "scheduler.json").status == 0
     assert Path("m.tally").read_bytes() == trained(DEV, 2)
-    monkeypatch.setattr("tallygram.sharded.runners._CONNECT_SECONDS", 0)
+    monkeypatch.setattr("tallygram.pipeline.runners._CONNECT_SECONDS", 0)
     for name, reason in [("missing.json", "No such file"), ("corpus.txt", "it holds no address")]:
         result = cli("train", "text.txt", "-o", "m.tally", "--scheduler", name)
         assert (result.status, f"scheduler file {name} ({reason}" in result.err) == (1, True)

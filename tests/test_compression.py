@@ -16,8 +16,8 @@ import pytest
 from helpers import zipf_sentences
 
 import tallygram as tg
-from tallygram.formats.output import open_output
-from tallygram.text import files
+from tallygram.io import files
+from tallygram.io.output import open_output
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -15,7 +15,7 @@ from strategies import block_rows, corpora, orders
 
 import tallygram as tg
 from tallygram.counting import parts
-from tallygram.smoothing.registry import METHODS
+from tallygram.smoothing.methods.registry import METHODS
 
 pytestmark = pytest.mark.kernels
 

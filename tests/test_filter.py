@@ -20,7 +20,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.integrations.selection import lowest_share
+from tallygram.filtering.selection import lowest_share
 from tallygram.text import parquet_footer as thrift
 from tallygram.text.records import parquet_documents
 

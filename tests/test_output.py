@@ -12,7 +12,7 @@ import pytest
 from helpers import COMMAND, messages, saved
 
 import tallygram as tg
-from tallygram.formats.output import is_stream, open_output, scratch_parent
+from tallygram.io.output import is_stream, open_output, scratch_parent
 
 
 def write(path, data=b"new\n"):
@@ -93,7 +93,7 @@ def test_windows_cannot_replace_a_mapped_model(folder, model):
 
 def start_writing(path):
     code = (
-        "import sys; from tallygram.formats.output import open_output\n"
+        "import sys; from tallygram.io.output import open_output\n"
         "with open_output(sys.argv[1]) as out: out.write(b'whole'); print(flush=True); sys.stdin.read()"
     )
     process = subprocess.Popen([sys.executable, "-c", code, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE)

@@ -7,7 +7,7 @@ import reference
 from helpers import assert_scores_like
 
 import tallygram as tg
-from tallygram.formats.container import FORMAT_VERSION
+from tallygram.io.array_file import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / "released"
 VERSIONS = range(1, FORMAT_VERSION + 1)

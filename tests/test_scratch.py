@@ -11,8 +11,8 @@ import pytest
 from helpers import messages, saved, sharded, trained, zipf_sentences
 
 import tallygram as tg
-from tallygram.sharded import scratch as scratch_module
-from tallygram.sharded.scratch import open_scratch, warn_of_leftovers
+from tallygram.pipeline.shards import scratch as scratch_module
+from tallygram.pipeline.shards.scratch import open_scratch, warn_of_leftovers
 
 TEXT = zipf_sentences(1500, words=3000)
 
@@ -88,7 +88,7 @@ def test_the_second_of_two_runs_resumes_too(tmp_path):
 
 def test_a_killed_run_is_named(tmp_path):
     code = (
-        "import os, pathlib; from tallygram.sharded.scratch import open_scratch\n"
+        "import os, pathlib; from tallygram.pipeline.shards.scratch import open_scratch\n"
         "with open_scratch(pathlib.Path(), 'a') as s: (s.folder / 'shard').touch(); os.kill(os.getpid(), 9)"
     )
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path)

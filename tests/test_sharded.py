@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 from strategies import arpa_files, corpora
 
 import tallygram as tg
-from tallygram.sharded import array_file, column_files, plan, shuffle, training
+from tallygram.pipeline.shards import array_file, column_files, plan, shuffle
+from tallygram.pipeline.shards import source as training
 
 METHODS = {
     "mle": tg.MaximumLikelihood(),
@@ -99,7 +100,7 @@ def test_no_history_is_too_frequent_for_the_shards(text, order, tokenize):
         sizes.append(len(windows))
         return windows
 
-    with sharded(1000), mock.patch("tallygram.sharded.counting.read_windows", measured):
+    with sharded(1000), mock.patch("tallygram.pipeline.shards.counting.read_windows", measured):
         content = trained(text, order, tokenize=tokenize)
     assert content == trained(text, order, tokenize=tokenize)
     assert len(sizes) > 8
@@ -108,9 +109,7 @@ def test_no_history_is_too_frequent_for_the_shards(text, order, tokenize):
 
 def test_an_index_built_in_pieces_is_the_same(monkeypatch):
     text, pieces = zipf_sentences(4000, words=3000), column_files.index_pieces
-    monkeypatch.setattr(
-        column_files, "index_pieces", lambda trie, order, _, workers: pieces(trie, order, 8192, workers)
-    )
+    monkeypatch.setattr(column_files, "index_pieces", lambda trie, order, _: pieces(trie, order, 8192))
     with sharded(8000):
         model = tg.train(text, 3)
     assert model._columns.indexes[0].nbytes > 3 * 8192
@@ -214,7 +213,7 @@ def test_other_input_or_options_never_reuse_shards(job, change):
 
 def test_a_run_that_is_killed_resumes_too(job):
     code = (
-        "import os, helpers, tallygram as tg, tallygram.sharded.training as t\n"
+        "import os, helpers, tallygram as tg, tallygram.pipeline.shards.source as t\n"
         "t.assemble = lambda *_: os.kill(os.getpid(), 9)\n"
         "with helpers.sharded(1000): tg.train('big.txt', 3, temp_dir='scratch', output='out.tally')"
     )

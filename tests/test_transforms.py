@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from strategies import arpa_files, block_rows
 
 import tallygram as tg
-from tallygram.parallel import Workers
 from tallygram.transforms import stationary
 
 pytestmark = pytest.mark.kernels
@@ -141,8 +140,8 @@ def test_history_probabilities_are_those_of_the_models_own_text(monkeypatch):
         moves[row, 0 if word == "</s>" else states.index((state[-1], word))] += model.prob(word, list(state))
     exact = dict(zip(states, np.linalg.matrix_power(moves, 200)[0], strict=True))
 
-    columns, workers = model._columns, Workers(1)
-    found = stationary.ngram_probabilities(columns, columns.trie.all_suffixes(workers), workers)[1]
+    columns = model._columns
+    found = stationary.ngram_probabilities(columns, columns.trie.all_suffixes())[1]
     pairs = [tuple(model.vocabulary[word] for word in pair) for pair in columns.trie.ngrams(2, slice(0, len(found))).T]
     assert {
         pair: pytest.approx(p, rel=1e-3) for pair, p in zip(pairs, found, strict=True) if pair in exact

@@ -7,8 +7,9 @@ import pytest
 from helpers import messages, quietly, saved, small_blocks
 
 import tallygram as tg
-from tallygram.smoothing import discount_tuning, held_out_text
-from tallygram.smoothing.registry import METHODS
+from tallygram.smoothing.methods.registry import METHODS
+from tallygram.smoothing.tuning import discounts as discount_tuning
+from tallygram.smoothing.tuning import held_out_text
 
 
 def chain_sentences(count, seed):

@@ -8,17 +8,16 @@ from itertools import groupby
 
 import numpy as np
 
-from tallygram import progress
-from tallygram.arrays import Floats, WordIds
 from tallygram.counting.counts import Counts
-from tallygram.display import Report, Table
-from tallygram.errors import UsageError, holding_warnings
-from tallygram.model.model import Model
-from tallygram.parallel import Workers
+from tallygram.io.files import PathName
+from tallygram.runtime import parallel, progress
+from tallygram.runtime.arrays import Floats, WordIds
+from tallygram.runtime.display import Report, Table
+from tallygram.runtime.errors import UsageError, holding_warnings
+from tallygram.scoring.model import Model
 from tallygram.smoothing.estimate import fit
-from tallygram.smoothing.held_out_text import HeldOutText
 from tallygram.smoothing.method import Method
-from tallygram.text.files import PathName
+from tallygram.smoothing.tuning.held_out_text import HeldOutText
 
 _RESAMPLES = 1000
 
@@ -110,8 +109,8 @@ def _order_table(trials_and_gaps: list[tuple[Trial, tuple[float, float] | None]]
 
 
 class Study:
-    def __init__(self, test: WordIds, start_id: int, workers: Workers) -> None:
-        self._test, self._starts, self._workers = test, np.flatnonzero(test == start_id), workers
+    def __init__(self, test: WordIds, start_id: int) -> None:
+        self._test, self._starts = test, np.flatnonzero(test == start_id)
         self.sentence_tokens = np.diff(self._starts, append=len(test)) - 1
         self.warnings: set[str] = set()  # of all trials
 
@@ -124,7 +123,7 @@ class Study:
         dev = {order: replace(text, observations=caches[id(text)]) for order, text in dev.items()}
         results = []
         with progress.stage("Comparing", len(tasks)) as advance:
-            for result in self._workers.map(
+            for result in parallel.stream(
                 lambda task: self._trial(counts.truncated(task[1]), task[0], methods[task[0]], dev[task[1]]), tasks
             ):
                 results.append(result)
@@ -133,8 +132,8 @@ class Study:
 
     def _trial(self, counts: Counts, name: str, method: Method, dev: HeldOutText) -> tuple[Trial, Floats]:
         started = time.thread_time()
-        with Workers(1) as workers, holding_warnings(self.warnings):
-            columns = fit(counts, method, dev if method.can_tune else None, workers).columns(workers)
+        with parallel.threads(1), holding_warnings(self.warnings):
+            columns = fit(counts, method, dev if method.can_tune else None).columns()
         seconds, model = time.thread_time() - started, Model(columns)
         log_probs = np.add.reduceat(model._score_ids(self._test)[0], self._starts)
         with np.errstate(over="ignore"):

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tallygram.arrays import Floats, probability
 from tallygram.counting.counts import Counts
-from tallygram.display import Report, Table
-from tallygram.formats.compact import AnyColumns
+from tallygram.ngrams.compact import AnyColumns
+from tallygram.ngrams.segments import Segments
+from tallygram.runtime.arrays import Floats, probability
+from tallygram.runtime.display import Report, Table
 from tallygram.smoothing.estimate import Fitted
 from tallygram.smoothing.level import Histories
-from tallygram.smoothing.registry import method_label
-from tallygram.trie.segments import Segments
+from tallygram.smoothing.methods.registry import method_label
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from tallygram.display import printable
-from tallygram.errors import UsageError
-from tallygram.formats.output import check_output, open_output
-from tallygram.text.files import PathName
-from tallygram.text.run_files import Inputs
+from tallygram.io.files import PathName
+from tallygram.io.output import check_output, open_output
+from tallygram.io.run_files import Inputs
+from tallygram.runtime.display import printable
+from tallygram.runtime.errors import UsageError
 
 if TYPE_CHECKING:
     from tallygram.analysis.comparison import Comparison, Trial

@@ -6,10 +6,10 @@ from itertools import compress
 
 import numpy as np
 
-from tallygram.arrays import Floats
-from tallygram.text._words import LIST_LINE_END, LIST_TOKEN_END
+from tallygram.runtime.arrays import Floats
 from tallygram.text.corpus import BLOCK_SENTENCES, Block, Corpus
 from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.word_table import LIST_LINE_END, LIST_TOKEN_END
 
 
 @dataclass(frozen=True)

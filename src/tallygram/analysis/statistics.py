@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tallygram.arrays import Floats, Integers, Mask, WordIds
 from tallygram.counting.counts import Counts
-from tallygram.display import Report, Table
-from tallygram.parallel import Workers
-from tallygram.smoothing import absolute_discounting, modified_kneser_ney
-from tallygram.smoothing.katz import good_turing
+from tallygram.io.files import PathName
+from tallygram.runtime.arrays import Floats, Integers, Mask, WordIds
+from tallygram.runtime.display import Report, Table
 from tallygram.smoothing.level import level_statistics, levels_of
-from tallygram.text.files import PathName
+from tallygram.smoothing.methods import absolute_discounting, modified_kneser_ney
+from tallygram.smoothing.methods.katz import good_turing
 
 _TABLE_COUNTS = 10
 _FREQUENT_WORDS, _LISTED_WORDS = 5000, 10
@@ -106,10 +105,10 @@ def _recurrence_table(shown: OrderStatistics) -> Table:
     return Table(title, header, rows, note, decimals=dict.fromkeys(range(2, 6), 4))
 
 
-def statistics(counts: Counts, dev: WordIds | None, markers: bool, workers: Workers) -> Statistics:
+def statistics(counts: Counts, dev: WordIds | None, markers: bool) -> Statistics:
     """Without `markers`, n-grams that hold <s> or </s> are left out."""
     vocabulary, method = counts.vocabulary, modified_kneser_ney.ModifiedKneserNey()
-    levels = levels_of(counts, workers, continuation=True)
+    levels = levels_of(counts, continuation=True)
     ends = [vocabulary.start_id, vocabulary.end_id]
     words = int(np.count_nonzero(np.delete(counts.columns[0], ends)))
     held_out = _held_out(counts, dev, markers) if dev is not None else None
@@ -133,7 +132,7 @@ def statistics(counts: Counts, dev: WordIds | None, markers: bool, workers: Work
                 by_count = np.bincount(np.minimum(trained[is_possible], _TABLE_COUNTS), minlength=_TABLE_COUNTS)
                 recurred = by_count.astype(np.float64) * (tokens / len(trained))
         recurrence = _recurrence([possible - seen, *n[1:].tolist()], discount, recurred)
-        modified = modified_kneser_ney.closed_form(level_statistics(level, method, workers))
+        modified = modified_kneser_ney.closed_form(level_statistics(level, method))
         orders.append(
             OrderStatistics(
                 order, tokens, seen, possible, n[1:-1].tolist(), discount, modified, unseen_share, recurrence

@@ -11,23 +11,23 @@ from tallygram.analysis.explanation import BackoffPath, Explanation, arithmetic,
 from tallygram.analysis.splitting import ShuffledText
 from tallygram.analysis.statistics import Statistics, statistics
 from tallygram.api.building import DEFAULT_ORDER, count
-from tallygram.api.paths import held_out_of
-from tallygram.arrays import WordIds
 from tallygram.counting.counts import Counts
-from tallygram.errors import InputError, UsageError, quoted, warn
-from tallygram.model.model import Model
-from tallygram.model.scored import unknown_places
-from tallygram.parallel import Workers
+from tallygram.io.files import Decoding
+from tallygram.ngrams.trie import check_order
+from tallygram.pipeline.training import held_out_of
+from tallygram.runtime import parallel
+from tallygram.runtime.arrays import WordIds
+from tallygram.runtime.errors import InputError, UsageError, quoted, warn
+from tallygram.scoring.model import Model
+from tallygram.scoring.scored import unknown_places
 from tallygram.smoothing.estimate import check_method, fit
-from tallygram.smoothing.held_out_text import HeldOutText, Sampler
 from tallygram.smoothing.method import Method
-from tallygram.smoothing.registry import DEFAULT_METHOD, METHODS, as_method, method_label
+from tallygram.smoothing.methods.registry import DEFAULT_METHOD, METHODS, as_method, method_label
+from tallygram.smoothing.tuning.held_out_text import HeldOutText, Sampler
 from tallygram.text.corpus import Corpus, CorpusLike, Sentence
 from tallygram.text.encode import KeptText
-from tallygram.text.files import Decoding
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import END, START, Vocabulary
-from tallygram.trie.trie import check_order
 
 Source: TypeAlias = "Model | Counts | CorpusLike"
 Methods = Method | str | Iterable[Method | str]
@@ -72,11 +72,11 @@ def explain(
     text = _kept(dev, tokenizer, decoding)
     held_out = held_out_of(text, counts.vocabulary, counts.order) if text else None
     ids, results = _ids(tokens, counts.vocabulary, counts.order), []
-    with Workers(counting.get("threads")) as workers:
+    with parallel.threads(counting.get("threads")):
         for each in methods:
             tuning = held_out if each.can_tune else None
             check_method(each, counts.order, tuning is not None, from_counts=True)
-            results.append(arithmetic(counts, fit(counts, each, tuning, workers), ids, shared_among))
+            results.append(arithmetic(counts, fit(counts, each, tuning), ids, shared_among))
     *history, spelt = (counts.vocabulary[each] for each in ids)
     return Explanation(spelt, tuple(history), results, shared_among)
 
@@ -90,8 +90,8 @@ def stats(
     """
     text = _kept(dev, *_reading(source, counting))
     counts = _counts(source, DEFAULT_ORDER, counting)
-    with Workers(counting.get("threads")) as workers:
-        return statistics(counts, _all_ids(text, counts) if text else None, markers, workers)
+    with parallel.threads(counting.get("threads")):
+        return statistics(counts, _all_ids(text, counts) if text else None, markers)
 
 
 def compare(
@@ -136,8 +136,8 @@ def compare(
     for _, alike in groupby(orders, Sampler.most_tokens):  # the orders that tune on the same sentences
         group = list(alike)
         held_out |= dict.fromkeys(group, held_out_of(dev_text, counts.vocabulary, group[0]))
-    with Workers(min(_MOST_TRIALS_AT_ONCE, Workers(counting.get("threads")).threads)) as workers:
-        study = Study(test_ids, counts.vocabulary.start_id, workers)
+    with parallel.threads(min(_MOST_TRIALS_AT_ONCE, parallel.threads_to_use(counting.get("threads")))):
+        study = Study(test_ids, counts.vocabulary.start_id)
         named = _by_label(chosen)
         results, points = study.run(counts, named, held_out), []
         if curve and shuffled:

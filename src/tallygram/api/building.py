@@ -7,29 +7,29 @@ from dataclasses import replace
 from typing import Any
 
 from tallygram.api.loading import tokenizer_asked_for
-from tallygram.api.paths import counts_of, estimated, held_out_of, trained
-from tallygram.api.resources import Resources
 from tallygram.counting.counts import Counts
 from tallygram.counting.loading import count_files, read_counts
-from tallygram.errors import UsageError
-from tallygram.formats.model_io import format_for
-from tallygram.formats.output import check_output, scratch_parent
-from tallygram.memory import Budget
-from tallygram.model.model import Model
-from tallygram.parallel import Workers
-from tallygram.sharded.recipe import Recipe
+from tallygram.formats.models import format_for
+from tallygram.io.files import Decoding, PathName
+from tallygram.io.output import check_output, scratch_parent
+from tallygram.io.run_files import Inputs
+from tallygram.ngrams.trie import check_order
+from tallygram.pipeline.recipe import Recipe
+from tallygram.pipeline.training import counts_of, estimated, held_out_of, trained
+from tallygram.runtime import parallel
+from tallygram.runtime.budget import Budget
+from tallygram.runtime.errors import UsageError
+from tallygram.runtime.resources import Resources
+from tallygram.scoring.model import Model
 from tallygram.smoothing.cutoffs import cutoffs_for
 from tallygram.smoothing.estimate import check_method
 from tallygram.smoothing.method import Method
-from tallygram.smoothing.registry import DEFAULT_METHOD, as_method
+from tallygram.smoothing.methods.registry import DEFAULT_METHOD, as_method
 from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.encode import Encoder, KeptText, Reading
-from tallygram.text.files import Decoding, PathName
-from tallygram.text.run_files import Inputs
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import UNKNOWN
 from tallygram.text.vocabulary_rules import VocabularyRules, WordList, listed_vocabulary
-from tallygram.trie.trie import check_order
 
 DEFAULT_ORDER = 5
 
@@ -88,10 +88,10 @@ def train(
             method.unseen_rule.require_normalized("write ARPA")
     dev_text = KeptText(held_out, reading.tokenizer) if held_out else None
     recipe = Recipe(int(order), reading, method, cutoffs, dev_text, max_ngrams)
-    with resources.workers(threads) as workers, trained(text, recipe, resources, workers) as columns:
+    with resources.threads(threads), trained(text, recipe, resources) as columns:
         model = Model(columns, inputs=inputs)
         if output is not None:
-            model.save(output, format=format, threads=workers.threads)
+            model.save(output, format=format, threads=parallel.thread_count())
     return model
 
 
@@ -123,11 +123,11 @@ def count(
     decoding = Decoding(encoding, encoding_errors, field)
     reading = _reading(tokenize, lowercase, vocab, max_vocab, min_count, closed_vocab, unk, decoding)
     text = Corpus.of(corpus, decoding)
-    with Workers(threads) as workers:
-        encoder = Encoder(text, reading, workers)
+    with parallel.threads(threads):
+        encoder = Encoder(text, reading)
         deque(encoder.hold(), maxlen=0)
         vocabulary, ids = encoder.finish()
-        counts = counts_of(ids, vocabulary, int(order), encoder, workers)
+        counts = counts_of(ids, vocabulary, int(order), encoder)
     return replace(counts, inputs=text.inputs | _option_inputs(reading, tokenize, vocab))
 
 
@@ -156,8 +156,8 @@ def estimate(
         held_out = held_out_of(text, counts.vocabulary, counts.order)
         inputs |= text.inputs
     cutoffs = cutoffs_for(prune, max_ngrams, counts.order, method)
-    with Workers(threads) as workers:
-        return Model(estimated(counts, method, held_out, cutoffs, max_ngrams, workers), inputs=inputs)
+    with parallel.threads(threads):
+        return Model(estimated(counts, method, held_out, cutoffs, max_ngrams), inputs=inputs)
 
 
 def load_counts(
@@ -178,9 +178,9 @@ def load_counts(
     if order is not None:
         check_order(order)
     tokenizer, decoding = tokenizer_asked_for(tokenize, lowercase, unk), Decoding(encoding, encoding_errors)
-    with Workers(threads) as workers:
+    with parallel.threads(threads):
         found = count_files([paths] if isinstance(paths, (str, os.PathLike)) else paths)
-        return read_counts(found, order, tokenizer, unk, decoding, workers)
+        return read_counts(found, order, tokenizer, unk, decoding)
 
 
 def _option_inputs(reading: Reading, tokenize: object, *word_lists: object) -> Inputs:

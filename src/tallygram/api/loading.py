@@ -6,21 +6,21 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from tallygram.api.resources import Resources
 from tallygram.formats.arpa_read import read_arpa
 from tallygram.formats.arpa_rows import ArpaRows
-from tallygram.formats.columns import ModelColumns
-from tallygram.formats.model_io import Loaded, read_model
-from tallygram.formats.output import scratch_parent
+from tallygram.formats.models import Loaded, read_model
 from tallygram.formats.settings_file import SettingsFile
-from tallygram.memory import Budget, spelling_bytes
-from tallygram.model.model import Model
-from tallygram.parallel import Workers
-from tallygram.text.files import STANDARD_STREAM, Decoding, PathName
-from tallygram.text.kinds import Kind, kind_of_file
+from tallygram.io.files import STANDARD_STREAM, Decoding, PathName
+from tallygram.io.kinds import Kind, kind_of_file
+from tallygram.io.output import scratch_parent
+from tallygram.ngrams.build import TooManyAdded
+from tallygram.ngrams.layout import ModelColumns
+from tallygram.runtime import parallel
+from tallygram.runtime.budget import Budget, spelling_bytes
+from tallygram.runtime.resources import Resources
+from tallygram.scoring.model import Model
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import UNKNOWN, check_unknown_spelling
-from tallygram.trie.build import TooManyAdded
 
 
 def load(
@@ -45,7 +45,8 @@ def load(
     resources = Resources(Budget.of(memory), scratch_parent(temp_dir, None))
     loaded = _read_with_settings(path, Decoding(encoding, encoding_errors), unk, resources, threads)
     if loaded.file and resources.budget.is_given:
-        _require_file_to_fit(loaded, resources.budget, resources.workers(threads))
+        with resources.threads(threads):
+            _require_file_to_fit(loaded, resources.budget)
     columns = replace(loaded.columns, unk=unk or loaded.columns.unk)
     if asked:
         stored = columns.tokenizer or asked
@@ -82,8 +83,8 @@ def _read(
     threads: int | None,
     beside: SettingsFile | None = None,
 ) -> Loaded:
-    with resources.workers(threads) as workers:
-        read = partial(read_model, path, decoding, unk, workers, settings_file=beside)
+    with resources.threads(threads):
+        read = partial(read_model, path, decoding, unk, settings_file=beside)
         with suppress(TooManyAdded):
             return read(partial(_arpa_columns, resources, path != STANDARD_STREAM and os.path.isfile(path)))
         return read(partial(_external_columns, resources))
@@ -95,17 +96,17 @@ def tokenizer_asked_for(tokenize: PathName | None, lowercase: bool | None, unk: 
     return None if tokenize is None and lowercase is None else Tokenizer.of(tokenize or "whitespace", bool(lowercase))
 
 
-def _require_file_to_fit(loaded: Loaded, budget: Budget, workers: Workers) -> None:
+def _require_file_to_fit(loaded: Loaded, budget: Budget) -> None:
     """A model file's vocabulary is held in memory. So is all of it if it is compressed or piped, and so not mapped."""
     vocabulary = loaded.columns.vocabulary
     if loaded.file and not loaded.mapped:
         size = sum(column.nbytes for column in loaded.file.columns.values())
         # Twice, since the parts that are read are then joined.
         budget = replace(budget.beside(2 * size), held_by="a compressed or piped model file, which is read whole")
-    budget.beside(spelling_bytes(len(vocabulary.text))).room(len(vocabulary), workers.threads)
+    budget.beside(spelling_bytes(len(vocabulary.text))).room(len(vocabulary), parallel.thread_count())
 
 
-def _arpa_columns(resources: Resources, can_reread: bool, arpa: ArpaRows, workers: Workers) -> ModelColumns:
+def _arpa_columns(resources: Resources, can_reread: bool, arpa: ArpaRows) -> ModelColumns:
     """In memory if the listed rows fit. A header may lie, but then the rows run out before the memory does.
 
     Rows that the source lacks take memory too. A file is read again if they prove too many. A pipe cannot be, so it
@@ -114,17 +115,17 @@ def _arpa_columns(resources: Resources, can_reread: bool, arpa: ArpaRows, worker
     sizes = list(enumerate(arpa.sizes, 1))
     needed = max(size * (12 * order + 10) for order, size in sizes) + 28 * sum(arpa.sizes)
     needed += spelling_bytes(len(arpa.vocabulary.text))
-    most_added = resources.spare(needed, len(arpa.vocabulary), workers) // (16 * len(sizes) + 40)
+    most_added = resources.spare(needed, len(arpa.vocabulary)) // (16 * len(sizes) + 40)
     most_lacking = sum(size * (order - 1) * (order - 2) for order, size in sizes)
     if most_added >= (0 if can_reread else most_lacking):
-        return read_arpa(arpa, workers, most_added if can_reread else math.inf)
-    return _external_columns(resources, arpa, workers)
+        return read_arpa(arpa, most_added if can_reread else math.inf)
+    return _external_columns(resources, arpa)
 
 
-def _external_columns(resources: Resources, arpa: ArpaRows, workers: Workers) -> ModelColumns:
-    from tallygram.sharded.arpa import ExternalArpa
-    from tallygram.sharded.scratch import open_scratch
+def _external_columns(resources: Resources, arpa: ArpaRows) -> ModelColumns:
+    from tallygram.pipeline.shards.arpa import ExternalArpa
+    from tallygram.pipeline.shards.scratch import open_scratch
 
     with open_scratch(resources.scratch_parent, "ARPA") as scratch:
         scratch.remove("*")
-        return ExternalArpa(arpa, scratch, resources.budget, workers).read()
+        return ExternalArpa(arpa, scratch, resources.budget).read()

@@ -8,20 +8,20 @@ from dataclasses import replace
 from functools import reduce
 
 from tallygram.api.loading import load
-from tallygram.errors import UsageError
-from tallygram.model.model import Model
-from tallygram.parallel import Workers
+from tallygram.io.files import Decoding, PathName
+from tallygram.io.run_files import Inputs
+from tallygram.ngrams.select import warn_if_little_is_left
+from tallygram.ngrams.trie import check_order
+from tallygram.runtime import parallel
+from tallygram.runtime.errors import UsageError
+from tallygram.scoring.model import Model
 from tallygram.smoothing.cutoffs import check_max_ngrams
 from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.encode import KeptText
-from tallygram.text.files import Decoding, PathName
-from tallygram.text.run_files import Inputs
 from tallygram.text.tokenizer import Tokenizer, common_tokenizer
 from tallygram.text.vocabulary_rules import WordList, listed_vocabulary
 from tallygram.transforms.mixing import learn_weights, mixed
 from tallygram.transforms.pruning import by_entropy, with_order, with_vocabulary
-from tallygram.trie.select import warn_if_little_is_left
-from tallygram.trie.trie import check_order
 
 
 def mix(
@@ -42,15 +42,13 @@ def mix(
     parts = [_as_model(model, threads) for model in given]
     tokenizer = common_tokenizer([(model.tokenizer, model.vocabulary) for model in parts], "models")
     inputs = reduce(operator.or_, (model._inputs for model in parts))
-    with Workers(threads) as workers:
-        columns = [model._verified(workers).as_back_off("mix") for model in parts]
+    with parallel.threads(threads):
+        columns = [model._verified().as_back_off("mix") for model in parts]
         if dev is not None:
             text = KeptText(Corpus.of(dev, Decoding(encoding, encoding_errors, field)), tokenizer or Tokenizer())
             weights, inputs = learn_weights(parts, text), inputs | text.inputs
         assert weights is not None
-        return Model(
-            mixed(columns, [float(weight / sum(weights)) for weight in weights], tokenizer, workers), inputs=inputs
-        )
+        return Model(mixed(columns, [float(weight / sum(weights)) for weight in weights], tokenizer), inputs=inputs)
 
 
 def prune(
@@ -73,17 +71,17 @@ def prune(
     model = _as_model(model, threads)
     if order is not None and order > model.order:
         raise UsageError(f"the model has order {model.order}, so pruning cannot give order {order}")
-    with Workers(threads) as workers:
-        columns = model._verified(workers).as_back_off("prune")
+    with parallel.threads(threads):
+        columns = model._verified().as_back_off("prune")
         if vocab is not None:
             listed = listed_vocabulary(
                 vocab, model.tokenizer or Tokenizer(), columns.unk, Decoding(encoding, encoding_errors)
             )
-            columns = with_vocabulary(columns, listed, workers)
+            columns = with_vocabulary(columns, listed)
         if order is not None:
-            columns = with_order(columns, order, workers)
+            columns = with_order(columns, order)
         if max_ngrams is not None or threshold is not None:
-            columns = by_entropy(columns, threshold, max_ngrams, workers)
+            columns = by_entropy(columns, threshold, max_ngrams)
     if max_ngrams is None and (order or model.order) > 1:
         warn_if_little_is_left(model.ngrams[:order], columns.trie.sizes, "--threshold" if vocab is None else "--vocab")
     method = columns.method and columns.method | {"pruned": True}

@@ -2,11 +2,11 @@ from argparse import ArgumentParser, Namespace
 
 from tallygram.cli import options as shared
 from tallygram.cli.saving import save_and_report
-from tallygram.errors import UsageError
-from tallygram.formats.model_io import format_for
-from tallygram.formats.output import scratch_parent
-from tallygram.memory import Budget
-from tallygram.parallel import available_cores
+from tallygram.formats.models import format_for
+from tallygram.io.output import scratch_parent
+from tallygram.runtime.budget import Budget
+from tallygram.runtime.errors import UsageError
+from tallygram.runtime.limits import available_cores
 
 SUMMARY = "Convert a model file, ARPA or a KenLM trie to ARPA or a model file, which --compact shrinks."
 EXAMPLE = "tallygram convert big.arpa.gz -o big.tally"

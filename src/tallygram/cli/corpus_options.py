@@ -7,7 +7,7 @@ from tallygram.api.building import DEFAULT_ORDER, count, load_counts
 from tallygram.cli import options as shared
 from tallygram.cli.files import InputName
 from tallygram.counting.counts import Counts
-from tallygram.errors import UsageError
+from tallygram.runtime.errors import UsageError
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary_rules import VocabularyRules
 

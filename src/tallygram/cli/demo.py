@@ -6,7 +6,7 @@ import time
 from argparse import ArgumentParser, Namespace
 
 from tallygram.api.building import train
-from tallygram.model.model import Model
+from tallygram.scoring.model import Model
 
 SUMMARY = "Train and query a small model, with no download."
 EXAMPLE = "tallygram demo"

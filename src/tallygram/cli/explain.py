@@ -12,11 +12,11 @@ from tallygram.cli.files import InputName
 from tallygram.cli.method_options import add_method, chosen_methods
 from tallygram.cli.printing import to_json
 from tallygram.counting.counts import Counts
-from tallygram.errors import InputError, UsageError, quoted
-from tallygram.model.model import Model
+from tallygram.io.files import STANDARD_STREAM
+from tallygram.io.kinds import Kind, kind_of_file
+from tallygram.runtime.errors import InputError, UsageError, quoted
+from tallygram.scoring.model import Model
 from tallygram.text.corpus import Corpus
-from tallygram.text.files import STANDARD_STREAM
-from tallygram.text.kinds import Kind, kind_of_file
 from tallygram.text.tokenizer import Tokenizer
 
 SUMMARY = "Show why the last of some words has its probability after the others."

@@ -4,11 +4,11 @@ import os
 import sys
 from argparse import ArgumentTypeError, Namespace
 
-from tallygram.errors import UsageError
-from tallygram.formats.output import check_output
 from tallygram.formats.settings_file import settings_path
-from tallygram.text.files import STANDARD_STREAM
-from tallygram.text.run_files import Inputs, identity
+from tallygram.io.files import STANDARD_STREAM
+from tallygram.io.output import check_output
+from tallygram.io.run_files import Inputs, identity
+from tallygram.runtime.errors import UsageError
 from tallygram.text.tokenizer import TOKENIZERS
 
 

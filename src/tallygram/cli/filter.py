@@ -7,14 +7,14 @@ import numpy as np
 from tallygram.cli import options as shared
 from tallygram.cli.files import InputName, OutputName
 from tallygram.cli.printing import to_json
-from tallygram.errors import UsageError, counted, warn
-from tallygram.formats.output import open_output, scratch_parent
-from tallygram.integrations.filtering import UNKNOWN_PENALTY, DocumentScorer
-from tallygram.integrations.record_output import RecordWriter
-from tallygram.integrations.selection import lowest_share
-from tallygram.parallel import Workers
-from tallygram.progress import show_progress
-from tallygram.text.files import STANDARD_STREAM
+from tallygram.filtering.record_output import RecordWriter
+from tallygram.filtering.scoring import UNKNOWN_PENALTY, DocumentScorer
+from tallygram.filtering.selection import lowest_share
+from tallygram.io.files import STANDARD_STREAM
+from tallygram.io.output import open_output, scratch_parent
+from tallygram.runtime import parallel
+from tallygram.runtime.errors import UsageError, counted, warn
+from tallygram.runtime.progress import show_progress
 
 SUMMARY = "Add each document's perplexity, and keep those that fit the model best."
 EXAMPLE = "tallygram filter wiki.tally crawl.jsonl.gz --percentile 30 -o kept.jsonl.gz"
@@ -48,12 +48,14 @@ def run(options: Namespace) -> None:
     name, as_parquet = None if options.no_scores else scorer.name, options.output.lower().endswith(".parquet")
     totals = {"documents": 0, "kept": 0, "skipped": 0}
     with (
-        Workers(options.threads) as workers,
+        parallel.threads(options.threads),
         show_progress(options.output != STANDARD_STREAM or not sys.stdout.isatty()),
         open_output(options.output) as out,
         closing(RecordWriter(out, name, as_parquet)) as writer,
     ):
-        scored = workers.map(lambda each: (each, scorer.score_block(each.texts)), corpus.documents(options.skip_bad))
+        scored = parallel.stream(
+            lambda each: (each, scorer.score_block(each.texts)), corpus.documents(options.skip_bad)
+        )
         if options.percentile is not None:
             chosen = lowest_share(scored, options.percentile, folder)
         elif options.threshold is not None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from tallygram.cli import options as shared
 from tallygram.cli.printing import shown, to_json
-from tallygram.errors import UsageError
+from tallygram.runtime.errors import UsageError
 
 SUMMARY = "Write random sentences."
 EXAMPLE = 'tallygram generate news.tally --sentences 3 --seed 1 --prompt "the cat"'

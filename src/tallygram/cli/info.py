@@ -5,8 +5,8 @@ from typing import Any
 
 from tallygram.cli import options as shared
 from tallygram.cli.printing import print_fields, to_json
-from tallygram.errors import InputError, quoted
-from tallygram.model.model import Model
+from tallygram.runtime.errors import InputError, quoted
+from tallygram.scoring.model import Model
 
 SUMMARY = "Describe a model, and check it on request."
 EXAMPLE = "tallygram info news.tally --check"

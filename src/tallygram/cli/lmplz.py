@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from tallygram.api.building import train
 from tallygram.cli.files import InputName, OutputName
-from tallygram.errors import UsageError
+from tallygram.io.files import STANDARD_STREAM, Decoding
+from tallygram.runtime.errors import UsageError
 from tallygram.text.corpus import Corpus
-from tallygram.text.files import STANDARD_STREAM, Decoding
 from tallygram.text.tokenizer import Tokenizer
 
 SUMMARY = "Train with the flags and streams of KenLM's lmplz."

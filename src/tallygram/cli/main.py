@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from tallygram import __version__
-from tallygram.display import printable
-from tallygram.errors import TallygramError, TallygramWarning, UsageError
-from tallygram.progress import show_progress
+from tallygram.runtime.display import printable
+from tallygram.runtime.errors import TallygramError, TallygramWarning, UsageError
+from tallygram.runtime.progress import show_progress
 
 COMMANDS = (
     "demo",

@@ -7,9 +7,9 @@ from typing import Any
 
 from tallygram.cli.files import InputName
 from tallygram.cli.options import numbers
-from tallygram.errors import UsageError
+from tallygram.runtime.errors import UsageError
 from tallygram.smoothing.method import Method
-from tallygram.smoothing.registry import DEFAULT_METHOD, METHODS, as_method
+from tallygram.smoothing.methods.registry import DEFAULT_METHOD, METHODS, as_method
 
 
 def _number_or_numbers(text: str) -> float | tuple[float, ...]:

@@ -9,11 +9,11 @@ from typing import Any
 
 from tallygram.api.loading import load
 from tallygram.cli.files import InputName, model_output_name, tokenizer_name
-from tallygram.errors import DecodingError, UsageError
-from tallygram.formats.model_io import FORMATS
-from tallygram.model.model import Model
+from tallygram.formats.models import FORMATS
+from tallygram.io.files import STANDARD_STREAM, Decoding
+from tallygram.runtime.errors import DecodingError, UsageError
+from tallygram.scoring.model import Model
 from tallygram.text.corpus import Corpus
-from tallygram.text.files import STANDARD_STREAM, Decoding
 from tallygram.text.tokenizer import TOKENIZERS
 
 

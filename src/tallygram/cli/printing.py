@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from tallygram.display import CONTROLS, printable
+from tallygram.runtime.display import CONTROLS, printable
 
 
 def shown(text: str) -> str:

@@ -7,9 +7,9 @@ from tallygram.analysis.plots import check_plot
 from tallygram.cli.files import OutputName
 from tallygram.cli.info import describe
 from tallygram.cli.printing import to_json
-from tallygram.display import printable
-from tallygram.model.model import Model
-from tallygram.text.files import STANDARD_STREAM
+from tallygram.io.files import STANDARD_STREAM
+from tallygram.runtime.display import printable
+from tallygram.scoring.model import Model
 
 
 def save_and_report(model: Model, options: Namespace, threads: int | None = None, compact: bool = False) -> None:

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 from tallygram.cli import options as shared
 from tallygram.cli.printing import to_json
-from tallygram.model.scored import ScoredBlock, TokenScores
-from tallygram.parallel import Workers
-from tallygram.progress import show_progress
-from tallygram.text.files import STANDARD_STREAM
+from tallygram.io.files import STANDARD_STREAM
+from tallygram.runtime import parallel
+from tallygram.runtime.progress import show_progress
+from tallygram.scoring.scored import ScoredBlock, TokenScores
 
 SUMMARY = "Print the log10 probability of each line."
 EXAMPLE = 'echo "the cat sat" | tallygram score news.tally --tokens'
@@ -34,8 +34,8 @@ def run(options: Namespace) -> None:
     text = shared.text_files(options, options.text)
     model = shared.load_model(options)
     line_by_line = options.line_buffered or (text.paths == [STANDARD_STREAM] and os.isatty(0))
-    with Workers(1 if line_by_line else options.threads) as workers, show_progress(not sys.stdout.isatty()):
-        blocks = model.scored_blocks(text, workers, bos=options.bos, eos=options.eos, line_by_line=line_by_line)
+    with parallel.threads(1 if line_by_line else options.threads), show_progress(not sys.stdout.isatty()):
+        blocks = model.scored_blocks(text, bos=options.bos, eos=options.eos, line_by_line=line_by_line)
         (_print_tokens if options.tokens else _print_sentences)(blocks, options.json)
 
 

@@ -6,8 +6,8 @@ from tallygram.cli.corpus_options import add_corpus, counting_arguments, get_cou
 from tallygram.cli.files import InputName
 from tallygram.cli.method_options import add_method, chosen_methods
 from tallygram.cli.saving import report, save_and_report
-from tallygram.errors import UsageError
-from tallygram.formats.model_io import format_for
+from tallygram.formats.models import format_for
+from tallygram.runtime.errors import UsageError
 from tallygram.smoothing.estimate import check_method
 
 SUMMARY = "Train a model on text with one sentence a line, or on counts."

@@ -1,4 +1,4 @@
-from tallygram.arrays import Bytes, Integers, WordIds
+from tallygram.runtime.arrays import Bytes, Integers, WordIds
 
 def number_rows(
     is_first: Bytes,

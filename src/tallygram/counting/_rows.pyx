@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from tallygram._native cimport row_t
+from tallygram.runtime.native cimport row_t
 
 
 def number_rows(

@@ -12,14 +12,14 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tallygram import progress
-from tallygram.arrays import Integers, NarrowIds, WordIds, id_type, integer_type
 from tallygram.counting._rows import link_children, number_rows
-from tallygram.parallel import Workers, blocks
+from tallygram.ngrams.segments import gather
+from tallygram.ngrams.sort import Items, sort_by_word
+from tallygram.ngrams.trie import Trie
+from tallygram.runtime import parallel, progress
+from tallygram.runtime.arrays import Integers, NarrowIds, WordIds, id_type, integer_type
+from tallygram.runtime.parallel import blocks
 from tallygram.text.vocabulary import Vocabulary
-from tallygram.trie.segments import gather
-from tallygram.trie.sort import Items, sort_by_word
-from tallygram.trie.trie import Trie
 
 CountedTrie: TypeAlias = tuple[Trie, list[Integers], list[Integers]]  # with its columns of counts and of suffixes
 
@@ -31,18 +31,18 @@ class SortedOrder(NamedTuple):
     first_words: Integers  # for each word, the occurrences that start with it
 
 
-def count_ngrams(text: WordIds, vocabulary: Vocabulary, order: int, workers: Workers) -> CountedTrie:
+def count_ngrams(text: WordIds, vocabulary: Vocabulary, order: int) -> CountedTrie:
     """`text` is one `</s>` and then whole sentences. All but that first id are overwritten."""
     trie, end_id = Trie.of_unigrams(len(vocabulary)), vocabulary.end_id
     counts: list[Integers] = []
     suffixes: list[Integers] = []
     last_words = text[1:].astype(integer_type(len(text)), copy=False)
-    orders = sorted_orders(_windows(text[1:], order, vocabulary, workers), last_words, len(vocabulary), end_id, workers)
+    orders = sorted_orders(_windows(text[1:], order, vocabulary), last_words, len(vocabulary), end_id)
     with progress.stage("Counting", order) as advance:
         for count, suffix, rows, _ in orders:
             if counts:
                 children = _children(trie.words[-1], counts[-1], end_id, rows, len(count))
-                trie = trie.extended(gather(trie.words[-1], suffix, workers), children)
+                trie = trie.extended(gather(trie.words[-1], suffix), children)
             counts.append(count)
             suffixes.append(suffix)
             del rows
@@ -50,16 +50,14 @@ def count_ngrams(text: WordIds, vocabulary: Vocabulary, order: int, workers: Wor
     return trie, counts, suffixes
 
 
-def _windows(text: WordIds, order: int, vocabulary: Vocabulary, workers: Workers) -> NarrowIds:
+def _windows(text: WordIds, order: int, vocabulary: Vocabulary) -> NarrowIds:
     padded = np.empty(order - 1 + len(text), id_type(len(vocabulary)))
     padded[: order - 1] = vocabulary.end_id
-    workers.run(lambda block: np.copyto(padded[order - 1 :][block], text[block], "unsafe"), blocks(len(text)))
+    parallel.run(lambda block: np.copyto(padded[order - 1 :][block], text[block], "unsafe"), blocks(len(text)))
     return sliding_window_view(padded, order)
 
 
-def sorted_orders(
-    windows: NarrowIds, rows: Integers, vocabulary_size: int, end_id: int, workers: Workers
-) -> Iterator[SortedOrder]:
+def sorted_orders(windows: NarrowIds, rows: Integers, vocabulary_size: int, end_id: int) -> Iterator[SortedOrder]:
     """Each order of the n-grams that these windows end in. `rows` holds their last words, and is overwritten."""
     # An occurrence is its row, and the words of its window before its n-gram. A unigram's row is its word.
     spare_rows = np.empty_like(rows)
@@ -67,23 +65,23 @@ def sorted_orders(
         size, left = len(windows), windows.shape[1] - 1
         items, out = Items(windows[:, :left], rows), Items(np.empty((size, left), windows.dtype), spare_rows[:size])
         # An occurrence that follows </s> starts its sentence, and has no longer n-gram.
-        first_words = sort_by_word(windows[:, left], items, out, vocabulary_size, workers, end_id if length else None)
+        first_words = sort_by_word(windows[:, left], items, out, vocabulary_size, end_id if length else None)
         if length:
             size -= int(first_words[end_id])
             first_words[end_id] = 0
         windows, rows, spare_rows = out.words[:size], out.values[:size], rows
         del items, out
         if length:
-            suffix, count = _number_rows(rows, first_words, workers)
+            suffix, count = _number_rows(rows, first_words)
         else:
             suffix, count = np.zeros(vocabulary_size, rows.dtype), first_words
         yield SortedOrder(count, suffix, rows, first_words)
 
 
-def _number_rows(rows: Integers, first_words: Integers, workers: Workers) -> tuple[Integers, Integers]:
+def _number_rows(rows: Integers, first_words: Integers) -> tuple[Integers, Integers]:
     """Turn each occurrence's suffix into its own row. Returns the suffix and the count of each row."""
     is_first = np.empty(len(rows), bool)
-    workers.run(
+    parallel.run(
         lambda block: np.not_equal(rows[1:][block], rows[block], out=is_first[1:][block]),
         blocks(len(rows) - 1),
     )
@@ -98,7 +96,7 @@ def _number_rows(rows: Integers, first_words: Integers, workers: Workers) -> tup
         block, first_row, end_row = parts[part], first_rows[part], first_rows[part + 1]
         number_rows(is_first.view(np.uint8), block.start, block.stop, first_row, end_row, rows, suffix, start)
 
-    workers.run(number, range(len(parts)))
+    parallel.run(number, range(len(parts)))
     for block in blocks(len(suffix)):
         start[block] = start[1:][block] - start[block]
     return suffix, start[:-1]

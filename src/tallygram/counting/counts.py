@@ -7,24 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.arrays import Integers, WordIds, narrowed
 from tallygram.counting.from_rows import build_counts, check_total, counts_from_rows
-from tallygram.errors import UsageError, quoted
-from tallygram.formats.columns import CountColumns
 from tallygram.formats.count_text import CountRows, write_count_text
 from tallygram.formats.counts_file import write_counts_file
-from tallygram.formats.model_io import format_for
-from tallygram.formats.output import check_output, open_output, split_compression
+from tallygram.formats.models import format_for
 from tallygram.formats.settings_file import TextSettings, write_with_settings
-from tallygram.parallel import Workers, blocks
+from tallygram.io.files import STANDARD_STREAM, Decoding, PathName
+from tallygram.io.output import check_output, open_output, split_compression
+from tallygram.io.run_files import Inputs
+from tallygram.ngrams.layout import CountColumns
+from tallygram.ngrams.trie import check_order
+from tallygram.ngrams.union import summed
+from tallygram.runtime import parallel
+from tallygram.runtime.arrays import Integers, WordIds, narrowed
+from tallygram.runtime.errors import UsageError, quoted
+from tallygram.runtime.parallel import blocks
 from tallygram.text.corpus import Counted, Sentence
-from tallygram.text.files import STANDARD_STREAM, Decoding, PathName
-from tallygram.text.run_files import Inputs
 from tallygram.text.tokenizer import Tokenizer, common_tokenizer
 from tallygram.text.vocabulary import UNKNOWN, Vocabulary
 from tallygram.text.vocabulary_rules import VocabularyRules, WordList
-from tallygram.trie.trie import check_order
-from tallygram.trie.union import summed
 
 COUNT_FORMATS = ("tally", "srilm")
 
@@ -64,8 +65,8 @@ class Counts(CountColumns, Counted):
         rows = CountRows(
             list(ids), {k: (list(each[:-1].astype(np.int32, "C")), each[-1]) for k, each in arrays.items()}
         )
-        with Workers() as workers:
-            counts = cls.linked(*counts_from_rows(rows, order, None, UNKNOWN, workers))
+        with parallel.threads(None):
+            counts = cls.linked(*counts_from_rows(rows, order, None, UNKNOWN))
         return counts.with_vocabulary(closed_vocab=closed_vocab)
 
     @property
@@ -132,16 +133,16 @@ class Counts(CountColumns, Counted):
             return limited + other.ruled(rules) if limited is self else self.ruled(rules) + limited
         check_total([self.columns[0], other.columns[0]])
         vocabulary, word_maps = Vocabulary.union([self.vocabulary, other.vocabulary])
-        with Workers() as workers:
+        with parallel.threads(None):
             both = [(self.trie, self.columns), (other.trie, other.columns)]
-            trie, columns = summed(both, word_maps, len(vocabulary), workers)
+            trie, columns = summed(both, word_maps, len(vocabulary))
             closed, cut_off = self.closed and other.closed, self.cut_off or other.cut_off
             total = CountColumns(
                 vocabulary, trie, tuple(columns), tokenizer, self.unk, closed, cut_off, self.mapped + other.mapped
             )
             return Counts.linked(
                 total,
-                trie.all_suffixes(workers),
+                trie.all_suffixes(),
                 inputs=self.inputs | other.inputs,
                 own_files=self.own_files | other.own_files,
             )
@@ -186,8 +187,8 @@ class Counts(CountColumns, Counted):
             order: (list(self.trie.ngrams(order, slice(0, len(column)))), column)
             for order, column in enumerate(self.columns, 1)
         }
-        with Workers() as workers:
-            trie, columns, _, suffixes = build_counts(CountRows([], by_order), ids, vocabulary, self.order, workers)
+        with parallel.threads(None):
+            trie, columns, _, suffixes = build_counts(CountRows([], by_order), ids, vocabulary, self.order)
         changes: dict[str, Any] = {"columns": tuple(map(narrowed, columns)), "suffixes": tuple(suffixes)}
         return replace(
             self, vocabulary=vocabulary, trie=trie, closed=rules.closed, mapped=self.mapped + mapped, **changes
@@ -197,13 +198,13 @@ class Counts(CountColumns, Counted):
         """Write SRILM's text format if the name ends in .txt or .tsv, and the counts file otherwise."""
         format = count_format_for(path, format)
         check_output(path, self.inputs)
-        with Workers(threads) as workers:
+        with parallel.threads(threads):
             if format == "srilm":
                 settings = TextSettings(self.tokenizer, self.unk, closed=self.closed, mapped=self.mapped)
-                write_with_settings(path, settings, lambda out: write_count_text(self, out, workers))
+                write_with_settings(path, settings, lambda out: write_count_text(self, out))
                 return
             with open_output(path) as out:
-                write_counts_file(self, out, workers)
+                write_counts_file(self, out)
 
     def __repr__(self) -> str:
         return f"<Counts of order {self.order}: {len(self):,} n-grams>"

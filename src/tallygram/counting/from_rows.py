@@ -4,22 +4,21 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tallygram.arrays import Integers, WordIds, narrowed
-from tallygram.errors import InputError, counted, quoted, warn
-from tallygram.formats.columns import CountColumns
 from tallygram.formats.count_text import CountRows
-from tallygram.parallel import Workers
+from tallygram.ngrams.build import ADDED, TrieBuilder
+from tallygram.ngrams.layout import CountColumns
+from tallygram.ngrams.segments import gather
+from tallygram.ngrams.trie import Trie
+from tallygram.runtime.arrays import Integers, WordIds, narrowed
+from tallygram.runtime.errors import InputError, counted, quoted, warn
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import END, START, UNKNOWN, Vocabulary
-from tallygram.trie.build import ADDED, TrieBuilder
-from tallygram.trie.segments import gather
-from tallygram.trie.trie import Trie
 
 _MOST_IN_ALL = 9e18
 
 
 def counts_from_rows(
-    rows: CountRows, order: int | None, tokenizer: Tokenizer | None, unk: str, workers: Workers
+    rows: CountRows, order: int | None, tokenizer: Tokenizer | None, unk: str
 ) -> tuple[CountColumns, list[Integers]]:
     """With their suffixes. Repeats add up. An unlisted n-gram gets the counts of the longer ones ending in it."""
     order = order or max(rows.by_order, default=1)
@@ -36,7 +35,7 @@ def counts_from_rows(
     ids = np.zeros(len(rows.words), np.int32)
     ids[used] = new_ids
 
-    trie, columns, listed, suffixes = build_counts(rows, ids, vocabulary, max(order, *rows.by_order, 1), workers)
+    trie, columns, listed, suffixes = build_counts(rows, ids, vocabulary, max(order, *rows.by_order, 1))
     for k in range(trie.order - 1, 0, -1):
         implied = np.zeros(trie.sizes[k - 1], np.int64)
         np.add.at(implied, suffixes[k], columns[k])
@@ -72,14 +71,14 @@ def _check_listed(trie: Trie, order: int, counts: Integers, implied: Integers, v
 
 
 def build_counts(
-    rows: CountRows, ids: WordIds, vocabulary: Vocabulary, order: int, workers: Workers
+    rows: CountRows, ids: WordIds, vocabulary: Vocabulary, order: int
 ) -> tuple[Trie, list[Integers], list[np.ndarray], list[Integers]]:
     """The trie of these rows with their words mapped to `ids`; by order its counts, listed rows and suffixes."""
-    builder = TrieBuilder(np.full(len(vocabulary), ADDED), workers)
+    builder = TrieBuilder(np.full(len(vocabulary), ADDED))
     unigrams, listed_counts, strays = np.zeros(len(vocabulary), np.int64), [], 0
     for k in range(1, order + 1):
         ngrams, counts = rows.by_order.pop(k, ([np.empty(0, np.int32)] * k, np.empty(0, np.int64)))
-        words = np.column_stack([gather(ids, ngrams.pop(0), workers) for _ in range(k)])
+        words = np.column_stack([gather(ids, ngrams.pop(0)) for _ in range(k)])
         keep = vocabulary.reachable(words)
         found, words, counts = len(words), words[keep], counts[keep].astype(np.int64)
         strays += found - len(words)
@@ -93,7 +92,7 @@ def build_counts(
         warn(f"left out {counted(strays, 'n-gram')} with <s> or </s> in the middle, which no sentence can reach")
     trie, sources = builder.finish()
     columns = [np.append(counts, [0])[each] for counts, each in zip(listed_counts, sources, strict=True)]
-    return trie, columns, [each != ADDED for each in sources], trie.all_suffixes(workers)
+    return trie, columns, [each != ADDED for each in sources], trie.all_suffixes()
 
 
 def _follower_sums(trie: Trie, columns: list[Integers], order: int) -> Integers:

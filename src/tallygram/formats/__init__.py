@@ -1,1 +1,1 @@
-"""Columns to and from files."""
+"""The file formats of models and counts."""

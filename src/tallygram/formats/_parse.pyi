@@ -1,7 +1,7 @@
 from enum import IntEnum
 
-from tallygram.arrays import Logs, WordIds
-from tallygram.text._words import WordTable
+from tallygram.runtime.arrays import Logs, WordIds
+from tallygram.text.word_table import WordTable
 
 class Problem(IntEnum):
     NONE = ...

@@ -4,9 +4,9 @@ from libc.math cimport INFINITY, pow
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memchr, memcpy
 
-from tallygram._native cimport check_index
+from tallygram.runtime.native cimport check_index
 from tallygram.formats._numbers cimport ZERO_LOG, powers_of_ten
-from tallygram.text._words cimport FIELD_SPACE, NO_WORD, SPLIT_EDGES, SPLIT_TOKENS, WordTable, split
+from tallygram.text.word_table cimport FIELD_SPACE, NO_WORD, SPLIT_EDGES, SPLIT_TOKENS, WordTable, split
 
 
 cpdef enum Problem:

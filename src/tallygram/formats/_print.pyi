@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.arrays import Bytes, Logs, WordIds
+from tallygram.runtime.arrays import Bytes, Logs, WordIds
 
 PADDING: int
 

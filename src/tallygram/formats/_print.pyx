@@ -4,7 +4,7 @@ from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from tallygram._native cimport check_index, prefetch
+from tallygram.runtime.native cimport check_index, prefetch
 from tallygram.formats._numbers cimport ZERO_LOG, powers_of_ten
 
 import numpy as np

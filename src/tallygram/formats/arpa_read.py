@@ -6,16 +6,17 @@ from itertools import zip_longest
 
 import numpy as np
 
-from tallygram.arrays import GrowingArray, Integers, Logs
 from tallygram.formats.arpa_rows import ArpaRows
-from tallygram.formats.columns import TOP_RECORD, ModelColumns, Records, new_records, rows_of, trie_of
-from tallygram.parallel import Workers, blocks
-from tallygram.trie.build import ADDED, TrieBuilder
-from tallygram.trie.segments import gather
+from tallygram.ngrams.build import ADDED, TrieBuilder
+from tallygram.ngrams.layout import TOP_RECORD, ModelColumns, Records, new_records, rows_of, trie_of
+from tallygram.ngrams.segments import gather
+from tallygram.runtime import parallel
+from tallygram.runtime.arrays import GrowingArray, Integers, Logs
+from tallygram.runtime.parallel import blocks
 
 
-def read_arpa(arpa: ArpaRows, workers: Workers, most_added: float = math.inf) -> ModelColumns:
-    builder = TrieBuilder(np.arange(len(arpa.vocabulary)), workers, most_added)
+def read_arpa(arpa: ArpaRows, most_added: float = math.inf) -> ModelColumns:
+    builder = TrieBuilder(np.arange(len(arpa.vocabulary)), most_added)
     listed = deque(_add_section(arpa, order, builder) for order in range(2, len(arpa.sizes) + 1))
     arpa.read_end()
     arpa.report(builder.repeated, builder.missing_prefixes)
@@ -27,11 +28,11 @@ def read_arpa(arpa: ArpaRows, workers: Workers, most_added: float = math.inf) ->
     records: list[Records] = []
     is_whole = True
     while shapes:
-        records.append(new_records(*shapes.popleft(), workers))
-        is_whole &= _fill(rows_of(records[-1]), listed.popleft(), sources.pop(0), workers)
+        records.append(new_records(*shapes.popleft()))
+        is_whole &= _fill(rows_of(records[-1]), listed.popleft(), sources.pop(0))
     if not is_whole:
-        _back_off_added_rows(records, workers)
-    return ModelColumns.indexed(arpa.vocabulary, records, workers, unk=arpa.unk)
+        _back_off_added_rows(records)
+    return ModelColumns.indexed(arpa.vocabulary, records, unk=arpa.unk)
 
 
 def _paired(log_probs: Logs, log_backoffs: Logs) -> Integers:
@@ -51,7 +52,7 @@ def _add_section(arpa: ArpaRows, order: int, builder: TrieBuilder) -> Integers:
     return values.array
 
 
-def _fill(rows: Records, listed: Integers, sources: Integers, workers: Workers) -> bool:
+def _fill(rows: Records, listed: Integers, sources: Integers) -> bool:
     """Says whether every row got a probability."""
 
     def fill(block: slice) -> bool:
@@ -61,12 +62,12 @@ def _fill(rows: Records, listed: Integers, sources: Integers, workers: Workers) 
             rows["log_backoff"][block] = log_backoffs
         return not np.isnan(log_probs).any()
 
-    return all(workers.run(fill, blocks(len(rows))))
+    return all(parallel.run(fill, blocks(len(rows))))
 
 
-def _back_off_added_rows(records: list[Records], workers: Workers) -> None:
+def _back_off_added_rows(records: list[Records]) -> None:
     trie = trie_of(records)
-    for order, suffixes in enumerate(trie.all_suffixes(workers)[1:], 2):
+    for order, suffixes in enumerate(trie.all_suffixes()[1:], 2):
         log_probs, starts, lower = rows_of(records[order - 1])["log_prob"], trie.starts(order), records[order - 2]
         added = np.flatnonzero(np.isnan(log_probs))
         histories = starts.searchsorted(added.astype(starts.dtype), "right") - 1

@@ -6,11 +6,11 @@ from typing import Protocol
 
 import numpy as np
 
-from tallygram.arrays import Logs
-from tallygram.errors import counted, warn
 from tallygram.formats.arpa_syntax import Rows
-from tallygram.text._words import WordTable
+from tallygram.runtime.arrays import Logs
+from tallygram.runtime.errors import counted, warn
 from tallygram.text.vocabulary import UNKNOWN, Vocabulary, new_table, pack
+from tallygram.text.word_table import WordTable
 
 TWO_UNKNOWN_WORDS = "both <unk> and <UNK>. They are two words here, but KenLM folds them into one and scores otherwise"
 _REPAIRS = {

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tallygram.arrays import Logs, WordIds
-from tallygram.errors import InputError, quoted
 from tallygram.formats._parse import Problem, parse_rows
-from tallygram.parallel import Workers
-from tallygram.text._words import WordTable
-from tallygram.text.files import count_lines
-from tallygram.trie.trie import MAX_ORDER
+from tallygram.io.files import count_lines
+from tallygram.ngrams.trie import MAX_ORDER
+from tallygram.runtime import parallel
+from tallygram.runtime.arrays import Logs, WordIds
+from tallygram.runtime.errors import InputError, quoted
+from tallygram.text.word_table import WordTable
 
 _PROSE_LINES = 10_000  # how far to look for the header before deciding that this is no ARPA file
 _COUNT = re.compile(rb"\s*ngram\s+(\d{1,9})\s*=\s*(\d{1,30})\s*")
@@ -32,14 +32,14 @@ class Rows:
 class ArpaReader:
     """Reads the header at once, and then one section for each call."""
 
-    def __init__(self, blocks: Iterator[tuple[int, bytes]], name: str, workers: Workers) -> None:
+    def __init__(self, blocks: Iterator[tuple[int, bytes]], name: str) -> None:
         self.name = name
-        self._blocks, self._workers = blocks, workers
+        self._blocks = blocks
         self._block, self._at, self._line = b"", 0, 0  # the place in the block, and that line's number
         self.sizes = self._read_header()
 
     def read_section(self, order: int, table: WordTable, convert: Callable[[Rows], Rows]) -> Iterator[Rows]:
-        """The next order's rows in parts, converted by the workers. The unigrams add words to the table."""
+        """The next order's rows in parts, converted on the pool's threads. The unigrams add words to the table."""
         expected, found = self.sizes[order - 1], 0
 
         def parse(text: tuple[int, bytes]) -> tuple[int, Rows, InputError | None]:
@@ -50,7 +50,7 @@ class ArpaReader:
         if heading == b"\\%d-grams:" % order:
             self._skip_line()
             # One thread adds words, so that the table needs no lock.
-            results = (map if order == 1 else self._workers.map)(parse, self._section_text())
+            results = (map if order == 1 else parallel.stream)(parse, self._section_text())
             for size, rows, last_line_error in results:
                 # A broken line at the very end of the file is a cut, which the counts describe better.
                 if last_line_error and (next(results, None) or self._peek_line()):

@@ -6,22 +6,22 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram import progress
-from tallygram.arrays import Bytes, narrowed
-from tallygram.errors import OutputError, quoted, warn
 from tallygram.formats._print import PADDING, print_rows
 from tallygram.formats.arpa_rows import TWO_UNKNOWN_WORDS
-from tallygram.formats.columns import ModelColumns
-from tallygram.formats.output import Writer
-from tallygram.parallel import Workers, blocks, blocks_by_size
+from tallygram.io.output import Writer
+from tallygram.ngrams.layout import ModelColumns
+from tallygram.ngrams.segments import segment_of
+from tallygram.runtime import parallel, progress
+from tallygram.runtime.arrays import Bytes, narrowed
+from tallygram.runtime.errors import OutputError, quoted, warn
+from tallygram.runtime.parallel import blocks, blocks_by_size
 from tallygram.text.vocabulary import UNKNOWN, Vocabulary
-from tallygram.trie.segments import segment_of
 
 _KENLM_HIGHEST_ORDER = 6  # in its default build
 _BLOCK_BYTES = 1 << 21  # of words in one piece of the output, of which each thread has a few in flight
 
 
-def write_arpa(model: ModelColumns, out: Writer, workers: Workers) -> None:
+def write_arpa(model: ModelColumns, out: Writer) -> None:
     text, offsets = spellings(model.vocabulary, model.unk, "ARPA")
     sizes = [size for size in model.trie.sizes if size]  # readers refuse an empty order
     if len(sizes) == 1:  # but KenLM refuses order 1, and takes a second order with no rows
@@ -58,7 +58,7 @@ def write_arpa(model: ModelColumns, out: Writer, workers: Workers) -> None:
         for order, size in enumerate(sizes, 1):
             out.write(f"\n\\{order}-grams:\n".encode())
             tasks = ((order, rows) for rows in blocks(size, divisor=order))
-            for rows_written, pieces in workers.map(lines, tasks):
+            for rows_written, pieces in parallel.stream(lines, tasks):
                 for piece in pieces:
                     out.write(piece)
                 advance(rows_written)

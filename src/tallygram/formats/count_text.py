@@ -7,18 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
-from tallygram import progress
-from tallygram.arrays import GrowingArray, Integers, WordIds
-from tallygram.errors import InputError, quoted
 from tallygram.formats._print import print_rows
 from tallygram.formats.arpa_write import spellings
-from tallygram.formats.columns import CountColumns
-from tallygram.formats.output import Writer
-from tallygram.parallel import Workers, blocks
-from tallygram.text._words import WordTable
-from tallygram.text.files import PathName
+from tallygram.io.files import PathName
+from tallygram.io.output import Writer
+from tallygram.ngrams.layout import CountColumns
+from tallygram.ngrams.trie import MAX_ORDER
+from tallygram.runtime import parallel, progress
+from tallygram.runtime.arrays import GrowingArray, Integers, WordIds
+from tallygram.runtime.errors import InputError, quoted
+from tallygram.runtime.parallel import blocks
 from tallygram.text.vocabulary import unpack
-from tallygram.trie.trie import MAX_ORDER
+from tallygram.text.word_table import WordTable
 
 _COUNT = re.compile(rb"(\d{1,18})(\.0*)?")
 _NOT_A_COUNT, _NOT_READ = -1, -2
@@ -102,7 +102,7 @@ def web_1t_files(folder: PathName) -> list[PathName]:
     return list({path.with_suffix(""): path for path in files}.values())
 
 
-def write_count_text(counts: CountColumns, out: Writer, workers: Workers) -> None:
+def write_count_text(counts: CountColumns, out: Writer) -> None:
     text, offsets = spellings(counts.vocabulary, counts.unk, "a count file")
 
     def lines(task: tuple[int, slice]) -> tuple[int, np.ndarray]:
@@ -114,6 +114,6 @@ def write_count_text(counts: CountColumns, out: Writer, workers: Workers) -> Non
 
     tasks = [(order, rows) for order, size in enumerate(counts.trie.sizes, 1) for rows in blocks(size, divisor=order)]
     with progress.stage("Writing counts", sum(counts.trie.sizes)) as advance:
-        for rows, data in workers.map(lines, tasks):
+        for rows, data in parallel.stream(lines, tasks):
             out.write(data)
             advance(rows)

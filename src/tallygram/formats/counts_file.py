@@ -6,17 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.formats.columns import CountColumns
-from tallygram.formats.container import Container, damaged, write_container
 from tallygram.formats.model_file import common_columns, common_settings, read_common
-from tallygram.formats.output import Writer
-from tallygram.parallel import Workers
-from tallygram.text.kinds import COUNTS_MAGIC
+from tallygram.io.array_file import Container, damaged, write_container
+from tallygram.io.kinds import COUNTS_MAGIC
+from tallygram.io.output import Writer
+from tallygram.ngrams.layout import CountColumns
+from tallygram.ngrams.trie import Trie
 from tallygram.text.vocabulary_rules import MappedWords
-from tallygram.trie.trie import Trie
 
 
-def write_counts_file(counts: CountColumns, out: Writer, workers: Workers) -> None:
+def write_counts_file(counts: CountColumns, out: Writer) -> None:
     trie = counts.trie
     columns: dict[str, NDArray[Any]] = common_columns(counts.vocabulary, counts.tokenizer)
     columns |= {f"{order}.word": words for order, words in enumerate(trie.words[1:], 2)}
@@ -24,13 +23,13 @@ def write_counts_file(counts: CountColumns, out: Writer, workers: Workers) -> No
     columns |= {f"{order}.count": column for order, column in enumerate(counts.columns, 1)}
     settings = common_settings(trie.order, counts.tokenizer, counts.unk)
     settings |= {"closed": counts.closed, "cut_off": counts.cut_off, "mapped": astuple(counts.mapped)}
-    write_container(out, COUNTS_MAGIC, settings, columns, workers)
+    write_container(out, COUNTS_MAGIC, settings, columns)
 
 
-def read_counts_file(file: Container, workers: Workers) -> CountColumns:
+def read_counts_file(file: Container) -> CountColumns:
     """Verifies all of it, since estimation trusts the columns."""
-    file.verify(workers)
-    vocabulary, top, tokenizer, unk = read_common(file, workers)
+    file.verify()
+    vocabulary, top, tokenizer, unk = read_common(file)
     trie = Trie.of_unigrams(len(vocabulary))
     for order in range(2, top + 1):
         children = file.column(f"{order - 1}.children", np.int32, np.int64)
@@ -40,7 +39,7 @@ def read_counts_file(file: Container, workers: Workers) -> CountColumns:
     columns = tuple(file.column(f"{order}.count", np.int32, np.int64) for order in range(1, top + 1))
     if list(map(len, columns)) != trie.sizes or any(column.min(initial=0) < 0 for column in columns):
         raise damaged(file.name, "its counts do not fit its n-grams")
-    if flaw := trie.flaw(workers):
+    if flaw := trie.flaw():
         raise damaged(file.name, flaw)
     closed, cut_off = bool(file.settings.get("closed")), bool(file.settings.get("cut_off"))
     try:

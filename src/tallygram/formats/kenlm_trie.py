@@ -13,15 +13,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.arrays import Integers, Logs
-from tallygram.errors import InputError
 from tallygram.formats.arpa_syntax import Rows
-from tallygram.formats.compact import PackedColumn
-from tallygram.formats.container import damaged
-from tallygram.parallel import Workers, blocks
-from tallygram.text._words import WordTable
+from tallygram.io.array_file import damaged
+from tallygram.ngrams.compact import PackedColumn
+from tallygram.ngrams.trie import MAX_ORDER, Trie
+from tallygram.runtime import parallel
+from tallygram.runtime.arrays import Integers, Logs
+from tallygram.runtime.errors import InputError
+from tallygram.runtime.parallel import blocks
 from tallygram.text.vocabulary import pack
-from tallygram.trie.trie import MAX_ORDER, Trie
+from tallygram.text.word_table import WordTable
 
 _MAGIC = b"mmap lm http://kheafield.com/code format version 5\n\0"
 # The magic; 0, 1 and -0.5, and integers that show the byte order and sizes; the order, type and flags.
@@ -40,8 +41,8 @@ class _Order:
 
 
 class KenlmTrieReader:
-    def __init__(self, buffer: Any, name: str, workers: Workers) -> None:
-        self.name, self._workers = name, workers
+    def __init__(self, buffer: Any, name: str) -> None:
+        self.name = name
         self._data, self._at = np.frombuffer(buffer, np.uint8), 0
         magic, *proofs, order, kind, has_words, version = _HEADER.unpack(self._take(_HEADER.size).data)
         if not magic.startswith(_MAGIC) or proofs != [0, 1, -0.5, 1, 2**32 - 1, 1]:
@@ -101,7 +102,7 @@ class KenlmTrieReader:
             values = (np.where(each <= -99, -np.inf, each + 0).astype(np.float32) for each in (log_probs, log_backoffs))
             return convert(Rows(ids.take(words.T), *values))
 
-        return self._workers.map(rows, blocks(self.sizes[order - 1], divisor=order))
+        return parallel.stream(rows, blocks(self.sizes[order - 1], divisor=order))
 
     def read_end(self) -> None:
         """All was checked on opening."""

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.formats.columns import RECORD, TOP_RECORD, WIDE_RECORD, ModelColumns, UnseenRule, rows_of
-from tallygram.formats.compact import AnyColumns, CompactColumns
-from tallygram.formats.container import Container, crc32, damaged, write_container
-from tallygram.formats.output import Writer
-from tallygram.parallel import Workers
-from tallygram.text.kinds import MODEL_MAGIC
+from tallygram.io.array_file import Container, crc32, damaged, write_container
+from tallygram.io.kinds import MODEL_MAGIC
+from tallygram.io.output import Writer
+from tallygram.ngrams.compact import AnyColumns, CompactColumns
+from tallygram.ngrams.index import build_indexes
+from tallygram.ngrams.layout import RECORD, TOP_RECORD, WIDE_RECORD, ModelColumns, UnseenRule, rows_of
+from tallygram.ngrams.trie import check_order
+from tallygram.runtime.pages import transient
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import Vocabulary, check_unknown_spelling
-from tallygram.trie.index import build_indexes
-from tallygram.trie.trie import check_order
 
 
 def common_columns(vocabulary: Vocabulary, tokenizer: Tokenizer | None) -> dict[str, NDArray[Any]]:
@@ -34,10 +34,10 @@ def common_settings(order: int, tokenizer: Tokenizer | None, unk: str) -> dict[s
     }
 
 
-def read_common(file: Container, workers: Workers) -> tuple[Vocabulary, int, Tokenizer | None, str]:
+def read_common(file: Container) -> tuple[Vocabulary, int, Tokenizer | None, str]:
     """What a model file and a counts file both have."""
     text, offsets = file.column("vocabulary.text", np.uint8), file.column("vocabulary.offsets", np.int64)
-    file.verify(workers, [name for name in file.columns if name.startswith("vocabulary")])
+    file.verify([name for name in file.columns if name.startswith("vocabulary")])
     source = bytes(file.columns.get("vocabulary.tokenizer", b""))
     try:
         order, tokenizer, unk = (file.settings[key] for key in ("order", "tokenizer", "unk"))
@@ -69,23 +69,23 @@ def row_columns(model: AnyColumns) -> dict[str, NDArray[Any]]:
 def content_hash(model: AnyColumns, file: Container | None) -> int:
     """Tells models apart by their words and rows. It is the same in every process, in memory and in a file."""
     columns = common_columns(model.vocabulary, None) | row_columns(model)
-    with Workers(mapped=columns.values()) as workers:
-        return hash(tuple(file.checksums[name] if file else crc32(columns[name], workers) for name in sorted(columns)))
+    with transient(columns.values()):
+        return hash(tuple(file.checksums[name] if file else crc32(columns[name]) for name in sorted(columns)))
 
 
-def write_model_file(model: AnyColumns, out: Writer, workers: Workers) -> None:
+def write_model_file(model: AnyColumns, out: Writer) -> None:
     columns = common_columns(model.vocabulary, model.tokenizer) | row_columns(model)
     settings = common_settings(model.order, model.tokenizer, model.unk)
     settings |= {"method": model.method, "unseen": asdict(model.unseen), "quantized": model.quantized}
     settings["unknown_words"] = model.unknown_words
     if isinstance(model, CompactColumns):
         settings["compact"] = {"sizes": model.sizes, "widths": model.widths}
-    write_container(out, MODEL_MAGIC, settings, columns, workers)
+    write_container(out, MODEL_MAGIC, settings, columns)
 
 
-def read_model_file(file: Container, workers: Workers) -> AnyColumns:
+def read_model_file(file: Container) -> AnyColumns:
     """Checks what is cheap to check: enough that scoring stays inside the file, whatever the rest holds."""
-    vocabulary, top, tokenizer, unk = read_common(file, workers)
+    vocabulary, top, tokenizer, unk = read_common(file)
     try:
         settings = {"tokenizer": tokenizer, "unk": unk, "method": file.settings["method"]}
         settings |= {"unseen": UnseenRule(**file.settings["unseen"]), "quantized": bool(file.settings["quantized"])}
@@ -107,11 +107,11 @@ def read_model_file(file: Container, workers: Workers) -> AnyColumns:
     return ModelColumns(vocabulary, tuple(records), indexes, **settings)
 
 
-def verified(model: AnyColumns, file: Container | None, workers: Workers) -> ModelColumns:
+def verified(model: AnyColumns, file: Container | None) -> ModelColumns:
     """Plain columns, with all of their file read and checked. Anything but a query must start here."""
     if file:
-        file.verify(workers)
-    plain = model.unpacked(workers) if isinstance(model, CompactColumns) else model
-    if file and (flaw := plain.trie.flaw(workers)):
+        file.verify()
+    plain = model.unpacked() if isinstance(model, CompactColumns) else model
+    if file and (flaw := plain.trie.flaw()):
         raise damaged(file.name, flaw)
-    return plain if plain is model else replace(plain, indexes=build_indexes(plain.trie, workers))
+    return plain if plain is model else replace(plain, indexes=build_indexes(plain.trie))

@@ -12,10 +12,10 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from tallygram.errors import InputError, warn
-from tallygram.formats.output import Writer, is_stream, open_output
-from tallygram.text.compression import COMPRESSIONS
-from tallygram.text.files import STANDARD_STREAM, PathName, open_raw
+from tallygram.io.compression import COMPRESSIONS
+from tallygram.io.files import STANDARD_STREAM, PathName, open_raw
+from tallygram.io.output import Writer, is_stream, open_output
+from tallygram.runtime.errors import InputError, warn
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import UNKNOWN, check_unknown_spelling
 from tallygram.text.vocabulary_rules import MappedWords

@@ -1,1 +1,1 @@
-"""From counts to a model: one file for each method, and the code they share."""
+"""From counts to a model: the estimation driver, and what all methods share."""

@@ -1,3 +1,3 @@
-from tallygram.arrays import Floats, Logs
+from tallygram.runtime.arrays import Floats, Logs
 
 def fill_log10(values: Floats, out: Logs) -> None: ...

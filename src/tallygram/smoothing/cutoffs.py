@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tallygram.arrays import Integers, Mask
 from tallygram.counting.counts import Counts
-from tallygram.errors import UsageError
+from tallygram.ngrams.select import add_prefixes_and_suffixes
+from tallygram.runtime.arrays import Integers, Mask
+from tallygram.runtime.errors import UsageError
 from tallygram.smoothing.method import Method
 from tallygram.text.vocabulary import Vocabulary
-from tallygram.trie.select import add_prefixes_and_suffixes
 
 
 @dataclass(frozen=True)

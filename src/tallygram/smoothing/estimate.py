@@ -6,11 +6,8 @@ from itertools import zip_longest
 
 import numpy as np
 
-from tallygram import progress
-from tallygram.arrays import Mask
 from tallygram.counting.counts import Counts
-from tallygram.errors import InputError, UsageError
-from tallygram.formats.columns import (
+from tallygram.ngrams.layout import (
     ModelColumns,
     ModelSettings,
     Records,
@@ -18,18 +15,20 @@ from tallygram.formats.columns import (
     rows_of,
     selected_records,
 )
-from tallygram.memory import release_freed_memory
-from tallygram.parallel import Workers
-from tallygram.smoothing.combine import Smoother
+from tallygram.ngrams.select import warn_if_little_is_left
+from tallygram.ngrams.trie import Trie
+from tallygram.runtime import progress
+from tallygram.runtime.arrays import Mask
+from tallygram.runtime.errors import InputError, UsageError
+from tallygram.runtime.pages import release_freed_memory
+from tallygram.runtime.store import Store
 from tallygram.smoothing.cutoffs import Cutoffs, too_few_ngrams
-from tallygram.smoothing.held_out import observe, tuned
-from tallygram.smoothing.held_out_text import HeldOutText
 from tallygram.smoothing.level import Level, level_statistics, levels_of
 from tallygram.smoothing.method import Method
 from tallygram.smoothing.size_pruning import SizePruner
-from tallygram.smoothing.store import Store
-from tallygram.trie.select import warn_if_little_is_left
-from tallygram.trie.trie import Trie
+from tallygram.smoothing.smoother import Smoother
+from tallygram.smoothing.tuning.held_out import observe, tuned
+from tallygram.smoothing.tuning.held_out_text import HeldOutText
 
 
 def check_method(method: Method, order: int | None, has_dev: bool, from_counts: bool = False) -> None:
@@ -52,7 +51,7 @@ class Fitted:
     settings: ModelSettings
     keeps: list[Mask] | None = None  # the rows that cut-offs leave
 
-    def columns(self, workers: Workers) -> ModelColumns:
+    def columns(self) -> ModelColumns:
         """Uses up the levels. If nothing else refers to the counts, each order's are freed once they are used."""
         assert self.trie is not None
         sizes, shapes, self.trie = self.trie.sizes, deque(zip_longest(self.trie.words, self.trie.children)), None
@@ -63,25 +62,24 @@ class Fitted:
                 log_backoffs = rows_of(records[-1])["log_backoff"] if records else np.empty(1, np.float32)
                 log_probs = np.empty(len(levels[0].count), np.float32)
                 outputs = (log_probs, log_backoffs, len(levels) > 1)
-                lower = smoother.smooth_level(levels.popleft(), lower, *outputs, workers, advance)
+                lower = smoother.smooth_level(levels.popleft(), lower, *outputs, advance)
                 release_freed_memory()  # the peak comes next, with an order both in columns and in records
-                records.append(new_records(*shapes.popleft(), workers, log_probs))
+                records.append(new_records(*shapes.popleft(), log_probs))
                 del log_probs, outputs
                 if levels:  # the records now hold the same, so let the trie's column go
                     levels[0] = replace(levels[0], starts=records[-1]["children"])
         vocabulary = self.settings.vocabulary
         if self.keeps:
             vocabulary = vocabulary.subset(np.flatnonzero(self.keeps[0]))
-            records = selected_records(records, self.keeps, workers)
+            records = selected_records(records, self.keeps)
         method = {"method": smoother.method.description(), "unseen": smoother.method.unseen_rule}
-        return ModelColumns.indexed(vocabulary, records, workers, **self.settings.settings | method)
+        return ModelColumns.indexed(vocabulary, records, **self.settings.settings | method)
 
 
 def fit(
     counts: Counts,
     method: Method,
     dev: HeldOutText | None,
-    workers: Workers,
     cutoffs: Cutoffs | None = None,
     max_ngrams: int | None = None,
     store: Store | None = None,
@@ -99,24 +97,23 @@ def fit(
     if max_ngrams is not None and max_ngrams < len(vocabulary):
         raise too_few_ngrams(max_ngrams, len(vocabulary))
     if max_ngrams is not None and max_ngrams < sum(trie.sizes):
-        pruner = SizePruner(counts, smoother, store or Store(), workers)
+        pruner = SizePruner(counts, smoother, store or Store())
         (trie, levels), statistics = pruner.prune(max_ngrams), pruner.statistics
         method = method if dev else pruner.method
         del pruner
     else:
         levels = levels_of(
             counts,
-            workers,
             continuation=method.uses_continuation_counts,
             keep_raw=method.needs_raw_too(dev is not None),
             own_totals=counts.cut_off or method.divides_by_own_count,
         )
-        statistics = [level_statistics(level, method, workers) for level in levels]
+        statistics = [level_statistics(level, method) for level in levels]
     if not levels[0].count.any():
         raise InputError(f"{method.name} has nothing to estimate the unigrams from in these counts")
     if dev is not None:
-        held_out = observe(dev, trie, levels, vocabulary.start_id, smoother, workers)
-        method = tuned(method, held_out, statistics, None if dev.is_counted else counts.tokens, workers)
+        held_out = observe(dev, trie, levels, vocabulary.start_id, smoother)
+        method = tuned(method, held_out, statistics, None if dev.is_counted else counts.tokens)
     method, resampled = method.fit(statistics).resample(list(levels), smoother.uniform)
     keeps = cutoffs.kept_rows(counts) if cutoffs else None
     if cutoffs and keeps:

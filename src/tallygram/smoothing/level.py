@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.arrays import Floats, Integers, Mask
 from tallygram.counting.counts import Counts
-from tallygram.parallel import Workers, blocks
-from tallygram.trie._segments import tally
-from tallygram.trie.segments import Segments
+from tallygram.ngrams.loops import tally
+from tallygram.ngrams.segments import Segments
+from tallygram.runtime import parallel
+from tallygram.runtime.arrays import Floats, Integers, Mask
+from tallygram.runtime.parallel import blocks
 
 if TYPE_CHECKING:
     from tallygram.smoothing.method import Method
@@ -81,9 +82,7 @@ class Histories:
         return self.segments.spread(per_history)
 
 
-def levels_of(
-    counts: Counts, workers: Workers, *, continuation: bool, keep_raw: bool = False, own_totals: bool = False
-) -> deque[Level]:
+def levels_of(counts: Counts, *, continuation: bool, keep_raw: bool = False, own_totals: bool = False) -> deque[Level]:
     """With `continuation`, a row below the top order counts the distinct words seen before it."""
     trie, start_id = counts.trie, counts.vocabulary.start_id
     raw = [counts.columns[0].copy(), *counts.columns[1:]]
@@ -96,7 +95,7 @@ def levels_of(
             suffixes, seen = counts.suffixes[-1 - lane][block], raw[-1 - lane][block]
             tally(suffixes if seen.all() else suffixes[seen > 0], columns[-2 - lane])
 
-        workers.run_lanes(count_words_before, [blocks(size) for size in trie.sizes[:0:-1]])  # the longest first
+        parallel.run_lanes(count_words_before, [blocks(size) for size in trie.sizes[:0:-1]])  # the longest first
         for order in range(2, trie.order):  # nothing comes before <s>, so these keep their raw counts
             rows = trie.starting_with(start_id, order)
             columns[order - 1][rows] = raw[order - 1][rows]
@@ -120,6 +119,6 @@ def repeats(count: NDArray[Any], raw: NDArray[Any]) -> Floats:
     return result
 
 
-def level_statistics(level: Level, method: "Method", workers: Workers) -> NDArray[np.int64]:
-    parts = workers.map(lambda block: method.statistics(level.count[block]), blocks(len(level.count)))
+def level_statistics(level: Level, method: "Method") -> NDArray[np.int64]:
+    parts = parallel.stream(lambda block: method.statistics(level.count[block]), blocks(len(level.count)))
     return sum(parts, method.statistics(level.count[:0]))

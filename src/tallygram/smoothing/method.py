@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias, Ty
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.arrays import Floats, Integers
-from tallygram.errors import UsageError, warn
-from tallygram.formats.columns import UnseenRule
-from tallygram.parallel import Workers
+from tallygram.ngrams.layout import UnseenRule
+from tallygram.ngrams.loops import tally
+from tallygram.runtime.arrays import Floats, Integers
+from tallygram.runtime.errors import UsageError, warn
 from tallygram.smoothing.level import Histories, Level
-from tallygram.trie._segments import tally
 
 if TYPE_CHECKING:
-    from tallygram.smoothing.held_out import HeldOut
+    from tallygram.smoothing.tuning.held_out import HeldOut
 
 # n[r] rows of one order have the count r, for r up to 8; n[9] have more.
 CountsOfCounts: TypeAlias = NDArray[np.int64]
@@ -95,7 +94,7 @@ class Method(ABC):
         """What `tune` needs to know of each history's followers: one row of sums for each history."""
         return histories.distinct[:, None]
 
-    def tune(self, held_out: "HeldOut", statistics: list[CountsOfCounts], workers: Workers) -> Self:
+    def tune(self, held_out: "HeldOut", statistics: list[CountsOfCounts]) -> Self:
         """This method with the parameters that give the held-out text the highest probability."""
         raise NotImplementedError
 

@@ -18,16 +18,16 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram import progress
-from tallygram.arrays import Floats, Integers, Mask, integer_type
 from tallygram.counting.counts import Counts
-from tallygram.parallel import Workers, blocks
-from tallygram.smoothing.combine import Smoother
+from tallygram.ngrams.segments import Segments, history_blocks
+from tallygram.ngrams.trie import Trie
+from tallygram.runtime import parallel, progress
+from tallygram.runtime.arrays import Floats, Integers, Mask, integer_type
+from tallygram.runtime.parallel import blocks
+from tallygram.runtime.store import Store
 from tallygram.smoothing.level import Histories, Level, level_statistics
 from tallygram.smoothing.method import CountsOfCounts
-from tallygram.smoothing.store import Store
-from tallygram.trie.segments import Segments, history_blocks
-from tallygram.trie.trie import Trie
+from tallygram.smoothing.smoother import Smoother
 
 _GROWTH = 1.3  # of the threshold with each order, as a longer n-gram's gain holds up less well on new text
 _MOST_TRIALS = 20
@@ -45,10 +45,10 @@ class _Order:
 
 
 class SizePruner:
-    def __init__(self, counts: Counts, smoother: Smoother, store: Store, workers: Workers) -> None:
-        self._trie, self._store, self._workers = counts.trie, store, workers
+    def __init__(self, counts: Counts, smoother: Smoother, store: Store) -> None:
+        self._trie, self._store = counts.trie, store
         levels = list(self._levels(counts))[::-1]
-        self.statistics: list[CountsOfCounts] = [level_statistics(level, smoother.method, workers) for level in levels]
+        self.statistics: list[CountsOfCounts] = [level_statistics(level, smoother.method) for level in levels]
         self.method = smoother.method.fit(self.statistics)
         self._smoother = replace(smoother, method=self.method)
         self._orders: list[_Order] = []
@@ -72,14 +72,14 @@ class SizePruner:
                 self._copy(raw[rows], count[rows])
             for block in blocks(trie.sizes[order]) if order < counts.order else ():
                 self._store.add(count, counts.suffixes[order][block], counts.columns[order][block] > 0)
-                self._workers.between_blocks()
+                parallel.between_blocks()
             if order == 1:
                 count[start_id] = 0
             suffix = counts.suffixes[order - 1] if order > 1 else np.arange(len(raw))
             yield Level(order, count, trie.starts(order), suffix, slice(0, 0))
 
     def _copy(self, source: NDArray[np.generic], target: NDArray[np.generic]) -> None:
-        self._workers.run(lambda block: np.copyto(target[block], source[block]), blocks(len(source)))
+        parallel.run(lambda block: np.copyto(target[block], source[block]), blocks(len(source)))
 
     def _smooth(self, this: _Order, lower: Floats, lower_totals: Floats, shorter: Integers) -> tuple[Floats, Floats]:
         """The unpruned probabilities and totals. Notes those of the order below beside the rows."""
@@ -93,7 +93,7 @@ class SizePruner:
                 histories, own, weight = self._shares(level, block)
                 probs[block.rows], totals[block.histories] = own + weight * this.lower_prob[block.rows], histories.total
 
-        self._workers.run(smooth_block, history_blocks(level.starts))
+        parallel.run(smooth_block, history_blocks(level.starts))
         return probs, totals
 
     def _shares(self, level: Level, block: Segments) -> tuple[Histories, Floats, Floats]:
@@ -131,7 +131,7 @@ class SizePruner:
         kept = 0
         for this, below in zip(self._orders[:0:-1], self._orders[-2::-1], strict=True):
             work = partial(self._decide, this, threshold * _GROWTH ** (this.level.order - 2))
-            for needed, suffixes, amounts in self._workers.map(work, history_blocks(this.level.starts)):
+            for needed, suffixes, amounts in parallel.stream(work, history_blocks(this.level.starts)):
                 self._store.mark(below.keep, needed)
                 self._store.add(below.moved, suffixes, amounts)
                 kept += len(needed) // 2
@@ -165,7 +165,7 @@ class SizePruner:
                 totals = block.sum(this.moved[block.rows])[is_kept].astype(np.int64)
                 return [block.rows.start + np.flatnonzero(keep), totals, *(each[block.rows][keep] for each in columns)]
 
-            parts = self._workers.run(kept_in, history_blocks(this.level.starts)) or [[np.empty(0, np.int32)] * 6]
+            parts = parallel.run(kept_in, history_blocks(this.level.starts)) or [[np.empty(0, np.int32)] * 6]
             rows, totals, kept_words, count, raw, suffix = map(np.concatenate, zip(*parts, strict=True))
             order = this.level.order
             if order > 1:

@@ -1,1 +1,1 @@
-"""Files, tokenisers and the vocabulary: from what users bring to token ids."""
+"""Corpora, tokenisers and the vocabulary: from what users bring to word ids."""

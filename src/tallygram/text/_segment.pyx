@@ -3,7 +3,7 @@
 from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcmp, memcpy
 
-from tallygram._native cimport check_index
+from tallygram.runtime.native cimport check_index
 
 import numpy as np
 

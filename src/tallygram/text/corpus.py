@@ -12,16 +12,16 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram import progress
-from tallygram.arrays import Integers
-from tallygram.errors import InputError, UsageError, quoted, warn
-from tallygram.text import files
-from tallygram.text._words import LIST_LINE_END, LIST_TOKEN_END
-from tallygram.text.files import Decoding, PathName
-from tallygram.text.kinds import Kind, looks_like_counts, recognise
+from tallygram.io import files
+from tallygram.io.files import Decoding, PathName
+from tallygram.io.kinds import Kind, looks_like_counts, recognise
+from tallygram.io.run_files import Inputs, files_below
+from tallygram.runtime import progress
+from tallygram.runtime.arrays import Integers
+from tallygram.runtime.errors import InputError, UsageError, quoted, warn
 from tallygram.text.records import Documents, is_json_lines, json_documents, json_fields, needs_field, parquet_documents
-from tallygram.text.run_files import Inputs, files_below
 from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.word_table import LIST_LINE_END, LIST_TOKEN_END
 
 Sentence: TypeAlias = str | Sequence[str] | Sequence[int]
 CorpusLike: TypeAlias = "PathName | Iterable[os.PathLike[str]] | Iterable[Sentence] | Corpus"

@@ -10,16 +10,17 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.arrays import Bytes, GrowingArray, Integers, WordIds
-from tallygram.errors import InputError, counted, quoted, warn
-from tallygram.memory import Budget, release_freed_memory, size_text, table_bytes, vocabulary_bytes
-from tallygram.parallel import Workers
-from tallygram.text._words import WordTable
+from tallygram.runtime import parallel
+from tallygram.runtime.arrays import Bytes, GrowingArray, Integers, WordIds
+from tallygram.runtime.budget import Budget, size_text, table_bytes, vocabulary_bytes
+from tallygram.runtime.errors import InputError, counted, quoted, warn
+from tallygram.runtime.pages import release_freed_memory
 from tallygram.text.corpus import Block, Corpus
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import UNKNOWN, Vocabulary, check_unknown_spelling, new_table
 from tallygram.text.vocabulary_rules import MappedWords, VocabularyRules
 from tallygram.text.vocabulary_size import VocabularySize
+from tallygram.text.word_table import WordTable
 
 # Packed words in the order of some table's ids, and how often each was seen, where that is needed.
 FoundWords = tuple[Bytes, NDArray[np.int64], Integers | None]
@@ -91,12 +92,12 @@ class Encoder:
     largest, so whether a vocabulary fits does not depend on the number of threads.
     """
 
-    def __init__(self, corpus: Corpus, reading: Reading, workers: Workers, budget: Budget = _NO_LIMIT) -> None:
-        self.corpus, self.reading, self.budget, self._workers = corpus, reading, budget, workers
+    def __init__(self, corpus: Corpus, reading: Reading, budget: Budget = _NO_LIMIT) -> None:
+        self.corpus, self.reading, self.budget = corpus, reading, budget
         self.tables: dict[int, WordTable] = {}
         self._locks: dict[int, threading.Lock] = {}
         self._costs: dict[int, int] = {}  # each table's `vocabulary_bytes`
-        self._free = budget.free(workers.threads)
+        self._free = budget.free(parallel.thread_count())
         self._longest_line_bytes = 0
         self.stray_markers = 0
         self.mapped = MappedWords()  # known after `finish`
@@ -112,7 +113,7 @@ class Encoder:
 
     def require_vocabulary_to_fit(self) -> None:
         """If the words so far are too many, read the rest of the text to learn what budget to ask for."""
-        if self.budget.fits(max(self._costs.copy().values(), default=0), self._workers.threads):
+        if self.budget.fits(max(self._costs.copy().values(), default=0), parallel.thread_count()):
             return
         size = VocabularySize()
         self._empty_tables_into(size)
@@ -130,12 +131,12 @@ class Encoder:
                 self.tables[key], self._costs[key] = new_table(), 0
 
     def _read(self) -> Iterator[tuple[int, WordIds]]:
-        tokenizer, workers = self.reading.tokenizer, self._workers
+        tokenizer = self.reading.tokenizer
         # Lines so long that a few for each thread would take much of the budget are encoded one at a time.
-        most_for_each = max(0, self._free // 4 // workers.most_in_flight)
+        most_for_each = max(0, self._free // 4 // parallel.most_in_flight())
         runs = groupby(_pieces(self.corpus, tokenizer), lambda each: _long_line_bytes(each, tokenizer) > most_for_each)
         for is_long, pieces in runs:
-            encode_all = partial(map, self._encode_long_line) if is_long else partial(workers.map, self._encode)
+            encode_all = partial(map, self._encode_long_line) if is_long else partial(parallel.stream, self._encode)
             for key, ids, stray_markers in encode_all(pieces):
                 self.stray_markers += stray_markers
                 yield key, ids
@@ -194,7 +195,7 @@ class Encoder:
             table, places = block
             text[places] = final_ids[table].take(text[places])
 
-        self._workers.run(renumber, self._held_blocks)
+        parallel.run(renumber, self._held_blocks)
         text[0] = vocabulary.end_id
         release_freed_memory()  # that of the tables
         return vocabulary, text

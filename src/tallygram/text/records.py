@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.arrays import Mask
-from tallygram.errors import InputError, UsageError, quoted
-from tallygram.memory import size_text
+from tallygram.runtime.arrays import Mask
+from tallygram.runtime.budget import size_text
+from tallygram.runtime.errors import InputError, UsageError, quoted
 from tallygram.text.parquet_layout import Layout, largest_page, metadata_with_int96_as_bytes
 
 _PARQUET_BATCH_BYTES = 1 << 18  # larger batches were no quicker

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from tallygram.errors import InputError, UsageError
+from tallygram.runtime.errors import InputError, UsageError
 
 SUBWORD_KINDS = ("sentencepiece", "huggingface")
 # Hugging Face does not say what text an unknown piece had. In a query it must still not pass for a literal <unk>.

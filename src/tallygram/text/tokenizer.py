@@ -6,9 +6,9 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from tallygram.errors import UsageError
+from tallygram.io.files import PathName, open_raw
+from tallygram.runtime.errors import UsageError
 from tallygram.text._segment import Role, Segmenter
-from tallygram.text.files import PathName, open_raw
 from tallygram.text.subwords import SUBWORD_KINDS, Subwords, open_subwords
 from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary
 

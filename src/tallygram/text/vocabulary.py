@@ -9,10 +9,10 @@ from typing import overload
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.arrays import Bytes, Mask, WordIds
-from tallygram.errors import UsageError, quoted
-from tallygram.parallel import blocks_by_size
-from tallygram.text._words import WordTable
+from tallygram.runtime.arrays import Bytes, Mask, WordIds
+from tallygram.runtime.errors import UsageError, quoted
+from tallygram.runtime.parallel import blocks_by_size
+from tallygram.text.word_table import WordTable
 
 START, END, UNKNOWN = "<s>", "</s>", "<unk>"
 SPECIAL_WORDS = (START, END, UNKNOWN)

@@ -7,10 +7,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tallygram.arrays import Integers, WordIds
-from tallygram.errors import InputError, UsageError, counted, quoted, warn
+from tallygram.io.files import Decoding, PathName, display_name
+from tallygram.runtime.arrays import Integers, WordIds
+from tallygram.runtime.errors import InputError, UsageError, counted, quoted, warn
 from tallygram.text.corpus import Corpus
-from tallygram.text.files import Decoding, PathName, display_name
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary
 

@@ -5,9 +5,9 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.arrays import Bytes
-from tallygram.memory import vocabulary_bytes
-from tallygram.parallel import blocks_by_size
+from tallygram.runtime.arrays import Bytes
+from tallygram.runtime.budget import vocabulary_bytes
+from tallygram.runtime.parallel import blocks_by_size
 from tallygram.text.vocabulary import unpack
 
 _SAMPLE_WORDS = 1 << 15  # the relative standard error is at most 1 / sqrt(this), or 0.6%

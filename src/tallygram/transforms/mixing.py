@@ -10,46 +10,44 @@ from itertools import compress, zip_longest
 
 import numpy as np
 
-from tallygram import progress
-from tallygram.arrays import Floats, Integers, WordIds, integer_type, linear, probability
-from tallygram.errors import InputError
-from tallygram.formats.columns import TOP_RECORD, ModelColumns, Records, new_records, rows_of
-from tallygram.model.model import Model
-from tallygram.parallel import Workers, blocks
-from tallygram.smoothing.optimize import rounded
-from tallygram.text._words import NO_WORD_ID, UNLISTED_ID
+from tallygram.ngrams.layout import TOP_RECORD, ModelColumns, Records, new_records, rows_of
+from tallygram.ngrams.segments import Segments, gather
+from tallygram.ngrams.union import union
+from tallygram.runtime import parallel, progress
+from tallygram.runtime.arrays import Floats, Integers, WordIds, integer_type, linear, probability
+from tallygram.runtime.errors import InputError
+from tallygram.runtime.parallel import blocks
+from tallygram.scoring.model import Model
+from tallygram.smoothing.tuning.optimize import rounded
 from tallygram.text.encode import KeptText
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.word_table import NO_WORD_ID, UNLISTED_ID
 from tallygram.transforms.normalize import normalize
-from tallygram.trie.segments import Segments, gather
-from tallygram.trie.union import union
 
 _MOST_STEPS = 2000
 
 
-def mixed(
-    models: Sequence[ModelColumns], weights: Sequence[float], tokenizer: Tokenizer | None, workers: Workers
-) -> ModelColumns:
+def mixed(models: Sequence[ModelColumns], weights: Sequence[float], tokenizer: Tokenizer | None) -> ModelColumns:
     method = {"name": "mixture", "weights": list(weights)}
     # A model with no weight must not bring words, to which nothing would give a probability.
     models, weights = list(compress(models, weights)), list(filter(None, weights))
     vocabulary, word_maps = Vocabulary.union([model.vocabulary for model in models])
-    trie = union([model.trie for model in models], word_maps, len(vocabulary), workers)[0]
-    suffixes = trie.all_suffixes(workers)
+    trie = union([model.trie for model in models], word_maps, len(vocabulary))[0]
+    suffixes = trie.all_suffixes()
     shapes = list(zip_longest(trie.words, trie.children))
     del trie
     records: list[Records] = []
     parts = [_Part(model, weight, vocabulary) for model, weight in zip(models, weights, strict=True)]
     with progress.stage("Mixing", len(shapes) + 1) as advance:
         while shapes:
-            records.append(new_records(*shapes.pop(0), workers))
-            _mix_order(parts, records, suffixes[len(records) - 1], workers)
+            records.append(new_records(*shapes.pop(0)))
+            _mix_order(parts, records, suffixes[len(records) - 1])
             advance(1)
         del parts
-        normalize(records, suffixes, workers)
+        normalize(records, suffixes)
     settings = {"tokenizer": tokenizer, "unk": models[0].unk, "unknown_words": _unknown_words(models, weights)}
-    return ModelColumns.indexed(vocabulary, records, workers, method=method, **settings)
+    return ModelColumns.indexed(vocabulary, records, method=method, **settings)
 
 
 def _unknown_words(models: Sequence[ModelColumns], weights: Sequence[float]) -> float:
@@ -73,7 +71,7 @@ class _Part:
         if model.order > 1:
             self.log_backoffs = model.log_backoffs[0][self._own_ids]
 
-    def next_order(self, records: list[Records], suffixes: Integers, workers: Workers) -> None:
+    def next_order(self, records: list[Records], suffixes: Integers) -> None:
         model, order, words = self._model, len(records), rows_of(records[-1])["word"]
         log_probs, log_backoffs = np.empty(len(words), np.float32), np.zeros(len(words), np.float32)
         has_more = order < model.order
@@ -94,14 +92,14 @@ class _Part:
                 own_rows[block] = rows
                 log_backoffs[block][found] = gather(model.log_backoffs[order - 1], rows[found])
 
-        workers.run(answer, blocks(len(words)))
+        parallel.run(answer, blocks(len(words)))
         self._rows, self.log_probs, self.log_backoffs = own_rows, log_probs, log_backoffs
 
 
-def _mix_order(parts: list[_Part], records: list[Records], suffixes: Integers, workers: Workers) -> None:
+def _mix_order(parts: list[_Part], records: list[Records], suffixes: Integers) -> None:
     rows = rows_of(records[-1])
     for part in parts if len(records) > 1 else ():
-        part.next_order(records, suffixes, workers)
+        part.next_order(records, suffixes)
 
     def add_up(block: slice) -> None:
         with np.errstate(divide="ignore"):
@@ -109,7 +107,7 @@ def _mix_order(parts: list[_Part], records: list[Records], suffixes: Integers, w
             if rows.dtype != TOP_RECORD:  # only a hint
                 rows["log_backoff"][block] = np.max([part.log_backoffs[block] for part in parts], axis=0)
 
-    workers.run(add_up, blocks(len(rows)))
+    parallel.run(add_up, blocks(len(rows)))
 
 
 def learn_weights(models: Sequence[Model], dev: KeptText) -> tuple[float, ...]:

@@ -8,16 +8,16 @@ from functools import partial
 
 import numpy as np
 
-from tallygram.arrays import Floats, Integers, linear
-from tallygram.formats.columns import Records, rows_of, trie_of
-from tallygram.parallel import Workers
-from tallygram.smoothing.combine import NOTHING_LEFT
-from tallygram.trie.segments import Segments, gather, history_blocks
+from tallygram.ngrams.layout import Records, rows_of, trie_of
+from tallygram.ngrams.segments import Segments, gather, history_blocks
+from tallygram.runtime import parallel
+from tallygram.runtime.arrays import Floats, Integers, linear
+from tallygram.smoothing.smoother import NOTHING_LEFT
 
 _NOISE = 1e-5  # less than this is not told apart from nothing by a sum of stored probabilities
 
 
-def normalize(records: Sequence[Records], suffixes: Sequence[Integers], workers: Workers) -> None:
+def normalize(records: Sequence[Records], suffixes: Sequence[Integers]) -> None:
     """In place. The weights that are there serve as a hint where the followers leave next to nothing."""
     unigrams = rows_of(records[0])["log_prob"]
     if abs((total := linear(unigrams).sum()) - 1) > 1e-6:
@@ -28,7 +28,7 @@ def normalize(records: Sequence[Records], suffixes: Sequence[Integers], workers:
         work = partial(
             _normalize_block, records[order - 2], records[order - 1], sums, suffixes[order - 2], suffixes[order - 1]
         )
-        sums = np.concatenate([np.empty(0), *workers.map(work, history_blocks(starts))])
+        sums = np.concatenate([np.empty(0), *parallel.stream(work, history_blocks(starts))])
 
 
 def _normalize_block(

@@ -7,37 +7,37 @@ from functools import partial
 
 import numpy as np
 
-from tallygram.arrays import Integers, Mask, linear
-from tallygram.formats.columns import ModelColumns, selected_records
-from tallygram.parallel import Workers
+from tallygram.ngrams.index import build_indexes
+from tallygram.ngrams.layout import ModelColumns, selected_records
+from tallygram.ngrams.loops import scatter_max
+from tallygram.ngrams.segments import Segments, gather, history_blocks
+from tallygram.runtime import parallel
+from tallygram.runtime.arrays import Integers, Mask, linear
 from tallygram.smoothing.cutoffs import too_few_ngrams
 from tallygram.text.vocabulary import Vocabulary
 from tallygram.transforms.normalize import normalize
 from tallygram.transforms.stationary import Singles, ngram_probabilities
-from tallygram.trie._segments import scatter_max
-from tallygram.trie.index import build_indexes
-from tallygram.trie.segments import Segments, gather, history_blocks
 
 
-def with_vocabulary(model: ModelColumns, listed: Vocabulary, workers: Workers) -> ModelColumns:
+def with_vocabulary(model: ModelColumns, listed: Vocabulary) -> ModelColumns:
     """Without the n-grams that hold other words. Their unigram mass goes to `<unk>`, if that has any."""
     keeps, trie = [listed.ids_of(model.vocabulary) >= 0], model.trie
     for words, children in zip(trie.words[1:], trie.children, strict=True):
         keeps.append(np.repeat(keeps[-1], np.diff(children)) & keeps[0][words])
     unigrams, unknown = linear(model.log_probs[0]), model.vocabulary.unknown_id
-    result = _kept(model, keeps, workers)
+    result = _kept(model, keeps)
     if unigrams[unknown]:
         result.log_probs[0][result.vocabulary.unknown_id] = math.log10(unigrams[unknown] + unigrams[~keeps[0]].sum())
         result = replace(result, unknown_words=model.unknown_words + int(np.count_nonzero(~keeps[0])))
-    return _normalized(result, workers)
+    return _normalized(result)
 
 
-def with_order(model: ModelColumns, order: int, workers: Workers) -> ModelColumns:
+def with_order(model: ModelColumns, order: int) -> ModelColumns:
     """The new top order is the old model's marginal, not its lower order, which may only be meant for backing off."""
-    result = _kept(model, [np.ones(size, bool) for size in model.trie.sizes[:order]], workers)
+    result = _kept(model, [np.ones(size, bool) for size in model.trie.sizes[:order]])
     if order == model.order:
-        return _normalized(result, workers)
-    probs = ngram_probabilities(model, model.trie.all_suffixes(workers), workers)
+        return _normalized(result)
+    probs = ngram_probabilities(model, model.trie.all_suffixes())
     joint = probs[order - 1].astype(np.float64)
     if order == 1:
         joint[model.vocabulary.start_id], history = 0, np.ones(1)
@@ -45,32 +45,32 @@ def with_order(model: ModelColumns, order: int, workers: Workers) -> ModelColumn
         history = np.repeat(probs[order - 2], np.diff(model.trie.starts(order)))
     is_known = (joint > 1e-30) & (history > 1e-30)
     result.log_probs[-1][is_known] = np.log10(np.minimum(joint / np.maximum(history, 1e-30), 1)[is_known])
-    return _normalized(result, workers)
+    return _normalized(result)
 
 
-def by_entropy(model: ModelColumns, threshold: float | None, max_ngrams: int | None, workers: Workers) -> ModelColumns:
+def by_entropy(model: ModelColumns, threshold: float | None, max_ngrams: int | None) -> ModelColumns:
     """Drop the n-grams whose loss, each taken alone, raises the model's own perplexity least."""
     sizes = model.trie.sizes
     if max_ngrams is not None and max_ngrams < sizes[0]:
         raise too_few_ngrams(max_ngrams, sizes[0])
-    losses = _losses(model, workers)
+    losses = _losses(model)
     least = -np.inf if threshold is None else math.log1p(threshold)
     keeps = [np.ones(sizes[0], bool), *(loss >= least for loss in losses)]
     if max_ngrams is not None and sum(map(np.count_nonzero, keeps)) > max_ngrams:
         keeps[1:] = _largest(losses, max_ngrams - sizes[0])
     del losses
-    return _normalized(_kept(model, keeps, workers), workers)
+    return _normalized(_kept(model, keeps))
 
 
-def _losses(model: ModelColumns, workers: Workers) -> list[Singles]:
+def _losses(model: ModelColumns) -> list[Singles]:
     """From the bigrams up. A row's loss is raised to that of any row that needs it as prefix or suffix."""
-    trie, suffixes = model.trie, model.trie.all_suffixes(workers)
-    history_probs = ngram_probabilities(model, suffixes, workers)
+    trie, suffixes = model.trie, model.trie.all_suffixes()
+    history_probs = ngram_probabilities(model, suffixes)
     losses = [np.zeros(size, np.float32) for size in trie.sizes]
     for order in range(trie.order, 1, -1):
         parts, loss, below = list(history_blocks(trie.starts(order))), losses[order - 1], losses[order - 2]
         work = partial(_block_losses, model, order, history_probs.pop(), suffixes[order - 1])
-        for block, own_loss in zip(parts, workers.map(work, parts), strict=True):
+        for block, own_loss in zip(parts, parallel.stream(work, parts), strict=True):
             np.fmax(loss[block.rows], own_loss, out=loss[block.rows])
             scatter_max(suffixes[order - 1][block.rows], loss[block.rows], below)
             scatter_max(block.owner, loss[block.rows], below[block.histories])
@@ -102,12 +102,12 @@ def _largest(losses: Sequence[Singles], count: int) -> list[Mask]:
     return keeps
 
 
-def _kept(model: ModelColumns, keeps: Sequence[Mask], workers: Workers) -> ModelColumns:
+def _kept(model: ModelColumns, keeps: Sequence[Mask]) -> ModelColumns:
     """With new records, which are not yet normalised or indexed."""
     vocabulary = model.vocabulary if keeps[0].all() else model.vocabulary.subset(np.flatnonzero(keeps[0]))
-    return replace(model, vocabulary=vocabulary, records=tuple(selected_records(model.records, keeps, workers)))
+    return replace(model, vocabulary=vocabulary, records=tuple(selected_records(model.records, keeps)))
 
 
-def _normalized(model: ModelColumns, workers: Workers) -> ModelColumns:
-    normalize(model.records, model.trie.all_suffixes(workers), workers)
-    return replace(model, indexes=build_indexes(model.trie, workers), quantized=False)
+def _normalized(model: ModelColumns) -> ModelColumns:
+    normalize(model.records, model.trie.all_suffixes())
+    return replace(model, indexes=build_indexes(model.trie), quantized=False)

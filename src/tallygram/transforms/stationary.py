@@ -16,12 +16,12 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram import progress
-from tallygram.arrays import Integers, linear
-from tallygram.formats.columns import ModelColumns
-from tallygram.parallel import Workers, blocks
-from tallygram.trie._segments import scatter_add
-from tallygram.trie.segments import Segments, gather
+from tallygram.ngrams.layout import ModelColumns
+from tallygram.ngrams.loops import scatter_add
+from tallygram.ngrams.segments import Segments, gather
+from tallygram.runtime import parallel, progress
+from tallygram.runtime.arrays import Integers, linear
+from tallygram.runtime.parallel import blocks
 
 Singles = NDArray[np.float32]
 
@@ -31,7 +31,7 @@ _ITERATIONS = 8
 class _Order:
     """What does not change between iterations."""
 
-    def __init__(self, model: ModelColumns, order: int, suffixes: Integers, workers: Workers) -> None:
+    def __init__(self, model: ModelColumns, order: int, suffixes: Integers) -> None:
         self.suffixes, self.starts = suffixes, model.trie.starts(order)
         self.own, self.passed = np.empty((2, len(suffixes)), np.float32)  # the two terms of P(w | h)
         log_probs, log_backoffs = model.log_probs, model.log_backoffs[order - 2]
@@ -42,15 +42,15 @@ class _Order:
             self.passed[block] = passed = linear(segments.spread(log_backoffs[segments.histories]) + lower)
             self.own[block] = linear(log_probs[order - 1][block]) - passed
 
-        workers.run(split, blocks(len(suffixes)))
+        parallel.run(split, blocks(len(suffixes)))
 
 
-def ngram_probabilities(model: ModelColumns, suffixes: Sequence[Integers], workers: Workers) -> list[Singles]:
+def ngram_probabilities(model: ModelColumns, suffixes: Sequence[Integers]) -> list[Singles]:
     """For each order below the top. As a history, <s> has the probability of </s>."""
     top, vocabulary = len(model.records), model.vocabulary
     if top == 1:
         return []
-    orders = {order: _Order(model, order, suffixes[order - 1], workers) for order in range(2, top + 1)}
+    orders = {order: _Order(model, order, suffixes[order - 1]) for order in range(2, top + 1)}
     unigrams = linear(model.log_probs[0]).astype(np.float32)
     weights = [np.exp(np.minimum(logs, 10) * np.float32(np.log(10))) for logs in model.log_backoffs]
     for words, weight in zip(model.trie.words, weights, strict=False):
@@ -64,12 +64,12 @@ def ngram_probabilities(model: ModelColumns, suffixes: Sequence[Integers], worke
     visits = [np.empty_like(each) for each in probs]
     with progress.stage("Weighing histories", _ITERATIONS) as advance:
         for _ in range(_ITERATIONS):
-            _find_visits(probs, visits, weights, suffixes, workers)
+            _find_visits(probs, visits, weights, suffixes)
             for each in probs:
                 each.fill(0)
             for order in range(top, 1, -1):
                 from_above = probs[order - 1] if order < top else None
-                _emit(orders[order], visits[order - 2], from_above, probs[order - 2], workers)
+                _emit(orders[order], visits[order - 2], from_above, probs[order - 2])
             probs[0] += unigrams * np.float32((visits[0] * weights[0]).sum(dtype=np.float64))
             total = np.float32(max(probs[0].sum(dtype=np.float64), 1e-30))
             probs[0][vocabulary.start_id] = probs[0][vocabulary.end_id]
@@ -80,7 +80,7 @@ def ngram_probabilities(model: ModelColumns, suffixes: Sequence[Integers], worke
 
 
 def _find_visits(
-    probs: list[Singles], visits: list[Singles], weights: list[Singles], suffixes: Sequence[Integers], workers: Workers
+    probs: list[Singles], visits: list[Singles], weights: list[Singles], suffixes: Sequence[Integers]
 ) -> None:
     for prob, visit in zip(probs, visits, strict=True):
         visit[:] = prob
@@ -91,13 +91,13 @@ def _find_visits(
 
     for k in range(len(probs) - 1, 0, -1):
         parts = blocks(len(probs[k]))
-        for block, change in zip(parts, workers.map(partial(passed_down, k), parts), strict=True):
+        for block, change in zip(parts, parallel.stream(partial(passed_down, k), parts), strict=True):
             scatter_add(suffixes[k][block], change, visits[k - 1])
     for visit in visits:
         np.maximum(visit, 0, out=visit)
 
 
-def _emit(order: _Order, visits: Singles, probs: Singles | None, below: Singles, workers: Workers) -> None:
+def _emit(order: _Order, visits: Singles, probs: Singles | None, below: Singles) -> None:
     """`probs` holds the gains from above, and gets the rows' probabilities; `below` gets their gains."""
 
     def gains(block: slice) -> Singles:
@@ -110,5 +110,5 @@ def _emit(order: _Order, visits: Singles, probs: Singles | None, below: Singles,
         return gain
 
     parts = blocks(len(order.own))
-    for block, gain in zip(parts, workers.map(gains, parts), strict=True):
+    for block, gain in zip(parts, parallel.stream(gains, parts), strict=True):
         scatter_add(order.suffixes[block], gain, below)

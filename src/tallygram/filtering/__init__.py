@@ -1,0 +1,1 @@
+"""Scoring documents, and writing out those that are kept."""

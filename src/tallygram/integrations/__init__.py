@@ -1,1 +1,0 @@
-"""Working inside other tools: the kenlm module's surface, and corpus filtering."""

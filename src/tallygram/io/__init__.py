@@ -1,0 +1,1 @@
+"""Files: opening, decompressing, recognising and mapping them, and writing them safely."""

@@ -1,1 +1,0 @@
-"""The model that every method ends in, and its queries."""

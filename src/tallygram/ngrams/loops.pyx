@@ -1,0 +1,74 @@
+"""Loops over rows that NumPy runs slowly, or with the GIL held."""
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
+
+from tallygram.runtime.native cimport prefetch, row_t
+
+ctypedef fused value_t:
+    int32_t
+    int64_t
+    float
+    double
+
+ctypedef fused place_t:  # a row, or a narrow word id
+    uint8_t
+    uint16_t
+    int32_t
+    int64_t
+
+
+def owners(const row_t[:] starts, int64_t first_row, int32_t[::1] out):
+    """out[i] = the segment that holds row first_row + i, for an `out` of zeros and starts[0] <= first_row."""
+    cdef Py_ssize_t i, size = out.shape[0]
+    cdef int32_t owner = 0
+    with nogil:
+        for i in range(1, starts.shape[0]):
+            if 0 <= starts[i] - first_row < size:
+                out[starts[i] - first_row] = i
+        for i in range(size):
+            owner = max(owner, out[i])
+            out[i] = owner
+
+
+def add_by(const int32_t[::1] segment, const value_t[::1] values, double[::1] sums):
+    """sums[segment[i]] += values[i]"""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(segment.shape[0]):
+            sums[segment[i]] += values[i]
+
+
+def tally(const place_t[:] rows, row_t[::1] counts):
+    """counts[rows[i]] += 1"""
+    cdef Py_ssize_t i, size = rows.shape[0]
+    with nogil:
+        for i in range(size):
+            prefetch(&counts[rows[min(i + 32, size - 1)]])
+            counts[rows[i]] += 1
+
+
+def gather(const value_t[:] column, const row_t[:] rows, value_t[::1] out):
+    """out[i] = column[rows[i]]"""
+    cdef Py_ssize_t i, size = rows.shape[0]
+    with nogil:
+        for i in range(size):
+            prefetch(&column[rows[min(i + 32, size - 1)]])
+            out[i] = column[rows[i]]
+
+
+def scatter_add(const row_t[::1] rows, const float[::1] values, float[::1] out):
+    """out[rows[i]] += values[i]"""
+    cdef Py_ssize_t i, size = rows.shape[0]
+    with nogil:
+        for i in range(size):
+            prefetch(&out[rows[min(i + 32, size - 1)]])
+            out[rows[i]] += values[i]
+
+
+def scatter_max(const row_t[::1] rows, const float[::1] values, float[::1] out):
+    """out[rows[i]] = max(out[rows[i]], values[i])"""
+    cdef Py_ssize_t i, size = rows.shape[0]
+    with nogil:
+        for i in range(size):
+            prefetch(&out[rows[min(i + 32, size - 1)]])
+            out[rows[i]] = max(out[rows[i]], values[i])

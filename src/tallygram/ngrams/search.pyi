@@ -1,0 +1,19 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+from tallygram.runtime.arrays import Integers, Slots, WordIds
+
+def find_followers(
+    level_words: WordIds, level_starts: Integers, histories: Integers, words: WordIds, out: Integers
+) -> None: ...
+def fill_index(
+    words: WordIds, spans: Integers, vocabulary_size: int, pages: int, first_page: int, piece: Slots
+) -> None: ...
+
+INDEX_THRESHOLD: int
+INDEX_PAGE: int
+GROUP_ROWS: int
+
+def unpack_bits(source: object, first_row: int, out: NDArray[Any]) -> None: ...
+def pack_bits(values: NDArray[Any], row_bits: int, offset: int, out: NDArray[Any]) -> None: ...

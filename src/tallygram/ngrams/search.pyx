@@ -1,0 +1,101 @@
+"""Finding many n-grams at once, filling the index that speeds this up, and packing rows."""
+
+from libc.stdint cimport uint8_t
+
+from tallygram.runtime.native cimport row_t
+
+INDEX_THRESHOLD = INDEXED_SPAN
+INDEX_PAGE = PAGE_SLOTS
+GROUP_ROWS = GROUP
+
+
+def find_followers(
+    level_words, level_starts, const row_t[::1] histories, const int32_t[:] words, row_t[::1] out
+):
+    """out[i] = the row of words[i] after histories[i], or -1. A negative history has no followers."""
+    cdef Level level
+    cdef Probe probes[MAX_PROBES]
+    cdef Py_ssize_t i, start = 0, stop, size = out.shape[0]
+    cdef int count, j
+    cdef bint repeats
+    set_level(&level, level_words, level_starts, None, 0)
+    with nogil:
+        while start < size:
+            stop, count = min(start + MAX_PROBES, size), 0
+            for i in range(start, stop):
+                prefetch_cell(&level.starts, histories[min(i + 32, size - 1)])
+                # In sorted n-grams most searches repeat the one before.
+                repeats = i > 0 and histories[i] == histories[i - 1] and words[i] == words[i - 1]
+                out[i] = NO_ROW - repeats
+                if not repeats and 0 <= histories[i] < level.starts.rows.size - 1:
+                    probes[count].word, probes[count].label = words[i], i - start
+                    count += aim(probes + count, &level, histories[i])
+            run_probes(probes, count)
+            for j in range(count):
+                out[start + probes[j].label] = found_row(probes + j)
+            for i in range(start, stop):
+                out[i] = out[i - (out[i] < NO_ROW)]
+            start = stop
+
+
+def fill_index(
+    const int32_t[:] words, const int64_t[:, ::1] spans, int64_t vocabulary_size, int64_t pages, int64_t first_page,
+    uint32_t[::1] piece
+):
+    """Enter the rows of these spans that belong in a piece of the index. One that finds no free slot is left out."""
+    cdef Level level
+    cdef Py_ssize_t i
+    cdef int64_t first, row
+    cdef uint64_t hash, slot, skipped = first_page * PAGE_SLOTS
+    level.index_pages, level.place_mask = pages, place_mask(vocabulary_size)
+    with nogil:
+        for i in range(spans.shape[0]):
+            first = spans[i, 0]
+            for row in range(first, spans[i, 1]):
+                hash = follower_hash(first, words[min(row + 16, spans[i, 1] - 1)])
+                prefetch(&piece[0] + (home_slot(&level, hash) - skipped))
+                hash = follower_hash(first, words[row])
+                slot = home_slot(&level, hash) - skipped
+                if slot >= <uint64_t>piece.shape[0]:
+                    continue
+                for _ in range(<int>MAX_SLOTS_TRIED):
+                    if piece[slot] == 0:
+                        piece[slot] = fingerprint(&level, hash) | <uint32_t>(row - first + 1)
+                        break
+                    slot = next_slot(slot)
+
+
+ctypedef fused field_t:
+    int32_t
+    int64_t
+    float
+
+
+def unpack_bits(source, int64_t first_row, field_t[::1] out):
+    """Read a packed column of words, of `children` or of logarithms, as the type of `out` says."""
+    cdef Level level
+    cdef Py_ssize_t i
+    set_column(&level.words, source, "i4 i8 f4")
+    level.starts = level.words
+    with nogil:
+        for i in range(out.shape[0]):
+            if field_t is int32_t:
+                out[i] = word_at(&level, first_row + i)
+            elif field_t is int64_t:
+                out[i] = start_at(&level, first_row + i)
+            else:
+                out[i] = log_at(&level.words, first_row + i)
+
+
+def pack_bits(const uint64_t[::1] values, int64_t row_bits, int64_t offset, uint8_t[::1] out):
+    """Add one field to packed rows. `out` ends in eight spare bytes."""
+    cdef Py_ssize_t i
+    cdef int64_t bit
+    cdef uint64_t bits
+    with nogil:
+        for i in range(values.shape[0]):
+            bit = i * row_bits + offset
+            check_index((bit >> 3) + 7, out.shape[0])
+            memcpy(&bits, &out[bit >> 3], 8)
+            bits |= values[i] << (bit & 7)
+            memcpy(&out[bit >> 3], &bits, 8)

@@ -1,0 +1,82 @@
+"""Columns cut into segments, such as the followers of each history, and gathers between orders."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.ngrams import loops
+from tallygram.runtime import parallel
+from tallygram.runtime.arrays import Floats, Integers, Scalar
+from tallygram.runtime.parallel import blocks
+
+
+def gather(column: NDArray[Scalar], rows: Integers) -> NDArray[Scalar]:
+    """`column[rows]`, with prefetching, for rows known to be in range."""
+    out = np.empty(len(rows), column.dtype)
+    if len(rows) > 2 * parallel.BLOCK_ROWS:
+        parallel.run(lambda block: loops.gather(column, rows[block], out[block]), blocks(len(rows)))
+    else:
+        loops.gather(column, rows, out)
+    return out
+
+
+def segment_of(starts: Integers, row: int) -> int:
+    # A key of another type would make NumPy convert the whole column.
+    return int(starts.searchsorted(starts.dtype.type(row), "right")) - 1
+
+
+@dataclass(frozen=True)
+class Segments:
+    """Some consecutive histories, and the rows that follow them."""
+
+    starts: Integers  # the whole column
+    histories: slice
+    rows: slice
+
+    @classmethod
+    def around(cls, starts: Integers, rows: slice) -> "Segments":
+        """The histories of these rows, of which there is at least one."""
+        return cls(starts, slice(segment_of(starts, rows.start), segment_of(starts, rows.stop - 1) + 1), rows)
+
+    @cached_property
+    def owner(self) -> NDArray[np.int32]:
+        """Each row's history, counted from the first one here."""
+        out = np.zeros(self.rows.stop - self.rows.start, np.int32)
+        loops.owners(self.starts[self.histories], self.rows.start, out)
+        return out
+
+    @cached_property
+    def sizes(self) -> Integers:
+        return np.diff(self.starts[self.histories.start : self.histories.stop + 1])
+
+    def sum(self, per_row: NDArray[Any]) -> Floats:
+        """The sum over each history's rows."""
+        sums = np.zeros(self.histories.stop - self.histories.start)
+        loops.add_by(self.owner, per_row, sums)
+        return sums
+
+    def spread(self, per_history: NDArray[Scalar]) -> NDArray[Scalar]:
+        """Each history's value, for each of its rows."""
+        return gather(per_history, self.owner)
+
+
+def history_blocks(starts: Integers) -> Iterator[Segments]:
+    """All histories, in blocks that are small unless one history alone is large."""
+    first, end = 0, len(starts) - 1
+    while first < end:
+        row_limit = min(int(starts[first]) + parallel.BLOCK_ROWS, int(starts[end]))
+        stop = max(first + 1, min(segment_of(starts, row_limit), first + parallel.BLOCK_ROWS))
+        yield Segments(starts, slice(first, stop), slice(int(starts[first]), int(starts[stop])))
+        first = stop
+
+
+def ranges(starts: Integers, sizes: Integers) -> Integers:
+    """The rows of all these ranges, one after another."""
+    ends = np.cumsum(sizes, dtype=starts.dtype)
+    rows: Integers = np.repeat(starts - (ends - sizes), sizes)
+    rows += np.arange(len(rows), dtype=rows.dtype)
+    return rows

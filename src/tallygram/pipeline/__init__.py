@@ -1,0 +1,1 @@
+"""Training from text to model, in memory, through files or on a cluster."""

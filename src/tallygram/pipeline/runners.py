@@ -1,0 +1,140 @@
+"""Where a stage's tasks run: on this process's threads, or on a Dask cluster."""
+
+import json
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from tallygram.pipeline.dask_tasks import DaskTasks
+from tallygram.runtime import parallel
+from tallygram.runtime.budget import Budget
+from tallygram.runtime.errors import InputError, UsageError, WorkersLostError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_CONNECT_SECONDS = 5
+_DASK_ITSELF = 100 * 10**6  # bytes that a process needs for Dask's modules
+_DASK_SAFE_SHARE = 0.6  # of a worker's limit; Dask pauses a worker at 0.8
+
+
+class Runner(Protocol):
+    def task_bytes(self, words: int) -> int:
+        """The memory that one task may use, beside a vocabulary of this size."""
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        """The results, in order."""
+
+
+class LocalRunner:
+    def __init__(self, budget: Budget) -> None:
+        self._threads, self.map, self._budget = parallel.thread_count(), parallel.stream, budget
+
+    def task_bytes(self, words: int) -> int:
+        return self._budget.room(words, self._threads) // self._threads
+
+
+class DaskRunner:
+    """Sizes tasks for the workers that are there at the start."""
+
+    def __init__(self, client: Any, budget: Budget) -> None:
+        self._tasks = DaskTasks(client)
+        workers = self._tasks.wait_for_workers()
+        self._threads: int = max(worker["nthreads"] for worker in workers)
+        self._share = min(int(_DASK_SAFE_SHARE * (worker["memory_limit"] or budget.total)) for worker in workers)
+        self._most_at_once: int | None = None
+        if budget.is_given:
+            # Workers that join later bring no more budget, so they take turns at the shares that there are.
+            self._share = min(self._share, budget.total // (len(workers) + 1))
+            self._most_at_once = (budget.total // self._share - 1) * self._threads  # one share is this process's
+        self.worker_budget = Budget(self._share - _DASK_ITSELF)
+        self.client_budget = self.worker_budget if budget.is_given else budget
+        with self._explaining_small_share():
+            self.worker_budget.room(0, self._threads)
+
+    def task_bytes(self, words: int) -> int:
+        with self._explaining_small_share():
+            return self.worker_budget.room(words * self._threads, self._threads) // self._threads
+
+    @contextmanager
+    def _explaining_small_share(self) -> Iterator[None]:
+        """The budget's own error would name a size for one worker as if it were the whole of --memory."""
+        try:
+            yield
+        except InputError:
+            raise UsageError(
+                f"each Dask worker would get only {self._share // 10**6} MB, which is too little; "
+                "raise --memory, which they share with this process, or the workers' own memory limit"
+            ) from None
+
+    def require_shared(self, paths: Sequence[Path]) -> None:
+        if missing := next(self.map(_missing, [paths])):
+            raise InputError(
+                f"the Dask workers cannot see {missing}; input and --temp-dir must be on a shared file system, "
+                "and the workers must run as the same user"
+            )
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        return self._tasks.map(work, items, self._most_at_once)
+
+
+def _missing(paths: Sequence[Path]) -> Path | None:
+    return next((path for path in paths if not os.access(path, os.R_OK)), None)
+
+
+@contextmanager
+def connected(client: Any) -> Iterator[Any]:
+    """A Dask client as it is, or one for the scheduler at an address or in a scheduler file."""
+    if not isinstance(client, (str, os.PathLike)):
+        yield client
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise UsageError("a cluster needs Dask: install tallygram with its extra, `tallygram[dask]`") from None
+    address = _address_of(client)
+    with _without_dask_logs():
+        try:
+            made = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise WorkersLostError(f"cannot reach a Dask scheduler at {address} ({error}); is it running?") from error
+        try:
+            yield made
+        finally:
+            with suppress(OSError):  # a scheduler that has gone cannot be told, and the run's own outcome stands
+                made.close()
+
+
+@contextmanager
+def _without_dask_logs() -> Iterator[None]:
+    """A client logs tracebacks for a lost scheduler, which we report as one error."""
+    loggers = [logging.getLogger(name) for name in ("distributed", "distributed.client")]
+    with ExitStack() as stack:
+        for logger in loggers:
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL + 1)
+        yield
+
+
+def _address_of(scheduler: str | os.PathLike[str]) -> str:
+    """Dask's own `scheduler_file=` would wait for ever for a misspelt name."""
+    if isinstance(scheduler, str) and not os.path.isfile(scheduler):
+        is_file_name = "://" not in scheduler and (scheduler.endswith(".json") or os.sep in scheduler)
+        if not is_file_name:
+            return scheduler
+    deadline = time.monotonic() + _CONNECT_SECONDS  # a scheduler that is starting has yet to write it
+    while True:
+        try:
+            return str(json.loads(Path(scheduler).read_bytes())["address"])
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            if time.monotonic() >= deadline:
+                reason = error.strerror if isinstance(error, OSError) else "it holds no address"
+                raise WorkersLostError(
+                    f"cannot read the scheduler file {os.fspath(scheduler)} ({reason}); "
+                    "`dask scheduler --scheduler-file` keeps one while it runs"
+                ) from error
+        time.sleep(0.1)

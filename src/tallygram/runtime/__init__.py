@@ -1,0 +1,1 @@
+"""What every other package shares: threads, the memory budget, progress, errors and tables."""

@@ -1,0 +1,53 @@
+"""Keeping the resident memory down. The pages of a mapped file count toward it from when they are touched."""
+
+import ctypes
+import mmap
+import threading
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+# Maps that are being read or written in one pass. A run lets go of their pages after each block of work.
+_transient: "weakref.WeakSet[mmap.mmap]" = weakref.WeakSet()
+_transient_lock = threading.Lock()
+
+
+def release_freed_memory() -> None:
+    """Have glibc, which keeps freed blocks of up to 32 MB for itself, give them back before a step that needs more."""
+    with suppress(AttributeError, OSError, TypeError):  # another C library
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def release_pages(array: Any) -> None:
+    """If the array is a mapped file, stop counting the pages read so far as ours. They stay in the system's cache."""
+    if (memory := _map_behind(array)) is not None and hasattr(mmap, "MADV_DONTNEED"):
+        memory.madvise(mmap.MADV_DONTNEED)
+
+
+@contextmanager
+def transient(arrays: Iterable[Any]) -> Iterator[None]:
+    """Inside this block, the pages of any mapped files behind these arrays are let go after each block of work."""
+    maps = weakref.WeakSet(memory for memory in map(_map_behind, arrays) if memory is not None)
+    del arrays  # this block must not keep them alive
+    with _transient_lock:
+        _transient.update(maps)
+    try:
+        yield
+    finally:
+        with _transient_lock:
+            _transient.difference_update(maps)
+
+
+def release_transient_pages() -> None:
+    if _transient:
+        with _transient_lock:
+            maps = list(_transient)
+        for memory in maps:
+            release_pages(memory)
+
+
+def _map_behind(array: Any) -> mmap.mmap | None:
+    while array is not None and not isinstance(array, mmap.mmap):
+        array = array.obj if isinstance(array, memoryview) else getattr(array, "base", None)
+    return array

@@ -1,0 +1,137 @@
+"""Spreading work over threads.
+
+A public function opens `with threads(count)`, and everything that it calls then shares that pool. Outside such a block,
+and inside the pool's own threads, work runs in sequence. So no function needs to be told which case it is in.
+
+Work comes in blocks that take milliseconds each. That bounds the temporaries, and lets Ctrl-C stop the run between two.
+"""
+
+import threading
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from tallygram.runtime.errors import UsageError
+from tallygram.runtime.limits import available_cores
+from tallygram.runtime.pages import release_transient_pages
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+BLOCK_ROWS = 1 << 17
+
+
+@dataclass
+class _Pool:
+    size: int
+    executor: "ThreadPoolExecutor | None" = None  # started by the first work that has more than one item
+    is_stopped: bool = False
+
+
+class _Stopped(Exception):
+    """Unwinds a task whose result no one is waiting for any more."""
+
+
+_current_pool: ContextVar[_Pool | None] = ContextVar("current_pool", default=None)
+_this_thread = threading.local()  # in one of a pool's threads, `pool` is that pool
+
+
+def blocks(stop: int, start: int = 0, divisor: int = 1) -> list[slice]:
+    """Cover the rows from `start` to `stop` with slices of BLOCK_ROWS, or a part of that for wide rows."""
+    size = max(1, BLOCK_ROWS // divisor)
+    return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
+
+
+def blocks_by_size(ends: Any, most: int) -> Iterator[slice]:
+    """Cover rows with slices whose size is at most `most`, or that are one row. `ends` are their cumulative sizes."""
+    start = 0
+    while start < len(ends):
+        stop = max(start + 1, bisect_right(ends, most + (int(ends[start - 1]) if start else 0)))
+        yield slice(start, stop)
+        start = stop
+
+
+def threads_to_use(wanted: int | None) -> int:
+    """The number that the user gave, or else one for each core that this process may use."""
+    if wanted is not None and (not isinstance(wanted, int) or wanted < 1):
+        raise UsageError(f"the number of threads must be 1 or more, not {wanted!r}")
+    return wanted or available_cores()
+
+
+@contextmanager
+def threads(count: int | None) -> Iterator[None]:
+    """Give the work inside this block so many threads, or all cores for None."""
+    pool = _Pool(threads_to_use(count))
+    token = _current_pool.set(pool)
+    try:
+        yield
+    finally:
+        _current_pool.reset(token)
+        pool.is_stopped = True
+        if pool.executor:
+            pool.executor.shutdown(cancel_futures=True)
+
+
+def thread_count() -> int:
+    return pool.size if (pool := _current_pool.get()) else 1
+
+
+def most_in_flight() -> int:
+    """How many items, or their results, `stream` holds at a time."""
+    return 3 * thread_count() + 1
+
+
+def between_blocks() -> None:
+    """Call this in any long loop. It ends a task whose pool has stopped, and keeps mapped files out of the budget."""
+    if (pool := getattr(_this_thread, "pool", None)) and pool.is_stopped:
+        raise _Stopped
+    release_transient_pages()
+
+
+def stream(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """The results, in the order of the items. Only a few are worked out ahead of the reader."""
+
+    def step(item: Item) -> Result:
+        result = work(item)
+        between_blocks()
+        return result
+
+    pool, items = _current_pool.get(), iter(items)
+    first = list(islice(items, 2)) if thread_count() > 1 else []
+    if not pool or len(first) < 2:
+        yield from map(step, chain(first, items))
+        return
+    if not pool.executor:
+        from concurrent.futures import ThreadPoolExecutor
+
+        pool.executor = ThreadPoolExecutor(pool.size, "tallygram", setattr, (_this_thread, "pool", pool))
+    pending: deque[Future[Result]] = deque()
+    for item in chain(first, items):
+        pending.append(pool.executor.submit(step, item))
+        if len(pending) >= most_in_flight():
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+
+
+def run(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    return list(stream(work, items))
+
+
+def run_lanes(work: Callable[[int, Item], None], lanes: Sequence[Iterable[Item]]) -> None:
+    """Call `work(lane number, item)`: the lanes side by side, and each lane's items in order."""
+
+    def run_lane(lane: int) -> None:
+        for item in lanes[lane]:
+            work(lane, item)
+            between_blocks()
+
+    run(run_lane, range(len(lanes)))

@@ -1,0 +1,1 @@
+"""The scorer interface, its implementations, and the `Model` that users query."""

@@ -1,0 +1,19 @@
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.runtime.arrays import Logs, WordIds
+
+MOST_BEST: int
+
+class Ranker:
+    def __init__(
+        self,
+        words: Sequence[WordIds],
+        log_probs: Sequence[Logs],
+        ranking_of: Callable[[int, int, int], NDArray[np.int32]],
+    ) -> None: ...
+    def best(
+        self, context: list[tuple[int, int, int, float]], first_word: int, end_word: int, left_out: int, wanted: int
+    ) -> list[tuple[float, int]]: ...

@@ -1,0 +1,93 @@
+"""Text that has been scored word by word, and the views of it that queries return."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.runtime.arrays import Bytes, Floats, Mask, WordIds
+from tallygram.runtime.display import Report, Table
+from tallygram.text.corpus import Block
+from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.vocabulary import END, START, Vocabulary
+from tallygram.text.word_table import NO_WORD_ID, UNLISTED_ID
+
+
+class TokenScore(NamedTuple):
+    text: str
+    log_prob: float
+    order: int  # the length of the longest n-gram that matched
+    unknown: bool
+
+    @property
+    def surprisal(self) -> float:
+        """In bits."""
+        return -self.log_prob * math.log2(10) + 0.0
+
+
+class TokenScores(Report, list[TokenScore]):
+    """A list, which prints as a table."""
+
+    def tables(self) -> list[Table]:
+        rows = [[token.text, token.surprisal, token.order, token.unknown] for token in self]
+        return [
+            Table(
+                f"{sum(token.surprisal for token in self):.2f} bits in all",
+                ["token", "bits", "order", "unknown"],
+                rows,
+                decimals={1: 2},
+            )
+        ]
+
+
+def unknown_places(ids: WordIds, vocabulary: Vocabulary) -> Mask:
+    """Where a query has a literal `<unk>`, or a word outside the vocabulary."""
+    places: Mask = (ids == vocabulary.unknown_id) | (ids == UNLISTED_ID)
+    return places
+
+
+@dataclass(frozen=True)
+class ScoredBlock:
+    """Each sentence has one place for its start, which scores 0, and one for each token."""
+
+    block: Block
+    tokenizer: Tokenizer
+    vocabulary: Vocabulary
+    ids: WordIds
+    log_probs: Floats
+    orders: Bytes
+    unlisted_words: int  # the unknown words that were not a literal <unk> or a marker
+
+    def starts(self) -> NDArray[np.intp]:
+        return np.flatnonzero((self.ids == self.vocabulary.start_id) | (self.ids == NO_WORD_ID))
+
+    def is_unknown(self) -> Mask:
+        return unknown_places(self.ids, self.vocabulary)
+
+    def sentence_scores(self) -> Floats:
+        return np.add.reduceat(self.log_probs, self.starts())
+
+    def line_scores(self) -> Floats:
+        """One for each line or record of the input. A blank line inside a document is no sentence."""
+        scores = self.sentence_scores()
+        if self.block.document_starts is None:
+            return scores
+        is_filled = np.diff(self.starts(), append=len(self.ids)) > 1 + (self.ids[-1] == self.vocabulary.end_id)
+        filled = self.block.by_document(np.where(is_filled, scores, 0))
+        return np.where(self.block.by_document(is_filled.astype(int)), filled, scores[self.block.document_starts])
+
+    def token_scores(self) -> Iterator[TokenScores]:
+        """The tokens of each sentence, where blank ones were kept."""
+        starts = self.starts().tolist()
+        log_probs, orders = self.log_probs.tolist(), self.orders.tolist()
+        unknown = self.is_unknown().tolist()
+        for start, stop, tokens in zip(
+            starts, [*starts[1:], len(self.ids)], self.block.tokens(self.tokenizer), strict=True
+        ):
+            texts = [*map(bytes.decode, tokens), END]
+            first = next(place for place, text in enumerate(texts) if text != START)
+            places = slice(start + 1, stop)
+            yield TokenScores(map(TokenScore, texts[first:], log_probs[places], orders[places], unknown[places]))

@@ -1,1 +1,0 @@
-"""Training and converting past memory: stages from files to files, run on threads or on Dask."""

@@ -1,0 +1,1 @@
+"""The smoothing methods, one to a file."""

@@ -1,0 +1,116 @@
+"""Joining a method's shares with the order below, into probabilities and back-off weights."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tallygram.ngrams.segments import Segments, gather, history_blocks
+from tallygram.runtime import parallel
+from tallygram.runtime.arrays import Floats, Logs, Mask
+from tallygram.runtime.progress import Advance
+from tallygram.smoothing._logs import fill_log10
+from tallygram.smoothing.level import Histories, Level
+from tallygram.smoothing.method import Method, Shares
+from tallygram.text.vocabulary import Vocabulary
+
+NOTHING_LEFT = 1e-12  # less mass than this, for the words that do not follow a history, is rounding
+
+
+@dataclass(frozen=True)
+class Smoother:
+    method: Method
+    uniform: Floats  # the order below the unigrams
+    has_floor: bool  # if not, the unigrams are plain relative frequencies
+
+    @classmethod
+    def of(cls, method: Method, vocabulary: Vocabulary, closed: bool, is_seen: Mask) -> "Smoother":
+        """A closed vocabulary has no <unk>, and no </s> either if the counts are a table without markers."""
+        predicted = np.ones(len(vocabulary), bool)
+        predicted[vocabulary.start_id] = False
+        if closed:
+            predicted[vocabulary.unknown_id], predicted[vocabulary.end_id] = False, is_seen[vocabulary.end_id]
+        return cls(method, predicted / np.count_nonzero(predicted), not (closed and is_seen[predicted].all()))
+
+    def finished(self, method: Method, kept_words: Mask | None) -> "Smoother":
+        """With the method fitted, and the uniform distribution only over the words that cut-offs leave."""
+        predicted = (self.uniform > 0) & (True if kept_words is None else kept_words)
+        return Smoother(method, predicted / np.count_nonzero(predicted), self.has_floor)
+
+    @cached_property
+    def vocabulary_size(self) -> int:
+        return int(np.count_nonzero(self.uniform))
+
+    def smooth_level(
+        self,
+        level: Level,
+        lower: Floats,
+        log_probs: Logs,
+        log_backoffs: Logs,
+        keep_probs: bool,
+        advance: Advance | None = None,
+    ) -> Floats:
+        """Fill in the logarithms of the rows and of their histories. Returns the probabilities if asked to."""
+        # Only a back-off form subtracts these from one, and so needs more precision than the model stores.
+        probs: Floats = np.empty(
+            len(log_probs) if keep_probs else 0, np.float64 if self.method.backs_off else np.float32
+        )
+
+        def smooth_block(segments: Segments) -> int:
+            block_probs, weight = self.smooth(level, segments, lower)
+            fill_log10(block_probs, log_probs[segments.rows])
+            fill_log10(weight, log_backoffs[segments.histories])
+            if keep_probs:
+                probs[segments.rows] = block_probs
+            return len(block_probs)
+
+        for rows in parallel.stream(smooth_block, history_blocks(level.starts)):
+            if advance:
+                advance(rows)
+        return probs
+
+    def smooth(self, level: Level, segments: Segments, lower_order: Floats) -> tuple[Floats, Floats]:
+        """The probability of each follower in a block, and the back-off weight of each history."""
+        histories, rule = Histories(level, segments, self.vocabulary_size), self.method.unseen_rule
+        with np.errstate(divide="ignore", invalid="ignore"):
+            own, weight = self.shares(histories)
+            if level.keep is not None:
+                own, weight = self._cut_off(histories, own, weight, level.keep[segments.rows])
+            if rule.is_uniform and level.order > 1:
+                lower = np.full(len(own), 1 / self.vocabulary_size)
+            else:
+                lower = gather(lower_order, level.suffix[segments.rows])
+            if self.method.backs_off and level.order > 1:
+                own, weight = _back_off(histories, own, weight, lower)
+            elif rule.is_normalized:
+                return np.minimum(own + histories.spread(weight) * lower, 1), weight
+            return np.minimum(np.where(own > 0, own, histories.spread(weight) * lower), 1), weight
+
+    def shares(self, histories: Histories) -> Shares:
+        """The method's shares, with the conventions that all methods have in common."""
+        method, total = self.method, histories.total
+        if histories.order == 1 and not (self.has_floor or method.discounts_unigrams):
+            return Shares(histories.count / total, np.zeros(1))
+        own, weight = method.shares(histories)
+        if not histories.count.all():  # rows that are only there as another's prefix, or unseen words
+            own[histories.spread(total) == 0] = 0
+        if histories.level.history_count is not None and method.unseen_rule.is_normalized:
+            weight = np.maximum(1 - histories.sum(own), weight)  # with the mass of the followers cut off
+        weight[total == 0] = method.unseen_rule.factor
+        return Shares(own, weight)
+
+    def _cut_off(self, histories: Histories, own: Floats, weight: Floats, is_kept: Mask) -> Shares:
+        kept = own * is_kept
+        if self.method.unseen_rule.is_normalized:
+            weight = np.where(histories.sum(kept) > 0, weight + histories.sum(own - kept), 1)
+        return Shares(kept, weight)
+
+
+def _back_off(histories: Histories, own: Floats, freed: Floats, lower: Floats) -> Shares:
+    """The freed mass goes to the words that keep nothing, in proportion to the lower order."""
+    left_below = 1 - histories.sum(lower * (own > 0))
+    weight = freed / left_below
+    if (is_full := left_below < NOTHING_LEFT).any():  # every word follows, so they share the freed mass too
+        own = own / histories.spread(np.where(is_full, 1 - freed, 1))
+        weight[is_full] = 1
+    return Shares(own, weight)

@@ -1,0 +1,1 @@
+"""Setting a method's parameters on held-out text."""

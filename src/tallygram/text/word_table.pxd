@@ -1,0 +1,103 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from tallygram.runtime.native cimport lowest_bit
+
+cdef enum:
+    NO_WORD = -1
+    UNLISTED = -2  # in a query, a word outside the vocabulary, which gets only a share of what <unk> gets
+    SPLIT_TOKENS = 128  # the most that one call of `split` finds
+    SPLIT_EDGES = 2 * SPLIT_TOKENS + 64  # the room that it needs for them
+    # Tokens that came as a list may hold white space, so they are joined by bytes that UTF-8 never uses.
+    LIST_TOKEN_BYTE = 0xFF
+    LIST_LINE_BYTE = 0xFE
+
+cdef enum Separators:
+    WHITE_SPACE = 0  # the six ASCII spaces
+    LIST_BYTES = 1
+    FIELD_SPACE = 2  # space, tab and line feed, which part the fields of ARPA and count files
+
+ctypedef struct Slot:  # most words fit whole, so that finding one costs one cache line
+    uint64_t head  # the first eight bytes
+    uint32_t tail  # the next three, and the length up to 255; 0 in an empty slot
+    int32_t id
+
+ctypedef struct Framing:
+    int32_t start_id
+    int32_t end_id
+    int32_t unknown_id
+    int32_t unlisted_id  # what a word outside the table becomes: UNLISTED, or the id of <unk>
+    bint training  # add new words, and skip markers inside a line
+    bint keep_blank
+    bint bos
+    bint eos
+    int64_t stray_markers
+    int64_t unlisted_words
+
+
+@cython.final
+cdef class WordTable:
+    cdef readonly int32_t size
+    cdef public int32_t unknown_alias  # the id of another spelling of <unk>, or UNLISTED if there is none
+    cdef object slot_array, text_array, offset_array
+    cdef Slot* slots
+    cdef uint8_t* text
+    cdef int64_t* offsets
+    cdef int64_t text_capacity
+    cdef uint64_t slot_count
+    cdef int shift
+
+    cdef int reserve(self, int64_t words, int64_t text_bytes) except -1
+    cdef int32_t insert(self, const uint8_t* word, int64_t length) except -2 nogil
+    cdef int32_t find(self, const uint8_t* word, int64_t length) noexcept nogil
+    cdef int look_up(
+        self, const uint8_t** edges, int count, const uint8_t* limit, bint add, int32_t* ids
+    ) except -1 nogil
+    cdef Py_ssize_t look_up_line(
+        self, const uint8_t* at, const uint8_t* end, const uint8_t* limit, Separators separators, bint add, int32_t* ids
+    ) except -1 nogil
+    cdef Py_ssize_t encode_line(
+        self, const uint8_t* at, const uint8_t* end, const uint8_t* limit, bint listed, Framing* framing,
+        int32_t* ids
+    ) except -1 nogil
+
+
+cdef inline uint64_t separator_bits(const uint8_t* at, Separators separators) noexcept nogil:
+    """One bit for each of 64 bytes. The compiler vectorises the first loop."""
+    cdef uint8_t flags[64]
+    cdef uint8_t first = LIST_TOKEN_BYTE if separators == LIST_BYTES else 9  # a range of bytes, and one more
+    cdef uint8_t others = 4 if separators == WHITE_SPACE else separators == FIELD_SPACE
+    cdef uint8_t space = LIST_TOKEN_BYTE if separators == LIST_BYTES else 32
+    cdef uint64_t eight, bits = 0
+    cdef int i
+    for i in range(64):
+        flags[i] = (<uint8_t>(at[i] - first) <= others) | (at[i] == space)
+    for i in range(8):
+        memcpy(&eight, flags + 8 * i, 8)
+        bits |= eight * 0x0102040810204080ULL >> 56 << 8 * i  # the product gathers the bytes' low bits in its top
+    return bits
+
+
+cdef inline int split(
+    const uint8_t* at, const uint8_t* end, const uint8_t* limit, Separators separators, const uint8_t** edges
+) noexcept nogil:
+    """Count the next tokens, and put where each starts and ends in `edges`. Reads nothing from `limit` on."""
+    cdef uint8_t padded[64]
+    cdef int found = 0
+    cdef uint64_t bits, changes, before = 1
+    while at < end and found < 2 * SPLIT_TOKENS:
+        if limit - at < 64:
+            memset(padded, 0, 64)
+            memcpy(padded, at, limit - at)
+        bits = separator_bits(at if limit - at >= 64 else <const uint8_t*>padded, separators)
+        if end - at < 64:
+            bits |= ~0ULL << end - at
+        changes, before = bits ^ (bits << 1 | before), bits >> 63
+        while changes:
+            edges[found] = at + lowest_bit(changes)
+            found += 1
+            changes &= changes - 1
+        at += min(64, end - at)
+    edges[found] = end
+    return min((found + 1) >> 1, SPLIT_TOKENS)

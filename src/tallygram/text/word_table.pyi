@@ -1,0 +1,30 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.runtime.arrays import Bytes, WordIds
+
+LIST_TOKEN_END: bytes
+LIST_LINE_END: bytes
+NO_WORD_ID: int
+UNLISTED_ID: int
+
+class WordTable:
+    unknown_alias: int
+    @property
+    def size(self) -> int: ...
+    def encode(
+        self,
+        lines: bytes,
+        listed: bool,
+        *,
+        training: bool = False,
+        keep_blank: bool = False,
+        bos: bool = True,
+        eos: bool = True,
+        mark_unlisted: bool = False,
+    ) -> tuple[WordIds, int, int]: ...
+    def split_lines(self, lines: bytes) -> tuple[WordIds, NDArray[np.int64]]: ...
+    def id(self, word: bytes) -> int: ...
+    def add_all(self, text: Bytes, offsets: NDArray[np.int64], add: bool = True) -> WordIds: ...
+    def columns(self) -> tuple[Bytes, NDArray[np.int64]]: ...
+    def heads(self) -> NDArray[np.uint64]: ...

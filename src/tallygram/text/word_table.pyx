@@ -1,0 +1,302 @@
+"""A hash table from words to ids, and the loop that turns lines of text into ids with it."""
+
+cimport cython
+from libc.string cimport memchr, memcmp, memcpy, memset
+
+from tallygram.runtime.native cimport check_index, prefetch
+
+import numpy as np
+
+LIST_TOKEN_END = bytes([LIST_TOKEN_BYTE])
+LIST_LINE_END = bytes([LIST_LINE_BYTE])
+NO_WORD_ID = NO_WORD
+UNLISTED_ID = UNLISTED
+
+cdef uint64_t head_masks[12]  # by length
+cdef uint32_t tail_masks[12]
+head_masks[:] = [int.from_bytes(b"\xff" * min(length, 8), "little") for length in range(12)]
+tail_masks[:] = [int.from_bytes(b"\xff" * (length - 8), "little") for length in range(12)]
+
+
+cdef enum:
+    KEY_BYTES = 11
+
+
+cdef inline Slot key_of(const uint8_t* word, int64_t length, const uint8_t* limit) noexcept nogil:
+    """The slot that the word would have, but for its id. Reads nothing from `limit` on."""
+    cdef uint8_t padded[12]
+    cdef Slot key
+    if limit - word < 12:
+        memset(padded, 0, 12)
+        memcpy(padded, word, length)
+        word = padded
+    memcpy(&key.head, word, 8)
+    memcpy(&key.tail, word + 8, 4)
+    key.head &= head_masks[min(length, KEY_BYTES)]
+    key.tail = key.tail & tail_masks[min(length, KEY_BYTES)] | <uint32_t>min(length, 255) << 24
+    key.id = NO_WORD
+    return key
+
+
+cdef inline uint64_t mix(uint64_t bits) noexcept nogil:
+    return (bits ^ bits >> 29) * 0x9E3779B97F4A7C15ULL
+
+
+cdef inline uint64_t hash_of(const uint8_t* word, int64_t length, const Slot* key) noexcept nogil:
+    cdef uint64_t hash = mix(key.head + key.tail * 0xC2B2AE3D27D4EB4FULL), chunk
+    cdef int64_t at = KEY_BYTES
+    while at < length:
+        memcpy(&chunk, word + min(at, length - 8), 8)
+        hash = mix(hash ^ chunk)
+        at += 8
+    return hash
+
+
+cdef inline Slot* slot_for(
+    WordTable table, const uint8_t* word, int64_t length, const Slot* key, uint64_t hash
+) noexcept nogil:
+    """The word's slot, or the empty one where it belongs."""
+    cdef uint64_t at = hash >> table.shift
+    cdef const int64_t* offsets
+    cdef Slot* slot
+    while True:
+        check_index(<int64_t>at, <int64_t>table.slot_count)
+        slot = table.slots + at
+        if (slot.head == key.head) & (slot.tail == key.tail):
+            if length <= KEY_BYTES:
+                return slot
+            offsets = table.offsets + slot.id
+            if offsets[1] - offsets[0] == length and memcmp(table.text + offsets[0], word, length) == 0:
+                return slot
+        elif slot.tail == 0:
+            return slot
+        at = (at + 1) & (table.slot_count - 1)
+
+
+@cython.final
+cdef class WordTable:
+    """Ids count up from 0 as words are added. Many threads may read it, or one may add to it."""
+
+    def __cinit__(self):
+        self.text_array = np.zeros(0, np.uint8)
+        self.offset_array = np.zeros(1, np.int64)
+        self.unknown_alias = UNLISTED
+        self.reserve(0, 0)
+
+    cdef int reserve(self, int64_t words, int64_t text_bytes) except -1:
+        """Make room for this many words and bytes in all, with at most two slots of three in use."""
+        cdef uint8_t[::1] memory
+        cdef int64_t[::1] offsets
+        cdef Slot* old = self.slots
+        cdef const uint8_t* word
+        cdef int64_t length
+        cdef uint64_t i, at, old_count = self.slot_count
+        if text_bytes >= self.text_capacity:
+            grown = np.empty(2 * text_bytes + 64, np.uint8)
+            grown[: len(self.text_array)] = self.text_array
+            self.text_array = memory = grown
+            self.text, self.text_capacity = &memory[0], len(grown)
+        if 3 * words < 2 * <int64_t>old_count:
+            return 0
+        if words >= 2**31:
+            raise OverflowError("a vocabulary holds at most 2**31 - 1 words")
+        bits = max(6, int(3 * words // 2 + 1).bit_length())
+        grown = np.zeros((1 << bits) + 1, np.int64)
+        grown[: self.size + 1] = self.offset_array[: self.size + 1]
+        slot_array = np.zeros(sizeof(Slot) << bits, np.uint8)
+        self.offset_array, offsets, memory = grown, grown, slot_array
+        self.offsets, self.slots = &offsets[0], <Slot*>&memory[0]
+        self.slot_count, self.shift = 1 << bits, 64 - bits
+        with nogil:
+            for i in range(old_count):
+                if old[i].tail:
+                    word, length = NULL, old[i].tail >> 24
+                    if length > KEY_BYTES:
+                        word = self.text + self.offsets[old[i].id]
+                        length = self.offsets[old[i].id + 1] - self.offsets[old[i].id]
+                    at = hash_of(word, length, old + i) >> self.shift
+                    while self.slots[at].tail:
+                        at = (at + 1) & (self.slot_count - 1)
+                    self.slots[at] = old[i]
+        self.slot_array = slot_array
+        return 0
+
+    cdef int32_t insert(self, const uint8_t* word, int64_t length) except -2 nogil:
+        """The id of a word that is not empty, added if it is new."""
+        cdef int64_t used = self.offsets[self.size]
+        cdef Slot key = key_of(word, length, word + length)
+        cdef Slot* slot
+        if used + length >= self.text_capacity or 3 * (self.size + 1LL) >= 2 * <int64_t>self.slot_count:
+            with gil:
+                self.reserve(self.size + 1LL, used + length)
+        slot = slot_for(self, word, length, &key, hash_of(word, length, &key))
+        if slot.tail == 0:
+            check_index(used + length - 1, self.text_capacity)
+            memcpy(self.text + used, word, length)
+            slot.head, slot.tail, slot.id = key.head, key.tail, self.size
+            self.size += 1
+            self.offsets[self.size] = used + length
+        return slot.id
+
+    cdef int32_t find(self, const uint8_t* word, int64_t length) noexcept nogil:
+        cdef Slot key = key_of(word, length, word + length)
+        cdef Slot* slot = slot_for(self, word, length, &key, hash_of(word, length, &key))
+        return slot.id if slot.tail else NO_WORD
+
+    cdef int look_up(
+        self, const uint8_t** edges, int count, const uint8_t* limit, bint add, int32_t* ids
+    ) except -1 nogil:
+        """The ids of the tokens that `split` found. All are hashed first, so that cache misses overlap."""
+        cdef Slot keys[SPLIT_TOKENS]
+        cdef uint64_t hashes[SPLIT_TOKENS]
+        cdef int64_t length
+        cdef Slot* slot
+        cdef int i
+        for i in range(count):
+            length = edges[2 * i + 1] - edges[2 * i]
+            keys[i] = key_of(edges[2 * i], length, limit)
+            hashes[i] = hash_of(edges[2 * i], length, keys + i)
+            prefetch(self.slots + (hashes[i] >> self.shift))
+        for i in range(count):
+            length = edges[2 * i + 1] - edges[2 * i]
+            slot = slot_for(self, edges[2 * i], length, keys + i, hashes[i])
+            if slot.tail:
+                ids[i] = slot.id
+            else:
+                ids[i] = self.insert(edges[2 * i], length) if add else NO_WORD
+        return 0
+
+    cdef inline Py_ssize_t look_up_line(
+        self, const uint8_t* at, const uint8_t* end, const uint8_t* limit, Separators separators, bint add, int32_t* ids
+    ) except -1 nogil:
+        cdef const uint8_t* edges[SPLIT_EDGES]
+        cdef Py_ssize_t size = 0
+        cdef int count = SPLIT_TOKENS
+        while count == SPLIT_TOKENS:
+            count = split(at, end, limit, separators, edges)
+            self.look_up(edges, count, limit, add, ids + size)
+            size += count
+            if count:
+                at = edges[2 * count - 1]
+        return size
+
+    cdef Py_ssize_t encode_line(
+        self, const uint8_t* at, const uint8_t* end, const uint8_t* limit, bint listed, Framing* framing,
+        int32_t* ids
+    ) except -1 nogil:
+        """Write <s> (NO_WORD without `bos`), the line's words and </s>, and return how many ids that is.
+
+        Markers that wrap the line stand for those two. Needs room for (end - at + 1) / 2 + 2 ids.
+        """
+        cdef Separators separators = LIST_BYTES if listed else WHITE_SPACE
+        cdef Py_ssize_t size = 1 + self.look_up_line(at, end, limit, separators, framing.training, ids + 1)
+        cdef Py_ssize_t i, first = 1, last = size
+        cdef int32_t word, start_id = framing.start_id, end_id = framing.end_id
+        cdef bint eos
+        while first < last and ids[first] == start_id:
+            first += 1
+        while first < last and ids[last - 1] == end_id:
+            last -= 1
+        ids[0] = start_id if framing.bos or first > 1 else NO_WORD
+        eos = framing.eos or last < size
+        size = 1
+        for i in range(first, last):
+            word = ids[i]
+            if word == start_id or word == end_id:
+                framing.stray_markers += 1
+                if framing.training:
+                    continue
+                word = framing.unlisted_id
+            elif word == NO_WORD:
+                framing.unlisted_words += 1
+                word = framing.unlisted_id
+            elif word == self.unknown_alias:
+                word = framing.unknown_id
+            ids[size] = word
+            size += 1
+        if size == 1 and not framing.keep_blank:
+            return 0
+        ids[size] = end_id
+        return size + eos
+
+    def encode(
+        self, bytes lines, bint listed, *, bint training=False, bint keep_blank=False, bint bos=True,
+        bint eos=True, bint mark_unlisted=False
+    ):
+        """Encode whole lines. Also returns how many markers were inside a line, and words not listed.
+
+        A word that is not in the table becomes <unk> or, with `mark_unlisted`, UNLISTED.
+        """
+        cdef int32_t unknown = self.id(b"<unk>")
+        cdef Framing framing = Framing(
+            self.id(b"<s>"), self.id(b"</s>"), unknown, UNLISTED if mark_unlisted else unknown, training, keep_blank,
+            bos, eos, 0, 0
+        )
+        cdef const uint8_t* at = lines
+        cdef const uint8_t* limit = at + len(lines)
+        cdef const uint8_t* end
+        cdef Py_ssize_t size = 0
+        cdef int line_end = LIST_LINE_BYTE if listed else 10
+        # At worst a line's one byte gives two ids. Pages that stay untouched cost nothing.
+        out = np.empty(2 * len(lines) + 2, np.int32)
+        cdef int32_t[::1] ids = out
+        with nogil:
+            while at < limit:
+                end = <const uint8_t*>memchr(at, line_end, limit - at)
+                if end == NULL:
+                    end = limit
+                size += self.encode_line(at, end, limit, listed, &framing, &ids[size])
+                at = end + 1
+        return out[:size].copy(), framing.stray_markers, framing.unlisted_words
+
+    def split_lines(self, bytes lines):
+        """Add every token of these whole lines. Returns their ids, and how many each line has."""
+        cdef const uint8_t* at = lines
+        cdef const uint8_t* limit = at + len(lines)
+        cdef const uint8_t* end
+        cdef Py_ssize_t size = 0, line
+        ids_array, lengths_array = np.empty(len(lines) // 2 + 2, np.int32), np.empty(lines.count(b"\n"), np.int64)
+        cdef int32_t[::1] ids = ids_array
+        cdef int64_t[::1] lengths = lengths_array
+        with nogil:
+            for line in range(lengths.shape[0]):
+                end = <const uint8_t*>memchr(at, 10, limit - at)
+                lengths[line] = self.look_up_line(at, end, limit, FIELD_SPACE, True, &ids[size])
+                size, at = size + lengths[line], end + 1
+        return ids_array[:size], lengths_array
+
+    def id(self, bytes word):
+        return self.find(word, len(word))
+
+    def add_all(self, const uint8_t[::1] text, const int64_t[::1] offsets, bint add=True):
+        """The ids of the words, none empty, between the offsets. New ones are added, or else get -1."""
+        cdef Py_ssize_t i, count = offsets.shape[0] - 1
+        out = np.empty(count, np.int32)
+        cdef int32_t[::1] ids = out
+        cdef const uint8_t* edges[2 * SPLIT_TOKENS]
+        cdef Py_ssize_t first = 0, batch
+        if add:
+            self.reserve(max(self.size, count), text.shape[0])
+        with nogil:
+            while first < count:
+                batch = min(count - first, 32)
+                for i in range(batch):
+                    edges[2 * i] = &text[offsets[first + i]]
+                    edges[2 * i + 1] = &text[offsets[first + i + 1] - 1] + 1
+                self.look_up(edges, batch, &text[0] + text.shape[0], add, &ids[first])
+                first += batch
+        return out
+
+    def columns(self):
+        """The words' bytes, end to end in the order of their ids, and the offsets between them."""
+        return self.text_array[: self.offsets[self.size]], self.offset_array[: self.size + 1]
+
+    def heads(self):
+        """Each word's first eight bytes as a number that sorts as they do."""
+        out = np.empty(self.size, np.uint64)
+        cdef uint64_t[::1] heads = out
+        cdef uint64_t i
+        for i in range(self.slot_count):
+            if self.slots[i].tail:
+                heads[self.slots[i].id] = self.slots[i].head
+        return out.byteswap()

@@ -1,1 +1,0 @@
-"""The columnar trie: its columns, building and search."""
