@@ -33,6 +33,8 @@ foreach kernel : [
   'pipeline/shards/_route',
   'scoring/_ranking',
   'scoring/_trie_scorer',
+  'scoring/queries',
+  'scoring/scorer',
   'smoothing/_logs',
   'smoothing/methods/_seating',
   'text/_segment',

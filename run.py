@@ -3,7 +3,7 @@
 
 python3 run.py demo                   install into .venv, and run the demo
 python3 run.py test [PYTEST OPTIONS]  install into .venv-dev, and run the tests
-python3 run.py lint                   ruff, cython-lint and mypy
+python3 run.py lint                   ruff, cython-lint, mypy and import-linter
 """
 
 import os
@@ -23,10 +23,13 @@ class Environment:
             venv.create(ROOT / name, with_pip=True)
 
     def python(self, *arguments: str, check: bool = True) -> bool:
+        return self.run("python", *arguments, check=check)
+
+    def run(self, program: str, *arguments: str, check: bool = True, **more_settings: str) -> bool:
         path = f"{self.programs}{os.pathsep}{os.environ.get('PATH', '')}"
         # The tests run side by side, where idle BLAS threads only take their cores.
-        settings = {"PATH": path, "OPENBLAS_NUM_THREADS": "1"}
-        command = [self.programs / "python", *arguments]
+        settings = {"PATH": path, "OPENBLAS_NUM_THREADS": "1", **more_settings}
+        command = [self.programs / program, *arguments]
         status = subprocess.run(command, cwd=ROOT, env=os.environ | settings).returncode
         if status and check:
             sys.exit(status)
@@ -89,6 +92,7 @@ def lint() -> None:
     environment.python("-m", "ruff", "format", "--check", ".")
     environment.python("-m", "cython_lint.cython_lint", *kernels)
     environment.python("-m", "mypy")
+    environment.run("lint-imports", PYTHONPATH=str(ROOT / "src"))
 
 
 if __name__ == "__main__":

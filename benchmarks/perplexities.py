@@ -7,6 +7,7 @@ from pathlib import Path
 from measure import print_table
 
 import tallygram as tg
+from tallygram.smoothing.tuning.tunable import can_tune
 
 METHODS = {
     "modified-kneser-ney": tg.ModifiedKneserNey(),
@@ -32,7 +33,7 @@ def main() -> None:
     for name, method in METHODS.items():
         cells, seconds = [], []
         for order, tuned in [(3, False), (3, True), (5, False), (5, True)]:
-            if tuned and not method.can_tune:
+            if tuned and not can_tune(method):
                 cells.append("")
                 continue
             started = time.perf_counter()

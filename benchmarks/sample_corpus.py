@@ -19,11 +19,11 @@ class Sampler:
     """At each order, draw from what the followers keep for themselves, or else go one order down."""
 
     def __init__(self, model: tg.Model) -> None:
-        columns, self.vocabulary = model._columns, model.vocabulary
+        columns, self.vocabulary = model.layout, model.vocabulary
         self.trie = trie = columns.trie
         self.cumulative = [np.append(0, np.cumsum(linear(columns.log_probs[0])))]
         with parallel.threads(None):
-            suffixes = trie.all_suffixes()
+            suffixes = trie.suffixes()
             for k in range(1, trie.order):
                 weights = np.repeat(linear(columns.log_backoffs[k - 1]), np.diff(trie.children[k - 1]))
                 own = linear(columns.log_probs[k]) - weights * linear(columns.log_probs[k - 1][suffixes[k]])

@@ -42,9 +42,12 @@ def run(bench: Bench) -> None:
     print_table(
         ["For each token of the largest corpus", "Measured"],
         [
-            ["First shuffle", f"{each['windows']:.1f} bytes"],
-            ["Second shuffle", f"{each['run']:.1f} bytes"],
-            ["Other scratch files", f"{each['text'] + each['levels'] + each['part']:.1f} bytes"],
+            ["First shuffle", f"{each['Windows']:.1f} bytes"],
+            ["Second shuffle", f"{each['Run']:.1f} bytes"],
+            [
+                "Other scratch files",
+                f"{each['Text'] + each['ShardOrder'] + each['SharedRows'] + each['MergedRange']:.1f} bytes",
+            ],
             ["Model", f"{model.stat().st_size / tokens:.1f} bytes"],
             ["CPU time", f"{1e9 * trace['cpu'] / tokens:.0f} ns"],
             ["Of that, in the coordinating thread", f"{1e9 * trace['main cpu'] / tokens:.0f} ns"],

@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, settings
 
 import tallygram as tg
 from tallygram.cli.main import run
-from tallygram.scoring._trie_scorer import HAS_BOUNDS_CHECKS
+from tallygram.scoring.scorer import HAS_BOUNDS_CHECKS
 
 settings.register_profile(
     "seeded",

@@ -19,7 +19,8 @@ import numpy as np
 from helpers import quietly, saved, zipf_sentences
 
 import tallygram as tg
-from tallygram.io.array_file import Container
+from tallygram.formats.own_files import RECORD_TYPES
+from tallygram.io.array_file import ArrayFile
 
 LINES = zipf_sentences(60, words=150) + [f"a w{number}" for number in range(70)]
 ODD_VALUES = [
@@ -85,7 +86,9 @@ def changed(seed, generator):
         data[at : at + len(new)] = new[: len(data) - at]
     if not is_ours:
         return bytes(data[: generator.randrange(len(data))] if generator.random() < 0.05 else data)
-    columns = Container.parse(bytes(data), "").columns  # right checksums let the change past the first guard
+    columns = ArrayFile.parse(
+        bytes(data), "", RECORD_TYPES
+    ).arrays  # right checksums let the change past the first guard
     return with_header(
         data,
         lambda header: [each.update(crc32=zlib.crc32(columns[each["name"]].tobytes())) for each in header["columns"]],
@@ -135,7 +138,7 @@ def use(data, folder):
         with suppress(tg.TallygramError):
             counts = tg.load_counts(path, threads=1)
             (counts + counts).save("/dev/null", format="srilm")
-            tg.estimate(counts, "stupid-backoff" if counts.cut_off else "kneser-ney").score("a w0")
+            tg.estimate(counts, "stupid-backoff" if counts.data.settings.cut_off else "kneser-ney").score("a w0")
             return True
     return False
 

@@ -14,6 +14,7 @@ import pytest
 
 import tallygram as tg
 from tallygram.io import files
+from tallygram.ngrams.store import open_store
 from tallygram.runtime import arrays, parallel
 from tallygram.text import corpus
 
@@ -118,10 +119,11 @@ def assert_scores_like(model, slow, sentences, bos=True, eos=True):
 def sharded(tokens):
     """Make any training or ARPA reading go through files, with shards or runs of so many tokens."""
     with ExitStack() as stack:
-        stack.enter_context(mock.patch("tallygram.runtime.resources.Resources.spare", return_value=-1))
-        stack.enter_context(mock.patch("tallygram.pipeline.shards.source.SHARD_TOKENS", tokens))
+        stack.enter_context(mock.patch("tallygram.pipeline.training._reads_into_memory", return_value=False))
+        stack.enter_context(mock.patch("tallygram.pipeline.shards.sizes.SHARD_TOKENS", tokens))
         stack.enter_context(mock.patch("tallygram.pipeline.shards.spill._CHUNK_TOKENS", 3 * tokens))
-        stack.enter_context(mock.patch("tallygram.pipeline.shards.arpa.RUN_ROWS", 2 * tokens))
+        small_store = lambda folder, **_: open_store(folder, 0, 200 * tokens)  # noqa: E731
+        stack.enter_context(mock.patch("tallygram.formats.arpa_read.open_store", small_store))
         yield
 
 

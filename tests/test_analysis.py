@@ -22,8 +22,9 @@ from test_methods import CASES, LEARNT
 from test_tuning import DEV, TRAINING, chain_sentences
 
 import tallygram as tg
-from tallygram.analysis.statistics import BoundWord
+from tallygram.analysis.order_statistics import BoundWord
 from tallygram.smoothing.methods.registry import as_method
+from tallygram.smoothing.tuning.tunable import can_tune
 
 HOSTILE = ["[red]", "<b>", "$x$", '"quoted', "it's", "\x1b[2J", "\\(y\\)", "NA", "#", "007"]
 
@@ -205,7 +206,7 @@ def comparison():
 def test_compare_agrees_with_train_and_perplexity(comparison):
     assert len(comparison.trials) == 18
     for trial in comparison.trials:
-        tuned = as_method(trial.method).can_tune
+        tuned = can_tune(as_method(trial.method))
         model = quietly(tg.train, TRAINING, trial.order, trial.method, dev=DEV if tuned else None, max_vocab=300)
         assert (trial.ngrams, trial.parameters) == (sum(model.ngrams), model.method)
         assert trial.bytes == pytest.approx(len(saved(model)), abs=3000)

@@ -135,7 +135,7 @@ def test_repairs_warn_once_for_each_kind(old, new, warning, sentence, score):
         (TIDY.replace("-0.375", "-0,375"), "line 15: '-0,375' is not a log probability"),
         (TIDY.replace("a b\t-0.0625", "a"), "line 15: .* is not a log probability, a 2-gram"),
         (TIDY.replace("b a\t", "b \x1b[2J\t"), r"line 17: the word '\\x1b\[2J' is not among the 1-grams"),
-        (TIDY.replace("<unk>", "é").encode("latin-1"), "line 9: .*--encoding"),
+        (TIDY.replace("<unk>", "é").encode("latin-1"), "line 9: .*encoding="),
         ("\\data\\\n" + "".join(f"ngram {k}=1\n" for k in range(1, 65)), "above 63"),
         ("", "is empty"),
         ("version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12\n", "Git LFS pointer"),

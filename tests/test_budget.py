@@ -147,7 +147,7 @@ def test_threads_share_a_table_once_their_own_repeat_too_much(monkeypatch):
         encoder = Encoder(Corpus(sentences=sentences), reading, budget.beside(budget.free(1) - 3 * cost))
         list(encoder.hold())
         assert len(encoder.tables) == 3  # each block has just over half of the words
-        vocabulary, ids = encoder.finish()
+        vocabulary, ids, _ = encoder.finish()
     expected = [vocabulary.id(word) for word in words] * 30
     assert ids[(ids != vocabulary.start_id) & (ids != vocabulary.end_id)].tolist() == expected
 
@@ -201,7 +201,7 @@ def test_the_budget_holds_for_a_pipe_and_for_conversions(folder):
     assert peak_bytes("train", "-", "-o", "small.tally", "--max-ngrams=200k", "--memory=130M", input=text) < budget
     assert peak_bytes("convert", "bound.tally", "-o", "m.arpa", "--memory", "130M") < budget
     assert peak_bytes("convert", "m.arpa", "-o", "again.tally", "--memory", "130M") < budget
-    assert tg.load("again.tally")._file.checksums == tg.load("free.tally")._file.checksums
+    assert tg.load("again.tally").layout.file.checksums == tg.load("free.tally").layout.file.checksums
     assert not list(folder.glob(".tallygram*"))
 
 

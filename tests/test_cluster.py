@@ -18,6 +18,7 @@ import tallygram as tg
 from tallygram.pipeline.dask_tasks import DaskTasks
 from tallygram.pipeline.runners import DaskRunner
 from tallygram.runtime.budget import Budget
+from tallygram.smoothing.tuning.tunable import can_tune
 
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -82,7 +83,7 @@ def files(folder):
 
 @pytest.mark.parametrize("name", METHODS)
 def test_each_method_gives_the_same_bytes(address, files, name):
-    options = {"method": METHODS[name], "dev": DEV if METHODS[name].can_tune else None, "max_vocab": 300}
+    options = {"method": METHODS[name], "dev": DEV if can_tune(METHODS[name]) else None, "max_vocab": 300}
     options["prune"] = None if name == "mle" else [0, 0, 1]
     with sharded(2500), distributed.Client(address, set_as_default=False) as client:
         content = saved(tg.train(files, 4, client=client, **options))
@@ -151,7 +152,7 @@ def test_losing_every_worker_is_said_once_and_changes_nothing(cluster, folder):
     Path("big.txt").write_text("\n".join(text))
     with messages() as said, sharded(4000), ThreadPoolExecutor(1) as pool:
         run = pool.submit(tg.train, "big.txt", 4, client=cluster.address, temp_dir=folder)
-        wait_until(lambda: run.done() or len(list(folder.glob(".tallygram*/levels-*"))) >= 3)
+        wait_until(lambda: run.done() or len(list(folder.glob(".tallygram*/ShardOrder-*"))) >= 3)
         cluster.scale(0)
         try:
             wait_until(lambda: said or run.done())

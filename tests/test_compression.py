@@ -11,12 +11,13 @@ import sys
 import tracemalloc
 from itertools import accumulate
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from helpers import zipf_sentences
 
 import tallygram as tg
-from tallygram.io import files
+from tallygram.io import files, opening
 from tallygram.io.output import open_output
 
 if sys.version_info >= (3, 14):
@@ -48,8 +49,8 @@ each_format = pytest.mark.parametrize("suffix", COMPRESS)
 
 
 def read(data, name="input"):
-    with files.decompressed(io.BufferedReader(io.BytesIO(data)), name, lambda _: None) as stream:
-        return stream.read()
+    with mock.patch.object(opening, "open_raw", return_value=io.BytesIO(data)), opening.open_input(name) as opened:
+        return opened.stream.read()
 
 
 def is_whole_or_refused(data, name="input"):
@@ -149,7 +150,7 @@ def test_a_file_that_changes_while_it_is_read_is_an_error(folder, monkeypatch, c
     Path("big.txt").write_bytes(compress(TEXT * 40))
     os.utime("big.txt", (0, 0))
     line_blocks = files.line_blocks
-    monkeypatch.setattr(files, "line_blocks", lambda *arguments: change("big.txt") or line_blocks(*arguments))
+    monkeypatch.setattr(opening, "line_blocks", lambda *given, **more: change("big.txt") or line_blocks(*given, **more))
     with pytest.raises(tg.InputError, match=r"big\.txt changed while it was being read"):
         tg.count("big.txt")
 

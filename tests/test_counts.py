@@ -56,7 +56,7 @@ def test_counts_survive_every_format(tmp_path_factory, corpus, order, rows, name
         counts.save(path)
         again = tg.load_counts(path)
     assert dict(again.items()) == dict(counts.items())
-    assert not again.cut_off
+    assert not again.data.settings.cut_off
     assert model_of(again) == model_of(counts)
 
 
@@ -157,7 +157,7 @@ def web_1t(folder):
 def test_web_1t_counts_divide_by_the_history_s_own_count(web_1t):
     counts, whole = web_1t
     assert dict(counts.items()) == {ngram: count for ngram, count in whole.items() if count > 2}
-    assert counts.cut_off
+    assert counts.data.settings.cut_off
     assert tg.estimate(counts, "stupid-backoff").prob("w0", "w1 w0") == pytest.approx(
         whole["w1 w0 w0"] / whole["w1 w0"]
     )
@@ -253,7 +253,7 @@ def test_only_the_shape_of_a_count_file_is_warned_of(folder, text, warns):
     Path("rows.tsv").write_text(text)
     with messages() as warned:
         tg.count("rows.tsv", 1)
-    assert any("--counts" in each for each in warned) == warns
+    assert any("load_counts" in each for each in warned) == warns
 
 
 def test_a_vocabulary_with_numbers_is_no_count_file(cli):

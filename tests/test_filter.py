@@ -321,5 +321,5 @@ def test_a_page_that_cannot_fit_the_budget_is_refused(folder, use_dictionary):
             return sum(len(each.texts) for each in parquet_documents(raw, "docs", "text", False, False, 10**6))
 
     assert count_documents(write_batch_size=4, data_page_size=10**5, dictionary_pagesize_limit=10**5) == 100
-    with pytest.raises(tg.InputError, match=r"a Parquet page of .* Raise --memory"):
+    with pytest.raises(tg.InputError, match=r"a Parquet page of .* Raise memory="):
         count_documents()

@@ -23,7 +23,7 @@ def test_changed_files_open_or_give_our_error(seeds, tmp_path):
 @pytest.mark.parametrize("value", [2**31, {}, [[]]])
 def test_a_flag_in_the_header_is_only_a_flag(seeds, value):
     model = loaded(fuzz.with_header(seeds[0], lambda header: header["tokenizer"].update(lowercase=value)))
-    assert model.tokenizer.flags == ["--lowercase"] * bool(value)
+    assert model.tokenizer.lowercase is bool(value)
 
 
 def test_a_column_s_name_is_text(seeds):

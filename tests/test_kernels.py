@@ -8,7 +8,8 @@ import pytest
 
 from tallygram.formats._parse import Problem, parse_rows
 from tallygram.formats._print import print_rows
-from tallygram.ngrams.sort import Items, sort_by_word
+from tallygram.ngrams.rows import Rows
+from tallygram.ngrams.sort import sort_by_word
 from tallygram.smoothing._logs import fill_log10
 from tallygram.text.vocabulary import new_table, unpack
 from tallygram.text.word_table import WordTable
@@ -58,8 +59,8 @@ def test_items_of_any_width_sort_stably(kind):
     generator = np.random.default_rng(0)
     for width in range(36):
         words, values = generator.integers(0, 256, (300, width + 1)).astype(kind), np.arange(300)
-        out = Items(np.empty((300, width), kind), np.empty_like(values))
-        sort_by_word(words[:, -1], Items(words[:, :-1], values), out, 256)
+        out = Rows(np.empty((300, width), kind), np.empty_like(values))
+        sort_by_word(words[:, -1], Rows(words[:, :-1], values), out, 256)
         assert np.array_equal(out.values, np.argsort(words[:, -1], kind="stable"))
         assert np.array_equal(out.words, words[out.values, :-1])
 

@@ -11,8 +11,8 @@ import pytest
 from helpers import messages, saved, sharded, trained, zipf_sentences
 
 import tallygram as tg
-from tallygram.pipeline.shards import scratch as scratch_module
-from tallygram.pipeline.shards.scratch import open_scratch, warn_of_leftovers
+from tallygram.pipeline import scratch_folder
+from tallygram.pipeline.scratch_folder import open_scratch, warn_of_leftovers
 
 TEXT = zipf_sentences(1500, words=3000)
 
@@ -88,7 +88,7 @@ def test_the_second_of_two_runs_resumes_too(tmp_path):
 
 def test_a_killed_run_is_named(tmp_path):
     code = (
-        "import os, pathlib; from tallygram.pipeline.shards.scratch import open_scratch\n"
+        "import os, pathlib; from tallygram.pipeline.scratch_folder import open_scratch\n"
         "with open_scratch(pathlib.Path(), 'a') as s: (s.folder / 'shard').touch(); os.kill(os.getpid(), 9)"
     )
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path)
@@ -115,7 +115,7 @@ def test_a_hang_up_keeps_finished_shards_though_no_one_can_be_told(tmp_path, mon
         raise OSError(errno.EIO, os.strerror(errno.EIO))
 
     folder = stopped_run(tmp_path, "a", SystemExit(129))
-    monkeypatch.setattr(scratch_module, "warn", closed_terminal)
+    monkeypatch.setattr(scratch_folder, "warn", closed_terminal)
     for is_resumable in (True, False):
         with suppress(SystemExit), open_scratch(tmp_path, "a") as scratch:
             scratch.is_resumable = is_resumable

@@ -76,3 +76,24 @@ def test_a_stream_gets_a_warning(cli):
         result = cli("train", "corpus.txt", "-n", 2, "--lowercase", "--min-count", 2, "-o", "-")
     assert "`--lowercase`" in result.err
     assert "how many words <unk> stands for" in result.err
+
+
+def test_a_settings_file_is_never_written_over_an_input(cli):
+    Path("m.arpa.tallygram.json").write_text("the cat sat\n")
+    result = cli("train", "m.arpa.tallygram.json", "--field=", "--lowercase", "-o", "m.arpa")
+    assert (result.status, Path("m.arpa.tallygram.json").read_text()) == (2, "the cat sat\n")
+
+
+def test_a_compressed_export_keeps_its_settings_when_its_old_name_is_used_again(folder):
+    quietly(tg.train, ["The cat sat"], 2, lowercase=True, output="m.arpa")
+    Path("m.arpa.gz").write_bytes(gzip.compress(Path("m.arpa").read_bytes()))
+    Path("m.arpa").unlink()
+    quietly(tg.train, ["The dog sat"], 2, output="m.arpa")
+    assert tg.load("m.arpa.gz").tokenizer.lowercase
+    assert "The" in tg.load("m.arpa").vocabulary
+
+
+def test_count_text_keeps_an_unknown_word_that_lower_case_would_change(folder):
+    counts = tg.count(["The UNK sat"], 2, unk="UNK", lowercase=True)
+    counts.save("c.txt")
+    assert dict(tg.load_counts("c.txt").items()) == dict(counts.items())

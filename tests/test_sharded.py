@@ -1,6 +1,7 @@
 """Training and converting through files give the bytes that memory gives."""
 
 import errno
+import itertools
 import os
 import signal
 import stat
@@ -16,8 +17,10 @@ from hypothesis import strategies as st
 from strategies import arpa_files, corpora
 
 import tallygram as tg
-from tallygram.pipeline.shards import array_file, column_files, plan, shuffle
-from tallygram.pipeline.shards import source as training
+from tallygram.io.output import Writer
+from tallygram.ngrams.store import Store
+from tallygram.pipeline.shards import plan, shuffle, source
+from tallygram.smoothing.tuning.tunable import can_tune
 
 METHODS = {
     "mle": tg.MaximumLikelihood(),
@@ -63,7 +66,7 @@ def test_tiny_corpora(name, corpus, order, tokens, tuned, options, wide):
     options = {"method": method, **options, "prune": None if name == "mle" else options.get("prune", [])[:order]}
     if name == "mle":
         options.pop("keep_words", None)
-    options["dev"] = ["a b a new c", "b", "a a"] if tuned and method.can_tune else None
+    options["dev"] = ["a b a new c", "b", "a a"] if tuned and can_tune(method) else None
     with messages() as in_memory, small_blocks(16, wide):
         expected = trained(corpus, order, **options)
     with messages() as through_files, small_blocks(16, wide), sharded(tokens):
@@ -75,7 +78,7 @@ def test_tiny_corpora(name, corpus, order, tokens, tuned, options, wide):
 def test_many_shards(name):
     method = METHODS[name]
     cases = [{}, {"closed_vocab": True}]
-    cases += [{"dev": DEV, "min_count": 3, "prune": [0, 0, 1]}] * method.can_tune
+    cases += [{"dev": DEV, "min_count": 3, "prune": [0, 0, 1]}] * can_tune(method)
     for options in cases:
         expected = trained(TEXT, 4, method=method, **options)
         with sharded(600):
@@ -107,12 +110,16 @@ def test_no_history_is_too_frequent_for_the_shards(text, order, tokenize):
     assert max(sizes) <= plan.SLACK * 1000
 
 
+def little_working_memory(monkeypatch, size):
+    monkeypatch.setattr(source, "Store", lambda folder, **_: Store(folder, 0, size))
+
+
 def test_an_index_built_in_pieces_is_the_same(monkeypatch):
-    text, pieces = zipf_sentences(4000, words=3000), column_files.index_pieces
-    monkeypatch.setattr(column_files, "index_pieces", lambda trie, order, _: pieces(trie, order, 8192))
+    text = zipf_sentences(4000, words=3000)
+    little_working_memory(monkeypatch, 2 * 8192)
     with sharded(8000):
         model = tg.train(text, 3)
-    assert model._columns.indexes[0].nbytes > 3 * 8192
+    assert model.layout.indexes[0].nbytes > 3 * 8192
     assert saved(model) == trained(text)
 
 
@@ -156,19 +163,28 @@ def job(folder):
     return train
 
 
-def stop_at(stage, calls):
-    """Ctrl-C when a stage's function has run so many times."""
-    real = getattr(training, stage)
-    effects = [mock.DEFAULT] * calls + [KeyboardInterrupt]
-    return mock.patch.object(training, stage, mock.Mock(wraps=real, side_effect=effects))
+STAGES = {
+    "route_chunk": source,
+    "count_shard": source.ShardCounter,
+    "write_runs": source.RunWriter,
+    "orders": source.Assembly,
+}
 
 
-def calls_of(stage):
-    return mock.patch.object(training, stage, mock.Mock(wraps=getattr(training, stage)))
+def calls_of(stage, stop_after=None):
+    """Counts the calls of a stage's function, and presses Ctrl-C when it has run so many times."""
+    real, calls = getattr(STAGES[stage], stage), itertools.count()
+
+    def run(*arguments):
+        if next(calls) == stop_after:
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    return mock.patch.object(STAGES[stage], stage, autospec=True, side_effect=run)
 
 
 def interrupt(job, stage, calls, **options):
-    with stop_at(stage, calls), pytest.warns(tg.TallygramWarning, match="to resume"), pytest.raises(KeyboardInterrupt):
+    with calls_of(stage, calls), pytest.warns(tg.TallygramWarning, match="to resume"), pytest.raises(KeyboardInterrupt):
         job(**options)
     assert Path("out.tally").read_bytes() == b"earlier"
 
@@ -178,10 +194,10 @@ def test_an_interrupted_run_resumes_from_its_finished_shards(job):
     [kept] = Path("scratch").iterdir()
     assert {stat.S_IMODE(path.stat().st_mode) & 0o77 for path in [kept, *kept.iterdir()]} == {0}
     with calls_of("count_shard") as counting, calls_of("route_chunk") as routing:
-        interrupt(job, "smooth_shard", 3)
+        interrupt(job, "write_runs", 3)
     shards = counting.call_count + 4
     assert (shards, routing.call_count) == (12, 0)
-    with calls_of("count_shard") as counting, calls_of("smooth_shard") as smoothing:
+    with calls_of("count_shard") as counting, calls_of("write_runs") as smoothing:
         assert job(threads=2) == trained(TEXT)
     assert (counting.call_count, smoothing.call_count) == (0, 1 + shards - 2)  # the shared histories go again
     assert not list(Path("scratch").iterdir())
@@ -190,14 +206,14 @@ def test_an_interrupted_run_resumes_from_its_finished_shards(job):
 @pytest.mark.filterwarnings("ignore:a stopped run left")
 @pytest.mark.parametrize("change", ["text", "one word", "order", "method", "dev", "vocabulary", "damage"])
 def test_other_input_or_options_never_reuse_shards(job, change):
-    interrupt(job, "assemble", 0, dev=DEV)
+    interrupt(job, "orders", 0, dev=DEV)
     text, options = list(TEXT), {"dev": DEV}
     if change == "text":  # the same size, time and words
         text[0], text[1] = text[0] + " " + text[1].partition(" ")[0], text[1].partition(" ")[2]
     elif change == "one word":
         text = [line.replace("w399", "w39x") for line in text]
     elif change == "damage":
-        for path in Path("scratch").glob("*/*-3"):
+        for path in Path("scratch").glob("*/*-3*"):
             path.write_bytes(bytes(20) + path.read_bytes()[20:])
     options |= {
         "order": {"order": 4},
@@ -214,7 +230,7 @@ def test_other_input_or_options_never_reuse_shards(job, change):
 def test_a_run_that_is_killed_resumes_too(job):
     code = (
         "import os, helpers, tallygram as tg, tallygram.pipeline.shards.source as t\n"
-        "t.assemble = lambda *_: os.kill(os.getpid(), 9)\n"
+        "t.Assembly.orders = lambda *_: os.kill(os.getpid(), 9)\n"
         "with helpers.sharded(1000): tg.train('big.txt', 3, temp_dir='scratch', output='out.tally')"
     )
     killed = subprocess.run([sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": str(Path(__file__).parent)})
@@ -225,37 +241,36 @@ def test_a_run_that_is_killed_resumes_too(job):
 
 
 def test_two_runs_at_once_keep_apart(job):
-    real, inner = training.assemble, []
+    real, inner = source.Assembly.orders, []
 
     def with_another_run(*arguments):
-        with mock.patch.object(training, "assemble", real):
+        with mock.patch.object(source.Assembly, "orders", real):
             inner.append(job())
         return real(*arguments)
 
-    with mock.patch.object(training, "assemble", with_another_run):
+    with mock.patch.object(source.Assembly, "orders", with_another_run):
         assert [job()] == inner == [trained(TEXT)]
 
 
 @pytest.mark.parametrize("room", [1000, 150_000, 400_000])
 def test_a_full_scratch_disk_names_the_folder_and_the_space(job, monkeypatch, room):
-    real, written = array_file.ArrayWriter.write, []
+    real, written = Writer.write, []
 
-    def write(self, data):
-        written.append(len(data))
+    def write(self, data, advance=None):
+        written.append(memoryview(data).nbytes)
         if sum(written) > room:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         real(self, data)
 
-    monkeypatch.setattr(array_file.ArrayWriter, "write", write)
-    with pytest.raises(tg.OutputError, match=r"scratch folder .*scratch: No space.* needs .*\d+ MB.*--temp-dir"):
+    monkeypatch.setattr(Writer, "write", write)
+    with pytest.raises(tg.OutputError, match=r"scratch folder .*scratch: No space.* needs .*\d+ MB.*temp_dir="):
         job()
     assert (Path("out.tally").read_bytes(), list(Path("scratch").iterdir())) == (b"earlier", [])
 
 
 @pytest.mark.parametrize("dev", [None, DEV])
 def test_pruning_to_a_size_over_mapped_counts(monkeypatch, dev):
-    real = training.MappedStore
-    monkeypatch.setattr(training, "MappedStore", lambda folder, _: real(folder, 8000))  # many windows
+    little_working_memory(monkeypatch, 8000)  # many windows
     for size in (2000, 10**6):
         expected = trained(TEXT, 4, dev=dev, max_ngrams=size)
         with sharded(1500), small_blocks(500):

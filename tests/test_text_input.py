@@ -109,7 +109,7 @@ def test_bad_bytes_are_an_error_with_their_line(cli, line):
 def test_other_encodings_must_be_named(folder, encoding):
     path = file_of(CLEAN.encode(encoding))
     assert trained(path, encoding=encoding) == trained(CLEAN.splitlines())
-    with pytest.raises(tg.InputError, match="--encoding"):
+    with pytest.raises(tg.InputError, match="encoding="):
         tg.train(path)
 
 
@@ -246,8 +246,8 @@ def test_a_model_is_not_text_and_text_is_not_a_model(cli, model):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("The Cat Sat on the mat", "--lowercase"),
-        ("the cat, the dog, the fish. the rug", "--tokenize words"),
+        ("The Cat Sat on the mat", "lowercase=True"),
+        ("the cat, the dog, the fish. the rug", "tokenize='words'"),
         ("le chat et the cat", "language"),
     ],
 )

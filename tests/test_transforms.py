@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from strategies import arpa_files, block_rows
 
 import tallygram as tg
+from tallygram.smoothing.tuning.tunable import can_tune
 from tallygram.transforms import stationary
 
 pytestmark = pytest.mark.kernels
@@ -117,7 +118,7 @@ def test_pruning_in_training_is_sound(assert_sound, corpus, order, extra, tuned,
     size = len(tg.count(corpus, 1).vocabulary) + extra
     cutoffs = sorted(data.draw(st.lists(st.integers(0, 3), min_size=1, max_size=order)))
     with small_blocks(rows), messages():
-        options = {"dev": QUERIES if tuned and method.can_tune else None}
+        options = {"dev": QUERIES if tuned and can_tune(method) else None}
         by_size, by_count = (
             tg.train(corpus, order, method, **options | each) for each in ({"max_ngrams": size}, {"prune": cutoffs})
         )
@@ -140,8 +141,8 @@ def test_history_probabilities_are_those_of_the_models_own_text(monkeypatch):
         moves[row, 0 if word == "</s>" else states.index((state[-1], word))] += model.prob(word, list(state))
     exact = dict(zip(states, np.linalg.matrix_power(moves, 200)[0], strict=True))
 
-    columns = model._columns
-    found = stationary.ngram_probabilities(columns, columns.trie.all_suffixes())[1]
+    columns = model.layout
+    found = stationary.ngram_probabilities(columns, columns.trie.suffixes())[1]
     pairs = [tuple(model.vocabulary[word] for word in pair) for pair in columns.trie.ngrams(2, slice(0, len(found))).T]
     assert {
         pair: pytest.approx(p, rel=1e-3) for pair, p in zip(pairs, found, strict=True) if pair in exact

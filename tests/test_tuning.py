@@ -118,7 +118,7 @@ def test_a_long_held_out_text_is_sampled(counts, monkeypatch):
 
 
 def test_from_counts_alone_interpolation_asks_for_held_out_text(counts):
-    with pytest.raises(tg.UsageError, match="--dev"):
+    with pytest.raises(tg.UsageError, match="dev="):
         tg.estimate(counts, "jelinek-mercer")
 
 

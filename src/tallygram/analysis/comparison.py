@@ -1,43 +1,15 @@
-"""Chen and Goodman's study: the same counts under each method and order, tuned, and tested on the same text."""
+"""The report of Chen and Goodman's study: the same counts under each method and order, tested on one text."""
 
-import math
-import time
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 import numpy as np
 
-from tallygram.counting.counts import Counts
+from tallygram.analysis.trial import Trial, TrialKey
 from tallygram.io.files import PathName
-from tallygram.runtime import parallel, progress
-from tallygram.runtime.arrays import Floats, WordIds
+from tallygram.runtime.arrays import Floats
 from tallygram.runtime.display import Report, Table
-from tallygram.runtime.errors import UsageError, holding_warnings
-from tallygram.scoring.model import Model
-from tallygram.smoothing.estimate import fit
-from tallygram.smoothing.method import Method
-from tallygram.smoothing.tuning.held_out_text import HeldOutText
-
-_RESAMPLES = 1000
-
-TrialKey = tuple[str, int, int]  # the method, the order and the training tokens
-
-
-@dataclass(frozen=True)
-class Trial:
-    method: str
-    order: int
-    training_tokens: int
-    perplexity: float | None  # None for stupid backoff, whose scores are not probabilities
-    ngrams: int
-    bytes: int
-    seconds: float  # of CPU time, for tuning and estimating
-    parameters: dict[str, object]
-
-    @property
-    def key(self) -> TrialKey:
-        return self.method, self.order, self.training_tokens
+from tallygram.runtime.errors import UsageError
 
 
 @dataclass(frozen=True)
@@ -91,7 +63,7 @@ class Comparison(Report):
         """Save a PNG or SVG picture."""
         from tallygram.analysis.plots import plot_comparison
 
-        plot_comparison(self, path)
+        plot_comparison(self.trials, self.curve, path)
 
 
 def _order_table(trials_and_gaps: list[tuple[Trial, tuple[float, float] | None]]) -> Table:
@@ -106,47 +78,3 @@ def _order_table(trials_and_gaps: list[tuple[Trial, tuple[float, float] | None]]
         rows,
         decimals={1: 1, 2: 2},
     )
-
-
-class Study:
-    def __init__(self, test: WordIds, start_id: int) -> None:
-        self._test, self._starts = test, np.flatnonzero(test == start_id)
-        self.sentence_tokens = np.diff(self._starts, append=len(test)) - 1
-        self.warnings: set[str] = set()  # of all trials
-
-    def run(
-        self, counts: Counts, methods: dict[str, Method], dev: dict[int, HeldOutText]
-    ) -> list[tuple[Trial, Floats]]:
-        """Each method at each order of `dev`, with its log probability for each test sentence."""
-        tasks = [(name, order) for order in sorted(dev, reverse=True) for name in methods]
-        caches: dict[int, dict[object, object]] = {id(text): {} for text in dev.values()}
-        dev = {order: replace(text, observations=caches[id(text)]) for order, text in dev.items()}
-        results = []
-        with progress.stage("Comparing", len(tasks)) as advance:
-            for result in parallel.stream(
-                lambda task: self._trial(counts.truncated(task[1]), task[0], methods[task[0]], dev[task[1]]), tasks
-            ):
-                results.append(result)
-                advance(1)
-        return sorted(results, key=lambda each: (each[0].order, each[0].perplexity is None, each[0].perplexity or 0))
-
-    def _trial(self, counts: Counts, name: str, method: Method, dev: HeldOutText) -> tuple[Trial, Floats]:
-        started = time.thread_time()
-        with parallel.threads(1), holding_warnings(self.warnings):
-            columns = fit(counts, method, dev if method.can_tune else None).columns()
-        seconds, model = time.thread_time() - started, Model(columns)
-        log_probs = np.add.reduceat(model._score_ids(self._test)[0], self._starts)
-        with np.errstate(over="ignore"):
-            perplexity = None if model._gives_scores else float(10 ** (-log_probs.sum() / self.sentence_tokens.sum()))
-        arrays = [*columns.records, *columns.indexes, columns.vocabulary.text, columns.vocabulary.offsets]
-        size = (sum(model.ngrams), sum(array.nbytes for array in arrays))
-        return Trial(name, counts.order, counts.tokens, perplexity, *size, seconds, model.method or {}), log_probs
-
-    def resample(self, results: Sequence[tuple[Trial, Floats]], seed: int) -> dict[TrialKey, Floats]:
-        finite = {t.key: log_probs for t, log_probs in results if t.perplexity and math.isfinite(t.perplexity)}
-        values, random = np.array([self.sentence_tokens, *finite.values()]), np.random.default_rng(seed)
-        size = len(self.sentence_tokens)
-        sums = np.array(
-            [values @ np.bincount(random.integers(size, size=size), minlength=size) for _ in range(_RESAMPLES)]
-        ).T
-        return dict(zip(finite, 10 ** (-sums[1:] / sums[0]), strict=True))

@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tallygram.counting.counts import Counts
-from tallygram.ngrams.compact import AnyColumns
+from tallygram.ngrams.counts import CountTrie
+from tallygram.ngrams.layout import Layout
 from tallygram.ngrams.segments import Segments
-from tallygram.runtime.arrays import Floats, probability
+from tallygram.runtime.arrays import Column, Floats, probability
 from tallygram.runtime.display import Report, Table
-from tallygram.smoothing.estimate import Fitted
-from tallygram.smoothing.level import Histories
+from tallygram.smoothing.level import Histories, Level
+from tallygram.smoothing.method import describe_method
 from tallygram.smoothing.methods.registry import method_label
+from tallygram.smoothing.smoother import Smoother
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,8 @@ class BackoffPath(Report):
             [len(step.history) + 1, " ".join([*step.history, self.word]), step.outcome, step.factor, product]
             for step, product in zip(self.steps, so_far, strict=True)
         ]
-        return [
-            Table(
-                f"{_question(self.word, self.history)} = {self.prob:.6g}",
-                ["order", "n-gram", "", "factor", "product"],
-                rows,
-            )
-        ]
+        title = f"{_question(self.word, self.history)} = {self.prob:.6g}"
+        return [Table(title, ["order", "n-gram", "", "factor", "product"], rows)]
 
 
 @dataclass(frozen=True)
@@ -112,12 +108,12 @@ def _steps_table(arithmetic: Arithmetic) -> Table:
     return Table(method_label(arithmetic.method) + legend, header, rows)
 
 
-def backoff_path(model: AnyColumns, ids: Sequence[int], shared_among: float) -> BackoffPath:
+def backoff_path(model: Layout, ids: Sequence[int], shared_among: float) -> BackoffPath:
     """`ids` are the history that fits the model, and then the word, which gets one of so many shares."""
-    trie, rule, words = model.trie, model.unseen, [model.vocabulary[each] for each in ids]
+    trie, rule, words = model.trie, model.settings.unseen, [model.vocabulary[each] for each in ids]
     steps = []
 
-    def value(columns: Sequence[np.ndarray], ngram: Sequence[int]) -> float | None:
+    def value(columns: Sequence[Column], ngram: Sequence[int]) -> float | None:
         row = trie.find_one(ngram)
         return probability(float(columns[len(ngram) - 1][row : row + 1][0])) if row >= 0 else None
 
@@ -132,29 +128,28 @@ def backoff_path(model: AnyColumns, ids: Sequence[int], shared_among: float) -> 
         else:
             steps.append(PathStep(history, "backs off", weight))
         if rule.is_uniform:
-            predicted = model.log_probs[0][:] > -np.inf
-            steps.append(PathStep((), "uniform", float(predicted[ids[-1]] / predicted.sum())))
+            steps.append(PathStep((), "uniform", bool(value(model.log_probs, ids[-1:])) / model.predicted_words))
             break
     if shared_among > 1:
         steps.append(PathStep((), "share of <unk>", 1 / shared_among))
     return BackoffPath(words[-1], tuple(words[:-1]), steps, float(np.prod([step.factor for step in steps])))
 
 
-def arithmetic(counts: Counts, fitted: Fitted, ids: Sequence[int], shared_among: int) -> Arithmetic:
+def arithmetic(
+    counts: CountTrie, levels: list[Level], smoother: Smoother, ids: Sequence[int], shared_among: int
+) -> Arithmetic:
     """Runs the smoother on just the histories that the word meets."""
-    smoother, trie, word = fitted.smoother, counts.trie, ids[-1]
+    trie, word = counts.trie, ids[-1]
     rule, steps = smoother.method.unseen_rule, []
     lower_order: Floats = smoother.uniform
     prob = float(smoother.uniform[word])
-    for level in list(fitted.levels)[: len(ids)]:
+    for level in levels[: len(ids)]:
         ngram = ids[-level.order :]
         history = trie.find_one(ngram[:-1]) if level.order > 1 else 0
         lower, row = float(smoother.uniform[word]) if rule.is_uniform else prob, trie.find_one(ngram)
         raw, count, total, kept, weight = 0, 0.0, 0.0, 0.0, rule.factor
         if history >= 0:
-            segments = Segments(
-                level.starts, slice(history, history + 1), slice(*level.starts[history : history + 2].tolist())
-            )
+            segments = Segments.after(level.starts, slice(history, history + 1))
             histories = Histories(level, segments, smoother.vocabulary_size)
             probs, weights = smoother.smooth(level, segments, lower_order)
             total, weight, lower_order = float(histories.total[0]), float(weights[0]), np.zeros(len(level.count))
@@ -165,19 +160,21 @@ def arithmetic(counts: Counts, fitted: Fitted, ids: Sequence[int], shared_among:
             prob = float(lower_order[row])
             with np.errstate(divide="ignore", invalid="ignore"):
                 kept = float(smoother.shares(histories).own[row - segments.rows.start])
-            if kept and smoother.method.backs_off and level.order > 1:  # more, if every word follows
+            if kept and smoother.method.backoff and level.order > 1:  # more, if every word follows
                 kept = prob
         words = tuple(counts.vocabulary[each] for each in ngram[:-1])
         discount = round(count - kept * total, 9) + 0.0  # adding 0 turns -0 into 0
         has_words_before = level.order < counts.order and ngram[0] != counts.vocabulary.start_id
-        continuation = smoother.method.uses_continuation_counts and has_words_before
+        continuation = smoother.method.counts != "raw" and has_words_before
         steps.append(Step(words, raw, count, total, discount, kept, weight, lower, prob - kept, prob, continuation))
     prob /= shared_among
     reconstituted, raw = prob * _history_count(counts, ids[:-1]), steps[-1].raw_count
-    return Arithmetic(smoother.method.description(), steps, prob, reconstituted, reconstituted / raw if raw else None)
+    return Arithmetic(
+        describe_method(smoother.method), steps, prob, reconstituted, reconstituted / raw if raw else None
+    )
 
 
-def _history_count(counts: Counts, history: Sequence[int]) -> int:
+def _history_count(counts: CountTrie, history: Sequence[int]) -> int:
     """Its own raw count, or the sum of its followers' where a table of counts has more there."""
     if not history:
         return counts.tokens

@@ -5,17 +5,15 @@ import io
 import math
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from tallygram.analysis.order_statistics import BoundWord, OrderStatistics
+from tallygram.analysis.trial import Trial
 from tallygram.io.files import PathName
 from tallygram.io.output import check_output, open_output
 from tallygram.io.run_files import Inputs
 from tallygram.runtime.display import printable
 from tallygram.runtime.errors import UsageError
-
-if TYPE_CHECKING:
-    from tallygram.analysis.comparison import Comparison, Trial
-    from tallygram.analysis.statistics import Statistics
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a token may hold dollar signs
@@ -42,16 +40,19 @@ def check_plot(path: PathName) -> str:
     return format
 
 
-def plot_statistics(statistics: "Statistics", path: PathName) -> None:
+def plot_statistics(
+    orders: list[OrderStatistics], shown: OrderStatistics, bound_words: list[BoundWord], path: PathName
+) -> None:
+    """`shown` is the order whose counts are compared with held-out text."""
+
     def draw(panels: list[Any]) -> None:
-        for each, marker in zip(statistics.orders, _MARKERS * 7, strict=False):
+        for each, marker in zip(orders, _MARKERS * 7, strict=False):
             points = [(count, size) for count, size in enumerate(each.counts_of_counts, 1) if size]
             panels[0].plot(*zip(*points, strict=True), marker=marker, markersize=4, label=f"{each.order}-grams")
         panels[0].set(title="Counts of counts", xlabel="count", ylabel="n-grams with that count", xticks=range(1, 11))
         _log_scale(panels[0].yaxis)
         _legend(panels[0], fontsize=8)
 
-        shown = statistics.featured
         for name, label, style in (
             ("held_out", "held-out text", "ko"),
             ("good_turing", "Good-Turing", "C1x:"),
@@ -69,14 +70,14 @@ def plot_statistics(statistics: "Statistics", path: PathName) -> None:
             xticks=range(1, 10),
         )
         _legend(panels[1], fontsize=8)
-        if statistics.bound_words:
-            _draw_bound_words(panels[2], statistics)
+        if bound_words:
+            _draw_bound_words(panels[2], bound_words)
 
-    _save(path, 2 + bool(statistics.bound_words), draw)
+    _save(path, 2 + bool(bound_words), draw)
 
 
-def _draw_bound_words(panel: Any, statistics: "Statistics") -> None:
-    words = statistics.bound_words[::-1]
+def _draw_bound_words(panel: Any, bound_words: list[BoundWord]) -> None:
+    words = bound_words[::-1]
     labels, fonts = _drawable([f"{each.word[:20]} ({each.usually_after[:14]})" for each in words])
     panel.barh(range(len(words)), [each.count for each in words], color="0.78", label="times seen")
     panel.barh(range(len(words)), [each.contexts for each in words], color="C3", label="words before it")
@@ -87,11 +88,11 @@ def _draw_bound_words(panel: Any, statistics: "Statistics") -> None:
     _legend(panel, fontsize=8, loc="upper center", bbox_to_anchor=(0.5, -0.07), ncols=2)
 
 
-def plot_comparison(comparison: "Comparison", path: PathName) -> None:
-    top = comparison.trials[-1].order
-    methods = [trial.method for trial in comparison.trials if trial.order == top]
+def plot_comparison(all_trials: list[Trial], curve: list[Trial], path: PathName) -> None:
+    top = all_trials[-1].order
+    methods = [trial.method for trial in all_trials if trial.order == top]
 
-    def lines(panel: Any, trials: list["Trial"], along: str) -> set[str]:
+    def lines(panel: Any, trials: list[Trial], along: str) -> set[str]:
         """Returns the methods drawn."""
         finite = [t for t in trials if t.perplexity and math.isfinite(t.perplexity)]
         best = {
@@ -115,13 +116,13 @@ def plot_comparison(comparison: "Comparison", path: PathName) -> None:
         return near
 
     def draw(panels: list[Any]) -> None:
-        drawn = lines(panels[0], comparison.trials, "order")
-        panels[0].set(title="By order", xlabel="order", xticks=sorted({t.order for t in comparison.trials}))
-        if comparison.curve:
-            drawn |= lines(panels[1], comparison.curve, "training_tokens")
+        drawn = lines(panels[0], all_trials, "order")
+        panels[0].set(title="By order", xlabel="order", xticks=sorted({t.order for t in all_trials}))
+        if curve:
+            drawn |= lines(panels[1], curve, "training_tokens")
             panels[1].set(title=f"By training size, at order {top}", xlabel="training tokens")
             _log_scale(panels[1].xaxis)
-            panels[1].set_xticks(sorted({trial.training_tokens for trial in comparison.curve}))
+            panels[1].set_xticks(sorted({trial.training_tokens for trial in curve}))
             panels[1].set_xticks([], minor=True)
         entries = {
             label: line for panel in panels for line, label in zip(*panel.get_legend_handles_labels(), strict=True)
@@ -133,7 +134,7 @@ def plot_comparison(comparison: "Comparison", path: PathName) -> None:
                 f"Off the chart, or with no perplexity: {', '.join(missing)}", fontsize=8, color="0.4"
             )
 
-    _save(path, 1 + bool(comparison.curve), draw, extra_width=2.4)
+    _save(path, 1 + bool(curve), draw, extra_width=2.4)
 
 
 def _save(path: PathName, panels: int, draw: Callable[[list[Any]], None], extra_width: float = 0) -> None:

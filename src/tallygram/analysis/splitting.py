@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from tallygram.runtime.arrays import Floats
-from tallygram.text.corpus import BLOCK_SENTENCES, Block, Corpus
+from tallygram.text.corpus import Block, Corpus, batches
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.word_table import LIST_LINE_END, LIST_TOKEN_END
 
@@ -31,10 +31,6 @@ class ShuffledText:
 
     def part(self, start: float, stop: float) -> Corpus | None:
         """None if no sentence falls there."""
-        chosen = list(compress(self.sentences, (self.places >= start) & (self.places < stop)))
-        batches = (chosen[at : at + BLOCK_SENTENCES] for at in range(0, len(chosen), BLOCK_SENTENCES))
-        return (
-            Corpus(prepared=[Block(LIST_LINE_END.join([*each, b""]), listed=True) for each in batches])
-            if chosen
-            else None
-        )
+        chosen = batches(compress(self.sentences, (self.places >= start) & (self.places < stop)))
+        blocks = [Block(LIST_LINE_END.join([*each, b""]), listed=True) for each in chosen]
+        return Corpus(prepared=blocks) if blocks else None

@@ -5,48 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tallygram.counting.counts import Counts
+from tallygram.analysis.order_statistics import BoundWord, OrderStatistics, Recurrence
 from tallygram.io.files import PathName
+from tallygram.ngrams.counts import CountTrie
+from tallygram.ngrams.store import Store
 from tallygram.runtime.arrays import Floats, Integers, Mask, WordIds
 from tallygram.runtime.display import Report, Table
-from tallygram.smoothing.level import level_statistics, levels_of
+from tallygram.smoothing.level import counts_of_counts, levels_of
 from tallygram.smoothing.methods import absolute_discounting, modified_kneser_ney
 from tallygram.smoothing.methods.katz import good_turing
 
 _TABLE_COUNTS = 10
 _FREQUENT_WORDS, _LISTED_WORDS = 5000, 10
-
-
-@dataclass(frozen=True)
-class Recurrence:
-    """A row of Church and Gale's table: what becomes of the n-grams seen `count` times."""
-
-    count: int
-    ngrams: int
-    held_out: float | None  # their mean count there, scaled to the size of the training text
-    good_turing: float | None
-    absolute_discounting: float | None
-
-
-@dataclass(frozen=True)
-class OrderStatistics:
-    order: int
-    tokens: int
-    seen: int
-    possible: int
-    counts_of_counts: list[int]  # for the counts 1 to 10
-    discount: float | None  # absolute discounting's; None where the closed form fails
-    kneser_ney_discounts: tuple[float, ...] | None  # modified Kneser-Ney's three
-    unseen_share: float | None  # of the held-out tokens' n-grams
-    recurrence: list[Recurrence]
-
-
-@dataclass(frozen=True)
-class BoundWord:
-    word: str
-    count: int
-    contexts: int  # the distinct words before it
-    usually_after: str
 
 
 @dataclass(frozen=True)
@@ -70,7 +40,7 @@ class Statistics(Report):
         """Save a PNG or SVG picture."""
         from tallygram.analysis.plots import plot_statistics
 
-        plot_statistics(self, path)
+        plot_statistics(self.orders, self.featured, self.bound_words, path)
 
 
 def _sparsity_table(orders: list[OrderStatistics]) -> Table:
@@ -97,7 +67,7 @@ def _recurrence_table(shown: OrderStatistics) -> Table:
     title = f"What becomes of a {shown.order}-gram's count in as much new text"
     header = ["count", "n-grams", "Good-\nTuring", "absolute\ndiscounting"]
     rows = [[each.count, each.ngrams, each.good_turing, each.absolute_discounting] for each in shown.recurrence]
-    note = "Give held-out text (--dev) to check these predictions."
+    note = "Give held-out text (the option `dev`) to check these predictions."
     if shown.unseen_share is not None:
         header, note = [*header, "held-out\nmean", "count minus\nheld-out"], ""
         for row, each in zip(rows, shown.recurrence, strict=True):
@@ -105,10 +75,9 @@ def _recurrence_table(shown: OrderStatistics) -> Table:
     return Table(title, header, rows, note, decimals=dict.fromkeys(range(2, 6), 4))
 
 
-def statistics(counts: Counts, dev: WordIds | None, markers: bool) -> Statistics:
+def gather_statistics(counts: CountTrie, dev: WordIds | None, markers: bool) -> Statistics:
     """Without `markers`, n-grams that hold <s> or </s> are left out."""
-    vocabulary, method = counts.vocabulary, modified_kneser_ney.ModifiedKneserNey()
-    levels = levels_of(counts, continuation=True)
+    vocabulary, levels = counts.vocabulary, levels_of(counts, Store(), continuation=True)
     ends = [vocabulary.start_id, vocabulary.end_id]
     words = int(np.count_nonzero(np.delete(counts.columns[0], ends)))
     held_out = _held_out(counts, dev, markers) if dev is not None else None
@@ -118,7 +87,7 @@ def statistics(counts: Counts, dev: WordIds | None, markers: bool) -> Statistics
         if order == 1 or not markers:
             raw[counts.trie.starting_with(vocabulary.start_id, order)] = 0
         if not markers:
-            raw[counts.trie.words[order - 1] == vocabulary.end_id] = 0
+            raw[counts.trie.words[order - 1][:] == vocabulary.end_id] = 0
         tokens, seen = int(raw.sum(dtype=np.int64)), int(np.count_nonzero(raw))
         possible = (words + markers) ** min(order, 2) * words ** max(0, order - 2)
         n = np.bincount(np.minimum(raw, _TABLE_COUNTS + 1), minlength=_TABLE_COUNTS + 2)
@@ -132,7 +101,7 @@ def statistics(counts: Counts, dev: WordIds | None, markers: bool) -> Statistics
                 by_count = np.bincount(np.minimum(trained[is_possible], _TABLE_COUNTS), minlength=_TABLE_COUNTS)
                 recurred = by_count.astype(np.float64) * (tokens / len(trained))
         recurrence = _recurrence([possible - seen, *n[1:].tolist()], discount, recurred)
-        modified = modified_kneser_ney.closed_form(level_statistics(level, method))
+        modified = modified_kneser_ney.closed_form(counts_of_counts(level.count))
         orders.append(
             OrderStatistics(
                 order, tokens, seen, possible, n[1:-1].tolist(), discount, modified, unseen_share, recurrence
@@ -156,7 +125,7 @@ def _recurrence(n: list[int], discount: float | None, recurred: Floats | None) -
     return [row(r) for r in range(_TABLE_COUNTS)]
 
 
-def _held_out(counts: Counts, ids: WordIds, markers: bool) -> Iterator[tuple[Integers, Mask]]:
+def _held_out(counts: CountTrie, ids: WordIds, markers: bool) -> Iterator[tuple[Integers, Mask]]:
     """For each order: the training count of each held-out n-gram, and whether training had all its words."""
     vocabulary, places = counts.vocabulary, np.arange(len(ids))
 
@@ -173,13 +142,13 @@ def _held_out(counts: Counts, ids: WordIds, markers: bool) -> Iterator[tuple[Int
         yield trained, known[fitting >= order] >= order
 
 
-def _bound_words(counts: Counts, contexts: Integers) -> list[BoundWord]:
+def _bound_words(counts: CountTrie, contexts: Integers) -> list[BoundWord]:
     vocabulary, trie, raw = counts.vocabulary, counts.trie, counts.columns[0]
     frequent = np.argsort(-raw, kind="stable")[:_FREQUENT_WORDS]
     frequent = frequent[(raw[frequent] >= 5) & (contexts[frequent] > 0) & (2 * contexts[frequent] < raw[frequent])]
     found: list[BoundWord] = []
     for word in frequent[np.argsort(contexts[frequent] / raw[frequent], kind="stable")][: 10 * _LISTED_WORDS].tolist():
-        rows = np.flatnonzero(trie.words[1] == word)
+        rows = np.flatnonzero(trie.words[1][:] == word)
         usual = int(rows[counts.columns[1][rows].argmax()])
         before = int(trie.ngrams(2, slice(usual, usual + 1))[0, 0])
         # Not the capitals that start sentences, nor what follows punctuation.

@@ -1,31 +1,34 @@
 """The verbs that show why: explain, stats and compare."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from tallygram.analysis.comparison import Comparison, Study
+from tallygram.analysis.comparison import Comparison
 from tallygram.analysis.explanation import BackoffPath, Explanation, arithmetic, backoff_path
 from tallygram.analysis.splitting import ShuffledText
-from tallygram.analysis.statistics import Statistics, statistics
-from tallygram.api.building import DEFAULT_ORDER, count
+from tallygram.analysis.statistics import Statistics, gather_statistics
+from tallygram.analysis.study import Study
+from tallygram.api.building import DEFAULT_ORDER, count_corpus
 from tallygram.counting.counts import Counts
-from tallygram.io.files import Decoding
+from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.trie import check_order
-from tallygram.pipeline.training import held_out_of
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import WordIds
-from tallygram.runtime.errors import InputError, UsageError, quoted, warn
+from tallygram.runtime.errors import InputError, UsageError, option, quoted, warn
 from tallygram.scoring.model import Model
 from tallygram.scoring.scored import unknown_places
-from tallygram.smoothing.estimate import check_method, fit
-from tallygram.smoothing.method import Method
+from tallygram.smoothing.estimate import Estimation, check_method, fit
+from tallygram.smoothing.method import Method, SampledMethod, describe_method
 from tallygram.smoothing.methods.registry import DEFAULT_METHOD, METHODS, as_method, method_label
+from tallygram.smoothing.sources import CountsInMemory
 from tallygram.smoothing.tuning.held_out_text import HeldOutText, Sampler
+from tallygram.smoothing.tuning.tunable import can_tune
 from tallygram.text.corpus import Corpus, CorpusLike, Sentence
 from tallygram.text.encode import KeptText
+from tallygram.text.options import TextOptions
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import END, START, Vocabulary
 
@@ -45,53 +48,76 @@ def explain(
     method: Methods | None = None,
     bos: bool = False,
     dev: "CorpusLike | None" = None,
-    **counting: Any,
+    order: int | None = None,
+    threads: int | None = None,
+    **text_options: Any,
 ) -> BackoffPath | Explanation:
-    """From a model, the back-off path. From counts or a corpus, the arithmetic of each method given.
+    """Why a word has its probability.
 
-    A corpus takes the options of `count`; its order is by default the one that the history calls for. Counts keep
-    their own order unless `order` is given.
+    Args:
+        source: A model, for its back-off path. Or counts or a corpus, for the arithmetic of each method.
+        word: The token to explain.
+        after: The history, as a string or a list of tokens.
+        method: One smoothing method or several, as names or objects.
+        bos: Whether the history starts a sentence.
+        dev: Held-out text to tune the methods on.
+        order: By default, counts keep their own, and a corpus is counted to the order that the history calls for.
+        threads: How many to use. The default is one for each core.
+        text_options: Those of `count`, such as `lowercase`.
     """
     if isinstance(source, Model):
-        if method is not None or dev is not None or counting:
+        if text_options or any(each is not None for each in (method, dev, order, threads)):
             raise UsageError("a model is already estimated; to choose a method or options, explain counts or a corpus")
-        tokenizer = source._tokenizer
+        tokenizer = source.query_tokenizer
         tokens = [*_history(tokenizer, after, bos), _token(tokenizer, word, source.vocabulary)]
-        is_unlisted = source._table.id(tokens[-1].encode(errors="replace")) < 0
+        is_unlisted = source.word_table.id(tokens[-1].encode(errors="replace")) < 0
         shared_among = source.unknown_words if is_unlisted else 1
-        return backoff_path(source._columns, _ids(tokens, source.vocabulary, source.order), shared_among)
-    methods = _methods(DEFAULT_METHOD if method is None else method)
-    tokenizer, decoding = _reading(source, counting)
-    before = _history(tokenizer, after, bos)
-    counts = _counts(source, len(before) + 1, counting)
-    tokens = [*before, _token(tokenizer.for_queries(counts.vocabulary), word, counts.vocabulary)]
-    is_listed = tokens[-1] in counts.vocabulary or tokens[-1] == tokenizer.token(counts.unk)
-    shared_among = 1 if is_listed else counts.unknown_words
-    if dev is not None and not any(each.can_tune for each in methods):
+        return backoff_path(source.layout, _ids(tokens, source.vocabulary, source.order), shared_among)
+    methods, options = _methods(DEFAULT_METHOD if method is None else method), _options_for(source, text_options)
+    if dev is not None and not any(map(can_tune, methods)):
         check_method(methods[0], None, has_dev=True)
-    text = _kept(dev, tokenizer, decoding)
-    held_out = held_out_of(text, counts.vocabulary, counts.order) if text else None
-    ids, results = _ids(tokens, counts.vocabulary, counts.order), []
-    with parallel.threads(counting.get("threads")):
+    tokenizer, results = options.tokenizer, []
+    before = _history(tokenizer, after, bos)
+    with parallel.threads(threads):
+        counts = _counts(source, order, len(before) + 1, options)
+        vocabulary = counts.vocabulary
+        token = _token(tokenizer.for_queries(vocabulary), word, vocabulary)
+        is_listed = token in vocabulary or token == tokenizer.token(counts.settings.unk)
+        shared_among, ids = 1 if is_listed else counts.unknown_words, _ids([*before, token], vocabulary, counts.order)
+        text = options.held_out(dev)
+        held_out = HeldOutText.of(text, vocabulary, counts.order) if text else None
         for each in methods:
-            tuning = held_out if each.can_tune else None
+            tuning = held_out if can_tune(each) else None
             check_method(each, counts.order, tuning is not None, from_counts=True)
-            results.append(arithmetic(counts, fit(counts, each, tuning), ids, shared_among))
-    *history, spelt = (counts.vocabulary[each] for each in ids)
+            fitted, smoother = fit(CountsInMemory(counts, each, bool(tuning)), Estimation(each), tuning)
+            results.append(arithmetic(counts, fitted.levels, smoother, ids, shared_among))
+    *history, spelt = (vocabulary[each] for each in ids)
     return Explanation(spelt, tuple(history), results, shared_among)
 
 
 def stats(
-    source: "Counts | CorpusLike", *, dev: "CorpusLike | None" = None, markers: bool = True, **counting: Any
+    source: "Counts | CorpusLike",
+    *,
+    dev: "CorpusLike | None" = None,
+    markers: bool = True,
+    order: int | None = None,
+    threads: int | None = None,
+    **text_options: Any,
 ) -> Statistics:
-    """How sparse the counts are. A corpus takes the options of `count`.
+    """How sparse the counts are.
 
-    `markers=False` leaves out the n-grams with `<s>` or `</s>`, as textbooks do.
+    Args:
+        source: Counts or a corpus.
+        dev: Held-out text, to check what the counts foretell.
+        markers: False leaves out the n-grams with `<s>` or `</s>`, as textbooks do.
+        order: By default, counts keep their own, and a corpus is counted as by `count`.
+        threads: How many to use. The default is one for each core.
+        text_options: Those of `count`, such as `lowercase`.
     """
-    text = _kept(dev, *_reading(source, counting))
-    counts = _counts(source, DEFAULT_ORDER, counting)
-    with parallel.threads(counting.get("threads")):
-        return statistics(counts, _all_ids(text, counts) if text else None, markers)
+    options = _options_for(source, text_options)
+    with parallel.threads(threads):
+        text, counts = options.held_out(dev), _counts(source, order, DEFAULT_ORDER, options)
+        return gather_statistics(counts, np.concatenate(list(text.ids(counts.vocabulary))) if text else None, markers)
 
 
 def compare(
@@ -103,24 +129,34 @@ def compare(
     orders: Iterable[int] = (2, 3, 4, 5),
     curve: bool = False,
     seed: int = 0,
-    **counting: Any,
+    threads: int | None = None,
+    **text_options: Any,
 ) -> Comparison:
-    """Tune each method at each order on `dev`, and test it on `test`. Takes the options of `count`.
+    """Tune each method at each order, and measure its perplexity.
 
-    If `dev` or `test` is not given, a tenth of the sentences is split off in its place. The default is every method
-    but Pitman-Yor.
+    Args:
+        corpus: The training text, as `count` takes it.
+        dev: Held-out text to tune on. By default a tenth of the corpus is split off.
+        test: Text to measure on. By default a tenth of the corpus is split off.
+        methods: Names or objects. The default is every method but Pitman-Yor, which is slow.
+        orders: The orders to try.
+        curve: Whether also to train at the highest order on growing parts of the corpus.
+        seed: Decides how the corpus is split, and how the test sentences are resampled.
+        threads: How many to use. The default is one for each core.
+        text_options: Those of `count`, such as `lowercase`.
     """
-    chosen = _methods([name for name, each in METHODS.items() if each.works_in_shards] if methods is None else methods)
+    quick_methods = [name for name, each in METHODS.items() if not issubclass(each, SampledMethod)]
+    chosen = _methods(quick_methods if methods is None else methods)
     orders = sorted(set(orders)) if isinstance(orders, Iterable) else []
-    if not orders or "order" in counting or seed < 0:
+    if not orders or "order" in text_options or seed < 0:
         raise UsageError("compare takes a list of `orders`, and a seed of 0 or more")
     for order in orders:
         check_order(order)
         for each in chosen:
             each.check(order)
-    tokenizer, decoding = _reading(corpus, counting)
-    training, share = Corpus.of(corpus, decoding), 1.0
-    texts = [_kept(each, tokenizer, decoding) for each in (dev, test)]
+    options = TextOptions(**text_options)
+    tokenizer, training, share = options.tokenizer, Corpus.of(corpus, options.decoding), 1.0
+    texts = [options.held_out(dev), options.held_out(test)]
     shuffled = ShuffledText.of(training, tokenizer, seed) if curve or not all(texts) else None
     if shuffled:
         for place, text in enumerate(texts):
@@ -130,31 +166,28 @@ def compare(
         training = _part(shuffled, 0, share)
     dev_text, test_text = filter(None, texts)
 
-    counts = count(training, orders[-1], **counting)
-    test_ids = test_text.query_ids(counts.vocabulary.table_for_queries(tokenizer.token(counts.unk)))
+    with parallel.threads(threads):
+        counts = count_corpus(training, orders[-1], options).data
+    test_ids = test_text.query_ids(counts.vocabulary.table_with_alias(tokenizer.token(options.unk)))
     held_out: dict[int, HeldOutText] = {}
     for _, alike in groupby(orders, Sampler.most_tokens):  # the orders that tune on the same sentences
         group = list(alike)
-        held_out |= dict.fromkeys(group, held_out_of(dev_text, counts.vocabulary, group[0]))
-    with parallel.threads(min(_MOST_TRIALS_AT_ONCE, parallel.threads_to_use(counting.get("threads")))):
+        held_out |= dict.fromkeys(group, HeldOutText.of(dev_text, counts.vocabulary, group[0]))
+    with parallel.threads(min(_MOST_TRIALS_AT_ONCE, parallel.threads_to_use(threads))):
         study = Study(test_ids, counts.vocabulary.start_id)
         named = _by_label(chosen)
         results, points = study.run(counts, named, held_out), []
         if curve and shuffled:
-            fixed: dict[str, Any] = counting | {"vocab": counts.vocabulary, "max_vocab": None, "min_count": 1}
+            same_words = replace(options, vocab=counts.vocabulary, max_vocab=None, min_count=1)
             for part in filter(None, (shuffled.part(0, share * each) for each in _CURVE_SHARES)):
-                points += study.run(count(part, orders[-1], **fixed), named, {orders[-1]: held_out[orders[-1]]})
+                fewer = count_corpus(part, orders[-1], same_words).data
+                points += study.run(fewer, named, {orders[-1]: held_out[orders[-1]]})
             points += [each for each in results if each[0].order == orders[-1]]
     for message in sorted(study.warnings):
         warn(message)
     tokens, unknown = int(study.sentence_tokens.sum()), int(unknown_places(test_ids, counts.vocabulary).sum())
-    return Comparison(
-        [each[0] for each in results],
-        [each[0] for each in points],
-        tokens,
-        unknown,
-        study.resample(results + points, seed),
-    )
+    trials, growing = ([trial for trial, _ in each] for each in (results, points))
+    return Comparison(trials, growing, tokens, unknown, study.resample(results + points, seed))
 
 
 def _methods(methods: Methods) -> list[Method]:
@@ -166,41 +199,32 @@ def _methods(methods: Methods) -> list[Method]:
 
 def _by_label(methods: list[Method]) -> dict[str, Method]:
     """Methods that would share a label are told apart by their parameters."""
-    labels = [method_label(each.description()) for each in methods]
+    labels = [method_label(describe_method(each)) for each in methods]
     return {
         label if labels.count(label) == 1 else repr(each): each for label, each in zip(labels, methods, strict=True)
     }
 
 
-def _reading(source: object, counting: dict[str, Any]) -> tuple[Tokenizer, Decoding]:
-    """How `count` reads with these options, so that held-out text is read alike."""
-    options = (count.__kwdefaults__ or {}) | counting
-    decoding = Decoding(options["encoding"], options["encoding_errors"], options["field"])
-    if isinstance(source, Counts):
-        return source.tokenizer or Tokenizer(), decoding
-    return Tokenizer.of(options["tokenize"], options["lowercase"]), decoding
-
-
-def _counts(source: "Counts | CorpusLike", order: int, counting: dict[str, Any]) -> Counts:
+def _options_for(source: "Counts | CorpusLike", given: dict[str, Any]) -> TextOptions:
+    """Beside counts, the options can only say how to decode held-out text. It is split as theirs was."""
     if not isinstance(source, Counts):
-        options: dict[str, Any] = {"order": order, **counting}
-        return count(source, **options)
-    if unused := counting.keys() - {"order", "threads", "encoding", "encoding_errors", "field"}:
-        raise UsageError(f"these are counts already, so {min(unused)} has no use")
-    return source.truncated(counting.get("order", source.order))
+        return TextOptions(**given)
+    if unused := given.keys() - {"encoding", "encoding_errors", "field"}:
+        raise UsageError(f"these are counts already, so {option(min(unused))} has no use")
+    return TextOptions(source.tokenizer or Tokenizer(), **given)
 
 
-def _kept(text: "CorpusLike | None", tokenizer: Tokenizer, decoding: Decoding) -> KeptText | None:
-    return None if text is None else KeptText(Corpus.of(text, decoding), tokenizer)
-
-
-def _all_ids(text: KeptText, counts: Counts) -> WordIds:
-    return np.concatenate(list(text.ids(counts.vocabulary)))
+def _counts(source: "Counts | CorpusLike", order: int | None, default_order: int, options: TextOptions) -> CountTrie:
+    if isinstance(source, Counts):
+        return source.data.truncated(source.order if order is None else order)
+    return count_corpus(source, default_order if order is None else order, options).data
 
 
 def _part(text: ShuffledText, start: float, stop: float) -> Corpus:
     if not (part := text.part(start, stop)):
-        raise InputError("the corpus has too few distinct sentences to split; give --dev and --test")
+        raise InputError(
+            f"the corpus has too few distinct sentences to split; give {option('dev')} and {option('test')}"
+        )
     return part
 
 

@@ -9,27 +9,32 @@ from typing import Any
 from tallygram.api.loading import tokenizer_asked_for
 from tallygram.counting.counts import Counts
 from tallygram.counting.loading import count_files, read_counts
-from tallygram.formats.models import format_for
+from tallygram.counting.parts import count_text
+from tallygram.formats.models import check_format
+from tallygram.formats.settings_file import check_output_and_settings
 from tallygram.io.files import Decoding, PathName
-from tallygram.io.output import check_output, scratch_parent
+from tallygram.io.output import scratch_parent
 from tallygram.io.run_files import Inputs
+from tallygram.ngrams.settings import CountSettings
 from tallygram.ngrams.trie import check_order
 from tallygram.pipeline.recipe import Recipe
-from tallygram.pipeline.training import counts_of, estimated, held_out_of, trained
+from tallygram.pipeline.training import make_model, training
 from tallygram.runtime import parallel
-from tallygram.runtime.budget import Budget
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.resources import Resources
 from tallygram.scoring.model import Model
 from tallygram.smoothing.cutoffs import cutoffs_for
-from tallygram.smoothing.estimate import check_method
+from tallygram.smoothing.estimate import Estimation, check_method
 from tallygram.smoothing.method import Method
 from tallygram.smoothing.methods.registry import DEFAULT_METHOD, as_method
+from tallygram.smoothing.sources import CountsInMemory
+from tallygram.smoothing.tuning.held_out_text import HeldOutText
 from tallygram.text.corpus import Corpus, CorpusLike
-from tallygram.text.encode import Encoder, KeptText, Reading
+from tallygram.text.encode import Encoder, KeptText
+from tallygram.text.options import TextOptions
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import UNKNOWN
-from tallygram.text.vocabulary_rules import VocabularyRules, WordList, listed_vocabulary
+from tallygram.text.vocabulary_rules import WordList
 
 DEFAULT_ORDER = 5
 
@@ -62,36 +67,43 @@ def train(
 ) -> Model:
     """`count` and then `estimate`, within a memory budget or on a cluster.
 
-    A method that needs held-out text and gets no `dev` tunes on some of the training sentences. `prune` gives
-    count cut-offs from the unigrams up, `keep_words` drops the n-grams with other words in the same way, and
-    `max_ngrams` is a size to prune to.
+    The options from `tokenize` to `encoding_errors` are those of `count`.
 
-    A corpus too large for `memory` goes through files in `temp_dir`. `client` is a Dask client, or a scheduler's
-    address or file. `output` saves the model before the files in `temp_dir` are removed, so that a run stopped while
-    it saves can resume.
+    Args:
+        corpus: The training text, as `count` takes it.
+        order: The length of the longest n-gram.
+        method: A smoothing method's name, or an object that holds its parameters.
+        dev: Held-out text, on which the parameters that are not given are tuned. A method that needs it and gets
+            none tunes on some of the training sentences.
+        prune: Count cut-offs, from the unigrams up. An n-gram seen no more often than that is dropped.
+        keep_words: A file or list of words. N-grams with any other word are dropped, as by a cut-off.
+        max_ngrams: A size to prune the model to.
+        threads: How many to use. The default is one for each core.
+        memory: The most to use, such as "2G". A corpus that needs more goes through scratch files.
+        temp_dir: The folder for those files.
+        client: A Dask client, or a scheduler's address or file, to train on a cluster.
+        output: Where to save the model. That happens before the scratch files are removed, so that a run that is
+            stopped while it saves can resume.
+        format: That of `output`, "arpa" or "tally", whatever its name.
     """
-    method, decoding = as_method(method), Decoding(encoding, encoding_errors, field)
+    options = TextOptions(
+        tokenize, lowercase, vocab, max_vocab, min_count, closed_vocab, unk, field, encoding, encoding_errors
+    )
+    method = as_method(method)
     check_order(order)
     check_method(method, order, dev is not None)
-    reading = _reading(tokenize, lowercase, vocab, max_vocab, min_count, closed_vocab, unk, decoding)
-    kept = None if keep_words is None else listed_vocabulary(keep_words, reading.tokenizer, unk, decoding)
-    cutoffs = cutoffs_for(prune, max_ngrams, order, method, kept)
-    resources = Resources(Budget.of(memory), scratch_parent(temp_dir, output, client is not None), client)
-    text = Corpus.of(corpus, decoding)
-    held_out = None if dev is None else Corpus.of(dev, decoding)
-    inputs = text.inputs | _option_inputs(reading, tokenize, vocab, keep_words)
-    if held_out:
-        inputs |= held_out.inputs
+    reading, cutoffs = options.reading, cutoffs_for(prune, max_ngrams, order, method, options.word_list(keep_words))
+    resources = Resources.of(threads, memory, scratch_parent(temp_dir, output, client is not None), client)
+    text, held_out = Corpus.of(corpus, options.decoding), None if dev is None else Corpus.of(dev, options.decoding)
+    inputs = text.inputs | options.inputs | Inputs.of(keep_words) | (held_out.inputs if held_out else Inputs())
     if output is not None:
-        check_output(output, inputs)
-        if format_for(output, format) == "arpa":
-            method.unseen_rule.require_normalized("write ARPA")
-    dev_text = KeptText(held_out, reading.tokenizer) if held_out else None
-    recipe = Recipe(int(order), reading, method, cutoffs, dev_text, max_ngrams)
-    with resources.threads(threads), trained(text, recipe, resources) as columns:
-        model = Model(columns, inputs=inputs)
+        check_output_and_settings(output, inputs)
+        check_format(output, format, method.unseen_rule, order)
+    recipe = Recipe(method, cutoffs, max_ngrams, order=int(order), reading=reading, dev=options.held_out(held_out))
+    with parallel.threads(resources.threads), training(text, recipe, resources) as layout:
+        model = Model(layout, inputs)
         if output is not None:
-            model.save(output, format=format, threads=parallel.thread_count())
+            model.save(output, format=format, threads=resources.threads)
     return model
 
 
@@ -111,24 +123,40 @@ def count(
     encoding_errors: str = "strict",
     threads: int | None = None,
 ) -> Counts:
-    """Count the n-grams of a corpus, up to `order`.
+    """Count the n-grams of a corpus.
 
-    A corpus is a path (a file, a folder or "-"), an iterable of Paths, or an iterable of sentences, each a
-    string or a list of tokens. `vocab` is a file or an iterable of words; `max_vocab` keeps the most frequent,
-    and `min_count` those seen so often. Other words become `<unk>` or, with `closed_vocab`, are an error.
-    `unk` is another spelling of `<unk>`, in the text and in export. `field` is where the text is in JSON Lines or
-    Parquet files. `tokenize` is a name, or the path of a SentencePiece model or a tokenizer.json.
+    Args:
+        corpus: A path (a file, a folder or "-"), an iterable of Paths, or an iterable of sentences, each a string or
+            a list of tokens.
+        order: The length of the longest n-gram.
+        tokenize: How to split text: a tokeniser's name, or the path of a SentencePiece model or a tokenizer.json.
+        lowercase: Whether to lower-case the text first.
+        vocab: The words to keep, as a file or an iterable. Other words become `<unk>`.
+        max_vocab: Keep only so many of the most frequent words.
+        min_count: Keep only the words seen so often.
+        closed_vocab: Have no `<unk>`, so that a word that is not kept is an error.
+        unk: Another spelling of `<unk>`, in the text and in export.
+        field: Where the text is in JSON Lines or Parquet files.
+        encoding: That of the files.
+        encoding_errors: What to do with bytes that are not valid in it: "strict" stops, and "replace" goes on.
+        threads: How many to use. The default is one for each core.
     """
-    check_order(order)
-    decoding = Decoding(encoding, encoding_errors, field)
-    reading = _reading(tokenize, lowercase, vocab, max_vocab, min_count, closed_vocab, unk, decoding)
-    text = Corpus.of(corpus, decoding)
+    options = TextOptions(
+        tokenize, lowercase, vocab, max_vocab, min_count, closed_vocab, unk, field, encoding, encoding_errors
+    )
     with parallel.threads(threads):
-        encoder = Encoder(text, reading)
-        deque(encoder.hold(), maxlen=0)
-        vocabulary, ids = encoder.finish()
-        counts = counts_of(ids, vocabulary, int(order), encoder)
-    return replace(counts, inputs=text.inputs | _option_inputs(reading, tokenize, vocab))
+        return count_corpus(corpus, order, options)
+
+
+def count_corpus(corpus: CorpusLike, order: int, options: TextOptions) -> Counts:
+    check_order(order)
+    reading, text = options.reading, Corpus.of(corpus, options.decoding)
+    encoder = Encoder(text, reading)
+    deque(encoder.hold(), maxlen=0)
+    vocabulary, ids, mapped = encoder.finish()
+    return Counts(
+        count_text(ids, vocabulary, int(order), CountSettings.of(reading, mapped)), text.inputs | options.inputs
+    )
 
 
 def estimate(
@@ -143,9 +171,15 @@ def estimate(
     encoding_errors: str = "strict",
     threads: int | None = None,
 ) -> Model:
-    """Smooth counts into a model. The method is a name, or an object that holds its parameters.
+    """Smooth counts into a model. `field`, `encoding` and `encoding_errors` say how to read `dev`, as for `count`.
 
-    Those that are not given are tuned on `dev`, a held-out corpus, if there is one.
+    Args:
+        counts: From `count` or `load_counts`.
+        method: A smoothing method's name, or an object that holds its parameters.
+        dev: Held-out text, on which the parameters that are not given are tuned.
+        prune: Count cut-offs, from the unigrams up. An n-gram seen no more often than that is dropped.
+        max_ngrams: A size to prune the model to.
+        threads: How many to use. The default is one for each core.
     """
     if not isinstance(counts, Counts):
         raise UsageError(f"estimate takes the result of count, not {counts!r:.60}; for text, use train")
@@ -153,11 +187,11 @@ def estimate(
     check_method(method, counts.order, dev is not None, from_counts=True)
     if dev is not None:
         text = KeptText(Corpus.of(dev, Decoding(encoding, encoding_errors, field)), counts.tokenizer or Tokenizer())
-        held_out = held_out_of(text, counts.vocabulary, counts.order)
+        held_out = HeldOutText.of(text, counts.vocabulary, counts.order)
         inputs |= text.inputs
-    cutoffs = cutoffs_for(prune, max_ngrams, counts.order, method)
+    estimation = Estimation(method, cutoffs_for(prune, max_ngrams, counts.order, method), max_ngrams)
     with parallel.threads(threads):
-        return Model(estimated(counts, method, held_out, cutoffs, max_ngrams), inputs=inputs)
+        return Model(make_model(CountsInMemory(counts.data, method, bool(held_out)), estimation, held_out), inputs)
 
 
 def load_counts(
@@ -171,32 +205,22 @@ def load_counts(
     encoding_errors: str = "strict",
     threads: int | None = None,
 ) -> Counts:
-    """Read and add up counts files, SRILM count files or Web 1T folders, up to `order` if that is given.
+    """Read counts from files, and add them up.
 
-    `tokenize` and `lowercase` say how the text was split, which only our own files record.
+    Args:
+        paths: Counts files, SRILM count files or Web 1T folders.
+        order: The highest order to keep. By default all are kept.
+        tokenize: How the text was split, as for `count`. Another tool's files do not record that.
+        lowercase: Whether the text was lower-cased.
+        unk: How the files spell the unknown word, if not `<unk>`.
+        encoding: That of the text files.
+        encoding_errors: What to do with bytes that are not valid in it, as for `count`.
+        threads: How many to use. The default is one for each core.
     """
     if order is not None:
         check_order(order)
-    tokenizer, decoding = tokenizer_asked_for(tokenize, lowercase, unk), Decoding(encoding, encoding_errors)
+    given = CountSettings(tokenizer=tokenizer_asked_for(tokenize, lowercase, unk), unk=unk or UNKNOWN)
     with parallel.threads(threads):
         found = count_files([paths] if isinstance(paths, (str, os.PathLike)) else paths)
-        return read_counts(found, order, tokenizer, unk, decoding)
-
-
-def _option_inputs(reading: Reading, tokenize: object, *word_lists: object) -> Inputs:
-    return Inputs.of(tokenize if reading.tokenizer.source else None, *word_lists)
-
-
-def _reading(
-    tokenize: PathName | Tokenizer,
-    lowercase: bool,
-    vocab: WordList | None,
-    max_vocab: int | None,
-    min_count: int,
-    closed_vocab: bool,
-    unk: str,
-    decoding: Decoding,
-) -> Reading:
-    tokenizer = Tokenizer.of(tokenize, lowercase)
-    rules = VocabularyRules.of(vocab, max_vocab, min_count, closed_vocab, tokenizer, unk, decoding)
-    return Reading(tokenizer, unk, rules)
+        counts = read_counts(found, order, given, Decoding(encoding, encoding_errors))
+    return replace(counts, data=counts.data.with_settings(unk=unk)) if unk else counts

@@ -4,24 +4,24 @@ import math
 import operator
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import reduce
 
 from tallygram.api.loading import load
 from tallygram.io.files import Decoding, PathName
 from tallygram.io.run_files import Inputs
+from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.select import warn_if_little_is_left
 from tallygram.ngrams.trie import check_order
 from tallygram.runtime import parallel
-from tallygram.runtime.errors import UsageError
+from tallygram.runtime.errors import UsageError, option
 from tallygram.scoring.model import Model
 from tallygram.smoothing.cutoffs import check_max_ngrams
 from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.encode import KeptText
 from tallygram.text.tokenizer import Tokenizer, common_tokenizer
 from tallygram.text.vocabulary_rules import WordList, listed_vocabulary
-from tallygram.transforms.mixing import learn_weights, mixed
-from tallygram.transforms.pruning import by_entropy, with_order, with_vocabulary
+from tallygram.transforms.mixing import learn_weights, mix_layouts
+from tallygram.transforms.pruning import prune_by_entropy, with_order, with_vocabulary
 
 
 def mix(
@@ -34,21 +34,30 @@ def mix(
     encoding_errors: str = "strict",
     threads: int | None = None,
 ) -> Model:
-    """One back-off model from several of any orders and vocabularies, with weights given or learnt on `dev`."""
+    """One back-off model from several. `field`, `encoding` and `encoding_errors` say how to read `dev`, as for `count`.
+
+    Args:
+        models: Models or their paths, of any orders and vocabularies.
+        weights: One for each model, summing to 1.
+        dev: Held-out text to learn the weights on, if they are not given.
+        threads: How many to use. The default is one for each core.
+    """
     if isinstance(models, (Model, str, os.PathLike)) or (weights is None) == (dev is None):
         raise UsageError("mix takes a list of models, and either their weights or held-out text as dev")
     given = list(models)
     check_weights(weights, len(given))
     parts = [_as_model(model, threads) for model in given]
     tokenizer = common_tokenizer([(model.tokenizer, model.vocabulary) for model in parts], "models")
-    inputs = reduce(operator.or_, (model._inputs for model in parts))
+    inputs = reduce(operator.or_, (model.inputs for model in parts))
     with parallel.threads(threads):
-        columns = [model._verified().as_back_off("mix") for model in parts]
+        layouts = [PlainLayout.back_off_form(model.layout.verified(), "mix") for model in parts]
         if dev is not None:
             text = KeptText(Corpus.of(dev, Decoding(encoding, encoding_errors, field)), tokenizer or Tokenizer())
             weights, inputs = learn_weights(parts, text), inputs | text.inputs
         assert weights is not None
-        return Model(mixed(columns, [float(weight / sum(weights)) for weight in weights], tokenizer), inputs=inputs)
+        return Model(
+            mix_layouts(layouts, [float(weight / sum(weights)) for weight in weights], tokenizer), inputs=inputs
+        )
 
 
 def prune(
@@ -64,29 +73,33 @@ def prune(
 ) -> Model:
     """A smaller model: with only the words of `vocab`, then of a lower order, then pruned by relative entropy.
 
-    `max_ngrams` counts the unigrams, which all stay. `threshold` drops the n-grams whose loss raises the model's
-    own perplexity by a smaller share than that.
+    Args:
+        model: A model or its path.
+        max_ngrams: The most n-grams to keep. That includes the unigrams, which all stay.
+        threshold: Drop the n-grams whose loss raises the model's own perplexity by a smaller share than this.
+        order: The highest order to keep.
+        vocab: The words to keep, as a file or an iterable.
+        encoding: That of the `vocab` file.
+        encoding_errors: What to do with bytes that are not valid in it, as for `count`.
+        threads: How many to use. The default is one for each core.
     """
     check_limits(max_ngrams, threshold, order, vocab)
     model = _as_model(model, threads)
     if order is not None and order > model.order:
         raise UsageError(f"the model has order {model.order}, so pruning cannot give order {order}")
     with parallel.threads(threads):
-        columns = model._verified().as_back_off("prune")
+        layout = PlainLayout.back_off_form(model.layout.verified(), "prune")
         if vocab is not None:
-            listed = listed_vocabulary(
-                vocab, model.tokenizer or Tokenizer(), columns.unk, Decoding(encoding, encoding_errors)
-            )
-            columns = with_vocabulary(columns, listed)
+            tokenizer, decoding = model.tokenizer or Tokenizer(), Decoding(encoding, encoding_errors)
+            layout = with_vocabulary(layout, listed_vocabulary(vocab, tokenizer, layout.settings.unk, decoding))
         if order is not None:
-            columns = with_order(columns, order)
+            layout = with_order(layout, order)
         if max_ngrams is not None or threshold is not None:
-            columns = by_entropy(columns, threshold, max_ngrams)
+            layout = prune_by_entropy(layout, threshold, max_ngrams)
     if max_ngrams is None and (order or model.order) > 1:
-        warn_if_little_is_left(model.ngrams[:order], columns.trie.sizes, "--threshold" if vocab is None else "--vocab")
-    method = columns.method and columns.method | {"pruned": True}
-    inputs = model._inputs | Inputs.of(vocab)
-    return Model(replace(columns, method=method), inputs=inputs)
+        warn_if_little_is_left(model.ngrams[:order], layout.sizes, option("threshold" if vocab is None else "vocab"))
+    method = model.method and model.method | {"pruned": True}
+    return Model(layout.with_settings(method=method), model.inputs | Inputs.of(vocab))
 
 
 def check_weights(weights: Sequence[float] | None, models: int) -> None:
@@ -100,7 +113,9 @@ def check_weights(weights: Sequence[float] | None, models: int) -> None:
 
 def check_limits(max_ngrams: int | None, threshold: float | None, order: int | None, vocab: object) -> None:
     if max_ngrams is None and threshold is None and order is None and vocab is None:
-        raise UsageError("say how far to prune: --max-ngrams, --threshold, -n or --vocab")
+        raise UsageError(
+            "say how far to prune, with " + " or ".join(map(option, ["max_ngrams", "threshold", "order", "vocab"]))
+        )
     if threshold is not None and not 0 <= threshold < math.inf:
         raise UsageError(f"the threshold must be 0 or more, such as 1e-8, not {threshold!r}")
     check_max_ngrams(max_ngrams)

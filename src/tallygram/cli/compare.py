@@ -1,5 +1,6 @@
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
+from typing import Any
 
 from tallygram.api.analyzing import compare
 from tallygram.api.building import DEFAULT_ORDER
@@ -33,7 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     shared.refuse_stray_numbers(options.corpus)
-    texts = {
+    texts: dict[str, Any] = {
         name: path and shared.text_files(options, [path])
         for name, path in (("dev", options.dev), ("test", options.test))
     }

@@ -1,12 +1,11 @@
 from argparse import ArgumentParser, Namespace
 
 from tallygram.cli import options as shared
-from tallygram.cli.saving import save_and_report
+from tallygram.cli.saving import add_output, save_and_report
 from tallygram.formats.models import format_for
 from tallygram.io.output import scratch_parent
-from tallygram.runtime.budget import Budget
 from tallygram.runtime.errors import UsageError
-from tallygram.runtime.limits import available_cores
+from tallygram.runtime.resources import Resources
 
 SUMMARY = "Convert a model file, ARPA or a KenLM trie to ARPA or a model file, which --compact shrinks."
 EXAMPLE = "tallygram convert big.arpa.gz -o big.tally"
@@ -14,7 +13,7 @@ EXAMPLE = "tallygram convert big.arpa.gz -o big.tally"
 
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_model(parser)
-    shared.add_output(parser)
+    add_output(parser)
     parser.add_argument("--compact", action="store_true", help="quantise and pack, to about a third of the size")
     shared.add_memory(parser)
     shared.add_decoding(parser, "an ARPA input")
@@ -26,6 +25,4 @@ def run(options: Namespace) -> None:
         raise UsageError("--compact works in memory, so it cannot keep to --memory; convert in two steps")
     temp_dir = scratch_parent(options.temp_dir, options.output)
     model = shared.load_model(options, memory=options.memory, temp_dir=temp_dir, **shared.decoding(options))
-    save_and_report(
-        model, options, Budget.of(options.memory).threads(options.threads or available_cores()), options.compact
-    )
+    save_and_report(model, options, Resources.of(options.threads, options.memory, temp_dir).threads, options.compact)

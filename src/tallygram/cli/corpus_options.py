@@ -8,8 +8,10 @@ from tallygram.cli import options as shared
 from tallygram.cli.files import InputName
 from tallygram.counting.counts import Counts
 from tallygram.runtime.errors import UsageError
+from tallygram.text.options import TextOptions
 from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary_rules import VocabularyRules
+
+_VOCABULARY_OPTIONS = ("vocab", "max_vocab", "min_count", "closed_vocab")
 
 
 def add_corpus(parser: ArgumentParser) -> None:
@@ -50,7 +52,7 @@ def require_corpus(options: Namespace) -> None:
 
 def counting_arguments(options: Namespace) -> dict[str, Any]:
     """Those of `count` that were given. How to decode goes with each corpus."""
-    names = ("order", "tokenize", "lowercase", "unk", "threads", "vocab", "max_vocab", "min_count", "closed_vocab")
+    names = ("order", "tokenize", "lowercase", "unk", "threads", *_VOCABULARY_OPTIONS)
     given = {name: value for name in names if (value := getattr(options, name)) is not None}
     return given | (shared.decoding(options) if options.vocab else {})
 
@@ -60,17 +62,11 @@ def get_counts(options: Namespace) -> Counts:
     if not options.counts:
         return count(corpus, **arguments)
     reading = {"threads": options.threads, **shared.decoding(options)}
-    counts = load_counts(
-        options.counts,
-        options.order,
-        tokenize=options.tokenize,
-        lowercase=options.lowercase,
-        unk=options.unk,
-        **reading,
-    )
-    tokenizer = counts.tokenizer or Tokenizer()
-    limits = (options.vocab, options.max_vocab, arguments.get("min_count", 1), bool(options.closed_vocab))
-    rules = VocabularyRules.of(*limits, tokenizer, counts.unk, corpus.decoding)
+    words = {name: getattr(options, name) for name in ("tokenize", "lowercase", "unk")}
+    counts = load_counts(options.counts, options.order, **words, **reading)
+    tokenizer, unk = counts.tokenizer or Tokenizer(), counts.data.settings.unk
+    limits = {name: arguments[name] for name in _VOCABULARY_OPTIONS if name in arguments}
+    rules = TextOptions(tokenizer, unk=unk, **limits, **shared.decoding(options)).reading.rules
     if options.corpus:
-        counts += count(corpus, counts.order, tokenize=tokenizer, unk=counts.unk, **reading)
-    return counts.ruled(rules)
+        counts += count(corpus, counts.order, tokenize=tokenizer, unk=unk, **reading)
+    return counts.with_rules(rules)

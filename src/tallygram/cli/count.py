@@ -1,9 +1,8 @@
 from argparse import ArgumentParser, Namespace
 
-from tallygram.cli import options as shared
 from tallygram.cli.corpus_options import add_corpus, get_counts, require_corpus
-from tallygram.cli.files import model_output_name
 from tallygram.cli.printing import to_json
+from tallygram.cli.saving import add_output_of
 from tallygram.counting.counts import COUNT_FORMATS, count_format_for
 
 SUMMARY = "Count n-grams, or add text and counts to earlier counts."
@@ -11,16 +10,8 @@ EXAMPLE = "tallygram count today.txt --counts so-far.counts -o all.counts"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "-o",
-        "--output",
-        required=True,
-        type=model_output_name,
-        metavar="COUNTS",
-        help="SRILM's text format if named .txt or .tsv (add .gz to compress) or -; else the counts file",
-    )
-    parser.add_argument("--format", choices=COUNT_FORMATS, help="the output's format, whatever its name")
-    shared.add_json(parser, "describe the counts as JSON")
+    names = "SRILM's text format if named .txt or .tsv (add .gz to compress) or -; else the counts file"
+    add_output_of(parser, "COUNTS", names, COUNT_FORMATS)
     add_corpus(parser)
 
 

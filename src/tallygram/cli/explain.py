@@ -13,7 +13,8 @@ from tallygram.cli.method_options import add_method, chosen_methods
 from tallygram.cli.printing import to_json
 from tallygram.counting.counts import Counts
 from tallygram.io.files import STANDARD_STREAM
-from tallygram.io.kinds import Kind, kind_of_file
+from tallygram.io.kinds import Kind
+from tallygram.io.opening import kind_of_file
 from tallygram.runtime.errors import InputError, UsageError, quoted
 from tallygram.scoring.model import Model
 from tallygram.text.corpus import Corpus

@@ -4,7 +4,7 @@ import os
 import sys
 from argparse import ArgumentTypeError, Namespace
 
-from tallygram.formats.settings_file import settings_path
+from tallygram.formats.settings_file import check_output_and_settings, settings_path
 from tallygram.io.files import STANDARD_STREAM
 from tallygram.io.output import check_output
 from tallygram.io.run_files import Inputs, identity
@@ -39,7 +39,7 @@ def check_files(options: Namespace) -> None:
         raise UsageError("only one input can come from standard input")
     inputs = Inputs.of(*read, *map(settings_path, read))
     for output in written:
-        check_output(output, inputs)
+        check_output_and_settings(output, inputs)
     if getattr(options, "json", False) or not hasattr(options, "output"):  # the command prints its result
         check_output(STANDARD_STREAM, inputs)
         if shared := next(filter(_is_standard_output, written), None):

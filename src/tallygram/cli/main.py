@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from tallygram import __version__
 from tallygram.runtime.display import printable
-from tallygram.runtime.errors import TallygramError, TallygramWarning, UsageError
+from tallygram.runtime.errors import Message, TallygramError, TallygramWarning, UsageError
 from tallygram.runtime.progress import show_progress
 
 COMMANDS = (
@@ -115,4 +115,5 @@ def _dispatch(arguments: Sequence[str]) -> int:
 
 
 def _say(kind: str, message: object) -> None:
-    print(f"tallygram: {kind}: {printable(str(message))}", file=sys.stderr)
+    text = message.for_command_line if isinstance(message, Message) else str(message)
+    print(f"tallygram: {kind}: {printable(text)}", file=sys.stderr)

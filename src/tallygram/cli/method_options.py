@@ -1,8 +1,8 @@
 """`--method` and its parameters. A flag that the chosen method does not use is an error."""
 
+import inspect
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Collection
-from dataclasses import fields
 from typing import Any
 
 from tallygram.cli.files import InputName
@@ -74,7 +74,8 @@ def chosen_methods(options: Namespace, also_used: Collection[str] = ()) -> list[
 
 def _fields_of(method: str) -> dict[str, str]:
     """The method's fields, by the name of their option."""
-    return {field.name.replace("discounts", "discount"): field.name for field in fields(METHODS[method])}
+    parameters = inspect.signature(METHODS[method]).parameters
+    return {name.replace("discounts", "discount"): name for name in parameters}
 
 
 def _flag(name: str) -> str:

@@ -3,7 +3,7 @@ from argparse import ArgumentParser, Namespace
 from tallygram.api.transforming import check_weights, mix
 from tallygram.cli import options as shared
 from tallygram.cli.files import InputName
-from tallygram.cli.saving import save_and_report
+from tallygram.cli.saving import add_output, save_and_report
 
 SUMMARY = "Mix models into one, with weights that are given or learnt."
 EXAMPLE = "tallygram mix domain.tally general.arpa.gz --dev held-out.txt -o mixed.tally"
@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "models", type=InputName, nargs="+", metavar="MODEL", help="model files, ARPA files or KenLM tries"
     )
-    shared.add_output(parser)
+    add_output(parser)
     weights = parser.add_mutually_exclusive_group(required=True)
     weights.add_argument("--weights", type=shared.numbers, metavar="W,W...", help="one for each model; they sum to 1")
     weights.add_argument("--dev", type=InputName, metavar="FILE", help="held-out text, on which to learn the weights")

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tallygram.api.loading import load
-from tallygram.cli.files import InputName, model_output_name, tokenizer_name
-from tallygram.formats.models import FORMATS
+from tallygram.cli.files import InputName, tokenizer_name
 from tallygram.io.files import STANDARD_STREAM, Decoding
 from tallygram.runtime.errors import DecodingError, UsageError
 from tallygram.scoring.model import Model
@@ -95,7 +94,9 @@ def load_model(options: Namespace, path: str | None = None, **more: Any) -> Mode
     except DecodingError as error:
         if "encoding" in more:
             raise
-        raise DecodingError(f"{error}. For a model, give those options to `tallygram convert` first") from None
+        raise DecodingError(
+            f"{error.for_command_line}. For a model, give those options to `tallygram convert` first"
+        ) from None
 
 
 def add_model_and_text(parser: ArgumentParser) -> None:
@@ -109,19 +110,6 @@ def add_model_and_text(parser: ArgumentParser) -> None:
         help="files or folders (default: standard input)",
     )
     add_text_options(parser, "the text")
-
-
-def add_output(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "-o",
-        "--output",
-        required=True,
-        type=model_output_name,
-        metavar="MODEL",
-        help="ARPA if named .arpa or .lm (add .gz, .bz2, .xz or .zst to compress) or -; else the model file",
-    )
-    parser.add_argument("--format", choices=FORMATS, help="the output's format, whatever its name")
-    add_json(parser, "describe the new model as JSON")
 
 
 def typed(argument: str) -> str:

@@ -3,7 +3,7 @@ from argparse import ArgumentParser, Namespace
 from tallygram.api.transforming import check_limits, prune
 from tallygram.cli import options as shared
 from tallygram.cli.files import InputName
-from tallygram.cli.saving import save_and_report
+from tallygram.cli.saving import add_output, save_and_report
 
 SUMMARY = "Make a finished model smaller."
 EXAMPLE = "tallygram prune big.arpa.gz --max-ngrams 1000000 -o small.tally"
@@ -11,7 +11,7 @@ EXAMPLE = "tallygram prune big.arpa.gz --max-ngrams 1000000 -o small.tally"
 
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_model(parser)
-    shared.add_output(parser)
+    add_output(parser)
     parser.add_argument(
         "--max-ngrams", type=shared.quantity, metavar="N", help="keep the N that matter most, such as 2M"
     )

@@ -2,14 +2,28 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 
 from tallygram.analysis.plots import check_plot
-from tallygram.cli.files import OutputName
+from tallygram.cli.files import OutputName, model_output_name
 from tallygram.cli.info import describe
+from tallygram.cli.options import add_json
 from tallygram.cli.printing import to_json
+from tallygram.formats.models import FORMATS
 from tallygram.io.files import STANDARD_STREAM
 from tallygram.runtime.display import printable
 from tallygram.scoring.model import Model
+
+
+def add_output(parser: ArgumentParser) -> None:
+    names = "ARPA if named .arpa or .lm (add .gz, .bz2, .xz or .zst to compress) or -; else the model file"
+    add_output_of(parser, "MODEL", names, FORMATS)
+
+
+def add_output_of(parser: ArgumentParser, kind: str, help: str, formats: Sequence[str]) -> None:
+    parser.add_argument("-o", "--output", required=True, type=model_output_name, metavar=kind, help=help)
+    parser.add_argument("--format", choices=formats, help="the output's format, whatever its name")
+    add_json(parser, f"describe the new {kind.lower()} as JSON")
 
 
 def save_and_report(model: Model, options: Namespace, threads: int | None = None, compact: bool = False) -> None:

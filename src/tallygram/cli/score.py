@@ -3,6 +3,7 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
+from functools import partial
 
 from tallygram.cli import options as shared
 from tallygram.cli.printing import to_json
@@ -35,7 +36,8 @@ def run(options: Namespace) -> None:
     model = shared.load_model(options)
     line_by_line = options.line_buffered or (text.paths == [STANDARD_STREAM] and os.isatty(0))
     with parallel.threads(1 if line_by_line else options.threads), show_progress(not sys.stdout.isatty()):
-        blocks = model.scored_blocks(text, bos=options.bos, eos=options.eos, line_by_line=line_by_line)
+        score = partial(model.score_block, bos=options.bos, eos=options.eos)
+        blocks = parallel.stream(score, text.blocks(model.query_tokenizer, line_by_line))
         (_print_tokens if options.tokens else _print_sentences)(blocks, options.json)
 
 

@@ -5,8 +5,8 @@ from tallygram.cli import options as shared
 from tallygram.cli.corpus_options import add_corpus, counting_arguments, get_counts, require_corpus
 from tallygram.cli.files import InputName
 from tallygram.cli.method_options import add_method, chosen_methods
-from tallygram.cli.saving import report, save_and_report
-from tallygram.formats.models import format_for
+from tallygram.cli.saving import add_output, report, save_and_report
+from tallygram.formats.models import check_format
 from tallygram.runtime.errors import UsageError
 from tallygram.smoothing.estimate import check_method
 
@@ -15,7 +15,7 @@ EXAMPLE = "tallygram train corpus.txt.gz -n 5 --dev held-out.txt -o news.tally"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    shared.add_output(parser)
+    add_output(parser)
     add_corpus(parser)
     add_method(parser)
     parser.add_argument(
@@ -47,22 +47,12 @@ def run(options: Namespace) -> None:
     }
     if not options.counts:
         resources = {"memory": options.memory, "temp_dir": options.temp_dir, "client": options.scheduler}
-        saving = {"output": options.output, "format": options.format}
-        report(
-            train(
-                shared.text_files(options, options.corpus),
-                **counting_arguments(options),
-                **smoothing,
-                **resources,
-                **saving,
-            ),
-            options,
-        )
+        corpus, given = shared.text_files(options, options.corpus), counting_arguments(options) | smoothing | resources
+        report(train(corpus, **given, output=options.output, format=options.format), options)
         return
     if options.memory or options.temp_dir or options.scheduler:
         raise UsageError("counts are held in memory, so --memory, --temp-dir and --scheduler need text, not --counts")
-    if format_for(options.output, options.format) == "arpa":
-        method.unseen_rule.require_normalized("write ARPA")
+    check_format(options.output, options.format, method.unseen_rule, options.order)
     check_method(method, options.order, options.dev is not None, from_counts=True)
     model = estimate(get_counts(options), **smoothing, threads=options.threads, **shared.decoding(options))
     save_and_report(model, options)

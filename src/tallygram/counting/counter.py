@@ -7,21 +7,21 @@ suffix. So each order costs one counting sort, and no n-grams are ever compared.
 
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tallygram.counting._rows import link_children, number_rows
+from tallygram.ngrams.counts import CountTrie
+from tallygram.ngrams.rows import Rows
 from tallygram.ngrams.segments import gather
-from tallygram.ngrams.sort import Items, sort_by_word
+from tallygram.ngrams.sort import sort_by_word
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Integers, NarrowIds, WordIds, id_type, integer_type
 from tallygram.runtime.parallel import blocks
 from tallygram.text.vocabulary import Vocabulary
-
-CountedTrie: TypeAlias = tuple[Trie, list[Integers], list[Integers]]  # with its columns of counts and of suffixes
 
 
 class SortedOrder(NamedTuple):
@@ -31,7 +31,7 @@ class SortedOrder(NamedTuple):
     first_words: Integers  # for each word, the occurrences that start with it
 
 
-def count_ngrams(text: WordIds, vocabulary: Vocabulary, order: int) -> CountedTrie:
+def count_ngrams(text: WordIds, vocabulary: Vocabulary, order: int) -> CountTrie:
     """`text` is one `</s>` and then whole sentences. All but that first id are overwritten."""
     trie, end_id = Trie.of_unigrams(len(vocabulary)), vocabulary.end_id
     counts: list[Integers] = []
@@ -41,13 +41,13 @@ def count_ngrams(text: WordIds, vocabulary: Vocabulary, order: int) -> CountedTr
     with progress.stage("Counting", order) as advance:
         for count, suffix, rows, _ in orders:
             if counts:
-                children = _children(trie.words[-1], counts[-1], end_id, rows, len(count))
-                trie = trie.extended(gather(trie.words[-1], suffix), children)
+                children = _children(trie.words[-1][:], counts[-1], end_id, rows, len(count))
+                trie = trie.extended(gather(trie.words[-1][:], suffix), children)
             counts.append(count)
             suffixes.append(suffix)
             del rows
             advance(1)
-    return trie, counts, suffixes
+    return CountTrie(vocabulary, trie, counts, suffixes)
 
 
 def _windows(text: WordIds, order: int, vocabulary: Vocabulary) -> NarrowIds:
@@ -63,7 +63,7 @@ def sorted_orders(windows: NarrowIds, rows: Integers, vocabulary_size: int, end_
     spare_rows = np.empty_like(rows)
     for length in range(windows.shape[1]):
         size, left = len(windows), windows.shape[1] - 1
-        items, out = Items(windows[:, :left], rows), Items(np.empty((size, left), windows.dtype), spare_rows[:size])
+        items, out = Rows(windows[:, :left], rows), Rows(np.empty((size, left), windows.dtype), spare_rows[:size])
         # An occurrence that follows </s> starts its sentence, and has no longer n-gram.
         first_words = sort_by_word(windows[:, left], items, out, vocabulary_size, end_id if length else None)
         if length:

@@ -1,53 +1,56 @@
 """N-gram counts, as users hold them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from tallygram.counting.from_rows import build_counts, check_total, counts_from_rows
-from tallygram.formats.count_text import CountRows, write_count_text
-from tallygram.formats.counts_file import write_counts_file
+from tallygram.counting.from_rows import check_total, counts_from_list, with_other_words
+from tallygram.formats.count_text import ListedCounts, write_count_text
 from tallygram.formats.models import format_for
-from tallygram.formats.settings_file import TextSettings, write_with_settings
-from tallygram.io.files import STANDARD_STREAM, Decoding, PathName
-from tallygram.io.output import check_output, open_output, split_compression
+from tallygram.formats.own_files import write_counts_file
+from tallygram.formats.settings_file import check_output_and_settings, write_with_settings
+from tallygram.io.files import STANDARD_STREAM, PathName
+from tallygram.io.output import open_output, split_compression
 from tallygram.io.run_files import Inputs
-from tallygram.ngrams.layout import CountColumns
+from tallygram.ngrams.counts import CountTrie, summed
+from tallygram.ngrams.rows import Rows
+from tallygram.ngrams.settings import CountSettings
 from tallygram.ngrams.trie import check_order
-from tallygram.ngrams.union import summed
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Integers, WordIds, narrowed
-from tallygram.runtime.errors import UsageError, quoted
+from tallygram.runtime.errors import UsageError, option, quoted
 from tallygram.runtime.parallel import blocks
 from tallygram.text.corpus import Counted, Sentence
+from tallygram.text.options import TextOptions
 from tallygram.text.tokenizer import Tokenizer, common_tokenizer
-from tallygram.text.vocabulary import UNKNOWN, Vocabulary
+from tallygram.text.vocabulary import Vocabulary
 from tallygram.text.vocabulary_rules import VocabularyRules, WordList
 
 COUNT_FORMATS = ("tally", "srilm")
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Counts(CountColumns, Counted):
-    """How often each n-gram occurs, for every order up to `order`. Look one up as `counts["the cat"]`."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Counts(Counted):
+    """How often each n-gram occurs, for every order up to `order`. Look one up as `counts["the cat"]`.
 
-    suffixes: tuple[Integers, ...]
+    They come from `count`, `load_counts` or `Counts.from_table`, and can be added with `+`.
+    """
+
+    data: CountTrie
     inputs: Inputs = field(default_factory=Inputs)  # the text files, which nothing may be saved over
     own_files: Inputs = field(default_factory=Inputs)  # counts files, which only newer counts may replace
 
     @classmethod
-    def linked(cls, counts: CountColumns, suffixes: Sequence[Integers], **files: Inputs) -> "Counts":
-        parts = {each.name: getattr(counts, each.name) for each in fields(CountColumns)}
-        return replace(cls(**parts, suffixes=tuple(suffixes)), **files)  # type: ignore[arg-type]
-
-    @classmethod
     def from_table(cls, table: Mapping[Any, int], order: int | None = None, *, closed_vocab: bool = False) -> "Counts":
-        """Counts from `{"the cat": 3, ("the", "dog"): 1}`. No sentence markers are added.
+        """Counts from a dict. No sentence markers are added.
 
-        A shorter n-gram that is not listed gets the counts of the longer ones that end in it.
+        Args:
+            table: N-grams and their counts, such as `{"the cat": 3, ("the", "dog"): 1}`. A shorter n-gram that is not
+                listed gets the counts of the longer ones that end in it.
+            order: The highest order to keep. By default it is that of the longest n-gram.
+            closed_vocab: Whether the table's words are all that there are, so that there is no `<unk>`.
         """
         if order is not None:
             check_order(order)
@@ -61,27 +64,34 @@ class Counts(CountColumns, Counted):
                 raise UsageError(f"the count of {ngram!r:.60} must be a whole number from 0, not {count!r:.60}")
             check_order(len(words))
             listed.setdefault(len(words), []).append([*(ids.setdefault(word, len(ids)) for word in words), int(count)])
-        arrays = {length: np.array(rows, np.int64).T for length, rows in listed.items()}
-        rows = CountRows(
-            list(ids), {k: (list(each[:-1].astype(np.int32, "C")), each[-1]) for k, each in arrays.items()}
-        )
+        arrays = {length: np.array(rows, np.int64) for length, rows in listed.items()}
+        by_order = {length: Rows(each[:, :-1], each[:, -1]) for length, each in arrays.items()}
         with parallel.threads(None):
-            counts = cls.linked(*counts_from_rows(rows, order, None, UNKNOWN))
+            counts = cls(counts_from_list(ListedCounts(list(ids), by_order), order, CountSettings()))
         return counts.with_vocabulary(closed_vocab=closed_vocab)
 
     @property
     def order(self) -> int:
-        return self.trie.order
+        return self.data.order
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.data.vocabulary
+
+    @property
+    def tokenizer(self) -> Tokenizer | None:
+        """None where another tool's file left it unspecified; text is then split at white space."""
+        return self.data.settings.tokenizer
 
     @property
     def ngrams(self) -> list[int]:
         """The number of distinct n-grams seen of each order, from the unigrams up."""
-        return [int(np.count_nonzero(column)) for column in self.columns]
+        return [int(np.count_nonzero(column)) for column in self.data.columns]
 
     @property
     def tokens(self) -> int:
         """With one `</s>` for each sentence."""
-        return int(self.columns[0].sum(dtype=np.int64)) - int(self.columns[0][self.vocabulary.start_id])
+        return self.data.tokens
 
     @cached_property
     def _query_tokenizer(self) -> Tokenizer:
@@ -92,8 +102,8 @@ class Counts(CountColumns, Counted):
         tokens = tokenizer.split(ngram) if isinstance(ngram, str) else [tokenizer.token(word) for word in ngram]
         if not 1 <= len(tokens) <= self.order:
             raise UsageError(f"these counts hold n-grams of 1 to {self.order} tokens, not of {len(tokens)}")
-        row = self.trie.find_one([self.vocabulary.id(token) for token in tokens])
-        return int(self.columns[len(tokens) - 1][row]) if row >= 0 else 0
+        row = self.data.trie.find_one([self.vocabulary.id(token) for token in tokens])
+        return int(self.data.columns[len(tokens) - 1][row]) if row >= 0 else 0
 
     def __contains__(self, ngram: Sentence) -> bool:
         return self[ngram] > 0
@@ -110,10 +120,9 @@ class Counts(CountColumns, Counted):
             raise UsageError(f"these counts have the orders 1 to {self.order}, not {order!r}")
         words = np.array(list(self.vocabulary), object)
         for k in [order] if order else range(1, self.order + 1):
-            for rows in blocks(self.trie.sizes[k - 1]):
-                counts = self.columns[k - 1][rows]
-                ngrams = words[self.trie.ngrams(k, rows)[:, counts > 0]]
-                yield from zip(zip(*ngrams, strict=True), counts[counts > 0].tolist(), strict=True)
+            for block in blocks(self.data.trie.sizes[k - 1]):
+                ngrams, counts = self.data.rows(k, block)
+                yield from zip(zip(*words[ngrams[counts > 0].T], strict=True), counts[counts > 0].tolist(), strict=True)
 
     def __add__(self, other: "Counts") -> "Counts":
         """The counts of both texts together. If one had its vocabulary limited, the other gets that vocabulary."""
@@ -122,41 +131,32 @@ class Counts(CountColumns, Counted):
         if self.order != other.order:
             raise UsageError(f"cannot add counts of order {self.order} and {other.order}; `truncated` lowers an order")
         tokenizer = common_tokenizer([(each.tokenizer, each.vocabulary) for each in (self, other)], "counts")
-        if (self.mapped.tokens or other.mapped.tokens) and self.vocabulary != other.vocabulary:
-            limited = self if self.mapped.tokens else other
-            rules = VocabularyRules(limited.vocabulary)
-            if self.mapped.tokens and other.mapped.tokens:
-                raise UsageError(
-                    "these counts were limited to different vocabularies, so <unk> means other words in each. "
-                    "Count both texts with one --vocab, or limit the vocabulary after adding"
-                )
-            return limited + other.ruled(rules) if limited is self else self.ruled(rules) + limited
-        check_total([self.columns[0], other.columns[0]])
-        vocabulary, word_maps = Vocabulary.union([self.vocabulary, other.vocabulary])
+        limited = [each.vocabulary for each in (self, other) if each.data.settings.mapped.tokens]
+        if limited and limited[0] != limited[-1]:
+            raise UsageError(
+                "these counts were limited to different vocabularies, so <unk> means other words in each. "
+                f"Count both texts with one {option('vocab')}, or limit the vocabulary after adding"
+            )
+        parts = [each.data for each in (self, other)]
+        if limited:
+            parts = [each.with_rules(VocabularyRules(limited[0])).data for each in (self, other)]
+        check_total(part.columns[0] for part in parts)
+        first, second = (part.settings for part in parts)
         with parallel.threads(None):
-            both = [(self.trie, self.columns), (other.trie, other.columns)]
-            trie, columns = summed(both, word_maps, len(vocabulary))
-            closed, cut_off = self.closed and other.closed, self.cut_off or other.cut_off
-            total = CountColumns(
-                vocabulary, trie, tuple(columns), tokenizer, self.unk, closed, cut_off, self.mapped + other.mapped
+            total = summed(parts).with_settings(
+                tokenizer=tokenizer,
+                closed=first.closed and second.closed,
+                cut_off=first.cut_off or second.cut_off,
+                mapped=first.mapped + second.mapped,
             )
-            return Counts.linked(
-                total,
-                trie.all_suffixes(),
-                inputs=self.inputs | other.inputs,
-                own_files=self.own_files | other.own_files,
-            )
+        return Counts(total, self.inputs | other.inputs, self.own_files | other.own_files)
 
     def __radd__(self, other: int) -> "Counts":
         return self if other == 0 else NotImplemented  # so that `sum` works
 
     def truncated(self, order: int) -> "Counts":
         """These counts without the orders above `order`. Copies nothing."""
-        check_order(order)
-        if order > self.order:
-            raise UsageError(f"these counts go up to order {self.order}, so they cannot give order {order}")
-        trie = self.trie.truncated(order)
-        return replace(self, trie=trie, columns=self.columns[:order], suffixes=self.suffixes[:order])
+        return replace(self, data=self.data.truncated(order))
 
     def with_vocabulary(
         self,
@@ -166,45 +166,43 @@ class Counts(CountColumns, Counted):
         min_count: int = 1,
         closed_vocab: bool = False,
     ) -> "Counts":
-        """The counts that `count` would have given with these options."""
-        tokenizer = self.tokenizer or Tokenizer()
-        return self.ruled(
-            VocabularyRules.of(vocab, max_vocab, min_count, closed_vocab, tokenizer, self.unk, Decoding())
-        )
+        """The counts that `count` would have given with these options, which mean the same as there."""
+        tokenizer, unk = self.tokenizer or Tokenizer(), self.data.settings.unk
+        options = TextOptions(tokenizer, False, vocab, max_vocab, min_count, closed_vocab, unk)
+        return replace(self.with_rules(options.reading.rules), inputs=self.inputs | options.inputs)
 
-    def ruled(self, rules: VocabularyRules) -> "Counts":
+    def with_rules(self, rules: VocabularyRules) -> "Counts":
         if rules.keeps_all:
             return self
-        vocabulary, ids, mapped = rules.apply(self.vocabulary, self.columns[0])
-        if self.mapped.tokens and (new := np.flatnonzero(self.vocabulary.ids_of(vocabulary) < 0)).size:
+        data = self.data
+        vocabulary, ids, mapped = rules.apply(self.vocabulary, data.columns[0])
+        if data.settings.mapped.tokens and (new := np.flatnonzero(self.vocabulary.ids_of(vocabulary) < 0)).size:
             raise UsageError(
                 f"these counts had their vocabulary limited, so how often {quoted(vocabulary[new[0]])} was seen is no "
                 "longer known. List only words that they have, or count the text again"
             )
-        if vocabulary == self.vocabulary:
-            return replace(self, closed=rules.closed)
-        by_order: dict[int, tuple[list[WordIds], Integers]] = {
-            order: (list(self.trie.ngrams(order, slice(0, len(column)))), column)
-            for order, column in enumerate(self.columns, 1)
-        }
-        with parallel.threads(None):
-            trie, columns, _, suffixes = build_counts(CountRows([], by_order), ids, vocabulary, self.order)
-        changes: dict[str, Any] = {"columns": tuple(map(narrowed, columns)), "suffixes": tuple(suffixes)}
-        return replace(
-            self, vocabulary=vocabulary, trie=trie, closed=rules.closed, mapped=self.mapped + mapped, **changes
-        )
+        if vocabulary != self.vocabulary:
+            with parallel.threads(None):
+                data = with_other_words(data, vocabulary, ids)
+        return replace(self, data=data.with_settings(closed=rules.closed, mapped=data.settings.mapped + mapped))
 
     def save(self, path: PathName, *, format: str | None = None, threads: int | None = None) -> None:
-        """Write SRILM's text format if the name ends in .txt or .tsv, and the counts file otherwise."""
+        """Write the counts to a file, or to standard output for "-".
+
+        Args:
+            path: A name that ends in .txt or .tsv gives SRILM's text format, and any other our counts file. A further
+                .gz, .bz2, .xz or .zst compresses it.
+            format: "srilm" or "tally", whatever the name.
+            threads: How many to use. The default is one for each core.
+        """
         format = count_format_for(path, format)
-        check_output(path, self.inputs)
+        check_output_and_settings(path, self.inputs)
         with parallel.threads(threads):
             if format == "srilm":
-                settings = TextSettings(self.tokenizer, self.unk, closed=self.closed, mapped=self.mapped)
-                write_with_settings(path, settings, lambda out: write_count_text(self, out))
-                return
-            with open_output(path) as out:
-                write_counts_file(self, out)
+                write_with_settings(path, self.data.settings, partial(write_count_text, self.data))
+            else:
+                with open_output(path) as out:
+                    write_counts_file(self.data, out)
 
     def __repr__(self) -> str:
         return f"<Counts of order {self.order}: {len(self):,} n-grams>"
@@ -217,7 +215,7 @@ def count_format_for(path: PathName, format: str | None) -> str:
         if format_for(path, None) == "arpa":
             raise UsageError(
                 f"{path} is the name of an ARPA model, which `train` makes; "
-                "for counts, use a name that ends in .counts or .txt, or give --format"
+                f"for counts, use a name that ends in .counts or .txt, or give {option('format')}"
             )
         return "tally"
     if format not in COUNT_FORMATS:

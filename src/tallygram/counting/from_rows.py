@@ -1,56 +1,94 @@
 """Counts from lists of n-grams: a table, a count file, or other counts under a new vocabulary."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from tallygram.formats.count_text import CountRows
-from tallygram.ngrams.build import ADDED, TrieBuilder
-from tallygram.ngrams.layout import CountColumns
-from tallygram.ngrams.segments import gather
+from tallygram.formats.count_text import ListedCounts
+from tallygram.ngrams.build import TrieBuilder
+from tallygram.ngrams.counts import CountTrie
+from tallygram.ngrams.rows import Rows
+from tallygram.ngrams.settings import CountSettings
+from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
-from tallygram.runtime.arrays import Integers, WordIds, narrowed
+from tallygram.runtime.arrays import Integers, Mask, WordIds, narrowed
 from tallygram.runtime.errors import InputError, counted, quoted, warn
+from tallygram.runtime.parallel import blocks
 from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import END, START, UNKNOWN, Vocabulary
+from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary
 
 _MOST_IN_ALL = 9e18
+_NOT_LISTED = np.full(1, -1, np.int64)  # the count of a row that is there only because others need it
 
 
-def counts_from_rows(
-    rows: CountRows, order: int | None, tokenizer: Tokenizer | None, unk: str
-) -> tuple[CountColumns, list[Integers]]:
-    """With their suffixes. Repeats add up. An unlisted n-gram gets the counts of the longer ones ending in it."""
-    order = order or max(rows.by_order, default=1)
-    check_total([counts for _, counts in rows.by_order.values()])
-    used = np.zeros(len(rows.words), bool)
-    for ngrams, _ in rows.by_order.values():
-        for words in ngrams:
-            used[words] = True
-    spelt = [(tokenizer or Tokenizer()).token(word) for word in np.array(rows.words, object)[used]]
-    # Web 1T writes the special words in capitals.
-    present = set(spelt)
-    capitals = {word.upper(): word for word in (START, END, UNKNOWN) if word not in present}
-    vocabulary, new_ids = Vocabulary.of([capitals.get(word, word) for word in spelt], unk)
-    ids = np.zeros(len(rows.words), np.int32)
-    ids[used] = new_ids
-
-    trie, columns, listed, suffixes = build_counts(rows, ids, vocabulary, max(order, *rows.by_order, 1))
+def counts_from_list(listed: ListedCounts, order: int | None, settings: CountSettings) -> CountTrie:
+    """Repeats add up. An n-gram that is not listed gets the counts of the longer ones that end in it."""
+    top = max(listed.by_order, default=1)
+    check_total(rows.values for rows in listed.by_order.values())
+    vocabulary, ids = _vocabulary_of(listed, settings)
+    orders = (listed.by_order.pop(k, None) for k in range(1, max(order or 1, top) + 1))
+    trie, columns = _build(([rows] if rows else [] for rows in orders), ids, vocabulary)
+    suffixes, is_listed = trie.suffixes(), [column >= 0 for column in columns]
     for k in range(trie.order - 1, 0, -1):
         implied = np.zeros(trie.sizes[k - 1], np.int64)
         np.add.at(implied, suffixes[k], columns[k])
-        if rows.is_from_files:  # a table typed by hand, for a worked example, need not add up
-            _check_listed(trie, k, columns[k - 1], implied * listed[k - 1], vocabulary)
+        if listed.is_from_files:  # a table typed by hand, for a worked example, need not add up
+            _check_listed(trie, k, np.maximum(columns[k - 1], 0), implied * is_listed[k - 1], vocabulary)
         opening = trie.starting_with(vocabulary.start_id, k)  # nothing ends in these, so use their followers
         implied[opening] = _follower_sums(trie, columns, k)[opening]
-        columns[k - 1] = np.where(listed[k - 1], columns[k - 1], implied)
+        columns[k - 1] = np.where(is_listed[k - 1], columns[k - 1], implied)
+    columns = [narrowed(np.maximum(column, 0)) for column in columns]
     if not columns[0].any():
         raise InputError("the counts are empty: no n-gram has a count above 0")
-    trie, columns = trie.truncated(order), columns[:order]
-    cut_off = _is_cut_off(trie, columns, listed, vocabulary)
-    return CountColumns(vocabulary, trie, tuple(map(narrowed, columns)), tokenizer, unk, cut_off=cut_off), suffixes[
-        :order
-    ]
+    counts = CountTrie(vocabulary, trie, columns, suffixes, settings).truncated(order or top)
+    return counts.with_settings(cut_off=_is_cut_off(counts.trie, counts.columns, is_listed, vocabulary))
+
+
+def with_other_words(counts: CountTrie, vocabulary: Vocabulary, ids: WordIds) -> CountTrie:
+    """The counts that there would be if each word were the one at its place in `ids`."""
+    orders = ([counts.rows(k, block) for block in blocks(size)] for k, size in enumerate(counts.trie.sizes, 1))
+    trie, columns = _build(orders, ids, vocabulary)
+    return CountTrie(
+        vocabulary, trie, [narrowed(np.maximum(each, 0)) for each in columns], trie.suffixes(), counts.settings
+    )
+
+
+def _vocabulary_of(listed: ListedCounts, settings: CountSettings) -> tuple[Vocabulary, WordIds]:
+    """That of the words which the n-grams use, and the new id of each listed word."""
+    used, tokenizer = np.zeros(len(listed.words), bool), settings.tokenizer or Tokenizer()
+    for rows in listed.by_order.values():
+        used[rows.words] = True
+    spelt = [tokenizer.token(word) for word in np.array(listed.words, object)[used]]
+    present = set(spelt)
+    capitals = {word.upper(): word for word in SPECIAL_WORDS if word not in present}  # as Web 1T writes them
+    ids = np.zeros(len(listed.words), np.int32)
+    vocabulary, ids[used] = Vocabulary.of([capitals.get(word, word) for word in spelt], tokenizer.token(settings.unk))
+    return vocabulary, ids
+
+
+def _build(orders: Iterator[list[Rows]], ids: WordIds, vocabulary: Vocabulary) -> tuple[Trie, list[Integers]]:
+    """The trie of each order's rows, with their words mapped to `ids`, and its counts: -1 for a row not listed."""
+    unigrams, strays = _NOT_LISTED.repeat(len(vocabulary)), 0
+    parts = next(orders)
+    for rows in parts:
+        unigrams[ids[rows.words[:, 0]]] = 0
+    for rows in parts:
+        np.add.at(unigrams, ids[rows.words[:, 0]], rows.values)
+
+    def reachable(rows: Rows) -> Rows:
+        nonlocal strays
+        words = ids[rows.words]
+        kept = Rows(words, rows.values).select(vocabulary.reachable(words))
+        strays += len(words) - len(kept.words)
+        return kept
+
+    builder = TrieBuilder(unigrams, _NOT_LISTED, Store(), sums_repeats=True)
+    for parts in orders:
+        in_blocks = (rows.select(block) for rows in parts for block in blocks(len(rows.values)))
+        builder.add_order(map(reachable, in_blocks), sum(len(rows.values) for rows in parts))
+    if strays:
+        warn(f"left out {counted(strays, 'n-gram')} with <s> or </s> in the middle, which no sentence can reach")
+    return builder.trie, builder.values
 
 
 def check_total(columns: Iterable[Integers]) -> None:
@@ -70,36 +108,12 @@ def _check_listed(trie: Trie, order: int, counts: Integers, implied: Integers, v
         )
 
 
-def build_counts(
-    rows: CountRows, ids: WordIds, vocabulary: Vocabulary, order: int
-) -> tuple[Trie, list[Integers], list[np.ndarray], list[Integers]]:
-    """The trie of these rows with their words mapped to `ids`; by order its counts, listed rows and suffixes."""
-    builder = TrieBuilder(np.full(len(vocabulary), ADDED))
-    unigrams, listed_counts, strays = np.zeros(len(vocabulary), np.int64), [], 0
-    for k in range(1, order + 1):
-        ngrams, counts = rows.by_order.pop(k, ([np.empty(0, np.int32)] * k, np.empty(0, np.int64)))
-        words = np.column_stack([gather(ids, ngrams.pop(0)) for _ in range(k)])
-        keep = vocabulary.reachable(words)
-        found, words, counts = len(words), words[keep], counts[keep].astype(np.int64)
-        strays += found - len(words)
-        if k == 1:
-            np.add.at(unigrams, words[:, 0], counts)
-            builder.sources[0][words[:, 0]] = words[:, 0]
-        else:
-            builder.add_order(words, summed=counts)
-        listed_counts.append(counts if k > 1 else unigrams)
-    if strays:
-        warn(f"left out {counted(strays, 'n-gram')} with <s> or </s> in the middle, which no sentence can reach")
-    trie, sources = builder.finish()
-    columns = [np.append(counts, [0])[each] for counts, each in zip(listed_counts, sources, strict=True)]
-    return trie, columns, [each != ADDED for each in sources], trie.all_suffixes()
+def _follower_sums(trie: Trie, columns: Sequence[Integers], order: int) -> Integers:
+    sums: Integers = np.diff(np.append([0], np.cumsum(columns[order]))[trie.children[order - 1][:]])
+    return sums
 
 
-def _follower_sums(trie: Trie, columns: list[Integers], order: int) -> Integers:
-    return np.diff(np.append([0], np.cumsum(columns[order]))[trie.children[order - 1]])
-
-
-def _is_cut_off(trie: Trie, columns: list[Integers], listed: list[np.ndarray], vocabulary: Vocabulary) -> bool:
+def _is_cut_off(trie: Trie, columns: Sequence[Integers], listed: list[Mask], vocabulary: Vocabulary) -> bool:
     """Whether histories have lost followers.
 
     Without markers a text's last words have none anyway, so there it also takes a top order with no singleton.
@@ -107,7 +121,7 @@ def _is_cut_off(trie: Trie, columns: list[Integers], listed: list[np.ndarray], v
     if not columns[0][vocabulary.end_id] and (columns[-1] == 1).any():
         return False
     for order in range(1, trie.order):
-        can_have_followers = listed[order - 1] & (trie.words[order - 1] != vocabulary.end_id)
+        can_have_followers = listed[order - 1] & (trie.words[order - 1][:] != vocabulary.end_id)
         if (can_have_followers & (columns[order - 1] > _follower_sums(trie, columns, order))).any():
             return True
     return False

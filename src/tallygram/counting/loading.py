@@ -5,20 +5,20 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from tallygram.counting.counts import Counts
-from tallygram.counting.from_rows import counts_from_rows
+from tallygram.counting.from_rows import counts_from_list
 from tallygram.formats.count_text import CountTextReader, web_1t_files
-from tallygram.formats.counts_file import read_counts_file
-from tallygram.formats.settings_file import SUFFIX, SettingsFile, TextSettings
+from tallygram.formats.own_files import read_counts_file
+from tallygram.formats.settings_file import SUFFIX, SettingsFile
 from tallygram.io import files
-from tallygram.io.array_file import Container
 from tallygram.io.files import Decoding, PathName
-from tallygram.io.kinds import Kind, recognise
+from tallygram.io.kinds import Kind
+from tallygram.io.opening import open_input
 from tallygram.io.run_files import Inputs
+from tallygram.ngrams.settings import CountSettings
 from tallygram.runtime import progress
-from tallygram.runtime.errors import InputError, UsageError
+from tallygram.runtime.errors import UsageError, option
 from tallygram.text.corpus import Corpus
-from tallygram.text.tokenizer import Tokenizer, common_tokenizer
-from tallygram.text.vocabulary import UNKNOWN
+from tallygram.text.tokenizer import common_tokenizer
 
 
 def count_files(paths: Iterable[PathName]) -> list[PathName]:
@@ -31,61 +31,49 @@ def count_files(paths: Iterable[PathName]) -> list[PathName]:
     ]
 
 
-def read_counts(
-    paths: list[PathName],
-    order: int | None,
-    tokenizer: Tokenizer | None,
-    unk: str | None,
-    decoding: Decoding,
-) -> Counts:
-    """The text files are parts of one list, which may be split by order; the counts files are added to it."""
+def read_counts(paths: list[PathName], order: int | None, given: CountSettings, decoding: Decoding) -> Counts:
+    """`given` is what the user says of files that do not record their settings.
+
+    Those text files are parts of one list, which may be split by order. Every other file is a whole set of counts.
+    """
     parts: list[Counts] = []
     text, text_paths = CountTextReader(), []
     with progress.stage("Reading counts", files.total_size(paths)) as advance:
         for path in paths:
-            name = files.display_name(path)
-            with files.open_raw(path) as raw, files.decompressed(raw, name, advance) as stream:
-                kind = recognise(stream.peek())
-                if kind == Kind.COUNTS:
-                    stored = read_counts_file(Container.parse(stream.read(), name))
-                    counts = Counts.linked(stored, stored.trie.all_suffixes(), own_files=Inputs.of(path))
-                    parts.append(counts.truncated(order) if order else counts)
-                elif kind:
-                    raise InputError(f"{name} does not hold counts: it is {kind.value}")
-                elif beside := SettingsFile.beside(path):  # our own export, which is a whole set of counts
+            with open_input(path, advance) as opened:
+                if opened.kind == Kind.COUNTS:
+                    counts = read_counts_file(opened.stream.read(), opened.name)
+                    parts.append(Counts(counts.truncated(order or counts.order), own_files=Inputs.of(path)))
+                elif opened.kind:
+                    raise opened.wrong_kind("does not hold counts")
+                elif beside := SettingsFile.beside(path):
                     whole = CountTextReader()
-                    for first_line, lines in beside.watch(files.line_blocks(stream, name, decoding)):
-                        whole.add(name, first_line, lines)
-                    settings = beside.settings if beside.confirm() else TextSettings(tokenizer, unk or UNKNOWN)
-                    parts.append(_counts_of_text(whole, [path], order, settings))
+                    whole.add_file(opened.name, beside.watch(opened.lines(decoding)))
+                    parts.append(_counts_of_text(whole, [path], order, beside.of_counts if beside.confirm() else given))
                 else:
                     text_paths.append(path)
-                    for first_line, lines in files.line_blocks(stream, name, decoding):
-                        text.add(name, first_line, lines)
+                    text.add_file(opened.name, opened.lines(decoding))
     if text_paths:
-        parts.append(_counts_of_text(text, text_paths, order, TextSettings(tokenizer, unk or UNKNOWN)))
+        parts.append(_counts_of_text(text, text_paths, order, given))
     if not parts:
         raise UsageError("no file of counts was given")
     _require_one_order(sorted({part.order for part in parts}))
     total = sum(parts[1:], parts[0])
-    if tokenizer and total.tokenizer:
-        common_tokenizer([(total.tokenizer, total.vocabulary), (tokenizer, total.vocabulary)], "counts")
-    return replace(total, tokenizer=total.tokenizer or tokenizer, unk=unk or total.unk)
+    known = [(each, total.vocabulary) for each in (total.tokenizer, given.tokenizer) if each]
+    return replace(total, data=total.data.with_settings(tokenizer=common_tokenizer(known, "counts")))
 
 
-def _counts_of_text(text: CountTextReader, paths: list[PathName], order: int | None, settings: TextSettings) -> Counts:
+def _counts_of_text(text: CountTextReader, paths: list[PathName], order: int | None, settings: CountSettings) -> Counts:
     tops = text.top_orders()
     if tops and order and order > tops[0]:
         raise UsageError(f"these counts go up to order {tops[0]}, so they cannot give order {order}")
     _require_one_order([order] if order else tops)
-    columns, suffixes = counts_from_rows(text.rows(), order, settings.tokenizer, settings.unk)
-    columns = replace(columns, closed=settings.closed, mapped=settings.mapped)
-    return Counts.linked(columns, suffixes, inputs=Inputs.of(*paths))
+    return Counts(counts_from_list(text.take(), order, settings), Inputs.of(*paths))
 
 
 def _require_one_order(orders: list[int]) -> None:
     if len(orders) > 1:
         raise UsageError(
             f"cannot add counts of order {orders[0]} and {orders[-1]}; "
-            f"give -n {orders[0]} (`order` in Python) to add the orders that all have"
+            f"give {option('order', orders[0])} to add the orders that all have"
         )

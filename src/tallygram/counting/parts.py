@@ -4,15 +4,16 @@ Sorting takes memory for every token, and adding up only for every distinct n-gr
 """
 
 import random
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
-from tallygram.counting.counter import CountedTrie, count_ngrams
-from tallygram.ngrams.trie import Trie
-from tallygram.ngrams.union import summed
+from tallygram.counting.counter import count_ngrams
+from tallygram.ngrams.counts import CountTrie, summed
+from tallygram.ngrams.settings import CountSettings
 from tallygram.runtime import parallel, progress
-from tallygram.runtime.arrays import Integers, WordIds
+from tallygram.runtime.arrays import WordIds
 from tallygram.text.vocabulary import Vocabulary
 
 PART_TOKENS = 1 << 22
@@ -21,30 +22,26 @@ _LEAST_TOKENS_A_WORD = 1000  # text in words has a few hundred at most, and is s
 _MOST_ROWS_A_TOKEN = 1 / 3  # beyond that, adding up costs more than it saves
 
 
-def count_text(text: WordIds, vocabulary: Vocabulary, order: int) -> CountedTrie:
+def count_text(text: WordIds, vocabulary: Vocabulary, order: int, settings: CountSettings) -> CountTrie:
     """As `count_ngrams`, in parts for as long as that pays."""
     is_long = len(text) >= max(_LEAST_PARTS * PART_TOKENS, _LEAST_TOKENS_A_WORD * len(vocabulary))
-    if is_long and (counted := _count_parts(_parts(text, vocabulary.end_id), vocabulary, order)):
-        same_ids = [np.arange(len(vocabulary), dtype=np.int32)] * len(counted)
-        trie, columns = summed(counted, same_ids, len(vocabulary))
-        del counted
-        return trie, columns, trie.all_suffixes()
-    return count_ngrams(text, vocabulary, order)
+    counted = _count_parts(_parts(text, vocabulary.end_id), vocabulary, order) if is_long else []
+    counts = summed(counted) if counted else count_ngrams(text, vocabulary, order)
+    return replace(counts, settings=settings)
 
 
-def _count_parts(parts: list[WordIds], vocabulary: Vocabulary, order: int) -> list[tuple[Trie, list[Integers]]]:
+def _count_parts(parts: list[WordIds], vocabulary: Vocabulary, order: int) -> list[CountTrie]:
     """Empty as soon as they prove too varied. They are taken from all over the text, so that this shows early."""
 
-    def count(part: WordIds) -> tuple[Trie, list[Integers]]:
-        with parallel.threads(1):
-            return count_ngrams(part.copy(), vocabulary, order)[:2]
+    def count(part: WordIds) -> CountTrie:
+        return replace(count_ngrams(part.copy(), vocabulary, order), suffixes=())  # their sum gets its own
 
     random.Random(0).shuffle(parts)
-    counted: list[tuple[Trie, list[Integers]]] = []
+    counted: list[CountTrie] = []
     with progress.stage("Counting", len(parts)) as advance:
         while batch := parts[len(counted) : len(counted) + parallel.thread_count()]:
             counted += parallel.run(count, batch)
-            rows, tokens = sum(sum(trie.sizes) for trie, _ in counted), sum(map(len, parts[: len(counted)]))
+            rows, tokens = sum(sum(each.trie.sizes) for each in counted), sum(map(len, parts[: len(counted)]))
             if rows > _MOST_ROWS_A_TOKEN * tokens:
                 return []
             advance(len(batch))

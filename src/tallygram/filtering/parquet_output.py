@@ -12,7 +12,7 @@ import pyarrow.parquet
 from tallygram.io.output import Writer
 from tallygram.runtime.errors import UsageError
 from tallygram.text import parquet_footer as thrift
-from tallygram.text.parquet_layout import Layout, Storage, restore_types
+from tallygram.text.parquet_layout import Storage, TableLayout, restore_types
 
 _GROUP_BYTES = 1 << 26  # a row group waits in memory, and beyond this size it compresses no better
 _ARROW_SCHEMA, _SPARK_SCHEMA = b"ARROW:schema", b"org.apache.spark.sql.parquet.row.metadata"
@@ -23,7 +23,7 @@ _SPECIAL_ENCODINGS = {"DELTA_BINARY_PACKED", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_B
 class ParquetOutput:
     """`name` is the column for the score, which goes last and replaces any of that name; None for no such column."""
 
-    def __init__(self, out: Writer, name: str | None, layout: Layout, schema: Any) -> None:
+    def __init__(self, out: Writer, name: str | None, layout: TableLayout, schema: Any) -> None:
         self._out, self._name, self._layout = out, name, layout
         self._columns = [layout.columns[place] for place in self._kept_places(schema)]
         self._waiting: list[Any] = []
@@ -32,7 +32,7 @@ class ParquetOutput:
         self._schema = self._with_score(schema)
         self._writer = pyarrow.parquet.ParquetWriter(self._sink, self._schema, **self._options())
 
-    def write(self, rows: Any, scores: list[float | None], layout: Layout) -> None:
+    def write(self, rows: Any, scores: list[float | None], layout: TableLayout) -> None:
         if not self._with_score(layout.schema).equals(self._with_score(self._layout.schema)):
             raise UsageError("the Parquet files have different columns, so filter them one by one")
         if not self._with_score(rows.schema).equals(self._schema):

@@ -1,21 +1,18 @@
 """Scoring documents for a data filter. Lower is better, and junk cannot win through `<unk>`."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from operator import length_hint
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from tallygram.io import files
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Floats
 from tallygram.runtime.errors import UsageError
 from tallygram.scoring.model import Model
-from tallygram.text.corpus import Block
+from tallygram.text.corpus import Block, batches
 from tallygram.text.tokenizer import Tokenizer, common_tokenizer
 
 UNKNOWN_PENALTY = 7.0  # as if a word were one of ten million
-_BATCH_DOCUMENTS = 2048
 
 
 class DocumentScorer:
@@ -32,7 +29,7 @@ class DocumentScorer:
         for each in models:
             if not isinstance(each, Model):
                 raise UsageError(f"DocumentScorer takes a model, not {each!r:.60}; open a file with tg.load")
-            each._columns.unseen.require_normalized("filter by perplexity")
+            each.scorer.settings.unseen.require_normalized("filter by perplexity")
         self._model, self._against, self._penalty = model, against, penalty
         self._tokenizer = (
             common_tokenizer([(each.tokenizer, each.vocabulary) for each in models], "models") or Tokenizer()
@@ -41,11 +38,16 @@ class DocumentScorer:
         self.name = "cross_entropy_difference" if against else "perplexity"
 
     def score(self, documents: Iterable[str], *, threads: int | None = None) -> Floats:
-        """Each line of a document is a sentence."""
+        """The score of each document, as a NumPy array.
+
+        Args:
+            documents: Strings, in which each line is a sentence.
+            threads: How many to use. The default is one for each core.
+        """
         if isinstance(documents, str):
             raise UsageError("score takes an iterable of documents; put a single one in a list")
         with parallel.threads(threads):
-            return np.concatenate([[], *parallel.stream(self.score_block, _batches(documents))])
+            return np.concatenate([[], *parallel.stream(self.score_block, batches(documents))])
 
     def score_block(self, documents: Sequence[str]) -> Floats:
         if not documents:
@@ -57,10 +59,10 @@ class DocumentScorer:
         ids, _, _ = vocabulary.table.encode(block.data, block.listed, keep_blank=True)
         if self._other_ids is not None:
             ids[self._other_ids.take(ids) < 0] = vocabulary.unknown_id
-        log_probs, _ = self._model._score_ids(ids)
+        log_probs, _ = self._model.scorer.score_ids(ids)
         with np.errstate(invalid="ignore", over="ignore"):
             if self._against and self._other_ids is not None:
-                log_probs -= self._against._score_ids(self._other_ids.take(ids))[0]
+                log_probs -= self._against.scorer.score_ids(self._other_ids.take(ids))[0]
             log_probs[(ids == vocabulary.unknown_id) | ~np.isfinite(log_probs)] = -self._penalty
             starts = np.flatnonzero(ids == vocabulary.start_id)
             tokens = np.diff(starts, append=len(ids)) - 1
@@ -68,15 +70,3 @@ class DocumentScorer:
             sums = block.by_document(np.add.reduceat(log_probs, starts) * is_filled)
             entropy: Floats = -sums / block.by_document(tokens * is_filled)
             return entropy * math.log2(10) if self._against else 10**entropy
-
-
-def _batches(documents: Iterable[str]) -> Iterator[list[str]]:
-    batch: list[str] = []
-    size = 0
-    for document in documents:
-        batch.append(document)
-        size += length_hint(document)
-        if len(batch) >= _BATCH_DOCUMENTS or size >= files.BLOCK_CHARACTERS:
-            yield batch
-            batch, size = [], 0
-    yield batch

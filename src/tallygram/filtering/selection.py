@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.runtime.arrays import Floats, Mask
-from tallygram.runtime.errors import OutputError
+from tallygram.runtime.resources import scratch_error
 
 Batch = TypeVar("Batch")
 
@@ -43,10 +43,7 @@ def _scratch_files(folder: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         with tempfile.TemporaryFile(dir=folder) as spool, tempfile.TemporaryFile(dir=folder) as ranks:
             yield spool, ranks
     except OSError as error:
-        raise OutputError(
-            f"cannot use the scratch folder {folder}: {error.strerror or error}. --percentile holds all the documents "
-            "there; free some space, or choose another folder with --temp-dir"
-        ) from error
+        raise scratch_error(folder, error, "--percentile holds all the documents in it. ") from error
 
 
 def _ranks(scores: Floats) -> NDArray[np.uint64]:

@@ -105,8 +105,8 @@ cdef inline Problem parse_values(
 
 
 def parse_rows(
-    const uint8_t[::1] lines, WordTable table, bint add_words, int32_t[:, ::1] words, float[::1] log_probs,
-    float[::1] log_backoffs
+    const uint8_t[::1] lines, WordTable table, bint add_words, int32_t[:, ::1] words, float[:] log_probs,
+    float[:] log_backoffs
 ):
     """Fill one row of the arrays for each line that is not blank.
 

@@ -1,74 +1,60 @@
-"""From the rows of an ARPA file to a model's columns, in memory."""
+"""From the rows of an ARPA file, or of one that holds the same, to a model."""
 
-import math
 from collections import deque
-from itertools import zip_longest
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from tallygram.formats.arpa_rows import ArpaRows
-from tallygram.ngrams.build import ADDED, TrieBuilder
-from tallygram.ngrams.layout import TOP_RECORD, ModelColumns, Records, new_records, rows_of, trie_of
-from tallygram.ngrams.segments import gather
+from tallygram.formats.arpa_rows import BACKED_OFF, ArpaRows
+from tallygram.ngrams.build import TrieBuilder
+from tallygram.ngrams.plain import PlainLayout, records_of
+from tallygram.ngrams.rows import TrieRows
+from tallygram.ngrams.segments import Segments
+from tallygram.ngrams.settings import ModelSettings
+from tallygram.ngrams.store import Store, open_store
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import GrowingArray, Integers, Logs
+from tallygram.runtime.budget import spelling_bytes
 from tallygram.runtime.parallel import blocks
+from tallygram.runtime.resources import Resources
 
 
-def read_arpa(arpa: ArpaRows, most_added: float = math.inf) -> ModelColumns:
-    builder = TrieBuilder(np.arange(len(arpa.vocabulary)), most_added)
-    listed = deque(_add_section(arpa, order, builder) for order in range(2, len(arpa.sizes) + 1))
+def read_arpa(arpa: ArpaRows, resources: Resources) -> PlainLayout:
+    """Whatever does not fit the budget goes through scratch files."""
+    vocabulary = arpa.vocabulary
+    room = resources.budget.beside(spelling_bytes(len(vocabulary.text))).room(len(vocabulary), resources.threads)
+    with open_store(resources.scratch_parent, kept_bytes=room // 2, working_bytes=room // 2) as store:
+        orders, has_added_rows = _sorted_orders(arpa, store)
+        records = [records_of(orders.popleft(), store) for _ in range(len(orders))]  # each is freed once it is copied
+        model = PlainLayout(vocabulary, ModelSettings(unk=arpa.unk), records)
+        if has_added_rows:
+            _back_off_added_rows(model, store)
+        return model.indexed(store)
+
+
+def _sorted_orders(arpa: ArpaRows, store: Store) -> tuple[deque[TrieRows], bool]:
+    """All the rows, and whether any still needs the probability that back-off gives it."""
+    builder = TrieBuilder(arpa.unigrams, BACKED_OFF, store, sums_repeats=False)
+    for order, size in enumerate(arpa.sizes[1:], 2):
+        builder.add_order(arpa.section(order), max(1, size))
     arpa.read_end()
-    arpa.report(builder.repeated, builder.missing_prefixes)
-    listed.appendleft(_paired(np.pad(arpa.unigram_log_probs, (1, 0)), np.pad(arpa.unigram_log_backoffs, (1, 0))))
-    trie, sources = builder.finish()
-    shapes = deque(zip_longest(trie.words, trie.children))  # each order's columns are freed once they are used
-    del builder, trie
-
-    records: list[Records] = []
-    is_whole = True
-    while shapes:
-        records.append(new_records(*shapes.popleft()))
-        is_whole &= _fill(rows_of(records[-1]), listed.popleft(), sources.pop(0))
-    if not is_whole:
-        _back_off_added_rows(records)
-    return ModelColumns.indexed(arpa.vocabulary, records, unk=arpa.unk)
+    arpa.report(builder.repeated_rows, builder.rows_without_prefix)
+    orders = deque(
+        replace(rows, log_prob=values["log_prob"], log_backoff=None if rows.children is None else values["log_backoff"])
+        for rows, values in zip(builder.trie.order_rows(), builder.values, strict=True)
+    )
+    return orders, builder.has_added_rows or arpa.has_added_rows
 
 
-def _paired(log_probs: Logs, log_backoffs: Logs) -> Integers:
-    """A row's two values as one integer, so that one cache miss fetches both."""
-    return np.stack([log_probs, log_backoffs], axis=1, dtype=np.float32).view(np.int64)[:, 0]
+def _back_off_added_rows(model: PlainLayout, store: Store) -> None:
+    """Give each row whose probability is NaN the one that it would get if it were not there."""
+    trie, suffixes = model.trie, model.trie.suffixes(store)
 
-
-def _add_section(arpa: ArpaRows, order: int, builder: TrieBuilder) -> Integers:
-    """Returns the values as listed, after those of a row that the builder adds."""
-    size = arpa.sizes[order - 1] + 1
-    ngrams, values = GrowingArray(np.int32, size, (order,)), GrowingArray(np.int64, size)
-    values.append(_paired(np.full(1, np.nan, np.float32), np.zeros(1, np.float32)))
-    for part in arpa.section(order):
-        ngrams.append(part.words)
-        values.append(_paired(part.log_probs, part.log_backoffs))
-    builder.add_order(ngrams.take())
-    return values.array
-
-
-def _fill(rows: Records, listed: Integers, sources: Integers) -> bool:
-    """Says whether every row got a probability."""
-
-    def fill(block: slice) -> bool:
-        log_probs, log_backoffs = gather(listed, sources[block] - ADDED).view(np.float32).reshape(-1, 2).T
-        rows["log_prob"][block] = log_probs
-        if rows.dtype != TOP_RECORD:
-            rows["log_backoff"][block] = log_backoffs
-        return not np.isnan(log_probs).any()
-
-    return all(parallel.run(fill, blocks(len(rows))))
-
-
-def _back_off_added_rows(records: list[Records]) -> None:
-    trie = trie_of(records)
-    for order, suffixes in enumerate(trie.all_suffixes()[1:], 2):
-        log_probs, starts, lower = rows_of(records[order - 1])["log_prob"], trie.starts(order), records[order - 2]
+    def fill(order: int, block: slice) -> None:
+        log_probs, segments = model.log_probs[order - 1][block], Segments.around(trie.starts(order), block)
         added = np.flatnonzero(np.isnan(log_probs))
-        histories = starts.searchsorted(added.astype(starts.dtype), "right") - 1
-        log_probs[added] = lower["log_backoff"][histories] + lower["log_prob"][suffixes[added]]
+        log_weights = model.log_backoffs[order - 2][segments.histories][segments.owner[added]]
+        log_probs[added] = log_weights + store.gather(model.log_probs[order - 2], suffixes[order - 1][block][added])
+
+    for order, size in enumerate(model.sizes[1:], 2):
+        parallel.run(partial(fill, order), blocks(size))

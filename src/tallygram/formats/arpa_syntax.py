@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from tallygram.formats._parse import Problem, parse_rows
 from tallygram.io.files import count_lines
+from tallygram.ngrams.rows import LOG_PAIR, Rows
 from tallygram.ngrams.trie import MAX_ORDER
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Logs, WordIds
 from tallygram.runtime.errors import InputError, quoted
 from tallygram.text.word_table import WordTable
 
@@ -18,15 +17,6 @@ _PROSE_LINES = 10_000  # how far to look for the header before deciding that thi
 _COUNT = re.compile(rb"\s*ngram\s+(\d{1,9})\s*=\s*(\d{1,30})\s*")
 _MOST_ROWS = 10**12
 _IRSTLM_FORMATS = {b"iARPA": "intermediate format (iARPA)", b"qARPA": "quantised format (qARPA)"}
-
-
-@dataclass
-class Rows:
-    """Rows in the order of the file. A missing back-off weight is 0."""
-
-    words: WordIds  # one row for each n-gram
-    log_probs: Logs
-    log_backoffs: Logs
 
 
 class ArpaReader:
@@ -39,12 +29,15 @@ class ArpaReader:
         self.sizes = self._read_header()
 
     def read_section(self, order: int, table: WordTable, convert: Callable[[Rows], Rows]) -> Iterator[Rows]:
-        """The next order's rows in parts, converted on the pool's threads. The unigrams add words to the table."""
+        """The next order's rows in the order of the file, in parts, converted on the pool's threads.
+
+        The unigrams add their words to the table. A missing back-off weight is 0.
+        """
         expected, found = self.sizes[order - 1], 0
 
         def parse(text: tuple[int, bytes]) -> tuple[int, Rows, InputError | None]:
             rows, last_line_error = self._parse(*text, order, table)
-            return len(rows.log_probs), convert(rows), last_line_error
+            return len(rows.values), convert(rows), last_line_error
 
         heading = self._peek_line()
         if heading == b"\\%d-grams:" % order:
@@ -56,7 +49,8 @@ class ArpaReader:
                 if last_line_error and (next(results, None) or self._peek_line()):
                     raise last_line_error
                 found += size
-                yield rows
+                if found <= expected:  # the rest are only counted, for the error below
+                    yield rows
         elif heading and expected and heading != b"\\end\\":
             raise self._error(self._line, f"expected \\{order}-grams: but found {quoted(heading)}")
         if found != expected:
@@ -157,15 +151,15 @@ class ArpaReader:
         """The rows, and the error of the last line; that of any other line is raised."""
         capacity = len(text) // (2 * order) + 1  # of which only the rows used take memory
         words = np.empty((capacity, order), np.int32)
-        log_probs, log_backoffs = np.empty(capacity, np.float32), np.empty(capacity, np.float32)
-        rows, problem, line, field = parse_rows(text, table, order == 1, words, log_probs, log_backoffs)
+        pairs = np.empty(capacity, LOG_PAIR)
+        rows, problem, line, field = parse_rows(text, table, order == 1, words, pairs["log_prob"], pairs["log_backoff"])
         error = None
         if problem:
             *_, bad_line, rest = text.split(b"\n", line + 1)
             error = self._error(first_line + line, _describe(problem, bad_line, field, order))
             if rest:
                 raise error
-        return Rows(words[:rows], log_probs[:rows], log_backoffs[:rows]), error
+        return Rows(words[:rows], pairs[:rows]), error
 
     def _error(self, line: int, problem: str) -> InputError:
         return InputError(f"{self.name}, line {line}: {problem}. Mend the line, or export the model again")

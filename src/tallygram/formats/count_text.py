@@ -2,21 +2,21 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from tallygram.formats._print import print_rows
-from tallygram.formats.arpa_write import spellings
+from tallygram.formats.row_text import RowPrinter
 from tallygram.io.files import PathName
 from tallygram.io.output import Writer
-from tallygram.ngrams.layout import CountColumns
+from tallygram.ngrams.counts import CountTrie
+from tallygram.ngrams.rows import Rows
 from tallygram.ngrams.trie import MAX_ORDER
-from tallygram.runtime import parallel, progress
+from tallygram.runtime import progress
 from tallygram.runtime.arrays import GrowingArray, Integers, WordIds
-from tallygram.runtime.errors import InputError, quoted
-from tallygram.runtime.parallel import blocks
+from tallygram.runtime.errors import InputError, either, quoted
 from tallygram.text.vocabulary import unpack
 from tallygram.text.word_table import WordTable
 
@@ -25,11 +25,11 @@ _NOT_A_COUNT, _NOT_READ = -1, -2
 
 
 @dataclass
-class CountRows:
-    """N-grams in any order, perhaps repeated, with ids that index `words`."""
+class ListedCounts:
+    """N-grams as a file or a table lists them: in any order, perhaps repeated, and with ids that index `words`."""
 
     words: list[str]
-    by_order: dict[int, tuple[list[WordIds], Integers]]  # one array of words for each place, and the counts
+    by_order: dict[int, Rows]
     is_from_files: bool = False
 
 
@@ -39,11 +39,15 @@ class CountTextReader:
     def __init__(self) -> None:
         self._table = WordTable()  # takes the counts too, as few of them are distinct
         self._values = GrowingArray(np.int64)  # for each id, the count that it spells
-        self._words: dict[int, list[GrowingArray[np.int32]]] = {}
+        self._words: dict[int, GrowingArray[np.int32]] = {}  # by order
         self._counts: dict[int, GrowingArray[np.int64]] = defaultdict(lambda: GrowingArray(np.int64))
         self._orders: dict[str, set[int]] = defaultdict(set)  # of each file
 
-    def add(self, name: str, first_line: int, lines: bytes) -> None:
+    def add_file(self, name: str, blocks: Iterable[tuple[int, bytes]]) -> None:
+        for first_line, lines in blocks:
+            self._add(name, first_line, lines)
+
+    def _add(self, name: str, first_line: int, lines: bytes) -> None:
         ids, lengths = self._table.split_lines(lines)
         self._values.append(np.full(self._table.size - self._values.size, _NOT_READ))
         filled = np.flatnonzero(lengths)
@@ -53,14 +57,13 @@ class CountTextReader:
             line = lines.split(b"\n")[bad[0]]
             raise InputError(
                 f"{name}, line {first_line + bad[0]}: {quoted(line)} is not an n-gram of up to {MAX_ORDER} words and "
-                "then a whole number. If the file is text to count, give it without --counts"
+                f"then a whole number. If the file is text to count, give it {either('without --counts', 'to `count`')}"
             )
         for order in np.unique(orders).tolist():
             self._orders[name].add(order)
             here = (orders == order) & ((counts > 0) | (order == 1))
-            columns = self._words.setdefault(order, [GrowingArray(np.int32) for _ in range(order)])
-            for place, column in enumerate(columns):
-                column.append(ids[ends[here] - order + place])
+            words = self._words.setdefault(order, GrowingArray(np.int32, item_shape=(order,)))
+            words.append(ids[ends[here][:, None] + np.arange(-order, 0)])
             self._counts[order].append(counts[here])
 
     def _counts_spelt(self, ids: WordIds) -> Integers:
@@ -72,22 +75,15 @@ class CountTextReader:
 
     def top_orders(self) -> list[int]:
         """How far each set of counts goes. Files may be parts of one set, until they list a unigram a second time."""
-        unigrams = self._words[1][0].array if 1 in self._words else np.empty(0, np.int32)
+        unigrams = self._words[1].array if 1 in self._words else np.empty(0, np.int32)
         if len(np.unique(unigrams)) == len(unigrams):
             return sorted(self._words)[-1:]
         continued = {min(orders) - 1 for orders in self._orders.values()}  # by a file that starts one order higher
         return sorted({max(orders) for orders in self._orders.values() if 1 in orders} - continued | {max(self._words)})
 
-    def rows(self) -> CountRows:
-        words = [word.decode() for word in unpack(*self._table.columns())]
-        return CountRows(
-            words,
-            {
-                order: ([column.take() for column in columns], self._counts[order].take())
-                for order, columns in self._words.items()
-            },
-            is_from_files=True,
-        )
+    def take(self) -> ListedCounts:
+        by_order = {order: Rows(words.take(), self._counts[order].take()) for order, words in self._words.items()}
+        return ListedCounts([word.decode() for word in unpack(*self._table.columns())], by_order, is_from_files=True)
 
 
 def web_1t_files(folder: PathName) -> list[PathName]:
@@ -102,18 +98,8 @@ def web_1t_files(folder: PathName) -> list[PathName]:
     return list({path.with_suffix(""): path for path in files}.values())
 
 
-def write_count_text(counts: CountColumns, out: Writer) -> None:
-    text, offsets = spellings(counts.vocabulary, counts.unk, "a count file")
-
-    def lines(task: tuple[int, slice]) -> tuple[int, np.ndarray]:
-        order, rows = task
-        column = counts.columns[order - 1][rows].astype(np.int64)
-        seen = (column > 0) | (order == 1)  # a word of the vocabulary stays, even if unseen
-        words = np.ascontiguousarray(counts.trie.ngrams(order, rows)[:, seen])
-        return len(column), print_rows(words, text, offsets, counts=column[seen])
-
-    tasks = [(order, rows) for order, size in enumerate(counts.trie.sizes, 1) for rows in blocks(size, divisor=order)]
+def write_count_text(counts: CountTrie, out: Writer) -> None:
+    printer = RowPrinter(counts, "a count file")
     with progress.stage("Writing counts", sum(counts.trie.sizes)) as advance:
-        for rows, data in parallel.stream(lines, tasks):
-            out.write(data)
-            advance(rows)
+        for order in range(1, counts.order + 1):
+            printer.write_order(order, out, advance)

@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.formats.arpa_syntax import Rows
 from tallygram.io.array_file import damaged
+from tallygram.io.mapping import MappedFile
 from tallygram.ngrams.compact import PackedColumn
+from tallygram.ngrams.rows import Rows, log_pairs
 from tallygram.ngrams.trie import MAX_ORDER, Trie
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Integers, Logs
+from tallygram.runtime.arrays import Column, Integers, Logs
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.parallel import blocks
 from tallygram.text.vocabulary import pack
@@ -33,15 +34,16 @@ _SIGN_BIT = np.int32(-(2**31))
 
 
 @dataclass(frozen=True)
-class _Order:
-    words: Any  # each is sliced like an array
+class _StoredOrder:
+    words: Column
     log_probs: Callable[[slice], Logs]
     log_backoffs: Callable[[slice], Logs] | None
     children: Integers | None
 
 
 class KenlmTrieReader:
-    def __init__(self, buffer: Any, name: str) -> None:
+    def __init__(self, content: bytes | MappedFile, name: str) -> None:
+        buffer = content.memory if isinstance(content, MappedFile) else content
         self.name = name
         self._data, self._at = np.frombuffer(buffer, np.uint8), 0
         magic, *proofs, order, kind, has_words, version = _HEADER.unpack(self._take(_HEADER.size).data)
@@ -65,7 +67,9 @@ class KenlmTrieReader:
         unigrams = self._take(_UNIGRAM.itemsize * (self.sizes[0] + 2)).view(_UNIGRAM)[:-1]
         words = np.arange(self.sizes[0], dtype=np.int32)
         children = np.array(unigrams["children"])
-        self._orders = [_Order(words, unigrams["log_prob"].__getitem__, unigrams["log_backoff"].__getitem__, children)]
+        self._orders = [
+            _StoredOrder(words, unigrams["log_prob"].__getitem__, unigrams["log_backoff"].__getitem__, children)
+        ]
         self._orders += [
             self._read_order(k, each, kind in _TYPES_WITH_POINTER_TABLE) for k, each in enumerate(tables, 2)
         ]
@@ -100,7 +104,7 @@ class KenlmTrieReader:
             )
             self._require(is_sound, f"its {order}-grams make no sense")
             values = (np.where(each <= -99, -np.inf, each + 0).astype(np.float32) for each in (log_probs, log_backoffs))
-            return convert(Rows(ids.take(words.T), *values))
+            return convert(Rows(ids.take(words.T), log_pairs(*values)))
 
         return parallel.stream(rows, blocks(self.sizes[order - 1], divisor=order))
 
@@ -114,7 +118,7 @@ class KenlmTrieReader:
         bits = [(prob_bits, backoff_bits)] * (len(self.sizes) - 2) + [(prob_bits,)]
         return [[self._take(4 * 2**each).view("<f4") for each in order_bits] for order_bits in bits]
 
-    def _read_order(self, order: int, tables: list[Logs] | None, has_pointer_table: bool) -> _Order:
+    def _read_order(self, order: int, tables: list[Logs] | None, has_pointer_table: bool) -> _StoredOrder:
         size, is_top, word_bits = self.sizes[order - 1], order == len(self.sizes), self.sizes[0].bit_length()
         pointer_bits, firsts = 0 if is_top else self.sizes[order].bit_length(), None
         if has_pointer_table and not is_top:
@@ -149,9 +153,9 @@ class KenlmTrieReader:
         if tables:
             log_probs = field(word_bits + backoff_bits, prob_bits, table=tables[0])
             log_backoffs = None if is_top else field(word_bits, backoff_bits, table=tables[1]).__getitem__
-            return _Order(field(0, word_bits), log_probs.__getitem__, log_backoffs, children)
+            return _StoredOrder(field(0, word_bits), log_probs.__getitem__, log_backoffs, children)
         probs, backoffs = field(word_bits, 31), field(word_bits + 31, 32)  # a probability has no sign bit
-        return _Order(
+        return _StoredOrder(
             field(0, word_bits),
             lambda rows: (probs[rows] | _SIGN_BIT).view(np.float32),
             None if is_top else lambda rows: backoffs[rows].view(np.float32),

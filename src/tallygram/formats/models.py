@@ -1,70 +1,48 @@
-"""Choosing a model's format: by content for reading, and by name for writing."""
+"""Reading a model in the format that its content shows, and writing one in the format that its name asks for."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
 from tallygram.formats.arpa_read import read_arpa
 from tallygram.formats.arpa_rows import ArpaRows
 from tallygram.formats.arpa_syntax import ArpaReader
 from tallygram.formats.arpa_write import write_arpa
 from tallygram.formats.kenlm_trie import KenlmTrieReader
-from tallygram.formats.model_file import read_model_file, write_model_file
-from tallygram.formats.settings_file import SettingsFile, TextSettings, write_with_settings
+from tallygram.formats.own_files import read_model_file, write_model_file
+from tallygram.formats.settings_file import SettingsFile, write_with_settings
 from tallygram.io import files
-from tallygram.io.array_file import Container
 from tallygram.io.files import Decoding, PathName
-from tallygram.io.kinds import Kind, recognise
-from tallygram.io.mapping import MappedFile, map_file
+from tallygram.io.kinds import Kind
+from tallygram.io.opening import open_input
 from tallygram.io.output import open_output, split_compression
-from tallygram.ngrams.compact import AnyColumns
-from tallygram.ngrams.layout import ModelColumns
+from tallygram.ngrams.layout import Layout
+from tallygram.ngrams.settings import UnseenRule
 from tallygram.runtime import progress
-from tallygram.runtime.errors import InputError, UsageError
+from tallygram.runtime.errors import UsageError, option
+from tallygram.runtime.resources import Resources
+from tallygram.text.vocabulary import UNKNOWN
 
 FORMATS = ("arpa", "tally")
-_BINARY = (Kind.MODEL, Kind.KENLM)
-ArpaBuilder = Callable[[ArpaRows], ModelColumns]
-
-
-@dataclass(frozen=True)
-class Loaded:
-    columns: AnyColumns
-    file: Container | None = None  # None for ARPA
-    mapped: MappedFile | None = None
 
 
 def read_model(
-    path: PathName,
-    decoding: Decoding,
-    unk: str,
-    build: ArpaBuilder = read_arpa,
-    settings_file: SettingsFile | None = None,
-) -> Loaded:
-    name = files.display_name(path)
-    with files.open_raw(path) as raw:
-        if path != files.STANDARD_STREAM and raw.seekable() and (kind := recognise(raw.peek()[:64])) in _BINARY:
-            return _read_binary(kind, map_file(raw), name, MappedFile(path, raw), unk, build)
-        with (
-            progress.stage("Reading the model", files.total_size([path])) as advance,
-            files.decompressed(raw, name, advance) as stream,
-        ):
-            if (kind := recognise(stream.peek())) in _BINARY:
-                return _read_binary(kind, stream.read(), name, None, unk, build)
-            if kind not in (None, Kind.ARPA):
-                raise InputError(f"{name} is not a model: it is {kind.value}")
-            blocks = files.line_blocks(stream, name, decoding)
-            reader = ArpaReader(settings_file.watch(blocks) if settings_file else blocks, name)
-            return Loaded(build(ArpaRows(reader, unk)))
-
-
-def _read_binary(
-    kind: Kind | None, buffer: Any, name: str, mapped: MappedFile | None, unk: str, build: ArpaBuilder
-) -> Loaded:
-    if kind == Kind.KENLM:
-        return Loaded(build(ArpaRows(KenlmTrieReader(buffer, name), unk)))
-    file = Container.parse(buffer, name)
-    return Loaded(read_model_file(file), file, mapped)
+    path: PathName, resources: Resources, decoding: Decoding, unk: str = UNKNOWN, *, with_settings: bool = True
+) -> Layout:
+    """`unk` is how the file spells the unknown word. `with_settings` applies any settings file beside an ARPA file."""
+    with progress.stage("Reading the model", files.total_size([path])) as advance, open_input(path, advance) as opened:
+        if opened.kind == Kind.MODEL:
+            return read_model_file(opened.whole(), opened.name)
+        if opened.kind == Kind.KENLM:
+            return read_arpa(ArpaRows(KenlmTrieReader(opened.whole(), opened.name), unk), resources)
+        if opened.kind not in (None, Kind.ARPA):
+            raise opened.wrong_kind("is not a model")
+        beside, lines = SettingsFile.beside(path) if with_settings else None, opened.lines(decoding)
+        if not beside:
+            return read_arpa(ArpaRows(ArpaReader(lines, opened.name), unk), resources)
+        model = read_arpa(ArpaRows(ArpaReader(beside.watch(lines), opened.name), beside.of_model.unk), resources)
+    if beside.confirm():
+        return replace(model, settings=beside.of_model)
+    return model if model.settings.unk == unk else read_model(path, resources, decoding, unk, with_settings=False)
 
 
 def format_for(path: PathName, format: str | None, compact: bool = False) -> str:
@@ -74,16 +52,20 @@ def format_for(path: PathName, format: str | None, compact: bool = False) -> str
     if format not in FORMATS:
         raise UsageError(f"unknown format {format!r}; choose from {', '.join(FORMATS)}")
     if compact and format == "arpa":
-        raise UsageError("--compact is for the model file, not for ARPA")
+        raise UsageError(f"{option('compact')} is for the model file, not for ARPA")
     return format
 
 
-def write_model(model: AnyColumns, path: PathName, format: str) -> None:
-    if format == "tally":
+def check_format(path: PathName, format: str | None, unseen: UnseenRule, order: int | None) -> None:
+    """Refuse, before any long work, a format that cannot hold a model of this rule and order."""
+    if format_for(path, format) == "arpa":
+        unseen.require_normalized("write ARPA")
+
+
+def write_model(model: Layout, path: PathName, format: str) -> None:
+    if format == "arpa":
+        model.settings.unseen.require_normalized("write ARPA")
+        write_with_settings(path, model.settings, partial(write_arpa, model))
+    else:
         with open_output(path) as out:
             write_model_file(model, out)
-        return
-    assert isinstance(model, ModelColumns)
-    model.unseen.require_normalized("write ARPA")
-    settings = TextSettings(model.tokenizer, model.unk, model.unknown_words)
-    write_with_settings(path, settings, lambda out: write_arpa(model, out))

@@ -5,42 +5,23 @@ It records the size and checksum of the text that it was written for, and applie
 
 import base64
 import json
-import math
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, astuple, dataclass
+from pathlib import Path
 from typing import Any
 
 from tallygram.io.compression import COMPRESSIONS
 from tallygram.io.files import STANDARD_STREAM, PathName, open_raw
-from tallygram.io.output import Writer, is_stream, open_output
-from tallygram.runtime.errors import InputError, warn
+from tallygram.io.output import Writer, check_output, is_stream, open_output
+from tallygram.io.run_files import Inputs
+from tallygram.ngrams.settings import CountSettings, ModelSettings
+from tallygram.runtime.errors import InputError, option, warn
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import UNKNOWN, check_unknown_spelling
 from tallygram.text.vocabulary_rules import MappedWords
 
 SUFFIX = ".tallygram.json"
-
-
-@dataclass(frozen=True)
-class TextSettings:
-    """The defaults are what a reader assumes of a file that has no settings beside it."""
-
-    tokenizer: Tokenizer | None = None
-    unk: str = UNKNOWN
-    unknown_words: float = 1  # of a model
-    closed: bool = False  # of counts
-    mapped: MappedWords = field(default_factory=MappedWords)  # of counts
-
-    def losses(self) -> list[str]:
-        """What a reader would get wrong without them, each in the words of a warning."""
-        flags = (self.tokenizer or Tokenizer()).flags
-        flags += [f"--unk {self.unk}"] * (self.unk != UNKNOWN) + ["--closed-vocab"] * self.closed
-        losses = [f"its options, so give `{' '.join(flags)}` whenever you use it"] * bool(flags)
-        if self.unknown_words > 1 or self.mapped.tokens:
-            losses.append("how many words <unk> stands for, so unknown words will get other scores")
-        return losses
 
 
 @dataclass
@@ -60,38 +41,61 @@ def settings_path(path: PathName) -> str:
     return os.fspath(path) + SUFFIX
 
 
-def write_with_settings(path: PathName, settings: TextSettings, write: Callable[[Writer], None]) -> None:
+def check_output_and_settings(path: PathName, inputs: Inputs) -> None:
+    """`check_output`, also for a settings file that writing to `path` would replace."""
+    check_output(path, inputs)
+    if os.path.exists(settings_path(path)):
+        check_output(settings_path(path), inputs)
+
+
+def write_with_settings(
+    path: PathName, settings: ModelSettings | CountSettings, write: Callable[[Writer], None]
+) -> None:
     """Write a text format, and beside it any settings that it loses. A stream gets a warning instead."""
-    losses, digest = settings.losses(), TextDigest()
+    tokenizer, of_model = settings.tokenizer or Tokenizer(), isinstance(settings, ModelSettings)
+    unknown_words, closed = getattr(settings, "unknown_words", 1), getattr(settings, "closed", False)
+    mapped = getattr(settings, "mapped", MappedWords())
+    options = tokenizer.options + [option("unk", settings.unk)] * (settings.unk != UNKNOWN)
+    options += [option("closed_vocab", True)] * closed
+    losses = [f"its options, so give `{' '.join(options)}` whenever you use it"] * bool(options)
+    losses += ["how many words <unk> stands for, so unknown words will get other scores"] * (unknown_words > 1)
+    losses += ["that the vocabulary was limited, so add no text to these counts"] * bool(mapped.tokens)
+
+    digest = TextDigest()
+    _leave_to_renamed_text(path)
     with open_output(path) as out:
-        write(_DigestingWriter(out, digest) if losses else out)
-    if is_stream(path):
-        if losses:
-            warn(f"this format cannot hold {'; nor '.join(losses)}. Saving to a named file keeps all settings")
+        out.observer = digest.add if losses else None
+        write(out)
+    if losses and is_stream(path):
+        warn(f"this format cannot hold {'; nor '.join(losses)}. Saving to a named file keeps all settings")
     elif losses:
-        fields = asdict(settings)
-        if settings.tokenizer:
-            source = base64.b64encode(settings.tokenizer.source).decode()
-            fields["tokenizer"] = {"name": settings.tokenizer.name, "lowercase": settings.tokenizer.lowercase}
-            fields["tokenizer"]["source"] = source
+        source = base64.b64encode(tokenizer.source).decode()
+        described = settings.tokenizer and {"name": tokenizer.name, "lowercase": tokenizer.lowercase, "source": source}
+        fields: dict[str, object] = {"text": asdict(digest), "tokenizer": described, "unk": settings.unk}
+        fields |= {"unknown_words": unknown_words} if of_model else {"closed": closed, "mapped": astuple(mapped)}
         with open_output(settings_path(path)) as out:
-            out.write(json.dumps({"text": asdict(digest), **fields}, indent=2).encode() + b"\n")
-    else:
-        with suppress(FileNotFoundError):  # those of an earlier file of this name
-            os.unlink(settings_path(path))
+            out.write(json.dumps(fields, indent=2).encode() + b"\n")
+    elif not is_stream(path):
+        Path(settings_path(path)).unlink(missing_ok=True)  # those of an earlier file of this name
 
 
-class _DigestingWriter(Writer):
-    def __init__(self, out: Writer, digest: TextDigest) -> None:
-        self._out, self._digest = out, digest
+def _other_names(path: PathName) -> list[str]:
+    """The names that this file would get from being compressed or unpacked."""
+    stem, suffix = os.path.splitext(path)
+    plain = stem if suffix[1:].lower() in COMPRESSIONS else os.fspath(path)
+    return [plain, *(f"{plain}.{each}" for each in COMPRESSIONS)]
 
-    def write(self, data: Any, advance: Any = None) -> None:
-        self._digest.add(data)
-        self._out.write(data, advance)
+
+def _leave_to_renamed_text(path: PathName) -> None:
+    """Settings whose text has been compressed or unpacked take its new name, before a new file takes the old one."""
+    for name in _other_names(path):
+        is_orphan = os.path.isfile(settings_path(path)) and not os.path.exists(path)
+        if is_orphan and os.path.isfile(name) and not os.path.exists(settings_path(name)):
+            os.rename(settings_path(path), settings_path(name))
 
 
 class SettingsFile:
-    """Its `settings` are only a claim until all of the text has gone through `watch`, and `confirm` agrees."""
+    """Its settings are only a claim until all of the text has gone through `watch`, and `confirm` agrees."""
 
     def __init__(self, name: str, text_path: PathName) -> None:
         self._name, self._text_name, self._found = name, os.fspath(text_path), TextDigest()
@@ -99,14 +103,14 @@ class SettingsFile:
             content = file.read()
         try:
             fields = json.loads(content)
-            self._expected = TextDigest(**fields.pop("text"))
+            self._expected, unk = TextDigest(**fields["text"]), fields["unk"]
+            check_unknown_spelling(unk)
             if tokenizer := fields["tokenizer"]:
-                fields["tokenizer"] = Tokenizer(**tokenizer | {"source": base64.b64decode(tokenizer["source"])})
-            self.settings = TextSettings(**fields | {"mapped": MappedWords(*map(int, fields["mapped"].values()))})
-            check_unknown_spelling(self.settings.unk)
-            if not 1 <= self.settings.unknown_words < math.inf:
-                raise ValueError
-        except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+                tokenizer = Tokenizer(**tokenizer | {"source": base64.b64decode(tokenizer["source"])})
+            mapped, closed = MappedWords(*map(int, fields.get("mapped", ()))), bool(fields.get("closed"))
+            self.of_model = ModelSettings(tokenizer=tokenizer, unk=unk, unknown_words=fields.get("unknown_words", 1))
+            self.of_counts = CountSettings(tokenizer=tokenizer, unk=unk, closed=closed, mapped=mapped)
+        except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
             raise InputError(
                 f"{name}, which holds the settings of {self._text_name}, is damaged. Copy it again, or delete it and "
                 "give the tokeniser's options yourself"
@@ -114,18 +118,13 @@ class SettingsFile:
 
     @classmethod
     def beside(cls, path: PathName) -> "SettingsFile | None":
-        """Also found where the text has since been compressed or unpacked."""
+        """Also found through a link, and where the text has since been compressed or unpacked."""
         if path == STANDARD_STREAM or not os.path.isfile(path):
             return None
-        stem, suffix = os.path.splitext(path)
-        plain = stem if suffix[1:].lower() in COMPRESSIONS else os.fspath(path)
-        for text_path in (path, os.path.realpath(path), plain, *(f"{plain}.{each}" for each in COMPRESSIONS)):
-            if os.path.isfile(settings_path(text_path)):
-                return cls(settings_path(text_path), path)
-        return None
+        names = map(settings_path, [path, os.path.realpath(path), *_other_names(path)])
+        return next((cls(name, path) for name in names if os.path.isfile(name)), None)
 
     def watch(self, blocks: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
-        self._found = TextDigest()
         for first_line, data in blocks:
             self._found.add(data)
             yield first_line, data

@@ -1,62 +1,70 @@
-"""The file that holds named columns behind a header. docs/formats.md gives the layout."""
+"""The one container for named arrays: model files, counts files and scratch files. docs/formats.md gives its layout."""
 
 import json
+import re
 import struct
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from tallygram.io.mapping import MappedFile
 from tallygram.io.output import Writer
-from tallygram.ngrams.layout import RECORD, TOP_RECORD, WIDE_RECORD
-from tallygram.runtime import parallel, progress
+from tallygram.runtime import parallel
 from tallygram.runtime.errors import InputError
+from tallygram.runtime.progress import Advance
 
 FORMAT_VERSION = 2
 
 _PREAMBLE = struct.Struct("<16sIII")  # magic, format version, size of the header, its CRC-32
 _ALIGNMENT = 64
-_CHUNK = 1 << 22
-_TYPES = {name: np.dtype(name) for name in ("uint8", "uint32", "int32", "int64", "float32")} | {
-    "record": RECORD,
-    "wide record": WIDE_RECORD,
-    "top record": TOP_RECORD,
-}
-_TYPE_NAMES = {dtype: name for name, dtype in _TYPES.items()}
+_CHECKSUM_CHUNK = 1 << 22
+_SIMPLE_TYPE = re.compile(r"bool|u?int(8|16|32|64)|float(32|64)|S[1-9]\d{0,3}")
+
+RecordTypes: TypeAlias = Mapping[str, np.dtype[Any]]  # the names that a header may use for structured types
 
 
-def write_container(
+def write_array_file(
     out: Writer,
     magic: bytes,
-    settings: Mapping[str, Any],
-    columns: Mapping[str, NDArray[Any]],
+    header: Mapping[str, Any],
+    arrays: Mapping[str, NDArray[Any]],
+    record_types: RecordTypes | None = None,
+    advance: Advance | None = None,
 ) -> None:
-    listing = [
-        {"name": name, "type": _TYPE_NAMES[column.dtype], "length": len(column), "crc32": crc32(column)}
-        for name, column in columns.items()
-    ]
-    header = json.dumps({**settings, "columns": listing}, allow_nan=False).encode()
-    out.write(_PREAMBLE.pack(magic, FORMAT_VERSION, len(header), zlib.crc32(header)) + header)
-    with progress.stage("Writing", sum(column.nbytes for column in columns.values())) as advance:
-        for column in columns.values():
-            out.write(bytes(-out.written % _ALIGNMENT))
-            out.write(column, advance)
+    """`header` holds any settings that JSON can, and `magic` is the 16 bytes that say what kind of file this is."""
+    names = {dtype: name for name, dtype in (record_types or {}).items()}
+    flat = {name: np.ascontiguousarray(array).reshape(-1) for name, array in arrays.items()}
+    listing = []
+    for name, array in flat.items():
+        kind = names.get(array.dtype) or (f"S{array.itemsize}" if array.dtype.kind == "S" else array.dtype.name)
+        shape = {"shape": arrays[name].shape} if arrays[name].ndim > 1 else {}
+        listing.append({"name": name, "type": kind, "length": len(array), "crc32": crc32(array), **shape})
+    encoded = json.dumps({**header, "columns": listing}, allow_nan=False).encode()
+    out.write(_PREAMBLE.pack(magic, FORMAT_VERSION, len(encoded), zlib.crc32(encoded)) + encoded)
+    for array in flat.values():
+        out.write(bytes(-out.written % _ALIGNMENT))
+        out.write(array, advance)
 
 
 @dataclass(frozen=True, eq=False)
-class Container:
+class ArrayFile:
     name: str
-    settings: dict[str, Any]
-    columns: dict[str, NDArray[Any]]
+    version: int
+    header: dict[str, Any]
+    arrays: dict[str, NDArray[Any]]  # views of the file's bytes
     checksums: dict[str, int]
-    fingerprint: int  # the header's checksum, which covers those of the columns
+    fingerprint: int  # the header's checksum, which covers those of the arrays
+    mapped: MappedFile | None
 
     @classmethod
-    def parse(cls, buffer: Any, name: str) -> "Container":
-        """Reads only the header. The columns are views of the buffer."""
+    def parse(cls, content: Any, name: str, record_types: RecordTypes | None = None) -> "ArrayFile":
+        """Reads only the header of a `MappedFile` or of any buffer, and checks that the arrays fill the rest."""
+        mapped = content if isinstance(content, MappedFile) else None
+        buffer = mapped.memory if mapped else content
         if len(buffer) < _PREAMBLE.size:
             raise damaged(name, "it is cut short inside its header")
         _, version, header_size, fingerprint = _PREAMBLE.unpack_from(buffer)
@@ -68,37 +76,40 @@ class Container:
         offset = _PREAMBLE.size + header_size
         if offset > len(buffer):
             raise damaged(name, "it is cut short inside its header")
-        header = bytes(buffer[_PREAMBLE.size : offset])
-        if version < 1 or zlib.crc32(header) != fingerprint:
+        encoded = bytes(buffer[_PREAMBLE.size : offset])
+        if version < 1 or zlib.crc32(encoded) != fingerprint:
             raise damaged(name, "its header does not match its checksum")
         try:
-            settings = json.loads(header)
-            places, checksums = {}, {}
-            for column in settings.pop("columns"):
-                dtype, length = _TYPES[column["type"]], column["length"]
+            header, arrays, checksums = json.loads(encoded), {}, {}
+            for column in header.pop("columns"):
+                kind, length = column["type"], column["length"]
+                dtype = np.dtype(kind) if _SIMPLE_TYPE.fullmatch(kind) else (record_types or {})[kind]
                 if not (isinstance(column["name"], str) and isinstance(length, int) and length >= 0):
                     raise ValueError(length)
-                offset += -offset % _ALIGNMENT
-                places[column["name"]], checksums[column["name"]] = (dtype, length, offset), column["crc32"]
-                offset += length * dtype.itemsize
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+                start = offset + -offset % _ALIGNMENT
+                if (offset := start + length * dtype.itemsize) <= len(buffer):
+                    arrays[column["name"]] = np.frombuffer(buffer, dtype, length, start).reshape(
+                        column.get("shape", -1)
+                    )
+                checksums[column["name"]] = column["crc32"]
+        except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
             raise damaged(name, "its header makes no sense") from None
         if offset != len(buffer):
             problem = "cut short" if offset > len(buffer) else "too long"
             raise damaged(name, f"it is {problem}, with {len(buffer):,} bytes where the header says {offset:,}")
-        columns = {column: np.frombuffer(buffer, *place) for column, place in places.items()}
-        return cls(name, settings, columns, checksums, fingerprint)
+        return cls(name, version, header, arrays, checksums, fingerprint, mapped)
 
     def column(self, name: str, *types: DTypeLike) -> NDArray[Any]:
-        column = self.columns.get(name)
-        if column is None or column.dtype not in types:
+        """An array of one dimension, and of one of these types."""
+        column = self.arrays.get(name)
+        if column is None or column.dtype not in types or column.ndim != 1:
             raise damaged(self.name, f"its column {name} is missing or of the wrong type")
         return column
 
-    def verify(self, names: list[str] | None = None) -> None:
-        """Check these columns, or all, against their checksums."""
-        for name in names or self.columns:
-            if crc32(self.columns[name]) != self.checksums[name]:
+    def verify(self, prefix: str = "") -> None:
+        """Check the arrays whose names start so against their checksums."""
+        for name, array in self.arrays.items():
+            if name.startswith(prefix) and crc32(array.reshape(-1)) != self.checksums[name]:
                 raise damaged(self.name, f"its column {name} does not match its checksum")
 
 
@@ -110,7 +121,7 @@ def crc32(column: NDArray[Any]) -> int:
     from zlib_ng import zlib_ng  # the same values as zlib, about ten times faster
 
     data, checksum = column.view(np.uint8).data, 0
-    chunks = [data[start : start + _CHUNK] for start in range(0, len(data), _CHUNK)]
+    chunks = [data[start : start + _CHECKSUM_CHUNK] for start in range(0, len(data), _CHECKSUM_CHUNK)]
     for chunk, part in zip(chunks, parallel.stream(zlib_ng.crc32, chunks), strict=True):
         checksum = zlib_ng.crc32_combine(checksum, part, len(chunk))
     return checksum

@@ -1,4 +1,4 @@
-"""Opening input files, plain or compressed, and decoding them into blocks of whole lines."""
+"""The bytes of input files as they are stored, and decoding bytes into blocks of whole lines."""
 
 import codecs
 import errno
@@ -13,15 +13,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tallygram.io.compression import compression_of, open_decompressor
-from tallygram.runtime.errors import DecodingError, InputError, TallygramError, UsageError
-from tallygram.runtime.progress import Advance
+from tallygram.runtime.errors import DecodingError, InputError, UsageError, option
 
 PathName: TypeAlias = str | os.PathLike[str]
 
 STANDARD_STREAM = "-"
 BLOCK_CHARACTERS = 1 << 20
-HEAD_BYTES = 1 << 16
 _PIECE_CHARACTERS = 1 << 15  # pieces stay in the cache, and most take the codecs' fast path for ASCII
 
 # A bad byte decodes to a lone surrogate, which no valid text holds, so its line can be found later.
@@ -74,27 +71,6 @@ def total_size(paths: Iterable[PathName]) -> int | None:
     return sum(sizes) or None
 
 
-class _Reader(io.RawIOBase):
-    """A nameless stream that reports its progress, and turns a failed read into an InputError."""
-
-    def __init__(self, stream: Any, failure: str, advance: Advance | None = None) -> None:
-        self._stream, self._failure, self._advance = stream, failure, advance
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        try:
-            size: int = self._stream.readinto(buffer)
-        except (TallygramError, MemoryError):
-            raise
-        except Exception as error:  # each decompressor has error classes of its own
-            raise InputError(f"{self._failure} ({error})") from error
-        if self._advance:
-            self._advance(size)
-        return size
-
-
 @contextmanager
 def open_raw(path: PathName) -> Iterator[io.BufferedReader]:
     """The bytes of a file, or of standard input for `-`, just as they are. It is an error if they change meanwhile."""
@@ -127,24 +103,6 @@ def _version_of(stream: io.BufferedReader) -> tuple[int, int] | None:
     return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None
 
 
-@contextmanager
-def decompressed(raw: io.BufferedReader, name: str, advance: Advance) -> Iterator[io.BufferedReader]:
-    """The content of `raw`. Its `peek` gives the first HEAD_BYTES, from a pipe too.
-
-    A checksum follows the data that it covers, so only a caller that reads to the end can trust what it has read.
-    """
-    stream: io.BufferedReader = io.BufferedReader(_Reader(raw, f"cannot read {name}", advance), HEAD_BYTES)
-    head = stream.peek()
-    if not (compression := compression_of(head, name)):
-        yield stream
-        return
-    failure = f"{name}: the compressed data is damaged or cut short; fetch or compress it again"
-    if not head:
-        raise InputError(f"{failure} (the file is empty)")
-    with open_decompressor(stream, compression) as content:
-        yield io.BufferedReader(_Reader(content, failure), HEAD_BYTES)
-
-
 def count_lines(data: bytes | memoryview) -> int:
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
@@ -162,7 +120,7 @@ def line_blocks(
                 line += count_lines(b"".join(pieces)) + text.count("\n", 0, -1)
                 raise InputError(
                     f"{name}, line {line}: a line of over {longest_line:,} characters does not fit the memory "
-                    "budget. Break it into sentences, or raise --memory"
+                    f"budget. Break it into sentences, or raise {option('memory')}"
                 )
             try:
                 pieces.append((text if text.endswith("\n") else text + "\n").encode())
@@ -186,5 +144,6 @@ def line_blocks(
 def _not_valid(name: str, line: int, decoding: Decoding) -> InputError:
     return DecodingError(
         f"{name}, line {line}: these bytes are not valid {decoding.encoding}. Give the file's encoding with "
-        "--encoding (such as cp1252 or utf-16), or replace bad bytes with --encoding-errors replace"
+        f"{option('encoding')} (such as cp1252 or utf-16), or replace bad bytes with "
+        + option("encoding_errors", "replace")
     )

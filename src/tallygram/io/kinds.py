@@ -1,18 +1,18 @@
 """Telling from its first bytes what a file is, so that the wrong kind gets an error that names it."""
 
-import os
 import re
 from enum import Enum
 
-from tallygram.io.files import PathName, decompressed, display_name, open_raw
+from tallygram.runtime.errors import either
 
 MODEL_MAGIC = b"\x89tallygram model"
 COUNTS_MAGIC = b"\x89tallygram count"
+COUNTS_GO = either("after --counts", "to `load_counts`")
 
 
 class Kind(Enum):
     MODEL = "a tallygram model file"
-    COUNTS = "a tallygram counts file, which goes after --counts, or to `load_counts` in Python"
+    COUNTS = f"a tallygram counts file, which goes {COUNTS_GO}"
     ARPA = "an ARPA model"
     KENLM = "a KenLM binary model"
     LFS_POINTER = "a Git LFS pointer, which stands in for the real file until you run `git lfs pull`"
@@ -44,11 +44,3 @@ def looks_like_counts(head: bytes) -> bool:
         return False
     ngrams = [row[1] for row in rows if row]
     return b"<s>" in ngrams or b"</s>" in ngrams or all(b" " not in ngram for ngram in ngrams[:10])
-
-
-def kind_of_file(path: PathName) -> Kind | None:
-    """None also for what is not a regular file, which cannot be read twice."""
-    if not os.path.isfile(path):
-        return None
-    with open_raw(path) as raw, decompressed(raw, display_name(path), lambda _: None) as stream:
-        return recognise(stream.peek())

@@ -14,17 +14,15 @@ from tallygram.io.files import PathName
 from tallygram.runtime.errors import InputError
 
 
-def map_file(file: Any) -> mmap.mmap:
+def map_file(file: Any, access: int = mmap.ACCESS_READ) -> mmap.mmap:
     try:
-        memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        memory = mmap.mmap(file.fileno(), 0, access=access)
     except OSError as error:
         if error.errno != errno.ENOMEM:
             raise
         raise InputError(
             "the model does not fit the address space of this process; raise `ulimit -v`, which counts mapped files"
         ) from error
-    with suppress(AttributeError, OSError):  # a hint, which only some systems take
-        memory.madvise(mmap.MADV_HUGEPAGE)
     return memory
 
 
@@ -34,6 +32,9 @@ class MappedFile:
     def __init__(self, path: PathName, file: BinaryIO) -> None:
         self.path, self._descriptor = os.path.realpath(path), os.dup(file.fileno())
         weakref.finalize(self, os.close, self._descriptor)
+        self.memory = map_file(file)
+        with suppress(AttributeError, OSError):  # huge pages quicken a search, but only some systems take the hint
+            self.memory.madvise(mmap.MADV_HUGEPAGE)
 
     def is_in_place(self) -> bool:
         status = files.file_status(self.path)

@@ -30,12 +30,15 @@ _OPEN_FILE = re.compile(r"(?:/dev|/proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<d
 class Writer:
     """Writes bytes or arrays in chunks, between which Ctrl-C can act."""
 
-    def __init__(self, stream: Any, chunk: int, sync: Callable[[], None] | None) -> None:
+    def __init__(self, stream: Any, chunk: int = _PLAIN_CHUNK, sync: Callable[[], None] | None = None) -> None:
         self._stream, self._chunk, self._sync = stream, chunk, sync
         self.written = 0
+        self.observer: Callable[[memoryview], None] | None = None  # is shown all that is written
 
     def write(self, data: bytes | NDArray[Any], advance: Advance | None = None) -> None:
         rest = memoryview(data if isinstance(data, bytes) else data.view(np.uint8).data)
+        if self.observer:
+            self.observer(rest)
         while rest:
             size = min(len(rest), self._chunk - self.written % self._chunk)
             self._stream.write(rest[:size])

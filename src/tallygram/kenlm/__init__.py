@@ -3,6 +3,7 @@
 Use it as `from tallygram import kenlm`, or call `install()` before importing a library that imports `kenlm`.
 """
 
+import copyreg
 import math
 import os
 import sys
@@ -12,7 +13,7 @@ from enum import IntEnum
 from typing import Any
 
 from tallygram.api.loading import load_as_kenlm
-from tallygram.kenlm._calls import LOG_ZERO, State, WordScorer
+from tallygram.kenlm._calls import LOG_ZERO, State, WordCalls
 from tallygram.runtime.errors import InputError
 
 __all__ = ["ARPALoadComplain", "Config", "FullScoreReturn", "LanguageModel", "LoadMethod", "Model", "State", "install"]
@@ -57,7 +58,7 @@ class _LoadError(InputError, OSError):
     """Clients catch OSError."""
 
 
-class Model(WordScorer):
+class Model(WordCalls):
     def __init__(self, path: str | bytes | os.PathLike[str], config: Config | None = None) -> None:
         self.path = os.path.abspath(os.fsencode(path))
         self._load()
@@ -84,24 +85,20 @@ class Model(WordScorer):
             yield max(token.log_prob, LOG_ZERO), token.order, token.unknown
 
     def BaseFullScore(self, in_state: State, word: str | bytes, out_state: State) -> FullScoreReturn:
-        word = word if isinstance(word, str) else word.decode()
-        length = self._model._order_matched(in_state._history or self._model.start(False), word)
-        is_unknown = self._model._word_bytes(word) not in self
-        return FullScoreReturn(self.BaseScore(in_state, word, out_state), length, is_unknown)
+        token = self._model.query_tokenizer.token(word if isinstance(word, str) else word.decode())
+        return FullScoreReturn(*self._score_and_order(in_state, word, out_state), token not in self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """By path, with whatever a subclass has added."""
-        return _restore, (type(self), {name: value for name, value in vars(self).items() if name != "_model"})
+        attributes = {name: value for name, value in vars(self).items() if name != "_model"}
+        return copyreg.__newobj__, (type(self),), attributes  # type: ignore[attr-defined]
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        self._load()
 
     def __repr__(self) -> str:
         return f"<Model from {os.path.basename(self.path)!r}>"
-
-
-def _restore(cls: type[Model], attributes: dict[str, Any]) -> Model:
-    model = cls.__new__(cls)
-    vars(model).update(attributes)
-    model._load()
-    return model
 
 
 LanguageModel = Model

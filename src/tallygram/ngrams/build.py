@@ -1,117 +1,116 @@
-"""Building a trie from lists of n-grams that may be unsorted, repeated, or short of prefixes and suffixes.
+"""Building a trie from rows that may be unsorted, repeated, or short of prefixes and suffixes.
 
-The sort goes from the last word to the first. It leaves the n-grams in the order of their suffixes one pass before
-its end, and then in that of their prefixes, so both are found by merging with the order below, with no search.
+Sorting an order leaves its rows in the order of their suffixes one pass before the end, and then in that of their
+prefixes. So both are found by merging with the order below, with no search. Every step goes through its arrays in
+sequence, which is what lets the same code work in memory and in mapped files.
 """
 
-import math
-from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tallygram.ngrams._sort import find_sorted, mark_repeats
+from tallygram.ngrams._sort import find_sorted
 from tallygram.ngrams.loops import tally
-from tallygram.ngrams.sort import Items, sorting_passes
+from tallygram.ngrams.rows import Rows
+from tallygram.ngrams.sort import RowSorter, place_of
+from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers, WordIds, integer_type
 from tallygram.runtime.parallel import blocks
 
-ADDED = -1  # the source of a row that was in no list
-
-
-class TooManyAdded(Exception):
-    """The lists lack more prefixes and suffixes than there is room for."""
-
 
 class TrieBuilder:
-    """Takes one order at a time, from the bigrams up. Of a repeated n-gram, the last one counts."""
+    """Takes one order at a time, from the bigrams up."""
 
-    def __init__(self, unigram_sources: Integers, most_added: float = math.inf) -> None:
-        self.trie = Trie.of_unigrams(len(unigram_sources))
-        self.sources = [unigram_sources]  # by order: where in its list each row was, or ADDED
-        self.repeated = 0
-        self.missing_prefixes = 0
-        self._top: WordIds = self.trie.words[0][:, None]  # the n-grams of the top order so far
-        self._room = most_added
+    def __init__(
+        self, unigram_values: NDArray[Any], added_value: NDArray[Any], store: Store, sums_repeats: bool
+    ) -> None:
+        """`added_value` is an array of one value, for the rows that were not listed but that others need."""
+        self.trie = Trie.of_unigrams(len(unigram_values))
+        self.values = [unigram_values]  # for each order, each row's value
+        self.repeated_rows = self.rows_without_prefix = 0
+        self.has_added_rows = False
+        self._added_value, self._store, self._sums_repeats = added_value, store, sums_repeats
+        self._top_ngrams: WordIds = self.trie.words[0][:][:, None]  # those of the highest order so far
 
-    def add_order(self, ngrams: WordIds, summed: Integers | None = None) -> None:
-        """Add n-grams given as the rows of an array, which is overwritten.
+    def add_order(self, parts: Iterable[Rows], most_rows: int) -> None:
+        listed = 0
 
-        In `summed`, the value of the n-gram that counts becomes the sum over its repeats.
-        """
-        listed = len(ngrams)
-        items, missing_suffixes = self._sorted(ngrams, np.arange(listed, dtype=integer_type(listed)), summed)
-        del ngrams
-        self.repeated += listed - len(items.values)
-        self.missing_prefixes += self._add_sorted(items, missing_suffixes)
+        def counted(part: Rows) -> Rows:
+            nonlocal listed
+            listed += len(part.values)
+            return part
 
-    def finish(self) -> tuple[Trie, list[Integers]]:
-        del self._top
-        return self.trie, self.sources
+        self.rows_without_prefix += self._add(map(counted, parts), most_rows, self._sums_repeats)
+        self.repeated_rows += listed - self.trie.sizes[-1]
 
-    def _sorted(self, ngrams: WordIds, sources: Integers, summed: Integers | None = None) -> tuple[Items, WordIds]:
-        """The n-grams without repeats, and those of their suffixes that the top order lacks."""
-        for place, items in sorting_passes(ngrams, sources, self.trie.sizes[0]):
-            if place == 1:
-                missing_suffixes = self._missing(items.words[:, 1:])
-        ngrams, sources = items
-        is_last = np.ones(len(ngrams), bool)
-        parallel.run(
-            lambda block: mark_repeats(ngrams[block.start : block.stop + 1], is_last[block].view(np.uint8)),
-            blocks(len(ngrams)),
-        )
-        if is_last.all():
-            return items, missing_suffixes
-        if summed is not None:
-            summed[sources[is_last]] = np.diff(np.cumsum(summed[sources])[is_last], prepend=0)
-        return Items(ngrams[is_last], sources[is_last]), missing_suffixes
+    def _add(self, parts: Iterable[Rows], most_rows: int, sums_repeats: bool) -> int:
+        """Add an order, and to those below it whatever it needs. Returns how many of its rows lacked a prefix."""
+        order, store = self.trie.order + 1, self._store
+        lacking = store.growing(np.int32, 2 * most_rows, (order - 1,))  # the suffixes and prefixes that are no rows
 
-    def _add_sorted(self, items: Items, missing_suffixes: WordIds) -> int:
-        """Add an order, and to those below whatever it needs. Returns how many rows lacked a prefix."""
-        (ngrams, sources), prefixes = items, items.words[:, :-1]
-        children, missing_prefixes = self._children(prefixes)
-        if len(missing_prefixes) or len(missing_suffixes):
-            self._add_to_top_order([missing_prefixes, missing_suffixes])
+        def note_lacking(wanted: WordIds) -> None:
+            for block, found in self._find(wanted):
+                lacking.append(wanted[block][found < 0])
+
+        rows = RowSorter(order, self.trie.sizes[0], store, sums_repeats).sort(parts, most_rows, note_lacking)
+        prefixes = rows.words[:, :-1]
+        children, without_prefix = self._children(prefixes)
+        if without_prefix:
+            note_lacking(prefixes)
+        if len(added := lacking.take()):
+            self._add_to_top_order(added)
             children, _ = self._children(prefixes)
-        self._top = ngrams
-        self.trie = self.trie.extended(ngrams[:, -1].copy(), children)
-        self.sources.append(sources)
-        return len(missing_prefixes)
+        last_words = store.joined((rows.words[block, -1] for block in blocks(len(prefixes))), np.int32, len(prefixes))
+        self.trie, self._top_ngrams = self.trie.extended(last_words, children), rows.words
+        self.values.append(rows.values.view(self._added_value.dtype))
+        return without_prefix
 
-    def _children(self, prefixes: WordIds) -> tuple[Integers, WordIds]:
-        """The top order's `children` for the rows with these prefixes, and the prefixes that it lacks."""
-        children, missing = np.zeros(len(self._top) + 1, integer_type(len(prefixes))), [prefixes[:0]]
-        for block, rows in self._rows_of(prefixes):
-            missing.append(prefixes[block][rows < 0])
-            tally(rows + 1, children)
-        return np.cumsum(children, out=children), np.concatenate(missing)
+    def _children(self, prefixes: WordIds) -> tuple[Integers, int]:
+        """The top order's `children` for rows with these sorted prefixes, and how many of the prefixes it lacks."""
+        children = self._store.zeros(len(self._top_ngrams) + 1, integer_type(len(prefixes)))
+        for _, found in self._find(prefixes):
+            tally(found + 1, children)  # a prefix that is lacking counts at place 0
+        for block in blocks(len(children), 1):
+            children[block] = children[block.start - 1] + np.cumsum(children[block])
+            parallel.between_blocks()
+        return children, int(children[0])
 
-    def _missing(self, wanted: WordIds) -> WordIds:
-        return np.concatenate([wanted[:0], *(wanted[block][rows < 0] for block, rows in self._rows_of(wanted))])
-
-    def _rows_of(self, wanted: WordIds) -> Iterator[tuple[slice, Integers]]:
+    def _find(self, wanted: WordIds) -> Iterator[tuple[slice, Integers]]:
         """Block by block, the row in the top order of each of these sorted n-grams, or -1."""
+        top = self._top_ngrams
 
-        def find(block: slice) -> tuple[slice, Integers]:
-            first = bisect_left(self._top, wanted[block.start].tolist(), key=lambda row: row.tolist())
-            rows = np.empty(block.stop - block.start, np.int64)
-            find_sorted(self._top, first, wanted[block], rows)
-            return block, rows
+        def spans() -> Iterator[tuple[slice, int]]:
+            """Some wanted n-grams, and the row to search from. They are few, and so are the rows that they span."""
+            start = 0
+            while start < len(wanted):
+                first = place_of(wanted[start].tolist(), top)
+                stop = min(start + parallel.BLOCK_ROWS, len(wanted))
+                if first + parallel.BLOCK_ROWS < len(top):
+                    stop = start + place_of(top[first + parallel.BLOCK_ROWS].tolist(), wanted[start:stop])
+                yield slice(start, stop), first
+                start = stop
 
-        return parallel.stream(find, blocks(len(wanted)))
+        def find(span: tuple[slice, int]) -> tuple[slice, Integers]:
+            block, first = span
+            found = np.empty(block.stop - block.start, np.int64)
+            find_sorted(top, first, wanted[block], found)
+            return block, found
 
-    def _add_to_top_order(self, missing: list[WordIds]) -> None:
+        return parallel.stream(find, spans())
+
+    def _add_to_top_order(self, added: WordIds) -> None:
         """Build the top order again, with these n-grams too."""
-        added = sum(map(len, missing))
-        self._room -= added
-        if self._room < 0:
-            raise TooManyAdded
-        ngrams = np.ascontiguousarray(np.concatenate([*missing, self._top]))
-        sources = np.concatenate([np.full(added, ADDED, integer_type(len(ngrams))), self.sources.pop()])
+        old, self.has_added_rows = Rows(self._top_ngrams, self.values.pop()), True
         self.trie = trie = self.trie.truncated(self.trie.order - 1)
-        self._top = trie.ngrams(trie.order, slice(0, trie.sizes[-1])).T
-        items, missing_suffixes = self._sorted(ngrams, sources)
-        del ngrams, sources
-        self._add_sorted(items, missing_suffixes)
+        below = self._store.growing(np.int32, trie.sizes[-1], (trie.order,))
+        for ngrams in parallel.stream(partial(trie.ngrams, trie.order), blocks(trie.sizes[-1])):
+            below.append(ngrams.T)
+        self._top_ngrams = below.take()
+        new = Rows(added, np.broadcast_to(self._added_value, len(added)))
+        parts = (rows.select(block) for rows in (new, old) for block in blocks(len(rows.values)))
+        self._add(parts, len(new.values) + len(old.values), sums_repeats=False)

@@ -5,20 +5,21 @@ base that 32 rows share; the few groups whose distances do not fit have their po
 """
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.ngrams.layout import ModelColumns, ModelSettings, new_records, rows_of
+from tallygram.ngrams.layout import Layout
+from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.quantize import codebook, codes
+from tallygram.ngrams.rows import TrieRows
 from tallygram.ngrams.search import GROUP_ROWS, pack_bits, unpack_bits
-from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel, progress
-from tallygram.runtime.arrays import Bytes, Integers, Logs, integer_type
+from tallygram.runtime.arrays import Bytes, Integers, integer_type
 from tallygram.runtime.parallel import blocks
 
 SUM_TOLERANCE = 0.04
@@ -30,7 +31,7 @@ _PADDING = 8  # a field is read as eight bytes
 
 @dataclass(frozen=True, eq=False)
 class PackedColumn:
-    """One field of the packed rows. A slice of it is a plain array."""
+    """One field of the packed rows. It is a `Column`, so a slice of it is a plain array."""
 
     data: Bytes
     size: int
@@ -44,97 +45,67 @@ class PackedColumn:
     def __len__(self) -> int:
         return self.size
 
-    def __getitem__(self, rows: slice) -> NDArray[Any]:
+    def __getitem__(self, rows: Any) -> Any:
+        if not isinstance(rows, slice):
+            return self[rows : rows + 1 or None][0]
         start, stop, _ = rows.indices(self.size)
         out = np.empty(max(0, stop - start), self.dtype)
         unpack_bits(self, start, out)
         return out
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class CompactColumns(ModelSettings):
-    """It answers queries as ModelColumns does. Anything else starts from `unpacked`."""
-
-    sizes: tuple[int, ...]
+@dataclass(frozen=True, eq=False)
+class CompactLayout(Layout):
+    row_counts: tuple[int, ...]  # for each order
     widths: tuple[tuple[int, ...], ...]  # for each order, the bits of its fields
-    arrays: Mapping[str, NDArray[Any]]
+    packed: dict[str, NDArray[Any]]  # the arrays, by their names in a model file
 
     def __post_init__(self) -> None:
         """A ValueError says that the arrays do not fit the sizes, so that reading them would not be safe."""
-        if len(self.sizes) != len(self.widths) or self.sizes[0] != len(self.vocabulary):
+        if len(self.row_counts) != len(self.widths) or self.row_counts[0] != len(self.vocabulary):
             raise ValueError("its columns do not fit together")
-        for order, (size, widths) in enumerate(zip(self.sizes, self.widths, strict=True), 1):
-            is_top = order == len(self.sizes)
+        for order, (size, widths) in enumerate(zip(self.row_counts, self.widths, strict=True), 1):
+            is_top = order == len(self.row_counts)
             if len(widths) != (2 if is_top else 4) or not all(isinstance(n, int) and 0 <= n <= 31 for n in widths):
                 raise ValueError("its fields have impossible widths")
             expected = {"packed": (_packed_bytes(size + (not is_top), sum(widths)), "u")}
             expected |= {name: (2**bits, "f") for name, bits in zip(FIELDS, widths, strict=False) if name in _BITS}
             if not is_top:
-                expected |= {
-                    "children": (size // GROUP_ROWS + 1, "i"),
-                    "overflow": (len(self.arrays[f"{order}.overflow"]), "i"),
-                }
+                expected["children"] = size // GROUP_ROWS + 1, "i"
+                expected["overflow"] = len(self.arrays[f"{order}.overflow"]), "i"
             found = {name: (len(array := self.arrays[f"{order}.{name}"]), array.dtype.kind) for name in expected}
             if not (isinstance(size, int) and size >= 0 and widths[0] and found == expected):
                 raise ValueError("its columns do not fit together")
 
     def _column(self, order: int, field: str) -> Any:
         widths, place = self.widths[order - 1], FIELDS.index(field)
-        size, kind = self.sizes[order - 1] + (field == "children"), {"word": "i4", "children": "i8"}.get(field, "f4")
-        tables = (
-            self.arrays.get(f"{order}.{field}"),
-            self.arrays[f"{order}.overflow"] if field == "children" else None,
-        )
+        size, table = self.row_counts[order - 1] + (field == "children"), self.arrays.get(f"{order}.{field}")
+        kind = np.dtype({"word": "i4", "children": "i8"}.get(field, "f4"))
+        overflow = self.arrays[f"{order}.overflow"] if field == "children" else None
         data = self.arrays[f"{order}.packed"]
-        return PackedColumn(data, size, sum(widths), sum(widths[:place]), widths[place], np.dtype(kind), *tables)
-
-    def _columns(self, field: str, orders: int) -> list[Any]:
-        return [self._column(order, field) for order in range(1, orders + 1)]
+        return PackedColumn(data, size, sum(widths), sum(widths[:place]), widths[place], kind, table, overflow)
 
     @property
-    def order(self) -> int:
-        return len(self.sizes)
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return self.packed
 
-    @property
-    def trie(self) -> Trie:
-        return Trie(tuple(self._columns("word", self.order)), tuple(self._columns("children", self.order - 1)))
-
-    @property
-    def log_probs(self) -> list[Logs]:
-        return self._columns("log_prob", self.order)
-
-    @property
-    def log_backoffs(self) -> list[Logs]:
-        return self._columns("log_backoff", self.order - 1)
-
-    @property
-    def indexes(self) -> list[None]:
-        return [None] * (self.order - 1)
-
-    def unpacked(self) -> ModelColumns:
-        """With no indexes yet, as the rows may be damaged."""
-        records = []
-        for order in range(1, self.order + 1):
-            children = self._column(order, "children")[:] if order < self.order else None
-            records.append(new_records(self._column(order, "word"), children))
-            for field in ("log_prob", "log_backoff")[: 1 + (order < self.order)]:
-                rows_of(records[-1])[field] = self._column(order, field)[:]
-        return ModelColumns(self.vocabulary, tuple(records), (), **self.settings)
+    def order_rows(self) -> list[TrieRows]:
+        return [
+            TrieRows(**{field: self._column(order, field) for field in FIELDS[: len(widths)]})
+            for order, widths in enumerate(self.widths, 1)
+        ]
 
 
-AnyColumns = ModelColumns | CompactColumns
-
-
-def compacted(model: ModelColumns, extra_bits: int) -> CompactColumns:
-    sizes, all_widths, settings = model.trie.sizes, [], model.settings
-    settings["quantized"] = True
+def compacted(model: PlainLayout, extra_bits: int) -> CompactLayout:
+    """`extra_bits` widens the codes of the values above the unigrams."""
+    sizes, all_widths = model.sizes, []
     arrays: dict[str, NDArray[Any]] = {}
     with progress.stage("Compacting", sum(sizes)) as advance:
         for order, records in enumerate(model.records, 1):
             tables: dict[str, NDArray[Any]] = {}
             widths = [max(1, (len(model.vocabulary) - 1).bit_length())]
             for field in ("log_prob", "log_backoff")[: 1 + (order < len(sizes))]:
-                exact = [-math.inf, 0] + [math.log10(model.unseen.factor or 1)] * (field == "log_backoff")
+                exact = [-math.inf, 0] + [math.log10(model.settings.unseen.factor or 1)] * (field == "log_backoff")
                 book = codebook(records[field], _UNIGRAM_BITS if order == 1 else _BITS[field] + extra_bits, exact)
                 widths.append((len(book) - 1).bit_length())
                 tables[field] = np.pad(book, (0, 2 ** widths[-1] - len(book)), "edge")
@@ -147,13 +118,8 @@ def compacted(model: ModelColumns, extra_bits: int) -> CompactColumns:
                 advance(rows)
             arrays |= {f"{order}.{name}": array for name, array in {"packed": packed, **tables}.items()}
             all_widths.append(tuple(widths))
-    return CompactColumns(
-        model.vocabulary,
-        **settings,
-        sizes=tuple(sizes),
-        widths=tuple(all_widths),
-        arrays=arrays,
-    )
+    settings = replace(model.settings, quantized=True)
+    return CompactLayout(model.vocabulary, settings, tuple(sizes), tuple(all_widths), arrays)
 
 
 def _packed_bytes(rows: int, row_bits: int) -> int:
@@ -172,9 +138,8 @@ def _group_children(children: Integers) -> tuple[int, Integers, Integers]:
         return np.pad(children[block], (0, -(block.stop - block.start) % GROUP_ROWS), "edge").reshape(-1, GROUP_ROWS)
 
     parts, kind = _whole_groups(len(children)), integer_type(int(children[-1]))
-    bases, lasts = np.concatenate(parallel.run(lambda block: grouped(block)[:, [0, -1]], parts)).T.astype(
-        kind, order="C"
-    )
+    edges = np.concatenate(parallel.run(lambda block: grouped(block)[:, [0, -1]], parts))
+    bases, lasts = edges.T.astype(kind, order="C")
     spans = lasts - bases
     bits = min(range(1, 25), key=lambda bits: bits + 8 * bases.itemsize * float(np.mean(spans >> bits > 0)))
     overflows = spans >> bits > 0

@@ -5,11 +5,10 @@ Probing is linear and wraps within a page, so pages can be filled independently.
 index says against the rows, and falls back on them.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from tallygram.ngrams.search import INDEX_PAGE, INDEX_THRESHOLD, fill_index
+from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers, Slots
@@ -18,29 +17,32 @@ from tallygram.runtime.parallel import blocks
 _SLOTS_PER_ROW = 4 / 3
 
 
-def build_indexes(trie: Trie) -> tuple[Slots, ...]:
+def build_indexes(trie: Trie, store: Store) -> list[Slots]:
     """One index for each order from the bigrams up."""
     fillers = [_Filler(trie, order) for order in range(2, trie.order + 1)]
-    indexes = tuple(np.zeros(filler.pages * INDEX_PAGE, np.uint32) for filler in fillers)
-    parallel.run_lanes(lambda lane, part: fillers[lane].fill(part, indexes[lane], 0), [each.parts for each in fillers])
+    indexes = [store.zeros(filler.pages * INDEX_PAGE, np.uint32) for filler in fillers]
+    piece_pages = max(1, store.working_bytes // 2 // parallel.thread_count() // (4 * INDEX_PAGE))
+
+    def fill(k: int) -> None:
+        """An index larger than half of the working memory is filled in pieces, each in its own pass over the rows."""
+        for first_page in range(0, fillers[k].pages, piece_pages):
+            target = indexes[k][first_page * INDEX_PAGE : (first_page + piece_pages) * INDEX_PAGE]
+            piece = np.zeros_like(target) if store.has_files else target
+            for spans in fillers[k].parts:
+                fillers[k].fill(spans, piece, first_page)
+                parallel.between_blocks()
+            for block in blocks(len(piece)) if store.has_files else ():
+                target[block] = piece[block]
+                parallel.between_blocks()
+
+    parallel.run(fill, range(len(fillers)))
     return indexes
-
-
-def index_pieces(trie: Trie, order: int, most_bytes: int) -> Iterator[Slots]:
-    """The same index for one order, in pieces of bounded size. Each piece takes a pass over the followers."""
-    filler, step = _Filler(trie, order), max(1, most_bytes // (4 * INDEX_PAGE))
-    for first_page in range(0, filler.pages, step):
-        piece = np.zeros(min(step, filler.pages - first_page) * INDEX_PAGE, np.uint32)
-        for part in filler.parts:
-            filler.fill(part, piece, first_page)
-            parallel.between_blocks()
-        yield piece
 
 
 class _Filler:
     def __init__(self, trie: Trie, order: int) -> None:
-        self._words, self._vocabulary_size = trie.words[order - 1], trie.sizes[0]
-        starts = trie.starts(order)
+        self._words, self._vocabulary_size = trie.words[order - 1][:], trie.sizes[0]
+        starts = trie.starts(order)[:]
 
         def frequent_in(block: slice) -> Integers:
             frequent = np.flatnonzero(starts[1:][block] - starts[block] > INDEX_THRESHOLD)

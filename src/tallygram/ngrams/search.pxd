@@ -1,6 +1,7 @@
 # Searches in lock step. A search is bound by cache misses, so each takes one step, asks for the memory of
-# its next, and lets the others run while that arrives. trie/index.py describes the index.
+# its next, and lets the others run while that arrives. index.py describes the index.
 
+from cpython.buffer cimport PyObject_CheckBuffer
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
@@ -21,7 +22,7 @@ ctypedef struct Array:
     int64_t size
     bint is_wide  # whether an integer has 64 bits
 
-ctypedef struct Column:  # an array, or a field of packed rows as formats/compact.py describes
+ctypedef struct Column:  # an array, or a field of packed rows as compact.py describes
     Array rows
     bint is_packed
     int64_t offset
@@ -29,7 +30,7 @@ ctypedef struct Column:  # an array, or a field of packed rows as formats/compac
     Array table
     Array overflow
 
-ctypedef struct Level:  # the rows of one order
+ctypedef struct OrderRows:  # the rows of one order
     Column words
     Column starts  # where the followers of each history start: `children` of the order below
     const uint32_t* index
@@ -37,7 +38,7 @@ ctypedef struct Level:  # the rows of one order
     uint32_t place_mask  # the bits of a slot that hold a place
 
 ctypedef struct Probe:  # a search for `word` in the `span` rows from `row`
-    const Level* level
+    const OrderRows* level
     int64_t row
     int64_t span
     int32_t word
@@ -54,7 +55,7 @@ cdef inline int set_array(Array* out, array, str kinds) except -1:
 
 
 cdef inline int set_column(Column* column, source, str kinds) except -1:
-    column.is_packed = hasattr(source, "row_bits")
+    column.is_packed = not PyObject_CheckBuffer(source)  # a `Column` that is no array
     if not column.is_packed:
         return set_array(&column.rows, source, kinds)
     set_array(&column.rows, source.data, "u1")
@@ -74,7 +75,7 @@ cdef inline uint32_t place_mask(int64_t vocabulary_size) noexcept nogil:
     return mask
 
 
-cdef inline int set_level(Level* level, words, starts, index, int64_t vocabulary_size) except -1:
+cdef inline int set_order_rows(OrderRows* level, words, starts, index, int64_t vocabulary_size) except -1:
     cdef Array slots
     set_column(&level.words, words, "i4")
     set_column(&level.starts, starts, "i4 i8")
@@ -111,7 +112,7 @@ cdef inline void prefetch_cell(const Column* column, int64_t row) noexcept nogil
     prefetch(column.rows.data + (row * column.rows.stride >> 3 * column.is_packed))
 
 
-cdef inline int32_t word_at(const Level* level, int64_t row) noexcept nogil:
+cdef inline int32_t word_at(const OrderRows* level, int64_t row) noexcept nogil:
     if level.words.is_packed:
         return bits_at(&level.words, row)
     return (<const int32_t*>cell(&level.words.rows, row))[0]
@@ -123,7 +124,7 @@ cdef inline float log_at(const Column* column, int64_t row) noexcept nogil:
     return (<const float*>cell(&column.rows, row))[0]
 
 
-cdef inline int64_t start_at(const Level* level, int64_t history) noexcept nogil:
+cdef inline int64_t start_at(const OrderRows* level, int64_t history) noexcept nogil:
     if not level.starts.is_packed:
         return integer_at(&level.starts.rows, history)
     cdef int64_t base = integer_at(&level.starts.table, history // GROUP)
@@ -134,7 +135,7 @@ cdef inline int64_t start_at(const Level* level, int64_t history) noexcept nogil
     return integer_at(&level.starts.overflow, ~base * GROUP + history % GROUP)
 
 
-cdef inline bint aim(Probe* probe, const Level* level, int64_t history) noexcept nogil:
+cdef inline bint aim(Probe* probe, const OrderRows* level, int64_t history) noexcept nogil:
     """Set the probe on the history's followers, and say whether it has any. A damaged range has none."""
     cdef int64_t start = start_at(level, history), end = start_at(level, history + 1)
     probe.level, probe.row, probe.span = level, start, <int64_t>(<uint64_t>end - <uint64_t>start)
@@ -146,11 +147,11 @@ cdef inline uint64_t follower_hash(int64_t first_row, int32_t word) noexcept nog
     return (bits ^ bits >> 32) * 0x9E3779B97F4A7C15ULL
 
 
-cdef inline uint64_t home_slot(const Level* level, uint64_t hash) noexcept nogil:
+cdef inline uint64_t home_slot(const OrderRows* level, uint64_t hash) noexcept nogil:
     return (hash >> 22 & 0xFFFFFFFFULL) * level.index_pages // 0x100000000ULL * PAGE_SLOTS + (hash >> 54)
 
 
-cdef inline uint32_t fingerprint(const Level* level, uint64_t hash) noexcept nogil:
+cdef inline uint32_t fingerprint(const OrderRows* level, uint64_t hash) noexcept nogil:
     return <uint32_t>(hash << 10) & ~level.place_mask
 
 
@@ -160,7 +161,7 @@ cdef inline uint64_t next_slot(uint64_t slot) noexcept nogil:
 
 cdef inline int64_t indexed_place(const Probe* probe, uint64_t hash) noexcept nogil:
     """The word's likely place among the followers, from 1; 0 if it is surely absent, or -1 for no answer."""
-    cdef const Level* level = probe.level
+    cdef const OrderRows* level = probe.level
     cdef uint64_t slot = home_slot(level, hash)
     cdef uint32_t entry, wanted = fingerprint(level, hash)
     for _ in range(<int>MAX_SLOTS_TRIED):

@@ -2,10 +2,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from tallygram.runtime.arrays import Integers, Slots, WordIds
+from tallygram.runtime.arrays import Column, Integers, Slots, WordIds
 
 def find_followers(
-    level_words: WordIds, level_starts: Integers, histories: Integers, words: WordIds, out: Integers
+    level_words: Column, level_starts: Column, histories: Integers, words: WordIds, out: Integers
 ) -> None: ...
 def fill_index(
     words: WordIds, spans: Integers, vocabulary_size: int, pages: int, first_page: int, piece: Slots

@@ -13,12 +13,12 @@ def find_followers(
     level_words, level_starts, const row_t[::1] histories, const int32_t[:] words, row_t[::1] out
 ):
     """out[i] = the row of words[i] after histories[i], or -1. A negative history has no followers."""
-    cdef Level level
+    cdef OrderRows level
     cdef Probe probes[MAX_PROBES]
     cdef Py_ssize_t i, start = 0, stop, size = out.shape[0]
     cdef int count, j
     cdef bint repeats
-    set_level(&level, level_words, level_starts, None, 0)
+    set_order_rows(&level, level_words, level_starts, None, 0)
     with nogil:
         while start < size:
             stop, count = min(start + MAX_PROBES, size), 0
@@ -43,7 +43,7 @@ def fill_index(
     uint32_t[::1] piece
 ):
     """Enter the rows of these spans that belong in a piece of the index. One that finds no free slot is left out."""
-    cdef Level level
+    cdef OrderRows level
     cdef Py_ssize_t i
     cdef int64_t first, row
     cdef uint64_t hash, slot, skipped = first_page * PAGE_SLOTS
@@ -73,7 +73,7 @@ ctypedef fused field_t:
 
 def unpack_bits(source, int64_t first_row, field_t[::1] out):
     """Read a packed column of words, of `children` or of logarithms, as the type of `out` says."""
-    cdef Level level
+    cdef OrderRows level
     cdef Py_ssize_t i
     set_column(&level.words, source, "i4 i8 f4")
     level.starts = level.words

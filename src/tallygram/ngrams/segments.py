@@ -1,16 +1,17 @@
 """Columns cut into segments, such as the followers of each history, and gathers between orders."""
 
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.ngrams import loops
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Floats, Integers, Scalar
+from tallygram.runtime.arrays import Column, Floats, Integers, Scalar
 from tallygram.runtime.parallel import blocks
 
 
@@ -24,23 +25,27 @@ def gather(column: NDArray[Scalar], rows: Integers) -> NDArray[Scalar]:
     return out
 
 
-def segment_of(starts: Integers, row: int) -> int:
-    # A key of another type would make NumPy convert the whole column.
-    return int(starts.searchsorted(starts.dtype.type(row), "right")) - 1
+def segment_of(starts: Column, row: int) -> int:
+    return bisect_right(cast(Sequence[int], starts), row) - 1
 
 
 @dataclass(frozen=True)
 class Segments:
     """Some consecutive histories, and the rows that follow them."""
 
-    starts: Integers  # the whole column
+    starts: Column  # where each history's rows start, for all the histories of the order
     histories: slice
     rows: slice
 
     @classmethod
-    def around(cls, starts: Integers, rows: slice) -> "Segments":
+    def around(cls, starts: Column, rows: slice) -> "Segments":
         """The histories of these rows, of which there is at least one."""
         return cls(starts, slice(segment_of(starts, rows.start), segment_of(starts, rows.stop - 1) + 1), rows)
+
+    @classmethod
+    def after(cls, starts: Column, histories: slice) -> "Segments":
+        """These histories, with all their rows."""
+        return cls(starts, histories, slice(int(starts[histories.start]), int(starts[histories.stop])))
 
     @cached_property
     def owner(self) -> NDArray[np.int32]:
@@ -51,7 +56,8 @@ class Segments:
 
     @cached_property
     def sizes(self) -> Integers:
-        return np.diff(self.starts[self.histories.start : self.histories.stop + 1])
+        starts: Integers = self.starts[self.histories.start : self.histories.stop + 1]
+        return np.diff(starts)
 
     def sum(self, per_row: NDArray[Any]) -> Floats:
         """The sum over each history's rows."""
@@ -64,13 +70,13 @@ class Segments:
         return gather(per_history, self.owner)
 
 
-def history_blocks(starts: Integers) -> Iterator[Segments]:
+def history_blocks(starts: Column) -> Iterator[Segments]:
     """All histories, in blocks that are small unless one history alone is large."""
     first, end = 0, len(starts) - 1
     while first < end:
         row_limit = min(int(starts[first]) + parallel.BLOCK_ROWS, int(starts[end]))
         stop = max(first + 1, min(segment_of(starts, row_limit), first + parallel.BLOCK_ROWS))
-        yield Segments(starts, slice(first, stop), slice(int(starts[first]), int(starts[stop])))
+        yield Segments.after(starts, slice(first, stop))
         first = stop
 
 

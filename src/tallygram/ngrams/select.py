@@ -28,13 +28,13 @@ def selected(trie: Trie, keeps: Sequence[Mask]) -> Trie:
     for order, keep in enumerate(keeps[1:], 2):
         kept_before = np.zeros(len(keep) + 1, integer_type(len(keep)))
         np.cumsum(keep, out=kept_before[1:])
-        children = kept_before[trie.starts(order)[np.append(keeps[order - 2], True)]]
-        result = result.extended(new_ids[trie.words[order - 1][keep]], children)
+        children = kept_before[trie.starts(order)[:][np.append(keeps[order - 2], True)]]
+        result = result.extended(new_ids[trie.words[order - 1][:][keep]], children)
     return result
 
 
-def warn_if_little_is_left(before: Sequence[int], after: Sequence[int], option: str) -> None:
-    """Given the rows of each order."""
+def warn_if_little_is_left(before: Sequence[int], after: Sequence[int], asked_by: str) -> None:
+    """`before` and `after` are the sizes of the orders, and `asked_by` names the option that removed rows."""
     first = 1 if len(before) > 1 else 0
     if sum(after[first:]) < sum(before[first:]) / 1000 or after[0] < min(before[0], 4):
-        warn(f"{option} removes nearly everything: {sum(after):,} of {sum(before):,} n-grams are left")
+        warn(f"{asked_by} removes nearly everything: {sum(after):,} of {sum(before):,} n-grams are left")

@@ -8,13 +8,16 @@ and suffix are rows too, and every word is a unigram, whose row is its id.
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import zip_longest
 
 import numpy as np
 
+from tallygram.ngrams.rows import TrieRows
 from tallygram.ngrams.search import find_followers
 from tallygram.ngrams.segments import Segments, gather
+from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Integers, WordIds, integer_type
+from tallygram.runtime.arrays import Column, Integers, WordIds, integer_type
 from tallygram.runtime.errors import InputError, UsageError
 from tallygram.runtime.parallel import blocks
 
@@ -28,14 +31,22 @@ def check_order(order: int) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Trie:
-    words: tuple[WordIds, ...]  # each row's last word
-    children: tuple[Integers, ...]  # below the top order: where each row's followers start, then their end
+    words: tuple[Column, ...]  # each row's last word
+    children: tuple[Column, ...]  # below the top order: where each row's followers start, then their end
 
     @classmethod
     def of_unigrams(cls, vocabulary_size: int) -> "Trie":
         return cls((np.arange(vocabulary_size, dtype=np.int32),), ())
 
-    def extended(self, words: WordIds, children: Integers) -> "Trie":
+    @classmethod
+    def of(cls, orders: Sequence[TrieRows]) -> "Trie":
+        return cls(tuple(rows.word for rows in orders), tuple(r.children for r in orders if r.children is not None))
+
+    def order_rows(self) -> list[TrieRows]:
+        """For each order, all its rows, with no values."""
+        return [TrieRows(words, children) for words, children in zip_longest(self.words, self.children)]
+
+    def extended(self, words: Column, children: Column) -> "Trie":
         """This trie with one more order."""
         return Trie((*self.words, words), (*self.children, children))
 
@@ -50,7 +61,7 @@ class Trie:
     def sizes(self) -> list[int]:
         return [len(words) for words in self.words]
 
-    def starts(self, order: int) -> Integers:
+    def starts(self, order: int) -> Column:
         """Where the rows of each history start in this order. The unigrams share the empty history."""
         return self.children[order - 2] if order > 1 else np.array([0, len(self.words[0])])
 
@@ -99,38 +110,33 @@ class Trie:
             out[lower - 1] = gather(self.words[lower - 1][rows], ancestors)
         return out
 
-    def _suffixes(self, order: int, lower_suffixes: Integers) -> Integers:
-        """Each row's suffix in the order below, or -1, given those of that order (0 for a unigram)."""
-        words = self.words[order - 1]
-        out = np.empty(len(words), integer_type(max(self.sizes)))
-
-        def link(block: slice) -> None:
-            segments = Segments.around(self.children[order - 2], block)
-            histories = segments.spread(lower_suffixes[segments.histories])
-            out[block] = self.follow(order - 1, histories, words[block])
-
-        parallel.run(link, blocks(len(words)))
-        return out
-
-    def all_suffixes(self) -> list[Integers]:
-        suffixes: list[Integers] = [np.zeros(self.sizes[0], np.int32)]
+    def suffixes(self, store: Store | None = None) -> list[Integers]:
+        """For each order, where each row's n-gram without its first word is in the order below. A unigram has 0."""
+        store, suffixes = store or Store(), [np.zeros(self.sizes[0], np.int32)]
         for order in range(2, self.order + 1):
-            suffixes.append(self._suffixes(order, suffixes[-1]))
-            if suffixes[-1].min(initial=0) < 0:
-                raise InputError(f"the file is damaged: a {order}-gram has no suffix. Copy or build it again")
+            links = store.zeros(self.sizes[order - 1], integer_type(max(self.sizes)))
+            parallel.run(partial(self._link_suffixes, order, suffixes[-1], links, store), blocks(len(links)))
+            suffixes.append(links)
         return suffixes
+
+    def _link_suffixes(self, order: int, shorter: Integers, links: Integers, store: Store, block: slice) -> None:
+        """A row's suffix is its word, after the suffix of its history."""
+        segments = Segments.around(self.starts(order), block)
+        histories, words = segments.spread(shorter[segments.histories]), self.words[order - 1][block]
+        first_rows = store.gather(self.starts(order - 1)[:], histories) if store.has_files else histories
+        for group in store.groups(first_rows):
+            links[block][group] = self.follow(order - 1, histories[group], words[group])
+        if links[block].min() < 0:
+            raise InputError(f"the file is damaged: a {order}-gram has no suffix. Copy or build it again")
 
     def flaw(self) -> str | None:
         """What breaks the rules of the columns, if anything. Reads them all."""
-        if not np.array_equal(self.words[0], np.arange(len(self.words[0]))):
+        if not np.array_equal(self.words[0][:], np.arange(len(self.words[0]))):
             return "the 1-grams are out of order"
         for order in range(2, self.order + 1):
             size, starts = self.sizes[order - 1], self.starts(order)
-            if (
-                starts[0] != 0
-                or starts[-1] != size
-                or any(parallel.stream(partial(_descends, starts), blocks(len(starts) - 1)))
-            ):
+            descents = parallel.stream(partial(_descends, starts), blocks(len(starts) - 1))
+            if starts[0] != 0 or starts[-1] != size or any(descents):
                 return f"the {order}-grams do not match their histories"
             if not all(parallel.stream(partial(self._is_sound, order), blocks(size))):
                 return f"the {order}-grams are out of order, or have a word that is not in the vocabulary"
@@ -143,5 +149,6 @@ class Trie:
         return bool(words.min() >= 0 and words.max() < len(self.words[0]) and ascends.all())
 
 
-def _descends(column: Integers, block: slice) -> bool:
-    return bool((column[1:][block] < column[block]).any())
+def _descends(column: Column, block: slice) -> bool:
+    values = column[block.start : block.stop + 1]
+    return bool((values[1:] < values[:-1]).any())

@@ -7,7 +7,7 @@ import numpy as np
 from tallygram.ngrams.segments import Segments, gather
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Integers, WordIds, integer_type, narrowed
+from tallygram.runtime.arrays import Integers, WordIds, integer_type
 from tallygram.runtime.parallel import blocks
 
 
@@ -23,23 +23,6 @@ def union(
     return merged, places
 
 
-def summed(
-    counts: Sequence[tuple[Trie, Sequence[Integers]]],
-    word_maps: Sequence[WordIds],
-    vocabulary_size: int,
-) -> tuple[Trie, list[Integers]]:
-    """The union of tries of one order, with the sums of their columns of counts."""
-    merged, places = union([trie for trie, _ in counts], word_maps, vocabulary_size)
-
-    def add(k: int) -> Integers:
-        total = np.zeros(merged.sizes[k], np.int64)
-        for (_, columns), rows in zip(counts, places, strict=True):
-            total[rows[k]] += columns[k]
-        return narrowed(total)
-
-    return merged, parallel.run(add, range(merged.order))
-
-
 def _with_order(merged: Trie, members: list[tuple[Trie, list[Integers]]]) -> Trie:
     order, vocabulary_size = merged.order + 1, merged.sizes[0]
 
@@ -49,8 +32,7 @@ def _with_order(merged: Trie, members: list[tuple[Trie, list[Integers]]]) -> Tri
         for trie, places in members:
             bounds = np.array([histories.start, histories.stop], places[-1].dtype)
             first, stop = places[-1].searchsorted(bounds).tolist()
-            starts = trie.starts(order)
-            segments = Segments(starts, slice(first, stop), slice(int(starts[first]), int(starts[stop])))
+            segments = Segments.after(trie.starts(order), slice(first, stop))
             history = segments.spread(places[-1][first:stop]).astype(np.int64) - histories.start
             keys.append(history * vocabulary_size + gather(places[0], trie.words[order - 1][segments.rows]))
         joined = np.concatenate(keys)

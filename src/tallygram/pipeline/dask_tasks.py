@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from tallygram import __version__
-from tallygram.runtime.errors import TallygramError, WorkersLostError, holding_warnings, warn
+from tallygram.runtime.errors import TallygramError, WorkersLostError, holding_warnings, option, warn
 from tallygram.runtime.pages import release_freed_memory
 
 _PATIENCE_SECONDS = 1.0  # with no result for so long, we ask whether the cluster is still there
@@ -125,7 +125,7 @@ class DaskTasks:
         except KilledWorker as error:
             raise WorkersLostError(
                 "one task was running on each of several Dask workers when they died; "
-                "their logs say why. If they ran out of memory, give a smaller --memory"
+                f"their logs say why. If they ran out of memory, give a smaller {option('memory')}"
             ) from error
         except Exception as error:
             if isinstance(error, OSError) or self._client.status != "running":

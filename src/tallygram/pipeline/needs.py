@@ -1,11 +1,17 @@
-"""The memory that a recipe takes, apart from the text's own words and n-grams."""
+"""The memory that training by a recipe takes. shards/sizes.py has that of a single shard."""
 
+import sys
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tallygram.pipeline.recipe import Recipe
-from tallygram.runtime.budget import table_bytes, vocabulary_bytes
+from tallygram.runtime import parallel
+from tallygram.runtime.budget import Budget, size_text, spelling_bytes, table_bytes, vocabulary_bytes
+from tallygram.smoothing.method import SampledMethod
 from tallygram.smoothing.tuning.held_out import tuning_bytes
+from tallygram.smoothing.tuning.held_out_text import Sampler
 from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.vocabulary import Vocabulary
 
 _PRUNED_ROW_BYTES = 100  # a model pruned to a size is finished in memory
 _SUBWORD_LIBRARY_BYTES = 10 * 10**6
@@ -43,9 +49,51 @@ def largest_stage(recipe: Recipe, tokens: int, tuning_tokens: int) -> tuple[int,
         if recipe.max_ngrams:
             rows = min(recipe.max_ngrams, tokens * recipe.order)
             yield _PRUNED_ROW_BYTES * rows, f"a model of {recipe.max_ngrams:,} n-grams"
-        if recipe.dev or recipe.method.must_tune:
+        if recipe.is_tuned:
             yield tuning_bytes(tuning_tokens, recipe.order), "tuning on so much text"
         if recipe.dev:
             yield recipe.dev.longest_line_bytes, "the longest line of the held-out text"
 
     return max(stages(), default=(0, ""))
+
+
+def budget_for(recipe: Recipe, budget: Budget) -> Budget:
+    """With what the recipe holds taken out, and with the most that it may need for a text of any size."""
+    later, _ = largest_stage(recipe, sys.maxsize, _most_tuning_tokens(recipe, sys.maxsize))
+    held = held_bytes(recipe)
+    held_by = " and ".join(f"{name} ({size_text(size)})" for name, size in held.items())
+    return replace(budget.beside(sum(held.values())), held_by=held_by, needed_later=later + word_list_bytes(recipe))
+
+
+def _most_tuning_tokens(recipe: Recipe, tokens: int) -> int:
+    """A held-out text has no more tokens than bytes. Without one, a tenth of the training text is set aside."""
+    return min(recipe.dev.size if recipe.dev else tokens // 10, Sampler.most_tokens(recipe.order))
+
+
+def budget_for_shards(
+    budget: Budget, recipe: Recipe, vocabulary: Vocabulary, tokens: int, tuning_tokens: int
+) -> Budget:
+    """With the vocabulary's spellings taken out. An error if a stage that cannot be cut into shards will not fit."""
+    needed, purpose = largest_stage(recipe, tokens, tuning_tokens)
+    budget = replace(budget, needed_later=needed).beside(spelling_bytes(len(vocabulary.text)))
+    if not budget.fits(listed := word_list_bytes(recipe), parallel.thread_count()):
+        raise budget.refusal("a vocabulary of all the listed words", listed + vocabulary_bytes(len(vocabulary), 0))
+    budget.room(len(vocabulary), parallel.thread_count())
+    budget.room(len(vocabulary), parallel.thread_count(), needed, purpose)
+    return budget
+
+
+def in_memory_bytes(tokens: int, recipe: Recipe) -> int:
+    """An upper bound, reached if no two n-grams are alike: each token then makes a row of every order from 2.
+
+    A token takes 28 bytes while it is sorted. A row takes 24, as counts and then as a record. Cut-offs add a second
+    record, pruning to a size adds its trial columns, and a sampler adds its tables. Tuning adds its observations, two
+    copies of the ids to choose sentences from, and the work of encoding a long line of the held-out text.
+    """
+    is_sampled = isinstance(recipe.method, SampledMethod)
+    per_row = 24 + 12 * bool(recipe.cutoffs) + 30 * bool(recipe.max_ngrams) + 100 * is_sampled
+    tuning = 0
+    if recipe.is_tuned:
+        tuning = tuning_bytes(_most_tuning_tokens(recipe, tokens), recipe.order) + 8 * tokens
+        tuning += recipe.dev.longest_line_bytes if recipe.dev else 0
+    return tokens * (28 + per_row * (recipe.order - 1)) + tuning

@@ -2,34 +2,29 @@
 
 from dataclasses import dataclass
 
-from tallygram.smoothing.cutoffs import Cutoffs
-from tallygram.smoothing.method import Method
+from tallygram.smoothing.estimate import Estimation
+from tallygram.smoothing.method import describe_method
+from tallygram.smoothing.tuning.tunable import must_tune
 from tallygram.text.encode import KeptText, Reading
 
-_SCRATCH_FORMAT = 1  # of the files that a run leaves for resuming
+_SCRATCH_FORMAT = 2  # of the files that a run leaves for resuming
 
 
-@dataclass(frozen=True)
-class Recipe:
+@dataclass(frozen=True, kw_only=True)
+class Recipe(Estimation):
     """All that decides the model, apart from the text."""
 
     order: int
     reading: Reading
-    method: Method
-    cutoffs: Cutoffs | None
     dev: KeptText | None
-    max_ngrams: int | None = None
+
+    @property
+    def is_tuned(self) -> bool:
+        return bool(self.dev) or must_tune(self.method)
 
     @property
     def identity(self) -> object:
-        reading = self.reading
-        options = (
-            self.order,
-            str(reading.tokenizer),
-            reading.unk,
-            reading.rules.closed,
-            bool(self.cutoffs),
-            bool(self.dev),
-            bool(self.max_ngrams),
-        )
-        return _SCRATCH_FORMAT, options, self.method.description()
+        """What must be the same for a run to resume from another's files. The text and its words are compared later."""
+        reading, uses = self.reading, [bool(each) for each in (self.cutoffs, self.dev, self.max_ngrams)]
+        words = (str(reading.tokenizer), reading.unk, reading.rules.closed)
+        return _SCRATCH_FORMAT, self.order, words, uses, describe_method(self.method)

@@ -7,12 +7,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from tallygram.pipeline.dask_tasks import DaskTasks
-from tallygram.runtime import parallel
+from tallygram.runtime import parallel, progress
 from tallygram.runtime.budget import Budget
-from tallygram.runtime.errors import InputError, UsageError, WorkersLostError
+from tallygram.runtime.errors import InputError, UsageError, WorkersLostError, option
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,23 +22,28 @@ _DASK_ITSELF = 100 * 10**6  # bytes that a process needs for Dask's modules
 _DASK_SAFE_SHARE = 0.6  # of a worker's limit; Dask pauses a worker at 0.8
 
 
-class Runner(Protocol):
-    def task_bytes(self, words: int) -> int:
-        """The memory that one task may use, beside a vocabulary of this size."""
+class Runner:
+    """This one uses the threads of this process."""
+
+    def task_bytes(self, budget: Budget, words: int) -> int:
+        """The memory that one task may use, given this process's budget and the size of the vocabulary."""
+        return budget.room(words, parallel.thread_count()) // parallel.thread_count()
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """The results, in order."""
+        return parallel.stream(work, items)
+
+    def run_stage(self, name: str, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """All the results, with a progress bar of this name."""
+        results = []
+        with progress.stage(name, len(items)) as advance:
+            for result in self.map(work, items):
+                results.append(result)
+                advance(1)
+        return results
 
 
-class LocalRunner:
-    def __init__(self, budget: Budget) -> None:
-        self._threads, self.map, self._budget = parallel.thread_count(), parallel.stream, budget
-
-    def task_bytes(self, words: int) -> int:
-        return self._budget.room(words, self._threads) // self._threads
-
-
-class DaskRunner:
+class DaskRunner(Runner):
     """Sizes tasks for the workers that are there at the start."""
 
     def __init__(self, client: Any, budget: Budget) -> None:
@@ -56,25 +61,26 @@ class DaskRunner:
         with self._explaining_small_share():
             self.worker_budget.room(0, self._threads)
 
-    def task_bytes(self, words: int) -> int:
+    def task_bytes(self, budget: Budget, words: int) -> int:
         with self._explaining_small_share():
             return self.worker_budget.room(words * self._threads, self._threads) // self._threads
 
     @contextmanager
     def _explaining_small_share(self) -> Iterator[None]:
-        """The budget's own error would name a size for one worker as if it were the whole of --memory."""
+        """The budget's own error would name a size for one worker as if it were the whole budget."""
         try:
             yield
         except InputError:
             raise UsageError(
                 f"each Dask worker would get only {self._share // 10**6} MB, which is too little; "
-                "raise --memory, which they share with this process, or the workers' own memory limit"
+                f"raise {option('memory')}, which they share with this process, or the workers' own memory limit"
             ) from None
 
     def require_shared(self, paths: Sequence[Path]) -> None:
         if missing := next(self.map(_missing, [paths])):
             raise InputError(
-                f"the Dask workers cannot see {missing}; input and --temp-dir must be on a shared file system, "
+                f"the Dask workers cannot see {missing}; "
+                f"input and {option('temp_dir')} must be on a shared file system, "
                 "and the workers must run as the same user"
             )
 

@@ -1,7 +1,7 @@
 """The kinds of array that the package passes around."""
 
 import math
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,12 +33,20 @@ def id_type(vocabulary_size: int) -> np.dtype[np.integer[Any]]:
     return np.dtype(np.uint8 if vocabulary_size <= 2**8 else np.uint16 if vocabulary_size <= 2**16 else np.int32)
 
 
+class Column(Protocol):
+    """An array, or a field of packed rows. A slice of either is a plain array, and `column[:]` is all of it."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, rows: Any, /) -> Any: ...
+
+
 class GrowingArray(Generic[Scalar]):
     """Collects parts without holding them all twice. Spare room is never touched, so it takes no memory."""
 
-    def __init__(self, dtype: type[Scalar], expected: int = 0, item_shape: tuple[int, ...] = ()) -> None:
-        """`expected` is only a hint, and may be a lie."""
-        self._array = np.empty((min(expected, (1 << 28) // math.prod(item_shape)), *item_shape), dtype)
+    def __init__(
+        self, dtype: "type[Scalar] | np.dtype[Scalar]", expected: int = 0, item_shape: tuple[int, ...] = ()
+    ) -> None:
+        self._array: NDArray[Scalar] = np.empty((expected, *item_shape), dtype)
         self.size = 0
 
     def append(self, part: NDArray[Scalar]) -> slice:

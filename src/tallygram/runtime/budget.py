@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from tallygram.runtime.arrays import Integers
-from tallygram.runtime.errors import InputError, UsageError
+from tallygram.runtime.errors import InputError, UsageError, option
 from tallygram.runtime.limits import usable_memory
 
 Size = TypeVar("Size", int, Integers)
@@ -110,10 +110,10 @@ class Budget:
         work = self.held + size + max(needed, self.needed_later, _LEAST_ROOM)
         enough = max(_INTERPRETER + _THREAD + _ADVICE_MARGIN * work, _ADVICE_MARGIN * self.total)
         remedy = (
-            f"each process of the cluster needs {size_text(enough - self.total)} more. Raise --memory, which they "
-            "share, or the workers' own memory limit"
+            f"each process of the cluster needs {size_text(enough - self.total)} more. "
+            f"Raise {option('memory')}, which they share, or the workers' own memory limit"
             if self.is_share
-            else f"give --memory {math.ceil(enough / 10**6)}M or more"
+            else f"give {option('memory', f'{math.ceil(enough / 10**6)}M')} or more"
         )
         purpose += f", beside {self.held_by}" if self.held_by else ""
         return InputError(f"a memory budget of {size_text(self.total)} is too small for {purpose}: {remedy}")

@@ -2,16 +2,46 @@
 
 import contextlib
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterator
 from contextvars import ContextVar
+from pathlib import Path
 
-_NOT_THE_USERS = (os.path.dirname(__file__) + os.sep, contextlib.__file__)  # contextlib runs our `with` blocks
+_NOT_THE_USERS = (str(Path(__file__).parents[1]) + os.sep, contextlib.__file__)  # contextlib runs our `with` blocks
 _held_warnings: ContextVar[set[str] | None] = ContextVar("held_warnings", default=None)
 
 
-class TallygramError(Exception):
+# Unicode sets these code points aside for a program's own use. In a message they enclose two spellings of one thing.
+_OPEN, _OR, _CLOSE = "\ufdd0", "\ufdd1", "\ufdd2"
+_TWO_SPELLINGS = re.compile(f"{_OPEN}(.*?){_OR}(.*?){_CLOSE}")
+
+
+def either(command_line: str, python: str) -> str:
+    """A piece of an error or warning that reads one way on the command line, and another way in Python."""
+    return f"{_OPEN}{command_line}{_OR}{python}{_CLOSE}"
+
+
+def option(name: str, value: object = None) -> str:
+    """An option's name for an error or warning: `--max-vocab` on the command line, and `max_vocab=` in Python."""
+    flag = "-n" if name == "order" else "--" + name.replace("_", "-")
+    if isinstance(value, bool):
+        flag = flag if value else f"--no-{flag[2:]}"
+    elif value is not None:
+        flag += f" {value}"
+    return either(flag, f"{name}={'' if value is None else repr(value)}")
+
+
+class Message(Exception):
+    """What errors and warnings share. `str` gives the text for Python, and `for_command_line` the other one."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(_TWO_SPELLINGS.sub(r"\2", text))
+        self.for_command_line = _TWO_SPELLINGS.sub(r"\1", text)
+
+
+class TallygramError(Message):
     """The base of every error that tallygram raises on purpose."""
 
 
@@ -35,7 +65,7 @@ class WorkersLostError(TallygramError):
     """A cluster that cannot be reached, or that gave up on a task."""
 
 
-class TallygramWarning(UserWarning):
+class TallygramWarning(Message, UserWarning):
     """Input that is legal but was repaired, or is probably a mistake."""
 
 
@@ -47,7 +77,7 @@ def warn(message: str) -> None:
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, TallygramWarning, stacklevel=level)
+    warnings.warn(TallygramWarning(message), stacklevel=level)
 
 
 @contextlib.contextmanager

@@ -1,23 +1,31 @@
-"""What one call may use: memory, a scratch folder and perhaps a cluster."""
+"""What one call may use: threads, memory, a scratch folder and perhaps a cluster."""
 
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tallygram.runtime import parallel
-from tallygram.runtime.budget import Budget, vocabulary_bytes
+from tallygram.runtime.budget import Budget
+from tallygram.runtime.errors import OutputError, option
 
 
 @dataclass(frozen=True)
 class Resources:
     budget: Budget
-    scratch_parent: Path
+    scratch_parent: Path  # the folder that scratch files go into
+    threads: int
     client: Any = None  # a Dask client, or a scheduler's address or file
 
-    def threads(self, wanted: int | None) -> AbstractContextManager[None]:
-        return parallel.threads(self.budget.threads(parallel.threads_to_use(wanted)))
+    @classmethod
+    def of(cls, threads: int | None, memory: int | str | None, scratch_parent: Path, client: Any = None) -> "Resources":
+        """From the user's options. A small budget allows fewer threads."""
+        budget = Budget.of(memory)
+        return cls(budget, scratch_parent, budget.threads(parallel.threads_to_use(threads)), client)
 
-    def spare(self, size: int, words: int) -> int:
-        """The bytes left beside so many more and a vocabulary of so many words; negative if those do not fit."""
-        return self.budget.free(parallel.thread_count()) - vocabulary_bytes(words, 0) - size
+
+def scratch_error(folder: Path, error: OSError, need: str = "") -> OutputError:
+    """`need` is a sentence that says how much space the run takes there, if that is known."""
+    return OutputError(
+        f"cannot use the scratch folder {folder}: {error.strerror or error}. {need}"
+        f"Free some space there, or choose another folder with {option('temp_dir')}"
+    )

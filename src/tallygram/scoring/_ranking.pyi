@@ -3,17 +3,17 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.runtime.arrays import Logs, WordIds
+from tallygram.runtime.arrays import Column
 
 MOST_BEST: int
 
 class Ranker:
     def __init__(
         self,
-        words: Sequence[WordIds],
-        log_probs: Sequence[Logs],
+        words: Sequence[Column],
+        log_probs: Sequence[Column],
         ranking_of: Callable[[int, int, int], NDArray[np.int32]],
     ) -> None: ...
     def best(
-        self, context: list[tuple[int, int, int, float]], first_word: int, end_word: int, left_out: int, wanted: int
+        self, followers: list[tuple[int, int, int, float]], first_word: int, end_word: int, left_out: int, wanted: int
     ) -> list[tuple[float, int]]: ...

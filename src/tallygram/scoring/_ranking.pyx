@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 
-from tallygram.ngrams.search cimport Column, Level, Probe, halve, log_at, set_column, word_at
+from tallygram.ngrams.search cimport Column, OrderRows, Probe, halve, log_at, set_column, word_at
 
 cdef enum:
     MAX_LEVELS = 64
@@ -15,7 +15,7 @@ MOST_BEST = MAX_BEST
 cdef class Ranker:
     """`ranking_of(level, start, stop)` gives the places of those rows, most probable first."""
 
-    cdef Level levels[MAX_LEVELS]
+    cdef OrderRows levels[MAX_LEVELS]
     cdef Column log_probs[MAX_LEVELS]
     cdef object arrays, ranking_of
 
@@ -34,8 +34,8 @@ cdef class Ranker:
             halve(&probe)
         return probe.row + (word_at(probe.level, probe.row) < word)
 
-    def best(self, list context, int32_t first_word, int32_t end_word, int32_t left_out, int wanted):
-        """(log probability, word) for the best words in a range of ids, given a context from the Scorer.
+    def best(self, list followers, int32_t first_word, int32_t end_word, int32_t left_out, int wanted):
+        """(log probability, word) for the best words in a range of ids, given `TrieScorer.followers`.
 
         A word's probability comes from the longest history that it follows. So go from the longest down,
         each in order of probability, and leave it as soon as nothing more can enter the list.
@@ -49,7 +49,7 @@ cdef class Ranker:
         cdef int32_t word
         cdef bint is_ranked
         wanted = max(1, min(wanted, MAX_BEST))
-        for level, start, stop, log_weight in reversed(context):
+        for level, start, stop, log_weight in reversed(followers):
             first, end = start, stop
             if first_word > 0:
                 first = self.first_from(level, start, stop, first_word)

@@ -8,7 +8,7 @@ from itertools import chain, islice
 import numpy as np
 
 from tallygram.runtime.display import Report, Table
-from tallygram.runtime.errors import warn
+from tallygram.runtime.errors import option, warn
 from tallygram.scoring.scored import ScoredBlock
 from tallygram.text.corpus import Block
 from tallygram.text.tokenizer import TOKENIZERS, Tokenizer
@@ -84,7 +84,7 @@ def _likely_cause(scored: ScoredBlock) -> str:
     used = scored.tokenizer
     goal = unknown_rate(used) / 2
     if unknown_rate(replace(used, lowercase=True)) < goal:
-        return "its words seem to be in lower case, so try --lowercase"
+        return f"its words seem to be in lower case, so try {option('lowercase', True)}"
     if unknown_rate(used, upper=True) < goal:
         return "its words seem to be in upper case, unlike the text's"
     # Any vocabulary has most single letters, so that `chars` fits says something only if it has little else.
@@ -92,6 +92,6 @@ def _likely_cause(scored: ScoredBlock) -> str:
     for name in TOKENIZERS:
         for lowercase in (used.lowercase, True):
             if (name == "chars") == is_of_characters and unknown_rate(Tokenizer(name, lowercase)) < goal:
-                flags = f"--tokenize {name}" + " --lowercase" * lowercase
+                flags = " ".join([option("tokenize", name), *Tokenizer(lowercase=lowercase).options])
                 return f"it seems to come from another tokeniser, so try {flags}"
     return "the text may differ from the training text in case, tokeniser, language or subject"

@@ -1,141 +1,163 @@
-"""The language model that every method and every file format ends in."""
+"""The language model that users hold, whatever method or file it came from."""
 
 import json
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from tallygram.formats.model_file import content_hash, verified
-from tallygram.formats.models import format_for, read_model, write_model
-from tallygram.io.array_file import Container
+from tallygram.formats.models import format_for, write_model
+from tallygram.formats.own_files import read_model_file
+from tallygram.formats.settings_file import check_output_and_settings
 from tallygram.io.files import Decoding, PathName
-from tallygram.io.kinds import Kind, kind_of_file
-from tallygram.io.mapping import MappedFile, names_of_mapped_file
-from tallygram.io.output import check_output
+from tallygram.io.kinds import Kind
+from tallygram.io.mapping import names_of_mapped_file
+from tallygram.io.opening import open_input
 from tallygram.io.run_files import Inputs
-from tallygram.ngrams.compact import AnyColumns, CompactColumns
-from tallygram.ngrams.layout import ModelColumns
+from tallygram.ngrams.compact import CompactLayout
+from tallygram.ngrams.layout import Layout
+from tallygram.ngrams.plain import PlainLayout
+from tallygram.ngrams.settings import ModelSettings
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Floats, probability
 from tallygram.runtime.errors import InputError, UsageError, quoted, warn
 from tallygram.runtime.pages import transient
 from tallygram.runtime.parallel import blocks
-from tallygram.scoring._trie_scorer import Scorer, State
+from tallygram.scoring._trie_scorer import TrieScorer
 from tallygram.scoring.checking import Check, check_sums
 from tallygram.scoring.compacting import compact_within_tolerance
 from tallygram.scoring.evaluation import Evaluation, evaluate
-from tallygram.scoring.prediction import Predictor
+from tallygram.scoring.prediction import FollowerPredictor, Predictor
+from tallygram.scoring.queries import Queries
 from tallygram.scoring.sampling import Sampling
 from tallygram.scoring.scored import ScoredBlock, TokenScores
+from tallygram.scoring.scorer import Scorer, State
 from tallygram.text.corpus import Block, Corpus, CorpusLike, Sentence, sentence_blocks
 from tallygram.text.detokenize import detokenize
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import END, START, UNKNOWN, Vocabulary, check_unknown_spelling
 
 
-class Model(Scorer):
+class Model(Queries):
     """An n-gram model, from `train`, `estimate` or `load`. Immutable, and safe to share between threads.
 
-    Every query goes through its tokeniser. Logarithms are base 10.
+    It turns text into word ids with its tokeniser, and asks its scorer about those. Logarithms are base 10.
     """
 
-    __slots__ = ("__weakref__", "_columns", "_file", "_inputs", "_mapped", "_predictor", "_table", "_tokenizer")
+    __slots__ = ("__weakref__", "_predictor", "inputs", "query_tokenizer")
 
-    def __init__(
-        self,
-        columns: AnyColumns,
-        *,
-        inputs: Inputs | None = None,
-        file: Container | None = None,
-        mapped: MappedFile | None = None,
-    ) -> None:
-        if not isinstance(columns, AnyColumns):
-            raise UsageError(f"a Model comes from train, estimate or load; to open a file, use load({columns!r:.60})")
-        tokenizer = (columns.tokenizer or Tokenizer()).for_queries(columns.vocabulary)
-        self._table = columns.vocabulary.table_for_queries(tokenizer.token(columns.unk))
-        super().__init__(columns, self._table, tokenizer.is_plain)
-        self._columns, self._tokenizer = columns, tokenizer
-        self._inputs = inputs or Inputs()  # the training text, which `save` must not overwrite
-        self._file = file
+    def __init__(self, source: Scorer | Layout, inputs: Inputs | None = None) -> None:
+        """`inputs` are the files that the model was made from, which `save` must not overwrite."""
+        if not isinstance(source, (Scorer, Layout)):
+            raise UsageError(f"a Model comes from train, estimate or load; to open a file, use load({source!r:.60})")
+        scorer = source if isinstance(source, Scorer) else TrieScorer(source)
+        tokenizer = (scorer.settings.tokenizer or Tokenizer()).for_queries(scorer.vocabulary)
+        table = scorer.vocabulary.table_with_alias(tokenizer.token(scorer.settings.unk))
+        super().__init__(scorer, table, tokenizer.is_plain)
+        self.query_tokenizer, self.inputs = tokenizer, inputs or Inputs()
         self._predictor: Predictor | None = None
-        self._mapped = mapped
 
     @property
     def order(self) -> int:
-        return self._columns.order
+        return self.scorer.order
 
     @property
     def ngrams(self) -> list[int]:
         """The number of n-grams of each order, from the unigrams up."""
-        return self._columns.trie.sizes
+        return list(self.layout.sizes)
 
     @property
     def vocabulary(self) -> Vocabulary:
-        return self._columns.vocabulary
+        return self.scorer.vocabulary
 
     @property
     def tokenizer(self) -> Tokenizer | None:
         """None where an ARPA file left it unspecified; text is then split at white space."""
-        return self._columns.tokenizer
+        return self.scorer.settings.tokenizer
 
     @property
     def method(self) -> dict[str, Any] | None:
         """The smoothing method's name and parameters; None for a model that came from ARPA."""
-        copy: dict[str, Any] | None = json.loads(json.dumps(self._columns.method))
+        copy: dict[str, Any] | None = json.loads(json.dumps(self.scorer.settings.method))
         return copy
 
     @property
     def unknown_words(self) -> float:
         """How many words `<unk>` stands for. A word outside the vocabulary gets one such share of its probability."""
-        return self._columns.unknown_words
+        return self.scorer.settings.unknown_words
 
     @property
     def compact(self) -> bool:
         """Whether it came from a compact file, whose values are quantised."""
-        return isinstance(self._columns, CompactColumns)
+        return isinstance(self.scorer.layout, CompactLayout)
+
+    @property
+    def layout(self) -> Layout:
+        """The arrays that hold its n-grams, for saving, pruning and the like."""
+        if self.scorer.layout is None:
+            raise UsageError("this model can score, but cannot list its n-grams")
+        return self.scorer.layout
 
     def score_batch(
         self, sentences: Iterable[Sentence], *, bos: bool = True, eos: bool = True, threads: int | None = None
     ) -> Floats:
-        """The `score` of each sentence, on all cores."""
+        """The `score` of each sentence, as a NumPy array.
+
+        Args:
+            sentences: Each is a string, or a list of its tokens.
+            bos: Whether to start each with `<s>`.
+            eos: Whether to end each with `</s>`, and count that too.
+            threads: How many to use. The default is one for each core.
+        """
         if isinstance(sentences, (str, bytes)) or not isinstance(sentences, Iterable):
             raise UsageError("score_batch takes an iterable of sentences; for one sentence, use score")
         with parallel.threads(threads):
             scores = parallel.run(
-                lambda block: self._score_block(block, bos, eos).sentence_scores(),
-                sentence_blocks(sentences, self._tokenizer),
+                lambda block: self.score_block(block, bos, eos).sentence_scores(),
+                sentence_blocks(sentences, self.query_tokenizer),
             )
         return np.concatenate([np.empty(0), *scores])
 
     def score_tokens(self, sentence: Sentence, bos: bool = True, eos: bool = True) -> TokenScores:
-        """Each token's text, log probability, order matched, and whether it is unknown."""
-        return next(self._score_block(Block.of([sentence], self._tokenizer), bos, eos).token_scores())
+        """Each token's text, log probability, order matched, and whether it is unknown. Takes what `score` takes."""
+        return next(self.score_block(Block.of([sentence], self.query_tokenizer), bos, eos).token_scores())
 
     def prob(self, word: str | int, after: Sentence = "", *, bos: bool = False) -> float:
-        """The probability, not its logarithm, of one token after a history, which `bos` starts with <s>."""
-        if isinstance(word, str) and self._tokenizer.token(word) not in self.vocabulary:
-            tokens = self._tokenizer.split(word)
+        """The probability, not its logarithm, of one token.
+
+        Args:
+            word: The token, or its id for a model of token ids.
+            after: The history, as a string or a list of tokens.
+            bos: Whether the history starts a sentence, rather than being the middle of one.
+        """
+        if isinstance(word, str) and self.query_tokenizer.token(word) not in self.vocabulary:
+            tokens = self.query_tokenizer.split(word)
             if len(tokens) != 1:
                 raise UsageError(f"prob takes one token, but {quoted(word)} has {len(tokens)}; use score for more")
             word = tokens[0]
         return probability(self.advance(self._state_after(after, bos), word)[0])
 
     def distribution(self, after: "Sentence | State" = "", *, bos: bool = False) -> Floats:
-        """The probability of each word of `vocabulary` after a history, or after a state."""
-        return self._predictions().distribution(self._context(self._state_after(after, bos)))
+        """The probability of each word of `vocabulary` after a state, or after a history as `prob` takes it."""
+        return self._predictions().distribution(self._state_after(after, bos))
 
     def distributions(self, states: Iterable[State], *, ids: int | None = None, eos_id: int | None = None) -> Floats:
-        """One row for each state, over `vocabulary` or, for fusion with a neural model, over so many token ids.
+        """The `distribution` after each state, as the rows of an array.
 
-        The ids that the model does not know share the probability of `<unk>`. `eos_id` also gets that of `</s>`.
+        Args:
+            states: From `start` and `advance`.
+            ids: For fusion with a neural model, its number of token ids, which then are the columns. Those that this
+                model does not know share the probability of `<unk>`.
+            eos_id: The one of those ids that also gets the probability of `</s>`.
         """
         predictor = self._predictions()
-        rows: Iterator[Floats] = (predictor.distribution(self._context(state)) for state in states)
-        if ids is not None:
-            rows = map(predictor.by_token_id(self._tokenizer, ids, eos_id), rows)
+        rows: Iterator[Floats] = map(predictor.distribution, states)
+        if ids is not None or eos_id is not None:
+            rows = map(predictor.by_token_id(self.query_tokenizer, ids or 0, eos_id), rows)
         return np.fromiter(rows, np.dtype((float, (ids or len(self.vocabulary),))))
 
     def predict(
@@ -147,17 +169,20 @@ class Model(Scorer):
         bos: bool | None = None,
         unknown: bool = False,
     ) -> list[tuple[str, float]]:
-        """The k most probable next words that start with `prefix`. `<unk>` is among them only on request.
+        """The most probable next words, with their probabilities, best first.
 
-        An empty history starts a sentence and any other is the middle of one, unless `bos` says otherwise.
+        Args:
+            after: The history, as a string, a list of tokens or a state.
+            k: How many words.
+            prefix: Only words that start with this.
+            bos: Whether the history starts a sentence. By default, only an empty one does.
+            unknown: Whether `<unk>` may be among them.
         """
-        if bos is None and not isinstance(after, State):
-            after = self._tokenizer.history(after)
-            bos = not after
         if not isinstance(k, (int, np.integer)) or k < 1:
             raise UsageError(f"k must be a whole number from 1, not {k!r}")
-        context = self._context(self._state_after(after, bool(bos)))
-        return self._predictions().best(context, k, prefix and self._tokenizer.token(prefix), unknown)
+        vocabulary, state = self.vocabulary, self._state_after(after, bos)
+        ids = vocabulary.starting_with(self.query_tokenizer.token(prefix)) if prefix else range(len(vocabulary))
+        return self._predictions().best(state, k, ids, -1 if unknown else vocabulary.unknown_id)
 
     def generate(
         self,
@@ -169,12 +194,21 @@ class Model(Scorer):
         top_p: float | None = None,
         max_tokens: int = 200,
     ) -> str:
-        """A random sentence that starts with the prompt and has no `<unk>` after it."""
+        """A random sentence, which never has `<unk>` after its prompt.
+
+        Args:
+            prompt: How it starts.
+            seed: Makes it repeatable.
+            temperature: Below 1 favours the probable words, and 0 always takes the most probable.
+            top_k: Draw only from so many of the most probable words.
+            top_p: Draw only from the fewest words that hold this share of the probability.
+            max_tokens: Stop after so many, if `</s>` has not come.
+        """
         sampling = Sampling(temperature, top_k, top_p)
         if max_tokens < 1 or (isinstance(seed, int) and seed < 0):
             raise UsageError("the most tokens must be 1 or more, and the seed 0 or more")
         random, state = np.random.default_rng(seed), self._state_after(prompt, bos=True)
-        tokens = self._tokenizer.history(prompt)
+        tokens = self.query_tokenizer.history(prompt)
         for _ in range(max_tokens):
             probs = self.distribution(state)
             probs[self.vocabulary.unknown_id] = 0
@@ -183,7 +217,7 @@ class Model(Scorer):
                 break
             tokens.append(self.vocabulary[word])
             _, state = self.advance(state, tokens[-1])
-        return detokenize([token for token in tokens if token and token != START], self._tokenizer)
+        return detokenize([token for token in tokens if token and token != START], self.query_tokenizer)
 
     def evaluate(
         self,
@@ -194,12 +228,13 @@ class Model(Scorer):
         encoding_errors: str = "strict",
         threads: int | None = None,
     ) -> Evaluation:
-        """The perplexity of a text, given in any form that `train` takes."""
-        if self._gives_scores:
-            self._columns.unseen.require_normalized("measure perplexity")
+        """The perplexity of a text, and the numbers behind it. The text and the options are as `count` takes them."""
+        if self.scorer.settings.unseen.gives_scores:
+            self.scorer.settings.unseen.require_normalized("measure perplexity")
         corpus = Corpus.of(text, Decoding(encoding, encoding_errors, field))
         with parallel.threads(threads):
-            result = evaluate(self.scored_blocks(corpus, keep_blank=False), self.unknown_words)
+            scored = parallel.stream(partial(self.score_block, keep_blank=False), corpus.blocks(self.query_tokenizer))
+            result = evaluate(scored, self.unknown_words)
         if result is None:
             raise corpus.empty_error()
         return result
@@ -207,8 +242,10 @@ class Model(Scorer):
     def check(self, *, threads: int | None = None) -> Check:
         """Sum the probabilities after every history. A damaged model file raises an InputError first."""
         with parallel.threads(threads):
-            columns = self._verified()
-            return Check(0, (), 1.0) if self._gives_scores else check_sums(columns)
+            layout = self.layout.verified()
+            return (
+                Check(0, (), 1.0) if layout.settings.unseen.gives_scores else check_sums(layout, layout.trie.suffixes())
+            )
 
     def save(
         self,
@@ -219,71 +256,52 @@ class Model(Scorer):
         unk: str | None = None,
         threads: int | None = None,
     ) -> None:
-        """Write ARPA if the name ends in .arpa or .lm, and the model file otherwise.
+        """Write the model to a file, or to standard output for "-".
 
-        A further .gz, .bz2, .xz or .zst compresses it. `unk` is how ARPA spells the unknown word.
-        `compact` quantises the model file to a third of its size; by default a compact model stays so.
+        Args:
+            path: A name that ends in .arpa or .lm gives ARPA, and any other the model file. A further .gz, .bz2, .xz or
+                .zst compresses it.
+            format: "arpa" or "tally", whatever the name.
+            compact: Whether to quantise the model file to a third of its size. By default a compact model stays so.
+            unk: How ARPA spells the unknown word.
+            threads: How many to use. The default is one for each core.
         """
         format = format_for(path, format, bool(compact))
-        check_output(path, self._inputs)
+        check_output_and_settings(path, self.inputs)
         if unk is not None:
             check_unknown_spelling(unk)
-        stored = self._columns
-        arrays = stored.arrays.values() if isinstance(stored, CompactColumns) else [*stored.records, *stored.indexes]
-        with parallel.threads(threads), transient(arrays):
-            columns = replace(self._verified(), unk=unk or stored.unk)
-            if format == "tally" and (self.compact if compact is None else compact):
-                write_model(compact_within_tolerance(columns), path, format)
-            else:
-                write_model(columns, path, format)
+        with parallel.threads(threads), transient(self.layout.arrays.values()):
+            layout = self.layout.verified().with_settings(unk=unk or self.scorer.settings.unk)
+            if format == "tally":
+                is_compact = self.compact if compact is None else compact
+                layout = compact_within_tolerance(layout) if is_compact else PlainLayout.of(layout)
+            write_model(layout, path, format)
 
-    @property
-    def _gives_scores(self) -> bool:
-        """Rather than probabilities, as stupid backoff does."""
-        return not self._columns.unseen.is_normalized and self._columns.unseen.factor > 0
-
-    def _predictions(self) -> Predictor:
-        if self._predictor is None:
-            self._predictor = Predictor(self._columns)
-        return self._predictor
-
-    def _content_hash(self) -> int:
-        return content_hash(self._columns, self._file)
-
-    def _verified(self) -> ModelColumns:
-        return verified(self._columns, self._file)
-
-    def scored_blocks(
-        self,
-        corpus: Corpus,
-        *,
-        bos: bool = True,
-        eos: bool = True,
-        keep_blank: bool = True,
-        line_by_line: bool = False,
-    ) -> Iterator[ScoredBlock]:
-        """The stream behind `evaluate` and the `score` command."""
-        return parallel.stream(
-            lambda block: self._score_block(block, bos, eos, keep_blank),
-            corpus.blocks(self._tokenizer, line_by_line),
-        )
-
-    def _score_block(self, block: Block, bos: bool, eos: bool, keep_blank: bool = True) -> ScoredBlock:
-        split = block.tokenized(self._tokenizer)
-        ids, _, unlisted_words = self._table.encode(
+    def score_block(self, block: Block, bos: bool = True, eos: bool = True, keep_blank: bool = True) -> ScoredBlock:
+        """The step behind every query of many sentences. `keep_blank` makes a blank line an empty sentence."""
+        split = block.tokenized(self.query_tokenizer)
+        ids, _, unlisted_words = self.word_table.encode(
             split.data, split.listed, keep_blank=keep_blank, bos=bos, eos=eos, mark_unlisted=True
         )
         log_probs, orders = np.empty(len(ids)), np.empty(len(ids), np.uint8)
         for part in blocks(len(ids)):  # several only for a very long line; each starts early, for its history
             overlap = min(part.start, self.order)
-            scores = self._score_ids(ids[part.start - overlap : part.stop])
+            scores = self.scorer.score_ids(ids[part.start - overlap : part.stop])
             log_probs[part], orders[part] = scores[0][overlap:], scores[1][overlap:]
-        return ScoredBlock(block, self._tokenizer, self.vocabulary, ids, log_probs, orders, unlisted_words)
+        return ScoredBlock(block, self.query_tokenizer, self.vocabulary, ids, log_probs, orders, unlisted_words)
 
-    def _state_after(self, history: "Sentence | State", bos: bool) -> State:
+    def _predictions(self) -> Predictor:
+        if self._predictor is None:
+            scorer = self.scorer
+            self._predictor = FollowerPredictor(scorer) if isinstance(scorer, TrieScorer) else Predictor(scorer)
+        return self._predictor
+
+    def _state_after(self, history: "Sentence | State", bos: bool | None) -> State:
+        """With None for `bos`, only an empty history starts a sentence."""
         if isinstance(history, State):
             return history
-        tokens = self._tokenizer.history(history)
+        tokens = self.query_tokenizer.history(history)
+        bos = not tokens if bos is None else bos
         while tokens[:1] == [START]:
             bos, tokens = True, tokens[1:]
         state = self.start(bos)
@@ -294,24 +312,25 @@ class Model(Scorer):
     def _sentence_bytes(self, sentence: Sentence) -> tuple[bytes, bool]:
         if isinstance(sentence, list) and sentence and all(map(self._is_phrase, sentence)):
             warn("a list is the tokens of one sentence, but these look like sentences; for several, use score_batch")
-        block = Block.of([sentence], self._tokenizer).tokenized(self._tokenizer)
+        block = Block.of([sentence], self.query_tokenizer).tokenized(self.query_tokenizer)
         return block.data, block.listed
 
     def _is_phrase(self, token: object) -> bool:
-        return isinstance(token, str) and " " in token.strip() and self._tokenizer.token(token) not in self.vocabulary
+        has_spaces = isinstance(token, str) and " " in token.strip()
+        return has_spaces and self.query_tokenizer.token(str(token)) not in self.vocabulary
 
     def _word_bytes(self, word: str | int) -> bytes:
         if not isinstance(word, (str, int, np.integer)):
             raise UsageError(f"a token is a string or an id, not {word!r:.60}")
-        return self._tokenizer.token(word).encode(errors="surrogatepass")
+        return self.query_tokenizer.token(word).encode(errors="surrogatepass")
 
     def __reduce__(self) -> tuple[Any, ...]:
         """By name where the mapped file is still in place, so that processes share its pages."""
-        if self._file and self._mapped and self._mapped.is_in_place():
-            return _map_again, (self._mapped.path, self._file.fingerprint, self.tokenizer, self._columns.unk)
+        file = self.layout.file
+        if file and file.mapped and file.mapped.is_in_place():
+            return _map_again, (file.mapped.path, file.fingerprint, self.scorer.settings)
         with parallel.threads(None):
-            self._verified()
-        return _from_columns, (self._columns, self._inputs)
+            return Model, (self.layout.verified(), self.inputs)
 
     def __deepcopy__(self, _: object) -> "Model":
         return self
@@ -320,16 +339,10 @@ class Model(Scorer):
         return f"<Model of order {self.order}: {sum(self.ngrams):,} n-grams, {len(self.vocabulary):,} words>"
 
 
-def _from_columns(columns: AnyColumns, inputs: Inputs) -> Model:
-    return Model(columns, inputs=inputs)
-
-
-def _map_again(path: str, fingerprint: int, tokenizer: Tokenizer | None, unk: str) -> Model:
-    for name in names_of_mapped_file(path):
-        with suppress(InputError):
-            loaded = read_model(name, Decoding(), unk) if kind_of_file(name) == Kind.MODEL else None
-            if loaded and loaded.file and loaded.file.fingerprint == fingerprint:
-                return Model(
-                    replace(loaded.columns, tokenizer=tokenizer, unk=unk), file=loaded.file, mapped=loaded.mapped
-                )
+def _map_again(path: str, fingerprint: int, settings: ModelSettings) -> Model:
+    for name in filter(os.path.isfile, names_of_mapped_file(path)):
+        with suppress(InputError), open_input(name) as opened:
+            layout = read_model_file(opened.whole(), name) if opened.kind == Kind.MODEL else None
+            if layout and layout.file and layout.file.fingerprint == fingerprint:
+                return Model(replace(layout, settings=settings))
     raise InputError(f"{path} is gone, or holds another model than the one that was pickled; load it again")

@@ -7,32 +7,54 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.ngrams.compact import AnyColumns
-from tallygram.runtime.arrays import Floats, Logs, linear, probability
+from tallygram.runtime.arrays import Column, Floats, linear, probability
 from tallygram.runtime.errors import InputError, UsageError
 from tallygram.scoring._ranking import MOST_BEST, Ranker
+from tallygram.scoring._trie_scorer import TrieScorer
+from tallygram.scoring.scorer import Scorer, State
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import Vocabulary
 
 # For each history that counts, shortest first: the level and rows of its followers, and the log of the
 # back-off weights above it. The level after the top order stands for the uniform distribution.
-Context: TypeAlias = list[tuple[int, int, int, float]]
+Followers: TypeAlias = list[tuple[int, int, int, float]]
 
 
 class Predictor:
-    def __init__(self, model: AnyColumns) -> None:
-        self._vocabulary = model.vocabulary
-        self._words, self._log_probs = list(model.trie.words), model.log_probs
-        if model.unseen.is_uniform:
+    """Works with any scorer, by asking it about every word."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer, self._vocabulary = scorer, scorer.vocabulary
+        self.by_token_id = cache(partial(_token_id_mapping, scorer.vocabulary))
+
+    def distribution(self, state: State) -> Floats:
+        probs: Floats = 10 ** self._scorer.score_each(state, np.arange(len(self._vocabulary), dtype=np.int32))
+        return probs
+
+    def best(self, state: State, k: int, ids: range, left_out: int) -> list[tuple[str, float]]:
+        """The k most probable words among those with these ids, but for one id."""
+        probs = self.distribution(state)
+        ranked = ids.start + np.argsort(-probs[ids.start : ids.stop], kind="stable")
+        ranked = ranked[(probs[ranked] > 0) & (ranked != left_out)][:k]
+        return [(self._vocabulary.words[word], float(probs[word])) for word in ranked]
+
+
+class FollowerPredictor(Predictor):
+    """For a scorer that can list the followers of a history, so that most words need no search."""
+
+    def __init__(self, scorer: TrieScorer) -> None:
+        super().__init__(scorer)
+        self._followers: Callable[[State], Followers] = scorer.followers
+        self._words, self._log_probs = list(scorer.layout.trie.words), list(scorer.layout.log_probs)
+        if scorer.settings.unseen.is_uniform:
             self._words.append(self._words[0])
             self._log_probs.append(np.where(self._log_probs[0][:] > -np.inf, 0, -np.inf).astype(np.float32))
-        self.by_token_id = cache(partial(_token_id_mapping, model.vocabulary))
         self._lowest = cache(partial(_linear_column, self._log_probs))
         # The cache holds at most four bytes for each follower of a frequent history.
         self._ranker = Ranker(self._words, self._log_probs, cache(partial(_ranking, self._log_probs)))
 
-    def distribution(self, context: Context) -> Floats:
-        (lowest, _, _, log_weight), *longer = context
+    def distribution(self, state: State) -> Floats:
+        (lowest, _, _, log_weight), *longer = self._followers(state)
         probs: Floats = self._lowest(lowest) * probability(log_weight)
         for level, start, stop, log_weight in longer:
             words = self._words[level][start:stop]
@@ -40,18 +62,12 @@ class Predictor:
             probs[words] = linear(self._log_probs[level][start:stop]) * probability(log_weight)
         return probs
 
-    def best(self, context: Context, k: int, prefix: str, unknown: bool) -> list[tuple[str, float]]:
-        vocabulary = self._vocabulary
-        words, left_out = vocabulary.words, -1 if unknown else vocabulary.unknown_id
-        ids = vocabulary.starting_with(prefix) if prefix else range(len(words))
-        if k <= MOST_BEST:
-            best = self._ranker.best(context, ids.start, ids.stop, left_out, k)
-            self._check(*(word for _, word in best))
-            return [(words[word], probability(log_prob)) for log_prob, word in best]
-        probs = self.distribution(context)
-        ranked = ids.start + np.argsort(-probs[ids.start : ids.stop], kind="stable")
-        ranked = ranked[(probs[ranked] > 0) & (ranked != left_out)][:k]
-        return [(words[word], float(probs[word])) for word in ranked]
+    def best(self, state: State, k: int, ids: range, left_out: int) -> list[tuple[str, float]]:
+        if k > MOST_BEST:
+            return super().best(state, k, ids, left_out)
+        best = self._ranker.best(self._followers(state), ids.start, ids.stop, left_out, k)
+        self._check(*(word for _, word in best))
+        return [(self._vocabulary.words[word], probability(log_prob)) for log_prob, word in best]
 
     def _check(self, *ids: int) -> None:
         if ids and not 0 <= min(ids) <= max(ids) < len(self._vocabulary):
@@ -78,9 +94,9 @@ def _token_id_mapping(
     return mapped
 
 
-def _linear_column(log_probs: list[Logs], level: int) -> Floats:
+def _linear_column(log_probs: list[Column], level: int) -> Floats:
     return linear(log_probs[level][:])
 
 
-def _ranking(log_probs: list[Logs], level: int, start: int, stop: int) -> NDArray[np.int32]:
+def _ranking(log_probs: list[Column], level: int, start: int, stop: int) -> NDArray[np.int32]:
     return np.argsort(-log_probs[level][start:stop], kind="stable").astype(np.int32)

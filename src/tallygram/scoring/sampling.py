@@ -33,15 +33,11 @@ class Sampling:
         if self.temperature == 0:
             return best
         weights = (probs / probs[best]) ** (1 / self.temperature)
-        ranked = None
-        if self.top_k or self.top_p:
-            ranked = np.argpartition(-weights, min(self.top_k, len(weights)) - 1)[: self.top_k] if self.top_k else None
-            ranked = (
-                np.argsort(-weights, kind="stable")
-                if ranked is None
-                else ranked[np.lexsort((ranked, -weights[ranked]))]
-            )
-            weights = weights[ranked]
+        ranked = np.argsort(-weights, kind="stable") if self.top_p and not self.top_k else None
+        if self.top_k:
+            ranked = np.argpartition(-weights, min(self.top_k, len(weights)) - 1)[: self.top_k]
+            ranked = ranked[np.lexsort((ranked, -weights[ranked]))]
+        weights = weights if ranked is None else weights[ranked]
         cumulative = np.cumsum(weights)
         total = cumulative[cumulative.searchsorted((self.top_p or 1) * cumulative[-1])]
         place = int(cumulative.searchsorted(random.random() * total, "right"))

@@ -33,14 +33,8 @@ class TokenScores(Report, list[TokenScore]):
 
     def tables(self) -> list[Table]:
         rows = [[token.text, token.surprisal, token.order, token.unknown] for token in self]
-        return [
-            Table(
-                f"{sum(token.surprisal for token in self):.2f} bits in all",
-                ["token", "bits", "order", "unknown"],
-                rows,
-                decimals={1: 2},
-            )
-        ]
+        title = f"{sum(token.surprisal for token in self):.2f} bits in all"
+        return [Table(title, ["token", "bits", "order", "unknown"], rows, decimals={1: 2})]
 
 
 def unknown_places(ids: WordIds, vocabulary: Vocabulary) -> Mask:

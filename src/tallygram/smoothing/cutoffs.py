@@ -9,10 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tallygram.counting.counts import Counts
-from tallygram.ngrams.select import add_prefixes_and_suffixes
-from tallygram.runtime.arrays import Integers, Mask
-from tallygram.runtime.errors import UsageError
+from tallygram.runtime.arrays import Integers, Mask, WordIds
+from tallygram.runtime.errors import UsageError, either, option
+from tallygram.smoothing.level import Level
 from tallygram.smoothing.method import Method
 from tallygram.text.vocabulary import Vocabulary
 
@@ -23,9 +22,9 @@ class Cutoffs:
     words: Vocabulary | None = None  # n-grams with any other word are dropped too
 
     @property
-    def option(self) -> str:
+    def asked_by(self) -> str:
         """What asked for them, for messages."""
-        return "--prune" if any(self.counts) else "keep_words (lmplz's --limit_vocab_file)"
+        return option("prune") if any(self.counts) else either("--limit_vocab_file", "keep_words=")
 
     def kept_words(self, vocabulary: Vocabulary, raw: Integers) -> Mask:
         kept = raw > self.counts[0] if self.counts[0] else np.ones(len(raw), bool)
@@ -34,14 +33,12 @@ class Cutoffs:
         kept[[vocabulary.start_id, vocabulary.end_id, vocabulary.unknown_id]] = True
         return kept
 
-    def kept_rows(self, counts: Counts) -> list[Mask]:
-        trie, keeps = counts.trie, [self.kept_words(counts.vocabulary, counts.columns[0])]
-        for order, (raw, cutoff) in enumerate(zip(counts.columns[1:], self.counts[1:], strict=True), 2):
-            keeps.append(raw > cutoff)
-            if self.words is not None:
-                keeps[-1] &= np.repeat(keeps[-2], np.diff(trie.starts(order))) & keeps[0][trie.words[order - 1]]
-        add_prefixes_and_suffixes(trie, counts.suffixes, keeps)  # only a table's counts can lack them
-        return keeps
+    def kept_rows(self, level: Level, raw: Integers, words: WordIds, kept_histories: Mask, kept_words: Mask) -> Mask:
+        """For an order from 2 up. Only a list of words can drop the history or the word of a frequent row."""
+        keep: Mask = raw > self.counts[level.order - 1]
+        if self.words is not None:
+            keep &= np.repeat(kept_histories, np.diff(level.starts)) & kept_words[words]
+        return keep
 
 
 def cutoffs_for(
@@ -54,27 +51,29 @@ def cutoffs_for(
     """The last count given stands for the higher orders too. None if nothing is to be dropped."""
     given = [] if prune is None else list(prune) if isinstance(prune, (Sequence, np.ndarray)) else [prune]
     if not all(isinstance(each, (int, np.integer)) and each >= 0 for each in given) or given != sorted(given):
-        raise UsageError(f"--prune takes whole numbers from 0 that never decrease, such as 0,0,1, not {prune!r}")
+        raise UsageError(
+            f"{option('prune')} takes whole numbers from 0 that never decrease, such as 0,0,1, not {prune!r}"
+        )
     if len(given) > order:
-        raise UsageError(f"--prune has {len(given)} cut-offs, but the order is {order}")
+        raise UsageError(f"{option('prune')} has {len(given)} cut-offs, but the order is {order}")
     check_max_ngrams(max_ngrams)
     given += [given[-1] if given else 0] * (order - len(given))
     cutoffs = Cutoffs(tuple(map(int, given)), words) if any(given) or words else None
     if max_ngrams is not None:
         method.unseen_rule.require_normalized("prune to a size")
         if cutoffs:
-            raise UsageError(f"give either {cutoffs.option} or --max-ngrams, not both")
+            raise UsageError(f"give either {cutoffs.asked_by} or {option('max_ngrams')}, not both")
     if cutoffs and method.unseen_rule.factor == 0:
-        raise UsageError(f"{method.name} has no back-off weight to take the mass that {cutoffs.option} frees")
+        raise UsageError(f"{method.name} has no back-off weight to take the mass that {cutoffs.asked_by} frees")
     return cutoffs
 
 
 def check_max_ngrams(max_ngrams: int | None) -> None:
     if max_ngrams is not None and not (isinstance(max_ngrams, (int, np.integer)) and max_ngrams >= 1):
-        raise UsageError(f"--max-ngrams must be a whole number from 1, not {max_ngrams!r}")
+        raise UsageError(f"{option('max_ngrams')} must be a whole number from 1, not {max_ngrams!r}")
 
 
 def too_few_ngrams(max_ngrams: int, words: int) -> UsageError:
     return UsageError(
-        f"--max-ngrams {max_ngrams:,} is fewer than the model's {words:,} words; limit the vocabulary too"
+        f"{option('max_ngrams', max_ngrams)} is fewer than the model's {words:,} words; limit the vocabulary too"
     )

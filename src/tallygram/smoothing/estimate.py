@@ -1,123 +1,96 @@
-"""Running a smoothing method over counts in memory: fitting, tuning, and then order by order."""
+"""The estimation driver: prune to a size, tune, fit, apply cut-offs and smooth, wherever the counts are."""
 
-from collections import deque
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from typing import TypeVar
 
-import numpy as np
-
-from tallygram.counting.counts import Counts
-from tallygram.ngrams.layout import (
-    ModelColumns,
-    ModelSettings,
-    Records,
-    new_records,
-    rows_of,
-    selected_records,
-)
+from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.select import warn_if_little_is_left
-from tallygram.ngrams.trie import Trie
-from tallygram.runtime import progress
-from tallygram.runtime.arrays import Mask
-from tallygram.runtime.errors import InputError, UsageError
-from tallygram.runtime.pages import release_freed_memory
-from tallygram.runtime.store import Store
+from tallygram.ngrams.settings import ModelSettings
+from tallygram.runtime.errors import InputError, UsageError, option
 from tallygram.smoothing.cutoffs import Cutoffs, too_few_ngrams
-from tallygram.smoothing.level import Level, level_statistics, levels_of
-from tallygram.smoothing.method import Method
-from tallygram.smoothing.size_pruning import SizePruner
+from tallygram.smoothing.method import Method, SampledMethod, describe_method
+from tallygram.smoothing.size_pruning import SizePruner, prunes_from_counts
 from tallygram.smoothing.smoother import Smoother
-from tallygram.smoothing.tuning.held_out import observe, tuned
+from tallygram.smoothing.sources import CountsInMemory, CountSource
+from tallygram.smoothing.tuning.held_out import warn_if_trained_on
 from tallygram.smoothing.tuning.held_out_text import HeldOutText
+from tallygram.smoothing.tuning.tunable import TunableMethod, can_tune, must_tune
+
+Source = TypeVar("Source", bound=CountSource)
+
+
+@dataclass(frozen=True)
+class Estimation:
+    """How counts are to become a model."""
+
+    method: Method
+    cutoffs: Cutoffs | None = None
+    max_ngrams: int | None = None
 
 
 def check_method(method: Method, order: int | None, has_dev: bool, from_counts: bool = False) -> None:
     """All that can be refused before any long work."""
     if order is not None:
         method.check(order)
-    if from_counts and method.must_tune and not has_dev:
-        raise UsageError(f"{method.name} needs held-out text when it starts from counts: give --dev, or its weights")
-    if has_dev and not method.can_tune:
-        raise UsageError(f"{method.name} has no parameter left to tune, so it has no use for --dev")
-
-
-@dataclass
-class Fitted:
-    """A method with all its parameters set, and the levels that it works on."""
-
-    smoother: Smoother
-    levels: deque[Level]
-    trie: Trie | None  # taken by `columns`, so that its columns can be freed one by one
-    settings: ModelSettings
-    keeps: list[Mask] | None = None  # the rows that cut-offs leave
-
-    def columns(self) -> ModelColumns:
-        """Uses up the levels. If nothing else refers to the counts, each order's are freed once they are used."""
-        assert self.trie is not None
-        sizes, shapes, self.trie = self.trie.sizes, deque(zip_longest(self.trie.words, self.trie.children)), None
-        records: list[Records] = []
-        smoother, levels, lower = self.smoother, self.levels, self.smoother.uniform
-        with progress.stage("Estimating", sum(sizes)) as advance:
-            while levels:
-                log_backoffs = rows_of(records[-1])["log_backoff"] if records else np.empty(1, np.float32)
-                log_probs = np.empty(len(levels[0].count), np.float32)
-                outputs = (log_probs, log_backoffs, len(levels) > 1)
-                lower = smoother.smooth_level(levels.popleft(), lower, *outputs, advance)
-                release_freed_memory()  # the peak comes next, with an order both in columns and in records
-                records.append(new_records(*shapes.popleft(), log_probs))
-                del log_probs, outputs
-                if levels:  # the records now hold the same, so let the trie's column go
-                    levels[0] = replace(levels[0], starts=records[-1]["children"])
-        vocabulary = self.settings.vocabulary
-        if self.keeps:
-            vocabulary = vocabulary.subset(np.flatnonzero(self.keeps[0]))
-            records = selected_records(records, self.keeps)
-        method = {"method": smoother.method.description(), "unseen": smoother.method.unseen_rule}
-        return ModelColumns.indexed(vocabulary, records, **self.settings.settings | method)
-
-
-def fit(
-    counts: Counts,
-    method: Method,
-    dev: HeldOutText | None,
-    cutoffs: Cutoffs | None = None,
-    max_ngrams: int | None = None,
-    store: Store | None = None,
-) -> Fitted:
-    """`max_ngrams` is for a method that `prunes_from_counts`, whose long columns then go into the store."""
-    if counts.cut_off and (reason := method.why_not_cut_off(dev is not None)):
-        raise InputError(
-            f"{method.name} cannot be estimated from these counts: cut-offs have removed their rare n-grams, and "
-            f"it needs {reason}. Use stupid-backoff, jelinek-mercer, or absolute-discounting with --discount"
+    if from_counts and must_tune(method) and not has_dev:
+        raise UsageError(
+            f"{method.name} needs held-out text when it starts from counts: give {option('dev')}, or its weights"
         )
-    trie, vocabulary, is_seen = counts.trie, counts.vocabulary, counts.columns[0] > 0
-    if counts.order > 1:
-        is_seen |= np.diff(trie.children[0]) > 0
-    smoother = Smoother.of(method, vocabulary, counts.closed, is_seen)
+    if has_dev and not can_tune(method):
+        raise UsageError(f"{method.name} has no parameter left to tune, so it has no use for {option('dev')}")
+
+
+def estimate_layout(source: CountSource, estimation: Estimation, dev: HeldOutText | None) -> PlainLayout:
+    """It is still above `max_ngrams` if the method cannot be pruned from its counts."""
+    source, smoother = fit(source, estimation, dev)
+    method, cutoffs = smoother.method, estimation.cutoffs
+    if cutoffs:
+        smoother = smoother.over(source.apply(cutoffs))
+    settings = ModelSettings(
+        tokenizer=source.settings.tokenizer,
+        unk=source.settings.unk,
+        method=describe_method(method),
+        unseen=method.unseen_rule,
+        unknown_words=source.settings.mapped.unknown_words(source.unigrams[source.vocabulary.unknown_id]),
+    )
+    model = source.smooth(smoother, settings)
+    if cutoffs:
+        warn_if_little_is_left(source.sizes, model.sizes, cutoffs.asked_by)
+    return model
+
+
+def fit(source: Source, estimation: Estimation, dev: HeldOutText | None) -> tuple[Source | CountsInMemory, Smoother]:
+    """The counts that are left to smooth, and a smoother whose method has all its parameters set."""
+    method, max_ngrams, vocabulary = estimation.method, estimation.max_ngrams, source.vocabulary
+    if source.settings.cut_off and (lacking := method.lacks_after_cutoffs(dev is not None)):
+        raise InputError(
+            f"{method.name} cannot be estimated from these counts: cut-offs have removed their rare n-grams, and it "
+            f"needs {lacking}. Use stupid-backoff, jelinek-mercer, or absolute-discounting with a given discount"
+        )
     if max_ngrams is not None and max_ngrams < len(vocabulary):
         raise too_few_ngrams(max_ngrams, len(vocabulary))
-    if max_ngrams is not None and max_ngrams < sum(trie.sizes):
-        pruner = SizePruner(counts, smoother, store or Store())
-        (trie, levels), statistics = pruner.prune(max_ngrams), pruner.statistics
-        method = method if dev else pruner.method
-        del pruner
-    else:
-        levels = levels_of(
-            counts,
-            continuation=method.uses_continuation_counts,
-            keep_raw=method.needs_raw_too(dev is not None),
-            own_totals=counts.cut_off or method.divides_by_own_count,
-        )
-        statistics = [level_statistics(level, method) for level in levels]
-    if not levels[0].count.any():
+    smoother = Smoother.of(method, vocabulary, source.settings.closed, source.is_seen)
+    left: Source | CountsInMemory = source
+    if max_ngrams is not None and max_ngrams < sum(source.sizes) and prunes_from_counts(method):
+        left, unpruned_method = _pruned(source, smoother, max_ngrams)
+        method = method if dev else unpruned_method
+    if not left.statistics[0][1:].any():
         raise InputError(f"{method.name} has nothing to estimate the unigrams from in these counts")
-    if dev is not None:
-        held_out = observe(dev, trie, levels, vocabulary.start_id, smoother)
-        method = tuned(method, held_out, statistics, None if dev.is_counted else counts.tokens)
-    method, resampled = method.fit(statistics).resample(list(levels), smoother.uniform)
-    keeps = cutoffs.kept_rows(counts) if cutoffs else None
-    if cutoffs and keeps:
-        warn_if_little_is_left(trie.sizes, [int(np.count_nonzero(keep)) for keep in keeps], cutoffs.option)
-        resampled = [replace(level, keep=keep) for level, keep in zip(resampled, keeps, strict=True)]
-    settings = ModelSettings(vocabulary, tokenizer=counts.tokenizer, unk=counts.unk, unknown_words=counts.unknown_words)
-    return Fitted(smoother.finished(method, keeps[0] if keeps else None), deque(resampled), trie, settings, keeps)
+    if dev and isinstance(method, TunableMethod):
+        held_out = left.observe(dev, smoother, method.summarize)
+        if not dev.is_counted:  # text that was set aside cannot be the wrong file
+            warn_if_trained_on(held_out, left.statistics[-1], source.tokens)
+        method = method.tune(held_out, left.statistics)
+    method = method.fit(left.statistics)
+    if isinstance(method, SampledMethod) and isinstance(left, CountsInMemory):
+        method, left.levels = method.resample(left.levels, smoother.uniform)
+    return left, replace(smoother, method=method)
+
+
+def _pruned(source: CountSource, smoother: Smoother, max_ngrams: int) -> tuple[CountsInMemory, Method]:
+    """The counts that stay, and the method as it was fitted to all of them."""
+    pruner = SizePruner(*source.gather(smoother), smoother)
+    counts, levels = pruner.prune(max_ngrams)
+    pruned = CountsInMemory(counts, smoother.method, keep_raw=True)
+    pruned.levels, pruned.statistics = levels, pruner.statistics
+    return pruned, pruner.method

@@ -1,22 +1,23 @@
 """One order's counts as smoothing sees them, with no words and no trie."""
 
-from collections import deque
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.counting.counts import Counts
+from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.loops import tally
 from tallygram.ngrams.segments import Segments
+from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Floats, Integers, Mask
 from tallygram.runtime.parallel import blocks
 
-if TYPE_CHECKING:
-    from tallygram.smoothing.method import Method
+# For r from 1 to 8, n[r] rows of one order have the count r; n[9] have more.
+CountsOfCounts: TypeAlias = NDArray[np.int64]
+_HIGHEST_COUNT = 9
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,10 @@ class Level:
 
 @dataclass(frozen=True)
 class Histories:
-    """A block of histories of one order, with all their followers."""
+    """A block of histories of one order, with all the words seen after them: their followers.
+
+    Each array has one item for each history, or one for each follower. `sum` and `spread` go between the two.
+    """
 
     level: Level
     segments: Segments
@@ -46,7 +50,7 @@ class Histories:
 
     @property
     def count(self) -> NDArray[Any]:
-        """For each follower."""
+        """For each follower, its count after its history: a raw or a continuation count, as the method asks."""
         return self.level.count[self.segments.rows]
 
     @property
@@ -82,35 +86,49 @@ class Histories:
         return self.segments.spread(per_history)
 
 
-def levels_of(counts: Counts, *, continuation: bool, keep_raw: bool = False, own_totals: bool = False) -> deque[Level]:
-    """With `continuation`, a row below the top order counts the distinct words seen before it."""
+def levels_of(
+    counts: CountTrie, store: Store, *, continuation: bool, keep_raw: bool = False, own_totals: bool = False
+) -> list[Level]:
+    """`continuation` puts continuation counts below the top order, and `keep_raw` keeps the raw ones beside them.
+
+    With `own_totals`, a history's total is its own count wherever its followers add up to less.
+    """
     trie, start_id = counts.trie, counts.vocabulary.start_id
     raw = [counts.columns[0].copy(), *counts.columns[1:]]
     raw[0][start_id] = 0  # never predicted
-    columns = list(raw)
-    if continuation:
-        columns[:-1] = [np.zeros(len(column), column.dtype) for column in raw[:-1]]
 
-        def count_words_before(lane: int, block: slice) -> None:
-            suffixes, seen = counts.suffixes[-1 - lane][block], raw[-1 - lane][block]
-            tally(suffixes if seen.all() else suffixes[seen > 0], columns[-2 - lane])
-
-        parallel.run_lanes(count_words_before, [blocks(size) for size in trie.sizes[:0:-1]])  # the longest first
-        for order in range(2, trie.order):  # nothing comes before <s>, so these keep their raw counts
-            rows = trie.starting_with(start_id, order)
-            columns[order - 1][rows] = raw[order - 1][rows]
-    return deque(
-        Level(
+    def level(order: int) -> Level:
+        count = raw[order - 1]
+        if continuation and order < trie.order:
+            count, opening = store.zeros(len(count), count.dtype), trie.starting_with(start_id, order)
+            fill_continuation_counts(count, raw[order - 1], opening, counts.suffixes[order], raw[order], store)
+        return Level(
             order,
             count,
-            trie.starts(order),
-            counts.suffixes[order - 1] if order > 1 else trie.words[0],
+            trie.starts(order)[:],
+            counts.suffixes[order - 1] if order > 1 else trie.words[0][:],
             trie.starting_with(start_id, order - 1) if order > 1 else slice(0, 0),
             raw[order - 1] if keep_raw else None,
             counts.columns[order - 2] if own_totals and order > 1 else None,
         )
-        for order, count in enumerate(columns, 1)
-    )
+
+    return parallel.run(level, range(trie.order, 0, -1))[::-1]  # the longest work first
+
+
+def fill_continuation_counts(
+    count: Integers, raw: Integers, opening: slice, suffixes_above: Integers, raw_above: Integers, store: Store
+) -> None:
+    """Add to each row's `count` the distinct words seen before it: the rows seen one order up that end in it.
+
+    Nothing comes before <s>, so the `opening` rows, which start with it, get their raw counts.
+    """
+    for block in blocks(len(raw_above)):
+        suffixes, seen = suffixes_above[block], raw_above[block]
+        store.add(count, suffixes if seen.all() else suffixes[seen > 0])
+        parallel.between_blocks()
+    for block in blocks(opening.stop, opening.start):
+        count[block] = raw[block]
+        parallel.between_blocks()
 
 
 def repeats(count: NDArray[Any], raw: NDArray[Any]) -> Floats:
@@ -119,6 +137,10 @@ def repeats(count: NDArray[Any], raw: NDArray[Any]) -> Floats:
     return result
 
 
-def level_statistics(level: Level, method: "Method") -> NDArray[np.int64]:
-    parts = parallel.stream(lambda block: method.statistics(level.count[block]), blocks(len(level.count)))
-    return sum(parts, method.statistics(level.count[:0]))
+def counts_of_counts(count: Integers) -> CountsOfCounts:
+    def of_block(block: slice) -> CountsOfCounts:
+        n = np.zeros(_HIGHEST_COUNT + 1, np.int64)
+        tally(np.minimum(count[block], _HIGHEST_COUNT), n)
+        return n
+
+    return sum(parallel.stream(of_block, blocks(len(count))), of_block(slice(0)))

@@ -10,23 +10,21 @@ with that count moved: (p S + a - 1) / (S + a - 1), for the suffix's history tot
 """
 
 import math
-from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.counting.counts import Counts
+from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.segments import Segments, history_blocks
+from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Floats, Integers, Mask, integer_type
 from tallygram.runtime.parallel import blocks
-from tallygram.runtime.store import Store
-from tallygram.smoothing.level import Histories, Level, level_statistics
-from tallygram.smoothing.method import CountsOfCounts
+from tallygram.smoothing.level import Histories, Level, counts_of_counts, levels_of
+from tallygram.smoothing.method import Method, SampledMethod
 from tallygram.smoothing.smoother import Smoother
 
 _GROWTH = 1.3  # of the threshold with each order, as a longer n-gram's gain holds up less well on new text
@@ -35,7 +33,7 @@ _NEAR_ENOUGH = 0.997
 
 
 @dataclass
-class _Order:
+class _PrunedLevel:
     level: Level  # with the counts before any were moved
     raw: Integers
     moved: Integers  # the counts in the present trial
@@ -44,44 +42,34 @@ class _Order:
     lower_total: NDArray[np.float32]  # for each history, S
 
 
+def prunes_from_counts(method: Method) -> bool:
+    """Whether the counts of what is dropped can be moved, as they can in the interpolated Kneser-Neys."""
+    return method.counts != "raw" and not method.backoff and not isinstance(method, SampledMethod)
+
+
 class SizePruner:
-    def __init__(self, counts: Counts, smoother: Smoother, store: Store) -> None:
-        self._trie, self._store = counts.trie, store
-        levels = list(self._levels(counts))[::-1]
-        self.statistics: list[CountsOfCounts] = [level_statistics(level, smoother.method) for level in levels]
+    def __init__(self, counts: CountTrie, store: Store, smoother: Smoother) -> None:
+        self._counts, self._trie, self._store = counts, counts.trie, store
+        levels = levels_of(counts, store, continuation=True)
+        self.statistics = [counts_of_counts(level.count) for level in levels]
         self.method = smoother.method.fit(self.statistics)
         self._smoother = replace(smoother, method=self.method)
-        self._orders: list[_Order] = []
+        self._orders: list[_PrunedLevel] = []
         probs, totals = smoother.uniform, np.ones(1)
         for level, raw in zip(levels, counts.columns, strict=True):
             rows, histories = len(raw), len(level.starts) - 1
             moved = store.zeros(rows, level.count.dtype) if level.order < counts.order else level.count
             kinds = ((rows, bool), (rows, np.float32), (histories, np.float32))
-            self._orders.append(_Order(level, raw, moved, *(store.zeros(*kind) for kind in kinds)))
+            self._orders.append(_PrunedLevel(level, raw, moved, *(store.zeros(*kind) for kind in kinds)))
             shorter = counts.suffixes[level.order - 2] if level.order > 1 else np.zeros(1, np.int32)
             probs, totals = self._smooth(self._orders[-1], probs, totals, shorter)
-
-    def _levels(self, counts: Counts) -> Iterator[Level]:
-        """From the top order down, with continuation counts."""
-        trie, start_id = counts.trie, counts.vocabulary.start_id
-        for order in range(counts.order, 0, -1):
-            raw = count = counts.columns[order - 1]
-            if order < counts.order or order == 1:  # wide enough for the raw counts, which moving can restore
-                count = self._store.zeros(len(raw), raw.dtype)
-                rows = trie.starting_with(start_id, order) if order < counts.order else slice(0, len(raw))
-                self._copy(raw[rows], count[rows])
-            for block in blocks(trie.sizes[order]) if order < counts.order else ():
-                self._store.add(count, counts.suffixes[order][block], counts.columns[order][block] > 0)
-                parallel.between_blocks()
-            if order == 1:
-                count[start_id] = 0
-            suffix = counts.suffixes[order - 1] if order > 1 else np.arange(len(raw))
-            yield Level(order, count, trie.starts(order), suffix, slice(0, 0))
 
     def _copy(self, source: NDArray[np.generic], target: NDArray[np.generic]) -> None:
         parallel.run(lambda block: np.copyto(target[block], source[block]), blocks(len(source)))
 
-    def _smooth(self, this: _Order, lower: Floats, lower_totals: Floats, shorter: Integers) -> tuple[Floats, Floats]:
+    def _smooth(
+        self, this: _PrunedLevel, lower: Floats, lower_totals: Floats, shorter: Integers
+    ) -> tuple[Floats, Floats]:
         """The unpruned probabilities and totals. Notes those of the order below beside the rows."""
         store, level, is_top = self._store, this.level, this.level.order == self._trie.order
         probs, totals = store.zeros(0 if is_top else len(this.raw), np.float32), store.zeros(len(shorter), np.float32)
@@ -103,7 +91,7 @@ class SizePruner:
             own, weight = self._smoother.shares(histories)
         return histories, own, block.spread(weight)
 
-    def prune(self, max_ngrams: int) -> tuple[Trie, deque[Level]]:
+    def prune(self, max_ngrams: int) -> tuple[CountTrie, list[Level]]:
         """Search for the threshold that keeps nearly so many rows, and no more."""
         words = self._trie.sizes[0]
         wanted = max_ngrams - words
@@ -137,7 +125,7 @@ class SizePruner:
                 kept += len(needed) // 2
         return kept
 
-    def _decide(self, this: _Order, threshold: float, block: Segments) -> tuple[Integers, Integers, Integers]:
+    def _decide(self, this: _PrunedLevel, threshold: float, block: Segments) -> tuple[Integers, Integers, Integers]:
         """The prefixes and suffixes of the rows kept, and the suffixes of the others with what each gets."""
         histories, own, weight = self._shares(replace(this.level, count=this.moved), block)
         count, lower = histories.count, this.lower_prob[block.rows]
@@ -152,13 +140,13 @@ class SizePruner:
         prefixes, gives = block.histories.start + block.owner[keep].astype(np.int64), ~keep & (moving > 0)
         return np.concatenate([prefixes, suffixes[keep]]), suffixes[gives], moving[gives]
 
-    def _result(self) -> tuple[Trie, deque[Level]]:
+    def _result(self) -> tuple[CountTrie, list[Level]]:
         """The kept rows in memory. A history's own count includes its dropped followers."""
-        trie, levels = Trie.of_unigrams(self._trie.sizes[0]), deque[Level]()
+        trie, levels = Trie.of_unigrams(self._trie.sizes[0]), list[Level]()
         below = np.zeros(1, np.int64)  # the old rows that were kept in the order below
         for this, words in zip(self._orders, self._trie.words, strict=True):
 
-            def kept_in(block: Segments, this: _Order = this, words: Integers = words) -> list[Integers]:
+            def kept_in(block: Segments, this: _PrunedLevel = this, words: Integers = words[:]) -> list[Integers]:
                 keep, order = this.keep[block.rows], this.level.order
                 is_kept = self._orders[order - 2].keep[block.histories] if order > 1 else [0]
                 columns = (words, this.moved, this.raw, this.level.suffix)
@@ -173,10 +161,11 @@ class SizePruner:
                 trie = trie.extended(kept_words, starts.astype(integer_type(len(rows))))
                 suffix = below.searchsorted(suffix)
             levels.append(
-                Level(order, count, trie.starts(order), suffix, slice(0, 0), raw, totals if order > 1 else None)
+                Level(order, count, trie.starts(order)[:], suffix, slice(0, 0), raw, totals if order > 1 else None)
             )
             below = rows
-        return trie, levels
+        columns = [level.count if level.raw is None else level.raw for level in levels]
+        return replace(self._counts, trie=trie, columns=columns, suffixes=[level.suffix for level in levels]), levels
 
 
 def _next_guess(tried: list[tuple[float, float]], low: float, high: float) -> float:

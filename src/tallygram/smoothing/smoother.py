@@ -1,6 +1,6 @@
 """Joining a method's shares with the order below, into probabilities and back-off weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,7 +21,7 @@ NOTHING_LEFT = 1e-12  # less mass than this, for the words that do not follow a 
 class Smoother:
     method: Method
     uniform: Floats  # the order below the unigrams
-    has_floor: bool  # if not, the unigrams are plain relative frequencies
+    has_floor: bool  # whether some word was never seen, and so needs the uniform distribution
 
     @classmethod
     def of(cls, method: Method, vocabulary: Vocabulary, closed: bool, is_seen: Mask) -> "Smoother":
@@ -32,10 +32,15 @@ class Smoother:
             predicted[vocabulary.unknown_id], predicted[vocabulary.end_id] = False, is_seen[vocabulary.end_id]
         return cls(method, predicted / np.count_nonzero(predicted), not (closed and is_seen[predicted].all()))
 
-    def finished(self, method: Method, kept_words: Mask | None) -> "Smoother":
-        """With the method fitted, and the uniform distribution only over the words that cut-offs leave."""
-        predicted = (self.uniform > 0) & (True if kept_words is None else kept_words)
-        return Smoother(method, predicted / np.count_nonzero(predicted), self.has_floor)
+    def over(self, kept_words: Mask) -> "Smoother":
+        """With the uniform distribution only over the words that cut-offs leave."""
+        predicted = (self.uniform > 0) & kept_words
+        return replace(self, uniform=predicted / np.count_nonzero(predicted))
+
+    @property
+    def smooths_unigrams(self) -> bool:
+        """A method that leans on the uniform distribution at every order does so even where no word needs it."""
+        return self.has_floor or self.method.unseen_rule.is_uniform
 
     @cached_property
     def vocabulary_size(self) -> int:
@@ -52,9 +57,7 @@ class Smoother:
     ) -> Floats:
         """Fill in the logarithms of the rows and of their histories. Returns the probabilities if asked to."""
         # Only a back-off form subtracts these from one, and so needs more precision than the model stores.
-        probs: Floats = np.empty(
-            len(log_probs) if keep_probs else 0, np.float64 if self.method.backs_off else np.float32
-        )
+        probs: Floats = np.empty(len(log_probs) if keep_probs else 0, np.float64 if self.method.backoff else np.float32)
 
         def smooth_block(segments: Segments) -> int:
             block_probs, weight = self.smooth(level, segments, lower)
@@ -80,7 +83,7 @@ class Smoother:
                 lower = np.full(len(own), 1 / self.vocabulary_size)
             else:
                 lower = gather(lower_order, level.suffix[segments.rows])
-            if self.method.backs_off and level.order > 1:
+            if self.method.backoff and level.order > 1:
                 own, weight = _back_off(histories, own, weight, lower)
             elif rule.is_normalized:
                 return np.minimum(own + histories.spread(weight) * lower, 1), weight
@@ -89,7 +92,7 @@ class Smoother:
     def shares(self, histories: Histories) -> Shares:
         """The method's shares, with the conventions that all methods have in common."""
         method, total = self.method, histories.total
-        if histories.order == 1 and not (self.has_floor or method.discounts_unigrams):
+        if histories.order == 1 and not self.smooths_unigrams:
             return Shares(histories.count / total, np.zeros(1))
         own, weight = method.shares(histories)
         if not histories.count.all():  # rows that are only there as another's prefix, or unseen words

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from tallygram.io import files
 from tallygram.io.files import Decoding, PathName
-from tallygram.io.kinds import Kind, looks_like_counts, recognise
+from tallygram.io.kinds import COUNTS_GO, Kind, looks_like_counts
+from tallygram.io.opening import open_input
 from tallygram.io.run_files import Inputs, files_below
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import Integers
@@ -57,15 +58,12 @@ class Block:
 
     @classmethod
     def of(cls, sentences: Sequence[Sentence], tokenizer: Tokenizer) -> "Block":
-        try:
-            with suppress(TypeError):  # some are lists
-                data = "\n".join([*sentences, ""]).encode()  # type: ignore[list-item]
-                if files.count_lines(data) > len(sentences):
-                    data = "".join(str(sentence).replace("\n", " ") + "\n" for sentence in sentences).encode()
-                return cls(data)
-            return cls(b"".join(_listed(sentence, tokenizer) + LIST_LINE_END for sentence in sentences), True)
-        except UnicodeEncodeError as error:
-            raise _lone_surrogate(error) from None
+        with suppress(TypeError, UnicodeEncodeError):  # some are lists, or have a flaw that `_listed` names
+            data = "\n".join([*sentences, ""]).encode()  # type: ignore[list-item]
+            if files.count_lines(data) > len(sentences):
+                data = "".join(str(sentence).replace("\n", " ") + "\n" for sentence in sentences).encode()
+            return cls(data)
+        return cls(b"".join(_listed(sentence, tokenizer) + LIST_LINE_END for sentence in sentences), True)
 
     def tokenized(self, tokenizer: Tokenizer) -> "Block":
         """Ready for a word table, which needs no tokeniser."""
@@ -100,11 +98,6 @@ class Block:
             yield from map(bytes.split, block.data.split(b"\n")[:-1])
 
 
-def _lone_surrogate(error: UnicodeEncodeError) -> InputError:
-    nearby = quoted(error.object[max(0, error.start - 20) : error.end + 20])
-    return InputError(f"the text holds a lone surrogate, in {nearby}; decode it from its real encoding")
-
-
 class _Listed(bytes):
     """A sentence that `_listed` has encoded already."""
 
@@ -112,15 +105,19 @@ class _Listed(bytes):
 def _listed(sentence: Any, tokenizer: Tokenizer) -> bytes:
     if isinstance(sentence, _Listed):
         return sentence
-    if isinstance(sentence, str):
-        return LIST_TOKEN_END.join(map(str.encode, tokenizer.split(sentence)))
-    tokens = sentence.tolist() if hasattr(sentence, "tolist") else sentence
-    if tokenizer.is_plain and isinstance(tokens, (list, tuple)):
-        with suppress(TypeError):  # some are ids
-            return LIST_TOKEN_END.join(map(str.encode, tokens))
-    if not isinstance(tokens, (bytes, bytearray)):
-        with suppress(TypeError):
-            return LIST_TOKEN_END.join(map(str.encode, map(tokenizer.token, tokens)))
+    try:
+        if isinstance(sentence, str):
+            return LIST_TOKEN_END.join(map(str.encode, tokenizer.split(sentence)))
+        tokens = sentence.tolist() if hasattr(sentence, "tolist") else sentence
+        if tokenizer.is_plain and isinstance(tokens, (list, tuple)):
+            with suppress(TypeError):  # some are ids
+                return LIST_TOKEN_END.join(map(str.encode, tokens))
+        if not isinstance(tokens, (bytes, bytearray)):
+            with suppress(TypeError):
+                return LIST_TOKEN_END.join(map(str.encode, map(tokenizer.token, tokens)))
+    except UnicodeEncodeError as error:
+        nearby = quoted(error.object[max(0, error.start - 20) : error.end + 20])
+        raise InputError(f"the text holds a lone surrogate, in {nearby}; decode it from its real encoding") from None
     raise UsageError(f"a sentence is a string, or a list of strings or of token ids, not {sentence!r:.60}")
 
 
@@ -137,22 +134,22 @@ def sentence_blocks(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iter
 
 
 def _blocks_one_by_one(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[Block]:
-    batch: list[Sentence] = []
-    size = 0
-    for sentence in sentences:
-        if not isinstance(sentence, str):
-            # Encoded now, since a generator may fill the same list again, and only then is its size known.
-            try:
-                sentence = _Listed(_listed(sentence, tokenizer))
-            except UnicodeEncodeError as error:
-                raise _lone_surrogate(error) from None
-        size += len(sentence)
-        batch.append(sentence)
+    # A list is encoded at once, since a generator may fill the same list again, and only then is its size known.
+    encoded = (each if isinstance(each, str) else _Listed(_listed(each, tokenizer)) for each in sentences)
+    return (Block.of(batch, tokenizer) for batch in batches(encoded))
+
+
+def batches(texts: Iterable[Any]) -> Iterator[list[Any]]:
+    """Lists of sentences or documents, each as much as a block should hold."""
+    batch, size = [], 0
+    for text in texts:
+        batch.append(text)
+        size += length_hint(text)
         if len(batch) >= BLOCK_SENTENCES or size >= files.BLOCK_CHARACTERS:
-            yield Block.of(batch, tokenizer)
+            yield batch
             batch, size = [], 0
     if batch:
-        yield Block.of(batch, tokenizer)
+        yield batch
 
 
 @dataclass(frozen=True)
@@ -232,29 +229,28 @@ class Corpus:
         field, has_warned = self.decoding.field, False
         for path in self.paths:
             name = files.display_name(path)
-            with files.open_raw(path) as raw, ExitStack() as stack:
+            with ExitStack() as stack:
                 if line_by_line:
-                    stream, head, is_json = raw, b"", bool(field)
-                elif recognise(raw.peek()[:8]) == Kind.PARQUET:
+                    raw = stack.enter_context(files.open_raw(path))
+                    blocks, head, is_json = files.line_blocks(raw, name, self.decoding, True), b"", bool(field)
+                elif (opened := stack.enter_context(open_input(path, advance))).kind is None:
+                    blocks, head = opened.lines(self.decoding, self.longest_line), opened.head
+                    is_json = bool(field) and is_json_lines(name, head)
+                elif opened.kind == Kind.PARQUET and not opened.is_compressed:
                     page_bytes = _PAGE_BYTES_PER_LINE_CHARACTER * self.longest_line
-                    yield from parquet_documents(raw, name, field, skip_bad, whole_records, page_bytes)
+                    yield from parquet_documents(opened.raw, name, field, skip_bad, whole_records, page_bytes)
                     advance(files.total_size([path]) or 0)
                     continue
                 else:
-                    stream = stack.enter_context(files.decompressed(raw, name, advance))
-                    head = stream.peek()
-                    if kind := recognise(head):
-                        raise InputError(f"{name} is not text: it is {kind.value}")
-                    is_json = bool(field) and is_json_lines(name, head)
+                    raise opened.wrong_kind("is not text")
                 if field is None and (fields := json_fields(head)) is not None:
                     raise needs_field(name, "JSON Lines", fields)
                 if field is None and not has_warned and looks_like_counts(head):
                     has_warned = True
                     warn(
                         f"{name} looks like a count file (words, a tab and a number on each line), but is read as "
-                        "sentences. Counts go after --counts, or to `load_counts` in Python"
+                        f"sentences. Counts go {COUNTS_GO}"
                     )
-                blocks = files.line_blocks(stream, name, self.decoding, line_by_line, self.longest_line)
                 yield from (
                     json_documents(blocks, name, field or "", skip_bad) if is_json else (data for _, data in blocks)
                 )

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Bytes, GrowingArray, Integers, WordIds
 from tallygram.runtime.budget import Budget, size_text, table_bytes, vocabulary_bytes
-from tallygram.runtime.errors import InputError, counted, quoted, warn
+from tallygram.runtime.errors import InputError, counted, option, quoted, warn
 from tallygram.runtime.pages import release_freed_memory
 from tallygram.text.corpus import Block, Corpus
 from tallygram.text.tokenizer import Tokenizer
@@ -78,8 +78,7 @@ class Reading:
         if not self.rules.keeps_all:
             totals = np.zeros(len(vocabulary), np.int64)
             for ids, counts in tables:
-                assert counts is not None
-                np.add.at(totals, final_ids[ids], counts)
+                np.add.at(totals, final_ids[ids], 0 if counts is None else counts)
             vocabulary, ruled_ids, mapped = self.rules.apply(vocabulary, totals)
             final_ids = ruled_ids[final_ids]
         return vocabulary, [final_ids[ids] for ids, _ in tables], mapped
@@ -100,7 +99,7 @@ class Encoder:
         self._free = budget.free(parallel.thread_count())
         self._longest_line_bytes = 0
         self.stray_markers = 0
-        self.mapped = MappedWords()  # known after `finish`
+        self._counts: dict[int, Integers] = {}  # of each table's words, where the vocabulary's rules need them
         self._held = GrowingArray(np.int32)
         self._held.append(np.zeros(1, np.int32))
         self._held_blocks: list[tuple[int, slice]] = []
@@ -139,7 +138,22 @@ class Encoder:
             encode_all = partial(map, self._encode_long_line) if is_long else partial(parallel.stream, self._encode)
             for key, ids, stray_markers in encode_all(pieces):
                 self.stray_markers += stray_markers
+                if not self.reading.rules.keeps_all:
+                    self._count_words(key, ids)
                 yield key, ids
+
+    def _count_words(self, table: int, ids: WordIds) -> None:
+        counts = self._counts.get(table, np.zeros(0, np.int64))
+        if len(counts) <= ids.max(initial=0):
+            counts = self._counts[table] = np.pad(counts, (0, 3 * (int(ids.max(initial=0)) + 1) // 2 - len(counts)))
+        np.add.at(counts, ids, 1)
+
+    def take_tables(self) -> Iterator[FoundWords]:
+        """Hand over the words of each table in `tables`, and so let the table go."""
+        for key in list(self.tables):
+            text, offsets = self.tables.pop(key).columns()
+            counts = self._counts.pop(key, None)
+            yield text, offsets, None if counts is None else np.pad(counts, (0, len(offsets)))[: len(offsets) - 1]
 
     def _encode_long_line(self, line: Block) -> tuple[int, WordIds, int]:
         needed = _long_line_bytes(line, self.reading.tokenizer)
@@ -147,7 +161,7 @@ class Encoder:
         if needed + table_bytes(self.most_vocabulary_bytes) + self._held.array.nbytes > self._free:
             raise InputError(
                 f"the line that starts {quoted(line.data)} takes up to {size_text(needed)} to split into tokens, "
-                "which does not fit the memory budget. Break it into sentences, or raise --memory"
+                f"which does not fit the memory budget. Break it into sentences, or raise {option('memory')}"
             )
         return self._encode(line)
 
@@ -179,17 +193,14 @@ class Encoder:
         del held
         yield from self._unread
 
-    def finish(self) -> tuple[Vocabulary, WordIds]:
+    def finish(self) -> tuple[Vocabulary, WordIds, MappedWords]:
         """With all the text held: its ids are one `</s>`, and then each sentence with its `<s>` and `</s>`."""
         text = self._held.take()
         if len(text) == 1:
             raise self.corpus.empty_error()
-        counts = {key: np.zeros(table.size, np.int64) for key, table in self.tables.items()}
-        for table, places in () if self.reading.rules.keeps_all else self._held_blocks:
-            np.add.at(counts[table], text[places], 1)
-        found = ((*self.tables.pop(key).columns(), counts[key]) for key in counts)
-        vocabulary, maps, self.mapped = self.reading.vocabulary(found, self.stray_markers)
-        final_ids = dict(zip(counts, maps, strict=True))
+        keys = list(self.tables)
+        vocabulary, maps, mapped = self.reading.vocabulary(self.take_tables(), self.stray_markers)
+        final_ids = dict(zip(keys, maps, strict=True))
 
         def renumber(block: tuple[int, slice]) -> None:
             table, places = block
@@ -198,7 +209,7 @@ class Encoder:
         parallel.run(renumber, self._held_blocks)
         text[0] = vocabulary.end_id
         release_freed_memory()  # that of the tables
-        return vocabulary, text
+        return vocabulary, text, mapped
 
 
 class KeptText:

@@ -24,7 +24,7 @@ class Storage:
 
 
 @dataclass(frozen=True)
-class Column:
+class TableColumn:
     """A top-level column."""
 
     elements: list[Struct]  # its part of the file's schema, each parent before its children
@@ -32,14 +32,14 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     schema: Any  # Arrow's, with INT96 as times
-    columns: list[Column]
+    columns: list[TableColumn]
     metadata: dict[bytes, bytes]
     group_rows: int  # of the largest row group
 
     @classmethod
-    def of(cls, raw: IO[bytes], file: Any) -> "Layout":
+    def of(cls, raw: IO[bytes], file: Any) -> "TableLayout":
         """`file` is the ParquetFile over `raw`."""
         groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
         largest = max(groups, key=lambda group: group.num_rows, default=None)
@@ -47,7 +47,7 @@ class Layout:
         storage = (Storage(chunk.compression, chunk.encodings) for chunk in chunks)
         thrift.seek_footer(raw)
         columns = [
-            Column(elements, [next(storage, Storage()) for _ in thrift.leaves(elements)])
+            TableColumn(elements, [next(storage, Storage()) for _ in thrift.leaves(elements)])
             for elements in top_level_columns(thrift.read_struct(raw, last_field=thrift.SCHEMA))
         ]
         return cls(file.schema_arrow, columns, file.metadata.metadata or {}, largest.num_rows if largest else 0)
@@ -95,7 +95,7 @@ def metadata_with_int96_as_bytes(raw: IO[bytes], file: Any) -> Any:
     return pyarrow.parquet.read_metadata(io.BytesIO(thrift.footer_bytes(footer)))
 
 
-def restore_types(footer: Struct, originals: list[Column]) -> None:
+def restore_types(footer: Struct, originals: list[TableColumn]) -> None:
     """Give the first columns of a new file the types that they came with, and that Arrow may have no word for."""
     for written, original in zip(top_level_columns(footer), originals, strict=False):
         pairs = zip(written, original.elements, strict=True)

@@ -11,8 +11,8 @@ import numpy as np
 
 from tallygram.runtime.arrays import Mask
 from tallygram.runtime.budget import size_text
-from tallygram.runtime.errors import InputError, UsageError, quoted
-from tallygram.text.parquet_layout import Layout, largest_page, metadata_with_int96_as_bytes
+from tallygram.runtime.errors import InputError, UsageError, option, quoted
+from tallygram.text.parquet_layout import TableLayout, largest_page, metadata_with_int96_as_bytes
 
 _PARQUET_BATCH_BYTES = 1 << 18  # larger batches were no quicker
 _PARQUET_STEP_ROWS = 32  # few enough to hold at once if they prove long, and enough to read short rows quickly
@@ -27,7 +27,7 @@ class Documents:
     texts: list[str]
     records: Any  # a list of lines, or an Arrow table
     skipped: int = 0
-    layout: Layout | None = None  # of the Parquet file, where whole records were asked for
+    layout: TableLayout | None = None  # of the Parquet file, where whole records were asked for
 
 
 def json_fields(head: bytes) -> list[str] | None:
@@ -46,7 +46,7 @@ def is_json_lines(name: str, head: bytes) -> bool:
 
 def needs_field(name: str, kind: str, fields: list[str]) -> InputError:
     known = f" (it has {', '.join(map(quoted, fields[:8]))})" if fields else ""
-    return InputError(f"{name} is {kind}: name the field that holds the text with --field{known}")
+    return InputError(f"{name} is {kind}: name the field that holds the text with {option('field')}{known}")
 
 
 def json_documents(blocks: Iterable[tuple[int, bytes]], name: str, field: str, skip_bad: bool) -> Iterator[Documents]:
@@ -104,7 +104,7 @@ def parquet_documents(
             raise needs_field(name, "Parquet" + f" with no text column {quoted(field or '')}" * bool(field), fields)
         if memory >= 0:
             _require_pages_to_fit(raw, name, file.metadata, field, memory)
-        layout = Layout.of(raw, file) if whole_records else None
+        layout = TableLayout.of(raw, file) if whole_records else None
         metadata = metadata_with_int96_as_bytes(raw, file) if whole_records else file.metadata
         file = pyarrow.parquet.ParquetFile(raw, metadata=metadata, buffer_size=1 << 20, pre_buffer=False)
         row = 1
@@ -132,7 +132,7 @@ def _require_pages_to_fit(raw: io.BufferedReader, name: str, metadata: Any, fiel
         if could_be_too_large and _PAGE_COPIES * (size := largest_page(raw, chunk)) > memory:
             raise InputError(
                 f"{name} has a Parquet page of {size_text(size)}, which is read whole and does not fit the memory "
-                "budget. Raise --memory, or write the file with smaller row groups"
+                f"budget. Raise {option('memory')}, or write the file with smaller row groups"
             )
 
 

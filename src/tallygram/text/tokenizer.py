@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from tallygram.io.files import PathName, open_raw
-from tallygram.runtime.errors import UsageError
+from tallygram.runtime.errors import UsageError, option
 from tallygram.text._segment import Role, Segmenter
 from tallygram.text.subwords import SUBWORD_KINDS, Subwords, open_subwords
 from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary
@@ -100,14 +100,10 @@ class Tokenizer:
         return self.name == "whitespace" and not self.lowercase
 
     @property
-    def flags(self) -> list[str]:
-        """The options that ask for it."""
-        flags = []
-        if self.name != "whitespace":
-            flags.append(f"--tokenize {'FILE' if self.source else self.name}")
-        if self.lowercase:
-            flags.append("--lowercase")
-        return flags
+    def options(self) -> list[str]:
+        """Those that ask for it, as a message names them."""
+        named = [option("tokenize", "FILE" if self.source else self.name)] * (self.name != "whitespace")
+        return named + [option("lowercase", True)] * self.lowercase
 
     def normalize(self, text: str) -> str:
         if self.lowercase:
@@ -167,7 +163,8 @@ def common_tokenizer(parts: Sequence[tuple[Tokenizer | None, Vocabulary]], what:
     if known and not all(tokenizer or known[0].could_give(vocabulary) for tokenizer, vocabulary in parts):
         raise UsageError(
             f"one of these {what} has a tokeniser ({known[0]}) that would change the words of another, which names "
-            "none. Say how to tokenise for all of them, with --tokenize and --lowercase or --no-lowercase"
+            f"none. Say how to tokenise when you load them, with {option('tokenize')} and {option('lowercase', True)} "
+            f"or {option('lowercase', False)}"
         )
     return known[0] if known else None
 

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,7 +88,7 @@ class Vocabulary(Sequence[str]):
         vocabulary, sorted_ids = cls.sorted_from(table)
         return vocabulary, [sorted_ids[each] for each in ids]
 
-    def table_for_queries(self, unknown_alias: str) -> WordTable:
+    def table_with_alias(self, unknown_alias: str) -> WordTable:
         """A table in which this other spelling of `<unk>` counts as `<unk>` itself, unless it is a word."""
         if unknown_alias in self:
             return self.table
@@ -122,6 +122,11 @@ class Vocabulary(Sequence[str]):
         starts[:, 0] = ends[:, -1] = False
         stray: Mask = starts | ends
         return np.logical_not(stray.any(axis=1)) if stray.any() else slice(None)
+
+    @property
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """By their names in our own files."""
+        return {"vocabulary.text": self.text, "vocabulary.offsets": self.offsets}
 
     def digest(self) -> str:
         from hashlib import sha256

@@ -9,7 +9,7 @@ import numpy as np
 
 from tallygram.io.files import Decoding, PathName, display_name
 from tallygram.runtime.arrays import Integers, WordIds
-from tallygram.runtime.errors import InputError, UsageError, counted, quoted, warn
+from tallygram.runtime.errors import InputError, UsageError, counted, option, quoted, warn
 from tallygram.text.corpus import Corpus
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary
@@ -40,25 +40,6 @@ class VocabularyRules:
     min_count: int = 1
     closed: bool = False
 
-    @classmethod
-    def of(
-        cls,
-        vocab: WordList | None,
-        max_vocab: int | None,
-        min_count: int,
-        closed: bool,
-        tokenizer: Tokenizer,
-        unk: str,
-        decoding: Decoding,
-    ) -> "VocabularyRules":
-        for name, number in (("--max-vocab", 1 if max_vocab is None else max_vocab), ("--min-count", min_count)):
-            if not isinstance(number, (int, np.integer)) or number < 1:
-                raise UsageError(f"{name} must be a whole number from 1, not {number!r}")
-        if vocab is None and (subwords := tokenizer.subwords):  # so that every piece can be predicted
-            vocab = subwords.pieces
-        listed = None if vocab is None else listed_vocabulary(vocab, tokenizer, unk, decoding)
-        return cls(listed, max_vocab, min_count, closed)
-
     @property
     def keeps_all(self) -> bool:
         return self == VocabularyRules()
@@ -81,7 +62,7 @@ class VocabularyRules:
         if self.closed and len(outside):
             raise InputError(
                 f"the vocabulary is closed, but the text has {counted(len(outside), 'word')} outside it, such as "
-                f"{quoted(found[outside[counts[outside].argmax()]])}. List them, or leave out --closed-vocab"
+                f"{quoted(found[outside[counts[outside].argmax()]])}. List them, or leave out {option('closed_vocab')}"
             )
         lost, words = counts[ids < 0].sum(), counts.sum() - counts[[found.start_id, found.end_id]].sum()
         if lost > words / 2:

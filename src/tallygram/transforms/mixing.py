@@ -6,12 +6,15 @@ such a word is `<unk>` to that model, as it would be in a query.
 """
 
 from collections.abc import Sequence
-from itertools import compress, zip_longest
+from functools import partial
+from itertools import compress
 
 import numpy as np
 
-from tallygram.ngrams.layout import TOP_RECORD, ModelColumns, Records, new_records, rows_of
+from tallygram.ngrams.plain import PlainLayout, records_of
 from tallygram.ngrams.segments import Segments, gather
+from tallygram.ngrams.settings import ModelSettings
+from tallygram.ngrams.trie import Trie
 from tallygram.ngrams.union import union
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Floats, Integers, WordIds, integer_type, linear, probability
@@ -28,39 +31,33 @@ from tallygram.transforms.normalize import normalize
 _MOST_STEPS = 2000
 
 
-def mixed(models: Sequence[ModelColumns], weights: Sequence[float], tokenizer: Tokenizer | None) -> ModelColumns:
+def mix_layouts(models: Sequence[PlainLayout], weights: Sequence[float], tokenizer: Tokenizer | None) -> PlainLayout:
     method = {"name": "mixture", "weights": list(weights)}
     # A model with no weight must not bring words, to which nothing would give a probability.
     models, weights = list(compress(models, weights)), list(filter(None, weights))
     vocabulary, word_maps = Vocabulary.union([model.vocabulary for model in models])
     trie = union([model.trie for model in models], word_maps, len(vocabulary))[0]
-    suffixes = trie.all_suffixes()
-    shapes = list(zip_longest(trie.words, trie.children))
-    del trie
-    records: list[Records] = []
-    parts = [_Part(model, weight, vocabulary) for model, weight in zip(models, weights, strict=True)]
-    with progress.stage("Mixing", len(shapes) + 1) as advance:
-        while shapes:
-            records.append(new_records(*shapes.pop(0)))
-            _mix_order(parts, records, suffixes[len(records) - 1])
-            advance(1)
-        del parts
-        normalize(records, suffixes)
-    settings = {"tokenizer": tokenizer, "unk": models[0].unk, "unknown_words": _unknown_words(models, weights)}
-    return ModelColumns.indexed(vocabulary, records, method=method, **settings)
+    settings = ModelSettings(
+        tokenizer=tokenizer, unk=models[0].settings.unk, method=method, unknown_words=_unknown_words(models, weights)
+    )
+    suffixes, records = trie.suffixes(), list(map(records_of, trie.order_rows()))
+    del trie  # the records hold the same
+    mixture = PlainLayout(vocabulary, settings, records)
+    _fill_probabilities(mixture, suffixes, [_Part(*each, vocabulary) for each in zip(models, weights, strict=True)])
+    return normalize(mixture, suffixes)
 
 
-def _unknown_words(models: Sequence[ModelColumns], weights: Sequence[float]) -> float:
+def _unknown_words(models: Sequence[PlainLayout], weights: Sequence[float]) -> float:
     """The number that gives an unknown word the weighted sum of its shares in the models, where no history counts."""
     masses = np.array(weights) * [probability(model.log_probs[0][model.vocabulary.unknown_id]) for model in models]
-    shares = masses / [model.unknown_words for model in models]
+    shares = masses / [model.settings.unknown_words for model in models]
     return float(f"{masses.sum() / shares.sum():.10g}") if shares.any() else 1
 
 
 class _Part:
     """One model's answers for the rows of the mixture's latest order."""
 
-    def __init__(self, model: ModelColumns, weight: float, vocabulary: Vocabulary) -> None:
+    def __init__(self, model: PlainLayout, weight: float, vocabulary: Vocabulary) -> None:
         self.weight, self._model = weight, model
         own_ids = model.vocabulary.ids_of(vocabulary)
         self._lacks = own_ids < 0
@@ -71,14 +68,14 @@ class _Part:
         if model.order > 1:
             self.log_backoffs = model.log_backoffs[0][self._own_ids]
 
-    def next_order(self, records: list[Records], suffixes: Integers) -> None:
-        model, order, words = self._model, len(records), rows_of(records[-1])["word"]
+    def go_to_order(self, order: int, mixture: Trie, suffixes: Integers) -> None:
+        model, words = self._model, mixture.words[order - 1]
         log_probs, log_backoffs = np.empty(len(words), np.float32), np.zeros(len(words), np.float32)
         has_more = order < model.order
-        own_rows = np.empty(len(words) * has_more, integer_type(max(model.trie.sizes)))
+        own_rows = np.empty(len(words) * has_more, integer_type(max(model.sizes)))
 
         def answer(block: slice) -> None:
-            segments = Segments.around(records[-2]["children"], block)
+            segments = Segments.around(mixture.starts(order), block)
             lower = gather(self.log_probs, suffixes[block])
             log_probs[block] = segments.spread(self.log_backoffs[segments.histories]) + lower
             if order > model.order:
@@ -96,18 +93,20 @@ class _Part:
         self._rows, self.log_probs, self.log_backoffs = own_rows, log_probs, log_backoffs
 
 
-def _mix_order(parts: list[_Part], records: list[Records], suffixes: Integers) -> None:
-    rows = rows_of(records[-1])
-    for part in parts if len(records) > 1 else ():
-        part.next_order(records, suffixes)
-
-    def add_up(block: slice) -> None:
+def _fill_probabilities(mixture: PlainLayout, suffixes: Sequence[Integers], parts: list[_Part]) -> None:
+    def add_up(order: int, block: slice) -> None:
+        probs = sum(part.weight * linear(part.log_probs[block]) for part in parts)
         with np.errstate(divide="ignore"):
-            rows["log_prob"][block] = np.log10(np.minimum(sum(p.weight * linear(p.log_probs[block]) for p in parts), 1))
-            if rows.dtype != TOP_RECORD:  # only a hint
-                rows["log_backoff"][block] = np.max([part.log_backoffs[block] for part in parts], axis=0)
+            mixture.log_probs[order - 1][block] = np.log10(np.minimum(probs, 1))
+        if order < mixture.order:  # only a hint for `normalize`
+            mixture.log_backoffs[order - 1][block] = np.max([part.log_backoffs[block] for part in parts], axis=0)
 
-    parallel.run(add_up, blocks(len(rows)))
+    with progress.stage("Mixing", mixture.order) as advance:
+        for order, size in enumerate(mixture.sizes, 1):
+            for part in parts if order > 1 else ():
+                part.go_to_order(order, mixture.trie, suffixes[order - 1])
+            parallel.run(partial(add_up, order), blocks(size))
+            advance(1)
 
 
 def learn_weights(models: Sequence[Model], dev: KeptText) -> tuple[float, ...]:
@@ -129,5 +128,5 @@ def learn_weights(models: Sequence[Model], dev: KeptText) -> tuple[float, ...]:
 def _token_probs(model: Model, vocabulary: Vocabulary, ids: WordIds) -> Floats:
     own_ids = np.where(ids == UNLISTED_ID, UNLISTED_ID, model.vocabulary.ids_of(vocabulary)[ids])
     only_others_have = own_ids == NO_WORD_ID
-    log_probs, _ = model._score_ids(np.where(only_others_have, UNLISTED_ID, own_ids).astype(np.int32))
+    log_probs, _ = model.scorer.score_ids(np.where(only_others_have, UNLISTED_ID, own_ids).astype(np.int32))
     return np.where(only_others_have, 0, 10**log_probs)

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from tallygram.ngrams.layout import Records, rows_of, trie_of
+from tallygram.ngrams.plain import PlainLayout, Records, rows_of
 from tallygram.ngrams.segments import Segments, gather, history_blocks
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Floats, Integers, linear
@@ -17,18 +17,23 @@ from tallygram.smoothing.smoother import NOTHING_LEFT
 _NOISE = 1e-5  # less than this is not told apart from nothing by a sum of stored probabilities
 
 
-def normalize(records: Sequence[Records], suffixes: Sequence[Integers]) -> None:
-    """In place. The weights that are there serve as a hint where the followers leave next to nothing."""
+def normalize(model: PlainLayout, suffixes: Sequence[Integers]) -> PlainLayout:
+    """The last step of a transform: it changes the records in place, and returns the model with its indexes.
+
+    The weights that are there serve as a hint where the followers leave next to nothing.
+    """
+    records = model.records
     unigrams = rows_of(records[0])["log_prob"]
     if abs((total := linear(unigrams).sum()) - 1) > 1e-6:
         unigrams -= np.log10(total)
     # The true sums, not 1: they differ by rounding, which can be all that the followers leave below.
     sums = np.array([linear(unigrams).sum()])
-    for order, starts in enumerate(trie_of(records).children, 2):
+    for order, starts in enumerate(model.trie.children, 2):
         work = partial(
             _normalize_block, records[order - 2], records[order - 1], sums, suffixes[order - 2], suffixes[order - 1]
         )
         sums = np.concatenate([np.empty(0), *parallel.stream(work, history_blocks(starts))])
+    return model.with_settings(quantized=False).indexed()
 
 
 def _normalize_block(

@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from tallygram.ngrams.index import build_indexes
-from tallygram.ngrams.layout import ModelColumns, selected_records
 from tallygram.ngrams.loops import scatter_max
+from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.segments import Segments, gather, history_blocks
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers, Mask, linear
@@ -19,52 +17,55 @@ from tallygram.transforms.normalize import normalize
 from tallygram.transforms.stationary import Singles, ngram_probabilities
 
 
-def with_vocabulary(model: ModelColumns, listed: Vocabulary) -> ModelColumns:
+def with_vocabulary(model: PlainLayout, listed: Vocabulary) -> PlainLayout:
     """Without the n-grams that hold other words. Their unigram mass goes to `<unk>`, if that has any."""
     keeps, trie = [listed.ids_of(model.vocabulary) >= 0], model.trie
     for words, children in zip(trie.words[1:], trie.children, strict=True):
-        keeps.append(np.repeat(keeps[-1], np.diff(children)) & keeps[0][words])
+        keeps.append(np.repeat(keeps[-1], np.diff(children[:])) & keeps[0][words[:]])
     unigrams, unknown = linear(model.log_probs[0]), model.vocabulary.unknown_id
-    result = _kept(model, keeps)
+    result = model.selected(keeps)
     if unigrams[unknown]:
         result.log_probs[0][result.vocabulary.unknown_id] = math.log10(unigrams[unknown] + unigrams[~keeps[0]].sum())
-        result = replace(result, unknown_words=model.unknown_words + int(np.count_nonzero(~keeps[0])))
-    return _normalized(result)
+        result = result.with_settings(unknown_words=model.settings.unknown_words + int(np.count_nonzero(~keeps[0])))
+    return normalize(result, result.trie.suffixes())
 
 
-def with_order(model: ModelColumns, order: int) -> ModelColumns:
+def with_order(model: PlainLayout, order: int) -> PlainLayout:
     """The new top order is the old model's marginal, not its lower order, which may only be meant for backing off."""
-    result = _kept(model, [np.ones(size, bool) for size in model.trie.sizes[:order]])
+    result = model.selected([np.ones(size, bool) for size in model.sizes[:order]])
     if order == model.order:
-        return _normalized(result)
-    probs = ngram_probabilities(model, model.trie.all_suffixes())
+        return normalize(result, result.trie.suffixes())
+    probs = ngram_probabilities(model, model.trie.suffixes())
     joint = probs[order - 1].astype(np.float64)
     if order == 1:
         joint[model.vocabulary.start_id], history = 0, np.ones(1)
     else:
-        history = np.repeat(probs[order - 2], np.diff(model.trie.starts(order)))
+        history = np.repeat(probs[order - 2], np.diff(model.trie.starts(order)[:]))
     is_known = (joint > 1e-30) & (history > 1e-30)
     result.log_probs[-1][is_known] = np.log10(np.minimum(joint / np.maximum(history, 1e-30), 1)[is_known])
-    return _normalized(result)
+    return normalize(result, result.trie.suffixes())
 
 
-def by_entropy(model: ModelColumns, threshold: float | None, max_ngrams: int | None) -> ModelColumns:
+def prune_by_entropy(model: PlainLayout, threshold: float | None, max_ngrams: int | None) -> PlainLayout:
     """Drop the n-grams whose loss, each taken alone, raises the model's own perplexity least."""
-    sizes = model.trie.sizes
+    sizes = model.sizes
     if max_ngrams is not None and max_ngrams < sizes[0]:
         raise too_few_ngrams(max_ngrams, sizes[0])
-    losses = _losses(model)
-    least = -np.inf if threshold is None else math.log1p(threshold)
-    keeps = [np.ones(sizes[0], bool), *(loss >= least for loss in losses)]
-    if max_ngrams is not None and sum(map(np.count_nonzero, keeps)) > max_ngrams:
-        keeps[1:] = _largest(losses, max_ngrams - sizes[0])
-    del losses
-    return _normalized(_kept(model, keeps))
+    result = model.selected(
+        [np.ones(sizes[0], bool), *_worth_keeping(_losses(model), threshold, max_ngrams and max_ngrams - sizes[0])]
+    )
+    return normalize(result, result.trie.suffixes())
 
 
-def _losses(model: ModelColumns) -> list[Singles]:
+def _worth_keeping(losses: Sequence[Singles], threshold: float | None, most_rows: int | None) -> list[Mask]:
+    keeps = [loss >= (-np.inf if threshold is None else math.log1p(threshold)) for loss in losses]
+    is_too_many = most_rows is not None and sum(map(np.count_nonzero, keeps)) > most_rows
+    return _largest(losses, most_rows or 0) if is_too_many else keeps
+
+
+def _losses(model: PlainLayout) -> list[Singles]:
     """From the bigrams up. A row's loss is raised to that of any row that needs it as prefix or suffix."""
-    trie, suffixes = model.trie, model.trie.all_suffixes()
+    trie, suffixes = model.trie, model.trie.suffixes()
     history_probs = ngram_probabilities(model, suffixes)
     losses = [np.zeros(size, np.float32) for size in trie.sizes]
     for order in range(trie.order, 1, -1):
@@ -78,7 +79,7 @@ def _losses(model: ModelColumns) -> list[Singles]:
 
 
 def _block_losses(
-    model: ModelColumns, order: int, history_probs: Singles, suffixes: Integers, block: Segments
+    model: PlainLayout, order: int, history_probs: Singles, suffixes: Integers, block: Segments
 ) -> Singles:
     """P(h) (P(w | h) ln(P(w | h) / (weight' P(w | h'))) + (the mass that h leaves) ln(weight / weight'))"""
     prob = linear(model.log_probs[order - 1][block.rows])
@@ -100,14 +101,3 @@ def _largest(losses: Sequence[Singles], count: int) -> list[Mask]:
     for keep, loss in zip(keeps, losses, strict=True):
         keep[np.flatnonzero(loss == bar)[: count - sum(map(np.count_nonzero, keeps))]] = True
     return keeps
-
-
-def _kept(model: ModelColumns, keeps: Sequence[Mask]) -> ModelColumns:
-    """With new records, which are not yet normalised or indexed."""
-    vocabulary = model.vocabulary if keeps[0].all() else model.vocabulary.subset(np.flatnonzero(keeps[0]))
-    return replace(model, vocabulary=vocabulary, records=tuple(selected_records(model.records, keeps)))
-
-
-def _normalized(model: ModelColumns) -> ModelColumns:
-    normalize(model.records, model.trie.all_suffixes())
-    return replace(model, indexes=build_indexes(model.trie), quantized=False)

@@ -16,8 +16,8 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.ngrams.layout import ModelColumns
 from tallygram.ngrams.loops import scatter_add
+from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.segments import Segments, gather
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Integers, linear
@@ -28,11 +28,11 @@ Singles = NDArray[np.float32]
 _ITERATIONS = 8
 
 
-class _Order:
+class _Transitions:
     """What does not change between iterations."""
 
-    def __init__(self, model: ModelColumns, order: int, suffixes: Integers) -> None:
-        self.suffixes, self.starts = suffixes, model.trie.starts(order)
+    def __init__(self, model: PlainLayout, order: int, suffixes: Integers) -> None:
+        self.suffixes, self.starts = suffixes, model.trie.starts(order)[:]
         self.own, self.passed = np.empty((2, len(suffixes)), np.float32)  # the two terms of P(w | h)
         log_probs, log_backoffs = model.log_probs, model.log_backoffs[order - 2]
 
@@ -45,16 +45,16 @@ class _Order:
         parallel.run(split, blocks(len(suffixes)))
 
 
-def ngram_probabilities(model: ModelColumns, suffixes: Sequence[Integers]) -> list[Singles]:
+def ngram_probabilities(model: PlainLayout, suffixes: Sequence[Integers]) -> list[Singles]:
     """For each order below the top. As a history, <s> has the probability of </s>."""
     top, vocabulary = len(model.records), model.vocabulary
     if top == 1:
         return []
-    orders = {order: _Order(model, order, suffixes[order - 1]) for order in range(2, top + 1)}
+    orders = {order: _Transitions(model, order, suffixes[order - 1]) for order in range(2, top + 1)}
     unigrams = linear(model.log_probs[0]).astype(np.float32)
     weights = [np.exp(np.minimum(logs, 10) * np.float32(np.log(10))) for logs in model.log_backoffs]
     for words, weight in zip(model.trie.words, weights, strict=False):
-        weight[words == vocabulary.end_id] = 0  # its state is <s>
+        weight[words[:] == vocabulary.end_id] = 0  # its state is <s>
 
     # Start from the chain rule.
     probs = [unigrams.copy()]
@@ -97,7 +97,7 @@ def _find_visits(
         np.maximum(visit, 0, out=visit)
 
 
-def _emit(order: _Order, visits: Singles, probs: Singles | None, below: Singles) -> None:
+def _emit(order: _Transitions, visits: Singles, probs: Singles | None, below: Singles) -> None:
     """`probs` holds the gains from above, and gets the rows' probabilities; `below` gets their gains."""
 
     def gains(block: slice) -> Singles:

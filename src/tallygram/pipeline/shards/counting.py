@@ -1,36 +1,54 @@
-"""Counting one shard, and adding up what the shards share.
+"""Counting one shard, and adding up the rows that the shards share."""
 
-Both give a file of levels. For each order it has the keys of the histories in sorted order, where their rows
-start, and each row's word, suffix and count. A shard also lists its rows whose history is shared.
-"""
-
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 
 from tallygram.counting.counter import SortedOrder, sorted_orders
-from tallygram.ngrams.loops import tally
 from tallygram.ngrams.segments import gather, ranges
-from tallygram.pipeline.shards.array_file import ArrayFile, ArrayWriter, writing
+from tallygram.ngrams.store import Store
 from tallygram.pipeline.shards.keys import Keys, find, joined
 from tallygram.pipeline.shards.plan import Plan
 from tallygram.pipeline.shards.shuffle import read_windows
-from tallygram.runtime.arrays import Integers, WordIds, integer_type
-from tallygram.smoothing.level import Level, level_statistics
-from tallygram.smoothing.method import CountsOfCounts, Method
+from tallygram.runtime.arrays import Integers, NarrowIds, WordIds, integer_type
+from tallygram.smoothing.level import CountsOfCounts, Level, counts_of_counts, fill_continuation_counts
 
 SHARED = -1  # the number of the shard that holds the shared histories
 
 
-def levels_path(plan: Plan, shard: int) -> Path:
-    return plan.folder / ("shared" if shard == SHARED else f"levels-{shard}")
+@dataclass(frozen=True)
+class ShardOrder:
+    """Scratch record: one order of a shard. It is a `Level`, with words and histories in place of a trie."""
+
+    keys: Keys  # of the histories, in sorted order
+    starts: Integers
+    word: WordIds
+    suffix: Integers
+    count: Integers  # what the method smooths; 0 in a row that is shared, whose count is in the shared shard
+    raw: Integers | None  # where they differ and are needed
+    opening: list[int]  # the first history that starts with <s>, and the end of those
+    statistics: CountsOfCounts
+    row_ids: Integers | None  # in the shared shard, the id of each row, as in `SharedRows`
+
+    def level(self, order: int) -> Level:
+        return Level(order, self.count, self.starts, self.suffix, slice(*self.opening), self.raw)
 
 
-@dataclass
-class _Rows:
-    """One order of a shard."""
+@dataclass(frozen=True)
+class SharedRows:
+    """Scratch record: one shard's part of the counts of those rows of an order whose history is shared."""
+
+    rows: Integers
+    ids: Integers  # the history's place among the shared ones * the vocabulary's size + the word
+    raw: Integers
+    count: Integers
+
+
+@dataclass(frozen=True)
+class _Counted:
+    """One order of a shard, before the order above has given it continuation counts."""
 
     order: int
     keys: Keys
@@ -39,53 +57,104 @@ class _Rows:
     suffix: Integers
     raw: Integers
     shared_rows: Integers
-    shared_ids: Integers  # the history's place among the shared ones * the vocabulary's size + the word
-
-    def sentence_starts(self, plan: Plan) -> slice:
-        if self.order == 1:
-            return slice(0, 0)
-        first_words = plan.code.words_at(self.keys, 0)
-        return slice(*first_words.searchsorted(np.array([plan.start_id, plan.start_id + 1], np.int32)).tolist())
-
-    def write(self, out: ArrayWriter, count: Integers, plan: Plan, method: Method, keep_raw: bool) -> None:
-        """`count` is changed: rows that start with <s> get their raw counts, and shared rows 0."""
-        opening = self.sentence_starts(plan)
-        rows = slice(self.starts[opening.start], self.starts[opening.stop])
-        count[rows] = self.raw[rows]
-        arrays = {"shared_rows": self.shared_rows, "shared_ids": self.shared_ids}
-        arrays |= {"shared_raw": self.raw[self.shared_rows], "shared_count": count[self.shared_rows]}
-        count[self.shared_rows] = 0
-        if len(self.shared_rows) < len(count) or self.order > 1:  # a shard's unigrams are all shared
-            arrays |= {name: getattr(self, name) for name in ("keys", "starts", "word", "suffix")} | {"count": count}
-            arrays |= {"raw": self.raw} if keep_raw or self.order == 1 else {}
-        for name, array in arrays.items():
-            out[f"{self.order}.{name}"] = array
-        statistics = level_statistics(Level(self.order, count, self.starts, self.suffix, opening), method)
-        out.notes[str(self.order)] = {"opening": [opening.start, opening.stop], "statistics": statistics.tolist()}
+    shared_ids: Integers
 
 
-def count_shard(plan: Plan, chunks: int, method: Method, keep_raw: bool, shard: int) -> None:
-    windows = read_windows(plan, chunks, shard)
-    with writing(levels_path(plan, shard)) as out:
-        last_words = windows[:, -1].astype(integer_type(len(windows)))
-        orders = sorted_orders(windows, last_words, plan.vocabulary_size, plan.end_id)
-        del windows, last_words
+@dataclass(frozen=True)
+class ShardCounter:
+    plan: Plan
+    continuation: bool  # whether the method smooths continuation counts
+    keep_raw: bool
+
+    def is_counted(self, shard: int) -> bool:
+        has, orders = self.plan.scratch.has, range(1, self.plan.order + 1)
+        return all(has(SharedRows, shard, k) and (k == 1 or has(ShardOrder, shard, k)) for k in orders)
+
+    def count_shard(self, window_keys: list[str], shard: int) -> None:
+        orders = self._sorted_orders(read_windows(self.plan, window_keys, shard))
         raw = next(orders).raw
-        seen = np.flatnonzero(raw)
-        lower = _unigrams(raw, seen)
+        lower = _unigrams(raw, np.flatnonzero(raw))
         for order, counted in enumerate(orders, 2):
-            rows = _next_order(plan, order, counted, lower)
-            lower.write(out, _counts_below(lower, rows, method), plan, method, keep_raw)
+            rows = _next_order(self.plan, order, counted, lower)
+            self._write(shard, lower, rows, np.zeros_like(lower.raw))
             lower = rows
-        lower.write(out, lower.raw.copy(), plan, method, keep_raw)
+        self._write(shard, lower, None, lower.raw)
+
+    def join_shared(self) -> None:
+        """Make the shared shard from the `SharedRows` of all the others."""
+        plan, size, no_rows = self.plan, self.plan.vocabulary_size, np.empty(0, np.int64)
+        lower_ids, raw, lower_count = self._summed(1, np.arange(size))
+        lower = _unigrams(raw, no_rows)
+        for order in range(2, plan.order + 1):
+            ids, raw, count = self._summed(order, no_rows)
+            keys, (history, word) = plan.shared_histories(order), np.divmod(ids, size)
+            shorter = find(lower.keys, plan.code.suffixes(keys))[history] if order > 2 else 0
+            suffix = lower_ids.searchsorted(shorter * size + word)
+            starts = history.searchsorted(np.arange(len(keys) + 1))
+            rows = _Counted(order, keys, starts, word.astype(np.int32), suffix, raw, no_rows, no_rows)
+            self._write(SHARED, lower, rows, lower_count, lower_ids)
+            lower, lower_ids, lower_count = rows, ids, count
+        self._write(SHARED, lower, None, lower_count, lower_ids)
+
+    def _sorted_orders(self, windows: NarrowIds) -> Iterator[SortedOrder]:
+        last_words = windows[:, -1].astype(integer_type(len(windows)))
+        return sorted_orders(windows, last_words, self.plan.vocabulary_size, self.plan.end_id)
+
+    def _write(
+        self, shard: int, rows: _Counted, above: _Counted | None, count: Integers, ids: Integers | None = None
+    ) -> None:
+        """`count` holds any continuation counts that are known already, and those from `above` are added to it."""
+        plan, order, shared, opening = self.plan, rows.order, rows.shared_rows, [0, 0]
+        if order > 1:
+            first_words = plan.code.words_at(rows.keys, 0)
+            opening = first_words.searchsorted(np.array([plan.start_id, plan.start_id + 1], np.int32)).tolist()
+        if self.continuation and above:
+            fill_continuation_counts(count, rows.raw, slice(*rows.starts[opening]), above.suffix, above.raw, Store())
+            np.subtract.at(count, above.suffix[above.shared_rows], 1)  # many shards may have such a row; it counts once
+        else:
+            count = rows.raw.copy()
+        plan.scratch.write(SharedRows(shared, rows.shared_ids, rows.raw[shared], count[shared]), shard, order)
+        count[shared] = 0
+        if order > 1 or shard == SHARED:  # the unigrams of any other shard are all shared
+            raw = rows.raw if self.keep_raw or order == 1 else None
+            columns = (rows.keys, rows.starts, rows.word, rows.suffix, count, raw)
+            plan.scratch.write(ShardOrder(*columns, opening, counts_of_counts(count), ids), shard, order)
+
+    def _summed(self, order: int, ids: Integers) -> tuple[Integers, Integers, Integers]:
+        """The ids of one order's shared rows, with `ids` among them, and the sums of their raw and other counts."""
+        read, shards = partial(self.plan.scratch.read, SharedRows), range(self.plan.shards)
+        waiting: list[Integers] = []
+        for shard in shards:
+            waiting.append(read(shard, order).ids.copy())
+            if sum(map(len, waiting)) > len(ids) or shard == shards[-1]:
+                ids, waiting = np.sort(np.concatenate([ids, *waiting]), kind="stable"), []
+                ids = ids[np.diff(ids, prepend=-1) != 0]
+        raw, count = np.zeros((2, len(ids)), np.int64)
+        for part in (read(shard, order) for shard in shards):
+            places = ids.searchsorted(part.ids)
+            raw[places] += part.raw
+            count[places] += part.count
+        return ids, raw, count
 
 
-def _unigrams(raw: Integers, shared: Integers) -> _Rows:
+def orders_in(plan: Plan, shard: int) -> range:
+    """The orders that a shard has rows of its own in."""
+    return range(1 if shard == SHARED else 2, plan.order + 1)
+
+
+def shared_places(plan: Plan, shard: int, order: int) -> tuple[Integers, Integers]:
+    """Where a shard's shared rows are in that shard, and where in the shared one."""
+    rows, row_ids = plan.scratch.read(SharedRows, shard, order), plan.scratch.read(ShardOrder, SHARED, order).row_ids
+    assert row_ids is not None
+    return rows.rows, row_ids.searchsorted(rows.ids)
+
+
+def _unigrams(raw: Integers, shared: Integers) -> _Counted:
     words = np.arange(len(raw), dtype=np.int32)
-    return _Rows(1, np.zeros(1, "S1"), np.array([0, len(raw)]), words, words, raw, shared, shared)
+    return _Counted(1, np.zeros(1, "S1"), np.array([0, len(raw)]), words, words, raw, shared, shared)
 
 
-def _next_order(plan: Plan, order: int, counted: SortedOrder, lower: _Rows) -> _Rows:
+def _next_order(plan: Plan, order: int, counted: SortedOrder, lower: _Counted) -> _Counted:
     """A history is a first word and the history of the suffix, so a new one begins where either changes."""
     suffix, first_words = counted.suffix, np.flatnonzero(counted.first_words)
     first_rows = counted.rows[(np.cumsum(counted.first_words) - counted.first_words)[first_words]]
@@ -106,84 +175,4 @@ def _next_order(plan: Plan, order: int, counted: SortedOrder, lower: _Rows) -> _
     sizes = starts[here + 1] - starts[here]
     shared_rows = ranges(starts[here], sizes)
     shared_ids = np.repeat(np.flatnonzero(places >= 0), sizes) * plan.vocabulary_size + word[shared_rows]
-    return _Rows(order, keys, starts, word, suffix, counted.raw, shared_rows, shared_ids)
-
-
-def _counts_below(lower: _Rows, rows: _Rows, method: Method) -> Integers:
-    """A shared row may be in many shards, so it adds to its suffix only once they have been joined."""
-    if not method.uses_continuation_counts:
-        return lower.raw.copy()
-    count = np.zeros_like(lower.raw)
-    tally(rows.suffix, count)
-    np.subtract.at(count, rows.suffix[rows.shared_rows], 1)
-    return count
-
-
-def join_shared(plan: Plan, method: Method, keep_raw: bool) -> None:
-    size, no_rows = plan.vocabulary_size, np.empty(0, np.int64)
-    files = [ArrayFile(levels_path(plan, shard)) for shard in range(plan.shards)]
-    with writing(levels_path(plan, SHARED)) as out:
-        lower_ids, raw, lower_count = _summed(files, 1, np.arange(size))
-        lower = _unigrams(raw, no_rows)
-        out["1.ids"] = lower_ids
-        for order in range(2, plan.order + 1):
-            ids, raw, count = _summed(files, order, no_rows)
-            keys, (history, word) = plan.shared_histories(order), np.divmod(ids, size)
-            shorter = find(lower.keys, plan.code.suffixes(keys))[history] if order > 2 else 0
-            suffix = lower_ids.searchsorted(shorter * size + word)
-            starts = history.searchsorted(np.arange(len(keys) + 1))
-            if method.uses_continuation_counts:
-                tally(suffix, lower_count)
-            lower.write(out, lower_count, plan, method, keep_raw)
-            lower = _Rows(order, keys, starts, word.astype(np.int32), suffix, raw, no_rows, no_rows)
-            out[f"{order}.ids"] = lower_ids = ids
-            lower_count = count
-        lower.write(out, lower_count, plan, method, keep_raw)
-
-
-def _summed(files: Iterable[ArrayFile], order: int, ids: Integers) -> tuple[Integers, Integers, Integers]:
-    """The shared rows of one order, with `ids` among them, and the sums of their raw and smoothing counts."""
-    files = list(files)
-    waiting: list[Integers] = []
-    for file in files:
-        waiting.append(file[f"{order}.shared_ids"])
-        if sum(map(len, waiting)) > len(ids) or file is files[-1]:
-            ids, waiting = np.sort(np.concatenate([ids, *waiting]), kind="stable"), []
-            ids = ids[np.diff(ids, prepend=-1) != 0]
-    raw, count = np.zeros((2, len(ids)), np.int64)
-    for file in files:
-        places = ids.searchsorted(file[f"{order}.shared_ids"])
-        raw[places] += file[f"{order}.shared_raw"]
-        count[places] += file[f"{order}.shared_count"]
-    return ids, raw, count
-
-
-def summed_statistics(plan: Plan) -> list[CountsOfCounts]:
-    notes = [ArrayFile(levels_path(plan, shard)).notes for shard in range(SHARED, plan.shards)]
-    return [np.sum([each[str(order)]["statistics"] for each in notes], axis=0) for order in range(1, plan.order + 1)]
-
-
-class ShardLevels:
-    """A shard's levels as smoothing sees them, with the joined counts in its shared rows."""
-
-    def __init__(self, plan: Plan, shard: int) -> None:
-        self._own, self._shared = ArrayFile(levels_path(plan, shard)), ArrayFile(levels_path(plan, SHARED))
-        self.orders = range(1 if shard == SHARED else 2, plan.order + 1)
-
-    def array(self, order: int, name: str) -> np.ndarray:
-        return self._own[f"{order}.{name}"]
-
-    def shared_rows(self, order: int) -> tuple[Integers, Integers]:
-        """Their places here, and in the shared level."""
-        places = self._shared.mapped(f"{order}.ids").searchsorted(self.array(order, "shared_ids"))
-        return self.array(order, "shared_rows"), places
-
-    def level(self, order: int, with_shared_counts: bool = False) -> Level:
-        file = self._own if order in self.orders else self._shared
-        count, raw = file[f"{order}.count"], file.get(f"{order}.raw")
-        if with_shared_counts and file is self._own:
-            rows, places = self.shared_rows(order)
-            count = count.astype(np.int64)
-            count[rows] = self._shared.mapped(f"{order}.count")[places]
-        opening = slice(*file.notes[str(order)]["opening"])
-        return Level(order, count, file[f"{order}.starts"], file[f"{order}.suffix"], opening, raw)
+    return _Counted(order, keys, starts, word, suffix, counted.raw, shared_rows, shared_ids)

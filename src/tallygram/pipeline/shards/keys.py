@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.runtime.arrays import Integers, Mask, WordIds
+from tallygram.runtime.arrays import Integers, WordIds
 
 Keys: TypeAlias = NDArray[np.bytes_]
 
@@ -56,12 +56,6 @@ def find(keys: Keys, wanted: Keys) -> Integers:
         return np.full(len(wanted), -1)
     places = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
     return np.where(keys[places] == wanted, places, -1)
-
-
-def is_last_of_its_kind(keys: Keys) -> Mask:
-    last = np.ones(len(keys), bool)
-    last[:-1] = keys[1:] != keys[:-1]
-    return last
 
 
 def splitters(samples: Sequence[Keys], samples_per_range: int) -> list[tuple[Keys | None, Keys | None]]:

@@ -1,96 +1,108 @@
 """Gathering what the shards' counts say about a held-out text, into just what counts in memory would give."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from tallygram.ngrams.search import find_followers
 from tallygram.pipeline.runners import Runner
-from tallygram.pipeline.shards.array_file import ArrayFile, writing
-from tallygram.pipeline.shards.counting import SHARED, ShardLevels
-from tallygram.pipeline.shards.keys import find
+from tallygram.pipeline.shards.counting import SHARED, ShardOrder, shared_places
+from tallygram.pipeline.shards.keys import Keys, find
 from tallygram.pipeline.shards.plan import Plan
-from tallygram.runtime.arrays import Floats, Integers
-from tallygram.smoothing.method import Method
+from tallygram.runtime.arrays import Floats, Integers, WordIds
+from tallygram.smoothing.level import Level
 from tallygram.smoothing.smoother import Smoother
-from tallygram.smoothing.tuning.held_out import HeldOut, Observed, observe_level, tokens_to_tune_on, without_itself
+from tallygram.smoothing.tuning.held_out import (
+    HeldOut,
+    Observed,
+    Summarize,
+    observe_level,
+    tokens_to_tune_on,
+    without_itself,
+)
 from tallygram.smoothing.tuning.held_out_text import HeldOutText
 
 
-def observe_shards(plan: Plan, text: HeldOutText, smoother: Smoother, runner: Runner) -> HeldOut:
-    unigrams = ShardLevels(plan, SHARED).array(1, "count")
+@dataclass(frozen=True)
+class Asked:
+    """Scratch record: the held-out tokens, as one order sees them."""
+
+    keys: Keys  # of their distinct histories
+    histories: Integers  # for each token, its history's place among those, or -1 if none fits into its sentence
+    words: WordIds
+
+
+@dataclass(frozen=True)
+class _Answer:
+    """What one order of one shard knows."""
+
+    tokens: Integers  # those whose history it has
+    histories: Integers  # the places of those histories in `Asked.keys`
+    observed: Observed
+
+
+def observe_shards(plan: Plan, text: HeldOutText, smoother: Smoother, summarize: Summarize, runner: Runner) -> HeldOut:
+    unigrams = plan.scratch.read(ShardOrder, SHARED, 1).count
     places, longest = tokens_to_tune_on(text.ids, plan.start_id, plan.order, smoother, unigrams)
-    words, numbers = text.ids[places], {1: np.zeros(len(places), np.int64)}  # each token's history, or -1
-    with writing(plan.folder / "held-out") as out:
-        out["words"], out["1.histories"], out["1.keys"] = words, numbers[1], np.zeros(1, "S1")
-        for order in range(2, plan.order + 1):
+    words, orders = text.ids[places], []
+    for order in range(1, plan.order + 1):
+        keys, histories = np.zeros(1, "S1"), np.where(longest >= order, 0, -1)
+        if order > 1:
             fitting = places[longest >= order]
             keys = plan.code.pack([text.ids[fitting - back] for back in range(order - 1, 0, -1)])
-            numbers[order] = np.full(len(places), -1)
-            out[f"{order}.keys"], numbers[order][longest >= order] = np.unique(keys, return_inverse=True)
-            out[f"{order}.histories"] = numbers[order]
-    shards = range(SHARED, plan.shards)
-    work = partial(_observe_shard, plan, smoother.method, smoother.vocabulary_size)
-    files = [ArrayFile(path) for path in runner.map(work, shards)]
-    orders = [_joined(files, order, numbers[order]) for order in numbers]
-    if text.is_counted:
-        orders = [without_itself(each, each.history * plan.vocabulary_size + words) for each in orders]
+            keys, histories[longest >= order] = np.unique(keys, return_inverse=True)
+        plan.scratch.write(Asked(keys, histories, words), order)
+        work = partial(_answer, plan, order, summarize, smoother.method.backoff, smoother.vocabulary_size)
+        observed = _joined(list(runner.map(work, range(SHARED, plan.shards if order > 1 else 0))), histories)
+        if text.is_counted:
+            observed = without_itself(observed, observed.history * plan.vocabulary_size + words)
+        orders.append(observed)
     return HeldOut(orders, longest, smoother.vocabulary_size, smoother.has_floor)
 
 
-def _observe_shard(plan: Plan, method: Method, vocabulary_size: int, shard: int) -> Path:
-    levels, asked = ShardLevels(plan, shard), ArrayFile(plan.folder / "held-out")
-    path, words = plan.folder / f"held-out-{shard}", asked["words"]
-    with writing(path) as out:
-        for order in levels.orders:
-            keys, level = asked[f"{order}.keys"], levels.level(order)
-            found = find(levels.array(order, "keys"), keys)
-            if shard != SHARED:
-                found[find(plan.shared_histories(order), keys) >= 0] = -1
-            histories = np.append(found, [-1])[asked[f"{order}.histories"]]
-            tokens = np.flatnonzero(histories >= 0)
-            rows = np.empty_like(tokens)
-            find_followers(levels.array(order, "word"), level.starts, histories[tokens], words[tokens], rows)
-            lower = levels.level(order - 1, with_shared_counts=True) if order > 1 and method.backs_off else None
-            observed = observe_level(level, lower, histories[tokens], rows, method, vocabulary_size)
-            out[f"{order}.tokens"], out[f"{order}.found"] = tokens, np.flatnonzero(found >= 0)
-            out[f"{order}.count"], out[f"{order}.raw"], out[f"{order}.total"] = (
-                observed.count,
-                observed.raw,
-                observed.total,
-            )
-            out[f"{order}.summary"] = observed.summary
-            if observed.suffix_summary is not None:
-                out[f"{order}.suffix_summary"] = observed.suffix_summary
-    return path
+def _answer(
+    plan: Plan, order: int, summarize: Summarize, is_backoff: bool, vocabulary_size: int, shard: int
+) -> _Answer:
+    asked, rows = plan.scratch.read(Asked, order), plan.scratch.read(ShardOrder, shard, order)
+    found = find(rows.keys, asked.keys)
+    if shard != SHARED:
+        found[find(plan.shared_histories(order), asked.keys) >= 0] = -1
+    histories = np.append(found, [-1])[asked.histories]
+    tokens = np.flatnonzero(histories >= 0)
+    token_rows = np.empty_like(tokens)
+    find_followers(rows.word, rows.starts, histories[tokens], asked.words[tokens], token_rows)
+    lower = _with_shared_counts(plan, shard, order - 1) if order > 1 and is_backoff else None
+    observed = observe_level(rows.level(order), lower, histories[tokens], token_rows, summarize, vocabulary_size)
+    return _Answer(tokens, np.flatnonzero(found >= 0), observed)
 
 
-def _joined(files: list[ArrayFile], order: int, asked: Integers) -> Observed:
-    files = [file for file in files if f"{order}.found" in file]
-    found = np.sort(np.concatenate([file[f"{order}.found"] for file in files]))
+def _with_shared_counts(plan: Plan, shard: int, order: int) -> Level:
+    shared = plan.scratch.read(ShardOrder, SHARED, order).level(order)
+    if shard == SHARED or order == 1:
+        return shared
+    level, (rows, places) = plan.scratch.read(ShardOrder, shard, order).level(order), shared_places(plan, shard, order)
+    count = level.count.astype(np.int64)
+    count[rows] = shared.count[places]
+    return replace(level, count=count)
+
+
+def _joined(answers: list[_Answer], asked: Integers) -> Observed:
+    found = np.sort(np.concatenate([answer.histories for answer in answers]))
     number = np.zeros(asked.max() + 2, np.int64)  # 0 for a history that no shard has
     number[found] = np.arange(1, len(found) + 1)
 
-    def arrays(name: str) -> Iterator[np.ndarray]:
-        return (file[f"{order}.{name}"] for file in files)
+    def per_history(values: Floats) -> Floats:
+        return np.zeros((len(found) + 1, *values.shape[1:]))
 
-    def for_tokens(name: str) -> Floats:
-        values = np.zeros(len(asked))
-        for tokens, part in zip(arrays("tokens"), arrays(name), strict=True):
-            values[tokens] = part
-        return values
-
-    def for_histories(name: str) -> Floats:
-        width = files[0].length(f"{order}.{name}") // files[0].length(f"{order}.total")
-        values = np.zeros((len(found) + 1, width))
-        for here, part in zip(arrays("found"), arrays(name), strict=True):
-            values[number[here]] = part.reshape(-1, width)[1:]
-        return values
-
-    suffix_summary = for_histories("suffix_summary") if f"{order}.suffix_summary" in files[0] else None
-    total = for_histories("total")[:, 0]
-    return Observed(
-        number[asked], for_tokens("count"), for_tokens("raw"), total, for_histories("summary"), suffix_summary
-    )
+    like = answers[0].observed
+    suffix_summary = None if like.suffix_summary is None else per_history(like.suffix_summary)
+    count, raw = np.zeros((2, len(asked)))
+    whole = Observed(number[asked], count, raw, per_history(like.total), per_history(like.summary), suffix_summary)
+    for answer in answers:
+        part, numbers = answer.observed, number[answer.histories]
+        count[answer.tokens], raw[answer.tokens] = part.count, part.raw
+        whole.total[numbers], whole.summary[numbers] = part.total[1:], part.summary[1:]
+        if suffix_summary is not None and part.suffix_summary is not None:
+            suffix_summary[numbers] = part.suffix_summary[1:]
+    return whole

@@ -9,11 +9,10 @@ history always is, and so is a word too frequent for one shard.
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
-from tallygram.pipeline.shards.array_file import writing
+from tallygram.pipeline.scratch import Scratch
 from tallygram.pipeline.shards.keys import KeyCode, Keys
 from tallygram.pipeline.shards.spill import Chunk
 from tallygram.runtime.arrays import WordIds
@@ -25,7 +24,7 @@ SLACK = 1.4  # a shard may be this much larger than the mean, as cuts move to wh
 
 @dataclass(frozen=True)
 class Plan:
-    folder: Path
+    scratch: Scratch
     order: int
     vocabulary_size: int
     start_id: int
@@ -53,12 +52,17 @@ class Plan:
         return shared
 
 
-def survey(
-    order: int, start_id: int, end_id: int, rate: float, sampler: Sampler | None, chunk: Chunk
-) -> tuple[int, WordIds]:
-    """A digest of the chunk that adds up over chunks, and a sample of its keys. Leaves sentences to set aside."""
-    digest, samples = 0, []
-    for ids in chunk.pieces():
+@dataclass(frozen=True)
+class SetAside:
+    """Scratch record: the sentences of one chunk that may be chosen for tuning."""
+
+    ids: WordIds
+
+
+def survey(plan: Plan, rate: float, sampler: Sampler | None, chunk: Chunk) -> tuple[int, WordIds]:
+    """A digest of the chunk that adds up over chunks, and so large a share of its keys. Also writes its `SetAside`."""
+    digest, samples, order, start_id, end_id = 0, [], plan.order, plan.start_id, plan.end_id
+    for ids in chunk.pieces(plan.scratch):
         block_digest = int.from_bytes(hashlib.sha256(ids.data).digest())
         digest += block_digest
         random = np.random.default_rng(block_digest)
@@ -68,8 +72,7 @@ def survey(
         histories = np.where(before < 0, end_id, ids[np.maximum(before, 0)])
         samples.append(np.column_stack([histories, random.integers(2**31, size=len(places))]).astype(np.int32))
     if sampler:
-        with writing(chunk.path.with_name(f"{chunk.path.name}.aside")) as out:
-            out["ids"] = sampler.sample(chunk.blocks())
+        plan.scratch.write(SetAside(sampler.sample(chunk.blocks(plan.scratch))), chunk.name)
     return digest, np.concatenate(samples)
 
 

@@ -1,38 +1,39 @@
 """The first shuffle: each token, with the words before it, goes to its shard."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
 
 from tallygram.pipeline.shards._route import copy_windows, find_shards
-from tallygram.pipeline.shards.array_file import ArrayFile, writing
 from tallygram.pipeline.shards.plan import Plan
 from tallygram.pipeline.shards.spill import Chunk
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import NarrowIds, WordIds, id_type
+from tallygram.runtime.arrays import Integers, NarrowIds, WordIds, id_type
 
 
-def windows_path(plan: Plan, number: int) -> Path:
-    return plan.folder / f"windows-{number}"
+@dataclass(frozen=True)
+class Windows:
+    """Scratch record: one batch of a chunk's tokens, sorted by shard. A window is a token and the words before it."""
+
+    starts: Integers  # of each shard's windows
+    windows: NarrowIds
 
 
-def route_chunk(plan: Plan, most_tokens: int, task: tuple[int, Chunk]) -> None:
-    """Write the chunk's windows in batches, each sorted by shard."""
-    number, chunk = task
+def route_chunk(plan: Plan, most_tokens: int, chunk: Chunk) -> list[str]:
+    """Write the chunk's `Windows`, and return their keys."""
     first_splitter = plan.splitters[:, 0].searchsorted(np.arange(plan.vocabulary_size + 1)).astype(np.int32)
-    with writing(windows_path(plan, number)) as out:
-        out.notes["batches"] = 0
-        for batch, text in enumerate(_batches(chunk.pieces(), most_tokens, plan)):
-            shards = np.empty(len(text) - (plan.order - 1), np.int32)
-            find_shards(text, plan.splitters, first_splitter, plan.start_id, shards)
-            ends = np.cumsum(np.bincount(shards + 1, minlength=plan.shards + 1)[1:])
-            out[f"{batch}.starts"] = starts = np.append([0], ends)
-            windows = np.empty((ends[-1], plan.order), id_type(plan.vocabulary_size))
-            copy_windows(text, shards, starts[:-1].copy(), windows)
-            out[f"{batch}.windows"] = windows
-            out.notes["batches"] += 1
-            parallel.between_blocks()
+    keys: list[str] = []
+    for text in _batches(chunk.pieces(plan.scratch), most_tokens, plan):
+        shards = np.empty(len(text) - (plan.order - 1), np.int32)
+        find_shards(text, plan.splitters, first_splitter, plan.start_id, shards)
+        starts = np.append([0], np.cumsum(np.bincount(shards + 1, minlength=plan.shards + 1)[1:]))
+        windows = np.empty((starts[-1], plan.order), id_type(plan.vocabulary_size))
+        copy_windows(text, shards, starts[:-1].copy(), windows)
+        keys.append(f"{chunk.name}.{len(keys)}")
+        plan.scratch.write(Windows(starts, windows), keys[-1])
+        parallel.between_blocks()
+    return keys
 
 
 def _batches(blocks: Iterable[WordIds], size: int, plan: Plan) -> Iterator[WordIds]:
@@ -51,14 +52,7 @@ def _batches(blocks: Iterable[WordIds], size: int, plan: Plan) -> Iterator[WordI
         yield np.concatenate(waiting)
 
 
-def read_windows(plan: Plan, chunks: int, shard: int) -> NarrowIds:
+def read_windows(plan: Plan, keys: list[str], shard: int) -> NarrowIds:
     """One row for each token of the shard."""
-    slices = []
-    for file in (ArrayFile(windows_path(plan, number)) for number in range(chunks)):
-        for batch in range(file.notes["batches"]):
-            start, stop = file.read(f"{batch}.starts", slice(shard, shard + 2)) * plan.order
-            slices.append((file, f"{batch}.windows", slice(start, stop)))
-    text, size = np.empty(sum(rows.stop - rows.start for *_, rows in slices), id_type(plan.vocabulary_size)), 0
-    for file, name, rows in slices:
-        text[size : (size := size + rows.stop - rows.start)] = file.read(name, rows)
-    return text.reshape(-1, plan.order)
+    batches = (plan.scratch.read(Windows, key) for key in keys)
+    return np.concatenate([batch.windows[batch.starts[shard] : batch.starts[shard + 1]].copy() for batch in batches])

@@ -1,228 +1,191 @@
-"""Training in shards: the order of the stages, their sizes, and what an earlier run lets us skip."""
+"""Counts in shards, as estimation sees them: the order of the stages, and what an earlier run lets us skip."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from hashlib import sha256
+from itertools import chain
 
 import numpy as np
 
-from tallygram.ngrams.layout import ModelColumns, rows_of
-from tallygram.ngrams.select import warn_if_little_is_left
-from tallygram.pipeline.needs import largest_stage, word_list_bytes
+from tallygram.ngrams.counts import CountTrie
+from tallygram.ngrams.plain import PlainLayout, write_records
+from tallygram.ngrams.rows import TrieRows
+from tallygram.ngrams.settings import CountSettings, ModelSettings
+from tallygram.ngrams.store import Store
+from tallygram.ngrams.trie import Trie
+from tallygram.pipeline.needs import budget_for_shards
 from tallygram.pipeline.recipe import Recipe
-from tallygram.pipeline.runners import LocalRunner, Runner
-from tallygram.pipeline.shards.array_file import ArrayFile, is_whole, writing
-from tallygram.pipeline.shards.assembly import assemble
-from tallygram.pipeline.shards.column_files import indexed, write_records
-from tallygram.pipeline.shards.counting import (
-    SHARED,
-    ShardLevels,
-    count_shard,
-    join_shared,
-    levels_path,
-    summed_statistics,
-)
-from tallygram.pipeline.shards.keys import KeyCode
-from tallygram.pipeline.shards.mapped_counts import CountColumnsWriter, MappedStore
+from tallygram.pipeline.runners import Runner
+from tallygram.pipeline.scratch import Scratch
+from tallygram.pipeline.shards.assembly import AssembledOrder, Assembly
+from tallygram.pipeline.shards.counting import SHARED, ShardCounter, ShardOrder, SharedRows, orders_in
 from tallygram.pipeline.shards.observing import observe_shards
-from tallygram.pipeline.shards.plan import SAMPLES_PER_SHARD, SLACK, Plan, choose_splitters, survey
-from tallygram.pipeline.shards.runs import Smoothing, run_path, smooth_shard
-from tallygram.pipeline.shards.scratch import Scratch
-from tallygram.pipeline.shards.shuffle import route_chunk, windows_path
-from tallygram.pipeline.shards.spill import Chunk, Spilled, require_tables_to_fit, settle_vocabulary
-from tallygram.runtime import parallel, progress
-from tallygram.runtime.arrays import Mask, id_type
-from tallygram.runtime.budget import Budget, spelling_bytes, vocabulary_bytes
-from tallygram.smoothing.estimate import fit
+from tallygram.pipeline.shards.plan import SAMPLES_PER_SHARD, Plan, SetAside, choose_splitters, survey
+from tallygram.pipeline.shards.runs import MergedRange, Run, RunWriter, WordFacts
+from tallygram.pipeline.shards.shuffle import Windows, route_chunk
+from tallygram.pipeline.shards.sizes import ShardSizes
+from tallygram.pipeline.shards.spill import Chunk, FinalIds, Spilled, TableWords, Text, join_tables
+from tallygram.runtime import parallel
+from tallygram.runtime.arrays import Integers, Mask, WordIds
+from tallygram.runtime.budget import Budget
+from tallygram.smoothing.cutoffs import Cutoffs
+from tallygram.smoothing.level import CountsOfCounts, counts_of_counts
+from tallygram.smoothing.method import Method, describe_method
 from tallygram.smoothing.smoother import Smoother
-from tallygram.smoothing.tuning.held_out import tuned
+from tallygram.smoothing.sources import CountSource
+from tallygram.smoothing.tuning.held_out import HeldOut, Summarize
 from tallygram.smoothing.tuning.held_out_text import HeldOutText, Sampler
-
-# Where memory allows more, shards are no larger than this until there are _MANY_SHARDS: they sort in the cache.
-SHARD_TOKENS = 3_000_000
-_MANY_SHARDS = 200
-_MOST_TOKENS = 200_000_000
+from tallygram.text.vocabulary import Vocabulary
 
 
-class ShardedTraining:
+@dataclass(frozen=True)
+class Splitters:
+    """Scratch record: how a text was cut. All later files belong to the text and the cuts that this one names."""
+
+    made_for: str
+    splitters: WordIds
+
+
+@dataclass(frozen=True)
+class Routed:
+    """Scratch record: the keys of all the `Windows`. Each run cuts the text its own way, so they count all or none."""
+
+    keys: list[str]
+
+
+@dataclass(frozen=True)
+class RunsMadeFor:
+    """Scratch record: all that the `Run` files depend on, besides the counts."""
+
+    purpose: str
+
+
+_SAMPLES_PER_RUN_AND_RANGE = 4  # so that no range holds much more than its share
+RESUMABLE = (Splitters, Routed, Windows, ShardOrder, SharedRows, RunsMadeFor, Run)
+_TEXT = (Text, TableWords, FinalIds, SetAside)
+
+
+class ShardedCounts(CountSource):
+    """Making one counts the text."""
+
     def __init__(
-        self,
-        recipe: Recipe,
-        spilled: list[Spilled],
-        scratch: Scratch,
-        budget: Budget,
-        cluster: Runner | None = None,
+        self, recipe: Recipe, spilled: list[Spilled], scratch: Scratch, budget: Budget, runner: Runner
     ) -> None:
-        self._recipe, self._scratch = recipe, scratch
-        require_tables_to_fit(spilled, budget, parallel.thread_count())
-        self._chunks = [chunk for part in spilled for chunk in part.chunks]
-        self._tokens = sum(chunk.tokens for chunk in self._chunks)
-        vocabulary, self._mapped = settle_vocabulary(spilled, recipe.reading)
-        self._vocabulary = vocabulary
-        self._sampler = Sampler.of(vocabulary, recipe.order, None if recipe.dev else self._tokens)
-        self._held_out = HeldOutText(self._sampler.sample(recipe.dev.ids(vocabulary))) if recipe.dev else None
-        self._tunes = bool(recipe.dev) or recipe.method.must_tune
-        tuning_tokens = len(self._held_out.ids) if self._held_out else self._sampler.tokens
-        needed, purpose = largest_stage(recipe, self._tokens, tuning_tokens)
-        budget = replace(budget, needed_later=needed).beside(spelling_bytes(len(vocabulary.text)))
-        if not budget.fits(listed := word_list_bytes(recipe), parallel.thread_count()):
-            raise budget.refusal("a vocabulary of all the listed words", listed + vocabulary_bytes(len(vocabulary), 0))
-        self._room = budget.room(len(vocabulary), parallel.thread_count())
-        budget.room(len(vocabulary), parallel.thread_count(), needed, purpose)
-        self._runner = runner = cluster or LocalRunner(budget)
-
-        # Bytes for each token of a shard and for each row of a range, if no two n-grams are alike.
-        key = KeyCode(len(vocabulary)).width * (recipe.order - 1)
-        task_bytes = runner.task_bytes(len(vocabulary))
-        fitting = int(task_bytes / (SLACK * (4 * recipe.order + 2 * key + 70)))
-        self._shard_tokens = max(
-            1, min(fitting, max(SHARD_TOKENS, self._tokens // _MANY_SHARDS), _MOST_TOKENS // recipe.order)
+        vocabulary, mapped = join_tables(spilled, recipe.reading, scratch, budget)
+        chunks = [chunk for part in spilled for chunk in part.chunks]
+        tokens = sum(chunk.tokens for chunk in chunks)
+        sampler = Sampler.of(vocabulary, recipe.order, None if recipe.dev else tokens)
+        self.held_out = HeldOutText.of(recipe.dev, vocabulary, recipe.order) if recipe.dev else None
+        budget = budget_for_shards(
+            budget, recipe, vocabulary, tokens, len(self.held_out.ids) if self.held_out else sampler.tokens
         )
-        self._range_rows = max(1, min(task_bytes // (2 * key + 50), self._shard_tokens))
-        window = recipe.order * id_type(len(vocabulary)).itemsize
-        self._window_bytes = window * self._tokens
-        scratch.needed = self._tokens * (4 + window + (recipe.order - 1) * (key // 2 + 30))
+        self._runner, room = runner, budget.room(len(vocabulary), parallel.thread_count())
+        self._sizes = ShardSizes(tokens, recipe.order, len(vocabulary), runner.task_bytes(budget, len(vocabulary)))
+        self._cutoffs: Cutoffs | None = None
+        self._kept_words = np.ones(len(vocabulary), bool)
+        self._store = Store(scratch.folder.parent, kept_bytes=0, working_bytes=room)
+        scratch.needed = self._sizes.scratch_bytes
 
-    def run(self) -> ModelColumns:
-        recipe, vocabulary, scratch = self._recipe, self._vocabulary, self._scratch
-        plan = self._plan()
-        shards = range(plan.shards)
-        keep_raw = recipe.method.needs_raw_too(self._tunes or bool(recipe.cutoffs) or bool(recipe.max_ngrams))
-        scratch.is_resumable = True
-
-        if not all(is_whole(levels_path(plan, shard)) for shard in shards):
-            count = partial(count_shard, plan, self._route(plan), recipe.method, keep_raw)
-            self._stage("Counting", count, [shard for shard in shards if not is_whole(levels_path(plan, shard))])
-        scratch.remove("routed", "windows-*", "text-*")
-        join_shared(plan, recipe.method, keep_raw)
-
-        raw = ShardLevels(plan, SHARED).array(1, "raw")
-        kept = recipe.cutoffs.kept_words(vocabulary, raw) if recipe.cutoffs else np.ones(len(raw), bool)
-        statistics = summed_statistics(plan)
-        smoother = Smoother.of(recipe.method, vocabulary, recipe.reading.rules.closed, raw > 0)
-        if recipe.max_ngrams and recipe.max_ngrams < len(vocabulary) + sum(n[1:].sum() for n in statistics[1:]):
-            return self._pruned(plan, smoother, raw > 0)
-        method = recipe.method
-        if self._held_out:
-            held_out = observe_shards(plan, self._held_out, smoother, self._runner)
-            method = tuned(method, held_out, statistics, None if self._held_out.is_counted else int(raw.sum()))
-            del held_out
-        smoother = smoother.finished(method.fit(statistics), kept)
-        method = smoother.method
-        records = self._assemble(
-            plan,
-            smoother,
-            kept,
-            raw > 0,
-            lambda order, _, rows, followers: write_records(plan.folder, order, rows, followers),
+        uncut = Plan(
+            scratch, recipe.order, len(vocabulary), vocabulary.start_id, vocabulary.end_id, np.empty((0, 0), np.int32)
         )
-        unknown_words = self._mapped.unknown_words(raw[vocabulary.unknown_id])
-        if recipe.cutoffs:
-            before = [len(vocabulary), *(int(n[1:].sum()) for n in statistics[1:])]
-            warn_if_little_is_left(before, [len(rows_of(each)) for each in records], recipe.cutoffs.option)
-            vocabulary = vocabulary.subset(np.flatnonzero(kept))
-        settings = {"tokenizer": recipe.reading.tokenizer, "unk": recipe.reading.unk, "unseen": method.unseen_rule}
-        return indexed(
-            plan.folder,
-            vocabulary,
-            records,
-            self._room // 2,
-            parallel.thread_count(),
-            method=method.description(),
-            unknown_words=unknown_words,
-            **settings,
-        )
-
-    def _pruned(self, plan: Plan, smoother: Smoother, seen: Mask) -> ModelColumns:
-        """Pruning to a size is not local to a shard, so it works on all the counts, in mapped files."""
-        recipe, threads = self._recipe, parallel.thread_count()
-        store = MappedStore(plan.folder, self._room // (4 * threads))
-        with store.blocks:
-            writer = CountColumnsWriter(store)
-            self._assemble(plan, smoother, np.ones(len(seen), bool), seen, writer.write, counts_only=True)
-            counts = replace(writer.counts(self._vocabulary, recipe.reading), mapped=self._mapped)
-            fitted = fit(counts, recipe.method, self._held_out, max_ngrams=recipe.max_ngrams, store=store)
-        return fitted.columns()
-
-    def _assemble(
-        self,
-        plan: Plan,
-        smoother: Smoother,
-        kept: Mask,
-        seen: Mask,
-        write: Callable[..., Any],
-        counts_only: bool = False,
-    ) -> list[Any]:
-        with writing(plan.folder / "words") as out:
-            out["uniform"], out["kept"] = smoother.uniform, kept
-        cutoffs = self._recipe.cutoffs.counts if self._recipe.cutoffs else ()
-        method, step = smoother.method, max(1, self._range_rows // (4 * plan.shards))
-        self._forget_unless_made_for(
-            "run-*", "smoothing", [method.description(), step, counts_only, cutoffs, np.packbits(kept).tobytes()]
-        )
-        smooth = partial(smooth_shard, plan, Smoothing(method, smoother.has_floor, cutoffs, step, counts_only))
-        smooth(SHARED)
-        self._stage("Estimating", smooth, [each for each in range(plan.shards) if not is_whole(run_path(plan, each))])
-        samples = max(1, self._range_rows // step)
-        written = assemble(plan, kept, seen, method.unseen_rule.factor, samples, self._runner, write)
-        self._scratch.remove("part-*")
-        return written
-
-    def _plan(self) -> Plan:
-        """An earlier run's plan, with its files, if that had the same words and text; else a new one."""
-        vocabulary, order, folder = self._vocabulary, self._recipe.order, self._scratch.folder
-        shards = -(-self._tokens // self._shard_tokens)
-        sets_aside = self._tunes and not self._held_out
-        rate = min(1.0, shards * SAMPLES_PER_SHARD / self._tokens)
-        work = partial(
-            survey, order, vocabulary.start_id, vocabulary.end_id, rate, self._sampler if sets_aside else None
-        )
-        digests, samples = zip(*self._stage("Planning", work, self._chunks), strict=True)
+        sets_aside = recipe.is_tuned and not recipe.dev
+        self._plan = self._cut(uncut, chunks, vocabulary, sampler if sets_aside else None)
         if sets_aside:
-            parts = (ArrayFile(Path(f"{chunk.path}.aside"))["ids"] for chunk in self._chunks)
-            self._held_out = HeldOutText(self._sampler.sample(parts), is_counted=True)
+            candidates = (scratch.read(SetAside, chunk.name).ids.copy() for chunk in chunks)
+            self.held_out = HeldOutText(sampler.sample(candidates), is_counted=True)
+        scratch.is_resumable = True
+        self._count(recipe, chunks)
 
-        made_for = [sum(digests), vocabulary.digest(), self._shard_tokens]
-        if not self._forget_unless_made_for("[!t]*", "text", made_for) or not is_whole(folder / "plan"):
-            self._scratch.remove("levels-*", "routed", "run-*")
-            with writing(folder / "plan") as out:
-                out["splitters"] = choose_splitters(np.concatenate(samples), shards)
-        splitters = ArrayFile(folder / "plan")["splitters"].reshape(-1, order)
-        return Plan(folder, order, len(vocabulary), vocabulary.start_id, vocabulary.end_id, splitters)
+        unigrams = np.array(scratch.read(ShardOrder, SHARED, 1).raw)
+        sizes = [len(vocabulary), *(int(n[1:].sum()) for n in self.statistics[1:])]
+        super().__init__(vocabulary, CountSettings.of(recipe.reading, mapped), sizes, unigrams, unigrams > 0)
 
-    def _route(self, plan: Plan) -> int:
-        """Returns the number of files. Each run cuts the text its own way, so earlier files count all or none."""
-        marker = plan.folder / "routed"
-        if is_whole(marker):
-            files = int(ArrayFile(marker).notes["files"])
-            if all(is_whole(windows_path(plan, number)) for number in range(files)):
-                return files
-        self._scratch.remove("routed", "windows-*", "levels-*", "run-*")
-        self._scratch.require_free(self._window_bytes)
-        self._stage("Shuffling", partial(route_chunk, plan, self._shard_tokens), list(enumerate(self._chunks)))
-        with writing(marker) as out:
-            out.notes["files"] = len(self._chunks)
-        return len(self._chunks)
+    def close(self) -> None:
+        self._store.close()
 
-    def _forget_unless_made_for(self, pattern: str, name: str, purpose: object) -> bool:
-        """Remove the files that match, unless they were made for the same purpose. Says whether they were."""
-        path = self._scratch.folder / f"made-for-{name}"
-        if is_whole(path) and ArrayFile(path).notes["purpose"] == repr(purpose):
-            return True
-        path.unlink(missing_ok=True)
-        self._scratch.remove(pattern)
-        with writing(path) as out:
-            out.notes["purpose"] = repr(purpose)
-        return False
+    @cached_property
+    def statistics(self) -> list[CountsOfCounts]:
+        plan, none = self._plan, counts_of_counts(np.empty(0, np.int64))
+        sums = [none.copy() for _ in range(plan.order)]
+        for shard in range(SHARED, plan.shards):
+            for order in orders_in(plan, shard):
+                sums[order - 1] += plan.scratch.read(ShardOrder, shard, order).statistics
+        return sums
 
-    def _stage(
-        self, name: str, work: Callable[[Any], Any], items: Sequence[int | Chunk | tuple[int, Chunk]]
-    ) -> list[Any]:
-        results = []
-        with progress.stage(name, len(items)) as advance:
-            for result in self._runner.map(work, items):
-                results.append(result)
-                advance(1)
-        return results
+    def observe(self, text: HeldOutText, smoother: Smoother, summarize: Summarize) -> HeldOut:
+        return observe_shards(self._plan, text, smoother, summarize, self._runner)
+
+    def gather(self, smoother: Smoother) -> tuple[CountTrie, Store]:
+        store, orders, columns = self._store, list[TrieRows](), list[Integers]()
+        for order in self._assemble(None, smoother):
+            target = {"word": store.zeros(order.size, np.int32), "count": store.zeros(order.size, np.int64)}
+            if order.followers is not None:
+                target["children"] = store.zeros(order.size + 1, np.int64)
+                target["children"][-1] = order.followers
+            for block in order.blocks:
+                block.write_into(target)
+            orders.insert(0, TrieRows(target["word"], target.get("children")))
+            columns.insert(0, target["count"])
+        trie = Trie.of(orders)
+        return CountTrie(self.vocabulary, trie, columns, trie.suffixes(store), self.settings), store
+
+    def apply(self, cutoffs: Cutoffs) -> Mask:
+        self._kept_words = cutoffs.kept_words(self.vocabulary, self.unigrams)
+        # Tasks get the kept words from a file. They need to know only that there is a list, so they get an empty one.
+        self._cutoffs = replace(cutoffs, words=cutoffs.words and Vocabulary.of([])[0])
+        return self._kept_words
+
+    def smooth(self, smoother: Smoother, settings: ModelSettings) -> PlainLayout:
+        orders = self._assemble(smoother.method, smoother)
+        records = [write_records(order.blocks, order.size, order.followers, self._store) for order in orders]
+        vocabulary = self.vocabulary.subset(np.flatnonzero(self._kept_words)) if self._cutoffs else self.vocabulary
+        return PlainLayout(vocabulary, settings, records[::-1]).indexed(self._store)
+
+    def _cut(self, plan: Plan, chunks: list[Chunk], vocabulary: Vocabulary, sampler: Sampler | None) -> Plan:
+        """With an earlier run's splitters and files, if that had the same words and text; else with new ones."""
+        scratch, sizes = plan.scratch, self._sizes
+        rate = min(1.0, sizes.shards * SAMPLES_PER_SHARD / sizes.tokens)
+        digests, samples = zip(
+            *self._runner.run_stage("Planning", partial(survey, plan, rate, sampler), chunks), strict=True
+        )
+        made_for = repr([sum(digests), vocabulary.digest(), sizes.shard_tokens])
+        if not scratch.has(Splitters) or scratch.read(Splitters).made_for != made_for:
+            scratch.remove_all_but(*_TEXT)
+            scratch.write(Splitters(made_for, choose_splitters(np.concatenate(samples), sizes.shards)))
+        return replace(plan, splitters=scratch.read(Splitters).splitters.copy())
+
+    def _count(self, recipe: Recipe, chunks: list[Chunk]) -> None:
+        plan, scratch, counts = self._plan, self._plan.scratch, recipe.method.counts
+        needs_raw = counts == "both" or recipe.is_tuned or bool(recipe.cutoffs or recipe.max_ngrams)
+        counter = ShardCounter(plan, continuation=counts != "raw", keep_raw=counts != "raw" and needs_raw)
+        if uncounted := [shard for shard in range(plan.shards) if not counter.is_counted(shard)]:
+            if not (scratch.has(Routed) and all(scratch.has(Windows, key) for key in scratch.read(Routed).keys)):
+                scratch.remove_all_but(Splitters, *_TEXT)
+                scratch.require_free(self._sizes.window_bytes)
+                keys = self._runner.run_stage("Shuffling", partial(route_chunk, plan, self._sizes.shard_tokens), chunks)
+                scratch.write(Routed(list(chain(*keys))))
+                uncounted = list(range(plan.shards))
+            self._runner.run_stage("Counting", partial(counter.count_shard, scratch.read(Routed).keys), uncounted)
+        scratch.remove(Routed, Windows, *_TEXT)
+        counter.join_shared()
+
+    def _assemble(self, method: Method | None, smoother: Smoother) -> Iterator[AssembledOrder]:
+        """The rows, smoothed by the method or, with none, holding their raw counts."""
+        plan, scratch, kept = self._plan, self._plan.scratch, self._kept_words
+        step = max(1, self._sizes.range_rows // (_SAMPLES_PER_RUN_AND_RANGE * plan.shards))
+        cutoffs = self._cutoffs and self._cutoffs.counts
+        purpose = repr([method and describe_method(method), step, cutoffs, sha256(kept.data).hexdigest()])
+        if not scratch.has(RunsMadeFor) or scratch.read(RunsMadeFor).purpose != purpose:
+            scratch.remove(RunsMadeFor, Run)
+            scratch.write(RunsMadeFor(purpose))
+        scratch.write(WordFacts(smoother.uniform, kept))
+        writer = RunWriter(plan, method, smoother.has_floor, self._cutoffs, step)
+        writer.write_runs(SHARED)
+        self._runner.run_stage(
+            "Estimating", writer.write_runs, [each for each in range(plan.shards) if not writer.is_written(each)]
+        )
+        assembly = Assembly(plan, kept, self.is_seen, smoother.method.unseen_rule.factor)
+        yield from assembly.orders(max(1, self._sizes.range_rows // step), self._runner)
+        scratch.remove(MergedRange)

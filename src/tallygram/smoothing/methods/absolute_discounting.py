@@ -10,25 +10,18 @@ from typing import Self
 
 import numpy as np
 
-from tallygram.smoothing.level import Histories
-from tallygram.smoothing.method import (
-    CountsOfCounts,
-    Method,
-    PerOrder,
-    Shares,
-    at_order,
-    check_per_order,
-    set_numbers,
-    with_fallback,
-)
+from tallygram.smoothing.level import CountsOfCounts, Histories
+from tallygram.smoothing.method import Shares
+from tallygram.smoothing.methods.parameters import PerOrder, at_order, check_per_order, set_numbers, with_fallback
 from tallygram.smoothing.tuning.discounts import Parameter, summarize_counts, tune_discounts
 from tallygram.smoothing.tuning.held_out import HeldOut
+from tallygram.smoothing.tuning.tunable import TunableMethod
 
 _FALLBACK = 0.75
 
 
 @dataclass(frozen=True)
-class AbsoluteDiscounting(Method):
+class AbsoluteDiscounting(TunableMethod):
     """`singleton_discount`, if given, replaces `discount` for a count of 1."""
 
     name = "absolute-discounting"
@@ -49,8 +42,9 @@ class AbsoluteDiscounting(Method):
     def can_tune(self) -> bool:
         return self.discount is None
 
-    def why_not_cut_off(self, tuned: bool) -> str | None:
-        return None if tuned or self.discount else "the number of n-grams seen once, to find its discount"
+    def lacks_after_cutoffs(self, is_tuned: bool) -> str | None:
+        lacks = None if is_tuned or self.discount else "the number of n-grams seen once, to find its discount"
+        return super().lacks_after_cutoffs(is_tuned) or lacks
 
     def check(self, order: int) -> None:
         check_per_order(self, order, "discount", "singleton_discount")

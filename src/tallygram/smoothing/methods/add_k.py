@@ -6,21 +6,22 @@ from typing import Self
 
 import numpy as np
 
-from tallygram.ngrams.layout import UnseenRule
+from tallygram.ngrams.settings import UnseenRule
 from tallygram.runtime.arrays import Floats
 from tallygram.runtime.errors import UsageError
-from tallygram.smoothing.level import Histories
-from tallygram.smoothing.method import CountsOfCounts, Method, Shares, set_numbers
+from tallygram.smoothing.level import CountsOfCounts, Histories
+from tallygram.smoothing.method import Shares
+from tallygram.smoothing.methods.parameters import set_numbers
 from tallygram.smoothing.tuning.held_out import HeldOut
 from tallygram.smoothing.tuning.optimize import rounded
+from tallygram.smoothing.tuning.tunable import TunableMethod
 
 
 @dataclass(frozen=True)
-class AddK(Method):
+class AddK(TunableMethod):
     """`k` is 1 unless given or tuned."""
 
     name = "add-k"
-    discounts_unigrams = True
 
     k: float | None = None
 

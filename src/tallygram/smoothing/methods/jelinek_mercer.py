@@ -15,15 +15,17 @@ from typing import Self
 import numpy as np
 
 from tallygram.runtime.errors import UsageError
-from tallygram.smoothing.level import Histories
-from tallygram.smoothing.method import CountsOfCounts, Method, Shares, set_numbers
+from tallygram.smoothing.level import CountsOfCounts, Histories
+from tallygram.smoothing.method import Shares
+from tallygram.smoothing.methods.parameters import set_numbers
 from tallygram.smoothing.methods.witten_bell import WittenBell
 from tallygram.smoothing.tuning.held_out import HeldOut
 from tallygram.smoothing.tuning.interpolation_em import bucket_of, learn_bucket_weights, learn_weights
+from tallygram.smoothing.tuning.tunable import TunableMethod
 
 
 @dataclass(frozen=True)
-class JelinekMercer(Method):
+class JelinekMercer(TunableMethod):
     """`weights` go from the unigram up. `bucket_weights` holds L for each order from 2, by log2 c(h)."""
 
     name = "jelinek-mercer"

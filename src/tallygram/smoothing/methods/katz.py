@@ -13,8 +13,9 @@ from typing import Self
 import numpy as np
 
 from tallygram.runtime.errors import UsageError
-from tallygram.smoothing.level import Histories
-from tallygram.smoothing.method import CountsOfCounts, Method, Shares, set_numbers
+from tallygram.smoothing.level import CountsOfCounts, Histories
+from tallygram.smoothing.method import Method, Shares
+from tallygram.smoothing.methods.parameters import set_numbers
 
 _HIGHEST = 7
 
@@ -24,17 +25,14 @@ class Katz(Method):
     """`ratios` holds, for each order from the unigrams up, those for the counts from 1."""
 
     name = "katz"
+    backoff = True
 
     ratios: Sequence[Sequence[float]] | None = None
 
     def __post_init__(self) -> None:
         set_numbers(self, "ratios", above=0, at_most=1)
 
-    @property
-    def backs_off(self) -> bool:
-        return True
-
-    def why_not_cut_off(self, tuned: bool) -> str | None:
+    def lacks_after_cutoffs(self, is_tuned: bool) -> str | None:
         return None if self.ratios else "the number of n-grams seen once"
 
     def check(self, order: int) -> None:

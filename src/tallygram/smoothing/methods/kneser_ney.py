@@ -10,14 +10,10 @@ So a frequent word that follows few others, like "Francisco", gets little of the
 
 from dataclasses import dataclass
 
-from tallygram.smoothing.method import NEEDS_CONTEXTS
 from tallygram.smoothing.methods.absolute_discounting import AbsoluteDiscounting
 
 
 @dataclass(frozen=True)
 class KneserNey(AbsoluteDiscounting):
     name = "kneser-ney"
-    uses_continuation_counts = True
-
-    def why_not_cut_off(self, tuned: bool) -> str | None:
-        return NEEDS_CONTEXTS
+    counts = "continuation"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tallygram.ngrams.layout import UnseenRule
+from tallygram.ngrams.settings import UnseenRule
 from tallygram.smoothing.level import Histories
 from tallygram.smoothing.method import Method, Shares
 

@@ -11,36 +11,27 @@ c to c + b c ln(raw count / c).
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from tallygram.runtime.errors import UsageError
-from tallygram.smoothing.level import Histories, repeats
-from tallygram.smoothing.method import (
-    NEEDS_CONTEXTS,
-    CountsOfCounts,
-    Method,
-    PerOrder,
-    Shares,
-    at_order,
-    check_per_order,
-    set_numbers,
-    with_fallback,
-)
+from tallygram.smoothing.level import CountsOfCounts, Histories, repeats
+from tallygram.smoothing.method import Shares
 from tallygram.smoothing.methods import absolute_discounting
+from tallygram.smoothing.methods.parameters import PerOrder, at_order, check_per_order, set_numbers, with_fallback
 from tallygram.smoothing.tuning.discounts import DISCOUNTS, Parameter, summarize_counts, tune_discounts
 from tallygram.smoothing.tuning.held_out import HeldOut
+from tallygram.smoothing.tuning.tunable import TunableMethod
 
 _FALLBACK: tuple[float, ...] = (0.5, 1.0, 1.5)
 
 
 @dataclass(frozen=True)
-class ModifiedKneserNey(Method):
+class ModifiedKneserNey(TunableMethod):
     """`discounts` are for the counts from 1, the last for all higher ones too: one list, or one for each order."""
 
     name = "modified-kneser-ney"
-    uses_continuation_counts = True
 
     discounts: Sequence[float] | Sequence[Sequence[float]] | None = None
     strength: PerOrder | None = None
@@ -63,15 +54,13 @@ class ModifiedKneserNey(Method):
             return [(given,)] if given else []
         return list(given) if all(isinstance(row, tuple) for row in given) else [given]
 
-    def needs_raw_too(self, anyway: bool) -> bool:
-        return anyway or self.repeat_bonus is not None
+    @property
+    def counts(self) -> Literal["continuation", "both"]:
+        return "continuation" if self.repeat_bonus is None else "both"
 
     @property
     def can_tune(self) -> bool:
         return self.discounts is None
-
-    def why_not_cut_off(self, tuned: bool) -> str | None:
-        return NEEDS_CONTEXTS
 
     def check(self, order: int) -> None:
         check_per_order(self, order, "strength", "repeat_bonus")

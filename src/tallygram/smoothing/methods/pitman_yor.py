@@ -18,18 +18,18 @@ from tallygram.runtime.arrays import Floats
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.parallel import blocks
 from tallygram.smoothing.level import Histories, Level
-from tallygram.smoothing.method import Method, PerOrder, Shares, at_order, check_per_order, set_numbers
+from tallygram.smoothing.method import SampledMethod, Shares
 from tallygram.smoothing.methods._seating import Seating
+from tallygram.smoothing.methods.parameters import PerOrder, at_order, check_per_order, set_numbers
 from tallygram.smoothing.methods.restaurants import Hierarchy
 
 
 @dataclass(frozen=True)
-class PitmanYor(Method):
+class PitmanYor(SampledMethod):
     """The discount and the strength are sampled unless given. With no sweeps, each word keeps one table."""
 
     name = "pitman-yor"
-    uses_continuation_counts = True
-    works_in_shards = False
+    counts = "continuation"
 
     discount: PerOrder | None = None
     strength: PerOrder | None = None
@@ -42,7 +42,7 @@ class PitmanYor(Method):
         if not all(isinstance(number, int) and number >= 0 for number in (self.sweeps, self.seed)):
             raise UsageError(f"{self.name}: the sweeps and the seed must be whole numbers from 0")
 
-    def why_not_cut_off(self, tuned: bool) -> str | None:
+    def lacks_after_cutoffs(self, is_tuned: bool) -> str | None:
         return "every token, to seat it"
 
     def check(self, order: int) -> None:

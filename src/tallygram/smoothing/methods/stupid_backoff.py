@@ -9,16 +9,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tallygram.ngrams.layout import UnseenRule
+from tallygram.ngrams.settings import UnseenRule
 from tallygram.runtime.errors import UsageError
 from tallygram.smoothing.level import Histories
-from tallygram.smoothing.method import Method, Shares, set_numbers
+from tallygram.smoothing.method import Method, Shares
+from tallygram.smoothing.methods.parameters import set_numbers
 
 
 @dataclass(frozen=True)
 class StupidBackoff(Method):
     name = "stupid-backoff"
-    divides_by_own_count = True
 
     factor: float = 0.4
 

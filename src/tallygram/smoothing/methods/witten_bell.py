@@ -15,7 +15,7 @@ class WittenBell(Method):
 
     backoff: bool = False
 
-    def why_not_cut_off(self, tuned: bool) -> str | None:
+    def lacks_after_cutoffs(self, is_tuned: bool) -> str | None:
         return "the number of distinct words after each history"
 
     def shares(self, histories: Histories) -> Shares:

@@ -95,7 +95,7 @@ class DiscountLikelihood:
 
     def __init__(self, held_out: HeldOut, backoff: bool) -> None:
         self._held_out, self._backoff = held_out, backoff
-        self._orders = [_Order(observed) for observed in held_out.orders]
+        self._orders = [_OrderLikelihood(observed) for observed in held_out.orders]
 
     def probabilities(self, terms: Terms) -> list[Floats]:
         """Under the uniform distribution, and then up to each order."""
@@ -127,7 +127,7 @@ class DiscountLikelihood:
             reach *= self._orders[k].interpolated(terms[k]).weight
 
 
-class _Order:
+class _OrderLikelihood:
     def __init__(self, observed: Observed) -> None:
         self.observed = observed
         self._kind = np.minimum(observed.count, DISCOUNTS).astype(np.uint8)
@@ -172,7 +172,7 @@ class _Order:
         return Shares(own, weight.take(self.observed.history))
 
     def _backed_off(
-        self, terms: tuple[float, ...], lower: "_Order", lower_terms: tuple[float, ...], floor: float
+        self, terms: tuple[float, ...], lower: "_OrderLikelihood", lower_terms: tuple[float, ...], floor: float
     ) -> Shares:
         """For each token. Where the shorter history has every word as a follower, this is slightly off."""
         observed, (own, freed) = self.observed, self._shares(terms)

@@ -1,7 +1,8 @@
 """What the training counts say about each token of a held-out text. Gathered once; tuning needs no more."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -10,10 +11,11 @@ from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Floats, Integers, WordIds
 from tallygram.runtime.errors import InputError, warn
-from tallygram.smoothing.level import Histories, Level
-from tallygram.smoothing.method import CountsOfCounts, Method
+from tallygram.smoothing.level import CountsOfCounts, Histories, Level
 from tallygram.smoothing.smoother import Smoother
 from tallygram.smoothing.tuning.held_out_text import HeldOutText
+
+Summarize: TypeAlias = Callable[[Histories], Floats]
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Observed:
     count: Floats  # for each token
     raw: Floats  # for each token
     total: Floats  # for each history
-    summary: Floats  # for each history, from Method.summarize
+    summary: Floats  # for each history, from TunableMethod.summarize
     suffix_summary: Floats | None  # for a back-off form: the same over its followers' rows one order down
 
     @property
@@ -41,7 +43,10 @@ class HeldOut:
 
 
 def tuning_bytes(tokens: int, order: int) -> int:
-    """About the most memory that observing and tuning take."""
+    """The most memory that observing and tuning take, as measured.
+
+    For each token and order, there are some 14 doubles of observations, and as much again in probabilities and slopes.
+    """
     return 230 * tokens * order
 
 
@@ -49,7 +54,7 @@ def tokens_to_tune_on(
     ids: WordIds, start_id: int, order: int, smoother: Smoother, unigrams: Integers
 ) -> tuple[Integers, Integers]:
     """Their places, and the highest order that fits at each. No parameter can help a word with no probability."""
-    can_be_predicted = smoother.uniform if smoother.has_floor or smoother.method.discounts_unigrams else unigrams
+    can_be_predicted = smoother.uniform if smoother.smooths_unigrams else unigrams
     is_token, places = can_be_predicted[ids] > 0, np.arange(len(ids))
     if not is_token.any():
         raise InputError("the held-out text has no word of the vocabulary")
@@ -57,17 +62,19 @@ def tokens_to_tune_on(
     return places[is_token], longest[is_token]
 
 
-def observe(text: HeldOutText, trie: Trie, levels: Sequence[Level], start_id: int, smoother: Smoother) -> HeldOut:
+def observe(
+    text: HeldOutText, trie: Trie, levels: Sequence[Level], start_id: int, smoother: Smoother, summarize: Summarize
+) -> HeldOut:
     ids, method, vocabulary_size = text.ids, smoother.method, smoother.vocabulary_size
     places, longest = tokens_to_tune_on(ids, start_id, trie.order, smoother, levels[0].count)
     histories: Integers = np.zeros_like(places)
     orders, cache = [], {} if text.observations is None else text.observations
     for level, rows in zip(levels, trie.rows_along(ids), strict=True):
-        lower = levels[level.order - 2] if level.order > 1 and method.backs_off else None
+        lower = levels[level.order - 2] if level.order > 1 and method.backoff else None
         counts_are_raw = (level.raw is None or level.order == trie.order, lower and lower.raw is None)
-        key = (level.order, counts_are_raw, len(places), method.summarize)
+        key = (level.order, counts_are_raw, len(places), summarize)
         if (observed := cache.get(key)) is None:
-            observed = observe_level(level, lower, histories, rows[places], method, vocabulary_size)
+            observed = observe_level(level, lower, histories, rows[places], summarize, vocabulary_size)
             cache[key] = observed
         histories = rows[places - 1]
         orders.append(without_itself(observed, rows[places]) if text.is_counted else observed)
@@ -79,7 +86,7 @@ def observe_level(
     lower: Level | None,
     histories: Integers,
     rows: Integers,
-    method: Method,
+    summarize: Summarize,
     vocabulary_size: int,
 ) -> Observed:
     met, history = np.unique(np.append([-1], histories), return_inverse=True)
@@ -93,9 +100,7 @@ def observe_level(
         raw = None if source.raw is None else gather(source.raw, source_rows)
         part = replace(source, count=gather(source.count, source_rows), raw=raw, history_count=own)
         blocks = (Histories(part, segments, vocabulary_size) for segments in history_blocks(starts))
-        totals, summaries = zip(
-            *parallel.stream(lambda block: (block.total, method.summarize(block)), blocks), strict=True
-        )
+        totals, summaries = zip(*parallel.stream(lambda block: (block.total, summarize(block)), blocks), strict=True)
         return np.concatenate(totals), np.concatenate(summaries)
 
     def at_rows(column: Integers) -> Floats:
@@ -118,14 +123,7 @@ def without_itself(observed: Observed, rows: Integers) -> Observed:
     return replace(observed, count=count, raw=count, total=total)
 
 
-def tuned(method: Method, held_out: HeldOut, statistics: list[CountsOfCounts], training_tokens: int | None) -> Method:
-    """`training_tokens` is None for text that was set aside, and so cannot be the wrong file."""
-    if training_tokens:
-        _warn_if_trained_on(held_out, statistics[-1], training_tokens)
-    return method.tune(held_out, statistics)
-
-
-def _warn_if_trained_on(held_out: HeldOut, top: CountsOfCounts, training_tokens: float) -> None:
+def warn_if_trained_on(held_out: HeldOut, top: CountsOfCounts, training_tokens: float) -> None:
     """New text has about as large a share of unseen n-grams as the training text has of singletons."""
     tokens = len(held_out.longest)
     all_seen = all((order.count > 0)[held_out.longest >= k].all() for k, order in enumerate(held_out.orders, 1))

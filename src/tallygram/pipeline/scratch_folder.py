@@ -3,42 +3,25 @@
 A run locks its folder before it writes there. So a folder that has files and can be locked was left by a stopped run.
 """
 
-import errno
 import hashlib
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
+from tallygram.pipeline.scratch import LOCK, Scratch
 from tallygram.runtime.budget import size_text
 from tallygram.runtime.errors import OutputError, WorkersLostError, warn
+from tallygram.runtime.resources import scratch_error
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 _PREFIX = ".tallygram-"  # then the run's identity, the user and a random part
-_LOCK = "lock"
 _MARKER = "lock-marker"  # where the file system has no locks, this file exists while the folder is in use
-
-
-@dataclass
-class Scratch:
-    folder: Path
-    needed: int = 0  # about the most bytes that the run will hold there, as far as is known
-    is_resumable: bool = False
-
-    def remove(self, *patterns: str) -> None:
-        for pattern in patterns:
-            for path in _data_files(self.folder, pattern):
-                path.unlink(missing_ok=True)
-
-    def require_free(self, size: int) -> None:
-        if shutil.disk_usage(self.folder).free < size:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 @contextmanager
@@ -59,10 +42,7 @@ def open_scratch(parent: Path, identity: object) -> Iterator[Scratch]:
     except OSError as error:
         used = _size(scratch.folder)
         amount = f"up to about {size_text(scratch.needed)}" if scratch.needed > used else f"over {size_text(used)}"
-        raise OutputError(
-            f"cannot use the scratch folder {parent}: {error.strerror or error}. This run needs {amount} there; "
-            "free some space, or choose another folder with --temp-dir"
-        ) from error
+        raise scratch_error(parent, error, f"This run needs {amount} of it. ") from error
     except (KeyboardInterrupt, SystemExit, OutputError, WorkersLostError):
         if keep := scratch.is_resumable:
             with suppress(OSError):  # after a hang-up there is no terminal to tell
@@ -73,15 +53,6 @@ def open_scratch(parent: Path, identity: object) -> Iterator[Scratch]:
             lock.release()
         elif lock:
             _delete(scratch.folder, lock)
-
-
-def file_to_map(folder: Path) -> IO[bytes]:
-    """A file that the system deletes once it is closed and no longer mapped, even if this process is killed.
-
-    A model stays mapped after its run. Windows and NFS cannot remove a folder that holds a mapped file, so this one
-    lies beside the scratch folder.
-    """
-    return tempfile.TemporaryFile(prefix=f"{_PREFIX}mapped.", dir=folder.parent)
 
 
 def warn_of_leftovers(parent: Path, in_use: Path | None = None) -> None:
@@ -129,7 +100,7 @@ def _lock(folder: Path) -> "BaseFileLock":
 
     if not (folder / _MARKER).exists():
         try:
-            return FileLock(folder / _LOCK, mode=0o600, fallback_to_soft=False).acquire(timeout=0).lock
+            return FileLock(folder / LOCK, mode=0o600, fallback_to_soft=False).acquire(timeout=0).lock
         except Timeout:
             raise
         except OSError:  # file systems have several ways to say that they have no locks
@@ -173,9 +144,9 @@ def _delete(folder: Path, lock: "BaseFileLock") -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _data_files(folder: Path, pattern: str = "*") -> list[Path]:
+def _data_files(folder: Path) -> list[Path]:
     with suppress(FileNotFoundError):
-        return [path for path in folder.glob(pattern) if not path.name.startswith(_LOCK)]
+        return [path for path in folder.glob("*") if not path.name.startswith(LOCK)]
     return []
 
 

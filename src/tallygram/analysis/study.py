@@ -1,0 +1,75 @@
+"""Running the trials of a comparison, and resampling their results."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tallygram.analysis.trial import Trial, TrialKey
+from tallygram.ngrams.counts import CountTrie
+from tallygram.runtime import parallel, progress
+from tallygram.runtime.arrays import Floats, WordIds
+from tallygram.runtime.errors import holding_warnings
+from tallygram.scoring.model import Model
+from tallygram.smoothing.estimate import Estimation, estimate_layout
+from tallygram.smoothing.method import Method
+from tallygram.smoothing.sources import CountsInMemory
+from tallygram.smoothing.tuning.held_out_text import HeldOutText
+from tallygram.smoothing.tuning.tunable import can_tune
+
+_RESAMPLES = 1000
+
+
+class Study:
+    def __init__(self, test: WordIds, start_id: int) -> None:
+        self._test, self._starts = test, np.flatnonzero(test == start_id)
+        self.sentence_tokens = np.diff(self._starts, append=len(test)) - 1
+        self.warnings: set[str] = set()  # of all trials
+
+    def run(
+        self, counts: CountTrie, methods: dict[str, Method], dev: dict[int, HeldOutText]
+    ) -> list[tuple[Trial, Floats]]:
+        """Each method at each order of `dev`, with its log probability for each test sentence."""
+        tasks = [(name, order) for order in sorted(dev, reverse=True) for name in methods]
+        caches: dict[int, dict[object, object]] = {id(text): {} for text in dev.values()}
+        dev = {order: replace(text, observations=caches[id(text)]) for order, text in dev.items()}
+        results = []
+        with progress.stage("Comparing", len(tasks)) as advance:
+            for result in parallel.stream(
+                lambda task: self._trial(counts.truncated(task[1]), task[0], methods[task[0]], dev[task[1]]), tasks
+            ):
+                results.append(result)
+                advance(1)
+        return sorted(results, key=lambda each: (each[0].order, each[0].perplexity is None, each[0].perplexity or 0))
+
+    def _trial(self, counts: CountTrie, name: str, method: Method, dev: HeldOutText) -> tuple[Trial, Floats]:
+        started, tuning = time.thread_time(), dev if can_tune(method) else None
+        with parallel.threads(1), holding_warnings(self.warnings):
+            layout = estimate_layout(CountsInMemory(counts, method, bool(tuning)), Estimation(method), tuning)
+        seconds, model = time.thread_time() - started, Model(layout)
+        log_probs = np.add.reduceat(model.scorer.score_ids(self._test)[0], self._starts)
+        with np.errstate(over="ignore"):
+            perplexity = float(10 ** (-log_probs.sum() / self.sentence_tokens.sum()))
+        trial = Trial(
+            method=name,
+            order=counts.order,
+            training_tokens=counts.tokens,
+            perplexity=None if layout.settings.unseen.gives_scores else perplexity,
+            ngrams=sum(layout.sizes),
+            bytes=sum(array.nbytes for array in (*layout.arrays.values(), *layout.vocabulary.arrays.values())),
+            seconds=seconds,
+            parameters=model.method or {},
+        )
+        return trial, log_probs
+
+    def resample(self, results: Sequence[tuple[Trial, Floats]], seed: int) -> dict[TrialKey, Floats]:
+        """Each trial's perplexity on the same random draws, with replacement, of the test sentences."""
+        finite = {t.key: log_probs for t, log_probs in results if t.perplexity and math.isfinite(t.perplexity)}
+        values, random = np.array([self.sentence_tokens, *finite.values()]), np.random.default_rng(seed)
+        size = len(self.sentence_tokens)
+        sums = np.array(
+            [values @ np.bincount(random.integers(size, size=size), minlength=size) for _ in range(_RESAMPLES)]
+        ).T
+        return dict(zip(finite, 10 ** (-sums[1:] / sums[0]), strict=True))

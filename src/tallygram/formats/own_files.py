@@ -1,0 +1,130 @@
+"""Our model file and counts file. Both are array files that start with a vocabulary; docs/formats.md lists the rest."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, astuple
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.io.array_file import ArrayFile, damaged, write_array_file
+from tallygram.io.kinds import COUNTS_MAGIC, MODEL_MAGIC
+from tallygram.io.mapping import MappedFile
+from tallygram.io.output import Writer
+from tallygram.ngrams.compact import CompactLayout
+from tallygram.ngrams.counts import CountTrie
+from tallygram.ngrams.layout import Layout
+from tallygram.ngrams.plain import RECORD, TOP_RECORD, WIDE_RECORD, PlainLayout, rows_of
+from tallygram.ngrams.settings import CountSettings, ModelSettings, UnseenRule
+from tallygram.ngrams.trie import Trie, check_order
+from tallygram.runtime import progress
+from tallygram.runtime.arrays import Integers
+from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.vocabulary import Vocabulary, check_unknown_spelling
+from tallygram.text.vocabulary_rules import MappedWords
+
+RECORD_TYPES = {"record": RECORD, "wide record": WIDE_RECORD, "top record": TOP_RECORD}
+
+
+def write_model_file(model: Layout, out: Writer) -> None:
+    settings = model.settings
+    header: dict[str, object] = {"method": settings.method, "unseen": asdict(settings.unseen)}
+    header |= {"quantized": settings.quantized, "unknown_words": settings.unknown_words}
+    if isinstance(model, CompactLayout):
+        header |= {"compact": {"sizes": model.sizes, "widths": model.widths}}
+    _write(out, MODEL_MAGIC, model, header, model.arrays)
+
+
+def read_model_file(content: bytes | MappedFile, name: str) -> Layout:
+    """Checks only what is cheap to check: enough that scoring stays inside the file, whatever the rest holds."""
+    file = ArrayFile.parse(content, name, RECORD_TYPES)
+    with _reading(file) as (vocabulary, top, text_settings):
+        header = file.header
+        if header["method"] is not None and not isinstance(header["method"]["name"], str):
+            raise ValueError("its method has no name")
+        settings = ModelSettings(
+            **text_settings,
+            method=header["method"],
+            unseen=UnseenRule(**header["unseen"]),
+            quantized=bool(header["quantized"]),
+            unknown_words=header["unknown_words"] if file.version > 1 else 1,
+        )
+        if compact := header.get("compact"):
+            check_order(len(compact["sizes"]))
+            arrays = {name: file.column(name, array.dtype) for name, array in file.arrays.items() if name[0].isdigit()}
+            widths = tuple(map(tuple, compact["widths"]))
+            return CompactLayout(vocabulary, settings, tuple(compact["sizes"]), widths, arrays, file=file)
+        records = [file.column(f"{order}.rows", RECORD, WIDE_RECORD) for order in range(1, top)]
+        records.append(file.column(f"{top}.rows", TOP_RECORD))
+        if len(rows_of(records[0])) != len(vocabulary) or not all(map(len, records[:-1])):
+            raise ValueError("its columns do not fit together")
+        indexes = [file.column(f"{order}.index", np.uint32) for order in range(2, top + 1)]
+        return PlainLayout(vocabulary, settings, records, indexes, file=file)
+
+
+def write_counts_file(counts: CountTrie, out: Writer) -> None:
+    arrays = {f"{order}.word": words[:] for order, words in enumerate(counts.trie.words[1:], 2)}
+    arrays |= {f"{order}.children": children[:] for order, children in enumerate(counts.trie.children, 1)}
+    arrays |= {f"{order}.count": column for order, column in enumerate(counts.columns, 1)}
+    settings = counts.settings
+    header = {"closed": settings.closed, "cut_off": settings.cut_off, "mapped": astuple(settings.mapped)}
+    _write(out, COUNTS_MAGIC, counts, header, arrays)
+
+
+def read_counts_file(content: bytes, name: str) -> CountTrie:
+    """Verifies all of it, since estimation trusts the columns."""
+    file = ArrayFile.parse(content, name)
+    file.verify()
+    with _reading(file) as (vocabulary, top, text_settings):
+        trie = Trie.of_unigrams(len(vocabulary))
+        for order in range(2, top + 1):
+            children = file.column(f"{order - 1}.children", np.int32, np.int64)
+            if len(children) != trie.sizes[-1] + 1:
+                raise ValueError("its columns do not fit together")
+            trie = trie.extended(file.column(f"{order}.word", np.int32), children)
+        columns = [file.column(f"{order}.count", np.int32, np.int64) for order in range(1, top + 1)]
+        if list(map(len, columns)) != trie.sizes or any(column.min(initial=0) < 0 for column in columns):
+            raise ValueError("its counts do not fit its n-grams")
+        if flaw := trie.flaw():
+            raise ValueError(flaw)
+        header = file.header
+        mapped = MappedWords(*map(int, header["mapped"])) if file.version > 1 else _mapped_in(columns[0], vocabulary)
+        settings = CountSettings(
+            **text_settings, closed=bool(header["closed"]), cut_off=bool(header["cut_off"]), mapped=mapped
+        )
+    return CountTrie(vocabulary, trie, columns, trie.suffixes(), settings)
+
+
+def _mapped_in(unigrams: Integers, vocabulary: Vocabulary) -> MappedWords:
+    """Version 1 did not record what became `<unk>`. Where no word was seen just once, the rare ones were mapped."""
+    unknown = 0 if (unigrams == 1).any() else int(unigrams[vocabulary.unknown_id])
+    return MappedWords(distinct=unknown, tokens=unknown)
+
+
+def _write(
+    out: Writer, magic: bytes, source: Layout | CountTrie, header: dict[str, Any], arrays: dict[str, NDArray[Any]]
+) -> None:
+    tokenizer, words = source.settings.tokenizer, source.vocabulary.arrays
+    if tokenizer and tokenizer.source:
+        words["vocabulary.tokenizer"] = np.frombuffer(tokenizer.source, np.uint8)
+    described = tokenizer and {"name": tokenizer.name, "lowercase": tokenizer.lowercase}
+    common = {"order": source.order, "tokenizer": described, "unk": source.settings.unk}
+    with progress.stage("Writing", sum(array.nbytes for array in arrays.values())) as advance:
+        write_array_file(out, magic, common | header, words | arrays, RECORD_TYPES, advance)
+
+
+@contextmanager
+def _reading(file: ArrayFile) -> Iterator[tuple[Vocabulary, int, dict[str, Any]]]:
+    """The vocabulary, order and `TextSettings` of either file. In this block, a value that does not fit is damage."""
+    text, offsets = file.column("vocabulary.text", np.uint8), file.column("vocabulary.offsets", np.int64)
+    file.verify("vocabulary")
+    try:
+        order, tokenizer, unk = (file.header[key] for key in ("order", "tokenizer", "unk"))
+        check_order(order)
+        check_unknown_spelling(unk)
+        if tokenizer is not None:
+            tokenizer = Tokenizer(**tokenizer, source=bytes(file.arrays.get("vocabulary.tokenizer", b"")))
+        yield Vocabulary(text, offsets), order, {"tokenizer": tokenizer, "unk": unk}
+    except (ValueError, LookupError, TypeError, OverflowError) as error:
+        raise damaged(file.name, str(error)) from None

@@ -1,0 +1,113 @@
+"""The plain layout, which training makes and which is the fastest to search.
+
+A row's word, probability, back-off weight and `children` lie side by side in one record, so the cache miss that finds
+the row brings them all.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.ngrams.index import build_indexes
+from tallygram.ngrams.layout import Layout
+from tallygram.ngrams.rows import TrieRows
+from tallygram.ngrams.select import selected
+from tallygram.ngrams.settings import UnseenRule
+from tallygram.ngrams.store import Store
+from tallygram.runtime.arrays import Logs, Mask, Slots, integer_type
+
+Records: TypeAlias = NDArray[np.void]
+
+_TOP_FIELDS = [("word", "<i4"), ("log_prob", "<f4")]
+TOP_RECORD = np.dtype(_TOP_FIELDS)
+# Below the top order. One more record follows the rows, for the end of the last row's children.
+RECORD = np.dtype([*_TOP_FIELDS, ("log_backoff", "<f4"), ("children", "<i4")])
+WIDE_RECORD = np.dtype([*_TOP_FIELDS, ("log_backoff", "<f4"), ("padding", "<i4"), ("children", "<i8")])
+
+
+@dataclass(frozen=True, eq=False)
+class PlainLayout(Layout):
+    records: Sequence[Records]
+    hash_indexes: Sequence[Slots] = ()  # from the bigrams up; none while the rows are still being made
+
+    @classmethod
+    def of(cls, layout: Layout) -> "PlainLayout":
+        """Any layout as a plain one."""
+        if isinstance(layout, PlainLayout):
+            return layout
+        return cls(layout.vocabulary, layout.settings, list(map(records_of, layout.order_rows()))).indexed()
+
+    @classmethod
+    def back_off_form(cls, layout: Layout, action: str) -> "PlainLayout":
+        """A plain back-off model with the same sentence scores, for an action that needs one."""
+        layout.settings.unseen.require_normalized(action)
+        if not layout.settings.unseen.is_uniform:
+            return cls.of(layout)
+        records = list(map(records_of, layout.order_rows()))
+        for order, rows in enumerate(map(rows_of, records[:-1]), 1):
+            rows["log_prob"], rows["log_backoff"] = layout.back_off_values(order, slice(0, len(rows)))
+        return cls(layout.vocabulary, replace(layout.settings, unseen=UnseenRule()), records).indexed()
+
+    def indexed(self, store: Store | None = None) -> "PlainLayout":
+        return replace(self, hash_indexes=build_indexes(self.trie, store or Store()))
+
+    @property
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        rows = {f"{order}.rows": records for order, records in enumerate(self.records, 1)}
+        return rows | {f"{order}.index": index for order, index in enumerate(self.hash_indexes, 2)}
+
+    def order_rows(self) -> list[TrieRows]:
+        *lower, top = self.records
+        rows = [
+            TrieRows(each["word"][:-1], each["children"], each["log_prob"][:-1], each["log_backoff"][:-1])
+            for each in lower
+        ]
+        return [*rows, TrieRows(top["word"], log_prob=top["log_prob"])]
+
+    @property
+    def indexes(self) -> Sequence[Slots | None]:
+        return self.hash_indexes
+
+    @property
+    def log_probs(self) -> list[Logs]:
+        return [rows_of(order)["log_prob"] for order in self.records]
+
+    @property
+    def log_backoffs(self) -> list[Logs]:
+        return [rows_of(order)["log_backoff"] for order in self.records[:-1]]
+
+    def selected(self, keeps: Sequence[Mask]) -> "PlainLayout":
+        """The kept rows of as many orders as there are masks, with their values as they are, and not yet indexed."""
+        trie, records = selected(self.trie, keeps), []
+        for keep, old, new in zip(keeps, self.records, trie.order_rows(), strict=False):
+            records.append(records_of(new))
+            for name in ("log_prob",) if new.children is None else ("log_prob", "log_backoff"):
+                rows_of(records[-1])[name] = rows_of(old)[name][keep]
+        vocabulary = self.vocabulary if keeps[0].all() else self.vocabulary.subset(np.flatnonzero(keeps[0]))
+        return PlainLayout(vocabulary, self.settings, records)
+
+
+def write_records(blocks: Iterable[TrieRows], size: int, followers: int | None, store: Store) -> Records:
+    """One order's records, with 0 for any logarithm not given. `followers` is the size of any next order."""
+    if followers is None:
+        records = store.zeros(size, TOP_RECORD)
+    else:
+        records = store.zeros(size + 1, RECORD if integer_type(followers) == np.int32 else WIDE_RECORD)
+        records["children"][-1] = followers
+    for block in blocks:
+        block.write_into(records)
+    return records
+
+
+def records_of(rows: TrieRows, store: Store | None = None) -> Records:
+    """`write_records` for a whole order."""
+    followers = None if rows.children is None else int(rows.children[len(rows.word)])
+    return write_records([rows], len(rows.word), followers, store or Store())
+
+
+def rows_of(records: Records) -> Records:
+    """Without the record that only ends the last row's children."""
+    return records if records.dtype == TOP_RECORD else records[:-1]

@@ -1,0 +1,70 @@
+"""Reading a corpus into shards, on this machine or on a cluster. What must be closed afterwards goes on the stack."""
+
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from tallygram.io.files import STANDARD_STREAM, file_status
+from tallygram.io.run_files import Inputs
+from tallygram.pipeline.needs import budget_for, tokenizer_bytes
+from tallygram.pipeline.recipe import Recipe
+from tallygram.pipeline.runners import DaskRunner, Runner, connected
+from tallygram.pipeline.scratch import Scratch
+from tallygram.pipeline.scratch_folder import open_scratch
+from tallygram.pipeline.shards.source import RESUMABLE, ShardedCounts
+from tallygram.pipeline.shards.spill import spill, spill_file
+from tallygram.runtime.budget import size_text
+from tallygram.runtime.errors import UsageError, option
+from tallygram.runtime.resources import Resources
+from tallygram.smoothing.method import SampledMethod
+from tallygram.smoothing.size_pruning import prunes_from_counts
+from tallygram.text.corpus import Corpus
+from tallygram.text.encode import Encoder
+
+
+def count_through_files(encoder: Encoder, recipe: Recipe, resources: Resources, stack: ExitStack) -> ShardedCounts:
+    """The encoder may hold the start of the text already."""
+    _require_shardable(recipe, f"within {size_text(encoder.budget.total)}, which this corpus exceeds")
+    scratch = _open_scratch(encoder.corpus, recipe, resources, stack)
+    spilled = [spill(encoder, scratch, "here")]
+    return stack.enter_context(closing(ShardedCounts(recipe, spilled, scratch, encoder.budget, Runner())))
+
+
+def count_on_cluster(corpus: Corpus, recipe: Recipe, resources: Resources, stack: ExitStack) -> ShardedCounts:
+    _require_shardable(recipe, "on a cluster")
+    runner = DaskRunner(stack.enter_context(connected(resources.client)), resources.budget)
+    scratch = _open_scratch(corpus, recipe, resources, stack)
+    budget = budget_for(recipe, replace(runner.client_budget, is_share=resources.budget.is_given))
+    worker_budget = replace(runner.worker_budget, is_share=True).beside(tokenizer_bytes(recipe.reading.tokenizer))
+    # Workers read the files. Only this process has the pipes and the sentences.
+    files = [Path(path).resolve() for path in corpus.paths if path != STANDARD_STREAM and Path(path).is_file()]
+    runner.require_shared([scratch.folder, *files])
+    corpus = replace(corpus, longest_line=worker_budget.longest_line, inputs=Inputs())
+    rest = replace(corpus, paths=[path for path in corpus.paths if path == STANDARD_STREAM or not Path(path).is_file()])
+    spilled = [spill(Encoder(rest, recipe.reading, budget), scratch, "here")]
+    read_file = partial(spill_file, recipe.reading, scratch, worker_budget)
+    spilled += runner.run_stage("Reading text", read_file, [replace(corpus, paths=[file]) for file in files])
+    if not any(part.chunks for part in spilled):
+        raise corpus.empty_error()
+    return stack.enter_context(closing(ShardedCounts(recipe, spilled, scratch, budget, runner)))
+
+
+def _open_scratch(corpus: Corpus, recipe: Recipe, resources: Resources, stack: ExitStack) -> Scratch:
+    names = [Path(path).absolute() for path in corpus.paths if (status := file_status(path)) and status.st_size]
+    scratch = stack.enter_context(open_scratch(resources.scratch_parent, (recipe.identity, names)))
+    scratch.remove_all_but(*RESUMABLE)
+    return scratch
+
+
+def _require_shardable(recipe: Recipe, where: str) -> None:
+    if isinstance(recipe.method, SampledMethod):
+        raise UsageError(
+            f"{recipe.method.name} samples over all the counts at once, so it cannot train {where}; "
+            f"use modified-kneser-ney with {option('dev')}, or more {option('memory')} on one machine"
+        )
+    if recipe.max_ngrams and not prunes_from_counts(recipe.method):
+        raise UsageError(
+            f"{option('max_ngrams')} prunes {recipe.method.name} in memory, so it cannot train {where}; "
+            f"use an interpolated Kneser-Ney, or {option('prune')}"
+        )

@@ -1,0 +1,164 @@
+"""What all scorers share. scorer.pxd describes the interface."""
+
+cimport cython
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.math cimport NAN
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcmp
+
+from tallygram.runtime.native cimport BOUNDS_CHECKS
+from tallygram.text.word_table cimport NO_WORD
+
+import numpy as np
+
+from tallygram.runtime.errors import UsageError
+
+HAS_BOUNDS_CHECKS = BOUNDS_CHECKS
+
+
+@cython.final
+@cython.freelist(64)
+cdef class State:
+    """What a model remembers of a history. Immutable and hashable; equal states have equal futures."""
+
+    def __init__(self):
+        raise TypeError("a State comes from model.start() or model.advance()")
+
+    def __dealloc__(self):
+        if self.size > INLINE_CELLS:
+            PyMem_Free(self.cells)
+
+    def __eq__(self, other):
+        if not isinstance(other, State):
+            return NotImplemented
+        cdef State that = other
+        if self.model_tag != that.model_tag or self.size != that.size:
+            return False
+        return memcmp(self.cells, that.cells, self.size * sizeof(int64_t)) == 0
+
+    def __hash__(self):
+        cdef uint64_t bits = 0
+        for i in range(self.size):
+            bits = (bits + <uint64_t>self.cells[i]) * 0x9E3779B97F4A7C15ULL
+        return <Py_hash_t>(bits >> 16)
+
+    def __reduce__(self):
+        return restore_state, (self.model_tag, [self.cells[i] for i in range(self.size)])
+
+    def __repr__(self):
+        return "<State>"
+
+
+cdef State allocate_state(uint64_t model_tag, int size):
+    cdef State state = State.__new__(State)
+    state.cells = &state.inline_cells[0] if size <= INLINE_CELLS else <int64_t*>PyMem_Malloc(size * sizeof(int64_t))
+    if state.cells == NULL:
+        raise MemoryError
+    state.model_tag, state.size = model_tag, size
+    return state
+
+
+def restore_state(uint64_t model_tag, list cells):
+    cdef State state = allocate_state(model_tag, len(cells))
+    for i, cell in enumerate(cells):
+        state.cells[i] = cell
+    return state
+
+
+@cython.auto_pickle(False)
+cdef class Scorer:
+    """Gives log10 probabilities to word ids. Immutable, so threads may share it."""
+
+    def __init__(self, vocabulary, settings, int order, int state_size, layout=None):
+        if self.order:
+            raise TypeError("a scorer is immutable")
+        self.vocabulary, self.settings, self.layout = vocabulary, settings, layout
+        self.start_id, self.unknown_id = vocabulary.start_id, vocabulary.unknown_id
+        self.order, self.state_size = order, state_size
+
+    def content_hash(self):
+        """A number that tells this scorer from others, and is the same for the same content in every process."""
+        raise NotImplementedError
+
+    cdef void start(self, bint bos, int64_t* state) noexcept nogil:
+        """Write the state at the start of a sentence or, without `bos`, that of the empty history."""
+
+    cdef Step step(self, const int64_t* state, int32_t word, int64_t* next_state) noexcept nogil:
+        """Score one word, and write the state after it. <s> has probability 0, and leads to the start."""
+        return Step(NAN, 0)
+
+    cdef bint accepts(self, const int64_t* state) noexcept nogil:
+        return False
+
+    cdef void step_each(
+        self, Py_ssize_t count, const int64_t* states, const int32_t* words, int64_t* next_states, double* log_probs
+    ) noexcept nogil:
+        """`step` for so many states, which lie end to end, each with its own word."""
+        cdef Py_ssize_t i
+        for i in range(count):
+            log_probs[i] = self.step(states + i * self.state_size, words[i], next_states + i * self.state_size).log_prob
+
+    cdef double score_run(
+        self, const int32_t* ids, Py_ssize_t size, double* log_probs, uint8_t* orders
+    ) noexcept nogil:
+        """Sum the words' log probabilities, and store them and the orders matched unless those arrays are NULL.
+
+        <s> starts a sentence and NO_WORD an empty history, as does the run itself. Both count as 0.
+        """
+        cdef int64_t* cells = <int64_t*>malloc(2 * self.state_size * sizeof(int64_t))
+        cdef int64_t* state = cells
+        cdef int64_t* spare = cells + self.state_size
+        cdef Py_ssize_t i
+        cdef Step step
+        cdef double total = 0
+        if cells == NULL:
+            return NAN
+        self.start(False, state)
+        for i in range(size):
+            if ids[i] == self.start_id or ids[i] == NO_WORD:
+                self.start(ids[i] != NO_WORD, spare)
+                step = Step(0, ids[i] != NO_WORD)
+            else:
+                step = self.step(state, ids[i], spare)
+            state, spare, total = spare, state, total + step.log_prob
+            if log_probs:
+                log_probs[i], orders[i] = step.log_prob, step.order
+        free(cells)
+        return total
+
+    cdef State new_state(self):
+        """With cells that are still to be written."""
+        if not self.tag:
+            self.tag = self.content_hash() & (2**64 - 1) | 1
+        return allocate_state(self.tag, self.state_size)
+
+    cdef int check_state(self, State state) except -1:
+        if not self.tag:
+            self.new_state()
+        if state.model_tag != self.tag or state.size != self.state_size or not self.accepts(state.cells):
+            raise UsageError("this state comes from another model")
+        return 0
+
+    def score_ids(self, const int32_t[::1] ids, *, bint step_by_step=False):
+        """`score_run` as two arrays. `step_by_step` takes the way that every scorer has, to check a faster one."""
+        log_probs, orders = np.empty(ids.shape[0]), np.empty(ids.shape[0], np.uint8)
+        cdef double[::1] log_prob_view = log_probs
+        cdef uint8_t[::1] order_view = orders
+        if ids.shape[0]:
+            with nogil:
+                if step_by_step:
+                    Scorer.score_run(self, &ids[0], ids.shape[0], &log_prob_view[0], &order_view[0])
+                else:
+                    self.score_run(&ids[0], ids.shape[0], &log_prob_view[0], &order_view[0])
+        return log_probs, orders
+
+    def score_each(self, State state not None, const int32_t[::1] words):
+        """The log probability of each of these words, of which there is at least one, after the same state."""
+        self.check_state(state)
+        cdef int64_t[:, ::1] states = np.tile(<int64_t[:state.size]>state.cells, (words.shape[0], 1))
+        cdef int64_t[:, ::1] next_states = np.empty_like(states)
+        log_probs = np.empty(words.shape[0])
+        cdef double[::1] log_prob_view = log_probs
+        with nogil:
+            self.step_each(words.shape[0], &states[0, 0], &words[0], &next_states[0, 0], &log_prob_view[0])
+        return log_probs

@@ -1,0 +1,58 @@
+"""Checking and reading the parameters of the built-in methods."""
+
+import math
+from collections.abc import Callable, Sequence
+from numbers import Real
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from tallygram.runtime.errors import UsageError, warn
+from tallygram.smoothing.level import CountsOfCounts
+from tallygram.smoothing.method import Method
+
+PerOrder: TypeAlias = float | Sequence[float]  # one value for all orders, or one each from the unigrams up
+Value = TypeVar("Value", bound=float | tuple[float, ...])
+
+
+def set_numbers(method: Method, field: str, above: float, at_most: float, *, or_equal: bool = False) -> None:
+    """Check that a parameter is None or numbers in a range, and store it as floats in tuples."""
+
+    def checked(value: Any) -> Any:
+        if isinstance(value, (list, tuple, np.ndarray)) and len(value):
+            return tuple(map(checked, value))
+        if isinstance(value, Real) and math.isfinite(number := float(value)):  # noqa: SIM102
+            if (above < number or (or_equal and above == number)) and number <= at_most:
+                return number
+        limits = f"{'at least' if or_equal else 'above'} {above:g}" + f" and at most {at_most:g}" * (at_most < math.inf)
+        raise UsageError(f"{method.name}: the {field.replace('_', ' ')} must be {limits}, not {value!r}")
+
+    if (value := getattr(method, field)) is not None:
+        object.__setattr__(method, field, checked(value))
+
+
+def check_per_order(method: Method, order: int, *fields: str) -> None:
+    for field in fields:
+        value = getattr(method, field)
+        if isinstance(value, tuple) and (len(value) != order or not all(isinstance(each, float) for each in value)):
+            name = field.replace("_", " ")
+            raise UsageError(f"{method.name}: give one {name}, or one for each of the {order} orders, not {value}")
+
+
+def at_order(value: PerOrder | None, order: int, default: float = 0.0) -> float:
+    if value is None:
+        return default
+    return value[order - 1] if isinstance(value, Sequence) else value
+
+
+def with_fallback(
+    closed_form: Callable[[CountsOfCounts], Value | None], statistics: list[CountsOfCounts], fallback: Value
+) -> list[Value]:
+    """Each order's discounts, with one warning for all orders where the closed form fails."""
+    found = list(map(closed_form, statistics))
+    if failed := [str(order) for order, n in enumerate(statistics, 1) if n[1:].any() and not found[order - 1]]:
+        warn(
+            f"the counts of order {', '.join(failed)} are too few or too regular to estimate discounts from, "
+            f"so it takes {', '.join(f'{each:g}' for each in np.atleast_1d(fallback))} there"
+        )
+    return [discounts or fallback for discounts in found]

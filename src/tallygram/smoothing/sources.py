@@ -1,0 +1,118 @@
+"""What estimation needs of counts, and how counts in memory give it. pipeline/shards gives the same from files."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tallygram.ngrams.counts import CountTrie
+from tallygram.ngrams.plain import PlainLayout, Records, records_of, rows_of
+from tallygram.ngrams.select import add_prefixes_and_suffixes
+from tallygram.ngrams.settings import CountSettings, ModelSettings
+from tallygram.ngrams.store import Store
+from tallygram.runtime import progress
+from tallygram.runtime.arrays import Integers, Mask
+from tallygram.runtime.pages import release_freed_memory
+from tallygram.smoothing.cutoffs import Cutoffs
+from tallygram.smoothing.level import CountsOfCounts, Level, counts_of_counts, levels_of
+from tallygram.smoothing.method import Method
+from tallygram.smoothing.smoother import Smoother
+from tallygram.smoothing.tuning.held_out import HeldOut, Summarize, observe
+from tallygram.smoothing.tuning.held_out_text import HeldOutText
+from tallygram.text.vocabulary import Vocabulary
+
+
+@dataclass(eq=False)
+class CountSource(ABC):
+    vocabulary: Vocabulary
+    settings: CountSettings
+    sizes: list[int]  # the rows of each order
+    unigrams: Integers  # each word's raw count
+    is_seen: Mask  # the words that are in any n-gram
+
+    @property
+    def tokens(self) -> int:
+        return int(self.unigrams.sum(dtype=np.int64)) - int(self.unigrams[self.vocabulary.start_id])
+
+    @cached_property
+    @abstractmethod
+    def statistics(self) -> list[CountsOfCounts]:
+        """For each order, the counts of the counts that the method smooths."""
+
+    @abstractmethod
+    def observe(self, text: HeldOutText, smoother: Smoother, summarize: Summarize) -> HeldOut:
+        """What the counts say about each token of a held-out text."""
+
+    @abstractmethod
+    def gather(self, smoother: Smoother) -> tuple[CountTrie, Store]:
+        """All the counts as one trie, and the store that holds it, for work that cannot go history by history."""
+
+    @abstractmethod
+    def apply(self, cutoffs: Cutoffs) -> Mask:
+        """Have `smooth` drop the rows that these cut off. Returns the words that stay."""
+
+    @abstractmethod
+    def smooth(self, smoother: Smoother, settings: ModelSettings) -> PlainLayout:
+        """The finished model. This uses the counts up."""
+
+
+class CountsInMemory(CountSource):
+    def __init__(self, counts: CountTrie, method: Method, keep_raw: bool) -> None:
+        """`keep_raw` is for tuning, which needs raw counts beside continuation counts."""
+        is_seen = counts.columns[0] > 0
+        if counts.order > 1:  # in a table of counts, a word may be seen only as a history
+            is_seen |= np.diff(counts.trie.starts(2)[:]) > 0
+        super().__init__(counts.vocabulary, counts.settings, counts.trie.sizes, counts.columns[0], is_seen)
+        self._counts, self._method, self._keep_raw = counts, method, keep_raw
+        self._keeps: list[Mask] = []
+
+    @cached_property
+    def levels(self) -> list[Level]:
+        method = self._method
+        return levels_of(
+            self._counts,
+            Store(),
+            continuation=method.counts != "raw",
+            keep_raw=method.counts == "both" or (method.counts != "raw" and self._keep_raw),
+            own_totals=self.settings.cut_off or method.unseen_rule.gives_scores,
+        )
+
+    @cached_property
+    def statistics(self) -> list[CountsOfCounts]:
+        return [counts_of_counts(level.count) for level in self.levels]
+
+    def observe(self, text: HeldOutText, smoother: Smoother, summarize: Summarize) -> HeldOut:
+        return observe(text, self._counts.trie, self.levels, self.vocabulary.start_id, smoother, summarize)
+
+    def gather(self, smoother: Smoother) -> tuple[CountTrie, Store]:
+        return self._counts, Store()
+
+    def apply(self, cutoffs: Cutoffs) -> Mask:
+        counts, keeps = self._counts, [cutoffs.kept_words(self.vocabulary, self.unigrams)]
+        for level, raw, words in zip(self.levels[1:], counts.columns[1:], counts.trie.words[1:], strict=True):
+            keeps.append(cutoffs.kept_rows(level, raw, words[:], keeps[-1], keeps[0]))
+        add_prefixes_and_suffixes(counts.trie, counts.suffixes, keeps)  # only a table's counts can lack them
+        self.levels = [replace(level, keep=keep) for level, keep in zip(self.levels, keeps, strict=True)]
+        self._keeps = keeps
+        return keeps[0]
+
+    def smooth(self, smoother: Smoother, settings: ModelSettings) -> PlainLayout:
+        """Unless something else refers to the counts, each order's are freed as soon as its records are made."""
+        levels, orders = deque(self.levels), deque(self._counts.trie.order_rows())
+        del self.levels, self._counts
+        records: list[Records] = []
+        lower = smoother.uniform
+        with progress.stage("Estimating", sum(self.sizes)) as advance:
+            while levels:
+                orders[0] = replace(orders[0], log_prob=(log_probs := np.empty(len(levels[0].count), np.float32)))
+                log_backoffs = rows_of(records[-1])["log_backoff"] if records else np.empty(1, np.float32)
+                lower = smoother.smooth_level(levels.popleft(), lower, log_probs, log_backoffs, bool(levels), advance)
+                release_freed_memory()  # the peak comes next, with an order both in columns and in records
+                records.append(records_of(orders.popleft()))
+                if levels:  # the records now hold the same, so let the trie's column go
+                    levels[0] = replace(levels[0], starts=records[-1]["children"])
+        del log_probs, lower
+        model = PlainLayout(self.vocabulary, settings, records)
+        return (model.selected(self._keeps) if self._keeps else model).indexed()

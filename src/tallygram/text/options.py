@@ -1,0 +1,61 @@
+"""The options that say how a corpus becomes words, as `count` and `train` take them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tallygram.io.files import Decoding, PathName
+from tallygram.io.run_files import Inputs
+from tallygram.runtime.errors import UsageError, option
+from tallygram.text.corpus import Corpus, CorpusLike
+from tallygram.text.encode import KeptText, Reading
+from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.vocabulary import UNKNOWN, Vocabulary
+from tallygram.text.vocabulary_rules import VocabularyRules, WordList, listed_vocabulary
+
+
+@dataclass(frozen=True)
+class TextOptions:
+    tokenize: PathName | Tokenizer = "whitespace"
+    lowercase: bool = False
+    vocab: WordList | None = None
+    max_vocab: int | None = None
+    min_count: int = 1
+    closed_vocab: bool = False
+    unk: str = UNKNOWN
+    field: str | None = None
+    encoding: str = "utf-8"
+    encoding_errors: str = "strict"
+
+    @cached_property
+    def decoding(self) -> Decoding:
+        return Decoding(self.encoding, self.encoding_errors, self.field)
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer.of(self.tokenize, self.lowercase)
+
+    @cached_property
+    def reading(self) -> Reading:
+        """Checks the options, and reads the list of words."""
+        limits = {"max_vocab": 1 if self.max_vocab is None else self.max_vocab, "min_count": self.min_count}
+        for name, number in limits.items():
+            if not isinstance(number, (int, np.integer)) or number < 1:
+                raise UsageError(f"{option(name)} must be a whole number from 1, not {number!r}")
+        vocab = self.vocab
+        if vocab is None and (subwords := self.tokenizer.subwords):  # so that every piece can be predicted
+            vocab = subwords.pieces
+        rules = VocabularyRules(self.word_list(vocab), self.max_vocab, self.min_count, self.closed_vocab)
+        return Reading(self.tokenizer, self.unk, rules)
+
+    @property
+    def inputs(self) -> Inputs:
+        """The files that these options name."""
+        return Inputs.of(self.vocab, self.tokenize if self.tokenizer.source else None)
+
+    def word_list(self, words: WordList | None) -> Vocabulary | None:
+        return None if words is None else listed_vocabulary(words, self.tokenizer, self.unk, self.decoding)
+
+    def held_out(self, text: "CorpusLike | None") -> KeptText | None:
+        return None if text is None else KeptText(Corpus.of(text, self.decoding), self.tokenizer)
