@@ -68,6 +68,9 @@ def seeds():
         saved(uniform),
         saved(model, compact=True),
         saved(model, "m.arpa"),
+        saved(model, "m.bin"),
+        saved(model, format="kenlm-trie"),
+        saved(model, "m.bin", compact=True),
         saved(counts),
         saved(counts, "c.txt"),
     ]

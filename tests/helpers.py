@@ -26,6 +26,20 @@ SENTENCES = [
     "the cat slept on a mat",
 ]
 COMMAND = [sys.executable, "-m", "tallygram"]
+# Prints the score of each line under flashlight's own copy of KenLM.
+FLASHLIGHT = """if True:
+    import json, sys
+    from flashlight.lib.text.decoder.kenlm import KenLM
+    from flashlight.lib.text.dictionary import Dictionary
+    words, lines = json.load(sys.stdin)
+    peer = KenLM(sys.argv[1], Dictionary(words))
+    for line in lines:
+        state, total = peer.start(False), 0
+        for word in line.split():
+            state, score = peer.score(state, words.index(word))
+            total += score
+        print(total + peer.finish(state)[1])
+"""
 
 
 def quietly(function, *arguments, **options):

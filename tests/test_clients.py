@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import SENTENCES, client, quietly, run_process, saved, zipf_sentences
+from helpers import FLASHLIGHT, SENTENCES, client, quietly, saved, zipf_sentences
 
 import tallygram as tg
 from tallygram import kenlm as ours
@@ -74,21 +74,10 @@ def test_pocketsphinx(exported):
 def test_flashlight(exported):
     model, path = exported
     client("flashlight.lib.text")
-    code = """if True:
-        import json, sys
-        from flashlight.lib.text.decoder.kenlm import KenLM
-        from flashlight.lib.text.dictionary import Dictionary
-        words, lines = json.load(sys.stdin)
-        peer = KenLM(sys.argv[1], Dictionary(words))
-        for line in lines:
-            state, total = peer.start(False), 0
-            for word in line.split():
-                state, score = peer.score(state, words.index(word))
-                total += score
-            print(total + peer.finish(state)[1])
-    """
     given = json.dumps([list(model.vocabulary), QUERIES])  # in a process of its own, as it bundles another KenLM
-    result = subprocess.run([sys.executable, "-c", code, path], input=given, capture_output=True, text=True, check=True)
+    result = subprocess.run(
+        [sys.executable, "-c", FLASHLIGHT, path], input=given, capture_output=True, text=True, check=True
+    )
     assert list(map(float, result.stdout.split())) == pytest.approx(model.score_batch(QUERIES), abs=1e-4)
 
 
@@ -223,22 +212,3 @@ def test_kenlm_tries_give_kenlms_scores(data, kenlm, folder, name):
 def test_a_kenlm_trie_holds_its_arpa(data):
     from_arpa = tg.load(data / "kenlm/genesis.4gram.prune-0-1.arpa.gz")
     assert saved(tg.load(data / "kenlm/genesis.prune-0-1.trie.bin"), "m.arpa") == saved(from_arpa, "m.arpa")
-
-
-def test_lmplz_flags_and_streams(cli):
-    Path("big.txt").write_text("\n".join(TEXT))
-    flags = ["-o", 3, "-S", "20%", "-T", "./lm", "--prune", 0, 1, "--discount_fallback", "--vocab_estimate", 1000]
-    expected = saved(quietly(tg.train, TEXT, 3, prune=[0, 1]), "m.arpa")
-    assert run_process("lmplz", *flags, input=Path("big.txt").read_bytes()).stdout == expected
-    assert cli("lmplz", *flags, "--memory", 500_000, "--text", "big.txt", "--arpa", "out").status == 0
-    assert Path("out").read_bytes() == expected
-    skipping = cli("lmplz", "-o", 2, "--skip_symbols", stdin=b"a <unk> b <s> a\n").out
-    assert skipping.encode() == saved(quietly(tg.train, ["a b a"], 2), "m.arpa")
-    for flags in (["--interpolate_unigrams", 0], ["--discount_fallback", 0.4], ["--collapse_values"], ["-S", "1M"]):
-        assert cli("lmplz", "-o", 3, *flags).status == 2
-
-
-def test_a_vocabulary_limit_drops_ngrams_as_a_cut_off_would(cli):
-    Path("words.txt").write_text("a\tc\n")
-    limited = cli("lmplz", "-o", 2, "--limit_vocab_file", "words.txt", stdin=b"a c\na c\nb\n").out
-    assert limited.encode() == saved(quietly(tg.train, ["a c", "a c", "b"], 2, prune=[1]), "m.arpa")

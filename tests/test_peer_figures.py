@@ -104,7 +104,6 @@ def test_kaldi_files_get_their_missing_prefixes(data, name, word, history, log_p
         ("arpa/sphinx_106.arpa", "promises 10 2-grams, but 5 were found; the file is cut short"),
         ("arpa/irstlm_buildlm_3.iarpa", "IRSTLM.*iARPA"),
         ("arpa/irstlm_quantized_3.qarpa", "IRSTLM.*qARPA"),
-        ("kenlm/genesis.prune-0-1.probing.bin", "KenLM probing model, which holds only hashes"),
     ],
 )
 def test_files_that_are_refused(data, name, message):

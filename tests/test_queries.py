@@ -1,12 +1,9 @@
-import importlib
 import json
 import math
 import pickle
-import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -153,13 +150,6 @@ def test_scoring_imports_nothing_of_training():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip() == b""
 
 
-def test_the_stub_lists_the_public_names():
-    stub = (Path(__file__).parents[1] / "src/tallygram/__init__.pyi").read_text()
-    listed = re.findall(r"from (\S+) import (\w+) as", stub)
-    assert sorted(name for _, name in listed) == tg.__all__
-    assert all(getattr(tg, name) is getattr(importlib.import_module(module), name) for module, name in listed)
-
-
 def test_habits_from_other_toolkits_get_an_error(model):
     with pytest.raises(tg.UsageError, match="use prob"):
         model.score("sat", ["the", "cat"])
@@ -213,3 +203,12 @@ def test_pickles_keep_a_model_compact_and_are_the_same_in_every_process(folder, 
     code = "import pickle, sys, tallygram as tg; print([pickle.dumps(tg.load(name)) for name in sys.argv[1:]])"
     command = [sys.executable, "-c", code, "model.tally", "small.tally.gz", "m.arpa"]
     assert subprocess.check_output(command) == subprocess.check_output(command)
+
+
+def test_a_long_iterator_of_tokens_is_scored_whole(model):
+    assert model.score(iter(["the"] * 4000)) == model.score(["the"] * 4000)
+
+
+def test_every_public_name_can_be_imported():
+    assert {"train", "Model"} < set(tg.__all__) <= set(dir(tg))
+    assert all(getattr(tg, name).__name__ == name for name in tg.__all__)

@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
-from tallygram.formats.models import read_model
+from tallygram.formats.kenlm.probing import ProbingFile
+from tallygram.formats.kenlm.values import LOG_ZERO, MISSING_UNKNOWN
+from tallygram.formats.models import ModelReading, StoredModel, read_model
 from tallygram.io.files import Decoding, PathName
 from tallygram.io.output import scratch_parent
 from tallygram.ngrams.layout import Layout
@@ -10,6 +12,7 @@ from tallygram.runtime import parallel
 from tallygram.runtime.budget import spelling_bytes
 from tallygram.runtime.resources import Resources
 from tallygram.scoring.model import Model
+from tallygram.scoring.trie_scorer import TrieScorer
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import UNKNOWN, check_unknown_spelling
 
@@ -42,7 +45,7 @@ def load(
     asked = tokenizer_asked_for(tokenize, lowercase, unk)
     resources = Resources.of(threads, memory, scratch_parent(temp_dir, None))
     with parallel.threads(resources.threads):
-        layout = read_model(path, resources, Decoding(encoding, encoding_errors), unk or UNKNOWN)
+        layout = read_model(path, resources, ModelReading(Decoding(encoding, encoding_errors), unk or UNKNOWN))
     if resources.budget.is_given:
         _require_file_to_fit(layout, resources)
     tokenizer = layout.settings.tokenizer
@@ -54,11 +57,18 @@ def load(
     return Model(layout.with_settings(tokenizer=tokenizer, unk=unk or layout.settings.unk))
 
 
-def load_as_kenlm(path: PathName) -> Model:
-    """As KenLM would see it: no settings beside an ARPA file count, and an unknown word is `<unk>` itself."""
-    resources = Resources.of(None, None, scratch_parent(None, None))
+def load_as_kenlm(path: PathName, missing_unknown: float = MISSING_UNKNOWN, temp_dir: PathName | None = None) -> Model:
+    """As KenLM would see it: words are bytes, no settings file counts, and an unknown word is `<unk>` itself.
+
+    A probability of 0 is the -99 that ARPA writes for it, and in one of our own files that of a missing `<unk>`.
+    """
+    resources = Resources.of(None, None, scratch_parent(temp_dir, None))
     with parallel.threads(resources.threads):
-        return Model(read_model(path, resources, Decoding(), with_settings=False).with_settings(unknown_words=1))
+        reading = ModelReading(None, missing_unknown=missing_unknown, with_settings=False)
+        stored = read_model(path, resources, reading).with_settings(unknown_words=1)
+    if isinstance(stored, ProbingFile):
+        return Model(stored)
+    return Model(TrieScorer(stored, MISSING_UNKNOWN if stored.file else LOG_ZERO))
 
 
 def tokenizer_asked_for(tokenize: PathName | None, lowercase: bool | None, unk: str | None) -> Tokenizer | None:
@@ -68,12 +78,17 @@ def tokenizer_asked_for(tokenize: PathName | None, lowercase: bool | None, unk: 
     return None if tokenize is None and lowercase is None else Tokenizer.of(tokenize or "whitespace", bool(lowercase))
 
 
-def _require_file_to_fit(layout: Layout, resources: Resources) -> None:
-    """A model file's vocabulary is held in memory. So is all of it if it is compressed or piped, and so not mapped."""
-    if not layout.file:
+def _require_file_to_fit(stored: StoredModel, resources: Resources) -> None:
+    """A file's vocabulary is held in memory. So is all of it if it is compressed or piped, and so not mapped."""
+    file, budget, vocabulary = (
+        stored.file if isinstance(stored, Layout) else stored,
+        resources.budget,
+        stored.vocabulary,
+    )
+    if not file:
         return
-    budget, vocabulary = resources.budget, layout.vocabulary
-    if not layout.file.mapped:
-        size = 2 * sum(array.nbytes for array in (vocabulary.arrays | layout.arrays).values())  # in parts, then joined
+    if not file.mapped:
+        arrays = stored.arrays.values() if isinstance(stored, Layout) else stored.tables
+        size = 2 * (vocabulary.text.nbytes + sum(array.nbytes for array in arrays))  # read in parts, and then joined
         budget = replace(budget.beside(size), held_by="a compressed or piped model file, which is read whole")
     budget.beside(spelling_bytes(len(vocabulary.text))).room(len(vocabulary), resources.threads)

@@ -2,19 +2,41 @@ import os
 import re
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
+from functools import partial
 
 from tallygram.api.building import train
 from tallygram.cli.files import InputName, OutputName
+from tallygram.formats.arpa_write import write_arpa
+from tallygram.formats.settings_file import write_with_settings
 from tallygram.io.files import STANDARD_STREAM, Decoding
-from tallygram.runtime.errors import UsageError
+from tallygram.io.output import scratch_parent
+from tallygram.runtime.budget import SMALLEST_BUDGET, Budget
+from tallygram.runtime.display import printable
+from tallygram.runtime.limits import available_cores
+from tallygram.smoothing.methods.lmplz import LmplzKneserNey
+from tallygram.smoothing.methods.modified_kneser_ney import FALLBACK
 from tallygram.text.corpus import Corpus
 from tallygram.text.tokenizer import Tokenizer
 
 SUMMARY = "Train with the flags and streams of KenLM's lmplz."
 EXAMPLE = "tallygram lmplz -o 5 -S 4G --prune 0 0 1 < corpus.txt > model.arpa"
 
+_LISTED = re.compile(r"(--(?:prune|discount_fallback))[= ]")  # the options that take several values
+_SWITCHES = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
+
+
+def prepared(arguments: list[str]) -> list[str]:
+    """Scripts pass an empty string for an option that is not set, and write `--prune=0 0 1`, quoted or not."""
+    return [
+        part
+        for each in arguments
+        if each
+        for part in (_LISTED.sub(r"\1 ", each).split() if _LISTED.match(each) else [each])
+    ]
+
 
 def add_arguments(parser: ArgumentParser) -> None:
+    parser.allow_abbrev = True
     parser.add_argument("-o", "--order", type=int, required=True)
     parser.add_argument("-S", "--memory", help="such as 80%%, 4G, or a plain number of KiB")
     parser.add_argument("-T", "--temp_prefix", metavar="PREFIX", help="scratch files go into its folder")
@@ -32,32 +54,67 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--limit_vocab_file", type=InputName, metavar="FILE", help="drop the n-grams that hold other words"
     )
     parser.add_argument("--skip_symbols", action="store_true", help="skip <unk> too, as <s> and </s> always are")
-    parser.add_argument("--discount_fallback", type=float, nargs="*", metavar="D", help="always on, with 0.5 1 1.5")
-    parser.add_argument("--vocab_estimate", type=int, metavar="N", help="not needed, as the table grows")
+    parser.add_argument(
+        "--discount_fallback", type=float, nargs="*", metavar="D", help="always on (default: 0.5 1 1.5)"
+    )
+    parser.add_argument(
+        "--interpolate_unigrams",
+        nargs="?",
+        type=str.lower,
+        choices=_SWITCHES,
+        default="1",
+        const="1",
+        metavar="0|1",
+        help="0 gives <unk> all the mass that the unigrams free, as SRILM does",
+    )
+    parser.add_argument(
+        "--vocab_pad", type=int, default=0, metavar="N", help="smooth as if there were at least N words"
+    )
+    parser.add_argument("--verbose_header", action="store_true", help="start with the input's name and size")
+    for name in ("vocab_estimate", "minimum_block", "sort_block", "block_count"):
+        parser.add_argument(f"--{name}", metavar="N", help="not needed, as buffers are sized to --memory")
 
 
 def run(options: Namespace) -> None:
-    if options.discount_fallback not in (None, [], [0.5, 1, 1.5]):
-        raise UsageError("the fallback discounts are always 0.5 1 1.5; `tallygram train --discount` sets others")
-    prefix, keep_words = options.temp_prefix, None
+    given = (options.discount_fallback or FALLBACK)[:4]
+    fallback = (*given, *given[-1:] * (3 - len(given)))  # the last stands for the higher counts too
+    method = LmplzKneserNey(
+        fallback=fallback, vocab_pad=options.vocab_pad, interpolate_unigrams=_SWITCHES[options.interpolate_unigrams]
+    )
+    keep_words = None
     if options.limit_vocab_file:  # any white space separates its words
-        plain = Tokenizer()
-        blocks = Corpus.of_paths([options.limit_vocab_file], Decoding(field="")).blocks(plain)
+        blocks = Corpus.of_paths([options.limit_vocab_file], Decoding(field="")).blocks(Tokenizer())
         keep_words = [word.decode() for block in blocks for word in block.data.split()]
-    train(
+    model = train(
         replace(Corpus.of_paths([options.text], Decoding()), skips_unknown=options.skip_symbols),
         options.order,
+        method,
         prune=options.prune,
         keep_words=keep_words,
-        memory=_size(options.memory),
-        temp_dir=prefix if prefix is None or os.path.isdir(prefix) else os.path.dirname(prefix) or ".",
-        output=options.output,
+        memory=_budget(options.memory),
+        temp_dir=scratch_parent(folder_of_prefix(options.temp_prefix), options.output),
+        output=None if options.verbose_header else options.output,
         format="arpa",
     )
+    if options.verbose_header:
+        name = "/dev/stdin" if options.text == STANDARD_STREAM else printable(options.text)
+        words = model.scorer.settings.training_words
+        header = f"# Input file: {name}\n# Token count: {words}\n# Smoothing: Modified Kneser-Ney\n"
+        with model.rows_to_save(Budget.of(_budget(options.memory)).threads(available_cores())) as layout:
+            write_with_settings(options.output, layout.settings, partial(write_arpa, layout, comments=header))
 
 
-def _size(text: str | None) -> str | None:
-    """Its units are powers of 1024, and K if none is given."""
-    if text and (match := re.fullmatch(r"([\d.]+)([kmgt]?)", text.lower())):
-        return f"{match[1]}{match[2] or 'k'}i"
+def folder_of_prefix(prefix: str | None) -> str | None:
+    """KenLM's programs take the start of a scratch file's name, where we take a folder."""
+    return prefix if prefix is None or os.path.isdir(prefix) else os.path.dirname(prefix) or "."
+
+
+def _budget(text: str | None) -> str | int | None:
+    """Its units are powers of 1024, and K if none is given.
+
+    To KenLM this is only the memory for sorting. So a size below our smallest budget comes on top of that.
+    """
+    if text and (match := re.fullmatch(r"(\d+\.?\d*)([bkmgt]?)", text.lower())):
+        size = int(float(match[1]) * 1024 ** "bkmgt".index(match[2] or "k"))
+        return size if size >= SMALLEST_BUDGET else SMALLEST_BUDGET + size
     return text

@@ -32,6 +32,8 @@ COMMANDS = (
     "compare",
     "filter",
     "lmplz",
+    "build_binary",
+    "query",
 )
 
 
@@ -107,7 +109,7 @@ def _dispatch(arguments: Sequence[str]) -> int:
         return 2
     module, command = commands[arguments[0]]
     module.add_arguments(command)
-    options = command.parse_intermixed_args(arguments[1:])
+    options = command.parse_intermixed_args(getattr(module, "prepared", list)(list(arguments[1:])))
     from tallygram.cli.files import check_files
 
     check_files(options)

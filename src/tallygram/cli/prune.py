@@ -3,7 +3,8 @@ from argparse import ArgumentParser, Namespace
 from tallygram.api.transforming import check_limits, prune
 from tallygram.cli import options as shared
 from tallygram.cli.files import InputName
-from tallygram.cli.saving import add_output, save_and_report
+from tallygram.cli.saving import add_compact, add_output, save_and_report
+from tallygram.formats.models import format_for
 
 SUMMARY = "Make a finished model smaller."
 EXAMPLE = "tallygram prune big.arpa.gz --max-ngrams 1000000 -o small.tally"
@@ -12,6 +13,7 @@ EXAMPLE = "tallygram prune big.arpa.gz --max-ngrams 1000000 -o small.tally"
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_model(parser)
     add_output(parser)
+    add_compact(parser)
     parser.add_argument(
         "--max-ngrams", type=shared.quantity, metavar="N", help="keep the N that matter most, such as 2M"
     )
@@ -25,6 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     limits = {name: getattr(options, name) for name in ("max_ngrams", "threshold", "order", "vocab")}
+    format_for(options.output, options.format, options.compact)
     check_limits(**limits)
     model = prune(shared.load_model(options), **limits, threads=options.threads, **shared.decoding(options))
     save_and_report(model, options)

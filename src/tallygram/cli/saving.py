@@ -16,8 +16,17 @@ from tallygram.scoring.model import Model
 
 
 def add_output(parser: ArgumentParser) -> None:
-    names = "ARPA if named .arpa or .lm (add .gz, .bz2, .xz or .zst to compress) or -; else the model file"
+    names = (
+        "ARPA if named .arpa or .lm, or -; a KenLM probing file if named .bin, .binary or .klm; else the model file. "
+        "Add .gz, .bz2, .xz or .zst to compress"
+    )
     add_output_of(parser, "MODEL", names, FORMATS)
+
+
+def add_compact(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--compact", action="store_true", help="quantise: the model file to a third of its size, or KenLM's as a trie"
+    )
 
 
 def add_output_of(parser: ArgumentParser, kind: str, help: str, formats: Sequence[str]) -> None:
@@ -26,8 +35,13 @@ def add_output_of(parser: ArgumentParser, kind: str, help: str, formats: Sequenc
     add_json(parser, f"describe the new {kind.lower()} as JSON")
 
 
-def save_and_report(model: Model, options: Namespace, threads: int | None = None, compact: bool = False) -> None:
-    model.save(options.output, format=options.format, compact=compact, threads=threads or options.threads)
+def save_and_report(model: Model, options: Namespace, threads: int | None = None) -> None:
+    model.save(
+        options.output,
+        format=options.format,
+        compact=getattr(options, "compact", False),
+        threads=threads or options.threads,
+    )
     report(model, options)
 
 

@@ -19,7 +19,7 @@ from tallygram.runtime.parallel import blocks
 from tallygram.runtime.resources import Resources
 
 
-def read_arpa(arpa: ArpaRows, resources: Resources) -> PlainLayout:
+def layout_from_rows(arpa: ArpaRows, resources: Resources) -> PlainLayout:
     """Whatever does not fit the budget goes through scratch files."""
     vocabulary = arpa.vocabulary
     room = resources.budget.beside(spelling_bytes(len(vocabulary.text))).room(len(vocabulary), resources.threads)

@@ -35,9 +35,12 @@ class RowSource(Protocol):
 class ArpaRows:
     """Reads the unigrams at once, and then one order for each call of `section`."""
 
-    def __init__(self, reader: RowSource, unk: str) -> None:
-        """`unk` is how the file spells the unknown word, if it has no `<unk>`; `<UNK>` is known too."""
-        self.sizes, self.unk = reader.sizes, unk
+    def __init__(self, reader: RowSource, unk: str, missing_unknown: float = -np.inf) -> None:
+        """`unk` is how the file spells the unknown word, if it has no `<unk>`; `<UNK>` is known too.
+
+        `missing_unknown` is its log probability if the file has no such word at all.
+        """
+        self.sizes, self.unk, self._missing_unknown = reader.sizes, unk, missing_unknown
         self.has_added_rows = False
         self._reader = reader
         self._repairs: Counter[str] = Counter()
@@ -77,8 +80,8 @@ class ArpaRows:
         self._reader.read_end()
         vocabulary, name, log_probs = self.vocabulary, self._reader.name, self.unigrams["log_prob"]
         if np.isnan(log_probs[vocabulary.unknown_id]):
-            warn(f"{name} has no <unk>, so a word outside its vocabulary has probability 0")
-            log_probs[vocabulary.unknown_id] = -np.inf
+            warn(f"{name} has no <unk>, so a word outside its vocabulary has probability {10**self._missing_unknown:g}")
+            log_probs[vocabulary.unknown_id] = self._missing_unknown
         if np.isnan(log_probs[vocabulary.start_id]):
             warn(f"{name} has no <s>, so a sentence starts from an empty history")
         log_probs[vocabulary.start_id] = -np.inf

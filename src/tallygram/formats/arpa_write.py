@@ -11,16 +11,22 @@ from tallygram.text.vocabulary import UNKNOWN
 _KENLM_HIGHEST_ORDER = 6  # in its default build
 
 
-def write_arpa(model: Layout, out: Writer) -> None:
+def warn_if_order_is_high(order: int) -> None:
+    if order > _KENLM_HIGHEST_ORDER:
+        warn(f"KenLM reads order {order} only if it was built with -DKENLM_MAX_ORDER={order} or more")
+
+
+def write_arpa(model: Layout, out: Writer, comments: str = "") -> None:
     printer, filled = RowPrinter(model, "ARPA"), [size for size in model.sizes if size]
     # Readers refuse an empty order. But KenLM refuses order 1, and takes a second order with no rows.
     sizes = filled if len(filled) > 1 else [*filled, 0]
-    if len(sizes) > _KENLM_HIGHEST_ORDER:
-        warn(f"KenLM reads order {len(sizes)} only if it was built with -DKENLM_MAX_ORDER={len(sizes)} or more")
+    warn_if_order_is_high(len(sizes))
     if "<UNK>" in model.vocabulary and model.settings.unk == UNKNOWN:
         warn(f"this model has {TWO_UNKNOWN_WORDS}")
 
-    out.write(("\\data\\\n" + "".join(f"ngram {order}={size}\n" for order, size in enumerate(sizes, 1))).encode())
+    out.write(
+        (comments + "\\data\\\n" + "".join(f"ngram {order}={size}\n" for order, size in enumerate(sizes, 1))).encode()
+    )
     with progress.stage("Writing ARPA", sum(sizes)) as advance:
         for order, size in enumerate(sizes, 1):
             out.write(f"\n\\{order}-grams:\n".encode())

@@ -1,19 +1,29 @@
 """Reading a model in the format that its content shows, and writing one in the format that its name asks for."""
 
-from dataclasses import replace
+import codecs
+import math
+import os
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any, TypeAlias
 
-from tallygram.formats.arpa_read import read_arpa
+from tallygram.formats.arpa_read import layout_from_rows
 from tallygram.formats.arpa_rows import ArpaRows
 from tallygram.formats.arpa_syntax import ArpaReader
-from tallygram.formats.arpa_write import write_arpa
-from tallygram.formats.kenlm_trie import KenlmTrieReader
+from tallygram.formats.arpa_write import warn_if_order_is_high, write_arpa
+from tallygram.formats.kenlm.header import Header, Sections
+from tallygram.formats.kenlm.options import COMPACT_TRIE, KenlmOptions
+from tallygram.formats.kenlm.probing import ProbingFile
+from tallygram.formats.kenlm.words import HashedVocabulary
 from tallygram.formats.own_files import read_model_file, write_model_file
 from tallygram.formats.settings_file import SettingsFile, write_with_settings
 from tallygram.io import files
 from tallygram.io.files import Decoding, PathName
 from tallygram.io.kinds import Kind
-from tallygram.io.opening import open_input
+from tallygram.io.mapping import MappedFile
+from tallygram.io.opening import Input, open_input
 from tallygram.io.output import open_output, split_compression
 from tallygram.ngrams.layout import Layout
 from tallygram.ngrams.settings import UnseenRule
@@ -22,50 +32,119 @@ from tallygram.runtime.errors import UsageError, option
 from tallygram.runtime.resources import Resources
 from tallygram.text.vocabulary import UNKNOWN
 
-FORMATS = ("arpa", "tally")
+StoredModel: TypeAlias = Layout | ProbingFile
+
+MODEL_KINDS = (Kind.MODEL, Kind.ARPA, Kind.KENLM)
+FORMATS = ("tally", "arpa", "kenlm", "kenlm-trie")
+_FORMATS_BY_SUFFIX = {".arpa": "arpa", ".lm": "arpa", ".bin": "kenlm", ".binary": "kenlm", ".klm": "kenlm"}
 
 
-def read_model(
-    path: PathName, resources: Resources, decoding: Decoding, unk: str = UNKNOWN, *, with_settings: bool = True
-) -> Layout:
-    """`unk` is how the file spells the unknown word. `with_settings` applies any settings file beside an ARPA file."""
+@dataclass(frozen=True)
+class ModelReading:
+    """What a user can say about a file that is not one of our own."""
+
+    decoding: Decoding | None = field(default_factory=Decoding)  # None takes an ARPA file's bytes as they are
+    unk: str = UNKNOWN  # how the file spells the unknown word
+    missing_unknown: float = -math.inf  # its log probability, if the file has none
+    with_settings: bool = True  # whether a settings file beside it counts
+
+
+def read_model(path: PathName, resources: Resources, reading: ModelReading) -> StoredModel:
     with progress.stage("Reading the model", files.total_size([path])) as advance, open_input(path, advance) as opened:
         if opened.kind == Kind.MODEL:
             return read_model_file(opened.whole(), opened.name)
-        if opened.kind == Kind.KENLM:
-            return read_arpa(ArpaRows(KenlmTrieReader(opened.whole(), opened.name), unk), resources)
-        if opened.kind not in (None, Kind.ARPA):
+        if opened.kind and opened.kind not in MODEL_KINDS:
             raise opened.wrong_kind("is not a model")
-        beside, lines = SettingsFile.beside(path) if with_settings else None, opened.lines(decoding)
-        if not beside:
-            return read_arpa(ArpaRows(ArpaReader(lines, opened.name), unk), resources)
-        model = read_arpa(ArpaRows(ArpaReader(beside.watch(lines), opened.name), beside.of_model.unk), resources)
-    if beside.confirm():
+        beside = SettingsFile.beside(path) if reading.with_settings else None
+        as_written = replace(reading, unk=beside.of_model.unk) if beside else reading
+        if opened.kind == Kind.KENLM:
+            content = opened.whole()
+            model = _read_kenlm(content, opened.name, resources)
+            whole: Any = Sections(content, opened.name).data
+            deque(beside.watch([(0, whole)]) if beside else (), maxlen=0)
+        else:
+            lines = opened.lines(reading.decoding) if reading.decoding else _raw_lines(opened)
+            reader = ArpaReader(beside.watch(lines) if beside else lines, opened.name)
+            model = layout_from_rows(ArpaRows(reader, as_written.unk, reading.missing_unknown), resources)
+    if beside and beside.confirm():
         return replace(model, settings=beside.of_model)
-    return model if model.settings.unk == unk else read_model(path, resources, decoding, unk, with_settings=False)
+    return model if as_written == reading else read_model(path, resources, replace(reading, with_settings=False))
+
+
+def _raw_lines(opened: Input) -> Iterator[tuple[int, bytes]]:
+    """Latin-1 gives each byte the code point of its own value, so any bytes come back unchanged."""
+    for first_line, data in opened.lines(Decoding("latin-1")):
+        yield first_line, data if data.isascii() else data.decode().encode("latin-1").removeprefix(codecs.BOM_UTF8)
+
+
+def _read_kenlm(content: bytes | MappedFile, name: str, resources: Resources) -> StoredModel:
+    header = Header.read(Sections(content, name))
+    if not header.is_trie:
+        return ProbingFile.read(content, name)
+    from tallygram.formats.kenlm.trie_read import TrieFileRows
+
+    model = layout_from_rows(ArpaRows(TrieFileRows(content, name), UNKNOWN), resources)
+    words = model.vocabulary if header.has_words else HashedVocabulary(model.vocabulary.text, model.vocabulary.offsets)
+    return replace(model, vocabulary=words).with_settings(quantized=header.is_quantized)
+
+
+def recovered(file: ProbingFile, resources: Resources) -> Layout:
+    """The n-grams behind a probing file's hashes."""
+    from tallygram.formats.kenlm.recovery import ProbingRows
+
+    return replace(layout_from_rows(ArpaRows(ProbingRows(file), UNKNOWN), resources), settings=file.settings)
 
 
 def format_for(path: PathName, format: str | None, compact: bool = False) -> str:
     if format is None:
-        is_arpa = path == files.STANDARD_STREAM or split_compression(path)[0].endswith((".arpa", ".lm"))
-        format = "arpa" if is_arpa else "tally"
+        suffix = ".arpa" if path == files.STANDARD_STREAM else os.path.splitext(split_compression(path)[0])[1]
+        format = _FORMATS_BY_SUFFIX.get(suffix, "tally")
+        if compact and format == "kenlm":  # of KenLM's two kinds, only the trie can be quantised
+            return "kenlm-trie"
     if format not in FORMATS:
         raise UsageError(f"unknown format {format!r}; choose from {', '.join(FORMATS)}")
-    if compact and format == "arpa":
-        raise UsageError(f"{option('compact')} is for the model file, not for ARPA")
+    if compact and format in ("arpa", "kenlm"):
+        raise UsageError(
+            f"{option('compact', True)} is for the model file or a KenLM trie, not for the format {format}"
+        )
     return format
 
 
-def check_format(path: PathName, format: str | None, unseen: UnseenRule, order: int | None) -> None:
-    """Refuse, before any long work, a format that cannot hold a model of this rule and order."""
-    if format_for(path, format) == "arpa":
-        unseen.require_normalized("write ARPA")
+def check_format(
+    path: PathName,
+    format: str | None,
+    unseen: UnseenRule,
+    order: int | None = None,
+    *,
+    compact: bool = False,
+    has_budget: bool = False,
+) -> str:
+    """The format. Refuses, before any long work, one that cannot hold a model with this rule or keep to a budget."""
+    format = format_for(path, format, compact)
+    if format != "tally":
+        unseen.require_normalized("write ARPA" if format == "arpa" else "write a KenLM file")
+    if has_budget and (compact or format.startswith("kenlm")):
+        raise UsageError(
+            f"{option('compact', True) if compact else 'a KenLM file'} is made in memory, so it cannot keep to "
+            f"{option('memory')}. Leave that out, or make a plain model file first and then convert it"
+        )
+    return format
 
 
-def write_model(model: Layout, path: PathName, format: str) -> None:
-    if format == "arpa":
-        model.settings.unseen.require_normalized("write ARPA")
-        write_with_settings(path, model.settings, partial(write_arpa, model))
-    else:
+def write_model(model: Layout, path: PathName, format: str, compact: bool) -> None:
+    """For the model file, the layout must be compact already if that is wanted."""
+    if format == "tally":
         with open_output(path) as out:
             write_model_file(model, out)
+    elif format == "arpa":
+        write_with_settings(path, model.settings, partial(write_arpa, model))
+    else:
+        write_kenlm(model, path, COMPACT_TRIE if compact else KenlmOptions(is_trie=format == "kenlm-trie"))
+
+
+def write_kenlm(model: Layout, path: PathName, options: KenlmOptions) -> None:
+    from tallygram.formats.kenlm.probing_write import write_probing
+    from tallygram.formats.kenlm.trie_write import write_trie
+
+    warn_if_order_is_high(len(options.header(model.sizes).sizes))
+    write_with_settings(path, model.settings, partial(write_trie if options.is_trie else write_probing, model, options))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tallygram.formats._print import PADDING, print_rows
+from tallygram.formats.printing import PADDING, print_rows
 from tallygram.io.output import Writer
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.layout import Layout

@@ -28,7 +28,7 @@ def scatter(
                 copy_few(out + at * item_bytes, <const char*>&words[i, 0], item_bytes)
 
 
-def mark_repeats(const int32_t[:, ::1] ngrams, uint8_t[::1] differs):
+def mark_changes(const int32_t[:, ::1] ngrams, uint8_t[::1] differs):
     """Whether each n-gram but the last differs from the next."""
     cdef Py_ssize_t i, place
     cdef int32_t bits

@@ -85,7 +85,7 @@ class TrieBuilder:
         top = self._top_ngrams
 
         def spans() -> Iterator[tuple[slice, int]]:
-            """Some wanted n-grams, and the row to search from. They are few, and so are the rows that they span."""
+            """At most a block of the wanted n-grams, which span at most a block of rows, and the first such row."""
             start = 0
             while start < len(wanted):
                 first = place_of(wanted[start].tolist(), top)

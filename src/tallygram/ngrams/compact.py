@@ -106,7 +106,9 @@ def compacted(model: PlainLayout, extra_bits: int) -> CompactLayout:
             widths = [max(1, (len(model.vocabulary) - 1).bit_length())]
             for field in ("log_prob", "log_backoff")[: 1 + (order < len(sizes))]:
                 exact = [-math.inf, 0] + [math.log10(model.settings.unseen.factor or 1)] * (field == "log_backoff")
-                book = codebook(records[field], _UNIGRAM_BITS if order == 1 else _BITS[field] + extra_bits, exact)
+                book = codebook(
+                    records[field], 2 ** (_UNIGRAM_BITS if order == 1 else _BITS[field] + extra_bits), exact
+                )
                 widths.append((len(book) - 1).bit_length())
                 tables[field] = np.pad(book, (0, 2 ** widths[-1] - len(book)), "edge")
             if order < len(sizes):

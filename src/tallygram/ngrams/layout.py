@@ -39,11 +39,11 @@ class Layout(ABC):
     @property
     def indexes(self) -> Sequence[Slots | None]:
         """From the bigrams up, the hash index that quickens a search, if the layout has one."""
-        return [None] * (self.order - 1)
+        return ()
 
     @property
     def trie(self) -> Trie:
-        return Trie.of(self.order_rows())
+        return Trie.of(self.order_rows(), self.indexes)
 
     @property
     def log_probs(self) -> Sequence[Column]:

@@ -12,13 +12,13 @@ _LOWEST, _HIGHEST, _BINS_PER_UNIT = -48, 16, 1024
 _CENTRES = np.arange(_LOWEST, _HIGHEST, 1 / _BINS_PER_UNIT) + 0.5 / _BINS_PER_UNIT  # of the histogram's bins
 
 
-def codebook(column: Logs, bits: int, exact: Sequence[float]) -> Logs:
-    """Sorted values, `exact` among them. A column with few enough distinct values keeps them all."""
+def codebook(column: Logs, size: int, exact: Sequence[float]) -> Logs:
+    """At most `size` sorted values, `exact` among them. A column with few enough distinct values keeps them all."""
     reserved = distinct = np.unique(np.array(exact, np.float32))
     for block in blocks(len(column)):
         distinct = np.union1d(distinct, column[block])
         parallel.between_blocks()
-        if len(distinct) > 2**bits:
+        if len(distinct) > size:
             break
     else:
         return distinct
@@ -29,7 +29,7 @@ def codebook(column: Logs, bits: int, exact: Sequence[float]) -> Logs:
         return np.bincount(places.astype(np.intp), minlength=len(_CENTRES))
 
     rows = sum(parallel.stream(histogram, blocks(len(column))), np.zeros(len(_CENTRES), np.int64))
-    return np.union1d(reserved, _levels(rows, 2**bits - len(reserved)))
+    return np.union1d(reserved, _levels(rows, size - len(reserved)))
 
 
 def _levels(rows: Integers, count: int) -> Logs:

@@ -5,7 +5,13 @@ from numpy.typing import NDArray
 from tallygram.runtime.arrays import Column, Integers, Slots, WordIds
 
 def find_followers(
-    level_words: Column, level_starts: Column, histories: Integers, words: WordIds, out: Integers
+    level_words: Column,
+    level_starts: Column,
+    histories: Integers,
+    words: WordIds,
+    out: Integers,
+    index: Slots | None = None,
+    vocabulary_size: int = 0,
 ) -> None: ...
 def fill_index(
     words: WordIds, spans: Integers, vocabulary_size: int, pages: int, first_page: int, piece: Slots

@@ -10,7 +10,8 @@ GROUP_ROWS = GROUP
 
 
 def find_followers(
-    level_words, level_starts, const row_t[::1] histories, const int32_t[:] words, row_t[::1] out
+    level_words, level_starts, const row_t[::1] histories, const int32_t[:] words, row_t[::1] out, index=None,
+    int64_t vocabulary_size=0
 ):
     """out[i] = the row of words[i] after histories[i], or -1. A negative history has no followers."""
     cdef OrderRows level
@@ -18,7 +19,7 @@ def find_followers(
     cdef Py_ssize_t i, start = 0, stop, size = out.shape[0]
     cdef int count, j
     cdef bint repeats
-    set_order_rows(&level, level_words, level_starts, None, 0)
+    set_order_rows(&level, level_words, level_starts, index, vocabulary_size)
     with nogil:
         while start < size:
             stop, count = min(start + MAX_PROBES, size), 0

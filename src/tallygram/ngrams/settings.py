@@ -65,6 +65,7 @@ class ModelSettings(TextSettings):
     unseen: UnseenRule = field(default_factory=UnseenRule)
     quantized: bool = False  # whether the values have been through a compact file
     unknown_words: float = 1  # how many words <unk> stands for; each gets an equal share of its probability
+    training_words: int | None = None  # known only for a model that has just been trained
 
     def __post_init__(self) -> None:
         if not 1 <= self.unknown_words < math.inf:

@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tallygram.ngrams._sort import mark_repeats, scatter
+from tallygram.ngrams._sort import mark_changes, scatter
 from tallygram.ngrams.loops import tally
 from tallygram.ngrams.rows import Rows
 from tallygram.ngrams.store import Store
@@ -107,7 +107,7 @@ class RowSorter:
     def _without_repeats(self, rows: Rows) -> Rows:
         is_last = np.ones(len(rows.values), bool)
         parallel.run(
-            lambda block: mark_repeats(rows.words[block.start : block.stop + 1], is_last[block].view(np.uint8)),
+            lambda block: mark_changes(rows.words[block.start : block.stop + 1], is_last[block].view(np.uint8)),
             blocks(len(is_last)),
         )
         if is_last.all():
@@ -129,12 +129,15 @@ class RowSorter:
 
     def _ranges(self, runs: list[Rows]) -> Iterator[list[Rows]]:
         """For each range of n-grams that fits the working memory, its rows from every run, in blocks."""
-        every = _SAMPLES_PER_RANGE * max(1, len(runs))
-        step = max(1, self._run_rows // (2 * every))  # so a range of `every` samples takes half of the memory
-        samples = [_every(step, run.words) for run in runs]
+        samples_per_range = _SAMPLES_PER_RANGE * max(1, len(runs))
+        step = max(1, self._run_rows // (2 * samples_per_range))  # so that a range takes half of the memory
+        samples = [_every_nth(step, run.words) for run in runs]
         merged = np.concatenate([np.empty((0, self.order), np.int32), *samples])
         starts = [0] * len(runs)
-        for cut in [*merged[np.lexsort(merged.T[::-1])][every::every].tolist(), [self.vocabulary_size]]:
+        for cut in [
+            *merged[np.lexsort(merged.T[::-1])][samples_per_range::samples_per_range].tolist(),
+            [self.vocabulary_size],
+        ]:
             parts: list[Rows] = []
             for number, (run, run_samples) in enumerate(zip(runs, samples, strict=True)):
                 near = max(0, place_of(cut, run_samples) - 1) * step
@@ -145,7 +148,7 @@ class RowSorter:
             yield parts
 
 
-def _every(step: int, ngrams: WordIds) -> WordIds:
+def _every_nth(step: int, ngrams: WordIds) -> WordIds:
     """`ngrams[::step]`, read block by block."""
     parts = parallel.stream(lambda block: ngrams[block][-block.start % step :: step].copy(), blocks(len(ngrams)))
     return np.concatenate([ngrams[:0], *parts])

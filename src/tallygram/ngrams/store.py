@@ -107,17 +107,17 @@ class Store:
             column[rows[group]] = True
 
     def close(self) -> None:
-        """Its arrays stay valid, and their pages stay in memory from now on."""
+        """Stop letting go of mapped pages after each block. The arrays stay valid."""
         self._transient_maps.close()
 
     def _counted(self, array: NDArray[Any], length: int) -> NDArray[Any]:
         """Count so many bytes as taken, until the array's memory is freed."""
-        self._take_bytes(length)
-        weakref.finalize(array if array.base is None else array.base, self._take_bytes, -length)
+        self._free_bytes -= length
+        weakref.finalize(array if array.base is None else array.base, self._give_back, length)
         return array
 
-    def _take_bytes(self, length: int) -> None:
-        self._free_bytes -= length
+    def _give_back(self, length: int) -> None:
+        self._free_bytes += length
 
     def _new_file(self) -> IO[bytes]:
         """The system deletes it once it is closed and no longer mapped, even if this process is killed."""

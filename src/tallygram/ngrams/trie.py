@@ -17,7 +17,7 @@ from tallygram.ngrams.search import find_followers
 from tallygram.ngrams.segments import Segments, gather
 from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Column, Integers, WordIds, integer_type
+from tallygram.runtime.arrays import Column, Integers, Slots, WordIds, integer_type
 from tallygram.runtime.errors import InputError, UsageError
 from tallygram.runtime.parallel import blocks
 
@@ -33,14 +33,16 @@ def check_order(order: int) -> None:
 class Trie:
     words: tuple[Column, ...]  # each row's last word
     children: tuple[Column, ...]  # below the top order: where each row's followers start, then their end
+    indexes: Sequence[Slots | None] = ()  # from the bigrams up, any hash index that quickens a search
 
     @classmethod
     def of_unigrams(cls, vocabulary_size: int) -> "Trie":
         return cls((np.arange(vocabulary_size, dtype=np.int32),), ())
 
     @classmethod
-    def of(cls, orders: Sequence[TrieRows]) -> "Trie":
-        return cls(tuple(rows.word for rows in orders), tuple(r.children for r in orders if r.children is not None))
+    def of(cls, orders: Sequence[TrieRows], indexes: Sequence[Slots | None] = ()) -> "Trie":
+        children = tuple(rows.children for rows in orders if rows.children is not None)
+        return cls(tuple(rows.word for rows in orders), children, indexes)
 
     def order_rows(self) -> list[TrieRows]:
         """For each order, all its rows, with no values."""
@@ -51,7 +53,7 @@ class Trie:
         return Trie((*self.words, words), (*self.children, children))
 
     def truncated(self, order: int) -> "Trie":
-        return Trie(self.words[:order], self.children[: order - 1])
+        return Trie(self.words[:order], self.children[: order - 1], self.indexes[: order - 1])
 
     @property
     def order(self) -> int:
@@ -72,11 +74,19 @@ class Trie:
             start, stop = int(children[start]), int(children[stop])
         return slice(start, stop)
 
+    def first_rows(self, order: int) -> Integers:
+        """Where the rows that start with each word begin in this order, and then their end."""
+        rows: Integers = np.arange(len(self.words[0]) + 1)
+        for children in self.children[: order - 1]:
+            rows = children[:][rows]
+        return rows
+
     def follow(self, order: int, histories: Integers, words: WordIds) -> Integers:
         """The row in `order` of each word after its history, or -1."""
         histories = histories.astype(integer_type(max(self.sizes)), copy=False)
         rows = np.empty_like(histories)
-        find_followers(self.words[order - 1], self.starts(order), histories, words, rows)
+        index = self.indexes[order - 2] if 2 <= order < len(self.indexes) + 2 else None
+        find_followers(self.words[order - 1], self.starts(order), histories, words, rows, index, len(self.words[0]))
         return rows
 
     def find(self, ngrams: Iterable[WordIds]) -> Integers:
@@ -112,12 +122,15 @@ class Trie:
 
     def suffixes(self, store: Store | None = None) -> list[Integers]:
         """For each order, where each row's n-gram without its first word is in the order below. A unigram has 0."""
-        store, suffixes = store or Store(), [np.zeros(self.sizes[0], np.int32)]
+        return [np.zeros(self.sizes[0], np.int32), *self.suffix_links(store)]
+
+    def suffix_links(self, store: Store | None = None) -> Iterator[Integers]:
+        """The `suffixes` from the bigrams up, each order's worked out only when it is asked for."""
+        store, shorter = store or Store(), np.zeros(self.sizes[0], np.int32)
         for order in range(2, self.order + 1):
             links = store.zeros(self.sizes[order - 1], integer_type(max(self.sizes)))
-            parallel.run(partial(self._link_suffixes, order, suffixes[-1], links, store), blocks(len(links)))
-            suffixes.append(links)
-        return suffixes
+            parallel.run(partial(self._link_suffixes, order, shorter, links, store), blocks(len(links)))
+            yield (shorter := links)
 
     def _link_suffixes(self, order: int, shorter: Integers, links: Integers, store: Store, block: slice) -> None:
         """A row's suffix is its word, after the suffix of its history."""

@@ -1,4 +1,4 @@
-# What all kernels share: the widths of a row index and of a word id, two intrinsics and a check for raw pointers.
+# What all kernels share: the widths of a row index and of a word id, three intrinsics and a check for raw pointers.
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
@@ -25,6 +25,7 @@ cdef extern from *:
 
     #if defined(_MSC_VER)
     #include <intrin.h>
+    #define tg_high_product(a, b) __umulh(a, b)
     static __inline int tg_lowest_bit(unsigned __int64 bits) {
         unsigned long place;
         _BitScanForward64(&place, bits);
@@ -32,6 +33,7 @@ cdef extern from *:
     }
     #else
     #define tg_lowest_bit(bits) __builtin_ctzll(bits)
+    #define tg_high_product(a, b) ((uint64_t)((unsigned __int128)(a) * (b) >> 64))
     #endif
 
     #define tg_check_index(index, size) \\
@@ -40,6 +42,7 @@ cdef extern from *:
     """
     void prefetch "tg_prefetch"(const void* address) noexcept nogil
     int lowest_bit "tg_lowest_bit"(uint64_t bits) noexcept nogil  # the place of the lowest bit set
+    uint64_t high_product "tg_high_product"(uint64_t a, uint64_t b) noexcept nogil  # the top 64 bits of a * b
     # Cython checks only memory views; this does the same for a pointer, in the same builds.
     void check_index "tg_check_index"(int64_t index, int64_t size) noexcept nogil
     const bint BOUNDS_CHECKS "TALLYGRAM_BOUNDS_CHECKS"

@@ -2,21 +2,23 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from tallygram.formats.models import format_for, write_model
+from tallygram.formats.kenlm.probing import ProbingFile
+from tallygram.formats.models import StoredModel, check_format, recovered, write_model
 from tallygram.formats.own_files import read_model_file
 from tallygram.formats.settings_file import check_output_and_settings
 from tallygram.io.files import Decoding, PathName
 from tallygram.io.kinds import Kind
 from tallygram.io.mapping import names_of_mapped_file
 from tallygram.io.opening import open_input
+from tallygram.io.output import scratch_parent
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.compact import CompactLayout
 from tallygram.ngrams.layout import Layout
@@ -24,10 +26,11 @@ from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.settings import ModelSettings
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Floats, probability
-from tallygram.runtime.errors import InputError, UsageError, quoted, warn
+from tallygram.runtime.errors import InputError, UsageError, either, quoted, warn
 from tallygram.runtime.pages import transient
 from tallygram.runtime.parallel import blocks
-from tallygram.scoring._trie_scorer import TrieScorer
+from tallygram.runtime.resources import Resources
+from tallygram.scoring._probing_scorer import ProbingScorer
 from tallygram.scoring.checking import Check, check_sums
 from tallygram.scoring.compacting import compact_within_tolerance
 from tallygram.scoring.evaluation import Evaluation, evaluate
@@ -36,6 +39,7 @@ from tallygram.scoring.queries import Queries
 from tallygram.scoring.sampling import Sampling
 from tallygram.scoring.scored import ScoredBlock, TokenScores
 from tallygram.scoring.scorer import Scorer, State
+from tallygram.scoring.trie_scorer import TrieScorer
 from tallygram.text.corpus import Block, Corpus, CorpusLike, Sentence, sentence_blocks
 from tallygram.text.detokenize import detokenize
 from tallygram.text.tokenizer import Tokenizer
@@ -50,11 +54,14 @@ class Model(Queries):
 
     __slots__ = ("__weakref__", "_predictor", "inputs", "query_tokenizer")
 
-    def __init__(self, source: Scorer | Layout, inputs: Inputs | None = None) -> None:
+    def __init__(self, source: Scorer | StoredModel, inputs: Inputs | None = None) -> None:
         """`inputs` are the files that the model was made from, which `save` must not overwrite."""
-        if not isinstance(source, (Scorer, Layout)):
+        if isinstance(source, Scorer):
+            scorer = source
+        elif isinstance(source, StoredModel):
+            scorer = TrieScorer(source) if isinstance(source, Layout) else ProbingScorer(source)
+        else:
             raise UsageError(f"a Model comes from train, estimate or load; to open a file, use load({source!r:.60})")
-        scorer = source if isinstance(source, Scorer) else TrieScorer(source)
         tokenizer = (scorer.settings.tokenizer or Tokenizer()).for_queries(scorer.vocabulary)
         table = scorer.vocabulary.table_with_alias(tokenizer.token(scorer.settings.unk))
         super().__init__(scorer, table, tokenizer.is_plain)
@@ -68,7 +75,7 @@ class Model(Queries):
     @property
     def ngrams(self) -> list[int]:
         """The number of n-grams of each order, from the unigrams up."""
-        return list(self.layout.sizes)
+        return list(self.stored.sizes)
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -93,14 +100,26 @@ class Model(Queries):
     @property
     def compact(self) -> bool:
         """Whether it came from a compact file, whose values are quantised."""
-        return isinstance(self.scorer.layout, CompactLayout)
+        return isinstance(self.scorer.stored, CompactLayout)
+
+    @property
+    def stored(self) -> StoredModel:
+        """The layout or the file that it reads."""
+        if self.scorer.stored is None:
+            raise UsageError(f"a {type(self).__name__} has no n-grams of its own")
+        return self.scorer.stored
 
     @property
     def layout(self) -> Layout:
-        """The arrays that hold its n-grams, for saving, pruning and the like."""
-        if self.scorer.layout is None:
-            raise UsageError("this model can score, but cannot list its n-grams")
-        return self.scorer.layout
+        """The arrays that hold its n-grams, for pruning, checking and the like."""
+        self._require_spellings()
+        if isinstance(stored := self.stored, ProbingFile):
+            convert = either(f"`tallygram convert {stored.name} -o model.tally`", '`model.save("model.tally")`')
+            raise UsageError(
+                f"{stored.name} is a KenLM probing file, which holds only hashes of its n-grams. "
+                f"Recover them with {convert}, and use that file"
+            )
+        return stored
 
     def score_batch(
         self, sentences: Iterable[Sentence], *, bos: bool = True, eos: bool = True, threads: int | None = None
@@ -181,8 +200,8 @@ class Model(Queries):
         if not isinstance(k, (int, np.integer)) or k < 1:
             raise UsageError(f"k must be a whole number from 1, not {k!r}")
         vocabulary, state = self.vocabulary, self._state_after(after, bos)
-        ids = vocabulary.starting_with(self.query_tokenizer.token(prefix)) if prefix else range(len(vocabulary))
-        return self._predictions().best(state, k, ids, -1 if unknown else vocabulary.unknown_id)
+        prefix = self.query_tokenizer.token(prefix) if prefix else ""
+        return self._predictions().best(state, k, prefix, -1 if unknown else vocabulary.unknown_id)
 
     def generate(
         self,
@@ -205,7 +224,7 @@ class Model(Queries):
             max_tokens: Stop after so many, if `</s>` has not come.
         """
         sampling = Sampling(temperature, top_k, top_p)
-        if max_tokens < 1 or (isinstance(seed, int) and seed < 0):
+        if max_tokens < 1 or (isinstance(seed, (int, np.integer)) and seed < 0):
             raise UsageError("the most tokens must be 1 or more, and the seed 0 or more")
         random, state = np.random.default_rng(seed), self._state_after(prompt, bos=True)
         tokens = self.query_tokenizer.history(prompt)
@@ -259,23 +278,34 @@ class Model(Queries):
         """Write the model to a file, or to standard output for "-".
 
         Args:
-            path: A name that ends in .arpa or .lm gives ARPA, and any other the model file. A further .gz, .bz2, .xz or
-                .zst compresses it.
-            format: "arpa" or "tally", whatever the name.
-            compact: Whether to quantise the model file to a third of its size. By default a compact model stays so.
+            path: A name that ends in .arpa or .lm gives ARPA; .bin, .binary or .klm a KenLM probing file; and any other
+                the model file. A further .gz, .bz2, .xz or .zst compresses it.
+            format: "tally", "arpa", "kenlm" or "kenlm-trie", whatever the name.
+            compact: Whether to quantise the model file to a third of its size, or to write a quantised KenLM trie. By
+                default a compact model gives a compact model file.
             unk: How ARPA spells the unknown word.
             threads: How many to use. The default is one for each core.
         """
-        format = format_for(path, format, bool(compact))
+        format = check_format(path, format, self.scorer.settings.unseen, compact=bool(compact))
         check_output_and_settings(path, self.inputs)
         if unk is not None:
             check_unknown_spelling(unk)
-        with parallel.threads(threads), transient(self.layout.arrays.values()):
-            layout = self.layout.verified().with_settings(unk=unk or self.scorer.settings.unk)
+        with self.rows_to_save(threads) as layout:
+            layout = layout.with_settings(unk=unk or layout.settings.unk)
             if format == "tally":
                 is_compact = self.compact if compact is None else compact
                 layout = compact_within_tolerance(layout) if is_compact else PlainLayout.of(layout)
-            write_model(layout, path, format)
+            write_model(layout, path, format, bool(compact))
+
+    @contextmanager
+    def rows_to_save(self, threads: int | None) -> Iterator[Layout]:
+        """Its layout, checked or, for a probing file, recovered. In this block there are threads to write it with."""
+        self._require_spellings()
+        with parallel.threads(threads):
+            if isinstance(stored := self.stored, ProbingFile):
+                stored = recovered(stored, Resources.of(threads, None, scratch_parent(None, None)))
+            with transient(stored.arrays.values()):
+                yield stored.verified()
 
     def score_block(self, block: Block, bos: bool = True, eos: bool = True, keep_blank: bool = True) -> ScoredBlock:
         """The step behind every query of many sentences. `keep_blank` makes a blank line an empty sentence."""
@@ -292,9 +322,14 @@ class Model(Queries):
 
     def _predictions(self) -> Predictor:
         if self._predictor is None:
+            self._require_spellings()
             scorer = self.scorer
             self._predictor = FollowerPredictor(scorer) if isinstance(scorer, TrieScorer) else Predictor(scorer)
         return self._predictor
+
+    def _require_spellings(self) -> None:
+        if self.word_table.holds_hashes:
+            raise UsageError("this KenLM file was built without its words (-v), so it can score text but do no more")
 
     def _state_after(self, history: "Sentence | State", bos: bool | None) -> State:
         """With None for `bos`, only an empty history starts a sentence."""
@@ -326,23 +361,30 @@ class Model(Queries):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """By name where the mapped file is still in place, so that processes share its pages."""
-        file = self.layout.file
+        stored, settings = self.stored, self.scorer.settings
+        file = stored.file if isinstance(stored, Layout) else stored
         if file and file.mapped and file.mapped.is_in_place():
-            return _map_again, (file.mapped.path, file.fingerprint, self.scorer.settings)
+            return _map_again, (file.mapped.path, file.fingerprint, settings)
         with parallel.threads(None):
-            return Model, (self.layout.verified(), self.inputs)
+            return Model, (stored.verified() if isinstance(stored, Layout) else stored, self.inputs)
 
     def __deepcopy__(self, _: object) -> "Model":
         return self
 
     def __repr__(self) -> str:
-        return f"<Model of order {self.order}: {sum(self.ngrams):,} n-grams, {len(self.vocabulary):,} words>"
+        ngrams = f"{sum(self.ngrams):,} n-grams, " if self.scorer.stored else ""
+        return f"<{type(self).__name__} of order {self.order}: {ngrams}{len(self.vocabulary):,} words>"
 
 
 def _map_again(path: str, fingerprint: int, settings: ModelSettings) -> Model:
+    readers: dict[Kind | None, Callable[[Any, str], StoredModel]] = {
+        Kind.MODEL: read_model_file,
+        Kind.KENLM: ProbingFile.read,
+    }
     for name in filter(os.path.isfile, names_of_mapped_file(path)):
         with suppress(InputError), open_input(name) as opened:
-            layout = read_model_file(opened.whole(), name) if opened.kind == Kind.MODEL else None
-            if layout and layout.file and layout.file.fingerprint == fingerprint:
-                return Model(replace(layout, settings=settings))
+            stored = readers[opened.kind](opened.whole(), name) if opened.kind in readers else None
+            file = stored.file if isinstance(stored, Layout) else stored
+            if stored and file and file.fingerprint == fingerprint:
+                return Model(replace(stored, settings=settings))
     raise InputError(f"{path} is gone, or holds another model than the one that was pickled; load it again")

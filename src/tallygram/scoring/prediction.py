@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from tallygram.runtime.arrays import Column, Floats, linear, probability
 from tallygram.runtime.errors import InputError, UsageError
 from tallygram.scoring._ranking import MOST_BEST, Ranker
-from tallygram.scoring._trie_scorer import TrieScorer
 from tallygram.scoring.scorer import Scorer, State
+from tallygram.scoring.trie_scorer import TrieScorer
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import Vocabulary
 
@@ -31,12 +31,13 @@ class Predictor:
         probs: Floats = 10 ** self._scorer.score_each(state, np.arange(len(self._vocabulary), dtype=np.int32))
         return probs
 
-    def best(self, state: State, k: int, ids: range, left_out: int) -> list[tuple[str, float]]:
-        """The k most probable words among those with these ids, but for one id."""
-        probs = self.distribution(state)
-        ranked = ids.start + np.argsort(-probs[ids.start : ids.stop], kind="stable")
+    def best(self, state: State, k: int, prefix: str, left_out: int) -> list[tuple[str, float]]:
+        """The k most probable words that start with the prefix, but for one id."""
+        probs, words = self.distribution(state), self._vocabulary.words
+        ids = np.flatnonzero([word.startswith(prefix) for word in words]) if prefix else np.arange(len(words))
+        ranked = ids[np.argsort(-probs[ids], kind="stable")]
         ranked = ranked[(probs[ranked] > 0) & (ranked != left_out)][:k]
-        return [(self._vocabulary.words[word], float(probs[word])) for word in ranked]
+        return [(words[word], float(probs[word])) for word in ranked]
 
 
 class FollowerPredictor(Predictor):
@@ -45,7 +46,7 @@ class FollowerPredictor(Predictor):
     def __init__(self, scorer: TrieScorer) -> None:
         super().__init__(scorer)
         self._followers: Callable[[State], Followers] = scorer.followers
-        self._words, self._log_probs = list(scorer.layout.trie.words), list(scorer.layout.log_probs)
+        self._words, self._log_probs = list(scorer.stored.trie.words), list(scorer.stored.log_probs)
         if scorer.settings.unseen.is_uniform:
             self._words.append(self._words[0])
             self._log_probs.append(np.where(self._log_probs[0][:] > -np.inf, 0, -np.inf).astype(np.float32))
@@ -62,9 +63,10 @@ class FollowerPredictor(Predictor):
             probs[words] = linear(self._log_probs[level][start:stop]) * probability(log_weight)
         return probs
 
-    def best(self, state: State, k: int, ids: range, left_out: int) -> list[tuple[str, float]]:
+    def best(self, state: State, k: int, prefix: str, left_out: int) -> list[tuple[str, float]]:
         if k > MOST_BEST:
-            return super().best(state, k, ids, left_out)
+            return super().best(state, k, prefix, left_out)
+        ids = self._vocabulary.starting_with(prefix) if prefix else range(len(self._vocabulary))
         best = self._ranker.best(self._followers(state), ids.start, ids.stop, left_out, k)
         self._check(*(word for _, word in best))
         return [(self._vocabulary.words[word], probability(log_prob)) for log_prob, word in best]

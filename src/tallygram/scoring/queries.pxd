@@ -1,5 +1,12 @@
+from libc.stdint cimport int32_t, uint8_t
+
 from tallygram.scoring.scorer cimport Scorer, State, Step
 from tallygram.text.word_table cimport Framing, WordTable
+
+cdef enum:
+    SHORT_SENTENCE = 8192  # bytes; a longer one is scored in blocks, between which Ctrl-C can act
+    SHORT_IDS = (SHORT_SENTENCE >> 1) + 3
+    TOO_LONG = -2
 
 
 cdef class Queries:
@@ -8,4 +15,10 @@ cdef class Queries:
     cdef bint is_plain
     cdef Framing framing
 
-    cdef State step(self, State state, word, Step* step)
+    cdef Py_ssize_t encode(self, sentence, bint bos, bint eos, int32_t* ids) except -1
+    cdef Py_ssize_t encode_bytes(
+        self, const uint8_t* text, Py_ssize_t size, bint listed, bint bos, bint eos, int32_t* ids
+    ) except -1
+    cdef int32_t word_id(self, word) except -1
+    cdef int32_t id_of_bytes(self, const uint8_t* text, Py_ssize_t size) noexcept
+    cdef State step(self, State state, int32_t word, Step* step)

@@ -2,20 +2,17 @@
 
 cimport cython
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
-from libc.stdint cimport int32_t, uint8_t
 
 from tallygram.text.word_table cimport NO_WORD, UNLISTED
 
-from tallygram.runtime.errors import UsageError
+from collections.abc import Iterator
 
-cdef enum:
-    SHORT_SENTENCE = 8192  # bytes; a longer one is scored in blocks, between which Ctrl-C can act
-    SHORT_IDS = (SHORT_SENTENCE >> 1) + 3
+from tallygram.runtime.errors import UsageError
 
 
 @cython.auto_pickle(False)
 cdef class Queries:
-    """The base of Model, which supplies `score_batch`, and for any but plain text `_sentence_bytes` and `_word_bytes`."""
+    """The base of Model, which supplies `score_batch`, `_sentence_bytes` and `_word_bytes` for the slower cases."""
 
     def __init__(self, Scorer scorer not None, WordTable word_table not None, bint is_plain):
         """`is_plain` says that the tokeniser only splits at white space."""
@@ -35,24 +32,35 @@ cdef class Queries:
             eos: Whether to end it with `</s>`, and count that too.
         """
         cdef int32_t ids[SHORT_IDS]
+        if isinstance(bos, (list, tuple, str)):
+            raise UsageError("score takes a whole sentence; for one word after others, use prob(word, after=...)")
+        if not isinstance(sentence, (str, list)) and isinstance(sentence, Iterator):
+            sentence = list(sentence)  # a long one is read twice
+        cdef Py_ssize_t size = self.encode(sentence, bos, eos, ids)
+        if size == TOO_LONG:
+            return float(self.score_batch([sentence], bos=bos, eos=eos)[0])
+        return self.scorer.score_run(ids, size, NULL, NULL)
+
+    cdef Py_ssize_t encode(self, sentence, bint bos, bint eos, int32_t* ids) except -1:
+        """Write the ids that `score_run` takes, at most SHORT_IDS of them, and return their number or TOO_LONG."""
         cdef const char* text = NULL
         cdef Py_ssize_t size = 0
         cdef bint listed = False
-        cdef Framing framing = self.framing
-        if isinstance(bos, (list, tuple, str)):
-            raise UsageError("score takes a whole sentence; for one word after others, use prob(word, after=...)")
         if self.is_plain and isinstance(sentence, str):
             text = plain_text(sentence, &size)
         if text == NULL:
             data, listed = self._sentence_bytes(sentence)
             text, size = <bytes?>data, len(data) - 1  # without its line end
+        return self.encode_bytes(<const uint8_t*>text, size, listed, bos, eos, ids)
+
+    cdef Py_ssize_t encode_bytes(
+        self, const uint8_t* text, Py_ssize_t size, bint listed, bint bos, bint eos, int32_t* ids
+    ) except -1:
+        cdef Framing framing = self.framing
         if size > SHORT_SENTENCE:
-            return float(self.score_batch([sentence], bos=bos, eos=eos)[0])
+            return TOO_LONG
         framing.bos, framing.eos = bos, eos
-        size = self.word_table.encode_line(
-            <const uint8_t*>text, <const uint8_t*>text + size, <const uint8_t*>text + size, listed, &framing, ids
-        )
-        return self.scorer.score_run(ids, size, NULL, NULL)
+        return self.word_table.encode_line(text, text + size, text + size, listed, &framing, ids)
 
     def start(self, bint bos=True):
         """The state at the start of a sentence or, with `bos=False`, that of an empty history."""
@@ -63,25 +71,29 @@ cdef class Queries:
     def advance(self, State state not None, word):
         """The log10 probability of one token after `state`, and the next state. End a sentence with "</s>"."""
         cdef Step step
-        next_state = self.step(state, word, &step)
+        next_state = self.step(state, self.word_id(word), &step)
         return step.log_prob, next_state
 
-    cdef State step(self, State state, word, Step* step):
+    cdef int32_t word_id(self, word) except -1:
         cdef const char* text = NULL
         cdef Py_ssize_t size = 0
-        self.scorer.check_state(state)
         if self.is_plain and isinstance(word, str):
             text = plain_text(word, &size)
         if text == NULL:
             data = self._word_bytes(word)
             text, size = <bytes?>data, len(data)
-        cdef int32_t word_id = self.word_table.find(<const uint8_t*>text, size)
-        if word_id == NO_WORD:
-            word_id = UNLISTED
-        elif word_id == self.word_table.unknown_alias:
-            word_id = self.framing.unknown_id
+        return self.id_of_bytes(<const uint8_t*>text, size)
+
+    cdef int32_t id_of_bytes(self, const uint8_t* text, Py_ssize_t size) noexcept:
+        cdef int32_t word = self.word_table.find(text, size)
+        if word == NO_WORD:
+            return UNLISTED
+        return self.framing.unknown_id if word == self.word_table.unknown_alias else word
+
+    cdef State step(self, State state, int32_t word, Step* step):
+        self.scorer.check_state(state)
         cdef State next_state = self.scorer.new_state()
-        step[0] = self.scorer.step(state.cells, word_id, next_state.cells)
+        step[0] = self.scorer.step(state.cells, word, next_state.cells)
         return next_state
 
 

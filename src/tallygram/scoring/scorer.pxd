@@ -7,6 +7,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 cdef enum:
+    MAX_ORDER = 63  # as in ngrams/trie.py
     INLINE_CELLS = 6  # a State of up to so many cells needs no allocation of its own
 
 ctypedef struct Step:
@@ -25,15 +26,16 @@ cdef class State:
 cdef class Scorer:
     cdef readonly object vocabulary
     cdef readonly object settings  # a ModelSettings
-    cdef readonly object layout  # None if it cannot list its n-grams, which saving and pruning need
-    cdef readonly int order
+    cdef readonly object stored  # the layout or file that it reads, if it has just one
+    cdef readonly int order  # no word further back than this affects a score
     cdef readonly int state_size
     cdef int32_t start_id, unknown_id
     cdef uint64_t tag  # marks this scorer's States; 0 until the first one is needed
 
-    # A subclass must supply these three, and `content_hash`.
+    # A subclass must supply these three, and the Python method `content_hash`.
+    # In `step`, `state` and `next_state` must not overlap.
     cdef void start(self, bint bos, int64_t* state) noexcept nogil
-    cdef Step step(self, const int64_t* state, int32_t word, int64_t* next_state) noexcept nogil  # they may not overlap
+    cdef Step step(self, const int64_t* state, int32_t word, int64_t* next_state) noexcept nogil
     cdef bint accepts(self, const int64_t* state) noexcept nogil  # whether `step` can safely read this state
 
     # These two work as they are. Override them to search for many words side by side, so that cache misses overlap.

@@ -1,4 +1,4 @@
-from tallygram.ngrams.layout import Layout
+from tallygram.formats.models import StoredModel
 from tallygram.ngrams.settings import ModelSettings
 from tallygram.runtime.arrays import Bytes, Floats, WordIds
 from tallygram.text.vocabulary import Vocabulary
@@ -11,7 +11,7 @@ class State:
 class Scorer:
     vocabulary: Vocabulary
     settings: ModelSettings
-    layout: Layout | None
+    stored: StoredModel | None
     order: int
     state_size: int
     def content_hash(self) -> int: ...

@@ -69,10 +69,10 @@ def restore_state(uint64_t model_tag, list cells):
 cdef class Scorer:
     """Gives log10 probabilities to word ids. Immutable, so threads may share it."""
 
-    def __init__(self, vocabulary, settings, int order, int state_size, layout=None):
+    def __init__(self, vocabulary, settings, int order, int state_size, stored=None):
         if self.order:
             raise TypeError("a scorer is immutable")
-        self.vocabulary, self.settings, self.layout = vocabulary, settings, layout
+        self.vocabulary, self.settings, self.stored = vocabulary, settings, stored
         self.start_id, self.unknown_id = vocabulary.start_id, vocabulary.unknown_id
         self.order, self.state_size = order, state_size
 

@@ -41,16 +41,18 @@ def check_method(method: Method, order: int | None, has_dev: bool, from_counts: 
 
 
 def estimate_layout(source: CountSource, estimation: Estimation, dev: HeldOutText | None) -> PlainLayout:
-    """It is still above `max_ngrams` if the method cannot be pruned from its counts."""
+    """The smoothed model. It exceeds `max_ngrams` if the method cannot be pruned from its counts."""
     source, smoother = fit(source, estimation, dev)
     method, cutoffs = smoother.method, estimation.cutoffs
     if cutoffs:
         smoother = smoother.over(source.apply(cutoffs))
+    smoother = replace(smoother, uniform=method.below_unigrams(smoother.uniform, source.vocabulary.unknown_id))
     settings = ModelSettings(
         tokenizer=source.settings.tokenizer,
         unk=source.settings.unk,
         method=describe_method(method),
         unseen=method.unseen_rule,
+        training_words=source.tokens - int(source.unigrams[source.vocabulary.end_id]),
         unknown_words=source.settings.mapped.unknown_words(source.unigrams[source.vocabulary.unknown_id]),
     )
     model = source.smooth(smoother, settings)

@@ -49,6 +49,10 @@ class Method(ABC):
         """Override it if a history that was never seen does something else than back off."""
         return UnseenRule()
 
+    def below_unigrams(self, uniform: Floats, unknown_id: int) -> Floats:
+        """Override it to share the mass that the unigrams free in another way than evenly."""
+        return uniform
+
     def lacks_after_cutoffs(self, is_tuned: bool) -> str | None:
         """What it needs that counts no longer show once their rare n-grams are gone; None if it can do without."""
         return None if self.counts == "raw" else "the number of distinct words before each n-gram"

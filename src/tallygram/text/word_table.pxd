@@ -40,6 +40,7 @@ ctypedef struct Framing:
 cdef class WordTable:
     cdef readonly int32_t size
     cdef public int32_t unknown_alias  # the id of another spelling of <unk>, or UNLISTED if there is none
+    cdef public bint holds_hashes  # whether each word but the special ones is held as its `murmur_hash`
     cdef object slot_array, text_array, offset_array
     cdef Slot* slots
     cdef uint8_t* text
@@ -61,6 +62,22 @@ cdef class WordTable:
         self, const uint8_t* at, const uint8_t* end, const uint8_t* limit, bint listed, Framing* framing,
         int32_t* ids
     ) except -1 nogil
+
+
+cdef inline uint64_t murmur_hash(const uint8_t* word, int64_t length) noexcept nogil:
+    """Austin Appleby's MurmurHash64A with the seed 0, by which KenLM's files know a word."""
+    cdef uint64_t factor = 0xC6A4A7935BD1E995ULL, hash = <uint64_t>length * factor, chunk
+    cdef int64_t at
+    for at in range(0, length - 7, 8):
+        memcpy(&chunk, word + at, 8)
+        chunk *= factor
+        hash = (hash ^ (chunk ^ chunk >> 47) * factor) * factor
+    if length & 7:
+        chunk = 0
+        memcpy(&chunk, word + (length & ~7), length & 7)
+        hash = (hash ^ chunk) * factor
+    hash = (hash ^ hash >> 47) * factor
+    return hash ^ hash >> 47
 
 
 cdef inline uint64_t separator_bits(const uint8_t* at, Separators separators) noexcept nogil:

@@ -10,6 +10,7 @@ UNLISTED_ID: int
 
 class WordTable:
     unknown_alias: int
+    holds_hashes: bool
     @property
     def size(self) -> int: ...
     def encode(

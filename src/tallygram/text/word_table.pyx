@@ -141,6 +141,11 @@ cdef class WordTable:
     cdef int32_t find(self, const uint8_t* word, int64_t length) noexcept nogil:
         cdef Slot key = key_of(word, length, word + length)
         cdef Slot* slot = slot_for(self, word, length, &key, hash_of(word, length, &key))
+        cdef uint64_t hash
+        if slot.tail == 0 and self.holds_hashes:
+            hash, word = murmur_hash(word, length), <const uint8_t*>&hash
+            key = key_of(word, 8, word + 8)
+            slot = slot_for(self, word, 8, &key, hash_of(word, 8, &key))
         return slot.id if slot.tail else NO_WORD
 
     cdef int look_up(
@@ -162,8 +167,10 @@ cdef class WordTable:
             slot = slot_for(self, edges[2 * i], length, keys + i, hashes[i])
             if slot.tail:
                 ids[i] = slot.id
+            elif add:
+                ids[i] = self.insert(edges[2 * i], length)
             else:
-                ids[i] = self.insert(edges[2 * i], length) if add else NO_WORD
+                ids[i] = self.find(edges[2 * i], length) if self.holds_hashes else NO_WORD
         return 0
 
     cdef inline Py_ssize_t look_up_line(

@@ -24,7 +24,7 @@ from tallygram.smoothing.tuning.discounts import DISCOUNTS, Parameter, summarize
 from tallygram.smoothing.tuning.held_out import HeldOut
 from tallygram.smoothing.tuning.tunable import TunableMethod
 
-_FALLBACK: tuple[float, ...] = (0.5, 1.0, 1.5)
+FALLBACK: tuple[float, ...] = (0.5, 1.0, 1.5)
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class ModifiedKneserNey(TunableMethod):
     def fit(self, statistics: list[CountsOfCounts]) -> Self:
         if self.discounts:
             return self
-        discounts = with_fallback(closed_form, statistics, _FALLBACK)
+        discounts = with_fallback(closed_form, statistics, FALLBACK)
         return replace(self, discounts=discounts)
 
     def shares(self, histories: Histories) -> Shares:
@@ -91,7 +91,7 @@ class ModifiedKneserNey(TunableMethod):
             raise UsageError(f"{self.name}: the back-off form tunes three discounts, with no strength or bonus")
 
         def parameters(order: int, n: CountsOfCounts) -> list[Parameter]:
-            starts = closed_form(n) or _FALLBACK
+            starts = closed_form(n) or FALLBACK
             discounts = [Parameter.discount(count, starts[min(count, 3) - 1]) for count in range(1, DISCOUNTS + 1)]
             if self.backoff:
                 return discounts[:3]

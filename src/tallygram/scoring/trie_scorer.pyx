@@ -16,11 +16,12 @@ from tallygram.ngrams.search cimport (
     MAX_PROBES, NO_ROW, Column, OrderRows, Probe, aim, found_row, log_at, prefetch_cell, run_probes, set_column,
     set_order_rows
 )
-from tallygram.scoring.scorer cimport Scorer, State, Step
+from tallygram.scoring.scorer cimport MAX_ORDER, Scorer, State, Step
 from tallygram.text.word_table cimport NO_WORD, UNLISTED
 
+from itertools import zip_longest
+
 cdef enum:
-    MAX_ORDER = 63
     WINDOW = MAX_PROBES  # words scored side by side
 
 
@@ -42,9 +43,10 @@ cdef class TrieScorer(Scorer):
     cdef bint is_uniform
     cdef float log_unseen  # the weight of a history that was never seen
     cdef double log_uniform
+    cdef float log_zero  # what stands for a probability or a weight of 0
     cdef double log_share  # of the probability of <unk>, that one word outside the vocabulary gets
 
-    def __init__(self, layout):
+    def __init__(self, layout, float log_zero=-INFINITY):
         """The layout owns all the memory that the pointers reach."""
         trie, vocabulary, unseen = layout.trie, layout.vocabulary, layout.settings.unseen
         if not 1 <= trie.order <= MAX_ORDER or trie.sizes[0] != len(vocabulary):
@@ -52,16 +54,16 @@ cdef class TrieScorer(Scorer):
         super().__init__(vocabulary, layout.settings, trie.order, trie.order, layout)
         for k, log_probs in enumerate(layout.log_probs):
             set_column(&self.log_probs[k], log_probs, "f4")
-        for k, (log_backoffs, index) in enumerate(zip(layout.log_backoffs, layout.indexes, strict=True)):
+        for k, (log_backoffs, index) in enumerate(zip_longest(layout.log_backoffs, layout.indexes)):
             set_column(&self.log_backoffs[k], log_backoffs, "f4")
             set_order_rows(&self.levels[k + 1], trie.words[k + 1], trie.children[k], index, len(vocabulary))
         self.longest_length = 0 if unseen.kind == "back off" else trie.order - 1
         self.is_uniform, self.log_unseen = unseen.is_uniform, log10(unseen.factor)
         self.log_uniform = -log10(layout.predicted_words) if self.is_uniform else 0
-        self.log_share = -log10(layout.settings.unknown_words)
+        self.log_share, self.log_zero = -log10(layout.settings.unknown_words), log_zero
 
     def content_hash(self):
-        return self.layout.content_hash()
+        return self.stored.content_hash()
 
     cdef inline double log_prob(
         self, const int64_t* before, int before_depth, int length, const int64_t* rows, int depth
@@ -71,10 +73,12 @@ cdef class TrieScorer(Scorer):
         cdef double total = log_at(&self.log_probs[depth - 1], rows[depth - 1])
         if self.is_uniform and depth <= length and total > -INFINITY:
             return self.log_uniform_share(before, before_depth, length)
+        if total == -INFINITY:
+            total = self.log_zero
         for k in range(depth - 1, min(before_depth, self.order - 1)):
-            total += log_at(&self.log_backoffs[k], before[k])
+            total += max(log_at(&self.log_backoffs[k], before[k]), self.log_zero)
         if length > before_depth:
-            total += <double>self.log_unseen * (length - before_depth)
+            total += <double>max(self.log_unseen, self.log_zero) * (length - before_depth)
         return total
 
     cdef inline double log_uniform_share(self, const int64_t* rows, int depth, int length) noexcept nogil:

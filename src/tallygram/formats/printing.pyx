@@ -1,6 +1,6 @@
-"""Printing the rows of an ARPA file or a count file."""
+"""Printing the rows of an ARPA file or a count file, and tables of scores."""
 
-from libc.math cimport fabs
+from libc.math cimport fabs, isfinite, rint, signbit
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
@@ -69,7 +69,8 @@ cdef void print_numbers(const float[:] numbers, Py_ssize_t first, int count, Num
     for i in range(count):
         text = out[i].text
         if sizes[i] != fabs(numbers[first + i]):
-            out[i].length = print_any_number(text, numbers[first + i]) - text
+            size = numbers[first + i] if numbers[first + i] > ZERO_LOG else ZERO_LOG
+            out[i].length = print_any_number(text, size) - text
             continue
         digits = rounded[i] * <uint64_t><int32_t>powers_of_ten[2 - zeros[i]]  # with ten decimals
         head, tail = digits // 100000000, eight_digits(digits % 100000000)
@@ -89,12 +90,8 @@ cdef inline bint reads_back(double size, int decimals) noexcept nogil:
 
 cdef uint8_t* print_any_number(uint8_t* out, float number) noexcept nogil:
     cdef double size = min(fabs(number), 999999.0)
-    cdef int decimals = 6, length = 0
+    cdef int decimals = 6
     cdef uint64_t digits
-    cdef uint8_t backwards[NUMBER_BYTES]
-    if not number > ZERO_LOG:
-        memcpy(out, b"-99", 3)
-        return out + 3
     if size < 1e-12:
         out[0] = c"0"
         return out + 1
@@ -106,11 +103,18 @@ cdef uint8_t* print_any_number(uint8_t* out, float number) noexcept nogil:
     digits = <int64_t>(size * powers_of_ten[decimals] + 0.5)
     while decimals and digits % 10 == 0:
         digits, decimals = digits // 10, decimals - 1
+    return print_decimal(out, number < 0, digits, decimals)
+
+
+cdef inline uint8_t* print_decimal(uint8_t* out, bint is_negative, uint64_t digits, int decimals) noexcept nogil:
+    """digits / 10^decimals"""
+    cdef uint8_t backwards[NUMBER_BYTES]
+    cdef int length = 0
     while digits or length <= decimals:
         backwards[length] = 48 + digits % 10
         digits, length = digits // 10, length + 1
     out[0] = c"-"
-    out += number < 0
+    out += is_negative
     while length:
         out[0] = c"."
         out += length == decimals
@@ -123,16 +127,6 @@ cdef uint8_t* print_any_number(uint8_t* out, float number) noexcept nogil:
 cdef inline uint8_t* put_number(uint8_t* out, const Number* number) noexcept nogil:
     memcpy(out, number.text, NUMBER_BYTES)
     return out + number.length
-
-
-cdef inline uint8_t* print_count(uint8_t* out, int64_t count) noexcept nogil:
-    cdef int64_t rest = count
-    cdef int i, length = 1
-    while rest >= 10:
-        rest, length = rest // 10, length + 1
-    for i in range(length):
-        out[length - 1 - i], count = 48 + count % 10, count // 10
-    return out + length
 
 
 def print_rows(
@@ -183,8 +177,93 @@ def print_rows(
                     print_numbers(log_backoffs, row, min(rows - row, BATCH), backoffs)
                 out = put_number(out + 1, backoffs + row % BATCH)
             elif has_counts:
-                out = print_count(out + 1, counts[row])
+                out = print_decimal(out + 1, False, counts[row], 0)
             check_index(out - &memory[0], capacity)
             out[0] = c"\n"
             out += 1
     return lines[: out - &memory[0]]
+
+
+cdef enum:
+    MOST_CELLS = 32
+
+cdef enum CellKind:
+    TEXT
+    SPANS
+    WHOLE
+    SINGLE
+    DOUBLE
+
+ctypedef struct Cell:
+    CellKind kind
+    const char* data
+    const int64_t* starts
+    const int64_t* stops
+    Py_ssize_t length
+
+
+cdef inline uint8_t* print_fixed(uint8_t* out, double value, int decimals, bint as_json) noexcept nogil:
+    cdef const char* word = b"null" if as_json else b"-inf" if value < 0 else b"inf" if value > 0 else b"nan"
+    cdef uint64_t digits
+    if isfinite(value):
+        digits = <uint64_t>rint(min(fabs(value) * powers_of_ten[decimals], 1e18))
+        return print_decimal(out, signbit(value) != 0, digits, decimals)
+    memcpy(out, word, 4)
+    return out + 3 + (word[3] != 0)
+
+
+cdef inline const void* address(array, str kind, Py_ssize_t rows) except NULL:
+    if array.dtype != kind or not array.flags.c_contiguous or len(array) < rows:
+        raise TypeError(f"a column must be a contiguous array of {rows} {kind}")
+    return <const void*><size_t>array.ctypes.data
+
+
+def print_columns(list columns, Py_ssize_t rows, int decimals=6, bint as_json=False):
+    """The cells of each row, end to end, and the offsets between the rows.
+
+    A column is bytes, which every row has; spans of a text, as (text, starts, stops); or an array of numbers. Of those,
+    float32 gets the fewest digits that read back the same, and float64 `decimals`. JSON has null for infinity.
+    """
+    cdef Cell cells[MOST_CELLS]
+    cdef Cell* cell
+    cdef Py_ssize_t row, place, length, count = min(len(columns), MOST_CELLS), capacity = 1
+    for place, column in enumerate(columns[:count]):
+        cell = cells + place
+        if isinstance(column, bytes):
+            cell.kind, cell.data, cell.length = TEXT, <bytes>column, len(column)
+            capacity += rows * cell.length
+        elif isinstance(column, tuple):
+            text, starts, stops = column
+            cell.kind, cell.data = SPANS, <const char*>address(text, "uint8", stops.max(initial=0))
+            cell.starts = <const int64_t*>address(starts, "int64", rows)
+            cell.stops = <const int64_t*>address(stops, "int64", rows)
+            capacity += (stops - starts).sum()
+        else:
+            cell.kind = {"int64": WHOLE, "float32": SINGLE, "float64": DOUBLE}[column.dtype.name]
+            cell.data = <const char*>address(column, column.dtype.name, rows)
+            capacity += rows * NUMBER_BYTES
+    lines, offsets = np.empty(capacity, np.uint8), np.zeros(rows + 1, np.int64)
+    cdef uint8_t[::1] memory = lines
+    cdef int64_t[::1] ends = offsets
+    cdef uint8_t* out = &memory[0]
+    with nogil:
+        for row in range(rows):
+            for place in range(count):
+                cell = cells + place
+                if cell.kind == TEXT:
+                    for length in range(cell.length):
+                        out[length] = cell.data[length]
+                    out += cell.length
+                elif cell.kind == SPANS:
+                    length = cell.stops[row] - cell.starts[row]
+                    memcpy(out, cell.data + cell.starts[row], length)
+                    out += length
+                elif cell.kind == WHOLE:
+                    out = print_decimal(out, False, (<const int64_t*>cell.data)[row], 0)
+                elif cell.kind == SINGLE:
+                    out = print_any_number(out, (<const float*>cell.data)[row])
+                else:
+                    out = print_fixed(out, (<const double*>cell.data)[row], decimals, as_json)
+            ends[row + 1] = out - &memory[0]
+            check_index(ends[row + 1], capacity)
+    return lines[: ends[rows]], offsets

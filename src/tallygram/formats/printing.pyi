@@ -1,3 +1,5 @@
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,3 +16,6 @@ def print_rows(
     log_backoffs: Logs | None = None,
     counts: NDArray[np.int64] | None = None,
 ) -> Bytes: ...
+def print_columns(
+    columns: list[Any], rows: int, decimals: int = 6, as_json: bool = False
+) -> tuple[Bytes, NDArray[np.int64]]: ...

@@ -1,0 +1,1 @@
+"""KenLM's binary files, format version 5: hash tables ("probing") and tries. docs/kenlm.md describes what users see."""

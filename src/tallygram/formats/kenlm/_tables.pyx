@@ -1,0 +1,117 @@
+"""Hashing words and n-grams as KenLM does, filling its tables, and trying pairs against them."""
+
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from tallygram.formats.kenlm.tables cimport Table, ask_for, home_of, key_at, search, set_table, suffix_term, word_term
+from tallygram.runtime.native cimport prefetch, row_t
+from tallygram.text.word_table cimport murmur_hash
+
+import numpy as np
+
+cdef enum:
+    AHEAD = 32  # slots that are being fetched while one is filled
+
+
+def word_hashes(const uint8_t[::1] text, const int64_t[::1] offsets):
+    out = np.empty(offsets.shape[0] - 1, np.uint64)
+    cdef uint64_t[::1] hashes = out
+    cdef Py_ssize_t i
+    for i in range(hashes.shape[0]):
+        hashes[i] = murmur_hash(&text[offsets[i]], offsets[i + 1] - offsets[i])
+    return out
+
+
+def extend_keys(const uint64_t[::1] keys, const row_t[::1] suffixes, const int32_t[::1] words, uint64_t[::1] out):
+    """The key of each n-gram, from the place of its suffix's among `keys`, and its first word."""
+    cdef Py_ssize_t i, size = out.shape[0]
+    with nogil:
+        for i in range(size):
+            prefetch(&keys[suffixes[min(i + AHEAD, size - 1)]])
+            out[i] = suffix_term(keys[suffixes[i]]) ^ word_term(words[i])
+
+
+def insert(slots, const uint64_t[::1] keys, const uint32_t[:, ::1] values):
+    """Put each key into a free slot, followed by its one or two values. At least one slot must stay empty."""
+    cdef Table table
+    cdef uint64_t homes[AHEAD]
+    cdef Py_ssize_t i, size = keys.shape[0]
+    cdef uint8_t* slot
+    set_table(&table, slots, INT64_MAX)
+    with nogil:
+        for i in range(size + AHEAD):
+            if i >= AHEAD:
+                slot = table.data + search(&table, 0, homes[i % AHEAD]) * table.stride
+                memcpy(slot, &keys[i - AHEAD], 8)
+                memcpy(slot + 8, &values[i - AHEAD, 0], 4)
+                if values.shape[1] > 1:
+                    memcpy(slot + 12, &values[i - AHEAD, 1], 4)
+            if i < size:
+                homes[i % AHEAD] = ask_for(&table, keys[i])
+
+
+def key_terms(const uint64_t[::1] keys, const int32_t[::1] words):
+    """The `suffix_term` of each key, and the `word_term` of each word."""
+    suffix_terms, word_terms = np.empty(keys.shape[0], np.uint64), np.empty(words.shape[0], np.uint64)
+    cdef uint64_t[::1] suffix_view = suffix_terms, word_view = word_terms
+    cdef Py_ssize_t i
+    for i in range(keys.shape[0]):
+        suffix_view[i] = suffix_term(keys[i])
+    for i in range(words.shape[0]):
+        word_view[i] = word_term(words[i])
+    return suffix_terms, word_terms
+
+
+cdef class KeyFilter:
+    """A table, behind a Bloom filter that is small enough for the cache and turns away all but 1 in 300 other keys.
+
+    A key's top bits choose one 64-bit word of the filter, and other bits choose four places in that word.
+    """
+
+    cdef Table table
+    cdef object slots
+    cdef uint64_t[::1] words
+    cdef int shift
+
+    def __init__(self, slots, int64_t most_tried):
+        cdef uint64_t slot, key
+        self.slots, bits = slots, max(1, (len(slots) // 6).bit_length())
+        set_table(&self.table, slots, most_tried)
+        self.words, self.shift = np.zeros(1 << bits, np.uint64), 64 - bits
+        with nogil:
+            for slot in range(self.table.slots):
+                key = key_at(&self.table, slot)
+                self.words[key >> self.shift] |= filter_bits(key)
+
+    def match(
+        self, const uint64_t[::1] lefts, const uint64_t[::1] rights, const int64_t[:, ::1] tiles, Py_ssize_t most
+    ):
+        """The left, the right and the slot of each pair whose XOR is a key of the table, up to `most` of them.
+
+        A tile is where some lefts start and stop, and where some rights do. All its pairs are tried.
+        """
+        out = np.empty((most, 3), np.int64)
+        cdef int64_t[:, ::1] found = out
+        cdef const uint64_t* words = &self.words[0]
+        cdef Py_ssize_t tile, left, right, count = 0
+        cdef uint64_t key, term, word
+        cdef int64_t slot
+        cdef int shift = self.shift
+        with nogil:
+            for tile in range(tiles.shape[0]):
+                for left in range(tiles[tile, 0], tiles[tile, 1]):
+                    term = lefts[left]
+                    for right in range(tiles[tile, 2], tiles[tile, 3]):
+                        key = term ^ rights[right]
+                        word = words[key >> shift]
+                        if not word >> (key >> 8 & 63) & word >> (key >> 14 & 63) & 1 or filter_bits(key) & ~word:
+                            continue
+                        slot = search(&self.table, key, home_of(&self.table, key))
+                        if key and key_at(&self.table, slot) == key and count < most:
+                            found[count, 0], found[count, 1], found[count, 2] = left, right, slot
+                            count += 1
+        return out[:count].copy()
+
+
+cdef inline uint64_t filter_bits(uint64_t key) noexcept nogil:
+    return 1ULL << (key >> 8 & 63) | 1ULL << (key >> 14 & 63) | 1ULL << (key >> 20 & 63) | 1ULL << (key >> 26 & 63)

@@ -1,0 +1,87 @@
+"""A probing file, opened in place: an array of unigrams by id, and a hash table for each higher order.
+
+Below the top order, the sign of a probability is a flag: it is clear if the n-gram is the suffix of a longer one. And a
+back-off weight of -0 says that no longer n-gram starts with this one.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.formats.kenlm._tables import word_hashes
+from tallygram.formats.kenlm.header import WORD_SLOT, Header, Sections
+from tallygram.formats.kenlm.words import FileVocabulary, HashedVocabulary, hashes_as_words, read_spellings
+from tallygram.io.array_file import crc32, damaged
+from tallygram.io.mapping import MappedFile
+from tallygram.ngrams.settings import ModelSettings
+from tallygram.text.vocabulary import END, START, Vocabulary, pack
+
+_LEAST_TRIED = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class ProbingFile:
+    content: bytes | MappedFile
+    name: str
+    header: Header
+    vocabulary: Vocabulary  # any special word that the file lacks comes after its `word_count` words
+    word_count: int
+    tables: list[NDArray[np.void]]  # for each order, of the header's `slot_type`
+    settings: ModelSettings = field(default_factory=ModelSettings)
+
+    @classmethod
+    def read(cls, content: bytes | MappedFile, name: str) -> "ProbingFile":
+        """Reads only the header and the words."""
+        file = Sections(content, name)
+        header = Header.read(file)
+        version, word_count = file.take(2, "<u4").tolist()
+        file.require(version == 0 and 1 <= word_count <= header.sizes[0] + 1, "its vocabulary makes no sense")
+        word_slots = file.take(header.slots(1), WORD_SLOT)
+        tables = [file.take(header.sizes[0] + 1, header.slot_type(1))[:word_count]]
+        tables += [file.take(header.slots(k), header.slot_type(k)) for k in range(2, len(header.sizes) + 1)]
+        if header.has_words:
+            text, offsets = read_spellings(file, word_count)
+        else:
+            filled = word_slots[word_slots["key"] != 0]
+            file.require(len(filled) == word_count - 1, "its vocabulary makes no sense")
+            text, offsets = hashes_as_words(filled["key"][np.argsort(filled["id"])])
+        for marker, hash in zip((START, END), word_hashes(*pack([START.encode(), END.encode()])), strict=True):
+            if hash not in word_slots["key"]:
+                text = np.append(text, np.frombuffer(marker.encode(), np.uint8))
+                offsets = np.append(offsets, len(text))
+        try:
+            vocabulary = (FileVocabulary if header.has_words else HashedVocabulary)(text, offsets)
+        except ValueError as error:
+            raise damaged(name, str(error)) from None
+        return cls(content, name, header, vocabulary, word_count, tables)
+
+    @property
+    def sizes(self) -> list[int]:
+        return [self.word_count, *self.header.sizes[1:]]
+
+    @property
+    def most_tried(self) -> int:
+        """Far more slots than any search needs, as runs of filled slots grow with 1 / (the share that is empty)^2."""
+        return max(_LEAST_TRIED, int(100 / max(1 - 1 / self.header.multiplier, 1e-3) ** 2))
+
+    @property
+    def mapped(self) -> MappedFile | None:
+        return self.content if isinstance(self.content, MappedFile) else None
+
+    @cached_property
+    def fingerprint(self) -> int:
+        """Tells files apart by their sizes, words and unigrams, without reading the rest."""
+        return hash((*self.sizes, crc32(self.vocabulary.text), crc32(self.tables[0])))
+
+    def with_settings(self, **changes: Any) -> "ProbingFile":
+        return replace(self, settings=replace(self.settings, **changes))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _read_again, (bytes(Sections(self.content, self.name).data), self.name, self.settings)
+
+
+def _read_again(content: bytes, name: str, settings: ModelSettings) -> ProbingFile:
+    return replace(ProbingFile.read(content, name), settings=settings)

@@ -1,0 +1,87 @@
+"""The words of a KenLM file. It finds them by a 64-bit hash, and has their spellings last, if at all."""
+
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.formats.kenlm._tables import word_hashes
+from tallygram.formats.kenlm.header import Sections
+from tallygram.formats.printing import print_columns
+from tallygram.ngrams.segments import segment_of
+from tallygram.runtime.arrays import Bytes, WordIds
+from tallygram.runtime.errors import OutputError, quoted
+from tallygram.text.vocabulary import END, SPECIAL_WORDS, START, UNKNOWN, Vocabulary, pack
+from tallygram.text.word_table import WordTable
+
+Packed: TypeAlias = tuple[Bytes, NDArray[np.int64]]
+
+
+class FileVocabulary(Vocabulary):
+    """Its ids are those of the file, and so are not in the order of the spellings."""
+
+    @cached_property
+    def is_of_token_ids(self) -> bool:
+        first_bytes = self.text[self.offsets[:-1]]
+        return bool(2 * np.count_nonzero(first_bytes - ord("0") < 10) > len(self) - len(SPECIAL_WORDS))
+
+    def __reduce__(self) -> tuple[type[Vocabulary], Packed]:
+        return type(self), (self.text, self.offsets)
+
+
+class HashedVocabulary(FileVocabulary):
+    """That of a file with no spellings. Each word but the special ones is the eight bytes of its hash."""
+
+    def __init__(self, text: Bytes, offsets: NDArray[np.int64]) -> None:
+        super().__init__(text, offsets)
+        self.table.holds_hashes = True
+
+    def table_with_alias(self, unknown_alias: str) -> WordTable:
+        return self.table
+
+
+def read_spellings(file: Sections, count: int) -> Packed:
+    """Each ends in a zero byte. Other data may follow them."""
+    rest = file.data[file.at :]
+    ends = np.flatnonzero(rest == 0)[:count]
+    file.require(len(ends) == count, "it is cut short among its words")
+    spelt, offsets = rest[: ends[-1]], np.append([0], ends - np.arange(count))
+    file.require(np.diff(offsets).all() and spelt[: ends[0]].tobytes() == UNKNOWN.encode(), "its words make no sense")
+    return spelt[spelt != 0], offsets
+
+
+def hashes_as_words(hashes: NDArray[np.uint64]) -> Packed:
+    """The words of a `HashedVocabulary`, from the hashes of those with the ids from 1 up. `<unk>` has none."""
+    words = [UNKNOWN.encode(), *np.ascontiguousarray(hashes).view("V8").tolist()]
+    markers = [START.encode(), END.encode()]
+    for marker, hash in zip(markers, word_hashes(*pack(markers)), strict=True):
+        for place in np.flatnonzero(hashes == hash):
+            words[place + 1] = marker
+    return pack(words)
+
+
+def ids_by_spelling(vocabulary: Vocabulary) -> WordIds:
+    """The words in the order of their ids in a probing file that we write: `<unk>` first, and then as they are."""
+    return np.argsort(np.arange(len(vocabulary)) != vocabulary.unknown_id, kind="stable").astype(np.int32)
+
+
+def ids_by_hash(vocabulary: Vocabulary) -> WordIds:
+    """The words in the order of their ids in any trie file: `<unk>` first, and then by hash."""
+    hashes = word_hashes(vocabulary.text, vocabulary.offsets)
+    if vocabulary.table.holds_hashes:
+        is_hash = np.diff(vocabulary.offsets) == 8
+        hashes[is_hash] = vocabulary.table.heads().byteswap()[is_hash]
+    hashes[vocabulary.unknown_id] = 0
+    return np.argsort(hashes).astype(np.int32)
+
+
+def spellings(vocabulary: Vocabulary, words: WordIds) -> bytes:
+    """These words as the end of a file holds them. Refuses one that the format cannot spell."""
+    if not vocabulary.text.all():
+        word = vocabulary[segment_of(vocabulary.offsets, int(vocabulary.text.argmin()))]
+        raise OutputError(
+            f"a KenLM file cannot hold the token {quoted(word)}, since a zero byte ends each of its words"
+        )
+    spans = (vocabulary.text, vocabulary.offsets[words], vocabulary.offsets[words + 1])
+    return print_columns([spans, b"\0"], len(words))[0].tobytes()

@@ -1,0 +1,5 @@
+from tallygram.formats.kenlm.probing import ProbingFile
+from tallygram.scoring.scorer import Scorer
+
+class ProbingScorer(Scorer):
+    def __init__(self, file: ProbingFile) -> None: ...

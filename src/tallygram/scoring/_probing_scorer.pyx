@@ -1,0 +1,188 @@
+"""The scorer for KenLM's hash tables. formats/kenlm/probing.py describes their flags.
+
+A search goes from a word's unigram leftward. It ends at a miss, or where a flag says that nothing longer can be found.
+
+A state is the length of the history that still matters, and then a `Context` for each of its words, the latest first.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, fabs, log10, signbit
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from tallygram.formats.kenlm.tables cimport Table, ask_for, key_at, search, set_table, suffix_term, word_term
+from tallygram.runtime.native cimport check_index, prefetch
+from tallygram.scoring.scorer cimport MAX_ORDER, Scorer, Step
+from tallygram.text.word_table cimport NO_WORD, UNLISTED
+
+cdef enum:
+    WINDOW = 128  # words scored side by side
+
+ctypedef struct Context:
+    uint32_t word
+    float log_backoff  # of the history that starts at this word
+
+ctypedef struct Values:
+    float log_prob
+    float log_backoff
+
+
+cdef inline bint is_history(float log_backoff) noexcept nogil:
+    """Whether it is anything but -0."""
+    cdef uint32_t bits
+    memcpy(&bits, &log_backoff, 4)
+    return bits != 0x80000000U
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class ProbingScorer(Scorer):
+    cdef Table tables[MAX_ORDER]
+    cdef double log_share  # of the probability of <unk>, that one word outside the vocabulary gets
+
+    def __init__(self, file):
+        super().__init__(file.vocabulary, file.settings, len(file.tables), len(file.tables), file)
+        for k, slots in enumerate(file.tables):
+            set_table(&self.tables[k], slots, file.most_tried)
+        self.log_share = -log10(file.settings.unknown_words)
+
+    def content_hash(self):
+        return self.stored.fingerprint
+
+    cdef inline uint32_t file_id(self, int32_t word) noexcept nogil:
+        """Any word that the file lacks is <unk>, whose id is 0."""
+        return word if <uint32_t>word < self.tables[0].slots else 0
+
+    cdef inline Values unigram(self, uint32_t word) noexcept nogil:
+        cdef Values values
+        check_index(<int64_t>word, <int64_t>self.tables[0].slots)
+        memcpy(&values, self.tables[0].data + word * self.tables[0].stride, 8)
+        return values
+
+    cdef inline Values values_at(self, int k, int64_t slot) noexcept nogil:
+        """In the table of the (k + 1)-grams. Those of the top order get the flags of an n-gram with nothing longer."""
+        cdef Values values = Values(0, -0.0)
+        cdef const uint8_t* stored = self.tables[k].data + slot * self.tables[k].stride + 8
+        memcpy(&values.log_prob, stored, 4)
+        if k + 1 < self.order:
+            memcpy(&values.log_backoff, stored + 4, 4)
+        return values
+
+    cdef void start(self, bint bos, int64_t* state) noexcept nogil:
+        cdef uint32_t word = self.file_id(self.start_id)
+        cdef Context context = Context(word, self.unigram(word).log_backoff)
+        memset(state, 0, self.state_size * sizeof(int64_t))
+        if bos:
+            state[0] = 1
+            memcpy(state + 1, &context, 8)
+
+    cdef bint accepts(self, const int64_t* state) noexcept nogil:
+        return 0 <= state[0] < self.order
+
+    cdef Step step(self, const int64_t* state, int32_t word, int64_t* next_state) noexcept nogil:
+        cdef Context before[MAX_ORDER]
+        cdef Context after[MAX_ORDER]
+        cdef uint64_t keys[MAX_ORDER]
+        cdef uint64_t homes[MAX_ORDER]
+        cdef int k, length = state[0], depth = 1, kept
+        cdef int64_t slot
+        if word == self.start_id:
+            self.start(True, next_state)
+            return Step(-INFINITY, 1)
+        cdef double total = self.log_share if word == UNLISTED else 0
+        keys[0] = after[0].word = self.file_id(word)
+        for k in range(length):
+            memcpy(before + k, state + 1 + k, 8)
+            keys[k + 1] = suffix_term(keys[k]) ^ word_term(before[k].word)
+            homes[k + 1] = ask_for(&self.tables[k + 1], keys[k + 1])
+        cdef Values values = self.unigram(after[0].word)
+        after[0].log_backoff, kept = values.log_backoff, is_history(values.log_backoff)
+        while depth <= length and not signbit(values.log_prob):
+            slot = search(&self.tables[depth], keys[depth], homes[depth])
+            if key_at(&self.tables[depth], slot) != keys[depth]:
+                break
+            values = self.values_at(depth, slot)
+            after[depth] = Context(before[depth - 1].word, values.log_backoff)
+            depth += 1
+            kept = depth if is_history(values.log_backoff) else kept
+        total -= fabs(values.log_prob)
+        for k in range(depth - 1, length):
+            total += before[k].log_backoff
+        next_state[0] = kept
+        for k in range(self.order - 1):
+            next_state[k + 1] = 0
+        for k in range(kept):
+            memcpy(next_state + 1 + k, after + k, 8)
+        return Step(total, depth)
+
+    cdef double score_run(
+        self, const int32_t* ids, Py_ssize_t size, double* log_probs, uint8_t* orders
+    ) noexcept nogil:
+        """Goes order by order over a window of words, so that their cache misses overlap.
+
+        Place 0 of each array is the word before the window. `words` starts with as many more as a history can have.
+        """
+        cdef uint32_t all_words[MAX_ORDER + WINDOW + 1]
+        cdef uint32_t* words = all_words + MAX_ORDER
+        cdef float log_backoffs[(WINDOW + 1) * MAX_ORDER]  # of the n-grams that end at each word, shortest first
+        cdef float best[WINDOW + 1]
+        cdef int depths[WINDOW + 1]
+        cdef int kept[WINDOW + 1]  # the length of the state after each word
+        cdef int searching[WINDOW + 1]
+        cdef uint64_t keys[WINDOW + 1]
+        cdef uint64_t homes[WINDOW]
+        cdef const Table* table
+        cdef Values values
+        cdef int top = self.order, count, i, j, k, waiting, asked
+        cdef int64_t slot
+        cdef bint is_word, is_found
+        cdef double total = 0, value
+        memset(all_words, 0, (MAX_ORDER + 1) * sizeof(uint32_t))
+        kept[0] = 0
+        while size:
+            count, waiting = min(size, WINDOW), 0
+            for i in range(1, count + 1):
+                words[i] = self.file_id(ids[i - 1])
+                prefetch(self.tables[0].data + words[i] * self.tables[0].stride)
+            for i in range(1, count + 1):
+                values, is_word = self.unigram(words[i]), ids[i - 1] != NO_WORD and ids[i - 1] != self.start_id
+                keys[i], best[i], log_backoffs[i * top] = words[i], values.log_prob, values.log_backoff
+                depths[i] = ids[i - 1] != NO_WORD
+                kept[i] = is_history(values.log_backoff) if is_word else depths[i]
+                searching[waiting] = i
+                waiting += is_word & (not signbit(values.log_prob))
+            for k in range(1, top):
+                table, asked = &self.tables[k], 0
+                for j in range(waiting):
+                    i = searching[asked] = searching[j]
+                    asked += kept[i - 1] >= k
+                for j in range(asked):
+                    i = searching[j]
+                    keys[i] = suffix_term(keys[i]) ^ word_term(words[i - k])
+                    homes[j] = ask_for(table, keys[i])
+                waiting = 0
+                for j in range(asked):
+                    i = searching[j]
+                    slot = search(table, keys[i], homes[j])
+                    values, is_found = self.values_at(k, slot), key_at(table, slot) == keys[i]
+                    best[i], log_backoffs[i * top + k] = values.log_prob if is_found else best[i], values.log_backoff
+                    depths[i] += is_found
+                    kept[i] += (k + 1 - kept[i]) & -<int>(is_found & is_history(values.log_backoff))
+                    searching[waiting] = i
+                    waiting += is_found & (not signbit(values.log_prob))
+            for i in range(1, count + 1):
+                value = 0
+                if ids[i - 1] != NO_WORD and ids[i - 1] != self.start_id:
+                    value = (self.log_share if ids[i - 1] == UNLISTED else 0) - fabs(best[i])
+                    for k in range(depths[i] - 1, kept[i - 1]):
+                        value += log_backoffs[(i - 1) * top + k]
+                total += value
+                if log_probs:
+                    log_probs[i - 1], orders[i - 1] = value, depths[i]
+            for k in range(top - 1, -1, -1):
+                words[-k], log_backoffs[k] = words[count - k], log_backoffs[count * top + k]
+            kept[0] = kept[count]
+            ids, size = ids + count, size - count
+            if log_probs:
+                log_probs, orders = log_probs + count, orders + count
+        return total
