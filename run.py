@@ -53,7 +53,9 @@ def requirements(*groups: str) -> list[str]:
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
     listed = project["dependency-groups"] | {"runtime": project["project"]["dependencies"]}
-    listed["extras"] = [each for extra in project["project"]["optional-dependencies"].values() for each in extra]
+    extras = project["project"]["optional-dependencies"]
+    del extras["gcs"]  # Google's client libraries are large, and no test has a server for them
+    listed["extras"] = [each for extra in extras.values() for each in extra]
     return [requirement for group in groups for requirement in listed[group]]
 
 
@@ -68,7 +70,7 @@ def demo() -> None:
 def test(*options: str) -> None:
     print("Building tallygram in .venv-dev (a few minutes, the first time)...", flush=True)
     environment = Environment(".venv-dev")
-    environment.install(*requirements("build", "test", "extras"))
+    environment.install(*requirements("build", "test", "sources", "extras"))
     environment.install("--no-deps", *requirements("decoder"))
     if not OLDER_TOKENIZERS.exists():
         environment.install("--no-deps", "--target", str(OLDER_TOKENIZERS), *requirements("older-tokenizers"))

@@ -16,7 +16,7 @@ import tallygram as tg
 from tallygram.io import files
 from tallygram.ngrams.store import open_store
 from tallygram.runtime import arrays, parallel
-from tallygram.text import corpus
+from tallygram.text import blocks
 
 SENTENCES = [
     "the cat sat on the mat",
@@ -102,7 +102,7 @@ def small_blocks(rows=3, wide=False):
     """Make a tiny input take the paths of a huge one: many blocks and, if `wide`, 64-bit rows."""
     with ExitStack() as stack:
         stack.enter_context(mock.patch.object(parallel, "BLOCK_ROWS", rows))
-        stack.enter_context(mock.patch.object(corpus, "BLOCK_SENTENCES", 2))
+        stack.enter_context(mock.patch.object(blocks, "BLOCK_SENTENCES", 2))
         stack.enter_context(mock.patch.object(files, "BLOCK_CHARACTERS", 8 * rows))
         stack.enter_context(mock.patch.object(files, "_PIECE_CHARACTERS", 3 * rows))
         if wide:

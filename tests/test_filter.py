@@ -21,8 +21,10 @@ from hypothesis import strategies as st
 
 import tallygram as tg
 from tallygram.filtering.selection import lowest_share
+from tallygram.io.files import Decoding
 from tallygram.text import parquet_footer as thrift
-from tallygram.text.records import parquet_documents
+from tallygram.text.sources.documents import Request
+from tallygram.text.sources.parquet import parquet_documents
 
 DOCUMENTS = ["\n\n".join(SENTENCES[:2]), SENTENCES[2], "\r\n".join(SENTENCES[3:])]
 RECORDS = [{"id": number, "text": text, "meta": {"body": text}} for number, text in enumerate(DOCUMENTS)]
@@ -62,7 +64,7 @@ def test_json_lines_as_they_come(folder):
 
 def test_other_fields_and_the_order_are_kept(cli, model):
     lines = [
-        '{"n": 1.10, "text":"a dog \\u00e9 \\ud83d" ,"big":12345678901234567890123}',
+        '{"n": 1.10, "text":"a dog \\u00e9" ,"big":12345678901234567890123}',
         '{"text": " "}',
         '{"perplexity": 1, "text": "the cat"}',
     ]
@@ -84,8 +86,8 @@ def test_a_new_score_replaces_only_the_old_one(cli, old):
 
 
 def test_documents_are_strings(model):
-    with pytest.raises(tg.UsageError, match="a document is a string, not nan"):
-        tg.DocumentScorer(model).score(["the cat", math.nan])
+    with pytest.raises(tg.UsageError, match="a document is a string, not 5"):
+        tg.DocumentScorer(model).score(["the cat", 5])
 
 
 def test_parquet_and_plain_text(cli, model):
@@ -103,7 +105,9 @@ def test_parquet_and_plain_text(cli, model):
     assert (float(score), line) == (pytest.approx(model.evaluate(["the cat"]).perplexity), "the cat\n")
 
 
-@pytest.mark.parametrize("bad", ['{"text": "cut', "[1]", '{"body": "a"}', '{"text": null}', '{"text": 5}', "[" * 10**5])
+@pytest.mark.parametrize(
+    "bad", ['{"text": "cut', "[1]", '{"body": "a"}', '{"text": "\\ud83d"}', '{"text": 5}', "[" * 10**5]
+)
 def test_a_bad_record_stops_the_run_or_is_counted(cli, bad):
     Path("docs.jsonl").write_text(f'{{"text": "a dog"}}\n\n{bad}\n{{"text": "the cat"}}\n')
     result = cli("filter", "model.tally", "docs.jsonl", "-o", "kept.jsonl")
@@ -113,7 +117,7 @@ def test_a_bad_record_stops_the_run_or_is_counted(cli, bad):
 
 
 def test_bad_parquet(cli):
-    parquet([{"text": "a"}, {"text": None}])
+    parquet([{"text": b"a"}, {"text": b"\xff"}])
     assert "row 2" in cli("filter", "model.tally", "docs.parquet", "-o", "kept.parquet").err
     assert "skipped 1" in cli("filter", "model.tally", "docs.parquet", "-o", "kept.parquet", "--skip-bad").err
     Path("cut.parquet").write_bytes(Path("docs.parquet").read_bytes()[:-20])
@@ -306,7 +310,7 @@ def test_a_filtered_file_is_about_as_large(cli, compression):
 def test_long_parquet_documents_come_a_few_at_a_time(folder, distinct):
     texts = ["a"] * 3000 + [f"{number % distinct} " + "word " * 20_000 for number in range(200)]
     with open(parquet([{"text": text} for text in texts]), "rb") as raw:
-        batches = [each.texts for each in parquet_documents(raw, "docs", "text", False, False)]
+        batches = [each.texts for each in parquet_documents(raw, "docs", Request(Decoding(field="text")))]
     assert [text for batch in batches for text in batch] == texts
     assert max(sum(map(len, batch)) for batch in batches) < 4_000_000
 
@@ -318,7 +322,10 @@ def test_a_page_that_cannot_fit_the_budget_is_refused(folder, use_dictionary):
     def count_documents(**options):
         pyarrow.parquet.write_table(table, "docs.parquet", use_dictionary=use_dictionary, **options)
         with open("docs.parquet", "rb") as raw:
-            return sum(len(each.texts) for each in parquet_documents(raw, "docs", "text", False, False, 10**6))
+            return sum(
+                len(each.texts)
+                for each in parquet_documents(raw, "docs", Request(Decoding(field="text"), longest_line=10**6 // 8))
+            )
 
     assert count_documents(write_batch_size=4, data_page_size=10**5, dictionary_pagesize_limit=10**5) == 100
     with pytest.raises(tg.InputError, match=r"a Parquet page of .* Raise memory="):

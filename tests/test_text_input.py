@@ -276,7 +276,7 @@ def test_a_literal_unk_gives_no_warning(model):
         ([b"bytes"], "a string, or a list of strings"),
         ([[1.5, 2]], "a string, or a list of strings"),
         ([[1, -100]], "not a token id"),
-        (["fine", None], "a string, or a list of strings"),
+        (["fine", 5], "a string, or a list of strings"),
         (["bad \udce9"], "surrogate"),
         (7, "a corpus is a path"),
     ],

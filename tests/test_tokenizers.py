@@ -14,7 +14,7 @@ pytestmark = pytest.mark.kernels
     ("name", "text", "tokens"),
     [
         ("whitespace", " Hi,\tthere!\n", "Hi, there!"),
-        ("words", "Don't say 'no'—it’s 3.14, not 1,000.", "Don't say ' no ' — it’s 3.14 , not 1,000 ."),
+        ("words", "Don't say 'no'—it’s 3.14, not 1,000.", "Don't say ' no ' — it's 3.14 , not 1,000 ."),
         ("words", "well-known x_1 (a)", "well - known x_1 ( a )"),
         ("words", "हिन्दी भाषा।", "हिन्दी भाषा ।"),
         ("words", "我爱NLP。カタカナです", "我 爱 NLP 。 カタカナ で す"),

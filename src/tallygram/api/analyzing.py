@@ -76,6 +76,8 @@ def explain(
     methods, options = _methods(DEFAULT_METHOD if method is None else method), _options_for(source, text_options)
     if dev is not None and not any(map(can_tune, methods)):
         check_method(methods[0], None, has_dev=True)
+    if not isinstance(source, Counts):
+        source, [dev] = options.corpora(source, dev)
     tokenizer, results = options.tokenizer, []
     before = _history(tokenizer, after, bos)
     with parallel.threads(threads):
@@ -115,6 +117,8 @@ def stats(
         text_options: Those of `count`, such as `lowercase`.
     """
     options = _options_for(source, text_options)
+    if not isinstance(source, Counts):
+        source, [dev] = options.corpora(source, dev)
     with parallel.threads(threads):
         text, counts = options.held_out(dev), _counts(source, order, DEFAULT_ORDER, options)
         return gather_statistics(counts, np.concatenate(list(text.ids(counts.vocabulary))) if text else None, markers)
@@ -155,8 +159,8 @@ def compare(
         for each in chosen:
             each.check(order)
     options = TextOptions(**text_options)
-    tokenizer, training, share = options.tokenizer, Corpus.of(corpus, options.decoding), 1.0
-    texts = [options.held_out(dev), options.held_out(test)]
+    training, held_out_corpora = options.corpora(corpus, dev, test)
+    tokenizer, texts, share = options.tokenizer, list(map(options.held_out, held_out_corpora)), 1.0
     shuffled = ShuffledText.of(training, tokenizer, seed) if curve or not all(texts) else None
     if shuffled:
         for place, text in enumerate(texts):
@@ -209,7 +213,7 @@ def _options_for(source: "Counts | CorpusLike", given: dict[str, Any]) -> TextOp
     """Beside counts, the options can only say how to decode held-out text. It is split as theirs was."""
     if not isinstance(source, Counts):
         return TextOptions(**given)
-    if unused := given.keys() - {"encoding", "encoding_errors", "field"}:
+    if unused := given.keys() - {"encoding", "encoding_errors", "field", "split_sentences", "ids", "eos_id"}:
         raise UsageError(f"these are counts already, so {option(min(unused))} has no use")
     return TextOptions(source.tokenizer or Tokenizer(), **given)
 

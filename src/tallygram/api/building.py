@@ -20,7 +20,7 @@ from tallygram.ngrams.trie import check_order
 from tallygram.pipeline.recipe import Recipe
 from tallygram.pipeline.training import make_model, training
 from tallygram.runtime import parallel
-from tallygram.runtime.errors import UsageError
+from tallygram.runtime.errors import UsageError, option, warn
 from tallygram.runtime.resources import Resources
 from tallygram.scoring.model import Model
 from tallygram.smoothing.cutoffs import cutoffs_for
@@ -33,7 +33,7 @@ from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.encode import Encoder, KeptText
 from tallygram.text.options import TextOptions
 from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import UNKNOWN
+from tallygram.text.vocabulary import END, UNKNOWN
 from tallygram.text.vocabulary_rules import WordList
 
 DEFAULT_ORDER = 5
@@ -53,6 +53,9 @@ def train(
     closed_vocab: bool = False,
     unk: str = UNKNOWN,
     field: str | None = None,
+    split_sentences: bool | str = False,
+    ids: str | None = None,
+    eos_id: int | None = None,
     encoding: str = "utf-8",
     encoding_errors: str = "strict",
     prune: int | Sequence[int] | None = None,
@@ -87,14 +90,26 @@ def train(
         format: That of `output`, "arpa" or "tally", whatever its name.
     """
     options = TextOptions(
-        tokenize, lowercase, vocab, max_vocab, min_count, closed_vocab, unk, field, encoding, encoding_errors
+        tokenize,
+        lowercase,
+        vocab,
+        max_vocab,
+        min_count,
+        closed_vocab,
+        unk,
+        field,
+        encoding,
+        encoding_errors,
+        split_sentences,
+        ids,
+        eos_id,
     )
     method = as_method(method)
     check_order(order)
     check_method(method, order, dev is not None)
     reading, cutoffs = options.reading, cutoffs_for(prune, max_ngrams, order, method, options.word_list(keep_words))
     resources = Resources.of(threads, memory, scratch_parent(temp_dir, output, client is not None), client)
-    text, held_out = Corpus.of(corpus, options.decoding), None if dev is None else Corpus.of(dev, options.decoding)
+    text, [held_out] = options.corpora(corpus, dev)
     inputs = text.inputs | options.inputs | Inputs.of(keep_words) | (held_out.inputs if held_out else Inputs())
     if output is not None:
         check_output_and_settings(output, inputs)
@@ -119,6 +134,9 @@ def count(
     closed_vocab: bool = False,
     unk: str = UNKNOWN,
     field: str | None = None,
+    split_sentences: bool | str = False,
+    ids: str | None = None,
+    eos_id: int | None = None,
     encoding: str = "utf-8",
     encoding_errors: str = "strict",
     threads: int | None = None,
@@ -126,23 +144,41 @@ def count(
     """Count the n-grams of a corpus.
 
     Args:
-        corpus: A path (a file, a folder or "-"), an iterable of Paths, or an iterable of sentences, each a string or
-            a list of tokens.
+        corpus: A path (a file, a folder, a pattern, a URL or "-"), an iterable of Paths, or an open file. Or an
+            iterable of sentences, each a string or a list of tokens. Or records: dicts, or a table of pandas, Polars,
+            Arrow or Hugging Face.
         order: The length of the longest n-gram.
-        tokenize: How to split text: a tokeniser's name, or the path of a SentencePiece model or a tokenizer.json.
+        tokenize: How to split text: a tokeniser's name, the path or URL of a SentencePiece model or a
+            tokenizer.json, or a Hugging Face repository, as "owner/name".
         lowercase: Whether to lower-case the text first.
         vocab: The words to keep, as a file or an iterable. Other words become `<unk>`.
         max_vocab: Keep only so many of the most frequent words.
         min_count: Keep only the words seen so often.
         closed_vocab: Have no `<unk>`, so that a word that is not kept is an error.
         unk: Another spelling of `<unk>`, in the text and in export.
-        field: Where the text is in JSON Lines or Parquet files.
+        field: The field or column of each record that holds its text. Each line of that is a sentence.
+        split_sentences: Whether to unwrap paragraphs and find their sentences. True goes by the rules of English,
+            and a code such as "de" by those of that language.
+        ids: "uint16" or "uint32", for raw files of token ids. A .npy file names its own type.
+        eos_id: The token id that ends each document in such files.
         encoding: That of the files.
         encoding_errors: What to do with bytes that are not valid in it: "strict" stops, and "replace" goes on.
         threads: How many to use. The default is one for each core.
     """
     options = TextOptions(
-        tokenize, lowercase, vocab, max_vocab, min_count, closed_vocab, unk, field, encoding, encoding_errors
+        tokenize,
+        lowercase,
+        vocab,
+        max_vocab,
+        min_count,
+        closed_vocab,
+        unk,
+        field,
+        encoding,
+        encoding_errors,
+        split_sentences,
+        ids,
+        eos_id,
     )
     with parallel.threads(threads):
         return count_corpus(corpus, order, options)
@@ -167,11 +203,14 @@ def estimate(
     prune: int | Sequence[int] | None = None,
     max_ngrams: int | None = None,
     field: str | None = None,
+    split_sentences: bool | str = False,
+    ids: str | None = None,
+    eos_id: int | None = None,
     encoding: str = "utf-8",
     encoding_errors: str = "strict",
     threads: int | None = None,
 ) -> Model:
-    """Smooth counts into a model. `field`, `encoding` and `encoding_errors` say how to read `dev`, as for `count`.
+    """Smooth counts into a model. The options from `field` to `encoding_errors` say how to read `dev`, as for `count`.
 
     Args:
         counts: From `count` or `load_counts`.
@@ -185,8 +224,14 @@ def estimate(
         raise UsageError(f"estimate takes the result of count, not {counts!r:.60}; for text, use train")
     method, held_out, inputs = as_method(method), None, counts.inputs | counts.own_files
     check_method(method, counts.order, dev is not None, from_counts=True)
+    if inputs.files and not counts[END]:  # a table typed by hand, for a worked example, need have no markers
+        warn(
+            "these counts have no </s>, so the model gives the end of a sentence next to no probability, which will "
+            f"dominate every score. Score with {option('eos', False)}, or count text with sentence markers"
+        )
     if dev is not None:
-        text = KeptText(Corpus.of(dev, Decoding(encoding, encoding_errors, field)), counts.tokenizer or Tokenizer())
+        decoding = Decoding(encoding, encoding_errors, field, split_sentences, ids, eos_id)
+        text = KeptText(Corpus.of(dev, decoding), counts.tokenizer or Tokenizer())
         held_out = HeldOutText.of(text, counts.vocabulary, counts.order)
         inputs |= text.inputs
     estimation = Estimation(method, cutoffs_for(prune, max_ngrams, counts.order, method), max_ngrams)
@@ -208,7 +253,7 @@ def load_counts(
     """Read counts from files, and add them up.
 
     Args:
-        paths: Counts files, SRILM count files or Web 1T folders.
+        paths: Counts files, SRILM count files, Google Books files or Web 1T folders.
         order: The highest order to keep. By default all are kept.
         tokenize: How the text was split, as for `count`. Another tool's files do not record that.
         lowercase: Whether the text was lower-cased.

@@ -17,7 +17,11 @@ EXAMPLE = "tallygram compare corpus.txt --orders 2,3 --curve --plot methods.png"
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "corpus", type=InputName, nargs="+", metavar="CORPUS", help="files or folders, plain or compressed, or -"
+        "corpus",
+        type=InputName,
+        nargs="+",
+        metavar="CORPUS",
+        help="files, folders, patterns or URLs, plain or compressed, or -",
     )
     parser.add_argument(
         "--test", type=InputName, metavar="FILE", help="test text; this and --dev default to a tenth of the corpus each"

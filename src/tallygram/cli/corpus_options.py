@@ -7,7 +7,7 @@ from tallygram.api.building import DEFAULT_ORDER, count, load_counts
 from tallygram.cli import options as shared
 from tallygram.cli.files import InputName
 from tallygram.counting.counts import Counts
-from tallygram.runtime.errors import UsageError
+from tallygram.runtime.errors import UsageError, option
 from tallygram.text.options import TextOptions
 from tallygram.text.tokenizer import Tokenizer
 
@@ -16,7 +16,11 @@ _VOCABULARY_OPTIONS = ("vocab", "max_vocab", "min_count", "closed_vocab")
 
 def add_corpus(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "corpus", type=InputName, nargs="*", metavar="CORPUS", help="files or folders, plain or compressed, or -"
+        "corpus",
+        type=InputName,
+        nargs="*",
+        metavar="CORPUS",
+        help="files, folders, patterns or URLs, plain or compressed, or -",
     )
     parser.add_argument(
         "--counts",
@@ -24,7 +28,7 @@ def add_corpus(parser: ArgumentParser) -> None:
         nargs="+",
         action="extend",
         default=[],
-        help="counts files, SRILM count files or Web 1T folders; any CORPUS is counted and added to them",
+        help="counts files, SRILM or Google Books files, or Web 1T folders; any CORPUS is counted and added to them",
     )
     add_counting(parser, f"{DEFAULT_ORDER}, or that of the counts")
 
@@ -35,7 +39,7 @@ def add_counting(parser: ArgumentParser, default_order: str) -> None:
     shared.add_text_options(parser, "the input")
     shared.add_threads(parser)
     group = parser.add_argument_group("vocabulary (other words become <unk>)")
-    group.add_argument("--vocab", type=InputName, metavar="FILE", help="the words, one a line")
+    group.add_argument("--vocab", type=InputName, metavar="FILE", help="the words, first on each line, as in a lexicon")
     group.add_argument("--max-vocab", type=int, metavar="N", help="keep the N most frequent words")
     group.add_argument("--min-count", type=int, metavar="N", help="keep the words seen N times or more")
     group.add_argument(
@@ -59,6 +63,8 @@ def counting_arguments(options: Namespace) -> dict[str, Any]:
 
 def get_counts(options: Namespace) -> Counts:
     corpus, arguments = shared.text_files(options, options.corpus), counting_arguments(options)
+    if not (options.corpus or getattr(options, "dev", None)) and (unused := corpus.decoding.form_options):
+        raise UsageError(f"{option(min(unused))} says how to read text, but only counts were given")
     if not options.counts:
         return count(corpus, **arguments)
     reading = {"threads": options.threads, **shared.decoding(options)}

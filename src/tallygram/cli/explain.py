@@ -12,9 +12,10 @@ from tallygram.cli.files import InputName
 from tallygram.cli.method_options import add_method, chosen_methods
 from tallygram.cli.printing import to_json
 from tallygram.counting.counts import Counts
-from tallygram.io.files import STANDARD_STREAM
+from tallygram.io.files import STANDARD_STREAM, is_pattern
 from tallygram.io.kinds import Kind
 from tallygram.io.opening import kind_of_file
+from tallygram.io.remote import url_of
 from tallygram.runtime.errors import InputError, UsageError, quoted
 from tallygram.scoring.model import Model
 from tallygram.text.corpus import Corpus
@@ -73,11 +74,13 @@ def _source(options: Namespace, counting: dict[str, Any]) -> Model | Counts | Co
     """Takes out of `counting` the options that loading a file uses up."""
     if options.source is None:
         raise UsageError("give a SOURCE (a model, a corpus or --counts), and then the WORDS")
-    if options.source != STANDARD_STREAM and not os.path.exists(options.source):
+    is_plain_name = not (options.source == STANDARD_STREAM or url_of(options.source) or is_pattern(options.source))
+    if is_plain_name and not os.path.exists(options.source):
         raise InputError(f"no such file or folder: {quoted(options.source)}. The SOURCE comes first, then the WORDS")
     kind = kind_of_file(options.source)
     if kind not in (Kind.MODEL, Kind.ARPA, Kind.KENLM, Kind.COUNTS):
-        return shared.text_files(options, [options.source])
+        options.corpus = [options.source]
+        return shared.text_files(options, options.corpus)
     reading = {name: counting.pop(name) for name in ("tokenize", "lowercase", "unk", "threads") if name in counting}
     read = load_counts if kind == Kind.COUNTS else load
     return read(options.source, **reading, **shared.decoding(options))

@@ -22,7 +22,6 @@ EXAMPLE = "tallygram filter wiki.tally crawl.jsonl.gz --percentile 30 -o kept.js
 
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_model_and_text(parser)
-    parser.set_defaults(field="text")
     parser.add_argument("-o", "--output", type=OutputName, default=STANDARD_STREAM, help="(default: standard output)")
     parser.add_argument(
         "--against", type=InputName, metavar="MODEL", help="a general model: score by cross-entropy difference, in bits"
@@ -42,16 +41,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     if options.percentile is not None and not 0 <= options.percentile <= 100:
         raise UsageError(f"--percentile goes from 0 to 100, not to {options.percentile}")
-    corpus, folder = shared.text_files(options, options.text), scratch_parent(options.temp_dir, options.output)
+    corpus, folder = (
+        shared.text_files(options, options.text, default_field="text"),
+        scratch_parent(options.temp_dir, options.output),
+    )
     against = shared.load_model(options, options.against) if options.against else None
     scorer = DocumentScorer(shared.load_model(options), against, options.penalty)
-    name, as_parquet = None if options.no_scores else scorer.name, options.output.lower().endswith(".parquet")
+    name = None if options.no_scores else scorer.name
     totals = {"documents": 0, "kept": 0, "skipped": 0}
     with (
         parallel.threads(options.threads),
         show_progress(options.output != STANDARD_STREAM or not sys.stdout.isatty()),
         open_output(options.output) as out,
-        closing(RecordWriter(out, name, as_parquet)) as writer,
+        closing(RecordWriter(out, name, options.output)) as writer,
     ):
         scored = parallel.stream(
             lambda each: (each, scorer.score_block(each.texts)), corpus.documents(options.skip_bad)

@@ -9,10 +9,10 @@ from typing import Any
 
 from tallygram.api.loading import load
 from tallygram.cli.files import InputName, tokenizer_name
-from tallygram.io.files import STANDARD_STREAM, Decoding
+from tallygram.io.files import ID_TYPES, STANDARD_STREAM, Decoding
 from tallygram.runtime.errors import DecodingError, UsageError
 from tallygram.scoring.model import Model
-from tallygram.text.corpus import Corpus
+from tallygram.text.corpus import Corpus, share_options
 from tallygram.text.tokenizer import TOKENIZERS
 
 
@@ -38,7 +38,8 @@ def add_tokenizer(parser: ArgumentParser, default: str) -> None:
         "--tokenize",
         type=tokenizer_name,
         metavar="HOW",
-        help=f"{', '.join(TOKENIZERS)}, a SentencePiece model or a tokenizer.json (default: {default})",
+        help=f"{', '.join(TOKENIZERS)}, a SentencePiece model, a tokenizer.json or a Hugging Face OWNER/NAME "
+        f"(default: {default})",
     )
     parser.add_argument("--lowercase", action=argparse.BooleanOptionalAction, help="put text in lower case first")
 
@@ -54,13 +55,41 @@ def add_decoding(parser: ArgumentParser, of: str) -> None:
 
 
 def add_text_options(parser: ArgumentParser, of: str) -> None:
-    parser.add_argument("--field", metavar="NAME", help="of JSON Lines or Parquet records, that holds the text")
+    group = parser.add_argument_group("forms of text")
+    group.add_argument("--field", metavar="NAME", help="that holds the text, in JSON, CSV, TSV, Parquet or xlsx")
+    group.add_argument("--split-sentences", action="store_true", help="unwrap paragraphs, and find their sentences")
+    group.add_argument("--language", metavar="CODE", help="whose rules --split-sentences follows (default: en)")
+    group.add_argument("--ids", choices=ID_TYPES, help="read raw files of token ids of this type; .npy needs none")
+    group.add_argument("--eos-id", type=int, metavar="N", help="the token id that ends each document")
     add_decoding(parser, of)
 
 
-def text_files(options: Namespace, paths: Sequence[str]) -> Corpus:
+def text_files(options: Namespace, paths: Sequence[str], default_field: str | None = None) -> Corpus:
+    """One of the command's texts. `default_field` applies only to those files that hold records."""
     advice = 'To give the text itself, pipe it in, with - for its name: echo "some words" | tallygram ... -'
-    return Corpus.of_paths(paths, Decoding(options.encoding, options.encoding_errors, options.field), advice)
+    if options.language and not options.split_sentences:
+        raise UsageError("--language chooses the rules for --split-sentences, so give that too")
+    takes_default = options.field is None and default_field is not None
+    decoding = Decoding(
+        options.encoding,
+        options.encoding_errors,
+        default_field if takes_default else options.field,
+        options.language or options.split_sentences,
+        options.ids,
+        options.eos_id,
+        optional=frozenset(["field"] if takes_default else []),
+    )
+    corpus = Corpus.of_paths(paths, decoding, advice)
+    if not paths or not decoding.form_options - corpus.decoding.optional:
+        return corpus
+    others = [name for name in _text_names(options) if name not in paths]
+    return share_options([corpus, Corpus.of_paths(others, decoding, advice)])[0] if others else corpus
+
+
+def _text_names(options: Namespace) -> list[str]:
+    """All that a command reads as text, under any of the names that the commands have for it."""
+    values = [getattr(options, name, None) for name in ("corpus", "text", "dev", "test")]
+    return [name for value in values if value for name in (value if isinstance(value, list) else [value])]
 
 
 def refuse_stray_numbers(paths: Sequence[str]) -> None:
@@ -107,7 +136,7 @@ def add_model_and_text(parser: ArgumentParser) -> None:
         default=[InputName(STANDARD_STREAM)],
         nargs="*",
         metavar="TEXT",
-        help="files or folders (default: standard input)",
+        help="files, folders, patterns or URLs (default: standard input)",
     )
     add_text_options(parser, "the text")
 

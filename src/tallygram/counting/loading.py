@@ -12,12 +12,12 @@ from tallygram.formats.settings_file import SUFFIX, SettingsFile
 from tallygram.io import files
 from tallygram.io.files import Decoding, PathName
 from tallygram.io.kinds import Kind
+from tallygram.io.listing import list_data
 from tallygram.io.opening import open_input
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.settings import CountSettings
 from tallygram.runtime import progress
 from tallygram.runtime.errors import UsageError, option
-from tallygram.text.corpus import Corpus
 from tallygram.text.tokenizer import common_tokenizer
 
 
@@ -26,7 +26,7 @@ def count_files(paths: Iterable[PathName]) -> list[PathName]:
     return [
         file
         for path in paths
-        for file in (os.path.isdir(path) and web_1t_files(path)) or Corpus.of_paths([path], Decoding()).paths
+        for file in (os.path.isdir(path) and web_1t_files(path)) or list_data([path]).paths
         if not os.fspath(file).endswith(SUFFIX)
     ]
 

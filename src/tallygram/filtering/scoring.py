@@ -9,7 +9,7 @@ from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Floats
 from tallygram.runtime.errors import UsageError
 from tallygram.scoring.model import Model
-from tallygram.text.corpus import Block, batches
+from tallygram.text.blocks import Block, batches, column_names, column_values, plain_value
 from tallygram.text.tokenizer import Tokenizer, common_tokenizer
 
 UNKNOWN_PENALTY = 7.0  # as if a word were one of ten million
@@ -41,13 +41,17 @@ class DocumentScorer:
         """The score of each document, as a NumPy array.
 
         Args:
-            documents: Strings, in which each line is a sentence.
+            documents: Strings, in which each line is a sentence. A missing value is an empty document.
             threads: How many to use. The default is one for each core.
         """
+        if column_names(documents) is not None:
+            raise UsageError("score takes one column of a table, such as table['text']")
         if isinstance(documents, str):
             raise UsageError("score takes an iterable of documents; put a single one in a list")
         with parallel.threads(threads):
-            return np.concatenate([[], *parallel.stream(self.score_block, batches(documents))])
+            return np.concatenate(
+                [[], *parallel.stream(self.score_block, batches(map(plain_value, column_values(documents))))]
+            )
 
     def score_block(self, documents: Sequence[str]) -> Floats:
         if not documents:

@@ -108,7 +108,7 @@ def _write(
     tokenizer, words = source.settings.tokenizer, source.vocabulary.arrays
     if tokenizer and tokenizer.source:
         words["vocabulary.tokenizer"] = np.frombuffer(tokenizer.source, np.uint8)
-    described = tokenizer and {"name": tokenizer.name, "lowercase": tokenizer.lowercase}
+    described = tokenizer and tokenizer.description
     common = {"order": source.order, "tokenizer": described, "unk": source.settings.unk}
     with progress.stage("Writing", sum(array.nbytes for array in arrays.values())) as advance:
         write_array_file(out, magic, common | header, words | arrays, RECORD_TYPES, advance)
@@ -124,7 +124,7 @@ def _reading(file: ArrayFile) -> Iterator[tuple[Vocabulary, int, dict[str, Any]]
         check_order(order)
         check_unknown_spelling(unk)
         if tokenizer is not None:
-            tokenizer = Tokenizer(**tokenizer, source=bytes(file.arrays.get("vocabulary.tokenizer", b"")))
+            tokenizer = Tokenizer.from_description(tokenizer, bytes(file.arrays.get("vocabulary.tokenizer", b"")))
         yield Vocabulary(text, offsets), order, {"tokenizer": tokenizer, "unk": unk}
     except (ValueError, LookupError, TypeError, OverflowError) as error:
         raise damaged(file.name, str(error)) from None

@@ -11,8 +11,10 @@ from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 from typing import Any
 
+from tallygram.io import remote
 from tallygram.io.compression import COMPRESSIONS
-from tallygram.io.files import STANDARD_STREAM, PathName, open_raw
+from tallygram.io.files import STANDARD_STREAM, PathName, display_name, is_pattern, open_raw
+from tallygram.io.listing import list_data
 from tallygram.io.output import Writer, check_output, is_stream, open_output
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.settings import CountSettings, ModelSettings
@@ -38,6 +40,9 @@ class TextDigest:
 
 
 def settings_path(path: PathName) -> str:
+    if (url := remote.url_of(path)) and remote.is_web(url):
+        address, mark, query = url.partition("?")
+        return address + SUFFIX + mark + query
     return os.fspath(path) + SUFFIX
 
 
@@ -70,11 +75,13 @@ def write_with_settings(
         warn(f"this format cannot hold {'; nor '.join(losses)}. Saving to a named file keeps all settings")
     elif losses:
         source = base64.b64encode(tokenizer.source).decode()
-        described = settings.tokenizer and {"name": tokenizer.name, "lowercase": tokenizer.lowercase, "source": source}
+        described = settings.tokenizer and tokenizer.description | {"source": source}
         fields: dict[str, object] = {"text": asdict(digest), "tokenizer": described, "unk": settings.unk}
         fields |= {"unknown_words": unknown_words} if of_model else {"closed": closed, "mapped": astuple(mapped)}
         with open_output(settings_path(path)) as out:
             out.write(json.dumps(fields, indent=2).encode() + b"\n")
+    elif url := remote.url_of(path):
+        remote.remove(settings_path(url))
     elif not is_stream(path):
         Path(settings_path(path)).unlink(missing_ok=True)  # those of an earlier file of this name
 
@@ -98,7 +105,7 @@ class SettingsFile:
     """Its settings are only a claim until all of the text has gone through `watch`, and `confirm` agrees."""
 
     def __init__(self, name: str, text_path: PathName) -> None:
-        self._name, self._text_name, self._found = name, os.fspath(text_path), TextDigest()
+        self._name, self._text_name, self._found = display_name(name), display_name(text_path), TextDigest()
         with open_raw(name) as file:
             content = file.read()
         try:
@@ -106,19 +113,23 @@ class SettingsFile:
             self._expected, unk = TextDigest(**fields["text"]), fields["unk"]
             check_unknown_spelling(unk)
             if tokenizer := fields["tokenizer"]:
-                tokenizer = Tokenizer(**tokenizer | {"source": base64.b64decode(tokenizer["source"])})
+                tokenizer = Tokenizer.from_description(tokenizer, base64.b64decode(tokenizer["source"]))
             mapped, closed = MappedWords(*map(int, fields.get("mapped", ()))), bool(fields.get("closed"))
             self.of_model = ModelSettings(tokenizer=tokenizer, unk=unk, unknown_words=fields.get("unknown_words", 1))
             self.of_counts = CountSettings(tokenizer=tokenizer, unk=unk, closed=closed, mapped=mapped)
         except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
             raise InputError(
-                f"{name}, which holds the settings of {self._text_name}, is damaged. Copy it again, or delete it and "
-                "give the tokeniser's options yourself"
+                f"{self._name}, which holds the settings of {self._text_name}, is damaged. Copy it again, or delete "
+                "it and give the tokeniser's options yourself"
             ) from None
 
     @classmethod
     def beside(cls, path: PathName) -> "SettingsFile | None":
         """Also found through a link, and where the text has since been compressed or unpacked."""
+        if is_pattern(path) or "*" in (remote.url_of(path) or ""):
+            path = list_data([path]).paths[0]
+        if url := remote.url_of(path):
+            return cls(settings_path(url), url) if remote.exists(settings_path(url)) else None
         if path == STANDARD_STREAM or not os.path.isfile(path):
             return None
         names = map(settings_path, [path, os.path.realpath(path), *_other_names(path)])

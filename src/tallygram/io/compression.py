@@ -31,12 +31,17 @@ _SIGNATURES = [
     ("zst", [bytes(range(0x50, 0x60)), *_exactly(b"*M\x18"), *[_ANY] * 3, _CONTROL]),  # a skippable frame and its size
 ]
 
+# One damaged byte leaves one of the first two whole.
+_FIRST_BYTES, _SECOND_BYTES = (b"".join(signature[place] for _, signature in _SIGNATURES) for place in (0, 1))
+
 
 def compression_of(head: bytes, name: str) -> str | None:
     """The format of the file that starts with `head`, or None if it is not compressed.
 
     A damaged signature counts too, or a lenient encoding would take the compressed bytes for text.
     """
+    if head[:1] not in _FIRST_BYTES and head[1:2] not in _SECOND_BYTES:
+        return None
     for compression, signature in _SIGNATURES:
         wrong = sum(byte not in allowed for byte, allowed in zip(head, signature, strict=False))
         if len(head) < len(signature):

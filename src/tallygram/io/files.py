@@ -2,22 +2,27 @@
 
 import codecs
 import errno
+import glob
 import io
 import os
+import re
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from tallygram.io import remote
 from tallygram.runtime.errors import DecodingError, InputError, UsageError, option
 
 PathName: TypeAlias = str | os.PathLike[str]
 
 STANDARD_STREAM = "-"
+ID_TYPES = ("uint16", "uint32")
 BLOCK_CHARACTERS = 1 << 20
 _PIECE_CHARACTERS = 1 << 15  # pieces stay in the cache, and most take the codecs' fast path for ASCII
 
@@ -28,11 +33,15 @@ codecs.register_error(_MARK_BAD_BYTES, lambda error: ("\udcff", error.end))
 
 @dataclass(frozen=True)
 class Decoding:
-    """How bytes become text: the encoding, and whether bad bytes are an error or become U+FFFD."""
+    """How the bytes of a corpus are read. `count` describes each option."""
 
     encoding: str = "utf-8"
-    errors: str = "strict"
-    field: str | None = None  # that holds the text of a JSON Lines or Parquet record; "" to take JSON as text
+    errors: str = "strict"  # or "replace", which turns bad bytes into U+FFFD
+    field: str | None = None  # that holds the text of a record; "" to take JSON or CSV as plain text
+    split_sentences: bool | str = False  # a string is the code of the language
+    ids: str | None = None  # the type of the token ids in a file with no header
+    eos_id: int | None = None
+    optional: frozenset[str] = frozenset()  # the `form_options` that a source may leave unused
 
     def __post_init__(self) -> None:
         try:
@@ -41,14 +50,80 @@ class Decoding:
             raise UsageError(f"unknown encoding {self.encoding!r}; try utf-8, utf-16 or cp1252") from None
         if self.errors not in ("strict", "replace"):
             raise UsageError(f"encoding errors must be 'strict' or 'replace', not {self.errors!r}")
+        if self.ids not in (None, *ID_TYPES):
+            raise UsageError(f"{option('ids')} must be {' or '.join(ID_TYPES)}, not {self.ids!r}")
+        if self.eos_id is not None and not (isinstance(self.eos_id, (int, np.integer)) and self.eos_id >= 0):
+            raise UsageError(f"{option('eos_id')} must be a whole number from 0, not {self.eos_id!r}")
+        if self.field is not None and not isinstance(self.field, str):
+            raise UsageError(f"{option('field')} must be a name, not {self.field!r}")
+        if self.language and not re.fullmatch(r"[a-z]{2,3}(-[a-z]+)*", self.language):
+            raise UsageError(f"the language must be a code such as en, de or zh, not {self.language!r}")
+
+    @property
+    def language(self) -> str | None:
+        """Whose rules split sentences, or None if they are not split."""
+        if not self.split_sentences:
+            return None
+        return self.split_sentences if isinstance(self.split_sentences, str) else "en"
+
+    @property
+    def form_options(self) -> frozenset[str]:
+        """The names of the options that were given, among those that only some forms of corpus can honour."""
+        given = {"field": self.field, "split_sentences": self.split_sentences, "ids": self.ids}
+        return frozenset(name for name, value in (given | {"eos_id": self.eos_id is not None}).items() if value)
+
+    @cached_property
+    def codec(self) -> str:
+        return "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
 
     def reader(self, stream: io.BufferedReader) -> io.TextIOWrapper:
-        encoding = "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
-        return io.TextIOWrapper(stream, encoding, _MARK_BAD_BYTES if self.errors == "strict" else "replace")
+        return io.TextIOWrapper(stream, self.codec, _MARK_BAD_BYTES if self.errors == "strict" else "replace")
+
+    def head_text(self, head: bytes) -> str:
+        """The start of a file, to tell its form by. Bad bytes are reported when it is read."""
+        return with_line_feeds(head.decode(self.codec, "replace"))
 
 
-def display_name(path: PathName) -> str:
+def with_line_feeds(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+class OpenFile(io.RawIOBase):
+    """The rest of a file that the user has opened, as bytes. Closing this leaves that file open."""
+
+    def __init__(self, file: Any) -> None:
+        name = getattr(file, "name", None)
+        self.name = remote.public_name(name) if name and isinstance(name, str) else "the open file"
+        self.is_decoded = isinstance(file.read(0), str)  # its text then comes as UTF-8
+        self._file, self._rest = file, b""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._rest or self._file.read(len(buffer))
+        data = data.encode(errors="surrogatepass") if isinstance(data, str) else data
+        size = min(len(data), len(buffer))
+        buffer[:size], self._rest = data[:size], data[size:]
+        return size
+
+
+def display_name(path: PathName | OpenFile) -> str:
+    if isinstance(path, OpenFile):
+        return path.name
+    if url := remote.url_of(path):
+        return remote.public_name(url)
     return "standard input" if path == STANDARD_STREAM else os.fspath(path)
+
+
+def is_pattern(path: PathName) -> bool:
+    """Whether a local name has wildcards. The name of a file that exists is never a pattern."""
+    return glob.escape(name := os.fspath(path)) != name and not os.path.lexists(name) and not remote.url_of(name)
+
+
+def is_file(path: PathName) -> bool:
+    """Whether a name or URL leads to a regular file."""
+    return remote.exists(url) if (url := remote.url_of(path)) else os.path.isfile(path)
 
 
 def file_status(path: PathName) -> os.stat_result | None:
@@ -72,10 +147,18 @@ def total_size(paths: Iterable[PathName]) -> int | None:
 
 
 @contextmanager
-def open_raw(path: PathName) -> Iterator[io.BufferedReader]:
-    """The bytes of a file, or of standard input for `-`, just as they are. It is an error if they change meanwhile."""
+def open_raw(path: PathName | OpenFile) -> Iterator[io.BufferedReader]:
+    """The bytes of a file, a URL or standard input, just as they are. It is an error if they change meanwhile."""
     name = display_name(path)
     with ExitStack() as stack:
+        if isinstance(path, OpenFile):
+            stream: io.BufferedReader = io.BufferedReader(path)
+            stack.callback(stream.detach)
+            yield stream
+            return
+        if url := remote.url_of(path):
+            yield stack.enter_context(remote.open_url(url))
+            return
         try:
             stream = _standard_input().buffer if path == STANDARD_STREAM else stack.enter_context(open(path, "rb"))
         except OSError as error:
@@ -108,22 +191,36 @@ def count_lines(data: bytes | memoryview) -> int:
 
 
 def line_blocks(
-    stream: io.BufferedReader, name: str, decoding: Decoding, line_by_line: bool = False, longest_line: int = -1
+    stream: io.BufferedReader,
+    name: str,
+    decoding: Decoding,
+    line_by_line: bool = False,
+    longest_line: int = -1,
+    *,
+    whole_lines: bool = True,
+    too_long: Callable[[str], InputError] | None = None,
 ) -> Iterator[tuple[int, bytes]]:
-    """Blocks of whole lines in UTF-8, each ending in a line feed, with the number of its first line."""
+    """Blocks of whole lines in UTF-8, each ending in a line feed, with the number of its first line.
+
+    Without `whole_lines`, a block may end anywhere. `too_long` makes the error for a long line, given its place.
+    """
     reader, line = decoding.reader(stream), 1
     pieces: list[bytes] = []
     size = 0
     try:
-        while text := reader.read(0 if line_by_line else _PIECE_CHARACTERS) + (rest := reader.readline(longest_line)):
+        while text := reader.read(0 if line_by_line else _PIECE_CHARACTERS) + (
+            rest := reader.readline(longest_line if whole_lines else 0)
+        ):
             if len(rest) == longest_line:
                 line += count_lines(b"".join(pieces)) + text.count("\n", 0, -1)
+                if too_long:
+                    raise too_long(f"{name}, line {line}")
                 raise InputError(
                     f"{name}, line {line}: a line of over {longest_line:,} characters does not fit the memory "
                     f"budget. Break it into sentences, or raise {option('memory')}"
                 )
             try:
-                pieces.append((text if text.endswith("\n") else text + "\n").encode())
+                pieces.append((text if text.endswith("\n") or not whole_lines else text + "\n").encode())
             except UnicodeEncodeError as error:
                 line += count_lines(b"".join(pieces)) + text.count("\n", 0, error.start)
                 raise _not_valid(name, line, decoding) from None

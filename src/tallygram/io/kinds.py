@@ -17,6 +17,15 @@ class Kind(Enum):
     KENLM = "a KenLM binary model"
     LFS_POINTER = "a Git LFS pointer, which stands in for the real file until you run `git lfs pull`"
     PARQUET = "a Parquet file"
+    WORKBOOK = "an Excel workbook"
+    NUMPY = "a NumPy array"
+    OLD_OFFICE = "an old or encrypted Office file; save it as .xlsx, CSV or plain text"
+    ARROW = "an Arrow file; save it as Parquet, or open it in Python and give the table"
+    PDF = "a PDF file; take its text out first, as with `pdftotext`"
+    SPHINX = "a binary model of CMU Sphinx; convert it with `sphinx_lm_convert -i MODEL -o model.arpa -ofmt arpa`"
+    SRILM = "a binary model of SRILM; convert it with `ngram -order N -lm MODEL -write-lm model.arpa`"
+    IRSTLM = "a binary model of IRSTLM; convert it with `compile-lm --text=yes MODEL model.arpa`"
+    FST = "an OpenFst file; if OpenGrm made it, convert it with `ngramprint --ARPA MODEL model.arpa`"
     ARCHIVE = "a tar or zip archive, which must be unpacked first"
 
 
@@ -26,15 +35,27 @@ _SIGNATURES = {
     Kind.KENLM: rb"mmap lm http://kheafield\.com/code",
     Kind.LFS_POINTER: rb"version https://git-lfs\.github\.com/spec/",
     Kind.PARQUET: rb"PAR1[\x00-\x1f]",
+    Kind.WORKBOOK: rb"PK\x03\x04.*?\x00xl/(workbook|worksheets/|theme/|styles|sharedStrings|_rels/|drawings/)",
+    Kind.NUMPY: rb"\x93NUMPY",
+    Kind.OLD_OFFICE: rb"\xd0\xcf\x11\xe0\xa1\xb1",
+    Kind.ARROW: rb"ARROW1\x00\x00|\xff{4}...\x00\x10\x00\x00\x00",
+    Kind.PDF: rb"%PDF-\d\.\d\s",
+    Kind.SPHINX: rb"(\x11\x00{3}|\x00{3}\x11)Darpa Trigram LM|Trie Language Model[\x01-\x08]",
+    Kind.SRILM: rb"SRILM_BINARY_NGRAM_",
+    Kind.IRSTLM: rb"Q?blmtI? \d+ \d+",
+    Kind.FST: rb"\xd6\xfd\xb2\x7e",
     Kind.ARCHIVE: rb"PK\x03\x04|.{257}ustar(\x00|  \x00)",
-    Kind.ARPA: rb".*?\\data\\\s+(ngram\s+\d+\s*=\s*\d+\s+)+\\1-grams:",
 }
+_ANY_SIGNATURE = re.compile(b"|".join(_SIGNATURES.values()), re.DOTALL)
+_ARPA_HEADER = re.compile(rb"\\data\\\s+(ngram\s+\d+\s*=\s*\d+\s+)+\\1-grams:")
 _COUNT_ROW = re.compile(rb"([^\t]+)\t\d+\r?")
 
 
 def recognise(head: bytes) -> Kind | None:
     """The kind of file that starts with `head`, or None for what may be text."""
-    return next((kind for kind, start in _SIGNATURES.items() if re.match(start, head, re.DOTALL)), None)
+    if _ANY_SIGNATURE.match(head):
+        return next(kind for kind, start in _SIGNATURES.items() if re.match(start, head, re.DOTALL))
+    return Kind.ARPA if _ARPA_HEADER.search(head) else None
 
 
 def looks_like_counts(head: bytes) -> bool:

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tallygram.io import remote
 from tallygram.io.compression import COMPRESSIONS, open_compressor
-from tallygram.io.files import STANDARD_STREAM, PathName
-from tallygram.io.replacing import replacing
+from tallygram.io.files import STANDARD_STREAM, PathName, display_name
+from tallygram.io.replacing import replacing, uploading
 from tallygram.io.run_files import Inputs
 from tallygram.runtime.errors import OutputError
 from tallygram.runtime.pages import release_pages
@@ -65,7 +66,9 @@ def check_output(path: PathName, inputs: Inputs) -> None:
 
 
 def _require_writable(name: str) -> None:
-    if problem := _why_unwritable(name):
+    if url := remote.url_of(name):
+        remote.require_writable(url)
+    elif problem := _why_unwritable(name):
         raise OutputError(f"cannot write {_display_name(name)}: {problem}")
 
 
@@ -102,7 +105,7 @@ def _is_open_for_writing(descriptor: int) -> bool:
 
 
 def _display_name(name: str) -> str:
-    return "standard output" if name == STANDARD_STREAM else name
+    return "standard output" if name == STANDARD_STREAM else display_name(name)
 
 
 @contextmanager
@@ -110,9 +113,12 @@ def open_output(path: PathName) -> Iterator[Writer]:
     """Compresses if the suffix says so."""
     name, compression = os.fspath(path), split_compression(path)[1]
     _require_writable(name)
+    stream: Any
     try:
         with ExitStack() as stack:
-            if is_stream(name):
+            if url := remote.url_of(name):
+                stream, sync = stack.enter_context(uploading(url)), None
+            elif is_stream(name):
                 stream, sync = stack.enter_context(_open_stream(name)), None
             else:
                 stream, sync = stack.enter_context(replacing(name))
@@ -173,6 +179,6 @@ def scratch_parent(temp_dir: PathName | None, output: PathName | None, is_shared
         if not os.path.isdir(temp_dir) or not os.access(temp_dir, os.W_OK):
             raise OutputError(f"the scratch folder {os.fspath(temp_dir)} does not exist or is not writable")
         return Path(temp_dir).absolute()
-    if output and not is_stream(output) and (is_shared or "TMPDIR" not in os.environ):
+    if output and not is_stream(output) and not remote.url_of(output) and (is_shared or "TMPDIR" not in os.environ):
         return Path(os.path.realpath(output)).parent
     return Path.cwd() if is_shared else Path(os.environ.get("TMPDIR") or os.environ.get("TEMP") or "/tmp")

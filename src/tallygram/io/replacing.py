@@ -17,6 +17,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from tallygram.io import remote
 from tallygram.runtime.errors import warn
 
 _ABANDONED_SECONDS = 24 * 3600  # where locks cannot tell: longer than a live run goes without writing
@@ -55,6 +56,17 @@ def replacing(name: str) -> Iterator[tuple[BinaryIO, Callable[[], None]]]:
                 "Windows cannot replace a file that is in use, as the file of a loaded model is. Choose another name, "
                 "or first delete the model object and close any program that has the file open",
             ) from error
+
+
+@contextmanager
+def uploading(url: str) -> Iterator[BinaryIO]:
+    """A local file that is sent to the URL once it is whole."""
+    folder = remote.cache_folder()
+    _clear_abandoned(folder)
+    with _partial_file(folder) as (partial, stream):
+        with stream:
+            yield stream
+        remote.upload(partial, url)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The files that a run reads, and the rule that none of its outputs may overlap them."""
 
+import glob
 import os
 import stat
 from collections.abc import Iterator
@@ -8,11 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
-from tallygram.io.files import STANDARD_STREAM, PathName, file_status
+from tallygram.io import remote
+from tallygram.io.files import STANDARD_STREAM, PathName, display_name, file_status, is_pattern
 from tallygram.runtime.errors import InputError, UsageError
 
 # The device, the inode and the time of the last change, since an inode is used again once its file is deleted.
-FileIdentity: TypeAlias = tuple[int, int, int]
+# A remote file is known by its URL.
+FileIdentity: TypeAlias = tuple[int, int, int] | str
 Target: TypeAlias = PathName | IO[Any]
 
 
@@ -22,34 +25,42 @@ class Inputs:
 
     files: frozenset[FileIdentity] = frozenset()
     folders: frozenset[Path] = frozenset()  # whose files are all read, so that a new one would be read next time
+    remote_folders: frozenset[str] = frozenset()  # the same, as URLs that end in a slash
 
     @classmethod
     def of(cls, *sources: object) -> "Inputs":
-        """From paths, "-" and open files. Any other source, such as a list of words, has no file to protect."""
+        """From paths, patterns, URLs, "-" and open files. Any other source has no file to protect."""
         folders: set[Path] = set()
-        files: list[object] = []
+        files: set[FileIdentity | None] = set()
         for source in sources:
-            is_folder = isinstance(source, (str, os.PathLike)) and source != STANDARD_STREAM and os.path.isdir(source)
-            files += files_below(Path(source), folders) if is_folder else [source]  # type: ignore[arg-type]
-        return cls(frozenset(filter(None, map(identity, files))), frozenset(folders))
+            is_name = isinstance(source, (str, os.PathLike)) and source != STANDARD_STREAM
+            if is_name and (os.path.isdir(name := os.fspath(source)) or is_pattern(name)):  # type: ignore[call-overload]
+                files.update(_identity_if_regular(status) for _, status in files_matching(name, folders))
+            else:
+                files.add(identity(source))
+        return cls(frozenset(filter(None, files)), frozenset(folders))
 
     def __or__(self, other: "Inputs") -> "Inputs":
-        return Inputs(self.files | other.files, self.folders | other.folders)
+        return Inputs(
+            self.files | other.files, self.folders | other.folders, self.remote_folders | other.remote_folders
+        )
 
     def refuse_overlap(self, output: Target, name: str = "") -> None:
         """Raise a UsageError if writing to this path or open stream would change what the run reads."""
-        is_path = isinstance(output, (str, os.PathLike))
-        name = name or f"the output {output}"
+        name = name or f"the output {display_name(output) if isinstance(output, (str, os.PathLike)) else output}"
         if identity(output) in self.files:
             raise UsageError(f"{name} is also an input, which would be lost or read again; choose another file")
-        if is_path and (folder := self._folder_holding(Path(os.path.realpath(output)))):  # type: ignore[arg-type]
+        if isinstance(output, (str, os.PathLike)) and (folder := self._folder_holding(output)):
             raise UsageError(
                 f"{name} is inside the input folder {folder}, so the next run would read it; choose another folder"
             )
 
-    def _folder_holding(self, path: Path) -> Path | None:
+    def _folder_holding(self, output: PathName) -> Path | str | None:
+        if url := remote.url_of(output):
+            return next(filter(remote.public_name(url).startswith, self.remote_folders), None)
+        path = Path(os.path.realpath(output))
         for entry in (path, *path.parents):
-            if _is_hidden(entry):
+            if _is_hidden(entry.name):
                 break
             if entry.parent in self.folders:
                 return entry.parent
@@ -59,27 +70,54 @@ class Inputs:
 def identity(source: Any) -> FileIdentity | None:
     """Of the regular file behind a path, "-" for standard input, or an open stream. None for anything else."""
     status = None
+    if url := remote.url_of(source):
+        return identity(url.removeprefix("file://")) if url.startswith("file://") else remote.public_name(url)
     if isinstance(source, (str, os.PathLike)):
         status = file_status(source)
     else:
         with suppress(AttributeError, OSError, ValueError):  # it has no file, or is closed
             status = os.fstat(source.fileno())
-    return (status.st_dev, status.st_ino, status.st_mtime_ns) if status and stat.S_ISREG(status.st_mode) else None
+    return _identity_if_regular(status)
 
 
-def files_below(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    """All files in order of name, hidden ones aside. The real path of each folder read is added to `visited`."""
-    visited.add(folder.resolve())  # symbolic links may form a loop
-    try:
-        entries = sorted(entry for entry in folder.iterdir() if not _is_hidden(entry))
-    except OSError as error:
-        raise InputError(f"cannot read the folder {folder}: {error.strerror}") from error
-    for entry in entries:
-        if not entry.is_dir():
-            yield entry
-        elif entry.resolve() not in visited and entry.resolve() not in folder.resolve().parents:
-            yield from files_below(entry, visited)
+def _identity_if_regular(status: os.stat_result | None) -> FileIdentity | None:
+    return identity_of_status(status) if status and stat.S_ISREG(status.st_mode) else None
 
 
-def _is_hidden(path: Path) -> bool:
-    return path.name.startswith(".")
+def identity_of_status(status: os.stat_result) -> FileIdentity:
+    return status.st_dev, status.st_ino, status.st_mtime_ns
+
+
+def files_matching(name: PathName, visited: set[Path]) -> Iterator[tuple[str, os.stat_result | None]]:
+    """The files below a folder, or those that a pattern matches, in order of name and without hidden ones.
+
+    The real path of each folder that is read whole is added to `visited`. A broken link has no status.
+    """
+    name = os.fspath(name)
+    return _files_among([name] if os.path.isdir(name) else sorted(glob.glob(name, recursive=True)), visited, None)
+
+
+def _files_among(
+    paths: list[str], visited: set[Path], parent: Path | None
+) -> Iterator[tuple[str, os.stat_result | None]]:
+    for path in paths:
+        try:
+            status = os.stat(path)
+        except OSError:
+            status = None
+        if not status or not stat.S_ISDIR(status.st_mode):
+            yield path, status
+            continue
+        folder = Path(path).resolve()
+        if parent and (folder in visited or folder in parent.parents):  # symbolic links may form a loop
+            continue
+        visited.add(folder)
+        try:
+            names, prefix = sorted(os.listdir(path)), os.path.join(path, "")
+        except OSError as error:
+            raise InputError(f"cannot read the folder {path}: {error.strerror}") from error
+        yield from _files_among([prefix + name for name in names if not _is_hidden(name)], visited, folder)
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".")

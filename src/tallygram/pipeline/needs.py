@@ -4,28 +4,46 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
+from tallygram.io.listing import data_suffix
 from tallygram.pipeline.recipe import Recipe
 from tallygram.runtime import parallel
 from tallygram.runtime.budget import Budget, size_text, spelling_bytes, table_bytes, vocabulary_bytes
 from tallygram.smoothing.method import SampledMethod
 from tallygram.smoothing.tuning.held_out import tuning_bytes
 from tallygram.smoothing.tuning.held_out_text import Sampler
+from tallygram.text.corpus import Corpus
+from tallygram.text.sources.documents import Form
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import Vocabulary
 
 _PRUNED_ROW_BYTES = 100  # a model pruned to a size is finished in memory
 _SUBWORD_LIBRARY_BYTES = 10 * 10**6
 _SUBWORD_BYTES_PER_FILE_BYTE = 40
+# Measured, and rounded up: the code of the library that reads a form, and the records that are parsed at one time.
+_READER_BYTES = {Form.PARQUET: 70 * 10**6, Form.WORKBOOK: 30 * 10**6}
+_REMOTE_BYTES = 80 * 10**6  # fsspec, the store's client, and the blocks in transit
+_LISTED_FILE_BYTES = 600  # its name, size and identity
 
 
-def held_bytes(recipe: Recipe) -> dict[str, int]:
+def held_bytes(recipe: Recipe, corpus: Corpus) -> dict[str, int]:
     """What is held from start to end, and its size. A list of words is held as a table."""
     sizes = {
         "the held-out text": recipe.dev.size if recipe.dev else 0,
         "the list of words": table_bytes(word_list_bytes(recipe)),
         "the tokeniser": tokenizer_bytes(recipe.reading.tokenizer),
+        "the reader of the corpus": source_bytes(corpus),
     }
     return {name: size for name, size in sizes.items() if size}
+
+
+def source_bytes(corpus: Corpus) -> int:
+    """What reading a corpus holds beyond what one file of plain text would, in whole megabytes."""
+    forms = set[Form | None]()
+    if corpus.decoding.field and corpus.paths:  # only the first file is opened, and the others go by their names
+        suffixes = {data_suffix(str(path)) for path in corpus.paths}
+        forms = {next(corpus.forms()), *map({"parquet": Form.PARQUET, "xlsx": Form.WORKBOOK}.get, suffixes)}
+    libraries = sum(size for form, size in _READER_BYTES.items() if form in forms) + _REMOTE_BYTES * corpus.is_remote
+    return libraries + _LISTED_FILE_BYTES * len(corpus.paths) // 10**6 * 10**6
 
 
 def tokenizer_bytes(tokenizer: Tokenizer) -> int:
@@ -57,10 +75,10 @@ def largest_stage(recipe: Recipe, tokens: int, tuning_tokens: int) -> tuple[int,
     return max(stages(), default=(0, ""))
 
 
-def budget_for(recipe: Recipe, budget: Budget) -> Budget:
-    """With what the recipe holds taken out, and with the most that it may need for a text of any size."""
+def budget_for(recipe: Recipe, corpus: Corpus, budget: Budget) -> Budget:
+    """With what the run holds taken out, and with the most that it may need for a text of any size."""
     later, _ = largest_stage(recipe, sys.maxsize, _most_tuning_tokens(recipe, sys.maxsize))
-    held = held_bytes(recipe)
+    held = held_bytes(recipe, corpus)
     held_by = " and ".join(f"{name} ({size_text(size)})" for name, size in held.items())
     return replace(budget.beside(sum(held.values())), held_by=held_by, needed_later=later + word_list_bytes(recipe))
 

@@ -39,7 +39,7 @@ def make_model(source: CountSource, estimation: Estimation, dev: HeldOutText | N
 def _count(
     corpus: Corpus, recipe: Recipe, resources: Resources, stack: ExitStack
 ) -> tuple[CountSource, HeldOutText | None]:
-    budget = budget_for(recipe, resources.budget)
+    budget = budget_for(recipe, corpus, resources.budget)
     encoder = Encoder(replace(corpus, longest_line=budget.longest_line), recipe.reading, budget)
     if resources.client is None and _reads_into_memory(encoder, recipe):
         warn_of_leftovers(resources.scratch_parent)

@@ -1,34 +1,34 @@
-"""A corpus in any of the forms that users give it, read as a stream of blocks."""
+"""A corpus in any of the forms that users give it. Its sources yield documents, which are read here as sentences."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
-from operator import length_hint
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
-
-from tallygram.io import files
-from tallygram.io.files import Decoding, PathName
-from tallygram.io.kinds import COUNTS_GO, Kind, looks_like_counts
-from tallygram.io.opening import open_input
-from tallygram.io.run_files import Inputs, files_below
+from tallygram.io import files, remote
+from tallygram.io.files import Decoding, OpenFile, PathName
+from tallygram.io.listing import DATA_SUFFIXES, data_suffix, list_data
+from tallygram.io.run_files import Inputs
 from tallygram.runtime import progress
-from tallygram.runtime.arrays import Integers
-from tallygram.runtime.errors import InputError, UsageError, quoted, warn
-from tallygram.text.records import Documents, is_json_lines, json_documents, json_fields, needs_field, parquet_documents
+from tallygram.runtime.errors import InputError, UsageError, option, quoted, warn
+from tallygram.text.blocks import Block, IdBlock, Sentence, batches, column_names, column_values, sentence_blocks
+from tallygram.text.sentences import SentenceSplitter
+from tallygram.text.sources import objects
+from tallygram.text.sources.documents import Documents, Form, Request
+from tallygram.text.sources.reading import FileReader, Part, form_of_file, require_options_to_apply
 from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.word_table import LIST_LINE_END, LIST_TOKEN_END
 
-Sentence: TypeAlias = str | Sequence[str] | Sequence[int]
-CorpusLike: TypeAlias = "PathName | Iterable[os.PathLike[str]] | Iterable[Sentence] | Corpus"
+__all__ = ["Block", "Corpus", "CorpusLike", "Counted", "Sentence", "batches", "sentence_blocks", "share_options"]
 
-BLOCK_SENTENCES = 2048
-_PAGE_BYTES_PER_LINE_CHARACTER = 8  # Parquet's pages may take half of the memory that the longest line may
+CorpusLike: TypeAlias = (
+    "PathName | Iterable[os.PathLike[str]] | Iterable[Sentence] | Iterable[Mapping[str, Any]] | IO[Any] | Corpus"
+)
+
+_SAMPLE_ITEMS = 200  # of a list, to judge whether it is a mistake
+_FEWEST_WORDS = 6  # that can be told from a few short sentences
+_FILE_NAME = re.compile(r"[^\s]+\.\w{1,8}|\S*[/\\]\S*")
 
 
 class Counted:
@@ -36,130 +36,17 @@ class Counted:
 
 
 @dataclass(frozen=True)
-class Block:
-    """Whole sentences in UTF-8: lines of text or, if `listed`, tokens that are split already."""
-
-    data: bytes
-    listed: bool = False
-    document_starts: Integers | None = None  # the first sentence of each, where they have several
-
-    @classmethod
-    def of_documents(cls, documents: Sequence[str]) -> "Block":
-        """Each line of a document is a sentence."""
-        encoded = [document.encode(errors="replace") for document in documents]
-        data = b"\n".join([*encoded, b""])
-        line_ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
-        sizes = np.array([len(each) + 1 for each in encoded])
-        return cls(data, document_starts=line_ends.searchsorted(np.cumsum(sizes) - sizes))
-
-    def by_document(self, per_sentence: NDArray[Any]) -> NDArray[Any]:
-        """The sum for each document, if the sentences are in documents."""
-        return per_sentence if self.document_starts is None else np.add.reduceat(per_sentence, self.document_starts)
-
-    @classmethod
-    def of(cls, sentences: Sequence[Sentence], tokenizer: Tokenizer) -> "Block":
-        with suppress(TypeError, UnicodeEncodeError):  # some are lists, or have a flaw that `_listed` names
-            data = "\n".join([*sentences, ""]).encode()  # type: ignore[list-item]
-            if files.count_lines(data) > len(sentences):
-                data = "".join(str(sentence).replace("\n", " ") + "\n" for sentence in sentences).encode()
-            return cls(data)
-        return cls(b"".join(_listed(sentence, tokenizer) + LIST_LINE_END for sentence in sentences), True)
-
-    def tokenized(self, tokenizer: Tokenizer) -> "Block":
-        """Ready for a word table, which needs no tokeniser."""
-        if self.listed:
-            return self
-        data = tokenizer.spaced(self.data)
-        if not (subwords := tokenizer.subwords):
-            return replace(self, data=data)
-        pieces = subwords.split(data.decode().split("\n")[:-1], tokenizer.is_for_queries)
-        return replace(Block.of(pieces, Tokenizer()), document_starts=self.document_starts)
-
-    @property
-    def line_end(self) -> bytes:
-        return LIST_LINE_END if self.listed else b"\n"
-
-    def pieces(self, most_bytes: int) -> Iterator["Block"]:
-        """Its sentences, in blocks that are no larger or are one sentence. They lose their documents."""
-        start = 0
-        while start < len(self.data):
-            last = self.data.rfind(self.line_end, start, start + most_bytes)
-            stop = 1 + (last if last >= 0 else self.data.index(self.line_end, start))
-            yield Block(self.data[start:stop], self.listed)
-            start = stop
-
-    def tokens(self, tokenizer: Tokenizer) -> Iterator[list[bytes]]:
-        """The tokens of each sentence."""
-        block = self.tokenized(tokenizer)
-        if block.listed:
-            for line in block.data.split(LIST_LINE_END)[:-1]:
-                yield [token for token in line.split(LIST_TOKEN_END) if token]
-        else:
-            yield from map(bytes.split, block.data.split(b"\n")[:-1])
-
-
-class _Listed(bytes):
-    """A sentence that `_listed` has encoded already."""
-
-
-def _listed(sentence: Any, tokenizer: Tokenizer) -> bytes:
-    if isinstance(sentence, _Listed):
-        return sentence
-    try:
-        if isinstance(sentence, str):
-            return LIST_TOKEN_END.join(map(str.encode, tokenizer.split(sentence)))
-        tokens = sentence.tolist() if hasattr(sentence, "tolist") else sentence
-        if tokenizer.is_plain and isinstance(tokens, (list, tuple)):
-            with suppress(TypeError):  # some are ids
-                return LIST_TOKEN_END.join(map(str.encode, tokens))
-        if not isinstance(tokens, (bytes, bytearray)):
-            with suppress(TypeError):
-                return LIST_TOKEN_END.join(map(str.encode, map(tokenizer.token, tokens)))
-    except UnicodeEncodeError as error:
-        nearby = quoted(error.object[max(0, error.start - 20) : error.end + 20])
-        raise InputError(f"the text holds a lone surrogate, in {nearby}; decode it from its real encoding") from None
-    raise UsageError(f"a sentence is a string, or a list of strings or of token ids, not {sentence!r:.60}")
-
-
-def sentence_blocks(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[Block]:
-    if not isinstance(sentences, (list, tuple)):
-        yield from _blocks_one_by_one(sentences, tokenizer)
-        return
-    for start in range(0, len(sentences), BLOCK_SENTENCES):  # a loop over each would hold up the threads that score
-        batch = sentences[start : start + BLOCK_SENTENCES]
-        if sum(map(length_hint, batch)) <= files.BLOCK_CHARACTERS:
-            yield Block.of(batch, tokenizer)
-        else:
-            yield from _blocks_one_by_one(batch, tokenizer)
-
-
-def _blocks_one_by_one(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[Block]:
-    # A list is encoded at once, since a generator may fill the same list again, and only then is its size known.
-    encoded = (each if isinstance(each, str) else _Listed(_listed(each, tokenizer)) for each in sentences)
-    return (Block.of(batch, tokenizer) for batch in batches(encoded))
-
-
-def batches(texts: Iterable[Any]) -> Iterator[list[Any]]:
-    """Lists of sentences or documents, each as much as a block should hold."""
-    batch, size = [], 0
-    for text in texts:
-        batch.append(text)
-        size += length_hint(text)
-        if len(batch) >= BLOCK_SENTENCES or size >= files.BLOCK_CHARACTERS:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
-
-
-@dataclass(frozen=True)
 class Corpus:
-    """Files or sentences. Folders are listed, and missing files found, before any long work."""
+    """Files, records or sentences. Folders are listed, and missing files found, before any long work."""
 
     paths: Sequence[PathName] = ()
     sentences: Iterable[Sentence] = ()
     decoding: Decoding = field(default_factory=Decoding)
     prepared: Sequence[Block] = ()
+    records: Any = None  # a table or an iterable of records, in Python
+    open_file: OpenFile | None = None
+    sizes: Mapping[PathName, int] = field(default_factory=dict)  # of the files that can be read twice
+    sample: Sequence[Any] = ()  # the first sentences of a list
     from_iterator: bool = False
     longest_line: int = -1  # in characters; -1 for no limit
     skips_unknown: bool = False  # whether training leaves out a literal <unk>
@@ -167,10 +54,14 @@ class Corpus:
 
     @classmethod
     def of_paths(cls, paths: Iterable[PathName], decoding: Decoding, advice: str = "") -> "Corpus":
-        """`advice` is for a missing file whose name looks like a sentence."""
-        folders: set[Path] = set()
-        found = [file for path in paths for file in _files_in(path, advice, folders)]
-        return cls(found, decoding=decoding, inputs=Inputs.of(*found) | Inputs(folders=frozenset(folders)))
+        """From files, folders, patterns and URLs. `advice` is for a missing file whose name looks like a sentence."""
+        names = list(paths)
+        for name in names:
+            if not isinstance(name, (str, os.PathLike)):
+                raise UsageError(f"a corpus holds either Paths or sentences, but {name!r:.60} follows a Path")
+        found = list_data(names, advice)
+        [corpus] = share_options([cls(found.paths, decoding=decoding, sizes=found.sizes, inputs=found.inputs)])
+        return corpus
 
     @classmethod
     def of(cls, source: CorpusLike, decoding: Decoding) -> "Corpus":
@@ -178,82 +69,132 @@ class Corpus:
             return source
         if isinstance(source, (str, os.PathLike)):
             return cls.of_paths([source], decoding, "A string is a path; give sentences as a list")
-        if isinstance(source, Counted):
-            raise UsageError("these are counts, where text is needed; to make a model of counts, use tg.estimate")
-        if isinstance(source, Mapping) and any(value is not None for value in source.values()):  # not dict.fromkeys
-            raise UsageError(
-                "a dict is not a corpus: give its keys() or its values(), whichever are the sentences. "
-                "If it holds n-grams and their counts, use tg.estimate(tg.Counts.from_table(...))"
-            )
-        if isinstance(source, bytes) or not isinstance(source, Iterable):
-            raise UsageError(f"a corpus is a path, or an iterable of Paths or sentences, not {source!r:.60}")
-        items: Iterator[Any] = iter(source)
+        if not _is_iterable_of_items(source):
+            return cls.of_items(source, decoding)
+        items: Iterator[Any] = iter(column_values(source))
         first = list(islice(items, 1))
         if first and isinstance(first[0], os.PathLike):
             return cls.of_paths(chain(first, items), decoding)
-        while first and _names_a_file(first[-1]) and (following := list(islice(items, 1))):
-            first += following
-        if first and _names_a_file(first[-1]):
+        while (
+            first and len(first) < _SAMPLE_ITEMS and _could_name_a_file(first[-1]) and (more := list(islice(items, 1)))
+        ):
+            first += more
+        _refuse_file_names(first)
+        corpus = cls.of_items(chain(first, items), decoding)
+        sample = source[:_SAMPLE_ITEMS] if isinstance(source, (list, tuple)) else ()
+        return replace(corpus, sample=sample, from_iterator=isinstance(source, Iterator), inputs=Inputs.of(source))
+
+    @classmethod
+    def of_items(cls, source: Any, decoding: Decoding) -> "Corpus":
+        """From a table, an open file, or an iterable of records or sentences, none of which is taken for a path."""
+        if _is_open_file(source):
+            return cls(decoding=decoding, open_file=OpenFile(source), from_iterator=True, inputs=Inputs.of(source))
+        if isinstance(source, Counted):
+            raise UsageError("these are counts, where text is needed; to make a model of counts, use tg.estimate")
+        if isinstance(source, Mapping) and any(value is not None for value in source.values()):  # not dict.fromkeys
+            if all(column_names(value) is not None for value in source.values()):
+                raise UsageError(f"this holds several splits; choose one, as in dataset[{next(iter(source))!r}]")
+            if decoding.field:
+                return cls(decoding=decoding, records=source)
             raise UsageError(
-                f"these strings name files, such as {quoted(first[0])}, but a string in a list is a sentence. "
-                "To read the files, write [Path(name) for name in names]"
+                f"a dict is not a corpus: give its keys() or its values(), whichever are the sentences, or name a "
+                f"column with {option('field')}. If it holds n-grams and their counts, use "
+                "tg.estimate(tg.Counts.from_table(...))"
             )
-        return cls(sentences=chain(first, items), from_iterator=isinstance(source, Iterator), inputs=Inputs.of(source))
+        if column_names(source) is not None:
+            return cls(decoding=decoding, records=source)
+        if isinstance(source, bytes) or not isinstance(source, Iterable):
+            raise UsageError(f"a corpus is a path, or an iterable of Paths or sentences, not {source!r:.60}")
+        items = iter(column_values(source))
+        first = list(islice(items, 1))
+        whole = source if isinstance(source, (list, tuple)) else chain(first, items)
+        if first and (isinstance(first[0], Mapping) or (decoding.field and objects.as_record(first[0]))):
+            return cls(decoding=decoding, records=whole)
+        return cls(sentences=whole, decoding=decoding)
+
+    def each_file(self) -> Iterator["Corpus"]:
+        """A corpus for each file, in order. The whole corpus joins small files, so only this shows where each ends."""
+        for path in self.paths:
+            sizes = {path: self.sizes[path]} if path in self.sizes else {}
+            yield replace(self, paths=[path], sizes=sizes, inputs=Inputs())
+
+    def forms(self) -> Iterator[Form | None]:
+        """Of each source, as far as the caller reads on. None for a stream, which cannot be looked at beforehand."""
+        if self.open_file:
+            yield None
+        elif not self.paths:
+            yield Form.TEXT if self.records is None else Form.OBJECTS
+        cautious = replace(self.decoding, optional=self.decoding.form_options)
+        for path in self.paths:
+            yield form_of_file(path, cautious) if path in self.sizes else None
 
     def blocks(self, tokenizer: Tokenizer, line_by_line: bool = False) -> Iterator[Block]:
         """With `line_by_line`, files are not decompressed, and nothing is read ahead."""
-        with progress.stage("Reading text", files.total_size(self.paths)) as advance:
-            for block in chain(self.prepared, sentence_blocks(self.sentences, tokenizer)):
+        with progress.stage("Reading text", sum(self.sizes.values()) or None) as advance:
+            _warn_of_flat_words(self.sample, tokenizer)
+            sentences = () if self.decoding.split_sentences else self.sentences
+            if self.sentences != ():
+                require_options_to_apply("a list of sentences", Form.TEXT, self.decoding)
+            for block in chain(self.prepared, sentence_blocks(sentences, tokenizer)):
                 advance(len(block.data))
                 yield block
-            for part in self._parts(advance, line_by_line=line_by_line):
-                if isinstance(part, bytes):
-                    yield Block(part)
+            for part in self._parts(Request(self.decoding, longest_line=self.longest_line), advance, line_by_line):
+                if not isinstance(part, Documents):
+                    yield Block(part) if isinstance(part, bytes) else part
                 elif part.texts:
                     yield Block.of_documents(part.texts)
 
-    def documents(self, skip_bad: bool) -> Iterator[Documents]:
+    def documents(self, skip_bad: bool = False) -> Iterator[Documents]:
         """The files' whole records. Each line of plain text is a document, with None for its record."""
-        with progress.stage("Reading documents", files.total_size(self.paths)) as advance:
-            for part in self._parts(advance, skip_bad=skip_bad, whole_records=True):
-                yield Documents(part.decode().split("\n")[:-1], None) if isinstance(part, bytes) else part
+        request = Request(self.decoding, whole_records=True, skip_bad=skip_bad, longest_line=self.longest_line)
+        with progress.stage("Reading documents", sum(self.sizes.values()) or None) as advance:
+            for name, part in self._named_parts(request, advance):
+                if isinstance(part, IdBlock):
+                    raise UsageError(f"{name} holds token ids, which have no records to keep; `score` takes them")
+                yield Documents(part.decode().split("\n")[:-1], name=name) if isinstance(part, bytes) else part
 
-    def _parts(
-        self,
-        advance: progress.Advance,
-        *,
-        line_by_line: bool = False,
-        skip_bad: bool = False,
-        whole_records: bool = False,
-    ) -> Iterator[bytes | Documents]:
-        field, has_warned = self.decoding.field, False
-        for path in self.paths:
-            name = files.display_name(path)
-            with ExitStack() as stack:
-                if line_by_line:
-                    raw = stack.enter_context(files.open_raw(path))
-                    blocks, head, is_json = files.line_blocks(raw, name, self.decoding, True), b"", bool(field)
-                elif (opened := stack.enter_context(open_input(path, advance))).kind is None:
-                    blocks, head = opened.lines(self.decoding, self.longest_line), opened.head
-                    is_json = bool(field) and is_json_lines(name, head)
-                elif opened.kind == Kind.PARQUET and not opened.is_compressed:
-                    page_bytes = _PAGE_BYTES_PER_LINE_CHARACTER * self.longest_line
-                    yield from parquet_documents(opened.raw, name, field, skip_bad, whole_records, page_bytes)
-                    advance(files.total_size([path]) or 0)
-                    continue
-                else:
-                    raise opened.wrong_kind("is not text")
-                if field is None and (fields := json_fields(head)) is not None:
-                    raise needs_field(name, "JSON Lines", fields)
-                if field is None and not has_warned and looks_like_counts(head):
-                    has_warned = True
-                    warn(
-                        f"{name} looks like a count file (words, a tab and a number on each line), but is read as "
-                        f"sentences. Counts go {COUNTS_GO}"
-                    )
-                yield from (
-                    json_documents(blocks, name, field or "", skip_bad) if is_json else (data for _, data in blocks)
-                )
+    def _parts(self, request: Request, advance: progress.Advance, line_by_line: bool) -> Iterator[Part]:
+        return (part for _, part in self._named_parts(request, advance, line_by_line))
+
+    def _named_parts(
+        self, request: Request, advance: progress.Advance, line_by_line: bool = False
+    ) -> Iterator[tuple[str, Part]]:
+        """What the sources yield, with one sentence a line. Joined files have the name of the first."""
+        language = self.decoding.language
+        splitter = SentenceSplitter(language) if language else None
+        for name, parts in self._sources(request, advance, line_by_line):
+            for part in _split(parts, splitter) if splitter else parts:
+                yield name, part
+
+    def _sources(
+        self, request: Request, advance: progress.Advance, line_by_line: bool
+    ) -> Iterator[tuple[str, Iterable[Part]]]:
+        if self.records is not None:
+            require_options_to_apply(objects.NAME, Form.OBJECTS, self.decoding)
+            yield objects.NAME, objects.object_documents(self.records, request)
+        elif self.decoding.split_sentences:
+            yield objects.NAME, objects.object_documents(self.sentences, request)
+        reader = FileReader(request, advance, line_by_line)
+        if self.open_file:
+            yield self.open_file.name, reader.parts(self.open_file)
+        between_files = b"\n" if self.decoding.split_sentences else b""  # a blank line ends the last paragraph
+        small, size, first = list[bytes](), 0, ""
+        for path in chain(self.paths, [None]):
+            text = reader.small_text(path, self.sizes[path]) if path is not None and path in self.sizes else None
+            if text:
+                first = first if small else str(path)
+                small.append(text)
+                size += len(text)
+            if small and (text is None or size >= files.BLOCK_CHARACTERS):
+                advance(size)
+                yield first, [between_files.join(small)]
+                small, size = [], 0
+            if text is None and path is not None:
+                yield files.display_name(path), reader.parts(path)
+
+    @property
+    def is_remote(self) -> bool:
+        return any("://" in str(path) and remote.url_of(path) for path in self.paths)
 
     def empty_error(self, what: str = "text") -> InputError:
         if self.paths:
@@ -263,25 +204,64 @@ class Corpus:
         return InputError(f"the {what} is empty: it has no sentence with a token{spent}")
 
 
-def _names_a_file(item: object) -> bool:
-    return isinstance(item, str) and os.path.isfile(item)
+def share_options(corpora: Sequence[Corpus]) -> list[Corpus]:
+    """The corpora of one run. An option such as `field` need not apply to every source, so long as it does to one."""
+    given = frozenset[str]().union(*(each.decoding.form_options - each.decoding.optional for each in corpora))
+    if not given or sum(len(each.paths) or 1 for each in corpora) < 2:
+        return list(corpora)
+    honoured = frozenset[str]()
+    for form in chain.from_iterable(each.forms() for each in corpora):
+        if (honoured := honoured | (given if form is None else form.options)) >= given:
+            break
+    return [
+        replace(each, decoding=replace(each.decoding, optional=each.decoding.optional | honoured)) for each in corpora
+    ]
 
 
-def _files_in(path: object, advice: str, folders: set[Path]) -> list[PathName]:
-    """The file itself, or all files below the folder. The folders that were read are added to `folders`."""
-    if not isinstance(path, (str, os.PathLike)):
-        raise UsageError(f"a corpus holds either Paths or sentences, but {path!r:.60} follows a Path")
-    if os.fspath(path) == files.STANDARD_STREAM:
-        return [files.STANDARD_STREAM]
-    if not files.file_status(path):
-        if advice and isinstance(path, str) and len(path.split()) != 1:
-            raise InputError(f"no such file or folder: {quoted(path)}. {advice}")
-        raise InputError(f"no such file or folder: {os.fspath(path)}")
-    if not os.path.isdir(path):
-        return [path]
-    visited: set[Path] = set()
-    found: list[PathName] = list(files_below(Path(path), visited))
-    folders |= visited
-    if not found:
-        raise InputError(f"the text is empty: there is no file in the folder {os.fspath(path)}")
-    return found
+def _split(parts: Iterable[Part], splitter: SentenceSplitter) -> Iterator[Part]:
+    """Of one source. A paragraph of plain text may go on in the next part, but never in the next source."""
+    for part in chain(parts, [b"\n"]):
+        if isinstance(part, Documents):
+            yield replace(part, texts=list(map(splitter.document, part.texts)))
+        elif isinstance(part, IdBlock):
+            yield part
+        elif sentences := list(splitter.feed(part.decode().split("\n")[:-1])):
+            yield "\n".join([*sentences, ""]).encode()
+
+
+def _is_open_file(source: object) -> bool:
+    return hasattr(type(source), "readline") and hasattr(type(source), "read")
+
+
+def _is_iterable_of_items(source: object) -> bool:
+    is_whole = (
+        isinstance(source, (bytes, Counted, Mapping)) or _is_open_file(source) or column_names(source) is not None
+    )
+    return isinstance(source, Iterable) and not is_whole
+
+
+def _could_name_a_file(item: object) -> bool:
+    return isinstance(item, str) and bool(_FILE_NAME.fullmatch(item) or os.path.isfile(item))
+
+
+def _refuse_file_names(items: list[Any]) -> None:
+    """A list of web addresses may be the corpus of a character model, so the shape of a name is not enough."""
+    if not items or not all(map(_could_name_a_file, items)):
+        return
+    if any(map(os.path.isfile, items)) or all(data_suffix(item) in DATA_SUFFIXES for item in items):
+        raise UsageError(
+            f"these strings name files, such as {quoted(files.display_name(items[0]))}, but a string in a list is a "
+            "sentence. To read the files, write [Path(name) for name in names]"
+        )
+
+
+def _warn_of_flat_words(sample: Sequence[Any], tokenizer: Tokenizer) -> None:
+    """The words of running text repeat, unlike those of a word list, and a model of spelling splits each further."""
+    if len(sample) < _FEWEST_WORDS or not all(isinstance(item, str) and len(item.split()) == 1 for item in sample):
+        return
+    tokens = sum(len(tokenizer.split(item)) for item in sample if item.isprintable())
+    if _FEWEST_WORDS // 2 < len(set(sample)) < len(sample) and tokens < 1.5 * len(sample):
+        warn(
+            "each string in a list is a sentence, but these are single words, so no n-gram joins two of them. "
+            "If they are running text, give a list of sentences, such as [words]"
+        )

@@ -1,5 +1,6 @@
 """From a training corpus to its vocabulary and word ids."""
 
+import mmap
 import sys
 import threading
 from collections.abc import Iterable, Iterator
@@ -15,7 +16,8 @@ from tallygram.runtime.arrays import Bytes, GrowingArray, Integers, WordIds
 from tallygram.runtime.budget import Budget, size_text, table_bytes, vocabulary_bytes
 from tallygram.runtime.errors import InputError, counted, option, quoted, warn
 from tallygram.runtime.pages import release_freed_memory
-from tallygram.text.corpus import Block, Corpus
+from tallygram.text.blocks import ID_LIMIT, Block, IdBlock
+from tallygram.text.corpus import Corpus
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import UNKNOWN, Vocabulary, check_unknown_spelling, new_table
 from tallygram.text.vocabulary_rules import MappedWords, VocabularyRules
@@ -94,6 +96,7 @@ class Encoder:
     def __init__(self, corpus: Corpus, reading: Reading, budget: Budget = _NO_LIMIT) -> None:
         self.corpus, self.reading, self.budget = corpus, reading, budget
         self.tables: dict[int, WordTable] = {}
+        self._known_ids: dict[int, WordIds] = {}  # for each table, as `IdBlock.encode_for_training` takes it
         self._locks: dict[int, threading.Lock] = {}
         self._costs: dict[int, int] = {}  # each table's `vocabulary_bytes`
         self._free = budget.free(parallel.thread_count())
@@ -128,6 +131,7 @@ class Encoder:
             with self._locks[key]:
                 size.add(*self.tables[key].columns())
                 self.tables[key], self._costs[key] = new_table(), 0
+                self._known_ids.pop(key, None)
 
     def _read(self) -> Iterator[tuple[int, WordIds]]:
         tokenizer = self.reading.tokenizer
@@ -153,6 +157,7 @@ class Encoder:
         for key in list(self.tables):
             text, offsets = self.tables.pop(key).columns()
             counts = self._counts.pop(key, None)
+            self._known_ids.pop(key, None)
             yield text, offsets, None if counts is None else np.pad(counts, (0, len(offsets)))[: len(offsets) - 1]
 
     def _encode_long_line(self, line: Block) -> tuple[int, WordIds, int]:
@@ -167,14 +172,20 @@ class Encoder:
 
     def _encode(self, block: Block) -> tuple[int, WordIds, int]:
         """Returns the key of the table that it used, the ids, and the number of markers inside a line."""
-        block, costs = block.tokenized(self.reading.tokenizer), self._costs.copy()
+        tokenizer = self.reading.tokenizer
+        block, costs = block if isinstance(block, IdBlock) else block.tokenized(tokenizer), self._costs.copy()
         is_crowded = costs and sum(costs.values()) > self._free // 2
         key = max(costs, key=costs.__getitem__) if is_crowded else threading.get_ident()
         if key not in self.tables:
             self.tables[key], self._locks[key] = new_table(), threading.Lock()
         with self._locks[key]:
             table = self.tables[key]
-            ids, stray_markers, _ = table.encode(block.data, block.listed, training=True)
+            if isinstance(block, IdBlock):
+                if key not in self._known_ids:  # only the pages that are touched take memory
+                    self._known_ids[key] = np.frombuffer(mmap.mmap(-1, 4 * ID_LIMIT), np.int32)
+                ids, stray_markers = block.encode_for_training(table, tokenizer, self._known_ids[key])
+            else:
+                ids, stray_markers, _ = table.encode(block.data, block.listed, training=True)
             if self.corpus.skips_unknown:
                 ids = ids[ids != table.id(UNKNOWN.encode())]
             self._costs[key] = vocabulary_bytes(table.size, len(table.columns()[0]))

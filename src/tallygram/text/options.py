@@ -8,7 +8,7 @@ import numpy as np
 from tallygram.io.files import Decoding, PathName
 from tallygram.io.run_files import Inputs
 from tallygram.runtime.errors import UsageError, option
-from tallygram.text.corpus import Corpus, CorpusLike
+from tallygram.text.corpus import Corpus, CorpusLike, share_options
 from tallygram.text.encode import KeptText, Reading
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import UNKNOWN, Vocabulary
@@ -27,10 +27,13 @@ class TextOptions:
     field: str | None = None
     encoding: str = "utf-8"
     encoding_errors: str = "strict"
+    split_sentences: bool | str = False
+    ids: str | None = None
+    eos_id: int | None = None
 
     @cached_property
     def decoding(self) -> Decoding:
-        return Decoding(self.encoding, self.encoding_errors, self.field)
+        return Decoding(self.encoding, self.encoding_errors, self.field, self.split_sentences, self.ids, self.eos_id)
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -56,6 +59,12 @@ class TextOptions:
 
     def word_list(self, words: WordList | None) -> Vocabulary | None:
         return None if words is None else listed_vocabulary(words, self.tokenizer, self.unk, self.decoding)
+
+    def corpora(self, text: CorpusLike, *others: "CorpusLike | None") -> tuple[Corpus, list[Corpus | None]]:
+        """The training text of a run, and those of its held-out texts that were given."""
+        given = [Corpus.of(each, self.decoding) for each in (text, *others) if each is not None]
+        shared = iter(share_options(given))
+        return next(shared), [None if each is None else next(shared) for each in others]
 
     def held_out(self, text: "CorpusLike | None") -> KeptText | None:
         return None if text is None else KeptText(Corpus.of(text, self.decoding), self.tokenizer)

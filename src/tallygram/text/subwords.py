@@ -1,19 +1,42 @@
 """Subword tokenisers: a SentencePiece model or a Hugging Face tokenizer.json, held as the file's bytes."""
 
-import importlib
 import json
+import os
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from tallygram.runtime.errors import InputError, UsageError
+from tallygram.io import remote
+from tallygram.io.extras import import_extra
+from tallygram.io.files import PathName
+from tallygram.runtime.errors import InputError
 
 SUBWORD_KINDS = ("sentencepiece", "huggingface")
 # Hugging Face does not say what text an unknown piece had. In a query it must still not pass for a literal <unk>.
 UNKNOWN_PIECE = "<unknown-piece>"
 
 _SPECIAL = re.compile(r"(</?s>|<unk>)")
+_FILE_NAMES = ("tokenizer.json", "tokenizer.model", "spiece.model")  # in a model's folder or repository, best first
+_REPOSITORY = re.compile(r"(?:hf://)?(?P<name>\w[\w.-]*/\w[\w.-]*)(?<!\.json)(?<!\.model)(?:@(?P<revision>[\w.-]+))?")
+
+
+def tokenizer_file(choice: PathName) -> PathName | None:
+    """The file that a path, a URL, a model's folder or a Hugging Face repository stands for. None if it is none."""
+    if os.path.exists(choice):
+        return next(filter(os.path.isfile, [choice, *(os.path.join(choice, name) for name in _FILE_NAMES)]), None)
+    if not (isinstance(choice, str) and (repository := _REPOSITORY.fullmatch(choice))):
+        return remote.url_of(choice)
+    hub = import_extra("huggingface_hub", "subwords", f"the tokeniser of {choice}")
+    reason = f"it has none of {', '.join(_FILE_NAMES)}"
+    for name in _FILE_NAMES:
+        try:
+            return str(hub.hf_hub_download(repository["name"], name, revision=repository["revision"]))
+        except Exception as error:  # those of its HTTP client too, which differs between versions
+            if isinstance(error, FileNotFoundError) or not isinstance(error, hub.utils.EntryNotFoundError):
+                reason = remote.public_name(" ".join(str(error).split()))
+                break
+    raise InputError(f"{choice} is no file, nor a Hugging Face repository whose tokeniser can be fetched: {reason}")
 
 
 class Subwords:
@@ -21,10 +44,7 @@ class Subwords:
 
     def __init__(self, kind: str, source: bytes) -> None:
         library = "sentencepiece" if kind == "sentencepiece" else "tokenizers"
-        try:
-            module = importlib.import_module(library)
-        except ImportError:
-            raise UsageError(f"this tokeniser needs the {library} package: install `tallygram[subwords]`") from None
+        module = import_extra(library, "subwords", "this tokeniser")
         self._encode: Callable[[list[str], str], list[list[str]]]  # given the spelling of an unknown piece
         self._decode: Callable[[list[int]], str]
         try:

@@ -2,20 +2,23 @@
 
 import operator
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from tallygram.io.files import PathName, open_raw
 from tallygram.runtime.errors import UsageError, option
 from tallygram.text._segment import Role, Segmenter
-from tallygram.text.subwords import SUBWORD_KINDS, Subwords, open_subwords
+from tallygram.text.subwords import SUBWORD_KINDS, Subwords, open_subwords, tokenizer_file
 from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary
 
 TOKENIZERS = ("whitespace", "words", "chars")
 SPACE_TOKEN = "▁"  # stands for white space in a character model, so that ARPA can hold it
 
 _BYTE_ORDER_MARK = "\ufeff"
+_INNER_CURLY_APOSTROPHE = re.compile(r"’(?<=\w’)(?=[^\W\d])")
 _ROLES = {
     "\n": Role.LINE_END,
     SPACE_TOKEN: Role.SPACE,
@@ -51,6 +54,8 @@ class Tokenizer:
     name: str = "whitespace"
     lowercase: bool = False
     source: bytes = field(default=b"", repr=False)  # the file of a subword tokeniser
+    # Whether `words` straightens a curly apostrophe inside a word. A model trained without that rule keeps it off.
+    folds_apostrophes: bool = field(default=True, repr=False, compare=False)
     # Set by `for_queries`, since a model's own tokeniser knows a little about the model.
     is_for_queries: bool = field(default=False, repr=False, compare=False)
     takes_ids: bool = field(default=True, repr=False, compare=False)
@@ -58,25 +63,46 @@ class Tokenizer:
     def __post_init__(self) -> None:
         object.__setattr__(self, "lowercase", bool(self.lowercase))
         if self.name not in (SUBWORD_KINDS if self.source else TOKENIZERS):
-            raise UsageError(f"unknown tokeniser {self.name!r}; choose from {', '.join(TOKENIZERS)}, or give a file")
+            raise UsageError(
+                f"unknown tokeniser {self.name!r}; choose from {', '.join(TOKENIZERS)}, or give a file "
+                "or a Hugging Face repository as owner/name"
+            )
 
     @classmethod
     def of(cls, choice: "PathName | Tokenizer", lowercase: bool = False) -> "Tokenizer":
-        """From a name, or the path of a SentencePiece model or a Hugging Face tokenizer.json."""
+        """From a name, a SentencePiece model, a tokenizer.json, or a Hugging Face repository that has one."""
         if isinstance(choice, Tokenizer):
             return replace(choice, lowercase=choice.lowercase or lowercase)
-        if choice in TOKENIZERS or not os.path.isfile(choice):
+        if choice in TOKENIZERS or not (path := tokenizer_file(choice)):
             return cls(os.fspath(choice), lowercase)
-        with open_raw(choice) as file:
+        with open_raw(path) as file:
             source = file.read()
         is_json = source.removeprefix(_BYTE_ORDER_MARK.encode()).lstrip().startswith(b"{")
         tokenizer = cls("huggingface" if is_json else "sentencepiece", lowercase, source or b"empty")
         open_subwords(tokenizer.name, tokenizer.source)  # so that a wrong file is refused now
         return tokenizer
 
+    @property
+    def description(self) -> dict[str, Any]:
+        """What a file records of it, beside its `source`."""
+        folding = {"folds_apostrophes": True} if self.name == "words" and self.folds_apostrophes else {}
+        return {"name": self.name, "lowercase": self.lowercase, **folding}
+
+    @classmethod
+    def from_description(cls, description: dict[str, Any], source: bytes) -> "Tokenizer":
+        return cls(**{"folds_apostrophes": False, **description, "source": source})
+
+    def fitted_to(self, vocabulary: Vocabulary) -> "Tokenizer":
+        """It leaves curly apostrophes alone if the vocabulary has words with them, which could not be reached."""
+        if self.name != "words" or not self.folds_apostrophes:
+            return self
+        places = [match.start() for match in re.finditer("’".encode(), vocabulary.text.data)]
+        words = (vocabulary[each] for each in (vocabulary.offsets.searchsorted(places, "right") - 1).tolist())
+        return replace(self, folds_apostrophes=not any(map(_INNER_CURLY_APOSTROPHE.search, words)))
+
     def for_queries(self, vocabulary: Vocabulary) -> "Tokenizer":
         """It refuses token ids unless the vocabulary is made of them, and never turns text into a literal `<unk>`."""
-        return replace(self, is_for_queries=True, takes_ids=vocabulary.is_of_token_ids)
+        return replace(self.fitted_to(vocabulary), is_for_queries=True, takes_ids=vocabulary.is_of_token_ids)
 
     def could_give(self, vocabulary: Vocabulary) -> bool:
         """Whether each of these words is a token that it would leave as it is."""
@@ -85,7 +111,7 @@ class Tokenizer:
         words = [word for word in vocabulary if word not in SPECIAL_WORDS and word != SPACE_TOKEN]
         if subwords := self.subwords:
             return all(word in subwords.ids and word == self.normalize(word) for word in words)
-        return self.spaced("\n".join(words).encode()).split() == " ".join(words).encode().split()
+        return self.fitted_to(vocabulary).spaced("\n".join(words).encode()).split() == " ".join(words).encode().split()
 
     @property
     def subwords(self) -> Subwords | None:
@@ -108,7 +134,9 @@ class Tokenizer:
     def normalize(self, text: str) -> str:
         if self.lowercase:
             text = text.lower()
-        return unicodedata.normalize("NFC", text) if self.name in ("words", "chars") else text
+        if self.name in ("words", "chars"):
+            text = unicodedata.normalize("NFC", text)
+        return _INNER_CURLY_APOSTROPHE.sub("'", text) if self.name == "words" and self.folds_apostrophes else text
 
     def spaced(self, lines: bytes) -> bytes:
         """The same lines of UTF-8, normalised and, but for subwords, with ASCII white space between their tokens."""
@@ -166,7 +194,11 @@ def common_tokenizer(parts: Sequence[tuple[Tokenizer | None, Vocabulary]], what:
             f"none. Say how to tokenise when you load them, with {option('tokenize')} and {option('lowercase', True)} "
             f"or {option('lowercase', False)}"
         )
-    return known[0] if known else None
+    if not known:
+        return None
+    return replace(
+        known[0], folds_apostrophes=all((each or known[0]).fitted_to(words).folds_apostrophes for each, words in parts)
+    )
 
 
 def _has_byte_order_mark(data: bytes) -> bool:

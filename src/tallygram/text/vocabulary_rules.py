@@ -1,8 +1,10 @@
 """Which words a model gets: a list, a size, a least count, and whether others are allowed at all."""
 
 import os
+import re
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
@@ -15,6 +17,12 @@ from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary
 
 WordList: TypeAlias = PathName | Iterable[str]
+
+_NUMBER = re.compile(r"[-+]?\d*\.?\d+(e[-+]?\d+)?")
+# Two letters at most, with any stress, tone or length marks and Kaldi's position suffix; or a silence or a noise.
+_PHONE = re.compile(r"([^A-Za-z]*[A-Za-z]){0,2}[^A-Za-z]*(_[BEIS])?|(?i:sil|spn|nsn)")
+_LEAST_SHARE_OF_PHONES = 0.9  # in running text, under a third of the words are that short
+_KALDI_SYMBOL = re.compile(r"<eps>|#\d+|#nonterm\S*")
 
 
 @dataclass(frozen=True)
@@ -82,20 +90,26 @@ def listed_vocabulary(vocab: WordList, tokenizer: Tokenizer, unk: str, decoding:
 
 
 def _read_words(path: PathName, decoding: Decoding) -> list[str]:
-    """One word a line, with or without a number after each; or all words on one line."""
-    plain = Tokenizer()
-    lines = [
-        line
-        for block in Corpus.of_paths([path], replace(decoding, field="")).blocks(plain)
-        for line in block.tokens(plain)
-    ]
-    filled = [line for line in lines if line]
-    if all(len(line) == 1 for line in filled) or all(len(line) == 2 and line[1].isdigit() for line in filled):
-        return [line[0].decode() for line in filled]
+    """The first column of a word list, a symbol table or a lexicon; or all the words, if they are on one line."""
+    plain, as_text = Tokenizer(), Decoding(decoding.encoding, decoding.errors, field="")
+    blocks = Corpus.of_paths([path], as_text).blocks(plain)
+    lines = [list(map(bytes.decode, line)) for block in blocks for line in block.tokens(plain)]
+    filled = [line for line in lines if line and not (line[0].startswith(";;;") and line[1:])]  # CMUdict's comments
+    words = [line[0] for line in filled]
+    if all(len(line) == 1 for line in filled) or all(len(line) == 2 and _NUMBER.fullmatch(line[1]) for line in filled):
+        return [word for word in words if not _KALDI_SYMBOL.fullmatch(word)] if "<eps>" in words else words
     if len(filled) == 1:
-        return [word.decode() for word in filled[0]]
+        return filled[0]
+    if _is_lexicon(filled):  # where word(2) is a second pronunciation
+        return [re.sub(r"(?<=.)\(\d+\)$", "", word) for word in words if word != "<eps>"]
     number, line = next((number, line) for number, line in enumerate(lines, 1) if len(line) > 1)
     raise InputError(
-        f"{display_name(path)}, line {number}: {quoted(b' '.join(line))} is more than one word. "
-        "A vocabulary has one word a line, or a word and a whole number on every line"
+        f"{display_name(path)}, line {number}: {quoted(' '.join(line))} is more than one word. "
+        "A vocabulary has one word a line, or on every line a word and then a number or its phones"
     )
+
+
+def _is_lexicon(lines: list[list[str]]) -> bool:
+    symbols = Counter(symbol for line in lines for symbol in line[1:])
+    phones = sum(count for symbol, count in symbols.items() if _PHONE.fullmatch(symbol))
+    return all(len(line) > 1 for line in lines) and phones >= _LEAST_SHARE_OF_PHONES * symbols.total()

@@ -1,13 +1,14 @@
 """Reading a corpus into shards, on this machine or on a cluster. What must be closed afterwards goes on the stack."""
 
+import os
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from tallygram.io.files import STANDARD_STREAM, file_status
+from tallygram.io.files import STANDARD_STREAM, display_name
 from tallygram.io.run_files import Inputs
-from tallygram.pipeline.needs import budget_for, tokenizer_bytes
+from tallygram.pipeline.needs import budget_for, source_bytes, tokenizer_bytes
 from tallygram.pipeline.recipe import Recipe
 from tallygram.pipeline.runners import DaskRunner, Runner, connected
 from tallygram.pipeline.scratch import Scratch
@@ -35,23 +36,26 @@ def count_on_cluster(corpus: Corpus, recipe: Recipe, resources: Resources, stack
     _require_shardable(recipe, "on a cluster")
     runner = DaskRunner(stack.enter_context(connected(resources.client)), resources.budget)
     scratch = _open_scratch(corpus, recipe, resources, stack)
-    budget = budget_for(recipe, replace(runner.client_budget, is_share=resources.budget.is_given))
-    worker_budget = replace(runner.worker_budget, is_share=True).beside(tokenizer_bytes(recipe.reading.tokenizer))
-    # Workers read the files. Only this process has the pipes and the sentences.
+    budget = budget_for(recipe, corpus, replace(runner.client_budget, is_share=resources.budget.is_given))
+    worker_budget = replace(runner.worker_budget, is_share=True)
+    worker_budget = worker_budget.beside(
+        tokenizer_bytes(recipe.reading.tokenizer) + source_bytes(replace(corpus, paths=corpus.paths[:1]))
+    )
+    # Workers read the files. Only this process has the pipes, the sentences and the credentials for URLs.
     files = [Path(path).resolve() for path in corpus.paths if path != STANDARD_STREAM and Path(path).is_file()]
     runner.require_shared([scratch.folder, *files])
     corpus = replace(corpus, longest_line=worker_budget.longest_line, inputs=Inputs())
     rest = replace(corpus, paths=[path for path in corpus.paths if path == STANDARD_STREAM or not Path(path).is_file()])
     spilled = [spill(Encoder(rest, recipe.reading, budget), scratch, "here")]
     read_file = partial(spill_file, recipe.reading, scratch, worker_budget)
-    spilled += runner.run_stage("Reading text", read_file, [replace(corpus, paths=[file]) for file in files])
+    spilled += runner.run_stage("Reading text", read_file, [replace(corpus, paths=[file], sizes={}) for file in files])
     if not any(part.chunks for part in spilled):
         raise corpus.empty_error()
     return stack.enter_context(closing(ShardedCounts(recipe, spilled, scratch, budget, runner)))
 
 
 def _open_scratch(corpus: Corpus, recipe: Recipe, resources: Resources, stack: ExitStack) -> Scratch:
-    names = [Path(path).absolute() for path in corpus.paths if (status := file_status(path)) and status.st_size]
+    names = [os.path.abspath(display_name(path)) for path in corpus.paths if corpus.sizes.get(path)]
     scratch = stack.enter_context(open_scratch(resources.scratch_parent, (recipe.identity, names)))
     scratch.remove_all_but(*RESUMABLE)
     return scratch

@@ -1,0 +1,243 @@
+"""Blocks of whole sentences, which is what every corpus is read as, and how sentences in Python become them."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import chain, pairwise
+from operator import length_hint
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.io import files
+from tallygram.runtime.arrays import Integers, WordIds
+from tallygram.runtime.errors import InputError, UsageError, option, quoted
+from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.vocabulary import END, START, pack
+from tallygram.text.word_table import LIST_LINE_END, LIST_TOKEN_END, WordTable
+
+Sentence: TypeAlias = str | Sequence[str] | Sequence[int]
+
+BLOCK_SENTENCES = 2048
+ID_LIMIT = 1 << 24  # far above any tokeniser's size, and low enough for an array with a place for each id
+
+
+@dataclass(frozen=True)
+class Block:
+    """Whole sentences in UTF-8: lines of text or, if `listed`, tokens that are split already."""
+
+    data: bytes
+    listed: bool = False
+    document_starts: Integers | None = None  # the first sentence of each, where they have several
+
+    @classmethod
+    def of_documents(cls, documents: Sequence[str]) -> "Block":
+        """Each line of a document is a sentence."""
+        text = "\n".join([*documents, ""])
+        if "\r" in text:  # the line ends that a file may have
+            return cls.of_documents(list(map(files.with_line_feeds, documents)))
+        try:
+            data = text.encode()
+        except UnicodeEncodeError as error:
+            raise _lone_surrogate(error) from None
+        if files.count_lines(data) == len(documents):
+            return cls(data, document_starts=np.arange(len(documents)))
+        lines = np.array([document.count("\n") + 1 for document in documents])
+        return cls(data, document_starts=np.cumsum(lines) - lines)
+
+    def by_document(self, per_sentence: NDArray[Any]) -> NDArray[Any]:
+        """The sum for each document, if the sentences are in documents."""
+        return per_sentence if self.document_starts is None else np.add.reduceat(per_sentence, self.document_starts)
+
+    @classmethod
+    def of(cls, sentences: Sequence[Sentence], tokenizer: Tokenizer) -> "Block":
+        with suppress(TypeError, UnicodeEncodeError):  # some are lists, or have a flaw that `_listed` names
+            data = "\n".join([*sentences, ""]).encode()  # type: ignore[list-item]
+            if files.count_lines(data) > len(sentences):
+                data = "".join(str(sentence).replace("\n", " ") + "\n" for sentence in sentences).encode()
+            return cls(data)
+        return cls(b"".join(_listed(sentence, tokenizer) + LIST_LINE_END for sentence in sentences), True)
+
+    def tokenized(self, tokenizer: Tokenizer) -> "Block":
+        """Ready for a word table, which needs no tokeniser."""
+        if self.listed:
+            return self
+        data = tokenizer.spaced(self.data)
+        if not (subwords := tokenizer.subwords):
+            return replace(self, data=data)
+        pieces = subwords.split(data.decode().split("\n")[:-1], tokenizer.is_for_queries)
+        return replace(Block.of(pieces, Tokenizer()), document_starts=self.document_starts)
+
+    @property
+    def line_end(self) -> bytes:
+        return LIST_LINE_END if self.listed else b"\n"
+
+    def pieces(self, most_bytes: int) -> Iterator["Block"]:
+        """Its sentences, in blocks that are no larger or are one sentence. They lose their documents."""
+        start = 0
+        while start < len(self.data):
+            last = self.data.rfind(self.line_end, start, start + most_bytes)
+            stop = 1 + (last if last >= 0 else self.data.index(self.line_end, start))
+            yield Block(self.data[start:stop], self.listed)
+            start = stop
+
+    def tokens(self, tokenizer: Tokenizer) -> Iterator[list[bytes]]:
+        """The tokens of each sentence."""
+        block = self.tokenized(tokenizer)
+        if block.listed:
+            for line in block.data.split(LIST_LINE_END)[:-1]:
+                yield [token for token in line.split(LIST_TOKEN_END) if token]
+        else:
+            yield from map(bytes.split, block.data.split(b"\n")[:-1])
+
+
+@dataclass(frozen=True, kw_only=True)
+class IdBlock(Block):
+    """Whole sentences of token ids, which have no `data`."""
+
+    ids: NDArray[Any] = field(repr=False)  # end to end
+    lengths: Integers = field(repr=False)  # of each sentence
+
+    @classmethod
+    def of_ids(cls, ids: NDArray[Any], lengths: Integers) -> "IdBlock":
+        return cls(b"", True, ids=ids, lengths=lengths)
+
+    def pieces(self, most_bytes: int) -> Iterator[Block]:
+        yield self
+
+    def tokenized(self, tokenizer: Tokenizer) -> Block:
+        """Each id as the word that it stands for."""
+        distinct, places = np.unique(self.ids, return_inverse=True)
+        words = np.array([tokenizer.token(each).encode() for each in distinct.tolist()], object)[places].tolist()
+        edges = pairwise([0, *np.cumsum(self.lengths).tolist()])
+        return Block(b"".join(LIST_TOKEN_END.join(words[start:stop]) + LIST_LINE_END for start, stop in edges), True)
+
+    def encode_for_training(self, table: WordTable, tokenizer: Tokenizer, known: WordIds) -> tuple[WordIds, int]:
+        """What `WordTable.encode` gives in training: the word ids, and the number of markers inside a sentence.
+
+        `known` has, for each token id that the table has met, one more than its word id. It gains the new ones.
+        """
+        words = known.take(self.ids)
+        if (new := np.unique(self.ids[words == 0])).size:
+            known[new] = 1 + table.add_all(*pack([tokenizer.token(each).encode() for each in new.tolist()]))
+            words = known.take(self.ids)
+        words -= 1
+        start_id, end_id, lengths, strays = table.id(START.encode()), table.id(END.encode()), self.lengths, 0
+        if (markers := np.flatnonzero((words == start_id) | (words == end_id))).size:
+            stops = np.cumsum(lengths)
+            sentence = stops.searchsorted(markers, "right")
+            # A marker wraps its sentence if all between it and that edge are markers too.
+            first, last = sentence.searchsorted(sentence), sentence.searchsorted(sentence, "right") - 1
+            rank = np.arange(len(markers))
+            opens = markers - (stops - lengths)[sentence] == rank - first
+            closes = stops[sentence] - 1 - markers == last - rank
+            strays = int(np.count_nonzero(~np.where(words[markers] == start_id, opens, closes)))
+            words, lengths = np.delete(words, markers), lengths - np.bincount(sentence, minlength=len(lengths))
+        sizes = lengths[lengths > 0] + 2
+        stops = np.cumsum(sizes)
+        framed, is_word = np.empty(sizes.sum(), np.int32), np.ones(sizes.sum(), bool)
+        framed[stops - sizes], framed[stops - 1] = start_id, end_id
+        is_word[stops - sizes] = is_word[stops - 1] = False
+        framed[is_word] = words
+        return framed, strays
+
+
+class _Listed(bytes):
+    """A sentence that `_listed` has encoded already."""
+
+
+def _listed(sentence: Any, tokenizer: Tokenizer) -> bytes:
+    if isinstance(sentence, _Listed):
+        return sentence
+    try:
+        if isinstance(sentence, str):
+            return LIST_TOKEN_END.join(map(str.encode, tokenizer.split(sentence)))
+        if isinstance(sentence, Mapping):
+            raise _needs_field(sentence)
+        tokens = sentence.tolist() if hasattr(sentence, "tolist") else sentence
+        if tokenizer.is_plain and isinstance(tokens, (list, tuple)):
+            with suppress(TypeError):  # some are ids
+                return LIST_TOKEN_END.join(map(str.encode, tokens))
+        if not isinstance(tokens, (bytes, bytearray)):
+            with suppress(TypeError):
+                return LIST_TOKEN_END.join(map(str.encode, map(tokenizer.token, tokens)))
+    except UnicodeEncodeError as error:
+        raise _lone_surrogate(error) from None
+    raise UsageError(f"a sentence is a string, or a list of strings or of token ids, not {sentence!r:.60}")
+
+
+def _lone_surrogate(error: UnicodeEncodeError) -> InputError:
+    nearby = quoted(error.object[max(0, error.start - 20) : error.end + 20])
+    return InputError(f"the text holds a lone surrogate, in {nearby}; decode it from its real encoding")
+
+
+def _needs_field(names: Iterable[object]) -> UsageError:
+    return UsageError(
+        f"these are records, not sentences: name the field that holds the text with {option('field')} "
+        f"(they have {list(names)!r:.200})"
+    )
+
+
+def column_names(table: Any) -> list[Any] | None:
+    """Of a table of pandas, Polars, Arrow or Hugging Face. None for anything else."""
+    kind = type(table)  # a pandas Series would answer to the name of any of its rows
+    if hasattr(kind, "collect_schema"):
+        return list(table.collect_schema().names())
+    if hasattr(kind, "column_names"):
+        return None if table.column_names is None else list(table.column_names)
+    if hasattr(kind, "columns"):
+        return list(table.columns)
+    return list(table.schema.names) if hasattr(kind, "read_next_batch") or hasattr(kind, "scanner") else None
+
+
+def column_values(column: Iterable[Any]) -> Iterable[Any]:
+    """Arrow's values are converted a slice at a time, which is many times quicker than one by one."""
+    array: Any = column
+    if not hasattr(type(array), "to_pylist"):
+        return column
+    starts = range(0, len(array), BLOCK_SENTENCES)
+    return chain.from_iterable(array[start : start + BLOCK_SENTENCES].to_pylist() for start in starts)
+
+
+def plain_value(value: Any) -> Any:
+    """The content of an Arrow scalar, and the empty string for each library's missing value."""
+    value = value.as_py() if hasattr(value, "as_py") else value
+    is_nan = isinstance(value, (float, np.floating)) and value != value
+    return "" if is_nan or value is None or value is getattr(sys.modules.get("pandas"), "NA", None) else value
+
+
+def sentence_blocks(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[Block]:
+    """A missing value is an empty sentence."""
+    if not isinstance(sentences, (list, tuple)):
+        if (names := column_names(sentences)) is not None:
+            raise _needs_field(names)
+        yield from _blocks_one_by_one(column_values(sentences), tokenizer)
+        return
+    for start in range(0, len(sentences), BLOCK_SENTENCES):  # a loop over each would hold up the threads that score
+        batch = sentences[start : start + BLOCK_SENTENCES]
+        if set(map(type, batch)) <= {str, list, tuple} and sum(map(len, batch)) <= files.BLOCK_CHARACTERS:
+            yield Block.of(batch, tokenizer)
+        else:
+            yield from _blocks_one_by_one(batch, tokenizer)
+
+
+def _blocks_one_by_one(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[Block]:
+    # A list is encoded at once, since a generator may fill the same list again, and only then is its size known.
+    values = (each if isinstance(each, (str, list)) else plain_value(each) for each in sentences)
+    encoded = (each if isinstance(each, str) else _Listed(_listed(each, tokenizer)) for each in values)
+    return (Block.of(batch, tokenizer) for batch in batches(encoded))
+
+
+def batches(texts: Iterable[Any], size_of: Callable[[Any], int] = length_hint) -> Iterator[list[Any]]:
+    """Lists of sentences or documents, each as much as a block should hold."""
+    batch, size = [], 0
+    for text in texts:
+        batch.append(text)
+        size += size_of(text)
+        if len(batch) >= BLOCK_SENTENCES or size >= files.BLOCK_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,170 @@
+"""Records in JSON: one object a line, or one array of them, which is read as a stream too."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from operator import itemgetter
+from typing import Any
+
+from tallygram.runtime.errors import InputError
+from tallygram.text.sources.documents import Documents, Form, Request, are_texts, text_of, value_at
+
+# No number is ever used, and `int` refuses one of over 4,300 digits.
+DECODER = json.JSONDecoder(strict=False, parse_int=float)
+
+_OBJECT_START = r'\{\s*"(?:[^"\\\n]|\\.)*"\s*:'
+_ARRAY_OF_OBJECTS = re.compile(rf"\s*\[\s*{_OBJECT_START}")
+_OBJECT_ON_AN_EARLY_LINE = re.compile(rf"\s*(?:.*\n\s*){{0,2}}?(?={_OBJECT_START})")
+_TEXT_FIELD = re.compile(r'"((?:[^"\\\n]|\\.){1,60})"\s*:\s*"')
+_SPACE = re.compile(r"\s*")
+_LONGEST_CUT_TOKEN = 12  # an error so near the end of what was read may be a word or an escape that is cut in two
+
+
+def json_form(head: str, is_named_json: bool) -> Form | None:
+    """Of a file that starts so."""
+    if "{" not in head and not is_named_json:
+        return None
+    if _ARRAY_OF_OBJECTS.match(head) or (is_named_json and re.match(r'\s*\[\s*["\]]', head)):
+        return Form.JSON_ARRAY
+    if match := _OBJECT_ON_AN_EARLY_LINE.match(head):
+        try:
+            DECODER.raw_decode(head, match.end())
+        except json.JSONDecodeError as error:
+            return Form.JSON_LINES if is_named_json or _is_cut_short(error) else None
+        except RecursionError:
+            pass
+        return Form.JSON_LINES
+    return None
+
+
+def text_fields(head: str) -> list[str]:
+    """The names of fields that hold text, for a message."""
+    return list(dict.fromkeys(_TEXT_FIELD.findall(head)))
+
+
+def _is_cut_short(error: json.JSONDecodeError) -> bool:
+    return error.msg.startswith("Unterminated string") or error.pos >= len(error.doc) - _LONGEST_CUT_TOKEN
+
+
+def _problem(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return "it is nested deeper than the JSON parser's limit"
+    return f"it is not JSON ({error.msg})" if isinstance(error, json.JSONDecodeError) else str(error)
+
+
+def _texts_at_once(items: str, field: str) -> list[str] | None:
+    """From records with commas between them, in one call of the parser. None if any needs a closer look."""
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        values: list[Any] = DECODER.decode(f"[{items}]")
+        for key in [field] if field in values[0] else field.split("."):
+            values = list(map(itemgetter(key), values))
+        if are_texts(values):
+            return values
+    return None
+
+
+def json_lines_documents(blocks: Iterable[tuple[int, bytes]], name: str, request: Request) -> Iterator[Documents]:
+    for first_line, data in blocks:
+        text = data.decode()
+        texts = _texts_at_once(text[:-1].replace("\n", ","), request.field)
+        if texts is not None and len(texts) == text.count("\n"):
+            records = [line.strip(" \t") for line in text[:-1].split("\n")] if request.whole_records else None
+            yield Documents(texts, records, Form.JSON_LINES, name)
+            continue
+        documents = Documents([], [], Form.JSON_LINES, name)
+        for number, line in enumerate(text.split("\n"), first_line):
+            if not (line := line.strip(" \t\ufeff")):
+                continue
+            try:
+                documents.texts.append(text_of(value_at(DECODER.decode(line), request.field), request.decoding))
+                documents.records.append(line)
+            except (ValueError, RecursionError) as error:
+                if not request.skip_bad:
+                    rule = ". Each line must be one JSON object" * isinstance(error, json.JSONDecodeError)
+                    raise InputError(f"{name}, line {number}: {_problem(error)}{rule}") from None
+                documents.skipped += 1
+        yield documents
+
+
+def json_array_documents(pieces: Iterable[tuple[int, bytes]], name: str, request: Request) -> Iterator[Documents]:
+    """The pieces may end anywhere. With no field, the items must be strings."""
+    array, waiting, size = _Array(name, request), list[str](), 0
+    for _, data in pieces:
+        waiting.append(data.decode())
+        size += len(waiting[-1])
+        if size >= len(array.rest):  # so a long record is parsed again only each time that it has doubled
+            yield array.read("".join(waiting), is_last=False)
+            waiting, size = [], 0
+    yield array.read("".join(waiting), is_last=True)
+
+
+class _Array:
+    def __init__(self, name: str, request: Request) -> None:
+        self._name, self._request = name, request
+        self.rest = ""  # what has not been parsed yet
+        self._line = 1  # where `rest` starts
+        self._records = 0
+        self._marks = "["  # those that may come next, or "" once the array is closed
+
+    def read(self, more: str, is_last: bool) -> Documents:
+        text, at, request = self.rest + more, 0, self._request
+        documents = Documents([], [] if request.whole_records else None, Form.JSON_ARRAY, self._name)
+        may_parse_at_once = not request.whole_records
+        while (at := _skip_space(text, at)) < len(text):
+            if text[at] not in self._marks:
+                raise self._error(text, at, f"it is not one JSON array (found {text[at]!r})")
+            start = _skip_space(text, at + 1)
+            if text[at] == "]" or text[at] + text[start : start + 1] == "[]":
+                at, self._marks = at + 1 if text[at] == "]" else start + 1, ""
+                continue
+            # If all up to some brace is a list of records, then that brace was the end of one.
+            stop = text.rfind("},", start) + 1 if may_parse_at_once else 0
+            may_parse_at_once = False
+            if stop and (texts := _texts_at_once(text[start:stop], request.field)) is not None:
+                documents.texts += texts
+                self._records += len(texts)
+            elif not (stop := self._read_record(text, start, documents, is_last)):
+                break
+            at, self._marks = stop, ",]"
+        if is_last and self._marks:
+            raise self._error(text, len(text), "the JSON array is cut short; fetch or write it again")
+        if len(text) - at > request.longest_record:
+            raise request.too_long(f"{self._name}, record {self._records + 1}", "Split it into several")
+        self.rest, self._line = text[at:], self._line + text.count("\n", 0, at)
+        return documents
+
+    def _read_record(self, text: str, start: int, documents: Documents, is_last: bool) -> int:
+        """Returns where it ends, or 0 if it may go on in the next piece."""
+        request = self._request
+        try:
+            record, stop = DECODER.raw_decode(text, start)
+        except (json.JSONDecodeError, RecursionError) as error:
+            if (
+                isinstance(error, json.JSONDecodeError)
+                and _is_cut_short(error)
+                and "]" not in text[error.pos :] * is_last
+            ):
+                return 0
+            raise self._error(text, getattr(error, "pos", start), _problem(error)) from None
+        if stop == len(text):
+            return 0
+        try:
+            is_bare = isinstance(record, str) and (not request.field or "field" in request.decoding.optional)
+            documents.texts.append(text_of(record if is_bare else value_at(record, request.field), request.decoding))
+            if request.whole_records:
+                documents.records.append(text[start:stop])
+        except ValueError as error:
+            if not request.skip_bad:
+                raise self._error(text, start, str(error)) from None
+            documents.skipped += 1
+        self._records += 1
+        return stop
+
+    def _error(self, text: str, at: int, problem: str) -> InputError:
+        line = self._line + text.count("\n", 0, at)
+        return InputError(f"{self._name}, line {line}, record {self._records + 1}: {problem}")
+
+
+def _skip_space(text: str, at: int) -> int:
+    return match.end() if (match := _SPACE.match(text, at)) else at

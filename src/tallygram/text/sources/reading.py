@@ -1,0 +1,162 @@
+"""Telling the form of a file, and reading it with the source for that form."""
+
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import TypeAlias
+
+from tallygram.io import files
+from tallygram.io.compression import COMPRESSIONS
+from tallygram.io.files import Decoding, OpenFile, PathName
+from tallygram.io.kinds import COUNTS_GO, Kind, looks_like_counts
+from tallygram.io.listing import DATA_SUFFIXES, data_suffix
+from tallygram.io.opening import Input, open_input, read_small_text
+from tallygram.runtime.errors import InputError, option, warn
+from tallygram.runtime.progress import Advance
+from tallygram.text.blocks import IdBlock
+from tallygram.text.sentences import is_hard_wrapped
+from tallygram.text.sources.documents import Documents, Form, Request, needs_field
+from tallygram.text.sources.json_records import json_array_documents, json_form, json_lines_documents, text_fields
+from tallygram.text.sources.parquet import parquet_documents
+from tallygram.text.sources.tables import delimited_documents, find_header
+from tallygram.text.sources.token_ids import id_blocks
+
+Part: TypeAlias = bytes | Documents | IdBlock  # bytes are whole lines of plain text, in UTF-8
+
+_FORM_OF_KIND = {Kind.PARQUET: Form.PARQUET, Kind.WORKBOOK: Form.WORKBOOK, Kind.NUMPY: Form.TOKEN_IDS}
+_JSON_SUFFIXES = ("jsonl", "ndjson", "json")
+_SHORTEST_SAMPLE = 1000  # characters; in fewer, wrapped prose cannot be told from short sentences
+_CONTROL_CHARACTER = re.compile("[\0-\x08]")
+
+
+def _is_raw_ids(name: str, decoding: Decoding) -> bool:
+    """Raw ids have no signature, so they are any file that is not named as something else."""
+    return bool(decoding.ids) and ((suffix := data_suffix(name)) == "bin" or suffix not in DATA_SUFFIXES)
+
+
+def _open(
+    path: PathName | OpenFile, decoding: Decoding, advance: Advance | None = None, line_by_line: bool = False
+) -> AbstractContextManager[Input]:
+    name = files.display_name(path)
+    could_mimic_compression = _is_raw_ids(name, decoding) and name.lower().rpartition(".")[2] not in COMPRESSIONS
+    return open_input(path, advance, as_it_is=could_mimic_compression, line_by_line=line_by_line)
+
+
+def _form_of_text(name: str, head: str, decoding: Decoding) -> Form:
+    field, suffix = decoding.field, data_suffix(name)
+    if _is_raw_ids(name, decoding):
+        return Form.TOKEN_IDS
+    if suffix == "bin" and _CONTROL_CHARACTER.search(head):
+        raise InputError(
+            f"{name} is not text. If it holds token ids, give their type: {option('ids', 'uint16')} or uint32"
+        )
+    if field == "":
+        return Form.TEXT
+    if suffix in ("csv", "tsv") and head.strip() and (field or not looks_like_counts(head.encode())):
+        return Form.DELIMITED
+    if form := json_form(head, suffix in _JSON_SUFFIXES):
+        return form
+    if field and suffix in _JSON_SUFFIXES:
+        return Form.JSON_LINES
+    if field and field.casefold() in head.casefold() and (header := find_header(head, field)):
+        # Where plain text is allowed too, a line that happens to hold the field's name must not make it a table.
+        is_clear = header.first_line == 1 and len(header.cells) > 1 and not any(" " in cell for cell in header.cells)
+        if is_clear or "field" not in decoding.optional:
+            return Form.DELIMITED
+    return Form.TEXT
+
+
+def _form_of(opened: Input, head: str, decoding: Decoding) -> Form:
+    if opened.kind and opened.kind not in _FORM_OF_KIND:
+        raise opened.wrong_kind("is not text")
+    return _FORM_OF_KIND[opened.kind] if opened.kind else _form_of_text(opened.name, head, decoding)
+
+
+def form_of_file(path: PathName, decoding: Decoding) -> Form:
+    """Of a file that can be read again."""
+    with _open(path, decoding) as opened:
+        return _form_of(opened, decoding.head_text(opened.head), decoding)
+
+
+def require_options_to_apply(name: str, form: Form, decoding: Decoding) -> None:
+    if unused := decoding.form_options - form.options - decoding.optional:
+        lack = f", with no header or record that names {decoding.field!r}" if "field" in unused else ""
+        raise InputError(f"{name} is {form.value}{lack}, so {option(min(unused))} cannot apply to it")
+
+
+class FileReader:
+    """Reads the files of one corpus, and warns at most once that plain text looks like something else."""
+
+    def __init__(self, request: Request, advance: Advance, line_by_line: bool = False) -> None:
+        self._request, self._advance, self._line_by_line = request, advance, line_by_line
+        decoding = request.decoding
+        self._may_warn = decoding.field != "" and not decoding.split_sentences
+        self._takes_text = not decoding.form_options - Form.TEXT.options - decoding.optional
+
+    def small_text(self, path: PathName, size: int) -> bytes | None:
+        """What `parts` would give for a small file of plain text, without the cost of setting up its streams."""
+        decoding = self._request.decoding
+        text = read_small_text(path, size, decoding) if self._takes_text and not self._line_by_line else None
+        if text is None or _form_of_text(name := str(path), text, decoding) != Form.TEXT:
+            return None
+        self._warn_of_other_uses(name, text)
+        return (text if text.endswith("\n") or not text else text + "\n").encode()
+
+    def parts(self, path: PathName | OpenFile) -> Iterator[Part]:
+        request = self._request
+        if isinstance(path, OpenFile) and path.is_decoded:
+            request = replace(request, decoding=replace(request.decoding, encoding="utf-8"))
+        decoding = request.decoding
+        with _open(path, decoding, self._advance, self._line_by_line) as opened:
+            name, head = opened.name, decoding.head_text(opened.head)
+            form = _form_of(opened, head, decoding)
+            if head.strip():
+                require_options_to_apply(name, form, decoding)
+            if form == Form.TOKEN_IDS:
+                yield from id_blocks(opened, request, self._advance)
+            elif form in (Form.PARQUET, Form.WORKBOOK):
+                from tallygram.text.sources.workbook import workbook_documents  # its imports would slow every start
+
+                read = parquet_documents if form == Form.PARQUET else workbook_documents
+                with opened.seekable() as file:
+                    yield from read(file, name, request)
+                self._advance(0 if isinstance(path, OpenFile) else files.total_size([path]) or 0)
+            elif form == Form.TEXT:
+                self._warn_of_other_uses(name, head)
+                yield from (data for _, data in self._lines(opened, request, request.longest_line))
+            elif form == Form.DELIMITED:
+                yield from delimited_documents(
+                    self._lines(opened, request, request.longest_record), head, name, request
+                )
+            elif not decoding.field and (form == Form.JSON_LINES or not re.match(r'\s*\[\s*["\]]', head)):
+                raise needs_field(name, form, text_fields(head))
+            elif form == Form.JSON_LINES:
+                yield from json_lines_documents(self._lines(opened, request, request.longest_record), name, request)
+            else:
+                yield from json_array_documents(
+                    files.line_blocks(opened.stream, name, decoding, whole_lines=False), name, request
+                )
+
+    def _lines(self, opened: Input, request: Request, longest: int) -> Iterator[tuple[int, bytes]]:
+        is_limit = longest != request.longest_line  # rather than what the budget allows
+        too_long = (lambda place: request.too_long(place, "Split it into several")) if is_limit else None
+        return files.line_blocks(
+            opened.stream, opened.name, request.decoding, self._line_by_line, longest, too_long=too_long
+        )
+
+    def _warn_of_other_uses(self, name: str, head: str) -> None:
+        if not self._may_warn:
+            return
+        if "\t" in head and looks_like_counts(head.encode()):
+            self._may_warn = False
+            warn(
+                f"{name} looks like a count file (words, a tab and a number on each line), but is read as "
+                f"sentences. Counts go {COUNTS_GO}"
+            )
+        elif len(head) >= _SHORTEST_SAMPLE and is_hard_wrapped(head):
+            self._may_warn = False
+            warn(
+                f"{name} looks like prose that is wrapped at a fixed width, but each line is read as a sentence. "
+                f"To find the real sentences, give {option('split_sentences', True)}"
+            )

@@ -1,0 +1,103 @@
+"""Flat files of token ids: NumPy's .npy, and raw little-endian integers."""
+
+import math
+import mmap
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.io import files
+from tallygram.io.kinds import Kind
+from tallygram.io.mapping import map_file
+from tallygram.io.opening import Input
+from tallygram.runtime.errors import InputError, option, warn
+from tallygram.runtime.progress import Advance
+from tallygram.text.blocks import ID_LIMIT, IdBlock
+from tallygram.text.sources.documents import Request
+
+_CHARACTERS_PER_ID = 4  # an id takes about as much memory, on its way to a word id, as so many characters of text
+
+
+def id_blocks(opened: Input, request: Request, advance: Advance) -> Iterator[IdBlock]:
+    """Documents end at `eos_id`. Without one, each row of a matrix is a document, and so is a whole flat file."""
+    eos_id, name = request.decoding.eos_id, opened.name
+    dtype, shape = _layout(opened, request.decoding.ids)
+    row_length = shape[-1] if shape and shape[1:] and eos_id is None else 0
+    step = max(1, files.BLOCK_CHARACTERS // _CHARACTERS_PER_ID // (row_length or 1)) * (row_length or 1)
+    unfinished: list[NDArray[Any]] = []
+    total, has_ended = 0, False
+    for ids in _chunks(opened, dtype, step, advance):
+        _require_ids(ids, name, total, is_raw=shape is None)
+        total += len(ids)
+        if row_length:
+            yield IdBlock.of_ids(ids.copy(), np.full(len(ids) // row_length, row_length))
+        elif eos_id is None or not (ends := np.flatnonzero(is_end := ids == eos_id)).size:
+            unfinished.append(ids.copy())
+            if 0 <= request.longest_line < _CHARACTERS_PER_ID * (length := sum(map(len, unfinished))):
+                raise InputError(
+                    f"{name} has a document of over {length:,} ids, which does not fit the memory budget. "
+                    f"Give the id that ends each document with {option('eos_id')}, or raise {option('memory')}"
+                )
+        else:
+            lengths = np.diff(ends, prepend=-1 - sum(map(len, unfinished))) - 1
+            yield IdBlock.of_ids(np.concatenate([*unfinished, ids[: ends[-1]][~is_end[: ends[-1]]]]), lengths)
+            unfinished, has_ended = [ids[ends[-1] + 1 :].copy()], True
+    if shape is not None and total != math.prod(shape):
+        raise InputError(f"{name} has {total:,} ids, but its header says {math.prod(shape):,}. Copy it again")
+    if total and eos_id is not None and not has_ended:
+        warn(f"{name} never has the id {eos_id}, so it is one document; check {option('eos_id')}")
+    if length := sum(map(len, unfinished)):
+        yield IdBlock.of_ids(np.concatenate(unfinished), np.array([length]))
+
+
+def _layout(opened: Input, asked: str | None) -> tuple[np.dtype[Any], tuple[int, ...] | None]:
+    """The type of the ids, and the shape if the file has a header. Leaves the stream at the first id."""
+    if opened.kind != Kind.NUMPY:
+        return np.dtype(asked), None
+    header = np.lib.format
+    try:
+        is_first_version = header.read_magic(opened.stream) == (1, 0)
+        read = header.read_array_header_1_0 if is_first_version else header.read_array_header_2_0
+        shape, is_by_column, dtype = read(opened.stream)
+    except Exception as error:  # NumPy parses the header as Python, and passes on some of those errors
+        raise InputError(f"{opened.name} is a damaged NumPy file ({error}). Copy it again") from error
+    if dtype.kind not in "iu" or len(shape) not in (1, 2) or (is_by_column and min(shape) > 1 and shape[1:]):
+        raise InputError(
+            f"{opened.name} holds {dtype} in the shape {shape}, but token ids are integers, flat or in rows (C order)"
+        )
+    if asked and dtype.name != asked:
+        raise InputError(f"{opened.name} holds {dtype.name}, not {asked}; a .npy file needs no {option('ids')}")
+    return dtype, shape
+
+
+def _chunks(opened: Input, dtype: np.dtype[Any], step: int, advance: Advance) -> Iterator[NDArray[Any]]:
+    """So many ids at a time. A plain file is mapped, and gives back its pages as they are passed."""
+    size = step * dtype.itemsize
+
+    def as_ids(data: Any) -> NDArray[Any]:
+        if len(data) % dtype.itemsize:
+            raise InputError(
+                f"{opened.name} ends in the middle of a {dtype.name}; is it cut short, or of another type?"
+            )
+        return np.frombuffer(data, dtype)
+
+    if not (opened.head and opened.can_be_mapped):
+        yield from map(as_ids, iter(lambda: opened.stream.read(size), b""))
+        return
+    memory, first = map_file(opened.raw), opened.raw.tell() - len(opened.stream.peek())
+    for start in range(first, len(memory), size):
+        yield as_ids(memoryview(memory)[start : start + size])
+        advance(size)
+        if hasattr(mmap, "MADV_DONTNEED"):
+            memory.madvise(mmap.MADV_DONTNEED)
+
+
+def _require_ids(ids: NDArray[Any], name: str, first: int, is_raw: bool) -> None:
+    if ids.min() < 0 or ids.max() >= ID_LIMIT:
+        place = next(place for place, each in enumerate(ids.tolist()) if not 0 <= each < ID_LIMIT)
+        remedy = f"Is it {option('ids', 'uint16')}?" if is_raw else "Leave out any padding"
+        raise InputError(
+            f"{name}, place {first + place}: {ids[place]} is no token id, from 0 to {ID_LIMIT - 1:,}. {remedy}"
+        )
