@@ -147,7 +147,7 @@ def overwrite_start(path):
 @pytest.mark.parametrize("change", [lambda path: os.truncate(path, 100), overwrite_start])
 @pytest.mark.parametrize("compress", [bytes, lambda data: gzip.compress(data, 0)])
 def test_a_file_that_changes_while_it_is_read_is_an_error(folder, monkeypatch, change, compress):
-    Path("big.txt").write_bytes(compress(TEXT * (1 + opening.HEAD_BYTES // len(TEXT))))  # less is read at once
+    Path("big.txt").write_bytes(compress(TEXT * 40))
     os.utime("big.txt", (0, 0))
     line_blocks = files.line_blocks
     monkeypatch.setattr(opening, "line_blocks", lambda *given, **more: change("big.txt") or line_blocks(*given, **more))

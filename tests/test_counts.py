@@ -88,7 +88,8 @@ def test_numbers_as_words_and_counts_past_32_bits(folder):
     assert (counts["7 12"], counts["12"], "5000000000" in counts.vocabulary) == (5 * 10**9, 5 * 10**9, False)
     (counts + counts).save("twice.txt")
     assert "7 12\t10000000000\n" in Path("twice.txt").read_text()
-    assert tg.estimate(counts, tg.AbsoluteDiscounting(0.5)).check().ok
+    with pytest.warns(tg.TallygramWarning, match="no </s>"):
+        assert tg.estimate(counts, tg.AbsoluteDiscounting(0.5)).check().ok
 
 
 @pytest.mark.parametrize("line", ["the cat sat", "the cat\t1.5", "the cat\t-1", "5", "a\t" + "9" * 20])

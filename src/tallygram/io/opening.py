@@ -34,9 +34,9 @@ class Input:
     head: bytes  # the start of the content, which is still to be read from `stream`
     kind: Kind | None  # None for what may be text
 
-    def lines(self, decoding: Decoding, longest_line: int = -1) -> Iterator[tuple[int, bytes]]:
-        """Blocks of whole lines in UTF-8, each with the number of its first line."""
-        return line_blocks(self.stream, self.name, decoding, longest_line=longest_line)
+    def lines(self, decoding: Decoding, longest_line: int = -1, **more: Any) -> Iterator[tuple[int, bytes]]:
+        """Blocks of whole lines in UTF-8, each with the number of its first line. Takes what `line_blocks` takes."""
+        return line_blocks(self.stream, self.name, decoding, longest_line=longest_line, **more)
 
     @property
     def can_be_mapped(self) -> bool:

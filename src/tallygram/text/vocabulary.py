@@ -1,7 +1,7 @@
 """A model's words. Ids follow their byte order, so they do not depend on how the text was read."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, overload
@@ -61,14 +61,19 @@ class Vocabulary(Sequence[str]):
         self.text.flags.writeable = self.offsets.flags.writeable = False
 
     @classmethod
-    def sorted_from(cls, table: WordTable, unknown_alias: str = UNKNOWN) -> tuple["Vocabulary", WordIds]:
-        """The table's words, less the alias of `<unk>`, and the new id for each of the table's ids."""
+    def sorted_from(
+        cls, table: WordTable, unknown_alias: str = UNKNOWN, aliases: Mapping[str, str] | None = None
+    ) -> tuple["Vocabulary", WordIds]:
+        """The table's words, and the new id for each of its ids. An alias gives way to the word that it stands for."""
         text, offsets = table.columns()
         ranking = _byte_order(table)
-        alias = -1 if unknown_alias == UNKNOWN else table.id(unknown_alias.encode())
-        ranking = ranking[ranking != alias]
+        spellings = {unknown_alias: UNKNOWN, **(aliases or {})}
+        meant = {table.id(alias.encode()): word for alias, word in spellings.items() if alias != word}
+        meant.pop(-1, None)
+        ranking = ranking[np.isin(ranking, list(meant), invert=True)] if meant else ranking
         vocabulary = cls(*_select(text, offsets, ranking))
-        new_ids = np.full(table.size, vocabulary.unknown_id, np.int32)
+        new_ids = np.empty(table.size, np.int32)
+        new_ids[list(meant)] = list(map(vocabulary.id, meant.values()))
         new_ids[ranking] = np.arange(len(ranking))
         return vocabulary, new_ids
 

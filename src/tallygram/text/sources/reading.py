@@ -134,16 +134,12 @@ class FileReader:
             elif form == Form.JSON_LINES:
                 yield from json_lines_documents(self._lines(opened, request, request.longest_record), name, request)
             else:
-                yield from json_array_documents(
-                    files.line_blocks(opened.stream, name, decoding, whole_lines=False), name, request
-                )
+                yield from json_array_documents(opened.lines(decoding, whole_lines=False), name, request)
 
     def _lines(self, opened: Input, request: Request, longest: int) -> Iterator[tuple[int, bytes]]:
         is_limit = longest != request.longest_line  # rather than what the budget allows
         too_long = (lambda place: request.too_long(place, "Split it into several")) if is_limit else None
-        return files.line_blocks(
-            opened.stream, opened.name, request.decoding, self._line_by_line, longest, too_long=too_long
-        )
+        return opened.lines(request.decoding, longest, line_by_line=self._line_by_line, too_long=too_long)
 
     def _warn_of_other_uses(self, name: str, head: str) -> None:
         if not self._may_warn:
