@@ -23,6 +23,8 @@ cython_args = [
 ]
 
 foreach kernel : [
+  'adapting/_cache_scorer',
+  'adapting/_mixture_scorer',
   'counting/_rows',
   'formats/_parse',
   'formats/kenlm/_tables',

@@ -9,7 +9,19 @@ from pathlib import Path
 
 from measure import Bench, machine
 
-PARTS = ("building", "querying", "budget", "scaling", "methods", "shrinking", "filtering", "decoding", "shapes")
+PARTS = (
+    "building",
+    "querying",
+    "kenlm_files",
+    "budget",
+    "scaling",
+    "methods",
+    "shrinking",
+    "adapting",
+    "filtering",
+    "decoding",
+    "shapes",
+)
 
 
 def main() -> None:

@@ -16,7 +16,8 @@ from helpers import COMMAND, quietly, trained, zipf_sentences
 import tallygram as tg
 from tallygram.runtime import budget as memory
 from tallygram.runtime import limits, parallel
-from tallygram.text.corpus import Corpus, sentence_blocks
+from tallygram.text.blocks import sentence_blocks
+from tallygram.text.corpus import Corpus
 from tallygram.text.encode import Encoder, Reading
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import Vocabulary, pack

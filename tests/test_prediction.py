@@ -99,3 +99,17 @@ def test_typed_words_under_a_c_locale(folder):
     quietly(tg.train, ["é là"], 2).save(Path("m.tally"))
     environment = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     assert run_process("predict", "m.tally", "é", "-k", 1, env=environment).stdout.decode().startswith("là\t")
+
+
+def test_a_keyboard_leaves_out_marks_and_ignores_case(cli):
+    model = quietly(tg.train, ["Hi , Élan ÉTÉ été , .", "Hi ! hi HIGH 4", "Hi"] * 2, 2, output="m.tally")
+    assert {word for word, _ in model.predict("Hi", 3)} == {",", "!", "</s>"}
+    words = {word for word, _ in model.predict("Hi", 20, end=False, punctuation=False)}
+    assert words == {"Hi", "Élan", "ÉTÉ", "été", "hi", "HIGH", "4"}
+    assert "</s>" in dict(model.predict("Hi", 1, punctuation=False))
+    for prefix, expected in [("hI", {"Hi", "hi", "HIGH"}), ("éT", {"ÉTÉ", "été"})]:
+        assert (set(dict(model.predict(prefix=prefix, ignore_case=True))), model.predict(prefix=prefix)) == (
+            expected,
+            [],
+        )
+    assert cli("predict", "m.tally", "Hi", "-k", 1, "--no-end", "--no-punctuation").out.split()[0] in words

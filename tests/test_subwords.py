@@ -125,3 +125,15 @@ def test_a_file_that_is_no_tokenizer(cli, content):
     Path("wrong").write_text(content)
     result = cli("train", "corpus.txt", "--tokenize", "wrong", "-o", "m.tally")
     assert (result.status, "neither a SentencePiece model nor" in result.err) == (1, True)
+
+
+def test_a_prefix_is_plain_text(tokenizer):
+    model = quietly(tg.train, SENTENCES, 2, tokenize=tokenizer[0])
+    pieces = {prefix: {piece for piece, _ in model.predict("the", 50, prefix=prefix)} for prefix in (" th", "a", " TH")}
+    assert pieces[" th"] in ({"the"}, {"▁the"}, {"▁th", "▁the"})
+    assert {piece.removeprefix("##") for piece in pieces["a"]} >= {"a", "at"}
+    assert all(piece.removeprefix("##").startswith("a") for piece in pieces["a"])
+    assert (pieces[" TH"], set(dict(model.predict("the", 50, prefix=" TH", ignore_case=True)))) == (
+        set(),
+        pieces[" th"],
+    )

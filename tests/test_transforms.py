@@ -189,7 +189,7 @@ def test_options_that_remove_nearly_everything_warn(cli):
         ("train corpus.txt -n 2 --prune 0,0,1", "the order is 2"),
         ("train corpus.txt --prune 0,1 --max-ngrams 50", "not both"),
         ("train corpus.txt --prune 0,1 --method mle", "no back-off weight"),
-        ("convert model.tally --compact --format arpa", "not for ARPA"),
+        ("convert model.tally --compact --format arpa", "not for the format arpa"),
     ],
 )
 def test_mistakes(cli, arguments, message):

@@ -1,3 +1,5 @@
+from .adapting.cache import Cache as Cache
+from .adapting.mixture import Mixture as Mixture
 from .analysis.comparison import Comparison as Comparison
 from .analysis.explanation import BackoffPath as BackoffPath
 from .analysis.explanation import Explanation as Explanation

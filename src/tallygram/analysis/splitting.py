@@ -7,7 +7,8 @@ from itertools import compress
 import numpy as np
 
 from tallygram.runtime.arrays import Floats
-from tallygram.text.corpus import Block, Corpus, batches
+from tallygram.text.blocks import Block, batches
+from tallygram.text.corpus import Corpus
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.word_table import LIST_LINE_END, LIST_TOKEN_END
 

@@ -26,7 +26,8 @@ from tallygram.smoothing.methods.registry import DEFAULT_METHOD, METHODS, as_met
 from tallygram.smoothing.sources import CountsInMemory
 from tallygram.smoothing.tuning.held_out_text import HeldOutText, Sampler
 from tallygram.smoothing.tuning.tunable import can_tune
-from tallygram.text.corpus import Corpus, CorpusLike, Sentence
+from tallygram.text.blocks import Sentence
+from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.encode import KeptText
 from tallygram.text.options import TextOptions
 from tallygram.text.tokenizer import Tokenizer

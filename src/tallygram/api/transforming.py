@@ -20,7 +20,7 @@ from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.encode import KeptText
 from tallygram.text.tokenizer import Tokenizer, common_tokenizer
 from tallygram.text.vocabulary_rules import WordList, listed_vocabulary
-from tallygram.transforms.mixing import learn_weights, mix_layouts
+from tallygram.transforms.mixing import check_weights, learn_weights, mix_layouts, normalized_weights
 from tallygram.transforms.pruning import prune_by_entropy, with_order, with_vocabulary
 
 
@@ -55,9 +55,7 @@ def mix(
             text = KeptText(Corpus.of(dev, Decoding(encoding, encoding_errors, field)), tokenizer or Tokenizer())
             weights, inputs = learn_weights(parts, text), inputs | text.inputs
         assert weights is not None
-        return Model(
-            mix_layouts(layouts, [float(weight / sum(weights)) for weight in weights], tokenizer), inputs=inputs
-        )
+        return Model(mix_layouts(layouts, normalized_weights(weights), tokenizer), inputs=inputs)
 
 
 def prune(
@@ -100,15 +98,6 @@ def prune(
         warn_if_little_is_left(model.ngrams[:order], layout.sizes, option("threshold" if vocab is None else "vocab"))
     method = model.method and model.method | {"pruned": True}
     return Model(layout.with_settings(method=method), model.inputs | Inputs.of(vocab))
-
-
-def check_weights(weights: Sequence[float] | None, models: int) -> None:
-    if models < 2:
-        raise UsageError("mixing takes at least two models")
-    if weights is not None and len(weights) != models:
-        raise UsageError(f"give one weight for each of the {models} models, not {len(weights)}")
-    if weights is not None and not (min(weights) >= 0 and math.isclose(sum(weights), 1, abs_tol=1e-3)):
-        raise UsageError(f"the weights must be 0 or more and sum to 1, which {list(weights)} do not")
 
 
 def check_limits(max_ngrams: int | None, threshold: float | None, order: int | None, vocab: object) -> None:

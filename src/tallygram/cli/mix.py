@@ -1,10 +1,11 @@
 from argparse import ArgumentParser, Namespace
 
-from tallygram.api.transforming import check_weights, mix
+from tallygram.api.transforming import mix
 from tallygram.cli import options as shared
 from tallygram.cli.files import InputName
 from tallygram.cli.saving import add_compact, add_output, save_and_report
 from tallygram.formats.models import format_for
+from tallygram.transforms.mixing import check_weights
 
 SUMMARY = "Mix models into one, with weights that are given or learnt."
 EXAMPLE = "tallygram mix domain.tally general.arpa.gz --dev held-out.txt -o mixed.tally"

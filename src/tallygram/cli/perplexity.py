@@ -2,6 +2,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
 from tallygram.cli import options as shared
+from tallygram.cli.caching import add_cache, with_cache
 from tallygram.cli.printing import print_fields, to_json
 
 SUMMARY = "Measure how well a model predicts a text."
@@ -10,12 +11,13 @@ EXAMPLE = "tallygram perplexity news.tally test.txt"
 
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_model_and_text(parser)
+    add_cache(parser)
     shared.add_json(parser)
 
 
 def run(options: Namespace) -> None:
     text = shared.text_files(options, options.text)
-    result = shared.load_model(options).evaluate(text, threads=options.threads)
+    result = with_cache(shared.load_model(options), options).evaluate(text, threads=options.threads)
     if options.json:
         print(to_json(asdict(result)))
         return

@@ -16,14 +16,17 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--bos", action=BooleanOptionalAction, help="whether the history starts a sentence (default: if it is empty)"
     )
     parser.add_argument("--unknown", action="store_true", help="let <unk> be among the words")
+    parser.add_argument("--no-end", action="store_true", help="leave out </s>")
+    parser.add_argument("--no-punctuation", action="store_true", help="leave out tokens with no letter or digit")
+    parser.add_argument("--ignore-case", action="store_true", help="match --prefix in any letter case")
     shared.add_json(parser)
 
 
 def run(options: Namespace) -> None:
     history, prefix = shared.typed(" ".join(options.history)), shared.typed(options.prefix)
-    best = shared.load_model(options).predict(
-        history, options.k, prefix=prefix, bos=options.bos, unknown=options.unknown
-    )
+    allowed = {"unknown": options.unknown, "end": not options.no_end, "punctuation": not options.no_punctuation}
+    model = shared.load_model(options)
+    best = model.predict(history, options.k, prefix=prefix, bos=options.bos, ignore_case=options.ignore_case, **allowed)
     if options.json:
         print(to_json([{"word": word, "probability": prob} for word, prob in best]))
         return

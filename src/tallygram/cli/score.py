@@ -3,9 +3,9 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
-from functools import partial
 
 from tallygram.cli import options as shared
+from tallygram.cli.caching import add_cache, with_cache
 from tallygram.cli.printing import to_json
 from tallygram.io.files import STANDARD_STREAM
 from tallygram.runtime import parallel
@@ -28,16 +28,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--line-buffered", action="store_true", help="answer each line of plain text before reading the next"
     )
+    add_cache(parser)
     shared.add_json(parser, "print JSON Lines")
 
 
 def run(options: Namespace) -> None:
     text = shared.text_files(options, options.text)
-    model = shared.load_model(options)
+    model = with_cache(shared.load_model(options), options)
     line_by_line = options.line_buffered or (text.paths == [STANDARD_STREAM] and os.isatty(0))
     with parallel.threads(1 if line_by_line else options.threads), show_progress(not sys.stdout.isatty()):
-        score = partial(model.score_block, bos=options.bos, eos=options.eos)
-        blocks = parallel.stream(score, text.blocks(model.query_tokenizer, line_by_line))
+        blocks = model.scored_blocks(text, options.bos, options.eos, line_by_line=line_by_line)
         (_print_tokens if options.tokens else _print_sentences)(blocks, options.json)
 
 

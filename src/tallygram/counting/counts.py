@@ -22,7 +22,8 @@ from tallygram.ngrams.trie import check_order
 from tallygram.runtime import parallel
 from tallygram.runtime.errors import UsageError, option, quoted
 from tallygram.runtime.parallel import blocks
-from tallygram.text.corpus import Counted, Sentence
+from tallygram.text.blocks import Sentence
+from tallygram.text.corpus import Counted
 from tallygram.text.options import TextOptions
 from tallygram.text.tokenizer import Tokenizer, common_tokenizer
 from tallygram.text.vocabulary import Vocabulary

@@ -9,7 +9,7 @@ from tallygram.formats.kenlm.words import ids_by_hash, ids_by_spelling
 from tallygram.formats.printing import print_columns
 from tallygram.runtime.arrays import Bytes
 from tallygram.scoring.model import Model
-from tallygram.text.corpus import Block
+from tallygram.text.blocks import Block
 from tallygram.text.word_table import NO_WORD_ID
 
 _IS_SPACE = np.isin(np.arange(256), list(b" \t\n\v\f\r"))

@@ -1,15 +1,21 @@
 """The most probable next words, without looking at most of the vocabulary."""
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, pow
 from libc.stdint cimport int32_t, int64_t
 
 from tallygram.ngrams.search cimport Column, OrderRows, Probe, halve, log_at, set_column, word_at
+
+from tallygram.runtime.errors import InputError
 
 cdef enum:
     MAX_LEVELS = 64
     MAX_BEST = 256
     SHORT_RANGE = 96  # followers that are quicker to scan than to rank
 MOST_BEST = MAX_BEST
+
+
+def stray_word_error():
+    return InputError("the model is damaged: it has a word outside its vocabulary. Copy or build it again")
 
 
 cdef class Ranker:
@@ -34,8 +40,8 @@ cdef class Ranker:
             halve(&probe)
         return probe.row + (word_at(probe.level, probe.row) < word)
 
-    def best(self, list followers, int32_t first_word, int32_t end_word, int32_t left_out, int wanted):
-        """(log probability, word) for the best words in a range of ids, given `TrieScorer.followers`.
+    def best(self, list followers, int32_t first_word, int32_t end_word, int wanted):
+        """(probability, word) for the best words in a range of ids, given `TrieScorer.followers`.
 
         A word's probability comes from the longest history that it follows. So go from the longest down,
         each in order of probability, and leave it as soon as nothing more can enter the list.
@@ -69,8 +75,10 @@ cdef class Ranker:
                     continue
                 word = word_at(&self.levels[level], row)
                 row = self.first_from(longer_level, longer_first, longer_end, word)
-                if word == left_out or (row < longer_end and word_at(&self.levels[longer_level], row) == word):
+                if row < longer_end and word_at(&self.levels[longer_level], row) == word:
                     continue
+                if not 0 <= word < self.levels[0].words.rows.size:
+                    raise stray_word_error()
                 found = min(found + 1, wanted)
                 at = found - 1
                 while at and scores[at - 1] < score:
@@ -80,4 +88,4 @@ cdef class Ranker:
                 if found == wanted:
                     bar = scores[found - 1]
             longer_level, longer_first, longer_end = level, first, end
-        return [(scores[at], words[at]) for at in range(found)]
+        return [(pow(10, min(scores[at], 300)), words[at]) for at in range(found)]

@@ -1,7 +1,7 @@
 """Perplexity, and a diagnosis of text that does not fit the model."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
@@ -10,9 +10,8 @@ import numpy as np
 from tallygram.runtime.display import Report, Table
 from tallygram.runtime.errors import option, warn
 from tallygram.scoring.scored import ScoredBlock
-from tallygram.text.corpus import Block
+from tallygram.text.blocks import Block
 from tallygram.text.tokenizer import TOKENIZERS, Tokenizer
-from tallygram.text.word_table import UNLISTED_ID
 
 _SUSPICIOUS_UNKNOWN_RATE = 0.1
 _SAMPLE_TOKENS = 20_000
@@ -35,10 +34,11 @@ class Evaluation(Report):
         return [Table("", [name.replace("_", "\n") for name in vars(self)], [list(vars(self).values())])]
 
 
-def evaluate(blocks: Iterable[ScoredBlock], unknown_words: float) -> Evaluation | None:
-    """None for a text with no sentence. `unknown_words` is how many words share the probability of `<unk>`."""
+def evaluate(blocks: Iterable[ScoredBlock], gain_as_unknown: Callable[[ScoredBlock], float]) -> Evaluation | None:
+    """None for a text with no sentence. `gain_as_unknown` gives what `perplexity_mapped` adds to a block's sum."""
     known_sums, unknown_sums = [], []
-    sentences = tokens = unknown = zeros = unlisted = shares = 0
+    sentences = tokens = unknown = zeros = unlisted = 0
+    gain = 0.0
     worst: ScoredBlock | None = None
     for scored in blocks:
         is_unknown = scored.is_unknown()
@@ -49,7 +49,7 @@ def evaluate(blocks: Iterable[ScoredBlock], unknown_words: float) -> Evaluation 
         tokens += len(scored.ids) - block_sentences
         unknown += int(np.count_nonzero(is_unknown))
         zeros += int(np.count_nonzero(scored.log_probs == -np.inf))
-        shares += int(np.count_nonzero(scored.ids == UNLISTED_ID))
+        gain += gain_as_unknown(scored)
         unlisted += scored.unlisted_words
         if worst is None or scored.unlisted_words > worst.unlisted_words:
             worst = scored
@@ -59,7 +59,7 @@ def evaluate(blocks: Iterable[ScoredBlock], unknown_words: float) -> Evaluation 
         warn(f"{rate:.1%} of the words are unknown to the model; {_likely_cause(worst)}")
     log_prob, known_log_prob = float(np.sum(known_sums + unknown_sums)), float(np.sum(known_sums))
     perplexity, known = _perplexity(log_prob, tokens), _perplexity(known_log_prob, tokens - unknown)
-    mapped = _perplexity(log_prob + shares * math.log10(unknown_words), tokens)
+    mapped = _perplexity(log_prob + gain, tokens)
     return Evaluation(perplexity, known, mapped, log_prob, sentences, tokens, unknown, zeros)
 
 

@@ -1,6 +1,7 @@
 """The language model that users hold, whatever method or file it came from."""
 
 import json
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -25,7 +26,7 @@ from tallygram.ngrams.layout import Layout
 from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.settings import ModelSettings
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Floats, probability
+from tallygram.runtime.arrays import Bytes, Floats, WordIds, probability
 from tallygram.runtime.errors import InputError, UsageError, either, quoted, warn
 from tallygram.runtime.pages import transient
 from tallygram.runtime.parallel import blocks
@@ -39,11 +40,14 @@ from tallygram.scoring.queries import Queries
 from tallygram.scoring.sampling import Sampling
 from tallygram.scoring.scored import ScoredBlock, TokenScores
 from tallygram.scoring.scorer import Scorer, State
+from tallygram.scoring.spellings import Prefix, Spellings
 from tallygram.scoring.trie_scorer import TrieScorer
-from tallygram.text.corpus import Block, Corpus, CorpusLike, Sentence, sentence_blocks
+from tallygram.text.blocks import Block, Sentence, sentence_blocks
+from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.detokenize import detokenize
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import END, START, UNKNOWN, Vocabulary, check_unknown_spelling
+from tallygram.text.word_table import UNLISTED_ID
 
 
 class Model(Queries):
@@ -53,6 +57,8 @@ class Model(Queries):
     """
 
     __slots__ = ("__weakref__", "_predictor", "inputs", "query_tokenizer")
+
+    learns = False  # whether it changes as it reads, as a Cache does
 
     def __init__(self, source: Scorer | StoredModel, inputs: Inputs | None = None) -> None:
         """`inputs` are the files that the model was made from, which `save` must not overwrite."""
@@ -106,7 +112,9 @@ class Model(Queries):
     def stored(self) -> StoredModel:
         """The layout or the file that it reads."""
         if self.scorer.stored is None:
-            raise UsageError(f"a {type(self).__name__} has no n-grams of its own")
+            raise UsageError(
+                f"a {type(self).__name__} has no n-grams of its own; `tg.mix` merges models into one that has"
+            )
         return self.scorer.stored
 
     @property
@@ -162,7 +170,7 @@ class Model(Queries):
 
     def distribution(self, after: "Sentence | State" = "", *, bos: bool = False) -> Floats:
         """The probability of each word of `vocabulary` after a state, or after a history as `prob` takes it."""
-        return self._predictions().distribution(self._state_after(after, bos))
+        return self.predictor.distribution(self._state_after(after, bos))
 
     def distributions(self, states: Iterable[State], *, ids: int | None = None, eos_id: int | None = None) -> Floats:
         """The `distribution` after each state, as the rows of an array.
@@ -173,7 +181,7 @@ class Model(Queries):
                 model does not know share the probability of `<unk>`.
             eos_id: The one of those ids that also gets the probability of `</s>`.
         """
-        predictor = self._predictions()
+        predictor = self.predictor
         rows: Iterator[Floats] = map(predictor.distribution, states)
         if ids is not None or eos_id is not None:
             rows = map(predictor.by_token_id(self.query_tokenizer, ids or 0, eos_id), rows)
@@ -187,21 +195,38 @@ class Model(Queries):
         prefix: str = "",
         bos: bool | None = None,
         unknown: bool = False,
+        end: bool = True,
+        punctuation: bool = True,
+        ignore_case: bool = False,
     ) -> list[tuple[str, float]]:
         """The most probable next words, with their probabilities, best first.
 
         Args:
             after: The history, as a string, a list of tokens or a state.
             k: How many words.
-            prefix: Only words that start with this.
+            prefix: Only words that start with this. For subwords it is plain text, in which a space starts a word.
             bos: Whether the history starts a sentence. By default, only an empty one does.
             unknown: Whether `<unk>` may be among them.
+            end: Whether `</s>` may.
+            punctuation: Whether tokens with no letter or digit may.
+            ignore_case: Whether the prefix matches in any letter case.
         """
         if not isinstance(k, (int, np.integer)) or k < 1:
             raise UsageError(f"k must be a whole number from 1, not {k!r}")
-        vocabulary, state = self.vocabulary, self._state_after(after, bos)
-        prefix = self.query_tokenizer.token(prefix) if prefix else ""
-        return self._predictions().best(state, k, prefix, -1 if unknown else vocabulary.unknown_id)
+        predictor, state = self.predictor, self._state_after(after, bos)
+        typed = Prefix(
+            self.query_tokenizer.normalize(prefix)
+            if self.query_tokenizer.subwords
+            else prefix and self.query_tokenizer.token(prefix),
+            ignore_case,
+        )
+        allowed, asked = {UNKNOWN: unknown, END: end}, k + (not unknown) + (not end) + (0 if punctuation else k)
+        while True:
+            found = [(predictor.spellings.word(word), prob) for prob, word in predictor.ranked(state, asked, typed)]
+            kept = [each for each in found if allowed.get(each[0], punctuation or any(map(str.isalnum, each[0])))]
+            if len(kept) >= k or len(found) < asked:
+                return kept[:k]
+            asked *= 4
 
     def generate(
         self,
@@ -252,8 +277,7 @@ class Model(Queries):
             self.scorer.settings.unseen.require_normalized("measure perplexity")
         corpus = Corpus.of(text, Decoding(encoding, encoding_errors, field))
         with parallel.threads(threads):
-            scored = parallel.stream(partial(self.score_block, keep_blank=False), corpus.blocks(self.query_tokenizer))
-            result = evaluate(scored, self.unknown_words)
+            result = evaluate(self.scored_blocks(corpus, keep_blank=False), self._gain_as_unknown)
         if result is None:
             raise corpus.empty_error()
         return result
@@ -313,19 +337,40 @@ class Model(Queries):
         ids, _, unlisted_words = self.word_table.encode(
             split.data, split.listed, keep_blank=keep_blank, bos=bos, eos=eos, mark_unlisted=True
         )
+        return ScoredBlock(block, self.query_tokenizer, self.vocabulary, ids, *self.score_ids(ids), unlisted_words)
+
+    def score_ids(self, ids: WordIds) -> tuple[Floats, Bytes]:
+        """As the scorer's, but a long run goes in parts, between which Ctrl-C can act."""
+        if len(ids) <= parallel.BLOCK_ROWS:
+            return self.scorer.score_ids(ids)
         log_probs, orders = np.empty(len(ids)), np.empty(len(ids), np.uint8)
-        for part in blocks(len(ids)):  # several only for a very long line; each starts early, for its history
+        for part in blocks(len(ids)):  # each starts early, for its history
             overlap = min(part.start, self.order)
             scores = self.scorer.score_ids(ids[part.start - overlap : part.stop])
             log_probs[part], orders[part] = scores[0][overlap:], scores[1][overlap:]
-        return ScoredBlock(block, self.query_tokenizer, self.vocabulary, ids, log_probs, orders, unlisted_words)
+        return log_probs, orders
 
-    def _predictions(self) -> Predictor:
+    def scored_blocks(
+        self, text: Corpus, bos: bool = True, eos: bool = True, keep_blank: bool = True, line_by_line: bool = False
+    ) -> Iterator[ScoredBlock]:
+        """A whole text, block by block. With `line_by_line`, nothing is read ahead."""
+        score = partial(self.score_block, bos=bos, eos=eos, keep_blank=keep_blank)
+        return parallel.stream(score, text.blocks(self.query_tokenizer, line_by_line))
+
+    @property
+    def predictor(self) -> Predictor:
         if self._predictor is None:
             self._require_spellings()
-            scorer = self.scorer
-            self._predictor = FollowerPredictor(scorer) if isinstance(scorer, TrieScorer) else Predictor(scorer)
+            self._predictor = self._new_predictor()
         return self._predictor
+
+    def _new_predictor(self) -> Predictor:
+        scorer, spellings = self.scorer, Spellings(self.vocabulary, self.query_tokenizer)
+        return FollowerPredictor(scorer, spellings) if isinstance(scorer, TrieScorer) else Predictor(scorer, spellings)
+
+    def _gain_as_unknown(self, scored: ScoredBlock) -> float:
+        """What a block's log probability would gain if each word outside the vocabulary got all of that of `<unk>`."""
+        return int(np.count_nonzero(scored.ids == UNLISTED_ID)) * math.log10(self.unknown_words)
 
     def _require_spellings(self) -> None:
         if self.word_table.holds_hashes:

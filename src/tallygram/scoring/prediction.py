@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.runtime.arrays import Column, Floats, linear, probability
-from tallygram.runtime.errors import InputError, UsageError
-from tallygram.scoring._ranking import MOST_BEST, Ranker
+from tallygram.runtime.arrays import Column, Floats, Integers, linear, probability
+from tallygram.runtime.errors import UsageError
+from tallygram.scoring._ranking import MOST_BEST, Ranker, stray_word_error
 from tallygram.scoring.scorer import Scorer, State
+from tallygram.scoring.spellings import Prefix, Spellings
 from tallygram.scoring.trie_scorer import TrieScorer
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import Vocabulary
@@ -20,31 +22,36 @@ from tallygram.text.vocabulary import Vocabulary
 Followers: TypeAlias = list[tuple[int, int, int, float]]
 
 
+Ranked: TypeAlias = list[tuple[float, int]]  # probabilities above 0 and their words' ids, the most probable first
+
+_MOST_RANGES = 8  # of ids; for more, asking about each word is quicker than ranking each range
+
+
 class Predictor:
     """Works with any scorer, by asking it about every word."""
 
-    def __init__(self, scorer: Scorer) -> None:
-        self._scorer, self._vocabulary = scorer, scorer.vocabulary
+    def __init__(self, scorer: Scorer, spellings: Spellings) -> None:
+        self._scorer, self.spellings = scorer, spellings
         self.by_token_id = cache(partial(_token_id_mapping, scorer.vocabulary))
 
     def distribution(self, state: State) -> Floats:
-        probs: Floats = 10 ** self._scorer.score_each(state, np.arange(len(self._vocabulary), dtype=np.int32))
+        probs: Floats = 10 ** self._scorer.score_each(state, np.arange(self.spellings.size, dtype=np.int32))
         return probs
 
-    def best(self, state: State, k: int, prefix: str, left_out: int) -> list[tuple[str, float]]:
-        """The k most probable words that start with the prefix, but for one id."""
-        probs, words = self.distribution(state), self._vocabulary.words
-        ids = np.flatnonzero([word.startswith(prefix) for word in words]) if prefix else np.arange(len(words))
-        ranked = ids[np.argsort(-probs[ids], kind="stable")]
-        ranked = ranked[(probs[ranked] > 0) & (ranked != left_out)][:k]
-        return [(words[word], float(probs[word])) for word in ranked]
+    def ranked(self, state: State, k: int, prefix: Prefix) -> Ranked:
+        """The k most probable words that start so."""
+        spans = self.spellings.matching(prefix)
+        if len(spans) == 1 and len(spans[0]) == self.spellings.size:
+            return best_among(np.arange(self.spellings.size), self.distribution(state), k)
+        ids = np.fromiter(chain(*spans), np.int32)
+        return best_among(ids, 10 ** self._scorer.score_each(state, ids), k) if len(ids) else []
 
 
 class FollowerPredictor(Predictor):
     """For a scorer that can list the followers of a history, so that most words need no search."""
 
-    def __init__(self, scorer: TrieScorer) -> None:
-        super().__init__(scorer)
+    def __init__(self, scorer: TrieScorer, spellings: Spellings) -> None:
+        super().__init__(scorer, spellings)
         self._followers: Callable[[State], Followers] = scorer.followers
         self._words, self._log_probs = list(scorer.stored.trie.words), list(scorer.stored.log_probs)
         if scorer.settings.unseen.is_uniform:
@@ -59,21 +66,26 @@ class FollowerPredictor(Predictor):
         probs: Floats = self._lowest(lowest) * probability(log_weight)
         for level, start, stop, log_weight in longer:
             words = self._words[level][start:stop]
-            self._check(words.min(initial=0), words.max(initial=0))
+            if not 0 <= words.min(initial=0) <= words.max(initial=0) < len(probs):
+                raise stray_word_error()
             probs[words] = linear(self._log_probs[level][start:stop]) * probability(log_weight)
         return probs
 
-    def best(self, state: State, k: int, prefix: str, left_out: int) -> list[tuple[str, float]]:
-        if k > MOST_BEST:
-            return super().best(state, k, prefix, left_out)
-        ids = self._vocabulary.starting_with(prefix) if prefix else range(len(self._vocabulary))
-        best = self._ranker.best(self._followers(state), ids.start, ids.stop, left_out, k)
-        self._check(*(word for _, word in best))
-        return [(self._vocabulary.words[word], probability(log_prob)) for log_prob, word in best]
+    def ranked(self, state: State, k: int, prefix: Prefix) -> Ranked:
+        spans = self.spellings.matching(prefix)
+        if k > MOST_BEST or len(spans) > _MOST_RANGES:
+            return super().ranked(state, k, prefix)
+        followers = self._followers(state)
+        found = [self._ranker.best(followers, span.start, span.stop, k) for span in spans]
+        return found[0] if len(found) == 1 else sorted(chain(*found), key=lambda each: -each[0])[:k]
 
-    def _check(self, *ids: int) -> None:
-        if ids and not 0 <= min(ids) <= max(ids) < len(self._vocabulary):
-            raise InputError("the model is damaged: it has a word outside its vocabulary. Copy or build it again")
+
+def best_among(ids: Integers, probs: Floats, k: int) -> Ranked:
+    """Ties go to the word that comes first."""
+    bar = np.partition(probs, -k)[-k] if len(probs) > 16 * k else 0
+    places = np.flatnonzero(probs >= bar if bar > 0 else probs > 0)
+    places = places[np.argsort(-probs[places], kind="stable")[:k]]
+    return list(zip(probs[places].tolist(), ids[places].tolist(), strict=True))
 
 
 def _token_id_mapping(

@@ -20,8 +20,12 @@ cdef class Queries:
             raise TypeError("a model is immutable")
         self.scorer, self.word_table, self.is_plain = scorer, word_table, is_plain
         self.framing = Framing(
-            scorer.start_id, scorer.vocabulary.end_id, scorer.unknown_id, UNLISTED, False, True, True, True, 0, 0
+            scorer.start_id, scorer.vocabulary.end_id, scorer.unknown_id, UNLISTED, False, True, True, True, 0, 0, False
         )
+
+    def _use_table(self, WordTable word_table not None):
+        """For a subclass whose scorer has learnt words."""
+        self.word_table = word_table
 
     def score(self, sentence, bos=True, bint eos=True):
         """The log10 probability of one sentence.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tallygram.runtime.arrays import Bytes, Floats, Mask, WordIds
 from tallygram.runtime.display import Report, Table
-from tallygram.text.corpus import Block
+from tallygram.text.blocks import Block
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import END, START, Vocabulary
 from tallygram.text.word_table import NO_WORD_ID, UNLISTED_ID

@@ -8,6 +8,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 cdef enum:
     MAX_ORDER = 63  # as in ngrams/trie.py
+    SIDE_BY_SIDE = 128  # searches whose cache misses are made to overlap
     INLINE_CELLS = 6  # a State of up to so many cells needs no allocation of its own
 
 ctypedef struct Step:
@@ -47,4 +48,5 @@ cdef class Scorer:
     ) noexcept nogil
 
     cdef State new_state(self)
+    cdef State state_of(self, const int64_t* cells)
     cdef int check_state(self, State state) except -1

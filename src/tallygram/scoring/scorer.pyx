@@ -4,7 +4,7 @@ cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.math cimport NAN
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcmp
+from libc.string cimport memcmp, memcpy
 
 from tallygram.runtime.native cimport BOUNDS_CHECKS
 from tallygram.text.word_table cimport NO_WORD
@@ -132,6 +132,11 @@ cdef class Scorer:
             self.tag = self.content_hash() & (2**64 - 1) | 1
         return allocate_state(self.tag, self.state_size)
 
+    cdef State state_of(self, const int64_t* cells):
+        cdef State state = self.new_state()
+        memcpy(state.cells, cells, self.state_size * sizeof(int64_t))
+        return state
+
     cdef int check_state(self, State state) except -1:
         if not self.tag:
             self.new_state()
@@ -153,12 +158,20 @@ cdef class Scorer:
         return log_probs, orders
 
     def score_each(self, State state not None, const int32_t[::1] words):
-        """The log probability of each of these words, of which there is at least one, after the same state."""
+        """The log probability of each of these words after the same state."""
         self.check_state(state)
-        cdef int64_t[:, ::1] states = np.tile(<int64_t[:state.size]>state.cells, (words.shape[0], 1))
-        cdef int64_t[:, ::1] next_states = np.empty_like(states)
         log_probs = np.empty(words.shape[0])
         cdef double[::1] log_prob_view = log_probs
+        cdef Py_ssize_t i, size = self.state_size, first = 0
+        cdef int64_t* states = <int64_t*>malloc(2 * SIDE_BY_SIDE * size * sizeof(int64_t))
+        if states == NULL:
+            raise MemoryError
         with nogil:
-            self.step_each(words.shape[0], &states[0, 0], &words[0], &next_states[0, 0], &log_prob_view[0])
+            for i in range(min(SIDE_BY_SIDE, words.shape[0])):
+                memcpy(states + i * size, state.cells, size * sizeof(int64_t))
+            while first < words.shape[0]:
+                i = min(SIDE_BY_SIDE, words.shape[0] - first)
+                self.step_each(i, states, &words[first], states + SIDE_BY_SIDE * size, &log_prob_view[first])
+                first += i
+        free(states)
         return log_probs

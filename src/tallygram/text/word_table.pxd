@@ -34,6 +34,7 @@ ctypedef struct Framing:
     bint eos
     int64_t stray_markers
     int64_t unlisted_words
+    bint learning  # add new words, as training does, though this is a query
 
 
 @cython.final
@@ -41,6 +42,8 @@ cdef class WordTable:
     cdef readonly int32_t size
     cdef public int32_t unknown_alias  # the id of another spelling of <unk>, or UNLISTED if there is none
     cdef public bint holds_hashes  # whether each word but the special ones is held as its `murmur_hash`
+    cdef WordTable below  # if there is one, its words come first, and ours are numbered from `first_id`
+    cdef readonly int32_t first_id
     cdef object slot_array, text_array, offset_array
     cdef Slot* slots
     cdef uint8_t* text

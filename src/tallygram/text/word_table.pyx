@@ -77,7 +77,10 @@ cdef inline Slot* slot_for(
 cdef class WordTable:
     """Ids count up from 0 as words are added. Many threads may read it, or one may add to it."""
 
-    def __cinit__(self):
+    def __cinit__(self, WordTable below=None):
+        """A table that extends another copies nothing of it. That one must not grow any more."""
+        if below is not None:
+            self.below, self.first_id, self.holds_hashes = below, below.first_id + below.size, below.holds_hashes
         self.text_array = np.zeros(0, np.uint8)
         self.offset_array = np.zeros(1, np.int64)
         self.unknown_alias = UNLISTED
@@ -136,9 +139,12 @@ cdef class WordTable:
             slot.head, slot.tail, slot.id = key.head, key.tail, self.size
             self.size += 1
             self.offsets[self.size] = used + length
-        return slot.id
+        return self.first_id + slot.id
 
     cdef int32_t find(self, const uint8_t* word, int64_t length) noexcept nogil:
+        cdef int32_t found = NO_WORD if self.below is None else self.below.find(word, length)
+        if found != NO_WORD:
+            return found
         cdef Slot key = key_of(word, length, word + length)
         cdef Slot* slot = slot_for(self, word, length, &key, hash_of(word, length, &key))
         cdef uint64_t hash
@@ -146,7 +152,7 @@ cdef class WordTable:
             hash, word = murmur_hash(word, length), <const uint8_t*>&hash
             key = key_of(word, 8, word + 8)
             slot = slot_for(self, word, 8, &key, hash_of(word, 8, &key))
-        return slot.id if slot.tail else NO_WORD
+        return self.first_id + slot.id if slot.tail else NO_WORD
 
     cdef int look_up(
         self, const uint8_t** edges, int count, const uint8_t* limit, bint add, int32_t* ids
@@ -157,6 +163,13 @@ cdef class WordTable:
         cdef int64_t length
         cdef Slot* slot
         cdef int i
+        if self.below is not None:
+            self.below.look_up(edges, count, limit, False, ids)
+            for i in range(count):
+                if ids[i] == NO_WORD:
+                    length = edges[2 * i + 1] - edges[2 * i]
+                    ids[i] = self.insert(edges[2 * i], length) if add else self.find(edges[2 * i], length)
+            return 0
         for i in range(count):
             length = edges[2 * i + 1] - edges[2 * i]
             keys[i] = key_of(edges[2 * i], length, limit)
@@ -196,7 +209,8 @@ cdef class WordTable:
         Markers that wrap the line stand for those two. Needs room for (end - at + 1) / 2 + 2 ids.
         """
         cdef Separators separators = LIST_BYTES if listed else WHITE_SPACE
-        cdef Py_ssize_t size = 1 + self.look_up_line(at, end, limit, separators, framing.training, ids + 1)
+        cdef bint add = framing.training or framing.learning
+        cdef Py_ssize_t size = 1 + self.look_up_line(at, end, limit, separators, add, ids + 1)
         cdef Py_ssize_t i, first = 1, last = size
         cdef int32_t word, start_id = framing.start_id, end_id = framing.end_id
         cdef bint eos
@@ -228,7 +242,7 @@ cdef class WordTable:
 
     def encode(
         self, bytes lines, bint listed, *, bint training=False, bint keep_blank=False, bint bos=True,
-        bint eos=True, bint mark_unlisted=False
+        bint eos=True, bint mark_unlisted=False, bint learning=False
     ):
         """Encode whole lines. Also returns how many markers were inside a line, and words not listed.
 
@@ -237,7 +251,7 @@ cdef class WordTable:
         cdef int32_t unknown = self.id(b"<unk>")
         cdef Framing framing = Framing(
             self.id(b"<s>"), self.id(b"</s>"), unknown, UNLISTED if mark_unlisted else unknown, training, keep_blank,
-            bos, eos, 0, 0
+            bos, eos, 0, 0, learning
         )
         cdef const uint8_t* at = lines
         cdef const uint8_t* limit = at + len(lines)
@@ -282,7 +296,7 @@ cdef class WordTable:
         cdef int32_t[::1] ids = out
         cdef const uint8_t* edges[2 * SPLIT_TOKENS]
         cdef Py_ssize_t first = 0, batch
-        if add:
+        if add and self.below is None:
             self.reserve(max(self.size, count), text.shape[0])
         with nogil:
             while first < count:

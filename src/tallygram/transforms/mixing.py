@@ -5,6 +5,7 @@ word that a model lacks gets nothing from that model, whose `<unk>` keeps its ow
 such a word is `<unk>` to that model, as it would be in a query.
 """
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from itertools import compress
@@ -17,15 +18,15 @@ from tallygram.ngrams.settings import ModelSettings
 from tallygram.ngrams.trie import Trie
 from tallygram.ngrams.union import union
 from tallygram.runtime import parallel, progress
-from tallygram.runtime.arrays import Floats, Integers, WordIds, integer_type, linear, probability
-from tallygram.runtime.errors import InputError
+from tallygram.runtime.arrays import Integers, integer_type, linear, probability
+from tallygram.runtime.errors import InputError, UsageError
 from tallygram.runtime.parallel import blocks
 from tallygram.scoring.model import Model
 from tallygram.smoothing.tuning.optimize import rounded
 from tallygram.text.encode import KeptText
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import Vocabulary
-from tallygram.text.word_table import NO_WORD_ID, UNLISTED_ID
+from tallygram.text.word_table import UNLISTED_ID
 from tallygram.transforms.normalize import normalize
 
 _MOST_STEPS = 2000
@@ -38,7 +39,10 @@ def mix_layouts(models: Sequence[PlainLayout], weights: Sequence[float], tokeniz
     vocabulary, word_maps = Vocabulary.union([model.vocabulary for model in models])
     trie = union([model.trie for model in models], word_maps, len(vocabulary))[0]
     settings = ModelSettings(
-        tokenizer=tokenizer, unk=models[0].settings.unk, method=method, unknown_words=_unknown_words(models, weights)
+        tokenizer=tokenizer,
+        unk=models[0].settings.unk,
+        method=method,
+        unknown_words=mixed_unknown_words(list(map(Model, models)), weights),
     )
     suffixes, records = trie.suffixes(), list(map(records_of, trie.order_rows()))
     del trie  # the records hold the same
@@ -47,10 +51,26 @@ def mix_layouts(models: Sequence[PlainLayout], weights: Sequence[float], tokeniz
     return normalize(mixture, suffixes)
 
 
-def _unknown_words(models: Sequence[PlainLayout], weights: Sequence[float]) -> float:
+def check_weights(weights: Sequence[float] | None, models: int) -> None:
+    if models < 2:
+        raise UsageError("mixing takes at least two models")
+    if weights is not None and len(weights) != models:
+        raise UsageError(f"give one weight for each of the {models} models, not {len(weights)}")
+    if weights is not None and not (min(weights) >= 0 and math.isclose(sum(weights), 1, abs_tol=1e-3)):
+        raise UsageError(f"the weights must be 0 or more and sum to 1, which {list(weights)} do not")
+
+
+def normalized_weights(weights: Sequence[float]) -> tuple[float, ...]:
+    """Weights that sum to one but for rounding stay as they are, so that doing this twice changes nothing."""
+    total = 1 if math.isclose(sum(weights), 1, abs_tol=1e-12) else sum(weights)
+    return tuple(float(weight / total) for weight in weights)
+
+
+def mixed_unknown_words(models: Sequence[Model], weights: Sequence[float]) -> float:
     """The number that gives an unknown word the weighted sum of its shares in the models, where no history counts."""
-    masses = np.array(weights) * [probability(model.log_probs[0][model.vocabulary.unknown_id]) for model in models]
-    shares = masses / [model.settings.unknown_words for model in models]
+    unknown = (model.score_ids(np.array([model.vocabulary.unknown_id], np.int32))[0][0] for model in models)
+    masses = np.array(weights) * list(map(probability, unknown))
+    shares = masses / [model.unknown_words for model in models]
     return float(f"{masses.sum() / shares.sum():.10g}") if shares.any() else 1
 
 
@@ -111,10 +131,11 @@ def _fill_probabilities(mixture: PlainLayout, suffixes: Sequence[Integers], part
 
 def learn_weights(models: Sequence[Model], dev: KeptText) -> tuple[float, ...]:
     """By EM. A model scores a word that only others have as 0, as it does in the mixture."""
-    vocabulary, _ = Vocabulary.union([model.vocabulary for model in models])
-    ids = dev.query_ids(vocabulary.table)
-    probs = np.array([_token_probs(model, vocabulary, ids) for model in models])
-    probs = probs[:, (ids != vocabulary.start_id) & probs.any(axis=0)]
+    ids = [dev.query_ids(model.word_table) for model in models]
+    is_listed = np.array(ids) != UNLISTED_ID
+    probs = np.array([10 ** model.score_ids(each)[0] for model, each in zip(models, ids, strict=True)])
+    probs *= is_listed | ~is_listed.any(axis=0)
+    probs = probs[:, (ids[0] != models[0].vocabulary.start_id) & probs.any(axis=0)]
     if not probs.size:
         raise InputError("the held-out text has no token to which any of the models gives a probability")
     weights = np.full(len(models), 1 / len(models))
@@ -123,10 +144,3 @@ def learn_weights(models: Sequence[Model], dev: KeptText) -> tuple[float, ...]:
         if np.abs(weights - before).max() < 1e-6:
             break
     return rounded(np.maximum(weights, 1e-6))
-
-
-def _token_probs(model: Model, vocabulary: Vocabulary, ids: WordIds) -> Floats:
-    own_ids = np.where(ids == UNLISTED_ID, UNLISTED_ID, model.vocabulary.ids_of(vocabulary)[ids])
-    only_others_have = own_ids == NO_WORD_ID
-    log_probs, _ = model.scorer.score_ids(np.where(only_others_have, UNLISTED_ID, own_ids).astype(np.int32))
-    return np.where(only_others_have, 0, 10**log_probs)

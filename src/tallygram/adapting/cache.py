@@ -1,0 +1,192 @@
+"""A model that also remembers the words, bigrams and trigrams that it has read lately."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from itertools import chain, islice
+from typing import Any, Self
+
+import numpy as np
+
+from tallygram.adapting.cache_file import SavedCache
+from tallygram.adapting.cache_tuning import tuned
+from tallygram.adapting.memory import CacheParameters, Memory
+from tallygram.adapting.mixture import require_fixed_model
+from tallygram.adapting.new_words import Framing
+from tallygram.adapting.ranking import best_of_sum
+from tallygram.io.files import PathName
+from tallygram.io.opening import kind_of_file
+from tallygram.io.output import check_output
+from tallygram.runtime.arrays import Floats, WordIds, probability
+from tallygram.runtime.errors import UsageError
+from tallygram.scoring.model import Model
+from tallygram.scoring.prediction import Predictor, Ranked
+from tallygram.scoring.scored import ScoredBlock
+from tallygram.scoring.scorer import State
+from tallygram.scoring.spellings import Prefix, Spellings
+from tallygram.text.blocks import Block, Sentence
+from tallygram.text.corpus import Corpus, CorpusLike
+from tallygram.text.options import TextOptions
+from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.vocabulary import pack, unpack
+from tallygram.text.word_table import NO_WORD_ID, UNLISTED_ID, WordTable
+
+
+class Cache(Model):
+    """It has the queries of a `Model`, which answer from what it has observed, and change nothing.
+
+    Threads may query it at once, but not while one of them calls `observe` or `forget`.
+    """
+
+    __slots__ = ("_memory", "model", "parameters")
+    learns = True
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        dev: "CorpusLike | None" = None,
+        spans: Sequence[float] | None = None,
+        weights: Sequence[float] | None = None,
+        priors: Sequence[float] | None = None,
+        **reading: Any,
+    ) -> None:
+        """`spans`, `weights` and `priors` each have three numbers, for the histories of 0, 1 and 2 words.
+
+        Args:
+            model: Any model or mixture. It is not copied.
+            dev: Held-out text, on which to tune those of the three that are not given.
+            spans: After how many tokens an occurrence has lost all but 1 / e of its weight.
+            weights: The most of the probability that the cache takes.
+            priors: The count of a history at which the cache takes half of that.
+            reading: How to read `dev`, such as `field` or `encoding`, as for `count`.
+        """
+        require_fixed_model(model, "Cache")
+        choices: dict[str, Any] = {"spans": spans, "weights": weights, "priors": priors}
+        parameters = CacheParameters(**{name: values for name, values in choices.items() if values is not None})
+        free = [name for name, values in choices.items() if values is None]
+        if dev is not None and free:
+            parameters = tuned(model, Corpus.of(dev, TextOptions(**reading).decoding), parameters, free)
+        elif dev is not None or reading:
+            raise UsageError(f"this Cache has nothing to tune, so it has no use for {', '.join(reading) or 'dev'}")
+        self.model, self.parameters, self._memory = model, parameters, Memory(model, parameters)
+        super().__init__(self._memory.scorer, model.inputs)
+
+    def observe(self, text: Sentence) -> float:
+        """Learn a sentence, and return its log10 probability, each token scored just before it was learnt.
+
+        Args:
+            text: A string, in which each line is a sentence, or a list of one sentence's tokens.
+        """
+        if isinstance(text, str):
+            block = Block(Block.of_documents([text]).data)
+        else:
+            self._sentence_bytes(text)  # warns of a list of sentences
+            block = Block.of([text], self.query_tokenizer)
+        before = self.vocabulary
+        log_prob = float(self._memory.read(block, Framing()).log_probs.sum())
+        if self.vocabulary is not before:
+            self._words_changed()
+        return log_prob
+
+    def forget(self, word: str | None = None) -> None:
+        """Forget all that it has observed or, given a word, each sentence that had it."""
+        words, ids = unpack(*self.vocabulary.table.columns()), self._memory.scorer.remembered()
+        keep = np.zeros(len(ids), bool)
+        if word is not None:
+            unwanted = self.vocabulary.table.id(self._word_bytes(word))
+            sentence = np.cumsum(ids == self.vocabulary.start_id)
+            keep = ~np.isin(sentence, sentence[(ids == unwanted) & (ids >= 0)])
+        self._restore(words, ids[keep])
+
+    def save(self, path: PathName) -> None:  # type: ignore[override]
+        """Write what it remembers, and its parameters, but not the model. Any earlier file stays whole until then."""
+        if kind := kind_of_file(path):
+            raise UsageError(f"{os.fspath(path)} is {kind.value}, so the cache will not be saved over it")
+        check_output(path, self.inputs)
+        self._saved().write(path)
+
+    @classmethod
+    def load(cls, path: PathName, model: Model) -> "Cache":
+        """A saved cache, over this model. That need not be the one that it had."""
+        return cls.restored(model, SavedCache.read(path))
+
+    @classmethod
+    def restored(cls, model: Model, saved: SavedCache) -> Self:
+        cache = cls(model, **asdict(saved.parameters))
+        table = WordTable(model.vocabulary.table)
+        ids = np.append(table.add_all(*pack(saved.words)), [UNLISTED_ID, NO_WORD_ID]).astype(np.int32)  # at -2 and -1
+        cache._restore(unpack(*table.columns()), ids[saved.tokens])
+        return cache
+
+    def scored_blocks(
+        self, text: Corpus, bos: bool = True, eos: bool = True, keep_blank: bool = True, line_by_line: bool = False
+    ) -> Iterator[ScoredBlock]:
+        """A copy learns as it reads, and goes back to what this cache has observed at each file or record."""
+        reader = Memory(self.model, self.parameters)
+        for document in text.each_file() if text.paths else [text]:
+            reader.restore(*self._memory.contents())
+            for block in document.blocks(self.query_tokenizer, line_by_line):
+                yield reader.read(block, Framing(bos, eos, keep_blank), afresh=self._memory)
+
+    def _saved(self) -> SavedCache:
+        self._require_spellings()
+        ids, vocabulary = self._memory.scorer.remembered(), self._memory.vocabulary
+        used, places = np.unique(ids[ids >= 0], return_inverse=True)
+        ids[ids >= 0] = places
+        return SavedCache(self.parameters, [vocabulary[each].encode() for each in used.tolist()], ids)
+
+    def _restore(self, words: list[bytes], ids: WordIds) -> None:
+        self._memory.restore(words, ids)
+        self._memory.restore(*self._memory.contents())  # without the words that are no longer among the ids
+        self._words_changed()
+
+    def _words_changed(self) -> None:
+        self._use_table(self.vocabulary.table_with_alias(self.query_tokenizer.token(self.scorer.settings.unk)))
+        self._predictor = None
+
+    def _new_predictor(self) -> Predictor:
+        return _CachePredictor(self._memory, self.model.predictor, self.query_tokenizer)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.restored, (self.model, self._saved())
+
+    def __deepcopy__(self, _: object) -> "Cache":
+        return self.restored(self.model, self._saved())
+
+
+class _CachePredictor(Predictor):
+    def __init__(self, memory: Memory, below: Predictor, tokenizer: Tokenizer) -> None:
+        super().__init__(memory.scorer, Spellings(memory.vocabulary.added, tokenizer, below.spellings))
+        self._cache, self._below = memory.scorer, below
+
+    def distribution(self, state: State) -> Floats:
+        size, unknown_id = self.spellings.size, self._cache.vocabulary.unknown_id
+        probs = self._below.distribution(self._cache.model_state(state))
+        probs = np.append(probs, np.full(size - len(probs), probs[unknown_id] * self._cache.share_of_model(size)))
+        probs[unknown_id] *= self._cache.share_of_model(unknown_id)
+        kept, terms = self._cache.terms(state, np.array([0, size]), size)
+        probs *= kept
+        probs[[word for _, word in terms]] += [term for term, _ in terms]
+        return probs
+
+    def ranked(self, state: State, k: int, prefix: Prefix) -> Ranked:
+        edges = np.array(
+            [edge for span in self.spellings.matching(prefix) for edge in (span.start, span.stop)], np.int64
+        )
+        model_state, first_learnt = self._cache.model_state(state), self.spellings.first_id
+
+        def terms(n: int) -> Iterator[tuple[float, Ranked]]:
+            kept, own = self._cache.terms(state, edges, n)
+            yield 1, own
+            yield kept, self._below.ranked(model_state, n, prefix)
+            learnt = (
+                range(max(start, first_learnt), stop)
+                for start, stop in edges.reshape(-1, 2).tolist()
+                if stop > first_learnt
+            )
+            if ids := list(islice(chain.from_iterable(learnt), n)):  # they all have the same share of <unk>
+                log_prob = self._cache.log_prob_of_unknown(state)
+                yield kept * self._cache.share_of_model(ids[0]), [(probability(log_prob), word) for word in ids]
+
+        return best_of_sum(self._scorer, state, k, terms)

@@ -1,0 +1,47 @@
+"""A cache's file: its parameters, and the tokens that it remembers, spelt out so that it fits any model."""
+
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from tallygram.adapting.memory import CacheParameters
+from tallygram.io.array_file import ArrayFile, damaged, write_array_file
+from tallygram.io.files import PathName
+from tallygram.io.opening import open_input
+from tallygram.io.output import open_output
+from tallygram.runtime.arrays import WordIds
+from tallygram.runtime.errors import InputError, UsageError
+from tallygram.text.vocabulary import pack, unpack
+from tallygram.text.word_table import UNLISTED_ID
+
+_MAGIC = b"\x89tallygram cache"
+
+
+@dataclass(frozen=True)
+class SavedCache:
+    parameters: CacheParameters
+    words: list[bytes]
+    tokens: WordIds  # places in `words`, or NO_WORD_ID or UNLISTED_ID
+
+    def write(self, path: PathName) -> None:
+        text, offsets = pack(self.words)
+        with open_output(path) as out:
+            write_array_file(
+                out, _MAGIC, asdict(self.parameters), {"text": text, "offsets": offsets, "tokens": self.tokens}
+            )
+
+    @classmethod
+    def read(cls, path: PathName) -> "SavedCache":
+        with open_input(path) as opened:
+            if not opened.head.startswith(_MAGIC):
+                raise InputError(f"{opened.name} is not a cache that `Cache.save` wrote, or its start is damaged")
+            file = ArrayFile.parse(opened.stream.read(), opened.name)
+        file.verify()
+        words = unpack(file.column("text", np.uint8), file.column("offsets", np.int64))
+        tokens = file.column("tokens", np.int32)
+        if not all(words) or not UNLISTED_ID <= tokens.min(initial=-1) <= tokens.max(initial=-1) < len(words):
+            raise damaged(file.name, "its tokens do not fit its words")
+        try:
+            return cls(CacheParameters(**file.header), words, tokens)
+        except (UsageError, TypeError):
+            raise damaged(file.name, "its parameters make no sense") from None

@@ -1,0 +1,71 @@
+"""Setting a cache's nine parameters on held-out text, by a pattern search on their logarithms."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import pairwise, product
+
+import numpy as np
+
+from tallygram.adapting.memory import CacheParameters
+from tallygram.adapting.new_words import Framing, NewWords
+from tallygram.runtime import progress
+from tallygram.runtime.arrays import Floats, WordIds
+from tallygram.scoring.model import Model
+from tallygram.text.corpus import Corpus
+
+_MOST_TOKENS = 250_000  # from the start of the text; far more than nine parameters need
+_FACTORS = (2, 1.4, 1.15)  # each parameter is scaled by these in turn, for as long as that helps
+_BOUNDS = {"spans": (10, 10_000), "weights": (1e-3, 0.9), "priors": (1e-3, 1e3)}
+
+
+def tuned(model: Model, dev: Corpus, start: CacheParameters, names: Iterable[str]) -> CacheParameters:
+    """`start`, with the parameters of these names tuned."""
+    texts = list(_scored_documents(model, dev))
+    if not texts:
+        raise dev.empty_error("held-out text")
+
+    def log_prob(parameters: CacheParameters) -> float:
+        scorer, total = parameters.scorer(model), 0.0
+        for ids, model_log_probs in texts:
+            log_probs = model_log_probs.copy()
+            scorer.remember(ids[:0])
+            scorer.read(ids.copy(), log_probs, np.zeros(len(ids), np.uint8))
+            total += log_probs.sum(where=model_log_probs > -np.inf)  # no parameter can mend a probability of 0
+        return total
+
+    best, best_log_prob = start, log_prob(start)
+    steps = list(product(_FACTORS, names, range(3)))
+    with progress.stage("Tuning the cache", len(steps)) as advance:
+        for factor, name, level in steps:
+            for step in (factor, 1 / factor):
+                before = best
+                while (value := log_prob(trial := _scaled(best, name, level, step))) > best_log_prob:
+                    best, best_log_prob = trial, value
+                if best != before:
+                    break
+            advance(1)
+    return best
+
+
+def _scaled(parameters: CacheParameters, name: str, level: int, factor: float) -> CacheParameters:
+    values = list(getattr(parameters, name))
+    values[level] = float(f"{np.clip(values[level] * factor, *_BOUNDS[name]):.3g}")
+    return replace(parameters, **{name: tuple(values)})
+
+
+def _scored_documents(model: Model, dev: Corpus) -> Iterator[tuple[WordIds, Floats]]:
+    """For each file or record, its ids with the words that the model lacks numbered, and the model's scores."""
+    words, left = NewWords(model), _MOST_TOKENS
+    for document in dev.each_file() if dev.paths else [dev]:
+        lines: list[WordIds] = []
+        for block in document.blocks(model.query_tokenizer):
+            ids, edges = words.encode(block, Framing())
+            records, left = [ids[first:stop] for first, stop in pairwise(edges)], left - len(ids)
+            yield from ((each, words.model_scores(each)[0]) for each in records if len(each))
+            lines += [] if edges else [ids]
+            if left <= 0:
+                break
+        if lines and len(ids := np.concatenate(lines)):
+            yield ids, words.model_scores(ids)[0]
+        if left <= 0:
+            return

@@ -1,0 +1,53 @@
+"""Turning text into a model's ids, with further ids for the words that it lacks."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tallygram.runtime.arrays import Bytes, Floats, WordIds
+from tallygram.scoring.model import Model
+from tallygram.text.blocks import Block
+from tallygram.text.word_table import NO_WORD_ID, UNLISTED_ID, WordTable
+
+_LONGEST_WORD = 100  # bytes; a longer token is not learnt, so that the words' memory is bounded too
+
+
+class Framing(NamedTuple):
+    bos: bool = True
+    eos: bool = True
+    keep_blank: bool = False  # whether a blank line is an empty sentence
+
+
+class NewWords:
+    def __init__(self, model: Model, table: WordTable | None = None) -> None:
+        """`table` extends that of the model's vocabulary, and grows."""
+        self._model, self.table = model, table or WordTable(model.vocabulary.table)
+
+    def encode(self, block: Block, framing: Framing) -> tuple[WordIds, list[int]]:
+        """The ids, and if the block has records, the places where those start and end."""
+        split, records = block.tokenized(self._model.query_tokenizer), block.document_starts
+        options = {"bos": framing.bos, "eos": framing.eos, "keep_blank": framing.keep_blank or records is not None}
+        ids, _, _ = self.table.encode(split.data, split.listed, **options, mark_unlisted=True, learning=True)
+        if self.table.size:
+            self._unlearn_unfit_words(ids)
+        if records is None:
+            return ids, []
+        starts = np.flatnonzero((ids == self._model.vocabulary.start_id) | (ids == NO_WORD_ID))
+        lengths = np.diff(starts, append=len(ids))
+        is_kept = (lengths > 1 + framing.eos) | framing.keep_blank
+        edges = np.append([0], np.cumsum(lengths * is_kept))[np.append(records, len(starts))]
+        return ids[np.repeat(is_kept, lengths)], edges.tolist()
+
+    def model_scores(self, ids: WordIds) -> tuple[Floats, Bytes]:
+        """With each word that the model lacks scored as `<unk>` itself."""
+        is_lacking = ids.view(np.uint32) >= self.table.first_id  # which the negative ids are too
+        return self._model.score_ids(np.where(is_lacking & (ids != NO_WORD_ID), self._model.vocabulary.unknown_id, ids))
+
+    def _unlearn_unfit_words(self, ids: WordIds) -> None:
+        """Another spelling of `<unk>` is no new word, and neither is a very long token."""
+        alias = self._model.query_tokenizer.token(self._model.scorer.settings.unk)
+        if (alias_id := self.table.id(alias.encode())) >= self.table.first_id:
+            ids[ids == alias_id] = self._model.vocabulary.unknown_id
+        offsets = self.table.columns()[1]
+        if (too_long := (offsets[1:] - offsets[:-1] > _LONGEST_WORD).nonzero()[0]).size:
+            ids[np.isin(ids, self.table.first_id + too_long)] = UNLISTED_ID

@@ -1,0 +1,68 @@
+"""A vocabulary with some more words, which costs only as much as those."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.runtime.arrays import Bytes
+from tallygram.text.vocabulary import Vocabulary, pack, unpack
+from tallygram.text.word_table import WordTable
+
+
+class ExtendedVocabulary(Vocabulary):
+    """The words of `base` with their ids, and then the others."""
+
+    def __init__(self, base: Vocabulary, table: WordTable) -> None:
+        """`table` extends that of `base`."""
+        self.base, self.table = base, table
+        self.start_id, self.end_id, self.unknown_id = base.start_id, base.end_id, base.unknown_id
+
+    @classmethod
+    def with_words(cls, base: Vocabulary, text: Bytes, offsets: NDArray[np.int64]) -> "ExtendedVocabulary":
+        table = WordTable(base.table)
+        table.add_all(text, offsets)
+        return cls(base, table)
+
+    def copy_table(self) -> WordTable:
+        return self.with_words(self.base, *self.table.columns()).table
+
+    def table_with_alias(self, unknown_alias: str) -> WordTable:
+        if unknown_alias in self:
+            return self.table
+        table = self.copy_table()
+        [table.unknown_alias] = table.add_all(*pack([unknown_alias.encode()]))
+        return table
+
+    @cached_property
+    def added(self) -> list[str]:
+        return [word.decode(errors="replace") for word in unpack(*self.table.columns())]
+
+    @cached_property
+    def words(self) -> list[str]:
+        return self.base.words + self.added
+
+    @cached_property
+    def text(self) -> Bytes:  # type: ignore[override]
+        return np.concatenate([self.base.text, self.table.columns()[0]])
+
+    @cached_property
+    def offsets(self) -> NDArray[np.int64]:  # type: ignore[override]
+        return np.concatenate([self.base.offsets, self.base.offsets[-1] + self.table.columns()[1][1:]])
+
+    @property
+    def is_of_token_ids(self) -> bool:
+        return self.base.is_of_token_ids
+
+    def __len__(self) -> int:
+        return self.table.first_id + self.table.size
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return self.words[index]
+        index = range(len(self))[index]
+        return self.base[index] if index < len(self.base) else self.added[index - len(self.base)]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.with_words, (self.base, *self.table.columns())

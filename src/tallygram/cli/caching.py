@@ -1,0 +1,25 @@
+"""`--cache`, for the commands that score text."""
+
+from argparse import ArgumentParser, Namespace
+
+from tallygram.cli.files import InputName
+from tallygram.cli.options import text_files
+from tallygram.runtime.errors import UsageError
+from tallygram.scoring.model import Model
+
+
+def add_cache(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--cache", action="store_true", help="learn from the text so far, afresh in each file or record"
+    )
+    parser.add_argument("--dev", type=InputName, metavar="FILE", help="held-out text, on which to tune --cache")
+
+
+def with_cache(model: Model, options: Namespace) -> Model:
+    if not options.cache:
+        if options.dev:
+            raise UsageError("--dev tunes the cache, so it needs --cache")
+        return model
+    from tallygram.adapting.cache import Cache
+
+    return Cache(model, dev=options.dev and text_files(options, [options.dev]))
