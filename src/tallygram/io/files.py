@@ -198,11 +198,13 @@ def line_blocks(
     longest_line: int = -1,
     *,
     whole_lines: bool = True,
+    divisor: int = 1,
     too_long: Callable[[str], InputError] | None = None,
 ) -> Iterator[tuple[int, bytes]]:
     """Blocks of whole lines in UTF-8, each ending in a line feed, with the number of its first line.
 
-    Without `whole_lines`, a block may end anywhere. `too_long` makes the error for a long line, given its place.
+    Without `whole_lines`, a block may end anywhere. `divisor` makes the blocks so many times smaller. `too_long` makes
+    the error for a long line, given its place.
     """
     reader, line = decoding.reader(stream), 1
     pieces: list[bytes] = []
@@ -225,7 +227,7 @@ def line_blocks(
                 line += count_lines(b"".join(pieces)) + text.count("\n", 0, error.start)
                 raise _not_valid(name, line, decoding) from None
             size += len(text)
-            if line_by_line or size >= BLOCK_CHARACTERS:
+            if line_by_line or size >= BLOCK_CHARACTERS // divisor:
                 block, pieces, size = b"".join(pieces), [], 0
                 yield line, block
                 line += count_lines(block)

@@ -15,7 +15,6 @@ from tallygram.io import files
 from tallygram.runtime.arrays import Integers, WordIds
 from tallygram.runtime.errors import InputError, UsageError, option, quoted
 from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import END, START, pack
 from tallygram.text.word_table import LIST_LINE_END, LIST_TOKEN_END, WordTable
 
 Sentence: TypeAlias = str | Sequence[str] | Sequence[int]
@@ -47,6 +46,13 @@ class Block:
         lines = np.array([document.count("\n") + 1 for document in documents])
         return cls(data, document_starts=np.cumsum(lines) - lines)
 
+    @classmethod
+    def joined(cls, blocks: Sequence["Block"]) -> "Block":
+        """From several that `of_documents` made."""
+        firsts = np.cumsum([0, *(files.count_lines(block.data) for block in blocks[:-1])])
+        starts = [block.document_starts + first for block, first in zip(blocks, firsts, strict=True)]
+        return cls(b"".join(block.data for block in blocks), document_starts=np.concatenate(starts))
+
     def by_document(self, per_sentence: NDArray[Any]) -> NDArray[Any]:
         """The sum for each document, if the sentences are in documents."""
         return per_sentence if self.document_starts is None else np.add.reduceat(per_sentence, self.document_starts)
@@ -69,6 +75,11 @@ class Block:
             return replace(self, data=data)
         pieces = subwords.split(data.decode().split("\n")[:-1], tokenizer.is_for_queries)
         return replace(Block.of(pieces, Tokenizer()), document_starts=self.document_starts)
+
+    def encode(self, table: WordTable, tokenizer: Tokenizer, **framing: Any) -> tuple[WordIds, int, int]:
+        """Its word ids, with the options and the further results of `WordTable.encode`."""
+        block = self.tokenized(tokenizer)
+        return table.encode(block.data, block.listed, **framing)
 
     @property
     def line_end(self) -> bytes:
@@ -97,12 +108,12 @@ class Block:
 class IdBlock(Block):
     """Whole sentences of token ids, which have no `data`."""
 
-    ids: NDArray[Any] = field(repr=False)  # end to end
-    lengths: Integers = field(repr=False)  # of each sentence
+    ids: NDArray[np.int32] = field(repr=False)  # end to end, each from 0 and below ID_LIMIT
+    lengths: NDArray[np.int64] = field(repr=False)  # of each sentence
 
     @classmethod
     def of_ids(cls, ids: NDArray[Any], lengths: Integers) -> "IdBlock":
-        return cls(b"", True, ids=ids, lengths=lengths)
+        return cls(b"", True, ids=ids.astype(np.int32), lengths=lengths.astype(np.int64))
 
     def pieces(self, most_bytes: int) -> Iterator[Block]:
         yield self
@@ -114,34 +125,12 @@ class IdBlock(Block):
         edges = pairwise([0, *np.cumsum(self.lengths).tolist()])
         return Block(b"".join(LIST_TOKEN_END.join(words[start:stop]) + LIST_LINE_END for start, stop in edges), True)
 
-    def encode_for_training(self, table: WordTable, tokenizer: Tokenizer, known: WordIds) -> tuple[WordIds, int]:
-        """What `WordTable.encode` gives in training: the word ids, and the number of markers inside a sentence.
-
-        `known` has, for each token id that the table has met, one more than its word id. It gains the new ones.
-        """
-        words = known.take(self.ids)
-        if (new := np.unique(self.ids[words == 0])).size:
-            known[new] = 1 + table.add_all(*pack([tokenizer.token(each).encode() for each in new.tolist()]))
-            words = known.take(self.ids)
-        words -= 1
-        start_id, end_id, lengths, strays = table.id(START.encode()), table.id(END.encode()), self.lengths, 0
-        if (markers := np.flatnonzero((words == start_id) | (words == end_id))).size:
-            stops = np.cumsum(lengths)
-            sentence = stops.searchsorted(markers, "right")
-            # A marker wraps its sentence if all between it and that edge are markers too.
-            first, last = sentence.searchsorted(sentence), sentence.searchsorted(sentence, "right") - 1
-            rank = np.arange(len(markers))
-            opens = markers - (stops - lengths)[sentence] == rank - first
-            closes = stops[sentence] - 1 - markers == last - rank
-            strays = int(np.count_nonzero(~np.where(words[markers] == start_id, opens, closes)))
-            words, lengths = np.delete(words, markers), lengths - np.bincount(sentence, minlength=len(lengths))
-        sizes = lengths[lengths > 0] + 2
-        stops = np.cumsum(sizes)
-        framed, is_word = np.empty(sizes.sum(), np.int32), np.ones(sizes.sum(), bool)
-        framed[stops - sizes], framed[stops - 1] = start_id, end_id
-        is_word[stops - sizes] = is_word[stops - 1] = False
-        framed[is_word] = words
-        return framed, strays
+    def encode(
+        self, table: WordTable, tokenizer: Tokenizer, *, known: WordIds | None = None, **framing: Any
+    ) -> tuple[WordIds, int, int]:
+        """`known` is as `WordTable.encode_ids` takes it, and saves work if it is kept for this table's next block."""
+        known = np.zeros(self.ids.max(initial=0) + 1, np.int32) if known is None else known
+        return table.encode_ids(self.ids, self.lengths, known, tokenizer.spell_ids, **framing)
 
 
 class _Listed(bytes):

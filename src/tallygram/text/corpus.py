@@ -138,33 +138,28 @@ class Corpus:
             for block in chain(self.prepared, sentence_blocks(sentences, tokenizer)):
                 advance(len(block.data))
                 yield block
-            for part in self._parts(Request(self.decoding, longest_line=self.longest_line), advance, line_by_line):
-                if not isinstance(part, Documents):
-                    yield Block(part) if isinstance(part, bytes) else part
-                elif part.texts:
-                    yield Block.of_documents(part.texts)
+            request = Request(self.decoding, longest_line=self.longest_line)
+            for _, parts in self._sentence_sources(request, advance, line_by_line):
+                yield from _blocks_of(parts, 0 if line_by_line else files.BLOCK_CHARACTERS // 2)
 
     def documents(self, skip_bad: bool = False) -> Iterator[Documents]:
         """The files' whole records. Each line of plain text is a document, with None for its record."""
         request = Request(self.decoding, whole_records=True, skip_bad=skip_bad, longest_line=self.longest_line)
         with progress.stage("Reading documents", sum(self.sizes.values()) or None) as advance:
-            for name, part in self._named_parts(request, advance):
-                if isinstance(part, IdBlock):
-                    raise UsageError(f"{name} holds token ids, which have no records to keep; `score` takes them")
-                yield Documents(part.decode().split("\n")[:-1], name=name) if isinstance(part, bytes) else part
+            for name, parts in self._sentence_sources(request, advance):
+                for part in parts:
+                    if isinstance(part, IdBlock):
+                        raise UsageError(f"{name} holds token ids, which have no records to keep; `score` takes them")
+                    yield Documents(part.decode().split("\n")[:-1], name=name) if isinstance(part, bytes) else part
 
-    def _parts(self, request: Request, advance: progress.Advance, line_by_line: bool) -> Iterator[Part]:
-        return (part for _, part in self._named_parts(request, advance, line_by_line))
-
-    def _named_parts(
+    def _sentence_sources(
         self, request: Request, advance: progress.Advance, line_by_line: bool = False
-    ) -> Iterator[tuple[str, Part]]:
-        """What the sources yield, with one sentence a line. Joined files have the name of the first."""
+    ) -> Iterator[tuple[str, Iterable[Part]]]:
+        """Each source's name and parts, with one sentence a line. Joined files have the name of the first."""
         language = self.decoding.language
         splitter = SentenceSplitter(language) if language else None
         for name, parts in self._sources(request, advance, line_by_line):
-            for part in _split(parts, splitter) if splitter else parts:
-                yield name, part
+            yield name, _split(parts, splitter) if splitter else parts
 
     def _sources(
         self, request: Request, advance: progress.Advance, line_by_line: bool
@@ -216,6 +211,21 @@ def share_options(corpora: Sequence[Corpus]) -> list[Corpus]:
     return [
         replace(each, decoding=replace(each.decoding, optional=each.decoding.optional | honoured)) for each in corpora
     ]
+
+
+def _blocks_of(parts: Iterable[Part], least_bytes: int) -> Iterator[Block]:
+    """Of one source. Documents come a few at a time, and are gathered until they are worth handing to a thread."""
+    waiting, size = list[Block](), 0
+    for part in parts:
+        if not isinstance(part, Documents):
+            yield Block(part) if isinstance(part, bytes) else part
+        elif part.texts:
+            waiting.append(Block.of_documents(part.texts))
+            if (size := size + len(waiting[-1].data)) >= least_bytes:
+                yield Block.joined(waiting)
+                waiting, size = [], 0
+    if waiting:
+        yield Block.joined(waiting)
 
 
 def _split(parts: Iterable[Part], splitter: SentenceSplitter) -> Iterator[Part]:

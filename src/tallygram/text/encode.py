@@ -96,7 +96,7 @@ class Encoder:
     def __init__(self, corpus: Corpus, reading: Reading, budget: Budget = _NO_LIMIT) -> None:
         self.corpus, self.reading, self.budget = corpus, reading, budget
         self.tables: dict[int, WordTable] = {}
-        self._known_ids: dict[int, WordIds] = {}  # for each table, as `IdBlock.encode_for_training` takes it
+        self._known_ids: dict[int, WordIds] = {}  # for each table, as `WordTable.encode_ids` takes it
         self._locks: dict[int, threading.Lock] = {}
         self._costs: dict[int, int] = {}  # each table's `vocabulary_bytes`
         self._free = budget.free(parallel.thread_count())
@@ -183,7 +183,7 @@ class Encoder:
             if isinstance(block, IdBlock):
                 if key not in self._known_ids:  # only the pages that are touched take memory
                     self._known_ids[key] = np.frombuffer(mmap.mmap(-1, 4 * ID_LIMIT), np.int32)
-                ids, stray_markers = block.encode_for_training(table, tokenizer, self._known_ids[key])
+                ids, stray_markers, _ = block.encode(table, tokenizer, known=self._known_ids[key], training=True)
             else:
                 ids, stray_markers, _ = table.encode(block.data, block.listed, training=True)
             if self.corpus.skips_unknown:

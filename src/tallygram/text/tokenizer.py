@@ -8,11 +8,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tallygram.io.files import PathName, open_raw
+from tallygram.runtime.arrays import Bytes
 from tallygram.runtime.errors import UsageError, option
 from tallygram.text._segment import Role, Segmenter
 from tallygram.text.subwords import SUBWORD_KINDS, Subwords, open_subwords, tokenizer_file
-from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary
+from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary, pack
 
 TOKENIZERS = ("whitespace", "words", "chars")
 SPACE_TOKEN = "▁"  # stands for white space in a character model, so that ARPA can hold it
@@ -181,6 +185,12 @@ class Tokenizer:
         if number < 0 or (subwords and number >= len(subwords.pieces)):
             raise UsageError(f"{number} is not a token id of this tokeniser; leave out any padding")
         return subwords.pieces[number] if subwords else str(number)
+
+    def spell_ids(self, ids: NDArray[np.int32]) -> tuple[Bytes, NDArray[np.int64]]:
+        """The `token` of each of these ids, none of them negative, as packed words."""
+        self.token(int(ids.max()))  # which refuses ids that are out of place
+        pieces = subwords.pieces if (subwords := self.subwords) else None
+        return pack([pieces[each].encode() if pieces else b"%d" % each for each in ids.tolist()])
 
 
 def common_tokenizer(parts: Sequence[tuple[Tokenizer | None, Vocabulary]], what: str) -> Tokenizer | None:

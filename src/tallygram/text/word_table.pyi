@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,6 +29,14 @@ class WordTable:
         eos: bool = True,
         mark_unlisted: bool = False,
         learning: bool = False,
+    ) -> tuple[WordIds, int, int]: ...
+    def encode_ids(
+        self,
+        tokens: NDArray[np.int32],
+        lengths: NDArray[np.int64],
+        known: WordIds,
+        spell: Callable[[NDArray[np.int32]], tuple[Bytes, NDArray[np.int64]]],
+        **framing: bool,
     ) -> tuple[WordIds, int, int]: ...
     def split_lines(self, lines: bytes) -> tuple[WordIds, NDArray[np.int64]]: ...
     def id(self, word: bytes) -> int: ...

@@ -73,6 +73,48 @@ cdef inline Slot* slot_for(
         at = (at + 1) & (table.slot_count - 1)
 
 
+cdef inline Py_ssize_t frame(int32_t* ids, Py_ssize_t size, Framing* framing, int32_t unknown_alias) noexcept nogil:
+    """Put the markers around the words in ids[1:size], and return how many ids the sentence then has."""
+    cdef Py_ssize_t i, first = 1, last = size
+    cdef int32_t word, start_id = framing.start_id, end_id = framing.end_id
+    cdef bint eos
+    while first < last and ids[first] == start_id:
+        first += 1
+    while first < last and ids[last - 1] == end_id:
+        last -= 1
+    ids[0] = start_id if framing.bos or first > 1 else NO_WORD
+    eos = framing.eos or last < size
+    size = 1
+    for i in range(first, last):
+        word = ids[i]
+        if word == start_id or word == end_id:
+            framing.stray_markers += 1
+            if framing.training:
+                continue
+            word = framing.unlisted_id
+        elif word == NO_WORD:
+            framing.unlisted_words += 1
+            word = framing.unlisted_id
+        elif word == unknown_alias:
+            word = framing.unknown_id
+        ids[size] = word
+        size += 1
+    if size == 1 and not framing.keep_blank:
+        return 0
+    ids[size] = end_id
+    return size + eos
+
+
+cdef Framing framing_for(
+    WordTable table, bint training, bint keep_blank, bint bos, bint eos, bint mark_unlisted, bint learning
+):
+    cdef int32_t unknown = table.id(b"<unk>")
+    return Framing(
+        table.id(b"<s>"), table.id(b"</s>"), unknown, UNLISTED if mark_unlisted else unknown, training, keep_blank,
+        bos, eos, 0, 0, learning
+    )
+
+
 @cython.final
 cdef class WordTable:
     """Ids count up from 0 as words are added. Many threads may read it, or one may add to it."""
@@ -211,34 +253,7 @@ cdef class WordTable:
         cdef Separators separators = LIST_BYTES if listed else WHITE_SPACE
         cdef bint add = framing.training or framing.learning
         cdef Py_ssize_t size = 1 + self.look_up_line(at, end, limit, separators, add, ids + 1)
-        cdef Py_ssize_t i, first = 1, last = size
-        cdef int32_t word, start_id = framing.start_id, end_id = framing.end_id
-        cdef bint eos
-        while first < last and ids[first] == start_id:
-            first += 1
-        while first < last and ids[last - 1] == end_id:
-            last -= 1
-        ids[0] = start_id if framing.bos or first > 1 else NO_WORD
-        eos = framing.eos or last < size
-        size = 1
-        for i in range(first, last):
-            word = ids[i]
-            if word == start_id or word == end_id:
-                framing.stray_markers += 1
-                if framing.training:
-                    continue
-                word = framing.unlisted_id
-            elif word == NO_WORD:
-                framing.unlisted_words += 1
-                word = framing.unlisted_id
-            elif word == self.unknown_alias:
-                word = framing.unknown_id
-            ids[size] = word
-            size += 1
-        if size == 1 and not framing.keep_blank:
-            return 0
-        ids[size] = end_id
-        return size + eos
+        return frame(ids, size, framing, self.unknown_alias)
 
     def encode(
         self, bytes lines, bint listed, *, bint training=False, bint keep_blank=False, bint bos=True,
@@ -248,11 +263,7 @@ cdef class WordTable:
 
         A word that is not in the table becomes <unk> or, with `mark_unlisted`, UNLISTED.
         """
-        cdef int32_t unknown = self.id(b"<unk>")
-        cdef Framing framing = Framing(
-            self.id(b"<s>"), self.id(b"</s>"), unknown, UNLISTED if mark_unlisted else unknown, training, keep_blank,
-            bos, eos, 0, 0, learning
-        )
+        cdef Framing framing = framing_for(self, training, keep_blank, bos, eos, mark_unlisted, learning)
         cdef const uint8_t* at = lines
         cdef const uint8_t* limit = at + len(lines)
         cdef const uint8_t* end
@@ -269,6 +280,36 @@ cdef class WordTable:
                 size += self.encode_line(at, end, limit, listed, &framing, &ids[size])
                 at = end + 1
         return out[:size].copy(), framing.stray_markers, framing.unlisted_words
+
+    def encode_ids(
+        self, const int32_t[::1] tokens, const int64_t[::1] lengths, int32_t[::1] known, spell, *,
+        bint training=False, bint keep_blank=False, bint bos=True, bint eos=True, bint mark_unlisted=False,
+        bint learning=False
+    ):
+        """As `encode`, for sentences of token ids that lie end to end.
+
+        `known` has a place for each token id, and starts as zeros. It remembers their word ids between calls, so
+        `spell`, which gives the packed words of some token ids, is asked about each only once.
+        """
+        cdef Framing framing = framing_for(self, training, keep_blank, bos, eos, mark_unlisted, learning)
+        cdef int32_t shift = 1 - NO_WORD  # added to a word id in `known`, so that none is 0
+        cdef Py_ssize_t i, sentence, first = 0, size = 0, count = 0
+        out = np.empty(tokens.shape[0] + 2 * lengths.shape[0] + 1, np.int32)
+        cdef int32_t[::1] ids = out
+        with nogil:
+            for i in range(tokens.shape[0]):
+                if known[tokens[i]] == 0:
+                    known[tokens[i]], ids[count] = NO_WORD + shift, tokens[i]
+                    count += 1
+        if count:
+            np.asarray(known)[out[:count]] = self.add_all(*spell(out[:count]), training or learning) + shift
+        with nogil:
+            for sentence in range(lengths.shape[0]):
+                for i in range(lengths[sentence]):
+                    ids[size + 1 + i] = known[tokens[first + i]] - shift
+                first += lengths[sentence]
+                size += frame(&ids[size], 1 + lengths[sentence], &framing, self.unknown_alias)
+        return out[:size], framing.stray_markers, framing.unlisted_words
 
     def split_lines(self, bytes lines):
         """Add every token of these whole lines. Returns their ids, and how many each line has."""

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from itertools import filterfalse
 from typing import Any
 
 from tallygram.io.files import Decoding
@@ -153,7 +154,7 @@ def text_of(value: Any, decoding: Decoding) -> str:
 def are_texts(values: list[Any]) -> bool:
     """Whether `text_of` would leave each as it is. Many times quicker than asking it."""
     try:
-        "".join(values).encode()
+        "".join(filterfalse(str.isascii, values)).encode()
     except (TypeError, UnicodeError):
         return False
     return True

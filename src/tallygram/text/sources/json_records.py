@@ -13,6 +13,7 @@ from tallygram.text.sources.documents import Documents, Form, Request, are_texts
 # No number is ever used, and `int` refuses one of over 4,300 digits.
 DECODER = json.JSONDecoder(strict=False, parse_int=float)
 
+ARRAY_OF_STRINGS = re.compile(r'\s*\[\s*["\]]')  # or an empty one
 _OBJECT_START = r'\{\s*"(?:[^"\\\n]|\\.)*"\s*:'
 _ARRAY_OF_OBJECTS = re.compile(rf"\s*\[\s*{_OBJECT_START}")
 _OBJECT_ON_AN_EARLY_LINE = re.compile(rf"\s*(?:.*\n\s*){{0,2}}?(?={_OBJECT_START})")
@@ -25,7 +26,7 @@ def json_form(head: str, is_named_json: bool) -> Form | None:
     """Of a file that starts so."""
     if "{" not in head and not is_named_json:
         return None
-    if _ARRAY_OF_OBJECTS.match(head) or (is_named_json and re.match(r'\s*\[\s*["\]]', head)):
+    if _ARRAY_OF_OBJECTS.match(head) or (is_named_json and ARRAY_OF_STRINGS.match(head)):
         return Form.JSON_ARRAY
     if match := _OBJECT_ON_AN_EARLY_LINE.match(head):
         try:

@@ -17,7 +17,13 @@ from tallygram.runtime.progress import Advance
 from tallygram.text.blocks import IdBlock
 from tallygram.text.sentences import is_hard_wrapped
 from tallygram.text.sources.documents import Documents, Form, Request, needs_field
-from tallygram.text.sources.json_records import json_array_documents, json_form, json_lines_documents, text_fields
+from tallygram.text.sources.json_records import (
+    ARRAY_OF_STRINGS,
+    json_array_documents,
+    json_form,
+    json_lines_documents,
+    text_fields,
+)
 from tallygram.text.sources.parquet import parquet_documents
 from tallygram.text.sources.tables import delimited_documents, find_header
 from tallygram.text.sources.token_ids import id_blocks
@@ -27,6 +33,8 @@ Part: TypeAlias = bytes | Documents | IdBlock  # bytes are whole lines of plain 
 _FORM_OF_KIND = {Kind.PARQUET: Form.PARQUET, Kind.WORKBOOK: Form.WORKBOOK, Kind.NUMPY: Form.TOKEN_IDS}
 _JSON_SUFFIXES = ("jsonl", "ndjson", "json")
 _SHORTEST_SAMPLE = 1000  # characters; in fewer, wrapped prose cannot be told from short sentences
+# Records are parsed in smaller blocks than text, so that their many objects stay in the processor's cache.
+_RECORD_BLOCK_DIVISOR = 16
 _CONTROL_CHARACTER = re.compile("[\0-\x08]")
 
 
@@ -124,22 +132,26 @@ class FileReader:
                 self._advance(0 if isinstance(path, OpenFile) else files.total_size([path]) or 0)
             elif form == Form.TEXT:
                 self._warn_of_other_uses(name, head)
-                yield from (data for _, data in self._lines(opened, request, request.longest_line))
-            elif form == Form.DELIMITED:
-                yield from delimited_documents(
-                    self._lines(opened, request, request.longest_record), head, name, request
-                )
-            elif not decoding.field and (form == Form.JSON_LINES or not re.match(r'\s*\[\s*["\]]', head)):
-                raise needs_field(name, form, text_fields(head))
-            elif form == Form.JSON_LINES:
-                yield from json_lines_documents(self._lines(opened, request, request.longest_record), name, request)
+                lines = opened.lines(decoding, request.longest_line, line_by_line=self._line_by_line)
+                yield from (data for _, data in lines)
             else:
-                yield from json_array_documents(opened.lines(decoding, whole_lines=False), name, request)
+                yield from self._records_in_text(opened, form, head, request)
 
-    def _lines(self, opened: Input, request: Request, longest: int) -> Iterator[tuple[int, bytes]]:
-        is_limit = longest != request.longest_line  # rather than what the budget allows
-        too_long = (lambda place: request.too_long(place, "Split it into several")) if is_limit else None
-        return opened.lines(request.decoding, longest, line_by_line=self._line_by_line, too_long=too_long)
+    def _records_in_text(self, opened: Input, form: Form, head: str, request: Request) -> Iterator[Documents]:
+        name, is_array = opened.name, form == Form.JSON_ARRAY
+        blocks = opened.lines(
+            request.decoding,
+            request.longest_record,
+            line_by_line=self._line_by_line and not is_array,
+            whole_lines=not is_array,
+            divisor=1 if request.whole_records else _RECORD_BLOCK_DIVISOR,  # a filter gives each block to a thread
+            too_long=lambda place: request.too_long(place, "Split it into several"),
+        )
+        if form == Form.DELIMITED:
+            return delimited_documents(blocks, head, name, request)
+        if not request.field and not ARRAY_OF_STRINGS.match(head):
+            raise needs_field(name, form, text_fields(head))
+        return (json_array_documents if is_array else json_lines_documents)(blocks, name, request)
 
     def _warn_of_other_uses(self, name: str, head: str) -> None:
         if not self._may_warn:

@@ -32,7 +32,7 @@ def id_blocks(opened: Input, request: Request, advance: Advance) -> Iterator[IdB
         _require_ids(ids, name, total, is_raw=shape is None)
         total += len(ids)
         if row_length:
-            yield IdBlock.of_ids(ids.copy(), np.full(len(ids) // row_length, row_length))
+            yield IdBlock.of_ids(ids, np.full(len(ids) // row_length, row_length))
         elif eos_id is None or not (ends := np.flatnonzero(is_end := ids == eos_id)).size:
             unfinished.append(ids.copy())
             if 0 <= request.longest_line < _CHARACTERS_PER_ID * (length := sum(map(len, unfinished))):
