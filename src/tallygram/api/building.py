@@ -12,6 +12,7 @@ from tallygram.counting.loading import count_files, read_counts
 from tallygram.counting.parts import count_text
 from tallygram.formats.models import check_format
 from tallygram.formats.settings_file import check_output_and_settings
+from tallygram.io import remote
 from tallygram.io.files import Decoding, PathName
 from tallygram.io.output import scratch_parent
 from tallygram.io.run_files import Inputs
@@ -114,6 +115,8 @@ def train(
     if output is not None:
         check_output_and_settings(output, inputs)
         check_format(output, format, method.unseen_rule, order)
+    if remote.url_of(output) and not text.is_remote:  # a remote corpus has the same libraries counted already
+        resources = replace(resources, budget=resources.budget.beside(remote.CLIENT_BYTES))
     recipe = Recipe(method, cutoffs, max_ngrams, order=int(order), reading=reading, dev=options.held_out(held_out))
     with parallel.threads(resources.threads), training(text, recipe, resources) as layout:
         model = Model(layout, inputs)

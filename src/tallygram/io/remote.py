@@ -21,6 +21,7 @@ _ATOMIC_UPLOADS = (*_BUCKETS, "hf")  # these show a file only once all of it has
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}  # any other scheme has the extra `remote`
 _VERSION_KEYS = ("size", "ETag", "etag", "generation", "blob_id", "mtime", "LastModified", "Last-Modified", "created")
 
+CLIENT_BYTES = 80 * 10**6  # the memory of fsspec, a store's client and the blocks in transit; measured, and rounded up
 _REQUEST_BYTES = 1 << 22  # enough to hide a request's delay, and little of a memory budget
 _LEAST_PART_BYTES, _MOST_PARTS = 1 << 23, 9000  # S3 takes up to 10,000 parts, each of 5 MiB or more
 _SILENT_SECONDS = 60  # a web server that sends nothing for so long is taken to be gone

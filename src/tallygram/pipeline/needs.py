@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tallygram.io.listing import data_suffix
+from tallygram.io.remote import CLIENT_BYTES
 from tallygram.pipeline.recipe import Recipe
 from tallygram.runtime import parallel
 from tallygram.runtime.budget import Budget, size_text, spelling_bytes, table_bytes, vocabulary_bytes
@@ -21,7 +22,6 @@ _SUBWORD_LIBRARY_BYTES = 10 * 10**6
 _SUBWORD_BYTES_PER_FILE_BYTE = 40
 # Measured, and rounded up: the code of the library that reads a form, and the records that are parsed at one time.
 _READER_BYTES = {Form.PARQUET: 70 * 10**6, Form.WORKBOOK: 30 * 10**6}
-_REMOTE_BYTES = 80 * 10**6  # fsspec, the store's client, and the blocks in transit
 _LISTED_FILE_BYTES = 600  # its name, size and identity
 
 
@@ -42,7 +42,7 @@ def source_bytes(corpus: Corpus) -> int:
     if corpus.decoding.field and corpus.paths:  # only the first file is opened, and the others go by their names
         suffixes = {data_suffix(str(path)) for path in corpus.paths}
         forms = {next(corpus.forms()), *map({"parquet": Form.PARQUET, "xlsx": Form.WORKBOOK}.get, suffixes)}
-    libraries = sum(size for form, size in _READER_BYTES.items() if form in forms) + _REMOTE_BYTES * corpus.is_remote
+    libraries = sum(size for form, size in _READER_BYTES.items() if form in forms) + CLIENT_BYTES * corpus.is_remote
     return libraries + _LISTED_FILE_BYTES * len(corpus.paths) // 10**6 * 10**6
 
 

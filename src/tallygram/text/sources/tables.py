@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from operator import itemgetter
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from tallygram.runtime.errors import InputError
 from tallygram.text.sources.documents import (
@@ -89,6 +89,11 @@ class Header:
     first_line: int
     last_line: int
 
+    def reader(self, lines: Iterable[str]) -> Any:
+        """Where the header has a space after each delimiter, a quote after such a space still opens a cell."""
+        is_spaced = len(self.cells) > 1 and all(cell.startswith(" ") for cell in self.cells[1:])
+        return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=is_spaced, strict=True)
+
 
 def _early_rows(head: str, delimiter: str) -> list[tuple[Row, int]]:
     """Each with the number of its last line."""
@@ -148,13 +153,13 @@ def _parse(
     """
     delimiter, width = header.delimiter, len(header.cells)
     with suppress(csv.Error):
-        if len(rows := list(csv.reader(lines, delimiter=delimiter, strict=True))) == len(lines):
+        if len(rows := list(header.reader(lines))) == len(lines):
             return rows, range(first_line, first_line + len(lines)), len(lines)
     may_be_unquoted = delimiter in ("\t", _NO_DELIMITER)
     rows, starts, used = [], [], 0
     while used < len(lines):
         unread, offset = map(lines.__getitem__, range(used, len(lines))), used
-        reader = csv.reader(unread, delimiter=delimiter, strict=True)
+        reader = header.reader(unread)
         try:
             for row in reader:
                 taken = lines[used : offset + reader.line_num]
