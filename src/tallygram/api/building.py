@@ -232,8 +232,10 @@ def estimate(
             "these counts have no </s>, so the model gives the end of a sentence next to no probability, which will "
             f"dominate every score. Score with {option('eos', False)}, or count text with sentence markers"
         )
-    if dev is not None:
-        decoding = Decoding(encoding, encoding_errors, field, split_sentences, ids, eos_id)
+    decoding = Decoding(encoding, encoding_errors, field, split_sentences, ids, eos_id)
+    if dev is None:
+        decoding.require_no_form_options()
+    else:
         text = KeptText(Corpus.of(dev, decoding), counts.tokenizer or Tokenizer())
         held_out = HeldOutText.of(text, counts.vocabulary, counts.order)
         inputs |= text.inputs

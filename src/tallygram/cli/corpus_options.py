@@ -7,7 +7,7 @@ from tallygram.api.building import DEFAULT_ORDER, count, load_counts
 from tallygram.cli import options as shared
 from tallygram.cli.files import InputName
 from tallygram.counting.counts import Counts
-from tallygram.runtime.errors import UsageError, option
+from tallygram.runtime.errors import UsageError
 from tallygram.text.options import TextOptions
 from tallygram.text.tokenizer import Tokenizer
 
@@ -63,8 +63,8 @@ def counting_arguments(options: Namespace) -> dict[str, Any]:
 
 def get_counts(options: Namespace) -> Counts:
     corpus, arguments = shared.text_files(options, options.corpus), counting_arguments(options)
-    if not (options.corpus or getattr(options, "dev", None)) and (unused := corpus.decoding.form_options):
-        raise UsageError(f"{option(min(unused))} says how to read text, but only counts were given")
+    if not (options.corpus or getattr(options, "dev", None)):
+        corpus.decoding.require_no_form_options()
     if not options.counts:
         return count(corpus, **arguments)
     reading = {"threads": options.threads, **shared.decoding(options)}

@@ -72,6 +72,11 @@ class Decoding:
         given = {"field": self.field, "split_sentences": self.split_sentences, "ids": self.ids}
         return frozenset(name for name, value in (given | {"eos_id": self.eos_id is not None}).items() if value)
 
+    def require_no_form_options(self) -> None:
+        """For a run that reads no text."""
+        if self.form_options:
+            raise UsageError(f"{option(min(self.form_options))} says how to read text, but no text was given")
+
     @cached_property
     def codec(self) -> str:
         return "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
