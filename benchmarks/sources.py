@@ -6,10 +6,11 @@ import json
 import multiprocessing
 import shutil
 import sys
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
-from measure import TALLYGRAM, Bench, print_table, process
+from measure import TALLYGRAM, Bench, Cost, print_table, process
 
 _FILES = 40_000
 _SAMPLE_LINES = 100_000  # for the forms that are slow to write or to tokenise
@@ -42,7 +43,7 @@ _FORMS = {
 }
 
 
-def run(bench: Bench, names: tuple[str, ...] = tuple(_FORMS)) -> None:
+def run(bench: Bench) -> None:
     folder = bench.scratch / "sources"
     if not (folder / "sample.npy").exists():  # in another process, since a child's peak memory starts from ours
         writer = multiprocessing.Process(target=_write_forms, args=(bench.corpus / "train.txt", folder))
@@ -54,13 +55,19 @@ def run(bench: Bench, names: tuple[str, ...] = tuple(_FORMS)) -> None:
     def model(name: str) -> Path:
         return folder / f"{list(_FORMS).index(name)}.tally"
 
-    def training(name: str, *more: str):
+    def training(name: str, *more: str) -> Callable[[], Cost]:
         file, flags, _ = _FORMS[name]
         flags = [folder / flag if flag.endswith(".model") else flag for flag in flags]
-        return process(TALLYGRAM, "train", folder / file, *flags, *more, "-o", model(name), output=model(name))
+        train = process(TALLYGRAM, "train", folder / file, *flags, *more, "-o", model(name), output=model(name))
 
-    costs, rows = bench.medians({name: training(name) for name in names}), []
-    for name in names:
+        def job() -> Cost:
+            _read_into_cache(folder / file)
+            return train()
+
+        return job
+
+    costs, rows = bench.medians({name: training(name) for name in _FORMS}), []
+    for name in _FORMS:
         plain = _FORMS[name][2]
         ratio = f"{costs[name].seconds / costs[plain].seconds:.2f}x" if plain else ""
         # Without a tokeniser, the words of a model of ids are numbers.
@@ -71,6 +78,14 @@ def run(bench: Bench, names: tuple[str, ...] = tuple(_FORMS)) -> None:
         if plain:
             model(name).unlink()
     print_table(["Training a 5-gram on", "Time", "Of plain text", "Same model", f"Peak under --memory {_BUDGET}"], rows)
+
+
+def _read_into_cache(path: Path) -> None:
+    """Off the clock, so that no form is timed on the disk while another is still in the system's cache."""
+    for file in path.iterdir() if path.is_dir() else [path]:
+        with open(file, "rb") as stream:
+            while stream.read(1 << 20):
+                pass
 
 
 def _write_forms(source: Path, folder: Path) -> None:
