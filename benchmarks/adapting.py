@@ -30,7 +30,7 @@ def run(bench: Bench) -> None:
     mixed()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    sentences = [[*line.split(), "</s>"] for line in typed]
+    sentences = [[*line.split(), "</s>"] for line in lines]
     jobs = {
         "mixing": mixed,
         "advance": partial(advance_each, model, sentences),
@@ -38,7 +38,7 @@ def run(bench: Bench) -> None:
     }
     for name, each in (("model", model), ("mixture", mixture), ("cache", cache)):
         jobs[f"{name} score"] = partial(score_each, each, lines)
-        jobs[f"{name} evaluate"] = partial(each.evaluate, lines, threads=1)
+        jobs[f"{name} evaluate"] = partial(each.evaluate, bench.corpus / "test.txt", threads=1)
     costs = bench.medians({name: call(job) for name, job in jobs.items()}, repeats=5)
     seconds = {name: cost.seconds for name, cost in costs.items()}
     advance = seconds["advance"] / sum(map(len, sentences))

@@ -107,7 +107,7 @@ def test_its_memory_is_bounded(general):
     cache = tg.Cache(general, spans=(2, 2, 2))
     for number in range(300):
         cache.observe(f"w0 new{number} {'x' * 200}")
-    assert len(cache.vocabulary) - len(general.vocabulary) <= 24
+    assert len(cache.vocabulary) - len(general.vocabulary) <= 36
     assert ("new299" in cache.vocabulary, "new0" in cache.vocabulary) == (True, False)
     assert cache.distribution("w0").sum() == pytest.approx(1, abs=1e-5)
 

@@ -7,7 +7,7 @@ from tallygram.text.vocabulary import Vocabulary
 
 class CacheScorer(Scorer):
     learnt_words: int
-    rebuilds: int
+    most_text: int
     def __init__(
         self,
         model: Scorer,

@@ -70,19 +70,19 @@ cdef class CacheScorer(Scorer):
     cdef Node* nodes
     cdef int32_t* index  # open addressing; a slot holds a node, or 0
     cdef int32_t* text  # the ids that the nodes were counted from
-    cdef int32_t node_count, text_size, most_text
+    cdef int32_t node_count, text_size
+    cdef readonly int32_t most_text
     cdef uint32_t index_mask
     cdef int64_t now
     cdef int32_t latest[LEVELS]  # the histories of the next word to be read
     cdef readonly int32_t learnt_words
-    cdef readonly int64_t rebuilds  # how often it has forgotten something
 
     def __init__(self, Scorer model not None, settings, spans, weights, priors):
         super().__init__(model.vocabulary, settings, max(model.order, LEVELS), model.state_size + 1)
         self.model, self.model_words, self.weights, self.priors = model, len(model.vocabulary), weights, priors
         self.unknown_words, self.end_id = settings.unknown_words, model.vocabulary.end_id
-        self.rates, self.most_text = [1 / span for span in spans], 2 * SPANS_KEPT * (int(max(spans)) + 1)
-        self.index_mask = (1 << (2 * LEVELS * self.most_text).bit_length()) - 1
+        self.rates, self.most_text = [1 / span for span in spans], 3 * SPANS_KEPT * (int(max(spans)) + 1)
+        self.index_mask = (1 << (5 * LEVELS * self.most_text // 4).bit_length()) - 1
         sizes = (LEVELS * self.most_text + 1) * sizeof(Node), 4 * (self.index_mask + 1), 4 * self.most_text
         self.arrays = [np.zeros(size, np.uint8) for size in sizes]
         self.nodes = <Node*><size_t>self.arrays[0].ctypes.data
@@ -147,13 +147,12 @@ cdef class CacheScorer(Scorer):
         memset(self.nodes, 0, sizeof(Node))
         self.node_count, self.text_size, self.now, self.learnt_words = 1, 0, 0, 0
         self.latest[0], self.latest[1], self.latest[2] = ROOT, NO_NODE, NO_NODE
-        self.rebuilds += 1
 
-    cdef void forget_older_half(self) noexcept nogil:
-        cdef int32_t i, half = self.most_text // 2
-        memmove(self.text, self.text + half, half * sizeof(int32_t))
+    cdef void forget_older_text(self) noexcept nogil:
+        cdef int32_t i, kept = self.most_text // 3
+        memmove(self.text, self.text + self.most_text - kept, kept * sizeof(int32_t))
         self.clear()
-        for i in range(half):
+        for i in range(kept):
             self.learn(self.text[i], 0, NULL)
 
     cdef inline uint32_t home(self, int32_t parent, int32_t word) noexcept nogil:
@@ -188,7 +187,7 @@ cdef class CacheScorer(Scorer):
     cdef int32_t learn(self, int32_t word, double model_prob, Step* step) noexcept nogil:
         """Count one word, having scored it into `step` unless that is NULL. Returns its id as it was known then."""
         if self.text_size == self.most_text:
-            self.forget_older_half()
+            self.forget_older_text()
         cdef int32_t node, known = word
         cdef int32_t nodes[LEVELS]
         cdef double history, ngram, prob
@@ -306,29 +305,37 @@ cdef class CacheScorer(Scorer):
         cdef double[::1] best = np.zeros(wanted + 1)
         cdef int32_t[::1] words = np.zeros(wanted + 1, np.int32)
         cdef Py_ssize_t at, found = 0
-        cdef const Node* node
-        cdef int32_t number
-        cdef double value, age, bar = 0
-        cdef int k, order = 0
-        for k in (1, 0):  # a word that follows the last one is dealt with in the first pass
-            number = 0 if context.histories[k] == NO_NODE else self.nodes[context.histories[k]].last_child
-            while number:
-                node = self.nodes + number
-                number, age = node.earlier_sibling, (self.now - node.as_ngram.at) * self.rates[0]
-                # exp(age) is more than this polynomial, so most words are ruled out without it.
-                if k == 0 and context.factors[0] * node.as_ngram.value <= bar * (1 + age * (1 + age * age / 6)):
+        cdef int32_t word, node, place = self.text_size
+        cdef int64_t time = self.now
+        cdef int order = 0
+        cdef double value, bar = 0, decay = exp(-self.rates[0])
+        cdef double most = context.factors[0] / (1 - decay)  # that the words of the text before `place` get, together
+        # First the words that have followed the last one. Then the others, latest first, while any can still enter.
+        cdef int32_t follower = 0 if context.histories[1] == NO_NODE else self.nodes[context.histories[1]].last_child
+        while follower or (place and most > bar):
+            if follower:
+                word, follower = self.nodes[follower].word, self.nodes[follower].earlier_sibling
+                if not is_between(edges, word):
                     continue
-                if k == 0 and self.child(context.histories[1], node.word, False) != NO_NODE:
+            else:
+                word, place = self.text[place - 1], place - 1
+                if word == self.start_id or word == NO_WORD:
                     continue
-                if not is_between(edges, node.word):
+                time, most = time - 1, most * decay
+                node = self.child(ROOT, word, False) if is_between(edges, word) else NO_NODE
+                if node == NO_NODE or self.nodes[node].as_ngram.at != time:  # it was dealt with where it came last
                     continue
-                value = self.own_prob(&context, node.word, &order)
-                if value > bar:
-                    at = found
-                    while at and best[at - 1] < value:
-                        best[at], words[at], at = best[at - 1], words[at - 1], at - 1
-                    best[at], words[at], found = value, node.word, min(found + 1, wanted)
-                    bar = best[wanted - 1]
+                if context.factors[0] * self.nodes[node].as_ngram.value <= bar:
+                    continue
+                if self.child(context.histories[1], word, False) != NO_NODE:
+                    continue
+            value = self.own_prob(&context, word, &order)
+            if value > bar:
+                at = found
+                while at and best[at - 1] < value:
+                    best[at], words[at], at = best[at - 1], words[at - 1], at - 1
+                best[at], words[at], found = value, word, min(found + 1, wanted)
+                bar = best[wanted - 1]
         return context.kept, [(best[at], words[at]) for at in range(found)]
 
 

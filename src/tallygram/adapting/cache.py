@@ -79,12 +79,13 @@ class Cache(Model):
             text: A string, in which each line is a sentence, or a list of one sentence's tokens.
         """
         if isinstance(text, str):
-            block = Block(Block.of_documents([text]).data)
+            block = Block.of(text.split("\n"), self.query_tokenizer)
         else:
             self._sentence_bytes(text)  # warns of a list of sentences
             block = Block.of([text], self.query_tokenizer)
         before = self.vocabulary
         log_prob = float(self._memory.read(block, Framing()).log_probs.sum())
+        self._memory.drop_forgotten_words()
         if self.vocabulary is not before:
             self._words_changed()
         return log_prob
@@ -138,7 +139,7 @@ class Cache(Model):
 
     def _restore(self, words: list[bytes], ids: WordIds) -> None:
         self._memory.restore(words, ids)
-        self._memory.restore(*self._memory.contents())  # without the words that are no longer among the ids
+        self._memory.drop_forgotten_words()
         self._words_changed()
 
     def _words_changed(self) -> None:

@@ -55,7 +55,7 @@ def _scaled(parameters: CacheParameters, name: str, level: int, factor: float) -
 
 def _scored_documents(model: Model, dev: Corpus) -> Iterator[tuple[WordIds, Floats]]:
     """For each file or record, its ids with the words that the model lacks numbered, and the model's scores."""
-    words, left = NewWords(model), _MOST_TOKENS
+    words, left = NewWords(model, model.vocabulary), _MOST_TOKENS
     for document in dev.each_file() if dev.paths else [dev]:
         lines: list[WordIds] = []
         for block in document.blocks(model.query_tokenizer):

@@ -18,7 +18,7 @@ from tallygram.text.blocks import Block
 from tallygram.text.vocabulary import pack, unpack
 from tallygram.text.word_table import UNLISTED_ID
 
-_LONGEST_SPAN = 100_000  # the memory then takes up to 600 MB
+_LONGEST_SPAN = 100_000  # the memory then takes up to 1 GB
 
 
 @dataclass(frozen=True)
@@ -69,19 +69,25 @@ class Memory:
         if afresh and block.document_starts is not None:
             self.restore(*afresh.contents())
             start = self.scorer.remembered()
-        words, rebuilds = NewWords(self._model, self.vocabulary.copy_table()), self.scorer.rebuilds
+        words = NewWords(self._model, self.vocabulary)
         ids, edges = words.encode(block, framing)
         log_probs, orders = words.model_scores(ids)
         for first, stop in pairwise((0, len(ids)) if start is None else edges):
             if start is not None:
                 self.scorer.remember(start)
             self.scorer.read(ids[first:stop], log_probs[first:stop], orders[first:stop])
-        if words.table.size > self.vocabulary.table.size:
-            self._use(ExtendedVocabulary(self._model.vocabulary, words.table))
-        if rebuilds != self.scorer.rebuilds or self.scorer.learnt_words != words.table.size:
-            self.restore(*self.contents())  # so that the vocabulary has just the words that it remembers
+        if words.table.size:
+            table = self.vocabulary.copy_table()
+            table.add_all(*words.table.columns())
+            self._use(ExtendedVocabulary(self._model.vocabulary, table))
+            if table.size > self.scorer.most_text:
+                self.drop_forgotten_words()
         unlisted = int(np.count_nonzero(ids == UNLISTED_ID))
         return ScoredBlock(block, self._model.query_tokenizer, self._model.vocabulary, ids, log_probs, orders, unlisted)
+
+    def drop_forgotten_words(self) -> None:
+        if self.scorer.learnt_words != self.vocabulary.table.size:
+            self.restore(*self.contents())
 
     def _use(self, vocabulary: ExtendedVocabulary) -> None:
         self.vocabulary = vocabulary

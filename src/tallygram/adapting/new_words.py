@@ -7,6 +7,7 @@ import numpy as np
 from tallygram.runtime.arrays import Bytes, Floats, WordIds
 from tallygram.scoring.model import Model
 from tallygram.text.blocks import Block
+from tallygram.text.vocabulary import Vocabulary
 from tallygram.text.word_table import NO_WORD_ID, UNLISTED_ID, WordTable
 
 _LONGEST_WORD = 100  # bytes; a longer token is not learnt, so that the words' memory is bounded too
@@ -19,9 +20,9 @@ class Framing(NamedTuple):
 
 
 class NewWords:
-    def __init__(self, model: Model, table: WordTable | None = None) -> None:
-        """`table` extends that of the model's vocabulary, and grows."""
-        self._model, self.table = model, table or WordTable(model.vocabulary.table)
+    def __init__(self, model: Model, known: Vocabulary) -> None:
+        """`known` is the model's vocabulary, or one that extends it. `table` gets the words that it lacks."""
+        self._model, self.table = model, WordTable(known.table)
 
     def encode(self, block: Block, framing: Framing) -> tuple[WordIds, list[int]]:
         """The ids, and if the block has records, the places where those start and end."""
@@ -40,8 +41,9 @@ class NewWords:
 
     def model_scores(self, ids: WordIds) -> tuple[Floats, Bytes]:
         """With each word that the model lacks scored as `<unk>` itself."""
-        is_lacking = ids.view(np.uint32) >= self.table.first_id  # which the negative ids are too
-        return self._model.score_ids(np.where(is_lacking & (ids != NO_WORD_ID), self._model.vocabulary.unknown_id, ids))
+        vocabulary, own_ids = self._model.vocabulary, ids.copy()
+        own_ids[(ids >= len(vocabulary)) | (ids == UNLISTED_ID)] = vocabulary.unknown_id
+        return self._model.score_ids(own_ids)
 
     def _unlearn_unfit_words(self, ids: WordIds) -> None:
         """Another spelling of `<unk>` is no new word, and neither is a very long token."""
