@@ -202,6 +202,8 @@ def test_odd_json_passes(cli):
     assert trained(write("records", line), field="text", encoding_errors="replace") == trained(["a \ufffd"])
     assert "9" * 5000 in cli("filter", "model.tally", "records", "--encoding-errors", "replace").out
     assert "--field (it has 'text'" in cli("score", "model.tally", "records").err
+    prose = '{"a": 1} is an object'
+    assert trained(write("prose", "\n" * 5000 + prose)) == trained([prose])
     assert trained(write("strings.json", json.dumps(LINES))) == trained(LINES)
 
 

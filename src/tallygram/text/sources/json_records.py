@@ -16,7 +16,7 @@ DECODER = json.JSONDecoder(strict=False, parse_int=float)
 ARRAY_OF_STRINGS = re.compile(r'\s*\[\s*["\]]')  # or an empty one
 _OBJECT_START = r'\{\s*"(?:[^"\\\n]|\\.)*"\s*:'
 _ARRAY_OF_OBJECTS = re.compile(rf"\s*\[\s*{_OBJECT_START}")
-_OBJECT_ON_AN_EARLY_LINE = re.compile(rf"\s*(?:.*\n\s*){{0,2}}?(?={_OBJECT_START})")
+_OBJECT_ON_AN_EARLY_LINE = re.compile(rf"\s*+(?:.*+\n\s*+){{0,2}}?(?={_OBJECT_START})")
 _TEXT_FIELD = re.compile(r'"((?:[^"\\\n]|\\.){1,60})"\s*:\s*"')
 _SPACE = re.compile(r"\s*")
 _LONGEST_CUT_TOKEN = 12  # an error so near the end of what was read may be a word or an escape that is cut in two
@@ -30,12 +30,13 @@ def json_form(head: str, is_named_json: bool) -> Form | None:
         return Form.JSON_ARRAY
     if match := _OBJECT_ON_AN_EARLY_LINE.match(head):
         try:
-            DECODER.raw_decode(head, match.end())
+            _, stop = DECODER.raw_decode(head, match.end())
         except json.JSONDecodeError as error:
             return Form.JSON_LINES if is_named_json or _is_cut_short(error) else None
         except RecursionError:
-            pass
-        return Form.JSON_LINES
+            return Form.JSON_LINES
+        if is_named_json or not head[stop:].partition("\n")[0].strip():  # or else it is prose that quotes JSON
+            return Form.JSON_LINES
     return None
 
 
