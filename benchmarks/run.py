@@ -12,6 +12,7 @@ from measure import Bench, machine
 PARTS = (
     "building",
     "querying",
+    "interfaces",
     "kenlm_files",
     "budget",
     "scaling",

@@ -125,6 +125,9 @@ def assert_scores_like(model, slow, sentences, bos=True, eos=True):
         for word in [*words, *["</s>"] * eos]:
             log_prob, state = model.advance(state, word)
             stepwise.append(log_prob)
+        states = list(accumulate(words, lambda state, word: model.advance(state, word)[1], initial=model.start(bos)))
+        log_probs, next_states = model.advance_batch(states, [*words, "</s>"])
+        assert (log_probs.tolist()[: len(stepwise)], next_states[:-1]) == (stepwise, states[1:])
         assert stepwise == pytest.approx(each, rel=1e-6, abs=1e-6)
         assert [token.log_prob for token in model.score_tokens(words, bos, eos)] == stepwise
 

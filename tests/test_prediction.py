@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import SENTENCES, quietly, run_process, zipf_sentences
+from helpers import SENTENCES, loaded, quietly, run_process, saved, zipf_sentences
 from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
+from tallygram.scoring.sampling import Sampling
 from tallygram.text.detokenize import detokenize
 
 
@@ -113,3 +114,54 @@ def test_a_keyboard_leaves_out_marks_and_ignores_case(cli):
             [],
         )
     assert cli("predict", "m.tally", "Hi", "-k", 1, "--no-end", "--no-punctuation").out.split()[0] in words
+
+
+@pytest.fixture(scope="module", params=["modified-kneser-ney", "katz", "add-k", "stupid-backoff", "mle", "compact"])
+def larger(request):
+    method = "kneser-ney" if request.param == "compact" else request.param
+    model = quietly(tg.train, zipf_sentences(4000, words=1500), 3, method, max_vocab=1200)
+    return loaded(saved(model, compact=request.param == "compact"))
+
+
+@pytest.mark.kernels
+def test_entropy_is_the_sum_over_the_distribution(larger):
+    for history in ["", "<s>", "w0", "w0 w0", "w1 w0", "unseen w0", "w0 unseen", *zipf_sentences(15, seed=1)] * 2:
+        probs = larger.distribution(history)
+        assert larger.entropy(history) == pytest.approx(-np.sum(probs * np.log2(probs + (probs == 0))), abs=1e-9)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"temperature": 0.6}, {"temperature": 2}, {"top_p": 0.8}, {"top_p": 0.6, "temperature": 1.5}, {"top_k": 30}],
+    ids=str,
+)
+def test_draws_follow_the_exact_distribution(larger, settings):
+    """A chi-squared test over groups of words by rank, which would fail once in 30,000 times by chance."""
+    sampling, random, draws = Sampling(**settings), np.random.default_rng(0), 1500
+    state = larger.advance(larger.advance(larger.start(False), "w1")[1], "w0")[1]
+    weights = larger.distribution(state) ** (1 / sampling.temperature)
+    weights[larger.vocabulary.unknown_id] = 0
+    ranked = np.argsort(-weights, kind="stable")[: sampling.top_k]
+    shares = np.cumsum(weights[ranked]) / weights[ranked].sum()
+    ranked = ranked[: shares.searchsorted((sampling.top_p or 1) * shares[-1]) + 1]
+    counts = np.bincount([larger.predictor.draw(state, sampling, random) for _ in range(draws)], minlength=len(weights))
+    assert counts[ranked].sum() == draws
+    expected = draws * weights[ranked] / weights[ranked].sum()
+    groups = np.unique(np.cumsum(expected) * 0.9999 // 40, return_inverse=True)[1]
+    observed, expected = np.bincount(groups, counts[ranked]), np.bincount(groups, expected)
+    assert np.sum((observed - expected) ** 2 / expected) < len(expected) + 4 * (2 * len(expected)) ** 0.5 + 10
+
+
+@pytest.mark.kernels
+def test_advance_batch_is_advance_for_each(larger):
+    words = [*" ".join(zipf_sentences(60, words=1600, seed=3)).split(), "<s>", "", "x" * 40, "é"]
+    for model in [larger, *([loaded(saved(larger, "m.bin"))] if larger.scorer.settings.unseen.is_normalized else [])]:
+        expected, states = [], [model.start()]
+        for word in words:
+            expected.append(model.advance(states[-1], word))
+            states.append(expected[-1][1])
+        assert list(zip(*model.advance_batch(states[:-1], words), strict=True)) == expected
+    for arguments in ((states, words), (states[:2], "ab"), ([None], ["a"])):
+        with pytest.raises(tg.UsageError):
+            model.advance_batch(*arguments)

@@ -17,6 +17,7 @@ from tallygram.text.word_table cimport NO_WORD, UNLISTED
 
 cdef enum:
     WINDOW = 128  # words scored side by side
+    STEPS_AHEAD = 6
 
 ctypedef struct Context:
     uint32_t word
@@ -114,6 +115,25 @@ cdef class ProbingScorer(Scorer):
         for k in range(kept):
             memcpy(next_state + 1 + k, after + k, 8)
         return Step(total, depth)
+
+    cdef void step_each(
+        self, Py_ssize_t count, const int64_t* states, const int32_t* words, int64_t* next_states, double* log_probs
+    ) noexcept nogil:
+        """All of a step's keys are known beforehand, so its slots are asked for some steps ahead."""
+        cdef Py_ssize_t i, size = self.state_size
+        cdef Context context
+        cdef uint64_t key
+        cdef int k
+        for i in range(-STEPS_AHEAD, count):
+            if i + STEPS_AHEAD < count:
+                key = self.file_id(words[i + STEPS_AHEAD])
+                prefetch(self.tables[0].data + key * self.tables[0].stride)
+                for k in range(states[(i + STEPS_AHEAD) * size]):
+                    memcpy(&context, states + (i + STEPS_AHEAD) * size + 1 + k, 8)
+                    key = suffix_term(key) ^ word_term(context.word)
+                    ask_for(&self.tables[k + 1], key)
+            if i >= 0:
+                log_probs[i] = self.step(states + i * size, words[i], next_states + i * size).log_prob
 
     cdef double score_run(
         self, const int32_t* ids, Py_ssize_t size, double* log_probs, uint8_t* orders

@@ -35,12 +35,13 @@ from tallygram.scoring._probing_scorer import ProbingScorer
 from tallygram.scoring.checking import Check, check_sums
 from tallygram.scoring.compacting import compact_within_tolerance
 from tallygram.scoring.evaluation import Evaluation, evaluate
-from tallygram.scoring.prediction import FollowerPredictor, Predictor
+from tallygram.scoring.prediction import Predictor
 from tallygram.scoring.queries import Queries
 from tallygram.scoring.sampling import Sampling
 from tallygram.scoring.scored import ScoredBlock, TokenScores
 from tallygram.scoring.scorer import Scorer, State
 from tallygram.scoring.spellings import Prefix, Spellings
+from tallygram.scoring.trie_prediction import FollowerPredictor
 from tallygram.scoring.trie_scorer import TrieScorer
 from tallygram.text.blocks import Block, Sentence, sentence_blocks
 from tallygram.text.corpus import Corpus, CorpusLike
@@ -149,10 +150,6 @@ class Model(Queries):
             )
         return np.concatenate([np.empty(0), *scores])
 
-    def score_tokens(self, sentence: Sentence, bos: bool = True, eos: bool = True) -> TokenScores:
-        """Each token's text, log probability, order matched, and whether it is unknown. Takes what `score` takes."""
-        return next(self.score_block(Block.of([sentence], self.query_tokenizer), bos, eos).token_scores())
-
     def prob(self, word: str | int, after: Sentence = "", *, bos: bool = False) -> float:
         """The probability, not its logarithm, of one token.
 
@@ -171,6 +168,10 @@ class Model(Queries):
     def distribution(self, after: "Sentence | State" = "", *, bos: bool = False) -> Floats:
         """The probability of each word of `vocabulary` after a state, or after a history as `prob` takes it."""
         return self.predictor.distribution(self._state_after(after, bos))
+
+    def entropy(self, after: "Sentence | State" = "", *, bos: bool = False) -> float:
+        """The entropy in bits of the next word, after a state or after a history as `prob` takes it."""
+        return self.predictor.entropy(self._state_after(after, bos))
 
     def distributions(self, states: Iterable[State], *, ids: int | None = None, eos_id: int | None = None) -> Floats:
         """The `distribution` after each state, as the rows of an array.
@@ -252,11 +253,9 @@ class Model(Queries):
         if max_tokens < 1 or (isinstance(seed, (int, np.integer)) and seed < 0):
             raise UsageError("the most tokens must be 1 or more, and the seed 0 or more")
         random, state = np.random.default_rng(seed), self._state_after(prompt, bos=True)
-        tokens = self.query_tokenizer.history(prompt)
+        tokens, predictor = self.query_tokenizer.history(prompt), self.predictor
         for _ in range(max_tokens):
-            probs = self.distribution(state)
-            probs[self.vocabulary.unknown_id] = 0
-            word = sampling.draw(probs, random)
+            word = predictor.draw(state, sampling, random)
             if word is None or word == self.vocabulary.end_id:
                 break
             tokens.append(self.vocabulary[word])
@@ -394,6 +393,9 @@ class Model(Queries):
             warn("a list is the tokens of one sentence, but these look like sentences; for several, use score_batch")
         block = Block.of([sentence], self.query_tokenizer).tokenized(self.query_tokenizer)
         return block.data, block.listed
+
+    def _scored_tokens(self, sentence: Sentence, bos: bool, eos: bool) -> TokenScores:
+        return next(self.score_block(Block.of([sentence], self.query_tokenizer), bos, eos).token_scores())
 
     def _is_phrase(self, token: object) -> bool:
         has_spaces = isinstance(token, str) and " " in token.strip()

@@ -1,4 +1,4 @@
-"""The distribution of the next word, whole or only its top."""
+"""The distribution of the next word: whole, its top, its entropy, or one draw from it."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -6,25 +6,16 @@ from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tallygram.runtime.arrays import Column, Floats, Integers, linear, probability
+from tallygram.runtime.arrays import Floats, Integers
 from tallygram.runtime.errors import UsageError
-from tallygram.scoring._ranking import MOST_BEST, Ranker, stray_word_error
+from tallygram.scoring.sampling import Sampling
 from tallygram.scoring.scorer import Scorer, State
 from tallygram.scoring.spellings import Prefix, Spellings
-from tallygram.scoring.trie_scorer import TrieScorer
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import Vocabulary
 
-# For each history that counts, shortest first: the level and rows of its followers, and the log of the
-# back-off weights above it. The level after the top order stands for the uniform distribution.
-Followers: TypeAlias = list[tuple[int, int, int, float]]
-
-
 Ranked: TypeAlias = list[tuple[float, int]]  # probabilities above 0 and their words' ids, the most probable first
-
-_MOST_RANGES = 8  # of ids; for more, asking about each word is quicker than ranking each range
 
 
 class Predictor:
@@ -46,38 +37,21 @@ class Predictor:
         ids = np.fromiter(chain(*spans), np.int32)
         return best_among(ids, 10 ** self._scorer.score_each(state, ids), k) if len(ids) else []
 
+    def entropy(self, state: State) -> float:
+        probs = self.distribution(state)
+        probs = probs[probs > 0]
+        return float(-np.sum(probs * np.log2(probs))) + 0.0
 
-class FollowerPredictor(Predictor):
-    """For a scorer that can list the followers of a history, so that most words need no search."""
-
-    def __init__(self, scorer: TrieScorer, spellings: Spellings) -> None:
-        super().__init__(scorer, spellings)
-        self._followers: Callable[[State], Followers] = scorer.followers
-        self._words, self._log_probs = list(scorer.stored.trie.words), list(scorer.stored.log_probs)
-        if scorer.settings.unseen.is_uniform:
-            self._words.append(self._words[0])
-            self._log_probs.append(np.where(self._log_probs[0][:] > -np.inf, 0, -np.inf).astype(np.float32))
-        self._lowest = cache(partial(_linear_column, self._log_probs))
-        # The cache holds at most four bytes for each follower of a frequent history.
-        self._ranker = Ranker(self._words, self._log_probs, cache(partial(_ranking, self._log_probs)))
-
-    def distribution(self, state: State) -> Floats:
-        (lowest, _, _, log_weight), *longer = self._followers(state)
-        probs: Floats = self._lowest(lowest) * probability(log_weight)
-        for level, start, stop, log_weight in longer:
-            words = self._words[level][start:stop]
-            if not 0 <= words.min(initial=0) <= words.max(initial=0) < len(probs):
-                raise stray_word_error()
-            probs[words] = linear(self._log_probs[level][start:stop]) * probability(log_weight)
-        return probs
-
-    def ranked(self, state: State, k: int, prefix: Prefix) -> Ranked:
-        spans = self.spellings.matching(prefix)
-        if k > MOST_BEST or len(spans) > _MOST_RANGES:
-            return super().ranked(state, k, prefix)
-        followers = self._followers(state)
-        found = [self._ranker.best(followers, span.start, span.stop, k) for span in spans]
-        return found[0] if len(found) == 1 else sorted(chain(*found), key=lambda each: -each[0])[:k]
+    def draw(self, state: State, sampling: Sampling, random: "np.random.Generator") -> int | None:
+        """A word other than `<unk>`; None if no other has any probability."""
+        unknown_id, limit = self._scorer.vocabulary.unknown_id, 1 if sampling.temperature == 0 else sampling.top_k
+        if limit:
+            best = [each for each in self.ranked(state, limit + 1, Prefix()) if each[1] != unknown_id][:limit]
+            place = sampling.draw(np.array([prob for prob, _ in best]), random) if best else None
+            return None if place is None else best[place][1]
+        probs = self.distribution(state)
+        probs[unknown_id] = 0
+        return sampling.draw(probs, random)
 
 
 def best_among(ids: Integers, probs: Floats, k: int) -> Ranked:
@@ -106,11 +80,3 @@ def _token_id_mapping(
         return result
 
     return mapped
-
-
-def _linear_column(log_probs: list[Column], level: int) -> Floats:
-    return linear(log_probs[level][:])
-
-
-def _ranking(log_probs: list[Column], level: int, start: int, stop: int) -> NDArray[np.int32]:
-    return np.argsort(-log_probs[level][start:stop], kind="stable").astype(np.int32)

@@ -8,6 +8,11 @@ cdef enum:
     SHORT_IDS = (SHORT_SENTENCE >> 1) + 3
     TOO_LONG = -2
 
+ctypedef struct Text:
+    const uint8_t* data
+    Py_ssize_t size
+    bint listed  # whether the tokens are parted as those of a list, and not by white space
+
 
 cdef class Queries:
     cdef readonly Scorer scorer
@@ -15,10 +20,13 @@ cdef class Queries:
     cdef bint is_plain
     cdef Framing framing
 
+    cdef object text_of(self, sentence, Text* text)
     cdef Py_ssize_t encode(self, sentence, bint bos, bint eos, int32_t* ids) except -1
     cdef Py_ssize_t encode_bytes(
         self, const uint8_t* text, Py_ssize_t size, bint listed, bint bos, bint eos, int32_t* ids
     ) except -1
+    cdef int word_ids(self, list words, int32_t* ids) except -1
+    cdef inline int32_t as_scored(self, int32_t word) noexcept
     cdef int32_t word_id(self, word) except -1
     cdef int32_t id_of_bytes(self, const uint8_t* text, Py_ssize_t size) noexcept
     cdef State step(self, State state, int32_t word, Step* step)

@@ -1,18 +1,32 @@
 """The queries that go from text straight to a scorer, compiled because a Python frame would cost as much as they do."""
 
 cimport cython
-from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from cpython.list cimport PyList_Append
+from cpython.object cimport PyTypeObject
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_SET_ITEM
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
-from tallygram.text.word_table cimport NO_WORD, UNLISTED
+from tallygram.scoring.scorer cimport SIDE_BY_SIDE
+from tallygram.text.word_table cimport LIST_BYTES, NO_WORD, SPLIT_EDGES, SPLIT_TOKENS, UNLISTED, WHITE_SPACE, split
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from tallygram.runtime.errors import UsageError
+from tallygram.scoring.scored import TokenScore, TokenScores
+
+cdef extern from "Python.h":
+    void PyObject_GC_UnTrack(void* item)
+    object PyType_GenericAlloc(PyTypeObject* kind, Py_ssize_t items)
 
 
 @cython.auto_pickle(False)
 cdef class Queries:
-    """The base of Model, which supplies `score_batch`, `_sentence_bytes` and `_word_bytes` for the slower cases."""
+    """The base of Model, which supplies `score_batch` and the private methods for the slower cases."""
 
     def __init__(self, Scorer scorer not None, WordTable word_table not None, bint is_plain):
         """`is_plain` says that the tokeniser only splits at white space."""
@@ -38,24 +52,46 @@ cdef class Queries:
         cdef int32_t ids[SHORT_IDS]
         if isinstance(bos, (list, tuple, str)):
             raise UsageError("score takes a whole sentence; for one word after others, use prob(word, after=...)")
-        if not isinstance(sentence, (str, list)) and isinstance(sentence, Iterator):
-            sentence = list(sentence)  # a long one is read twice
+        sentence = rereadable(sentence)
         cdef Py_ssize_t size = self.encode(sentence, bos, eos, ids)
         if size == TOO_LONG:
             return float(self.score_batch([sentence], bos=bos, eos=eos)[0])
         return self.scorer.score_run(ids, size, NULL, NULL)
 
+    def score_tokens(self, sentence, bint bos=True, bint eos=True):
+        """Each token's text, log probability, order matched, and whether it is unknown. Takes what `score` takes."""
+        cdef int32_t ids[SHORT_IDS]
+        cdef double log_probs[SHORT_IDS]
+        cdef uint8_t orders[SHORT_IDS]
+        cdef Text text
+        sentence = rereadable(sentence)
+        owner = self.text_of(sentence, &text)  # noqa: F841 (it keeps the bytes alive)
+        cdef Py_ssize_t i, size = self.encode_bytes(text.data, text.size, text.listed, bos, eos, ids)
+        if size == TOO_LONG:
+            return self._scored_tokens(sentence, bos, eos)
+        self.scorer.score_run(ids, size, log_probs, orders)
+        texts, scores = token_texts(&text), TokenScores()
+        for i in range(1, size):
+            is_unknown = ids[i] == UNLISTED or ids[i] == self.framing.unknown_id
+            PyList_Append(scores, new_token_score(texts[i - 1], log_probs[i], orders[i], is_unknown))
+        return scores
+
+    cdef object text_of(self, sentence, Text* text):
+        """Point at the sentence's tokens, ready for a word table. Returns what owns those bytes."""
+        text.listed = False
+        if self.is_plain and isinstance(sentence, str):
+            text.data = <const uint8_t*>plain_text(sentence, &text.size)
+            if text.data != NULL:
+                return sentence
+        data, text.listed = self._sentence_bytes(sentence)
+        text.data, text.size = <bytes?>data, len(data) - 1  # without its line end
+        return data
+
     cdef Py_ssize_t encode(self, sentence, bint bos, bint eos, int32_t* ids) except -1:
         """Write the ids that `score_run` takes, at most SHORT_IDS of them, and return their number or TOO_LONG."""
-        cdef const char* text = NULL
-        cdef Py_ssize_t size = 0
-        cdef bint listed = False
-        if self.is_plain and isinstance(sentence, str):
-            text = plain_text(sentence, &size)
-        if text == NULL:
-            data, listed = self._sentence_bytes(sentence)
-            text, size = <bytes?>data, len(data) - 1  # without its line end
-        return self.encode_bytes(<const uint8_t*>text, size, listed, bos, eos, ids)
+        cdef Text text
+        owner = self.text_of(sentence, &text)  # noqa: F841 (it keeps the bytes alive)
+        return self.encode_bytes(text.data, text.size, text.listed, bos, eos, ids)
 
     cdef Py_ssize_t encode_bytes(
         self, const uint8_t* text, Py_ssize_t size, bint listed, bint bos, bint eos, int32_t* ids
@@ -78,6 +114,56 @@ cdef class Queries:
         next_state = self.step(state, self.word_id(word), &step)
         return step.log_prob, next_state
 
+    def advance_batch(self, states, words):
+        """`advance` for many states at once, each by its own token. That is several times quicker.
+
+        Returns the log10 probabilities as a NumPy array, and the next states as a list.
+        """
+        cdef list before = list(states), tokens = list(words), after = []
+        cdef Py_ssize_t i, first, batch, count = len(before), size = self.scorer.state_size
+        if len(tokens) != count or isinstance(words, str):
+            raise UsageError(f"advance_batch takes a list with one token for each of the {count} states")
+        out = np.empty(count)
+        cdef double[::1] log_probs = out
+        cdef int32_t ids[SIDE_BY_SIDE]
+        cells = bytearray(2 * min(count, SIDE_BY_SIDE) * size * sizeof(int64_t))
+        cdef int64_t* old = <int64_t*><char*>cells
+        cdef int64_t* new = old + min(count, SIDE_BY_SIDE) * size
+        for first in range(0, count, <int>SIDE_BY_SIDE):
+            batch = min(count - first, SIDE_BY_SIDE)
+            self.word_ids(tokens[first : first + batch], ids)
+            for i in range(batch):
+                if not isinstance(before[first + i], State):
+                    raise UsageError(f"a state comes from start or advance, unlike {before[first + i]!r:.60}")
+                self.scorer.check_state(<State>before[first + i])
+                memcpy(old + i * size, (<State>before[first + i]).cells, size * sizeof(int64_t))
+            self.scorer.step_each(batch, old, ids, new, &log_probs[first])
+            for i in range(batch):
+                after.append(self.scorer.state_of(new + i * size))
+        return out, after
+
+    cdef int word_ids(self, list words, int32_t* ids) except -1:
+        """`word_id` for up to SIDE_BY_SIDE words, whose look-ups overlap. Each is copied, as a look-up reads past it."""
+        cdef uint8_t copies[SIDE_BY_SIDE * 16 + 16]
+        cdef const uint8_t* edges[2 * SIDE_BY_SIDE]
+        cdef int32_t found[SIDE_BY_SIDE]
+        cdef int places[SIDE_BY_SIDE]
+        cdef const char* text
+        cdef Py_ssize_t size = 0
+        cdef int i, count = 0
+        for i in range(len(words)):
+            text = plain_text(words[i], &size) if self.is_plain and isinstance(words[i], str) else NULL
+            if text == NULL or not 0 < size <= 16:
+                ids[i] = self.word_id(words[i])
+                continue
+            memcpy(copies + 16 * count, text, size)
+            edges[2 * count], edges[2 * count + 1], places[count] = copies + 16 * count, copies + 16 * count + size, i
+            count += 1
+        self.word_table.look_up(edges, count, copies + sizeof(copies), False, found)
+        for i in range(count):
+            ids[places[i]] = self.as_scored(found[i])
+        return 0
+
     cdef int32_t word_id(self, word) except -1:
         cdef const char* text = NULL
         cdef Py_ssize_t size = 0
@@ -89,7 +175,9 @@ cdef class Queries:
         return self.id_of_bytes(<const uint8_t*>text, size)
 
     cdef int32_t id_of_bytes(self, const uint8_t* text, Py_ssize_t size) noexcept:
-        cdef int32_t word = self.word_table.find(text, size)
+        return self.as_scored(self.word_table.find(text, size))
+
+    cdef inline int32_t as_scored(self, int32_t word) noexcept:
         if word == NO_WORD:
             return UNLISTED
         return self.framing.unknown_id if word == self.word_table.unknown_alias else word
@@ -99,6 +187,45 @@ cdef class Queries:
         cdef State next_state = self.scorer.new_state()
         step[0] = self.scorer.step(state.cells, word, next_state.cells)
         return next_state
+
+
+cdef inline object rereadable(sentence):
+    """A long sentence is read twice."""
+    return list(sentence) if not isinstance(sentence, (str, list)) and isinstance(sentence, Iterator) else sentence
+
+
+cdef list token_texts(const Text* text):
+    """Those after any opening <s>, and then </s>."""
+    cdef const uint8_t* edges[SPLIT_EDGES]
+    cdef const uint8_t* at = text.data
+    cdef const uint8_t* end = at + text.size
+    cdef int i, count = SPLIT_TOKENS
+    cdef list texts = []
+    while count == SPLIT_TOKENS:
+        count = split(at, end, end, LIST_BYTES if text.listed else WHITE_SPACE, edges)
+        for i in range(count):
+            at = edges[2 * i + 1]
+            token = PyUnicode_DecodeUTF8(<const char*>edges[2 * i], at - edges[2 * i], "replace")
+            if texts or token != "<s>":
+                texts.append(token)
+    texts.append("</s>")
+    return texts
+
+
+cdef object new_token_score(text, log_prob, order, is_unknown):
+    """A named tuple's own constructor is Python. And its items hold no references, so the collector need not see it."""
+    score = PyType_GenericAlloc(<PyTypeObject*>TokenScore, 4)
+    set_item(score, 0, text)
+    set_item(score, 1, log_prob)
+    set_item(score, 2, order)
+    set_item(score, 3, is_unknown)
+    PyObject_GC_UnTrack(<void*>score)
+    return score
+
+
+cdef inline void set_item(items, Py_ssize_t place, item) noexcept:
+    Py_INCREF(item)
+    PyTuple_SET_ITEM(items, place, item)
 
 
 cdef inline const char* plain_text(text, Py_ssize_t* size) except? NULL:

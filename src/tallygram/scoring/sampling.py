@@ -1,11 +1,12 @@
 """Drawing one word from a distribution."""
 
 import math
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 
 import numpy as np
 
-from tallygram.runtime.arrays import Floats
+from tallygram.runtime.arrays import Floats, Logs, WordIds
 from tallygram.runtime.errors import UsageError
 
 
@@ -42,3 +43,33 @@ class Sampling:
         total = cumulative[cumulative.searchsorted((self.top_p or 1) * cumulative[-1])]
         place = int(cumulative.searchsorted(random.random() * total, "right"))
         return place if ranked is None else int(ranked[place])
+
+
+class Tempered:
+    """Some words by rank, with their probabilities as shares of the highest, to a power. Ties go to the lower id."""
+
+    def __init__(self, words: WordIds, log_probs: Logs, power: float, left_out: int) -> None:
+        """The words ascend. One of them may be left out, and so have no probability."""
+        costs = np.where(words == left_out, np.inf, -log_probs)
+        self._places = np.argsort(costs, kind="stable").astype(np.int32)
+        self._costs, self._words = costs[self._places], words[self._places]
+        self.highest = -float(self._costs[0])
+        shares = (
+            10 ** ((np.float64(-self.highest) - self._costs.astype(np.float64)) * power)
+            if self.highest > -math.inf
+            else np.zeros(1)
+        )
+        self._cumulative = np.cumsum(shares)
+        self.total = float(self._cumulative[-1])
+
+    def place_at(self, share: float) -> int:
+        """Where, among the words as they were given, is the one at which the cumulative mass passes this share."""
+        rank = int(self._cumulative.searchsorted(share * self.total, "right"))
+        return int(self._places[min(rank, len(self._places) - 1)])
+
+    def before(self, log_prob: float, word: int) -> float:
+        """The mass of the words that would rank before one with this logarithm and id."""
+        first = bisect_left(self._costs, -log_prob, key=float)
+        stop = bisect_right(self._costs, -log_prob, first, key=float)
+        rank = bisect_left(self._words, word, first, stop)
+        return float(self._cumulative[rank - 1]) if rank else 0

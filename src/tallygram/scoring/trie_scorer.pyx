@@ -176,14 +176,10 @@ cdef class TrieScorer(Scorer):
         cdef int64_t rows[MAX_ORDER + 1]
         cdef Probe probes[MAX_ORDER]
         cdef int k, depth = 1, count = 0
-        cdef double log_share = self.log_share if word == UNLISTED else 0
-        if word == self.start_id:
-            self.start(True, next_state)
-            return Step(-INFINITY, 1)
-        rows[0] = word = self.unknown_id if word == UNLISTED else word
-        prefetch_cell(&self.log_probs[0], word)
+        rows[0] = self.unknown_id if word == UNLISTED else word
+        prefetch_cell(&self.log_probs[0], rows[0])
         while count < depth_of(state) and aim(probes + count, &self.levels[count + 1], state[count + 1]):
-            probes[count].word = word
+            probes[count].word = rows[0]
             count += 1
         run_probes(probes, count)
         while depth <= count:
@@ -193,12 +189,63 @@ cdef class TrieScorer(Scorer):
             depth += 1
         for k in range(depth):
             prefetch_cell(&self.levels[k + 1].starts, rows[k] + 1)
+        return Step(self.end_step(state, word, rows, depth, next_state), depth)
+
+    cdef void step_each(
+        self, Py_ssize_t count, const int64_t* states, const int32_t* words, int64_t* next_states, double* log_probs
+    ) noexcept nogil:
+        """Goes order by order over a window of states, as `score_run` does over words."""
+        cdef int64_t rows[WINDOW * (MAX_ORDER + 1)]
+        cdef int depths[WINDOW]
+        cdef int matched[WINDOW]
+        cdef Probe probes[WINDOW]
+        cdef const int64_t* state
+        cdef int size = self.state_size, top = self.order + 1, window, i, j, k, matched_count, probe_count
+        cdef int64_t row
+        while count:
+            window = matched_count = min(count, WINDOW)
+            for i in range(window):
+                state = states + i * size
+                rows[i * top], depths[i], matched[i] = self.unknown_id if words[i] == UNLISTED else words[i], 1, i
+                prefetch_cell(&self.log_probs[0], rows[i * top])
+                prefetch_cell(&self.levels[1].starts, rows[i * top] + 1)
+                for k in range(1, depth_of(state) + 1):
+                    prefetch_cell(&self.levels[k].starts, state[k] + 1)
+            for k in range(1, self.order):
+                probe_count = 0
+                for j in range(matched_count):
+                    i = probes[probe_count].label = matched[j]
+                    probes[probe_count].word = rows[i * top]
+                    if depth_of(states + i * size) >= k:
+                        probe_count += aim(probes + probe_count, &self.levels[k], states[i * size + k])
+                run_probes(probes, probe_count)
+                matched_count = 0
+                for j in range(probe_count):
+                    row, i = found_row(probes + j), probes[j].label
+                    rows[i * top + k], matched[matched_count] = row, i
+                    depths[i] += row != NO_ROW
+                    matched_count += row != NO_ROW
+                    prefetch_cell(&self.levels[k + 1].starts, row + 1)
+            for i in range(window):
+                state = states + i * size
+                log_probs[i] = self.end_step(state, words[i], rows + i * top, depths[i], next_states + i * size)
+            states, next_states = states + window * size, next_states + window * size
+            count, words, log_probs = count - window, words + window, log_probs + window
+
+    cdef inline double end_step(
+        self, const int64_t* state, int32_t word, int64_t* rows, int depth, int64_t* next_state
+    ) noexcept nogil:
+        """Given the word's context, write the next state and return the log probability."""
+        if word == self.start_id:
+            self.start(True, next_state)
+            return -INFINITY
         rows[depth] = 0
         self.write_state(rows, depth, length_of(state) + 1, next_state)
-        return Step(self.log_prob(state + 1, depth_of(state), length_of(state), rows, depth) + log_share, depth)
+        cdef double log_prob = self.log_prob(state + 1, depth_of(state), length_of(state), rows, depth)
+        return log_prob + self.log_share if word == UNLISTED else log_prob
 
     def followers(self, State state not None):
-        """Where the next word's probabilities lie, as `prediction.Followers` describes."""
+        """Where the next word's probabilities lie, as `trie_prediction.Followers` describes."""
         self.check_state(state)
         cdef const int64_t* rows = state.cells + 1
         cdef Probe probe
