@@ -8,7 +8,7 @@ import shutil
 import warnings
 from collections.abc import Callable
 from functools import partial
-from itertools import accumulate, count
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,10 @@ from querying import advance_each, base_score_each, score_each
 import tallygram as tg
 import tallygram.kenlm
 
-_LINES = 15_000  # of the test text, for the queries that take one sentence
+_LINES = 40_000  # of the test text, for the queries that take one sentence
 _STATES = 100  # in a call of `advance_batch`, as a beam would have
-_SENTENCES_DRAWN = 300
+_HISTORIES = 20_000
+_SENTENCES_DRAWN = 1000
 
 Jobs = dict[str, Callable[[], object]]
 
@@ -69,16 +70,18 @@ def _nanoseconds(bench: Bench, jobs: Jobs, tokens: int) -> dict[str, float]:
     return {name: 1e9 * cost.seconds / tokens for name, cost in costs.items()}
 
 
-def _batches(model: tg.Model, sentences: list[list[str]]) -> list[tuple[list[tg.State], list[str]]]:
-    """Each token with the state before it, shuffled so that the states of a batch are unrelated."""
-    import random
+def _in_lock_step(model: tg.Model, sentences: list[list[str]]) -> Callable[[], None]:
+    """A job that reads the sentences in many lanes side by side, as a beam would."""
+    tokens = [token for words in sentences for token in ("<s>", *words)]
+    length = len(tokens) // _STATES
+    steps = [" ".join(tokens[step::length][:_STATES]).split() for step in range(length)]
 
-    pairs = []
-    for words in sentences:
-        states = accumulate(words, lambda state, word: model.advance(state, word)[1], initial=model.start())
-        pairs += zip(states, words, strict=False)
-    random.Random(0).shuffle(pairs)
-    return [tuple(map(list, zip(*pairs[at : at + _STATES], strict=True))) for at in range(0, len(pairs), _STATES)]
+    def job() -> None:
+        states = [model.start()] * _STATES
+        for words in steps:
+            _, states = model.advance_batch(states, words)
+
+    return job
 
 
 def queries(bench: Bench, title: str, ours: Path, theirs: Path, text: Path) -> None:
@@ -86,14 +89,14 @@ def queries(bench: Bench, title: str, ours: Path, theirs: Path, text: Path) -> N
 
     model, module, peer = tg.load(ours), tallygram.kenlm.Model(ours), kenlm.Model(str(theirs))
     lines, sentences = _lines(text)
-    batches, tokens = _batches(model, sentences), sum(map(len, sentences))
+    tokens = sum(map(len, sentences))
     pairs = {
         "`score`": (partial(score_each, model, lines), "score"),
         "`score_batch`": (partial(model.score_batch, lines), "score"),
         "`evaluate`": (partial(model.evaluate, lines), "score"),
         "`score_tokens`": (_each(model.score_tokens, lines), "full_scores"),
         "`advance`": (partial(advance_each, model, sentences), "BaseScore"),
-        f"`advance_batch` of {_STATES}": (_each(lambda batch: model.advance_batch(*batch), batches), "BaseScore"),
+        f"`advance_batch` of {_STATES}": (_in_lock_step(model, sentences), "BaseScore"),
     }
     peers: Jobs = {}
     for each, state, jobs in ((peer, kenlm.State, peers), (module, tallygram.kenlm.State, mine := {})):
@@ -108,9 +111,11 @@ def queries(bench: Bench, title: str, ours: Path, theirs: Path, text: Path) -> N
     ]
     print_table([f"{title}, ns a token", "tallygram", "KenLM", "Faster by"], rows)
 
-    states = [state for batch, _ in batches[:30] for state in batch]
+    states = [model.start()]
+    for token in [token for words in sentences for token in (*words[:-1], "<s>")][:_HISTORIES]:
+        states.append(model.advance(states[-1], token)[1])
     jobs = {"`predict`": _each(model.predict, states), "`entropy`": _each(model.entropy, states)}
-    jobs["`prob`"] = _each(lambda words: model.prob(words[-1], words[:-1]), (sentences * 9)[: len(states)])
+    jobs["`prob`"] = _each(lambda words: model.prob(words[-1], words[:-1]), (sentences * 20)[: len(states)])
     costs = _nanoseconds(bench, jobs, len(states))
     for settings in ({}, {"temperature": 0.7}, {"top_k": 40}, {"top_p": 0.9}):
         seeds, drawn = count(), []
@@ -145,7 +150,7 @@ def kinds(bench: Bench, ours: Path, theirs: Path, text: Path) -> None:
             partial(score_each, each, lines),
             partial(each.score_batch, lines),
         )
-        jobs[f"{name} advance"] = _each(lambda batch, each=each: each.advance_batch(*batch), _batches(each, sentences))
+        jobs[f"{name} advance"] = _in_lock_step(each, sentences)
     ns = _nanoseconds(bench, jobs, sum(map(len, sentences)))
     rows = [[name, *(f"{ns[f'{name} {query}']:.0f}" for query in ("score", "batch", "advance"))] for name in models]
     print_table(

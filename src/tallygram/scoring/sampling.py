@@ -3,6 +3,8 @@
 import math
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -46,30 +48,34 @@ class Sampling:
 
 
 class Tempered:
-    """Some words by rank, with their probabilities as shares of the highest, to a power. Ties go to the lower id."""
+    """Some words with their probabilities as shares of the highest, to a power. The words ascend."""
 
     def __init__(self, words: WordIds, log_probs: Logs, power: float, left_out: int) -> None:
-        """The words ascend. One of them may be left out, and so have no probability."""
-        costs = np.where(words == left_out, np.inf, -log_probs)
-        self._places = np.argsort(costs, kind="stable").astype(np.int32)
-        self._costs, self._words = costs[self._places], words[self._places]
-        self.highest = -float(self._costs[0])
-        shares = (
-            10 ** ((np.float64(-self.highest) - self._costs.astype(np.float64)) * power)
-            if self.highest > -math.inf
-            else np.zeros(1)
-        )
-        self._cumulative = np.cumsum(shares)
+        """The word that is left out has no probability."""
+        self._words, self._power = words, power
+        self._log_probs = np.where(words == left_out, np.float32(-np.inf), log_probs)
+        self.highest = float(self._log_probs.max())
+        self._cumulative = self._cumulative_mass(self._log_probs)
         self.total = float(self._cumulative[-1])
 
     def place_at(self, share: float) -> int:
-        """Where, among the words as they were given, is the one at which the cumulative mass passes this share."""
-        rank = int(self._cumulative.searchsorted(share * self.total, "right"))
-        return int(self._places[min(rank, len(self._places) - 1)])
+        """Of the word at which the cumulative mass passes this share."""
+        return min(int(self._cumulative.searchsorted(share * self.total, "right")), len(self._words) - 1)
 
     def before(self, log_prob: float, word: int) -> float:
-        """The mass of the words that would rank before one with this logarithm and id."""
-        first = bisect_left(self._costs, -log_prob, key=float)
-        stop = bisect_right(self._costs, -log_prob, first, key=float)
-        rank = bisect_left(self._words, word, first, stop)
-        return float(self._cumulative[rank - 1]) if rank else 0
+        """The mass of the words that would rank before one with this logarithm and id. Ties go to the lower id."""
+        costs, words, cumulative = self._ranked
+        first = bisect_left(costs, -log_prob)
+        rank = bisect_left(words, word, first, bisect_right(costs, -log_prob, first))
+        return float(cumulative[rank - 1]) if rank else 0
+
+    @cached_property
+    def _ranked(self) -> tuple[Any, Any, Floats]:
+        """From the most probable word down: minus the logarithms, the words, and the cumulative mass."""
+        ranking = np.argsort(-self._log_probs, kind="stable")
+        log_probs = self._log_probs[ranking]
+        return (-log_probs).data, self._words[ranking].data, self._cumulative_mass(log_probs)
+
+    def _cumulative_mass(self, log_probs: Logs) -> Floats:
+        below_highest = log_probs.astype(np.float64) - (self.highest if self.highest > -math.inf else 0)
+        return np.cumsum(np.exp(below_highest * (self._power * math.log(10))))

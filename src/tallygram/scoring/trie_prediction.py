@@ -79,7 +79,7 @@ class FollowerPredictor(Predictor):
 
 
 class _Tempering:
-    """The followers of histories at one temperature. Those of frequent histories are kept, at 20 bytes each."""
+    """The followers of histories at one temperature. Those of frequent histories are kept, at up to 28 bytes each."""
 
     def __init__(
         self, rows: FollowerRows, words: list[Column], log_probs: list[Column], power: float, left_out: int
