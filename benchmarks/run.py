@@ -22,6 +22,7 @@ PARTS = (
     "filtering",
     "decoding",
     "shapes",
+    "sources",
 )
 
 

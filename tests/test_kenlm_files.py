@@ -216,6 +216,7 @@ def test_settings_travel_beside_a_kenlm_file(folder):
 @pytest.mark.parametrize(
     "command",
     [
+        "train corpus.txt",
         "convert model.tally",
         "prune model.tally -n 2",
         "mix model.tally model.tally --weights .5,.5",
@@ -235,6 +236,8 @@ def test_each_command_writes_each_kind(cli, command, flags, kind):
     ("flags", "reason"),
     [
         ("--method stupid-backoff", "gives scores"),
+        ("--format kenlm --compact", "KenLM trie"),
+        ("--memory 1G", "in memory"),
     ],
 )
 def test_what_cannot_be_written_is_refused_before_the_text_is_read(cli, flags, reason):

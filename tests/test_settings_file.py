@@ -97,3 +97,11 @@ def test_count_text_keeps_an_unknown_word_that_lower_case_would_change(folder):
     counts = tg.count(["The UNK sat"], 2, unk="UNK", lowercase=True)
     counts.save("c.txt")
     assert dict(tg.load_counts("c.txt").items()) == dict(counts.items())
+
+
+def test_copies_find_their_own_settings_among_those_of_other_names(lower):
+    Path("m.arpa.gz").write_bytes(gzip.compress(Path("m.arpa").read_bytes()))
+    other = quietly(tg.train, SENTENCES, 2, tokenize="chars", unk="UNK", output="m.arpa")
+    assert tg.load("m.arpa.gz").score("THE CAT") == lower.score("THE CAT")
+    Path("m.arpa.gz").write_bytes(gzip.compress(Path("m.arpa").read_bytes()))
+    assert tg.load("m.arpa.gz").score("the cat!") == other.score("the cat!")

@@ -454,3 +454,28 @@ def test_models_trained_with_two_apostrophes_keep_them(folder):
         assert model.score_tokens("didn’t")[0].text == "didn’t"
     quietly(tg.train, ["didn’t"], 2, output="m.arpa")
     assert not tg.load("m.arpa", tokenize="words").score_tokens("didn’t")[0].unknown
+
+
+@pytest.mark.parametrize("kind", OBJECTS)
+def test_score_batch_gives_each_record_the_sum_of_its_sentences(model, kind):
+    expected = [model.score_batch((text or "").split("\n")).sum() for text in TEXTS]
+    assert model.score_batch(OBJECTS[kind](), field="text") == pytest.approx(expected)
+
+
+def test_held_out_text_takes_the_reading_options(folder, model):
+    with messages():
+        assert model.evaluate([PROSE], split_sentences=True) == model.evaluate(PROSE_SENTENCES)
+    np.save("ids.npy", FLAT)
+    parts = [quietly(tg.train, DOCUMENTS[start::2], 2) for start in (0, 1)]
+    assert parts[0].evaluate("ids.npy", eos_id=0) == parts[0].evaluate(DOCUMENTS)
+    assert tg.mix(parts, dev="ids.npy", eos_id=0).score([1, 2]) == tg.mix(parts, dev=DOCUMENTS).score([1, 2])
+    with pytest.raises(tg.UsageError, match="no text was given"):
+        tg.mix(parts, [0.5, 0.5], field="text")
+
+
+def test_htk_markers_are_the_sentence_markers(folder, model):
+    model.save("m.arpa")
+    htk = Path("m.arpa").read_text().replace("<s>", "!ENTER").replace("</s>", "!EXIT")
+    tg.load(write("htk.arpa", htk)).save("again.arpa")
+    tg.load("m.arpa").save("usual.arpa")
+    assert Path("again.arpa").read_text() == Path("usual.arpa").read_text()

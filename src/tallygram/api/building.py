@@ -68,6 +68,7 @@ def train(
     client: Any = None,
     output: PathName | None = None,
     format: str | None = None,
+    compact: bool = False,
 ) -> Model:
     """`count` and then `estimate`, within a memory budget or on a cluster.
 
@@ -88,7 +89,8 @@ def train(
         client: A Dask client, or a scheduler's address or file, to train on a cluster.
         output: Where to save the model. That happens before the scratch files are removed, so that a run that is
             stopped while it saves can resume.
-        format: That of `output`, "arpa" or "tally", whatever its name.
+        format: That of `output`, whatever its name, as for `Model.save`.
+        compact: Whether to quantise `output`, as for `Model.save`.
     """
     options = TextOptions(
         tokenize,
@@ -112,17 +114,20 @@ def train(
     resources = Resources.of(threads, memory, scratch_parent(temp_dir, output, client is not None), client)
     text, [held_out] = options.corpora(corpus, dev)
     inputs = text.inputs | options.inputs | Inputs.of(keep_words) | (held_out.inputs if held_out else Inputs())
+    if output is None and compact:
+        raise UsageError("compact= says how to save the model, so it needs output=")
     if output is not None:
         check_output_and_settings(output, inputs)
-        check_format(output, format, method.unseen_rule, order)
+        format = check_format(output, format, method.unseen_rule, compact=compact, has_budget=memory is not None)
     if remote.url_of(output) and not text.is_remote:  # a remote corpus has the same libraries counted already
         resources = replace(resources, budget=resources.budget.beside(remote.CLIENT_BYTES))
     recipe = Recipe(method, cutoffs, max_ngrams, order=int(order), reading=reading, dev=options.held_out(held_out))
+    recipe = replace(recipe, keeps_suffixes=compact or format in ("kenlm", "kenlm-trie"))
     with parallel.threads(resources.threads), training(text, recipe, resources) as layout:
         model = Model(layout, inputs)
         if output is not None:
-            model.save(output, format=format, threads=resources.threads)
-    return model
+            model.save(output, format=format, compact=compact, threads=resources.threads)
+    return Model(replace(layout, known_suffixes=()), inputs) if layout.known_suffixes else model
 
 
 def count(

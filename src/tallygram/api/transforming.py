@@ -30,11 +30,14 @@ def mix(
     *,
     dev: "CorpusLike | None" = None,
     field: str | None = None,
+    split_sentences: bool | str = False,
+    ids: str | None = None,
+    eos_id: int | None = None,
     encoding: str = "utf-8",
     encoding_errors: str = "strict",
     threads: int | None = None,
 ) -> Model:
-    """One back-off model from several. `field`, `encoding` and `encoding_errors` say how to read `dev`, as for `count`.
+    """One back-off model from several. The options from `field` to `encoding_errors` say how to read `dev`.
 
     Args:
         models: Models or their paths, of any orders and vocabularies.
@@ -44,7 +47,9 @@ def mix(
     """
     if isinstance(models, (Model, str, os.PathLike)) or (weights is None) == (dev is None):
         raise UsageError("mix takes a list of models, and either their weights or held-out text as dev")
-    given = list(models)
+    given, decoding = list(models), Decoding(encoding, encoding_errors, field, split_sentences, ids, eos_id)
+    if dev is None:
+        decoding.require_no_form_options()
     check_weights(weights, len(given))
     parts = [_as_model(model, threads) for model in given]
     tokenizer = common_tokenizer([(model.tokenizer, model.vocabulary) for model in parts], "models")
@@ -52,7 +57,7 @@ def mix(
     with parallel.threads(threads):
         layouts = [PlainLayout.back_off_form(model.layout.verified(), "mix") for model in parts]
         if dev is not None:
-            text = KeptText(Corpus.of(dev, Decoding(encoding, encoding_errors, field)), tokenizer or Tokenizer())
+            text = KeptText(Corpus.of(dev, decoding), tokenizer or Tokenizer())
             weights, inputs = learn_weights(parts, text), inputs | text.inputs
         assert weights is not None
         return Model(mix_layouts(layouts, normalized_weights(weights), tokenizer), inputs=inputs)

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 from tallygram.cli import options as shared
-from tallygram.cli.saving import add_compact, add_output, save_and_report
+from tallygram.cli.saving import add_output, save_and_report
 from tallygram.formats.kenlm.probing import ProbingFile
 from tallygram.formats.models import check_format
 from tallygram.io.output import scratch_parent
@@ -16,7 +16,6 @@ EXAMPLE = "tallygram convert big.arpa.gz -o big.tally"
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_model(parser)
     add_output(parser)
-    add_compact(parser)
     shared.add_memory(parser)
     shared.add_decoding(parser, "an ARPA input")
 

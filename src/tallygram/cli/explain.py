@@ -12,6 +12,7 @@ from tallygram.cli.files import InputName
 from tallygram.cli.method_options import add_method, chosen_methods
 from tallygram.cli.printing import to_json
 from tallygram.counting.counts import Counts
+from tallygram.formats.models import MODEL_KINDS
 from tallygram.io.files import STANDARD_STREAM, is_pattern
 from tallygram.io.kinds import Kind
 from tallygram.io.opening import kind_of_file
@@ -78,7 +79,7 @@ def _source(options: Namespace, counting: dict[str, Any]) -> Model | Counts | Co
     if is_plain_name and not os.path.exists(options.source):
         raise InputError(f"no such file or folder: {quoted(options.source)}. The SOURCE comes first, then the WORDS")
     kind = kind_of_file(options.source)
-    if kind not in (Kind.MODEL, Kind.ARPA, Kind.KENLM, Kind.COUNTS):
+    if kind not in (*MODEL_KINDS, Kind.COUNTS):
         options.corpus = [options.source]
         return shared.text_files(options, options.corpus)
     reading = {name: counting.pop(name) for name in ("tokenize", "lowercase", "unk", "threads") if name in counting}

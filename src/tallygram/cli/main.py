@@ -118,4 +118,6 @@ def _dispatch(arguments: Sequence[str]) -> int:
 
 def _say(kind: str, message: object) -> None:
     text = message.for_command_line if isinstance(message, Message) else str(message)
-    print(f"tallygram: {kind}: {printable(text)}", file=sys.stderr)
+    from tallygram.io.remote import public_name  # the parser's own messages repeat arguments, which may be URLs
+
+    print(f"tallygram: {kind}: {printable(public_name(text))}", file=sys.stderr)

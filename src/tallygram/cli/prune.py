@@ -3,7 +3,7 @@ from argparse import ArgumentParser, Namespace
 from tallygram.api.transforming import check_limits, prune
 from tallygram.cli import options as shared
 from tallygram.cli.files import InputName
-from tallygram.cli.saving import add_compact, add_output, save_and_report
+from tallygram.cli.saving import add_output, save_and_report
 from tallygram.formats.models import format_for
 
 SUMMARY = "Make a finished model smaller."
@@ -13,7 +13,6 @@ EXAMPLE = "tallygram prune big.arpa.gz --max-ngrams 1000000 -o small.tally"
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_model(parser)
     add_output(parser)
-    add_compact(parser)
     parser.add_argument(
         "--max-ngrams", type=shared.quantity, metavar="N", help="keep the N that matter most, such as 2M"
     )

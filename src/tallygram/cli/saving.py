@@ -10,7 +10,7 @@ from tallygram.cli.info import describe
 from tallygram.cli.options import add_json
 from tallygram.cli.printing import to_json
 from tallygram.formats.models import FORMATS
-from tallygram.io.files import STANDARD_STREAM
+from tallygram.io.files import STANDARD_STREAM, display_name
 from tallygram.runtime.display import printable
 from tallygram.scoring.model import Model
 
@@ -21,9 +21,6 @@ def add_output(parser: ArgumentParser) -> None:
         "Add .gz, .bz2, .xz or .zst to compress"
     )
     add_output_of(parser, "MODEL", names, FORMATS)
-
-
-def add_compact(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--compact", action="store_true", help="quantise: the model file to a third of its size, or KenLM's as a trie"
     )
@@ -39,7 +36,7 @@ def save_and_report(model: Model, options: Namespace, threads: int | None = None
     model.save(
         options.output,
         format=options.format,
-        compact=getattr(options, "compact", False),
+        compact=options.compact,
         threads=threads or options.threads,
     )
     report(model, options)
@@ -50,7 +47,7 @@ def report(model: Model, options: Namespace) -> None:
         print(to_json(describe(model)))
     elif sys.stderr.isatty() and options.output != STANDARD_STREAM:
         size = f"order {model.order}, {sum(model.ngrams):,} n-grams, {len(model.vocabulary):,} words"
-        print(printable(f"Wrote {options.output}: {size}"), file=sys.stderr)
+        print(printable(f"Wrote {display_name(options.output)}: {size}"), file=sys.stderr)
 
 
 def add_plot(parser: ArgumentParser) -> None:

@@ -48,11 +48,11 @@ def run(options: Namespace) -> None:
     if not options.counts:
         resources = {"memory": options.memory, "temp_dir": options.temp_dir, "client": options.scheduler}
         corpus, given = shared.text_files(options, options.corpus), counting_arguments(options) | smoothing | resources
-        report(train(corpus, **given, output=options.output, format=options.format), options)
+        report(train(corpus, **given, output=options.output, format=options.format, compact=options.compact), options)
         return
     if options.memory or options.temp_dir or options.scheduler:
         raise UsageError("counts are held in memory, so --memory, --temp-dir and --scheduler need text, not --counts")
-    check_format(options.output, options.format, method.unseen_rule, options.order)
+    check_format(options.output, options.format, method.unseen_rule, compact=options.compact)
     check_method(method, options.order, options.dev is not None, from_counts=True)
     model = estimate(get_counts(options), **smoothing, threads=options.threads, **shared.decoding(options))
     save_and_report(model, options)

@@ -8,11 +8,12 @@ import numpy as np
 
 from tallygram.ngrams.rows import Rows, log_pairs
 from tallygram.runtime.errors import counted, warn
-from tallygram.text.vocabulary import UNKNOWN, Vocabulary, new_table
+from tallygram.text.vocabulary import END, START, UNKNOWN, Vocabulary, new_table
 from tallygram.text.word_table import WordTable
 
 TWO_UNKNOWN_WORDS = "both <unk> and <UNK>. They are two words here, but KenLM folds them into one and scores otherwise"
 BACKED_OFF = log_pairs(np.full(1, np.nan, np.float32))  # the values of a row that is to get what back-off gives it
+_HTK_MARKERS = {"!ENTER": START, "!EXIT": END}
 _REPAIRS = {
     "top back-off": "ignored the back-off weight on {} of the top order",
     "marker": "left out {} with <s> or </s> in the middle, which no sentence can reach",
@@ -50,8 +51,15 @@ class ArpaRows:
         parts = list(reader.read_section(1, table, lambda rows: rows))
         listed = np.concatenate([part.words[:, 0] for part in parts])
         alias = next((word for word in (UNKNOWN, unk, "<UNK>") if table.id(word.encode()) in listed), UNKNOWN)
-        self.vocabulary, sorted_ids = Vocabulary.sorted_from(table, alias)
-        self._table = self.vocabulary.table_with_alias(alias)
+        markers = {
+            theirs: ours
+            for theirs, ours in _HTK_MARKERS.items()
+            if table.id(theirs.encode()) >= 0 and table.id(ours.encode()) not in listed
+        }
+        self.vocabulary, sorted_ids = Vocabulary.sorted_from(table, alias, markers)
+        # Words that the vocabulary spells otherwise are looked up in the file's own table, and then renumbered.
+        self._table = table if markers else self.vocabulary.table_with_alias(alias)
+        self._renumbering = sorted_ids if markers else None
         self.unigrams = BACKED_OFF.repeat(len(self.vocabulary))  # the values of each word
         for part in parts:
             part = self._mended(Rows(sorted_ids[part.words], part.values))
@@ -96,7 +104,9 @@ class ArpaRows:
 
     def _reachable(self, part: Rows) -> Rows:
         """The rows that a sentence can reach, with `<unk>` for its alias."""
-        if self._table.unknown_alias >= 0:
+        if self._renumbering is not None:
+            part.words[:] = self._renumbering[part.words]
+        elif self._table.unknown_alias >= 0:
             part.words[part.words == self._table.unknown_alias] = self.vocabulary.unknown_id
         return part.select(self.vocabulary.reachable(part.words))
 

@@ -66,9 +66,10 @@ def read_model(path: PathName, resources: Resources, reading: ModelReading) -> S
             lines = opened.lines(reading.decoding) if reading.decoding else _raw_lines(opened)
             reader = ArpaReader(beside.watch(lines) if beside else lines, opened.name)
             model = layout_from_rows(ArpaRows(reader, as_written.unk, reading.missing_unknown), resources)
-    if beside and beside.confirm():
-        return replace(model, settings=beside.of_model)
-    return model if as_written == reading else read_model(path, resources, replace(reading, with_settings=False))
+    settings = beside.of_model if beside and beside.confirm() else None
+    if (unk := settings.unk if settings else reading.unk) != as_written.unk:
+        model = read_model(path, resources, replace(reading, unk=unk, with_settings=False))
+    return replace(model, settings=settings) if settings else model
 
 
 def _raw_lines(opened: Input) -> Iterator[tuple[int, bytes]]:
@@ -114,7 +115,6 @@ def check_format(
     path: PathName,
     format: str | None,
     unseen: UnseenRule,
-    order: int | None = None,
     *,
     compact: bool = False,
     has_budget: bool = False,

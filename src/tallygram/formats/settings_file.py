@@ -6,8 +6,10 @@ It records the size and checksum of the text that it was written for, and applie
 import base64
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, astuple, dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +69,7 @@ def write_with_settings(
     losses += ["that the vocabulary was limited, so add no text to these counts"] * bool(mapped.tokens)
 
     digest = TextDigest()
-    _leave_to_renamed_text(path)
+    _leave_to_copies(path)
     with open_output(path) as out:
         out.observer = digest.add if losses else None
         write(out)
@@ -77,9 +79,12 @@ def write_with_settings(
         source = base64.b64encode(tokenizer.source).decode()
         described = settings.tokenizer and tokenizer.description | {"source": source}
         fields: dict[str, object] = {"text": asdict(digest), "tokenizer": described, "unk": settings.unk}
-        fields |= {"unknown_words": unknown_words} if of_model else {"closed": closed, "mapped": astuple(mapped)}
-        with open_output(settings_path(path)) as out:
-            out.write(json.dumps(fields, indent=2).encode() + b"\n")
+        fields |= (
+            {"unknown_words": unknown_words, "quantized": getattr(settings, "quantized", False)}
+            if of_model
+            else {"closed": closed, "mapped": astuple(mapped)}
+        )
+        _write_fields(path, fields)
     elif url := remote.url_of(path):
         remote.remove(settings_path(url))
     elif not is_stream(path):
@@ -93,18 +98,25 @@ def _other_names(path: PathName) -> list[str]:
     return [plain, *(f"{plain}.{each}" for each in COMPRESSIONS)]
 
 
-def _leave_to_renamed_text(path: PathName) -> None:
-    """Settings whose text has been compressed or unpacked take its new name, before a new file takes the old one."""
-    for name in _other_names(path):
-        is_orphan = os.path.isfile(settings_path(path)) and not os.path.exists(path)
-        if is_orphan and os.path.isfile(name) and not os.path.exists(settings_path(name)):
-            os.rename(settings_path(path), settings_path(name))
+def _leave_to_copies(path: PathName) -> None:
+    """Before `path` is written anew, give its settings to any compressed or unpacked copy that may rely on them."""
+    for name in _other_names(path) if os.path.isfile(settings_path(path)) else ():
+        if os.path.isfile(name) and not os.path.exists(settings_path(name)):
+            with suppress(ValueError, TypeError):  # a damaged file is of use to no one
+                _write_fields(name, json.loads(Path(settings_path(path)).read_bytes()) | {"inherited": True})
+
+
+def _write_fields(path: PathName, fields: dict[str, object]) -> None:
+    with open_output(settings_path(path)) as out:
+        out.write(json.dumps(fields, indent=2).encode() + b"\n")
 
 
 class SettingsFile:
     """Its settings are only a claim until all of the text has gone through `watch`, and `confirm` agrees."""
 
-    def __init__(self, name: str, text_path: PathName) -> None:
+    def __init__(self, name: str, text_path: PathName, others: Sequence[str] = ()) -> None:
+        """`others` are further files that may fit the text, if this one does not."""
+        self._others = (SettingsFile(other, text_path) for other in others)
         self._name, self._text_name, self._found = display_name(name), display_name(text_path), TextDigest()
         with open_raw(name) as file:
             content = file.read()
@@ -112,10 +124,16 @@ class SettingsFile:
             fields = json.loads(content)
             self._expected, unk = TextDigest(**fields["text"]), fields["unk"]
             check_unknown_spelling(unk)
-            if tokenizer := fields["tokenizer"]:
+            if (tokenizer := fields["tokenizer"]) is not None:
                 tokenizer = Tokenizer.from_description(tokenizer, base64.b64decode(tokenizer["source"]))
             mapped, closed = MappedWords(*map(int, fields.get("mapped", ()))), bool(fields.get("closed"))
-            self.of_model = ModelSettings(tokenizer=tokenizer, unk=unk, unknown_words=fields.get("unknown_words", 1))
+            self.of_model = ModelSettings(
+                tokenizer=tokenizer,
+                unk=unk,
+                unknown_words=fields.get("unknown_words", 1),
+                quantized=bool(fields.get("quantized")),
+            )
+            self._is_own = self._name == settings_path(self._text_name) and not fields.get("inherited")
             self.of_counts = CountSettings(tokenizer=tokenizer, unk=unk, closed=closed, mapped=mapped)
         except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
             raise InputError(
@@ -133,7 +151,8 @@ class SettingsFile:
         if path == STANDARD_STREAM or not os.path.isfile(path):
             return None
         names = map(settings_path, [path, os.path.realpath(path), *_other_names(path)])
-        return next((cls(name, path) for name in names if os.path.isfile(name)), None)
+        found = list(filter(os.path.isfile, dict.fromkeys(names)))
+        return cls(found[0], path, found[1:]) if found else None
 
     def watch(self, blocks: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
         for first_line, data in blocks:
@@ -141,9 +160,14 @@ class SettingsFile:
             yield first_line, data
 
     def confirm(self) -> bool:
-        if self._found != self._expected and self._name == settings_path(self._text_name):
+        """Whether the settings fit the text. They may by now be those of another of the files."""
+        for each in chain([self], self._others):
+            if each._expected == self._found:  # noqa: SLF001
+                self.of_model, self.of_counts = each.of_model, each.of_counts
+                return True
+        if self._is_own:
             warn(
                 f"{self._text_name} has changed since {self._name} was written, so those settings are not applied. "
                 "Export it again, or delete that file and give the tokeniser's options yourself"
             )
-        return self._found == self._expected
+        return False

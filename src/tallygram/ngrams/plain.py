@@ -17,7 +17,8 @@ from tallygram.ngrams.rows import TrieRows
 from tallygram.ngrams.select import selected
 from tallygram.ngrams.settings import UnseenRule
 from tallygram.ngrams.store import Store
-from tallygram.runtime.arrays import Logs, Mask, Slots, integer_type
+from tallygram.ngrams.trie import Trie
+from tallygram.runtime.arrays import Integers, Logs, Mask, Slots, integer_type
 
 Records: TypeAlias = NDArray[np.void]
 
@@ -32,6 +33,7 @@ WIDE_RECORD = np.dtype([*_TOP_FIELDS, ("log_backoff", "<f4"), ("padding", "<i4")
 class PlainLayout(Layout):
     records: Sequence[Records]
     hash_indexes: Sequence[Slots] = ()  # from the bigrams up; none while the rows are still being made
+    known_suffixes: Sequence[Integers] = ()  # kept from counting, for a writer that would have to search for them
 
     @classmethod
     def of(cls, layout: Layout) -> "PlainLayout":
@@ -66,6 +68,10 @@ class PlainLayout(Layout):
             for each in lower
         ]
         return [*rows, TrieRows(top["word"], log_prob=top["log_prob"])]
+
+    @property
+    def trie(self) -> Trie:
+        return replace(super().trie, known_suffixes=self.known_suffixes)
 
     @property
     def indexes(self) -> Sequence[Slots | None]:

@@ -34,6 +34,7 @@ class Trie:
     words: tuple[Column, ...]  # each row's last word
     children: tuple[Column, ...]  # below the top order: where each row's followers start, then their end
     indexes: Sequence[Slots | None] = ()  # from the bigrams up, any hash index that quickens a search
+    known_suffixes: Sequence[Integers] = ()  # the `suffixes`, where training has left them
 
     @classmethod
     def of_unigrams(cls, vocabulary_size: int) -> "Trie":
@@ -53,7 +54,8 @@ class Trie:
         return Trie((*self.words, words), (*self.children, children))
 
     def truncated(self, order: int) -> "Trie":
-        return Trie(self.words[:order], self.children[: order - 1], self.indexes[: order - 1])
+        below = slice(order - 1)
+        return Trie(self.words[:order], self.children[below], self.indexes[below], self.known_suffixes[:order])
 
     @property
     def order(self) -> int:
@@ -126,6 +128,9 @@ class Trie:
 
     def suffix_links(self, store: Store | None = None) -> Iterator[Integers]:
         """The `suffixes` from the bigrams up, each order's worked out only when it is asked for."""
+        if self.known_suffixes:
+            yield from self.known_suffixes[1:]
+            return
         store, shorter = store or Store(), np.zeros(self.sizes[0], np.int32)
         for order in range(2, self.order + 1):
             links = store.zeros(self.sizes[order - 1], integer_type(max(self.sizes)))

@@ -17,6 +17,7 @@ class Recipe(Estimation):
     order: int
     reading: Reading
     dev: KeptText | None
+    keeps_suffixes: bool = False  # whether the layout is to have its `known_suffixes`, if counting leaves them
 
     @property
     def is_tuned(self) -> bool:

@@ -11,6 +11,7 @@ from tallygram.pipeline.needs import budget_for, in_memory_bytes, word_list_byte
 from tallygram.pipeline.recipe import Recipe
 from tallygram.pipeline.scratch_folder import warn_of_leftovers
 from tallygram.runtime import parallel
+from tallygram.runtime.arrays import Integers
 from tallygram.runtime.resources import Resources
 from tallygram.smoothing.estimate import Estimation, estimate_layout
 from tallygram.smoothing.sources import CountsInMemory, CountSource
@@ -25,7 +26,11 @@ def training(corpus: Corpus, recipe: Recipe, resources: Resources) -> Iterator[P
     """The model. Scratch files last until the block ends, so that a run stopped while it saves can still resume."""
     with ExitStack() as stack:
         source, held_out = _count(corpus, recipe, resources, stack)
-        yield make_model(source, recipe, held_out)
+        suffixes: list[Integers] = []
+        if recipe.keeps_suffixes and isinstance(source, CountsInMemory) and not (recipe.cutoffs or recipe.max_ngrams):
+            suffixes = [level.suffix for level in source.levels]
+        model = make_model(source, recipe, held_out)
+        yield replace(model, known_suffixes=suffixes) if list(map(len, suffixes)) == model.sizes else model
 
 
 def make_model(source: CountSource, estimation: Estimation, dev: HeldOutText | None) -> PlainLayout:

@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -43,7 +43,7 @@ from tallygram.scoring.scorer import Scorer, State
 from tallygram.scoring.spellings import Prefix, Spellings
 from tallygram.scoring.trie_prediction import FollowerPredictor
 from tallygram.scoring.trie_scorer import TrieScorer
-from tallygram.text.blocks import Block, Sentence, sentence_blocks
+from tallygram.text.blocks import Block, Sentence
 from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.detokenize import detokenize
 from tallygram.text.tokenizer import Tokenizer
@@ -131,22 +131,31 @@ class Model(Queries):
         return stored
 
     def score_batch(
-        self, sentences: Iterable[Sentence], *, bos: bool = True, eos: bool = True, threads: int | None = None
+        self,
+        sentences: Iterable[Sentence] | Iterable[Mapping[str, Any]],
+        *,
+        bos: bool = True,
+        eos: bool = True,
+        field: str | None = None,
+        split_sentences: bool | str = False,
+        threads: int | None = None,
     ) -> Floats:
-        """The `score` of each sentence, as a NumPy array.
+        """The `score` of each sentence, or the sum for each record, as a NumPy array.
 
         Args:
-            sentences: Each is a string, or a list of its tokens.
+            sentences: Each is a string, or a list of its tokens. Or records or an open file, as `count` takes them.
             bos: Whether to start each with `<s>`.
             eos: Whether to end each with `</s>`, and count that too.
+            field: That of each record which holds its text.
+            split_sentences: Whether each string or record is prose, as for `count`.
             threads: How many to use. The default is one for each core.
         """
-        if isinstance(sentences, (str, bytes)) or not isinstance(sentences, Iterable):
+        if isinstance(sentences, (str, bytes)) or not (isinstance(sentences, Iterable) or field):
             raise UsageError("score_batch takes an iterable of sentences; for one sentence, use score")
+        corpus = Corpus.of_items(sentences, Decoding(field=field, split_sentences=split_sentences))
         with parallel.threads(threads):
             scores = parallel.run(
-                lambda block: self.score_block(block, bos, eos).sentence_scores(),
-                sentence_blocks(sentences, self.query_tokenizer),
+                lambda block: self.score_block(block, bos, eos).line_scores(), corpus.blocks(self.query_tokenizer)
             )
         return np.concatenate([np.empty(0), *scores])
 
@@ -267,6 +276,9 @@ class Model(Queries):
         text: CorpusLike,
         *,
         field: str | None = None,
+        split_sentences: bool | str = False,
+        ids: str | None = None,
+        eos_id: int | None = None,
         encoding: str = "utf-8",
         encoding_errors: str = "strict",
         threads: int | None = None,
@@ -274,7 +286,7 @@ class Model(Queries):
         """The perplexity of a text, and the numbers behind it. The text and the options are as `count` takes them."""
         if self.scorer.settings.unseen.gives_scores:
             self.scorer.settings.unseen.require_normalized("measure perplexity")
-        corpus = Corpus.of(text, Decoding(encoding, encoding_errors, field))
+        corpus = Corpus.of(text, Decoding(encoding, encoding_errors, field, split_sentences, ids, eos_id))
         with parallel.threads(threads):
             result = evaluate(self.scored_blocks(corpus, keep_blank=False), self._gain_as_unknown)
         if result is None:
@@ -332,9 +344,8 @@ class Model(Queries):
 
     def score_block(self, block: Block, bos: bool = True, eos: bool = True, keep_blank: bool = True) -> ScoredBlock:
         """The step behind every query of many sentences. `keep_blank` makes a blank line an empty sentence."""
-        split = block.tokenized(self.query_tokenizer)
-        ids, _, unlisted_words = self.word_table.encode(
-            split.data, split.listed, keep_blank=keep_blank, bos=bos, eos=eos, mark_unlisted=True
+        ids, _, unlisted_words = block.encode(
+            self.word_table, self.query_tokenizer, keep_blank=keep_blank, bos=bos, eos=eos, mark_unlisted=True
         )
         return ScoredBlock(block, self.query_tokenizer, self.vocabulary, ids, *self.score_ids(ids), unlisted_words)
 
