@@ -179,3 +179,19 @@ def test_mistakes_get_an_error(model):
     ]:
         with pytest.raises(tg.UsageError, match=reason):
             tg.Cache(model, **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"tokenize": "chars"}, {"tokenize": "words", "lowercase": True}], ids=str)
+def test_a_word_is_forgotten_however_it_was_split(folder, model, options):
+    cache = tg.Cache(quietly(tg.train, "corpus.txt", 2, **options))
+    cache.observe("the dog")
+    expected = cache.score("the Hunter2.")
+    cache.observe("my password is Hunter2.")
+    assert (cache.forget("cat"), cache.forget("hunter2")) == (0, 1)
+    assert cache.score("the Hunter2.") == expected
+    cache.save("user.cache")
+    if options:
+        with pytest.raises(tg.UsageError, match="another tokeniser"):
+            tg.Cache.load("user.cache", model)
+    with pytest.raises(tg.InputError, match=r"Cache\.load"):
+        tg.load("user.cache")

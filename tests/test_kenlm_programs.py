@@ -43,6 +43,7 @@ def test_lmplz_takes_what_scripts_pass(cli):
     text, expected = "\n".join(TEXT).encode(), saved(quietly(tg.train, TEXT, 3, prune=[0, 0, 1]), "m.arpa").decode()
     for flags in (
         ["--o", 3, "--prune=0", 0, 1, ""],
+        ["-o", 3, "--prune", 0, 0, "--prune=1"],
         ["--order=3", "--prune=0 0 1", "-S", "50M", "--interpolate_unigrams"],
     ):
         assert cli("lmplz", *flags, stdin=text).out == expected

@@ -51,7 +51,7 @@ def test_the_settings_never_apply_to_other_text(lower, model):
     with pytest.warns(tg.TallygramWarning, match="m.arpa has changed since m.arpa.tallygram.json"):
         assert tg.load("m.arpa").tokenizer is None
     model.save("m.arpa")
-    assert not list(Path().glob("*.json"))
+    assert not Path("m.arpa.tallygram.json").exists()
 
 
 def test_options_and_the_kenlm_module_override_them(lower, cli):

@@ -1,9 +1,11 @@
 """A model that also remembers the words, bigrams and trigrams that it has read lately."""
 
 import os
-from collections.abc import Iterator, Sequence
+import re
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +17,7 @@ from tallygram.adapting.mixture import require_fixed_model
 from tallygram.adapting.new_words import Framing
 from tallygram.adapting.ranking import best_of_sum
 from tallygram.io.files import PathName
+from tallygram.io.kinds import Kind
 from tallygram.io.opening import kind_of_file
 from tallygram.io.output import check_output
 from tallygram.runtime.arrays import Floats, WordIds, probability
@@ -26,9 +29,10 @@ from tallygram.scoring.scorer import State
 from tallygram.scoring.spellings import Prefix, Spellings
 from tallygram.text.blocks import Block, Sentence
 from tallygram.text.corpus import Corpus, CorpusLike
+from tallygram.text.detokenize import detokenize
 from tallygram.text.options import TextOptions
 from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import pack, unpack
+from tallygram.text.vocabulary import END, START, pack, unpack
 from tallygram.text.word_table import NO_WORD_ID, UNLISTED_ID, WordTable
 
 
@@ -81,7 +85,8 @@ class Cache(Model):
         if isinstance(text, str):
             block = Block.of(text.split("\n"), self.query_tokenizer)
         else:
-            self._sentence_bytes(text)  # warns of a list of sentences
+            if isinstance(text, list) and text and all(map(self._is_phrase, text)):
+                raise UsageError("a list is the tokens of one sentence; to observe several, join them with line feeds")
             block = Block.of([text], self.query_tokenizer)
         before = self.vocabulary
         log_prob = float(self._memory.read(block, Framing()).log_probs.sum())
@@ -90,31 +95,49 @@ class Cache(Model):
             self._words_changed()
         return log_prob
 
-    def forget(self, word: str | None = None) -> None:
-        """Forget all that it has observed or, given a word, each sentence that had it."""
-        words, ids = unpack(*self.vocabulary.table.columns()), self._memory.scorer.remembered()
-        keep = np.zeros(len(ids), bool)
-        if word is not None:
-            unwanted = self.vocabulary.table.id(self._word_bytes(word))
-            sentence = np.cumsum(ids == self.vocabulary.start_id)
-            keep = ~np.isin(sentence, sentence[(ids == unwanted) & (ids >= 0)])
-        self._restore(words, ids[keep])
+    def forget(self, text: str | None = None) -> int:
+        """Forget all that it has observed, or each sentence with this word or phrase in any letter case.
+
+        Returns how many sentences that was.
+        """
+        ids, vocabulary = self._memory.scorer.remembered(), self.vocabulary
+        sentences = [each for each in np.split(ids, np.flatnonzero(ids == vocabulary.start_id)) if len(each)]
+        kept = [] if text is None else list(filterfalse(self._finder(text), sentences))
+        self._restore(unpack(*vocabulary.table.columns()), np.concatenate([ids[:0], *kept]))
+        return len(sentences) - len(kept)
+
+    def _finder(self, text: str) -> Callable[[WordIds], bool]:
+        """It looks for the text's tokens, and also for the text itself, which other neighbours may split otherwise."""
+        tokenizer, spell = self.query_tokenizer, self.predictor.spellings.word
+        if not (wanted := tokenizer.split(text)):
+            raise UsageError("forget takes a word or a phrase, or no argument to forget everything")
+        written = re.compile(rf"(?<!\w){re.escape(tokenizer.normalize(' '.join(text.split())))}(?!\w)", re.IGNORECASE)
+
+        def has_it(ids: WordIds) -> bool:
+            tokens = [word for word in map(spell, ids[ids >= 0].tolist()) if word not in (START, END)]
+            return f" {' '.join(wanted)} " in f" {' '.join(tokens)} " or bool(
+                written.search(detokenize(tokens, tokenizer))
+            )
+
+        return has_it
 
     def save(self, path: PathName) -> None:  # type: ignore[override]
         """Write what it remembers, and its parameters, but not the model. Any earlier file stays whole until then."""
-        if kind := kind_of_file(path):
+        if (kind := kind_of_file(path)) and kind != Kind.CACHE:
             raise UsageError(f"{os.fspath(path)} is {kind.value}, so the cache will not be saved over it")
         check_output(path, self.inputs)
         self._saved().write(path)
 
     @classmethod
     def load(cls, path: PathName, model: Model) -> "Cache":
-        """A saved cache, over this model. That need not be the one that it had."""
+        """A saved cache, over this model. That need not be the one that it had, but must split text alike."""
         return cls.restored(model, SavedCache.read(path))
 
     @classmethod
     def restored(cls, model: Model, saved: SavedCache) -> Self:
         cache = cls(model, **asdict(saved.parameters))
+        if saved.tokenizer != cache._tokenizer_name:
+            raise UsageError(f"this cache holds the tokens of another tokeniser ({saved.tokenizer}) than the model's")
         table = WordTable(model.vocabulary.table)
         ids = np.append(table.add_all(*pack(saved.words)), [UNLISTED_ID, NO_WORD_ID]).astype(np.int32)  # at -2 and -1
         cache._restore(unpack(*table.columns()), ids[saved.tokens])
@@ -130,12 +153,19 @@ class Cache(Model):
             for block in document.blocks(self.query_tokenizer, line_by_line):
                 yield reader.read(block, Framing(bos, eos, keep_blank), afresh=self._memory)
 
+    @property
+    def _tokenizer_name(self) -> str:
+        tokenizer = self.query_tokenizer
+        return f"{tokenizer}, {zlib.crc32(tokenizer.source):08x}" if tokenizer.source else str(tokenizer)
+
     def _saved(self) -> SavedCache:
         self._require_spellings()
         ids, vocabulary = self._memory.scorer.remembered(), self._memory.vocabulary
         used, places = np.unique(ids[ids >= 0], return_inverse=True)
         ids[ids >= 0] = places
-        return SavedCache(self.parameters, [vocabulary[each].encode() for each in used.tolist()], ids)
+        return SavedCache(
+            self.parameters, self._tokenizer_name, [vocabulary[each].encode() for each in used.tolist()], ids
+        )
 
     def _restore(self, words: list[bytes], ids: WordIds) -> None:
         self._memory.restore(words, ids)

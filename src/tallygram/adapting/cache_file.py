@@ -7,6 +7,7 @@ import numpy as np
 from tallygram.adapting.memory import CacheParameters
 from tallygram.io.array_file import ArrayFile, damaged, write_array_file
 from tallygram.io.files import PathName
+from tallygram.io.kinds import CACHE_MAGIC, Kind
 from tallygram.io.opening import open_input
 from tallygram.io.output import open_output
 from tallygram.runtime.arrays import WordIds
@@ -14,12 +15,11 @@ from tallygram.runtime.errors import InputError, UsageError
 from tallygram.text.vocabulary import pack, unpack
 from tallygram.text.word_table import UNLISTED_ID
 
-_MAGIC = b"\x89tallygram cache"
-
 
 @dataclass(frozen=True)
 class SavedCache:
     parameters: CacheParameters
+    tokenizer: str  # tells it from any other
     words: list[bytes]
     tokens: WordIds  # places in `words`, or NO_WORD_ID or UNLISTED_ID
 
@@ -27,13 +27,16 @@ class SavedCache:
         text, offsets = pack(self.words)
         with open_output(path) as out:
             write_array_file(
-                out, _MAGIC, asdict(self.parameters), {"text": text, "offsets": offsets, "tokens": self.tokens}
+                out,
+                CACHE_MAGIC,
+                {"parameters": asdict(self.parameters), "tokenizer": self.tokenizer},
+                {"text": text, "offsets": offsets, "tokens": self.tokens},
             )
 
     @classmethod
     def read(cls, path: PathName) -> "SavedCache":
         with open_input(path) as opened:
-            if not opened.head.startswith(_MAGIC):
+            if opened.kind != Kind.CACHE:
                 raise InputError(f"{opened.name} is not a cache that `Cache.save` wrote, or its start is damaged")
             file = ArrayFile.parse(opened.stream.read(), opened.name)
         file.verify()
@@ -42,6 +45,6 @@ class SavedCache:
         if not all(words) or not UNLISTED_ID <= tokens.min(initial=-1) <= tokens.max(initial=-1) < len(words):
             raise damaged(file.name, "its tokens do not fit its words")
         try:
-            return cls(CacheParameters(**file.header), words, tokens)
-        except (UsageError, TypeError):
+            return cls(CacheParameters(**file.header["parameters"]), str(file.header["tokenizer"]), words, tokens)
+        except (UsageError, TypeError, KeyError):
             raise damaged(file.name, "its parameters make no sense") from None

@@ -41,6 +41,7 @@ def run(options: Namespace) -> None:
         history = quoted(" ".join(check.worst_history)) if check.worst_history else "the empty history"
         raise InputError(
             f"{options.model} is not normalised: the probabilities after {history} sum to {check.worst_sum:.6g}"
+            + ". Its values are quantised, which is the likely cause" * model.scorer.settings.quantized
         )
 
 

@@ -49,7 +49,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         default=STANDARD_STREAM,
         help="(default: standard output)",
     )
-    parser.add_argument("--prune", type=int, nargs="+", metavar="N", help="count cut-offs, from the unigrams up")
+    parser.add_argument(
+        "--prune", type=int, nargs="+", action="extend", metavar="N", help="count cut-offs, from the unigrams up"
+    )
     parser.add_argument(
         "--limit_vocab_file", type=InputName, metavar="FILE", help="drop the n-grams that hold other words"
     )

@@ -5,6 +5,7 @@ import math
 import os
 from collections import deque
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -28,7 +29,7 @@ from tallygram.io.output import open_output, split_compression
 from tallygram.ngrams.layout import Layout
 from tallygram.ngrams.settings import UnseenRule
 from tallygram.runtime import progress
-from tallygram.runtime.errors import UsageError, option
+from tallygram.runtime.errors import UsageError, holding_warnings, option, warn
 from tallygram.runtime.resources import Resources
 from tallygram.text.vocabulary import UNKNOWN
 
@@ -50,6 +51,7 @@ class ModelReading:
 
 
 def read_model(path: PathName, resources: Resources, reading: ModelReading) -> StoredModel:
+    repairs: set[str] = set()
     with progress.stage("Reading the model", files.total_size([path])) as advance, open_input(path, advance) as opened:
         if opened.kind == Kind.MODEL:
             return read_model_file(opened.whole(), opened.name)
@@ -65,10 +67,14 @@ def read_model(path: PathName, resources: Resources, reading: ModelReading) -> S
         else:
             lines = opened.lines(reading.decoding) if reading.decoding else _raw_lines(opened)
             reader = ArpaReader(beside.watch(lines) if beside else lines, opened.name)
-            model = layout_from_rows(ArpaRows(reader, as_written.unk, reading.missing_unknown), resources)
+            with holding_warnings(repairs) if beside else nullcontext():  # in case it must be read again
+                model = layout_from_rows(ArpaRows(reader, as_written.unk, reading.missing_unknown), resources)
     settings = beside.of_model if beside and beside.confirm() else None
     if (unk := settings.unk if settings else reading.unk) != as_written.unk:
         model = read_model(path, resources, replace(reading, unk=unk, with_settings=False))
+        repairs.clear()
+    for message in sorted(repairs):
+        warn(message)
     return replace(model, settings=settings) if settings else model
 
 

@@ -7,12 +7,14 @@ from tallygram.runtime.errors import either
 
 MODEL_MAGIC = b"\x89tallygram model"
 COUNTS_MAGIC = b"\x89tallygram count"
+CACHE_MAGIC = b"\x89tallygram cache"
 COUNTS_GO = either("after --counts", "to `load_counts`")
 
 
 class Kind(Enum):
     MODEL = "a tallygram model file"
     COUNTS = f"a tallygram counts file, which goes {COUNTS_GO}"
+    CACHE = "a tallygram cache, which `tg.Cache.load` opens"
     ARPA = "an ARPA model"
     KENLM = "a KenLM binary model"
     LFS_POINTER = "a Git LFS pointer, which stands in for the real file until you run `git lfs pull`"
@@ -32,6 +34,7 @@ class Kind(Enum):
 _SIGNATURES = {
     Kind.MODEL: re.escape(MODEL_MAGIC),
     Kind.COUNTS: re.escape(COUNTS_MAGIC),
+    Kind.CACHE: re.escape(CACHE_MAGIC),
     Kind.KENLM: rb"mmap lm http://kheafield\.com/code",
     Kind.LFS_POINTER: rb"version https://git-lfs\.github\.com/spec/",
     Kind.PARQUET: rb"PAR1[\x00-\x1f]",

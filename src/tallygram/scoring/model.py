@@ -46,7 +46,7 @@ from tallygram.scoring.trie_scorer import TrieScorer
 from tallygram.text.blocks import Block, Sentence
 from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.detokenize import detokenize
-from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.tokenizer import SPACE_TOKEN, Tokenizer
 from tallygram.text.vocabulary import END, START, UNKNOWN, Vocabulary, check_unknown_spelling
 from tallygram.text.word_table import UNLISTED_ID
 
@@ -218,7 +218,7 @@ class Model(Queries):
             bos: Whether the history starts a sentence. By default, only an empty one does.
             unknown: Whether `<unk>` may be among them.
             end: Whether `</s>` may.
-            punctuation: Whether tokens with no letter or digit may.
+            punctuation: Whether tokens with no letter or digit may. The token for a space always may.
             ignore_case: Whether the prefix matches in any letter case.
         """
         if not isinstance(k, (int, np.integer)) or k < 1:
@@ -230,7 +230,10 @@ class Model(Queries):
             else prefix and self.query_tokenizer.token(prefix),
             ignore_case,
         )
-        allowed, asked = {UNKNOWN: unknown, END: end}, k + (not unknown) + (not end) + (0 if punctuation else k)
+        allowed, asked = (
+            {UNKNOWN: unknown, END: end, SPACE_TOKEN: True},
+            k + (not unknown) + (not end) + (0 if punctuation else k),
+        )
         while True:
             found = [(predictor.spellings.word(word), prob) for prob, word in predictor.ranked(state, asked, typed)]
             kept = [each for each in found if allowed.get(each[0], punctuation or any(map(str.isalnum, each[0])))]
@@ -400,8 +403,10 @@ class Model(Queries):
         return state
 
     def _sentence_bytes(self, sentence: Sentence) -> tuple[bytes, bool]:
-        if isinstance(sentence, list) and sentence and all(map(self._is_phrase, sentence)):
+        if type(sentence) is list and sentence and " " in str(sentence[0]) and all(map(self._is_phrase, sentence)):
             warn("a list is the tokens of one sentence, but these look like sentences; for several, use score_batch")
+        if line := self.query_tokenizer.line(sentence):
+            return line
         block = Block.of([sentence], self.query_tokenizer).tokenized(self.query_tokenizer)
         return block.data, block.listed
 

@@ -1,11 +1,17 @@
-"""Putting spaces between the tokens of UTF-8 text, for the `words` and `chars` tokenisers."""
+"""Parting the tokens of UTF-8 text for the `words` and `chars` tokenisers, and joining listed ones."""
 
+cimport cython
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcmp, memcpy
 
-from tallygram.runtime.native cimport check_index
+from tallygram.text.word_table cimport LIST_LINE_BYTE, LIST_TOKEN_BYTE
 
 import numpy as np
+
+cdef enum:
+    LONG_TEXT = 4096  # bytes; for a shorter one, letting go of the GIL costs more than it gains
 
 
 cpdef enum Role:
@@ -25,6 +31,7 @@ ctypedef struct Character:
     int role
 
 
+@cython.final
 cdef class Segmenter:
     """Asks `role_of(character)` once for each character that it meets."""
 
@@ -63,48 +70,54 @@ cdef class Segmenter:
         return 0
 
     def words(self, str text):
-        cdef bytes data = text.encode()
-        cdef uint8_t[::1] out = np.empty(2 * len(data) + 1, np.uint8)
-        cdef const uint8_t* at = data
-        cdef const uint8_t* end = at + len(data)
+        cdef Py_ssize_t length
+        cdef const uint8_t* at = <const uint8_t*>PyUnicode_AsUTF8AndSize(text, &length)
+        cdef const uint8_t* end = at + length
+        cdef bytes spaced = PyBytes_FromStringAndSize(NULL, 2 * length + 1)
+        cdef uint8_t* out = spaced
+        if length < LONG_TEXT:
+            return spaced[: self.write_words(at, end, out)]
+        with nogil:
+            length = self.write_words(at, end, out)
+        return spaced[:length]
+
+    cdef Py_ssize_t write_words(self, const uint8_t* at, const uint8_t* end, uint8_t* out) except -1 nogil:
         cdef Py_ssize_t size = 0
         cdef Character this, following
         cdef int before = SPACE, role
         cdef bint joins
-        with nogil:
-            while at < end:
-                self.read(at, end, &this)
-                role = this.role
-                if role == APOSTROPHE or role == POINT:
-                    following.role = SPACE
-                    if at + this.size < end:
-                        self.read(at + this.size, end, &following)
-                    if role == APOSTROPHE and before in (LETTER, DIGIT) and following.role == LETTER:
-                        role = LETTER
-                    elif role == POINT and before == DIGIT and following.role == DIGIT:
-                        role = DIGIT
-                if role == MARK:
-                    joins = before != SPECIAL
-                else:
-                    joins = role in (LETTER, DIGIT) and before in (LETTER, DIGIT)
-                    before = role
-                if not joins:
-                    out[size] = c" "
-                    size += 1
-                if role != SPACE:
-                    size = append(out, size, at, this.size)
-                at += this.size
-        return bytes(out[:size])
+        while at < end:
+            self.read(at, end, &this)
+            role = this.role
+            if role == APOSTROPHE or role == POINT:
+                following.role = SPACE
+                if at + this.size < end:
+                    self.read(at + this.size, end, &following)
+                if role == APOSTROPHE and before in (LETTER, DIGIT) and following.role == LETTER:
+                    role = LETTER
+                elif role == POINT and before == DIGIT and following.role == DIGIT:
+                    role = DIGIT
+            if role == MARK:
+                joins = before != SPECIAL
+            else:
+                joins = ((role == LETTER) | (role == DIGIT)) & ((before == LETTER) | (before == DIGIT))
+                before = role
+            out[size] = c" "
+            size += not joins
+            size += (append(out, size, at, this.size) - size) * (role != SPACE)
+            at += this.size
+        return size
 
     def chars(self, str text, bytes space_token):
         """A run of white space between two characters of a line becomes one `space_token`."""
-        cdef bytes data = text.encode()
+        cdef Py_ssize_t length
+        cdef const uint8_t* at = <const uint8_t*>PyUnicode_AsUTF8AndSize(text, &length)
+        cdef const uint8_t* end = at + length
         cdef bytes space = space_token + b" "
         cdef const uint8_t* space_start = space
         cdef int space_size = len(space)
-        cdef uint8_t[::1] out = np.empty(max(2, space_size) * len(data) + 1, np.uint8)
-        cdef const uint8_t* at = data
-        cdef const uint8_t* end = at + len(data)
+        cdef bytes spaced = PyBytes_FromStringAndSize(NULL, max(2, space_size) * length + 1)
+        cdef uint8_t* out = spaced
         cdef Py_ssize_t size = 0
         cdef Character this
         cdef bint started = False, space_due = False, is_marker
@@ -126,13 +139,34 @@ cdef class Segmenter:
                     out[size] = c" "
                     size += 1
                 at += this.size
-        return bytes(out[:size])
+        return spaced[:size]
 
 
-cdef inline Py_ssize_t append(
-    uint8_t[::1] out, Py_ssize_t size, const uint8_t* source, int count
-) noexcept nogil:
-    check_index(size + count - 1, out.shape[0])
+def listed_line(list tokens, pieces):
+    """The tokens as one line of a listed block; None if one is neither a string nor an id that `pieces` spells.
+
+    `pieces` is a list of strings, True if an id is spelt as its number, or None.
+    """
+    cdef Py_ssize_t size = 0, length
+    cdef const char* text
+    cdef bytearray line = bytearray(16 * len(tokens) + 1)
+    for token in tokens:
+        if type(token) is int and pieces is not None and token >= 0:
+            token = str(token) if pieces is True else (<list?>pieces)[token] if token < len(pieces) else None
+        if not isinstance(token, str):
+            return None
+        text = PyUnicode_AsUTF8AndSize(token, &length)
+        if size + length + 1 >= len(line):
+            line.extend(bytes(size + length + 2))
+        memcpy(<char*>line + size, text, length)
+        size += length + 1
+        (<uint8_t*>line)[size - 1] = LIST_TOKEN_BYTE
+    size += not size
+    (<uint8_t*>line)[size - 1] = LIST_LINE_BYTE
+    return (<char*>line)[:size]
+
+
+cdef inline Py_ssize_t append(uint8_t* out, Py_ssize_t size, const uint8_t* source, int count) noexcept nogil:
     if count == 1:
         out[size] = source[0]
     else:

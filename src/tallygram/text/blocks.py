@@ -73,8 +73,9 @@ class Block:
         data = tokenizer.spaced(self.data)
         if not (subwords := tokenizer.subwords):
             return replace(self, data=data)
-        pieces = subwords.split(data.decode().split("\n")[:-1], tokenizer.is_for_queries)
-        return replace(Block.of(pieces, Tokenizer()), document_starts=self.document_starts)
+        return Block(
+            subwords.listed(data.decode().split("\n")[:-1], tokenizer.is_for_queries), True, self.document_starts
+        )
 
     def encode(self, table: WordTable, tokenizer: Tokenizer, **framing: Any) -> tuple[WordIds, int, int]:
         """Its word ids, with the options and the further results of `WordTable.encode`."""
@@ -146,9 +147,8 @@ def _listed(sentence: Any, tokenizer: Tokenizer) -> bytes:
         if isinstance(sentence, Mapping):
             raise _needs_field(sentence)
         tokens = sentence.tolist() if hasattr(sentence, "tolist") else sentence
-        if tokenizer.is_plain and isinstance(tokens, (list, tuple)):
-            with suppress(TypeError):  # some are ids
-                return LIST_TOKEN_END.join(map(str.encode, tokens))
+        if isinstance(tokens, (list, tuple)) and (line := tokenizer.line(list(tokens))):
+            return line[0][:-1]
         if not isinstance(tokens, (bytes, bytearray)):
             with suppress(TypeError):
                 return LIST_TOKEN_END.join(map(str.encode, map(tokenizer.token, tokens)))

@@ -11,6 +11,8 @@ from tallygram.io import remote
 from tallygram.io.extras import import_extra
 from tallygram.io.files import PathName
 from tallygram.runtime.errors import InputError
+from tallygram.text._segment import listed_line
+from tallygram.text.word_table import LIST_LINE_END, LIST_TOKEN_END
 
 SUBWORD_KINDS = ("sentencepiece", "huggingface")
 # Hugging Face does not say what text an unknown piece had. In a query it must still not pass for a literal <unk>.
@@ -45,7 +47,7 @@ class Subwords:
     def __init__(self, kind: str, source: bytes) -> None:
         library = "sentencepiece" if kind == "sentencepiece" else "tokenizers"
         module = import_extra(library, "subwords", "this tokeniser")
-        self._encode: Callable[[list[str], str], list[list[str]]]  # given the spelling of an unknown piece
+        self._encode: Callable[[list[str]], list[list[Any]]]  # each piece as its id or its spelling
         self._decode: Callable[[list[int]], str]
         try:
             (self._open_sentencepiece if kind == "sentencepiece" else self._open_huggingface)(module, source)
@@ -57,8 +59,15 @@ class Subwords:
         processor = module.SentencePieceProcessor(model_proto=source)
         self.pieces: list[str] = [processor.id_to_piece(number) for number in range(processor.get_piece_size())]
         self.pieces[processor.unk_id()] = "<unk>"
-        # An unknown piece keeps its own text, which a model from another tool may have as a word.
-        self._encode = lambda texts, _: processor.encode(texts, out_type=str, num_threads=1)
+        self._query_pieces, unknown_id = self.pieces, processor.unk_id()
+
+        def encode(texts: list[str]) -> list[list[Any]]:
+            """An unknown piece keeps its own text, which a model from another tool may have as a word."""
+            found = [processor.encode(texts[0])] if len(texts) == 1 else processor.encode(texts, num_threads=1)
+            pairs = zip(texts, found, strict=True)
+            return [processor.encode(text, out_type=str) if unknown_id in ids else ids for text, ids in pairs]
+
+        self._encode = encode
         self._decode = processor.decode
 
     def _open_huggingface(self, module: Any, source: bytes) -> None:
@@ -82,25 +91,28 @@ class Subwords:
             else str(piece)
             for number in range(max(by_id) + 1)
         ]
-        spellings = {"<unk>": self.pieces}
-        spellings[UNKNOWN_PIECE] = [UNKNOWN_PIECE if piece == "<unk>" else piece for piece in self.pieces]
-        self._encode = lambda texts, unknown: [
-            list(map(spellings[unknown].__getitem__, tokenizer.encode(text, add_special_tokens=False).ids))
-            for text in texts
-        ]
+        self._query_pieces = [UNKNOWN_PIECE if piece == "<unk>" else piece for piece in self.pieces]
+        self._encode = lambda texts: [list(tokenizer.encode(text, add_special_tokens=False).ids) for text in texts]
         self._decode = tokenizer.decode
 
-    def split(self, lines: Sequence[str], is_query: bool) -> list[list[str]]:
-        """White space is tidied first, and the special words stay whole, as with every tokeniser."""
-        unknown = UNKNOWN_PIECE if is_query else "<unk>"
+    def listed(self, lines: Sequence[str], is_query: bool) -> bytes:
+        """Their pieces, as a listed block. White space is tidied first, and the special words stay whole."""
+        pieces = self._query_pieces if is_query else self.pieces
+        if len(lines) == 1 and "<" not in lines[0]:
+            return listed_line(self._encode([" ".join(lines[0].split())])[0], pieces) or b""
         parts = [_SPECIAL.split(line) if "<" in line else [line] for line in lines]
-        encoded = iter(self._encode([" ".join(text.split()) for each in parts for text in each[::2]], unknown))
-        result: list[list[str]] = []
+        encoded = iter(self._encode([" ".join(text.split()) for each in parts for text in each[::2]]))
+        result: list[bytes] = []
         for each in parts:
-            result.append([])
-            for place, text in enumerate(each):
-                result[-1] += [text] if place % 2 else next(encoded)
-        return result
+            tokens = next(encoded)
+            for special in each[1::2]:
+                tokens += [special, *next(encoded)]
+            result.append(listed_line(tokens, pieces) or b"")
+        return b"".join(result)
+
+    def split(self, lines: Sequence[str], is_query: bool) -> list[list[str]]:
+        listed = (line.split(LIST_TOKEN_END) for line in self.listed(lines, is_query).split(LIST_LINE_END)[:-1])
+        return [[piece.decode() for piece in line if piece] for line in listed]
 
     def join(self, tokens: Sequence[str]) -> str:
         return self._decode([self.ids[token] for token in tokens if token in self.ids]).strip()

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from tallygram.io.files import PathName, open_raw
 from tallygram.runtime.arrays import Bytes
 from tallygram.runtime.errors import UsageError, option
-from tallygram.text._segment import Role, Segmenter
+from tallygram.text._segment import Role, Segmenter, listed_line
 from tallygram.text.subwords import SUBWORD_KINDS, Subwords, open_subwords, tokenizer_file
 from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary, pack
 
@@ -117,9 +118,12 @@ class Tokenizer:
             return all(word in subwords.ids and word == self.normalize(word) for word in words)
         return self.fitted_to(vocabulary).spaced("\n".join(words).encode()).split() == " ".join(words).encode().split()
 
-    @property
+    @cached_property
     def subwords(self) -> Subwords | None:
         return open_subwords(self.name, self.source) if self.source else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "subwords"}
 
     def __str__(self) -> str:
         return self.name + (", lower-cased" if self.lowercase else "")
@@ -140,20 +144,38 @@ class Tokenizer:
             text = text.lower()
         if self.name in ("words", "chars"):
             text = unicodedata.normalize("NFC", text)
-        return _INNER_CURLY_APOSTROPHE.sub("'", text) if self.name == "words" and self.folds_apostrophes else text
+        folds = "’" in text and self.name == "words" and self.folds_apostrophes
+        return _INNER_CURLY_APOSTROPHE.sub("'", text) if folds else text
 
     def spaced(self, lines: bytes) -> bytes:
         """The same lines of UTF-8, normalised and, but for subwords, with ASCII white space between their tokens."""
         if self.is_plain and not _has_byte_order_mark(lines):
             return lines
         # Files joined with `cat`, or read with a plain `open`, have byte-order marks at line starts.
-        text = lines.decode().removeprefix(_BYTE_ORDER_MARK).replace("\n" + _BYTE_ORDER_MARK, "\n")
+        return self._spaced(lines.decode().removeprefix(_BYTE_ORDER_MARK).replace("\n" + _BYTE_ORDER_MARK, "\n"))
+
+    def _spaced(self, text: str) -> bytes:
         text = self.normalize(text)
         if self.name == "words":
             return _segmenter.words(text)
         if self.name == "chars":
             return _segmenter.chars(text, SPACE_TOKEN.encode())
         return text.encode()
+
+    def line(self, sentence: object) -> tuple[bytes, bool] | None:
+        """An ordinary sentence as the one line of a block, and whether that is listed. None for any other value."""
+        try:
+            if type(sentence) is str and "\n" not in sentence:
+                sentence = sentence.removeprefix(_BYTE_ORDER_MARK)
+                if self.subwords:
+                    return self.subwords.listed([self.normalize(sentence)], self.is_for_queries), True
+                return self._spaced(sentence) + b"\n", False
+            if type(sentence) is list and (self.source or self.is_plain):
+                line = listed_line(sentence, self.subwords.pieces if self.subwords else self.takes_ids or None)
+                return (line, True) if line else None
+        except (UnicodeEncodeError, TypeError, RuntimeError):  # a lone surrogate, as each library reports it
+            pass
+        return None
 
     def split(self, text: str) -> list[str]:
         """The tokens of one sentence."""
