@@ -71,7 +71,7 @@ class Model(Queries):
             raise UsageError(f"a Model comes from train, estimate or load; to open a file, use load({source!r:.60})")
         tokenizer = (scorer.settings.tokenizer or Tokenizer()).for_queries(scorer.vocabulary)
         table = scorer.vocabulary.table_with_alias(tokenizer.token(scorer.settings.unk))
-        super().__init__(scorer, table, tokenizer.is_plain)
+        super().__init__(scorer, table, tokenizer)
         self.query_tokenizer, self.inputs = tokenizer, inputs or Inputs()
         self._predictor: Predictor | None = None
 
@@ -403,10 +403,8 @@ class Model(Queries):
         return state
 
     def _sentence_bytes(self, sentence: Sentence) -> tuple[bytes, bool]:
-        if type(sentence) is list and sentence and " " in str(sentence[0]) and all(map(self._is_phrase, sentence)):
+        if isinstance(sentence, list) and sentence and all(map(self._is_phrase, sentence)):
             warn("a list is the tokens of one sentence, but these look like sentences; for several, use score_batch")
-        if line := self.query_tokenizer.line(sentence):
-            return line
         block = Block.of([sentence], self.query_tokenizer).tokenized(self.query_tokenizer)
         return block.data, block.listed
 

@@ -1,7 +1,7 @@
 """The queries that go from text straight to a scorer, compiled because a Python frame would cost as much as they do."""
 
 cimport cython
-from cpython.list cimport PyList_Append
+from cpython.list cimport PyList_Append, PyList_GET_ITEM
 from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_SET_ITEM
@@ -9,6 +9,7 @@ from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
+from tallygram.runtime.native cimport prefetch
 from tallygram.scoring.scorer cimport SIDE_BY_SIDE
 from tallygram.text.word_table cimport LIST_BYTES, NO_WORD, SPLIT_EDGES, SPLIT_TOKENS, UNLISTED, WHITE_SPACE, split
 
@@ -28,11 +29,11 @@ cdef extern from "Python.h":
 cdef class Queries:
     """The base of Model, which supplies `score_batch` and the private methods for the slower cases."""
 
-    def __init__(self, Scorer scorer not None, WordTable word_table not None, bint is_plain):
-        """`is_plain` says that the tokeniser only splits at white space."""
+    def __init__(self, Scorer scorer not None, WordTable word_table not None, tokenizer):
         if self.scorer is not None:
             raise TypeError("a model is immutable")
-        self.scorer, self.word_table, self.is_plain = scorer, word_table, is_plain
+        self.scorer, self.word_table, self.is_plain = scorer, word_table, tokenizer.is_plain
+        self.line_of = tokenizer.line
         self.framing = Framing(
             scorer.start_id, scorer.vocabulary.end_id, scorer.unknown_id, UNLISTED, False, True, True, True, 0, 0, False
         )
@@ -83,7 +84,9 @@ cdef class Queries:
             text.data = <const uint8_t*>plain_text(sentence, &text.size)
             if text.data != NULL:
                 return sentence
-        data, text.listed = self._sentence_bytes(sentence)
+        # Where a list's first token has a space, it may be a list of sentences, which the slower way warns of.
+        is_odd = type(sentence) is list and sentence and isinstance(sentence[0], str) and " " in <str>sentence[0]
+        data, text.listed = (not is_odd and self.line_of(sentence)) or self._sentence_bytes(sentence)
         text.data, text.size = <bytes?>data, len(data) - 1  # without its line end
         return data
 
@@ -152,9 +155,11 @@ cdef class Queries:
         cdef Py_ssize_t size = 0
         cdef int i, count = 0
         for i in range(len(words)):
-            text = plain_text(words[i], &size) if self.is_plain and isinstance(words[i], str) else NULL
+            prefetch(PyList_GET_ITEM(words, min(i + 8, len(words) - 1)))
+            word = words[i]
+            text = plain_text(word, &size) if self.is_plain and isinstance(word, str) else NULL
             if text == NULL or not 0 < size <= 16:
-                ids[i] = self.word_id(words[i])
+                ids[i] = self.word_id(word)
                 continue
             memcpy(copies + 16 * count, text, size)
             edges[2 * count], edges[2 * count + 1], places[count] = copies + 16 * count, copies + 16 * count + size, i

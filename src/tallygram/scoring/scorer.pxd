@@ -20,6 +20,7 @@ ctypedef struct Step:
 cdef class State:
     cdef int64_t* cells
     cdef int64_t inline_cells[INLINE_CELLS]
+    cdef bytes more_cells  # holds them if there are too many for that
     cdef uint64_t model_tag
     cdef int size
 

@@ -1,7 +1,7 @@
 """What all scorers share. scorer.pxd describes the interface."""
 
 cimport cython
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.math cimport NAN
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcmp, memcpy
@@ -17,16 +17,13 @@ HAS_BOUNDS_CHECKS = BOUNDS_CHECKS
 
 
 @cython.final
-@cython.freelist(64)
+@cython.no_gc
+@cython.freelist(1024)
 cdef class State:
     """What a model remembers of a history. Immutable and hashable; equal states have equal futures."""
 
     def __init__(self):
         raise TypeError("a State comes from model.start() or model.advance()")
-
-    def __dealloc__(self):
-        if self.size > INLINE_CELLS:
-            PyMem_Free(self.cells)
 
     def __eq__(self, other):
         if not isinstance(other, State):
@@ -49,11 +46,12 @@ cdef class State:
         return "<State>"
 
 
-cdef State allocate_state(uint64_t model_tag, int size):
+cdef inline State allocate_state(uint64_t model_tag, int size):
     cdef State state = State.__new__(State)
-    state.cells = &state.inline_cells[0] if size <= INLINE_CELLS else <int64_t*>PyMem_Malloc(size * sizeof(int64_t))
-    if state.cells == NULL:
-        raise MemoryError
+    state.cells = state.inline_cells
+    if size > INLINE_CELLS:
+        state.more_cells = PyBytes_FromStringAndSize(NULL, size * sizeof(int64_t))
+        state.cells = <int64_t*><char*>state.more_cells
     state.model_tag, state.size = model_tag, size
     return state
 
@@ -134,7 +132,9 @@ cdef class Scorer:
 
     cdef State state_of(self, const int64_t* cells):
         cdef State state = self.new_state()
-        memcpy(state.cells, cells, self.state_size * sizeof(int64_t))
+        cdef int i
+        for i in range(self.state_size):
+            state.cells[i] = cells[i]
         return state
 
     cdef int check_state(self, State state) except -1:

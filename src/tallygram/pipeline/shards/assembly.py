@@ -18,7 +18,7 @@ from tallygram.ngrams.rows import TrieRows
 from tallygram.pipeline.runners import Runner
 from tallygram.pipeline.scratch import Scratch
 from tallygram.pipeline.shards.counting import SHARED
-from tallygram.pipeline.shards.keys import Keys, splitters
+from tallygram.pipeline.shards.keys import Keys, key_ranges
 from tallygram.pipeline.shards.plan import Plan
 from tallygram.pipeline.shards.runs import MergedRange, Run, merge_range
 from tallygram.runtime import progress
@@ -69,7 +69,7 @@ class Assembly:
         for order in range(plan.order, 1, -1):
             runs = (plan.scratch.read(Run, shard, order) for shard in range(SHARED, plan.shards))
             lengths, samples = zip(*((len(run.word), run.samples.copy()) for run in runs), strict=True)
-            sizes[order], ranges = sum(lengths), splitters(samples, samples_per_range)
+            sizes[order], ranges = sum(lengths), key_ranges(samples, samples_per_range)
             tasks += [(number, order, *bounds) for number, bounds in enumerate(ranges, len(tasks))]
         merging, above = runner.map(partial(merge_range, plan), tasks), None
 

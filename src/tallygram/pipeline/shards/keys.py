@@ -58,7 +58,7 @@ def find(keys: Keys, wanted: Keys) -> Integers:
     return np.where(keys[places] == wanted, places, -1)
 
 
-def splitters(samples: Sequence[Keys], samples_per_range: int) -> list[tuple[Keys | None, Keys | None]]:
+def key_ranges(samples: Sequence[Keys], samples_per_range: int) -> list[tuple[Keys | None, Keys | None]]:
     """Ranges that cover all keys, each with so many of the samples. None is an open end."""
     cuts = np.unique(np.sort(np.concatenate(samples or [np.empty(0, "S1")]))[samples_per_range::samples_per_range])
     return list(pairwise([None, *cuts[:, None], None]))

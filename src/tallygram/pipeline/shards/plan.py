@@ -60,7 +60,7 @@ class SetAside:
 
 
 def survey(plan: Plan, rate: float, sampler: Sampler | None, chunk: Chunk) -> tuple[int, WordIds]:
-    """A digest of the chunk that adds up over chunks, and so large a share of its keys. Also writes its `SetAside`."""
+    """The chunk's digest, which adds up over chunks, and its keys sampled at `rate`. Also writes its `SetAside`."""
     digest, samples, order, start_id, end_id = 0, [], plan.order, plan.start_id, plan.end_id
     for ids in chunk.pieces(plan.scratch):
         block_digest = int.from_bytes(hashlib.sha256(ids.data).digest())

@@ -49,7 +49,7 @@ class Splitters:
 
 @dataclass(frozen=True)
 class Routed:
-    """Scratch record: the keys of all the `Windows`. Each run cuts the text its own way, so they count all or none."""
+    """Scratch record: the keys of all `Windows`. Chunks differ between runs, so all are reused or none."""
 
     keys: list[str]
 
@@ -67,7 +67,7 @@ _TEXT = (Text, TableWords, FinalIds, SetAside)
 
 
 class ShardedCounts(CountSource):
-    """Making one counts the text."""
+    """Counts in scratch files. The constructor cuts the text into shards, and counts them."""
 
     def __init__(
         self, recipe: Recipe, spilled: list[Spilled], scratch: Scratch, budget: Budget, runner: Runner
