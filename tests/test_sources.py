@@ -479,3 +479,36 @@ def test_htk_markers_are_the_sentence_markers(folder, model):
     tg.load(write("htk.arpa", htk)).save("again.arpa")
     tg.load("m.arpa").save("usual.arpa")
     assert Path("again.arpa").read_text() == Path("usual.arpa").read_text()
+
+
+def test_tables_in_chunks_are_one_table():
+    frame = pandas.DataFrame({"text": ["a b", "b c", "c a"]})
+    assert dict(tg.count(iter([frame[:2], frame[2:]]), 2, field="text").items()) == dict(
+        tg.count(frame["text"], 2).items()
+    )
+    with pytest.raises(tg.InputError, match="name the field"):
+        tg.count([frame], 2)
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "message"),
+    [
+        (b"the cat\t1990\t5\t2\nthe cat\t1991\t7\t3\n", "", "looks like a count file"),
+        (b"the\t100\t7\ncat\t50\t2\n", "--counts", "more than one number"),
+        (b"the\t1 200\ncat\t50\n", "--counts", "more than one number"),
+        (np.arange(50_000, 70_000, 50, dtype="<u4").tobytes(), "--ids uint16", "Give --ids uint32"),
+        (np.arange(400, dtype="<i8").tobytes(), "--ids uint32", "wider than uint32"),
+        ("id\ttext\n1\ta b\n".encode("utf-16"), "--field text", "--encoding"),
+        (b"a AH\nb\nc K\n", "corpus.txt --vocab", "line 2"),
+        (b"<eps> 0\n<UNK> 1\nthe 2\n", "corpus.txt --vocab", "--unk <UNK>"),
+    ],
+    ids=range(8),
+)
+def test_a_file_of_another_shape_is_named_for_what_it_is(cli, content, flags, message):
+    Path("given").write_bytes(content)
+    assert message in cli("count", *flags.split(), "given", "-o", "out").err
+
+
+def test_a_web_folder_is_refused():
+    with pytest.raises(tg.InputError, match="cannot be listed"):
+        tg.count("http://127.0.0.1:9/texts/")

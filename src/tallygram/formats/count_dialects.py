@@ -3,14 +3,15 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from tallygram.io.kinds import BOOKS_ROW
 from tallygram.runtime.errors import InputError, counted, quoted, warn
 
 # SRILM's comments start with ##, but so do word pieces. Those are followed by a count.
 _COMMENT = re.compile(rb"^##(?!.*\t\d+$|[^\s#].* \d+$).*", re.MULTILINE)
 _HEADING = re.compile(rb"\A\s*?^(\d+|.*[ \t](count|freq|frequency)s?)[ \t]*$", re.MULTILINE | re.IGNORECASE)
-# An n-gram, and then a year, its count and that of volumes (2012), with pages too (2009), or many such triples (2020).
-_BOOKS_ROW = re.compile(rb"([^\t]+)(?:\t[12]\d{3}\t(\d+)(?:\t\d+){1,2}|((?:\t[12]\d{3},\d+,\d+)+))\s*")
 _BOOKS_TAG = re.compile(rb"_(NOUN|VERB|ADJ|ADV|PRON|DET|ADP|NUM|CONJ|PRT|X|ROOT|\.)_?( |$)")
+_TWO_NUMBERS = re.compile(rb"\t[\d.]+\t[\d.]+\s*$")
+_SPACED_THOUSANDS = re.compile(rb"\t\d{1,3}( \d{3})+\s*$")
 _SAMPLE_LINES = 100
 
 
@@ -23,13 +24,26 @@ def plain_rows(name: str, blocks: Iterable[tuple[int, bytes]]) -> Iterator[tuple
         if is_from_books is None and lines.strip():
             lines = _HEADING.sub(lambda match: b"\n" * match[0].count(b"\n"), lines)
             sample = [line for line in lines.split(b"\n", _SAMPLE_LINES)[:-1] if line.strip()]
-            is_from_books = all(map(_BOOKS_ROW.fullmatch, sample)) if sample else None
+            is_from_books = all(map(BOOKS_ROW.fullmatch, sample)) if sample else None
+            if not is_from_books:
+                _require_one_number(name, sample)
         if is_from_books:
             lines, left_out = _without_years(name, first_line, lines)
             tagged += left_out
         yield first_line, lines
     if tagged:
         warn(f"left out {counted(tagged, 'row')} of {name} with part-of-speech tags, which count the same words again")
+
+
+def _require_one_number(name: str, sample: list[bytes]) -> None:
+    """Otherwise all but the last would pass for words of the n-gram."""
+    in_columns = [line for line in sample if _TWO_NUMBERS.search(line)]
+    odd = in_columns if len(in_columns) == len(sample) > 1 else list(filter(_SPACED_THOUSANDS.search, sample))
+    if odd:
+        raise InputError(
+            f"{name} has rows such as {quoted(odd[0])}, with more than one number. "
+            "Keep only the n-gram and its count, written with no spaces in it"
+        )
 
 
 def _without_years(name: str, first_line: int, lines: bytes) -> tuple[bytes, int]:
@@ -40,7 +54,7 @@ def _without_years(name: str, first_line: int, lines: bytes) -> tuple[bytes, int
     for place, row in enumerate(rows):
         if not row.strip():
             continue
-        if not (match := _BOOKS_ROW.fullmatch(row)):
+        if not (match := BOOKS_ROW.fullmatch(row)):
             raise InputError(
                 f"{name}, line {first_line + place}: {quoted(row)} is not a Google Books row, as the first lines are: "
                 "an n-gram, a year and counts, with tabs between"

@@ -70,7 +70,8 @@ class CountTextReader:
             line = lines.split(b"\n")[bad[0]]
             raise InputError(
                 f"{name}, line {first_line + bad[0]}: {quoted(line)} is not an n-gram of up to {MAX_ORDER} words and "
-                f"then a whole number. If the file is text to count, give it {either('without --counts', 'to `count`')}"
+                "then a whole number, with white space between and no commas in the number. "
+                f"If the file is text to count, give it {either('without --counts', 'to `count`')}"
             )
         self._sum, self._rows = self._sum + counts.sum(dtype=np.float64), self._rows + len(counts)
         may_be_total = (orders == 1) & np.isin(ids[ends - 1], list(map(self._table.id, _TOTALS)))
@@ -126,9 +127,8 @@ def web_1t_files(folder: PathName) -> list[PathName]:
 
 def write_count_text(counts: CountTrie, out: Writer) -> None:
     printer = RowPrinter(counts, "a count file")
-    if (first := bisect_left(counts.vocabulary, "##")) < len(counts.vocabulary) and counts.vocabulary[first][
-        :2
-    ] == "##":
+    first = min(bisect_left(counts.vocabulary, "##"), len(counts.vocabulary) - 1)
+    if counts.vocabulary[first].startswith("##"):
         warn(
             f"SRILM takes rows that start with ##, such as that of {quoted(counts.vocabulary[first])}, for comments. "
             "tallygram reads them back"

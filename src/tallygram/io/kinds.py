@@ -51,6 +51,8 @@ _SIGNATURES = {
 }
 _ANY_SIGNATURE = re.compile(b"|".join(_SIGNATURES.values()), re.DOTALL)
 _ARPA_HEADER = re.compile(rb"\\data\\\s+(ngram\s+\d+\s*=\s*\d+\s+)+\\1-grams:")
+# An n-gram, and then a year, its count and that of volumes (2012), with pages too (2009), or many such triples (2020).
+BOOKS_ROW = re.compile(rb"([^\t]+)(?:\t[12]\d{3}\t(\d+)(?:\t\d+){1,2}|((?:\t[12]\d{3},\d+,\d+)+))\s*")
 _COUNT_ROW = re.compile(rb"([^\t]+)\t\d+\r?")
 
 
@@ -62,9 +64,10 @@ def recognise(head: bytes) -> Kind | None:
 
 
 def looks_like_counts(head: bytes) -> bool:
-    """Whether text starts as SRILM's count files do. It is no proof, since labelled sentences can look the same."""
-    rows = [_COUNT_ROW.fullmatch(line) for line in head.split(b"\n", 100)[:-1]]
+    """Whether text starts as SRILM's or Google Books' counts do. Labelled sentences can look the same."""
+    lines = head.split(b"\n", 100)[:-1]
+    rows = list(map(_COUNT_ROW.fullmatch, lines))
     if len(rows) < 2 or not all(rows):
-        return False
+        return len(rows) >= 2 and all(map(BOOKS_ROW.fullmatch, lines))
     ngrams = [row[1] for row in rows if row]
     return b"<s>" in ngrams or b"</s>" in ngrams or all(b" " not in ngram for ngram in ngrams[:10])

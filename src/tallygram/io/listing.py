@@ -18,7 +18,7 @@ DATA_SUFFIXES = ("txt", "jsonl", "ndjson", "json", "csv", "tsv", "parquet", "xls
 # What Spark, Hugging Face, Megatron, people and we ourselves leave beside data.
 _NOT_DATA_NAME = re.compile(
     r"(?i:readme|licen[cs]e|copying)(\.(md|txt|rst))?|_SUCCESS|_(common_)?metadata|_(started|committed)_\w+"
-    r"|dataset_(info|infos|dict)\.json|~\$.*|.*\.(crc|idx|tallygram\.json)"
+    r"|dataset_(info|infos|dict)\.json|~\$.*|.*~|Thumbs\.db|desktop\.ini|.*\.(crc|idx|tallygram\.json)"
 )
 _NOT_DATA_FOLDER = re.compile(r"(^|/)(\.[^/]*$|\.[^/]*/|(_temporary|_delta_log|_spark_metadata|__MACOSX)/)")
 _SUFFIXES = re.compile(rf"(\.({'|'.join(DATA_SUFFIXES)}))?(\.({'|'.join(COMPRESSIONS)}))?$")
@@ -49,6 +49,8 @@ def list_data(names: Iterable[PathName], advice: str = "") -> Listing:
     for name in names:
         found: dict[str, int | None]
         if url := remote.url_of(name):
+            if remote.is_web(url) and url.partition("?")[0].endswith("/"):
+                raise InputError(f"{display_name(url)} is a folder, but a web server cannot be listed; name each file")
             folder, listed = remote.list_files(url)
             identities.update(map(remote.public_name, listed))
             found = {

@@ -66,7 +66,7 @@ cdef class Queries:
         cdef uint8_t orders[SHORT_IDS]
         cdef Text text
         sentence = rereadable(sentence)
-        owner = self.text_of(sentence, &text)  # noqa: F841 (it keeps the bytes alive)
+        _owner = self.text_of(sentence, &text)  # keeps the bytes alive
         cdef Py_ssize_t i, size = self.encode_bytes(text.data, text.size, text.listed, bos, eos, ids)
         if size == TOO_LONG:
             return self._scored_tokens(sentence, bos, eos)
@@ -93,7 +93,7 @@ cdef class Queries:
     cdef Py_ssize_t encode(self, sentence, bint bos, bint eos, int32_t* ids) except -1:
         """Write the ids that `score_run` takes, at most SHORT_IDS of them, and return their number or TOO_LONG."""
         cdef Text text
-        owner = self.text_of(sentence, &text)  # noqa: F841 (it keeps the bytes alive)
+        _owner = self.text_of(sentence, &text)  # keeps the bytes alive
         return self.encode_bytes(text.data, text.size, text.listed, bos, eos, ids)
 
     cdef Py_ssize_t encode_bytes(
@@ -146,7 +146,7 @@ cdef class Queries:
         return out, after
 
     cdef int word_ids(self, list words, int32_t* ids) except -1:
-        """`word_id` for up to SIDE_BY_SIDE words, whose look-ups overlap. Each is copied, as a look-up reads past it."""
+        """`word_id` for up to SIDE_BY_SIDE words, whose look-ups overlap. Each is copied, as those read past it."""
         cdef uint8_t copies[SIDE_BY_SIDE * 16 + 16]
         cdef const uint8_t* edges[2 * SIDE_BY_SIDE]
         cdef int32_t found[SIDE_BY_SIDE]

@@ -108,6 +108,8 @@ class Corpus:
         items = iter(column_values(source))
         first = list(islice(items, 1))
         whole = source if isinstance(source, (list, tuple)) else chain(first, items)
+        if first and column_names(first[0]) is not None:
+            return cls(decoding=decoding, records=_Tables(whole))
         if first and (isinstance(first[0], Mapping) or (decoding.field and objects.as_record(first[0]))):
             return cls(decoding=decoding, records=whole)
         return cls(sentences=whole, decoding=decoding)
@@ -166,7 +168,8 @@ class Corpus:
     ) -> Iterator[tuple[str, Iterable[Part]]]:
         if self.records is not None:
             require_options_to_apply(objects.NAME, Form.OBJECTS, self.decoding)
-            yield objects.NAME, objects.object_documents(self.records, request)
+            for table in self.records.tables if isinstance(self.records, _Tables) else [self.records]:
+                yield objects.NAME, objects.object_documents(table, request)
         elif self.decoding.split_sentences:
             yield objects.NAME, objects.object_documents(self.sentences, request)
         reader = FileReader(request, advance, line_by_line)
@@ -197,6 +200,13 @@ class Corpus:
             return InputError(f"the {what} is empty: there is no token in {names}")
         spent = "; a generator or open file is spent after one use, so make a new one" * self.from_iterator
         return InputError(f"the {what} is empty: it has no sentence with a token{spent}")
+
+
+@dataclass(frozen=True)
+class _Tables:
+    """One table after another, as pandas reads a file in chunks."""
+
+    tables: Iterable[Any]
 
 
 def share_options(corpora: Sequence[Corpus]) -> list[Corpus]:

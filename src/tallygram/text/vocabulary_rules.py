@@ -14,7 +14,7 @@ from tallygram.runtime.arrays import Integers, WordIds
 from tallygram.runtime.errors import InputError, UsageError, counted, option, quoted, warn
 from tallygram.text.corpus import Corpus
 from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary
+from tallygram.text.vocabulary import SPECIAL_WORDS, UNKNOWN, Vocabulary
 
 WordList: TypeAlias = PathName | Iterable[str]
 
@@ -83,6 +83,8 @@ def listed_vocabulary(vocab: WordList, tokenizer: Tokenizer, unk: str, decoding:
     words = _read_words(vocab, decoding) if isinstance(vocab, (str, os.PathLike)) else list(vocab)
     if not all(isinstance(word, str) for word in words):
         raise UsageError("a vocabulary is a path, or an iterable of strings")
+    if unk == UNKNOWN and "<UNK>" in words and UNKNOWN not in words:
+        warn(f"the vocabulary has <UNK>; if that is its unknown word, say so with {option('unk', '<UNK>')}")
     vocabulary, _ = Vocabulary.of([tokenizer.token(word) for word in words if word], tokenizer.token(unk))
     if len(vocabulary) == len(SPECIAL_WORDS):
         raise InputError("the vocabulary is empty: it lists no word")
@@ -102,6 +104,9 @@ def _read_words(path: PathName, decoding: Decoding) -> list[str]:
         return filled[0]
     if _is_lexicon(filled):  # where word(2) is a second pronunciation
         return [re.sub(r"(?<=.)\(\d+\)$", "", word) for word in words if word != "<eps>"]
+    if sum(len(line) > 1 for line in filled) > len(filled) / 2 and min(map(len, filled)) == 1:
+        number = 1 + next(place for place, line in enumerate(lines) if len(line) == 1)
+        raise InputError(f"{display_name(path)}, line {number}: the word has no number or phones, as the others have")
     number, line = next((number, line) for number, line in enumerate(lines, 1) if len(line) > 1)
     raise InputError(
         f"{display_name(path)}, line {number}: {quoted(' '.join(line))} is more than one word. "

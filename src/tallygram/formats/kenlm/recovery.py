@@ -27,7 +27,7 @@ from tallygram.text.word_table import WordTable
 
 _TILE_SIDE = 1024  # rows sorted by their term; the keys of a tile then fall into a small part of the filter
 _PAIRS_IN_A_TASK = 1 << 24
-_PAIRS_A_SECOND = 7e8  # on one core, as measured
+_PAIRS_A_SECOND = 4e8  # on one core, as measured for 33,000 words
 _SECONDS_WORTH_A_WARNING = 15
 
 

@@ -119,6 +119,8 @@ class FileReader:
         with _open(path, decoding, self._advance, self._line_by_line) as opened:
             name, head = opened.name, decoding.head_text(opened.head)
             form = _form_of(opened, head, decoding)
+            if form == Form.TEXT and decoding.field and "field" not in decoding.optional and head.strip():
+                next(opened.lines(decoding), None)  # a wrong encoding hides a header too, and is then the error to give
             if head.strip():
                 require_options_to_apply(name, form, decoding)
             if form == Form.TOKEN_IDS:

@@ -47,7 +47,9 @@ def header_place(rows: Sequence[Row], field: str) -> int | None:
 
 def likely_columns(rows: Sequence[Row]) -> Row:
     """For a message, where no row names the field."""
-    return [cell for cell in max(rows, key=_filled, default=[]) if cell.strip()]
+    most = max(map(_filled, rows), default=0)
+    header = next((row for row in rows if _filled(row) >= min(most, max(2, most - 1))), [])  # an index has no heading
+    return [cell for cell in header if cell.strip()]
 
 
 class Table:

@@ -18,6 +18,8 @@ from tallygram.text.blocks import ID_LIMIT, IdBlock
 from tallygram.text.sources.documents import Request
 
 _CHARACTERS_PER_ID = 4  # an id takes about as much memory, on its way to a word id, as so many characters of text
+_LEAST_IDS_TO_JUDGE = 64
+_MOST_HIGH_HALF = 3  # the upper 16 bits of an id, in a vocabulary of up to 262,144 pieces
 
 
 def id_blocks(opened: Input, request: Request, advance: Advance) -> Iterator[IdBlock]:
@@ -95,6 +97,11 @@ def _chunks(opened: Input, dtype: np.dtype[Any], step: int, advance: Advance) ->
 
 
 def _require_ids(ids: NDArray[Any], name: str, first: int, is_raw: bool) -> None:
+    if is_raw and not first and len(ids) >= _LEAST_IDS_TO_JUDGE and ids[1::2].max() <= _MOST_HIGH_HALF < ids.max() // 8:
+        wider = (
+            f"Give {option('ids', 'uint32')}" if ids.itemsize == 2 else "Save them as .npy, which records their type"
+        )
+        raise InputError(f"{name} holds integers wider than {ids.dtype.name}, as each second one is next to 0. {wider}")
     if ids.min() < 0 or ids.max() >= ID_LIMIT:
         place = next(place for place, each in enumerate(ids.tolist()) if not 0 <= each < ID_LIMIT)
         remedy = f"Is it {option('ids', 'uint16')}?" if is_raw else "Leave out any padding"

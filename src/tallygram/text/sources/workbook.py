@@ -17,6 +17,9 @@ from tallygram.text.sources.tables import MOST_TITLE_ROWS, Row, Table, header_pl
 
 MOST_UNPACKED_BYTES = 10**9
 MOST_XML_DEPTH = 100  # Excel's own files stay under 20
+_ERROR_VALUES = frozenset(
+    ["#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"]
+)  # of a formula that has no result
 _MOST_ROWS = 1 << 20  # of a sheet, in Excel
 _STRING_BYTES_PER_XML_BYTE = 4  # openpyxl holds all the shared strings, and what is left of the XML element of each
 
@@ -57,7 +60,7 @@ def _rows(sheet: Any, openpyxl: Any) -> Iterator[Row]:
     for number, row in enumerate(sheet.iter_rows(values_only=True)):
         if number >= _MOST_ROWS:
             raise ValueError(f"a sheet has over {_MOST_ROWS:,} rows")
-        yield ["" if cell is None else unescape(str(cell)) for cell in row]
+        yield ["" if cell is None or cell in _ERROR_VALUES else unescape(str(cell)) for cell in row]
 
 
 def _require_within_limits(file: IO[bytes], name: str, request: Request) -> None:
