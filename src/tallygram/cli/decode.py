@@ -1,0 +1,132 @@
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
+from typing import Any
+
+from tallygram.cli import options as shared
+from tallygram.cli.files import InputName
+from tallygram.cli.printing import print_fields, shown, to_json
+from tallygram.decoding import settings
+from tallygram.decoding.decoder import Decoder
+from tallygram.decoding.emissions import read_emissions
+from tallygram.decoding.labels import label_names
+from tallygram.decoding.stream import Transcript
+from tallygram.io.files import Decoding
+from tallygram.io.opening import open_input
+from tallygram.runtime import parallel
+from tallygram.runtime.errors import UsageError
+
+SUMMARY = "Turn a CTC speech model's output into text."
+EXAMPLE = "tallygram decode news.tally emissions.npz --labels vocab.json"
+
+_SEARCH_OPTIONS = {
+    "beam": (settings.DEFAULT_BEAM, "how many hypotheses to keep"),
+    "lm_weight": (settings.DEFAULT_LM_WEIGHT, "the weight of the model's log10 probability"),
+    "word_bonus": (settings.DEFAULT_WORD_BONUS, "what each word adds to the score"),
+    "letter_cost": (settings.DEFAULT_LETTER_COST, "in log10, for each letter of a word outside the vocabulary"),
+    "phrase_weight": (settings.DEFAULT_PHRASE_WEIGHT, "the phrases' share of the probability"),
+}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    shared.add_model(parser)
+    parser.add_argument(
+        "emissions", type=InputName, nargs="+", metavar="EMISSIONS", help=".npy or .npz files, or folders of them"
+    )
+    parser.add_argument(
+        "--labels", type=InputName, required=True, metavar="FILE", help="a vocab.json, or a JSON list of the labels"
+    )
+    parser.add_argument("--blank", metavar="LABEL", help="the blank's label or column (default: worked out)")
+    parser.add_argument("--boundary", metavar="MARK", help="what marks a word boundary (default: worked out)")
+    for name, (default, meaning) in _SEARCH_OPTIONS.items():
+        flag, metavar = "--" + name.replace("_", "-"), "N" if isinstance(default, int) else "X"
+        parser.add_argument(flag, type=type(default), metavar=metavar, help=f"{meaning} (default: {default:g})")
+    parser.add_argument("--nbest", type=int, metavar="N", help="print up to N transcripts of each, with their scores")
+    parser.add_argument("--phrases", type=InputName, metavar="FILE", help="names and other words to expect, one a line")
+    parser.add_argument(
+        "--references", type=InputName, metavar="FILE", help="what was said, one utterance a line; reports word errors"
+    )
+    parser.add_argument("--tune", action="store_true", help="first find the weights that make the fewest word errors")
+    shared.add_decoding(parser, "the phrases and the references")
+    shared.add_json(parser)
+
+
+def run(options: Namespace) -> None:
+    if options.tune and not options.references:
+        raise UsageError("--tune needs --references, to count the word errors")
+    if options.phrase_weight is not None and not options.phrases:
+        raise UsageError("--phrase-weight needs --phrases")
+    if options.references and options.nbest is not None and not options.json:
+        raise UsageError("--references reports on the best transcripts; to get the --nbest lists too, add --json")
+    phrases = _lines(options, options.phrases) if options.phrases else []
+    references = _lines(options, options.references) if options.references else None
+    decoder = _decoder(options)
+    utterances: Iterable[tuple[str, Any]] = read_emissions(options.emissions)
+    if references is not None and options.tune:
+        utterances = [(name, decoder.checked(array, name)) for name, array in utterances]
+        references, arrays = _without_spare_blanks(references, len(utterances)), [array for _, array in utterances]
+        decoder = decoder.tuned(arrays, references, phrases=phrases, threads=options.threads)
+    with parallel.threads(options.threads):
+        results = decoder.nbest_of_each(utterances, 1 if options.nbest is None else options.nbest, phrases)
+        if references is not None:
+            _print_report(options, decoder, list(results), references)
+        else:
+            for number, transcripts in enumerate(results, 1):
+                _print_utterance(options, number, transcripts)
+
+
+def _decoder(options: Namespace) -> Decoder:
+    labels, blank = label_names(options.labels), options.blank and shared.typed(options.blank)
+    if blank and blank.isdecimal():
+        blank = int(blank)
+    boundary = options.boundary and shared.typed(options.boundary)
+    given = {name: value for name in _SEARCH_OPTIONS if (value := getattr(options, name)) is not None}
+    return Decoder(shared.load_model(options), labels, blank=blank, boundary=boundary, **given)
+
+
+def _lines(options: Namespace, path: str) -> list[str]:
+    with open_input(path) as opened:
+        if opened.kind:
+            raise opened.wrong_kind("is not text")
+        blocks = opened.lines(Decoding(options.encoding, options.encoding_errors))
+        return [line.decode() for _, block in blocks for line in block.splitlines()]
+
+
+def _without_spare_blanks(references: list[str], count: int) -> list[str]:
+    """A blank line is the reference of a silent utterance, unless it comes after the last one."""
+    return references if "".join(references[count:]).strip() else references[:count]
+
+
+def _print_utterance(options: Namespace, number: int, transcripts: list[Transcript]) -> None:
+    if options.json:
+        print(to_json(_record(options, transcripts)))
+    elif options.nbest is None:
+        print(shown(transcripts[0].text))
+    else:
+        for each in transcripts:
+            print(
+                number,
+                *(f"{x:.4f}" for x in (each.score, each.acoustic_score, each.lm_score)),
+                shown(each.text),
+                sep="\t",
+            )
+
+
+def _print_report(options: Namespace, decoder: Decoder, results: list[list[Transcript]], references: list[str]) -> None:
+    rate = decoder.word_error_rate([each[0] for each in results], _without_spare_blanks(references, len(results)))
+    if options.json:
+        summary = {"wer": rate, "lm_weight": decoder.lm_weight, "word_bonus": decoder.word_bonus, "beam": decoder.beam}
+        print(to_json({**summary, "utterances": [_record(options, each) for each in results]}))
+        return
+    print_fields(
+        [
+            ("word errors", f"{rate:.2f}%"),
+            ("utterances", f"{len(results):,}"),
+            ("--lm-weight", f"{decoder.lm_weight:g}"),
+            ("--word-bonus", f"{decoder.word_bonus:g}"),
+        ]
+    )
+
+
+def _record(options: Namespace, transcripts: list[Transcript]) -> dict[str, Any]:
+    records = [{**vars(each), "words": [word._asdict() for word in each.words]} for each in transcripts]
+    return records[0] if options.nbest is None else {**records[0], "nbest": records}

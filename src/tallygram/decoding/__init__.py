@@ -1,0 +1,1 @@
+"""Speech decoding: from a CTC acoustic model's output to words."""

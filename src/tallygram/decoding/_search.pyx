@@ -1,0 +1,627 @@
+"""The CTC beam search, which passes hypotheses through a trie of spellings.
+
+A hypothesis stands for all paths that have the same future: the same model state, the same letters of an unfinished
+word, and the same label in the last frame. It has the score of the best of them. An unfinished word is charged in
+advance with the best unigram score that it can still reach, and that is refunded when the model scores the word.
+
+The words of a path are a chain of links, from its last word back to link 0. For an n-best list a hypothesis holds the
+chains of its n best paths with different words, so the list costs no room in the beam.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, expf, log
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport free, realloc
+from libc.string cimport memcpy, memset
+
+from tallygram.decoding._spelling_trie cimport NOWHERE, ROOT, SYMBOLS, SpellingTrie, child
+from tallygram.runtime.native cimport check_index, prefetch
+from tallygram.scoring.scorer cimport Scorer
+from tallygram.text.word_table cimport NO_WORD, UNLISTED
+
+cdef enum:
+    NONE = -1  # no label, frame or hypothesis
+    FIRST_SYMBOL = UNLISTED - SYMBOLS  # a link's token for symbol 0, in the spelling of an unknown word
+    BUCKETS = 64  # of the counting sort by score, which finds where to cut the beam
+    CACHE_BITS = 11  # 2,048 of the model's answers, which is more than a beam of 500 asks for in a few frames
+    SPARE_LINKS = 1 << 13  # so many links or states may pile up before the dead ones are removed
+
+cdef double LOG_ZERO = -99  # stands for a probability of 0, as in ARPA, so that some path always survives
+cdef double WIDEST_SORT = 64  # in units of score; anything further below the best shares the last bucket
+cdef double MARGIN_SLACK = 0.5  # how much further below the best a frame looks than the one before had room for
+cdef double MOST_GAIN = 2  # the log10 by which a word that is about to be cut may hope to beat its unigram score
+cdef uint32_t ANY_SYMBOL = 0xFFFFFFFFU
+cdef float NEGLIGIBLE = -20  # a label so far below the best adds nothing to a sum in single precision
+
+ctypedef struct Label:  # a row of `Alphabet.table`
+    int32_t start  # of its symbols
+    int32_t stop
+    int32_t starts_word
+    int32_t continues_word  # a label that does neither is a blank
+
+ctypedef struct Choice:
+    float log_prob  # in this frame, less that of the frame's best label
+    int32_t label
+    uint32_t first_bit  # that of its first symbol in a node's mask
+
+ctypedef struct Hypothesis:
+    double score
+    uint64_t state_hash  # stands for the model's state in comparisons
+    int32_t state  # its place in `states`
+    int32_t node  # ROOT between words
+    int32_t phrase_node  # the same letters in the trie of the phrases' words; an unknown word is NOWHERE in both
+    int32_t label  # that the next frame may repeat without spelling it again, or NONE
+    float advance  # the log10 probability that the unfinished word has been charged
+    int32_t depth  # the symbols of that word that are not yet links
+    int32_t first_frame  # of that word
+    int32_t last_frame
+    int32_t links  # the last links of its paths lie side by side from here, best first
+    int32_t path_count
+    int32_t next  # the next candidate in the same slot of the hash table
+
+ctypedef struct Link:
+    int32_t previous
+    int32_t token  # a word's id, a symbol of an unknown word, UNLISTED after the last of those, or NO_WORD
+    int32_t first_frame  # of a word
+    int32_t last_frame
+    # The rest describes the whole path that ends with this link.
+    double log_prob  # the model's
+    double deficit  # how far its score is below its hypothesis's
+    uint64_t hash  # of its tokens
+    int32_t spelt_symbols
+    int32_t merge_frame  # when it last joined other paths, or NONE. Since then it has shared its hypothesis's frames
+    int32_t own_first_frame  # those of its unfinished word at that time
+    int32_t own_last_frame
+
+ctypedef struct Answer:  # of the model, for a state and a word
+    uint64_t question
+    double log_prob
+    uint64_t state_hash
+    int32_t state
+
+ctypedef struct Buffer:
+    void* data
+    size_t capacity
+
+
+cdef int out_of_memory() except -1 with gil:
+    raise MemoryError
+
+
+cdef inline void* reserve(Buffer* buffer, size_t size) except NULL nogil:
+    """The buffer's data, with room for so many bytes. It may have moved."""
+    cdef void* data
+    if size >= buffer.capacity:
+        data = realloc(buffer.data, 2 * size + 1)
+        if data == NULL:
+            out_of_memory()
+        buffer.data, buffer.capacity = data, 2 * size + 1
+    return buffer.data
+
+
+cdef inline uint64_t mixed(uint64_t hash, uint64_t value) noexcept nogil:
+    hash = (hash ^ value) * 0x9E3779B97F4A7C15ULL
+    return (hash ^ hash >> 32) * 0xD6E8FEB86659FD93ULL + 1
+
+
+cdef inline void sort_choices(Choice* choices, int count) noexcept nogil:
+    """Most probable first, by Shell's method, which for a few letters is a plain insertion sort."""
+    cdef int i, place, gap = 1
+    cdef Choice choice
+    while gap < count // 32:
+        gap = 3 * gap + 1
+    while gap:
+        for i in range(gap, count):
+            choice, place = choices[i], i
+            while place >= gap and choices[place - gap].log_prob < choice.log_prob:
+                choices[place] = choices[place - gap]
+                place -= gap
+            choices[place] = choice
+        gap //= 3
+
+
+cdef inline Link with_own_frames(Link link, const Hypothesis* holder) noexcept nogil:
+    """Brings the frames of a path's unfinished word up to date."""
+    if holder.first_frame > link.merge_frame:
+        link.own_first_frame = holder.first_frame
+    if holder.last_frame > link.merge_frame:
+        link.own_last_frame = holder.last_frame
+    return link
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class Search:
+    """The search through one utterance. Only one thread may use it at a time."""
+
+    cdef Scorer scorer
+    cdef SpellingTrie trie, phrase_trie
+    cdef const int32_t[:, ::1] label_table
+    cdef const uint8_t[::1] symbols
+    cdef const Label* labels
+    cdef int32_t end_id, phrase_root
+    cdef Py_ssize_t beam, most_paths
+    cdef double lm_weight, word_bonus, symbol_cost, unknown_log_prob
+
+    cdef Buffer kept_buffer, candidate_buffer, link_buffer, state_buffer, slot_buffer, choice_buffer, scratch
+    cdef Hypothesis* kept  # the beam after the last frame, with the best first and the rest nearly in order
+    cdef Hypothesis* candidates  # for the next beam
+    cdef Link* links
+    cdef int64_t* states
+    cdef int32_t* slots  # the hash table of the candidates
+    cdef int32_t kept_count, candidate_count, link_count, state_count, slot_mask, collect_at
+    cdef Answer answers[1 << CACHE_BITS]
+
+    cdef Choice* starters  # the labels worth trying in this frame, most probable first
+    cdef Choice* continuers
+    cdef int starter_count, continuer_count
+    cdef double best_score  # of the candidates so far
+    cdef double margin  # how far below that a candidate may be; infinite until the beam first overflows
+    cdef double cutoff  # best_score - margin
+    cdef double common_score  # what turns the frames into log probabilities, which is the same for all paths
+    cdef readonly int32_t frame
+    cdef readonly int32_t settled  # a link that ends a word and is on every path; those up to it no longer change
+
+    def __init__(
+        self, Scorer scorer not None, SpellingTrie trie not None, SpellingTrie phrase_trie, alphabet, settings,
+        Py_ssize_t most_paths
+    ):
+        self.scorer, self.trie, self.phrase_trie = scorer, trie, phrase_trie or trie
+        self.end_id, self.phrase_root = scorer.vocabulary.end_id, NOWHERE if phrase_trie is None else ROOT
+        self.label_table, self.symbols = alphabet.table, alphabet.symbols
+        self.labels = <const Label*>&self.label_table[0, 0]
+        self.beam, self.lm_weight, self.word_bonus = settings.beam, settings.lm_weight, settings.word_bonus
+        self.most_paths, self.symbol_cost = most_paths, settings.letter_cost / alphabet.symbols_per_letter
+        self.starters = <Choice*>reserve(&self.choice_buffer, 2 * self.label_table.shape[0] * sizeof(Choice))
+        self.continuers = self.starters + self.label_table.shape[0]
+        self.margin, self.collect_at = INFINITY, SPARE_LINKS
+
+        self.reserve_links(1)
+        self.links[0], self.link_count = Link(0, NO_WORD, NONE, NONE, 0, 0, 1, 0, NONE, NONE, NONE), 1
+        self.kept, self.kept_count = <Hypothesis*>reserve(&self.kept_buffer, sizeof(Hypothesis)), 1
+        self.kept[0] = Hypothesis(0, 0, 0, ROOT, self.phrase_root, NONE, 0, 0, NONE, NONE, 0, 1, NONE)
+        scorer.start(False, self.new_state())
+        self.kept.state_hash = self.hash_of_state(0)
+        self.unknown_log_prob = self.ask(self.kept, UNLISTED).log_prob
+        self.kept.state = self.state_count
+        scorer.start(True, self.new_state())
+        self.kept.state_hash = self.hash_of_state(self.kept.state)
+
+    def __dealloc__(self):
+        free(self.kept_buffer.data)
+        free(self.candidate_buffer.data)
+        free(self.link_buffer.data)
+        free(self.state_buffer.data)
+        free(self.slot_buffer.data)
+        free(self.choice_buffer.data)
+        free(self.scratch.data)
+
+    def feed(self, const float[:, ::1] frames):
+        """Take logits or log probabilities. The largest of each frame must be finite."""
+        cdef Py_ssize_t i
+        if frames.shape[1] != self.label_table.shape[0]:
+            raise ValueError("the frames do not fit the labels")
+        with nogil:
+            for i in range(frames.shape[0]):
+                self.take_frame(&frames[i, 0])
+
+    def conclude(self):
+        """The best paths if the utterance ended here: for each, its last link, its score, the model's log10
+        probability, and the number of symbols in its unknown words. The links last until the next `feed`."""
+        cdef int32_t i
+        with nogil:
+            self.clear_candidates()
+            for i in range(self.kept_count):
+                if self.kept[i].node == ROOT:
+                    self.end_sentence(self.kept[i])
+                else:
+                    self.end_word(self.kept + i, True)
+        cdef double score = self.candidates.score + self.common_score
+        return [
+            (i, score - self.links[i].deficit, self.links[i].log_prob, self.links[i].spelt_symbols)
+            for i in range(self.candidates.links, self.candidates.links + self.candidates.path_count)
+        ]
+
+    def words(self, int32_t after, int32_t last):
+        """The words of the chain between two links, each with its first and last frame. A word is its id or, if it
+        is unknown, its symbols."""
+        cdef Link link
+        if not 0 <= after <= last < self.link_count:
+            raise IndexError("no such links")
+        words, spelling = [], []
+        while last > after:
+            link = self.links[last]
+            if link.token < UNLISTED:
+                spelling.insert(0, link.token - FIRST_SYMBOL)
+            elif link.token == UNLISTED:
+                spelling = []
+                words.append((spelling, link.first_frame, link.last_frame))
+            elif link.token != self.end_id and link.token != NO_WORD:
+                words.append((link.token, link.first_frame, link.last_frame))
+            last = link.previous
+        return words[::-1]
+
+    # One frame
+
+    cdef int take_frame(self, const float* frame) except -1 nogil:
+        cdef float top, blank
+        cdef double score
+        cdef int32_t i
+        cdef Hypothesis* old
+        cdef Hypothesis new
+        self.choose_labels(frame, &top, &blank)
+        self.clear_candidates()
+        for i in range(self.kept_count):
+            old = self.kept + i
+            score = old.score + blank
+            if score > self.cutoff:
+                new = old[0]
+                new.score, new.label = score, NONE
+                self.offer(&new)
+            if old.label != NONE:
+                score = old.score + (frame[old.label] - top)
+                if score > self.cutoff:
+                    new = old[0]
+                    new.score, new.last_frame = score, self.frame
+                    self.offer(&new)
+            self.try_labels(old, self.continuers, self.continuer_count)
+            if old.node == ROOT:
+                self.try_labels(old, self.starters, self.starter_count)
+            elif self.starter_count:
+                self.end_word(old, False)
+        self.keep_best()
+        self.frame += 1
+        if max(self.link_count, self.state_count) > self.collect_at:
+            self.collect_garbage()
+        return 0
+
+    cdef void choose_labels(self, const float* frame, float* top, float* blank) noexcept nogil:
+        """List the labels within the margin of the best. Also gives the best value, and the blank's less that."""
+        cdef int32_t label
+        cdef float log_prob, best = frame[0]
+        cdef double total = 0
+        cdef Choice choice
+        for label in range(self.label_table.shape[0]):
+            best = max(best, frame[label])
+        top[0], blank[0], self.starter_count, self.continuer_count = best, -INFINITY, 0, 0
+        for label in range(self.label_table.shape[0]):
+            log_prob = frame[label] - best
+            if log_prob > NEGLIGIBLE:
+                total += expf(log_prob)
+            if not (self.labels[label].starts_word or self.labels[label].continues_word):
+                blank[0] = max(blank[0], log_prob)
+            elif log_prob > -self.margin:
+                choice = Choice(log_prob, label, ANY_SYMBOL)
+                if self.labels[label].start < self.labels[label].stop:
+                    choice.first_bit = 1U << self.symbols[self.labels[label].start]
+                self.starters[self.starter_count] = self.continuers[self.continuer_count] = choice
+                self.starter_count += self.labels[label].starts_word
+                self.continuer_count += self.labels[label].continues_word
+        self.common_score -= log(total)
+        sort_choices(self.starters, self.starter_count)
+        sort_choices(self.continuers, self.continuer_count)
+
+    cdef inline int try_labels(self, const Hypothesis* old, const Choice* choices, int count) except -1 nogil:
+        """Most labels lead out of the trie, and for most hypotheses that costs too much; a mask tells so at once."""
+        cdef int i
+        cdef double hope = old.score + (max(self.word_bonus, 0) if old.node == ROOT else 0)
+        cdef double unknown_hope = hope + self.lm_weight * (
+            self.unknown_log_prob - old.advance - self.symbol_cost * (old.depth + 1)
+        )
+        cdef uint32_t mask = self.trie.nodes[old.node].mask | self.phrase_trie.nodes[old.phrase_node].mask
+        for i in range(count):
+            if hope + choices[i].log_prob <= self.cutoff:
+                break
+            if mask & choices[i].first_bit or unknown_hope + choices[i].log_prob > self.cutoff:
+                if choices[i].label != old.label:
+                    self.spell(old, choices[i].label, old.score + choices[i].log_prob)
+        return 0
+
+    cdef inline int spell(self, const Hypothesis* old, int32_t label, double score) except -1 nogil:
+        """Offer the hypothesis with this label's letters added. `score` includes the label's acoustic score."""
+        cdef int32_t i, start = self.labels[label].start, stop = self.labels[label].stop
+        cdef int32_t node = old.node, phrase_node = old.phrase_node, depth = old.depth + stop - start
+        cdef float advance
+        cdef Hypothesis new
+        if start == stop:  # a bare word boundary, after which a repeat and a new one come to the same
+            new = old[0]
+            new.score, new.label = score, NONE
+            return self.offer(&new) if score > self.cutoff else 0
+        for i in range(start, stop):
+            node = child(self.trie.nodes + node, self.symbols[i])
+            if phrase_node != NOWHERE:
+                phrase_node = child(self.phrase_trie.nodes + phrase_node, self.symbols[i])
+        if node == phrase_node == NOWHERE:
+            advance = self.unknown_log_prob
+            score -= self.lm_weight * self.symbol_cost * depth
+        else:
+            advance = max(self.trie.nodes[node].best_log_prob, self.phrase_trie.nodes[phrase_node].best_log_prob)
+            advance = max(advance, <float>LOG_ZERO)
+        score += self.lm_weight * (<double>advance - old.advance) + (self.word_bonus if old.node == ROOT else 0)
+        if score <= self.cutoff:
+            return 0
+        prefetch(self.trie.nodes + self.trie.nodes[node].children)
+        prefetch(self.trie.words + self.trie.nodes[node].words)
+        new = old[0]
+        if old.node == ROOT:
+            new.first_frame = self.frame
+        if node == phrase_node == NOWHERE:
+            self.link_letters(&new)
+            for i in range(start, stop):
+                self.link(&new, FIRST_SYMBOL + self.symbols[i], 0)
+            depth = 0
+        new.score, new.node, new.phrase_node, new.label = score, node, phrase_node, label
+        new.advance, new.depth, new.last_frame = advance, depth, self.frame
+        return self.offer(&new)
+
+    cdef inline int end_word(self, const Hypothesis* old, bint is_last) except -1 nogil:
+        """Go on from each word that the letters spell, or else from an unknown word."""
+        cdef const int32_t* word
+        cdef const int32_t* phrase_word
+        cdef double refunded = old.score - self.lm_weight * old.advance
+        # What must remain after the word for the best label to make the cut.
+        cdef double needed = -INFINITY if is_last else self.cutoff - self.starters.log_prob
+        if not is_last and self.labels[self.starters.label].start < self.labels[self.starters.label].stop:
+            needed -= max(self.word_bonus, 0)
+        if min(refunded, old.score + self.lm_weight * MOST_GAIN) <= needed:
+            return 0
+        word = self.trie.words + self.trie.nodes[old.node].words
+        phrase_word = self.phrase_trie.words + self.phrase_trie.nodes[old.phrase_node].words
+        if word[0] == phrase_word[0] == NO_WORD:
+            refunded -= self.lm_weight * self.symbol_cost * old.depth
+            return self.follow_word(old, UNLISTED, refunded, needed, is_last) if refunded > needed else 0
+        while word[0] != NO_WORD:
+            self.follow_word(old, word[0], refunded, needed, is_last)
+            word += 1
+        while phrase_word[0] != NO_WORD:
+            self.follow_word(old, phrase_word[0], refunded, needed, is_last)
+            phrase_word += 1
+        return 0
+
+    cdef int follow_word(
+        self, const Hypothesis* old, int32_t word, double score, double needed, bint is_last
+    ) except -1 nogil:
+        cdef const Answer* answer = self.ask(old, word)
+        score += self.lm_weight * answer.log_prob
+        if score <= needed:
+            return 0
+        cdef Hypothesis new = old[0]
+        if word == UNLISTED:
+            self.link_letters(&new)
+        self.link(&new, word, answer.log_prob)
+        new.score, new.state, new.state_hash = score, answer.state, answer.state_hash
+        new.node, new.phrase_node, new.advance, new.depth = ROOT, self.phrase_root, 0, 0
+        return self.end_sentence(new) if is_last else self.try_labels(&new, self.starters, self.starter_count)
+
+    cdef int end_sentence(self, Hypothesis ended) except -1 nogil:
+        """Nothing follows, so all such hypotheses have the same future, and merge into one candidate."""
+        cdef double log_prob = self.ask(&ended, self.end_id).log_prob
+        self.link(&ended, self.end_id, log_prob)
+        ended.score, ended.state_hash, ended.label = ended.score + self.lm_weight * log_prob, 0, NONE
+        return self.offer(&ended)
+
+    # The beam
+
+    cdef int clear_candidates(self) except -1 nogil:
+        cdef size_t slot_count = 256
+        while slot_count < 8 * <size_t>self.kept_count:  # a hypothesis gives about two candidates
+            slot_count *= 2
+        self.slots, self.slot_mask = <int32_t*>reserve(&self.slot_buffer, slot_count * sizeof(int32_t)), slot_count - 1
+        memset(self.slots, NONE, slot_count * sizeof(int32_t))
+        self.candidate_count, self.best_score, self.cutoff = 0, -INFINITY, -INFINITY
+        return 0
+
+    cdef inline int offer(self, Hypothesis* new) except -1 nogil:
+        """Make it a candidate, or merge it with the one that has the same future."""
+        cdef uint64_t place = <uint64_t>(new.node + new.phrase_node) << 20 ^ <uint64_t>(new.label + 1)
+        cdef int32_t* slot = self.slots + ((new.state_hash ^ place) * 0x9E3779B97F4A7C15ULL >> 33 & self.slot_mask)
+        cdef int32_t at = slot[0]
+        cdef Hypothesis* rival
+        if new.score > self.best_score:
+            self.best_score, self.cutoff = new.score, new.score - self.margin
+        while at != NONE:
+            check_index(at, self.candidate_count)
+            rival = self.candidates + at
+            if (
+                rival.state_hash == new.state_hash and rival.node == new.node and rival.label == new.label
+                and rival.phrase_node == new.phrase_node
+            ):
+                if new.score > rival.score:
+                    new.next = rival.next
+                    rival[0], new[0] = new[0], rival[0]
+                return self.merge_paths(rival, new) if self.most_paths > 1 and rival.links != new.links else 0
+            at = rival.next
+        self.candidates = <Hypothesis*>reserve(&self.candidate_buffer, (self.candidate_count + 1) * sizeof(Hypothesis))
+        self.candidates[self.candidate_count] = new[0]
+        self.candidates[self.candidate_count].next, slot[0] = slot[0], self.candidate_count
+        self.candidate_count += 1
+        return 0
+
+    cdef int keep_best(self) except -1 nogil:
+        """Sort the candidates into buckets by score, and set the next frame's margin from where the beam was full.
+
+        With the better hypotheses first, the next frame's cutoff rises early, and its branches are easy to predict.
+        """
+        cdef int32_t sizes[BUCKETS + 1]
+        cdef int32_t i, bucket, best = 0, last_bucket = 0
+        cdef int32_t count = 1  # the best candidate needs no bucket
+        cdef double width = min(self.margin, WIDEST_SORT) / BUCKETS, per_width = 1 / width, distance
+        cdef Hypothesis* candidates = self.candidates
+        cdef Hypothesis* kept = <Hypothesis*>reserve(&self.kept_buffer, (self.candidate_count + 1) * sizeof(Hypothesis))
+        while candidates[best].score < self.best_score:
+            best += 1
+        candidates[0], candidates[best] = candidates[best], candidates[0]
+        memset(sizes, 0, sizeof(sizes))
+        for i in range(1, self.candidate_count):
+            distance = (self.best_score - candidates[i].score) * per_width
+            candidates[i].next = bucket = <int32_t>min(distance, <double>BUCKETS)  # the hash table is done with
+            sizes[bucket] += 1
+        for bucket in range(BUCKETS + 1):  # each size becomes the place of the bucket's first candidate
+            sizes[bucket], count = count, count + sizes[bucket]
+            last_bucket += count <= self.beam
+        kept[0] = candidates[0]
+        for i in range(1, self.candidate_count):
+            kept[sizes[candidates[i].next]] = candidates[i]
+            sizes[candidates[i].next] += 1
+        self.kept, self.kept_count = kept, min(count, self.beam)
+        self.margin = MARGIN_SLACK + (self.margin if last_bucket > BUCKETS else width * (last_bucket + 1))
+        return 0
+
+    # The model
+
+    cdef inline int64_t* new_state(self) except NULL nogil:
+        cdef size_t size = self.scorer.state_size
+        self.state_count += 1
+        self.states = <int64_t*>reserve(&self.state_buffer, self.state_count * size * sizeof(int64_t))
+        return self.states + (self.state_count - 1) * size
+
+    cdef inline int64_t* state_at(self, int32_t state) noexcept nogil:
+        check_index(state, self.state_count)
+        return self.states + <size_t>state * self.scorer.state_size
+
+    cdef inline uint64_t hash_of_state(self, int32_t state) noexcept nogil:
+        cdef uint64_t hash = 1
+        cdef int i
+        for i in range(self.scorer.state_size):
+            hash = mixed(hash, self.state_at(state)[i])
+        return hash
+
+    cdef inline const Answer* ask(self, const Hypothesis* asker, int32_t word) except NULL nogil:
+        """A word may end in any of several frames, so the answers are cached. One lasts until the next call."""
+        cdef uint64_t question = mixed(asker.state_hash, word)
+        cdef Answer* answer = self.answers + (question >> 64 - CACHE_BITS)
+        cdef int64_t* next_state
+        if answer.question != question:
+            next_state = self.new_state()
+            answer.log_prob = self.scorer.step(self.state_at(asker.state), word, next_state).log_prob
+            if not LOG_ZERO < answer.log_prob < INFINITY:
+                answer.log_prob = LOG_ZERO
+            answer.question, answer.state = question, self.state_count - 1
+            answer.state_hash = self.hash_of_state(answer.state)
+        return answer
+
+    # The paths
+
+    cdef inline int reserve_links(self, Py_ssize_t more) except -1 nogil:
+        if self.link_count + more >= 1U << 30:  # so that twice their number still fits 32 bits
+            out_of_memory()
+        self.links = <Link*>reserve(&self.link_buffer, (self.link_count + more) * sizeof(Link))
+        return 0
+
+    cdef int link(self, Hypothesis* holder, int32_t token, double log_prob) except -1 nogil:
+        """Add a token to each of the hypothesis's paths."""
+        cdef int32_t previous
+        cdef Link link
+        self.reserve_links(holder.path_count)
+        for previous in range(holder.links, holder.links + holder.path_count):
+            check_index(previous, self.link_count)
+            link = with_own_frames(self.links[previous], holder)
+            link.previous, link.token, link.hash = previous, token, mixed(link.hash, token)
+            link.first_frame, link.last_frame = link.own_first_frame, link.own_last_frame
+            link.log_prob += log_prob
+            if token < UNLISTED:
+                link.spelt_symbols += 1
+            else:
+                link.merge_frame = NONE
+            self.links[self.link_count] = link
+            self.link_count += 1
+        holder.links = self.link_count - holder.path_count
+        return 0
+
+    cdef int link_letters(self, Hypothesis* holder) except -1 nogil:
+        """Spell out the letters that led to its node, now that they turn out to be part of an unknown word."""
+        cdef bint in_phrases = holder.node == NOWHERE
+        cdef const int32_t* parents = self.phrase_trie.parents if in_phrases else self.trie.parents
+        cdef const uint8_t* last_symbols = self.phrase_trie.last_symbols if in_phrases else self.trie.last_symbols
+        cdef int32_t i, node = holder.phrase_node if in_phrases else holder.node
+        cdef uint8_t* backwards = <uint8_t*>reserve(&self.scratch, holder.depth)
+        for i in range(holder.depth):
+            backwards[i], node = last_symbols[node], parents[node]
+        for i in range(holder.depth - 1, -1, -1):
+            self.link(holder, FIRST_SYMBOL + backwards[i], 0)
+        return 0
+
+    cdef int merge_paths(self, Hypothesis* winner, const Hypothesis* loser) except -1 nogil:
+        """Give the winner the best paths of both, and of those with the same words only the better one."""
+        cdef double gap = winner.score - loser.score
+        cdef int32_t ours = winner.links, our_stop = ours + winner.path_count, start = self.link_count
+        cdef int32_t theirs = loser.links, their_stop = theirs + loser.path_count
+        cdef size_t slot, slot_count = 2 * (winner.path_count + loser.path_count)
+        cdef Link link
+        if winner.path_count == self.most_paths and gap >= self.links[our_stop - 1].deficit:
+            return 0
+        self.reserve_links(winner.path_count + loser.path_count)
+        cdef uint64_t* seen = <uint64_t*>reserve(&self.scratch, slot_count * sizeof(uint64_t))
+        memset(seen, 0, slot_count * sizeof(uint64_t))
+        while self.link_count - start < self.most_paths and (ours < our_stop or theirs < their_stop):
+            if theirs == their_stop or ours < our_stop and self.links[ours].deficit <= self.links[theirs].deficit + gap:
+                link = with_own_frames(self.links[ours], winner)
+                ours += 1
+            else:
+                link = with_own_frames(self.links[theirs], loser)
+                link.deficit += gap
+                theirs += 1
+            slot = (link.hash >> 32) * slot_count >> 32
+            while seen[slot] and seen[slot] != link.hash:
+                slot = slot + 1 if slot + 1 < slot_count else 0
+            if not seen[slot]:
+                seen[slot], link.merge_frame = link.hash, self.frame
+                self.links[self.link_count] = link
+                self.link_count += 1
+        winner.links, winner.path_count = start, self.link_count - start
+        return 0
+
+    cdef int collect_garbage(self) except -1 nogil:
+        """Drop the states and the links that the beam no longer reaches."""
+        cdef size_t state_bytes = self.scorer.state_size * sizeof(int64_t)
+        cdef char* states = <char*>reserve(&self.scratch, self.kept_count * state_bytes)
+        cdef int32_t i
+        for i in range(self.kept_count):
+            memcpy(states + i * state_bytes, self.state_at(self.kept[i].state), state_bytes)
+            self.kept[i].state = i
+        self.states = <int64_t*>reserve(&self.state_buffer, self.kept_count * state_bytes)
+        memcpy(self.states, states, self.kept_count * state_bytes)
+        self.state_count = self.kept_count
+        memset(self.answers, 0, sizeof(self.answers))
+        self.compact_links()
+        self.settle()
+        self.collect_at = 2 * self.link_count - self.settled + self.state_count + SPARE_LINKS
+        return 0
+
+    cdef int compact_links(self) except -1 nogil:
+        """A link comes after the one that it points to, and they keep their order."""
+        cdef int32_t i, path, base = self.settled, count = self.link_count - base
+        cdef Link* links = self.links + base
+        # For each link from the settled one, first whether it is alive, and then its new place.
+        cdef int32_t* places = <int32_t*>reserve(&self.scratch, count * sizeof(int32_t))
+        memset(places, 0, count * sizeof(int32_t))
+        for i in range(self.kept_count):
+            for path in range(self.kept[i].path_count):
+                places[self.kept[i].links + path - base] = True
+        for i in range(count - 1, 0, -1):
+            if places[i]:
+                check_index(links[i].previous - base, i)
+                places[links[i].previous - base] = True
+        places[0], self.link_count = base, base + 1
+        for i in range(1, count):
+            if places[i]:
+                places[i] = self.link_count
+                links[i].previous = places[links[i].previous - base]
+                self.links[self.link_count] = links[i]
+                self.link_count += 1
+        for i in range(self.kept_count):
+            self.kept[i].links = places[self.kept[i].links - base]
+        return 0
+
+    cdef void settle(self) noexcept nogil:
+        """Find the last word that all paths share. Merging copies a path's last link, so that one does not count."""
+        cdef int32_t i, shared = self.link_count - 1
+        for i in range(self.kept_count):
+            shared = min(shared, self.links[self.kept[i].links].previous)
+        i = self.link_count - 1
+        while i > shared:
+            shared = min(shared, self.links[i].previous)
+            i -= 1
+        while self.links[shared].token < UNLISTED:
+            shared = self.links[shared].previous
+        self.settled = shared

@@ -1,0 +1,98 @@
+"""Builds the trie that _spelling_trie.pxd describes."""
+
+cimport cython
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+
+from tallygram.runtime.native cimport lowest_bit
+from tallygram.text.word_table cimport NO_WORD
+
+import numpy as np
+
+ctypedef struct Entry:  # a word on its way down the trie
+    int32_t word
+    float log_prob
+    int32_t next  # the place of its next symbol
+    int32_t stop
+
+ctypedef struct Span:  # the entries that pass through one node
+    int32_t start
+    int32_t stop
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class SpellingTrie:
+    def __init__(
+        self,
+        const uint8_t[::1] symbols,
+        const int64_t[::1] starts,
+        const int64_t[::1] stops,
+        const int32_t[::1] words,
+        const double[::1] log_probs,
+    ):
+        """Word i is spelt `symbols[starts[i]:stops[i]]`. The words may come in any order, and share spellings."""
+        cdef Py_ssize_t i, count = words.shape[0], most_nodes = symbols.shape[0] + ROOT + 1
+        if max(most_nodes, 2 * count + 1) >= 2**31:
+            raise MemoryError
+        self.arrays, scratch = [], []
+        self.nodes = <Node*>allocate(self.arrays, most_nodes * sizeof(Node))
+        self.words = <int32_t*>allocate(self.arrays, (2 * count + 1) * sizeof(int32_t))
+        self.parents = <int32_t*>allocate(self.arrays, most_nodes * sizeof(int32_t))
+        self.last_symbols = <uint8_t*>allocate(self.arrays, most_nodes)
+        cdef Entry* entries = <Entry*>allocate(scratch, 2 * count * sizeof(Entry))
+        cdef Span* spans = <Span*>allocate(scratch, most_nodes * sizeof(Span))
+        with nogil:
+            for i in range(count):
+                entries[i] = Entry(words[i], log_probs[i], starts[i], stops[i])
+            spans[ROOT] = Span(0, count)
+            grow(self, &symbols[0] if count else NULL, entries, entries + count, spans)
+
+
+cdef void* allocate(list owner, Py_ssize_t size) except NULL:
+    """Room that is never touched takes no memory."""
+    owner.append(np.empty(size + 1, np.uint8))
+    cdef uint8_t[::1] view = owner[len(owner) - 1]
+    return &view[0]
+
+
+cdef void grow(SpellingTrie trie, const uint8_t* symbols, Entry* entries, Entry* spare, Span* spans) noexcept nogil:
+    """Breadth first. Each node keeps the words that end at it, and sorts the others by their next symbol."""
+    cdef int32_t places[SYMBOLS]  # first the number of entries with each symbol, and then where the next one goes
+    cdef int32_t i, place, passing, at = ROOT, node_count = ROOT + 1, word_count = 1
+    cdef uint32_t mask
+    cdef uint8_t symbol
+    cdef Node node
+    trie.nodes[NOWHERE], trie.words[0] = Node(0, NOWHERE, 0, -INFINITY), NO_WORD
+    while at < node_count:
+        node, passing = Node(0, node_count, 0, -INFINITY), 0
+        for i in range(spans[at].start, spans[at].stop):
+            node.best_log_prob = max(node.best_log_prob, entries[i].log_prob)
+            if entries[i].next == entries[i].stop:
+                node.words = node.words or word_count
+                trie.words[word_count] = entries[i].word
+                word_count += 1
+            else:
+                symbol = symbols[entries[i].next]
+                places[symbol] = places[symbol] + 1 if node.mask >> symbol & 1 else 1
+                node.mask |= 1U << symbol
+                spare[passing] = entries[i]
+                passing += 1
+        if node.words:
+            trie.words[word_count] = NO_WORD
+            word_count += 1
+        mask, place = node.mask, spans[at].start
+        while mask:
+            symbol = lowest_bit(mask)
+            spans[node_count] = Span(place, place + places[symbol])
+            trie.parents[node_count], trie.last_symbols[node_count] = at, symbol
+            places[symbol], place = place, spans[node_count].stop
+            node_count += 1
+            mask &= mask - 1
+        for i in range(passing):
+            symbol = symbols[spare[i].next]
+            spare[i].next += 1
+            entries[places[symbol]] = spare[i]
+            places[symbol] += 1
+        trie.nodes[at] = node
+        at += 1

@@ -1,0 +1,134 @@
+"""What an acoustic model's labels mean: which is the blank, where words begin, and which letters each one spells."""
+
+import json
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import TypeAlias
+
+from tallygram.io.files import PathName
+from tallygram.io.opening import open_input
+from tallygram.runtime.errors import InputError, UsageError, option, quoted
+
+LabelsLike: TypeAlias = PathName | Mapping[str, int] | Iterable[str]
+
+_BLANK_NAME = re.compile(r"|[<\[](pad|blank|blk|b|eps|epsilon|ctc|ctc_blank)[>\]]", re.IGNORECASE)
+_BLANK_SIGNS = ("_", "-", "*", "ε")  # toolkits put one of these first, where they give the blank no name
+_BOUNDARIES = ("|", " ", "▁", "<space>", "<sp>", "[space]")  # each is a label, or starts the first piece of a word
+_CONTINUATION = "##"  # WordPiece marks the pieces that do not start a word
+_MARKER = re.compile(r"<.+>|\[.+\]|⁇")  # such as <s> and [UNK], which spell nothing
+_UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
+
+
+@dataclass(frozen=True)
+class Label:
+    """A word boundary starts a word and has no letters. A blank neither starts a word nor continues one."""
+
+    letters: str = ""
+    starts_word: bool = False
+    continues_word: bool = False
+
+
+def is_unspaced(letters: str) -> bool:
+    """Whether they begin in a script that is written without spaces between its words."""
+    return bool(letters) and unicodedata.name(letters[0], "").startswith(_UNSPACED_SCRIPTS)
+
+
+def label_names(source: LabelsLike) -> list[str]:
+    """The labels in the order of their columns, from a list, a mapping to columns, or a JSON file of either."""
+    if not isinstance(source, (str, os.PathLike)):
+        return _in_order(source)
+    with open_input(source) as opened:
+        try:
+            return _in_order(json.loads(opened.stream.read()))
+        except UsageError as error:
+            raise InputError(f"{opened.name}: {error}") from None
+        except (ValueError, RecursionError) as error:
+            raise InputError(
+                f"{opened.name} is not JSON ({error}). Give the acoustic model's vocab.json, or a JSON list of labels"
+            ) from None
+
+
+def _in_order(source: object) -> list[str]:
+    if isinstance(source, Mapping):
+        columns = list(source.values())
+        if not all(isinstance(each, Integral) for each in columns) or sorted(columns) != list(range(len(columns))):
+            raise UsageError(
+                "a mapping of labels must give each its own column, from 0 up and with no gaps, as vocab.json does. "
+                "Where a file holds one mapping for each language, take out the one that you need"
+            )
+        source = sorted(source, key=source.__getitem__)
+    names = list(source) if isinstance(source, Iterable) and not isinstance(source, (str, set, frozenset)) else []
+    if not names or not all(isinstance(name, str) for name in names):
+        raise UsageError(f"the labels must be a list of strings, in the order of their columns, not {source!r:.60}")
+    return list(map(str, names))
+
+
+def interpret(names: list[str], blank: str | int | None, boundary: str | None) -> list[Label]:
+    """A label for each column. Markers such as `<unk>` spell nothing, so they act as further blanks."""
+    column = _blank_column(names, blank)
+    others = names[:column] + names[column + 1 :]
+    if boundary is None:
+        boundary = _find_boundary(others)
+    elif not isinstance(boundary, str) or not any(name.startswith(boundary) for name in others):
+        raise UsageError(f"{option('boundary', boundary)} is no label, and no label starts with it")
+    labels = [_read_label(name, boundary) for name in others]
+    if not any(label.letters for label in labels):
+        raise UsageError("none of the labels spells a letter")
+    return [*labels[:column], Label(), *labels[column:]]
+
+
+def _blank_column(names: list[str], blank: str | int | None) -> int:
+    if isinstance(blank, str) and blank in names:
+        return names.index(blank)
+    if isinstance(blank, Integral) and 0 <= int(blank) <= len(names):
+        return int(blank)
+    if blank is not None:
+        raise UsageError(f"{option('blank', blank)} is neither a label nor a column from 0 to {len(names)}")
+    if named := [column for column, name in enumerate(names) if _BLANK_NAME.fullmatch(name)]:
+        return named[0]
+    if (names[0] in _BLANK_SIGNS) != (names[-1] == "_"):
+        return 0 if names[0] in _BLANK_SIGNS else len(names) - 1
+    raise UsageError(
+        f"cannot tell which label is the CTC blank. Give its name or its column with {option('blank')}. If it is an "
+        f"extra column after the labels, as in NeMo, that is {option('blank', len(names))}"
+    )
+
+
+def _find_boundary(names: list[str]) -> str:
+    found = [mark for mark in _BOUNDARIES if any(name.startswith(mark) for name in names)]
+    if any(name.startswith(_CONTINUATION) and name.strip("#") for name in names):
+        found.append(_CONTINUATION)
+    # Among subwords, a "|" is just one more piece.
+    found = [mark for mark in found if sum(name.startswith(mark) for name in names) > 1] or found
+    if len(found) > 1:
+        marks = " or ".join(map(quoted, found))
+        raise UsageError(f"cannot tell whether {marks} marks the word boundary; say which with {option('boundary')}")
+    if not found and 2 * sum(map(is_unspaced, names)) < sum(not _spells_nothing(name) for name in names):
+        raise UsageError(
+            f"cannot tell which label marks the word boundary. Give it, or the mark that starts a word's first piece, "
+            f"with {option('boundary')}. If words may end after any label, give an empty one"
+        )
+    return found[0] if found else ""
+
+
+def _spells_nothing(name: str) -> bool:
+    return not name.strip() or bool(_MARKER.fullmatch(name))
+
+
+def _read_label(name: str, boundary: str) -> Label:
+    if boundary and name == boundary != _CONTINUATION:
+        return Label(starts_word=True)
+    if _spells_nothing(name):
+        return Label()
+    letters = name.removeprefix(boundary) or name
+    if not boundary:
+        return Label(letters, True, True)
+    starts_word = (letters != name) != (boundary == _CONTINUATION)
+    # In a script with no spaces an acoustic model marks no words, so only the language model can tell where they end.
+    if is_unspaced(name):
+        return Label(letters, True, True)
+    return Label(letters, starts_word, not starts_word)

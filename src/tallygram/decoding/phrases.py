@@ -1,0 +1,61 @@
+"""Names and hot words: a small model of them is mixed in live, and their words get a small trie of their own."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+
+from tallygram.adapting.mixture import Mixture
+from tallygram.adapting.words import ExtendedVocabulary
+from tallygram.counting.parts import count_text
+from tallygram.decoding.alphabet import Alphabet
+from tallygram.decoding.lexicon import Lexicon, examples, spelling_trie, unigram_log_probs
+from tallygram.io.files import Decoding
+from tallygram.ngrams.settings import CountSettings
+from tallygram.runtime.errors import warn
+from tallygram.scoring.model import Model
+from tallygram.smoothing.estimate import Estimation, estimate_layout
+from tallygram.smoothing.methods.witten_bell import WittenBell
+from tallygram.smoothing.sources import CountsInMemory
+from tallygram.text.corpus import Corpus
+from tallygram.text.encode import Encoder
+from tallygram.text.options import TextOptions
+from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.vocabulary import SPECIAL_WORDS
+
+_ORDER = 3  # enough to tell apart phrases that share a word
+
+
+def with_phrases(lexicon: Lexicon, alphabet: Alphabet, phrases: Sequence[str], weight: float) -> Lexicon:
+    model = lexicon.model
+    split = [model.query_tokenizer.split(alphabet.in_case(phrase, alphabet.word_case)) for phrase in phrases]
+    sentences = [kept for words in split if (kept := [word for word in words if word not in SPECIAL_WORDS])]
+    words = list(dict.fromkeys(word for sentence in sentences for word in sentence))
+    if not words:
+        return lexicon
+    if unspellable := alphabet.unspellable(words):
+        warn(
+            f"the labels cannot spell {len(unspellable):,} of the phrases' words, such as {examples(unspellable)}, so "
+            f"those cannot be recognised. Write them as they are spoken, in the labels' letters"
+        )
+    mixture = Mixture([model, _phrase_model(sentences, model.tokenizer)], weights=[1 - weight, weight])
+    if cast(ExtendedVocabulary, mixture.vocabulary).base is not model.vocabulary:
+        # The phrases' words far outnumber the model's, so the mixture has kept their ids and changed the model's.
+        return Lexicon.of(mixture, alphabet)
+    ids = np.array([mixture.vocabulary.id(word) for word in words], np.int32)
+    lines = "".join(word + "\n" for word in words)
+    return Lexicon(
+        mixture, lexicon.trie, spelling_trie(mixture, alphabet, lines, ids, unigram_log_probs(mixture, ids))[0]
+    )
+
+
+def _phrase_model(sentences: list[list[str]], tokenizer: Tokenizer | None) -> Model:
+    """Witten-Bell needs no statistics that a short list lacks. A closed vocabulary spends nothing on other words."""
+    reading = TextOptions(closed_vocab=True).reading
+    encoder = Encoder(Corpus.of(sentences, Decoding()), reading)
+    deque(encoder.hold(), maxlen=0)
+    vocabulary, ids, mapped = encoder.finish()
+    counts, method = count_text(ids, vocabulary, _ORDER, CountSettings.of(reading, mapped)), WittenBell()
+    layout = estimate_layout(CountsInMemory(counts, method, keep_raw=False), Estimation(method), None)
+    return Model(layout.with_settings(tokenizer=tokenizer))

@@ -1,0 +1,32 @@
+"""The numbers that steer the search."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+from tallygram.runtime.errors import UsageError, option
+
+# A start for wav2vec2 and a word model of order 3 or more. `tuned` finds the best weights for a given pair of models.
+DEFAULT_BEAM, DEFAULT_LM_WEIGHT, DEFAULT_WORD_BONUS = 100, 2.5, 2.0
+DEFAULT_LETTER_COST = 1.0  # as if each letter were one of ten equally probable ones
+DEFAULT_PHRASE_WEIGHT = 0.1  # which takes only 0.05 from the log10 probability of any other word
+_LARGEST_WEIGHT = 1000  # far beyond any use, and small enough that no score overflows
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    beam: int
+    lm_weight: float
+    word_bonus: float
+    letter_cost: float
+
+    def __post_init__(self) -> None:
+        check_count("beam", self.beam)
+        for name, least in (("lm_weight", 0), ("word_bonus", -_LARGEST_WEIGHT), ("letter_cost", 0)):
+            value = getattr(self, name)
+            if not isinstance(value, Real) or not least <= float(value) <= _LARGEST_WEIGHT:
+                raise UsageError(f"{option(name)} must be a number from {least} to {_LARGEST_WEIGHT}, not {value!r}")
+
+
+def check_count(name: str, count: object) -> None:
+    if not isinstance(count, Integral) or not 1 <= int(count) < 2**31:
+        raise UsageError(f"{option(name)} must be a whole number from 1 to 2,147,483,647, not {count!r}")
