@@ -182,7 +182,7 @@ def test_the_blank_and_the_boundary_can_be_given(model):
         (["<pad>", "|", " ", *"thecat"], {}, r"whether '\|' or ' '"),
         (["<pad>", "|", *"абв"], {}, "can spell only 0 of .*'the'"),
         (["<pad>", "|"], {}, "none of the labels spells"),
-        ({"<pad>": 0, "a": 2}, {}, "no gaps"),
+        ({"<pad>": 0, "a": 2}, {}, "'a' has the column 2.*no gaps"),
         ({"eng": {"<pad>": 0}}, {}, "each language"),
         ({"<pad>", "a"}, {}, "in the order of their columns"),
         (LETTERS, {"blank": 99}, "neither a label nor a column"),
@@ -203,6 +203,11 @@ def test_models_that_cannot_decode(model):
             tg.Decoder(wrong, LETTERS)
     with pytest.raises(tg.UsageError, match="Cache changes"):
         tg.Decoder(tg.Cache(model), LETTERS)
+
+
+def test_a_kenlm_file_without_spellings_is_refused(data):
+    with pytest.raises(tg.UsageError, match="needs their spellings"):
+        tg.Decoder(tg.load(data / "kenlm" / "published" / "pruned_lm.scorer"), LETTERS)
 
 
 def test_labels_in_the_wrong_order_get_a_warning(model):
@@ -230,7 +235,7 @@ def test_the_model_corrects_a_letter_and_chooses_the_case():
 def test_an_unknown_word_is_spelt_out_at_a_cost(model, decoder):
     found = decoder.decode(spoken("the catfish sat"))
     assert found.words == (("the", 0, 4), ("catfish", 8, 20), ("sat", 24, 28))
-    assert (found.spelling_cost, found.lm_score) == (7, pytest.approx(model.score("the catfish sat")))
+    assert (found.spelling_cost, found.lm_score) == (3.5, pytest.approx(model.score("the catfish sat")))
     assert tg.Decoder(model, LETTERS, letter_cost=100).decode(spoken("the catfish sat")).text == "the cat fish sat"
     labels = ["<pad>", *map(chr, range(0x4E00, 0x5400))]
     assert tg.Decoder(train(["人"]), labels).decode(spoken(list("人华"), labels)).text == "人 华"
@@ -380,7 +385,7 @@ def test_the_weights_leave_the_grid():
 
 
 def test_tuning(model):
-    utterances, references = [mumbled("the cat sat", 4, "k", 12), spoken("a dog")], ["the cat sat", "a dog"]
+    utterances, references = [mumbled("the cat sat", 4, "k", 8), spoken("a dog")], ["the cat sat", "a dog"]
     deaf = tg.Decoder(model, LETTERS, lm_weight=0, word_bonus=0)
     tuned = deaf.tuned(utterances, references)
     assert [each.text for each in tuned.decode_batch(utterances)] == references
@@ -408,7 +413,7 @@ def test_real_speech_gains_from_a_model(data):
 @pytest.fixture
 def decode(cli):
     Path("labels.json").write_text(json.dumps(LETTERS))
-    np.savez("e.npz", **{"10": spoken("a dog"), "9": mumbled("the cat sat", 4, "k", 12)})
+    np.savez("e.npz", **{"10": spoken("a dog"), "9": mumbled("the cat sat", 4, "k", 8)})
     Path("said.txt").write_text("THE CAT SAT\r\na dog\r\n\r\n")
     return lambda *more, **keywords: cli("decode", "model.tally", "--labels", "labels.json", *more, **keywords)
 
@@ -421,6 +426,7 @@ def test_the_command_prints_transcripts(decode):
     assert decode("parts", "-", stdin=Path("parts/2.npy").read_bytes()).out == "the mat\na cat\na dog\nthe mat\n"
     Path("names.txt").write_text("the kat sat\n")
     assert decode("e.npz", "--phrases", "names.txt").out == "the kat sat\na dog\n"
+    assert "holds no phrases" in decode("e.npz", "--phrases", "-").err
     rows = [line.split("\t") for line in decode("e.npz", "--nbest", 2).out.splitlines()]
     assert [(row[0], row[4]) for row in rows[:3]] == [("1", "the cat sat"), ("1", "the kat sat"), ("2", "a dog")]
     record = json.loads(decode("e.npz", "--json").out.splitlines()[1])

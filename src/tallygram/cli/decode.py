@@ -10,10 +10,10 @@ from tallygram.decoding.decoder import Decoder
 from tallygram.decoding.emissions import read_emissions
 from tallygram.decoding.labels import label_names
 from tallygram.decoding.stream import Transcript
-from tallygram.io.files import Decoding
+from tallygram.io.files import Decoding, display_name
 from tallygram.io.opening import open_input
 from tallygram.runtime import parallel
-from tallygram.runtime.errors import UsageError
+from tallygram.runtime.errors import UsageError, warn
 
 SUMMARY = "Turn a CTC speech model's output into text."
 EXAMPLE = "tallygram decode news.tally emissions.npz --labels vocab.json"
@@ -58,6 +58,8 @@ def run(options: Namespace) -> None:
     if options.references and options.nbest is not None and not options.json:
         raise UsageError("--references reports on the best transcripts; to get the --nbest lists too, add --json")
     phrases = _lines(options, options.phrases) if options.phrases else []
+    if options.phrases and not "".join(phrases).strip():
+        warn(f"{display_name(options.phrases)} holds no phrases, so there are none to expect")
     references = _lines(options, options.references) if options.references else None
     decoder = _decoder(options)
     utterances: Iterable[tuple[str, Any]] = read_emissions(options.emissions)

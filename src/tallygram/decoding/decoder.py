@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from numbers import Real
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -20,6 +19,7 @@ from tallygram.decoding.settings import (
     DEFAULT_WORD_BONUS,
     SearchSettings,
     check_count,
+    check_share,
 )
 from tallygram.decoding.stream import Stream, Transcript
 from tallygram.decoding.word_errors import Weights, best_weights, comparable_words, word_errors
@@ -65,8 +65,7 @@ class Decoder:
         boundary: str | None = None,
     ) -> None:
         self._settings = SearchSettings(beam, lm_weight, word_bonus, letter_cost)
-        if not isinstance(phrase_weight, Real) or not 0 < phrase_weight < 1:
-            raise UsageError(f"{option('phrase_weight')} must be above 0 and below 1, not {phrase_weight!r}")
+        check_share("phrase_weight", phrase_weight)
         names = label_names(labels)
         self._options = {"labels": names, "phrase_weight": phrase_weight, "blank": blank, "boundary": boundary}
         self._labels = interpret(names, blank, boundary)

@@ -54,12 +54,15 @@ def label_names(source: LabelsLike) -> list[str]:
 
 def _in_order(source: object) -> list[str]:
     if isinstance(source, Mapping):
-        columns = list(source.values())
-        if not all(isinstance(each, Integral) for each in columns) or sorted(columns) != list(range(len(columns))):
-            raise UsageError(
-                "a mapping of labels must give each its own column, from 0 up and with no gaps, as vocab.json does. "
-                "Where a file holds one mapping for each language, take out the one that you need"
-            )
+        free = set(range(len(source)))
+        for name, column in source.items():
+            if not isinstance(column, Integral) or column not in free:
+                advice = ". If there is a mapping for each language, give just one" * isinstance(column, Mapping)
+                raise UsageError(
+                    f"the label {name!r:.60} has the column {column!r:.30}, but each needs a whole number of its own, "
+                    f"from 0 to {len(source) - 1} with no gaps{advice}"
+                )
+            free.remove(int(column))
         source = sorted(source, key=source.__getitem__)
     names = list(source) if isinstance(source, Iterable) and not isinstance(source, (str, set, frozenset)) else []
     if not names or not all(isinstance(name, str) for name in names):

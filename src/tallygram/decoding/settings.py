@@ -7,7 +7,8 @@ from tallygram.runtime.errors import UsageError, option
 
 # A start for wav2vec2 and a word model of order 3 or more. `tuned` finds the best weights for a given pair of models.
 DEFAULT_BEAM, DEFAULT_LM_WEIGHT, DEFAULT_WORD_BONUS = 100, 2.5, 2.0
-DEFAULT_LETTER_COST = 1.0  # as if each letter were one of ten equally probable ones
+# An unknown word's share of <unk> already makes it a rare word, so its letters need only deter words from running on.
+DEFAULT_LETTER_COST = 0.5
 DEFAULT_PHRASE_WEIGHT = 0.1  # which takes only 0.05 from the log10 probability of any other word
 _LARGEST_WEIGHT = 1000  # far beyond any use, and small enough that no score overflows
 
@@ -30,3 +31,8 @@ class SearchSettings:
 def check_count(name: str, count: object) -> None:
     if not isinstance(count, Integral) or not 1 <= int(count) < 2**31:
         raise UsageError(f"{option(name)} must be a whole number from 1 to 2,147,483,647, not {count!r}")
+
+
+def check_share(name: str, share: object) -> None:
+    if not isinstance(share, Real) or not 0 < float(share) < 1:
+        raise UsageError(f"{option(name)} must be above 0 and below 1, not {share!r}")
