@@ -207,7 +207,7 @@ def test_models_that_cannot_decode(model):
 
 def test_a_kenlm_file_without_spellings_is_refused(data):
     with pytest.raises(tg.UsageError, match="needs their spellings"):
-        tg.Decoder(tg.load(data / "kenlm" / "published" / "pruned_lm.scorer"), LETTERS)
+        tg.Decoder(tg.load(data / "kenlm" / "published" / "deepspeech_pruned_lm.scorer"), LETTERS)
 
 
 def test_labels_in_the_wrong_order_get_a_warning(model):
@@ -222,8 +222,10 @@ def test_labels_in_the_wrong_order_get_a_warning(model):
 def test_every_kind_of_file_decodes_alike(model, decoder, tmp_path, name, format):
     model.save(tmp_path / name, format=format)
     logits = spoken("the dog sat on a mat", noise=9)
-    found, expected = tg.Decoder(tg.load(tmp_path / name), LETTERS).decode(logits), decoder.decode(logits)
-    assert (found.words, found.score) == (expected.words, pytest.approx(expected.score, abs=1e-3))
+    other = tg.Decoder(tg.load(tmp_path / name), LETTERS)
+    for phrases in ([], ["a dog sat", "zebra"]):
+        found, expected = other.decode(logits, phrases=phrases), decoder.decode(logits, phrases=phrases)
+        assert (found.words, found.score) == (expected.words, pytest.approx(expected.score, abs=1e-3))
 
 
 def test_the_model_corrects_a_letter_and_chooses_the_case():

@@ -67,7 +67,12 @@ class Decoder:
         self._settings = SearchSettings(beam, lm_weight, word_bonus, letter_cost)
         check_share("phrase_weight", phrase_weight)
         names = label_names(labels)
-        self._options = {"labels": names, "phrase_weight": phrase_weight, "blank": blank, "boundary": boundary}
+        self._options: dict[str, Any] = {
+            "labels": names,
+            "phrase_weight": phrase_weight,
+            "blank": blank,
+            "boundary": boundary,
+        }
         self._labels = interpret(names, blank, boundary)
         _check_model(model, self._labels)
         self._alphabet = Alphabet(self._labels, model.vocabulary)

@@ -45,9 +45,8 @@ def with_phrases(lexicon: Lexicon, alphabet: Alphabet, phrases: Sequence[str], w
         return Lexicon.of(mixture, alphabet)
     ids = np.array([mixture.vocabulary.id(word) for word in words], np.int32)
     lines = "".join(word + "\n" for word in words)
-    return Lexicon(
-        mixture, lexicon.trie, spelling_trie(mixture, alphabet, lines, ids, unigram_log_probs(mixture, ids))[0]
-    )
+    phrase_trie, _ = spelling_trie(mixture, alphabet, lines, ids, unigram_log_probs(mixture, ids))
+    return Lexicon(mixture, lexicon.trie, phrase_trie)
 
 
 def _phrase_model(sentences: list[list[str]], tokenizer: Tokenizer | None) -> Model:
