@@ -26,6 +26,8 @@ foreach kernel : [
   'adapting/_cache_scorer',
   'adapting/_mixture_scorer',
   'counting/_rows',
+  'decoding/_search',
+  'decoding/_spelling_trie',
   'formats/_parse',
   'formats/kenlm/_tables',
   'formats/printing',

@@ -33,6 +33,7 @@ class Bench:
     scratch: Path
     repeats: int
     wikitext: Path | None
+    speech: Path | None
 
     def medians(self, jobs: dict[str, Callable[[], Cost]], repeats: int | None = None) -> dict[str, Cost]:
         """The jobs take turns, so that a slow spell of the machine hits them alike."""

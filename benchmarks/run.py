@@ -21,6 +21,7 @@ PARTS = (
     "adapting",
     "filtering",
     "decoding",
+    "speech",
     "shapes",
     "sources",
 )
@@ -35,6 +36,7 @@ def main() -> None:
     parser.add_argument(
         "--wikitext", type=Path, metavar="FOLDER", help="with train.txt.gz, valid.txt.gz and test.txt.gz"
     )
+    parser.add_argument("--speech", type=Path, metavar="FOLDER", help="with the files that speech.py describes")
     options = parser.parse_args()
     print(machine(), end="\n\n", flush=True)
     with tempfile.TemporaryDirectory(dir=options.corpus) as temporary:
@@ -43,7 +45,8 @@ def main() -> None:
         for part in options.only:
             # Each in a process of its own, since a child's peak memory starts from its parent's.
             work = multiprocessing.Process(
-                target=_run, args=(part, Bench(options.corpus, scratch, options.repeats, options.wikitext))
+                target=_run,
+                args=(part, Bench(options.corpus, scratch, options.repeats, options.wikitext, options.speech)),
             )
             work.start()
             work.join()

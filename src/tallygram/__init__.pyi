@@ -15,6 +15,8 @@ from .api.loading import load as load
 from .api.transforming import mix as mix
 from .api.transforming import prune as prune
 from .counting.counts import Counts as Counts
+from .decoding.decoder import Decoder as Decoder
+from .decoding.stream import Transcript as Transcript
 from .filtering.scoring import DocumentScorer as DocumentScorer
 from .runtime.errors import InputError as InputError
 from .runtime.errors import OutputError as OutputError

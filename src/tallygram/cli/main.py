@@ -31,6 +31,7 @@ COMMANDS = (
     "stats",
     "compare",
     "filter",
+    "decode",
     "lmplz",
     "build_binary",
     "query",

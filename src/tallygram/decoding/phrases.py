@@ -1,6 +1,5 @@
 """Names and hot words: a small model of them is mixed in live, and their words get a small trie of their own."""
 
-from collections import deque
 from collections.abc import Sequence
 from typing import cast
 
@@ -8,18 +7,15 @@ import numpy as np
 
 from tallygram.adapting.mixture import Mixture
 from tallygram.adapting.words import ExtendedVocabulary
-from tallygram.counting.parts import count_text
+from tallygram.counting.parts import count_whole
 from tallygram.decoding.alphabet import Alphabet
 from tallygram.decoding.lexicon import Lexicon, examples, spelling_trie, unigram_log_probs
-from tallygram.io.files import Decoding
-from tallygram.ngrams.settings import CountSettings
 from tallygram.runtime.errors import warn
 from tallygram.scoring.model import Model
 from tallygram.smoothing.estimate import Estimation, estimate_layout
 from tallygram.smoothing.methods.witten_bell import WittenBell
 from tallygram.smoothing.sources import CountsInMemory
 from tallygram.text.corpus import Corpus
-from tallygram.text.encode import Encoder
 from tallygram.text.options import TextOptions
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import SPECIAL_WORDS
@@ -51,10 +47,7 @@ def with_phrases(lexicon: Lexicon, alphabet: Alphabet, phrases: Sequence[str], w
 
 def _phrase_model(sentences: list[list[str]], tokenizer: Tokenizer | None) -> Model:
     """Witten-Bell needs no statistics that a short list lacks. A closed vocabulary spends nothing on other words."""
-    reading = TextOptions(closed_vocab=True).reading
-    encoder = Encoder(Corpus.of(sentences, Decoding()), reading)
-    deque(encoder.hold(), maxlen=0)
-    vocabulary, ids, mapped = encoder.finish()
-    counts, method = count_text(ids, vocabulary, _ORDER, CountSettings.of(reading, mapped)), WittenBell()
+    counts = count_whole(Corpus(sentences=sentences), _ORDER, TextOptions(closed_vocab=True).reading)
+    method = WittenBell()
     layout = estimate_layout(CountsInMemory(counts, method, keep_raw=False), Estimation(method), None)
     return Model(layout.with_settings(tokenizer=tokenizer))
