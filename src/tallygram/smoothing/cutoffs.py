@@ -13,6 +13,7 @@ from tallygram.runtime.arrays import Integers, Mask, WordIds
 from tallygram.runtime.errors import UsageError, either, option
 from tallygram.smoothing.level import Level
 from tallygram.smoothing.method import Method
+from tallygram.smoothing.methods.learned import Learned
 from tallygram.text.vocabulary import Vocabulary
 
 
@@ -63,6 +64,11 @@ def cutoffs_for(
         method.unseen_rule.require_normalized("prune to a size")
         if cutoffs:
             raise UsageError(f"give either {cutoffs.asked_by} or {option('max_ngrams')}, not both")
+    if cutoffs and isinstance(method, Learned):
+        raise UsageError(
+            f"{method.name} also lists n-grams that have no count, so {cutoffs.asked_by} does not suit it; "
+            f"give {option('max_ngrams')}, or limit the vocabulary"
+        )
     if cutoffs and method.unseen_rule.factor == 0:
         raise UsageError(f"{method.name} has no back-off weight to take the mass that {cutoffs.asked_by} frees")
     return cutoffs

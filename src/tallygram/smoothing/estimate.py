@@ -9,6 +9,7 @@ from tallygram.ngrams.settings import ModelSettings
 from tallygram.runtime.errors import InputError, UsageError, option
 from tallygram.smoothing.cutoffs import Cutoffs, too_few_ngrams
 from tallygram.smoothing.method import Method, SampledMethod, describe_method
+from tallygram.smoothing.methods.learned import Learned
 from tallygram.smoothing.size_pruning import SizePruner, prunes_from_counts
 from tallygram.smoothing.smoother import Smoother
 from tallygram.smoothing.sources import CountsInMemory, CountSource
@@ -32,6 +33,10 @@ def check_method(method: Method, order: int | None, has_dev: bool, from_counts: 
     """All that can be refused before any long work."""
     if order is not None:
         method.check(order)
+    if isinstance(method, Learned):
+        if from_counts:
+            raise method.needs_text()
+        return
     if from_counts and must_tune(method) and not has_dev:
         raise UsageError(
             f"{method.name} needs held-out text when it starts from counts: give {option('dev')}, or its weights"
@@ -47,7 +52,14 @@ def estimate_layout(source: CountSource, estimation: Estimation, dev: HeldOutTex
     if cutoffs:
         smoother = smoother.over(source.apply(cutoffs))
     smoother = replace(smoother, uniform=method.below_unigrams(smoother.uniform, source.vocabulary.unknown_id))
-    settings = ModelSettings(
+    model = source.smooth(smoother, model_settings(source, method))
+    if cutoffs:
+        warn_if_little_is_left(source.sizes, model.sizes, cutoffs.asked_by)
+    return model
+
+
+def model_settings(source: CountSource, method: Method) -> ModelSettings:
+    return ModelSettings(
         tokenizer=source.settings.tokenizer,
         unk=source.settings.unk,
         method=describe_method(method),
@@ -55,10 +67,6 @@ def estimate_layout(source: CountSource, estimation: Estimation, dev: HeldOutTex
         training_words=source.tokens - int(source.unigrams[source.vocabulary.end_id]),
         unknown_words=source.settings.mapped.unknown_words(source.unigrams[source.vocabulary.unknown_id]),
     )
-    model = source.smooth(smoother, settings)
-    if cutoffs:
-        warn_if_little_is_left(source.sizes, model.sizes, cutoffs.asked_by)
-    return model
 
 
 def fit(source: Source, estimation: Estimation, dev: HeldOutText | None) -> tuple[Source | CountsInMemory, Smoother]:

@@ -9,6 +9,7 @@ from tallygram.smoothing.methods.add_k import AddK
 from tallygram.smoothing.methods.jelinek_mercer import JelinekMercer
 from tallygram.smoothing.methods.katz import Katz
 from tallygram.smoothing.methods.kneser_ney import KneserNey
+from tallygram.smoothing.methods.learned import Learned
 from tallygram.smoothing.methods.maximum_likelihood import MaximumLikelihood
 from tallygram.smoothing.methods.modified_kneser_ney import ModifiedKneserNey
 from tallygram.smoothing.methods.pitman_yor import PitmanYor
@@ -26,6 +27,7 @@ _CLASSES: list[type[Method]] = [
     KneserNey,
     ModifiedKneserNey,
     PitmanYor,
+    Learned,
 ]
 METHODS = {method.name: method for method in _CLASSES}
 DEFAULT_METHOD = ModifiedKneserNey.name

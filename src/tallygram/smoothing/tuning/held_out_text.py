@@ -59,12 +59,17 @@ class Sampler:
                 chosen, waiting = self._lowest(np.concatenate([chosen, *waiting])), []
         return self._lowest(np.concatenate([chosen, *waiting]))
 
+    def hashes(self, ids: WordIds, starts: Integers) -> WordIds:
+        """One for each sentence, given where they start."""
+        hashes: WordIds = np.add.reduceat(gather(self.word_hashes, ids), starts, dtype=np.int32)
+        return hashes
+
     def _lowest(self, ids: WordIds) -> WordIds:
         starts: Integers = np.flatnonzero(ids == self.start_id)
         if not len(starts):
             return ids
         lengths = np.diff(starts, append=len(ids))
-        hashes = np.add.reduceat(gather(self.word_hashes, ids), starts, dtype=np.int32)
+        hashes = self.hashes(ids, starts)
         ranking = np.argsort(hashes)
         last = min(int(np.searchsorted(np.cumsum(lengths[ranking]), self.tokens)), len(starts) - 1)
         kept = np.flatnonzero(hashes <= hashes[ranking[last]])

@@ -1,0 +1,1 @@
+"""Learned smoothing: word classes, growing the list of n-grams, their features, and fitting their values."""

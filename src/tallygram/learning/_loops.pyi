@@ -1,0 +1,20 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.runtime.arrays import Integers
+
+def add_spaced(rows: Integers, first_place: int, scale: float, last: Integers, spaced: NDArray[np.float32]) -> None: ...
+
+class Picker:
+    def __init__(
+        self,
+        candidates: tuple[Any, ...],
+        histories: tuple[Any, ...],
+        class_rows: tuple[Any, ...],
+        class_share: float,
+        threshold: float,
+        least_lower: float,
+    ) -> None: ...
+    def pick(self, history: int, owners: Integers, places: Integers, gains: NDArray[np.float32]) -> tuple[int, int]: ...

@@ -1,0 +1,127 @@
+"""The loops of learned smoothing that NumPy cannot run. table.py and growing.py have their formulas."""
+
+import numpy as np
+
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from tallygram.runtime.native cimport prefetch, row_t
+
+cdef double MOST_LISTED = 0.999  # of the lower order's mass, so that a back-off weight stays well defined
+cdef double TINY = 1e-9
+
+
+def add_spaced(const row_t[::1] rows, int64_t first_place, float scale, int64_t[::1] last, float[::1] spaced):
+    """Count each occurrence of a row as d / (d + scale), d places after the last one, and the first as 1.
+
+    `last` holds each row's last place, or 0. Places count from 1, and a row of -1 is skipped.
+    """
+    cdef Py_ssize_t i, ahead, size = rows.shape[0]
+    cdef float distance
+    with nogil:
+        for i in range(size if last.shape[0] else 0):
+            ahead = max(rows[min(i + 16, size - 1)], 0)
+            prefetch(&last[ahead])
+            prefetch(&spaced[ahead])
+            if rows[i] >= 0:
+                distance = first_place + i - last[rows[i]]
+                spaced[rows[i]] += distance / (distance + scale) if last[rows[i]] else 1
+                last[rows[i]] = first_place + i
+
+
+cdef class Picker:
+    """Picks the unseen followers that are worth listing, from `candidates`, for `histories`.
+
+    Those two are described in growing.py. A slot is a class of one of the class models.
+    """
+
+    cdef const float[::1] lower, weight, freed, class_probs
+    cdef const float[:, ::1] class_lower, share, class_weight
+    cdef const int32_t[:, ::1] slot
+    cdef const int32_t[::1] class_slots
+    cdef const int64_t[::1] first, stop, seen_starts, seen
+    cdef const int64_t[:, ::1] class_first, class_stop
+    cdef float[::1] slot_probs, mixed
+    cdef uint8_t[::1] is_seen
+    cdef float class_share, threshold, least_lower
+
+    def __init__(self, candidates, histories, class_rows, float class_share, float threshold, float least_lower):
+        self.lower, self.class_lower, self.share, self.slot = candidates
+        (self.weight, self.freed, self.first, self.stop, self.seen_starts, self.seen,
+         self.class_weight, self.class_first, self.class_stop) = histories
+        self.class_slots, self.class_probs, slots = class_rows
+        self.slot_probs = np.zeros(slots, np.float32)
+        self.mixed = np.empty(len(self.lower), np.float32)
+        self.is_seen = np.zeros(len(self.lower), np.uint8)
+        self.class_share, self.threshold, self.least_lower = class_share, threshold, least_lower
+
+    def pick(self, Py_ssize_t history, int32_t[::1] owners, int32_t[::1] places, float[::1] gains):
+        """Fill in picks from this history on, while there is room. Returns the next history, and their number."""
+        cdef Py_ssize_t size = 0, before
+        with nogil:
+            while history < self.weight.shape[0]:
+                if self.stop[history] - self.first[history] > places.shape[0] - size:
+                    break
+                self.mark(history, True)
+                before = size
+                size += self.pick_for(history, &places[size], &gains[size])
+                owners[before:size] = history
+                self.mark(history, False)
+                history += 1
+        return history, size
+
+    cdef void mark(self, Py_ssize_t history, bint is_on) noexcept nogil:
+        """Note, or forget, the words and the classes that were seen after a history."""
+        cdef Py_ssize_t i, model
+        for i in range(self.seen_starts[history], self.seen_starts[history + 1]):
+            self.is_seen[self.seen[i]] = is_on
+        for model in range(self.slot.shape[0]):
+            for i in range(self.class_first[model, history], self.class_stop[model, history]):
+                self.slot_probs[self.class_slots[i]] = self.class_probs[i] if is_on else 0
+
+    cdef inline void mix(self, Py_ssize_t history, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+        """For these candidates, the mixture of P(w | h') and Q(w | h) by which the freed mass is shared."""
+        cdef Py_ssize_t i, model
+        cdef float weight, each = self.class_share / self.slot.shape[0], rest = 1 - self.class_share
+        cdef float* mixed = &self.mixed[0]
+        cdef const float* probs = &self.slot_probs[0]
+        cdef const float* below = &self.lower[0]
+        cdef const float* share
+        cdef const int32_t* slot
+        for i in range(first, stop):
+            mixed[i] = rest * below[i]
+        for model in range(self.slot.shape[0]):
+            weight, below = self.class_weight[model, history], &self.class_lower[model, 0]
+            share, slot = &self.share[model, 0], &self.slot[model, 0]
+            for i in range(first, stop):
+                mixed[i] += each * max(probs[slot[i]] * share[i], weight * below[i])
+
+    cdef Py_ssize_t pick_for(self, Py_ssize_t history, int32_t* places, float* gains) noexcept nogil:
+        cdef Py_ssize_t i, _attempt, size = 0, first = self.first[history], stop = first
+        cdef double seen_mixed = 0, seen_lower = 0, listed_mixed, listed_lower
+        cdef float backoff, target, passed, gap, scale = 3 * self.weight[history] * self.freed[history]
+        cdef float bar = self.threshold / scale, least = self.least_lower / self.weight[history]
+        cdef const float* lower = &self.lower[0]
+        cdef const float* mixed = &self.mixed[0]
+        while stop < self.stop[history] and lower[stop] > least:
+            stop += 1
+        self.mix(history, first, stop)
+        for i in range(self.seen_starts[history], self.seen_starts[history + 1]):
+            if self.seen[i] >= stop:
+                self.mix(history, self.seen[i], self.seen[i] + 1)
+            seen_mixed += mixed[self.seen[i]]
+            seen_lower += lower[self.seen[i]]
+        listed_mixed, listed_lower = seen_mixed, seen_lower
+        for _attempt in range(2):  # the second has the back-off weight that the first one's picks leave
+            # The freed mass is a factor of the target and of the back-off weight, so it is in `scale` instead.
+            backoff = max(1 - listed_mixed, TINY) / max(1 - listed_lower, TINY)
+            size, listed_mixed, listed_lower = 0, seen_mixed, seen_lower
+            for i in range(first, stop):
+                target, passed = mixed[i], backoff * lower[i]
+                gap = (target - passed) * (target - passed)
+                if gap > bar * (2 * target + 4 * passed) and not self.is_seen[i]:
+                    if listed_lower + lower[i] < MOST_LISTED:
+                        places[size], gains[size] = i, scale * gap / (2 * target + 4 * passed)
+                        size += 1
+                        listed_mixed += target
+                        listed_lower += lower[i]
+        return size

@@ -1,0 +1,115 @@
+"""What the learnt function sees of an n-gram h w. Each feature is 0 where it is not defined."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.learning.table import Listed, Singles, Table, unpack
+from tallygram.ngrams.segments import Segments, ranges
+from tallygram.runtime.arrays import Integers
+
+Codes = NDArray[np.int8]  # features, standardised and rounded: a line for each feature, and a column for each row
+
+CODE_STEP = np.float32(1 / 20)  # of a deviation, so a byte holds six deviations each way
+_LEAST_DEVIATION = 0.1  # added to each, so that a nearly constant feature is not blown up
+
+
+@dataclass(frozen=True)
+class Followers:
+    """Some histories of one order, with all their listed followers."""
+
+    order: int
+    histories: Integers | slice  # rows of the order below
+    rows: Integers | slice
+    segments: Segments
+
+    @classmethod
+    def in_block(cls, order: int, block: Segments) -> "Followers":
+        return cls(order, block.histories, block.rows, block)
+
+    @classmethod
+    def of(cls, table: Table, order: int, histories: Integers) -> "Followers":
+        starts = table.orders[order - 1].starts
+        sizes = starts[histories + 1] - starts[histories]
+        segments = Segments.after(np.append(0, np.cumsum(sizes)), slice(0, len(histories)))
+        return cls(order, histories, ranges(starts[histories], sizes), segments)
+
+
+def features(table: Table, followers: Followers) -> Singles:
+    """A line for each feature, and a column for each follower."""
+    listed = table.orders[followers.order - 1]
+    lines = list(_of_counts(listed, followers))
+    if followers.order == 1:
+        lines += [unpack(logs[followers.rows]) for logs in (listed.kneser_ney, *listed.by_class)]
+    else:
+        lines += _of_lower_order(table, followers)
+        lines += _of_classes(listed, table.orders[followers.order - 2], followers)
+    return np.array(lines, np.float32)
+
+
+def _of_counts(listed: Listed, followers: Followers) -> Iterator[NDArray[np.generic]]:
+    rows, segments = followers.rows, followers.segments
+    count = listed.count[rows]
+    yield from (count == 0, count == 1, count == 2, _log(count))
+    yield from (unpack(listed.repeats[rows]), unpack(listed.spacing[rows]))
+    total, distinct = segments.sum(count), segments.sum(np.minimum(count, 1))
+    freed = np.where(total > 0, segments.sum(listed.discount(count)) / np.maximum(total, 1), 1)
+    for of_history in (total == 0, _log(total), _log(distinct), np.log(freed)):
+        yield segments.spread(of_history.astype(np.float32))
+
+
+def _of_lower_order(table: Table, followers: Followers) -> Iterator[Singles]:
+    """The counts of h' w, of h, of w, and of the last word of h."""
+    listed, below, spread = (
+        table.orders[followers.order - 1],
+        table.orders[followers.order - 2],
+        followers.segments.spread,
+    )
+    suffix, histories = listed.suffix[followers.rows], followers.histories
+    yield from (_log(below.count[suffix] + 1), unpack(below.spacing[suffix]))
+    yield from (spread(unpack(below.repeats[histories])), spread(unpack(below.spacing[histories])))
+    yield _log(table.frequency[listed.word[followers.rows]])
+    yield spread(_log(table.frequency[below.word[histories]]))
+
+
+def _of_classes(listed: Listed, below: Listed, followers: Followers) -> Iterator[Singles]:
+    """Each class model's Q(w | h), against Kneser-Ney's P(w | h') and against its own Q(w | h')."""
+    segments, suffix = followers.segments, listed.suffix[followers.rows].astype(np.intp)
+
+    def log_sum(logs: Singles) -> Singles:
+        return segments.spread(np.log(np.maximum(segments.sum(np.exp(logs)), 1e-30).astype(np.float32)))
+
+    lower = unpack(below.kneser_ney[suffix])
+    lower_sum = log_sum(lower)
+    yield from (lower, lower_sum)
+    for own, shorter in zip(listed.by_class, below.by_class, strict=True):
+        logs = unpack(own[followers.rows])
+        yield from (logs - lower, logs - unpack(shorter[suffix]), log_sum(logs) - lower_sum)
+
+
+def _log(counts: NDArray[np.generic]) -> Singles:
+    logs: Singles = np.log(np.maximum(counts.astype(np.float32), 1))
+    return logs
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Standardises one order's features, and rounds them to a byte each, since fitting holds millions of rows."""
+
+    mean: Singles
+    deviation: Singles
+
+    @classmethod
+    def of(cls, samples: Sequence[Singles]) -> "Scale":
+        sample = np.concatenate(samples, axis=1)
+        if not sample.size:
+            sample = np.zeros((len(sample), 1), np.float32)
+        return cls(sample.mean(axis=1, keepdims=True), sample.std(axis=1, keepdims=True) + _LEAST_DEVIATION)
+
+    def encode(self, values: Singles) -> Codes:
+        """Overwrites `values`."""
+        values -= self.mean
+        values *= 1 / (self.deviation * CODE_STEP)
+        return np.rint(values.clip(-127, 127, out=values), out=values).astype(np.int8)

@@ -1,0 +1,54 @@
+"""The values of all rows under the learnt function, as an ordinary model's records."""
+
+from functools import partial
+
+import numpy as np
+
+from tallygram.learning.features import Followers, features
+from tallygram.learning.fitting import Function
+from tallygram.learning.formula import Refit, RefitUnigrams
+from tallygram.learning.table import Singles, Table
+from tallygram.ngrams.plain import Records, records_of, rows_of
+from tallygram.ngrams.rows import TrieRows
+from tallygram.ngrams.segments import Segments, gather, history_blocks
+from tallygram.runtime import parallel, progress
+from tallygram.runtime.arrays import Floats
+from tallygram.runtime.pages import release_freed_memory
+from tallygram.smoothing._logs import fill_log10
+
+
+def records_for(table: Table, function: Function) -> list[Records]:
+    """Uses up the table: an order is let go as soon as the one above it has its values."""
+    orders, records = table.orders, list[Records]()
+
+    def outputs(order: int, block: Segments) -> Singles:
+        codes = function.scales[order - 1].encode(features(table, Followers.in_block(order, block)))
+        return function.networks[order - 1].outputs(codes)
+
+    def fill(order: int, lower: Floats, probs: Floats, block: Segments) -> int:
+        listed, count = orders[order - 1], orders[order - 1].count[block.rows]
+        lower = gather(lower, listed.suffix[block.rows])
+        refit = Refit(block, count, listed.discount(count), lower, outputs(order, block))
+        fill_log10(np.minimum(refit.probs, 1), records[-1]["log_prob"][block.rows])
+        fill_log10(refit.weights, records[-2]["log_backoff"][block.histories])
+        if len(probs):
+            probs[block.rows] = refit.probs
+        return len(count)
+
+    def add_records(order: int) -> None:
+        records.append(records_of(TrieRows(orders[order - 1].word, orders[order].starts if orders[order:] else None)))
+
+    add_records(1)
+    probs = RefitUnigrams(table, outputs(1, Segments.after(orders[0].starts, slice(0, 1)))).probs
+    fill_log10(probs, rows_of(records[0])["log_prob"])
+    with progress.stage("Estimating", sum(len(each.word) for each in orders[1:])) as advance:
+        for order in range(2, len(orders) + 1):
+            add_records(order)
+            lower, probs = probs, np.empty(len(orders[order - 1].word) if orders[order:] else 0)
+            blocks = history_blocks(orders[order - 1].starts)
+            for rows in parallel.stream(partial(fill, order, lower, probs), blocks):
+                advance(rows)
+            orders[order - 2] = orders[0]
+            release_freed_memory()
+    orders.clear()
+    return records
