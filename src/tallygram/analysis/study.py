@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from tallygram.analysis.trial import Trial, TrialKey
+from tallygram.counting.encoded import EncodedText
+from tallygram.learning.learner import learn
 from tallygram.ngrams.counts import CountTrie
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Floats, WordIds
@@ -15,6 +18,7 @@ from tallygram.runtime.errors import holding_warnings
 from tallygram.scoring.model import Model
 from tallygram.smoothing.estimate import Estimation, estimate_layout
 from tallygram.smoothing.method import Method
+from tallygram.smoothing.methods.learned import Learned
 from tallygram.smoothing.sources import CountsInMemory
 from tallygram.smoothing.tuning.held_out_text import HeldOutText
 from tallygram.smoothing.tuning.tunable import can_tune
@@ -29,25 +33,34 @@ class Study:
         self.warnings: set[str] = set()  # of all trials
 
     def run(
-        self, counts: CountTrie, methods: dict[str, Method], dev: dict[int, HeldOutText]
+        self, text: EncodedText, methods: dict[str, Method], dev: dict[int, HeldOutText]
     ) -> list[tuple[Trial, Floats]]:
         """Each method at each order of `dev`, with its log probability for each test sentence."""
         tasks = [(name, order) for order in sorted(dev, reverse=True) for name in methods]
-        caches: dict[int, dict[object, object]] = {id(text): {} for text in dev.values()}
-        dev = {order: replace(text, observations=caches[id(text)]) for order, text in dev.items()}
-        results = []
-        with progress.stage("Comparing", len(tasks)) as advance:
-            for result in parallel.stream(
-                lambda task: self._trial(counts.truncated(task[1]), task[0], methods[task[0]], dev[task[1]]), tasks
-            ):
+        caches: dict[int, dict[object, object]] = {id(each): {} for each in dev.values()}
+        dev = {order: replace(each, observations=caches[id(each)]) for order, each in dev.items()}
+        counts, results = text.count(max(dev)), []
+
+        def run_trial(task: tuple[str, int]) -> tuple[Trial, Floats]:
+            name, order = task
+            return self._trial(text, counts.truncated(order), name, methods[name], dev[order])
+
+        # Set once for all trials, since limits that they set side by side would be undone in the wrong order.
+        with threadpool_limits(1, "blas"), progress.stage("Comparing", len(tasks)) as advance:
+            for result in parallel.stream(run_trial, tasks):
                 results.append(result)
                 advance(1)
         return sorted(results, key=lambda each: (each[0].order, each[0].perplexity is None, each[0].perplexity or 0))
 
-    def _trial(self, counts: CountTrie, name: str, method: Method, dev: HeldOutText) -> tuple[Trial, Floats]:
+    def _trial(
+        self, text: EncodedText, counts: CountTrie, name: str, method: Method, dev: HeldOutText
+    ) -> tuple[Trial, Floats]:
         started, tuning = time.thread_time(), dev if can_tune(method) else None
         with parallel.threads(1), holding_warnings(self.warnings):
-            layout = estimate_layout(CountsInMemory(counts, method, bool(tuning)), Estimation(method), tuning)
+            if isinstance(method, Learned):
+                layout = learn(text, counts.order, method, dev)
+            else:
+                layout = estimate_layout(CountsInMemory(counts, method, bool(tuning)), Estimation(method), tuning)
         seconds, model = time.thread_time() - started, Model(layout)
         log_probs = np.add.reduceat(model.scorer.score_ids(self._test)[0], self._starts)
         with np.errstate(over="ignore"):

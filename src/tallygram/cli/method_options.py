@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from tallygram.cli.files import InputName
-from tallygram.cli.options import numbers
+from tallygram.cli.options import numbers, whole_numbers
 from tallygram.runtime.errors import UsageError
 from tallygram.smoothing.method import Method
 from tallygram.smoothing.methods.registry import DEFAULT_METHOD, METHODS, as_method
@@ -38,10 +38,17 @@ _PARAMETERS: dict[str, dict[str, Any]] = {
     "strength": _PER_ORDER | {"help": "added to each history's count and passed down"},
     "repeat_bonus": _PER_ORDER | {"help": "raises a continuation count that is far below the raw one"},
     "sweeps": {"type": int, "metavar": "N", "help": "of pitman-yor's sampler (default: 60)"},
+    "classes": {"type": whole_numbers, "metavar": "N[,N...]", "help": "word classes in each of learned's class models"},
+    "growth": {
+        "type": float,
+        "metavar": "X",
+        "help": "how readily learned adds unseen n-grams; 0 adds none (default: 1)",
+    },
+    "epochs": {"type": int, "metavar": "N", "help": "learned's passes over the held-out text (default: 10)"},
 }
 
 
-def add_method(parser: ArgumentParser, several: bool = False, seeds: str = "pitman-yor's sampler") -> None:
+def add_method(parser: ArgumentParser, several: bool = False, seeds: str = "pitman-yor and learned") -> None:
     group = parser.add_argument_group("smoothing")
     if several:
         group.add_argument("--method", action="append", metavar="NAME[,NAME...]", help=", ".join(METHODS))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memset
 
 from tallygram.runtime.native cimport prefetch, row_t
 
@@ -61,22 +62,29 @@ cdef class Picker:
             while history < self.weight.shape[0]:
                 if self.stop[history] - self.first[history] > places.shape[0] - size:
                     break
-                self.mark(history, True)
-                before = size
-                size += self.pick_for(history, &places[size], &gains[size])
-                owners[before:size] = history
-                self.mark(history, False)
+                if self.lower[self.first[history]] > self.least_lower / self.weight[history]:
+                    self.mark_seen(history, True)
+                    self.load_classes(history)
+                    before = size
+                    size += self.pick_for(history, &places[size], &gains[size])
+                    owners[before:size] = history
+                    self.mark_seen(history, False)
                 history += 1
         return history, size
 
-    cdef void mark(self, Py_ssize_t history, bint is_on) noexcept nogil:
-        """Note, or forget, the words and the classes that were seen after a history."""
-        cdef Py_ssize_t i, model
+    cdef void mark_seen(self, Py_ssize_t history, bint is_seen) noexcept nogil:
+        cdef Py_ssize_t i
         for i in range(self.seen_starts[history], self.seen_starts[history + 1]):
-            self.is_seen[self.seen[i]] = is_on
+            self.is_seen[self.seen[i]] = is_seen
+
+    cdef void load_classes(self, Py_ssize_t history) noexcept nogil:
+        """Give each slot its probability after the history's classes, or 0 if it was not seen there."""
+        cdef Py_ssize_t i, model
+        cdef float* slot_probs = &self.slot_probs[0]
+        memset(slot_probs, 0, self.slot_probs.shape[0] * sizeof(float))
         for model in range(self.slot.shape[0]):
             for i in range(self.class_first[model, history], self.class_stop[model, history]):
-                self.slot_probs[self.class_slots[i]] = self.class_probs[i] if is_on else 0
+                slot_probs[self.class_slots[i]] = self.class_probs[i]
 
     cdef inline void mix(self, Py_ssize_t history, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
         """For these candidates, the mixture of P(w | h') and Q(w | h) by which the freed mass is shared."""

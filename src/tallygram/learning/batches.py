@@ -77,19 +77,20 @@ class Tokens:
         rows = [each[places] for each in self._rows]
         longest, unigrams = np.sum([each >= 0 for each in rows], axis=0), self._table.orders[0]
         yield Met(self._table_unigrams(), unigrams.suffix, rows[0][longest == 1], np.zeros(1, np.int64))
-        lower_rows: Integers | slice = unigrams.word
+        lower_rows: Integers = unigrams.word
         for order, listed in enumerate(self._table.orders[1:], 2):
             histories = self._rows[order - 2][places - 1]
             met = _distinct(histories)
             followers = Followers.of(self._table, order, met)
+            own_rows = np.asarray(followers.rows)
             passing = np.searchsorted(met, histories[(histories >= 0) & (longest < order)])
             yield Met(
                 followers,
-                np.searchsorted(lower_rows, listed.suffix[followers.rows]).astype(np.int32),
-                np.searchsorted(followers.rows, rows[order - 1][longest == order]),
+                np.searchsorted(lower_rows, listed.suffix[own_rows]).astype(np.int32),
+                np.searchsorted(own_rows, rows[order - 1][longest == order]),
                 np.bincount(passing, minlength=len(met)),
             )
-            lower_rows = followers.rows
+            lower_rows = own_rows
 
     def _sample(self, places: Integers, random: np.random.Generator) -> list[Singles]:
         """For each order, the features of the rows that the tokens hit, and of as many other followers."""

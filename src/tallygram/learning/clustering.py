@@ -57,7 +57,11 @@ class Neighbours:
 
 
 def find_classes(
-    neighbours: Neighbours, size: int, sweeps: int = SWEEPS, start: WordIds | None = None, advance: Advance | None = None
+    neighbours: Neighbours,
+    size: int,
+    sweeps: int = SWEEPS,
+    start: WordIds | None = None,
+    advance: Advance | None = None,
 ) -> WordIds:
     """Each word's class, from 0 to size - 1. `</s>` has the class `size`, and `<s>` the one after it.
 

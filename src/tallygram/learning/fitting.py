@@ -19,7 +19,7 @@ _RATE = 0.01  # it rises for the first steps, and then falls linearly to 0
 _WARM_UP_STEPS = 20
 _MOMENTUM, _SQUARE_MOMENTUM = 0.9, 0.99
 _WEIGHT_DECAY = 0.05
-_SURE_SLOPE = .2  # a row with such slopes always counts; one that a token hits has about 1
+_SURE_SLOPE = 0.2  # a row with such slopes always counts; one that a token hits has about 1
 _TASK_ROWS = 1 << 15  # a fixed number, so that sums do not depend on the threads
 
 
@@ -46,7 +46,9 @@ def fit(table: Table, tokens: Tokens, epochs: int, seed: int) -> Function:
     return Function(scales, networks)
 
 
-def gradient(table: Table, networks: Sequence[Network], batch: Sequence[Part], random: np.random.Generator | None = None) -> tuple[float, list[Singles]]:
+def gradient(
+    table: Table, networks: Sequence[Network], batch: Sequence[Part], random: np.random.Generator | None = None
+) -> tuple[float, list[Singles]]:
     """The batch's natural log probability, and its gradient by each network's parameters.
 
     With `random`, the gradient is estimated from a sample of the rows. Without, it is exact.

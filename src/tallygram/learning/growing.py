@@ -67,7 +67,9 @@ def _merged(below: Frontier, seen: Listed, picks: Integers, models: Sequence[Cla
         starts,
         np.empty(size, seen.suffix.dtype),
         seen.discounts,
-        *(np.zeros(size, column.dtype) for column in (seen.count, seen.repeats, seen.spacing)),
+        count=np.zeros(size, seen.count.dtype),
+        repeats=np.zeros(size, np.int16),
+        spacing=np.zeros(size, np.int16),
         kneser_ney=np.empty(passed_on, np.int16),
         by_class=[np.empty(size, np.int16) for _ in models],
     )

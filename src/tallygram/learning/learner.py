@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from tallygram.counting.parts import count_text
+from tallygram.counting.encoded import EncodedText
 from tallygram.learning.batches import Tokens
 from tallygram.learning.class_model import ClassModel
 from tallygram.learning.clustering import SWEEPS, Neighbours, find_classes
@@ -18,7 +19,7 @@ from tallygram.learning.table import Table, seen_ngrams
 from tallygram.learning.values import records_for
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.plain import PlainLayout
-from tallygram.ngrams.settings import CountSettings, ModelSettings
+from tallygram.ngrams.settings import ModelSettings
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Floats, WordIds
 from tallygram.runtime.errors import holding_warnings, option, warn
@@ -38,18 +39,8 @@ _FURTHER_SWEEPS = 2  # for classes that were found on most of the text already
 _LEAST_TUNING_TOKENS = 500  # on fewer, the tuned discounts are worse than those of the closed form
 
 
-@dataclass(frozen=True)
-class Text:
-    ids: WordIds  # one </s>, and then whole sentences
-    vocabulary: Vocabulary
-    settings: CountSettings
-
-    def count(self, order: int) -> CountTrie:
-        return count_text(self.ids.copy(), self.vocabulary, order, self.settings)
-
-
 def learn(
-    text: Text,
+    text: EncodedText,
     order: int,
     method: Learned,
     dev: HeldOutText | None,
@@ -76,7 +67,7 @@ def _sizes(counts: CountTrie) -> tuple[list[int], int]:
     return counts.trie.sizes, int(np.count_nonzero(counts.columns[0])) - 2
 
 
-def _with_dev(learner: "Learner", text: Text, dev: HeldOutText) -> PlainLayout:
+def _with_dev(learner: "Learner", text: EncodedText, dev: HeldOutText) -> PlainLayout:
     if model := learner.attempt(text, dev):
         return model
     warn(
@@ -87,7 +78,7 @@ def _with_dev(learner: "Learner", text: Text, dev: HeldOutText) -> PlainLayout:
         return learner.kneser_ney(text, ModifiedKneserNey(), dev)
 
 
-def _without_dev(learner: "Learner", text: Text) -> PlainLayout:
+def _without_dev(learner: "Learner", text: EncodedText) -> PlainLayout:
     """Learn on most of the text, and then apply what was learnt to all of it."""
     rest, aside = set_aside(text.ids, text.vocabulary, learner.plan.order)
     method, kind = ModifiedKneserNey(), "modified Kneser-Ney"
@@ -120,7 +111,7 @@ class Learner:
         self._classes: Sequence[WordIds] = ()
         self._function: Function
 
-    def attempt(self, text: Text, dev: HeldOutText) -> PlainLayout | None:
+    def attempt(self, text: EncodedText, dev: HeldOutText) -> PlainLayout | None:
         """The learned model, if it beats tuned Kneser-Ney on tokens that only the latter was tuned on."""
         held_out, to_beat = self._baseline(text, dev)
         if not held_out.can_check:
@@ -130,20 +121,20 @@ class Learner:
         model = self.finish(grown, text.vocabulary, self._function)
         return model if held_out.shows_gain(held_out.scores(model), to_beat) else None
 
-    def apply(self, text: Text) -> PlainLayout:
+    def apply(self, text: EncodedText) -> PlainLayout:
         return self.finish(self.grow(text), text.vocabulary, self._function)
 
-    def kneser_ney(self, text: Text, method: ModifiedKneserNey, dev: HeldOutText | None) -> PlainLayout:
+    def kneser_ney(self, text: EncodedText, method: ModifiedKneserNey, dev: HeldOutText | None) -> PlainLayout:
         source = CountsInMemory(text.count(self.plan.order), method, keep_raw=bool(dev))
         return estimate_layout(source, Estimation(method, max_ngrams=self.max_ngrams), dev)
 
-    def _baseline(self, text: Text, dev: HeldOutText) -> tuple[HeldOut, Floats]:
+    def _baseline(self, text: EncodedText, dev: HeldOutText) -> tuple[HeldOut, Floats]:
         model, unigrams = self.kneser_ney(text, ModifiedKneserNey(), dev), text.count(1)
         self.tuned = ModifiedKneserNey(**{k: v for k, v in (model.settings.method or {}).items() if k != "name"})
         held_out = HeldOut.of(dev.ids, unigrams.columns[0], _uniform(unigrams))
         return held_out, held_out.scores(model)
 
-    def grow(self, text: Text) -> Grown:
+    def grow(self, text: EncodedText) -> Grown:
         plan, unigrams = self.plan, text.count(1)
         frequency = unigrams.columns[0]
         self._find_classes(Neighbours.of(text.count(2)))
@@ -160,7 +151,7 @@ class Learner:
 
     def _find_classes(self, neighbours: Neighbours) -> None:
         sizes, sweeps = self.plan.classes, _FURTHER_SWEEPS if self._classes else SWEEPS
-        tasks = list(zip(sizes, self._classes or [None] * len(sizes), strict=True))[::-1]  # the longest work first
+        tasks = list(zip_longest(sizes, self._classes))[::-1]  # the longest work first
         found = []
         with progress.stage("Finding classes", sum(sizes)) as advance:
             for classes in parallel.stream(lambda task: find_classes(neighbours, task[0], sweeps, task[1]), tasks):

@@ -60,7 +60,9 @@ class Plan:
             table + min(grown, MOST_FITTED_ROWS) * (_FITTED_ROW_BYTES + _FEATURES_A_MODEL * models),
             grown * _PRUNED_ROW_BYTES,
         )
-        return max(stages) + tokens * _TOKEN_BYTES + parallel.thread_count() * min(_THREAD_BYTES, grown * _BLOCK_ROW_BYTES)
+        return (
+            max(stages) + tokens * _TOKEN_BYTES + parallel.thread_count() * min(_THREAD_BYTES, grown * _BLOCK_ROW_BYTES)
+        )
 
 
 _TABLE_ROW_BYTES = 22  # the columns of `Listed`

@@ -1,4 +1,4 @@
-"""The options of learned smoothing. Its work is in the package `learning`, since it needs the text as well as counts."""
+"""The options of learned smoothing. Its work is in the package `learning`, since it needs the text itself."""
 
 import math
 from collections.abc import Sequence

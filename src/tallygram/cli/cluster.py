@@ -1,0 +1,43 @@
+from argparse import ArgumentParser, Namespace
+
+from tallygram.api.clustering import check_clustering, cluster
+from tallygram.cli.corpus_options import add_corpus, get_counts, require_corpus
+from tallygram.cli.files import OutputName
+from tallygram.cli.printing import to_json
+from tallygram.io.files import STANDARD_STREAM
+from tallygram.io.output import open_output
+from tallygram.learning.clustering import SWEEPS
+from tallygram.runtime.errors import UsageError
+
+SUMMARY = "Group the words that are used alike into classes."
+EXAMPLE = "tallygram cluster corpus.txt --classes 400 -o classes.tsv"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--classes", type=int, required=True, metavar="N", help="how many to make")
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=OutputName,
+        default=STANDARD_STREAM,
+        metavar="FILE",
+        help="for the table, with a word, a tab and its class on each line (default: standard output)",
+    )
+    # Not `options.json`, which stands for a report that is printed beside the output.
+    parser.add_argument("--json", dest="as_json", action="store_true", help="write one object instead of the table")
+    parser.add_argument(
+        "--sweeps", type=int, default=SWEEPS, metavar="N", help=f"the most passes over the words (default: {SWEEPS})"
+    )
+    add_corpus(parser, default_order="2, the only one that classes use")
+
+
+def run(options: Namespace) -> None:
+    require_corpus(options)
+    check_clustering(options.classes, options.sweeps)
+    if options.order not in (None, 2):
+        raise UsageError("classes are found from pairs of words, so -n can only be 2")
+    options.order = 2
+    classes = cluster(get_counts(options), options.classes, sweeps=options.sweeps)
+    lines = [to_json(classes)] if options.as_json else [f"{word}\t{number}" for word, number in classes.items()]
+    with open_output(options.output) as output:
+        output.write("".join(f"{line}\n" for line in lines).encode())
