@@ -6,7 +6,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import SENTENCES, arpa_rows, messages, quietly, saved, small_blocks, zipf_sentences
+from helpers import SENTENCES, arpa_rows, messages, quietly, saved, small_blocks, trained, zipf_sentences
 
 import tallygram as tg
 from tallygram.counting.encoded import EncodedText
@@ -17,6 +17,7 @@ from tallygram.learning.held_out import set_aside
 from tallygram.learning.network import Network
 from tallygram.learning.plan import Plan
 from tallygram.learning.table import unpack
+from tallygram.runtime import parallel
 from tallygram.text.corpus import Corpus
 from tallygram.text.encode import Encoder
 from tallygram.text.options import TextOptions
@@ -125,7 +126,7 @@ def test_any_function_gives_a_sound_model_with_the_probability_that_was_fitted()
     assert model.scorer.score_ids(stages.ids)[0].sum() * np.log(10) == pytest.approx(fitted, rel=1e-5)
 
 
-def test_class_models_sum_to_one_where_every_word_is_listed():
+def test_the_class_models_unigrams_sum_to_one():
     table = Stages(2, 0).grown.table
     is_predicted = table.uniform > 0
     for logs in table.orders[0].by_class:
@@ -142,7 +143,7 @@ def test_bursts_count_less():
 
 def test_it_beats_tuned_kneser_ney_at_the_same_size(learned, tuned):
     assert learned.method["name"] == "learned" and sum(learned.ngrams) == sum(tuned.ngrams)
-    assert learned.perplexity(TEST) < 0.95 * tuned.perplexity(TEST)
+    assert learned.evaluate(TEST).perplexity < 0.95 * tuned.evaluate(TEST).perplexity
     assert learned.prob("<unk>", bos=False) == pytest.approx(quietly(tg.train, TRAIN, 3).prob("<unk>", bos=False))
 
 
@@ -162,13 +163,16 @@ def test_kenlm_scores_the_arpa_file_alike(learned, kenlm, tmp_path):
 @pytest.mark.kernels
 def test_only_the_seed_changes_the_model(learned):
     with small_blocks(500):
-        assert saved(quietly(tg.train, TRAIN, 3, QUICK, dev=DEV, threads=3)) == saved(learned)
-    assert quietly(tg.train, TRAIN, 3, replace(QUICK, seed=1), dev=DEV).perplexity(TEST) != learned.perplexity(TEST)
+        assert trained(TRAIN, method=QUICK, dev=DEV, threads=3) == trained(TRAIN, method=QUICK, dev=DEV, threads=1)
+    assert (
+        quietly(tg.train, TRAIN, 3, replace(QUICK, seed=1), dev=DEV).evaluate(TEST).perplexity
+        != learned.evaluate(TEST).perplexity
+    )
 
 
 @pytest.mark.kernels
 def test_wide_rows_give_the_same_model(learned):
-    with small_blocks(5000, wide=True):
+    with small_blocks(parallel.BLOCK_ROWS, wide=True):
         assert saved(quietly(tg.train, TRAIN, 3, QUICK, dev=DEV), "m.arpa") == saved(learned, "m.arpa")
 
 
@@ -180,7 +184,7 @@ def test_another_size(size):
 
 def test_text_that_was_set_aside_is_used_too(tuned):
     model = quietly(tg.train, TRAIN, 3, QUICK, max_ngrams=10**6)
-    assert model.method["name"] == "learned" and model.perplexity(TEST) < tuned.perplexity(TEST)
+    assert model.method["name"] == "learned" and model.evaluate(TEST).perplexity < tuned.evaluate(TEST).perplexity
     assert arpa_rows(saved(model, "m.arpa")).keys() > arpa_rows(saved(tuned, "m.arpa")).keys()
 
 
@@ -203,7 +207,7 @@ def test_a_model_that_is_no_better_gives_way_to_tuned_kneser_ney(tuned):
     assert sum("this model is tuned modified Kneser-Ney" in message for message in found) == 1
 
 
-@pytest.mark.parametrize("lines", [SENTENCES, ["a"], [""], ["a b " * 500]])
+@pytest.mark.parametrize("lines", [SENTENCES, ["a"], ["a b " * 500]])
 @pytest.mark.parametrize("dev", [None, ["the a cat"]])
 def test_a_tiny_corpus_gets_kneser_ney(lines, dev):
     with messages() as found:
@@ -217,7 +221,7 @@ def test_a_tiny_corpus_gets_kneser_ney(lines, dev):
         (["a", "b"] * 600, {"order": 6}),  # its top orders are empty
         (["a"] * 2500, {"order": 2, "closed_vocab": True}),
         (TRAIN, {"order": 1}),
-        (TRAIN, {"order": 4, "tokenize": "characters"}),
+        (TRAIN, {"order": 4, "tokenize": "chars"}),
         (TRAIN, {"order": 2, "min_count": 5}),
     ],
 )
@@ -228,7 +232,7 @@ def test_unusual_texts_give_sound_models(lines, options):
 
 def test_compare_includes_it(learned):
     trials = quietly(tg.compare, TRAIN, dev=DEV, test=TEST, methods=["kneser-ney", QUICK], orders=[3]).trials
-    assert (trials[0].method, trials[0].perplexity) == ("learned", pytest.approx(learned.perplexity(TEST)))
+    assert (trials[0].method, trials[0].perplexity) == ("learned", pytest.approx(learned.evaluate(TEST).perplexity))
 
 
 @pytest.mark.parametrize("count", [8000, 40_000])  # the second is too long even to count

@@ -37,8 +37,8 @@ class ClassModel:
     def of(cls, text: WordIds, frequency: Integers, classes: WordIds, order: int) -> "ClassModel":
         # Digits sort before the markers, so each class's id is its number, as `find_classes` gives it.
         vocabulary, _ = Vocabulary.of([f"{number:09}" for number in range(int(classes.max()) - 1)])
-        method = ModifiedKneserNey()
-        source = CountsInMemory(count_text(gather(classes, text), vocabulary, order, CountSettings()), method, False)
+        method, settings = ModifiedKneserNey(), CountSettings(closed=True)  # <unk> is a word, and has a class
+        source = CountsInMemory(count_text(gather(classes, text), vocabulary, order, settings), method, False)
         with holding_warnings(set()):  # few classes are rare, so the lower orders take the fallback discounts
             layout = estimate_layout(source, Estimation(method), None)
         count = np.maximum(frequency, _UNSEEN_COUNT)

@@ -47,7 +47,7 @@ class Learned(Method):
 
     def needs_text(self) -> UsageError:
         return UsageError(
-            f"{self.name} needs the training text itself, which counts no longer hold: train it from the text, "
+            f"{self.name} needs the training text itself, and not only its counts: train a model from the text, "
             f"or use modified-kneser-ney with {option('dev')}"
         )
 
