@@ -142,7 +142,8 @@ def test_bursts_count_less():
 
 
 def test_it_beats_tuned_kneser_ney_at_the_same_size(learned, tuned):
-    assert learned.method["name"] == "learned" and sum(learned.ngrams) == sum(tuned.ngrams)
+    assert learned.method["name"] == "learned"
+    assert sum(learned.ngrams) == sum(tuned.ngrams)
     assert learned.evaluate(TEST).perplexity < 0.95 * tuned.evaluate(TEST).perplexity
     assert learned.prob("<unk>", bos=False) == pytest.approx(quietly(tg.train, TRAIN, 3).prob("<unk>", bos=False))
 
@@ -184,7 +185,8 @@ def test_another_size(size):
 
 def test_text_that_was_set_aside_is_used_too(tuned):
     model = quietly(tg.train, TRAIN, 3, QUICK, max_ngrams=10**6)
-    assert model.method["name"] == "learned" and model.evaluate(TEST).perplexity < tuned.evaluate(TEST).perplexity
+    assert model.method["name"] == "learned"
+    assert model.evaluate(TEST).perplexity < tuned.evaluate(TEST).perplexity
     assert arpa_rows(saved(model, "m.arpa")).keys() > arpa_rows(saved(tuned, "m.arpa")).keys()
 
 
@@ -220,6 +222,7 @@ def test_a_tiny_corpus_gets_kneser_ney(lines, dev):
     [
         (["a", "b"] * 600, {"order": 6}),  # its top orders are empty
         (["a"] * 2500, {"order": 2, "closed_vocab": True}),
+        (TRAIN, {"order": 2, "closed_vocab": True, "vocab": [*" ".join(TRAIN).split(), "zebra"]}),
         (TRAIN, {"order": 1}),
         (TRAIN, {"order": 4, "tokenize": "chars"}),
         (TRAIN, {"order": 2, "min_count": 5}),
@@ -269,4 +272,5 @@ def test_the_command_line(cli, learned):
 )
 def test_refusals(cli, flags, message):
     result = cli("train", "corpus.txt", "--method", "learned", "-o", "m.tally", *flags)
-    assert result.status == 2 and message in result.err
+    assert result.status == 2
+    assert message in result.err

@@ -63,7 +63,9 @@ def test_the_command_writes_the_table(cli):
 )
 def test_refusals(cli, flags, message):
     result = cli("cluster", "corpus.txt", *flags)
-    assert result.status and message in result.err and not result.out
+    assert result.status
+    assert message in result.err
+    assert not result.out
 
 
 def test_unigram_counts_are_refused():
