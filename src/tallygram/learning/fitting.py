@@ -1,14 +1,15 @@
 """Fitting the networks of all orders together, to give held-out text the highest probability, by Adam."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from tallygram.learning.batches import Part, Tokens
 from tallygram.learning.features import Codes, Scale
 from tallygram.learning.formula import Refit, RefitUnigrams
-from tallygram.learning.network import OUTPUTS, Network
+from tallygram.learning.network import Network
 from tallygram.learning.table import Singles, Table
 from tallygram.ngrams.segments import gather
 from tallygram.runtime import parallel, progress
@@ -54,28 +55,32 @@ def gradient(
     With `random`, the gradient is estimated from a sample of the rows. Without, it is exact.
     """
     phase = None if random is None else random.random()
-    tasks = [
-        (k, slice(first, first + _TASK_ROWS))
-        for k, part in enumerate(batch)
-        for first in range(0, len(part.count), _TASK_ROWS)
-    ]
-    outputs = [np.empty((OUTPUTS, len(part.count)), networks[0].parameters.dtype) for part in batch]
 
-    def forward(task: tuple[int, slice]) -> None:
-        k, rows = task
-        outputs[k][:, rows] = networks[k].outputs(batch[k].codes[:, rows])
+    def backward(task: tuple[int, slice, Floats]) -> tuple[int, Singles]:
+        k, rows, slopes = task
+        codes, by_g = batch[k].codes[:, rows], slopes[:, rows].astype(networks[k].parameters.dtype)
+        return k, networks[k].gradient(*((codes, by_g) if phase is None else _sampled(codes, by_g, phase)))
 
-    def backward(task: tuple[int, slice]) -> Singles:
-        k, rows = task
-        codes, by_g = batch[k].codes[:, rows], slopes[k][:, rows].astype(outputs[k].dtype)
-        return networks[k].gradient(*((codes, by_g) if phase is None else _sampled(codes, by_g, phase)))
-
-    parallel.run(forward, tasks)
-    log_prob, slopes = _through_orders(table, batch, outputs)
+    # Both ways are streams, so the threads run one order's network while this one works on another's formula.
+    likelihood = _Likelihood(table, batch, _outputs(networks, batch))
+    tasks = ((k, rows, slopes) for k, slopes in likelihood.slopes() for rows in _task_rows(batch[k]))
     gradients = [np.zeros_like(network.parameters) for network in networks]
-    for (k, _), part_gradient in zip(tasks, parallel.stream(backward, tasks), strict=True):
+    for k, part_gradient in parallel.stream(backward, tasks):
         gradients[k] += part_gradient
-    return log_prob, gradients
+    return likelihood.log_prob(), gradients
+
+
+def _task_rows(part: Part) -> list[slice]:
+    """At least one, even for a part with no rows."""
+    return [slice(first, first + _TASK_ROWS) for first in range(0, max(1, len(part.count)), _TASK_ROWS)]
+
+
+def _outputs(networks: Sequence[Network], batch: Sequence[Part]) -> Iterator[Singles]:
+    """Each order's g."""
+    tasks = [(k, rows) for k, part in enumerate(batch) for rows in _task_rows(part)]
+    results = parallel.stream(lambda task: networks[task[0]].outputs(batch[task[0]].codes[:, task[1]]), tasks)
+    for part in batch:
+        yield np.concatenate(list(islice(results, len(_task_rows(part)))), axis=1)
 
 
 def _sampled(codes: Codes, slopes: Singles, phase: float) -> tuple[Codes, Singles]:
@@ -88,24 +93,34 @@ def _sampled(codes: Codes, slopes: Singles, phase: float) -> tuple[Codes, Single
     return codes.take(taken, axis=1), slopes.take(taken, axis=1) / chances[taken]
 
 
-def _through_orders(table: Table, batch: Sequence[Part], outputs: Sequence[Singles]) -> tuple[float, list[Floats]]:
-    """Up the orders for the probabilities, and down again for the slopes by each order's g."""
-    unigrams = RefitUnigrams(table, outputs[0])
-    refits, probs = [unigrams.refit], [unigrams.probs]
-    for listed, part, g in zip(table.orders[1:], batch[1:], outputs[1:], strict=True):
-        lower = gather(probs[-1], part.suffix)
-        refits.append(Refit(part.segments, part.count, listed.discount(part.count), lower, g))
-        probs.append(refits[-1].probs)
-    log_prob, slopes, by_probs = 0.0, [], np.zeros(len(probs[-1]))
-    for k in reversed(range(len(batch))):
-        part, refit, hit = batch[k], refits[k], probs[k][batch[k].hits]
-        log_prob += float(np.log(hit).sum() + (part.passes * np.log(refit.weights)).sum())
-        np.add.at(by_probs, part.hits, 1 / hit)
-        by_g, by_lower = refit.slopes(by_probs if k else by_probs * unigrams.seen_mass, part.passes / refit.weights)
-        slopes.append(by_g)
-        if k:
-            by_probs = np.bincount(part.suffix, by_lower, len(probs[k - 1])).astype(np.float64, copy=False)
-    return log_prob, slopes[::-1]
+class _Likelihood:
+    """A batch's probability is worked out up the orders, and its slopes down them."""
+
+    def __init__(self, table: Table, batch: Sequence[Part], outputs: Iterator[Singles]) -> None:
+        unigrams = RefitUnigrams(table, next(outputs))
+        self._batch, self._seen_mass = batch, unigrams.seen_mass
+        self._refits, self._probs = [unigrams.refit], [unigrams.probs]
+        for listed, part, g in zip(table.orders[1:], batch[1:], outputs, strict=True):
+            lower = gather(self._probs[-1], part.suffix)
+            self._refits.append(Refit(part.segments, part.count, listed.discount(part.count), lower, g))
+            self._probs.append(self._refits[-1].probs)
+
+    def log_prob(self) -> float:
+        return sum(
+            float(np.log(probs[part.hits]).sum() + (part.passes * np.log(refit.weights)).sum())
+            for part, refit, probs in zip(self._batch, self._refits, self._probs, strict=True)
+        )
+
+    def slopes(self) -> Iterator[tuple[int, Floats]]:
+        """Each part's place in the batch, and the slopes of `log_prob` by its g."""
+        by_probs = np.zeros(len(self._probs[-1]))
+        for k in reversed(range(len(self._batch))):
+            part, refit = self._batch[k], self._refits[k]
+            np.add.at(by_probs, part.hits, 1 / self._probs[k][part.hits])
+            by_g, by_lower = refit.slopes(by_probs if k else by_probs * self._seen_mass, part.passes / refit.weights)
+            yield k, by_g
+            if k:
+                by_probs = np.bincount(part.suffix, by_lower, len(self._probs[k - 1])).astype(np.float64, copy=False)
 
 
 class _Adam:

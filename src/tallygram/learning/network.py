@@ -13,7 +13,7 @@ import numpy as np
 from tallygram.learning.features import CODE_STEP, Codes
 from tallygram.learning.table import Singles
 
-OUTPUTS = 3
+_OUTPUTS = 3
 _HIDDEN = 32
 _LIMIT = 15  # on each output, so that its exponential stays far from overflow
 _ROWS = 4096  # as many as stay in the processor's cache, with their hidden units
@@ -36,14 +36,14 @@ class Network:
     @classmethod
     def new(cls, features: int, random: np.random.Generator) -> "Network":
         inputs = features + 1
-        network = cls(np.zeros((_HIDDEN + OUTPUTS) * inputs + OUTPUTS * _HIDDEN, np.float32), inputs)
+        network = cls(np.zeros((_HIDDEN + _OUTPUTS) * inputs + _OUTPUTS * _HIDDEN, np.float32), inputs)
         network._split(network.parameters)[0][:_HIDDEN] = random.normal(0, inputs**-0.5, (_HIDDEN, inputs))
         return network
 
     def _split(self, values: Singles) -> tuple[Singles, Singles]:
         """Views of A above W, which are multiplied together, and of U."""
-        size = (_HIDDEN + OUTPUTS) * self.inputs
-        return values[:size].reshape(-1, self.inputs), values[size:].reshape(OUTPUTS, _HIDDEN)
+        size = (_HIDDEN + _OUTPUTS) * self.inputs
+        return values[:size].reshape(-1, self.inputs), values[size:].reshape(_OUTPUTS, _HIDDEN)
 
     def _forward(self, codes: Codes) -> Pass:
         first, second = self._split(self.parameters)
@@ -55,7 +55,7 @@ class Network:
 
     def outputs(self, codes: Codes) -> Singles:
         """g, with a line for each output."""
-        result = np.empty((OUTPUTS, codes.shape[1]), self.parameters.dtype)
+        result = np.empty((_OUTPUTS, codes.shape[1]), self.parameters.dtype)
         for first in range(0, codes.shape[1], _ROWS):
             rows = slice(first, first + _ROWS)
             self._forward(codes[:, rows]).outputs.clip(-_LIMIT, _LIMIT, out=result[:, rows])
@@ -68,7 +68,7 @@ class Network:
         for first in range(0, codes.shape[1], _ROWS):
             rows = slice(first, first + _ROWS)
             inputs, hidden, outputs = self._forward(codes[:, rows])
-            by_sums = np.empty((_HIDDEN + OUTPUTS, hidden.shape[1]), hidden.dtype)
+            by_sums = np.empty((_HIDDEN + _OUTPUTS, hidden.shape[1]), hidden.dtype)
             by_outputs = np.multiply(slopes[:, rows], np.abs(outputs) < _LIMIT, out=by_sums[_HIDDEN:])
             np.matmul(second.T, by_outputs, out=by_sums[:_HIDDEN])
             by_sums[:_HIDDEN] *= hidden > 0
