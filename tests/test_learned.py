@@ -145,7 +145,14 @@ def test_it_beats_tuned_kneser_ney_at_the_same_size(learned, tuned):
     assert learned.method["name"] == "learned"
     assert sum(learned.ngrams) == sum(tuned.ngrams)
     assert learned.evaluate(TEST).perplexity < 0.95 * tuned.evaluate(TEST).perplexity
-    assert learned.prob("<unk>", bos=False) == pytest.approx(quietly(tg.train, TRAIN, 3).prob("<unk>", bos=False))
+    assert learned.prob("<unk>", bos=False) == pytest.approx(tuned.prob("<unk>", bos=False))
+
+
+def test_unknown_words_in_the_held_out_text_cost_the_known_ones_nothing():
+    generator = random.Random(0)
+    dev = [" ".join(word if generator.random() < 0.7 else "unheard" for word in line.split()) for line in DEV]
+    model, plain = (quietly(tg.train, TRAIN, 2, method, dev=dev) for method in (QUICK, "modified-kneser-ney"))
+    assert model.evaluate(TEST).perplexity_known < 0.95 * plain.evaluate(TEST).perplexity_known
 
 
 def test_every_history_sums_to_one(learned):

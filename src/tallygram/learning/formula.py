@@ -50,15 +50,17 @@ class Refit:
 
 
 class RefitUnigrams:
-    """Only the words that were seen are refitted, within the mass that Kneser-Ney gives them.
+    """Only the words that were seen are refitted, within the mass that the others leave.
 
-    The others keep their probability. Raising that of <unk> would lower a perplexity without predicting any word.
+    Those keep what Kneser-Ney gives them. More for <unk> would lower a perplexity without predicting any word.
     """
 
     def __init__(self, table: Table, g: Singles) -> None:
         listed = table.orders[0]
         is_seen, segments = listed.count > 0, Segments.after(listed.starts, slice(0, 1))
         unseen = table.kneser_ney_unigrams * ~is_seen
+        if table.unseen_mass and unseen.any():
+            unseen *= table.unseen_mass / unseen.sum()
         self.refit = Refit(segments, listed.count, listed.discount(listed.count), table.uniform * is_seen, g, 0)
         self.seen_mass = 1 - float(unseen.sum())
         self.probs: Floats = self.seen_mass * self.refit.probs + unseen

@@ -16,7 +16,6 @@ _LEAST_COPIED_TOKENS = 12  # a shorter sentence comes up again by chance, and a 
 _RUN_TOKENS = 25  # the checked tokens come in runs, since neighbours share histories
 _CHECKED_TOKENS = 15_000
 _LEAST_FITTED_FOR_ONE_CHECKED = 3
-_STANDARD_ERRORS = 2  # a smaller gain may be chance
 
 
 def set_aside(text: WordIds, vocabulary: Vocabulary, order: int) -> tuple[WordIds, WordIds]:
@@ -46,18 +45,20 @@ class HeldOut:
         places = np.flatnonzero(uniform[ids] > 0)
         period = max(_LEAST_FITTED_FOR_ONE_CHECKED + 1, len(places) // _CHECKED_TOKENS)
         is_checked = np.arange(len(places)) // _RUN_TOKENS % period == period - 1
-        return cls(ids, places[~is_checked], places[is_checked], gather(frequency, ids[places[is_checked]]) > 0)
+        is_known = gather(frequency, ids[places]) > 0
+        # Fitting the unknown words too would raise the back-off weights for their sake, at the known words' cost.
+        return cls(ids, places[is_known & ~is_checked], places[is_checked], is_known[is_checked])
 
     @property
     def can_check(self) -> bool:
-        return len(self.checked) > 2 * _RUN_TOKENS
+        return len(self.checked) > 2 * _RUN_TOKENS and len(self.fitted) > 0
 
     def scores(self, model: Layout) -> Floats:
         """The log probability of each checked token."""
         return TrieScorer(model).score_ids(self.ids)[0][self.checked]
 
     def shows_gain(self, scores: Floats, over: Floats) -> bool:
-        """Whether the first scores are clearly higher, both for all tokens and for the known words alone."""
-        runs = np.arange(0, len(scores), _RUN_TOKENS)
-        gains = (np.add.reduceat((scores - over) * counts, runs) for counts in (True, self.is_known))
-        return all(each.mean() > _STANDARD_ERRORS * each.std(ddof=1) / np.sqrt(len(runs)) for each in gains)
+        """Whether the first scores are higher in all, and by more than a standard error for the known words."""
+        gains = scores - over
+        of_runs = np.add.reduceat(gains * self.is_known, np.arange(0, len(gains), _RUN_TOKENS))
+        return bool(gains.sum() > 0 and of_runs.mean() > of_runs.std(ddof=1) / np.sqrt(len(of_runs)))

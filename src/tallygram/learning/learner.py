@@ -21,7 +21,7 @@ from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.settings import ModelSettings
 from tallygram.runtime import parallel, progress
-from tallygram.runtime.arrays import Floats, WordIds
+from tallygram.runtime.arrays import Floats, WordIds, linear
 from tallygram.runtime.errors import holding_warnings, option, warn
 from tallygram.runtime.pages import release_freed_memory
 from tallygram.smoothing.cutoffs import too_few_ngrams
@@ -108,6 +108,7 @@ class Learner:
     def __init__(self, method: Learned, plan: Plan, max_ngrams: int | None) -> None:
         self.method, self.plan, self.max_ngrams = method, plan, max_ngrams
         self.tuned = ModifiedKneserNey()
+        self._unseen_mass: float | None = None
         self._classes: Sequence[WordIds] = ()
         self._function: Function
 
@@ -131,7 +132,9 @@ class Learner:
     def _baseline(self, text: EncodedText, dev: HeldOutText) -> tuple[HeldOut, Floats]:
         model, unigrams = self.kneser_ney(text, ModifiedKneserNey(), dev), text.count(1)
         self.tuned = ModifiedKneserNey(**{k: v for k, v in (model.settings.method or {}).items() if k != "name"})
-        held_out = HeldOut.of(dev.ids, unigrams.columns[0], _uniform(unigrams))
+        frequency, uniform = unigrams.columns[0], _uniform(unigrams)
+        self._unseen_mass = float(linear(model.log_probs[0][(frequency == 0) & (uniform > 0)]).sum())
+        held_out = HeldOut.of(dev.ids, frequency, uniform)
         return held_out, held_out.scores(model)
 
     def grow(self, text: EncodedText) -> Grown:
@@ -144,7 +147,7 @@ class Learner:
             for size, classes in zip(plan.classes, self._classes, strict=True)
         ]
         release_freed_memory()
-        table = Table(list(seen_ngrams(text.count(plan.order), text.ids)), frequency, _uniform(unigrams))
+        table = Table(list(seen_ngrams(text.count(plan.order), text.ids)), frequency, _uniform(unigrams), self._unseen_mass)
         seen_rows = sum(table.trie.sizes)
         grow(table, models, plan.growth, text.vocabulary.end_id)
         return Grown(table, model_settings(CountsInMemory(unigrams, self.method, False), self.method), seen_rows)

@@ -62,6 +62,7 @@ class Table:
     orders: list[Listed]  # from the unigrams up
     frequency: Integers  # each word's raw count
     uniform: Floats  # the order below the unigrams
+    unseen_mass: float | None = None  # for the words that were never seen; None for that in `kneser_ney_unigrams`
 
     @property
     def trie(self) -> Trie:
