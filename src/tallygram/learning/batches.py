@@ -30,7 +30,7 @@ class Met:
 
 @dataclass(frozen=True)
 class Part:
-    """One order of a batch, ready for the network. It has the fields of `Met`."""
+    """One order of a batch, ready for the network. `suffix`, `hits` and `passes` are as in `Met`."""
 
     segments: Segments
     suffix: Integers

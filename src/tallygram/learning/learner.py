@@ -147,7 +147,9 @@ class Learner:
             for size, classes in zip(plan.classes, self._classes, strict=True)
         ]
         release_freed_memory()
-        table = Table(list(seen_ngrams(text.count(plan.order), text.ids)), frequency, _uniform(unigrams), self._unseen_mass)
+        table = Table(
+            list(seen_ngrams(text.count(plan.order), text.ids)), frequency, _uniform(unigrams), self._unseen_mass
+        )
         seen_rows = sum(table.trie.sizes)
         grow(table, models, plan.growth, text.vocabulary.end_id)
         return Grown(table, model_settings(CountsInMemory(unigrams, self.method, False), self.method), seen_rows)

@@ -20,6 +20,17 @@ _THRESHOLD_ROWS = 0.0115
 _MOST_GROWN_SIZE = 6_000_000  # a larger model grows as one of this size does, unless more rows are asked for
 MOST_FITTED_ROWS = 12_000_000  # the held-out text is thinned until its histories have no more followers
 
+# Costs in bytes, rounded up.
+_TABLE_ROW_BYTES = 22  # the columns of `Listed`
+_MODEL_ROW_BYTES = 2  # and one more column for each class model
+_CLASS_ROW_BYTES = 16  # a class model's record
+_FITTED_ROW_BYTES = 45  # a batch's row: a byte for each feature, and its count, suffix and history
+_FEATURES_A_MODEL = 3
+_PRUNED_ROW_BYTES = 45  # a record, and what entropy pruning holds beside it
+_TOKEN_BYTES = 8  # the text, and its part that is not set aside
+_BLOCK_ROW_BYTES = 400  # a row's features, before they are rounded
+_THREAD_BYTES = 100 * 10**6  # the most that a thread's block takes
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -45,7 +56,7 @@ class Plan:
         return min(self.order, round(math.log(_CLASS_NGRAMS, classes + 1)))
 
     def peak_bytes(self, sizes: Sequence[int], tokens: int) -> int:
-        """The most that any stage holds, if every order grows as much as it may. The figures were measured."""
+        """The most that any stage holds, if every order grows as much as it may."""
         seen, models = sum(sizes), len(self.classes)
         grown = seen + sum(min(self.growth.most_rows, sizes[0] ** k) for k in range(2, self.order + 1))
         class_rows = sum(
@@ -63,14 +74,3 @@ class Plan:
         return (
             max(stages) + tokens * _TOKEN_BYTES + parallel.thread_count() * min(_THREAD_BYTES, grown * _BLOCK_ROW_BYTES)
         )
-
-
-_TABLE_ROW_BYTES = 22  # the columns of `Listed`
-_MODEL_ROW_BYTES = 2  # and one more for each class model
-_CLASS_ROW_BYTES = 16
-_FITTED_ROW_BYTES = 45
-_FEATURES_A_MODEL = 3
-_PRUNED_ROW_BYTES = 45
-_TOKEN_BYTES = 8  # the text, and its part that is not set aside
-_BLOCK_ROW_BYTES = 400  # a row's features, before they are rounded
-_THREAD_BYTES = 100 * 10**6
