@@ -32,6 +32,8 @@ foreach kernel : [
   'formats/kenlm/_tables',
   'formats/printing',
   'kenlm/_calls',
+  'learning/_exchange',
+  'learning/_loops',
   'ngrams/_sort',
   'ngrams/loops',
   'ngrams/search',

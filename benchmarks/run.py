@@ -17,6 +17,7 @@ PARTS = (
     "budget",
     "scaling",
     "methods",
+    "learning",
     "shrinking",
     "adapting",
     "filtering",

@@ -196,7 +196,7 @@ def test_vocabulary_limits_replace_words_by_unk(corpus, order, vocab, max_vocab,
 
 
 @pytest.mark.parametrize("closed", [False, True])
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "mle"])
+@pytest.mark.parametrize("method", [name for name in METHODS if name not in ("mle", "learned")])
 def test_a_listed_word_that_the_corpus_lacks_has_probability(method, closed):
     vocab = [*" ".join(SENTENCES).split(), "zebra"]
     model = quietly(tg.train, SENTENCES, 3, method, vocab=vocab, closed_vocab=closed)

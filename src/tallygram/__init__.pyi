@@ -11,6 +11,7 @@ from .api.building import count as count
 from .api.building import estimate as estimate
 from .api.building import load_counts as load_counts
 from .api.building import train as train
+from .api.clustering import cluster as cluster
 from .api.loading import load as load
 from .api.transforming import mix as mix
 from .api.transforming import prune as prune
@@ -36,6 +37,7 @@ from .smoothing.methods.add_k import AddK as AddK
 from .smoothing.methods.jelinek_mercer import JelinekMercer as JelinekMercer
 from .smoothing.methods.katz import Katz as Katz
 from .smoothing.methods.kneser_ney import KneserNey as KneserNey
+from .smoothing.methods.learned import Learned as Learned
 from .smoothing.methods.maximum_likelihood import MaximumLikelihood as MaximumLikelihood
 from .smoothing.methods.modified_kneser_ney import ModifiedKneserNey as ModifiedKneserNey
 from .smoothing.methods.pitman_yor import PitmanYor as PitmanYor

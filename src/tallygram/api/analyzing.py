@@ -14,6 +14,7 @@ from tallygram.analysis.statistics import Statistics, gather_statistics
 from tallygram.analysis.study import Study
 from tallygram.api.building import DEFAULT_ORDER, count_corpus
 from tallygram.counting.counts import Counts
+from tallygram.counting.encoded import EncodedText
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.trie import check_order
 from tallygram.runtime import parallel
@@ -22,13 +23,14 @@ from tallygram.scoring.model import Model
 from tallygram.scoring.scored import unknown_places
 from tallygram.smoothing.estimate import Estimation, check_method, fit
 from tallygram.smoothing.method import Method, SampledMethod, describe_method
+from tallygram.smoothing.methods.learned import Learned
 from tallygram.smoothing.methods.registry import DEFAULT_METHOD, METHODS, as_method, method_label
 from tallygram.smoothing.sources import CountsInMemory
 from tallygram.smoothing.tuning.held_out_text import HeldOutText, Sampler
 from tallygram.smoothing.tuning.tunable import can_tune
 from tallygram.text.blocks import Sentence
 from tallygram.text.corpus import Corpus, CorpusLike
-from tallygram.text.encode import KeptText
+from tallygram.text.encode import Encoder, KeptText
 from tallygram.text.options import TextOptions
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import END, START, Vocabulary
@@ -143,14 +145,14 @@ def compare(
         corpus: The training text, as `count` takes it.
         dev: Held-out text to tune on. By default a tenth of the corpus is split off.
         test: Text to measure on. By default a tenth of the corpus is split off.
-        methods: Names or objects. The default is every method but Pitman-Yor, which is slow.
+        methods: Names or objects. The default is every method but Pitman-Yor and learned, which are slow.
         orders: The orders to try.
         curve: Whether also to train at the highest order on growing parts of the corpus.
         seed: Decides how the corpus is split, and how the test sentences are resampled.
         threads: How many to use. The default is one for each core.
         text_options: Those of `count`, such as `lowercase`.
     """
-    quick_methods = [name for name, each in METHODS.items() if not issubclass(each, SampledMethod)]
+    quick_methods = [name for name, each in METHODS.items() if not issubclass(each, (SampledMethod, Learned))]
     chosen = _methods(quick_methods if methods is None else methods)
     orders = sorted(set(orders)) if isinstance(orders, Iterable) else []
     if not orders or "order" in text_options or seed < 0:
@@ -172,25 +174,25 @@ def compare(
     dev_text, test_text = filter(None, texts)
 
     with parallel.threads(threads):
-        counts = count_corpus(training, orders[-1], options).data
-    test_ids = test_text.query_ids(counts.vocabulary.table_with_alias(tokenizer.token(options.unk)))
+        encoded = EncodedText.read(Encoder(training, options.reading))
+    test_ids = test_text.query_ids(encoded.vocabulary.table_with_alias(tokenizer.token(options.unk)))
     held_out: dict[int, HeldOutText] = {}
     for _, alike in groupby(orders, Sampler.most_tokens):  # the orders that tune on the same sentences
         group = list(alike)
-        held_out |= dict.fromkeys(group, HeldOutText.of(dev_text, counts.vocabulary, group[0]))
+        held_out |= dict.fromkeys(group, HeldOutText.of(dev_text, encoded.vocabulary, group[0]))
     with parallel.threads(min(_MOST_TRIALS_AT_ONCE, parallel.threads_to_use(threads))):
-        study = Study(test_ids, counts.vocabulary.start_id)
+        study = Study(test_ids, encoded.vocabulary.start_id)
         named = _by_label(chosen)
-        results, points = study.run(counts, named, held_out), []
+        results, points = study.run(encoded, named, held_out), []
         if curve and shuffled:
-            same_words = replace(options, vocab=counts.vocabulary, max_vocab=None, min_count=1)
+            same_words = replace(options, vocab=encoded.vocabulary, max_vocab=None, min_count=1)
             for part in filter(None, (shuffled.part(0, share * each) for each in _CURVE_SHARES)):
-                fewer = count_corpus(part, orders[-1], same_words).data
+                fewer = EncodedText.read(Encoder(part, same_words.reading))
                 points += study.run(fewer, named, {orders[-1]: held_out[orders[-1]]})
             points += [each for each in results if each[0].order == orders[-1]]
     for message in sorted(study.warnings):
         warn(message)
-    tokens, unknown = int(study.sentence_tokens.sum()), int(unknown_places(test_ids, counts.vocabulary).sum())
+    tokens, unknown = int(study.sentence_tokens.sum()), int(unknown_places(test_ids, encoded.vocabulary).sum())
     trials, growing = ([trial for trial, _ in each] for each in (results, points))
     return Comparison(trials, growing, tokens, unknown, study.resample(results + points, seed))
 

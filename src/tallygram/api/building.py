@@ -7,8 +7,8 @@ from typing import Any
 
 from tallygram.api.loading import tokenizer_asked_for
 from tallygram.counting.counts import Counts
+from tallygram.counting.encoded import EncodedText
 from tallygram.counting.loading import count_files, read_counts
-from tallygram.counting.parts import count_whole
 from tallygram.formats.models import check_format
 from tallygram.formats.settings_file import check_output_and_settings
 from tallygram.io import remote
@@ -30,7 +30,7 @@ from tallygram.smoothing.methods.registry import DEFAULT_METHOD, as_method
 from tallygram.smoothing.sources import CountsInMemory
 from tallygram.smoothing.tuning.held_out_text import HeldOutText
 from tallygram.text.corpus import Corpus, CorpusLike
-from tallygram.text.encode import KeptText
+from tallygram.text.encode import Encoder, KeptText
 from tallygram.text.options import TextOptions
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import END, UNKNOWN
@@ -194,7 +194,9 @@ def count(
 def count_corpus(corpus: CorpusLike, order: int, options: TextOptions) -> Counts:
     check_order(order)
     reading, text = options.reading, Corpus.of(corpus, options.decoding)
-    return Counts(count_whole(text, int(order), reading), text.inputs | options.inputs)
+    return Counts(
+        EncodedText.read(Encoder(text, reading)).count(int(order), keep_ids=False), text.inputs | options.inputs
+    )
 
 
 def estimate(

@@ -33,7 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_plot(parser)
     shared.add_json(parser)
     add_counting(parser, str(DEFAULT_ORDER))
-    add_method(parser, several=True, seeds="the split, the bootstrap and pitman-yor's sampler")
+    add_method(parser, several=True, seeds="the split, the bootstrap, pitman-yor and learned")
 
 
 def run(options: Namespace) -> None:

@@ -14,7 +14,7 @@ from tallygram.text.tokenizer import Tokenizer
 _VOCABULARY_OPTIONS = ("vocab", "max_vocab", "min_count", "closed_vocab")
 
 
-def add_corpus(parser: ArgumentParser) -> None:
+def add_corpus(parser: ArgumentParser, default_order: str = f"{DEFAULT_ORDER}, or that of the counts") -> None:
     parser.add_argument(
         "corpus",
         type=InputName,
@@ -30,7 +30,7 @@ def add_corpus(parser: ArgumentParser) -> None:
         default=[],
         help="counts files, SRILM or Google Books files, or Web 1T folders; any CORPUS is counted and added to them",
     )
-    add_counting(parser, f"{DEFAULT_ORDER}, or that of the counts")
+    add_counting(parser, default_order)
 
 
 def add_counting(parser: ArgumentParser, default_order: str) -> None:

@@ -19,6 +19,7 @@ COMMANDS = (
     "demo",
     "train",
     "count",
+    "cluster",
     "perplexity",
     "score",
     "predict",

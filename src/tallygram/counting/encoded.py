@@ -1,4 +1,4 @@
-"""A whole text as word ids, for work that counts it more than once."""
+"""A whole text as word ids, ready to be counted."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -24,5 +24,6 @@ class EncodedText:
         vocabulary, ids, mapped = encoder.finish()
         return cls(ids, vocabulary, CountSettings.of(encoder.reading, mapped))
 
-    def count(self, order: int) -> CountTrie:
-        return count_text(self.ids.copy(), self.vocabulary, order, self.settings)
+    def count(self, order: int, keep_ids: bool = True) -> CountTrie:
+        """Counting overwrites the ids that it is given, so it gets a copy unless they are no longer needed."""
+        return count_text(self.ids.copy() if keep_ids else self.ids, self.vocabulary, order, self.settings)

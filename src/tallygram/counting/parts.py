@@ -4,7 +4,6 @@ Sorting takes memory for every token, and adding up only for every distinct n-gr
 """
 
 import random
-from collections import deque
 from dataclasses import replace
 from itertools import pairwise
 
@@ -15,22 +14,12 @@ from tallygram.ngrams.counts import CountTrie, summed
 from tallygram.ngrams.settings import CountSettings
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import WordIds
-from tallygram.text.corpus import Corpus
-from tallygram.text.encode import Encoder, Reading
 from tallygram.text.vocabulary import Vocabulary
 
 PART_TOKENS = 1 << 22
 _LEAST_PARTS = 4
 _LEAST_TOKENS_A_WORD = 1000  # text in words has a few hundred at most, and is spared the trial
 _MOST_ROWS_A_TOKEN = 1 / 3  # beyond that, adding up costs more than it saves
-
-
-def count_whole(corpus: Corpus, order: int, reading: Reading) -> CountTrie:
-    """In memory, however much that takes."""
-    encoder = Encoder(corpus, reading)
-    deque(encoder.hold(), maxlen=0)
-    vocabulary, ids, mapped = encoder.finish()
-    return count_text(ids, vocabulary, order, CountSettings.of(reading, mapped))
 
 
 def count_text(text: WordIds, vocabulary: Vocabulary, order: int, settings: CountSettings) -> CountTrie:

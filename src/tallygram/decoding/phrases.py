@@ -7,7 +7,7 @@ import numpy as np
 
 from tallygram.adapting.mixture import Mixture
 from tallygram.adapting.words import ExtendedVocabulary
-from tallygram.counting.parts import count_whole
+from tallygram.counting.encoded import EncodedText
 from tallygram.decoding.alphabet import Alphabet
 from tallygram.decoding.lexicon import Lexicon, examples, spelling_trie, unigram_log_probs
 from tallygram.runtime.errors import warn
@@ -16,6 +16,7 @@ from tallygram.smoothing.estimate import Estimation, estimate_layout
 from tallygram.smoothing.methods.witten_bell import WittenBell
 from tallygram.smoothing.sources import CountsInMemory
 from tallygram.text.corpus import Corpus
+from tallygram.text.encode import Encoder
 from tallygram.text.options import TextOptions
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import SPECIAL_WORDS
@@ -47,7 +48,9 @@ def with_phrases(lexicon: Lexicon, alphabet: Alphabet, phrases: Sequence[str], w
 
 def _phrase_model(sentences: list[list[str]], tokenizer: Tokenizer | None) -> Model:
     """Witten-Bell needs no statistics that a short list lacks. A closed vocabulary spends nothing on other words."""
-    counts = count_whole(Corpus(sentences=sentences), _ORDER, TextOptions(closed_vocab=True).reading)
+    counts = EncodedText.read(Encoder(Corpus(sentences=sentences), TextOptions(closed_vocab=True).reading)).count(
+        _ORDER
+    )
     method = WittenBell()
     layout = estimate_layout(CountsInMemory(counts, method, keep_raw=False), Estimation(method), None)
     return Model(layout.with_settings(tokenizer=tokenizer))

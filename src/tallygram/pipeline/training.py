@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from tallygram.counting.parts import count_text
+from tallygram.counting.encoded import EncodedText
 from tallygram.ngrams.plain import PlainLayout
-from tallygram.ngrams.settings import CountSettings
 from tallygram.pipeline.needs import budget_for, in_memory_bytes, word_list_bytes
 from tallygram.pipeline.recipe import Recipe
 from tallygram.pipeline.scratch_folder import warn_of_leftovers
@@ -14,6 +13,7 @@ from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers
 from tallygram.runtime.resources import Resources
 from tallygram.smoothing.estimate import Estimation, estimate_layout
+from tallygram.smoothing.methods.learned import Learned
 from tallygram.smoothing.sources import CountsInMemory, CountSource
 from tallygram.smoothing.tuning.held_out_text import HeldOutText, Sampler
 from tallygram.text.corpus import Corpus
@@ -24,6 +24,11 @@ from tallygram.transforms.pruning import prune_by_entropy
 @contextmanager
 def training(corpus: Corpus, recipe: Recipe, resources: Resources) -> Iterator[PlainLayout]:
     """The model. Scratch files last until the block ends, so that a run stopped while it saves can still resume."""
+    if isinstance(recipe.method, Learned):
+        from tallygram.pipeline.learned_training import train_learned  # slow to import
+
+        yield train_learned(corpus, recipe, recipe.method, resources)
+        return
     with ExitStack() as stack:
         source, held_out = _count(corpus, recipe, resources, stack)
         suffixes: list[Integers] = []
@@ -48,13 +53,14 @@ def _count(
     encoder = Encoder(replace(corpus, longest_line=budget.longest_line), recipe.reading, budget)
     if resources.client is None and _reads_into_memory(encoder, recipe):
         warn_of_leftovers(resources.scratch_parent)
-        vocabulary, ids, mapped = encoder.finish()
+        text = EncodedText.read(encoder)
+        vocabulary, ids = text.vocabulary, text.ids
         held_out = HeldOutText.of(recipe.dev, vocabulary, recipe.order) if recipe.dev else None
         if recipe.is_tuned and not held_out:
             held_out = HeldOutText(
                 Sampler.of(vocabulary, recipe.order, len(ids) - 1).sample([ids[1:]]), is_counted=True
             )
-        counts = count_text(ids, vocabulary, recipe.order, CountSettings.of(recipe.reading, mapped))
+        counts = text.count(recipe.order, keep_ids=False)
         return CountsInMemory(counts, recipe.method, keep_raw=recipe.is_tuned), held_out
     from tallygram.pipeline.shards.reading import count_on_cluster, count_through_files  # slow to import
 

@@ -50,7 +50,7 @@ def estimate_layout(source: CountSource, estimation: Estimation, dev: HeldOutTex
     source, smoother = fit(source, estimation, dev)
     method, cutoffs = smoother.method, estimation.cutoffs
     if cutoffs:
-        smoother = smoother.over(source.apply(cutoffs))
+        smoother = smoother.over(source.cut_off(cutoffs))
     smoother = replace(smoother, uniform=method.below_unigrams(smoother.uniform, source.vocabulary.unknown_id))
     model = source.smooth(smoother, model_settings(source, method))
     if cutoffs:
@@ -99,7 +99,7 @@ def fit(source: Source, estimation: Estimation, dev: HeldOutText | None) -> tupl
 
 def _pruned(source: CountSource, smoother: Smoother, max_ngrams: int) -> tuple[CountsInMemory, Method]:
     """The counts that stay, and the method as it was fitted to all of them."""
-    pruner = SizePruner(*source.gather(smoother), smoother)
+    pruner = SizePruner(*source.as_trie(smoother), smoother)
     counts, levels = pruner.prune(max_ngrams)
     pruned = CountsInMemory(counts, smoother.method, keep_raw=True)
     pruned.levels, pruned.statistics = levels, pruner.statistics

@@ -46,11 +46,11 @@ class CountSource(ABC):
         """What the counts say about each token of a held-out text."""
 
     @abstractmethod
-    def gather(self, smoother: Smoother) -> tuple[CountTrie, Store]:
+    def as_trie(self, smoother: Smoother) -> tuple[CountTrie, Store]:
         """All the counts as one trie, and the store that holds it, for work that cannot go history by history."""
 
     @abstractmethod
-    def apply(self, cutoffs: Cutoffs) -> Mask:
+    def cut_off(self, cutoffs: Cutoffs) -> Mask:
         """Have `smooth` drop the rows that these cut off. Returns the words that stay."""
 
     @abstractmethod
@@ -86,10 +86,10 @@ class CountsInMemory(CountSource):
     def observe(self, text: HeldOutText, smoother: Smoother, summarize: Summarize) -> HeldOut:
         return observe(text, self._counts.trie, self.levels, self.vocabulary.start_id, smoother, summarize)
 
-    def gather(self, smoother: Smoother) -> tuple[CountTrie, Store]:
+    def as_trie(self, smoother: Smoother) -> tuple[CountTrie, Store]:
         return self._counts, Store()
 
-    def apply(self, cutoffs: Cutoffs) -> Mask:
+    def cut_off(self, cutoffs: Cutoffs) -> Mask:
         counts, keeps = self._counts, [cutoffs.kept_words(self.vocabulary, self.unigrams)]
         for level, raw, words in zip(self.levels[1:], counts.columns[1:], counts.trie.words[1:], strict=True):
             keeps.append(cutoffs.kept_rows(level, raw, words[:], keeps[-1], keeps[0]))

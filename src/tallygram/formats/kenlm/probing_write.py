@@ -45,8 +45,11 @@ def write_probing(model: Layout, options: KenlmOptions, out: Writer) -> None:
             parallel.between_blocks()
         return slots
 
+    orders = list(
+        _hashed_orders(model.trie, file_ids, len(header.sizes))
+    )  # first, so that writing overlaps the filling
     with progress.stage("Writing hash tables", options.model_bytes(model.sizes)) as advance:
-        for slots in parallel.stream(table, _hashed_orders(model.trie, file_ids, len(header.sizes))):
+        for slots in parallel.stream(table, orders):
             out.write(slots, advance)
             del slots  # before the next one is made
     out.write(ending)

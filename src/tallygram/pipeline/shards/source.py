@@ -117,7 +117,7 @@ class ShardedCounts(CountSource):
     def observe(self, text: HeldOutText, smoother: Smoother, summarize: Summarize) -> HeldOut:
         return observe_shards(self._plan, text, smoother, summarize, self._runner)
 
-    def gather(self, smoother: Smoother) -> tuple[CountTrie, Store]:
+    def as_trie(self, smoother: Smoother) -> tuple[CountTrie, Store]:
         store, orders, columns = self._store, list[TrieRows](), list[Integers]()
         for order in self._assemble(None, smoother):
             target = {"word": store.zeros(order.size, np.int32), "count": store.zeros(order.size, np.int64)}
@@ -131,7 +131,7 @@ class ShardedCounts(CountSource):
         trie = Trie.of(orders)
         return CountTrie(self.vocabulary, trie, columns, trie.suffixes(store), self.settings), store
 
-    def apply(self, cutoffs: Cutoffs) -> Mask:
+    def cut_off(self, cutoffs: Cutoffs) -> Mask:
         self._kept_words = cutoffs.kept_words(self.vocabulary, self.unigrams)
         # Tasks get the kept words from a file. They need to know only that there is a list, so they get an empty one.
         self._cutoffs = replace(cutoffs, words=cutoffs.words and Vocabulary.of([])[0])
