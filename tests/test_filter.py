@@ -20,7 +20,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.filtering.selection import lowest_share
+from tallygram.filtering.selection import Selection
 from tallygram.io.files import Decoding
 from tallygram.text import parquet_footer as thrift
 from tallygram.text.sources.documents import Request
@@ -92,8 +92,9 @@ def test_documents_are_strings(model):
 
 def test_parquet_and_plain_text(cli, model):
     result = cli("filter", "model.tally", parquet(RECORDS), "--percentile", 50, "-o", "kept.parquet", "--json")
-    assert json.loads(result.out) == {"documents": 3, "kept": 2, "skipped": 0}
     scores = [model.evaluate(each.splitlines()).perplexity for each in DOCUMENTS]
+    cut_off = pytest.approx(sorted(scores)[1])
+    assert json.loads(result.out) == {"documents": 3, "kept": 2, "skipped": 0, "threshold": cut_off}
     expected = [
         record | {"perplexity": pytest.approx(score)}
         for record, score in zip(RECORDS, scores, strict=True)
@@ -125,9 +126,11 @@ def test_bad_parquet(cli):
 
 
 @given(st.lists(st.sampled_from([-1.5, 0.0, 2.0, math.nan]) | st.floats(0.1, 1e9), max_size=30), st.integers(0, 100))
-def test_a_percentile_is_exact(tmp_path_factory, scores, percent):
-    batches = [(None, np.array(scores[start : start + 4])) for start in range(0, len(scores), 4)]
-    kept = [each for *_, keep in lowest_share(batches, percent, tmp_path_factory.getbasetemp()) for each in keep]
+def test_a_percentile_is_exact(scores, percent):
+    batches = [np.array(scores[start : start + 4]) for start in range(0, len(scores), 4)]
+    selection = Selection(percentile=percent)
+    cuts = selection.cuts(lambda: batches)
+    kept = [each for batch in batches for each in selection.choose(batch, cuts)[0]]
     best = np.argsort(scores, kind="stable")[: -(-len(scores) * percent // 100)]
     assert np.flatnonzero(kept).tolist() == sorted(best)
 
@@ -191,7 +194,7 @@ def test_an_unusable_scratch_folder_is_blamed_and_not_the_output(cli, monkeypatc
 
 
 def filtered(cli, *flags):
-    result = cli("filter", "model.tally", "docs.parquet", "-o", "kept.parquet", *flags)
+    result = cli("filter", "model.tally", "docs.parquet", "-o", "kept.parquet", "--json", *flags)
     assert (result.status, result.err) == (0, "")
     return pyarrow.parquet.ParquetFile("kept.parquet")
 

@@ -1,77 +1,126 @@
+import math
+import os
 import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import closing
-
-import numpy as np
+from collections import Counter
 
 from tallygram.cli import options as shared
 from tallygram.cli.files import InputName, OutputName
 from tallygram.cli.printing import to_json
-from tallygram.filtering.record_output import RecordWriter
-from tallygram.filtering.scoring import UNKNOWN_PENALTY, DocumentScorer
-from tallygram.filtering.selection import lowest_share
-from tallygram.io.files import STANDARD_STREAM
-from tallygram.io.output import open_output, scratch_parent
+from tallygram.filtering.ccnet import PIPELINES
+from tallygram.filtering.job import BUCKET_FIELD, FilterJob
+from tallygram.filtering.scoring import DocumentScorer
+from tallygram.filtering.selection import BUCKETS, Cuts, Selection
+from tallygram.formats.settings_file import settings_path
+from tallygram.io.files import STANDARD_STREAM, is_file
+from tallygram.io.listing import list_data
+from tallygram.io.output import scratch_parent
+from tallygram.io.run_files import Inputs
 from tallygram.runtime import parallel
 from tallygram.runtime.errors import UsageError, counted, warn
 from tallygram.runtime.progress import show_progress
+from tallygram.text.corpus import Corpus
 
 SUMMARY = "Add each document's perplexity, and keep those that fit the model best."
 EXAMPLE = "tallygram filter wiki.tally crawl.jsonl.gz --percentile 30 -o kept.jsonl.gz"
 
 
+def _output_name(name: str) -> str:
+    """A folder stays a plain string, since the outputs in it are checked one by one."""
+    return name if name.endswith(("/", os.sep)) else OutputName(name)
+
+
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_model_and_text(parser)
-    parser.add_argument("-o", "--output", type=OutputName, default=STANDARD_STREAM, help="(default: standard output)")
     parser.add_argument(
+        "-o",
+        "--output",
+        type=_output_name,
+        default=STANDARD_STREAM,
+        help="a file, or FOLDER/ for one output for each input (default: standard output)",
+    )
+    scoring = parser.add_argument_group("scoring")
+    scoring.add_argument(
         "--against", type=InputName, metavar="MODEL", help="a general model: score by cross-entropy difference, in bits"
     )
-    keeping = parser.add_mutually_exclusive_group()
+    scoring.add_argument("--penalty", type=float, metavar="X", help="-log10 for an unknown word (default: 7)")
+    scoring.add_argument("--like", choices=PIPELINES, help="normalise and score as that pipeline does")
+    naming = scoring.add_mutually_exclusive_group()
+    naming.add_argument("--score-field", metavar="NAME", help="the field to write the score in (default: perplexity)")
+    naming.add_argument("--no-scores", action="store_true", help="do not add the scores to the documents")
+    choosing = parser.add_argument_group("choosing")
+    keeping, buckets = choosing.add_mutually_exclusive_group(), choosing.add_mutually_exclusive_group()
     keeping.add_argument("--threshold", type=float, metavar="X", help="keep the documents that score at most X")
     keeping.add_argument("--percentile", type=float, metavar="P", help="keep the P%% that score lowest")
-    parser.add_argument(
-        "--penalty", type=float, default=UNKNOWN_PENALTY, metavar="X", help="-log10 for an unknown word (default: 7)"
+    choosing.add_argument("--min-threshold", type=float, metavar="X", help="keep only those that score at least X")
+    buckets.add_argument(
+        "--buckets", type=shared.numbers, metavar="P,Q", help="label each head, middle or tail, at these percentiles"
     )
-    parser.add_argument("--no-scores", action="store_true", help="write the documents just as they came")
+    buckets.add_argument("--bucket-thresholds", type=shared.numbers, metavar="X,Y", help="the same, at these scores")
     parser.add_argument("--skip-bad", action="store_true", help="skip and count bad records, instead of stopping")
     parser.add_argument("--temp-dir", metavar="FOLDER", help="where --percentile holds the documents meanwhile")
-    shared.add_json(parser, "print how many documents were read, kept and skipped; needs -o")
+    parser.add_argument(
+        "--scheduler", type=InputName, metavar="WHERE", help="the scheduler file or address of a Dask cluster"
+    )
+    shared.add_json(parser, "print how many documents were read, kept and skipped, and the cut-offs; needs -o")
 
 
 def run(options: Namespace) -> None:
-    if options.percentile is not None and not 0 <= options.percentile <= 100:
-        raise UsageError(f"--percentile goes from 0 to 100, not to {options.percentile}")
-    corpus, folder = (
-        shared.text_files(options, options.text, default_field="text"),
-        scratch_parent(options.temp_dir, options.output),
+    selection = Selection(
+        options.threshold, options.min_threshold, options.percentile, options.buckets, options.bucket_thresholds
     )
+    is_sharded = not isinstance(options.output, OutputName)
+    if options.scheduler and not is_sharded:
+        raise UsageError("--scheduler gives each worker files of its own, so it needs -o FOLDER/")
+    if options.temp_dir and is_sharded:
+        raise UsageError("-o FOLDER/ keeps what it needs in that folder, so it has no use for --temp-dir")
+    if options.like and options.split_sentences:
+        raise UsageError(f"--like {options.like} scores each document whole, so leave out --split-sentences")
+    corpus = shared.text_files(options, options.text, default_field="text")
+    scratch = scratch_parent(options.temp_dir, options.output)
     against = shared.load_model(options, options.against) if options.against else None
-    scorer = DocumentScorer(shared.load_model(options), against, options.penalty)
-    name = None if options.no_scores else scorer.name
-    totals = {"documents": 0, "kept": 0, "skipped": 0}
-    with (
-        parallel.threads(options.threads),
-        show_progress(options.output != STANDARD_STREAM or not sys.stdout.isatty()),
-        open_output(options.output) as out,
-        closing(RecordWriter(out, name, options.output)) as writer,
-    ):
-        scored = parallel.stream(
-            lambda each: (each, scorer.score_block(each.texts)), corpus.documents(options.skip_bad)
-        )
-        if options.percentile is not None:
-            chosen = lowest_share(scored, options.percentile, folder)
-        elif options.threshold is not None:
-            chosen = ((each, scores, scores <= options.threshold) for each, scores in scored)
-        else:
-            chosen = ((each, scores, np.ones(len(scores), bool)) for each, scores in scored)
-        for documents, scores, keep in chosen:
-            writer.write(documents, scores, keep)
-            for key, number in zip(totals, (len(keep), int(keep.sum()), documents.skipped), strict=True):
-                totals[key] += number
-        writer.finish()
+    scorer = DocumentScorer(shared.load_model(options), against, options.penalty, like=options.like)
+    job = FilterJob(scorer, selection, _score_field(options, scorer, selection, corpus), options.skip_bad)
+    with parallel.threads(options.threads), show_progress(options.output != STANDARD_STREAM or not sys.stdout.isatty()):
+        totals, cuts = _to_folder(job, corpus, options) if is_sharded else job.to_file(corpus, options.output, scratch)
     if totals["skipped"]:
         warn(f"skipped {counted(totals['skipped'], 'bad record')}")
     if totals["documents"] and not totals["kept"]:
         warn(f"kept none of the {counted(totals['documents'], 'document')}")
-    if options.json:
-        print(to_json(totals))
+    _report(totals, selection, cuts, options.json)
+
+
+def _score_field(options: Namespace, scorer: DocumentScorer, selection: Selection, corpus: Corpus) -> str | None:
+    name: str = scorer.name if options.score_field is None else options.score_field
+    text = corpus.decoding.field or ""
+    taken = [text.casefold(), text.partition(".")[0].casefold(), *[BUCKET_FIELD] * selection.has_buckets]
+    if options.score_field is not None and (not name or name.casefold() in taken):
+        raise UsageError(f"--score-field needs a name that neither the text nor the bucket has, not {name!r}")
+    return None if options.no_scores else name
+
+
+def _to_folder(job: FilterJob, corpus: Corpus, options: Namespace) -> tuple[Counter[str], Cuts]:
+    from tallygram.filtering.runners import shard_runner
+    from tallygram.filtering.shards import filter_shards, make_folder_for, plan_shards, version_of
+
+    models = list_data(filter(None, [options.model, options.against]))
+    if set(models.paths) - set(models.sizes):
+        raise UsageError("-o FOLDER/ must be able to tell whether the model has changed, so give it as a file")
+    inputs = corpus.inputs | models.inputs | Inputs.of(options.tokenize)
+    shards = plan_shards(corpus, options.text, options.output, inputs)
+    files = [*models.paths, *filter(is_file, map(settings_path, models.paths))]
+    scorer_key = repr((list(map(version_of, files)), job.scorer.settings))
+    make_folder_for(shards[0].folder)
+    with shard_runner(options.scheduler, [options.output, *map(str, corpus.paths[:1])]) as runner:
+        return filter_shards(job, shards, scorer_key, runner)
+
+
+def _report(totals: Counter[str], selection: Selection, cuts: Cuts, as_json: bool) -> None:
+    """The cut-offs that were found have the names of the options that take them."""
+    found = {"threshold": [cuts["kept"].score]} if "kept" in cuts else {}
+    found |= {"bucket_thresholds": [cuts[name].score for name in BUCKETS[:-1]]} if selection.buckets else {}
+    if as_json:
+        print(to_json({**totals, **{name: each if each[1:] else each[0] for name, each in found.items()}}))
+    elif found and all(math.isfinite(score) for each in found.values() for score in each):
+        flags = " ".join(f"--{name.replace('_', '-')}={','.join(map(repr, each))}" for name, each in found.items())
+        print(f"tallygram: to cut other documents at the same scores, give {flags}", file=sys.stderr)

@@ -1,28 +1,40 @@
-import csv
+import math
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain, islice, pairwise
+
+import numpy as np
 
 from tallygram.cli import options as shared
 from tallygram.cli.caching import add_cache, with_cache
-from tallygram.cli.printing import to_json
+from tallygram.cli.table_printing import json_rows, tsv_line, tsv_rows
+from tallygram.formats.printing import print_columns
 from tallygram.io.files import STANDARD_STREAM
+from tallygram.io.output import open_output
 from tallygram.runtime import parallel
+from tallygram.runtime.arrays import Bytes
+from tallygram.runtime.errors import UsageError, warn
 from tallygram.runtime.progress import show_progress
-from tallygram.scoring.scored import ScoredBlock, TokenScores
+from tallygram.scoring.scored import ScoredBlock
+from tallygram.scoring.surprisal import SurprisalRows, Tabulator
+from tallygram.text.record_corpus import RecordBlock, RecordCorpus
+from tallygram.text.sources.documents import list_fields
 
-SUMMARY = "Print the log10 probability of each line."
-EXAMPLE = 'echo "the cat sat" | tallygram score news.tally --tokens'
-
-_TOKEN_COLUMNS = ("line", "position", "token", "log_prob", "surprisal", "order", "unknown")
+SUMMARY = "Print the log10 probability of each line, or the surprisal of each word."
+EXAMPLE = "tallygram score news.tally stimuli.csv --field sentence --words"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_model_and_text(parser)
-    parser.add_argument(
+    table = parser.add_mutually_exclusive_group()
+    table.add_argument(
         "--tokens", action="store_true", help="print each token's surprisal: in colour on a terminal, and else as TSV"
     )
+    table.add_argument("--words", action="store_true", help="the same for each word as it was typed")
+    parser.add_argument("--entropy", action="store_true", help="add the entropy of what comes next to those tables")
     parser.add_argument("--no-bos", dest="bos", action="store_false", help="do not start each line with <s>")
     parser.add_argument("--no-eos", dest="eos", action="store_false", help="do not end each line with </s>")
     parser.add_argument(
@@ -33,55 +45,82 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    is_table = options.tokens or options.words
+    if options.entropy and not is_table:
+        raise UsageError("--entropy adds a column to the table of --words or --tokens, so give one of those")
     text = shared.text_files(options, options.text)
     model = with_cache(shared.load_model(options), options)
+    tabulator = Tabulator(model, options.words, options.entropy, options.bos)
     line_by_line = options.line_buffered or (text.paths == [STANDARD_STREAM] and os.isatty(0))
     with parallel.threads(1 if line_by_line else options.threads), show_progress(not sys.stdout.isatty()):
+        text = RecordCorpus(**vars(text)) if is_table else text
         blocks = model.scored_blocks(text, options.bos, options.eos, line_by_line=line_by_line)
-        (_print_tokens if options.tokens else _print_sentences)(blocks, options.json)
+        if not is_table:
+            _write(parallel.stream(partial(_line_scores, options.json), blocks))
+        elif options.json:
+            _write(
+                tabulator.each_block(blocks, lambda rows: json_rows(rows, tabulator.names_beside(any(rows.records))))
+            )
+        elif sys.stdout.isatty():
+            _show_on_terminal(blocks, tabulator)
+        else:
+            _write(_tsv(blocks, tabulator))
 
 
-def _print_sentences(blocks: Iterable[ScoredBlock], as_json: bool) -> None:
-    for block in blocks:
-        scores = block.line_scores().tolist()
-        lines = [to_json({"log_prob": score}) if as_json else f"{score:.6f}" for score in scores]
-        print("\n".join(lines), flush=True)
+def _write(parts: Iterable[Bytes | bytes]) -> None:
+    with open_output(STANDARD_STREAM) as out:
+        for part in parts:
+            out.write(part)
+            sys.stdout.buffer.flush()
 
 
-def _print_tokens(blocks: Iterable[ScoredBlock], as_json: bool) -> None:
-    sentences = (tokens for block in blocks for tokens in block.token_scores())
-    if sys.stdout.isatty() and not as_json:
-        _show_on_terminal(sentences)
-        return
-    table = csv.writer(sys.stdout, delimiter="\t", lineterminator="\n")
-    if not as_json:
-        table.writerow(_TOKEN_COLUMNS)
-    for line, tokens in enumerate(sentences, 1):
-        for position, token in enumerate(tokens, 1):
-            if as_json:
-                row = (line, position, token.text, token.log_prob, token.surprisal, token.order, token.unknown)
-                print(to_json(dict(zip(_TOKEN_COLUMNS, row, strict=True))))
-            else:
-                logs = f"{token.log_prob:.6f}", f"{token.surprisal:.6f}"
-                table.writerow((line, position, token.text, *logs, token.order, str(token.unknown).upper()))
-        sys.stdout.flush()
+def _line_scores(as_json: bool, block: ScoredBlock) -> Bytes | bytes:
+    scores = block.line_scores()
+    if as_json:  # with every digit, so that it reads back as the very number that `Model.score` gives
+        numbers = (repr(score) if math.isfinite(score) else "null" for score in scores.tolist())
+        return "".join(f'{{"log_prob": {number}}}\n' for number in numbers).encode()
+    return print_columns([scores, b"\n"], len(scores))[0]
 
 
-def _show_on_terminal(sentences: Iterable[TokenScores]) -> None:
+def _tsv(blocks: Iterator[ScoredBlock], tabulator: Tabulator) -> Iterator[Bytes | bytes]:
+    """The header comes before the later records are read, so it has the fields of the first block."""
+    first = list(islice(blocks, 1))
+    records = (each.block.other_fields(tabulator.names) for each in first if isinstance(each.block, RecordBlock))
+    fields = list(dict.fromkeys(chain.from_iterable(chain.from_iterable(records))))
+    names, seen = tabulator.names_beside(bool(fields)), set[str]()
+    yield (tsv_line([*fields, *names]) + "\n").encode(errors="backslashreplace")
+
+    def printed(rows: SurprisalRows) -> Bytes:
+        seen.update(*rows.records)
+        return tsv_rows(rows, fields, names)
+
+    yield from tabulator.each_block(chain(first, blocks), printed)
+    if late := sorted(seen.difference(fields)):
+        warn(f"the table has no column for {list_fields(late)}, which the first records lack; --json keeps all fields")
+
+
+def _show_on_terminal(blocks: Iterable[ScoredBlock], tabulator: Tabulator) -> None:
     from rich.console import Console
     from rich.text import Text
 
+    from tallygram.api.surprisal import Surprisals
+    from tallygram.runtime.display import Table
+
     console = Console(highlight=False, soft_wrap=True)
-    for tokens in sentences:
-        [table] = tokens.tables()
-        lines = str(table).split("\n")
-        headings = len(lines) - len(tokens)
-        console.print(Text("\n".join(lines[:headings])))
-        for line, token in zip(lines[headings:], tokens, strict=True):
-            colour = "magenta" if token.unknown else _colour_of(token.surprisal)
-            bar = "█" * round(max(0, min(token.surprisal, 30, console.width - Text(line).cell_len - 2)))
-            console.print(Text(f"{line}  {bar}", colour))
-        console.print()
+    for table in tabulator.each_block(blocks, lambda rows: Surprisals.of([rows], tabulator)):
+        names = [name for name in tabulator.names if name not in ("line", "position", "log_prob")]
+        header = ["bits" if name == "surprisal" else name for name in names]
+        decimals = {place: 2 for place, name in enumerate(header) if name in ("bits", "entropy")}
+        for start, stop in pairwise([*np.flatnonzero(np.equal(table["position"], 1)).tolist(), len(table)]):
+            rows = list(zip(*(table[name][start:stop] for name in names), strict=True))
+            bits = table["surprisal"][start:stop]
+            lines = str(Table(f"{sum(bits):.2f} bits in all", header, rows, decimals=decimals)).split("\n")
+            console.print(Text("\n".join(lines[: -len(rows)])))
+            for row, (line, surprisal) in enumerate(zip(lines[-len(rows) :], bits, strict=True), start):
+                colour = "magenta" if "unknown" in names and table["unknown"][row] else _colour_of(surprisal)
+                bar = "█" * round(max(0, min(surprisal, 30, console.width - Text(line).cell_len - 2)))
+                console.print(Text(f"{line}  {bar}", colour))
+            console.print()
 
 
 def _colour_of(surprisal: float) -> str:

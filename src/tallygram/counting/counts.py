@@ -1,12 +1,14 @@
 """N-gram counts, as users hold them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from tallygram.counting._lookup import CountLookup
 from tallygram.counting.from_rows import check_total, counts_from_list, with_other_words
 from tallygram.formats.count_text import ListedCounts, write_count_text
 from tallygram.formats.models import format_for
@@ -16,13 +18,15 @@ from tallygram.io.files import STANDARD_STREAM, PathName
 from tallygram.io.output import open_output, split_compression
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.counts import CountTrie, summed
+from tallygram.ngrams.index import build_indexes
 from tallygram.ngrams.rows import Rows
 from tallygram.ngrams.settings import CountSettings
+from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import check_order
 from tallygram.runtime import parallel
 from tallygram.runtime.errors import UsageError, option, quoted
 from tallygram.runtime.parallel import blocks
-from tallygram.text.blocks import Sentence
+from tallygram.text.blocks import Sentence, column_values
 from tallygram.text.corpus import Counted
 from tallygram.text.options import TextOptions
 from tallygram.text.tokenizer import Tokenizer, common_tokenizer
@@ -33,7 +37,7 @@ COUNT_FORMATS = ("tally", "srilm")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Counts(Counted):
+class Counts(CountLookup, Counted):
     """How often each n-gram occurs, for every order up to `order`. Look one up as `counts["the cat"]`.
 
     They come from `count`, `load_counts` or `Counts.from_table`, and can be added with `+`.
@@ -98,13 +102,61 @@ class Counts(Counted):
     def _query_tokenizer(self) -> Tokenizer:
         return replace(self.tokenizer or Tokenizer(), takes_ids=self.vocabulary.is_of_token_ids)
 
-    def __getitem__(self, ngram: Sentence) -> int:
+    def _word_ids(self, ngram: Sentence) -> list[int]:
+        """For `CountLookup`, which splits only plain text itself."""
         tokenizer = self._query_tokenizer
+        if not isinstance(ngram, Iterable):
+            raise UsageError(f"an n-gram is a string, or a list of its tokens, not {ngram!r:.60}")
         tokens = tokenizer.split(ngram) if isinstance(ngram, str) else [tokenizer.token(word) for word in ngram]
         if not 1 <= len(tokens) <= self.order:
             raise UsageError(f"these counts hold n-grams of 1 to {self.order} tokens, not of {len(tokens)}")
-        row = self.data.trie.find_one([self.vocabulary.id(token) for token in tokens])
-        return int(self.data.columns[len(tokens) - 1][row]) if row >= 0 else 0
+        return [self.vocabulary.id(token) for token in tokens]
+
+    def _indexes(self) -> list[Any]:
+        """For `CountLookup`, once it has been asked often enough to repay them."""
+        return build_indexes(self.data.trie, Store())
+
+    def lookup(self, ngrams: Iterable[Sentence]) -> NDArray[np.int64]:
+        """The count of each n-gram, as a NumPy array. Each is a string or a list of tokens, of any order held."""
+        if isinstance(ngrams, (str, bytes)) or not isinstance(ngrams, Iterable):
+            raise UsageError("lookup takes an iterable of n-grams; for one, write counts[ngram]")
+        return np.fromiter(map(self.__getitem__, column_values(ngrams)), np.int64)
+
+    def most_common(
+        self, top: int | None = None, order: int | None = None, *, at_least: int = 1, markers: bool = True
+    ) -> list[tuple[tuple[str, ...], int]]:
+        """The most frequent n-grams of one order, with their counts. Ties are sorted by word.
+
+        Args:
+            top: How many, or None for all.
+            order: By default the highest.
+            at_least: The lowest count to list.
+            markers: Whether to list n-grams that have `<s>` or `</s>`.
+        """
+        order, vocabulary, trie = self.order if order is None else order, self.vocabulary, self.data.trie
+        self._require_order(order)
+        for name, number in (("top", 1 if top is None else top), ("at_least", at_least)):
+            if not isinstance(number, (int, np.integer)) or number < 1:
+                raise UsageError(f"{option(name)} must be a whole number from 1, not {number!r}")
+        counts = self.data.columns[order - 1]
+        is_listed = counts >= at_least
+        if not markers:
+            is_listed &= trie.words[order - 1][:] != vocabulary.end_id
+            is_listed[trie.starting_with(vocabulary.start_id, order)] = False
+        if top and top < np.count_nonzero(is_listed):
+            is_listed &= counts >= np.partition(counts[is_listed], -top)[-top]
+        rows = np.flatnonzero(is_listed)
+        rows = rows[np.argsort(-counts[rows].astype(np.int64), kind="stable")[:top]]
+        found, words, places = counts[rows].tolist(), vocabulary.words, []
+        for k in range(order, 0, -1):  # from each row's last word back to its first
+            places.append([words[word] for word in trie.words[k - 1][:][rows].tolist()])
+            starts = trie.starts(k)[:]
+            rows = starts.searchsorted(rows.astype(starts.dtype), "right") - 1
+        return list(zip(zip(*places[::-1], strict=True), found, strict=True))
+
+    def _require_order(self, order: int) -> None:
+        if not isinstance(order, (int, np.integer)) or not 1 <= order <= self.order:
+            raise UsageError(f"these counts have the orders 1 to {self.order}, not {order!r}")
 
     def __contains__(self, ngram: Sentence) -> bool:
         return self[ngram] > 0
@@ -117,8 +169,8 @@ class Counts(Counted):
 
     def items(self, order: int | None = None) -> Iterator[tuple[tuple[str, ...], int]]:
         """Each n-gram seen, of one order or of all, with its count; by order, then sorted by word."""
-        if order is not None and order not in range(1, self.order + 1):
-            raise UsageError(f"these counts have the orders 1 to {self.order}, not {order!r}")
+        if order is not None:
+            self._require_order(order)
         words = np.array(list(self.vocabulary), object)
         for k in [order] if order else range(1, self.order + 1):
             for block in blocks(self.data.trie.sizes[k - 1]):
@@ -204,6 +256,9 @@ class Counts(Counted):
             else:
                 with open_output(path) as out:
                     write_counts_file(self.data, out)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Counts, (self.data, self.inputs, self.own_files)
 
     def __repr__(self) -> str:
         return f"<Counts of order {self.order}: {len(self):,} n-grams>"

@@ -21,10 +21,10 @@ _SPECIAL_ENCODINGS = {"DELTA_BINARY_PACKED", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_B
 
 
 class ParquetOutput:
-    """`name` is the column for the score, which goes last and replaces any of that name; None for no such column."""
+    """The `added` columns go last, and replace any of their names. Arrow and Spark both know their types' names."""
 
-    def __init__(self, out: Writer, name: str | None, layout: TableLayout, schema: Any) -> None:
-        self._out, self._name, self._layout = out, name, layout
+    def __init__(self, out: Writer, added: dict[str, str], layout: TableLayout, schema: Any) -> None:
+        self._out, self._added, self._layout = out, added, layout
         self._columns = [layout.columns[place] for place in self._kept_places(schema)]
         self._waiting: list[Any] = []
         self._waiting_rows = self._waiting_bytes = 0
@@ -32,7 +32,7 @@ class ParquetOutput:
         self._schema = self._with_score(schema)
         self._writer = pyarrow.parquet.ParquetWriter(self._sink, self._schema, **self._options())
 
-    def write(self, rows: Any, scores: list[float | None], layout: TableLayout) -> None:
+    def write(self, rows: Any, added: dict[str, list[Any]], layout: TableLayout) -> None:
         if not self._with_score(layout.schema).equals(self._with_score(self._layout.schema)):
             raise UsageError("the Parquet files have different columns, so filter them one by one")
         if not self._with_score(rows.schema).equals(self._schema):
@@ -40,7 +40,7 @@ class ParquetOutput:
         if not len(rows):
             return
         columns = [rows.column(place) for place in self._kept_places(rows.schema)]
-        columns += [pyarrow.array(scores, pyarrow.float64())] if self._name else []
+        columns += [pyarrow.array(added[name], kind) for name, kind in self._added.items()]
         self._waiting.append(pyarrow.Table.from_arrays(columns, schema=self._schema))
         self._waiting_rows += len(rows)
         self._waiting_bytes += rows.nbytes
@@ -69,10 +69,10 @@ class ParquetOutput:
             self._writer.write_table(group, row_group_size=len(group))
 
     def _kept_places(self, schema: Any) -> list[int]:
-        return [place for place, name in enumerate(schema.names) if name != self._name]
+        return [place for place, name in enumerate(schema.names) if name not in self._added]
 
     def _with_score(self, schema: Any) -> Any:
-        score = [pyarrow.field(self._name, pyarrow.float64())] if self._name else []
+        score = [pyarrow.field(name, kind) for name, kind in self._added.items()]
         return pyarrow.schema([*map(schema.field, self._kept_places(schema)), *score], schema.metadata)
 
     def _options(self) -> dict[str, Any]:
@@ -88,7 +88,7 @@ class ParquetOutput:
         pyarrow.parquet.write_table(self._schema.empty_table(), empty := io.BytesIO(), **options)
         written = list(pyarrow.parquet.read_metadata(empty).schema)
         storage = [each for column in self._columns for each in column.storage]
-        storage += [Storage(storage[0].compression if storage else "NONE")] * bool(self._name)
+        storage += [Storage(storage[0].compression if storage else "NONE")] * len(self._added)
         compression, dictionary, encoding = {}, [], {}
         for leaf, stored in zip(written, storage, strict=True):
             compression[leaf.path] = _CODECS.get(stored.compression, stored.compression)
@@ -101,13 +101,15 @@ class ParquetOutput:
     def _metadata(self) -> dict[bytes, bytes]:
         """The input's. Arrow and Spark keep schemas of their own there, which must list the score too."""
         metadata = dict(self._layout.metadata)
-        if self._name and _ARROW_SCHEMA in metadata:
+        if self._added and _ARROW_SCHEMA in metadata:
             metadata[_ARROW_SCHEMA] = base64.b64encode(self._with_score(self._layout.schema).serialize())
-        if self._name and _SPARK_SCHEMA in metadata:
+        if self._added and _SPARK_SCHEMA in metadata:
             with suppress(ValueError, LookupError, TypeError):  # before version 1.2, it was not JSON
                 schema = json.loads(metadata[_SPARK_SCHEMA])
-                score = {"name": self._name, "type": "double", "nullable": True, "metadata": {}}
-                schema["fields"] = [*(field for field in schema["fields"] if field["name"] != self._name), score]
+                added = [
+                    {"name": name, "type": kind, "nullable": True, "metadata": {}} for name, kind in self._added.items()
+                ]
+                schema["fields"] = [*(field for field in schema["fields"] if field["name"] not in self._added), *added]
                 metadata[_SPARK_SCHEMA] = json.dumps(schema).encode()
         return metadata
 

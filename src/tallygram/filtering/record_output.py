@@ -2,49 +2,56 @@
 
 import csv
 import io
+import json
 import math
-import re
 from dataclasses import replace
 from itertools import compress
 from typing import Any
+
+from numpy.typing import NDArray
 
 from tallygram.io.listing import data_suffix
 from tallygram.io.output import Writer
 from tallygram.runtime.arrays import Floats, Mask
 from tallygram.runtime.errors import UsageError
 from tallygram.text.sources.documents import Documents, Form
-from tallygram.text.sources.json_records import DECODER
+from tallygram.text.sources.json_records import value_places
 from tallygram.text.sources.parquet import kept_rows
 
-_SEPARATOR = re.compile(r"\s*[,:]?\s*")
+Added = dict[str, list[Any]]  # the values of each field that the filter adds
 
 
 class RecordWriter:
-    """`name` is the field for the score, or None to leave the records as they are."""
+    """A field that is None is not added. Without `output_name`, the name is known to suit the format."""
 
-    def __init__(self, out: Writer, name: str | None, output_name: str) -> None:
-        self._out, self._name, self._as_parquet = out, name, output_name.lower().endswith(".parquet")
-        if data_suffix(output_name) == "xlsx":
+    def __init__(self, out: Writer, score_field: str | None, bucket_field: str | None, output_name: str | None) -> None:
+        self._out, self._output_name = out, output_name
+        self._score_field, self._bucket_field = score_field, bucket_field
+        if output_name and data_suffix(output_name) == "xlsx":
             raise UsageError("filter writes the rows of a workbook as CSV, so give -o NAME.csv")
         self._parquet: Any = None
         self._first: Documents | None = None  # without its records; the output takes its form
         self._written = 0
 
-    def write(self, documents: Documents, scores: Floats, keep: Mask) -> None:
-        values = [float(f"{each:.7g}") if math.isfinite(each) else None for each in scores[keep]]
+    def write(self, documents: Documents, keep: Mask, scores: Floats, buckets: NDArray[Any] | None) -> None:
+        added: Added = {}
+        if self._score_field:
+            added[self._score_field] = [float(f"{each:.7g}") if math.isfinite(each) else None for each in scores[keep]]
+        if self._bucket_field and buckets is not None:
+            added[self._bucket_field] = buckets[keep].tolist()
         form, first = documents.form, self._first or documents
         if (form, documents.columns) != (first.form, first.columns):
             difference = "have other columns" if form == first.form else f"are {first.form.value} and {form.value}"
             raise UsageError(f"{first.name} and {documents.name} {difference}, so filter them one by one")
         self._check_format(form == Form.PARQUET)
         if form == Form.PARQUET:
-            self._write_table(documents, values, keep)
+            self._write_table(documents, added, keep)
         elif documents.columns:
-            self._write_text(self._delimited(list(compress(documents.records, keep)), values, first))
+            self._write_text(self._delimited(list(compress(documents.records, keep)), added, first))
         else:
             lines = list(compress(documents.texts if form == Form.TEXT else documents.records, keep))
-            self._write_text(self._lines(lines, values, form))
-        self._first, self._written = replace(first, texts=[], records=None), self._written + len(values)
+            self._write_text(self._lines(lines, added, form))
+        self._first, self._written = replace(first, texts=[], records=None), self._written + int(keep.sum())
 
     def finish(self) -> None:
         """Empty text brings no documents for `write` to check."""
@@ -55,68 +62,57 @@ class RecordWriter:
     def _write_text(self, text: str) -> None:
         self._out.write(text.encode(errors="backslashreplace"))
 
-    def _lines(self, lines: list[str], values: list[float | None], form: Form) -> str:
-        if self._name and form == Form.TEXT:
-            lines = [f"{'nan' if value is None else value}\t{line}" for line, value in zip(lines, values, strict=True)]
-        elif self._name:
-            lines = [_with_field(line, self._name, value) for line, value in zip(lines, values, strict=True)]
+    def _lines(self, lines: list[str], added: Added, form: Form) -> str:
+        for name, values in reversed(added.items()) if form == Form.TEXT else added.items():
+            pairs = zip(lines, values, strict=True)
+            if form == Form.TEXT:
+                lines = [f"{'nan' if value is None else value}\t{line}" for line, value in pairs]
+            else:
+                key = json.dumps(name, ensure_ascii=False)
+                lines = [_with_field(line, name, key, value) for line, value in pairs]
         if form == Form.JSON_ARRAY:
             return "".join(f"{',' if place else '['}\n{line}" for place, line in enumerate(lines, self._written))
         return "\n".join([*lines, ""])
 
-    def _delimited(self, rows: list[list[str]], values: list[float | None], first: Documents) -> str:
-        """The score goes last, and replaces any column of its name."""
+    def _delimited(self, rows: list[list[str]], added: Added, first: Documents) -> str:
+        """The added fields go last, and replace any columns of their names."""
         header, text = list(first.columns), io.StringIO()
-        table: list[list[Any]] = [header, *rows]
-        if self._name:
-            is_kept = [column != self._name for column in header]
-            table = [[*compress(row, is_kept), value] for row, value in zip(table, [self._name, *values], strict=True)]
+        is_kept = [column not in added for column in header]
+        columns = [[name, *values] for name, values in added.items()]
+        table = [[*compress(row, is_kept), *more] for row, *more in zip([header, *rows], *columns, strict=True)]
         csv.writer(text, delimiter=first.delimiter, lineterminator="\n").writerows(table[1:] if self._first else table)
         return text.getvalue()
 
     def _check_format(self, is_table: bool) -> None:
-        if is_table and not self._as_parquet:
+        if self._output_name is None:
+            return
+        as_parquet = self._output_name.lower().endswith(".parquet")
+        if is_table and not as_parquet:
             raise UsageError("filter writes the format that it reads: the input is Parquet, so give -o NAME.parquet")
-        if self._as_parquet and not is_table:
+        if as_parquet and not is_table:
             raise UsageError(
                 "filter writes the format that it reads: the input is not Parquet, so -o cannot end in .parquet"
             )
 
-    def _write_table(self, documents: Documents, values: list[float | None], keep: Mask) -> None:
+    def _write_table(self, documents: Documents, added: Added, keep: Mask) -> None:
         from tallygram.filtering.parquet_output import ParquetOutput
 
         assert documents.layout
         rows = documents.records
-        self._parquet = self._parquet or ParquetOutput(self._out, self._name, documents.layout, rows.schema)
-        self._parquet.write(kept_rows(rows, keep), values, documents.layout)
+        types = {name: "double" if name == self._score_field else "string" for name in added}
+        self._parquet = self._parquet or ParquetOutput(self._out, types, documents.layout, rows.schema)
+        self._parquet.write(kept_rows(rows, keep), added, documents.layout)
 
     def close(self) -> None:
         if self._parquet:
             self._parquet.close()
 
 
-def _with_field(line: str, name: str, value: float | None) -> str:
-    """Set in the text of the line, so that every other field keeps its exact spelling."""
-    number = "null" if value is None else value
+def _with_field(line: str, name: str, key: str, value: float | str | None) -> str:
+    """Set in the text of the line, so that every other field keeps its exact spelling. `key` is the name in JSON."""
+    text = "null" if value is None else f'"{value}"' if isinstance(value, str) else value
     if line.startswith('"'):  # an array of strings has no fields
-        return f'{{"text": {line}, "{name}": {number}}}'
-    if f'"{name}"' in line and (old := _value_places(line).get(name)):
-        return f"{line[: old.start]}{number}{line[old.stop :]}"
-    return f'{line[:-1]}, "{name}": {number}}}'
-
-
-def _value_places(line: str) -> dict[str, slice]:
-    """Where the value of each field lies in the text of a JSON object."""
-    decode, places = DECODER.raw_decode, {}
-
-    def next_item(at: int) -> int:
-        separator = _SEPARATOR.match(line, at)
-        return separator.end() if separator else at
-
-    at = next_item(line.index("{") + 1)
-    while line[at] != "}":
-        name, at = decode(line, at)
-        start = next_item(at)
-        _, stop = decode(line, start)
-        places[name], at = slice(start, stop), next_item(stop)
-    return places
+        return f'{{"text": {line}, {key}: {text}}}'
+    if (key in line or not name.isascii()) and (old := value_places(line).get(name)):
+        return f"{line[: old.start]}{text}{line[old.stop :]}"
+    return f"{line[:-1]}, {key}: {text}}}"

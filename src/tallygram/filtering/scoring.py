@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from tallygram.filtering.ccnet import PipelineScorer
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Floats
-from tallygram.runtime.errors import UsageError
+from tallygram.runtime.errors import UsageError, option
 from tallygram.scoring.model import Model
 from tallygram.text.blocks import Block, batches, column_names, column_values, plain_value
 from tallygram.text.tokenizer import Tokenizer, common_tokenizer
@@ -20,9 +21,19 @@ class DocumentScorer:
 
     An unknown word costs `penalty` in log10, whatever `<unk>` would get. With two models, a word is known only if
     both have it, and any other adds the penalty to the difference. A document with no word scores NaN.
+
+    `like` is "ccnet" or "datatrove", to normalise and score just as that pipeline does.
     """
 
-    def __init__(self, model: Model, against: Model | None = None, penalty: float = UNKNOWN_PENALTY) -> None:
+    def __init__(
+        self, model: Model, against: Model | None = None, penalty: float | None = None, *, like: str | None = None
+    ) -> None:
+        if like and (against is not None or penalty is not None):
+            raise UsageError(
+                f"{option('like', like)} uses one model and its own <unk>, "
+                f"so it takes neither {option('against')} nor {option('penalty')}"
+            )
+        penalty = UNKNOWN_PENALTY if penalty is None else penalty
         if not 0 <= penalty < math.inf:
             raise UsageError(f"the penalty must be 0 or more, not {penalty!r}")
         models = [model] if against is None else [model, against]
@@ -36,6 +47,15 @@ class DocumentScorer:
         )
         self._other_ids = against.vocabulary.ids_of(model.vocabulary) if against else None
         self.name = "cross_entropy_difference" if against else "perplexity"
+        self._like, self._pipeline = like, PipelineScorer(model, like) if like else None
+
+    @property
+    def settings(self) -> tuple[object, ...]:
+        """All that decides the scores, apart from the models' files."""
+        from hashlib import sha256
+
+        tokenizer = self._tokenizer.description, sha256(self._tokenizer.source).hexdigest()
+        return tokenizer, self._model.scorer.settings.unk, self._penalty, self._like
 
     def score(self, documents: Iterable[str], *, threads: int | None = None) -> Floats:
         """The score of each document, as a NumPy array.
@@ -59,6 +79,8 @@ class DocumentScorer:
         for document in documents:
             if not isinstance(document, str):
                 raise UsageError(f"a document is a string, not {document!r:.60}")
+        if self._pipeline:
+            return self._pipeline.score_block(documents)
         block, vocabulary = Block.of_documents(documents).tokenized(self._tokenizer), self._model.vocabulary
         ids, _, _ = vocabulary.table.encode(block.data, block.listed, keep_blank=True)
         if self._other_ids is not None:

@@ -1,67 +1,160 @@
-"""Keeping the best share of a stream, in memory that does not grow with it."""
+"""Which documents to keep, and in which bucket each belongs, in memory that does not grow with their number."""
 
 import math
 import pickle
+import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.runtime.arrays import Floats, Mask
+from tallygram.runtime.errors import UsageError, option
 from tallygram.runtime.resources import scratch_error
 
 Batch = TypeVar("Batch")
+AllScores: TypeAlias = Callable[[], Iterable[Floats]]  # each call reads them again
+
+BUCKETS = ("head", "middle", "tail")
+_SIGN = np.int64(-(2**63))
+_DIGIT_BITS = 16  # of a score's 64 that one pass over the scores finds
+_READ_BYTES = 1 << 20
 
 
-def lowest_share(
-    scored: Iterable[tuple[Batch, Floats]], percent: float, folder: Path
-) -> Iterator[tuple[Batch, Floats, Mask]]:
-    """Each batch again, with which of its items are among the lowest `percent` of all. Earlier ones win ties."""
-    with _scratch_files(folder) as (spool, ranks):
-        batches = total = 0
-        for batch, scores in scored:
-            pickle.dump((batch, scores), spool)
-            ranks.write(_ranks(scores).data)
-            batches, total = batches + 1, total + len(scores)
-        bar, ties = _nth_lowest(ranks, math.ceil(round(total * percent / 100, 9)))
-        spool.seek(0)
-        for _ in range(batches):
-            batch, scores = pickle.load(spool)
-            batch_ranks = _ranks(scores)
-            keep, tied = batch_ranks < bar, np.flatnonzero(batch_ranks == bar)[:ties]
-            keep[tied], ties = True, ties - len(tied)
-            yield batch, scores, keep
+@dataclass
+class Cut:
+    """What scores lower is below it, and so are the first few `ties`. A missing score counts as infinite."""
+
+    score: float
+    ties: int = sys.maxsize
+
+    def below(self, scores: Floats) -> Mask:
+        """For the next documents of the stream, whose ties it uses up."""
+        scores = _comparable(scores)
+        is_below: Mask = scores < self.score
+        tied = np.flatnonzero(scores == self.score)[: self.ties]
+        is_below[tied], self.ties = True, self.ties - len(tied)
+        return is_below
+
+
+Cuts: TypeAlias = dict[str, Cut]  # by what lies below each: "kept", "head" or "middle"
+
+
+@dataclass(frozen=True)
+class Selection:
+    threshold: float | None = None
+    min_threshold: float | None = None
+    percentile: float | None = None
+    buckets: Sequence[float] | None = None  # the percentiles at which the head and the middle end
+    bucket_thresholds: Sequence[float] | None = None  # or else the scores
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is None:
+                continue
+            numbers = np.atleast_1d(value)
+            if np.isnan(numbers).any():
+                raise UsageError(f"{option(name)} must be a number")
+            if name.startswith("bucket") and (len(numbers) != len(BUCKETS) - 1 or numbers[0] > numbers[1]):
+                raise UsageError(f"{option(name)} takes the end of the head and then that of the middle, as in 30,60")
+            if name in ("percentile", "buckets") and (outside := numbers[(numbers < 0) | (numbers > 100)]).size:
+                raise UsageError(f"{option(name)} goes from 0 to 100, not to {outside[0]}")
+        if self.threshold is not None and self.min_threshold is not None and self.min_threshold > self.threshold:
+            raise UsageError(f"{option('min_threshold')} is above {option('threshold')}, so nothing would be kept")
+
+    @property
+    def has_buckets(self) -> bool:
+        return bool(self.buckets or self.bucket_thresholds)
+
+    @property
+    def percentiles(self) -> dict[str, float]:
+        """Those of the cuts that depend on all the scores."""
+        kept = {} if self.percentile is None else {"kept": self.percentile}
+        return kept | dict(zip(BUCKETS, self.buckets or (), strict=False))
+
+    def cuts(self, all_scores: AllScores = tuple) -> Cuts:
+        given = {name: Cut(score) for name, score in zip(BUCKETS, self.bucket_thresholds or (), strict=False)}
+        total = sum(map(len, all_scores()))
+        wanted = {name: math.ceil(round(total * percent / 100, 9)) for name, percent in self.percentiles.items()}
+        return given | {name: _cut_after(all_scores, count) for name, count in wanted.items()}
+
+    def choose(self, scores: Floats, cuts: Cuts) -> tuple[Mask, NDArray[np.str_] | None]:
+        """Which of the next documents are kept, and the bucket of each."""
+        keep = cuts["kept"].below(scores) if "kept" in cuts else np.ones(len(scores), bool)
+        if self.threshold is not None:
+            keep &= scores <= self.threshold
+        if self.min_threshold is not None:
+            keep &= scores >= self.min_threshold
+        if not self.has_buckets:
+            return keep, None
+        return keep, np.select([cuts[name].below(scores) for name in BUCKETS[:-1]], BUCKETS[:-1], BUCKETS[-1])
 
 
 @contextmanager
-def _scratch_files(folder: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+def with_cuts(
+    scored: Iterable[tuple[Batch, Floats]], selection: Selection, folder: Path
+) -> Iterator[tuple[Iterable[tuple[Batch, Floats]], Cuts]]:
+    """The same stream, and its cuts. If they depend on all of it, it waits in a scratch file."""
+    if not selection.percentiles:
+        yield scored, selection.cuts()
+        return
+    with _scratch_file(folder) as spool, _scratch_file(folder) as all_scores:
+        batches = 0
+        with _blaming(folder):
+            for batch, scores in scored:
+                pickle.dump((batch, scores), spool)
+                all_scores.write(scores.tobytes())
+                batches += 1
+            spool.seek(0)
+            cuts = selection.cuts(lambda: _from_start(all_scores))
+        yield (pickle.load(spool) for _ in range(batches)), cuts
+
+
+def read_scores(file: IO[bytes]) -> Iterator[Floats]:
+    while data := file.read(_READ_BYTES):
+        yield np.frombuffer(data, np.float64)
+
+
+def _from_start(file: IO[bytes]) -> Iterator[Floats]:
+    file.seek(0)
+    return read_scores(file)
+
+
+def _scratch_file(folder: Path) -> IO[bytes]:
+    with _blaming(folder):
+        return tempfile.TemporaryFile(dir=folder)
+
+
+@contextmanager
+def _blaming(folder: Path) -> Iterator[None]:
     try:
-        with tempfile.TemporaryFile(dir=folder) as spool, tempfile.TemporaryFile(dir=folder) as ranks:
-            yield spool, ranks
+        yield
     except OSError as error:
-        raise scratch_error(folder, error, "--percentile holds all the documents in it. ") from error
+        raise scratch_error(folder, error, "--percentile and --buckets hold all the documents in it. ") from error
 
 
-def _ranks(scores: Floats) -> NDArray[np.uint64]:
-    """Integers that sort as the scores do, with NaN last."""
-    bits = np.where(np.isnan(scores), np.inf, scores).view(np.int64)
-    ranks: NDArray[np.uint64] = (bits ^ (bits >> 63 | np.int64(-(2**63)))).view(np.uint64)
-    return ranks
+def _comparable(scores: Floats) -> Floats:
+    return np.where(np.isnan(scores), np.inf, scores) + 0.0  # the sum turns -0 into 0
 
 
-def _nth_lowest(ranks: IO[bytes], wanted: int) -> tuple[np.uint64, int]:
-    """The highest rank among the lowest `wanted`, and how many have it: sixteen bits with each pass."""
+def _cut_after(all_scores: AllScores, wanted: int) -> Cut:
+    """The cut with the lowest `wanted` below it. Scores sort as integers, of which each pass finds one digit."""
+    if not wanted:
+        return Cut(-math.inf, 0)
     found = 0
-    for shift in (48, 32, 16, 0):
-        ranks.seek(0)
-        counts = np.zeros(1 << 16, np.int64)
-        while data := ranks.read(1 << 20):
-            high = np.frombuffer(data, np.uint64) >> np.uint64(shift)
-            counts += np.bincount(high[high >> np.uint64(16) == found].astype(np.uint16), minlength=1 << 16)
+    for shift in range(64 - _DIGIT_BITS, -1, -_DIGIT_BITS):
+        counts = np.zeros(1 << _DIGIT_BITS, np.int64)
+        for scores in all_scores():
+            bits = _comparable(scores).view(np.int64)
+            high = (bits ^ (bits >> 63 | _SIGN)).view(np.uint64) >> np.uint64(shift)
+            digits = high[high >> np.uint64(_DIGIT_BITS) == found].astype(np.uint16)
+            counts += np.bincount(digits, minlength=len(counts))
         digit = int(np.cumsum(counts).searchsorted(wanted))
-        found, wanted = found << 16 | digit, wanted - int(counts[:digit].sum())
-    return np.uint64(found), wanted
+        found, wanted = found << _DIGIT_BITS | digit, wanted - int(counts[:digit].sum())
+    rank = np.uint64(found).view(np.int64)
+    return Cut(float((rank ^ (~rank >> 63 | _SIGN)).view(np.float64)), wanted)

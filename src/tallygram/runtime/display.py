@@ -84,6 +84,16 @@ class Report(ABC):
         return "".join(table._repr_html_() for table in self.tables())
 
 
+def shaded_html(words: Sequence[str], bits: Sequence[float], darkest: float) -> str:
+    """A sentence whose words are the redder the more bits they have. Pointing at one shows the number."""
+    spans = (
+        f'<span title="{value:.2f} bits" style="background:rgba(230,70,30,{0.8 * min(max(value / darkest, 0), 1):.2f});'
+        f'padding:2px;border-radius:3px">{_html(word)}</span>'
+        for word, value in zip(words, bits, strict=True)
+    )
+    return f'<p class="tex2jax_ignore mathjax_ignore" style="line-height:1.8">{" ".join(spans)}</p>'
+
+
 def _cell(value: object, decimals: int | None) -> str:
     if isinstance(value, float) and decimals is not None:
         return f"{value:,.{decimals}f}"

@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.runtime.arrays import Bytes, Floats, Mask, WordIds
-from tallygram.runtime.display import Report, Table
+from tallygram.runtime.display import Report, Table, shaded_html
 from tallygram.text.blocks import Block
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import END, START, Vocabulary
 from tallygram.text.word_table import NO_WORD_ID, UNLISTED_ID
+
+DARKEST_BITS = 20  # a word of one in a million gets the deepest colour
 
 
 class TokenScore(NamedTuple):
@@ -35,6 +37,10 @@ class TokenScores(Report, list[TokenScore]):
         rows = [[token.text, token.surprisal, token.order, token.unknown] for token in self]
         title = f"{sum(token.surprisal for token in self):.2f} bits in all"
         return [Table(title, ["token", "bits", "order", "unknown"], rows, decimals={1: 2})]
+
+    def _repr_html_(self) -> str:
+        sentence = shaded_html([token.text for token in self], [token.surprisal for token in self], DARKEST_BITS)
+        return sentence + super()._repr_html_()
 
 
 def unknown_places(ids: WordIds, vocabulary: Vocabulary) -> Mask:
@@ -64,14 +70,18 @@ class ScoredBlock:
     def sentence_scores(self) -> Floats:
         return np.add.reduceat(self.log_probs, self.starts())
 
+    def counted_sentences(self) -> Mask:
+        """A blank line inside a document is no sentence, but a document with no word is one empty sentence."""
+        is_counted: Mask = np.diff(self.starts(), append=len(self.ids)) > 1 + (self.ids[-1] == self.vocabulary.end_id)
+        is_counted[self.block.document_starts] |= self.block.by_document(is_counted.astype(int)) == 0
+        return is_counted
+
     def line_scores(self) -> Floats:
-        """One for each line or record of the input. A blank line inside a document is no sentence."""
+        """One for each line or record of the input."""
         scores = self.sentence_scores()
         if self.block.document_starts is None:
             return scores
-        is_filled = np.diff(self.starts(), append=len(self.ids)) > 1 + (self.ids[-1] == self.vocabulary.end_id)
-        filled = self.block.by_document(np.where(is_filled, scores, 0))
-        return np.where(self.block.by_document(is_filled.astype(int)), filled, scores[self.block.document_starts])
+        return self.block.by_document(np.where(self.counted_sentences(), scores, 0))
 
     def token_scores(self) -> Iterator[TokenScores]:
         """The tokens of each sentence, where blank ones were kept."""

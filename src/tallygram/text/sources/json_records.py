@@ -18,6 +18,7 @@ _OBJECT_START = r'\{\s*"(?:[^"\\\n]|\\.)*"\s*:'
 _ARRAY_OF_OBJECTS = re.compile(rf"\s*\[\s*{_OBJECT_START}")
 _OBJECT_ON_AN_EARLY_LINE = re.compile(rf"\s*+(?:.*+\n\s*+){{0,2}}?(?={_OBJECT_START})")
 _TEXT_FIELD = re.compile(r'"((?:[^"\\\n]|\\.){1,60})"\s*:\s*"')
+_SEPARATOR = re.compile(r"\s*[,:]?\s*")
 _SPACE = re.compile(r"\s*")
 _LONGEST_CUT_TOKEN = 12  # an error so near the end of what was read may be a word or an escape that is cut in two
 
@@ -170,3 +171,38 @@ class _Array:
 
 def _skip_space(text: str, at: int) -> int:
     return match.end() if (match := _SPACE.match(text, at)) else at
+
+
+def value_places(line: str) -> dict[str, slice]:
+    """Where the value of each field lies in the text of a JSON object."""
+    decode, places = DECODER.raw_decode, {}
+
+    def next_item(at: int) -> int:
+        separator = _SEPARATOR.match(line, at)
+        return separator.end() if separator else at
+
+    at = next_item(line.index("{") + 1)
+    while line[at] != "}":
+        name, at = decode(line, at)
+        start = next_item(at)
+        _, stop = decode(line, start)
+        places[name], at = slice(start, stop), next_item(stop)
+    return places
+
+
+class JsonText(str):
+    """A value that is not a string, in its own spelling, since parsing and printing would turn 1.10 into 1.1."""
+
+    @staticmethod
+    def parsed(value: Any) -> Any:
+        """What a JsonText stands for. Any other value stays as it is."""
+        return json.loads(value, strict=False) if isinstance(value, JsonText) else value
+
+
+def fields_as_written(record: str) -> dict[str, str | None]:
+    """Of the text of an object, or of a string, which has none."""
+    values = {} if record.startswith('"') else {name: record[place] for name, place in value_places(record).items()}
+    return {
+        name: DECODER.decode(text) if text.startswith('"') or text == "null" else JsonText(text)
+        for name, text in values.items()
+    }

@@ -4,7 +4,7 @@ No such library is imported. An object is known by the names that it has.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import islice, tee
 from typing import Any
 
 from tallygram.runtime.errors import InputError
@@ -33,17 +33,27 @@ def as_record(item: Any) -> Mapping[Any, Any] | None:
 
 def object_documents(source: Any, request: Request) -> Iterator[Documents]:
     """From a table, a dict of columns, an iterable of records, or an iterable of strings that are documents."""
+    if request.whole_records and hasattr(source, "read_next_batch"):
+        source = source.read_all()  # a stream gives each column only once
     names = list(source) if isinstance(source, Mapping) else column_names(source)
+    records: Iterator[Mapping[Any, Any]]
     keys: list[str] = []
     values: Iterable[Any]
     if names is None:
-        values = _field_of_each(column_values(source), request)
+        items = column_values(source)
+        items, again = tee(items) if request.whole_records else (items, ())
+        values, records = _field_of_each(items, request), (as_record(item) or {} for item in again)
     else:
         place, keys = find_column(names, request.decoding.field, NAME, Form.OBJECTS)
         values = _column(source, names[place])
+        rows = zip(*(_column(source, name) for name in names), strict=False)
+        records = (dict(zip(names, each, strict=True)) for each in rows)
     row = 1
     for batch in batches(values):
-        yield Documents(column_texts(batch, keys, request, NAME, row), None, Form.OBJECTS, NAME)
+        whole = list(islice(records, len(batch))) if request.whole_records else None
+        if whole is not None and len(whole) < len(batch):
+            raise InputError(f"the columns of {NAME} differ in length")
+        yield Documents(column_texts(batch, keys, request, NAME, row), whole, Form.OBJECTS, NAME)
         row += len(batch)
 
 

@@ -1,0 +1,45 @@
+from argparse import ArgumentParser, Namespace
+
+from tallygram.cli.corpus_options import add_corpus, get_counts, require_corpus
+from tallygram.cli.options import add_json
+from tallygram.cli.printing import shown, to_json
+from tallygram.cli.table_printing import tsv_line
+from tallygram.io.files import STANDARD_STREAM, is_file
+from tallygram.io.kinds import Kind
+from tallygram.io.opening import open_input
+
+SUMMARY = "List the most frequent n-grams of a text, or of counts."
+EXAMPLE = "tallygram ngrams corpus.txt -n 3 --top 20"
+
+_DEFAULT_TOP = 20
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_corpus(parser)
+    parser.add_argument("--top", type=int, metavar="N", help="how many (default: 20, or all with --at-least)")
+    parser.add_argument("--at-least", type=int, metavar="N", help="only those seen N times or more")
+    parser.add_argument("--no-markers", action="store_true", help="leave out those that have <s> or </s>")
+    add_json(parser, "print JSON Lines")
+
+
+def run(options: Namespace) -> None:
+    require_corpus(options)
+    counts_files = list(filter(_is_counts_file, options.corpus))
+    options.counts = [*options.counts, *counts_files]
+    options.corpus = [name for name in options.corpus if name not in counts_files]
+    top = _DEFAULT_TOP if options.top is None and options.at_least is None else options.top
+    at_least = 1 if options.at_least is None else options.at_least
+    found = get_counts(options).most_common(top, at_least=at_least, markers=not options.no_markers)
+    if not options.json:
+        print("ngram\tcount")
+    for words, count in found:
+        ngram = " ".join(words)
+        print(to_json({"ngram": ngram, "count": count}) if options.json else tsv_line([shown(ngram), count]))
+
+
+def _is_counts_file(name: str) -> bool:
+    """A pipe cannot be looked at first, so counts in one need --counts."""
+    if name == STANDARD_STREAM or not is_file(name):
+        return False
+    with open_input(name) as opened:
+        return opened.kind == Kind.COUNTS

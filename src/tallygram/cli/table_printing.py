@@ -1,0 +1,77 @@
+"""Printing tables of surprisal as TSV or JSON Lines, a whole block at a time."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from tallygram.cli.printing import to_json
+from tallygram.formats.printing import print_columns
+from tallygram.runtime.arrays import Bytes
+from tallygram.scoring.surprisal import SurprisalRows
+from tallygram.text.sources.json_records import JsonText
+from tallygram.text.spans import Spans
+
+JSON_DECIMALS = 9  # beyond the seven digits that a model stores
+_NEEDS_QUOTES = re.compile('["\t\n\r]')
+# The bytes that may start a character which has to be escaped. In JSON, 0xC2 and 0xE2 start some control characters.
+_SPECIAL_IN_TSV, _SPECIAL_IN_JSON = b'"\t\n\r', bytes(range(32)) + b'"\\\x7f\xc2\xe2'
+
+
+def tsv_line(values: Iterable[Any]) -> str:
+    return "\t".join(map(_tsv_cell, values))
+
+
+def _tsv_cell(value: Any) -> str:
+    text = "" if value is None else _json_value(value) if isinstance(value, (list, dict)) else str(value)
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+def _json_value(value: Any) -> str:
+    if isinstance(value, JsonText):
+        return " ".join(value.split("\n"))
+    return to_json(value if isinstance(value, str) else json.loads(json.dumps(value, default=str)))
+
+
+def tsv_rows(rows: SurprisalRows, fields: Sequence[str], names: Sequence[str]) -> Bytes:
+    """With these `fields` of the records first, and then the columns of these `names`."""
+    cells: list[Any] = []
+    if fields:
+        cells += [_repeated(rows, [tsv_line(map(record.get, fields)) for record in rows.records or [{}]]), b"\t"]
+    for name in names:
+        cells += [_printable(rows.columns[name], _SPECIAL_IN_TSV, _tsv_cell, [b"FALSE", b"TRUE"]), b"\t"]
+    return print_columns([*cells[:-1], b"\n"], len(rows.record_of_row))[0]
+
+
+def json_rows(rows: SurprisalRows, names: Sequence[str]) -> Bytes:
+    members = [[f"{to_json(name)}: {_json_value(value)}, " for name, value in each.items()] for each in rows.records]
+    cells: list[Any] = [b"{", _repeated(rows, list(map("".join, members)))] if members else []
+    before = b"" if members else b"{"
+    for name in names:
+        column, quote = rows.columns[name], b'"' * isinstance(rows.columns[name], Spans)
+        cells.append(before + b'"%s": ' % name.encode() + quote)
+        cells.append(_printable(column, _SPECIAL_IN_JSON, lambda text: to_json(text)[1:-1], [b"false", b"true"]))
+        before = quote + b", "
+    return print_columns([*cells, b"}\n"], len(rows.record_of_row), JSON_DECIMALS, as_json=True)[0]
+
+
+def _repeated(rows: SurprisalRows, texts: list[str]) -> Spans:
+    """For each row, the text of its record."""
+    spans = Spans.of([text.encode(errors="backslashreplace") for text in texts])
+    return spans.take(rows.record_of_row * bool(rows.records))
+
+
+def _printable(column: Any, special: bytes, escape: Callable[[str], str], truth_values: list[bytes]) -> Any:
+    """As `print_columns` takes it. Only the few texts that hold a `special` byte go through `escape`."""
+    if not isinstance(column, Spans):
+        return Spans.of(truth_values).take(column.astype(np.int64)) if column.dtype == bool else column
+    marks = column.text.tobytes().translate(bytes(byte in special for byte in range(256)))
+    found = np.flatnonzero(np.frombuffer(marks, bool))
+    places = column.stops.searchsorted(found, "right")
+    places, found = places[places < len(column.starts)], found[places < len(column.starts)]
+    places = places[column.starts[places] <= found]
+    escaped = cache(lambda text: escape(text.decode()).encode())
+    return column.replaced(places, list(map(escaped, column.take(places).texts()))) if len(places) else column

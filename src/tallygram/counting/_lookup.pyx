@@ -1,0 +1,91 @@
+"""`counts[ngram]`, compiled because a Python frame would cost as much as the search does."""
+
+cimport cython
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from tallygram.ngrams.search cimport (
+    Array, OrderRows, Probe, aim, found_row, integer_at, run_probes, set_array, set_order_rows
+)
+from tallygram.text.word_table cimport SPLIT_EDGES, WHITE_SPACE, WordTable, split
+
+cdef enum:
+    MAX_ORDER = 63
+    ROWS_A_LOOKUP = 512  # the indexes are built after one look-up for so many rows, so a few never pay for them
+
+
+@cython.auto_pickle(False)
+cdef class CountLookup:
+    """The base of Counts, which supplies `data` and the private methods for the slower cases."""
+
+    cdef OrderRows levels[MAX_ORDER]
+    cdef Array counts[MAX_ORDER]
+    cdef WordTable table
+    cdef object indexes
+    cdef int top_order
+    cdef bint is_plain
+    cdef int64_t lookups_until_indexed
+
+    cdef int prepare(self, indexes) except -1:
+        data = self.data
+        trie = data.trie
+        self.indexes = indexes
+        for k in range(trie.order):
+            set_array(&self.counts[k], data.columns[k], "i4 i8")
+            if k:
+                index = indexes[k - 1] if indexes else None
+                set_order_rows(&self.levels[k], trie.words[k], trie.children[k - 1], index, trie.sizes[0])
+        self.top_order, self.is_plain = trie.order, self._query_tokenizer.is_plain
+        if indexes is None:
+            self.lookups_until_indexed = sum(trie.sizes) // ROWS_A_LOOKUP + 1
+        self.table = data.vocabulary.table
+        return 0
+
+    def __getitem__(self, ngram):
+        cdef int32_t ids[SPLIT_EDGES]
+        cdef Probe probe
+        cdef int64_t row
+        cdef int k, length
+        if self.table is None:
+            self.prepare(None)
+        self.lookups_until_indexed -= 1
+        if self.lookups_until_indexed == 0:
+            self.prepare(self._indexes())
+        length = self.plain_ids(ngram, ids) if self.is_plain else 0
+        if not 1 <= length <= self.top_order:
+            words = self._word_ids(ngram)
+            length = len(words)
+            for k in range(length):
+                ids[k] = words[k]
+        row = ids[0]
+        for k in range(1, length):
+            probe.word = ids[k]
+            if row < 0 or ids[k] < 0 or not aim(&probe, &self.levels[k], row):
+                return 0
+            run_probes(&probe, 1)
+            row = found_row(&probe)
+        return integer_at(&self.counts[length - 1], row) if row >= 0 else 0
+
+    cdef int plain_ids(self, ngram, int32_t* ids) except -1:
+        """Write the ids of a string's words, or of a sequence of strings, and count them. 0 for any other n-gram."""
+        cdef const uint8_t* edges[SPLIT_EDGES]
+        cdef const uint8_t* text
+        cdef Py_ssize_t size = 0
+        cdef int count = 0
+        try:
+            if isinstance(ngram, str):
+                text = <const uint8_t*>PyUnicode_AsUTF8AndSize(ngram, &size)
+                if text[0] == 0xEF:  # it may start with a byte-order mark
+                    return 0
+                count = split(text, text + size, text + size, WHITE_SPACE, edges)
+                self.table.look_up(edges, count, text + size, False, ids)
+            elif isinstance(ngram, (tuple, list)) and len(ngram) <= self.top_order:
+                for word in ngram:
+                    if not isinstance(word, str):
+                        return 0
+                    text = <const uint8_t*>PyUnicode_AsUTF8AndSize(word, &size)
+                    ids[count] = self.table.find(text, size)
+                    count += 1
+        except UnicodeEncodeError:
+            return 0
+        return count

@@ -1,0 +1,49 @@
+"""One filter, from documents to an output."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from copy import deepcopy
+from dataclasses import dataclass
+from pathlib import Path
+
+from tallygram.filtering.record_output import RecordWriter
+from tallygram.filtering.scoring import DocumentScorer
+from tallygram.filtering.selection import Cuts, Selection, with_cuts
+from tallygram.io.output import Writer, open_output
+from tallygram.runtime import parallel
+from tallygram.runtime.arrays import Floats
+from tallygram.text.corpus import Corpus
+from tallygram.text.sources.documents import Documents
+
+BUCKET_FIELD = "bucket"
+
+
+@dataclass(frozen=True)
+class FilterJob:
+    scorer: DocumentScorer
+    selection: Selection
+    score_field: str | None  # None to write no score
+    skip_bad: bool
+
+    def scored(self, corpus: Corpus) -> Iterator[tuple[Documents, Floats]]:
+        documents = corpus.documents(self.skip_bad)
+        return parallel.stream(lambda each: (each, self.scorer.score_block(each.texts)), documents)
+
+    def write(
+        self, scored: Iterable[tuple[Documents, Floats]], cuts: Cuts, out: Writer, output_name: str | None
+    ) -> Counter[str]:
+        """Returns how many documents were read, kept and skipped. An `output_name` must suit their format."""
+        totals, cuts = Counter(documents=0, kept=0, skipped=0), deepcopy(cuts)
+        bucket_field = BUCKET_FIELD if self.selection.has_buckets else None
+        with closing(RecordWriter(out, self.score_field, bucket_field, output_name)) as writer:
+            for documents, scores in scored:
+                keep, buckets = self.selection.choose(scores, cuts)
+                writer.write(documents, keep, scores, buckets)
+                totals.update(documents=len(keep), kept=int(keep.sum()), skipped=documents.skipped)
+            writer.finish()
+        return totals
+
+    def to_file(self, corpus: Corpus, output: str, scratch: Path) -> tuple[Counter[str], Cuts]:
+        with open_output(output) as out, with_cuts(self.scored(corpus), self.selection, scratch) as (scored, cuts):
+            return self.write(scored, cuts, out, output), cuts

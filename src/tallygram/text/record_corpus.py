@@ -1,0 +1,59 @@
+"""A corpus whose blocks keep their records, so that a table of scores can repeat each record's other columns."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from tallygram.runtime import progress
+from tallygram.text.blocks import Block
+from tallygram.text.corpus import Corpus
+from tallygram.text.sources.documents import Documents, Form, Request, matching_places
+from tallygram.text.sources.json_records import fields_as_written
+from tallygram.text.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordBlock(Block):
+    documents: Documents
+    text_field: str
+
+    def other_fields(self, taken: Collection[str]) -> list[dict[str, Any]]:
+        """Each record without its text. A field whose name is `taken` by the scores gets `record_` before it."""
+        form, records = self.documents.form, self.documents.records
+        if form in (Form.JSON_LINES, Form.JSON_ARRAY):
+            rows = [list(fields_as_written(record).items()) for record in records]
+        elif self.documents.columns:
+            rows = [list(zip(self.documents.columns, row, strict=True)) for row in records]
+        else:
+            rows = [list(row.items()) for row in (records.to_pylist() if form == Form.PARQUET else records)]
+        headers = [tuple(str(name) for name, _ in row) for row in rows]
+        names = {header: self._new_names(header, taken) for header in set(headers)}
+        return [
+            {name: row[place][1] for name, place in names[header].items()}
+            for header, row in zip(headers, rows, strict=True)
+        ]
+
+    def _new_names(self, header: tuple[str, ...], taken: Collection[str]) -> dict[str, int]:
+        names: dict[str, int] = {}
+        text_places = matching_places(header, self.text_field)
+        for place, name in enumerate(header):
+            if place not in text_places:
+                while name in taken or name in names:
+                    name = f"record_{name}"
+                names[name] = place
+        return names
+
+
+class RecordCorpus(Corpus):
+    def blocks(self, tokenizer: Tokenizer, line_by_line: bool = False) -> Iterator[Block]:
+        if not self.decoding.field or self.sentences != ():
+            yield from super().blocks(tokenizer, line_by_line)
+            return
+        with progress.stage("Reading text", sum(self.sizes.values()) or None) as advance:
+            for _, parts in self._sentence_sources(Request(self.decoding, whole_records=True), advance, line_by_line):
+                for part in parts:
+                    if not isinstance(part, Documents):
+                        yield Block(part) if isinstance(part, bytes) else part
+                    elif part.texts:
+                        block = Block.of_documents(part.texts)
+                        yield RecordBlock(**vars(block), documents=part, text_field=self.decoding.field)
