@@ -25,6 +25,7 @@ cython_args = [
 foreach kernel : [
   'adapting/_cache_scorer',
   'adapting/_mixture_scorer',
+  'counting/_lookup',
   'counting/_rows',
   'decoding/_search',
   'decoding/_spelling_trie',

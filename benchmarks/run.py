@@ -21,6 +21,7 @@ PARTS = (
     "shrinking",
     "adapting",
     "filtering",
+    "jobs",
     "decoding",
     "speech",
     "shapes",

@@ -3,6 +3,8 @@ from .adapting.mixture import Mixture as Mixture
 from .analysis.comparison import Comparison as Comparison
 from .analysis.explanation import BackoffPath as BackoffPath
 from .analysis.explanation import Explanation as Explanation
+from .analysis.matrix import BigramMatrix as BigramMatrix
+from .analysis.matrix import bigram_matrix as bigram_matrix
 from .analysis.statistics import Statistics as Statistics
 from .api.analyzing import compare as compare
 from .api.analyzing import explain as explain
@@ -13,6 +15,8 @@ from .api.building import load_counts as load_counts
 from .api.building import train as train
 from .api.clustering import cluster as cluster
 from .api.loading import load as load
+from .api.surprisal import Surprisals as Surprisals
+from .api.surprisal import surprisal as surprisal
 from .api.transforming import mix as mix
 from .api.transforming import prune as prune
 from .counting.counts import Counts as Counts

@@ -19,6 +19,7 @@ COMMANDS = (
     "demo",
     "train",
     "count",
+    "ngrams",
     "cluster",
     "perplexity",
     "score",

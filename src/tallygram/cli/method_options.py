@@ -32,6 +32,7 @@ _PARAMETERS: dict[str, dict[str, Any]] = {
     "singleton_discount": _PER_ORDER | {"help": "another discount for a count of 1"},
     "backoff": _SWITCH | {"help": "the back-off form instead of the interpolated one"},
     "k": {"type": float, "help": "what add-k adds to each count (default: 1)"},
+    "vocabulary_size": {"type": int, "metavar": "V", "help": "of add-k (default: the number of words counted)"},
     "weights": {"type": numbers, "metavar": "W,W...", "help": "of jelinek-mercer, from the unigram up; they sum to 1"},
     "history_dependent": _SWITCH | {"help": "learn jelinek-mercer's weights by the count of the history"},
     "factor": {"type": float, "help": "of stupid-backoff, for each order dropped (default: 0.4)"},

@@ -85,7 +85,9 @@ class Layout(ABC):
 
     @cached_property
     def predicted_words(self) -> int:
-        """How many words have any probability."""
+        """How many words have any probability, with any that add-k was told of and the vocabulary lacks."""
+        if isinstance(given := (self.settings.method or {}).get("vocabulary_size"), int) and given > 0:
+            return given
         return int(np.count_nonzero(self.log_probs[0][:] > -np.inf))
 
     def verified(self) -> Self:

@@ -27,6 +27,7 @@ class Method(ABC):
 
     name: ClassVar[str] = "custom"
     backoff: bool = False  # whether a seen n-gram gets only its own share, and nothing from the lower order
+    vocabulary_size: int | None = None  # of the uniform distribution, if that covers words that the counts lack
 
     @abstractmethod
     def shares(self, histories: Histories) -> Shares:
@@ -68,4 +69,7 @@ class SampledMethod(Method):
 
 def describe_method(method: Method) -> dict[str, Any]:
     """Its name and parameters, as a model records them."""
-    return {"name": method.name, **(dataclasses.asdict(method) if dataclasses.is_dataclass(method) else {})}
+    parameters: dict[str, Any] = dataclasses.asdict(method) if dataclasses.is_dataclass(method) else {}
+    if method.vocabulary_size is None:
+        parameters.pop("vocabulary_size", None)
+    return {"name": method.name, **parameters}

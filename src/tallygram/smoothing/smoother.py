@@ -8,6 +8,7 @@ import numpy as np
 from tallygram.ngrams.segments import Segments, gather, history_blocks
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Floats, Logs, Mask
+from tallygram.runtime.errors import UsageError
 from tallygram.runtime.progress import Advance
 from tallygram.smoothing._logs import fill_log10
 from tallygram.smoothing.level import Histories, Level
@@ -30,12 +31,12 @@ class Smoother:
         predicted[vocabulary.start_id] = False
         if closed:
             predicted[vocabulary.unknown_id], predicted[vocabulary.end_id] = False, is_seen[vocabulary.end_id]
-        return cls(method, predicted / np.count_nonzero(predicted), not (closed and is_seen[predicted].all()))
+        return cls(method, _uniform(method, predicted), not (closed and is_seen[predicted].all()))
 
     def over(self, kept_words: Mask) -> "Smoother":
         """With the uniform distribution only over the words that cut-offs leave."""
         predicted = (self.uniform > 0) & kept_words
-        return replace(self, uniform=predicted / np.count_nonzero(predicted))
+        return replace(self, uniform=_uniform(self.method, predicted))
 
     @property
     def smooths_unigrams(self) -> bool:
@@ -44,7 +45,7 @@ class Smoother:
 
     @cached_property
     def vocabulary_size(self) -> int:
-        return int(np.count_nonzero(self.uniform))
+        return self.method.vocabulary_size or int(np.count_nonzero(self.uniform))
 
     def smooth_level(
         self,
@@ -107,6 +108,13 @@ class Smoother:
         if self.method.unseen_rule.is_normalized:
             weight = np.where(histories.sum(kept) > 0, weight + histories.sum(own - kept), 1)
         return Shares(kept, weight)
+
+
+def _uniform(method: Method, predicted: Mask) -> Floats:
+    words = int(np.count_nonzero(predicted))
+    if (size := method.vocabulary_size or words) < words:
+        raise UsageError(f"{method.name}: the vocabulary size is {size:,}, but the counts have {words:,} words")
+    return predicted / size
 
 
 def _back_off(histories: Histories, own: Floats, freed: Floats, lower: Floats) -> Shares:

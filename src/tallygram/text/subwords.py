@@ -98,17 +98,23 @@ class Subwords:
     def listed(self, lines: Sequence[str], is_query: bool) -> bytes:
         """Their pieces, as a listed block. White space is tidied first, and the special words stay whole."""
         pieces = self._query_pieces if is_query else self.pieces
-        if len(lines) == 1 and "<" not in lines[0]:
-            return listed_line(self._encode([" ".join(lines[0].split())])[0], pieces) or b""
-        parts = [_SPECIAL.split(line) if "<" in line else [line] for line in lines]
-        encoded = iter(self._encode([" ".join(text.split()) for each in parts for text in each[::2]]))
-        result: list[bytes] = []
-        for each in parts:
-            tokens = next(encoded)
-            for special in each[1::2]:
-                tokens += [special, *next(encoded)]
-            result.append(listed_line(tokens, pieces) or b"")
-        return b"".join(result)
+        if not any("<" in line for line in lines):
+            encoded = self._encode([" ".join(line.split()) for line in lines])
+        else:
+            parts = [_SPECIAL.split(line) for line in lines]
+            between = iter(self._encode([" ".join(text.split()) for each in parts for text in each[::2]]))
+            encoded = [
+                next(between) + [piece for word in each[1::2] for piece in (word, *next(between))] for each in parts
+            ]
+        return self._block(encoded, pieces)
+
+    def listed_as_they_are(self, lines: list[str]) -> bytes:
+        """As `listed`, but the library gets each line untouched, as it does in other programs."""
+        return self._block(self._encode(lines), self.pieces)
+
+    @staticmethod
+    def _block(lines: list[list[Any]], pieces: list[str]) -> bytes:
+        return b"".join([listed_line(tokens, pieces) or b"" for tokens in lines])
 
     def split(self, lines: Sequence[str], is_query: bool) -> list[list[str]]:
         listed = (line.split(LIST_TOKEN_END) for line in self.listed(lines, is_query).split(LIST_LINE_END)[:-1])

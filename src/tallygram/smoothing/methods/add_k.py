@@ -19,16 +19,21 @@ from tallygram.smoothing.tuning.tunable import TunableMethod
 
 @dataclass(frozen=True)
 class AddK(TunableMethod):
-    """`k` is 1 unless given or tuned."""
+    """`k` is 1 unless given or tuned. `vocabulary_size` is V, if the counts list only some of the words."""
 
     name = "add-k"
 
     k: float | None = None
+    vocabulary_size: int | None = None
 
     def __post_init__(self) -> None:
         set_numbers(self, "k", above=0, at_most=1e9)
         if isinstance(self.k, tuple):
             raise UsageError(f"{self.name}: k is one number")
+        if self.vocabulary_size is not None:
+            if not isinstance(self.vocabulary_size, (int, np.integer)) or not 1 <= self.vocabulary_size < 2**53:
+                raise UsageError(f"{self.name}: the vocabulary size is a whole number from 1")
+            object.__setattr__(self, "vocabulary_size", int(self.vocabulary_size))
 
     @property
     def unseen_rule(self) -> UnseenRule:
