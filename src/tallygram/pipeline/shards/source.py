@@ -29,6 +29,7 @@ from tallygram.pipeline.shards.spill import Chunk, FinalIds, Spilled, TableWords
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers, Mask, WordIds
 from tallygram.runtime.budget import Budget
+from tallygram.runtime.pages import release_freed_memory
 from tallygram.smoothing.cutoffs import Cutoffs
 from tallygram.smoothing.level import CountsOfCounts, counts_of_counts
 from tallygram.smoothing.method import Method, describe_method
@@ -169,7 +170,9 @@ class ShardedCounts(CountSource):
                 uncounted = list(range(plan.shards))
             self._runner.run_stage("Counting", partial(counter.count_shard, scratch.read(Routed).keys), uncounted)
         scratch.remove(Routed, Windows, *_TEXT)
+        release_freed_memory()  # the threads' own, which this thread cannot use
         counter.join_shared()
+        release_freed_memory()
 
     def _assemble(self, method: Method | None, smoother: Smoother) -> Iterator[AssembledOrder]:
         """The rows, smoothed by the method or, with none, holding their raw counts."""
@@ -183,6 +186,7 @@ class ShardedCounts(CountSource):
         scratch.write(WordFacts(smoother.uniform, kept))
         writer = RunWriter(plan, method, smoother.has_floor, self._cutoffs, step)
         writer.write_runs(SHARED)
+        release_freed_memory()  # this thread's own, which the others cannot use
         self._runner.run_stage(
             "Estimating", writer.write_runs, [each for each in range(plan.shards) if not writer.is_written(each)]
         )
