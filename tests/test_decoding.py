@@ -464,3 +464,12 @@ def test_the_commands_errors(decode, arguments, status, message):
     result = decode(*arguments)
     assert (result.status, result.out) == (status, "")
     assert message in result.err
+
+
+def test_wordpiece_joins_a_contraction_and_phrases_take_no_weights():
+    labels = ["[PAD]", "i", "don", "'", "t", "know", "##t", "##s"]
+    decoder = tg.Decoder(tg.train(["i don't know"] * 3, 2, "witten-bell"), labels)
+    frames = 12 * np.eye(len(labels))[1:6]
+    assert decoder.decode(frames).text == "i don't know"
+    with pytest.raises(tg.UsageError, match="list of strings"):
+        decoder.decode(frames, phrases={"know": 10})

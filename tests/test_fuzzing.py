@@ -31,6 +31,6 @@ def test_a_column_s_name_is_text(seeds):
         loaded(fuzz.with_header(seeds[0], lambda header: header["columns"][3].update(name=7)))
 
 
-def test_an_infinite_probability_ends_a_generated_sentence(seeds):
+def test_a_damaged_probability_too_large_for_a_float_is_simply_drawn(seeds):
     stored = struct.pack("<f", loaded(seeds[0]).score("w0", eos=False))
-    assert loaded(seeds[0].replace(stored, struct.pack("<f", 1e30))).generate(seed=0) == ""
+    assert loaded(seeds[0].replace(stored, struct.pack("<f", 1e30))).generate(seed=0, max_tokens=1) == "w0"

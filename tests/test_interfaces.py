@@ -23,7 +23,9 @@ def test_the_ways_that_any_scorer_has_agree_with_the_fast_ones(method, compact):
     for fast, slow in zip(model.scorer.score_ids(ids), model.scorer.score_ids(ids, step_by_step=True), strict=True):
         assert np.array_equal(fast, slow)
     state = model.advance(model.start(), "w0")[1]
-    assert Predictor(model.scorer).distribution(state) == pytest.approx(model.distribution(state), rel=1e-6)
+    assert Predictor(model.scorer, model.predictor.spellings).distribution(state) == pytest.approx(
+        model.distribution(state), rel=1e-6
+    )
 
 
 def test_a_compact_model_is_exported_block_by_block(monkeypatch):

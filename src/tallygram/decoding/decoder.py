@@ -1,6 +1,6 @@
 """The speech decoder that users hold."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
@@ -229,7 +229,7 @@ def _with_phrases(lexicon: Lexicon, alphabet: Alphabet, weight: float, phrases: 
 
 
 def _strings(texts: Iterable[str], what: str) -> tuple[str, ...]:
-    if not isinstance(texts, str) and isinstance(texts, Iterable):
+    if not isinstance(texts, (str, Mapping)) and isinstance(texts, Iterable):
         listed = tuple(texts)
         if all(issubclass(kind, str) for kind in set(map(type, listed))):
             return listed
@@ -238,7 +238,10 @@ def _strings(texts: Iterable[str], what: str) -> tuple[str, ...]:
 
 def _numbered(utterances: Iterable[ArrayLike]) -> Iterator[tuple[str, ArrayLike]]:
     if not isinstance(utterances, Iterable) or hasattr(utterances, "keys") or getattr(utterances, "ndim", 0) == 2:
-        raise UsageError("the utterances must be a list of arrays, each of frames by labels; for one, use decode")
+        raise UsageError(
+            "the utterances must be a list of arrays, each of frames by labels; for one, use decode, "
+            "and for a dict or a .npz file, give its values()"
+        )
     return ((f"utterance {number}", utterance) for number, utterance in enumerate(utterances))
 
 

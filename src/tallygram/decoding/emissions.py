@@ -59,7 +59,11 @@ def _check_shape(array: NDArray[np.generic], columns: int, what: str) -> None:
         raise UsageError(f"{what} must have the shape (frames, {columns} labels), not {array.shape}{advice}")
     if array.shape[1] != columns:
         advice = "Give all the labels of the acoustic model that made them, with its blank and any added tokens"
-        if array.shape[0] == columns:
+        if array.shape[1] == columns + 1:
+            advice += f". If the last column is a blank that has no label, give {option('blank', columns)}"
+        elif array.shape[1] == columns - 1:
+            advice = f"A {option('blank')} just past the last label adds one; leave it out if the blank has a label"
+        elif array.shape[0] == columns:
             advice = "If the labels are the rows, transpose the array"
         raise UsageError(f"there are {counted(array.shape[1], 'column')} in {what}, but {columns} labels. {advice}")
 

@@ -19,6 +19,7 @@ _BLANK_NAME = re.compile(r"|[<\[](pad|blank|blk|b|eps|epsilon|ctc|ctc_blank)[>\]
 _BLANK_SIGNS = ("_", "-", "*", "ε")  # toolkits put one of these first, where they give the blank no name
 _BOUNDARIES = ("|", " ", "▁", "<space>", "<sp>", "[space]")  # each is a label, or starts the first piece of a word
 _CONTINUATION = "##"  # WordPiece marks the pieces that do not start a word
+_AFTER_A_STEM = ("'", "’", "s", "t", "d", "m", "re", "ve", "ll")
 _MARKER = re.compile(r"<.+>|\[.+\]|⁇")  # such as <s> and [UNK], which spell nothing
 _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 
@@ -58,6 +59,7 @@ def _in_order(source: object) -> list[str]:
         for name, column in source.items():
             if not isinstance(column, Integral) or column not in free:
                 advice = ". If there is a mapping for each language, give just one" * isinstance(column, Mapping)
+                advice += ". Map each label to its column, not the other way round" * isinstance(name, Integral)
                 raise UsageError(
                     f"the label {name!r:.60} has the column {column!r:.30}, but each needs a whole number of its own, "
                     f"from 0 to {len(source) - 1} with no gaps{advice}"
@@ -90,7 +92,10 @@ def _blank_column(names: list[str], blank: str | int | None) -> int:
     if isinstance(blank, Integral) and 0 <= int(blank) <= len(names):
         return int(blank)
     if blank is not None:
-        raise UsageError(f"{option('blank', blank)} is neither a label nor a column from 0 to {len(names)}")
+        raise UsageError(
+            f"{option('blank', blank)} is neither a label nor a column from 0 to {len(names)}. "
+            f"The last label is {len(names) - 1}, and an extra column after the labels is {len(names)}"
+        )
     if named := [column for column, name in enumerate(names) if _BLANK_NAME.fullmatch(name)]:
         return named[0]
     if (names[0] in _BLANK_SIGNS) != (names[-1] == "_"):
@@ -134,4 +139,5 @@ def _read_label(name: str, boundary: str) -> Label:
     # In a script with no spaces an acoustic model marks no words, so only the language model can tell where they end.
     if is_unspaced(name):
         return Label(letters, True, True)
-    return Label(letters, starts_word, not starts_word)
+    # WordPiece splits at an apostrophe, and so writes it and the letters after it as words of their own.
+    return Label(letters, starts_word, not starts_word or (boundary == _CONTINUATION and name in _AFTER_A_STEM))

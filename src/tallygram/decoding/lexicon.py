@@ -8,7 +8,7 @@ import numpy as np
 from tallygram.decoding._spelling_trie import SpellingTrie
 from tallygram.decoding.alphabet import Alphabet
 from tallygram.runtime.arrays import Floats, WordIds
-from tallygram.runtime.errors import UsageError, quoted, warn
+from tallygram.runtime.errors import UsageError, option, quoted, warn
 from tallygram.runtime.parallel import blocks
 from tallygram.scoring.model import Model
 from tallygram.text.vocabulary import Vocabulary
@@ -74,6 +74,7 @@ def _check_coverage(vocabulary: Vocabulary, probs: Floats, spelt: WordIds) -> No
     message = (
         f"the labels can spell only {len(spelt):,} of the model's {len(vocabulary):,} words, which hold {share:.0%} of "
         f"its probability, and not {commonest or 'any other'}. Use a model of words in the labels' language and script"
+        f"; for a script with no spaces, train it with {option('tokenize', 'words')}"
     )
     if share < _LEAST_SHARE:
         raise UsageError(message)

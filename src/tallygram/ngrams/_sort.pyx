@@ -12,7 +12,7 @@ def scatter(
 ):
     """Put each item where its key's cursor points, and move that cursor on. An item's words lie side by side."""
     cdef Py_ssize_t i, at, size = keys.shape[0], item_bytes = words.shape[1] * sizeof(id_t)
-    cdef char* out = <char*>&words_out[0, 0] if item_bytes else NULL
+    cdef char* out = <char*>&words_out[0, 0] if item_bytes and size else NULL
     with nogil:
         for i in range(size):
             prefetch(&cursors[keys[min(i + 48, size - 1)]])
