@@ -17,7 +17,9 @@ from hypothesis import strategies as st
 from strategies import arpa_files, corpora
 
 import tallygram as tg
+from tallygram.io import joint_file
 from tallygram.io.output import Writer
+from tallygram.ngrams.index import build_indexes
 from tallygram.ngrams.store import Store
 from tallygram.pipeline.shards import plan, shuffle, source
 from tallygram.smoothing.tuning.tunable import can_tune
@@ -114,13 +116,16 @@ def little_working_memory(monkeypatch, size):
     monkeypatch.setattr(source, "Store", lambda folder, **_: Store(folder, 0, size))
 
 
+@pytest.mark.kernels
 def test_an_index_built_in_pieces_is_the_same(monkeypatch):
+    monkeypatch.setattr(joint_file, "_PAGE_BYTES", 256)
     text = zipf_sentences(4000, words=3000)
-    little_working_memory(monkeypatch, 2 * 8192)
-    with sharded(8000):
+    with sharded(2000):  # ranges then cut through histories that are indexed, and a piece is one page
         model = tg.train(text, 3)
     assert model.layout.indexes[0].nbytes > 3 * 8192
     assert saved(model) == trained(text)
+    in_pieces = build_indexes(model.layout.trie, Store(working_bytes=2 * 8192))
+    assert list(map(bytes, in_pieces)) == list(map(bytes, model.layout.indexes))
 
 
 @pytest.mark.kernels
@@ -167,7 +172,7 @@ STAGES = {
     "route_chunk": source,
     "count_shard": source.ShardCounter,
     "write_runs": source.RunWriter,
-    "orders": source.Assembly,
+    "write": source.Assembly,
 }
 
 
@@ -206,7 +211,7 @@ def test_an_interrupted_run_resumes_from_its_finished_shards(job):
 @pytest.mark.filterwarnings("ignore:a stopped run left")
 @pytest.mark.parametrize("change", ["text", "one word", "order", "method", "dev", "vocabulary", "damage"])
 def test_other_input_or_options_never_reuse_shards(job, change):
-    interrupt(job, "orders", 0, dev=DEV)
+    interrupt(job, "write", 0, dev=DEV)
     text, options = list(TEXT), {"dev": DEV}
     if change == "text":  # the same size, time and words
         text[0], text[1] = text[0] + " " + text[1].partition(" ")[0], text[1].partition(" ")[2]
@@ -230,10 +235,10 @@ def test_other_input_or_options_never_reuse_shards(job, change):
 def test_a_run_that_is_killed_resumes_too(job):
     code = (
         "import os, helpers, tallygram as tg, tallygram.pipeline.shards.source as t\n"
-        "t.Assembly.orders = lambda *_: os.kill(os.getpid(), 9)\n"
+        "t.Assembly.write = lambda *_: os.kill(os.getpid(), 9)\n"
         "with helpers.sharded(1000): tg.train('big.txt', 3, temp_dir='scratch', output='out.tally')"
     )
-    killed = subprocess.run([sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": str(Path(__file__).parent)})
+    killed = subprocess.run([sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)})
     assert (killed.returncode, Path("out.tally").read_bytes()) == (-signal.SIGKILL, b"earlier")
     with calls_of("count_shard") as counting:
         assert job() == trained(TEXT)
@@ -241,14 +246,14 @@ def test_a_run_that_is_killed_resumes_too(job):
 
 
 def test_two_runs_at_once_keep_apart(job):
-    real, inner = source.Assembly.orders, []
+    real, inner = source.Assembly.write, []
 
     def with_another_run(*arguments):
-        with mock.patch.object(source.Assembly, "orders", real):
+        with mock.patch.object(source.Assembly, "write", real):
             inner.append(job())
         return real(*arguments)
 
-    with mock.patch.object(source.Assembly, "orders", with_another_run):
+    with mock.patch.object(source.Assembly, "write", with_another_run):
         assert [job()] == inner == [trained(TEXT)]
 
 

@@ -13,7 +13,7 @@ from tallygram.formats.models import check_format
 from tallygram.formats.settings_file import check_output_and_settings
 from tallygram.io import remote
 from tallygram.io.files import Decoding, PathName
-from tallygram.io.output import scratch_parent
+from tallygram.io.output import is_plain_file, scratch_parent
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.settings import CountSettings
 from tallygram.ngrams.trie import check_order
@@ -118,13 +118,15 @@ def train(
     if output is not None:
         check_output_and_settings(output, inputs)
         format = check_format(output, format, method.unseen_rule, compact=compact, has_budget=memory is not None)
+        if format == "tally" and not compact and is_plain_file(output):
+            resources = replace(resources, own_file=os.fspath(output))
     if remote.url_of(output) and not text.is_remote:  # a remote corpus has the same libraries counted already
         resources = replace(resources, budget=resources.budget.beside(remote.CLIENT_BYTES))
     recipe = Recipe(method, cutoffs, max_ngrams, order=int(order), reading=reading, dev=options.held_out(held_out))
     recipe = replace(recipe, keeps_suffixes=compact or format in ("kenlm", "kenlm-trie"))
     with parallel.threads(resources.threads), training(text, recipe, resources) as layout:
         model = Model(layout, inputs)
-        if output is not None:
+        if output is not None and not layout.file:  # tasks have written that file already
             model.save(output, format=format, compact=compact, threads=resources.threads)
     return Model(replace(layout, known_suffixes=()), inputs) if layout.known_suffixes else model
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, astuple
+from dataclasses import asdict, astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -27,13 +27,32 @@ from tallygram.text.vocabulary_rules import MappedWords
 RECORD_TYPES = {"record": RECORD, "wide record": WIDE_RECORD, "top record": TOP_RECORD}
 
 
+@dataclass(frozen=True)
+class FileStart:
+    """What one of our files holds apart from its n-grams."""
+
+    magic: bytes
+    header: dict[str, Any]
+    arrays: dict[str, NDArray[Any]]
+
+    @classmethod
+    def of(cls, vocabulary: Vocabulary, order: int, settings: ModelSettings | CountSettings) -> "FileStart":
+        """The settings say whether it is a model file or a counts file."""
+        tokenizer, words = settings.tokenizer, vocabulary.arrays
+        if tokenizer and tokenizer.source:
+            words["vocabulary.tokenizer"] = np.frombuffer(tokenizer.source, np.uint8)
+        header: dict[str, Any] = {"order": order, "tokenizer": tokenizer and tokenizer.description, "unk": settings.unk}
+        if isinstance(settings, CountSettings):
+            header |= {"closed": settings.closed, "cut_off": settings.cut_off, "mapped": astuple(settings.mapped)}
+            return cls(COUNTS_MAGIC, header, words)
+        header |= {"method": settings.method, "unseen": asdict(settings.unseen)}
+        header |= {"quantized": settings.quantized, "unknown_words": settings.unknown_words}
+        return cls(MODEL_MAGIC, header, words)
+
+
 def write_model_file(model: Layout, out: Writer) -> None:
-    settings = model.settings
-    header: dict[str, object] = {"method": settings.method, "unseen": asdict(settings.unseen)}
-    header |= {"quantized": settings.quantized, "unknown_words": settings.unknown_words}
-    if isinstance(model, CompactLayout):
-        header |= {"compact": {"sizes": model.sizes, "widths": model.widths}}
-    _write(out, MODEL_MAGIC, model, header, model.arrays)
+    header = {"compact": {"sizes": model.sizes, "widths": model.widths}} if isinstance(model, CompactLayout) else {}
+    _write(out, model, header, model.arrays)
 
 
 def read_model_file(content: bytes | MappedFile, name: str) -> Layout:
@@ -67,9 +86,7 @@ def write_counts_file(counts: CountTrie, out: Writer) -> None:
     arrays = {f"{order}.word": words[:] for order, words in enumerate(counts.trie.words[1:], 2)}
     arrays |= {f"{order}.children": children[:] for order, children in enumerate(counts.trie.children, 1)}
     arrays |= {f"{order}.count": column for order, column in enumerate(counts.columns, 1)}
-    settings = counts.settings
-    header = {"closed": settings.closed, "cut_off": settings.cut_off, "mapped": astuple(settings.mapped)}
-    _write(out, COUNTS_MAGIC, counts, header, arrays)
+    _write(out, counts, {}, arrays)
 
 
 def read_counts_file(content: bytes, name: str) -> CountTrie:
@@ -102,16 +119,10 @@ def _mapped_in(unigrams: Integers, vocabulary: Vocabulary) -> MappedWords:
     return MappedWords(distinct=unknown, tokens=unknown)
 
 
-def _write(
-    out: Writer, magic: bytes, source: Layout | CountTrie, header: dict[str, Any], arrays: dict[str, NDArray[Any]]
-) -> None:
-    tokenizer, words = source.settings.tokenizer, source.vocabulary.arrays
-    if tokenizer and tokenizer.source:
-        words["vocabulary.tokenizer"] = np.frombuffer(tokenizer.source, np.uint8)
-    described = tokenizer and tokenizer.description
-    common = {"order": source.order, "tokenizer": described, "unk": source.settings.unk}
+def _write(out: Writer, source: Layout | CountTrie, header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> None:
+    start = FileStart.of(source.vocabulary, source.order, source.settings)
     with progress.stage("Writing", sum(array.nbytes for array in arrays.values())) as advance:
-        write_array_file(out, magic, common | header, words | arrays, RECORD_TYPES, advance)
+        write_array_file(out, start.magic, start.header | header, start.arrays | arrays, RECORD_TYPES, advance)
 
 
 @contextmanager

@@ -1,10 +1,11 @@
 """The one container for named arrays: model files, counts files and scratch files. docs/formats.md gives its layout."""
 
 import json
+import math
 import re
 import struct
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -22,9 +23,45 @@ FORMAT_VERSION = 2
 _PREAMBLE = struct.Struct("<16sIII")  # magic, format version, size of the header, its CRC-32
 _ALIGNMENT = 64
 _CHECKSUM_CHUNK = 1 << 22
+_CHECKSUM_DIGITS = 10
 _SIMPLE_TYPE = re.compile(r"bool|u?int(8|16|32|64)|float(32|64)|S[1-9]\d{0,3}")
 
 RecordTypes: TypeAlias = Mapping[str, np.dtype[Any]]  # the names that a header may use for structured types
+Shape: TypeAlias = tuple[np.dtype[Any], tuple[int, ...]]  # an array's type and dimensions
+
+
+@dataclass(frozen=True)
+class Outline:
+    """All that a file's header says but the checksums, which is enough to know where each array will lie."""
+
+    magic: bytes  # the 16 bytes that say what kind of file this is
+    header: Mapping[str, Any]  # any settings that JSON can hold
+    shapes: Mapping[str, Shape]
+    record_types: RecordTypes | None = None
+
+    def head(self, checksums: Mapping[str, int]) -> bytes:
+        """The start of the file. Spaces follow the JSON, so that its size does not depend on the checksums."""
+        names = {dtype: name for name, dtype in (self.record_types or {}).items()}
+        listing = []
+        for name, (dtype, shape) in self.shapes.items():
+            kind = names.get(dtype) or (f"S{dtype.itemsize}" if dtype.kind == "S" else dtype.name)
+            column = {"name": name, "type": kind, "length": math.prod(shape), "crc32": checksums[name]}
+            listing.append(column | {"shape": shape} if len(shape) > 1 else column)
+        encoded = json.dumps({**self.header, "columns": listing}, allow_nan=False).encode()
+        encoded += b" " * sum(_CHECKSUM_DIGITS - len(str(checksums[name])) for name in self.shapes)
+        return _PREAMBLE.pack(self.magic, FORMAT_VERSION, len(encoded), zlib.crc32(encoded)) + encoded
+
+    def extents(self) -> dict[str, range]:
+        """The bytes of the file that each array takes."""
+        extents, end = {}, len(self.head(dict.fromkeys(self.shapes, 0)))
+        for name, (dtype, shape) in self.shapes.items():
+            start = _aligned(end)
+            extents[name] = range(start, end := start + math.prod(shape) * dtype.itemsize)
+        return extents
+
+
+def shapes_of(arrays: Mapping[str, NDArray[Any]]) -> dict[str, Shape]:
+    return {name: (array.dtype, array.shape) for name, array in arrays.items()}
 
 
 def write_array_file(
@@ -35,19 +72,17 @@ def write_array_file(
     record_types: RecordTypes | None = None,
     advance: Advance | None = None,
 ) -> None:
-    """`header` holds any settings that JSON can, and `magic` is the 16 bytes that say what kind of file this is."""
-    names = {dtype: name for name, dtype in (record_types or {}).items()}
+    """From start to end. joint_file.py writes the same bytes from several processes."""
     flat = {name: np.ascontiguousarray(array).reshape(-1) for name, array in arrays.items()}
-    listing = []
-    for name, array in flat.items():
-        kind = names.get(array.dtype) or (f"S{array.itemsize}" if array.dtype.kind == "S" else array.dtype.name)
-        shape = {"shape": arrays[name].shape} if arrays[name].ndim > 1 else {}
-        listing.append({"name": name, "type": kind, "length": len(array), "crc32": crc32(array), **shape})
-    encoded = json.dumps({**header, "columns": listing}, allow_nan=False).encode()
-    out.write(_PREAMBLE.pack(magic, FORMAT_VERSION, len(encoded), zlib.crc32(encoded)) + encoded)
+    checksums = {name: crc32(array) for name, array in flat.items()}
+    out.write(Outline(magic, header, shapes_of(arrays), record_types).head(checksums))
     for array in flat.values():
-        out.write(bytes(-out.written % _ALIGNMENT))
+        out.write(bytes(_aligned(out.written) - out.written))
         out.write(array, advance)
+
+
+def _aligned(offset: int) -> int:
+    return offset + -offset % _ALIGNMENT
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +121,7 @@ class ArrayFile:
                 dtype = np.dtype(kind) if _SIMPLE_TYPE.fullmatch(kind) else (record_types or {})[kind]
                 if not (isinstance(column["name"], str) and isinstance(length, int) and length >= 0):
                     raise ValueError(length)
-                start = offset + -offset % _ALIGNMENT
+                start = _aligned(offset)
                 if (offset := start + length * dtype.itemsize) <= len(buffer):
                     arrays[column["name"]] = np.frombuffer(buffer, dtype, length, start).reshape(
                         column.get("shape", -1)
@@ -120,8 +155,16 @@ def damaged(name: str, problem: str) -> InputError:
 def crc32(column: NDArray[Any]) -> int:
     from zlib_ng import zlib_ng  # the same values as zlib, about ten times faster
 
-    data, checksum = column.view(np.uint8).data, 0
+    data = column.view(np.uint8).data
     chunks = [data[start : start + _CHECKSUM_CHUNK] for start in range(0, len(data), _CHECKSUM_CHUNK)]
-    for chunk, part in zip(chunks, parallel.stream(zlib_ng.crc32, chunks), strict=True):
-        checksum = zlib_ng.crc32_combine(checksum, part, len(chunk))
+    return joined_crc32(zip(parallel.stream(zlib_ng.crc32, chunks), map(len, chunks), strict=True))
+
+
+def joined_crc32(parts: Iterable[tuple[int, int]]) -> int:
+    """The checksum of some parts end to end, from the checksum and the size of each."""
+    from zlib_ng import zlib_ng
+
+    checksum = 0
+    for part, size in parts:
+        checksum = zlib_ng.crc32_combine(checksum, part, size)
     return checksum

@@ -112,19 +112,36 @@ def _display_name(name: str) -> str:
 def open_output(path: PathName) -> Iterator[Writer]:
     """Compresses if the suffix says so."""
     name, compression = os.fspath(path), split_compression(path)[1]
-    _require_writable(name)
     stream: Any
+    with _writing(name), ExitStack() as stack:
+        if url := remote.url_of(name):
+            stream, sync = stack.enter_context(uploading(url)), None
+        elif is_stream(name):
+            stream, sync = stack.enter_context(_open_stream(name)), None
+        else:
+            stream, sync = stack.enter_context(replacing(name))
+        if compression:
+            stream = stack.enter_context(open_compressor(stream, compression))
+        yield Writer(stream, _COMPRESSED_CHUNK if compression else _PLAIN_CHUNK, sync)
+
+
+def is_plain_file(path: PathName) -> bool:
+    """Whether an output is local and not compressed, and so can be written in any order."""
+    return not (remote.url_of(path) or is_stream(path) or split_compression(path)[1])
+
+
+@contextmanager
+def partial_output(path: PathName) -> Iterator[tuple[str, Callable[[], None]]]:
+    """For a plain file: the name that it has until this block ends, and a call that starts moving it to the disk."""
+    with _writing(name := os.fspath(path)), replacing(name) as (stream, sync):
+        yield stream.name, sync
+
+
+@contextmanager
+def _writing(name: str) -> Iterator[None]:
+    _require_writable(name)
     try:
-        with ExitStack() as stack:
-            if url := remote.url_of(name):
-                stream, sync = stack.enter_context(uploading(url)), None
-            elif is_stream(name):
-                stream, sync = stack.enter_context(_open_stream(name)), None
-            else:
-                stream, sync = stack.enter_context(replacing(name))
-            if compression:
-                stream = stack.enter_context(open_compressor(stream, compression))
-            yield Writer(stream, _COMPRESSED_CHUNK if compression else _PLAIN_CHUNK, sync)
+        yield
     except BrokenPipeError:
         raise
     except OSError as error:

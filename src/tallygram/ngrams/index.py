@@ -7,14 +7,35 @@ index says against the rows, and falls back on them.
 
 import numpy as np
 
-from tallygram.ngrams.search import INDEX_PAGE, INDEX_THRESHOLD, fill_index
+from tallygram.ngrams._index import find_entries, insert_entries
+from tallygram.ngrams.search import INDEX_PAGE, INDEX_THRESHOLD
 from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Integers, Slots
+from tallygram.runtime.arrays import Integers, Slots, WordIds
 from tallygram.runtime.parallel import blocks
 
 _SLOTS_PER_ROW = 4 / 3
+
+
+def indexed_spans(starts: Integers) -> Integers:
+    """The first row and the end of each history that the index holds, given where some histories' rows start."""
+    frequent = np.flatnonzero(np.diff(starts) > INDEX_THRESHOLD)
+    return np.column_stack([starts[frequent], starts[frequent + 1]]).astype(np.int64)
+
+
+def index_pages(indexed_rows: int) -> int:
+    return int(np.ceil(indexed_rows * _SLOTS_PER_ROW / INDEX_PAGE))
+
+
+def index_entries(
+    words: WordIds, first_row: int, spans: Integers, vocabulary_size: int, pages: int
+) -> tuple[Integers, Slots]:
+    """The home slots and entries of the rows with these words. They must be inserted in the order of the rows."""
+    size = int(np.diff(spans.clip(first_row, first_row + len(words))).sum())
+    homes, entries = np.empty(size, np.int64), np.empty(size, np.uint32)
+    find_entries(words, first_row, spans, vocabulary_size, pages, homes, entries)
+    return homes, entries
 
 
 def build_indexes(trie: Trie, store: Store) -> list[Slots]:
@@ -43,14 +64,11 @@ class _Filler:
     def __init__(self, trie: Trie, order: int) -> None:
         self._words, self._vocabulary_size = trie.words[order - 1][:], trie.sizes[0]
         starts = trie.starts(order)[:]
-
-        def frequent_in(block: slice) -> Integers:
-            frequent = np.flatnonzero(starts[1:][block] - starts[block] > INDEX_THRESHOLD)
-            return np.column_stack([starts[block][frequent], starts[1:][block][frequent]]).astype(np.int64)
-
-        spans = np.concatenate([np.empty((0, 2), np.int64), *parallel.stream(frequent_in, blocks(len(starts) - 1))])
-        self.pages = int(np.ceil(np.diff(spans).sum() * _SLOTS_PER_ROW / INDEX_PAGE))
+        found = parallel.stream(lambda block: indexed_spans(starts[block.start : block.stop + 1]), blocks(len(starts)))
+        spans = np.concatenate(list(found))
+        self.pages = index_pages(int(np.diff(spans).sum()))
         self.parts = np.split(spans, np.flatnonzero(np.diff(spans[:, 0] // parallel.BLOCK_ROWS)) + 1)
 
     def fill(self, spans: Integers, piece: Slots, first_page: int) -> None:
-        fill_index(self._words, spans, self._vocabulary_size, self.pages, first_page, piece)
+        entries = index_entries(self._words, 0, spans, self._vocabulary_size, self.pages)
+        insert_entries(*entries, first_page * INDEX_PAGE, piece)

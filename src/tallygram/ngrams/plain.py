@@ -96,12 +96,15 @@ class PlainLayout(Layout):
         return PlainLayout(vocabulary, self.settings, records)
 
 
+def record_type(followers: int | None) -> np.dtype[np.void]:
+    """Of an order, given the size of any next one."""
+    return TOP_RECORD if followers is None else RECORD if integer_type(followers) == np.int32 else WIDE_RECORD
+
+
 def write_records(blocks: Iterable[TrieRows], size: int, followers: int | None, store: Store) -> Records:
     """One order's records, with 0 for any logarithm not given. `followers` is the size of any next order."""
-    if followers is None:
-        records = store.zeros(size, TOP_RECORD)
-    else:
-        records = store.zeros(size + 1, RECORD if integer_type(followers) == np.int32 else WIDE_RECORD)
+    records = store.zeros(size + (followers is not None), record_type(followers))
+    if followers is not None:
         records["children"][-1] = followers
     for block in blocks:
         block.write_into(records)

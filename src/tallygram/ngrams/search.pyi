@@ -13,9 +13,6 @@ def find_followers(
     index: Slots | None = None,
     vocabulary_size: int = 0,
 ) -> None: ...
-def fill_index(
-    words: WordIds, spans: Integers, vocabulary_size: int, pages: int, first_page: int, piece: Slots
-) -> None: ...
 
 INDEX_THRESHOLD: int
 INDEX_PAGE: int

@@ -1,4 +1,4 @@
-"""Finding many n-grams at once, filling the index that speeds this up, and packing rows."""
+"""Finding many n-grams at once and packing rows."""
 
 from libc.stdint cimport uint8_t
 
@@ -37,33 +37,6 @@ def find_followers(
             for i in range(start, stop):
                 out[i] = out[i - (out[i] < NO_ROW)]
             start = stop
-
-
-def fill_index(
-    const int32_t[:] words, const int64_t[:, ::1] spans, int64_t vocabulary_size, int64_t pages, int64_t first_page,
-    uint32_t[::1] piece
-):
-    """Enter the rows of these spans that belong in a piece of the index. One that finds no free slot is left out."""
-    cdef OrderRows level
-    cdef Py_ssize_t i
-    cdef int64_t first, row
-    cdef uint64_t hash, slot, skipped = first_page * PAGE_SLOTS
-    level.index_pages, level.place_mask = pages, place_mask(vocabulary_size)
-    with nogil:
-        for i in range(spans.shape[0]):
-            first = spans[i, 0]
-            for row in range(first, spans[i, 1]):
-                hash = follower_hash(first, words[min(row + 16, spans[i, 1] - 1)])
-                prefetch(&piece[0] + (home_slot(&level, hash) - skipped))
-                hash = follower_hash(first, words[row])
-                slot = home_slot(&level, hash) - skipped
-                if slot >= <uint64_t>piece.shape[0]:
-                    continue
-                for _ in range(<int>MAX_SLOTS_TRIED):
-                    if piece[slot] == 0:
-                        piece[slot] = fingerprint(&level, hash) | <uint32_t>(row - first + 1)
-                        break
-                    slot = next_slot(slot)
 
 
 ctypedef fused field_t:

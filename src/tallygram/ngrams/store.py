@@ -76,6 +76,11 @@ class Store:
         spool.append(array)
         return spool.take()
 
+    def reach_into(self, mapped: Iterable[NDArray[Any]]) -> None:
+        """Treat these arrays, which lie in mapped files, as the store treats its own."""
+        self.has_files = True
+        self._transient_maps.enter_context(transient(mapped))
+
     def groups(self, rows: Integers) -> Iterator[slice | Integers]:
         """Parts of `rows` that each lie within one window of a column, and so may be reached in one go."""
         if not self.has_files:

@@ -7,7 +7,7 @@ from tallygram.smoothing.method import describe_method
 from tallygram.smoothing.tuning.tunable import must_tune
 from tallygram.text.encode import KeptText, Reading
 
-_SCRATCH_FORMAT = 2  # of the files that a run leaves for resuming
+_SCRATCH_FORMAT = 3  # of the files that a run leaves for resuming
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,12 +3,14 @@
 import json
 import logging
 import os
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from tallygram.io.files import PathName
 from tallygram.pipeline.dask_tasks import DaskTasks
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.budget import Budget
@@ -24,6 +26,8 @@ _DASK_SAFE_SHARE = 0.6  # of a worker's limit; Dask pauses a worker at 0.8
 
 class Runner:
     """This one uses the threads of this process."""
+
+    is_remote = False  # whether tasks may run on other machines
 
     def task_bytes(self, budget: Budget, words: int) -> int:
         """The memory that one task may use, given this process's budget and the size of the vocabulary."""
@@ -45,6 +49,8 @@ class Runner:
 
 class DaskRunner(Runner):
     """Sizes tasks for the workers that are there at the start."""
+
+    is_remote = True
 
     def __init__(self, client: Any, budget: Budget) -> None:
         self._tasks = DaskTasks(client)
@@ -83,6 +89,13 @@ class DaskRunner(Runner):
                 f"input and {option('temp_dir')} must be on a shared file system, "
                 "and the workers must run as the same user"
             )
+
+    def shares_folder_of(self, path: PathName) -> bool:
+        """Whether the workers see a new file there. They might have a folder of that name on their own disks."""
+        folder = os.path.dirname(os.path.realpath(path))
+        with suppress(OSError), tempfile.NamedTemporaryFile(prefix=".tallygram-probe.", dir=folder) as probe:
+            return not next(self.map(_missing, [[Path(probe.name)]]))
+        return False
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         return self._tasks.map(work, items, self._most_at_once)

@@ -5,8 +5,10 @@ so a task may be killed, or run twice.
 """
 
 import errno
+import mmap
 import os
 import shutil
+import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -36,10 +38,9 @@ class Scratch:
     def write(self, record: object, *key: object) -> None:
         arrays = {name: value for name, value in vars(record).items() if isinstance(value, np.ndarray)}
         values = {name: value for name, value in vars(record).items() if name not in arrays}
-        path = self._path(type(record), key)
-        partial = path.with_name(f"partial-{os.urandom(6).hex()}")
+        path, partial = self._path(type(record), key), self._partial_path()
         try:
-            with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as stream:
+            with open(partial, "wb", opener=_open_privately) as stream:
                 write_array_file(Writer(stream), _MAGIC, values, arrays)
             os.replace(partial, path)
         finally:
@@ -60,10 +61,17 @@ class Scratch:
             return False
         return True
 
-    def discard(self, kind: type, *key: object) -> None:
-        """Free a file's space early, if the system allows that while it may still be mapped."""
-        with suppress(OSError):
-            self._path(kind, key).unlink()
+    def nameless(self, write: Callable[[str], None]) -> mmap.mmap:
+        """Have `write` fill a new file, and map that. It may outlive the folder, and is gone once it is unmapped."""
+        with open(path := self._partial_path(), "x+b", opener=_open_privately) as file:
+            write(str(path))
+            with suppress(PermissionError):  # Windows cannot delete an open file
+                path.unlink()
+                return map_file(file)
+            with tempfile.TemporaryFile(prefix=".tallygram-mapped.", dir=self.folder.parent) as copy:
+                shutil.copyfileobj(file, copy)
+                copy.flush()
+                return map_file(copy)
 
     def remove(self, *kinds: type) -> None:
         self._remove_if(lambda name: name in [kind.__name__ for kind in kinds])
@@ -78,6 +86,9 @@ class Scratch:
     def _path(self, kind: type, key: Iterable[object]) -> Path:
         return self.folder / "-".join([kind.__name__, *map(str, key)])
 
+    def _partial_path(self) -> Path:
+        return self.folder / f"partial-{os.urandom(6).hex()}"
+
     def _open(self, kind: type, key: Iterable[object]) -> ArrayFile:
         with open(path := self._path(kind, key), "rb") as file:
             return ArrayFile.parse(map_file(file), f"the scratch file {path}")
@@ -86,3 +97,7 @@ class Scratch:
         for path in self.folder.iterdir():
             if is_unwanted(path.name.partition("-")[0]):
                 path.unlink(missing_ok=True)
+
+
+def _open_privately(name: str, flags: int) -> int:
+    return os.open(name, flags, 0o600)

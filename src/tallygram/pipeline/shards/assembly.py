@@ -1,12 +1,11 @@
-"""Joining the merged ranges into blocks of a trie's rows.
+"""Writing a model file or a counts file from the runs, with all the rows and indexes made and written by tasks.
 
-The histories of one order are the rows of the order below that can have followers, in the same sequence. So going from
-the top order down, weights and children join their rows by position alone.
+Tasks say how many rows each range has, which fixes where it goes in the file. Other tasks then merge and write the
+ranges, and sort their entries of the hash indexes by piece. The last ones fill and write those pieces.
 """
 
-import math
-from collections import deque
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -14,98 +13,159 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.ngrams.rows import TrieRows
+from tallygram.formats.own_files import RECORD_TYPES, FileStart
+from tallygram.io.array_file import Outline, Shape, shapes_of
+from tallygram.io.joint_file import JointFile, JointFileOwner, Slice
+from tallygram.io.kinds import MODEL_MAGIC
+from tallygram.ngrams._index import insert_entries
+from tallygram.ngrams.index import index_entries, index_pages
+from tallygram.ngrams.plain import record_type
+from tallygram.ngrams.rows import Rows, TrieRows
+from tallygram.ngrams.search import INDEX_PAGE
+from tallygram.ngrams.segments import gather
+from tallygram.ngrams.sort import sort_by_word
 from tallygram.pipeline.runners import Runner
-from tallygram.pipeline.scratch import Scratch
 from tallygram.pipeline.shards.counting import SHARED
-from tallygram.pipeline.shards.keys import Keys, key_ranges
+from tallygram.pipeline.shards.merging import MergedOrder, Range, choose_cuts, measure_runs, merge_range, ranges_between
 from tallygram.pipeline.shards.plan import Plan
-from tallygram.pipeline.shards.runs import MergedRange, Run, merge_range
-from tallygram.runtime import progress
-from tallygram.runtime.arrays import Integers, Logs, Mask, WordIds
-from tallygram.runtime.pages import release_pages
-from tallygram.runtime.parallel import blocks
+from tallygram.pipeline.shards.runs import WordFacts
+from tallygram.runtime import parallel, progress
+from tallygram.runtime.arrays import Integers, Slots, integer_type
+from tallygram.runtime.resources import scratch_error
 
 
 @dataclass(frozen=True)
-class AssembledOrder:
-    """Its blocks must all be read before the next order is asked for."""
+class IndexEntries:
+    """Scratch record: what one range has for the index of one order, sorted by the piece that it goes into."""
 
-    size: int
-    followers: int | None  # the size of the order above, if there is one
-    blocks: Iterator[TrieRows]
-
-
-class _Histories:
-    """Hands out the weights and sizes of one order's histories in sequence, and removes each range once it is read."""
-
-    def __init__(self, scratch: Scratch, numbers: Iterable[int]) -> None:
-        self._scratch, self._numbers, self._at = scratch, deque(numbers), 0
-
-    def take(self, count: int) -> tuple[Logs, Integers]:
-        weights, sizes = [np.empty(0, np.float32)], [np.empty(0, np.int32)]
-        while count:
-            merged = self._scratch.read(MergedRange, self._numbers[0])
-            rows = slice(self._at, min(self._at + count, len(merged.sizes)))
-            weights.append(merged.log_backoff[rows])
-            sizes.append(merged.sizes[rows])
-            self._at, count = rows.stop, count - len(sizes[-1])
-            if rows.stop == len(merged.sizes):
-                self._scratch.discard(MergedRange, self._numbers.popleft())
-                self._at = 0
-        return np.concatenate(weights), np.concatenate(sizes)
+    starts: Integers  # of each piece's entries
+    homes: Integers
+    entries: Slots
 
 
 @dataclass(frozen=True)
 class Assembly:
+    """The runs must be written, with probabilities for a model file and with counts for a counts file."""
+
     plan: Plan
-    kept_words: Mask
-    seen_words: Mask
-    unseen_factor: float  # the weight of a row that has no followers
+    runner: Runner
+    log_unseen: float  # the weight of a row that has no followers
+    samples_per_range: int
+    piece_pages: int  # of an index, which one task fills
 
-    def orders(self, samples_per_range: int, runner: Runner) -> Iterator[AssembledOrder]:
-        """From the top order down."""
-        plan, sizes, tasks = self.plan, dict[int, int](), list[tuple[int, int, Keys | None, Keys | None]]()
-        for order in range(plan.order, 1, -1):
-            runs = (plan.scratch.read(Run, shard, order) for shard in range(SHARED, plan.shards))
-            lengths, samples = zip(*((len(run.word), run.samples.copy()) for run in runs), strict=True)
-            sizes[order], ranges = sum(lengths), key_ranges(samples, samples_per_range)
-            tasks += [(number, order, *bounds) for number, bounds in enumerate(ranges, len(tasks))]
-        merging, above = runner.map(partial(merge_range, plan), tasks), None
+    def write(self, start: FileStart, path: str, sync: Callable[[], None] | None = None) -> None:
+        """Into an empty file. For one that must last, `sync` starts moving this machine's part of it to the disk."""
+        plan, cuts = self.plan, choose_cuts(self.plan, self.samples_per_range)
+        before, indexed = np.zeros((len(cuts), plan.order), np.int64), np.zeros(plan.order, np.int64)
+        for rows, indexed_rows in self.runner.map(partial(measure_runs, plan, cuts), range(SHARED, plan.shards)):
+            before, indexed = before + rows, indexed + indexed_rows
+        ranges, is_model = ranges_between(cuts, before), start.magic == MODEL_MAGIC
+        pages = {order: index_pages(int(rows)) for order, rows in enumerate(indexed[1:], 2) if is_model}
+        shapes = _model_shapes(ranges[-1].stops, pages) if is_model else _counts_shapes(ranges[-1].stops)
+        outline = Outline(start.magic, start.header, shapes_of(start.arrays) | shapes, RECORD_TYPES)
+        owner = JointFileOwner(path, outline, tasks_sync=bool(sync) and self.runner.is_remote)
+        owner.add(owner.file.write(name, 0, array) for name, array in start.arrays.items())
+        owner.add(_ends_of_children(owner.file, shapes, ranges[-1].stops))
 
-        def parts(numbers: list[int]) -> Iterator[tuple[WordIds, NDArray[Any], Mask]]:
-            for number in numbers:
-                next(merging)
-                merged = plan.scratch.read(MergedRange, number)
-                for block in blocks(len(merged.word)):
-                    yield merged.word[block], merged.value[block], merged.word[block] != plan.end_id
-                    release_pages(merged.word)
-                    advance(block.stop - block.start)
+        writer = SliceWriter(plan, owner.file, shapes, self.log_unseen, pages, self.piece_pages, len(ranges))
+        pieces = [(order, piece) for order in pages for piece in range(writer.pieces(order))]
+        with progress.stage("Writing", sum(map(len, owner.file.extents.values()))) as advance:
+            stages: list[tuple[Any, list[Any]]] = [
+                (writer.write_range, list(enumerate(ranges))),
+                (writer.write_index, pieces),
+            ]
+            for slices in (result for stage in stages for result in self.runner.map(*stage)):
+                owner.add(slices)
+                advance(sum(len(each.extent) for each in slices))
+                if sync and not owner.file.syncs:
+                    sync()
+        owner.finish()
+        plan.scratch.remove(IndexEntries)
 
-        with progress.stage("Assembling", sum(sizes.values())) as advance:
-            for order, size in sizes.items():
-                numbers = [task[0] for task in tasks if task[1] == order]
-                yield AssembledOrder(size, sizes.get(order + 1), self._linked(parts(numbers), above))
-                above = _Histories(plan.scratch, numbers)
-        words = np.flatnonzero(self.kept_words).astype(np.int32)
-        is_history = (self.seen_words[words] & (words != plan.end_id)) | (words == plan.start_id)
-        unigrams = (words, plan.scratch.read(Run, SHARED, 1).value[words], is_history)
-        yield AssembledOrder(len(words), sizes.get(2), self._linked([unigrams], above))
 
-    def _linked(
-        self, parts: Iterable[tuple[WordIds, NDArray[Any], Mask]], above: _Histories | None
-    ) -> Iterator[TrieRows]:
-        """Each part is some rows' words and values, and which of those rows are histories of the order above."""
-        new_ids = None if self.kept_words.all() else np.cumsum(self.kept_words, dtype=np.int32) - 1
-        start = first_child = 0
-        for word, value, is_history in parts:
-            rows = TrieRows(word if new_ids is None else new_ids[word], start=start)
-            if above:
-                log_unseen = math.log10(self.unseen_factor) if self.unseen_factor else -math.inf
-                log_backoff, sizes = np.full(len(word), log_unseen, np.float32), np.zeros(len(word), np.int64)
-                log_backoff[is_history], sizes[is_history] = above.take(int(np.count_nonzero(is_history)))
-                rows = replace(rows, children=first_child + np.cumsum(sizes) - sizes, log_backoff=log_backoff)
-                first_child += int(sizes.sum())
-            is_smoothed = value.dtype == np.float32
-            yield replace(rows, log_prob=value) if is_smoothed else replace(rows, count=value, log_backoff=None)
-            start += len(word)
+@dataclass(frozen=True)
+class SliceWriter:
+    """What the tasks do."""
+
+    plan: Plan
+    file: JointFile
+    shapes: dict[str, Shape]
+    log_unseen: float
+    pages: dict[int, int]  # of each order's index
+    piece_pages: int
+    ranges: int
+
+    def pieces(self, order: int) -> int:
+        return -(-self.pages[order] // self.piece_pages)
+
+    def write_range(self, task: tuple[int, Range]) -> list[Slice]:
+        (number, part), slices = task, list[Slice]()
+        is_kept = self.plan.scratch.read(WordFacts).is_kept
+        new_ids = None if is_kept.all() else np.cumsum(is_kept, dtype=np.int32) - 1
+        for order, merged in enumerate(merge_range(self.plan, self.log_unseen, part), 1):
+            if new_ids is not None:
+                merged = replace(merged, rows=replace(merged.rows, word=gather(new_ids, merged.rows.word[:])))
+            slices += _write_rows(self.file, self.shapes, order, merged.rows)
+            if self.pages.get(order):
+                self._write_entries(order, number, merged, int(np.count_nonzero(is_kept)))
+        return slices
+
+    def write_index(self, task: tuple[int, int]) -> list[Slice]:
+        order, piece = task
+        first_page = piece * self.piece_pages
+        slots = np.zeros(min(self.piece_pages, self.pages[order] - first_page) * INDEX_PAGE, np.uint32)
+        for number in range(self.ranges):
+            found = self.plan.scratch.read(IndexEntries, *self._entries_key(order, number))
+            own = slice(*found.starts[piece : piece + 2])
+            insert_entries(found.homes[own], found.entries[own], first_page * INDEX_PAGE, slots)
+            parallel.between_blocks()
+        return [self.file.write(f"{order}.index", first_page * INDEX_PAGE, slots)]
+
+    def _write_entries(self, order: int, number: int, merged: MergedOrder, words: int) -> None:
+        homes, entries = index_entries(merged.rows.word[:], merged.rows.start, merged.spans, words, self.pages[order])
+        found = Rows(entries.view(np.int32)[:, None], homes)
+        pieces, by_piece = (homes // (self.piece_pages * INDEX_PAGE)).astype(np.int32), Rows(*map(np.empty_like, found))
+        starts = np.append([0], np.cumsum(sort_by_word(pieces, found, by_piece, self.pieces(order))))
+        record = IndexEntries(starts, by_piece.values, by_piece.words[:, 0].view(np.uint32))
+        try:
+            self.plan.scratch.write(record, *self._entries_key(order, number))
+        except OSError as error:  # which would else be blamed on the output
+            raise scratch_error(self.plan.scratch.folder.parent, error) from error
+
+    def _entries_key(self, order: int, number: int) -> tuple[object, ...]:
+        """With the file's random name, as a task of a killed run may yet write entries for other ranges."""
+        return os.path.basename(self.file.path), order, number
+
+
+def _model_shapes(sizes: list[int], pages: dict[int, int]) -> dict[str, Shape]:
+    shapes: dict[str, Shape] = {}
+    for order, (size, followers) in enumerate(zip(sizes, [*sizes[1:], None], strict=True), 1):
+        shapes[f"{order}.rows"] = record_type(followers), (size + (followers is not None),)
+    return shapes | {f"{order}.index": (np.dtype(np.uint32), (count * INDEX_PAGE,)) for order, count in pages.items()}
+
+
+def _counts_shapes(sizes: list[int]) -> dict[str, Shape]:
+    shapes: dict[str, Shape] = {f"{k}.word": (np.dtype(np.int32), (size,)) for k, size in enumerate(sizes[1:], 2)}
+    for order, followers in enumerate(sizes[1:], 1):
+        shapes[f"{order}.children"] = np.dtype(integer_type(followers)), (sizes[order - 1] + 1,)
+    return shapes | {f"{order}.count": (np.dtype(np.int64), (size,)) for order, size in enumerate(sizes, 1)}
+
+
+def _write_rows(file: JointFile, shapes: dict[str, Shape], order: int, rows: TrieRows) -> Iterator[Slice]:
+    """As records, or else as the columns that the file has."""
+    columns: Iterable[tuple[str, NDArray[Any] | None]] = vars(rows).items()
+    if shape := shapes.get(f"{order}.rows"):
+        replace(rows, start=0).write_into(records := np.zeros(len(rows.word), shape[0]))
+        columns = [("rows", records)]
+    for name, column in columns:
+        if column is not None and (shape := shapes.get(f"{order}.{name}")):
+            yield file.write(f"{order}.{name}", rows.start, column.astype(shape[0], copy=False))
+
+
+def _ends_of_children(file: JointFile, shapes: dict[str, Shape], sizes: list[int]) -> Iterator[Slice]:
+    """Below the top order, one more item follows the rows."""
+    for order, followers in enumerate(sizes[1:], 1):
+        name = f"{order}.rows" if f"{order}.rows" in shapes else f"{order}.children"
+        end = np.zeros(1, shapes[name][0])
+        (end["children"] if end.dtype.names else end)[0] = followers
+        yield file.write(name, sizes[order - 1], end)

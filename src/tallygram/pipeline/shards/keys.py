@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -31,7 +30,7 @@ class KeyCode:
         return _as_keys(data)
 
     def words_at(self, keys: Keys, place: int) -> WordIds:
-        data = _as_bytes(keys)[:, place * self.width :]
+        data = as_bytes(keys)[:, place * self.width :]
         words = np.zeros(len(keys), np.int32)
         for byte in range(self.width):
             words = words << 8 | data[:, byte]
@@ -41,7 +40,7 @@ class KeyCode:
         return keys.astype(f"S{keys.itemsize - self.width}")
 
     def suffixes(self, keys: Keys) -> Keys:
-        return _as_keys(np.ascontiguousarray(_as_bytes(keys)[:, self.width :]))
+        return _as_keys(np.ascontiguousarray(as_bytes(keys)[:, self.width :]))
 
 
 def joined(first: Keys, rest: Keys) -> Keys:
@@ -58,18 +57,7 @@ def find(keys: Keys, wanted: Keys) -> Integers:
     return np.where(keys[places] == wanted, places, -1)
 
 
-def key_ranges(samples: Sequence[Keys], samples_per_range: int) -> list[tuple[Keys | None, Keys | None]]:
-    """Ranges that cover all keys, each with so many of the samples. None is an open end."""
-    cuts = np.unique(np.sort(np.concatenate(samples or [np.empty(0, "S1")]))[samples_per_range::samples_per_range])
-    return list(pairwise([None, *cuts[:, None], None]))
-
-
-def rows_between(keys: Keys, low: Keys | None, high: Keys | None) -> slice:
-    start = 0 if low is None else int(keys.searchsorted(low.astype(keys.dtype))[0])
-    return slice(start, len(keys) if high is None else int(keys.searchsorted(high.astype(keys.dtype))[0]))
-
-
-def _as_bytes(keys: Keys) -> NDArray[np.uint8]:
+def as_bytes(keys: Keys) -> NDArray[np.uint8]:
     return keys.view(np.uint8).reshape(len(keys), keys.itemsize)
 
 

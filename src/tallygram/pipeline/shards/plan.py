@@ -39,6 +39,12 @@ class Plan:
     def code(self) -> KeyCode:
         return KeyCode(self.vocabulary_size)
 
+    def first_splitters(self) -> WordIds:
+        """For each word, and for one more, the first splitter that starts with that word or a later one."""
+        words = self.splitters[:, 0].clip(max=self.vocabulary_size)  # with no history, a key is only a hash
+        edges = np.concatenate([[-1], words, [self.vocabulary_size]])
+        return np.repeat(np.arange(self.shards, dtype=np.int32), np.diff(edges))
+
     def shared_histories(self, order: int) -> Keys:
         """Those of the n-grams of this order, which is 2 or more, in sorted order."""
         return self._shared[order - 2]

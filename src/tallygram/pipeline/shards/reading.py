@@ -29,7 +29,8 @@ def count_through_files(encoder: Encoder, recipe: Recipe, resources: Resources, 
     _require_shardable(recipe, f"within {size_text(encoder.budget.total)}, which this corpus exceeds")
     scratch = _open_scratch(encoder.corpus, recipe, resources, stack)
     spilled = [spill(encoder, scratch, "here")]
-    return stack.enter_context(closing(ShardedCounts(recipe, spilled, scratch, encoder.budget, Runner())))
+    counts = ShardedCounts(recipe, spilled, scratch, encoder.budget, Runner(), resources.own_file)
+    return stack.enter_context(closing(counts))
 
 
 def count_on_cluster(corpus: Corpus, recipe: Recipe, resources: Resources, stack: ExitStack) -> ShardedCounts:
@@ -51,7 +52,8 @@ def count_on_cluster(corpus: Corpus, recipe: Recipe, resources: Resources, stack
     spilled += runner.run_stage("Reading text", read_file, [replace(corpus, paths=[file], sizes={}) for file in files])
     if not any(part.chunks for part in spilled):
         raise corpus.empty_error()
-    return stack.enter_context(closing(ShardedCounts(recipe, spilled, scratch, budget, runner)))
+    output = resources.own_file if resources.own_file and runner.shares_folder_of(resources.own_file) else None
+    return stack.enter_context(closing(ShardedCounts(recipe, spilled, scratch, budget, runner, output)))
 
 
 def _open_scratch(corpus: Corpus, recipe: Recipe, resources: Resources, stack: ExitStack) -> Scratch:

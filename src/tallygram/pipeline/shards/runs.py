@@ -1,15 +1,13 @@
-"""Smoothing a shard into sorted runs, and the second shuffle, which merges all runs range by range."""
+"""Smoothing a shard into sorted runs."""
 
-from collections import deque
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.ngrams.segments import gather, ranges
 from tallygram.pipeline.shards.counting import SHARED, ShardOrder, orders_in, shared_places
-from tallygram.pipeline.shards.keys import Keys, find, rows_between
+from tallygram.pipeline.shards.keys import Keys, find
 from tallygram.pipeline.shards.plan import Plan
 from tallygram.runtime.arrays import Floats, Integers, Logs, Mask, WordIds
 from tallygram.runtime.pages import release_pages
@@ -46,16 +44,6 @@ class WordFacts:
 
 
 @dataclass(frozen=True)
-class MergedRange:
-    """Scratch record: consecutive histories of one order from all the runs, with their rows."""
-
-    sizes: Integers  # for each history, how many rows follow it
-    log_backoff: Logs
-    word: WordIds
-    value: NDArray[Any]
-
-
-@dataclass(frozen=True)
 class RunWriter:
     plan: Plan
     method: Method | None  # None leaves the raw counts as the rows' values
@@ -79,8 +67,8 @@ class RunWriter:
         rows = scratch.read(ShardOrder, shard, order)
         level, raw = rows.level(order), rows.count if rows.raw is None else rows.raw
         keep_history, keep = np.ones(len(rows.keys), bool), np.ones(len(raw), bool)
-        if self.cutoffs and order == 1:  # every word keeps its row until the end, as its id is its place
-            level = replace(level, keep=words.is_kept)
+        if self.cutoffs and order == 1:
+            level = replace(level, keep=(keep := words.is_kept))
         elif self.cutoffs and len(raw):
             keep_history = _kept_histories(plan, order, rows, raw, self.cutoffs, words.is_kept)
             keep = self.cutoffs.kept_rows(level, raw, rows.word, keep_history, words.is_kept)
@@ -105,7 +93,8 @@ class RunWriter:
             starts = np.append([0], np.cumsum(keep, dtype=starts.dtype))[starts[np.append(keep_history, True)]]
             keys, log_backoff, word, value = keys[keep_history], log_backoff[keep_history], word[keep], value[keep]
             release_pages(raw)
-        marks = np.arange(self.sample_step, len(word) + len(keys), self.sample_step)
+        first_mark = np.random.default_rng([shard - SHARED, order]).integers(self.sample_step)  # so none is favoured
+        marks = np.arange(first_mark, len(word) + len(keys), self.sample_step)
         samples = keys[(starts[1:] + np.arange(len(keys))).searchsorted(marks)]
         scratch.write(Run(keys, starts, log_backoff, word, value, samples), shard, order)
         return lower
@@ -121,24 +110,3 @@ def _kept_histories(
     for place in () if kept_words.all() else range(order - 1):
         keep &= kept_words[plan.code.words_at(rows.keys, place)]
     return keep
-
-
-def merge_range(plan: Plan, task: tuple[int, int, Keys | None, Keys | None]) -> None:
-    """Write the `MergedRange` of one order from one key up to another. The task is those three, after its number."""
-    number, order, low, high = task
-
-    def part_of(shard: int) -> list[NDArray[Any]]:
-        run = plan.scratch.read(Run, shard, order)
-        histories = rows_between(run.keys, low, high)
-        starts = run.starts[histories.start : histories.stop + 1]
-        rows, sizes = slice(starts[0], starts[-1]), np.diff(starts).astype(np.int32)
-        columns = (run.keys[histories], sizes, run.log_backoff[histories], run.word[rows], run.value[rows])
-        return [column.copy() for column in columns]  # so that only one run is mapped at a time
-
-    columns = deque(zip(*map(part_of, range(SHARED, plan.shards)), strict=True))  # each is freed once it is joined
-    ranking = np.argsort(np.concatenate(columns.popleft()), kind="stable")  # which merges the sorted runs
-    sizes = np.concatenate(columns.popleft())
-    first_rows, sizes = gather(np.cumsum(sizes, dtype=np.int32) - sizes, ranking), gather(sizes, ranking)
-    rows = ranges(first_rows, sizes)
-    merged = [gather(np.concatenate(columns.popleft()), places) for places in (ranking, rows, rows)]
-    plan.scratch.write(MergedRange(sizes, *merged), number)

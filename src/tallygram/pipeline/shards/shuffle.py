@@ -22,7 +22,7 @@ class Windows:
 
 def route_chunk(plan: Plan, most_tokens: int, chunk: Chunk) -> list[str]:
     """Write the chunk's `Windows`, and return their keys."""
-    first_splitter = plan.splitters[:, 0].searchsorted(np.arange(plan.vocabulary_size + 1)).astype(np.int32)
+    first_splitter = plan.first_splitters()
     keys: list[str] = []
     for text in _batches(chunk.pieces(plan.scratch), most_tokens, plan):
         shards = np.empty(len(text) - (plan.order - 1), np.int32)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from tallygram.ngrams.search import INDEX_PAGE
 from tallygram.pipeline.shards.keys import KeyCode
 from tallygram.pipeline.shards.plan import SLACK
 from tallygram.runtime.arrays import id_type
@@ -32,8 +33,13 @@ class ShardSizes:
 
     @property
     def range_rows(self) -> int:
-        """Merging a row takes its key twice, and 50 bytes for its values, its rank and their sorted copies."""
+        """Of all orders. Merging a row takes two keys, and 50 bytes for its columns, its record and its index entry."""
         return max(1, min(self.task_bytes // (2 * self._key_bytes + 50), self.shard_tokens))
+
+    @property
+    def piece_pages(self) -> int:
+        """Of the part of an index that one task fills, which has about a slot for each row of a range."""
+        return max(1, self.range_rows // INDEX_PAGE)
 
     @property
     def window_bytes(self) -> int:

@@ -1,6 +1,6 @@
 """Counts in shards, as estimation sees them: the order of the stages, and what an earlier run lets us skip."""
 
-from collections.abc import Iterator
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from hashlib import sha256
@@ -8,9 +8,13 @@ from itertools import chain
 
 import numpy as np
 
+from tallygram.formats.own_files import RECORD_TYPES, FileStart
+from tallygram.io.array_file import ArrayFile
+from tallygram.io.files import PathName
+from tallygram.io.opening import open_input
+from tallygram.io.output import partial_output
 from tallygram.ngrams.counts import CountTrie
-from tallygram.ngrams.plain import PlainLayout, write_records
-from tallygram.ngrams.rows import TrieRows
+from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.settings import CountSettings, ModelSettings
 from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
@@ -18,16 +22,16 @@ from tallygram.pipeline.needs import budget_for_shards
 from tallygram.pipeline.recipe import Recipe
 from tallygram.pipeline.runners import Runner
 from tallygram.pipeline.scratch import Scratch
-from tallygram.pipeline.shards.assembly import AssembledOrder, Assembly
+from tallygram.pipeline.shards.assembly import Assembly
 from tallygram.pipeline.shards.counting import SHARED, ShardCounter, ShardOrder, SharedRows, orders_in
 from tallygram.pipeline.shards.observing import observe_shards
 from tallygram.pipeline.shards.plan import SAMPLES_PER_SHARD, Plan, SetAside, choose_splitters, survey
-from tallygram.pipeline.shards.runs import MergedRange, Run, RunWriter, WordFacts
+from tallygram.pipeline.shards.runs import Run, RunWriter, WordFacts
 from tallygram.pipeline.shards.shuffle import Windows, route_chunk
 from tallygram.pipeline.shards.sizes import ShardSizes
 from tallygram.pipeline.shards.spill import Chunk, FinalIds, Spilled, TableWords, Text, join_tables
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Integers, Mask, WordIds
+from tallygram.runtime.arrays import Mask, WordIds
 from tallygram.runtime.budget import Budget
 from tallygram.runtime.pages import release_freed_memory
 from tallygram.smoothing.cutoffs import Cutoffs
@@ -62,7 +66,7 @@ class RunsMadeFor:
     purpose: str
 
 
-_SAMPLES_PER_RUN_AND_RANGE = 4  # so that no range holds much more than its share
+_SAMPLES_PER_RANGE = 400  # so that a range's size has a standard error of at most 5%
 RESUMABLE = (Splitters, Routed, Windows, ShardOrder, SharedRows, RunsMadeFor, Run)
 _TEXT = (Text, TableWords, FinalIds, SetAside)
 
@@ -71,8 +75,16 @@ class ShardedCounts(CountSource):
     """Counts in scratch files. The constructor cuts the text into shards, and counts them."""
 
     def __init__(
-        self, recipe: Recipe, spilled: list[Spilled], scratch: Scratch, budget: Budget, runner: Runner
+        self,
+        recipe: Recipe,
+        spilled: list[Spilled],
+        scratch: Scratch,
+        budget: Budget,
+        runner: Runner,
+        output: PathName | None,
     ) -> None:
+        """`output` is a plain file that the tasks can write to, for the model."""
+        self._output = output
         vocabulary, mapped = join_tables(spilled, recipe.reading, scratch, budget)
         chunks = [chunk for part in spilled for chunk in part.chunks]
         tokens = sum(chunk.tokens for chunk in chunks)
@@ -119,18 +131,13 @@ class ShardedCounts(CountSource):
         return observe_shards(self._plan, text, smoother, summarize, self._runner)
 
     def as_trie(self, smoother: Smoother) -> tuple[CountTrie, Store]:
-        store, orders, columns = self._store, list[TrieRows](), list[Integers]()
-        for order in self._assemble(None, smoother):
-            target = {"word": store.zeros(order.size, np.int32), "count": store.zeros(order.size, np.int64)}
-            if order.followers is not None:
-                target["children"] = store.zeros(order.size + 1, np.int64)
-                target["children"][-1] = order.followers
-            for block in order.blocks:
-                block.write_into(target)
-            orders.insert(0, TrieRows(target["word"], target.get("children")))
-            columns.insert(0, target["count"])
-        trie = Trie.of(orders)
-        return CountTrie(self.vocabulary, trie, columns, trie.suffixes(store), self.settings), store
+        start = FileStart.of(self.vocabulary, self._plan.order, self.settings)
+        arrays, trie = self._assemble(start, None, smoother, None).arrays, Trie.of_unigrams(len(self.vocabulary))
+        for order in range(2, self._plan.order + 1):
+            trie = trie.extended(arrays[f"{order}.word"], arrays[f"{order - 1}.children"])
+        columns = [arrays[f"{order}.count"] for order in range(1, trie.order + 1)]
+        self._store.reach_into(columns)
+        return CountTrie(self.vocabulary, trie, columns, trie.suffixes(self._store), self.settings), self._store
 
     def cut_off(self, cutoffs: Cutoffs) -> Mask:
         self._kept_words = cutoffs.kept_words(self.vocabulary, self.unigrams)
@@ -139,10 +146,12 @@ class ShardedCounts(CountSource):
         return self._kept_words
 
     def smooth(self, smoother: Smoother, settings: ModelSettings) -> PlainLayout:
-        orders = self._assemble(smoother.method, smoother)
-        records = [write_records(order.blocks, order.size, order.followers, self._store) for order in orders]
+        """The layout has a `file` only if that is the run's output, which is then saved already."""
         vocabulary = self.vocabulary.subset(np.flatnonzero(self._kept_words)) if self._cutoffs else self.vocabulary
-        return PlainLayout(vocabulary, settings, records[::-1]).indexed(self._store)
+        orders = range(1, self._plan.order + 1)
+        file = self._assemble(FileStart.of(vocabulary, orders[-1], settings), smoother.method, smoother, self._output)
+        records, indexes = [file.arrays[f"{k}.rows"] for k in orders], [file.arrays[f"{k}.index"] for k in orders[1:]]
+        return PlainLayout(vocabulary, settings, records, indexes, file=file if self._output else None)
 
     def _cut(self, plan: Plan, chunks: list[Chunk], vocabulary: Vocabulary, sampler: Sampler | None) -> Plan:
         """With an earlier run's splitters and files, if that had the same words and text; else with new ones."""
@@ -174,10 +183,24 @@ class ShardedCounts(CountSource):
         counter.join_shared()
         release_freed_memory()
 
-    def _assemble(self, method: Method | None, smoother: Smoother) -> Iterator[AssembledOrder]:
-        """The rows, smoothed by the method or, with none, holding their raw counts."""
+    def _assemble(
+        self, start: FileStart, method: Method | None, smoother: Smoother, output: PathName | None
+    ) -> ArrayFile:
+        """The rows, smoothed by the method or else with raw counts, in the output or else in a file with no name."""
+        sizes, factor = self._sizes, smoother.method.unseen_rule.factor
+        self._write_runs(method, smoother, step := max(1, sizes.range_rows // _SAMPLES_PER_RANGE))
+        log_unseen = math.log10(factor) if factor else -math.inf
+        assembly = Assembly(self._plan, self._runner, log_unseen, sizes.range_rows // step, sizes.piece_pages)
+        if output is None:
+            content = self._plan.scratch.nameless(partial(assembly.write, start))
+            return ArrayFile.parse(content, "the scratch file of all the rows", RECORD_TYPES)
+        with partial_output(output) as (path, sync):
+            assembly.write(start, path, sync)
+        with open_input(output) as saved:
+            return ArrayFile.parse(saved.whole(), saved.name, RECORD_TYPES)
+
+    def _write_runs(self, method: Method | None, smoother: Smoother, step: int) -> None:
         plan, scratch, kept = self._plan, self._plan.scratch, self._kept_words
-        step = max(1, self._sizes.range_rows // (_SAMPLES_PER_RUN_AND_RANGE * plan.shards))
         cutoffs = self._cutoffs and self._cutoffs.counts
         purpose = repr([method and describe_method(method), step, cutoffs, sha256(kept.data).hexdigest()])
         if not scratch.has(RunsMadeFor) or scratch.read(RunsMadeFor).purpose != purpose:
@@ -190,6 +213,3 @@ class ShardedCounts(CountSource):
         self._runner.run_stage(
             "Estimating", writer.write_runs, [each for each in range(plan.shards) if not writer.is_written(each)]
         )
-        assembly = Assembly(plan, kept, self.is_seen, smoother.method.unseen_rule.factor)
-        yield from assembly.orders(max(1, self._sizes.range_rows // step), self._runner)
-        scratch.remove(MergedRange)

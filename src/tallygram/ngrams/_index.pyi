@@ -1,0 +1,6 @@
+from tallygram.runtime.arrays import Integers, Slots, WordIds
+
+def find_entries(
+    words: WordIds, first_row: int, spans: Integers, vocabulary_size: int, pages: int, homes: Integers, entries: Slots
+) -> None: ...
+def insert_entries(homes: Integers, entries: Slots, first_slot: int, piece: Slots) -> None: ...

@@ -1,0 +1,45 @@
+"""Working out the entries of the hash index, and putting them into its slots."""
+
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+from tallygram.ngrams.search cimport (
+    MAX_SLOTS_TRIED, OrderRows, fingerprint, follower_hash, home_slot, next_slot, place_mask
+)
+from tallygram.runtime.native cimport prefetch
+
+
+def find_entries(
+    const int32_t[:] words, int64_t first_row, const int64_t[:, ::1] spans, int64_t vocabulary_size, int64_t pages,
+    int64_t[::1] homes, uint32_t[::1] entries
+):
+    """The home slot and the entry of each row that is in a span and in `words`, which start at `first_row`."""
+    cdef OrderRows level
+    cdef Py_ssize_t i, at = 0
+    cdef int64_t first, row
+    cdef uint64_t hash
+    level.index_pages, level.place_mask = pages, place_mask(vocabulary_size)
+    with nogil:
+        for i in range(spans.shape[0]):
+            first = spans[i, 0]
+            for row in range(max(first, first_row), min(spans[i, 1], first_row + words.shape[0])):
+                hash = follower_hash(first, words[row - first_row])
+                homes[at] = home_slot(&level, hash)
+                entries[at] = fingerprint(&level, hash) | <uint32_t>(row - first + 1)
+                at += 1
+
+
+def insert_entries(const int64_t[::1] homes, const uint32_t[::1] entries, int64_t first_slot, uint32_t[::1] piece):
+    """Insert those whose home is in this piece of the index. One that finds no free slot is left out."""
+    cdef Py_ssize_t i, size = homes.shape[0]
+    cdef uint64_t slot
+    with nogil:
+        for i in range(size):
+            prefetch(&piece[0] + (homes[min(i + 16, size - 1)] - first_slot))
+            slot = homes[i] - first_slot
+            if slot >= <uint64_t>piece.shape[0]:
+                continue
+            for _ in range(<int>MAX_SLOTS_TRIED):
+                if piece[slot] == 0:
+                    piece[slot] = entries[i]
+                    break
+                slot = next_slot(slot)

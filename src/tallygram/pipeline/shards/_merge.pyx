@@ -1,0 +1,90 @@
+"""Merging runs with no comparisons between them: each row says which run has the next history of the order above."""
+
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from tallygram.runtime.native cimport prefetch
+
+ctypedef fused value_t:
+    int32_t
+    int64_t
+    float
+
+
+def take_followers(
+    const int32_t[::1] histories, const int32_t[::1] starts, const int32_t[::1] words, const value_t[::1] values,
+    int32_t[::1] words_out, value_t[::1] values_out, int32_t[::1] owners
+):
+    """Copy the rows of these histories, one after another, and note each row's history."""
+    cdef Py_ssize_t i, row, at = 0
+    with nogil:
+        for i in range(histories.shape[0]):
+            for row in range(starts[histories[i]], starts[histories[i] + 1]):
+                words_out[at], values_out[at], owners[at] = words[row], values[row], histories[i]
+                at += 1
+
+
+cdef inline int32_t word_in(const uint8_t* key, int place, int width) noexcept nogil:
+    cdef int32_t word = 0
+    cdef int byte
+    for byte in range(width):
+        word = word << 8 | key[place * width + byte]
+    return word
+
+
+cdef inline int32_t run_of(
+    const uint8_t* key, int length, int width, const int32_t* splitters, Py_ssize_t places, int32_t low, int32_t high
+) noexcept nogil:
+    """For the history that is a key of `length` words and then the word that the splitters in this range start with."""
+    cdef const int32_t* splitter
+    cdef int32_t middle
+    cdef int k
+    while low < high:
+        middle, k = (low + high) >> 1, 1
+        splitter = splitters + middle * places
+        while k <= length and word_in(key, length - k, width) == splitter[k]:
+            k += 1
+        if k > length and splitter[k] >= 0:  # the cut falls among the histories that end in this one
+            return 0
+        if k > length or word_in(key, length - k, width) > splitter[k]:
+            low = middle + 1
+        else:
+            high = middle
+    return low + 1
+
+
+def link_rows(
+    const int32_t[::1] words, const int32_t[::1] owners, const uint8_t[:, ::1] keys, int width,
+    const int32_t[:, ::1] splitters, const int32_t[::1] first_splitter,
+    const uint8_t[:, ::1] keys_above, const int32_t[::1] starts_above, const float[::1] weights_above,
+    int32_t[::1] cursors, const int32_t[::1] ends,
+    int64_t child, float log_unseen, int64_t[::1] children, float[::1] weights, int32_t[::1] histories
+):
+    """Find each row among the histories of the order above, and give it their weight and its `children`.
+
+    Those histories lie run by run, the shared run first, from `cursors` to `ends`. A run is in the order of the rows,
+    so a row can only be the one at its run's cursor. Lists the `histories` as they are found, and returns how many.
+    """
+    cdef Py_ssize_t i, byte, size = words.shape[0], found = 0
+    cdef int key_bytes = keys_above.shape[1] - width, length = key_bytes // width
+    cdef const int32_t* cuts = &splitters[0, 0] if splitters.shape[0] else NULL
+    cdef const uint8_t* key
+    cdef const uint8_t* other
+    cdef int32_t word, run, at, differs
+    with nogil:
+        for i in range(size):
+            prefetch(&first_splitter[words[min(i + 16, size - 1)]])
+            word, key = words[i], &keys[owners[i], 0]
+            run = run_of(key, length, width, cuts, splitters.shape[1], first_splitter[word], first_splitter[word + 1])
+            at, children[i], weights[i] = cursors[run], child, log_unseen
+            if at == ends[run]:
+                continue
+            other = &keys_above[at, 0]
+            differs = word_in(other, length, width) ^ word
+            for byte in range(key_bytes):
+                differs |= key[byte] ^ other[byte]
+            if not differs:
+                weights[i], histories[found], cursors[run] = weights_above[at], at, at + 1
+                child += starts_above[at + 1] - starts_above[at]
+                found += 1
+        children[size] = child
+    return found

@@ -1,0 +1,158 @@
+"""The second shuffle: from the runs of all shards to a trie's rows, one range of n-grams at a time.
+
+A cut is an n-gram of the top order, and it cuts each lower order at its own prefix. So a range holds whole branches of
+the trie, apart from those along its two cuts. Going up from the unigrams, each order's rows then say in what sequence
+the next order's histories come, and the plan says which run has each.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.ngrams.index import indexed_spans
+from tallygram.ngrams.rows import TrieRows
+from tallygram.pipeline.shards._merge import link_rows, take_followers
+from tallygram.pipeline.shards.counting import SHARED, orders_in
+from tallygram.pipeline.shards.keys import Keys, as_bytes
+from tallygram.pipeline.shards.plan import Plan
+from tallygram.pipeline.shards.runs import Run
+from tallygram.runtime import parallel
+from tallygram.runtime.arrays import GrowingArray, Integers, Logs, WordIds
+
+
+@dataclass(frozen=True)
+class Range:
+    cuts: WordIds  # the n-gram that it starts at, and the one that it stops before
+    starts: list[int]  # for each order, its first row
+    stops: list[int]
+
+
+@dataclass(frozen=True)
+class MergedOrder:
+    rows: TrieRows  # with the ids of the plan's vocabulary
+    spans: Integers  # the `indexed_spans` that they are in, which may reach into other ranges
+
+
+def choose_cuts(plan: Plan, samples_per_range: int) -> WordIds:
+    """The first is before all n-grams, and the last is after them."""
+    size = plan.code.width * plan.order  # keys of this size are the histories with word 0 for the rest
+    runs = ((shard, order) for shard in range(SHARED, plan.shards) for order in range(2, plan.order + 1))
+    samples = [np.empty(0, f"S{size}"), *(plan.scratch.read(Run, *run).samples.astype(f"S{size}") for run in runs)]
+    keys = np.unique(np.sort(np.concatenate(samples))[samples_per_range::samples_per_range])
+    cuts = np.zeros((len(keys) + 2, plan.order), np.int32)
+    for place in range(plan.order):
+        cuts[1:-1, place] = plan.code.words_at(keys, place)
+    cuts[-1] = plan.vocabulary_size - 1
+    cuts[-1, -1] += 1
+    return cuts
+
+
+def measure_runs(plan: Plan, cuts: WordIds, shard: int) -> tuple[Integers, Integers]:
+    """For each order of one shard, how many rows come before each cut, and how many the index holds."""
+    before, indexed = np.zeros((len(cuts), plan.order), np.int64), np.zeros(plan.order, np.int64)
+    for order in orders_in(plan, shard):
+        run = plan.scratch.read(Run, shard, order)
+        before[:, order - 1] = _places(plan, run, cuts[:, :order]).rows
+        before[-1, order - 1] = len(run.word)  # with any that are a prefix of the last cut
+        indexed[order - 1] = np.diff(indexed_spans(run.starts)).sum()
+    return before, indexed
+
+
+def ranges_between(cuts: WordIds, before: Integers) -> list[Range]:
+    """`before` is the sum of what `measure_runs` says."""
+    return [Range(cuts[number : number + 2], *rows) for number, rows in enumerate(pairwise(before.tolist()))]
+
+
+def merge_range(plan: Plan, log_unseen: float, part: Range) -> Iterator[MergedOrder]:
+    """From the unigrams up. `log_unseen` is the weight of a row that is no history."""
+    here, histories, spans = _RunParts.read(plan, part, 1), np.zeros(1, np.int32), np.empty((0, 2), np.int64)
+    first_splitter = plan.first_splitters()
+    for order, (start, stop) in enumerate(zip(part.starts, part.stops, strict=True), 1):
+        word, value, owners = np.empty_like(here.word), np.empty_like(here.value), np.empty_like(here.word)
+        take_followers(histories, here.starts, here.word, here.value, word, value, owners)
+        own = slice(stop - start)
+        columns = {"log_prob" if value.dtype == np.float32 else "count": value[own]}
+        if order == plan.order:
+            yield MergedOrder(TrieRows(word[own], **columns, start=start), spans)
+            return
+        keys, here = as_bytes(here.keys), _RunParts.read(plan, part, order + 1)
+        children, weights = np.empty(len(word) + 1, np.int64), np.empty(len(word), np.float32)
+        histories, cursors = np.empty(len(here.keys), np.int32), here.edges[:-1].copy()
+        rows = (word, owners, keys, plan.code.width, plan.splitters, first_splitter)
+        above = (as_bytes(here.keys), here.starts, here.log_backoff, cursors, here.edges[1:])
+        if link_rows(*rows, *above, part.starts[order], log_unseen, children, weights, histories) < len(histories):
+            raise AssertionError(f"a history of the {order + 1}-grams is not among the {order}-grams")
+        children[0] -= here.rows_before
+        children[-1] += here.rows_after
+        columns |= {"log_backoff": weights[own]} if "log_prob" in columns else {}
+        yield MergedOrder(TrieRows(word[own], children[own], **columns, start=start), spans)
+        spans = indexed_spans(children)
+        parallel.between_blocks()
+
+
+@dataclass(frozen=True)
+class _Places:
+    """Where some n-grams are, or would be, in a run."""
+
+    histories: Integers  # how many come before that of each n-gram
+    has_history: Integers  # 1 where the run has it
+    rows: Integers
+    has_row: Integers
+
+
+def _places(plan: Plan, run: Run, ngrams: WordIds) -> _Places:
+    keys = plan.code.pack(ngrams.T[:-1]) if ngrams.shape[1] > 1 else np.zeros(len(ngrams), run.keys.dtype)
+    histories = run.keys.searchsorted(keys)
+    has_history, rows = run.keys.searchsorted(keys, "right") - histories, run.starts[histories].astype(np.int64)
+    has_row = np.zeros_like(rows)
+    for cut in np.flatnonzero(has_history):
+        followers, word = run.word[rows[cut] : run.starts[histories[cut] + 1]], ngrams[cut, -1]
+        rows[cut] += (before := followers.searchsorted(word))
+        has_row[cut] = followers.searchsorted(word, "right") - before
+    return _Places(histories, has_history, rows, has_row)
+
+
+@dataclass(frozen=True)
+class _RunParts:
+    """What each run of one order has of a range, end to end.
+
+    A row that is a prefix of the second cut belongs to the next range, but some of its followers belong to this one. So
+    it is read too, and comes last in the merge.
+    """
+
+    keys: Keys
+    starts: Integers
+    log_backoff: Logs
+    word: WordIds
+    value: NDArray[Any]
+    edges: Integers  # between the histories of one run and the next
+    rows_before: int  # the followers of the first history that lie before the range
+    rows_after: int  # those of the last history that lie after it
+
+    @classmethod
+    def read(cls, plan: Plan, part: Range, order: int) -> "_RunParts":
+        most_histories, most_rows = [1, *(np.subtract(part.stops, part.starts) + 1)][order - 1 : order + 1]
+        shared = plan.scratch.read(Run, SHARED, order)
+        keys, weights = GrowingArray(shared.keys.dtype, most_histories), GrowingArray(np.float32, most_histories)
+        word, value = GrowingArray(np.int32, most_rows), GrowingArray(shared.value.dtype, most_rows)
+        starts, edges, rows_before, rows_after = GrowingArray(np.int32, most_histories + 1), [0], 0, 0
+        starts.append(np.zeros(1, np.int32))
+        for shard in range(SHARED, plan.shards if order > 1 else 0):
+            run = plan.scratch.read(Run, shard, order)
+            places = _places(plan, run, part.cuts[:, :order])
+            histories = slice(places.histories[0], places.histories[1] + places.has_history[1])
+            first, end = int(places.rows[0]), int(places.rows[1] + places.has_row[1])
+            rows_before += first - int(run.starts[histories.start])
+            rows_after += int(run.starts[histories.stop]) - end
+            starts.append(np.minimum(run.starts[1:][histories], end) + (word.size - first))
+            keys.append(run.keys[histories])
+            weights.append(run.log_backoff[histories])
+            word.append(run.word[first:end])
+            value.append(run.value[first:end])
+            edges.append(keys.size)
+        columns = (keys.take(), starts.take(), weights.take(), word.take(), value.take())
+        return cls(*columns, np.array(edges, np.int32), rows_before, rows_after)
