@@ -8,12 +8,16 @@ import sys
 import threading
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
 from helpers import COMMAND, quietly, trained, zipf_sentences
 
 import tallygram as tg
+from tallygram.counting.distinct import most_ngrams
+from tallygram.counting.encoded import EncodedText
+from tallygram.pipeline import scratch_folder
 from tallygram.runtime import budget as memory
 from tallygram.runtime import limits, parallel
 from tallygram.text.blocks import sentence_blocks
@@ -148,7 +152,8 @@ def test_threads_share_a_table_once_their_own_repeat_too_much(monkeypatch):
         encoder = Encoder(Corpus(sentences=sentences), reading, budget.beside(budget.free(1) - 3 * cost))
         list(encoder.hold())
         assert len(encoder.tables) == 3  # each block has just over half of the words
-        vocabulary, ids, _ = encoder.finish()
+        text = EncodedText.read(encoder)
+    vocabulary, ids = text.vocabulary, text.ids
     expected = [vocabulary.id(word) for word in words] * 30
     assert ids[(ids != vocabulary.start_id) & (ids != vocabulary.end_id)].tolist() == expected
 
@@ -306,3 +311,24 @@ def test_training_keeps_within_ulimit(folder):
     limited = ["sh", "-c", 'ulimit -v 400000; exec "$@"', "sh", *COMMAND]
     result = subprocess.run([*limited, "train", "text.txt", "-o", "m.tally"], capture_output=True)
     assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize(("sentences", "slack"), [(300, 1), (60_000, 1.1)])
+def test_the_bound_on_distinct_ngrams_holds_closely_whichever_table_numbered_the_words(sentences, slack, monkeypatch):
+    monkeypatch.setattr("tallygram.text.encode._ORDINARY_BLOCK_BYTES", 100_000)
+    text = zipf_sentences(sentences // 2) * 2
+    with parallel.threads(3):
+        encoder = Encoder(Corpus(sentences=text), Reading(Tokenizer(), "<unk>", VocabularyRules()))
+        list(encoder.hold())
+        bounds = most_ngrams(encoder, 4)
+    exact = np.cumsum(tg.count(text, 4).ngrams)
+    assert (exact <= bounds).all()
+    assert bounds[-1] <= slack * exact[-1]
+
+
+@pytest.mark.parametrize(("distinct", "is_spilled"), [(500, False), (100_000, True)])
+def test_a_text_is_spilled_only_if_its_ngrams_do_not_fit(distinct, is_spilled):
+    text = zipf_sentences(distinct, 5000) * (100_000 // distinct)
+    with mock.patch.object(scratch_folder, "Scratch", wraps=scratch_folder.Scratch) as scratch:
+        quietly(tg.train, text, 5, memory="130M", threads=1)
+    assert scratch.called == is_spilled

@@ -198,6 +198,13 @@ def test_text_that_was_set_aside_is_used_too(tuned):
     assert arpa_rows(saved(model, "m.arpa")).keys() > arpa_rows(saved(tuned, "m.arpa")).keys()
 
 
+def test_the_words_of_the_text_that_was_set_aside_leave_nothing_to_unknown_words():
+    text = [f"{line} rare{number}" for number, line in enumerate(TRAIN)]
+    model, plain = (quietly(tg.train, text, 3, method) for method in (QUICK, "modified-kneser-ney"))
+    assert model.method["name"] == "learned"
+    assert model.prob("<unk>", bos=False) == pytest.approx(plain.prob("<unk>", bos=False), rel=0.5)
+
+
 def test_long_sentences_that_are_set_aside_leave_no_copies():
     text = encoded([f"{number} " + "word " * 12 for number in range(200)] * 2 + ["short"])
     rest, aside = (set(ids.tolist()) for ids in set_aside(text.ids, text.vocabulary, 3))

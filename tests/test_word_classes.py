@@ -1,3 +1,4 @@
+import csv
 import json
 import math
 from collections import Counter
@@ -50,6 +51,14 @@ def test_the_command_writes_the_table(cli):
     assert cli("cluster", "corpus.txt", "--classes", 3, "-o", "classes.tsv").status == 0
     assert Path("classes.tsv").read_text() == "".join(f"{word}\t{number}\n" for word, number in expected.items())
     assert json.loads(cli("cluster", "corpus.txt", "--classes", 3, "--json").out) == expected
+    assert cli("cluster", "corpus.txt", "--classes", 3, "-o", "classes.json").status == 0
+    assert json.loads(Path("classes.json").read_text()) == expected
+
+
+def test_a_quotation_mark_is_a_cell_of_its_own(cli):
+    Path("quoted.txt").write_text('he said " no "\nshe said " yes "\n')
+    rows = csv.reader(cli("cluster", "quoted.txt", "--classes", 2).out.splitlines(), delimiter="\t")
+    assert {word: int(number) for word, number in rows} == tg.cluster("quoted.txt", 2)
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,9 @@ from tallygram.api.clustering import check_clustering, cluster
 from tallygram.cli.corpus_options import add_corpus, get_counts, require_corpus
 from tallygram.cli.files import OutputName
 from tallygram.cli.printing import to_json
+from tallygram.cli.table_printing import tsv_line
 from tallygram.io.files import STANDARD_STREAM
-from tallygram.io.output import open_output
+from tallygram.io.output import open_output, split_compression
 from tallygram.learning.clustering import SWEEPS
 from tallygram.runtime.errors import UsageError
 
@@ -38,6 +39,7 @@ def run(options: Namespace) -> None:
         raise UsageError("classes are found from pairs of words, so -n can only be 2")
     options.order = 2
     classes = cluster(get_counts(options), options.classes, sweeps=options.sweeps)
-    lines = [to_json(classes)] if options.as_json else [f"{word}\t{number}" for word, number in classes.items()]
+    as_json = options.as_json or split_compression(options.output)[0].lower().endswith(".json")
+    lines = [to_json(classes)] if as_json else map(tsv_line, classes.items())
     with open_output(options.output) as output:
         output.write("".join(f"{line}\n" for line in lines).encode())

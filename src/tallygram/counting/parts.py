@@ -5,52 +5,57 @@ Sorting takes memory for every token, and adding up only for every distinct n-gr
 
 import random
 from dataclasses import replace
-from itertools import pairwise
-
-import numpy as np
 
 from tallygram.counting.counter import count_ngrams
 from tallygram.ngrams.counts import CountTrie, summed
 from tallygram.ngrams.settings import CountSettings
-from tallygram.runtime import parallel, progress
-from tallygram.runtime.arrays import WordIds
+from tallygram.runtime import progress
+from tallygram.runtime.pages import release_freed_memory
+from tallygram.text.held_ids import HeldBlock, joined_ids
 from tallygram.text.vocabulary import Vocabulary
 
-PART_TOKENS = 1 << 22
+PART_TOKENS = 3 << 20
 _LEAST_PARTS = 4
 _LEAST_TOKENS_A_WORD = 1000  # text in words has a few hundred at most, and is spared the trial
 _MOST_ROWS_A_TOKEN = 1 / 3  # beyond that, adding up costs more than it saves
 
 
-def count_text(text: WordIds, vocabulary: Vocabulary, order: int, settings: CountSettings) -> CountTrie:
-    """As `count_ngrams`, in parts for as long as that pays."""
-    is_long = len(text) >= max(_LEAST_PARTS * PART_TOKENS, _LEAST_TOKENS_A_WORD * len(vocabulary))
-    counted = _count_parts(_parts(text, vocabulary.end_id), vocabulary, order) if is_long else []
-    counts = summed(counted) if counted else count_ngrams(text, vocabulary, order)
-    return replace(counts, settings=settings)
+def count_text(blocks: list[HeldBlock], vocabulary: Vocabulary, order: int, settings: CountSettings) -> CountTrie:
+    """Takes the blocks out of the list as it goes, so that their memory is freed."""
+    is_long = sum(map(len, blocks)) >= max(_LEAST_PARTS * PART_TOKENS, _LEAST_TOKENS_A_WORD * len(vocabulary))
+    counts = _count_in_parts(blocks, vocabulary, order) if is_long else None
+    return replace(counts or _count(blocks, vocabulary, order), settings=settings)
 
 
-def _count_parts(parts: list[WordIds], vocabulary: Vocabulary, order: int) -> list[CountTrie]:
-    """Empty as soon as they prove too varied. They are taken from all over the text, so that this shows early."""
-
-    def count(part: WordIds) -> CountTrie:
-        return replace(count_ngrams(part.copy(), vocabulary, order), suffixes=())  # their sum gets its own
-
-    random.Random(0).shuffle(parts)
-    counted: list[CountTrie] = []
-    with progress.stage("Counting", len(parts)) as advance:
-        while batch := parts[len(counted) : len(counted) + parallel.thread_count()]:
-            counted += parallel.run(count, batch)
-            rows, tokens = sum(sum(each.trie.sizes) for each in counted), sum(map(len, parts[: len(counted)]))
-            if rows > _MOST_ROWS_A_TOKEN * tokens:
-                return []
-            advance(len(batch))
-    return counted
+def _count(blocks: list[HeldBlock], vocabulary: Vocabulary, order: int) -> CountTrie:
+    text = joined_ids(blocks, vocabulary.end_id)
+    blocks.clear()
+    release_freed_memory()
+    return count_ngrams(text, vocabulary, order)
 
 
-def _parts(text: WordIds, end_id: int) -> list[WordIds]:
-    """Whole sentences, after the `</s>` of the part before."""
-    cuts = [0]
-    for start in range(1, len(text), PART_TOKENS):
-        cuts += (start + np.flatnonzero(text[start : start + PART_TOKENS] == end_id)[-1:]).tolist()
-    return [text[start : stop + 1] for start, stop in pairwise(cuts)]
+def _count_in_parts(blocks: list[HeldBlock], vocabulary: Vocabulary, order: int) -> CountTrie | None:
+    """None if the first part proves too varied. A part is drawn from all over the text, so it speaks for the rest."""
+    random.Random(0).shuffle(blocks)
+    counted: list[CountTrie] = []  # the sum so far, and the parts since
+    with progress.stage("Counting", sum(map(len, blocks))) as advance:
+        while blocks:
+            part, tokens = [], 0
+            while blocks and tokens < PART_TOKENS:
+                part.append(blocks.pop())
+                tokens += len(part[-1])
+            counts = _count(part if counted else list(part), vocabulary, order)
+            if not counted and _rows(counts) > _MOST_ROWS_A_TOKEN * tokens:
+                blocks += part
+                return None
+            counted.append(replace(counts, suffixes=()))
+            del counts
+            # Adding takes time for the rows of the sum too, so it waits until the parts have as many.
+            if blocks and sum(map(_rows, counted[1:])) >= _rows(counted[0]):
+                counted = [summed(counted, link_suffixes=False)]
+            advance(tokens)
+    return summed(counted)
+
+
+def _rows(counts: CountTrie) -> int:
+    return sum(counts.trie.sizes)

@@ -19,6 +19,7 @@ from tallygram.runtime.errors import holding_warnings
 from tallygram.smoothing.estimate import Estimation, estimate_layout
 from tallygram.smoothing.methods.modified_kneser_ney import ModifiedKneserNey
 from tallygram.smoothing.sources import CountsInMemory
+from tallygram.text.held_ids import held_blocks
 from tallygram.text.vocabulary import Vocabulary
 
 _LN_10 = np.float32(np.log(10))
@@ -38,7 +39,8 @@ class ClassModel:
         # Digits sort before the markers, so each class's id is its number, as `find_classes` gives it.
         vocabulary, _ = Vocabulary.of([f"{number:09}" for number in range(int(classes.max()) - 1)])
         method, settings = ModifiedKneserNey(), CountSettings(closed=True)  # <unk> is a word, and has a class
-        source = CountsInMemory(count_text(gather(classes, text), vocabulary, order, settings), method, False)
+        blocks = held_blocks(gather(classes, text[1:]), vocabulary.end_id)
+        source = CountsInMemory(count_text(blocks, vocabulary, order, settings), method, False)
         with holding_warnings(set()):  # few classes are rare, so the lower orders take the fallback discounts
             layout = estimate_layout(source, Estimation(method), None)
         count = np.maximum(frequency, _UNSEEN_COUNT)

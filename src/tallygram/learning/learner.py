@@ -84,7 +84,7 @@ def _without_dev(learner: "Learner", text: EncodedText) -> PlainLayout:
     method, kind = ModifiedKneserNey(), "modified Kneser-Ney"
     if len(aside) >= _LEAST_TUNING_TOKENS and len(rest) > len(aside):
         with holding_warnings(set()):  # they would speak of a text that the user did not give
-            if learner.attempt(replace(text, ids=rest), HeldOutText(aside)):
+            if learner.attempt(text.with_ids(rest), HeldOutText(aside)):
                 return learner.apply(text)
         if learner.max_ngrams is None:  # discounts that were tuned after pruning suit only those counts
             method, kind = learner.tuned, "tuned modified Kneser-Ney"
@@ -123,6 +123,8 @@ class Learner:
         return model if held_out.shows_gain(held_out.scores(model), to_beat) else None
 
     def apply(self, text: EncodedText) -> PlainLayout:
+        # The words that only the set-aside text has were unseen until now, and their share must not go to <unk>.
+        self._unseen_mass = _unseen_mass(self.kneser_ney(text, self.tuned, None), text.count(1))
         return self.finish(self.grow(text), text.vocabulary, self._function)
 
     def kneser_ney(self, text: EncodedText, method: ModifiedKneserNey, dev: HeldOutText | None) -> PlainLayout:
@@ -132,9 +134,8 @@ class Learner:
     def _baseline(self, text: EncodedText, dev: HeldOutText) -> tuple[HeldOut, Floats]:
         model, unigrams = self.kneser_ney(text, ModifiedKneserNey(), dev), text.count(1)
         self.tuned = ModifiedKneserNey(**{k: v for k, v in (model.settings.method or {}).items() if k != "name"})
-        frequency, uniform = unigrams.columns[0], _uniform(unigrams)
-        self._unseen_mass = float(linear(model.log_probs[0][(frequency == 0) & (uniform > 0)]).sum())
-        held_out = HeldOut.of(dev.ids, frequency, uniform)
+        self._unseen_mass = _unseen_mass(model, unigrams)
+        held_out = HeldOut.of(dev.ids, unigrams.columns[0], _uniform(unigrams))
         return held_out, held_out.scores(model)
 
     def grow(self, text: EncodedText) -> Grown:
@@ -175,6 +176,11 @@ class Learner:
 def _uniform(unigrams: CountTrie) -> Floats:
     is_seen = unigrams.columns[0] > 0
     return Smoother.of(ModifiedKneserNey(), unigrams.vocabulary, unigrams.settings.closed, is_seen).uniform
+
+
+def _unseen_mass(model: PlainLayout, unigrams: CountTrie) -> float:
+    """What the model's unigrams give to the words that were never seen."""
+    return float(linear(model.log_probs[0][(unigrams.columns[0] == 0) & (_uniform(unigrams) > 0)]).sum())
 
 
 def _tokens(table: Table, held_out: HeldOut) -> Tokens:

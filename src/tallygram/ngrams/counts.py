@@ -56,8 +56,11 @@ class CountTrie:
         return rows if order == 1 or rows.values.all() else rows.select(rows.values > 0)
 
 
-def summed(parts: Sequence[CountTrie]) -> CountTrie:
-    """The counts of several texts together. They must have one order. The settings are those of the first."""
+def summed(parts: Sequence[CountTrie], link_suffixes: bool = True) -> CountTrie:
+    """The counts of several texts together. They must have one order. The settings are those of the first.
+
+    Counts that are only to be added to again need not `link_suffixes`.
+    """
     vocabulary, word_maps = Vocabulary.union([part.vocabulary for part in parts])
     trie, places = union([part.trie for part in parts], word_maps, len(vocabulary))
 
@@ -67,4 +70,6 @@ def summed(parts: Sequence[CountTrie]) -> CountTrie:
             total[rows[k]] += part.columns[k]
         return narrowed(total)
 
-    return CountTrie(vocabulary, trie, parallel.run(add, range(trie.order)), trie.suffixes(), parts[0].settings)
+    columns = parallel.run(add, range(trie.order))
+    places.clear()
+    return CountTrie(vocabulary, trie, columns, trie.suffixes() if link_suffixes else (), parts[0].settings)

@@ -1,9 +1,11 @@
 """The memory that training by a recipe takes. shards/sizes.py has that of a single shard."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
+from tallygram.counting.counter import counting_bytes
 from tallygram.io.listing import data_suffix
 from tallygram.io.remote import CLIENT_BYTES
 from tallygram.pipeline.recipe import Recipe
@@ -18,6 +20,7 @@ from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import Vocabulary
 
 _PRUNED_ROW_BYTES = 100  # a model pruned to a size is finished in memory
+_SAMPLED_TOKEN_BYTES = 16
 _SUBWORD_LIBRARY_BYTES = 10 * 10**6
 _SUBWORD_BYTES_PER_FILE_BYTE = 40
 # Measured, and rounded up: the code of the library that reads a form, and the records that are parsed at one time.
@@ -101,17 +104,24 @@ def budget_for_shards(
     return budget
 
 
-def in_memory_bytes(tokens: int, recipe: Recipe) -> int:
-    """An upper bound, reached if no two n-grams are alike: each token then makes a row of every order from 2.
+def in_memory_bytes(tokens: int, recipe: Recipe, ngrams: Sequence[int] | None = None, words: int = sys.maxsize) -> int:
+    """An upper bound, apart from the vocabulary, for a text with at most so many distinct `words`.
 
-    A token takes 28 bytes while it is sorted. A row takes 24, as counts and then as a record. Cut-offs add a second
-    record, pruning to a size adds its trial columns, and a sampler adds its tables. Tuning adds its observations, two
-    copies of the ids to choose sentences from, and the work of encoding a long line of the held-out text.
+    `ngrams` has, for each order, the distinct n-grams of up to that order. By default no two are alike.
+
+    A row takes 24 bytes, as counts and then as a record, and 28 more while its order is smoothed. Cut-offs add a
+    second record, pruning to a size adds its trial columns, and a sampler adds its tables. Tuning adds its
+    observations, two copies of the ids to choose sentences from, and the work of encoding a long held-out line.
     """
+    rows = [each - ngrams[0] for each in ngrams] if ngrams else [tokens * k for k in range(recipe.order)]
     is_sampled = isinstance(recipe.method, SampledMethod)
     per_row = 24 + 12 * bool(recipe.cutoffs) + 30 * bool(recipe.max_ngrams) + 100 * is_sampled
+    largest_order = max((above - below for below, above in pairwise(rows)), default=0)
+    smoothing = per_row * rows[-1] + 28 * largest_order
+    if is_sampled:  # it keeps track of every token, however few rows there are
+        smoothing += _SAMPLED_TOKEN_BYTES * tokens * recipe.order
     tuning = 0
     if recipe.is_tuned:
         tuning = tuning_bytes(_most_tuning_tokens(recipe, tokens), recipe.order) + 8 * tokens
         tuning += recipe.dev.longest_line_bytes if recipe.dev else 0
-    return tokens * (28 + per_row * (recipe.order - 1)) + tuning
+    return max(counting_bytes(tokens, rows, words), smoothing) + tuning

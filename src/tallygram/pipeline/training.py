@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
+from tallygram.counting.distinct import most_ngrams
 from tallygram.counting.encoded import EncodedText
 from tallygram.ngrams.plain import PlainLayout
 from tallygram.pipeline.needs import budget_for, in_memory_bytes, word_list_bytes
@@ -54,12 +55,11 @@ def _count(
     if resources.client is None and _reads_into_memory(encoder, recipe):
         warn_of_leftovers(resources.scratch_parent)
         text = EncodedText.read(encoder)
-        vocabulary, ids = text.vocabulary, text.ids
+        vocabulary = text.vocabulary
         held_out = HeldOutText.of(recipe.dev, vocabulary, recipe.order) if recipe.dev else None
         if recipe.is_tuned and not held_out:
-            held_out = HeldOutText(
-                Sampler.of(vocabulary, recipe.order, len(ids) - 1).sample([ids[1:]]), is_counted=True
-            )
+            sampler = Sampler.of(vocabulary, recipe.order, sum(map(len, text.blocks)))
+            held_out = HeldOutText(sampler.sample(block.ids() for block in text.blocks), is_counted=True)
         counts = text.count(recipe.order, keep_ids=False)
         return CountsInMemory(counts, recipe.method, keep_raw=recipe.is_tuned), held_out
     from tallygram.pipeline.shards.reading import count_on_cluster, count_through_files  # slow to import
@@ -72,7 +72,15 @@ def _count(
 
 
 def _reads_into_memory(encoder: Encoder, recipe: Recipe) -> bool:
-    """Have the encoder hold the text for as long as its model is sure to fit. Says whether it got to the end."""
+    """Have the encoder hold the text for as long as it could be sorted. Says whether the model will fit too."""
     free, listed = encoder.budget.free(parallel.thread_count()), word_list_bytes(recipe)
-    needs = (in_memory_bytes(tokens, recipe) + max(encoder.most_vocabulary_bytes, listed) for tokens in encoder.hold())
-    return all(size <= free for size in needs)
+
+    def fits(tokens: int, ngrams: list[int] | None) -> bool:
+        words = sum(table.size for table in list(encoder.tables.values())) + len(recipe.reading.rules.listed or ())
+        return in_memory_bytes(tokens, recipe, ngrams, words) + max(encoder.most_vocabulary_bytes, listed) <= free
+
+    tokens = 0
+    for tokens in encoder.hold():
+        if not fits(tokens, [0] * recipe.order):
+            return False
+    return fits(tokens, None) or fits(tokens, most_ngrams(encoder, recipe.order))

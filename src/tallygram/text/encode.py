@@ -3,8 +3,9 @@
 import mmap
 import sys
 import threading
+from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 
@@ -12,12 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Bytes, GrowingArray, Integers, WordIds
+from tallygram.runtime.arrays import Bytes, Integers, WordIds
 from tallygram.runtime.budget import Budget, size_text, table_bytes, vocabulary_bytes
 from tallygram.runtime.errors import InputError, counted, option, quoted, warn
 from tallygram.runtime.pages import release_freed_memory
 from tallygram.text.blocks import ID_LIMIT, Block, IdBlock
 from tallygram.text.corpus import Corpus
+from tallygram.text.held_ids import HeldBlock
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import UNKNOWN, Vocabulary, check_unknown_spelling, new_table
 from tallygram.text.vocabulary_rules import MappedWords, VocabularyRules
@@ -103,9 +105,8 @@ class Encoder:
         self._longest_line_bytes = 0
         self.stray_markers = 0
         self._counts: dict[int, Integers] = {}  # of each table's words, where the vocabulary's rules need them
-        self._held = GrowingArray(np.int32)
-        self._held.append(np.zeros(1, np.int32))
-        self._held_blocks: list[tuple[int, slice]] = []
+        self.held: deque[tuple[int, HeldBlock]] = deque()  # each with the key of its table
+        self._held_bytes = self._held_ids = 0
         self._unread = self._read()
 
     @property
@@ -163,7 +164,7 @@ class Encoder:
     def _encode_long_line(self, line: Block) -> tuple[int, WordIds, int]:
         needed = _long_line_bytes(line, self.reading.tokenizer)
         self._longest_line_bytes = max(self._longest_line_bytes, needed)
-        if needed + table_bytes(self.most_vocabulary_bytes) + self._held.array.nbytes > self._free:
+        if needed + table_bytes(self.most_vocabulary_bytes) + self._held_bytes > self._free:
             raise InputError(
                 f"the line that starts {quoted(line.data)} takes up to {size_text(needed)} to split into tokens, "
                 f"which does not fit the memory budget. Break it into sentences, or raise {option('memory')}"
@@ -194,33 +195,31 @@ class Encoder:
     def hold(self) -> Iterator[int]:
         """Read on into memory, block by block, yielding how many ids are held."""
         for table, ids in self._unread:
-            self._held_blocks.append((table, self._held.append(ids)))
-            yield self._held.size
+            self.held.append((table, block := HeldBlock.of(ids)))
+            self._held_bytes += block.nbytes
+            self._held_ids += len(block)
+            yield self._held_ids
 
     def release(self) -> Iterator[tuple[int, WordIds]]:
         """The blocks held and then those not yet read, each with the key of its table."""
-        held = self._held.take()
-        yield from ((table, held[places]) for table, places in self._held_blocks)
-        del held
+        while self.held:
+            table, block = self.held.popleft()
+            yield table, block.ids()
+        self._held_bytes = self._held_ids = 0
+        release_freed_memory()
         yield from self._unread
 
-    def finish(self) -> tuple[Vocabulary, WordIds, MappedWords]:
-        """With all the text held: its ids are one `</s>`, and then each sentence with its `<s>` and `</s>`."""
-        text = self._held.take()
-        if len(text) == 1:
+    def finish(self) -> tuple[Vocabulary, list[HeldBlock], MappedWords]:
+        """With all the text held: its blocks, in which each sentence has its `<s>` and `</s>`."""
+        if not self._held_ids:
             raise self.corpus.empty_error()
         keys = list(self.tables)
         vocabulary, maps, mapped = self.reading.vocabulary(self.take_tables(), self.stray_markers)
         final_ids = dict(zip(keys, maps, strict=True))
-
-        def renumber(block: tuple[int, slice]) -> None:
-            table, places = block
-            text[places] = final_ids[table].take(text[places])
-
-        parallel.run(renumber, self._held_blocks)
-        text[0] = vocabulary.end_id
+        blocks = [replace(block, final_ids=final_ids[table]) for table, block in self.held]
+        self.held.clear()
         release_freed_memory()  # that of the tables
-        return vocabulary, text, mapped
+        return vocabulary, blocks, mapped
 
 
 class KeptText:

@@ -362,3 +362,13 @@ cdef class WordTable:
             if self.slots[i].tail:
                 heads[self.slots[i].id] = self.slots[i].head
         return out.byteswap()
+
+
+def word_hashes(const uint8_t[::1] text, const int64_t[::1] offsets):
+    """The `murmur_hash` of each packed word."""
+    out = np.empty(offsets.shape[0] - 1, np.uint64)
+    cdef uint64_t[::1] hashes = out
+    cdef Py_ssize_t i
+    for i in range(hashes.shape[0]):
+        hashes[i] = murmur_hash(&text[offsets[i]], offsets[i + 1] - offsets[i])
+    return out

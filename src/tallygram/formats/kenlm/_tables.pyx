@@ -1,25 +1,15 @@
-"""Hashing words and n-grams as KenLM does, filling its tables, and trying pairs against them."""
+"""Hashing n-grams as KenLM does, filling its tables, and trying pairs against them."""
 
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from tallygram.formats.kenlm.tables cimport Table, ask_for, home_of, key_at, search, set_table, suffix_term, word_term
 from tallygram.runtime.native cimport prefetch, row_t
-from tallygram.text.word_table cimport murmur_hash
 
 import numpy as np
 
 cdef enum:
     AHEAD = 32  # slots that are being fetched while one is filled
-
-
-def word_hashes(const uint8_t[::1] text, const int64_t[::1] offsets):
-    out = np.empty(offsets.shape[0] - 1, np.uint64)
-    cdef uint64_t[::1] hashes = out
-    cdef Py_ssize_t i
-    for i in range(hashes.shape[0]):
-        hashes[i] = murmur_hash(&text[offsets[i]], offsets[i + 1] - offsets[i])
-    return out
 
 
 def extend_keys(const uint64_t[::1] keys, const row_t[::1] suffixes, const int32_t[::1] words, uint64_t[::1] out):

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.formats.kenlm._tables import word_hashes
 from tallygram.formats.kenlm.header import WORD_SLOT, Header, Sections
 from tallygram.formats.kenlm.words import FileVocabulary, HashedVocabulary, hashes_as_words, read_spellings
 from tallygram.io.array_file import crc32, damaged
 from tallygram.io.mapping import MappedFile
 from tallygram.ngrams.settings import ModelSettings
 from tallygram.text.vocabulary import END, START, Vocabulary, pack
+from tallygram.text.word_table import word_hashes
 
 _LEAST_TRIED = 1 << 16
 

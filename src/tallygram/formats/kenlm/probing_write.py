@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.formats.kenlm._tables import extend_keys, insert, word_hashes
+from tallygram.formats.kenlm._tables import extend_keys, insert
 from tallygram.formats.kenlm.header import WORD_SLOT
 from tallygram.formats.kenlm.options import KenlmOptions
 from tallygram.formats.kenlm.values import values_to_store
@@ -19,6 +19,7 @@ from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Integers, Logs, Mask, WordIds
 from tallygram.runtime.parallel import blocks
+from tallygram.text.word_table import word_hashes
 
 
 def write_probing(model: Layout, options: KenlmOptions, out: Writer) -> None:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.formats.kenlm._tables import word_hashes
 from tallygram.formats.kenlm.header import TRIE_UNIGRAM, RowShape
 from tallygram.formats.kenlm.options import KenlmOptions
 from tallygram.formats.kenlm.values import LOG_ZERO, values_to_store
@@ -21,6 +20,7 @@ from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Bytes, Integers, Logs
 from tallygram.runtime.errors import OutputError
 from tallygram.runtime.parallel import blocks
+from tallygram.text.word_table import word_hashes
 
 _MOST_CODES = 1 << 16  # more than the quantiser can tell apart; a larger table is padded
 _ROWS_IN_WHOLE_BYTES = 8

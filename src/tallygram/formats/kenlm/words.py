@@ -6,14 +6,13 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.formats.kenlm._tables import word_hashes
 from tallygram.formats.kenlm.header import Sections
 from tallygram.formats.printing import print_columns
 from tallygram.ngrams.segments import segment_of
 from tallygram.runtime.arrays import Bytes, WordIds
 from tallygram.runtime.errors import OutputError, quoted
 from tallygram.text.vocabulary import END, SPECIAL_WORDS, START, UNKNOWN, Vocabulary, pack
-from tallygram.text.word_table import WordTable
+from tallygram.text.word_table import WordTable, word_hashes
 
 Packed: TypeAlias = tuple[Bytes, NDArray[np.int64]]
 
