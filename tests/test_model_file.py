@@ -35,7 +35,7 @@ def test_a_saved_model_is_the_same_model(model):
         ("m.lm.zst", None, True),
         ("m.arpa.xz", None, True),
         ("m.arpa.bz2", None, True),
-        ("m.bin", None, False),
+        ("m.model", None, False),
         ("m.tally.gz", None, False),
         ("m.arpa", "tally", False),
         ("m.txt", "arpa", True),

@@ -84,7 +84,7 @@ def test_other_tools_arpa_files_give_the_expected_scores_before_and_after_export
             model = tg.load(data / "arpa" / name)
         for each in (model, loaded(saved(model)), loaded(saved(model, "m.arpa"))):
             # The table has four decimals.
-            assert each.score_batch(scores) == pytest.approx(list(scores.values()), abs=1e-4), name
+            assert each.score_batch(scores.keys()) == pytest.approx(list(scores.values()), abs=1e-4), name
 
 
 @pytest.mark.parametrize(
