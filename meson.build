@@ -48,6 +48,7 @@ foreach kernel : [
   'scoring/trie_scorer',
   'smoothing/_logs',
   'smoothing/methods/_seating',
+  'text/_packed',
   'text/_segment',
   'text/word_table',
 ]

@@ -24,9 +24,8 @@ from tallygram.text.blocks import sentence_blocks
 from tallygram.text.corpus import Corpus
 from tallygram.text.encode import Encoder, Reading
 from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import Vocabulary, pack
+from tallygram.text.vocabulary import Vocabulary
 from tallygram.text.vocabulary_rules import VocabularyRules
-from tallygram.text.vocabulary_size import VocabularySize
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads memory and its limits as Linux reports them")
 
@@ -67,7 +66,7 @@ def named_megabytes(result):
     [
         (lambda: random_words(2500, 10_000), []),
         (lambda: random_words(100_000, 40, "一", 3000), []),
-        (lambda: [f"https://example.org/{path}" for path in random_words(150_000, 50)], ["--max-vocab=1000"]),
+        (lambda: [f"https://example.org/{path}" for path in random_words(150_000, 50)], ["--max-vocab=100000"]),
         (lambda: random_words(700_000, 7), ["--threads=64"]),
         (lambda: random_words(200_000, 7), ["--method=jelinek-mercer", "--order=1"]),
     ],
@@ -80,6 +79,17 @@ def test_a_large_vocabulary_is_refused_within_the_budget_and_the_named_one_holds
     assert peak < 100e6
     named = named_megabytes(refusal)
     assert peak_bytes(*command, f"--memory={named}M") < named * 1e6
+
+
+@on_linux
+@pytest.mark.parametrize("option", ["--max-vocab=20000", "--min-count=2", "--vocab=listed.txt"])
+def test_only_the_words_that_are_kept_need_to_fit(folder, option):
+    words = random_words(600_000, 9)
+    write_lines("text.txt", map(" ".join, np.reshape(words + words[:10_000], (-1, 10))))
+    write_lines("listed.txt", words[::50])
+    command = ["train", "text.txt", "--order=2", option, "-o"]
+    assert peak_bytes(*command, "bound.tally", "--memory=100M") < 100e6 < peak_bytes(*command, "free.tally")
+    assert Path("bound.tally").read_bytes() == Path("free.tally").read_bytes()
 
 
 @on_linux
@@ -158,17 +168,9 @@ def test_threads_share_a_table_once_their_own_repeat_too_much(monkeypatch):
     assert ids[(ids != vocabulary.start_id) & (ids != vocabulary.end_id)].tolist() == expected
 
 
-@pytest.mark.parametrize("count", [1000, 300_000])
-def test_the_estimate_of_a_vocabulary_ignores_repeats(count):
-    words = [b"%d" % number + b"x" * 5000 * (number % 500 == 0) for number in range(count)]
-    size = VocabularySize()
-    for part in (words[: count // 2], words[::-1], words[::3]):
-        size.add(*pack(part))
-    assert size.bytes == pytest.approx(memory.vocabulary_bytes(count, sum(map(len, words))), rel=0.02)
-
-
 def test_words_of_any_length_sort_by_their_bytes():
     words = ["same start " + word for length in (1, 300, 200_000) for word in random_words(5, length)]
+    words += [start + "\0" * zeros for start in ("a", "b" * 7, "é" * 50) for zeros in range(16)]
     assert list(Vocabulary.of(words)[0]) == sorted({*words, "<s>", "</s>", "<unk>"})
 
 

@@ -11,10 +11,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from helpers import COMMAND, messages, saved, sharded, trained, zipf_sentences
+from helpers import COMMAND, messages, quietly, saved, sharded, trained, zipf_sentences
 from test_sharded import DEV, METHODS, TEXT
 
 import tallygram as tg
+from tallygram.io.joint_file import JointFileOwner
 from tallygram.pipeline.dask_tasks import DaskTasks
 from tallygram.pipeline.runners import DaskRunner
 from tallygram.runtime.budget import Budget
@@ -161,6 +162,33 @@ def test_losing_every_worker_is_said_once_and_changes_nothing(cluster, folder):
         content = saved(run.result(timeout=200))
     assert said == ["the Dask cluster has no worker; waiting for one"]
     assert content == trained(text, 4)
+
+
+def test_workers_write_the_output_and_one_may_be_killed_meanwhile(cluster, folder, monkeypatch):
+    text = zipf_sentences(40_000, words=3000)
+    Path("big.txt").write_text("\n".join(text))
+    add, written_here = JointFileOwner.add, []
+
+    def add_and_kill(owner, slices):
+        slices = list(slices)
+        written_here.extend(len(data) for each in slices for _, data in each.ends)
+        assert not Path("m.tally").exists()
+        if any(each.array == "4.rows" for each in slices):
+            cluster.scale(1)
+        add(owner, slices)
+
+    monkeypatch.setattr(JointFileOwner, "add", add_and_kill)
+    with sharded(200_000):
+        quietly(tg.train, "big.txt", 4, client=cluster.address, output="m.tally")
+    assert Path("m.tally").read_bytes() == trained(text, 4)
+    assert sum(written_here) < Path("m.tally").stat().st_size / 4
+    assert (len(cluster.workers), list(folder.glob(".tallygram*"))) == (1, [])
+
+
+def test_an_output_that_the_workers_cannot_see_is_copied(address, files, monkeypatch):
+    monkeypatch.setattr(DaskRunner, "shares_folder_of", lambda *_: False)
+    quietly(tg.train, files, 3, client=address, output="m.tally", vocab=[f"w{rank}" for rank in range(99)])
+    assert Path("m.tally").read_bytes() == trained(TEXT, vocab=[f"w{rank}" for rank in range(99)])
 
 
 def test_an_adaptive_cluster_starts_from_no_workers(files):

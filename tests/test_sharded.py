@@ -7,6 +7,7 @@ import signal
 import stat
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from unittest import mock
 
@@ -17,7 +18,7 @@ from hypothesis import strategies as st
 from strategies import arpa_files, corpora
 
 import tallygram as tg
-from tallygram.io import joint_file
+from tallygram.io import joint_file, replacing
 from tallygram.io.output import Writer
 from tallygram.ngrams.index import build_indexes
 from tallygram.ngrams.store import Store
@@ -234,15 +235,42 @@ def test_other_input_or_options_never_reuse_shards(job, change):
 
 def test_a_run_that_is_killed_resumes_too(job):
     code = (
-        "import os, helpers, tallygram as tg, tallygram.pipeline.shards.source as t\n"
-        "t.Assembly.write = lambda *_: os.kill(os.getpid(), 9)\n"
+        "import os, helpers, tallygram as tg, tallygram.io.joint_file as t\n"
+        "t.JointFileOwner.finish = lambda *_: os.kill(os.getpid(), 9)\n"
         "with helpers.sharded(1000): tg.train('big.txt', 3, temp_dir='scratch', output='out.tally')"
     )
     killed = subprocess.run([sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)})
     assert (killed.returncode, Path("out.tally").read_bytes()) == (-signal.SIGKILL, b"earlier")
+    [unfinished] = Path().glob(".tallygram*")
+    with pytest.raises(tg.InputError):
+        tg.load(unfinished)
+    replacing._clear_abandoned.cache_clear()  # as in a new process
     with calls_of("count_shard") as counting:
         assert job() == trained(TEXT)
-    assert (counting.call_count, list(Path("scratch").iterdir())) == (0, [])
+    assert (counting.call_count, list(Path("scratch").iterdir()), unfinished.exists()) == (0, [], False)
+
+
+def test_a_task_may_run_again_at_any_later_time(job, monkeypatch):
+    """As when a worker that was given up for dead carries on."""
+    done = []
+
+    def repeat(tasks):
+        for work, item in tasks:
+            with suppress(OSError):  # its input may be gone, and no one waits for its result
+                work(item)
+
+    def map_and_repeat(_, work, items):
+        for item in items:
+            yield work(item)
+            done.append((work, item))
+        repeat(done[::-3])
+
+    monkeypatch.setattr(joint_file, "_PAGE_BYTES", 256)
+    monkeypatch.setattr(source.Runner, "map", map_and_repeat)
+    assert job(min_count=2) == (expected := trained(TEXT, min_count=2))
+    repeat(done)
+    assert (Path("out.tally").read_bytes(), list(Path("scratch").iterdir())) == (expected, [])
+    assert not list(Path().glob(".tallygram*"))
 
 
 def test_two_runs_at_once_keep_apart(job):

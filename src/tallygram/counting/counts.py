@@ -29,6 +29,7 @@ from tallygram.runtime.parallel import blocks
 from tallygram.text.blocks import Sentence, column_values
 from tallygram.text.corpus import Counted
 from tallygram.text.options import TextOptions
+from tallygram.text.packed_words import PackedWords
 from tallygram.text.tokenizer import Tokenizer, common_tokenizer
 from tallygram.text.vocabulary import Vocabulary
 from tallygram.text.vocabulary_rules import VocabularyRules, WordList
@@ -228,7 +229,9 @@ class Counts(CountLookup, Counted):
         if rules.keeps_all:
             return self
         data = self.data
-        vocabulary, ids, mapped = rules.apply(self.vocabulary, data.columns[0])
+        vocabulary, ids, mapped = rules.apply(
+            PackedWords(self.vocabulary.text, self.vocabulary.offsets, data.columns[0])
+        )
         if data.settings.mapped.tokens and (new := np.flatnonzero(self.vocabulary.ids_of(vocabulary) < 0)).size:
             raise UsageError(
                 f"these counts had their vocabulary limited, so how often {quoted(vocabulary[new[0]])} was seen is no "

@@ -168,11 +168,11 @@ def open_raw(path: PathName | OpenFile) -> Iterator[io.BufferedReader]:
             stream = _standard_input().buffer if path == STANDARD_STREAM else stack.enter_context(open(path, "rb"))
         except OSError as error:
             raise InputError(f"cannot read {name}: {error.strerror}") from error
-        version = _version_of(stream)
+        version = version_of(stream)
 
         def require_unchanged() -> None:
-            if _version_of(stream) != version:
-                raise InputError(f"{name} changed while it was being read; run again once nothing is writing to it")
+            if version_of(stream) != version:
+                raise changed_error(name)
 
         try:
             yield stream
@@ -182,7 +182,11 @@ def open_raw(path: PathName | OpenFile) -> Iterator[io.BufferedReader]:
         require_unchanged()
 
 
-def _version_of(stream: io.BufferedReader) -> tuple[int, int] | None:
+def changed_error(name: str) -> InputError:
+    return InputError(f"{name} changed while it was being read; run again once nothing is writing to it")
+
+
+def version_of(stream: io.BufferedReader) -> tuple[int, int] | None:
     """What any write to a regular file alters, and renaming or deleting it does not."""
     try:
         status = os.fstat(stream.fileno())

@@ -2,6 +2,7 @@
 
 import io
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -37,6 +38,14 @@ class Input:
     def lines(self, decoding: Decoding, longest_line: int = -1, **more: Any) -> Iterator[tuple[int, bytes]]:
         """Blocks of whole lines in UTF-8, each with the number of its first line. Takes what `line_blocks` takes."""
         return line_blocks(self.stream, self.name, decoding, longest_line=longest_line, **more)
+
+    def between(self, start: int, stop: int) -> "Input":
+        """Only these bytes of a file that is not compressed. Lines are numbered from there, which its name says."""
+        self.raw.seek(start)
+        stream: io.BufferedReader = io.BufferedReader(
+            _Reader(self.raw, f"cannot read {self.name}", size=stop - start), HEAD_BYTES
+        )
+        return replace(self, stream=stream, name=f"{self.name} after its first {start} bytes" if start else self.name)
 
     @property
     def can_be_mapped(self) -> bool:
@@ -163,19 +172,21 @@ def kind_of_file(path: PathName) -> Kind | None:
 class _Reader(io.RawIOBase):
     """A nameless stream that reports its progress, and turns a failed read into an InputError."""
 
-    def __init__(self, stream: Any, failure: str, advance: Advance | None = None) -> None:
-        self._stream, self._failure, self._advance = stream, failure, advance
+    def __init__(self, stream: Any, failure: str, advance: Advance | None = None, size: int = sys.maxsize) -> None:
+        """It ends after `size` bytes, if not before."""
+        self._stream, self._failure, self._advance, self._left = stream, failure, advance, size
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         try:
-            size: int = self._stream.readinto(buffer)
+            size: int = self._stream.readinto(memoryview(buffer)[: self._left])
         except (TallygramError, MemoryError):
             raise
         except Exception as error:  # each decompressor has error classes of its own
             raise InputError(f"{self._failure} ({error})") from error
+        self._left -= size
         if self._advance:
             self._advance(size)
         return size

@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -71,6 +72,11 @@ class DaskRunner(Runner):
         with self._explaining_small_share():
             return self.worker_budget.room(words * self._threads, self._threads) // self._threads
 
+    def task_budget(self, held: int) -> Budget:
+        """That of a worker, less so many bytes and what its other threads may take."""
+        budget = replace(self.worker_budget, is_share=True).beside(held)
+        return budget.beside(max(0, budget.free(1)) * (self._threads - 1) // self._threads)
+
     @contextmanager
     def _explaining_small_share(self) -> Iterator[None]:
         """The budget's own error would name a size for one worker as if it were the whole budget."""
@@ -82,7 +88,7 @@ class DaskRunner(Runner):
                 f"raise {option('memory')}, which they share with this process, or the workers' own memory limit"
             ) from None
 
-    def require_shared(self, paths: Sequence[Path]) -> None:
+    def require_shared(self, paths: Sequence[PathName]) -> None:
         if missing := next(self.map(_missing, [paths])):
             raise InputError(
                 f"the Dask workers cannot see {missing}; "
@@ -94,14 +100,14 @@ class DaskRunner(Runner):
         """Whether the workers see a new file there. They might have a folder of that name on their own disks."""
         folder = os.path.dirname(os.path.realpath(path))
         with suppress(OSError), tempfile.NamedTemporaryFile(prefix=".tallygram-probe.", dir=folder) as probe:
-            return not next(self.map(_missing, [[Path(probe.name)]]))
+            return not next(self.map(_missing, [[probe.name]]))
         return False
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         return self._tasks.map(work, items, self._most_at_once)
 
 
-def _missing(paths: Sequence[Path]) -> Path | None:
+def _missing(paths: Sequence[PathName]) -> PathName | None:
     return next((path for path in paths if not os.access(path, os.R_OK)), None)
 
 

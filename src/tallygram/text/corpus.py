@@ -16,7 +16,7 @@ from tallygram.runtime.errors import InputError, UsageError, option, quoted, war
 from tallygram.text.blocks import Block, IdBlock, Sentence, batches, column_names, column_values, sentence_blocks
 from tallygram.text.sentences import SentenceSplitter
 from tallygram.text.sources import objects
-from tallygram.text.sources.documents import Documents, Form, Request
+from tallygram.text.sources.documents import Documents, Form, Request, Share
 from tallygram.text.sources.reading import FileReader, Part, form_of_file, require_options_to_apply
 from tallygram.text.tokenizer import Tokenizer
 
@@ -51,6 +51,7 @@ class Corpus:
     longest_line: int = -1  # in characters; -1 for no limit
     skips_unknown: bool = False  # whether training leaves out a literal <unk>
     inputs: Inputs = field(default_factory=Inputs)  # the files and folders behind it
+    share: Share | None = None  # all that training is to read of its only file, which is then not in `sizes`
 
     @classmethod
     def of_paths(cls, paths: Iterable[PathName], decoding: Decoding, advice: str = "") -> "Corpus":
@@ -140,7 +141,7 @@ class Corpus:
             for block in chain(self.prepared, sentence_blocks(sentences, tokenizer)):
                 advance(len(block.data))
                 yield block
-            request = Request(self.decoding, longest_line=self.longest_line)
+            request = Request(self.decoding, longest_line=self.longest_line, share=self.share)
             for _, parts in self._sentence_sources(request, advance, line_by_line):
                 yield from _blocks_of(parts, 0 if line_by_line else files.BLOCK_CHARACTERS // 2)
 

@@ -4,30 +4,26 @@ import mmap
 import sys
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Bytes, Integers, WordIds
+from tallygram.runtime.arrays import Integers, WordIds
 from tallygram.runtime.budget import Budget, size_text, table_bytes, vocabulary_bytes
 from tallygram.runtime.errors import InputError, counted, option, quoted, warn
 from tallygram.runtime.pages import release_freed_memory
 from tallygram.text.blocks import ID_LIMIT, Block, IdBlock
 from tallygram.text.corpus import Corpus
 from tallygram.text.held_ids import HeldBlock
+from tallygram.text.packed_words import NO_COUNTS, PackedWords
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import UNKNOWN, Vocabulary, check_unknown_spelling, new_table
 from tallygram.text.vocabulary_rules import MappedWords, VocabularyRules
-from tallygram.text.vocabulary_size import VocabularySize
 from tallygram.text.word_table import WordTable
-
-# Packed words in the order of some table's ids, and how often each was seen, where that is needed.
-FoundWords = tuple[Bytes, NDArray[np.int64], Integers | None]
 
 _NO_LIMIT = Budget(sys.maxsize)
 _ORDINARY_BLOCK_BYTES = 20 * 10**6  # the `encoding_bytes` that a thread's part of the budget allows for
@@ -66,33 +62,51 @@ class Reading:
 
     def __post_init__(self) -> None:
         check_unknown_spelling(self.unk)
-        check_unknown_spelling(self.tokenizer.token(self.unk))
+        check_unknown_spelling(self.unknown_alias)
 
-    def vocabulary(
-        self, found: Iterable[FoundWords], stray_markers: int
-    ) -> tuple[Vocabulary, list[WordIds], MappedWords]:
+    @property
+    def unknown_alias(self) -> str:
+        """How the tokens spell `<unk>`."""
+        return self.tokenizer.token(self.unk)
+
+    def vocabulary(self, found: Iterable[PackedWords]) -> tuple[Vocabulary, list[WordIds], MappedWords]:
         """The vocabulary of several tables, the final ids of each table's words, and what was left out."""
-        if stray_markers:
-            warn(f"skipped {counted(stray_markers, 'sentence marker')} (<s> or </s>) found inside a line")
-        merged = new_table()
-        tables = [(merged.add_all(text, offsets), counts) for text, offsets, counts in found]
-        vocabulary, final_ids = Vocabulary.sorted_from(merged, self.tokenizer.token(self.unk))
-        del merged  # the rules make two more copies of the words
-        mapped = MappedWords()
-        if not self.rules.keeps_all:
-            totals = np.zeros(len(vocabulary), np.int64)
-            for ids, counts in tables:
-                np.add.at(totals, final_ids[ids], 0 if counts is None else counts)
-            vocabulary, ruled_ids, mapped = self.rules.apply(vocabulary, totals)
-            final_ids = ruled_ids[final_ids]
-        return vocabulary, [final_ids[ids] for ids, _ in tables], mapped
+        table, counts, merged_ids = merge_tables(found)
+        if self.rules.keeps_all:
+            (vocabulary, final_ids), mapped = Vocabulary.sorted_from(table, self.unknown_alias), MappedWords()
+        else:
+            words = PackedWords(*table.columns(), counts)
+            del table  # its slots are the most of it
+            vocabulary, final_ids, mapped = self.rules.apply(words, self.unknown_alias)
+        return vocabulary, [final_ids[ids] for ids in merged_ids], mapped
+
+
+def merge_tables(found: Iterable[PackedWords]) -> tuple[WordTable, Integers, list[WordIds]]:
+    """One table of all their words, the sums of any counts, and the new ids of each one's words."""
+    table, totals, merged_ids = new_table(), NO_COUNTS, []
+    for words in found:
+        merged_ids.append(table.add_all(words.text, words.offsets))
+        if len(words.counts):
+            totals = _with_room(totals, table.size)
+            totals[merged_ids[-1]] += words.counts
+    return table, _with_room(totals, table.size)[: table.size], merged_ids
+
+
+def warn_of_stray_markers(count: int) -> None:
+    if count:
+        warn(f"skipped {counted(count, 'sentence marker')} (<s> or </s>) found inside a line")
+
+
+def _with_room(counts: Integers, size: int) -> Integers:
+    """With zeros added, if there are fewer than `size`."""
+    return counts if len(counts) >= size else np.pad(counts, (0, 3 * size // 2 - len(counts)))
 
 
 class Encoder:
     """Each thread numbers the words that it meets in a table of its own, so that none waits for another.
 
-    Those tables repeat each other's words. Once that costs much of the budget, the threads take turns at the
-    largest, so whether a vocabulary fits does not depend on the number of threads.
+    Those tables repeat each other's words. Once they cost much of the budget, the threads take turns at the
+    largest, until the tables can be set aside and new ones begun.
     """
 
     def __init__(self, corpus: Corpus, reading: Reading, budget: Budget = _NO_LIMIT) -> None:
@@ -102,7 +116,7 @@ class Encoder:
         self._locks: dict[int, threading.Lock] = {}
         self._costs: dict[int, int] = {}  # each table's `vocabulary_bytes`
         self._free = budget.free(parallel.thread_count())
-        self._longest_line_bytes = 0
+        self._set_tables_aside: Callable[[], None] | None = None
         self.stray_markers = 0
         self._counts: dict[int, Integers] = {}  # of each table's words, where the vocabulary's rules need them
         self.held: deque[tuple[int, HeldBlock]] = deque()  # each with the key of its table
@@ -114,26 +128,6 @@ class Encoder:
         """The cost of the words so far, if no two tables share one."""
         return sum(self._costs.copy().values())
 
-    def require_vocabulary_to_fit(self) -> None:
-        """If the words so far are too many, read the rest of the text to learn what budget to ask for."""
-        if self.budget.fits(max(self._costs.copy().values(), default=0), parallel.thread_count()):
-            return
-        size = VocabularySize()
-        self._empty_tables_into(size)
-        for _ in self._unread:
-            if self.most_vocabulary_bytes > self._free // 2:
-                self._empty_tables_into(size)
-        self._empty_tables_into(size)
-        # Twice the line, since the tables that repeat words grow with the budget.
-        raise self.budget.refusal("the text's distinct words", size.bytes, 2 * self._longest_line_bytes)
-
-    def _empty_tables_into(self, size: VocabularySize) -> None:
-        for key in self._costs.copy():
-            with self._locks[key]:
-                size.add(*self.tables[key].columns())
-                self.tables[key], self._costs[key] = new_table(), 0
-                self._known_ids.pop(key, None)
-
     def _read(self) -> Iterator[tuple[int, WordIds]]:
         tokenizer = self.reading.tokenizer
         # Lines so long that a few for each thread would take much of the budget are encoded one at a time.
@@ -141,29 +135,37 @@ class Encoder:
         runs = groupby(_pieces(self.corpus, tokenizer), lambda each: _long_line_bytes(each, tokenizer) > most_for_each)
         for is_long, pieces in runs:
             encode_all = partial(map, self._encode_long_line) if is_long else partial(parallel.stream, self._encode)
-            for key, ids, stray_markers in encode_all(pieces):
-                self.stray_markers += stray_markers
-                if not self.reading.rules.keeps_all:
-                    self._count_words(key, ids)
-                yield key, ids
+            for first in pieces:  # each round takes its further pieces from the same iterator
+                for key, ids, stray_markers in encode_all(self._until_crowded(chain([first], pieces))):
+                    self.stray_markers += stray_markers
+                    if not self.reading.rules.keeps_all:
+                        self._counts[key] = _with_room(self._counts.get(key, NO_COUNTS), int(ids.max(initial=0)) + 1)
+                        np.add.at(self._counts[key], ids, 1)
+                    yield key, ids
+                if self._set_tables_aside and self._is_crowded:
+                    self._set_tables_aside()
+                    self._costs.clear()
 
-    def _count_words(self, table: int, ids: WordIds) -> None:
-        counts = self._counts.get(table, np.zeros(0, np.int64))
-        if len(counts) <= ids.max(initial=0):
-            counts = self._counts[table] = np.pad(counts, (0, 3 * (int(ids.max(initial=0)) + 1) // 2 - len(counts)))
-        np.add.at(counts, ids, 1)
+    @property
+    def _is_crowded(self) -> bool:
+        return self.most_vocabulary_bytes > max(0, self._free // 2)
 
-    def take_tables(self) -> Iterator[FoundWords]:
+    def _until_crowded(self, pieces: Iterable[Block]) -> Iterator[Block]:
+        for piece in pieces:
+            yield piece
+            if self._set_tables_aside and self._is_crowded:
+                return
+
+    def take_tables(self) -> Iterator[PackedWords]:
         """Hand over the words of each table in `tables`, and so let the table go."""
         for key in list(self.tables):
             text, offsets = self.tables.pop(key).columns()
-            counts = self._counts.pop(key, None)
+            counts, size = self._counts.pop(key, None), len(offsets) - 1
             self._known_ids.pop(key, None)
-            yield text, offsets, None if counts is None else np.pad(counts, (0, len(offsets)))[: len(offsets) - 1]
+            yield PackedWords(text, offsets, NO_COUNTS if counts is None else _with_room(counts, size)[:size])
 
     def _encode_long_line(self, line: Block) -> tuple[int, WordIds, int]:
         needed = _long_line_bytes(line, self.reading.tokenizer)
-        self._longest_line_bytes = max(self._longest_line_bytes, needed)
         if needed + table_bytes(self.most_vocabulary_bytes) + self._held_bytes > self._free:
             raise InputError(
                 f"the line that starts {quoted(line.data)} takes up to {size_text(needed)} to split into tokens, "
@@ -174,9 +176,8 @@ class Encoder:
     def _encode(self, block: Block) -> tuple[int, WordIds, int]:
         """Returns the key of the table that it used, the ids, and the number of markers inside a line."""
         tokenizer = self.reading.tokenizer
-        block, costs = block if isinstance(block, IdBlock) else block.tokenized(tokenizer), self._costs.copy()
-        is_crowded = costs and sum(costs.values()) > self._free // 2
-        key = max(costs, key=costs.__getitem__) if is_crowded else threading.get_ident()
+        block = block if isinstance(block, IdBlock) else block.tokenized(tokenizer)
+        key = max(self._costs.copy(), key=self._costs.__getitem__) if self._is_crowded else threading.get_ident()
         if key not in self.tables:
             self.tables[key], self._locks[key] = new_table(), threading.Lock()
         with self._locks[key]:
@@ -200,12 +201,16 @@ class Encoder:
             self._held_ids += len(block)
             yield self._held_ids
 
-    def release(self) -> Iterator[tuple[int, WordIds]]:
-        """The blocks held and then those not yet read, each with the key of its table."""
+    def release(self, set_tables_aside: Callable[[], None] | None = None) -> Iterator[tuple[int, WordIds]]:
+        """The blocks held and then those not yet read, each with the key of its table.
+
+        `set_tables_aside` must take the tables. It is called between two blocks, whenever those have grown too large.
+        """
         while self.held:
             table, block = self.held.popleft()
             yield table, block.ids()
         self._held_bytes = self._held_ids = 0
+        self._set_tables_aside = set_tables_aside
         release_freed_memory()
         yield from self._unread
 
@@ -214,7 +219,8 @@ class Encoder:
         if not self._held_ids:
             raise self.corpus.empty_error()
         keys = list(self.tables)
-        vocabulary, maps, mapped = self.reading.vocabulary(self.take_tables(), self.stray_markers)
+        warn_of_stray_markers(self.stray_markers)
+        vocabulary, maps, mapped = self.reading.vocabulary(self.take_tables())
         final_ids = dict(zip(keys, maps, strict=True))
         blocks = [replace(block, final_ids=final_ids[table]) for table, block in self.held]
         self.held.clear()

@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 
 from tallygram.runtime.arrays import Bytes, Mask, WordIds
 from tallygram.runtime.errors import UsageError, quoted
-from tallygram.runtime.parallel import blocks_by_size
+from tallygram.text.packed_words import NO_COUNTS, PackedWords
 from tallygram.text.word_table import WordTable
 
 START, END, UNKNOWN = "<s>", "</s>", "<unk>"
 SPECIAL_WORDS = (START, END, UNKNOWN)
-_SELECT_BYTES = 1 << 17  # of text at a time, since each byte takes three 8-byte indexes
 
 
 def pack(words: Sequence[bytes]) -> tuple[Bytes, NDArray[np.int64]]:
@@ -65,13 +64,14 @@ class Vocabulary(Sequence[str]):
         cls, table: WordTable, unknown_alias: str = UNKNOWN, aliases: Mapping[str, str] | None = None
     ) -> tuple["Vocabulary", WordIds]:
         """The table's words, and the new id for each of its ids. An alias gives way to the word that it stands for."""
-        text, offsets = table.columns()
-        ranking = _byte_order(table)
+        words = PackedWords(*table.columns(), NO_COUNTS)
+        ranking = words.in_byte_order(np.arange(len(words)))
         spellings = {unknown_alias: UNKNOWN, **(aliases or {})}
         meant = {table.id(alias.encode()): word for alias, word in spellings.items() if alias != word}
         meant.pop(-1, None)
         ranking = ranking[np.isin(ranking, list(meant), invert=True)] if meant else ranking
-        vocabulary = cls(*_select(text, offsets, ranking))
+        words = words.select(ranking)
+        vocabulary = cls(words.text, words.offsets)
         new_ids = np.empty(table.size, np.int32)
         new_ids[list(meant)] = list(map(vocabulary.id, meant.values()))
         new_ids[ranking] = np.arange(len(ranking))
@@ -110,7 +110,8 @@ class Vocabulary(Sequence[str]):
 
     def subset(self, ids: NDArray[np.intp]) -> "Vocabulary":
         """The words with these ids, which ascend and include the special ones."""
-        return Vocabulary(*_select(self.text, self.offsets, ids))
+        words = PackedWords(self.text, self.offsets, NO_COUNTS).select(ids)
+        return Vocabulary(words.text, words.offsets)
 
     def ids_of(self, other: "Vocabulary") -> WordIds:
         """The id here of each word there, or -1."""
@@ -180,39 +181,3 @@ class Vocabulary(Sequence[str]):
 
     def __repr__(self) -> str:
         return f"<Vocabulary of {len(self):,} words>"
-
-
-def _byte_order(table: WordTable) -> NDArray[np.intp]:
-    """The table's ids, sorted by their words' bytes."""
-    ranking, tied = _order_by_heads(table)
-    text, offsets = table.columns()
-    tied_words: list[bytes] = []
-    for block in blocks_by_size(np.cumsum(np.diff(offsets)[ranking[tied]]), _SELECT_BYTES):
-        tied_words += unpack(*_select(text, offsets, ranking[tied[block]]))
-    tied_words.sort()  # and then looked up again, since sorting their ids would take an object for each
-    for block in blocks_by_size(np.fromiter(map(len, tied_words), np.int64).cumsum(), _SELECT_BYTES):
-        ranking[tied[block]] = table.add_all(*pack(tied_words[block]), add=False)
-    return ranking
-
-
-def _order_by_heads(table: WordTable) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The ids sorted by their words' first eight bytes, and the places in that order where those bytes are tied."""
-    heads = table.heads()
-    ranking = np.argsort(heads)
-    same_as_next = heads[ranking[1:]] == heads[ranking[:-1]]
-    return ranking, np.flatnonzero(np.append(same_as_next, False) | np.append(False, same_as_next))
-
-
-def _select(text: Bytes, offsets: NDArray[np.int64], ids: NDArray[np.intp]) -> tuple[Bytes, NDArray[np.int64]]:
-    """The packed words with these ids, in this order."""
-    lengths = offsets[ids + 1] - offsets[ids]
-    selected = np.concatenate([[0], np.cumsum(lengths)])
-    out = np.empty(selected[-1], np.uint8)
-    for block in blocks_by_size(selected[1:], _SELECT_BYTES):
-        places, starts = slice(selected[block.start], selected[block.stop]), offsets[ids[block]]
-        if len(starts) == 1:  # a word of any length
-            out[places] = text[starts[0] : starts[0] + lengths[block.start]]
-        else:
-            shifts = np.repeat(starts - selected[block], lengths[block])
-            out[places] = text[shifts + np.arange(places.start, places.stop)]
-    return out, selected

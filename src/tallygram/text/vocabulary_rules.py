@@ -3,18 +3,21 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
 
 from tallygram.io.files import Decoding, PathName, display_name
 from tallygram.runtime.arrays import Integers, WordIds
+from tallygram.runtime.budget import vocabulary_bytes
 from tallygram.runtime.errors import InputError, UsageError, counted, option, quoted, warn
 from tallygram.text.corpus import Corpus
+from tallygram.text.packed_words import NO_WORDS, PackedWords
 from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import SPECIAL_WORDS, UNKNOWN, Vocabulary
+from tallygram.text.vocabulary import SPECIAL_WORDS, UNKNOWN, Vocabulary, new_table, pack
+from tallygram.text.word_table import WordTable
 
 WordList: TypeAlias = PathName | Iterable[str]
 
@@ -52,31 +55,116 @@ class VocabularyRules:
     def keeps_all(self) -> bool:
         return self == VocabularyRules()
 
-    def apply(self, found: Vocabulary, counts: Integers) -> tuple[Vocabulary, WordIds, MappedWords]:
-        """The vocabulary for words with these counts, and each word's id in it, which may be `<unk>`'s."""
-        candidates = self.listed or found
-        places = candidates.ids_of(found)
-        candidate_counts = np.zeros(len(candidates), np.int64)
-        candidate_counts[places[places >= 0]] = counts[places >= 0]
-        special = [candidates.id(word) for word in SPECIAL_WORDS]
-        candidate_counts[special] = always = np.iinfo(np.int64).max
-        kept = np.flatnonzero(candidate_counts >= (min(self.min_count, always) if self.min_count > 1 else 0))
-        if self.max_size is not None:  # ties go to the word that sorts first
-            kept = np.sort(kept[np.argsort(-candidate_counts[kept], kind="stable")[: self.max_size + len(special)]])
-        vocabulary = candidates.subset(kept)
+    def apply(self, found: PackedWords, unknown_alias: str = UNKNOWN) -> tuple[Vocabulary, WordIds, MappedWords]:
+        """The vocabulary for these words, and each word's id in it, which may be `<unk>`'s."""
+        mapping = WordMapping(self.choose(lambda: [found], unknown_alias), unknown_alias, self.closed)
+        return mapping.vocabulary, mapping.ids(found), mapping.finish()
 
-        ids = vocabulary.ids_of(found)
-        outside = np.flatnonzero(((ids < 0) | (ids == vocabulary.unknown_id)) & (counts > 0))
-        if self.closed and len(outside):
+    def choose(
+        self,
+        parts: Callable[[], Iterable[PackedWords]],
+        unknown_alias: str,
+        require: Callable[[int], object] = lambda _: None,
+    ) -> Vocabulary:
+        """From words that come in parts, of which only one is held at a time. No two share any but the special words.
+
+        `require` is told what the vocabulary will cost before that memory is taken.
+        """
+        if self.listed:
+            counts = np.zeros(len(self.listed), np.int64)
+            for part in parts():
+                ids = self.listed.table.add_all(part.text, part.offsets, add=False)
+                counts[ids[ids >= 0]] += part.counts[ids >= 0]
+            listed = PackedWords(self.listed.text, self.listed.offsets, counts)
+            return replace(self, listed=None).choose(lambda: [listed], unknown_alias)
+        reserved = _reserved_words(unknown_alias)
+
+        def candidates(part: PackedWords) -> Integers:
+            is_ordinary = reserved.add_all(part.text, part.offsets, add=False) < 0
+            return np.flatnonzero(is_ordinary & (part.counts >= self.min_count) if self.min_count > 1 else is_ordinary)
+
+        words = text_bytes = 0
+        for part in parts():
+            ids = candidates(part)
+            words, text_bytes = words + len(ids), text_bytes + int(np.diff(part.offsets)[ids].sum())
+        size = min(words, words if self.max_size is None else self.max_size)
+        require(vocabulary_bytes(size, text_bytes * size // max(1, words)))
+        best = _MostFrequent(size)
+        for part in parts() if size else ():
+            best.add(part, candidates(part))
+            require(vocabulary_bytes(size, best.text_bytes))  # the frequent words may be longer than the mean
+        return Vocabulary.sorted_from(best.as_table())[0]
+
+
+class _MostFrequent:
+    """Finds them among any number of words, and holds half as many again, beside those just added."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._parts = size, [NO_WORDS]
+        self._last: tuple[int, np.uint64] | None = None  # the count and sort key of the word that only just stays
+        self.text_bytes = 0  # of the most frequent, when they were last picked out
+
+    def add(self, words: PackedWords, ids: Integers) -> None:
+        if self._last:
+            counts, (least, key) = words.counts[ids], self._last
+            ids = ids[(counts > least) | ((counts == least) & (words.sort_keys(ids) <= key))]
+        self._parts.append(words.select(ids))
+        if sum(map(len, self._parts)) > 1.5 * self._size:
+            self._parts = [best := self._take().most_frequent(self._size)]
+            self._last = best.counts[-1], best.sort_keys(np.array([self._size - 1]))[0]
+            self.text_bytes = len(best.text)
+
+    def as_table(self) -> WordTable:
+        best, table = self._take().most_frequent(self._size), new_table()
+        table.add_all(best.text, best.offsets)
+        return table
+
+    def _take(self) -> PackedWords:
+        whole, self._parts = PackedWords.joined(self._parts), []
+        return whole
+
+
+class WordMapping:
+    """Gives the words of a text their ids in its vocabulary, part by part, and notes those that it leaves out."""
+
+    def __init__(self, vocabulary: Vocabulary, unknown_alias: str, closed: bool) -> None:
+        self.vocabulary, self._closed, self._reserved = vocabulary, closed, _reserved_words(unknown_alias)
+        self._mapped, self._tokens = MappedWords(), 0
+        self._outside, self._example = 0, NO_WORDS  # of the words that a closed vocabulary lacks
+
+    def ids(self, words: PackedWords) -> WordIds:
+        vocabulary, counts = self.vocabulary, words.counts
+        ids = vocabulary.table.add_all(words.text, words.offsets, add=False)
+        if self._reserved.size > len(SPECIAL_WORDS):
+            is_alias = self._reserved.add_all(words.text, words.offsets, add=False) == len(SPECIAL_WORDS)
+            ids[is_alias] = vocabulary.unknown_id
+        if len(counts):
+            self._mapped += MappedWords(int(np.count_nonzero(counts[ids < 0])), int(counts[ids < 0].sum()))
+            self._tokens += int(counts[(ids != vocabulary.start_id) & (ids != vocabulary.end_id)].sum())
+        ids[ids < 0] = vocabulary.unknown_id
+        if self._closed:
+            outside = words.select(np.flatnonzero((ids == vocabulary.unknown_id) & (counts > 0)))
+            self._outside += len(outside)
+            self._example = PackedWords.joined([self._example, outside]).most_frequent(1)
+        return ids
+
+    def finish(self) -> MappedWords:
+        if self._outside:
+            example = quoted(self._example.text.tobytes().decode(errors="replace"))
             raise InputError(
-                f"the vocabulary is closed, but the text has {counted(len(outside), 'word')} outside it, such as "
-                f"{quoted(found[outside[counts[outside].argmax()]])}. List them, or leave out {option('closed_vocab')}"
+                f"the vocabulary is closed, but the text has {counted(self._outside, 'word')} outside it, such as "
+                f"{example}. List them, or leave out {option('closed_vocab')}"
             )
-        lost, words = counts[ids < 0].sum(), counts.sum() - counts[[found.start_id, found.end_id]].sum()
-        if lost > words / 2:
-            warn(f"the vocabulary leaves out {lost / words:.0%} of the tokens; check its size, case and tokeniser")
-        mapped = MappedWords(int(np.count_nonzero(counts[ids < 0])), int(lost))
-        return vocabulary, np.where(ids < 0, vocabulary.unknown_id, ids).astype(np.int32), mapped
+        if (share := self._mapped.tokens / max(1, self._tokens)) > 0.5:
+            warn(f"the vocabulary leaves out {share:.0%} of the tokens; check its size, case and tokeniser")
+        return self._mapped
+
+
+def _reserved_words(unknown_alias: str) -> WordTable:
+    """The special words, and then any other spelling of `<unk>`."""
+    table = new_table()
+    table.add_all(*pack([unknown_alias.encode()]))
+    return table
 
 
 def listed_vocabulary(vocab: WordList, tokenizer: Tokenizer, unk: str, decoding: Decoding) -> Vocabulary:

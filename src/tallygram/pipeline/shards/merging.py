@@ -8,7 +8,7 @@ the next order's histories come, and the plan says which run has each.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,7 +56,7 @@ def measure_runs(plan: Plan, cuts: WordIds, shard: int) -> tuple[Integers, Integ
     before, indexed = np.zeros((len(cuts), plan.order), np.int64), np.zeros(plan.order, np.int64)
     for order in orders_in(plan, shard):
         run = plan.scratch.read(Run, shard, order)
-        before[:, order - 1] = _places(plan, run, cuts[:, :order]).rows
+        before[:, order - 1] = _Cuts(plan, cuts, order).places_in(run, "left")[1]
         before[-1, order - 1] = len(run.word)  # with any that are a prefix of the last cut
         indexed[order - 1] = np.diff(indexed_spans(run.starts)).sum()
     return before, indexed
@@ -94,26 +94,20 @@ def merge_range(plan: Plan, log_unseen: float, part: Range) -> Iterator[MergedOr
         parallel.between_blocks()
 
 
-@dataclass(frozen=True)
-class _Places:
-    """Where some n-grams are, or would be, in a run."""
+class _Cuts:
+    """The prefixes of some cuts that are n-grams of one order."""
 
-    histories: Integers  # how many come before that of each n-gram
-    has_history: Integers  # 1 where the run has it
-    rows: Integers
-    has_row: Integers
+    def __init__(self, plan: Plan, cuts: WordIds, order: int) -> None:
+        self._keys = plan.code.pack(cuts.T[: order - 1]) if order > 1 else np.zeros(len(cuts), "S1")
+        self._words = cuts[:, order - 1]
 
-
-def _places(plan: Plan, run: Run, ngrams: WordIds) -> _Places:
-    keys = plan.code.pack(ngrams.T[:-1]) if ngrams.shape[1] > 1 else np.zeros(len(ngrams), run.keys.dtype)
-    histories = run.keys.searchsorted(keys)
-    has_history, rows = run.keys.searchsorted(keys, "right") - histories, run.starts[histories].astype(np.int64)
-    has_row = np.zeros_like(rows)
-    for cut in np.flatnonzero(has_history):
-        followers, word = run.word[rows[cut] : run.starts[histories[cut] + 1]], ngrams[cut, -1]
-        rows[cut] += (before := followers.searchsorted(word))
-        has_row[cut] = followers.searchsorted(word, "right") - before
-    return _Places(histories, has_history, rows, has_row)
+    def places_in(self, run: Run, side: Literal["left", "right"]) -> tuple[Integers, Integers]:
+        """How many histories and rows come before each. From the right, that includes it and its history."""
+        before, up_to = run.keys.searchsorted(self._keys), run.keys.searchsorted(self._keys, "right")
+        rows = run.starts[before].astype(np.int64)
+        for cut in (before < up_to).nonzero()[0]:
+            rows[cut] += run.word[rows[cut] : run.starts[up_to[cut]]].searchsorted(self._words[cut], side)
+        return before if side == "left" else up_to, rows
 
 
 @dataclass(frozen=True)
@@ -141,11 +135,14 @@ class _RunParts:
         word, value = GrowingArray(np.int32, most_rows), GrowingArray(shared.value.dtype, most_rows)
         starts, edges, rows_before, rows_after = GrowingArray(np.int32, most_histories + 1), [0], 0, 0
         starts.append(np.zeros(1, np.int32))
+        low, high = _Cuts(plan, part.cuts[:1], order), _Cuts(plan, part.cuts[1:], order)
         for shard in range(SHARED, plan.shards if order > 1 else 0):
             run = plan.scratch.read(Run, shard, order)
-            places = _places(plan, run, part.cuts[:, :order])
-            histories = slice(places.histories[0], places.histories[1] + places.has_history[1])
-            first, end = int(places.rows[0]), int(places.rows[1] + places.has_row[1])
+            ([first_history], [first]), ([end_history], [end]) = (
+                low.places_in(run, "left"),
+                high.places_in(run, "right"),
+            )
+            histories, first, end = slice(first_history, end_history), int(first), int(end)
             rows_before += first - int(run.starts[histories.start])
             rows_after += int(run.starts[histories.stop]) - end
             starts.append(np.minimum(run.starts[1:][histories], end) + (word.size - first))

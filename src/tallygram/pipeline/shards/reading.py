@@ -4,17 +4,16 @@ import os
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
-from tallygram.io.files import STANDARD_STREAM, display_name
-from tallygram.io.run_files import Inputs
+from tallygram.io.files import display_name
 from tallygram.pipeline.needs import budget_for, source_bytes, tokenizer_bytes
 from tallygram.pipeline.recipe import Recipe
 from tallygram.pipeline.runners import DaskRunner, Runner, connected
 from tallygram.pipeline.scratch import Scratch
 from tallygram.pipeline.scratch_folder import open_scratch
+from tallygram.pipeline.shards.dealing import deal
 from tallygram.pipeline.shards.source import RESUMABLE, ShardedCounts
-from tallygram.pipeline.shards.spill import spill, spill_file
+from tallygram.pipeline.shards.spill import spill, spill_files
 from tallygram.runtime.budget import size_text
 from tallygram.runtime.errors import UsageError, option
 from tallygram.runtime.resources import Resources
@@ -22,6 +21,7 @@ from tallygram.smoothing.method import SampledMethod
 from tallygram.smoothing.size_pruning import prunes_from_counts
 from tallygram.text.corpus import Corpus
 from tallygram.text.encode import Encoder
+from tallygram.text.vocabulary import Vocabulary
 
 
 def count_through_files(encoder: Encoder, recipe: Recipe, resources: Resources, stack: ExitStack) -> ShardedCounts:
@@ -38,18 +38,14 @@ def count_on_cluster(corpus: Corpus, recipe: Recipe, resources: Resources, stack
     runner = DaskRunner(stack.enter_context(connected(resources.client)), resources.budget)
     scratch = _open_scratch(corpus, recipe, resources, stack)
     budget = budget_for(recipe, corpus, replace(runner.client_budget, is_share=resources.budget.is_given))
-    worker_budget = replace(runner.worker_budget, is_share=True)
-    worker_budget = worker_budget.beside(
-        tokenizer_bytes(recipe.reading.tokenizer) + source_bytes(replace(corpus, paths=corpus.paths[:1]))
-    )
-    # Workers read the files. Only this process has the pipes, the sentences and the credentials for URLs.
-    files = [Path(path).resolve() for path in corpus.paths if path != STANDARD_STREAM and Path(path).is_file()]
-    runner.require_shared([scratch.folder, *files])
-    corpus = replace(corpus, longest_line=worker_budget.longest_line, inputs=Inputs())
-    rest = replace(corpus, paths=[path for path in corpus.paths if path == STANDARD_STREAM or not Path(path).is_file()])
+    reader_bytes = tokenizer_bytes(recipe.reading.tokenizer) + source_bytes(replace(corpus, paths=corpus.paths[:1]))
+    task_budget = runner.task_budget(reader_bytes)
+    rest, tasks = deal(replace(corpus, longest_line=task_budget.longest_line))
+    runner.require_shared([scratch.folder, *dict.fromkeys(path for task in tasks for path in task.paths)])
     spilled = [spill(Encoder(rest, recipe.reading, budget), scratch, "here")]
-    read_file = partial(spill_file, recipe.reading, scratch, worker_budget)
-    spilled += runner.run_stage("Reading text", read_file, [replace(corpus, paths=[file], sizes={}) for file in files])
+    rules = recipe.reading.rules  # tasks need to know only that there is a list of words, so they get an empty one
+    reading = replace(recipe.reading, rules=replace(rules, listed=rules.listed and Vocabulary.of([])[0]))
+    spilled += runner.run_stage("Reading text", partial(spill_files, reading, scratch, task_budget), tasks)
     if not any(part.chunks for part in spilled):
         raise corpus.empty_error()
     output = resources.own_file if resources.own_file and runner.shares_folder_of(resources.own_file) else None

@@ -34,12 +34,12 @@ class ShardSizes:
     @property
     def range_rows(self) -> int:
         """Of all orders. Merging a row takes two keys, and 50 bytes for its columns, its record and its index entry."""
-        return max(1, min(self.task_bytes // (2 * self._key_bytes + 50), self.shard_tokens))
+        return max(1, min(self.task_bytes // (2 * self._key_bytes + 50), self.order * self.shard_tokens))
 
     @property
     def piece_pages(self) -> int:
-        """Of the part of an index that one task fills, which has about a slot for each row of a range."""
-        return max(1, self.range_rows // INDEX_PAGE)
+        """Of the part of an index that one task fills, which has about a slot for each token of a shard."""
+        return max(1, self.shard_tokens // INDEX_PAGE)
 
     @property
     def window_bytes(self) -> int:

@@ -29,7 +29,8 @@ from tallygram.pipeline.shards.plan import SAMPLES_PER_SHARD, Plan, SetAside, ch
 from tallygram.pipeline.shards.runs import Run, RunWriter, WordFacts
 from tallygram.pipeline.shards.shuffle import Windows, route_chunk
 from tallygram.pipeline.shards.sizes import ShardSizes
-from tallygram.pipeline.shards.spill import Chunk, FinalIds, Spilled, TableWords, Text, join_tables
+from tallygram.pipeline.shards.spill import Chunk, Spilled, Text
+from tallygram.pipeline.shards.words import FinalIds, join_tables
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Mask, WordIds
 from tallygram.runtime.budget import Budget
@@ -41,6 +42,7 @@ from tallygram.smoothing.smoother import Smoother
 from tallygram.smoothing.sources import CountSource
 from tallygram.smoothing.tuning.held_out import HeldOut, Summarize
 from tallygram.smoothing.tuning.held_out_text import HeldOutText, Sampler
+from tallygram.text.encode import warn_of_stray_markers
 from tallygram.text.vocabulary import Vocabulary
 
 
@@ -68,7 +70,7 @@ class RunsMadeFor:
 
 _SAMPLES_PER_RANGE = 400  # so that a range's size has a standard error of at most 5%
 RESUMABLE = (Splitters, Routed, Windows, ShardOrder, SharedRows, RunsMadeFor, Run)
-_TEXT = (Text, TableWords, FinalIds, SetAside)
+_TEXT = (Text, FinalIds, SetAside)
 
 
 class ShardedCounts(CountSource):
@@ -85,7 +87,9 @@ class ShardedCounts(CountSource):
     ) -> None:
         """`output` is a plain file that the tasks can write to, for the model."""
         self._output = output
-        vocabulary, mapped = join_tables(spilled, recipe.reading, scratch, budget)
+        warn_of_stray_markers(sum(part.stray_markers for part in spilled))
+        tables = {name: size for part in spilled for name, size in part.tables.items()}
+        vocabulary, mapped = join_tables(tables, recipe.reading, scratch, budget, runner)
         chunks = [chunk for part in spilled for chunk in part.chunks]
         tokens = sum(chunk.tokens for chunk in chunks)
         sampler = Sampler.of(vocabulary, recipe.order, None if recipe.dev else tokens)

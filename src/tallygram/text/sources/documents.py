@@ -37,6 +37,15 @@ class Form(Enum):
 
 
 @dataclass(frozen=True)
+class Share:
+    """Part of a file: some of its bytes or, in Parquet, some of its row groups."""
+
+    start: int
+    stop: int
+    version: tuple[int, int]  # of the file when it was cut, as `version_of` gives it
+
+
+@dataclass(frozen=True)
 class Request:
     """What a reader of records is asked for."""
 
@@ -44,6 +53,7 @@ class Request:
     whole_records: bool = False  # whether the other fields are wanted too
     skip_bad: bool = False
     longest_line: int = -1  # in characters, as the memory budget allows; -1 for no limit
+    share: Share | None = None  # all that is wanted of the file
 
     @property
     def field(self) -> str:

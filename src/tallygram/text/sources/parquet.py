@@ -1,6 +1,7 @@
 """Records in a Parquet file."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO, Any
 
 import numpy as np
@@ -17,19 +18,37 @@ _PARQUET_STEP_ROWS = 32  # few enough to hold at once if they prove long, and en
 _PAGE_COPIES = 3  # Arrow holds a page as stored, decompressed, and decoded if it is a dictionary
 
 
-def parquet_documents(raw: IO[bytes], name: str, request: Request) -> Iterator[Documents]:
+@contextmanager
+def _opened(raw: IO[bytes], name: str) -> Iterator[Any]:
+    """Arrow's `ParquetFile`. In this block, an error of Arrow's is damage."""
     pyarrow = import_extra("pyarrow", "parquet", f"{name}, a Parquet file,")
     parquet = import_extra("pyarrow.parquet", "parquet", f"{name}, a Parquet file,")
     try:
-        file = parquet.ParquetFile(raw)
+        yield parquet.ParquetFile(raw)
+    except (pyarrow.ArrowException, OSError, UnicodeError) as error:
+        raise InputError(f"{name} is a damaged Parquet file ({error}). Fetch it again") from error
+
+
+def row_group_bytes(raw: IO[bytes], name: str) -> list[int]:
+    """Before compression."""
+    with _opened(raw, name) as file:
+        return [file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups)]
+
+
+def parquet_documents(raw: IO[bytes], name: str, request: Request) -> Iterator[Documents]:
+    with _opened(raw, name) as file:
+        import pyarrow
+        from pyarrow import parquet
+
+        groups = range(request.share.start, request.share.stop) if request.share else range(file.num_row_groups)
         place, keys = _text_column(file.schema_arrow, request.decoding.field, name)
         column = file.schema_arrow.names[place]
-        _require_pages_to_fit(raw, name, file.metadata, ".".join([column, *keys]), request.memory)
+        _require_pages_to_fit(raw, name, file.metadata, groups, ".".join([column, *keys]), request.memory)
         layout = TableLayout.of(raw, file) if request.whole_records else None
         metadata = metadata_with_int96_as_bytes(raw, file) if layout else file.metadata
         file = parquet.ParquetFile(raw, metadata=metadata, buffer_size=1 << 20, pre_buffer=False)
-        row = 1
-        for batch in _batches_by_bytes(file, None if layout else [".".join([column, *keys])]):
+        row = 1 + sum(metadata.row_group(group).num_rows for group in range(groups.start))
+        for batch in _batches_by_bytes(file, groups, None if layout else [".".join([column, *keys])]):
             texts = column_texts(_values(batch.column(column), pyarrow), keys, request, name, row)
             row += len(batch)
             if skipped := texts.count(None) if request.skip_bad else 0:
@@ -38,8 +57,6 @@ def parquet_documents(raw: IO[bytes], name: str, request: Request) -> Iterator[D
             yield Documents(texts, batch if layout else None, Form.PARQUET, name, skipped, layout)
         if row == 1:  # no rows, but a writer still needs the columns
             yield Documents([], file.schema_arrow.empty_table(), Form.PARQUET, name, layout=layout)
-    except (pyarrow.ArrowException, OSError, UnicodeError) as error:
-        raise InputError(f"{name} is a damaged Parquet file ({error}). Fetch it again") from error
 
 
 def _values(column: Any, pyarrow: Any) -> list[Any]:
@@ -69,10 +86,10 @@ def _text_paths(fields: Any) -> Iterator[list[str]]:
             yield [each.name]
 
 
-def _require_pages_to_fit(raw: IO[bytes], name: str, metadata: Any, field: str, memory: int) -> None:
+def _require_pages_to_fit(raw: IO[bytes], name: str, metadata: Any, groups: range, field: str, memory: int) -> None:
     """A page is decompressed whole, however few of its rows are asked for."""
     column = [leaf.path for leaf in metadata.schema].index(field)
-    for group in range(metadata.num_row_groups):
+    for group in groups:
         chunk = metadata.row_group(group).column(column)
         could_be_too_large = _PAGE_COPIES * chunk.total_uncompressed_size > memory
         if could_be_too_large and _PAGE_COPIES * (size := largest_page(raw, chunk)) > memory:
@@ -92,7 +109,7 @@ def kept_rows(table: Any, keep: Mask) -> Any:
         return pyarrow.concat_tables([table[:0], *(table[start:stop] for start, stop in runs)]).combine_chunks()
 
 
-def _batches_by_bytes(file: Any, columns: list[str] | None) -> Iterator[Any]:
+def _batches_by_bytes(file: Any, groups: range, columns: list[str] | None) -> Iterator[Any]:
     """Tables of about _PARQUET_BATCH_BYTES, or of one row if it is longer.
 
     The sizes in the footer are no bound, since rows differ, and a repeated value is stored only once.
@@ -100,7 +117,7 @@ def _batches_by_bytes(file: Any, columns: list[str] | None) -> Iterator[Any]:
     import pyarrow
 
     steps, size = [], 0
-    for group in range(file.num_row_groups):  # a reader of several groups keeps memory from those it has finished
+    for group in groups:  # a reader of several groups keeps memory from those it has finished
         stored = file.metadata.row_group(group)
         rows_that_fit = _PARQUET_BATCH_BYTES * stored.num_rows // max(stored.total_byte_size, 1)
         for step in file.iter_batches(min(max(rows_that_fit, 1), _PARQUET_STEP_ROWS), [group], columns, False):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -81,10 +81,16 @@ def _form_of(opened: Input, head: str, decoding: Decoding) -> Form:
     return _FORM_OF_KIND[opened.kind] if opened.kind else _form_of_text(opened.name, head, decoding)
 
 
+@contextmanager
+def open_source(path: PathName, decoding: Decoding) -> Iterator[tuple[Input, Form]]:
+    with _open(path, decoding) as opened:
+        yield opened, _form_of(opened, decoding.head_text(opened.head), decoding)
+
+
 def form_of_file(path: PathName, decoding: Decoding) -> Form:
     """Of a file that can be read again."""
-    with _open(path, decoding) as opened:
-        return _form_of(opened, decoding.head_text(opened.head), decoding)
+    with open_source(path, decoding) as (_, form):
+        return form
 
 
 def require_options_to_apply(name: str, form: Form, decoding: Decoding) -> None:
@@ -123,6 +129,10 @@ class FileReader:
                 next(opened.lines(decoding), None)  # a wrong encoding hides a header too, and is then the error to give
             if head.strip():
                 require_options_to_apply(name, form, decoding)
+            if share := request.share:
+                if files.version_of(opened.raw) != share.version:
+                    raise files.changed_error(name)
+                opened = opened if form == Form.PARQUET else opened.between(share.start, share.stop)
             if form == Form.TOKEN_IDS:
                 yield from id_blocks(opened, request, self._advance)
             elif form in (Form.PARQUET, Form.WORKBOOK):

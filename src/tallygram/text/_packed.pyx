@@ -1,0 +1,49 @@
+"""Loops over packed words: their bytes end to end, and the offsets between them."""
+
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint64_t
+from libc.string cimport memcpy
+
+from tallygram.runtime.native cimport check_index, prefetch
+from tallygram.text.word_table cimport murmur_hash
+
+cdef enum:
+    STEP = 7
+
+SORT_STEP = STEP
+
+
+def copy_words(const uint8_t[::1] text, const int64_t[::1] offsets, const int64_t[::1] ids, uint8_t[::1] out):
+    """The words with these ids, end to end."""
+    cdef Py_ssize_t i, length, size = ids.shape[0], at = 0
+    with nogil:
+        for i in range(size):
+            prefetch(&offsets[ids[min(i + 32, size - 1)]])
+            prefetch(&text[offsets[ids[min(i + 16, size - 1)]]])
+            length = offsets[ids[i] + 1] - offsets[ids[i]]
+            check_index(at + length - 1, out.shape[0])
+            memcpy(&out[at], &text[offsets[ids[i]]], length)
+            at += length
+
+
+def fill_sort_keys(
+    const uint8_t[::1] text, const int64_t[::1] offsets, const int64_t[::1] ids, int64_t skipped, uint64_t[::1] keys
+):
+    """Each word's next SORT_STEP bytes, and then how many it has left, up to one more than those."""
+    cdef Py_ssize_t i, byte
+    cdef int64_t start, left
+    cdef uint64_t key
+    with nogil:
+        for i in range(ids.shape[0]):
+            start = offsets[ids[i]] + skipped
+            left = offsets[ids[i] + 1] - start
+            key = min(left, STEP + 1)
+            for byte in range(min(left, STEP)):
+                key |= <uint64_t>text[start + byte] << 8 * (STEP - byte)
+            keys[i] = key
+
+
+def fill_short_hashes(const uint8_t[::1] text, const int64_t[::1] offsets, uint16_t[::1] hashes):
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(hashes.shape[0]):
+            hashes[i] = murmur_hash(&text[offsets[i]], offsets[i + 1] - offsets[i]) >> 48
