@@ -49,6 +49,7 @@ foreach kernel : [
   'smoothing/_logs',
   'smoothing/methods/_seating',
   'text/_packed',
+  'text/_listing',
   'text/_segment',
   'text/word_table',
 ]

@@ -333,3 +333,14 @@ def test_a_page_that_cannot_fit_the_budget_is_refused(folder, use_dictionary):
     assert count_documents(write_batch_size=4, data_page_size=10**5, dictionary_pagesize_limit=10**5) == 100
     with pytest.raises(tg.InputError, match=r"a Parquet page of .* Raise memory="):
         count_documents()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "wrong"),
+    [("in.csv", "id,text\n1,the cat\n", "out.jsonl"), ("in.jsonl", '{"text": "the cat"}\n', "out.csv.gz")],
+)
+def test_an_output_whose_name_promises_another_format_is_refused(cli, name, content, wrong):
+    Path(name).write_text(content)
+    result = cli("filter", "model.tally", name, "-o", wrong)
+    assert (result.status, Path(wrong).exists()) == (2, False)
+    assert f"give -o NAME{Path(name).suffix}" in result.err

@@ -20,6 +20,8 @@ from tallygram.text.sources.parquet import kept_rows
 
 Added = dict[str, list[Any]]  # the values of each field that the filter adds
 
+_SUFFIXES = {Form.JSON_LINES: ["jsonl", "ndjson", "json"], Form.JSON_ARRAY: ["json"]}
+
 
 class RecordWriter:
     """A field that is None is not added. Without `output_name`, the name is known to suit the format."""
@@ -44,6 +46,7 @@ class RecordWriter:
             difference = "have other columns" if form == first.form else f"are {first.form.value} and {form.value}"
             raise UsageError(f"{first.name} and {documents.name} {difference}, so filter them one by one")
         self._check_format(form == Form.PARQUET)
+        self._check_text_format(first)
         if form == Form.PARQUET:
             self._write_table(documents, added, keep)
         elif documents.columns:
@@ -92,6 +95,18 @@ class RecordWriter:
         if as_parquet and not is_table:
             raise UsageError(
                 "filter writes the format that it reads: the input is not Parquet, so -o cannot end in .parquet"
+            )
+
+    def _check_text_format(self, first: Documents) -> None:
+        """A name that promises a table or JSON must get it, or the next program would misread the file."""
+        suffix = data_suffix(self._output_name or "")
+        if first.form in (Form.DELIMITED, Form.WORKBOOK):
+            fitting = ["tsv", "csv"] if first.delimiter == "\t" else ["csv"]
+        else:
+            fitting = _SUFFIXES.get(first.form, ["txt", "tsv"])
+        if suffix in ("csv", "tsv", "json", "jsonl", "ndjson") and suffix not in fitting:
+            raise UsageError(
+                f"filter writes the format that it reads: the input is {first.form.value}, so give -o NAME.{fitting[0]}"
             )
 
     def _write_table(self, documents: Documents, added: Added, keep: Mask) -> None:

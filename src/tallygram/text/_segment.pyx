@@ -1,12 +1,10 @@
-"""Parting the tokens of UTF-8 text for the `words` and `chars` tokenisers, and joining listed ones."""
+"""Parting the tokens of UTF-8 text for the `words` and `chars` tokenisers."""
 
 cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcmp, memcpy
-
-from tallygram.text.word_table cimport LIST_LINE_BYTE, LIST_TOKEN_BYTE
 
 import numpy as np
 
@@ -140,30 +138,6 @@ cdef class Segmenter:
                     size += 1
                 at += this.size
         return spaced[:size]
-
-
-def listed_line(list tokens, pieces):
-    """The tokens as one line of a listed block; None if one is neither a string nor an id that `pieces` spells.
-
-    `pieces` is a list of strings, True if an id is spelt as its number, or None.
-    """
-    cdef Py_ssize_t size = 0, length
-    cdef const char* text
-    cdef bytearray line = bytearray(16 * len(tokens) + 1)
-    for token in tokens:
-        if type(token) is int and pieces is not None and token >= 0:
-            token = str(token) if pieces is True else (<list?>pieces)[token] if token < len(pieces) else None
-        if not isinstance(token, str):
-            return None
-        text = PyUnicode_AsUTF8AndSize(token, &length)
-        if size + length + 1 >= len(line):
-            line.extend(bytes(size + length + 2))
-        memcpy(<char*>line + size, text, length)
-        size += length + 1
-        (<uint8_t*>line)[size - 1] = LIST_TOKEN_BYTE
-    size += not size
-    (<uint8_t*>line)[size - 1] = LIST_LINE_BYTE
-    return (<char*>line)[:size]
 
 
 cdef inline Py_ssize_t append(uint8_t* out, Py_ssize_t size, const uint8_t* source, int count) noexcept nogil:

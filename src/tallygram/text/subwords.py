@@ -4,21 +4,20 @@ import json
 import os
 import re
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from tallygram.io import remote
 from tallygram.io.extras import import_extra
 from tallygram.io.files import PathName
 from tallygram.runtime.errors import InputError
-from tallygram.text._segment import listed_line
+from tallygram.text._listing import PieceLister
 from tallygram.text.word_table import LIST_LINE_END, LIST_TOKEN_END
 
 SUBWORD_KINDS = ("sentencepiece", "huggingface")
 # Hugging Face does not say what text an unknown piece had. In a query it must still not pass for a literal <unk>.
 UNKNOWN_PIECE = "<unknown-piece>"
 
-_SPECIAL = re.compile(r"(</?s>|<unk>)")
 _FILE_NAMES = ("tokenizer.json", "tokenizer.model", "spiece.model")  # in a model's folder or repository, best first
 _REPOSITORY = re.compile(r"(?:hf://)?(?P<name>\w[\w.-]*/\w[\w.-]*)(?<!\.json)(?<!\.model)(?:@(?P<revision>[\w.-]+))?")
 
@@ -47,7 +46,8 @@ class Subwords:
     def __init__(self, kind: str, source: bytes) -> None:
         library = "sentencepiece" if kind == "sentencepiece" else "tokenizers"
         module = import_extra(library, "subwords", "this tokeniser")
-        self._encode: Callable[[list[str]], list[list[Any]]]  # each piece as its id or its spelling
+        self._lister: PieceLister
+        self._query_lister: PieceLister
         self._decode: Callable[[list[int]], str]
         try:
             (self._open_sentencepiece if kind == "sentencepiece" else self._open_huggingface)(module, source)
@@ -59,15 +59,10 @@ class Subwords:
         processor = module.SentencePieceProcessor(model_proto=source)
         self.pieces: list[str] = [processor.id_to_piece(number) for number in range(processor.get_piece_size())]
         self.pieces[processor.unk_id()] = "<unk>"
-        self._query_pieces, unknown_id = self.pieces, processor.unk_id()
-
-        def encode(texts: list[str]) -> list[list[Any]]:
-            """An unknown piece keeps its own text, which a model from another tool may have as a word."""
-            found = [processor.encode(texts[0])] if len(texts) == 1 else processor.encode(texts, num_threads=1)
-            pairs = zip(texts, found, strict=True)
-            return [processor.encode(text, out_type=str) if unknown_id in ids else ids for text, ids in pairs]
-
-        self._encode = encode
+        # An unknown piece keeps its own text, which a model from another tool may have as a word.
+        encode_all, spell_out = partial(processor.encode, num_threads=1), partial(processor.encode, out_type=str)
+        self._lister = PieceLister(self.pieces, processor.encode, encode_all, processor.unk_id(), spell_out)
+        self._query_lister = self._lister
         self._decode = processor.decode
 
     def _open_huggingface(self, module: Any, source: bytes) -> None:
@@ -91,30 +86,23 @@ class Subwords:
             else str(piece)
             for number in range(max(by_id) + 1)
         ]
-        self._query_pieces = [UNKNOWN_PIECE if piece == "<unk>" else piece for piece in self.pieces]
-        self._encode = lambda texts: [list(tokenizer.encode(text, add_special_tokens=False).ids) for text in texts]
+
+        def encode(text: str) -> list[int]:
+            return list(tokenizer.encode(text, add_special_tokens=False).ids)
+
+        self._lister, self._query_lister = (
+            PieceLister(pieces, encode, lambda texts: list(map(encode, texts)), -1, None)
+            for pieces in (self.pieces, [UNKNOWN_PIECE if piece == "<unk>" else piece for piece in self.pieces])
+        )
         self._decode = tokenizer.decode
 
     def listed(self, lines: Sequence[str], is_query: bool) -> bytes:
         """Their pieces, as a listed block. White space is tidied first, and the special words stay whole."""
-        pieces = self._query_pieces if is_query else self.pieces
-        if not any("<" in line for line in lines):
-            encoded = self._encode([" ".join(line.split()) for line in lines])
-        else:
-            parts = [_SPECIAL.split(line) for line in lines]
-            between = iter(self._encode([" ".join(text.split()) for each in parts for text in each[::2]]))
-            encoded = [
-                next(between) + [piece for word in each[1::2] for piece in (word, *next(between))] for each in parts
-            ]
-        return self._block(encoded, pieces)
+        return (self._query_lister if is_query else self._lister).listed(lines)
 
     def listed_as_they_are(self, lines: list[str]) -> bytes:
         """As `listed`, but the library gets each line untouched, as it does in other programs."""
-        return self._block(self._encode(lines), self.pieces)
-
-    @staticmethod
-    def _block(lines: list[list[Any]], pieces: list[str]) -> bytes:
-        return b"".join([listed_line(tokens, pieces) or b"" for tokens in lines])
+        return self._lister.listed_as_they_are(lines)
 
     def split(self, lines: Sequence[str], is_query: bool) -> list[list[str]]:
         listed = (line.split(LIST_TOKEN_END) for line in self.listed(lines, is_query).split(LIST_LINE_END)[:-1])

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from tallygram.io.files import PathName, open_raw
 from tallygram.runtime.arrays import Bytes
 from tallygram.runtime.errors import UsageError, option
-from tallygram.text._segment import Role, Segmenter, listed_line
+from tallygram.text._listing import listed_lines
+from tallygram.text._segment import Role, Segmenter
 from tallygram.text.subwords import SUBWORD_KINDS, Subwords, open_subwords, tokenizer_file
 from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary, pack
 
@@ -164,14 +165,15 @@ class Tokenizer:
 
     def line(self, sentence: object) -> tuple[bytes, bool] | None:
         """An ordinary sentence as the one line of a block, and whether that is listed. None for any other value."""
+        subwords = self.subwords
         try:
             if type(sentence) is str and "\n" not in sentence:
                 sentence = sentence.removeprefix(_BYTE_ORDER_MARK)
-                if self.subwords:
-                    return self.subwords.listed([self.normalize(sentence)], self.is_for_queries), True
+                if subwords:
+                    return subwords.listed((self.normalize(sentence),), self.is_for_queries), True
                 return self._spaced(sentence) + b"\n", False
-            if type(sentence) is list and (self.source or self.is_plain):
-                line = listed_line(sentence, self.subwords.pieces if self.subwords else self.takes_ids or None)
+            if type(sentence) is list and (subwords or self.is_plain):
+                line = listed_lines([sentence], subwords.pieces if subwords else self.takes_ids)
                 return (line, True) if line else None
         except (UnicodeEncodeError, TypeError, RuntimeError):  # a lone surrogate, as each library reports it
             pass
