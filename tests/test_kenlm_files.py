@@ -20,6 +20,7 @@ from tallygram.formats.kenlm.header import Header, Sections
 from tallygram.formats.kenlm.options import KenlmOptions
 from tallygram.formats.kenlm.probing import ProbingFile
 from tallygram.formats.models import write_kenlm
+from tallygram.runtime.resources import Resources
 
 pytestmark = pytest.mark.kernels
 
@@ -42,8 +43,8 @@ def large():
 
 
 def written(model, options, path):
-    with model.rows_to_save(None) as layout:
-        write_kenlm(layout, path, options)
+    with model.rows_to_save(Resources.of(None, None, Path(path).parent)) as (layout, store):
+        write_kenlm(layout, path, options, store)
     return str(path)
 
 
@@ -237,7 +238,6 @@ def test_each_command_writes_each_kind(cli, command, flags, kind):
     [
         ("--method stupid-backoff", "gives scores"),
         ("--format kenlm --compact", "KenLM trie"),
-        ("--memory 1G", "in memory"),
     ],
 )
 def test_what_cannot_be_written_is_refused_before_the_text_is_read(cli, flags, reason):

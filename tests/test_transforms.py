@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from strategies import arpa_files, block_rows
 
 import tallygram as tg
+from tallygram.ngrams.store import Store
 from tallygram.smoothing.tuning.tunable import can_tune
 from tallygram.transforms import stationary
 
@@ -142,7 +143,7 @@ def test_history_probabilities_are_those_of_the_models_own_text(monkeypatch):
     exact = dict(zip(states, np.linalg.matrix_power(moves, 200)[0], strict=True))
 
     columns = model.layout
-    found = stationary.ngram_probabilities(columns, columns.trie.suffixes())[1]
+    found = stationary.ngram_probabilities(columns, columns.trie.suffixes(), Store())[1]
     pairs = [tuple(model.vocabulary[word] for word in pair) for pair in columns.trie.ngrams(2, slice(0, len(found))).T]
     assert {
         pair: pytest.approx(p, rel=1e-3) for pair, p in zip(pairs, found, strict=True) if pair in exact

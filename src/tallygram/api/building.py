@@ -127,7 +127,8 @@ def train(
     with parallel.threads(resources.threads), training(text, recipe, resources) as layout:
         model = Model(layout, inputs)
         if output is not None and not layout.file:  # tasks have written that file already
-            model.save(output, format=format, compact=compact, threads=resources.threads)
+            limits: dict[str, Any] = {"threads": threads, "memory": memory, "temp_dir": resources.scratch_parent}
+            model.save(output, format=format, compact=compact, **limits)
     return Model(replace(layout, known_suffixes=()), inputs) if layout.known_suffixes else model
 
 

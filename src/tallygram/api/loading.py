@@ -9,7 +9,7 @@ from tallygram.io.files import Decoding, PathName
 from tallygram.io.output import scratch_parent
 from tallygram.ngrams.layout import Layout
 from tallygram.runtime import parallel
-from tallygram.runtime.budget import spelling_bytes
+from tallygram.runtime.budget import Memory, spelling_bytes
 from tallygram.runtime.resources import Resources
 from tallygram.scoring.model import Model
 from tallygram.scoring.trie_scorer import TrieScorer
@@ -26,7 +26,7 @@ def load(
     encoding: str = "utf-8",
     encoding_errors: str = "strict",
     threads: int | None = None,
-    memory: int | str | None = None,
+    memory: Memory = None,
     temp_dir: PathName | None = None,
 ) -> Model:
     """Open a model, in whichever format its content shows it to be.

@@ -3,25 +3,32 @@
 import math
 import operator
 import os
-from collections.abc import Iterable, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial, reduce
 
 from tallygram.api.loading import load
 from tallygram.io.files import Decoding, PathName
+from tallygram.io.output import scratch_parent
 from tallygram.io.run_files import Inputs
+from tallygram.ngrams.layout import working_on
 from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.select import warn_if_little_is_left
 from tallygram.ngrams.trie import check_order
-from tallygram.runtime import parallel
+from tallygram.runtime.budget import Budget, Memory, table_bytes, vocabulary_bytes
 from tallygram.runtime.errors import UsageError, option
+from tallygram.runtime.pages import is_in_memory
+from tallygram.runtime.resources import Resources
 from tallygram.scoring.model import Model
 from tallygram.smoothing.cutoffs import check_max_ngrams
 from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.encode import KeptText
 from tallygram.text.tokenizer import Tokenizer, common_tokenizer
 from tallygram.text.vocabulary_rules import WordList, listed_vocabulary
-from tallygram.transforms.mixing import check_weights, learn_weights, mix_layouts, normalized_weights
+from tallygram.transforms.mixing import check_weights, learn_weights, learning_bytes, mix_layouts, normalized_weights
 from tallygram.transforms.pruning import prune_by_entropy, with_order, with_vocabulary
+
+_HELD_OUT_PARTS = 2  # the held-out text may take one part in so many of the room; the rest is for searching the models
 
 
 def mix(
@@ -36,6 +43,8 @@ def mix(
     encoding: str = "utf-8",
     encoding_errors: str = "strict",
     threads: int | None = None,
+    memory: int | str | None = None,
+    temp_dir: PathName | None = None,
 ) -> Model:
     """One back-off model from several. The options from `field` to `encoding_errors` say how to read `dev`.
 
@@ -44,6 +53,8 @@ def mix(
         weights: One for each model, summing to 1.
         dev: Held-out text to learn the weights on, if they are not given.
         threads: How many to use. The default is one for each core.
+        memory: The most to use, such as "2G". What does not fit goes through scratch files, as may the new model.
+        temp_dir: The folder for those files.
     """
     if isinstance(models, (Model, str, os.PathLike)) or (weights is None) == (dev is None):
         raise UsageError("mix takes a list of models, and either their weights or held-out text as dev")
@@ -51,16 +62,23 @@ def mix(
     if dev is None:
         decoding.require_no_form_options()
     check_weights(weights, len(given))
-    parts = [_as_model(model, threads) for model in given]
+    resources = Resources.of(threads, memory, scratch_parent(temp_dir, None))
+    parts = load_in_turn(given, memory, partial(load, threads=threads, temp_dir=temp_dir))
     tokenizer = common_tokenizer([(model.tokenizer, model.vocabulary) for model in parts], "models")
     inputs = reduce(operator.or_, (model.inputs for model in parts))
-    with parallel.threads(threads):
-        layouts = [PlainLayout.back_off_form(model.layout.verified(), "mix") for model in parts]
+    # The mixture's vocabulary may be as large as theirs together, and their own tables stay.
+    words = sum(vocabulary_bytes(len(model.vocabulary), len(model.vocabulary.text)) for model in parts)
+    resources = replace(resources, budget=resources.budget.beside(table_bytes(words)))
+    _require_room(resources, words, "the words of these models")
+    with working_on([model.layout for model in parts], resources) as store:
+        layouts = [PlainLayout.back_off_form(model.layout.verified(), "mix", store) for model in parts]
         if dev is not None:
             text = KeptText(Corpus.of(dev, decoding), tokenizer or Tokenizer())
-            weights, inputs = learn_weights(parts, text), inputs | text.inputs
+            _require_room(resources, words + _HELD_OUT_PARTS * learning_bytes(text, len(parts)), "the held-out text")
+            weights, inputs = learn_weights(parts, text, store), inputs | text.inputs
+            del text
         assert weights is not None
-        return Model(mix_layouts(layouts, normalized_weights(weights), tokenizer), inputs=inputs)
+        return Model(mix_layouts(layouts, normalized_weights(weights), tokenizer, store), inputs=inputs)
 
 
 def prune(
@@ -73,6 +91,8 @@ def prune(
     encoding: str = "utf-8",
     encoding_errors: str = "strict",
     threads: int | None = None,
+    memory: int | str | None = None,
+    temp_dir: PathName | None = None,
 ) -> Model:
     """A smaller model: with only the words of `vocab`, then of a lower order, then pruned by relative entropy.
 
@@ -85,20 +105,29 @@ def prune(
         encoding: That of the `vocab` file.
         encoding_errors: What to do with bytes that are not valid in it, as for `count`.
         threads: How many to use. The default is one for each core.
+        memory: The most to use, such as "2G". What does not fit goes through scratch files, as may the new model.
+        temp_dir: The folder for those files.
     """
     check_limits(max_ngrams, threshold, order, vocab)
-    model = _as_model(model, threads)
+    resources = Resources.of(threads, memory, scratch_parent(temp_dir, None))
+    [model] = load_in_turn([model], memory, partial(load, threads=threads, temp_dir=temp_dir))
     if order is not None and order > model.order:
         raise UsageError(f"the model has order {model.order}, so pruning cannot give order {order}")
-    with parallel.threads(threads):
-        layout = PlainLayout.back_off_form(model.layout.verified(), "prune")
-        if vocab is not None:
-            tokenizer, decoding = model.tokenizer or Tokenizer(), Decoding(encoding, encoding_errors)
-            layout = with_vocabulary(layout, listed_vocabulary(vocab, tokenizer, layout.settings.unk, decoding))
+    listed, layout = None, model.layout
+    if vocab is not None:
+        tokenizer, decoding = model.tokenizer or Tokenizer(), Decoding(encoding, encoding_errors)
+        listed = listed_vocabulary(vocab, tokenizer, layout.settings.unk, decoding)
+        size = vocabulary_bytes(len(listed), len(listed.text))
+        resources = replace(resources, budget=resources.budget.beside(size))
+        _require_room(resources, vocabulary_bytes(len(model.vocabulary), len(model.vocabulary.text)), "these words")
+    with working_on([layout], resources) as store:
+        layout = PlainLayout.back_off_form(layout.verified(), "prune", store)
+        if listed is not None:
+            layout = with_vocabulary(layout, listed, store)
         if order is not None:
-            layout = with_order(layout, order)
+            layout = with_order(layout, order, store)
         if max_ngrams is not None or threshold is not None:
-            layout = prune_by_entropy(layout, threshold, max_ngrams)
+            layout = prune_by_entropy(layout, threshold, max_ngrams, store)
     if max_ngrams is None and (order or model.order) > 1:
         warn_if_little_is_left(model.ngrams[:order], layout.sizes, option("threshold" if vocab is None else "vocab"))
     method = model.method and model.method | {"pruned": True}
@@ -117,7 +146,21 @@ def check_limits(max_ngrams: int | None, threshold: float | None, order: int | N
         check_order(order)
 
 
-def _as_model(model: Model | PathName, threads: int | None) -> Model:
-    if not isinstance(model, (Model, str, os.PathLike)):
-        raise UsageError(f"expected a model or its path, not {model!r:.60}")
-    return model if isinstance(model, Model) else load(model, threads=threads)
+def load_in_turn(models: Sequence[Model | PathName], memory: Memory, load_one: Callable[..., Model]) -> list[Model]:
+    """Open those that are paths with `load_one(path, memory=...)`, each within what the earlier ones have left."""
+    budget, opened = Budget.of(memory), []
+    for model in models:
+        if not isinstance(model, (Model, str, os.PathLike)):
+            raise UsageError(f"expected a model or its path, not {model!r:.60}")
+        if not isinstance(model, Model):
+            model = load_one(model, memory=budget)
+            assert isinstance(model, Model)
+            words = table_bytes(vocabulary_bytes(len(model.vocabulary), len(model.vocabulary.text)))
+            budget = budget.beside(words + sum(each.nbytes for each in model.layout.held_arrays if is_in_memory(each)))
+        opened.append(model)
+    return opened
+
+
+def _require_room(resources: Resources, size: int, purpose: str) -> None:
+    if resources.budget.is_given and not resources.budget.fits(size, resources.threads):
+        raise resources.budget.refusal(purpose, size)

@@ -14,7 +14,9 @@ from tallygram.formats.models import check_format, write_kenlm
 from tallygram.io.files import STANDARD_STREAM, Decoding
 from tallygram.io.kinds import Kind
 from tallygram.io.opening import kind_of_file, open_input
+from tallygram.io.output import scratch_parent
 from tallygram.runtime.errors import UsageError
+from tallygram.runtime.resources import Resources
 
 SUMMARY = "Write a KenLM file with the flags of KenLM's build_binary."
 EXAMPLE = "tallygram build_binary -q 8 -a 64 trie model.arpa model.bin"
@@ -66,10 +68,11 @@ def run(options: Namespace) -> None:
     if not options.output:
         _print_sizes(_sizes_of(options.model), chosen)
         return
-    model = load_as_kenlm(options.model, options.u, folder_of_prefix(options.T))
+    temp_dir = scratch_parent(folder_of_prefix(options.T), options.output)
+    model = load_as_kenlm(options.model, options.u, temp_dir)
     check_format(options.output, "kenlm", model.scorer.settings.unseen)
-    with model.rows_to_save(None) as layout:
-        write_kenlm(layout, options.output, chosen)
+    with model.rows_to_save(Resources.of(None, None, temp_dir)) as (layout, store):
+        write_kenlm(layout, options.output, chosen, store)
     print("SUCCESS", file=sys.stderr)
 
 

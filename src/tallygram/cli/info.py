@@ -19,13 +19,15 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="verify the checksums, and that each history's probabilities sum to one",
     )
+    shared.add_memory(parser)
     shared.add_decoding(parser, "an ARPA input")
     shared.add_json(parser)
 
 
 def run(options: Namespace) -> None:
-    model = shared.load_model(options, **shared.decoding(options))
-    check = model.check(threads=options.threads) if options.check else None
+    resources = shared.resources(options)
+    model = shared.load_model(options, **resources, **shared.decoding(options))
+    check = model.check(**resources) if options.check else None
     if options.json:
         print(to_json(describe(model) | ({"check": {"ok": check.ok, **asdict(check)}} if check else {})))
     else:

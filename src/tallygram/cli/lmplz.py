@@ -10,9 +10,9 @@ from tallygram.formats.arpa_write import write_arpa
 from tallygram.formats.settings_file import write_with_settings
 from tallygram.io.files import STANDARD_STREAM, Decoding
 from tallygram.io.output import scratch_parent
-from tallygram.runtime.budget import SMALLEST_BUDGET, Budget
+from tallygram.runtime.budget import SMALLEST_BUDGET
 from tallygram.runtime.display import printable
-from tallygram.runtime.limits import available_cores
+from tallygram.runtime.resources import Resources
 from tallygram.smoothing.methods.lmplz import LmplzKneserNey
 from tallygram.smoothing.methods.modified_kneser_ney import FALLBACK
 from tallygram.text.corpus import Corpus
@@ -87,6 +87,7 @@ def run(options: Namespace) -> None:
     if options.limit_vocab_file:  # any white space separates its words
         blocks = Corpus.of_paths([options.limit_vocab_file], Decoding(field="")).blocks(Tokenizer())
         keep_words = [word.decode() for block in blocks for word in block.data.split()]
+    temp_dir = scratch_parent(folder_of_prefix(options.temp_prefix), options.output)
     model = train(
         replace(Corpus.of_paths([options.text], Decoding()), skips_unknown=options.skip_symbols),
         options.order,
@@ -94,7 +95,7 @@ def run(options: Namespace) -> None:
         prune=options.prune,
         keep_words=keep_words,
         memory=_budget(options.memory),
-        temp_dir=scratch_parent(folder_of_prefix(options.temp_prefix), options.output),
+        temp_dir=temp_dir,
         output=None if options.verbose_header else options.output,
         format="arpa",
     )
@@ -102,7 +103,7 @@ def run(options: Namespace) -> None:
         name = "/dev/stdin" if options.text == STANDARD_STREAM else printable(options.text)
         words = model.scorer.settings.training_words
         header = f"# Input file: {name}\n# Token count: {words}\n# Smoothing: Modified Kneser-Ney\n"
-        with model.rows_to_save(Budget.of(_budget(options.memory)).threads(available_cores())) as layout:
+        with model.rows_to_save(Resources.of(None, _budget(options.memory), temp_dir)) as (layout, _):
             write_with_settings(options.output, layout.settings, partial(write_arpa, layout, comments=header))
 
 

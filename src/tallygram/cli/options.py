@@ -10,6 +10,7 @@ from typing import Any
 from tallygram.api.loading import load
 from tallygram.cli.files import InputName, tokenizer_name
 from tallygram.io.files import ID_TYPES, STANDARD_STREAM, Decoding
+from tallygram.io.output import scratch_parent
 from tallygram.runtime.errors import DecodingError, UsageError
 from tallygram.scoring.model import Model
 from tallygram.text.corpus import Corpus, share_options
@@ -31,6 +32,12 @@ def add_memory(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--temp-dir", metavar="FOLDER", help="for what does not fit (default: TMPDIR, or else the output's folder)"
     )
+
+
+def resources(options: Namespace) -> dict[str, Any]:
+    """The arguments that `add_threads` and `add_memory` stand for."""
+    temp_dir = scratch_parent(options.temp_dir, getattr(options, "output", None))
+    return {"threads": options.threads, "memory": options.memory, "temp_dir": temp_dir}
 
 
 def add_tokenizer(parser: ArgumentParser, default: str) -> None:
@@ -119,7 +126,7 @@ def add_model_options(parser: ArgumentParser) -> None:
 def load_model(options: Namespace, path: str | None = None, **more: Any) -> Model:
     reading = {name: getattr(options, name) for name in ("tokenize", "lowercase", "unk", "threads")}
     try:
-        return load(path or options.model, **reading, **more)
+        return load(path or options.model, **reading | more)
     except DecodingError as error:
         if "encoding" in more:
             raise

@@ -3,8 +3,7 @@ from argparse import ArgumentParser, Namespace
 from tallygram.api.transforming import check_limits, prune
 from tallygram.cli import options as shared
 from tallygram.cli.files import InputName
-from tallygram.cli.saving import add_output, save_and_report
-from tallygram.formats.models import format_for
+from tallygram.cli.saving import add_output, check_format_before_work, save_and_report
 
 SUMMARY = "Make a finished model smaller."
 EXAMPLE = "tallygram prune big.arpa.gz --max-ngrams 1000000 -o small.tally"
@@ -21,12 +20,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("-n", "--order", type=int, help="lower the order to this")
     parser.add_argument("--vocab", type=InputName, metavar="FILE", help="keep only these words, one a line")
+    shared.add_memory(parser)
     shared.add_decoding(parser, "the vocabulary")
 
 
 def run(options: Namespace) -> None:
     limits = {name: getattr(options, name) for name in ("max_ngrams", "threshold", "order", "vocab")}
-    format_for(options.output, options.format, options.compact)
+    check_format_before_work(options)
     check_limits(**limits)
-    model = prune(shared.load_model(options), **limits, threads=options.threads, **shared.decoding(options))
+    resources = shared.resources(options)
+    model = prune(shared.load_model(options, **resources), **limits, **resources, **shared.decoding(options))
     save_and_report(model, options)

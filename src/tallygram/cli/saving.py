@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from tallygram.analysis.plots import check_plot
 from tallygram.cli.files import OutputName, model_output_name
 from tallygram.cli.info import describe
-from tallygram.cli.options import add_json
+from tallygram.cli.options import add_json, resources
 from tallygram.cli.printing import to_json
-from tallygram.formats.models import FORMATS
+from tallygram.formats.models import FORMATS, check_format
 from tallygram.io.files import STANDARD_STREAM, display_name
+from tallygram.ngrams.settings import UnseenRule
 from tallygram.runtime.display import printable
 from tallygram.scoring.model import Model
 
@@ -32,13 +33,14 @@ def add_output_of(parser: ArgumentParser, kind: str, help: str, formats: Sequenc
     add_json(parser, f"describe the new {kind.lower()} as JSON")
 
 
-def save_and_report(model: Model, options: Namespace, threads: int | None = None) -> None:
-    model.save(
-        options.output,
-        format=options.format,
-        compact=options.compact,
-        threads=threads or options.threads,
+def check_format_before_work(options: Namespace, unseen: UnseenRule | None = None) -> None:
+    check_format(
+        options.output, options.format, unseen or UnseenRule(), compact=options.compact, has_budget=bool(options.memory)
     )
+
+
+def save_and_report(model: Model, options: Namespace) -> None:
+    model.save(options.output, format=options.format, compact=options.compact, **resources(options))
     report(model, options)
 
 

@@ -28,6 +28,7 @@ from tallygram.io.opening import Input, open_input
 from tallygram.io.output import open_output, split_compression
 from tallygram.ngrams.layout import Layout
 from tallygram.ngrams.settings import UnseenRule
+from tallygram.ngrams.store import Store
 from tallygram.runtime import progress
 from tallygram.runtime.errors import UsageError, holding_warnings, option, warn
 from tallygram.runtime.resources import Resources
@@ -99,6 +100,8 @@ def recovered(file: ProbingFile, resources: Resources) -> Layout:
     """The n-grams behind a probing file's hashes."""
     from tallygram.formats.kenlm.recovery import ProbingRows
 
+    if resources.budget.is_given:
+        raise UsageError(f"a probing file's n-grams are recovered in memory, so that cannot keep to {option('memory')}")
     return replace(layout_from_rows(ArpaRows(ProbingRows(file), UNKNOWN), resources), settings=file.settings)
 
 
@@ -129,15 +132,15 @@ def check_format(
     format = format_for(path, format, compact)
     if format != "tally":
         unseen.require_normalized("write ARPA" if format == "arpa" else "write a KenLM file")
-    if has_budget and (compact or format.startswith("kenlm")):
+    if has_budget and compact and format == "tally":
         raise UsageError(
-            f"{option('compact', True) if compact else 'a KenLM file'} is made in memory, so it cannot keep to "
+            f"{option('compact', True)} is made in memory, so it cannot keep to "
             f"{option('memory')}. Leave that out, or make a plain model file first and then convert it"
         )
     return format
 
 
-def write_model(model: Layout, path: PathName, format: str, compact: bool) -> None:
+def write_model(model: Layout, path: PathName, format: str, compact: bool, store: Store) -> None:
     """For the model file, the layout must be compact already if that is wanted."""
     if format == "tally":
         with open_output(path) as out:
@@ -145,12 +148,14 @@ def write_model(model: Layout, path: PathName, format: str, compact: bool) -> No
     elif format == "arpa":
         write_with_settings(path, model.settings, partial(write_arpa, model))
     else:
-        write_kenlm(model, path, COMPACT_TRIE if compact else KenlmOptions(is_trie=format == "kenlm-trie"))
+        write_kenlm(model, path, COMPACT_TRIE if compact else KenlmOptions(is_trie=format == "kenlm-trie"), store)
 
 
-def write_kenlm(model: Layout, path: PathName, options: KenlmOptions) -> None:
+def write_kenlm(model: Layout, path: PathName, options: KenlmOptions, store: Store) -> None:
     from tallygram.formats.kenlm.probing_write import write_probing
     from tallygram.formats.kenlm.trie_write import write_trie
 
     warn_if_order_is_high(len(options.header(model.sizes).sizes))
-    write_with_settings(path, model.settings, partial(write_trie if options.is_trie else write_probing, model, options))
+    write_with_settings(
+        path, model.settings, partial(write_trie if options.is_trie else write_probing, model, options, store)
+    )

@@ -20,6 +20,7 @@ from tallygram.learning.values import records_for
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.settings import ModelSettings
+from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Floats, WordIds, linear
 from tallygram.runtime.errors import holding_warnings, option, warn
@@ -169,8 +170,8 @@ class Learner:
         release_freed_memory()
         model = PlainLayout(vocabulary, grown.settings, records_for(grown.table, function))
         if sum(model.sizes) > (size := self.max_ngrams or grown.seen_rows):
-            return prune_by_entropy(model, None, size)
-        return normalize(model, model.trie.suffixes())
+            return prune_by_entropy(model, None, size, Store())
+        return normalize(model, Store())
 
 
 def _uniform(unigrams: CountTrie) -> Floats:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.ngrams._sort import find_sorted
+from tallygram.ngrams.columns import accumulate_in_place
 from tallygram.ngrams.loops import tally
 from tallygram.ngrams.rows import Rows
 from tallygram.ngrams.sort import RowSorter, place_of
@@ -75,9 +76,7 @@ class TrieBuilder:
         children = self._store.zeros(len(self._top_ngrams) + 1, integer_type(len(prefixes)))
         for _, found in self._find(prefixes):
             tally(found + 1, children)  # a prefix that is lacking counts at place 0
-        for block in blocks(len(children), 1):
-            children[block] = children[block.start - 1] + np.cumsum(children[block])
-            parallel.between_blocks()
+        accumulate_in_place(children)
         return children, int(children[0])
 
     def _find(self, wanted: WordIds) -> Iterator[tuple[slice, Integers]]:

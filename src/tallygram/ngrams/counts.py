@@ -8,6 +8,7 @@ import numpy as np
 
 from tallygram.ngrams.rows import Rows
 from tallygram.ngrams.settings import CountSettings
+from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie, check_order
 from tallygram.ngrams.union import union
 from tallygram.runtime import parallel
@@ -62,7 +63,7 @@ def summed(parts: Sequence[CountTrie], link_suffixes: bool = True) -> CountTrie:
     Counts that are only to be added to again need not `link_suffixes`.
     """
     vocabulary, word_maps = Vocabulary.union([part.vocabulary for part in parts])
-    trie, places = union([part.trie for part in parts], word_maps, len(vocabulary))
+    trie, places = union([part.trie for part in parts], word_maps, len(vocabulary), Store())
 
     def add(k: int) -> Integers:
         total = np.zeros(trie.sizes[k], np.int64)

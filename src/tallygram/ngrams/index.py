@@ -13,6 +13,7 @@ from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers, Slots, WordIds
+from tallygram.runtime.pages import is_in_memory
 from tallygram.runtime.parallel import blocks
 
 _SLOTS_PER_ROW = 4 / 3
@@ -48,11 +49,11 @@ def build_indexes(trie: Trie, store: Store) -> list[Slots]:
         """An index larger than half of the working memory is filled in pieces, each in its own pass over the rows."""
         for first_page in range(0, fillers[k].pages, piece_pages):
             target = indexes[k][first_page * INDEX_PAGE : (first_page + piece_pages) * INDEX_PAGE]
-            piece = np.zeros_like(target) if store.has_files else target
+            piece = target if is_in_memory(target) else np.zeros_like(target)
             for spans in fillers[k].parts:
                 fillers[k].fill(spans, piece, first_page)
                 parallel.between_blocks()
-            for block in blocks(len(piece)) if store.has_files else ():
+            for block in () if piece is target else blocks(len(piece)):
                 target[block] = piece[block]
                 parallel.between_blocks()
 

@@ -1,7 +1,8 @@
 """A layout is one way to hold a back-off model's rows in arrays. Whatever only reads a model works on any layout."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -12,10 +13,12 @@ from numpy.typing import NDArray
 from tallygram.io.array_file import ArrayFile, crc32, damaged
 from tallygram.ngrams.rows import Rows, TrieRows, log_pairs
 from tallygram.ngrams.settings import ModelSettings
+from tallygram.ngrams.store import Store, store_within
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Logs, Slots
 from tallygram.runtime.pages import transient
+from tallygram.runtime.resources import Resources
 from tallygram.text.vocabulary import Vocabulary
 
 
@@ -31,6 +34,11 @@ class Layout(ABC):
     @abstractmethod
     def arrays(self) -> dict[str, NDArray[Any]]:
         """All that holds the rows, by their names in a model file."""
+
+    @property
+    def held_arrays(self) -> list[NDArray[Any]]:
+        """Its `arrays`, and any others that it keeps alive."""
+        return [*self.arrays.values(), *self.trie.known_suffixes]
 
     @abstractmethod
     def order_rows(self) -> list[TrieRows]:
@@ -105,3 +113,11 @@ class Layout(ABC):
             return hash(
                 tuple(self.file.checksums[name] if self.file else crc32(arrays[name]) for name in sorted(arrays))
             )
+
+
+@contextmanager
+def working_on(models: Sequence[Layout], resources: Resources) -> Iterator[Store]:
+    """The threads and the store for work that starts from these models, which count toward the budget."""
+    words, arrays = [model.vocabulary for model in models], (each for model in models for each in model.held_arrays)
+    with parallel.threads(resources.threads), store_within(resources, words, arrays) as store:
+        yield store

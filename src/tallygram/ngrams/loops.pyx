@@ -30,6 +30,18 @@ def owners(const row_t[:] starts, int64_t first_row, int32_t[::1] out):
             out[i] = owner
 
 
+def find_segments(const int64_t[::1] starts, const row_t[:] rows, int32_t[::1] out):
+    """out[i] = the last segment that starts at or before rows[i], or 0. No branch depends on a row."""
+    cdef Py_ssize_t i, at, left, half
+    with nogil:
+        for i in range(rows.shape[0]):
+            at, left = 0, starts.shape[0]
+            while left > 1:
+                half = left >> 1
+                at, left = at + half * (starts[at + half] <= rows[i]), left - half
+            out[i] = at
+
+
 def add_by(const int32_t[::1] segment, const value_t[::1] values, double[::1] sums):
     """sums[segment[i]] += values[i]"""
     cdef Py_ssize_t i

@@ -11,14 +11,17 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from tallygram.ngrams.columns import count_nonzero
 from tallygram.ngrams.index import build_indexes
 from tallygram.ngrams.layout import Layout
 from tallygram.ngrams.rows import TrieRows
-from tallygram.ngrams.select import selected
+from tallygram.ngrams.select import kept_rows
 from tallygram.ngrams.settings import UnseenRule
 from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
+from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers, Logs, Mask, Slots, integer_type
+from tallygram.runtime.parallel import blocks
 
 Records: TypeAlias = NDArray[np.void]
 
@@ -36,22 +39,25 @@ class PlainLayout(Layout):
     known_suffixes: Sequence[Integers] = ()  # kept from counting, for a writer that would have to search for them
 
     @classmethod
-    def of(cls, layout: Layout) -> "PlainLayout":
+    def of(cls, layout: Layout, store: Store | None = None) -> "PlainLayout":
         """Any layout as a plain one."""
         if isinstance(layout, PlainLayout):
             return layout
-        return cls(layout.vocabulary, layout.settings, list(map(records_of, layout.order_rows()))).indexed()
+        records = [records_of(rows, store) for rows in layout.order_rows()]
+        return cls(layout.vocabulary, layout.settings, records).indexed(store)
 
     @classmethod
-    def back_off_form(cls, layout: Layout, action: str) -> "PlainLayout":
+    def back_off_form(cls, layout: Layout, action: str, store: Store | None = None) -> "PlainLayout":
         """A plain back-off model with the same sentence scores, for an action that needs one."""
         layout.settings.unseen.require_normalized(action)
         if not layout.settings.unseen.is_uniform:
-            return cls.of(layout)
-        records = list(map(records_of, layout.order_rows()))
+            return cls.of(layout, store)
+        records = [records_of(rows, store) for rows in layout.order_rows()]
         for order, rows in enumerate(map(rows_of, records[:-1]), 1):
-            rows["log_prob"], rows["log_backoff"] = layout.back_off_values(order, slice(0, len(rows)))
-        return cls(layout.vocabulary, replace(layout.settings, unseen=UnseenRule()), records).indexed()
+            for block in blocks(len(rows)):
+                rows["log_prob"][block], rows["log_backoff"][block] = layout.back_off_values(order, block)
+                parallel.between_blocks()
+        return cls(layout.vocabulary, replace(layout.settings, unseen=UnseenRule()), records).indexed(store)
 
     def indexed(self, store: Store | None = None) -> "PlainLayout":
         return replace(self, hash_indexes=build_indexes(self.trie, store or Store()))
@@ -85,13 +91,12 @@ class PlainLayout(Layout):
     def log_backoffs(self) -> list[Logs]:
         return [rows_of(order)["log_backoff"] for order in self.records[:-1]]
 
-    def selected(self, keeps: Sequence[Mask]) -> "PlainLayout":
+    def selected(self, keeps: Sequence[Mask], store: Store) -> "PlainLayout":
         """The kept rows of as many orders as there are masks, with their values as they are, and not yet indexed."""
-        trie, records = selected(self.trie, keeps), []
-        for keep, old, new in zip(keeps, self.records, trie.order_rows(), strict=False):
-            records.append(records_of(new))
-            for name in ("log_prob",) if new.children is None else ("log_prob", "log_backoff"):
-                rows_of(records[-1])[name] = rows_of(old)[name][keep]
+        records, orders = [], self.order_rows()
+        sizes = list(map(count_nonzero, keeps))
+        for order, (size, followers) in enumerate(zip(sizes, [*sizes[1:], None], strict=True), 1):
+            records.append(write_records(kept_rows(orders, order, keeps), size, followers, store))
         vocabulary = self.vocabulary if keeps[0].all() else self.vocabulary.subset(np.flatnonzero(keeps[0]))
         return PlainLayout(vocabulary, self.settings, records)
 
@@ -108,6 +113,7 @@ def write_records(blocks: Iterable[TrieRows], size: int, followers: int | None, 
         records["children"][-1] = followers
     for block in blocks:
         block.write_into(records)
+        parallel.between_blocks()
     return records
 
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Integers, Logs
+from tallygram.runtime.arrays import Column, Integers, Logs
 from tallygram.runtime.parallel import blocks
 
 _LOWEST, _HIGHEST, _BINS_PER_UNIT = -48, 16, 1024
 _CENTRES = np.arange(_LOWEST, _HIGHEST, 1 / _BINS_PER_UNIT) + 0.5 / _BINS_PER_UNIT  # of the histogram's bins
 
 
-def codebook(column: Logs, size: int, exact: Sequence[float]) -> Logs:
+def codebook(column: Column, size: int, exact: Sequence[float]) -> Logs:
     """At most `size` sorted values, `exact` among them. A column with few enough distinct values keeps them all."""
     reserved = distinct = np.unique(np.array(exact, np.float32))
     for block in blocks(len(column)):
@@ -24,7 +24,8 @@ def codebook(column: Logs, size: int, exact: Sequence[float]) -> Logs:
         return distinct
 
     def histogram(block: slice) -> Integers:
-        values = column[block][np.isfinite(column[block])]
+        values = column[block]
+        values = values[np.isfinite(values)]
         places = np.clip((values - _LOWEST) * _BINS_PER_UNIT, 0, len(_CENTRES) - 1)
         return np.bincount(places.astype(np.intp), minlength=len(_CENTRES))
 

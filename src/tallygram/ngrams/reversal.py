@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 
 import numpy as np
 
-from tallygram.ngrams._sort import scatter
+from tallygram.ngrams import _sort
+from tallygram.ngrams.columns import accumulate_in_place, computed, row_numbers, spread
 from tallygram.ngrams.loops import tally
-from tallygram.ngrams.segments import gather, ranges
+from tallygram.ngrams.scattered import Piles, changing, gathered, loaded, put, scatter
+from tallygram.ngrams.segments import history_blocks
+from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
-from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Integers, WordIds
-from tallygram.runtime.parallel import blocks_by_size
+from tallygram.runtime.arrays import Column, Integers, WordIds
+
+_SORTING_BYTES = 12  # a cursor for each parent, and a row and a word for each child
 
 
 @dataclass(frozen=True)
@@ -23,24 +28,45 @@ class ReversedOrder:
     children: Integers  # where each one's children start, and then their end
 
 
-def reversed_orders(trie: Trie, ranked_words: WordIds) -> Iterator[ReversedOrder]:
+def reversed_orders(trie: Trie, ranked_words: WordIds, store: Store) -> Iterator[ReversedOrder]:
     """From the unigrams up, with the words sorted as in `ranked_words`. No order may have 2^31 rows or more.
 
-    A row's parent is its suffix. So each order is one counting sort by suffix, of rows that come by their first word.
+    A row's parent is its suffix. So each order is one counting sort by parent, of rows that come by their first word.
     """
     rows, words = ranked_words, np.arange(len(ranked_words), dtype=np.int32)
-    for order, suffixes in enumerate(trie.suffix_links(), 2):
-        cursors, children = np.zeros(len(rows), np.int32), np.zeros(len(rows) + 1, np.int32)
-        tally(suffixes, cursors)
-        np.cumsum(gather(cursors, rows), out=children[1:])
+    for order, suffixes in enumerate(islice(trie.suffix_links(store), 1, None), 2):
+        ranks, children = store.zeros(len(rows), np.int32), store.zeros(len(rows) + 1, np.int32)
+        scatter(put, ranks, [rows, row_numbers(len(rows))], store)
+        moved, first_words = _by_first_word(trie.first_rows(order), ranked_words)
+        parents = store.copy(gathered(ranks, gathered(suffixes, moved, store), store), np.int32)
+        del ranks
+        scatter(tally, children[1:], [parents], store)
+        accumulate_in_place(children)
         yield ReversedOrder(rows, words, children)
-        cursors[rows] = children[:-1]
-        first_rows = trie.first_rows(order).astype(np.int32)
-        starts, sizes = first_rows[ranked_words], np.diff(first_rows)[ranked_words]
-        rows, words = np.empty(len(suffixes), np.int32), np.empty(len(suffixes), np.int32)
-        for part in blocks_by_size(np.cumsum(sizes), parallel.BLOCK_ROWS):
-            moved = ranges(starts[part], sizes[part])
-            ranks = np.repeat(np.arange(part.start, part.stop, dtype=np.int32), sizes[part])
-            scatter(gather(suffixes, moved), cursors, ranks[:, None], moved, words[:, None], rows)
-            parallel.between_blocks()
-    yield ReversedOrder(rows, words, np.zeros(len(rows) + 1, np.int32))
+        del rows, words
+        rows, words = _sorted_by_parent([parents, first_words, moved], children, store)
+        del parents
+    yield ReversedOrder(rows, words, np.broadcast_to(np.int32(0), len(rows) + 1))
+
+
+def _by_first_word(first_rows: Integers, ranked_words: WordIds) -> tuple[Column, Column]:
+    """An order's rows, sorted by the rank of their first word, and that rank."""
+    starts = np.append([0], np.cumsum(np.diff(first_rows)[ranked_words]))
+    shifts = spread(starts, (first_rows[ranked_words] - starts[:-1]).astype(np.int32))
+    rows = computed(partial(np.add, dtype=np.int32), shifts, row_numbers(len(shifts)))
+    return rows, spread(starts, np.arange(len(ranked_words), dtype=np.int32))
+
+
+def _sorted_by_parent(items: list[Column], children: Integers, store: Store) -> tuple[Integers, WordIds]:
+    """`items` are parents, first words and rows. The parents are taken in windows whose children fit in memory."""
+    windows = list(history_blocks(children, max(1, store.working_bytes // _SORTING_BYTES)))
+    piles = Piles([window.histories for window in windows] or [slice(0, 0)], items, store)
+    all_rows, all_words = store.zeros(len(items[0]), np.int32), store.zeros(len(items[0]), np.int32)
+    for number, window in enumerate(windows):
+        cursors = loaded(children, window.histories)
+        cursors -= window.rows.start
+        with changing(all_rows, window.rows) as rows, changing(all_words, window.rows) as words:
+            for parents, first_words, moved in piles.blocks(number):
+                _sort.scatter(parents, cursors, first_words[:, None], moved, words[:, None], rows)
+        del cursors, rows, words  # before the next window's are made
+    return all_rows, all_words

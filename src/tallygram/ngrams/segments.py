@@ -70,12 +70,13 @@ class Segments:
         return gather(per_history, self.owner)
 
 
-def history_blocks(starts: Column) -> Iterator[Segments]:
-    """All histories, in blocks that are small unless one history alone is large."""
-    first, end = 0, len(starts) - 1
+def history_blocks(starts: Column, most_rows: int | None = None) -> Iterator[Segments]:
+    """All histories, in blocks of at most so many histories and rows, unless one history alone has more."""
+    first, end, most = 0, len(starts) - 1, most_rows or parallel.BLOCK_ROWS
     while first < end:
-        row_limit = min(int(starts[first]) + parallel.BLOCK_ROWS, int(starts[end]))
-        stop = max(first + 1, min(segment_of(starts, row_limit), first + parallel.BLOCK_ROWS))
+        last = min(first + most, end)
+        row_limit = min(int(starts[first]) + most, int(starts[last]))
+        stop = max(first + 1, bisect_right(cast(Sequence[int], starts), row_limit, first, last + 1) - 1)
         yield Segments.after(starts, slice(first, stop))
         first = stop
 

@@ -5,20 +5,23 @@ of columns start with the unigrams, so the n-grams of order k are at index k - 1
 and suffix are rows too, and every word is a unigram, whose row is its id.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
 
 import numpy as np
 
+from tallygram.ngrams.columns import at_ascending, by_block, computed, spread
 from tallygram.ngrams.rows import TrieRows
+from tallygram.ngrams.scattered import loaded, looked_up
 from tallygram.ngrams.search import find_followers
-from tallygram.ngrams.segments import Segments, gather
+from tallygram.ngrams.segments import Segments, gather, history_blocks
 from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Integers, Slots, WordIds, integer_type
 from tallygram.runtime.errors import InputError, UsageError
+from tallygram.runtime.pages import is_in_memory
 from tallygram.runtime.parallel import blocks
 
 MAX_ORDER = 63
@@ -80,16 +83,48 @@ class Trie:
         """Where the rows that start with each word begin in this order, and then their end."""
         rows: Integers = np.arange(len(self.words[0]) + 1)
         for children in self.children[: order - 1]:
-            rows = children[:][rows]
+            rows = at_ascending(children, rows)
         return rows
 
     def follow(self, order: int, histories: Integers, words: WordIds) -> Integers:
         """The row in `order` of each word after its history, or -1."""
         histories = histories.astype(integer_type(max(self.sizes)), copy=False)
         rows = np.empty_like(histories)
-        index = self.indexes[order - 2] if 2 <= order < len(self.indexes) + 2 else None
+        index = self._index(order)
         find_followers(self.words[order - 1], self.starts(order), histories, words, rows, index, len(self.words[0]))
         return rows
+
+    def followed(self, order: int, histories: Column, words: Column, store: Store) -> Integers:
+        """`follow` for whole columns."""
+        kind, starts, last_words = integer_type(max(self.sizes)), self.starts(order), self.words[order - 1]
+        if is_in_memory(starts) and is_in_memory(last_words):
+            return store.copy(computed(partial(self.follow, order), histories, words), kind)
+        row_bytes = 4 + np.dtype(kind).itemsize  # a window has a word for each row, and a start for each history
+        windows = [each.histories for each in history_blocks(starts, max(1, store.working_bytes // row_bytes))]
+        index = self._index(order)
+        if index is not None and max(len(starts), len(last_words)) * row_bytes + index.nbytes > store.working_bytes:
+            index = None
+
+        def load(window: slice) -> Callable[[Integers, WordIds], Integers]:
+            rows = Segments.after(starts, window).rows
+            own_starts = loaded(starts, slice(window.start, window.stop + 1), kind)
+            own_starts -= rows.start
+            own_words, own_index = (
+                loaded(last_words, rows),
+                None if index is None else loaded(index, slice(0, len(index))),
+            )
+
+            def follow(histories: Integers, words: WordIds) -> Integers:
+                found: Integers = np.empty(len(words), kind)
+                find_followers(own_words, own_starts, histories.astype(kind), words, found, own_index, self.sizes[0])
+                return np.where(found < 0, found, found + rows.start) if rows.start else found
+
+            return follow
+
+        return looked_up(windows or [slice(0, 0)], load, [histories, words], kind, store)
+
+    def _index(self, order: int) -> Slots | None:
+        return self.indexes[order - 2] if 2 <= order < len(self.indexes) + 2 else None
 
     def find(self, ngrams: Iterable[WordIds]) -> Integers:
         """The row of each n-gram, or -1. They are given as one array for each place."""
@@ -99,12 +134,13 @@ class Trie:
             rows = self.follow(order, rows, words)
         return rows
 
-    def rows_along(self, text: WordIds) -> Iterator[Integers]:
+    def rows_along(self, text: WordIds, store: Store | None = None) -> Iterator[Integers]:
         """For each order, the row of the n-gram that ends at each place of a text, or -1."""
         rows: Integers = text
         yield rows
         for order in range(2, self.order + 1):
-            rows = self.follow(order, np.append(rows.dtype.type(-1), rows[:-1]), text)
+            histories = np.append(rows.dtype.type(-1), rows[:-1])
+            rows = self.followed(order, histories, text, store) if store else self.follow(order, histories, text)
             yield rows
 
     def find_one(self, ngram: Sequence[int]) -> int:
@@ -124,28 +160,24 @@ class Trie:
 
     def suffixes(self, store: Store | None = None) -> list[Integers]:
         """For each order, where each row's n-gram without its first word is in the order below. A unigram has 0."""
-        return [np.zeros(self.sizes[0], np.int32), *self.suffix_links(store)]
+        return list(self.suffix_links(store))
 
     def suffix_links(self, store: Store | None = None) -> Iterator[Integers]:
-        """The `suffixes` from the bigrams up, each order's worked out only when it is asked for."""
+        """The `suffixes`, each order's worked out only when it is asked for."""
         if self.known_suffixes:
-            yield from self.known_suffixes[1:]
+            yield from [np.zeros(self.sizes[0], np.int32), *self.known_suffixes[1:]]
             return
         store, shorter = store or Store(), np.zeros(self.sizes[0], np.int32)
+        yield shorter
         for order in range(2, self.order + 1):
-            links = store.zeros(self.sizes[order - 1], integer_type(max(self.sizes)))
-            parallel.run(partial(self._link_suffixes, order, shorter, links, store), blocks(len(links)))
-            yield (shorter := links)
-
-    def _link_suffixes(self, order: int, shorter: Integers, links: Integers, store: Store, block: slice) -> None:
-        """A row's suffix is its word, after the suffix of its history."""
-        segments = Segments.around(self.starts(order), block)
-        histories, words = segments.spread(shorter[segments.histories]), self.words[order - 1][block]
-        first_rows = store.gather(self.starts(order - 1)[:], histories) if store.has_files else histories
-        for group in store.groups(first_rows):
-            links[block][group] = self.follow(order - 1, histories[group], words[group])
-        if links[block].min() < 0:
-            raise InputError(f"the file is damaged: a {order}-gram has no suffix. Copy or build it again")
+            # A row's suffix is its word, after the suffix of its history.
+            if order == 2:
+                shorter = store.copy(self.words[1], integer_type(max(self.sizes)))
+            else:
+                shorter = self.followed(order - 1, spread(self.starts(order), shorter), self.words[order - 1], store)
+            if min(by_block(np.min, shorter), default=0) < 0:
+                raise InputError(f"the file is damaged: a {order}-gram has no suffix. Copy or build it again")
+            yield shorter
 
     def flaw(self) -> str | None:
         """What breaks the rules of the columns, if anything. Reads them all."""

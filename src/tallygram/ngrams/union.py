@@ -1,29 +1,30 @@
 """The trie that holds the n-grams of several."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
-from tallygram.ngrams.segments import Segments, gather
+from tallygram.ngrams.segments import Segments, gather, history_blocks
+from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers, WordIds, integer_type
-from tallygram.runtime.parallel import blocks
 
 
 def union(
-    tries: Sequence[Trie], word_maps: Sequence[WordIds], vocabulary_size: int
+    tries: Sequence[Trie], word_maps: Sequence[WordIds], vocabulary_size: int, store: Store
 ) -> tuple[Trie, list[list[Integers]]]:
     """Also returns, for each trie and each of its orders, where its rows went. Each word map must ascend."""
     merged = Trie.of_unigrams(vocabulary_size)
     places: list[list[Integers]] = [[word_map] for word_map in word_maps]
     for order in range(2, max(trie.order for trie in tries) + 1):
         members = [(trie, rows) for trie, rows in zip(tries, places, strict=True) if trie.order >= order]
-        merged = _with_order(merged, members)
+        merged = _with_order(merged, members, store)
     return merged, places
 
 
-def _with_order(merged: Trie, members: list[tuple[Trie, list[Integers]]]) -> Trie:
+def _with_order(merged: Trie, members: list[tuple[Trie, list[Integers]]], store: Store) -> Trie:
     order, vocabulary_size = merged.order + 1, merged.sizes[0]
 
     def merge(histories: slice) -> tuple[WordIds, Integers, list[Integers]]:
@@ -45,19 +46,26 @@ def _with_order(merged: Trie, members: list[tuple[Trie, list[Integers]]]) -> Tri
         sizes = np.bincount(history, minlength=histories.stop - histories.start)
         return words.astype(np.int32), sizes, np.split(rows, np.cumsum([len(each) for each in keys[:-1]], dtype=int))
 
-    row_type = integer_type(sum(trie.sizes[order - 1] for trie, _ in members))
-    words = np.empty(sum(trie.sizes[order - 1] for trie, _ in members), np.int32)
-    children = np.zeros(merged.sizes[-1] + 1, row_type)
-    new_places = [np.empty(trie.sizes[order - 1], row_type) for trie, _ in members]
-    filled = [0] * len(members)
-    parts = blocks(merged.sizes[-1], divisor=32 if order == 2 else 2)  # unigrams have many followers each
-    for histories, (part_words, sizes, part_rows) in zip(parts, parallel.stream(merge, parts), strict=True):
-        first = int(children[histories.start])
-        words[first : first + len(part_words)] = part_words
-        children[1:][histories] = first + np.cumsum(sizes)
-        for member, rows in enumerate(part_rows):
-            new_places[member][filled[member] : filled[member] + len(rows)] = first + rows
-            filled[member] += len(rows)
-    for (_, places), rows in zip(members, new_places, strict=True):
-        places.append(rows)
-    return merged.extended(words[: children[-1]], children)
+    most_rows = sum(trie.sizes[order - 1] for trie, _ in members)
+    row_type = integer_type(most_rows)
+    words, children = store.growing(np.int32, most_rows), store.growing(row_type, merged.sizes[-1] + 1)
+    new_places = [store.growing(row_type, trie.sizes[order - 1]) for trie, _ in members]
+    children.append(np.zeros(1, row_type))
+    for part_words, sizes, part_rows in parallel.stream(merge, _parts(merged.sizes[-1], order, members)):
+        children.append((words.size + np.cumsum(sizes)).astype(row_type))
+        for member_places, rows in zip(new_places, part_rows, strict=True):
+            member_places.append((words.size + rows).astype(row_type))
+        words.append(part_words)
+    for (_, places), member_places in zip(members, new_places, strict=True):
+        places.append(member_places.take())
+    return merged.extended(words.take(), children.take())
+
+
+def _parts(histories: int, order: int, members: list[tuple[Trie, list[Integers]]]) -> list[slice]:
+    """Cut the merged histories so that no part has over a block of rows from all members, unless one history does."""
+    cuts = {*range(0, histories, parallel.BLOCK_ROWS), histories}
+    for trie, places in members:
+        for block in history_blocks(trie.starts(order), max(1, parallel.BLOCK_ROWS // len(members))):
+            cuts.add(int(places[-1][block.histories.start]))
+            parallel.between_blocks()
+    return [slice(*each) for each in pairwise(sorted(cuts))]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from tallygram.counting.distinct import most_ngrams
 from tallygram.counting.encoded import EncodedText
 from tallygram.ngrams.plain import PlainLayout
+from tallygram.ngrams.store import Store
 from tallygram.pipeline.needs import budget_for, in_memory_bytes, word_list_bytes
 from tallygram.pipeline.recipe import Recipe
 from tallygram.pipeline.scratch_folder import warn_of_leftovers
@@ -44,7 +45,7 @@ def make_model(source: CountSource, estimation: Estimation, dev: HeldOutText | N
     model, max_ngrams = estimate_layout(source, estimation, dev), estimation.max_ngrams
     if max_ngrams is None or sum(model.sizes) <= max_ngrams:
         return model
-    return prune_by_entropy(PlainLayout.back_off_form(model, "prune"), None, max_ngrams)
+    return prune_by_entropy(PlainLayout.back_off_form(model, "prune"), None, max_ngrams, Store())
 
 
 def _count(

@@ -4,7 +4,7 @@ import math
 import re
 import sys
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from tallygram.runtime.arrays import Integers
 from tallygram.runtime.errors import InputError, UsageError, option
@@ -20,7 +20,7 @@ _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _INTERPRETER = 55 * 10**6
 _THREAD = 14 * 10**6  # the blocks that a thread has in flight
 _WORD = 170  # the tables and columns that have a place for every word, apart from its spelling
-_LEAST_ROOM = 12 * 10**6  # for n-grams; with less, there would be too many shards
+LEAST_ROOM = 12 * 10**6  # for n-grams; with less, there would be too many shards
 _LINE_BYTES_PER_CHARACTER = 16  # a line is held whole as text, as UTF-8 and as word ids
 
 _THREADS_PART = 6  # threads may take one part in so many of the budget
@@ -61,8 +61,10 @@ class Budget:
     is_share: bool = False  # whether it is that of one process of a cluster
 
     @classmethod
-    def of(cls, memory: int | str | None) -> "Budget":
+    def of(cls, memory: "Memory") -> "Budget":
         """From bytes, a size such as "512M" or "50%", or None for a safe share of what the process may use."""
+        if isinstance(memory, Budget):
+            return memory
         if memory is None:
             return cls(max(SMALLEST_BUDGET, int(_DEFAULT_SHARE * usable_memory())), is_given=False)
         match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:(%)|([kmgt]?)(i?)b?)", str(memory).lower())
@@ -93,7 +95,7 @@ class Budget:
 
     def fits(self, size: int, threads: int) -> bool:
         """Whether so many more bytes leave enough to work on n-grams."""
-        return size + _LEAST_ROOM <= self.free(threads)
+        return size + LEAST_ROOM <= self.free(threads)
 
     def room(self, words: int, threads: int, needed: int = 0, purpose: str = "") -> int:
         """What is left for n-grams beside a vocabulary. An error if that is next to nothing, or below `needed`.
@@ -101,13 +103,13 @@ class Budget:
         The words' spellings are not counted, since a cluster's tasks lack them. Where they are held, use `beside`.
         """
         room = self.free(threads) - words * _WORD
-        if room < max(needed, _LEAST_ROOM):
+        if room < max(needed, LEAST_ROOM):
             raise self.refusal(purpose or f"{words:,} distinct words", words * _WORD, needed)
         return room
 
     def refusal(self, purpose: str, size: int, needed: int = 0) -> InputError:
         """The error that names a budget with room for `size` bytes throughout, and `needed` more in one stage."""
-        work = self.held + size + max(needed, self.needed_later, _LEAST_ROOM)
+        work = self.held + size + max(needed, self.needed_later, LEAST_ROOM)
         enough = max(_INTERPRETER + _THREAD + _ADVICE_MARGIN * work, _ADVICE_MARGIN * self.total)
         remedy = (
             f"each process of the cluster needs {size_text(enough - self.total)} more. "
@@ -117,6 +119,9 @@ class Budget:
         )
         purpose += f", beside {self.held_by}" if self.held_by else ""
         return InputError(f"a memory budget of {size_text(self.total)} is too small for {purpose}: {remedy}")
+
+
+Memory: TypeAlias = int | str | Budget | None  # one step of a verb may hand the next what is left of its budget
 
 
 def size_text(size: float) -> str:

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import numpy as np
+
 # Maps that are being read or written in one pass. A run lets go of their pages after each block of work.
 _transient: "weakref.WeakSet[mmap.mmap]" = weakref.WeakSet()
 _transient_lock = threading.Lock()
@@ -31,6 +33,7 @@ def transient(arrays: Iterable[Any]) -> Iterator[None]:
     maps = weakref.WeakSet(memory for memory in map(_map_behind, arrays) if memory is not None)
     del arrays  # this block must not keep them alive
     with _transient_lock:
+        maps -= _transient  # those are left to the block around this one
         _transient.update(maps)
     try:
         yield
@@ -45,6 +48,11 @@ def release_transient_pages() -> None:
             maps = list(_transient)
         for memory in maps:
             release_pages(memory)
+
+
+def is_in_memory(column: Any) -> bool:
+    """Whether it is a plain array, with no mapped file behind it."""
+    return isinstance(column, np.ndarray) and _map_behind(column) is None
 
 
 def _map_behind(array: Any) -> mmap.mmap | None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tallygram.runtime import parallel
-from tallygram.runtime.budget import Budget
+from tallygram.runtime.budget import Budget, Memory
 from tallygram.runtime.errors import OutputError, option
 
 
@@ -18,7 +18,7 @@ class Resources:
     own_file: str | None = None  # an output that is a plain file of our own format, which tasks may write in place
 
     @classmethod
-    def of(cls, threads: int | None, memory: int | str | None, scratch_parent: Path, client: Any = None) -> "Resources":
+    def of(cls, threads: int | None, memory: Memory, scratch_parent: Path, client: Any = None) -> "Resources":
         """From the user's options. A small budget allows fewer threads."""
         budget = Budget.of(memory)
         return cls(budget, scratch_parent, budget.threads(parallel.threads_to_use(threads)), client)

@@ -22,13 +22,13 @@ from tallygram.io.opening import open_input
 from tallygram.io.output import scratch_parent
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.compact import CompactLayout
-from tallygram.ngrams.layout import Layout
+from tallygram.ngrams.layout import Layout, working_on
 from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.settings import ModelSettings
+from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Bytes, Floats, WordIds, probability
 from tallygram.runtime.errors import InputError, UsageError, either, quoted, warn
-from tallygram.runtime.pages import transient
 from tallygram.runtime.parallel import blocks
 from tallygram.runtime.resources import Resources
 from tallygram.scoring._probing_scorer import ProbingScorer
@@ -296,13 +296,21 @@ class Model(Queries):
             raise corpus.empty_error()
         return result
 
-    def check(self, *, threads: int | None = None) -> Check:
-        """Sum the probabilities after every history. A damaged model file raises an InputError first."""
-        with parallel.threads(threads):
+    def check(
+        self, *, threads: int | None = None, memory: int | str | None = None, temp_dir: PathName | None = None
+    ) -> Check:
+        """Sum the probabilities after every history. A damaged model file raises an InputError first.
+
+        Args:
+            threads: How many to use. The default is one for each core.
+            memory: The most to use, such as "2G". What does not fit goes through scratch files.
+            temp_dir: The folder for those files.
+        """
+        with working_on([self.layout], Resources.of(threads, memory, scratch_parent(temp_dir, None))) as store:
             layout = self.layout.verified()
-            return (
-                Check(0, (), 1.0) if layout.settings.unseen.gives_scores else check_sums(layout, layout.trie.suffixes())
-            )
+            if layout.settings.unseen.gives_scores:
+                return Check(0, (), 1.0)
+            return check_sums(layout, layout.trie.suffix_links(store), store)
 
     def save(
         self,
@@ -312,6 +320,8 @@ class Model(Queries):
         compact: bool | None = None,
         unk: str | None = None,
         threads: int | None = None,
+        memory: int | str | None = None,
+        temp_dir: PathName | None = None,
     ) -> None:
         """Write the model to a file, or to standard output for "-".
 
@@ -323,27 +333,30 @@ class Model(Queries):
                 default a compact model gives a compact model file.
             unk: How ARPA spells the unknown word.
             threads: How many to use. The default is one for each core.
+            memory: The most to use, such as "2G". What does not fit goes through scratch files.
+            temp_dir: The folder for those files.
         """
-        format = check_format(path, format, self.scorer.settings.unseen, compact=bool(compact))
+        unseen = self.scorer.settings.unseen
+        format = check_format(path, format, unseen, compact=bool(compact), has_budget=memory is not None)
         check_output_and_settings(path, self.inputs)
         if unk is not None:
             check_unknown_spelling(unk)
-        with self.rows_to_save(threads) as layout:
+        with self.rows_to_save(Resources.of(threads, memory, scratch_parent(temp_dir, path))) as (layout, store):
             layout = layout.with_settings(unk=unk or layout.settings.unk)
             if format == "tally":
                 is_compact = self.compact if compact is None else compact
-                layout = compact_within_tolerance(layout) if is_compact else PlainLayout.of(layout)
-            write_model(layout, path, format, bool(compact))
+                layout = compact_within_tolerance(layout) if is_compact else PlainLayout.of(layout, store)
+            write_model(layout, path, format, bool(compact), store)
 
     @contextmanager
-    def rows_to_save(self, threads: int | None) -> Iterator[Layout]:
-        """Its layout, checked or, for a probing file, recovered. In this block there are threads to write it with."""
+    def rows_to_save(self, resources: Resources) -> Iterator[tuple[Layout, Store]]:
+        """Its layout, checked or, for a probing file, recovered; and the threads and the store to write it with."""
         self._require_spellings()
-        with parallel.threads(threads):
-            if isinstance(stored := self.stored, ProbingFile):
-                stored = recovered(stored, Resources.of(threads, None, scratch_parent(None, None)))
-            with transient(stored.arrays.values()):
-                yield stored.verified()
+        if isinstance(stored := self.stored, ProbingFile):
+            with parallel.threads(resources.threads):
+                stored = recovered(stored, resources)
+        with working_on([stored], resources) as store:
+            yield stored.verified(), store
 
     def score_block(self, block: Block, bos: bool = True, eos: bool = True, keep_blank: bool = True) -> ScoredBlock:
         """The step behind every query of many sentences. `keep_blank` makes a blank line an empty sentence."""

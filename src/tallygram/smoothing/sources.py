@@ -93,7 +93,7 @@ class CountsInMemory(CountSource):
         counts, keeps = self._counts, [cutoffs.kept_words(self.vocabulary, self.unigrams)]
         for level, raw, words in zip(self.levels[1:], counts.columns[1:], counts.trie.words[1:], strict=True):
             keeps.append(cutoffs.kept_rows(level, raw, words[:], keeps[-1], keeps[0]))
-        add_prefixes_and_suffixes(counts.trie, counts.suffixes, keeps)  # only a table's counts can lack them
+        add_prefixes_and_suffixes(counts.trie, counts.suffixes, keeps, Store())  # only a table's counts can lack them
         self.levels = [replace(level, keep=keep) for level, keep in zip(self.levels, keeps, strict=True)]
         self._keeps = keeps
         return keeps[0]
@@ -115,4 +115,4 @@ class CountsInMemory(CountSource):
                     levels[0] = replace(levels[0], starts=records[-1]["children"])
         del log_probs, lower
         model = PlainLayout(self.vocabulary, settings, records)
-        return (model.selected(self._keeps) if self._keeps else model).indexed()
+        return (model.selected(self._keeps, Store()) if self._keeps else model).indexed()

@@ -12,14 +12,18 @@ from itertools import compress
 
 import numpy as np
 
+from tallygram.ngrams.columns import computed, spread
 from tallygram.ngrams.plain import PlainLayout, records_of
-from tallygram.ngrams.segments import Segments, gather
+from tallygram.ngrams.scattered import gathered, mark, scatter
+from tallygram.ngrams.segments import gather
 from tallygram.ngrams.settings import ModelSettings
+from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.ngrams.union import union
 from tallygram.runtime import parallel, progress
-from tallygram.runtime.arrays import Integers, integer_type, linear, probability
+from tallygram.runtime.arrays import Floats, Integers, Logs, WordIds, linear, probability
 from tallygram.runtime.errors import InputError, UsageError
+from tallygram.runtime.pages import is_in_memory
 from tallygram.runtime.parallel import blocks
 from tallygram.scoring.model import Model
 from tallygram.smoothing.tuning.optimize import rounded
@@ -32,23 +36,28 @@ from tallygram.transforms.normalize import normalize
 _MOST_STEPS = 2000
 
 
-def mix_layouts(models: Sequence[PlainLayout], weights: Sequence[float], tokenizer: Tokenizer | None) -> PlainLayout:
+def mix_layouts(
+    models: Sequence[PlainLayout], weights: Sequence[float], tokenizer: Tokenizer | None, store: Store
+) -> PlainLayout:
     method = {"name": "mixture", "weights": list(weights)}
     # A model with no weight must not bring words, to which nothing would give a probability.
     models, weights = list(compress(models, weights)), list(filter(None, weights))
     vocabulary, word_maps = Vocabulary.union([model.vocabulary for model in models])
-    trie = union([model.trie for model in models], word_maps, len(vocabulary))[0]
+    trie = union([model.trie for model in models], word_maps, len(vocabulary), store)[0]
     settings = ModelSettings(
         tokenizer=tokenizer,
         unk=models[0].settings.unk,
         method=method,
         unknown_words=mixed_unknown_words(list(map(Model, models)), weights),
     )
-    suffixes, records = trie.suffixes(), list(map(records_of, trie.order_rows()))
+    records = [records_of(rows, store) for rows in trie.order_rows()]
     del trie  # the records hold the same
-    mixture = PlainLayout(vocabulary, settings, records)
-    _fill_probabilities(mixture, suffixes, [_Part(*each, vocabulary) for each in zip(models, weights, strict=True)])
-    return normalize(mixture, suffixes)
+    mixture = PlainLayout(vocabulary, settings, records).indexed(store)
+    suffixes = mixture.trie.suffixes(store)
+    _fill_probabilities(
+        mixture, suffixes, [_Part(*each, vocabulary, store) for each in zip(models, weights, strict=True)]
+    )
+    return normalize(mixture, store, suffixes)
 
 
 def check_weights(weights: Sequence[float] | None, models: int) -> None:
@@ -77,40 +86,43 @@ def mixed_unknown_words(models: Sequence[Model], weights: Sequence[float]) -> fl
 class _Part:
     """One model's answers for the rows of the mixture's latest order."""
 
-    def __init__(self, model: PlainLayout, weight: float, vocabulary: Vocabulary) -> None:
-        self.weight, self._model = weight, model
+    def __init__(self, model: PlainLayout, weight: float, vocabulary: Vocabulary, store: Store) -> None:
+        self.weight, self._model, self._store = weight, model, store
         own_ids = model.vocabulary.ids_of(vocabulary)
         self._lacks = own_ids < 0
         self._own_ids = np.where(self._lacks, np.int32(model.vocabulary.unknown_id), own_ids)
         self._rows: Integers = self._own_ids  # of each n-gram in the model, with <unk> for the words it lacks; or -1
-        self.log_probs = np.where(self._lacks, np.float32(-np.inf), model.log_probs[0][self._own_ids])
-        self.log_backoffs = np.zeros(len(own_ids), np.float32)
+        self.log_probs: Logs = np.where(self._lacks, np.float32(-np.inf), model.log_probs[0][self._own_ids])
+        self.log_backoffs = _no_backoffs(len(own_ids))
         if model.order > 1:
             self.log_backoffs = model.log_backoffs[0][self._own_ids]
 
     def go_to_order(self, order: int, mixture: Trie, suffixes: Integers) -> None:
-        model, words = self._model, mixture.words[order - 1]
-        log_probs, log_backoffs = np.empty(len(words), np.float32), np.zeros(len(words), np.float32)
-        has_more = order < model.order
-        own_rows = np.empty(len(words) * has_more, integer_type(max(model.sizes)))
+        model, store, starts, words = self._model, self._store, mixture.starts(order), mixture.words[order - 1]
+        log_probs = computed(np.add, spread(starts, self.log_backoffs), gathered(self.log_probs, suffixes, store))
+        if order > model.order or not model.sizes[order - 1]:
+            self.log_probs, self.log_backoffs = store.copy(log_probs, np.float32), _no_backoffs(len(words))
+            return
+        own_words = computed(partial(gather, self._own_ids), words)
+        self._rows = model.trie.followed(order, spread(starts, self._rows), own_words, store)
+        rows = computed(partial(np.maximum, 0), self._rows)  # what is read for a row that the model lacks is not used
 
-        def answer(block: slice) -> None:
-            segments = Segments.around(mixture.starts(order), block)
-            lower = gather(self.log_probs, suffixes[block])
-            log_probs[block] = segments.spread(self.log_backoffs[segments.histories]) + lower
-            if order > model.order:
-                return
-            histories = segments.spread(self._rows[segments.histories])
-            rows = model.trie.follow(order, histories, gather(self._own_ids, words[block]))
-            found = np.flatnonzero(rows >= 0)
-            listed = gather(model.log_probs[order - 1], rows[found])
-            log_probs[block][found] = np.where(self._lacks[words[block][found]], -np.inf, listed)
-            if has_more:
-                own_rows[block] = rows
-                log_backoffs[block][found] = gather(model.log_backoffs[order - 1], rows[found])
+        def listed_or_backed_off(own_rows: Integers, words: WordIds, listed: Logs, backed_off: Logs) -> Logs:
+            listed = np.where(self._lacks.take(words), np.float32(-np.inf), listed)
+            return np.where(own_rows < 0, backed_off, listed)
 
-        parallel.run(answer, blocks(len(words)))
-        self._rows, self.log_probs, self.log_backoffs = own_rows, log_probs, log_backoffs
+        listed = gathered(model.log_probs[order - 1], rows, store)
+        self.log_probs = store.copy(computed(listed_or_backed_off, self._rows, words, listed, log_probs), np.float32)
+        self.log_backoffs = _no_backoffs(len(words))
+        del listed, log_probs
+        if order < model.order:
+            listed = gathered(model.log_backoffs[order - 1], rows, store)
+            weights = computed(lambda own_rows, listed: np.where(own_rows < 0, 0, listed), self._rows, listed)
+            self.log_backoffs = store.copy(weights, np.float32)
+
+
+def _no_backoffs(size: int) -> Logs:
+    return np.broadcast_to(np.float32(0), size)
 
 
 def _fill_probabilities(mixture: PlainLayout, suffixes: Sequence[Integers], parts: list[_Part]) -> None:
@@ -129,11 +141,11 @@ def _fill_probabilities(mixture: PlainLayout, suffixes: Sequence[Integers], part
             advance(1)
 
 
-def learn_weights(models: Sequence[Model], dev: KeptText) -> tuple[float, ...]:
+def learn_weights(models: Sequence[Model], dev: KeptText, store: Store | None = None) -> tuple[float, ...]:
     """By EM. A model scores a word that only others have as 0, as it does in the mixture."""
     ids = [dev.query_ids(model.word_table) for model in models]
     is_listed = np.array(ids) != UNLISTED_ID
-    probs = np.array([10 ** model.score_ids(each)[0] for model, each in zip(models, ids, strict=True)])
+    probs = np.array([10 ** _log_probs(model, each, store) for model, each in zip(models, ids, strict=True)])
     probs *= is_listed | ~is_listed.any(axis=0)
     probs = probs[:, (ids[0] != models[0].vocabulary.start_id) & probs.any(axis=0)]
     if not probs.size:
@@ -144,3 +156,20 @@ def learn_weights(models: Sequence[Model], dev: KeptText) -> tuple[float, ...]:
         if np.abs(weights - before).max() < 1e-6:
             break
     return rounded(np.maximum(weights, 1e-6))
+
+
+def learning_bytes(dev: KeptText, models: int) -> int:
+    """What `learn_weights` takes, with the text itself. A token has two bytes or more, and takes 40 for each model."""
+    return dev.size * (1 + 20 * models) + dev.longest_line_bytes
+
+
+def _log_probs(model: Model, ids: WordIds, store: Store | None) -> Floats:
+    """A scorer reaches all over a model. So if that is too large for memory, it gets only the rows that it needs."""
+    if not store or store.can_keep(sum(each.nbytes for each in model.layout.held_arrays if not is_in_memory(each))):
+        return model.score_ids(ids)[0]
+    layout = model.layout
+    keeps = [np.ones(layout.sizes[0], bool), *(store.zeros(size, bool) for size in layout.sizes[1:])]
+    found = layout.trie.rows_along(np.where(ids == UNLISTED_ID, layout.vocabulary.unknown_id, ids), store)
+    for keep, rows in zip(keeps, found, strict=True):
+        scatter(mark, keep, [rows[rows >= 0]], store)
+    return Model(PlainLayout.of(layout, store).selected(keeps, Store()).indexed()).score_ids(ids)[0]

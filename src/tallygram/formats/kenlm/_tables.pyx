@@ -3,7 +3,7 @@
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from tallygram.formats.kenlm.tables cimport Table, ask_for, home_of, key_at, search, set_table, suffix_term, word_term
+from tallygram.formats.kenlm.tables cimport Table, home_of, key_at, search, set_table, suffix_term, word_term
 from tallygram.runtime.native cimport prefetch, row_t
 
 import numpy as np
@@ -12,32 +12,58 @@ cdef enum:
     AHEAD = 32  # slots that are being fetched while one is filled
 
 
-def extend_keys(const uint64_t[::1] keys, const row_t[::1] suffixes, const int32_t[::1] words, uint64_t[::1] out):
-    """The key of each n-gram, from the place of its suffix's among `keys`, and its first word."""
-    cdef Py_ssize_t i, size = out.shape[0]
+def extend_keys(const uint64_t[::1] suffix_keys, const int32_t[::1] words):
+    """The key of each n-gram, from that of its suffix and its first word."""
+    out = np.empty(words.shape[0], np.uint64)
+    cdef uint64_t[::1] keys = out
+    cdef Py_ssize_t i
     with nogil:
-        for i in range(size):
-            prefetch(&keys[suffixes[min(i + AHEAD, size - 1)]])
-            out[i] = suffix_term(keys[suffixes[i]]) ^ word_term(words[i])
+        for i in range(keys.shape[0]):
+            keys[i] = suffix_term(suffix_keys[i]) ^ word_term(words[i])
+    return out
 
 
-def insert(slots, const uint64_t[::1] keys, const uint32_t[:, ::1] values):
-    """Put each key into a free slot, followed by its one or two values. At least one slot must stay empty."""
+def home_slots(const uint64_t[::1] keys, uint64_t slots):
+    """Where the search for each key starts, in a table of so many slots."""
+    out = np.empty(keys.shape[0], np.int64)
+    cdef int64_t[::1] homes = out
     cdef Table table
-    cdef uint64_t homes[AHEAD]
-    cdef Py_ssize_t i, size = keys.shape[0]
+    cdef Py_ssize_t i
+    table.slots, table.reciprocal = slots, 0xFFFFFFFFFFFFFFFFULL // slots
+    with nogil:
+        for i in range(keys.shape[0]):
+            homes[i] = home_of(&table, keys[i])
+    return out
+
+
+def insert(slots, const row_t[::1] homes, const uint64_t[::1] keys, const uint32_t[:, ::1] values, bint wraps):
+    """Put each key into the first free slot from its home on, followed by its one or two values.
+
+    Returns the places of the keys that ran off the end. If the slots are a whole table, the search `wraps` instead.
+    """
+    out = np.empty(keys.shape[0], np.int64)
+    cdef int64_t[::1] left_out = out
+    cdef Table table
+    cdef Py_ssize_t i, size = keys.shape[0], count = 0
+    cdef int64_t found
     cdef uint8_t* slot
     set_table(&table, slots, INT64_MAX)
     with nogil:
-        for i in range(size + AHEAD):
-            if i >= AHEAD:
-                slot = table.data + search(&table, 0, homes[i % AHEAD]) * table.stride
-                memcpy(slot, &keys[i - AHEAD], 8)
-                memcpy(slot + 8, &values[i - AHEAD, 0], 4)
-                if values.shape[1] > 1:
-                    memcpy(slot + 12, &values[i - AHEAD, 1], 4)
-            if i < size:
-                homes[i % AHEAD] = ask_for(&table, keys[i])
+        for i in range(size):
+            slot = table.data + homes[min(i + AHEAD, size - 1)] * table.stride
+            prefetch(slot)
+            prefetch(slot + 64)
+            found = search(&table, 0, homes[i])
+            if not wraps and (found < homes[i] or key_at(&table, found)):
+                left_out[count] = i
+                count += 1
+                continue
+            slot = table.data + found * table.stride
+            memcpy(slot, &keys[i], 8)
+            memcpy(slot + 8, &values[i, 0], 4)
+            if values.shape[1] > 1:
+                memcpy(slot + 12, &values[i, 1], 4)
+    return out[:count]
 
 
 def key_terms(const uint64_t[::1] keys, const int32_t[::1] words):

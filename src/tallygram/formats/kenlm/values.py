@@ -32,3 +32,8 @@ def values_to_store(model: Layout, order: int, block: slice) -> tuple[Logs, Logs
         children = model.trie.starts(order + 1)[block.start : block.stop + 1]
         log_backoffs[zeros[children[zeros] == children[zeros + 1]]] = -0.0
     return log_probs, log_backoffs
+
+
+def paired(log_probs: Logs, log_backoffs: Logs) -> NDArray[np.int64]:
+    """Each row's two values as one item, so that they move together."""
+    return log_pairs(log_probs, log_backoffs).view(np.int64)

@@ -1,0 +1,158 @@
+"""Each verb gives the same bytes through scratch files as in memory, however small its windows are."""
+
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+from helpers import quietly, saved, small_blocks, zipf_sentences
+
+import tallygram as tg
+from tallygram.formats.kenlm import table_filling
+from tallygram.formats.kenlm.header import WORD_SLOT
+from tallygram.ngrams import scattered
+from tallygram.ngrams.columns import spread
+from tallygram.ngrams.loops import scatter_add
+from tallygram.ngrams.store import Store, open_store
+from tallygram.runtime import parallel
+
+pytestmark = pytest.mark.kernels
+
+
+@contextmanager
+def spilling(working_bytes=900, wide=False):
+    """Put every array into a file, and fail unless some column was then reached through many windows."""
+    windows, deal = [0], scattered.Piles._deal
+
+    def noting(piles):
+        windows.append(len(piles.windows))
+        deal(piles)
+
+    with ExitStack() as stack:
+        stack.enter_context(small_blocks(150, wide))
+        stack.enter_context(mock.patch.object(scattered.Piles, "_deal", noting))
+        small_store = lambda folder, *_: open_store(folder, 0, working_bytes)  # noqa: E731
+        stack.enter_context(mock.patch("tallygram.ngrams.store.open_store", small_store))
+        yield
+    assert max(windows) >= 4
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    """Mapped files, by name."""
+    folder, text = tmp_path_factory.mktemp("models"), zipf_sentences(250, words=120)
+    other = [line.replace("w1", "x1") for line in zipf_sentences(150, words=150, seed=1)]
+    made = {
+        "long": quietly(tg.train, text, 4),
+        "short": quietly(tg.train, other, 3, "witten-bell"),
+        "uniform": quietly(tg.train, other, 4, tg.AddK(0.1)),
+        "sparse": quietly(tg.train, text, 5, prune=[0, 0, 0, 1, 50]),
+    }
+    for name, model in made.items():
+        model.save(folder / name)
+    made["long"].save(folder / "compact", compact=True)
+    return {path.name: path for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("name", "limits"),
+    [
+        ("long", {"max_ngrams": 1500}),
+        ("long", {"order": 2, "threshold": 1e-4}),
+        ("long", {"order": 3, "vocab": [f"w{rank}" for rank in range(0, 100, 2)]}),
+        ("uniform", {"order": 1}),
+        ("compact", {"max_ngrams": 2000}),
+        ("sparse", {"threshold": 1e-5}),
+    ],
+)
+def test_pruning(models, name, limits):
+    is_wide = name == "sparse"
+    output = "m.arpa" if is_wide else "m.tally"  # wide records make another model file
+    expected = saved(tg.prune(models[name], **limits), output)
+    with spilling(wide=is_wide):
+        assert saved(tg.prune(models[name], **limits, threads=2), output) == expected
+
+
+@pytest.mark.parametrize(
+    ("names", "options"),
+    [
+        (["long", "short"], {"weights": [0.3, 0.7]}),
+        (["uniform", "sparse", "compact"], {"dev": [*zipf_sentences(30, words=200, seed=2), "x1 w0 x12"]}),
+    ],
+)
+def test_mixing(models, names, options):
+    paths = [models[name] for name in names]
+    expected = saved(tg.mix(paths, **options))
+    with spilling():
+        assert saved(tg.mix(paths, **options, threads=2)) == expected
+
+
+@pytest.mark.parametrize("name", ["long", "uniform", "compact", "sparse"])
+def test_checking(models, name):
+    model = tg.load(models[name])
+    expected = model.check()
+    with spilling():
+        assert model.check() == expected
+
+
+@pytest.mark.parametrize("flags", ["probing", "-p 1.01 probing", "trie", "-q 5 -b 4 -a 64 trie"])
+@pytest.mark.parametrize("name", ["long", "sparse"])
+def test_kenlm_files(cli, models, name, flags):
+    assert cli("build_binary", *flags.split(), models[name], "free.bin").status == 0
+    with spilling():
+        assert cli("build_binary", *flags.split(), models[name], "bound.bin").status == 0
+    assert Path("bound.bin").read_bytes() == Path("free.bin").read_bytes()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_keys_that_crowd_a_window_go_where_they_would_in_the_whole_table(tmp_path, seed):
+    random, size = np.random.default_rng(seed), 240
+    count = random.integers(100, size)
+    homes = np.where(
+        random.random(count) < seed / 11, size - random.integers(1, 30, count), random.integers(size, size=count)
+    )
+    keys, values = (homes + size * np.arange(1, count + 1)).astype(np.uint64), np.arange(count, dtype=np.uint32)
+    expected = np.zeros(size, WORD_SLOT)
+    for key, value, slot in zip(keys, values, homes, strict=True):
+        while expected[slot % size][0]:
+            slot += 1
+        expected[slot % size] = key, value
+    with small_blocks(16), open_store(tmp_path, 0, 10**6) as store:
+        parts = list(table_filling.table_windows(keys, values, size, WORD_SLOT, store))
+    assert np.concatenate(parts).tolist() == expected.tolist()
+    assert table_filling.whole_table(keys, values, size, WORD_SLOT).tolist() == expected.tolist()
+
+
+def test_scattered_rows_are_reached_in_their_first_sequence(tmp_path):
+    random = np.random.default_rng(0)
+    rows, amounts = random.integers(3000, size=5000), (10 ** random.uniform(-9, 9, 5000)).astype(np.float32)
+    expected = np.zeros(3000, np.float32)
+    np.add.at(expected, rows, amounts)
+    with small_blocks(700), parallel.threads(2), open_store(tmp_path, 0, 40) as store:  # over 256 windows
+        column = store.zeros(3000, np.float32)
+        scattered.scatter(scatter_add, column, [rows, amounts], store)
+        assert column.tolist() == expected.tolist()
+        assert scattered.gathered(column, rows, store)[:].tolist() == expected[rows].tolist()
+
+
+def test_histories_with_few_rows_are_read_a_few_at_a_time():
+    sizes, spans = np.zeros(1000, np.int64), []
+    sizes[[0, 3, 500, 999]] = [2, 1, 1, 3]
+
+    class Values:
+        def __getitem__(self, rows):
+            spans.append(rows.stop - rows.start)
+            return np.arange(1000)[rows]
+
+    with small_blocks(10):
+        assert Store().copy(spread(np.append(0, sizes.cumsum()), Values()), int).tolist() == [
+            0,
+            0,
+            3,
+            500,
+            999,
+            999,
+            999,
+        ]
+    assert max(spans) <= 40
