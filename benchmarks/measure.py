@@ -2,6 +2,7 @@
 
 import os
 import platform
+import resource
 import shutil
 import statistics
 import subprocess
@@ -19,12 +20,14 @@ TALLYGRAM = Path(sys.executable).with_name("tallygram")
 class Cost:
     seconds: float
     peak_bytes: int = 0
+    cpu_seconds: float = 0
 
     def __str__(self) -> str:
         return f"{self.seconds:.1f} s, {self.peak_bytes / 1e6:,.0f} MB"
 
     def __add__(self, other: "Cost") -> "Cost":
-        return Cost(self.seconds + other.seconds, max(self.peak_bytes, other.peak_bytes))
+        peak_bytes = max(self.peak_bytes, other.peak_bytes)
+        return Cost(self.seconds + other.seconds, peak_bytes, self.cpu_seconds + other.cpu_seconds)
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,9 @@ class Bench:
         rounds = [{name: job() for name, job in jobs.items()} for _ in range(repeats or self.repeats)]
         return {
             name: Cost(
-                statistics.median(each[name].seconds for each in rounds), max(each[name].peak_bytes for each in rounds)
+                statistics.median(each[name].seconds for each in rounds),
+                max(each[name].peak_bytes for each in rounds),
+                statistics.median(each[name].cpu_seconds for each in rounds),
             )
             for name in jobs
         }
@@ -64,9 +69,13 @@ def process(*command: object, output: Path | None = None, stdin: bytes = b"") ->
             if child.returncode:
                 log.seek(0)
                 sys.exit(f"{command} failed:\n{log.read().decode(errors='replace')[-2000:]}")
-        return Cost(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+        return cost_of(seconds, usage)
 
     return job
+
+
+def cost_of(seconds: float, usage: resource.struct_rusage) -> Cost:
+    return Cost(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), usage.ru_utime + usage.ru_stime)
 
 
 def call(function: Callable[[], object]) -> Callable[[], Cost]:

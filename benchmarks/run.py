@@ -16,6 +16,8 @@ PARTS = (
     "kenlm_files",
     "budget",
     "scaling",
+    "cluster",
+    "vocabulary",
     "methods",
     "learning",
     "shrinking",

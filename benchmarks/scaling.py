@@ -46,7 +46,7 @@ def run(bench: Bench) -> None:
             ["Second shuffle", f"{each['Run']:.1f} bytes"],
             [
                 "Other scratch files",
-                f"{each['Text'] + each['ShardOrder'] + each['SharedRows'] + each['MergedRange']:.1f} bytes",
+                f"{each['Text'] + each['ShardOrder'] + each['SharedRows'] + each['IndexEntries']:.1f} bytes",
             ],
             ["Model", f"{model.stat().st_size / tokens:.1f} bytes"],
             ["CPU time", f"{1e9 * trace['cpu'] / tokens:.0f} ns"],

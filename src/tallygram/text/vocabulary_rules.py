@@ -93,7 +93,7 @@ class VocabularyRules:
         for part in parts() if size else ():
             best.add(part, candidates(part))
             require(vocabulary_bytes(size, best.text_bytes))  # the frequent words may be longer than the mean
-        return Vocabulary.sorted_from(best.as_table())[0]
+        return best.as_vocabulary()
 
 
 class _MostFrequent:
@@ -114,10 +114,11 @@ class _MostFrequent:
             self._last = best.counts[-1], best.sort_keys(np.array([self._size - 1]))[0]
             self.text_bytes = len(best.text)
 
-    def as_table(self) -> WordTable:
-        best, table = self._take().most_frequent(self._size), new_table()
-        table.add_all(best.text, best.offsets)
-        return table
+    def as_vocabulary(self) -> Vocabulary:
+        self._parts = [self._take().most_frequent(self._size), PackedWords(*new_table().columns(), NO_COUNTS)]
+        words = replace(self._take(), counts=NO_COUNTS)
+        words = words.select(words.in_byte_order(np.arange(len(words))))
+        return Vocabulary(words.text, words.offsets)
 
     def _take(self) -> PackedWords:
         whole, self._parts = PackedWords.joined(self._parts), []

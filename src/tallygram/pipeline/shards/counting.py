@@ -1,16 +1,19 @@
 """Counting one shard, and adding up the rows that the shards share."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from tallygram.counting.counter import SortedOrder, sorted_orders
 from tallygram.ngrams.segments import gather, ranges
 from tallygram.ngrams.store import Store
+from tallygram.pipeline.runners import Runner
 from tallygram.pipeline.shards.keys import Keys, find, joined
-from tallygram.pipeline.shards.plan import Plan
+from tallygram.pipeline.shards.plan import SAMPLES_PER_SHARD, Plan
 from tallygram.pipeline.shards.shuffle import read_windows
 from tallygram.runtime.arrays import Integers, NarrowIds, WordIds, integer_type
 from tallygram.smoothing.level import CountsOfCounts, Level, counts_of_counts, fill_continuation_counts
@@ -80,13 +83,15 @@ class ShardCounter:
             lower = rows
         self._write(shard, lower, None, lower.raw)
 
-    def join_shared(self) -> None:
-        """Make the shared shard from the `SharedRows` of all the others."""
+    def join_shared(self, runner: Runner, task_rows: int) -> None:
+        """Make the shared shard from the `SharedRows` of all the others, of which a task adds up about so many."""
         plan, size, no_rows = self.plan, self.plan.vocabulary_size, np.empty(0, np.int64)
-        lower_ids, raw, lower_count = self._summed(1, np.arange(size))
-        lower = _unigrams(raw, no_rows)
+        lower_ids, sums = np.arange(size), np.zeros((2, size), np.int64)
+        for part in _shared_sums(plan, 1, runner, task_rows):
+            sums[:, part[0]] = part[1:]
+        lower, lower_count = _unigrams(sums[0], no_rows), sums[1]
         for order in range(2, plan.order + 1):
-            ids, raw, count = self._summed(order, no_rows)
+            ids, raw, count = np.hstack(list(_shared_sums(plan, order, runner, task_rows)))
             keys, (history, word) = plan.shared_histories(order), np.divmod(ids, size)
             shorter = find(lower.keys, plan.code.suffixes(keys))[history] if order > 2 else 0
             suffix = lower_ids.searchsorted(shorter * size + word)
@@ -120,21 +125,26 @@ class ShardCounter:
             columns = (rows.keys, rows.starts, rows.word, rows.suffix, count, raw)
             plan.scratch.write(ShardOrder(*columns, opening, counts_of_counts(count), ids), shard, order)
 
-    def _summed(self, order: int, ids: Integers) -> tuple[Integers, Integers, Integers]:
-        """The ids of one order's shared rows, with `ids` among them, and the sums of their raw and other counts."""
-        read, shards = partial(self.plan.scratch.read, SharedRows), range(self.plan.shards)
-        waiting: list[Integers] = []
-        for shard in shards:
-            waiting.append(read(shard, order).ids.copy())
-            if sum(map(len, waiting)) > len(ids) or shard == shards[-1]:
-                ids, waiting = np.sort(np.concatenate([ids, *waiting]), kind="stable"), []
-                ids = ids[np.diff(ids, prepend=-1) != 0]
-        raw, count = np.zeros((2, len(ids)), np.int64)
-        for part in (read(shard, order) for shard in shards):
-            places = ids.searchsorted(part.ids)
-            raw[places] += part.raw
-            count[places] += part.count
-        return ids, raw, count
+
+def _shared_sums(plan: Plan, order: int, runner: Runner, task_rows: int) -> Iterator[Integers]:
+    """Range by range: the ids of one order's shared rows, and the sums of their raw and of their other counts."""
+    step, random = max(1, task_rows // SAMPLES_PER_SHARD), np.random.default_rng(0)
+    of_shards = (plan.scratch.read(SharedRows, shard, order).ids for shard in range(plan.shards))
+    samples = np.sort(np.concatenate([ids[random.integers(step) :: step].copy() for ids in of_shards]))
+    cuts = np.unique(samples[task_rows // step :: task_rows // step]).tolist()
+    return runner.map(partial(_sum_range, plan, order), list(pairwise([0, *cuts, sys.maxsize])))
+
+
+def _sum_range(plan: Plan, order: int, bounds: tuple[int, int]) -> Integers:
+    def part_of(shard: int) -> Integers:
+        rows = plan.scratch.read(SharedRows, shard, order)
+        within = slice(*rows.ids.searchsorted(bounds))
+        return np.stack([rows.ids[within], rows.raw[within], rows.count[within]])
+
+    ids, *counts = np.hstack(list(map(part_of, range(plan.shards))))
+    ranking = np.argsort(ids, kind="stable")  # which merges the sorted parts
+    firsts = np.flatnonzero(np.diff(ids[ranking], prepend=-1))
+    return np.stack([ids[ranking[firsts]], *(np.add.reduceat(column[ranking], firsts) for column in counts)])
 
 
 def orders_in(plan: Plan, shard: int) -> range:

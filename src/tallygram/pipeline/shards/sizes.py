@@ -37,6 +37,11 @@ class ShardSizes:
         return max(1, min(self.task_bytes // (2 * self._key_bytes + 50), self.order * self.shard_tokens))
 
     @property
+    def summed_rows(self) -> int:
+        """The shared rows that one task adds up. Each takes 80 bytes, and the sums of a few tasks may be waiting."""
+        return max(1, self.shard_tokens // 2)
+
+    @property
     def piece_pages(self) -> int:
         """Of the part of an index that one task fills, which has about a slot for each token of a shard."""
         return max(1, self.shard_tokens // INDEX_PAGE)

@@ -184,7 +184,7 @@ class ShardedCounts(CountSource):
             self._runner.run_stage("Counting", partial(counter.count_shard, scratch.read(Routed).keys), uncounted)
         scratch.remove(Routed, Windows, *_TEXT)
         release_freed_memory()  # the threads' own, which this thread cannot use
-        counter.join_shared()
+        counter.join_shared(self._runner, self._sizes.summed_rows)
         release_freed_memory()
 
     def _assemble(
