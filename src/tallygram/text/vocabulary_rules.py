@@ -14,7 +14,7 @@ from tallygram.runtime.arrays import Integers, WordIds
 from tallygram.runtime.budget import vocabulary_bytes
 from tallygram.runtime.errors import InputError, UsageError, counted, option, quoted, warn
 from tallygram.text.corpus import Corpus
-from tallygram.text.packed_words import NO_WORDS, PackedWords
+from tallygram.text.packed_words import NO_COUNTS, NO_WORDS, PackedWords
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import SPECIAL_WORDS, UNKNOWN, Vocabulary, new_table, pack
 from tallygram.text.word_table import WordTable
