@@ -4,6 +4,7 @@ Any outcome but a result or a TallygramError is a finding. docs/architecture.md 
 AddressSanitizer.
 """
 
+import gzip
 import json
 import random
 import struct
@@ -67,6 +68,8 @@ def seeds():
         saved(model),
         saved(uniform),
         saved(model, compact=True),
+        saved(quietly(tg.train, zipf_sentences(300, words=150), 4), compact=True),  # with interpolated orders
+        (Path(__file__).parent / "released" / "1-quantised.tally").read_bytes(),
         saved(model, "m.arpa"),
         saved(model, "m.bin"),
         saved(model, format="kenlm-trie"),
@@ -82,6 +85,7 @@ def changed(seed, generator):
     if is_ours and generator.random() < 0.4:
         return with_header(data, lambda header: change_a_value(header, generator))
     start = 28 + struct.unpack_from("<I", data, 20)[0] if is_ours else 0
+    start += -start % 4  # so that aligning a change cannot move it into the header
     for _ in range(generator.choice([1, 1, 2, 8])):
         at = generator.randrange(start, len(data) if is_ours or generator.random() < 0.6 else 200)
         new = generator.choice([*ODD_BYTES, generator.randbytes(1), generator.randbytes(1), generator.randbytes(4)])
@@ -115,19 +119,21 @@ def change_a_value(node, generator):
         node[key] = generator.choice(ODD_VALUES)
 
 
-def use(data, folder):
-    """Returns whether the file opened."""
+def use(data, folder, is_mapped=True):
+    """Returns whether the file opened. AddressSanitizer sees a read past the end only of one that is not mapped."""
     path = folder / "input"
     path.unlink(missing_ok=True)
-    path.write_bytes(data)
+    path.write_bytes(data if is_mapped else gzip.compress(data, 0))
     actions = [
         lambda model: model.score_batch(LINES[::9]),
         lambda model: model.evaluate(LINES[:3]),
         lambda model: (model.predict("a", 5), model.predict("w0", prefix="w"), model.generate(seed=0, max_tokens=3)),
+        lambda model: (model.entropy("w0 w1"), model.advance_batch([model.start()] * 2, ["a", "w0"])),
         lambda model: str(tg.explain(model, "w1", "a w0")),
         lambda model: model.check(),
         lambda model: model.save("/dev/null", format="arpa"),
         lambda model: model.save("/dev/null", compact=True),
+        lambda model: model.save("/dev/null", format="kenlm-trie"),
         lambda model: tg.prune(model, max_ngrams=300),
     ]
     with warnings.catch_warnings(), np.errstate(all="ignore"):
@@ -153,7 +159,7 @@ def main(seconds, *more):
             runs += 1
             data = changed(inputs[runs % len(inputs)], random.Random())
             try:
-                use(data, Path(folder))
+                use(data, Path(folder), is_mapped=random.random() < 0.5)
             except Exception as error:
                 last = error.__traceback__
                 while last.tb_next:

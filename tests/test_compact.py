@@ -4,12 +4,13 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from helpers import loaded, quietly, saved, small_blocks, zipf_sentences
+from helpers import loaded, messages, quietly, saved, small_blocks, zipf_sentences
 from hypothesis import given
 from hypothesis import strategies as st
-from strategies import block_rows, corpora, orders, queries
+from strategies import arpa_files, block_rows, corpora, orders, queries
 
 import tallygram as tg
+from tallygram.ngrams.plain import PlainLayout
 
 pytestmark = pytest.mark.kernels
 
@@ -26,13 +27,46 @@ def test_a_model_with_few_distinct_values_loses_nothing(corpus, order, unseen, r
         assert compact.predict(history, 3, prefix="e") == model.predict(history, 3, prefix="e")
 
 
+@given(arpa_files(), queries)
+def test_a_foreign_model_with_gaps_and_empty_orders_loses_nothing(file, lines):
+    with messages():
+        model = loaded(file[0])
+    compact = loaded(saved(model, compact=True))
+    assert list(compact.score_batch(lines)) == list(model.score_batch(lines))
+    assert saved(compact, "m.arpa") == saved(model, "m.arpa")
+
+
+@pytest.mark.parametrize(
+    ("options", "is_interpolated"),
+    [({}, True), ({"prune": [0, 0, 1]}, True), ({"method": "katz"}, False), ({"max_ngrams": 5000}, True)],
+)
+def test_any_rows_read_in_place_are_those_of_the_whole_model(options, is_interpolated):
+    model = quietly(tg.train, zipf_sentences(2500, 700), 5, **options)
+    layout, generator = loaded(saved(model, compact=True)).layout, random.Random(0)
+    assert layout.orders[1].shape.is_interpolated is is_interpolated
+    whole = PlainLayout.of(layout).order_rows()
+    for original, unpacked, in_place in zip(model.layout.order_rows(), whole, layout.order_rows(), strict=True):
+        assert np.array_equal(unpacked.word, original.word)
+        assert np.array_equal(unpacked.children, original.children)
+        size = len(original.word)
+        for rows in [slice(None), *(slice(*sorted(generator.choices(range(size + 1), k=2))) for _ in range(5))]:
+            for name in ("word", "log_prob", "log_backoff", "children")[: 2 if original.children is None else 4]:
+                assert np.array_equal(getattr(in_place, name)[rows], getattr(unpacked, name)[rows])
+
+
+def test_each_probability_of_an_interpolated_model_stays_close():
+    model = quietly(tg.train, zipf_sentences(6000, 2000), 4)
+    for exact, coded in zip(model.layout.log_probs, loaded(saved(model, compact=True)).layout.log_probs, strict=True):
+        np.testing.assert_allclose(10.0 ** coded[:], 10.0**exact, rtol=0.05)
+
+
 @pytest.mark.parametrize("method", ["modified-kneser-ney", "katz", "witten-bell"])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_quantized_model_is_close_and_exports_what_it_scores(kenlm, tmp_path, method, seed):
     model, test = quietly(tg.train, zipf_sentences(6000, 2000, seed), 4, method), zipf_sentences(300, 2000, seed=9)
     content = saved(model, compact=True)
     compact = loaded(content)
-    assert len(content) < len(saved(model)) / 2.5
+    assert len(content) < len(saved(model)) / 4
     assert compact.evaluate(test).perplexity == pytest.approx(model.evaluate(test).perplexity, rel=0.005)
     assert 1e-4 < abs(compact.check().worst_sum - 1) < compact.check().tolerance
 
@@ -58,6 +92,7 @@ def test_damage_never_crashes():
             for line in lines[:5]:
                 model.predict(line)
                 model.distribution(line)
+                model.advance_batch([model.advance(model.start(), "w0")[1]] * 2, ["w1", "w2"])
         with pytest.raises(tg.InputError, match="damaged"):
             loaded(damaged).check()
     assert scored > 100

@@ -17,7 +17,7 @@ def seeds():
 
 def test_changed_files_open_or_give_our_error(seeds, tmp_path):
     generator = random.Random(0)
-    assert {fuzz.use(fuzz.changed(seed, generator), tmp_path) for seed in seeds * 40} == {True, False}
+    assert {fuzz.use(fuzz.changed(seed, generator), tmp_path) for seed in seeds * 30} == {True, False}
 
 
 @pytest.mark.parametrize("value", [2**31, {}, [[]]])

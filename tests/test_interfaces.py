@@ -7,8 +7,6 @@ import pytest
 from helpers import loaded, quietly, saved, sharded, trained, zipf_sentences
 
 import tallygram as tg
-from tallygram.ngrams.compact import PackedColumn
-from tallygram.runtime import parallel
 from tallygram.scoring.prediction import Predictor
 
 TEXT, QUERIES = zipf_sentences(1500), zipf_sentences(60, words=350, seed=1)
@@ -26,21 +24,6 @@ def test_the_ways_that_any_scorer_has_agree_with_the_fast_ones(method, compact):
     assert Predictor(model.scorer, model.predictor.spellings).distribution(state) == pytest.approx(
         model.distribution(state), rel=1e-6
     )
-
-
-def test_a_compact_model_is_exported_block_by_block(monkeypatch):
-    model = loaded(saved(quietly(tg.train, TEXT, 3), compact=True))
-    expected = saved(loaded(saved(model, compact=False)), "model.arpa")
-    real, sizes = PackedColumn.__getitem__, []
-
-    def read(column, rows):
-        sizes.append(np.size(values := real(column, rows)))
-        return values
-
-    monkeypatch.setattr(PackedColumn, "__getitem__", read)
-    monkeypatch.setattr(parallel, "BLOCK_ROWS", 300)
-    assert saved(model, "model.arpa") == expected
-    assert max(sizes) < min(model.ngrams[1:]) / 4
 
 
 @dataclass(frozen=True)

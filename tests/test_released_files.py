@@ -1,10 +1,12 @@
 """Every later version must open these, whole. Add files for a new format version; never rebuild old ones."""
 
+import json
+import pickle
 from pathlib import Path
 
 import pytest
 import reference
-from helpers import assert_scores_like
+from helpers import assert_scores_like, loaded, saved
 
 import tallygram as tg
 from tallygram.io.array_file import FORMAT_VERSION
@@ -23,6 +25,16 @@ def test_a_model_file_opens(version, kind):
     assert (model.tokenizer, model.method["name"]) == (tg.Tokenizer("words", True), "modified-kneser-ney")
     assert model.check().ok
     assert_scores_like(model, reference.ModifiedKneserNey(TEXT, 3), [*TEXT, ["a", "cat", "purred"]])
+
+
+@pytest.mark.kernels
+def test_a_quantised_file_of_version_1_scores_exactly_as_it_did():
+    """The scores are those that the version which wrote the file gave it. It has lossy codes and an overflow."""
+    model, scores = tg.load(FOLDER / "1-quantised.tally"), json.loads((FOLDER / "1-quantised.json").read_text())
+    for each in (model, loaded(saved(model)), pickle.loads(pickle.dumps(model))):
+        assert (each.compact, each.ngrams) == (True, model.ngrams)
+        assert {line: each.score(line) for line in scores} == scores
+    assert model.check().ok
 
 
 @pytest.mark.parametrize("version", VERSIONS)

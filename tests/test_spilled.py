@@ -6,7 +6,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import quietly, saved, small_blocks, zipf_sentences
+from helpers import loaded, quietly, saved, small_blocks, zipf_sentences
 
 import tallygram as tg
 from tallygram.formats.kenlm import table_filling
@@ -94,6 +94,16 @@ def test_checking(models, name):
     expected = model.check()
     with spilling():
         assert model.check() == expected
+
+
+@pytest.mark.parametrize("name", ["long", "uniform", "sparse"])
+def test_compacting_and_unpacking(models, name):
+    compact = saved(tg.load(models[name]), compact=True)
+    plain = saved(loaded(compact), compact=False)
+    with spilling():
+        assert saved(tg.load(models[name]), compact=True, threads=2) == compact
+    with spilling():
+        assert saved(loaded(compact), compact=False, threads=2) == plain
 
 
 @pytest.mark.parametrize("flags", ["probing", "-p 1.01 probing", "trie", "-q 5 -b 4 -a 64 trie"])

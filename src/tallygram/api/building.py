@@ -117,7 +117,7 @@ def train(
         raise UsageError("compact= says how to save the model, so it needs output=")
     if output is not None:
         check_output_and_settings(output, inputs)
-        format = check_format(output, format, method.unseen_rule, compact=compact, has_budget=memory is not None)
+        format = check_format(output, format, method.unseen_rule, compact=compact)
         if format == "tally" and not compact and is_plain_file(output):
             resources = replace(resources, own_file=os.fspath(output))
     if remote.url_of(output) and not text.is_remote:  # a remote corpus has the same libraries counted already

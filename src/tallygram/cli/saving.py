@@ -23,7 +23,7 @@ def add_output(parser: ArgumentParser) -> None:
     )
     add_output_of(parser, "MODEL", names, FORMATS)
     parser.add_argument(
-        "--compact", action="store_true", help="quantise: the model file to a third of its size, or KenLM's as a trie"
+        "--compact", action="store_true", help="quantise: the model file to a sixth of its size, or KenLM's as a trie"
     )
 
 
@@ -34,9 +34,7 @@ def add_output_of(parser: ArgumentParser, kind: str, help: str, formats: Sequenc
 
 
 def check_format_before_work(options: Namespace, unseen: UnseenRule | None = None) -> None:
-    check_format(
-        options.output, options.format, unseen or UnseenRule(), compact=options.compact, has_budget=bool(options.memory)
-    )
+    check_format(options.output, options.format, unseen or UnseenRule(), compact=options.compact)
 
 
 def save_and_report(model: Model, options: Namespace) -> None:

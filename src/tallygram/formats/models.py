@@ -55,7 +55,7 @@ def read_model(path: PathName, resources: Resources, reading: ModelReading) -> S
     repairs: set[str] = set()
     with progress.stage("Reading the model", files.total_size([path])) as advance, open_input(path, advance) as opened:
         if opened.kind == Kind.MODEL:
-            return read_model_file(opened.whole(), opened.name)
+            return read_model_file(opened.whole(), opened.name, resources)
         if opened.kind and opened.kind not in MODEL_KINDS:
             raise opened.wrong_kind("is not a model")
         beside = SettingsFile.beside(path) if reading.with_settings else None
@@ -120,23 +120,11 @@ def format_for(path: PathName, format: str | None, compact: bool = False) -> str
     return format
 
 
-def check_format(
-    path: PathName,
-    format: str | None,
-    unseen: UnseenRule,
-    *,
-    compact: bool = False,
-    has_budget: bool = False,
-) -> str:
-    """The format. Refuses, before any long work, one that cannot hold a model with this rule or keep to a budget."""
+def check_format(path: PathName, format: str | None, unseen: UnseenRule, *, compact: bool = False) -> str:
+    """The format. Refuses, before any long work, one that cannot hold a model with this rule."""
     format = format_for(path, format, compact)
     if format != "tally":
         unseen.require_normalized("write ARPA" if format == "arpa" else "write a KenLM file")
-    if has_budget and compact and format == "tally":
-        raise UsageError(
-            f"{option('compact', True)} is made in memory, so it cannot keep to "
-            f"{option('memory')}. Leave that out, or make a plain model file first and then convert it"
-        )
     return format
 
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tallygram.formats.compact_file import compact_header, deflate_words, inflate_words, read_compact
 from tallygram.io.array_file import ArrayFile, damaged, write_array_file
 from tallygram.io.kinds import COUNTS_MAGIC, MODEL_MAGIC
 from tallygram.io.mapping import MappedFile
-from tallygram.io.output import Writer
+from tallygram.io.output import Writer, scratch_parent
 from tallygram.ngrams.compact import CompactLayout
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.layout import Layout
@@ -20,6 +21,7 @@ from tallygram.ngrams.settings import CountSettings, ModelSettings, UnseenRule
 from tallygram.ngrams.trie import Trie, check_order
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import Integers
+from tallygram.runtime.resources import Resources
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import Vocabulary, check_unknown_spelling
 from tallygram.text.vocabulary_rules import MappedWords
@@ -51,11 +53,10 @@ class FileStart:
 
 
 def write_model_file(model: Layout, out: Writer) -> None:
-    header = {"compact": {"sizes": model.sizes, "widths": model.widths}} if isinstance(model, CompactLayout) else {}
-    _write(out, model, header, model.arrays)
+    _write(out, model, compact_header(model) if isinstance(model, CompactLayout) else {}, model.arrays)
 
 
-def read_model_file(content: bytes | MappedFile, name: str) -> Layout:
+def read_model_file(content: bytes | MappedFile, name: str, resources: Resources | None = None) -> Layout:
     """Checks only what is cheap to check: enough that scoring stays inside the file, whatever the rest holds."""
     file = ArrayFile.parse(content, name, RECORD_TYPES)
     with _reading(file) as (vocabulary, top, text_settings):
@@ -69,11 +70,14 @@ def read_model_file(content: bytes | MappedFile, name: str) -> Layout:
             quantized=bool(header["quantized"]),
             unknown_words=header["unknown_words"] if file.version > 1 else 1,
         )
-        if compact := header.get("compact"):
-            check_order(len(compact["sizes"]))
-            arrays = {name: file.column(name, array.dtype) for name, array in file.arrays.items() if name[0].isdigit()}
-            widths = tuple(map(tuple, compact["widths"]))
-            return CompactLayout(vocabulary, settings, tuple(compact["sizes"]), widths, arrays, file=file)
+        if "compact" in header and file.version == 1:
+            from tallygram.formats.first_compact_file import migrate
+
+            return migrate(
+                file, vocabulary, settings, resources or Resources.of(None, None, scratch_parent(None, None))
+            )
+        if "compact" in header:
+            return read_compact(file, vocabulary, settings)
         records = [file.column(f"{order}.rows", RECORD, WIDE_RECORD) for order in range(1, top)]
         records.append(file.column(f"{top}.rows", TOP_RECORD))
         if len(rows_of(records[0])) != len(vocabulary) or not all(map(len, records[:-1])):
@@ -121,16 +125,20 @@ def _mapped_in(unigrams: Integers, vocabulary: Vocabulary) -> MappedWords:
 
 def _write(out: Writer, source: Layout | CountTrie, header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> None:
     start = FileStart.of(source.vocabulary, source.order, source.settings)
+    words = deflate_words(start.arrays) if isinstance(source, CompactLayout) else start.arrays
     with progress.stage("Writing", sum(array.nbytes for array in arrays.values())) as advance:
-        write_array_file(out, start.magic, start.header | header, start.arrays | arrays, RECORD_TYPES, advance)
+        write_array_file(out, start.magic, start.header | header, words | arrays, RECORD_TYPES, advance)
 
 
 @contextmanager
 def _reading(file: ArrayFile) -> Iterator[tuple[Vocabulary, int, dict[str, Any]]]:
     """The vocabulary, order and `TextSettings` of either file. In this block, a value that does not fit is damage."""
-    text, offsets = file.column("vocabulary.text", np.uint8), file.column("vocabulary.offsets", np.int64)
     file.verify("vocabulary")
     try:
+        if "compact" in file.header and file.version > 1:
+            text, offsets = inflate_words(file)
+        else:
+            text, offsets = file.column("vocabulary.text", np.uint8), file.column("vocabulary.offsets", np.int64)
         order, tokenizer, unk = (file.header[key] for key in ("order", "tokenizer", "unk"))
         check_order(order)
         check_unknown_spelling(unk)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from tallygram.ngrams.segments import Segments
 from tallygram.runtime import parallel
@@ -19,16 +19,20 @@ _MOST_BLOCKS_SPANNED = 4
 
 @dataclass(frozen=True)
 class Computed:
-    """A `Column` that can be read only by slices that are not empty."""
+    """A `Column` whose rows come from a function. If its `dtype` is given, that is never asked for an empty slice."""
 
     size: int
     of_block: Callable[[slice], NDArray[Any]]
+    dtype: DTypeLike | None = None
 
     def __len__(self) -> int:
         return self.size
 
-    def __getitem__(self, rows: slice) -> NDArray[Any]:
-        return self.of_block(slice(*rows.indices(self.size)[:2]))
+    def __getitem__(self, rows: slice | int) -> Any:
+        if not isinstance(rows, slice):
+            return self[rows : rows + 1 or None][0]
+        start, stop, _ = rows.indices(self.size)
+        return np.empty(0, self.dtype) if start >= stop and self.dtype else self.of_block(slice(start, stop))
 
 
 def computed(function: Callable[..., NDArray[Any]], *columns: Column) -> Computed:

@@ -44,6 +44,10 @@ class Layout(ABC):
     def order_rows(self) -> list[TrieRows]:
         """For each order, all its rows. Their `children` has one more item, for the end of the last row's."""
 
+    def whole_orders(self, store: Store) -> Iterator[TrieRows]:
+        """The `order_rows` for one who reads them all, each order before asking for the next."""
+        return iter(self.order_rows())
+
     @property
     def indexes(self) -> Sequence[Slots | None]:
         """From the bigrams up, the hash index that quickens a search, if the layout has one."""
@@ -110,9 +114,8 @@ class Layout(ABC):
         """Tells models apart by their words and rows. It is the same in every process, in memory and in a file."""
         arrays = self.vocabulary.arrays | self.arrays
         with parallel.threads(None), transient(arrays.values()):
-            return hash(
-                tuple(self.file.checksums[name] if self.file else crc32(arrays[name]) for name in sorted(arrays))
-            )
+            known = self.file.checksums if self.file else {}
+            return hash(tuple(known[name] if name in known else crc32(arrays[name]) for name in sorted(arrays)))
 
 
 @contextmanager

@@ -84,3 +84,19 @@ def scatter_max(const row_t[::1] rows, const float[::1] values, float[::1] out):
         for i in range(size):
             prefetch(&out[rows[min(i + 32, size - 1)]])
             out[rows[i]] = max(out[rows[i]], values[i])
+
+
+def count_below(const double[::1] bounds, const float[:] values, int32_t[::1] out):
+    """out[i] = how many of the sorted bounds are less than values[i]. NumPy's search stalls on each comparison."""
+    cdef Py_ssize_t first = 0, i, stop, span, half
+    with nogil:
+        while first < values.shape[0]:  # a few searches side by side, so that their steps overlap
+            stop, span = min(first + 64, values.shape[0]), bounds.shape[0] + 1
+            for i in range(first, stop):
+                out[i] = 0
+            while span > 1:
+                half = span >> 1
+                for i in range(first, stop):
+                    out[i] += half & -<Py_ssize_t>(bounds[out[i] + half - 1] < values[i])
+                span -= half
+            first = stop

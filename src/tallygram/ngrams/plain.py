@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from tallygram.io.array_file import damaged
 from tallygram.ngrams.columns import count_nonzero
 from tallygram.ngrams.index import build_indexes
 from tallygram.ngrams.layout import Layout
@@ -43,15 +44,19 @@ class PlainLayout(Layout):
         """Any layout as a plain one."""
         if isinstance(layout, PlainLayout):
             return layout
-        records = [records_of(rows, store) for rows in layout.order_rows()]
-        return cls(layout.vocabulary, layout.settings, records).indexed(store)
+        records = [records_of(rows, store) for rows in layout.whole_orders(store or Store())]
+        plain = cls(layout.vocabulary, layout.settings, records)
+        if flaw := plain.trie.flaw():  # which may show only once the words are decoded
+            raise damaged("the model", flaw)
+        return plain.indexed(store)
 
     @classmethod
     def back_off_form(cls, layout: Layout, action: str, store: Store | None = None) -> "PlainLayout":
         """A plain back-off model with the same sentence scores, for an action that needs one."""
         layout.settings.unseen.require_normalized(action)
+        layout = cls.of(layout, store)
         if not layout.settings.unseen.is_uniform:
-            return cls.of(layout, store)
+            return layout
         records = [records_of(rows, store) for rows in layout.order_rows()]
         for order, rows in enumerate(map(rows_of, records[:-1]), 1):
             for block in blocks(len(rows)):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tallygram.ngrams.loops import count_below
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Integers, Logs
 from tallygram.runtime.parallel import blocks
@@ -12,25 +13,42 @@ _LOWEST, _HIGHEST, _BINS_PER_UNIT = -48, 16, 1024
 _CENTRES = np.arange(_LOWEST, _HIGHEST, 1 / _BINS_PER_UNIT) + 0.5 / _BINS_PER_UNIT  # of the histogram's bins
 
 
-def codebook(column: Column, size: int, exact: Sequence[float]) -> Logs:
-    """At most `size` sorted values, `exact` among them. A column with few enough distinct values keeps them all."""
-    reserved = distinct = np.unique(np.array(exact, np.float32))
+def exact_codebook(column: Column, size: int, exact: Sequence[float]) -> Logs | None:
+    """The column's distinct values and `exact`, sorted, unless that makes more than `size`."""
+    distinct = np.unique(np.array(exact, np.float32))
     for block in blocks(len(column)):
         distinct = np.union1d(distinct, column[block])
         parallel.between_blocks()
         if len(distinct) > size:
-            break
-    else:
-        return distinct
+            return None
+    return distinct
 
-    def histogram(block: slice) -> Integers:
+
+def codebook(column: Column, size: int, exact: Sequence[float]) -> Logs:
+    """At most `size` sorted values, `exact` among them. A column with few enough distinct values keeps them all."""
+    if (distinct := exact_codebook(column, size, exact)) is not None:
+        return distinct
+    reserved = np.unique(np.array(exact, np.float32))
+    return np.union1d(reserved, _levels(_histogram(column), size - len(reserved)))
+
+
+def even_codebook(column: Column, step: float, exact: Sequence[float]) -> Logs:
+    """Sorted values about `step` apart, wherever the column has any, so that small values are as precise as large."""
+    rows = _histogram(column)
+    cells = np.arange(len(rows)) // max(1, round(step * _BINS_PER_UNIT))
+    mass = np.bincount(cells, rows)
+    means = np.bincount(cells, rows * _CENTRES)[mass > 0] / mass[mass > 0]
+    return np.union1d(np.array(exact, np.float32), means.astype(np.float32))
+
+
+def _histogram(column: Column) -> Integers:
+    def count(block: slice) -> Integers:
         values = column[block]
         values = values[np.isfinite(values)]
         places = np.clip((values - _LOWEST) * _BINS_PER_UNIT, 0, len(_CENTRES) - 1)
         return np.bincount(places.astype(np.intp), minlength=len(_CENTRES))
 
-    rows = sum(parallel.stream(histogram, blocks(len(column))), np.zeros(len(_CENTRES), np.int64))
-    return np.union1d(reserved, _levels(rows, size - len(reserved)))
+    return sum(parallel.stream(count, blocks(len(column))), np.zeros(len(_CENTRES), np.int64))
 
 
 def _levels(rows: Integers, count: int) -> Logs:
@@ -54,7 +72,8 @@ def _levels(rows: Integers, count: int) -> Logs:
     )
 
 
-def codes(values: Logs, book: Logs) -> np.ndarray:
+def codes(values: Logs, book: Logs) -> Integers:
     """The place of the nearest value. Only -inf stands for -inf."""
-    middles = (book[1:].astype(np.float64) + book[:-1]) / 2
-    return middles.searchsorted(values)
+    places = np.empty(len(values), np.int32)
+    count_below((book[1:].astype(np.float64) + book[:-1]) / 2, values, places)
+    return places

@@ -1,9 +1,7 @@
 # Searches in lock step. A search is bound by cache misses, so each takes one step, asks for the memory of
 # its next, and lets the others run while that arrives. index.py describes the index.
 
-from cpython.buffer cimport PyObject_CheckBuffer
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
-from libc.string cimport memcpy
 
 from tallygram.runtime.native cimport check_index, prefetch
 
@@ -13,26 +11,17 @@ cdef enum:
     SHORT_SPAN = 4  # so few rows lie in at most two cache lines
     INDEXED_SPAN = 64  # the index holds the followers of each history that has more
     PAGE_SLOTS = 1024
-    GROUP = 32  # packed rows whose `children` share a base
     MAX_SLOTS_TRIED = 128
 
 ctypedef struct Array:
     const char* data
-    int64_t stride  # in bytes; in bits for a packed column
+    int64_t stride  # in bytes
     int64_t size
     bint is_wide  # whether an integer has 64 bits
 
-ctypedef struct Column:  # an array, or a field of packed rows as compact.py describes
-    Array rows
-    bint is_packed
-    int64_t offset
-    uint64_t mask
-    Array table
-    Array overflow
-
 ctypedef struct OrderRows:  # the rows of one order
-    Column words
-    Column starts  # where the followers of each history start: `children` of the order below
+    Array words
+    Array starts  # where the followers of each history start: `children` of the order below
     const uint32_t* index
     uint64_t index_pages
     uint32_t place_mask  # the bits of a slot that hold a place
@@ -54,20 +43,6 @@ cdef inline int set_array(Array* out, array, str kinds) except -1:
     return 0
 
 
-cdef inline int set_column(Column* column, source, str kinds) except -1:
-    column.is_packed = not PyObject_CheckBuffer(source)  # a `Column` that is no array
-    if not column.is_packed:
-        return set_array(&column.rows, source, kinds)
-    set_array(&column.rows, source.data, "u1")
-    column.rows.stride, column.rows.size = source.row_bits, len(source)
-    column.offset, column.mask = source.offset, (1 << source.bits) - 1
-    if source.table is not None:
-        set_array(&column.table, source.table, kinds)
-    if source.overflow is not None:
-        set_array(&column.overflow, source.overflow, kinds)
-    return 0
-
-
 cdef inline uint32_t place_mask(int64_t vocabulary_size) noexcept nogil:
     cdef uint32_t mask = 1
     while mask < vocabulary_size:
@@ -77,8 +52,8 @@ cdef inline uint32_t place_mask(int64_t vocabulary_size) noexcept nogil:
 
 cdef inline int set_order_rows(OrderRows* level, words, starts, index, int64_t vocabulary_size) except -1:
     cdef Array slots
-    set_column(&level.words, words, "i4")
-    set_column(&level.starts, starts, "i4 i8")
+    set_array(&level.words, words, "i4")
+    set_array(&level.starts, starts, "i4 i8")
     level.index_pages = 0
     if index is not None:
         set_array(&slots, index, "u4")
@@ -100,46 +75,23 @@ cdef inline int64_t integer_at(const Array* array, int64_t row) noexcept nogil:
     return (<const int32_t*>cell(array, row))[0]
 
 
-cdef inline int64_t bits_at(const Column* column, int64_t row) noexcept nogil:
-    cdef int64_t bit = row * column.rows.stride + column.offset
-    cdef uint64_t bits
-    check_index(row, column.rows.size)
-    memcpy(&bits, column.rows.data + (bit >> 3), 8)
-    return bits >> (bit & 7) & column.mask
-
-
-cdef inline void prefetch_cell(const Column* column, int64_t row) noexcept nogil:
-    prefetch(column.rows.data + (row * column.rows.stride >> 3 * column.is_packed))
+cdef inline void prefetch_cell(const Array* array, int64_t row) noexcept nogil:
+    prefetch(array.data + row * array.stride)
 
 
 cdef inline int32_t word_at(const OrderRows* level, int64_t row) noexcept nogil:
-    if level.words.is_packed:
-        return bits_at(&level.words, row)
-    return (<const int32_t*>cell(&level.words.rows, row))[0]
+    return (<const int32_t*>cell(&level.words, row))[0]
 
 
-cdef inline float log_at(const Column* column, int64_t row) noexcept nogil:
-    if column.is_packed:
-        return (<const float*>cell(&column.table, bits_at(column, row)))[0]
-    return (<const float*>cell(&column.rows, row))[0]
-
-
-cdef inline int64_t start_at(const OrderRows* level, int64_t history) noexcept nogil:
-    if not level.starts.is_packed:
-        return integer_at(&level.starts.rows, history)
-    cdef int64_t base = integer_at(&level.starts.table, history // GROUP)
-    if base >= 0:
-        return <int64_t>(<uint64_t>base + bits_at(&level.starts, history))
-    if ~base >= level.starts.overflow.size // GROUP:
-        return -1
-    return integer_at(&level.starts.overflow, ~base * GROUP + history % GROUP)
+cdef inline float log_at(const Array* logs, int64_t row) noexcept nogil:
+    return (<const float*>cell(logs, row))[0]
 
 
 cdef inline bint aim(Probe* probe, const OrderRows* level, int64_t history) noexcept nogil:
     """Set the probe on the history's followers, and say whether it has any. A damaged range has none."""
-    cdef int64_t start = start_at(level, history), end = start_at(level, history + 1)
+    cdef int64_t start = integer_at(&level.starts, history), end = integer_at(&level.starts, history + 1)
     probe.level, probe.row, probe.span = level, start, <int64_t>(<uint64_t>end - <uint64_t>start)
-    return (0 <= start) & (start < end) & (end <= level.words.rows.size)
+    return (0 <= start) & (start < end) & (end <= level.words.size)
 
 
 cdef inline uint64_t follower_hash(int64_t first_row, int32_t word) noexcept nogil:

@@ -2,7 +2,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from tallygram.runtime.arrays import Column, Integers, Slots, WordIds
+from tallygram.runtime.arrays import Bytes, Column, Integers, Slots, WordIds
 
 def find_followers(
     level_words: Column,
@@ -16,7 +16,6 @@ def find_followers(
 
 INDEX_THRESHOLD: int
 INDEX_PAGE: int
-GROUP_ROWS: int
 
-def unpack_bits(source: object, first_row: int, out: NDArray[Any]) -> None: ...
+def unpack_bits(data: Bytes, first_bit: int, row_bits: int, bits: int, out: NDArray[Any]) -> None: ...
 def pack_bits(values: NDArray[Any], row_bits: int, offset: int, out: NDArray[Any]) -> None: ...

@@ -1,12 +1,12 @@
 """Finding many n-grams at once and packing rows."""
 
 from libc.stdint cimport uint8_t
+from libc.string cimport memcpy
 
 from tallygram.runtime.native cimport row_t
 
 INDEX_THRESHOLD = INDEXED_SPAN
 INDEX_PAGE = PAGE_SLOTS
-GROUP_ROWS = GROUP
 
 
 def find_followers(
@@ -28,7 +28,7 @@ def find_followers(
                 # In sorted n-grams most searches repeat the one before.
                 repeats = i > 0 and histories[i] == histories[i - 1] and words[i] == words[i - 1]
                 out[i] = NO_ROW - repeats
-                if not repeats and 0 <= histories[i] < level.starts.rows.size - 1:
+                if not repeats and 0 <= histories[i] < level.starts.size - 1:
                     probes[count].word, probes[count].label = words[i], i - start
                     count += aim(probes + count, &level, histories[i])
             run_probes(probes, count)
@@ -39,26 +39,17 @@ def find_followers(
             start = stop
 
 
-ctypedef fused field_t:
-    int32_t
-    int64_t
-    float
-
-
-def unpack_bits(source, int64_t first_row, field_t[::1] out):
-    """Read a packed column of words, of `children` or of logarithms, as the type of `out` says."""
-    cdef OrderRows level
+def unpack_bits(const uint8_t[::1] data, int64_t first_bit, int64_t row_bits, int bits, int32_t[::1] out):
+    """Read one field of packed rows. `data` ends in eight spare bytes."""
     cdef Py_ssize_t i
-    set_column(&level.words, source, "i4 i8 f4")
-    level.starts = level.words
+    cdef int64_t bit
+    cdef uint64_t loaded
     with nogil:
         for i in range(out.shape[0]):
-            if field_t is int32_t:
-                out[i] = word_at(&level, first_row + i)
-            elif field_t is int64_t:
-                out[i] = start_at(&level, first_row + i)
-            else:
-                out[i] = log_at(&level.words, first_row + i)
+            bit = first_bit + i * row_bits
+            check_index((bit >> 3) + 7, data.shape[0])
+            memcpy(&loaded, &data[bit >> 3], 8)
+            out[i] = loaded >> (bit & 7) & (1ULL << bits) - 1
 
 
 def pack_bits(const uint64_t[::1] values, int64_t row_bits, int64_t offset, uint8_t[::1] out):

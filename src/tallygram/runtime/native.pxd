@@ -1,4 +1,4 @@
-# What all kernels share: the widths of a row index and of a word id, three intrinsics and a check for raw pointers.
+# What all kernels share: the widths of a row index and of a word id, a few intrinsics and a check for raw pointers.
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
@@ -36,12 +36,26 @@ cdef extern from *:
     #define tg_high_product(a, b) ((uint64_t)((unsigned __int128)(a) * (b) >> 64))
     #endif
 
+    static inline int tg_count_ones(uint64_t bits) {
+    #if defined(__GNUC__) && defined(__linux__) && defined(__x86_64__)
+        /* The oldest x86-64 processors lack the instruction, so the compiler may not use it by itself. */
+        if (__builtin_expect(!!__builtin_cpu_supports("popcnt"), 1)) {
+            __asm__ volatile("popcnt %0, %0" : "+r"(bits) : : "cc");
+            return (int)bits;
+        }
+    #endif
+        bits -= bits >> 1 & 0x5555555555555555ULL;
+        bits = (bits & 0x3333333333333333ULL) + (bits >> 2 & 0x3333333333333333ULL);
+        return (int)(((bits + (bits >> 4)) & 0x0F0F0F0F0F0F0F0FULL) * 0x0101010101010101ULL >> 56);
+    }
+
     #define tg_check_index(index, size) \\
         if (TALLYGRAM_BOUNDS_CHECKS && !(0 <= (index) && (index) < (size))) \\
             Py_FatalError("index out of bounds in a tallygram kernel")
     """
     void prefetch "tg_prefetch"(const void* address) noexcept nogil
     int lowest_bit "tg_lowest_bit"(uint64_t bits) noexcept nogil  # the place of the lowest bit set
+    int count_ones "tg_count_ones"(uint64_t bits) noexcept nogil
     uint64_t high_product "tg_high_product"(uint64_t a, uint64_t b) noexcept nogil  # the top 64 bits of a * b
     # Cython checks only memory views; this does the same for a pointer, in the same builds.
     void check_index "tg_check_index"(int64_t index, int64_t size) noexcept nogil

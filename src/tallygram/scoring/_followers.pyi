@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.runtime.arrays import Column, Logs
+from tallygram.runtime.arrays import Column, Logs, WordIds
 
 MOST_BEST: int
 FEW_FOLLOWERS: int
@@ -18,6 +18,7 @@ class FollowerRows:
         self,
         words: Sequence[Column],
         log_probs: Sequence[Column],
+        rows_of: Callable[[int, int, int], tuple[WordIds, Logs]],
         ranking_of: Callable[[int, int, int], NDArray[np.int32]],
     ) -> None: ...
     def best(self, followers: list[_Span], first_word: int, end_word: int, wanted: int) -> list[tuple[float, int]]: ...

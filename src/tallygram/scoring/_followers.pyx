@@ -7,7 +7,7 @@ the log of the back-off weights above it. A word's probability comes from the lo
 from libc.math cimport INFINITY, M_LN10, M_LOG2E, exp, pow
 from libc.stdint cimport int32_t, int64_t
 
-from tallygram.ngrams.search cimport Column, OrderRows, Probe, halve, log_at, set_column, word_at
+from tallygram.ngrams.search cimport Array, cell, log_at
 
 import numpy as np
 
@@ -21,15 +21,52 @@ cdef enum:
 MOST_BEST = MAX_BEST
 FEW_FOLLOWERS = SHORT_RANGE
 
-ctypedef struct Span:
-    int level
-    int64_t start
-    int64_t stop
+ctypedef struct Span:  # the followers of one history, numbered from 0
+    Array words
+    Array log_probs
+    int64_t size
     double log_weight
 
 
-cdef inline Span span_of(tuple listed):
-    return Span(listed[0], listed[1], listed[2], listed[3])
+cdef inline int set_span(Span* span, const int32_t[:] words, const float[:] log_probs) except -1:
+    span.size = words.shape[0]
+    span.words = Array(<const char*>&words[0], words.strides[0], span.size, False)
+    span.log_probs = Array(<const char*>&log_probs[0], log_probs.strides[0], span.size, False)
+    return 0
+
+
+cdef inline int32_t word_at(const Span* span, int64_t place) noexcept:
+    return (<const int32_t*>cell(&span.words, place))[0]
+
+
+cdef inline int64_t first_from(const Span* span, int64_t start, int64_t stop, int32_t word) noexcept:
+    """The first place in the range whose word is at least `word`, or `stop`."""
+    cdef int64_t size = stop - start, half
+    if size == 0:
+        return stop
+    while size > 1:
+        half = size >> 1
+        start += half & -<int64_t>(word_at(span, start + half) < word)
+        size -= half
+    return start + (word_at(span, start) < word)
+
+
+cdef inline int64_t place_of(const Span* span, int64_t first, int32_t word) noexcept:
+    """The word's place from `first` on, or -1. It is looked for nearby first, as ascending words will be."""
+    cdef int64_t stop = min(first + 8, span.size)
+    while stop < span.size and word_at(span, stop - 1) < word:
+        first, stop = stop, min(stop + 4 * (stop - first), span.size)
+    first = first_from(span, first, stop, word)
+    return first if first < stop and word_at(span, first) == word else -1
+
+
+cdef inline float log_below(const Span* span, int64_t place, const Span* below, int64_t* last_found) noexcept:
+    """What a shorter history gives the word at a place. Places must come in ascending order."""
+    cdef int64_t found = place_of(below, last_found[0], word_at(span, place))
+    if found < 0:
+        return -INFINITY
+    last_found[0] = found
+    return log_at(&below.log_probs, found)
 
 
 def stray_word_error():
@@ -37,27 +74,37 @@ def stray_word_error():
 
 
 cdef class FollowerRows:
-    """`ranking_of(level, start, stop)` gives the places of those rows, most probable first."""
+    """`words` and `log_probs` have a column for each level, which is read in place if it is an array.
 
-    cdef OrderRows levels[MAX_LEVELS]
-    cdef Column log_probs[MAX_LEVELS]
-    cdef object arrays, ranking_of
+    For any other level, `rows_of(level, start, stop)` gives both as arrays. `ranking_of`, with the same arguments,
+    gives the places of those rows, most probable first.
+    """
+
+    cdef Span levels[MAX_LEVELS]  # with a size of 0 where `rows_of` must be asked
+    cdef object arrays, rows_of, ranking_of
     cdef dict entropy_sums
 
-    def __init__(self, words, log_probs, ranking_of):
-        self.arrays, self.ranking_of, self.entropy_sums = (words, log_probs), ranking_of, {}
+    def __init__(self, words, log_probs, rows_of, ranking_of):
+        self.arrays, self.rows_of, self.ranking_of, self.entropy_sums = (words, log_probs), rows_of, ranking_of, {}
+        cdef int k
         for k in range(min(len(words), MAX_LEVELS)):
-            set_column(&self.levels[k].words, words[k], "i4")
-            set_column(&self.log_probs[k], log_probs[k], "f4")
+            if isinstance(words[k], np.ndarray) and len(words[k]):
+                set_span(self.levels + k, words[k], log_probs[k])
 
-    cdef inline int64_t first_from(self, int level, int64_t start, int64_t stop, int32_t word) noexcept:
-        """The first row in the range whose word is at least `word`, or `stop`."""
-        cdef Probe probe = Probe(&self.levels[level], start, stop - start, word - 1, 0)
-        if start == stop:
-            return stop
-        while probe.span > 1:
-            halve(&probe)
-        return probe.row + (word_at(probe.level, probe.row) < word)
+    cdef object open_span(self, Span* span, tuple listed):
+        """Returns what the caller must keep alive while it reads the span."""
+        cdef int level = listed[0]
+        cdef int64_t start = listed[1], stop = listed[2]
+        span[0], arrays = self.levels[level], None
+        if span.size:
+            span.words.data += start * span.words.stride
+            span.log_probs.data += start * span.log_probs.stride
+            span.size = span.words.size = span.log_probs.size = stop - start
+        else:
+            arrays = self.rows_of(level, start, stop)
+            set_span(span, arrays[0], arrays[1])
+        span.log_weight = listed[3]
+        return arrays
 
     def best(self, list followers, int32_t first_word, int32_t end_word, int wanted):
         """(probability, word) for the best words in a range of ids.
@@ -67,35 +114,37 @@ cdef class FollowerRows:
         cdef double scores[MAX_BEST]
         cdef int32_t words[MAX_BEST]
         cdef const int32_t[::1] ranking
-        cdef int found = 0, level, longer_level = 0, at
-        cdef int64_t start, stop, first, end, row, i, longer_first = 0, longer_end = 0
-        cdef double log_weight, score, bar = -INFINITY
+        cdef Span span, longer
+        cdef int found = 0, at
+        cdef int64_t first, end, place, i, longer_first = 0, longer_end = 0
+        cdef double score, bar = -INFINITY
         cdef int32_t word
         cdef bint is_ranked
-        wanted = max(1, min(wanted, MAX_BEST))
-        for level, start, stop, log_weight in reversed(followers):
-            first, end = start, stop
+        wanted, held = max(1, min(wanted, MAX_BEST)), []
+        for listed in reversed(followers):
+            held.append(self.open_span(&span, listed))
+            first, end = 0, span.size
             if first_word > 0:
-                first = self.first_from(level, start, stop, first_word)
-            if end_word < self.levels[0].words.rows.size:
-                end = self.first_from(level, first, stop, end_word)
+                first = first_from(&span, 0, end, first_word)
+            if end_word < self.levels[0].size:
+                end = first_from(&span, first, end, end_word)
             is_ranked = end - first > SHORT_RANGE
             if is_ranked:
-                ranking = self.ranking_of(level, start, stop)
-            for i in range(stop - start if is_ranked else end - first):
-                row = start + ranking[i] if is_ranked else first + i
-                if not first <= row < end:
+                ranking = self.ranking_of(listed[0], listed[1], listed[2])
+            for i in range(span.size if is_ranked else end - first):
+                place = ranking[i] if is_ranked else first + i
+                if not first <= place < end:
                     continue
-                score = log_at(&self.log_probs[level], row) + log_weight
+                score = log_at(&span.log_probs, place) + span.log_weight
                 if not score > bar:
                     if is_ranked:
                         break
                     continue
-                word = word_at(&self.levels[level], row)
-                row = self.first_from(longer_level, longer_first, longer_end, word)
-                if row < longer_end and word_at(&self.levels[longer_level], row) == word:
+                word = word_at(&span, place)
+                place = first_from(&longer, longer_first, longer_end, word)
+                if place < longer_end and word_at(&longer, place) == word:
                     continue
-                if not 0 <= word < self.levels[0].words.rows.size:
+                if not 0 <= word < self.levels[0].size:
                     raise stray_word_error()
                 found = min(found + 1, wanted)
                 at = found - 1
@@ -105,60 +154,47 @@ cdef class FollowerRows:
                 scores[at], words[at] = score, word
                 if found == wanted:
                     bar = scores[found - 1]
-            longer_level, longer_first, longer_end = level, first, end
+            longer, longer_first, longer_end = span, first, end
         return [(pow(10, min(scores[at], 300)), words[at]) for at in range(found)]
-
-    cdef inline int64_t row_of(self, const Span* span, int64_t first, int32_t word) noexcept:
-        """The word's row from `first` on, or -1. It is looked for nearby first, as ascending words will be."""
-        cdef int64_t stop = min(first + 8, span.stop)
-        while stop < span.stop and word_at(&self.levels[span.level], stop - 1) < word:
-            first, stop = stop, min(stop + 4 * (stop - first), span.stop)
-        first = self.first_from(span.level, first, stop, word)
-        return first if first < stop and word_at(&self.levels[span.level], first) == word else -1
-
-    cdef inline float log_below(self, const Span* span, int64_t row, const Span* below, int64_t* last_found) noexcept:
-        """What a shorter history gives the word of a row. Rows must come in ascending order."""
-        cdef int64_t found = self.row_of(below, last_found[0], word_at(&self.levels[span.level], row))
-        if found < 0:
-            return -INFINITY
-        last_found[0] = found
-        return log_at(&self.log_probs[below.level], found)
 
     def logs_below(self, tuple listed, tuple listed_below):
         """For each follower of a history, its log probability after the next shorter one, without the weights."""
-        cdef Span span = span_of(listed), below = span_of(listed_below)
-        cdef int64_t row, last_found = below.start
-        out = np.empty(span.stop - span.start, np.float32)
+        cdef Span span, below
+        cdef int64_t place, last_found = 0
+        _held = self.open_span(&span, listed), self.open_span(&below, listed_below)
+        out = np.empty(span.size, np.float32)
         cdef float[::1] logs = out
-        for row in range(span.start, span.stop):
-            logs[row - span.start] = self.log_below(&span, row, &below, &last_found)
+        for place in range(span.size):
+            logs[place] = log_below(&span, place, &below, &last_found)
         return out
 
     def entropy(self, list followers):
         """In bits. Each history adds the terms of its followers, and takes away those that they had below."""
-        cdef Span span, below
+        cdef tuple listed, below = None
         cdef double total = 0, mass, logs, mass_below, logs_below
-        cdef Py_ssize_t k
-        for k in range(len(followers)):
-            span, below = span_of(followers[k]), span_of(followers[max(0, k - 1)])
-            if span.stop - span.start <= SHORT_RANGE:
-                sums = self.sums(&span, &below, k > 0)
-            elif (sums := self.entropy_sums.get(key := (span.level, span.start))) is None:
-                sums = self.entropy_sums[key] = self.sums(&span, &below, k > 0)
+        for listed in followers:
+            if <int64_t>listed[2] - <int64_t>listed[1] <= SHORT_RANGE:
+                sums = self.sums(listed, below)
+            elif (sums := self.entropy_sums.get(key := listed[:2])) is None:
+                sums = self.entropy_sums[key] = self.sums(listed, below)
             mass, logs, mass_below, logs_below = sums
-            total += weighted_terms(span.log_weight, mass, logs)
-            total -= weighted_terms(below.log_weight, mass_below, logs_below)
+            total += weighted_terms(listed[3], mass, logs)
+            if below is not None:
+                total -= weighted_terms(below[3], mass_below, logs_below)
+            below = listed
         return -total * M_LN10 * M_LOG2E + 0.0
 
-    cdef tuple sums(self, const Span* span, const Span* below, bint has_below):
-        """The sums of p and of p log p over a history's followers, and the same for what they get below."""
+    cdef tuple sums(self, tuple listed, tuple listed_below):
+        """The sums of p and of p log p over a history's followers, and the same for what any shorter one gives."""
+        cdef Span span, below
         cdef double sums[4]
-        cdef int64_t row, last_found = below.start
+        cdef int64_t place, last_found = 0
+        _held = self.open_span(&span, listed), listed_below and self.open_span(&below, listed_below)
         sums[:] = [0, 0, 0, 0]
-        for row in range(span.start, span.stop):
-            add_terms(sums, log_at(&self.log_probs[span.level], row))
-            if has_below:
-                add_terms(sums + 2, self.log_below(span, row, below, &last_found))
+        for place in range(span.size):
+            add_terms(sums, log_at(&span.log_probs, place))
+            if listed_below is not None:
+                add_terms(sums + 2, log_below(&span, place, &below, &last_found))
         return sums[0], sums[1], sums[2], sums[3]
 
     def draw(self, list followers, double power, int32_t left_out, random, table_of):
@@ -173,13 +209,12 @@ cdef class FollowerRows:
         cdef double cumulative[MAX_LEVELS][SHORT_RANGE]
         cdef Py_ssize_t k, place, size, count = min(len(followers), MAX_LEVELS)
         cdef double top = -INFINITY, total = 0, point
-        cdef int64_t row
         cdef int32_t word
-        tables = [None] * count
+        tables, held = [None] * count, []
         for k in range(count):
-            spans[k] = span_of(followers[k])
-            if spans[k].stop - spans[k].start > SHORT_RANGE:
-                table = tables[k] = table_of(spans[k].level, spans[k].start, spans[k].stop)
+            held.append(self.open_span(spans + k, listed := followers[k]))
+            if spans[k].size > SHORT_RANGE:
+                table = tables[k] = table_of(listed[0], listed[1], listed[2])
                 highest[k], masses[k] = table.highest, table.total
             else:
                 highest[k], masses[k] = self.add_up(spans + k, power, cumulative[k])
@@ -191,27 +226,26 @@ cdef class FollowerRows:
             masses[k] = total
         for _ in range(<int>MOST_TRIES):
             k = place_above(masses, count, total * <double>random())
-            point, size = random(), spans[k].stop - spans[k].start
+            point, size = random(), spans[k].size
             if tables[k] is None:
                 place = place_above(cumulative[k], size, point * cumulative[k][size - 1])
             else:
                 place = tables[k].place_at(point)
-            row = spans[k].start + place
-            word = word_at(&self.levels[spans[k].level], row)
-            if not 0 <= word < self.levels[0].words.rows.size:
+            word = word_at(spans + k, place)
+            if not 0 <= word < self.levels[0].size:
                 raise stray_word_error()
-            if word != left_out and (k + 1 == count or self.row_of(spans + k + 1, spans[k + 1].start, word) < 0):
-                return word, k, log_at(&self.log_probs[spans[k].level], row)
+            if word != left_out and (k + 1 == count or place_of(spans + k + 1, 0, word) < 0):
+                return word, k, log_at(&spans[k].log_probs, place)
         return None
 
     cdef (double, double) add_up(self, const Span* span, double power, double* cumulative) noexcept:
         """The highest log probability, and the sum of all probabilities, as shares of that one, to the power."""
         cdef double highest = -INFINITY, total = 0
         cdef int64_t i
-        for i in range(span.stop - span.start):
-            cumulative[i] = log_at(&self.log_probs[span.level], span.start + i)
+        for i in range(span.size):
+            cumulative[i] = log_at(&span.log_probs, i)
             highest = max(highest, cumulative[i])
-        for i in range(span.stop - span.start):
+        for i in range(span.size):
             total += exp((cumulative[i] - highest) * power * M_LN10) if cumulative[i] > -INFINITY else 0
             cumulative[i] = total
         return highest, total

@@ -307,7 +307,7 @@ class Model(Queries):
             temp_dir: The folder for those files.
         """
         with working_on([self.layout], Resources.of(threads, memory, scratch_parent(temp_dir, None))) as store:
-            layout = self.layout.verified()
+            layout = PlainLayout.of(self.layout.verified(), store)
             if layout.settings.unseen.gives_scores:
                 return Check(0, (), 1.0)
             return check_sums(layout, layout.trie.suffix_links(store), store)
@@ -329,34 +329,32 @@ class Model(Queries):
             path: A name that ends in .arpa or .lm gives ARPA; .bin, .binary or .klm a KenLM probing file; and any other
                 the model file. A further .gz, .bz2, .xz or .zst compresses it.
             format: "tally", "arpa", "kenlm" or "kenlm-trie", whatever the name.
-            compact: Whether to quantise the model file to a third of its size, or to write a quantised KenLM trie. By
+            compact: Whether to quantise the model file to a sixth of its size, or to write a quantised KenLM trie. By
                 default a compact model gives a compact model file.
             unk: How ARPA spells the unknown word.
             threads: How many to use. The default is one for each core.
             memory: The most to use, such as "2G". What does not fit goes through scratch files.
             temp_dir: The folder for those files.
         """
-        unseen = self.scorer.settings.unseen
-        format = check_format(path, format, unseen, compact=bool(compact), has_budget=memory is not None)
+        format = check_format(path, format, self.scorer.settings.unseen, compact=bool(compact))
         check_output_and_settings(path, self.inputs)
         if unk is not None:
             check_unknown_spelling(unk)
-        with self.rows_to_save(Resources.of(threads, memory, scratch_parent(temp_dir, path))) as (layout, store):
+        is_compact = format == "tally" and (self.compact if compact is None else compact)
+        resources = Resources.of(threads, memory, scratch_parent(temp_dir, path))
+        with self.rows_to_save(resources, is_compact) as (layout, store):
             layout = layout.with_settings(unk=unk or layout.settings.unk)
-            if format == "tally":
-                is_compact = self.compact if compact is None else compact
-                layout = compact_within_tolerance(layout) if is_compact else PlainLayout.of(layout, store)
             write_model(layout, path, format, bool(compact), store)
 
     @contextmanager
-    def rows_to_save(self, resources: Resources) -> Iterator[tuple[Layout, Store]]:
-        """Its layout, checked or, for a probing file, recovered; and the threads and the store to write it with."""
+    def rows_to_save(self, resources: Resources, compact: bool = False) -> Iterator[tuple[Layout, Store]]:
+        """Its checked or recovered rows, plain or compact; and the threads and the store to write them with."""
         self._require_spellings()
         if isinstance(stored := self.stored, ProbingFile):
             with parallel.threads(resources.threads):
                 stored = recovered(stored, resources)
         with working_on([stored], resources) as store:
-            yield stored.verified(), store
+            yield (compact_within_tolerance if compact else PlainLayout.of)(stored.verified(), store), store
 
     def score_block(self, block: Block, bos: bool = True, eos: bool = True, keep_blank: bool = True) -> ScoredBlock:
         """The step behind every query of many sentences. `keep_blank` makes a blank line an empty sentence."""

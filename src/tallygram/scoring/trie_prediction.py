@@ -1,14 +1,16 @@
 """Prediction for a scorer that can list the followers of a history, so that most words need no look at all."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import chain, pairwise, zip_longest
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.runtime.arrays import Column, Floats, linear, probability
+from tallygram.ngrams.compact import CompactLayout
+from tallygram.ngrams.layout import Layout
+from tallygram.runtime.arrays import Column, Floats, Logs, WordIds, linear, probability
 from tallygram.scoring._followers import FEW_FOLLOWERS, MOST_BEST, FollowerRows, stray_word_error
 from tallygram.scoring.prediction import Predictor, Ranked
 from tallygram.scoring.sampling import Sampling, Tempered
@@ -19,6 +21,8 @@ from tallygram.scoring.trie_scorer import TrieScorer
 # For each history that counts, shortest first: the level and rows of its followers, and the log of the
 # back-off weights above it. The level after the top order stands for the uniform distribution.
 Followers: TypeAlias = list[tuple[int, int, int, float]]
+RowReader: TypeAlias = Callable[[int, int, int], tuple[WordIds, Logs]]  # the words and log probabilities of such rows
+_MOST_DECODED = 4096  # frequent histories of a compact model whose followers are kept, at eight bytes each
 _MOST_DRAWS = 30  # for a word within `top_p`; if that is so small, going through the whole distribution is quicker
 _MOST_RANGES = 8  # of ids; for more, asking about each word is quicker than ranking each range
 
@@ -27,23 +31,26 @@ class FollowerPredictor(Predictor):
     def __init__(self, scorer: TrieScorer, spellings: Spellings) -> None:
         super().__init__(scorer, spellings)
         self._followers: Callable[[State], Followers] = scorer.followers
-        self._words, self._log_probs = list(scorer.stored.trie.words), list(scorer.stored.log_probs)
+        layout = scorer.stored
+        words, log_probs = list(layout.trie.words), list(layout.log_probs)
+        words[0], log_probs[0] = words[0][:], log_probs[0][:]
         if scorer.settings.unseen.is_uniform:
-            self._words.append(self._words[0])
-            self._log_probs.append(np.where(self._log_probs[0][:] > -np.inf, 0, -np.inf).astype(np.float32))
-        self._lowest = cache(partial(_linear_column, self._log_probs))
+            words.append(words[0])
+            log_probs.append(np.where(log_probs[0][:] > -np.inf, 0, -np.inf).astype(np.float32))
+        self._rows_of = _row_reader(layout, words, log_probs)
+        self._lowest = cache(partial(_linear_column, log_probs))
         # The cache holds at most four bytes for each follower of a frequent history.
-        self._rows = FollowerRows(self._words, self._log_probs, cache(partial(_ranking, self._log_probs)))
+        self._rows = FollowerRows(words, log_probs, self._rows_of, cache(partial(_ranking, self._rows_of)))
         self._tempering: _Tempering | None = None  # for the latest temperature
 
     def distribution(self, state: State) -> Floats:
         (lowest, _, _, log_weight), *longer = self._followers(state)
         probs: Floats = self._lowest(lowest) * probability(log_weight)
         for level, start, stop, log_weight in longer:
-            words = self._words[level][start:stop]
+            words, log_probs = self._rows_of(level, start, stop)
             if not 0 <= words.min(initial=0) <= words.max(initial=0) < len(probs):
                 raise stray_word_error()
-            probs[words] = linear(self._log_probs[level][start:stop]) * probability(log_weight)
+            probs[words] = linear(log_probs) * probability(log_weight)
         return probs
 
     def ranked(self, state: State, k: int, prefix: Prefix) -> Ranked:
@@ -63,9 +70,7 @@ class FollowerPredictor(Predictor):
             return super().draw(state, sampling, random)
         tempering, unknown_id = self._tempering, self._scorer.vocabulary.unknown_id
         if not tempering or tempering.power != 1 / sampling.temperature:
-            tempering = self._tempering = _Tempering(
-                self._rows, self._words, self._log_probs, 1 / sampling.temperature, unknown_id
-            )
+            tempering = self._tempering = _Tempering(self._rows, self._rows_of, 1 / sampling.temperature, unknown_id)
         followers, terms = self._followers(state), None
         for _ in range(_MOST_DRAWS):
             if not (drawn := self._rows.draw(followers, tempering.power, unknown_id, random.random, tempering.own)):
@@ -81,19 +86,17 @@ class FollowerPredictor(Predictor):
 class _Tempering:
     """The followers of histories at one temperature. Those of frequent histories are kept, at up to 28 bytes each."""
 
-    def __init__(
-        self, rows: FollowerRows, words: list[Column], log_probs: list[Column], power: float, left_out: int
-    ) -> None:
-        self._rows, self._words, self._log_probs, self.power, self._left_out = rows, words, log_probs, power, left_out
+    def __init__(self, rows: FollowerRows, rows_of: RowReader, power: float, left_out: int) -> None:
+        self._rows, self._rows_of, self.power, self._left_out = rows, rows_of, power, left_out
         self._kept: dict[tuple[int, int, bool], Tempered] = {}
 
     def own(self, level: int, start: int, stop: int, below: tuple[int, int, int, float] | None = None) -> "Tempered":
         """These followers with their own probabilities, or with those that the history `below` gives them."""
         if (table := self._kept.get(key := (level, start, bool(below)))) is None:
-            logs = (
-                self._rows.logs_below((level, start, stop, 0), below) if below else self._log_probs[level][start:stop]
-            )
-            table = Tempered(self._words[level][start:stop], logs, self.power, self._left_out)
+            words, logs = self._rows_of(level, start, stop)
+            if below:
+                logs = self._rows.logs_below((level, start, stop, 0), below)
+            table = Tempered(words, logs, self.power, self._left_out)
             if stop - start > FEW_FOLLOWERS:
                 self._kept[key] = table
         return table
@@ -121,5 +124,21 @@ def _linear_column(log_probs: list[Column], level: int) -> Floats:
     return linear(log_probs[level][:])
 
 
-def _ranking(log_probs: list[Column], level: int, start: int, stop: int) -> NDArray[np.int32]:
-    return np.argsort(-log_probs[level][start:stop], kind="stable").astype(np.int32)
+def _ranking(rows_of: RowReader, level: int, start: int, stop: int) -> NDArray[np.int32]:
+    return np.argsort(-rows_of(level, start, stop)[1], kind="stable").astype(np.int32)
+
+
+def _row_reader(layout: Layout, words: list[Column], log_probs: list[Column]) -> RowReader:
+    def in_place(level: int, start: int, stop: int) -> tuple[WordIds, Logs]:
+        return words[level][start:stop], log_probs[level][start:stop]
+
+    if not isinstance(layout, CompactLayout):
+        return in_place
+    readers = layout.readers
+
+    def decode(level: int, start: int, stop: int) -> tuple[WordIds, Logs]:
+        is_array = isinstance(words[level], np.ndarray)
+        return in_place(level, start, stop) if is_array else readers[level].words_and_log_probs(slice(start, stop))
+
+    kept = lru_cache(_MOST_DECODED)(decode)
+    return lambda level, start, stop: (kept if stop - start > FEW_FOLLOWERS else decode)(level, start, stop)

@@ -14,7 +14,7 @@ from tallygram.formats.kenlm.header import TRIE_UNIGRAM, Header, RowShape, Secti
 from tallygram.formats.kenlm.values import stored_pairs
 from tallygram.formats.kenlm.words import hashes_as_words, read_spellings
 from tallygram.io.mapping import MappedFile
-from tallygram.ngrams.compact import PackedColumn
+from tallygram.ngrams.packed import packed_column
 from tallygram.ngrams.rows import Rows, TrieRows
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
@@ -92,8 +92,8 @@ class TrieFileRows:
         file.take(7 - gap if shape.pointer_table else 0)
         data, (prob_at, backoff_at, pointer_at) = file.take(shape.bytes), shape.offsets(bool(codes))
 
-        def field(offset: int, bits: int, table: Logs | None = None, rows: int = shape.rows) -> PackedColumn:
-            return PackedColumn(data, rows, shape.bits, offset, bits, np.dtype("i4" if table is None else "f4"), table)
+        def field(offset: int, bits: int, table: Logs | None = None, rows: int = shape.rows) -> Column:
+            return packed_column(data, rows, shape.bits, offset, bits, table)
 
         children = None
         if not is_top:

@@ -1,0 +1,226 @@
+# Reading and searching the rows of the compact layout. compact.py says what a row holds, and docs/formats.md gives the
+# bytes of a group. Whatever those bytes are, nothing here reads outside the arrays.
+
+cimport cython
+from libc.math cimport M_LOG10E, log
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy
+
+from tallygram.ngrams.search cimport MAX_PROBES, NO_ROW, Array, Probe, integer_at, prefetch_cell
+from tallygram.runtime.native cimport check_index, count_ones, prefetch
+
+cdef enum:
+    GROUP = 64  # rows, so that one 64-bit word has a bit for each
+    MAX_GROUPED_ORDERS = 63
+    ROW_BYTES = 5  # of the first follower of a group
+    SUM_BITS = 8 * ROW_BYTES  # the most that a running sum of followers may have
+    LINE_BYTES = 64  # of the cache
+    # Three fields at their longest, and the followers. The data ends in so many spare bytes.
+    GROUP_REACH = 3 * (1 + 2 * 8 + 255) + ROW_BYTES + 1 + 8 + GROUP * SUM_BITS // 8 + 8
+
+ctypedef struct Field:
+    int planes  # 0, 1 or 2 words, whose bits choose each row's width
+    int widths[4]
+
+ctypedef struct Codebook:
+    const float* logs
+    const double* values  # 10 ** logs
+    int64_t last
+
+ctypedef struct GroupedOrder:
+    const uint8_t* data
+    int64_t data_size
+    Array offsets  # where each group starts in `data`
+    int64_t size
+    int64_t next_size  # the rows of the next order
+    int64_t usual_followers
+    int group_bytes  # the mean
+    bint is_interpolated
+    Field places
+    Field terms
+    Field weights
+    Codebook term_book
+    Codebook weight_book
+
+ctypedef struct Followers:  # some rows of the next order
+    int64_t first
+    int64_t count
+
+
+@cython.final
+cdef class Groups:
+    cdef GroupedOrder orders[MAX_GROUPED_ORDERS]  # from the unigrams up
+    cdef tuple sources  # what the pointers reach
+    cdef list tables
+
+
+cdef inline uint64_t eight_bytes(const GroupedOrder* order, const uint8_t* at) noexcept nogil:
+    cdef uint64_t bits
+    check_index(at - order.data, order.data_size - 7)
+    memcpy(&bits, at, 8)
+    return bits
+
+
+cdef inline int64_t number_at(const GroupedOrder* order, const uint8_t* numbers, int bit, int width) noexcept nogil:
+    return eight_bytes(order, numbers + (bit >> 3)) >> (bit & 7) & (1ULL << width) - 1
+
+
+cdef inline const uint8_t* group_of(const GroupedOrder* order, int64_t row) noexcept nogil:
+    check_index(row, order.size)
+    cdef uint64_t offset = integer_at(&order.offsets, <uint64_t>row // GROUP)
+    return order.data + min(offset, <uint64_t>(order.data_size - GROUP_REACH))
+
+
+cdef inline const uint8_t* after(const Field* field, const uint8_t* section) noexcept nogil:
+    return section + 1 + 8 * field.planes + section[0]
+
+
+cdef inline int64_t field_at(
+    const GroupedOrder* order, const Field* field, const uint8_t* section, int64_t row
+) noexcept nogil:
+    """A row's number follows those of the rows before it, whose widths are summed by counting bits of the planes."""
+    cdef int i = row & GROUP - 1, bit = i * field.widths[0]
+    cdef uint64_t earlier = (1ULL << i) - 1, low = 0, high = 0
+    cdef const int* widths = &field.widths[0]
+    if field.planes:
+        low = eight_bytes(order, section + 1)
+        bit += count_ones(low & earlier) * (widths[1] - widths[0])
+    if field.planes == 2:
+        high = eight_bytes(order, section + 9)
+        bit += count_ones(high & ~low & earlier) * (widths[2] - widths[0])
+        bit += count_ones(high & low & earlier) * (widths[3] - widths[1])
+    return number_at(order, section + 1 + 8 * field.planes, bit, widths[(low >> i & 1) + 2 * (high >> i & 1)])
+
+
+cdef inline int64_t place_at(const GroupedOrder* order, int64_t row) noexcept nogil:
+    return field_at(order, &order.places, group_of(order, row), row)
+
+
+cdef inline int64_t term_code(const GroupedOrder* order, int64_t row) noexcept nogil:
+    cdef const uint8_t* section = after(&order.places, group_of(order, row))
+    return min(field_at(order, &order.terms, section, row), order.term_book.last)
+
+
+cdef inline const uint8_t* weights_section(const GroupedOrder* order, int64_t row) noexcept nogil:
+    return after(&order.terms, after(&order.places, group_of(order, row)))
+
+
+cdef inline int64_t weight_code(const GroupedOrder* order, int64_t row) noexcept nogil:
+    return min(field_at(order, &order.weights, weights_section(order, row), row), order.weight_book.last)
+
+
+cdef inline float log_weight_at(const GroupedOrder* order, int64_t row) noexcept nogil:
+    return order.weight_book.logs[weight_code(order, row)]
+
+
+cdef inline Followers followers_at(const GroupedOrder* order, int64_t row) noexcept nogil:
+    """Only a row without the usual number of followers is flagged, and has a running sum of those of flagged rows."""
+    cdef const uint8_t* section = after(&order.weights, weights_section(order, row))
+    cdef const uint8_t* sums = section + ROW_BYTES + 1 + 8
+    cdef uint64_t flags = eight_bytes(order, section + ROW_BYTES + 1)
+    cdef int i = row & GROUP - 1, width = min(<int>section[ROW_BYTES], SUM_BITS)
+    cdef int flagged = count_ones(flags & (1ULL << i) - 1)
+    cdef int64_t before = number_at(order, sums, max(flagged - 1, 0) * width, width) & -<int64_t>(flagged > 0)
+    cdef int64_t own = number_at(order, sums, flagged * width, width) - before, is_flagged = flags >> i & 1
+    return Followers(
+        number_at(order, section, 0, SUM_BITS) + (i - flagged) * order.usual_followers + before,
+        order.usual_followers + (own - order.usual_followers & -is_flagged),
+    )
+
+
+cdef inline bint aim_in_groups(Probe* probe, const GroupedOrder* order, int64_t history) noexcept nogil:
+    """Set the probe on the followers of a row of this order, and say whether it has any. A damaged range has none."""
+    cdef Followers followers = followers_at(order, history)
+    probe.row, probe.span = followers.first, followers.count
+    return (followers.count > 0) & (followers.first + followers.count <= order.next_size)
+
+
+cdef inline float log_of(double prob) noexcept nogil:
+    return min(log(prob) * M_LOG10E, 0.0)
+
+
+cdef inline float log_prob_at(
+    const GroupedOrder* orders, const int64_t* before, const int64_t* rows, int depth
+) noexcept nogil:
+    """That of the longest n-gram of a context. `before` is the context of its history."""
+    cdef int k, first = depth - 1
+    while orders[first].is_interpolated:
+        first -= 1
+    cdef int64_t code = term_code(orders + first, rows[first])
+    if first == depth - 1:
+        return orders[first].term_book.logs[code]
+    cdef double prob = orders[first].term_book.values[code]
+    for k in range(first + 1, depth):
+        prob *= orders[k - 1].weight_book.values[weight_code(orders + k - 1, before[k - 1])]
+        prob += orders[k].term_book.values[term_code(orders + k, rows[k])]
+    return log_of(prob)
+
+
+cdef inline void prefetch_offset(const GroupedOrder* order, int64_t row) noexcept nogil:
+    prefetch_cell(&order.offsets, <uint64_t>row // GROUP)
+
+
+cdef inline void prefetch_group(const GroupedOrder* order, int64_t row) noexcept nogil:
+    cdef const uint8_t* group = group_of(order, row)
+    cdef int line
+    for line in range(order.group_bytes // LINE_BYTES + 2):
+        prefetch(group + line * LINE_BYTES)
+
+
+cdef inline bint aim_at_group(const GroupedOrder* order, const Probe* probe, int64_t* middle) noexcept nogil:
+    """Whether the probe spans several groups. If so, `middle` is the first row of one inside it, which is asked for."""
+    middle[0] = (probe.row + (probe.span >> 1)) & -GROUP
+    middle[0] += GROUP & -<int64_t>(middle[0] <= probe.row)
+    cdef bint is_long = middle[0] < probe.row + probe.span
+    prefetch(group_of(order, middle[0] if is_long else probe.row))
+    return is_long
+
+
+cdef inline void find_places(const GroupedOrder* order, Probe* probes, int count) noexcept nogil:
+    """Binary searches in lock step, each for the place in its probe's `word`: first for a group, and then inside it.
+
+    A probe ends with the row that it found, or NO_ROW, and with that row's own place in `word`, for the next order.
+    """
+    cdef int searching[MAX_PROBES + 1]
+    cdef int64_t firsts[MAX_PROBES]
+    cdef int64_t middles[MAX_PROBES]
+    cdef const uint8_t* group
+    cdef Probe* probe
+    cdef int i, j, before, search_count = 0
+    cdef int64_t row, span, half, is_above
+    check_index(count, MAX_PROBES + 1)
+    for i in range(count):
+        firsts[i] = probes[i].row
+        probes[i].span = min(probes[i].span, <int64_t>probes[i].word + 1)  # places ascend from 0 or more
+        prefetch_offset(order, probes[i].row + (probes[i].span >> 1))
+    for i in range(count):
+        searching[search_count] = i
+        search_count += aim_at_group(order, probes + i, middles + i)
+    while search_count:
+        before, search_count = search_count, 0
+        for j in range(before):
+            i = searching[search_count] = searching[j]
+            probe, half = probes + i, middles[i] - probes[i].row
+            is_above = -<int64_t>(field_at(order, &order.places, group_of(order, middles[i]), 0) <= probe.word)
+            probe.row += half & is_above
+            probe.span = half + (probe.span - 2 * half & is_above)
+            search_count += aim_at_group(order, probe, middles + i)
+    for i in range(count):
+        prefetch_group(order, probes[i].row)
+    for i in range(count):
+        probe = probes + i
+        group, row, span = group_of(order, probe.row), probe.row, probe.span
+        while span > 1:
+            half = span >> 1
+            row += half & -<int64_t>(field_at(order, &order.places, group, row + half) <= probe.word)
+            span -= half
+        probe.row = row | NO_ROW * <int64_t>(field_at(order, &order.places, group, row) != probe.word)
+        probe.word = row - firsts[i] & 0x7FFFFFFF
+
+
+cdef inline int set_field(Field* field, widths) except -1:
+    """There are 1, 2 or 4 widths."""
+    field.planes = len(widths) // 2
+    for i, width in enumerate(widths):
+        field.widths[i] = width
+    return 0

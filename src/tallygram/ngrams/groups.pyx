@@ -1,0 +1,194 @@
+"""Decoding consecutive rows of the compact layout."""
+
+cimport cython
+from libc.stdint cimport int32_t
+from libc.stdlib cimport free, malloc
+
+from tallygram.ngrams.search cimport set_array
+
+import numpy as np
+
+from tallygram.runtime.arrays import linear
+from tallygram.runtime.errors import InputError
+
+GROUP_ROWS = GROUP
+SPARE_BYTES = GROUP_REACH
+
+cdef enum:
+    BATCH = 128
+
+ctypedef struct Ancestors:  # the rows of one order that a batch starts with
+    int count
+    int64_t rows[BATCH]
+    int histories[BATCH]  # for each, its place among the ancestors of the order below
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class Groups:
+    """All the orders of a compact layout. Each is a `CompactOrder`, which has checked its own arrays."""
+
+    def __init__(self, orders):
+        if not 1 <= len(orders) <= MAX_GROUPED_ORDERS or orders[0].shape.is_interpolated:
+            raise ValueError("its orders make no sense")
+        self.sources, self.tables = tuple(orders), []
+        cdef GroupedOrder* order
+        cdef int k
+        for k, source in enumerate(self.sources):
+            order, shape = self.orders + k, source.shape
+            order.data, order.data_size = <const uint8_t*><size_t>source.data.ctypes.data, len(source.data)
+            set_array(&order.offsets, source.offsets, "i4 i8")
+            order.size, order.next_size = shape.size, orders[k + 1].shape.size if k + 1 < len(orders) else 0
+            order.usual_followers, order.is_interpolated = shape.usual_followers, shape.is_interpolated
+            order.group_bytes = min((order.data_size - GROUP_REACH) // max(1, order.offsets.size), GROUP_REACH)
+            set_field(&order.places, shape.place_widths)
+            set_field(&order.terms, shape.term_widths)
+            self.tables.append(set_codebook(&order.term_book, source.terms))
+            if k + 1 < len(orders):
+                set_field(&order.weights, shape.weight_widths)
+                self.tables.append(set_codebook(&order.weight_book, source.weights))
+
+    def __reduce__(self):
+        return Groups, (self.sources,)
+
+    def read_starts(self, int order, int64_t first_row, int64_t[::1] out):
+        """Where the followers of each row start. The row after the last gives their end."""
+        cdef const GroupedOrder* rows = self.orders + order - 1
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(out.shape[0]):
+                out[i] = followers_at(rows, first_row + i).first if first_row + i < rows.size else rows.next_size
+
+    def read_places(self, int order, int64_t first_row, int32_t[::1] out):
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(out.shape[0]):
+                out[i] = place_at(self.orders + order - 1, first_row + i)
+
+    def read_term_codes(self, int order, int64_t first_row, int32_t[::1] out):
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(out.shape[0]):
+                out[i] = term_code(self.orders + order - 1, first_row + i)
+
+    def read_weight_codes(self, int order, int64_t first_row, int32_t[::1] out):
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(out.shape[0]):
+                out[i] = weight_code(self.orders + order - 1, first_row + i)
+
+    def read_rows(self, int order, int64_t first_row, int32_t[::1] words, float[::1] log_probs):
+        """A row's word and probability come from its context, which is the rows of all its suffixes.
+
+        That in turn needs the context of its history. So a batch of rows is traced down to its ancestors, whose
+        contexts are then built up from the unigrams. Each step runs over the whole batch, so that cache misses overlap.
+        """
+        cdef Ancestors* ancestors = <Ancestors*>malloc(order * (sizeof(Ancestors) + 2 * BATCH * sizeof(int64_t)))
+        if not ancestors:
+            raise MemoryError()
+        cdef int64_t* contexts = <int64_t*>(ancestors + order)  # of one order's ancestors
+        cdef int64_t* before = contexts + order * BATCH  # of those of the order below
+        cdef Ancestors* batch = ancestors + order - 1
+        cdef Py_ssize_t done = 0
+        cdef int i, k, at
+        cdef bint is_sound = True
+        with nogil:
+            for k in range(order):
+                ancestors[k].count, ancestors[k].rows[0] = 1, 0
+            while is_sound and done < words.shape[0]:
+                batch.count = min(words.shape[0] - done, BATCH)
+                for i in range(batch.count):
+                    batch.rows[i] = first_row + done + i
+                for k in range(order - 1, 0, -1):
+                    is_sound = is_sound and find_histories(self.orders + k - 1, ancestors + k, ancestors + k - 1)
+                for k in range(order):
+                    contexts, before = before, contexts
+                    is_sound = is_sound and find_contexts(self.orders, k, ancestors + k, before, contexts, order)
+                for i in range(batch.count if is_sound else 0):
+                    at = batch.histories[i] if order > 1 else 0
+                    words[done + i] = contexts[i * order]
+                    log_probs[done + i] = log_prob_at(self.orders, before + at * order, contexts + i * order, order)
+                done += batch.count
+        free(ancestors)
+        if not is_sound:
+            raise broken_link_error(order)
+
+
+def broken_link_error(order):
+    return InputError(f"the model is damaged: a {order}-gram has no prefix or suffix. Copy or build it again")
+
+
+def take_logs(const double[::1] probs, float[::1] out):
+    """Exactly as a search does."""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(out.shape[0]):
+            out[i] = log_of(probs[i])
+
+
+cdef object set_codebook(Codebook* book, logs):
+    """Returns an array that the caller keeps alive."""
+    with np.errstate(invalid="ignore"):  # a damaged file may hold a signalling NaN
+        values = linear(logs)
+    book.logs, book.values = <const float*><size_t>logs.ctypes.data, <const double*><size_t>values.ctypes.data
+    book.last = len(logs) - 1
+    return values
+
+
+cdef inline int64_t followers_end(const GroupedOrder* order, int64_t row) noexcept nogil:
+    cdef Followers followers = followers_at(order, row)
+    return followers.first + followers.count
+
+
+cdef bint find_histories(const GroupedOrder* order, Ancestors* rows, Ancestors* histories) noexcept nogil:
+    """The distinct histories of ascending rows, searched for from the last batch's on. False if a row has none."""
+    cdef int64_t history = histories.rows[histories.count - 1], end = 0, step, high, middle
+    cdef int i
+    histories.count = 0
+    for i in range(rows.count):
+        if rows.rows[i] >= end:
+            history += histories.count > 0
+            if history >= order.size:
+                return False
+            end = followers_end(order, history)
+            if end <= rows.rows[i]:  # look ever further ahead, and then halve the last stride
+                step = 1
+                while history + step < order.size and followers_end(order, history + step) <= rows.rows[i]:
+                    history, step = history + step, 2 * step
+                high = min(history + step, order.size - 1)
+                while high - history > 1:
+                    middle = (history + high) // 2
+                    if followers_end(order, middle) <= rows.rows[i]:
+                        history = middle
+                    else:
+                        high = middle
+                history, end = high, followers_end(order, high)
+            histories.rows[histories.count] = history
+            histories.count += 1
+        rows.histories[i] = histories.count - 1
+    return True
+
+
+cdef bint find_contexts(
+    const GroupedOrder* orders, int top, const Ancestors* rows, const int64_t* before, int64_t* contexts, int stride
+) noexcept nogil:
+    """The contexts of rows of `orders[top]`, given those of their histories. False if a suffix is missing."""
+    cdef Probe among  # the followers of the suffix's history
+    cdef int64_t place
+    cdef int i, k
+    for i in range(rows.count):
+        contexts[i * stride + top] = rows.rows[i]
+    for k in range(top - 1, -1, -1):
+        among.row, among.span = 0, orders[0].size
+        for i in range(rows.count):
+            if k and (i == 0 or rows.histories[i] != rows.histories[i - 1]):
+                if not aim_in_groups(&among, orders + k - 1, before[rows.histories[i] * stride + k - 1]):
+                    return False
+            place = place_at(orders + k + 1, contexts[i * stride + k + 1])
+            if place >= among.span:
+                return False
+            contexts[i * stride + k] = among.row + place
+            prefetch_offset(orders + k, among.row + place)
+        for i in range(rows.count):
+            prefetch_group(orders + k, contexts[i * stride + k])
+    return True
