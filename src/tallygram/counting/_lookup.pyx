@@ -4,9 +4,7 @@ cimport cython
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from tallygram.ngrams.search cimport (
-    Array, OrderRows, Probe, aim, found_row, integer_at, run_probes, set_array, set_order_rows
-)
+from tallygram.ngrams.search cimport Array, OrderRows, find_rows, integer_at, set_array, set_order_rows
 from tallygram.text.word_table cimport SPLIT_EDGES, WHITE_SPACE, WordTable, split
 
 cdef enum:
@@ -43,7 +41,6 @@ cdef class CountLookup:
 
     def __getitem__(self, ngram):
         cdef int32_t ids[SPLIT_EDGES]
-        cdef Probe probe
         cdef int64_t row
         cdef int k, length
         if self.table is None:
@@ -59,11 +56,9 @@ cdef class CountLookup:
                 ids[k] = words[k]
         row = ids[0]
         for k in range(1, length):
-            probe.word = ids[k]
-            if row < 0 or ids[k] < 0 or not aim(&probe, &self.levels[k], row):
+            if row < 0 or ids[k] < 0 or not self.levels[k].words.size:
                 return 0
-            run_probes(&probe, 1)
-            row = found_row(&probe)
+            find_rows(self.levels[k], 1, &row, ids + k)
         return integer_at(&self.counts[length - 1], row) if row >= 0 else 0
 
     cdef int plain_ids(self, ngram, int32_t* ids) except -1:

@@ -3,10 +3,10 @@
 
 cimport cython
 from libc.math cimport M_LOG10E, log
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from tallygram.ngrams.search cimport MAX_PROBES, NO_ROW, Array, Probe, integer_at, prefetch_cell
+from tallygram.ngrams.search cimport MAX_PROBES, NO_ROW, Array, Followers, integer_at, prefetch_cell
 from tallygram.runtime.native cimport check_index, count_ones, prefetch
 
 cdef enum:
@@ -42,9 +42,11 @@ ctypedef struct GroupedOrder:
     Codebook term_book
     Codebook weight_book
 
-ctypedef struct Followers:  # some rows of the next order
-    int64_t first
-    int64_t count
+ctypedef struct Probe:  # a search for the place `word` in the `span` rows from `row`
+    int64_t row
+    int64_t span
+    int32_t word
+    int32_t label
 
 
 @cython.final
@@ -216,6 +218,19 @@ cdef inline void find_places(const GroupedOrder* order, Probe* probes, int count
             span -= half
         probe.row = row | NO_ROW * <int64_t>(field_at(order, &order.places, group, row) != probe.word)
         probe.word = row - firsts[i] & 0x7FFFFFFF
+
+
+cdef inline void find_grouped_rows(const GroupedOrder* order, int count, int64_t* rows, int32_t* places) noexcept nogil:
+    """As `find_rows`, for histories in the order below. Each suffix's place becomes that of the row found."""
+    cdef Probe probes[MAX_PROBES + 1]
+    cdef int i, probe_count = 0
+    for i in range(count):
+        probes[probe_count].word, probes[probe_count].label = places[i], i
+        probe_count += aim_in_groups(probes + probe_count, order - 1, rows[i])
+        rows[i] = NO_ROW
+    find_places(order, probes, probe_count)
+    for i in range(probe_count):
+        rows[probes[i].label], places[probes[i].label] = probes[i].row, probes[i].word
 
 
 cdef inline int set_field(Field* field, widths) except -1:

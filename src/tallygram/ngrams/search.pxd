@@ -26,12 +26,15 @@ ctypedef struct OrderRows:  # the rows of one order
     uint64_t index_pages
     uint32_t place_mask  # the bits of a slot that hold a place
 
-ctypedef struct Probe:  # a search for `word` in the `span` rows from `row`
-    const OrderRows* level
-    int64_t row
-    int64_t span
-    int32_t word
-    int32_t label
+ctypedef struct Followers:  # some rows of the next order
+    int64_t first
+    int64_t count
+
+ctypedef const OrderRows* OrderForEach
+
+ctypedef fused orders_t:  # one order for all searches, which as a copy can stay in registers, or one for each
+    OrderRows
+    OrderForEach
 
 
 cdef inline int set_array(Array* out, array, str kinds) except -1:
@@ -87,11 +90,11 @@ cdef inline float log_at(const Array* logs, int64_t row) noexcept nogil:
     return (<const float*>cell(logs, row))[0]
 
 
-cdef inline bint aim(Probe* probe, const OrderRows* level, int64_t history) noexcept nogil:
-    """Set the probe on the history's followers, and say whether it has any. A damaged range has none."""
-    cdef int64_t start = integer_at(&level.starts, history), end = integer_at(&level.starts, history + 1)
-    probe.level, probe.row, probe.span = level, start, <int64_t>(<uint64_t>end - <uint64_t>start)
-    return (0 <= start) & (start < end) & (end <= level.words.size)
+cdef inline Followers followers_of(const OrderRows* level, int64_t history) noexcept nogil:
+    """A damaged range has none. Where there are none, the first is 0."""
+    cdef uint64_t start = integer_at(&level.starts, history), end = integer_at(&level.starts, history + 1)
+    cdef uint64_t has_any = -<uint64_t>((start < end) & (end <= <uint64_t>level.words.size))
+    return Followers(start & has_any, end - start & has_any)
 
 
 cdef inline uint64_t follower_hash(int64_t first_row, int32_t word) noexcept nogil:
@@ -111,82 +114,84 @@ cdef inline uint64_t next_slot(uint64_t slot) noexcept nogil:
     return slot - slot % PAGE_SLOTS + (slot + 1) % PAGE_SLOTS
 
 
-cdef inline int64_t indexed_place(const Probe* probe, uint64_t hash) noexcept nogil:
-    """The word's likely place among the followers, from 1; 0 if it is surely absent, or -1 for no answer."""
-    cdef const OrderRows* level = probe.level
-    cdef uint64_t slot = home_slot(level, hash)
-    cdef uint32_t entry, wanted = fingerprint(level, hash)
+cdef inline int64_t indexed_place(const OrderRows* level, uint64_t slot, uint32_t wanted) noexcept nogil:
+    """The likely place of a fingerprint's word among the followers, from 1; 0 if it is surely absent."""
+    cdef uint32_t entry
     for _ in range(<int>MAX_SLOTS_TRIED):
         check_index(<int64_t>slot, <int64_t>level.index_pages * PAGE_SLOTS)
         entry = level.index[slot]
         if (entry == 0) | (entry & ~level.place_mask == wanted):
-            entry &= level.place_mask
-            return <int64_t>entry if entry <= probe.span else -1
+            return entry & level.place_mask
         slot = next_slot(slot)
-    return -1
+    return 1  # the word may have found no free slot, so let the rows decide
 
 
-cdef inline void halve(Probe* probe) noexcept nogil:
-    cdef int64_t half = probe.span >> 1
-    probe.row += half & -<int64_t>(word_at(probe.level, probe.row + half) <= probe.word)
-    probe.span -= half
+cdef inline Followers halved(const OrderRows* level, Followers among, int32_t word) noexcept nogil:
+    """The half in which the word would be."""
+    cdef int64_t half = among.count >> 1
+    return Followers(among.first + (half & -<int64_t>(word_at(level, among.first + half) <= word)), among.count - half)
 
 
-cdef inline bint prefetch_step(const Probe* probe) noexcept nogil:
-    """Ask for the rows that the next step reads, and say whether the span is still long."""
-    cdef int64_t is_long = probe.span > SHORT_SPAN, half = probe.span >> 1
-    prefetch_cell(&probe.level.words, probe.row + (half & -is_long))
-    prefetch_cell(&probe.level.words, probe.row + half + (probe.span - 1 - half & is_long - 1))
-    return is_long
+cdef inline void find_rows(orders_t orders, int count, int64_t* rows, const int32_t* words) noexcept nogil:
+    """Turn each history's row into that of its word after it, or NO_ROW. No order may be empty.
 
-
-cdef inline void run_probes(Probe* probes, int count) noexcept nogil:
-    """Narrow each probe to at most SHORT_SPAN rows."""
-    cdef Probe* searching[MAX_PROBES + 1]
-    cdef Probe* indexed[MAX_PROBES + 1]
-    cdef uint64_t hashes[MAX_PROBES]
-    cdef int64_t places[MAX_PROBES]
-    cdef Probe* probe
-    cdef int i, before, search_count = 0, index_count = 0
-    cdef bint is_indexed
+    Hardly any branch depends on the data: a search joins a list by being written to its end, which may then move on.
+    """
+    cdef int64_t spans[MAX_PROBES]
+    cdef int64_t places[MAX_PROBES]  # for each indexed search its home slot, and then its `indexed_place`
+    cdef uint32_t fingerprints[MAX_PROBES]
+    cdef int indexed[MAX_PROBES + 1]
+    cdef int halving[MAX_PROBES + 1]
+    cdef int i, j, before, index_count = 0, halving_count = 0
+    cdef const OrderRows* first
+    cdef const OrderRows* level
+    cdef Followers among
+    cdef uint64_t hash
+    cdef int64_t row
+    cdef bint is_indexed, has_read_index = False
+    if orders_t is OrderRows:
+        first = &orders
+    else:
+        first = orders
     check_index(count, MAX_PROBES + 1)
     for i in range(count):
-        is_indexed = (probes[i].span > INDEXED_SPAN) & (probes[i].level.index_pages != 0)
-        searching[search_count] = indexed[index_count] = probes + i
+        level = first + i * (orders_t is OrderForEach)
+        among = followers_of(level, rows[i])
+        rows[i], spans[i], is_indexed = among.first, among.count, (among.count > INDEXED_SPAN) & (level.index_pages > 0)
+        indexed[index_count] = halving[halving_count] = i
         index_count += is_indexed
-        search_count += not is_indexed
-    for i in range(index_count):
-        hashes[i] = follower_hash(indexed[i].row, indexed[i].word)
-        prefetch(indexed[i].level.index + home_slot(indexed[i].level, hashes[i]))
-    before, search_count = search_count, 0
-    for i in range(before):
-        searching[search_count] = searching[i]
-        search_count += prefetch_step(searching[i])
-    for i in range(index_count):
-        places[i] = indexed_place(indexed[i], hashes[i])
-        if places[i] > 0:
-            prefetch_cell(&indexed[i].level.words, indexed[i].row + places[i] - 1)
-    while search_count:
-        before, search_count = search_count, 0
-        for i in range(before):
-            probe = searching[i]
-            halve(probe)
-            searching[search_count] = probe
-            search_count += prefetch_step(probe)
-    for i in range(index_count):
-        probe = indexed[i]
-        if places[i] == 0:
-            probe.span = 0
-        elif places[i] > 0 and word_at(probe.level, probe.row + places[i] - 1) == probe.word:
-            probe.row, probe.span = probe.row + places[i] - 1, 1
-        while probe.span > 1:  # rare: another n-gram has the same fingerprint
-            halve(probe)
-
-
-cdef inline int64_t found_row(Probe* probe) noexcept nogil:
-    """After `run_probes`: the word's row, or NO_ROW."""
-    if probe.span == 0:
-        return NO_ROW
-    halve(probe)
-    halve(probe)
-    return probe.row | -<int64_t>(word_at(probe.level, probe.row) != probe.word)
+        halving_count += (among.count > SHORT_SPAN) & (not is_indexed)
+        prefetch_cell(&level.words, among.first + (among.count >> 1) & <int64_t>is_indexed - 1)
+    for j in range(index_count):
+        i = indexed[j]
+        level, hash = first + i * (orders_t is OrderForEach), follower_hash(rows[i], words[i])
+        places[j], fingerprints[j] = home_slot(level, hash), fingerprint(level, hash)
+        prefetch(level.index + places[j])
+    while halving_count or not has_read_index:
+        before, halving_count = halving_count, 0
+        for j in range(before):
+            i = halving[halving_count] = halving[j]
+            level = first + i * (orders_t is OrderForEach)
+            among = halved(level, Followers(rows[i], spans[i]), words[i])
+            rows[i], spans[i] = among.first, among.count
+            halving_count += among.count > SHORT_SPAN
+            prefetch_cell(&level.words, among.first + (among.count >> 1))
+        for j in range(0 if has_read_index else index_count):
+            i = indexed[j]
+            level = first + i * (orders_t is OrderForEach)
+            places[j] = min(indexed_place(level, places[j], fingerprints[j]), spans[i])
+            prefetch_cell(&level.words, rows[i] + places[j] - 1 & -<int64_t>(places[j] > 0))
+        has_read_index = True
+    for j in range(index_count):
+        i = indexed[j]
+        level, row = first + i * (orders_t is OrderForEach), rows[i] + places[j] - 1 & -<int64_t>(places[j] > 0)
+        if (places[j] > 0) & (word_at(level, row) != words[i]):  # rare: another n-gram has the same fingerprint
+            among = Followers(rows[i], spans[i])
+            while among.count > 1:
+                among = halved(level, among, words[i])
+            row = among.first
+        rows[i], spans[i] = row, places[j] > 0
+    for i in range(count):
+        level = first + i * (orders_t is OrderForEach)
+        row = halved(level, halved(level, Followers(rows[i], spans[i]), words[i]), words[i]).first
+        rows[i] = row | -<int64_t>((word_at(level, row) != words[i]) | (spans[i] == 0))

@@ -15,27 +15,30 @@ def find_followers(
 ):
     """out[i] = the row of words[i] after histories[i], or -1. A negative history has no followers."""
     cdef OrderRows level
-    cdef Probe probes[MAX_PROBES]
+    cdef int64_t rows[MAX_PROBES + 1]
+    cdef int32_t sought[MAX_PROBES]
+    cdef int answers[MAX_PROBES]  # for each history, its search; MAX_PROBES stands for none
     cdef Py_ssize_t i, start = 0, stop, size = out.shape[0]
-    cdef int count, j
-    cdef bint repeats
+    cdef int64_t history, last_history
+    cdef int32_t word, last_word = 0
+    cdef int count
+    cdef bint is_row
     set_order_rows(&level, level_words, level_starts, index, vocabulary_size)
+    cdef uint64_t history_count = level.starts.size - 1 if level.words.size else 0
     with nogil:
         while start < size:
-            stop, count = min(start + MAX_PROBES, size), 0
+            stop, count, last_history = min(start + MAX_PROBES, size), 0, NO_ROW
             for i in range(start, stop):
-                prefetch_cell(&level.starts, histories[min(i + 32, size - 1)])
+                history, word = histories[i], words[i]
+                prefetch_cell(&level.starts, history)
+                rows[count], sought[count], is_row = history, word, <uint64_t>history < history_count
                 # In sorted n-grams most searches repeat the one before.
-                repeats = i > 0 and histories[i] == histories[i - 1] and words[i] == words[i - 1]
-                out[i] = NO_ROW - repeats
-                if not repeats and 0 <= histories[i] < level.starts.size - 1:
-                    probes[count].word, probes[count].label = words[i], i - start
-                    count += aim(probes + count, &level, histories[i])
-            run_probes(probes, count)
-            for j in range(count):
-                out[start + probes[j].label] = found_row(probes + j)
+                count += is_row & ((history != last_history) | (word != last_word))
+                answers[i - start], last_history, last_word = count - 1 if is_row else MAX_PROBES, history, word
+            find_rows(level, count, rows, sought)
+            rows[<int>MAX_PROBES] = NO_ROW
             for i in range(start, stop):
-                out[i] = out[i - (out[i] < NO_ROW)]
+                out[i] = rows[answers[i - start]]
             start = stop
 
 

@@ -14,11 +14,12 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
 from tallygram.ngrams.groups cimport (
-    GroupedOrder, Groups, aim_in_groups, find_places, log_prob_at, log_weight_at, prefetch_group
+    GroupedOrder, Groups, Probe, aim_in_groups, find_grouped_rows, find_places, log_prob_at, log_weight_at,
+    prefetch_group
 )
 from tallygram.ngrams.search cimport (
-    MAX_PROBES, NO_ROW, Array, OrderRows, Probe, aim, found_row, log_at, prefetch_cell, run_probes, set_array,
-    set_order_rows
+    MAX_PROBES, NO_ROW, Array, Followers, OrderForEach, OrderRows, find_rows, followers_of, log_at, prefetch_cell,
+    set_array, set_order_rows
 )
 from tallygram.scoring.scorer cimport MAX_ORDER, Scorer, State, Step
 from tallygram.text.word_table cimport NO_WORD, UNLISTED
@@ -78,26 +79,37 @@ cdef class TrieScorer(Scorer):
     def content_hash(self):
         return self.stored.content_hash()
 
-    cdef inline bint aim_at(self, Probe* probe, int length, int64_t history) noexcept nogil:
-        """Set the probe on the followers of a history of this length, and say whether it has any."""
-        if self.groups:
-            return aim_in_groups(probe, self.groups + length - 1, history)
-        return aim(probe, &self.levels[length], history)
+    cdef inline Followers followers_after(self, int length, int64_t history) noexcept nogil:
+        cdef Probe probe
+        if not self.groups:
+            return followers_of(&self.levels[length], history)
+        if aim_in_groups(&probe, self.groups + length - 1, history):
+            return Followers(probe.row, probe.span)
+        return Followers(0, 0)
 
-    cdef inline void search(self, int length, Probe* probes, int count) noexcept nogil:
-        """Run probes that were aimed at histories of this length. `found` then gives each one's row."""
+    cdef inline int extend(
+        self, int length, int count, int* places, int64_t* histories, int32_t* keys, int64_t* rows, int stride,
+        int* depths
+    ) noexcept nogil:
+        """Search after histories of this length, and add the rows found to the contexts at these `places`.
+
+        Those that were found stay in `places` and `keys`. Returns how many they are.
+        """
+        cdef int i, j, found = 0
+        cdef Array next_starts = self.levels[length + 1].starts
+        if not self.sizes[length]:
+            return 0
         if self.groups:
-            find_places(self.groups + length, probes, count)
+            find_grouped_rows(self.groups + length, count, histories, keys)
         else:
-            run_probes(probes, count)
-
-    cdef inline int64_t found(self, int length, Probe* probe) noexcept nogil:
-        """The row or NO_ROW. The end of its followers is asked for, since the next search starts there."""
-        if self.groups:
-            return probe.row
-        cdef int64_t row = found_row(probe)
-        prefetch_cell(&self.levels[length + 1].starts, row + 1)
-        return row
+            find_rows(self.levels[length], count, histories, keys)
+        for j in range(count):
+            i = places[found] = places[j]
+            rows[i * stride + length], keys[found] = histories[j], keys[j]
+            depths[i] = length + (histories[j] != NO_ROW)
+            found += histories[j] != NO_ROW
+            prefetch_cell(&next_starts, histories[j] + 1)  # the end of its followers, for the next search
+        return found
 
     cdef inline void prefetch_row(self, int length, int64_t row) noexcept nogil:
         if self.groups:
@@ -145,10 +157,9 @@ cdef class TrieScorer(Scorer):
         cdef int depths[WINDOW + 1]
         cdef int matched[WINDOW]
         cdef int32_t keys[WINDOW]  # for each of the matched
-        cdef Probe probes[WINDOW]
-        cdef int top = self.order, count, i, j, k, matched_count, probe_count, length = 0
+        cdef int64_t histories[WINDOW]
+        cdef int top = self.order, count, i, j, k, matched_count, search_count, length = 0
         cdef int32_t word, start_id = self.start_id
-        cdef int64_t row
         cdef double total = 0, value
         depths[0] = 0
         while size:
@@ -160,20 +171,12 @@ cdef class TrieScorer(Scorer):
                 matched_count += word != NO_WORD and word != start_id
                 self.prefetch_row(1, word)
             for k in range(1, top):
-                probe_count = 0
+                search_count = 0
                 for j in range(matched_count):
-                    i = matched[j]
-                    probes[probe_count].word, probes[probe_count].label = keys[j], i
-                    if depths[i - 1] >= k:
-                        probe_count += self.aim_at(probes + probe_count, k, rows[(i - 1) * top + k - 1])
-                self.search(k, probes, probe_count)
-                matched_count = 0
-                for j in range(probe_count):
-                    row, i = self.found(k, probes + j), probes[j].label
-                    rows[i * top + k] = row
-                    depths[i] += row != NO_ROW
-                    matched[matched_count], keys[matched_count] = i, probes[j].word
-                    matched_count += row != NO_ROW
+                    i = matched[search_count] = matched[j]
+                    histories[search_count], keys[search_count] = rows[(i - 1) * top + k - 1], keys[j]
+                    search_count += depths[i - 1] >= k
+                matched_count = self.extend(k, search_count, matched, histories, keys, rows, top, depths)
                 if not matched_count:
                     break
             for i in range(1, count + 1):
@@ -197,10 +200,9 @@ cdef class TrieScorer(Scorer):
 
     cdef inline void write_state(self, const int64_t* rows, int depth, int length, int64_t* state) noexcept nogil:
         """Forget the first word for as long as the history has no followers and the weight of an unseen one."""
-        cdef Probe probe
         cdef int k
         depth = min(depth, self.order - 1)
-        while depth and not self.aim_at(&probe, depth, rows[depth - 1]):
+        while depth and not self.followers_after(depth, rows[depth - 1]).count:
             if self.log_backoff(depth, rows[depth - 1]) != self.log_unseen:
                 break
             depth -= 1
@@ -222,26 +224,38 @@ cdef class TrieScorer(Scorer):
 
     cdef Step step(self, const int64_t* state, int32_t word, int64_t* next_state) noexcept nogil:
         cdef int64_t rows[MAX_ORDER + 1]
-        cdef Probe probes[MAX_ORDER]
-        cdef int k, depth = 1, count = 0
         rows[0] = self.unknown_id if word == UNLISTED else word
         self.prefetch_row(1, rows[0])
-        while count < depth_of(state) and self.aim_at(probes + count, count + 1, state[count + 1]):
-            probes[count].word = rows[0]
-            count += 1
-        if not self.groups:  # every order has the same key, so all can search at once
-            run_probes(probes, count)
-        for k in range(count if self.groups else 0):
-            prefetch_group(self.groups + k + 1, probes[k].row + probes[k].span // 2)
-        while depth <= count:
-            if self.groups:
-                probes[depth - 1].word = probes[max(depth - 2, 0)].word
-                self.search(depth, probes + depth - 1, 1)
-            rows[depth] = self.found(depth, probes + depth - 1)
-            if rows[depth] == NO_ROW:
-                break
-            depth += 1
+        cdef int depth = self.context_in_groups(state, rows) if self.groups else self.context_in_records(state, rows)
         return Step(self.end_step(state, word, rows, depth, next_state), depth)
+
+    cdef inline int context_in_records(self, const int64_t* state, int64_t* rows) noexcept nogil:
+        """Complete the context of the word in `rows[0]`, and return its depth. All orders are searched at once."""
+        cdef int32_t words[MAX_ORDER]
+        cdef int depth = 1, count = 0
+        while count < depth_of(state) and self.sizes[count + 1]:
+            rows[count + 1], words[count] = state[count + 1], rows[0]
+            count += 1
+        find_rows(<OrderForEach>self.levels + 1, count, rows + 1, words)
+        while depth <= count and rows[depth] != NO_ROW:
+            prefetch_cell(&self.levels[depth + 1].starts, rows[depth] + 1)
+            depth += 1
+        return depth
+
+    cdef inline int context_in_groups(self, const int64_t* state, int64_t* rows) noexcept nogil:
+        """The same for the compact layout, where each order has to wait for its key."""
+        cdef Probe probes[MAX_ORDER]
+        cdef int k, count = 0
+        while count < depth_of(state) and aim_in_groups(probes + count, self.groups + count, state[count + 1]):
+            prefetch_group(self.groups + count + 1, probes[count].row + probes[count].span // 2)
+            count += 1
+        for k in range(count):
+            probes[k].word = probes[k - 1].word if k else rows[0]
+            find_places(self.groups + k + 1, probes + k, 1)
+            rows[k + 1] = probes[k].row
+            if rows[k + 1] == NO_ROW:
+                return k + 1
+        return count + 1
 
     cdef void step_each(
         self, Py_ssize_t count, const int64_t* states, const int32_t* words, int64_t* next_states, double* log_probs
@@ -251,10 +265,9 @@ cdef class TrieScorer(Scorer):
         cdef int depths[WINDOW]
         cdef int matched[WINDOW]
         cdef int32_t keys[WINDOW]  # for each of the matched
-        cdef Probe probes[WINDOW]
+        cdef int64_t histories[WINDOW]
         cdef const int64_t* state
-        cdef int size = self.state_size, top = self.order + 1, window, i, j, k, matched_count, probe_count
-        cdef int64_t row
+        cdef int size = self.state_size, top = self.order + 1, window, i, j, k, matched_count, search_count
         while count:
             window = matched_count = min(count, WINDOW)
             for i in range(window):
@@ -265,19 +278,12 @@ cdef class TrieScorer(Scorer):
                 for k in range(1, depth_of(state) + 1):
                     self.prefetch_row(k, state[k])
             for k in range(1, self.order):
-                probe_count = 0
+                search_count = 0
                 for j in range(matched_count):
-                    i = probes[probe_count].label = matched[j]
-                    probes[probe_count].word = keys[j]
-                    if depth_of(states + i * size) >= k:
-                        probe_count += self.aim_at(probes + probe_count, k, states[i * size + k])
-                self.search(k, probes, probe_count)
-                matched_count = 0
-                for j in range(probe_count):
-                    row, i = self.found(k, probes + j), probes[j].label
-                    rows[i * top + k], matched[matched_count], keys[matched_count] = row, i, probes[j].word
-                    depths[i] += row != NO_ROW
-                    matched_count += row != NO_ROW
+                    i = matched[search_count] = matched[j]
+                    histories[search_count], keys[search_count] = states[i * size + k], keys[j]
+                    search_count += depth_of(states + i * size) >= k
+                matched_count = self.extend(k, search_count, matched, histories, keys, rows, top, depths)
             for i in range(window):
                 state = states + i * size
                 log_probs[i] = self.end_step(state, words[i], rows + i * top, depths[i], next_states + i * size)
@@ -300,13 +306,14 @@ cdef class TrieScorer(Scorer):
         """Where the next word's probabilities lie, as `trie_prediction.Followers` describes."""
         self.check_state(state)
         cdef const int64_t* rows = state.cells + 1
-        cdef Probe probe
+        cdef Followers among
         cdef int k, depth = depth_of(state.cells), length = length_of(state.cells)
         cdef double log_weight = <double>self.log_unseen * (length - depth) if length > depth else 0
         followers = []
         for k in range(depth, 0, -1):
-            if self.aim_at(&probe, k, rows[k - 1]) and (k == length or not self.is_uniform):
-                followers.append((k, probe.row, probe.row + probe.span, log_weight))
+            among = self.followers_after(k, rows[k - 1])
+            if among.count and (k == length or not self.is_uniform):
+                followers.append((k, among.first, among.first + among.count, log_weight))
             log_weight += self.log_backoff(k, rows[k - 1])
         k = 0
         if self.is_uniform and length:
