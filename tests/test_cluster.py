@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from helpers import COMMAND, messages, quietly, saved, sharded, trained, zipf_sentences
 from test_sharded import DEV, METHODS, TEXT
+from test_spilled import write_count_files
 
 import tallygram as tg
 from tallygram.io.joint_file import JointFileOwner
@@ -96,6 +97,35 @@ def test_the_command_line_with_files_and_a_pipe(address, cli, files):
     assert result.status == 0
     assert Path("m.tally").read_bytes() == trained(TEXT + DEV)
     assert not list(Path().glob(".tallygram*"))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "count parts -n 4 -o out.counts",
+        "count text.txt --counts a.counts exported.txt more.txt frequent.txt --min-count 3 -o out.txt",
+        "train --counts more.txt top.txt.gz - --method stupid-backoff -o out.tally",
+    ],
+)
+def test_counting_and_starting_from_counts_give_the_same_bytes(address, cli, files, command):
+    write_count_files()
+    tg.load_counts("top.txt").save("top.txt.gz")
+    piped = Path("frequent.txt").read_bytes()
+    expected = cli(*command.replace("out.", "free.").split(), stdin=piped)
+    assert expected.status == 0, expected.err
+    with sharded(1500):
+        assert cli(*command.split(), "--scheduler", address, stdin=piped) == expected
+    output = command.split()[-1]
+    assert Path(output).read_bytes() == Path(output.replace("out", "free")).read_bytes()
+    assert not list(Path().glob(".tallygram*"))
+
+
+def test_a_worker_reports_a_bad_row_of_counts_and_idle_workers_are_reported(address, cli):
+    Path("bad.txt").write_text("a 1\nb 2\nc\n")
+    result = cli("train", "--counts", "bad.txt", "-o", "m.tally", "--scheduler", address)
+    assert (result.status, "bad.txt, line 3" in result.err, Path("m.tally").exists()) == (1, True, False)
+    tg.count(TEXT, 2).save("a.counts")
+    assert "read here alone" in cli("train", "--counts", "a.counts", "-o", "m.tally", "--scheduler", address).err
 
 
 def test_a_worker_s_error_reaches_the_user(address, cli):

@@ -308,5 +308,9 @@ def test_pruning_to_a_size_over_mapped_counts(monkeypatch, dev):
         expected = trained(TEXT, 4, dev=dev, max_ngrams=size)
         with sharded(1500), small_blocks(500):
             assert trained(TEXT, 4, dev=dev, max_ngrams=size) == expected
-    with sharded(1500), pytest.raises(tg.UsageError, match="prunes katz in memory"):
-        tg.train(TEXT, 4, "katz", max_ngrams=2000)
+
+
+def test_pruning_by_entropy_after_shards(tmp_path):
+    with sharded(1500):
+        tg.train(TEXT, 4, "witten-bell", max_ngrams=2000, output=tmp_path / "m.tally")
+    assert (tmp_path / "m.tally").read_bytes() == trained(TEXT, 4, method="witten-bell", max_ngrams=2000)

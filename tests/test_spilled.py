@@ -6,7 +6,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import loaded, quietly, saved, small_blocks, zipf_sentences
+from helpers import loaded, quietly, saved, sharded, small_blocks, zipf_sentences
 
 import tallygram as tg
 from tallygram.formats.kenlm import table_filling
@@ -18,6 +18,24 @@ from tallygram.ngrams.store import Store, open_store
 from tallygram.runtime import parallel
 
 pytestmark = pytest.mark.kernels
+
+TEXT = zipf_sentences(250, words=120)
+
+
+def write_count_files():
+    """Of order 4, in each form. top.txt has only that order, and frequent.txt is cut off."""
+    counts, other = tg.count(TEXT, 4), tg.count(zipf_sentences(100, words=200, seed=1), 4)
+    counts.save("a.counts")
+    other.save("b.counts.gz")
+    counts.save("exported.txt")
+    for name, rows in {
+        "more.txt": other.items(),
+        "top.txt": counts.items(4),
+        "frequent.txt": (row for row in counts.items() if row[1] > 1),
+    }.items():
+        Path(name).write_text("".join(f"{' '.join(ngram)}\t{count}\n" for ngram, count in list(rows)[::-1]))
+    Path("text.txt").write_text("\n".join(zipf_sentences(60, seed=3)))
+    Path("dev.txt").write_text("\n".join(zipf_sentences(40, seed=4)))
 
 
 @contextmanager
@@ -34,6 +52,8 @@ def spilling(working_bytes=900, wide=False):
         stack.enter_context(mock.patch.object(scattered.Piles, "_deal", noting))
         small_store = lambda folder, *_: open_store(folder, 0, working_bytes)  # noqa: E731
         stack.enter_context(mock.patch("tallygram.ngrams.store.open_store", small_store))
+        stack.enter_context(mock.patch("tallygram.counting.loading._UNSORTED_SHARE", 0))
+        stack.enter_context(mock.patch("tallygram.counting.loading._HELD_SHARE", 0))
         yield
     assert max(windows) >= 4
 
@@ -41,13 +61,13 @@ def spilling(working_bytes=900, wide=False):
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
     """Mapped files, by name."""
-    folder, text = tmp_path_factory.mktemp("models"), zipf_sentences(250, words=120)
+    folder = tmp_path_factory.mktemp("models")
     other = [line.replace("w1", "x1") for line in zipf_sentences(150, words=150, seed=1)]
     made = {
-        "long": quietly(tg.train, text, 4),
+        "long": quietly(tg.train, TEXT, 4),
         "short": quietly(tg.train, other, 3, "witten-bell"),
         "uniform": quietly(tg.train, other, 4, tg.AddK(0.1)),
-        "sparse": quietly(tg.train, text, 5, prune=[0, 0, 0, 1, 50]),
+        "sparse": quietly(tg.train, TEXT, 5, prune=[0, 0, 0, 1, 50]),
     }
     for name, model in made.items():
         model.save(folder / name)
@@ -113,6 +133,45 @@ def test_kenlm_files(cli, models, name, flags):
     with spilling():
         assert cli("build_binary", *flags.split(), models[name], "bound.bin").status == 0
     assert Path("bound.bin").read_bytes() == Path("free.bin").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("flags", "output"),
+    [("-n 4", "c.counts"), ("-n 1", "c.counts"), ("-n 3 --max-vocab 50", "c.counts.gz"), ("-n 3", "c.txt")],
+)
+@pytest.mark.parametrize("wide", [False, True])
+def test_counting_text_in_shards(cli, flags, output, wide):
+    Path("text.txt").write_text("\n".join(TEXT))
+    command = ["count", "text.txt", *flags.split(), "--json", "-o"]
+    with small_blocks(1000, wide):
+        expected = cli(*command, f"free-{output}")
+        with sharded(300):
+            assert cli(*command, output) == expected
+    assert (expected.status, Path(output).read_bytes()) == (0, Path(f"free-{output}").read_bytes())
+    assert not list(Path().glob(".tallygram*"))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "count --counts a.counts b.counts.gz exported.txt more.txt -o out.counts",
+        "count text.txt --counts top.txt --max-vocab 90 -o out.txt",
+        "train --counts a.counts -o out.tally",
+        "train --counts a.counts --method kneser-ney --backoff --dev dev.txt -n 3 -o out.bin",
+        "train --counts top.txt --prune 0,1 --method witten-bell -o out.tally",
+        "train --counts frequent.txt --method absolute-discounting --dev dev.txt -o out.arpa",
+        "train --counts exported.txt --max-ngrams 1500 -o out.tally",
+        "train --counts a.counts --method witten-bell --max-ngrams 1500 -o out.tally",
+    ],
+)
+def test_starting_from_counts(cli, command):
+    write_count_files()
+    expected = cli(*command.replace("out.", "free.").split())
+    assert expected.status == 0, expected.err
+    with spilling(400 if "frequent" in command else 2500):
+        assert cli(*command.split(), "--threads", 2) == expected
+    output = command.split()[-1]
+    assert Path(output).read_bytes() == Path(output.replace("out", "free")).read_bytes()
 
 
 @pytest.mark.parametrize("seed", range(12))

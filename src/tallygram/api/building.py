@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from tallygram.api.loading import tokenizer_asked_for
-from tallygram.counting.counts import Counts
+from tallygram.counting.counts import Counts, count_format_for
 from tallygram.counting.encoded import EncodedText
-from tallygram.counting.loading import count_files, read_counts
+from tallygram.counting.loading import CountReading, count_files, read_counts
 from tallygram.formats.models import check_format
 from tallygram.formats.settings_file import check_output_and_settings
 from tallygram.io import remote
@@ -18,16 +18,18 @@ from tallygram.io.run_files import Inputs
 from tallygram.ngrams.settings import CountSettings
 from tallygram.ngrams.trie import check_order
 from tallygram.pipeline.recipe import Recipe
-from tallygram.pipeline.training import make_model, training
+from tallygram.pipeline.training import counting, model_from_counts, training
 from tallygram.runtime import parallel
+from tallygram.runtime.budget import Memory
 from tallygram.runtime.errors import UsageError, option, warn
 from tallygram.runtime.resources import Resources
 from tallygram.scoring.model import Model
 from tallygram.smoothing.cutoffs import cutoffs_for
 from tallygram.smoothing.estimate import Estimation, check_method
 from tallygram.smoothing.method import Method
+from tallygram.smoothing.methods.maximum_likelihood import MaximumLikelihood
 from tallygram.smoothing.methods.registry import DEFAULT_METHOD, as_method
-from tallygram.smoothing.sources import CountsInMemory
+from tallygram.smoothing.size_pruning import prunes_from_counts
 from tallygram.smoothing.tuning.held_out_text import HeldOutText
 from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.encode import Encoder, KeptText
@@ -118,10 +120,10 @@ def train(
     if output is not None:
         check_output_and_settings(output, inputs)
         format = check_format(output, format, method.unseen_rule, compact=compact)
-        if format == "tally" and not compact and is_plain_file(output):
+        is_final = max_ngrams is None or prunes_from_counts(method)  # as it comes from estimation
+        if format == "tally" and not compact and is_final and is_plain_file(output):
             resources = replace(resources, own_file=os.fspath(output))
-    if remote.url_of(output) and not text.is_remote:  # a remote corpus has the same libraries counted already
-        resources = replace(resources, budget=resources.budget.beside(remote.CLIENT_BYTES))
+    resources = _beside_upload(resources, output, text)
     recipe = Recipe(method, cutoffs, max_ngrams, order=int(order), reading=reading, dev=options.held_out(held_out))
     recipe = replace(recipe, keeps_suffixes=compact or format in ("kenlm", "kenlm-trie"))
     with parallel.threads(resources.threads), training(text, recipe, resources) as layout:
@@ -150,8 +152,13 @@ def count(
     encoding: str = "utf-8",
     encoding_errors: str = "strict",
     threads: int | None = None,
+    memory: Memory = None,
+    temp_dir: PathName | None = None,
+    client: Any = None,
+    output: PathName | None = None,
+    format: str | None = None,
 ) -> Counts:
-    """Count the n-grams of a corpus.
+    """Count the n-grams of a corpus, within a memory budget or on a cluster.
 
     Args:
         corpus: A path (a file, a folder, a pattern, a URL or "-"), an iterable of Paths, or an open file. Or an
@@ -174,6 +181,11 @@ def count(
         encoding: That of the files.
         encoding_errors: What to do with bytes that are not valid in it: "strict" stops, and "replace" goes on.
         threads: How many to use. The default is one for each core.
+        memory: The most to use, such as "2G". A corpus that needs more goes through scratch files.
+        temp_dir: The folder for those files.
+        client: A Dask client, or a scheduler's address or file, to count on a cluster.
+        output: Where to save the counts, as for `train`.
+        format: That of `output`, whatever its name, as for `Counts.save`.
     """
     options = TextOptions(
         tokenize,
@@ -190,11 +202,32 @@ def count(
         ids,
         eos_id,
     )
-    with parallel.threads(threads):
-        return count_corpus(corpus, order, options)
+    check_order(order)
+    recipe = Recipe(MaximumLikelihood(), order=int(order), reading=options.reading, dev=None, only_counts=True)
+    resources = Resources.of(threads, memory, scratch_parent(temp_dir, output, client is not None), client)
+    text = Corpus.of(corpus, options.decoding)
+    inputs = text.inputs | options.inputs
+    if output is None and format:
+        raise UsageError("format= says how to save the counts, so it needs output=")
+    if output is not None:
+        check_output_and_settings(output, inputs)
+        if count_format_for(output, format) == "tally" and is_plain_file(output):
+            resources = replace(resources, own_file=os.fspath(output))
+    resources = _beside_upload(resources, output, text)
+    with parallel.threads(resources.threads), counting(text, recipe, resources) as (data, is_saved):
+        counts = Counts(data, inputs)
+        if output is not None and not is_saved:
+            counts.save(output, format=format, threads=threads, memory=memory, temp_dir=resources.scratch_parent)
+    return counts
+
+
+def _beside_upload(resources: Resources, output: PathName | None, text: Corpus) -> Resources:
+    """A remote corpus has the same libraries counted already."""
+    return resources.beside(remote.CLIENT_BYTES if remote.url_of(output) and not text.is_remote else 0)
 
 
 def count_corpus(corpus: CorpusLike, order: int, options: TextOptions) -> Counts:
+    """In memory, for work that must be there anyway."""
     check_order(order)
     reading, text = options.reading, Corpus.of(corpus, options.decoding)
     return Counts(
@@ -216,6 +249,8 @@ def estimate(
     encoding: str = "utf-8",
     encoding_errors: str = "strict",
     threads: int | None = None,
+    memory: int | str | None = None,
+    temp_dir: PathName | None = None,
 ) -> Model:
     """Smooth counts into a model. The options from `field` to `encoding_errors` say how to read `dev`, as for `count`.
 
@@ -226,7 +261,10 @@ def estimate(
         prune: Count cut-offs, from the unigrams up. An n-gram seen no more often than that is dropped.
         max_ngrams: A size to prune the model to.
         threads: How many to use. The default is one for each core.
+        memory: The most to use, such as "2G". What does not fit goes through scratch files, as may the model.
+        temp_dir: The folder for those files.
     """
+    resources = Resources.of(threads, memory, scratch_parent(temp_dir, None))
     if not isinstance(counts, Counts):
         raise UsageError(f"estimate takes the result of count, not {counts!r:.60}; for text, use train")
     method, held_out, inputs = as_method(method), None, counts.inputs | counts.own_files
@@ -242,10 +280,9 @@ def estimate(
     else:
         text = KeptText(Corpus.of(dev, decoding), counts.tokenizer or Tokenizer())
         held_out = HeldOutText.of(text, counts.vocabulary, counts.order)
-        inputs |= text.inputs
+        inputs, resources = inputs | text.inputs, resources.beside(text.size + text.longest_line_bytes)
     estimation = Estimation(method, cutoffs_for(prune, max_ngrams, counts.order, method), max_ngrams)
-    with parallel.threads(threads):
-        return Model(make_model(CountsInMemory(counts.data, method, bool(held_out)), estimation, held_out), inputs)
+    return Model(model_from_counts(counts.data, estimation, held_out, resources), inputs)
 
 
 def load_counts(
@@ -258,6 +295,9 @@ def load_counts(
     encoding: str = "utf-8",
     encoding_errors: str = "strict",
     threads: int | None = None,
+    memory: int | str | None = None,
+    temp_dir: PathName | None = None,
+    client: Any = None,
 ) -> Counts:
     """Read counts from files, and add them up.
 
@@ -270,11 +310,21 @@ def load_counts(
         encoding: That of the text files.
         encoding_errors: What to do with bytes that are not valid in it, as for `count`.
         threads: How many to use. The default is one for each core.
+        memory: The most to use, such as "2G". What does not fit goes through scratch files, as may the result.
+        temp_dir: The folder for those files.
+        client: A Dask client, or a scheduler's address or file, whose workers then parse the text files.
     """
     if order is not None:
         check_order(order)
     given = CountSettings(tokenizer=tokenizer_asked_for(tokenize, lowercase, unk), unk=unk or UNKNOWN)
-    with parallel.threads(threads):
-        found = count_files([paths] if isinstance(paths, (str, os.PathLike)) else paths)
-        counts = read_counts(found, order, given, Decoding(encoding, encoding_errors))
+    resources = Resources.of(threads, memory, scratch_parent(temp_dir, None, client is not None), client)
+    found = count_files([paths] if isinstance(paths, (str, os.PathLike)) else paths)
+    resources = resources.beside(remote.CLIENT_BYTES * any(map(remote.url_of, found)))
+    reading = CountReading(order, given, Decoding(encoding, encoding_errors))
+    if client is None:
+        counts = read_counts(found, reading, resources)
+    else:
+        from tallygram.pipeline.count_files import read_counts_on_cluster  # slow to import
+
+        counts = read_counts_on_cluster(found, reading, resources)
     return replace(counts, data=counts.data.with_settings(unk=unk)) if unk else counts

@@ -4,20 +4,18 @@ import math
 import operator
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import partial, reduce
 
 from tallygram.api.loading import load
 from tallygram.io.files import Decoding, PathName
 from tallygram.io.output import scratch_parent
 from tallygram.io.run_files import Inputs
-from tallygram.ngrams.layout import working_on
+from tallygram.ngrams.layout import resting_bytes, working_on
 from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.select import warn_if_little_is_left
 from tallygram.ngrams.trie import check_order
-from tallygram.runtime.budget import Budget, Memory, table_bytes, vocabulary_bytes
+from tallygram.runtime.budget import Budget, Memory, table_bytes
 from tallygram.runtime.errors import UsageError, option
-from tallygram.runtime.pages import is_in_memory
 from tallygram.runtime.resources import Resources
 from tallygram.scoring.model import Model
 from tallygram.smoothing.cutoffs import check_max_ngrams
@@ -67,14 +65,14 @@ def mix(
     tokenizer = common_tokenizer([(model.tokenizer, model.vocabulary) for model in parts], "models")
     inputs = reduce(operator.or_, (model.inputs for model in parts))
     # The mixture's vocabulary may be as large as theirs together, and their own tables stay.
-    words = sum(vocabulary_bytes(len(model.vocabulary), len(model.vocabulary.text)) for model in parts)
-    resources = replace(resources, budget=resources.budget.beside(table_bytes(words)))
-    _require_room(resources, words, "the words of these models")
+    words = sum(model.vocabulary.cost for model in parts)
+    resources = resources.beside(table_bytes(words))
+    resources.require(words, "the words of these models")
     with working_on([model.layout for model in parts], resources) as store:
         layouts = [PlainLayout.back_off_form(model.layout.verified(), "mix", store) for model in parts]
         if dev is not None:
             text = KeptText(Corpus.of(dev, decoding), tokenizer or Tokenizer())
-            _require_room(resources, words + _HELD_OUT_PARTS * learning_bytes(text, len(parts)), "the held-out text")
+            resources.require(words + _HELD_OUT_PARTS * learning_bytes(text, len(parts)), "the held-out text")
             weights, inputs = learn_weights(parts, text, store), inputs | text.inputs
             del text
         assert weights is not None
@@ -117,9 +115,8 @@ def prune(
     if vocab is not None:
         tokenizer, decoding = model.tokenizer or Tokenizer(), Decoding(encoding, encoding_errors)
         listed = listed_vocabulary(vocab, tokenizer, layout.settings.unk, decoding)
-        size = vocabulary_bytes(len(listed), len(listed.text))
-        resources = replace(resources, budget=resources.budget.beside(size))
-        _require_room(resources, vocabulary_bytes(len(model.vocabulary), len(model.vocabulary.text)), "these words")
+        resources = resources.beside(listed.cost)
+        resources.require(model.vocabulary.cost, "the model's words and the listed ones")
     with working_on([layout], resources) as store:
         layout = PlainLayout.back_off_form(layout.verified(), "prune", store)
         if listed is not None:
@@ -155,12 +152,6 @@ def load_in_turn(models: Sequence[Model | PathName], memory: Memory, load_one: C
         if not isinstance(model, Model):
             model = load_one(model, memory=budget)
             assert isinstance(model, Model)
-            words = table_bytes(vocabulary_bytes(len(model.vocabulary), len(model.vocabulary.text)))
-            budget = budget.beside(words + sum(each.nbytes for each in model.layout.held_arrays if is_in_memory(each)))
+            budget = budget.beside(resting_bytes(model.layout))
         opened.append(model)
     return opened
-
-
-def _require_room(resources: Resources, size: int, purpose: str) -> None:
-    if resources.budget.is_given and not resources.budget.fits(size, resources.threads):
-        raise resources.budget.refusal(purpose, size)

@@ -7,7 +7,10 @@ from tallygram.api.building import DEFAULT_ORDER, count, load_counts
 from tallygram.cli import options as shared
 from tallygram.cli.files import InputName
 from tallygram.counting.counts import Counts
+from tallygram.io.output import scratch_parent
+from tallygram.ngrams.layout import resting_bytes
 from tallygram.runtime.errors import UsageError
+from tallygram.runtime.resources import Resources
 from tallygram.text.options import TextOptions
 from tallygram.text.tokenizer import Tokenizer
 
@@ -61,18 +64,26 @@ def counting_arguments(options: Namespace) -> dict[str, Any]:
     return given | (shared.decoding(options) if options.vocab else {})
 
 
-def get_counts(options: Namespace) -> Counts:
+def get_counts(options: Namespace, **saving: Any) -> Counts:
+    """`saving` is `output` and `format`, if the counts are to be saved."""
     corpus, arguments = shared.text_files(options, options.corpus), counting_arguments(options)
     if not (options.corpus or getattr(options, "dev", None)):
         corpus.decoding.require_no_form_options()
+    limits, client = shared.resources(options), getattr(options, "scheduler", None)
     if not options.counts:
-        return count(corpus, **arguments)
-    reading = {"threads": options.threads, **shared.decoding(options)}
+        return count(corpus, **arguments | limits, client=client, **saving)
+    reading = {**limits, **shared.decoding(options), "client": client}
     words = {name: getattr(options, name) for name in ("tokenize", "lowercase", "unk")}
     counts = load_counts(options.counts, options.order, **words, **reading)
     tokenizer, unk = counts.tokenizer or Tokenizer(), counts.data.settings.unk
-    limits = {name: arguments[name] for name in _VOCABULARY_OPTIONS if name in arguments}
-    rules = TextOptions(tokenizer, unk=unk, **limits, **shared.decoding(options)).reading.rules
+    given = {name: arguments[name] for name in _VOCABULARY_OPTIONS if name in arguments}
+    rules = TextOptions(tokenizer, unk=unk, **given, **shared.decoding(options)).reading.rules
+    resources = Resources.of(options.threads, limits["memory"], scratch_parent(limits["temp_dir"], None))
+    resources = resources.beside(rules.listed.cost if rules.listed else 0)
     if options.corpus:
-        counts += count(corpus, counts.order, tokenize=tokenizer, unk=unk, **reading)
-    return counts.with_rules(rules)
+        reading["memory"] = resources.budget.beside(resting_bytes(counts.data))
+        counts = counts.plus(count(corpus, counts.order, tokenize=tokenizer, unk=unk, **reading), resources)
+    counts = counts.with_rules(rules, resources)
+    if saving:
+        counts.save(saving["output"], format=saving["format"], **limits)
+    return counts

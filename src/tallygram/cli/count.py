@@ -1,6 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 from tallygram.cli.corpus_options import add_corpus, get_counts, require_corpus
+from tallygram.cli.options import add_memory, add_scheduler
 from tallygram.cli.printing import to_json
 from tallygram.cli.saving import add_output_of
 from tallygram.counting.counts import COUNT_FORMATS, count_format_for
@@ -13,12 +14,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     names = "SRILM's text format if named .txt or .tsv (add .gz to compress) or -; else the counts file"
     add_output_of(parser, "COUNTS", names, COUNT_FORMATS)
     add_corpus(parser)
+    add_memory(parser)
+    add_scheduler(parser)
 
 
 def run(options: Namespace) -> None:
     require_corpus(options)
-    format = count_format_for(options.output, options.format)
-    counts = get_counts(options)
-    counts.save(options.output, format=format, threads=options.threads)
+    counts = get_counts(options, output=options.output, format=count_format_for(options.output, options.format))
     if options.json:
         print(to_json({"order": counts.order, "ngrams": counts.ngrams, "tokens": counts.tokens}))

@@ -34,10 +34,20 @@ def add_memory(parser: ArgumentParser) -> None:
     )
 
 
+def add_scheduler(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--scheduler",
+        type=InputName,
+        metavar="WHERE",
+        help="the scheduler file or address of a Dask cluster to work on",
+    )
+
+
 def resources(options: Namespace) -> dict[str, Any]:
-    """The arguments that `add_threads` and `add_memory` stand for."""
-    temp_dir = scratch_parent(options.temp_dir, getattr(options, "output", None))
-    return {"threads": options.threads, "memory": options.memory, "temp_dir": temp_dir}
+    """The arguments that `add_threads` and `add_memory` stand for, or their defaults."""
+    temp_dir, output, scheduler, memory = map(vars(options).get, ("temp_dir", "output", "scheduler", "memory"))
+    temp_dir = scratch_parent(temp_dir, output, is_shared=scheduler is not None) if temp_dir or output else None
+    return {"threads": options.threads, "memory": memory, "temp_dir": temp_dir}
 
 
 def add_tokenizer(parser: ArgumentParser, default: str) -> None:

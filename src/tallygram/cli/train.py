@@ -3,11 +3,8 @@ from argparse import ArgumentParser, Namespace
 from tallygram.api.building import estimate, train
 from tallygram.cli import options as shared
 from tallygram.cli.corpus_options import add_corpus, counting_arguments, get_counts, require_corpus
-from tallygram.cli.files import InputName
 from tallygram.cli.method_options import add_method, chosen_methods
-from tallygram.cli.saving import add_output, report, save_and_report
-from tallygram.formats.models import check_format
-from tallygram.runtime.errors import UsageError
+from tallygram.cli.saving import add_output, check_format_before_work, report, save_and_report
 from tallygram.smoothing.estimate import check_method
 
 SUMMARY = "Train a model on text with one sentence a line, or on counts."
@@ -28,12 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--max-ngrams", type=shared.quantity, metavar="N", help="prune to at most N n-grams, such as 2M"
     )
     shared.add_memory(parser)
-    parser.add_argument(
-        "--scheduler",
-        type=InputName,
-        metavar="WHERE",
-        help="the scheduler file or address of a Dask cluster to train on",
-    )
+    shared.add_scheduler(parser)
 
 
 def run(options: Namespace) -> None:
@@ -50,9 +42,7 @@ def run(options: Namespace) -> None:
         corpus, given = shared.text_files(options, options.corpus), counting_arguments(options) | smoothing | resources
         report(train(corpus, **given, output=options.output, format=options.format, compact=options.compact), options)
         return
-    if options.memory or options.temp_dir or options.scheduler:
-        raise UsageError("counts are held in memory, so --memory, --temp-dir and --scheduler need text, not --counts")
-    check_format(options.output, options.format, method.unseen_rule, compact=options.compact)
+    check_format_before_work(options, method.unseen_rule)
     check_method(method, options.order, options.dev is not None, from_counts=True)
-    model = estimate(get_counts(options), **smoothing, threads=options.threads, **shared.decoding(options))
+    model = estimate(get_counts(options), **smoothing, **shared.resources(options), **shared.decoding(options))
     save_and_report(model, options)

@@ -15,24 +15,29 @@ from tallygram.formats.models import format_for
 from tallygram.formats.own_files import write_counts_file
 from tallygram.formats.settings_file import check_output_and_settings, write_with_settings
 from tallygram.io.files import STANDARD_STREAM, PathName
-from tallygram.io.output import open_output, split_compression
+from tallygram.io.output import open_output, scratch_parent, split_compression
 from tallygram.io.run_files import Inputs
+from tallygram.ngrams.columns import count_nonzero
 from tallygram.ngrams.counts import CountTrie, summed
 from tallygram.ngrams.index import build_indexes
+from tallygram.ngrams.layout import resting_bytes, working_on
 from tallygram.ngrams.rows import Rows
 from tallygram.ngrams.settings import CountSettings
 from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import check_order
-from tallygram.runtime import parallel
+from tallygram.runtime.budget import Memory, table_bytes
 from tallygram.runtime.errors import UsageError, option, quoted
+from tallygram.runtime.pages import transient
 from tallygram.runtime.parallel import blocks
+from tallygram.runtime.resources import Resources
 from tallygram.text.blocks import Sentence, column_values
 from tallygram.text.corpus import Counted
 from tallygram.text.options import TextOptions
 from tallygram.text.packed_words import PackedWords
 from tallygram.text.tokenizer import Tokenizer, common_tokenizer
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.vocabulary import Vocabulary, pack
 from tallygram.text.vocabulary_rules import VocabularyRules, WordList
+from tallygram.text.word_table import WordTable
 
 COUNT_FORMATS = ("tally", "srilm")
 
@@ -71,9 +76,9 @@ class Counts(CountLookup, Counted):
             check_order(len(words))
             listed.setdefault(len(words), []).append([*(ids.setdefault(word, len(ids)) for word in words), int(count)])
         arrays = {length: np.array(rows, np.int64) for length, rows in listed.items()}
-        by_order = {length: Rows(each[:, :-1], each[:, -1]) for length, each in arrays.items()}
-        with parallel.threads(None):
-            counts = cls(counts_from_list(ListedCounts(list(ids), by_order), order, CountSettings()))
+        table_ids = (words_table := WordTable()).add_all(*pack([word.encode(errors="replace") for word in ids]))
+        by_order = {length: [Rows(table_ids[each[:, :-1]], each[:, -1])] for length, each in arrays.items()}
+        counts = cls(counts_from_list(ListedCounts(words_table, by_order), order, CountSettings(), _resources()))
         return counts.with_vocabulary(closed_vocab=closed_vocab)
 
     @property
@@ -92,7 +97,8 @@ class Counts(CountLookup, Counted):
     @property
     def ngrams(self) -> list[int]:
         """The number of distinct n-grams seen of each order, from the unigrams up."""
-        return [int(np.count_nonzero(column)) for column in self.data.columns]
+        with transient(self.data.columns):
+            return list(map(count_nonzero, self.data.columns))
 
     @property
     def tokens(self) -> int:
@@ -180,8 +186,10 @@ class Counts(CountLookup, Counted):
 
     def __add__(self, other: "Counts") -> "Counts":
         """The counts of both texts together. If one had its vocabulary limited, the other gets that vocabulary."""
-        if not isinstance(other, Counts):
-            return NotImplemented
+        return self.plus(other, _resources()) if isinstance(other, Counts) else NotImplemented
+
+    def plus(self, other: "Counts", resources: Resources) -> "Counts":
+        """`self + other`, within a budget."""
         if self.order != other.order:
             raise UsageError(f"cannot add counts of order {self.order} and {other.order}; `truncated` lowers an order")
         tokenizer = common_tokenizer([(each.tokenizer, each.vocabulary) for each in (self, other)], "counts")
@@ -191,13 +199,19 @@ class Counts(CountLookup, Counted):
                 "these counts were limited to different vocabularies, so <unk> means other words in each. "
                 f"Count both texts with one {option('vocab')}, or limit the vocabulary after adding"
             )
-        parts = [each.data for each in (self, other)]
-        if limited:
-            parts = [each.with_rules(VocabularyRules(limited[0])).data for each in (self, other)]
-        check_total(part.columns[0] for part in parts)
+        parts = [self.data, other.data]
+        for place, (one, another) in enumerate([(self, other), (other, self)]) if limited else ():
+            parts[place] = one.with_rules(
+                VocabularyRules(limited[0]), resources.beside(resting_bytes(another.data))
+            ).data
+        words = sum(part.vocabulary.cost for part in parts)
+        replaced = [each.data for each in (self, other) if not any(each.data.trie is part.trie for part in parts)]
+        resources = resources.beside(table_bytes(words) + sum(map(resting_bytes, replaced)))
+        resources.require(words, "the words of these counts")
         first, second = (part.settings for part in parts)
-        with parallel.threads(None):
-            total = summed(parts).with_settings(
+        with working_on(parts, resources) as store:
+            check_total(part.columns[0] for part in parts)
+            total = summed(parts, store).with_settings(
                 tokenizer=tokenizer,
                 closed=first.closed and second.closed,
                 cut_off=first.cut_off or second.cut_off,
@@ -219,13 +233,16 @@ class Counts(CountLookup, Counted):
         max_vocab: int | None = None,
         min_count: int = 1,
         closed_vocab: bool = False,
+        memory: Memory = None,
+        temp_dir: PathName | None = None,
     ) -> "Counts":
         """The counts that `count` would have given with these options, which mean the same as there."""
         tokenizer, unk = self.tokenizer or Tokenizer(), self.data.settings.unk
         options = TextOptions(tokenizer, False, vocab, max_vocab, min_count, closed_vocab, unk)
-        return replace(self.with_rules(options.reading.rules), inputs=self.inputs | options.inputs)
+        counts = self.with_rules(options.reading.rules, _resources(None, memory, temp_dir))
+        return replace(counts, inputs=self.inputs | options.inputs)
 
-    def with_rules(self, rules: VocabularyRules) -> "Counts":
+    def with_rules(self, rules: VocabularyRules, resources: Resources) -> "Counts":
         if rules.keeps_all:
             return self
         data = self.data
@@ -238,11 +255,20 @@ class Counts(CountLookup, Counted):
                 "longer known. List only words that they have, or count the text again"
             )
         if vocabulary != self.vocabulary:
-            with parallel.threads(None):
-                data = with_other_words(data, vocabulary, ids)
+            resources = resources.beside(table_bytes(vocabulary.cost))
+            with working_on([data], resources) as store:
+                data = with_other_words(data, vocabulary, ids, store)
         return replace(self, data=data.with_settings(closed=rules.closed, mapped=data.settings.mapped + mapped))
 
-    def save(self, path: PathName, *, format: str | None = None, threads: int | None = None) -> None:
+    def save(
+        self,
+        path: PathName,
+        *,
+        format: str | None = None,
+        threads: int | None = None,
+        memory: Memory = None,
+        temp_dir: PathName | None = None,
+    ) -> None:
         """Write the counts to a file, or to standard output for "-".
 
         Args:
@@ -250,21 +276,32 @@ class Counts(CountLookup, Counted):
                 .gz, .bz2, .xz or .zst compresses it.
             format: "srilm" or "tally", whatever the name.
             threads: How many to use. The default is one for each core.
+            memory: The most to use, such as "2G". What does not fit goes through scratch files.
+            temp_dir: The folder for those files.
         """
         format = count_format_for(path, format)
         check_output_and_settings(path, self.inputs)
-        with parallel.threads(threads):
+        with working_on([self.data], _resources(threads, memory, temp_dir, path)) as store:
             if format == "srilm":
                 write_with_settings(path, self.data.settings, partial(write_count_text, self.data))
             else:
                 with open_output(path) as out:
-                    write_counts_file(self.data, out)
+                    write_counts_file(self.data, store, out)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Counts, (self.data, self.inputs, self.own_files)
 
     def __repr__(self) -> str:
         return f"<Counts of order {self.order}: {len(self):,} n-grams>"
+
+
+def _resources(
+    threads: int | None = None,
+    memory: Memory = None,
+    temp_dir: PathName | None = None,
+    output: PathName | None = None,
+) -> Resources:
+    return Resources.of(threads, memory, scratch_parent(temp_dir, output))
 
 
 def count_format_for(path: PathName, format: str | None) -> str:

@@ -1,105 +1,156 @@
 """Counts from lists of n-grams: a table, a count file, or other counts under a new vocabulary."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain, compress
 
 import numpy as np
 
 from tallygram.formats.count_text import ListedCounts
 from tallygram.ngrams.build import TrieBuilder
-from tallygram.ngrams.counts import CountTrie
+from tallygram.ngrams.columns import by_block, computed, for_blocks, row_numbers
+from tallygram.ngrams.counts import CountTrie, largest
 from tallygram.ngrams.rows import Rows
+from tallygram.ngrams.scattered import add_to, scatter
+from tallygram.ngrams.segments import Segments, history_blocks
 from tallygram.ngrams.settings import CountSettings
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.store import Store, store_within
 from tallygram.ngrams.trie import Trie
-from tallygram.runtime.arrays import Integers, Mask, WordIds, narrowed
+from tallygram.runtime import parallel
+from tallygram.runtime.arrays import Integers, Mask, WordIds, integer_type
 from tallygram.runtime.errors import InputError, counted, quoted, warn
+from tallygram.runtime.pages import release_freed_memory
 from tallygram.runtime.parallel import blocks
+from tallygram.runtime.resources import Resources
 from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary
+from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary, new_table, pack, unpack
 
 _MOST_IN_ALL = 9e18
 _NOT_LISTED = np.full(1, -1, np.int64)  # the count of a row that is there only because others need it
+_PARTS_BETWEEN_RELEASES = 64  # a part is about a megabyte, which the allocator would keep
+_STRINGS_DIVISOR = 8  # a block of Python's strings is so much shorter than one of numbers
 
 
-def counts_from_list(listed: ListedCounts, order: int | None, settings: CountSettings) -> CountTrie:
-    """Repeats add up. An n-gram that is not listed gets the counts of the longer ones that end in it."""
-    top = max(listed.by_order, default=1)
-    check_total(rows.values for rows in listed.by_order.values())
+def counts_from_list(
+    listed: ListedCounts, order: int | None, settings: CountSettings, resources: Resources
+) -> CountTrie:
+    """Repeats add up. An n-gram that is not listed gets the counts of the longer ones that end in it.
+
+    This uses the list up.
+    """
+    by_order, top = listed.by_order, max(listed.by_order, default=1)
+    check_total(rows.values for parts in by_order.values() for rows in parts)
     vocabulary, ids = _vocabulary_of(listed, settings)
-    orders = (listed.by_order.pop(k, None) for k in range(1, max(order or 1, top) + 1))
-    trie, columns = _build(([rows] if rows else [] for rows in orders), ids, vocabulary)
-    suffixes, is_listed = trie.suffixes(), [column >= 0 for column in columns]
-    for k in range(trie.order - 1, 0, -1):
-        implied = np.zeros(trie.sizes[k - 1], np.int64)
-        np.add.at(implied, suffixes[k], columns[k])
-        if listed.is_from_files:  # a table typed by hand, for a worked example, need not add up
-            _check_listed(trie, k, np.maximum(columns[k - 1], 0), implied * is_listed[k - 1], vocabulary)
-        opening = trie.starting_with(vocabulary.start_id, k)  # nothing ends in these, so use their followers
-        implied[opening] = _follower_sums(trie, columns, k)[opening]
-        columns[k - 1] = np.where(is_listed[k - 1], columns[k - 1], implied)
-    columns = [narrowed(np.maximum(column, 0)) for column in columns]
-    if not columns[0].any():
-        raise InputError("the counts are empty: no n-gram has a count above 0")
-    counts = CountTrie(vocabulary, trie, columns, suffixes, settings).truncated(order or top)
-    return counts.with_settings(cut_off=_is_cut_off(counts.trie, counts.columns, is_listed, vocabulary))
+    del listed.words
+    arrays = (column for parts in by_order.values() for rows in parts for column in rows)
+    with store_within(resources, [vocabulary], arrays) as store:
+        sizes = [sum(len(rows.values) for rows in by_order.get(k, ())) for k in range(1, max(order or 1, top) + 1)]
+        orders = ((size, _drained(by_order.pop(k, []))) for k, size in enumerate(sizes, 1))
+        trie, columns = _build(orders, ids, vocabulary, store)
+        suffixes = trie.suffixes(store)
+        is_listed = [store.copy(computed(lambda counts: counts >= 0, column), bool) for column in columns[:-1]]
+        for k in range(trie.order - 1, 0, -1):
+            implied = store.zeros(trie.sizes[k - 1], np.int64)
+            scatter(add_to, implied, [suffixes[k], columns[k]], store)
+            if listed.is_from_files:  # a table typed by hand, for a worked example, need not add up
+                _check_listed(trie, k, columns[k - 1], implied, vocabulary)
+            opening = trie.starting_with(vocabulary.start_id, k)  # nothing ends in these, so use their followers
+            for block in history_blocks(trie.starts(k + 1)[opening.start : opening.stop + 1]):
+                implied[opening][block.histories] = _follower_sums(columns[k], block)
+                parallel.between_blocks()
+            for_blocks(lambda counts, implied: np.copyto(counts, implied, where=counts < 0), columns[k - 1], implied)
+            del implied
+        counts = CountTrie(vocabulary, trie, _finished(columns, store), suffixes, settings).truncated(order or top)
+        if not counts.columns[0].any():
+            raise InputError("the counts are empty: no n-gram has a count above 0")
+        return counts.with_settings(cut_off=_is_cut_off(counts, is_listed))
 
 
-def with_other_words(counts: CountTrie, vocabulary: Vocabulary, ids: WordIds) -> CountTrie:
+def with_other_words(counts: CountTrie, vocabulary: Vocabulary, ids: WordIds, store: Store) -> CountTrie:
     """The counts that there would be if each word were the one at its place in `ids`."""
-    orders = ([counts.rows(k, block) for block in blocks(size)] for k, size in enumerate(counts.trie.sizes, 1))
-    trie, columns = _build(orders, ids, vocabulary)
-    return CountTrie(
-        vocabulary, trie, [narrowed(np.maximum(each, 0)) for each in columns], trie.suffixes(), counts.settings
+    orders = (
+        (size, parallel.stream(partial(counts.rows, k), blocks(size, divisor=k)))
+        for k, size in enumerate(counts.trie.sizes, 1)
     )
+    trie, columns = _build(orders, ids, vocabulary, store)
+    return CountTrie(vocabulary, trie, _finished(columns, store), settings=counts.settings)
+
+
+def _drained(parts: list[Rows]) -> Iterator[Rows]:
+    """In blocks. Each part is freed once it is read."""
+    while parts:
+        rows = parts.pop()
+        if len(parts) % _PARTS_BETWEEN_RELEASES == 0:
+            release_freed_memory()
+        yield from map(rows.select, blocks(len(rows.values), divisor=rows.words.shape[1]))
 
 
 def _vocabulary_of(listed: ListedCounts, settings: CountSettings) -> tuple[Vocabulary, WordIds]:
     """That of the words which the n-grams use, and the new id of each listed word."""
-    used, tokenizer = np.zeros(len(listed.words), bool), settings.tokenizer or Tokenizer()
-    for rows in listed.by_order.values():
-        used[rows.words] = True
-    spelt = [tokenizer.token(word) for word in np.array(listed.words, object)[used]]
-    present = set(spelt)
-    capitals = {word.upper(): word for word in SPECIAL_WORDS if word not in present}  # as Web 1T writes them
-    ids = np.zeros(len(listed.words), np.int32)
-    vocabulary, ids[used] = Vocabulary.of([capitals.get(word, word) for word in spelt], tokenizer.token(settings.unk))
-    return vocabulary, ids
+    used, tokenizer = np.zeros(listed.words.size, bool), settings.tokenizer or Tokenizer()
+    for parts in listed.by_order.values():
+        for rows in _drained(list(parts)):
+            used[rows.words] = True
+            parallel.between_blocks()
+    (text, offsets), table, ids = listed.words.columns(), new_table(), np.zeros(len(used), np.int32)
+    for block in blocks(len(used), divisor=_STRINGS_DIVISOR):
+        edges = offsets[block.start : block.stop + 1]
+        words = compress(unpack(text[edges[0] : edges[-1]], edges - edges[0]), used[block])
+        ids[block][used[block]] = table.add_all(*pack([tokenizer.token(word.decode()).encode() for word in words]))
+    absent = [word for word in SPECIAL_WORDS if table.id(word.encode()) not in ids[used]]
+    capitals = {word.upper(): word for word in absent}  # as Web 1T writes them
+    vocabulary, sorted_ids = Vocabulary.sorted_from(table, tokenizer.token(settings.unk), capitals)
+    return vocabulary, sorted_ids[ids]
 
 
-def _build(orders: Iterator[list[Rows]], ids: WordIds, vocabulary: Vocabulary) -> tuple[Trie, list[Integers]]:
-    """The trie of each order's rows, with their words mapped to `ids`, and its counts: -1 for a row not listed."""
+def _build(
+    orders: Iterator[tuple[int, Iterable[Rows]]], ids: WordIds, vocabulary: Vocabulary, store: Store
+) -> tuple[Trie, list[Integers]]:
+    """The trie of the rows, with their words mapped to `ids`, and its counts: -1 for a row not listed.
+
+    Each order is the most rows that it has, and those rows in blocks.
+    """
     unigrams, strays = _NOT_LISTED.repeat(len(vocabulary)), 0
-    parts = next(orders)
-    for rows in parts:
-        unigrams[ids[rows.words[:, 0]]] = 0
-    for rows in parts:
-        np.add.at(unigrams, ids[rows.words[:, 0]], rows.values)
+    for rows in next(orders)[1]:
+        words = ids[rows.words[:, 0]]
+        unigrams[words] = np.maximum(unigrams[words], 0)
+        add_to(words, rows.values, unigrams)
+        parallel.between_blocks()
 
     def reachable(rows: Rows) -> Rows:
         nonlocal strays
-        words = ids[rows.words]
+        words = ids.take(rows.words)
         kept = Rows(words, rows.values).select(vocabulary.reachable(words))
         strays += len(words) - len(kept.words)
         return kept
 
-    builder = TrieBuilder(unigrams, _NOT_LISTED, Store(), sums_repeats=True)
-    for parts in orders:
-        in_blocks = (rows.select(block) for rows in parts for block in blocks(len(rows.values)))
-        builder.add_order(map(reachable, in_blocks), sum(len(rows.values) for rows in parts))
+    builder = TrieBuilder(unigrams, _NOT_LISTED, store, sums_repeats=True)
+    for size, parts in orders:
+        builder.add_order(map(reachable, parts), size)
     if strays:
         warn(f"left out {counted(strays, 'n-gram')} with <s> or </s> in the middle, which no sentence can reach")
     return builder.trie, builder.values
 
 
+def _finished(columns: list[Integers], store: Store) -> list[Integers]:
+    """Narrow, and with 0 for a row that has no count. Each is taken out of the list."""
+    taken = (columns.pop(0) for _ in range(len(columns)))
+    return [store.copy(computed(partial(np.maximum, 0), each), integer_type(largest(each))) for each in taken]
+
+
 def check_total(columns: Iterable[Integers]) -> None:
     """No sum of counts can then overflow 64 bits, wherever it is taken."""
-    if sum(column.sum(dtype=np.float64) for column in columns) > _MOST_IN_ALL:
+    if sum(sum(by_block(partial(np.sum, dtype=np.float64), column)) for column in columns) > _MOST_IN_ALL:
         raise InputError(f"the counts add up to more than {_MOST_IN_ALL:.0e}; scale them down")
 
 
 def _check_listed(trie: Trie, order: int, counts: Integers, implied: Integers, vocabulary: Vocabulary) -> None:
     """An n-gram was seen at least as often as all the longer ones that end in it."""
-    for row in np.flatnonzero(counts < implied)[:1].tolist():
+
+    def too_rare(rows: Integers, counts: Integers, implied: Integers) -> list[int]:
+        return list(rows[(counts >= 0) & (counts < implied)][:1].tolist())
+
+    for row in chain.from_iterable(by_block(too_rare, row_numbers(len(counts)), counts, implied)):
         ngram = " ".join(vocabulary[word] for word in trie.ngrams(order, slice(row, row + 1))[:, 0])
         raise InputError(
             f"these counts cannot come from any text: {quoted(ngram)} has {counts[row]:,}, but the {order + 1}-grams "
@@ -108,20 +159,27 @@ def _check_listed(trie: Trie, order: int, counts: Integers, implied: Integers, v
         )
 
 
-def _follower_sums(trie: Trie, columns: Sequence[Integers], order: int) -> Integers:
-    sums: Integers = np.diff(np.append([0], np.cumsum(columns[order]))[trie.children[order - 1][:]])
+def _follower_sums(counts: Integers, block: Segments) -> Integers:
+    """In whole numbers, since a count may be too large for a float to hold."""
+    starts = block.starts[block.histories.start : block.histories.stop + 1] - block.rows.start
+    sums: Integers = np.diff(np.append([0], np.cumsum(counts[block.rows], dtype=np.int64))[starts])
     return sums
 
 
-def _is_cut_off(trie: Trie, columns: Sequence[Integers], listed: list[Mask], vocabulary: Vocabulary) -> bool:
+def _is_cut_off(counts: CountTrie, listed: Sequence[Mask]) -> bool:
     """Whether histories have lost followers.
 
     Without markers a text's last words have none anyway, so there it also takes a top order with no singleton.
     """
-    if not columns[0][vocabulary.end_id] and (columns[-1] == 1).any():
+    trie, columns, end_id = counts.trie, counts.columns, counts.vocabulary.end_id
+    if not columns[0][end_id] and any(by_block(lambda top: (top == 1).any(), columns[-1])):
         return False
-    for order in range(1, trie.order):
-        can_have_followers = listed[order - 1] & (trie.words[order - 1][:] != vocabulary.end_id)
-        if (can_have_followers & (columns[order - 1] > _follower_sums(trie, columns, order))).any():
-            return True
-    return False
+
+    def has_lost_some(k: int, block: Segments) -> bool:
+        can_have_followers = listed[k][block.histories] & (trie.words[k][block.histories] != end_id)
+        return bool((can_have_followers & (columns[k][block.histories] > _follower_sums(columns[k + 1], block))).any())
+
+    return any(
+        any(parallel.stream(partial(has_lost_some, k), history_blocks(starts)))
+        for k, starts in enumerate(trie.children)
+    )

@@ -9,6 +9,7 @@ from dataclasses import replace
 from tallygram.counting.counter import count_ngrams
 from tallygram.ngrams.counts import CountTrie, summed
 from tallygram.ngrams.settings import CountSettings
+from tallygram.ngrams.store import Store
 from tallygram.runtime import progress
 from tallygram.runtime.pages import release_freed_memory
 from tallygram.text.held_ids import HeldBlock, joined_ids
@@ -48,13 +49,13 @@ def _count_in_parts(blocks: list[HeldBlock], vocabulary: Vocabulary, order: int)
             if not counted and _rows(counts) > _MOST_ROWS_A_TOKEN * tokens:
                 blocks += part
                 return None
-            counted.append(replace(counts, suffixes=()))
+            counted.append(replace(counts, known_suffixes=[]))
             del counts
             # Adding takes time for the rows of the sum too, so it waits until the parts have as many.
             if blocks and sum(map(_rows, counted[1:])) >= _rows(counted[0]):
-                counted = [summed(counted, link_suffixes=False)]
+                counted = [summed(counted, Store())]
             advance(tokens)
-    return summed(counted)
+    return summed(counted, Store())
 
 
 def _rows(counts: CountTrie) -> int:

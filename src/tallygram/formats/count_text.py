@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -16,53 +16,71 @@ from tallygram.io.files import PathName
 from tallygram.io.output import Writer
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.rows import Rows
+from tallygram.ngrams.store import Spool, Store
 from tallygram.ngrams.trie import MAX_ORDER
-from tallygram.runtime import progress
+from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import GrowingArray, Integers, WordIds
+from tallygram.runtime.budget import Budget, table_bytes, vocabulary_bytes
 from tallygram.runtime.errors import InputError, either, quoted, warn
-from tallygram.text.vocabulary import unpack
 from tallygram.text.word_table import WordTable
 
 _COUNT = re.compile(rb"\d{1,18}(\.\d{0,18})?([eE]\+?\d{1,2})?")
 _COUNT_LIMIT = 10**18
 _TOTALS = (b"Total", b"TOTAL", b"total", b"Total:", b"TOTAL:", b"total:")
 _NOT_A_COUNT, _NOT_READ = -1, -2
+_GUESS_AT_ALL = 2  # a refusal names a budget for so many times the words that it has met
 
 
 @dataclass
 class ListedCounts:
-    """N-grams as a file or a table lists them: in any order, perhaps repeated, and with ids that index `words`."""
+    """N-grams as a file or a table lists them: in any order, perhaps repeated, and with the ids of `words`."""
 
-    words: list[str]
-    by_order: dict[int, Rows]
+    words: WordTable
+    by_order: dict[int, list[Rows]]
     is_from_files: bool = False
 
 
-class CountTextReader:
-    """Collects the lines of any number of files."""
+class CountParser:
+    """Turns lines into rows, with the ids of its own table."""
 
-    def __init__(self) -> None:
-        self._table = WordTable()  # takes the counts too, as few of them are distinct
+    def __init__(self, budget: Budget) -> None:
+        self.table = WordTable()  # takes the counts too, as few of them are distinct
         self._values = GrowingArray(np.int64)  # for each id, the count that it spells
-        self._words: dict[int, GrowingArray[np.int32]] = {}  # by order
-        self._counts: dict[int, GrowingArray[np.int64]] = defaultdict(lambda: GrowingArray(np.int64))
-        self._orders: dict[str, set[int]] = defaultdict(set)  # of each file
-        # Of the current file: the sum and number of its rows, and the word and count of those that may be its total.
-        self._sum, self._rows, self._totals = 0.0, 0, list[tuple[int, int]]()
+        self._budget = budget
 
-    def add_file(self, name: str, blocks: Iterable[tuple[int, bytes]]) -> None:
-        self._sum, self._rows, self._totals = 0.0, 0, []
+    def rows(self, name: str, blocks: Iterable[tuple[int, bytes]]) -> Iterator[Rows]:
+        """Those of one file, some of one order at a time."""
+        total, listed, may_be_totals = 0.0, 0, list[Rows]()
         for first_line, lines in plain_rows(name, blocks):
-            self._add(name, first_line, lines)
-        for word, count in self._totals:
-            if self._rows > 2 and 2 * count == self._sum:
-                warn(f"left out the row of {name} that gives the total of the others, {count:,}")
+            ids, ends, orders, counts = self._split(name, first_line, lines)
+            total, listed = total + counts.sum(dtype=np.float64), listed + len(counts)
+            may_be_total = (orders == 1) & np.isin(ids[ends - 1], list(map(self.table.id, _TOTALS)))
+            may_be_totals += (
+                Rows(ids[ends[[row]] - 1][:, None], counts[[row]]) for row in np.flatnonzero(may_be_total)
+            )
+            for order in np.unique(orders[~may_be_total]).tolist():
+                here = (orders == order) & ((counts > 0) | (order == 1)) & ~may_be_total
+                yield Rows(ids[ends[here][:, None] + np.arange(-order, 0)], counts[here])
+        for row in may_be_totals:
+            if listed > 2 and 2 * int(row.values[0]) == total:
+                warn(f"left out the row of {name} that gives the total of the others, {row.values[0]:,}")
             else:
-                self._append(name, np.array([[word]], np.int32), np.array([count]))
+                yield row
 
-    def _add(self, name: str, first_line: int, lines: bytes) -> None:
-        ids, lengths = self._table.split_lines(lines)
-        self._values.append(np.full(self._table.size - self._values.size, _NOT_READ))
+    @property
+    def words_cost(self) -> int:
+        return vocabulary_bytes(self.table.size, len(self.table.columns()[0]))
+
+    def require_words_to_fit(self) -> None:
+        """Both this table and a vocabulary of its words."""
+        if not self._budget.fits(size := self.words_cost + table_bytes(self.words_cost), parallel.thread_count()):
+            raise self._budget.refusal(f"the {self.table.size:,} distinct words read so far", _GUESS_AT_ALL * size)
+
+    def _split(self, name: str, first_line: int, lines: bytes) -> tuple[WordIds, Integers, Integers, Integers]:
+        """The ids of all tokens; and for each row the place of its last, its order and its count."""
+        ids, lengths = self.table.split_lines(lines)
+        self.require_words_to_fit()
+        self._values.append(np.full(self.table.size - self._values.size, _NOT_READ))
         filled = np.flatnonzero(lengths)
         ends, orders = np.cumsum(lengths)[filled] - 1, lengths[filled] - 1
         counts = self._counts_spelt(ids[ends])
@@ -73,36 +91,61 @@ class CountTextReader:
                 "then a whole number, with white space between and no commas in the number. "
                 f"If the file is text to count, give it {either('without --counts', 'to `count`')}"
             )
-        self._sum, self._rows = self._sum + counts.sum(dtype=np.float64), self._rows + len(counts)
-        may_be_total = (orders == 1) & np.isin(ids[ends - 1], list(map(self._table.id, _TOTALS)))
-        self._totals += zip(ids[ends - 1][may_be_total].tolist(), counts[may_be_total].tolist(), strict=True)
-        for order in np.unique(orders[~may_be_total]).tolist():
-            here = (orders == order) & ((counts > 0) | (order == 1)) & ~may_be_total
-            self._append(name, ids[ends[here][:, None] + np.arange(-order, 0)], counts[here])
-
-    def _append(self, name: str, ngrams: WordIds, counts: Integers) -> None:
-        order = ngrams.shape[1]
-        self._orders[name].add(order)
-        self._words.setdefault(order, GrowingArray(np.int32, item_shape=(order,))).append(ngrams)
-        self._counts[order].append(counts)
+        return ids, ends, orders, counts
 
     def _counts_spelt(self, ids: WordIds) -> Integers:
-        values, (text, offsets) = self._values.array, self._table.columns()
+        values, (text, offsets) = self._values.array, self.table.columns()
         for new in np.unique(ids[values[ids] == _NOT_READ]):
             values[new] = _count_of(text[offsets[new] : offsets[new + 1]].tobytes())
         return values[ids]
 
+
+class CountList:
+    """Collects the rows of any number of files: in memory while the store has room, and then in scratch files."""
+
+    def __init__(self, parser: CountParser, store: Store) -> None:
+        self.parser, self._store = parser, store
+        self._kept: dict[int, list[Rows]] = {}  # by order
+        self._spools: dict[int, tuple[Spool, Spool]] = {}
+        self._orders: dict[str, set[int]] = defaultdict(set)  # of each file
+        self._is_unigram, self._unigram_rows = GrowingArray(np.bool_), 0
+
+    def add(self, name: str, parts: Iterable[Rows]) -> None:
+        """The rows of one file, with the ids of the parser's table."""
+        for rows in parts:
+            order = rows.words.shape[1]
+            self._orders[name].add(order)
+            kept = self._kept.setdefault(order, [])
+            if order == 1:
+                self._is_unigram.append(np.zeros(self.parser.table.size - self._is_unigram.size, bool))
+                self._is_unigram.array[rows.words], self._unigram_rows = True, self._unigram_rows + len(rows.words)
+            if self._store.can_keep(rows.words.nbytes + rows.values.nbytes):
+                kept.append(Rows(*map(self._store.keep, rows)))
+                continue
+            if order not in self._spools:
+                self._spools[order] = self._store.spool(np.int32, (order,)), self._store.spool(np.int64)
+            for spool, column in zip(self._spools[order], rows, strict=True):
+                spool.append(column)
+
+    @property
+    def resting_bytes(self) -> int:
+        kept = (column for parts in self._kept.values() for rows in parts for column in rows)
+        return table_bytes(self.parser.words_cost) + sum(column.nbytes for column in kept)
+
     def top_orders(self) -> list[int]:
         """How far each set of counts goes. Files may be parts of one set, until they list a unigram a second time."""
-        unigrams = self._words[1].array if 1 in self._words else np.empty(0, np.int32)
-        if len(np.unique(unigrams)) == len(unigrams):
-            return sorted(self._words)[-1:]
+        if np.count_nonzero(self._is_unigram.array) == self._unigram_rows:
+            return sorted(self._kept)[-1:]
         continued = {min(orders) - 1 for orders in self._orders.values()}  # by a file that starts one order higher
-        return sorted({max(orders) for orders in self._orders.values() if 1 in orders} - continued | {max(self._words)})
+        return sorted({max(orders) for orders in self._orders.values() if 1 in orders} - continued | {max(self._kept)})
 
     def take(self) -> ListedCounts:
-        by_order = {order: Rows(words.take(), self._counts[order].take()) for order, words in self._words.items()}
-        return ListedCounts([word.decode() for word in unpack(*self._table.columns())], by_order, is_from_files=True)
+        """This uses the list up."""
+        for order, (words, counts) in self._spools.items():
+            self._kept[order].append(Rows(words.take(), counts.take()))
+        listed = ListedCounts(self.parser.table, self._kept, is_from_files=True)
+        del self.parser, self._kept, self._spools
+        return listed
 
 
 def _count_of(spelling: bytes) -> int:

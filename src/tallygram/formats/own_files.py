@@ -13,14 +13,17 @@ from tallygram.io.array_file import ArrayFile, damaged, write_array_file
 from tallygram.io.kinds import COUNTS_MAGIC, MODEL_MAGIC
 from tallygram.io.mapping import MappedFile
 from tallygram.io.output import Writer, scratch_parent
+from tallygram.ngrams.columns import by_block
 from tallygram.ngrams.compact import CompactLayout
-from tallygram.ngrams.counts import CountTrie
+from tallygram.ngrams.counts import CountTrie, narrowest
 from tallygram.ngrams.layout import Layout
 from tallygram.ngrams.plain import RECORD, TOP_RECORD, WIDE_RECORD, PlainLayout, rows_of
 from tallygram.ngrams.settings import CountSettings, ModelSettings, UnseenRule
+from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie, check_order
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import Integers
+from tallygram.runtime.pages import transient
 from tallygram.runtime.resources import Resources
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import Vocabulary, check_unknown_spelling
@@ -86,18 +89,20 @@ def read_model_file(content: bytes | MappedFile, name: str, resources: Resources
         return PlainLayout(vocabulary, settings, records, indexes, file=file)
 
 
-def write_counts_file(counts: CountTrie, out: Writer) -> None:
-    arrays = {f"{order}.word": words[:] for order, words in enumerate(counts.trie.words[1:], 2)}
-    arrays |= {f"{order}.children": children[:] for order, children in enumerate(counts.trie.children, 1)}
-    arrays |= {f"{order}.count": column for order, column in enumerate(counts.columns, 1)}
+def write_counts_file(counts: CountTrie, store: Store, out: Writer) -> None:
+    trie = counts.trie
+    arrays = {f"{order}.word": words[:] for order, words in enumerate(trie.words[1:], 2)}
+    arrays |= {f"{order}.children": narrowest(children[:], store) for order, children in enumerate(trie.children, 1)}
+    arrays |= {f"{order}.count": narrowest(column, store) for order, column in enumerate(counts.columns, 1)}
     _write(out, counts, {}, arrays)
 
 
-def read_counts_file(content: bytes, name: str) -> CountTrie:
-    """Verifies all of it, since estimation trusts the columns."""
+def read_counts_file(content: Any, name: str) -> CountTrie:
+    """From a `MappedFile` or any buffer. Verifies all of it, since estimation trusts the columns."""
     file = ArrayFile.parse(content, name)
-    file.verify()
-    with _reading(file) as (vocabulary, top, text_settings):
+    with transient(file.arrays.values()):
+        file.verify()
+    with _reading(file) as (vocabulary, top, text_settings), transient(file.arrays.values()):
         trie = Trie.of_unigrams(len(vocabulary))
         for order in range(2, top + 1):
             children = file.column(f"{order - 1}.children", np.int32, np.int64)
@@ -105,7 +110,9 @@ def read_counts_file(content: bytes, name: str) -> CountTrie:
                 raise ValueError("its columns do not fit together")
             trie = trie.extended(file.column(f"{order}.word", np.int32), children)
         columns = [file.column(f"{order}.count", np.int32, np.int64) for order in range(1, top + 1)]
-        if list(map(len, columns)) != trie.sizes or any(column.min(initial=0) < 0 for column in columns):
+        if list(map(len, columns)) != trie.sizes or any(
+            least < 0 for each in columns for least in by_block(np.min, each)
+        ):
             raise ValueError("its counts do not fit its n-grams")
         if flaw := trie.flaw():
             raise ValueError(flaw)
@@ -114,7 +121,7 @@ def read_counts_file(content: bytes, name: str) -> CountTrie:
         settings = CountSettings(
             **text_settings, closed=bool(header["closed"]), cut_off=bool(header["cut_off"]), mapped=mapped
         )
-    return CountTrie(vocabulary, trie, columns, trie.suffixes(), settings)
+    return CountTrie(vocabulary, trie, columns, settings=settings)
 
 
 def _mapped_in(unigrams: Integers, vocabulary: Vocabulary) -> MappedWords:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -46,18 +47,18 @@ def row_numbers(size: int) -> Computed:
 
 def spread(starts: Column, per_history: Column) -> Computed:
     """Each history's value, for each of its rows."""
+    return Computed(int(starts[len(starts) - 1]), partial(_spread_over, starts, per_history))
 
-    def of_block(rows: slice) -> NDArray[Any]:
-        segments = Segments.around(starts, rows)
-        if segments.histories.stop - segments.histories.start <= _MOST_BLOCKS_SPANNED * parallel.BLOCK_ROWS:
-            return segments.spread(per_history[segments.histories])
-        # Few of these histories have a row, and reading them all at once would take too much memory.
-        middle = (rows.start + rows.stop) // 2
-        first = of_block(slice(rows.start, middle))
-        parallel.between_blocks()
-        return np.concatenate([first, of_block(slice(middle, rows.stop))])
 
-    return Computed(int(starts[len(starts) - 1]), of_block)
+def _spread_over(starts: Column, per_history: Column, rows: slice) -> NDArray[Any]:
+    segments = Segments.around(starts, rows)
+    if segments.histories.stop - segments.histories.start <= _MOST_BLOCKS_SPANNED * parallel.BLOCK_ROWS:
+        return segments.spread(per_history[segments.histories])
+    # Few of these histories have a row, and reading them all at once would take too much memory.
+    middle = (rows.start + rows.stop) // 2
+    first = _spread_over(starts, per_history, slice(rows.start, middle))
+    parallel.between_blocks()
+    return np.concatenate([first, _spread_over(starts, per_history, slice(middle, rows.stop))])
 
 
 def by_block(function: Callable[..., Result], *columns: Column) -> Iterator[Result]:

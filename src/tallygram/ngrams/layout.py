@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,8 @@ from tallygram.ngrams.store import Store, store_within
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Logs, Slots
-from tallygram.runtime.pages import transient
+from tallygram.runtime.budget import table_bytes
+from tallygram.runtime.pages import bytes_in_memory, transient
 from tallygram.runtime.resources import Resources
 from tallygram.text.vocabulary import Vocabulary
 
@@ -118,9 +119,21 @@ class Layout(ABC):
             return hash(tuple(known[name] if name in known else crc32(arrays[name]) for name in sorted(arrays)))
 
 
-@contextmanager
-def working_on(models: Sequence[Layout], resources: Resources) -> Iterator[Store]:
-    """The threads and the store for work that starts from these models, which count toward the budget."""
-    words, arrays = [model.vocabulary for model in models], (each for model in models for each in model.held_arrays)
-    with parallel.threads(resources.threads), store_within(resources, words, arrays) as store:
-        yield store
+class HasRows(Protocol):
+    """A layout, or counts."""
+
+    @property
+    def vocabulary(self) -> Vocabulary: ...
+    @property
+    def held_arrays(self) -> list[NDArray[Any]]: ...
+
+
+def working_on(sources: Sequence[HasRows], resources: Resources) -> AbstractContextManager[Store]:
+    """The threads and the store for work that starts from these, which count toward the budget."""
+    arrays = (array for source in sources for array in source.held_arrays)
+    return store_within(resources, [source.vocabulary for source in sources], arrays)
+
+
+def resting_bytes(source: HasRows) -> int:
+    """What it takes of the budget while the work is on something else."""
+    return table_bytes(source.vocabulary.cost) + bytes_in_memory(source.held_arrays)

@@ -59,6 +59,11 @@ def put(rows: Integers, values: Any, column: NDArray[Any]) -> None:
     column[rows] = values
 
 
+def add_to(rows: Integers, amounts: NDArray[Any], column: NDArray[Any]) -> None:
+    """A `change` for `scatter`."""
+    np.add.at(column, rows, amounts.astype(column.dtype, copy=False))
+
+
 def mark(rows: Integers, column: NDArray[np.bool_]) -> None:
     """A `change` for `scatter`."""
     column[rows] = True

@@ -7,7 +7,7 @@ fit the store's working memory are sorted in runs, which are then merged range b
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -45,7 +45,7 @@ def sort_by_word(
     if last_word is not None:
         starts[last_word:] -= sizes[last_word]
         starts[last_word] = size - sizes[last_word]
-    cursors = starts + np.cumsum(tallies, axis=0, dtype=kind) - tallies
+    cursors = list(accumulate(tallies[:-1], initial=starts))
     parallel.run_lanes(
         lambda lane, block: scatter(keys[block], cursors[lane], items.words[block], items.values[block], *out), lanes
     )

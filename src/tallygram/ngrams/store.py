@@ -23,8 +23,14 @@ from tallygram.ngrams.loops import tally
 from tallygram.ngrams.segments import gather
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, GrowingArray, Integers, Mask, Scalar
-from tallygram.runtime.budget import LEAST_ROOM, vocabulary_bytes
-from tallygram.runtime.pages import is_in_memory, release_freed_memory, release_transient_pages, transient
+from tallygram.runtime.budget import LEAST_ROOM
+from tallygram.runtime.pages import (
+    bytes_in_memory,
+    is_in_memory,
+    release_freed_memory,
+    release_transient_pages,
+    transient,
+)
 from tallygram.runtime.resources import Resources
 from tallygram.text.vocabulary import Vocabulary
 
@@ -81,10 +87,14 @@ class Store:
         """Somewhere to `append` up to so many items, and then to `take` them from as one array."""
         length = most_items * math.prod(item_shape) * np.dtype(dtype).itemsize
         if length > self._free_bytes:
-            return Spool(self.scratch_file(), lambda file: self._mapped(file, dtype).reshape(-1, *item_shape))
+            return self.spool(dtype, item_shape)
         array = GrowingArray[Any](np.dtype(dtype), most_items, item_shape)
         self._counted(array.array, length)
         return array
+
+    def spool(self, dtype: DTypeLike, item_shape: tuple[int, ...] = ()) -> "Spool":
+        """As `growing`, but always in a file."""
+        return Spool(self.scratch_file(), lambda file: self._mapped(file, dtype).reshape(-1, *item_shape))
 
     def joined(self, parts: Iterable[NDArray[Any]], dtype: DTypeLike, most_items: int) -> NDArray[Any]:
         whole = self.growing(dtype, most_items)
@@ -183,14 +193,13 @@ def open_store(folder: Path, kept_bytes: int, working_bytes: int) -> Iterator[St
 def store_within(
     resources: Resources, vocabularies: Iterable[Vocabulary], arrays: Iterable[NDArray[Any]] = ()
 ) -> Iterator[Store]:
-    """A store that keeps to the budget, beside these vocabularies and the arrays that the work starts from."""
+    """The threads and the store for work within the budget, beside the vocabularies and arrays that it starts from."""
     arrays = list(arrays)
-    room = resources.budget.free(resources.threads)
-    room -= sum(vocabulary_bytes(len(words), len(words.text)) for words in vocabularies)
-    held = sum(array.nbytes for array in arrays if is_in_memory(array))
-    room = max(room - held, int(_LEAST_SHARE_FOR_WORK * room), LEAST_ROOM)
+    room = resources.budget.free(resources.threads) - sum(words.cost for words in vocabularies)
+    room = max(room - bytes_in_memory(arrays), int(_LEAST_SHARE_FOR_WORK * room), LEAST_ROOM)
     release_freed_memory()
-    with open_store(resources.scratch_parent, int(_KEPT_SHARE * room), int(_WORKING_SHARE * room)) as store:
+    shares = int(_KEPT_SHARE * room), int(_WORKING_SHARE * room)
+    with parallel.threads(resources.threads), open_store(resources.scratch_parent, *shares) as store:
         store.reach_into(arrays)
         del arrays  # the store must not keep them alive
         yield store

@@ -8,19 +8,22 @@ from itertools import pairwise
 from tallygram.counting.counter import counting_bytes
 from tallygram.io.listing import data_suffix
 from tallygram.io.remote import CLIENT_BYTES
+from tallygram.ngrams.counts import CountTrie
 from tallygram.pipeline.recipe import Recipe
 from tallygram.runtime import parallel
 from tallygram.runtime.budget import Budget, size_text, spelling_bytes, table_bytes, vocabulary_bytes
+from tallygram.smoothing.estimate import Estimation
 from tallygram.smoothing.method import SampledMethod
+from tallygram.smoothing.size_pruning import prunes_from_counts
 from tallygram.smoothing.tuning.held_out import tuning_bytes
-from tallygram.smoothing.tuning.held_out_text import Sampler
+from tallygram.smoothing.tuning.held_out_text import HeldOutText, Sampler
 from tallygram.text.corpus import Corpus
 from tallygram.text.sources.documents import Form
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import Vocabulary
 
 _PRUNED_ROW_BYTES = 100  # a model pruned to a size is finished in memory
-_SAMPLED_TOKEN_BYTES = 16
+_SAMPLED_ROW_BYTES, _SAMPLED_TOKEN_BYTES = 100, 16
 _SUBWORD_LIBRARY_BYTES = 10 * 10**6
 _SUBWORD_BYTES_PER_FILE_BYTE = 40
 # Measured, and rounded up: the code of the library that reads a form, and the records that are parsed at one time.
@@ -67,7 +70,7 @@ def largest_stage(recipe: Recipe, tokens: int, tuning_tokens: int) -> tuple[int,
     """
 
     def stages() -> Iterator[tuple[int, str]]:
-        if recipe.max_ngrams:
+        if recipe.max_ngrams and prunes_from_counts(recipe.method):
             rows = min(recipe.max_ngrams, tokens * recipe.order)
             yield _PRUNED_ROW_BYTES * rows, f"a model of {recipe.max_ngrams:,} n-grams"
         if recipe.is_tuned:
@@ -76,6 +79,20 @@ def largest_stage(recipe: Recipe, tokens: int, tuning_tokens: int) -> tuple[int,
             yield recipe.dev.longest_line_bytes, "the longest line of the held-out text"
 
     return max(stages(), default=(0, ""))
+
+
+def unshardable_bytes(counts: CountTrie, estimation: Estimation, dev: HeldOutText | None) -> tuple[int, str]:
+    """What estimating from these counts must hold in memory, however large they are, and what that is for."""
+    method, rows, sizes = estimation.method, sum(counts.trie.sizes), dict[str, int]()
+    if isinstance(method, SampledMethod):
+        tokens = counts.tokens * counts.order
+        sizes[f"{method.name}, which works in memory"] = _SAMPLED_ROW_BYTES * rows + _SAMPLED_TOKEN_BYTES * tokens
+    if estimation.max_ngrams and prunes_from_counts(method):
+        sizes[f"a model of {estimation.max_ngrams:,} n-grams"] = _PRUNED_ROW_BYTES * min(estimation.max_ngrams, rows)
+    if dev:
+        tokenizer = counts.settings.tokenizer or Tokenizer()
+        sizes["tuning on so much text"] = tuning_bytes(len(dev.ids), counts.order) + tokenizer_bytes(tokenizer)
+    return sum(sizes.values()), " and ".join(sizes)
 
 
 def budget_for(recipe: Recipe, corpus: Corpus, budget: Budget) -> Budget:
@@ -115,9 +132,9 @@ def in_memory_bytes(tokens: int, recipe: Recipe, ngrams: Sequence[int] | None = 
     """
     rows = [each - ngrams[0] for each in ngrams] if ngrams else [tokens * k for k in range(recipe.order)]
     is_sampled = isinstance(recipe.method, SampledMethod)
-    per_row = 24 + 12 * bool(recipe.cutoffs) + 30 * bool(recipe.max_ngrams) + 100 * is_sampled
+    per_row = 24 + 12 * bool(recipe.cutoffs) + 30 * bool(recipe.max_ngrams) + _SAMPLED_ROW_BYTES * is_sampled
     largest_order = max((above - below for below, above in pairwise(rows)), default=0)
-    smoothing = per_row * rows[-1] + 28 * largest_order
+    smoothing = 0 if recipe.only_counts else per_row * rows[-1] + 28 * largest_order
     if is_sampled:  # it keeps track of every token, however few rows there are
         smoothing += _SAMPLED_TOKEN_BYTES * tokens * recipe.order
     tuning = 0

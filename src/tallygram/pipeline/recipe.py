@@ -17,6 +17,7 @@ class Recipe(Estimation):
     order: int
     reading: Reading
     dev: KeptText | None
+    only_counts: bool = False  # whether the run ends with the counts, which its method must then leave raw
     keeps_suffixes: bool = False  # whether the layout is to have its `known_suffixes`, if counting leaves them
 
     @property

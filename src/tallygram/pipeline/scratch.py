@@ -73,6 +73,11 @@ class Scratch:
                 copy.flush()
                 return map_file(copy)
 
+    def discard(self, kind: type, *key: object) -> None:
+        """Free a file's space early, if the system allows that while it may still be mapped."""
+        with suppress(OSError):
+            self._path(kind, key).unlink()
+
     def remove(self, *kinds: type) -> None:
         self._remove_if(lambda name: name in [kind.__name__ for kind in kinds])
 

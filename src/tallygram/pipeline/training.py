@@ -1,4 +1,4 @@
-"""From text to a model: the counts are made in memory where they fit the budget, and else in shards."""
+"""From text or counts to a model. A text's counts are made in memory where they fit the budget, and else in shards."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -6,16 +6,19 @@ from dataclasses import replace
 
 from tallygram.counting.distinct import most_ngrams
 from tallygram.counting.encoded import EncodedText
+from tallygram.ngrams.counts import CountTrie
+from tallygram.ngrams.layout import working_on
 from tallygram.ngrams.plain import PlainLayout
-from tallygram.ngrams.store import Store
-from tallygram.pipeline.needs import budget_for, in_memory_bytes, word_list_bytes
+from tallygram.pipeline.needs import budget_for, in_memory_bytes, unshardable_bytes, word_list_bytes
 from tallygram.pipeline.recipe import Recipe
 from tallygram.pipeline.scratch_folder import warn_of_leftovers
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers
+from tallygram.runtime.pages import bytes_in_memory
 from tallygram.runtime.resources import Resources
 from tallygram.smoothing.estimate import Estimation, estimate_layout
 from tallygram.smoothing.methods.learned import Learned
+from tallygram.smoothing.smoother import Smoother
 from tallygram.smoothing.sources import CountsInMemory, CountSource
 from tallygram.smoothing.tuning.held_out_text import HeldOutText, Sampler
 from tallygram.text.corpus import Corpus
@@ -36,16 +39,36 @@ def training(corpus: Corpus, recipe: Recipe, resources: Resources) -> Iterator[P
         suffixes: list[Integers] = []
         if recipe.keeps_suffixes and isinstance(source, CountsInMemory) and not (recipe.cutoffs or recipe.max_ngrams):
             suffixes = [level.suffix for level in source.levels]
-        model = make_model(source, recipe, held_out)
+        model = pruned_to_size(estimate_layout(source, recipe, held_out), recipe.max_ngrams, resources)
         yield replace(model, known_suffixes=suffixes) if list(map(len, suffixes)) == model.sizes else model
 
 
-def make_model(source: CountSource, estimation: Estimation, dev: HeldOutText | None) -> PlainLayout:
-    """Estimate it, and prune it by entropy if that leaves it too large."""
-    model, max_ngrams = estimate_layout(source, estimation, dev), estimation.max_ngrams
+@contextmanager
+def counting(corpus: Corpus, recipe: Recipe, resources: Resources) -> Iterator[tuple[CountTrie, bool]]:
+    """The counts, and whether tasks have saved them as `resources.own_file` already. Scratch files last as above."""
+    with ExitStack() as stack:
+        source, _ = _count(corpus, recipe, resources, stack)
+        smoother = Smoother.of(recipe.method, source.vocabulary, source.settings.closed, source.is_seen)
+        yield source.as_trie(smoother)[0], source.is_saved
+
+
+def model_from_counts(
+    counts: CountTrie, estimation: Estimation, dev: HeldOutText | None, resources: Resources
+) -> PlainLayout:
+    size, purpose = unshardable_bytes(counts, estimation, dev)
+    if size:
+        resources.require(counts.vocabulary.cost + size + bytes_in_memory(counts.held_arrays), purpose)
+    with working_on([counts], resources.beside(size)) as store:
+        model = estimate_layout(CountsInMemory(counts, estimation.method, bool(dev), store), estimation, dev)
+    return pruned_to_size(model, estimation.max_ngrams, resources.beside(bytes_in_memory(counts.held_arrays)))
+
+
+def pruned_to_size(model: PlainLayout, max_ngrams: int | None, resources: Resources) -> PlainLayout:
+    """By entropy, if estimation has left it too large."""
     if max_ngrams is None or sum(model.sizes) <= max_ngrams:
         return model
-    return prune_by_entropy(PlainLayout.back_off_form(model, "prune"), None, max_ngrams, Store())
+    with working_on([model], resources) as store:
+        return prune_by_entropy(PlainLayout.back_off_form(model, "prune", store), None, max_ngrams, store)
 
 
 def _count(

@@ -55,6 +55,10 @@ def is_in_memory(column: Any) -> bool:
     return isinstance(column, np.ndarray) and _map_behind(column) is None
 
 
+def bytes_in_memory(arrays: Iterable[Any]) -> int:
+    return sum(array.nbytes for array in arrays if is_in_memory(array))
+
+
 def _map_behind(array: Any) -> mmap.mmap | None:
     while array is not None and not isinstance(array, mmap.mmap):
         array = array.obj if isinstance(array, memoryview) else getattr(array, "base", None)

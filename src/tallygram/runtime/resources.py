@@ -1,6 +1,6 @@
 """What one call may use: threads, memory, a scratch folder and perhaps a cluster."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,15 @@ class Resources:
         """From the user's options. A small budget allows fewer threads."""
         budget = Budget.of(memory)
         return cls(budget, scratch_parent, budget.threads(parallel.threads_to_use(threads)), client)
+
+    def beside(self, size: int) -> "Resources":
+        """With so many more bytes of the budget taken."""
+        return replace(self, budget=self.budget.beside(size))
+
+    def require(self, size: int, purpose: str) -> None:
+        """Refuse a budget that the user gave, if so many bytes would leave no room for n-grams."""
+        if self.budget.is_given and not self.budget.fits(size, self.threads):
+            raise self.budget.refusal(purpose, size)
 
 
 def scratch_error(folder: Path, error: OSError, need: str = "") -> OutputError:

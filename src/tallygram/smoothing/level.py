@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.loops import tally
+from tallygram.ngrams.scattered import scatter
 from tallygram.ngrams.segments import Segments
 from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel
@@ -96,23 +97,27 @@ def levels_of(
     trie, start_id = counts.trie, counts.vocabulary.start_id
     raw = [counts.columns[0].copy(), *counts.columns[1:]]
     raw[0][start_id] = 0  # never predicted
+    suffixes = counts.suffixes(store)
 
     def level(order: int) -> Level:
         count = raw[order - 1]
         if continuation and order < trie.order:
             count, opening = store.zeros(len(count), count.dtype), trie.starting_with(start_id, order)
-            fill_continuation_counts(count, raw[order - 1], opening, counts.suffixes[order], raw[order], store)
+            fill_continuation_counts(count, raw[order - 1], opening, suffixes[order], raw[order], store)
         return Level(
             order,
             count,
             trie.starts(order)[:],
-            counts.suffixes[order - 1] if order > 1 else trie.words[0][:],
+            suffixes[order - 1] if order > 1 else trie.words[0][:],
             trie.starting_with(start_id, order - 1) if order > 1 else slice(0, 0),
             raw[order - 1] if keep_raw else None,
             counts.columns[order - 2] if own_totals and order > 1 else None,
         )
 
-    return parallel.run(level, range(trie.order, 0, -1))[::-1]  # the longest work first
+    orders = range(trie.order, 0, -1)  # the longest work first
+    if store.has_files or not store.can_keep(sum(column.nbytes for column in raw)):
+        return list(map(level, orders))[::-1]  # each may need all of the working memory
+    return parallel.run(level, orders)[::-1]
 
 
 def fill_continuation_counts(
@@ -122,10 +127,11 @@ def fill_continuation_counts(
 
     Nothing comes before <s>, so the `opening` rows, which start with it, get their raw counts.
     """
-    for block in blocks(len(raw_above)):
-        suffixes, seen = suffixes_above[block], raw_above[block]
-        store.add(count, suffixes if seen.all() else suffixes[seen > 0])
-        parallel.between_blocks()
+
+    def count_seen(suffixes: Integers, seen: Integers, column: Integers) -> None:
+        tally(suffixes if seen.all() else suffixes[seen > 0], column)
+
+    scatter(count_seen, count, [suffixes_above, raw_above], store)
     for block in blocks(opening.stop, opening.start):
         count[block] = raw[block]
         parallel.between_blocks()

@@ -61,7 +61,7 @@ class SizePruner:
             moved = store.zeros(rows, level.count.dtype) if level.order < counts.order else level.count
             kinds = ((rows, bool), (rows, np.float32), (histories, np.float32))
             self._orders.append(_PrunedLevel(level, raw, moved, *(store.zeros(*kind) for kind in kinds)))
-            shorter = counts.suffixes[level.order - 2] if level.order > 1 else np.zeros(1, np.int32)
+            shorter = counts.suffixes(store)[level.order - 2] if level.order > 1 else np.zeros(1, np.int32)
             probs, totals = self._smooth(self._orders[-1], probs, totals, shorter)
 
     def _copy(self, source: NDArray[np.generic], target: NDArray[np.generic]) -> None:
@@ -165,7 +165,9 @@ class SizePruner:
             )
             below = rows
         columns = [level.count if level.raw is None else level.raw for level in levels]
-        return replace(self._counts, trie=trie, columns=columns, suffixes=[level.suffix for level in levels]), levels
+        return replace(
+            self._counts, trie=trie, columns=columns, known_suffixes=[level.suffix for level in levels]
+        ), levels
 
 
 def _next_guess(tried: list[tuple[float, float]], low: float, high: float) -> float:

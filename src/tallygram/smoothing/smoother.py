@@ -5,9 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from tallygram.ngrams.segments import Segments, gather, history_blocks
+from tallygram.ngrams.scattered import gathered
+from tallygram.ngrams.segments import Segments, history_blocks
+from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Floats, Logs, Mask
+from tallygram.runtime.arrays import Column, Floats, Logs, Mask
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.progress import Advance
 from tallygram.smoothing._logs import fill_log10
@@ -55,13 +57,16 @@ class Smoother:
         log_backoffs: Logs,
         keep_probs: bool,
         advance: Advance | None = None,
+        store: Store | None = None,
     ) -> Floats:
         """Fill in the logarithms of the rows and of their histories. Returns the probabilities if asked to."""
         # Only a back-off form subtracts these from one, and so needs more precision than the model stores.
-        probs: Floats = np.empty(len(log_probs) if keep_probs else 0, np.float64 if self.method.backoff else np.float32)
+        store = store or Store()
+        probs: Floats = store.zeros(len(log_probs) * keep_probs, np.float64 if self.method.backoff else np.float32)
+        of_suffixes = gathered(lower, level.suffix, store)
 
         def smooth_block(segments: Segments) -> int:
-            block_probs, weight = self.smooth(level, segments, lower)
+            block_probs, weight = self.smooth(level, segments, of_suffixes)
             fill_log10(block_probs, log_probs[segments.rows])
             fill_log10(weight, log_backoffs[segments.histories])
             if keep_probs:
@@ -73,8 +78,11 @@ class Smoother:
                 advance(rows)
         return probs
 
-    def smooth(self, level: Level, segments: Segments, lower_order: Floats) -> tuple[Floats, Floats]:
-        """The probability of each follower in a block, and the back-off weight of each history."""
+    def smooth(self, level: Level, segments: Segments, of_suffixes: Column) -> tuple[Floats, Floats]:
+        """The probability of each follower in a block, and the back-off weight of each history.
+
+        `of_suffixes` has, for each row of the level, the probability of its suffix.
+        """
         histories, rule = Histories(level, segments, self.vocabulary_size), self.method.unseen_rule
         with np.errstate(divide="ignore", invalid="ignore"):
             own, weight = self.shares(histories)
@@ -83,7 +91,7 @@ class Smoother:
             if rule.is_uniform and level.order > 1:
                 lower = np.full(len(own), 1 / self.vocabulary_size)
             else:
-                lower = gather(lower_order, level.suffix[segments.rows])
+                lower = of_suffixes[segments.rows]
             if self.method.backoff and level.order > 1:
                 own, weight = _back_off(histories, own, weight, lower)
             elif rule.is_normalized:

@@ -9,10 +9,11 @@ import numpy as np
 
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.plain import PlainLayout, Records, records_of, rows_of
+from tallygram.ngrams.segments import history_blocks
 from tallygram.ngrams.select import add_prefixes_and_suffixes
 from tallygram.ngrams.settings import CountSettings, ModelSettings
 from tallygram.ngrams.store import Store
-from tallygram.runtime import progress
+from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Integers, Mask
 from tallygram.runtime.pages import release_freed_memory
 from tallygram.smoothing.cutoffs import Cutoffs
@@ -31,6 +32,7 @@ class CountSource(ABC):
     sizes: list[int]  # the rows of each order
     unigrams: Integers  # each word's raw count
     is_seen: Mask  # the words that are in any n-gram
+    is_saved = False  # whether `as_trie` has written the run's output
 
     @property
     def tokens(self) -> int:
@@ -59,7 +61,9 @@ class CountSource(ABC):
 
 
 class CountsInMemory(CountSource):
-    def __init__(self, counts: CountTrie, method: Method, keep_raw: bool) -> None:
+    """Counts as one trie, whose columns are in memory or, where a store says so, in mapped files."""
+
+    def __init__(self, counts: CountTrie, method: Method, keep_raw: bool, store: Store | None = None) -> None:
         """`keep_raw` is for tuning, which needs raw counts beside continuation counts."""
         is_seen = counts.columns[0] > 0
         if counts.order > 1:  # in a table of counts, a word may be seen only as a history
@@ -67,13 +71,14 @@ class CountsInMemory(CountSource):
         super().__init__(counts.vocabulary, counts.settings, counts.trie.sizes, counts.columns[0], is_seen)
         self._counts, self._method, self._keep_raw = counts, method, keep_raw
         self._keeps: list[Mask] = []
+        self._store = store or Store()
 
     @cached_property
     def levels(self) -> list[Level]:
         method = self._method
         return levels_of(
             self._counts,
-            Store(),
+            self._store,
             continuation=method.counts != "raw",
             keep_raw=method.counts == "both" or (method.counts != "raw" and self._keep_raw),
             own_totals=self.settings.cut_off or method.unseen_rule.gives_scores,
@@ -84,16 +89,22 @@ class CountsInMemory(CountSource):
         return [counts_of_counts(level.count) for level in self.levels]
 
     def observe(self, text: HeldOutText, smoother: Smoother, summarize: Summarize) -> HeldOut:
-        return observe(text, self._counts.trie, self.levels, self.vocabulary.start_id, smoother, summarize)
+        return observe(text, self._counts.trie, self.levels, self.vocabulary.start_id, smoother, summarize, self._store)
 
     def as_trie(self, smoother: Smoother) -> tuple[CountTrie, Store]:
-        return self._counts, Store()
+        return self._counts, self._store
 
     def cut_off(self, cutoffs: Cutoffs) -> Mask:
         counts, keeps = self._counts, [cutoffs.kept_words(self.vocabulary, self.unigrams)]
         for level, raw, words in zip(self.levels[1:], counts.columns[1:], counts.trie.words[1:], strict=True):
-            keeps.append(cutoffs.kept_rows(level, raw, words[:], keeps[-1], keeps[0]))
-        add_prefixes_and_suffixes(counts.trie, counts.suffixes, keeps, Store())  # only a table's counts can lack them
+            keeps.append(keep := self._store.zeros(len(raw), bool))
+            for block in history_blocks(level.starts):
+                part = replace(level, starts=level.starts[block.histories.start : block.histories.stop + 1])
+                kept = keeps[-2][block.histories], keeps[0]
+                keep[block.rows] = cutoffs.kept_rows(part, raw[block.rows], words[block.rows], *kept)
+                parallel.between_blocks()
+        # Only a table's counts can lack them.
+        add_prefixes_and_suffixes(counts.trie, counts.suffixes(self._store), keeps, self._store)
         self.levels = [replace(level, keep=keep) for level, keep in zip(self.levels, keeps, strict=True)]
         self._keeps = keeps
         return keeps[0]
@@ -103,16 +114,18 @@ class CountsInMemory(CountSource):
         levels, orders = deque(self.levels), deque(self._counts.trie.order_rows())
         del self.levels, self._counts
         records: list[Records] = []
-        lower = smoother.uniform
+        lower, store = smoother.uniform, self._store
         with progress.stage("Estimating", sum(self.sizes)) as advance:
             while levels:
-                orders[0] = replace(orders[0], log_prob=(log_probs := np.empty(len(levels[0].count), np.float32)))
+                orders[0] = replace(orders[0], log_prob=(log_probs := store.zeros(len(levels[0].count), np.float32)))
                 log_backoffs = rows_of(records[-1])["log_backoff"] if records else np.empty(1, np.float32)
-                lower = smoother.smooth_level(levels.popleft(), lower, log_probs, log_backoffs, bool(levels), advance)
+                lower = smoother.smooth_level(
+                    levels.popleft(), lower, log_probs, log_backoffs, bool(levels), advance, store
+                )
                 release_freed_memory()  # the peak comes next, with an order both in columns and in records
-                records.append(records_of(orders.popleft()))
+                records.append(records_of(orders.popleft(), store))
                 if levels:  # the records now hold the same, so let the trie's column go
                     levels[0] = replace(levels[0], starts=records[-1]["children"])
         del log_probs, lower
         model = PlainLayout(self.vocabulary, settings, records)
-        return (model.selected(self._keeps, Store()) if self._keeps else model).indexed()
+        return (model.selected(self._keeps, store) if self._keeps else model).indexed(store)

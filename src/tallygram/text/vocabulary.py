@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.runtime.arrays import Bytes, Mask, WordIds
+from tallygram.runtime.budget import vocabulary_bytes
 from tallygram.runtime.errors import UsageError, quoted
 from tallygram.text.packed_words import NO_COUNTS, PackedWords
 from tallygram.text.word_table import WordTable
@@ -107,6 +108,11 @@ class Vocabulary(Sequence[str]):
         """Whether most of its words are numbers, as in a model that was trained on token ids."""
         numbers = bisect_left(self, ":") - bisect_left(self, "0")  # ":" is the character after "9"
         return 2 * numbers > len(self) - len(SPECIAL_WORDS)
+
+    @property
+    def cost(self) -> int:
+        """The bytes that a budget sets aside for it."""
+        return vocabulary_bytes(len(self), len(self.text))
 
     def subset(self, ids: NDArray[np.intp]) -> "Vocabulary":
         """The words with these ids, which ascend and include the special ones."""

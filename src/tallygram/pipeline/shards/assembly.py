@@ -56,12 +56,12 @@ class Assembly:
     def write(self, start: FileStart, path: str, sync: Callable[[], None] | None = None) -> None:
         """Into an empty file. For one that must last, `sync` starts moving this machine's part of it to the disk."""
         plan, cuts = self.plan, choose_cuts(self.plan, self.samples_per_range)
-        before, indexed = np.zeros((len(cuts), plan.order), np.int64), np.zeros(plan.order, np.int64)
-        for rows, indexed_rows in self.runner.map(partial(measure_runs, plan, cuts), range(SHARED, plan.shards)):
-            before, indexed = before + rows, indexed + indexed_rows
+        before, (indexed, largest) = np.zeros((len(cuts), plan.order), np.int64), np.zeros((2, plan.order), np.int64)
+        for found in self.runner.map(partial(measure_runs, plan, cuts), range(SHARED, plan.shards)):
+            before, indexed, largest = before + found[0], indexed + found[1], np.maximum(largest, found[2])
         ranges, is_model = ranges_between(cuts, before), start.magic == MODEL_MAGIC
         pages = {order: index_pages(int(rows)) for order, rows in enumerate(indexed[1:], 2) if is_model}
-        shapes = _model_shapes(ranges[-1].stops, pages) if is_model else _counts_shapes(ranges[-1].stops)
+        shapes = _model_shapes(ranges[-1].stops, pages) if is_model else _counts_shapes(ranges[-1].stops, largest)
         outline = Outline(start.magic, start.header, shapes_of(start.arrays) | shapes, RECORD_TYPES)
         owner = JointFileOwner(path, outline, tasks_sync=bool(sync) and self.runner.is_remote)
         owner.add(owner.file.write(name, 0, array) for name, array in start.arrays.items())
@@ -144,11 +144,13 @@ def _model_shapes(sizes: list[int], pages: dict[int, int]) -> dict[str, Shape]:
     return shapes | {f"{order}.index": (np.dtype(np.uint32), (count * INDEX_PAGE,)) for order, count in pages.items()}
 
 
-def _counts_shapes(sizes: list[int]) -> dict[str, Shape]:
+def _counts_shapes(sizes: list[int], largest: Integers) -> dict[str, Shape]:
     shapes: dict[str, Shape] = {f"{k}.word": (np.dtype(np.int32), (size,)) for k, size in enumerate(sizes[1:], 2)}
     for order, followers in enumerate(sizes[1:], 1):
         shapes[f"{order}.children"] = np.dtype(integer_type(followers)), (sizes[order - 1] + 1,)
-    return shapes | {f"{order}.count": (np.dtype(np.int64), (size,)) for order, size in enumerate(sizes, 1)}
+    for order, (size, count) in enumerate(zip(sizes, largest, strict=True), 1):
+        shapes[f"{order}.count"] = np.dtype(integer_type(count)), (size,)
+    return shapes
 
 
 def _write_rows(file: JointFile, shapes: dict[str, Shape], order: int, rows: TrieRows) -> Iterator[Slice]:

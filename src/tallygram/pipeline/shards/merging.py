@@ -51,15 +51,16 @@ def choose_cuts(plan: Plan, samples_per_range: int) -> WordIds:
     return cuts
 
 
-def measure_runs(plan: Plan, cuts: WordIds, shard: int) -> tuple[Integers, Integers]:
-    """For each order of one shard, how many rows come before each cut, and how many the index holds."""
-    before, indexed = np.zeros((len(cuts), plan.order), np.int64), np.zeros(plan.order, np.int64)
+def measure_runs(plan: Plan, cuts: WordIds, shard: int) -> tuple[Integers, Integers, Integers]:
+    """For each order of one shard: how many rows come before each cut, how many the index holds, and any top count."""
+    before, (indexed, largest) = np.zeros((len(cuts), plan.order), np.int64), np.zeros((2, plan.order), np.int64)
     for order in orders_in(plan, shard):
         run = plan.scratch.read(Run, shard, order)
         before[:, order - 1] = _Cuts(plan, cuts, order).places_in(run, "left")[1]
         before[-1, order - 1] = len(run.word)  # with any that are a prefix of the last cut
         indexed[order - 1] = np.diff(indexed_spans(run.starts)).sum()
-    return before, indexed
+        largest[order - 1] = run.value.max(initial=0) if run.value.dtype.kind == "i" else 0
+    return before, indexed, largest
 
 
 def ranges_between(cuts: WordIds, before: Integers) -> list[Range]:

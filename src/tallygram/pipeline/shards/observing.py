@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from tallygram.ngrams.search import find_followers
+from tallygram.ngrams.store import Store
 from tallygram.pipeline.runners import Runner
 from tallygram.pipeline.shards.counting import SHARED, ShardOrder, shared_places
 from tallygram.pipeline.shards.keys import Keys, find
@@ -73,7 +74,9 @@ def _answer(
     token_rows = np.empty_like(tokens)
     find_followers(rows.word, rows.starts, histories[tokens], asked.words[tokens], token_rows)
     lower = _with_shared_counts(plan, shard, order - 1) if order > 1 and is_backoff else None
-    observed = observe_level(rows.level(order), lower, histories[tokens], token_rows, summarize, vocabulary_size)
+    observed = observe_level(
+        rows.level(order), lower, histories[tokens], token_rows, summarize, vocabulary_size, Store()
+    )
     return _Answer(tokens, np.flatnonzero(found >= 0), observed)
 
 

@@ -18,7 +18,6 @@ from tallygram.runtime.budget import size_text
 from tallygram.runtime.errors import UsageError, option
 from tallygram.runtime.resources import Resources
 from tallygram.smoothing.method import SampledMethod
-from tallygram.smoothing.size_pruning import prunes_from_counts
 from tallygram.text.corpus import Corpus
 from tallygram.text.encode import Encoder
 from tallygram.text.vocabulary import Vocabulary
@@ -64,9 +63,4 @@ def _require_shardable(recipe: Recipe, where: str) -> None:
         raise UsageError(
             f"{recipe.method.name} samples over all the counts at once, so it cannot train {where}; "
             f"use modified-kneser-ney with {option('dev')}, or more {option('memory')} on one machine"
-        )
-    if recipe.max_ngrams and not prunes_from_counts(recipe.method):
-        raise UsageError(
-            f"{option('max_ngrams')} prunes {recipe.method.name} in memory, so it cannot train {where}; "
-            f"use an interpolated Kneser-Ney, or {option('prune')}"
         )

@@ -50,6 +50,7 @@ class RunWriter:
     has_floor: bool
     cutoffs: Cutoffs | None
     sample_step: int  # a run keeps one key for every so many rows and histories
+    count_type: type[np.signedinteger[Any]]  # one that holds any count of this text
 
     def is_written(self, shard: int) -> bool:
         return all(self.plan.scratch.has(Run, shard, order) for order in orders_in(self.plan, shard))
@@ -75,7 +76,9 @@ class RunWriter:
             level = replace(level, keep=keep)
 
         log_backoff = np.zeros(len(rows.keys), np.float32)
-        value: NDArray[Any] = np.empty(len(raw), np.float32) if self.method else raw.astype(np.int64)
+        value: NDArray[Any] = np.empty(len(raw), np.float32) if self.method else raw.astype(self.count_type)
+        if order == 1 and not self.method:  # no shard has a token <s>, but each sentence has one
+            value[plan.start_id] = value[plan.end_id]
         if self.method:
             smoother = Smoother(self.method, words.uniform, self.has_floor)
             lower = smoother.smooth_level(level, lower, value, log_backoff, order < plan.order or shard == SHARED)

@@ -32,7 +32,7 @@ from tallygram.pipeline.shards.sizes import ShardSizes
 from tallygram.pipeline.shards.spill import Chunk, Spilled, Text
 from tallygram.pipeline.shards.words import FinalIds, join_tables
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Mask, WordIds
+from tallygram.runtime.arrays import Mask, WordIds, integer_type
 from tallygram.runtime.budget import Budget
 from tallygram.runtime.pages import release_freed_memory
 from tallygram.smoothing.cutoffs import Cutoffs
@@ -85,8 +85,8 @@ class ShardedCounts(CountSource):
         runner: Runner,
         output: PathName | None,
     ) -> None:
-        """`output` is a plain file that the tasks can write to, for the model."""
-        self._output = output
+        """`output` is a plain file that the tasks can write to, for the model or, if the run ends there, the counts."""
+        self._output, self._only_counts = output, recipe.only_counts
         warn_of_stray_markers(sum(part.stray_markers for part in spilled))
         tables = {name: size for part in spilled for name, size in part.tables.items()}
         vocabulary, mapped = join_tables(tables, recipe.reading, scratch, budget, runner)
@@ -136,12 +136,14 @@ class ShardedCounts(CountSource):
 
     def as_trie(self, smoother: Smoother) -> tuple[CountTrie, Store]:
         start = FileStart.of(self.vocabulary, self._plan.order, self.settings)
-        arrays, trie = self._assemble(start, None, smoother, None).arrays, Trie.of_unigrams(len(self.vocabulary))
+        output = self._output if self._only_counts else None
+        arrays, trie = self._assemble(start, None, smoother, output).arrays, Trie.of_unigrams(len(self.vocabulary))
         for order in range(2, self._plan.order + 1):
             trie = trie.extended(arrays[f"{order}.word"], arrays[f"{order - 1}.children"])
         columns = [arrays[f"{order}.count"] for order in range(1, trie.order + 1)]
         self._store.reach_into(columns)
-        return CountTrie(self.vocabulary, trie, columns, trie.suffixes(self._store), self.settings), self._store
+        self.is_saved = bool(output)
+        return CountTrie(self.vocabulary, trie, columns, settings=self.settings), self._store
 
     def cut_off(self, cutoffs: Cutoffs) -> Mask:
         self._kept_words = cutoffs.kept_words(self.vocabulary, self.unigrams)
@@ -211,7 +213,7 @@ class ShardedCounts(CountSource):
             scratch.remove(RunsMadeFor, Run)
             scratch.write(RunsMadeFor(purpose))
         scratch.write(WordFacts(smoother.uniform, kept))
-        writer = RunWriter(plan, method, smoother.has_floor, self._cutoffs, step)
+        writer = RunWriter(plan, method, smoother.has_floor, self._cutoffs, step, integer_type(self._sizes.tokens))
         writer.write_runs(SHARED)
         release_freed_memory()  # this thread's own, which the others cannot use
         self._runner.run_stage(

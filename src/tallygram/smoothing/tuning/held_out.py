@@ -1,12 +1,14 @@
 """What the training counts say about each token of a held-out text. Gathered once; tuning needs no more."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
-from tallygram.ngrams.segments import gather, history_blocks, ranges
+from tallygram.ngrams.segments import Segments, history_blocks, ranges
+from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Floats, Integers, WordIds
@@ -63,18 +65,24 @@ def tokens_to_tune_on(
 
 
 def observe(
-    text: HeldOutText, trie: Trie, levels: Sequence[Level], start_id: int, smoother: Smoother, summarize: Summarize
+    text: HeldOutText,
+    trie: Trie,
+    levels: Sequence[Level],
+    start_id: int,
+    smoother: Smoother,
+    summarize: Summarize,
+    store: Store,
 ) -> HeldOut:
     ids, method, vocabulary_size = text.ids, smoother.method, smoother.vocabulary_size
     places, longest = tokens_to_tune_on(ids, start_id, trie.order, smoother, levels[0].count)
     histories: Integers = np.zeros_like(places)
     orders, cache = [], {} if text.observations is None else text.observations
-    for level, rows in zip(levels, trie.rows_along(ids), strict=True):
+    for level, rows in zip(levels, trie.rows_along(ids, store), strict=True):
         lower = levels[level.order - 2] if level.order > 1 and method.backoff else None
         counts_are_raw = (level.raw is None or level.order == trie.order, lower and lower.raw is None)
         key = (level.order, counts_are_raw, len(places), summarize)
         if (observed := cache.get(key)) is None:
-            observed = observe_level(level, lower, histories, rows[places], summarize, vocabulary_size)
+            observed = observe_level(level, lower, histories, rows[places], summarize, vocabulary_size, store)
             cache[key] = observed
         histories = rows[places - 1]
         orders.append(without_itself(observed, rows[places]) if text.is_counted else observed)
@@ -88,28 +96,38 @@ def observe_level(
     rows: Integers,
     summarize: Summarize,
     vocabulary_size: int,
+    store: Store,
 ) -> Observed:
     met, history = np.unique(np.append([-1], histories), return_inverse=True)
-    first_rows = level.starts[met[1:]]
-    sizes = level.starts[met[1:] + 1] - first_rows
-    starts = np.concatenate([[0, 0], np.cumsum(sizes)])
-    followers = ranges(first_rows, sizes)
-    own = None if level.history_count is None else np.append([0], level.history_count[met[1:]])
+    first_rows = np.append([0], store.gather(level.starts, met[1:]))
+    sizes = np.append([0], store.gather(level.starts, met[1:] + 1)) - first_rows
+    own = None if level.history_count is None else np.append([0], store.gather(level.history_count, met[1:]))
 
-    def summarized(source: Level, source_rows: Integers) -> tuple[Floats, Floats]:
-        raw = None if source.raw is None else gather(source.raw, source_rows)
-        part = replace(source, count=gather(source.count, source_rows), raw=raw, history_count=own)
-        blocks = (Histories(part, segments, vocabulary_size) for segments in history_blocks(starts))
-        totals, summaries = zip(*parallel.stream(lambda block: (block.total, summarize(block)), blocks), strict=True)
-        return np.concatenate(totals), np.concatenate(summaries)
+    def summarized(source: Level, block: Segments) -> tuple[Floats, Floats]:
+        """Of some histories, from the counts of their followers or, for the lower level, of those rows' suffixes."""
+        rows = ranges(first_rows[block.histories], block.sizes)
+        rows = rows if source is level else store.gather(level.suffix, rows)
+        part = replace(
+            source,
+            count=store.gather(source.count, rows),
+            raw=None if source.raw is None else store.gather(source.raw, rows),
+            history_count=None if own is None else own[block.histories],
+        )
+        starts = np.append([0], np.cumsum(block.sizes))
+        histories = Histories(part, Segments.after(starts, slice(0, len(block.sizes))), vocabulary_size)
+        return histories.total, summarize(histories)
+
+    def all_summarized(source: Level) -> Iterator[Floats]:
+        parts = parallel.stream(partial(summarized, source), history_blocks(np.append([0], np.cumsum(sizes))))
+        return map(np.concatenate, zip(*parts, strict=True))
 
     def at_rows(column: Integers) -> Floats:
         values = np.zeros(len(rows))
-        values[rows >= 0] = column[rows[rows >= 0]]
+        values[rows >= 0] = store.gather(column, rows[rows >= 0])
         return values
 
-    total, summary = summarized(level, followers)
-    suffix_summary = summarized(lower, gather(level.suffix, followers))[1] if lower else None
+    total, summary = all_summarized(level)
+    _, suffix_summary = all_summarized(lower) if lower else (None, None)
     count = at_rows(level.count)
     raw = count if level.raw is None else at_rows(level.raw)
     return Observed(history[1:], count, raw, total, summary, suffix_summary)

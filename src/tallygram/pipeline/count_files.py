@@ -1,0 +1,114 @@
+"""Reading files of counts on a cluster. Workers unpack and parse the text files, and this process adds them up."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+
+import numpy as np
+
+from tallygram.counting.counts import Counts
+from tallygram.counting.loading import CountReading, adding_counts
+from tallygram.formats.count_text import CountParser
+from tallygram.formats.settings_file import SettingsFile
+from tallygram.io.files import STANDARD_STREAM, PathName, display_name
+from tallygram.io.opening import open_input
+from tallygram.ngrams.rows import Rows
+from tallygram.ngrams.settings import CountSettings
+from tallygram.pipeline.runners import DaskRunner, connected
+from tallygram.pipeline.scratch import Scratch
+from tallygram.pipeline.scratch_folder import open_scratch
+from tallygram.runtime import progress
+from tallygram.runtime.arrays import Integers, WordIds
+from tallygram.runtime.budget import Budget
+from tallygram.runtime.errors import warn
+from tallygram.runtime.resources import Resources
+from tallygram.text.packed_words import PackedWords
+
+BATCH_BYTES = 4 * 10**6
+
+
+@dataclass(frozen=True)
+class ParsedRows:
+    """Scratch record: some rows of one order of a file."""
+
+    words: WordIds
+    counts: Integers
+
+
+@dataclass(frozen=True)
+class ParsedWords(PackedWords):
+    """Scratch record: the words whose ids a file's `ParsedRows` have."""
+
+
+@dataclass(frozen=True)
+class _Parsed:
+    name: str  # is random: a task that runs twice must not replace a file that is being read
+    batches: int
+    settings: CountSettings | None  # if the file is a whole set of counts
+
+
+def read_counts_on_cluster(paths: list[PathName], reading: CountReading, resources: Resources) -> Counts:
+    shared = [os.path.abspath(path) if _is_shared(path) else None for path in paths]
+    identity = ("counts", [display_name(path) for path in shared if path])
+    with connected(resources.client) as client:
+        runner = DaskRunner(client, resources.budget)
+        resources = replace(resources, budget=replace(runner.client_budget, is_share=resources.budget.is_given))
+        with open_scratch(resources.scratch_parent, identity) as scratch, adding_counts(reading, resources) as adder:
+            scratch.remove_all_but()
+            runner.require_shared([scratch.folder, *filter(None, shared)])
+            results = runner.map(partial(_parse, reading, scratch, runner.task_budget(0)), shared)
+            has_used_workers = False
+            with progress.stage("Reading counts", len(paths)) as advance:
+                for path, parsed in zip(paths, results, strict=True):
+                    has_used_workers |= bool(parsed)
+                    if parsed:
+                        words = scratch.read(ParsedWords, parsed.name)
+                        adder.add_parsed(path, words, _rows_of(parsed, scratch), parsed.settings)
+                    else:
+                        adder.add_file(path)
+                    advance(1)
+            if not has_used_workers:
+                warn("Dask workers parse only text files of counts that they share, so these were read here alone")
+            return adder.total()
+
+
+def _is_shared(path: PathName) -> bool:
+    """Only this process has its pipes, its open files and the credentials for URLs."""
+    is_own = path == STANDARD_STREAM or os.path.abspath(path).startswith(("/dev/fd/", "/dev/std", "/proc/"))
+    return not is_own and os.path.isfile(path)
+
+
+def _parse(reading: CountReading, scratch: Scratch, budget: Budget, path: str | None) -> _Parsed | None:
+    """A worker's task. None if there is no text here to parse."""
+    if path is None:
+        return None
+    name, parser, batches = os.urandom(8).hex(), CountParser(budget), 0
+    with open_input(path) as opened:
+        if opened.kind:
+            return None
+        beside = SettingsFile.beside(path)
+        for batch in _batches(reading.parse(opened, beside, parser, budget)):
+            scratch.write(batch, name, batches)
+            batches += 1
+    scratch.write(ParsedWords(*parser.table.columns(), np.empty(0, np.int64)), name)
+    return _Parsed(name, batches, reading.settings_of(beside))
+
+
+def _batches(parts: Iterator[Rows]) -> Iterator[ParsedRows]:
+    for first in parts:  # each round takes its further parts from the same iterator
+        by_order, size = dict[int, list[Rows]](), 0
+        for rows in chain([first], parts):
+            by_order.setdefault(rows.words.shape[1], []).append(rows)
+            if (size := size + rows.words.nbytes + rows.values.nbytes) >= BATCH_BYTES:
+                break
+        yield from (ParsedRows(*map(np.concatenate, zip(*each, strict=True))) for each in by_order.values())
+
+
+def _rows_of(parsed: _Parsed, scratch: Scratch) -> Iterator[Rows]:
+    """Each file is removed once it is read."""
+    for number in range(parsed.batches):
+        batch = scratch.read(ParsedRows, parsed.name, number)
+        yield Rows(batch.words, batch.counts)
+        scratch.discard(ParsedRows, parsed.name, number)
