@@ -27,6 +27,7 @@ def read_compact(file: ArrayFile, vocabulary: Vocabulary, settings: ModelSetting
             OrderShape(**shape),
             file.column(f"{order}.groups", np.uint8),
             file.column(f"{order}.offsets", np.int32, np.int64),
+            file.column(f"{order}.first_places", np.int32),
             file.column(f"{order}.terms", np.float32),
             file.column(f"{order}.weights", np.float32),
         )

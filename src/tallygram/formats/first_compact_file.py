@@ -12,7 +12,6 @@ import numpy as np
 from tallygram.io.array_file import ArrayFile
 from tallygram.ngrams.columns import computed, row_numbers
 from tallygram.ngrams.compact import CompactLayout
-from tallygram.ngrams.compact_order import WIDEST
 from tallygram.ngrams.compact_packing import pack
 from tallygram.ngrams.packed import packed_column
 from tallygram.ngrams.plain import PlainLayout, records_of
@@ -26,6 +25,7 @@ from tallygram.runtime.resources import Resources
 from tallygram.text.vocabulary import Vocabulary
 
 _GROUP_ROWS = 32
+_WIDEST = 31  # bits of a field
 _LOSSLESS = Precision(2**16, 2**16, 2**16)  # no codebook of such a file has more values
 
 
@@ -44,7 +44,7 @@ def migrate(file: ArrayFile, vocabulary: Vocabulary, settings: ModelSettings, re
 
 def _rows(file: ArrayFile, order: int, size: int, widths: list[int]) -> TrieRows:
     data, is_top, offsets = file.column(f"{order}.packed", np.uint8), len(widths) == 2, [0, *accumulate(widths)]
-    are_possible = widths[0] and all(isinstance(width, int) and 0 <= width <= WIDEST for width in widths)
+    are_possible = widths[0] and all(isinstance(width, int) and 0 <= width <= _WIDEST for width in widths)
     if not (are_possible and size >= 0 and len(data) == ((size + (not is_top)) * offsets[-1] + 7) // 8 + 8):
         raise ValueError("its columns do not fit together")
     tables = [file.column(f"{order}.{name}", np.float32) for name in ["log_prob", "log_backoff"][: 2 - is_top]]

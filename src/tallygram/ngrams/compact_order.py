@@ -1,6 +1,6 @@
 """One order of the compact layout: its arrays, and the columns of numbers that they hold."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,28 +15,18 @@ from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime.arrays import Bytes, Column, Integers, Logs, WordIds
 
-WIDEST = 31  # the bits of a word id, which no number of a row exceeds
+_MOST_ROWS = 2**40  # a group has five bytes for its first follower
 
 
 @dataclass(frozen=True)
 class OrderShape:
-    """How one order is coded. Each field has 1, 2 or 4 widths in bits, of which a row takes the first that will do."""
-
     size: int
     is_interpolated: bool
-    usual_followers: int
-    place_widths: Sequence[int]
-    term_widths: Sequence[int]
-    weight_widths: Sequence[int] = (0,)
+    usual_followers: int  # 0 or 1
 
     def __post_init__(self) -> None:
-        fields = self.place_widths, self.term_widths, self.weight_widths
-        numbers = [(width, WIDEST) for widths in fields for width in widths]
-        numbers += [(self.size, 2**40), (self.usual_followers, 2**WIDEST)]
-        if not all(len(widths) in (1, 2, 4) for widths in fields) or not all(
-            isinstance(number, int) and 0 <= number <= most for number, most in numbers
-        ):
-            raise ValueError("its fields have impossible sizes")
+        if not (isinstance(self.size, int) and 0 <= self.size < _MOST_ROWS and self.usual_followers in (0, 1)):
+            raise ValueError("its orders have impossible sizes")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,18 +34,21 @@ class CompactOrder:
     shape: OrderShape
     data: Bytes  # the groups, and then SPARE_BYTES
     offsets: Integers  # where each group starts
+    first_places: Integers  # a copy of each group's, which quickens a long search; or empty
     terms: Logs  # what each code stands for
     weights: Logs  # the same; the top order has just a 0
 
     def __post_init__(self) -> None:
         """A ValueError says that the arrays do not fit the shape, so that reading them would not be safe."""
         has_groups = len(self.offsets) == -(-self.shape.size // GROUP_ROWS) and len(self.data) >= SPARE_BYTES
-        if not (has_groups and len(self.terms) and len(self.weights)):
+        has_books = len(self.terms) and len(self.weights)
+        if not (has_groups and has_books and len(self.first_places) in (0, len(self.offsets))):
             raise ValueError("its columns do not fit together")
 
     @property
     def arrays(self) -> dict[str, NDArray[Any]]:
-        return {"groups": self.data, "offsets": self.offsets, "terms": self.terms, "weights": self.weights}
+        groups = {"groups": self.data, "offsets": self.offsets, "first_places": self.first_places}
+        return {**groups, "terms": self.terms, "weights": self.weights}
 
 
 @dataclass(frozen=True, eq=False)

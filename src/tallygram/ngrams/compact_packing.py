@@ -1,87 +1,70 @@
 """Packing a quantised model into the groups of the compact layout, block by block."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import combinations
+from collections.abc import Sequence
 
 import numpy as np
 
-from tallygram.ngrams._group_packing import pack_groups, tally_widths
+from tallygram.ngrams._group_packing import pack_groups
 from tallygram.ngrams.columns import Computed, by_block, computed
 from tallygram.ngrams.compact import CompactLayout
-from tallygram.ngrams.compact_order import WIDEST, CompactOrder, OrderShape, place_origins
+from tallygram.ngrams.compact_order import CompactOrder, OrderShape, place_origins
 from tallygram.ngrams.groups import GROUP_ROWS, SPARE_BYTES
 from tallygram.ngrams.quantized import Codes, QuantizedLayout
 from tallygram.ngrams.store import Store
-from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Bytes, Column, Integers, Logs, integer_type
 from tallygram.runtime.parallel import blocks
 
-_BITS_OF_A_PLANE = 1.25  # for each row: the bit itself, and a little for the time that reading it takes
-
-
-@dataclass(frozen=True, eq=False)
-class _Field:
-    numbers: Column
-    width_counts: Integers  # how many rows need 0, 1, 2 ... bits
-    book: Logs  # what each number stands for, if they are codes
+_ORDERS_WITH_LONG_SEARCHES = (2, 3)  # few longer histories have followers enough to fill several groups
+_MOST_BYTES_A_ROW = 20  # four for each field, five for a sum of followers, and a share of its group's heads and planes
 
 
 def pack(model: QuantizedLayout, suffixes: Sequence[Integers], store: Store) -> CompactLayout:
     orders = []
     with progress.stage("Compacting", sum(model.sizes)) as advance:
-        for order, (coded, rows) in enumerate(zip(model.orders, model.order_rows(), strict=True), 1):
-            fields = [_places(model.trie, order, suffixes, store), _by_frequency(coded.terms)]
-            fields += [_by_frequency(coded.weights)] if coded.weights else []
-            widths, usual = [_cheapest_widths(each.width_counts) for each in fields], _usual_followers(rows.children)
-            shape = OrderShape(len(rows.word), coded.is_interpolated, usual, *widths)
-            # Each row takes at most a number for each field and a sum of followers, and each group a header.
-            most_bytes = shape.size * 4 * (len(fields) + 2) + 2 * SPARE_BYTES
-            data, offsets = store.growing(np.uint8, most_bytes), []
-            for part, starts in _packed_blocks(fields, widths, rows.children, usual):
-                offsets.append(starts + data.size)
-                data.append(part)
-            data.append(np.zeros(SPARE_BYTES, np.uint8))
-            weights = fields[2].book if coded.weights else np.zeros(1, np.float32)
-            joined = store.joined(offsets, integer_type(data.size), -(-shape.size // GROUP_ROWS))
-            orders.append(CompactOrder(shape, data.take(), joined, fields[1].book, weights))
-            advance(shape.size)
+        for order in range(1, model.order + 1):
+            orders.append(_pack_order(model, order, suffixes, store))
+            advance(orders[-1].shape.size)
     return CompactLayout(model.vocabulary, model.settings, orders)
 
 
-def _places(trie: Trie, order: int, suffixes: Sequence[Integers], store: Store) -> _Field:
-    """A unigram has no place, and a bigram's is its word."""
+def _pack_order(model: QuantizedLayout, order: int, suffixes: Sequence[Integers], store: Store) -> CompactOrder:
+    coded, size, starts = model.orders[order - 1], model.sizes[order - 1], model.order_rows()[order - 1].children
     places: Column = suffixes[order - 1]
-    if order > 2 and len(places):
-        origins = place_origins(trie, order, suffixes[order - 2], store)
-        places = store.copy(computed(np.subtract, places, origins), np.int32)
+    if order > 1 and size:
+        places = computed(np.subtract, places, place_origins(model.trie, order, suffixes[order - 2], store))
+    term_codes, terms = _by_frequency(coded.terms)
+    fields, weights = [places, term_codes], np.zeros(1, np.float32)
+    if coded.weights:
+        weight_codes, weights = _by_frequency(coded.weights)
+        fields.append(weight_codes)
+    shape = OrderShape(size, coded.is_interpolated, _usual_followers(starts))
+    group_count = -(-size // GROUP_ROWS)
+    first_places = store.zeros(group_count if order in _ORDERS_WITH_LONG_SEARCHES else 0, np.int32)
 
-    def count_widths(numbers: Integers) -> Integers:
-        tally_widths(numbers.astype(np.int32, copy=False), counts := np.zeros(WIDEST + 1, np.int64))
-        return counts
+    def pack_block(groups: slice) -> tuple[Bytes, Integers]:
+        rows = slice(groups.start * GROUP_ROWS, min(size, groups.stop * GROUP_ROWS))
+        numbers = np.array([each[rows] for each in fields], np.int32)
+        if len(first_places):
+            first_places[groups] = numbers[0, ::GROUP_ROWS]
+        own_starts = None if starts is None else starts[rows.start : rows.stop + 1].astype(np.int64)
+        return pack_groups(numbers, own_starts, shape.usual_followers)
 
-    return _Field(places, sum(by_block(count_widths, places), np.zeros(WIDEST + 1, np.int64)), np.empty(0, np.float32))
+    data = store.growing(np.uint8, size * _MOST_BYTES_A_ROW + 2 * SPARE_BYTES)
+    offsets = store.growing(np.int64, group_count)
+    for part, own_offsets in parallel.stream(pack_block, blocks(group_count, divisor=GROUP_ROWS)):
+        offsets.append(own_offsets + data.size)
+        data.append(part)
+    data.append(np.zeros(SPARE_BYTES, np.uint8))
+    narrow_offsets = store.copy(offsets.take(), integer_type(data.size))
+    return CompactOrder(shape, data.take(), narrow_offsets, first_places, terms, weights)
 
 
-def _by_frequency(coded: Codes) -> _Field:
-    """Renumber the codes from the commonest on, and leave out those that no row has."""
+def _by_frequency(coded: Codes) -> tuple[Column, Logs]:
+    """The codes and their book, renumbered from the commonest on, and without those that no row has."""
     ranking = np.argsort(-coded.counts, kind="stable")
     used = ranking[: max(1, np.count_nonzero(coded.counts))]
-    width_counts = np.bincount([rank.bit_length() for rank in range(len(used))], coded.counts[used]).astype(np.int64)
-    return _Field(computed(np.argsort(ranking).astype(np.int32).take, coded.codes), width_counts, coded.book[used])
-
-
-def _cheapest_widths(width_counts: Integers) -> tuple[int, ...]:
-    """Of all choices of 1, 2 or 4 widths, which take 0, 1 or 2 planes."""
-    widest, rows_within = int(np.flatnonzero(width_counts).max(initial=0)), np.cumsum(width_counts).tolist()
-
-    def bits(widths: tuple[int, ...]) -> float:
-        earlier = [0, *(rows_within[width] for width in widths)]
-        numbers: int = sum(width * (rows_within[width] - rows) for width, rows in zip(widths, earlier, strict=False))
-        return numbers + len(widths) // 2 * _BITS_OF_A_PLANE * float(rows_within[-1])
-
-    return min(((*others, widest) for count in (0, 1, 3) for others in combinations(range(widest), count)), key=bits)
+    return computed(np.argsort(ranking).astype(np.int32).take, coded.codes), coded.book[used]
 
 
 def _usual_followers(starts: Column | None) -> int:
@@ -90,17 +73,3 @@ def _usual_followers(starts: Column | None) -> int:
         return 0
     followers = Computed(len(starts) - 1, lambda rows: np.diff(starts[rows.start : rows.stop + 1]))
     return int(sum(by_block(lambda each: np.count_nonzero(each == 1) - np.count_nonzero(each == 0), followers)) > 0)
-
-
-def _packed_blocks(
-    fields: list[_Field], widths: list[tuple[int, ...]], starts: Column | None, usual_followers: int
-) -> Iterator[tuple[Bytes, Integers]]:
-    size = len(fields[0].numbers)
-
-    def pack_block(groups: slice) -> tuple[Bytes, Integers]:
-        rows = slice(groups.start * GROUP_ROWS, min(size, groups.stop * GROUP_ROWS))
-        numbers = np.array([each.numbers[rows] for each in fields], np.int32)
-        own_starts = None if starts is None else starts[rows.start : rows.stop + 1].astype(np.int64)
-        return pack_groups(numbers, widths, own_starts, usual_followers)
-
-    return parallel.stream(pack_block, blocks(-(-size // GROUP_ROWS), divisor=GROUP_ROWS))

@@ -3,7 +3,7 @@
 
 cimport cython
 from libc.math cimport M_LOG10E, log
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from tallygram.ngrams.search cimport MAX_PROBES, NO_ROW, Array, Followers, integer_at, prefetch_cell
@@ -15,12 +15,18 @@ cdef enum:
     ROW_BYTES = 5  # of the first follower of a group
     SUM_BITS = 8 * ROW_BYTES  # the most that a running sum of followers may have
     LINE_BYTES = 64  # of the cache
-    # Three fields at their longest, and the followers. The data ends in so many spare bytes.
-    GROUP_REACH = 3 * (1 + 2 * 8 + 255) + ROW_BYTES + 1 + 8 + GROUP * SUM_BITS // 8 + 8
+    HEAD_BYTES = 4  # of a field's section. From its low bits up: four widths, the planes, and the bytes of the numbers
+    WIDTH_BITS = 5
+    PLANES_SHIFT = 4 * WIDTH_BITS
+    SIZE_SHIFT = 24
+    # Three fields at the longest that a head can claim, and the followers. The data ends in so many spare bytes.
+    GROUP_REACH = 3 * (HEAD_BYTES + 3 * 8 + 255) + ROW_BYTES + 1 + 8 + GROUP * SUM_BITS // 8 + 8
 
-ctypedef struct Field:
-    int planes  # 0, 1 or 2 words, whose bits choose each row's width
-    int widths[4]
+ctypedef struct Field:  # one number for each row of a group
+    uint32_t head
+    uint64_t low  # bit i of `low` and of `high` choose the width of row i
+    uint64_t high
+    const uint8_t* numbers
 
 ctypedef struct Codebook:
     const float* logs
@@ -31,14 +37,12 @@ ctypedef struct GroupedOrder:
     const uint8_t* data
     int64_t data_size
     Array offsets  # where each group starts in `data`
+    const int32_t* first_places  # of each group, or NULL
     int64_t size
     int64_t next_size  # the rows of the next order
     int64_t usual_followers
     int group_bytes  # the mean
     bint is_interpolated
-    Field places
-    Field terms
-    Field weights
     Codebook term_book
     Codebook weight_book
 
@@ -73,42 +77,61 @@ cdef inline const uint8_t* group_of(const GroupedOrder* order, int64_t row) noex
     return order.data + min(offset, <uint64_t>(order.data_size - GROUP_REACH))
 
 
-cdef inline const uint8_t* after(const Field* field, const uint8_t* section) noexcept nogil:
-    return section + 1 + 8 * field.planes + section[0]
+cdef inline Field field_of(const GroupedOrder* order, const uint8_t* section) noexcept nogil:
+    cdef uint32_t head = eight_bytes(order, section) & 0xFFFFFFFFU, planes = head >> PLANES_SHIFT & 3
+    return Field(
+        head,
+        eight_bytes(order, section + HEAD_BYTES) & -<uint64_t>(planes > 0),
+        eight_bytes(order, section + HEAD_BYTES + 8) & -<uint64_t>(planes >> 1),
+        section + HEAD_BYTES + 8 * planes,
+    )
 
 
-cdef inline int64_t field_at(
-    const GroupedOrder* order, const Field* field, const uint8_t* section, int64_t row
-) noexcept nogil:
+cdef inline const uint8_t* after(const GroupedOrder* order, const uint8_t* section) noexcept nogil:
+    """The section that follows a field's."""
+    cdef Field field = field_of(order, section)
+    return field.numbers + (field.head >> SIZE_SHIFT)
+
+
+cdef inline int width_of(Field field, int choice) noexcept nogil:
+    return field.head >> WIDTH_BITS * choice & (1 << WIDTH_BITS) - 1
+
+
+cdef inline int64_t number_from(const GroupedOrder* order, Field field, int i, int bit) noexcept nogil:
+    return number_at(order, field.numbers, bit, width_of(field, (field.low >> i & 1) + 2 * (field.high >> i & 1)))
+
+
+cdef inline int64_t number_of(const GroupedOrder* order, Field field, int64_t row) noexcept nogil:
     """A row's number follows those of the rows before it, whose widths are summed by counting bits of the planes."""
-    cdef int i = row & GROUP - 1, bit = i * field.widths[0]
-    cdef uint64_t earlier = (1ULL << i) - 1, low = 0, high = 0
-    cdef const int* widths = &field.widths[0]
-    if field.planes:
-        low = eight_bytes(order, section + 1)
-        bit += count_ones(low & earlier) * (widths[1] - widths[0])
-    if field.planes == 2:
-        high = eight_bytes(order, section + 9)
-        bit += count_ones(high & ~low & earlier) * (widths[2] - widths[0])
-        bit += count_ones(high & low & earlier) * (widths[3] - widths[1])
-    return number_at(order, section + 1 + 8 * field.planes, bit, widths[(low >> i & 1) + 2 * (high >> i & 1)])
+    cdef int i = row & GROUP - 1
+    cdef uint64_t earlier = (1ULL << i) - 1
+    cdef int bit = (
+        i * width_of(field, 0)
+        + count_ones(field.low & earlier) * (width_of(field, 1) - width_of(field, 0))
+        + count_ones(field.high & ~field.low & earlier) * (width_of(field, 2) - width_of(field, 0))
+        + count_ones(field.high & field.low & earlier) * (width_of(field, 3) - width_of(field, 1))
+    )
+    return number_from(order, field, i, bit)
+
+
+cdef inline Field places_of(const GroupedOrder* order, int64_t row) noexcept nogil:
+    return field_of(order, group_of(order, row))
 
 
 cdef inline int64_t place_at(const GroupedOrder* order, int64_t row) noexcept nogil:
-    return field_at(order, &order.places, group_of(order, row), row)
+    return number_of(order, places_of(order, row), row)
 
 
 cdef inline int64_t term_code(const GroupedOrder* order, int64_t row) noexcept nogil:
-    cdef const uint8_t* section = after(&order.places, group_of(order, row))
-    return min(field_at(order, &order.terms, section, row), order.term_book.last)
+    return min(number_of(order, field_of(order, after(order, group_of(order, row))), row), order.term_book.last)
 
 
 cdef inline const uint8_t* weights_section(const GroupedOrder* order, int64_t row) noexcept nogil:
-    return after(&order.terms, after(&order.places, group_of(order, row)))
+    return after(order, after(order, group_of(order, row)))
 
 
 cdef inline int64_t weight_code(const GroupedOrder* order, int64_t row) noexcept nogil:
-    return min(field_at(order, &order.weights, weights_section(order, row), row), order.weight_book.last)
+    return min(number_of(order, field_of(order, weights_section(order, row)), row), order.weight_book.last)
 
 
 cdef inline float log_weight_at(const GroupedOrder* order, int64_t row) noexcept nogil:
@@ -117,7 +140,7 @@ cdef inline float log_weight_at(const GroupedOrder* order, int64_t row) noexcept
 
 cdef inline Followers followers_at(const GroupedOrder* order, int64_t row) noexcept nogil:
     """Only a row without the usual number of followers is flagged, and has a running sum of those of flagged rows."""
-    cdef const uint8_t* section = after(&order.weights, weights_section(order, row))
+    cdef const uint8_t* section = after(order, weights_section(order, row))
     cdef const uint8_t* sums = section + ROW_BYTES + 1 + 8
     cdef uint64_t flags = eight_bytes(order, section + ROW_BYTES + 1)
     cdef int i = row & GROUP - 1, width = min(<int>section[ROW_BYTES], SUM_BITS)
@@ -174,8 +197,18 @@ cdef inline bint aim_at_group(const GroupedOrder* order, const Probe* probe, int
     middle[0] = (probe.row + (probe.span >> 1)) & -GROUP
     middle[0] += GROUP & -<int64_t>(middle[0] <= probe.row)
     cdef bint is_long = middle[0] < probe.row + probe.span
-    prefetch(group_of(order, middle[0] if is_long else probe.row))
+    if order.first_places:
+        prefetch(order.first_places + <uint64_t>middle[0] // GROUP)
+    else:
+        prefetch(group_of(order, middle[0] if is_long else probe.row))
     return is_long
+
+
+cdef inline int64_t first_place(const GroupedOrder* order, int64_t first_row) noexcept nogil:
+    check_index(first_row, order.size)
+    if order.first_places:
+        return order.first_places[<uint64_t>first_row // GROUP]
+    return number_from(order, places_of(order, first_row), 0, 0)
 
 
 cdef inline void find_places(const GroupedOrder* order, Probe* probes, int count) noexcept nogil:
@@ -186,7 +219,7 @@ cdef inline void find_places(const GroupedOrder* order, Probe* probes, int count
     cdef int searching[MAX_PROBES + 1]
     cdef int64_t firsts[MAX_PROBES]
     cdef int64_t middles[MAX_PROBES]
-    cdef const uint8_t* group
+    cdef Field places
     cdef Probe* probe
     cdef int i, j, before, search_count = 0
     cdef int64_t row, span, half, is_above
@@ -203,7 +236,7 @@ cdef inline void find_places(const GroupedOrder* order, Probe* probes, int count
         for j in range(before):
             i = searching[search_count] = searching[j]
             probe, half = probes + i, middles[i] - probes[i].row
-            is_above = -<int64_t>(field_at(order, &order.places, group_of(order, middles[i]), 0) <= probe.word)
+            is_above = -<int64_t>(first_place(order, middles[i]) <= probe.word)
             probe.row += half & is_above
             probe.span = half + (probe.span - 2 * half & is_above)
             search_count += aim_at_group(order, probe, middles + i)
@@ -211,12 +244,12 @@ cdef inline void find_places(const GroupedOrder* order, Probe* probes, int count
         prefetch_group(order, probes[i].row)
     for i in range(count):
         probe = probes + i
-        group, row, span = group_of(order, probe.row), probe.row, probe.span
+        places, row, span = places_of(order, probe.row), probe.row, probe.span
         while span > 1:
             half = span >> 1
-            row += half & -<int64_t>(field_at(order, &order.places, group, row + half) <= probe.word)
+            row += half & -<int64_t>(number_of(order, places, row + half) <= probe.word)
             span -= half
-        probe.row = row | NO_ROW * <int64_t>(field_at(order, &order.places, group, row) != probe.word)
+        probe.row = row | NO_ROW * <int64_t>(number_of(order, places, row) != probe.word)
         probe.word = row - firsts[i] & 0x7FFFFFFF
 
 
@@ -231,11 +264,3 @@ cdef inline void find_grouped_rows(const GroupedOrder* order, int count, int64_t
     find_places(order, probes, probe_count)
     for i in range(probe_count):
         rows[probes[i].label], places[probes[i].label] = probes[i].row, probes[i].word
-
-
-cdef inline int set_field(Field* field, widths) except -1:
-    """There are 1, 2 or 4 widths."""
-    field.planes = len(widths) // 2
-    for i, width in enumerate(widths):
-        field.widths[i] = width
-    return 0

@@ -38,15 +38,13 @@ cdef class Groups:
             order, shape = self.orders + k, source.shape
             order.data, order.data_size = <const uint8_t*><size_t>source.data.ctypes.data, len(source.data)
             set_array(&order.offsets, source.offsets, "i4 i8")
+            if len(source.first_places):
+                order.first_places = <const int32_t*><size_t>source.first_places.ctypes.data
             order.size, order.next_size = shape.size, orders[k + 1].shape.size if k + 1 < len(orders) else 0
             order.usual_followers, order.is_interpolated = shape.usual_followers, shape.is_interpolated
             order.group_bytes = min((order.data_size - GROUP_REACH) // max(1, order.offsets.size), GROUP_REACH)
-            set_field(&order.places, shape.place_widths)
-            set_field(&order.terms, shape.term_widths)
             self.tables.append(set_codebook(&order.term_book, source.terms))
-            if k + 1 < len(orders):
-                set_field(&order.weights, shape.weight_widths)
-                self.tables.append(set_codebook(&order.weight_book, source.weights))
+            self.tables.append(set_codebook(&order.weight_book, source.weights))
 
     def __reduce__(self):
         return Groups, (self.sources,)
