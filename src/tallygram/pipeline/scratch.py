@@ -26,6 +26,7 @@ from tallygram.runtime.pages import transient
 Record = TypeVar("Record")
 
 LOCK = "lock"  # how the names of the folder's lock files start; they hold no record
+_MAPPED = ".tallygram-mapped."
 _MAGIC = b"\x89tallygram shard"
 
 
@@ -40,7 +41,7 @@ class Scratch:
         values = {name: value for name, value in vars(record).items() if name not in arrays}
         path, partial = self._path(type(record), key), self._partial_path()
         try:
-            with open(partial, "wb", opener=_open_privately) as stream:
+            with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as stream:
                 write_array_file(Writer(stream), _MAGIC, values, arrays)
             os.replace(partial, path)
         finally:
@@ -63,15 +64,21 @@ class Scratch:
 
     def nameless(self, write: Callable[[str], None]) -> mmap.mmap:
         """Have `write` fill a new file, and map that. It may outlive the folder, and is gone once it is unmapped."""
-        with open(path := self._partial_path(), "x+b", opener=_open_privately) as file:
-            write(str(path))
-            with suppress(PermissionError):  # Windows cannot delete an open file
-                path.unlink()
-                return map_file(file)
-            with tempfile.TemporaryFile(prefix=".tallygram-mapped.", dir=self.folder.parent) as copy:
-                shutil.copyfileobj(file, copy)
-                copy.flush()
-                return map_file(copy)
+        (path := self._partial_path()).touch(0o600, exist_ok=False)
+        write(str(path))
+        # NFS keeps a deleted file in its folder while it is mapped, and that folder could then not be removed.
+        path = path.replace(self.folder.parent / f"{_MAPPED}{path.name}")
+        try:
+            with open(path, "rb") as file:
+                with suppress(PermissionError):  # Windows cannot delete an open file
+                    path.unlink()
+                    return map_file(file)
+                with tempfile.TemporaryFile(prefix=_MAPPED, dir=path.parent) as copy:
+                    shutil.copyfileobj(file, copy)
+                    copy.flush()
+                    return map_file(copy)
+        finally:
+            path.unlink(missing_ok=True)
 
     def discard(self, kind: type, *key: object) -> None:
         """Free a file's space early, if the system allows that while it may still be mapped."""
@@ -102,7 +109,3 @@ class Scratch:
         for path in self.folder.iterdir():
             if is_unwanted(path.name.partition("-")[0]):
                 path.unlink(missing_ok=True)
-
-
-def _open_privately(name: str, flags: int) -> int:
-    return os.open(name, flags, 0o600)

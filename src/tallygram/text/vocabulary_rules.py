@@ -115,8 +115,8 @@ class _MostFrequent:
             self.text_bytes = len(best.text)
 
     def as_vocabulary(self) -> Vocabulary:
-        self._parts = [self._take().most_frequent(self._size), PackedWords(*new_table().columns(), NO_COUNTS)]
-        words = replace(self._take(), counts=NO_COUNTS)
+        words = replace(self._take().most_frequent(self._size), counts=NO_COUNTS)
+        words = PackedWords.joined([words, PackedWords(*new_table().columns(), NO_COUNTS)])
         words = words.select(words.in_byte_order(np.arange(len(words))))
         return Vocabulary(words.text, words.offsets)
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from tallygram.formats.own_files import RECORD_TYPES, FileStart
 from tallygram.io.array_file import ArrayFile
-from tallygram.io.files import PathName
-from tallygram.io.opening import open_input
+from tallygram.io.files import PathName, display_name
+from tallygram.io.mapping import MappedFile
 from tallygram.io.output import partial_output
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.plain import PlainLayout
@@ -202,8 +202,8 @@ class ShardedCounts(CountSource):
             return ArrayFile.parse(content, "the scratch file of all the rows", RECORD_TYPES)
         with partial_output(output) as (path, sync):
             assembly.write(start, path, sync)
-        with open_input(output) as saved:
-            return ArrayFile.parse(saved.whole(), saved.name, RECORD_TYPES)
+        with open(output, "rb") as saved:
+            return ArrayFile.parse(MappedFile(output, saved), display_name(output), RECORD_TYPES)
 
     def _write_runs(self, method: Method | None, smoother: Smoother, step: int) -> None:
         plan, scratch, kept = self._plan, self._plan.scratch, self._kept_words

@@ -28,6 +28,7 @@ from tallygram.text.vocabulary_rules import MappedWords, WordMapping
 # Where memory allows more, a part's words cost no more than this until there are _MANY_PARTS.
 PART_BYTES = 60 * 10**6
 _MANY_PARTS = 200
+_SMALL_PART = 5 * 10**6
 _HASHES = 1 << 16
 
 
@@ -70,8 +71,11 @@ def join_tables(
 ) -> tuple[Vocabulary, MappedWords]:
     """Make the vocabulary, and write each table's `FinalIds`. `tables` has the `vocabulary_bytes` of each."""
     cost, threads = sum(tables.values()), parallel.thread_count()
-    part_bytes = min(max(PART_BYTES, cost // _MANY_PARTS), runner.task_bytes(budget, 0), budget.room(0, threads) // 2)
-    count = min(_HASHES, math.ceil(cost / part_bytes))
+    # A budget that has no room at all is refused only once the words are known, so that the error names one that works.
+    fitting = (
+        min(runner.task_bytes(budget, 0), budget.room(0, threads) // 2) if budget.fits(0, threads) else _SMALL_PART
+    )
+    count = min(_HASHES, math.ceil(cost / min(max(PART_BYTES, cost // _MANY_PARTS), fitting)))
     parts = _Parts(scratch, os.urandom(8).hex(), list(tables), count)
     runner.run_stage("Joining words", parts.merge, range(count))
     release_freed_memory()
