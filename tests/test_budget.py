@@ -18,6 +18,7 @@ import tallygram as tg
 from tallygram.counting.distinct import most_ngrams
 from tallygram.counting.encoded import EncodedText
 from tallygram.pipeline import scratch_folder
+from tallygram.pipeline.runners import Runner
 from tallygram.runtime import budget as memory
 from tallygram.runtime import limits, parallel
 from tallygram.text.blocks import sentence_blocks
@@ -334,3 +335,20 @@ def test_a_text_is_spilled_only_if_its_ngrams_do_not_fit(distinct, is_spilled):
     with mock.patch.object(scratch_folder, "Scratch", wraps=scratch_folder.Scratch) as scratch:
         quietly(tg.train, text, 5, memory="130M", threads=1)
     assert scratch.called == is_spilled
+
+
+@pytest.mark.parametrize(("words", "at_once"), [(1000, 4), (1_000_000, 3), (2_000_000, 1)])
+def test_fewer_tasks_run_at_once_beside_a_large_vocabulary(words, at_once):
+    runner, together, running = Runner(), threading.Barrier(at_once), set()
+
+    def task(number):
+        running.add(number)
+        together.wait(timeout=60)
+        seen = len(running)
+        together.wait(timeout=60)
+        running.remove(number)
+        return seen
+
+    with parallel.threads(4):
+        assert runner.task_bytes(memory.Budget(540 * 10**6), words) > 40 * 10**6
+        assert max(runner.map(task, range(12))) == at_once

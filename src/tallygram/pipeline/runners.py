@@ -16,11 +16,13 @@ from tallygram.pipeline.dask_tasks import DaskTasks
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.budget import Budget
 from tallygram.runtime.errors import InputError, UsageError, WorkersLostError, option
+from tallygram.runtime.pages import release_freed_memory
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _CONNECT_SECONDS = 5
+_TASK_WORD_BYTES = 48  # a task's columns that have a place for every word
 _DASK_ITSELF = 100 * 10**6  # bytes that a process needs for Dask's modules
 _DASK_SAFE_SHARE = 0.6  # of a worker's limit; Dask pauses a worker at 0.8
 
@@ -29,14 +31,28 @@ class Runner:
     """This one uses the threads of this process."""
 
     is_remote = False  # whether tasks may run on other machines
+    _most_at_once: int | None = None
 
     def task_bytes(self, budget: Budget, words: int) -> int:
-        """The memory that one task may use, given this process's budget and the size of the vocabulary."""
-        return budget.room(words, parallel.thread_count()) // parallel.thread_count()
+        """The memory that one task may use for n-grams, given this process's budget and the size of the vocabulary.
+
+        Beside a large vocabulary, fewer tasks run at once from now on, so that each has room for its own columns.
+        """
+        threads, for_words = parallel.thread_count(), _TASK_WORD_BYTES * words
+        room = budget.room(words, threads) + for_words  # a vocabulary's own cost allows for one task
+        tasks = max(1, min(threads, room // max(1, 2 * for_words)))
+        self._most_at_once = tasks if tasks < threads else None
+        return room // tasks - for_words
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """The results, in order."""
-        return parallel.stream(work, items)
+
+        def run_and_release(item: Item) -> Result:
+            result = work(item)
+            release_freed_memory()  # the next task may go to another thread
+            return result
+
+        return parallel.stream(run_and_release if self._most_at_once else work, items, self._most_at_once)
 
     def run_stage(self, name: str, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """All the results, with a progress bar of this name."""
@@ -58,7 +74,6 @@ class DaskRunner(Runner):
         workers = self._tasks.wait_for_workers()
         self._threads: int = max(worker["nthreads"] for worker in workers)
         self._share = min(int(_DASK_SAFE_SHARE * (worker["memory_limit"] or budget.total)) for worker in workers)
-        self._most_at_once: int | None = None
         if budget.is_given:
             # Workers that join later bring no more budget, so they take turns at the shares that there are.
             self._share = min(self._share, budget.total // (len(workers) + 1))
@@ -70,7 +85,8 @@ class DaskRunner(Runner):
 
     def task_bytes(self, budget: Budget, words: int) -> int:
         with self._explaining_small_share():
-            return self.worker_budget.room(words * self._threads, self._threads) // self._threads
+            for_words = _TASK_WORD_BYTES * words * self._threads
+            return self.worker_budget.beside(for_words).room(0, self._threads) // self._threads
 
     def task_budget(self, held: int) -> Budget:
         """That of a worker, less so many bytes and what its other threads may take."""

@@ -97,8 +97,8 @@ def between_blocks() -> None:
     release_transient_pages()
 
 
-def stream(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """The results, in the order of the items. Only a few are worked out ahead of the reader."""
+def stream(work: Callable[[Item], Result], items: Iterable[Item], at_once: int | None = None) -> Iterator[Result]:
+    """The results, in the order of the items. Only a few, or `at_once`, are worked out ahead of the reader."""
 
     def step(item: Item) -> Result:
         result = work(item)
@@ -117,7 +117,7 @@ def stream(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Re
     pending: deque[Future[Result]] = deque()
     for item in chain(first, items):
         pending.append(pool.executor.submit(step, item))
-        if len(pending) >= most_in_flight():
+        if len(pending) >= (at_once or most_in_flight()):
             yield pending.popleft().result()
     while pending:
         yield pending.popleft().result()

@@ -39,9 +39,9 @@ class MergedOrder:
 
 def choose_cuts(plan: Plan, samples_per_range: int) -> WordIds:
     """The first is before all n-grams, and the last is after them."""
-    size = plan.code.width * plan.order  # keys of this size are the histories with word 0 for the rest
-    runs = ((shard, order) for shard in range(SHARED, plan.shards) for order in range(2, plan.order + 1))
-    samples = [np.empty(0, f"S{size}"), *(plan.scratch.read(Run, *run).samples.astype(f"S{size}") for run in runs)]
+    size = plan.code.width * plan.order  # a shorter n-gram gets word 0 for the rest
+    runs = ((shard, order) for shard in range(SHARED, plan.shards) for order in orders_in(plan, shard))
+    samples = [plan.scratch.read(Run, *run).samples.astype(f"S{size}") for run in runs]
     keys = np.unique(np.sort(np.concatenate(samples))[samples_per_range::samples_per_range])
     cuts = np.zeros((len(keys) + 2, plan.order), np.int32)
     for place in range(plan.order):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.pipeline.shards.counting import SHARED, ShardOrder, orders_in, shared_places
-from tallygram.pipeline.shards.keys import Keys, find
+from tallygram.pipeline.shards.keys import Keys, find, joined
 from tallygram.pipeline.shards.plan import Plan
 from tallygram.runtime.arrays import Floats, Integers, Logs, Mask, WordIds
 from tallygram.runtime.pages import release_pages
@@ -25,7 +25,7 @@ class Run:
     log_backoff: Logs  # for each history
     word: WordIds
     value: NDArray[Any]  # for each row, its log probability or its raw count
-    samples: Keys  # evenly spaced by the work of merging, for cutting ranges
+    samples: Keys  # of evenly spaced rows, for cutting ranges
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class RunWriter:
     method: Method | None  # None leaves the raw counts as the rows' values
     has_floor: bool
     cutoffs: Cutoffs | None
-    sample_step: int  # a run keeps one key for every so many rows and histories
+    sample_step: int  # a run keeps one sample for every so many rows
     count_type: type[np.signedinteger[Any]]  # one that holds any count of this text
 
     def is_written(self, shard: int) -> bool:
@@ -97,8 +97,10 @@ class RunWriter:
             keys, log_backoff, word, value = keys[keep_history], log_backoff[keep_history], word[keep], value[keep]
             release_pages(raw)
         first_mark = np.random.default_rng([shard - SHARED, order]).integers(self.sample_step)  # so none is favoured
-        marks = np.arange(first_mark, len(word) + len(keys), self.sample_step)
-        samples = keys[(starts[1:] + np.arange(len(keys))).searchsorted(marks)]
+        marks = np.arange(first_mark, len(word), self.sample_step, dtype=starts.dtype)
+        samples = plan.code.pack([word[marks]])
+        if order > 1:
+            samples = joined(keys[starts.searchsorted(marks, "right") - 1], samples)
         scratch.write(Run(keys, starts, log_backoff, word, value, samples), shard, order)
         return lower
 

@@ -33,8 +33,8 @@ class ShardSizes:
 
     @property
     def range_rows(self) -> int:
-        """Of all orders. Merging a row takes two keys, and 50 bytes for its columns, its record and its index entry."""
-        return max(1, min(self.task_bytes // (2 * self._key_bytes + 50), self.order * self.shard_tokens))
+        """Of all orders. Merging a row takes two keys, and 90 bytes for its columns, its record and its index entry."""
+        return max(1, min(self.task_bytes // (2 * self._key_bytes + 90), self.order * self.shard_tokens // 2))
 
     @property
     def summed_rows(self) -> int:

@@ -87,9 +87,7 @@ def join_tables(
     vocabulary = reading.rules.choose(parts.words, reading.unknown_alias, require)
     release_freed_memory()
     mapping = WordMapping(vocabulary, reading.unknown_alias, reading.rules.closed)
-    for part, words in enumerate(parts.words()):
-        merged = scratch.read(PartIds, parts.name, part, "merged")
-        scratch.write(PartIds(merged.starts, gather(mapping.ids(words), merged.ids)), parts.name, part, "final")
+    parts.write_final_ids(mapping)
     mapped = mapping.finish()
     runner.run_stage("Numbering words", parts.renumber, range(len(tables)))
     scratch.remove(TableWords, PartWords, PartIds)
@@ -117,6 +115,11 @@ class _Parts:
         table, counts, ids = merge_tables(shares())
         self.scratch.write(PartWords(*table.columns(), counts), self.name, part)
         self.scratch.write(PartIds(np.cumsum([0, *map(len, ids)]), np.concatenate(ids)), self.name, part, "merged")
+
+    def write_final_ids(self, mapping: WordMapping) -> None:
+        for part, words in enumerate(self.words()):
+            merged = self.scratch.read(PartIds, self.name, part, "merged")
+            self.scratch.write(PartIds(merged.starts, gather(mapping.ids(words), merged.ids)), self.name, part, "final")
 
     def renumber(self, table: int) -> None:
         parts = (self.scratch.read(PartIds, self.name, part, "final") for part in range(self.count))
