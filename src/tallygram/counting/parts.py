@@ -15,10 +15,10 @@ from tallygram.runtime.pages import release_freed_memory
 from tallygram.text.held_ids import HeldBlock, joined_ids
 from tallygram.text.vocabulary import Vocabulary
 
-PART_TOKENS = 3 << 20
-_LEAST_PARTS = 4
+PART_TOKENS = 1 << 21
+_LEAST_PARTS = 8
 _LEAST_TOKENS_A_WORD = 1000  # text in words has a few hundred at most, and is spared the trial
-_MOST_ROWS_A_TOKEN = 1 / 3  # beyond that, adding up costs more than it saves
+_MOST_ROWS_A_TOKEN = 1 / 2  # beyond that, adding up costs more than it saves
 
 
 def count_text(blocks: list[HeldBlock], vocabulary: Vocabulary, order: int, settings: CountSettings) -> CountTrie:
@@ -51,6 +51,7 @@ def _count_in_parts(blocks: list[HeldBlock], vocabulary: Vocabulary, order: int)
                 return None
             counted.append(replace(counts, known_suffixes=[]))
             del counts
+            release_freed_memory()
             # Adding takes time for the rows of the sum too, so it waits until the parts have as many.
             if blocks and sum(map(_rows, counted[1:])) >= _rows(counted[0]):
                 counted = [summed(counted, Store())]

@@ -265,12 +265,12 @@ class Model(Queries):
         if max_tokens < 1 or (isinstance(seed, (int, np.integer)) and seed < 0):
             raise UsageError("the most tokens must be 1 or more, and the seed 0 or more")
         random, state = np.random.default_rng(seed), self._state_after(prompt, bos=True)
-        tokens, predictor = self.query_tokenizer.history(prompt), self.predictor
+        tokens, predictor, vocabulary = self.query_tokenizer.history(prompt), self.predictor, self.vocabulary
         for _ in range(max_tokens):
             word = predictor.draw(state, sampling, random)
-            if word is None or word == self.vocabulary.end_id:
+            if word is None or word == vocabulary.end_id:
                 break
-            tokens.append(self.vocabulary[word])
+            tokens.append(vocabulary[word])
             _, state = self.advance(state, tokens[-1])
         return detokenize([token for token in tokens if token and token != START], self.query_tokenizer)
 

@@ -55,12 +55,12 @@ class Tempered:
         self._words, self._power = words, power
         self._log_probs = np.where(words == left_out, np.float32(-np.inf), log_probs)
         self.highest = float(self._log_probs.max())
-        self._cumulative = self._cumulative_mass(self._log_probs)
+        self._cumulative: Any = self._cumulative_mass(self._log_probs).data
         self.total = float(self._cumulative[-1])
 
     def place_at(self, share: float) -> int:
         """Of the word at which the cumulative mass passes this share."""
-        return min(int(self._cumulative.searchsorted(share * self.total, "right")), len(self._words) - 1)
+        return bisect_right(self._cumulative, share * self.total, 0, len(self._cumulative) - 1)
 
     def before(self, log_prob: float, word: int) -> float:
         """The mass of the words that would rank before one with this logarithm and id. Ties go to the lower id."""

@@ -163,8 +163,7 @@ class Vocabulary(Sequence[str]):
     def __getitem__(self, index: int | slice) -> str | list[str]:
         if isinstance(index, slice):
             return self.words[index]
-        index = range(len(self))[index]
-        return self.text[self.offsets[index] : self.offsets[index + 1]].tobytes().decode(errors="replace")
+        return self.table.spelling(index)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.words)

@@ -349,6 +349,13 @@ cdef class WordTable:
                 first += batch
         return out
 
+    def spelling(self, Py_ssize_t place):
+        """Of the word at a place among its own, which may be counted from the end."""
+        if not -self.size <= place < self.size:
+            raise IndexError(f"there are {self.size} words, so none has the id {place}")
+        cdef const int64_t* offsets = self.offsets + (place + self.size if place < 0 else place)
+        return self.text[offsets[0] : offsets[1]].decode("utf-8", "replace")
+
     def columns(self):
         """The words' bytes, end to end in the order of their ids, and the offsets between them."""
         return self.text_array[: self.offsets[self.size]], self.offset_array[: self.size + 1]
