@@ -73,7 +73,9 @@ class FollowerPredictor(Predictor):
             tempering = self._tempering = _Tempering(self._rows, self._rows_of, 1 / sampling.temperature, unknown_id)
         followers, terms = self._followers(state), None
         for _ in range(_MOST_DRAWS):
-            if not (drawn := self._rows.draw(followers, tempering.power, unknown_id, random.random, tempering.frequent)):
+            if not (
+                drawn := self._rows.draw(followers, tempering.power, unknown_id, random.random, tempering.frequent)
+            ):
                 break
             if (
                 sampling.top_p is None
