@@ -1,5 +1,6 @@
 """Timing and reporting for the benchmark."""
 
+import json
 import os
 import platform
 import resource
@@ -85,6 +86,11 @@ def call(function: Callable[[], object]) -> Callable[[], Cost]:
         return Cost(time.perf_counter() - started)
 
     return job
+
+
+def ngrams_of(model: Path) -> int:
+    """Asked of another process, since a child's peak memory starts from its parent's."""
+    return sum(json.loads(subprocess.check_output([TALLYGRAM, "info", model, "--json"]))["ngrams"])
 
 
 def has_kenlm_programs() -> bool:

@@ -3,9 +3,10 @@
 import json
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
-from measure import Bench, print_table, process
+from measure import TALLYGRAM, Bench, Cost, ngrams_of, print_table, process
 
 HERE = Path(__file__).parent
 
@@ -30,15 +31,10 @@ def run(bench: Bench) -> None:
         }
     )
     costs |= bench.medians({"Ten times, `--memory 2G`": train(large, "--memory", "2G")}, repeats=1)
-    rows = []
-    for tenth, whole in zip(list(costs)[::2], list(costs)[1::2], strict=True):
-        before, after = costs[tenth], costs[whole]
-        growth = [f"{after.seconds / before.seconds:.1f}x", f"{after.peak_bytes / before.peak_bytes:.1f}x"]
-        rows += [[tenth, str(before), "", ""], [whole, str(after), *growth]]
-    print_table(["Word 5-gram", "Cost", "Time over the row above", "Memory over it"], rows)
+    print_growth("Word 5-gram", costs)
 
     trace, tokens = json.loads(report.read_text()), 10 * tokens
-    each = {name: size / tokens for name, size in trace["bytes"].items()}
+    each = Counter({name: size / tokens for name, size in trace["bytes"].items()})  # a small corpus has no shards
     print_table(
         ["For each token of the largest corpus", "Measured"],
         [
@@ -53,4 +49,24 @@ def run(bench: Bench) -> None:
             ["Of that, in the coordinating thread", f"{1e9 * trace['main cpu'] / tokens:.0f} ns"],
         ],
     )
+
+    output, commands = bench.scratch / "scaling.out", {}
+    for name, corpus in [("The corpus", text), ("Ten times", large)]:
+        commands[f"{name}, `count --memory 2G`"] = ["count", corpus, "--memory", "2G"]
+    for name, its_model in [("The corpus", bench.scratch / "ours.tally"), ("Ten times", model)]:
+        flags = ["--max-ngrams", ngrams_of(its_model) // 10, "--memory", "512M"]
+        commands[f"{name}, `prune --memory 512M` to a tenth"] = ["prune", its_model, *flags]
+    jobs = {name: process(TALLYGRAM, *command, "-o", output, output=output) for name, command in commands.items()}
+    print_growth("Word 5-gram", bench.medians(jobs, repeats=1))
     model.unlink()
+    output.unlink()
+
+
+def print_growth(title: str, costs: dict[str, Cost]) -> None:
+    """The costs come in pairs, of which the second has ten times the text."""
+    rows = []
+    for tenth, whole in zip(list(costs)[::2], list(costs)[1::2], strict=True):
+        before, after = costs[tenth], costs[whole]
+        growth = [f"{after.seconds / before.seconds:.1f}x", f"{after.peak_bytes / before.peak_bytes:.1f}x"]
+        rows += [[tenth, str(before), "", ""], [whole, str(after), *growth]]
+    print_table([title, "Cost", "Time over the row above", "Memory over it"], rows)

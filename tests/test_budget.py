@@ -214,6 +214,20 @@ def test_the_budget_holds_for_a_pipe_and_for_conversions(folder):
     assert not list(folder.glob(".tallygram*"))
 
 
+@on_linux
+def test_the_budget_holds_for_counts_and_finished_models(folder):
+    ids = np.random.default_rng(0).integers(3000, size=(4000, 200)).tolist()  # over 3 million n-grams
+    write_lines("text.txt", (" ".join(map(str, line)) for line in ids))
+    for command in [
+        "count text.txt -o m.counts",
+        "train --counts m.counts --method witten-bell -o m.tally",
+        "mix m.tally model.tally --dev corpus.txt -o m.bin",
+        "prune m.tally --max-ngrams 1M --format kenlm-trie -o m.bin",
+    ]:
+        assert peak_bytes(*command.split(), "--memory=100M") < 100e6, command
+    assert peak_bytes("convert", "m.tally", "-o", "m.bin") > 110e6
+
+
 def test_what_cannot_fit_the_budget_is_refused(cli):
     Path("line.txt").write_text("short\n" + "word " * 10**6)
     Path("words.txt").write_text("\n".join(map(str, range(10**6))))

@@ -107,7 +107,12 @@ def test_the_command_line_with_files_and_a_pipe(address, cli, files):
         "train --counts more.txt top.txt.gz - --method stupid-backoff -o out.tally",
     ],
 )
-def test_counting_and_starting_from_counts_give_the_same_bytes(address, cli, files, command):
+def test_counting_and_starting_from_counts_give_the_same_bytes(address, cli, files, monkeypatch, command):
+    def each_task_twice(runner, work, items, once=DaskRunner.map):
+        list(once(runner, work, items))
+        return once(runner, work, items)
+
+    monkeypatch.setattr(DaskRunner, "map", each_task_twice)
     write_count_files()
     tg.load_counts("top.txt").save("top.txt.gz")
     piped = Path("frequent.txt").read_bytes()

@@ -1,5 +1,7 @@
 """Each verb gives the same bytes through scratch files as in memory, however small its windows are."""
 
+import errno
+import os
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest import mock
@@ -172,6 +174,36 @@ def test_starting_from_counts(cli, command):
         assert cli(*command.split(), "--threads", 2) == expected
     output = command.split()[-1]
     assert Path(output).read_bytes() == Path(output.replace("out", "free")).read_bytes()
+
+
+@pytest.mark.parametrize("command", ["convert", "prune -n 2", "mix --weights 0.5,0.5 model.tally"])
+def test_a_full_scratch_folder_is_named_and_nothing_is_lost(cli, models, monkeypatch, command):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    Path("scratch").mkdir()
+    Path("out.bin").write_bytes(b"earlier")
+    monkeypatch.setattr(os, "posix_fallocate", full, raising=False)
+    monkeypatch.setattr("tallygram.ngrams.store._KEPT_SHARE", 0)
+    result = cli(*command.split(), models["long"], "-o", "out.bin", "--temp-dir", "scratch")
+    assert (result.status, f"scratch folder {Path('scratch').absolute()}: No space" in result.err) == (1, True)
+    assert (Path("out.bin").read_bytes(), list(Path("scratch").iterdir())) == (b"earlier", [])
+
+
+def test_what_must_be_in_memory_is_refused_if_it_does_not_fit(cli):
+    Path("words.txt").write_text("".join(f"w{number} 1\n" for number in range(100_000)))
+    Path("long.txt").write_text("the cat sat on the mat\n" * 50_000)
+    tg.count("long.txt").save("a.counts")
+    tg.load("model.tally").save("model.bin")
+    for command, status, cause in [
+        ("count --counts words.txt", 1, "distinct words read so far: give --memory"),
+        ("train --counts a.counts --dev long.txt", 1, "tuning on so much text: give --memory"),
+        ("train --counts a.counts --method pitman-yor", 1, "which works in memory: give --memory"),
+        ("mix model.tally model.tally --dev long.txt", 1, "the held-out text: give --memory"),
+        ("convert model.bin", 2, "recovered in memory"),
+    ]:
+        result = cli(*command.split(), "-o", "out", "--memory", "100M")
+        assert (result.status, cause in result.err) == (status, True), result.err
 
 
 @pytest.mark.parametrize("seed", range(12))

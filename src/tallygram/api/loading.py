@@ -57,15 +57,19 @@ def load(
     return Model(layout.with_settings(tokenizer=tokenizer, unk=unk or layout.settings.unk))
 
 
-def load_as_kenlm(path: PathName, missing_unknown: float = MISSING_UNKNOWN, temp_dir: PathName | None = None) -> Model:
+def load_as_kenlm(
+    path: PathName, missing_unknown: float = MISSING_UNKNOWN, temp_dir: PathName | None = None, memory: Memory = None
+) -> Model:
     """As KenLM would see it: words are bytes, no settings file counts, and an unknown word is `<unk>` itself.
 
     A probability of 0 is the -99 that ARPA writes for it, and in one of our own files that of a missing `<unk>`.
     """
-    resources = Resources.of(None, None, scratch_parent(temp_dir, None))
+    resources = Resources.of(None, memory, scratch_parent(temp_dir, None))
     with parallel.threads(resources.threads):
         reading = ModelReading(None, missing_unknown=missing_unknown, with_settings=False)
         stored = read_model(path, resources, reading).with_settings(unknown_words=1)
+    if resources.budget.is_given:
+        _require_file_to_fit(stored, resources)
     if isinstance(stored, ProbingFile):
         return Model(stored)
     return Model(TrieScorer(stored, MISSING_UNKNOWN if stored.file else LOG_ZERO))

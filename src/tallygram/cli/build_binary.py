@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tallygram.api.loading import load_as_kenlm
 from tallygram.cli.files import InputName, OutputName
-from tallygram.cli.lmplz import folder_of_prefix
+from tallygram.cli.lmplz import budget_of_size, folder_of_prefix
 from tallygram.formats.arpa_syntax import ArpaReader
 from tallygram.formats.kenlm.header import DEFAULT_MULTIPLIER
 from tallygram.formats.kenlm.options import KenlmOptions
@@ -49,9 +49,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-v", action="store_true", help="leave out the words' spellings")
     parser.add_argument("-T", "-t", metavar="PREFIX", help="scratch files go into its folder")
     parser.add_argument("-s", "-i", action="store_true", help="always on: mend missing markers and positive logarithms")
-    parser.add_argument(
-        "-S", "-m", metavar="SIZE", help="KenLM's memory for sorting on disk; not needed, as none is done"
-    )
+    parser.add_argument("-S", "-m", metavar="SIZE", help="the most memory to use, as for lmplz")
     parser.add_argument("-w", choices=("mmap", "after"), help="not needed, as the file appears only when it is whole")
     parser.add_argument("-r", help=SUPPRESS)
 
@@ -68,10 +66,10 @@ def run(options: Namespace) -> None:
     if not options.output:
         _print_sizes(_sizes_of(options.model), chosen)
         return
-    temp_dir = scratch_parent(folder_of_prefix(options.T), options.output)
-    model = load_as_kenlm(options.model, options.u, temp_dir)
+    memory, temp_dir = budget_of_size(options.S), scratch_parent(folder_of_prefix(options.T), options.output)
+    model = load_as_kenlm(options.model, options.u, temp_dir, memory)
     check_format(options.output, "kenlm", model.scorer.settings.unseen)
-    with model.rows_to_save(Resources.of(None, None, temp_dir)) as (layout, store):
+    with model.rows_to_save(Resources.of(None, memory, temp_dir)) as (layout, store):
         write_kenlm(layout, options.output, chosen, store)
     print("SUCCESS", file=sys.stderr)
 

@@ -94,7 +94,7 @@ def run(options: Namespace) -> None:
         method,
         prune=options.prune,
         keep_words=keep_words,
-        memory=_budget(options.memory),
+        memory=budget_of_size(options.memory),
         temp_dir=temp_dir,
         output=None if options.verbose_header else options.output,
         format="arpa",
@@ -103,7 +103,7 @@ def run(options: Namespace) -> None:
         name = "/dev/stdin" if options.text == STANDARD_STREAM else printable(options.text)
         words = model.scorer.settings.training_words
         header = f"# Input file: {name}\n# Token count: {words}\n# Smoothing: Modified Kneser-Ney\n"
-        with model.rows_to_save(Resources.of(None, _budget(options.memory), temp_dir)) as (layout, _):
+        with model.rows_to_save(Resources.of(None, budget_of_size(options.memory), temp_dir)) as (layout, _):
             write_with_settings(options.output, layout.settings, partial(write_arpa, layout, comments=header))
 
 
@@ -112,7 +112,7 @@ def folder_of_prefix(prefix: str | None) -> str | None:
     return prefix if prefix is None or os.path.isdir(prefix) else os.path.dirname(prefix) or "."
 
 
-def _budget(text: str | None) -> str | int | None:
+def budget_of_size(text: str | None) -> str | int | None:
     """Its units are powers of 1024, and K if none is given.
 
     To KenLM this is only the memory for sorting. So a size below our smallest budget comes on top of that.

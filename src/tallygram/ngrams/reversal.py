@@ -10,8 +10,7 @@ import numpy as np
 from tallygram.ngrams import _sort
 from tallygram.ngrams.columns import accumulate_in_place, computed, row_numbers, spread
 from tallygram.ngrams.loops import tally
-from tallygram.ngrams.scattered import Piles, changing, gathered, loaded, put, scatter
-from tallygram.ngrams.segments import history_blocks
+from tallygram.ngrams.scattered import Piles, changing, gathered, history_windows, loaded, put, scatter
 from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime.arrays import Column, Integers, WordIds
@@ -59,7 +58,7 @@ def _by_first_word(first_rows: Integers, ranked_words: WordIds) -> tuple[Column,
 
 def _sorted_by_parent(items: list[Column], children: Integers, store: Store) -> tuple[Integers, WordIds]:
     """`items` are parents, first words and rows. The parents are taken in windows whose children fit in memory."""
-    windows = list(history_blocks(children, max(1, store.working_bytes // _SORTING_BYTES)))
+    windows = history_windows(children, store.working_bytes // _SORTING_BYTES)
     piles = Piles([window.histories for window in windows] or [slice(0, 0)], items, store)
     all_rows, all_words = store.zeros(len(items[0]), np.int32), store.zeros(len(items[0]), np.int32)
     for number, window in enumerate(windows):

@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from tallygram.ngrams.columns import by_block, computed, for_blocks
 from tallygram.ngrams.loops import find_segments, tally
-from tallygram.ngrams.segments import gather
+from tallygram.ngrams.segments import Segments, gather, history_blocks
 from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Integers, NarrowIds, id_type
@@ -92,6 +92,15 @@ def even_windows(size: int, most_rows: int) -> list[slice]:
     """As few as will do, but at least one."""
     count = max(1, -(-size // max(1, most_rows)))
     return [slice(size * number // count, size * (number + 1) // count) for number in range(count)]
+
+
+def history_windows(starts: Column, most_rows: int) -> list[Segments]:
+    """Each has at most so many histories and rows, unless one history alone has more."""
+    windows = []
+    for window in history_blocks(starts, max(1, most_rows)):
+        windows.append(window)
+        parallel.between_blocks()
+    return windows
 
 
 def loaded(column: Column, window: slice, dtype: DTypeLike | None = None) -> NDArray[Any]:

@@ -14,9 +14,9 @@ import numpy as np
 
 from tallygram.ngrams.columns import at_ascending, by_block, computed, spread
 from tallygram.ngrams.rows import TrieRows
-from tallygram.ngrams.scattered import loaded, looked_up
+from tallygram.ngrams.scattered import history_windows, loaded, looked_up
 from tallygram.ngrams.search import find_followers
-from tallygram.ngrams.segments import Segments, gather, history_blocks
+from tallygram.ngrams.segments import Segments, gather
 from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Integers, Slots, WordIds, integer_type
@@ -100,7 +100,7 @@ class Trie:
         if is_in_memory(starts) and is_in_memory(last_words):
             return store.copy(computed(partial(self.follow, order), histories, words), kind)
         row_bytes = 4 + np.dtype(kind).itemsize  # a window has a word for each row, and a start for each history
-        windows = [each.histories for each in history_blocks(starts, max(1, store.working_bytes // row_bytes))]
+        windows = [each.histories for each in history_windows(starts, store.working_bytes // row_bytes)]
         index = self._index(order)
         if index is not None and max(len(starts), len(last_words)) * row_bytes + index.nbytes > store.working_bytes:
             index = None

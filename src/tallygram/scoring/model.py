@@ -15,6 +15,7 @@ from tallygram.formats.kenlm.probing import ProbingFile
 from tallygram.formats.models import StoredModel, check_format, recovered, write_model
 from tallygram.formats.own_files import read_model_file
 from tallygram.formats.settings_file import check_output_and_settings
+from tallygram.io import remote
 from tallygram.io.files import Decoding, PathName
 from tallygram.io.kinds import Kind
 from tallygram.io.mapping import names_of_mapped_file
@@ -342,6 +343,7 @@ class Model(Queries):
             check_unknown_spelling(unk)
         is_compact = format == "tally" and (self.compact if compact is None else compact)
         resources = Resources.of(threads, memory, scratch_parent(temp_dir, path))
+        resources = resources.beside(remote.CLIENT_BYTES if remote.url_of(path) else 0)
         with self.rows_to_save(resources, is_compact) as (layout, store):
             layout = layout.with_settings(unk=unk or layout.settings.unk)
             write_model(layout, path, format, bool(compact), store)
