@@ -41,6 +41,7 @@ foreach kernel : [
   'ngrams/groups',
   'ngrams/loops',
   'ngrams/search',
+  'pipeline/shards/_histories',
   'pipeline/shards/_merge',
   'pipeline/shards/_route',
   'scoring/_followers',

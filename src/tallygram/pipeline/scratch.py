@@ -83,7 +83,7 @@ class Scratch:
     def discard(self, kind: type, *key: object) -> None:
         """Free a file's space early, if the system allows that while it may still be mapped."""
         with suppress(OSError):
-            self._path(kind, key).unlink()
+            Path(self._path(kind, key)).unlink()
 
     def remove(self, *kinds: type) -> None:
         self._remove_if(lambda name: name in [kind.__name__ for kind in kinds])
@@ -95,14 +95,14 @@ class Scratch:
         if shutil.disk_usage(self.folder).free < size:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    def _path(self, kind: type, key: Iterable[object]) -> Path:
-        return self.folder / "-".join([kind.__name__, *map(str, key)])
+    def _path(self, kind: type, key: Iterable[object]) -> str:
+        return os.path.join(self.folder, "-".join([kind.__name__, *map(str, key)]))
 
     def _partial_path(self) -> Path:
         return self.folder / f"partial-{os.urandom(6).hex()}"
 
     def _open(self, kind: type, key: Iterable[object]) -> ArrayFile:
-        with open(path := self._path(kind, key), "rb") as file:
+        with open(path := self._path(kind, key), "rb", buffering=0) as file:
             return ArrayFile.parse(map_file(file), f"the scratch file {path}")
 
     def _remove_if(self, is_unwanted: Callable[[str], bool]) -> None:

@@ -1,8 +1,9 @@
 """Merging runs with no comparisons between them: each row says which run has the next history of the order above."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
-from tallygram.runtime.native cimport prefetch
+from tallygram.runtime.native cimport check_index, prefetch
 
 ctypedef fused value_t:
     int32_t
@@ -15,20 +16,33 @@ def take_followers(
     int32_t[::1] words_out, value_t[::1] values_out, int32_t[::1] owners
 ):
     """Copy the rows of these histories, one after another, and note each row's history."""
-    cdef Py_ssize_t i, row, at = 0
+    cdef Py_ssize_t i, row, at = 0, size = histories.shape[0]
     with nogil:
-        for i in range(histories.shape[0]):
+        for i in range(size if words.shape[0] else 0):
+            prefetch(&starts[histories[min(i + 32, size - 1)]])
+            row = starts[histories[min(i + 16, size - 1)]]
+            prefetch(&words[0] + row)
+            prefetch(&values[0] + row)
             for row in range(starts[histories[i]], starts[histories[i] + 1]):
                 words_out[at], values_out[at], owners[at] = words[row], values[row], histories[i]
                 at += 1
 
 
 cdef inline int32_t word_in(const uint8_t* key, int place, int width) noexcept nogil:
-    cdef int32_t word = 0
+    cdef uint32_t bits
+    memcpy(&bits, key + place * width, 4)
+    bits = bits << 24 | (bits & 0xFF00U) << 8 | (bits >> 8 & 0xFF00U) | bits >> 24
+    return bits >> 8 * (4 - width)
+
+
+cdef inline bint start_alike(const uint8_t* key, const uint8_t* other, int size) noexcept nogil:
+    cdef uint64_t bits, other_bits, differs = 0
     cdef int byte
-    for byte in range(width):
-        word = word << 8 | key[place * width + byte]
-    return word
+    for byte in range(0, size, 8):
+        memcpy(&bits, key + byte, 8)
+        memcpy(&other_bits, other + byte, 8)
+        differs |= (bits ^ other_bits) << 8 * max(0, byte + 8 - size)
+    return not differs
 
 
 cdef inline int32_t run_of(
@@ -63,26 +77,30 @@ def link_rows(
 
     Those histories lie run by run, the shared run first, from `cursors` to `ends`. A run is in the order of the rows,
     so a row can only be the one at its run's cursor. Lists the `histories` as they are found, and returns how many.
+    Both arrays of keys end in spare ones.
     """
-    cdef Py_ssize_t i, byte, size = words.shape[0], found = 0
+    cdef Py_ssize_t i, size = words.shape[0], found = 0
     cdef int key_bytes = keys_above.shape[1] - width, length = key_bytes // width
     cdef const int32_t* cuts = &splitters[0, 0] if splitters.shape[0] else NULL
     cdef const uint8_t* key
     cdef const uint8_t* other
-    cdef int32_t word, run, at, differs
+    cdef int32_t word, run, at
     with nogil:
         for i in range(size):
             prefetch(&first_splitter[words[min(i + 16, size - 1)]])
+            prefetch(&keys[owners[min(i + 16, size - 1)], 0])
+            check_index(owners[i] + 7, keys.shape[0])
             word, key = words[i], &keys[owners[i], 0]
             run = run_of(key, length, width, cuts, splitters.shape[1], first_splitter[word], first_splitter[word + 1])
             at, children[i], weights[i] = cursors[run], child, log_unseen
             if at == ends[run]:
                 continue
+            check_index(at + 7, keys_above.shape[0])
             other = &keys_above[at, 0]
-            differs = word_in(other, length, width) ^ word
-            for byte in range(key_bytes):
-                differs |= key[byte] ^ other[byte]
-            if not differs:
+            prefetch(other + 128)  # the processor itself cannot follow so many runs
+            prefetch(&starts_above[at] + 24)
+            prefetch(&weights_above[at] + 24)
+            if (word_in(other, length, width) == word) & start_alike(key, other, key_bytes):
                 weights[i], histories[found], cursors[run] = weights_above[at], at, at + 1
                 child += starts_above[at + 1] - starts_above[at]
                 found += 1

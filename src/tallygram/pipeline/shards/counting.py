@@ -9,10 +9,11 @@ from itertools import pairwise
 import numpy as np
 
 from tallygram.counting.counter import SortedOrder, sorted_orders
-from tallygram.ngrams.segments import gather, ranges
+from tallygram.ngrams.segments import ranges
 from tallygram.ngrams.store import Store
 from tallygram.pipeline.runners import Runner
-from tallygram.pipeline.shards.keys import Keys, find, joined
+from tallygram.pipeline.shards._histories import group_rows, join_keys
+from tallygram.pipeline.shards.keys import SPARE_KEYS, Keys, as_bytes, find
 from tallygram.pipeline.shards.plan import SAMPLES_PER_SHARD, Plan
 from tallygram.pipeline.shards.shuffle import read_windows
 from tallygram.runtime.arrays import Integers, NarrowIds, WordIds, integer_type
@@ -76,9 +77,9 @@ class ShardCounter:
     def count_shard(self, window_keys: list[str], shard: int) -> None:
         orders = self._sorted_orders(read_windows(self.plan, window_keys, shard))
         raw = next(orders).raw
-        lower = _unigrams(raw, np.flatnonzero(raw))
+        lower, links = _unigrams(raw, np.flatnonzero(raw > 0)), _Lower.of_unigrams(len(raw))
         for order, counted in enumerate(orders, 2):
-            rows = _next_order(self.plan, order, counted, lower)
+            rows, links = _next_order(self.plan, order, counted, links)
             self._write(shard, lower, rows, np.zeros_like(lower.raw))
             lower = rows
         self._write(shard, lower, None, lower.raw)
@@ -111,13 +112,13 @@ class ShardCounter:
         """`count` holds any continuation counts that are known already, and those from `above` are added to it."""
         plan, order, shared, opening = self.plan, rows.order, rows.shared_rows, [0, 0]
         if order > 1:
-            first_words = plan.code.words_at(rows.keys, 0)
-            opening = first_words.searchsorted(np.array([plan.start_id, plan.start_id + 1], np.int32)).tolist()
+            first_words = plan.code.pack([np.array([plan.start_id, plan.start_id + 1])])
+            opening = rows.keys.searchsorted(first_words.astype(rows.keys.dtype)).tolist()
         if self.continuation and above:
             fill_continuation_counts(count, rows.raw, slice(*rows.starts[opening]), above.suffix, above.raw, Store())
             np.subtract.at(count, above.suffix[above.shared_rows], 1)  # many shards may have such a row; it counts once
         else:
-            count = rows.raw.copy()
+            count = rows.raw.copy() if len(shared) else rows.raw
         plan.scratch.write(SharedRows(shared, rows.shared_ids, rows.raw[shared], count[shared]), shard, order)
         count[shared] = 0
         if order > 1 or shard == SHARED:  # the unigrams of any other shard are all shared
@@ -164,25 +165,38 @@ def _unigrams(raw: Integers, shared: Integers) -> _Counted:
     return _Counted(1, np.zeros(1, "S1"), np.array([0, len(raw)]), words, words, raw, shared, shared)
 
 
-def _next_order(plan: Plan, order: int, counted: SortedOrder, lower: _Counted) -> _Counted:
-    """A history is a first word and the history of the suffix, so a new one begins where either changes."""
-    suffix, first_words = counted.suffix, np.flatnonzero(counted.first_words)
-    first_rows = counted.rows[(np.cumsum(counted.first_words) - counted.first_words)[first_words]]
-    lower_owner = np.zeros(len(lower.raw) + 1, np.int32)
-    lower_owner[lower.starts[1:-1]] = 1
-    shorter = gather(np.cumsum(lower_owner, out=lower_owner), suffix)
-    is_start = np.ones(len(suffix) + 1, bool)
-    np.not_equal(shorter[1:], shorter[:-1], out=is_start[1:-1])
-    is_start[first_rows] = True
-    starts = np.flatnonzero(is_start).astype(suffix.dtype)
-    keys = np.repeat(plan.code.pack([first_words]), np.diff(starts.searchsorted(first_rows), append=len(starts) - 1))
-    if order > 2:
-        keys = joined(keys, lower.keys.take(gather(shorter, starts[:-1])))
-    word = gather(lower.word, suffix)
+@dataclass(frozen=True)
+class _Lower:
+    """What an order of a shard needs of the one below."""
+
+    rows: Integers  # each one's word and history, side by side
+    keys: Keys  # and SPARE_KEYS more
+
+    @classmethod
+    def of_unigrams(cls, size: int) -> "_Lower":
+        rows = np.zeros((size, 2), np.int32)
+        rows[:, 0] = np.arange(size, dtype=np.int32)
+        return cls(rows, np.zeros(1 + SPARE_KEYS, "S1"))
+
+
+def _next_order(plan: Plan, order: int, counted: SortedOrder, lower: _Lower) -> tuple[_Counted, _Lower]:
+    suffix, first_words = counted.suffix, np.flatnonzero(counted.first_words > 0).astype(np.int32)
+    occurrences, size = counted.first_words[first_words], len(suffix)
+    first_rows = np.append(counted.rows[np.cumsum(occurrences) - occurrences], suffix.dtype.type(size))
+    rows, starts, shorter = (
+        np.empty((size, 2), np.int32),
+        np.empty(size + 1, suffix.dtype),
+        np.empty(size + 1, np.int32),
+    )
+    histories = group_rows(suffix, first_rows, lower.rows, rows, starts, shorter)
+    first_words = np.repeat(first_words, np.diff(rows[first_rows[:-1], 1], append=histories))
+    this = _Lower(rows, np.empty(histories + SPARE_KEYS, f"S{plan.code.width * (order - 1)}"))
+    join_keys(first_words, shorter[:histories], as_bytes(lower.keys), plan.code.width, as_bytes(this.keys))
+    keys, starts, word = this.keys[:histories], starts[: histories + 1], rows[:, 0]
 
     places = find(keys, plan.shared_histories(order))
     here = places[places >= 0]
     sizes = starts[here + 1] - starts[here]
     shared_rows = ranges(starts[here], sizes)
     shared_ids = np.repeat(np.flatnonzero(places >= 0), sizes) * plan.vocabulary_size + word[shared_rows]
-    return _Counted(order, keys, starts, word, suffix, counted.raw, shared_rows, shared_ids)
+    return _Counted(order, keys, starts, word, suffix, counted.raw, shared_rows, shared_ids), this

@@ -11,6 +11,8 @@ from tallygram.runtime.arrays import Integers, WordIds
 
 Keys: TypeAlias = NDArray[np.bytes_]
 
+SPARE_KEYS = 8  # the kernels move eight bytes at a time, so the arrays that they get must go on past their last key
+
 
 @dataclass(frozen=True)
 class KeyCode:

@@ -17,7 +17,7 @@ from tallygram.ngrams.index import indexed_spans
 from tallygram.ngrams.rows import TrieRows
 from tallygram.pipeline.shards._merge import link_rows, take_followers
 from tallygram.pipeline.shards.counting import SHARED, orders_in
-from tallygram.pipeline.shards.keys import Keys, as_bytes
+from tallygram.pipeline.shards.keys import SPARE_KEYS, Keys, as_bytes
 from tallygram.pipeline.shards.plan import Plan
 from tallygram.pipeline.shards.runs import Run
 from tallygram.runtime import parallel
@@ -38,11 +38,20 @@ class MergedOrder:
 
 
 def choose_cuts(plan: Plan, samples_per_range: int) -> WordIds:
-    """The first is before all n-grams, and the last is after them."""
+    """No order has more than so many samples between two. The first is before all n-grams, and the last after them."""
     size = plan.code.width * plan.order  # a shorter n-gram gets word 0 for the rest
-    runs = ((shard, order) for shard in range(SHARED, plan.shards) for order in orders_in(plan, shard))
-    samples = [plan.scratch.read(Run, *run).samples.astype(f"S{size}") for run in runs]
-    keys = np.unique(np.sort(np.concatenate(samples))[samples_per_range::samples_per_range])
+    samples, found = list[Keys](), [np.zeros(1, f"S{size}")]
+    for order in range(1, plan.order + 1):
+        runs = (plan.scratch.read(Run, shard, order) for shard in _shards_with(plan, order))
+        samples.append(np.sort(np.concatenate([run.samples.astype(f"S{size}") for run in runs])))
+
+    def end_of_range(keys: Keys) -> Keys:
+        """Empty if all the rest of this order fits."""
+        return keys[keys.searchsorted(found[-1], "right")[0] + samples_per_range - 1 :][:1]
+
+    while len(ends := np.concatenate(list(map(end_of_range, samples)))):
+        found.append(np.sort(ends)[:1])
+    keys = np.concatenate(found)[1:]
     cuts = np.zeros((len(keys) + 2, plan.order), np.int32)
     for place in range(plan.order):
         cuts[1:-1, place] = plan.code.words_at(keys, place)
@@ -55,7 +64,7 @@ def measure_runs(plan: Plan, cuts: WordIds, shard: int) -> tuple[Integers, Integ
     """For each order of one shard: how many rows come before each cut, how many the index holds, and any top count."""
     before, (indexed, largest) = np.zeros((len(cuts), plan.order), np.int64), np.zeros((2, plan.order), np.int64)
     for order in orders_in(plan, shard):
-        run = plan.scratch.read(Run, shard, order)
+        run = Run.read(plan, shard, order)
         before[:, order - 1] = _Cuts(plan, cuts, order).places_in(run, "left")[1]
         before[-1, order - 1] = len(run.word)  # with any that are a prefix of the last cut
         indexed[order - 1] = np.diff(indexed_spans(run.starts)).sum()
@@ -82,7 +91,7 @@ def merge_range(plan: Plan, log_unseen: float, part: Range) -> Iterator[MergedOr
             return
         keys, here = as_bytes(here.keys), _RunParts.read(plan, part, order + 1)
         children, weights = np.empty(len(word) + 1, np.int64), np.empty(len(word), np.float32)
-        histories, cursors = np.empty(len(here.keys), np.int32), here.edges[:-1].copy()
+        histories, cursors = np.empty(here.edges[-1], np.int32), here.edges[:-1].copy()
         rows = (word, owners, keys, plan.code.width, plan.splitters, first_splitter)
         above = (as_bytes(here.keys), here.starts, here.log_backoff, cursors, here.edges[1:])
         if link_rows(*rows, *above, part.starts[order], log_unseen, children, weights, histories) < len(histories):
@@ -93,6 +102,10 @@ def merge_range(plan: Plan, log_unseen: float, part: Range) -> Iterator[MergedOr
         yield MergedOrder(TrieRows(word[own], children[own], **columns, start=start), spans)
         spans = indexed_spans(children)
         parallel.between_blocks()
+
+
+def _shards_with(plan: Plan, order: int) -> range:
+    return range(SHARED, plan.shards if order > 1 else 0)
 
 
 class _Cuts:
@@ -119,7 +132,7 @@ class _RunParts:
     it is read too, and comes last in the merge.
     """
 
-    keys: Keys
+    keys: Keys  # and SPARE_KEYS more
     starts: Integers
     log_backoff: Logs
     word: WordIds
@@ -131,14 +144,17 @@ class _RunParts:
     @classmethod
     def read(cls, plan: Plan, part: Range, order: int) -> "_RunParts":
         most_histories, most_rows = [1, *(np.subtract(part.stops, part.starts) + 1)][order - 1 : order + 1]
-        shared = plan.scratch.read(Run, SHARED, order)
-        keys, weights = GrowingArray(shared.keys.dtype, most_histories), GrowingArray(np.float32, most_histories)
+        shared = Run.read(plan, SHARED, order)
+        keys, weights = (
+            GrowingArray(shared.keys.dtype, most_histories + SPARE_KEYS),
+            GrowingArray(np.float32, most_histories),
+        )
         word, value = GrowingArray(np.int32, most_rows), GrowingArray(shared.value.dtype, most_rows)
         starts, edges, rows_before, rows_after = GrowingArray(np.int32, most_histories + 1), [0], 0, 0
         starts.append(np.zeros(1, np.int32))
         low, high = _Cuts(plan, part.cuts[:1], order), _Cuts(plan, part.cuts[1:], order)
-        for shard in range(SHARED, plan.shards if order > 1 else 0):
-            run = plan.scratch.read(Run, shard, order)
+        for shard in _shards_with(plan, order):
+            run = Run.read(plan, shard, order)
             ([first_history], [first]), ([end_history], [end]) = (
                 low.places_in(run, "left"),
                 high.places_in(run, "right"),
@@ -152,5 +168,6 @@ class _RunParts:
             word.append(run.word[first:end])
             value.append(run.value[first:end])
             edges.append(keys.size)
+        keys.append(np.zeros(SPARE_KEYS, shared.keys.dtype))
         columns = (keys.take(), starts.take(), weights.take(), word.take(), value.take())
         return cls(*columns, np.array(edges, np.int32), rows_before, rows_after)

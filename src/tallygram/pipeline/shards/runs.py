@@ -27,6 +27,15 @@ class Run:
     value: NDArray[Any]  # for each row, its log probability or its raw count
     samples: Keys  # of evenly spaced rows, for cutting ranges
 
+    @classmethod
+    def read(cls, plan: Plan, shard: int, order: int) -> "Run":
+        """Where all the rows stay, the file leaves `keys`, `starts` and `word` empty, since the counts have them."""
+        run = plan.scratch.read(cls, shard, order)
+        if len(run.starts):
+            return run
+        rows = plan.scratch.read(ShardOrder, shard, order)
+        return cls(rows.keys, rows.starts, run.log_backoff, rows.word, run.value, run.samples)
+
 
 @dataclass(frozen=True)
 class SharedProbs:
@@ -101,6 +110,8 @@ class RunWriter:
         samples = plan.code.pack([word[marks]])
         if order > 1:
             samples = joined(keys[starts.searchsorted(marks, "right") - 1], samples)
+        if keep.all():
+            keys, starts, word = keys[:0], starts[:0], word[:0]
         scratch.write(Run(keys, starts, log_backoff, word, value, samples), shard, order)
         return lower
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tallygram.ngrams.loops import tally
 from tallygram.pipeline.shards._route import copy_windows, find_shards
 from tallygram.pipeline.shards.plan import Plan
 from tallygram.pipeline.shards.spill import Chunk
@@ -27,7 +28,8 @@ def route_chunk(plan: Plan, most_tokens: int, chunk: Chunk) -> list[str]:
     for text in _batches(chunk.pieces(plan.scratch), most_tokens, plan):
         shards = np.empty(len(text) - (plan.order - 1), np.int32)
         find_shards(text, plan.splitters, first_splitter, plan.start_id, shards)
-        starts = np.append([0], np.cumsum(np.bincount(shards + 1, minlength=plan.shards + 1)[1:]))
+        tally(shards + 1, sizes := np.zeros(plan.shards + 1, np.int64))
+        starts = np.cumsum(sizes) - sizes[0]
         windows = np.empty((starts[-1], plan.order), id_type(plan.vocabulary_size))
         copy_windows(text, shards, starts[:-1].copy(), windows)
         keys.append(f"{chunk.name}.{len(keys)}")

@@ -24,8 +24,7 @@ class ShardSizes:
     @property
     def shard_tokens(self) -> int:
         fitting = int(self.task_bytes / (SLACK * self._counting_bytes))
-        wanted = max(SHARD_TOKENS, self.tokens // _MANY_SHARDS)
-        return max(1, min(fitting, wanted, _MOST_WINDOW_WORDS // self.order))
+        return max(1, min(fitting, self._wanted_tokens))
 
     @property
     def shards(self) -> int:
@@ -33,8 +32,8 @@ class ShardSizes:
 
     @property
     def range_rows(self) -> int:
-        """Of all orders. Merging a row takes two keys, and 90 bytes for its columns, its record and its index entry."""
-        return max(1, min(self.task_bytes // (2 * self._key_bytes + 90), self.order * self.shard_tokens // 2))
+        """Of each order. Merging holds two: their keys, and 130 bytes of columns, records and index entries."""
+        return max(1, min(self.task_bytes // (2 * self._key_bytes + 130), self._wanted_tokens // 2))
 
     @property
     def summed_rows(self) -> int:
@@ -55,6 +54,11 @@ class ShardSizes:
     def scratch_bytes(self) -> int:
         """On disk: the ids, the windows, and for each order from 2 a key of mean length and 30 bytes of columns."""
         return 4 * self.tokens + self.window_bytes + self.tokens * (self.order - 1) * (self._key_bytes // 2 + 30)
+
+    @property
+    def _wanted_tokens(self) -> int:
+        """Of a shard, if memory allows."""
+        return min(max(SHARD_TOKENS, self.tokens // _MANY_SHARDS), _MOST_WINDOW_WORDS // self.order)
 
     @property
     def _key_bytes(self) -> int:

@@ -1,0 +1,6 @@
+from tallygram.runtime.arrays import Bytes, Integers
+
+def group_rows(
+    suffix: Integers, first_rows: Integers, lower: Integers, rows: Integers, starts: Integers, shorter: Integers
+) -> int: ...
+def join_keys(first_words: Integers, shorter: Integers, lower_keys: Bytes, width: int, keys: Bytes) -> None: ...

@@ -1,0 +1,50 @@
+"""Finding the histories of one order of a shard, from its rows' suffixes and the order below."""
+
+from libc.stdint cimport int32_t, uint8_t
+from libc.string cimport memcpy
+
+from tallygram.runtime.native cimport check_index, prefetch, row_t
+
+
+def group_rows(
+    const row_t[::1] suffix, const row_t[::1] first_rows, const int32_t[:, ::1] lower, int32_t[:, ::1] rows,
+    row_t[::1] starts, int32_t[::1] shorter
+):
+    """A history is a first word and the history of the suffix, so a new one begins where either changes.
+
+    `first_rows` are where the first word changes, and then the end. `lower` and `rows` have each row's word and
+    history. Gives each history its start and its `shorter` one, and returns how many there are. Those two arrays need
+    one spare place.
+    """
+    cdef Py_ssize_t i, row, size = suffix.shape[0]
+    cdef int32_t history, previous, found = 0
+    with nogil:
+        for i in range(first_rows.shape[0] - 1):
+            previous = -1
+            for row in range(first_rows[i], first_rows[i + 1]):
+                prefetch(&lower[suffix[min(row + 32, size - 1)], 0])
+                history = lower[suffix[row], 1]
+                starts[found], shorter[found] = row, history
+                found, previous = found + (history != previous), history
+                rows[row, 0], rows[row, 1] = lower[suffix[row], 0], found - 1
+        starts[found] = size
+    return found
+
+
+def join_keys(
+    const int32_t[::1] first_words, const int32_t[::1] shorter, const uint8_t[:, ::1] lower_keys, int width,
+    uint8_t[:, ::1] keys
+):
+    """Each key is a first word, and then the key of a shorter history. Both arrays of keys end in spare ones."""
+    cdef Py_ssize_t i, byte, size = shorter.shape[0], rest = keys.shape[1] - width
+    cdef uint8_t* key
+    with nogil:
+        check_index(size + 7, keys.shape[0])
+        for i in range(size):
+            prefetch(&lower_keys[shorter[min(i + 32, size - 1)], 0])
+            check_index(shorter[i] + 7, lower_keys.shape[0])
+            key = &keys[i, 0]
+            for byte in range(width):
+                key[byte] = first_words[i] >> 8 * (width - 1 - byte)
+            for byte in range(0, rest, 8):  # whatever this writes into the next key is then overwritten
+                memcpy(key + width + byte, &lower_keys[shorter[i], byte], 8)
