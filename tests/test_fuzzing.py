@@ -26,9 +26,10 @@ def test_a_flag_in_the_header_is_only_a_flag(seeds, value):
     assert model.tokenizer.lowercase is bool(value)
 
 
-def test_a_column_s_name_is_text(seeds):
+@pytest.mark.parametrize("change", [{"name": 7}, {"crc32": []}])
+def test_a_column_s_name_is_text_and_its_checksum_a_number(seeds, change):
     with pytest.raises(tg.InputError, match="damaged"):
-        loaded(fuzz.with_header(seeds[0], lambda header: header["columns"][3].update(name=7)))
+        loaded(fuzz.with_header(seeds[0], lambda header: header["columns"][3].update(change)))
 
 
 def test_a_damaged_probability_too_large_for_a_float_is_simply_drawn(seeds):

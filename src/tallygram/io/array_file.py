@@ -126,7 +126,7 @@ class ArrayFile:
                     arrays[column["name"]] = np.frombuffer(buffer, dtype, length, start).reshape(
                         column.get("shape", -1)
                     )
-                checksums[column["name"]] = column["crc32"]
+                checksums[column["name"]] = int(column["crc32"])
         except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
             raise damaged(name, "its header makes no sense") from None
         if offset != len(buffer):
