@@ -1,9 +1,7 @@
 """How cost grows with the corpus: a tenth of it, all of it, and ten times as much sampled from its model."""
 
-import json
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
 from measure import TALLYGRAM, Bench, Cost, ngrams_of, print_table, process
@@ -18,10 +16,9 @@ def run(bench: Bench) -> None:
     if not large.exists():
         sampling = [sys.executable, HERE / "sample_corpus.py", bench.scratch / "ours.tally", large, str(10 * tokens)]
         subprocess.run(sampling, check=True)
-    report = bench.scratch / "trace.json"
 
     def train(corpus: Path, *flags: str):
-        return process(sys.executable, HERE / "traced.py", report, "train", corpus, *flags, "-o", model, output=model)
+        return process(TALLYGRAM, "train", corpus, *flags, "-o", model, output=model)
 
     costs = bench.medians(
         {
@@ -32,23 +29,6 @@ def run(bench: Bench) -> None:
     )
     costs |= bench.medians({"Ten times, `--memory 2G`": train(large, "--memory", "2G")}, repeats=1)
     print_growth("Word 5-gram", costs)
-
-    trace, tokens = json.loads(report.read_text()), 10 * tokens
-    each = Counter({name: size / tokens for name, size in trace["bytes"].items()})  # a small corpus has no shards
-    print_table(
-        ["For each token of the largest corpus", "Measured"],
-        [
-            ["First shuffle", f"{each['Windows']:.1f} bytes"],
-            ["Second shuffle", f"{each['Run']:.1f} bytes"],
-            [
-                "Other scratch files",
-                f"{each['Text'] + each['ShardOrder'] + each['SharedRows'] + each['IndexEntries']:.1f} bytes",
-            ],
-            ["Model", f"{model.stat().st_size / tokens:.1f} bytes"],
-            ["CPU time", f"{1e9 * trace['cpu'] / tokens:.0f} ns"],
-            ["Of that, in the coordinating thread", f"{1e9 * trace['main cpu'] / tokens:.0f} ns"],
-        ],
-    )
 
     output, commands = bench.scratch / "scaling.out", {}
     for name, corpus in [("The corpus", text), ("Ten times", large)]:
