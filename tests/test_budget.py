@@ -364,5 +364,5 @@ def test_fewer_tasks_run_at_once_beside_a_large_vocabulary(words, at_once):
         return seen
 
     with parallel.threads(4):
-        assert runner.task_bytes(memory.Budget(540 * 10**6), words) > 40 * 10**6
+        assert runner.size_tasks(memory.Budget(540 * 10**6), words) > 40 * 10**6
         assert max(runner.map(task, range(12))) == at_once

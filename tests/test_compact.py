@@ -1,3 +1,4 @@
+import json
 import pickle
 import random
 from contextlib import suppress
@@ -102,3 +103,14 @@ def test_the_command(cli, model):
     assert cli("convert", "model.tally", "-o", "small.tally", "--compact").status == 0
     assert "compact" in cli("info", "small.tally", "--check").out
     assert cli("convert", "small.tally", "-o", "-").out.encode() == saved(model, "m.arpa")
+
+
+def test_the_report_describes_the_file_that_was_written(cli):
+    assert json.loads(cli("convert", "model.tally", "--compact", "--json", "-o", "c.tally").out)["compact"]
+    assert not json.loads(cli("convert", "c.tally", "--json", "-o", "plain.tally").out)["compact"]
+
+
+@pytest.mark.parametrize("option", [{"compact": True}, {"format": "arpa"}])
+def test_how_to_save_is_refused_without_an_output(option):
+    with pytest.raises(tg.UsageError, match=f"{next(iter(option))}= says how"):
+        tg.train(["a b"], 2, **option)

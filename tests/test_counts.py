@@ -270,7 +270,7 @@ def test_text_that_repeats_itself_is_counted_in_parts(order, is_split, monkeypat
     text.insert(300, "a b " * 1000)  # longer than a part
     whole = saved(tg.count(text, order))
     monkeypatch.setattr(parts, "PART_TOKENS", 500)
-    with mock.patch.object(parts, "summed", wraps=parts.summed) as summed:
+    with mock.patch.object(parts, "add_counts", wraps=parts.add_counts) as summed:
         counts = tg.count(text, order)
     assert (saved(counts), summed.called) == (whole, is_split)
     assert saved(quietly(tg.estimate, counts)) == trained(text, order)

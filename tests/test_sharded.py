@@ -3,6 +3,7 @@
 import errno
 import itertools
 import os
+import pickle
 import signal
 import stat
 import subprocess
@@ -12,7 +13,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-from helpers import loaded, messages, saved, sharded, small_blocks, trained, zipf_sentences
+from helpers import loaded, messages, quietly, saved, sharded, small_blocks, trained, zipf_sentences
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from strategies import arpa_files, corpora
@@ -314,3 +315,11 @@ def test_pruning_by_entropy_after_shards(tmp_path):
     with sharded(1500):
         tg.train(TEXT, 4, "witten-bell", max_ngrams=2000, output=tmp_path / "m.tally")
     assert (tmp_path / "m.tally").read_bytes() == trained(TEXT, 4, method="witten-bell", max_ngrams=2000)
+
+
+def test_a_model_that_tasks_have_saved_is_still_pickled_whole(folder):
+    with sharded(200):
+        model = quietly(tg.train, zipf_sentences(100), 2, output="m.tally")
+    pickled = pickle.dumps(model)
+    Path("m.tally").rename("moved.tally")
+    assert pickle.loads(pickled).score("w0 w1") == model.score("w0 w1")

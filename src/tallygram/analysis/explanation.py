@@ -7,7 +7,7 @@ import numpy as np
 
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.layout import Layout
-from tallygram.ngrams.scattered import gathered
+from tallygram.ngrams.scattered import gather_column
 from tallygram.ngrams.segments import Segments
 from tallygram.ngrams.store import Store
 from tallygram.runtime.arrays import Column, Floats, probability
@@ -153,7 +153,7 @@ def arithmetic(
         if history >= 0:
             segments = Segments.after(level.starts, slice(history, history + 1))
             histories = Histories(level, segments, smoother.vocabulary_size)
-            probs, weights = smoother.smooth(level, segments, gathered(lower_order, level.suffix, Store()))
+            probs, weights = smoother.smooth(level, segments, gather_column(lower_order, level.suffix, Store()))
             total, weight, lower_order = float(histories.total[0]), float(weights[0]), np.zeros(len(level.count))
             lower_order[segments.rows] = probs
         prob = weight * lower

@@ -13,7 +13,7 @@ from tallygram.formats.models import check_format
 from tallygram.formats.settings_file import check_output_and_settings
 from tallygram.io import remote
 from tallygram.io.files import Decoding, PathName
-from tallygram.io.output import is_plain_file, scratch_parent
+from tallygram.io.output import is_plain_file, resources_for
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.settings import CountSettings
 from tallygram.ngrams.trie import check_order
@@ -112,26 +112,25 @@ def train(
     check_order(order)
     check_method(method, order, dev is not None)
     reading, cutoffs = options.reading, cutoffs_for(prune, max_ngrams, order, method, options.word_list(keep_words))
-    resources = Resources.of(threads, memory, scratch_parent(temp_dir, output, client is not None), client)
+    resources = resources_for(threads, memory, temp_dir, output, client=client)
     text, [held_out] = options.corpora(corpus, dev)
     inputs = text.inputs | options.inputs | Inputs.of(keep_words) | (held_out.inputs if held_out else Inputs())
-    if output is None and compact:
-        raise UsageError("compact= says how to save the model, so it needs output=")
+    if output is None and (compact or format):
+        raise UsageError(f"{'compact' if compact else 'format'}= says how to save the model, so it needs output=")
     if output is not None:
         check_output_and_settings(output, inputs)
         format = check_format(output, format, method.unseen_rule, compact=compact)
         is_final = max_ngrams is None or prunes_from_counts(method)  # as it comes from estimation
         if format == "tally" and not compact and is_final and is_plain_file(output):
             resources = replace(resources, own_file=os.fspath(output))
-    resources = _beside_upload(resources, output, text)
+    resources = _with_one_remote_client(resources, output, text)
     recipe = Recipe(method, cutoffs, max_ngrams, order=int(order), reading=reading, dev=options.held_out(held_out))
     recipe = replace(recipe, keeps_suffixes=compact or format in ("kenlm", "kenlm-trie"))
-    with parallel.threads(resources.threads), training(text, recipe, resources) as layout:
-        model = Model(layout, inputs)
+    with parallel.threads(resources.threads), training(text, recipe, resources) as (layout, share):
         if output is not None and not layout.file:  # tasks have written that file already
-            limits: dict[str, Any] = {"threads": threads, "memory": memory, "temp_dir": resources.scratch_parent}
-            model.save(output, format=format, compact=compact, **limits)
-    return Model(replace(layout, known_suffixes=()), inputs) if layout.known_suffixes else model
+            Model(layout, inputs).save(output, format=format, compact=compact, **_limits(resources, share or memory))
+    # Without its file, the model is pickled whole, however it was made.
+    return Model(replace(layout, known_suffixes=(), file=None), inputs)
 
 
 def count(
@@ -204,7 +203,7 @@ def count(
     )
     check_order(order)
     recipe = Recipe(MaximumLikelihood(), order=int(order), reading=options.reading, dev=None, only_counts=True)
-    resources = Resources.of(threads, memory, scratch_parent(temp_dir, output, client is not None), client)
+    resources = resources_for(threads, memory, temp_dir, output, client=client)
     text = Corpus.of(corpus, options.decoding)
     inputs = text.inputs | options.inputs
     if output is None and format:
@@ -213,17 +212,22 @@ def count(
         check_output_and_settings(output, inputs)
         if count_format_for(output, format) == "tally" and is_plain_file(output):
             resources = replace(resources, own_file=os.fspath(output))
-    resources = _beside_upload(resources, output, text)
-    with parallel.threads(resources.threads), counting(text, recipe, resources) as (data, is_saved):
+    resources = _with_one_remote_client(resources, output, text)
+    with parallel.threads(resources.threads), counting(text, recipe, resources) as (data, is_saved, share):
         counts = Counts(data, inputs)
         if output is not None and not is_saved:
-            counts.save(output, format=format, threads=threads, memory=memory, temp_dir=resources.scratch_parent)
+            counts.save(output, format=format, **_limits(resources, share or memory))
     return counts
 
 
-def _beside_upload(resources: Resources, output: PathName | None, text: Corpus) -> Resources:
-    """A remote corpus has the same libraries counted already."""
-    return resources.beside(remote.CLIENT_BYTES if remote.url_of(output) and not text.is_remote else 0)
+def _limits(resources: Resources, memory: Memory) -> dict[str, Any]:
+    """The options for saving, which starts from the whole of `memory` again."""
+    return {"threads": resources.threads, "memory": memory, "temp_dir": resources.scratch_parent}
+
+
+def _with_one_remote_client(resources: Resources, output: PathName | None, text: Corpus) -> Resources:
+    """A remote corpus and a remote output each count the same libraries toward the budget, so take back one."""
+    return resources.beside(-remote.CLIENT_BYTES if remote.url_of(output) and text.is_remote else 0)
 
 
 def count_corpus(corpus: CorpusLike, order: int, options: TextOptions) -> Counts:
@@ -264,7 +268,7 @@ def estimate(
         memory: The most to use, such as "2G". What does not fit goes through scratch files, as may the model.
         temp_dir: The folder for those files.
     """
-    resources = Resources.of(threads, memory, scratch_parent(temp_dir, None))
+    resources = resources_for(threads, memory, temp_dir)
     if not isinstance(counts, Counts):
         raise UsageError(f"estimate takes the result of count, not {counts!r:.60}; for text, use train")
     method, held_out, inputs = as_method(method), None, counts.inputs | counts.own_files
@@ -317,7 +321,7 @@ def load_counts(
     if order is not None:
         check_order(order)
     given = CountSettings(tokenizer=tokenizer_asked_for(tokenize, lowercase, unk), unk=unk or UNKNOWN)
-    resources = Resources.of(threads, memory, scratch_parent(temp_dir, None, client is not None), client)
+    resources = resources_for(threads, memory, temp_dir, client=client)
     found = count_files([paths] if isinstance(paths, (str, os.PathLike)) else paths)
     resources = resources.beside(remote.CLIENT_BYTES * any(map(remote.url_of, found)))
     reading = CountReading(order, given, Decoding(encoding, encoding_errors))

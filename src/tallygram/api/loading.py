@@ -6,7 +6,7 @@ from tallygram.formats.kenlm.probing import ProbingFile
 from tallygram.formats.kenlm.values import LOG_ZERO, MISSING_UNKNOWN
 from tallygram.formats.models import ModelReading, StoredModel, read_model
 from tallygram.io.files import Decoding, PathName
-from tallygram.io.output import scratch_parent
+from tallygram.io.output import resources_for
 from tallygram.ngrams.layout import Layout
 from tallygram.runtime import parallel
 from tallygram.runtime.budget import Memory, spelling_bytes
@@ -43,7 +43,7 @@ def load(
         temp_dir: The folder for those files.
     """
     asked = tokenizer_asked_for(tokenize, lowercase, unk)
-    resources = Resources.of(threads, memory, scratch_parent(temp_dir, None))
+    resources = resources_for(threads, memory, temp_dir)
     with parallel.threads(resources.threads):
         layout = read_model(path, resources, ModelReading(Decoding(encoding, encoding_errors), unk or UNKNOWN))
     if resources.budget.is_given:
@@ -64,7 +64,7 @@ def load_as_kenlm(
 
     A probability of 0 is the -99 that ARPA writes for it, and in one of our own files that of a missing `<unk>`.
     """
-    resources = Resources.of(None, memory, scratch_parent(temp_dir, None))
+    resources = resources_for(None, memory, temp_dir)
     with parallel.threads(resources.threads):
         reading = ModelReading(None, missing_unknown=missing_unknown, with_settings=False)
         stored = read_model(path, resources, reading).with_settings(unknown_words=1)

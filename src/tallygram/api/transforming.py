@@ -8,7 +8,7 @@ from functools import partial, reduce
 
 from tallygram.api.loading import load
 from tallygram.io.files import Decoding, PathName
-from tallygram.io.output import scratch_parent
+from tallygram.io.output import resources_for
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.layout import resting_bytes, working_on
 from tallygram.ngrams.plain import PlainLayout
@@ -16,7 +16,6 @@ from tallygram.ngrams.select import warn_if_little_is_left
 from tallygram.ngrams.trie import check_order
 from tallygram.runtime.budget import Budget, Memory, table_bytes
 from tallygram.runtime.errors import UsageError, option
-from tallygram.runtime.resources import Resources
 from tallygram.scoring.model import Model
 from tallygram.smoothing.cutoffs import check_max_ngrams
 from tallygram.text.corpus import Corpus, CorpusLike
@@ -60,7 +59,7 @@ def mix(
     if dev is None:
         decoding.require_no_form_options()
     check_weights(weights, len(given))
-    resources = Resources.of(threads, memory, scratch_parent(temp_dir, None))
+    resources = resources_for(threads, memory, temp_dir)
     parts = load_in_turn(given, memory, partial(load, threads=threads, temp_dir=temp_dir))
     tokenizer = common_tokenizer([(model.tokenizer, model.vocabulary) for model in parts], "models")
     inputs = reduce(operator.or_, (model.inputs for model in parts))
@@ -107,7 +106,7 @@ def prune(
         temp_dir: The folder for those files.
     """
     check_limits(max_ngrams, threshold, order, vocab)
-    resources = Resources.of(threads, memory, scratch_parent(temp_dir, None))
+    resources = resources_for(threads, memory, temp_dir)
     [model] = load_in_turn([model], memory, partial(load, threads=threads, temp_dir=temp_dir))
     if order is not None and order > model.order:
         raise UsageError(f"the model has order {model.order}, so pruning cannot give order {order}")
@@ -126,7 +125,8 @@ def prune(
         if max_ngrams is not None or threshold is not None:
             layout = prune_by_entropy(layout, threshold, max_ngrams, store)
     if max_ngrams is None and (order or model.order) > 1:
-        warn_if_little_is_left(model.ngrams[:order], layout.sizes, option("threshold" if vocab is None else "vocab"))
+        given = [option(name) for name, value in (("vocab", vocab), ("threshold", threshold)) if value is not None]
+        warn_if_little_is_left(model.ngrams[:order], layout.sizes, " with ".join(given))
     method = model.method and model.method | {"pruned": True}
     return Model(layout.with_settings(method=method), model.inputs | Inputs.of(vocab))
 

@@ -7,10 +7,9 @@ from tallygram.api.building import DEFAULT_ORDER, count, load_counts
 from tallygram.cli import options as shared
 from tallygram.cli.files import InputName
 from tallygram.counting.counts import Counts
-from tallygram.io.output import scratch_parent
+from tallygram.io.output import resources_for
 from tallygram.ngrams.layout import resting_bytes
 from tallygram.runtime.errors import UsageError
-from tallygram.runtime.resources import Resources
 from tallygram.text.options import TextOptions
 from tallygram.text.tokenizer import Tokenizer
 
@@ -78,7 +77,7 @@ def get_counts(options: Namespace, **saving: Any) -> Counts:
     tokenizer, unk = counts.tokenizer or Tokenizer(), counts.data.settings.unk
     given = {name: arguments[name] for name in _VOCABULARY_OPTIONS if name in arguments}
     rules = TextOptions(tokenizer, unk=unk, **given, **shared.decoding(options)).reading.rules
-    resources = Resources.of(options.threads, limits["memory"], scratch_parent(limits["temp_dir"], None))
+    resources = resources_for(options.threads, limits["memory"], limits["temp_dir"])
     resources = resources.beside(rules.listed.cost if rules.listed else 0)
     if options.corpus:
         reading["memory"] = resources.budget.beside(resting_bytes(counts.data))

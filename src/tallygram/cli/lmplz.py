@@ -97,7 +97,7 @@ def run(options: Namespace) -> None:
         memory=budget_of_size(options.memory),
         temp_dir=temp_dir,
         output=None if options.verbose_header else options.output,
-        format="arpa",
+        format=None if options.verbose_header else "arpa",
     )
     if options.verbose_header:
         name = "/dev/stdin" if options.text == STANDARD_STREAM else printable(options.text)

@@ -44,7 +44,7 @@ def save_and_report(model: Model, options: Namespace) -> None:
 
 def report(model: Model, options: Namespace) -> None:
     if options.json:
-        print(to_json(describe(model)))
+        print(to_json(describe(model) | {"compact": options.compact}))
     elif sys.stderr.isatty() and options.output != STANDARD_STREAM:
         size = f"order {model.order}, {sum(model.ngrams):,} n-grams, {len(model.vocabulary):,} words"
         print(printable(f"Wrote {display_name(options.output)}: {size}"), file=sys.stderr)

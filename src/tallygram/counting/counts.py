@@ -15,10 +15,10 @@ from tallygram.formats.models import format_for
 from tallygram.formats.own_files import write_counts_file
 from tallygram.formats.settings_file import check_output_and_settings, write_with_settings
 from tallygram.io.files import STANDARD_STREAM, PathName
-from tallygram.io.output import open_output, scratch_parent, split_compression
+from tallygram.io.output import open_output, resources_for, split_compression
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.columns import count_nonzero
-from tallygram.ngrams.counts import CountTrie, summed
+from tallygram.ngrams.counts import CountTrie, add_counts
 from tallygram.ngrams.index import build_indexes
 from tallygram.ngrams.layout import resting_bytes, working_on
 from tallygram.ngrams.rows import Rows
@@ -78,7 +78,7 @@ class Counts(CountLookup, Counted):
         arrays = {length: np.array(rows, np.int64) for length, rows in listed.items()}
         table_ids = (words_table := WordTable()).add_all(*pack([word.encode(errors="replace") for word in ids]))
         by_order = {length: [Rows(table_ids[each[:, :-1]], each[:, -1])] for length, each in arrays.items()}
-        counts = cls(counts_from_list(ListedCounts(words_table, by_order), order, CountSettings(), _resources()))
+        counts = cls(counts_from_list(ListedCounts(words_table, by_order), order, CountSettings(), resources_for()))
         return counts.with_vocabulary(closed_vocab=closed_vocab)
 
     @property
@@ -186,7 +186,7 @@ class Counts(CountLookup, Counted):
 
     def __add__(self, other: "Counts") -> "Counts":
         """The counts of both texts together. If one had its vocabulary limited, the other gets that vocabulary."""
-        return self.plus(other, _resources()) if isinstance(other, Counts) else NotImplemented
+        return self.plus(other, resources_for()) if isinstance(other, Counts) else NotImplemented
 
     def plus(self, other: "Counts", resources: Resources) -> "Counts":
         """`self + other`, within a budget."""
@@ -211,7 +211,7 @@ class Counts(CountLookup, Counted):
         first, second = (part.settings for part in parts)
         with working_on(parts, resources) as store:
             check_total(part.columns[0] for part in parts)
-            total = summed(parts, store).with_settings(
+            total = add_counts(parts, store).with_settings(
                 tokenizer=tokenizer,
                 closed=first.closed and second.closed,
                 cut_off=first.cut_off or second.cut_off,
@@ -239,7 +239,7 @@ class Counts(CountLookup, Counted):
         """The counts that `count` would have given with these options, which mean the same as there."""
         tokenizer, unk = self.tokenizer or Tokenizer(), self.data.settings.unk
         options = TextOptions(tokenizer, False, vocab, max_vocab, min_count, closed_vocab, unk)
-        counts = self.with_rules(options.reading.rules, _resources(None, memory, temp_dir))
+        counts = self.with_rules(options.reading.rules, resources_for(None, memory, temp_dir))
         return replace(counts, inputs=self.inputs | options.inputs)
 
     def with_rules(self, rules: VocabularyRules, resources: Resources) -> "Counts":
@@ -281,7 +281,7 @@ class Counts(CountLookup, Counted):
         """
         format = count_format_for(path, format)
         check_output_and_settings(path, self.inputs)
-        with working_on([self.data], _resources(threads, memory, temp_dir, path)) as store:
+        with working_on([self.data], resources_for(threads, memory, temp_dir, path)) as store:
             if format == "srilm":
                 write_with_settings(path, self.data.settings, partial(write_count_text, self.data))
             else:
@@ -293,15 +293,6 @@ class Counts(CountLookup, Counted):
 
     def __repr__(self) -> str:
         return f"<Counts of order {self.order}: {len(self):,} n-grams>"
-
-
-def _resources(
-    threads: int | None = None,
-    memory: Memory = None,
-    temp_dir: PathName | None = None,
-    output: PathName | None = None,
-) -> Resources:
-    return Resources.of(threads, memory, scratch_parent(temp_dir, output))
 
 
 def count_format_for(path: PathName, format: str | None) -> str:

@@ -25,7 +25,7 @@ from tallygram.runtime.resources import Resources
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary, new_table, pack, unpack
 
-_MOST_IN_ALL = 9e18
+_MAX_TOTAL_COUNT = 9e18
 _NOT_LISTED = np.full(1, -1, np.int64)  # the count of a row that is there only because others need it
 _PARTS_BETWEEN_RELEASES = 64  # a part is about a megabyte, which the allocator would keep
 _STRINGS_DIVISOR = 8  # a block of Python's strings is so much shorter than one of numbers
@@ -45,7 +45,7 @@ def counts_from_list(
     arrays = (column for parts in by_order.values() for rows in parts for column in rows)
     with store_within(resources, [vocabulary], arrays) as store:
         sizes = [sum(len(rows.values) for rows in by_order.get(k, ())) for k in range(1, max(order or 1, top) + 1)]
-        orders = ((size, _drained(by_order.pop(k, []))) for k, size in enumerate(sizes, 1))
+        orders = ((size, _drain(by_order.pop(k, []))) for k, size in enumerate(sizes, 1))
         trie, columns = _build(orders, ids, vocabulary, store)
         suffixes = trie.suffixes(store)
         is_listed = [store.copy(computed(lambda counts: counts >= 0, column), bool) for column in columns[:-1]]
@@ -60,7 +60,7 @@ def counts_from_list(
                 parallel.between_blocks()
             for_blocks(lambda counts, implied: np.copyto(counts, implied, where=counts < 0), columns[k - 1], implied)
             del implied
-        counts = CountTrie(vocabulary, trie, _finished(columns, store), suffixes, settings).truncated(order or top)
+        counts = CountTrie(vocabulary, trie, _narrow_counts(columns, store), suffixes, settings).truncated(order or top)
         if not counts.columns[0].any():
             raise InputError("the counts are empty: no n-gram has a count above 0")
         return counts.with_settings(cut_off=_is_cut_off(counts, is_listed))
@@ -73,10 +73,10 @@ def with_other_words(counts: CountTrie, vocabulary: Vocabulary, ids: WordIds, st
         for k, size in enumerate(counts.trie.sizes, 1)
     )
     trie, columns = _build(orders, ids, vocabulary, store)
-    return CountTrie(vocabulary, trie, _finished(columns, store), settings=counts.settings)
+    return CountTrie(vocabulary, trie, _narrow_counts(columns, store), settings=counts.settings)
 
 
-def _drained(parts: list[Rows]) -> Iterator[Rows]:
+def _drain(parts: list[Rows]) -> Iterator[Rows]:
     """In blocks. Each part is freed once it is read."""
     while parts:
         rows = parts.pop()
@@ -89,7 +89,7 @@ def _vocabulary_of(listed: ListedCounts, settings: CountSettings) -> tuple[Vocab
     """That of the words which the n-grams use, and the new id of each listed word."""
     used, tokenizer = np.zeros(listed.words.size, bool), settings.tokenizer or Tokenizer()
     for parts in listed.by_order.values():
-        for rows in _drained(list(parts)):
+        for rows in _drain(list(parts)):
             used[rows.words] = True
             parallel.between_blocks()
     (text, offsets), table, ids = listed.words.columns(), new_table(), np.zeros(len(used), np.int32)
@@ -132,7 +132,7 @@ def _build(
     return builder.trie, builder.values
 
 
-def _finished(columns: list[Integers], store: Store) -> list[Integers]:
+def _narrow_counts(columns: list[Integers], store: Store) -> list[Integers]:
     """Narrow, and with 0 for a row that has no count. Each is taken out of the list."""
     taken = (columns.pop(0) for _ in range(len(columns)))
     return [store.copy(computed(partial(np.maximum, 0), each), integer_type(largest(each))) for each in taken]
@@ -140,8 +140,8 @@ def _finished(columns: list[Integers], store: Store) -> list[Integers]:
 
 def check_total(columns: Iterable[Integers]) -> None:
     """No sum of counts can then overflow 64 bits, wherever it is taken."""
-    if sum(sum(by_block(partial(np.sum, dtype=np.float64), column)) for column in columns) > _MOST_IN_ALL:
-        raise InputError(f"the counts add up to more than {_MOST_IN_ALL:.0e}; scale them down")
+    if sum(sum(by_block(partial(np.sum, dtype=np.float64), column)) for column in columns) > _MAX_TOTAL_COUNT:
+        raise InputError(f"the counts add up to more than {_MAX_TOTAL_COUNT:.0e}; scale them down")
 
 
 def _check_listed(trie: Trie, order: int, counts: Integers, implied: Integers, vocabulary: Vocabulary) -> None:

@@ -7,7 +7,7 @@ import random
 from dataclasses import replace
 
 from tallygram.counting.counter import count_ngrams
-from tallygram.ngrams.counts import CountTrie, summed
+from tallygram.ngrams.counts import CountTrie, add_counts
 from tallygram.ngrams.settings import CountSettings
 from tallygram.ngrams.store import Store
 from tallygram.runtime import progress
@@ -54,9 +54,9 @@ def _count_in_parts(blocks: list[HeldBlock], vocabulary: Vocabulary, order: int)
             release_freed_memory()
             # Adding takes time for the rows of the sum too, so it waits until the parts have as many.
             if blocks and sum(map(_rows, counted[1:])) >= _rows(counted[0]):
-                counted = [summed(counted, Store())]
+                counted = [add_counts(counted, Store())]
             advance(tokens)
-    return summed(counted, Store())
+    return add_counts(counted, Store())
 
 
 def _rows(counts: CountTrie) -> int:

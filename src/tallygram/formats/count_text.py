@@ -28,7 +28,7 @@ _COUNT = re.compile(rb"\d{1,18}(\.\d{0,18})?([eE]\+?\d{1,2})?")
 _COUNT_LIMIT = 10**18
 _TOTALS = (b"Total", b"TOTAL", b"total", b"Total:", b"TOTAL:", b"total:")
 _NOT_A_COUNT, _NOT_READ = -1, -2
-_GUESS_AT_ALL = 2  # a refusal names a budget for so many times the words that it has met
+_ADVISED_GROWTH = 2  # a refusal names a budget for so many times the words that it has met
 
 
 @dataclass
@@ -74,7 +74,7 @@ class CountParser:
     def require_words_to_fit(self) -> None:
         """Both this table and a vocabulary of its words."""
         if not self._budget.fits(size := self.words_cost + table_bytes(self.words_cost), parallel.thread_count()):
-            raise self._budget.refusal(f"the {self.table.size:,} distinct words read so far", _GUESS_AT_ALL * size)
+            raise self._budget.refusal(f"the {self.table.size:,} distinct words read so far", _ADVISED_GROWTH * size)
 
     def _split(self, name: str, first_line: int, lines: bytes) -> tuple[WordIds, Integers, Integers, Integers]:
         """The ids of all tokens; and for each row the place of its last, its order and its count."""

@@ -12,7 +12,7 @@ from tallygram.formats.compact_file import compact_header, deflate_words, inflat
 from tallygram.io.array_file import ArrayFile, damaged, write_array_file
 from tallygram.io.kinds import COUNTS_MAGIC, MODEL_MAGIC
 from tallygram.io.mapping import MappedFile
-from tallygram.io.output import Writer, scratch_parent
+from tallygram.io.output import Writer, resources_for
 from tallygram.ngrams.columns import by_block
 from tallygram.ngrams.compact import CompactLayout
 from tallygram.ngrams.counts import CountTrie, narrowest
@@ -76,9 +76,7 @@ def read_model_file(content: bytes | MappedFile, name: str, resources: Resources
         if "compact" in header and file.version == 1:
             from tallygram.formats.first_compact_file import migrate
 
-            return migrate(
-                file, vocabulary, settings, resources or Resources.of(None, None, scratch_parent(None, None))
-            )
+            return migrate(file, vocabulary, settings, resources or resources_for(None, None, None))
         if "compact" in header:
             return read_compact(file, vocabulary, settings)
         records = [file.column(f"{order}.rows", RECORD, WIDE_RECORD) for order in range(1, top)]

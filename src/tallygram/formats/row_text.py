@@ -12,7 +12,7 @@ from tallygram.ngrams.layout import Layout
 from tallygram.ngrams.rows import LOG_PAIR, Rows
 from tallygram.ngrams.segments import segment_of
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Bytes, narrowed
+from tallygram.runtime.arrays import Bytes, integer_type
 from tallygram.runtime.errors import OutputError, quoted
 from tallygram.runtime.parallel import blocks, blocks_by_size
 from tallygram.runtime.progress import Advance
@@ -36,7 +36,8 @@ class RowPrinter:
         start, end = offsets[vocabulary.unknown_id : vocabulary.unknown_id + 2]
         offsets[vocabulary.unknown_id + 1 :] += len(unk.encode()) - len(UNKNOWN)
         spelt = b"".join([text[:start].data, unk.encode(), text[end:].data, bytes(PADDING)])
-        self._text, self._offsets, self._lengths = np.frombuffer(spelt, np.uint8), offsets, narrowed(np.diff(offsets))
+        self._text, self._offsets = np.frombuffer(spelt, np.uint8), offsets
+        self._lengths = np.diff(offsets).astype(integer_type(len(spelt)))
         self._source = source
 
     def write_order(self, order: int, out: Writer, advance: Advance, with_backoffs: bool = False) -> None:

@@ -19,7 +19,7 @@ _PAGE_BYTES = 1 << 16  # the largest that systems use
 
 
 @dataclass(frozen=True)
-class Slice:
+class WrittenSlice:
     """What a task tells the owner of the items that it has written."""
 
     array: str
@@ -34,7 +34,7 @@ class JointFile:
     extents: dict[str, range]  # of each array
     syncs: bool  # whether a task sends its pages to the disk, which the owner cannot do for another machine
 
-    def write(self, array: str, first_item: int, items: NDArray[Any]) -> Slice:
+    def write(self, array: str, first_item: int, items: NDArray[Any]) -> WrittenSlice:
         items = np.ascontiguousarray(items)
         data, start = items.view(np.uint8).data, self.extents[array].start + first_item * items.itemsize
         head = min(-start % _PAGE_BYTES, len(data))
@@ -42,7 +42,7 @@ class JointFile:
         if head < tail:
             _write_at(self.path, [(start + head, data[head:tail])], self.syncs)
         ends = [(start, bytes(data[:head])), (start + tail, bytes(data[tail:]))]
-        return Slice(array, range(start, start + len(data)), crc32(items), ends)
+        return WrittenSlice(array, range(start, start + len(data)), crc32(items), ends)
 
 
 class JointFileOwner:
@@ -53,7 +53,7 @@ class JointFileOwner:
         self._written: dict[str, list[tuple[int, int, int]]] = defaultdict(list)  # the start, stop and checksum of each
         os.truncate(path, max(extent.stop for extent in self.file.extents.values()))
 
-    def add(self, slices: Iterable[Slice]) -> None:
+    def add(self, slices: Iterable[WrittenSlice]) -> None:
         ends = []
         for each in slices:
             self._written[each.array].append((each.extent.start, each.extent.stop, each.checksum))

@@ -17,9 +17,11 @@ from tallygram.io.compression import COMPRESSIONS, open_compressor
 from tallygram.io.files import STANDARD_STREAM, PathName, display_name
 from tallygram.io.replacing import replacing, uploading
 from tallygram.io.run_files import Inputs
+from tallygram.runtime.budget import Memory
 from tallygram.runtime.errors import OutputError
 from tallygram.runtime.pages import release_pages
 from tallygram.runtime.progress import Advance
+from tallygram.runtime.resources import Resources
 
 _PLAIN_CHUNK = 1 << 23  # writes that end at its multiples let the system cache the file in huge pages
 _COMPRESSED_CHUNK = 1 << 18  # xz needs about 0.2 s for this much, and cannot be interrupted meanwhile
@@ -188,6 +190,18 @@ def _open_stream(name: str) -> Iterator[Any]:
     else:
         with open(name, "ab" if os.path.isfile(name) else "wb") as stream:  # a file here is open in another process
             yield stream
+
+
+def resources_for(
+    threads: int | None = None,
+    memory: Memory = None,
+    temp_dir: PathName | None = None,
+    output: PathName | None = None,
+    client: Any = None,
+) -> Resources:
+    """From the options of a public function. The libraries that upload an output count toward the budget."""
+    resources = Resources.of(threads, memory, scratch_parent(temp_dir, output, client is not None), client)
+    return resources.beside(remote.CLIENT_BYTES if remote.url_of(output) else 0)
 
 
 def scratch_parent(temp_dir: PathName | None, output: PathName | None, is_shared: bool = False) -> Path:

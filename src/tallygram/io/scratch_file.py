@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from tallygram.io.mapping import map_file
 from tallygram.runtime.resources import scratch_error
 
+SCRATCH_PREFIX = ".tallygram-mapped."
+
 
 class ScratchFile:
     """It is closed when nothing refers to it any more. Only one thread may use it."""
@@ -24,7 +26,7 @@ class ScratchFile:
 
         self._folder, self._explains_errors = folder, explains_errors
         with self._errors():
-            self._file = tempfile.TemporaryFile(prefix=".tallygram-mapped.", dir=folder)  # noqa: SIM115
+            self._file = tempfile.TemporaryFile(prefix=SCRATCH_PREFIX, dir=folder)  # noqa: SIM115
         weakref.finalize(self, _abandon, self._file)
 
     def reserve(self, length: int) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tallygram.ngrams.columns import Computed, spread
 from tallygram.ngrams.groups import GROUP_ROWS, SPARE_BYTES, Groups
 from tallygram.ngrams.rows import TrieRows
-from tallygram.ngrams.scattered import gathered
+from tallygram.ngrams.scattered import gather_column
 from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime.arrays import Bytes, Column, Integers, Logs, WordIds
@@ -101,4 +101,4 @@ def place_origins(trie: Trie, order: int, history_suffixes: Column, store: Store
     """
     if order == 2:
         return Computed(trie.sizes[1], lambda rows: np.zeros(rows.stop - rows.start, np.int32))
-    return gathered(trie.starts(order - 1), spread(trie.starts(order), history_suffixes), store)
+    return gather_column(trie.starts(order - 1), spread(trie.starts(order), history_suffixes), store)

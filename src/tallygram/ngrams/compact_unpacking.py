@@ -14,7 +14,7 @@ from tallygram.ngrams.columns import computed, spread
 from tallygram.ngrams.compact_order import OrderReader, place_origins
 from tallygram.ngrams.groups import broken_link_error, take_logs
 from tallygram.ngrams.rows import TrieRows
-from tallygram.ngrams.scattered import gathered
+from tallygram.ngrams.scattered import gather_column
 from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime.arrays import Column, Floats, Integers, Logs, integer_type, linear
@@ -34,11 +34,11 @@ def unpack(readers: Sequence[OrderReader], trie: Trie, store: Store) -> Iterator
             computed(partial(_suffixes, trie, order), place_origins(trie, order, suffixes, store), reader.places()),
             integer_type(max(trie.sizes)),
         )
-        words = store.copy(gathered(words, suffixes, store), np.int32)
+        words = store.copy(gather_column(words, suffixes, store), np.int32)
         terms = reader.terms(linear(stored.terms))
         if stored.shape.is_interpolated:
             weights = spread(trie.starts(order), below.weights(linear(below.stored.weights)))
-            probs = computed(_interpolate, terms, weights, gathered(probs, suffixes, store))
+            probs = computed(_interpolate, terms, weights, gather_column(probs, suffixes, store))
             probs = probs if reader.is_top else store.copy(probs, np.float64)
             log_probs: Column = computed(_logs, probs)
         else:

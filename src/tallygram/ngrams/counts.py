@@ -33,8 +33,7 @@ class CountTrie:
 
     @property
     def tokens(self) -> int:
-        """With one `</s>` for each sentence."""
-        return int(self.columns[0].sum(dtype=np.int64)) - int(self.columns[0][self.vocabulary.start_id])
+        return count_tokens(self.columns[0], self.vocabulary)
 
     @property
     def unknown_words(self) -> int:
@@ -70,7 +69,12 @@ class CountTrie:
         return rows if order == 1 or rows.values.all() else rows.select(rows.values > 0)
 
 
-def summed(parts: Sequence[CountTrie], store: Store) -> CountTrie:
+def count_tokens(unigrams: Integers, vocabulary: Vocabulary) -> int:
+    """With one `</s>` for each sentence."""
+    return int(unigrams.sum(dtype=np.int64)) - int(unigrams[vocabulary.start_id])
+
+
+def add_counts(parts: Sequence[CountTrie], store: Store) -> CountTrie:
     """The counts of several texts together. They must have one order. The settings are those of the first."""
     vocabulary, word_maps = Vocabulary.union([part.vocabulary for part in parts])
     trie, places = union([part.trie for part in parts], word_maps, len(vocabulary), store)

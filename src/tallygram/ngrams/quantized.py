@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tallygram.ngrams.codebooks import codebook, codes, even_codebook, exact_codebook
 from tallygram.ngrams.columns import by_block, computed, for_blocks, spread
 from tallygram.ngrams.layout import Layout
-from tallygram.ngrams.quantize import codebook, codes, even_codebook, exact_codebook
 from tallygram.ngrams.rows import TrieRows
-from tallygram.ngrams.scattered import gathered
+from tallygram.ngrams.scattered import gather_column
 from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import progress
@@ -116,13 +116,13 @@ def _interpolated_order(
     The terms come from the exact values, since the errors of the codes below would scatter terms that are equal.
     """
     starts, own = model.trie.starts(order), store.zeros(len(suffixes), np.float32)
-    exact = spread(starts, model.log_backoffs[order - 2]), gathered(model.log_probs[order - 2], suffixes, store)
+    exact = spread(starts, model.log_backoffs[order - 2]), gather_column(model.log_probs[order - 2], suffixes, store)
     if not all(list(by_block(_find_own_terms, own, model.log_probs[order - 1], *exact))):
         return None
     del exact  # which may hold a copy of the order below
     terms = Codes.of(own, even_codebook(own, precision.term_step, _EXACT), store)
     assert below.weights
-    coded = spread(starts, below.weights.logs), gathered(below.log_probs, suffixes, store)
+    coded = spread(starts, below.weights.logs), gather_column(below.log_probs, suffixes, store)
     for_blocks(_interpolate, own, terms.logs, *coded)  # the own terms make way for the sums
     return QuantizedOrder(terms, True, own)
 

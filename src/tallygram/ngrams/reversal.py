@@ -10,7 +10,7 @@ import numpy as np
 from tallygram.ngrams import _sort
 from tallygram.ngrams.columns import accumulate_in_place, computed, row_numbers, spread
 from tallygram.ngrams.loops import tally
-from tallygram.ngrams.scattered import Piles, changing, gathered, history_windows, loaded, put, scatter
+from tallygram.ngrams.scattered import Piles, changing, gather_column, history_windows, load_window, put, scatter
 from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime.arrays import Column, Integers, WordIds
@@ -33,11 +33,11 @@ def reversed_orders(trie: Trie, ranked_words: WordIds, store: Store) -> Iterator
     A row's parent is its suffix. So each order is one counting sort by parent, of rows that come by their first word.
     """
     rows, words = ranked_words, np.arange(len(ranked_words), dtype=np.int32)
-    for order, suffixes in enumerate(islice(trie.suffix_links(store), 1, None), 2):
+    for order, suffixes in enumerate(islice(trie.iter_suffixes(store), 1, None), 2):
         ranks, children = store.zeros(len(rows), np.int32), store.zeros(len(rows) + 1, np.int32)
         scatter(put, ranks, [rows, row_numbers(len(rows))], store)
         moved, first_words = _by_first_word(trie.first_rows(order), ranked_words)
-        parents = store.copy(gathered(ranks, gathered(suffixes, moved, store), store), np.int32)
+        parents = store.copy(gather_column(ranks, gather_column(suffixes, moved, store), store), np.int32)
         del ranks
         scatter(tally, children[1:], [parents], store)
         accumulate_in_place(children)
@@ -62,7 +62,7 @@ def _sorted_by_parent(items: list[Column], children: Integers, store: Store) -> 
     piles = Piles([window.histories for window in windows] or [slice(0, 0)], items, store)
     all_rows, all_words = store.zeros(len(items[0]), np.int32), store.zeros(len(items[0]), np.int32)
     for number, window in enumerate(windows):
-        cursors = loaded(children, window.histories)
+        cursors = load_window(children, window.histories)
         cursors -= window.rows.start
         with changing(all_rows, window.rows) as rows, changing(all_words, window.rows) as words:
             for parents, first_words, moved in piles.blocks(number):

@@ -27,7 +27,7 @@ Arrays: TypeAlias = Sequence[NDArray[Any]]
 Answerer: TypeAlias = Callable[..., NDArray[Any]]
 
 
-def gathered(column: Column, rows: Column, store: Store) -> Column:
+def gather_column(column: Column, rows: Column, store: Store) -> Column:
     """`column[rows]`. The column must not change while the result is in use."""
     if not len(rows):
         return np.empty(0, np.int64)
@@ -35,7 +35,7 @@ def gathered(column: Column, rows: Column, store: Store) -> Column:
     if not is_in_memory(column):
         if not store.can_keep(len(column) * dtype.itemsize):
             windows = even_windows(len(column), store.working_bytes // dtype.itemsize)
-            return looked_up(windows, lambda window: partial(gather, loaded(column, window)), [rows], dtype, store)
+            return look_up(windows, lambda window: partial(gather, load_window(column, window)), [rows], dtype, store)
         column = store.copy(column, dtype)
     return computed(partial(gather, column[:]), rows)
 
@@ -69,7 +69,7 @@ def mark(rows: Integers, column: NDArray[np.bool_]) -> None:
     column[rows] = True
 
 
-def looked_up(
+def look_up(
     windows: list[slice], load: Callable[[slice], Answerer], requests: Sequence[Column], dtype: DTypeLike, store: Store
 ) -> NDArray[Any]:
     """One answer for each request. `load(window)` gives the function that answers a block of a window's requests."""
@@ -103,7 +103,7 @@ def history_windows(starts: Column, most_rows: int) -> list[Segments]:
     return windows
 
 
-def loaded(column: Column, window: slice, dtype: DTypeLike | None = None) -> NDArray[Any]:
+def load_window(column: Column, window: slice, dtype: DTypeLike | None = None) -> NDArray[Any]:
     """A copy of these rows in working memory."""
     piece = np.empty(window.stop - window.start, dtype or column[:1].dtype)
 
@@ -120,7 +120,7 @@ def changing(column: NDArray[Any], window: slice) -> Iterator[NDArray[Any]]:
     if is_in_memory(column):
         yield column[window]
         return
-    piece = loaded(column, window)
+    piece = load_window(column, window)
     yield piece
     for_blocks(np.copyto, column[window], piece)
 

@@ -107,7 +107,7 @@ class Store:
         """Take over an array that a step has made in its working memory."""
         if array.nbytes <= self._free_bytes:
             return self._counted(array, array.nbytes)
-        spool = self.growing(array.dtype, len(array), array.shape[1:])
+        spool = self.spool(array.dtype, array.shape[1:])
         spool.append(array)
         return spool.take()
 

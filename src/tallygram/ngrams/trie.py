@@ -14,7 +14,7 @@ import numpy as np
 
 from tallygram.ngrams.columns import at_ascending, by_block, computed, spread
 from tallygram.ngrams.rows import TrieRows
-from tallygram.ngrams.scattered import history_windows, loaded, looked_up
+from tallygram.ngrams.scattered import history_windows, load_window, look_up
 from tallygram.ngrams.search import find_followers
 from tallygram.ngrams.segments import Segments, gather
 from tallygram.ngrams.store import Store
@@ -94,7 +94,7 @@ class Trie:
         find_followers(self.words[order - 1], self.starts(order), histories, words, rows, index, len(self.words[0]))
         return rows
 
-    def followed(self, order: int, histories: Column, words: Column, store: Store) -> Integers:
+    def follow_column(self, order: int, histories: Column, words: Column, store: Store) -> Integers:
         """`follow` for whole columns."""
         kind, starts, last_words = integer_type(max(self.sizes)), self.starts(order), self.words[order - 1]
         if is_in_memory(starts) and is_in_memory(last_words):
@@ -107,11 +107,11 @@ class Trie:
 
         def load(window: slice) -> Callable[[Integers, WordIds], Integers]:
             rows = Segments.after(starts, window).rows
-            own_starts = loaded(starts, slice(window.start, window.stop + 1), kind)
+            own_starts = load_window(starts, slice(window.start, window.stop + 1), kind)
             own_starts -= rows.start
             own_words, own_index = (
-                loaded(last_words, rows),
-                None if index is None else loaded(index, slice(0, len(index))),
+                load_window(last_words, rows),
+                None if index is None else load_window(index, slice(0, len(index))),
             )
 
             def follow(histories: Integers, words: WordIds) -> Integers:
@@ -121,7 +121,7 @@ class Trie:
 
             return follow
 
-        return looked_up(windows or [slice(0, 0)], load, [histories, words], kind, store)
+        return look_up(windows or [slice(0, 0)], load, [histories, words], kind, store)
 
     def _index(self, order: int) -> Slots | None:
         return self.indexes[order - 2] if 2 <= order < len(self.indexes) + 2 else None
@@ -140,7 +140,7 @@ class Trie:
         yield rows
         for order in range(2, self.order + 1):
             histories = np.append(rows.dtype.type(-1), rows[:-1])
-            rows = self.followed(order, histories, text, store) if store else self.follow(order, histories, text)
+            rows = self.follow_column(order, histories, text, store) if store else self.follow(order, histories, text)
             yield rows
 
     def find_one(self, ngram: Sequence[int]) -> int:
@@ -160,9 +160,9 @@ class Trie:
 
     def suffixes(self, store: Store | None = None) -> list[Integers]:
         """For each order, where each row's n-gram without its first word is in the order below. A unigram has 0."""
-        return list(self.suffix_links(store))
+        return list(self.iter_suffixes(store))
 
-    def suffix_links(self, store: Store | None = None) -> Iterator[Integers]:
+    def iter_suffixes(self, store: Store | None = None) -> Iterator[Integers]:
         """The `suffixes`, each order's worked out only when it is asked for."""
         if self.known_suffixes:
             yield from [np.zeros(self.sizes[0], np.int32), *self.known_suffixes[1:]]
@@ -174,7 +174,9 @@ class Trie:
             if order == 2:
                 shorter = store.copy(self.words[1], integer_type(max(self.sizes)))
             else:
-                shorter = self.followed(order - 1, spread(self.starts(order), shorter), self.words[order - 1], store)
+                shorter = self.follow_column(
+                    order - 1, spread(self.starts(order), shorter), self.words[order - 1], store
+                )
             if min(by_block(np.min, shorter), default=0) < 0:
                 raise InputError(f"the file is damaged: a {order}-gram has no suffix. Copy or build it again")
             yield shorter

@@ -12,8 +12,9 @@ from tallygram.counting.counts import Counts
 from tallygram.counting.loading import CountReading, adding_counts
 from tallygram.formats.count_text import CountParser
 from tallygram.formats.settings_file import SettingsFile
-from tallygram.io.files import STANDARD_STREAM, PathName, display_name
+from tallygram.io.files import PathName, display_name
 from tallygram.io.opening import open_input
+from tallygram.io.output import is_stream
 from tallygram.ngrams.rows import Rows
 from tallygram.ngrams.settings import CountSettings
 from tallygram.pipeline.runners import DaskRunner, connected
@@ -50,11 +51,11 @@ class _Parsed:
 
 
 def read_counts_on_cluster(paths: list[PathName], reading: CountReading, resources: Resources) -> Counts:
-    shared = [os.path.abspath(path) if _is_shared(path) else None for path in paths]
+    shared = list(map(_shared_name, paths))
     identity = ("counts", [display_name(path) for path in shared if path])
     with connected(resources.client) as client:
         runner = DaskRunner(client, resources.budget)
-        resources = replace(resources, budget=replace(runner.client_budget, is_share=resources.budget.is_given))
+        resources = replace(resources, budget=runner.client_budget)
         with open_scratch(resources.scratch_parent, identity) as scratch, adding_counts(reading, resources) as adder:
             scratch.remove_all_but()
             runner.require_shared([scratch.folder, *filter(None, shared)])
@@ -74,10 +75,10 @@ def read_counts_on_cluster(paths: list[PathName], reading: CountReading, resourc
             return adder.total()
 
 
-def _is_shared(path: PathName) -> bool:
-    """Only this process has its pipes, its open files and the credentials for URLs."""
-    is_own = path == STANDARD_STREAM or os.path.abspath(path).startswith(("/dev/fd/", "/dev/std", "/proc/"))
-    return not is_own and os.path.isfile(path)
+def _shared_name(path: PathName) -> str | None:
+    """Its name for a worker, which has another working folder. None for a pipe, an open file or a URL."""
+    folder, name = os.path.split(path)
+    return os.path.join(os.path.realpath(folder), name) if os.path.isfile(path) and not is_stream(path) else None
 
 
 def _parse(reading: CountReading, scratch: Scratch, budget: Budget, path: str | None) -> _Parsed | None:

@@ -33,7 +33,7 @@ class Runner:
     is_remote = False  # whether tasks may run on other machines
     _most_at_once: int | None = None
 
-    def task_bytes(self, budget: Budget, words: int) -> int:
+    def size_tasks(self, budget: Budget, words: int) -> int:
         """The memory that one task may use for n-grams, given this process's budget and the size of the vocabulary.
 
         Beside a large vocabulary, fewer tasks run at once from now on, so that each has room for its own columns.
@@ -79,11 +79,11 @@ class DaskRunner(Runner):
             self._share = min(self._share, budget.total // (len(workers) + 1))
             self._most_at_once = (budget.total // self._share - 1) * self._threads  # one share is this process's
         self.worker_budget = Budget(self._share - _DASK_ITSELF)
-        self.client_budget = self.worker_budget if budget.is_given else budget
+        self.client_budget = replace(self.worker_budget, is_share=True) if budget.is_given else budget
         with self._explaining_small_share():
             self.worker_budget.room(0, self._threads)
 
-    def task_bytes(self, budget: Budget, words: int) -> int:
+    def size_tasks(self, budget: Budget, words: int) -> int:
         with self._explaining_small_share():
             for_words = _TASK_WORD_BYTES * words * self._threads
             return self.worker_budget.beside(for_words).room(0, self._threads) // self._threads

@@ -20,13 +20,13 @@ import numpy as np
 from tallygram.io.array_file import ArrayFile, write_array_file
 from tallygram.io.mapping import map_file
 from tallygram.io.output import Writer
+from tallygram.io.scratch_file import SCRATCH_PREFIX
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.pages import transient
 
 Record = TypeVar("Record")
 
 LOCK = "lock"  # how the names of the folder's lock files start; they hold no record
-_MAPPED = ".tallygram-mapped."
 _MAGIC = b"\x89tallygram shard"
 
 
@@ -67,13 +67,13 @@ class Scratch:
         (path := self._partial_path()).touch(0o600, exist_ok=False)
         write(str(path))
         # NFS keeps a deleted file in its folder while it is mapped, and that folder could then not be removed.
-        path = path.replace(self.folder.parent / f"{_MAPPED}{path.name}")
+        path = path.replace(self.folder.parent / f"{SCRATCH_PREFIX}{path.name}")
         try:
             with open(path, "rb") as file:
                 with suppress(PermissionError):  # Windows cannot delete an open file
                     path.unlink()
                     return map_file(file)
-                with tempfile.TemporaryFile(prefix=_MAPPED, dir=path.parent) as copy:
+                with tempfile.TemporaryFile(prefix=SCRATCH_PREFIX, dir=path.parent) as copy:
                     shutil.copyfileobj(file, copy)
                     copy.flush()
                     return map_file(copy)

@@ -14,6 +14,7 @@ from tallygram.pipeline.recipe import Recipe
 from tallygram.pipeline.scratch_folder import warn_of_leftovers
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers
+from tallygram.runtime.budget import Budget
 from tallygram.runtime.pages import bytes_in_memory
 from tallygram.runtime.resources import Resources
 from tallygram.smoothing.estimate import Estimation, estimate_layout
@@ -27,29 +28,35 @@ from tallygram.transforms.pruning import prune_by_entropy
 
 
 @contextmanager
-def training(corpus: Corpus, recipe: Recipe, resources: Resources) -> Iterator[PlainLayout]:
-    """The model. Scratch files last until the block ends, so that a run stopped while it saves can still resume."""
+def training(corpus: Corpus, recipe: Recipe, resources: Resources) -> Iterator[tuple[PlainLayout, Budget | None]]:
+    """The model and, on a cluster, this process's share of the budget.
+
+    Scratch files last until the block ends, so that a run stopped while it saves can still resume.
+    """
     if isinstance(recipe.method, Learned):
         from tallygram.pipeline.learned_training import train_learned  # slow to import
 
-        yield train_learned(corpus, recipe, recipe.method, resources)
+        yield train_learned(corpus, recipe, recipe.method, resources), None
         return
     with ExitStack() as stack:
         source, held_out = _count(corpus, recipe, resources, stack)
         suffixes: list[Integers] = []
         if recipe.keeps_suffixes and isinstance(source, CountsInMemory) and not (recipe.cutoffs or recipe.max_ngrams):
             suffixes = [level.suffix for level in source.levels]
+        resources = replace(resources, budget=source.client_share or resources.budget)
         model = pruned_to_size(estimate_layout(source, recipe, held_out), recipe.max_ngrams, resources)
-        yield replace(model, known_suffixes=suffixes) if list(map(len, suffixes)) == model.sizes else model
+        if list(map(len, suffixes)) == model.sizes:
+            model = replace(model, known_suffixes=suffixes)
+        yield model, source.client_share
 
 
 @contextmanager
-def counting(corpus: Corpus, recipe: Recipe, resources: Resources) -> Iterator[tuple[CountTrie, bool]]:
-    """The counts, and whether tasks have saved them as `resources.own_file` already. Scratch files last as above."""
+def counting(corpus: Corpus, recipe: Recipe, resources: Resources) -> Iterator[tuple[CountTrie, bool, Budget | None]]:
+    """As `training`, for counts. It also says whether tasks have saved them as `resources.own_file` already."""
     with ExitStack() as stack:
         source, _ = _count(corpus, recipe, resources, stack)
         smoother = Smoother.of(recipe.method, source.vocabulary, source.settings.closed, source.is_seen)
-        yield source.as_trie(smoother)[0], source.is_saved
+        yield source.as_trie(smoother)[0], source.is_saved, source.client_share
 
 
 def model_from_counts(

@@ -24,10 +24,6 @@ def integer_type(largest: int) -> type[np.signedinteger[Any]]:
     return np.int32 if largest <= NARROW_LIMIT else np.int64
 
 
-def narrowed(column: Integers) -> Integers:
-    return column.astype(integer_type(int(column.max(initial=0))), copy=False)
-
-
 def id_type(vocabulary_size: int) -> np.dtype[np.integer[Any]]:
     """The narrowest type for word ids, where many copies of them are moved about."""
     return np.dtype(np.uint8 if vocabulary_size <= 2**8 else np.uint16 if vocabulary_size <= 2**16 else np.int32)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tallygram.ngrams.compact import SUM_TOLERANCE
 from tallygram.ngrams.layout import Layout
-from tallygram.ngrams.scattered import gathered
+from tallygram.ngrams.scattered import gather_column
 from tallygram.ngrams.segments import Segments, history_blocks
 from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel, progress
@@ -43,7 +43,7 @@ def check_sums(model: Layout, suffixes: Iterable[Integers], store: Store | None 
     histories, worst_history, worst_sum = 1, [], float(sums[0])
     with progress.stage("Checking", trie.order - 1) as advance:
         for order, (shorter, own) in enumerate(pairwise(suffixes), 2):
-            below = gathered(model.log_probs[order - 2], own, store), gathered(sums, shorter, store)
+            below = gather_column(model.log_probs[order - 2], own, store), gather_column(sums, shorter, store)
             sums = store.zeros(len(shorter) * (order < trie.order), np.float64)
             work = partial(_sum_block, model, order, *below, sums)
             for count, row, total in parallel.stream(work, history_blocks(trie.starts(order))):

@@ -3,6 +3,7 @@
 from tallygram.ngrams.compact import CompactLayout
 from tallygram.ngrams.layout import Layout
 from tallygram.ngrams.store import Store
+from tallygram.runtime.errors import warn
 from tallygram.scoring.checking import check_sums
 
 _MOST_EXTRA_BITS = 8
@@ -23,4 +24,6 @@ def compact_within_tolerance(model: Layout, store: Store) -> CompactLayout:
         if not extra_bits and not check_sums(model, suffixes, store).ok:  # more bits cannot mend what was wrong before
             break
         precision = precision.doubled()
+    else:
+        warn("even at the highest precision, some histories of this compact model do not sum to nearly one")
     return pack(quantized, suffixes, store)

@@ -15,12 +15,11 @@ from tallygram.formats.kenlm.probing import ProbingFile
 from tallygram.formats.models import StoredModel, check_format, recovered, write_model
 from tallygram.formats.own_files import read_model_file
 from tallygram.formats.settings_file import check_output_and_settings
-from tallygram.io import remote
 from tallygram.io.files import Decoding, PathName
 from tallygram.io.kinds import Kind
 from tallygram.io.mapping import names_of_mapped_file
 from tallygram.io.opening import open_input
-from tallygram.io.output import scratch_parent
+from tallygram.io.output import resources_for
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.compact import CompactLayout
 from tallygram.ngrams.layout import Layout, working_on
@@ -307,11 +306,11 @@ class Model(Queries):
             memory: The most to use, such as "2G". What does not fit goes through scratch files.
             temp_dir: The folder for those files.
         """
-        with working_on([self.layout], Resources.of(threads, memory, scratch_parent(temp_dir, None))) as store:
+        with working_on([self.layout], resources_for(threads, memory, temp_dir)) as store:
             layout = PlainLayout.of(self.layout.verified(), store)
             if layout.settings.unseen.gives_scores:
                 return Check(0, (), 1.0)
-            return check_sums(layout, layout.trie.suffix_links(store), store)
+            return check_sums(layout, layout.trie.iter_suffixes(store), store)
 
     def save(
         self,
@@ -342,8 +341,7 @@ class Model(Queries):
         if unk is not None:
             check_unknown_spelling(unk)
         is_compact = format == "tally" and (self.compact if compact is None else compact)
-        resources = Resources.of(threads, memory, scratch_parent(temp_dir, path))
-        resources = resources.beside(remote.CLIENT_BYTES if remote.url_of(path) else 0)
+        resources = resources_for(threads, memory, temp_dir, path)
         with self.rows_to_save(resources, is_compact) as (layout, store):
             layout = layout.with_settings(unk=unk or layout.settings.unk)
             write_model(layout, path, format, bool(compact), store)
@@ -438,7 +436,7 @@ class Model(Queries):
         stored, settings = self.stored, self.scorer.settings
         file = stored.file if isinstance(stored, Layout) else stored
         if file and file.mapped and file.mapped.is_in_place():
-            return _map_again, (file.mapped.path, file.fingerprint, settings)
+            return _map_again, (file.mapped.path, file.fingerprint, settings, self.inputs)
         with parallel.threads(None):
             return Model, (stored.verified() if isinstance(stored, Layout) else stored, self.inputs)
 
@@ -450,7 +448,7 @@ class Model(Queries):
         return f"<{type(self).__name__} of order {self.order}: {ngrams}{len(self.vocabulary):,} words>"
 
 
-def _map_again(path: str, fingerprint: int, settings: ModelSettings) -> Model:
+def _map_again(path: str, fingerprint: int, settings: ModelSettings, inputs: Inputs) -> Model:
     readers: dict[Kind | None, Callable[[Any, str], StoredModel]] = {
         Kind.MODEL: read_model_file,
         Kind.KENLM: ProbingFile.read,
@@ -460,5 +458,5 @@ def _map_again(path: str, fingerprint: int, settings: ModelSettings) -> Model:
             stored = readers[opened.kind](opened.whole(), name) if opened.kind in readers else None
             file = stored.file if isinstance(stored, Layout) else stored
             if stored and file and file.fingerprint == fingerprint:
-                return Model(replace(stored, settings=settings))
+                return Model(replace(stored, settings=settings), inputs)
     raise InputError(f"{path} is gone, or holds another model than the one that was pickled; load it again")

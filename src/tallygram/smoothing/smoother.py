@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tallygram.ngrams.scattered import gathered
+from tallygram.ngrams.scattered import gather_column
 from tallygram.ngrams.segments import Segments, history_blocks
 from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel
@@ -63,7 +63,7 @@ class Smoother:
         # Only a back-off form subtracts these from one, and so needs more precision than the model stores.
         store = store or Store()
         probs: Floats = store.zeros(len(log_probs) * keep_probs, np.float64 if self.method.backoff else np.float32)
-        of_suffixes = gathered(lower, level.suffix, store)
+        of_suffixes = gather_column(lower, level.suffix, store)
 
         def smooth_block(segments: Segments) -> int:
             block_probs, weight = self.smooth(level, segments, of_suffixes)

@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from tallygram.ngrams.counts import CountTrie
+from tallygram.ngrams.counts import CountTrie, count_tokens
 from tallygram.ngrams.plain import PlainLayout, Records, records_of, rows_of
 from tallygram.ngrams.segments import history_blocks
 from tallygram.ngrams.select import add_prefixes_and_suffixes
@@ -15,6 +15,7 @@ from tallygram.ngrams.settings import CountSettings, ModelSettings
 from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Integers, Mask
+from tallygram.runtime.budget import Budget
 from tallygram.runtime.pages import release_freed_memory
 from tallygram.smoothing.cutoffs import Cutoffs
 from tallygram.smoothing.level import CountsOfCounts, Level, counts_of_counts, levels_of
@@ -33,10 +34,11 @@ class CountSource(ABC):
     unigrams: Integers  # each word's raw count
     is_seen: Mask  # the words that are in any n-gram
     is_saved = False  # whether `as_trie` has written the run's output
+    client_share: Budget | None = field(default=None, init=False)  # of the budget, if a cluster holds the counts
 
     @property
     def tokens(self) -> int:
-        return int(self.unigrams.sum(dtype=np.int64)) - int(self.unigrams[self.vocabulary.start_id])
+        return count_tokens(self.unigrams, self.vocabulary)
 
     @cached_property
     @abstractmethod
@@ -103,7 +105,7 @@ class CountsInMemory(CountSource):
                 kept = keeps[-2][block.histories], keeps[0]
                 keep[block.rows] = cutoffs.kept_rows(part, raw[block.rows], words[block.rows], *kept)
                 parallel.between_blocks()
-        # Only a table's counts can lack them.
+        # Counts from a table may keep an n-gram whose prefix or suffix was cut off, so keep those too.
         add_prefixes_and_suffixes(counts.trie, counts.suffixes(self._store), keeps, self._store)
         self.levels = [replace(level, keep=keep) for level, keep in zip(self.levels, keeps, strict=True)]
         self._keeps = keeps

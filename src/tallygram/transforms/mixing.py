@@ -14,7 +14,7 @@ import numpy as np
 
 from tallygram.ngrams.columns import computed, spread
 from tallygram.ngrams.plain import PlainLayout, records_of
-from tallygram.ngrams.scattered import gathered, mark, scatter
+from tallygram.ngrams.scattered import gather_column, mark, scatter
 from tallygram.ngrams.segments import gather
 from tallygram.ngrams.settings import ModelSettings
 from tallygram.ngrams.store import Store
@@ -99,24 +99,24 @@ class _Part:
 
     def go_to_order(self, order: int, mixture: Trie, suffixes: Integers) -> None:
         model, store, starts, words = self._model, self._store, mixture.starts(order), mixture.words[order - 1]
-        log_probs = computed(np.add, spread(starts, self.log_backoffs), gathered(self.log_probs, suffixes, store))
+        log_probs = computed(np.add, spread(starts, self.log_backoffs), gather_column(self.log_probs, suffixes, store))
         if order > model.order or not model.sizes[order - 1]:
             self.log_probs, self.log_backoffs = store.copy(log_probs, np.float32), _no_backoffs(len(words))
             return
         own_words = computed(partial(gather, self._own_ids), words)
-        self._rows = model.trie.followed(order, spread(starts, self._rows), own_words, store)
+        self._rows = model.trie.follow_column(order, spread(starts, self._rows), own_words, store)
         rows = computed(partial(np.maximum, 0), self._rows)  # what is read for a row that the model lacks is not used
 
         def listed_or_backed_off(own_rows: Integers, words: WordIds, listed: Logs, backed_off: Logs) -> Logs:
             listed = np.where(self._lacks.take(words), np.float32(-np.inf), listed)
             return np.where(own_rows < 0, backed_off, listed)
 
-        listed = gathered(model.log_probs[order - 1], rows, store)
+        listed = gather_column(model.log_probs[order - 1], rows, store)
         self.log_probs = store.copy(computed(listed_or_backed_off, self._rows, words, listed, log_probs), np.float32)
         self.log_backoffs = _no_backoffs(len(words))
         del listed, log_probs
         if order < model.order:
-            listed = gathered(model.log_backoffs[order - 1], rows, store)
+            listed = gather_column(model.log_backoffs[order - 1], rows, store)
             weights = computed(lambda own_rows, listed: np.where(own_rows < 0, 0, listed), self._rows, listed)
             self.log_backoffs = store.copy(weights, np.float32)
 

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from tallygram.ngrams.plain import PlainLayout, Records, rows_of
-from tallygram.ngrams.scattered import gathered
+from tallygram.ngrams.scattered import gather_column
 from tallygram.ngrams.segments import Segments, history_blocks
 from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel
@@ -31,8 +31,8 @@ def normalize(model: PlainLayout, store: Store, suffixes: Iterable[Integers] | N
         unigrams -= np.log10(total)
     # The true sums, not 1: they differ by rounding, which can be all that the followers leave below.
     sums = np.array([linear(unigrams).sum()])
-    for order, (shorter, own) in enumerate(pairwise(suffixes or model.trie.suffix_links(store)), 2):
-        below = gathered(model.log_probs[order - 2], own, store), gathered(sums, shorter, store)
+    for order, (shorter, own) in enumerate(pairwise(suffixes or model.trie.iter_suffixes(store)), 2):
+        below = gather_column(model.log_probs[order - 2], own, store), gather_column(sums, shorter, store)
         sums = store.zeros(len(shorter) * (order < model.order), np.float64)
         work = partial(_normalize_block, records[order - 2], records[order - 1], *below, sums)
         parallel.run(work, history_blocks(model.trie.starts(order)))

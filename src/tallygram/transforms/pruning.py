@@ -10,7 +10,7 @@ import numpy as np
 from tallygram.ngrams.columns import by_block, computed, count_nonzero, for_blocks, spread
 from tallygram.ngrams.loops import scatter_max
 from tallygram.ngrams.plain import PlainLayout
-from tallygram.ngrams.scattered import gathered, scatter
+from tallygram.ngrams.scattered import gather_column, scatter
 from tallygram.ngrams.segments import Segments, history_blocks
 from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel
@@ -81,7 +81,7 @@ def _losses(model: PlainLayout, store: Store) -> list[Singles]:
     losses = [store.zeros(trie.sizes[-1], np.float32)]
     for order in range(trie.order, 1, -1):
         loss, below = losses[0], store.zeros(trie.sizes[order - 2], np.float32)
-        lower = gathered(model.log_probs[order - 2], suffixes[-1], store)
+        lower = gather_column(model.log_probs[order - 2], suffixes[-1], store)
         work = partial(_raise_losses, model.log_probs[order - 1], lower, history_probs.pop(), loss, below)
         parallel.run(work, history_blocks(trie.starts(order)))
         del lower, work
@@ -93,7 +93,7 @@ def _losses(model: PlainLayout, store: Store) -> list[Singles]:
 def _raise_losses(
     log_probs: Logs, lower_log_probs: Column, history_probs: Singles, losses: Singles, below: Singles, block: Segments
 ) -> None:
-    """Raise those of the rows to their own, and those of their histories to theirs. A row's own loss is
+    """Raise each row's entry to its own loss, and each history's to its followers' largest. A row's own loss is
 
     P(h) (P(w | h) ln(P(w | h) / (weight' P(w | h'))) + (the mass that h leaves) ln(weight / weight'))
     """

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from tallygram.ngrams.columns import Computed, computed, for_blocks, spread
 from tallygram.ngrams.loops import scatter_add
 from tallygram.ngrams.plain import PlainLayout
-from tallygram.ngrams.scattered import gathered, scatter
+from tallygram.ngrams.scattered import gather_column, scatter
 from tallygram.ngrams.store import Store
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import Column, Integers, Logs, WordIds, linear
@@ -42,7 +42,7 @@ class _Transitions:
             own[:], out[:] = linear(log_probs) - passed, passed[: len(out)]
 
         log_weights = spread(self.starts, model.log_backoffs[order - 2])
-        lower = gathered(model.log_probs[order - 2], suffixes, store)
+        lower = gather_column(model.log_probs[order - 2], suffixes, store)
         for_blocks(split, self.own, self.passed, model.log_probs[order - 1], log_weights, lower)
 
 

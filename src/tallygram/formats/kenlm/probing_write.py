@@ -18,7 +18,7 @@ from tallygram.formats.kenlm.words import ids_by_spelling, spellings
 from tallygram.io.output import Writer
 from tallygram.ngrams.columns import Computed, computed, spread
 from tallygram.ngrams.layout import Layout
-from tallygram.ngrams.scattered import gathered, mark, scatter
+from tallygram.ngrams.scattered import gather_column, mark, scatter
 from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel, progress
@@ -63,7 +63,7 @@ class _HashedOrder:
 
 
 def _hashed_orders(trie: Trie, file_ids: WordIds, top: int, store: Store) -> Iterator[_HashedOrder]:
-    keys, links = file_ids.astype(np.uint64), islice(trie.suffix_links(store), 1, None)
+    keys, links = file_ids.astype(np.uint64), islice(trie.iter_suffixes(store), 1, None)
     for order in range(1, top + 1):
         suffixes = next(links, np.empty(0, np.int32))
         is_suffix, longer_keys = store.zeros(len(keys) * (order < top), bool), np.empty(0, np.uint64)
@@ -71,7 +71,7 @@ def _hashed_orders(trie: Trie, file_ids: WordIds, top: int, store: Store) -> Ite
             scatter(mark, is_suffix, [suffixes], store)
             first_words = spread(trie.first_rows(order + 1), file_ids)
             longer_keys = store.copy(
-                computed(_extended, gathered(keys.view(np.int64), suffixes, store), first_words), np.uint64
+                computed(_extended, gather_column(keys.view(np.int64), suffixes, store), first_words), np.uint64
             )
         yield _HashedOrder(order, keys, is_suffix)
         keys = longer_keys

@@ -48,8 +48,8 @@ def table_windows(
 def _first_to_rehearse(piles: Piles) -> int:
     """From which window on the table must be filled to learn what the last one carries into the first.
 
-    Nothing is carried past a slot that stays empty. If no window has more keys than slots, then no more are carried
-    into any than the largest has keys. So one stays empty in any last windows that have more spare slots than that.
+    No key is carried past an empty slot. If no window overflows by itself, at most the fullest window's number of keys
+    is carried in. So start where the remaining windows have more spare slots than that.
     """
     spare = np.array([window.stop - window.start for window in piles.windows]) - piles.sizes
     if spare.min() < 0:

@@ -12,11 +12,11 @@ from tallygram.formats.kenlm.options import KenlmOptions
 from tallygram.formats.kenlm.values import LOG_ZERO, paired, values_to_store
 from tallygram.formats.kenlm.words import ids_by_hash, spellings
 from tallygram.io.output import Writer
+from tallygram.ngrams.codebooks import codebook, codes
 from tallygram.ngrams.columns import Computed
 from tallygram.ngrams.layout import Layout
-from tallygram.ngrams.quantize import codebook, codes
 from tallygram.ngrams.reversal import ReversedOrder, reversed_orders
-from tallygram.ngrams.scattered import gathered
+from tallygram.ngrams.scattered import gather_column
 from tallygram.ngrams.search import pack_bits
 from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel, progress
@@ -94,7 +94,7 @@ def _codebooks(model: Layout, order: int, shape: RowShape) -> list[_Codebook]:
 
 def _values(model: Layout, order: int, rows: Integers, store: Store) -> Column:
     """The probability and the weight of each of these rows, side by side, so that one cache miss fetches both."""
-    return gathered(Computed(len(rows), lambda block: paired(*values_to_store(model, order, block))), rows, store)
+    return gather_column(Computed(len(rows), lambda block: paired(*values_to_store(model, order, block))), rows, store)
 
 
 def _unpaired(pairs: Integers) -> Logs:

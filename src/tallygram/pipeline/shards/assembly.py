@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from tallygram.formats.own_files import RECORD_TYPES, FileStart
 from tallygram.io.array_file import Outline, Shape, shapes_of
-from tallygram.io.joint_file import JointFile, JointFileOwner, Slice
+from tallygram.io.joint_file import JointFile, JointFileOwner, WrittenSlice
 from tallygram.io.kinds import MODEL_MAGIC
 from tallygram.ngrams._index import insert_entries
 from tallygram.ngrams.index import index_entries, index_pages
@@ -26,7 +26,14 @@ from tallygram.ngrams.segments import gather
 from tallygram.ngrams.sort import sort_by_word
 from tallygram.pipeline.runners import Runner
 from tallygram.pipeline.shards.counting import SHARED
-from tallygram.pipeline.shards.merging import MergedOrder, Range, choose_cuts, measure_runs, merge_range, ranges_between
+from tallygram.pipeline.shards.merging import (
+    MergedOrder,
+    NgramRange,
+    choose_cuts,
+    measure_runs,
+    merge_range,
+    ranges_between,
+)
 from tallygram.pipeline.shards.plan import Plan
 from tallygram.pipeline.shards.runs import WordFacts
 from tallygram.runtime import parallel, progress
@@ -57,8 +64,8 @@ class Assembly:
         """Into an empty file. For one that must last, `sync` starts moving this machine's part of it to the disk."""
         plan, cuts = self.plan, choose_cuts(self.plan, self.samples_per_range)
         before, (indexed, largest) = np.zeros((len(cuts), plan.order), np.int64), np.zeros((2, plan.order), np.int64)
-        for found in self.runner.map(partial(measure_runs, plan, cuts), range(SHARED, plan.shards)):
-            before, indexed, largest = before + found[0], indexed + found[1], np.maximum(largest, found[2])
+        for rows, in_index, count in self.runner.map(partial(measure_runs, plan, cuts), range(SHARED, plan.shards)):
+            before, indexed, largest = before + rows, indexed + in_index, np.maximum(largest, count)
         ranges, is_model = ranges_between(cuts, before), start.magic == MODEL_MAGIC
         pages = {order: index_pages(int(rows)) for order, rows in enumerate(indexed[1:], 2) if is_model}
         shapes = _model_shapes(ranges[-1].stops, pages) if is_model else _counts_shapes(ranges[-1].stops, largest)
@@ -98,8 +105,8 @@ class SliceWriter:
     def pieces(self, order: int) -> int:
         return -(-self.pages[order] // self.piece_pages)
 
-    def write_range(self, task: tuple[int, Range]) -> list[Slice]:
-        (number, part), slices = task, list[Slice]()
+    def write_range(self, task: tuple[int, NgramRange]) -> list[WrittenSlice]:
+        (number, part), slices = task, list[WrittenSlice]()
         is_kept = self.plan.scratch.read(WordFacts).is_kept
         new_ids = None if is_kept.all() else np.cumsum(is_kept, dtype=np.int32) - 1
         for order, merged in enumerate(merge_range(self.plan, self.log_unseen, part), 1):
@@ -110,7 +117,7 @@ class SliceWriter:
                 self._write_entries(order, number, merged, int(np.count_nonzero(is_kept)))
         return slices
 
-    def write_index(self, task: tuple[int, int]) -> list[Slice]:
+    def write_index(self, task: tuple[int, int]) -> list[WrittenSlice]:
         order, piece = task
         first_page = piece * self.piece_pages
         slots = np.zeros(min(self.piece_pages, self.pages[order] - first_page) * INDEX_PAGE, np.uint32)
@@ -153,7 +160,7 @@ def _counts_shapes(sizes: list[int], largest: Integers) -> dict[str, Shape]:
     return shapes
 
 
-def _write_rows(file: JointFile, shapes: dict[str, Shape], order: int, rows: TrieRows) -> Iterator[Slice]:
+def _write_rows(file: JointFile, shapes: dict[str, Shape], order: int, rows: TrieRows) -> Iterator[WrittenSlice]:
     """As records, or else as the columns that the file has."""
     columns: Iterable[tuple[str, NDArray[Any] | None]] = vars(rows).items()
     if shape := shapes.get(f"{order}.rows"):
@@ -164,7 +171,7 @@ def _write_rows(file: JointFile, shapes: dict[str, Shape], order: int, rows: Tri
             yield file.write(f"{order}.{name}", rows.start, column.astype(shape[0], copy=False))
 
 
-def _ends_of_children(file: JointFile, shapes: dict[str, Shape], sizes: list[int]) -> Iterator[Slice]:
+def _ends_of_children(file: JointFile, shapes: dict[str, Shape], sizes: list[int]) -> Iterator[WrittenSlice]:
     """Below the top order, one more item follows the rows."""
     for order, followers in enumerate(sizes[1:], 1):
         name = f"{order}.rows" if f"{order}.rows" in shapes else f"{order}.children"

@@ -25,7 +25,7 @@ from tallygram.runtime.arrays import GrowingArray, Integers, Logs, WordIds
 
 
 @dataclass(frozen=True)
-class Range:
+class NgramRange:
     cuts: WordIds  # the n-gram that it starts at, and the one that it stops before
     starts: list[int]  # for each order, its first row
     stops: list[int]
@@ -61,7 +61,10 @@ def choose_cuts(plan: Plan, samples_per_range: int) -> WordIds:
 
 
 def measure_runs(plan: Plan, cuts: WordIds, shard: int) -> tuple[Integers, Integers, Integers]:
-    """For each order of one shard: how many rows come before each cut, how many the index holds, and any top count."""
+    """For each order of one shard: the rows before each cut, the rows that the index holds, and the largest count.
+
+    The last is 0 where the values are probabilities.
+    """
     before, (indexed, largest) = np.zeros((len(cuts), plan.order), np.int64), np.zeros((2, plan.order), np.int64)
     for order in orders_in(plan, shard):
         run = Run.read(plan, shard, order)
@@ -72,12 +75,12 @@ def measure_runs(plan: Plan, cuts: WordIds, shard: int) -> tuple[Integers, Integ
     return before, indexed, largest
 
 
-def ranges_between(cuts: WordIds, before: Integers) -> list[Range]:
+def ranges_between(cuts: WordIds, before: Integers) -> list[NgramRange]:
     """`before` is the sum of what `measure_runs` says."""
-    return [Range(cuts[number : number + 2], *rows) for number, rows in enumerate(pairwise(before.tolist()))]
+    return [NgramRange(cuts[number : number + 2], *rows) for number, rows in enumerate(pairwise(before.tolist()))]
 
 
-def merge_range(plan: Plan, log_unseen: float, part: Range) -> Iterator[MergedOrder]:
+def merge_range(plan: Plan, log_unseen: float, part: NgramRange) -> Iterator[MergedOrder]:
     """From the unigrams up. `log_unseen` is the weight of a row that is no history."""
     here, histories, spans = _RunParts.read(plan, part, 1), np.zeros(1, np.int32), np.empty((0, 2), np.int64)
     first_splitter = plan.first_splitters()
@@ -142,7 +145,7 @@ class _RunParts:
     rows_after: int  # those of the last history that lie after it
 
     @classmethod
-    def read(cls, plan: Plan, part: Range, order: int) -> "_RunParts":
+    def read(cls, plan: Plan, part: NgramRange, order: int) -> "_RunParts":
         most_histories, most_rows = [1, *(np.subtract(part.stops, part.starts) + 1)][order - 1 : order + 1]
         shared = Run.read(plan, SHARED, order)
         keys, weights = (

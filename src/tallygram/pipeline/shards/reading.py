@@ -12,7 +12,7 @@ from tallygram.pipeline.runners import DaskRunner, Runner, connected
 from tallygram.pipeline.scratch import Scratch
 from tallygram.pipeline.scratch_folder import open_scratch
 from tallygram.pipeline.shards.dealing import deal
-from tallygram.pipeline.shards.source import RESUMABLE, ShardedCounts
+from tallygram.pipeline.shards.source import RESUMABLE, ShardedCounts, stand_in_for
 from tallygram.pipeline.shards.spill import spill, spill_files
 from tallygram.runtime.budget import size_text
 from tallygram.runtime.errors import UsageError, option
@@ -20,7 +20,6 @@ from tallygram.runtime.resources import Resources
 from tallygram.smoothing.method import SampledMethod
 from tallygram.text.corpus import Corpus
 from tallygram.text.encode import Encoder
-from tallygram.text.vocabulary import Vocabulary
 
 
 def count_through_files(encoder: Encoder, recipe: Recipe, resources: Resources, stack: ExitStack) -> ShardedCounts:
@@ -36,19 +35,21 @@ def count_on_cluster(corpus: Corpus, recipe: Recipe, resources: Resources, stack
     _require_shardable(recipe, "on a cluster")
     runner = DaskRunner(stack.enter_context(connected(resources.client)), resources.budget)
     scratch = _open_scratch(corpus, recipe, resources, stack)
-    budget = budget_for(recipe, corpus, replace(runner.client_budget, is_share=resources.budget.is_given))
+    budget = budget_for(recipe, corpus, runner.client_budget)
     reader_bytes = tokenizer_bytes(recipe.reading.tokenizer) + source_bytes(replace(corpus, paths=corpus.paths[:1]))
     task_budget = runner.task_budget(reader_bytes)
     rest, tasks = deal(replace(corpus, longest_line=task_budget.longest_line))
     runner.require_shared([scratch.folder, *dict.fromkeys(path for task in tasks for path in task.paths)])
     spilled = [spill(Encoder(rest, recipe.reading, budget), scratch, "here")]
-    rules = recipe.reading.rules  # tasks need to know only that there is a list of words, so they get an empty one
-    reading = replace(recipe.reading, rules=replace(rules, listed=rules.listed and Vocabulary.of([])[0]))
+    rules = recipe.reading.rules
+    reading = replace(recipe.reading, rules=replace(rules, listed=stand_in_for(rules.listed)))
     spilled += runner.run_stage("Reading text", partial(spill_files, reading, scratch, task_budget), tasks)
     if not any(part.chunks for part in spilled):
         raise corpus.empty_error()
     output = resources.own_file if resources.own_file and runner.shares_folder_of(resources.own_file) else None
-    return stack.enter_context(closing(ShardedCounts(recipe, spilled, scratch, budget, runner, output)))
+    counts = stack.enter_context(closing(ShardedCounts(recipe, spilled, scratch, budget, runner, output)))
+    counts.client_share = runner.client_budget
+    return counts
 
 
 def _open_scratch(corpus: Corpus, recipe: Recipe, resources: Resources, stack: ExitStack) -> Scratch:

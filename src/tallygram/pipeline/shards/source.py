@@ -73,6 +73,11 @@ RESUMABLE = (Splitters, Routed, Windows, ShardOrder, SharedRows, RunsMadeFor, Ru
 _TEXT = (Text, FinalIds, SetAside)
 
 
+def stand_in_for(listed: Vocabulary | None) -> Vocabulary | None:
+    """An empty list in place of any list of words, for tasks that need to know only whether there is one."""
+    return listed and Vocabulary.of([])[0]
+
+
 class ShardedCounts(CountSource):
     """Counts in scratch files. The constructor cuts the text into shards, and counts them."""
 
@@ -98,7 +103,7 @@ class ShardedCounts(CountSource):
             budget, recipe, vocabulary, tokens, len(self.held_out.ids) if self.held_out else sampler.tokens
         )
         self._runner, room = runner, budget.room(len(vocabulary), parallel.thread_count())
-        self._sizes = ShardSizes(tokens, recipe.order, len(vocabulary), runner.task_bytes(budget, len(vocabulary)))
+        self._sizes = ShardSizes(tokens, recipe.order, len(vocabulary), runner.size_tasks(budget, len(vocabulary)))
         self._cutoffs: Cutoffs | None = None
         self._kept_words = np.ones(len(vocabulary), bool)
         self._store = Store(scratch.folder.parent, kept_bytes=0, working_bytes=room)
@@ -147,8 +152,7 @@ class ShardedCounts(CountSource):
 
     def cut_off(self, cutoffs: Cutoffs) -> Mask:
         self._kept_words = cutoffs.kept_words(self.vocabulary, self.unigrams)
-        # Tasks get the kept words from a file. They need to know only that there is a list, so they get an empty one.
-        self._cutoffs = replace(cutoffs, words=cutoffs.words and Vocabulary.of([])[0])
+        self._cutoffs = replace(cutoffs, words=stand_in_for(cutoffs.words))  # tasks get the kept words from a file
         return self._kept_words
 
     def smooth(self, smoother: Smoother, settings: ModelSettings) -> PlainLayout:

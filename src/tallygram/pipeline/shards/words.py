@@ -25,7 +25,7 @@ from tallygram.text.packed_words import PackedWords
 from tallygram.text.vocabulary import Vocabulary
 from tallygram.text.vocabulary_rules import MappedWords, WordMapping
 
-# Where memory allows more, a part's words cost no more than this until there are _MANY_PARTS.
+# The most that a part's words take. Parts grow past it rather than number over _MANY_PARTS, if a task has the memory.
 PART_BYTES = 60 * 10**6
 _MANY_PARTS = 200
 _SMALL_PART = 5 * 10**6
@@ -73,7 +73,7 @@ def join_tables(
     cost, threads = sum(tables.values()), parallel.thread_count()
     # A budget that has no room at all is refused only once the words are known, so that the error names one that works.
     fitting = (
-        min(runner.task_bytes(budget, 0), budget.room(0, threads) // 2) if budget.fits(0, threads) else _SMALL_PART
+        min(runner.size_tasks(budget, 0), budget.room(0, threads) // 2) if budget.fits(0, threads) else _SMALL_PART
     )
     count = min(_HASHES, math.ceil(cost / min(max(PART_BYTES, cost // _MANY_PARTS), fitting)))
     parts = _Parts(scratch, os.urandom(8).hex(), list(tables), count)
