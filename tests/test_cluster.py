@@ -130,7 +130,9 @@ def test_a_worker_reports_a_bad_row_of_counts_and_idle_workers_are_reported(addr
     result = cli("train", "--counts", "bad.txt", "-o", "m.tally", "--scheduler", address)
     assert (result.status, "bad.txt, line 3" in result.err, Path("m.tally").exists()) == (1, True, False)
     tg.count(TEXT, 2).save("a.counts")
-    assert "read here alone" in cli("train", "--counts", "a.counts", "-o", "m.tally", "--scheduler", address).err
+    assert (
+        "the cluster was not used" in cli("train", "--counts", "a.counts", "-o", "m.tally", "--scheduler", address).err
+    )
 
 
 def test_a_worker_s_error_reaches_the_user(address, cli):

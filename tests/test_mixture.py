@@ -60,7 +60,6 @@ def test_it_is_the_weighted_sum_of_its_parts_and_sums_to_one(parts, sentences, b
 
 def test_it_agrees_with_mix_on_listed_ngrams(live):
     merged = tg.mix(live.models, live.weights)
-    assert live.unknown_words == merged.unknown_words > 1
     for line in GENERAL[:30]:
         assert live.score(line) == pytest.approx(merged.score(line), abs=1e-4)
 
@@ -112,3 +111,13 @@ def test_mistakes_get_an_error(model, live):
     with pytest.raises(tg.UsageError, match=r"tg\.mix"):
         saved(live)
     assert repr(live).startswith("<Mixture of order 4")
+
+
+def test_a_merged_mixture_gives_unknown_words_their_weighted_sum_on_average():
+    """One model has counted many unknown words, and the other's <unk> all but vanishes after a history."""
+    general = quietly(tg.train, zipf_sentences(2000, 3000), 3, max_vocab=200)
+    text = zipf_sentences(600, 40, seed=1)
+    models = [general, quietly(tg.train, text[:500], 3)]
+    live, merged = tg.Mixture(models, [0.1, 0.9]), tg.mix(models, [0.1, 0.9])
+    ratios = [merged.prob("unheard", line) / live.prob("unheard", line) for line in text[500:]]
+    assert np.exp(np.log(ratios).mean()) == pytest.approx(1, abs=0.2)

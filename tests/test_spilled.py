@@ -234,7 +234,7 @@ def test_scattered_rows_are_reached_in_their_first_sequence(tmp_path):
         column = store.zeros(3000, np.float32)
         scattered.scatter(scatter_add, column, [rows, amounts], store)
         assert column.tolist() == expected.tolist()
-        assert scattered.gathered(column, rows, store)[:].tolist() == expected[rows].tolist()
+        assert scattered.gather_column(column, rows, store)[:].tolist() == expected[rows].tolist()
 
 
 def test_histories_with_few_rows_are_read_a_few_at_a_time():

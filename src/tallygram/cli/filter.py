@@ -1,7 +1,7 @@
 import math
 import os
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections import Counter
 
 from tallygram.cli import options as shared
@@ -27,7 +27,11 @@ EXAMPLE = "tallygram filter wiki.tally crawl.jsonl.gz --percentile 30 -o kept.js
 
 def _output_name(name: str) -> str:
     """A folder stays a plain string, since the outputs in it are checked one by one."""
-    return name if name.endswith(("/", os.sep)) else OutputName(name)
+    if name.endswith(("/", os.sep)):
+        return name
+    if name != STANDARD_STREAM and os.path.isdir(name):
+        raise ArgumentTypeError(f"that is a folder; for one output for each input, end its name with {os.sep}")
+    return OutputName(name)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -121,6 +125,9 @@ def _report(totals: Counter[str], selection: Selection, cuts: Cuts, as_json: boo
     found |= {"bucket_thresholds": [cuts[name].score for name in BUCKETS[:-1]]} if selection.buckets else {}
     if as_json:
         print(to_json({**totals, **{name: each if each[1:] else each[0] for name, each in found.items()}}))
-    elif found and all(math.isfinite(score) for each in found.values() for score in each):
+        return
+    if sys.stderr.isatty():
+        print(f"Kept {totals['kept']:,} of {counted(totals['documents'], 'document')}", file=sys.stderr)
+    if found and all(math.isfinite(score) for each in found.values() for score in each):
         flags = " ".join(f"--{name.replace('_', '-')}={','.join(map(repr, each))}" for name, each in found.items())
         print(f"tallygram: to cut other documents at the same scores, give {flags}", file=sys.stderr)

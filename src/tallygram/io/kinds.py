@@ -8,7 +8,7 @@ from tallygram.runtime.errors import either
 MODEL_MAGIC = b"\x89tallygram model"
 COUNTS_MAGIC = b"\x89tallygram count"
 CACHE_MAGIC = b"\x89tallygram cache"
-COUNTS_GO = either("after --counts", "to `load_counts`")
+COUNTS_GO = either("after --counts, as in `tallygram train --counts FILE`", "to `load_counts`")
 
 
 class Kind(Enum):

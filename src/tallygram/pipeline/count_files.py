@@ -23,7 +23,7 @@ from tallygram.pipeline.scratch_folder import open_scratch
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import Integers, WordIds
 from tallygram.runtime.budget import Budget
-from tallygram.runtime.errors import warn
+from tallygram.runtime.errors import either, warn
 from tallygram.runtime.resources import Resources
 from tallygram.text.packed_words import PackedWords
 
@@ -71,7 +71,10 @@ def read_counts_on_cluster(paths: list[PathName], reading: CountReading, resourc
                         adder.add_file(path)
                     advance(1)
             if not has_used_workers:
-                warn("Dask workers parse only text files of counts that they share, so these were read here alone")
+                warn(
+                    "the cluster was not used: its workers only parse counts in text files that they can see, "
+                    f"so leave out {either('--scheduler', 'client=')} for these"
+                )
             return adder.total()
 
 

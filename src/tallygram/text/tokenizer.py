@@ -221,7 +221,10 @@ def common_tokenizer(parts: Sequence[tuple[Tokenizer | None, Vocabulary]], what:
     """The one tokeniser of several models or counts. One that names none must have words that fit the others'."""
     known = list(dict.fromkeys(tokenizer for tokenizer, _ in parts if tokenizer))
     if len(known) > 1:
-        raise UsageError(f"these {what} have different tokenisers ({known[0]}; {known[1]}), so their words differ")
+        raise UsageError(
+            f"these {what}, or the options given for them, have different tokenisers ({known[0]}; {known[1]}), so "
+            "their words differ. To change a tokeniser, start again from the text"
+        )
     if known and not all(tokenizer or known[0].could_give(vocabulary) for tokenizer, vocabulary in parts):
         raise UsageError(
             f"one of these {what} has a tokeniser ({known[0]}) that would change the words of another, which names "

@@ -6,9 +6,9 @@ such a word is `<unk>` to that model, as it would be in a query.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import compress
+from itertools import chain, compress
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.ngrams.union import union
 from tallygram.runtime import parallel, progress
-from tallygram.runtime.arrays import Floats, Integers, Logs, WordIds, linear, probability
+from tallygram.runtime.arrays import Floats, Integers, Logs, WordIds, linear
 from tallygram.runtime.errors import InputError, UsageError
 from tallygram.runtime.pages import is_in_memory
 from tallygram.runtime.parallel import blocks
@@ -29,11 +29,12 @@ from tallygram.scoring.model import Model
 from tallygram.smoothing.tuning.optimize import rounded
 from tallygram.text.encode import KeptText
 from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import Vocabulary
-from tallygram.text.word_table import UNLISTED_ID
+from tallygram.text.vocabulary import UNKNOWN, Vocabulary
+from tallygram.text.word_table import NO_WORD_ID, UNLISTED_ID
 from tallygram.transforms.normalize import normalize
 
 _MOST_STEPS = 2000
+_TYPICAL_HISTORIES = 500
 
 
 def mix_layouts(
@@ -48,7 +49,9 @@ def mix_layouts(
         tokenizer=tokenizer,
         unk=models[0].settings.unk,
         method=method,
-        unknown_words=mixed_unknown_words(list(map(Model, models)), weights),
+        unknown_words=mixed_unknown_words(
+            list(map(Model, models)), weights, _typical_histories(models, weights), store
+        ),
     )
     records = [records_of(rows, store) for rows in trie.order_rows()]
     del trie  # the records hold the same
@@ -75,12 +78,39 @@ def normalized_weights(weights: Sequence[float]) -> tuple[float, ...]:
     return tuple(float(weight / total) for weight in weights)
 
 
-def mixed_unknown_words(models: Sequence[Model], weights: Sequence[float]) -> float:
-    """The number that gives an unknown word the weighted sum of its shares in the models, where no history counts."""
-    unknown = (model.score_ids(np.array([model.vocabulary.unknown_id], np.int32))[0][0] for model in models)
-    masses = np.array(weights) * list(map(probability, unknown))
-    shares = masses / [model.unknown_words for model in models]
-    return float(f"{masses.sum() / shares.sum():.10g}") if shares.any() else 1
+def mixed_unknown_words(
+    models: Sequence[Model],
+    weights: Sequence[float],
+    histories: Iterable[list[str]] = ([],),
+    store: Store | None = None,
+) -> float:
+    """The number U for which P(<unk>) / U is the weighted sum of an unknown word's shares in the models.
+
+    That depends on the history, unless the models have the same U. This is the geometric mean over the given ones.
+    """
+    if len(numbers := {model.unknown_words for model in models}) == 1:
+        return numbers.pop()
+    queries = [[None, *history, UNKNOWN] for history in histories]
+    ends, masses = np.cumsum(list(map(len, queries))) - 1, []
+    for model, weight in zip(models, weights, strict=True):
+        vocabulary = model.vocabulary
+        ids = [
+            NO_WORD_ID if word is None else vocabulary.id(word if word in vocabulary else UNKNOWN)
+            for word in chain(*queries)
+        ]
+        masses.append(weight * 10 ** np.minimum(_log_probs(model, np.array(ids, np.int32), store)[ends], 0))
+    shares = np.array([1 / model.unknown_words for model in models]) @ masses
+    ratios = np.sum(masses, axis=0)[shares > 0] / shares[shares > 0]
+    return float(f"{np.exp(np.log(ratios).mean()):.10g}") if len(ratios) else 1
+
+
+def _typical_histories(models: Sequence[PlainLayout], weights: Sequence[float]) -> Iterator[list[str]]:
+    """Those of evenly spaced n-grams of each model's highest order. A model with more weight gives more."""
+    for model, weight in zip(models, weights, strict=True):
+        order = int(np.count_nonzero(model.sizes))
+        for row in np.linspace(0, model.sizes[order - 1] - 1, round(weight * _TYPICAL_HISTORIES), dtype=int).tolist():
+            yield [model.vocabulary[word] for word in model.trie.ngrams(order, slice(row, row + 1))[:-1, 0]]
+            parallel.between_blocks()
 
 
 class _Part:
