@@ -3,6 +3,7 @@
 import json
 import math
 import pickle
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -195,3 +196,14 @@ def test_a_word_is_forgotten_however_it_was_split(folder, model, options):
             tg.Cache.load("user.cache", model)
     with pytest.raises(tg.InputError, match=r"Cache\.load"):
         tg.load("user.cache")
+
+
+@pytest.mark.parametrize("spans", [(5, 20, 20), (30, 8, 60)])
+def test_the_ranking_that_stops_early_is_that_of_the_whole_distribution(spans):
+    text = zipf_sentences(400, 60, seed=3)
+    cache = tg.Cache(quietly(tg.train, zipf_sentences(100, 60), 2), spans=spans, weights=(0.4, 0.6, 0.5))
+    for line, following in pairwise(text):
+        cache.observe(line)
+        history = following.split()[:2]
+        found = [prob for _, prob in cache.predict(history, 2, unknown=True)]
+        assert found == pytest.approx(np.sort(cache.distribution(history))[:-3:-1], rel=1e-6)

@@ -26,6 +26,8 @@ cdef enum:
     NO_NODE = -1
     SPANS_KEPT = 20  # an occurrence older than so many spans weighs under 3e-9, and may be forgotten
 
+cdef double NEGLIGIBLE_SHARE = 0.4  # of the score to beat; it sets only how the work of ranking is split
+
 ctypedef struct Decaying:
     double value
     int64_t at  # the time at which it had that value
@@ -33,8 +35,10 @@ ctypedef struct Decaying:
 ctypedef struct Node:  # an n-gram that has been read
     int32_t parent  # the node of all but its last word
     int32_t word
+    # A word's followers are linked by when they last came after it. 0 ends the list.
     int32_t last_child
     int32_t earlier_sibling
+    int32_t later_sibling
     Decaying as_ngram  # n(h w)
     Decaying as_history  # n(h)
 
@@ -74,6 +78,7 @@ cdef class CacheScorer(Scorer):
     cdef readonly int32_t most_text
     cdef uint32_t index_mask
     cdef int64_t now
+    cdef double highest_counts[LEVELS]  # that any n-gram of each length has had
     cdef int32_t latest[LEVELS]  # the histories of the next word to be read
     cdef readonly int32_t learnt_words
 
@@ -146,6 +151,7 @@ cdef class CacheScorer(Scorer):
                 self.index[slot], slot = 0, (slot + 1) & self.index_mask
         memset(self.nodes, 0, sizeof(Node))
         self.node_count, self.text_size, self.now, self.learnt_words = 1, 0, 0, 0
+        self.highest_counts[:] = [0, 0, 0]
         self.latest[0], self.latest[1], self.latest[2] = ROOT, NO_NODE, NO_NODE
 
     cdef void forget_older_text(self) noexcept nogil:
@@ -172,10 +178,21 @@ cdef class CacheScorer(Scorer):
             return NO_NODE
         node, self.node_count = self.node_count, self.node_count + 1
         check_index(node, LEVELS * self.most_text + 1)
-        self.nodes[node] = Node(parent, word, 0, self.nodes[parent].last_child, Decaying(0, 0), Decaying(0, 0))
-        self.index[slot] = self.nodes[parent].last_child = node
+        self.nodes[node] = Node(parent, word, 0, 0, 0, Decaying(0, 0), Decaying(0, 0))
+        self.index[slot] = node
         self.learnt_words += parent == ROOT and word >= self.model_words
         return node
+
+    cdef inline void make_last_child(self, int32_t node) noexcept nogil:
+        """The root is in no list, so what is written to its siblings does no harm."""
+        cdef Node* this = self.nodes + node
+        cdef Node* parent = self.nodes + this.parent
+        if parent.last_child != node:
+            self.nodes[this.earlier_sibling].later_sibling = this.later_sibling
+            self.nodes[this.later_sibling].earlier_sibling = this.earlier_sibling
+            this.earlier_sibling, this.later_sibling = parent.last_child, 0
+            self.nodes[parent.last_child].later_sibling = node
+            parent.last_child = node
 
     cpdef double share_of_model(self, int32_t word) noexcept nogil:
         """The part of the model's probability, which for a word that it lacks is that of <unk>, that the word gets."""
@@ -213,6 +230,9 @@ cdef class CacheScorer(Scorer):
             if node != NO_NODE:
                 count_once_more(&self.nodes[self.latest[k]].as_history, history, self.now)
                 count_once_more(&self.nodes[node].as_ngram, ngram, self.now)
+                self.highest_counts[k] = max(self.highest_counts[k], ngram + 1)
+                if k == 1:
+                    self.make_last_child(node)
         self.latest[1], self.latest[2], self.now = nodes[0], nodes[1], self.now + 1
         if step:
             step.log_prob = log(prob) / M_LN10
@@ -294,6 +314,15 @@ cdef class CacheScorer(Scorer):
         free(scores)
         return total
 
+    cdef inline double most_after(self, const Context* context, int64_t time) noexcept:
+        """The most that a word gets from the longer histories, if it last followed them at this time or before."""
+        cdef double total = 0
+        cdef int k
+        for k in range(1, LEVELS):
+            if context.histories[k] != NO_NODE:
+                total += context.factors[k] * self.highest_counts[k] * exp((time - self.now) * self.rates[k])
+        return total
+
     def terms(self, State state not None, const int64_t[::1] edges, Py_ssize_t wanted):
         """The weight of the model, and (term, id) for the words that get most from the cache, best first.
 
@@ -309,13 +338,21 @@ cdef class CacheScorer(Scorer):
         cdef int64_t time = self.now
         cdef int order = 0
         cdef double value, bar = 0, decay = exp(-self.rates[0])
-        cdef double most = context.factors[0] / (1 - decay)  # that the words of the text before `place` get, together
-        # First the words that have followed the last one. Then the others, latest first, while any can still enter.
+        cdef double most = context.factors[0] * self.highest_counts[0]  # the first term of a word before `place`
+        cdef double most_after_history = 0  # the other two terms of a follower that was not looked at
+        cdef int64_t followers_until = -1  # the time up to which they were not
+        # First the words that have followed the last one, and then the others. Both go from the latest back, for as
+        # long as any can still enter.
         cdef int32_t follower = 0 if context.histories[1] == NO_NODE else self.nodes[context.histories[1]].last_child
-        while follower or (place and most > bar):
+        while follower or (place and most + most_after_history > bar):
             if follower:
-                word, follower = self.nodes[follower].word, self.nodes[follower].earlier_sibling
+                node, word = follower, self.nodes[follower].word
+                follower = self.nodes[node].earlier_sibling
                 if not is_between(edges, word):
+                    continue
+                value = self.most_after(&context, self.nodes[node].as_ngram.at)
+                if value < NEGLIGIBLE_SHARE * bar:
+                    follower, followers_until, most_after_history = 0, self.nodes[node].as_ngram.at, value
                     continue
             else:
                 word, place = self.text[place - 1], place - 1
@@ -325,9 +362,10 @@ cdef class CacheScorer(Scorer):
                 node = self.child(ROOT, word, False) if is_between(edges, word) else NO_NODE
                 if node == NO_NODE or self.nodes[node].as_ngram.at != time:  # it was dealt with where it came last
                     continue
-                if context.factors[0] * self.nodes[node].as_ngram.value <= bar:
+                if context.factors[0] * self.nodes[node].as_ngram.value + most_after_history <= bar:
                     continue
-                if self.child(context.histories[1], word, False) != NO_NODE:
+                node = self.child(context.histories[1], word, False)
+                if node != NO_NODE and self.nodes[node].as_ngram.at > followers_until:
                     continue
             value = self.own_prob(&context, word, &order)
             if value > bar:

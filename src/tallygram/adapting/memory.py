@@ -69,7 +69,7 @@ class Memory:
         if afresh and block.document_starts is not None:
             self.restore(*afresh.contents())
             start = self.scorer.remembered()
-        words = NewWords(self._model, self.vocabulary)
+        words = self._new_words
         ids, edges = words.encode(block, framing)
         log_probs, orders = words.model_scores(ids)
         for first, stop in pairwise((0, len(ids)) if start is None else edges):
@@ -77,10 +77,8 @@ class Memory:
                 self.scorer.remember(start)
             self.scorer.read(ids[first:stop], log_probs[first:stop], orders[first:stop])
         if words.table.size:
-            table = self.vocabulary.copy_table()
-            table.add_all(*words.table.columns())
-            self._use(ExtendedVocabulary(self._model.vocabulary, table))
-            if table.size > self.scorer.most_text:
+            self._use(self.vocabulary.extended(*words.table.columns()))
+            if self.vocabulary.table.size > self.scorer.most_text:
                 self.drop_forgotten_words()
         unlisted = int(np.count_nonzero(ids == UNLISTED_ID))
         return ScoredBlock(block, self._model.query_tokenizer, self._model.vocabulary, ids, log_probs, orders, unlisted)
@@ -90,5 +88,5 @@ class Memory:
             self.restore(*self.contents())
 
     def _use(self, vocabulary: ExtendedVocabulary) -> None:
-        self.vocabulary = vocabulary
+        self.vocabulary, self._new_words = vocabulary, NewWords(self._model, vocabulary)
         self.scorer.use_vocabulary(vocabulary)

@@ -28,6 +28,15 @@ class ExtendedVocabulary(Vocabulary):
     def copy_table(self) -> WordTable:
         return self.with_words(self.base, *self.table.columns()).table
 
+    def extended(self, text: Bytes, offsets: NDArray[np.int64]) -> "ExtendedVocabulary":
+        """With these new words too. Those that are spelt out already are not spelt out again."""
+        table = self.copy_table()
+        table.add_all(text, offsets)
+        larger = ExtendedVocabulary(self.base, table)
+        if "added" in vars(self):
+            larger.added = self.added + list(map(table.spelling, range(self.table.size, table.size)))
+        return larger
+
     def table_with_alias(self, unknown_alias: str) -> WordTable:
         if unknown_alias in self:
             return self.table

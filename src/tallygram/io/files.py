@@ -24,6 +24,7 @@ PathName: TypeAlias = str | os.PathLike[str]
 STANDARD_STREAM = "-"
 ID_TYPES = ("uint16", "uint32")
 BLOCK_CHARACTERS = 1 << 20
+_SHORT_TEXT_BYTES = 4096  # NumPy counts a longer text's lines far quicker, but is slow to start
 _PIECE_CHARACTERS = 1 << 15  # pieces stay in the cache, and most take the codecs' fast path for ASCII
 
 # A bad byte decodes to a lone surrogate, which no valid text holds, so its line can be found later.
@@ -196,6 +197,8 @@ def version_of(stream: io.BufferedReader) -> tuple[int, int] | None:
 
 
 def count_lines(data: bytes | memoryview) -> int:
+    if len(data) < _SHORT_TEXT_BYTES:
+        return bytes(data).count(b"\n")
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
 

@@ -10,13 +10,16 @@ from libc.math cimport INFINITY, fabs, log10, signbit
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from tallygram.formats.kenlm.tables cimport Table, ask_for, key_at, search, set_table, suffix_term, word_term
+from tallygram.formats.kenlm.tables cimport (
+    Table, ask_for, home_of, key_at, prefetch_slots, search, set_table, suffix_term, word_term
+)
 from tallygram.runtime.native cimport check_index, prefetch
 from tallygram.scoring.scorer cimport MAX_ORDER, Scorer, Step
 from tallygram.text.word_table cimport NO_WORD, UNLISTED
 
 cdef enum:
-    WINDOW = 128  # words scored side by side
+    WINDOW = 256  # words scored side by side
+    SEARCHES_AHEAD = 16  # asking for a whole window's slots at once would leave memory idle while they are searched
     STEPS_AHEAD = 6
 
 ctypedef struct Context:
@@ -33,6 +36,16 @@ cdef inline bint is_history(float log_backoff) noexcept nogil:
     cdef uint32_t bits
     memcpy(&bits, &log_backoff, 4)
     return bits != 0x80000000U
+
+
+cdef inline Values values_at(const Table* table, int64_t slot, bint is_top_order) noexcept nogil:
+    """The top order stores no weight, and gets the flags of an n-gram with nothing longer."""
+    cdef Values values = Values(0, -0.0)
+    cdef const uint8_t* stored = table.data + slot * table.stride + 8
+    memcpy(&values.log_prob, stored, 4)
+    if not is_top_order:
+        memcpy(&values.log_backoff, stored + 4, 4)
+    return values
 
 
 @cython.final
@@ -58,15 +71,6 @@ cdef class ProbingScorer(Scorer):
         cdef Values values
         check_index(<int64_t>word, <int64_t>self.tables[0].slots)
         memcpy(&values, self.tables[0].data + word * self.tables[0].stride, 8)
-        return values
-
-    cdef inline Values values_at(self, int k, int64_t slot) noexcept nogil:
-        """In the table of the (k + 1)-grams. Those of the top order get the flags of an n-gram with nothing longer."""
-        cdef Values values = Values(0, -0.0)
-        cdef const uint8_t* stored = self.tables[k].data + slot * self.tables[k].stride + 8
-        memcpy(&values.log_prob, stored, 4)
-        if k + 1 < self.order:
-            memcpy(&values.log_backoff, stored + 4, 4)
         return values
 
     cdef void start(self, bint bos, int64_t* state) noexcept nogil:
@@ -102,7 +106,7 @@ cdef class ProbingScorer(Scorer):
             slot = search(&self.tables[depth], keys[depth], homes[depth])
             if key_at(&self.tables[depth], slot) != keys[depth]:
                 break
-            values = self.values_at(depth, slot)
+            values = values_at(&self.tables[depth], slot, depth + 1 == self.order)
             after[depth] = Context(before[depth - 1].word, values.log_backoff)
             depth += 1
             kept = depth if is_history(values.log_backoff) else kept
@@ -144,14 +148,14 @@ cdef class ProbingScorer(Scorer):
         """
         cdef uint32_t all_words[MAX_ORDER + WINDOW + 1]
         cdef uint32_t* words = all_words + MAX_ORDER
-        cdef float log_backoffs[(WINDOW + 1) * MAX_ORDER]  # of the n-grams that end at each word, shortest first
+        cdef float log_backoffs[MAX_ORDER][WINDOW + 1]  # for each order, of the n-gram that ends at each word
         cdef float best[WINDOW + 1]
         cdef int depths[WINDOW + 1]
         cdef int kept[WINDOW + 1]  # the length of the state after each word
         cdef int searching[WINDOW + 1]
         cdef uint64_t keys[WINDOW + 1]
         cdef uint64_t homes[WINDOW]
-        cdef const Table* table
+        cdef Table table  # a copy, whose fields can stay in registers
         cdef Values values
         cdef int top = self.order, count, i, j, k, waiting, asked
         cdef int64_t slot
@@ -166,26 +170,29 @@ cdef class ProbingScorer(Scorer):
                 prefetch(self.tables[0].data + words[i] * self.tables[0].stride)
             for i in range(1, count + 1):
                 values, is_word = self.unigram(words[i]), ids[i - 1] != NO_WORD and ids[i - 1] != self.start_id
-                keys[i], best[i], log_backoffs[i * top] = words[i], values.log_prob, values.log_backoff
+                keys[i], best[i], log_backoffs[0][i] = words[i], values.log_prob, values.log_backoff
                 depths[i] = ids[i - 1] != NO_WORD
                 kept[i] = is_history(values.log_backoff) if is_word else depths[i]
                 searching[waiting] = i
                 waiting += is_word & (not signbit(values.log_prob))
             for k in range(1, top):
-                table, asked = &self.tables[k], 0
+                table, asked = self.tables[k], 0
                 for j in range(waiting):
                     i = searching[asked] = searching[j]
                     asked += kept[i - 1] >= k
                 for j in range(asked):
                     i = searching[j]
                     keys[i] = suffix_term(keys[i]) ^ word_term(words[i - k])
-                    homes[j] = ask_for(table, keys[i])
+                    homes[j] = home_of(&table, keys[i])
+                for j in range(min(asked, SEARCHES_AHEAD)):
+                    prefetch_slots(&table, homes[j])
                 waiting = 0
                 for j in range(asked):
                     i = searching[j]
-                    slot = search(table, keys[i], homes[j])
-                    values, is_found = self.values_at(k, slot), key_at(table, slot) == keys[i]
-                    best[i], log_backoffs[i * top + k] = values.log_prob if is_found else best[i], values.log_backoff
+                    prefetch_slots(&table, homes[min(j + SEARCHES_AHEAD, asked - 1)])
+                    slot = search(&table, keys[i], homes[j])
+                    values, is_found = values_at(&table, slot, k + 1 == top), key_at(&table, slot) == keys[i]
+                    best[i * is_found], log_backoffs[k][i] = values.log_prob, values.log_backoff  # place 0 is spare
                     depths[i] += is_found
                     kept[i] += (k + 1 - kept[i]) & -<int>(is_found & is_history(values.log_backoff))
                     searching[waiting] = i
@@ -195,12 +202,12 @@ cdef class ProbingScorer(Scorer):
                 if ids[i - 1] != NO_WORD and ids[i - 1] != self.start_id:
                     value = (self.log_share if ids[i - 1] == UNLISTED else 0) - fabs(best[i])
                     for k in range(depths[i] - 1, kept[i - 1]):
-                        value += log_backoffs[(i - 1) * top + k]
+                        value += log_backoffs[k][i - 1]
                 total += value
                 if log_probs:
                     log_probs[i - 1], orders[i - 1] = value, depths[i]
             for k in range(top - 1, -1, -1):
-                words[-k], log_backoffs[k] = words[count - k], log_backoffs[count * top + k]
+                words[-k], log_backoffs[k][0] = words[count - k], log_backoffs[k][count]
             kept[0] = kept[count]
             ids, size = ids + count, size - count
             if log_probs:

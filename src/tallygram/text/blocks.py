@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import chain, pairwise
 from operator import length_hint
 from typing import Any, TypeAlias
@@ -72,7 +72,7 @@ class Block:
             return self
         data = tokenizer.spaced(self.data)
         if not (subwords := tokenizer.subwords):
-            return replace(self, data=data)
+            return self if data is self.data else Block(data, False, self.document_starts)
         return Block(
             subwords.listed(data.decode().split("\n")[:-1], tokenizer.is_for_queries), True, self.document_starts
         )

@@ -43,11 +43,16 @@ cdef inline uint64_t key_at(const Table* table, uint64_t slot) noexcept nogil:
     return key
 
 
+cdef inline void prefetch_slots(const Table* table, uint64_t home) noexcept nogil:
+    """The two cache lines in which a search from this slot nearly always ends."""
+    prefetch(table.data + home * table.stride)
+    prefetch(table.data + home * table.stride + 64)
+
+
 cdef inline uint64_t ask_for(const Table* table, uint64_t key) noexcept nogil:
     """The key's home slot, whose memory is then on its way."""
     cdef uint64_t slot = home_of(table, key)
-    prefetch(table.data + slot * table.stride)
-    prefetch(table.data + slot * table.stride + 64)
+    prefetch_slots(table, slot)
     return slot
 
 
