@@ -15,6 +15,7 @@ from measure import TALLYGRAM, Bench, Cost, print_table, process
 _FILES = 40_000
 _SAMPLE_LINES = 100_000  # for the forms that are slow to write or to tokenise
 _PIECES = 8000
+_PARQUET_BUDGET = "300M"  # PyArrow takes 70 MB of it
 _BUDGET = "200M"
 
 _FIELD = ["--field", "text"]
@@ -73,11 +74,11 @@ def run(bench: Bench) -> None:
         # Without a tokeniser, the words of a model of ids are numbers.
         is_comparable = plain and not name.startswith("Token ids")
         same = ("yes" if filecmp.cmp(model(name), model(plain), shallow=False) else "NO") if is_comparable else ""
-        peak = training(name, "--memory", _BUDGET)().peak_bytes
-        rows.append([name, f"{costs[name].seconds:.2f} s", ratio, same, f"{peak / 1e6:.0f} MB"])
+        peak = training(name, "--memory", budget := _PARQUET_BUDGET if name == "Parquet" else _BUDGET)().peak_bytes
+        rows.append([name, f"{costs[name].seconds:.2f} s", ratio, same, f"{peak / 1e6:.0f} MB of {budget}"])
         if plain:
             model(name).unlink()
-    print_table(["Training a 5-gram on", "Time", "Of plain text", "Same model", f"Peak under --memory {_BUDGET}"], rows)
+    print_table(["Training a 5-gram on", "Time", "Of plain text", "Same model", "Peak with `--memory`"], rows)
 
 
 def _read_into_cache(path: Path) -> None:

@@ -7,6 +7,7 @@ dev.txt and names.txt, with what was said; and contacts.json, whose "contacts" a
 import importlib.util
 import json
 import logging
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -47,15 +48,27 @@ def run(bench: Bench) -> None:
         print("This part needs --speech.\n")
         return
     ours, theirs = bench.scratch / "speech.tally", bench.scratch / "speech.bin"
+    dev = Recordings.read(bench.speech, "dev")
     if not ours.exists():
-        process(TALLYGRAM, "train", bench.corpus / "train.txt", "-n", 4, "-o", ours)()
+        _write_without(dev.references, bench.corpus / "train.txt", text := bench.scratch / "speech.txt")
+        process(TALLYGRAM, "train", text, "-n", 4, "-o", ours)()
     if not theirs.exists():
         process(TALLYGRAM, "convert", ours, "-o", theirs)()
     model, labels = tg.load(ours), json.loads((bench.speech / "labels.json").read_bytes())
-    dev = Recordings.read(bench.speech, "dev")
     _beside_peers(bench, model, labels, dev, theirs)
     _with_phrases(bench, tg.Decoder(model, labels), dev)
     _other_costs(bench, model, labels, dev)
+
+
+def _write_without(spoken: list[str], corpus: Path, output: Path) -> None:
+    """An update to one of the corpus's packages shuffles it anew, and so moves spoken sentences into training."""
+
+    def words_of(line: str) -> tuple[str, ...]:
+        return tuple(re.findall(r"[\w']+", line.lower()))
+
+    left_out = set(map(words_of, spoken))
+    with open(corpus, encoding="utf-8") as lines, open(output, "w", encoding="utf-8") as out:
+        out.writelines(line for line in lines if words_of(line) not in left_out)
 
 
 def _beside_peers(bench: Bench, model: tg.Model, labels: list[str], dev: Recordings, binary: Path) -> None:
