@@ -35,6 +35,7 @@ from tallygram.transforms.normalize import normalize
 
 _MOST_STEPS = 2000
 _TYPICAL_HISTORIES = 500
+_TYPICAL_ERROR = 1.3  # the factor by which listed histories were seen to mislead about those of new text
 
 
 def mix_layouts(
@@ -49,9 +50,7 @@ def mix_layouts(
         tokenizer=tokenizer,
         unk=models[0].settings.unk,
         method=method,
-        unknown_words=mixed_unknown_words(
-            list(map(Model, models)), weights, _typical_histories(models, weights), store
-        ),
+        unknown_words=_merged_unknown_words(models, weights, store),
     )
     records = [records_of(rows, store) for rows in trie.order_rows()]
     del trie  # the records hold the same
@@ -102,6 +101,14 @@ def mixed_unknown_words(
     shares = np.array([1 / model.unknown_words for model in models]) @ masses
     ratios = np.sum(masses, axis=0)[shares > 0] / shares[shares > 0]
     return float(f"{np.exp(np.log(ratios).mean()):.10g}") if len(ratios) else 1
+
+
+def _merged_unknown_words(models: Sequence[PlainLayout], weights: Sequence[float], store: Store) -> float:
+    """The number that is exact for the empty history, unless typical histories clearly need another."""
+    parts = list(map(Model, models))
+    exact = mixed_unknown_words(parts, weights)
+    typical = mixed_unknown_words(parts, weights, _typical_histories(models, weights), store)
+    return exact if 1 / _TYPICAL_ERROR < typical / exact < _TYPICAL_ERROR else typical
 
 
 def _typical_histories(models: Sequence[PlainLayout], weights: Sequence[float]) -> Iterator[list[str]]:
