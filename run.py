@@ -94,7 +94,9 @@ def lint() -> None:
     environment.python("-m", "ruff", "format", "--check", ".")
     environment.python("-m", "cython_lint.cython_lint", *kernels)
     environment.python("-m", "mypy")
-    environment.run("lint-imports", PYTHONPATH=str(ROOT / "src"))
+    # An editable install hides the source's folders from import-linter, so meson-python is told to stand aside.
+    builds = os.pathsep.join(str(ROOT / "build" / name) for name in ("fast", "checked"))
+    environment.run("lint-imports", PYTHONPATH=str(ROOT / "src"), MESONPY_EDITABLE_SKIP=builds)
 
 
 if __name__ == "__main__":
