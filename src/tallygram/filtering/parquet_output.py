@@ -43,7 +43,7 @@ class ParquetOutput:
         columns += [pyarrow.array(added[name], kind) for name, kind in self._added.items()]
         self._waiting.append(pyarrow.Table.from_arrays(columns, schema=self._schema))
         self._waiting_rows += len(rows)
-        self._waiting_bytes += rows.nbytes
+        self._waiting_bytes += rows.get_total_buffer_size()  # older PyArrow has no `nbytes` for string_view
         if self._waiting_rows >= layout.group_rows or self._waiting_bytes >= _GROUP_BYTES:
             self._write_group()
 
