@@ -48,6 +48,7 @@ foreach kernel : [
   'scoring/_probing_scorer',
   'scoring/queries',
   'scoring/scorer',
+  'scoring/states',
   'scoring/trie_scorer',
   'smoothing/_logs',
   'smoothing/methods/_seating',

@@ -70,7 +70,7 @@ def _nanoseconds(bench: Bench, jobs: Jobs, tokens: int) -> dict[str, float]:
     return {name: 1e9 * cost.seconds / tokens for name, cost in costs.items()}
 
 
-def _in_lock_step(model: tg.Model, sentences: list[list[str]]) -> Callable[[], None]:
+def _in_lock_step(model: tg.Model, sentences: list[list[str]], as_lists: bool = False) -> Callable[[], None]:
     """A job that reads the sentences in many lanes side by side, as a beam would."""
     tokens = [token for words in sentences for token in ("<s>", *words)]
     length = len(tokens) // _STATES
@@ -79,7 +79,7 @@ def _in_lock_step(model: tg.Model, sentences: list[list[str]]) -> Callable[[], N
     def job() -> None:
         states = [model.start()] * _STATES
         for words in steps:
-            _, states = model.advance_batch(states, words)
+            _, states = model.advance_batch(list(states) if as_lists else states, words)
 
     return job
 
@@ -97,6 +97,7 @@ def queries(bench: Bench, title: str, ours: Path, theirs: Path, text: Path) -> N
         "`score_tokens`": (_each(model.score_tokens, lines), "full_scores"),
         "`advance`": (partial(advance_each, model, sentences), "BaseScore"),
         f"`advance_batch` of {_STATES}": (_in_lock_step(model, sentences), "BaseScore"),
+        "The same, with its states as a list": (_in_lock_step(model, sentences, as_lists=True), "BaseScore"),
     }
     peers: Jobs = {}
     for each, state, jobs in ((peer, kenlm.State, peers), (module, tallygram.kenlm.State, mine := {})):

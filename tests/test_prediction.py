@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 from collections import Counter
 from pathlib import Path
 
@@ -165,3 +166,22 @@ def test_advance_batch_is_advance_for_each(larger):
     for arguments in ((states, words), (states[:2], "ab"), ([None], ["a"])):
         with pytest.raises(tg.UsageError):
             model.advance_batch(*arguments)
+
+
+@pytest.mark.kernels
+def test_states_are_chosen_as_from_an_array_and_advanced_again():
+    model, other = quietly(tg.train, SENTENCES, 3), quietly(tg.train, SENTENCES[:2], 3)
+    words = SENTENCES[0].split()[:3]
+    _, states = model.advance_batch([model.start()] * 3, words)
+    each = [model.advance(model.start(), word)[1] for word in words]
+    assert (list(states), states[-1], states[np.int64(1)]) == (each, each[2], each[1])
+    choices = [([2, 0, 0], [2, 0, 0]), (slice(1, None), [1, 2]), (np.array([True, False, True]), [0, 2]), ([], [])]
+    for chosen, places in choices:
+        expected = [model.advance(each[place], words[1]) for place in places]
+        for given_states in (states[chosen], pickle.loads(pickle.dumps(states[chosen]))):
+            assert list(zip(*model.advance_batch(given_states, [words[1]] * len(places)), strict=True)) == expected
+    for outside in (3, -4, [0, 3]):
+        with pytest.raises(IndexError):
+            states[outside]
+    with pytest.raises(tg.UsageError, match="another model"):
+        other.advance_batch(states, words)

@@ -35,6 +35,7 @@ from .scoring.evaluation import Evaluation as Evaluation
 from .scoring.model import Model as Model
 from .scoring.scored import TokenScore as TokenScore
 from .scoring.scorer import State as State
+from .scoring.states import States as States
 from .smoothing.method import Method as Method
 from .smoothing.methods.absolute_discounting import AbsoluteDiscounting as AbsoluteDiscounting
 from .smoothing.methods.add_k import AddK as AddK

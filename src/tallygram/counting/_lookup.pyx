@@ -56,9 +56,8 @@ cdef class CountLookup:
                 ids[k] = words[k]
         row = ids[0]
         for k in range(1, length):
-            if row < 0 or ids[k] < 0 or not self.levels[k].words.size:
+            if row < 0 or not find_rows(self.levels[k], 1, &row, ids + k, &row):
                 return 0
-            find_rows(self.levels[k], 1, &row, ids + k)
         return integer_at(&self.counts[length - 1], row) if row >= 0 else 0
 
     cdef int plain_ids(self, ngram, int32_t* ids) except -1:

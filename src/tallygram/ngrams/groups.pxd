@@ -6,7 +6,8 @@ from libc.math cimport M_LOG10E, log
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from tallygram.ngrams.search cimport MAX_PROBES, NO_ROW, Array, Followers, integer_at, prefetch_cell
+from tallygram.ngrams.search cimport NO_ROW, Array, Followers, integer_at, prefetch_cell
+from tallygram.runtime.lanes cimport LANES, Lanes, lane_if, take_lane
 from tallygram.runtime.native cimport check_index, count_ones, prefetch
 
 cdef enum:
@@ -165,19 +166,19 @@ cdef inline float log_of(double prob) noexcept nogil:
 
 
 cdef inline float log_prob_at(
-    const GroupedOrder* orders, const int64_t* before, const int64_t* rows, int depth
+    const GroupedOrder* orders, const int64_t* before, const int64_t* rows, int depth, int pitch
 ) noexcept nogil:
-    """That of the longest n-gram of a context. `before` is the context of its history."""
+    """That of the longest n-gram of a context. `before` is that of its history. The rows of each lie `pitch` apart."""
     cdef int k, first = depth - 1
     while orders[first].is_interpolated:
         first -= 1
-    cdef int64_t code = term_code(orders + first, rows[first])
+    cdef int64_t code = term_code(orders + first, rows[first * pitch])
     if first == depth - 1:
         return orders[first].term_book.logs[code]
     cdef double prob = orders[first].term_book.values[code]
     for k in range(first + 1, depth):
-        prob *= orders[k - 1].weight_book.values[weight_code(orders + k - 1, before[k - 1])]
-        prob += orders[k].term_book.values[term_code(orders + k, rows[k])]
+        prob *= orders[k - 1].weight_book.values[weight_code(orders + k - 1, before[(k - 1) * pitch])]
+        prob += orders[k].term_book.values[term_code(orders + k, rows[k * pitch])]
     return log_of(prob)
 
 
@@ -216,14 +217,14 @@ cdef inline void find_places(const GroupedOrder* order, Probe* probes, int count
 
     A probe ends with the row that it found, or NO_ROW, and with that row's own place in `word`, for the next order.
     """
-    cdef int searching[MAX_PROBES + 1]
-    cdef int64_t firsts[MAX_PROBES]
-    cdef int64_t middles[MAX_PROBES]
+    cdef int searching[LANES + 1]
+    cdef int64_t firsts[LANES]
+    cdef int64_t middles[LANES]
     cdef Field places
     cdef Probe* probe
     cdef int i, j, before, search_count = 0
     cdef int64_t row, span, half, is_above
-    check_index(count, MAX_PROBES + 1)
+    check_index(count, LANES + 1)
     for i in range(count):
         firsts[i] = probes[i].row
         probes[i].span = min(probes[i].span, <int64_t>probes[i].word + 1)  # places ascend from 0 or more
@@ -253,14 +254,20 @@ cdef inline void find_places(const GroupedOrder* order, Probe* probes, int count
         probe.word = row - firsts[i] & 0x7FFFFFFF
 
 
-cdef inline void find_grouped_rows(const GroupedOrder* order, int count, int64_t* rows, int32_t* places) noexcept nogil:
+cdef inline Lanes find_grouped_rows(
+    const GroupedOrder* order, Lanes sought, const int64_t* histories, int32_t* places, int64_t* rows
+) noexcept nogil:
     """As `find_rows`, for histories in the order below. Each suffix's place becomes that of the row found."""
-    cdef Probe probes[MAX_PROBES + 1]
-    cdef int i, probe_count = 0
-    for i in range(count):
+    cdef Probe probes[LANES + 1]
+    cdef Lanes found = 0
+    cdef int i, j, probe_count = 0
+    while sought:
+        i = take_lane(&sought)
         probes[probe_count].word, probes[probe_count].label = places[i], i
-        probe_count += aim_in_groups(probes + probe_count, order - 1, rows[i])
-        rows[i] = NO_ROW
+        probe_count += aim_in_groups(probes + probe_count, order - 1, histories[i])
     find_places(order, probes, probe_count)
-    for i in range(probe_count):
-        rows[probes[i].label], places[probes[i].label] = probes[i].row, probes[i].word
+    for j in range(probe_count):
+        i = probes[j].label
+        rows[i], places[i] = probes[j].row, probes[j].word
+        found |= lane_if(i, rows[i] != NO_ROW)
+    return found

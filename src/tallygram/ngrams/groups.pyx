@@ -105,7 +105,7 @@ cdef class Groups:
                 for i in range(batch.count if is_sound else 0):
                     at = batch.histories[i] if order > 1 else 0
                     words[done + i] = contexts[i * order]
-                    log_probs[done + i] = log_prob_at(self.orders, before + at * order, contexts + i * order, order)
+                    log_probs[done + i] = log_prob_at(self.orders, before + at * order, contexts + i * order, order, 1)
                 done += batch.count
         free(ancestors)
         if not is_sound:

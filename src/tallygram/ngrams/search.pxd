@@ -3,15 +3,17 @@
 
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
-from tallygram.runtime.native cimport check_index, prefetch
+from tallygram.runtime.lanes cimport LANES, Lanes, lane_if, take_lane
+from tallygram.runtime.native cimport check_index, lowest_bit, prefetch, unpredictable, zero_or_matching
 
 cdef enum:
     NO_ROW = -1
-    MAX_PROBES = 128
-    SHORT_SPAN = 4  # so few rows lie in at most two cache lines
+    SHORT_SPAN = 4  # so few rows are searched in one step
     INDEXED_SPAN = 64  # the index holds the followers of each history that has more
     PAGE_SLOTS = 1024
     MAX_SLOTS_TRIED = 128
+    SLOTS_AT_ONCE = 8
+    CACHED_ROWS = 1 << 16  # a smaller order stays in the processor's cache, so prefetching it only costs time
 
 ctypedef struct Array:
     const char* data
@@ -24,6 +26,7 @@ ctypedef struct OrderRows:  # the rows of one order
     Array starts  # where the followers of each history start: `children` of the order below
     const uint32_t* index
     uint64_t index_pages
+    int64_t longest_unindexed  # of the spans of followers
     uint32_t place_mask  # the bits of a slot that hold a place
 
 ctypedef struct Followers:  # some rows of the next order
@@ -63,6 +66,7 @@ cdef inline int set_order_rows(OrderRows* level, words, starts, index, int64_t v
         if not index.flags.c_contiguous:
             raise TypeError("an index must be contiguous")
         level.index, level.index_pages = <const uint32_t*>slots.data, slots.size // PAGE_SLOTS
+    level.longest_unindexed = INDEXED_SPAN if level.index_pages else level.words.size
     level.place_mask = place_mask(vocabulary_size)
     return 0
 
@@ -80,6 +84,12 @@ cdef inline int64_t integer_at(const Array* array, int64_t row) noexcept nogil:
 
 cdef inline void prefetch_cell(const Array* array, int64_t row) noexcept nogil:
     prefetch(array.data + row * array.stride)
+
+
+cdef inline void prefetch_row_and_end(const OrderRows* level, int64_t row) noexcept nogil:
+    """In a model's records, the end of a row's followers lies in the next row."""
+    prefetch_cell(&level.words, row)
+    prefetch_cell(&level.words, row + 1)
 
 
 cdef inline int32_t word_at(const OrderRows* level, int64_t row) noexcept nogil:
@@ -116,82 +126,106 @@ cdef inline uint64_t next_slot(uint64_t slot) noexcept nogil:
 
 cdef inline int64_t indexed_place(const OrderRows* level, uint64_t slot, uint32_t wanted) noexcept nogil:
     """The likely place of a fingerprint's word among the followers, from 1; 0 if it is surely absent."""
-    cdef uint32_t entry
-    for _ in range(<int>MAX_SLOTS_TRIED):
-        check_index(<int64_t>slot, <int64_t>level.index_pages * PAGE_SLOTS)
-        entry = level.index[slot]
-        if (entry == 0) | (entry & ~level.place_mask == wanted):
-            return entry & level.place_mask
-        slot = next_slot(slot)
+    cdef uint64_t ends, first
+    cdef int tried = 0, steps
+    while tried < MAX_SLOTS_TRIED:
+        first = min(slot, (slot | PAGE_SLOTS - 1) + 1 - SLOTS_AT_ONCE)  # all eight lie in this page
+        check_index(<int64_t>first + SLOTS_AT_ONCE - 1, <int64_t>level.index_pages * PAGE_SLOTS)
+        ends = zero_or_matching(level.index + first, ~level.place_mask, wanted) >> slot - first
+        if ends:
+            steps = lowest_bit(ends)
+            if tried + steps >= MAX_SLOTS_TRIED:
+                break
+            return level.index[slot + steps] & level.place_mask
+        tried += first + SLOTS_AT_ONCE - slot
+        slot = next_slot(first + SLOTS_AT_ONCE - 1)
     return 1  # the word may have found no free slot, so let the rows decide
 
 
 cdef inline Followers halved(const OrderRows* level, Followers among, int32_t word) noexcept nogil:
     """The half in which the word would be."""
-    cdef int64_t half = among.count >> 1
-    return Followers(among.first + (half & -<int64_t>(word_at(level, among.first + half) <= word)), among.count - half)
+    cdef int64_t half = among.count >> 1, middle = among.first + half
+    return Followers(unpredictable(middle if word_at(level, middle) <= word else among.first), among.count - half)
 
 
-cdef inline void find_rows(orders_t orders, int count, int64_t* rows, const int32_t* words) noexcept nogil:
-    """Turn each history's row into that of its word after it, or NO_ROW. No order may be empty.
+cdef inline Followers quartered(const OrderRows* level, Followers among, int32_t word) noexcept nogil:
+    return halved(level, halved(level, among, word), word)
 
-    Hardly any branch depends on the data: a search joins a list by being written to its end, which may then move on.
+
+cdef inline void prefetch_quarters(const OrderRows* level, Followers among) noexcept nogil:
+    """The three rows that `quartered` may read, so that it waits for memory once and not twice."""
+    cdef int64_t half = among.count >> 1, quarter = among.count - half >> 1
+    if level.words.size < CACHED_ROWS:
+        return
+    prefetch_cell(&level.words, among.first + quarter)
+    prefetch_cell(&level.words, among.first + half)
+    prefetch_cell(&level.words, among.first + half + quarter)
+
+
+cdef inline Lanes find_rows(
+    orders_t orders, Lanes sought, const int64_t* histories, const int32_t* words, int64_t* rows
+) noexcept nogil:
+    """In each of these lanes, the row of the word after the history. Returns the lanes in which there is one.
+
+    A history's followers are `indexed` or else `bisected`. They are `wide` while they need more than one `quartered`.
     """
-    cdef int64_t spans[MAX_PROBES]
-    cdef int64_t places[MAX_PROBES]  # for each indexed search its home slot, and then its `indexed_place`
-    cdef uint32_t fingerprints[MAX_PROBES]
-    cdef int indexed[MAX_PROBES + 1]
-    cdef int halving[MAX_PROBES + 1]
-    cdef int i, j, before, index_count = 0, halving_count = 0
+    cdef Followers spans[LANES]
+    cdef uint64_t homes[LANES]
+    cdef uint32_t fingerprints[LANES]
+    cdef Lanes left, indexed = 0, bisected = 0, wide = 0, found = 0
     cdef const OrderRows* first
     cdef const OrderRows* level
     cdef Followers among
     cdef uint64_t hash
-    cdef int64_t row
-    cdef bint is_indexed, has_read_index = False
+    cdef int64_t i, place
     if orders_t is OrderRows:
         first = &orders
     else:
         first = orders
-    check_index(count, MAX_PROBES + 1)
-    for i in range(count):
+    while sought:
+        i = take_lane(&sought)
         level = first + i * (orders_t is OrderForEach)
-        among = followers_of(level, rows[i])
-        rows[i], spans[i], is_indexed = among.first, among.count, (among.count > INDEXED_SPAN) & (level.index_pages > 0)
-        indexed[index_count] = halving[halving_count] = i
-        index_count += is_indexed
-        halving_count += (among.count > SHORT_SPAN) & (not is_indexed)
-        prefetch_cell(&level.words, among.first + (among.count >> 1) & <int64_t>is_indexed - 1)
-    for j in range(index_count):
-        i = indexed[j]
-        level, hash = first + i * (orders_t is OrderForEach), follower_hash(rows[i], words[i])
-        places[j], fingerprints[j] = home_slot(level, hash), fingerprint(level, hash)
-        prefetch(level.index + places[j])
-    while halving_count or not has_read_index:
-        before, halving_count = halving_count, 0
-        for j in range(before):
-            i = halving[halving_count] = halving[j]
+        among = spans[i] = followers_of(level, histories[i])
+        if among.count > level.longest_unindexed:
+            indexed |= lane_if(i, True)
+            hash = follower_hash(among.first, words[i])
+            homes[i], fingerprints[i] = home_slot(level, hash), fingerprint(level, hash)
+            prefetch(level.index + homes[i])
+            prefetch(level.index + homes[i] + SLOTS_AT_ONCE - 1)
+        else:
+            bisected |= lane_if(i, among.count > 0)
+            wide |= lane_if(i, among.count > SHORT_SPAN)
+            prefetch_quarters(level, among)
+    cdef Lanes unread = indexed
+    while wide | unread:
+        left, wide = wide, 0
+        while left:
+            i = take_lane(&left)
             level = first + i * (orders_t is OrderForEach)
-            among = halved(level, Followers(rows[i], spans[i]), words[i])
-            rows[i], spans[i] = among.first, among.count
-            halving_count += among.count > SHORT_SPAN
-            prefetch_cell(&level.words, among.first + (among.count >> 1))
-        for j in range(0 if has_read_index else index_count):
-            i = indexed[j]
+            among = spans[i] = quartered(level, spans[i], words[i])
+            prefetch_quarters(level, among)
+            wide |= lane_if(i, among.count > SHORT_SPAN)
+        while unread:
+            i = take_lane(&unread)
             level = first + i * (orders_t is OrderForEach)
-            places[j] = min(indexed_place(level, places[j], fingerprints[j]), spans[i])
-            prefetch_cell(&level.words, rows[i] + places[j] - 1 & -<int64_t>(places[j] > 0))
-        has_read_index = True
-    for j in range(index_count):
-        i = indexed[j]
-        level, row = first + i * (orders_t is OrderForEach), rows[i] + places[j] - 1 & -<int64_t>(places[j] > 0)
-        if (places[j] > 0) & (word_at(level, row) != words[i]):  # rare: another n-gram has the same fingerprint
-            among = Followers(rows[i], spans[i])
+            place = min(indexed_place(level, homes[i], fingerprints[i]), spans[i].count)
+            rows[i] = spans[i].first + place - 1 & -<int64_t>(place > 0)
+            found |= lane_if(i, place > 0)
+            prefetch_row_and_end(level, rows[i])
+    while bisected:
+        i = take_lane(&bisected)
+        level = first + i * (orders_t is OrderForEach)
+        rows[i] = quartered(level, spans[i], words[i]).first
+        found |= lane_if(i, word_at(level, rows[i]) == words[i])
+        prefetch_row_and_end(level, rows[i])
+    left = found & indexed
+    while left:
+        i = take_lane(&left)
+        level = first + i * (orders_t is OrderForEach)
+        if word_at(level, rows[i]) != words[i]:  # rare: another n-gram has the same fingerprint
+            among = spans[i]
             while among.count > 1:
                 among = halved(level, among, words[i])
-            row = among.first
-        rows[i], spans[i] = row, places[j] > 0
-    for i in range(count):
-        level = first + i * (orders_t is OrderForEach)
-        row = halved(level, halved(level, Followers(rows[i], spans[i]), words[i]), words[i]).first
-        rows[i] = row | -<int64_t>((word_at(level, row) != words[i]) | (spans[i] == 0))
+            rows[i] = among.first
+            found ^= lane_if(i, word_at(level, among.first) != words[i])
+    return found

@@ -3,6 +3,7 @@
 from libc.stdint cimport uint8_t
 from libc.string cimport memcpy
 
+from tallygram.runtime.lanes cimport LANES, Lanes, lane_if
 from tallygram.runtime.native cimport row_t
 
 INDEX_THRESHOLD = INDEXED_SPAN
@@ -15,31 +16,28 @@ def find_followers(
 ):
     """out[i] = the row of words[i] after histories[i], or -1. A negative history has no followers."""
     cdef OrderRows level
-    cdef int64_t rows[MAX_PROBES + 1]
-    cdef int32_t sought[MAX_PROBES]
-    cdef int answers[MAX_PROBES]  # for each history, its search; MAX_PROBES stands for none
-    cdef Py_ssize_t i, start = 0, stop, size = out.shape[0]
-    cdef int64_t history, last_history
-    cdef int32_t word, last_word = 0
-    cdef int count
-    cdef bint is_row
+    cdef int64_t parents[LANES]
+    cdef int64_t rows[LANES]
+    cdef int32_t sought[LANES]
+    cdef Py_ssize_t i, count, start = 0, size = out.shape[0]
+    cdef Lanes valid, new, found
+    cdef int64_t row = NO_ROW
     set_order_rows(&level, level_words, level_starts, index, vocabulary_size)
     cdef uint64_t history_count = level.starts.size - 1 if level.words.size else 0
     with nogil:
         while start < size:
-            stop, count, last_history = min(start + MAX_PROBES, size), 0, NO_ROW
-            for i in range(start, stop):
-                history, word = histories[i], words[i]
-                prefetch_cell(&level.starts, history)
-                rows[count], sought[count], is_row = history, word, <uint64_t>history < history_count
-                # In sorted n-grams most searches repeat the one before.
-                count += is_row & ((history != last_history) | (word != last_word))
-                answers[i - start], last_history, last_word = count - 1 if is_row else MAX_PROBES, history, word
-            find_rows(level, count, rows, sought)
-            rows[<int>MAX_PROBES] = NO_ROW
-            for i in range(start, stop):
-                out[i] = rows[answers[i - start]]
-            start = stop
+            count, valid, new = min(size - start, LANES), 0, 1
+            for i in range(count):
+                parents[i], sought[i], rows[i] = histories[start + i], words[start + i], NO_ROW
+                prefetch_cell(&level.starts, parents[i])
+                valid |= lane_if(i, <uint64_t>parents[i] < history_count)
+            for i in range(1, count):  # in sorted n-grams most searches repeat the one before
+                new |= lane_if(i, (parents[i] != parents[i - 1]) | (sought[i] != sought[i - 1]))
+            found = find_rows(level, valid & new, parents, sought, rows)
+            for i in range(count):
+                row ^= (row ^ (rows[i] | (found >> i & 1) - 1)) & -(new >> i & 1)
+                out[start + i] = row
+            start += count
 
 
 def unpack_bits(const uint8_t[::1] data, int64_t first_bit, int64_t row_bits, int bits, int32_t[::1] out):

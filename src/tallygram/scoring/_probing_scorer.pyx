@@ -11,15 +11,14 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from tallygram.formats.kenlm.tables cimport (
-    Table, ask_for, home_of, key_at, prefetch_slots, search, set_table, suffix_term, word_term
+    MOST_SEARCHES, Table, ask_for, key_at, search, search_all, set_table, suffix_term, word_term
 )
 from tallygram.runtime.native cimport check_index, prefetch
 from tallygram.scoring.scorer cimport MAX_ORDER, Scorer, Step
 from tallygram.text.word_table cimport NO_WORD, UNLISTED
 
 cdef enum:
-    WINDOW = 256  # words scored side by side
-    SEARCHES_AHEAD = 16  # asking for a whole window's slots at once would leave memory idle while they are searched
+    WINDOW = MOST_SEARCHES  # words scored side by side
     STEPS_AHEAD = 6
 
 ctypedef struct Context:
@@ -154,11 +153,11 @@ cdef class ProbingScorer(Scorer):
         cdef int kept[WINDOW + 1]  # the length of the state after each word
         cdef int searching[WINDOW + 1]
         cdef uint64_t keys[WINDOW + 1]
-        cdef uint64_t homes[WINDOW]
+        cdef uint64_t sought[WINDOW]
+        cdef uint64_t slots[WINDOW]
         cdef Table table  # a copy, whose fields can stay in registers
         cdef Values values
-        cdef int top = self.order, count, i, j, k, waiting, asked
-        cdef int64_t slot
+        cdef Py_ssize_t top = self.order, count, i, j, k, waiting, asked
         cdef bint is_word, is_found
         cdef double total = 0, value
         memset(all_words, 0, (MAX_ORDER + 1) * sizeof(uint32_t))
@@ -182,16 +181,12 @@ cdef class ProbingScorer(Scorer):
                     asked += kept[i - 1] >= k
                 for j in range(asked):
                     i = searching[j]
-                    keys[i] = suffix_term(keys[i]) ^ word_term(words[i - k])
-                    homes[j] = home_of(&table, keys[i])
-                for j in range(min(asked, SEARCHES_AHEAD)):
-                    prefetch_slots(&table, homes[j])
+                    sought[j] = keys[i] = suffix_term(keys[i]) ^ word_term(words[i - k])
+                search_all(table, asked, sought, slots)
                 waiting = 0
                 for j in range(asked):
                     i = searching[j]
-                    prefetch_slots(&table, homes[min(j + SEARCHES_AHEAD, asked - 1)])
-                    slot = search(&table, keys[i], homes[j])
-                    values, is_found = values_at(&table, slot, k + 1 == top), key_at(&table, slot) == keys[i]
+                    values, is_found = values_at(&table, slots[j], k + 1 == top), key_at(&table, slots[j]) == sought[j]
                     best[i * is_found], log_backoffs[k][i] = values.log_prob, values.log_backoff  # place 0 is spare
                     depths[i] += is_found
                     kept[i] += (k + 1 - kept[i]) & -<int>(is_found & is_history(values.log_backoff))

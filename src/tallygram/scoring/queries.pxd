@@ -26,7 +26,7 @@ cdef class Queries:
     cdef Py_ssize_t encode_bytes(
         self, const uint8_t* text, Py_ssize_t size, bint listed, bint bos, bint eos, int32_t* ids
     ) except -1
-    cdef int word_ids(self, list words, int32_t* ids) except -1
+    cdef int word_ids(self, list words, Py_ssize_t first, int count, int32_t* ids) except -1
     cdef inline int32_t as_scored(self, int32_t word) noexcept
     cdef int32_t word_id(self, word) except -1
     cdef int32_t id_of_bytes(self, const uint8_t* text, Py_ssize_t size) noexcept

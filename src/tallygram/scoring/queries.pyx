@@ -1,16 +1,15 @@
 """The queries that go from text straight to a scorer, compiled because a Python frame would cost as much as they do."""
 
 cimport cython
-from cpython.list cimport PyList_Append, PyList_GET_ITEM
+from cpython.list cimport PyList_Append
 from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_SET_ITEM
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
-from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from tallygram.runtime.native cimport prefetch
 from tallygram.scoring.scorer cimport SIDE_BY_SIDE
+from tallygram.scoring.states cimport States, new_states, states_of
 from tallygram.text.word_table cimport LIST_BYTES, NO_WORD, SPLIT_EDGES, SPLIT_TOKENS, UNLISTED, WHITE_SPACE, split
 
 from collections.abc import Iterator
@@ -22,7 +21,11 @@ from tallygram.scoring.scored import TokenScore, TokenScores
 
 cdef extern from "Python.h":
     void PyObject_GC_UnTrack(void* item)
+    bint PyUnicode_IS_COMPACT_ASCII(text)
     object PyType_GenericAlloc(PyTypeObject* kind, Py_ssize_t items)
+
+cdef enum:
+    COPY_BYTES = 24
 
 
 @cython.auto_pickle(False)
@@ -120,52 +123,48 @@ cdef class Queries:
     def advance_batch(self, states, words):
         """`advance` for many states at once, each by its own token. That is several times quicker.
 
-        Returns the log10 probabilities as a NumPy array, and the next states as a list.
+        Returns the log10 probabilities as a NumPy array, and the next states as `States`, which it takes quickest.
         """
-        cdef list before = list(states), tokens = list(words), after = []
-        cdef Py_ssize_t i, first, batch, count = len(before), size = self.scorer.state_size
+        cdef States before = states_of(self.scorer, states), after = new_states(self.scorer, before.count)
+        cdef list tokens = list(words)
+        cdef Py_ssize_t first, at, batch, count = before.count, size = self.scorer.state_size
+        cdef int32_t ids[SIDE_BY_SIDE]
         if len(tokens) != count or isinstance(words, str):
             raise UsageError(f"advance_batch takes a list with one token for each of the {count} states")
         out = np.empty(count)
         cdef double[::1] log_probs = out
-        cdef int32_t ids[SIDE_BY_SIDE]
-        cells = bytearray(2 * min(count, SIDE_BY_SIDE) * size * sizeof(int64_t))
-        cdef int64_t* old = <int64_t*><char*>cells
-        cdef int64_t* new = old + min(count, SIDE_BY_SIDE) * size
         for first in range(0, count, <int>SIDE_BY_SIDE):
             batch = min(count - first, SIDE_BY_SIDE)
-            self.word_ids(tokens[first : first + batch], ids)
-            for i in range(batch):
-                if not isinstance(before[first + i], State):
-                    raise UsageError(f"a state comes from start or advance, unlike {before[first + i]!r:.60}")
-                self.scorer.check_state(<State>before[first + i])
-                memcpy(old + i * size, (<State>before[first + i]).cells, size * sizeof(int64_t))
-            self.scorer.step_each(batch, old, ids, new, &log_probs[first])
-            for i in range(batch):
-                after.append(self.scorer.state_of(new + i * size))
+            self.word_ids(tokens, first, batch, ids)
+            at = first * size
+            self.scorer.step_each(batch, before.cells + at, ids, after.cells + at, &log_probs[first])
         return out, after
 
-    cdef int word_ids(self, list words, int32_t* ids) except -1:
+    cdef int word_ids(self, list words, Py_ssize_t first, int count, int32_t* ids) except -1:
         """`word_id` for up to SIDE_BY_SIDE words, whose look-ups overlap. Each is copied, as those read past it."""
-        cdef uint8_t copies[SIDE_BY_SIDE * 16 + 16]
+        cdef uint8_t copies[SIDE_BY_SIDE * COPY_BYTES + COPY_BYTES]
         cdef const uint8_t* edges[2 * SIDE_BY_SIDE]
         cdef int32_t found[SIDE_BY_SIDE]
         cdef int places[SIDE_BY_SIDE]
         cdef const char* text
+        cdef uint8_t* end = copies
         cdef Py_ssize_t size = 0
-        cdef int i, count = 0
-        for i in range(len(words)):
-            prefetch(PyList_GET_ITEM(words, min(i + 8, len(words) - 1)))
-            word = words[i]
+        cdef int i, copied = 0
+        for i in range(count):
+            word = words[first + i]
             text = plain_text(word, &size) if self.is_plain and isinstance(word, str) else NULL
-            if text == NULL or not 0 < size <= 16:
+            if text == NULL or not 0 < size <= COPY_BYTES:
                 ids[i] = self.word_id(word)
                 continue
-            memcpy(copies + 16 * count, text, size)
-            edges[2 * count], edges[2 * count + 1], places[count] = copies + 16 * count, copies + 16 * count + size, i
-            count += 1
-        self.word_table.look_up(edges, count, copies + sizeof(copies), False, found)
-        for i in range(count):
+            end += COPY_BYTES
+            if PyUnicode_IS_COMPACT_ASCII(word):  # its header comes just before, so the copy can have a fixed size
+                memcpy(end - COPY_BYTES, text + size - COPY_BYTES, COPY_BYTES)
+            else:
+                memcpy(end - size, text, size)
+            edges[2 * copied], edges[2 * copied + 1], places[copied] = end - size, end, i
+            copied += 1
+        self.word_table.look_up(edges, copied, copies + sizeof(copies), False, found)
+        for i in range(copied):
             ids[places[i]] = self.as_scored(found[i])
         return 0
 

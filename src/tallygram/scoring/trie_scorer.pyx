@@ -11,25 +11,30 @@ and stays 0 in a plain back-off model, whose scores do not depend on it.
 cimport cython
 from libc.math cimport INFINITY, log10
 from libc.stdint cimport int32_t, int64_t, uint8_t
-from libc.string cimport memcpy
 
 from tallygram.ngrams.groups cimport (
     GroupedOrder, Groups, Probe, aim_in_groups, find_grouped_rows, find_places, log_prob_at, log_weight_at,
     prefetch_group
 )
 from tallygram.ngrams.search cimport (
-    MAX_PROBES, NO_ROW, Array, Followers, OrderForEach, OrderRows, find_rows, followers_of, log_at, prefetch_cell,
-    set_array, set_order_rows
+    NO_ROW, Array, Followers, OrderForEach, OrderRows, find_rows, followers_of, log_at, prefetch_cell, set_array,
+    set_order_rows
 )
+from tallygram.runtime.lanes cimport LANES, Lanes, first_lanes, lane_if, take_lane
+from tallygram.runtime.native cimport lowest_bit
 from tallygram.scoring.scorer cimport MAX_ORDER, Scorer, State, Step
-from tallygram.text.word_table cimport NO_WORD, UNLISTED
+from tallygram.text.word_table cimport UNLISTED
 
 from itertools import zip_longest
 
 from tallygram.ngrams.compact import CompactLayout
 
 cdef enum:
-    WINDOW = MAX_PROBES  # words scored side by side
+    PITCH = LANES + 1  # between the rows of one context, where many lie side by side
+
+ctypedef struct Contexts:  # one for each lane
+    int64_t* rows  # that of order k + 1 in lane i is rows[k * pitch + i]
+    Lanes reach[MAX_ORDER + 1]  # for each k, the lanes that have such a row
 
 
 cdef inline int depth_of(const int64_t* state) noexcept nogil:
@@ -87,29 +92,15 @@ cdef class TrieScorer(Scorer):
             return Followers(probe.row, probe.span)
         return Followers(0, 0)
 
-    cdef inline int extend(
-        self, int length, int count, int* places, int64_t* histories, int32_t* keys, int64_t* rows, int stride,
-        int* depths
+    cdef inline Lanes extend(
+        self, int length, Lanes sought, const int64_t* histories, int32_t* keys, int64_t* rows
     ) noexcept nogil:
-        """Search after histories of this length, and add the rows found to the contexts at these `places`.
-
-        Those that were found stay in `places` and `keys`. Returns how many they are.
-        """
-        cdef int i, j, found = 0
-        cdef Array next_starts = self.levels[length + 1].starts
-        if not self.sizes[length]:
+        """Search after histories of this length. Returns the lanes in which a row was found."""
+        if not sought or not self.sizes[length]:
             return 0
         if self.groups:
-            find_grouped_rows(self.groups + length, count, histories, keys)
-        else:
-            find_rows(self.levels[length], count, histories, keys)
-        for j in range(count):
-            i = places[found] = places[j]
-            rows[i * stride + length], keys[found] = histories[j], keys[j]
-            depths[i] = length + (histories[j] != NO_ROW)
-            found += histories[j] != NO_ROW
-            prefetch_cell(&next_starts, histories[j] + 1)  # the end of its followers, for the next search
-        return found
+            return find_grouped_rows(self.groups + length, sought, histories, keys, rows)
+        return find_rows(self.levels[length], sought, histories, keys, rows)
 
     cdef inline void prefetch_row(self, int length, int64_t row) noexcept nogil:
         if self.groups:
@@ -123,97 +114,125 @@ cdef class TrieScorer(Scorer):
             return log_weight_at(self.groups + length - 1, row)
         return log_at(&self.log_backoffs[length - 1], row)
 
-    cdef inline double log_prob(
-        self, const int64_t* before, int before_depth, int length, const int64_t* rows, int depth
+    cdef inline void back_off(
+        self, const Contexts* before, const Contexts* after, int pitch, double* log_probs, uint8_t* depths
     ) noexcept nogil:
         """The longest match, plus the back-off weight of each history too long to have matched."""
         cdef int k
-        cdef double total
-        if self.groups:
-            total = log_prob_at(self.groups, before, rows, depth)
-        else:
-            total = log_at(&self.log_probs[depth - 1], rows[depth - 1])
-        if self.is_uniform and depth <= length and total > -INFINITY:
-            return self.log_uniform_share(before, before_depth, length)
-        if total == -INFINITY:
-            total = self.log_zero
-        for k in range(depth - 1, min(before_depth, self.order - 1)):
-            total += max(self.log_backoff(k + 1, before[k]), self.log_zero)
-        if length > before_depth:
-            total += <double>max(self.log_unseen, self.log_zero) * (length - before_depth)
-        return total
+        cdef int64_t i
+        cdef Lanes left
+        cdef float stored, log_zero = self.log_zero
+        for k in range(self.order):
+            left = after.reach[k] & ~after.reach[k + 1]
+            while left:
+                i = take_lane(&left)
+                if self.groups:
+                    stored = log_prob_at(self.groups, before.rows + i, after.rows + i, k + 1, pitch)
+                else:
+                    stored = log_at(&self.log_probs[k], after.rows[k * pitch + i])
+                log_probs[i], depths[i] = log_zero if stored == -INFINITY else stored, k + 1
+            left = before.reach[k] & after.reach[0] & ~after.reach[k + 1]
+            while left:
+                i = take_lane(&left)
+                log_probs[i] += max(self.log_backoff(k + 1, before.rows[k * pitch + i]), log_zero)
 
-    cdef inline double log_uniform_share(self, const int64_t* rows, int depth, int length) noexcept nogil:
+    cdef double by_unseen_rule(
+        self, double log_prob, const Contexts* before, const Contexts* after, int pitch, int lane, int depth, int length
+    ) noexcept nogil:
+        """What becomes of the result of `back_off` in a model where the length of the history matters."""
+        cdef int before_depth = 0
+        cdef float stored
+        while before.reach[before_depth] >> lane & 1:
+            before_depth += 1
+        if self.is_uniform and depth <= length:
+            if self.groups:
+                stored = log_prob_at(self.groups, before.rows + lane, after.rows + lane, depth, pitch)
+            else:
+                stored = log_at(&self.log_probs[depth - 1], after.rows[(depth - 1) * pitch + lane])
+            if stored > -INFINITY:
+                return self.log_uniform_share(before.rows + lane, pitch, before_depth, length)
+        if length > before_depth:
+            log_prob += <double>max(self.log_unseen, self.log_zero) * (length - before_depth)
+        return log_prob
+
+    cdef inline double log_uniform_share(self, const int64_t* rows, int pitch, int depth, int length) noexcept nogil:
         """Under the uniform rule, what a word gets that does not follow the whole history."""
         if depth < length:
             return self.log_uniform
-        return self.log_uniform + self.log_backoff(length, rows[length - 1])
+        return self.log_uniform + self.log_backoff(length, rows[(length - 1) * pitch])
 
     cdef double score_run(
         self, const int32_t* ids, Py_ssize_t size, double* log_probs, uint8_t* orders
     ) noexcept nogil:
-        """Goes order by order over a window of words, whose searches run in lock step."""
-        cdef int64_t rows[(WINDOW + 1) * MAX_ORDER]  # the contexts: the last window's last, then this one's
-        cdef int depths[WINDOW + 1]
-        cdef int matched[WINDOW]
-        cdef int32_t keys[WINDOW]  # for each of the matched
-        cdef int64_t histories[WINDOW]
-        cdef int top = self.order, count, i, j, k, matched_count, search_count, length = 0
-        cdef int32_t word, start_id = self.start_id
-        cdef double total = 0, value
-        depths[0] = 0
+        """Goes order by order over a window of words. Each word's history is the context in the lane before."""
+        cdef int64_t rows[MAX_ORDER * PITCH]  # each order starts with the row of the last window's last word
+        cdef int32_t keys[LANES]
+        cdef double own_values[LANES]
+        cdef uint8_t own_depths[LANES]
+        cdef double* values = log_probs if log_probs else <double*>own_values
+        cdef uint8_t* depths = orders if log_probs else <uint8_t*>own_depths
+        cdef Contexts before, after
+        cdef Lanes words, starts, unlisted, carried = 0  # `carried` has a bit for each of those rows that there is
+        cdef Lanes reach
+        cdef int top = self.order, count, i, k, length = 0
+        cdef int32_t word, start_id = self.start_id, unknown_id = self.unknown_id
+        cdef double total = 0
+        before.rows, after.rows = rows, rows + 1
+        before.reach[top - 1] = after.reach[top] = 0
         while size:
-            count, matched_count = min(size, WINDOW), 0
-            for i in range(1, count + 1):
-                word = self.unknown_id if ids[i - 1] == UNLISTED else ids[i - 1]
-                rows[i * top], depths[i] = word, word != NO_WORD
-                matched[matched_count], keys[matched_count] = i, word
-                matched_count += word != NO_WORD and word != start_id
+            count, words, starts, unlisted = min(size, LANES), 0, 0, 0
+            for i in range(count):
+                word = ids[i]
+                if word < 0 or word == start_id:
+                    unlisted |= lane_if(i, word == UNLISTED)
+                    starts |= lane_if(i, word == start_id)
+                    words |= lane_if(i, word != UNLISTED)
+                    word = start_id if word == start_id else unknown_id
+                    values[i], depths[i] = 0, word == start_id
+                rows[i + 1] = keys[i] = word
                 self.prefetch_row(1, word)
-            for k in range(1, top):
-                search_count = 0
-                for j in range(matched_count):
-                    i = matched[search_count] = matched[j]
-                    histories[search_count], keys[search_count] = rows[(i - 1) * top + k - 1], keys[j]
-                    search_count += depths[i - 1] >= k
-                matched_count = self.extend(k, search_count, matched, histories, keys, rows, top, depths)
-                if not matched_count:
-                    break
-            for i in range(1, count + 1):
-                value = 0
-                if depths[i] and ids[i - 1] != start_id:
-                    value = self.log_prob(rows + (i - 1) * top, depths[i - 1], length, rows + i * top, depths[i])
-                    if ids[i - 1] == UNLISTED:
-                        value += self.log_share
-                    length = min(length + 1, self.longest_length)
-                else:
-                    length = min(depths[i], self.longest_length)
-                total += value
-                if log_probs:
-                    log_probs[i - 1], orders[i - 1] = value, depths[i]
-            memcpy(rows, rows + count * top, top * sizeof(int64_t))
-            depths[0] = depths[count]
+            after.reach[0] = words = first_lanes(count) & ~words
+            for k in range(top - 1):
+                reach = after.reach[k] | (0 if k else starts)
+                before.reach[k] = (reach << 1 | carried >> k & 1) & words
+                carried = carried & ~lane_if(k, True) | lane_if(k, reach >> LANES - 1)
+                after.reach[k + 1] = self.extend(
+                    k + 1, before.reach[k] & reach, rows + k * PITCH, keys, after.rows + (k + 1) * PITCH
+                )
+            self.back_off(&before, &after, PITCH, values, depths)
+            for i in range(count if self.longest_length else 0):
+                if words >> i & 1:
+                    values[i] = self.by_unseen_rule(values[i], &before, &after, PITCH, i, depths[i], length)
+                length = min(length + 1 if words >> i & 1 else depths[i], self.longest_length)
+            while unlisted:
+                i = take_lane(&unlisted)
+                values[i] += self.log_share
+            for i in range(count):
+                total += values[i]
+            for k in range(top - 1):
+                rows[k * PITCH] = rows[k * PITCH + count]
             ids, size = ids + count, size - count
             if log_probs:
-                log_probs, orders = log_probs + count, orders + count
+                values, depths = values + count, depths + count
         return total
 
-    cdef inline void write_state(self, const int64_t* rows, int depth, int length, int64_t* state) noexcept nogil:
+    cdef inline void write_state(
+        self, const int64_t* rows, int pitch, int depth, int length, int64_t* state
+    ) noexcept nogil:
         """Forget the first word for as long as the history has no followers and the weight of an unseen one."""
         cdef int k
         depth = min(depth, self.order - 1)
-        while depth and not self.followers_after(depth, rows[depth - 1]).count:
-            if self.log_backoff(depth, rows[depth - 1]) != self.log_unseen:
+        while depth and not self.followers_after(depth, rows[(depth - 1) * pitch]).count:
+            if self.log_backoff(depth, rows[(depth - 1) * pitch]) != self.log_unseen:
                 break
             depth -= 1
         state[0] = depth | min(length, self.longest_length) << 8
         for k in range(self.order - 1):
-            state[k + 1] = rows[min(k, depth)] & -<int64_t>(k < depth)
+            state[k + 1] = rows[k * pitch] & -<int64_t>(k < depth)
 
     cdef void start(self, bint bos, int64_t* state) noexcept nogil:
-        cdef int64_t rows[2]
-        rows[0] = rows[1] = self.start_id
-        self.write_state(rows, bos, bos, state)
+        cdef int64_t row = self.start_id
+        self.write_state(&row, 0, bos, bos, state)
 
     cdef bint accepts(self, const int64_t* state) noexcept nogil:
         cdef bint fits = depth_of(state) < self.order and length_of(state) <= self.longest_length
@@ -223,24 +242,29 @@ cdef class TrieScorer(Scorer):
         return fits
 
     cdef Step step(self, const int64_t* state, int32_t word, int64_t* next_state) noexcept nogil:
-        cdef int64_t rows[MAX_ORDER + 1]
+        cdef int64_t rows[MAX_ORDER]
+        cdef Contexts before, after
+        cdef double log_prob
+        cdef uint8_t order
         rows[0] = self.unknown_id if word == UNLISTED else word
         self.prefetch_row(1, rows[0])
-        cdef int depth = self.context_in_groups(state, rows) if self.groups else self.context_in_records(state, rows)
-        return Step(self.end_step(state, word, rows, depth, next_state), depth)
+        cdef int k, depth = self.context_in_groups(state, rows) if self.groups else self.context_in_records(state, rows)
+        before.rows, after.rows = <int64_t*>state + 1, rows
+        for k in range(self.order + 1):
+            before.reach[k], after.reach[k] = k < depth_of(state), k < depth
+        self.end_steps(1, state, &word, &before, &after, 1, next_state, &log_prob, &order)
+        return Step(log_prob, order)
 
     cdef inline int context_in_records(self, const int64_t* state, int64_t* rows) noexcept nogil:
-        """Complete the context of the word in `rows[0]`, and return its depth. All orders are searched at once."""
+        """Complete the context of the word in `rows[0]`, and return its depth. Each order has a lane of its own."""
         cdef int32_t words[MAX_ORDER]
-        cdef int depth = 1, count = 0
-        while count < depth_of(state) and self.sizes[count + 1]:
-            rows[count + 1], words[count] = state[count + 1], rows[0]
-            count += 1
-        find_rows(<OrderForEach>self.levels + 1, count, rows + 1, words)
-        while depth <= count and rows[depth] != NO_ROW:
-            prefetch_cell(&self.levels[depth + 1].starts, rows[depth] + 1)
-            depth += 1
-        return depth
+        cdef int k
+        for k in range(depth_of(state)):
+            words[k] = rows[0]
+        cdef Lanes found = find_rows(
+            <OrderForEach>self.levels + 1, first_lanes(depth_of(state)), state + 1, words, rows + 1
+        )
+        return 1 + lowest_bit(~found)
 
     cdef inline int context_in_groups(self, const int64_t* state, int64_t* rows) noexcept nogil:
         """The same for the compact layout, where each order has to wait for its key."""
@@ -261,46 +285,50 @@ cdef class TrieScorer(Scorer):
         self, Py_ssize_t count, const int64_t* states, const int32_t* words, int64_t* next_states, double* log_probs
     ) noexcept nogil:
         """Goes order by order over a window of states, as `score_run` does over words."""
-        cdef int64_t rows[WINDOW * (MAX_ORDER + 1)]
-        cdef int depths[WINDOW]
-        cdef int matched[WINDOW]
-        cdef int32_t keys[WINDOW]  # for each of the matched
-        cdef int64_t histories[WINDOW]
-        cdef const int64_t* state
-        cdef int size = self.state_size, top = self.order + 1, window, i, j, k, matched_count, search_count
+        cdef int64_t histories[MAX_ORDER * PITCH]
+        cdef int64_t rows[MAX_ORDER * PITCH]
+        cdef int32_t keys[LANES]
+        cdef uint8_t depths[LANES]
+        cdef Contexts before, after
+        cdef Py_ssize_t size = self.state_size, top = self.order, window, i, k
+        before.rows, after.rows, after.reach[top] = histories, rows, 0
         while count:
-            window = matched_count = min(count, WINDOW)
+            window = min(count, LANES)
+            for k in range(top):
+                before.reach[k] = 0
             for i in range(window):
-                state = states + i * size
-                rows[i * top], depths[i], matched[i] = self.unknown_id if words[i] == UNLISTED else words[i], 1, i
-                keys[i] = rows[i * top]
+                rows[i] = keys[i] = self.unknown_id if words[i] == UNLISTED else words[i]
                 self.prefetch_row(1, keys[i])
-                for k in range(1, depth_of(state) + 1):
-                    self.prefetch_row(k, state[k])
-            for k in range(1, self.order):
-                search_count = 0
-                for j in range(matched_count):
-                    i = matched[search_count] = matched[j]
-                    histories[search_count], keys[search_count] = states[i * size + k], keys[j]
-                    search_count += depth_of(states + i * size) >= k
-                matched_count = self.extend(k, search_count, matched, histories, keys, rows, top, depths)
-            for i in range(window):
-                state = states + i * size
-                log_probs[i] = self.end_step(state, words[i], rows + i * top, depths[i], next_states + i * size)
+                for k in range(top - 1):
+                    histories[k * PITCH + i] = states[i * size + k + 1]
+                    before.reach[k] |= lane_if(i, k < depth_of(states + i * size))
+            after.reach[0] = first_lanes(window)
+            for k in range(top - 1):
+                after.reach[k + 1] = self.extend(
+                    k + 1, before.reach[k] & after.reach[k], histories + k * PITCH, keys, rows + (k + 1) * PITCH
+                )
+            self.end_steps(window, states, words, &before, &after, PITCH, next_states, log_probs, depths)
             states, next_states = states + window * size, next_states + window * size
             count, words, log_probs = count - window, words + window, log_probs + window
 
-    cdef inline double end_step(
-        self, const int64_t* state, int32_t word, int64_t* rows, int depth, int64_t* next_state
+    cdef inline void end_steps(
+        self, int count, const int64_t* states, const int32_t* words, const Contexts* before, const Contexts* after,
+        int pitch, int64_t* next_states, double* log_probs, uint8_t* depths
     ) noexcept nogil:
-        """Given the word's context, write the next state and return the log probability."""
-        if word == self.start_id:
-            self.start(True, next_state)
-            return -INFINITY
-        rows[depth] = 0
-        self.write_state(rows, depth, length_of(state) + 1, next_state)
-        cdef double log_prob = self.log_prob(state + 1, depth_of(state), length_of(state), rows, depth)
-        return log_prob + self.log_share if word == UNLISTED else log_prob
+        """Given the contexts, write the log probabilities, the orders matched and the next states."""
+        cdef int i, length, size = self.state_size
+        self.back_off(before, after, pitch, log_probs, depths)
+        for i in range(count):
+            length = length_of(states + i * size)
+            if self.longest_length:
+                log_probs[i] = self.by_unseen_rule(log_probs[i], before, after, pitch, i, depths[i], length)
+            if words[i] == self.start_id:
+                self.start(True, next_states + i * size)
+                log_probs[i] = -INFINITY
+                continue
+            if words[i] == UNLISTED:
+                log_probs[i] += self.log_share
+            self.write_state(after.rows + i, pitch, depths[i], length + 1, next_states + i * size)
 
     def followers(self, State state not None):
         """Where the next word's probabilities lie, as `trie_prediction.Followers` describes."""
@@ -317,6 +345,6 @@ cdef class TrieScorer(Scorer):
             log_weight += self.log_backoff(k, rows[k - 1])
         k = 0
         if self.is_uniform and length:
-            k, log_weight = self.order, self.log_uniform_share(rows, depth, length)
+            k, log_weight = self.order, self.log_uniform_share(rows, 1, depth, length)
         followers.append((k, 0, self.sizes[0], log_weight))
         return followers[::-1]

@@ -206,10 +206,17 @@ def sentence_blocks(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iter
         return
     for start in range(0, len(sentences), BLOCK_SENTENCES):  # a loop over each would hold up the threads that score
         batch = sentences[start : start + BLOCK_SENTENCES]
-        if set(map(type, batch)) <= {str, list, tuple} and sum(map(len, batch)) <= files.BLOCK_CHARACTERS:
-            yield Block.of(batch, tokenizer)
-        else:
-            yield from _blocks_one_by_one(batch, tokenizer)
+        is_plain = set(map(type, batch)) <= {str, list, tuple}
+        yield from _blocks_by_halving(batch, tokenizer) if is_plain else _blocks_one_by_one(batch, tokenizer)
+
+
+def _blocks_by_halving(sentences: Sequence[Sentence], tokenizer: Tokenizer) -> Iterator[Block]:
+    """Small enough that a few thousand paragraphs give every thread some work."""
+    if len(sentences) == 1 or sum(map(len, sentences)) <= files.BLOCK_CHARACTERS // 4:
+        yield Block.of(sentences, tokenizer)
+    else:
+        for half in (sentences[: len(sentences) // 2], sentences[len(sentences) // 2 :]):
+            yield from _blocks_by_halving(half, tokenizer)
 
 
 def _blocks_one_by_one(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[Block]:

@@ -4,20 +4,26 @@
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from tallygram.runtime.native cimport check_index, high_product, lowest_bit, prefetch
+from tallygram.runtime.native cimport check_index, high_product, prefetch, unpredictable
+
+cdef enum:
+    SLOTS_AT_ONCE = 4
+    MOST_SEARCHES = 256
+    SEARCHES_AHEAD = 20  # asking for all the searches' slots at once would leave memory idle while they are read
 
 ctypedef struct Table:
     uint8_t* data
     uint64_t slots
     uint64_t reciprocal  # 2^64 / slots, rounded down, so that a product takes the place of a division
     int64_t stride
-    int64_t most_tried  # ends the search in a damaged table that has no empty slot
+    int64_t most_tries  # of `try_slots`; ends the search in a damaged table that has no empty slot
 
 
 cdef inline int set_table(Table* table, slots, int64_t most_tried) except -1:
     """Point at an array of slots, which the caller keeps alive."""
     table.data, table.stride, table.slots = <uint8_t*><size_t>slots.ctypes.data, slots.itemsize, len(slots)
-    table.reciprocal, table.most_tried = 0xFFFFFFFFFFFFFFFFULL // table.slots, min(most_tried, len(slots))
+    table.reciprocal = 0xFFFFFFFFFFFFFFFFULL // table.slots
+    table.most_tries = min(most_tried, len(slots)) // SLOTS_AT_ONCE + 2 * SLOTS_AT_ONCE  # the last slots go one by one
     return 0
 
 
@@ -43,10 +49,10 @@ cdef inline uint64_t key_at(const Table* table, uint64_t slot) noexcept nogil:
     return key
 
 
-cdef inline void prefetch_slots(const Table* table, uint64_t home) noexcept nogil:
-    """The two cache lines in which a search from this slot nearly always ends."""
-    prefetch(table.data + home * table.stride)
-    prefetch(table.data + home * table.stride + 64)
+cdef inline void prefetch_slots(const Table* table, uint64_t slot) noexcept nogil:
+    """The one or two cache lines that `try_slots` reads."""
+    prefetch(table.data + slot * table.stride)
+    prefetch(table.data + (slot + SLOTS_AT_ONCE) * table.stride - 1)
 
 
 cdef inline uint64_t ask_for(const Table* table, uint64_t key) noexcept nogil:
@@ -56,26 +62,49 @@ cdef inline uint64_t ask_for(const Table* table, uint64_t key) noexcept nogil:
     return slot
 
 
-cdef inline int64_t search(const Table* table, uint64_t key, uint64_t slot) noexcept nogil:
-    """From the key's home on, the first slot that holds it or is empty. In a damaged table it may be neither.
+cdef inline bint try_slots(const Table* table, uint64_t key, uint64_t* slot) noexcept nogil:
+    """Move on by a few slots, but stop at one that holds the key or is empty. Returns whether it stopped.
 
-    Four slots are compared at once, since a branch for each would be mispredicted about as often as not.
+    They are compared all at once, since a branch for each would be mispredicted about as often as not.
     """
-    cdef uint64_t ends, found
-    cdef int64_t tried = 0
+    cdef uint64_t found, first = slot[0], steps = SLOTS_AT_ONCE
     cdef int i
-    while tried < table.most_tried:
-        if slot + 4 < table.slots:
-            ends = 0
-            for i in range(4):
-                found = key_at(table, slot + i)
-                ends |= ((found == key) | (found == 0)) << i
-            if ends:
-                return slot + lowest_bit(ends)
-            slot, tried = slot + 4, tried + 4
-        else:
-            found = key_at(table, slot)
-            if found == key or found == 0:
-                break
-            slot, tried = slot + 1 if slot + 1 < table.slots else 0, tried + 1
+    if first + SLOTS_AT_ONCE >= table.slots:
+        found = key_at(table, first)
+        if found == key or found == 0:
+            return True
+        slot[0] = first + 1 if first + 1 < table.slots else 0
+        return False
+    for i in range(SLOTS_AT_ONCE - 1, -1, -1):
+        found = key_at(table, first + i)
+        steps = unpredictable(i if found == key else steps)
+        steps = unpredictable(i if found == 0 else steps)
+    slot[0] = first + steps
+    return steps < SLOTS_AT_ONCE
+
+
+cdef inline int64_t search(const Table* table, uint64_t key, uint64_t slot) noexcept nogil:
+    """From the key's home on, the first slot that holds it or is empty. In a damaged table it may be neither."""
+    cdef int64_t tries = table.most_tries
+    while tries and not try_slots(table, key, &slot):
+        tries -= 1
     return slot
+
+
+cdef inline void search_all(Table table, Py_ssize_t count, const uint64_t* keys, uint64_t* slots) noexcept nogil:
+    """`search` for up to MOST_SEARCHES keys. One that must go on waits for the next round, while memory arrives."""
+    cdef int waiting[MOST_SEARCHES + SEARCHES_AHEAD]
+    cdef Py_ssize_t i, j, before
+    cdef int64_t tries = table.most_tries
+    check_index(count, MOST_SEARCHES + 1)
+    for i in range(count):
+        waiting[i], slots[i] = i, home_of(&table, keys[i])
+    while count and tries:
+        before, count, tries = count, 0, tries - 1
+        for j in range(<int>SEARCHES_AHEAD):
+            waiting[before + j] = 0
+            prefetch_slots(&table, slots[waiting[j]])
+        for j in range(before):
+            prefetch_slots(&table, slots[waiting[j + SEARCHES_AHEAD]])
+            i = waiting[count] = waiting[j]
+            count += not try_slots(&table, keys[i], slots + i)

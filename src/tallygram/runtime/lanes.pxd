@@ -1,0 +1,26 @@
+# Up to 64 searches run side by side, each in a lane. A set of lanes is one number, with a bit for each.
+
+from libc.stdint cimport int64_t, uint64_t
+
+from tallygram.runtime.native cimport lowest_bit
+
+cdef enum:
+    LANES = 64
+
+ctypedef uint64_t Lanes
+
+
+cdef inline Lanes first_lanes(int count) noexcept nogil:
+    return ~0ULL >> LANES - count if count else 0
+
+
+cdef inline Lanes lane_if(int64_t lane, bint condition) noexcept nogil:
+    """The set of just this lane, or else the empty one, with no branch."""
+    return <Lanes>condition << lane
+
+
+cdef inline int64_t take_lane(Lanes* lanes) noexcept nogil:
+    """Remove the lowest lane of a set that is not empty, and return it."""
+    cdef int64_t lane = lowest_bit(lanes[0])
+    lanes[0] &= lanes[0] - 1
+    return lane
