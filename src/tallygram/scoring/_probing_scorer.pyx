@@ -37,6 +37,15 @@ cdef inline bint is_history(float log_backoff) noexcept nogil:
     return bits != 0x80000000U
 
 
+cdef inline float or_zero(float value, bint counts) noexcept nogil:
+    """With no branch, so that the compiler vectorises a loop over it."""
+    cdef uint32_t bits
+    memcpy(&bits, &value, 4)
+    bits &= -<uint32_t>counts
+    memcpy(&value, &bits, 4)
+    return value
+
+
 cdef inline Values values_at(const Table* table, int64_t slot, bint is_top_order) noexcept nogil:
     """The top order stores no weight, and gets the flags of an n-gram with nothing longer."""
     cdef Values values = Values(0, -0.0)
@@ -149,6 +158,7 @@ cdef class ProbingScorer(Scorer):
         cdef uint32_t* words = all_words + MAX_ORDER
         cdef float log_backoffs[MAX_ORDER][WINDOW + 1]  # for each order, of the n-gram that ends at each word
         cdef float best[WINDOW + 1]
+        cdef double sums[WINDOW + 1]
         cdef int depths[WINDOW + 1]
         cdef int kept[WINDOW + 1]  # the length of the state after each word
         cdef int searching[WINDOW + 1]
@@ -193,11 +203,12 @@ cdef class ProbingScorer(Scorer):
                     searching[waiting] = i
                     waiting += is_found & (not signbit(values.log_prob))
             for i in range(1, count + 1):
-                value = 0
-                if ids[i - 1] != NO_WORD and ids[i - 1] != self.start_id:
-                    value = (self.log_share if ids[i - 1] == UNLISTED else 0) - fabs(best[i])
-                    for k in range(depths[i] - 1, kept[i - 1]):
-                        value += log_backoffs[k][i - 1]
+                sums[i] = (self.log_share if ids[i - 1] == UNLISTED else 0) - fabs(best[i])
+            for k in range(top - 1):
+                for i in range(1, count + 1):
+                    sums[i] += or_zero(log_backoffs[k][i - 1], (depths[i] <= <int>k + 1) & (<int>k < kept[i - 1]))
+            for i in range(1, count + 1):
+                value = sums[i] if ids[i - 1] != NO_WORD and ids[i - 1] != self.start_id else 0
                 total += value
                 if log_probs:
                     log_probs[i - 1], orders[i - 1] = value, depths[i]

@@ -1,15 +1,18 @@
-"""Making listed blocks, from lists of tokens and from what a subword library returns."""
+"""Making the bytes of a block, from strings, from lists of tokens and from what a subword library returns."""
 
 cimport cython
 from cpython.long cimport PyLong_AsLongAndOverflow
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
-from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_AsUTF8String
 from libc.stdint cimport uint8_t
-from libc.string cimport memcpy
+from libc.string cimport memchr, memcpy
 
 from tallygram.text.word_table cimport LIST_LINE_BYTE, LIST_TOKEN_BYTE
 
 import re
+
+cdef extern from "Python.h":
+    bint PyUnicode_IS_ASCII(text)
 
 cdef object split_at_special = re.compile(r"(</?s>|<unk>)").split
 
@@ -64,6 +67,40 @@ cpdef bytes listed_lines(list lines, pieces):
             buffer.size -= len(tokens) > 0
             append(&buffer, b"", 0, LIST_LINE_BYTE)
         return (<char*>buffer.data)[: buffer.size] if buffer.size else b""
+    finally:
+        PyMem_Free(buffer.data)
+
+
+def text_lines(sentences, Py_ssize_t most_bytes):
+    """Strings as lines of UTF-8, until those hold so many bytes, and their number. None at anything but a string.
+
+    A line feed inside a string becomes a space.
+    """
+    cdef Buffer buffer = Buffer(NULL, 0, 0)
+    cdef Py_ssize_t length, count = 0
+    cdef const char* text
+    cdef uint8_t* at
+    try:
+        for sentence in sentences:
+            if not isinstance(sentence, str):
+                return None
+            if PyUnicode_IS_ASCII(sentence):
+                text = PyUnicode_AsUTF8AndSize(sentence, &length)
+            else:  # for which that call would leave a second copy in the caller's string
+                encoded = PyUnicode_AsUTF8String(sentence)
+                text, length = encoded, len(encoded)
+            append(&buffer, text, length, c"\n")
+            at, count = buffer.data + buffer.size - 1 - length, count + 1
+            while True:
+                at = <uint8_t*>memchr(at, c"\n", buffer.data + buffer.size - 1 - at)
+                if at == NULL:
+                    break
+                at[0] = c" "
+            if buffer.size >= most_bytes:
+                break
+        return (<char*>buffer.data)[: buffer.size] if count else b"", count
+    except UnicodeEncodeError:
+        return None
     finally:
         PyMem_Free(buffer.data)
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from tallygram.io import files
 from tallygram.runtime.arrays import Integers, WordIds
 from tallygram.runtime.errors import InputError, UsageError, option, quoted
+from tallygram.text._listing import text_lines
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.word_table import LIST_LINE_END, LIST_TOKEN_END, WordTable
 
@@ -59,11 +60,8 @@ class Block:
 
     @classmethod
     def of(cls, sentences: Sequence[Sentence], tokenizer: Tokenizer) -> "Block":
-        with suppress(TypeError, UnicodeEncodeError):  # some are lists, or have a flaw that `_listed` names
-            data = "\n".join([*sentences, ""]).encode()  # type: ignore[list-item]
-            if files.count_lines(data) > len(sentences):
-                data = "".join(str(sentence).replace("\n", " ") + "\n" for sentence in sentences).encode()
-            return cls(data)
+        if lines := text_lines(sentences, sys.maxsize):  # or else some are lists, or have a flaw that `_listed` names
+            return cls(lines[0])
         return cls(b"".join(_listed(sentence, tokenizer) + LIST_LINE_END for sentence in sentences), True)
 
     def tokenized(self, tokenizer: Tokenizer) -> "Block":
@@ -204,19 +202,14 @@ def sentence_blocks(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iter
             raise _needs_field(names)
         yield from _blocks_one_by_one(column_values(sentences), tokenizer)
         return
-    for start in range(0, len(sentences), BLOCK_SENTENCES):  # a loop over each would hold up the threads that score
+    start = 0
+    while start < len(sentences):  # a loop over each would hold up the threads that score
         batch = sentences[start : start + BLOCK_SENTENCES]
-        is_plain = set(map(type, batch)) <= {str, list, tuple}
-        yield from _blocks_by_halving(batch, tokenizer) if is_plain else _blocks_one_by_one(batch, tokenizer)
-
-
-def _blocks_by_halving(sentences: Sequence[Sentence], tokenizer: Tokenizer) -> Iterator[Block]:
-    """Small enough that a few thousand paragraphs give every thread some work."""
-    if len(sentences) == 1 or sum(map(len, sentences)) <= files.BLOCK_CHARACTERS // 4:
-        yield Block.of(sentences, tokenizer)
-    else:
-        for half in (sentences[: len(sentences) // 2], sentences[len(sentences) // 2 :]):
-            yield from _blocks_by_halving(half, tokenizer)
+        if lines := text_lines(batch, files.BLOCK_CHARACTERS // 4):  # so that few paragraphs still fill every thread
+            yield Block(lines[0])
+        else:
+            yield from _blocks_one_by_one(batch, tokenizer)
+        start += lines[1] if lines else len(batch)
 
 
 def _blocks_one_by_one(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[Block]:

@@ -9,7 +9,7 @@ from tallygram.runtime.native cimport check_index, high_product, prefetch, unpre
 cdef enum:
     SLOTS_AT_ONCE = 4
     MOST_SEARCHES = 256
-    SEARCHES_AHEAD = 20  # asking for all the searches' slots at once would leave memory idle while they are read
+    SEARCHES_AHEAD = 16  # asking for all the searches' slots at once would leave memory idle while they are read
 
 ctypedef struct Table:
     uint8_t* data
