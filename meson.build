@@ -53,7 +53,9 @@ foreach kernel : [
   'smoothing/_logs',
   'smoothing/methods/_seating',
   'text/_packed',
+  'text/_lines',
   'text/_listing',
+  'text/_pieces',
   'text/_segment',
   'text/word_table',
 ]

@@ -1,6 +1,7 @@
 """The entry point: runs one command, and turns warnings, errors and signals into messages and a status."""
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -54,7 +55,8 @@ def main() -> NoReturn:
     for number in (getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, lambda number, _: sys.exit(128 + number))  # so that partial files are removed
-    status = run(sys.argv[1:])
+    status = run(sys.argv[1:], starts_process=True)
+    gc.freeze()  # or the collector would go through every module again on the way out
     if status and sys.stdout:
         # Whatever is still buffered for a closed pipe or a full disk would fail again at exit.
         try:
@@ -64,12 +66,14 @@ def main() -> NoReturn:
     sys.exit(status)
 
 
-def run(arguments: Sequence[str]) -> int:
+def run(arguments: Sequence[str], starts_process: bool = False) -> int:
     """Run a command line, and return its exit status."""
     try:
         with warnings.catch_warnings(), show_progress():
             warnings.simplefilter("always", TallygramWarning)
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            if starts_process:
+                _import_command(arguments)
             status = _dispatch(arguments)
             if sys.stdout:
                 sys.stdout.flush()
@@ -88,6 +92,15 @@ def run(arguments: Sequence[str]) -> int:
     except KeyboardInterrupt:
         _say("error", "interrupted")
         return 130
+
+
+def _import_command(arguments: Sequence[str]) -> None:
+    """Modules live as long as the process, so looking for garbage among them only delays the start."""
+    gc.disable()
+    for name in set(COMMANDS).intersection(arguments[:1]):
+        importlib.import_module(f"tallygram.cli.{name}")
+    gc.freeze()
+    gc.enable()
 
 
 def _dispatch(arguments: Sequence[str]) -> int:

@@ -13,6 +13,7 @@ import numpy as np
 from tallygram.runtime.arrays import Floats
 from tallygram.runtime.errors import UsageError, option
 from tallygram.scoring.model import Model
+from tallygram.text.blocks import encode_pieces
 
 PIPELINES = ("ccnet", "datatrove")
 
@@ -66,8 +67,8 @@ class PipelineScorer:
     def score_block(self, documents: Sequence[str]) -> Floats:
         subwords, vocabulary = self._model.query_tokenizer.subwords, self._model.vocabulary
         assert subwords
-        lines = subwords.listed_as_they_are([normalized(each, self._pipeline).decode() for each in documents])
-        ids, _, _ = vocabulary.table.encode(lines, True, keep_blank=True)
+        lines = [normalized(each, self._pipeline).decode() for each in documents]
+        ids, _, _ = encode_pieces(subwords.encoder(False), lines, vocabulary.table, as_they_are=True, keep_blank=True)
         starts = np.flatnonzero(ids == vocabulary.start_id)
         tokens = np.diff(starts, append=len(ids)) - 1
         with np.errstate(over="ignore"):

@@ -81,8 +81,8 @@ class DocumentScorer:
                 raise UsageError(f"a document is a string, not {document!r:.60}")
         if self._pipeline:
             return self._pipeline.score_block(documents)
-        block, vocabulary = Block.of_documents(documents).tokenized(self._tokenizer), self._model.vocabulary
-        ids, _, _ = vocabulary.table.encode(block.data, block.listed, keep_blank=True)
+        block, vocabulary = Block.of_documents(documents), self._model.vocabulary
+        ids, _, _ = block.encode(vocabulary.table, self._tokenizer, keep_blank=True)
         if self._other_ids is not None:
             ids[self._other_ids.take(ids) < 0] = vocabulary.unknown_id
         log_probs, _ = self._model.scorer.score_ids(ids)

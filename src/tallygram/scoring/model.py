@@ -417,7 +417,7 @@ class Model(Queries):
         if isinstance(sentence, list) and sentence and all(map(self._is_phrase, sentence)):
             warn("a list is the tokens of one sentence, but these look like sentences; for several, use score_batch")
         block = Block.of([sentence], self.query_tokenizer).tokenized(self.query_tokenizer)
-        return block.data, block.listed
+        return block.data[:-1], block.listed
 
     def _scored_tokens(self, sentence: Sentence, bos: bool, eos: bool) -> TokenScores:
         return next(self.score_block(Block.of([sentence], self.query_tokenizer), bos, eos).token_scores())

@@ -18,7 +18,7 @@ cdef class Queries:
     cdef readonly Scorer scorer
     cdef readonly WordTable word_table  # from a token's UTF-8 to its id
     cdef bint is_plain  # whether the tokeniser only splits at white space
-    cdef object line_of  # `Tokenizer.line`
+    cdef object line_of  # `LineMaker.line`
     cdef Framing framing
 
     cdef object text_of(self, sentence, Text* text)

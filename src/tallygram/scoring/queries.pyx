@@ -36,7 +36,7 @@ cdef class Queries:
         if self.scorer is not None:
             raise TypeError("a model is immutable")
         self.scorer, self.word_table, self.is_plain = scorer, word_table, tokenizer.is_plain
-        self.line_of = tokenizer.line
+        self.line_of = tokenizer.lines.line
         self.framing = Framing(
             scorer.start_id, scorer.vocabulary.end_id, scorer.unknown_id, UNLISTED, False, True, True, True, 0, 0, False
         )
@@ -90,7 +90,7 @@ cdef class Queries:
         # Where a list's first token has a space, it may be a list of sentences, which the slower way warns of.
         is_odd = type(sentence) is list and sentence and isinstance(sentence[0], str) and " " in <str>sentence[0]
         data, text.listed = (not is_odd and self.line_of(sentence)) or self._sentence_bytes(sentence)
-        text.data, text.size = <bytes?>data, len(data) - 1  # without its line end
+        text.data, text.size = <bytes?>data, len(data)
         return data
 
     cdef Py_ssize_t encode(self, sentence, bint bos, bint eos, int32_t* ids) except -1:

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from tallygram.io import files
 from tallygram.runtime.arrays import Integers, WordIds
 from tallygram.runtime.errors import InputError, UsageError, option, quoted
-from tallygram.text._listing import text_lines
+from tallygram.text._listing import document_lines, lines_of, text_lines
+from tallygram.text._pieces import PieceEncoder
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.word_table import LIST_LINE_END, LIST_TOKEN_END, WordTable
 
@@ -35,17 +36,11 @@ class Block:
     @classmethod
     def of_documents(cls, documents: Sequence[str]) -> "Block":
         """Each line of a document is a sentence."""
-        text = "\n".join([*documents, ""])
-        if "\r" in text:  # the line ends that a file may have
-            return cls.of_documents(list(map(files.with_line_feeds, documents)))
         try:
-            data = text.encode()
+            data, starts = document_lines(documents)
         except UnicodeEncodeError as error:
             raise _lone_surrogate(error) from None
-        if files.count_lines(data) == len(documents):
-            return cls(data, document_starts=np.arange(len(documents)))
-        lines = np.array([document.count("\n") + 1 for document in documents])
-        return cls(data, document_starts=np.cumsum(lines) - lines)
+        return cls(data, document_starts=starts)
 
     @classmethod
     def joined(cls, blocks: Sequence["Block"]) -> "Block":
@@ -71,12 +66,13 @@ class Block:
         data = tokenizer.spaced(self.data)
         if not (subwords := tokenizer.subwords):
             return self if data is self.data else Block(data, False, self.document_starts)
-        return Block(
-            subwords.listed(data.decode().split("\n")[:-1], tokenizer.is_for_queries), True, self.document_starts
-        )
+        return Block(subwords.encoder(tokenizer.is_for_queries).listed(lines_of(data)), True, self.document_starts)
 
     def encode(self, table: WordTable, tokenizer: Tokenizer, **framing: Any) -> tuple[WordIds, int, int]:
         """Its word ids, with the options and the further results of `WordTable.encode`."""
+        if (subwords := tokenizer.subwords) and not self.listed:
+            lines = lines_of(tokenizer.spaced(self.data))
+            return encode_pieces(subwords.encoder(tokenizer.is_for_queries), lines, table, **framing)
         block = self.tokenized(tokenizer)
         return table.encode(block.data, block.listed, **framing)
 
@@ -132,6 +128,14 @@ class IdBlock(Block):
         return table.encode_ids(self.ids, self.lengths, known, tokenizer.spell_ids, **framing)
 
 
+def encode_pieces(
+    encoder: PieceEncoder, lines: list[str], table: WordTable, as_they_are: bool = False, **framing: Any
+) -> tuple[WordIds, int, int]:
+    """As `Block.encode`. Each distinct piece is spelt and looked up only once."""
+    ids, lengths, id_limit, spell = encoder.numbered(lines, as_they_are)
+    return table.encode_ids(ids, lengths, np.zeros(id_limit, np.int32), spell, **framing)
+
+
 class _Listed(bytes):
     """A sentence that `_listed` has encoded already."""
 
@@ -145,8 +149,8 @@ def _listed(sentence: Any, tokenizer: Tokenizer) -> bytes:
         if isinstance(sentence, Mapping):
             raise _needs_field(sentence)
         tokens = sentence.tolist() if hasattr(sentence, "tolist") else sentence
-        if isinstance(tokens, (list, tuple)) and (line := tokenizer.line(list(tokens))):
-            return line[0][:-1]
+        if isinstance(tokens, (list, tuple)) and (line := tokenizer.lines.line(list(tokens))):
+            return line[0]
         if not isinstance(tokens, (bytes, bytearray)):
             with suppress(TypeError):
                 return LIST_TOKEN_END.join(map(str.encode, map(tokenizer.token, tokens)))

@@ -13,6 +13,7 @@ from tallygram.io.listing import DATA_SUFFIXES, data_suffix, list_data
 from tallygram.io.run_files import Inputs
 from tallygram.runtime import progress
 from tallygram.runtime.errors import InputError, UsageError, option, quoted, warn
+from tallygram.text._listing import lines_of
 from tallygram.text.blocks import Block, IdBlock, Sentence, batches, column_names, column_values, sentence_blocks
 from tallygram.text.sentences import SentenceSplitter
 from tallygram.text.sources import objects
@@ -153,7 +154,7 @@ class Corpus:
                 for part in parts:
                     if isinstance(part, IdBlock):
                         raise UsageError(f"{name} holds token ids, which have no records to keep; `score` takes them")
-                    yield Documents(part.decode().split("\n")[:-1], name=name) if isinstance(part, bytes) else part
+                    yield Documents(lines_of(part), name=name) if isinstance(part, bytes) else part
 
     def _sentence_sources(
         self, request: Request, advance: progress.Advance, line_by_line: bool = False
@@ -246,7 +247,7 @@ def _split(parts: Iterable[Part], splitter: SentenceSplitter) -> Iterator[Part]:
             yield replace(part, texts=list(map(splitter.document, part.texts)))
         elif isinstance(part, IdBlock):
             yield part
-        elif sentences := list(splitter.feed(part.decode().split("\n")[:-1])):
+        elif sentences := list(splitter.feed(lines_of(part))):
             yield "\n".join([*sentences, ""]).encode()
 
 

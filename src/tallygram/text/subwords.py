@@ -11,7 +11,7 @@ from tallygram.io import remote
 from tallygram.io.extras import import_extra
 from tallygram.io.files import PathName
 from tallygram.runtime.errors import InputError
-from tallygram.text._listing import PieceLister
+from tallygram.text._pieces import PieceEncoder
 from tallygram.text.word_table import LIST_LINE_END, LIST_TOKEN_END
 
 SUBWORD_KINDS = ("sentencepiece", "huggingface")
@@ -46,8 +46,8 @@ class Subwords:
     def __init__(self, kind: str, source: bytes) -> None:
         library = "sentencepiece" if kind == "sentencepiece" else "tokenizers"
         module = import_extra(library, "subwords", "this tokeniser")
-        self._lister: PieceLister
-        self._query_lister: PieceLister
+        self._encoder: PieceEncoder
+        self._query_encoder: PieceEncoder
         self._decode: Callable[[list[int]], str]
         try:
             (self._open_sentencepiece if kind == "sentencepiece" else self._open_huggingface)(module, source)
@@ -57,12 +57,12 @@ class Subwords:
 
     def _open_sentencepiece(self, module: Any, source: bytes) -> None:
         processor = module.SentencePieceProcessor(model_proto=source)
-        self.pieces: list[str] = [processor.id_to_piece(number) for number in range(processor.get_piece_size())]
+        self.pieces: list[str] = processor.id_to_piece(list(range(processor.get_piece_size())))
         self.pieces[processor.unk_id()] = "<unk>"
         # An unknown piece keeps its own text, which a model from another tool may have as a word.
         encode_all, spell_out = partial(processor.encode, num_threads=1), partial(processor.encode, out_type=str)
-        self._lister = PieceLister(self.pieces, processor.encode, encode_all, processor.unk_id(), spell_out)
-        self._query_lister = self._lister
+        self._encoder = PieceEncoder(self.pieces, processor.encode, encode_all, processor.unk_id(), spell_out)
+        self._query_encoder = self._encoder
         self._decode = processor.decode
 
     def _open_huggingface(self, module: Any, source: bytes) -> None:
@@ -90,23 +90,18 @@ class Subwords:
         def encode(text: str) -> list[int]:
             return list(tokenizer.encode(text, add_special_tokens=False).ids)
 
-        self._lister, self._query_lister = (
-            PieceLister(pieces, encode, lambda texts: list(map(encode, texts)), -1, None)
+        self._encoder, self._query_encoder = (
+            PieceEncoder(pieces, encode, lambda texts: list(map(encode, texts)), -1, None)
             for pieces in (self.pieces, [UNKNOWN_PIECE if piece == "<unk>" else piece for piece in self.pieces])
         )
         self._decode = tokenizer.decode
 
-    def listed(self, lines: Sequence[str], is_query: bool) -> bytes:
-        """Their pieces, as a listed block. White space is tidied first, and the special words stay whole."""
-        return (self._query_lister if is_query else self._lister).listed(lines)
+    def encoder(self, is_query: bool) -> PieceEncoder:
+        return self._query_encoder if is_query else self._encoder
 
-    def listed_as_they_are(self, lines: list[str]) -> bytes:
-        """As `listed`, but the library gets each line untouched, as it does in other programs."""
-        return self._lister.listed_as_they_are(lines)
-
-    def split(self, lines: Sequence[str], is_query: bool) -> list[list[str]]:
-        listed = (line.split(LIST_TOKEN_END) for line in self.listed(lines, is_query).split(LIST_LINE_END)[:-1])
-        return [[piece.decode() for piece in line if piece] for line in listed]
+    def split(self, lines: list[str], is_query: bool) -> list[list[str]]:
+        listed = self.encoder(is_query).listed(lines).split(LIST_LINE_END)[:-1]
+        return [[piece.decode() for piece in line.split(LIST_TOKEN_END) if piece] for line in listed]
 
     def join(self, tokens: Sequence[str]) -> str:
         return self._decode([self.ids[token] for token in tokens if token in self.ids]).strip()

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from tallygram.io.files import PathName, open_raw
 from tallygram.runtime.arrays import Bytes
 from tallygram.runtime.errors import UsageError, option
-from tallygram.text._listing import listed_lines
+from tallygram.text._lines import INNER_CURLY_APOSTROPHE, LineMaker
 from tallygram.text._segment import Role, Segmenter
 from tallygram.text.subwords import SUBWORD_KINDS, Subwords, open_subwords, tokenizer_file
 from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary, pack
@@ -24,7 +24,6 @@ TOKENIZERS = ("whitespace", "words", "chars")
 SPACE_TOKEN = "▁"  # stands for white space in a character model, so that ARPA can hold it
 
 _BYTE_ORDER_MARK = "\ufeff"
-_INNER_CURLY_APOSTROPHE = re.compile(r"’(?<=\w’)(?=[^\W\d])")
 _ROLES = {
     "\n": Role.LINE_END,
     SPACE_TOKEN: Role.SPACE,
@@ -104,7 +103,7 @@ class Tokenizer:
             return self
         places = [match.start() for match in re.finditer("’".encode(), vocabulary.text.data)]
         words = (vocabulary[each] for each in (vocabulary.offsets.searchsorted(places, "right") - 1).tolist())
-        return replace(self, folds_apostrophes=not any(map(_INNER_CURLY_APOSTROPHE.search, words)))
+        return replace(self, folds_apostrophes=not any(map(INNER_CURLY_APOSTROPHE.search, words)))
 
     def for_queries(self, vocabulary: Vocabulary) -> "Tokenizer":
         """It refuses token ids unless the vocabulary is made of them, and never turns text into a literal `<unk>`."""
@@ -124,7 +123,7 @@ class Tokenizer:
         return open_subwords(self.name, self.source) if self.source else None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "subwords"}
+        return {name: value for name, value in vars(self).items() if name not in ("subwords", "lines")}
 
     def __str__(self) -> str:
         return self.name + (", lower-cased" if self.lowercase else "")
@@ -140,44 +139,19 @@ class Tokenizer:
         named = [option("tokenize", "FILE" if self.source else self.name)] * (self.name != "whitespace")
         return named + [option("lowercase", True)] * self.lowercase
 
+    @cached_property
+    def lines(self) -> LineMaker:
+        return LineMaker(self, _segmenter, SPACE_TOKEN.encode(), partial(open_subwords, self.name, self.source))
+
     def normalize(self, text: str) -> str:
-        if self.lowercase:
-            text = text.lower()
-        if self.name in ("words", "chars"):
-            text = unicodedata.normalize("NFC", text)
-        folds = "’" in text and self.name == "words" and self.folds_apostrophes
-        return _INNER_CURLY_APOSTROPHE.sub("'", text) if folds else text
+        return self.lines.normalize(text)
 
     def spaced(self, lines: bytes) -> bytes:
         """The same lines of UTF-8, normalised and, but for subwords, with ASCII white space between their tokens."""
         if self.is_plain and not _has_byte_order_mark(lines):
             return lines
         # Files joined with `cat`, or read with a plain `open`, have byte-order marks at line starts.
-        return self._spaced(lines.decode().removeprefix(_BYTE_ORDER_MARK).replace("\n" + _BYTE_ORDER_MARK, "\n"))
-
-    def _spaced(self, text: str) -> bytes:
-        text = self.normalize(text)
-        if self.name == "words":
-            return _segmenter.words(text)
-        if self.name == "chars":
-            return _segmenter.chars(text, SPACE_TOKEN.encode())
-        return text.encode()
-
-    def line(self, sentence: object) -> tuple[bytes, bool] | None:
-        """An ordinary sentence as the one line of a block, and whether that is listed. None for any other value."""
-        subwords = self.subwords
-        try:
-            if type(sentence) is str and "\n" not in sentence:
-                sentence = sentence.removeprefix(_BYTE_ORDER_MARK)
-                if subwords:
-                    return subwords.listed((self.normalize(sentence),), self.is_for_queries), True
-                return self._spaced(sentence) + b"\n", False
-            if type(sentence) is list and (subwords or self.is_plain):
-                line = listed_lines([sentence], subwords.pieces if subwords else self.takes_ids)
-                return (line, True) if line else None
-        except (UnicodeEncodeError, TypeError, RuntimeError):  # a lone surrogate, as each library reports it
-            pass
-        return None
+        return self.lines.spaced(lines.decode().removeprefix(_BYTE_ORDER_MARK).replace("\n" + _BYTE_ORDER_MARK, "\n"))
 
     def split(self, text: str) -> list[str]:
         """The tokens of one sentence."""

@@ -8,6 +8,7 @@ from operator import itemgetter
 from typing import Any
 
 from tallygram.runtime.errors import InputError
+from tallygram.text._listing import lines_of
 from tallygram.text.sources.documents import Documents, Form, Request, are_texts, text_of, value_at
 
 # No number is ever used, and `int` refuses one of over 4,300 digits.
@@ -69,14 +70,14 @@ def _texts_at_once(items: str, field: str) -> list[str] | None:
 
 def json_lines_documents(blocks: Iterable[tuple[int, bytes]], name: str, request: Request) -> Iterator[Documents]:
     for first_line, data in blocks:
-        text = data.decode()
-        texts = _texts_at_once(text[:-1].replace("\n", ","), request.field)
-        if texts is not None and len(texts) == text.count("\n"):
-            records = [line.strip(" \t") for line in text[:-1].split("\n")] if request.whole_records else None
+        lines = lines_of(data)
+        texts = _texts_at_once(",".join(lines), request.field)
+        if texts is not None and len(texts) == len(lines):
+            records = [line.strip(" \t") for line in lines] if request.whole_records else None
             yield Documents(texts, records, Form.JSON_LINES, name)
             continue
         documents = Documents([], [], Form.JSON_LINES, name)
-        for number, line in enumerate(text.split("\n"), first_line):
+        for number, line in enumerate(lines, first_line):
             if not (line := line.strip(" \t\ufeff")):
                 continue
             try:

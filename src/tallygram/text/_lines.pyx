@@ -1,0 +1,69 @@
+"""A tokeniser's work on one sentence, compiled because Python frames would cost a fifth as much as scoring it."""
+
+cimport cython
+
+import re
+from unicodedata import normalize as normal_form
+
+from tallygram.text._listing import listed_lines
+
+INNER_CURLY_APOSTROPHE = re.compile(r"’(?<=\w’)(?=[^\W\d])")
+
+
+@cython.final
+cdef class LineMaker:
+    cdef bint lowercase, splits_words, splits_chars, folds_apostrophes, takes_lists, takes_ids
+    cdef object segmenter, space_token
+    cdef bint has_subwords, is_for_queries
+    cdef object open_subwords  # called by the first sentence, since a model can be converted without the library
+    cdef object list_pieces, spellings
+
+    def __init__(self, tokenizer, segmenter, bytes space_token, open_subwords):
+        self.lowercase, self.takes_ids = tokenizer.lowercase, tokenizer.takes_ids
+        self.splits_words, self.splits_chars = tokenizer.name == "words", tokenizer.name == "chars"
+        self.folds_apostrophes = self.splits_words and tokenizer.folds_apostrophes
+        self.segmenter, self.space_token = segmenter, space_token
+        self.has_subwords, self.is_for_queries = bool(tokenizer.source), tokenizer.is_for_queries
+        self.takes_lists, self.open_subwords = tokenizer.is_plain or self.has_subwords, open_subwords
+
+    cpdef normalize(self, text):
+        if self.lowercase:
+            text = text.lower()
+        if (self.splits_words or self.splits_chars) and not text.isascii():
+            text = normal_form("NFC", text)
+            if self.folds_apostrophes and "’" in text:
+                text = INNER_CURLY_APOSTROPHE.sub("'", text)
+        return text
+
+    cpdef bytes spaced(self, str text):
+        """Normalised and, but for subwords, with ASCII white space between the tokens."""
+        text = self.normalize(text)
+        if self.splits_words:
+            return self.segmenter.words(text)
+        if self.splits_chars:
+            return self.segmenter.chars(text, self.space_token)
+        return text.encode()
+
+    def line(self, sentence):
+        """An ordinary sentence as the one line of a block but for its end, and whether that is listed. None for any other value."""
+        if self.has_subwords and self.list_pieces is None:
+            subwords = self.open_subwords()
+            self.spellings = subwords.encoder(False).spellings
+            self.list_pieces = subwords.encoder(self.is_for_queries).listed
+        try:
+            if type(sentence) is str and "\n" not in <str>sentence:
+                if (<str>sentence).startswith("\ufeff"):
+                    sentence = sentence[1:]
+                if self.has_subwords:
+                    return without_end(self.list_pieces([self.normalize(sentence)])), True
+                return self.spaced(sentence), False
+            if type(sentence) is list and self.takes_lists:
+                line = listed_lines([sentence], self.spellings, self.takes_ids)
+                return (without_end(line), True) if line else None
+        except (UnicodeEncodeError, TypeError, RuntimeError):  # a lone surrogate, as each library reports it
+            pass
+        return None
+
+
+cdef inline bytes without_end(bytes line):
+    return line[: len(line) - 1]
