@@ -17,13 +17,17 @@ _COPIES = 4  # of the test text, so that starting a process counts for little
 _SENTENCES_A_DOCUMENT = 20
 _PIECES = 16_000
 
-# The tokeniser on all cores, in a process that reads the same documents and does nothing else.
+# The tokeniser on all cores, in a process that reads the same documents and does nothing else. `filter` must give it
+# each line by itself, and with `--like` each document whole, which is quicker.
 _TOKENIZER_ALONE = """
 import json, sys, sentencepiece
 processor = sentencepiece.SentencePieceProcessor(sys.argv[1])
 with open(sys.argv[2]) as lines:
     while batch := lines.readlines(1 << 22):
-        processor.encode([json.loads(line)["text"] for line in batch], num_threads=-1)
+        texts = [json.loads(line)["text"] for line in batch]
+        if sys.argv[3] == "lines":
+            texts = [line for text in texts for line in text.split("\\n")]
+        processor.encode(texts, num_threads=-1)
 """
 
 
@@ -69,13 +73,17 @@ def filtering(bench: Bench, lines: list[str]) -> None:
     documents, kept, step = bench.scratch / "jobs.jsonl", bench.scratch / "kept.jsonl", _SENTENCES_A_DOCUMENT
     records = [json.dumps({"text": "\n".join(lines[at : at + step])}) + "\n" for at in range(0, len(lines), step)]
     documents.write_text("".join(records * _COPIES))
-    jobs = {"The tokeniser alone": process(sys.executable, "-c", _TOKENIZER_ALONE, pieces, documents)}
+    units = ("lines", "documents")
+    jobs = {
+        f"The tokeniser alone, on {unit}": process(sys.executable, "-c", _TOKENIZER_ALONE, pieces, documents, unit)
+        for unit in units
+    }
     for flags in ("", " --like ccnet", " --like datatrove"):
         jobs[f"`filter{flags}`"] = process(TALLYGRAM, "filter", model, documents, *flags.split(), "-o", kept)
-    costs = bench.medians(jobs)
-    alone = costs["The tokeniser alone"].seconds
-    rows = [[name, f"{cost.seconds:.2f} s", f"{cost.seconds / alone:.2f}"] for name, cost in costs.items()]
-    print_table(["With SentencePiece", "Whole process", "Times the tokeniser"], rows)
+    times = {name: cost.seconds for name, cost in bench.medians(jobs).items()}
+    alone = [times[f"The tokeniser alone, on {unit}"] for unit in units]
+    rows = [[name, f"{time:.2f} s", *(f"{time / each:.2f}" for each in alone)] for name, time in times.items()]
+    print_table(["With SentencePiece", "Whole process", *(f"Times the tokeniser on {unit}" for unit in units)], rows)
 
 
 def single_calls(bench: Bench, lines: list[str]) -> None:

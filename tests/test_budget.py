@@ -155,6 +155,7 @@ def test_blocks_of_token_lists_are_sized_by_their_bytes(kind):
 def test_threads_share_a_table_once_their_own_repeat_too_much(monkeypatch):
     every_block_on_a_new_thread = SimpleNamespace(get_ident=itertools.count().__next__, Lock=threading.Lock)
     monkeypatch.setattr("tallygram.text.encode.threading", every_block_on_a_new_thread)
+    monkeypatch.setattr("tallygram.io.files.BLOCK_CHARACTERS", 1 << 22)  # so that each block has 2,048 sentences
     words = random_words(40_000, 20)
     sentences = [" ".join(words[start : start + 10]) for start in range(0, len(words), 10)] * 30
     reading, cost = Reading(Tokenizer(), "<unk>", VocabularyRules()), memory.vocabulary_bytes(40_000, 800_000)

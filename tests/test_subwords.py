@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import sentencepiece
 from helpers import SENTENCES, quietly, run_process, trained
 
 import tallygram as tg
+from tallygram.text.subwords import open_subwords
 
 
 @pytest.fixture(params=["sentencepiece", "huggingface"])
@@ -79,6 +81,34 @@ def test_an_unknown_piece_is_looked_up_by_its_own_text(tokenizer, kenlm):
     quietly(tg.train, pieces, 3, output="m.arpa")
     expected = kenlm.Model("m.arpa").score(" ".join(pieces[-1]))
     assert tg.load("m.arpa", tokenize=tokenizer[0]).score("a naïve cat") == pytest.approx(expected)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("tokenizer", ["sentencepiece"], indirect=True)
+def test_every_way_through_the_library_gives_its_own_pieces(tokenizer):
+    """With unknown pieces that share a word, that only normalising makes, or that it takes away."""
+    processor, random = sentencepiece.SentencePieceProcessor(tokenizer[0]), np.random.default_rng(0)
+    words = [*" ".join(SENTENCES).split(), "naïve", "ΩΨ", "Δa語", "e\u0301", "\uff41", "a¨", "½", "x" * 20 + "ß" * 20]
+    lines = [" ".join(random.choice(words, random.integers(0, 9))) for _ in range(1500)]
+    pieces = processor.encode(lines, out_type=str)
+    model = quietly(tg.train, lines, 3, tokenize=tokenizer[0])
+    assert [model.tokenizer.split(line) for line in lines] == pieces
+    expected = [model.score(each) for each in pieces]
+    assert list(map(model.score, lines)) == expected == pytest.approx(model.score_batch(lines).tolist())
+    untouched = model.tokenizer.subwords.encoder(False).numbered_as_they_are(lines)
+    ids = untouched.word_ids(model.word_table, keep_blank=True)[0]
+    assert [model.vocabulary[each] for each in ids] == [token for each in pieces for token in ("<s>", *each, "</s>")]
+
+
+def test_a_model_opens_and_converts_without_its_library(tokenizer, monkeypatch):
+    quietly(tg.train, SENTENCES, 2, tokenize=tokenizer[0], output="m.tally")
+    open_subwords.cache_clear()
+    for library in ("sentencepiece", "tokenizers"):
+        monkeypatch.setitem(sys.modules, library, None)
+    model = tg.load("m.tally")
+    model.save("m.arpa")
+    with pytest.raises(tg.UsageError, match="pip install"):
+        model.score("the cat")
 
 
 def test_dropout_is_off(folder):

@@ -10,10 +10,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from tallygram.io.extras import import_extra
 from tallygram.runtime.arrays import Floats
 from tallygram.runtime.errors import UsageError, option
 from tallygram.scoring.model import Model
-from tallygram.text.blocks import encode_pieces
 
 PIPELINES = ("ccnet", "datatrove")
 
@@ -31,7 +31,8 @@ _MARKS = {
     **dict(zip("?!();~<>[]%", "？！（）；～\u3008\u3009【】％", strict=True)),
 }
 _SPELLINGS = {mark: spelling for spelling, marks in _MARKS.items() for mark in marks}
-_NUMBER = re.compile(r"\d\d*(?:[.,،٫⎖⎗⎘]\d+)?")  # datatrove writes one 0 for all of it, and CCNet one for each digit
+# datatrove writes one 0 for a whole number, and CCNet one for each digit. A search for a literal 0 is the quickest.
+_OTHER_DIGIT, _NUMBER_OF_ZEROS = re.compile(r"[^\0-\x7f\D]"), re.compile(r"00*(?:[.,،٫⎖⎗⎘]0+)?")
 _NOT_ASCII = re.compile(r"[^\0-\x7f]")
 _ZEROS, _ASCII_CONTROLS = bytes.maketrans(b"123456789", b"000000000"), bytes([*range(32), 127])
 
@@ -40,7 +41,8 @@ def normalized(document: str, pipeline: str) -> bytes:
     """In lower case, with zeros for digits, ASCII punctuation, and no accents or control characters."""
     text = document.strip().lower()
     if pipeline == "datatrove":
-        text = _NUMBER.sub("0", text)
+        text = text if text.isascii() else _OTHER_DIGIT.sub("0", text)
+        text = _NUMBER_OF_ZEROS.sub("0", text.encode().translate(_ZEROS).decode())
     if not text.isascii():
         text = _NOT_ASCII.sub(lambda match: _folded(match[0]), text)
     return text.encode().translate(_ZEROS, _ASCII_CONTROLS)
@@ -62,13 +64,16 @@ class PipelineScorer:
                 f"{option('like', pipeline)} needs the model's SentencePiece file; "
                 f"give it when the model is loaded, with {option('tokenize', 'en.sp.model')}"
             )
+        library = import_extra("sentencepiece", "subwords", "this tokeniser")
+        if not hasattr(library.SentencePieceProcessor, "encode_as_numpy"):
+            raise UsageError(f"{option('like')} needs sentencepiece 0.2.2 or later: pip install -U sentencepiece")
         self._model, self._pipeline = model, pipeline
 
     def score_block(self, documents: Sequence[str]) -> Floats:
         subwords, vocabulary = self._model.query_tokenizer.subwords, self._model.vocabulary
         assert subwords
         lines = [normalized(each, self._pipeline).decode() for each in documents]
-        ids, _, _ = encode_pieces(subwords.encoder(False), lines, vocabulary.table, as_they_are=True, keep_blank=True)
+        ids, _, _ = subwords.encoder(False).numbered_as_they_are(lines).word_ids(vocabulary.table, keep_blank=True)
         starts = np.flatnonzero(ids == vocabulary.start_id)
         tokens = np.diff(starts, append=len(ids)) - 1
         with np.errstate(over="ignore"):

@@ -33,7 +33,7 @@ cdef class PieceSpellings:
         self.text, self.offsets = pack([*map(str.encode, pieces), bytes(SHORT_PIECE)])
         self.size = len(pieces)
 
-    cdef inline int append(self, Buffer* buffer, Py_ssize_t piece) except -1:
+    cdef inline int append_to(self, Buffer* buffer, Py_ssize_t piece) except -1:
         cdef const char* text = <const char*>&self.text[self.offsets[piece]]
         cdef Py_ssize_t length = self.offsets[piece + 1] - self.offsets[piece]
         if length > SHORT_PIECE:
@@ -64,7 +64,7 @@ cdef inline bint append_token(Buffer* buffer, token, PieceSpellings pieces, bint
     cdef const char* text
     if type(token) is int:
         if pieces is not None and 0 <= <Py_ssize_t>token < pieces.size:
-            return pieces.append(buffer, token) == 0
+            return pieces.append_to(buffer, token) == 0
         if pieces is None and spells_numbers and token >= 0:
             token = str(token)
     if not isinstance(token, str):

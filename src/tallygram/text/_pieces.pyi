@@ -1,10 +1,12 @@
 from collections.abc import Callable
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from tallygram.runtime.arrays import Bytes, WordIds
+from tallygram.runtime.arrays import WordIds
 from tallygram.text._listing import PieceSpellings
+from tallygram.text.word_table import WordTable
+
+class NumberedPieces:
+    def word_ids(self, table: WordTable, **framing: Any) -> tuple[WordIds, int, int]: ...
 
 class PieceEncoder:
     @property
@@ -13,11 +15,10 @@ class PieceEncoder:
         self,
         pieces: list[str],
         encode: Callable[[str], list[int]],
-        encode_all: Callable[[list[str]], list[list[int]]],
+        encode_all: Callable[..., list[Any]],
         unknown_id: int,
-        spell_out: Callable[[str], list[str]] | None,
+        spell_unknown: Callable[[str, int], list[str]] | None,
     ) -> None: ...
     def listed(self, lines: list[str]) -> bytes: ...
-    def numbered(
-        self, lines: list[str], as_they_are: bool = False
-    ) -> tuple[WordIds, NDArray[np.int64], int, Callable[[WordIds], tuple[Bytes, NDArray[np.int64]]]]: ...
+    def numbered(self, lines: list[str]) -> NumberedPieces: ...
+    def numbered_as_they_are(self, documents: list[str]) -> NumberedPieces: ...

@@ -33,23 +33,37 @@ cdef bint is_tidy(str line) except -1:
     return not is_doubtful
 
 
+class NumberedPieces:
+    """The token ids of some lines, end to end, and how many each line has.
+
+    A token that is no piece, such as a special word, is one of the `others`, whose ids follow those of the pieces.
+    """
+
+    def __init__(self, ids, lengths, spellings, others):
+        self.ids, self.lengths, self.spellings, self.others = ids, lengths, spellings, others
+
+    def word_ids(self, table, **framing):
+        """As `WordTable.encode`. Each distinct piece is spelt and looked up only once."""
+        known = np.zeros(self.spellings.size + len(self.others), np.int32)
+        return table.encode_ids(self.ids, self.lengths, known, partial(self.spellings.packed, self.others), **framing)
+
+
 @cython.final
 cdef class PieceEncoder:
     """`encode` gives the ids of one text, and `encode_all` those of many.
 
-    Where a text has `unknown_id`, `spell_out` gives its pieces as strings, if the library can.
+    Where a text has `unknown_id`, `spell_unknown(text, how often)` gives the text of each, if the library can.
 
-    White space is tidied first, and the special words stay whole. With `as_they_are`, the library gets each line
-    untouched instead, as it does in other programs.
+    White space is tidied first, and the special words stay whole.
     """
 
     cdef readonly object spellings
-    cdef object encode, encode_all, spell_out
+    cdef object encode, encode_all, spell_unknown
     cdef long unknown_id
 
-    def __init__(self, list pieces, encode, encode_all, long unknown_id, spell_out):
+    def __init__(self, list pieces, encode, encode_all, long unknown_id, spell_unknown):
         self.spellings, self.encode, self.encode_all = PieceSpellings(pieces), encode, encode_all
-        self.unknown_id, self.spell_out = unknown_id, spell_out
+        self.unknown_id, self.spell_unknown = unknown_id, spell_unknown
 
     def listed(self, list lines):
         """Their pieces, as a listed block."""
@@ -58,11 +72,7 @@ cdef class PieceEncoder:
         parts = range(0, len(lines), LINES_AT_ONCE)
         return b"".join([self.listed(lines[first : first + LINES_AT_ONCE]) for first in parts])
 
-    def numbered(self, list lines, bint as_they_are=False):
-        """Their token ids, end to end; how many each line has; a bound on them; and a function that spells some.
-
-        A token that is no piece, such as a special word, gets an id after those of the pieces.
-        """
+    def numbered(self, list lines):
         cdef Buffer ids = Buffer(NULL, 0, 0)
         cdef int64_t[::1] lengths = np.empty(len(lines), np.int64)
         cdef Py_ssize_t line = 0, pieces = self.spellings.size
@@ -71,8 +81,7 @@ cdef class PieceEncoder:
         cdef int32_t* out
         try:
             while line < len(lines):
-                part = lines[line : line + LINES_AT_ONCE]
-                for tokens in self.encoded(part) if as_they_are else self.token_lists(part):
+                for tokens in self.token_lists(lines[line : line + LINES_AT_ONCE]):
                     out = <int32_t*>room_for(&ids, len(tokens) * sizeof(int32_t))
                     for token in tokens:
                         out[0] = token if type(token) is int else others.setdefault(token, pieces + len(others))
@@ -80,10 +89,20 @@ cdef class PieceEncoder:
                     ids.size += len(tokens) * sizeof(int32_t)
                     lengths[line] = len(tokens)
                     line += 1
-            spell = partial(self.spellings.packed, list(others))
-            return np.frombuffer(bytes_of(&ids), np.int32), np.asarray(lengths), pieces + len(others), spell
+            numbers = np.frombuffer(bytes_of(&ids), np.int32)
+            return NumberedPieces(numbers, np.asarray(lengths), self.spellings, list(others))
         finally:
             PyMem_Free(ids.data)
+
+    def numbered_as_they_are(self, list documents):
+        """As `numbered`, but SentencePiece gets each untouched, as in other programs. Arrays pay for texts so long."""
+        cdef list arrays = self.encode_all(documents, out_type="numpy")
+        ids, lengths = np.concatenate(arrays), np.array(list(map(len, arrays)), np.int64)
+        unknown = np.flatnonzero(ids == self.unknown_id)
+        places, counts = np.unique(np.cumsum(lengths).searchsorted(unknown, "right"), return_counts=True)
+        others = [text for at, count in zip(places, counts) for text in self.spell_unknown(documents[at], count)]
+        ids[unknown] = self.spellings.size + np.arange(len(others))
+        return NumberedPieces(ids, lengths, self.spellings, others)
 
     cdef list token_lists(self, list lines):
         """For each line, its pieces' ids, with strings for the tokens that have none."""
@@ -114,7 +133,7 @@ cdef class PieceEncoder:
     cdef list encoded(self, list texts):
         cdef list found = [self.encode(texts[0])] if len(texts) == 1 else self.encode_all(texts)
         cdef Py_ssize_t i
-        for i in range(len(found) if self.spell_out is not None else 0):
+        for i in range(len(found) if self.spell_unknown is not None else 0):
             for token in <list?>found[i]:
                 if <long>token == self.unknown_id:
                     found[i] = self.with_unknown_text(found[i], texts[i])
@@ -122,5 +141,5 @@ cdef class PieceEncoder:
         return found
 
     cdef list with_unknown_text(self, list ids, text):
-        spelt = zip(ids, self.spell_out(text), strict=True)
-        return [piece if <long>number == self.unknown_id else number for number, piece in spelt if piece]
+        texts = iter(self.spell_unknown(text, ids.count(self.unknown_id)))
+        return [next(texts) if <long>number == self.unknown_id else number for number in ids]

@@ -15,7 +15,6 @@ from tallygram.io import files
 from tallygram.runtime.arrays import Integers, WordIds
 from tallygram.runtime.errors import InputError, UsageError, option, quoted
 from tallygram.text._listing import document_lines, lines_of, text_lines
-from tallygram.text._pieces import PieceEncoder
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.word_table import LIST_LINE_END, LIST_TOKEN_END, WordTable
 
@@ -72,7 +71,7 @@ class Block:
         """Its word ids, with the options and the further results of `WordTable.encode`."""
         if (subwords := tokenizer.subwords) and not self.listed:
             lines = lines_of(tokenizer.spaced(self.data))
-            return encode_pieces(subwords.encoder(tokenizer.is_for_queries), lines, table, **framing)
+            return subwords.encoder(tokenizer.is_for_queries).numbered(lines).word_ids(table, **framing)
         block = self.tokenized(tokenizer)
         return table.encode(block.data, block.listed, **framing)
 
@@ -126,14 +125,6 @@ class IdBlock(Block):
         """`known` is as `WordTable.encode_ids` takes it, and saves work if it is kept for this table's next block."""
         known = np.zeros(self.ids.max(initial=0) + 1, np.int32) if known is None else known
         return table.encode_ids(self.ids, self.lengths, known, tokenizer.spell_ids, **framing)
-
-
-def encode_pieces(
-    encoder: PieceEncoder, lines: list[str], table: WordTable, as_they_are: bool = False, **framing: Any
-) -> tuple[WordIds, int, int]:
-    """As `Block.encode`. Each distinct piece is spelt and looked up only once."""
-    ids, lengths, id_limit, spell = encoder.numbered(lines, as_they_are)
-    return table.encode_ids(ids, lengths, np.zeros(id_limit, np.int32), spell, **framing)
 
 
 class _Listed(bytes):

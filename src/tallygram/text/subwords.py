@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from itertools import filterfalse
 from typing import Any
 
 from tallygram.io import remote
@@ -59,9 +60,21 @@ class Subwords:
         processor = module.SentencePieceProcessor(model_proto=source)
         self.pieces: list[str] = processor.id_to_piece(list(range(processor.get_piece_size())))
         self.pieces[processor.unk_id()] = "<unk>"
-        # An unknown piece keeps its own text, which a model from another tool may have as a word.
-        encode_all, spell_out = partial(processor.encode, num_threads=1), partial(processor.encode, out_type=str)
-        self._encoder = PieceEncoder(self.pieces, processor.encode, encode_all, processor.unk_id(), spell_out)
+        unknown_id, characters = processor.unk_id(), {piece for piece in self.pieces if len(piece) == 1}
+
+        def spell_unknown(text: str, count: int) -> list[str]:
+            """An unknown piece keeps its own text, which a model from another tool may have as a word.
+
+            It is a run of characters that are no pieces, so the few words that have those nearly always show them all.
+            """
+            for part in (" ".join(filterfalse(characters.issuperset, text.split(" "))), text):
+                spelt = zip(processor.encode(part), processor.encode(part, out_type=str), strict=True)
+                if len(found := [piece for number, piece in spelt if number == unknown_id]) == count:
+                    break
+            return found
+
+        encode_all = partial(processor.encode, num_threads=1)
+        self._encoder = PieceEncoder(self.pieces, processor.encode, encode_all, unknown_id, spell_unknown)
         self._query_encoder = self._encoder
         self._decode = processor.decode
 
