@@ -32,6 +32,7 @@ foreach kernel : [
   'formats/_parse',
   'formats/kenlm/_tables',
   'formats/printing',
+  'io/_counting_lines',
   'kenlm/_calls',
   'learning/_exchange',
   'learning/_loops',

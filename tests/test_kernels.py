@@ -83,7 +83,8 @@ def test_printed_numbers_read_back_exactly():
     values = -(10 ** generator.uniform(-11.9, 1.99, 50_000)).astype(np.float32)
     values[:12] = [-1, -0.1, -0.001, -1.5, -1.25, -1.125, -9.9999999, -10, -0.99999994, 0, -0.01, -0.099999994]
     words, text = np.zeros((1, len(values)), np.int32), np.frombuffer(b"a" * 17, np.uint8)
-    lines = print_rows(words, text, np.array([0, 1]), log_probs=values, log_backoffs=-values).tobytes().decode()
+    printed, _ = print_rows(words, text, np.array([0, 1]), 0, 99 * len(values), log_probs=values, log_backoffs=-values)
+    lines = printed.tobytes().decode()
     assert np.array_equal(
         np.array(lines.replace("a", "").split(), np.float32), np.column_stack([values, -values]).ravel()
     )

@@ -4,7 +4,7 @@ from libc.math cimport INFINITY, pow
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memchr, memcpy
 
-from tallygram.runtime.native cimport check_index
+from tallygram.runtime.native cimport bytes_among, check_index, lowest_bit
 from tallygram.formats._numbers cimport ZERO_LOG, powers_of_ten
 from tallygram.text.word_table cimport FIELD_SPACE, NO_WORD, SPLIT_EDGES, SPLIT_TOKENS, WordTable, split
 
@@ -27,19 +27,20 @@ cdef inline bint spells(const uint8_t* at, const uint8_t* end, const char* word,
 
 
 cdef inline bint parse_number(const uint8_t* at, const uint8_t* end, const uint8_t* limit, float* out) noexcept nogil:
-    """Nearly every number looks like -1.2345678, whose decimals are read at once, as the bytes of one integer."""
-    cdef uint64_t digits, whole, ones = 0x0101010101010101
+    """Nearly every number looks like -1.2345678. Up to eight decimals are read at once, as the bytes of one integer."""
+    cdef uint64_t digits, whole, ninth, ones = 0x0101010101010101
     cdef int64_t decimals = end - at - 3
-    if not (1 <= decimals <= 8 and limit - at >= 11 and at[0] == c"-" and at[2] == c"."):
+    if not (1 <= decimals <= 9 and limit - at >= 12 and at[0] == c"-" and at[2] == c"."):
         return parse_any_number(at, end, out)
     memcpy(&digits, at + 3, 8)
-    whole, digits = at[1] ^ 48, (digits ^ 48 * ones) << 64 - 8 * decimals
-    if whole > 9 or (digits | digits + 6 * ones) & 0xF0 * ones:
+    digits = (digits ^ 48 * ones) & ~0ULL >> 64 - 8 * min(decimals, 8)
+    whole, ninth = at[1] ^ 48, (at[11] ^ 48) & -<uint64_t>(decimals == 9)
+    if (whole > 9) | (ninth > 9) | ((digits | digits + 6 * ones) & 0xF0 * ones != 0):
         return parse_any_number(at, end, out)
     digits = (10 * digits + (digits >> 8)) & 0x00FF00FF00FF00FFULL
     digits = (100 * digits + (digits >> 16)) & 0x0000FFFF0000FFFFULL
     digits = (10000 * digits + (digits >> 32)) & 0xFFFFFFFFULL
-    out[0] = 0.0 - (<int>whole * powers_of_ten[decimals] + <int>digits) / powers_of_ten[decimals]
+    out[0] = 0.0 - <int64_t>(1000000000 * whole + 10 * digits + ninth) / 1e9
     return True
 
 
@@ -104,6 +105,14 @@ cdef inline Problem parse_values(
     return NONE
 
 
+cdef inline const uint8_t* line_end(const uint8_t* at, const uint8_t* limit) noexcept nogil:
+    cdef uint64_t ends = bytes_among(at, c"\n", 0, c"\n") if limit - at >= 64 else 0
+    if ends:
+        return at + lowest_bit(ends)
+    at = <const uint8_t*>memchr(at, c"\n", limit - at)
+    return at if at else limit
+
+
 def parse_rows(
     const uint8_t[::1] lines, WordTable table, bint add_words, int32_t[:, ::1] words, float[:] log_probs,
     float[:] log_backoffs
@@ -126,9 +135,7 @@ def parse_rows(
     with nogil:
         while at < limit and not problem:
             while at < limit and (waiting + 1) * order <= SPLIT_TOKENS:
-                end = <const uint8_t*>memchr(at, c"\n", limit - at)
-                if end == NULL:
-                    end = limit
+                end = line_end(at, limit)
                 count = split(at, end, limit, FIELD_SPACE, edges)
                 if count:
                     problem = parse_values(

@@ -11,11 +11,13 @@ def print_rows(
     words: WordIds,
     text: Bytes,
     offsets: NDArray[np.int64],
+    first: int,
+    most_bytes: int,
     *,
     log_probs: Logs | None = None,
     log_backoffs: Logs | None = None,
     counts: NDArray[np.int64] | None = None,
-) -> Bytes: ...
+) -> tuple[Bytes, int]: ...
 def print_columns(
     columns: list[Any], rows: int, decimals: int = 6, as_json: bool = False
 ) -> tuple[Bytes, NDArray[np.int64]]: ...

@@ -1,10 +1,10 @@
 """Printing the rows of an ARPA file or a count file, and tables of scores."""
 
-from libc.math cimport fabs, isfinite, rint, signbit
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.math cimport NAN, fabs, isfinite, rint, signbit
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from tallygram.runtime.native cimport check_index, prefetch
+from tallygram.runtime.native cimport check_index, highest_bit, prefetch
 from tallygram.formats._numbers cimport ZERO_LOG, powers_of_ten
 
 import numpy as np
@@ -22,24 +22,28 @@ ctypedef struct Number:
     int64_t length
 
 
-cdef inline uint64_t eight_digits(uint64_t number) noexcept nogil:
-    """The digits of a number below 10^8, one a byte, the first lowest. Each step splits all parts at once."""
-    cdef uint64_t high = number // 10000, parts = high | (number - 10000 * high) << 32
-    high = (parts * 10486 >> 20) & 0x0000007F0000007FULL  # a division by 100
-    parts = high | (parts - 100 * high) << 16
-    high = (parts * 103 >> 10) & 0x000F000F000F000FULL  # and one by 10
-    return high | (parts - 10 * high) << 8
+cdef uint32_t four_digits[10000]  # of each number, one a byte, the first lowest
+four_digits[:] = (np.arange(10000)[:, None] // [1000, 100, 10, 1] % 10).astype(np.uint8).view(np.uint32).ravel().tolist()
 
 
 cdef inline int up_to_last_nonzero(uint64_t digits) noexcept nogil:
-    """How many of the eight are left without their trailing zeros."""
-    digits |= digits >> 8
-    digits |= digits >> 16
-    digits |= digits >> 32
-    return ((digits + 15 * ONES) >> 4 & ONES) * ONES >> 56
+    """How many digits are left without their trailing zeros."""
+    return highest_bit(digits << 1 | 1) + 7 >> 3
 
 
-cdef void print_numbers(const float[:] numbers, Py_ssize_t first, int count, Number* out) noexcept nogil:
+cdef void print_column(const float[:] column, Py_ssize_t first, int count, Number* out, uint8_t* places) noexcept nogil:
+    """Print some rows, and say which number each has. Most back-off weights repeat the one before."""
+    cdef float numbers[BATCH + 1]
+    cdef float last = NAN
+    cdef int i, distinct = 0
+    for i in range(count):
+        numbers[distinct] = column[first + i]
+        distinct += column[first + i] != last
+        places[i], last = distinct - 1, column[first + i]
+    print_numbers(numbers, distinct, out)
+
+
+cdef inline void print_numbers(const float* numbers, int count, Number* out) noexcept nogil:
     """Write seven to nine significant digits, the fewest that read back the same, with no exponent.
 
     Nearly every number is from 0.01 to 10 in size. Those are rounded in a loop that the compiler vectorises, and
@@ -49,13 +53,14 @@ cdef void print_numbers(const float[:] numbers, Py_ssize_t first, int count, Num
     cdef int32_t rounded[BATCH]  # nine digits, of which the last two may be padding
     cdef int32_t zeros[BATCH]  # before them
     cdef int32_t seven, eight, nine, is_seven, is_eight
-    cdef uint64_t digits, head, tail
+    cdef uint64_t digits, tail
+    cdef uint32_t head
     cdef double scale
     cdef float size
     cdef uint8_t* text
     cdef int i, decimals
     for i in range(count):
-        size = fabs(numbers[first + i])
+        size = fabs(numbers[i])
         sizes[i] = size if 0.01 < size < 9.99 else 1
     for i in range(count):
         size = sizes[i]
@@ -68,18 +73,17 @@ cdef void print_numbers(const float[:] numbers, Py_ssize_t first, int count, Num
         rounded[i] = is_seven & 100 * seven | ~is_seven & (is_eight & 10 * eight | ~is_eight & nine)
     for i in range(count):
         text = out[i].text
-        if sizes[i] != fabs(numbers[first + i]):
-            size = numbers[first + i] if numbers[first + i] > ZERO_LOG else ZERO_LOG
-            out[i].length = print_any_number(text, size) - text
+        if sizes[i] != fabs(numbers[i]):
+            out[i].length = print_any_number(text, numbers[i] if numbers[i] > ZERO_LOG else ZERO_LOG) - text
             continue
         digits = rounded[i] * <uint64_t><int32_t>powers_of_ten[2 - zeros[i]]  # with ten decimals
-        head, tail = digits // 100000000, eight_digits(digits % 100000000)
-        decimals = up_to_last_nonzero(tail)
-        decimals += 2 if decimals else (head % 100 != 0) + (head % 10 != 0)
+        head = four_digits[digits // 100000000] >> 8  # the whole part and two decimals
+        tail = four_digits[digits // 10000 % 10000] | <uint64_t>four_digits[digits % 10000] << 32
+        decimals = 2 + up_to_last_nonzero(tail) if tail else up_to_last_nonzero(head >> 8)
         text[0] = c"-"
-        text += numbers[first + i] < 0
-        text[0], text[1], text[2], text[3] = 48 + head // 100, c".", 48 + head // 10 % 10, 48 + head % 10
-        tail += 48 * ONES
+        text += numbers[i] < 0
+        head, tail = (head & 0xFF | head >> 8 << 16) + 0x30302E30, tail + 48 * ONES  # from 0.00, in ASCII
+        memcpy(text, &head, 4)
         memcpy(text + 4, &tail, 8)
         out[i].length = text - out[i].text + 1 + (decimals > 0) + decimals
 
@@ -130,58 +134,79 @@ cdef inline uint8_t* put_number(uint8_t* out, const Number* number) noexcept nog
 
 
 def print_rows(
-    const int32_t[:, ::1] words, const uint8_t[::1] text, const int64_t[::1] offsets, *,
-    const float[:] log_probs=None, const float[:] log_backoffs=None, const int64_t[::1] counts=None
+    const int32_t[:, ::1] words, const uint8_t[::1] text, const int64_t[::1] offsets, Py_ssize_t first,
+    Py_ssize_t most_bytes, *, const float[:] log_probs=None, const float[:] log_backoffs=None,
+    const int64_t[::1] counts=None
 ):
-    """The lines for these rows, with the columns that are given. `text` ends in PADDING spare bytes."""
-    cdef Py_ssize_t row, rows = words.shape[1], place, order = words.shape[0]
-    cdef int64_t start, length, capacity = rows * (2 * NUMBER_BYTES + order + 2) + COPY_BYTES
+    """The lines from row `first` on that fit so many bytes, or else one, and the row after them.
+
+    They have the columns that are given. `text` ends in PADDING spare bytes.
+    """
+    cdef Py_ssize_t i, place, count, row = first, rows = words.shape[1], order = words.shape[0]
+    cdef int64_t length, spare = 2 * NUMBER_BYTES + order + 2 + COPY_BYTES  # what a row needs beside its words
     cdef bint has_probs = log_probs is not None, has_backoffs = log_backoffs is not None
     cdef bint has_counts = counts is not None
     cdef Number probs[BATCH]
     cdef Number backoffs[BATCH]
-    with nogil:
-        for place in range(order):
-            for row in range(rows):
-                prefetch(&offsets[words[place, min(row + 64, rows - 1)]])
-                capacity += offsets[words[place, row] + 1] - offsets[words[place, row]]
-    lines = np.empty(capacity, np.uint8)
+    cdef uint8_t prob_places[BATCH]
+    cdef uint8_t backoff_places[BATCH]
+    cdef int64_t needs[BATCH]
+    cdef int64_t[:, :, ::1] spans = np.empty((BATCH, order, 2), np.int64)  # where each word starts, and its length
+    cdef const int64_t* span
+    cdef const uint8_t* spellings = &text[0]
+    length = spare
+    for place in range(order):
+        length += offsets[words[place, row] + 1] - offsets[words[place, row]]
+    lines = np.empty(max(length, most_bytes), np.uint8)
     cdef uint8_t[::1] memory = lines
     cdef uint8_t* out = &memory[0]
+    cdef uint8_t* limit = out + memory.shape[0]
     with nogil:
-        for row in range(rows):
-            for place in range(max(0, order - 3), order):  # the words before these seldom change
-                prefetch(&offsets[words[place, min(row + 24, rows - 1)]])
-                prefetch(&text[offsets[words[place, min(row + 12, rows - 1)]]])
+        i = count = 0
+        while row < rows and i == count:
+            count = min(rows - row, BATCH)
+            for place in range(max(0, order - 2), order):  # the words before these change less often
+                for i in range(count):
+                    prefetch(&offsets[words[place, row + i]])
             if has_probs:
-                if row % BATCH == 0:
-                    print_numbers(log_probs, row, min(rows - row, BATCH), probs)
-                out = put_number(out, probs + row % BATCH)
-                out[0] = c"\t"
-                out += 1
+                print_column(log_probs, row, count, probs, prob_places)
+            for i in range(count):
+                needs[i] = spare
             for place in range(order):
-                start = offsets[words[place, row]]
-                length = offsets[words[place, row] + 1] - start
-                check_index(out + max(length, COPY_BYTES) - &memory[0], capacity)
-                check_index(start + max(length, COPY_BYTES) - 1, text.shape[0])
-                if length <= COPY_BYTES:  # a copy of fixed size is one instruction
-                    memcpy(out, &text[start], COPY_BYTES)
-                else:
-                    memcpy(out, &text[start], length)
-                out[length] = c" "
-                out += length + 1
-            out -= 1
-            out[0] = c"\t"
+                for i in range(count):
+                    span = &offsets[words[place, row + i]]
+                    spans[i, place, 0], spans[i, place, 1] = span[0], span[1] - span[0]
+                    needs[i] += span[1] - span[0]
+                    prefetch(spellings + span[0])
             if has_backoffs:
-                if row % BATCH == 0:
-                    print_numbers(log_backoffs, row, min(rows - row, BATCH), backoffs)
-                out = put_number(out + 1, backoffs + row % BATCH)
-            elif has_counts:
-                out = print_decimal(out + 1, False, counts[row], 0)
-            check_index(out - &memory[0], capacity)
-            out[0] = c"\n"
-            out += 1
-    return lines[: out - &memory[0]]
+                print_column(log_backoffs, row, count, backoffs, backoff_places)
+            i = 0
+            while i < count and needs[i] <= limit - out:
+                if has_probs:
+                    out = put_number(out, probs + prob_places[i])
+                    out[0] = c"\t"
+                    out += 1
+                span = &spans[i, 0, 0]
+                for place in range(order):
+                    length = span[1]
+                    check_index(span[0] + max(length, COPY_BYTES) - 1, text.shape[0])
+                    if length <= COPY_BYTES:  # a copy of fixed size is one instruction
+                        memcpy(out, spellings + span[0], COPY_BYTES)
+                    else:
+                        memcpy(out, spellings + span[0], length)
+                    out[length] = c" "
+                    out, span = out + length + 1, span + 2
+                out -= 1
+                out[0] = c"\t"
+                if has_backoffs:
+                    out = put_number(out + 1, backoffs + backoff_places[i])
+                elif has_counts:
+                    out = print_decimal(out + 1, False, counts[row + i], 0)
+                check_index(out - &memory[0], memory.shape[0])
+                out[0] = c"\n"
+                out, i = out + 1, i + 1
+            row += i
+    return lines[: out - &memory[0]], row
 
 
 cdef enum:

@@ -1,7 +1,9 @@
 """Printing rows as lines of text, which ARPA and count files share."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +14,14 @@ from tallygram.ngrams.layout import Layout
 from tallygram.ngrams.rows import LOG_PAIR, Rows
 from tallygram.ngrams.segments import segment_of
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Bytes, integer_type
+from tallygram.runtime.arrays import Bytes
 from tallygram.runtime.errors import OutputError, quoted
-from tallygram.runtime.parallel import blocks, blocks_by_size
+from tallygram.runtime.parallel import blocks
 from tallygram.runtime.progress import Advance
 from tallygram.text.vocabulary import UNKNOWN
 
-_PIECE_BYTES = 1 << 21  # of words in one piece of the output, of which each thread has a few in flight
+_PIECE_BYTES = 3 << 20  # of the output; each thread has a few pieces in flight
+_FEWEST_PARTS = 3  # of a block of rows, so that a part of short n-grams is one piece too
 
 
 class RowPrinter:
@@ -37,28 +40,26 @@ class RowPrinter:
         offsets[vocabulary.unknown_id + 1 :] += len(unk.encode()) - len(UNKNOWN)
         spelt = b"".join([text[:start].data, unk.encode(), text[end:].data, bytes(PADDING)])
         self._text, self._offsets = np.frombuffer(spelt, np.uint8), offsets
-        self._lengths = np.diff(offsets).astype(integer_type(len(spelt)))
         self._source = source
 
     def write_order(self, order: int, out: Writer, advance: Advance, with_backoffs: bool = False) -> None:
         def pieces(block: slice) -> Iterable[Bytes]:
-            """Rows of long words come as pieces that are printed only when it is their turn to be written."""
-            rows = self._source.rows(order, block)
-            word_bytes = self._lengths.take(rows.words.T)
-            if word_bytes.sum() <= _PIECE_BYTES:
-                return [self._lines(rows, with_backoffs)]
-            parts = blocks_by_size(word_bytes.sum(axis=0).cumsum(), _PIECE_BYTES)
-            return (self._lines(rows.select(part), with_backoffs) for part in parts)
+            """Rows of long words come as further pieces, which are printed only when it is their turn to be written."""
+            each = self._pieces(self._source.rows(order, block), with_backoffs)
+            return chain([next(each)], each)
 
-        parts = blocks(self._source.trie.sizes[order - 1], divisor=order)
+        parts = blocks(self._source.trie.sizes[order - 1], divisor=max(order, _FEWEST_PARTS))
         for block, printed in zip(parts, parallel.stream(pieces, parts), strict=True):
             for piece in printed:
                 out.write(piece)
             advance(block.stop - block.start)
 
-    def _lines(self, rows: Rows, with_backoffs: bool) -> Bytes:
-        spelling = (np.ascontiguousarray(rows.words.T), self._text, self._offsets)
-        if rows.values.dtype != LOG_PAIR:
-            return print_rows(*spelling, counts=rows.values)
-        log_backoffs = rows.values["log_backoff"] if with_backoffs else None
-        return print_rows(*spelling, log_probs=np.minimum(rows.values["log_prob"], 0), log_backoffs=log_backoffs)
+    def _pieces(self, rows: Rows, with_backoffs: bool) -> Iterator[Bytes]:
+        words, row = np.ascontiguousarray(rows.words.T), 0
+        columns: dict[str, Any] = {"counts": rows.values}
+        if rows.values.dtype == LOG_PAIR:
+            np.minimum(rows.values["log_prob"], 0, out=rows.values["log_prob"])
+            columns = {f"{name}s": rows.values[name] for name in ("log_prob", "log_backoff")[: 1 + with_backoffs]}
+        while row < len(rows.values):
+            lines, row = print_rows(words, self._text, self._offsets, row, _PIECE_BYTES, **columns)
+            yield lines

@@ -17,6 +17,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tallygram.io import remote
+from tallygram.io._counting_lines import count_lines as count_lines
 from tallygram.runtime.errors import DecodingError, InputError, UsageError, option
 
 PathName: TypeAlias = str | os.PathLike[str]
@@ -24,7 +25,6 @@ PathName: TypeAlias = str | os.PathLike[str]
 STANDARD_STREAM = "-"
 ID_TYPES = ("uint16", "uint32")
 BLOCK_CHARACTERS = 1 << 20
-_SHORT_TEXT_BYTES = 4096  # NumPy counts a longer text's lines far quicker, but is slow to start
 _PIECE_CHARACTERS = 1 << 15  # pieces stay in the cache, and most take the codecs' fast path for ASCII
 
 # A bad byte decodes to a lone surrogate, which no valid text holds, so its line can be found later.
@@ -194,12 +194,6 @@ def version_of(stream: io.BufferedReader) -> tuple[int, int] | None:
     except OSError:  # a stream in memory has no descriptor
         return None
     return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None
-
-
-def count_lines(data: bytes | memoryview) -> int:
-    if len(data) < _SHORT_TEXT_BYTES:
-        return bytes(data).count(b"\n")
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
 
 def line_blocks(

@@ -40,19 +40,34 @@ def mark_changes(const int32_t[:, ::1] ngrams, uint8_t[::1] differs):
             differs[i] = bits != 0
 
 
-def find_sorted(const int32_t[:, :] ngrams, int64_t row, const int32_t[:, :] wanted, int64_t[::1] out):
+def find_sorted(const int32_t[:, ::1] ngrams, int64_t row, const int32_t[:, :] wanted, int64_t[::1] out):
     """The row of each wanted n-gram, or -1. Both are sorted, and none is before `row`. No branch depends on a word."""
-    cdef Py_ssize_t i = 0, place
-    cdef int32_t word, other, bits, is_before
+    cdef Py_ssize_t width = wanted.shape[1]
     with nogil:
-        while i < wanted.shape[0] and row < ngrams.shape[0]:
-            is_before = bits = 0
-            for place in reversed(range(wanted.shape[1])):
-                word, other = ngrams[row, place], wanted[i, place]
-                is_before, bits = word - is_before < other, bits | word ^ other
-            out[i] = row | -<int64_t>(bits != 0)
-            row, i = row + is_before, i + 1 - is_before
-        out[i:] = -1
+        if width == 2:  # the compiler unrolls each of the common widths
+            merge(ngrams, row, wanted, out, 2)
+        elif width == 3:
+            merge(ngrams, row, wanted, out, 3)
+        elif width == 4:
+            merge(ngrams, row, wanted, out, 4)
+        else:
+            merge(ngrams, row, wanted, out, width)
+
+
+cdef inline void merge(
+    const int32_t[:, ::1] ngrams, int64_t row, const int32_t[:, :] wanted, int64_t[::1] out, Py_ssize_t width
+) noexcept nogil:
+    cdef Py_ssize_t i = 0, place
+    cdef int64_t word, other, bits, is_before
+    while i < wanted.shape[0] and row < ngrams.shape[0]:
+        is_before = bits = 0
+        for place in reversed(range(width)):
+            word, other = ngrams[row, place], wanted[i, place]
+            is_before, bits = word - other + is_before >> 63, bits | word ^ other  # -1 or 0, as a subtraction borrows
+        out[i] = row | -<int64_t>(bits != 0)
+        row, i = row - is_before, i + 1 + is_before
+    for i in range(i, wanted.shape[0]):
+        out[i] = -1
 
 
 cdef inline void copy_few(char* out, const char* source, Py_ssize_t size) noexcept nogil:

@@ -31,7 +31,13 @@ cdef extern from *:
         _BitScanForward64(&place, bits);
         return (int)place;
     }
+    static __inline int tg_highest_bit(unsigned __int64 bits) {
+        unsigned long place;
+        _BitScanReverse64(&place, bits);
+        return (int)place;
+    }
     #else
+    #define tg_highest_bit(bits) (63 - __builtin_clzll(bits))
     #define tg_lowest_bit(bits) __builtin_ctzll(bits)
     #define tg_high_product(a, b) ((uint64_t)((unsigned __int128)(a) * (b) >> 64))
     #endif
@@ -60,7 +66,29 @@ cdef extern from *:
         }
         return _mm_movemask_epi8(_mm_packs_epi16(_mm_packs_epi32(ends[0], ends[1]), _mm_setzero_si128()));
     }
+    static inline uint64_t tg_bytes_among(const uint8_t *bytes, uint8_t first, uint8_t others, uint8_t also) {
+        uint64_t bits = 0;
+        for (int i = 0; i < 4; i++) {
+            __m128i part = _mm_loadu_si128((const __m128i *)bytes + i);
+            __m128i excess = _mm_subs_epu8(_mm_sub_epi8(part, _mm_set1_epi8(first)), _mm_set1_epi8(others));
+            __m128i within = _mm_cmpeq_epi8(excess, _mm_setzero_si128());
+            part = _mm_or_si128(within, _mm_cmpeq_epi8(part, _mm_set1_epi8(also)));
+            bits |= (uint64_t)_mm_movemask_epi8(part) << 16 * i;
+        }
+        return bits;
+    }
     #else
+    #include <string.h>
+    static inline uint64_t tg_bytes_among(const uint8_t *bytes, uint8_t first, uint8_t others, uint8_t also) {
+        uint8_t flags[64];
+        uint64_t eight, bits = 0;
+        for (int i = 0; i < 64; i++) flags[i] = ((uint8_t)(bytes[i] - first) <= others) | (bytes[i] == also);
+        for (int i = 0; i < 8; i++) {
+            memcpy(&eight, flags + 8 * i, 8);
+            bits |= eight * 0x0102040810204080ULL >> 56 << 8 * i; /* the product gathers the low bits in its top */
+        }
+        return bits;
+    }
     static inline int tg_zero_or_matching(const uint32_t *eight, uint32_t mask, uint32_t wanted) {
         int bits = 0;
         for (int i = 0; i < 8; i++) bits |= ((eight[i] == 0) | ((eight[i] & mask) == wanted)) << i;
@@ -81,10 +109,15 @@ cdef extern from *:
     """
     void prefetch "tg_prefetch"(const void* address) noexcept nogil
     int lowest_bit "tg_lowest_bit"(uint64_t bits) noexcept nogil  # the place of the lowest bit set
+    int highest_bit "tg_highest_bit"(uint64_t bits) noexcept nogil
     int count_ones "tg_count_ones"(uint64_t bits) noexcept nogil
     uint64_t high_product "tg_high_product"(uint64_t a, uint64_t b) noexcept nogil  # the top 64 bits of a * b
     # A bit for each of eight numbers, which is set if that is 0 or if its bits under the mask are the wanted ones.
     int zero_or_matching "tg_zero_or_matching"(const uint32_t* eight, uint32_t mask, uint32_t wanted) noexcept nogil
+    # A bit for each of 64 bytes, which is set if that is from `first` to `first + others`, or is `also`.
+    uint64_t bytes_among "tg_bytes_among"(
+        const uint8_t* bytes, uint8_t first, uint8_t others, uint8_t also
+    ) noexcept nogil
     # Around `a if condition else b`, this leads the compiler to a conditional move, where it might have branched.
     uint64_t unpredictable "tg_unpredictable"(uint64_t value) noexcept nogil
     # Cython checks only memory views; this does the same for a pointer, in the same builds.

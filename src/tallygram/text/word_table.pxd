@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from tallygram.runtime.native cimport lowest_bit
+from tallygram.runtime.native cimport bytes_among, lowest_bit
 
 cdef enum:
     NO_WORD = -1
@@ -84,19 +84,10 @@ cdef inline uint64_t murmur_hash(const uint8_t* word, int64_t length) noexcept n
 
 
 cdef inline uint64_t separator_bits(const uint8_t* at, Separators separators) noexcept nogil:
-    """One bit for each of 64 bytes. The compiler vectorises the first loop."""
-    cdef uint8_t flags[64]
-    cdef uint8_t first = LIST_TOKEN_BYTE if separators == LIST_BYTES else 9  # a range of bytes, and one more
-    cdef uint8_t others = 4 if separators == WHITE_SPACE else separators == FIELD_SPACE
-    cdef uint8_t space = LIST_TOKEN_BYTE if separators == LIST_BYTES else 32
-    cdef uint64_t eight, bits = 0
-    cdef int i
-    for i in range(64):
-        flags[i] = (<uint8_t>(at[i] - first) <= others) | (at[i] == space)
-    for i in range(8):
-        memcpy(&eight, flags + 8 * i, 8)
-        bits |= eight * 0x0102040810204080ULL >> 56 << 8 * i  # the product gathers the bytes' low bits in its top
-    return bits
+    """One bit for each of 64 bytes."""
+    if separators == LIST_BYTES:
+        return bytes_among(at, LIST_TOKEN_BYTE, 0, LIST_TOKEN_BYTE)
+    return bytes_among(at, c"\t", 4 if separators == WHITE_SPACE else 1, c" ")
 
 
 cdef inline int split(
