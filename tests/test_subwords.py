@@ -91,7 +91,8 @@ def test_every_way_through_the_library_gives_its_own_pieces(tokenizer):
     words = [*" ".join(SENTENCES).split(), "naïve", "ΩΨ", "Δa語", "e\u0301", "\uff41", "a¨", "½", "x" * 20 + "ß" * 20]
     lines = [" ".join(random.choice(words, random.integers(0, 9))) for _ in range(1500)]
     pieces = processor.encode(lines, out_type=str)
-    model = quietly(tg.train, lines, 3, tokenize=tokenizer[0])
+    quietly(tg.train, pieces, 3, output="m.arpa")  # which has the unknown pieces as words
+    model = tg.load("m.arpa", tokenize=tokenizer[0])
     assert [model.tokenizer.split(line) for line in lines] == pieces
     expected = [model.score(each) for each in pieces]
     assert list(map(model.score, lines)) == expected == pytest.approx(model.score_batch(lines).tolist())

@@ -123,14 +123,13 @@ def train(
         is_final = max_ngrams is None or prunes_from_counts(method)  # as it comes from estimation
         if format == "tally" and not compact and is_final and is_plain_file(output):
             resources = replace(resources, own_file=os.fspath(output))
-    resources = _with_one_remote_client(resources, output, text)
     recipe = Recipe(method, cutoffs, max_ngrams, order=int(order), reading=reading, dev=options.held_out(held_out))
     recipe = replace(recipe, keeps_suffixes=compact or format in ("kenlm", "kenlm-trie"))
-    with parallel.threads(resources.threads), training(text, recipe, resources) as (layout, share):
-        if output is not None and not layout.file:  # tasks have written that file already
-            Model(layout, inputs).save(output, format=format, compact=compact, **_limits(resources, share or memory))
-    # Without its file, the model is pickled whole, however it was made.
-    return Model(replace(layout, known_suffixes=(), file=None), inputs)
+    with parallel.threads(resources.threads), training(text, recipe, resources) as made:
+        if output is not None and not made.is_saved:
+            limits = _limits(resources, made.client_share or memory)
+            Model(made.product, inputs).save(output, format=format, compact=compact, **limits)
+    return Model(replace(made.product, known_suffixes=()), inputs)
 
 
 def count(
@@ -212,22 +211,16 @@ def count(
         check_output_and_settings(output, inputs)
         if count_format_for(output, format) == "tally" and is_plain_file(output):
             resources = replace(resources, own_file=os.fspath(output))
-    resources = _with_one_remote_client(resources, output, text)
-    with parallel.threads(resources.threads), counting(text, recipe, resources) as (data, is_saved, share):
-        counts = Counts(data, inputs)
-        if output is not None and not is_saved:
-            counts.save(output, format=format, **_limits(resources, share or memory))
+    with parallel.threads(resources.threads), counting(text, recipe, resources) as made:
+        counts = Counts(made.product, inputs)
+        if output is not None and not made.is_saved:
+            counts.save(output, format=format, **_limits(resources, made.client_share or memory))
     return counts
 
 
 def _limits(resources: Resources, memory: Memory) -> dict[str, Any]:
     """The options for saving, which starts from the whole of `memory` again."""
     return {"threads": resources.threads, "memory": memory, "temp_dir": resources.scratch_parent}
-
-
-def _with_one_remote_client(resources: Resources, output: PathName | None, text: Corpus) -> Resources:
-    """A remote corpus and a remote output each count the same libraries toward the budget, so take back one."""
-    return resources.beside(-remote.CLIENT_BYTES if remote.url_of(output) and text.is_remote else 0)
 
 
 def count_corpus(corpus: CorpusLike, order: int, options: TextOptions) -> Counts:
@@ -323,7 +316,8 @@ def load_counts(
     given = CountSettings(tokenizer=tokenizer_asked_for(tokenize, lowercase, unk), unk=unk or UNKNOWN)
     resources = resources_for(threads, memory, temp_dir, client=client)
     found = count_files([paths] if isinstance(paths, (str, os.PathLike)) else paths)
-    resources = resources.beside(remote.CLIENT_BYTES * any(map(remote.url_of, found)))
+    if any(map(remote.url_of, found)):
+        resources = replace(resources, budget=remote.beside_client(resources.budget))
     reading = CountReading(order, given, Decoding(encoding, encoding_errors))
     if client is None:
         counts = read_counts(found, reading, resources)

@@ -45,8 +45,7 @@ class RecordWriter:
         if (form, documents.columns) != (first.form, first.columns):
             difference = "have other columns" if form == first.form else f"are {first.form.value} and {form.value}"
             raise UsageError(f"{first.name} and {documents.name} {difference}, so filter them one by one")
-        self._check_format(form == Form.PARQUET)
-        self._check_text_format(first)
+        self._check_format(first)
         if form == Form.PARQUET:
             self._write_table(documents, added, keep)
         elif documents.columns:
@@ -58,7 +57,7 @@ class RecordWriter:
 
     def finish(self) -> None:
         """Empty text brings no documents for `write` to check."""
-        self._check_format(is_table=self._parquet is not None)
+        self._check_format(self._first)
         if self._first and self._first.form == Form.JSON_ARRAY:
             self._write_text("\n]\n" if self._written else "[]\n")
 
@@ -86,28 +85,25 @@ class RecordWriter:
         csv.writer(text, delimiter=first.delimiter, lineterminator="\n").writerows(table[1:] if self._first else table)
         return text.getvalue()
 
-    def _check_format(self, is_table: bool) -> None:
+    def _check_format(self, first: Documents | None) -> None:
+        """A name that promises Parquet, a table or JSON must get it, or the next program would misread the file."""
         if self._output_name is None:
             return
-        as_parquet = self._output_name.lower().endswith(".parquet")
-        if is_table and not as_parquet:
-            raise UsageError("filter writes the format that it reads: the input is Parquet, so give -o NAME.parquet")
-        if as_parquet and not is_table:
-            raise UsageError(
-                "filter writes the format that it reads: the input is not Parquet, so -o cannot end in .parquet"
-            )
-
-    def _check_text_format(self, first: Documents) -> None:
-        """A name that promises a table or JSON must get it, or the next program would misread the file."""
-        suffix = data_suffix(self._output_name or "")
-        if first.form in (Form.DELIMITED, Form.WORKBOOK):
+        form, suffix = first.form if first else Form.TEXT, data_suffix(self._output_name)
+        is_named_parquet, rule = (
+            self._output_name.lower().endswith(".parquet"),
+            "filter writes the format that it reads",
+        )
+        if is_named_parquet and form != Form.PARQUET:
+            raise UsageError(f"{rule}: the input is not Parquet, so -o cannot end in .parquet")
+        if form == Form.PARQUET and not is_named_parquet:
+            raise UsageError(f"{rule}: the input is Parquet, so give -o NAME.parquet")
+        if first and form in (Form.DELIMITED, Form.WORKBOOK):
             fitting = ["tsv", "csv"] if first.delimiter == "\t" else ["csv"]
         else:
-            fitting = _SUFFIXES.get(first.form, ["txt", "tsv"])
-        if suffix in ("csv", "tsv", "json", "jsonl", "ndjson") and suffix not in fitting:
-            raise UsageError(
-                f"filter writes the format that it reads: the input is {first.form.value}, so give -o NAME.{fitting[0]}"
-            )
+            fitting = _SUFFIXES.get(form, ["txt", "tsv"])
+        if first and suffix in ("csv", "tsv", "json", "jsonl", "ndjson") and suffix not in fitting:
+            raise UsageError(f"{rule}: the input is {form.value}, so give -o NAME.{fitting[0]}")
 
     def _write_table(self, documents: Documents, added: Added, keep: Mask) -> None:
         from tallygram.filtering.parquet_output import ParquetOutput

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.formats.compact_file import compact_header, deflate_words, inflate_words, read_compact
-from tallygram.io.array_file import ArrayFile, damaged, write_array_file
+from tallygram.io.array_file import ArrayFile, Outline, Shape, damaged, shapes_of, write_array_file
+from tallygram.io.joint_file import JointFileOwner
 from tallygram.io.kinds import COUNTS_MAGIC, MODEL_MAGIC
 from tallygram.io.mapping import MappedFile
 from tallygram.io.output import Writer, resources_for
@@ -17,7 +18,8 @@ from tallygram.ngrams.columns import by_block
 from tallygram.ngrams.compact import CompactLayout
 from tallygram.ngrams.counts import CountTrie, narrowest
 from tallygram.ngrams.layout import Layout
-from tallygram.ngrams.plain import RECORD, TOP_RECORD, WIDE_RECORD, PlainLayout, rows_of
+from tallygram.ngrams.plain import RECORD, TOP_RECORD, WIDE_RECORD, PlainLayout, record_type, rows_of
+from tallygram.ngrams.search import INDEX_PAGE
 from tallygram.ngrams.settings import CountSettings, ModelSettings, UnseenRule
 from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie, check_order
@@ -53,6 +55,21 @@ class FileStart:
         header |= {"method": settings.method, "unseen": asdict(settings.unseen)}
         header |= {"quantized": settings.quantized, "unknown_words": settings.unknown_words}
         return cls(MODEL_MAGIC, header, words)
+
+    def joint_file(self, path: str, shapes: dict[str, Shape], tasks_sync: bool = False) -> JointFileOwner:
+        """Start an empty file, in which arrays of these shapes are still to be written."""
+        outline = Outline(self.magic, self.header, shapes_of(self.arrays) | shapes, RECORD_TYPES)
+        owner = JointFileOwner(path, outline, tasks_sync)
+        owner.add(owner.file.write(name, 0, array) for name, array in self.arrays.items())
+        return owner
+
+
+def model_shapes(sizes: list[int], pages: dict[int, int]) -> dict[str, Shape]:
+    """Of the plain layout's arrays, given the rows of each order and the pages of each index."""
+    shapes: dict[str, Shape] = {}
+    for order, (size, followers) in enumerate(zip(sizes, [*sizes[1:], None], strict=True), 1):
+        shapes[f"{order}.rows"] = record_type(followers), (size + (followers is not None),)
+    return shapes | {f"{order}.index": (np.dtype(np.uint32), (count * INDEX_PAGE,)) for order, count in pages.items()}
 
 
 def write_model_file(model: Layout, out: Writer) -> None:

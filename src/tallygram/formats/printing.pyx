@@ -23,7 +23,7 @@ ctypedef struct Number:
 
 
 cdef uint32_t four_digits[10000]  # of each number, one a byte, the first lowest
-four_digits[:] = (np.arange(10000)[:, None] // [1000, 100, 10, 1] % 10).astype(np.uint8).view(np.uint32).ravel().tolist()
+four_digits[:] = np.indices([10] * 4, np.uint8).reshape(4, -1).T.copy().view(np.uint32).ravel().tolist()
 
 
 cdef inline int up_to_last_nonzero(uint64_t digits) noexcept nogil:
@@ -187,7 +187,7 @@ def print_rows(
                     out[0] = c"\t"
                     out += 1
                 span = &spans[i, 0, 0]
-                for place in range(order):
+                for _ in range(order):
                     length = span[1]
                     check_index(span[0] + max(length, COPY_BYTES) - 1, text.shape[0])
                     if length <= COPY_BYTES:  # a copy of fixed size is one instruction

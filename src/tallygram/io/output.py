@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -133,7 +134,7 @@ def is_plain_file(path: PathName) -> bool:
 
 
 @contextmanager
-def partial_output(path: PathName) -> Iterator[tuple[str, Callable[[], None]]]:
+def partial_output(path: PathName) -> Iterator[tuple[str, Callable[..., None]]]:
     """For a plain file: the name that it has until this block ends, and a call that starts moving it to the disk."""
     with _writing(name := os.fspath(path)), replacing(name) as (stream, sync):
         yield stream.name, sync
@@ -201,7 +202,7 @@ def resources_for(
 ) -> Resources:
     """From the options of a public function. The libraries that upload an output count toward the budget."""
     resources = Resources.of(threads, memory, scratch_parent(temp_dir, output, client is not None), client)
-    return resources.beside(remote.CLIENT_BYTES if remote.url_of(output) else 0)
+    return replace(resources, budget=remote.beside_client(resources.budget)) if remote.url_of(output) else resources
 
 
 def scratch_parent(temp_dir: PathName | None, output: PathName | None, is_shared: bool = False) -> Path:

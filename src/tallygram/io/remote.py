@@ -5,11 +5,13 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 from tallygram.io.extras import import_extra
+from tallygram.runtime.budget import Budget
 from tallygram.runtime.errors import InputError, OutputError, TallygramError, UsageError
 
 _SCHEME = re.compile(r"([a-z][a-z0-9+]+):(//?)")  # two letters or more, unlike a Windows drive
@@ -230,3 +232,8 @@ def cache_folder() -> Path:
             f"cannot make the folder {folder}: {error.strerror}. Set TALLYGRAM_CACHE to another"
         ) from None
     return folder
+
+
+def beside_client(budget: Budget) -> Budget:
+    """With the libraries for remote files taken out, which inputs and outputs share."""
+    return budget if budget.has_remote_client else replace(budget.beside(CLIENT_BYTES), has_remote_client=True)

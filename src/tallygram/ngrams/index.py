@@ -39,6 +39,10 @@ def index_entries(
     return homes, entries
 
 
+def pages_of_indexes(trie: Trie) -> dict[int, int]:
+    return {order: _Filler(trie, order).pages for order in range(2, trie.order + 1)}
+
+
 def build_indexes(trie: Trie, store: Store) -> list[Slots]:
     """One index for each order from the bigrams up."""
     fillers = [_Filler(trie, order) for order in range(2, trie.order + 1)]

@@ -31,24 +31,25 @@ _READER_BYTES = {Form.PARQUET: 70 * 10**6, Form.WORKBOOK: 30 * 10**6}
 _LISTED_FILE_BYTES = 600  # its name, size and identity
 
 
-def held_bytes(recipe: Recipe, corpus: Corpus) -> dict[str, int]:
+def held_bytes(recipe: Recipe, corpus: Corpus, has_remote_client: bool) -> dict[str, int]:
     """What is held from start to end, and its size. A list of words is held as a table."""
     sizes = {
         "the held-out text": recipe.dev.size if recipe.dev else 0,
         "the list of words": table_bytes(word_list_bytes(recipe)),
         "the tokeniser": tokenizer_bytes(recipe.reading.tokenizer),
-        "the reader of the corpus": source_bytes(corpus),
+        "the reader of the corpus": source_bytes(corpus, has_remote_client),
     }
     return {name: size for name, size in sizes.items() if size}
 
 
-def source_bytes(corpus: Corpus) -> int:
+def source_bytes(corpus: Corpus, has_remote_client: bool = False) -> int:
     """What reading a corpus holds beyond what one file of plain text would, in whole megabytes."""
     forms = set[Form | None]()
     if corpus.decoding.field and corpus.paths:  # only the first file is opened, and the others go by their names
         suffixes = {data_suffix(str(path)) for path in corpus.paths}
         forms = {next(corpus.forms()), *map({"parquet": Form.PARQUET, "xlsx": Form.WORKBOOK}.get, suffixes)}
-    libraries = sum(size for form, size in _READER_BYTES.items() if form in forms) + CLIENT_BYTES * corpus.is_remote
+    libraries = sum(size for form, size in _READER_BYTES.items() if form in forms)
+    libraries += CLIENT_BYTES * (corpus.is_remote and not has_remote_client)
     return libraries + _LISTED_FILE_BYTES * len(corpus.paths) // 10**6 * 10**6
 
 
@@ -98,7 +99,7 @@ def unshardable_bytes(counts: CountTrie, estimation: Estimation, dev: HeldOutTex
 def budget_for(recipe: Recipe, corpus: Corpus, budget: Budget) -> Budget:
     """With what the run holds taken out, and with the most that it may need for a text of any size."""
     later, _ = largest_stage(recipe, sys.maxsize, _most_tuning_tokens(recipe, sys.maxsize))
-    held = held_bytes(recipe, corpus)
+    held = held_bytes(recipe, corpus, budget.has_remote_client)
     held_by = " and ".join(f"{name} ({size_text(size)})" for name, size in held.items())
     return replace(budget.beside(sum(held.values())), held_by=held_by, needed_later=later + word_list_bytes(recipe))
 

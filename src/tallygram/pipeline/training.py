@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
 
 from tallygram.counting.distinct import most_ngrams
 from tallygram.counting.encoded import EncodedText
@@ -26,17 +27,23 @@ from tallygram.text.corpus import Corpus
 from tallygram.text.encode import Encoder
 from tallygram.transforms.pruning import prune_by_entropy
 
+Product = TypeVar("Product")
+
+
+@dataclass(frozen=True)
+class Made(Generic[Product]):
+    product: Product
+    is_saved: bool = False  # whether it is in `resources.own_file` already
+    client_share: Budget | None = None  # on a cluster, this process's part of the budget
+
 
 @contextmanager
-def training(corpus: Corpus, recipe: Recipe, resources: Resources) -> Iterator[tuple[PlainLayout, Budget | None]]:
-    """The model and, on a cluster, this process's share of the budget.
-
-    Scratch files last until the block ends, so that a run stopped while it saves can still resume.
-    """
+def training(corpus: Corpus, recipe: Recipe, resources: Resources) -> Iterator[Made[PlainLayout]]:
+    """Scratch files last until the block ends, so that a run stopped while it saves can still resume."""
     if isinstance(recipe.method, Learned):
         from tallygram.pipeline.learned_training import train_learned  # slow to import
 
-        yield train_learned(corpus, recipe, recipe.method, resources), None
+        yield Made(train_learned(corpus, recipe, recipe.method, resources))
         return
     with ExitStack() as stack:
         source, held_out = _count(corpus, recipe, resources, stack)
@@ -47,16 +54,16 @@ def training(corpus: Corpus, recipe: Recipe, resources: Resources) -> Iterator[t
         model = pruned_to_size(estimate_layout(source, recipe, held_out), recipe.max_ngrams, resources)
         if list(map(len, suffixes)) == model.sizes:
             model = replace(model, known_suffixes=suffixes)
-        yield model, source.client_share
+        yield Made(model, source.is_saved, source.client_share)
 
 
 @contextmanager
-def counting(corpus: Corpus, recipe: Recipe, resources: Resources) -> Iterator[tuple[CountTrie, bool, Budget | None]]:
-    """As `training`, for counts. It also says whether tasks have saved them as `resources.own_file` already."""
+def counting(corpus: Corpus, recipe: Recipe, resources: Resources) -> Iterator[Made[CountTrie]]:
+    """As `training`, for counts."""
     with ExitStack() as stack:
         source, _ = _count(corpus, recipe, resources, stack)
         smoother = Smoother.of(recipe.method, source.vocabulary, source.settings.closed, source.is_seen)
-        yield source.as_trie(smoother)[0], source.is_saved, source.client_share
+        yield Made(source.as_trie(smoother)[0], source.is_saved, source.client_share)
 
 
 def model_from_counts(
@@ -92,7 +99,7 @@ def _count(
             sampler = Sampler.of(vocabulary, recipe.order, sum(map(len, text.blocks)))
             held_out = HeldOutText(sampler.sample(block.ids() for block in text.blocks), is_counted=True)
         counts = text.count(recipe.order, keep_ids=False)
-        return CountsInMemory(counts, recipe.method, keep_raw=recipe.is_tuned), held_out
+        return CountsInMemory(counts, recipe.method, recipe.is_tuned, output=resources.own_file), held_out
     from tallygram.pipeline.shards.reading import count_on_cluster, count_through_files  # slow to import
 
     if resources.client is None:

@@ -59,6 +59,7 @@ class Budget:
     held_by: str = ""  # what takes them, if a refusal should say so
     needed_later: int = 0  # the most that a later stage may need, which the advice in a refusal allows for
     is_share: bool = False  # whether it is that of one process of a cluster
+    has_remote_client: bool = False  # whether `held` counts the libraries that reach remote files
 
     @classmethod
     def of(cls, memory: "Memory") -> "Budget":

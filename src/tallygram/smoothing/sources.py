@@ -7,6 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+from tallygram.formats.early_writing import WriteArray, writing_early
+from tallygram.formats.own_files import FileStart
 from tallygram.ngrams.counts import CountTrie, count_tokens
 from tallygram.ngrams.plain import PlainLayout, Records, records_of, rows_of
 from tallygram.ngrams.segments import history_blocks
@@ -33,7 +35,7 @@ class CountSource(ABC):
     sizes: list[int]  # the rows of each order
     unigrams: Integers  # each word's raw count
     is_seen: Mask  # the words that are in any n-gram
-    is_saved = False  # whether `as_trie` has written the run's output
+    is_saved = False  # whether `as_trie` or `smooth` has written the run's output
     client_share: Budget | None = field(default=None, init=False)  # of the budget, if a cluster holds the counts
 
     @property
@@ -65,15 +67,17 @@ class CountSource(ABC):
 class CountsInMemory(CountSource):
     """Counts as one trie, whose columns are in memory or, where a store says so, in mapped files."""
 
-    def __init__(self, counts: CountTrie, method: Method, keep_raw: bool, store: Store | None = None) -> None:
-        """`keep_raw` is for tuning, which needs raw counts beside continuation counts."""
+    def __init__(
+        self, counts: CountTrie, method: Method, keep_raw: bool, store: Store | None = None, output: str | None = None
+    ) -> None:
+        """`keep_raw` is for tuning, which needs raw counts beside continuation counts. `output` is a model file."""
         is_seen = counts.columns[0] > 0
         if counts.order > 1:  # in a table of counts, a word may be seen only as a history
             is_seen |= np.diff(counts.trie.starts(2)[:]) > 0
         super().__init__(counts.vocabulary, counts.settings, counts.trie.sizes, counts.columns[0], is_seen)
         self._counts, self._method, self._keep_raw = counts, method, keep_raw
         self._keeps: list[Mask] = []
-        self._store = store or Store()
+        self._store, self._output = store or Store(), output
 
     @cached_property
     def levels(self) -> list[Level]:
@@ -112,6 +116,15 @@ class CountsInMemory(CountSource):
         return keeps[0]
 
     def smooth(self, smoother: Smoother, settings: ModelSettings) -> PlainLayout:
+        if self._keeps or not self._output:
+            return self._smoothed(smoother, settings, lambda name, array: None)
+        start = FileStart.of(self.vocabulary, len(self.sizes), settings)
+        with writing_early(self._output, start, self._counts.trie) as write:
+            model = self._smoothed(smoother, settings, write)
+        self.is_saved = True
+        return model
+
+    def _smoothed(self, smoother: Smoother, settings: ModelSettings, write: WriteArray) -> PlainLayout:
         """Unless something else refers to the counts, each order's are freed as soon as its records are made."""
         levels, orders = deque(self.levels), deque(self._counts.trie.order_rows())
         del self.levels, self._counts
@@ -124,10 +137,16 @@ class CountsInMemory(CountSource):
                 lower = smoother.smooth_level(
                     levels.popleft(), lower, log_probs, log_backoffs, bool(levels), advance, store
                 )
+                if records:
+                    write(f"{len(records)}.rows", records[-1])
                 release_freed_memory()  # the peak comes next, with an order both in columns and in records
                 records.append(records_of(orders.popleft(), store))
                 if levels:  # the records now hold the same, so let the trie's column go
                     levels[0] = replace(levels[0], starts=records[-1]["children"])
         del log_probs, lower
+        write(f"{len(records)}.rows", records[-1])
         model = PlainLayout(self.vocabulary, settings, records)
-        return (model.selected(self._keeps, store) if self._keeps else model).indexed(store)
+        model = (model.selected(self._keeps, store) if self._keeps else model).indexed(store)
+        for order, index in enumerate(model.hash_indexes, 2):
+            write(f"{order}.index", index)
+        return model

@@ -13,13 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.formats.own_files import RECORD_TYPES, FileStart
-from tallygram.io.array_file import Outline, Shape, shapes_of
-from tallygram.io.joint_file import JointFile, JointFileOwner, WrittenSlice
+from tallygram.formats.own_files import FileStart, model_shapes
+from tallygram.io.array_file import Shape
+from tallygram.io.joint_file import JointFile, WrittenSlice
 from tallygram.io.kinds import MODEL_MAGIC
 from tallygram.ngrams._index import insert_entries
 from tallygram.ngrams.index import index_entries, index_pages
-from tallygram.ngrams.plain import record_type
 from tallygram.ngrams.rows import Rows, TrieRows
 from tallygram.ngrams.search import INDEX_PAGE
 from tallygram.ngrams.segments import gather
@@ -68,10 +67,8 @@ class Assembly:
             before, indexed, largest = before + rows, indexed + in_index, np.maximum(largest, count)
         ranges, is_model = ranges_between(cuts, before), start.magic == MODEL_MAGIC
         pages = {order: index_pages(int(rows)) for order, rows in enumerate(indexed[1:], 2) if is_model}
-        shapes = _model_shapes(ranges[-1].stops, pages) if is_model else _counts_shapes(ranges[-1].stops, largest)
-        outline = Outline(start.magic, start.header, shapes_of(start.arrays) | shapes, RECORD_TYPES)
-        owner = JointFileOwner(path, outline, tasks_sync=bool(sync) and self.runner.is_remote)
-        owner.add(owner.file.write(name, 0, array) for name, array in start.arrays.items())
+        shapes = model_shapes(ranges[-1].stops, pages) if is_model else _counts_shapes(ranges[-1].stops, largest)
+        owner = start.joint_file(path, shapes, tasks_sync=bool(sync) and self.runner.is_remote)
         owner.add(_ends_of_children(owner.file, shapes, ranges[-1].stops))
 
         writer = SliceWriter(plan, owner.file, shapes, self.log_unseen, pages, self.piece_pages, len(ranges))
@@ -142,13 +139,6 @@ class SliceWriter:
     def _entries_key(self, order: int, number: int) -> tuple[object, ...]:
         """With the file's random name, as a task of a killed run may yet write entries for other ranges."""
         return os.path.basename(self.file.path), order, number
-
-
-def _model_shapes(sizes: list[int], pages: dict[int, int]) -> dict[str, Shape]:
-    shapes: dict[str, Shape] = {}
-    for order, (size, followers) in enumerate(zip(sizes, [*sizes[1:], None], strict=True), 1):
-        shapes[f"{order}.rows"] = record_type(followers), (size + (followers is not None),)
-    return shapes | {f"{order}.index": (np.dtype(np.uint32), (count * INDEX_PAGE,)) for order, count in pages.items()}
 
 
 def _counts_shapes(sizes: list[int], largest: Integers) -> dict[str, Shape]:

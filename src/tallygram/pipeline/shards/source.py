@@ -156,12 +156,12 @@ class ShardedCounts(CountSource):
         return self._kept_words
 
     def smooth(self, smoother: Smoother, settings: ModelSettings) -> PlainLayout:
-        """The layout has a `file` only if that is the run's output, which is then saved already."""
         vocabulary = self.vocabulary.subset(np.flatnonzero(self._kept_words)) if self._cutoffs else self.vocabulary
         orders = range(1, self._plan.order + 1)
         file = self._assemble(FileStart.of(vocabulary, orders[-1], settings), smoother.method, smoother, self._output)
         records, indexes = [file.arrays[f"{k}.rows"] for k in orders], [file.arrays[f"{k}.index"] for k in orders[1:]]
-        return PlainLayout(vocabulary, settings, records, indexes, file=file if self._output else None)
+        self.is_saved = bool(self._output)
+        return PlainLayout(vocabulary, settings, records, indexes)
 
     def _cut(self, plan: Plan, chunks: list[Chunk], vocabulary: Vocabulary, sampler: Sampler | None) -> Plan:
         """With an earlier run's splitters and files, if that had the same words and text; else with new ones."""
