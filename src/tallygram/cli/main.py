@@ -39,6 +39,7 @@ COMMANDS = (
     "build_binary",
     "query",
 )
+_STREAMING_COMMANDS = ("perplexity", "score", "filter", "query")  # which hold only a few blocks of text at a time
 
 
 class _Parser(argparse.ArgumentParser):
@@ -72,8 +73,8 @@ def run(arguments: Sequence[str], starts_process: bool = False) -> int:
         with warnings.catch_warnings(), show_progress():
             warnings.simplefilter("always", TallygramWarning)
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-            if starts_process:
-                _import_command(arguments)
+            if starts_process and arguments and arguments[0] in COMMANDS:
+                _prepare_process(arguments[0])
             status = _dispatch(arguments)
             if sys.stdout:
                 sys.stdout.flush()
@@ -94,13 +95,15 @@ def run(arguments: Sequence[str], starts_process: bool = False) -> int:
         return 130
 
 
-def _import_command(arguments: Sequence[str]) -> None:
-    """Modules live as long as the process, so looking for garbage among them only delays the start."""
-    gc.disable()
-    for name in set(COMMANDS).intersection(arguments[:1]):
-        importlib.import_module(f"tallygram.cli.{name}")
+def _prepare_process(command: str) -> None:
+    gc.disable()  # modules live as long as the process, so looking for garbage among them only delays the start
+    importlib.import_module(f"tallygram.cli.{command}")
     gc.freeze()
     gc.enable()
+    if command in _STREAMING_COMMANDS:
+        from tallygram.runtime.pages import keep_freed_memory
+
+        keep_freed_memory()
 
 
 def _dispatch(arguments: Sequence[str]) -> int:

@@ -90,10 +90,8 @@ class RecordWriter:
         if self._output_name is None:
             return
         form, suffix = first.form if first else Form.TEXT, data_suffix(self._output_name)
-        is_named_parquet, rule = (
-            self._output_name.lower().endswith(".parquet"),
-            "filter writes the format that it reads",
-        )
+        is_named_parquet = self._output_name.lower().endswith(".parquet")
+        rule = "filter writes the format that it reads"
         if is_named_parquet and form != Form.PARQUET:
             raise UsageError(f"{rule}: the input is not Parquet, so -o cannot end in .parquet")
         if form == Form.PARQUET and not is_named_parquet:

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+
 # Maps that are being read or written in one pass. A run lets go of their pages after each block of work.
 _transient: "weakref.WeakSet[mmap.mmap]" = weakref.WeakSet()
 _transient_lock = threading.Lock()
@@ -19,6 +21,13 @@ def release_freed_memory() -> None:
     """Have glibc, which keeps freed blocks of up to 32 MB for itself, give them back before a step that needs more."""
     with suppress(AttributeError, OSError, TypeError):  # another C library
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def keep_freed_memory() -> None:
+    """Have glibc keep what one block of work frees for the next, which else takes a page fault for each 4 KB of it."""
+    with suppress(AttributeError, OSError, TypeError):  # another C library
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 32 << 20)
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 16 << 20)
 
 
 def release_pages(array: Any) -> None:

@@ -24,6 +24,10 @@ cpdef enum Role:
     POINT  # joins digits
     SPECIAL  # <s>, </s> or <unk>
 
+cdef enum:  # a bit for each role
+    WORD_ROLES = 1 << LETTER | 1 << DIGIT
+    SIMPLE_ROLES = WORD_ROLES | 1 << LINE_END | 1 << SPACE | 1 << SINGLE  # which do not depend on their neighbours
+
 ctypedef struct Character:
     int size
     int role
@@ -84,7 +88,15 @@ cdef class Segmenter:
         cdef Character this, following
         cdef int before = SPACE, role
         cdef bint joins
+        cdef const uint8_t* roles = &self.roles[0]
         while at < end:
+            role = roles[at[0]]
+            if (at[0] < 0x80) & (at[0] != c"<") & (SIMPLE_ROLES >> role):  # most text, for which nothing branches
+                out[size] = c" "
+                size += not in_one_word(before, role)
+                out[size], before = at[0], role
+                size, at = size + (role != SPACE), at + 1
+                continue
             self.read(at, end, &this)
             role = this.role
             if role == APOSTROPHE or role == POINT:
@@ -98,7 +110,7 @@ cdef class Segmenter:
             if role == MARK:
                 joins = before != SPECIAL
             else:
-                joins = ((role == LETTER) | (role == DIGIT)) & ((before == LETTER) | (before == DIGIT))
+                joins = in_one_word(before, role)
                 before = role
             out[size] = c" "
             size += not joins
@@ -146,3 +158,7 @@ cdef inline Py_ssize_t append(uint8_t* out, Py_ssize_t size, const uint8_t* sour
     else:
         memcpy(&out[size], source, count)
     return size + count
+
+
+cdef inline bint in_one_word(int before, int role) noexcept nogil:
+    return WORD_ROLES >> before & WORD_ROLES >> role & 1
