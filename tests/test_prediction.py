@@ -2,6 +2,7 @@ import json
 import os
 import pickle
 from collections import Counter
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -178,10 +179,15 @@ def test_states_are_chosen_as_from_an_array_and_advanced_again():
     choices = [([2, 0, 0], [2, 0, 0]), (slice(1, None), [1, 2]), (np.array([True, False, True]), [0, 2]), ([], [])]
     for chosen, places in choices:
         expected = [model.advance(each[place], words[1]) for place in places]
-        for given_states in (states[chosen], pickle.loads(pickle.dumps(states[chosen]))):
+        for given_states in (states[chosen], pickle.loads(pickle.dumps(states))[chosen], deepcopy(states)[chosen]):
             assert list(zip(*model.advance_batch(given_states, [words[1]] * len(places)), strict=True)) == expected
-    for outside in (3, -4, [0, 3]):
+    for outside in (3, -4, [0, 3], [[0], [1]]):
         with pytest.raises(IndexError):
             states[outside]
     with pytest.raises(tg.UsageError, match="another model"):
         other.advance_batch(states, words)
+    for mistake, advice in ((states[0], "use advance"), ([states, states], "join batches")):
+        with pytest.raises(tg.UsageError, match=advice):
+            model.advance_batch(mistake, words)
+    with pytest.raises(tg.UsageError, match="one state"):
+        model.predict(states[:1])

@@ -101,6 +101,14 @@ def test_every_way_through_the_library_gives_its_own_pieces(tokenizer):
     assert [model.vocabulary[each] for each in ids] == [token for each in pieces for token in ("<s>", *each, "</s>")]
 
 
+@pytest.mark.parametrize("tokenizer", ["sentencepiece"], indirect=True)
+@pytest.mark.parametrize("like", [None, "ccnet", "datatrove"])
+def test_a_document_with_a_lone_surrogate_is_refused_by_name(tokenizer, like):
+    scorer = tg.DocumentScorer(quietly(tg.train, SENTENCES, 2, tokenize=tokenizer[0]), like=like)
+    with pytest.raises(tg.InputError, match="lone surrogate"):
+        scorer.score(["the cat", "a\ud800"])
+
+
 def test_a_model_opens_and_converts_without_its_library(tokenizer, monkeypatch):
     quietly(tg.train, SENTENCES, 2, tokenize=tokenizer[0], output="m.tally")
     open_subwords.cache_clear()

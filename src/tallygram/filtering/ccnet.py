@@ -14,6 +14,7 @@ from tallygram.io.extras import import_extra
 from tallygram.runtime.arrays import Floats
 from tallygram.runtime.errors import UsageError, option
 from tallygram.scoring.model import Model
+from tallygram.text.blocks import lone_surrogate
 
 PIPELINES = ("ccnet", "datatrove")
 
@@ -72,7 +73,10 @@ class PipelineScorer:
     def score_block(self, documents: Sequence[str]) -> Floats:
         subwords, vocabulary = self._model.query_tokenizer.subwords, self._model.vocabulary
         assert subwords
-        lines = [normalized(each, self._pipeline).decode() for each in documents]
+        try:
+            lines = [normalized(each, self._pipeline).decode() for each in documents]
+        except UnicodeEncodeError as error:
+            raise lone_surrogate(error) from None
         ids, _, _ = subwords.encoder(False).numbered_as_they_are(lines).word_ids(vocabulary.table, keep_blank=True)
         starts = np.flatnonzero(ids == vocabulary.start_id)
         tokens = np.diff(starts, append=len(ids)) - 1

@@ -24,7 +24,7 @@ def release_freed_memory() -> None:
 
 
 def keep_freed_memory() -> None:
-    """Have glibc keep what one block of work frees for the next, which else takes a page fault for each 4 KB of it."""
+    """Have glibc keep what one block of work frees for the next. Otherwise each 4 KB of it costs a page fault."""
     with suppress(AttributeError, OSError, TypeError):  # another C library
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 32 << 20)
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 16 << 20)

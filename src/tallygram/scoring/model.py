@@ -41,6 +41,7 @@ from tallygram.scoring.sampling import Sampling
 from tallygram.scoring.scored import ScoredBlock, TokenScores
 from tallygram.scoring.scorer import Scorer, State
 from tallygram.scoring.spellings import Prefix, Spellings
+from tallygram.scoring.states import States
 from tallygram.scoring.trie_prediction import FollowerPredictor
 from tallygram.scoring.trie_scorer import TrieScorer
 from tallygram.text.blocks import Block, Sentence
@@ -400,10 +401,12 @@ class Model(Queries):
         if self.word_table.holds_hashes:
             raise UsageError("this KenLM file was built without its words (-v), so it can score text but do no more")
 
-    def _state_after(self, history: "Sentence | State", bos: bool | None) -> State:
+    def _state_after(self, history: "Sentence | State | States", bos: bool | None) -> State:
         """With None for `bos`, only an empty history starts a sentence."""
         if isinstance(history, State):
             return history
+        if isinstance(history, States):
+            raise UsageError("this takes one state; choose it with a single index, as in states[0]")
         tokens = self.query_tokenizer.history(history)
         bos = not tokens if bos is None else bos
         while tokens[:1] == [START]:

@@ -25,6 +25,9 @@ cdef class State:
     cdef int size
 
 
+cdef State allocate_state(uint64_t model_tag, int size)  # with cells that are still to be written
+
+
 cdef class Scorer:
     cdef readonly object vocabulary
     cdef readonly object settings  # a ModelSettings

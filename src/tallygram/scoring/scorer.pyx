@@ -46,7 +46,7 @@ cdef class State:
         return "<State>"
 
 
-cdef inline State allocate_state(uint64_t model_tag, int size):
+cdef State allocate_state(uint64_t model_tag, int size):
     cdef State state = State.__new__(State)
     state.cells = state.inline_cells
     if size > INLINE_CELLS:

@@ -172,26 +172,26 @@ cdef class TrieScorer(Scorer):
         cdef double* values = log_probs if log_probs else <double*>own_values
         cdef uint8_t* depths = orders if log_probs else <uint8_t*>own_depths
         cdef Contexts before, after
-        cdef Lanes words, starts, unlisted, carried = 0  # `carried` has a bit for each of those rows that there is
-        cdef Lanes reach
+        cdef Lanes markers, starts, words, unlisted, reach
+        cdef uint64_t carried = 0  # bit k says whether the last window's last word has a row of order k + 1
         cdef int top = self.order, count, i, k, length = 0
         cdef int32_t word, start_id = self.start_id, unknown_id = self.unknown_id
         cdef double total = 0
         before.rows, after.rows = rows, rows + 1
         before.reach[top - 1] = after.reach[top] = 0
         while size:
-            count, words, starts, unlisted = min(size, LANES), 0, 0, 0
+            count, markers, starts, unlisted = min(size, LANES), 0, 0, 0
             for i in range(count):
                 word = ids[i]
                 if word < 0 or word == start_id:
                     unlisted |= lane_if(i, word == UNLISTED)
                     starts |= lane_if(i, word == start_id)
-                    words |= lane_if(i, word != UNLISTED)
+                    markers |= lane_if(i, word != UNLISTED)
                     word = start_id if word == start_id else unknown_id
                     values[i], depths[i] = 0, word == start_id
                 rows[i + 1] = keys[i] = word
                 self.prefetch_row(1, word)
-            after.reach[0] = words = first_lanes(count) & ~words
+            after.reach[0] = words = first_lanes(count) & ~markers
             for k in range(top - 1):
                 reach = after.reach[k] | (0 if k else starts)
                 before.reach[k] = (reach << 1 | carried >> k & 1) & words

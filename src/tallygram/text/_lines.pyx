@@ -45,7 +45,7 @@ cdef class LineMaker:
         return text.encode()
 
     def line(self, sentence):
-        """An ordinary sentence as the one line of a block but for its end, and whether that is listed; else None."""
+        """An ordinary sentence as a block's line with no line end, and whether that is listed. Otherwise None."""
         if self.has_subwords and self.list_pieces is None:
             subwords = self.open_subwords()
             self.spellings = subwords.encoder(False).spellings

@@ -95,7 +95,10 @@ cdef class PieceEncoder:
             PyMem_Free(ids.data)
 
     def numbered_as_they_are(self, list documents):
-        """As `numbered`, but SentencePiece gets each untouched, as in other programs. Arrays pay for texts so long."""
+        """As `numbered`, but SentencePiece gets each untouched, as in other programs.
+
+        It is asked for arrays, which are quicker than lists for a whole document, though slower for a line.
+        """
         cdef list arrays = self.encode_all(documents, out_type="numpy")
         ids, lengths = np.concatenate(arrays), np.array(list(map(len, arrays)), np.int64)
         unknown = np.flatnonzero(ids == self.unknown_id)

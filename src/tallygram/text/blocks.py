@@ -38,7 +38,7 @@ class Block:
         try:
             data, starts = document_lines(documents)
         except UnicodeEncodeError as error:
-            raise _lone_surrogate(error) from None
+            raise lone_surrogate(error) from None
         return cls(data, document_starts=starts)
 
     @classmethod
@@ -146,11 +146,11 @@ def _listed(sentence: Any, tokenizer: Tokenizer) -> bytes:
             with suppress(TypeError):
                 return LIST_TOKEN_END.join(map(str.encode, map(tokenizer.token, tokens)))
     except UnicodeEncodeError as error:
-        raise _lone_surrogate(error) from None
+        raise lone_surrogate(error) from None
     raise UsageError(f"a sentence is a string, or a list of strings or of token ids, not {sentence!r:.60}")
 
 
-def _lone_surrogate(error: UnicodeEncodeError) -> InputError:
+def lone_surrogate(error: UnicodeEncodeError) -> InputError:
     nearby = quoted(error.object[max(0, error.start - 20) : error.end + 20])
     return InputError(f"the text holds a lone surrogate, in {nearby}; decode it from its real encoding")
 
