@@ -10,7 +10,7 @@ and stays 0 in a plain back-off model, whose scores do not depend on it.
 
 cimport cython
 from libc.math cimport INFINITY, log10
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from tallygram.ngrams.groups cimport (
     GroupedOrder, Groups, Probe, aim_in_groups, find_grouped_rows, find_places, log_prob_at, log_weight_at,
