@@ -30,7 +30,7 @@ def writing_early(path: str, start: FileStart, trie: Trie) -> Iterator[WriteArra
 
         def write_slice(name: str, first: int, data: NDArray[np.uint8]) -> int:
             owner.add([owner.file.write(name, first, data)])
-            sync(wait=False)
+            sync()
             return len(data)
 
         def write_array(name: str, array: NDArray[Any]) -> None:

@@ -26,7 +26,6 @@ from tallygram.runtime.resources import Resources
 
 _PLAIN_CHUNK = 1 << 23  # writes that end at its multiples let the system cache the file in huge pages
 _COMPRESSED_CHUNK = 1 << 18  # xz needs about 0.2 s for this much, and cannot be interrupted meanwhile
-_SYNC_BYTES = 1 << 26
 _MOST_LINKS = 40  # in a row, which is as many as Linux follows
 _OPEN_FILE = re.compile(r"(?:/dev|/proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<descriptor>\d{1,9})")
 
@@ -48,7 +47,7 @@ class Writer:
             self._stream.write(rest[:size])
             rest, self.written = rest[size:], self.written + size
             release_pages(data)
-            if self._sync and self.written % _SYNC_BYTES == 0:
+            if self._sync and self.written % _PLAIN_CHUNK == 0:
                 self._sync()
             if advance:
                 advance(size)
@@ -134,7 +133,7 @@ def is_plain_file(path: PathName) -> bool:
 
 
 @contextmanager
-def partial_output(path: PathName) -> Iterator[tuple[str, Callable[..., None]]]:
+def partial_output(path: PathName) -> Iterator[tuple[str, Callable[[], None]]]:
     """For a plain file: the name that it has until this block ends, and a call that starts moving it to the disk."""
     with _writing(name := os.fspath(path)), replacing(name) as (stream, sync):
         yield stream.name, sync

@@ -25,7 +25,7 @@ _WINDOWS_IN_USE = (5, 32, 1224)  # ERROR_ACCESS_DENIED, ERROR_SHARING_VIOLATION 
 
 
 @contextmanager
-def replacing(name: str) -> Iterator[tuple[BinaryIO, Callable[..., None]]]:
+def replacing(name: str) -> Iterator[tuple[BinaryIO, Callable[[], None]]]:
     """A new file that takes the name once it is whole, and a call that starts moving its data to the disk."""
     from concurrent.futures import ThreadPoolExecutor
 
@@ -37,15 +37,16 @@ def replacing(name: str) -> Iterator[tuple[BinaryIO, Callable[..., None]]]:
                 partial.chmod(stat.S_IMODE(target.stat().st_mode))
             syncing = background.submit(lambda: None)
 
-            def sync(wait: bool = True) -> None:
-                """Without `wait`, it does nothing while the disk is still busy with the last call's data."""
+            def sync() -> None:
+                """Does nothing while the disk is still busy with the data of an earlier call."""
                 nonlocal syncing
-                if wait or syncing.done():
+                if syncing.done():
                     syncing.result()
                     syncing = background.submit(os.fsync, stream.fileno())
 
             yield stream, sync
             stream.flush()
+            syncing.result()
             sync()
             syncing.result()
         try:

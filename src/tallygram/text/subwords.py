@@ -4,8 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
-from itertools import filterfalse
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from tallygram.io import remote
@@ -54,20 +53,25 @@ class Subwords:
             (self._open_sentencepiece if kind == "sentencepiece" else self._open_huggingface)(module, source)
         except Exception as error:  # neither library has an error class of its own
             raise InputError(f"the tokeniser is neither a SentencePiece model nor a tokenizer.json ({error})") from None
-        self.ids = {piece: number for number, piece in enumerate(self.pieces)}
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        return {piece: number for number, piece in enumerate(self.pieces)}
 
     def _open_sentencepiece(self, module: Any, source: bytes) -> None:
         processor = module.SentencePieceProcessor(model_proto=source)
         self.pieces: list[str] = processor.id_to_piece(list(range(processor.get_piece_size())))
         self.pieces[processor.unk_id()] = "<unk>"
-        unknown_id, characters = processor.unk_id(), {piece for piece in self.pieces if len(piece) == 1}
+        unknown_id, characters = processor.unk_id(), "".join(piece for piece in self.pieces if len(piece) == 1)
+        odd_ending = f"[^ {re.escape(characters)}][^ ]*"  # of a word, from a character that is no piece
 
         def spell_unknown(text: str, count: int) -> list[str]:
             """An unknown piece keeps its own text, which a model from another tool may have as a word.
 
             It is a run of characters that are no pieces, so the few words that have those nearly always show them all.
             """
-            for part in (" ".join(filterfalse(characters.issuperset, text.split(" "))), text):
+            words = [text[text.rfind(" ", 0, end.start()) + 1 : end.end()] for end in re.finditer(odd_ending, text)]
+            for part in (" ".join(words), text):
                 spelt = zip(processor.encode(part), processor.encode(part, out_type=str), strict=True)
                 if len(found := [piece for number, piece in spelt if number == unknown_id]) == count:
                     break
