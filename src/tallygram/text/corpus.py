@@ -82,8 +82,8 @@ class Corpus:
         ):
             first += more
         _refuse_file_names(first)
-        corpus = cls.of_items(chain(first, items), decoding)
-        sample = source[:_SAMPLE_ITEMS] if isinstance(source, (list, tuple)) else ()
+        whole = source if isinstance(source, (list, tuple)) else None  # which is read quicker than an iterator
+        corpus, sample = cls.of_items(whole or chain(first, items), decoding), (whole or ())[:_SAMPLE_ITEMS]
         return replace(corpus, sample=sample, from_iterator=isinstance(source, Iterator), inputs=Inputs.of(source))
 
     @classmethod
