@@ -65,7 +65,7 @@ def tables(bench: Bench, lines: list[str]) -> None:
 def filtering(bench: Bench, lines: list[str]) -> None:
     import sentencepiece
 
-    train, pieces, model = bench.corpus / "small.txt", bench.scratch / "pieces.model", bench.scratch / "subwords.tally"
+    train, pieces, model = bench.corpus / "small.txt", bench.scratch / "unigram.model", bench.scratch / "unigram.tally"
     if not (pieces.exists() and model.exists()):
         prefix = pieces.with_suffix("")
         sentencepiece.SentencePieceTrainer.train(input=train, model_prefix=prefix, vocab_size=_PIECES, minloglevel=2)
