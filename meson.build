@@ -29,6 +29,7 @@ foreach kernel : [
   'counting/_rows',
   'decoding/_search',
   'decoding/_spelling_trie',
+  'filtering/_folding',
   'formats/_parse',
   'formats/kenlm/_tables',
   'formats/printing',

@@ -153,11 +153,14 @@ def test_what_cannot_be_honoured_is_refused(cli, crawl, flags):
     assert (cli("filter", "model.tally", *flags.split()).status, files_in(".")) == (2, before)
 
 
+@pytest.mark.kernels
 def test_normalisation():
     text = " Él paid 1,250.75 — «１٣»…\r\nİt’s\x85 한．"
     ending = "...it's " + unicodedata.normalize("NFD", "한") + ". "
-    assert normalized(text, "ccnet").decode() == 'el paid 0,000.00  -  "00"' + ending
-    assert normalized(text, "datatrove").decode() == 'el paid 0.0  -  "0"' + ending
+    assert normalized(text, "ccnet") == 'el paid 0,000.00  -  "00"' + ending
+    assert normalized(text, "datatrove") == 'el paid 0.0  -  "0"' + ending
+    numbers = "1،2 3٫٤5 6⎖7 8⎘9 1⎙2 3. 4\t5 6，7 8,"
+    assert normalized(numbers, "datatrove") == "0 0 0 0 0⎙0 0. 00 0,0 0,"
 
 
 @pytest.mark.parametrize("pipeline", ["ccnet", "datatrove"])

@@ -10,6 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from tallygram.filtering._folding import with_zeros
 from tallygram.io.extras import import_extra
 from tallygram.runtime.arrays import Floats
 from tallygram.runtime.errors import UsageError, option
@@ -32,21 +33,15 @@ _MARKS = {
     **dict(zip("?!();~<>[]%", "？！（）；～\u3008\u3009【】％", strict=True)),
 }
 _SPELLINGS = {mark: spelling for spelling, marks in _MARKS.items() for mark in marks}
-# datatrove writes one 0 for a whole number, and CCNet one for each digit. A search for a literal 0 is the quickest.
-_OTHER_DIGIT, _NUMBER_OF_ZEROS = re.compile(r"[^\0-\x7f\D]"), re.compile(r"00*(?:[.,،٫⎖⎗⎘]0+)?")
-_NOT_ASCII = re.compile(r"[^\0-\x7f]")
-_ZEROS, _ASCII_CONTROLS = bytes.maketrans(b"123456789", b"000000000"), bytes([*range(32), 127])
+_OTHER_DIGIT, _NOT_ASCII = re.compile(r"[^\0-\x7f\D]"), re.compile(r"[^\0-\x7f]")
 
 
-def normalized(document: str, pipeline: str) -> bytes:
+def normalized(document: str, pipeline: str) -> str:
     """In lower case, with zeros for digits, ASCII punctuation, and no accents or control characters."""
     text = document.strip().lower()
-    if pipeline == "datatrove":
-        text = text if text.isascii() else _OTHER_DIGIT.sub("0", text)
-        text = _NUMBER_OF_ZEROS.sub("0", text.encode().translate(_ZEROS).decode())
-    if not text.isascii():
-        text = _NOT_ASCII.sub(lambda match: _folded(match[0]), text)
-    return text.encode().translate(_ZEROS, _ASCII_CONTROLS)
+    text = text if text.isascii() else _OTHER_DIGIT.sub("0", text)
+    text = with_zeros(text, for_whole_numbers=pipeline == "datatrove")
+    return text if text.isascii() else _NOT_ASCII.sub(lambda match: _folded(match[0]), text)
 
 
 @lru_cache(maxsize=1 << 16)  # enough for the characters of any language
@@ -74,7 +69,7 @@ class PipelineScorer:
         subwords, vocabulary = self._model.query_tokenizer.subwords, self._model.vocabulary
         assert subwords
         try:
-            lines = [normalized(each, self._pipeline).decode() for each in documents]
+            lines = [normalized(each, self._pipeline) for each in documents]
         except UnicodeEncodeError as error:
             raise lone_surrogate(error) from None
         ids, _, _ = subwords.encoder(False).numbered_as_they_are(lines).word_ids(vocabulary.table, keep_blank=True)

@@ -11,6 +11,7 @@ from tallygram.formats.printing import print_columns
 from tallygram.ngrams.segments import segment_of
 from tallygram.runtime.arrays import Bytes, WordIds
 from tallygram.runtime.errors import OutputError, quoted
+from tallygram.text._packed import split_at_zeros
 from tallygram.text.vocabulary import END, SPECIAL_WORDS, START, UNKNOWN, Vocabulary, pack
 from tallygram.text.word_table import WordTable, word_hashes
 
@@ -43,11 +44,11 @@ class HashedVocabulary(FileVocabulary):
 def read_spellings(file: Sections, count: int) -> Packed:
     """Each ends in a zero byte. Other data may follow them."""
     rest = file.data[file.at :]
-    ends = np.flatnonzero(rest == 0)[:count]
-    file.require(len(ends) == count, "it is cut short among its words")
-    spelt, offsets = rest[: ends[-1]], np.append([0], ends - np.arange(count))
-    file.require(np.diff(offsets).all() and spelt[: ends[0]].tobytes() == UNKNOWN.encode(), "its words make no sense")
-    return spelt[spelt != 0], offsets
+    file.require(count <= len(rest), "it is cut short among its words")
+    text, offsets = np.empty(len(rest), np.uint8), np.empty(count + 1, np.int64)
+    file.require(split_at_zeros(rest, text, offsets) == count, "it is cut short among its words")
+    file.require(np.diff(offsets).all() and text[: offsets[1]].tobytes() == UNKNOWN.encode(), "its words make no sense")
+    return text[: offsets[-1]], offsets
 
 
 def hashes_as_words(hashes: NDArray[np.uint64]) -> Packed:
