@@ -46,7 +46,7 @@ def query(bench: Bench) -> None:
 
     def row(work: str, ours: str, theirs: str, scale: float) -> list[str]:
         mine, other = scale * costs[ours].seconds, scale * costs[theirs].seconds
-        return [work, f"{mine:.0f}", f"{other:.0f}", f"{other / mine:.1f}x"]
+        return [work, f"{mine:.3g}", f"{other:.3g}", f"{other / mine:.1f}x"]
 
     print_table(
         ["KenLM's own probing file", "tallygram", "kenlm", "Faster by"],

@@ -264,6 +264,17 @@ def test_a_cut_file_is_an_error_and_a_full_table_is_no_hang(large):
         saved(full)
 
 
+@pytest.mark.kernels
+def test_spellings_are_read_when_needed_and_must_match_their_hashes(large):
+    content = saved(large, "m.bin")
+    changed = loaded(content[:-2] + b"?\0")
+    assert changed.score_batch(QUERIES).tolist() == loaded(content).score_batch(QUERIES).tolist()
+    assert len(changed.vocabulary) == len(large.vocabulary)
+    with pytest.raises(tg.InputError, match="do not match their hashes"):
+        changed.predict()
+    assert sorted(loaded(content).vocabulary) == sorted(large.vocabulary)
+
+
 def test_a_long_recovery_says_so_first(large, monkeypatch):
     monkeypatch.setattr("tallygram.formats.kenlm.recovery._PAIRS_A_SECOND", 1000)
     with messages() as said:

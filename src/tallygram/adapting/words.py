@@ -53,11 +53,11 @@ class ExtendedVocabulary(Vocabulary):
         return self.base.words + self.added
 
     @cached_property
-    def text(self) -> Bytes:  # type: ignore[override]
+    def text(self) -> Bytes:
         return np.concatenate([self.base.text, self.table.columns()[0]])
 
     @cached_property
-    def offsets(self) -> NDArray[np.int64]:  # type: ignore[override]
+    def offsets(self) -> NDArray[np.int64]:
         return np.concatenate([self.base.offsets, self.base.offsets[-1] + self.table.columns()[1][1:]])
 
     @property

@@ -107,7 +107,7 @@ class Counts(CountLookup, Counted):
 
     @cached_property
     def _query_tokenizer(self) -> Tokenizer:
-        return replace(self.tokenizer or Tokenizer(), takes_ids=self.vocabulary.is_of_token_ids)
+        return replace(self.tokenizer or Tokenizer(), vocabulary=self.vocabulary)
 
     def _word_ids(self, ngram: Sentence) -> list[int]:
         """For `CountLookup`, which splits only plain text itself."""

@@ -10,9 +10,8 @@ from libc.math cimport INFINITY, fabs, log10, signbit
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from tallygram.formats.kenlm.tables cimport (
-    MOST_SEARCHES, Table, ask_for, key_at, search, search_all, set_table, suffix_term, word_term
-)
+from tallygram.formats.kenlm.keys cimport suffix_term, word_term
+from tallygram.runtime.key_tables cimport MOST_SEARCHES, Table, ask_for, key_at, search, search_all, set_table
 from tallygram.runtime.native cimport check_index, prefetch
 from tallygram.scoring.scorer cimport MAX_ORDER, Scorer, Step
 from tallygram.text.word_table cimport NO_WORD, UNLISTED

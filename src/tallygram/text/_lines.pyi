@@ -4,8 +4,11 @@ from typing import Any
 
 from tallygram.text._segment import Segmenter
 from tallygram.text.subwords import Subwords
+from tallygram.text.vocabulary import Vocabulary
 
 INNER_CURLY_APOSTROPHE: re.Pattern[str]
+
+def takes_ids(vocabulary: Vocabulary | None) -> bool: ...
 
 class LineMaker:
     def __init__(

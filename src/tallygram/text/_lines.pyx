@@ -10,16 +10,21 @@ from tallygram.text._listing import listed_lines
 INNER_CURLY_APOSTROPHE = re.compile(r"’(?<=\w’)(?=[^\W\d])")
 
 
+cpdef bint takes_ids(vocabulary) except -1:
+    """Whether a number stands for the word that spells it. That may read all the words, so ask only at a number."""
+    return vocabulary is None or vocabulary.is_of_token_ids
+
+
 @cython.final
 cdef class LineMaker:
-    cdef bint lowercase, splits_words, splits_chars, folds_apostrophes, takes_lists, takes_ids
-    cdef object segmenter, space_token
+    cdef bint lowercase, splits_words, splits_chars, folds_apostrophes, takes_lists
+    cdef object vocabulary, segmenter, space_token
     cdef bint has_subwords, is_for_queries
     cdef object open_subwords  # called by the first sentence, since a model can be converted without the library
     cdef object list_pieces, spellings
 
     def __init__(self, tokenizer, segmenter, bytes space_token, open_subwords):
-        self.lowercase, self.takes_ids = tokenizer.lowercase, tokenizer.takes_ids
+        self.lowercase, self.vocabulary = tokenizer.lowercase, tokenizer.vocabulary
         self.splits_words, self.splits_chars = tokenizer.name == "words", tokenizer.name == "chars"
         self.folds_apostrophes = self.splits_words and tokenizer.folds_apostrophes
         self.segmenter, self.space_token = segmenter, space_token
@@ -58,7 +63,9 @@ cdef class LineMaker:
                     return without_end(self.list_pieces([self.normalize(sentence)])), True
                 return self.spaced(sentence), False
             if type(sentence) is list and self.takes_lists:
-                line = listed_lines([sentence], self.spellings, self.takes_ids)
+                line = listed_lines([sentence], self.spellings)
+                if line is None and not self.has_subwords and takes_ids(self.vocabulary):
+                    line = listed_lines([sentence], None, spells_numbers=True)
                 return (without_end(line), True) if line else None
         except (UnicodeEncodeError, TypeError, RuntimeError):  # a lone surrogate, as each library reports it
             pass

@@ -46,11 +46,11 @@ def fill_short_hashes(const uint8_t[::1] text, const int64_t[::1] offsets, uint1
     cdef Py_ssize_t i
     with nogil:
         for i in range(hashes.shape[0]):
-            hashes[i] = murmur_hash(&text[offsets[i]], offsets[i + 1] - offsets[i]) >> 48
+            hashes[i] = murmur_hash(&text[offsets[i]], offsets[i + 1] - offsets[i], &text[0] + text.shape[0]) >> 48
 
 
 def split_at_zeros(const uint8_t[::1] data, uint8_t[::1] text, int64_t[::1] offsets):
-    """Pack words that each end in a zero byte, until the offsets are filled. Returns how many there were."""
+    """Pack words that each end in a zero byte, until the offsets are filled."""
     cdef Py_ssize_t i, size = 0, words = 0
     with nogil:
         offsets[0] = 0
@@ -61,4 +61,3 @@ def split_at_zeros(const uint8_t[::1] data, uint8_t[::1] text, int64_t[::1] offs
             size += data[i] != 0
             offsets[words + 1] = size
             words += data[i] == 0
-    return words

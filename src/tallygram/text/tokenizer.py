@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from tallygram.io.files import PathName, open_raw
 from tallygram.runtime.arrays import Bytes
 from tallygram.runtime.errors import UsageError, option
-from tallygram.text._lines import INNER_CURLY_APOSTROPHE, LineMaker
+from tallygram.text._lines import INNER_CURLY_APOSTROPHE, LineMaker, takes_ids
 from tallygram.text._segment import Role, Segmenter
 from tallygram.text.subwords import SUBWORD_KINDS, Subwords, open_subwords, tokenizer_file
 from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary, pack
@@ -63,7 +63,7 @@ class Tokenizer:
     folds_apostrophes: bool = field(default=True, repr=False, compare=False)
     # Set by `for_queries`, since a model's own tokeniser knows a little about the model.
     is_for_queries: bool = field(default=False, repr=False, compare=False)
-    takes_ids: bool = field(default=True, repr=False, compare=False)
+    vocabulary: Vocabulary | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "lowercase", bool(self.lowercase))
@@ -107,7 +107,7 @@ class Tokenizer:
 
     def for_queries(self, vocabulary: Vocabulary) -> "Tokenizer":
         """It refuses token ids unless the vocabulary is made of them, and never turns text into a literal `<unk>`."""
-        return replace(self.fitted_to(vocabulary), is_for_queries=True, takes_ids=vocabulary.is_of_token_ids)
+        return replace(self.fitted_to(vocabulary), is_for_queries=True, vocabulary=vocabulary)
 
     def could_give(self, vocabulary: Vocabulary) -> bool:
         """Whether each of these words is a token that it would leave as it is."""
@@ -175,7 +175,7 @@ class Tokenizer:
                 return token
             return SPACE_TOKEN if self.name == "chars" and token.isspace() else self.normalize(token)
         number, subwords = operator.index(token), self.subwords
-        if not (subwords or self.takes_ids):
+        if not (subwords or takes_ids(self.vocabulary)):
             raise UsageError(
                 f"{number} is a number, but this vocabulary holds words, not token ids. "
                 f'For the word at that place write model.vocabulary[{number}], and for the number itself "{number}"'

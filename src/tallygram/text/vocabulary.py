@@ -52,13 +52,24 @@ class Vocabulary(Sequence[str]):
         """Take sorted, packed words; a ValueError says that they are not fit to use."""
         if len(offsets) < 2 or offsets[0] != 0 or offsets[-1] != len(text) or (offsets[1:] <= offsets[:-1]).any():
             raise ValueError("the offsets of its words are out of order")
-        self.table = WordTable()
-        self.table.add_all(text, offsets)
-        self.start_id, self.end_id, self.unknown_id = (self.table.id(word.encode()) for word in SPECIAL_WORDS)
-        if self.table.size != len(offsets) - 1 or min(self.start_id, self.end_id, self.unknown_id) < 0:
+        table = WordTable()
+        table.add_all(text, offsets)
+        self._use_table(table)
+        if table.size != len(offsets) - 1 or min(self.start_id, self.end_id, self.unknown_id) < 0:
             raise ValueError("a word is repeated, or a special word is missing")
-        self.text, self.offsets = self.table.columns()
-        self.text.flags.writeable = self.offsets.flags.writeable = False
+
+    def _use_table(self, table: WordTable) -> None:
+        self.table = table
+        self.start_id, self.end_id, self.unknown_id = (table.id(word.encode()) for word in SPECIAL_WORDS)
+
+    @cached_property
+    def text(self) -> Bytes:
+        """The words' bytes, end to end."""
+        return _read_only(self.table.columns()[0])
+
+    @cached_property
+    def offsets(self) -> NDArray[np.int64]:
+        return _read_only(self.table.columns()[1])
 
     @classmethod
     def sorted_from(
@@ -103,7 +114,7 @@ class Vocabulary(Sequence[str]):
         [table.unknown_alias] = table.add_all(*pack([unknown_alias.encode()]))
         return table
 
-    @property
+    @cached_property
     def is_of_token_ids(self) -> bool:
         """Whether most of its words are numbers, as in a model that was trained on token ids."""
         numbers = bisect_left(self, ":") - bisect_left(self, "0")  # ":" is the character after "9"
@@ -186,3 +197,8 @@ class Vocabulary(Sequence[str]):
 
     def __repr__(self) -> str:
         return f"<Vocabulary of {len(self):,} words>"
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    array.flags.writeable = False
+    return array

@@ -2,6 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from tallygram.runtime.key_tables cimport Table
 from tallygram.runtime.native cimport bytes_among, lowest_bit
 
 cdef enum:
@@ -51,9 +52,15 @@ cdef class WordTable:
     cdef int64_t text_capacity
     cdef uint64_t slot_count
     cdef int shift
+    # For a table `in_file`: that file's slots, the number of its words, and a call for spellings that are yet unread.
+    cdef Table file_slots
+    cdef object file_slot_array, read_spellings
+    cdef uint32_t file_words
 
     cdef int reserve(self, int64_t words, int64_t text_bytes) except -1
     cdef int32_t insert(self, const uint8_t* word, int64_t length) except -2 nogil
+    cdef int need_spellings(self) except -1
+    cdef inline int32_t id_in_file(self, uint64_t key, uint64_t slot) noexcept nogil
     cdef int32_t find(self, const uint8_t* word, int64_t length) noexcept nogil
     cdef int look_up(
         self, const uint8_t** edges, int count, const uint8_t* limit, bint add, int32_t* ids
@@ -67,18 +74,24 @@ cdef class WordTable:
     ) except -1 nogil
 
 
-cdef inline uint64_t murmur_hash(const uint8_t* word, int64_t length) noexcept nogil:
-    """Austin Appleby's MurmurHash64A with the seed 0, by which KenLM's files know a word."""
+cdef inline uint64_t murmur_hash(const uint8_t* word, int64_t length, const uint8_t* limit) noexcept nogil:
+    """Austin Appleby's MurmurHash64A with the seed 0, by which KenLM's files know a word.
+
+    It is quicker where it may read on, up to a `limit`.
+    """
     cdef uint64_t factor = 0xC6A4A7935BD1E995ULL, hash = <uint64_t>length * factor, chunk
     cdef int64_t at
     for at in range(0, length - 7, 8):
         memcpy(&chunk, word + at, 8)
         chunk *= factor
         hash = (hash ^ (chunk ^ chunk >> 47) * factor) * factor
-    if length & 7:
-        chunk = 0
+    chunk = 0
+    if limit - word >= length + 8:
+        memcpy(&chunk, word + (length & ~7), 8)
+        chunk &= (1ULL << 8 * (length & 7)) - 1
+    else:
         memcpy(&chunk, word + (length & ~7), length & 7)
-        hash = (hash ^ chunk) * factor
+    hash = (hash ^ chunk) * (factor if length & 7 else 1)
     hash = (hash ^ hash >> 47) * factor
     return hash ^ hash >> 47
 

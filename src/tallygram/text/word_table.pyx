@@ -3,7 +3,10 @@
 cimport cython
 from libc.string cimport memchr, memcmp, memcpy, memset
 
+from tallygram.runtime.key_tables cimport home_of, key_at, search, search_all, set_table
 from tallygram.runtime.native cimport check_index, prefetch
+
+from functools import partial
 
 import numpy as np
 
@@ -128,6 +131,41 @@ cdef class WordTable:
         self.unknown_alias = UNLISTED
         self.reserve(0, 0)
 
+    @staticmethod
+    def in_file(slots, int64_t most_tried, uint32_t words, read_spellings):
+        """A table that reads a KenLM file's own slots of a `murmur_hash` and an id, and so takes no time to build.
+
+        `<unk>` has the id 0, and any marker that the file lacks comes after its words. No word can be added.
+        `read_spellings(table, those markers)` gives all the words, packed, when they are first needed.
+        """
+        cdef WordTable table = WordTable()
+        cdef uint64_t i
+        set_table(&table.file_slots, slots, most_tried)
+        table.file_slot_array, table.file_words = slots, words
+        lacking = [marker for marker in (b"<s>", b"</s>") if table.id(marker) == NO_WORD]
+        for word in (b"<unk>", *lacking):
+            table.insert(word, len(word))
+        for i in range(table.slot_count):
+            table.slots[i].id += words - 1 if table.slots[i].id else 0
+        table.size, table.read_spellings = words + len(lacking), partial(read_spellings, lacking=lacking)
+        return table
+
+    cdef int need_spellings(self) except -1:
+        cdef const uint8_t[::1] text
+        cdef const int64_t[::1] offsets
+        if self.read_spellings is not None:
+            text, offsets = packed = self.read_spellings(self)
+            if self.read_spellings is not None:  # or else another thread has read them meanwhile
+                self.text, self.offsets = <uint8_t*>&text[0], <int64_t*>&offsets[0]
+                (self.text_array, self.offset_array), self.read_spellings = packed, None
+        return 0
+
+    cdef inline int32_t id_in_file(self, uint64_t key, uint64_t slot) noexcept nogil:
+        """Given the slot at which a search ended."""
+        cdef uint32_t found
+        memcpy(&found, self.file_slots.data + slot * self.file_slots.stride + 8, 4)
+        return found | -<int32_t>((key_at(&self.file_slots, slot) != key) | (found - 1 >= self.file_words - 1))
+
     cdef int reserve(self, int64_t words, int64_t text_bytes) except -1:
         """Make room for this many words and bytes in all, with at most two slots of three in use."""
         cdef uint8_t[::1] memory
@@ -185,13 +223,16 @@ cdef class WordTable:
 
     cdef int32_t find(self, const uint8_t* word, int64_t length) noexcept nogil:
         cdef int32_t found = NO_WORD if self.below is None else self.below.find(word, length)
+        cdef uint64_t hash
+        if self.file_slots.data:
+            hash = murmur_hash(word, length, word + length)
+            found = self.id_in_file(hash, search(&self.file_slots, hash, home_of(&self.file_slots, hash)))
         if found != NO_WORD:
             return found
         cdef Slot key = key_of(word, length, word + length)
         cdef Slot* slot = slot_for(self, word, length, &key, hash_of(word, length, &key))
-        cdef uint64_t hash
         if slot.tail == 0 and self.holds_hashes:
-            hash, word = murmur_hash(word, length), <const uint8_t*>&hash
+            hash, word = murmur_hash(word, length, word + length), <const uint8_t*>&hash
             key = key_of(word, 8, word + 8)
             slot = slot_for(self, word, 8, &key, hash_of(word, 8, &key))
         return self.first_id + slot.id if slot.tail else NO_WORD
@@ -205,8 +246,17 @@ cdef class WordTable:
         cdef int64_t length
         cdef Slot* slot
         cdef int i
+        cdef uint64_t ends[SPLIT_TOKENS]
         if self.below is not None:
             self.below.look_up(edges, count, limit, False, ids)
+        elif self.file_slots.data:
+            for i in range(count):
+                hashes[i] = murmur_hash(edges[2 * i], edges[2 * i + 1] - edges[2 * i], limit)
+            search_all(self.file_slots, count, hashes, ends)
+            for i in range(count):
+                ids[i] = self.id_in_file(hashes[i], ends[i])
+            add = False
+        if self.below is not None or self.file_slots.data:
             for i in range(count):
                 if ids[i] == NO_WORD:
                     length = edges[2 * i + 1] - edges[2 * i]
@@ -337,7 +387,7 @@ cdef class WordTable:
         cdef int32_t[::1] ids = out
         cdef const uint8_t* edges[2 * SPLIT_TOKENS]
         cdef Py_ssize_t first = 0, batch
-        if add and self.below is None:
+        if add and self.below is None and not self.file_slots.data:
             self.reserve(max(self.size, count), text.shape[0])
         with nogil:
             while first < count:
@@ -353,11 +403,13 @@ cdef class WordTable:
         """Of the word at a place among its own, which may be counted from the end."""
         if not -self.size <= place < self.size:
             raise IndexError(f"there are {self.size} words, so none has the id {place}")
+        self.need_spellings()
         cdef const int64_t* offsets = self.offsets + (place + self.size if place < 0 else place)
         return self.text[offsets[0] : offsets[1]].decode("utf-8", "replace")
 
     def columns(self):
         """The words' bytes, end to end in the order of their ids, and the offsets between them."""
+        self.need_spellings()
         return self.text_array[: self.offsets[self.size]], self.offset_array[: self.size + 1]
 
     def heads(self):
@@ -377,5 +429,5 @@ def word_hashes(const uint8_t[::1] text, const int64_t[::1] offsets):
     cdef uint64_t[::1] hashes = out
     cdef Py_ssize_t i
     for i in range(hashes.shape[0]):
-        hashes[i] = murmur_hash(&text[offsets[i]], offsets[i + 1] - offsets[i])
+        hashes[i] = murmur_hash(&text[offsets[i]], offsets[i + 1] - offsets[i], &text[0] + text.shape[0])
     return out

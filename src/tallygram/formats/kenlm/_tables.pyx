@@ -3,7 +3,8 @@
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from tallygram.formats.kenlm.tables cimport Table, home_of, key_at, search, set_table, suffix_term, word_term
+from tallygram.formats.kenlm.keys cimport suffix_term, word_term
+from tallygram.runtime.key_tables cimport Table, home_of, key_at, search, set_table
 from tallygram.runtime.native cimport prefetch, row_t
 
 import numpy as np

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.formats.kenlm.header import WORD_SLOT, Header, Sections
-from tallygram.formats.kenlm.words import FileVocabulary, HashedVocabulary, hashes_as_words, read_spellings
+from tallygram.formats.kenlm.words import HashedVocabulary, ProbingVocabulary, hashes_as_words, with_words
 from tallygram.io.array_file import crc32, damaged
 from tallygram.io.mapping import MappedFile
 from tallygram.ngrams.settings import ModelSettings
@@ -34,7 +34,7 @@ class ProbingFile:
 
     @classmethod
     def read(cls, content: bytes | MappedFile, name: str) -> "ProbingFile":
-        """Reads only the header and the words."""
+        """Reads only the header, unless the file has no spellings."""
         file = Sections(content, name)
         header = Header.read(file)
         version, word_count = file.take(2, "<u4").tolist()
@@ -43,19 +43,9 @@ class ProbingFile:
         tables = [file.take(header.sizes[0] + 1, header.slot_type(1))[:word_count]]
         tables += [file.take(header.slots(k), header.slot_type(k)) for k in range(2, len(header.sizes) + 1)]
         if header.has_words:
-            text, offsets = read_spellings(file, word_count)
+            vocabulary: Vocabulary = ProbingVocabulary(file, word_slots, _most_tried(header), word_count)
         else:
-            filled = word_slots[word_slots["key"] != 0]
-            file.require(len(filled) == word_count - 1, "its vocabulary makes no sense")
-            text, offsets = hashes_as_words(filled["key"][np.argsort(filled["id"])])
-        for marker, hash in zip((START, END), word_hashes(*pack([START.encode(), END.encode()])), strict=True):
-            if hash not in word_slots["key"]:
-                text = np.append(text, np.frombuffer(marker.encode(), np.uint8))
-                offsets = np.append(offsets, len(text))
-        try:
-            vocabulary = (FileVocabulary if header.has_words else HashedVocabulary)(text, offsets)
-        except ValueError as error:
-            raise damaged(name, str(error)) from None
+            vocabulary = _hashed_vocabulary(file, word_slots, word_count)
         return cls(content, name, header, vocabulary, word_count, tables)
 
     @property
@@ -64,8 +54,7 @@ class ProbingFile:
 
     @property
     def most_tried(self) -> int:
-        """Far more slots than any search needs, as runs of filled slots grow with 1 / (the share that is empty)^2."""
-        return max(_LEAST_TRIED, int(100 / max(1 - 1 / self.header.multiplier, 1e-3) ** 2))
+        return _most_tried(self.header)
 
     @property
     def mapped(self) -> MappedFile | None:
@@ -81,6 +70,21 @@ class ProbingFile:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _read_again, (bytes(Sections(self.content, self.name).data), self.name, self.settings)
+
+
+def _most_tried(header: Header) -> int:
+    """Far more slots than any search needs, as runs of filled slots grow with 1 / (the share that is empty)^2."""
+    return max(_LEAST_TRIED, int(100 / max(1 - 1 / header.multiplier, 1e-3) ** 2))
+
+
+def _hashed_vocabulary(file: Sections, word_slots: NDArray[np.void], word_count: int) -> HashedVocabulary:
+    filled, markers = word_slots[word_slots["key"] != 0], [START.encode(), END.encode()]
+    file.require(len(filled) == word_count - 1, "its vocabulary makes no sense")
+    lacking = [word for word, key in zip(markers, word_hashes(*pack(markers)), strict=True) if key not in filled["key"]]
+    try:
+        return HashedVocabulary(*with_words(hashes_as_words(filled["key"][np.argsort(filled["id"])]), lacking))
+    except ValueError as error:
+        raise damaged(file.name, str(error)) from None
 
 
 def _read_again(content: bytes, name: str, settings: ModelSettings) -> ProbingFile:

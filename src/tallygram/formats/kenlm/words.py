@@ -1,6 +1,7 @@
 """The words of a KenLM file. It finds them by a 64-bit hash, and has their spellings last, if at all."""
 
 from functools import cached_property
+from itertools import accumulate
 from typing import TypeAlias
 
 import numpy as np
@@ -11,6 +12,7 @@ from tallygram.formats.printing import print_columns
 from tallygram.ngrams.segments import segment_of
 from tallygram.runtime.arrays import Bytes, WordIds
 from tallygram.runtime.errors import OutputError, quoted
+from tallygram.runtime.parallel import blocks
 from tallygram.text._packed import split_at_zeros
 from tallygram.text.vocabulary import END, SPECIAL_WORDS, START, UNKNOWN, Vocabulary, pack
 from tallygram.text.word_table import WordTable, word_hashes
@@ -30,6 +32,25 @@ class FileVocabulary(Vocabulary):
         return type(self), (self.text, self.offsets)
 
 
+class ProbingVocabulary(FileVocabulary):
+    """Finds words in the file's own hash table, and reads their spellings only if something needs them."""
+
+    def __init__(self, file: Sections, slots: NDArray[np.void], most_tried: int, count: int) -> None:
+        """`file` has been read up to the spellings."""
+
+        def spellings(table: WordTable, lacking: list[bytes]) -> Packed:
+            text, offsets = with_words(read_spellings(file, count), lacking)
+            ids = table.add_all(text, offsets, add=False)
+            file.require(np.array_equal(ids, np.arange(len(ids))), "its words do not match their hashes")
+            return text, offsets
+
+        _require_spellings(file, count)
+        self._use_table(WordTable.in_file(slots, most_tried, count, spellings))
+
+    def __reduce__(self) -> tuple[type[Vocabulary], Packed]:
+        return FileVocabulary, (self.text, self.offsets)
+
+
 class HashedVocabulary(FileVocabulary):
     """That of a file with no spellings. Each word but the special ones is the eight bytes of its hash."""
 
@@ -41,14 +62,24 @@ class HashedVocabulary(FileVocabulary):
         return self.table
 
 
+def _require_spellings(file: Sections, count: int) -> None:
+    """Each ends in a zero byte. Other data may follow them, which is left unread."""
+    parts = (file.data[block] for block in blocks(len(file.data), file.at))
+    ends = accumulate(len(part) - np.count_nonzero(part) for part in parts)
+    file.require(any(found >= count for found in ends), "it is cut short among its words")
+
+
 def read_spellings(file: Sections, count: int) -> Packed:
-    """Each ends in a zero byte. Other data may follow them."""
-    rest = file.data[file.at :]
-    file.require(count <= len(rest), "it is cut short among its words")
-    text, offsets = np.empty(len(rest), np.uint8), np.empty(count + 1, np.int64)
-    file.require(split_at_zeros(rest, text, offsets) == count, "it is cut short among its words")
+    _require_spellings(file, count)
+    text, offsets = np.empty(len(file.data) - file.at, np.uint8), np.empty(count + 1, np.int64)
+    split_at_zeros(file.data[file.at :], text, offsets)
     file.require(np.diff(offsets).all() and text[: offsets[1]].tobytes() == UNKNOWN.encode(), "its words make no sense")
     return text[: offsets[-1]], offsets
+
+
+def with_words(packed: Packed, more: list[bytes]) -> Packed:
+    text, offsets = pack(more)
+    return np.append(packed[0], text), np.append(packed[1], len(packed[0]) + offsets[1:])
 
 
 def hashes_as_words(hashes: NDArray[np.uint64]) -> Packed:

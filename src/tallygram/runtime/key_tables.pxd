@@ -1,7 +1,7 @@
-# KenLM's hash tables. A slot starts with an n-gram's 64-bit key, which is 0 if the slot is empty, and floats follow it.
+# Hash tables as KenLM's files have them. A slot starts with a 64-bit key, which is 0 if the slot is empty.
 # A search starts at the key modulo the number of slots, and steps on by one.
 
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from tallygram.runtime.native cimport check_index, high_product, prefetch, unpredictable
@@ -25,16 +25,6 @@ cdef inline int set_table(Table* table, slots, int64_t most_tried) except -1:
     table.reciprocal = 0xFFFFFFFFFFFFFFFFULL // table.slots
     table.most_tries = min(most_tried, len(slots)) // SLOTS_AT_ONCE + 2 * SLOTS_AT_ONCE  # the last slots go one by one
     return 0
-
-
-# The key of a word is its id. That of a longer n-gram is suffix_term(key of its suffix) ^ word_term(its first word).
-
-cdef inline uint64_t suffix_term(uint64_t key) noexcept nogil:
-    return key * 8978948897894561157ULL
-
-
-cdef inline uint64_t word_term(uint32_t word) noexcept nogil:
-    return (<uint64_t>word + 1) * 17894857484156487943ULL
 
 
 cdef inline uint64_t home_of(const Table* table, uint64_t key) noexcept nogil:
