@@ -18,14 +18,18 @@ def usable_memory(root: Path = Path("/")) -> int:
     import resource
 
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for folder in _control_groups("memory", root):
-        for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
-            limits += _numbers_in(folder / name)
+    limits += [number for path in _memory_limit_files(root) for number in _numbers_in(path)]
     for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA):
         if (addresses := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
             # These limits also count pages that are never touched: those of stacks, and the spare half of arrays.
             limits.append(addresses // 2)
     return min(limits)
+
+
+@cache  # finding them takes as long as the rest of opening a model
+def _memory_limit_files(root: Path) -> list[Path]:
+    names = ("memory.max", "memory.high", "memory.limit_in_bytes")
+    return [path for folder in _control_groups("memory", root) for name in names if (path := folder / name).exists()]
 
 
 def available_cores() -> int:

@@ -12,7 +12,7 @@ from libc.string cimport memcpy, memset
 
 from tallygram.formats.kenlm.keys cimport suffix_term, word_term
 from tallygram.runtime.key_tables cimport MOST_SEARCHES, Table, ask_for, key_at, search, search_all, set_table
-from tallygram.runtime.native cimport check_index, prefetch
+from tallygram.runtime.native cimport check_index, prefetch, unpredictable
 from tallygram.scoring.scorer cimport MAX_ORDER, Scorer, Step
 from tallygram.text.word_table cimport NO_WORD, UNLISTED
 
@@ -152,60 +152,56 @@ cdef class ProbingScorer(Scorer):
         """Goes order by order over a window of words, so that their cache misses overlap.
 
         Place 0 of each array is the word before the window. `words` starts with as many more as a history can have.
+        An n-gram that was not found has the weight -0, as if nothing longer started with it.
         """
         cdef uint32_t all_words[MAX_ORDER + WINDOW + 1]
         cdef uint32_t* words = all_words + MAX_ORDER
-        cdef float log_backoffs[MAX_ORDER][WINDOW + 1]  # for each order, of the n-gram that ends at each word
-        cdef float best[WINDOW + 1]
+        cdef float log_backoffs[MAX_ORDER][WINDOW + 2]  # for each order, of the n-gram that ends at each word
+        cdef float best[WINDOW + 2]
         cdef double sums[WINDOW + 1]
-        cdef int depths[WINDOW + 1]
-        cdef int kept[WINDOW + 1]  # the length of the state after each word
-        cdef int searching[WINDOW + 1]
-        cdef uint64_t keys[WINDOW + 1]
-        cdef uint64_t sought[WINDOW]
+        cdef int depths[WINDOW + 2]
+        cdef Py_ssize_t searching[WINDOW]  # the places of the words whose search goes on
+        cdef uint64_t keys[WINDOW]  # for each of those
         cdef uint64_t slots[WINDOW]
         cdef Table table  # a copy, whose fields can stay in registers
         cdef Values values
+        cdef float* weights
         cdef Py_ssize_t top = self.order, count, i, j, k, waiting, asked
+        cdef uint64_t key
         cdef bint is_word, is_found
         cdef double total = 0, value
         memset(all_words, 0, (MAX_ORDER + 1) * sizeof(uint32_t))
-        kept[0] = 0
+        for k in range(top):
+            log_backoffs[k][0] = -0.0
         while size:
-            count, waiting = min(size, WINDOW), 0
+            count, waiting, weights = min(size, WINDOW), 0, log_backoffs[0]
             for i in range(1, count + 1):
                 words[i] = self.file_id(ids[i - 1])
                 prefetch(self.tables[0].data + words[i] * self.tables[0].stride)
             for i in range(1, count + 1):
                 values, is_word = self.unigram(words[i]), ids[i - 1] != NO_WORD and ids[i - 1] != self.start_id
-                keys[i], best[i], log_backoffs[0][i] = words[i], values.log_prob, values.log_backoff
-                depths[i] = ids[i - 1] != NO_WORD
-                kept[i] = is_history(values.log_backoff) if is_word else depths[i]
-                searching[waiting] = i
-                waiting += is_word & (not signbit(values.log_prob))
+                best[i], weights[i], depths[i] = values.log_prob, values.log_backoff, ids[i - 1] != NO_WORD
+                if not is_word:  # <s> is always a history
+                    weights[i] = -0.0 if ids[i - 1] == NO_WORD else weights[i] if weights[i] else 0
+                searching[waiting], keys[waiting] = i, suffix_term(words[i]) ^ word_term(words[i - 1])
+                waiting += is_word & (not signbit(values.log_prob)) & is_history(weights[i - 1])
             for k in range(1, top):
-                table, asked = self.tables[k], 0
-                for j in range(waiting):
-                    i = searching[asked] = searching[j]
-                    asked += kept[i - 1] >= k
+                table, weights, asked, waiting = self.tables[k], log_backoffs[k], waiting, 0
+                for i in range(1, count + 1):
+                    weights[i] = -0.0
+                search_all(table, asked, keys, slots)
                 for j in range(asked):
-                    i = searching[j]
-                    sought[j] = keys[i] = suffix_term(keys[i]) ^ word_term(words[i - k])
-                search_all(table, asked, sought, slots)
-                waiting = 0
-                for j in range(asked):
-                    i = searching[j]
-                    values, is_found = values_at(&table, slots[j], k + 1 == top), key_at(&table, slots[j]) == sought[j]
-                    best[i * is_found], log_backoffs[k][i] = values.log_prob, values.log_backoff  # place 0 is spare
-                    depths[i] += is_found
-                    kept[i] += (k + 1 - kept[i]) & -<int>(is_found & is_history(values.log_backoff))
-                    searching[waiting] = i
-                    waiting += is_found & (not signbit(values.log_prob))
+                    i, key = searching[j], keys[j]
+                    values, is_found = values_at(&table, slots[j], k + 1 == top), key_at(&table, slots[j]) == key
+                    searching[waiting], keys[waiting] = i, suffix_term(key) ^ word_term(words[i - k - 1])
+                    waiting += is_found & (not signbit(values.log_prob)) & is_history(weights[i - 1])
+                    i = unpredictable(i if is_found else WINDOW + 1)  # a spare place
+                    best[i], weights[i], depths[i] = values.log_prob, values.log_backoff, k + 1
             for i in range(1, count + 1):
                 sums[i] = (self.log_share if ids[i - 1] == UNLISTED else 0) - fabs(best[i])
             for k in range(top - 1):
                 for i in range(1, count + 1):
-                    sums[i] += or_zero(log_backoffs[k][i - 1], (depths[i] <= <int>k + 1) & (<int>k < kept[i - 1]))
+                    sums[i] += or_zero(log_backoffs[k][i - 1], depths[i] <= <int>k + 1)
             for i in range(1, count + 1):
                 value = sums[i] if ids[i - 1] != NO_WORD and ids[i - 1] != self.start_id else 0
                 total += value
@@ -213,7 +209,6 @@ cdef class ProbingScorer(Scorer):
                     log_probs[i - 1], orders[i - 1] = value, depths[i]
             for k in range(top - 1, -1, -1):
                 words[-k], log_backoffs[k][0] = words[count - k], log_backoffs[k][count]
-            kept[0] = kept[count]
             ids, size = ids + count, size - count
             if log_probs:
                 log_probs, orders = log_probs + count, orders + count
