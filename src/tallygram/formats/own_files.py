@@ -27,6 +27,7 @@ from tallygram.runtime import progress
 from tallygram.runtime.arrays import Integers
 from tallygram.runtime.pages import transient
 from tallygram.runtime.resources import Resources
+from tallygram.text._packed import are_in_byte_order
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import Vocabulary, check_unknown_spelling
 from tallygram.text.vocabulary_rules import MappedWords
@@ -166,6 +167,9 @@ def _reading(file: ArrayFile) -> Iterator[tuple[Vocabulary, int, dict[str, Any]]
         check_unknown_spelling(unk)
         if tokenizer is not None:
             tokenizer = Tokenizer.from_description(tokenizer, bytes(file.arrays.get("vocabulary.tokenizer", b"")))
-        yield Vocabulary(text, offsets), order, {"tokenizer": tokenizer, "unk": unk}
+        vocabulary = Vocabulary(text, offsets)
+        if not are_in_byte_order(text, offsets):
+            raise ValueError("its words are out of order")
+        yield vocabulary, order, {"tokenizer": tokenizer, "unk": unk}
     except (ValueError, LookupError, TypeError, OverflowError) as error:
         raise damaged(file.name, str(error)) from None

@@ -1,7 +1,7 @@
 """Loops over packed words: their bytes end to end, and the offsets between them."""
 
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
 
 from tallygram.runtime.native cimport check_index, prefetch
 from tallygram.text.word_table cimport murmur_hash
@@ -61,3 +61,15 @@ def split_at_zeros(const uint8_t[::1] data, uint8_t[::1] text, int64_t[::1] offs
             size += data[i] != 0
             offsets[words + 1] = size
             words += data[i] == 0
+
+
+def are_in_byte_order(const uint8_t[::1] text, const int64_t[::1] offsets):
+    """For words that are all different."""
+    cdef Py_ssize_t i, length, next_length
+    cdef int sign
+    for i in range(offsets.shape[0] - 2):
+        length, next_length = offsets[i + 1] - offsets[i], offsets[i + 2] - offsets[i + 1]
+        sign = memcmp(&text[offsets[i]], &text[offsets[i + 1]], min(length, next_length))
+        if sign > 0 or (sign == 0 and length > next_length):
+            return False
+    return True
