@@ -96,7 +96,7 @@ cdef class CacheScorer(Scorer):
         self.clear()
 
     def content_hash(self):
-        return hash((self.model.new_state().model_tag, LEVELS))
+        return hash((self.model.state_tag(), LEVELS))
 
     def use_vocabulary(self, vocabulary):
         self.vocabulary = vocabulary

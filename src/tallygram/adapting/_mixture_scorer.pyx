@@ -67,7 +67,7 @@ cdef class MixtureScorer(Scorer):
 
     def content_hash(self):
         cdef Scorer scorer
-        return hash((*[scorer.new_state().model_tag for scorer in self.scorers], *self.weights))
+        return hash((*[scorer.state_tag() for scorer in self.scorers], *self.weights))
 
     def part_states(self, State state not None):
         self.check_state(state)

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
@@ -56,10 +56,11 @@ class RowPrinter:
 
     def _pieces(self, rows: Rows, with_backoffs: bool) -> Iterator[Bytes]:
         words, row = np.ascontiguousarray(rows.words.T), 0
-        columns: dict[str, Any] = {"counts": rows.values}
         if rows.values.dtype == LOG_PAIR:
-            np.minimum(rows.values["log_prob"], 0, out=rows.values["log_prob"])
-            columns = {f"{name}s": rows.values[name] for name in ("log_prob", "log_backoff")[: 1 + with_backoffs]}
+            log_backoffs = rows.values["log_backoff"] if with_backoffs else None
+            printed = partial(print_rows, log_probs=np.minimum(rows.values["log_prob"], 0), log_backoffs=log_backoffs)
+        else:
+            printed = partial(print_rows, counts=rows.values)
         while row < len(rows.values):
-            lines, row = print_rows(words, self._text, self._offsets, row, _PIECE_BYTES, **columns)
+            lines, row = printed(words, self._text, self._offsets, row, _PIECE_BYTES)
             yield lines

@@ -64,7 +64,7 @@ cdef class ProbingScorer(Scorer):
     def __init__(self, file):
         super().__init__(file.vocabulary, file.settings, len(file.tables), len(file.tables), file)
         for k, slots in enumerate(file.tables):
-            set_table(&self.tables[k], slots, file.most_tried)
+            set_table(&self.tables[k], slots, file.header.most_tried)
         self.log_share = -log10(file.settings.unknown_words)
 
     def content_hash(self):

@@ -25,7 +25,7 @@ cdef class State:
     cdef int size
 
 
-cdef State allocate_state(uint64_t model_tag, int size)  # with cells that are still to be written
+cdef State copied_state(uint64_t model_tag, int size, const int64_t* cells)
 
 
 cdef class Scorer:
@@ -51,6 +51,7 @@ cdef class Scorer:
         self, const int32_t* ids, Py_ssize_t size, double* log_probs, uint8_t* orders
     ) noexcept nogil
 
+    cdef uint64_t state_tag(self) except 0
     cdef State new_state(self)
     cdef State state_of(self, const int64_t* cells)
     cdef int check_state(self, State state) except -1

@@ -46,13 +46,21 @@ cdef class State:
         return "<State>"
 
 
-cdef State allocate_state(uint64_t model_tag, int size):
+cdef inline State allocate_state(uint64_t model_tag, int size):
     cdef State state = State.__new__(State)
     state.cells = state.inline_cells
     if size > INLINE_CELLS:
         state.more_cells = PyBytes_FromStringAndSize(NULL, size * sizeof(int64_t))
         state.cells = <int64_t*><char*>state.more_cells
     state.model_tag, state.size = model_tag, size
+    return state
+
+
+cdef State copied_state(uint64_t model_tag, int size, const int64_t* cells):
+    cdef State state = allocate_state(model_tag, size)
+    cdef int i
+    for i in range(size):
+        state.cells[i] = cells[i]
     return state
 
 
@@ -124,22 +132,21 @@ cdef class Scorer:
         free(cells)
         return total
 
-    cdef State new_state(self):
-        """With cells that are still to be written."""
+    cdef uint64_t state_tag(self) except 0:
         if not self.tag:
             self.tag = self.content_hash() & (2**64 - 1) | 1
-        return allocate_state(self.tag, self.state_size)
+        return self.tag
+
+    cdef State new_state(self):
+        """With cells that are still to be written."""
+        return allocate_state(self.tag or self.state_tag(), self.state_size)
 
     cdef State state_of(self, const int64_t* cells):
-        cdef State state = self.new_state()
-        cdef int i
-        for i in range(self.state_size):
-            state.cells[i] = cells[i]
-        return state
+        return copied_state(self.state_tag(), self.state_size, cells)
 
     cdef int check_state(self, State state) except -1:
         if not self.tag:
-            self.new_state()
+            self.state_tag()
         if state.model_tag != self.tag or state.size != self.state_size or not self.accepts(state.cells):
             raise UsageError("this state comes from another model")
         return 0

@@ -4,7 +4,7 @@ cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.string cimport memcpy
 
-from tallygram.scoring.scorer cimport allocate_state
+from tallygram.scoring.scorer cimport copied_state
 
 import numpy as np
 
@@ -40,11 +40,7 @@ cdef class States:
         return states
 
     cdef State state_at(self, Py_ssize_t place):
-        cdef State state = allocate_state(self.model_tag, self.state_size)
-        cdef int k
-        for k in range(self.state_size):
-            state.cells[k] = self.cells[place * self.state_size + k]
-        return state
+        return copied_state(self.model_tag, self.state_size, self.cells + place * self.state_size)
 
     def __iter__(self):
         return iter([self.state_at(i) for i in range(self.count)])
@@ -75,7 +71,7 @@ def restore_states(uint64_t model_tag, state_size, bytes memory):
 
 cdef States new_states(Scorer scorer, Py_ssize_t count):
     """With cells that are still to be written."""
-    cdef States states = allocate_states(scorer.new_state().model_tag, scorer.state_size, count)
+    cdef States states = allocate_states(scorer.state_tag(), scorer.state_size, count)
     states.scorer = scorer
     return states
 

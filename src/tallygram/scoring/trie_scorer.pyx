@@ -114,6 +114,14 @@ cdef class TrieScorer(Scorer):
             return log_weight_at(self.groups + length - 1, row)
         return log_at(&self.log_backoffs[length - 1], row)
 
+    cdef inline float stored_log_prob(
+        self, const Contexts* before, const Contexts* after, int pitch, int64_t lane, int depth
+    ) noexcept nogil:
+        """That of the longest n-gram in a lane's context."""
+        if self.groups:
+            return log_prob_at(self.groups, before.rows + lane, after.rows + lane, depth, pitch)
+        return log_at(&self.log_probs[depth - 1], after.rows[(depth - 1) * pitch + lane])
+
     cdef inline void back_off(
         self, const Contexts* before, const Contexts* after, int pitch, double* log_probs, uint8_t* depths
     ) noexcept nogil:
@@ -126,10 +134,7 @@ cdef class TrieScorer(Scorer):
             left = after.reach[k] & ~after.reach[k + 1]
             while left:
                 i = take_lane(&left)
-                if self.groups:
-                    stored = log_prob_at(self.groups, before.rows + i, after.rows + i, k + 1, pitch)
-                else:
-                    stored = log_at(&self.log_probs[k], after.rows[k * pitch + i])
+                stored = self.stored_log_prob(before, after, pitch, i, k + 1)
                 log_probs[i], depths[i] = log_zero if stored == -INFINITY else stored, k + 1
             left = before.reach[k] & after.reach[0] & ~after.reach[k + 1]
             while left:
@@ -141,16 +146,10 @@ cdef class TrieScorer(Scorer):
     ) noexcept nogil:
         """What becomes of the result of `back_off` in a model where the length of the history matters."""
         cdef int before_depth = 0
-        cdef float stored
         while before.reach[before_depth] >> lane & 1:
             before_depth += 1
-        if self.is_uniform and depth <= length:
-            if self.groups:
-                stored = log_prob_at(self.groups, before.rows + lane, after.rows + lane, depth, pitch)
-            else:
-                stored = log_at(&self.log_probs[depth - 1], after.rows[(depth - 1) * pitch + lane])
-            if stored > -INFINITY:
-                return self.log_uniform_share(before.rows + lane, pitch, before_depth, length)
+        if self.is_uniform and depth <= length and self.stored_log_prob(before, after, pitch, lane, depth) > -INFINITY:
+            return self.log_uniform_share(before.rows + lane, pitch, before_depth, length)
         if length > before_depth:
             log_prob += <double>max(self.log_unseen, self.log_zero) * (length - before_depth)
         return log_prob

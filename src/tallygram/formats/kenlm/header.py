@@ -13,6 +13,7 @@ from tallygram.io.mapping import MappedFile
 from tallygram.ngrams.trie import MAX_ORDER
 from tallygram.runtime.errors import InputError
 
+_LEAST_TRIED = 1 << 16
 _MAGIC = b"mmap lm http://kheafield.com/code format version 5\n"
 _PROOFS = (0, 1, -0.5, 1, 2**32 - 1, 1)  # numbers that show the writer's byte order and sizes of types
 # The magic and the proofs; the order, the multiplier, the type, whether there are spellings, and the search's version.
@@ -51,6 +52,11 @@ class Header:
     has_rest_costs: bool = False  # a further value in each slot, which only machine translation uses
     is_quantized: bool = False
     has_pointer_tables: bool = False
+
+    @property
+    def most_tried(self) -> int:
+        """Far more slots than any search needs, as runs of filled slots grow with 1 / (the share that is empty)^2."""
+        return max(_LEAST_TRIED, int(100 / max(1 - 1 / self.multiplier, 1e-3) ** 2))
 
     @classmethod
     def read(cls, file: Sections) -> "Header":

@@ -19,8 +19,6 @@ from tallygram.ngrams.settings import ModelSettings
 from tallygram.text.vocabulary import END, START, Vocabulary, pack
 from tallygram.text.word_table import word_hashes
 
-_LEAST_TRIED = 1 << 16
-
 
 @dataclass(frozen=True, eq=False)
 class ProbingFile:
@@ -43,7 +41,7 @@ class ProbingFile:
         tables = [file.take(header.sizes[0] + 1, header.slot_type(1))[:word_count]]
         tables += [file.take(header.slots(k), header.slot_type(k)) for k in range(2, len(header.sizes) + 1)]
         if header.has_words:
-            vocabulary: Vocabulary = ProbingVocabulary(file, word_slots, _most_tried(header), word_count)
+            vocabulary: Vocabulary = ProbingVocabulary(file, word_slots, header.most_tried, word_count)
         else:
             vocabulary = _hashed_vocabulary(file, word_slots, word_count)
         return cls(content, name, header, vocabulary, word_count, tables)
@@ -51,10 +49,6 @@ class ProbingFile:
     @property
     def sizes(self) -> list[int]:
         return [self.word_count, *self.header.sizes[1:]]
-
-    @property
-    def most_tried(self) -> int:
-        return _most_tried(self.header)
 
     @property
     def mapped(self) -> MappedFile | None:
@@ -70,11 +64,6 @@ class ProbingFile:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _read_again, (bytes(Sections(self.content, self.name).data), self.name, self.settings)
-
-
-def _most_tried(header: Header) -> int:
-    """Far more slots than any search needs, as runs of filled slots grow with 1 / (the share that is empty)^2."""
-    return max(_LEAST_TRIED, int(100 / max(1 - 1 / header.multiplier, 1e-3) ** 2))
 
 
 def _hashed_vocabulary(file: Sections, word_slots: NDArray[np.void], word_count: int) -> HashedVocabulary:

@@ -74,7 +74,7 @@ class ProbingRows:
         pairs = np.cumsum((tiles[:, 1] - tiles[:, 0]) * (tiles[:, 3] - tiles[:, 2]))
         _warn_if_long(self.name, order, int(pairs.max(initial=0)))
 
-        match = partial(KeyFilter(slots, self._file.most_tried).match, word_terms[lefts], suffix_terms[rights])
+        match = partial(KeyFilter(slots, self._file.header.most_tried).match, word_terms[lefts], suffix_terms[rights])
         tasks, found = list(blocks_by_size(pairs, _PAIRS_IN_A_TASK)), [np.empty((0, 3), np.int64)]
         with progress.stage(f"Recovering {order}-grams", len(tasks)) as advance:
             for matches in parallel.stream(lambda task: match(tiles[task], min(2 * size, _PAIRS_IN_A_TASK)), tasks):
