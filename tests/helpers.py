@@ -104,7 +104,7 @@ def small_blocks(rows=3, wide=False):
         stack.enter_context(mock.patch.object(parallel, "BLOCK_ROWS", rows))
         stack.enter_context(mock.patch.object(blocks, "BLOCK_SENTENCES", 2))
         stack.enter_context(mock.patch.object(files, "BLOCK_CHARACTERS", 8 * rows))
-        stack.enter_context(mock.patch.object(files, "_PIECE_CHARACTERS", 3 * rows))
+        stack.enter_context(mock.patch("tallygram.io.lines._PIECE_BYTES", 3 * rows))
         if wide:
             stack.enter_context(mock.patch.object(arrays, "NARROW_LIMIT", 5))
         yield

@@ -149,7 +149,7 @@ def overwrite_start(path):
 def test_a_file_that_changes_while_it_is_read_is_an_error(folder, monkeypatch, change, compress):
     Path("big.txt").write_bytes(compress(TEXT * 40))
     os.utime("big.txt", (0, 0))
-    line_blocks = files.line_blocks
+    line_blocks = opening.line_blocks
     monkeypatch.setattr(opening, "line_blocks", lambda *given, **more: change("big.txt") or line_blocks(*given, **more))
     with pytest.raises(tg.InputError, match=r"big\.txt changed while it was being read"):
         tg.count("big.txt")

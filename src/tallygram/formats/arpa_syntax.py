@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from tallygram.formats._parse import Problem, parse_rows
-from tallygram.io.files import count_lines
+from tallygram.io.lines import count_lines
 from tallygram.ngrams.rows import LOG_PAIR, Rows
 from tallygram.ngrams.trie import MAX_ORDER
 from tallygram.runtime import parallel

@@ -1,4 +1,4 @@
-"""The bytes of input files as they are stored, and decoding bytes into blocks of whole lines."""
+"""The bytes of input files as they are stored, and the options that say how to decode them."""
 
 import codecs
 import errno
@@ -8,7 +8,7 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,15 +17,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tallygram.io import remote
-from tallygram.io._counting_lines import count_lines as count_lines
-from tallygram.runtime.errors import DecodingError, InputError, UsageError, option
+from tallygram.runtime.errors import InputError, UsageError, option
 
 PathName: TypeAlias = str | os.PathLike[str]
 
 STANDARD_STREAM = "-"
 ID_TYPES = ("uint16", "uint32")
 BLOCK_CHARACTERS = 1 << 20
-_PIECE_CHARACTERS = 1 << 15  # pieces stay in the cache, and most take the codecs' fast path for ASCII
 
 # A bad byte decodes to a lone surrogate, which no valid text holds, so its line can be found later.
 _MARK_BAD_BYTES = "tallygram.mark"
@@ -82,8 +80,10 @@ class Decoding:
     def codec(self) -> str:
         return "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
 
-    def reader(self, stream: io.BufferedReader) -> io.TextIOWrapper:
-        return io.TextIOWrapper(stream, self.codec, _MARK_BAD_BYTES if self.errors == "strict" else "replace")
+    def decoder(self) -> io.IncrementalNewlineDecoder:
+        """It gives every kind of line end as a line feed. A TextIOWrapper would copy the text twice more."""
+        errors = _MARK_BAD_BYTES if self.errors == "strict" else "replace"
+        return io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(self.codec)(errors), translate=True)
 
     def head_text(self, head: bytes) -> str:
         """The start of a file, to tell its form by. Bad bytes are reported when it is read."""
@@ -194,61 +194,3 @@ def version_of(stream: io.BufferedReader) -> tuple[int, int] | None:
     except OSError:  # a stream in memory has no descriptor
         return None
     return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None
-
-
-def line_blocks(
-    stream: io.BufferedReader,
-    name: str,
-    decoding: Decoding,
-    line_by_line: bool = False,
-    longest_line: int = -1,
-    *,
-    whole_lines: bool = True,
-    divisor: int = 1,
-    too_long: Callable[[str], InputError] | None = None,
-) -> Iterator[tuple[int, bytes]]:
-    """Blocks of whole lines in UTF-8, each ending in a line feed, with the number of its first line.
-
-    Without `whole_lines`, a block may end anywhere. `divisor` makes the blocks so many times smaller. `too_long` makes
-    the error for a long line, given its place.
-    """
-    reader, line = decoding.reader(stream), 1
-    pieces: list[bytes] = []
-    size = 0
-    try:
-        while text := reader.read(0 if line_by_line else _PIECE_CHARACTERS) + (
-            rest := reader.readline(longest_line if whole_lines else 0)
-        ):
-            if len(rest) == longest_line:
-                line += count_lines(b"".join(pieces)) + text.count("\n", 0, -1)
-                if too_long:
-                    raise too_long(f"{name}, line {line}")
-                raise InputError(
-                    f"{name}, line {line}: a line of over {longest_line:,} characters does not fit the memory "
-                    f"budget. Break it into sentences, or raise {option('memory')}"
-                )
-            try:
-                pieces.append((text if text.endswith("\n") or not whole_lines else text + "\n").encode())
-            except UnicodeEncodeError as error:
-                line += count_lines(b"".join(pieces)) + text.count("\n", 0, error.start)
-                raise _not_valid(name, line, decoding) from None
-            size += len(text)
-            if line_by_line or size >= BLOCK_CHARACTERS // divisor:
-                block, pieces, size = b"".join(pieces), [], 0
-                yield line, block
-                line += count_lines(block)
-        if pieces:
-            yield line, b"".join(pieces)
-    except UnicodeError as error:  # a decoder that refuses to start, as UTF-16 does with no byte-order mark
-        raise _not_valid(name, line, decoding) from error
-    finally:
-        if not reader.closed:
-            reader.detach()
-
-
-def _not_valid(name: str, line: int, decoding: Decoding) -> InputError:
-    return DecodingError(
-        f"{name}, line {line}: these bytes are not valid {decoding.encoding}. Give the file's encoding with "
-        f"{option('encoding')} (such as cp1252 or utf-16), or replace bad bytes with "
-        + option("encoding_errors", "replace")
-    )

@@ -11,8 +11,9 @@ from typing import IO, Any
 
 from tallygram.io import files, remote
 from tallygram.io.compression import compression_of, open_decompressor
-from tallygram.io.files import STANDARD_STREAM, Decoding, OpenFile, PathName, display_name, line_blocks, open_raw
+from tallygram.io.files import STANDARD_STREAM, Decoding, OpenFile, PathName, display_name, open_raw
 from tallygram.io.kinds import Kind, recognise
+from tallygram.io.lines import line_blocks
 from tallygram.io.listing import list_data
 from tallygram.io.mapping import MappedFile
 from tallygram.io.replacing import replacing

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.io import files
+from tallygram.io.lines import count_lines
 from tallygram.runtime.arrays import Integers, WordIds
 from tallygram.runtime.errors import InputError, UsageError, option, quoted
 from tallygram.text._listing import document_lines, lines_of, text_lines
@@ -44,7 +45,7 @@ class Block:
     @classmethod
     def joined(cls, blocks: Sequence["Block"]) -> "Block":
         """From several that `of_documents` made."""
-        firsts = np.cumsum([0, *(files.count_lines(block.data) for block in blocks[:-1])])
+        firsts = np.cumsum([0, *(count_lines(block.data) for block in blocks[:-1])])
         starts = [block.document_starts + first for block, first in zip(blocks, firsts, strict=True)]
         return cls(b"".join(block.data for block in blocks), document_starts=np.concatenate(starts))
 

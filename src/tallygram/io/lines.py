@@ -1,0 +1,86 @@
+"""Decoding a stream into blocks of whole lines."""
+
+import io
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
+
+from tallygram.io import files
+from tallygram.io._counting_lines import count_lines as count_lines
+from tallygram.io.files import Decoding
+from tallygram.runtime.errors import DecodingError, InputError, option
+
+_PIECE_BYTES = 1 << 15  # pieces stay in the cache, and most take the codecs' fast path for ASCII
+
+
+def line_blocks(
+    stream: io.BufferedReader,
+    name: str,
+    decoding: Decoding,
+    line_by_line: bool = False,
+    longest_line: int = -1,
+    *,
+    whole_lines: bool = True,
+    divisor: int = 1,
+    too_long: Callable[[str], InputError] | None = None,
+) -> Iterator[tuple[int, bytes]]:
+    """Blocks of whole lines in UTF-8, each ending in a line feed, with the number of its first line.
+
+    Without `whole_lines`, a block may end anywhere. `divisor` makes the blocks so many times smaller. `too_long` makes
+    the error for a long line, given its place.
+    """
+    decoder, line, open_length = decoding.decoder(), 1, 0  # the last is that of the line that has yet to end
+    pieces: list[bytes] = []  # decoded, but not yet in a block
+
+    def place() -> str:
+        return f"{name}, line {line + count_lines(b''.join(pieces))}"
+
+    for data in chain(_reads(stream, line_by_line, max(1, files.BLOCK_CHARACTERS // divisor)), [b""]):
+        ready = 0  # how many pieces there are up to the last that a block may end in
+        for start in range(0, len(data) or 1, _PIECE_BYTES):
+            try:
+                text = decoder.decode(data[start : start + _PIECE_BYTES], final=not data)
+            except UnicodeError as error:  # a decoder that refuses to start, as UTF-16 does with no byte-order mark
+                raise _not_valid(place(), decoding) from error
+            after_lines = text.rfind("\n") + 1 if whole_lines else len(text)
+            open_length += text.find("\n") if after_lines else len(text)
+            if whole_lines and 0 <= longest_line < open_length:
+                raise (too_long or partial(_line_too_long, longest_line))(place())
+            try:
+                pieces.append(text.encode())
+            except UnicodeEncodeError as error:
+                pieces.append(text[: error.start].encode())
+                raise _not_valid(place(), decoding) from None
+            if after_lines:
+                ready, open_length = len(pieces), len(text) - after_lines
+        if open_length and not data:
+            pieces.append(b"\n")
+            ready = len(pieces)
+        if ready:
+            last, rest = pieces[ready - 1], pieces[ready:]
+            end = last.rfind(b"\n") + 1 if whole_lines else len(last)
+            block, pieces = b"".join([*pieces[: ready - 1], last[:end]]), [last[end:], *rest]
+            yield line, block
+            line += count_lines(block)
+
+
+def _reads(stream: io.BufferedReader, line_by_line: bool, size: int) -> Iterator[bytes]:
+    """So many bytes at a time, or else each line as soon as it has arrived."""
+    if line_by_line:
+        return chain.from_iterable(arrived.splitlines(keepends=True) for arrived in iter(stream.read1, b""))
+    return iter(partial(stream.read, size), b"")
+
+
+def _line_too_long(longest_line: int, place: str) -> InputError:
+    return InputError(
+        f"{place}: a line of over {longest_line:,} characters does not fit the memory budget. "
+        f"Break it into sentences, or raise {option('memory')}"
+    )
+
+
+def _not_valid(place: str, decoding: Decoding) -> InputError:
+    return DecodingError(
+        f"{place}: these bytes are not valid {decoding.encoding}. Give the file's encoding with "
+        f"{option('encoding')} (such as cp1252 or utf-16), or replace bad bytes with "
+        + option("encoding_errors", "replace")
+    )
