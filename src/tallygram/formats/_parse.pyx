@@ -90,21 +90,6 @@ cdef bint parse_any_number(const uint8_t* at, const uint8_t* end, float* out) no
     return value < 1e6
 
 
-cdef inline Problem parse_values(
-    const uint8_t** edges, int count, const uint8_t* limit, int order, float* log_prob, float* log_backoff,
-    int* bad_field
-) noexcept nogil:
-    if not order < count <= order + 2:
-        return FIELDS
-    if not parse_number(edges[0], edges[1], limit, log_prob) or log_prob[0] > 0.01:
-        return NUMBER
-    log_backoff[0] = 0
-    if count == order + 2 and not parse_number(edges[2 * count - 2], edges[2 * count - 1], limit, log_backoff):
-        bad_field[0] = count - 1
-        return NUMBER
-    return NONE
-
-
 cdef inline const uint8_t* line_end(const uint8_t* at, const uint8_t* limit) noexcept nogil:
     cdef uint64_t ends = bytes_among(at, c"\n", 0, c"\n") if limit - at >= 64 else 0
     if ends:
@@ -120,40 +105,53 @@ def parse_rows(
     """Fill one row of the arrays for each line that is not blank.
 
     Returns the rows read and, if a line stopped it, the problem, and that line's and field's index.
-    The words of many lines are looked up together, so that their cache misses overlap.
+    Each step is a short loop over a batch of lines, so that the processor can work on several of them at once.
     """
-    cdef int order = words.shape[1], count, field = 0, i, waiting = 0
+    cdef Py_ssize_t order = words.shape[1], pitch = 2 * (order + 2), row = 0, line = 0, field = 0, size, i, k
     cdef const uint8_t* at = &lines[0]
     cdef const uint8_t* limit = at + lines.shape[0]
     cdef const uint8_t* end
-    cdef const uint8_t* edges[SPLIT_EDGES]
-    cdef const uint8_t* waiting_edges[2 * SPLIT_TOKENS]
-    cdef Py_ssize_t waiting_lines[SPLIT_TOKENS]
+    cdef const uint8_t* edges[3 * 2 * SPLIT_TOKENS + SPLIT_EDGES]  # `pitch` for each line
+    cdef const uint8_t* word_edges[2 * SPLIT_TOKENS]
+    cdef const uint8_t** number
+    cdef Py_ssize_t line_numbers[SPLIT_TOKENS]
+    cdef int field_counts[SPLIT_TOKENS]
     cdef int32_t* ids
-    cdef Py_ssize_t row = 0, line = 0
     cdef Problem problem = NONE
     with nogil:
         while at < limit and not problem:
-            while at < limit and (waiting + 1) * order <= SPLIT_TOKENS:
+            size = 0
+            while at < limit and (size + 1) * order <= SPLIT_TOKENS:
                 end = line_end(at, limit)
-                count = split(at, end, limit, FIELD_SPACE, edges)
-                if count:
-                    problem = parse_values(
-                        edges, count, limit, order, &log_probs[row + waiting], &log_backoffs[row + waiting], &field
-                    )
-                    if problem:
-                        break
-                    for i in range(2 * order):
-                        waiting_edges[2 * order * waiting + i] = edges[2 + i]
-                    waiting_lines[waiting] = line
-                    waiting += 1
-                at, line = end + 1, line + 1
-            check_index(row + waiting, words.shape[0] + 1)
-            ids = &words[0, 0] + row * order
-            table.look_up(waiting_edges, waiting * order, limit, add_words, ids)
-            for i in range(waiting * order):
-                if ids[i] == NO_WORD:
-                    problem, line, field, waiting = WORD, waiting_lines[i // order], i % order + 1, i // order
+                field_counts[size], line_numbers[size] = split(at, end, limit, FIELD_SPACE, edges + size * pitch), line
+                if order < field_counts[size] <= order + 2:
+                    size += 1
+                elif field_counts[size]:
+                    problem = FIELDS
                     break
-            row, waiting = row + waiting, 0
+                at, line = end + 1, line + 1
+            # A problem ends the batch before its line, so only one in an earlier line can replace it.
+            for i in range(size):
+                number = edges + i * pitch
+                if not parse_number(number[0], number[1], limit, &log_probs[row + i]) or log_probs[row + i] > 0.01:
+                    problem, line, field, size = NUMBER, line_numbers[i], 0, i
+                    break
+            for i in range(size):
+                number, log_backoffs[row + i] = edges + (i + 1) * pitch - 2, 0
+                if field_counts[i] == order + 1:
+                    continue
+                if not parse_number(number[0], number[1], limit, &log_backoffs[row + i]):
+                    problem, line, field, size = NUMBER, line_numbers[i], order + 1, i
+                    break
+            for i in range(size):
+                for k in range(order):
+                    memcpy(word_edges + 2 * (i * order + k), edges + i * pitch + 2 * (k + 1), 2 * sizeof(edges[0]))
+            check_index(row + size, words.shape[0] + 1)
+            ids = &words[0, 0] + row * order
+            table.look_up(word_edges, size * order, limit, add_words, ids)
+            for i in range(size * order):
+                if ids[i] == NO_WORD:
+                    problem, line, field, size = WORD, line_numbers[i // order], i % order + 1, i // order
+                    break
+            row += size
     return row, problem, line, field

@@ -1,6 +1,7 @@
 # What all kernels share: the widths of a row index and of a word id, a few intrinsics and a check for raw pointers.
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 ctypedef fused row_t:
     int32_t
@@ -38,7 +39,7 @@ cdef extern from *:
     }
     #else
     #define tg_highest_bit(bits) (63 - __builtin_clzll(bits))
-    #define tg_lowest_bit(bits) __builtin_ctzll(bits)
+    #define tg_lowest_bit(bits) ((int64_t)(unsigned)__builtin_ctzll(bits))
     #define tg_high_product(a, b) ((uint64_t)((unsigned __int128)(a) * (b) >> 64))
     #endif
 
@@ -108,7 +109,7 @@ cdef extern from *:
             Py_FatalError("index out of bounds in a tallygram kernel")
     """
     void prefetch "tg_prefetch"(const void* address) noexcept nogil
-    int lowest_bit "tg_lowest_bit"(uint64_t bits) noexcept nogil  # the place of the lowest bit set
+    int64_t lowest_bit "tg_lowest_bit"(uint64_t bits) noexcept nogil  # the place of the lowest bit set
     int highest_bit "tg_highest_bit"(uint64_t bits) noexcept nogil
     int count_ones "tg_count_ones"(uint64_t bits) noexcept nogil
     uint64_t high_product "tg_high_product"(uint64_t a, uint64_t b) noexcept nogil  # the top 64 bits of a * b
@@ -123,3 +124,22 @@ cdef extern from *:
     # Cython checks only memory views; this does the same for a pointer, in the same builds.
     void check_index "tg_check_index"(int64_t index, int64_t size) noexcept nogil
     const bint BOUNDS_CHECKS "TALLYGRAM_BOUNDS_CHECKS"
+
+
+cdef inline void copy_few(char* out, const char* source, Py_ssize_t size) noexcept nogil:
+    """Two moves of a fixed size, which may overlap, are far quicker than a call."""
+    if size > 32:
+        memcpy(out, source, size)
+    elif size >= 16:
+        copy_ends(out, source, size, 16)
+    elif size >= 8:
+        copy_ends(out, source, size, 8)
+    elif size >= 4:
+        copy_ends(out, source, size, 4)
+    else:
+        out[0], out[size >> 1], out[size - 1] = source[0], source[size >> 1], source[size - 1]
+
+
+cdef inline void copy_ends(char* out, const char* source, Py_ssize_t size, int part) noexcept nogil:
+    memcpy(out, source, part)
+    memcpy(out + size - part, source + size - part, part)

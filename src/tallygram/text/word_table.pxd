@@ -108,9 +108,9 @@ cdef inline int split(
 ) noexcept nogil:
     """Count the next tokens, and put where each starts and ends in `edges`. Reads nothing from `limit` on."""
     cdef uint8_t padded[64]
-    cdef int found = 0
+    cdef const uint8_t** edge = edges
     cdef uint64_t bits, changes, before = 1
-    while at < end and found < 2 * SPLIT_TOKENS:
+    while at < end and edge < edges + 2 * SPLIT_TOKENS:
         if limit - at < 64:
             memset(padded, 0, 64)
             memcpy(padded, at, limit - at)
@@ -119,9 +119,8 @@ cdef inline int split(
             bits |= ~0ULL << end - at
         changes, before = bits ^ (bits << 1 | before), bits >> 63
         while changes:
-            edges[found] = at + lowest_bit(changes)
-            found += 1
-            changes &= changes - 1
+            edge[0] = at + lowest_bit(changes)
+            edge, changes = edge + 1, changes & changes - 1
         at += min(64, end - at)
-    edges[found] = end
-    return min((found + 1) >> 1, SPLIT_TOKENS)
+    edge[0] = end
+    return min(edge + 1 - edges >> 1, SPLIT_TOKENS)

@@ -4,6 +4,7 @@ cimport cython
 from libc.string cimport memchr, memcmp, memcpy, memset
 
 from tallygram.runtime.key_tables cimport home_of, key_at, search, search_all, set_table
+from tallygram.runtime.lanes cimport LANES, Lanes, take_lane
 from tallygram.runtime.native cimport check_index, prefetch
 
 from functools import partial
@@ -23,6 +24,7 @@ tail_masks[:] = [int.from_bytes(b"\xff" * (length - 8), "little") for length in 
 
 cdef enum:
     KEY_BYTES = 11
+    LAST_WHOLE_TAIL = (KEY_BYTES + 1 << 24) - 1  # a higher tail is that of a word that does not fit its slot
 
 
 cdef inline Slot key_of(const uint8_t* word, int64_t length, const uint8_t* limit) noexcept nogil:
@@ -74,6 +76,28 @@ cdef inline Slot* slot_for(
         elif slot.tail == 0:
             return slot
         at = (at + 1) & (table.slot_count - 1)
+
+
+cdef inline Lanes at_home(
+    WordTable table, const uint8_t** edges, Py_ssize_t count, const uint8_t* limit, int32_t* ids, Slot* keys,
+    uint64_t* hashes
+) noexcept nogil:
+    """Write the ids of the short words that lie in the first slot tried, as most do. Returns the other lanes."""
+    cdef const Slot* slots = table.slots
+    cdef const Slot* slot
+    cdef Py_ssize_t i, length
+    cdef int shift = table.shift
+    cdef Lanes others = 0
+    for i in range(count):
+        length = edges[2 * i + 1] - edges[2 * i]
+        keys[i] = key_of(edges[2 * i], length, limit)
+        hashes[i] = hash_of(edges[2 * i], length, keys + i)
+        prefetch(slots + (hashes[i] >> shift))
+    for i in reversed(range(count)):
+        slot = slots + (hashes[i] >> shift)
+        ids[i] = slot.id
+        others = 2 * others + (slot.head ^ keys[i].head | slot.tail ^ min(keys[i].tail, LAST_WHOLE_TAIL) != 0)
+    return others
 
 
 cdef inline Py_ssize_t frame(int32_t* ids, Py_ssize_t size, Framing* framing, int32_t unknown_alias) noexcept nogil:
@@ -245,7 +269,9 @@ cdef class WordTable:
         cdef uint64_t hashes[SPLIT_TOKENS]
         cdef int64_t length
         cdef Slot* slot
-        cdef int i
+        cdef const uint8_t* word
+        cdef Py_ssize_t i, first = 0
+        cdef Lanes left
         cdef uint64_t ends[SPLIT_TOKENS]
         if self.below is not None:
             self.below.look_up(edges, count, limit, False, ids)
@@ -262,20 +288,20 @@ cdef class WordTable:
                     length = edges[2 * i + 1] - edges[2 * i]
                     ids[i] = self.insert(edges[2 * i], length) if add else self.find(edges[2 * i], length)
             return 0
-        for i in range(count):
-            length = edges[2 * i + 1] - edges[2 * i]
-            keys[i] = key_of(edges[2 * i], length, limit)
-            hashes[i] = hash_of(edges[2 * i], length, keys + i)
-            prefetch(self.slots + (hashes[i] >> self.shift))
-        for i in range(count):
-            length = edges[2 * i + 1] - edges[2 * i]
-            slot = slot_for(self, edges[2 * i], length, keys + i, hashes[i])
-            if slot.tail:
-                ids[i] = slot.id
-            elif add:
-                ids[i] = self.insert(edges[2 * i], length)
-            else:
-                ids[i] = self.find(edges[2 * i], length) if self.holds_hashes else NO_WORD
+        while first < count:
+            left = at_home(self, edges + 2 * first, min(count - first, LANES), limit, ids + first, keys, hashes)
+            while left:
+                i = take_lane(&left)
+                word = edges[2 * (first + i)]
+                length = edges[2 * (first + i) + 1] - word
+                slot = slot_for(self, word, length, keys + i, hashes[i])
+                if slot.tail:
+                    ids[first + i] = slot.id
+                elif add:
+                    ids[first + i] = self.insert(word, length)
+                else:
+                    ids[first + i] = self.find(word, length) if self.holds_hashes else NO_WORD
+            first += LANES
         return 0
 
     cdef inline Py_ssize_t look_up_line(
