@@ -39,6 +39,7 @@ foreach kernel : [
   'learning/_loops',
   'ngrams/_index',
   'ngrams/_group_packing',
+  'ngrams/_row_code',
   'ngrams/_sort',
   'ngrams/groups',
   'ngrams/loops',

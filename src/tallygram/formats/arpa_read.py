@@ -9,7 +9,7 @@ import numpy as np
 from tallygram.formats.arpa_rows import BACKED_OFF, ArpaRows
 from tallygram.ngrams.build import TrieBuilder
 from tallygram.ngrams.plain import PlainLayout, records_of
-from tallygram.ngrams.rows import TrieRows
+from tallygram.ngrams.rows import LOG_PAIR, Rows, TrieRows
 from tallygram.ngrams.segments import Segments
 from tallygram.ngrams.settings import ModelSettings
 from tallygram.ngrams.store import Store, open_store
@@ -36,13 +36,19 @@ def _sorted_orders(arpa: ArpaRows, store: Store) -> tuple[deque[TrieRows], bool]
     """All the rows, and whether any still needs the probability that back-off gives it."""
     builder = TrieBuilder(arpa.unigrams, BACKED_OFF, store, sums_repeats=False)
     for order, size in enumerate(arpa.sizes[1:], 2):
-        builder.add_order(arpa.section(order), max(1, size))
+        if order < len(arpa.sizes):
+            builder.add_order(arpa.section(order), max(1, size))
+        else:  # the largest order has no back-off weights to carry through the sort
+            parts = (Rows(words, values["log_prob"]) for words, values in arpa.section(order))
+            builder.add_order(parts, max(1, size), LOG_PAIR["log_prob"])
     arpa.read_end()
     arpa.report(builder.repeated_rows, builder.rows_without_prefix)
+    (*lower, top), (*pairs, top_values) = builder.trie.order_rows(), builder.values
     orders = deque(
-        replace(rows, log_prob=values["log_prob"], log_backoff=None if rows.children is None else values["log_backoff"])
-        for rows, values in zip(builder.trie.order_rows(), builder.values, strict=True)
+        replace(rows, log_prob=values["log_prob"], log_backoff=values["log_backoff"])
+        for rows, values in zip(lower, pairs, strict=True)
     )
+    orders.append(replace(top, log_prob=top_values if lower else top_values["log_prob"]))
     return orders, builder.has_added_rows or arpa.has_added_rows
 
 

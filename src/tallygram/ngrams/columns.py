@@ -79,7 +79,8 @@ def count_nonzero(column: Column) -> int:
 def accumulate_in_place(column: Integers) -> None:
     """Turn each item into the sum of the items up to it."""
     for block in blocks(len(column), 1):
-        column[block] = column[block.start - 1] + np.cumsum(column[block])
+        from_last_sum = column[block.start - 1 : block.stop]
+        np.cumsum(from_last_sum, out=from_last_sum)
         parallel.between_blocks()
 
 

@@ -40,6 +40,40 @@ def find_followers(
             start += count
 
 
+def follow_sorted(
+    const int32_t[::1] level_words, const row_t[::1] level_starts, int64_t[::1] rows, const int32_t[::1] words,
+    int64_t most_passed
+):
+    """Turn each history in `rows` into the row of its word, or -1, where these n-grams are sorted.
+
+    Most are then the row last found or the next, which takes no search. Returns how many are done: it stops once it has
+    passed `most_passed` histories and rows, so that the caller can let go of their pages.
+    """
+    cdef Py_ssize_t i = 0, size = rows.shape[0]
+    cdef int64_t history, first, count, half, row = 0, last_history = NO_ROW, limit = NO_ROW
+    cdef int32_t word, last_word = 0
+    with nogil:
+        while i < size:
+            history, word, i = rows[i], words[i], i + 1
+            if history < 0:
+                continue
+            first, count = level_starts[history], level_starts[history + 1] - level_starts[history]
+            if history + first > limit:
+                size, limit = size if limit == NO_ROW else i, history + first + most_passed
+            row += (history != last_history) | (word != last_word)
+            last_history, last_word = history, word
+            if <uint64_t>(row - first) >= <uint64_t>count or level_words[row] != word:
+                row = first
+                while count > 1:
+                    half = count >> 1
+                    row, count = row + half * (level_words[row + half] <= word), count - half
+                if not count or level_words[row] != word:
+                    rows[i - 1] = NO_ROW
+                    continue
+            rows[i - 1] = row
+    return size
+
+
 def unpack_bits(const uint8_t[::1] data, int64_t first_bit, int64_t row_bits, int bits, int32_t[::1] out):
     """Read one field of packed rows. `data` ends in eight spare bytes."""
     cdef Py_ssize_t i

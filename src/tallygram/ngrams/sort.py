@@ -5,24 +5,30 @@ fit the store's working memory are sorted in runs, which are then merged range b
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain, pairwise
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from tallygram.ngrams._sort import mark_changes, scatter
+from tallygram.ngrams._row_code import mark_changes, scatter_by_word, tally_words
+from tallygram.ngrams._sort import scatter
+from tallygram.ngrams.columns import computed
 from tallygram.ngrams.loops import tally
+from tallygram.ngrams.row_code import PackedRows, RowCode
 from tallygram.ngrams.rows import Rows
 from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import GrowingArray, Integers, NarrowIds, WordIds
+from tallygram.runtime.arrays import Column, GrowingArray, Integers, NarrowIds, integer_type
+from tallygram.runtime.pages import release_freed_memory
 from tallygram.runtime.parallel import blocks
 
 _SAMPLES_PER_RANGE = 8  # from each run, so that no range holds much more than its share
 
-SuffixObserver: TypeAlias = Callable[[WordIds], None]
+SuffixObserver: TypeAlias = Callable[[PackedRows], None]
+BlockStep: TypeAlias = Callable[[slice, Integers], None]  # takes a block of items, and a counter for each word
 
 
 def sort_by_word(
@@ -32,13 +38,25 @@ def sort_by_word(
 
     Returns how many items each word has.
     """
-    size, kind = len(keys), items.values.dtype
+    return _counting_sort(
+        lambda block, counts: tally(keys[block], counts),
+        lambda block, cursors: scatter(keys[block], cursors, *items.select(block), *out),
+        len(keys),
+        vocabulary_size,
+        items.values.dtype,
+        last_word,
+    )
+
+
+def _counting_sort(
+    count: BlockStep, move: BlockStep, size: int, vocabulary_size: int, kind: DTypeLike, last_word: int | None = None
+) -> Integers:
     # Each lane has its own counter for every word, so more lanes than this would cost more than they gain.
     lane_count = max(1, min(parallel.thread_count(), size // (4 * vocabulary_size)))
     edges = [size * lane // lane_count for lane in range(lane_count + 1)]
     lanes = [blocks(stop, start) for start, stop in pairwise(edges)]
     tallies = np.zeros((lane_count, vocabulary_size), kind)
-    parallel.run_lanes(lambda lane, block: tally(keys[block], tallies[lane]), lanes)
+    parallel.run_lanes(lambda lane, block: count(block, tallies[lane]), lanes)
 
     sizes: Integers = tallies.sum(axis=0, dtype=kind)
     starts = np.cumsum(sizes, dtype=kind) - sizes
@@ -46,114 +64,113 @@ def sort_by_word(
         starts[last_word:] -= sizes[last_word]
         starts[last_word] = size - sizes[last_word]
     cursors = list(accumulate(tallies[:-1], initial=starts))
-    parallel.run_lanes(
-        lambda lane, block: scatter(keys[block], cursors[lane], items.words[block], items.values[block], *out), lanes
-    )
+    parallel.run_lanes(lambda lane, block: move(block, cursors[lane]), lanes)
     return sizes
-
-
-def sorting_bytes(order: int) -> int:
-    """The working memory for each row: two copies of its words and value, a copy of its suffix, and two flags."""
-    return 2 * (4 * order + 8) + 4 * order + 2
 
 
 @dataclass(frozen=True)
 class RowSorter:
     """Sorts the rows of one order, and leaves one row for each n-gram."""
 
-    order: int
-    vocabulary_size: int
+    code: RowCode
     store: Store
     sums_repeats: bool = False  # whether the values of a repeated n-gram add up; if not, the last one counts
 
     @property
     def _run_rows(self) -> int:
-        return max(1, self.store.working_bytes // sorting_bytes(self.order))
+        """Each row takes two copies of itself, two flags and, while repeats are added up, three sums."""
+        return max(1, self.store.working_bytes // (2 * 4 * self.code.cells + 2 + 3 * 8 * self.sums_repeats))
 
-    def sort(self, parts: Iterable[Rows], most_rows: int, observe_suffixes: SuffixObserver | None = None) -> Rows:
-        """Values must be 8 bytes wide, and come back as int64.
-
-        One pass before its end, a run is in the order of its suffixes. `observe_suffixes` is shown them then.
-        """
-        parts = iter(parts)
+    def sort(self, rows: Iterable[Rows], most_rows: int, observe_suffixes: SuffixObserver | None = None) -> PackedRows:
+        """One pass before its end, a run is in the order of its suffixes. `observe_suffixes` is shown it then."""
+        parts = map(self.code.pack, rows)
         if most_rows <= self._run_rows:
-            return Rows(*map(self.store.keep, self._sorted_run(parts, most_rows, observe_suffixes)))
+            return self.store.keep(self._sorted_run(parts, most_rows, observe_suffixes))
         # Each run takes its parts from the same iterator, so this loop sees only the part that opens each.
         runs = (self._sorted_run(chain([part], parts), self._run_rows, observe_suffixes) for part in parts)
         stored, edges = self._stored(runs, most_rows)
-        ranges = self._ranges([stored.select(slice(*each)) for each in pairwise(edges)])
+        ranges = self._ranges([stored[start:stop] for start, stop in pairwise(edges)])
         return self._stored((self._sorted_run(iter(each), most_rows) for each in ranges), edges[-1])[0]
 
-    def _sorted_run(self, parts: Iterator[Rows], size: int, observe_suffixes: SuffixObserver | None = None) -> Rows:
+    def _sorted_run(
+        self, parts: Iterator[PackedRows], size: int, observe_suffixes: SuffixObserver | None = None
+    ) -> PackedRows:
         """Sort the next parts, until they hold over `size` rows or run out."""
-        room = min(size, self._run_rows) + parallel.BLOCK_ROWS
-        words, values = GrowingArray(np.int32, room, (self.order,)), GrowingArray(np.int64, room)
+        unsorted = GrowingArray(np.uint32, min(size, self._run_rows) + parallel.BLOCK_ROWS, (self.code.cells,))
         for part in parts:
-            words.append(part.words)
-            values.append(part.values.view(np.int64))
+            unsorted.append(part)
             parallel.between_blocks()
-            if values.size > size:
+            if unsorted.size > size:
                 break
-        rows = Rows(words.take(), values.take())
-        spare = Rows(*map(np.empty_like, rows))
-        for place in reversed(range(self.order)):
-            sort_by_word(rows.words[:, place], rows, spare, self.vocabulary_size)
+        rows = unsorted.take()
+        if len(rows) > parallel.BLOCK_ROWS:
+            release_freed_memory()  # which the parts were in
+        spare = np.empty_like(rows)
+        for place in reversed(range(self.code.order)):
+            self._sort_by_place(rows, place, spare)
             rows, spare = spare, rows
             if place == 1 and observe_suffixes:
-                observe_suffixes(rows.words[:, 1:])
+                observe_suffixes(rows)
         del spare
         return self._without_repeats(rows)
 
-    def _without_repeats(self, rows: Rows) -> Rows:
-        is_last = np.ones(len(rows.values), bool)
+    def _sort_by_place(self, rows: PackedRows, place: int, out: PackedRows) -> None:
+        first_bit, bits = self.code.first_bits[place], self.code.word_bits
+        _counting_sort(
+            lambda block, counts: tally_words(rows[block], first_bit, bits, counts),
+            lambda block, cursors: scatter_by_word(rows[block], first_bit, bits, cursors, out),
+            len(rows),
+            self.code.vocabulary_size,
+            integer_type(len(rows)),
+        )
+
+    def _without_repeats(self, rows: PackedRows) -> PackedRows:
+        is_last, first_cell = np.ones(len(rows), bool), self.code.value_cells
         parallel.run(
-            lambda block: mark_changes(rows.words[block.start : block.stop + 1], is_last[block].view(np.uint8)),
-            blocks(len(is_last)),
+            lambda block: mark_changes(rows[block.start : block.stop + 1], first_cell, is_last[block].view(np.uint8)),
+            blocks(len(rows)),
         )
         if is_last.all():
             return rows
+        kept = rows.compress(is_last, axis=0)
         if self.sums_repeats:
-            return Rows(rows.words[is_last], np.diff(np.cumsum(rows.values)[is_last], prepend=0))
-        return rows.select(is_last)
+            self.code.values(kept)[:] = np.diff(np.cumsum(self.code.values(rows))[is_last], prepend=0)
+        return kept
 
-    def _stored(self, runs: Iterable[Rows], most_rows: int) -> tuple[Rows, list[int]]:
+    def _stored(self, runs: Iterable[PackedRows], most_rows: int) -> tuple[PackedRows, list[int]]:
         """The runs end to end, and the edges between them."""
-        words, values = self.store.growing(np.int32, most_rows, (self.order,)), self.store.growing(np.int64, most_rows)
-        edges = [0]
+        stored, edges = self.store.growing(np.uint32, most_rows, (self.code.cells,)), [0]
         for run in runs:
-            words.append(run.words)
-            values.append(run.values)
-            edges.append(values.size)
+            stored.append(run)
+            edges.append(stored.size)
             del run  # before the next one is made
-        return Rows(words.take(), values.take()), edges
+        return stored.take(), edges
 
-    def _ranges(self, runs: list[Rows]) -> Iterator[list[Rows]]:
+    def _ranges(self, runs: list[PackedRows]) -> Iterator[list[PackedRows]]:
         """For each range of n-grams that fits the working memory, its rows from every run, in blocks."""
         samples_per_range = _SAMPLES_PER_RANGE * max(1, len(runs))
         step = max(1, self._run_rows // (2 * samples_per_range))  # so that a range takes half of the memory
-        samples = [_every_nth(step, run.words) for run in runs]
-        merged = np.concatenate([np.empty((0, self.order), np.int32), *samples])
+        samples = [self.code.words(_every_nth(step, run)) for run in runs]
+        merged = np.concatenate([np.empty((0, self.code.order), np.int32), *samples])
+        cuts = merged[np.lexsort(merged.T[::-1])][samples_per_range::samples_per_range].tolist()
         starts = [0] * len(runs)
-        for cut in [
-            *merged[np.lexsort(merged.T[::-1])][samples_per_range::samples_per_range].tolist(),
-            [self.vocabulary_size],
-        ]:
-            parts: list[Rows] = []
+        for cut in [*cuts, [self.code.vocabulary_size]]:
+            parts: list[PackedRows] = []
             for number, (run, run_samples) in enumerate(zip(runs, samples, strict=True)):
-                near = max(0, place_of(cut, run_samples) - 1) * step
-                stop = near + place_of(cut, run.words[near : near + step])
-                parts += map(run.select, blocks(stop, starts[number]))
+                near = max(0, _place_of(cut, run_samples) - 1) * step
+                stop = near + _place_of(cut, computed(self.code.words, run[near : near + step]))
+                parts += (run[block] for block in blocks(stop, starts[number]))
                 starts[number] = stop
                 parallel.between_blocks()
             yield parts
 
 
-def _every_nth(step: int, ngrams: WordIds) -> WordIds:
-    """`ngrams[::step]`, read block by block."""
-    parts = parallel.stream(lambda block: ngrams[block][-block.start % step :: step].copy(), blocks(len(ngrams)))
-    return np.concatenate([ngrams[:0], *parts])
+def _every_nth(step: int, rows: PackedRows) -> PackedRows:
+    """`rows[::step]`, read block by block."""
+    parts = parallel.stream(lambda block: rows[block][-block.start % step :: step].copy(), blocks(len(rows)))
+    return np.concatenate([rows[:0], *parts])
 
 
-def place_of(ngram: list[int], ngrams: WordIds) -> int:
+def _place_of(ngram: list[int], ngrams: Column) -> int:
     """How many of the sorted n-grams come before this one."""
-    return bisect_left(ngrams, ngram, key=lambda row: row.tolist())
+    return bisect_left(cast(Sequence[Integers], ngrams), ngram, key=lambda row: row.tolist())

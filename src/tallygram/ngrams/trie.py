@@ -15,7 +15,7 @@ import numpy as np
 from tallygram.ngrams.columns import at_ascending, by_block, computed, spread
 from tallygram.ngrams.rows import TrieRows
 from tallygram.ngrams.scattered import history_windows, load_window, look_up
-from tallygram.ngrams.search import find_followers
+from tallygram.ngrams.search import find_followers, follow_sorted
 from tallygram.ngrams.segments import Segments, gather
 from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel
@@ -132,6 +132,17 @@ class Trie:
         rows: Integers = np.ascontiguousarray(first)
         for order, words in enumerate(others, 2):
             rows = self.follow(order, rows, words)
+        return rows
+
+    def find_sorted(self, ngrams: Iterable[WordIds]) -> Integers:
+        """`find` for sorted n-grams. It goes through the columns in sequence, and they must be contiguous."""
+        first, *others = ngrams
+        rows = first.astype(np.int64)
+        for words, level_words, starts in zip(others, self.words[1:], self.children, strict=False):
+            done = 0
+            while done < len(rows):
+                done += follow_sorted(level_words, starts, rows[done:], words[done:], parallel.BLOCK_ROWS)
+                parallel.between_blocks()
         return rows
 
     def rows_along(self, text: WordIds, store: Store | None = None) -> Iterator[Integers]:
