@@ -5,12 +5,12 @@ from numpy.typing import NDArray
 
 from tallygram.runtime.arrays import Bytes, Logs, WordIds
 
-PADDING: int
+class Spellings:
+    def __init__(self, text: Bytes, offsets: NDArray[np.int64]) -> None: ...
 
 def print_rows(
     words: WordIds,
-    text: Bytes,
-    offsets: NDArray[np.int64],
+    spellings: Spellings,
     first: int,
     most_bytes: int,
     *,

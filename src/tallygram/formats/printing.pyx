@@ -1,5 +1,6 @@
 """Printing the rows of an ARPA file or a count file, and tables of scores."""
 
+cimport cython
 from libc.math cimport NAN, fabs, isfinite, rint, signbit
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
@@ -12,8 +13,8 @@ import numpy as np
 cdef enum:
     NUMBER_BYTES = 24  # the most that one number takes
     BATCH = 128
-    COPY_BYTES = 16
-PADDING = COPY_BYTES
+    CELL_BYTES = 16  # a copy of this size is one instruction
+    LONG_WORD = 255
 
 cdef uint64_t ONES = 0x0101010101010101
 
@@ -133,78 +134,104 @@ cdef inline uint8_t* put_number(uint8_t* out, const Number* number) noexcept nog
     return out + number.length
 
 
-def print_rows(
-    const int32_t[:, ::1] words, const uint8_t[::1] text, const int64_t[::1] offsets, Py_ssize_t first,
-    Py_ssize_t most_bytes, *, const float[:] log_probs=None, const float[:] log_backoffs=None,
-    const int64_t[::1] counts=None
-):
-    """The lines from row `first` on that fit so many bytes, or else one, and the row after them.
+@cython.final
+cdef class Spellings:
+    """Packed words, and for each a cell that holds all that printing it takes, so that it costs one cache miss.
 
-    They have the columns that are given. `text` ends in PADDING spare bytes.
+    A cell has the word and a space, and in its last byte their length; or there LONG_WORD, if they do not fit.
+    """
+
+    cdef const uint8_t[::1] text
+    cdef const int64_t[::1] offsets
+    cdef uint8_t[:, ::1] cells
+
+    def __init__(self, const uint8_t[::1] text, const int64_t[::1] offsets):
+        cdef Py_ssize_t word, length
+        self.text, self.offsets = text, offsets
+        self.cells = np.full((offsets.shape[0] - 1, CELL_BYTES), ord(" "), np.uint8)
+        for word in range(self.cells.shape[0]):
+            length = self.length(word)
+            memcpy(&self.cells[word, 0], &text[offsets[word]], min(length, CELL_BYTES))
+            self.cells[word, CELL_BYTES - 1] = length + 1 if length + 1 < CELL_BYTES else LONG_WORD
+
+    cdef inline Py_ssize_t length(self, int32_t word) noexcept nogil:
+        return self.offsets[word + 1] - self.offsets[word]
+
+    cdef inline uint8_t* put(
+        self, uint8_t* out, const uint8_t* limit, const int32_t[:, ::1] words, Py_ssize_t row
+    ) noexcept nogil:
+        """A row's words. Returns their end, or NULL if a long one would pass the limit; the others have room."""
+        cdef const uint8_t* cells = &self.cells[0, 0]
+        cdef const uint8_t* cell
+        cdef Py_ssize_t place, length
+        for place in range(words.shape[0]):
+            check_index(words[place, row], self.cells.shape[0])
+            cell = cells + CELL_BYTES * <Py_ssize_t>words[place, row]
+            length = cell[CELL_BYTES - 1]
+            memcpy(out, cell, CELL_BYTES)
+            if length == LONG_WORD:
+                length = self.length(words[place, row]) + 1
+                if length > limit - out:
+                    return NULL
+                memcpy(out, &self.text[self.offsets[words[place, row]]], length - 1)
+                out[length - 1] = c" "
+            out += length
+        return out - 1
+
+
+def print_rows(
+    const int32_t[:, ::1] words, Spellings spellings not None, Py_ssize_t first, Py_ssize_t most_bytes, *,
+    const float[:] log_probs=None, const float[:] log_backoffs=None, const int64_t[::1] counts=None
+):
+    """The lines from row `first` on that fit about so many bytes, or else one, and the row after them.
+
+    They have the columns that are given.
     """
     cdef Py_ssize_t i, place, count, row = first, rows = words.shape[1], order = words.shape[0]
-    cdef int64_t length, spare = 2 * NUMBER_BYTES + order + 2 + COPY_BYTES  # what a row needs beside its words
+    cdef int64_t spare = 2 * NUMBER_BYTES + 2 + order * CELL_BYTES  # all that a row needs, but for long words
     cdef bint has_probs = log_probs is not None, has_backoffs = log_backoffs is not None
     cdef bint has_counts = counts is not None
     cdef Number probs[BATCH]
     cdef Number backoffs[BATCH]
     cdef uint8_t prob_places[BATCH]
     cdef uint8_t backoff_places[BATCH]
-    cdef int64_t needs[BATCH]
-    cdef int64_t[:, :, ::1] spans = np.empty((BATCH, order, 2), np.int64)  # where each word starts, and its length
-    cdef const int64_t* span
-    cdef const uint8_t* spellings = &text[0]
-    length = spare
+    cdef int64_t first_needs = spare
     for place in range(order):
-        length += offsets[words[place, row] + 1] - offsets[words[place, row]]
-    lines = np.empty(max(length, most_bytes), np.uint8)
+        first_needs += spellings.length(words[place, row]) + 1
+    lines = np.empty(max(first_needs, most_bytes) + spare, np.uint8)
     cdef uint8_t[::1] memory = lines
     cdef uint8_t* out = &memory[0]
-    cdef uint8_t* limit = out + memory.shape[0]
+    cdef uint8_t* limit = out + memory.shape[0] - spare
+    cdef uint8_t* end
     with nogil:
         i = count = 0
         while row < rows and i == count:
             count = min(rows - row, BATCH)
-            for place in range(max(0, order - 2), order):  # the words before these change less often
+            for place in range(max(0, order - 3), order):  # the words before these change less often
                 for i in range(count):
-                    prefetch(&offsets[words[place, row + i]])
+                    prefetch(&spellings.cells[words[place, row + i], 0])
             if has_probs:
                 print_column(log_probs, row, count, probs, prob_places)
-            for i in range(count):
-                needs[i] = spare
-            for place in range(order):
-                for i in range(count):
-                    span = &offsets[words[place, row + i]]
-                    spans[i, place, 0], spans[i, place, 1] = span[0], span[1] - span[0]
-                    needs[i] += span[1] - span[0]
-                    prefetch(spellings + span[0])
             if has_backoffs:
                 print_column(log_backoffs, row, count, backoffs, backoff_places)
             i = 0
-            while i < count and needs[i] <= limit - out:
+            while i < count and out <= limit:
+                end = out
                 if has_probs:
-                    out = put_number(out, probs + prob_places[i])
-                    out[0] = c"\t"
-                    out += 1
-                span = &spans[i, 0, 0]
-                for _ in range(order):
-                    length = span[1]
-                    check_index(span[0] + max(length, COPY_BYTES) - 1, text.shape[0])
-                    if length <= COPY_BYTES:  # a copy of fixed size is one instruction
-                        memcpy(out, spellings + span[0], COPY_BYTES)
-                    else:
-                        memcpy(out, spellings + span[0], length)
-                    out[length] = c" "
-                    out, span = out + length + 1, span + 2
-                out -= 1
-                out[0] = c"\t"
+                    end = put_number(end, probs + prob_places[i])
+                    end[0] = c"\t"
+                    end += 1
+                end = spellings.put(end, limit, words, row + i)
+                if end == NULL:
+                    break
+                end[0] = c"\t"
                 if has_backoffs:
-                    out = put_number(out + 1, backoffs + backoff_places[i])
+                    end = put_number(end + 1, backoffs + backoff_places[i])
                 elif has_counts:
-                    out = print_decimal(out + 1, False, counts[row + i], 0)
-                check_index(out - &memory[0], memory.shape[0])
-                out[0] = c"\n"
-                out, i = out + 1, i + 1
+                    end = print_decimal(end + 1, False, counts[row + i], 0)
+                check_index(end - &memory[0], memory.shape[0])
+                end[0] = c"\n"
+                out, i = end + 1, i + 1
             row += i
     return lines[: out - &memory[0]], row
 

@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from tallygram.formats.printing import PADDING, print_rows
+from tallygram.formats.printing import Spellings, print_rows
 from tallygram.io.output import Writer
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.layout import Layout
@@ -38,8 +38,8 @@ class RowPrinter:
             raise OutputError(f"the unknown word cannot be spelt {quoted(unk)}, which is a word of this model")
         start, end = offsets[vocabulary.unknown_id : vocabulary.unknown_id + 2]
         offsets[vocabulary.unknown_id + 1 :] += len(unk.encode()) - len(UNKNOWN)
-        spelt = b"".join([text[:start].data, unk.encode(), text[end:].data, bytes(PADDING)])
-        self._text, self._offsets = np.frombuffer(spelt, np.uint8), offsets
+        spelt = b"".join([text[:start].data, unk.encode(), text[end:].data])
+        self._spellings = Spellings(np.frombuffer(spelt, np.uint8), offsets)
         self._source = source
 
     def write_order(self, order: int, out: Writer, advance: Advance, with_backoffs: bool = False) -> None:
@@ -62,5 +62,5 @@ class RowPrinter:
         else:
             printed = partial(print_rows, counts=rows.values)
         while row < len(rows.values):
-            lines, row = printed(words, self._text, self._offsets, row, _PIECE_BYTES)
+            lines, row = printed(words, self._spellings, row, _PIECE_BYTES)
             yield lines

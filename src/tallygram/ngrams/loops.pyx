@@ -68,6 +68,14 @@ def gather(const value_t[:] column, const row_t[:] rows, value_t[::1] out):
             out[i] = column[rows[i]]
 
 
+def gather_ascending(const value_t[:] column, const int32_t[::1] rows, value_t[::1] out):
+    """The same for rows that never descend, which the processor fetches ahead by itself. `out` may be `rows`."""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(rows.shape[0]):
+            out[i] = column[rows[i]]
+
+
 def scatter_add(const row_t[::1] rows, const float[::1] values, float[::1] out):
     """out[rows[i]] += values[i]"""
     cdef Py_ssize_t i, size = rows.shape[0]

@@ -67,7 +67,9 @@ class Segments:
 
     def spread(self, per_history: NDArray[Scalar]) -> NDArray[Scalar]:
         """Each history's value, for each of its rows."""
-        return gather(per_history, self.owner)
+        out = np.empty(len(self.owner), per_history.dtype)
+        loops.gather_ascending(per_history, self.owner, out)
+        return out
 
 
 def history_blocks(starts: Column, most_rows: int | None = None) -> Iterator[Segments]:

@@ -13,10 +13,11 @@ from itertools import zip_longest
 import numpy as np
 
 from tallygram.ngrams.columns import at_ascending, by_block, computed, spread
+from tallygram.ngrams.loops import gather_ascending
 from tallygram.ngrams.rows import TrieRows
 from tallygram.ngrams.scattered import history_windows, load_window, look_up
 from tallygram.ngrams.search import find_followers, follow_sorted
-from tallygram.ngrams.segments import Segments, gather
+from tallygram.ngrams.segments import Segments
 from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Integers, Slots, WordIds, integer_type
@@ -164,9 +165,12 @@ class Trie:
         ancestors = None
         for lower in range(order - 1, 0, -1) if out.size else ():
             segments = Segments.around(self.children[lower - 1], rows)
-            ancestors = segments.owner if ancestors is None else gather(segments.owner, ancestors)
+            if ancestors is None:
+                ancestors = segments.owner
+            else:
+                gather_ascending(segments.owner, ancestors, ancestors)
             rows = segments.histories
-            out[lower - 1] = gather(self.words[lower - 1][rows], ancestors)
+            gather_ascending(self.words[lower - 1][rows], ancestors, out[lower - 1])
         return out
 
     def suffixes(self, store: Store | None = None) -> list[Integers]:
