@@ -1,7 +1,7 @@
 # Searches in lock step. A search is bound by cache misses, so each takes one step, asks for the memory of
-# its next, and lets the others run while that arrives. index.py describes the index.
+# its next, and lets the others run while that arrives. index.py describes the index, and grid.py the grids.
 
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from tallygram.runtime.lanes cimport LANES, Lanes, lane_if, take_lane
 from tallygram.runtime.native cimport check_index, lowest_bit, prefetch, unpredictable, zero_or_matching
@@ -13,6 +13,8 @@ cdef enum:
     PAGE_SLOTS = 1024
     MAX_SLOTS_TRIED = 128
     SLOTS_AT_ONCE = 8
+    GRID_COLUMNS = 64
+    SEARCH = 255  # in a grid's cell
     CACHED_ROWS = 1 << 16  # a smaller order stays in the processor's cache, so prefetching it only costs time
 
 ctypedef struct Array:
@@ -28,6 +30,11 @@ ctypedef struct OrderRows:  # the rows of one order
     uint64_t index_pages
     int64_t longest_unindexed  # of the spans of followers
     uint32_t place_mask  # the bits of a slot that hold a place
+
+ctypedef struct Grid:
+    const uint8_t* cells  # NULL if the order has no grid
+    const uint8_t* columns
+    const int32_t* starts
 
 ctypedef struct Followers:  # some rows of the next order
     int64_t first
@@ -160,6 +167,22 @@ cdef inline void prefetch_quarters(const OrderRows* level, Followers among) noex
     prefetch_cell(&level.words, among.first + quarter)
     prefetch_cell(&level.words, among.first + half)
     prefetch_cell(&level.words, among.first + half + quarter)
+
+
+cdef inline Lanes find_in_grid(
+    Grid grid, const OrderRows* level, Lanes* sought, const int64_t* histories, const int32_t* words, int64_t* rows
+) noexcept nogil:
+    """As `find_rows`, for the lanes that the grid has an answer for. It takes those out of `sought`."""
+    cdef Lanes left = sought[0], unanswered = 0, found = 0
+    cdef int64_t i, place
+    while left:
+        i = take_lane(&left)
+        place = grid.cells[histories[i] * GRID_COLUMNS + grid.columns[words[i]]]
+        rows[i] = grid.starts[histories[i]] + place - 1
+        found, unanswered = found | lane_if(i, place > 0), unanswered | lane_if(i, place == SEARCH)
+        prefetch_row_and_end(level, rows[i])
+    sought[0] = unanswered
+    return found & ~unanswered
 
 
 cdef inline Lanes find_rows(

@@ -16,6 +16,8 @@ def find_followers(
 
 INDEX_THRESHOLD: int
 INDEX_PAGE: int
+GRID_WIDTH: int
+GRID_SEARCH: int
 
 def follow_sorted(
     level_words: Column, level_starts: Column, rows: Integers, words: WordIds, most_passed: int

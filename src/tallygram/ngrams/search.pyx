@@ -8,6 +8,8 @@ from tallygram.runtime.native cimport row_t
 
 INDEX_THRESHOLD = INDEXED_SPAN
 INDEX_PAGE = PAGE_SLOTS
+GRID_WIDTH = GRID_COLUMNS
+GRID_SEARCH = SEARCH
 
 
 def find_followers(

@@ -17,8 +17,8 @@ from tallygram.ngrams.groups cimport (
     prefetch_group
 )
 from tallygram.ngrams.search cimport (
-    NO_ROW, Array, Followers, OrderForEach, OrderRows, find_rows, followers_of, log_at, prefetch_cell, set_array,
-    set_order_rows
+    NO_ROW, Array, Followers, Grid, OrderForEach, OrderRows, find_in_grid, find_rows, followers_of, log_at,
+    prefetch_cell, set_array, set_order_rows
 )
 from tallygram.runtime.lanes cimport LANES, Lanes, first_lanes, lane_if, take_lane
 from tallygram.runtime.native cimport lowest_bit
@@ -28,6 +28,7 @@ from tallygram.text.word_table cimport UNLISTED
 from itertools import zip_longest
 
 from tallygram.ngrams.compact import CompactLayout
+from tallygram.ngrams.grid import grids_of
 
 cdef enum:
     PITCH = LANES + 1  # between the rows of one context, where many lie side by side
@@ -51,7 +52,9 @@ cdef class TrieScorer(Scorer):
     cdef OrderRows levels[MAX_ORDER + 1]  # from 1; the one after the top order is empty, and only prefetched
     cdef Array log_probs[MAX_ORDER]
     cdef Array log_backoffs[MAX_ORDER]
-    cdef const GroupedOrder* groups  # in place of those three, for the compact layout
+    cdef Grid grids[MAX_ORDER]
+    cdef list grid_arrays
+    cdef const GroupedOrder* groups  # in place of all those, for the compact layout
     cdef int64_t sizes[MAX_ORDER]
     cdef int longest_length  # of a history that a state tracks
     cdef bint is_uniform
@@ -61,7 +64,9 @@ cdef class TrieScorer(Scorer):
     cdef double log_share  # of the probability of <unk>, that one word outside the vocabulary gets
 
     def __init__(self, layout, float log_zero=-INFINITY):
-        """The layout owns all the memory that the pointers reach."""
+        """The layout and `grid_arrays` own all the memory that the pointers reach."""
+        cdef const uint8_t[::1] cells, columns
+        cdef const int32_t[::1] starts
         trie, vocabulary, unseen = layout.trie, layout.vocabulary, layout.settings.unseen
         if not 1 <= trie.order <= MAX_ORDER or trie.sizes[0] != len(vocabulary):
             raise ValueError("the trie does not fit the vocabulary")
@@ -76,6 +81,9 @@ cdef class TrieScorer(Scorer):
             for k, (log_backoffs, index) in enumerate(zip_longest(layout.log_backoffs, layout.indexes)):
                 set_array(&self.log_backoffs[k], log_backoffs, "f4")
                 set_order_rows(&self.levels[k + 1], trie.words[k + 1], trie.children[k], index, len(vocabulary))
+            self.grid_arrays = grids_of(trie)
+            for k, (cells, columns, starts) in enumerate(self.grid_arrays, 1):
+                self.grids[k] = Grid(&cells[0], &columns[0], &starts[0])
         self.longest_length = 0 if unseen.kind == "back off" else trie.order - 1
         self.is_uniform, self.log_unseen = unseen.is_uniform, log10(unseen.factor)
         self.log_uniform = -log10(layout.predicted_words) if self.is_uniform else 0
@@ -100,7 +108,10 @@ cdef class TrieScorer(Scorer):
             return 0
         if self.groups:
             return find_grouped_rows(self.groups + length, sought, histories, keys, rows)
-        return find_rows(self.levels[length], sought, histories, keys, rows)
+        cdef Lanes found = 0
+        if self.grids[length].cells:
+            found = find_in_grid(self.grids[length], self.levels + length, &sought, histories, keys, rows)
+        return found | find_rows(self.levels[length], sought, histories, keys, rows)
 
     cdef inline void prefetch_row(self, int length, int64_t row) noexcept nogil:
         if self.groups:
