@@ -1,5 +1,5 @@
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,5 +30,5 @@ class FollowerRows:
         power: float,
         left_out: int,
         random: Callable[[], float],
-        table_of: Callable[[int, int, int], Any],
+        kept: dict[object, bytearray],
     ) -> tuple[int, int, float] | None: ...

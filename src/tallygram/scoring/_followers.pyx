@@ -197,40 +197,44 @@ cdef class FollowerRows:
                 add_terms(sums + 2, log_below(&span, place, &below, &last_found))
         return sums[0], sums[1], sums[2], sums[3]
 
-    def draw(self, list followers, double power, int32_t left_out, random, table_of):
+    def draw(self, list followers, double power, int32_t left_out, random, dict kept):
         """A word in proportion to its probability to this power, its history's place, and its own logarithm.
 
         Pick a history by the mass of all its followers, then one of those, and start again if a longer history has
-        that word too. None if that keeps failing. `table_of(level, start, stop)` gives a `Tempered` for many rows.
+        that word too. None if that keeps failing. `kept` remembers, for this power, the sums of many followers.
         """
         cdef Span spans[MAX_LEVELS]
         cdef double masses[MAX_LEVELS]
-        cdef double highest[MAX_LEVELS]
-        cdef double cumulative[MAX_LEVELS][SHORT_RANGE]
+        cdef double few[MAX_LEVELS][SHORT_RANGE + 1]
+        cdef double* sums[MAX_LEVELS]
         cdef Py_ssize_t k, place, size, count = min(len(followers), MAX_LEVELS)
-        cdef double top = -INFINITY, total = 0, point
+        cdef double top = -INFINITY, total = 0
+        cdef tuple listed
         cdef int32_t word
-        tables, held = [None] * count, []
+        held = []
         for k in range(count):
-            held.append(self.open_span(spans + k, listed := followers[k]))
-            if spans[k].size > SHORT_RANGE:
-                table = tables[k] = table_of(listed[0], listed[1], listed[2])
-                highest[k], masses[k] = table.highest, table.total
+            listed = followers[k]
+            held.append(self.open_span(spans + k, listed))
+            size, sums[k] = spans[k].size, few[k]
+            if size <= SHORT_RANGE:
+                add_up(spans + k, power, left_out, sums[k])
             else:
-                highest[k], masses[k] = self.add_up(spans + k, power, cumulative[k])
-            top = max(top, highest[k] + spans[k].log_weight)
+                if (memory := kept.get(key := listed[:3])) is None:
+                    memory = bytearray((size + 1) * sizeof(double))
+                    add_up(spans + k, power, left_out, <double*><char*>memory)
+                    memory = kept.setdefault(key, memory)
+                sums[k] = <double*><char*>memory
+            top = max(top, sums[k][size] + spans[k].log_weight)
         if not -INFINITY < top < INFINITY:
             return None
         for k in range(count):  # as shares of the most probable word's, so that a low temperature cannot underflow
-            total += masses[k] * exp((highest[k] + spans[k].log_weight - top) * power * M_LN10)
+            size = spans[k].size
+            total += sums[k][size - 1] * exp((sums[k][size] + spans[k].log_weight - top) * power * M_LN10)
             masses[k] = total
         for _ in range(<int>MOST_TRIES):
             k = place_above(masses, count, total * <double>random())
-            point, size = random(), spans[k].size
-            if tables[k] is None:
-                place = place_above(cumulative[k], size, point * cumulative[k][size - 1])
-            else:
-                place = tables[k].place_at(point)
+            size = spans[k].size
+            place = place_above(sums[k], size, sums[k][size - 1] * <double>random())
             word = word_at(spans + k, place)
             if not 0 <= word < self.levels[0].size:
                 raise stray_word_error()
@@ -238,23 +242,26 @@ cdef class FollowerRows:
                 return word, k, log_at(&spans[k].log_probs, place)
         return None
 
-    cdef (double, double) add_up(self, const Span* span, double power, double* cumulative) noexcept:
-        """The highest log probability, and the sum of all probabilities, as shares of that one, to the power."""
-        cdef double highest = -INFINITY, total = 0
-        cdef int64_t i
-        for i in range(span.size):
-            cumulative[i] = log_at(&span.log_probs, i)
-            highest = max(highest, cumulative[i])
-        for i in range(span.size):
-            total += exp((cumulative[i] - highest) * power * M_LN10) if cumulative[i] > -INFINITY else 0
-            cumulative[i] = total
-        return highest, total
+
+cdef void add_up(const Span* span, double power, int32_t left_out, double* sums) noexcept:
+    """The cumulative probabilities, as shares of the highest and to the power; and after them, the highest's log."""
+    cdef double highest = -INFINITY, total = 0
+    cdef int64_t i
+    for i in range(span.size):
+        sums[i] = -INFINITY if word_at(span, i) == left_out else log_at(&span.log_probs, i)
+        highest = max(highest, sums[i])
+    for i in range(span.size):
+        total += exp((sums[i] - highest) * power * M_LN10) if sums[i] > -INFINITY else 0
+        sums[i] = total
+    sums[span.size] = highest
 
 
 cdef inline Py_ssize_t place_above(const double* cumulative, Py_ssize_t size, double point) noexcept:
-    cdef Py_ssize_t place = 0
-    while place + 1 < size and cumulative[place] <= point:
-        place += 1
+    """The first place whose sum exceeds the point, or else the last."""
+    cdef Py_ssize_t place = 0, half
+    while size > 1:
+        half = size >> 1
+        place, size = place + half * (cumulative[place + half - 1] <= point), size - half
     return place
 
 

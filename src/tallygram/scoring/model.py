@@ -272,7 +272,7 @@ class Model(Queries):
             if word is None or word == vocabulary.end_id:
                 break
             tokens.append(vocabulary[word])
-            _, state = self.advance(state, tokens[-1])
+            state = self.scorer.state_after(state, word)
         return detokenize([token for token in tokens if token and token != START], self.query_tokenizer)
 
     def evaluate(

@@ -3,7 +3,6 @@
 import math
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,34 +47,22 @@ class Sampling:
 
 
 class Tempered:
-    """Some words with their probabilities as shares of the highest, to a power. The words ascend."""
+    """Some words, from the most probable down, with their probabilities as shares of the highest, to a power."""
 
     def __init__(self, words: WordIds, log_probs: Logs, power: float, left_out: int) -> None:
-        """The word that is left out has no probability."""
-        self._words, self._power = words, power
-        self._log_probs = np.where(words == left_out, np.float32(-np.inf), log_probs)
-        self.highest = float(self._log_probs.max())
-        self._cumulative: Any = self._cumulative_mass(self._log_probs).data
+        """The words ascend. The one that is left out has no probability."""
+        costs = np.where(words == left_out, np.float32(np.inf), -log_probs)
+        ranking = np.argsort(costs, kind="stable")
+        costs = costs[ranking]
+        self.highest = -float(costs[0])
+        below_highest = costs.astype(np.float64) + (self.highest if self.highest > -math.inf else 0)
+        self._cumulative = np.cumsum(np.exp(below_highest * (-power * math.log(10))))
         self.total = float(self._cumulative[-1])
-
-    def place_at(self, share: float) -> int:
-        """Of the word at which the cumulative mass passes this share."""
-        return bisect_right(self._cumulative, share * self.total, 0, len(self._cumulative) - 1)
+        self._costs: Any = costs.data  # minus the logarithms
+        self._words: Any = words[ranking].data
 
     def before(self, log_prob: float, word: int) -> float:
         """The mass of the words that would rank before one with this logarithm and id. Ties go to the lower id."""
-        costs, words, cumulative = self._ranked
-        first = bisect_left(costs, -log_prob)
-        rank = bisect_left(words, word, first, bisect_right(costs, -log_prob, first))
-        return float(cumulative[rank - 1]) if rank else 0
-
-    @cached_property
-    def _ranked(self) -> tuple[Any, Any, Floats]:
-        """From the most probable word down: minus the logarithms, the words, and the cumulative mass."""
-        ranking = np.argsort(-self._log_probs, kind="stable")
-        log_probs = self._log_probs[ranking]
-        return (-log_probs).data, self._words[ranking].data, self._cumulative_mass(log_probs)
-
-    def _cumulative_mass(self, log_probs: Logs) -> Floats:
-        below_highest = log_probs.astype(np.float64) - (self.highest if self.highest > -math.inf else 0)
-        return np.cumsum(np.exp(below_highest * (self._power * math.log(10))))
+        first = bisect_left(self._costs, -log_prob)
+        rank = bisect_left(self._words, word, first, bisect_right(self._costs, -log_prob, first))
+        return float(self._cumulative[rank - 1]) if rank else 0

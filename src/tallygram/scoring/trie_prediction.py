@@ -73,9 +73,7 @@ class FollowerPredictor(Predictor):
             tempering = self._tempering = _Tempering(self._rows, self._rows_of, 1 / sampling.temperature, unknown_id)
         followers, terms = self._followers(state), None
         for _ in range(_MOST_DRAWS):
-            if not (
-                drawn := self._rows.draw(followers, tempering.power, unknown_id, random.random, tempering.frequent)
-            ):
+            if not (drawn := self._rows.draw(followers, tempering.power, unknown_id, random.random, tempering.sums)):
                 break
             if (
                 sampling.top_p is None
@@ -86,12 +84,15 @@ class FollowerPredictor(Predictor):
 
 
 class _Tempering:
-    """The followers of histories at one temperature. Those of frequent histories are kept, at up to 28 bytes each."""
+    """The followers of histories at one temperature. Those of frequent histories are kept, at 8 bytes each.
+
+    With `top_p` that is up to 40.
+    """
 
     def __init__(self, rows: FollowerRows, rows_of: RowReader, power: float, left_out: int) -> None:
         self._rows, self._rows_of, self.power, self._left_out = rows, rows_of, power, left_out
         self._kept: dict[tuple[int, int, bool], Tempered] = {}
-        self.frequent = cache(self.own)  # for a history with many followers, without the cost of a Python call
+        self.sums: dict[object, bytearray] = {}  # which `FollowerRows.draw` keeps
 
     def own(self, level: int, start: int, stop: int, below: tuple[int, int, int, float] | None = None) -> "Tempered":
         """These followers with their own probabilities, or with those that the history `below` gives them."""
