@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from tallygram.formats.own_files import FileStart, model_shapes
 from tallygram.io.output import partial_output
-from tallygram.ngrams.index import pages_of_indexes
-from tallygram.ngrams.trie import Trie
+from tallygram.ngrams.index import pages_for
 from tallygram.runtime import progress
+from tallygram.runtime.arrays import Integers
 
 _SLICE_BYTES = 1 << 24  # slices that end at its multiples let the system cache the file in huge pages
 
@@ -19,12 +19,11 @@ WriteArray = Callable[[str, NDArray[Any]], None]
 
 
 @contextmanager
-def writing_early(path: str, start: FileStart, trie: Trie) -> Iterator[WriteArray]:
-    """A call to make with each array of a plain layout over this trie, once that array is final."""
+def writing_early(path: str, start: FileStart, sizes: list[int], spans: list[Integers]) -> Iterator[WriteArray]:
+    """A call to make with each array of a plain layout, once that array is final. `spans` are those of its indexes."""
     from concurrent.futures import Future, ThreadPoolExecutor
 
-    shapes, pending = model_shapes(trie.sizes, pages_of_indexes(trie)), list[Future[int]]()
-    del trie  # whose columns are freed order by order
+    shapes, pending = model_shapes(sizes, dict(enumerate(map(pages_for, spans), 2))), list[Future[int]]()
     with partial_output(path) as (partial, sync), ThreadPoolExecutor(1) as background:
         owner = start.joint_file(partial, shapes)
 

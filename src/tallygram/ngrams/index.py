@@ -5,6 +5,8 @@ Probing is linear and wraps within a page, so pages can be filled independently.
 index says against the rows, and falls back on them.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tallygram.ngrams._index import find_entries, insert_entries
@@ -12,7 +14,7 @@ from tallygram.ngrams.search import INDEX_PAGE, INDEX_THRESHOLD
 from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Integers, Slots, WordIds
+from tallygram.runtime.arrays import Column, Integers, Slots, WordIds
 from tallygram.runtime.pages import is_in_memory
 from tallygram.runtime.parallel import blocks
 
@@ -39,41 +41,39 @@ def index_entries(
     return homes, entries
 
 
-def pages_of_indexes(trie: Trie) -> dict[int, int]:
-    return {order: _Filler(trie, order).pages for order in range(2, trie.order + 1)}
+def spans_of(trie: Trie) -> list[Integers]:
+    """The `indexed_spans` of each order from the bigrams up."""
+
+    def of_order(starts: Column) -> Integers:
+        found = parallel.stream(lambda block: indexed_spans(starts[block.start : block.stop + 1]), blocks(len(starts)))
+        return np.concatenate(list(found))
+
+    return list(map(of_order, trie.children))
 
 
-def build_indexes(trie: Trie, store: Store) -> list[Slots]:
-    """One index for each order from the bigrams up."""
-    fillers = [_Filler(trie, order) for order in range(2, trie.order + 1)]
-    indexes = [store.zeros(filler.pages * INDEX_PAGE, np.uint32) for filler in fillers]
+def pages_for(spans: Integers) -> int:
+    return index_pages(int(np.diff(spans).sum()))
+
+
+def build_indexes(trie: Trie, store: Store, spans: Sequence[Integers] = ()) -> list[Slots]:
+    """One index for each order from the bigrams up. `spans` are the `spans_of` the trie, if they are known."""
+    spans = spans or spans_of(trie)
+    indexes = [store.zeros(pages_for(each) * INDEX_PAGE, np.uint32) for each in spans]
     piece_pages = max(1, store.working_bytes // 2 // parallel.thread_count() // (4 * INDEX_PAGE))
 
     def fill(k: int) -> None:
         """An index larger than half of the working memory is filled in pieces, each in its own pass over the rows."""
-        for first_page in range(0, fillers[k].pages, piece_pages):
+        words, pages = trie.words[k + 1][:], len(indexes[k]) // INDEX_PAGE
+        parts = np.split(spans[k], np.flatnonzero(np.diff(spans[k][:, 0] // parallel.BLOCK_ROWS)) + 1)
+        for first_page in range(0, pages, piece_pages):
             target = indexes[k][first_page * INDEX_PAGE : (first_page + piece_pages) * INDEX_PAGE]
             piece = target if is_in_memory(target) else np.zeros_like(target)
-            for spans in fillers[k].parts:
-                fillers[k].fill(spans, piece, first_page)
+            for part in parts:
+                insert_entries(*index_entries(words, 0, part, trie.sizes[0], pages), first_page * INDEX_PAGE, piece)
                 parallel.between_blocks()
             for block in () if piece is target else blocks(len(piece)):
                 target[block] = piece[block]
                 parallel.between_blocks()
 
-    parallel.run(fill, range(len(fillers)))
+    parallel.run(fill, range(len(indexes)))
     return indexes
-
-
-class _Filler:
-    def __init__(self, trie: Trie, order: int) -> None:
-        self._words, self._vocabulary_size = trie.words[order - 1][:], trie.sizes[0]
-        starts = trie.starts(order)[:]
-        found = parallel.stream(lambda block: indexed_spans(starts[block.start : block.stop + 1]), blocks(len(starts)))
-        spans = np.concatenate(list(found))
-        self.pages = index_pages(int(np.diff(spans).sum()))
-        self.parts = np.split(spans, np.flatnonzero(np.diff(spans[:, 0] // parallel.BLOCK_ROWS)) + 1)
-
-    def fill(self, spans: Integers, piece: Slots, first_page: int) -> None:
-        entries = index_entries(self._words, 0, spans, self._vocabulary_size, self.pages)
-        insert_entries(*entries, first_page * INDEX_PAGE, piece)

@@ -10,6 +10,7 @@ import numpy as np
 from tallygram.formats.early_writing import WriteArray, writing_early
 from tallygram.formats.own_files import FileStart
 from tallygram.ngrams.counts import CountTrie, count_tokens
+from tallygram.ngrams.index import spans_of
 from tallygram.ngrams.plain import PlainLayout, Records, records_of, rows_of
 from tallygram.ngrams.segments import history_blocks
 from tallygram.ngrams.select import add_prefixes_and_suffixes
@@ -116,15 +117,18 @@ class CountsInMemory(CountSource):
         return keeps[0]
 
     def smooth(self, smoother: Smoother, settings: ModelSettings) -> PlainLayout:
+        spans = [] if self._keeps else spans_of(self._counts.trie)  # quicker to find in columns than in records
         if self._keeps or not self._output:
-            return self._smoothed(smoother, settings, lambda name, array: None)
+            return self._smoothed(smoother, settings, spans, lambda name, array: None)
         start = FileStart.of(self.vocabulary, len(self.sizes), settings)
-        with writing_early(self._output, start, self._counts.trie) as write:
-            model = self._smoothed(smoother, settings, write)
+        with writing_early(self._output, start, self._counts.trie.sizes, spans) as write:
+            model = self._smoothed(smoother, settings, spans, write)
         self.is_saved = True
         return model
 
-    def _smoothed(self, smoother: Smoother, settings: ModelSettings, write: WriteArray) -> PlainLayout:
+    def _smoothed(
+        self, smoother: Smoother, settings: ModelSettings, spans: list[Integers], write: WriteArray
+    ) -> PlainLayout:
         """Unless something else refers to the counts, each order's are freed as soon as its records are made."""
         levels, orders = deque(self.levels), deque(self._counts.trie.order_rows())
         del self.levels, self._counts
@@ -146,7 +150,7 @@ class CountsInMemory(CountSource):
         del log_probs, lower
         write(f"{len(records)}.rows", records[-1])
         model = PlainLayout(self.vocabulary, settings, records)
-        model = (model.selected(self._keeps, store) if self._keeps else model).indexed(store)
+        model = (model.selected(self._keeps, store) if self._keeps else model).indexed(store, spans)
         for order, index in enumerate(model.hash_indexes, 2):
             write(f"{order}.index", index)
         return model
