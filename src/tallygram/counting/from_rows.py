@@ -10,6 +10,7 @@ from tallygram.formats.count_text import ListedCounts
 from tallygram.ngrams.build import TrieBuilder
 from tallygram.ngrams.columns import by_block, computed, for_blocks, row_numbers
 from tallygram.ngrams.counts import CountTrie, largest
+from tallygram.ngrams.loops import tally
 from tallygram.ngrams.rows import Rows
 from tallygram.ngrams.scattered import add_to, scatter
 from tallygram.ngrams.segments import Segments, history_blocks
@@ -87,11 +88,13 @@ def _drain(parts: list[Rows]) -> Iterator[Rows]:
 
 def _vocabulary_of(listed: ListedCounts, settings: CountSettings) -> tuple[Vocabulary, WordIds]:
     """That of the words which the n-grams use, and the new id of each listed word."""
-    used, tokenizer = np.zeros(listed.words.size, bool), settings.tokenizer or Tokenizer()
+    uses, tokenizer = np.zeros(listed.words.size, np.int64), settings.tokenizer or Tokenizer()
     for parts in listed.by_order.values():
         for rows in _drain(list(parts)):
-            used[rows.words] = True
+            tally(rows.words.reshape(-1), uses)
             parallel.between_blocks()
+    used = uses > 0
+    del uses
     (text, offsets), table, ids = listed.words.columns(), new_table(), np.zeros(len(used), np.int32)
     for block in blocks(len(used), divisor=_STRINGS_DIVISOR):
         edges = offsets[block.start : block.stop + 1]
@@ -117,16 +120,21 @@ def _build(
         add_to(words, rows.values, unigrams)
         parallel.between_blocks()
 
-    def reachable(rows: Rows) -> Rows:
-        nonlocal strays
+    def renumbered(rows: Rows) -> tuple[Rows, int]:
+        """Those that a sentence can reach, and the number of the others."""
         words = ids.take(rows.words)
         kept = Rows(words, rows.values).select(vocabulary.reachable(words))
-        strays += len(words) - len(kept.words)
-        return kept
+        return kept, len(words) - len(kept.words)
+
+    def reachable(parts: Iterable[Rows]) -> Iterator[Rows]:
+        nonlocal strays
+        for kept, others in parallel.stream(renumbered, parts):
+            strays += others
+            yield kept
 
     builder = TrieBuilder(unigrams, _NOT_LISTED, store, sums_repeats=True)
     for size, parts in orders:
-        builder.add_order(map(reachable, parts), size)
+        builder.add_order(reachable(parts), size)
     if strays:
         warn(f"left out {counted(strays, 'n-gram')} with <s> or </s> in the middle, which no sentence can reach")
     return builder.trie, builder.values

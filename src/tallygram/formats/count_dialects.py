@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from tallygram.io.kinds import BOOKS_ROW
 from tallygram.runtime.errors import InputError, counted, quoted, warn
 
@@ -19,7 +21,7 @@ def plain_rows(name: str, blocks: Iterable[tuple[int, bytes]]) -> Iterator[tuple
     """Comments, a heading and a leading number of rows become blank lines. Google Books rows lose their years."""
     is_from_books, tagged = None, 0
     for first_line, lines in blocks:
-        if b"##" in lines:
+        if _may_have_comments(lines):
             lines = _COMMENT.sub(b"", lines)
         if is_from_books is None and lines.strip():
             lines = _HEADING.sub(lambda match: b"\n" * match[0].count(b"\n"), lines)
@@ -33,6 +35,13 @@ def plain_rows(name: str, blocks: Iterable[tuple[int, bytes]]) -> Iterator[tuple
         yield first_line, lines
     if tagged:
         warn(f"left out {counted(tagged, 'row')} of {name} with part-of-speech tags, which count the same words again")
+
+
+def _may_have_comments(lines: bytes) -> bool:
+    """Whether a line starts with #. Searching the bytes for two of them would take ten times as long."""
+    data = np.frombuffer(lines, np.uint8)
+    before = data[np.flatnonzero(data == ord("#")) - 1]  # for the first byte that is the last, a line feed
+    return bool((before == ord("\n")).any())
 
 
 def _require_one_number(name: str, sample: list[bytes]) -> None:

@@ -9,6 +9,7 @@ from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from tallygram.formats.count_dialects import plain_rows
 from tallygram.formats.row_text import RowPrinter
@@ -54,13 +55,16 @@ class CountParser:
         for first_line, lines in plain_rows(name, blocks):
             ids, ends, orders, counts = self._split(name, first_line, lines)
             total, listed = total + counts.sum(dtype=np.float64), listed + len(counts)
-            may_be_total = (orders == 1) & np.isin(ids[ends - 1], list(map(self.table.id, _TOTALS)))
-            may_be_totals += (
-                Rows(ids[ends[[row]] - 1][:, None], counts[[row]]) for row in np.flatnonzero(may_be_total)
-            )
-            for order in np.unique(orders[~may_be_total]).tolist():
-                here = (orders == order) & ((counts > 0) | (order == 1)) & ~may_be_total
-                yield Rows(ids[ends[here][:, None] + np.arange(-order, 0)], counts[here])
+            for order in np.flatnonzero(np.bincount(orders)).tolist():
+                here = np.flatnonzero((orders == order) & ((counts > 0) | (order == 1)))
+                rows = Rows(sliding_window_view(ids, order)[ends[here] - order], counts[here])
+                if order == 1:
+                    may_be_total = np.isin(rows.words[:, 0], list(map(self.table.id, _TOTALS)))
+                    may_be_totals += (Rows(rows.words[[at]], rows.values[[at]]) for at in np.flatnonzero(may_be_total))
+                    if may_be_total.all():
+                        continue
+                    rows = rows.select(~may_be_total)
+                yield rows
         for row in may_be_totals:
             if listed > 2 and 2 * int(row.values[0]) == total:
                 warn(f"left out the row of {name} that gives the total of the others, {row.values[0]:,}")
@@ -83,7 +87,7 @@ class CountParser:
         self._values.append(np.full(self.table.size - self._values.size, _NOT_READ))
         filled = np.flatnonzero(lengths)
         ends, orders = np.cumsum(lengths)[filled] - 1, lengths[filled] - 1
-        counts = self._counts_spelt(ids[ends])
+        counts = self._counts_spelt(ids.take(ends))
         if (bad := filled[(counts < 0) | (orders < 1) | (orders > MAX_ORDER)]).size:
             line = lines.split(b"\n")[bad[0]]
             raise InputError(
@@ -95,9 +99,10 @@ class CountParser:
 
     def _counts_spelt(self, ids: WordIds) -> Integers:
         values, (text, offsets) = self._values.array, self.table.columns()
-        for new in np.unique(ids[values[ids] == _NOT_READ]):
+        counts: Integers = values.take(ids)
+        for new in np.unique(ids[counts == _NOT_READ]):
             values[new] = _count_of(text[offsets[new] : offsets[new + 1]].tobytes())
-        return values[ids]
+        return values.take(ids) if counts.min(initial=0) == _NOT_READ else counts
 
 
 class CountList:

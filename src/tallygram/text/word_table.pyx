@@ -11,6 +11,8 @@ from functools import partial
 
 import numpy as np
 
+from tallygram.io.lines import count_lines
+
 LIST_TOKEN_END = bytes([LIST_TOKEN_BYTE])
 LIST_LINE_END = bytes([LIST_LINE_BYTE])
 NO_WORD_ID = NO_WORD
@@ -391,17 +393,22 @@ cdef class WordTable:
         """Add every token of these whole lines. Returns their ids, and how many each line has."""
         cdef const uint8_t* at = lines
         cdef const uint8_t* limit = at + len(lines)
-        cdef const uint8_t* end
-        cdef Py_ssize_t size = 0, line
-        ids_array, lengths_array = np.empty(len(lines) // 2 + 2, np.int32), np.empty(lines.count(b"\n"), np.int64)
+        cdef const uint8_t* edges[SPLIT_EDGES]
+        cdef Py_ssize_t i, size = 0, line = 0, count = SPLIT_TOKENS
+        ids_array, lengths_array = np.empty(len(lines) // 2 + 2, np.int32), np.zeros(count_lines(lines) + 1, np.int64)
         cdef int32_t[::1] ids = ids_array
         cdef int64_t[::1] lengths = lengths_array
         with nogil:
-            for line in range(lengths.shape[0]):
-                end = <const uint8_t*>memchr(at, 10, limit - at)
-                lengths[line] = self.look_up_line(at, end, limit, FIELD_SPACE, True, &ids[size])
-                size, at = size + lengths[line], end + 1
-        return ids_array[:size], lengths_array
+            while count == SPLIT_TOKENS:  # a line has too few tokens for their cache misses to overlap
+                count = split(at, limit, limit, FIELD_SPACE, edges)
+                self.look_up(edges, count, limit, True, &ids[size])
+                for i in range(count):
+                    while at < edges[2 * i]:
+                        at, line = at + 1, line + (at[0] == c"\n")
+                    lengths[line] += 1
+                    at = edges[2 * i + 1]
+                size += count
+        return ids_array[:size], lengths_array[: len(lengths_array) - 1]
 
     def id(self, bytes word):
         return self.find(word, len(word))
