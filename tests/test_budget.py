@@ -243,6 +243,12 @@ def test_what_cannot_fit_the_budget_is_refused(cli):
         assert (result.status, message in result.err) == (status, True), result.err
 
 
+def test_a_refusal_names_spellings_that_take_the_budget(cli):
+    tg.train(["a " + "x" * 9 * 10**6], 1, "witten-bell").save("long.arpa")
+    result = cli("convert", "long.arpa", "-o", "m.tally", "--memory", "100M")
+    assert (result.status, "5 distinct words, beside 9 MB of spellings" in result.err) == (1, True), result.err
+
+
 @pytest.mark.parametrize(
     ("text", "size"),
     [

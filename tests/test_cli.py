@@ -3,6 +3,7 @@ import io
 import json
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -169,3 +170,11 @@ def test_advice_fits_the_command_line(cli):
     adding = ["count", "--counts", "3.counts", "2.counts", "-o", "all.counts"]
     assert "give -n 2" in cli(*adding).err
     assert cli(*adding, "-n", 2).status == 0
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signal")
+def test_a_signal_while_the_interpreter_shuts_down_prints_no_traceback():
+    stop = "import atexit, os, time; atexit.register(lambda: (os.kill(os.getpid(), 15), time.sleep(5)))"
+    program = f"{stop}; from tallygram.cli.main import main; main()"
+    result = subprocess.run([sys.executable, "-c", program, "--version"], capture_output=True, timeout=60)
+    assert (result.returncode, result.stderr) == (-15, b"")

@@ -2,6 +2,7 @@
 
 import io
 import random
+from types import SimpleNamespace
 
 import pytest
 from helpers import small_blocks
@@ -55,3 +56,13 @@ def test_the_longest_line_is_counted_in_characters():
         assert sum(block.count(b"\n") for _, block in blocks_of(("é" * 40 + "\n").encode() * 3, longest_line=40)) == 3
         with pytest.raises(tg.InputError, match="line 3: a line of over 40 characters"):
             list(blocks_of(("a\nb\n" + "é" * 41 + "\nc\n").encode(), longest_line=40))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "shift_jis"])
+def test_a_line_that_ends_in_a_carriage_return_is_given_at_once(encoding):
+    arrivals = ["a\r".encode(encoding), "\nb\r".encode(encoding), b""]
+    stream = SimpleNamespace(read1=lambda: arrivals.pop(0))
+    blocks = line_blocks(stream, "text", Decoding(encoding), line_by_line=True)
+    assert (next(blocks), len(arrivals)) == ((1, b"a\n"), 2)
+    assert (next(blocks), len(arrivals)) == ((2, b"b\n"), 1)
+    assert not list(blocks)

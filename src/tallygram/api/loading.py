@@ -9,7 +9,7 @@ from tallygram.io.files import Decoding, PathName
 from tallygram.io.output import resources_for
 from tallygram.ngrams.layout import Layout
 from tallygram.runtime import parallel
-from tallygram.runtime.budget import Memory, spelling_bytes
+from tallygram.runtime.budget import Memory
 from tallygram.runtime.resources import Resources
 from tallygram.scoring.model import Model
 from tallygram.scoring.trie_scorer import TrieScorer
@@ -95,4 +95,4 @@ def _require_file_to_fit(stored: StoredModel, resources: Resources) -> None:
         arrays = stored.arrays.values() if isinstance(stored, Layout) else stored.tables
         size = 2 * (vocabulary.text.nbytes + sum(array.nbytes for array in arrays))  # read in parts, and then joined
         budget = replace(budget.beside(size), held_by="a compressed or piped model file, which is read whole")
-    budget.beside(spelling_bytes(len(vocabulary.text))).room(len(vocabulary), resources.threads)
+    budget.beside_spellings(len(vocabulary.text)).room(len(vocabulary), resources.threads)

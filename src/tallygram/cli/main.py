@@ -53,10 +53,15 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    for number in (getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)):
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, lambda number, _: sys.exit(128 + number))  # so that partial files are removed
-    status = run(sys.argv[1:], starts_process=True)
+    stops = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    stops = [number for number in stops if signal.getsignal(number) != signal.SIG_IGN]  # nohup ignores one
+    for number in stops:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))  # so that partial files are removed
+    try:
+        status = run(sys.argv[1:], starts_process=True)
+    finally:
+        for number in stops:  # an exception raised while the interpreter shuts down would print a traceback
+            signal.signal(number, signal.SIG_DFL)
     gc.freeze()  # or the collector would go through every module again on the way out
     if status and sys.stdout:
         # Whatever is still buffered for a closed pipe or a full disk would fail again at exit.

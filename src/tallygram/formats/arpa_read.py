@@ -14,7 +14,6 @@ from tallygram.ngrams.segments import Segments
 from tallygram.ngrams.settings import ModelSettings
 from tallygram.ngrams.store import Store, open_store
 from tallygram.runtime import parallel
-from tallygram.runtime.budget import spelling_bytes
 from tallygram.runtime.parallel import blocks
 from tallygram.runtime.resources import Resources
 
@@ -22,7 +21,7 @@ from tallygram.runtime.resources import Resources
 def layout_from_rows(arpa: ArpaRows, resources: Resources) -> PlainLayout:
     """Whatever does not fit the budget goes through scratch files."""
     vocabulary = arpa.vocabulary
-    room = resources.budget.beside(spelling_bytes(len(vocabulary.text))).room(len(vocabulary), resources.threads)
+    room = resources.budget.beside_spellings(len(vocabulary.text)).room(len(vocabulary), resources.threads)
     with open_store(resources.scratch_parent, kept_bytes=room // 2, working_bytes=room // 2) as store:
         orders, has_added_rows = _sorted_orders(arpa, store)
         records = [records_of(orders.popleft(), store) for _ in range(len(orders))]  # each is freed once it is copied

@@ -80,10 +80,9 @@ class Decoding:
     def codec(self) -> str:
         return "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
 
-    def decoder(self) -> io.IncrementalNewlineDecoder:
-        """It gives every kind of line end as a line feed. A TextIOWrapper would copy the text twice more."""
-        errors = _MARK_BAD_BYTES if self.errors == "strict" else "replace"
-        return io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(self.codec)(errors), translate=True)
+    def decoder(self) -> codecs.IncrementalDecoder:
+        """A TextIOWrapper would copy the text twice more, and wait for what follows a carriage return."""
+        return codecs.getincrementaldecoder(self.codec)(_MARK_BAD_BYTES if self.errors == "strict" else "replace")
 
     def head_text(self, head: bytes) -> str:
         """The start of a file, to tell its form by. Bad bytes are reported when it is read."""

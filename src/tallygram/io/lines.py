@@ -7,7 +7,7 @@ from itertools import chain
 
 from tallygram.io import files
 from tallygram.io._counting_lines import count_lines as count_lines
-from tallygram.io.files import Decoding
+from tallygram.io.files import Decoding, with_line_feeds
 from tallygram.runtime.errors import DecodingError, InputError, option
 
 _PIECE_BYTES = 1 << 15  # pieces stay in the cache, and most take the codecs' fast path for ASCII
@@ -29,8 +29,9 @@ def line_blocks(
     Without `whole_lines`, a block may end anywhere. `divisor` makes the blocks so many times smaller. `too_long` makes
     the error for a long line, given its place.
     """
-    decoder, line, open_length = decoding.decoder(), 1, 0  # the last is that of the line that has yet to end
+    line, open_length = 1, 0  # the length is that of the line that has yet to end
     pieces: list[bytes] = []  # decoded, but not yet in a block
+    decode = _LineDecoder(decoding).decode
 
     def place() -> str:
         return f"{name}, line {line + count_lines(b''.join(pieces))}"
@@ -39,7 +40,7 @@ def line_blocks(
         ready = 0  # how many pieces there are up to the last that a block may end in
         for start in range(0, len(data) or 1, _PIECE_BYTES):
             try:
-                text = decoder.decode(data[start : start + _PIECE_BYTES], final=not data)
+                text = decode(data[start : start + _PIECE_BYTES], final=not data)
             except UnicodeError as error:  # a decoder that refuses to start, as UTF-16 does with no byte-order mark
                 raise _not_valid(place(), decoding) from error
             after_lines = text.rfind("\n") + 1 if whole_lines else len(text)
@@ -62,6 +63,20 @@ def line_blocks(
             block, pieces = b"".join([*pieces[: ready - 1], last[:end]]), [last[end:], *rest]
             yield line, block
             line += count_lines(block)
+
+
+class _LineDecoder:
+    """Gives every kind of line end as a line feed, at once."""
+
+    def __init__(self, decoding: Decoding) -> None:
+        self._decoder, self._is_after_return = decoding.decoder(), False
+
+    def decode(self, data: bytes, final: bool) -> str:
+        if not (text := self._decoder.decode(data, final)):
+            return text
+        rest = text.removeprefix("\n") if self._is_after_return else text
+        self._is_after_return = text.endswith("\r")
+        return with_line_feeds(rest)
 
 
 def _reads(stream: io.BufferedReader, line_by_line: bool, size: int) -> Iterator[bytes]:

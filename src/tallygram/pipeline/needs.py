@@ -11,7 +11,7 @@ from tallygram.io.remote import CLIENT_BYTES
 from tallygram.ngrams.counts import CountTrie
 from tallygram.pipeline.recipe import Recipe
 from tallygram.runtime import parallel
-from tallygram.runtime.budget import Budget, size_text, spelling_bytes, table_bytes, vocabulary_bytes
+from tallygram.runtime.budget import Budget, size_text, table_bytes, vocabulary_bytes
 from tallygram.smoothing.estimate import Estimation
 from tallygram.smoothing.method import SampledMethod
 from tallygram.smoothing.size_pruning import prunes_from_counts
@@ -114,7 +114,7 @@ def budget_for_shards(
 ) -> Budget:
     """With the vocabulary's spellings taken out. An error if a stage that cannot be cut into shards will not fit."""
     needed, purpose = largest_stage(recipe, tokens, tuning_tokens)
-    budget = replace(budget, needed_later=needed).beside(spelling_bytes(len(vocabulary.text)))
+    budget = replace(budget, needed_later=needed).beside_spellings(len(vocabulary.text))
     if not budget.fits(listed := word_list_bytes(recipe), parallel.thread_count()):
         raise budget.refusal("a vocabulary of all the listed words", listed + vocabulary_bytes(len(vocabulary), 0))
     budget.room(len(vocabulary), parallel.thread_count())
