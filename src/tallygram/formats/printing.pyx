@@ -13,6 +13,7 @@ import numpy as np
 cdef enum:
     NUMBER_BYTES = 24  # the most that one number takes
     BATCH = 128
+    ROWS_AHEAD = 16
     CELL_BYTES = 16  # a copy of this size is one instruction
     LONG_WORD = 255
 
@@ -207,15 +208,14 @@ def print_rows(
         i = count = 0
         while row < rows and i == count:
             count = min(rows - row, BATCH)
-            for place in range(max(0, order - 3), order):  # the words before these change less often
-                for i in range(count):
-                    prefetch(&spellings.cells[words[place, row + i], 0])
             if has_probs:
                 print_column(log_probs, row, count, probs, prob_places)
             if has_backoffs:
                 print_column(log_backoffs, row, count, backoffs, backoff_places)
             i = 0
             while i < count and out <= limit:
+                for place in range(max(0, order - 3), order):  # the words before these change less often
+                    prefetch(&spellings.cells[words[place, min(row + i + ROWS_AHEAD, rows - 1)], 0])
                 end = out
                 if has_probs:
                     end = put_number(end, probs + prob_places[i])
