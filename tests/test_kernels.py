@@ -11,8 +11,9 @@ from tallygram.formats.printing import Spellings, print_rows
 from tallygram.ngrams.rows import Rows
 from tallygram.ngrams.sort import sort_by_word
 from tallygram.smoothing._logs import fill_log10
+from tallygram.text._listing import listed_lines
 from tallygram.text.vocabulary import new_table, pack, unpack
-from tallygram.text.word_table import WordTable
+from tallygram.text.word_table import LIST_LINE_END, LIST_TOKEN_END, WordTable
 
 pytestmark = pytest.mark.kernels
 
@@ -100,3 +101,10 @@ def test_words_of_any_length_are_printed_whole(most_bytes):
         lines, row = print_rows(words, spellings, row, most_bytes, counts=counts)
         printed += lines.tobytes()
     assert printed.splitlines() == [b"%b\t%d" % (b" ".join(spelt[i] for i in ids), n) for n, ids in enumerate(words.T)]
+
+
+def test_listed_tokens_of_any_length_stay_whole():
+    tokens = [letters[:length] for letters in ("abcdefghijklmnopqrst", "aébcdefghijklmnopqrs") for length in range(21)]
+    assert listed_lines([tokens, tokens[::-1]], None) == b"".join(
+        LIST_TOKEN_END.join(map(str.encode, line)) + LIST_LINE_END for line in (tokens, tokens[::-1])
+    )

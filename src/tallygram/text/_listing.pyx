@@ -2,8 +2,10 @@
 
 cimport cython
 from cpython.mem cimport PyMem_Free
-from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_AsUTF8String, PyUnicode_DecodeUTF8
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from cpython.unicode cimport (
+    PyUnicode_AsUTF8AndSize, PyUnicode_AsUTF8String, PyUnicode_DATA, PyUnicode_DecodeUTF8, PyUnicode_GET_LENGTH
+)
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memchr, memcpy
 
 from tallygram.text.buffer cimport Buffer, append, bytes_of, room_for
@@ -16,6 +18,7 @@ from tallygram.text.vocabulary import pack
 
 cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(text)
+    bint PyUnicode_IS_COMPACT_ASCII(text)
 
 cdef enum:
     SHORT_PIECE = 16  # bytes; a copy of a fixed size needs no call, and no branch on the length
@@ -58,6 +61,21 @@ cdef class PieceSpellings:
             PyMem_Free(buffer.data)
 
 
+cdef inline int append_short(Buffer* buffer, const char* text, Py_ssize_t length) except -1:
+    """Copy a string's first and last eight bytes. If it has fewer, its header is read with them, and shifted out."""
+    cdef uint8_t* out = room_for(buffer, SHORT_PIECE + 1)
+    cdef Py_ssize_t part = min(length, 8)
+    cdef uint64_t first, last
+    memcpy(&first, text + part - 8, 8)
+    memcpy(&last, text + length - 8, 8)
+    first, last = first >> 64 - 8 * part, last >> 64 - 8 * part
+    memcpy(out, &first, 8)
+    memcpy(out + length - part, &last, 8)
+    out[length] = LIST_TOKEN_BYTE
+    buffer.size += length + 1
+    return 0
+
+
 cdef inline bint append_token(Buffer* buffer, token, PieceSpellings pieces, bint spells_numbers) except -1:
     """Returns whether it is a token."""
     cdef Py_ssize_t length
@@ -69,6 +87,8 @@ cdef inline bint append_token(Buffer* buffer, token, PieceSpellings pieces, bint
             token = str(token)
     if not isinstance(token, str):
         return False
+    if PyUnicode_IS_COMPACT_ASCII(token) and 0 < PyUnicode_GET_LENGTH(token) <= SHORT_PIECE:
+        return append_short(buffer, <const char*>PyUnicode_DATA(token), PyUnicode_GET_LENGTH(token)) == 0
     text = PyUnicode_AsUTF8AndSize(token, &length)
     return append(buffer, text, length, LIST_TOKEN_BYTE) == 0
 
