@@ -1,4 +1,7 @@
-"""Reading a model in the format that its content shows, and writing one in the format that its name asks for."""
+"""Reading a model in the format that its content shows, and writing one in the format that its name asks for.
+
+Most formats are imported only when they are met, since every command starts here.
+"""
 
 import codecs
 import math
@@ -8,12 +11,8 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from tallygram.formats.arpa_read import layout_from_rows
-from tallygram.formats.arpa_rows import ArpaRows
-from tallygram.formats.arpa_syntax import ArpaReader
-from tallygram.formats.arpa_write import warn_if_order_is_high, write_arpa
 from tallygram.formats.kenlm.header import Header, Sections
 from tallygram.formats.kenlm.options import COMPACT_TRIE, KenlmOptions
 from tallygram.formats.kenlm.probing import ProbingFile
@@ -33,6 +32,9 @@ from tallygram.runtime import progress
 from tallygram.runtime.errors import UsageError, holding_warnings, option, warn
 from tallygram.runtime.resources import Resources
 from tallygram.text.vocabulary import UNKNOWN
+
+if TYPE_CHECKING:
+    from tallygram.formats.arpa_rows import RowSource
 
 StoredModel: TypeAlias = Layout | ProbingFile
 
@@ -66,10 +68,12 @@ def read_model(path: PathName, resources: Resources, reading: ModelReading) -> S
             whole: Any = Sections(content, opened.name).data
             deque(beside.watch([(0, whole)]) if beside else (), maxlen=0)
         else:
+            from tallygram.formats.arpa_syntax import ArpaReader
+
             lines = opened.lines(reading.decoding) if reading.decoding else _raw_lines(opened)
             reader = ArpaReader(beside.watch(lines) if beside else lines, opened.name)
             with holding_warnings(repairs) if beside else nullcontext():  # in case it must be read again
-                model = layout_from_rows(ArpaRows(reader, as_written.unk, reading.missing_unknown), resources)
+                model = _from_rows(reader, resources, as_written.unk, reading.missing_unknown)
     settings = beside.of_model if beside and beside.confirm() else None
     if (unk := settings.unk if settings else reading.unk) != as_written.unk:
         model = read_model(path, resources, replace(reading, unk=unk, with_settings=False))
@@ -77,6 +81,15 @@ def read_model(path: PathName, resources: Resources, reading: ModelReading) -> S
     for message in sorted(repairs):
         warn(message)
     return replace(model, settings=settings) if settings else model
+
+
+def _from_rows(
+    rows: "RowSource", resources: Resources, unk: str = UNKNOWN, missing_unknown: float = -math.inf
+) -> Layout:
+    from tallygram.formats.arpa_read import layout_from_rows
+    from tallygram.formats.arpa_rows import ArpaRows
+
+    return layout_from_rows(ArpaRows(rows, unk, missing_unknown), resources)
 
 
 def _raw_lines(opened: Input) -> Iterator[tuple[int, bytes]]:
@@ -91,7 +104,7 @@ def _read_kenlm(content: bytes | MappedFile, name: str, resources: Resources) ->
         return ProbingFile.read(content, name)
     from tallygram.formats.kenlm.trie_read import TrieFileRows
 
-    model = layout_from_rows(ArpaRows(TrieFileRows(content, name), UNKNOWN), resources)
+    model = _from_rows(TrieFileRows(content, name), resources)
     words = model.vocabulary if header.has_words else HashedVocabulary(model.vocabulary.text, model.vocabulary.offsets)
     return replace(model, vocabulary=words).with_settings(quantized=header.is_quantized)
 
@@ -102,7 +115,7 @@ def recovered(file: ProbingFile, resources: Resources) -> Layout:
 
     if resources.budget.is_given:
         raise UsageError(f"a probing file's n-grams are recovered in memory, so that cannot keep to {option('memory')}")
-    return replace(layout_from_rows(ArpaRows(ProbingRows(file), UNKNOWN), resources), settings=file.settings)
+    return replace(_from_rows(ProbingRows(file), resources), settings=file.settings)
 
 
 def format_for(path: PathName, format: str | None, compact: bool = False) -> str:
@@ -134,12 +147,15 @@ def write_model(model: Layout, path: PathName, format: str, compact: bool, store
         with open_output(path) as out:
             write_model_file(model, out)
     elif format == "arpa":
+        from tallygram.formats.arpa_write import write_arpa
+
         write_with_settings(path, model.settings, partial(write_arpa, model))
     else:
         write_kenlm(model, path, COMPACT_TRIE if compact else KenlmOptions(is_trie=format == "kenlm-trie"), store)
 
 
 def write_kenlm(model: Layout, path: PathName, options: KenlmOptions, store: Store) -> None:
+    from tallygram.formats.arpa_write import warn_if_order_is_high
     from tallygram.formats.kenlm.probing_write import write_probing
     from tallygram.formats.kenlm.trie_write import write_trie
 

@@ -2,13 +2,15 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from tallygram.runtime.errors import UsageError
-from tallygram.text.encode import Reading
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import UNKNOWN
 from tallygram.text.vocabulary_rules import MappedWords
+
+if TYPE_CHECKING:
+    from tallygram.text.encode import Reading
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,6 @@ class CountSettings(TextSettings):
     mapped: MappedWords = field(default_factory=MappedWords)
 
     @classmethod
-    def of(cls, reading: Reading, mapped: MappedWords) -> "CountSettings":
+    def of(cls, reading: "Reading", mapped: MappedWords) -> "CountSettings":
         """For the counts of a text that was read in this way."""
         return cls(tokenizer=reading.tokenizer, unk=reading.unk, closed=reading.rules.closed, mapped=mapped)

@@ -6,12 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from itertools import filterfalse
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tallygram.io.files import Decoding
 from tallygram.runtime.errors import InputError, either, option, quoted
 from tallygram.text.blocks import plain_value
-from tallygram.text.parquet_layout import TableLayout
+
+if TYPE_CHECKING:
+    from tallygram.text.parquet_layout import TableLayout
 
 MOST_RECORD_CHARACTERS = 10**8  # a record is held whole, and a quote that is never closed must not swallow a huge file
 _FIELDS_SHOWN = 12
@@ -84,7 +86,7 @@ class Documents:
     form: Form = Form.TEXT
     name: str = ""  # of the file
     skipped: int = 0  # bad records
-    layout: TableLayout | None = None  # of a Parquet file
+    layout: "TableLayout | None" = None  # of a Parquet file
     columns: Sequence[str] = ()  # the header, for rows of cells
     delimiter: str = ","
 
