@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tallygram.formats._parse import Problem, parse_rows
-from tallygram.formats.printing import Spellings, print_rows
+from tallygram.formats.printing import WordCells, print_rows
 from tallygram.ngrams.rows import Rows
 from tallygram.ngrams.sort import sort_by_word
 from tallygram.smoothing._logs import fill_log10
@@ -83,7 +83,7 @@ def test_printed_numbers_read_back_exactly():
     generator = np.random.default_rng(0)
     values = -(10 ** generator.uniform(-11.9, 1.99, 50_000)).astype(np.float32)
     values[:12] = [-1, -0.1, -0.001, -1.5, -1.25, -1.125, -9.9999999, -10, -0.99999994, 0, -0.01, -0.099999994]
-    words, spellings = np.zeros((1, len(values)), np.int32), Spellings(*pack([b"a"]))
+    words, spellings = np.zeros((1, len(values)), np.int32), WordCells(*pack([b"a"]))
     printed, _ = print_rows(words, spellings, 0, 99 * len(values), log_probs=values, log_backoffs=-values)
     lines = printed.tobytes().decode()
     assert np.array_equal(
@@ -96,7 +96,7 @@ def test_printed_numbers_read_back_exactly():
 def test_words_of_any_length_are_printed_whole(most_bytes):
     spelt = [bytes([97 + length % 26]) * length for length in [*range(1, 35), 254, 255, 256, 5000]]
     words = np.random.default_rng(0).integers(0, len(spelt), (3, 500)).astype(np.int32)
-    spellings, counts, row, printed = Spellings(*pack(spelt)), np.arange(500), 0, b""
+    spellings, counts, row, printed = WordCells(*pack(spelt)), np.arange(500), 0, b""
     while row < 500:
         lines, row = print_rows(words, spellings, row, most_bytes, counts=counts)
         printed += lines.tobytes()

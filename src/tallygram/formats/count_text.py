@@ -99,10 +99,9 @@ class CountParser:
 
     def _counts_spelt(self, ids: WordIds) -> Integers:
         values, (text, offsets) = self._values.array, self.table.columns()
-        counts: Integers = values.take(ids)
-        for new in np.unique(ids[counts == _NOT_READ]):
+        for new in np.unique(ids[values.take(ids) == _NOT_READ]):
             values[new] = _count_of(text[offsets[new] : offsets[new + 1]].tobytes())
-        return values.take(ids) if counts.min(initial=0) == _NOT_READ else counts
+        return values.take(ids)
 
 
 class CountList:

@@ -5,12 +5,12 @@ from numpy.typing import NDArray
 
 from tallygram.runtime.arrays import Bytes, Logs, WordIds
 
-class Spellings:
+class WordCells:
     def __init__(self, text: Bytes, offsets: NDArray[np.int64]) -> None: ...
 
 def print_rows(
     words: WordIds,
-    spellings: Spellings,
+    spellings: WordCells,
     first: int,
     most_bytes: int,
     *,

@@ -136,7 +136,7 @@ cdef inline uint8_t* put_number(uint8_t* out, const Number* number) noexcept nog
 
 
 @cython.final
-cdef class Spellings:
+cdef class WordCells:
     """Packed words, and for each a cell that holds all that printing it takes, so that it costs one cache miss.
 
     A cell has the word and a space, and in its last byte their length; or there LONG_WORD, if they do not fit.
@@ -181,7 +181,7 @@ cdef class Spellings:
 
 
 def print_rows(
-    const int32_t[:, ::1] words, Spellings spellings not None, Py_ssize_t first, Py_ssize_t most_bytes, *,
+    const int32_t[:, ::1] words, WordCells spellings not None, Py_ssize_t first, Py_ssize_t most_bytes, *,
     const float[:] log_probs=None, const float[:] log_backoffs=None, const int64_t[::1] counts=None
 ):
     """The lines from row `first` on that fit about so many bytes, or else one, and the row after them.

@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from tallygram.formats.printing import Spellings, print_rows
+from tallygram.formats.printing import WordCells, print_rows
 from tallygram.io.output import Writer
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.layout import Layout
@@ -39,7 +39,7 @@ class RowPrinter:
         start, end = offsets[vocabulary.unknown_id : vocabulary.unknown_id + 2]
         offsets[vocabulary.unknown_id + 1 :] += len(unk.encode()) - len(UNKNOWN)
         spelt = b"".join([text[:start].data, unk.encode(), text[end:].data])
-        self._spellings = Spellings(np.frombuffer(spelt, np.uint8), offsets)
+        self._spellings = WordCells(np.frombuffer(spelt, np.uint8), offsets)
         self._source = source
 
     def write_order(self, order: int, out: Writer, advance: Advance, with_backoffs: bool = False) -> None:

@@ -96,13 +96,6 @@ class Store:
         """As `growing`, but always in a file."""
         return Spool(self.scratch_file(), lambda file: self._mapped(file, dtype).reshape(-1, *item_shape))
 
-    def joined(self, parts: Iterable[NDArray[Any]], dtype: DTypeLike, most_items: int) -> NDArray[Any]:
-        whole = self.growing(dtype, most_items)
-        for part in parts:
-            whole.append(part.astype(dtype, copy=False))
-            parallel.between_blocks()
-        return whole.take()
-
     def keep(self, array: NDArray[Any]) -> NDArray[Any]:
         """Take over an array that a step has made in its working memory."""
         if array.nbytes <= self._free_bytes:

@@ -39,7 +39,7 @@ cdef extern from *:
     }
     #else
     #define tg_highest_bit(bits) (63 - __builtin_clzll(bits))
-    #define tg_lowest_bit(bits) ((int64_t)(unsigned)__builtin_ctzll(bits))
+    #define tg_lowest_bit(bits) __builtin_ctzll(bits)
     #define tg_high_product(a, b) ((uint64_t)((unsigned __int128)(a) * (b) >> 64))
     #endif
 
@@ -109,7 +109,7 @@ cdef extern from *:
             Py_FatalError("index out of bounds in a tallygram kernel")
     """
     void prefetch "tg_prefetch"(const void* address) noexcept nogil
-    int64_t lowest_bit "tg_lowest_bit"(uint64_t bits) noexcept nogil  # the place of the lowest bit set
+    int lowest_bit "tg_lowest_bit"(uint64_t bits) noexcept nogil  # the place of the lowest bit set
     int highest_bit "tg_highest_bit"(uint64_t bits) noexcept nogil
     int count_ones "tg_count_ones"(uint64_t bits) noexcept nogil
     uint64_t high_product "tg_high_product"(uint64_t a, uint64_t b) noexcept nogil  # the top 64 bits of a * b

@@ -272,7 +272,7 @@ class Model(Queries):
             if word is None or word == vocabulary.end_id:
                 break
             tokens.append(vocabulary[word])
-            state = self.scorer.state_after(state, word)
+            state = self._advance_by_id(state, word)
         return detokenize([token for token in tokens if token and token != START], self.query_tokenizer)
 
     def evaluate(

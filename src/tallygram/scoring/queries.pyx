@@ -120,6 +120,11 @@ cdef class Queries:
         next_state = self.step(state, self.word_id(word), &step)
         return step.log_prob, next_state
 
+    def _advance_by_id(self, State state not None, int32_t word):
+        """Only the next state, for a word's id in the vocabulary."""
+        cdef Step step
+        return self.step(state, word, &step)
+
     def advance_batch(self, states, words):
         """`advance` for many states at once, each by its own token. That is several times quicker.
 

@@ -164,12 +164,6 @@ cdef class Scorer:
                     self.score_run(&ids[0], ids.shape[0], &log_prob_view[0], &order_view[0])
         return log_probs, orders
 
-    def state_after(self, State state not None, int32_t word):
-        self.check_state(state)
-        cdef State next_state = self.new_state()
-        self.step(state.cells, word, next_state.cells)
-        return next_state
-
     def score_each(self, State state not None, const int32_t[::1] words):
         """The log probability of each of these words after the same state."""
         self.check_state(state)
