@@ -11,6 +11,7 @@ from tallygram.formats.printing import WordCells, print_rows
 from tallygram.ngrams.rows import Rows
 from tallygram.ngrams.sort import sort_by_word
 from tallygram.smoothing._logs import fill_log10
+from tallygram.smoothing.level import counts_of_counts
 from tallygram.text._listing import listed_lines
 from tallygram.text.vocabulary import new_table, pack, unpack
 from tallygram.text.word_table import LIST_LINE_END, LIST_TOKEN_END, WordTable
@@ -77,6 +78,14 @@ def test_our_logarithms_are_numpys():
         expected = np.log10(values).astype(np.float32)
     assert np.allclose(found, expected, rtol=1.2e-7, atol=0)
     assert np.mean(found == expected) > 0.999
+
+
+@pytest.mark.parametrize("size", [0, 1, 62, 63, 64, 126, 5000])
+@pytest.mark.parametrize("share", [0.05, 0.5, 1])
+def test_counts_of_counts_are_numpys(size, share):
+    counts = np.random.default_rng(0).geometric(share, size) - (share < 1)
+    for column in (counts, counts.astype(np.int32), counts << 33):
+        assert np.array_equal(counts_of_counts(column), np.bincount(np.minimum(column, 9), minlength=10))
 
 
 def test_printed_numbers_read_back_exactly():

@@ -89,7 +89,7 @@ def train(
         temp_dir: The folder for those files.
         client: A Dask client, or a scheduler's address or file, to train on a cluster.
         output: Where to save the model. That happens before the scratch files are removed, so that a run that is
-            stopped while it saves can resume.
+            stopped while it saves can resume. The model that is returned may map that file, as a loaded one does.
         format: That of `output`, whatever its name, as for `Model.save`.
         compact: Whether to quantise `output`, as for `Model.save`.
     """

@@ -8,7 +8,7 @@ def number_rows(
     end_row: int,
     rows: Integers,
     row_suffix: Integers,
-    row_start: Integers,
+    row_count: Integers,
 ) -> None: ...
 def link_children(
     words: WordIds,

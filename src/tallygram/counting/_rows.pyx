@@ -7,20 +7,23 @@ from tallygram.runtime.native cimport row_t
 
 def number_rows(
     const uint8_t[::1] is_first, Py_ssize_t start, Py_ssize_t stop, int64_t first_row, int64_t end_row,
-    row_t[::1] rows, row_t[::1] row_suffix, row_t[::1] row_start
+    row_t[::1] rows, row_t[::1] row_suffix, row_t[::1] row_count
 ):
     """Replace each occurrence's suffix in rows[start:stop] by its own row.
 
-    The rows from `first_row` to `end_row` begin in this range, and get their suffix and first occurrence.
-    Going backwards, the last write wins, and no branch depends on the data.
+    The rows from `first_row` to `end_row` begin in this range, and get their suffix and count. `is_first` has one more
+    item than `rows`, which is set. Going backwards, the last write wins, and no branch depends on the data.
     """
     cdef Py_ssize_t i = stop - 1
-    cdef int64_t row = end_row - 1
+    cdef int64_t row = end_row - 1, seen = 0
     with nogil:
+        while first_row < end_row and not is_first[stop + seen]:  # the last row may go on beyond the range
+            seen += 1
         while row >= first_row:
-            row_suffix[row], row_start[row] = rows[i], i
+            seen += 1
+            row_suffix[row], row_count[row] = rows[i], seen
             rows[i] = row
-            row -= is_first[i]
+            row, seen = row - is_first[i], seen & is_first[i] - 1
             i -= 1
         while i >= start:
             rows[i] = row

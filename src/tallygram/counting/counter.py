@@ -94,26 +94,24 @@ def sorted_orders(windows: NarrowIds, rows: Integers, vocabulary_size: int, end_
 
 def _number_rows(rows: Integers, first_words: Integers) -> tuple[Integers, Integers]:
     """Turn each occurrence's suffix into its own row. Returns the suffix and the count of each row."""
-    is_first = np.empty(len(rows), bool)
+    is_first = np.empty(len(rows) + 1, bool)
+    is_first[0] = True
     parallel.run(
         lambda block: np.not_equal(rows[1:][block], rows[block], out=is_first[1:][block]),
         blocks(len(rows) - 1),
     )
-    is_first[(np.cumsum(first_words) - first_words)[first_words > 0]] = True
+    is_first[np.cumsum(first_words)] = True
 
     parts = blocks(len(rows))
     first_rows = list(accumulate((int(np.count_nonzero(is_first[block])) for block in parts), initial=0))
-    suffix, start = np.empty(first_rows[-1], rows.dtype), np.empty(first_rows[-1] + 1, rows.dtype)
-    start[-1] = len(rows)
+    suffix, count = np.empty(first_rows[-1], rows.dtype), np.empty(first_rows[-1], rows.dtype)
 
     def number(part: int) -> None:
         block, first_row, end_row = parts[part], first_rows[part], first_rows[part + 1]
-        number_rows(is_first.view(np.uint8), block.start, block.stop, first_row, end_row, rows, suffix, start)
+        number_rows(is_first.view(np.uint8), block.start, block.stop, first_row, end_row, rows, suffix, count)
 
     parallel.run(number, range(len(parts)))
-    for block in blocks(len(suffix)):
-        start[block] = start[1:][block] - start[block]
-    return suffix, start[:-1]
+    return suffix, count
 
 
 def _children(words: WordIds, counts: Integers, end_id: int, rows: Integers, row_count: int) -> Integers:

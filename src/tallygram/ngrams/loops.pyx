@@ -1,8 +1,11 @@
 """Loops over rows that NumPy runs slowly, or with the GIL held."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
+from cython cimport floating
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
 from tallygram.runtime.native cimport prefetch, row_t
+
+import numpy as np
 
 ctypedef fused value_t:
     int32_t
@@ -48,6 +51,34 @@ def add_by(const int32_t[::1] segment, const value_t[::1] values, double[::1] su
     with nogil:
         for i in range(segment.shape[0]):
             sums[segment[i]] += values[i]
+
+
+def interpolate(const double[::1] own, const double[::1] weights, const int32_t[::1] owner, const floating[::1] lower):
+    """min(own + weights[owner] * lower, 1)"""
+    result = np.empty(own.shape[0])
+    cdef double[::1] out = result
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(own.shape[0]):
+            out[i] = min(own[i] + weights[owner[i]] * lower[i], 1.0)
+    return result
+
+
+def tally_small(const row_t[::1] values, int64_t[::1] counts):
+    """`tally` for at most ten counts, the last of which takes all higher values.
+
+    Where most values are alike, each addition in memory would wait for the last. So 6-bit counts share a register.
+    """
+    cdef Py_ssize_t first = 0, i
+    cdef uint64_t packed, highest = counts.shape[0] - 1
+    with nogil:
+        while first < values.shape[0]:
+            packed = 0
+            for i in range(first, min(first + 63, values.shape[0])):
+                packed += 1ULL << 6 * min(<uint64_t>values[i], highest)
+            for i in range(counts.shape[0]):
+                counts[i] += packed >> 6 * i & 63
+            first += 63
 
 
 def tally(const place_t[:] rows, row_t[::1] counts):

@@ -4,7 +4,7 @@ A row's word, probability, back-off weight and `children` lie side by side in on
 the row brings them all.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -17,12 +17,13 @@ from tallygram.ngrams.index import build_indexes
 from tallygram.ngrams.layout import Layout
 from tallygram.ngrams.rows import TrieRows
 from tallygram.ngrams.select import kept_rows
-from tallygram.ngrams.settings import UnseenRule
+from tallygram.ngrams.settings import ModelSettings, UnseenRule
 from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers, Logs, Mask, Slots, integer_type
 from tallygram.runtime.parallel import blocks
+from tallygram.text.vocabulary import Vocabulary
 
 Records: TypeAlias = NDArray[np.void]
 
@@ -49,6 +50,14 @@ class PlainLayout(Layout):
         if flaw := plain.trie.flaw():  # which may show only once the words are decoded
             raise damaged("the model", flaw)
         return plain.indexed(store)
+
+    @classmethod
+    def in_arrays(
+        cls, vocabulary: Vocabulary, settings: ModelSettings, arrays: Mapping[str, NDArray[Any]], order: int
+    ) -> "PlainLayout":
+        """From its `arrays`, which are trusted."""
+        records = [arrays[f"{k}.rows"] for k in range(1, order + 1)]
+        return cls(vocabulary, settings, records, [arrays[f"{k}.index"] for k in range(2, order + 1)])
 
     @classmethod
     def back_off_form(cls, layout: Layout, action: str, store: Store | None = None) -> "PlainLayout":

@@ -4,41 +4,64 @@ Taking them is otherwise the largest cost of estimation. The series is good to 1
 """
 
 from libc.math cimport INFINITY, log10
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
 cdef enum:
     BATCH = 256
+    CENTRES = 512
+    STEP_BITS = 52 - 9  # of a double's fraction, below those that pick a centre
 
-cdef uint64_t ROOT_HALF = 0x3FE6A09E667F3BCD, ONE = 0x3FF0000000000000, FRACTION = 0x000FFFFFFFFFFFFF
+cdef extern from *:
+    const uint64_t THREE_QUARTERS "0x3FE8000000000000ULL"  # each is the bits of a double
+    const uint64_t LEAST_NORMAL "0x0010000000000000ULL"
+
+cdef double inverses[CENTRES]
+cdef double centre_logs[CENTRES]
+cdef double power_logs[4096]  # of 2^e, by the low 12 bits of e
+
+
+cdef inline double from_bits(uint64_t bits) noexcept nogil:
+    cdef double value
+    memcpy(&value, &bits, 8)
+    return value
+
+
+cdef int place
+for place in range(CENTRES):
+    inverses[place] = 1 / from_bits(THREE_QUARTERS + (<uint64_t>place << STEP_BITS))
+    centre_logs[place] = 0 - log10(inverses[place])
+for place in range(-2048, 2048):
+    power_logs[place & 4095] = place * log10(2)
 
 
 def fill_log10(const double[::1] values, float[:] out):
-    """x = m 2^e with m from sqrt(1/2) to sqrt(2), and ln m = 2 (s + s^3/3 + ...) for s = (m - 1) / (m + 1)."""
+    """x = 2^e c (1 + r), for the nearest centre c from 3/4 to 3/2, and ln(1 + r) = r - r^2/2 + r^3/3 - r^4/4.
+
+    One centre is 1, so that a logarithm near 0 keeps its precision. Short loops let the processor overlap more steps.
+    """
     cdef Py_ssize_t start = 0, i, count
-    cdef double mantissas[BATCH]
-    cdef double exponents[BATCH]
+    cdef double ratios[BATCH]
+    cdef double rough[BATCH]
     cdef float results[BATCH]
-    cdef uint64_t bits
-    cdef double s, z
+    cdef uint64_t bits, steps, any_odd
+    cdef double r, log_e = 0.4342944819032518
     with nogil:
         while start < values.shape[0]:
-            count = min(values.shape[0] - start, BATCH)
+            count, any_odd = min(values.shape[0] - start, BATCH), 0
             for i in range(count):
                 memcpy(&bits, &values[start + i], 8)
-                bits += ONE - ROOT_HALF
-                exponents[i] = <int32_t>(bits >> 52) - 1023
-                bits = (bits & FRACTION) + ROOT_HALF
-                memcpy(&mantissas[i], &bits, 8)
+                any_odd |= bits - LEAST_NORMAL | bits + LEAST_NORMAL
+                steps = bits - THREE_QUARTERS + (1ULL << STEP_BITS - 1)
+                ratios[i] = from_bits(bits - (steps >> 52 << 52)) * inverses[steps >> STEP_BITS & CENTRES - 1]
+                rough[i] = power_logs[steps >> 52] + centre_logs[steps >> STEP_BITS & CENTRES - 1]
             for i in range(count):  # plain arithmetic, which the compiler vectorises
-                s = (mantissas[i] - 1) / (mantissas[i] + 1)
-                z = s * s
-                s *= 1 + z * (1 / 3. + z * (1 / 5. + z * (1 / 7. + z * (1 / 9. + z * (1 / 11. + z * (1 / 13.))))))
-                results[i] = <float>(s * 0.8685889638065036 + exponents[i] * 0.3010299956639812)
-            for i in range(count):  # 0, and whatever else is not a normal number, takes the slow way
-                out[start + i] = results[i] if 1e-300 < values[start + i] < 1e300 else slow_log10(values[start + i])
+                r = ratios[i] - 1
+                r = r * (log_e - r * (log_e / 2)) + r * r * r * (log_e / 3 - r * (log_e / 4))
+                results[i] = <float>(rough[i] + r)
+            for i in range(count if any_odd >> 63 else 0):  # 0, and whatever else is not a positive normal number
+                if not 1e-300 < values[start + i] < 1e300:
+                    results[i] = -INFINITY if values[start + i] == 0 else log10(values[start + i])
+            for i in range(count):
+                out[start + i] = results[i]
             start += count
-
-
-cdef inline float slow_log10(double value) noexcept nogil:
-    return -INFINITY if value == 0 else log10(value)

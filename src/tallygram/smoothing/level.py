@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.ngrams.counts import CountTrie
-from tallygram.ngrams.loops import tally
+from tallygram.ngrams.loops import tally, tally_small
 from tallygram.ngrams.scattered import scatter
 from tallygram.ngrams.segments import Segments
 from tallygram.ngrams.store import Store
@@ -146,7 +146,7 @@ def repeats(count: NDArray[Any], raw: NDArray[Any]) -> Floats:
 def counts_of_counts(count: Integers) -> CountsOfCounts:
     def of_block(block: slice) -> CountsOfCounts:
         n = np.zeros(_HIGHEST_COUNT + 1, np.int64)
-        tally(np.minimum(count[block], _HIGHEST_COUNT), n)
+        tally_small(count[block], n)
         return n
 
     return sum(parallel.stream(of_block, blocks(len(count))), of_block(slice(0)))

@@ -1,23 +1,37 @@
 """Joining a method's shares with the order below, into probabilities and back-off weights."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from tallygram.ngrams.loops import interpolate
 from tallygram.ngrams.scattered import gather_column
 from tallygram.ngrams.segments import Segments, history_blocks
 from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Floats, Logs, Mask
 from tallygram.runtime.errors import UsageError
-from tallygram.runtime.progress import Advance
 from tallygram.smoothing._logs import fill_log10
 from tallygram.smoothing.level import Histories, Level
 from tallygram.smoothing.method import Method, Shares
 from tallygram.text.vocabulary import Vocabulary
 
 NOTHING_LEFT = 1e-12  # less mass than this, for the words that do not follow a history, is rounding
+
+
+class Smoothed(NamedTuple):
+    """A block of histories, and the rows that follow them."""
+
+    rows: slice
+    log_probs: Logs
+    histories: slice
+    log_backoffs: Logs
+
+    def write_into(self, log_probs: Logs, log_backoffs: Logs) -> None:
+        log_probs[self.rows], log_backoffs[self.histories] = self.log_probs, self.log_backoffs
 
 
 @dataclass(frozen=True)
@@ -49,34 +63,22 @@ class Smoother:
     def vocabulary_size(self) -> int:
         return self.method.vocabulary_size or int(np.count_nonzero(self.uniform))
 
-    def smooth_level(
-        self,
-        level: Level,
-        lower: Floats,
-        log_probs: Logs,
-        log_backoffs: Logs,
-        keep_probs: bool,
-        advance: Advance | None = None,
-        store: Store | None = None,
-    ) -> Floats:
-        """Fill in the logarithms of the rows and of their histories. Returns the probabilities if asked to."""
+    def probs_for(self, rows: int, store: Store) -> Floats:
+        """Room for the probabilities that the next order needs."""
         # Only a back-off form subtracts these from one, and so needs more precision than the model stores.
-        store = store or Store()
-        probs: Floats = store.zeros(len(log_probs) * keep_probs, np.float64 if self.method.backoff else np.float32)
+        return store.zeros(rows, np.float64 if self.method.backoff else np.float32)
+
+    def smooth_level(self, level: Level, lower: Floats, probs: Floats, store: Store) -> Iterator[Smoothed]:
+        """All its histories, block by block. Fills in the probabilities of its rows, unless `probs` is empty."""
         of_suffixes = gather_column(lower, level.suffix, store)
 
-        def smooth_block(segments: Segments) -> int:
+        def smooth_block(segments: Segments) -> Smoothed:
             block_probs, weight = self.smooth(level, segments, of_suffixes)
-            fill_log10(block_probs, log_probs[segments.rows])
-            fill_log10(weight, log_backoffs[segments.histories])
-            if keep_probs:
+            if len(probs):
                 probs[segments.rows] = block_probs
-            return len(block_probs)
+            return Smoothed(segments.rows, _log10(block_probs), segments.histories, _log10(weight))
 
-        for rows in parallel.stream(smooth_block, history_blocks(level.starts)):
-            if advance:
-                advance(rows)
-        return probs
+        return parallel.stream(smooth_block, history_blocks(level.starts))
 
     def smooth(self, level: Level, segments: Segments, of_suffixes: Column) -> tuple[Floats, Floats]:
         """The probability of each follower in a block, and the back-off weight of each history.
@@ -95,7 +97,7 @@ class Smoother:
             if self.method.backoff and level.order > 1:
                 own, weight = _back_off(histories, own, weight, lower)
             elif rule.is_normalized:
-                return np.minimum(own + histories.spread(weight) * lower, 1), weight
+                return interpolate(own, weight, segments.owner, lower), weight
             return np.minimum(np.where(own > 0, own, histories.spread(weight) * lower), 1), weight
 
     def shares(self, histories: Histories) -> Shares:
@@ -116,6 +118,11 @@ class Smoother:
         if self.method.unseen_rule.is_normalized:
             weight = np.where(histories.sum(kept) > 0, weight + histories.sum(own - kept), 1)
         return Shares(kept, weight)
+
+
+def _log10(values: Floats) -> Logs:
+    fill_log10(values, logs := np.empty(len(values), np.float32))
+    return logs
 
 
 def _uniform(method: Method, predicted: Mask) -> Floats:

@@ -2,16 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from tallygram.formats.early_writing import WriteArray, writing_early
+from tallygram.formats.early_writing import EarlyFile
 from tallygram.formats.own_files import FileStart
 from tallygram.ngrams.counts import CountTrie, count_tokens
-from tallygram.ngrams.index import spans_of
-from tallygram.ngrams.plain import PlainLayout, Records, records_of, rows_of
+from tallygram.ngrams.index import build_indexes, spans_of
+from tallygram.ngrams.plain import PlainLayout, Records, records_of
+from tallygram.ngrams.rows import TrieRows
 from tallygram.ngrams.segments import history_blocks
 from tallygram.ngrams.select import add_prefixes_and_suffixes
 from tallygram.ngrams.settings import CountSettings, ModelSettings
@@ -20,10 +22,11 @@ from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Integers, Mask
 from tallygram.runtime.budget import Budget
 from tallygram.runtime.pages import release_freed_memory
+from tallygram.runtime.progress import Advance
 from tallygram.smoothing.cutoffs import Cutoffs
 from tallygram.smoothing.level import CountsOfCounts, Level, counts_of_counts, levels_of
 from tallygram.smoothing.method import Method
-from tallygram.smoothing.smoother import Smoother
+from tallygram.smoothing.smoother import Smoothed, Smoother
 from tallygram.smoothing.tuning.held_out import HeldOut, Summarize, observe
 from tallygram.smoothing.tuning.held_out_text import HeldOutText
 from tallygram.text.vocabulary import Vocabulary
@@ -117,40 +120,55 @@ class CountsInMemory(CountSource):
         return keeps[0]
 
     def smooth(self, smoother: Smoother, settings: ModelSettings) -> PlainLayout:
-        spans = [] if self._keeps else spans_of(self._counts.trie)  # quicker to find in columns than in records
-        if self._keeps or not self._output:
-            return self._smoothed(smoother, settings, spans, lambda name, array: None)
-        start = FileStart.of(self.vocabulary, len(self.sizes), settings)
-        with writing_early(self._output, start, self._counts.trie.sizes, spans) as write:
-            model = self._smoothed(smoother, settings, spans, write)
-        self.is_saved = True
-        return model
+        with progress.stage("Estimating", sum(self.sizes)) as advance:
+            if self._output and not self._keeps:
+                return self._smooth_to_file(self._output, smoother, settings, advance)
+            spans = [] if self._keeps else spans_of(self._counts.trie)  # quicker to find in columns than in records
+            records: list[Records] = []
+            for rows, smoothed in self._smoothed_orders(smoother, advance):
+                log_probs = self._store.zeros(len(rows.word), np.float32)
+                log_backoffs = records[-1]["log_backoff"] if records else np.empty(1, np.float32)
+                for block in smoothed:
+                    block.write_into(log_probs, log_backoffs)
+                release_freed_memory()  # the peak comes next, with an order both in columns and in records
+                records.append(records_of(replace(rows, log_prob=log_probs), self._store))
+                del rows, log_probs
+        model = PlainLayout(self.vocabulary, settings, records)
+        return (model.selected(self._keeps, self._store) if self._keeps else model).indexed(self._store, spans)
 
-    def _smoothed(
-        self, smoother: Smoother, settings: ModelSettings, spans: list[Integers], write: WriteArray
-    ) -> PlainLayout:
-        """Unless something else refers to the counts, each order's are freed as soon as its records are made."""
+    def _smooth_to_file(self, path: str, smoother: Smoother, settings: ModelSettings, advance: Advance) -> PlainLayout:
+        """A row is written once it has its back-off weight, which comes from the order above."""
+        top = len(self.sizes)
+        file = EarlyFile(path, FileStart.of(self.vocabulary, top, settings), self.sizes)
+        with file.writing(build_indexes(self._counts.trie, self._store)) as writers:
+            below = None
+            for order, (rows, smoothed) in enumerate(self._smoothed_orders(smoother, advance), 1):
+                log_probs = np.empty(len(rows.word) * (order < top), np.float32)
+                for block in smoothed:
+                    if below:
+                        writers[order - 2].append(replace(below.part(block.histories), log_backoff=block.log_backoffs))
+                    if order < top:
+                        log_probs[block.rows] = block.log_probs
+                    else:
+                        writers[-1].append(replace(rows.part(block.rows), log_prob=block.log_probs))
+                below = replace(rows, log_prob=log_probs)
+        self.is_saved = True
+        return PlainLayout.in_arrays(self.vocabulary, settings, file.saved.arrays, top)
+
+    def _smoothed_orders(self, smoother: Smoother, advance: Advance) -> Iterator[tuple[TrieRows, Iterator[Smoothed]]]:
+        """Unless something else refers to the counts, each order's are freed once its blocks have all been taken."""
         levels, orders = deque(self.levels), deque(self._counts.trie.order_rows())
         del self.levels, self._counts
-        records: list[Records] = []
-        lower, store = smoother.uniform, self._store
-        with progress.stage("Estimating", sum(self.sizes)) as advance:
-            while levels:
-                orders[0] = replace(orders[0], log_prob=(log_probs := store.zeros(len(levels[0].count), np.float32)))
-                log_backoffs = rows_of(records[-1])["log_backoff"] if records else np.empty(1, np.float32)
-                lower = smoother.smooth_level(
-                    levels.popleft(), lower, log_probs, log_backoffs, bool(levels), advance, store
-                )
-                if records:
-                    write(f"{len(records)}.rows", records[-1])
-                release_freed_memory()  # the peak comes next, with an order both in columns and in records
-                records.append(records_of(orders.popleft(), store))
-                if levels:  # the records now hold the same, so let the trie's column go
-                    levels[0] = replace(levels[0], starts=records[-1]["children"])
-        del log_probs, lower
-        write(f"{len(records)}.rows", records[-1])
-        model = PlainLayout(self.vocabulary, settings, records)
-        model = (model.selected(self._keeps, store) if self._keeps else model).indexed(store, spans)
-        for order, index in enumerate(model.hash_indexes, 2):
-            write(f"{order}.index", index)
-        return model
+        lower = smoother.uniform
+
+        def smoothed() -> Iterator[Smoothed]:
+            nonlocal lower
+            level = levels.popleft()
+            probs = smoother.probs_for(len(level.count) * bool(levels), self._store)
+            for block in smoother.smooth_level(level, lower, probs, self._store):
+                yield block
+                advance(len(block.log_probs))
+            lower = probs
+
+        while orders:
+            yield orders.popleft(), smoothed()

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.runtime.arrays import Bytes, Integers
+from tallygram.runtime.arrays import Bytes, Integers, WordIds
 
 SORT_STEP: int
 
@@ -10,3 +10,4 @@ def fill_sort_keys(text: Bytes, offsets: Integers, ids: Integers, skipped: int, 
 def fill_short_hashes(text: Bytes, offsets: Integers, hashes: NDArray[np.uint16]) -> None: ...
 def split_at_zeros(data: Bytes, text: Bytes, offsets: NDArray[np.int64]) -> None: ...
 def are_in_byte_order(text: Bytes, offsets: NDArray[np.int64]) -> bool: ...
+def renumber(ids: WordIds, new_ids: WordIds) -> None: ...

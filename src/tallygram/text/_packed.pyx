@@ -1,6 +1,6 @@
 """Loops over packed words: their bytes end to end, and the offsets between them."""
 
-from libc.stdint cimport int64_t, uint8_t, uint16_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
 from tallygram.runtime.native cimport check_index, prefetch
@@ -73,3 +73,10 @@ def are_in_byte_order(const uint8_t[::1] text, const int64_t[::1] offsets):
         if sign > 0 or (sign == 0 and length > next_length):
             return False
     return True
+
+
+def renumber(int32_t[::1] ids, const int32_t[::1] new_ids):
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(ids.shape[0]):
+            ids[i] = new_ids[ids[i]]

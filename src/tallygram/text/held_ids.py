@@ -7,6 +7,7 @@ import numpy as np
 
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers, NarrowIds, WordIds
+from tallygram.text._packed import renumber
 
 _MOST_WIDE_SHARE = 1 / 16  # of a block's ids, that may be kept apart because they do not fit its type
 
@@ -40,9 +41,14 @@ class HeldBlock:
         return self.narrow.nbytes + self.wide_places.nbytes + self.wide_ids.nbytes
 
     def ids(self) -> WordIds:
-        ids = self.narrow.astype(np.int32)
+        return self.write_into(np.empty(len(self), np.int32))
+
+    def write_into(self, ids: WordIds) -> WordIds:
+        ids[:] = self.narrow
         ids[self.wide_places] = self.wide_ids
-        return ids if self.final_ids is None else self.final_ids.take(ids)
+        if self.final_ids is not None:
+            renumber(ids, self.final_ids)
+        return ids
 
 
 def held_blocks(sentences: WordIds, end_id: int) -> list[HeldBlock]:
@@ -58,5 +64,5 @@ def joined_ids(blocks: list[HeldBlock], end_id: int) -> WordIds:
     edges = np.cumsum([1, *map(len, blocks)]).tolist()
     text = np.empty(edges[-1], np.int32)
     text[0] = end_id
-    parallel.run(lambda k: np.copyto(text[edges[k] : edges[k + 1]], blocks[k].ids()), range(len(blocks)))
+    parallel.run(lambda k: blocks[k].write_into(text[edges[k] : edges[k + 1]]), range(len(blocks)))
     return text

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tallygram.ngrams.store import Store
 from tallygram.pipeline.shards.counting import SHARED, ShardOrder, orders_in, shared_places
 from tallygram.pipeline.shards.keys import Keys, find, joined
 from tallygram.pipeline.shards.plan import Plan
@@ -90,7 +91,10 @@ class RunWriter:
             value[plan.start_id] = value[plan.end_id]
         if self.method:
             smoother = Smoother(self.method, words.uniform, self.has_floor)
-            lower = smoother.smooth_level(level, lower, value, log_backoff, order < plan.order or shard == SHARED)
+            probs = smoother.probs_for(len(raw) * (order < plan.order or shard == SHARED), store := Store())
+            for block in smoother.smooth_level(level, lower, probs, store):
+                block.write_into(value, log_backoff)
+            lower = probs
         if shard == SHARED:
             scratch.write(SharedProbs(lower), order)
         else:

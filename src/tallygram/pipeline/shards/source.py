@@ -157,11 +157,10 @@ class ShardedCounts(CountSource):
 
     def smooth(self, smoother: Smoother, settings: ModelSettings) -> PlainLayout:
         vocabulary = self.vocabulary.subset(np.flatnonzero(self._kept_words)) if self._cutoffs else self.vocabulary
-        orders = range(1, self._plan.order + 1)
-        file = self._assemble(FileStart.of(vocabulary, orders[-1], settings), smoother.method, smoother, self._output)
-        records, indexes = [file.arrays[f"{k}.rows"] for k in orders], [file.arrays[f"{k}.index"] for k in orders[1:]]
+        start = FileStart.of(vocabulary, self._plan.order, settings)
+        file = self._assemble(start, smoother.method, smoother, self._output)
         self.is_saved = bool(self._output)
-        return PlainLayout(vocabulary, settings, records, indexes)
+        return PlainLayout.in_arrays(vocabulary, settings, file.arrays, self._plan.order)
 
     def _cut(self, plan: Plan, chunks: list[Chunk], vocabulary: Vocabulary, sampler: Sampler | None) -> Plan:
         """With an earlier run's splitters and files, if that had the same words and text; else with new ones."""
