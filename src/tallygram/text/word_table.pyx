@@ -238,8 +238,12 @@ cdef class WordTable:
         if used + length >= self.text_capacity or 3 * (self.size + 1LL) >= 2 * <int64_t>self.slot_count:
             with gil:
                 self.reserve(self.size + 1LL, used + length)
-        slot = slot_for(self, word, length, &key, hash_of(word, length, &key))
+        cdef uint64_t hash = hash_of(word, length, &key)
+        cdef Slot* home = self.slots + (hash >> self.shift)
+        slot = slot_for(self, word, length, &key, hash)
         if slot.tail == 0:
+            if home.tail >> 24 > length:  # short words are the frequent ones, so the longer one moves on
+                slot[0], slot = home[0], home
             check_index(used + length - 1, self.text_capacity)
             memcpy(self.text + used, word, length)
             slot.head, slot.tail, slot.id = key.head, key.tail, self.size
