@@ -9,7 +9,7 @@ from tallygram.api.loading import tokenizer_asked_for
 from tallygram.counting.counts import Counts, count_format_for
 from tallygram.counting.encoded import EncodedText
 from tallygram.counting.loading import CountReading, count_files, read_counts
-from tallygram.formats.models import check_format
+from tallygram.formats.models import can_write_early, check_format
 from tallygram.formats.settings_file import check_output_and_settings
 from tallygram.io import remote
 from tallygram.io.files import Decoding, PathName
@@ -121,7 +121,7 @@ def train(
         check_output_and_settings(output, inputs)
         format = check_format(output, format, method.unseen_rule, compact=compact)
         is_final = max_ngrams is None or prunes_from_counts(method)  # as it comes from estimation
-        if format == "tally" and not compact and is_final and is_plain_file(output):
+        if is_final and can_write_early(output, format, compact):
             resources = replace(resources, own_file=os.fspath(output))
     recipe = Recipe(method, cutoffs, max_ngrams, order=int(order), reading=reading, dev=options.held_out(held_out))
     recipe = replace(recipe, keeps_suffixes=compact or format in ("kenlm", "kenlm-trie"))

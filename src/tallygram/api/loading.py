@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tallygram.formats.kenlm.probing import ProbingFile
 from tallygram.formats.kenlm.values import LOG_ZERO, MISSING_UNKNOWN
-from tallygram.formats.models import ModelReading, StoredModel, read_model
+from tallygram.formats.models import ModelReading, StoredModel, read_model, ready_for_queries
 from tallygram.io.files import Decoding, PathName
 from tallygram.io.output import resources_for
 from tallygram.ngrams.layout import Layout
@@ -42,10 +42,22 @@ def load(
         memory: The most to use, such as "2G". An ARPA file that needs more goes through scratch files.
         temp_dir: The folder for those files.
     """
+    resources, decoding = resources_for(threads, memory, temp_dir), Decoding(encoding, encoding_errors)
+    return Model(ready_for_queries(read_as_asked(path, resources, decoding, tokenize, lowercase, unk)))
+
+
+def read_as_asked(
+    path: PathName,
+    resources: Resources,
+    decoding: Decoding,
+    tokenize: PathName | None,
+    lowercase: bool | None,
+    unk: str | None,
+) -> StoredModel:
+    """`read_model`, with the options of `load` in place of what the file says."""
     asked = tokenizer_asked_for(tokenize, lowercase, unk)
-    resources = resources_for(threads, memory, temp_dir)
     with parallel.threads(resources.threads):
-        layout = read_model(path, resources, ModelReading(Decoding(encoding, encoding_errors), unk or UNKNOWN))
+        layout = read_model(path, resources, ModelReading(decoding, unk or UNKNOWN))
     if resources.budget.is_given:
         _require_file_to_fit(layout, resources)
     tokenizer = layout.settings.tokenizer
@@ -54,7 +66,7 @@ def load(
         tokenizer = replace(
             asked if tokenize else stored, lowercase=stored.lowercase if lowercase is None else asked.lowercase
         )
-    return Model(layout.with_settings(tokenizer=tokenizer, unk=unk or layout.settings.unk))
+    return layout.with_settings(tokenizer=tokenizer, unk=unk or layout.settings.unk)
 
 
 def load_as_kenlm(
@@ -67,7 +79,7 @@ def load_as_kenlm(
     resources = resources_for(None, memory, temp_dir)
     with parallel.threads(resources.threads):
         reading = ModelReading(None, missing_unknown=missing_unknown, with_settings=False)
-        stored = read_model(path, resources, reading).with_settings(unknown_words=1)
+        stored = ready_for_queries(read_model(path, resources, reading)).with_settings(unknown_words=1)
     if resources.budget.is_given:
         _require_file_to_fit(stored, resources)
     if isinstance(stored, ProbingFile):

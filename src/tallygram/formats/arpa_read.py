@@ -8,7 +8,7 @@ import numpy as np
 
 from tallygram.formats.arpa_rows import BACKED_OFF, ArpaRows
 from tallygram.ngrams.build import TrieBuilder
-from tallygram.ngrams.plain import PlainLayout, records_of
+from tallygram.ngrams.column_layout import ColumnLayout
 from tallygram.ngrams.rows import LOG_PAIR, Rows, TrieRows
 from tallygram.ngrams.segments import Segments
 from tallygram.ngrams.settings import ModelSettings
@@ -18,17 +18,16 @@ from tallygram.runtime.parallel import blocks
 from tallygram.runtime.resources import Resources
 
 
-def layout_from_rows(arpa: ArpaRows, resources: Resources) -> PlainLayout:
+def layout_from_rows(arpa: ArpaRows, resources: Resources) -> ColumnLayout:
     """Whatever does not fit the budget goes through scratch files."""
     vocabulary = arpa.vocabulary
     room = resources.budget.beside_spellings(len(vocabulary.text)).room(len(vocabulary), resources.threads)
     with open_store(resources.scratch_parent, kept_bytes=room // 2, working_bytes=room // 2) as store:
         orders, has_added_rows = _sorted_orders(arpa, store)
-        records = [records_of(orders.popleft(), store) for _ in range(len(orders))]  # each is freed once it is copied
-        model = PlainLayout(vocabulary, ModelSettings(unk=arpa.unk), records)
+        model = ColumnLayout(vocabulary, ModelSettings(unk=arpa.unk), orders, store, resources.threads)
         if has_added_rows:
             _back_off_added_rows(model, store)
-        return model.indexed(store)
+        return model
 
 
 def _sorted_orders(arpa: ArpaRows, store: Store) -> tuple[deque[TrieRows], bool]:
@@ -51,7 +50,7 @@ def _sorted_orders(arpa: ArpaRows, store: Store) -> tuple[deque[TrieRows], bool]
     return orders, builder.has_added_rows or arpa.has_added_rows
 
 
-def _back_off_added_rows(model: PlainLayout, store: Store) -> None:
+def _back_off_added_rows(model: ColumnLayout, store: Store) -> None:
     """Give each row whose probability is NaN the one that it would get if it were not there."""
     trie, suffixes = model.trie, model.trie.suffixes(store)
 
@@ -59,7 +58,7 @@ def _back_off_added_rows(model: PlainLayout, store: Store) -> None:
         log_probs, segments = model.log_probs[order - 1][block], Segments.around(trie.starts(order), block)
         added = np.flatnonzero(np.isnan(log_probs))
         log_weights = model.log_backoffs[order - 2][segments.histories][segments.owner[added]]
-        log_probs[added] = log_weights + store.gather(model.log_probs[order - 2], suffixes[order - 1][block][added])
+        log_probs[added] = log_weights + store.gather(model.log_probs[order - 2][:], suffixes[order - 1][block][added])
 
     for order, size in enumerate(model.sizes[1:], 2):
         parallel.run(partial(fill, order), blocks(size))

@@ -1,5 +1,6 @@
-"""Writing a model file while it is estimated, so that the disk does not wait and no records are held in memory."""
+"""Writing a model file while it is made, so that the disk does not wait and no records are held in memory."""
 
+import operator
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -14,15 +15,22 @@ from numpy.typing import NDArray
 from tallygram.formats.own_files import RECORD_TYPES, FileStart, model_shapes
 from tallygram.io.array_file import ArrayFile
 from tallygram.io.files import display_name
+from tallygram.io.joint_file import JointFileOwner
 from tallygram.io.mapping import MappedFile
 from tallygram.io.output import partial_output
-from tallygram.ngrams.plain import Records, record_type
+from tallygram.ngrams.column_layout import ColumnLayout
+from tallygram.ngrams.index import build_indexes, pages_for, spans_of
+from tallygram.ngrams.plain import PlainLayout, Records, record_type
 from tallygram.ngrams.rows import TrieRows
-from tallygram.ngrams.search import INDEX_PAGE
-from tallygram.runtime.arrays import Slots
+from tallygram.ngrams.settings import ModelSettings
+from tallygram.runtime import parallel, progress
+from tallygram.runtime.arrays import Integers, Slots
+from tallygram.runtime.pages import release_pages
+from tallygram.runtime.parallel import blocks
+from tallygram.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from concurrent.futures import Future
+    from concurrent.futures import Executor, Future
 
 SLICE_BYTES = 1 << 22  # slices that end at its multiples let the system cache the file in huge pages
 _BUFFERS = 3  # for each order that is under way
@@ -68,44 +76,75 @@ class RecordWriter:
 
 
 class EarlyFile:
-    """A model file in the plain layout."""
+    """A model file in the plain layout, which is written in the background. Its rows go to its `orders`."""
 
-    saved: ArrayFile  # once `writing` has ended
+    model: PlainLayout  # the one in the file, once that is whole
 
-    def __init__(self, path: str, start: FileStart, sizes: list[int]) -> None:
-        self._path, self._start, self._sizes = path, start, sizes
+    def __init__(
+        self, owner: JointFileOwner, sizes: list[int], background: "Executor", sync: Callable[[], None]
+    ) -> None:
+        self._owner, self._background, self._sync = owner, background, sync
+        self._sent: list[Future[None]] = []
+        self.orders = [
+            RecordWriter(size, followers, owner.file.extents[name := f"{order}.rows"].start, partial(self._send, name))
+            for order, (size, followers) in enumerate(zip(sizes, [*sizes[1:], None], strict=True), 1)
+        ]
 
-    @contextmanager
-    def writing(self, indexes: Sequence[Slots]) -> Iterator[list[RecordWriter]]:
-        """A writer for each order."""
-        from concurrent.futures import ThreadPoolExecutor
+    def add_indexes(self, indexes: Sequence[Slots]) -> None:
+        for order, index in enumerate(indexes, 2):
+            step, offset = SLICE_BYTES // index.itemsize, self._owner.file.extents[f"{order}.index"].start
+            for first in range(-(offset // index.itemsize % step), len(index), step):
+                self._send(f"{order}.index", max(first, 0), index[max(first, 0) : first + step])
 
-        sizes, sent = self._sizes, list["Future[None]"]()
-        shapes = model_shapes(sizes, {order: len(index) // INDEX_PAGE for order, index in enumerate(indexes, 2)})
-        with partial_output(self._path) as (path, sync), ThreadPoolExecutor(1) as background:
-            owner = self._start.joint_file(path, shapes)
+    def finish(self) -> None:
+        for written in self._sent:
+            written.result()
+        self._owner.finish()
 
-            def write(name: str, first: int, items: NDArray[Any]) -> None:
-                owner.add([owner.file.write(name, first, items)])
-                sync()
+    def _send(self, name: str, first: int, items: NDArray[Any]) -> "Future[None]":
+        def write() -> None:
+            self._owner.add([self._owner.file.write(name, first, items)])
+            release_pages(items)
+            self._sync()
 
-            def send(name: str, first: int, items: NDArray[Any]) -> "Future[None]":
-                sent.append(background.submit(write, name, first, items))
-                return sent[-1]
+        self._sent.append(written := self._background.submit(write))
+        return written
 
-            try:
-                for order, index in enumerate(indexes, 2):
-                    send(f"{order}.index", 0, index)
-                names = (f"{order}.rows" for order in range(1, len(sizes) + 1))
-                yield [
-                    RecordWriter(size, followers, owner.file.extents[name].start, partial(send, name))
-                    for name, size, followers in zip(names, sizes, [*sizes[1:], None], strict=True)
-                ]
-                for written in sent:
-                    written.result()
-            finally:
-                background.shutdown(cancel_futures=True)
-            owner.finish()
-            with open(path, "rb") as file:  # Windows could neither rename nor replace a mapped file
-                content = file.read() if sys.platform == "win32" else MappedFile(self._path, file)
-        self.saved = ArrayFile.parse(content, display_name(self._path), RECORD_TYPES)
+
+@contextmanager
+def writing_early(
+    path: str, vocabulary: Vocabulary, settings: ModelSettings, sizes: list[int], spans: list[Integers]
+) -> Iterator[EarlyFile]:
+    """`spans` are those of the indexes."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    start = FileStart.of(vocabulary, len(sizes), settings)
+    shapes = model_shapes(sizes, dict(enumerate(map(pages_for, spans), 2)))
+    with partial_output(path) as (partial_path, sync), ThreadPoolExecutor(1) as background:
+        try:
+            yield (file := EarlyFile(start.joint_file(partial_path, shapes), sizes, background, sync))
+            file.finish()
+        finally:
+            background.shutdown(cancel_futures=True)
+        with open(partial_path, "rb") as saved:  # Windows could neither rename nor replace a mapped file
+            content = saved.read() if sys.platform == "win32" else MappedFile(path, saved)
+    arrays = ArrayFile.parse(content, display_name(path), RECORD_TYPES).arrays
+    file.model = PlainLayout.in_arrays(vocabulary, settings, arrays, len(sizes))
+
+
+def write_columns(model: ColumnLayout, path: str) -> PlainLayout:
+    """One thread builds the indexes while another keeps the disk busy with the rows."""
+
+    def add_rows() -> None:
+        for records in file.orders:
+            rows = model.orders.popleft()
+            for block in blocks(len(rows.word)):
+                records.append(rows.part(block))
+                advance(block.stop - block.start)
+                parallel.between_blocks()
+
+    with model.finishing() as store, progress.stage("Writing", sum(model.sizes)) as advance:
+        spans = spans_of(trie := model.trie)
+        with writing_early(path, model.vocabulary, model.settings, model.sizes, spans) as file:
+            parallel.run(operator.call, [add_rows, lambda: file.add_indexes(build_indexes(trie, store, spans))])
+    return file.model

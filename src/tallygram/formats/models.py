@@ -24,7 +24,8 @@ from tallygram.io.files import Decoding, PathName
 from tallygram.io.kinds import Kind
 from tallygram.io.mapping import MappedFile
 from tallygram.io.opening import Input, open_input
-from tallygram.io.output import open_output, split_compression
+from tallygram.io.output import is_plain_file, open_output, split_compression
+from tallygram.ngrams.column_layout import ColumnLayout
 from tallygram.ngrams.layout import Layout
 from tallygram.ngrams.settings import UnseenRule
 from tallygram.ngrams.store import Store
@@ -54,6 +55,7 @@ class ModelReading:
 
 
 def read_model(path: PathName, resources: Resources, reading: ModelReading) -> StoredModel:
+    """An ARPA file gives a `ColumnLayout`, which is not yet `ready_for_queries`."""
     repairs: set[str] = set()
     with progress.stage("Reading the model", files.total_size([path])) as advance, open_input(path, advance) as opened:
         if opened.kind == Kind.MODEL:
@@ -76,6 +78,7 @@ def read_model(path: PathName, resources: Resources, reading: ModelReading) -> S
                 model = _from_rows(reader, resources, as_written.unk, reading.missing_unknown)
     settings = beside.of_model if beside and beside.confirm() else None
     if (unk := settings.unk if settings else reading.unk) != as_written.unk:
+        del model  # before the next is made
         model = read_model(path, resources, replace(reading, unk=unk, with_settings=False))
         repairs.clear()
     for message in sorted(repairs):
@@ -83,9 +86,13 @@ def read_model(path: PathName, resources: Resources, reading: ModelReading) -> S
     return replace(model, settings=settings) if settings else model
 
 
+def ready_for_queries(model: StoredModel) -> StoredModel:
+    return model.as_plain() if isinstance(model, ColumnLayout) else model
+
+
 def _from_rows(
     rows: "RowSource", resources: Resources, unk: str = UNKNOWN, missing_unknown: float = -math.inf
-) -> Layout:
+) -> ColumnLayout:
     from tallygram.formats.arpa_read import layout_from_rows
     from tallygram.formats.arpa_rows import ArpaRows
 
@@ -104,7 +111,7 @@ def _read_kenlm(content: bytes | MappedFile, name: str, resources: Resources) ->
         return ProbingFile.read(content, name)
     from tallygram.formats.kenlm.trie_read import TrieFileRows
 
-    model = _from_rows(TrieFileRows(content, name), resources)
+    model = _from_rows(TrieFileRows(content, name), resources).as_plain()
     words = model.vocabulary if header.has_words else HashedVocabulary(model.vocabulary.text, model.vocabulary.offsets)
     return replace(model, vocabulary=words).with_settings(quantized=header.is_quantized)
 
@@ -115,7 +122,7 @@ def recovered(file: ProbingFile, resources: Resources) -> Layout:
 
     if resources.budget.is_given:
         raise UsageError(f"a probing file's n-grams are recovered in memory, so that cannot keep to {option('memory')}")
-    return replace(_from_rows(ProbingRows(file), resources), settings=file.settings)
+    return replace(_from_rows(ProbingRows(file), resources).as_plain(), settings=file.settings)
 
 
 def format_for(path: PathName, format: str | None, compact: bool = False) -> str:
@@ -139,6 +146,11 @@ def check_format(path: PathName, format: str | None, unseen: UnseenRule, *, comp
     if format != "tally":
         unseen.require_normalized("write ARPA" if format == "arpa" else "write a KenLM file")
     return format
+
+
+def can_write_early(path: PathName, format: str, compact: bool) -> bool:
+    """Whether the output can be written while the model is still being made."""
+    return format == "tally" and not compact and is_plain_file(path)
 
 
 def write_model(model: Layout, path: PathName, format: str, compact: bool, store: Store) -> None:

@@ -41,15 +41,16 @@ class TrieRows:
     start: int = 0  # the place of the first row in its order
 
     @property
-    def _columns(self) -> dict[str, Column]:
+    def columns(self) -> dict[str, Column]:
+        """Those that it has."""
         return {name: column for name, column in vars(self).items() if name != "start" and column is not None}
 
     def part(self, rows: slice) -> "TrieRows":
-        return TrieRows(**{name: column[rows] for name, column in self._columns.items()}, start=self.start + rows.start)
+        return TrieRows(**{name: column[rows] for name, column in self.columns.items()}, start=self.start + rows.start)
 
     def write_into(self, target: Any) -> None:
         """Copy each column that the rows have to its place in `target`: records, or a dict of whole columns."""
-        columns = self._columns
+        columns = self.columns
 
         def write(block: slice) -> None:
             for name, column in columns.items():

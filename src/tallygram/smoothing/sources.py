@@ -8,8 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tallygram.formats.early_writing import EarlyFile
-from tallygram.formats.own_files import FileStart
+from tallygram.formats.early_writing import writing_early
 from tallygram.ngrams.counts import CountTrie, count_tokens
 from tallygram.ngrams.index import build_indexes, spans_of
 from tallygram.ngrams.plain import PlainLayout, Records, records_of
@@ -138,22 +137,23 @@ class CountsInMemory(CountSource):
 
     def _smooth_to_file(self, path: str, smoother: Smoother, settings: ModelSettings, advance: Advance) -> PlainLayout:
         """A row is written once it has its back-off weight, which comes from the order above."""
-        top = len(self.sizes)
-        file = EarlyFile(path, FileStart.of(self.vocabulary, top, settings), self.sizes)
-        with file.writing(build_indexes(self._counts.trie, self._store)) as writers:
+        top, spans = len(self.sizes), spans_of(self._counts.trie)
+        with writing_early(path, self.vocabulary, settings, self.sizes, spans) as file:
+            file.add_indexes(build_indexes(self._counts.trie, self._store, spans))  # first, so the words can be freed
             below = None
             for order, (rows, smoothed) in enumerate(self._smoothed_orders(smoother, advance), 1):
                 log_probs = np.empty(len(rows.word) * (order < top), np.float32)
                 for block in smoothed:
                     if below:
-                        writers[order - 2].append(replace(below.part(block.histories), log_backoff=block.log_backoffs))
+                        histories = replace(below.part(block.histories), log_backoff=block.log_backoffs)
+                        file.orders[order - 2].append(histories)
                     if order < top:
                         log_probs[block.rows] = block.log_probs
                     else:
-                        writers[-1].append(replace(rows.part(block.rows), log_prob=block.log_probs))
+                        file.orders[-1].append(replace(rows.part(block.rows), log_prob=block.log_probs))
                 below = replace(rows, log_prob=log_probs)
         self.is_saved = True
-        return PlainLayout.in_arrays(self.vocabulary, settings, file.saved.arrays, top)
+        return file.model
 
     def _smoothed_orders(self, smoother: Smoother, advance: Advance) -> Iterator[tuple[TrieRows, Iterator[Smoothed]]]:
         """Unless something else refers to the counts, each order's are freed once its blocks have all been taken."""
