@@ -60,6 +60,7 @@ foreach kernel : [
   'text/_listing',
   'text/_pieces',
   'text/_segment',
+  'text/piece_words',
   'text/word_table',
 ]
   python.extension_module(

@@ -22,6 +22,7 @@ _LINES = 40_000  # of the test text, for the queries that take one sentence
 _STATES = 100  # in a call of `advance_batch`, as a beam would have
 _HISTORIES = 20_000
 _SENTENCES_DRAWN = 1000
+_TOKENS_A_REPEAT = 800_000  # a shorter text is timed more often, or one stall of the machine would set its median
 
 Jobs = dict[str, Callable[[], object]]
 
@@ -63,10 +64,10 @@ def _each(function: Callable[[Any], object], items: list[Any]) -> Callable[[], N
     return job
 
 
-def _nanoseconds(bench: Bench, jobs: Jobs, tokens: int) -> dict[str, float]:
+def _nanoseconds(bench: Bench, jobs: Jobs, tokens: int, times: int = 1) -> dict[str, float]:
     for job in jobs.values():  # brings the models into memory, and fills the caches of prediction
         job()
-    costs = bench.medians({name: call(job) for name, job in jobs.items()})
+    costs = bench.medians({name: call(job) for name, job in jobs.items()}, times * bench.repeats)
     return {name: 1e9 * cost.seconds / tokens for name, cost in costs.items()}
 
 
@@ -105,7 +106,8 @@ def queries(bench: Bench, title: str, ours: Path, theirs: Path, text: Path) -> N
         jobs["full_scores"] = _each(lambda line, each=each: list(each.full_scores(line)), lines)
         jobs["BaseScore"] = partial(base_score_each, each, state, sentences)
     pairs |= {f"The `kenlm` module's `{name}`": (job, name) for name, job in mine.items()}
-    ns = _nanoseconds(bench, peers | {name: job for name, (job, _) in pairs.items()}, tokens)
+    times = -(-_TOKENS_A_REPEAT // tokens)
+    ns = _nanoseconds(bench, peers | {name: job for name, (job, _) in pairs.items()}, tokens, times)
     rows = [
         [name, f"{ns[name]:.0f}", f"`{other}` {ns[other]:.0f}", f"{ns[other] / ns[name]:.1f}x"]
         for name, (_, other) in pairs.items()

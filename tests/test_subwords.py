@@ -10,6 +10,7 @@ import sentencepiece
 from helpers import SENTENCES, quietly, run_process, trained
 
 import tallygram as tg
+from tallygram.text.blocks import Block
 from tallygram.text.subwords import open_subwords
 
 
@@ -176,3 +177,27 @@ def test_a_prefix_is_plain_text(tokenizer):
         set(),
         pieces[" th"],
     )
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize(("bos", "eos"), [(True, True), (False, False)])
+def test_one_sentence_scores_as_it_does_in_a_batch(tokenizer, bos, eos):
+    path, encode = tokenizer
+    model = quietly(tg.train, [*SENTENCES[:3], "the Ω sat", "the Ψ sat"], 3, tokenize=path)
+    texts = ["", " the  cat", "<s> the <unk> </s>", "a </s> Δ dog", "\ufeffthe\nmat", "a " * 4090, "a " * 5000]
+    texts += SENTENCES
+    ids = encode("the dog ate a mat")
+    lists = [[], [0], [*ids, 0], [ids[0], "the", ""], [np.int64(ids[0]), *ids], ids * 1000]
+    for reader in (model, cache := tg.Cache(model), cache):
+        for sentence in [*texts, *lists, *texts]:
+            [expected] = quietly(reader.score_batch, [sentence], bos=bos, eos=eos)
+            assert reader.score(sentence, bos, eos) == pytest.approx(expected, rel=1e-12)
+            [tokens] = reader.score_block(Block.of([sentence], reader.query_tokenizer), bos, eos).token_scores()
+            assert reader.score_tokens(sentence, bos, eos) == tokens
+        if reader is cache:
+            cache.observe("Δ dog Δ " + " ".join(SENTENCES))
+    for wrong in (-1, 10**6, 2**80):
+        with pytest.raises(tg.UsageError, match="not a token id"):
+            model.score([ids[0], wrong])
+    with pytest.raises(tg.InputError, match="lone surrogate"):
+        model.score("the \ud800")

@@ -1,6 +1,7 @@
 from libc.stdint cimport int32_t, uint8_t
 
 from tallygram.scoring.scorer cimport Scorer, State, Step
+from tallygram.text.piece_words cimport PieceWords
 from tallygram.text.word_table cimport Framing, WordTable
 
 cdef enum:
@@ -19,10 +20,11 @@ cdef class Queries:
     cdef readonly WordTable word_table  # from a token's UTF-8 to its id
     cdef bint is_plain  # whether the tokeniser only splits at white space
     cdef object line_of  # `LineMaker.line`
+    cdef PieceWords piece_words  # None unless the tokeniser gives subwords
     cdef Framing framing
 
     cdef object text_of(self, sentence, Text* text)
-    cdef Py_ssize_t encode(self, sentence, bint bos, bint eos, int32_t* ids) except -1
+    cdef Py_ssize_t encode(self, sentence, bint bos, bint eos, int32_t* ids, list texts=*) except -1
     cdef Py_ssize_t encode_bytes(
         self, const uint8_t* text, Py_ssize_t size, bint listed, bint bos, bint eos, int32_t* ids
     ) except -1

@@ -10,6 +10,7 @@ from libc.string cimport memcpy
 
 from tallygram.scoring.scorer cimport SIDE_BY_SIDE
 from tallygram.scoring.states cimport States, new_states, states_of
+from tallygram.text.piece_words cimport NOT_PIECES
 from tallygram.text.word_table cimport LIST_BYTES, NO_WORD, SPLIT_EDGES, SPLIT_TOKENS, UNLISTED, WHITE_SPACE, split
 
 from collections.abc import Iterator
@@ -37,6 +38,7 @@ cdef class Queries:
             raise TypeError("a model is immutable")
         self.scorer, self.word_table, self.is_plain = scorer, word_table, tokenizer.is_plain
         self.line_of = tokenizer.lines.line
+        self.piece_words = PieceWords(word_table, tokenizer.lines.pieces) if tokenizer.source else None
         self.framing = Framing(
             scorer.start_id, scorer.vocabulary.end_id, scorer.unknown_id, UNLISTED, False, True, True, True, 0, 0, False
         )
@@ -44,6 +46,8 @@ cdef class Queries:
     def _use_table(self, WordTable word_table not None):
         """For a subclass whose scorer has learnt words."""
         self.word_table = word_table
+        if self.piece_words is not None:
+            self.piece_words = PieceWords(word_table, self.piece_words.pieces_of)
 
     def score(self, sentence, bos=True, bint eos=True):
         """The log10 probability of one sentence.
@@ -67,17 +71,19 @@ cdef class Queries:
         cdef int32_t ids[SHORT_IDS]
         cdef double log_probs[SHORT_IDS]
         cdef uint8_t orders[SHORT_IDS]
-        cdef Text text
+        cdef list texts = []
         sentence = rereadable(sentence)
-        _owner = self.text_of(sentence, &text)  # keeps the bytes alive
-        cdef Py_ssize_t i, size = self.encode_bytes(text.data, text.size, text.listed, bos, eos, ids)
+        cdef Py_ssize_t i, first = 0, size = self.encode(sentence, bos, eos, ids, texts)
         if size == TOO_LONG:
             return self._scored_tokens(sentence, bos, eos)
         self.scorer.score_run(ids, size, log_probs, orders)
-        texts, scores = token_texts(&text), TokenScores()
+        texts.append("</s>")
+        while texts[first] == "<s>":
+            first += 1
+        scores = TokenScores()
         for i in range(1, size):
             is_unknown = ids[i] == UNLISTED or ids[i] == self.framing.unknown_id
-            PyList_Append(scores, new_token_score(texts[i - 1], log_probs[i], orders[i], is_unknown))
+            PyList_Append(scores, new_token_score(texts[first + i - 1], log_probs[i], orders[i], is_unknown))
         return scores
 
     cdef object text_of(self, sentence, Text* text):
@@ -93,11 +99,27 @@ cdef class Queries:
         text.data, text.size = <bytes?>data, len(data)
         return data
 
-    cdef Py_ssize_t encode(self, sentence, bint bos, bint eos, int32_t* ids) except -1:
-        """Write the ids that `score_run` takes, at most SHORT_IDS of them, and return their number or TOO_LONG."""
+    cdef Py_ssize_t encode(self, sentence, bint bos, bint eos, int32_t* ids, list texts=None) except -1:
+        """Write the ids that `score_run` takes, at most SHORT_IDS of them, and return their number or TOO_LONG.
+
+        `texts` is an empty list, which gets each token's spelling.
+        """
         cdef Text text
+        cdef Framing framing
+        cdef Py_ssize_t size
+        if self.piece_words is not None:
+            if isinstance(sentence, str) and len(<str>sentence) > SHORT_SENTENCE:
+                return TOO_LONG
+            framing = self.framing
+            framing.bos, framing.eos = bos, eos
+            size = self.piece_words.encode(sentence, framing, ids, SHORT_IDS, texts)
+            if size != NOT_PIECES:
+                return size
         _owner = self.text_of(sentence, &text)  # keeps the bytes alive
-        return self.encode_bytes(text.data, text.size, text.listed, bos, eos, ids)
+        size = self.encode_bytes(text.data, text.size, text.listed, bos, eos, ids)
+        if texts is not None and size != TOO_LONG:
+            add_tokens(&text, texts)
+        return size
 
     cdef Py_ssize_t encode_bytes(
         self, const uint8_t* text, Py_ssize_t size, bint listed, bint bos, bint eos, int32_t* ids
@@ -203,22 +225,17 @@ cdef inline object rereadable(sentence):
     return list(sentence) if not isinstance(sentence, (str, list)) and isinstance(sentence, Iterator) else sentence
 
 
-cdef list token_texts(const Text* text):
-    """Those after any opening <s>, and then </s>."""
+cdef int add_tokens(const Text* text, list texts) except -1:
     cdef const uint8_t* edges[SPLIT_EDGES]
     cdef const uint8_t* at = text.data
     cdef const uint8_t* end = at + text.size
     cdef int i, count = SPLIT_TOKENS
-    cdef list texts = []
     while count == SPLIT_TOKENS:
         count = split(at, end, end, LIST_BYTES if text.listed else WHITE_SPACE, edges)
         for i in range(count):
             at = edges[2 * i + 1]
-            token = PyUnicode_DecodeUTF8(<const char*>edges[2 * i], at - edges[2 * i], "replace")
-            if texts or token != "<s>":
-                texts.append(token)
-    texts.append("</s>")
-    return texts
+            texts.append(PyUnicode_DecodeUTF8(<const char*>edges[2 * i], at - edges[2 * i], "replace"))
+    return 0
 
 
 cdef object new_token_score(text, log_prob, order, is_unknown):

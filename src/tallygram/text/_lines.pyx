@@ -21,7 +21,7 @@ cdef class LineMaker:
     cdef object vocabulary, segmenter, space_token
     cdef bint has_subwords, is_for_queries
     cdef object open_subwords  # called by the first sentence, since a model can be converted without the library
-    cdef object list_pieces, spellings
+    cdef object encoder, id_encoder  # for text, and for ids, whose unknown piece is always spelt <unk>
 
     def __init__(self, tokenizer, segmenter, bytes space_token, open_subwords):
         self.lowercase, self.vocabulary = tokenizer.lowercase, tokenizer.vocabulary
@@ -51,25 +51,43 @@ cdef class LineMaker:
 
     def line(self, sentence):
         """An ordinary sentence as a block's line with no line end, and whether that is listed. Otherwise None."""
-        if self.has_subwords and self.list_pieces is None:
-            subwords = self.open_subwords()
-            self.spellings = subwords.encoder(False).spellings
-            self.list_pieces = subwords.encoder(self.is_for_queries).listed
         try:
-            if type(sentence) is str and "\n" not in <str>sentence:
-                if (<str>sentence).startswith("\ufeff"):
-                    sentence = sentence[1:]
-                if self.has_subwords:
-                    return without_end(self.list_pieces([self.normalize(sentence)])), True
-                return self.spaced(sentence), False
+            if is_one_line(sentence) and not self.has_subwords:
+                return self.spaced(without_mark(sentence)), False
             if type(sentence) is list and self.takes_lists:
-                line = listed_lines([sentence], self.spellings)
+                line = listed_lines([sentence], self.opened().spellings if self.has_subwords else None)
                 if line is None and not self.has_subwords and takes_ids(self.vocabulary):
                     line = listed_lines([sentence], None, spells_numbers=True)
                 return (without_end(line), True) if line else None
-        except (UnicodeEncodeError, TypeError, RuntimeError):  # a lone surrogate, as each library reports it
+        except UnicodeEncodeError:
             pass
         return None
+
+    def pieces(self, sentence):
+        """For subwords: the tokens of ordinary text or of a list of ids, and each id's spelling. Otherwise None."""
+        id_encoder = self.opened()
+        if type(sentence) is list and sentence and type(sentence[0]) is int:
+            return sentence, id_encoder.pieces
+        if not is_one_line(sentence):
+            return None
+        try:
+            return self.encoder.token_lists([self.normalize(without_mark(sentence))])[0], self.encoder.pieces
+        except UnicodeEncodeError:
+            return None
+
+    cdef opened(self):
+        if self.id_encoder is None:
+            subwords = self.open_subwords()
+            self.encoder, self.id_encoder = subwords.encoder(self.is_for_queries), subwords.encoder(False)
+        return self.id_encoder
+
+
+cdef inline bint is_one_line(sentence) except -1:
+    return type(sentence) is str and "\n" not in <str>sentence
+
+
+cdef inline str without_mark(str sentence):
+    return sentence[1:] if sentence.startswith("\ufeff") else sentence
 
 
 cdef inline bytes without_end(bytes line):

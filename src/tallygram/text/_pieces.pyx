@@ -57,13 +57,13 @@ cdef class PieceEncoder:
     White space is tidied first, and the special words stay whole.
     """
 
-    cdef readonly object spellings
+    cdef readonly object pieces, spellings
     cdef object encode, encode_all, spell_unknown
     cdef long unknown_id
 
     def __init__(self, list pieces, encode, encode_all, long unknown_id, spell_unknown):
         self.spellings, self.encode, self.encode_all = PieceSpellings(pieces), encode, encode_all
-        self.unknown_id, self.spell_unknown = unknown_id, spell_unknown
+        self.pieces, self.unknown_id, self.spell_unknown = pieces, unknown_id, spell_unknown
 
     def listed(self, list lines):
         """Their pieces, as a listed block."""
@@ -107,7 +107,7 @@ cdef class PieceEncoder:
         ids[unknown] = self.spellings.size + np.arange(len(others))
         return NumberedPieces(ids, lengths, self.spellings, others)
 
-    cdef list token_lists(self, list lines):
+    cpdef list token_lists(self, list lines):
         """For each line, its pieces' ids, with strings for the tokens that have none."""
         cdef list texts = [], encoded, tokens, parts
         cdef list specials = []  # for each line, the special words between its texts

@@ -124,3 +124,35 @@ cdef inline int split(
         at += min(64, end - at)
     edge[0] = end
     return min(edge + 1 - edges >> 1, SPLIT_TOKENS)
+
+
+cdef inline Py_ssize_t frame(int32_t* ids, Py_ssize_t size, Framing* framing, int32_t unknown_alias) noexcept nogil:
+    """Put the markers around the words in ids[1:size], and return how many ids the sentence then has."""
+    cdef Py_ssize_t i, first = 1, last = size
+    cdef int32_t word, start_id = framing.start_id, end_id = framing.end_id
+    cdef bint eos
+    while first < last and ids[first] == start_id:
+        first += 1
+    while first < last and ids[last - 1] == end_id:
+        last -= 1
+    ids[0] = start_id if framing.bos or first > 1 else NO_WORD
+    eos = framing.eos or last < size
+    size = 1
+    for i in range(first, last):
+        word = ids[i]
+        if word == start_id or word == end_id:
+            framing.stray_markers += 1
+            if framing.training:
+                continue
+            word = framing.unlisted_id
+        elif word == NO_WORD:
+            framing.unlisted_words += 1
+            word = framing.unlisted_id
+        elif word == unknown_alias:
+            word = framing.unknown_id
+        ids[size] = word
+        size += 1
+    if size == 1 and not framing.keep_blank:
+        return 0
+    ids[size] = end_id
+    return size + eos
