@@ -153,7 +153,7 @@ cdef class Queries:
         Returns the log10 probabilities as a NumPy array, and the next states as `States`, which it takes quickest.
         """
         cdef States before = states_of(self.scorer, states), after = new_states(self.scorer, before.count)
-        cdef list tokens = list(words)
+        cdef list tokens = words if type(words) is list else list(words)
         cdef Py_ssize_t first, at, batch, count = before.count, size = self.scorer.state_size
         cdef int32_t ids[SIDE_BY_SIDE]
         if len(tokens) != count or isinstance(words, str):
@@ -178,7 +178,8 @@ cdef class Queries:
         cdef Py_ssize_t size = 0
         cdef int i, copied = 0
         for i in range(count):
-            word = words[first + i]
+            with cython.boundscheck(True):  # `word_id` may let another thread shorten the list
+                word = words[first + i]
             text = plain_text(word, &size) if self.is_plain and isinstance(word, str) else NULL
             if text == NULL or not 0 < size <= COPY_BYTES:
                 ids[i] = self.word_id(word)

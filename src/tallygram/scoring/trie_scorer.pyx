@@ -301,6 +301,7 @@ cdef class TrieScorer(Scorer):
         cdef uint8_t depths[LANES]
         cdef Contexts before, after
         cdef Py_ssize_t size = self.state_size, top = self.order, window, i, k
+        cdef Lanes deeper
         before.rows, after.rows, after.reach[top] = histories, rows, 0
         while count:
             window = min(count, LANES)
@@ -311,7 +312,10 @@ cdef class TrieScorer(Scorer):
                 self.prefetch_row(1, keys[i])
                 for k in range(top - 1):
                     histories[k * PITCH + i] = states[i * size + k + 1]
-                    before.reach[k] |= lane_if(i, k < depth_of(states + i * size))
+                before.reach[depth_of(states + i * size)] |= lane_if(i, True)
+            deeper = 0
+            for k in reversed(range(top)):  # from the lanes of each depth to those that go beyond it
+                before.reach[k], deeper = deeper, deeper | before.reach[k]
             after.reach[0] = first_lanes(window)
             for k in range(top - 1):
                 after.reach[k + 1] = self.extend(
