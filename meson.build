@@ -31,6 +31,7 @@ foreach kernel : [
   'decoding/_spelling_trie',
   'filtering/_folding',
   'formats/_parse',
+  'formats/_row_printing',
   'formats/kenlm/_tables',
   'formats/printing',
   'io/_counting_lines',

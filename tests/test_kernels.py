@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tallygram.formats._parse import Problem, parse_rows
-from tallygram.formats.printing import WordCells, print_rows
+from tallygram.formats._row_printing import WordCells, print_rows
 from tallygram.ngrams.rows import Rows
 from tallygram.ngrams.sort import sort_by_word
 from tallygram.smoothing._logs import fill_log10

@@ -1,7 +1,11 @@
-# What reading and writing ARPA's numbers share.
+# What the loops that read and print numbers share.
+
+from libc.math cimport fabs
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 cdef enum:
     ZERO_LOG = -99  # how ARPA writes a probability of 0
+    NUMBER_BYTES = 24  # the most that one printed number takes
 
 cdef extern from *:
     """
@@ -11,3 +15,43 @@ cdef extern from *:
     };
     """
     const double powers_of_ten "tg_powers_of_ten"[23]  # all that a double holds exactly
+
+
+cdef inline bint reads_back(double size, int decimals) noexcept nogil:
+    return <float>(<int64_t>(size * powers_of_ten[decimals] + 0.5) / powers_of_ten[decimals]) == <float>size
+
+
+cdef inline uint8_t* print_any_number(uint8_t* out, float number) noexcept nogil:
+    cdef double size = min(fabs(number), 999999.0)
+    cdef int decimals = 6
+    cdef uint64_t digits
+    if size < 1e-12:
+        out[0] = c"0"
+        return out + 1
+    decimals -= size >= 10
+    while size * powers_of_ten[decimals] < 1e6:
+        decimals += 1
+    while not reads_back(size, decimals) and decimals < 20:
+        decimals += 1
+    digits = <int64_t>(size * powers_of_ten[decimals] + 0.5)
+    while decimals and digits % 10 == 0:
+        digits, decimals = digits // 10, decimals - 1
+    return print_decimal(out, number < 0, digits, decimals)
+
+
+cdef inline uint8_t* print_decimal(uint8_t* out, bint is_negative, uint64_t digits, int decimals) noexcept nogil:
+    """digits / 10^decimals"""
+    cdef uint8_t backwards[NUMBER_BYTES]
+    cdef int length = 0
+    while digits or length <= decimals:
+        backwards[length] = 48 + digits % 10
+        digits, length = digits // 10, length + 1
+    out[0] = c"-"
+    out += is_negative
+    while length:
+        out[0] = c"."
+        out += length == decimals
+        length -= 1
+        out[0] = backwards[length]
+        out += 1
+    return out

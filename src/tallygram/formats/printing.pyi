@@ -3,21 +3,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.runtime.arrays import Bytes, Logs, WordIds
+from tallygram.runtime.arrays import Bytes
 
-class WordCells:
-    def __init__(self, text: Bytes, offsets: NDArray[np.int64]) -> None: ...
-
-def print_rows(
-    words: WordIds,
-    spellings: WordCells,
-    first: int,
-    most_bytes: int,
-    *,
-    log_probs: Logs | None = None,
-    log_backoffs: Logs | None = None,
-    counts: NDArray[np.int64] | None = None,
-) -> tuple[Bytes, int]: ...
 def print_columns(
     columns: list[Any], rows: int, decimals: int = 6, as_json: bool = False
 ) -> tuple[Bytes, NDArray[np.int64]]: ...

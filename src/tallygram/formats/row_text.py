@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from tallygram.formats.printing import WordCells, print_rows
+from tallygram.formats._row_printing import WordCells, print_rows
 from tallygram.io.output import Writer
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.layout import Layout
