@@ -18,6 +18,7 @@ import pyarrow
 import pyarrow.dataset
 import pyarrow.parquet
 import pytest
+import sentencex
 from helpers import SENTENCES, messages, quietly, sharded, small_blocks, trained, zipf_sentences
 from hypothesis import given
 from hypothesis import strategies as st
@@ -25,6 +26,7 @@ from hypothesis import strategies as st
 import tallygram as tg
 from tallygram.io.files import Decoding
 from tallygram.text.corpus import Corpus
+from tallygram.text.sentences import SentenceSplitter
 
 pytestmark = pytest.mark.xdist_group("sources")  # so that only one worker pays for the libraries' first use
 
@@ -335,6 +337,24 @@ def test_sentences_are_split_in_every_form(folder):
 def test_prose_with_no_blank_line_is_split_a_stretch_at_a_time(folder):
     counts = tg.count(write("prose.txt", "cat sat down. The dog ran off. The\n" * 5000), 2, split_sentences=True)
     assert (counts["The cat"], counts["</s>"]) == (4999, 10_001)
+
+
+ENGLISH = ["Mr. Smith paid 3.50 for it.", 'He said "No. Never." to her (and left. Twice) then.', "Why?"]
+
+
+@pytest.mark.parametrize(("language", "sentences", "space"), [("en", ENGLISH, " "), ("zh", ["你好。", "再见。"], "")])
+def test_one_long_line_of_prose_is_split_in_short_stretches(monkeypatch, language, sentences, space):
+    segment, lengths = sentencex.segment, []
+    monkeypatch.setattr(sentencex, "segment", lambda code, text: lengths.append(len(text)) or segment(code, text))
+    assert SentenceSplitter(language).document(space.join(sentences * 9000)).split("\n") == sentences * 9000
+    assert max(lengths) < 40_000
+
+
+@pytest.mark.parametrize("space", [" ", "\n", ""])
+def test_text_with_no_end_of_a_sentence_is_cut_and_loses_nothing(space):
+    lines = SentenceSplitter("en").document(space.join(["endless"] * 50_000)).split("\n")
+    assert all(30_000 < len(line) < 70_000 for line in lines[:-1])
+    assert " ".join(lines).split() == ["endless"] * 50_000 if space else "".join(lines) == "endless" * 50_000
 
 
 def test_a_wrapped_book(data):

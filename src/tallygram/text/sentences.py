@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from tallygram.io.extras import import_extra
 from tallygram.runtime.errors import option
 
-_LONGEST_PARAGRAPH = 1 << 16  # characters; text with no blank line is split a stretch at a time
+_STRETCH, _OVERLAP, _LONGEST_SENTENCE = 1 << 14, 1 << 10, 1 << 15  # in characters
 _SPACES = " \t\r\v\f"
 
 _FEWEST_LINES = 15  # to judge a layout by
@@ -16,24 +16,40 @@ _INNER_SENTENCE_END = re.compile(r"\w\w[.!?][\"'”’]? +\w")
 
 
 class SentenceSplitter:
+    """sentencex takes time with the square of a paragraph's length, so a long one is split a stretch at a time."""
+
     def __init__(self, language: str) -> None:
         self._segment = import_extra("sentencex", "sentences", option("split_sentences", True)).segment
         self._language = language
-        self._lines: list[str] = []  # of the paragraph so far
-        self._size = 0
+        self._parts: list[str] = []  # of the paragraph, from its first sentence that is still to be given
+        self._room = _STRETCH
 
     def feed(self, lines: Iterable[str]) -> Iterator[str]:
         """The sentences that these lines complete. A blank line ends a paragraph, and so its last sentence."""
         for line in lines:
-            if line := line.strip(_SPACES):
-                self._lines.append(line)
-                self._size += len(line)
-            if self._lines and (not line or self._size > _LONGEST_PARAGRAPH):
-                found = self._segment(self._language, " ".join(self._lines))
-                may_go_on = line and found and len(found[-1]) < _LONGEST_PARAGRAPH // 2
-                self._lines = [found.pop()] if may_go_on else []
-                self._size = sum(map(len, self._lines))
-                yield from filter(None, (sentence.strip(_SPACES) for sentence in found))
+            if not (line := line.strip(_SPACES)) and self._parts:
+                yield from self._sentences(may_go_on=False)
+            line = f" {line}" if line and self._parts else line
+            for start in range(0, len(line), _STRETCH):
+                if self._room <= 0:
+                    yield from self._sentences(may_go_on=True)
+                self._parts.append(line[start : start + _STRETCH])
+                self._room -= len(self._parts[-1])
+
+    def _sentences(self, may_go_on: bool) -> Iterator[str]:
+        """The last few wait for the next stretch, which may go on with one of them or close a quotation."""
+        text = "".join(self._parts)
+        end = len(text)
+        if may_go_on and text.count('"') % 2 and '"' in text[-_OVERLAP:]:
+            end = text.rindex('"')  # one mark without its partner would make sentencex pair all the others wrongly
+        found, rest = self._segment(self._language, text[:end]), end
+        while may_go_on and found and end - rest < _OVERLAP:
+            rest = text.rindex(found.pop(), 0, rest)
+        if len(text) - rest > _LONGEST_SENTENCE:
+            cut = text.rfind(" ", -_STRETCH, -_OVERLAP) + 1 or len(text) - _OVERLAP
+            found, rest = [*found, *self._segment(self._language, text[rest:cut])], cut
+        self._parts, self._room = [text[rest:]] * may_go_on, max(_STRETCH, len(text) - rest)
+        return filter(None, (sentence.strip(_SPACES) for sentence in found))
 
     def document(self, text: str) -> str:
         """With one sentence a line."""
