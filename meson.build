@@ -36,6 +36,7 @@ foreach kernel : [
   'formats/printing',
   'io/_counting_lines',
   'kenlm/_calls',
+  'kenlm/_query_lines',
   'learning/_exchange',
   'learning/_loops',
   'ngrams/_index',

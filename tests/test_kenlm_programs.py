@@ -108,6 +108,24 @@ def test_build_binary_estimates_sizes(cli, data):
     ]
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize("words", [0, 1, 127, 128, 129, 256, 1000])
+def test_query_prints_every_token_of_a_line_as_it_stands(cli, model, words):
+    tokens = (["a", "cat", "</s>", "x" * 70, "<unk>", "é"] * 200)[:words]
+    text = "\t \r".join(tokens).encode() + b"\n"
+    printed = cli("query", "-v", "word", "-v", "sentence", "model.tally", stdin=text * 2).out
+    assert printed == 2 * cli("query", "-b", "-v", "word", "-v", "sentence", "model.tally", stdin=text).out
+    *scored, total = printed.split("\n")[0].split("\t")
+    assert [each.split("=")[0] for each in scored] == [*tokens, "</s>"]
+    state, expected = model.start(), []
+    for token in [*tokens, "</s>"]:
+        log_prob, state = model.advance(state, token)
+        expected.append(log_prob)
+    assert [float(each.split()[-1]) for each in scored] == pytest.approx(expected)
+    assert total.endswith(f" OOV: {sum(token not in ('a', 'cat', '</s>') for token in tokens)}")
+
+
+@pytest.mark.kernels
 @pytest.mark.parametrize("name", ["m.arpa", "m.bin", "m.tally"])
 def test_query(cli, kenlm, model, name):
     model.save(name)

@@ -1,7 +1,6 @@
+import operator
 import sys
 from argparse import ArgumentParser, Namespace
-
-import numpy as np
 
 from tallygram.api.loading import load_as_kenlm
 from tallygram.cli.files import InputName
@@ -44,9 +43,9 @@ def run(options: Namespace) -> None:
     with parallel.threads(1 if options.unbuffered else None), open_raw(STANDARD_STREAM) as text:
         blocks = iter(lambda: text.read(0 if options.unbuffered else _BLOCK_BYTES) + text.readline(), b"")
         for printed, more in parallel.stream(query.answer, (block.removesuffix(b"\n") + b"\n" for block in blocks)):
-            sys.stdout.buffer.write(printed.data)
+            sys.stdout.buffer.write(printed)
             sys.stdout.buffer.flush()
-            totals = Totals(*np.add(totals, more))
+            totals = Totals(*map(operator.add, totals, more))
     if "summary" in levels:
         print(totals.summary(), end="")
 

@@ -1,5 +1,6 @@
 """Printing tables of scores."""
 
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport fabs, isfinite, rint, signbit
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
@@ -19,6 +20,8 @@ cdef enum CellKind:
     SINGLE
     DOUBLE
 
+cdef dict KINDS = {np.dtype(np.int64): WHOLE, np.dtype(np.float32): SINGLE, np.dtype(np.float64): DOUBLE}
+
 ctypedef struct Cell:
     CellKind kind
     const char* data
@@ -37,10 +40,14 @@ cdef inline uint8_t* print_fixed(uint8_t* out, double value, int decimals, bint 
     return out + 3 + (word[3] != 0)
 
 
-cdef inline const void* address(array, str kind, Py_ssize_t rows) except NULL:
-    if array.dtype != kind or not array.flags.c_contiguous or len(array) < rows:
-        raise TypeError(f"a column must be a contiguous array of {rows} {kind}")
-    return <const void*><size_t>array.ctypes.data
+cdef const void* address(array, kind, Py_ssize_t rows) except? NULL:
+    cdef Py_buffer view
+    if array.dtype != kind or len(array) < rows:
+        raise TypeError(f"a column must be an array of {rows} {kind}")
+    PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)  # which refuses one that is not contiguous
+    cdef const void* data = view.buf
+    PyBuffer_Release(&view)
+    return data
 
 
 def print_columns(list columns, Py_ssize_t rows, int decimals=6, bint as_json=False):
@@ -64,8 +71,8 @@ def print_columns(list columns, Py_ssize_t rows, int decimals=6, bint as_json=Fa
             cell.stops = <const int64_t*>address(stops, "int64", rows)
             capacity += (stops - starts).sum()
         else:
-            cell.kind = {"int64": WHOLE, "float32": SINGLE, "float64": DOUBLE}[column.dtype.name]
-            cell.data = <const char*>address(column, column.dtype.name, rows)
+            cell.kind = KINDS[column.dtype]
+            cell.data = <const char*>address(column, column.dtype, rows)
             capacity += rows * NUMBER_BYTES
     lines, offsets = np.empty(capacity, np.uint8), np.zeros(rows + 1, np.int64)
     cdef uint8_t[::1] memory = lines

@@ -62,7 +62,8 @@ class ScoredBlock:
     unlisted_words: int  # the unknown words that were not a literal <unk> or a marker
 
     def starts(self) -> NDArray[np.intp]:
-        return np.flatnonzero((self.ids == self.vocabulary.start_id) | (self.ids == NO_WORD_ID))
+        is_start: Mask = (self.ids == self.vocabulary.start_id) | (self.ids == NO_WORD_ID)
+        return is_start.nonzero()[0]
 
     def is_unknown(self) -> Mask:
         return unknown_places(self.ids, self.vocabulary)
