@@ -1,9 +1,12 @@
 """The most frequent n-grams, look-ups in batches, and the textbook's matrix."""
 
 import copy
+import csv
+import io
 import json
 import pickle
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from helpers import SENTENCES, zipf_sentences
@@ -58,3 +61,12 @@ def test_add_k_with_a_given_vocabulary_size(cli):
     assert model.prob("to", after="zebra") == pytest.approx(1 / 1446)
     assert model.distribution("want")[model.vocabulary.id("want")] == pytest.approx(1 / 2373)
     assert cli("train", "corpus.txt", "--method", "add-k", "--vocabulary-size", 3, "-o", "m.tally").status == 2
+
+
+def test_odd_words_read_back_from_either_table(cli):
+    words = ['"quoted"', "back\\slash", "bell\a", "line\u2028end", "plain", "é"]
+    Path("odd.txt").write_text(" ".join(words), encoding="utf-8")
+    arguments = ["ngrams", "odd.txt", "-n", 1, "--no-markers"]
+    assert list(csv.reader(io.StringIO(cli(*arguments).out), delimiter="\t"))[1:] == [[word, "1"] for word in words]
+    printed = cli(*arguments, "--json").out
+    assert list(map(json.loads, printed.splitlines())) == [{"ngram": word, "count": 1} for word in words]

@@ -1,17 +1,21 @@
+import sys
 from argparse import ArgumentParser, Namespace
 
 from tallygram.cli.corpus_options import add_corpus, get_counts, require_corpus
 from tallygram.cli.options import add_json
-from tallygram.cli.printing import shown, to_json
-from tallygram.cli.table_printing import tsv_line
+from tallygram.cli.printing import json_string
+from tallygram.cli.table_printing import tsv_text
 from tallygram.io.files import STANDARD_STREAM, is_file
 from tallygram.io.kinds import Kind
 from tallygram.io.opening import open_input
+from tallygram.runtime.display import printable
+from tallygram.runtime.parallel import blocks
 
 SUMMARY = "List the most frequent n-grams of a text, or of counts."
 EXAMPLE = "tallygram ngrams corpus.txt -n 3 --top 20"
 
 _DEFAULT_TOP = 20
+_STRINGS_DIVISOR = 8  # a block of Python's strings is so much shorter than one of numbers
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -32,9 +36,13 @@ def run(options: Namespace) -> None:
     found = get_counts(options).most_common(top, at_least=at_least, markers=not options.no_markers)
     if not options.json:
         print("ngram\tcount")
-    for words, count in found:
-        ngram = " ".join(words)
-        print(to_json({"ngram": ngram, "count": count}) if options.json else tsv_line([shown(ngram), count]))
+    for block in blocks(len(found), divisor=_STRINGS_DIVISOR):
+        ngrams, counts = [" ".join(words) for words, _ in found[block]], [count for _, count in found[block]]
+        if options.json:
+            print("".join(map('{{"ngram": {}, "count": {}}}\n'.format, map(json_string, ngrams), counts)), end="")
+        else:
+            cells = map(tsv_text, map(printable, ngrams) if sys.stdout.isatty() else ngrams)
+            print("".join(map("{}\t{}\n".format, cells, counts)), end="")
 
 
 def _is_counts_file(name: str) -> bool:

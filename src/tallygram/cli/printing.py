@@ -16,7 +16,16 @@ def shown(text: str) -> str:
 
 def to_json(value: Any) -> str:
     """One line of JSON, with null for infinity."""
-    return CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(_finite(value), ensure_ascii=False))
+    return _without_controls(json.dumps(_finite(value), ensure_ascii=False))
+
+
+def json_string(text: str) -> str:
+    """`to_json` for a string, several times quicker."""
+    return _without_controls(json.encoder.encode_basestring(text))
+
+
+def _without_controls(encoded: str) -> str:
+    return encoded if encoded.isprintable() else CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", encoded)
 
 
 def print_fields(fields: Iterable[tuple[str, object]]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.cli.printing import to_json
+from tallygram.cli.printing import json_string, to_json
 from tallygram.formats.printing import print_columns
 from tallygram.runtime.arrays import Bytes
 from tallygram.scoring.surprisal import SurprisalRows
@@ -25,15 +25,18 @@ def tsv_line(values: Iterable[Any]) -> str:
     return "\t".join(map(_tsv_cell, values))
 
 
-def _tsv_cell(value: Any) -> str:
-    text = "" if value is None else _json_value(value) if isinstance(value, (list, dict)) else str(value)
+def tsv_text(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+def _tsv_cell(value: Any) -> str:
+    return tsv_text("" if value is None else _json_value(value) if isinstance(value, (list, dict)) else str(value))
 
 
 def _json_value(value: Any) -> str:
     if isinstance(value, JsonText):
         return " ".join(value.split("\n"))
-    return to_json(value if isinstance(value, str) else json.loads(json.dumps(value, default=str)))
+    return json_string(value) if isinstance(value, str) else to_json(json.loads(json.dumps(value, default=str)))
 
 
 def tsv_rows(rows: SurprisalRows, fields: Sequence[str], names: Sequence[str]) -> Bytes:
@@ -42,18 +45,19 @@ def tsv_rows(rows: SurprisalRows, fields: Sequence[str], names: Sequence[str]) -
     if fields:
         cells += [_repeated(rows, [tsv_line(map(record.get, fields)) for record in rows.records or [{}]]), b"\t"]
     for name in names:
-        cells += [_printable(rows.columns[name], _SPECIAL_IN_TSV, _tsv_cell, [b"FALSE", b"TRUE"]), b"\t"]
+        cells += [_printable(rows.columns[name], _SPECIAL_IN_TSV, tsv_text, [b"FALSE", b"TRUE"]), b"\t"]
     return print_columns([*cells[:-1], b"\n"], len(rows.record_of_row))[0]
 
 
 def json_rows(rows: SurprisalRows, names: Sequence[str]) -> Bytes:
-    members = [[f"{to_json(name)}: {_json_value(value)}, " for name, value in each.items()] for each in rows.records]
+    key = cache(json_string)
+    members = [[f"{key(name)}: {_json_value(value)}, " for name, value in each.items()] for each in rows.records]
     cells: list[Any] = [b"{", _repeated(rows, list(map("".join, members)))] if members else []
     before = b"" if members else b"{"
     for name in names:
         column, quote = rows.columns[name], b'"' * isinstance(rows.columns[name], Spans)
         cells.append(before + b'"%s": ' % name.encode() + quote)
-        cells.append(_printable(column, _SPECIAL_IN_JSON, lambda text: to_json(text)[1:-1], [b"false", b"true"]))
+        cells.append(_printable(column, _SPECIAL_IN_JSON, lambda text: json_string(text)[1:-1], [b"false", b"true"]))
         before = quote + b", "
     return print_columns([*cells, b"}\n"], len(rows.record_of_row), JSON_DECIMALS, as_json=True)[0]
 
