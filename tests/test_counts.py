@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
 import reference
 from helpers import SENTENCES, messages, quietly, saved, small_blocks, trained, zipf_sentences
@@ -121,6 +122,11 @@ def test_other_mistakes(cli):
     for table in ({"a": -1}, {"a": 0.5}, {"": 1}, {7: 1}, {"a": "1"}, {}):
         with pytest.raises(tg.TallygramError):
             tg.Counts.from_table(table)
+    for wrong in [{("b", ""): 1}, {("b", 2): 1}, {b"b": 1}, *({"b": count} for count in (np.nan, None, [1], 10**18))]:
+        with pytest.raises(tg.UsageError, match="'b'"):
+            tg.Counts.from_table({"a": 1, **wrong, "c": 2})
+    mixed = tg.Counts.from_table({"a\tb": 2.0, ("a", "b"): np.int8(1), ("a", "b c"): True, "z": 10**17 + 1})
+    assert (mixed["a b"], mixed[["a", "b c"]], mixed["z"]) == (3, 1, 10**17 + 1)
 
 
 def test_new_text_updates_counts_on_the_command_line(cli):

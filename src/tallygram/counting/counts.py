@@ -1,6 +1,6 @@
 """N-gram counts, as users hold them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from tallygram.counting._lookup import CountLookup
 from tallygram.counting.from_rows import check_total, counts_from_list, with_other_words
-from tallygram.formats.count_text import ListedCounts, write_count_text
+from tallygram.counting.tables import listed_table
+from tallygram.formats.count_text import write_count_text
 from tallygram.formats.models import format_for
 from tallygram.formats.own_files import write_counts_file
 from tallygram.formats.settings_file import check_output_and_settings, write_with_settings
@@ -21,7 +22,6 @@ from tallygram.ngrams.columns import count_nonzero
 from tallygram.ngrams.counts import CountTrie, add_counts
 from tallygram.ngrams.index import build_indexes
 from tallygram.ngrams.layout import resting_bytes, working_on
-from tallygram.ngrams.rows import Rows
 from tallygram.ngrams.settings import CountSettings
 from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import check_order
@@ -35,9 +35,8 @@ from tallygram.text.corpus import Counted
 from tallygram.text.options import TextOptions
 from tallygram.text.packed_words import PackedWords
 from tallygram.text.tokenizer import Tokenizer, common_tokenizer
-from tallygram.text.vocabulary import Vocabulary, pack
+from tallygram.text.vocabulary import Vocabulary
 from tallygram.text.vocabulary_rules import VocabularyRules, WordList
-from tallygram.text.word_table import WordTable
 
 COUNT_FORMATS = ("tally", "srilm")
 
@@ -65,20 +64,7 @@ class Counts(CountLookup, Counted):
         """
         if order is not None:
             check_order(order)
-        ids: dict[str, int] = {}
-        listed: dict[int, list[list[int]]] = {}
-        for ngram, count in table.items():
-            words = Tokenizer().split(ngram) if isinstance(ngram, str) else ngram
-            if not (isinstance(words, Sequence) and words and all(isinstance(word, str) and word for word in words)):
-                raise UsageError(f"an n-gram is a string or a tuple of words, not {ngram!r:.60}")
-            if not (isinstance(count, (int, float, np.number)) and 0 <= count < 1e18 and count == int(count)):
-                raise UsageError(f"the count of {ngram!r:.60} must be a whole number from 0, not {count!r:.60}")
-            check_order(len(words))
-            listed.setdefault(len(words), []).append([*(ids.setdefault(word, len(ids)) for word in words), int(count)])
-        arrays = {length: np.array(rows, np.int64) for length, rows in listed.items()}
-        table_ids = (words_table := WordTable()).add_all(*pack([word.encode(errors="replace") for word in ids]))
-        by_order = {length: [Rows(table_ids[each[:, :-1]], each[:, -1])] for length, each in arrays.items()}
-        counts = cls(counts_from_list(ListedCounts(words_table, by_order), order, CountSettings(), resources_for()))
+        counts = cls(counts_from_list(listed_table(table), order, CountSettings(), resources_for()))
         return counts.with_vocabulary(closed_vocab=closed_vocab)
 
     @property
