@@ -121,17 +121,20 @@ def queries(bench: Bench, title: str, ours: Path, theirs: Path, text: Path) -> N
     jobs["`prob`"] = _each(lambda words: model.prob(words[-1], words[:-1]), (sentences * 20)[: len(states)])
     costs = _nanoseconds(bench, jobs, len(states))
     for settings in ({}, {"temperature": 0.7}, {"top_k": 40}, {"top_p": 0.9}):
-        seeds, drawn = count(), []
-
-        def generate(settings: dict[str, Any] = settings, seeds: Any = seeds, drawn: list[int] = drawn) -> None:
-            drawn.append(
-                sum(len(model.generate(seed=next(seeds), **settings).split()) + 1 for _ in range(_SENTENCES_DRAWN))
-            )
-
         name = "`generate`" + "".join(f", `{key}={value}`" for key, value in settings.items())
-        costs[name] = _nanoseconds(bench, {name: generate}, 1)[name] / (sum(drawn) / len(drawn))
+        costs[name] = _generating(bench, model, _SENTENCES_DRAWN, **settings)
     rows = [[name, f"{cost / ns['`advance`']:.0f}"] for name, cost in costs.items()]
     print_table([f"{title}, for each word", "Calls of `advance`"], rows)
+
+
+def _generating(bench: Bench, model: tg.Model, sentences: int, **settings: Any) -> float:
+    """In ns a word."""
+    seeds, drawn = count(), []
+
+    def generate() -> None:
+        drawn.append(sum(len(model.generate(seed=next(seeds), **settings).split()) + 1 for _ in range(sentences)))
+
+    return _nanoseconds(bench, {"generate": generate}, 1)["generate"] / (sum(drawn) / len(drawn))
 
 
 def kinds(bench: Bench, ours: Path, theirs: Path, text: Path) -> None:
@@ -147,6 +150,7 @@ def kinds(bench: Bench, ours: Path, theirs: Path, text: Path) -> None:
         "Mixture": tg.Mixture([model, tg.train(lines[:1000], 3)], [0.9, 0.1]),
         "Cache": tg.Cache(model),
     }
+    models["Cache"].observe("\n".join(lines[-100:]))
     jobs: Jobs = {"peer": partial(score_each, peer, lines)}
     for name, each in models.items():
         jobs[f"{name} score"], jobs[f"{name} batch"] = (
@@ -155,10 +159,11 @@ def kinds(bench: Bench, ours: Path, theirs: Path, text: Path) -> None:
         )
         jobs[f"{name} advance"] = _in_lock_step(each, sentences)
     ns = _nanoseconds(bench, jobs, sum(map(len, sentences)))
-    rows = [[name, *(f"{ns[f'{name} {query}']:.0f}" for query in ("score", "batch", "advance"))] for name in models]
-    print_table(
-        [f"ns a token; KenLM's `score` takes {ns['peer']:.0f}", "`score`", "`score_batch`", "`advance_batch`"], rows
-    )
+    for name, each in models.items():  # a probing file cannot list followers, so it asks about every word
+        ns[f"{name} generate"] = _generating(bench, each, 3 if name == "KenLM's probing file" else _SENTENCES_DRAWN)
+    columns = {"score": "`score`", "batch": "`score_batch`", "advance": "`advance_batch`", "generate": "`generate`"}
+    rows = [[name, *(f"{ns[f'{name} {query}']:,.0f}" for query in columns)] for name in models]
+    print_table([f"ns a token; KenLM's `score` takes {ns['peer']:.0f}", *columns.values()], rows)
 
 
 def tokenizers(bench: Bench) -> None:
@@ -201,8 +206,10 @@ def commands(bench: Bench, ours: Path, theirs: Path, text: Path) -> None:
             "score --tokens": "word",
             "score --tokens --json": "word",
             "query -v word": "word",
+            "query -v word -b": "word -b",
+            "score --line-buffered": "sentence -b",
         }
-        jobs = {level: process("query", "-v", level, theirs, stdin=stdin) for level in set(pairs.values())}
+        jobs = {level: process("query", "-v", *level.split(), theirs, stdin=stdin) for level in set(pairs.values())}
         jobs |= {name: process(TALLYGRAM, *name.split(), ours, stdin=stdin) for name in pairs}
         costs = {name: cost.seconds for name, cost in bench.medians(jobs).items()}
         for name, level in pairs.items():

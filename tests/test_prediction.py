@@ -125,11 +125,20 @@ def larger(request):
     return loaded(saved(model, compact=request.param == "compact"))
 
 
+def state_after(model, history):
+    state = model.start(False)
+    for word in history.split():
+        _, state = model.advance(state, word)
+    return state
+
+
 @pytest.mark.kernels
 def test_entropy_is_the_sum_over_the_distribution(larger):
     for history in ["", "<s>", "w0", "w0 w0", "w1 w0", "unseen w0", "w0 unseen", *zipf_sentences(15, seed=1)] * 2:
         probs = larger.distribution(history)
         assert larger.entropy(history) == pytest.approx(-np.sum(probs * np.log2(probs + (probs == 0))), abs=1e-9)
+        known = np.delete(probs, larger.vocabulary.unknown_id).sum()
+        assert larger.predictor.known_mass(state_after(larger, history)) == pytest.approx(known, rel=1e-9)
 
 
 @pytest.mark.kernels
@@ -139,15 +148,32 @@ def test_entropy_is_the_sum_over_the_distribution(larger):
     ids=str,
 )
 def test_draws_follow_the_exact_distribution(larger, settings):
+    assert_draws_follow(larger, Sampling(**settings), 1500)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("kind", ["mixture", "cache", "cache over a mixture", "mixture with a probing file"])
+def test_draws_from_a_sum_follow_the_exact_distribution(folder, kind):
+    """One part gives much to `<unk>`, which is never drawn, and so must be chosen less often than its weight says."""
+    model = quietly(tg.train, zipf_sentences(500, words=300), 3, max_vocab=12)
+    if "mixture" in kind:
+        other = quietly(tg.train, [line.replace("w2", "new") for line in zipf_sentences(200, words=50, seed=1)], 2)
+        model = tg.Mixture([model, loaded(saved(other, "m.bin")) if "probing" in kind else other], [0.7, 0.3])
+    if "cache" in kind:
+        model = tg.Cache(model)
+        model.observe("\n".join(["w1 w0 learnt <unk> w1 w0 <unk>", *zipf_sentences(30, words=400, seed=2)]))
+    assert_draws_follow(model, Sampling(), 6000)
+
+
+def assert_draws_follow(model, sampling, draws):
     """A chi-squared test over groups of words by rank, which would fail once in 30,000 times by chance."""
-    sampling, random, draws = Sampling(**settings), np.random.default_rng(0), 1500
-    state = larger.advance(larger.advance(larger.start(False), "w1")[1], "w0")[1]
-    weights = larger.distribution(state) ** (1 / sampling.temperature)
-    weights[larger.vocabulary.unknown_id] = 0
+    random, state = np.random.default_rng(0), state_after(model, "w1 w0")
+    weights = model.distribution(state) ** (1 / sampling.temperature)
+    weights[model.vocabulary.unknown_id] = 0
     ranked = np.argsort(-weights, kind="stable")[: sampling.top_k]
     shares = np.cumsum(weights[ranked]) / weights[ranked].sum()
     ranked = ranked[: shares.searchsorted((sampling.top_p or 1) * shares[-1]) + 1]
-    counts = np.bincount([larger.predictor.draw(state, sampling, random) for _ in range(draws)], minlength=len(weights))
+    counts = np.bincount([model.predictor.draw(state, sampling, random) for _ in range(draws)], minlength=len(weights))
     assert counts[ranked].sum() == draws
     expected = draws * weights[ranked] / weights[ranked].sum()
     groups = np.unique(np.cumsum(expected) * 0.9999 // 40, return_inverse=True)[1]
@@ -191,3 +217,15 @@ def test_states_are_chosen_as_from_an_array_and_advanced_again():
             model.advance_batch(mistake, words)
     with pytest.raises(tg.UsageError, match="one state"):
         model.predict(states[:1])
+
+
+@pytest.mark.parametrize("options", [{}, {"tokenize": "words", "lowercase": True}, {"tokenize": "chars"}])
+@pytest.mark.parametrize("bos", [False, True])
+def test_a_long_history_gives_what_all_its_tokens_would(options, bos):
+    model, start = quietly(tg.train, SENTENCES, 4, **options), " ".join(SENTENCES * 9)
+    for end in ("", " ", " The cat's\n", " " * 999 + "the", " <s>" * 300 + " the", " " + "x" * 999, " \ufeffthe <s> a"):
+        state, tokens = model.start(bos), model.query_tokenizer.history(start + end)
+        for token in tokens:
+            _, state = model.advance(state, "<unk>" if token == "<s>" else token)
+        for history in (start + end, tokens):
+            assert np.array_equal(model.distribution(history, bos=bos), model.distribution(state))

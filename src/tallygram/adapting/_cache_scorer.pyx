@@ -323,6 +323,22 @@ cdef class CacheScorer(Scorer):
                 total += context.factors[k] * self.highest_counts[k] * exp((time - self.now) * self.rates[k])
         return total
 
+    def all_terms(self, State state not None):
+        """The weight of the model, and as two arrays each word that the cache holds and its term."""
+        self.check_state(state)
+        cdef Context context = self.context(state.cells[self.state_size - 1])
+        word_array, term_array = np.empty(self.node_count, np.int32), np.empty(self.node_count)
+        cdef int32_t[::1] words = word_array
+        cdef double[::1] terms = term_array
+        cdef Py_ssize_t node, found = 0
+        cdef int order = 0
+        for node in range(1, self.node_count):
+            words[found] = self.nodes[node].word
+            found += self.nodes[node].parent == ROOT
+        for node in range(found):
+            terms[node] = self.own_prob(&context, words[node], &order)
+        return context.kept, word_array[:found], term_array[:found]
+
     def terms(self, State state not None, const int64_t[::1] edges, Py_ssize_t wanted):
         """The weight of the model, and (term, id) for the words that get most from the cache, best first.
 

@@ -5,6 +5,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
 from itertools import chain, filterfalse, islice
 from typing import Any, Self
 
@@ -23,7 +24,8 @@ from tallygram.io.output import check_output
 from tallygram.runtime.arrays import Floats, WordIds, probability
 from tallygram.runtime.errors import UsageError
 from tallygram.scoring.model import Model
-from tallygram.scoring.prediction import Predictor, Ranked
+from tallygram.scoring.prediction import Predictor, Ranked, Term
+from tallygram.scoring.sampling import PLAIN
 from tallygram.scoring.scored import ScoredBlock
 from tallygram.scoring.scorer import State
 from tallygram.scoring.spellings import Prefix, Spellings
@@ -196,10 +198,24 @@ class _CachePredictor(Predictor):
         probs = self._below.distribution(self._cache.model_state(state))
         probs = np.append(probs, np.full(size - len(probs), probs[unknown_id] * self._cache.share_of_model(size)))
         probs[unknown_id] *= self._cache.share_of_model(unknown_id)
-        kept, terms = self._cache.terms(state, np.array([0, size]), size)
+        kept, words, terms = self._cache.all_terms(state)
         probs *= kept
-        probs[[word for _, word in terms]] += [term for term, _ in terms]
+        probs[words] += terms
         return probs
+
+    def _terms(self, state: State) -> list[Term]:
+        """The model's words, the learnt words' shares of its `<unk>`, and the cache's own."""
+        model_state, first_learnt, size = self._cache.model_state(state), self.spellings.first_id, self.spellings.size
+        if (mass := self._below.known_mass(model_state)) is None:
+            return []
+        of_learnt = self._below.unknown_prob(model_state) * self._cache.share_of_model(size) * (size - first_learnt)
+        kept, words, own = self._cache.all_terms(state)
+        own[words == self._cache.vocabulary.unknown_id] = 0
+        return [
+            (kept * mass, partial(self._below.draw, model_state, PLAIN)),
+            (kept * of_learnt, lambda random: int(random.integers(first_learnt, size))),
+            (own.sum(), lambda random: None if (place := PLAIN.draw(own, random)) is None else words.item(place)),
+        ]
 
     def ranked(self, state: State, k: int, prefix: Prefix) -> Ranked:
         edges = np.array(

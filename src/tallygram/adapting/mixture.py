@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import compress
 from typing import Any
 
@@ -15,7 +15,8 @@ from tallygram.ngrams.settings import ModelSettings
 from tallygram.runtime.arrays import Floats, WordIds
 from tallygram.runtime.errors import UsageError
 from tallygram.scoring.model import Model
-from tallygram.scoring.prediction import Predictor, Ranked
+from tallygram.scoring.prediction import Predictor, Ranked, Term
+from tallygram.scoring.sampling import PLAIN
 from tallygram.scoring.scored import ScoredBlock
 from tallygram.scoring.scorer import State
 from tallygram.scoring.spellings import Prefix, Spellings
@@ -162,3 +163,16 @@ class _MixturePredictor(Predictor):
                 yield weight, ranked if ids is None else [(prob, ids.item(word)) for prob, word in ranked]
 
         return best_of_sum(self._scorer, state, k, terms)
+
+    def _terms(self, state: State) -> list[Term]:
+        terms: list[Term] = []
+        for (model, weight, ids), own_state in zip(self._parts, self._part_states(state), strict=True):
+            if (mass := model.predictor.known_mass(own_state)) is None:
+                return []
+            terms.append((weight * mass, partial(_draw_from_part, model.predictor, own_state, ids)))
+        return terms
+
+
+def _draw_from_part(part: Predictor, state: State, ids: WordIds | None, random: "np.random.Generator") -> int | None:
+    word = part.draw(state, PLAIN, random)
+    return word if word is None or ids is None else ids.item(word)

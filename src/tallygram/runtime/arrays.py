@@ -64,10 +64,10 @@ class GrowingArray(Generic[Scalar]):
         return array
 
 
-def linear(logs: Logs) -> Floats:
+def linear(logs: Logs | Floats) -> Floats:
     """10 ** logs, in double precision."""
     with np.errstate(over="ignore"):
-        return np.exp(logs.astype(np.float64) * math.log(10))
+        return np.exp(np.multiply(logs, math.log(10), dtype=np.float64))
 
 
 def probability(log: float) -> float:

@@ -168,10 +168,13 @@ cdef class FollowerRows:
             logs[place] = log_below(&span, place, &below, &last_found)
         return out
 
-    def entropy(self, list followers):
-        """In bits. Each history adds the terms of its followers, and takes away those that they had below."""
+    def mass_and_entropy(self, list followers):
+        """The sum of all probabilities, and the entropy in bits.
+
+        Each history adds the terms of its followers, and takes away those that they had below.
+        """
         cdef tuple listed, below = None
-        cdef double total = 0, mass, logs, mass_below, logs_below
+        cdef double total = 0, total_mass = 0, mass, logs, mass_below, logs_below, weight, weight_below = 0
         for listed in followers:
             if <int64_t>listed[2] - <int64_t>listed[1] <= SHORT_RANGE:
                 sums = self.sums(listed, below)
@@ -181,8 +184,10 @@ cdef class FollowerRows:
             total += weighted_terms(listed[3], mass, logs)
             if below is not None:
                 total -= weighted_terms(below[3], mass_below, logs_below)
-            below = listed
-        return -total * M_LN10 * M_LOG2E + 0.0
+            weight = exp(<double>listed[3] * M_LN10)
+            total_mass += weight * mass - weight_below * mass_below
+            below, weight_below = listed, weight
+        return total_mass, -total * M_LN10 * M_LOG2E + 0.0
 
     cdef tuple sums(self, tuple listed, tuple listed_below):
         """The sums of p and of p log p over a history's followers, and the same for what any shorter one gives."""

@@ -407,7 +407,7 @@ class Model(Queries):
             return history
         if isinstance(history, States):
             raise UsageError("this takes one state; choose it with a single index, as in states[0]")
-        tokens = self.query_tokenizer.history(history)
+        tokens = self.query_tokenizer.end_of_history(history, self.order)
         bos = not tokens if bos is None else bos
         while tokens[:1] == [START]:
             bos, tokens = True, tokens[1:]

@@ -1,13 +1,14 @@
 """The distribution of the next word: whole, its top, its entropy, or one draw from it."""
 
+from bisect import bisect_right
 from collections.abc import Callable
 from functools import cache, partial
-from itertools import chain
+from itertools import accumulate, chain
 from typing import TypeAlias
 
 import numpy as np
 
-from tallygram.runtime.arrays import Floats, Integers
+from tallygram.runtime.arrays import Floats, Integers, linear, probability
 from tallygram.runtime.errors import UsageError
 from tallygram.scoring.sampling import Sampling
 from tallygram.scoring.scorer import Scorer, State
@@ -16,6 +17,7 @@ from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import Vocabulary
 
 Ranked: TypeAlias = list[tuple[float, int]]  # probabilities above 0 and their words' ids, the most probable first
+Term: TypeAlias = tuple[float, Callable[["np.random.Generator"], int | None]]  # its mass, and a call that draws from it
 
 
 class Predictor:
@@ -23,11 +25,11 @@ class Predictor:
 
     def __init__(self, scorer: Scorer, spellings: Spellings) -> None:
         self._scorer, self.spellings = scorer, spellings
+        self._unknown_ids = np.array([scorer.vocabulary.unknown_id], np.int32)
         self.by_token_id = cache(partial(_token_id_mapping, scorer.vocabulary))
 
     def distribution(self, state: State) -> Floats:
-        probs: Floats = 10 ** self._scorer.score_each(state, np.arange(self.spellings.size, dtype=np.int32))
-        return probs
+        return linear(self._scorer.score_each(state, np.arange(self.spellings.size, dtype=np.int32)))
 
     def ranked(self, state: State, k: int, prefix: Prefix) -> Ranked:
         """The k most probable words that start so."""
@@ -35,12 +37,23 @@ class Predictor:
         if len(spans) == 1 and len(spans[0]) == self.spellings.size:
             return best_among(np.arange(self.spellings.size), self.distribution(state), k)
         ids = np.fromiter(chain(*spans), np.int32)
-        return best_among(ids, 10 ** self._scorer.score_each(state, ids), k) if len(ids) else []
+        return best_among(ids, linear(self._scorer.score_each(state, ids)), k) if len(ids) else []
 
     def entropy(self, state: State) -> float:
         probs = self.distribution(state)
         probs = probs[probs > 0]
         return float(-np.sum(probs * np.log2(probs))) + 0.0
+
+    def unknown_prob(self, state: State) -> float:
+        return probability(self._scorer.score_each(state, self._unknown_ids)[0])
+
+    def known_mass(self, state: State) -> float | None:
+        """The sum of the probabilities of all words but `<unk>`; None if finding that would take a look at each."""
+        return sum(mass for mass, _ in terms) if (terms := self._terms(state)) else None
+
+    def _terms(self, state: State) -> list[Term]:
+        """Where the probabilities are a sum of some that are quick to draw from, those, without `<unk>`."""
+        return []
 
     def draw(self, state: State, sampling: Sampling, random: "np.random.Generator") -> int | None:
         """A word other than `<unk>`; None if no other has any probability."""
@@ -49,6 +62,11 @@ class Predictor:
             best = [each for each in self.ranked(state, limit + 1, Prefix()) if each[1] != unknown_id][:limit]
             place = sampling.draw(np.array([prob for prob, _ in best]), random) if best else None
             return None if place is None else best[place][1]
+        if sampling.is_plain and (terms := self._terms(state)):
+            masses = list(accumulate(mass for mass, _ in terms))
+            place = bisect_right(masses, random.random() * masses[-1])
+            if place < len(terms) and (word := terms[place][1](random)) is not None:
+                return word
         probs = self.distribution(state)
         probs[unknown_id] = 0
         return sampling.draw(probs, random)

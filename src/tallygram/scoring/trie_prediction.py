@@ -62,7 +62,10 @@ class FollowerPredictor(Predictor):
         return found[0] if len(found) == 1 else sorted(chain(*found), key=lambda each: -each[0])[:k]
 
     def entropy(self, state: State) -> float:
-        return self._rows.entropy(self._followers(state))
+        return self._rows.mass_and_entropy(self._followers(state))[1]
+
+    def known_mass(self, state: State) -> float:
+        return max(0, self._rows.mass_and_entropy(self._followers(state))[0] - self.unknown_prob(state))
 
     def draw(self, state: State, sampling: Sampling, random: "np.random.Generator") -> int | None:
         """With `top_p`, a word that lies outside that share is drawn again."""

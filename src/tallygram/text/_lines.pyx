@@ -17,7 +17,7 @@ cpdef bint takes_ids(vocabulary) except -1:
 
 @cython.final
 cdef class LineMaker:
-    cdef bint lowercase, splits_words, splits_chars, folds_apostrophes, takes_lists
+    cdef bint lowercase, splits_words, splits_chars, folds_apostrophes, changes_tokens
     cdef object vocabulary, segmenter, space_token
     cdef bint has_subwords, is_for_queries
     cdef object open_subwords  # called by the first sentence, since a model can be converted without the library
@@ -29,7 +29,7 @@ cdef class LineMaker:
         self.folds_apostrophes = self.splits_words and tokenizer.folds_apostrophes
         self.segmenter, self.space_token = segmenter, space_token
         self.has_subwords, self.is_for_queries = bool(tokenizer.source), tokenizer.is_for_queries
-        self.takes_lists, self.open_subwords = tokenizer.is_plain or self.has_subwords, open_subwords
+        self.changes_tokens, self.open_subwords = not (tokenizer.is_plain or self.has_subwords), open_subwords
 
     cpdef normalize(self, text):
         if self.lowercase:
@@ -39,6 +39,12 @@ cdef class LineMaker:
             if self.folds_apostrophes and "’" in text:
                 text = INNER_CURLY_APOSTROPHE.sub("'", text)
         return text
+
+    cpdef token(self, text):
+        """The vocabulary's spelling of a token that the user has already split off."""
+        if not self.changes_tokens:
+            return text
+        return self.space_token.decode() if self.splits_chars and text.isspace() else self.normalize(text)
 
     cpdef bytes spaced(self, str text):
         """Normalised and, but for subwords, with ASCII white space between the tokens."""
@@ -54,7 +60,9 @@ cdef class LineMaker:
         try:
             if is_one_line(sentence) and not self.has_subwords:
                 return self.spaced(without_mark(sentence)), False
-            if type(sentence) is list and self.takes_lists:
+            if type(sentence) is list:
+                if self.changes_tokens:
+                    sentence = [self.token(each) if isinstance(each, str) else each for each in <list>sentence]
                 line = listed_lines([sentence], self.opened().spellings if self.has_subwords else None)
                 if line is None and not self.has_subwords and takes_ids(self.vocabulary):
                     line = listed_lines([sentence], None, spells_numbers=True)

@@ -18,11 +18,12 @@ from tallygram.runtime.errors import UsageError, option
 from tallygram.text._lines import INNER_CURLY_APOSTROPHE, LineMaker, takes_ids
 from tallygram.text._segment import Role, Segmenter
 from tallygram.text.subwords import SUBWORD_KINDS, Subwords, open_subwords, tokenizer_file
-from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary, pack
+from tallygram.text.vocabulary import SPECIAL_WORDS, START, Vocabulary, pack
 
 TOKENIZERS = ("whitespace", "words", "chars")
 SPACE_TOKEN = "▁"  # stands for white space in a character model, so that ARPA can hold it
 
+_CHARACTERS_A_TOKEN = 32  # far more than most have
 _BYTE_ORDER_MARK = "\ufeff"
 _ROLES = {
     "\n": Role.LINE_END,
@@ -168,12 +169,19 @@ class Tokenizer:
             tokens.append(SPACE_TOKEN)
         return tokens
 
+    def end_of_history(self, text: str | Iterable[str | int], count: int) -> list[str]:
+        """The `history`, or the end of a long one: over `count` tokens, of which the first is not `<s>`."""
+        tokens, size = list[str](), _CHARACTERS_A_TOKEN * count
+        if isinstance(text, (list, tuple)):
+            tokens = self.history(text[-count - 1 :]) if len(text) > count + 1 else []
+        elif isinstance(text, str) and len(text) > 2 * size and not self.source:  # a piece may depend on all the line
+            tokens = self.history(text[cut:]) if (cut := text.rfind(" ", 0, -size)) > 0 else []
+        return tokens if len(tokens) > count and tokens[0] != START else self.history(text)
+
     def token(self, token: str | int) -> str:
         """The vocabulary's spelling of a token that the user has already split off, or of a token id."""
         if isinstance(token, str):
-            if self.source:
-                return token
-            return SPACE_TOKEN if self.name == "chars" and token.isspace() else self.normalize(token)
+            return self.lines.token(token)
         number, subwords = operator.index(token), self.subwords
         if not (subwords or takes_ids(self.vocabulary)):
             raise UsageError(
