@@ -1,6 +1,7 @@
 """Counts as text, one n-gram and its count a line: SRILM's count files, Google Books and the Web 1T layout."""
 
 import re
+import threading
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -47,24 +48,16 @@ class CountParser:
     def __init__(self, budget: Budget) -> None:
         self.table = WordTable()  # takes the counts too, as few of them are distinct
         self._values = GrowingArray(np.int64)  # for each id, the count that it spells
-        self._budget = budget
+        self._budget, self._threads = budget, parallel.thread_count()
+        self._lock = threading.Lock()  # threads take turns at the table and the values, and share out all other work
 
     def rows(self, name: str, blocks: Iterable[tuple[int, bytes]]) -> Iterator[Rows]:
         """Those of one file, some of one order at a time."""
         total, listed, may_be_totals = 0.0, 0, list[Rows]()
-        for first_line, lines in plain_rows(name, blocks):
-            ids, ends, orders, counts = self._split(name, first_line, lines)
+        for parts, totals, counts in parallel.stream(lambda block: self._parse(name, *block), plain_rows(name, blocks)):
             total, listed = total + counts.sum(dtype=np.float64), listed + len(counts)
-            for order in np.flatnonzero(np.bincount(orders)).tolist():
-                here = np.flatnonzero((orders == order) & ((counts > 0) | (order == 1)))
-                rows = Rows(sliding_window_view(ids, order)[ends[here] - order], counts[here])
-                if order == 1:
-                    may_be_total = np.isin(rows.words[:, 0], list(map(self.table.id, _TOTALS)))
-                    may_be_totals += (Rows(rows.words[[at]], rows.values[[at]]) for at in np.flatnonzero(may_be_total))
-                    if may_be_total.all():
-                        continue
-                    rows = rows.select(~may_be_total)
-                yield rows
+            may_be_totals += totals
+            yield from parts
         for row in may_be_totals:
             if listed > 2 and 2 * int(row.values[0]) == total:
                 warn(f"left out the row of {name} that gives the total of the others, {row.values[0]:,}")
@@ -77,17 +70,40 @@ class CountParser:
 
     def require_words_to_fit(self) -> None:
         """Both this table and a vocabulary of its words."""
-        if not self._budget.fits(size := self.words_cost + table_bytes(self.words_cost), parallel.thread_count()):
+        if not self._budget.fits(size := self.words_cost + table_bytes(self.words_cost), self._threads):
             raise self._budget.refusal(f"the {self.table.size:,} distinct words read so far", _ADVISED_GROWTH * size)
+
+    def _parse(self, name: str, first_line: int, lines: bytes) -> tuple[list[Rows], list[Rows], Integers]:
+        """The rows of each order; apart from those, each that may be a total of the others; and all the counts."""
+        ids, ends, orders, counts = self._split(name, first_line, lines)
+        parts, totals = [], []
+        for order in np.flatnonzero(np.bincount(orders)).tolist():
+            here = np.flatnonzero((orders == order) & ((counts > 0) | (order == 1)))
+            rows = Rows(sliding_window_view(ids, order)[ends[here] - order], counts[here])
+            if order == 1:
+                with self._lock:
+                    may_be_total = np.isin(rows.words[:, 0], list(map(self.table.id, _TOTALS)))
+                totals = [Rows(rows.words[[at]], rows.values[[at]]) for at in np.flatnonzero(may_be_total)]
+                if may_be_total.all():
+                    continue
+                rows = rows.select(~may_be_total)
+            parts.append(rows)
+        return parts, totals, counts
 
     def _split(self, name: str, first_line: int, lines: bytes) -> tuple[WordIds, Integers, Integers, Integers]:
         """The ids of all tokens; and for each row the place of its last, its order and its count."""
-        ids, lengths = self.table.split_lines(lines)
-        self.require_words_to_fit()
-        self._values.append(np.full(self.table.size - self._values.size, _NOT_READ))
+        with self._lock:
+            self.require_words_to_fit()  # so that no further thread adds words, once they do not
+            ids, lengths = self.table.split_lines(lines)
+            self.require_words_to_fit()
+            self._values.append(np.full(self.table.size - self._values.size, _NOT_READ))
+            values = self._values.array
         filled = np.flatnonzero(lengths)
         ends, orders = np.cumsum(lengths)[filled] - 1, lengths[filled] - 1
-        counts = self._counts_spelt(ids.take(ends))
+        counts = values.take(last_ids := ids.take(ends))
+        if (unread := np.flatnonzero(counts == _NOT_READ)).size:
+            with self._lock:
+                counts[unread] = self._counts_spelt(last_ids[unread])
         if (bad := filled[(counts < 0) | (orders < 1) | (orders > MAX_ORDER)]).size:
             line = lines.split(b"\n")[bad[0]]
             raise InputError(
