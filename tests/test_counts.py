@@ -321,3 +321,12 @@ def test_counts_that_would_overflow_are_refused(folder):
         tg.load_counts("huge.txt")
     with pytest.raises(tg.InputError, match="add up to more than"):
         sum([tg.Counts.from_table({"a": 9 * 10**17})] * 11)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 8])
+@pytest.mark.parametrize("good_lines", [0, 3, 200])
+def test_the_first_fault_of_a_count_file_is_named_however_far_threads_read_ahead(cli, monkeypatch, threads, good_lines):
+    monkeypatch.setattr("tallygram.io.files.BLOCK_CHARACTERS", 32)
+    Path("c.txt").write_bytes(b"a 1\n" * good_lines + b"bad line\n" + b"a 1\n" * 9 + b"\xff 3\n")
+    result = cli("count", "--counts", "c.txt", "--threads", threads, "-o", "c.counts")
+    assert f"line {good_lines + 1}: 'bad line'" in result.err

@@ -98,26 +98,46 @@ def between_blocks() -> None:
 
 
 def stream(work: Callable[[Item], Result], items: Iterable[Item], at_once: int | None = None) -> Iterator[Result]:
-    """The results, in the order of the items. Only a few, or `at_once`, are worked out ahead of the reader."""
+    """The results, in the order of the items. Only a few, or `at_once`, are worked out ahead of the reader.
+
+    An error in getting an item comes after the results and errors of those before it, as it would with one thread.
+    """
 
     def step(item: Item) -> Result:
         result = work(item)
         between_blocks()
         return result
 
-    pool, items = _current_pool.get(), iter(items)
-    first = list(islice(items, 2)) if thread_count() > 1 else []
-    if not pool or len(first) < 2:
-        yield from map(step, chain(first, items))
+    if thread_count() == 1:
+        yield from map(step, items)
         return
+    errors: list[Exception] = []
+    items = _until_error(items, errors)
+    first = list(islice(items, 2))
+    yield from map(step, first) if len(first) < 2 else _on_pool(step, chain(first, items), at_once or most_in_flight())
+    if errors:
+        raise errors.pop()
+
+
+def _until_error(items: Iterable[Item], errors: list[Exception]) -> Iterator[Item]:
+    try:
+        for item in items:  # noqa: UP028 (`yield from` would close an iterator that the caller may go on with)
+            yield item
+    except Exception as error:
+        errors.append(error)
+
+
+def _on_pool(step: Callable[[Item], Result], items: Iterable[Item], at_once: int) -> Iterator[Result]:
+    pool = _current_pool.get()
+    assert pool
     if not pool.executor:
         from concurrent.futures import ThreadPoolExecutor
 
         pool.executor = ThreadPoolExecutor(pool.size, "tallygram", setattr, (_this_thread, "pool", pool))
     pending: deque[Future[Result]] = deque()
-    for item in chain(first, items):
+    for item in items:
         pending.append(pool.executor.submit(step, item))
-        if len(pending) >= (at_once or most_in_flight()):
+        if len(pending) >= at_once:
             yield pending.popleft().result()
     while pending:
         yield pending.popleft().result()
