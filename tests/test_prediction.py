@@ -229,3 +229,8 @@ def test_a_long_history_gives_what_all_its_tokens_would(options, bos):
             _, state = model.advance(state, "<unk>" if token == "<s>" else token)
         for history in (start + end, tokens):
             assert np.array_equal(model.distribution(history, bos=bos), model.distribution(state))
+
+
+def test_a_history_with_a_lone_surrogate_is_refused_by_name(model):
+    with pytest.raises(tg.InputError, match="lone surrogate"):
+        model.prob("cat", after="a \ud800 b")

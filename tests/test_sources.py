@@ -350,7 +350,7 @@ def test_one_long_line_of_prose_is_split_in_short_stretches(monkeypatch, languag
     assert max(lengths) < 40_000
 
 
-@pytest.mark.parametrize("space", [" ", "\n", ""])
+@pytest.mark.parametrize("space", [" ", "\t", "\n", ""])
 def test_text_with_no_end_of_a_sentence_is_cut_and_loses_nothing(space):
     lines = SentenceSplitter("en").document(space.join(["endless"] * 50_000)).split("\n")
     assert all(30_000 < len(line) < 70_000 for line in lines[:-1])

@@ -2,13 +2,12 @@ from argparse import ArgumentParser, Namespace
 
 from tallygram.api.loading import read_as_asked
 from tallygram.cli import options as shared
-from tallygram.cli.saving import add_output, report, save_and_report
+from tallygram.cli.saving import add_output, check_format_before_work, report, save_and_report
 from tallygram.formats.early_writing import write_columns
-from tallygram.formats.models import can_write_early, check_format, ready_for_queries
+from tallygram.formats.models import can_write_early, ready_for_queries
 from tallygram.io.files import Decoding
 from tallygram.io.output import resources_for
 from tallygram.ngrams.column_layout import ColumnLayout
-from tallygram.ngrams.settings import UnseenRule
 from tallygram.scoring.model import Model
 
 SUMMARY = "Convert between the model file, ARPA and KenLM's binary files. --compact shrinks the result."
@@ -23,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    format = check_format(options.output, options.format, UnseenRule(), compact=options.compact)
+    format = check_format_before_work(options)
     resources, decoding = (
         resources_for(**shared.resources(options)),
         Decoding(options.encoding, options.encoding_errors),

@@ -1,14 +1,12 @@
-import sys
 from argparse import ArgumentParser, Namespace
 
 from tallygram.cli.corpus_options import add_corpus, get_counts, require_corpus
 from tallygram.cli.options import add_json
-from tallygram.cli.printing import json_string
+from tallygram.cli.printing import json_string, shown
 from tallygram.cli.table_printing import tsv_text
 from tallygram.io.files import STANDARD_STREAM, is_file
 from tallygram.io.kinds import Kind
 from tallygram.io.opening import open_input
-from tallygram.runtime.display import printable
 from tallygram.runtime.parallel import blocks
 
 SUMMARY = "List the most frequent n-grams of a text, or of counts."
@@ -41,8 +39,7 @@ def run(options: Namespace) -> None:
         if options.json:
             print("".join(map('{{"ngram": {}, "count": {}}}\n'.format, map(json_string, ngrams), counts)), end="")
         else:
-            cells = map(tsv_text, map(printable, ngrams) if sys.stdout.isatty() else ngrams)
-            print("".join(map("{}\t{}\n".format, cells, counts)), end="")
+            print("".join(map("{}\t{}\n".format, map(tsv_text, map(shown, ngrams)), counts)), end="")
 
 
 def _is_counts_file(name: str) -> bool:

@@ -11,7 +11,7 @@ from tallygram.runtime.display import CONTROLS, printable
 
 def shown(text: str) -> str:
     """Escaped for a terminal, and as it is for a file or a pipe."""
-    return printable(text) if sys.stdout.isatty() else text
+    return text if text.isprintable() or not sys.stdout.isatty() else printable(text)
 
 
 def to_json(value: Any) -> str:

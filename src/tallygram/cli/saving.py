@@ -33,8 +33,8 @@ def add_output_of(parser: ArgumentParser, kind: str, help: str, formats: Sequenc
     add_json(parser, f"describe the new {kind.lower()} as JSON")
 
 
-def check_format_before_work(options: Namespace, unseen: UnseenRule | None = None) -> None:
-    check_format(options.output, options.format, unseen or UnseenRule(), compact=options.compact)
+def check_format_before_work(options: Namespace, unseen: UnseenRule | None = None) -> str:
+    return check_format(options.output, options.format, unseen or UnseenRule(), compact=options.compact)
 
 
 def save_and_report(model: Model, options: Namespace) -> None:

@@ -79,7 +79,7 @@ def _line_scores(as_json: bool, block: ScoredBlock) -> Bytes | bytes:
     if as_json:  # with every digit, so that it reads back as the very number that `Model.score` gives
         numbers = (repr(score) if math.isfinite(score) else "null" for score in scores.tolist())
         return "".join(f'{{"log_prob": {number}}}\n' for number in numbers).encode()
-    return print_columns([scores, b"\n"], len(scores))[0]
+    return print_columns([scores, b"\n"], len(scores))
 
 
 def _tsv(blocks: Iterator[ScoredBlock], tabulator: Tabulator) -> Iterator[Bytes | bytes]:

@@ -46,7 +46,7 @@ def tsv_rows(rows: SurprisalRows, fields: Sequence[str], names: Sequence[str]) -
         cells += [_repeated(rows, [tsv_line(map(record.get, fields)) for record in rows.records or [{}]]), b"\t"]
     for name in names:
         cells += [_printable(rows.columns[name], _SPECIAL_IN_TSV, tsv_text, [b"FALSE", b"TRUE"]), b"\t"]
-    return print_columns([*cells[:-1], b"\n"], len(rows.record_of_row))[0]
+    return print_columns([*cells[:-1], b"\n"], len(rows.record_of_row))
 
 
 def json_rows(rows: SurprisalRows, names: Sequence[str]) -> Bytes:
@@ -59,7 +59,7 @@ def json_rows(rows: SurprisalRows, names: Sequence[str]) -> Bytes:
         cells.append(before + b'"%s": ' % name.encode() + quote)
         cells.append(_printable(column, _SPECIAL_IN_JSON, lambda text: json_string(text)[1:-1], [b"false", b"true"]))
         before = quote + b", "
-    return print_columns([*cells, b"}\n"], len(rows.record_of_row), JSON_DECIMALS, as_json=True)[0]
+    return print_columns([*cells, b"}\n"], len(rows.record_of_row), JSON_DECIMALS, as_json=True)
 
 
 def _repeated(rows: SurprisalRows, texts: list[str]) -> Spans:

@@ -23,7 +23,7 @@ def number_rows(
             seen += 1
             row_suffix[row], row_count[row] = rows[i], seen
             rows[i] = row
-            row, seen = row - is_first[i], seen & is_first[i] - 1
+            row, seen = row - is_first[i], seen & (is_first[i] - 1)  # 0 again after a row's first occurrence
             i -= 1
         while i >= start:
             rows[i] = row

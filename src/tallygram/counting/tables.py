@@ -20,7 +20,8 @@ _NUMBERS = (int, float, np.number)
 
 def listed_table(table: Mapping[Any, int]) -> ListedCounts:
     split = Tokenizer().split
-    ngrams = [tuple(split(each)) if isinstance(each, str) else each for each in table]  # lists would busy the collector
+    # The garbage collector soon stops visiting a tuple of strings, but would go through each list again and again.
+    ngrams = [tuple(split(each)) if isinstance(each, str) else each for each in table]
     counts = list(table.values())
     if not _are_ngrams(ngrams):
         wrong = next(key for key, words in zip(table, ngrams, strict=True) if not _are_ngrams([words]))

@@ -13,9 +13,8 @@ import numpy as np
 from tallygram.filtering._folding import with_zeros
 from tallygram.io.extras import import_extra
 from tallygram.runtime.arrays import Floats
-from tallygram.runtime.errors import UsageError, option
+from tallygram.runtime.errors import UsageError, lone_surrogate, option
 from tallygram.scoring.model import Model
-from tallygram.text.blocks import lone_surrogate
 
 PIPELINES = ("ccnet", "datatrove")
 

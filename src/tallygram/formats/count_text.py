@@ -93,7 +93,7 @@ class CountParser:
     def _split(self, name: str, first_line: int, lines: bytes) -> tuple[WordIds, Integers, Integers, Integers]:
         """The ids of all tokens; and for each row the place of its last, its order and its count."""
         with self._lock:
-            self.require_words_to_fit()  # so that no further thread adds words, once they do not
+            self.require_words_to_fit()  # another thread may have passed the budget already
             ids, lengths = self.table.split_lines(lines)
             self.require_words_to_fit()
             self._values.append(np.full(self.table.size - self._values.size, _NOT_READ))

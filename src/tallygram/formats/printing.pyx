@@ -5,7 +5,7 @@ from libc.math cimport fabs, isfinite, rint, signbit
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from tallygram.formats._numbers cimport NUMBER_BYTES, powers_of_ten, print_any_number, print_decimal
+from tallygram.formats._numbers cimport NUMBER_BYTES, powers_of_ten, print_decimal
 from tallygram.runtime.native cimport check_index
 
 import numpy as np
@@ -17,10 +17,9 @@ cdef enum CellKind:
     TEXT
     SPANS
     WHOLE
-    SINGLE
     DOUBLE
 
-cdef dict KINDS = {np.dtype(np.int64): WHOLE, np.dtype(np.float32): SINGLE, np.dtype(np.float64): DOUBLE}
+cdef dict KINDS = {np.dtype(np.int64): WHOLE, np.dtype(np.float64): DOUBLE}
 
 ctypedef struct Cell:
     CellKind kind
@@ -51,10 +50,10 @@ cdef const void* address(array, kind, Py_ssize_t rows) except? NULL:
 
 
 def print_columns(list columns, Py_ssize_t rows, int decimals=6, bint as_json=False):
-    """The cells of each row, end to end, and the offsets between the rows.
+    """The cells of each row, end to end.
 
-    A column is bytes, which every row has; spans of a text, as (text, starts, stops); or an array of numbers. Of those,
-    float32 gets the fewest digits that read back the same, and float64 `decimals`. JSON has null for infinity.
+    A column is bytes, which every row has; spans of a text, as (text, starts, stops); or an array of int64, or of
+    float64, which gets so many `decimals`. JSON has null for infinity.
     """
     cdef Cell cells[MOST_CELLS]
     cdef Cell* cell
@@ -74,9 +73,8 @@ def print_columns(list columns, Py_ssize_t rows, int decimals=6, bint as_json=Fa
             cell.kind = KINDS[column.dtype]
             cell.data = <const char*>address(column, column.dtype, rows)
             capacity += rows * NUMBER_BYTES
-    lines, offsets = np.empty(capacity, np.uint8), np.zeros(rows + 1, np.int64)
+    lines = np.empty(capacity, np.uint8)
     cdef uint8_t[::1] memory = lines
-    cdef int64_t[::1] ends = offsets
     cdef uint8_t* out = &memory[0]
     with nogil:
         for row in range(rows):
@@ -92,10 +90,7 @@ def print_columns(list columns, Py_ssize_t rows, int decimals=6, bint as_json=Fa
                     out += length
                 elif cell.kind == WHOLE:
                     out = print_decimal(out, False, (<const int64_t*>cell.data)[row], 0)
-                elif cell.kind == SINGLE:
-                    out = print_any_number(out, (<const float*>cell.data)[row])
                 else:
                     out = print_fixed(out, (<const double*>cell.data)[row], decimals, as_json)
-            ends[row + 1] = out - &memory[0]
-            check_index(ends[row + 1], capacity)
-    return lines[: ends[rows]], offsets
+            check_index(out - &memory[0], capacity)
+    return lines[: out - &memory[0]]

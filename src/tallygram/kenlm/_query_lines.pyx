@@ -12,7 +12,7 @@ from tallygram.text.word_table cimport NO_WORD, SPLIT_EDGES, SPLIT_TOKENS, WHITE
 
 from tallygram.io.lines import count_lines
 
-ctypedef struct Scores:  # of some tokens, each from the same place
+ctypedef struct Scores:  # three arrays with an item for each token
     int32_t* ids
     double* log_probs
     uint8_t* orders

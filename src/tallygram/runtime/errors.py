@@ -99,3 +99,8 @@ def quoted(text: str | bytes, limit: int = 60) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def lone_surrogate(error: UnicodeEncodeError) -> InputError:
+    nearby = quoted(error.object[max(0, error.start - 20) : error.end + 20])
+    return InputError(f"the text holds a lone surrogate, in {nearby}; decode it from its real encoding")

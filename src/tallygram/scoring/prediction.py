@@ -52,7 +52,7 @@ class Predictor:
         return sum(mass for mass, _ in terms) if (terms := self._terms(state)) else None
 
     def _terms(self, state: State) -> list[Term]:
-        """Where the probabilities are a sum of some that are quick to draw from, those, without `<unk>`."""
+        """The parts that add up to the distribution without `<unk>`; none if a draw has to look at every word."""
         return []
 
     def draw(self, state: State, sampling: Sampling, random: "np.random.Generator") -> int | None:

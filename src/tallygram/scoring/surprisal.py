@@ -152,9 +152,9 @@ def _word_ends(words: Spans, edges: Places, tokens: Places, tokenizer: Tokenizer
         return np.diff(split_block(Block(lines).tokenized(tokenizer))[1]) - 1
 
     is_first = np.isin(np.arange(len(words.starts)), edges)
-    alone = count_tokens(print_columns([words, b"\n"], len(is_first))[0].tobytes())
+    alone = count_tokens(print_columns([words, b"\n"], len(is_first)).tobytes())
     pairs = Spans(words.text, np.where(is_first, words.starts, np.roll(words.starts, 1)), words.stops)
-    added = count_tokens(print_columns([pairs, b"\n"], len(is_first))[0].tobytes()) - np.roll(alone, 1) * ~is_first
+    added = count_tokens(print_columns([pairs, b"\n"], len(is_first)).tobytes()) - np.roll(alone, 1) * ~is_first
     added[edges[1:] - 1] = 1  # the </s>
     ends: Places = np.cumsum(added)
     ends -= np.repeat((ends - added)[edges[:-1]], np.diff(edges))

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tallygram.io import files
 from tallygram.io.lines import count_lines
 from tallygram.runtime.arrays import Integers, WordIds
-from tallygram.runtime.errors import InputError, UsageError, option, quoted
+from tallygram.runtime.errors import UsageError, lone_surrogate, option
 from tallygram.text._listing import document_lines, lines_of, text_lines
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.word_table import LIST_LINE_END, LIST_TOKEN_END, WordTable
@@ -149,11 +149,6 @@ def _listed(sentence: Any, tokenizer: Tokenizer) -> bytes:
     except UnicodeEncodeError as error:
         raise lone_surrogate(error) from None
     raise UsageError(f"a sentence is a string, or a list of strings or of token ids, not {sentence!r:.60}")
-
-
-def lone_surrogate(error: UnicodeEncodeError) -> InputError:
-    nearby = quoted(error.object[max(0, error.start - 20) : error.end + 20])
-    return InputError(f"the text holds a lone surrogate, in {nearby}; decode it from its real encoding")
 
 
 def _needs_field(names: Iterable[object]) -> UsageError:

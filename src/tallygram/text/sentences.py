@@ -46,7 +46,7 @@ class SentenceSplitter:
         while may_go_on and found and end - rest < _OVERLAP:
             rest = text.rindex(found.pop(), 0, rest)
         if len(text) - rest > _LONGEST_SENTENCE:
-            cut = text.rfind(" ", -_STRETCH, -_OVERLAP) + 1 or len(text) - _OVERLAP
+            cut = max(text.rfind(space, -_STRETCH, -_OVERLAP) for space in _SPACES) + 1 or len(text) - _OVERLAP
             found, rest = [*found, *self._segment(self._language, text[rest:cut])], cut
         self._parts, self._room = [text[rest:]] * may_go_on, max(_STRETCH, len(text) - rest)
         return filter(None, (sentence.strip(_SPACES) for sentence in found))

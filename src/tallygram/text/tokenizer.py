@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from tallygram.io.files import PathName, open_raw
 from tallygram.runtime.arrays import Bytes
-from tallygram.runtime.errors import UsageError, option
+from tallygram.runtime.errors import UsageError, lone_surrogate, option
 from tallygram.text._lines import INNER_CURLY_APOSTROPHE, LineMaker, takes_ids
 from tallygram.text._segment import Role, Segmenter
 from tallygram.text.subwords import SUBWORD_KINDS, Subwords, open_subwords, tokenizer_file
@@ -156,9 +156,13 @@ class Tokenizer:
 
     def split(self, text: str) -> list[str]:
         """The tokens of one sentence."""
+        try:
+            line = text.encode()
+        except UnicodeEncodeError as error:
+            raise lone_surrogate(error) from None
         if subwords := self.subwords:
-            return subwords.split([self.spaced(text.encode()).decode()], self.is_for_queries)[0]
-        return [token.decode() for token in self.spaced(text.replace("\n", " ").encode()).split()]
+            return subwords.split([self.spaced(line).decode()], self.is_for_queries)[0]
+        return [token.decode() for token in self.spaced(line.replace(b"\n", b" ")).split()]
 
     def history(self, text: str | Iterable[str | int]) -> list[str]:
         """The tokens of an unfinished sentence: to a character model, a final space is one of them."""
@@ -172,8 +176,8 @@ class Tokenizer:
     def end_of_history(self, text: str | Iterable[str | int], count: int) -> list[str]:
         """The `history`, or the end of a long one: over `count` tokens, of which the first is not `<s>`."""
         tokens, size = list[str](), _CHARACTERS_A_TOKEN * count
-        if isinstance(text, (list, tuple)):
-            tokens = self.history(text[-count - 1 :]) if len(text) > count + 1 else []
+        if isinstance(text, (list, tuple)) and len(text) > size:
+            tokens = self.history(text[-count - 1 :])
         elif isinstance(text, str) and len(text) > 2 * size and not self.source:  # a piece may depend on all the line
             tokens = self.history(text[cut:]) if (cut := text.rfind(" ", 0, -size)) > 0 else []
         return tokens if len(tokens) > count and tokens[0] != START else self.history(text)

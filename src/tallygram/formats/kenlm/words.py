@@ -115,4 +115,4 @@ def spellings(vocabulary: Vocabulary, words: WordIds) -> bytes:
             f"a KenLM file cannot hold the token {quoted(word)}, since a zero byte ends each of its words"
         )
     spans = (vocabulary.text, vocabulary.offsets[words], vocabulary.offsets[words + 1])
-    return print_columns([spans, b"\0"], len(words))[0].tobytes()
+    return print_columns([spans, b"\0"], len(words)).tobytes()
