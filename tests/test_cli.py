@@ -48,6 +48,17 @@ def test_line_buffered_scoring_answers_at_once(folder, model):
             assert float(process.stdout.readline()) == pytest.approx(model.score(sentence), abs=1e-6)
 
 
+def test_line_buffered_scoring_waits_for_no_unfinished_line_and_answers_all_before_a_bad_one(folder, model):
+    command, pipes = [*COMMAND, "score", "model.tally", "--line-buffered"], ("stdin", "stdout", "stderr")
+    with subprocess.Popen(command, bufsize=0, **dict.fromkeys(pipes, subprocess.PIPE)) as process:
+        process.stdin.write(b"a\na dog\nthe ")
+        answers = [process.stdout.readline(), process.stdout.readline()]
+        rest, error = process.communicate(b"cat\nthe\na \xff\na\n")
+    expected = model.score_batch(["a", "a dog", "the cat", "the"])
+    assert list(map(float, [*answers, *rest.split()])) == pytest.approx(expected, abs=1e-6)
+    assert b"line 5" in error
+
+
 def test_models_go_through_pipes(folder, model):
     arpa = run_process("train", "corpus.txt", "-n", 3, "-o", "-").stdout
     assert arpa == saved(model, "m.arpa")

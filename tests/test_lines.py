@@ -46,7 +46,7 @@ def test_a_bad_byte_is_reported_with_its_line(rows, line_end):
 
 def test_the_lines_before_a_bad_one_are_answered_when_they_arrive_together():
     blocks = blocks_of(b"a\nb\n\xff\n", line_by_line=True)
-    assert [next(blocks), next(blocks)] == [(1, b"a\n"), (2, b"b\n")]
+    assert next(blocks) == (1, b"a\nb\n")
     with pytest.raises(tg.InputError, match="line 3"):
         next(blocks)
 
@@ -61,7 +61,7 @@ def test_the_longest_line_is_counted_in_characters():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "shift_jis"])
 def test_a_line_that_ends_in_a_carriage_return_is_given_at_once(encoding):
     arrivals = ["a\r".encode(encoding), "\nb\r".encode(encoding), b""]
-    stream = SimpleNamespace(read1=lambda: arrivals.pop(0))
+    stream = SimpleNamespace(read1=lambda _: arrivals.pop(0))
     blocks = line_blocks(stream, "text", Decoding(encoding), line_by_line=True)
     assert (next(blocks), len(arrivals)) == ((1, b"a\n"), 2)
     assert (next(blocks), len(arrivals)) == ((2, b"b\n"), 1)

@@ -37,9 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--entropy", action="store_true", help="add the entropy of what comes next to those tables")
     parser.add_argument("--no-bos", dest="bos", action="store_false", help="do not start each line with <s>")
     parser.add_argument("--no-eos", dest="eos", action="store_false", help="do not end each line with </s>")
-    parser.add_argument(
-        "--line-buffered", action="store_true", help="answer each line of plain text before reading the next"
-    )
+    parser.add_argument("--line-buffered", action="store_true", help="answer each line as soon as it has arrived")
     add_cache(parser)
     shared.add_json(parser, "print JSON Lines")
 

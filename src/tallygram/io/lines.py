@@ -1,7 +1,7 @@
 """Decoding a stream into blocks of whole lines."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 
@@ -26,8 +26,8 @@ def line_blocks(
 ) -> Iterator[tuple[int, bytes]]:
     """Blocks of whole lines in UTF-8, each ending in a line feed, with the number of its first line.
 
-    Without `whole_lines`, a block may end anywhere. `divisor` makes the blocks so many times smaller. `too_long` makes
-    the error for a long line, given its place.
+    With `line_by_line`, it waits for no more than has arrived. Without `whole_lines`, a block may end anywhere.
+    `divisor` makes the blocks so many times smaller. `too_long` makes the error for a long line, given its place.
     """
     line, open_length = 1, 0  # the length is that of the line that has yet to end
     pieces: list[bytes] = []  # decoded, but not yet in a block
@@ -36,7 +36,8 @@ def line_blocks(
     def place() -> str:
         return f"{name}, line {line + count_lines(b''.join(pieces))}"
 
-    for data in chain(_reads(stream, line_by_line, max(1, files.BLOCK_CHARACTERS // divisor)), [b""]):
+    read = partial(stream.read1 if line_by_line else stream.read, max(1, files.BLOCK_CHARACTERS // divisor))
+    for data in chain(iter(read, b""), [b""]):
         ready = 0  # how many pieces there are up to the last that a block may end in
         for start in range(0, len(data) or 1, _PIECE_BYTES):
             try:
@@ -51,6 +52,8 @@ def line_blocks(
                 pieces.append(text.encode())
             except UnicodeEncodeError as error:
                 pieces.append(text[: error.start].encode())
+                if line_by_line and (good := b"".join(b"".join(pieces).rpartition(b"\n")[:2])):
+                    yield line, good  # so that it does not matter which lines arrived together
                 raise _not_valid(place(), decoding) from None
             if after_lines:
                 ready, open_length = len(pieces), len(text) - after_lines
@@ -79,11 +82,8 @@ class _LineDecoder:
         return with_line_feeds(rest)
 
 
-def _reads(stream: io.BufferedReader, line_by_line: bool, size: int) -> Iterator[bytes]:
-    """So many bytes at a time, or else each line as soon as it has arrived."""
-    if line_by_line:
-        return chain.from_iterable(arrived.splitlines(keepends=True) for arrived in iter(stream.read1, b""))
-    return iter(partial(stream.read, size), b"")
+def each_line(blocks: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
+    return (numbered for first, data in blocks for numbered in enumerate(data.splitlines(keepends=True), first))
 
 
 def _line_too_long(longest_line: int, place: str) -> InputError:

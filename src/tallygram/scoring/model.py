@@ -378,7 +378,7 @@ class Model(Queries):
     def scored_blocks(
         self, text: Corpus, bos: bool = True, eos: bool = True, keep_blank: bool = True, line_by_line: bool = False
     ) -> Iterator[ScoredBlock]:
-        """A whole text, block by block. With `line_by_line`, nothing is read ahead."""
+        """A whole text, block by block. With `line_by_line`, no line waits for a later one."""
         score = partial(self.score_block, bos=bos, eos=eos, keep_blank=keep_blank)
         return parallel.stream(score, text.blocks(self.query_tokenizer, line_by_line))
 

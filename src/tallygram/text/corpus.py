@@ -133,7 +133,7 @@ class Corpus:
             yield form_of_file(path, cautious) if path in self.sizes else None
 
     def blocks(self, tokenizer: Tokenizer, line_by_line: bool = False) -> Iterator[Block]:
-        """With `line_by_line`, files are not decompressed, and nothing is read ahead."""
+        """With `line_by_line`, files are not decompressed, and no line waits for a later one."""
         with progress.stage("Reading text", sum(self.sizes.values()) or None) as advance:
             _warn_of_flat_words(self.sample, tokenizer)
             sentences = () if self.decoding.split_sentences else self.sentences

@@ -10,6 +10,7 @@ from tallygram.io import files
 from tallygram.io.compression import COMPRESSIONS
 from tallygram.io.files import Decoding, OpenFile, PathName
 from tallygram.io.kinds import COUNTS_GO, Kind, looks_like_counts
+from tallygram.io.lines import each_line
 from tallygram.io.listing import DATA_SUFFIXES, data_suffix
 from tallygram.io.opening import Input, open_input, read_small_text
 from tallygram.runtime.errors import InputError, option, warn
@@ -159,6 +160,8 @@ class FileReader:
             divisor=1 if request.whole_records else _RECORD_BLOCK_DIVISOR,  # a filter gives each block to a thread
             too_long=lambda place: request.too_long(place, "Split it into several"),
         )
+        if self._line_by_line and not is_array:  # a table's header depends on which records share the first block
+            blocks = each_line(blocks)
         if form == Form.DELIMITED:
             return delimited_documents(blocks, head, name, request)
         if not request.field and not ARRAY_OF_STRINGS.match(head):
