@@ -7,13 +7,12 @@ from tallygram.cli.table_printing import tsv_text
 from tallygram.io.files import STANDARD_STREAM, is_file
 from tallygram.io.kinds import Kind
 from tallygram.io.opening import open_input
-from tallygram.runtime.parallel import blocks
+from tallygram.runtime.parallel import STRINGS_DIVISOR, blocks
 
 SUMMARY = "List the most frequent n-grams of a text, or of counts."
 EXAMPLE = "tallygram ngrams corpus.txt -n 3 --top 20"
 
 _DEFAULT_TOP = 20
-_STRINGS_DIVISOR = 8  # a block of Python's strings is so much shorter than one of numbers
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -34,7 +33,7 @@ def run(options: Namespace) -> None:
     found = get_counts(options).most_common(top, at_least=at_least, markers=not options.no_markers)
     if not options.json:
         print("ngram\tcount")
-    for block in blocks(len(found), divisor=_STRINGS_DIVISOR):
+    for block in blocks(len(found), divisor=STRINGS_DIVISOR):
         ngrams, counts = [" ".join(words) for words, _ in found[block]], [count for _, count in found[block]]
         if options.json:
             print("".join(map('{{"ngram": {}, "count": {}}}\n'.format, map(json_string, ngrams), counts)), end="")

@@ -21,7 +21,7 @@ from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers, Mask, WordIds, integer_type
 from tallygram.runtime.errors import InputError, counted, quoted, warn
 from tallygram.runtime.pages import release_freed_memory
-from tallygram.runtime.parallel import blocks
+from tallygram.runtime.parallel import STRINGS_DIVISOR, blocks
 from tallygram.runtime.resources import Resources
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary, new_table, pack, unpack
@@ -29,7 +29,6 @@ from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary, new_table, pack
 _MAX_TOTAL_COUNT = 9e18
 _NOT_LISTED = np.full(1, -1, np.int64)  # the count of a row that is there only because others need it
 _PARTS_BETWEEN_RELEASES = 64  # a part is about a megabyte, which the allocator would keep
-_STRINGS_DIVISOR = 8  # a block of Python's strings is so much shorter than one of numbers
 
 
 def counts_from_list(
@@ -96,7 +95,7 @@ def _vocabulary_of(listed: ListedCounts, settings: CountSettings) -> tuple[Vocab
     used = uses > 0
     del uses
     (text, offsets), table, ids = listed.words.columns(), new_table(), np.zeros(len(used), np.int32)
-    for block in blocks(len(used), divisor=_STRINGS_DIVISOR):
+    for block in blocks(len(used), divisor=STRINGS_DIVISOR):
         edges = offsets[block.start : block.stop + 1]
         words = compress(unpack(text[edges[0] : edges[-1]], edges - edges[0]), used[block])
         ids[block][used[block]] = table.add_all(*pack([tokenizer.token(word.decode()).encode() for word in words]))

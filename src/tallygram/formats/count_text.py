@@ -115,7 +115,7 @@ class CountParser:
 
     def _counts_spelt(self, ids: WordIds) -> Integers:
         values, (text, offsets) = self._values.array, self.table.columns()
-        for new in np.unique(ids[values.take(ids) == _NOT_READ]):
+        for new in np.unique(ids):
             values[new] = _count_of(text[offsets[new] : offsets[new + 1]].tobytes())
         return values.take(ids)
 

@@ -29,9 +29,9 @@ Answerer: TypeAlias = Callable[..., NDArray[Any]]
 
 def gather_column(column: Column, rows: Column, store: Store) -> Column:
     """`column[rows]`. The column must not change while the result is in use."""
-    if not len(rows):
-        return np.empty(0, column[:0].dtype)
     dtype = column[:1].dtype
+    if not len(rows):
+        return np.empty(0, dtype)
     if not is_in_memory(column):
         if not store.can_keep(len(column) * dtype.itemsize):
             windows = even_windows(len(column), store.working_bytes // dtype.itemsize)

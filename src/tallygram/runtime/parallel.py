@@ -28,6 +28,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 BLOCK_ROWS = 1 << 17
+STRINGS_DIVISOR = 8  # a block of Python's strings is so much shorter than one of numbers
 
 
 @dataclass

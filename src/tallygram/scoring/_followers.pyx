@@ -181,10 +181,10 @@ cdef class FollowerRows:
             elif (sums := self.entropy_sums.get(key := listed[:2])) is None:
                 sums = self.entropy_sums[key] = self.sums(listed, below)
             mass, logs, mass_below, logs_below = sums
-            total += weighted_terms(listed[3], mass, logs)
-            if below is not None:
-                total -= weighted_terms(below[3], mass_below, logs_below)
             weight = exp(<double>listed[3] * M_LN10)
+            total += weighted_terms(weight, listed[3], mass, logs)
+            if below is not None:
+                total -= weighted_terms(weight_below, below[3], mass_below, logs_below)
             total_mass += weight * mass - weight_below * mass_below
             below, weight_below = listed, weight
         return total_mass, -total * M_LN10 * M_LOG2E + 0.0
@@ -276,6 +276,6 @@ cdef inline void add_terms(double* sums, double log) noexcept:
         sums[0], sums[1] = sums[0] + prob, sums[1] + prob * log
 
 
-cdef inline double weighted_terms(double log_weight, double mass, double logs) noexcept:
+cdef inline double weighted_terms(double weight, double log_weight, double mass, double logs) noexcept:
     """The sum of (w p) log (w p), from those of p and of p log p."""
-    return exp(log_weight * M_LN10) * (logs + log_weight * mass) if log_weight > -INFINITY else 0
+    return weight * (logs + log_weight * mass) if log_weight > -INFINITY else 0

@@ -10,7 +10,7 @@ import numpy as np
 
 from tallygram.runtime.arrays import Floats, Integers, linear, probability
 from tallygram.runtime.errors import UsageError
-from tallygram.scoring.sampling import Sampling
+from tallygram.scoring.sampling import PLAIN, Sampling
 from tallygram.scoring.scorer import Scorer, State
 from tallygram.scoring.spellings import Prefix, Spellings
 from tallygram.text.tokenizer import Tokenizer
@@ -62,7 +62,7 @@ class Predictor:
             best = [each for each in self.ranked(state, limit + 1, Prefix()) if each[1] != unknown_id][:limit]
             place = sampling.draw(np.array([prob for prob, _ in best]), random) if best else None
             return None if place is None else best[place][1]
-        if sampling.is_plain and (terms := self._terms(state)):
+        if sampling == PLAIN and (terms := self._terms(state)):
             masses = list(accumulate(mass for mass, _ in terms))
             place = bisect_right(masses, random.random() * masses[-1])
             if place < len(terms) and (word := terms[place][1](random)) is not None:

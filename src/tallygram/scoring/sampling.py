@@ -27,11 +27,6 @@ class Sampling:
         if self.top_p is not None and not 0 < self.top_p <= 1:
             raise UsageError(f"top p must be above 0 and at most 1, not {self.top_p!r}")
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether it leaves the probabilities as they are."""
-        return self.temperature == 1 and self.top_k is None and self.top_p is None
-
     def draw(self, probs: Floats, random: "np.random.Generator") -> int | None:
         """None if no word has any probability. The others need not sum to one."""
         best = int(probs.argmax())
@@ -51,7 +46,7 @@ class Sampling:
         return place if ranked is None else int(ranked[place])
 
 
-PLAIN = Sampling()
+PLAIN = Sampling()  # leaves the probabilities as they are
 
 
 class Tempered:

@@ -5,13 +5,12 @@ ranges, and sort their entries of the hash indexes by piece. The last ones fill 
 """
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tallygram.formats.own_files import FileStart, model_shapes
 from tallygram.io.array_file import Shape
@@ -152,13 +151,13 @@ def _counts_shapes(sizes: list[int], largest: Integers) -> dict[str, Shape]:
 
 def _write_rows(file: JointFile, shapes: dict[str, Shape], order: int, rows: TrieRows) -> Iterator[WrittenSlice]:
     """As records, or else as the columns that the file has."""
-    columns: Iterable[tuple[str, NDArray[Any] | None]] = vars(rows).items()
+    columns = rows.columns
     if shape := shapes.get(f"{order}.rows"):
         replace(rows, start=0).write_into(records := np.zeros(len(rows.word), shape[0]))
-        columns = [("rows", records)]
-    for name, column in columns:
-        if column is not None and (shape := shapes.get(f"{order}.{name}")):
-            yield file.write(f"{order}.{name}", rows.start, column.astype(shape[0], copy=False))
+        columns = {"rows": records}
+    for name, column in columns.items():
+        if shape := shapes.get(f"{order}.{name}"):
+            yield file.write(f"{order}.{name}", rows.start, column[:].astype(shape[0], copy=False))
 
 
 def _ends_of_children(file: JointFile, shapes: dict[str, Shape], sizes: list[int]) -> Iterator[WrittenSlice]:
