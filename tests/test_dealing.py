@@ -9,7 +9,7 @@ import pytest
 from helpers import client, zipf_sentences
 
 import tallygram as tg
-from tallygram.io.files import Decoding
+from tallygram.io.decoding import Decoding
 from tallygram.pipeline.shards import dealing
 from tallygram.text.corpus import Corpus
 from tallygram.text.tokenizer import Tokenizer

@@ -21,7 +21,7 @@ from hypothesis import strategies as st
 
 import tallygram as tg
 from tallygram.filtering.selection import Selection
-from tallygram.io.files import Decoding
+from tallygram.io.decoding import Decoding
 from tallygram.text import parquet_footer as thrift
 from tallygram.text.sources.documents import Request
 from tallygram.text.sources.parquet import parquet_documents

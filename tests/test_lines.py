@@ -8,7 +8,7 @@ import pytest
 from helpers import small_blocks
 
 import tallygram as tg
-from tallygram.io.files import Decoding
+from tallygram.io.decoding import Decoding
 from tallygram.io.lines import line_blocks
 
 

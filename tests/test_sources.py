@@ -24,7 +24,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.io.files import Decoding
+from tallygram.io.decoding import Decoding
 from tallygram.text.corpus import Corpus
 from tallygram.text.sentences import SentenceSplitter
 

@@ -1,12 +1,12 @@
 """A vocabulary with some more words, which costs only as much as those."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.runtime.arrays import Bytes
+from tallygram.runtime.lazy import cached_property
 from tallygram.text.vocabulary import Vocabulary, pack, unpack
 from tallygram.text.word_table import WordTable
 

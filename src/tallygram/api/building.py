@@ -12,7 +12,8 @@ from tallygram.counting.loading import CountReading, count_files, read_counts
 from tallygram.formats.models import can_write_early, check_format
 from tallygram.formats.settings_file import check_output_and_settings
 from tallygram.io import remote
-from tallygram.io.files import Decoding, PathName
+from tallygram.io.decoding import Decoding
+from tallygram.io.files import PathName
 from tallygram.io.output import is_plain_file, resources_for
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.settings import CountSettings

@@ -5,7 +5,8 @@ from dataclasses import replace
 from tallygram.formats.kenlm.probing import ProbingFile
 from tallygram.formats.kenlm.values import LOG_ZERO, MISSING_UNKNOWN
 from tallygram.formats.models import ModelReading, StoredModel, read_model, ready_for_queries
-from tallygram.io.files import Decoding, PathName
+from tallygram.io.decoding import Decoding
+from tallygram.io.files import PathName
 from tallygram.io.output import resources_for
 from tallygram.ngrams.layout import Layout
 from tallygram.runtime import parallel

@@ -6,8 +6,8 @@ from importlib import import_module
 from itertools import pairwise
 from typing import Any
 
+from tallygram.io.decoding import Decoding
 from tallygram.io.extras import import_extra
-from tallygram.io.files import Decoding
 from tallygram.runtime import parallel
 from tallygram.runtime.display import Report, Table, shaded_html
 from tallygram.runtime.errors import UsageError

@@ -11,7 +11,8 @@ from tallygram.formats.kenlm.header import DEFAULT_MULTIPLIER
 from tallygram.formats.kenlm.options import KenlmOptions
 from tallygram.formats.kenlm.values import MISSING_UNKNOWN
 from tallygram.formats.models import check_format, write_kenlm
-from tallygram.io.files import STANDARD_STREAM, Decoding
+from tallygram.io.decoding import Decoding
+from tallygram.io.files import STANDARD_STREAM
 from tallygram.io.kinds import Kind
 from tallygram.io.opening import kind_of_file, open_input
 from tallygram.io.output import scratch_parent

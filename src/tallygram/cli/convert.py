@@ -5,7 +5,7 @@ from tallygram.cli import options as shared
 from tallygram.cli.saving import add_output, check_format_before_work, report, save_and_report
 from tallygram.formats.early_writing import write_columns
 from tallygram.formats.models import can_write_early, ready_for_queries
-from tallygram.io.files import Decoding
+from tallygram.io.decoding import Decoding
 from tallygram.io.output import resources_for
 from tallygram.ngrams.column_layout import ColumnLayout
 from tallygram.scoring.model import Model

@@ -10,7 +10,8 @@ from tallygram.decoding.decoder import Decoder
 from tallygram.decoding.emissions import read_emissions
 from tallygram.decoding.labels import label_names
 from tallygram.decoding.stream import Transcript
-from tallygram.io.files import Decoding, display_name
+from tallygram.io.decoding import Decoding
+from tallygram.io.files import display_name
 from tallygram.io.opening import open_input
 from tallygram.runtime import parallel
 from tallygram.runtime.errors import UsageError, warn

@@ -8,7 +8,8 @@ from tallygram.api.building import train
 from tallygram.cli.files import InputName, OutputName
 from tallygram.formats.arpa_write import write_arpa
 from tallygram.formats.settings_file import write_with_settings
-from tallygram.io.files import STANDARD_STREAM, Decoding
+from tallygram.io.decoding import Decoding
+from tallygram.io.files import STANDARD_STREAM
 from tallygram.io.output import scratch_parent
 from tallygram.runtime.budget import SMALLEST_BUDGET
 from tallygram.runtime.display import printable

@@ -9,7 +9,8 @@ from typing import Any
 
 from tallygram.api.loading import load
 from tallygram.cli.files import InputName, tokenizer_name
-from tallygram.io.files import ID_TYPES, STANDARD_STREAM, Decoding
+from tallygram.io.decoding import ID_TYPES, Decoding
+from tallygram.io.files import STANDARD_STREAM
 from tallygram.io.output import scratch_parent
 from tallygram.runtime.errors import DecodingError, UsageError
 from tallygram.scoring.model import Model

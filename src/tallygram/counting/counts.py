@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import check_order
 from tallygram.runtime.budget import Memory, table_bytes
 from tallygram.runtime.errors import UsageError, option, quoted
+from tallygram.runtime.lazy import cached_property
 from tallygram.runtime.pages import transient
 from tallygram.runtime.parallel import blocks
 from tallygram.runtime.resources import Resources

@@ -2,12 +2,12 @@
 
 from collections import deque
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from tallygram.counting.parts import count_text
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.settings import CountSettings
 from tallygram.runtime.arrays import WordIds
+from tallygram.runtime.lazy import cached_property
 from tallygram.text.encode import Encoder
 from tallygram.text.held_ids import HeldBlock, held_blocks, joined_ids
 from tallygram.text.vocabulary import Vocabulary

@@ -14,7 +14,8 @@ from tallygram.formats.count_text import CountList, CountParser, web_1t_files
 from tallygram.formats.own_files import read_counts_file
 from tallygram.formats.settings_file import SUFFIX, SettingsFile
 from tallygram.io import files
-from tallygram.io.files import Decoding, PathName
+from tallygram.io.decoding import Decoding
+from tallygram.io.files import PathName
 from tallygram.io.kinds import Kind
 from tallygram.io.listing import list_data
 from tallygram.io.opening import Input, open_input

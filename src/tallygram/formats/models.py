@@ -20,7 +20,8 @@ from tallygram.formats.kenlm.words import HashedVocabulary
 from tallygram.formats.own_files import read_model_file, write_model_file
 from tallygram.formats.settings_file import SettingsFile, write_with_settings
 from tallygram.io import files
-from tallygram.io.files import Decoding, PathName
+from tallygram.io.decoding import Decoding
+from tallygram.io.files import PathName
 from tallygram.io.kinds import Kind
 from tallygram.io.mapping import MappedFile
 from tallygram.io.opening import Input, open_input

@@ -7,7 +7,7 @@ from itertools import chain
 
 from tallygram.io import files
 from tallygram.io._counting_lines import count_lines as count_lines
-from tallygram.io.files import Decoding, with_line_feeds
+from tallygram.io.decoding import Decoding, with_line_feeds
 from tallygram.runtime.errors import DecodingError, InputError, option
 
 _PIECE_BYTES = 1 << 15  # pieces stay in the cache, and most take the codecs' fast path for ASCII

@@ -11,7 +11,8 @@ from typing import IO, Any
 
 from tallygram.io import files, remote
 from tallygram.io.compression import compression_of, open_decompressor
-from tallygram.io.files import STANDARD_STREAM, Decoding, OpenFile, PathName, display_name, open_raw
+from tallygram.io.decoding import Decoding, with_line_feeds
+from tallygram.io.files import STANDARD_STREAM, OpenFile, PathName, display_name, open_raw
 from tallygram.io.kinds import Kind, recognise
 from tallygram.io.lines import line_blocks
 from tallygram.io.listing import list_data
@@ -157,7 +158,7 @@ def read_small_text(path: PathName, size: int, decoding: Decoding) -> str | None
             os.close(descriptor)
         if len(content) != size or compression_of(content, str(path)) or recognise(content):
             return None
-        return files.with_line_feeds(content.decode().removeprefix("\ufeff"))
+        return with_line_feeds(content.decode().removeprefix("\ufeff"))
     except (OSError, UnicodeError):
         return None
 

@@ -5,7 +5,6 @@ Its logarithms are natural ones in 16-bit fixed point, since a model may have a 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +16,7 @@ from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Floats, Integers, WordIds
+from tallygram.runtime.lazy import cached_property
 from tallygram.runtime.parallel import blocks
 from tallygram.smoothing.level import counts_of_counts, levels_of
 from tallygram.smoothing.methods.modified_kneser_ney import FALLBACK, closed_form

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -18,6 +17,7 @@ from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Logs, Slots
 from tallygram.runtime.budget import table_bytes
+from tallygram.runtime.lazy import cached_property
 from tallygram.runtime.pages import bytes_in_memory, transient
 from tallygram.runtime.resources import Resources
 from tallygram.text.vocabulary import Vocabulary

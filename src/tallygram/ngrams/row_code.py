@@ -4,7 +4,6 @@ A packed row is some 32-bit cells: its value, and then its n-gram as one little-
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from tallygram.ngrams._row_code import pack_rows, read_words
 from tallygram.ngrams.rows import Rows
 from tallygram.runtime.arrays import WordIds
+from tallygram.runtime.lazy import cached_property
 
 PackedRows: TypeAlias = NDArray[np.uint32]
 

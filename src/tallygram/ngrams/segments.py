@@ -3,7 +3,6 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from tallygram.ngrams import loops
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Floats, Integers, Scalar
+from tallygram.runtime.lazy import cached_property
 from tallygram.runtime.parallel import blocks
 
 

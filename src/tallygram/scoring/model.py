@@ -15,7 +15,8 @@ from tallygram.formats.kenlm.probing import ProbingFile
 from tallygram.formats.models import StoredModel, check_format, recovered, write_model
 from tallygram.formats.own_files import read_model_file
 from tallygram.formats.settings_file import check_output_and_settings
-from tallygram.io.files import Decoding, PathName
+from tallygram.io.decoding import Decoding
+from tallygram.io.files import PathName
 from tallygram.io.kinds import Kind
 from tallygram.io.mapping import names_of_mapped_file
 from tallygram.io.opening import open_input

@@ -3,10 +3,10 @@
 import sys
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import starmap
 from typing import NamedTuple
 
+from tallygram.runtime.lazy import cached_property
 from tallygram.text.detokenize import detokenize
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary

@@ -1,7 +1,6 @@
 """One order's counts as smoothing sees them, with no words and no trie."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +13,7 @@ from tallygram.ngrams.segments import Segments
 from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Floats, Integers, Mask
+from tallygram.runtime.lazy import cached_property
 from tallygram.runtime.parallel import blocks
 
 # For r from 1 to 8, n[r] rows of one order have the count r; n[9] have more.

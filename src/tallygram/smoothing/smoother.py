@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Floats, Logs, Mask
 from tallygram.runtime.errors import UsageError
+from tallygram.runtime.lazy import cached_property
 from tallygram.smoothing._logs import fill_log10
 from tallygram.smoothing.level import Histories, Level
 from tallygram.smoothing.method import Method, Shares

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Integers, Mask
 from tallygram.runtime.budget import Budget
+from tallygram.runtime.lazy import cached_property
 from tallygram.runtime.pages import release_freed_memory
 from tallygram.runtime.progress import Advance
 from tallygram.smoothing.cutoffs import Cutoffs

@@ -13,7 +13,7 @@ from tallygram.text.word_table cimport LIST_LINE_BYTE, LIST_TOKEN_BYTE
 
 import numpy as np
 
-from tallygram.io.files import with_line_feeds
+from tallygram.io.decoding import with_line_feeds
 from tallygram.text.vocabulary import pack
 
 cdef extern from "Python.h":

@@ -8,7 +8,8 @@ from itertools import chain, islice
 from typing import IO, Any, TypeAlias
 
 from tallygram.io import files, remote
-from tallygram.io.files import Decoding, OpenFile, PathName
+from tallygram.io.decoding import Decoding
+from tallygram.io.files import OpenFile, PathName
 from tallygram.io.listing import DATA_SUFFIXES, data_suffix, list_data
 from tallygram.io.run_files import Inputs
 from tallygram.runtime import progress

@@ -1,13 +1,14 @@
 """The options that say how a corpus becomes words, as `count` and `train` take them."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from tallygram.io.files import Decoding, PathName
+from tallygram.io.decoding import Decoding
+from tallygram.io.files import PathName
 from tallygram.io.run_files import Inputs
 from tallygram.runtime.errors import UsageError, option
+from tallygram.runtime.lazy import cached_property
 from tallygram.text.corpus import Corpus, CorpusLike, share_options
 from tallygram.text.encode import KeptText, Reading
 from tallygram.text.tokenizer import Tokenizer

@@ -4,13 +4,14 @@ import json
 import os
 import re
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
 from tallygram.io import remote
 from tallygram.io.extras import import_extra
 from tallygram.io.files import PathName
 from tallygram.runtime.errors import InputError
+from tallygram.runtime.lazy import cached_property
 from tallygram.text._pieces import PieceEncoder
 from tallygram.text.word_table import LIST_LINE_END, LIST_TOKEN_END
 

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from tallygram.io.files import PathName, open_raw
 from tallygram.runtime.arrays import Bytes
 from tallygram.runtime.errors import UsageError, lone_surrogate, option
+from tallygram.runtime.lazy import cached_property
 from tallygram.text._lines import INNER_CURLY_APOSTROPHE, LineMaker, takes_ids
 from tallygram.text._segment import Role, Segmenter
 from tallygram.text.subwords import SUBWORD_KINDS, Subwords, open_subwords, tokenizer_file

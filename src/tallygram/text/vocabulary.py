@@ -2,7 +2,6 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, overload
 
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from tallygram.runtime.arrays import Bytes, Mask, WordIds
 from tallygram.runtime.budget import vocabulary_bytes
 from tallygram.runtime.errors import UsageError, quoted
+from tallygram.runtime.lazy import cached_property
 from tallygram.text.packed_words import NO_COUNTS, PackedWords
 from tallygram.text.word_table import WordTable
 

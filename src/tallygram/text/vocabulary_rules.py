@@ -9,7 +9,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tallygram.io.files import Decoding, PathName, display_name
+from tallygram.io.decoding import Decoding
+from tallygram.io.files import PathName, display_name
 from tallygram.runtime.arrays import Integers, WordIds
 from tallygram.runtime.budget import vocabulary_bytes
 from tallygram.runtime.errors import InputError, UsageError, counted, option, quoted, warn

@@ -5,7 +5,6 @@ back-off weight of -0 says that no longer n-gram starts with this one.
 """
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from tallygram.formats.kenlm.words import HashedVocabulary, ProbingVocabulary, h
 from tallygram.io.array_file import crc32, damaged
 from tallygram.io.mapping import MappedFile
 from tallygram.ngrams.settings import ModelSettings
+from tallygram.runtime.lazy import cached_property
 from tallygram.text.vocabulary import END, START, Vocabulary, pack
 from tallygram.text.word_table import word_hashes
 

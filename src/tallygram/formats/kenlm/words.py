@@ -1,6 +1,5 @@
 """The words of a KenLM file. It finds them by a 64-bit hash, and has their spellings last, if at all."""
 
-from functools import cached_property
 from itertools import accumulate
 from typing import TypeAlias
 
@@ -12,6 +11,7 @@ from tallygram.formats.printing import print_columns
 from tallygram.ngrams.segments import segment_of
 from tallygram.runtime.arrays import Bytes, WordIds
 from tallygram.runtime.errors import OutputError, quoted
+from tallygram.runtime.lazy import cached_property
 from tallygram.runtime.parallel import blocks
 from tallygram.text._packed import split_at_zeros
 from tallygram.text.vocabulary import END, SPECIAL_WORDS, START, UNKNOWN, Vocabulary, pack

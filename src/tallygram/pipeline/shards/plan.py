@@ -8,7 +8,6 @@ history always is, and so is a word too frequent for one shard.
 
 import hashlib
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from tallygram.pipeline.scratch import Scratch
 from tallygram.pipeline.shards.keys import KeyCode, Keys
 from tallygram.pipeline.shards.spill import Chunk
 from tallygram.runtime.arrays import WordIds
+from tallygram.runtime.lazy import cached_property
 from tallygram.smoothing.tuning.held_out_text import Sampler
 
 SAMPLES_PER_SHARD = 400

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from hashlib import sha256
 from itertools import chain
 
@@ -34,6 +34,7 @@ from tallygram.pipeline.shards.words import FinalIds, join_tables
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Mask, WordIds, integer_type
 from tallygram.runtime.budget import Budget
+from tallygram.runtime.lazy import cached_property
 from tallygram.runtime.pages import release_freed_memory
 from tallygram.smoothing.cutoffs import Cutoffs
 from tallygram.smoothing.level import CountsOfCounts, counts_of_counts

@@ -8,7 +8,7 @@ from enum import Enum
 from itertools import filterfalse
 from typing import TYPE_CHECKING, Any
 
-from tallygram.io.files import Decoding
+from tallygram.io.decoding import Decoding
 from tallygram.runtime.errors import InputError, either, option, quoted
 from tallygram.text.blocks import plain_value
 

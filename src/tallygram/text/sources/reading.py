@@ -8,7 +8,8 @@ from typing import TypeAlias
 
 from tallygram.io import files
 from tallygram.io.compression import COMPRESSIONS
-from tallygram.io.files import Decoding, OpenFile, PathName
+from tallygram.io.decoding import Decoding
+from tallygram.io.files import OpenFile, PathName
 from tallygram.io.kinds import COUNTS_GO, Kind, looks_like_counts
 from tallygram.io.lines import each_line
 from tallygram.io.listing import DATA_SUFFIXES, data_suffix

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from io import BufferedReader
 from itertools import pairwise
 
-from tallygram.io.files import Decoding, PathName, version_of
+from tallygram.io.decoding import Decoding
+from tallygram.io.files import PathName, version_of
 from tallygram.text.sources.documents import Form, Share
 from tallygram.text.sources.parquet import row_group_bytes
 from tallygram.text.sources.reading import open_source
