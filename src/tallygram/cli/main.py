@@ -9,7 +9,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from tallygram import __version__
 from tallygram.runtime.display import printable
@@ -42,7 +42,31 @@ COMMANDS = (
 _STREAMING_COMMANDS = ("perplexity", "score", "filter", "query")  # which hold only a few blocks of text at a time
 
 
+class _OneValue(argparse.Action):
+    """Stores an option's value, and refuses a second, different one. argparse would keep only the last."""
+
+    _is_given = False
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        if option_string and self._is_given and values != getattr(namespace, self.dest):
+            raise argparse.ArgumentError(self, "given twice with different values, but only one can apply")
+        self._is_given = True
+        setattr(namespace, self.dest, values)
+
+
+class _OnOrOff(_OneValue, argparse.BooleanOptionalAction):
+    """A pair of flags such as --lowercase and --no-lowercase."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        super().__call__(parser, namespace, not str(option_string).startswith("--no-"), option_string)
+
+
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.register("action", None, _OneValue)  # the action of every argument that names none
+        self.register("action", argparse.BooleanOptionalAction, _OnOrOff)
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. See `{self.prog} --help`")
 

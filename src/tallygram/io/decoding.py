@@ -2,7 +2,8 @@
 
 import codecs
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from tallygram.runtime.errors import UsageError, option
 from tallygram.runtime.lazy import cached_property
 
 ID_TYPES = ("uint16", "uint32")
+QUOTINGS = ("csv", "none")
 
 # A bad byte decodes to a lone surrogate, which no valid text holds, so its line can be found later.
 _MARK_BAD_BYTES = "tallygram.mark"
@@ -22,11 +24,16 @@ class Decoding:
 
     encoding: str = "utf-8"
     errors: str = "strict"  # or "replace", which turns bad bytes into U+FFFD
-    field: str | None = None  # that holds the text of a record; "" to take JSON or CSV as plain text
+    field: str | Sequence[str] | None = None  # where a record holds its text; "" takes JSON or CSV as plain text
     split_sentences: bool | str = False  # a string is the code of the language
     ids: str | None = None  # the type of the token ids in a file with no header
     eos_id: int | None = None
     optional: frozenset[str] = frozenset()  # the `form_options` that a source may leave unused
+    _: KW_ONLY
+    # The layout of a table. Whatever is None is settled from the file.
+    delimiter: str | None = None
+    quoting: str | None = None
+    header_line: int | None = None
 
     def __post_init__(self) -> None:
         try:
@@ -39,10 +46,41 @@ class Decoding:
             raise UsageError(f"{option('ids')} must be {' or '.join(ID_TYPES)}, not {self.ids!r}")
         if self.eos_id is not None and not (isinstance(self.eos_id, (int, np.integer)) and self.eos_id >= 0):
             raise UsageError(f"{option('eos_id')} must be a whole number from 0, not {self.eos_id!r}")
-        if self.field is not None and not isinstance(self.field, str):
-            raise UsageError(f"{option('field')} must be a name, not {self.field!r}")
+        self._check_fields()
+        self._check_table_layout()
         if self.language and not re.fullmatch(r"[a-z]{2,3}(-[a-z]+)*", self.language):
             raise UsageError(f"the language must be a code such as en, de or zh, not {self.language!r}")
+
+    def _check_fields(self) -> None:
+        if self.field is None or isinstance(self.field, str):
+            return
+        names = tuple(self.field) if isinstance(self.field, (list, tuple)) else ()
+        if not names or not all(isinstance(name, str) for name in names):
+            raise UsageError(f"{option('field')} must be a name or a list of names, not {self.field!r}")
+        if len(names) > 1 and ("" in names or len(set(names)) < len(names)):
+            raise UsageError(f"the names given to {option('field')} must differ and not be empty, unlike {list(names)}")
+        object.__setattr__(self, "field", names if len(names) > 1 else names[0])
+
+    def _check_table_layout(self) -> None:
+        if self.delimiter in ("tab", r"\t"):  # a tab is hard to type in a shell
+            object.__setattr__(self, "delimiter", "\t")
+        delimiter, line = self.delimiter, self.header_line
+        if delimiter is not None and not (isinstance(delimiter, str) and re.fullmatch(r'[^"\r\n]', delimiter)):
+            raise UsageError(
+                f"{option('delimiter')} must be 'tab' or one character that is not a quote or a line break, "
+                f"not {delimiter!r}"
+            )
+        if self.quoting not in (None, *QUOTINGS):
+            raise UsageError(f"{option('quoting')} must be {' or '.join(QUOTINGS)}, not {self.quoting!r}")
+        if line is not None and not (isinstance(line, (int, np.integer)) and line >= 1):
+            raise UsageError(f"{option('header_line')} must be a whole number from 1, not {line!r}")
+
+    @cached_property
+    def fields(self) -> tuple[str, ...]:
+        """The names of the fields that hold a record's text, in the order in which their texts are joined."""
+        if not self.field:
+            return ()
+        return (self.field,) if isinstance(self.field, str) else tuple(self.field)
 
     @property
     def language(self) -> str | None:
@@ -55,6 +93,7 @@ class Decoding:
     def form_options(self) -> frozenset[str]:
         """The names of the options that were given, among those that only some forms of corpus can honour."""
         given = {"field": self.field, "split_sentences": self.split_sentences, "ids": self.ids}
+        given |= {"delimiter": self.delimiter, "quoting": self.quoting, "header_line": self.header_line}
         return frozenset(name for name, value in (given | {"eos_id": self.eos_id is not None}).items() if value)
 
     def require_no_form_options(self) -> None:

@@ -59,7 +59,7 @@ class Request:
 
     @property
     def field(self) -> str:
-        return self.decoding.field or ""
+        return self.decoding.fields[0] if self.decoding.fields else ""
 
     @property
     def longest_record(self) -> int:

@@ -54,7 +54,7 @@ def _open(
 
 
 def _form_of_text(name: str, head: str, decoding: Decoding) -> Form:
-    field, suffix = decoding.field, data_suffix(name)
+    field, suffix = decoding.field and decoding.fields[0], data_suffix(name)
     if _is_raw_ids(name, decoding):
         return Form.TOKEN_IDS
     if suffix == "bin" and _CONTROL_CHARACTER.search(head):
