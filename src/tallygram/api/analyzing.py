@@ -216,7 +216,8 @@ def _options_for(source: "Counts | CorpusLike", given: dict[str, Any]) -> TextOp
     """Beside counts, the options can only say how to decode held-out text. It is split as theirs was."""
     if not isinstance(source, Counts):
         return TextOptions(**given)
-    if unused := given.keys() - {"encoding", "encoding_errors", "field", "split_sentences", "ids", "eos_id"}:
+    of_tables = {"field", "delimiter", "quoting", "header_line"}
+    if unused := given.keys() - {"encoding", "encoding_errors", "split_sentences", "ids", "eos_id"} - of_tables:
         raise UsageError(f"these are counts already, so {option(min(unused))} has no use")
     return TextOptions(source.tokenizer or Tokenizer(), **given)
 

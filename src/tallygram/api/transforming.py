@@ -34,7 +34,10 @@ def mix(
     weights: Sequence[float] | None = None,
     *,
     dev: "CorpusLike | None" = None,
-    field: str | None = None,
+    field: str | Sequence[str] | None = None,
+    delimiter: str | None = None,
+    quoting: str | None = None,
+    header_line: int | None = None,
     split_sentences: bool | str = False,
     ids: str | None = None,
     eos_id: int | None = None,
@@ -56,7 +59,18 @@ def mix(
     """
     if isinstance(models, (Model, str, os.PathLike)) or (weights is None) == (dev is None):
         raise UsageError("mix takes a list of models, and either their weights or held-out text as dev")
-    given, decoding = list(models), Decoding(encoding, encoding_errors, field, split_sentences, ids, eos_id)
+    given = list(models)
+    decoding = Decoding(
+        encoding,
+        encoding_errors,
+        field,
+        split_sentences,
+        ids,
+        eos_id,
+        delimiter=delimiter,
+        quoting=quoting,
+        header_line=header_line,
+    )
     if dev is None:
         decoding.require_no_form_options()
     check_weights(weights, len(given))

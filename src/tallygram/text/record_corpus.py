@@ -56,4 +56,4 @@ class RecordCorpus(Corpus):
                         yield Block(part) if isinstance(part, bytes) else part
                     elif part.texts:
                         block = Block.of_documents(part.texts)
-                        yield RecordBlock(**vars(block), documents=part, text_field=self.decoding.field)
+                        yield RecordBlock(**vars(block), documents=part, text_field=self.decoding.fields[0])
