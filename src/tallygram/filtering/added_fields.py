@@ -1,0 +1,28 @@
+"""The fields that a filter adds to each record, and the rule that they replace none of the user's by accident."""
+
+import json
+from collections.abc import Mapping
+
+from tallygram.runtime.errors import UsageError, quoted
+from tallygram.text.sources.documents import Documents, Form
+from tallygram.text.sources.json_records import value_places
+
+
+def refuse_existing_fields(documents: Documents, option_by_field: Mapping[str, str]) -> None:
+    """Raise a UsageError if a record already has one of these fields. Each comes with the option that renames it."""
+    for field, flag in option_by_field.items():
+        if _has_field(documents, field):
+            raise UsageError(
+                f"{documents.name} already has a field {quoted(field)}, which would be replaced. "
+                f"Choose another name with {flag} NAME, or give {flag} {field} to replace it"
+            )
+
+
+def _has_field(documents: Documents, field: str) -> bool:
+    if documents.form == Form.PARQUET:
+        return field in documents.records.schema.names
+    if documents.form in (Form.JSON_LINES, Form.JSON_ARRAY):
+        key = json.dumps(field)
+        # Searching for the key first spares nearly all records from being parsed again.
+        return any(key in record and record[0] == "{" and field in value_places(record) for record in documents.records)
+    return field in documents.columns
