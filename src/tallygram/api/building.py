@@ -55,7 +55,10 @@ def train(
     min_count: int = 1,
     closed_vocab: bool = False,
     unk: str = UNKNOWN,
-    field: str | None = None,
+    field: str | Sequence[str] | None = None,
+    delimiter: str | None = None,
+    quoting: str | None = None,
+    header_line: int | None = None,
     split_sentences: bool | str = False,
     ids: str | None = None,
     eos_id: int | None = None,
@@ -108,6 +111,9 @@ def train(
         split_sentences,
         ids,
         eos_id,
+        delimiter=delimiter,
+        quoting=quoting,
+        header_line=header_line,
     )
     method = as_method(method)
     check_order(order)
@@ -144,7 +150,10 @@ def count(
     min_count: int = 1,
     closed_vocab: bool = False,
     unk: str = UNKNOWN,
-    field: str | None = None,
+    field: str | Sequence[str] | None = None,
+    delimiter: str | None = None,
+    quoting: str | None = None,
+    header_line: int | None = None,
     split_sentences: bool | str = False,
     ids: str | None = None,
     eos_id: int | None = None,
@@ -172,7 +181,11 @@ def count(
         min_count: Keep only the words seen so often.
         closed_vocab: Have no `<unk>`, so that a word that is not kept is an error.
         unk: Another spelling of `<unk>`, in the text and in export.
-        field: The field or column of each record that holds its text. Each line of that is a sentence.
+        field: Name of the column or JSON key that holds the text, or a list of names whose texts form one document.
+            Each line of the text is a sentence.
+        delimiter: Character between the cells of a CSV or TSV file. By default it is found from the header.
+        quoting: "csv" if quotes enclose cells, or "none" if they are part of the text. By default the file settles it.
+        header_line: Number of the line or row that holds a table's header, counting from 1.
         split_sentences: Whether to unwrap paragraphs and find their sentences. True goes by the rules of English,
             and a code such as "de" by those of that language.
         ids: "uint16" or "uint32", for raw files of token ids. A .npy file names its own type.
@@ -200,6 +213,9 @@ def count(
         split_sentences,
         ids,
         eos_id,
+        delimiter=delimiter,
+        quoting=quoting,
+        header_line=header_line,
     )
     check_order(order)
     recipe = Recipe(MaximumLikelihood(), order=int(order), reading=options.reading, dev=None, only_counts=True)
@@ -240,7 +256,10 @@ def estimate(
     dev: "CorpusLike | None" = None,
     prune: int | Sequence[int] | None = None,
     max_ngrams: int | None = None,
-    field: str | None = None,
+    field: str | Sequence[str] | None = None,
+    delimiter: str | None = None,
+    quoting: str | None = None,
+    header_line: int | None = None,
     split_sentences: bool | str = False,
     ids: str | None = None,
     eos_id: int | None = None,
@@ -272,7 +291,17 @@ def estimate(
             "these counts have no </s>, so the model gives the end of a sentence next to no probability, which will "
             f"dominate every score. Score with {option('eos', False)}, or count text with sentence markers"
         )
-    decoding = Decoding(encoding, encoding_errors, field, split_sentences, ids, eos_id)
+    decoding = Decoding(
+        encoding,
+        encoding_errors,
+        field,
+        split_sentences,
+        ids,
+        eos_id,
+        delimiter=delimiter,
+        quoting=quoting,
+        header_line=header_line,
+    )
     if dev is None:
         decoding.require_no_form_options()
     else:

@@ -68,10 +68,14 @@ class ModelSettings(TextSettings):
     quantized: bool = False  # whether the values have been through a compact file
     unknown_words: float = 1  # how many words <unk> stands for; each gets an equal share of its probability
     training_words: int | None = None  # known only for a model that has just been trained
+    # The fraction of unknown words that the training text predicts for more text of its kind, where that is known.
+    expected_unknown_rate: float | None = None
 
     def __post_init__(self) -> None:
         if not 1 <= self.unknown_words < math.inf:
             raise ValueError("its number of unknown words makes no sense")
+        if self.expected_unknown_rate is not None and not 0 <= self.expected_unknown_rate <= 1:
+            raise ValueError("its expected rate of unknown words makes no sense")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,9 +16,14 @@ from tallygram.runtime.native cimport check_index, prefetch, unpredictable
 from tallygram.scoring.scorer cimport MAX_ORDER, Scorer, Step
 from tallygram.text.word_table cimport NO_WORD, UNLISTED
 
+from tallygram.formats.kenlm.values import LOG_ZERO
+
+cdef float STORED_ZERO = LOG_ZERO  # how the file spells a probability or a weight of 0
+
 cdef enum:
     WINDOW = MOST_SEARCHES  # words scored side by side
     STEPS_AHEAD = 6
+    NEAR_ZERO = -50  # a score that has a stored zero among its terms lies far below this
 
 ctypedef struct Context:
     uint32_t word
@@ -60,12 +65,14 @@ cdef inline Values values_at(const Table* table, int64_t slot, bint is_top_order
 cdef class ProbingScorer(Scorer):
     cdef Table tables[MAX_ORDER]
     cdef double log_share  # of the probability of <unk>, that one word outside the vocabulary gets
+    cdef bint finds_zeros
 
-    def __init__(self, file):
+    def __init__(self, file, bint finds_zeros=False):
+        """With `finds_zeros`, a stored -99 is a probability of 0, as in every other format. KenLM adds it as it is."""
         super().__init__(file.vocabulary, file.settings, len(file.tables), len(file.tables), file)
         for k, slots in enumerate(file.tables):
             set_table(&self.tables[k], slots, file.header.most_tried)
-        self.log_share = -log10(file.settings.unknown_words)
+        self.log_share, self.finds_zeros = -log10(file.settings.unknown_words), finds_zeros
 
     def content_hash(self):
         return self.stored.fingerprint
@@ -98,6 +105,7 @@ cdef class ProbingScorer(Scorer):
         cdef uint64_t homes[MAX_ORDER]
         cdef int k, length = state[0], depth = 1, kept
         cdef int64_t slot
+        cdef bint has_zero
         if word == self.start_id:
             self.start(True, next_state)
             return Step(-INFINITY, 1)
@@ -120,6 +128,11 @@ cdef class ProbingScorer(Scorer):
         total -= fabs(values.log_prob)
         for k in range(depth - 1, length):
             total += before[k].log_backoff
+        if total < NEAR_ZERO and self.finds_zeros:
+            has_zero = -fabs(values.log_prob) == STORED_ZERO
+            for k in range(depth - 1, length):
+                has_zero |= before[k].log_backoff == STORED_ZERO
+            total = -INFINITY if has_zero else total
         next_state[0] = kept
         for k in range(self.order - 1):
             next_state[k + 1] = 0
@@ -168,7 +181,7 @@ cdef class ProbingScorer(Scorer):
         cdef float* weights
         cdef Py_ssize_t top = self.order, count, i, j, k, waiting, asked
         cdef uint64_t key
-        cdef bint is_word, is_found
+        cdef bint is_word, is_found, has_zero
         cdef double total = 0, value
         memset(all_words, 0, (MAX_ORDER + 1) * sizeof(uint32_t))
         for k in range(top):
@@ -204,6 +217,11 @@ cdef class ProbingScorer(Scorer):
                     sums[i] += or_zero(log_backoffs[k][i - 1], depths[i] <= <int>k + 1)
             for i in range(1, count + 1):
                 value = sums[i] if ids[i - 1] != NO_WORD and ids[i - 1] != self.start_id else 0
+                if value < NEAR_ZERO and self.finds_zeros:
+                    has_zero = -fabs(best[i]) == STORED_ZERO
+                    for k in range(depths[i] - 1, top - 1):
+                        has_zero |= log_backoffs[k][i - 1] == STORED_ZERO
+                    value = -INFINITY if has_zero else value
                 total += value
                 if log_probs:
                     log_probs[i - 1], orders[i - 1] = value, depths[i]

@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -138,7 +138,7 @@ class Model(Queries):
         *,
         bos: bool = True,
         eos: bool = True,
-        field: str | None = None,
+        field: str | Sequence[str] | None = None,
         split_sentences: bool | str = False,
         threads: int | None = None,
     ) -> Floats:
@@ -280,7 +280,10 @@ class Model(Queries):
         self,
         text: CorpusLike,
         *,
-        field: str | None = None,
+        field: str | Sequence[str] | None = None,
+        delimiter: str | None = None,
+        quoting: str | None = None,
+        header_line: int | None = None,
         split_sentences: bool | str = False,
         ids: str | None = None,
         eos_id: int | None = None,
@@ -291,7 +294,20 @@ class Model(Queries):
         """The perplexity of a text, and the numbers behind it. The text and the options are as `count` takes them."""
         if self.scorer.settings.unseen.gives_scores:
             self.scorer.settings.unseen.require_normalized("measure perplexity")
-        corpus = Corpus.of(text, Decoding(encoding, encoding_errors, field, split_sentences, ids, eos_id))
+        corpus = Corpus.of(
+            text,
+            Decoding(
+                encoding,
+                encoding_errors,
+                field,
+                split_sentences,
+                ids,
+                eos_id,
+                delimiter=delimiter,
+                quoting=quoting,
+                header_line=header_line,
+            ),
+        )
         with parallel.threads(threads):
             result = evaluate(self.scored_blocks(corpus, keep_blank=False), self._gain_as_unknown)
         if result is None:

@@ -1,5 +1,6 @@
 """The options that say how a corpus becomes words, as `count` and `train` take them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,16 +26,29 @@ class TextOptions:
     min_count: int = 1
     closed_vocab: bool = False
     unk: str = UNKNOWN
-    field: str | None = None
+    field: str | Sequence[str] | None = None
     encoding: str = "utf-8"
     encoding_errors: str = "strict"
     split_sentences: bool | str = False
     ids: str | None = None
     eos_id: int | None = None
+    delimiter: str | None = None
+    quoting: str | None = None
+    header_line: int | None = None
 
     @cached_property
     def decoding(self) -> Decoding:
-        return Decoding(self.encoding, self.encoding_errors, self.field, self.split_sentences, self.ids, self.eos_id)
+        return Decoding(
+            self.encoding,
+            self.encoding_errors,
+            self.field,
+            self.split_sentences,
+            self.ids,
+            self.eos_id,
+            delimiter=self.delimiter,
+            quoting=self.quoting,
+            header_line=self.header_line,
+        )
 
     @cached_property
     def tokenizer(self) -> Tokenizer:

@@ -89,6 +89,10 @@ class Tokenizer:
         open_subwords(tokenizer.name, tokenizer.source)  # so that a wrong file is refused now
         return tokenizer
 
+    def in_place_of(self, stored: "Tokenizer | None") -> "Tokenizer":
+        """The tokeniser of a model for which this one is asked. Naming its own file again loses nothing it records."""
+        return stored if stored and self.source and self.source == stored.source else self
+
     @property
     def description(self) -> dict[str, Any]:
         """What a file records of it, beside its `source`."""
