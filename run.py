@@ -54,7 +54,6 @@ def requirements(*groups: str) -> list[str]:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
     listed = project["dependency-groups"] | {"runtime": project["project"]["dependencies"]}
     extras = project["project"]["optional-dependencies"]
-    del extras["gcs"]  # Google's client libraries are large, and no test has a server for them
     listed["extras"] = [each for extra in extras.values() for each in extra]
     return [requirement for group in groups for requirement in listed[group]]
 

@@ -24,7 +24,7 @@ class OpenFile(io.RawIOBase):
 
     def __init__(self, file: Any) -> None:
         name = getattr(file, "name", None)
-        self.name = remote.public_name(name) if name and isinstance(name, str) else "the open file"
+        self.name = display_name(name) if name and isinstance(name, str) else "the open file"
         self.is_decoded = isinstance(file.read(0), str)  # its text then comes as UTF-8
         self._file, self._rest = file, b""
 
@@ -43,13 +43,18 @@ def display_name(path: PathName | OpenFile) -> str:
     if isinstance(path, OpenFile):
         return path.name
     if url := remote.url_of(path):
-        return remote.public_name(url)
-    return "standard input" if path == STANDARD_STREAM else os.fspath(path)
+        return remote.parse_url(url).public
+    name = os.fspath(path)
+    if "://" in name:  # a URL in a form that is not read, such as simplecache::https://...
+        return remote.public_name(name)
+    return "standard input" if path == STANDARD_STREAM else name
 
 
 def is_pattern(path: PathName) -> bool:
-    """Whether a local name has wildcards. The name of a file that exists is never a pattern."""
-    return glob.escape(name := os.fspath(path)) != name and not os.path.lexists(name) and not remote.url_of(name)
+    """Whether a name or URL has wildcards. The name of a file that exists is never a pattern."""
+    if url := remote.url_of(path):
+        return remote.is_pattern(url)
+    return glob.escape(name := os.fspath(path)) != name and not os.path.lexists(name)
 
 
 def is_file(path: PathName) -> bool:

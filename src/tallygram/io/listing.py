@@ -1,5 +1,6 @@
 """The data files that the name of a file, a folder, a pattern or a URL stands for."""
 
+import glob
 import os
 import re
 import stat
@@ -10,8 +11,8 @@ from pathlib import Path
 from tallygram.io import remote
 from tallygram.io.compression import COMPRESSIONS
 from tallygram.io.files import STANDARD_STREAM, PathName, display_name, file_status, is_pattern
-from tallygram.io.run_files import FileIdentity, Inputs, files_matching, identity_of_status
-from tallygram.runtime.errors import InputError, quoted
+from tallygram.io.run_files import LOCAL_URL, FileIdentity, Inputs, files_matching, identity, identity_of_status
+from tallygram.runtime.errors import InputError, quoted, warn
 
 DATA_SUFFIXES = ("txt", "jsonl", "ndjson", "json", "csv", "tsv", "parquet", "xlsx", "npy", "bin")
 
@@ -49,20 +50,25 @@ def list_data(names: Iterable[PathName], advice: str = "") -> Listing:
     for name in names:
         found: dict[str, int | None]
         if url := remote.url_of(name):
-            if remote.is_web(url) and url.partition("?")[0].endswith("/"):
+            if remote.is_web(url) and remote.parse_url(url).location.endswith("/"):
                 raise InputError(f"{display_name(url)} is a folder, but a web server cannot be listed; name each file")
             folder, listed = remote.list_files(url)
-            identities.update(map(remote.public_name, listed))
+            identities.update(filter(None, map(identity, listed)))
             found = {
                 each: size for each, size in listed.items() if not _NOT_DATA_FOLDER.search(each[len(folder or url) :])
             }
-            if is_search := folder is not None:
-                remote_folders.update([remote.public_name(folder)] * (folder == url.rstrip("/") + "/"))
-        elif is_search := name != STANDARD_STREAM and (os.path.isdir(name) or is_pattern(name)):
+            is_search, is_folder = folder is not None, folder == url.rstrip("/") + "/"
+            if is_folder and url.startswith(LOCAL_URL):
+                folders.add(Path(url.removeprefix(LOCAL_URL)).resolve())
+            elif is_folder:
+                remote_folders.add(remote.parse_url(url).canonical.rstrip("/") + "/")
+        elif is_search := name != STANDARD_STREAM and ((is_folder := os.path.isdir(name)) or is_pattern(name)):
+            if not is_folder:
+                _warn_of_closed_folders(os.fspath(name))
             found = _search(name, folders, identities)
         else:
             found = {os.fspath(name): _size_of_named_file(name, advice, identities)}
-        chosen = _data_among(list(found), name, advice) if is_search else list(found)
+        chosen = _data_among(list(found), name, is_folder, advice) if is_search else list(found)
         paths += chosen
         sizes.update((each, size) for each in chosen if (size := found[each]) is not None)
     return Listing(paths, sizes, Inputs(frozenset(identities), frozenset(folders), frozenset(remote_folders)))
@@ -70,7 +76,7 @@ def list_data(names: Iterable[PathName], advice: str = "") -> Listing:
 
 def _missing(name: PathName, advice: str) -> InputError:
     if advice and isinstance(name, str) and len(name.split()) != 1:
-        return InputError(f"no such file or folder: {quoted(name)}. {advice}")
+        return InputError(f"no such file or folder: {quoted(display_name(name))}. {advice}")
     return InputError(f"no such file or folder: {display_name(name)}")
 
 
@@ -94,20 +100,35 @@ def _search(name: PathName, folders: set[Path], identities: set[FileIdentity]) -
     for path, status in files_matching(name, folders):
         if not status or not stat.S_ISREG(status.st_mode):
             found[path] = None
-        elif (identity := identity_of_status(status)) not in seen:
-            seen.add(identity)
+        elif (file_identity := identity_of_status(status)) not in seen:
+            seen.add(file_identity)
             if not _NOT_DATA_FOLDER.search(path[root:]):
                 found[path] = status.st_size
     identities |= seen
     return found
 
 
-def _data_among(paths: list[str], searched: PathName, advice: str) -> list[str]:
+def _warn_of_closed_folders(pattern: str) -> None:
+    """`glob` passes over a folder that it may not read. That is no error, as a wildcard may match lost+found."""
+    for parent in Path(pattern).parents:
+        for folder in glob.glob(os.path.join(parent, ""), recursive=True):
+            if not os.access(folder, os.R_OK | os.X_OK):
+                warn(f"the folder {folder} cannot be read, so {pattern} matches none of its files")
+        if glob.escape(str(parent)) == str(parent):  # the folders above this one are not listed
+            return
+
+
+def _data_among(paths: list[str], searched: PathName, is_folder: bool, advice: str) -> list[str]:
     if not paths:
-        if os.path.isdir(searched):
+        if is_folder:
             raise InputError(f"the text is empty: there is no file in the folder {display_name(searched)}")
         raise _missing(searched, advice)
     data = [path for path in paths if not _NOT_DATA_NAME.fullmatch(path.replace(os.sep, "/").rpartition("/")[2])]
+    if is_folder and not data:
+        raise InputError(
+            f"the folder {display_name(searched)} holds no data, only files such as {display_name(paths[0])}. "
+            "To read such a file, name it"
+        )
     if len({path.rpartition(".")[2] for path in data}) > 1 or any(path.endswith(COMPRESSIONS) for path in data[:1]):
         _refuse_twins(data)
     return data or paths

@@ -15,7 +15,7 @@ from tallygram.io.decoding import Decoding, with_line_feeds
 from tallygram.io.files import STANDARD_STREAM, OpenFile, PathName, display_name, open_raw
 from tallygram.io.kinds import Kind, recognise
 from tallygram.io.lines import line_blocks
-from tallygram.io.listing import list_data
+from tallygram.io.listing import DATA_SUFFIXES, data_suffix, list_data
 from tallygram.io.mapping import MappedFile
 from tallygram.io.replacing import replacing
 from tallygram.runtime.errors import InputError, OutputError, TallygramError
@@ -25,6 +25,14 @@ HEAD_BYTES = 1 << 16
 _COPY_BYTES = 1 << 20
 _MODELS = (Kind.MODEL, Kind.KENLM, Kind.ARPA)
 _READ_AS_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+_SUFFIX_OF_MEDIA_TYPE = {
+    "text/csv": "csv",
+    "application/csv": "csv",
+    "text/tab-separated-values": "tsv",
+    "application/json": "json",
+    "application/jsonl": "jsonl",
+    "application/x-ndjson": "jsonl",
+}
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,14 @@ class Input:
             _Reader(self.raw, f"cannot read {self.name}", size=stop - start), HEAD_BYTES
         )
         return replace(self, stream=stream, name=f"{self.name} after its first {start} bytes" if start else self.name)
+
+    @property
+    def suffix(self) -> str:
+        """The suffix that says what the file holds. Where its name has none, the type that its server gives decides."""
+        suffix = data_suffix(display_name(self.path))
+        if suffix in DATA_SUFFIXES or not isinstance(self.raw, remote.Download):
+            return suffix
+        return _SUFFIX_OF_MEDIA_TYPE.get(self.raw.media_type, suffix)
 
     @property
     def can_be_mapped(self) -> bool:
@@ -85,8 +101,21 @@ def open_input(
     Neither `as_it_is` nor `line_by_line` decompresses, and the latter waits for no more than has arrived.
     A checksum follows the data that it covers, so only a caller that reads to the end can trust what it has read.
     """
+    with _open_where_it_is(path, advance, as_it_is, line_by_line) as opened:
+        url = remote.url_of(opened.path)
+        if not url or opened.kind not in _MODELS:
+            yield opened
+            return
+    with _open_where_it_is(_local_copy(url, opened.head), advance) as copy:
+        yield replace(copy, name=opened.name)
+
+
+@contextmanager
+def _open_where_it_is(
+    path: PathName | OpenFile, advance: Advance | None = None, as_it_is: bool = False, line_by_line: bool = False
+) -> Iterator[Input]:
     path = path if isinstance(path, OpenFile) else _only_match(path)
-    name, url = display_name(path), remote.url_of(path)
+    name = display_name(path)
     with open_raw(path) as raw, ExitStack() as stack:
         stream = raw
         if not line_by_line:
@@ -98,16 +127,12 @@ def open_input(
             content = stack.enter_context(open_decompressor(stream, compression))
             stream = io.BufferedReader(_Reader(content, failure), HEAD_BYTES)
         head = stream.peek()
-        opened = Input(path, name, raw, stream, bool(compression), head, recognise(head))
-        if url and opened.kind in _MODELS:
-            opened = replace(stack.enter_context(open_input(_local_copy(url, head), advance)), name=name)
-        yield opened
+        yield Input(path, name, raw, stream, bool(compression), head, recognise(head))
 
 
 def _only_match(path: PathName) -> PathName:
     """The file that a pattern stands for, where one file is wanted."""
-    url = remote.url_of(path)
-    if not (files.is_pattern(path) or (url and "*" in url and not remote.is_web(url))):
+    if not files.is_pattern(path):
         return path
     first, *others = list_data([path]).paths
     if others:
@@ -124,9 +149,10 @@ def _local_copy(url: str, head: bytes) -> Path:
     def digest(data: bytes) -> str:
         return sha256(data).hexdigest()[:24]
 
-    prefix = digest(remote.public_name(url).encode())
-    copy = remote.cache_folder() / f"{prefix}-{digest(remote.version_of(url).encode() + head)}"
-    if not copy.exists():
+    prefix, version = digest(remote.parse_url(url).canonical.encode()), remote.version_of(url)
+    copy = remote.cache_folder() / f"{prefix}-{digest(version.encode() + head)}"
+    # The copy is named by its version, so it is current unless the server gives no version.
+    if not copy.exists() or not version:
         try:
             with open_raw(url) as source, replacing(str(copy)) as (target, _):
                 _copy(source, target)
@@ -167,7 +193,7 @@ def kind_of_file(path: PathName) -> Kind | None:
     """None also for what is not a regular file, which cannot be read twice."""
     if not files.is_file(path):
         return None
-    with open_input(path) as opened:
+    with _open_where_it_is(path) as opened:
         return opened.kind
 
 

@@ -18,6 +18,8 @@ from tallygram.runtime.errors import InputError, UsageError
 FileIdentity: TypeAlias = tuple[int, int, int] | str
 Target: TypeAlias = PathName | IO[Any]
 
+LOCAL_URL = "file://"
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -34,7 +36,9 @@ class Inputs:
         files: set[FileIdentity | None] = set()
         for source in sources:
             is_name = isinstance(source, (str, os.PathLike)) and source != STANDARD_STREAM
-            if is_name and (os.path.isdir(name := os.fspath(source)) or is_pattern(name)):  # type: ignore[call-overload]
+            if (url := remote.url_of(source)) and is_pattern(url):
+                files.update(map(identity, remote.list_files(url)[1]))
+            elif is_name and not url and (os.path.isdir(name := os.fspath(source)) or is_pattern(name)):  # type: ignore[call-overload]
                 files.update(_identity_if_regular(status) for _, status in files_matching(name, folders))
             else:
                 files.add(identity(source))
@@ -56,9 +60,10 @@ class Inputs:
             )
 
     def _folder_holding(self, output: PathName) -> Path | str | None:
-        if url := remote.url_of(output):
-            return next(filter(remote.public_name(url).startswith, self.remote_folders), None)
-        path = Path(os.path.realpath(output))
+        url = remote.url_of(output)
+        if url and not url.startswith(LOCAL_URL):
+            return next(filter(remote.parse_url(url).canonical.startswith, self.remote_folders), None)
+        path = Path(os.path.realpath(url.removeprefix(LOCAL_URL) if url else output))
         for entry in (path, *path.parents):
             if _is_hidden(entry.name):
                 break
@@ -71,7 +76,7 @@ def identity(source: Any) -> FileIdentity | None:
     """Of the regular file behind a path, "-" for standard input, or an open stream. None for anything else."""
     status = None
     if url := remote.url_of(source):
-        return identity(url.removeprefix("file://")) if url.startswith("file://") else remote.public_name(url)
+        return identity(url.removeprefix(LOCAL_URL)) if url.startswith(LOCAL_URL) else remote.parse_url(url).canonical
     if isinstance(source, (str, os.PathLike)):
         status = file_status(source)
     else:

@@ -1,0 +1,133 @@
+"""The client library for a URL, and what its errors mean."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any
+
+from tallygram.io.extras import import_extra
+from tallygram.io.remote.urls import BUCKETS, GOOGLE, HUB, S3, WEB, is_web, parse_url, scheme_of
+from tallygram.runtime.budget import Budget
+from tallygram.runtime.errors import InputError, OutputError, TallygramError, UsageError
+
+CLIENT_BYTES = 80 * 10**6  # the memory of fsspec, a store's client and the blocks in transit; measured, and rounded up
+
+_EXTRAS = dict.fromkeys(S3, "s3") | dict.fromkeys(GOOGLE, "gcs")  # any other scheme has the extra `remote`
+_SILENT_SECONDS = 60  # a web server that sends nothing for so long is taken to be gone
+
+
+class Missing(Enum):
+    NOT_FOUND = auto()
+    FORBIDDEN = auto()  # stores also give this answer for an absent file, to a user who may not list them
+
+
+_MISSING_BY_STATUS = {403: Missing.FORBIDDEN, 404: Missing.NOT_FOUND, 410: Missing.NOT_FOUND}
+
+
+def why_missing(url: str, error: BaseException) -> Missing | None:
+    """The one place that decides whether a library's error means that a file is missing. None for any other failure."""
+    error = _true_cause(url, error)
+    if isinstance(error, FileNotFoundError):
+        return Missing.NOT_FOUND
+    if isinstance(error, PermissionError):
+        # s3fs raises this for an expired token, a wrong key and a wrong clock too. botocore's error tells them apart.
+        response = getattr(error.__cause__, "response", None)
+        is_other_fault = isinstance(response, dict) and response["Error"].get("Code") not in ("403", "AccessDenied")
+        return None if is_other_fault else Missing.FORBIDDEN
+    if scheme_of(url) in GOOGLE and type(error) is OSError and str(error).startswith("Forbidden"):
+        return Missing.FORBIDDEN  # gcsfs has no class for a 403, and itself tests the message in this way
+    return _MISSING_BY_STATUS.get(_http_status(error))
+
+
+def _true_cause(url: str, error: BaseException) -> BaseException:
+    """fsspec turns every failure to look at a web address, even a refused connection, into a FileNotFoundError."""
+    return error.__cause__ or error if is_web(url) and isinstance(error, FileNotFoundError) else error
+
+
+def _http_status(error: BaseException) -> int:
+    """The status in an error of aiohttp or huggingface_hub, or else 0."""
+    status = getattr(error, "status", None) or getattr(getattr(error, "response", None), "status_code", None)
+    return status if isinstance(status, int) else 0
+
+
+@contextmanager
+def explaining(url: str, kind: type[TallygramError] = InputError) -> Iterator[None]:
+    """Each file system has error classes of its own, whose messages and causes may repeat the credentials."""
+    try:
+        yield
+    except (TallygramError, MemoryError):
+        raise
+    except Exception as error:
+        name = parse_url(url).public
+        if kind is InputError and why_missing(url, error) is Missing.NOT_FOUND:
+            raise InputError(f"no such file or folder: {name}") from None
+        verb = "read" if kind is InputError else "write"
+        comfort = "" if kind is InputError else ". No partial file is left under that name"
+        raise kind(
+            f"cannot {verb} {name}: {_reason(url, error)}. "
+            f"Check the address, the connection and your credentials{comfort}"
+        ) from None
+
+
+def _reason(url: str, error: BaseException) -> str:
+    cause = _true_cause(url, error)
+    if is_web(url) and (status := _http_status(cause)) >= 400:
+        reason = f"the server answered {status} {getattr(cause, 'message', '')}"
+    else:
+        reason = str(cause)
+    return " ".join(parse_url(url).hide_secrets(reason).split()).rstrip(".") or type(cause).__name__
+
+
+def file_system(url: str) -> tuple[Any, str]:
+    """The file system, and the path in it. Listings are not kept, since a long-lived process would see stale ones."""
+    parts = parse_url(url)
+    scheme, name = parts.scheme, parts.public
+    extra = _EXTRAS.get(scheme, "remote")
+    fsspec = import_extra("fsspec", extra, name)
+    if scheme not in fsspec.available_protocols():
+        raise UsageError(f"{name} has an unknown scheme; try s3://, gs://, hf:// or https://")
+    if scheme in (*BUCKETS, HUB) and parts.credentials:
+        raise UsageError(f"{name}: this store takes credentials from the environment, and not from the URL")
+    try:
+        fsspec.get_filesystem_class(scheme)
+    except ImportError as error:
+        remedy = f"pip install 'tallygram[{extra}]'" if scheme in (*BUCKETS, HUB, *WEB) else str(error)
+        raise UsageError(f"{name} needs a library for {scheme}://: {remedy}") from None
+    options = _web_options(url) if is_web(url) else {}
+    system, path = fsspec.core.url_to_fs(url, use_listings_cache=False, **options)
+    return system, path
+
+
+def _web_options(url: str) -> dict[str, Any]:
+    aiohttp = import_extra("aiohttp", "remote", parse_url(url).public)
+    session = {
+        "timeout": aiohttp.ClientTimeout(sock_connect=_SILENT_SECONDS, sock_read=_SILENT_SECONDS),  # none on the whole
+        "trust_env": True,
+        # aiohttp accepts a gzip body that stops early, so the body is decompressed as any file is.
+        "auto_decompress": False,
+        "headers": {"Accept-Encoding": "gzip"},
+        # A signed URL must be sent exactly as it was given, by the user or by a redirect.
+        "requote_redirect_url": False,
+    }
+    return {"client_kwargs": session, "encoded": "?" in url}
+
+
+def cache_folder() -> Path:
+    """For copies of remote models, and outputs that wait to be uploaded."""
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    folder = Path(os.environ.get("TALLYGRAM_CACHE") or Path(home, "tallygram"))
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise OutputError(
+            f"cannot make the folder {folder}: {error.strerror}. Set TALLYGRAM_CACHE to another"
+        ) from None
+    return folder
+
+
+def beside_client(budget: Budget) -> Budget:
+    """With the libraries for remote files taken out, which inputs and outputs share."""
+    return budget if budget.has_remote_client else replace(budget.beside(CLIENT_BYTES), has_remote_client=True)

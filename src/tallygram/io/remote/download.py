@@ -1,0 +1,94 @@
+"""Reading a remote file. The reader gets all of one version of the file, or an error."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from tallygram.io.remote.clients import explaining, file_system
+from tallygram.io.remote.status import Details, details_of, details_unless_missing, has_changed, version_in
+from tallygram.io.remote.urls import GOOGLE, HUB, is_web, parse_url, scheme_of
+from tallygram.io.remote.web import open_body
+from tallygram.runtime.errors import InputError
+
+_REQUEST_BYTES = 1 << 22  # enough to hide a request's delay, and little of a memory budget
+
+
+class Download(io.BufferedReader):
+    def __init__(self, raw: io.RawIOBase, media_type: str) -> None:
+        super().__init__(raw)
+        self.media_type = media_type.partition(";")[0].strip().lower()  # such as "text/csv"; empty if none is given
+
+
+@contextmanager
+def open_url(url: str) -> Iterator[Download]:
+    with explaining(url):
+        details = details_of(url)
+    if is_web(url):  # it comes in one response, so it cannot mix two versions
+        with open_body(url, details["size"]) as body, Download(body, body.media_type) as stream:
+            yield stream
+        return
+    version = version_in(url, details)
+    media_type = details.get("ContentType") or details.get("contentType") or ""
+    try:
+        with _open_in_store(url, details) as file, Download(_StoredFile(url, file), media_type) as stream:
+            yield stream
+    except InputError as error:
+        is_replaced = False
+        with suppress(InputError):  # if the server is out of reach, the first error says so
+            is_replaced = _is_replaced(url, version)
+        if not is_replaced:
+            raise
+        raise _replaced_error(url) from error  # a change also looks like damage, and is then the cause to name
+    if _is_replaced(url, version):
+        raise _replaced_error(url)
+
+
+def _open_in_store(url: str, details: Details) -> Any:
+    if scheme_of(url) in GOOGLE and (encoding := details.get("contentEncoding") or "identity") != "identity":
+        # gcsfs asks for ranges of the stored bytes, and aiohttp decompresses each answer as if it were the whole.
+        raise InputError(
+            f"{parse_url(url).public} is stored with Content-Encoding: {encoding}, so it cannot be read in parts. "
+            "Clear that field of its metadata, after which it is read as a compressed file, or download it first"
+        )
+    # huggingface_hub would take the size from a listing that it made earlier.
+    options = {"size": details["size"]} if scheme_of(url) == HUB else {}
+    with explaining(url):
+        system, path = file_system(url)
+        return system.open(path, "rb", block_size=_REQUEST_BYTES, **options)
+
+
+def _is_replaced(url: str, version: str) -> bool:
+    """Each block is a request of its own, and gcsfs and huggingface_hub fetch it from whichever file is there now."""
+    if not version:  # the store cannot say, and to assume a change would make all its files unreadable
+        return False
+    details = details_unless_missing(url)
+    return details is None or has_changed(version, version_in(url, details))
+
+
+def _replaced_error(url: str) -> InputError:
+    name = parse_url(url).public
+    return InputError(f"{name} changed while it was being read; run again once nothing is writing to it")
+
+
+class _StoredFile(io.RawIOBase):
+    def __init__(self, url: str, file: Any) -> None:
+        self._url, self._file = url, file
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._file.seek(offset, whence)
+        return int(self._file.tell())
+
+    def readinto(self, buffer: Any) -> int:
+        with explaining(self._url):
+            data = self._file.read(len(buffer))
+            if not data and self._file.tell() < (getattr(self._file, "size", 0) or 0):
+                raise EOFError("the transfer stopped before the end of the file")
+        buffer[: len(data)] = data
+        return len(data)

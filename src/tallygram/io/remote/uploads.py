@@ -1,0 +1,91 @@
+"""Writing and removing remote files."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from tallygram.io.remote.clients import Missing, explaining, file_system, why_missing
+from tallygram.io.remote.status import details_unless_missing, exists
+from tallygram.io.remote.urls import BUCKETS, GOOGLE, HUB, S3, is_web, parse_url, scheme_of
+from tallygram.runtime.errors import OutputError
+
+_LEAST_PART_BYTES, _MOST_PARTS = 1 << 23, 9000  # S3 takes up to 10,000 parts, each of 5 MiB or more
+
+
+def require_writable(url: str) -> None:
+    """Finds what can be found without writing: a missing library or bucket, or a server that does not answer."""
+    if is_web(url) or url.endswith("/") or "*" in url:
+        problem = "a web address can only be read" if is_web(url) else "give the name of one file"
+        raise OutputError(f"cannot write {parse_url(url).public}: {problem}")
+    with explaining(url, OutputError):
+        system, path = file_system(url)
+        if scheme_of(url) not in BUCKETS:
+            return
+        bucket, _, key = path.partition("/")
+        if not key:
+            raise IsADirectoryError("it is a bucket, so add the name of a file")
+        try:
+            system.info(bucket)
+        except Exception as error:
+            missing = why_missing(url, error)
+            if missing is Missing.NOT_FOUND:
+                raise OSError("there is no such bucket") from None
+            if missing is not Missing.FORBIDDEN:  # one may be allowed to write, and not to look
+                raise
+
+
+def upload(file: Path, url: str) -> None:
+    """The URL holds either its earlier content or all of the file."""
+    with explaining(url, OutputError):
+        system, path = file_system(url)
+        if scheme_of(url) in S3:  # by default, s3fs holds ten parts of 50 MB
+            part_bytes = max(_LEAST_PART_BYTES, file.stat().st_size // _MOST_PARTS)
+            system.put_file(str(file), path, chunksize=part_bytes, max_concurrency=1)
+        elif scheme_of(url) in GOOGLE:  # like S3, it shows a file only once all of it has arrived
+            system.put_file(str(file), path)
+        elif scheme_of(url) == HUB:
+            _commit_to_hub(file, url, system, path)
+        else:
+            _upload_and_rename(file, system, path)
+
+
+def _commit_to_hub(file: Path, url: str, system: Any, path: str) -> None:
+    """The Hub's `put_file` is not used: it commits whatever it has copied when it closes, even after Ctrl-C."""
+    from huggingface_hub import HfApi
+
+    system.invalidate_cache()
+    api, target = HfApi(endpoint=system.endpoint, token=system.token), system.resolve_path(path)
+    if hasattr(target, "bucket_id"):
+        api.batch_bucket_files(target.bucket_id, add=[(str(file), target.path)])
+    else:
+        api.upload_file(
+            path_or_fileobj=str(file),
+            path_in_repo=target.path_in_repo,
+            repo_id=target.repo_id,
+            repo_type=target.repo_type,
+            revision=target.revision,
+        )
+    details = details_unless_missing(url)
+    if details is None or details["size"] != file.stat().st_size:
+        raise OutputError(
+            f"cannot write {parse_url(url).public}: the Hub did not keep the file. It passes over a name that the "
+            "repository's .gitignore matches"
+        )
+
+
+def _upload_and_rename(file: Path, system: Any, path: str) -> None:
+    partial = f"{path.rpartition('/')[0]}/{file.name}"
+    try:
+        system.put_file(str(file), partial)
+        system.mv(partial, path)
+    except BaseException:
+        with suppress(Exception):  # the first error is the one to report
+            system.rm_file(partial)
+        raise
+
+
+def remove(url: str) -> None:
+    if exists(url):
+        with explaining(url, OutputError):
+            system, path = file_system(url)
+            system.rm_file(path)

@@ -1,0 +1,95 @@
+"""The body of a web server's response: all of it, and the file rather than a page that stands in for it."""
+
+import io
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from urllib.parse import unquote
+
+from tallygram.io.compression import open_decompressor
+from tallygram.io.kinds import recognise
+from tallygram.io.remote.clients import explaining, file_system
+from tallygram.io.remote.urls import parse_url
+from tallygram.runtime.errors import InputError
+
+PAGE_TYPES = ("text/html", "application/xhtml+xml")
+
+_COMPRESSION_OF_ENCODING = {"": None, "identity": None, "gzip": "gz", "x-gzip": "gz", "zstd": "zst"}
+_HEAD_BYTES = 1 << 12
+_JSON_OR_BINARY = re.compile(rb"\s*\{|.*[\0-\x08]", re.DOTALL)
+
+
+class WebPageError(InputError):
+    """The server sent a web page in place of the file."""
+
+
+class WebBody(io.RawIOBase):
+    """Raises an error if the body ends before `least_size` bytes."""
+
+    def __init__(self, url: str, content: Any, least_size: int, media_type: str = "") -> None:
+        self.media_type = media_type
+        self._url, self._content, self._awaited = url, content, least_size
+        self._unread = b""
+
+    def readable(self) -> bool:
+        return True
+
+    def head(self) -> bytes:
+        """The first bytes, which are still to be read."""
+        while len(self._unread) < _HEAD_BYTES and (data := self._receive(_HEAD_BYTES)):
+            self._unread += data
+        return self._unread
+
+    def readinto(self, buffer: Any) -> int:
+        data, self._unread = self._unread[: len(buffer)], self._unread[len(buffer) :]
+        data = data or self._receive(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def _receive(self, size: int) -> bytes:
+        with explaining(self._url):
+            data: bytes = self._content.read(size)
+            if not data and self._awaited > 0:
+                raise EOFError("the transfer stopped before the end of the file")
+        self._awaited -= len(data)
+        return data
+
+
+@contextmanager
+def open_body(url: str, size: int | None) -> Iterator[WebBody]:
+    """`size` is the one that the server has announced, if any."""
+    with ExitStack() as stack:
+        with explaining(url):
+            system, path = file_system(url)
+            # Many web servers cannot send part of a file. A block size of 0 reads it in one request, with no seeking.
+            # fsspec then has no use for the size, but would ask the server again if it were given none.
+            content = stack.enter_context(system.open(path, "rb", block_size=0, size=size or 1))
+            response = content.r
+            if response.status not in (200, 203):  # aiohttp takes any status below 400 for a success
+                raise OSError(f"the server answered {response.status} {response.reason}, and not with the file")
+            # aiohttp checks a length that comes with the body. Without one, a lost connection looks like the end.
+            least_size = 0 if "Content-Length" in response.headers else size or 0
+            encoding = response.headers.get("Content-Encoding", "").lower()
+            if encoding not in _COMPRESSION_OF_ENCODING:
+                raise OSError(f"it is sent with Content-Encoding {encoding}, which is not supported")
+            if compression := _COMPRESSION_OF_ENCODING[encoding]:
+                encoded: io.BufferedReader = io.BufferedReader(WebBody(url, content, least_size=1))
+                content = stack.enter_context(open_decompressor(encoded, compression))
+        body = WebBody(url, content, least_size, response.content_type)
+        if _is_unwanted_page(url, response.url.name, body):
+            raise WebPageError(
+                f"{parse_url(url).public} gave a web page ({body.media_type}) and not a file. It may be a sign-in page "
+                "or a preview: give the address of the raw file, or download the file first"
+            )
+        yield body
+
+
+def _is_unwanted_page(url: str, name_after_redirects: str, body: WebBody) -> bool:
+    if body.media_type not in PAGE_TYPES:
+        return False
+    name = parse_url(url).location.rpartition("/")[2]
+    if name.lower().endswith((".html", ".htm", ".xhtml")) and unquote(name) == name_after_redirects:
+        return False
+    # Some servers call everything HTML. The label is overruled only by content that no page starts with.
+    return not (_JSON_OR_BINARY.match(body.head()) or recognise(body.head()))
