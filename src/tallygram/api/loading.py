@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tallygram.formats.kenlm.probing import ProbingFile
 from tallygram.formats.kenlm.values import LOG_ZERO, MISSING_UNKNOWN
-from tallygram.formats.models import ModelReading, StoredModel, read_model, ready_for_queries
+from tallygram.formats.models import ModelReading, SettingsUse, StoredModel, read_model, ready_for_queries
 from tallygram.io.decoding import Decoding
 from tallygram.io.files import PathName
 from tallygram.io.output import resources_for
@@ -12,6 +12,7 @@ from tallygram.ngrams.layout import Layout
 from tallygram.runtime import parallel
 from tallygram.runtime.budget import Memory
 from tallygram.runtime.resources import Resources
+from tallygram.scoring._probing_scorer import ProbingScorer
 from tallygram.scoring.model import Model
 from tallygram.scoring.trie_scorer import TrieScorer
 from tallygram.text.tokenizer import Tokenizer
@@ -35,9 +36,10 @@ def load(
     Args:
         path: A model file, an ARPA file or a KenLM binary, perhaps compressed; "-" is standard input.
         tokenize: How to split text, as for `count`, in place of what the file says. Another tool's ARPA says nothing.
+            With this or `lowercase`, an exported model opens even if its settings file is missing.
         lowercase: Whether to lower-case text, in place of what the file says.
         unk: How an ARPA file spells the unknown word, if not `<unk>` or `<UNK>`.
-        encoding: That of an ARPA file.
+        encoding: The encoding of the words in an ARPA file or a KenLM binary.
         encoding_errors: What to do with bytes that are not valid in it, as for `count`.
         threads: How many to use. The default is one for each core.
         memory: The most to use, such as "2G". An ARPA file that needs more goes through scratch files.
@@ -57,34 +59,43 @@ def read_as_asked(
 ) -> StoredModel:
     """`read_model`, with the options of `load` in place of what the file says."""
     asked = tokenizer_asked_for(tokenize, lowercase, unk)
+    settings = SettingsUse.OPTIONAL if asked else SettingsUse.REQUIRED
     with parallel.threads(resources.threads):
-        layout = read_model(path, resources, ModelReading(decoding, unk or UNKNOWN))
+        layout = read_model(path, resources, ModelReading(decoding, unk or UNKNOWN, settings=settings))
     if resources.budget.is_given:
         _require_file_to_fit(layout, resources)
     tokenizer = layout.settings.tokenizer
     if asked:
         stored = tokenizer or asked
         tokenizer = replace(
-            asked if tokenize else stored, lowercase=stored.lowercase if lowercase is None else asked.lowercase
+            asked.in_place_of(stored) if tokenize else stored,
+            lowercase=stored.lowercase if lowercase is None else asked.lowercase,
         )
     return layout.with_settings(tokenizer=tokenizer, unk=unk or layout.settings.unk)
 
 
 def load_as_kenlm(
-    path: PathName, missing_unknown: float = MISSING_UNKNOWN, temp_dir: PathName | None = None, memory: Memory = None
+    path: PathName,
+    missing_unknown: float = MISSING_UNKNOWN,
+    temp_dir: PathName | None = None,
+    memory: Memory = None,
+    keep_settings: bool = False,
 ) -> Model:
     """As KenLM would see it: words are bytes, no settings file counts, and an unknown word is `<unk>` itself.
 
     A probability of 0 is the -99 that ARPA writes for it, and in one of our own files that of a missing `<unk>`.
+    `keep_settings` is for a model that is to be saved again, whose settings must go with it.
     """
     resources = resources_for(None, memory, temp_dir)
     with parallel.threads(resources.threads):
-        reading = ModelReading(None, missing_unknown=missing_unknown, with_settings=False)
-        stored = ready_for_queries(read_model(path, resources, reading)).with_settings(unknown_words=1)
+        settings = SettingsUse.OPTIONAL if keep_settings else SettingsUse.IGNORED
+        stored = ready_for_queries(read_model(path, resources, ModelReading(None, UNKNOWN, missing_unknown, settings)))
+    if not keep_settings:  # KenLM splits at white space, even for a model of subword pieces
+        stored = stored.with_settings(unknown_words=1, tokenizer=stored.settings.tokenizer or Tokenizer())
     if resources.budget.is_given:
         _require_file_to_fit(stored, resources)
     if isinstance(stored, ProbingFile):
-        return Model(stored)
+        return Model(ProbingScorer(stored, finds_zeros=False))
     return Model(TrieScorer(stored, MISSING_UNKNOWN if stored.file else LOG_ZERO))
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from tallygram.api.loading import load_as_kenlm
 from tallygram.cli.files import InputName, OutputName
 from tallygram.cli.lmplz import budget_of_size, folder_of_prefix
+from tallygram.cli.saving import report_settings_file
 from tallygram.formats.arpa_syntax import ArpaReader
 from tallygram.formats.kenlm.header import DEFAULT_MULTIPLIER
 from tallygram.formats.kenlm.options import KenlmOptions
@@ -68,16 +69,17 @@ def run(options: Namespace) -> None:
         _print_sizes(_sizes_of(options.model), chosen)
         return
     memory, temp_dir = budget_of_size(options.S), scratch_parent(folder_of_prefix(options.T), options.output)
-    model = load_as_kenlm(options.model, options.u, temp_dir, memory)
+    model = load_as_kenlm(options.model, options.u, temp_dir, memory, keep_settings=True)
     check_format(options.output, "kenlm", model.scorer.settings.unseen)
     with model.rows_to_save(Resources.of(None, memory, temp_dir)) as (layout, store):
         write_kenlm(layout, options.output, chosen, store)
+    report_settings_file(options.output, model.scorer.settings)
     print("SUCCESS", file=sys.stderr)
 
 
 def _sizes_of(path: str) -> list[int]:
     if path != STANDARD_STREAM and kind_of_file(path) != Kind.ARPA:
-        return load_as_kenlm(path).ngrams
+        return load_as_kenlm(path, keep_settings=True).ngrams
     with open_input(path) as opened:
         return ArpaReader(opened.lines(Decoding(errors="replace")), opened.name).sizes
 

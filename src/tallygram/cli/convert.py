@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_model(parser)
     add_output(parser)
     shared.add_memory(parser)
-    shared.add_decoding(parser, "an ARPA input")
+    shared.add_decoding(parser, "an ARPA or KenLM input")
 
 
 def run(options: Namespace) -> None:

@@ -3,7 +3,7 @@ from argparse import ArgumentParser, Namespace
 from tallygram.cli.corpus_options import add_corpus, get_counts, require_corpus
 from tallygram.cli.options import add_memory, add_scheduler
 from tallygram.cli.printing import to_json
-from tallygram.cli.saving import add_output_of
+from tallygram.cli.saving import add_output_of, report_settings_file
 from tallygram.counting.counts import COUNT_FORMATS, count_format_for
 
 SUMMARY = "Count n-grams, or add text and counts to earlier counts."
@@ -20,6 +20,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     require_corpus(options)
-    counts = get_counts(options, output=options.output, format=count_format_for(options.output, options.format))
+    format = count_format_for(options.output, options.format)
+    counts = get_counts(options, output=options.output, format=format)
+    if format != "tally":
+        report_settings_file(options.output, counts.data.settings)
     if options.json:
         print(to_json({"order": counts.order, "ngrams": counts.ngrams, "tokens": counts.tokens}))

@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="verify the checksums, and that each history's probabilities sum to one",
     )
     shared.add_memory(parser)
-    shared.add_decoding(parser, "an ARPA input")
+    shared.add_decoding(parser, "an ARPA or KenLM input")
     shared.add_json(parser)
 
 

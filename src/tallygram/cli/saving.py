@@ -9,9 +9,10 @@ from tallygram.cli.files import OutputName, model_output_name
 from tallygram.cli.info import describe
 from tallygram.cli.options import add_json, resources
 from tallygram.cli.printing import to_json
-from tallygram.formats.models import FORMATS, check_format
+from tallygram.formats.models import FORMATS, check_format, format_for
+from tallygram.formats.settings_file import settings_notice
 from tallygram.io.files import STANDARD_STREAM, display_name
-from tallygram.ngrams.settings import UnseenRule
+from tallygram.ngrams.settings import CountSettings, ModelSettings, UnseenRule
 from tallygram.runtime.display import printable
 from tallygram.scoring.model import Model
 
@@ -48,6 +49,14 @@ def report(model: Model, options: Namespace) -> None:
     elif sys.stderr.isatty() and options.output != STANDARD_STREAM:
         size = f"order {model.order}, {sum(model.ngrams):,} n-grams, {len(model.vocabulary):,} words"
         print(printable(f"Wrote {display_name(options.output)}: {size}"), file=sys.stderr)
+    if format_for(options.output, options.format, options.compact) != "tally":
+        report_settings_file(options.output, model.scorer.settings)
+
+
+def report_settings_file(output: str, settings: ModelSettings | CountSettings) -> None:
+    """After an export. This is printed even where standard error is no terminal, so that a job's log has it."""
+    if notice := settings_notice(output, settings):
+        print(printable(notice), file=sys.stderr)
 
 
 def add_plot(parser: ArgumentParser) -> None:

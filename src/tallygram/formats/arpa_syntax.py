@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from tallygram.text.word_table import WordTable
 
 _PROSE_LINES = 10_000  # how far to look for the header before deciding that this is no ARPA file
 _COUNT = re.compile(rb"\s*ngram\s+(\d{1,9})\s*=\s*(\d{1,30})\s*")
+_DATA_LINE = re.compile(rb"^\\data\\[ \t]*$", re.MULTILINE)
 _MOST_ROWS = 10**12
 _IRSTLM_FORMATS = {b"iARPA": "intermediate format (iARPA)", b"qARPA": "quantised format (qARPA)"}
 
@@ -70,8 +72,13 @@ class ArpaReader:
             )
         if line != b"\\end\\":
             raise self._error(self._line, f"the header lists no more orders, so expected \\end\\, not {quoted(line)}")
-        for _ in self._blocks:  # a compressed file's checksum comes last
-            pass
+        # Other text may follow. It is read to the end, since a compressed file's checksum comes last.
+        for _, text in chain([(self._line, self._block[self._at :])], self._blocks):
+            if _DATA_LINE.search(text):
+                raise InputError(
+                    f"{self.name} holds a second model after \\end\\. Save each model in a file of its own; "
+                    "`tallygram mix` combines them"
+                )
 
     def _read_header(self) -> list[int]:
         """Skip prose, up to a `\\data\\` line that counts follow."""

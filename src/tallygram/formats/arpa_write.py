@@ -2,6 +2,7 @@
 
 from tallygram.formats.arpa_rows import TWO_UNKNOWN_WORDS
 from tallygram.formats.row_text import RowPrinter
+from tallygram.formats.settings_file import ARPA_MARK, needs_settings
 from tallygram.io.output import Writer
 from tallygram.ngrams.layout import Layout
 from tallygram.runtime import progress
@@ -24,6 +25,8 @@ def write_arpa(model: Layout, out: Writer, comments: str = "") -> None:
     if "<UNK>" in model.vocabulary and model.settings.unk == UNKNOWN:
         warn(f"this model has {TWO_UNKNOWN_WORDS}")
 
+    if needs_settings(model.settings):
+        out.write(ARPA_MARK)
     out.write(
         (comments + "\\data\\\n" + "".join(f"ngram {order}={size}\n" for order, size in enumerate(sizes, 1))).encode()
     )

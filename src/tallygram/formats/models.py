@@ -6,19 +6,20 @@ Most formats are imported only when they are met, since every command starts her
 import codecs
 import math
 import os
-from collections import deque
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
+from tallygram.formats.foreign_names import refuse_foreign_name
 from tallygram.formats.kenlm.header import Header, Sections
 from tallygram.formats.kenlm.options import COMPACT_TRIE, KenlmOptions
 from tallygram.formats.kenlm.probing import ProbingFile
 from tallygram.formats.kenlm.words import HashedVocabulary
 from tallygram.formats.own_files import read_model_file, write_model_file
-from tallygram.formats.settings_file import SettingsFile, write_with_settings
+from tallygram.formats.settings_file import SettingsFile, is_marked, needs_settings, write_with_settings
 from tallygram.io import files
 from tallygram.io.decoding import Decoding
 from tallygram.io.files import PathName
@@ -31,7 +32,7 @@ from tallygram.ngrams.layout import Layout
 from tallygram.ngrams.settings import UnseenRule
 from tallygram.ngrams.store import Store
 from tallygram.runtime import progress
-from tallygram.runtime.errors import UsageError, holding_warnings, option, warn
+from tallygram.runtime.errors import InputError, UsageError, either, holding_warnings, option, warn
 from tallygram.runtime.resources import Resources
 from tallygram.text.vocabulary import UNKNOWN
 
@@ -45,46 +46,93 @@ FORMATS = ("tally", "arpa", "kenlm", "kenlm-trie")
 _FORMATS_BY_SUFFIX = {".arpa": "arpa", ".lm": "arpa", ".bin": "kenlm", ".binary": "kenlm", ".klm": "kenlm"}
 
 
+class SettingsUse(Enum):
+    """What to do about the settings file of an exported model."""
+
+    REQUIRED = auto()  # apply it, and refuse a marked model that lacks it
+    OPTIONAL = auto()  # apply it, and only warn if a marked model lacks it
+    IGNORED = auto()  # read the model as KenLM does, and warn if that loses a tokeniser
+
+
 @dataclass(frozen=True)
 class ModelReading:
     """What a user can say about a file that is not one of our own."""
 
-    decoding: Decoding | None = field(default_factory=Decoding)  # None takes an ARPA file's bytes as they are
+    decoding: Decoding | None = field(default_factory=Decoding)  # None takes the bytes of its words as they are
     unk: str = UNKNOWN  # how the file spells the unknown word
     missing_unknown: float = -math.inf  # its log probability, if the file has none
-    with_settings: bool = True  # whether a settings file beside it counts
+    settings: SettingsUse = SettingsUse.REQUIRED
 
 
 def read_model(path: PathName, resources: Resources, reading: ModelReading) -> StoredModel:
     """An ARPA file gives a `ColumnLayout`, which is not yet `ready_for_queries`."""
     repairs: set[str] = set()
-    with progress.stage("Reading the model", files.total_size([path])) as advance, open_input(path, advance) as opened:
+    with _opening_model(path) as opened:
         if opened.kind == Kind.MODEL:
             return read_model_file(opened.whole(), opened.name, resources)
         if opened.kind and opened.kind not in MODEL_KINDS:
             raise opened.wrong_kind("is not a model")
-        beside = SettingsFile.beside(path) if reading.with_settings else None
-        as_written = replace(reading, unk=beside.of_model.unk) if beside else reading
-        if opened.kind == Kind.KENLM:
-            content = opened.whole()
-            model = _read_kenlm(content, opened.name, resources)
-            whole: Any = Sections(content, opened.name).data
-            deque(beside.watch([(0, whole)]) if beside else (), maxlen=0)
-        else:
-            from tallygram.formats.arpa_syntax import ArpaReader
-
-            lines = opened.lines(reading.decoding) if reading.decoding else _raw_lines(opened)
-            reader = ArpaReader(beside.watch(lines) if beside else lines, opened.name)
-            with holding_warnings(repairs) if beside else nullcontext():  # in case it must be read again
-                model = _from_rows(reader, resources, as_written.unk, reading.missing_unknown)
-    settings = beside.of_model if beside and beside.confirm() else None
-    if (unk := settings.unk if settings else reading.unk) != as_written.unk:
+        if reading.settings is SettingsUse.IGNORED:
+            _warn_of_ignored_tokenizer(path, opened)
+            return _read_exported(opened, resources, reading)
+        beside = SettingsFile.beside(path, opened.head, is_optional=reading.settings is SettingsUse.OPTIONAL)
+        if not beside:
+            return _read_exported(opened, resources, reading)
+        assumed_unk = beside.of_model.unk if beside.is_found else reading.unk
+        with holding_warnings(repairs):  # in case it must be read again
+            model = _read_exported(opened, resources, replace(reading, unk=assumed_unk), beside)
+    settings = beside.of_model if beside.confirm() else None
+    if (unk := settings.unk if settings else reading.unk) != assumed_unk:
         del model  # before the next is made
-        model = read_model(path, resources, replace(reading, unk=unk, with_settings=False))
-        repairs.clear()
-    for message in sorted(repairs):
-        warn(message)
-    return replace(model, settings=settings) if settings else model
+        with _opening_model(path) as opened:
+            model = _read_exported(opened, resources, replace(reading, unk=unk))
+    else:
+        for message in sorted(repairs):
+            warn(message)
+    if not settings:
+        return model
+    # The values are quantised if they were before the export, or if a KenLM header says that the export did it.
+    return replace(model, settings=replace(settings, quantized=settings.quantized or model.settings.quantized))
+
+
+@contextmanager
+def _opening_model(path: PathName) -> Iterator[Input]:
+    with progress.stage("Reading the model", files.total_size([path])) as advance, open_input(path, advance) as opened:
+        yield opened
+
+
+def _read_exported(
+    opened: Input, resources: Resources, reading: ModelReading, beside: SettingsFile | None = None
+) -> StoredModel:
+    """An ARPA or KenLM file, with no settings applied. `beside` is shown its content."""
+    if opened.kind == Kind.KENLM:
+        content = opened.whole()
+        if beside:
+            beside.add_content(Sections(content, opened.name).data)
+        return _read_kenlm(content, opened.name, resources, reading.decoding)
+    from tallygram.formats.arpa_syntax import ArpaReader
+
+    lines = opened.lines(reading.decoding) if reading.decoding else _raw_lines(opened)
+    reader = ArpaReader(beside.watch(lines) if beside else lines, opened.name)
+    return _from_rows(reader, resources, reading.unk, reading.missing_unknown)
+
+
+def _warn_of_ignored_tokenizer(path: PathName, opened: Input) -> None:
+    """A settings file that cannot be read is no error here, since the model is used without it."""
+    try:
+        beside = SettingsFile.beside(path, opened.head, is_optional=True)
+    except InputError:
+        beside = None
+    if beside and beside.is_found:
+        tokenizer = beside.of_model.tokenizer
+        ignored = f"the tokeniser of {opened.name} ({tokenizer})" if tokenizer and not tokenizer.is_plain else None
+    else:
+        ignored = f"any tokeniser in the settings file of {opened.name}" if is_marked(opened.head) else None
+    if ignored:
+        warn(
+            f"{ignored} is not applied here, as it is not in KenLM. Give text that is already tokenised, "
+            f"or use {either('`tallygram score`', '`tallygram.load`')}"
+        )
 
 
 def ready_for_queries(model: StoredModel) -> StoredModel:
@@ -106,13 +154,13 @@ def _raw_lines(opened: Input) -> Iterator[tuple[int, bytes]]:
         yield first_line, data if data.isascii() else data.decode().encode("latin-1").removeprefix(codecs.BOM_UTF8)
 
 
-def _read_kenlm(content: bytes | MappedFile, name: str, resources: Resources) -> StoredModel:
+def _read_kenlm(content: bytes | MappedFile, name: str, resources: Resources, decoding: Decoding | None) -> StoredModel:
     header = Header.read(Sections(content, name))
     if not header.is_trie:
-        return ProbingFile.read(content, name)
+        return ProbingFile.read(content, name, decoding)
     from tallygram.formats.kenlm.trie_read import TrieFileRows
 
-    model = _from_rows(TrieFileRows(content, name), resources).as_plain()
+    model = _from_rows(TrieFileRows(content, name, decoding), resources).as_plain()
     words = model.vocabulary if header.has_words else HashedVocabulary(model.vocabulary.text, model.vocabulary.offsets)
     return replace(model, vocabulary=words).with_settings(quantized=header.is_quantized)
 
@@ -129,6 +177,7 @@ def recovered(file: ProbingFile, resources: Resources) -> Layout:
 def format_for(path: PathName, format: str | None, compact: bool = False) -> str:
     if format is None:
         suffix = ".arpa" if path == files.STANDARD_STREAM else os.path.splitext(split_compression(path)[0])[1]
+        refuse_foreign_name(path)
         format = _FORMATS_BY_SUFFIX.get(suffix, "tally")
         if compact and format == "kenlm":  # of KenLM's two kinds, only the trie can be quantised
             return "kenlm-trie"
@@ -173,6 +222,7 @@ def write_kenlm(model: Layout, path: PathName, options: KenlmOptions, store: Sto
     from tallygram.formats.kenlm.trie_write import write_trie
 
     warn_if_order_is_high(len(options.header(model.sizes).sizes))
+    options = replace(options, needs_settings=needs_settings(model.settings))
     write_with_settings(
         path, model.settings, partial(write_trie if options.is_trie else write_probing, model, options, store)
     )

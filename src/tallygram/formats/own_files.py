@@ -14,6 +14,7 @@ from tallygram.io.joint_file import JointFileOwner
 from tallygram.io.kinds import COUNTS_MAGIC, MODEL_MAGIC
 from tallygram.io.mapping import MappedFile
 from tallygram.io.output import Writer, resources_for
+from tallygram.io.zeroed import may_be_zeroed
 from tallygram.ngrams.columns import by_block
 from tallygram.ngrams.compact import CompactLayout
 from tallygram.ngrams.counts import CountTrie, narrowest
@@ -55,6 +56,7 @@ class FileStart:
             return cls(COUNTS_MAGIC, header, words)
         header |= {"method": settings.method, "unseen": asdict(settings.unseen)}
         header |= {"quantized": settings.quantized, "unknown_words": settings.unknown_words}
+        header |= {"expected_unknown_rate": settings.expected_unknown_rate}
         return cls(MODEL_MAGIC, header, words)
 
     def joint_file(self, path: str, shapes: dict[str, Shape], tasks_sync: bool = False) -> JointFileOwner:
@@ -80,6 +82,9 @@ def write_model_file(model: Layout, out: Writer) -> None:
 def read_model_file(content: bytes | MappedFile, name: str, resources: Resources | None = None) -> Layout:
     """Checks only what is cheap to check: enough that scoring stays inside the file, whatever the rest holds."""
     file = ArrayFile.parse(content, name, RECORD_TYPES)
+    if may_be_zeroed(content):
+        with transient(file.arrays.values()):
+            file.verify()
     with _reading(file) as (vocabulary, top, text_settings):
         header = file.header
         if header["method"] is not None and not isinstance(header["method"]["name"], str):
@@ -90,6 +95,7 @@ def read_model_file(content: bytes | MappedFile, name: str, resources: Resources
             unseen=UnseenRule(**header["unseen"]),
             quantized=bool(header["quantized"]),
             unknown_words=header["unknown_words"] if file.version > 1 else 1,
+            expected_unknown_rate=header.get("expected_unknown_rate"),
         )
         if "compact" in header and file.version == 1:
             from tallygram.formats.first_compact_file import migrate

@@ -53,7 +53,7 @@ _ANY_SIGNATURE = re.compile(b"|".join(_SIGNATURES.values()), re.DOTALL)
 _ARPA_HEADER = re.compile(rb"\\data\\\s+(ngram\s+\d+\s*=\s*\d+\s+)+\\1-grams:")
 # An n-gram, and then a year, its count and that of volumes (2012), with pages too (2009), or many such triples (2020).
 BOOKS_ROW = re.compile(rb"([^\t]+)(?:\t[12]\d{3}\t(\d+)(?:\t\d+){1,2}|((?:\t[12]\d{3},\d+,\d+)+))\s*")
-_COUNT_ROW = re.compile(rb"([^\t]+)\t\d+\r?")
+_COUNT_ROW = re.compile(rb"([^\t]+)\t\+?\d+\r?")
 
 
 def recognise(head: bytes) -> Kind | None:

@@ -4,6 +4,7 @@ import errno
 import glob
 import mmap
 import os
+import sys
 import weakref
 from collections.abc import Iterator
 from contextlib import suppress
@@ -35,6 +36,12 @@ class MappedFile:
         self.memory = map_file(file)
         with suppress(AttributeError, OSError):  # huge pages quicken a search, but only some systems take the hint
             self.memory.madvise(mmap.MADV_HUGEPAGE)
+
+    def read(self, offset: int, size: int) -> bytes:
+        """A few bytes. Reading them through the mapping could load a whole huge page, and count it as our memory."""
+        if sys.platform == "win32":
+            return self.memory[offset : offset + size]
+        return os.pread(self._descriptor, size, offset)
 
     def is_in_place(self) -> bool:
         status = files.file_status(self.path)

@@ -127,6 +127,17 @@ def open_output(path: PathName) -> Iterator[Writer]:
         yield Writer(stream, _COMPRESSED_CHUNK if compression else _PLAIN_CHUNK, sync)
 
 
+def remove_output(name: str) -> None:
+    """Delete an earlier output, if there is one."""
+    if url := remote.url_of(name):
+        remote.remove(url)
+    elif os.path.lexists(name):
+        try:
+            os.unlink(name)
+        except OSError as error:
+            raise OutputError(f"cannot delete {name}, which is out of date: {error.strerror}") from error
+
+
 def is_plain_file(path: PathName) -> bool:
     """Whether an output is local and not compressed, and so can be written in any order."""
     return not (remote.url_of(path) or is_stream(path) or split_compression(path)[1])

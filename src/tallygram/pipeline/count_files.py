@@ -92,7 +92,7 @@ def _parse(reading: CountReading, scratch: Scratch, budget: Budget, path: str | 
     with open_input(path) as opened:
         if opened.kind:
             return None
-        beside = SettingsFile.beside(path)
+        beside = SettingsFile.beside(path, opened.head, is_optional=reading.given.tokenizer is not None)
         for batch in _batches(reading.parse(opened, beside, parser, budget)):
             scratch.write(batch, name, batches)
             batches += 1

@@ -18,6 +18,10 @@ from tallygram.text.word_table import WordTable
 START, END, UNKNOWN = "<s>", "</s>", "<unk>"
 SPECIAL_WORDS = (START, END, UNKNOWN)
 
+_PIECE_MARKS = ("▁", "Ġ")  # how SentencePiece and byte-level BPE spell the space before a word
+_LEAST_MARKED_FRACTION = 0.05  # of a vocabulary of pieces; in Maltese, which has the letter Ġ, far fewer words start so
+_SAMPLED_WORDS = 256
+
 
 def pack(words: Sequence[bytes]) -> tuple[Bytes, NDArray[np.int64]]:
     """The words end to end, and the offsets between them."""
@@ -119,6 +123,19 @@ class Vocabulary(Sequence[str]):
         """Whether most of its words are numbers, as in a model that was trained on token ids."""
         numbers = bisect_left(self, ":") - bisect_left(self, "0")  # ":" is the character after "9"
         return 2 * numbers > len(self) - len(SPECIAL_WORDS)
+
+    @cached_property
+    def piece_mark(self) -> str:
+        """If its words are subword pieces, the character that marks the first piece of a word. Otherwise empty."""
+        sample = self._sample_of_words()
+        for mark in _PIECE_MARKS:
+            marked = sum(word.startswith(mark) and word != mark for word in sample)
+            if marked > max(1, _LEAST_MARKED_FRACTION * len(sample)):
+                return mark
+        return ""
+
+    def _sample_of_words(self) -> list[str]:
+        return [self[word] for word in range(0, len(self), len(self) // _SAMPLED_WORDS + 1)]
 
     @property
     def cost(self) -> int:

@@ -18,11 +18,17 @@ _MAGIC = b"mmap lm http://kheafield.com/code format version 5\n"
 _PROOFS = (0, 1, -0.5, 1, 2**32 - 1, 1)  # numbers that show the writer's byte order and sizes of types
 # The magic and the proofs; the order, the multiplier, the type, whether there are spellings, and the search's version.
 _FIXED = struct.Struct("<56sfffIIxxxxQBxxxfI?xxxI")
+# These bytes, by their offsets, mark a file that needs its settings file. They lie in padding that KenLM ignores.
+_SETTINGS_MARK = {89: b"tal", 101: b"ly!"}
 _PROBING, _WITH_REST_COSTS, _TRIE, _MOST_TYPE = 0, 1, 2, 5  # a trie adds 1 if quantised, and 2 for pointer tables
 
 DEFAULT_MULTIPLIER = 1.5
 WORD_SLOT = np.dtype([("key", "<u8"), ("id", "<u4")])
 TRIE_UNIGRAM = np.dtype([("log_prob", "<f4"), ("log_backoff", "<f4"), ("children", "<i8")])
+
+
+def has_settings_mark(head: bytes) -> bool:
+    return head.startswith(_MAGIC) and all(head.startswith(part, offset) for offset, part in _SETTINGS_MARK.items())
 
 
 class Sections:
@@ -52,6 +58,7 @@ class Header:
     has_rest_costs: bool = False  # a further value in each slot, which only machine translation uses
     is_quantized: bool = False
     has_pointer_tables: bool = False
+    needs_settings: bool = False  # whether to write the mark; `has_settings_mark` reads it
 
     @property
     def most_tried(self) -> int:
@@ -75,6 +82,9 @@ class Header:
     def packed(self) -> bytes:
         kind = _TRIE + self.is_quantized + 2 * self.has_pointer_tables if self.is_trie else _PROBING
         fixed = _FIXED.pack(_MAGIC, *_PROOFS, len(self.sizes), self.multiplier, kind, self.has_words, self.is_trie)
+        if self.needs_settings:
+            for offset, part in _SETTINGS_MARK.items():
+                fixed = fixed[:offset] + part + fixed[offset + len(part) :]
         return fixed + np.array(self.sizes, "<u8").tobytes() + bytes(-len(fixed) % 8)
 
     def slots(self, order: int) -> int:

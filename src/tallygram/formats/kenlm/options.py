@@ -18,6 +18,7 @@ class KenlmOptions:
     multiplier: float = DEFAULT_MULTIPLIER
     codes: tuple[int, int] | None = None  # the bits of a trie's quantised probabilities and back-off weights
     table_bits: int | None = None  # the most bits of a trie's pointers that a table may hold
+    needs_settings: bool = False  # whether the header says that the file needs its settings file
 
     def __post_init__(self) -> None:
         if not 1 < np.float32(self.multiplier) < 1000:
@@ -31,6 +32,7 @@ class KenlmOptions:
         """KenLM refuses order 1, but takes a second order with no rows."""
         filled = [size for size in sizes if size]
         flags = {"is_quantized": bool(self.codes), "has_pointer_tables": self.table_bits is not None}
+        flags["needs_settings"] = self.needs_settings
         return Header((*filled, 0)[: max(2, len(filled))], self.is_trie, self.has_words, self.multiplier, **flags)
 
     def model_bytes(self, sizes: Sequence[int], with_rest_costs: bool = False) -> int:

@@ -11,13 +11,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.formats.kenlm.header import WORD_SLOT, Header, Sections
-from tallygram.formats.kenlm.words import HashedVocabulary, ProbingVocabulary, hashes_as_words, with_words
+from tallygram.formats.kenlm.words import (
+    FileVocabulary,
+    HashedVocabulary,
+    ProbingVocabulary,
+    decoded,
+    hashes_as_words,
+    needs_decoding,
+    read_spellings,
+    with_words,
+)
 from tallygram.io.array_file import crc32, damaged
+from tallygram.io.decoding import Decoding
 from tallygram.io.mapping import MappedFile
+from tallygram.io.zeroed import ZEROED, may_be_zeroed
 from tallygram.ngrams.settings import ModelSettings
 from tallygram.runtime.lazy import cached_property
-from tallygram.text.vocabulary import END, START, Vocabulary, pack
+from tallygram.runtime.parallel import blocks
+from tallygram.text.vocabulary import END, SPECIAL_WORDS, START, Vocabulary, pack
 from tallygram.text.word_table import word_hashes
+
+_SUSPECT_RUN = 16  # of unigrams in a row whose bytes are all zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +43,11 @@ class ProbingFile:
     word_count: int
     tables: list[NDArray[np.void]]  # for each order, of the header's `slot_type`
     settings: ModelSettings = field(default_factory=ModelSettings)
+    decoding: Decoding | None = None  # how the vocabulary was decoded, if it is not the file's own bytes
 
     @classmethod
-    def read(cls, content: bytes | MappedFile, name: str) -> "ProbingFile":
-        """Reads only the header, unless the file has no spellings."""
+    def read(cls, content: bytes | MappedFile, name: str, decoding: Decoding | None = None) -> "ProbingFile":
+        """Reads only the header and a sample, unless the file has no spellings or they are to be decoded."""
         file = Sections(content, name)
         header = Header.read(file)
         version, word_count = file.take(2, "<u4").tolist()
@@ -40,10 +55,15 @@ class ProbingFile:
         word_slots = file.take(header.slots(1), WORD_SLOT)
         tables = [file.take(header.sizes[0] + 1, header.slot_type(1))[:word_count]]
         tables += [file.take(header.slots(k), header.slot_type(k)) for k in range(2, len(header.sizes) + 1)]
+        if may_be_zeroed(content):
+            _require_all_entries(file, header, word_slots, tables)
         if header.has_words:
             vocabulary: Vocabulary = ProbingVocabulary(file, word_slots, header.most_tried, word_count)
         else:
             vocabulary = _hashed_vocabulary(file, word_slots, word_count)
+        if decoding and needs_decoding(decoding, header.has_words, name):
+            vocabulary = FileVocabulary(*decoded((vocabulary.text, vocabulary.offsets), decoding, name))
+            return cls(content, name, header, vocabulary, word_count, tables, decoding=decoding)
         return cls(content, name, header, vocabulary, word_count, tables)
 
     @property
@@ -52,7 +72,8 @@ class ProbingFile:
 
     @property
     def mapped(self) -> MappedFile | None:
-        return self.content if isinstance(self.content, MappedFile) else None
+        """The file from which another process can open the same model, which it cannot if the words were decoded."""
+        return self.content if isinstance(self.content, MappedFile) and not self.decoding else None
 
     @cached_property
     def fingerprint(self) -> int:
@@ -63,7 +84,22 @@ class ProbingFile:
         return replace(self, settings=replace(self.settings, **changes))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _read_again, (bytes(Sections(self.content, self.name).data), self.name, self.settings)
+        return _read_again, (bytes(Sections(self.content, self.name).data), self.name, self.settings, self.decoding)
+
+
+def _require_all_entries(
+    file: Sections, header: Header, word_slots: NDArray[np.void], tables: list[NDArray[np.void]]
+) -> None:
+    """Refuse a file that has lost entries to zeros. It has no checksum, but its header says how many there are."""
+    word_count = len(tables[0])
+    for slots, entries in zip([word_slots, *tables[1:]], [word_count - 1, *header.sizes[1:]], strict=True):
+        file.require(sum(np.count_nonzero(slots["key"][block]) for block in blocks(len(slots))) >= entries, ZEROED)
+    if header.has_words:
+        read_spellings(file, word_count)
+    # A unigram of zero bytes has the probability 1. A grammar may give that to every word, but not to just one run.
+    is_blank = ~tables[0].view(np.uint32).reshape(word_count, -1).any(axis=1)
+    if np.count_nonzero(~is_blank) > len(SPECIAL_WORDS):
+        file.require(b"\1" * _SUSPECT_RUN not in is_blank.tobytes(), ZEROED)
 
 
 def _hashed_vocabulary(file: Sections, word_slots: NDArray[np.void], word_count: int) -> HashedVocabulary:
@@ -76,5 +112,5 @@ def _hashed_vocabulary(file: Sections, word_slots: NDArray[np.void], word_count:
         raise damaged(file.name, str(error)) from None
 
 
-def _read_again(content: bytes, name: str, settings: ModelSettings) -> ProbingFile:
-    return replace(ProbingFile.read(content, name), settings=settings)
+def _read_again(content: bytes, name: str, settings: ModelSettings, decoding: Decoding | None = None) -> ProbingFile:
+    return replace(ProbingFile.read(content, name, decoding), settings=settings)

@@ -12,8 +12,10 @@ import numpy as np
 
 from tallygram.formats.kenlm.header import TRIE_UNIGRAM, Header, RowShape, Sections
 from tallygram.formats.kenlm.values import stored_pairs
-from tallygram.formats.kenlm.words import hashes_as_words, read_spellings
+from tallygram.formats.kenlm.words import decoded, hashes_as_words, needs_decoding, read_spellings
+from tallygram.io.decoding import Decoding
 from tallygram.io.mapping import MappedFile
+from tallygram.io.zeroed import ZEROED, may_be_zeroed
 from tallygram.ngrams.packed import packed_column
 from tallygram.ngrams.rows import Rows, TrieRows
 from tallygram.ngrams.trie import Trie
@@ -36,7 +38,7 @@ class _StoredOrder:
 class TrieFileRows:
     """A `RowSource`."""
 
-    def __init__(self, content: bytes | MappedFile, name: str) -> None:
+    def __init__(self, content: bytes | MappedFile, name: str, decoding: Decoding | None = None) -> None:
         self._file = file = Sections(content, name)
         self.name, self.header = name, Header.read(file)
         self.sizes = list(self.header.sizes)
@@ -54,10 +56,14 @@ class TrieFileRows:
         for starts, size in zip(self._trie.children, self.sizes[1:], strict=True):
             is_sound = starts[0] == 0 and starts[-1] == size and (starts[1:] >= starts[:-1]).all()
             file.require(is_sound, "its pointers are wrong")
+        if may_be_zeroed(content):
+            file.require(hashes[1:word_count].all() and not self._trie.flaw(), ZEROED)
         self.sizes[0] = word_count
         self._words = (
             read_spellings(file, word_count) if self.header.has_words else hashes_as_words(hashes[1:word_count])
         )
+        if decoding and needs_decoding(decoding, self.header.has_words, name):
+            self._words = decoded(self._words, decoding, name)
 
     def read_section(self, order: int, table: WordTable, convert: Callable[[Rows], Rows]) -> Iterator[Rows]:
         this, ids = self._orders[order - 1], table.add_all(*self._words)

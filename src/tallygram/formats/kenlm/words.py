@@ -8,16 +8,20 @@ from numpy.typing import NDArray
 
 from tallygram.formats.kenlm.header import Sections
 from tallygram.formats.printing import print_columns
+from tallygram.io.decoding import Decoding
+from tallygram.io.zeroed import sampled_windows
 from tallygram.ngrams.segments import segment_of
 from tallygram.runtime.arrays import Bytes, WordIds
-from tallygram.runtime.errors import OutputError, quoted
+from tallygram.runtime.errors import DecodingError, OutputError, UsageError, option, quoted
 from tallygram.runtime.lazy import cached_property
 from tallygram.runtime.parallel import blocks
 from tallygram.text._packed import split_at_zeros
-from tallygram.text.vocabulary import END, SPECIAL_WORDS, START, UNKNOWN, Vocabulary, pack
+from tallygram.text.vocabulary import END, SPECIAL_WORDS, START, UNKNOWN, Vocabulary, pack, unpack
 from tallygram.text.word_table import WordTable, word_hashes
 
 Packed: TypeAlias = tuple[Bytes, NDArray[np.int64]]
+
+_BYTES_OF_A_FEW_WORDS = 128
 
 
 class FileVocabulary(Vocabulary):
@@ -46,6 +50,12 @@ class ProbingVocabulary(FileVocabulary):
 
         _require_spellings(file, count)
         self._use_table(WordTable.in_file(slots, most_tried, count, spellings))
+        self._stored_spellings = file.data[file.at :]
+
+    def _sample_of_words(self) -> list[str]:
+        """Taken from the file's bytes, since finding a word by its id would read all the spellings."""
+        sample = b"".join(sampled_windows(self._stored_spellings, _BYTES_OF_A_FEW_WORDS))
+        return sample.decode(errors="replace").split("\0")
 
     def __reduce__(self) -> tuple[type[Vocabulary], Packed]:
         return FileVocabulary, (self.text, self.offsets)
@@ -75,6 +85,34 @@ def read_spellings(file: Sections, count: int) -> Packed:
     split_at_zeros(file.data[file.at :], text, offsets)
     file.require(np.diff(offsets).all() and text[: offsets[1]].tobytes() == UNKNOWN.encode(), "its words make no sense")
     return text[: offsets[-1]], offsets
+
+
+def needs_decoding(decoding: Decoding | None, has_words: bool, name: str) -> bool:
+    """Whether the user has asked for a file's words to be decoded. By default they are bytes, as they are to KenLM."""
+    if decoding is None or (decoding.codec == Decoding().codec and decoding.errors == "strict"):
+        return False
+    if not has_words:
+        raise UsageError(
+            f"{name} was built without its words (-v), so {option('encoding')} and {option('encoding_errors')} "
+            "cannot apply to it"
+        )
+    return True
+
+
+def decoded(words: Packed, decoding: Decoding, name: str) -> Packed:
+    """The same words in UTF-8, with the same ids."""
+    try:
+        spellings = [word.decode(decoding.encoding, decoding.errors).encode() for word in unpack(*words)]
+    except UnicodeError:
+        spellings = []
+    if spellings[:1] != [UNKNOWN.encode()]:
+        raise DecodingError(f"the words of {name} are not valid {decoding.encoding}; give another {option('encoding')}")
+    if len(set(spellings)) < len(spellings):
+        raise DecodingError(
+            f"some words of {name} become the same when they are read as {decoding.encoding}; "
+            f"give their real encoding with {option('encoding')}"
+        )
+    return pack(spellings)
 
 
 def with_words(packed: Packed, more: list[bytes]) -> Packed:
