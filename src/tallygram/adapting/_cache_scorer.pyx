@@ -16,7 +16,7 @@ from libc.string cimport memmove, memset
 
 from tallygram.runtime.native cimport check_index
 from tallygram.scoring.scorer cimport Scorer, State, Step
-from tallygram.text.word_table cimport NO_WORD, UNLISTED
+from tallygram.text.word_table cimport NO_WORD, UNLISTED, murmur_hash
 
 import numpy as np
 
@@ -24,6 +24,7 @@ cdef enum:
     LEVELS = 3
     ROOT = 0  # the node of the empty history
     NO_NODE = -1
+    HISTORY_CELLS = LEVELS - 1  # the cells that a state has after the model's
     SPANS_KEPT = 20  # an occurrence older than so many spans weighs under 3e-9, and may be forgotten
 
 cdef double NEGLIGIBLE_SHARE = 0.4  # of the score to beat; it sets only how the work of ranking is split
@@ -56,12 +57,19 @@ cdef inline void count_once_more(Decaying* count, double value, int64_t now) noe
     count.value, count.at = value + 1, now
 
 
+cdef uint32_t slots_for(keys):
+    """The size of a hash table that stays under half full. It is a power of two."""
+    return 2 << keys.bit_length()
+
+
 @cython.final
 @cython.auto_pickle(False)
 cdef class CacheScorer(Scorer):
     """Its arrays never move, so a query during `read` may be wrong, but cannot reach outside them.
 
-    A state is the model's, and then one cell for the last two words, each as its id plus one.
+    A state is the model's, followed by a key for each of the last two words. The key of a word of the model is its id
+    plus one, and 0 stands for no word or an unknown one. Learnt words get new ids whenever some are forgotten, so the
+    key of a learnt word is a negative hash of its spelling. A state therefore always means the same words.
     """
 
     cdef Scorer model
@@ -81,25 +89,50 @@ cdef class CacheScorer(Scorer):
     cdef double highest_counts[LEVELS]  # that any n-gram of each length has had
     cdef int32_t latest[LEVELS]  # the histories of the next word to be read
     cdef readonly int32_t learnt_words
+    cdef int64_t* learnt_keys  # the key of each learnt word, in the order of their ids
+    cdef int32_t* ids_by_key  # open addressing; a slot holds the id of a learnt word, or 0
+    cdef int32_t key_count
+    cdef uint32_t key_mask
 
     def __init__(self, Scorer model not None, settings, spans, weights, priors):
-        super().__init__(model.vocabulary, settings, max(model.order, LEVELS), model.state_size + 1)
+        super().__init__(model.vocabulary, settings, max(model.order, LEVELS), model.state_size + HISTORY_CELLS)
         self.model, self.model_words, self.weights, self.priors = model, len(model.vocabulary), weights, priors
         self.unknown_words, self.end_id = settings.unknown_words, model.vocabulary.end_id
         self.rates, self.most_text = [1 / span for span in spans], 3 * SPANS_KEPT * (int(max(spans)) + 1)
         self.index_mask = (1 << (5 * LEVELS * self.most_text // 4).bit_length()) - 1
         sizes = (LEVELS * self.most_text + 1) * sizeof(Node), 4 * (self.index_mask + 1), 4 * self.most_text
+        sizes += 8 * self.most_text, 4 * slots_for(self.most_text)
         self.arrays = [np.zeros(size, np.uint8) for size in sizes]
         self.nodes = <Node*><size_t>self.arrays[0].ctypes.data
         self.index = <int32_t*><size_t>self.arrays[1].ctypes.data
         self.text = <int32_t*><size_t>self.arrays[2].ctypes.data
+        self.learnt_keys = <int64_t*><size_t>self.arrays[3].ctypes.data
+        self.ids_by_key = <int32_t*><size_t>self.arrays[4].ctypes.data
         self.clear()
 
     def content_hash(self):
         return hash((self.model.state_tag(), LEVELS))
 
     def use_vocabulary(self, vocabulary):
-        self.vocabulary = vocabulary
+        """Take the model's vocabulary with the learnt words added, and work out the keys of those words.
+
+        The memory holds no more than `most_text` words, and its owner drops any others before the next query.
+        """
+        text, offset_array = vocabulary.table.columns()
+        cdef const uint8_t* letters = <const uint8_t*><size_t>text.ctypes.data
+        cdef const int64_t[::1] offsets = offset_array
+        cdef int32_t i
+        cdef uint32_t slot
+        cdef uint64_t hash
+        self.vocabulary, self.key_count = vocabulary, min(offsets.shape[0] - 1, self.most_text)
+        self.key_mask = slots_for(self.key_count) - 1
+        memset(self.ids_by_key, 0, (self.key_mask + 1) * sizeof(int32_t))
+        for i in range(self.key_count):
+            hash = murmur_hash(letters + offsets[i], offsets[i + 1] - offsets[i], letters + offsets[self.key_count])
+            self.learnt_keys[i], slot = <int64_t>(hash | 1ULL << 63), hash & self.key_mask
+            while self.ids_by_key[slot]:
+                slot = (slot + 1) & self.key_mask
+            self.ids_by_key[slot] = self.model_words + i
 
     def model_state(self, State state not None):
         self.check_state(state)
@@ -238,9 +271,30 @@ cdef class CacheScorer(Scorer):
             step.log_prob = log(prob) / M_LN10
         return known
 
-    cdef inline Context context(self, int64_t cell) noexcept nogil:
+    cdef inline int64_t key_of(self, int32_t word) noexcept nogil:
+        if word < self.model_words:
+            return max(0, word + 1)
+        return self.learnt_keys[word - self.model_words] if word - self.model_words < self.key_count else 0
+
+    cdef inline int32_t word_with_key(self, int64_t key) noexcept nogil:
+        """The id that the word has now, or NO_WORD if it has been forgotten."""
+        if key >= 0:
+            return <int32_t>key - 1
+        cdef uint32_t slot = key & self.key_mask
+        cdef int32_t word = self.ids_by_key[slot]
+        while word:
+            if self.learnt_keys[word - self.model_words] == key:
+                return word
+            slot = (slot + 1) & self.key_mask
+            word = self.ids_by_key[slot]
+        return NO_WORD
+
+    cdef inline Context context_of_state(self, const int64_t* state) noexcept nogil:
+        cdef const int64_t* keys = state + self.model.state_size
+        return self.context(self.word_with_key(keys[0]), self.word_with_key(keys[1]))
+
+    cdef inline Context context(self, int32_t earlier, int32_t last) noexcept nogil:
         cdef Context context
-        cdef int32_t last = <int32_t>cell - 1, earlier = <int32_t>(cell >> 32) - 1
         cdef double history
         cdef int k
         context.histories[0], context.histories[1] = ROOT, self.child(ROOT, last, False)
@@ -268,26 +322,28 @@ cdef class CacheScorer(Scorer):
     cdef inline int32_t model_id(self, int32_t word) noexcept nogil:
         return self.unknown_id if word == UNLISTED or word >= self.model_words else word
 
-    cdef inline Step over_model(self, int64_t cell, int32_t word, Step step) noexcept nogil:
-        cdef Context context = self.context(cell)
+    cdef inline Step over_model(self, Context context, int32_t word, Step step) noexcept nogil:
         cdef double prob = context.kept * self.share_of_model(word) * exp(step.log_prob * M_LN10)
         step.log_prob = log(prob + self.own_prob(&context, word, &step.order)) / M_LN10
         return step
 
-    cdef inline int64_t next_cell(self, int64_t cell, int32_t word) noexcept nogil:
-        return word + 1 if word == self.start_id else <int64_t>(<uint64_t>cell << 32) | max(0, word + 1)
-
     cdef void start(self, bint bos, int64_t* state) noexcept nogil:
         self.model.start(bos, state)
-        state[self.state_size - 1] = self.start_id + 1 if bos else 0
+        cdef int64_t* keys = state + self.model.state_size
+        keys[0], keys[1] = 0, self.key_of(self.start_id) if bos else 0
 
     cdef bint accepts(self, const int64_t* state) noexcept nogil:
         return self.model.accepts(state)
 
     cdef Step step(self, const int64_t* state, int32_t word, int64_t* next_state) noexcept nogil:
         cdef Step step = self.model.step(state, self.model_id(word), next_state)
-        next_state[self.state_size - 1] = self.next_cell(state[self.state_size - 1], word)
-        return Step(-INFINITY, 1) if word == self.start_id else self.over_model(state[self.state_size - 1], word, step)
+        cdef int64_t* next_keys = next_state + self.model.state_size
+        next_keys[1] = self.key_of(word)
+        if word == self.start_id:
+            next_keys[0] = 0
+            return Step(-INFINITY, 1)
+        next_keys[0] = state[self.state_size - 1]
+        return self.over_model(self.context_of_state(state), word, step)
 
     cdef double score_run(
         self, const int32_t* ids, Py_ssize_t size, double* log_probs, uint8_t* orders
@@ -296,7 +352,7 @@ cdef class CacheScorer(Scorer):
         cdef int32_t* model_ids = <int32_t*>(scores + size)
         cdef uint8_t* model_orders = <uint8_t*>(model_ids + size)
         cdef Py_ssize_t i
-        cdef int64_t cell = 0
+        cdef int32_t earlier = NO_WORD, last = NO_WORD
         cdef Step step
         cdef double total = 0
         if scores == NULL:
@@ -306,9 +362,11 @@ cdef class CacheScorer(Scorer):
         self.model.score_run(model_ids, size, scores, model_orders)
         for i in range(size):
             step = Step(scores[i], model_orders[i])
-            if ids[i] != self.start_id and ids[i] != NO_WORD:
-                step = self.over_model(cell, ids[i], step)
-            cell, total = 0 if ids[i] == NO_WORD else self.next_cell(cell, ids[i]), total + step.log_prob
+            if ids[i] == self.start_id or ids[i] == NO_WORD:
+                last = NO_WORD
+            else:
+                step = self.over_model(self.context(earlier, last), ids[i], step)
+            earlier, last, total = last, ids[i], total + step.log_prob
             if log_probs:
                 log_probs[i], orders[i] = step.log_prob, step.order
         free(scores)
@@ -326,7 +384,7 @@ cdef class CacheScorer(Scorer):
     def all_terms(self, State state not None):
         """The weight of the model, and as two arrays each word that the cache holds and its term."""
         self.check_state(state)
-        cdef Context context = self.context(state.cells[self.state_size - 1])
+        cdef Context context = self.context_of_state(state.cells)
         word_array, term_array = np.empty(self.node_count, np.int32), np.empty(self.node_count)
         cdef int32_t[::1] words = word_array
         cdef double[::1] terms = term_array
@@ -345,7 +403,7 @@ cdef class CacheScorer(Scorer):
         Only ids count that lie in the ranges between `edges`, which ascend and come in pairs.
         """
         self.check_state(state)
-        cdef Context context = self.context(state.cells[self.state_size - 1])
+        cdef Context context = self.context_of_state(state.cells)
         wanted = min(wanted, self.node_count)
         cdef double[::1] best = np.zeros(wanted + 1)
         cdef int32_t[::1] words = np.zeros(wanted + 1, np.int32)

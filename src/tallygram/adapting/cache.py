@@ -145,7 +145,7 @@ class Cache(Model):
         cache._restore(unpack(*table.columns()), ids[saved.tokens])
         return cache
 
-    def scored_blocks(
+    def _score_blocks(
         self, text: Corpus, bos: bool = True, eos: bool = True, keep_blank: bool = True, line_by_line: bool = False
     ) -> Iterator[ScoredBlock]:
         """A copy learns as it reads, and goes back to what this cache has observed at each file or record."""
@@ -154,6 +154,8 @@ class Cache(Model):
             reader.restore(*self._memory.contents())
             for block in document.blocks(self.query_tokenizer, line_by_line):
                 yield reader.read(block, Framing(bos, eos, keep_blank), afresh=self._memory)
+
+    scored_blocks = _score_blocks
 
     @property
     def _tokenizer_name(self) -> str:
