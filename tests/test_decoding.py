@@ -306,7 +306,6 @@ def with_value(value, columns):
         ("emissions.npy", "must be an array"),
         (with_value(np.nan, 5), "frame 3 .* NaN"),
         (with_value(np.inf, 5), "frame 3 .* infinity"),
-        (with_value(-np.inf, slice(None)), "frame 3 .* only minus infinity"),
     ],
 )
 def test_bad_emissions(decoder, emissions, message):
@@ -435,6 +434,12 @@ def test_the_command_prints_transcripts(decode):
     assert record["words"][1] == {"text": "dog", "first_frame": 4, "last_frame": 8}
 
 
+def test_labels_that_are_not_json(decode, cli):
+    result = cli("decode", "model.tally", "e.npz", "--labels", "corpus.txt")
+    assert (result.status, result.out) == (1, "")
+    assert "corpus.txt is not JSON" in result.err
+
+
 def test_the_command_measures_and_tunes(decode):
     arguments = ["e.npz", "--references", "said.txt", "--lm-weight", 0]
     assert "20.00%" in decode(*arguments).out
@@ -450,7 +455,6 @@ def test_the_command_measures_and_tunes(decode):
         (["e.npz", "--nbest", 0], 2, "--nbest must be"),
         (["e.npz", "--phrase-weight", 0.2], 2, "needs --phrases"),
         (["e.npz", "--references", "corpus.txt"], 2, "5 references for 2 utterances"),
-        (["e.npz", "--labels", "corpus.txt"], 1, "corpus.txt is not JSON"),
         (["corpus.txt"], 1, "is not a .npy or .npz file"),
         (["cut.npz"], 1, "cannot read cut.npz"),
         (["objects.npy"], 1, "cannot read objects.npy"),

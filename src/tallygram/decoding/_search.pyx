@@ -6,13 +6,16 @@ advance with the best unigram score that it can still reach, and that is refunde
 
 The words of a path are a chain of links, from its last word back to link 0. For an n-best list a hypothesis holds the
 chains of its n best paths with different words, so the list costs no room in the beam.
+
+A byte label only adds to the hypothesis's unfinished UTF-8 character. The last byte spells that character, as if it
+were a label. Bytes that form no character spell nothing.
 """
 
 cimport cython
 from libc.math cimport INFINITY, expf, log
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free, realloc
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 
 from tallygram.decoding._spelling_trie cimport NOWHERE, ROOT, SYMBOLS, SpellingTrie, child
 from tallygram.runtime.native cimport check_index, prefetch
@@ -38,6 +41,13 @@ ctypedef struct Label:  # a row of `Alphabet.table`
     int32_t stop
     int32_t starts_word
     int32_t continues_word  # a label that does neither is a blank
+    int32_t column  # in a frame. A character that is spelt by bytes has the column of its last byte
+    int32_t byte  # the value of a byte label, or NONE
+
+ctypedef struct PartialCharacter:  # the first bytes of a UTF-8 character; all zeros between characters
+    uint16_t bits  # the leading bits of its code point
+    uint8_t length  # in bytes, of the whole character
+    uint8_t missing  # how many of those bytes are still to come
 
 ctypedef struct Choice:
     float log_prob  # in this frame, less that of the frame's best label
@@ -58,6 +68,7 @@ ctypedef struct Hypothesis:
     int32_t links  # the last links of its paths lie side by side from here, best first
     int32_t path_count
     int32_t next  # the next candidate in the same slot of the hash table
+    PartialCharacter partial
 
 ctypedef struct Link:
     int32_t previous
@@ -120,6 +131,34 @@ cdef inline void sort_choices(Choice* choices, int count) noexcept nogil:
         gap //= 3
 
 
+cdef inline bint is_padding(const float* frame, Py_ssize_t columns) noexcept nogil:
+    """Whether all the columns are equal, as in the frames that fill a batch up to one length."""
+    cdef Py_ssize_t column
+    for column in range(1, columns):
+        if frame[column] != frame[0]:
+            return False
+    return True
+
+
+cdef inline int32_t add_byte(PartialCharacter* partial, int32_t byte) noexcept nogil:
+    """Decode one more byte of UTF-8. Returns the code point that it completes, or NONE."""
+    cdef PartialCharacter before = partial[0]
+    cdef int32_t length, bits
+    partial[0] = PartialCharacter(0, 0, 0)
+    if byte < 0x80:
+        return byte
+    if 0xC2 <= byte <= 0xF4:
+        length = 2 + (byte >= 0xE0) + (byte >= 0xF0)
+        partial[0] = PartialCharacter(byte & 0x7F >> length, length, length - 1)
+    elif byte < 0xC0 and before.missing:
+        bits = before.bits << 6 | byte & 0x3F
+        if before.missing > 1:
+            partial[0] = PartialCharacter(bits, before.length, before.missing - 1)
+        elif before.length == 2 + (bits >= 0x800) + (bits >= 0x10000):  # only the shortest form is valid
+            return bits
+    return NONE
+
+
 cdef inline Link with_own_frames(Link link, const Hypothesis* holder) noexcept nogil:
     """Brings the frames of a path's unfinished word up to date."""
     if holder.first_frame > link.merge_frame:
@@ -138,7 +177,9 @@ cdef class Search:
     cdef SpellingTrie trie, phrase_trie
     cdef const int32_t[:, ::1] label_table
     cdef const uint8_t[::1] symbols
+    cdef const int32_t[::1] character_rows
     cdef const Label* labels
+    cdef int32_t column_count
     cdef int32_t end_id, phrase_root
     cdef Py_ssize_t beam, most_paths
     cdef double lm_weight, word_bonus, symbol_cost, unknown_log_prob
@@ -154,7 +195,8 @@ cdef class Search:
 
     cdef Choice* starters  # the labels worth trying in this frame, most probable first
     cdef Choice* continuers
-    cdef int starter_count, continuer_count
+    cdef Choice* byte_choices
+    cdef int starter_count, continuer_count, byte_count
     cdef double best_score  # of the candidates so far
     cdef double margin  # how far below that a candidate may be; infinite until the beam first overflows
     cdef double cutoff  # best_score - margin
@@ -169,17 +211,21 @@ cdef class Search:
         self.scorer, self.trie, self.phrase_trie = scorer, trie, phrase_trie or trie
         self.end_id, self.phrase_root = scorer.vocabulary.end_id, NOWHERE if phrase_trie is None else ROOT
         self.label_table, self.symbols = alphabet.table, alphabet.symbols
+        self.character_rows, self.column_count = alphabet.character_rows, alphabet.column_count
         self.labels = <const Label*>&self.label_table[0, 0]
         self.beam, self.lm_weight, self.word_bonus = settings.beam, settings.lm_weight, settings.word_bonus
         self.most_paths, self.symbol_cost = most_paths, settings.letter_cost / alphabet.symbols_per_letter
-        self.starters = <Choice*>reserve(&self.choice_buffer, 2 * self.label_table.shape[0] * sizeof(Choice))
-        self.continuers = self.starters + self.label_table.shape[0]
+        self.starters = <Choice*>reserve(&self.choice_buffer, 3 * self.column_count * sizeof(Choice))
+        self.continuers = self.starters + self.column_count
+        self.byte_choices = self.continuers + self.column_count
         self.margin, self.collect_at = INFINITY, SPARE_LINKS
 
         self.reserve_links(1)
         self.links[0], self.link_count = Link(0, NO_WORD, NONE, NONE, 0, 0, 1, 0, NONE, NONE, NONE), 1
         self.kept, self.kept_count = <Hypothesis*>reserve(&self.kept_buffer, sizeof(Hypothesis)), 1
-        self.kept[0] = Hypothesis(0, 0, 0, ROOT, self.phrase_root, NONE, 0, 0, NONE, NONE, 0, 1, NONE)
+        self.kept[0] = Hypothesis(
+            0, 0, 0, ROOT, self.phrase_root, NONE, 0, 0, NONE, NONE, 0, 1, NONE, PartialCharacter(0, 0, 0)
+        )
         scorer.start(False, self.new_state())
         self.kept.state_hash = self.hash_of_state(0)
         self.unknown_log_prob = self.ask(self.kept, UNLISTED).log_prob
@@ -197,13 +243,15 @@ cdef class Search:
         free(self.scratch.data)
 
     def feed(self, const float[:, ::1] frames):
-        """Take logits or log probabilities. The largest of each frame must be finite."""
+        """Take logits or log probabilities. Padding is passed over; in any other frame the largest must be finite."""
         cdef Py_ssize_t i
-        if frames.shape[1] != self.label_table.shape[0]:
+        if frames.shape[1] != self.column_count:
             raise ValueError("the frames do not fit the labels")
         with nogil:
             for i in range(frames.shape[0]):
-                self.take_frame(&frames[i, 0])
+                if not is_padding(&frames[i, 0], self.column_count):
+                    self.take_frame(&frames[i, 0])
+                self.frame += 1
 
     def conclude(self):
         """The best paths if the utterance ended here: for each, its last link, its score, the model's log10
@@ -215,7 +263,7 @@ cdef class Search:
                 if self.kept[i].node == ROOT:
                     self.end_sentence(self.kept[i])
                 else:
-                    self.end_word(self.kept + i, True)
+                    self.end_word(self.kept + i, NULL, 0)
         cdef double score = self.candidates.score + self.common_score
         return [
             (i, score - self.links[i].deficit, self.links[i].log_prob, self.links[i].spelt_symbols)
@@ -262,15 +310,18 @@ cdef class Search:
                 score = old.score + (frame[old.label] - top)
                 if score > self.cutoff:
                     new = old[0]
-                    new.score, new.last_frame = score, self.frame
+                    new.score = score
+                    if not old.partial.missing:
+                        new.last_frame = self.frame
                     self.offer(&new)
             self.try_labels(old, self.continuers, self.continuer_count)
             if old.node == ROOT:
                 self.try_labels(old, self.starters, self.starter_count)
             elif self.starter_count:
-                self.end_word(old, False)
+                self.end_word(old, self.starters, self.starter_count)
+            if self.byte_count:
+                self.try_bytes(old)
         self.keep_best()
-        self.frame += 1
         if max(self.link_count, self.state_count) > self.collect_at:
             self.collect_garbage()
         return 0
@@ -281,25 +332,60 @@ cdef class Search:
         cdef float log_prob, best = frame[0]
         cdef double total = 0
         cdef Choice choice
-        for label in range(self.label_table.shape[0]):
+        for label in range(self.column_count):
             best = max(best, frame[label])
-        top[0], blank[0], self.starter_count, self.continuer_count = best, -INFINITY, 0, 0
-        for label in range(self.label_table.shape[0]):
+        top[0], blank[0], self.starter_count, self.continuer_count, self.byte_count = best, -INFINITY, 0, 0, 0
+        for label in range(self.column_count):
             log_prob = frame[label] - best
             if log_prob > NEGLIGIBLE:
                 total += expf(log_prob)
             if not (self.labels[label].starts_word or self.labels[label].continues_word):
                 blank[0] = max(blank[0], log_prob)
             elif log_prob > -self.margin:
-                choice = Choice(log_prob, label, ANY_SYMBOL)
-                if self.labels[label].start < self.labels[label].stop:
-                    choice.first_bit = 1U << self.symbols[self.labels[label].start]
+                choice = self.choice_of(label, log_prob)
+                if self.labels[label].byte != NONE:
+                    self.byte_choices[self.byte_count] = choice
+                    self.byte_count += 1
+                    continue
                 self.starters[self.starter_count] = self.continuers[self.continuer_count] = choice
                 self.starter_count += self.labels[label].starts_word
                 self.continuer_count += self.labels[label].continues_word
         self.common_score -= log(total)
         sort_choices(self.starters, self.starter_count)
         sort_choices(self.continuers, self.continuer_count)
+        sort_choices(self.byte_choices, self.byte_count)
+
+    cdef inline Choice choice_of(self, int32_t label, float log_prob) noexcept nogil:
+        if self.labels[label].start == self.labels[label].stop:
+            return Choice(log_prob, label, ANY_SYMBOL)
+        return Choice(log_prob, label, 1U << self.symbols[self.labels[label].start])
+
+    cdef int try_bytes(self, const Hypothesis* old) except -1 nogil:
+        """Offer the hypothesis with each byte label added, and with the character spelt if the byte completes one."""
+        cdef double hope = old.score + max(self.word_bonus, 0) + self.lm_weight * MOST_GAIN
+        cdef int32_t i, code_point, row
+        cdef Choice choice
+        cdef Hypothesis new
+        for i in range(self.byte_count):
+            choice = self.byte_choices[i]
+            if hope + choice.log_prob <= self.cutoff:
+                break
+            if choice.label == old.label:
+                continue
+            new = old[0]
+            code_point = add_byte(&new.partial, self.labels[choice.label].byte)
+            row = self.character_rows[code_point] if 0 <= code_point < self.character_rows.shape[0] else NONE
+            if row == NONE:
+                new.score, new.label = old.score + choice.log_prob, choice.label if new.partial.missing else NONE
+                if new.score > self.cutoff:
+                    self.offer(&new)
+                continue
+            choice = self.choice_of(row, choice.log_prob)
+            if self.labels[row].continues_word or old.node == ROOT:
+                self.try_labels(old, &choice, 1)
+            if self.labels[row].starts_word and old.node != ROOT:
+                self.end_word(old, &choice, 1)
+        return 0
 
     cdef inline int try_labels(self, const Hypothesis* old, const Choice* choices, int count) except -1 nogil:
         """Most labels lead out of the trie, and for most hypotheses that costs too much; a mask tells so at once."""
@@ -325,7 +411,7 @@ cdef class Search:
         cdef Hypothesis new
         if start == stop:  # a bare word boundary, after which a repeat and a new one come to the same
             new = old[0]
-            new.score, new.label = score, NONE
+            new.score, new.label, new.partial = score, NONE, PartialCharacter(0, 0, 0)
             return self.offer(&new) if score > self.cutoff else 0
         for i in range(start, stop):
             node = child(self.trie.nodes + node, self.symbols[i])
@@ -350,18 +436,23 @@ cdef class Search:
             for i in range(start, stop):
                 self.link(&new, FIRST_SYMBOL + self.symbols[i], 0)
             depth = 0
-        new.score, new.node, new.phrase_node, new.label = score, node, phrase_node, label
+        new.score, new.node, new.phrase_node = score, node, phrase_node
+        new.label, new.partial = self.labels[label].column, PartialCharacter(0, 0, 0)
         new.advance, new.depth, new.last_frame = advance, depth, self.frame
         return self.offer(&new)
 
-    cdef inline int end_word(self, const Hypothesis* old, bint is_last) except -1 nogil:
-        """Go on from each word that the letters spell, or else from an unknown word."""
+    cdef inline int end_word(self, const Hypothesis* old, const Choice* starters, int count) except -1 nogil:
+        """Go on from each word that the letters spell, or else from an unknown word.
+
+        Each of the `starters` may begin the next word. If they are NULL, the sentence ends.
+        """
+        cdef bint is_last = starters == NULL
         cdef const int32_t* word
         cdef const int32_t* phrase_word
         cdef double refunded = old.score - self.lm_weight * old.advance
         # What must remain after the word for the best label to make the cut.
-        cdef double needed = -INFINITY if is_last else self.cutoff - self.starters.log_prob
-        if not is_last and self.labels[self.starters.label].start < self.labels[self.starters.label].stop:
+        cdef double needed = -INFINITY if is_last else self.cutoff - starters.log_prob
+        if not is_last and self.labels[starters.label].start < self.labels[starters.label].stop:
             needed -= max(self.word_bonus, 0)
         if min(refunded, old.score + self.lm_weight * MOST_GAIN) <= needed:
             return 0
@@ -369,17 +460,17 @@ cdef class Search:
         phrase_word = self.phrase_trie.words + self.phrase_trie.nodes[old.phrase_node].words
         if word[0] == phrase_word[0] == NO_WORD:
             refunded -= self.lm_weight * self.symbol_cost * old.depth
-            return self.follow_word(old, UNLISTED, refunded, needed, is_last) if refunded > needed else 0
+            return self.follow_word(old, UNLISTED, refunded, needed, starters, count) if refunded > needed else 0
         while word[0] != NO_WORD:
-            self.follow_word(old, word[0], refunded, needed, is_last)
+            self.follow_word(old, word[0], refunded, needed, starters, count)
             word += 1
         while phrase_word[0] != NO_WORD:
-            self.follow_word(old, phrase_word[0], refunded, needed, is_last)
+            self.follow_word(old, phrase_word[0], refunded, needed, starters, count)
             phrase_word += 1
         return 0
 
     cdef int follow_word(
-        self, const Hypothesis* old, int32_t word, double score, double needed, bint is_last
+        self, const Hypothesis* old, int32_t word, double score, double needed, const Choice* starters, int count
     ) except -1 nogil:
         cdef const Answer* answer = self.ask(old, word)
         score += self.lm_weight * answer.log_prob
@@ -391,13 +482,14 @@ cdef class Search:
         self.link(&new, word, answer.log_prob)
         new.score, new.state, new.state_hash = score, answer.state, answer.state_hash
         new.node, new.phrase_node, new.advance, new.depth = ROOT, self.phrase_root, 0, 0
-        return self.end_sentence(new) if is_last else self.try_labels(&new, self.starters, self.starter_count)
+        return self.end_sentence(new) if starters == NULL else self.try_labels(&new, starters, count)
 
     cdef int end_sentence(self, Hypothesis ended) except -1 nogil:
         """Nothing follows, so all such hypotheses have the same future, and merge into one candidate."""
         cdef double log_prob = self.ask(&ended, self.end_id).log_prob
         self.link(&ended, self.end_id, log_prob)
         ended.score, ended.state_hash, ended.label = ended.score + self.lm_weight * log_prob, 0, NONE
+        ended.partial = PartialCharacter(0, 0, 0)
         return self.offer(&ended)
 
     # The beam
@@ -425,6 +517,7 @@ cdef class Search:
             if (
                 rival.state_hash == new.state_hash and rival.node == new.node and rival.label == new.label
                 and rival.phrase_node == new.phrase_node
+                and memcmp(&rival.partial, &new.partial, sizeof(PartialCharacter)) == 0
             ):
                 if new.score > rival.score:
                     new.next = rival.next

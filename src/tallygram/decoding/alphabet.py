@@ -10,14 +10,17 @@ from enum import Enum
 
 import numpy as np
 
+from tallygram.decoding.byte_fallback import ByteCharacters
 from tallygram.decoding.labels import Label
 from tallygram.runtime.arrays import Bytes, Integers, Mask
+from tallygram.runtime.errors import UsageError
 from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary
 
 _SYMBOL_BITS = 5  # as in _spelling_trie.pxd
 _SAMPLE_WORDS = 2000  # enough to tell the case of a vocabulary
 _STRAY_SHARE = 0.01  # of letters in the other case, as in [NOISE], that do not make a text one of mixed case
 _NO_LETTER = -1
+_NONE = -1  # as in _search.pyx
 
 
 class Case(Enum):
@@ -32,7 +35,11 @@ class Case(Enum):
 
 
 class Alphabet:
-    """`table` has a row for each label: its start and stop in `symbols`, and whether it starts and continues words."""
+    """The labels as the search takes them.
+
+    `table` has a row for each of the `column_count` labels, and then one for each character that byte labels can
+    spell. Its columns are the fields of `Label` in _search.pyx. `character_rows` gives the row of each code point.
+    """
 
     def __init__(self, labels: Sequence[Label], vocabulary: Vocabulary) -> None:
         sample = (vocabulary[word] for word in range(0, len(vocabulary), len(vocabulary) // _SAMPLE_WORDS + 1))
@@ -41,15 +48,28 @@ class Alphabet:
         label_case = Case.of(all_letters)
         self._case = self.word_case if label_case is Case.MIXED else label_case  # in which the two are compared
         self._has_dotless_i = "ı" in all_letters or "İ" in all_letters
-        spellings = [self._comparable(label.letters) for label in labels]
-        self._letters = sorted(set("".join(spellings)) - {"\n"})
+        characters = ByteCharacters.of(labels)
+        spellings = [*(label.letters.replace("\n", "") for label in labels), *characters.letters]
+        lines = "\n".join([*spellings, ""])
+        self._letters = sorted(set(self._comparable(lines)) - {"\n"})
+        if not self._letters:
+            raise UsageError("none of the labels spells a letter")
         self.symbols_per_letter = max(1, -(-(len(self._letters) - 1).bit_length() // _SYMBOL_BITS))
         self._shifts = _SYMBOL_BITS * np.arange(self.symbols_per_letter - 1, -1, -1, dtype=np.int32)
         self._numbers = np.full(ord(self._letters[-1]) + 2, _NO_LETTER, np.int32)  # the last is for all higher ones
         self._numbers[list(map(ord, self._letters))] = np.arange(len(self._letters))
-        self.symbols, starts, stops, _ = self.spell("".join(each.replace("\n", "") + "\n" for each in spellings))
-        roles = [(label.starts_word, label.continues_word) for label in labels]
-        self.table = np.column_stack([starts, stops, roles]).astype(np.int32)
+        self.symbols, starts, stops, _ = self.spell(lines)
+        self.column_count = len(labels)
+        starts_word = [label.starts_word for label in labels] + characters.starts_word
+        continues_word = [label.continues_word for label in labels] + list(map(bool, characters.letters))
+        columns = [*range(len(labels)), *characters.last_columns]
+        byte_values = np.full(len(spellings), _NONE)
+        byte_values[: len(labels)] = [_NONE if label.byte is None else label.byte for label in labels]
+        self.table = np.column_stack([starts, stops, starts_word, continues_word, columns, byte_values]).astype(
+            np.int32
+        )
+        self.character_rows = np.full(max(characters.code_points, default=0) + 1, _NONE, np.int32)
+        self.character_rows[characters.code_points] = np.arange(len(labels), len(spellings))
 
     def spell(self, lines: str) -> tuple[Bytes, Integers, Integers, Mask]:
         """For words that each end in a line feed: their symbols, where each starts and stops in those, and whether

@@ -77,8 +77,14 @@ class Decoder:
         _check_model(model, self._labels)
         self._alphabet = Alphabet(self._labels, model.vocabulary)
         self._lexicon = Lexicon.of(model, self._alphabet)
+        # No later call may import a module. A child that is forked while another thread is importing one waits for
+        # that import for ever. These two are too slow to import with this module, which every command loads.
+        import concurrent.futures.thread  # noqa: F401
+
+        from tallygram.decoding.phrases import with_phrases
+
         self._with_phrases = lru_cache(_KEPT_PHRASE_LISTS)(
-            partial(_with_phrases, self._lexicon, self._alphabet, phrase_weight)
+            partial(with_phrases, self._lexicon, self._alphabet, weight=phrase_weight)
         )
 
     @property
@@ -216,16 +222,15 @@ def _check_model(model: Model, labels: Sequence[Label]) -> None:
             f"decoding needs a model of words, whatever the labels are, but this one's tokeniser is {tokenizer}. "
             f"Train one with {option('tokenize', 'words')}"
         )
+    if mark := model.vocabulary.piece_mark:
+        raise UsageError(
+            f"decoding needs a model of words, whatever the labels are, but this one's words are subword pieces, "
+            f"which start a word with {mark}. Train one with {option('tokenize', 'words')}"
+        )
 
 
 def _with_weights(settings: SearchSettings, weights: Weights) -> SearchSettings:
     return replace(settings, lm_weight=weights[0], word_bonus=weights[1])
-
-
-def _with_phrases(lexicon: Lexicon, alphabet: Alphabet, weight: float, phrases: Sequence[str]) -> Lexicon:
-    from tallygram.decoding.phrases import with_phrases  # it imports training, which is slow
-
-    return with_phrases(lexicon, alphabet, phrases, weight)
 
 
 def _strings(texts: Iterable[str], what: str) -> tuple[str, ...]:

@@ -35,18 +35,21 @@ def as_frames(emissions: ArrayLike, labels: Sequence[Label], what: str = "the em
         frames = np.ascontiguousarray(array, np.float32)
     winners = frames.argmax(axis=1)  # NaN counts as the largest
     tops = frames[np.arange(len(frames)), winners]
-    if not np.isfinite(tops).all():
-        frame = int(np.isfinite(tops).argmin())
-        fault = "NaN" if np.isnan(tops[frame]) else "infinity" if tops[frame] > 0 else "only minus infinity"
+    if (is_faulty := np.isnan(tops) | (tops == np.inf)).any():
+        frame = int(is_faulty.argmax())
+        fault = "NaN" if np.isnan(tops[frame]) else "infinity"
         raise InputError(
             f"frame {frame} of {what} holds {fault}. Check the acoustic model: half precision can overflow, and "
             f"audio that is silent or too short can give NaN"
         )
-    if len(frames) >= _TELLING_FRAMES:
-        _check_blank(winners, labels, what)
-    if len(frames) and tops.max() > 0 and (are_positive := frames.min(axis=1) >= 0).any():
+    bottoms = frames.min(axis=1)
+    is_speech = bottoms < tops  # a frame whose columns are all equal is padding, which the search passes over
+    if np.count_nonzero(is_speech) >= _TELLING_FRAMES:
+        _check_blank(winners[is_speech], labels, what)
+    if (are_positive := is_speech & (bottoms >= 0)).any():
         with np.errstate(all="ignore"):
-            are_probs = are_positive & (abs(frames.sum(axis=1) - 1) < _SUM_TOLERANCE)
+            # Probabilities sum to less than 1 if the small ones were rounded or cut to zero.
+            are_probs = are_positive & (frames.sum(axis=1) < 1 + _SUM_TOLERANCE)
             frames = np.where(are_probs[:, None], np.log(frames), frames)
     return frames
 

@@ -21,16 +21,22 @@ _BOUNDARIES = ("|", " ", "▁", "<space>", "<sp>", "[space]")  # each is a label
 _CONTINUATION = "##"  # WordPiece marks the pieces that do not start a word
 _AFTER_A_STEM = ("'", "’", "s", "t", "d", "m", "re", "ve", "ll")
 _MARKER = re.compile(r"<.+>|\[.+\]|⁇")  # such as <s> and [UNK], which spell nothing
+_BYTE = re.compile(r"<0x([0-9A-Fa-f]{2})>")  # SentencePiece spells a character that has no piece by its UTF-8 bytes
+_SPACE_BYTE = "<0x20>"
 _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 
 
 @dataclass(frozen=True)
 class Label:
-    """A word boundary starts a word and has no letters. A blank neither starts a word nor continues one."""
+    """A word boundary starts a word and has no letters. A blank neither starts a word nor continues one.
+
+    A byte label has no letters of its own. The character that it completes takes its `starts_word`.
+    """
 
     letters: str = ""
     starts_word: bool = False
     continues_word: bool = False
+    byte: int | None = None
 
 
 def is_unspaced(letters: str) -> bool:
@@ -81,8 +87,6 @@ def interpret(names: list[str], blank: str | int | None, boundary: str | None) -
     elif not isinstance(boundary, str) or not any(name.startswith(boundary) for name in others):
         raise UsageError(f"{option('boundary', boundary)} is no label, and no label starts with it")
     labels = [_read_label(name, boundary) for name in others]
-    if not any(label.letters for label in labels):
-        raise UsageError("none of the labels spells a letter")
     return [*labels[:column], Label(), *labels[column:]]
 
 
@@ -115,6 +119,8 @@ def _find_boundary(names: list[str]) -> str:
     if len(found) > 1:
         marks = " or ".join(map(quoted, found))
         raise UsageError(f"cannot tell whether {marks} marks the word boundary; say which with {option('boundary')}")
+    if not found and _SPACE_BYTE in names:
+        return _SPACE_BYTE
     if not found and 2 * sum(map(is_unspaced, names)) < sum(not _spells_nothing(name) for name in names):
         raise UsageError(
             f"cannot tell which label marks the word boundary. Give it, or the mark that starts a word's first piece, "
@@ -130,6 +136,8 @@ def _spells_nothing(name: str) -> bool:
 def _read_label(name: str, boundary: str) -> Label:
     if boundary and name == boundary != _CONTINUATION:
         return Label(starts_word=True)
+    if byte := _BYTE.fullmatch(name):
+        return Label(starts_word=not boundary, continues_word=True, byte=int(byte[1], 16))
     if _spells_nothing(name):
         return Label()
     letters = name.removeprefix(boundary) or name

@@ -1,5 +1,6 @@
 """One utterance on its way through the search, and the transcripts that come out."""
 
+import os
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -52,7 +53,7 @@ class Stream:
         self._vocabulary = lexicon.model.vocabulary
         self._search = Search(lexicon.model.scorer, lexicon.trie, lexicon.phrase_trie, alphabet, settings, paths)
         self._block_frames = _BLOCK_WORK // (int(settings.beam) * int(paths)) + 1
-        self._lock = threading.Lock()
+        self._lock, self._process_id = threading.Lock(), os.getpid()
         self._is_finished = False
         # The words that all paths share are read from the search only once, however often a transcript is asked for.
         self._settled_link = 0
@@ -67,17 +68,29 @@ class Stream:
 
     def finish(self) -> Transcript:
         """The final transcript, as `decode` gives it for all the frames at once."""
+        self._check_process()
         self._is_finished = True
         with self._lock:
             return self._transcripts()[0]
 
     def transcripts_after(self, frames: Frames) -> list[Transcript]:
         """Search through frames that have been checked, and give the best transcripts so far."""
+        self._check_process()
         with self._lock:
             for start in range(0, len(frames), self._block_frames):
                 self._search.feed(frames[start : start + self._block_frames])
                 between_blocks()
             return self._transcripts()
+
+    def _check_process(self) -> None:
+        """A fork that comes while another thread holds the lock leaves the child a half-changed search."""
+        if self._process_id == os.getpid():
+            return
+        if self._lock.locked():
+            raise UsageError(
+                "another thread was using this stream when the process was forked; get another from decoder.stream()"
+            )
+        self._process_id = os.getpid()
 
     def _transcripts(self) -> list[Transcript]:
         if (settled := self._search.settled) != self._settled_link:

@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import os
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
@@ -15,6 +16,11 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 # Maps that are being read or written in one pass. A run lets go of their pages after each block of work.
 _transient: "weakref.WeakSet[mmap.mmap]" = weakref.WeakSet()
 _transient_lock = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    # A fork waits for the lock. Otherwise the child could inherit it as held by a thread that the child does not have.
+    os.register_at_fork(
+        before=_transient_lock.acquire, after_in_parent=_transient_lock.release, after_in_child=_transient_lock.release
+    )
 
 
 def release_freed_memory() -> None:

@@ -6,6 +6,7 @@ and inside the pool's own threads, work runs in sequence. So no function needs t
 Work comes in blocks that take milliseconds each. That bounds the temporaries, and lets Ctrl-C stop the run between two.
 """
 
+import os
 import threading
 from bisect import bisect_right
 from collections import deque
@@ -44,6 +45,9 @@ class _Stopped(Exception):
 
 _current_pool: ContextVar[_Pool | None] = ContextVar("current_pool", default=None)
 _this_thread = threading.local()  # in one of a pool's threads, `pool` is that pool
+if hasattr(os, "register_at_fork"):
+    # A forked child has none of the pool's threads, so work that it gave to the pool would never be done.
+    os.register_at_fork(after_in_child=lambda: _current_pool.set(None))
 
 
 def blocks(stop: int, start: int = 0, divisor: int = 1) -> list[slice]:
