@@ -7,6 +7,7 @@ import pytest
 from helpers import arpa_rows, loaded, messages, quietly, saved, small_blocks, zipf_sentences
 
 import tallygram as tg
+from tallygram.formats.settings_file import ARPA_MARK
 
 pytestmark = pytest.mark.kernels
 
@@ -188,8 +189,9 @@ def test_written_arpa_has_all_that_readers_need(corpus):
 
 def test_the_unknown_word_can_be_respelt():
     text = saved(loaded(TIDY), "m.arpa", unk="[OOV]").decode()
-    assert text == TIDY.replace("<unk>", "[OOV]")
-    assert loaded(text, unk="[OOV]").score("z") == loaded(TIDY).score("z")
+    assert text == ARPA_MARK.decode() + TIDY.replace("<unk>", "[OOV]")
+    with pytest.warns(tg.TallygramWarning, match="is read without them"):
+        assert loaded(text, unk="[OOV]").score("z") == loaded(TIDY).score("z")
     for spelling in ("a", "two words", "", "<s>"):
         with pytest.raises(tg.TallygramError):
             saved(loaded(TIDY), "m.arpa", unk=spelling)

@@ -55,7 +55,8 @@ def test_the_settings_never_apply_to_other_text(lower, model):
 
 
 def test_options_and_the_kenlm_module_override_them(lower, cli):
-    as_kenlm = quietly(tallygram.kenlm.Model, "m.arpa")
+    with messages():
+        as_kenlm = tallygram.kenlm.Model("m.arpa")
     assert tg.load("m.arpa", lowercase=False).score("THE") == as_kenlm.score("THE") < lower.score("THE")
 
 

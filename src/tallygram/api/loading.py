@@ -36,7 +36,7 @@ def load(
     Args:
         path: A model file, an ARPA file or a KenLM binary, perhaps compressed; "-" is standard input.
         tokenize: How to split text, as for `count`, in place of what the file says. Another tool's ARPA says nothing.
-            With this or `lowercase`, an exported model opens even if its settings file is missing.
+            With this, `lowercase` or `unk`, an exported model opens even if its settings file is missing.
         lowercase: Whether to lower-case text, in place of what the file says.
         unk: How an ARPA file spells the unknown word, if not `<unk>` or `<UNK>`.
         encoding: The encoding of the words in an ARPA file or a KenLM binary.
@@ -59,7 +59,7 @@ def read_as_asked(
 ) -> StoredModel:
     """`read_model`, with the options of `load` in place of what the file says."""
     asked = tokenizer_asked_for(tokenize, lowercase, unk)
-    settings = SettingsUse.OPTIONAL if asked else SettingsUse.REQUIRED
+    settings = SettingsUse.OPTIONAL if asked or unk else SettingsUse.REQUIRED
     with parallel.threads(resources.threads):
         layout = read_model(path, resources, ModelReading(decoding, unk or UNKNOWN, settings=settings))
     if resources.budget.is_given:
