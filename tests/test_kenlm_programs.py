@@ -22,9 +22,9 @@ NO_UNKNOWN = (
 
 def test_lmplz_flags_and_streams(cli):
     Path("big.txt").write_text("\n".join(TEXT))
-    flags = ["-o", 3, "-S", "20%", "-T", "./lm", "--prune", 0, 1, "--discount_fallback", "--vocab_estimate", 1000]
+    flags = ["-o", 3, "-T", "./lm", "--prune", 0, 1, "--discount_fallback", "--vocab_estimate", 1000]
     expected = saved(quietly(tg.train, TEXT, 3, prune=[0, 1]), "m.arpa")
-    assert run_process("lmplz", *flags, input=Path("big.txt").read_bytes()).stdout == expected
+    assert run_process("lmplz", *flags, "-S", "20%", input=Path("big.txt").read_bytes()).stdout == expected
     assert cli("lmplz", *flags, "--memory", 500_000, "--text", "big.txt", "--arpa", "out").status == 0
     assert Path("out").read_bytes() == expected
     skipping = cli("lmplz", "-o", 2, "--skip_symbols", stdin=b"a <unk> b <s> a\n").out

@@ -79,7 +79,6 @@ FILES = {
     "unnamed table": lambda: delimited(delimiter="|"),
     "excel.csv": lambda: "\ufeffsep=;\r\n" + delimited(TITLED, delimiter=";"),
     "spaced.csv": lambda: "id, text\n" + "".join(f"1, {delimited([[line]])}" for line in LINES),
-    "joined.csv": lambda: delimited(ROWS[:3]) + delimited([ROWS[0], *ROWS[3:]]),
     "column.csv": lambda: delimited([[row[1]] for row in ROWS]),
     "unquoted column.csv": lambda: "\n".join(["text", *LINES]),
     "unquoted.tsv": lambda: "".join(f"{number}\t{line}\n" for number, line in enumerate(["text", *LINES])),

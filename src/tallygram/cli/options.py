@@ -9,7 +9,7 @@ from typing import Any
 
 from tallygram.api.loading import load
 from tallygram.cli.files import InputName, tokenizer_name
-from tallygram.io.decoding import ID_TYPES, Decoding
+from tallygram.io.decoding import ID_TYPES, QUOTINGS, Decoding
 from tallygram.io.files import STANDARD_STREAM
 from tallygram.io.output import scratch_parent
 from tallygram.runtime.errors import DecodingError, UsageError
@@ -74,7 +74,17 @@ def add_decoding(parser: ArgumentParser, of: str) -> None:
 
 def add_text_options(parser: ArgumentParser, of: str) -> None:
     group = parser.add_argument_group("forms of text")
-    group.add_argument("--field", metavar="NAME", help="that holds the text, in JSON, CSV, TSV, Parquet or xlsx")
+    group.add_argument(
+        "--field",
+        action="append",
+        metavar="NAME",
+        help="the column or key that holds the text, in JSON, CSV, TSV, Parquet or xlsx; repeat it to join several",
+    )
+    group.add_argument("--delimiter", metavar="CHAR", help="of a table, or 'tab' (default: found from the header)")
+    group.add_argument(
+        "--quoting", choices=QUOTINGS, help="whether quotes enclose a table's cells or are text (default: found)"
+    )
+    group.add_argument("--header-line", type=int, metavar="N", help="the line of a table's header (default: found)")
     group.add_argument("--split-sentences", action="store_true", help="unwrap paragraphs, and find their sentences")
     group.add_argument("--language", metavar="CODE", help="whose rules --split-sentences follows (default: en)")
     group.add_argument("--ids", choices=ID_TYPES, help="read raw files of token ids of this type; .npy needs none")
@@ -96,6 +106,9 @@ def text_files(options: Namespace, paths: Sequence[str], default_field: str | No
         options.ids,
         options.eos_id,
         optional=frozenset(["field"] if takes_default else []),
+        delimiter=options.delimiter,
+        quoting=options.quoting,
+        header_line=options.header_line,
     )
     corpus = Corpus.of_paths(paths, decoding, advice)
     if not paths or not decoding.form_options - corpus.decoding.optional:
@@ -124,7 +137,7 @@ def decoding(options: Namespace) -> dict[str, Any]:
 
 
 def add_model(parser: ArgumentParser) -> None:
-    parser.add_argument("model", type=InputName, metavar="MODEL", help="a model file, an ARPA file or a KenLM trie")
+    parser.add_argument("model", type=InputName, metavar="MODEL", help="a model file, an ARPA file or a KenLM binary")
     add_model_options(parser)
 
 

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from tallygram.filtering.added_fields import refuse_existing_fields
 from tallygram.filtering.record_output import RecordWriter
 from tallygram.filtering.scoring import DocumentScorer
 from tallygram.filtering.selection import Cuts, Selection, with_cuts
@@ -25,6 +26,9 @@ class FilterJob:
     selection: Selection
     score_field: str | None  # None to write no score
     skip_bad: bool
+    bucket_field: str = BUCKET_FIELD
+    # The added fields that no record may have already, each with the option that renames it.
+    protected_fields: dict[str, str] = field(default_factory=dict)
 
     def scored(self, corpus: Corpus) -> Iterator[tuple[Documents, Floats]]:
         documents = corpus.documents(self.skip_bad)
@@ -35,9 +39,10 @@ class FilterJob:
     ) -> Counter[str]:
         """Returns how many documents were read, kept and skipped. An `output_name` must suit their format."""
         totals, cuts = Counter(documents=0, kept=0, skipped=0), deepcopy(cuts)
-        bucket_field = BUCKET_FIELD if self.selection.has_buckets else None
+        bucket_field = self.bucket_field if self.selection.has_buckets else None
         with closing(RecordWriter(out, self.score_field, bucket_field, output_name)) as writer:
             for documents, scores in scored:
+                refuse_existing_fields(documents, self.protected_fields)
                 keep, buckets = self.selection.choose(scores, cuts)
                 writer.write(documents, keep, scores, buckets)
                 totals.update(documents=len(keep), kept=int(keep.sum()), skipped=documents.skipped)

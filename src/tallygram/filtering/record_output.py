@@ -1,11 +1,11 @@
 """Writing the documents that a filter keeps, in the form that they came in and with their scores."""
 
 import csv
-import io
 import json
 import math
 from dataclasses import replace
 from itertools import compress
+from types import SimpleNamespace
 from typing import Any
 
 from numpy.typing import NDArray
@@ -34,6 +34,7 @@ class RecordWriter:
         self._parquet: Any = None
         self._first: Documents | None = None  # without its records; the output takes its form
         self._written = 0
+        self._quoting: str | None = None  # that of the first table that has settled its own
 
     def write(self, documents: Documents, keep: Mask, scores: Floats, buckets: NDArray[Any] | None) -> None:
         added: Added = {}
@@ -49,7 +50,14 @@ class RecordWriter:
         if form == Form.PARQUET:
             self._write_table(documents, added, keep)
         elif documents.columns:
-            self._write_text(self._delimited(list(compress(documents.records, keep)), added, first))
+            self._quoting = self._quoting or documents.quoting
+            try:
+                self._write_text(self._delimited(list(compress(documents.records, keep)), added, first))
+            except csv.Error:
+                raise UsageError(
+                    f"{documents.name} has cells that need quotes, but an earlier table quotes nothing, "
+                    "so filter them one by one"
+                ) from None
         else:
             lines = list(compress(documents.texts if form == Form.TEXT else documents.records, keep))
             self._write_text(self._lines(lines, added, form))
@@ -78,12 +86,15 @@ class RecordWriter:
 
     def _delimited(self, rows: list[list[str]], added: Added, first: Documents) -> str:
         """The added fields go last, and replace any columns of their names."""
-        header, text = list(first.columns), io.StringIO()
+        header, lines = list(first.columns), list[str]()
         is_kept = [column not in added for column in header]
         columns = [[name, *values] for name, values in added.items()]
         table = [[*compress(row, is_kept), *more] for row, *more in zip([header, *rows], *columns, strict=True)]
-        csv.writer(text, delimiter=first.delimiter, lineterminator="\n").writerows(table[1:] if self._first else table)
-        return text.getvalue()
+        quotechar = None if self._quoting == "none" else '"'
+        # Python 3.11 quotes a cell with a lone CR only if rows end in CR LF, so their ends become LF afterwards.
+        writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=first.delimiter, quotechar=quotechar)
+        writer.writerows(table[1:] if self._first else table)
+        return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
 
     def _check_format(self, first: Documents | None) -> None:
         """A name that promises Parquet, a table or JSON must get it, or the next program would misread the file."""

@@ -92,7 +92,7 @@ class Decoding:
     @property
     def form_options(self) -> frozenset[str]:
         """The names of the options that were given, among those that only some forms of corpus can honour."""
-        given = {"field": self.field, "split_sentences": self.split_sentences, "ids": self.ids}
+        given: dict[str, object] = {"field": self.field, "split_sentences": self.split_sentences, "ids": self.ids}
         given |= {"delimiter": self.delimiter, "quoting": self.quoting, "header_line": self.header_line}
         return frozenset(name for name, value in (given | {"eos_id": self.eos_id is not None}).items() if value)
 

@@ -1,6 +1,7 @@
 """Decoding a stream into blocks of whole lines."""
 
 import io
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
@@ -11,6 +12,7 @@ from tallygram.io.decoding import Decoding, with_line_feeds
 from tallygram.runtime.errors import DecodingError, InputError, option
 
 _PIECE_BYTES = 1 << 15  # pieces stay in the cache, and most take the codecs' fast path for ASCII
+_LONE_RETURN = re.compile(rb"\r(?!\n)")
 
 
 def line_blocks(
@@ -21,6 +23,7 @@ def line_blocks(
     longest_line: int = -1,
     *,
     whole_lines: bool = True,
+    keeps_line_ends: bool = False,
     divisor: int = 1,
     too_long: Callable[[str], InputError] | None = None,
 ) -> Iterator[tuple[int, bytes]]:
@@ -28,13 +31,18 @@ def line_blocks(
 
     With `line_by_line`, it waits for no more than has arrived. Without `whole_lines`, a block may end anywhere.
     `divisor` makes the blocks so many times smaller. `too_long` makes the error for a long line, given its place.
+    With `keeps_line_ends`, each line ends as it does in the file, since a line break in a table's cell is data.
     """
     line, open_length = 1, 0  # the length is that of the line that has yet to end
     pieces: list[bytes] = []  # decoded, but not yet in a block
-    decode = _LineDecoder(decoding).decode
+    decode: Callable[..., str] = _LineDecoder(decoding).decode
+    line_ends, count = "\n", count_lines
+    if keeps_line_ends:  # this decoder holds back a last CR, so no block ends between a CR and its LF
+        decode = io.IncrementalNewlineDecoder(decoding.decoder(), translate=False).decode
+        line_ends, count = "\n\r", _count_any_line_ends
 
     def place() -> str:
-        return f"{name}, line {line + count_lines(b''.join(pieces))}"
+        return f"{name}, line {line + count(b''.join(pieces))}"
 
     read = partial(stream.read1 if line_by_line else stream.read, max(1, files.BLOCK_CHARACTERS // divisor))
     for data in chain(iter(read, b""), [b""]):
@@ -44,7 +52,7 @@ def line_blocks(
                 text = decode(data[start : start + _PIECE_BYTES], final=not data)
             except UnicodeError as error:  # a decoder that refuses to start, as UTF-16 does with no byte-order mark
                 raise _not_valid(place(), decoding) from error
-            after_lines = text.rfind("\n") + 1 if whole_lines else len(text)
+            after_lines = max(map(text.rfind, line_ends)) + 1 if whole_lines else len(text)
             open_length += text.find("\n") if after_lines else len(text)
             if whole_lines and 0 <= longest_line < open_length:
                 raise (too_long or partial(_line_too_long, longest_line))(place())
@@ -62,10 +70,14 @@ def line_blocks(
             ready = len(pieces)
         if ready:
             last, rest = pieces[ready - 1], pieces[ready:]
-            end = last.rfind(b"\n") + 1 if whole_lines else len(last)
+            end = max(map(last.rfind, line_ends.encode())) + 1 if whole_lines else len(last)
             block, pieces = b"".join([*pieces[: ready - 1], last[:end]]), [last[end:], *rest]
             yield line, block
-            line += count_lines(block)
+            line += count(block)
+
+
+def _count_any_line_ends(data: bytes) -> int:
+    return count_lines(data) + (len(_LONE_RETURN.findall(data)) if b"\r" in data else 0)
 
 
 class _LineDecoder:

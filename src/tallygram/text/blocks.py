@@ -3,8 +3,8 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import chain, pairwise
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, chain, pairwise
 from operator import length_hint
 from typing import Any, TypeAlias
 
@@ -25,6 +25,20 @@ BLOCK_SENTENCES = 2048
 ID_LIMIT = 1 << 24  # far above any tokeniser's size, and low enough for an array with a place for each id
 
 
+class _MissingText(str):
+    """The empty text that stands for a missing value, such as None or NaN. Its score is NaN."""
+
+    def __reduce__(self) -> str:
+        return "MISSING_TEXT"  # so that it is still the one object after pickling
+
+
+MISSING_TEXT = _MissingText()
+
+
+def _missing_among(texts: Sequence[Any]) -> tuple[int, ...]:
+    return tuple(index for index, text in enumerate(texts) if text is MISSING_TEXT)
+
+
 @dataclass(frozen=True)
 class Block:
     """Whole sentences in UTF-8: lines of text or, if `listed`, tokens that are split already."""
@@ -32,6 +46,7 @@ class Block:
     data: bytes
     listed: bool = False
     document_starts: Integers | None = None  # the first sentence of each, where they have several
+    missing: tuple[int, ...] = ()  # the indexes of the documents, or else the sentences, that were missing values
 
     @classmethod
     def of_documents(cls, documents: Sequence[str]) -> "Block":
@@ -40,14 +55,17 @@ class Block:
             data, starts = document_lines(documents)
         except UnicodeEncodeError as error:
             raise lone_surrogate(error) from None
-        return cls(data, document_starts=starts)
+        return cls(data, document_starts=starts, missing=() if all(documents) else _missing_among(documents))
 
     @classmethod
     def joined(cls, blocks: Sequence["Block"]) -> "Block":
         """From several that `of_documents` made."""
         firsts = np.cumsum([0, *(count_lines(block.data) for block in blocks[:-1])])
         starts = [block.document_starts + first for block, first in zip(blocks, firsts, strict=True)]
-        return cls(b"".join(block.data for block in blocks), document_starts=np.concatenate(starts))
+        offsets = accumulate(map(len, starts), initial=0)
+        missing = [offset + index for block, offset in zip(blocks, offsets, strict=False) for index in block.missing]
+        data = b"".join(block.data for block in blocks)
+        return cls(data, document_starts=np.concatenate(starts), missing=tuple(missing))
 
     def by_document(self, per_sentence: NDArray[Any]) -> NDArray[Any]:
         """The sum for each document, if the sentences are in documents."""
@@ -180,10 +198,10 @@ def column_values(column: Iterable[Any]) -> Iterable[Any]:
 
 
 def plain_value(value: Any) -> Any:
-    """The content of an Arrow scalar, and the empty string for each library's missing value."""
+    """The content of an Arrow scalar, and MISSING_TEXT for each library's missing value."""
     value = value.as_py() if hasattr(value, "as_py") else value
     is_nan = isinstance(value, (float, np.floating)) and value != value
-    return "" if is_nan or value is None or value is getattr(sys.modules.get("pandas"), "NA", None) else value
+    return MISSING_TEXT if is_nan or value is None or value is getattr(sys.modules.get("pandas"), "NA", None) else value
 
 
 def sentence_blocks(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[Block]:
@@ -207,7 +225,7 @@ def _blocks_one_by_one(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> I
     # A list is encoded at once, since a generator may fill the same list again, and only then is its size known.
     values = (each if isinstance(each, (str, list)) else plain_value(each) for each in sentences)
     encoded = (each if isinstance(each, str) else _Listed(_listed(each, tokenizer)) for each in values)
-    return (Block.of(batch, tokenizer) for batch in batches(encoded))
+    return (replace(Block.of(batch, tokenizer), missing=_missing_among(batch)) for batch in batches(encoded))
 
 
 def batches(texts: Iterable[Any], size_of: Callable[[Any], int] = length_hint) -> Iterator[list[Any]]:

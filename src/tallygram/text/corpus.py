@@ -245,7 +245,7 @@ def _split(parts: Iterable[Part], splitter: SentenceSplitter) -> Iterator[Part]:
     """Of one source. A paragraph of plain text may go on in the next part, but never in the next source."""
     for part in chain(parts, [b"\n"]):
         if isinstance(part, Documents):
-            yield replace(part, texts=list(map(splitter.document, part.texts)))
+            yield replace(part, texts=[text and splitter.document(text) for text in part.texts])
         elif isinstance(part, IdBlock):
             yield part
         elif sentences := list(splitter.feed(lines_of(part))):

@@ -15,7 +15,7 @@ from tallygram.text.tokenizer import Tokenizer
 @dataclass(frozen=True, kw_only=True)
 class RecordBlock(Block):
     documents: Documents
-    text_field: str
+    text_fields: tuple[str, ...]
 
     def other_fields(self, taken: Collection[str]) -> list[dict[str, Any]]:
         """Each record without its text. A field whose name is `taken` by the scores gets `record_` before it."""
@@ -35,7 +35,7 @@ class RecordBlock(Block):
 
     def _new_names(self, header: tuple[str, ...], taken: Collection[str]) -> dict[str, int]:
         names: dict[str, int] = {}
-        text_places = matching_places(header, self.text_field)
+        text_places = {place for field in self.text_fields for place in matching_places(header, field)}
         for place, name in enumerate(header):
             if place not in text_places:
                 while name in taken or name in names:
@@ -56,4 +56,4 @@ class RecordCorpus(Corpus):
                         yield Block(part) if isinstance(part, bytes) else part
                     elif part.texts:
                         block = Block.of_documents(part.texts)
-                        yield RecordBlock(**vars(block), documents=part, text_field=self.decoding.fields[0])
+                        yield RecordBlock(**vars(block), documents=part, text_fields=self.decoding.fields)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tallygram.io.decoding import Decoding
 from tallygram.runtime.errors import InputError, either, option, quoted
-from tallygram.text.blocks import plain_value
+from tallygram.text.blocks import MISSING_TEXT, plain_value
 
 if TYPE_CHECKING:
     from tallygram.text.parquet_layout import TableLayout
@@ -35,7 +35,10 @@ class Form(Enum):
         """Those of `Decoding.form_options` that it can honour."""
         if self == Form.TOKEN_IDS:
             return frozenset({"ids", "eos_id"})
-        return frozenset({"split_sentences"} if self == Form.TEXT else {"split_sentences", "field"})
+        if self == Form.TEXT:
+            return frozenset({"split_sentences"})
+        of_layout = {Form.DELIMITED: ["delimiter", "quoting", "header_line"], Form.WORKBOOK: ["header_line"]}
+        return frozenset({"split_sentences", "field", *of_layout.get(self, [])})
 
 
 @dataclass(frozen=True)
@@ -56,9 +59,12 @@ class Request:
     skip_bad: bool = False
     longest_line: int = -1  # in characters, as the memory budget allows; -1 for no limit
     share: Share | None = None  # all that is wanted of the file
+    line_by_line: bool = False  # whether each line must be answered before a later one is waited for
+    suffix: str = ""  # of the file being read, as `Input.suffix` gives it
 
     @property
     def field(self) -> str:
+        """The first of the fields that hold the text, or "" if none was named."""
         return self.decoding.fields[0] if self.decoding.fields else ""
 
     @property
@@ -89,6 +95,7 @@ class Documents:
     layout: "TableLayout | None" = None  # of a Parquet file
     columns: Sequence[str] = ()  # the header, for rows of cells
     delimiter: str = ","
+    quoting: str | None = "csv"  # "none" if quotes are part of the text, and None before the file's first quote
 
 
 def needs_field(name: str, form: Form, fields: Iterable[object], field: str | None = None) -> InputError:
@@ -96,9 +103,11 @@ def needs_field(name: str, form: Form, fields: Iterable[object], field: str | No
     known = f" (it has {listed})" if (listed := list_fields(fields)) else ""
     lack = f" with no text column {quoted(field)}" if field else ""
     empty = either("--field ''", "field=''")
-    as_text = f"; {empty} reads it as plain text" if not field and form == Form.DELIMITED else ""
+    advice = f"; {empty} reads it as plain text" if not field and form == Form.DELIMITED else ""
+    if field and "header_line" in form.options:
+        advice = f". If its header is further down, give {option('header_line')}"
     return InputError(
-        f"{name} is {form.value}{lack}: name the field that holds the text with {option('field')}{known}{as_text}"
+        f"{name} is {form.value}{lack}: name the field that holds the text with {option('field')}{known}{advice}"
     )
 
 
@@ -143,9 +152,9 @@ def value_at(record: Any, field: str) -> Any:
     raise ValueError(f"it has no field {quoted(field)}, only {list_fields(names) or 'none'}")
 
 
-def text_of(value: Any, decoding: Decoding) -> str:
+def text_of(value: Any, field: str, decoding: Decoding) -> str:
     """A missing value is an empty document. A ValueError says why any other is not text."""
-    value, field = plain_value(value), quoted(str(decoding.field or ""))
+    value, field = plain_value(value), quoted(field)
     remedy = f"replace what is not valid with {option('encoding_errors', 'replace')}"
     if isinstance(value, bytes):
         try:
@@ -163,6 +172,27 @@ def text_of(value: Any, decoding: Decoding) -> str:
     return value
 
 
+def joined_texts(columns: Sequence[list[Any]], decoding: Decoding) -> list[Any]:
+    """One document for each record, from the texts of each field. A record with a bad field stays None."""
+    if len(columns) == 1:
+        return columns[0]
+    between = "\n\n" if decoding.split_sentences else "\n"  # a blank line keeps a title out of the next sentence
+
+    def joined(texts: tuple[Any, ...]) -> str | None:
+        if None in texts:
+            return None
+        return MISSING_TEXT if all(text is MISSING_TEXT for text in texts) else between.join(filter(None, texts))
+
+    return list(map(joined, zip(*columns, strict=True)))
+
+
+def record_text(record: Any, decoding: Decoding) -> str:
+    """The document in a record that is a mapping. A ValueError says why it has none."""
+    columns = [[text_of(value_at(record, field), field, decoding)] for field in decoding.fields or [""]]
+    text: str = joined_texts(columns, decoding)[0]
+    return text
+
+
 def are_texts(values: list[Any]) -> bool:
     """Whether `text_of` would leave each as it is. Many times quicker than asking it."""
     try:
@@ -172,7 +202,9 @@ def are_texts(values: list[Any]) -> bool:
     return True
 
 
-def column_texts(values: list[Any], keys: Sequence[str], request: Request, name: str, first_row: int) -> list[Any]:
+def column_texts(
+    values: list[Any], field: str, keys: Sequence[str], request: Request, name: str, first_row: int
+) -> list[Any]:
     """The text that the keys lead to in each value, or None for a bad one that is to be skipped."""
     if not keys and are_texts(values):
         return values
@@ -180,7 +212,7 @@ def column_texts(values: list[Any], keys: Sequence[str], request: Request, name:
     for row, value in enumerate(values, first_row):
         try:
             inner = value_at(value, ".".join(keys)) if keys and plain_value(value) != "" else value
-            texts.append(text_of(inner, request.decoding))
+            texts.append(text_of(inner, field, request.decoding))
         except ValueError as error:
             if not request.skip_bad:
                 raise InputError(f"{name}, row {row}: {error}") from None

@@ -9,7 +9,7 @@ from typing import Any
 
 from tallygram.runtime.errors import InputError
 from tallygram.text._listing import lines_of
-from tallygram.text.sources.documents import Documents, Form, Request, are_texts, text_of, value_at
+from tallygram.text.sources.documents import Documents, Form, Request, are_texts, joined_texts, record_text, text_of
 
 # No number is ever used, and `int` refuses one of over 4,300 digits.
 DECODER = json.JSONDecoder(strict=False, parse_int=float)
@@ -57,21 +57,24 @@ def _problem(error: Exception) -> str:
     return f"it is not JSON ({error.msg})" if isinstance(error, json.JSONDecodeError) else str(error)
 
 
-def _texts_at_once(items: str, field: str) -> list[str] | None:
+def _texts_at_once(items: str, request: Request) -> list[str] | None:
     """From records with commas between them, in one call of the parser. None if any needs a closer look."""
     with suppress(ValueError, LookupError, TypeError, RecursionError):
-        values: list[Any] = DECODER.decode(f"[{items}]")
-        for key in [field] if field in values[0] else field.split("."):
-            values = list(map(itemgetter(key), values))
-        if are_texts(values):
-            return values
+        records, columns = DECODER.decode(f"[{items}]"), []
+        for field in request.decoding.fields:
+            values = records
+            for key in [field] if field in records[0] else field.split("."):
+                values = list(map(itemgetter(key), values))
+            columns.append(values)
+        if columns and all(map(are_texts, columns)):
+            return joined_texts(columns, request.decoding)
     return None
 
 
 def json_lines_documents(blocks: Iterable[tuple[int, bytes]], name: str, request: Request) -> Iterator[Documents]:
     for first_line, data in blocks:
         lines = lines_of(data)
-        texts = _texts_at_once(",".join(lines), request.field)
+        texts = _texts_at_once(",".join(lines), request)
         if texts is not None and len(texts) == len(lines):
             records = [line.strip(" \t") for line in lines] if request.whole_records else None
             yield Documents(texts, records, Form.JSON_LINES, name)
@@ -81,7 +84,7 @@ def json_lines_documents(blocks: Iterable[tuple[int, bytes]], name: str, request
             if not (line := line.strip(" \t\ufeff")):
                 continue
             try:
-                documents.texts.append(text_of(value_at(DECODER.decode(line), request.field), request.decoding))
+                documents.texts.append(record_text(DECODER.decode(line), request.decoding))
                 documents.records.append(line)
             except (ValueError, RecursionError) as error:
                 if not request.skip_bad:
@@ -125,7 +128,7 @@ class _Array:
             # If all up to some brace is a list of records, then that brace was the end of one.
             stop = text.rfind("},", start) + 1 if may_parse_at_once else 0
             may_parse_at_once = False
-            if stop and (texts := _texts_at_once(text[start:stop], request.field)) is not None:
+            if stop and (texts := _texts_at_once(text[start:stop], request)) is not None:
                 documents.texts += texts
                 self._records += len(texts)
             elif not (stop := self._read_record(text, start, documents, is_last)):
@@ -155,7 +158,9 @@ class _Array:
             return 0
         try:
             is_bare = isinstance(record, str) and (not request.field or "field" in request.decoding.optional)
-            documents.texts.append(text_of(record if is_bare else value_at(record, request.field), request.decoding))
+            documents.texts.append(
+                text_of(record, request.field, request.decoding) if is_bare else record_text(record, request.decoding)
+            )
             if request.whole_records:
                 documents.records.append(text[start:stop])
         except ValueError as error:

@@ -11,7 +11,15 @@ from tallygram.runtime.arrays import Mask
 from tallygram.runtime.budget import size_text
 from tallygram.runtime.errors import InputError, option
 from tallygram.text.parquet_layout import TableLayout, largest_page, metadata_with_int96_as_bytes
-from tallygram.text.sources.documents import Documents, Form, Request, column_texts, find_column, needs_field
+from tallygram.text.sources.documents import (
+    Documents,
+    Form,
+    Request,
+    column_texts,
+    find_column,
+    joined_texts,
+    needs_field,
+)
 
 _PARQUET_BATCH_BYTES = 1 << 18  # larger batches were no quicker
 _PARQUET_STEP_ROWS = 32  # few enough to hold at once if they prove long, and enough to read short rows quickly
@@ -41,15 +49,22 @@ def parquet_documents(raw: IO[bytes], name: str, request: Request) -> Iterator[D
         from pyarrow import parquet
 
         groups = range(request.share.start, request.share.stop) if request.share else range(file.num_row_groups)
-        place, keys = _text_column(file.schema_arrow, request.decoding.field, name)
-        column = file.schema_arrow.names[place]
-        _require_pages_to_fit(raw, name, file.metadata, groups, ".".join([column, *keys]), request.memory)
+        paths = {field: _text_path(file.schema_arrow, field, name) for field in request.decoding.fields or [""]}
+        leaves = [".".join(path) for path in paths.values()]
+        for leaf in leaves:
+            _require_pages_to_fit(raw, name, file.metadata, groups, leaf, request.memory // len(leaves))
         layout = TableLayout.of(raw, file) if request.whole_records else None
         metadata = metadata_with_int96_as_bytes(raw, file) if layout else file.metadata
-        file = parquet.ParquetFile(raw, metadata=metadata, buffer_size=1 << 20, pre_buffer=False)
+        file = parquet.ParquetFile(
+            raw, metadata=metadata, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+        )
         row = 1 + sum(metadata.row_group(group).num_rows for group in range(groups.start))
-        for batch in _batches_by_bytes(file, groups, None if layout else [".".join([column, *keys])]):
-            texts = column_texts(_values(batch.column(column), pyarrow), keys, request, name, row)
+        for batch in _batches_by_bytes(file, groups, None if layout else leaves):
+            columns = [
+                column_texts(_values(batch.column(column), pyarrow), field, keys, request, name, row)
+                for field, (column, *keys) in paths.items()
+            ]
+            texts = joined_texts(columns, request.decoding)
             row += len(batch)
             if skipped := texts.count(None) if request.skip_bad else 0:
                 batch = kept_rows(batch, np.array([text is not None for text in texts]))
@@ -67,14 +82,14 @@ def _values(column: Any, pyarrow: Any) -> list[Any]:
         return list(column.cast(pyarrow.large_binary()).to_pylist())
 
 
-def _text_column(schema: Any, field: str | None, name: str) -> tuple[int, list[str]]:
-    """The place of the top-level column, and the keys that lead from it to the text."""
+def _text_path(schema: Any, field: str, name: str) -> list[str]:
+    """The name of the top-level column, and then the keys that lead from it to the text."""
     paths = list(_text_paths(schema))
     place, beyond_text = find_column([".".join(path) for path in paths], field, name, Form.PARQUET)
-    column, *keys = paths[place]
     if beyond_text:
         raise needs_field(name, Form.PARQUET, map(".".join, paths), field)
-    return find_column(schema.names, column, name, Form.PARQUET)[0], keys
+    find_column(schema.names, paths[place][0], name, Form.PARQUET)  # refuses a name that two columns have
+    return paths[place]
 
 
 def _text_paths(fields: Any) -> Iterator[list[str]]:

@@ -14,11 +14,12 @@ from tallygram.io.kinds import COUNTS_GO, Kind, looks_like_counts
 from tallygram.io.lines import each_line
 from tallygram.io.listing import DATA_SUFFIXES, data_suffix
 from tallygram.io.opening import Input, open_input, read_small_text
-from tallygram.runtime.errors import InputError, option, warn
+from tallygram.runtime.errors import InputError, either, option, quoted, warn
 from tallygram.runtime.progress import Advance
 from tallygram.text.blocks import IdBlock
 from tallygram.text.sentences import is_hard_wrapped
 from tallygram.text.sources.documents import Documents, Form, Request, needs_field
+from tallygram.text.sources.headers import find_header, samples_of
 from tallygram.text.sources.json_records import (
     ARRAY_OF_STRINGS,
     json_array_documents,
@@ -26,8 +27,9 @@ from tallygram.text.sources.json_records import (
     json_lines_documents,
     text_fields,
 )
+from tallygram.text.sources.line_ids import first_line_id
 from tallygram.text.sources.parquet import parquet_documents
-from tallygram.text.sources.tables import delimited_documents, find_header
+from tallygram.text.sources.tables import delimited_documents
 from tallygram.text.sources.token_ids import id_blocks
 
 Part: TypeAlias = bytes | Documents | IdBlock  # bytes are whole lines of plain text, in UTF-8
@@ -53,8 +55,8 @@ def _open(
     return open_input(path, advance, as_it_is=could_mimic_compression, line_by_line=line_by_line)
 
 
-def _form_of_text(name: str, head: str, decoding: Decoding) -> Form:
-    field, suffix = decoding.field and decoding.fields[0], data_suffix(name)
+def _form_of_text(name: str, suffix: str, head: str, decoding: Decoding) -> Form:
+    field = decoding.field
     if _is_raw_ids(name, decoding):
         return Form.TOKEN_IDS
     if suffix == "bin" and _CONTROL_CHARACTER.search(head):
@@ -69,18 +71,24 @@ def _form_of_text(name: str, head: str, decoding: Decoding) -> Form:
         return form
     if field and suffix in _JSON_SUFFIXES:
         return Form.JSON_LINES
-    if field and field.casefold() in head.casefold() and (header := find_header(head, field)):
-        # Where plain text is allowed too, a line that happens to hold the field's name must not make it a table.
-        is_clear = header.first_line == 1 and len(header.cells) > 1 and not any(" " in cell for cell in header.cells)
-        if is_clear or "field" not in decoding.optional:
-            return Form.DELIMITED
-    return Form.TEXT
+    return Form.DELIMITED if field and _has_header(name, head, decoding) else Form.TEXT
+
+
+def _has_header(name: str, head: str, decoding: Decoding) -> bool:
+    """Where plain text is allowed too, a line that happens to hold the field's name must not make it a table."""
+    if decoding.fields[0].casefold() not in head.casefold():
+        return False
+    if not (header := find_header(samples_of(head, decoding), name, decoding)):
+        return False
+    is_prose = any(cell.startswith(" ") for cell in header.cells)
+    is_clear = len(header.cells) > 1 and header.fit >= 0.5 and not is_prose
+    return is_clear or "field" not in decoding.optional or bool(decoding.delimiter or decoding.header_line)
 
 
 def _form_of(opened: Input, head: str, decoding: Decoding) -> Form:
     if opened.kind and opened.kind not in _FORM_OF_KIND:
         raise opened.wrong_kind("is not text")
-    return _FORM_OF_KIND[opened.kind] if opened.kind else _form_of_text(opened.name, head, decoding)
+    return _FORM_OF_KIND[opened.kind] if opened.kind else _form_of_text(opened.name, opened.suffix, head, decoding)
 
 
 @contextmanager
@@ -105,16 +113,17 @@ class FileReader:
     """Reads the files of one corpus, and warns at most once that plain text looks like something else."""
 
     def __init__(self, request: Request, advance: Advance, line_by_line: bool = False) -> None:
-        self._request, self._advance, self._line_by_line = request, advance, line_by_line
+        self._request = replace(request, line_by_line=line_by_line)
+        self._advance, self._line_by_line = advance, line_by_line
         decoding = request.decoding
         self._may_warn = decoding.field != "" and not decoding.split_sentences
         self._takes_text = not decoding.form_options - Form.TEXT.options - decoding.optional
 
     def small_text(self, path: PathName, size: int) -> bytes | None:
         """What `parts` would give for a small file of plain text, without the cost of setting up its streams."""
-        decoding = self._request.decoding
+        name, decoding = str(path), self._request.decoding
         text = read_small_text(path, size, decoding) if self._takes_text and not self._line_by_line else None
-        if text is None or _form_of_text(name := str(path), text, decoding) != Form.TEXT:
+        if text is None or _form_of_text(name, data_suffix(name), text, decoding) != Form.TEXT:
             return None
         self._warn_of_other_uses(name, text)
         return (text if text.endswith("\n") or not text else text + "\n").encode()
@@ -158,13 +167,14 @@ class FileReader:
             request.longest_record,
             line_by_line=self._line_by_line and not is_array,
             whole_lines=not is_array,
+            keeps_line_ends=form == Form.DELIMITED,
             divisor=1 if request.whole_records else _RECORD_BLOCK_DIVISOR,  # a filter gives each block to a thread
             too_long=lambda place: request.too_long(place, "Split it into several"),
         )
         if self._line_by_line and not is_array:  # a table's header depends on which records share the first block
             blocks = each_line(blocks)
         if form == Form.DELIMITED:
-            return delimited_documents(blocks, head, name, request)
+            return delimited_documents(blocks, head, name, replace(request, suffix=opened.suffix))
         if not request.field and not ARRAY_OF_STRINGS.match(head):
             raise needs_field(name, form, text_fields(head))
         return (json_array_documents if is_array else json_lines_documents)(blocks, name, request)
@@ -177,6 +187,14 @@ class FileReader:
             warn(
                 f"{name} looks like a count file (words, a tab and a number on each line), but is read as "
                 f"sentences. Counts go {COUNTS_GO}"
+            )
+        elif line_id := first_line_id(head):
+            self._may_warn = False
+            as_text = either("--field ''", "field=''")
+            warn(
+                f"each line of {name} starts with an id of its own, such as {quoted(line_id)}, which is read as a "
+                f"word. Take the ids off first, as with `cut -d' ' -f2-` (`cut -f2-` after a tab). If they are "
+                f"words, give {as_text}"
             )
         elif len(head) >= _SHORTEST_SAMPLE and is_hard_wrapped(head):
             self._may_warn = False

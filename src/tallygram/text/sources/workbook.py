@@ -1,27 +1,36 @@
 """Records in the sheets of an Excel workbook."""
 
+import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import chain, count, islice
+from itertools import chain, islice, starmap
 from typing import IO, Any
 from xml.parsers import expat
 
 from tallygram.io.extras import import_extra
 from tallygram.runtime.budget import size_text
-from tallygram.runtime.errors import InputError, TallygramError, option
+from tallygram.runtime.errors import InputError, TallygramError, option, warn
 from tallygram.text.blocks import batches
-from tallygram.text.sources.documents import Documents, Form, Request, needs_field
-from tallygram.text.sources.tables import MOST_TITLE_ROWS, Row, Table, header_place, likely_columns
+from tallygram.text.sources.delimited import Dialect, Row, RowBatch
+from tallygram.text.sources.documents import Documents, Form, Request, are_texts, needs_field, text_of
+from tallygram.text.sources.headers import SAMPLE_ROWS, find_header, likely_columns
+from tallygram.text.sources.tables import Table
 
 MOST_UNPACKED_BYTES = 10**9
 MOST_XML_DEPTH = 100  # Excel's own files stay under 20
-_ERROR_VALUES = frozenset(
-    ["#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"]
-)  # of a formula that has no result
+_AS_CSV = Dialect(",", "csv")  # how `filter` writes a sheet's rows
+_ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
+# A formula with no saved value. One whose value is the empty string has the type "str".
+_UNCALCULATED_FORMULA = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>')
+_XML_CHUNK_BYTES = 1 << 16
 _MOST_ROWS = 1 << 20  # of a sheet, in Excel
 _STRING_BYTES_PER_XML_BYTE = 4  # openpyxl holds all the shared strings, and what is left of the XML element of each
+
+
+class _ErrorValue(str):
+    """What a formula with no result shows, such as #N/A. It is not text, but other columns keep it."""
 
 
 def workbook_documents(file: IO[bytes], name: str, request: Request) -> Iterator[Documents]:
@@ -29,23 +38,19 @@ def workbook_documents(file: IO[bytes], name: str, request: Request) -> Iterator
     openpyxl = import_extra("openpyxl", "xlsx", f"{name}, an Excel workbook,")
     try:
         _require_within_limits(file, name, request)
-        with warnings.catch_warnings(action="ignore"):  # of styles and other parts that are not read
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
-        with closing(book):
+        with closing(_load(file, openpyxl)) as book:
             columns, has_field = list[str](), False
             for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
-                rows = _rows(sheet, openpyxl)
-                early = list(islice(rows, MOST_TITLE_ROWS + 1))
-                if (place := header_place(early, request.field)) is None:
-                    columns += likely_columns(early)
-                    continue
-                has_field, header = True, early[place]
-                table = Table(header, name, Form.WORKBOOK, request)
-                yield table.documents([], [])
-                # A cell under no heading is a note in the margin, and cannot be part of the text as it can in CSV.
-                cells = (row[: len(header)] for row in chain(early[place + 1 :], rows))
-                for batch in batches(cells, lambda row: sum(map(len, row))):
-                    yield table.documents(batch, count())
+                rows = islice(enumerate(_rows(sheet), 1), (request.decoding.header_line or 1) - 1, None)
+                early = list(islice(rows, SAMPLE_ROWS))
+                width = max((len(row) for _, row in early), default=0)
+                samples = {",": [(line, _padded(row, width)) for line, row in early]}
+                if header := find_header(samples, name, request.decoding):
+                    has_field = True
+                    below = ((line, row) for line, row in chain(early, rows) if line > header.line and row)
+                    yield from _sheet_documents(header.cells, below, name, request)
+                else:
+                    columns += likely_columns(samples)
             if not has_field:
                 raise needs_field(name, Form.WORKBOOK, columns, request.field)
     except (TallygramError, MemoryError):
@@ -54,13 +59,75 @@ def workbook_documents(file: IO[bytes], name: str, request: Request) -> Iterator
         raise InputError(f"{name} is a damaged Excel workbook ({error}). Save it again, or as CSV") from error
 
 
-def _rows(sheet: Any, openpyxl: Any) -> Iterator[Row]:
+def _sheet_documents(header: Row, rows: Iterable[tuple[int, Row]], name: str, request: Request) -> Iterator[Documents]:
+    table, width = Table(header, name, Form.WORKBOOK, request), len(header)
+
+    def record(line: int, row: Row) -> Row:
+        # A cell under no heading is a note in the margin, and cannot be part of the text as it can in CSV.
+        if request.whole_records and any(row[width:]):
+            table.warn_once(line, "it has a cell to the right of the table, which is left out. Give its column a name")
+        cells = _padded(row, width)[:width]
+        for field, column in zip(request.decoding.fields, table.text_columns, strict=True):
+            if isinstance(cells[column], _ErrorValue):
+                cells[column] = ""
+            elif not are_texts([cells[column]]):
+                try:
+                    cells[column] = text_of(cells[column], field, request.decoding)
+                except ValueError as error:
+                    raise InputError(f"{name}, row {line}: {error}") from None
+        return cells
+
+    yield table.documents(RowBatch([], [], _AS_CSV))
+    for batch in batches(rows, lambda numbered: sum(map(len, numbered[1]))):
+        yield table.documents(RowBatch(list(starmap(record, batch)), [line for line, _ in batch], _AS_CSV))
+
+
+def _padded(row: Row, width: int) -> Row:
+    return row + [""] * (width - len(row)) if row else row
+
+
+def _load(file: IO[bytes], openpyxl: Any) -> Any:
+    """`load_workbook` deletes each `x005F_` in the shared strings, which turns escaped text into an escape."""
+    reader = openpyxl.reader.excel.ExcelReader(file, read_only=True, data_only=True, keep_links=False)
+    constants = openpyxl.xml.constants
+
+    def read_strings() -> None:
+        if not (part := reader.package.find(constants.SHARED_STRINGS)):
+            return
+        with reader.archive.open(part.PartName.removeprefix("/")) as xml:
+            for _, node in openpyxl.xml.functions.iterparse(xml):
+                if node.tag == f"{{{constants.SHEET_MAIN_NS}}}si":
+                    reader.shared_strings.append(openpyxl.cell.text.Text.from_tree(node).content)
+                    node.clear()
+
+    reader.read_strings = read_strings
+    with warnings.catch_warnings(action="ignore"):  # of styles and other parts that are not read
+        reader.read()
+    return reader.wb
+
+
+def _rows(sheet: Any) -> Iterator[Row]:
+    """Each row ends at its last cell that was given a value, so a row that is only formatted has no cells."""
     sheet.reset_dimensions()  # some programs record wrong ones, which would cut rows off
-    unescape = openpyxl.utils.escape.unescape
-    for number, row in enumerate(sheet.iter_rows(values_only=True)):
+    for number, row in enumerate(sheet.iter_rows()):
         if number >= _MOST_ROWS:
             raise ValueError(f"a sheet has over {_MOST_ROWS:,} rows")
-        yield ["" if cell is None or cell in _ERROR_VALUES else unescape(str(cell)) for cell in row]
+        width = len(row)
+        while width and row[width - 1].value is None and row[width - 1].data_type == "n":
+            width -= 1
+        yield list(map(_cell_text, row[:width]))
+
+
+def _cell_text(cell: Any) -> str:
+    if (value := cell.value) is None:
+        return ""
+    if cell.data_type == "e":
+        return _ErrorValue(value)
+    if "_x" not in (text := str(value)):
+        return text
+    # Each escape is one UTF-16 code unit, so a pair of them can be one character.
+    units = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text)
+    return units.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
 
 
 def _require_within_limits(file: IO[bytes], name: str, request: Request) -> None:
@@ -82,10 +149,11 @@ def _require_within_limits(file: IO[bytes], name: str, request: Request) -> None
             )
         for part in parts:
             with archive.open(part) as xml:
-                _require_shallow(xml, name)
+                _check_xml(xml, name)
 
 
-def _require_shallow(xml: IO[bytes], name: str) -> None:
+def _check_xml(xml: IO[bytes], name: str) -> None:
+    """Refuses deep nesting, and warns of formulas with no value, which openpyxl gives as empty cells."""
     depth = 0
 
     def enter(*_: object) -> None:
@@ -101,4 +169,16 @@ def _require_shallow(xml: IO[bytes], name: str) -> None:
 
     parser = expat.ParserCreate()
     parser.StartElementHandler, parser.EndElementHandler = enter, leave
-    parser.ParseFile(xml)
+    formula, earlier = None, b""
+    while chunk := xml.read(_XML_CHUNK_BYTES):
+        parser.Parse(chunk)
+        if not formula and b"<f" in (both := earlier + chunk):  # a cell may lie across two chunks
+            formula = _UNCALCULATED_FORMULA.search(both)
+        earlier = chunk
+    parser.Parse(b"", True)
+    if formula:
+        warn(
+            f"{name} has formulas with no saved value, such as cell {formula[1].decode()}, which are read as empty. "
+            "Save it from a spreadsheet program. pandas and openpyxl store any text that starts with = as a formula, "
+            "so write such text to CSV"
+        )

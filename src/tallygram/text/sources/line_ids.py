@@ -1,0 +1,29 @@
+"""Telling text whose lines each start with an id of their own, as Kaldi's `text` files do, from ordinary text."""
+
+import re
+
+_ID_AND_TEXT = re.compile(r"((?=\S*\d)\w+(?:[-.:/]\w+)*)([ \t]|$)(.*)", re.ASCII)
+_NAME_AND_NUMBER = re.compile(r"[A-Za-z]{3,}[-_]?\d+|\w+([-_]\w+){2,}")  # utt1, or 103-1240-0000
+_DATE = re.compile(r"\d{1,4}[-./]\d\d?[-./](\d\d?|[12]\d{3})")
+_SAMPLE_LINES = 100
+_FEWEST_LINES_FOR_ANY_ID = 10
+
+
+def first_line_id(head: str) -> str | None:
+    """The first line's id, if each line of a text that starts with `head` has an id that no other line has."""
+    if not _ID_AND_TEXT.match(head):
+        return None
+    lines = [_ID_AND_TEXT.fullmatch(line) for line in head.split("\n", _SAMPLE_LINES)[:-1] if line]
+    matches = [line for line in lines if line]
+    ids, words = [line[1] for line in matches], [word for line in matches for word in line[3].split()]
+    if len(set(ids)) < max(2, len(lines)) or any(map(_DATE.fullmatch, ids)):
+        return None
+    if 2 * sum(bool(re.search(r"\d", word)) for word in words) >= len(words):  # the ids are like the other tokens
+        return None
+    if len(ids) < _FEWEST_LINES_FOR_ANY_ID:  # so few sentences could each start with a word such as B12 or 1990s
+        are_ids = all(map(_NAME_AND_NUMBER.fullmatch, ids)) and len({re.sub(r"\d+", "0", each) for each in ids}) == 1
+    elif all(map(str.isdigit, ids)):  # years are part of the text, but line numbers are not
+        are_ids = matches[0][2] == "\t" or ids[0] == "1" or ids[0].startswith("0")
+    else:
+        are_ids = True
+    return ids[0] if are_ids else None
