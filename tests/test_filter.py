@@ -69,7 +69,7 @@ def test_other_fields_and_the_order_are_kept(cli, model):
         '{"perplexity": 1, "text": "the cat"}',
     ]
     Path("docs.jsonl").write_text("\n".join(lines))
-    out = cli("filter", "model.tally", "docs.jsonl").out.splitlines()
+    out = cli("filter", "model.tally", "docs.jsonl", "--score-field", "perplexity").out.splitlines()
     assert out[0].startswith(lines[0][:-1] + ', "perplexity": ')
     assert json.loads(out[1]) == {"text": " ", "perplexity": None}
     assert json.loads(out[2]) == {
@@ -82,7 +82,8 @@ def test_other_fields_and_the_order_are_kept(cli, model):
 @pytest.mark.parametrize("old", ["3", "null", '{"perplexity": [1, "}"]}'])
 def test_a_new_score_replaces_only_the_old_one(cli, old):
     line = '{ "in":{"perplexity":2},"text":"", "perplexity" : %s ,"n":1.10,"big":1e400,"p":0.12345678901234567890123 }'
-    assert cli("filter", "model.tally", stdin=(line % old).encode()).out == line % "null" + "\n"
+    result = cli("filter", "model.tally", "--score-field", "perplexity", stdin=(line % old).encode())
+    assert result.out == line % "null" + "\n"
 
 
 def test_documents_are_strings(model):
@@ -293,7 +294,7 @@ def test_the_schema_that_spark_reads_lists_the_score(cli):
     table = pyarrow.table({"perplexity": [1] * 3, "text": TEXTS})
     spark = {"type": "struct", "fields": [{"name": "perplexity", "type": "long"}, text]}
     pyarrow.parquet.write_table(table.replace_schema_metadata({key: json.dumps(spark)}), "docs.parquet")
-    kept = filtered(cli)
+    kept = filtered(cli, "--score-field", "perplexity")
     fields = json.loads(kept.metadata.metadata[key])["fields"]
     assert [(field["name"], field["type"]) for field in fields] == [("text", "string"), ("perplexity", "double")]
     assert kept.schema_arrow.names == ["text", "perplexity"]

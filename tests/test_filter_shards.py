@@ -82,7 +82,8 @@ def test_each_shard_keeps_its_format(cli):
     pyarrow.parquet.write_table(pyarrow.table({"text": ["the cat"]}), "a.parquet")
     Path("b.csv").write_text("bucket,text\nold,zebra\n")
     Path("c.txt").write_text("mat the on\n")
-    assert cli("filter", "model.tally", "a.parquet", "b.csv", "c.txt", "--buckets", "30,60", "-o", "out/").status == 0
+    flags = ["--buckets", "30,60", "--bucket-field", "bucket", "-o", "out/"]
+    assert cli("filter", "model.tally", "a.parquet", "b.csv", "c.txt", *flags).status == 0
     assert pyarrow.parquet.read_table("out/a.parquet")["bucket"].to_pylist() == ["head"]
     assert re.fullmatch(r"text,perplexity,bucket\nzebra,[\d.]+,tail\n", Path("out/b.csv").read_text())
     assert re.fullmatch(r"[\d.]+\tmiddle\tmat the on\n", Path("out/c.txt").read_text())
@@ -112,13 +113,13 @@ def test_a_new_shard_moves_the_percentile_of_the_others(cli, crawl):
     assert files_in("out") == files_in("fresh")
 
 
-@pytest.mark.parametrize("renames", [4, 9, 10])
+@pytest.mark.parametrize("renames", [2, 5, 11, 12, 13])
 def test_a_killed_run_goes_on_to_the_same_files(cli, crawl, renames):
     command = ["filter", "model.tally", "crawl", "-o", "out/", "--percentile", "25"]
     assert (
         subprocess.run([sys.executable, "-c", KILLED_AT_A_RENAME, str(renames), *command]).returncode == -signal.SIGKILL
     )
-    assert report(cli, "--percentile", 25)["shards_unchanged"] == (renames > 8)
+    assert report(cli, "--percentile", 25)["shards_unchanged"] == (renames > 11)
     report(cli, "--percentile", 25, output="fresh/")
     assert files_in("out") == files_in("fresh")
 
@@ -146,6 +147,10 @@ def test_a_cluster_writes_the_same_files(cli, crawl):
         "crawl --threshold 1 --min-threshold 2",
         "crawl --score-field text",
         "crawl --like ccnet",
+        "crawl --overwrite",
+        "crawl --bucket-field part",
+        "crawl --buckets 30,60 --bucket-field text",
+        "crawl --buckets 30,60 --bucket-field perplexity",
     ],
 )
 def test_what_cannot_be_honoured_is_refused(cli, crawl, flags):

@@ -1,33 +1,37 @@
 """Filtering each file into a folder, so that a run which was stopped can go on.
 
-Each finished file gets a receipt in a hidden folder, with digests of all that it was made from and of the file itself.
-It is skipped only while both still match. Percentiles take two passes: the first saves each shard's scores.
+A hidden folder holds up to four files for each output:
+
+    NAME.input    Which input the output belongs to. It is written first, and keeps any other input from replacing it.
+    NAME.written  The receipt of the finished output, which is skipped for as long as the receipt still matches.
+    NAME.scores   The documents' scores. Percentiles take two passes, and the first one saves these.
+    NAME.scored   The receipt of the scores.
 """
 
 import hashlib
-import json
 import os
 import re
+import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from tallygram import __version__
+from tallygram.filtering.added_fields import refuse_existing_fields
 from tallygram.filtering.job import FilterJob
+from tallygram.filtering.receipts import Ingredients, make_once, read_receipt, version_of, write_receipt
 from tallygram.filtering.selection import Cuts, read_scores
 from tallygram.io import remote
 from tallygram.io.files import PathName, display_name, is_file, open_raw
 from tallygram.io.listing import data_suffix
-from tallygram.io.output import Writer, open_output
+from tallygram.io.output import Writer
 from tallygram.io.run_files import Inputs
 from tallygram.pipeline.runners import Runner
 from tallygram.runtime.arrays import Floats
 from tallygram.runtime.errors import InputError, OutputError, UsageError
-from tallygram.runtime.progress import show_progress
 from tallygram.text.corpus import Corpus
 from tallygram.text.sources.documents import Documents
 
@@ -39,12 +43,28 @@ class Shard:
     corpus: Corpus  # of one file
     folder: str
     name: str  # of its output, below the folder
-    version: str = ""  # of its text, once the first pass has read that
+    may_overwrite: bool  # whether its output may replace a file that was not made from its input
+    # The first of two passes sets the rest.
+    version: str = ""  # of its input
+    checksum: int = 0  # of the texts that were scored
     cuts: Cuts | None = None
+
+    @property
+    def input(self) -> str:
+        return os.fspath(self.corpus.paths[0])
 
     @property
     def output(self) -> str:
         return self.folder + self.name
+
+    @property
+    def origin(self) -> dict[str, str]:
+        """What tells its input from other files. A URL's query may choose the file, but may also be a secret."""
+        if url := remote.url_of(self.input):
+            parts = remote.parse_url(url)
+            return {"name": parts.canonical, "query": hashlib.sha256(parts.query.encode()).hexdigest()}
+        folder, name = os.path.split(self.input)
+        return {"name": os.path.join(os.path.realpath(folder), name)}  # a link such as latest/ may be pointed elsewhere
 
     def hidden(self, suffix: str) -> str:
         return f"{self.folder}{_HIDDEN_FOLDER}/{self.name}.{suffix}"
@@ -54,15 +74,7 @@ class Shard:
             yield from read_scores(file)
 
 
-def version_of(path: PathName) -> str:
-    """A digest of a local file, since its size and time may outlast a change; or what a remote file's server says."""
-    if url := remote.url_of(path):
-        return remote.version_of(url)
-    with open_raw(path) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def plan_shards(corpus: Corpus, given: Sequence[str], folder: str, inputs: Inputs) -> list[Shard]:
+def plan_shards(corpus: Corpus, given: Sequence[str], folder: str, inputs: Inputs, may_overwrite: bool) -> list[Shard]:
     """An output's name is that of its input, below the deepest folder that holds all the `given` names."""
     if stream := next((path for path in corpus.paths if path not in corpus.sizes), None):
         raise UsageError(f"-o FOLDER/ names each output after its file, so it cannot take {display_name(stream)}")
@@ -81,7 +93,8 @@ def plan_shards(corpus: Corpus, given: Sequence[str], folder: str, inputs: Input
         inputs.refuse_overlap(folder + name)
         # A Dask worker may have another working folder.
         path, size = _absolute(path), each.sizes[path]
-        shards[name] = Shard(replace(each, paths=[path], sizes={path: size}), _absolute(folder).rstrip("/") + "/", name)
+        one_file = replace(each, paths=[path], sizes={path: size})
+        shards[name] = Shard(one_file, _absolute(folder).rstrip("/") + "/", name, may_overwrite)
     return list(shards.values())
 
 
@@ -89,22 +102,66 @@ def _absolute(path: PathName) -> str:
     return remote.url_of(path) or os.path.abspath(path)
 
 
-def filter_shards(job: FilterJob, shards: list[Shard], scorer_key: str, runner: Runner) -> tuple[Counter[str], Cuts]:
-    """`scorer_key` changes whenever the scores could. Returns the totals, of the skipped shards too, and the cuts."""
+def filter_shards(
+    job: FilterJob, shards: list[Shard], scoring: Ingredients, runner: Runner
+) -> tuple[Counter[str], Cuts]:
+    """`scoring` describes the models. Returns the totals, of the skipped shards too, and the cuts."""
     decoding = shards[0].corpus.decoding
     reading = replace(decoding, optional=frozenset()), sorted(decoding.optional)  # a set prints in any order
-    key = repr((__version__, scorer_key, job.skip_bad, reading))
+    scoring = scoring.plus((__version__, job.skip_bad, reading))
+    runner.run_stage("Checking the folder", _refuse_foreign_output, shards)
     if job.selection.percentiles:
-        versions = runner.run_stage("Scoring shards", partial(_save_scores, job, key), shards)
-        shards = [replace(shard, version=version) for shard, version in zip(shards, versions, strict=True)]
+        facts = runner.run_stage("Scoring shards", partial(_save_scores, job, scoring), shards)
+        shards = [
+            replace(shard, version=version, checksum=checksum)
+            for shard, (version, checksum) in zip(shards, facts, strict=True)
+        ]
         cuts = job.selection.cuts(lambda: (scores for shard in shards for scores in shard.scores()))
         shards = list(_with_shares_of_ties(shards, cuts))
     else:
         cuts = job.selection.cuts()
     totals = Counter[str]()
-    for each in runner.run_stage("Writing shards", partial(_write_shard, job, key), shards):
+    for each in runner.run_stage("Writing shards", partial(_write_shard, job, scoring), shards):
         totals.update(each)
     return totals, cuts
+
+
+def _refuse_foreign_output(shard: Shard) -> None:
+    """An output may be replaced only from its own input: the file of the same name, or a local one that was moved."""
+    if shard.may_overwrite or not is_file(shard.output):
+        return
+    match read_receipt(shard.hidden("input")):
+        case {"origin": origin} if origin == shard.origin:
+            return
+        case {"origin": {"name": str(other)}, "version": str(version)}:
+            # Only a digest shows that two files are the same. A server may give one size and date for both.
+            if not remote.url_of(shard.input) and not remote.has_changed(version, version_of(shard.input)):
+                return
+            problem = f"was made from another input, {display_name(other)}"
+        case _:
+            problem = "is there already, with no record of the input that it was made from"
+    raise UsageError(
+        f"{display_name(shard.output)} {problem}, and the output of {display_name(shard.input)} would replace it. "
+        "Choose another folder, or give --overwrite"
+    )
+
+
+def _claim_output(shard: Shard) -> str:
+    """Record which input the output belongs to, and return the version of that input."""
+    version = version_of(shard.input)
+    claim = {"origin": shard.origin, "version": version}
+    if read_receipt(shard.hidden("input")) != claim:
+        _refuse_foreign_output(shard)  # another run may have written it since this one began
+        write_receipt(shard.hidden("input"), **claim)
+    return version
+
+
+def _require_claim(shard: Shard) -> None:
+    if read_receipt(shard.hidden("input")).get("origin") != shard.origin:
+        raise OutputError(
+            f"another run has begun to write {display_name(shard.output)} from another input; "
+            "give each run a folder of its own"
+        )
 
 
 def _with_shares_of_ties(shards: list[Shard], cuts: Cuts) -> Iterator[Shard]:
@@ -118,64 +175,65 @@ def _with_shares_of_ties(shards: list[Shard], cuts: Cuts) -> Iterator[Shard]:
         yield replace(shard, cuts={name: replace(cut, ties=before[name] - cut.ties) for name, cut in left.items()})
 
 
-def _save_scores(job: FilterJob, key: str, shard: Shard) -> str:
-    """Returns the version of the text that they are for."""
+def _save_scores(job: FilterJob, scoring: Ingredients, shard: Shard) -> tuple[str, int]:
+    """Returns the version of the input, and the checksum of the texts that were scored."""
 
     def write(out: Writer) -> Counter[str]:
-        for _, scores in job.scored(shard.corpus):
+        checksum = 0
+        for documents, scores in job.scored(shard.corpus):
+            refuse_existing_fields(documents, job.protected_fields)  # now, and not after all shards are scored
             out.write(scores.tobytes())
-        return Counter()
+            checksum = _updated_checksum(checksum, documents)
+        _require_claim(shard)
+        return Counter(checksum=checksum)
 
-    version = version_of(shard.corpus.paths[0])
-    _make_once(shard.hidden("scores"), shard.hidden("scored"), key + version, write)
-    return version
+    version = _claim_output(shard)
+    ingredients = _with_input(scoring, shard, version)
+    totals, _ = make_once(shard.hidden("scores"), shard.hidden("scored"), ingredients, write)
+    return version, totals["checksum"]
 
 
-def _write_shard(job: FilterJob, key: str, shard: Shard) -> Counter[str]:
-    version = version_of(path := shard.corpus.paths[0])
-    if shard.version not in ("", version):
-        raise InputError(f"{display_name(path)} changed after it was scored; run again once nothing is writing to it")
-
+def _write_shard(job: FilterJob, scoring: Ingredients, shard: Shard) -> Counter[str]:
     def write(out: Writer) -> Counter[str]:
         if shard.cuts is None:
-            return job.write(job.scored(shard.corpus), job.selection.cuts(), out, None)
-        return job.write(_with_saved_scores(shard, job.skip_bad), shard.cuts, out, None)
+            totals = job.write(job.scored(shard.corpus), job.selection.cuts(), out, None)
+        else:
+            totals = job.write(_with_saved_scores(job, shard), shard.cuts, out, None)
+        _require_claim(shard)
+        return totals
 
-    key += repr((version, job.selection, job.score_field, shard.cuts))
-    totals, was_there = _make_once(shard.output, shard.hidden("written"), key, write)
+    version = _claim_output(shard) if shard.cuts is None else shard.version
+    choices = job.selection, job.score_field, job.bucket_field, job.protected_fields, shard.cuts
+    ingredients = _with_input(scoring, shard, version).plus(choices)
+    totals, was_there = make_once(shard.output, shard.hidden("written"), ingredients, write)
     totals.update(shards=1, shards_unchanged=was_there)
     return totals
 
 
-def _with_saved_scores(shard: Shard, skip_bad: bool) -> Iterator[tuple[Documents, Floats]]:
+def _with_input(scoring: Ingredients, shard: Shard, version: str) -> Ingredients:
+    """The version of a remote file tells it only from earlier files at the same address."""
+    return scoring.plus(shard.origin if remote.url_of(shard.input) else None, [version])
+
+
+def _with_saved_scores(job: FilterJob, shard: Shard) -> Iterator[tuple[Documents, Floats]]:
+    """Ends in an error unless the texts are the ones that were scored, whatever their server says of them."""
+    changed = InputError(
+        f"{display_name(shard.input)} changed after it was scored; run again once nothing is writing to it"
+    )
+    _require_claim(shard)
+    checksum = 0
     with open_raw(shard.hidden("scores")) as file:
-        for documents in shard.corpus.documents(skip_bad):
-            yield documents, np.frombuffer(file.read(np.float64().itemsize * len(documents.texts)), np.float64)
+        for documents in shard.corpus.documents(job.skip_bad):
+            refuse_existing_fields(documents, job.protected_fields)  # another command may have saved the scores
+            scores = np.frombuffer(file.read(np.float64().itemsize * len(documents.texts)), np.float64)
+            if len(scores) != len(documents.texts):
+                raise changed
+            checksum = _updated_checksum(checksum, documents)
+            yield documents, scores
+    if checksum != shard.checksum:
+        raise changed
 
 
-def _make_once(path: str, receipt: str, key: str, write: Callable[[Writer], Counter[str]]) -> tuple[Counter[str], bool]:
-    """The totals that `write` gives, and whether the file was there already, made from the same key."""
-    digest = hashlib.sha256(key.encode()).hexdigest()
-    if is_file(receipt) and is_file(path):
-        with open_raw(receipt) as file, suppress(ValueError, LookupError, TypeError):  # a damaged receipt is none
-            saved = json.load(file)
-            if (saved["made_from"], saved["file"]) == (digest, version_of(path)):
-                return Counter(saved["totals"]), True
-    for name in (path, receipt):
-        make_folder_for(name)
-    with open_output(path) as out, show_progress(False):
-        totals = write(out)
-    with open_output(receipt) as out:
-        out.write(json.dumps({"made_from": digest, "file": version_of(path), "totals": totals}).encode())
-    return totals, False
-
-
-def make_folder_for(path: str) -> None:
-    url = remote.url_of(path)
-    if url and not url.startswith("file://"):  # an object store needs none
-        return
-    folder = os.path.dirname(path.removeprefix("file://"))
-    try:
-        os.makedirs(folder, exist_ok=True)
-    except OSError as error:
-        raise OutputError(f"cannot make the folder {folder}: {error.strerror}") from error
+def _updated_checksum(checksum: int, documents: Documents) -> int:
+    """It does not depend on how the documents are divided into batches."""
+    return zlib.crc32("\0".join([*documents.texts, ""]).encode(errors="surrogatepass"), checksum)
