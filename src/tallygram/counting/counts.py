@@ -284,11 +284,12 @@ class Counts(CountLookup, Counted):
 
 def count_format_for(path: PathName, format: str | None) -> str:
     if format is None:
-        if path == STANDARD_STREAM or split_compression(path)[0].endswith((".txt", ".tsv")):
+        if path == STANDARD_STREAM or split_compression(path)[0].lower().endswith((".txt", ".tsv")):
             return "srilm"
-        if format_for(path, None) == "arpa":
+        if (model_format := format_for(path, None)) != "tally":
+            kind = "an ARPA" if model_format == "arpa" else "a KenLM"
             raise UsageError(
-                f"{path} is the name of an ARPA model, which `train` makes; "
+                f"{path} is the name of {kind} model, which `train` makes; "
                 f"for counts, use a name that ends in .counts or .txt, or give {option('format')}"
             )
         return "tally"

@@ -87,7 +87,8 @@ class CountAdder:
                 return
             if opened.kind:
                 raise opened.wrong_kind("does not hold counts")
-            rows = self._new_list() if (beside := SettingsFile.beside(path)) else self._list
+            beside = SettingsFile.beside(path, opened.head, is_optional=self._reading.given.tokenizer is not None)
+            rows = self._new_list() if beside else self._list
             rows.add(opened.name, self._reading.parse(opened, beside, rows.parser, self._resources.budget))
         self._close(path, rows, self._reading.settings_of(beside))
 

@@ -14,6 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tallygram.formats.count_dialects import plain_rows
 from tallygram.formats.row_text import RowPrinter
+from tallygram.formats.settings_file import COUNTS_MARK, needs_settings
 from tallygram.io.files import PathName
 from tallygram.io.output import Writer
 from tallygram.ngrams.counts import CountTrie
@@ -196,6 +197,8 @@ def write_count_text(counts: CountTrie, out: Writer) -> None:
             f"SRILM takes rows that start with ##, such as that of {quoted(counts.vocabulary[first])}, for comments. "
             "tallygram reads them back"
         )
+    if needs_settings(counts.settings):
+        out.write(COUNTS_MARK)
     with progress.stage("Writing counts", sum(counts.trie.sizes)) as advance:
         for order in range(1, counts.order + 1):
             printer.write_order(order, out, advance)

@@ -1,8 +1,6 @@
 """Which words a model gets: a list, a size, a least count, and whether others are allowed at all."""
 
 import os
-import re
-from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -10,23 +8,17 @@ from typing import TypeAlias
 import numpy as np
 
 from tallygram.io.decoding import Decoding
-from tallygram.io.files import PathName, display_name
+from tallygram.io.files import PathName
 from tallygram.runtime.arrays import Integers, WordIds
 from tallygram.runtime.budget import vocabulary_bytes
 from tallygram.runtime.errors import InputError, UsageError, counted, option, quoted, warn
-from tallygram.text.corpus import Corpus
 from tallygram.text.packed_words import NO_COUNTS, NO_WORDS, PackedWords
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import SPECIAL_WORDS, UNKNOWN, Vocabulary, new_table, pack
+from tallygram.text.word_lists import read_word_list
 from tallygram.text.word_table import WordTable
 
 WordList: TypeAlias = PathName | Iterable[str]
-
-_NUMBER = re.compile(r"[-+]?\d*\.?\d+(e[-+]?\d+)?")
-# Two letters at most, with any stress, tone or length marks and Kaldi's position suffix; or a silence or a noise.
-_PHONE = re.compile(r"([^A-Za-z]*[A-Za-z]){0,2}[^A-Za-z]*(_[BEIS])?|(?i:sil|spn|nsn)")
-_LEAST_SHARE_OF_PHONES = 0.9  # in running text, under a third of the words are that short
-_KALDI_SYMBOL = re.compile(r"<eps>|#\d+|#nonterm\S*")
 
 
 @dataclass(frozen=True)
@@ -170,7 +162,7 @@ def _reserved_words(unknown_alias: str) -> WordTable:
 
 
 def listed_vocabulary(vocab: WordList, tokenizer: Tokenizer, unk: str, decoding: Decoding) -> Vocabulary:
-    words = _read_words(vocab, decoding) if isinstance(vocab, (str, os.PathLike)) else list(vocab)
+    words = read_word_list(vocab, decoding) if isinstance(vocab, (str, os.PathLike)) else list(vocab)
     if not all(isinstance(word, str) for word in words):
         raise UsageError("a vocabulary is a path, or an iterable of strings")
     if unk == UNKNOWN and "<UNK>" in words and UNKNOWN not in words:
@@ -179,32 +171,3 @@ def listed_vocabulary(vocab: WordList, tokenizer: Tokenizer, unk: str, decoding:
     if len(vocabulary) == len(SPECIAL_WORDS):
         raise InputError("the vocabulary is empty: it lists no word")
     return vocabulary
-
-
-def _read_words(path: PathName, decoding: Decoding) -> list[str]:
-    """The first column of a word list, a symbol table or a lexicon; or all the words, if they are on one line."""
-    plain, as_text = Tokenizer(), Decoding(decoding.encoding, decoding.errors, field="")
-    blocks = Corpus.of_paths([path], as_text).blocks(plain)
-    lines = [list(map(bytes.decode, line)) for block in blocks for line in block.tokens(plain)]
-    filled = [line for line in lines if line and not (line[0].startswith(";;;") and line[1:])]  # CMUdict's comments
-    words = [line[0] for line in filled]
-    if all(len(line) == 1 for line in filled) or all(len(line) == 2 and _NUMBER.fullmatch(line[1]) for line in filled):
-        return [word for word in words if not _KALDI_SYMBOL.fullmatch(word)] if "<eps>" in words else words
-    if len(filled) == 1:
-        return filled[0]
-    if _is_lexicon(filled):  # where word(2) is a second pronunciation
-        return [re.sub(r"(?<=.)\(\d+\)$", "", word) for word in words if word != "<eps>"]
-    if sum(len(line) > 1 for line in filled) > len(filled) / 2 and min(map(len, filled)) == 1:
-        number = 1 + next(place for place, line in enumerate(lines) if len(line) == 1)
-        raise InputError(f"{display_name(path)}, line {number}: the word has no number or phones, as the others have")
-    number, line = next((number, line) for number, line in enumerate(lines, 1) if len(line) > 1)
-    raise InputError(
-        f"{display_name(path)}, line {number}: {quoted(' '.join(line))} is more than one word. "
-        "A vocabulary has one word a line, or on every line a word and then a number or its phones"
-    )
-
-
-def _is_lexicon(lines: list[list[str]]) -> bool:
-    symbols = Counter(symbol for line in lines for symbol in line[1:])
-    phones = sum(count for symbol, count in symbols.items() if _PHONE.fullmatch(symbol))
-    return all(len(line) > 1 for line in lines) and phones >= _LEAST_SHARE_OF_PHONES * symbols.total()

@@ -1,0 +1,163 @@
+"""Reading the words of a vocabulary file: a plain list, a symbol table, a lexicon, or JSON."""
+
+import json
+import re
+import unicodedata
+from collections import Counter
+from typing import Any, NamedTuple
+
+from tallygram.io.decoding import Decoding
+from tallygram.io.files import PathName, display_name
+from tallygram.io.listing import data_suffix
+from tallygram.runtime.errors import InputError, lone_surrogate, option, quoted
+from tallygram.text.corpus import Corpus
+from tallygram.text.tokenizer import Tokenizer
+
+_JSON_STRING = r'"(?:[^"\\\n]|\\.)*"'
+_JSON_START = re.compile(rf"\s*(\{{\s*{_JSON_STRING}[ \t]*:|\[\s*{_JSON_STRING}[ \t]*[,\]])")
+_NUMBER = re.compile(r"[-+]?([\d,]*\.?\d+(e[-+]?\d+)?%?|inf)", re.IGNORECASE)
+_NUMBER_HEADING = re.compile(r"counts?|freq|frequency|id|index|rank|score", re.IGNORECASE)
+# Two letters at most, with any stress, tone or length marks and Kaldi's position suffix; or a silence or a noise.
+_PHONE = re.compile(r"([^A-Za-z]*[A-Za-z]){0,2}[^A-Za-z]*(_[BEIS])?|(?i:sil|spn|nsn)")
+_MOST_LETTERS_IN_A_PHONE = 3  # of any alphabet, as in a triphthong of the IPA
+_LEAST_SHARE_OF_PHONES = 0.9  # in running text, under a third of the words are that short
+_KALDI_SYMBOL = re.compile(r"<eps>|#\d+|#nonterm\S*")
+_AS_JSON = "list them in JSON"  # the form in which any word can be given with no doubt
+
+
+class _Line(NamedTuple):
+    number: int
+    text: str
+    fields: list[str]
+
+
+def read_word_list(path: PathName, decoding: Decoding) -> list[str]:
+    """The words that a vocabulary file lists. Its layout is settled once, from all of its lines."""
+    plain, words = Tokenizer(), list[str]()
+    for file in Corpus.of_paths([path], Decoding(decoding.encoding, decoding.errors, field="")).each_file():
+        name = display_name(file.paths[0])
+        content = b"".join(block.tokenized(plain).data for block in file.blocks(plain))
+        text = content.decode()
+        is_json = data_suffix(name) == "json" or _JSON_START.match(text)
+        words += _json_words(name, text) if is_json else _text_words(name, content)
+    return words
+
+
+def _json_words(name: str, text: str) -> list[str]:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{name} is not valid JSON ({error}). A vocabulary in JSON is one object or array") from None
+    if isinstance(value, list) and _are_all(value, str):
+        words = value
+    elif isinstance(value, dict) and _are_all(value.values(), (int, float)):
+        words = list(value)
+    elif isinstance(value, dict) and _are_all(value.values(), str) and all(map(str.isdecimal, value)):
+        words = list(value.values())
+    else:
+        is_tokenizer = isinstance(value, dict) and isinstance(value.get("model"), dict)
+        advice = f". It looks like a tokeniser, which goes to {option('tokenize')}" if is_tokenizer else ""
+        raise InputError(
+            f"{name} is JSON, but neither an array of words, nor an object from words to numbers or from ids to "
+            f"words{advice}"
+        )
+    try:
+        "".join(words).encode()
+    except UnicodeEncodeError as error:
+        raise lone_surrogate(error) from None
+    return words
+
+
+def _are_all(values: Any, kinds: type | tuple[type, ...]) -> bool:
+    return all(isinstance(value, kinds) for value in values)
+
+
+def _text_words(name: str, content: bytes) -> list[str]:
+    """The first column of a word list, a symbol table or a lexicon; or all the words, if they are on one line."""
+    lines = []
+    for number, line in enumerate(content.split(b"\n"), 1):
+        fields = list(map(bytes.decode, line.split()))
+        is_comment = len(fields) > 1 and fields[0].startswith(";;;")  # as CMUdict writes them
+        if fields and not is_comment:
+            lines.append(_Line(number, line.strip().decode(), fields))
+    if not lines:
+        return []
+    _refuse_commas_between_columns(name, lines)
+    if len(lines) == 1 and not (len(lines[0].fields) == 2 and _has_only_numbers(lines[0])):
+        return lines[0].fields
+    if _is_heading(lines[0]) and all(map(_has_only_numbers, lines[1:])):
+        lines = lines[1:]
+    words = [line.fields[0] for line in lines]
+    if all(len(line.fields) == 1 for line in lines):
+        return _without_kaldi_symbols(words)
+    _require_one_word_first(name, lines)
+    with_numbers = sum(map(_has_only_numbers, lines))
+    if with_numbers == len(lines):
+        return _without_kaldi_symbols(words)
+    if with_numbers <= len(lines) / 2 and _is_lexicon(lines):  # where word(2) is a second pronunciation
+        return [re.sub(r"(?<=.)\(\d+\)$", "", word) for word in words if word != "<eps>"]
+    bare = [line for line in lines if len(line.fields) == 1]
+    if 0 < len(bare) < len(lines) / 2:
+        raise InputError(f"{name}, line {bare[0].number}: the word has no number or phones, as the others have")
+    with_more = [line for line in lines if len(line.fields) > 1]
+    raise _not_one_word(name, next((line for line in with_more if not _has_only_numbers(line)), with_more[0]))
+
+
+def _without_kaldi_symbols(words: list[str]) -> list[str]:
+    return [word for word in words if not _KALDI_SYMBOL.fullmatch(word)] if "<eps>" in words else words
+
+
+def _has_only_numbers(line: _Line) -> bool:
+    """Whether the line is a word and then one number or more."""
+    return len(line.fields) > 1 and all(map(_NUMBER.fullmatch, line.fields[1:]))
+
+
+def _is_heading(line: _Line) -> bool:
+    return any(map(_NUMBER_HEADING.fullmatch, line.fields[1:])) and not any(map(_NUMBER.fullmatch, line.fields[1:]))
+
+
+def _refuse_commas_between_columns(name: str, lines: list[_Line]) -> None:
+    """The cells of a CSV file, or the items of a printed list, would pass for words with commas in them."""
+    for delimiter in ",;":
+        if len(lines) == 1:
+            is_delimited = lines[0].text.count(delimiter) >= max(2, len(lines[0].fields) - 1)
+        else:
+            is_delimited = all(delimiter in line.fields[0] for line in lines)
+        if is_delimited:
+            raise InputError(
+                f"{name}, line {lines[0].number}: in {quoted(lines[0].text)}, {delimiter!r} may separate words or "
+                f"columns, or be part of a word. Write one word a line without it or, if the words hold it, {_AS_JSON}"
+            )
+
+
+def _require_one_word_first(name: str, lines: list[_Line]) -> None:
+    """Refuses columns in which the first field of a line is not the whole word."""
+    if all("\t" in line.text for line in lines):
+        for line in lines:
+            if line.text.partition("\t")[0].strip(" ") != line.fields[0]:
+                raise _not_one_word(name, line)
+    is_numbered = all(line.fields[0].isdecimal() for line in lines) and not all(map(_has_only_numbers, lines))
+    if is_numbered and all(sum(not _NUMBER.fullmatch(field) for field in line.fields) <= 1 for line in lines):
+        raise InputError(
+            f"{name}, line {lines[0].number}: in {quoted(lines[0].text)}, the number may be an id or a count before "
+            f"the word, or be the word itself. Remove the column of numbers or, if they are the words, {_AS_JSON}"
+        )
+
+
+def _not_one_word(name: str, line: _Line) -> InputError:
+    return InputError(
+        f"{name}, line {line.number}: {quoted(' '.join(line.fields))} is more than one word. "
+        "A vocabulary has one word a line, or on every line a word and then a number or its phones"
+    )
+
+
+def _is_lexicon(lines: list[_Line]) -> bool:
+    symbols = Counter(symbol for line in lines for symbol in line.fields[1:])
+    phones = sum(count for symbol, count in symbols.items() if _is_phone(symbol))
+    return all(len(line.fields) > 1 for line in lines) and phones >= _LEAST_SHARE_OF_PHONES * symbols.total()
+
+
+def _is_phone(symbol: str) -> bool:
+    without_position = re.sub(r"_[BEIS]$", "", symbol)
+    letters = sum(unicodedata.category(character) in ("Ll", "Lu", "Lo") for character in without_position)
+    return letters <= _MOST_LETTERS_IN_A_PHONE and bool(_PHONE.fullmatch(symbol))

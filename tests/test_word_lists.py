@@ -1,0 +1,63 @@
+"""Vocabulary files in JSON, and those whose columns could be taken for words."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import tallygram as tg
+
+WORDS = ["red", '"fox":', "é,", "7"]
+ROWS = "".join(f"w{number}\t{number}\n" for number in range(30))
+
+
+def read(content, name="words.txt"):
+    Path(name).write_text(content, encoding="utf-8")
+    return set(tg.count(["<unk>"], 1, vocab=name).vocabulary) - {"<s>", "</s>", "<unk>"}
+
+
+@pytest.mark.parametrize("name", ["vocab.json", "vocab"])
+@pytest.mark.parametrize("indent", [None, 0, 2])
+@pytest.mark.parametrize("value", [WORDS, dict.fromkeys(WORDS, 1), dict(enumerate(WORDS))])
+def test_json_gives_its_words(folder, name, indent, value):
+    assert read("\ufeff" + json.dumps(value, indent=indent), name) == set(WORDS)
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ('[\n"\n{\n', {"[", '"', "{"}),
+        ("[PAD]\n1,000\n,\n", {"[PAD]", "1,000", ","}),
+        ("red , fox ;", {"red", ",", "fox", ";"}),
+        ("word\tcount\n" + ROWS, {f"w{number}" for number in range(30)}),
+        ("red 1,200 0.5\nfox 3 1E-3\n", {"red", "fox"}),
+        ("1 W AH N\n2 T UW\n", {"1", "2"}),
+        ("кот к о т\nдом д о м\n", {"кот", "дом"}),
+    ],
+    ids=range(7),
+)
+def test_a_valid_list_is_read_as_it_stands(folder, content, expected):
+    assert read(content) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{"red": 0, "fo', "not valid JSON"),
+        ('{"word": "red"}\n{"word": "fox"}\n', "not valid JSON"),
+        ('{"en": {"red": 0}}', "neither an array"),
+        ('{"model": {"vocab": {"red": 0}}}', "tokenize="),
+        ('["\\ud800"]', "lone surrogate"),
+        ("red,9\nfox,4\n", "may separate words or columns"),
+        ("['red', 'fox', 'hen']", "may separate words or columns"),
+        ("0 a\n1 b\n", "id or a count before the word"),
+        ("1\tкот\t9\n2\tдом\t4\n", "id or a count before the word"),
+        (ROWS + "new york 5\n", "line 31: 'new york 5' is more than one word"),
+        (ROWS + "windows 95\t5\n", "line 31"),
+        ("рыжая лиса\nсерая кошка\n", "more than one word"),
+    ],
+    ids=range(12),
+)
+def test_what_would_give_wrong_words_is_refused(folder, content, message):
+    with pytest.raises(tg.InputError, match=message):
+        read(content)
