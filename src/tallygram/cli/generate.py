@@ -3,8 +3,10 @@ from argparse import ArgumentParser, Namespace
 import numpy as np
 
 from tallygram.cli import options as shared
+from tallygram.cli.piped_lines import input_lines, is_input_waiting
 from tallygram.cli.printing import shown, to_json
-from tallygram.runtime.errors import UsageError
+from tallygram.io.files import STANDARD_STREAM
+from tallygram.runtime.errors import UsageError, warn
 
 SUMMARY = "Write random sentences."
 EXAMPLE = 'tallygram generate news.tally --sentences 3 --seed 1 --prompt "the cat"'
@@ -14,7 +16,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_model(parser)
     parser.add_argument("--sentences", type=int, default=1, metavar="N", help="how many (default: 1)")
     parser.add_argument("--seed", type=int, metavar="N", help="makes the output repeatable")
-    parser.add_argument("--prompt", default="", metavar="TEXT", help="how each sentence starts")
+    start = parser.add_mutually_exclusive_group()
+    start.add_argument("--prompt", metavar="TEXT", help="how each sentence starts")
+    start.add_argument("--piped-prompts", action="store_true", help="take each line of standard input as a prompt")
     parser.add_argument("--temperature", type=float, default=1.0, metavar="T", help="below 1 is tamer; 0 is greedy")
     parser.add_argument("--top-k", type=int, metavar="K", help="draw from the K most probable words")
     parser.add_argument("--top-p", type=float, metavar="P", help="draw from the fewest words that hold this mass")
@@ -25,8 +29,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     if min(options.sentences, options.seed or 0) < 0:
         raise UsageError("--sentences and --seed must be 0 or more")
+    if options.piped_prompts and options.model == STANDARD_STREAM:
+        raise UsageError("only one input can come from standard input")
     model, random = shared.load_model(options), np.random.default_rng(options.seed)
     settings = {name: getattr(options, name) for name in ("temperature", "top_k", "top_p", "max_tokens")}
-    for _ in range(options.sentences):
-        text = model.generate(shared.typed(options.prompt), seed=random, **settings)
-        print(to_json({"text": text}) if options.json else shown(text))
+    # Standard input is read only on request. Under ssh or a job runner it stays open, and reading it would never end.
+    if options.prompt is None and not options.piped_prompts and options.model != STANDARD_STREAM and is_input_waiting():
+        warn("the text on standard input is not read; to continue each of its lines, give --piped-prompts")
+    for prompt in input_lines() if options.piped_prompts else [shared.typed(options.prompt or "")]:
+        for _ in range(options.sentences):
+            text = model.generate(prompt, seed=random, **settings)
+            print(to_json({"text": text}) if options.json else shown(text))

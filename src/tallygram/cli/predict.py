@@ -1,7 +1,10 @@
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
 from tallygram.cli import options as shared
+from tallygram.cli.piped_lines import input_lines, is_input_redirected
 from tallygram.cli.printing import shown, to_json
+from tallygram.cli.table_printing import tsv_text
+from tallygram.io.files import STANDARD_STREAM
 
 SUMMARY = "List the most probable next words."
 EXAMPLE = 'tallygram predict news.tally "the cat" -k 5 --prefix s'
@@ -9,7 +12,12 @@ EXAMPLE = 'tallygram predict news.tally "the cat" -k 5 --prefix s'
 
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_model(parser)
-    parser.add_argument("history", nargs="*", metavar="WORDS", help="what came before (default: a sentence's start)")
+    parser.add_argument(
+        "history",
+        nargs="*",
+        metavar="WORDS",
+        help="what came before (default: each line that is piped in, or else a sentence's start)",
+    )
     parser.add_argument("-k", type=int, default=10, help="how many words (default: 10)")
     parser.add_argument("--prefix", default="", metavar="TEXT", help="only words that start with this")
     parser.add_argument(
@@ -26,9 +34,27 @@ def run(options: Namespace) -> None:
     history, prefix = shared.typed(" ".join(options.history)), shared.typed(options.prefix)
     allowed = {"unknown": options.unknown, "end": not options.no_end, "punctuation": not options.no_punctuation}
     model = shared.load_model(options)
-    best = model.predict(history, options.k, prefix=prefix, bos=options.bos, ignore_case=options.ignore_case, **allowed)
-    if options.json:
+    reads_lines = options.history in ([], [STANDARD_STREAM]) and options.model != STANDARD_STREAM
+
+    def predicted(history: str) -> list[tuple[str, float]]:
+        return model.predict(
+            history, options.k, prefix=prefix, bos=options.bos, ignore_case=options.ignore_case, **allowed
+        )
+
+    has_read_lines = False
+    if reads_lines and is_input_redirected():
+        for line in input_lines():
+            _print_answer(predicted(line), options.json, on_one_line=True)
+            has_read_lines = True
+    if not has_read_lines:  # a scheduled job has an empty standard input, which does not mean that nothing is asked
+        _print_answer(predicted(history), options.json, on_one_line=False)
+
+
+def _print_answer(best: list[tuple[str, float]], as_json: bool, on_one_line: bool) -> None:
+    if as_json:
         print(to_json([{"word": word, "probability": prob} for word, prob in best]))
-        return
-    for word, prob in best:
-        print(f"{shown(word)}\t{prob:.6g}")
+    elif on_one_line:  # quoted as TSV, since a subword may be a tab or a line break
+        print("\t".join(f"{tsv_text(shown(word))}\t{prob:.6g}" for word, prob in best))
+    else:
+        for word, prob in best:
+            print(f"{shown(word)}\t{prob:.6g}")

@@ -1,0 +1,55 @@
+"""Lines from standard input, for the commands that otherwise take their words as arguments."""
+
+import os
+import select
+import stat
+import sys
+from collections.abc import Iterator
+
+from tallygram.io.decoding import Decoding
+from tallygram.io.files import STANDARD_STREAM
+from tallygram.io.opening import open_input
+from tallygram.runtime.errors import DecodingError
+from tallygram.text._listing import lines_of
+
+
+def is_input_redirected() -> bool:
+    """Whether standard input is open, and is not a terminal."""
+    return sys.stdin is not None and not sys.stdin.closed and not sys.stdin.isatty()
+
+
+def is_input_waiting() -> bool:
+    """Whether a pipe or a file on standard input has text ready. This never waits, and takes nothing from the pipe."""
+    if not is_input_redirected():
+        return False
+    try:
+        descriptor = sys.stdin.fileno()
+        status = os.fstat(descriptor)
+        if stat.S_ISREG(status.st_mode):
+            return os.lseek(descriptor, 0, os.SEEK_CUR) < status.st_size
+    except OSError:  # a stream in memory has no descriptor
+        return False
+    if not hasattr(select, "poll"):  # Windows cannot poll a pipe
+        return False
+    poller = select.poll()
+    poller.register(descriptor, select.POLLIN)
+    return stat.S_ISFIFO(status.st_mode) and any(events & select.POLLIN for _, events in poller.poll(0))
+
+
+def input_lines() -> Iterator[str]:
+    """Each line of standard input as soon as it has arrived. What was printed is flushed before waiting for more."""
+    with open_input(STANDARD_STREAM, line_by_line=True) as opened:
+        if opened.kind:
+            raise opened.wrong_kind("is not text")
+        next_line = 1
+        try:
+            for first_line, data in opened.lines(Decoding(), line_by_line=True):
+                lines = lines_of(data)
+                yield from lines
+                next_line = first_line + len(lines)
+                sys.stdout.flush()
+        except DecodingError:  # its message would advise options that these commands lack
+            raise DecodingError(
+                f"{opened.name}, line {next_line}: these bytes are not valid UTF-8. Unpack the text if it is "
+                "compressed, or convert it, as with `iconv -f cp1252 -t utf-8`"
+            ) from None
