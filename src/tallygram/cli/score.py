@@ -18,9 +18,10 @@ from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Bytes
 from tallygram.runtime.errors import UsageError, warn
 from tallygram.runtime.progress import show_progress
+from tallygram.scoring.record_columns import RecordColumn, named_records
 from tallygram.scoring.scored import ScoredBlock
+from tallygram.scoring.stimuli import scored_stimuli
 from tallygram.scoring.surprisal import SurprisalRows, Tabulator
-from tallygram.text.record_corpus import RecordBlock, RecordCorpus
 from tallygram.text.sources.documents import list_fields
 
 SUMMARY = "Print the log10 probability of each line, or the surprisal of each word."
@@ -35,6 +36,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     table.add_argument("--words", action="store_true", help="the same for each word as it was typed")
     parser.add_argument("--entropy", action="store_true", help="add the entropy of what comes next to those tables")
+    parser.add_argument(
+        "--group-by",
+        action="append",
+        metavar="COLUMN",
+        help="score neighbouring rows that agree in this column as one sentence; repeat it for several columns",
+    )
     parser.add_argument("--no-bos", dest="bos", action="store_false", help="do not start each line with <s>")
     parser.add_argument("--no-eos", dest="eos", action="store_false", help="do not end each line with </s>")
     parser.add_argument("--line-buffered", action="store_true", help="answer each line as soon as it has arrived")
@@ -51,8 +58,15 @@ def run(options: Namespace) -> None:
     tabulator = Tabulator(model, options.words, options.entropy, options.bos)
     line_by_line = options.line_buffered or (text.paths == [STANDARD_STREAM] and os.isatty(0))
     with parallel.threads(1 if line_by_line else options.threads), show_progress(not sys.stdout.isatty()):
-        text = RecordCorpus(**vars(text)) if is_table else text
-        blocks = model.scored_blocks(text, options.bos, options.eos, line_by_line=line_by_line)
+        blocks = scored_stimuli(
+            model,
+            text,
+            options.group_by,
+            keep_records=is_table,
+            bos=options.bos,
+            eos=options.eos,
+            line_by_line=line_by_line,
+        )
         if not is_table:
             _write(parallel.stream(partial(_line_scores, options.json), blocks))
         elif options.json:
@@ -83,17 +97,17 @@ def _line_scores(as_json: bool, block: ScoredBlock) -> Bytes | bytes:
 def _tsv(blocks: Iterator[ScoredBlock], tabulator: Tabulator) -> Iterator[Bytes | bytes]:
     """The header comes before the later records are read, so it has the fields of the first block."""
     first = list(islice(blocks, 1))
-    records = (each.block.other_fields(tabulator.names) for each in first if isinstance(each.block, RecordBlock))
+    records = (named_records(each.block, tabulator.names) for each in first)
     fields = list(dict.fromkeys(chain.from_iterable(chain.from_iterable(records))))
-    names, seen = tabulator.names_beside(bool(fields)), set[str]()
-    yield (tsv_line([*fields, *names]) + "\n").encode(errors="backslashreplace")
+    names, seen = tabulator.names_beside(bool(fields)), set[RecordColumn]()
+    yield (tsv_line([*(field.heading for field in fields), *names]) + "\n").encode(errors="backslashreplace")
 
     def printed(rows: SurprisalRows) -> Bytes:
         seen.update(*rows.records)
         return tsv_rows(rows, fields, names)
 
     yield from tabulator.each_block(chain(first, blocks), printed)
-    if late := sorted(seen.difference(fields)):
+    if late := sorted(field.key for field in seen.difference(fields)):
         warn(f"the table has no column for {list_fields(late)}, which the first records lack; --json keeps all fields")
 
 

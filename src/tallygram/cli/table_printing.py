@@ -11,6 +11,7 @@ import numpy as np
 from tallygram.cli.printing import json_string, to_json
 from tallygram.formats.printing import print_columns
 from tallygram.runtime.arrays import Bytes
+from tallygram.scoring.record_columns import RecordColumn
 from tallygram.scoring.surprisal import SurprisalRows
 from tallygram.text.sources.json_records import JsonText
 from tallygram.text.spans import Spans
@@ -39,7 +40,7 @@ def _json_value(value: Any) -> str:
     return json_string(value) if isinstance(value, str) else to_json(json.loads(json.dumps(value, default=str)))
 
 
-def tsv_rows(rows: SurprisalRows, fields: Sequence[str], names: Sequence[str]) -> Bytes:
+def tsv_rows(rows: SurprisalRows, fields: Sequence[RecordColumn], names: Sequence[str]) -> Bytes:
     """With these `fields` of the records first, and then the columns of these `names`."""
     cells: list[Any] = []
     if fields:
@@ -51,7 +52,7 @@ def tsv_rows(rows: SurprisalRows, fields: Sequence[str], names: Sequence[str]) -
 
 def json_rows(rows: SurprisalRows, names: Sequence[str]) -> Bytes:
     key = cache(json_string)
-    members = [[f"{key(name)}: {_json_value(value)}, " for name, value in each.items()] for each in rows.records]
+    members = [[f"{key(name.key)}: {_json_value(value)}, " for name, value in each.items()] for each in rows.records]
     cells: list[Any] = [b"{", _repeated(rows, list(map("".join, members)))] if members else []
     before = b"" if members else b"{"
     for name in names:

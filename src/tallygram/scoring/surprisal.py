@@ -1,35 +1,42 @@
 """A scored block as the columns of a table, with a row for each token or for each word as it was typed."""
 
 import math
+import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.formats.printing import print_columns
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Floats, Mask
-from tallygram.runtime.errors import UsageError, option
+from tallygram.runtime.errors import UsageError, option, quoted, warn
 from tallygram.scoring.model import Model
+from tallygram.scoring.record_columns import RecordColumn, named_records
 from tallygram.scoring.scored import ScoredBlock
-from tallygram.text.blocks import Block
+from tallygram.scoring.word_tokens import word_ends
+from tallygram.text.grouped_rows import GroupBlock
 from tallygram.text.record_corpus import RecordBlock
 from tallygram.text.spans import Places, Spans, places_in_groups, split_block
-from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import START, UNKNOWN
 
 Column = Spans | NDArray[Any]
 Result = TypeVar("Result")
 
+# Spaces that look like the plain one, but do not separate words: the no-break space, and those of other widths.
+_OTHER_SPACES = "\u00a0\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u205f\u3000"
+_OTHER_SPACE = re.compile("|".join(_OTHER_SPACES).encode())
+
 
 @dataclass(frozen=True)
 class SurprisalRows:
     columns: dict[str, Column]
-    records: list[dict[str, Any]]  # the other fields of each record; none for plain text
+    records: list[dict[RecordColumn, Any]]  # the other fields of each record; none for plain text
     record_of_row: Places
+    joined_words: str | None  # the first row that is several words with one of _OTHER_SPACES between them
 
 
 @dataclass(frozen=True)
@@ -63,24 +70,35 @@ class Tabulator:
                 yield scored, lines
                 lines += len(scored.starts())
 
-        return parallel.stream(lambda each: use(self._rows(*each)), with_lines_before())
+        def made_and_used(each: tuple[ScoredBlock, int]) -> tuple[Result, str | None]:
+            rows = self._rows(*each)
+            return use(rows), rows.joined_words
+
+        has_warned = False
+        for result, joined_words in parallel.stream(made_and_used, with_lines_before()):
+            if joined_words and not has_warned:
+                _warn_of_joined_words(joined_words)
+                has_warned = True
+            yield result
 
     def _rows(self, scored: ScoredBlock, lines_before: int) -> SurprisalRows:
         starts, block = scored.starts(), scored.block
         sizes = np.diff(starts, append=len(scored.ids)) - 1
         tokens, edges = split_block(block.tokenized(scored.tokenizer))
-        opening = _opening_markers(tokens, edges)
-        if not self.by_word or block.listed or scored.tokenizer.name == "whitespace":  # each row is one token
-            texts, edges = (tokens, edges) if not self.by_word or block.listed else split_block(block)
+        opening, token_counts = _opening_markers(tokens, edges), np.diff(edges) - 1
+        words_are_tokens = block.listed or scored.tokenizer.name == "whitespace"
+        if words_are_tokens or not self.by_word:  # each row is one token
+            spans, edges = (tokens, edges) if not self.by_word or block.listed else split_block(block)
             line, position = np.repeat(np.arange(len(sizes)), sizes), places_in_groups(sizes)
-            texts, lasts = texts.take((edges[:-1] + opening)[line] + position), starts[line] + 1 + position
+            indexes, lasts = (edges[:-1] + opening)[line] + position, starts[line] + 1 + position
             log_probs = scored.log_probs[lasts]
         else:
-            texts, line, firsts, lasts = _words(scored, np.diff(edges) - 1, opening, sizes)
+            spans, indexes, line, firsts, lasts = _words(scored, token_counts, opening, sizes)
             position = places_in_groups(np.bincount(line))
             # A word that has no token of its own, such as one that the tokeniser drops, costs nothing.
             sums = np.add.reduceat(np.append(scored.log_probs, 0), np.column_stack([firsts, lasts + 1]).ravel())
             log_probs = np.where(firsts <= lasts, sums[::2], 0)
+        texts = spans.take(indexes)
         columns: dict[str, Column] = {"line": line + lines_before + 1, "position": position + 1}
         columns |= {"word": texts, "token": texts, "log_prob": log_probs, "surprisal": -log_probs * math.log2(10) + 0.0}
         if not self.by_word:
@@ -88,14 +106,27 @@ class Tabulator:
         if self.with_entropy:
             columns["entropy"] = self._entropies(scored, lasts)
         columns = {name: columns[name] for name in self.names}
-        if not isinstance(block, RecordBlock) or block.document_starts is None:
-            return SurprisalRows(columns, [], line)
+
+        joined_words = None
+        if not block.listed and not block.data.isascii() and (self.by_word or words_are_tokens):
+            # A model may know such a token, as in the number "10 000", and it is then one word.
+            suspects = texts.take(np.flatnonzero(scored.is_unknown()[lasts])) if words_are_tokens else texts
+            joined_words = _first_with_other_space(suspects)
+        if not isinstance(block, (RecordBlock, GroupBlock)) or block.document_starts is None:
+            return SurprisalRows(columns, [], line, joined_words)
+
         kept = np.flatnonzero(scored.counted_sentences()[line])
         columns = {name: column.take(kept) for name, column in columns.items()}
-        record = block.document_starts.searchsorted(line[kept], "right") - 1
+        record = document = block.document_starts.searchsorted(line[kept], "right") - 1
         if self.by_word:
-            columns["position"] = places_in_groups(np.bincount(record)) + 1
-        return SurprisalRows(columns, block.other_fields(self.names), record)
+            columns["position"] = places_in_groups(np.bincount(document)) + 1
+        if isinstance(block, GroupBlock):
+            word_of_row = indexes
+            if not (self.by_word or words_are_tokens):  # a token is in the first word that does not end before it
+                _, word_indexes, _, _, word_lasts = _words(scored, token_counts, opening, sizes)
+                word_of_row = word_indexes[word_lasts.searchsorted(lasts)]
+            record = block.record_of_word()[word_of_row[kept]]
+        return SurprisalRows(columns, named_records(block, self.names), record, joined_words)
 
     def _entropies(self, scored: ScoredBlock, places: Places) -> Floats:
         """Of the token that comes after each of these places. Nothing follows `</s>`, so that has 0."""
@@ -125,44 +156,37 @@ def _opening_markers(tokens: Spans, edges: Places) -> Places:
     return counts
 
 
-def _words(scored: ScoredBlock, tokens: Places, opening: Places, sizes: Places) -> tuple[Spans, Places, Places, Places]:
-    """The typed words, the line of each, and the places of its first and last token among the scores.
+def _words(
+    scored: ScoredBlock, tokens: Places, opening: Places, sizes: Places
+) -> tuple[Spans, Places, Places, Places, Places]:
+    """All the typed words; and for each that gets a row, its index, its line, and its first and last score's index.
 
     Of each line's `tokens`, the first few are `opening` markers. It has `sizes` scores, with any for its `</s>`.
     """
     words, edges = split_block(scored.block)
     line = np.repeat(np.arange(len(sizes)), np.diff(edges))
-    ends = np.clip(_word_ends(words, edges, tokens, scored.tokenizer) - opening[line], 0, sizes[line])
+    ends = np.clip(word_ends(words, edges, tokens, scored.tokenizer) - opening[line], 0, sizes[line])
     begins = np.roll(ends, 1)
     begins[edges[:-1]] = 0
     has_row = places_in_groups(np.diff(edges)) >= _opening_markers(words, edges)[line]
     has_row[edges[1:] - 1] = (ends > begins)[edges[1:] - 1]  # the added </s>, only if it was scored
     rows = np.flatnonzero(has_row)
     starts = scored.starts()[line[rows]]
-    return words.take(rows), line[rows], starts + begins[rows] + 1, starts + ends[rows]
+    return words, rows, line[rows], starts + begins[rows] + 1, starts + ends[rows]
 
 
-def _word_ends(words: Spans, edges: Places, tokens: Places, tokenizer: Tokenizer) -> Places:
-    """How many of its line's tokens have come by the end of each word.
+def _first_with_other_space(words: Spans) -> str | None:
+    """The words must be in the order of their text."""
+    for match in _OTHER_SPACE.finditer(words.text.data):
+        index = words.stops.searchsorted(match.start(), "right")
+        if index < len(words.starts) and words.starts[index] <= match.start():
+            return words.text[words.starts[index] : words.stops[index]].tobytes().decode()
+    return None
 
-    A word owns the tokens that it adds after the word before it, so the space between them is part of the later one.
-    """
 
-    def count_tokens(lines: bytes) -> Places:
-        return np.diff(split_block(Block(lines).tokenized(tokenizer))[1]) - 1
-
-    is_first = np.isin(np.arange(len(words.starts)), edges)
-    alone = count_tokens(print_columns([words, b"\n"], len(is_first)).tobytes())
-    pairs = Spans(words.text, np.where(is_first, words.starts, np.roll(words.starts, 1)), words.stops)
-    added = count_tokens(print_columns([pairs, b"\n"], len(is_first)).tobytes()) - np.roll(alone, 1) * ~is_first
-    added[edges[1:] - 1] = 1  # the </s>
-    ends: Places = np.cumsum(added)
-    ends -= np.repeat((ends - added)[edges[:-1]], np.diff(edges))
-    # Where pieces reach across spaces, pairs of words may not add up, and each start of the line is tokenised instead.
-    for line in np.flatnonzero((ends[edges[1:] - 1] != tokens + 1) | (np.minimum.reduceat(added, edges[:-1]) < 0)):
-        places = np.arange(edges[line], edges[line + 1] - 1)
-        beginnings = accumulate(words.take(places).texts(), lambda text, word: text + b" " + word)
-        counts = np.concatenate([count_tokens(text + b"\n") for text in beginnings])
-        ends[places] = np.minimum.accumulate(counts[::-1])[::-1]
-        ends[edges[line + 1] - 1] = tokens[line] + 1
-    return ends
+def _warn_of_joined_words(word: str) -> None:
+    space = next(character for character in word if character in _OTHER_SPACES)
+    warn(
+        f"{quoted(word)} is scored as one word, because its {unicodedata.name(space).lower()} (U+{ord(space):04X}) "
+        "does not separate words. Replace such spaces with plain ones to give each word its own row"
+    )

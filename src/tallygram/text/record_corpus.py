@@ -1,6 +1,6 @@
 """A corpus whose blocks keep their records, so that a table of scores can repeat each record's other columns."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,8 +17,8 @@ class RecordBlock(Block):
     documents: Documents
     text_fields: tuple[str, ...]
 
-    def other_fields(self, taken: Collection[str]) -> list[dict[str, Any]]:
-        """Each record without its text. A field whose name is `taken` by the scores gets `record_` before it."""
+    def other_cells(self) -> list[list[tuple[str, Any]]]:
+        """The names and values of each record's fields, without its text. Names may be empty or repeated."""
         form, records = self.documents.form, self.documents.records
         if form in (Form.JSON_LINES, Form.JSON_ARRAY):
             rows = [list(fields_as_written(record).items()) for record in records]
@@ -27,21 +27,15 @@ class RecordBlock(Block):
         else:
             rows = [list(row.items()) for row in (records.to_pylist() if form == Form.PARQUET else records)]
         headers = [tuple(str(name) for name, _ in row) for row in rows]
-        names = {header: self._new_names(header, taken) for header in set(headers)}
+        other_places = {header: self._other_places(header) for header in set(headers)}
         return [
-            {name: row[place][1] for name, place in names[header].items()}
+            [(header[place], row[place][1]) for place in other_places[header]]
             for header, row in zip(headers, rows, strict=True)
         ]
 
-    def _new_names(self, header: tuple[str, ...], taken: Collection[str]) -> dict[str, int]:
-        names: dict[str, int] = {}
+    def _other_places(self, header: tuple[str, ...]) -> list[int]:
         text_places = {place for field in self.text_fields for place in matching_places(header, field)}
-        for place, name in enumerate(header):
-            if place not in text_places:
-                while name in taken or name in names:
-                    name = f"record_{name}"
-                names[name] = place
-        return names
+        return [place for place in range(len(header)) if place not in text_places]
 
 
 class RecordCorpus(Corpus):
