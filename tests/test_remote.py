@@ -1,12 +1,12 @@
-"""URLs, against an S3 server and a web server on this machine."""
+"""URLs, through the real client libraries, against servers on this machine."""
 
 import gzip
 import io
 import json
-import logging
 import os
 import pickle
-import threading
+import traceback
+from functools import partial
 from pathlib import Path
 
 import fsspec
@@ -14,70 +14,46 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 from helpers import SENTENCES, quietly, run_process, saved, trained, zipf_sentences
-from werkzeug.serving import make_server
-from werkzeug.wrappers import Request, Response
+from remote_servers import REPOSITORY, serving, until_closed
+from werkzeug.wrappers import Response
 
 import tallygram as tg
+from tallygram.io import remote
+from tallygram.io.files import display_name
+from tallygram.io.listing import list_data
+from tallygram.io.opening import HEAD_BYTES, open_input
 from tallygram.io.output import open_output
+from tallygram.io.run_files import Inputs
 
 pytestmark = pytest.mark.xdist_group("remote")
 
 TEXT = "\n".join(SENTENCES).encode()
-
-
-class Server:
-    """moto's S3, with plain files under /web/. It drops the connection of each request that `cuts` picks."""
-
-    def __init__(self):
-        from moto.server import create_backend_app
-
-        self.s3, self.files, self.cuts = create_backend_app("s3"), {}, lambda request: False
-
-    def __call__(self, environment, start):
-        request = Request(environment)
-        application = self.s3
-        if request.path.startswith("/web/"):
-            content = self.files.get(request.path.removeprefix("/web/"))
-            headers = {"ETag": f'"{hash(content)}"', "X-Repo-Commit": "0" * 40}
-            application = Response(content, headers=headers) if content else Response(status=404)
-        if not self.cuts(request):
-            yield from application(environment, start)
-            return
-        if request.method == "GET":
-            content = b"".join(application(environment, start))
-            yield content[: len(content) // 2]
-        request.get_data()  # a client that is still sending would wait for its own time limit
-        environment["werkzeug.socket"].shutdown(2)
-        raise ConnectionError
+PAGE = b"<!DOCTYPE html>\n<html><body>Please sign in</body></html>"
+STORES = ["s3", "gs", "hf"]
+SCHEMES = ["http", *STORES]
 
 
 @pytest.fixture(scope="module")
-def running():
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    server = Server()
-    listener = make_server("127.0.0.1", 0, server, threaded=True)
-    server.address = f"127.0.0.1:{listener.port}"
-    threading.Thread(target=listener.serve_forever, args=[0.05], daemon=True).start()
-    with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith(("AWS_", "HF_")) or "proxy" in name.lower()]:
-            patch.delenv(name)
-        settings = {"ENDPOINT_URL": f"http://{server.address}", "EC2_METADATA_DISABLED": "true", "MAX_ATTEMPTS": "1"}
-        settings |= {"ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "test", "DEFAULT_REGION": "us-east-1"}
-        for name, value in (settings | {"CONFIG_FILE": os.devnull, "SHARED_CREDENTIALS_FILE": os.devnull}).items():
-            patch.setenv(f"AWS_{name}", value)
-        patch.setattr("s3fs.S3FileSystem.retries", 1)
-        server.store = fsspec.filesystem("s3", use_listings_cache=False)
-        server.store.mkdir("bucket")
+def running(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("hub")) as server:
         yield server
-    listener.shutdown()
-    listener.server_close()
 
 
 @pytest.fixture
 def server(running, folder, monkeypatch):
     monkeypatch.setenv("TALLYGRAM_CACHE", str(folder / "cache"))
-    running.cuts = lambda request: False
+    running.reset()
     return running
+
+
+def read(url):
+    with open_input(url) as opened:
+        return opened.stream.read()
+
+
+def answering(response, ending=""):
+    """For `Server.answers`: gives this response to each request whose path has this ending."""
+    return lambda request: response if request.path.endswith(ending) else None
 
 
 def test_a_remote_corpus_gives_the_same_model(server):
@@ -189,3 +165,321 @@ def test_a_tokeniser_from_a_hugging_face_repository(server):
     )
     assert result.returncode == 0, result.stderr
     assert Path("m.tally").read_bytes() == trained(SENTENCES, tokenize="tokenizer.json")
+
+
+@pytest.mark.parametrize("scheme", ["gs", "hf"])
+def test_a_corpus_a_model_and_its_settings_in_the_other_stores(server, model, scheme):
+    url = server.url(scheme, "m.arpa")
+    quietly(tg.train, server.put(scheme, "a.txt", TEXT.upper()), 3, lowercase=True, output=url)
+    assert tg.load(url).score(SENTENCES[0].upper()) == pytest.approx(model.score(SENTENCES[0]), abs=1e-4)
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_only_not_found_and_forbidden_mean_missing(server, scheme, monkeypatch):
+    monkeypatch.setattr("gcsfs.retry.is_retriable", lambda error: False)  # or it would try for half a minute
+    url = server.put(scheme, "there", b"text")
+    assert (remote.exists(url), remote.exists(server.url(scheme, "absent"))) == (True, False)
+    server.answers = answering(Response(status=403))
+    assert not remote.exists(url)
+    with pytest.raises(tg.InputError, match=f"(?i)cannot read {url}: .*forbidden"):
+        read(url)
+    for status in (429, 500, 503):
+        server.answers = answering(Response(status=status))
+        with pytest.raises(tg.InputError, match=f"cannot read {url}: "):
+            remote.exists(url)
+
+
+def test_a_lost_connection_or_an_expired_token_is_no_missing_file(server):
+    server.answers = lambda request: request.environ["werkzeug.socket"].shutdown(2)
+    with pytest.raises(tg.InputError, match="cannot read"):
+        remote.exists(server.url("http", "absent"))
+    server.reset()
+    expired = Response("<Error><Code>ExpiredToken</Code><Message>It has expired</Message></Error>", 400)
+    server.answers = lambda request: expired if request.method == "GET" else None
+    with pytest.raises(tg.InputError, match="It has expired"):
+        remote.exists(server.url("s3", "absent"))
+
+
+def test_settings_that_the_server_fails_to_give_are_not_dropped(server, model):
+    quietly(tg.train, SENTENCES, 2, lowercase=True, output="lower.arpa")
+    url = server.put("http", "lower.arpa", Path("lower.arpa").read_bytes())
+    for status in (429, 503):
+        server.answers = answering(Response(status=status), ".json")
+        with pytest.raises(tg.InputError, match=f"the server answered {status}"):
+            tg.load(url)
+    mislabelled = Response(Path("lower.arpa.tallygram.json").read_bytes(), mimetype="text/html")
+    server.answers = answering(mislabelled, ".json")
+    assert tg.load(url).tokenizer.lowercase
+    server.answers = answering(Response(PAGE, mimetype="text/html"), ".json")
+    assert tg.load(server.put("http", "plain.arpa", saved(model, "plain.arpa"))).tokenizer is None
+
+
+def test_an_interrupted_upload_to_the_hub_leaves_the_earlier_file(server, monkeypatch):
+    class Interrupted(io.BufferedReader):
+        def read(self, size=-1):
+            if self.tell() or size < 0:
+                raise KeyboardInterrupt
+            return super().read(min(size, 1000))
+
+    def open_interrupted(name, mode="r", *arguments, real_open=open, **options):
+        if str(name).endswith(".partial") and mode == "rb":
+            return Interrupted(io.FileIO(name))
+        return real_open(name, mode, *arguments, **options)
+
+    url = server.put("hf", "out", b"earlier")
+    with monkeypatch.context() as patch:
+        patch.setattr("builtins.open", open_interrupted)
+        with pytest.raises(KeyboardInterrupt), open_output(url) as out:
+            out.write(bytes(5000))
+    assert server.hub.contents["out"] == b"earlier"
+    with open_output(url) as out:
+        out.write(bytes(5000))
+    assert server.hub.contents["out"] == bytes(5000)
+
+
+def test_an_upload_that_the_hub_ignores_is_an_error(server, model):
+    server.hub.ignored.add("m.tally")
+    with pytest.raises(tg.OutputError, match="gitignore"):
+        model.save(server.url("hf", "m.tally"))
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_a_file_that_has_changed_is_read_anew(server, scheme):
+    version = ""
+    for content in (b"a\n" * 10, b"b\n" * 1000, b"c\n" * 1000):
+        url = server.put(scheme, "changing/a.txt", content)
+        assert read(url) == content
+        assert remote.has_changed(version, version := remote.version_of(url))
+        assert not remote.has_changed(version, remote.version_of(url))
+
+
+def test_a_folder_on_the_hub_is_listed_anew(server):
+    for count in (1, 2):
+        server.put("hf", f"texts/{count}.txt", TEXT)
+        assert len(list_data([server.url("hf", "texts")]).paths) == count
+
+
+def twin_models():
+    """Two ARPA files of one size, which differ only after the bytes that tell a file's kind."""
+    first = saved(quietly(tg.train, zipf_sentences(2000), 2), "m.arpa")
+    start = first.rindex(b"\n-") + 2
+    assert start > HEAD_BYTES
+    return first, first[:start] + b"9" + first[start + 1 :]
+
+
+@pytest.mark.parametrize("has_size", [False, True])
+def test_a_file_with_no_tag_or_date_counts_as_changed(server, has_size):
+    url = server.url("http", "m.arpa")
+    for content in twin_models():
+        headers = {"Content-Length": len(content)} if has_size else {}
+        server.answers = partial(until_closed, body=content, headers=headers)
+        assert read(url) == content
+    assert remote.has_changed(remote.version_of(url), remote.version_of(url))
+    assert len(list(Path("cache").iterdir())) == 1
+
+
+def test_shards_from_a_server_with_no_tag_or_date_are_filtered_again(server, cli):
+    for text in (b"the cat\n", b"the dog\n"):
+        server.answers = partial(until_closed, body=text)
+        assert cli("filter", "model.tally", server.url("http", "a.txt"), "--percentile", 100, "-o", "kept/").status == 0
+        assert Path("kept/a.txt").read_bytes().endswith(text)
+
+
+def test_models_that_only_a_query_tells_apart_have_their_own_copies(server):
+    models = twin_models()
+    date = {"Last-Modified": "Wed, 01 Jan 2025 00:00:00 GMT"}
+    server.answers = lambda request: Response(models[int(request.args["id"])], headers=date)
+    assert tuple(read(server.url("http", f"download?id={number}")) for number in (0, 1)) == models
+
+
+@pytest.mark.parametrize("scheme", STORES)
+@pytest.mark.parametrize("new_size", [1 << 20, 10])
+def test_a_file_that_is_replaced_during_a_read_is_an_error(server, monkeypatch, scheme, new_size):
+    def read_while_it_is_replaced():
+        with open_input(server.put(scheme, "replaced", b"a" * (1 << 20))) as opened:
+            server.put(scheme, "replaced", b"b" * new_size)
+            opened.stream.read()
+
+    monkeypatch.setattr("tallygram.io.remote.download._REQUEST_BYTES", 1 << 18)
+    with pytest.raises(tg.InputError, match="changed while it was being read"):
+        read_while_it_is_replaced()
+
+
+def test_objects_that_are_stored_with_an_encoding(server):
+    server.google.put("a.txt", gzip.compress(TEXT), contentEncoding="gzip")
+    with pytest.raises(tg.InputError, match="is stored with Content-Encoding: gzip"):
+        read("gs://bucket/a.txt")
+    server.store.pipe_file("bucket/encoded.txt", gzip.compress(TEXT), ContentEncoding="gzip")
+    assert read("s3://bucket/encoded.txt") == TEXT
+
+
+@pytest.mark.parametrize("is_encoded", [False, True])
+def test_a_body_with_no_length_is_whole_or_an_error(server, is_encoded):
+    def answer(request, size):
+        if is_encoded:
+            return until_closed(request, body[:size], {"Content-Encoding": "gzip"})
+        return Response(text) if request.method == "HEAD" else until_closed(request, body[:size])
+
+    text, url = "\n".join(zipf_sentences(3000)).encode(), server.url("http", "a.txt")
+    body = gzip.compress(text) if is_encoded else text
+    server.answers = partial(answer, size=len(body))
+    assert read(url) == text
+    for size in (0, len(body) // 2, len(body) - 1):
+        server.answers = partial(answer, size=size)
+        with pytest.raises(tg.InputError, match=f"cannot read {url}: "):
+            read(url)
+
+
+def test_a_page_in_place_of_a_corpus_is_an_error(server, model):
+    server.answers = answering(Response(PAGE, mimetype="text/html"))
+    with pytest.raises(tg.InputError, match="gave a web page"):
+        tg.train(server.url("http", "corpus.txt"))
+    assert read(server.url("http", "wanted.html")) == PAGE
+    sign_in = Response(status=302, headers={"Location": "/web/login.html"})
+    server.answers = lambda request: Response(PAGE, mimetype="text/html") if "login" in request.path else sign_in
+    with pytest.raises(tg.InputError, match="gave a web page"):
+        read(server.url("http", "wanted.html"))
+    for name in ("m.tally", "m.arpa"):
+        server.answers = answering(Response(content := saved(model, name), mimetype="text/html"))
+        assert read(server.url("http", name)) == content
+
+
+def test_an_answer_that_is_not_the_file_is_an_error(server):
+    server.answers = answering(Response("Your export is being prepared", 202))
+    with pytest.raises(tg.InputError, match="the server answered 202"):
+        read(server.url("http", "export"))
+
+
+def test_the_type_that_a_server_gives_stands_in_for_a_suffix(server):
+    table = "id,text\n" + "".join(f"{number},{line}\n" for number, line in enumerate(SENTENCES))
+    server.answers = answering(Response(table, mimetype="text/csv"))
+    Path("export.csv").write_text(table)
+    Path("export.txt").write_text(table)
+    url = server.url("http", "export?format=csv")
+    for source in (url, "export.csv"):
+        with pytest.raises(tg.InputError, match="name the field"):
+            trained(source)
+        assert trained(source, field="text") == trained(SENTENCES)
+    assert trained(server.url("http", "export.txt")) == trained("export.txt")
+
+
+@pytest.mark.parametrize("scheme", STORES)
+def test_a_name_that_exists_is_no_pattern(server, scheme):
+    other = server.put(scheme, "brackets/x1.txt", b"other")
+    assert read(server.url(scheme, "brackets/x[1].txt")) == b"other"
+    url = server.put(scheme, "brackets/x[1].txt", b"named")
+    assert (list_data([url]).paths, read(url)) == ([url], b"named")
+    assert list_data([server.url(scheme, "brackets/x[0-9].txt")]).paths == [other]
+
+
+@pytest.mark.parametrize("scheme", [*STORES, "memory", "file"])
+def test_remote_patterns_match_as_local_ones_do(server, scheme):
+    root = {"memory": "memory://", "file": f"file://{Path.cwd()}/"}.get(scheme) or server.url(scheme, "")
+    for name in ("tree/a.txt", "tree/b.csv", "tree/x/c.txt", "tree/x/deep/d.txt", "tree/y/e.txt", "tree2/f.txt"):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_bytes(TEXT)
+        if scheme in STORES:
+            server.put(scheme, name, TEXT)
+        elif scheme == "memory":
+            fsspec.filesystem("memory").pipe_file(name, TEXT)
+    for pattern in ("tree", "tree/", "tree/*", "tree/?.txt", "tree/*/*.txt", "tree/**/*.txt", "tree/**/deep", "tre*/x"):
+        assert list_data([root + pattern]).paths == [root + name for name in list_data([pattern]).paths]
+    with pytest.raises(tg.InputError, match="no such file"):
+        list_data([root + "absent/*.txt"])
+
+
+@pytest.mark.parametrize("pattern", ["days/*/a.txt", "days/**/a.txt", "days/*"])
+def test_a_folder_that_cannot_be_listed_is_not_passed_over(server, pattern):
+    def answer(request):
+        is_flat = request.args.get("prefix") == "days/" and not request.args.get("delimiter")
+        return Response(status=503) if is_flat or request.args.get("prefix", "").startswith("days/2") else None
+
+    for day in "12":
+        server.put("s3", f"days/{day}/a.txt", TEXT)
+    server.answers = answer
+    with pytest.raises(tg.InputError, match="cannot read"):
+        list_data([server.url("s3", pattern)])
+
+
+def test_a_local_pattern_warns_of_a_folder_that_it_cannot_enter(folder, monkeypatch):
+    for day in "12":
+        Path(f"days/{day}").mkdir(parents=True)
+    Path("days/1/a.txt").write_bytes(TEXT)
+    monkeypatch.setattr(os, "access", lambda path, mode: Path(path) != Path("days/2"))  # root may read any folder
+    with pytest.warns(tg.TallygramWarning, match="days/2/ cannot be read"):
+        list_data(["days/*/a.txt"])
+
+
+def test_a_folder_with_only_a_readme_is_no_corpus(server):
+    readme = server.put("hf", "README.md", TEXT)
+    Path("empty").mkdir()
+    Path("empty/README.md").write_bytes(TEXT)
+    for name in (server.url("hf", ""), "empty"):
+        with pytest.raises(tg.InputError, match="holds no data"):
+            tg.train(name)
+    assert trained(readme) == trained("empty/READ*") == trained(SENTENCES)
+
+
+def test_an_input_is_protected_under_its_other_names(server, model):
+    Path("texts").mkdir()
+    Path("texts/a.txt").write_bytes(TEXT)
+    local = f"file://{Path.cwd()}/texts"
+    for source, output in [
+        (server.put("s3", "aliased/a.txt", TEXT), "s3a://bucket/aliased/a.txt"),
+        ("s3a://bucket/aliased", "s3://bucket/aliased/m.tally"),
+        (server.put("hf", "a.txt", TEXT), f"hf://datasets/{REPOSITORY}@main/a.txt"),
+        (f"{local}/a.txt", f"{local}/a.txt"),
+        (local, "texts/m.tally"),
+        ("texts", f"{local}/m.tally"),
+    ]:
+        with pytest.raises(tg.UsageError, match=r"also an input|inside the input folder"):
+            tg.train(source, output=output)
+    with pytest.raises(tg.UsageError, match="also an input"):
+        Inputs.of("s3://bucket/aliased/*.txt").refuse_overlap("s3://bucket/aliased/a.txt")
+
+
+def test_a_redirect_to_a_signed_url_is_followed_exactly(server):
+    signed = "/web/signed%7E.txt?credential=a%2Fb%3Ac&signature=hunter2%3D"
+
+    def answer(request, status):
+        if request.path.endswith("/a.txt"):
+            return Response(status=302, headers={"Location": signed})
+        return Response(TEXT, status if request.environ["RAW_URI"] == signed else 403)
+
+    server.answers = partial(answer, status=200)
+    assert read(server.url("http", "a.txt")) == TEXT
+    server.answers = partial(answer, status=403)
+    with pytest.raises(tg.InputError, match="the server answered 403") as raised:
+        read(server.url("http", "a.txt"))
+    assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("url", "public"),
+    [
+        ("az://c/a?sv=1&sig=hunter2", "az://c/a"),
+        ("https://me:hun@ter2@host/a#token=hunter2", "https://host/a"),
+        ("https://me@work.test:hunter2@host:8080/a?to=a@b&sig=hunter2", "https://host:8080/a"),
+        ("https://me:hun/ter?2@host/a", "https://host/a"),
+        ("s3://key:123/hunter2@bucket/a", "s3://bucket/a"),
+        ("simplecache::https://me:hunter2@host/a?sig=hunter2", "simplecache::https://host/a"),
+        ("HTTPS://me:hunter2@host/a?hunter2", "HTTPS://host/a"),
+        *[(url, url) for url in ("https://host:8080/@me/a", "http://[::1]:80/a@b", "hf://owner/name@v1/a:b@c")],
+        *[(url, url) for url in ("s3://bucket/part-?.txt", "abfss://one@account/a", "file:///a?b=c")],
+    ],
+)
+def test_the_public_name_of_a_url(url, public):
+    assert display_name(url) == public
+    assert remote.public_name(f"not a number: '{url}'. Why?") == f"not a number: '{public}'. Why?"
+
+
+@pytest.mark.parametrize("password", ["hun@ter2", "hun ter2", "hun%40ter2"])
+def test_a_password_is_sent_and_not_shown(server, password):
+    expected = password.replace("%40", "@")
+    server.answers = lambda request: Response(TEXT, 200 if request.authorization.password == expected else 401)
+    url = f"http://me:{password}@{server.address}/web/a.txt"
+    assert read(url) == TEXT
+    expected = "another"
+    with pytest.raises(tg.InputError, match=f"cannot read http://{server.address}/web/a.txt: .* 401") as raised:
+        read(url)
+    assert "ter2" not in "".join(traceback.format_exception(raised.value, limit=0))

@@ -1,5 +1,6 @@
 """Whether a remote file is there, and whether it has changed."""
 
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 from tallygram.io.remote.clients import explaining, file_system, why_missing
@@ -15,22 +16,38 @@ _VERSION_KEYS = (
     *("ETag", "Last-Modified", "Content-MD5", "Digest"),  # the web
     "LastModified",  # S3, which also has an ETag
     "generation",  # Google Cloud Storage
-    *("blob_id", "xet_hash"),  # the Hugging Face Hub
-    *("etag", "mtime", "modify", "created"),  # Azure, local files and SFTP, FTP, and memory
+    *("etag", "xet_hash"),  # the Hugging Face Hub, and Azure
+    *("mtime", "modify", "created"),  # local files and SFTP, FTP, and memory
 )
 
 
 def details_of(url: str) -> Details:
     """Asks the server every time, and raises the library's own errors."""
     system, path = file_system(url)
-    if scheme_of(url) != HUB:
-        return dict(system.info(path))
-    # huggingface_hub ignores `use_listings_cache`. When it refreshes, it gives a file's hash only with `expand_info`.
+    return _details_on_hub(system, path) if scheme_of(url) == HUB else dict(system.info(path))
+
+
+def _details_on_hub(system: Any, path: str) -> Details:
+    """huggingface_hub ignores `use_listings_cache`, and a refreshed `info` leaves out the hash.
+
+    So a file is looked up as `hf_hub_download` does it, with a HEAD request to the address of its content.
+    """
+    import huggingface_hub as hub
+    from huggingface_hub.errors import EntryNotFoundError
+
     try:
-        return dict(system.info(path, refresh=True, expand_info=True))
+        target = system.resolve_path(path)
     except FileNotFoundError:
         system.invalidate_cache()  # it would remember that a repository is missing, even after it is made
         raise
+    if name := getattr(target, "path_in_repo", ""):
+        address = hub.hf_hub_url(
+            target.repo_id, name, repo_type=target.repo_type, revision=target.revision, endpoint=system.endpoint
+        )
+        with suppress(EntryNotFoundError):  # it may still be a folder
+            file = hub.get_hf_file_metadata(address, token=system.token)
+            return {"name": target.unresolve(), "type": "file", "size": file.size, "etag": file.etag}
+    return dict(system.info(path, refresh=True))
 
 
 def details_unless_missing(url: str) -> Details | None:
