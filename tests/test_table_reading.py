@@ -161,6 +161,7 @@ def test_the_sentences_of_a_novel_as_an_unquoted_table(folder, data):
     [
         ('id,text\n1,"a" b\n', "enclose cells.*quoting='none'", {"quoting": "none"}, ['"a" b']),
         ('text\n"a ""b"""\n"cut sh', "line 3.*quoting='none'", {"quoting": "none"}, ['"a ""b"""', '"cut sh']),
+        ('id\ttext\n1\t"a ""b"""\n2\t"c', "line 3.*quoting='none'", {"quoting": "none"}, ['"a ""b"""', '"c']),
         ("Text\nid,text\n1,a\n2,b\n", "header_line=1 or header_line=2", {"header_line": 2}, ["a", "b"]),
         ("Text\nid,text\n1,a\n2,b\n", "header_line=1 or header_line=2", {"header_line": 1}, ["id,text", "1,a", "2,b"]),
         ("text;a|text\n1;2|3\n", r"both ';' and '\|'.*delimiter=", {"delimiter": "|"}, ["3"]),
@@ -197,6 +198,13 @@ def test_rows_that_are_left_out_or_lack_their_text_are_reported(folder):
     assert texts("a.csv", header_line=1) == ["a", "text", "b"]
     with pytest.warns(tg.TallygramWarning, match="line 3: it ends before the text column"):
         assert texts(write("a.csv", "id,text\n1,a\nb\n")) == ["a", ""]
+
+
+def test_line_buffered_scoring_gives_the_same_rows(cli):
+    content = b'id\ttext\r\n1\t"the cat\r\n\tsat"\r\n2\ta dog\r\n'
+    command = ["score", "model.tally", "--field", "text"]
+    expected = cli(*command, stdin=content).out
+    assert (cli(*command, "--line-buffered", stdin=content).out, expected.count("\n")) == (expected, 2)
 
 
 def test_filter_keeps_carriage_returns(cli):
@@ -282,7 +290,7 @@ def workbook_as_excel_writes_it(cells):
     return "a.xlsx"
 
 
-def test_workbook_cells_are_read_by_their_type_and_escapes(folder):
+def test_workbook_cells_are_read_by_their_type_and_escapes(cli):
     cells = {
         ("e", "#SPILL!"): "",
         ("s", "#N/A"): "#N/A",
@@ -294,6 +302,7 @@ def test_workbook_cells_are_read_by_their_type_and_escapes(folder):
     assert texts(workbook_as_excel_writes_it(cells)) == list(cells.values())
     with pytest.raises(tg.InputError, match=r"row 2.*lone surrogate"):
         texts(workbook_as_excel_writes_it([("s", "_xD83D_")]))
+    assert "skipped 1 bad record" in cli("filter", "model.tally", "a.xlsx", "--skip-bad").err
 
 
 def test_filter_keeps_a_workbooks_error_values_and_margin_notes(cli):

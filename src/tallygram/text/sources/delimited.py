@@ -44,7 +44,7 @@ class RowBatch(NamedTuple):
 def row_batches(
     blocks: Iterable[tuple[int, bytes]], dialect: Dialect, name: str, request: Request, first_line: int = 1
 ) -> Iterator[RowBatch]:
-    """Every row from `first_line` on, a header included. Read the blocks with `keeps_line_ends`."""
+    """Every row from `first_line` on, a header included. The blocks must have been read with `keeps_line_ends`."""
     if dialect.quoting is None and dialect.delimiter not in ("\t", ONE_COLUMN):
         dialect = replace(dialect, quoting="csv")
     texts = _texts_from(blocks, first_line)
@@ -60,7 +60,8 @@ def row_batches(
         size += len(text)
         if text and size < 2 * unfinished_size:  # so a long record is parsed again only each time that it has doubled
             continue
-        reader, rows, starts = dialect.reader(lines), [], [first_line]
+        reader, rows = dialect.reader(lines), []
+        starts = [first_line]  # of each row, and then of the lines that are left over
         try:
             for row in reader:
                 rows.append(row)
@@ -107,8 +108,10 @@ def _quoting_of(text: str, is_whole: bool, delimiter: str, width: int) -> str:
     cell = rf'[^"]*+(?<![^{delimiter}\r\n]){_QUOTED_CELL}'
     closed = re.match(rf'(?:{cell}"(?=[{delimiter}\r\n]))*+', text)
     rest = text[closed.end() if closed else 0 :]
-    if '"' not in rest or (not is_whole and re.fullmatch(cell, rest)):  # the last cell may go on past the text
+    if '"' not in rest:
         return "csv"
+    if re.fullmatch(cell, rest) and (not is_whole or '""' in text):
+        return "csv"  # the last cell goes on past the text, or else this is a quoted file that was cut short
     if delimiter == ONE_COLUMN:  # any lines make a column, but doubled quotes show a quoted file that is damaged
         return "csv" if _LINE_WITH_DOUBLED_QUOTE.search(text) else "none"
     lines = io.StringIO(text, newline="").readlines()

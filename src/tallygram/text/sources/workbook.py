@@ -5,7 +5,8 @@ import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import chain, islice, starmap
+from dataclasses import replace
+from itertools import chain, islice
 from typing import IO, Any
 from xml.parsers import expat
 
@@ -14,7 +15,7 @@ from tallygram.runtime.budget import size_text
 from tallygram.runtime.errors import InputError, TallygramError, option, warn
 from tallygram.text.blocks import batches
 from tallygram.text.sources.delimited import Dialect, Row, RowBatch
-from tallygram.text.sources.documents import Documents, Form, Request, are_texts, needs_field, text_of
+from tallygram.text.sources.documents import Documents, Form, Request, needs_field, text_of
 from tallygram.text.sources.headers import SAMPLE_ROWS, find_header, likely_columns
 from tallygram.text.sources.tables import Table
 
@@ -62,7 +63,7 @@ def workbook_documents(file: IO[bytes], name: str, request: Request) -> Iterator
 def _sheet_documents(header: Row, rows: Iterable[tuple[int, Row]], name: str, request: Request) -> Iterator[Documents]:
     table, width = Table(header, name, Form.WORKBOOK, request), len(header)
 
-    def record(line: int, row: Row) -> Row:
+    def record(line: int, row: Row) -> Row | None:
         # A cell under no heading is a note in the margin, and cannot be part of the text as it can in CSV.
         if request.whole_records and any(row[width:]):
             table.warn_once(line, "it has a cell to the right of the table, which is left out. Give its column a name")
@@ -70,16 +71,20 @@ def _sheet_documents(header: Row, rows: Iterable[tuple[int, Row]], name: str, re
         for field, column in zip(request.decoding.fields, table.text_columns, strict=True):
             if isinstance(cells[column], _ErrorValue):
                 cells[column] = ""
-            elif not are_texts([cells[column]]):
+            elif not cells[column].isascii():  # an escape may have left half a character
                 try:
                     cells[column] = text_of(cells[column], field, request.decoding)
                 except ValueError as error:
+                    if request.skip_bad:
+                        return None
                     raise InputError(f"{name}, row {line}: {error}") from None
         return cells
 
     yield table.documents(RowBatch([], [], _AS_CSV))
     for batch in batches(rows, lambda numbered: sum(map(len, numbered[1]))):
-        yield table.documents(RowBatch(list(starmap(record, batch)), [line for line, _ in batch], _AS_CSV))
+        records = {line: cells for line, row in batch if (cells := record(line, row))}
+        documents = table.documents(RowBatch(list(records.values()), list(records), _AS_CSV))
+        yield replace(documents, skipped=len(batch) - len(records))
 
 
 def _padded(row: Row, width: int) -> Row:
