@@ -201,7 +201,8 @@ def test_bad_records_are_errors_that_name_the_cause(folder, name, content, messa
 def test_odd_json_passes(cli):
     line = '{ "text": "a \\ud83d", "perplexity": 1, "n": ' + "9" * 5000 + ', "pad": "' + "x" * 70_000 + '"}'
     assert trained(write("records", line), field="text", encoding_errors="replace") == trained(["a \ufffd"])
-    assert "9" * 5000 in cli("filter", "model.tally", "records", "--encoding-errors", "replace").out
+    flags = ["--encoding-errors", "replace", "--score-field", "perplexity"]
+    assert "9" * 5000 in cli("filter", "model.tally", "records", *flags).out
     assert "--field (it has 'text'" in cli("score", "model.tally", "records").err
     prose = '{"a": 1} is an object'
     assert trained(write("prose", "\n" * 5000 + prose)) == trained([prose])
