@@ -75,9 +75,11 @@ def test_a_file_with_one_reading_gets_it(folder, content, expected):
         ("red, 9\nfox, 4\n", "separate two columns or end a word"),
         ("red\t12.000\nfox\t4\n", "thousands or decimals"),
         ("red 9\n## 4\n", "line 2: .* a comment or a row"),
+        ("red\t9\nfox\tabout 4\nhen\t2\n", "line 2: .* after its last tab"),
+        ('word\tcount\nred\t9\n"a\tb"\t4\n', "line 3: .* more cells than the heading"),
         ("red\t9\n" * 200 + "fox\t1 200\n", "line 201: .* more than one number"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_a_file_with_two_readings_is_refused(folder, content, message):
     with pytest.raises(tg.InputError, match=message):
@@ -90,6 +92,11 @@ def test_quoting_does_not_change_within_a_file(folder):
         assert read(f'word\tcount\n"\t1\n{filler}"""hi"""\t1\n') == {'"': 1, "red": 20, '"""hi"""': 1}
         with pytest.raises(tg.InputError, match=r"line 23: .* Remove the heading"):
             read(f'word\tcount\n"""hi"""\t1\n{filler}"\t1\n')
+
+
+def test_spaced_thousands_are_found_in_a_late_block(folder):
+    with small_blocks(), pytest.raises(tg.InputError, match=r"line 51: .* more than one number"):
+        read("red\t9\n" * 50 + "fox\t1 200\n")
 
 
 def test_quotes_around_every_word_are_kept_with_a_warning(folder):

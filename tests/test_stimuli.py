@@ -78,6 +78,11 @@ def test_a_run_ends_with_its_file(cli, flags):
     assert (grouped.status, grouped.out) == (0, cli("score", "model.tally", "whole.jsonl", *options).out)
 
 
+def test_a_blank_row_between_sentences_is_passed_over(model):
+    frame = pandas.DataFrame({"item": [1, 1, None, 2], "word": ["the", "cat", None, "a"]})
+    assert tg.surprisal(model, frame, field="word", group_by="item", eos=False)["position"] == [1, 2, 1]
+
+
 def test_a_group_that_is_a_story_is_split_into_sentences(model):
     client("sentencex")
     words = ["The", "cat", "sat.", "\u00a0", "The", "dog", "ate.\u00a0", "猫。犬。", "It", "sat."]

@@ -53,7 +53,7 @@ def test_a_valid_list_is_read_as_it_stands(folder, content, expected):
         ("0 a\n1 b\n", "id or a count before the word"),
         ("1\tкот\t9\n2\tдом\t4\n", "id or a count before the word"),
         (ROWS + "new york 5\n", "line 31: 'new york 5' is more than one word"),
-        (ROWS + "windows 95\t5\n", "line 31"),
+        ("word\tcount\n" + ROWS + "windows 95\t5\n", "line 32"),
         ("рыжая лиса\nсерая кошка\n", "more than one word"),
     ],
     ids=range(12),

@@ -22,7 +22,8 @@ _UNNUMBERED_ROW = re.compile(rb"^(?! *\d+[ \t]|[ \t]*$)", re.MULTILINE)
 _HASH_LINE = re.compile(rb"^##.*", re.MULTILINE)
 _FINAL_COUNT = re.compile(rb"([ \t]+)\d[\d.]*(?:[eE]\+?\d+)?[ \t]*$")
 _TWO_NUMBERS = re.compile(rb"\t[-+]?[\d.,]+([eE][-+]?\d+)?%?\t[\d.]+\s*$")
-_SPACED_THOUSANDS = re.compile(rb"\t\d{1,3}( \d{3})+$", re.MULTILINE)
+_SPACE_IN_LAST_CELL = re.compile(rb"\t *+\S++ ++\S[^\t\n]*+$", re.MULTILINE)
+_THREE_CELLS = re.compile(rb"\t[^\t\n]*+\t *\S")
 _DOTTED_THOUSANDS = re.compile(rb"[ \t]\d{1,3}\.000\s*$")
 _MARK_BEFORE_COUNT = re.compile(rb"([,;:|]) +\d+\s*$")
 _CELL_WITH_QUOTE = re.compile(rb'(?<![^\t\n])[^\t\n"]*+"[^\t\n]*')
@@ -63,17 +64,16 @@ class _CountFile:
             lines = self._without_quotes(first_line, lines)
         if self._is_numbered:
             lines = self._without_row_numbers(first_line, lines)
-        if self._is_from_books is None and (rows := _first_rows(lines)):
+        is_first_block = self._is_from_books is None
+        if is_first_block and (rows := _first_rows(lines)):
             self._is_from_books = all(map(BOOKS_ROW.fullmatch, rows))
             if not self._is_from_books:
                 self._require_one_reading(rows)
         if self._is_from_books:
             lines, tagged_rows = _without_years(self._name, first_line, lines)
             self.tagged_rows += tagged_rows
-        elif self._has_tabs and _may_have_spaced_thousands(lines) and (match := _SPACED_THOUSANDS.search(lines)):
-            raise self._error(
-                first_line, lines, match.start(), "has more than one number. Write its count with no spaces"
-            )
+        elif self._has_tabs:
+            self._require_whole_cells(first_line, lines, is_first_block)
         return lines
 
     def _without_comments(self, first_line: int, lines: bytes) -> bytes:
@@ -161,6 +161,20 @@ class _CountFile:
                 )
             return
         raise InputError(f"{self._name} has rows such as {quoted(example)}, {problem}")
+
+    def _require_whole_cells(self, first_line: int, lines: bytes, is_first_block: bool) -> None:
+        """Refuses rows in which part of another cell would pass for a word.
+
+        Patterns are slow beside the parser, so the later blocks of a file with no heading get only a quick look.
+        """
+        is_searched = is_first_block or self._heading or _may_have_spaced_thousands(lines)
+        if is_searched and (match := _SPACE_IN_LAST_CELL.search(lines)):
+            problem = "has a word or more than one number after its last tab. Write its count alone, with no spaces"
+            raise self._error(first_line, lines, match.start(), problem)
+        has_two_columns = len(self._heading or ()) == 2 + self._is_numbered
+        if has_two_columns and (match := _THREE_CELLS.search(lines)):
+            problem = "has more cells than the heading. Put spaces between the words of an n-gram, and no other column"
+            raise self._error(first_line, lines, match.start(), problem)
 
     def _names_each_word(self) -> bool:
         return bool(self._heading and len(self._heading) > 2 and _WORD_HEADING.fullmatch(self._heading[0]))

@@ -85,6 +85,8 @@ class GroupedCorpus(RecordCorpus):
                 raise UsageError(f"{option('group_by')} joins the rows of a table, but some of the text has no columns")
             for text, cells in zip(block.documents.texts, block.other_cells(), strict=True):
                 number += 1
+                if not text.strip() and not any(str(plain_value(value)).strip() for _, value in cells):
+                    continue  # a blank row, as a spreadsheet may have between sentences
                 try:
                     key = [_group_value(cells, name) for name in self.group_by]
                 except ValueError as error:

@@ -85,7 +85,7 @@ def _text_words(name: str, content: bytes) -> list[str]:
     _refuse_commas_between_columns(name, lines)
     if len(lines) == 1 and not (len(lines[0].fields) == 2 and _has_only_numbers(lines[0])):
         return lines[0].fields
-    if _is_heading(lines[0]) and all(map(_has_only_numbers, lines[1:])):
+    if _is_heading(lines[0]) and sum(map(_has_only_numbers, lines[1:])) >= len(lines) / 2:
         lines = lines[1:]
     words = [line.fields[0] for line in lines]
     if all(len(line.fields) == 1 for line in lines):
