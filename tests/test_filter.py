@@ -145,7 +145,7 @@ def junk(count):
 def test_junk_cannot_win_through_a_probable_unk():
     model, real = quietly(tg.train, zipf_sentences(3000, words=3000), 3, max_vocab=100), zipf_sentences(50, 30, seed=1)
     assert model.evaluate(["<unk> " * 9]).perplexity < model.evaluate(real).perplexity
-    with small_blocks():
+    with small_blocks(), pytest.warns(tg.TallygramWarning, match="unknown to the model"):
         scores = tg.DocumentScorer(model).score(real + junk(50))
     assert scores[:50].max() < scores[50:].min()
 
@@ -162,7 +162,8 @@ def test_junk_ranks_last_on_real_text(data, against):
     scorer = (
         tg.DocumentScorer(tg.train(verses[:600], 3, lowercase=True), general) if against else tg.DocumentScorer(general)
     )
-    in_domain, other, noise = (scorer.score(each) for each in (verses[600:800], articles[:200], junk(200)))
+    with pytest.warns(tg.TallygramWarning, match="unknown to the"):
+        in_domain, other, noise = (scorer.score(each) for each in (verses[600:800], articles[:200], junk(200)))
     assert max(in_domain.max(), other.max()) < noise.min()
     assert (np.median(in_domain) < np.median(other)) == against
 

@@ -172,7 +172,7 @@ def test_normalisation():
 def test_scores_are_those_of_a_loop_over_sentencepiece_and_kenlm(cli, kenlm, pipeline):
     library, text = client("sentencepiece"), [*SENTENCES, "the cat ate 0 of 000 fish"]
     library.SentencePieceTrainer.train(sentence_iterator=iter(text), model_prefix="sp", vocab_size=30, minloglevel=2)
-    quietly(tg.train, text, 4, tokenize="sp.model", min_count=2).save("model.bin")
+    quietly(tg.train, text, 4, tokenize="sp.model", like=pipeline, min_count=2).save("model.bin")
     plain = {
         "The Cät\nsat": "the catsat",
         "<s>a 猫猫</s> <unk>": None,

@@ -68,10 +68,10 @@ def test_the_tokenizer_is_embedded_and_agrees_with_its_ids(cli, tokenizer):
 
 
 def test_an_unknown_piece_gets_one_word_s_share(tokenizer):
-    model = quietly(tg.train, [*SENTENCES, "the Ω sat", "the Ψ sat"], 2, tokenize=tokenizer[0])
+    model = quietly(tg.train, [*SENTENCES, "the Ω sat", "the Ψ sat", "<unk> <unk>"], 2, tokenize=tokenizer[0])
     [piece] = [token for token in model.score_tokens("the Δ") if token.unknown]
     before = [token.text for token in model.score_tokens("the Δ")][:-2]
-    assert model.unknown_words > 1
+    assert model.unknown_words == 2
     assert 10**piece.log_prob == pytest.approx(model.prob("<unk>", before, bos=True) / model.unknown_words)
 
 
@@ -105,7 +105,7 @@ def test_every_way_through_the_library_gives_its_own_pieces(tokenizer):
 @pytest.mark.parametrize("tokenizer", ["sentencepiece"], indirect=True)
 @pytest.mark.parametrize("like", [None, "ccnet", "datatrove"])
 def test_a_document_with_a_lone_surrogate_is_refused_by_name(tokenizer, like):
-    scorer = tg.DocumentScorer(quietly(tg.train, SENTENCES, 2, tokenize=tokenizer[0]), like=like)
+    scorer = tg.DocumentScorer(quietly(tg.train, SENTENCES, 2, tokenize=tokenizer[0], like=like), like=like)
     with pytest.raises(tg.InputError, match="lone surrogate"):
         scorer.score(["the cat", "a\ud800"])
 
@@ -139,7 +139,8 @@ def test_distributions_by_token_id(tokenizer):
     assert probs.shape == (len(states), size)
     assert probs.sum(axis=1) == pytest.approx(1)
     for row, token in enumerate(encode("the cat")):
-        assert probs[row, token] == pytest.approx(10 ** model.advance(states[row], token)[0])
+        total = 1 + 3 * 10 ** model.advance(states[row], "unseen")[0]  # each padding id is one more unseen word
+        assert probs[row, token] == pytest.approx(10 ** model.advance(states[row], token)[0] / total)
     assert np.array_equal(model.distributions(states)[-1], model.distribution("the cat", bos=True))
     assert model.distributions([]).shape == (0, len(model.vocabulary))
 
@@ -148,7 +149,8 @@ def test_ids_need_no_tokenizer():
     model = quietly(tg.train, [[5, 17, 5], (17, 5)], 2)
     assert model.score([5, 17]) == model.score("5 17")
     probs = model.distributions([model.advance(model.start(), 17)[1]], ids=20, eos_id=0)[0]
-    assert (probs.argmax(), probs.sum(), probs[5]) == (5, pytest.approx(1), pytest.approx(model.prob(5, [17])))
+    assert (probs.argmax(), probs.sum()) == (5, pytest.approx(1))
+    assert probs[5] / probs[6] == pytest.approx(model.prob(5, [17]) / model.prob(6, [17]))
 
 
 def test_both_generations_of_the_tokenizers_package(tokenizer):

@@ -90,6 +90,7 @@ def test_a_record_of_several_lines_adds_up(cli, flags):
     assert sums == pytest.approx([BITS * float(each) for each in cli(*command).out.split()], abs=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:all of the words are unknown")
 def test_other_columns_come_back_unchanged_in_pandas(cli, model):
     out = cli("score", "model.tally", *stimuli(), "--words", "--no-eos").out
     printed = pandas.read_csv(io.StringIO(out), sep="\t", keep_default_na=False, dtype={"item": str, "word": str})

@@ -155,8 +155,6 @@ class Cache(Model):
             for block in document.blocks(self.query_tokenizer, line_by_line):
                 yield reader.read(block, Framing(bos, eos, keep_blank), afresh=self._memory)
 
-    scored_blocks = _score_blocks
-
     @property
     def _tokenizer_name(self) -> str:
         tokenizer = self.query_tokenizer

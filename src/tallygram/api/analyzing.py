@@ -33,6 +33,7 @@ from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.encode import Encoder, KeptText
 from tallygram.text.options import TextOptions
 from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.unknown_rate import expected_unknown_rate
 from tallygram.text.vocabulary import END, START, Vocabulary
 
 Source: TypeAlias = "Model | Counts | CorpusLike"
@@ -175,7 +176,10 @@ def compare(
 
     with parallel.threads(threads):
         encoded = EncodedText.read(Encoder(training, options.reading))
-    test_ids = test_text.query_ids(encoded.vocabulary.table_with_alias(tokenizer.token(options.unk)))
+    table = encoded.vocabulary.table_with_alias(tokenizer.token(options.unk))
+    test_ids, unigrams = test_text.query_ids(table), encoded.count(1).columns[0]
+    expected_rate = expected_unknown_rate(unigrams, encoded.vocabulary, encoded.settings.mapped.tokens)
+    test_text.unknown_rate(encoded.vocabulary, "the test text").check(encoded.vocabulary, tokenizer, expected_rate)
     held_out: dict[int, HeldOutText] = {}
     for _, alike in groupby(orders, Sampler.most_tokens):  # the orders that tune on the same sentences
         group = list(alike)

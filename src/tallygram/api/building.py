@@ -50,6 +50,7 @@ def train(
     dev: "CorpusLike | None" = None,
     tokenize: PathName | Tokenizer = "whitespace",
     lowercase: bool = False,
+    like: str | None = None,
     vocab: WordList | None = None,
     max_vocab: int | None = None,
     min_count: int = 1,
@@ -114,6 +115,7 @@ def train(
         delimiter=delimiter,
         quoting=quoting,
         header_line=header_line,
+        like=like,
     )
     method = as_method(method)
     check_order(order)
@@ -145,6 +147,7 @@ def count(
     *,
     tokenize: PathName | Tokenizer = "whitespace",
     lowercase: bool = False,
+    like: str | None = None,
     vocab: WordList | None = None,
     max_vocab: int | None = None,
     min_count: int = 1,
@@ -176,6 +179,8 @@ def count(
         tokenize: How to split text: a tokeniser's name, the path or URL of a SentencePiece model or a
             tokenizer.json, or a Hugging Face repository, as "owner/name".
         lowercase: Whether to lower-case the text first.
+        like: "ccnet" or "datatrove", to fold each line as that pipeline does before SentencePiece splits it. The counts
+            and the model record this, and fold every query in the same way.
         vocab: The words to keep, as a file or an iterable. Other words become `<unk>`.
         max_vocab: Keep only so many of the most frequent words.
         min_count: Keep only the words seen so often.
@@ -216,6 +221,7 @@ def count(
         delimiter=delimiter,
         quoting=quoting,
         header_line=header_line,
+        like=like,
     )
     check_order(order)
     recipe = Recipe(MaximumLikelihood(), order=int(order), reading=options.reading, dev=None, only_counts=True)
@@ -305,7 +311,7 @@ def estimate(
     if dev is None:
         decoding.require_no_form_options()
     else:
-        text = KeptText(Corpus.of(dev, decoding), counts.tokenizer or Tokenizer())
+        text = KeptText(Corpus.of(dev, decoding), counts.tokenizer or Tokenizer(), counts.data.settings.unk)
         held_out = HeldOutText.of(text, counts.vocabulary, counts.order)
         inputs, resources = inputs | text.inputs, resources.beside(text.size + text.longest_line_bytes)
     estimation = Estimation(method, cutoffs_for(prune, max_ngrams, counts.order, method), max_ngrams)
@@ -318,6 +324,7 @@ def load_counts(
     *,
     tokenize: PathName | None = None,
     lowercase: bool | None = None,
+    like: str | None = None,
     unk: str | None = None,
     encoding: str = "utf-8",
     encoding_errors: str = "strict",
@@ -333,6 +340,7 @@ def load_counts(
         order: The highest order to keep. By default all are kept.
         tokenize: How the text was split, as for `count`. Another tool's files do not record that.
         lowercase: Whether the text was lower-cased.
+        like: The pipeline whose folding the text had, as for `count`.
         unk: How the files spell the unknown word, if not `<unk>`.
         encoding: That of the text files.
         encoding_errors: What to do with bytes that are not valid in it, as for `count`.
@@ -343,7 +351,10 @@ def load_counts(
     """
     if order is not None:
         check_order(order)
-    given = CountSettings(tokenizer=tokenizer_asked_for(tokenize, lowercase, unk), unk=unk or UNKNOWN)
+    tokenizer = tokenizer_asked_for(tokenize, lowercase, unk)
+    if like is not None:
+        tokenizer = replace(tokenizer or Tokenizer(), lowercase=lowercase is not False, like=like)
+    given = CountSettings(tokenizer=tokenizer, unk=unk or UNKNOWN)
     resources = resources_for(threads, memory, temp_dir, client=client)
     found = count_files([paths] if isinstance(paths, (str, os.PathLike)) else paths)
     if any(map(remote.url_of, found)):

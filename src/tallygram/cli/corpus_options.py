@@ -1,6 +1,7 @@
 """Where counts come from, for the commands that start from text or from earlier counts."""
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from typing import Any
 
 from tallygram.api.building import DEFAULT_ORDER, count, load_counts
@@ -10,8 +11,10 @@ from tallygram.counting.counts import Counts
 from tallygram.io.output import resources_for
 from tallygram.ngrams.layout import resting_bytes
 from tallygram.runtime.errors import UsageError
+from tallygram.text.folding import PIPELINES
 from tallygram.text.options import TextOptions
 from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.vocabulary import Vocabulary
 
 _VOCABULARY_OPTIONS = ("vocab", "max_vocab", "min_count", "closed_vocab")
 
@@ -38,6 +41,9 @@ def add_corpus(parser: ArgumentParser, default_order: str = f"{DEFAULT_ORDER}, o
 def add_counting(parser: ArgumentParser, default_order: str) -> None:
     parser.add_argument("-n", "--order", type=int, help=f"the longest n-gram (default: {default_order})")
     shared.add_tokenizer(parser, "whitespace")
+    parser.add_argument(
+        "--like", choices=PIPELINES, help="fold text as that pipeline does, now and in every query (SentencePiece only)"
+    )
     shared.add_text_options(parser, "the input")
     shared.add_threads(parser)
     group = parser.add_argument_group("vocabulary (other words become <unk>)")
@@ -58,7 +64,9 @@ def require_corpus(options: Namespace) -> None:
 
 def counting_arguments(options: Namespace) -> dict[str, Any]:
     """Those of `count` that were given. How to decode goes with each corpus."""
-    names = ("order", "tokenize", "lowercase", "unk", "threads", *_VOCABULARY_OPTIONS)
+    if options.like and options.lowercase is False:
+        raise UsageError(f"--like {options.like} always puts text in lower case, so --no-lowercase cannot apply")
+    names = ("order", "tokenize", "lowercase", "like", "unk", "threads", *_VOCABULARY_OPTIONS)
     given = {name: value for name in names if (value := getattr(options, name)) is not None}
     return given | (shared.decoding(options) if options.vocab else {})
 
@@ -72,7 +80,7 @@ def get_counts(options: Namespace, **saving: Any) -> Counts:
     if not options.counts:
         return count(corpus, **arguments | limits, client=client, **saving)
     reading = {**limits, **shared.decoding(options), "client": client}
-    words = {name: getattr(options, name) for name in ("tokenize", "lowercase", "unk")}
+    words = {name: getattr(options, name) for name in ("tokenize", "lowercase", "like", "unk")}
     counts = load_counts(options.counts, options.order, **words, **reading)
     tokenizer, unk = counts.tokenizer or Tokenizer(), counts.data.settings.unk
     given = {name: arguments[name] for name in _VOCABULARY_OPTIONS if name in arguments}
@@ -82,6 +90,10 @@ def get_counts(options: Namespace, **saving: Any) -> Counts:
     if options.corpus:
         reading["memory"] = resources.budget.beside(resting_bytes(counts.data))
         counts = counts.plus(count(corpus, counts.order, tokenize=tokenizer, unk=unk, **reading), resources)
+    if tokenizer.subwords and not (rules.listed or counts.data.settings.mapped.tokens):
+        # Count text lists only the pieces that were seen. As in training from text, the model can predict them all.
+        pieces, _ = Vocabulary.of(tokenizer.subwords.pieces)
+        rules = replace(rules, listed=Vocabulary.union([counts.vocabulary, pieces])[0])
     counts = counts.with_rules(rules, resources)
     if saving:
         counts.save(saving["output"], format=saving["format"], **limits)

@@ -1,13 +1,13 @@
 import math
 import os
 import sys
+import warnings
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections import Counter
 
 from tallygram.cli import options as shared
 from tallygram.cli.files import InputName, OutputName
 from tallygram.cli.printing import to_json
-from tallygram.filtering.ccnet import PIPELINES
 from tallygram.filtering.job import BUCKET_FIELD, FilterJob
 from tallygram.filtering.scoring import DocumentScorer
 from tallygram.filtering.selection import BUCKETS, Cuts, Selection
@@ -18,9 +18,10 @@ from tallygram.io.output import scratch_parent
 from tallygram.io.remote import url_of
 from tallygram.io.run_files import Inputs
 from tallygram.runtime import parallel
-from tallygram.runtime.errors import UsageError, counted, warn
+from tallygram.runtime.errors import TallygramWarning, UsageError, counted, warn
 from tallygram.runtime.progress import show_progress
 from tallygram.text.corpus import Corpus
+from tallygram.text.folding import PIPELINES
 
 SUMMARY = "Add each document's perplexity, and keep those that fit the model best."
 EXAMPLE = "tallygram filter wiki.tally crawl.jsonl.gz --percentile 30 -o kept.jsonl.gz"
@@ -146,7 +147,11 @@ def _to_folder(job: FilterJob, corpus: Corpus, options: Namespace) -> tuple[Coun
     addresses = [display_name(path) for path in files if url_of(path)]  # two remote files may have one size and date
     scoring = Ingredients(repr((job.scorer.settings, addresses)), list(map(version_of, files)))
     make_folder_for(shards[0].folder)
-    with shard_runner(options.scheduler, [options.output, *map(str, corpus.paths[:1])]) as runner:
+    with (
+        shard_runner(options.scheduler, [options.output, *map(str, corpus.paths[:1])]) as runner,
+        warnings.catch_warnings(),
+    ):
+        warnings.simplefilter("default", TallygramWarning)  # a warning that many shards give is shown once
         return filter_shards(job, shards, scoring, runner)
 
 

@@ -3,57 +3,30 @@
 Both normalise a whole document, which joins its lines, and score its SentencePiece pieces as one sentence.
 """
 
-import re
-import unicodedata
 from collections.abc import Sequence
-from functools import lru_cache
+from itertools import islice
 
 import numpy as np
 
-from tallygram.filtering._folding import with_zeros
 from tallygram.io.extras import import_extra
 from tallygram.runtime.arrays import Floats
-from tallygram.runtime.errors import UsageError, lone_surrogate, option
+from tallygram.runtime.errors import UsageError, lone_surrogate, option, warn
 from tallygram.scoring.model import Model
+from tallygram.text.folding import check_pipeline, fold
 
-PIPELINES = ("ccnet", "datatrove")
-
-# Each ASCII spelling, and the marks that both pipelines replace with it.
-_MARKS = {
-    '"': "„“”«»「」《》",
-    "'": "´’",
-    ",": "，、",
-    ".": "。",
-    ". ": "．",
-    "...": "…",
-    ":": "∶：",
-    "-": "–━►",
-    " - ": "—",
-    **dict(zip("?!();~<>[]%", "？！（）；～\u3008\u3009【】％", strict=True)),
-}
-_SPELLINGS = {mark: spelling for spelling, marks in _MARKS.items() for mark in marks}
-_OTHER_DIGIT, _NOT_ASCII = re.compile(r"[^\0-\x7f\D]"), re.compile(r"[^\0-\x7f]")
+_SAMPLE_WORDS = 2000
+# SentencePiece's own normalisation comes after the folding, and makes a few capitals again, as TM for a trade mark.
+_MOST_UNFOLDED_FRACTION = 0.03
 
 
 def normalized(document: str, pipeline: str) -> str:
-    """In lower case, with zeros for digits, ASCII punctuation, and no accents or control characters."""
-    text = document.strip().lower()
-    text = text if text.isascii() else _OTHER_DIGIT.sub("0", text)
-    text = with_zeros(text, for_whole_numbers=pipeline == "datatrove")
-    return text if text.isascii() else _NOT_ASCII.sub(lambda match: _folded(match[0]), text)
-
-
-@lru_cache(maxsize=1 << 16)  # enough for the characters of any language
-def _folded(character: str) -> str:
-    parts = unicodedata.normalize("NFD", character)
-    kept = (each for each in parts if unicodedata.category(each) not in ("Mn", "Cc"))
-    return "".join("0" if each.isdecimal() else _SPELLINGS.get(each, each) for each in kept)
+    """The whole document, folded as that pipeline folds it."""
+    return fold(document.strip(), pipeline)
 
 
 class PipelineScorer:
     def __init__(self, model: Model, pipeline: str) -> None:
-        if pipeline not in PIPELINES:
-            raise UsageError(f"{option('like')} must be {' or '.join(PIPELINES)}, not {pipeline!r}")
+        check_pipeline(pipeline)
         if model.query_tokenizer.name != "sentencepiece":
             raise UsageError(
                 f"{option('like', pipeline)} needs the model's SentencePiece file; "
@@ -62,20 +35,61 @@ class PipelineScorer:
         library = import_extra("sentencepiece", "subwords", "this tokeniser")
         if not hasattr(library.SentencePieceProcessor, "encode_as_numpy"):
             raise UsageError(f"{option('like')} needs sentencepiece 0.2.2 or later: pip install -U sentencepiece")
+        _check_training(model, pipeline)
         self._model, self._pipeline = model, pipeline
 
-    def score_block(self, documents: Sequence[str]) -> Floats:
+    def score_block(self, documents: Sequence[str]) -> tuple[Floats, int, int]:
+        """Return each document's perplexity, the number of pieces, and the number of unknown pieces."""
         subwords, vocabulary = self._model.query_tokenizer.subwords, self._model.vocabulary
         assert subwords
         try:
             lines = [normalized(each, self._pipeline) for each in documents]
         except UnicodeEncodeError as error:
             raise lone_surrogate(error) from None
-        ids, _, _ = subwords.encoder(False).numbered_as_they_are(lines).word_ids(vocabulary.table, keep_blank=True)
+        pieces = subwords.encoder(is_query=True).numbered_as_they_are(lines)
+        ids, _, unlisted = pieces.word_ids(vocabulary.table, keep_blank=True)
         starts = np.flatnonzero(ids == vocabulary.start_id)
         tokens = np.diff(starts, append=len(ids)) - 1
         with np.errstate(over="ignore"):
             scores: Floats = 10 ** (-np.add.reduceat(self._model.score_ids(ids)[0], starts) / tokens)
         if self._pipeline == "ccnet":  # it gives no score to a document with no piece
             scores[tokens == 1] = np.nan
-        return scores
+        return scores, len(ids) - 2 * len(starts), unlisted
+
+
+def _check_training(model: Model, pipeline: str) -> None:
+    """Refuse one of our own models whose training text was not folded so. For another tool's model, only warn."""
+    tokenizer, asked = model.query_tokenizer, option("like", pipeline)
+    if tokenizer.like == pipeline:
+        if model.unknown_words > 1:
+            warn(
+                f"{asked} gives each unknown piece the whole probability of <unk>, which this model counted for "
+                f"{model.unknown_words:,.0f} words, so foreign text may score best. Leave that option out, and the "
+                "model still folds the text"
+            )
+        return
+    remedy = f"Leave that option out, or train the model with {asked}"
+    if tokenizer.like or tokenizer.is_from_training:
+        how = f"with {option('like', tokenizer.like)}" if tokenizer.like else "on text that was not folded"
+        raise UsageError(f"{asked} folds the text, but this model was trained {how}. {remedy}")
+    # The model does not record how its text was read, so its words are the evidence.
+    if model.unknown_words > 1:
+        raise UsageError(
+            f"{asked} needs a model that was trained on folded text and never counted <unk>, but this one counted it "
+            f"for {model.unknown_words:,.0f} words, so that foreign text would score best. {remedy}"
+        )
+    if _has_capitals(model):
+        problem = f"{asked} puts the text in lower case, but this model was trained on text with capitals. {remedy}"
+        if model.method is not None:
+            raise UsageError(problem)
+        warn(problem)
+
+
+def _has_capitals(model: Model) -> bool:
+    if model.word_table.holds_hashes:
+        return False
+    vocabulary = model.vocabulary
+    sample = islice(vocabulary, 0, None, max(1, len(vocabulary) // _SAMPLE_WORDS))
+    # A piece in angle brackets, such as the byte <0xC3>, is not text.
+    has_capital = [word != word.lower() and not word.startswith("<") for word in sample]
+    return bool(np.mean(has_capital) > _MOST_UNFOLDED_FRACTION)

@@ -12,7 +12,6 @@ from tallygram.filtering.record_output import RecordWriter
 from tallygram.filtering.scoring import DocumentScorer
 from tallygram.filtering.selection import Cuts, Selection, with_cuts
 from tallygram.io.output import Writer, open_output
-from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Floats
 from tallygram.text.corpus import Corpus
 from tallygram.text.sources.documents import Documents
@@ -31,8 +30,11 @@ class FilterJob:
     protected_fields: dict[str, str] = field(default_factory=dict)
 
     def scored(self, corpus: Corpus) -> Iterator[tuple[Documents, Floats]]:
-        documents = corpus.documents(self.skip_bad)
-        return parallel.stream(lambda each: (each, self.scorer.score_block(each.texts)), documents)
+        def checked_texts(documents: Documents) -> list[str]:
+            refuse_existing_fields(documents, self.protected_fields)  # now, and not after all the text is scored
+            return documents.texts
+
+        return self.scorer.score_batches(corpus.documents(self.skip_bad), checked_texts)
 
     def write(
         self, scored: Iterable[tuple[Documents, Floats]], cuts: Cuts, out: Writer, output_name: str | None
@@ -42,7 +44,6 @@ class FilterJob:
         bucket_field = self.bucket_field if self.selection.has_buckets else None
         with closing(RecordWriter(out, self.score_field, bucket_field, output_name)) as writer:
             for documents, scores in scored:
-                refuse_existing_fields(documents, self.protected_fields)
                 keep, buckets = self.selection.choose(scores, cuts)
                 writer.write(documents, keep, scores, buckets)
                 totals.update(documents=len(keep), kept=int(keep.sum()), skipped=documents.skipped)

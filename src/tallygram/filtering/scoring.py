@@ -1,7 +1,9 @@
 """Scoring documents for a data filter. Lower is better, and junk cannot win through `<unk>`."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,9 +13,19 @@ from tallygram.runtime.arrays import Floats
 from tallygram.runtime.errors import UsageError, option
 from tallygram.scoring.model import Model
 from tallygram.text.blocks import Block, batches, column_names, column_values, plain_value
-from tallygram.text.tokenizer import Tokenizer, common_tokenizer
+from tallygram.text.tokenizer import common_tokenizer
+from tallygram.text.unknown_rate import UnknownRate
 
 UNKNOWN_PENALTY = 7.0  # as if a word were one of ten million
+
+Batch = TypeVar("Batch")
+
+
+class _ScoredBatch(NamedTuple):
+    scores: Floats
+    words: int
+    unlisted: int  # the words that the model lacks
+    unlisted_in_general: int = 0  # the other words that the general model lacks
 
 
 class DocumentScorer:
@@ -22,7 +34,8 @@ class DocumentScorer:
     An unknown word costs `penalty` in log10, whatever `<unk>` would get. With two models, a word is known only if
     both have it, and any other adds the penalty to the difference. A document with no word scores NaN.
 
-    `like` is "ccnet" or "datatrove", to normalise and score just as that pipeline does.
+    `like` is "ccnet" or "datatrove", to normalise and score just as that pipeline does. A model that you train
+    for this needs the same `like`.
     """
 
     def __init__(
@@ -42,9 +55,8 @@ class DocumentScorer:
                 raise UsageError(f"DocumentScorer takes a model, not {each!r:.60}; open a file with tg.load")
             each.scorer.settings.unseen.require_normalized("filter by perplexity")
         self._model, self._against, self._penalty = model, against, penalty
-        self._tokenizer = (
-            common_tokenizer([(each.tokenizer, each.vocabulary) for each in models], "models") or Tokenizer()
-        )
+        tokenizer = common_tokenizer([(each.tokenizer, each.vocabulary) for each in models], "models")
+        self._tokenizer = replace(tokenizer, is_for_queries=True) if tokenizer else model.query_tokenizer
         self._other_ids = against.vocabulary.ids_of(model.vocabulary) if against else None
         self.name = "cross_entropy_difference" if against else "perplexity"
         self._like, self._pipeline = like, PipelineScorer(model, like) if like else None
@@ -69,22 +81,41 @@ class DocumentScorer:
         if isinstance(documents, str):
             raise UsageError("score takes an iterable of documents; put a single one in a list")
         with parallel.threads(threads):
-            return np.concatenate(
-                [[], *parallel.stream(self.score_block, batches(map(plain_value, column_values(documents))))]
-            )
+            scored = self.score_batches(batches(map(plain_value, column_values(documents))), lambda batch: batch)
+            return np.concatenate([[], *(scores for _, scores in scored)])
 
-    def score_block(self, documents: Sequence[str]) -> Floats:
+    def score_batches(
+        self, batches: Iterable[Batch], texts_of: Callable[[Batch], Sequence[str]]
+    ) -> Iterator[tuple[Batch, Floats]]:
+        """Yield each batch with its documents' scores. After the last, warn if too many words were unknown."""
+        rate, general_rate = UnknownRate(), UnknownRate(model_name="the general model")
+
+        def score(batch: Batch) -> tuple[Batch, Sequence[str], _ScoredBatch]:
+            texts = texts_of(batch)
+            return batch, texts, self._score(texts)
+
+        for batch, texts, scored in parallel.stream(score, batches):
+            rate.add(texts, scored.words, scored.unlisted)
+            general_rate.add(texts, scored.words, scored.unlisted_in_general)
+            yield batch, scored.scores
+        self._model.check_unknown_rate(rate)
+        if self._against:
+            self._against.check_unknown_rate(general_rate)
+
+    def _score(self, documents: Sequence[str]) -> _ScoredBatch:
         if not documents:
-            return np.empty(0)
+            return _ScoredBatch(np.empty(0), 0, 0)
         for document in documents:
             if not isinstance(document, str):
                 raise UsageError(f"a document is a string, not {document!r:.60}")
         if self._pipeline:
-            return self._pipeline.score_block(documents)
+            return _ScoredBatch(*self._pipeline.score_block(documents))
         block, vocabulary = Block.of_documents(documents), self._model.vocabulary
-        ids, _, _ = block.encode(vocabulary.table, self._tokenizer, keep_blank=True)
+        ids, _, unlisted = block.encode(self._model.word_table, self._tokenizer, keep_blank=True)
+        unlisted_in_general = 0
         if self._other_ids is not None:
-            ids[self._other_ids.take(ids) < 0] = vocabulary.unknown_id
+            is_lacking = self._other_ids.take(ids) < 0
+            ids[is_lacking], unlisted_in_general = vocabulary.unknown_id, int(np.count_nonzero(is_lacking))
         log_probs, _ = self._model.scorer.score_ids(ids)
         with np.errstate(invalid="ignore", over="ignore"):
             if self._against and self._other_ids is not None:
@@ -95,4 +126,5 @@ class DocumentScorer:
             is_filled = tokens > 1  # a blank line has only its </s>
             sums = block.by_document(np.add.reduceat(log_probs, starts) * is_filled)
             entropy: Floats = -sums / block.by_document(tokens * is_filled)
-            return entropy * math.log2(10) if self._against else 10**entropy
+            scores = entropy * math.log2(10) if self._against else 10**entropy
+        return _ScoredBatch(scores, len(ids) - 2 * len(starts), unlisted, unlisted_in_general)

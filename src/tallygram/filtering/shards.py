@@ -181,7 +181,6 @@ def _save_scores(job: FilterJob, scoring: Ingredients, shard: Shard) -> tuple[st
     def write(out: Writer) -> Counter[str]:
         checksum = 0
         for documents, scores in job.scored(shard.corpus):
-            refuse_existing_fields(documents, job.protected_fields)  # now, and not after all shards are scored
             out.write(scores.tobytes())
             checksum = _updated_checksum(checksum, documents)
         _require_claim(shard)

@@ -18,7 +18,7 @@ from tallygram.runtime import parallel
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.progress import Advance
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _PREAMBLE = struct.Struct("<16sIII")  # magic, format version, size of the header, its CRC-32
 _ALIGNMENT = 64

@@ -67,7 +67,7 @@ cdef class ProbingScorer(Scorer):
     cdef double log_share  # of the probability of <unk>, that one word outside the vocabulary gets
     cdef bint finds_zeros
 
-    def __init__(self, file, bint finds_zeros=False):
+    def __init__(self, file, bint finds_zeros=True):
         """With `finds_zeros`, a stored -99 is a probability of 0, as in every other format. KenLM adds it as it is."""
         super().__init__(file.vocabulary, file.settings, len(file.tables), len(file.tables), file)
         for k, slots in enumerate(file.tables):

@@ -48,7 +48,9 @@ from tallygram.scoring.trie_scorer import TrieScorer
 from tallygram.text.blocks import Block, Sentence
 from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.detokenize import detokenize
+from tallygram.text.subwords import UNKNOWN_PIECE_IN_TRAINING
 from tallygram.text.tokenizer import SPACE_TOKEN, Tokenizer
+from tallygram.text.unknown_rate import UnknownRate
 from tallygram.text.vocabulary import END, START, UNKNOWN, Vocabulary, check_unknown_spelling
 from tallygram.text.word_table import UNLISTED_ID
 
@@ -72,6 +74,8 @@ class Model(Queries):
         else:
             raise UsageError(f"a Model comes from train, estimate or load; to open a file, use load({source!r:.60})")
         tokenizer = (scorer.settings.tokenizer or Tokenizer()).for_queries(scorer.vocabulary)
+        if scorer.settings.tokenizer is None and scorer.vocabulary.piece_mark:
+            tokenizer = replace(tokenizer, expects_pieces=True)
         table = scorer.vocabulary.table_with_alias(tokenizer.token(scorer.settings.unk))
         super().__init__(scorer, table, tokenizer)
         self.query_tokenizer, self.inputs = tokenizer, inputs or Inputs()
@@ -142,7 +146,7 @@ class Model(Queries):
         split_sentences: bool | str = False,
         threads: int | None = None,
     ) -> Floats:
-        """The `score` of each sentence, or the sum for each record, as a NumPy array.
+        """The `score` of each sentence, or the sum for each record, as a NumPy array. A missing value gets NaN.
 
         Args:
             sentences: Each is a string, or a list of its tokens. Or records or an open file, as `count` takes them.
@@ -155,10 +159,18 @@ class Model(Queries):
         if isinstance(sentences, (str, bytes)) or not (isinstance(sentences, Iterable) or field):
             raise UsageError("score_batch takes an iterable of sentences; for one sentence, use score")
         corpus = Corpus.of_items(sentences, Decoding(field=field, split_sentences=split_sentences))
+        rate, scores = UnknownRate(), []
+
+        def score_and_count(block: Block) -> tuple[Floats, Block, int, int]:
+            scored = self.score_block(block, bos, eos)
+            return scored.line_scores(), block, scored.word_count(), scored.unlisted_words
+
         with parallel.threads(threads):
-            scores = parallel.run(
-                lambda block: self.score_block(block, bos, eos).line_scores(), corpus.blocks(self.query_tokenizer)
-            )
+            results = parallel.stream(score_and_count, corpus.blocks(self.query_tokenizer))
+            for line_scores, block, words, unlisted in results:
+                scores.append(line_scores)
+                rate.add(block, words, unlisted)
+        self.check_unknown_rate(rate)
         return np.concatenate([np.empty(0), *scores])
 
     def prob(self, word: str | int, after: Sentence = "", *, bos: bool = False) -> float:
@@ -189,9 +201,10 @@ class Model(Queries):
 
         Args:
             states: From `start` and `advance`.
-            ids: For fusion with a neural model, its number of token ids, which then are the columns. Those that this
-                model does not know share the probability of `<unk>`.
-            eos_id: The one of those ids that also gets the probability of `</s>`.
+            ids: For fusion with a neural model, its number of token ids, which then are the columns. Each id gets the
+                probability that `advance` gives it, which for an unknown id is the probability of one unseen word. Each
+                row is then scaled to sum to one.
+            eos_id: Token id that also receives the probability of `</s>`.
         """
         predictor = self.predictor
         rows: Iterator[Floats] = map(predictor.distribution, states)
@@ -233,7 +246,7 @@ class Model(Queries):
             ignore_case,
         )
         allowed, asked = (
-            {UNKNOWN: unknown, END: end, SPACE_TOKEN: True},
+            {UNKNOWN: unknown, UNKNOWN_PIECE_IN_TRAINING: unknown, END: end, SPACE_TOKEN: True},
             k + (not unknown) + (not end) + (0 if punctuation else k),
         )
         while True:
@@ -309,7 +322,8 @@ class Model(Queries):
             ),
         )
         with parallel.threads(threads):
-            result = evaluate(self.scored_blocks(corpus, keep_blank=False), self._gain_as_unknown)
+            scored = self._checked(self._score_blocks(corpus, keep_blank=False), UnknownRate(is_exact=True))
+            result = evaluate(scored, self._gain_as_unknown)
         if result is None:
             raise corpus.empty_error()
         return result
@@ -395,7 +409,25 @@ class Model(Queries):
     def scored_blocks(
         self, text: Corpus, bos: bool = True, eos: bool = True, keep_blank: bool = True, line_by_line: bool = False
     ) -> Iterator[ScoredBlock]:
-        """A whole text, block by block. With `line_by_line`, no line waits for a later one."""
+        """A whole text, block by block. With `line_by_line`, no line waits for a later one.
+
+        After the last block, it warns if too many of the words were unknown.
+        """
+        return self._checked(self._score_blocks(text, bos, eos, keep_blank, line_by_line), UnknownRate())
+
+    def check_unknown_rate(self, rate: UnknownRate) -> None:
+        """Warn if a text had too many words that this model does not know."""
+        rate.check(self.vocabulary, self.query_tokenizer, self.scorer.settings.expected_unknown_rate)
+
+    def _checked(self, scored_blocks: Iterable[ScoredBlock], rate: UnknownRate) -> Iterator[ScoredBlock]:
+        for scored in scored_blocks:
+            rate.add(scored.block, scored.word_count(), scored.unlisted_words)
+            yield scored
+        self.check_unknown_rate(rate)
+
+    def _score_blocks(
+        self, text: Corpus, bos: bool = True, eos: bool = True, keep_blank: bool = True, line_by_line: bool = False
+    ) -> Iterator[ScoredBlock]:
         score = partial(self.score_block, bos=bos, eos=eos, keep_blank=keep_blank)
         return parallel.stream(score, text.blocks(self.query_tokenizer, line_by_line))
 

@@ -14,7 +14,6 @@ from tallygram.scoring.sampling import PLAIN, Sampling
 from tallygram.scoring.scorer import Scorer, State
 from tallygram.scoring.spellings import Prefix, Spellings
 from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import Vocabulary
 
 Ranked: TypeAlias = list[tuple[float, int]]  # probabilities above 0 and their words' ids, the most probable first
 Term: TypeAlias = tuple[float, Callable[["np.random.Generator"], int | None]]  # its mass, and a call that draws from it
@@ -26,7 +25,7 @@ class Predictor:
     def __init__(self, scorer: Scorer, spellings: Spellings) -> None:
         self._scorer, self.spellings = scorer, spellings
         self._unknown_ids = np.array([scorer.vocabulary.unknown_id], np.int32)
-        self.by_token_id = cache(partial(_token_id_mapping, scorer.vocabulary))
+        self.by_token_id = cache(partial(_token_id_mapping, scorer))
 
     def distribution(self, state: State) -> Floats:
         return linear(self._scorer.score_each(state, np.arange(self.spellings.size, dtype=np.int32)))
@@ -81,20 +80,25 @@ def best_among(ids: Integers, probs: Floats, k: int) -> Ranked:
 
 
 def _token_id_mapping(
-    vocabulary: Vocabulary, tokenizer: Tokenizer, size: int, eos_id: int | None
+    scorer: Scorer, tokenizer: Tokenizer, size: int, eos_id: int | None
 ) -> Callable[[Floats], Floats]:
     """From a distribution over the vocabulary to one over token ids."""
     if size < 1 or eos_id not in (None, *range(size)):
         raise UsageError(f"the number of ids must be 1 or more, and eos_id one of them, not {size} and {eos_id}")
+    vocabulary = scorer.vocabulary
     spelt = min(size, len(subwords.pieces)) if (subwords := tokenizer.subwords) else size
     words = np.array([vocabulary.id(tokenizer.token(number)) for number in range(spelt)] + [-1] * (size - spelt))
-    words[words < 0] = vocabulary.unknown_id
-    shares = 1 / np.bincount(words)[words]
+    is_unlisted = words < 0
+    words[is_unlisted] = vocabulary.unknown_id
+    factors = np.where(is_unlisted, 1 / scorer.settings.unknown_words, 1)
 
     def mapped(probs: Floats) -> Floats:
-        result: Floats = probs[words] * shares
+        result: Floats = probs[words] * factors
         if eos_id is not None and words[eos_id] != vocabulary.end_id:
             result[eos_id] += probs[vocabulary.end_id]
+        # The model does not know how many unseen ids there are, and may have words that are no id, such as </s>.
+        if (total := result.sum()) > 0:
+            result /= total
         return result
 
     return mapped

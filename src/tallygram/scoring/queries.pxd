@@ -19,6 +19,7 @@ cdef class Queries:
     cdef readonly Scorer scorer
     cdef readonly WordTable word_table  # from a token's UTF-8 to its id
     cdef bint is_plain  # whether the tokeniser only splits at white space
+    cdef bint expects_pieces  # whether plain text is refused, as `Tokenizer.expects_pieces` says
     cdef object line_of  # `LineMaker.line`
     cdef PieceWords piece_words  # None unless the tokeniser gives subwords
     cdef Framing framing

@@ -19,6 +19,7 @@ import numpy as np
 
 from tallygram.runtime.errors import UsageError
 from tallygram.scoring.scored import TokenScore, TokenScores
+from tallygram.text.piece_check import require_pieces
 
 cdef extern from "Python.h":
     void PyObject_GC_UnTrack(void* item)
@@ -37,7 +38,7 @@ cdef class Queries:
         if self.scorer is not None:
             raise TypeError("a model is immutable")
         self.scorer, self.word_table, self.is_plain = scorer, word_table, tokenizer.is_plain
-        self.line_of = tokenizer.lines.line
+        self.line_of, self.expects_pieces = tokenizer.lines.line, tokenizer.expects_pieces
         self.piece_words = PieceWords(word_table, tokenizer.lines.pieces) if tokenizer.source else None
         self.framing = Framing(
             scorer.start_id, scorer.vocabulary.end_id, scorer.unknown_id, UNLISTED, False, True, True, True, 0, 0, False
@@ -116,6 +117,8 @@ cdef class Queries:
             if size != NOT_PIECES:
                 return size
         _owner = self.text_of(sentence, &text)  # keeps the bytes alive
+        if self.expects_pieces and not text.listed:
+            require_pieces((<const char*>text.data)[: text.size], self.scorer.vocabulary)
         size = self.encode_bytes(text.data, text.size, text.listed, bos, eos, ids)
         if texts is not None and size != TOO_LONG:
             add_tokens(&text, texts)

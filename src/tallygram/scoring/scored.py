@@ -65,6 +65,11 @@ class ScoredBlock:
         is_start: Mask = (self.ids == self.vocabulary.start_id) | (self.ids == NO_WORD_ID)
         return is_start.nonzero()[0]
 
+    def word_count(self) -> int:
+        """The number of tokens, without the markers around each sentence."""
+        markers = self.vocabulary.start_id, self.vocabulary.end_id, NO_WORD_ID
+        return len(self.ids) - sum(int(np.count_nonzero(self.ids == marker)) for marker in markers)
+
     def is_unknown(self) -> Mask:
         return unknown_places(self.ids, self.vocabulary)
 
@@ -78,11 +83,13 @@ class ScoredBlock:
         return is_counted
 
     def line_scores(self) -> Floats:
-        """One for each line or record of the input."""
+        """One for each line or record of the input. A missing value gets NaN."""
         scores = self.sentence_scores()
-        if self.block.document_starts is None:
-            return scores
-        return self.block.by_document(np.where(self.counted_sentences(), scores, 0))
+        if self.block.document_starts is not None:
+            scores = self.block.by_document(np.where(self.counted_sentences(), scores, 0))
+        if self.block.missing:
+            scores[list(self.block.missing)] = np.nan
+        return scores
 
     def token_scores(self) -> Iterator[TokenScores]:
         """The tokens of each sentence, where blank ones were kept."""

@@ -16,6 +16,8 @@ from tallygram.smoothing.sources import CountsInMemory, CountSource
 from tallygram.smoothing.tuning.held_out import warn_if_trained_on
 from tallygram.smoothing.tuning.held_out_text import HeldOutText
 from tallygram.smoothing.tuning.tunable import TunableMethod, can_tune, must_tune
+from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.unknown_rate import expected_unknown_rate
 
 Source = TypeVar("Source", bound=CountSource)
 
@@ -66,7 +68,14 @@ def model_settings(source: CountSource, method: Method) -> ModelSettings:
         unseen=method.unseen_rule,
         training_words=source.tokens - int(source.unigrams[source.vocabulary.end_id]),
         unknown_words=source.settings.mapped.unknown_words(source.unigrams[source.vocabulary.unknown_id]),
+        expected_unknown_rate=_expected_unknown_rate(source),
     )
+
+
+def _expected_unknown_rate(source: CountSource) -> float | None:
+    if source.settings.cut_off:  # the words that were seen once are gone
+        return None
+    return expected_unknown_rate(source.unigrams, source.vocabulary, source.settings.mapped.tokens)
 
 
 def fit(source: Source, estimation: Estimation, dev: HeldOutText | None) -> tuple[Source | CountsInMemory, Smoother]:
@@ -79,6 +88,8 @@ def fit(source: Source, estimation: Estimation, dev: HeldOutText | None) -> tupl
         )
     if max_ngrams is not None and max_ngrams < len(vocabulary):
         raise too_few_ngrams(max_ngrams, len(vocabulary))
+    if dev and dev.unknown_rate:
+        dev.unknown_rate.check(vocabulary, source.settings.tokenizer or Tokenizer(), _expected_unknown_rate(source))
     smoother = Smoother.of(method, vocabulary, source.settings.closed, source.is_seen)
     left: Source | CountsInMemory = source
     if max_ngrams is not None and max_ngrams < sum(source.sizes) and prunes_from_counts(method):

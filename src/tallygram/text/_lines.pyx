@@ -6,6 +6,7 @@ import re
 from unicodedata import normalize as normal_form
 
 from tallygram.text._listing import listed_lines
+from tallygram.text.folding import fold_lines
 
 INNER_CURLY_APOSTROPHE = re.compile(r"’(?<=\w’)(?=[^\W\d])")
 
@@ -21,17 +22,22 @@ cdef class LineMaker:
     cdef object vocabulary, segmenter, space_token
     cdef bint has_subwords, is_for_queries
     cdef object open_subwords  # called by the first sentence, since a model can be converted without the library
-    cdef object encoder, id_encoder  # for text, and for ids, whose unknown piece is always spelt <unk>
+    cdef object encoder, id_encoder  # for text and for ids, which may spell the unknown piece differently
+    cdef object like, unknown_id_spelling
+    cdef object unknown_token  # the library's spelling of the unknown piece, unless that is <unk>
 
     def __init__(self, tokenizer, segmenter, bytes space_token, open_subwords):
         self.lowercase, self.vocabulary = tokenizer.lowercase, tokenizer.vocabulary
         self.splits_words, self.splits_chars = tokenizer.name == "words", tokenizer.name == "chars"
         self.folds_apostrophes = self.splits_words and tokenizer.folds_apostrophes
         self.segmenter, self.space_token = segmenter, space_token
+        self.like, self.unknown_id_spelling = tokenizer.like, tokenizer.unknown_id_spelling
         self.has_subwords, self.is_for_queries = bool(tokenizer.source), tokenizer.is_for_queries
         self.changes_tokens, self.open_subwords = not (tokenizer.is_plain or self.has_subwords), open_subwords
 
     cpdef normalize(self, text):
+        if self.like is not None:
+            return fold_lines(text, self.like)
         if self.lowercase:
             text = text.lower()
         if (self.splits_words or self.splits_chars) and not text.isascii():
@@ -63,7 +69,10 @@ cdef class LineMaker:
             if type(sentence) is list:
                 if self.changes_tokens:
                     sentence = [self.token(each) if isinstance(each, str) else each for each in <list>sentence]
-                line = listed_lines([sentence], self.opened().spellings if self.has_subwords else None)
+                spellings = self.opened().spellings if self.has_subwords else None
+                if self.unknown_token is not None and not self.is_for_queries and self.unknown_token in sentence:
+                    sentence = [self.unknown_id_spelling if each == self.unknown_token else each for each in sentence]
+                line = listed_lines([sentence], spellings)
                 if line is None and not self.has_subwords and takes_ids(self.vocabulary):
                     line = listed_lines([sentence], None, spells_numbers=True)
                 return (without_end(line), True) if line else None
@@ -86,7 +95,9 @@ cdef class LineMaker:
     cdef opened(self):
         if self.id_encoder is None:
             subwords = self.open_subwords()
-            self.encoder, self.id_encoder = subwords.encoder(self.is_for_queries), subwords.encoder(False)
+            self.unknown_token = None if subwords.unknown_token == "<unk>" else subwords.unknown_token
+            self.encoder = subwords.encoder(self.is_for_queries)
+            self.id_encoder = subwords.encoder_with(self.unknown_id_spelling)
         return self.id_encoder
 
 

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,8 @@ class NumberedPieces:
 
 class PieceEncoder:
     @property
+    def pieces(self) -> list[str]: ...
+    @property
     def spellings(self) -> PieceSpellings: ...
     def __init__(
         self,
@@ -18,6 +21,7 @@ class PieceEncoder:
         encode_all: Callable[..., list[Any]],
         unknown_id: int,
         spell_unknown: Callable[[str, int], list[str]] | None,
+        special_words: re.Pattern[str],
     ) -> None: ...
     def listed(self, lines: list[str]) -> bytes: ...
     def numbered(self, lines: list[str]) -> NumberedPieces: ...

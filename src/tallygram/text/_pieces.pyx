@@ -7,14 +7,11 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from tallygram.text.buffer cimport Buffer, bytes_of, room_for
 
-import re
 from functools import partial
 
 import numpy as np
 
 from tallygram.text._listing import PieceSpellings, listed_lines
-
-cdef object split_at_special = re.compile(r"(</?s>|<unk>)").split
 
 cdef enum:
     # The library's lists for so few lines stay in the processor's cache, and are gone before the collector runs.
@@ -54,14 +51,15 @@ cdef class PieceEncoder:
 
     Where a text has `unknown_id`, `spell_unknown(text, how often)` gives the text of each, if the library can.
 
-    White space is tidied first, and the special words stay whole.
+    White space is tidied first. The words that the pattern `special_words` captures stay whole.
     """
 
     cdef readonly object pieces, spellings
-    cdef object encode, encode_all, spell_unknown
+    cdef object encode, encode_all, spell_unknown, split_at_special
     cdef long unknown_id
 
-    def __init__(self, list pieces, encode, encode_all, long unknown_id, spell_unknown):
+    def __init__(self, list pieces, encode, encode_all, long unknown_id, spell_unknown, special_words):
+        self.split_at_special = special_words.split
         self.spellings, self.encode, self.encode_all = PieceSpellings(pieces), encode, encode_all
         self.pieces, self.unknown_id, self.spell_unknown = pieces, unknown_id, spell_unknown
 
@@ -117,7 +115,7 @@ cdef class PieceEncoder:
                 texts.append(line)
                 specials.append(())
             else:
-                parts = split_at_special(line) if "<" in <str>line else [line]
+                parts = self.split_at_special(line) if "<" in <str>line else [line]
                 for part in parts[::2]:
                     texts.append(" ".join(part.split()))
                 specials.append(parts[1::2])

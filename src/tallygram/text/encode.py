@@ -20,8 +20,10 @@ from tallygram.text.blocks import ID_LIMIT, Block, IdBlock
 from tallygram.text.corpus import Corpus
 from tallygram.text.held_ids import HeldBlock
 from tallygram.text.packed_words import NO_COUNTS, PackedWords
+from tallygram.text.subwords import UNKNOWN_PIECE_IN_QUERIES, UNKNOWN_PIECE_IN_TRAINING
 from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import UNKNOWN, Vocabulary, check_unknown_spelling, new_table
+from tallygram.text.unknown_rate import UnknownRate, sample_of
+from tallygram.text.vocabulary import UNKNOWN, Vocabulary, check_unknown_spelling, new_table, pack
 from tallygram.text.vocabulary_rules import MappedWords, VocabularyRules
 from tallygram.text.word_table import WordTable
 
@@ -117,6 +119,7 @@ class Encoder:
         self._costs: dict[int, int] = {}  # each table's `vocabulary_bytes`
         self._free = budget.free(parallel.thread_count())
         self._set_tables_aside: Callable[[], None] | None = None
+        self._has_listed_pieces = False
         self.stray_markers = 0
         self._counts: dict[int, Integers] = {}  # of each table's words, where the vocabulary's rules need them
         self.held: deque[tuple[int, HeldBlock]] = deque()  # each with the key of its table
@@ -179,7 +182,8 @@ class Encoder:
         block = block if isinstance(block, IdBlock) else block.tokenized(tokenizer)
         key = max(self._costs.copy(), key=self._costs.__getitem__) if self._is_crowded else threading.get_ident()
         if key not in self.tables:
-            self.tables[key], self._locks[key] = new_table(), threading.Lock()
+            self._locks[key] = threading.Lock()
+            self.tables[key] = self._new_table()
         with self._locks[key]:
             table = self.tables[key]
             if isinstance(block, IdBlock):
@@ -192,6 +196,17 @@ class Encoder:
                 ids = ids[ids != table.id(UNKNOWN.encode())]
             self._costs[key] = vocabulary_bytes(table.size, len(table.columns()[0]))
         return key, ids, stray_markers
+
+    def _new_table(self) -> WordTable:
+        """The first table starts with all the pieces of a subword tokeniser, so that the model can predict each one.
+
+        They do not limit the vocabulary. Text that the tokeniser has no piece for becomes a word like any other.
+        """
+        table = new_table()
+        if not self._has_listed_pieces and (subwords := self.reading.tokenizer.subwords):
+            self._has_listed_pieces = True
+            table.add_all(*pack([piece.encode() for piece in subwords.pieces]))
+        return table
 
     def hold(self) -> Iterator[int]:
         """Read on into memory, block by block, yielding how many ids are held."""
@@ -231,14 +246,20 @@ class Encoder:
 class KeptText:
     """A text that is read at once, so that a fault in it shows early, and encoded when the vocabulary is known."""
 
-    def __init__(self, corpus: Corpus, tokenizer: Tokenizer) -> None:
-        self.inputs = corpus.inputs
+    def __init__(self, corpus: Corpus, tokenizer: Tokenizer, unk: str = UNKNOWN) -> None:
+        self.inputs, self._unknown_alias = corpus.inputs, tokenizer.token(unk)
+        self.first_block = Block(b"")  # before it was tokenised, as a sample for `UnknownRate`
         self._blocks: list[tuple[bytes, bool]] = []
         self.longest_line_bytes = 0  # what its longest line takes to encode, if that is not ordinary
         for piece in _pieces(corpus, tokenizer):
             self.longest_line_bytes = max(self.longest_line_bytes, _long_line_bytes(piece, tokenizer))
+            if not self._blocks:
+                self.first_block = sample_of(piece)
             piece = piece.tokenized(tokenizer)
-            self._blocks.append((piece.data, piece.listed))
+            data = piece.data
+            if tokenizer.source:  # the text is to be scored, but it may have been split off from the training text
+                data = data.replace(UNKNOWN_PIECE_IN_TRAINING.encode(), UNKNOWN_PIECE_IN_QUERIES.encode())
+            self._blocks.append((data, piece.listed))
         no_words = new_table()
         if not any(len(no_words.encode(*block)[0]) for block in self._blocks):
             raise corpus.empty_error("held-out text")
@@ -254,3 +275,11 @@ class KeptText:
     def query_ids(self, table: WordTable) -> WordIds:
         """As a query encodes the text, with words outside the table told apart from a literal `<unk>`."""
         return np.concatenate([table.encode(*block, mark_unlisted=True)[0] for block in self._blocks])
+
+    def unknown_rate(self, vocabulary: Vocabulary, name: str = "the held-out text") -> UnknownRate:
+        """Count its words, and those that the vocabulary lacks."""
+        rate, table = UnknownRate(name), vocabulary.table_with_alias(self._unknown_alias)
+        for block in self._blocks:
+            ids, _, unlisted = table.encode(*block)
+            rate.add(self.first_block, len(ids) - 2 * int(np.count_nonzero(ids == vocabulary.start_id)), unlisted)
+        return rate

@@ -1,7 +1,7 @@
 """The options that say how a corpus becomes words, as `count` and `train` take them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,6 +35,7 @@ class TextOptions:
     delimiter: str | None = None
     quoting: str | None = None
     header_line: int | None = None
+    like: str | None = None
 
     @cached_property
     def decoding(self) -> Decoding:
@@ -52,7 +53,7 @@ class TextOptions:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        return Tokenizer.of(self.tokenize, self.lowercase)
+        return replace(Tokenizer.of(self.tokenize, self.lowercase, self.like), is_from_training=True)
 
     @cached_property
     def reading(self) -> Reading:
@@ -61,10 +62,7 @@ class TextOptions:
         for name, number in limits.items():
             if not isinstance(number, (int, np.integer)) or number < 1:
                 raise UsageError(f"{option(name)} must be a whole number from 1, not {number!r}")
-        vocab = self.vocab
-        if vocab is None and (subwords := self.tokenizer.subwords):  # so that every piece can be predicted
-            vocab = subwords.pieces
-        rules = VocabularyRules(self.word_list(vocab), self.max_vocab, self.min_count, self.closed_vocab)
+        rules = VocabularyRules(self.word_list(self.vocab), self.max_vocab, self.min_count, self.closed_vocab)
         return Reading(self.tokenizer, self.unk, rules)
 
     @property
@@ -82,4 +80,4 @@ class TextOptions:
         return next(shared), [None if each is None else next(shared) for each in others]
 
     def held_out(self, text: "CorpusLike | None") -> KeptText | None:
-        return None if text is None else KeptText(Corpus.of(text, self.decoding), self.tokenizer)
+        return None if text is None else KeptText(Corpus.of(text, self.decoding), self.tokenizer, self.unk)

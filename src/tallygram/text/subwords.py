@@ -13,12 +13,18 @@ from tallygram.io.files import PathName
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.lazy import cached_property
 from tallygram.text._pieces import PieceEncoder
+from tallygram.text.vocabulary import UNKNOWN
 from tallygram.text.word_table import LIST_LINE_END, LIST_TOKEN_END
 
 SUBWORD_KINDS = ("sentencepiece", "huggingface")
-# Hugging Face does not say what text an unknown piece had. In a query it must still not pass for a literal <unk>.
-UNKNOWN_PIECE = "<unknown-piece>"
+# An unknown piece is a word of its own, and never a literal <unk>. SentencePiece gives its text, which is that word.
+# Hugging Face and token ids do not, so no two such pieces can be known to be the same word. Training counts them under
+# one spelling and a query looks them up under another, which makes each one in a query a word that was never seen.
+UNKNOWN_PIECE_IN_TRAINING = "<unspelt-piece>"
+UNKNOWN_PIECE_IN_QUERIES = "<unknown-piece>"
 
+_SPECIAL_WORDS, _MARKERS = re.compile(r"(</?s>|<unk>)"), re.compile(r"(</?s>)")
+_BYTE_VALUES = 256
 _FILE_NAMES = ("tokenizer.json", "tokenizer.model", "spiece.model")  # in a model's folder or repository, best first
 _REPOSITORY = re.compile(r"(?:hf://)?(?P<name>\w[\w.-]*/\w[\w.-]*)(?<!\.json)(?<!\.model)(?:@(?P<revision>[\w.-]+))?")
 
@@ -42,14 +48,18 @@ def tokenizer_file(choice: PathName) -> PathName | None:
 
 
 class Subwords:
-    """`pieces` gives each id's spelling. The tokeniser's own unknown piece is spelt `<unk>`."""
+    """`pieces` gives each id's spelling. The tokeniser's own unknown piece is spelt `<unk>` there."""
 
-    def __init__(self, kind: str, source: bytes) -> None:
+    def __init__(self, kind: str, source: bytes, adds_unknown_piece: bool, unk_is_text: bool) -> None:
         library = "sentencepiece" if kind == "sentencepiece" else "tokenizers"
         module = import_extra(library, "subwords", "this tokeniser")
-        self._encoder: PieceEncoder
-        self._query_encoder: PieceEncoder
-        self._decode: Callable[[list[int]], str]
+        self.unknown_token = UNKNOWN  # how the tokeniser's own library spells its unknown piece
+        self.drops_unknown_text = False  # whether its library leaves out the characters that it has no piece for
+        self._adds_unknown_piece, self._special_words = adds_unknown_piece, _MARKERS if unk_is_text else _SPECIAL_WORDS
+        self._encoding: tuple[Any, Any, int, Any]  # the library's part of a PieceEncoder's arguments
+        self._encoders: dict[str, PieceEncoder] = {}
+        self._characters: frozenset[str] | None = None  # those that are pieces, if unknown pieces keep their text
+        self._decode: Callable[[list[str]], str]
         try:
             (self._open_sentencepiece if kind == "sentencepiece" else self._open_huggingface)(module, source)
         except Exception as error:  # neither library has an error class of its own
@@ -79,15 +89,17 @@ class Subwords:
             return found
 
         encode_all = partial(processor.encode, num_threads=1)
-        self._encoder = PieceEncoder(self.pieces, processor.encode, encode_all, unknown_id, spell_unknown)
-        self._query_encoder = self._encoder
-        self._decode = processor.decode
+        self._encoding = processor.encode, encode_all, unknown_id, spell_unknown
+        self._characters, self._decode = frozenset(characters), processor.decode_pieces
 
     def _open_huggingface(self, module: Any, source: bytes) -> None:
         settings = json.loads(source) | {"truncation": None, "padding": None}
         model = settings["model"]
         if model.get("dropout"):  # it would split the same text differently each time
             model["dropout"] = None
+        self.drops_unknown_text = _drops_unknown_text(settings)
+        if self._adds_unknown_piece:
+            _add_unknown_piece(settings)
         tokenizer = module.Tokenizer.from_str(json.dumps(settings))
         if hasattr(tokenizer, "compile"):  # from tokenizers 1.0, only a compiled one encodes
             tokenizer = tokenizer.compile()
@@ -108,23 +120,65 @@ class Subwords:
         def encode(text: str) -> list[int]:
             return list(tokenizer.encode(text, add_special_tokens=False).ids)
 
-        self._encoder, self._query_encoder = (
-            PieceEncoder(pieces, encode, lambda texts: list(map(encode, texts)), -1, None)
-            for pieces in (self.pieces, [UNKNOWN_PIECE if piece == "<unk>" else piece for piece in self.pieces])
-        )
-        self._decode = tokenizer.decode
+        self.unknown_token = by_id.get(model.get("unk_id")) or model.get("unk_token") or UNKNOWN
+        self._encoding = encode, lambda texts: list(map(encode, texts)), -1, None
+        self._decode = lambda tokens: tokenizer.decode([self.ids[token] for token in tokens])
 
     def encoder(self, is_query: bool) -> PieceEncoder:
-        return self._query_encoder if is_query else self._encoder
+        return self.encoder_with(UNKNOWN_PIECE_IN_QUERIES if is_query else UNKNOWN_PIECE_IN_TRAINING)
+
+    def encoder_with(self, unknown_spelling: str) -> PieceEncoder:
+        """The encoder that spells the id of the unknown piece in this way."""
+        if unknown_spelling not in self._encoders:
+            pieces = [unknown_spelling if piece == UNKNOWN else piece for piece in self.pieces]
+            self._encoders[unknown_spelling] = PieceEncoder(pieces, *self._encoding, self._special_words)
+        return self._encoders[unknown_spelling]
+
+    def could_give(self, word: str) -> bool:
+        """Whether the word is a piece, or could be the text of an unknown one."""
+        if word in (UNKNOWN_PIECE_IN_TRAINING, UNKNOWN_PIECE_IN_QUERIES):
+            return False
+        return word in self.ids or (self._characters is not None and self._characters.isdisjoint(word))
 
     def split(self, lines: list[str], is_query: bool) -> list[list[str]]:
         listed = self.encoder(is_query).listed(lines).split(LIST_LINE_END)[:-1]
         return [[piece.decode() for piece in line.split(LIST_TOKEN_END) if piece] for line in listed]
 
     def join(self, tokens: Sequence[str]) -> str:
-        return self._decode([self.ids[token] for token in tokens if token in self.ids]).strip()
+        return self._decode(list(filter(self.could_give, tokens))).strip()
+
+
+def _drops_unknown_text(settings: dict[str, Any]) -> bool:
+    """Hugging Face's BPE does so if it has no unknown token, unless it has a piece for every byte."""
+    model = settings["model"]
+    if "merges" not in model or model.get("unk_token") or model.get("byte_fallback"):
+        return False
+    is_of_bytes = '"ByteLevel"' in json.dumps([settings.get("normalizer"), settings.get("pre_tokenizer")])
+    return not (is_of_bytes and sum(len(piece) == 1 for piece in model["vocab"]) >= _BYTE_VALUES)
+
+
+def _add_unknown_piece(settings: dict[str, Any]) -> None:
+    """Its id comes after all others. The added tokens are listed too, or else the library may number them anew."""
+    model = settings["model"]
+    vocab = {token["content"]: token["id"] for token in settings.get("added_tokens") or ()} | model["vocab"]
+    model["vocab"] = vocab | {UNKNOWN_PIECE_IN_QUERIES: max(vocab.values()) + 1}
+    model["unk_token"] = UNKNOWN_PIECE_IN_QUERIES
 
 
 @lru_cache(maxsize=8)
-def open_subwords(kind: str, source: bytes) -> Subwords:
-    return Subwords(kind, source)
+def open_subwords(kind: str, source: bytes, adds_unknown_piece: bool = False, unk_is_text: bool = False) -> Subwords:
+    return Subwords(kind, source, adds_unknown_piece, unk_is_text)
+
+
+def subwords_for(kind: str, source: bytes, is_from_training: bool, is_folded: bool) -> Subwords:
+    """Open a tokeniser as a model uses it.
+
+    CCNet and datatrove split a literal `<unk>` like any other text, so their models never count `<unk>`. And a model
+    that we train never lets text vanish, because a sentence of which nothing is left would score best.
+    """
+    if is_folded:
+        return open_subwords(kind, source, unk_is_text=True)
+    subwords = open_subwords(kind, source)
+    if is_from_training and subwords.drops_unknown_text:
+        return open_subwords(kind, source, adds_unknown_piece=True)
+    return subwords

@@ -4,7 +4,7 @@ import operator
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -18,8 +18,18 @@ from tallygram.runtime.errors import UsageError, lone_surrogate, option
 from tallygram.runtime.lazy import cached_property
 from tallygram.text._lines import INNER_CURLY_APOSTROPHE, LineMaker, takes_ids
 from tallygram.text._segment import Role, Segmenter
-from tallygram.text.subwords import SUBWORD_KINDS, Subwords, open_subwords, tokenizer_file
-from tallygram.text.vocabulary import SPECIAL_WORDS, START, Vocabulary, pack
+from tallygram.text.folding import check_pipeline
+from tallygram.text.piece_check import require_pieces
+from tallygram.text.subwords import (
+    SUBWORD_KINDS,
+    UNKNOWN_PIECE_IN_QUERIES,
+    UNKNOWN_PIECE_IN_TRAINING,
+    Subwords,
+    open_subwords,
+    subwords_for,
+    tokenizer_file,
+)
+from tallygram.text.vocabulary import SPECIAL_WORDS, START, UNKNOWN, Vocabulary, pack
 
 TOKENIZERS = ("whitespace", "words", "chars")
 SPACE_TOKEN = "▁"  # stands for white space in a character model, so that ARPA can hold it
@@ -63,9 +73,15 @@ class Tokenizer:
     source: bytes = field(default=b"", repr=False)  # the file of a subword tokeniser
     # Whether `words` straightens a curly apostrophe inside a word. A model trained without that rule keeps it off.
     folds_apostrophes: bool = field(default=True, repr=False, compare=False)
+    like: str | None = None  # the pipeline whose folding is applied to text before it is split
+    # Whether this subword tokeniser split the training text, so that `like` says how that text was folded, and unknown
+    # pieces were not counted as <unk>. It is False for other tools' models, and for files before format version 3.
+    is_from_training: bool = field(default=False, repr=False, compare=False)
     # Set by `for_queries`, since a model's own tokeniser knows a little about the model.
     is_for_queries: bool = field(default=False, repr=False, compare=False)
     vocabulary: Vocabulary | None = field(default=None, repr=False, compare=False)
+    # Whether the model's words are subword pieces and it names no tokeniser, so that plain text is refused.
+    expects_pieces: bool = field(default=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "lowercase", bool(self.lowercase))
@@ -74,10 +90,24 @@ class Tokenizer:
                 f"unknown tokeniser {self.name!r}; choose from {', '.join(TOKENIZERS)}, or give a file "
                 "or a Hugging Face repository as owner/name"
             )
+        if self.like is not None:
+            check_pipeline(self.like)
+            if self.name != "sentencepiece":
+                raise UsageError(
+                    f"{option('like', self.like)} folds text for a SentencePiece model, "
+                    f"so it needs one, as in {option('tokenize', 'sp.model')}"
+                )
+            if not self.lowercase:
+                raise UsageError(
+                    f"{option('like', self.like)} always puts text in lower case, "
+                    f"so {option('lowercase', False)} cannot apply"
+                )
 
     @classmethod
-    def of(cls, choice: "PathName | Tokenizer", lowercase: bool = False) -> "Tokenizer":
+    def of(cls, choice: "PathName | Tokenizer", lowercase: bool = False, like: str | None = None) -> "Tokenizer":
         """From a name, a SentencePiece model, a tokenizer.json, or a Hugging Face repository that has one."""
+        if like is not None:
+            return replace(cls.of(choice, lowercase=True), like=like)
         if isinstance(choice, Tokenizer):
             return replace(choice, lowercase=choice.lowercase or lowercase)
         if choice in TOKENIZERS or not (path := tokenizer_file(choice)):
@@ -96,12 +126,20 @@ class Tokenizer:
     @property
     def description(self) -> dict[str, Any]:
         """What a file records of it, beside its `source`."""
-        folding = {"folds_apostrophes": True} if self.name == "words" and self.folds_apostrophes else {}
-        return {"name": self.name, "lowercase": self.lowercase, **folding}
+        description: dict[str, Any] = {"name": self.name, "lowercase": self.lowercase}
+        if self.name == "words" and self.folds_apostrophes:
+            description["folds_apostrophes"] = True
+        if self.like:
+            description["like"] = self.like
+        if self.source and self.is_from_training:
+            description["trained"] = True
+        return description
 
     @classmethod
     def from_description(cls, description: dict[str, Any], source: bytes) -> "Tokenizer":
-        return cls(**{"folds_apostrophes": False, **description, "source": source})
+        fields: dict[str, Any] = {"folds_apostrophes": False, **description, "source": source}
+        is_from_training = bool(fields.pop("trained", False))
+        return cls(**fields, is_from_training=is_from_training)
 
     def fitted_to(self, vocabulary: Vocabulary) -> "Tokenizer":
         """It leaves curly apostrophes alone if the vocabulary has words with them, which could not be reached."""
@@ -121,17 +159,22 @@ class Tokenizer:
             return True
         words = [word for word in vocabulary if word not in SPECIAL_WORDS and word != SPACE_TOKEN]
         if subwords := self.subwords:
-            return all(word in subwords.ids and word == self.normalize(word) for word in words)
+            return all(subwords.could_give(word) and (word == word.lower() or not self.lowercase) for word in words)
         return self.fitted_to(vocabulary).spaced("\n".join(words).encode()).split() == " ".join(words).encode().split()
 
     @cached_property
     def subwords(self) -> Subwords | None:
-        return open_subwords(self.name, self.source) if self.source else None
+        return self._subwords_opener()() if self.source else None
+
+    def _subwords_opener(self) -> Callable[[], Subwords]:
+        return partial(subwords_for, self.name, self.source, self.is_from_training, bool(self.like))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("subwords", "lines")}
 
     def __str__(self) -> str:
+        if self.like:
+            return f"{self.name}, folded like {self.like}"
         return self.name + (", lower-cased" if self.lowercase else "")
 
     @property
@@ -143,17 +186,28 @@ class Tokenizer:
     def options(self) -> list[str]:
         """Those that ask for it, as a message names them."""
         named = [option("tokenize", "FILE" if self.source else self.name)] * (self.name != "whitespace")
+        if self.like:
+            return [*named, option("like", self.like)]
         return named + [option("lowercase", True)] * self.lowercase
+
+    @property
+    def unknown_id_spelling(self) -> str:
+        """The word for the token id of the unknown piece. A model that we did not train so takes it as `<unk>`."""
+        if not self.is_from_training:
+            return UNKNOWN
+        return UNKNOWN_PIECE_IN_QUERIES if self.is_for_queries else UNKNOWN_PIECE_IN_TRAINING
 
     @cached_property
     def lines(self) -> LineMaker:
-        return LineMaker(self, _segmenter, SPACE_TOKEN.encode(), partial(open_subwords, self.name, self.source))
+        return LineMaker(self, _segmenter, SPACE_TOKEN.encode(), self._subwords_opener())
 
     def normalize(self, text: str) -> str:
         return self.lines.normalize(text)
 
     def spaced(self, lines: bytes) -> bytes:
         """The same lines of UTF-8, normalised and, but for subwords, with ASCII white space between their tokens."""
+        if self.expects_pieces and self.vocabulary:
+            require_pieces(lines, self.vocabulary)
         if self.is_plain and not _has_byte_order_mark(lines):
             return lines
         # Files joined with `cat`, or read with a plain `open`, have byte-order marks at line starts.
@@ -199,12 +253,12 @@ class Tokenizer:
             )
         if number < 0 or (subwords and number >= len(subwords.pieces)):
             raise UsageError(f"{number} is not a token id of this tokeniser; leave out any padding")
-        return subwords.pieces[number] if subwords else str(number)
+        return subwords.encoder_with(self.unknown_id_spelling).pieces[number] if subwords else str(number)
 
     def spell_ids(self, ids: NDArray[np.int32]) -> tuple[Bytes, NDArray[np.int64]]:
         """The `token` of each of these ids, none of them negative, as packed words."""
         self.token(int(ids.max()))  # which refuses ids that are out of place
-        pieces = subwords.pieces if (subwords := self.subwords) else None
+        pieces = subwords.encoder_with(self.unknown_id_spelling).pieces if (subwords := self.subwords) else None
         return pack([pieces[each].encode() if pieces else b"%d" % each for each in ids.tolist()])
 
 
@@ -225,7 +279,9 @@ def common_tokenizer(parts: Sequence[tuple[Tokenizer | None, Vocabulary]], what:
     if not known:
         return None
     return replace(
-        known[0], folds_apostrophes=all((each or known[0]).fitted_to(words).folds_apostrophes for each, words in parts)
+        known[0],
+        folds_apostrophes=all((each or known[0]).fitted_to(words).folds_apostrophes for each, words in parts),
+        is_from_training=any(each and each.is_from_training for each, _ in parts),
     )
 
 

@@ -29,6 +29,7 @@ from tallygram.scoring.model import Model
 from tallygram.smoothing.tuning.optimize import rounded
 from tallygram.text.encode import KeptText
 from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.unknown_rate import UnknownRate
 from tallygram.text.vocabulary import UNKNOWN, Vocabulary
 from tallygram.text.word_table import NO_WORD_ID, UNLISTED_ID
 from tallygram.transforms.normalize import normalize
@@ -182,6 +183,10 @@ def learn_weights(models: Sequence[Model], dev: KeptText, store: Store | None = 
     """By EM. A model scores a word that only others have as 0, as it does in the mixture."""
     ids = [dev.query_ids(model.word_table) for model in models]
     is_listed = np.array(ids) != UNLISTED_ID
+    sentences = int(np.count_nonzero(ids[0] == models[0].vocabulary.start_id))
+    rate = UnknownRate("the held-out text")
+    rate.add(dev.first_block, len(ids[0]) - 2 * sentences, int(np.count_nonzero(~is_listed.any(axis=0))))
+    models[0].check_unknown_rate(rate)
     probs = np.array([10 ** _log_probs(model, each, store) for model, each in zip(models, ids, strict=True)])
     probs *= is_listed | ~is_listed.any(axis=0)
     probs = probs[:, (ids[0] != models[0].vocabulary.start_id) & probs.any(axis=0)]

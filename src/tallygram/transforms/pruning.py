@@ -35,6 +35,8 @@ def with_vocabulary(model: PlainLayout, listed: Vocabulary, store: Store) -> Pla
     if unigrams[unknown]:
         result.log_probs[0][result.vocabulary.unknown_id] = math.log10(unigrams[unknown] + unigrams[~keeps[0]].sum())
         result = result.with_settings(unknown_words=model.settings.unknown_words + int(np.count_nonzero(~keeps[0])))
+    if not keeps[0].all():
+        result = result.with_settings(expected_unknown_rate=None)
     return normalize(result, store)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from tallygram.ngrams.segments import gather, ranges
 from tallygram.runtime.arrays import Integers, WordIds
 from tallygram.text.encode import KeptText
+from tallygram.text.unknown_rate import UnknownRate
 from tallygram.text.vocabulary import Vocabulary
 
 MOST_TOKENS = 250_000  # far more than a few dozen parameters need; fewer above order 5, to bound the memory
@@ -20,11 +21,13 @@ class HeldOutText:
     ids: WordIds  # sentences with their markers
     is_counted: bool = False  # set aside from the training text, so its own counts must be taken out
     observations: dict[object, Any] | None = None  # a cache, for tuning many methods on the same counts
+    unknown_rate: UnknownRate | None = None  # of the whole text, if the user gave it
 
     @classmethod
     def of(cls, text: KeptText, vocabulary: Vocabulary, order: int) -> "HeldOutText":
         """As much of a held-out text as tuning needs."""
-        return cls(Sampler.of(vocabulary, order).sample(text.ids(vocabulary)))
+        ids = Sampler.of(vocabulary, order).sample(text.ids(vocabulary))
+        return cls(ids, unknown_rate=text.unknown_rate(vocabulary))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,138 @@
+"""The one check on the rate of unknown words, for everything that scores a text or tunes on one."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+
+import numpy as np
+
+from tallygram.runtime.arrays import Integers
+from tallygram.runtime.errors import option, warn
+from tallygram.text.blocks import Block, IdBlock
+from tallygram.text.tokenizer import TOKENIZERS, Tokenizer
+from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary
+
+_SUSPICIOUS_RATE = 0.1
+_UNKNOWN_WORDS_OF_ONE_SENTENCE = 20  # one odd sentence says nothing about the rest of a text
+_FEWEST_WORDS = 3  # of a text that is suspicious because all its words are unknown
+_EXPECTED_RATE_MARGIN = 1.25  # a rate is as expected up to this factor, since words come in bursts
+_SAMPLE_BYTES = 5000
+_SAMPLE_WORDS_OF_VOCABULARY = 200
+
+
+def expected_unknown_rate(unigrams: Integers, vocabulary: Vocabulary, mapped_tokens: int) -> float | None:
+    """The fraction of unknown words in more text of the same kind, from each word's count in the training text.
+
+    By Good and Turing's estimate, new words are as frequent as the words that were seen once. The tokens that
+    vocabulary options mapped to `<unk>` stay unknown too.
+    """
+    markers = int(unigrams[vocabulary.start_id]) + int(unigrams[vocabulary.end_id])
+    words = int(unigrams.sum(dtype=np.int64)) - markers
+    special_ids = [vocabulary.id(word) for word in SPECIAL_WORDS]
+    seen_once = int(np.count_nonzero(unigrams == 1)) - int(np.count_nonzero(unigrams[special_ids] == 1))
+    return min(1.0, (seen_once + mapped_tokens) / words) if words > 0 else None
+
+
+def sample_of(text: Block | Sequence[str]) -> Block:
+    """The start of a block or of some documents, which is enough to tell why their words are unknown."""
+    if not isinstance(text, Block):
+        text = Block.of_documents([document[:_SAMPLE_BYTES] for document in islice(filter(None, text), 100)])
+    if isinstance(text, IdBlock):  # no option changes how ids are read
+        return Block(b"")
+    start = text.data[:_SAMPLE_BYTES]
+    if text.listed:
+        return Block(start + text.line_end, listed=True)
+    return Block(start.decode(errors="ignore").encode() + b"\n")  # without half of a character at its end
+
+
+@dataclass
+class UnknownRate:
+    """Counts the words of one text, block by block, and then warns if too many were unknown.
+
+    A literal `<unk>` is not counted as unknown here, because whoever wrote it meant it.
+    """
+
+    text_name: str = ""  # for the warning, where a run has several texts
+    model_name: str = "the model"
+    # Whether the rate itself is a result, as it is beside a perplexity. If not, a short text may exceed the limit by
+    # chance, and the warning rounds the rate so that Python shows it once for a loop over many batches.
+    is_exact: bool = False
+    words: int = 0
+    unlisted: int = 0
+    _most_unlisted: int = 0  # in any one block
+    _worst: Block | Sequence[str] = ()  # that block
+
+    def add(self, text: Block | Sequence[str], words: int, unlisted: int) -> None:
+        """Count a block or some documents with so many words, of which `unlisted` are not in the vocabulary."""
+        self.words += words
+        self.unlisted += unlisted
+        if unlisted > self._most_unlisted:
+            self._most_unlisted, self._worst = unlisted, text
+
+    def check(self, vocabulary: Vocabulary, tokenizer: Tokenizer, expected_rate: float | None) -> None:
+        """Warn if the rate is suspicious, and then start again from zero, so that one text gives one warning."""
+        words, unlisted, worst = self.words, self.unlisted, self._worst
+        self.words = self.unlisted = self._most_unlisted = 0
+        self._worst = ()
+        if not self._is_suspicious(words, unlisted):
+            return
+        if self.is_exact:
+            amount = f"{unlisted / words:.1%}"
+        else:
+            amount = "all" if unlisted == words else f"at least {10 * (10 * unlisted // words)}%"
+        cause = _better_options(sample_of(worst), vocabulary, tokenizer) or _other_cause(
+            unlisted / words, expected_rate, tokenizer
+        )
+        of_text = f" of {self.text_name}" if self.text_name else ""
+        warn(f"{amount} of the words{of_text} are unknown to {self.model_name}; {cause}")
+
+    def _is_suspicious(self, words: int, unlisted: int) -> bool:
+        # A count among n words has a standard deviation of at most sqrt(n) / 2. This allows for four of them.
+        chance = 0 if self.is_exact else max(2 * math.sqrt(words), _UNKNOWN_WORDS_OF_ONE_SENTENCE)
+        return unlisted > _SUSPICIOUS_RATE * words + chance or unlisted == words >= _FEWEST_WORDS
+
+
+def _better_options(sample: Block, vocabulary: Vocabulary, used: Tokenizer) -> str | None:
+    """Try the other tokenisers on a sample, and name the least change that halves the unknown words."""
+
+    def words_under(tokenizer: Tokenizer) -> list[str]:
+        tokens = (token.decode(errors="ignore") for token in chain.from_iterable(sample.tokens(tokenizer)))
+        words = [token for token in tokens if any(map(str.isalnum, token))]  # not punctuation
+        return list(map(tokenizer.token, words)) if sample.listed else words
+
+    def unknown_rate(words: list[str]) -> float:
+        return sum(word not in vocabulary for word in words) / len(words) if words else 1
+
+    words = words_under(used)
+    goal = unknown_rate(words) / 2
+    if not used.lowercase and unknown_rate(words_under(replace(used, lowercase=True))) < goal:
+        return f"its words seem to be in lower case, so try {option('lowercase', True)}"
+    if unknown_rate([word.upper() for word in words]) < goal:
+        return "its words seem to be in upper case, unlike the text's"
+    if used.source:  # a model of subwords has many whole words and all letters, so others would only seem to fit
+        return None
+    # Any vocabulary has most single letters, so that `chars` fits says something only if it has little else.
+    spread = range(0, len(vocabulary), max(1, len(vocabulary) // _SAMPLE_WORDS_OF_VOCABULARY))
+    is_of_characters = np.mean([len(vocabulary[each]) == 1 for each in spread]) > 0.5
+    for name in TOKENIZERS:
+        for lowercase in dict.fromkeys([used.lowercase, True]):
+            if (name == "chars") == is_of_characters and unknown_rate(words_under(Tokenizer(name, lowercase))) < goal:
+                flags = " ".join([option("tokenize", name), *Tokenizer(lowercase=lowercase).options])
+                return f"it seems to come from another tokeniser, so try {flags}"
+    return None
+
+
+def _other_cause(rate: float, expected_rate: float | None, tokenizer: Tokenizer) -> str:
+    has_words = not tokenizer.source and tokenizer.name != "chars"
+    smaller_units = f"subwords or characters, with {option('tokenize', 'sp.model')} or {option('tokenize', 'chars')}"
+    if expected_rate is not None and rate <= _EXPECTED_RATE_MARGIN * expected_rate:
+        remedy = f"Train on more text, or on {smaller_units}" if has_words else "Train on more text"
+        return (
+            f"the training text itself predicts such a rate, since {expected_rate:.0%} of its words were seen only "
+            f"once or left out of the vocabulary. {remedy}"
+        )
+    differs = "the text may differ from the training text in case, tokeniser, language or subject"
+    if expected_rate is None and has_words:
+        return f"{differs}. If it does not, its language has too many words for this model, and needs {smaller_units}"
+    return differs
