@@ -10,10 +10,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from tallygram.io.array_file import damaged
 from tallygram.io.mapping import MappedFile
+from tallygram.io.zeroed import ZEROED
 from tallygram.ngrams.trie import MAX_ORDER
 from tallygram.runtime.errors import InputError
+from tallygram.text.vocabulary import SPECIAL_WORDS
 
 _LEAST_TRIED = 1 << 16
+_SUSPECT_RUN = 16  # so many unigrams in a row whose bytes are all zero are taken for damage
 _MAGIC = b"mmap lm http://kheafield.com/code format version 5\n"
 _PROOFS = (0, 1, -0.5, 1, 2**32 - 1, 1)  # numbers that show the writer's byte order and sizes of types
 # The magic and the proofs; the order, the multiplier, the type, whether there are spellings, and the search's version.
@@ -47,6 +50,13 @@ class Sections:
     def require(self, holds: object, problem: str) -> None:
         if not holds:
             raise damaged(self.name, problem)
+
+
+def require_no_zeroed_unigrams(file: Sections, unigrams: NDArray[np.void]) -> None:
+    """A unigram of zero bytes has the probability 1. A grammar may give that to every word, but not to just one run."""
+    is_zeroed = (unigrams["log_prob"].view(np.uint32) | unigrams["log_backoff"].view(np.uint32)) == 0
+    if np.count_nonzero(~is_zeroed) > len(SPECIAL_WORDS):
+        file.require(np.ones(_SUSPECT_RUN, bool).tobytes() not in is_zeroed.tobytes(), ZEROED)
 
 
 @dataclass(frozen=True)

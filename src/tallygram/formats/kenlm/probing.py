@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.formats.kenlm.header import WORD_SLOT, Header, Sections
+from tallygram.formats.kenlm.header import WORD_SLOT, Header, Sections, require_no_zeroed_unigrams
 from tallygram.formats.kenlm.words import (
     FileVocabulary,
     HashedVocabulary,
@@ -28,10 +28,8 @@ from tallygram.io.zeroed import ZEROED, may_be_zeroed
 from tallygram.ngrams.settings import ModelSettings
 from tallygram.runtime.lazy import cached_property
 from tallygram.runtime.parallel import blocks
-from tallygram.text.vocabulary import END, SPECIAL_WORDS, START, Vocabulary, pack
+from tallygram.text.vocabulary import END, START, Vocabulary, pack
 from tallygram.text.word_table import word_hashes
-
-_SUSPECT_RUN = 16  # of unigrams in a row whose bytes are all zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,10 +94,7 @@ def _require_all_entries(
         file.require(sum(np.count_nonzero(slots["key"][block]) for block in blocks(len(slots))) >= entries, ZEROED)
     if header.has_words:
         read_spellings(file, word_count)
-    # A unigram of zero bytes has the probability 1. A grammar may give that to every word, but not to just one run.
-    is_blank = ~tables[0].view(np.uint32).reshape(word_count, -1).any(axis=1)
-    if np.count_nonzero(~is_blank) > len(SPECIAL_WORDS):
-        file.require(b"\1" * _SUSPECT_RUN not in is_blank.tobytes(), ZEROED)
+    require_no_zeroed_unigrams(file, tables[0])
 
 
 def _hashed_vocabulary(file: Sections, word_slots: NDArray[np.void], word_count: int) -> HashedVocabulary:

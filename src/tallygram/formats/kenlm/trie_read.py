@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tallygram.formats.kenlm.header import TRIE_UNIGRAM, Header, RowShape, Sections
+from tallygram.formats.kenlm.header import TRIE_UNIGRAM, Header, RowShape, Sections, require_no_zeroed_unigrams
 from tallygram.formats.kenlm.values import stored_pairs
 from tallygram.formats.kenlm.words import decoded, hashes_as_words, needs_decoding, read_spellings
 from tallygram.io.decoding import Decoding
@@ -58,6 +58,7 @@ class TrieFileRows:
             file.require(is_sound, "its pointers are wrong")
         if may_be_zeroed(content):
             file.require(hashes[1:word_count].all() and not self._trie.flaw(), ZEROED)
+            require_no_zeroed_unigrams(file, unigrams[:word_count])
         self.sizes[0] = word_count
         self._words = (
             read_spellings(file, word_count) if self.header.has_words else hashes_as_words(hashes[1:word_count])
