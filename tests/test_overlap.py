@@ -87,7 +87,7 @@ def test_python_knows_open_files_and_counts(folder):
     made["c.counts"] = quietly(tg.estimate, tg.load_counts("c.counts"))
     for name, result in made.items():
         with pytest.raises(tg.UsageError, match="also an input"):
-            result.save(name)
+            result.save(name, format="tally")
     (tg.load_counts("c.counts") + tg.count(SENTENCES, 2)).save("c.counts")  # counts may be brought up to date
     assert tg.load_counts("c.counts")["the cat"] == 8
 

@@ -62,10 +62,11 @@ def test_counts_are_refused_wherever_the_zeros_lie(folder):
 @pytest.mark.parametrize("name", ["m.tally", "m.bin"])
 def test_a_compressed_copy_of_such_a_file_is_refused(folder, name):
     tg.train(*CORPORA["large"], output=name)
-    *_, (_, damaged) = with_a_fifth_zeroed(Path(name).read_bytes())
-    Path("m.gz").write_bytes(gzip.compress(damaged, 1))
-    with pytest.raises(tg.InputError, match="is damaged"):
-        tg.load("m.gz")
+    at_start, *_, at_end = with_a_fifth_zeroed(Path(name).read_bytes())
+    for _, damaged in (at_start, at_end):
+        Path("m.gz").write_bytes(gzip.compress(damaged, 1))
+        with pytest.raises(tg.InputError, match="is damaged"):
+            tg.load("m.gz")
 
 
 def test_a_sound_file_is_not_read_whole(folder):

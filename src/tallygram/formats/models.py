@@ -21,12 +21,14 @@ from tallygram.formats.kenlm.words import HashedVocabulary
 from tallygram.formats.own_files import read_model_file, write_model_file
 from tallygram.formats.settings_file import SettingsFile, is_marked, needs_settings, write_with_settings
 from tallygram.io import files
+from tallygram.io.array_file import damaged
 from tallygram.io.decoding import Decoding
 from tallygram.io.files import PathName
 from tallygram.io.kinds import Kind
 from tallygram.io.mapping import MappedFile
 from tallygram.io.opening import Input, open_input
 from tallygram.io.output import is_plain_file, open_output, split_compression
+from tallygram.io.zeroed import ZEROED
 from tallygram.ngrams.column_layout import ColumnLayout
 from tallygram.ngrams.layout import Layout
 from tallygram.ngrams.settings import UnseenRule
@@ -40,6 +42,8 @@ if TYPE_CHECKING:
     from tallygram.formats.arpa_rows import RowSource
 
 StoredModel: TypeAlias = Layout | ProbingFile
+
+_ZEROED_START = 16  # zero bytes, which no format of model starts with, in any encoding
 
 MODEL_KINDS = (Kind.MODEL, Kind.ARPA, Kind.KENLM)
 FORMATS = ("tally", "arpa", "kenlm", "kenlm-trie")
@@ -72,6 +76,8 @@ def read_model(path: PathName, resources: Resources, reading: ModelReading) -> S
             return read_model_file(opened.whole(), opened.name, resources)
         if opened.kind and opened.kind not in MODEL_KINDS:
             raise opened.wrong_kind("is not a model")
+        if opened.head.startswith(bytes(_ZEROED_START)):
+            raise damaged(opened.name, ZEROED)
         if reading.settings is SettingsUse.IGNORED:
             _warn_of_ignored_tokenizer(path, opened)
             return _read_exported(opened, resources, reading)
