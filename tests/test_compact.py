@@ -81,7 +81,9 @@ def test_a_quantized_model_is_close_and_exports_what_it_scores(kenlm, tmp_path, 
     assert tg.prune(compact, max_ngrams=9000).check().worst_sum == pytest.approx(1, abs=1e-5)
 
 
-def test_damage_never_crashes():
+def test_damage_never_crashes(monkeypatch):
+    # The spare zeros of so small a file would get it verified at opening, and the damage must reach the kernels.
+    monkeypatch.setattr("tallygram.formats.own_files.may_be_zeroed", lambda content: False)
     lines = zipf_sentences(600, words=500)
     content, generator, scored = saved(quietly(tg.train, lines, 3), compact=True), random.Random(0), 0
     for _ in range(200):

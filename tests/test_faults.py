@@ -25,7 +25,7 @@ def test_the_output_may_not_be_an_input(cli, output):
         assert "also an input" in result.err
     for model in (quietly(tg.train, "corpus.txt"), quietly(tg.estimate, tg.count("corpus.txt"))):
         with pytest.raises(tg.UsageError, match="also an input"):
-            model.save(output)
+            model.save(output, format="tally")
     assert Path("corpus.txt").read_bytes() == before
 
 
