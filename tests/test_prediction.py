@@ -182,9 +182,13 @@ def assert_draws_follow(model, sampling, draws):
 
 
 @pytest.mark.kernels
-def test_advance_batch_is_advance_for_each(larger):
+def test_advance_batch_is_advance_for_each(larger, tmp_path):
     words = [*" ".join(zipf_sentences(60, words=1600, seed=3)).split(), "<s>", "", "x" * 40, "é"]
-    for model in [larger, *([loaded(saved(larger, "m.bin"))] if larger.scorer.settings.unseen.is_normalized else [])]:
+    models = [larger]
+    if larger.scorer.settings.unseen.is_normalized:
+        larger.save(tmp_path / "m.bin")
+        models.append(tg.load(tmp_path / "m.bin"))
+    for model in models:
         expected, states = [], [model.start()]
         for word in words:
             expected.append(model.advance(states[-1], word))
