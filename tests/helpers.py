@@ -73,6 +73,15 @@ def loaded(content, **options):
         return tg.load(Path(folder, "model"), **options)
 
 
+def reloaded(model, name):
+    """The model as it comes back from an export, with any settings file beside it."""
+    with tempfile.TemporaryDirectory() as folder:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "KenLM reads order", tg.TallygramWarning)
+            model.save(Path(folder, name))
+        return tg.load(Path(folder, name))
+
+
 def trained(source, order=3, **options):
     """The bytes of the model file."""
     return saved(quietly(tg.train, source, order, **options))

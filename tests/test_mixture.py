@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import SENTENCES, loaded, messages, quietly, saved, zipf_sentences
+from helpers import SENTENCES, messages, quietly, reloaded, saved, zipf_sentences
 from hypothesis import given
 from hypothesis import strategies as st
 from strategies import corpora, queries
@@ -19,7 +19,7 @@ KINDS = {
     "plain": lambda text, order: tg.train(text, order),
     "limited": lambda text, order: tg.train(text, order, "katz", max_vocab=2),
     "add-k": lambda text, order: tg.train(text, order, "add-k"),
-    "probing": lambda text, order: loaded(saved(tg.train([[w.rstrip("\0") for w in s] for s in text], order), "m.bin")),
+    "probing": lambda text, order: reloaded(tg.train([[w.rstrip("\0") for w in s] for s in text], order), "m.bin"),
     "mixture": lambda text, order: tg.Mixture([tg.train(text, order), tg.train(["c d"], 2)], [0.9, 0.1]),
 }
 parts = st.lists(

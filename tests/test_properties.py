@@ -12,6 +12,7 @@ from helpers import (
     loaded,
     messages,
     quietly,
+    reloaded,
     saved,
     small_blocks,
     trained,
@@ -79,7 +80,7 @@ def test_arpa_round_trip_changes_no_bit(corpus, order, rows, wide):
     model = quietly(tg.train, corpus, order)
     with small_blocks(rows, wide):
         text = saved(model, "m.arpa")
-        again = loaded(text)
+        again = reloaded(model, "m.arpa")
         assert saved(again, "m.arpa") == text
     assert list(again.score_batch(corpus)) == list(model.score_batch(corpus))
 

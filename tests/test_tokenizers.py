@@ -55,7 +55,7 @@ def test_a_character_model_knows_a_final_space():
 
 def test_an_arpa_file_alone_has_no_tokenizer():
     model = quietly(tg.train, ["Ab cd"], 3, tokenize="chars", lowercase=True)
-    text = saved(model, "m.arpa")
+    text = saved(model, "m.arpa").partition(b"\n")[2]  # without the mark, as another tool would write it
     assert loaded(text).tokenizer is None
     assert loaded(text, tokenize="chars", lowercase=True).score("AB C") == model.score("AB C")
 
