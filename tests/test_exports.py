@@ -181,8 +181,8 @@ def test_a_released_pair_with_no_mark_scores_as_it_did(name):
 @pytest.mark.parametrize("name", ["m.arpa", "m.bin", "m.klm"])
 def test_another_tools_model_of_pieces_refuses_plain_text(cli, pieces, name):
     file, split = pieces
-    own = quietly(tg.train, SENTENCES, 3, tokenize=file)
-    quietly(tg.train, list(map(split, SENTENCES)), 3).save(name, format="kenlm-trie" if name == "m.klm" else None)
+    source = quietly(tg.train, list(map(split, SENTENCES)), 3)
+    source.save(name, format="kenlm-trie" if name == "m.klm" else None)
     model, line = tg.load(name), "the cat chased a dog"
     for query in (model.score, model.score_tokens, model.predict, lambda line: model.score_batch([line])):
         with pytest.raises(tg.InputError, match=r"subword pieces.*tokenize='FILE'"):
@@ -192,7 +192,7 @@ def test_another_tools_model_of_pieces_refuses_plain_text(cli, pieces, name):
         assert (result.status, "--tokenize FILE" in result.err) == (1, True)
     with pytest.raises(tg.UsageError, match=r"subword pieces.*tokenize='words'"):
         tg.Decoder(model, ["", " ", *"abcdefghijklmnopqrstuvwxyz"])
-    expected = pytest.approx(own.score(line))
+    expected = pytest.approx(source.score(split(line)))
     assert model.score(split(line)) == expected
     assert tg.load(name, tokenize=file).score(line) == expected
     assert tallygram.kenlm.Model(name).score(line) == tg.load(name, tokenize="whitespace").score(line)

@@ -131,6 +131,7 @@ def test_the_file_does_not_depend_on_threads_or_blocks(large):
             assert saved(large, format=format, threads=3) == expected
 
 
+@pytest.mark.filterwarnings("ignore:.*are unknown to the model")
 def test_every_shared_file_scores_as_in_kenlm(data, kenlm):
     paths = [path for path in (data / "kenlm").rglob("*") if path.suffix in (".bin", ".scorer", ".kenlm")]
     lines = (data / "kenlm/genesis.txt").read_text().splitlines()[:60]

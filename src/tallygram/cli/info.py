@@ -57,6 +57,7 @@ def describe(model: Model) -> dict[str, Any]:
         "compact": model.compact,
         "tokenize": model.tokenizer and model.tokenizer.name,
         "lowercase": model.tokenizer and model.tokenizer.lowercase,
+        "like": model.tokenizer and model.tokenizer.like,
         "method": parameters.pop("name", None),
         "parameters": parameters,
     }
