@@ -181,6 +181,7 @@ def test_a_huggingface_tokenizer_gives_foreign_text_no_advantage(folder, kind):
     assert_is_one_unseen_word(model, "ab где cd")
     assert model.evaluate(FOREIGN).perplexity > 5 * model.evaluate(NATIVE).perplexity
     assert tg.DocumentScorer(model).score(NATIVE).max() < tg.DocumentScorer(model).score(FOREIGN).min()
+    assert tg.Cache(model).evaluate(FOREIGN).perplexity > 5 * tg.Cache(model).evaluate(NATIVE).perplexity
     assert not any("piece" in word for word, _ in model.predict("ab", 100))
     assert "piece" not in "".join(model.generate(seed=seed) for seed in range(50))
     [trial] = tg.compare(

@@ -38,6 +38,7 @@ CALLS = {
     "mixture": lambda model, text: tg.Mixture([model, model], [0.5, 0.5]).score_batch(text),
     "mixture weights": lambda model, text: tg.Mixture([model, model], dev=text),
     "mix": lambda model, text: tg.mix([model, model], dev=text),
+    "cache's dev": lambda model, text: tg.Cache(model, dev=text),
     "train": lambda _, text: tg.train(TRAINING, 2, "jelinek-mercer", dev=text),
     "train in shards": lambda _, text: tuned_in_shards(text),
     "estimate": lambda _, text: tg.estimate(tg.count(TRAINING, 2), "jelinek-mercer", dev=text),

@@ -12,6 +12,8 @@ from tallygram.runtime import progress
 from tallygram.runtime.arrays import Floats, WordIds
 from tallygram.scoring.model import Model
 from tallygram.text.corpus import Corpus
+from tallygram.text.unknown_rate import UnknownRate
+from tallygram.text.word_table import UNLISTED_ID
 
 _MOST_TOKENS = 250_000  # from the start of the text; far more than nine parameters need
 _FACTORS = (2, 1.4, 1.15)  # each parameter is scaled by these in turn, for as long as that helps
@@ -20,7 +22,9 @@ _BOUNDS = {"spans": (10, 10_000), "weights": (1e-3, 0.9), "priors": (1e-3, 1e3)}
 
 def tuned(model: Model, dev: Corpus, start: CacheParameters, names: Iterable[str]) -> CacheParameters:
     """`start`, with the parameters of these names tuned."""
-    texts = list(_scored_documents(model, dev))
+    rate = UnknownRate("the held-out text")
+    texts = list(_scored_documents(model, dev, rate))
+    model.check_unknown_rate(rate)
     if not texts:
         raise dev.empty_error("held-out text")
 
@@ -53,13 +57,16 @@ def _scaled(parameters: CacheParameters, name: str, level: int, factor: float) -
     return replace(parameters, **{name: tuple(values)})
 
 
-def _scored_documents(model: Model, dev: Corpus) -> Iterator[tuple[WordIds, Floats]]:
+def _scored_documents(model: Model, dev: Corpus, rate: UnknownRate) -> Iterator[tuple[WordIds, Floats]]:
     """For each file or record, its ids with the words that the model lacks numbered, and the model's scores."""
     words, left = NewWords(model, model.vocabulary), _MOST_TOKENS
     for document in dev.each_file() if dev.paths else [dev]:
         lines: list[WordIds] = []
         for block in document.blocks(model.query_tokenizer):
             ids, edges = words.encode(block, Framing())
+            sentences = int(np.count_nonzero(ids == model.vocabulary.start_id))
+            is_unlisted = (ids >= len(model.vocabulary)) | (ids == UNLISTED_ID)
+            rate.add(block, len(ids) - 2 * sentences, int(np.count_nonzero(is_unlisted)))
             records, left = [ids[first:stop] for first, stop in pairwise(edges)], left - len(ids)
             yield from ((each, words.model_scores(each)[0]) for each in records if len(each))
             lines += [] if edges else [ids]

@@ -7,6 +7,7 @@ import numpy as np
 from tallygram.runtime.arrays import Bytes, Floats, WordIds
 from tallygram.scoring.model import Model
 from tallygram.text.blocks import Block
+from tallygram.text.subwords import UNKNOWN_PIECE_IN_QUERIES
 from tallygram.text.vocabulary import Vocabulary
 from tallygram.text.word_table import NO_WORD_ID, UNLISTED_ID, WordTable
 
@@ -46,10 +47,12 @@ class NewWords:
         return self._model.score_ids(own_ids)
 
     def _unlearn_unfit_words(self, ids: WordIds) -> None:
-        """Another spelling of `<unk>` is no new word, and neither is a very long token."""
+        """Another spelling of `<unk>` is no new word. Neither is a very long token, or a piece whose text is unknown."""
         alias = self._model.query_tokenizer.token(self._model.scorer.settings.unk)
         if (alias_id := self.table.id(alias.encode())) >= self.table.first_id:
             ids[ids == alias_id] = self._model.vocabulary.unknown_id
+        if (piece_id := self.table.id(UNKNOWN_PIECE_IN_QUERIES.encode())) >= self.table.first_id:
+            ids[ids == piece_id] = UNLISTED_ID
         offsets = self.table.columns()[1]
         if (too_long := (offsets[1:] - offsets[:-1] > _LONGEST_WORD).nonzero()[0]).size:
             ids[np.isin(ids, self.table.first_id + too_long)] = UNLISTED_ID
