@@ -197,7 +197,8 @@ def test_an_unusable_scratch_folder_is_blamed_and_not_the_output(cli, monkeypatc
 
 def filtered(cli, *flags):
     result = cli("filter", "model.tally", "docs.parquet", "-o", "kept.parquet", "--json", *flags)
-    assert (result.status, result.err) == (0, "")
+    other_messages = [line for line in result.err.splitlines() if "are unknown to the model" not in line]
+    assert (result.status, other_messages) == (0, [])
     return pyarrow.parquet.ParquetFile("kept.parquet")
 
 

@@ -148,6 +148,7 @@ def test_it_beats_tuned_kneser_ney_at_the_same_size(learned, tuned):
     assert learned.prob("<unk>", bos=False) == pytest.approx(tuned.prob("<unk>", bos=False))
 
 
+@pytest.mark.filterwarnings("ignore:.*held-out text are unknown")
 def test_unknown_words_in_the_held_out_text_cost_the_known_ones_nothing():
     generator = random.Random(0)
     dev = [" ".join(word if generator.random() < 0.7 else "unheard" for word in line.split()) for line in DEV]

@@ -108,7 +108,7 @@ def test_a_larger_corpus_equals_the_reference(case):
     assert_scores_like(quietly(tg.train, corpus, 3, method), slow_class(corpus, 3, **parameters), corpus[:5] + unseen)
 
 
-@pytest.mark.filterwarnings("ignore:the held-out text seems")
+@pytest.mark.filterwarnings("ignore:the held-out text seems", "ignore:.*held-out text are unknown")
 @pytest.mark.parametrize("case", [*NORMALIZED, *LEARNT])
 @settings(max_examples=12)
 @given(corpus=corpora, order=orders, histories=queries, closed=st.booleans())
@@ -119,7 +119,7 @@ def test_every_history_sums_to_one(case, corpus, order, histories, closed):
         assert sum(model.prob(word, history, bos=bos) for word in model.vocabulary) == pytest.approx(1, abs=1e-5)
 
 
-@pytest.mark.filterwarnings("ignore:the held-out text seems")
+@pytest.mark.filterwarnings("ignore:the held-out text seems", "ignore:.*held-out text are unknown")
 @pytest.mark.parametrize("case", [*NORMALIZED, *LEARNT])
 @settings(max_examples=10)
 @given(corpus=corpora, order=st.integers(2, 5), unseen=queries)

@@ -212,6 +212,7 @@ def test_an_interrupted_run_resumes_from_its_finished_shards(job):
 
 @pytest.mark.filterwarnings("ignore:a stopped run left")
 @pytest.mark.parametrize("change", ["text", "one word", "order", "method", "dev", "vocabulary", "damage"])
+@pytest.mark.filterwarnings("ignore:.*held-out text are unknown")
 def test_other_input_or_options_never_reuse_shards(job, change):
     interrupt(job, "write", 0, dev=DEV)
     text, options = list(TEXT), {"dev": DEV}

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tallygram.runtime.arrays import Bytes, Floats, Mask, WordIds
 from tallygram.runtime.display import Report, Table, shaded_html
+from tallygram.runtime.lazy import cached_property
 from tallygram.text.blocks import Block
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import END, START, Vocabulary
@@ -62,13 +63,16 @@ class ScoredBlock:
     unlisted_words: int  # the unknown words that were not a literal <unk> or a marker
 
     def starts(self) -> NDArray[np.intp]:
+        return self._starts
+
+    @cached_property
+    def _starts(self) -> NDArray[np.intp]:
         is_start: Mask = (self.ids == self.vocabulary.start_id) | (self.ids == NO_WORD_ID)
         return is_start.nonzero()[0]
 
     def word_count(self) -> int:
         """The number of tokens, without the markers around each sentence."""
-        markers = self.vocabulary.start_id, self.vocabulary.end_id, NO_WORD_ID
-        return len(self.ids) - sum(int(np.count_nonzero(self.ids == marker)) for marker in markers)
+        return len(self.ids) - len(self.starts()) - int(np.count_nonzero(self.ids == self.vocabulary.end_id))
 
     def is_unknown(self) -> Mask:
         return unknown_places(self.ids, self.vocabulary)

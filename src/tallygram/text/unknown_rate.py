@@ -15,7 +15,7 @@ from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary
 
 _SUSPICIOUS_RATE = 0.1
 _UNKNOWN_WORDS_OF_ONE_SENTENCE = 20  # one odd sentence says nothing about the rest of a text
-_FEWEST_WORDS = 3  # of a text that is suspicious because all its words are unknown
+_FEWEST_WORDS = 5  # of a text that is suspicious because all its words are unknown
 _EXPECTED_RATE_MARGIN = 1.25  # a rate is as expected up to this factor, since words come in bursts
 _SAMPLE_BYTES = 5000
 _SAMPLE_WORDS_OF_VOCABULARY = 200
