@@ -138,12 +138,12 @@ def test_tables_are_not_scored_by_their_column_names(model):
         tg.train(datasets.DatasetDict(train=datasets.Dataset.from_list(RECORDS)), field="text")
 
 
-def test_a_missing_value_in_a_column_is_empty(model):
+def test_a_missing_value_in_a_column_has_no_score_and_no_words(model):
     values = ["the cat", None, "a dog"]
     columns = [pandas.Series(values), pandas.Series(values, dtype="string"), polars.Series(values)]
     columns += [pyarrow.chunked_array([values]), list(pyarrow.array(values)), ["the cat", math.nan, "a dog"]]
     for each in columns:
-        assert model.score_batch(each).tolist() == model.score_batch(["the cat", "", "a dog"]).tolist()
+        np.testing.assert_allclose(model.score_batch(each), [model.score("the cat"), math.nan, model.score("a dog")])
         assert np.isnan(tg.DocumentScorer(model).score(each)).tolist() == [False, True, False]
         assert trained(each) == trained(["the cat", "a dog"])
 
@@ -478,8 +478,8 @@ def test_models_trained_with_two_apostrophes_keep_them(folder):
 
 @pytest.mark.parametrize("kind", OBJECTS)
 def test_score_batch_gives_each_record_the_sum_of_its_sentences(model, kind):
-    expected = [model.score_batch((text or "").split("\n")).sum() for text in TEXTS]
-    assert model.score_batch(OBJECTS[kind](), field="text") == pytest.approx(expected)
+    expected = [math.nan if text is None else sum(map(model.score, text.split("\n"))) for text in TEXTS]
+    assert model.score_batch(OBJECTS[kind](), field="text") == pytest.approx(expected, nan_ok=True)
 
 
 def test_held_out_text_takes_the_reading_options(folder, model):
