@@ -11,6 +11,7 @@ import tallygram as tg
 from tallygram.ngrams.segments import ranges
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import linear
+from tallygram.scoring.model import engine_of
 
 _SENTENCES, _LONGEST = 200_000, 200
 
@@ -19,7 +20,7 @@ class Sampler:
     """At each order, draw from what the followers keep for themselves, or else go one order down."""
 
     def __init__(self, model: tg.Model) -> None:
-        columns, self.vocabulary = model.layout, model.vocabulary
+        columns, self.vocabulary = engine_of(model).layout, model.vocabulary
         self.trie = trie = columns.trie
         self.cumulative = [np.append(0, np.cumsum(linear(columns.log_probs[0])))]
         with parallel.threads(None):

@@ -42,10 +42,16 @@ FLASHLIGHT = """if True:
 """
 
 
+def with_first_on_path(folder):
+    """The environment for a child process that imports from this folder before any other."""
+    return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}
+
+
 def quietly(function, *arguments, **options):
-    """For tiny corpora, which warn that they are too small to estimate discounts from."""
+    """For tiny corpora, which warn that they are too small to estimate discounts from, or to know many words."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "the counts of order", tg.TallygramWarning)
+        warnings.filterwarnings("ignore", ".*held-out text are unknown", tg.TallygramWarning)
         return function(*arguments, **options)
 
 

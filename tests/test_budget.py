@@ -1,7 +1,6 @@
 """The memory budget holds or refuses, a budget that it names works, and the system's limits set its default."""
 
 import itertools
-import os
 import re
 import subprocess
 import sys
@@ -12,7 +11,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import COMMAND, quietly, trained, zipf_sentences
+from helpers import COMMAND, quietly, trained, with_first_on_path, zipf_sentences
 
 import tallygram as tg
 from tallygram.counting.distinct import most_ngrams
@@ -21,6 +20,7 @@ from tallygram.pipeline import scratch_folder
 from tallygram.pipeline.runners import Runner
 from tallygram.runtime import budget as memory
 from tallygram.runtime import limits, parallel
+from tallygram.scoring.model import engine_of
 from tallygram.text.blocks import sentence_blocks
 from tallygram.text.corpus import Corpus
 from tallygram.text.encode import Encoder, Reading
@@ -75,7 +75,8 @@ def named_megabytes(result):
 )
 def test_a_large_vocabulary_is_refused_within_the_budget_and_the_named_one_holds(folder, words, options):
     write_lines("text.txt", words())
-    command = ["train", "text.txt", "--order=2", "-o", "m.tally", *options]
+    order = [] if "--order=1" in options else ["--order=2"]
+    command = ["train", "text.txt", *order, "-o", "m.tally", *options]
     refusal, peak = measured(*command, "--memory=100M")
     assert peak < 100e6
     named = named_megabytes(refusal)
@@ -197,7 +198,7 @@ def test_the_budget_holds_for_the_rows_that_an_arpa_file_lacks(folder):
     Path("small/sitecustomize.py").write_text(
         "import tallygram.runtime.budget as m; m.usable_memory = lambda: 110e6 / 0.6"
     )
-    on_small_machine = os.environ | {"PYTHONPATH": "small"}
+    on_small_machine = with_first_on_path("small")
     assert peak_bytes("convert", "-", "-o", "default.tally", input=arpa.encode(), env=on_small_machine) < 110e6
 
 
@@ -211,7 +212,10 @@ def test_the_budget_holds_for_a_pipe_and_for_conversions(folder):
     assert peak_bytes("train", "-", "-o", "small.tally", "--max-ngrams=200k", "--memory=130M", input=text) < budget
     assert peak_bytes("convert", "bound.tally", "-o", "m.arpa", "--memory", "130M") < budget
     assert peak_bytes("convert", "m.arpa", "-o", "again.tally", "--memory", "130M") < budget
-    assert tg.load("again.tally").layout.file.checksums == tg.load("free.tally").layout.file.checksums
+    assert (
+        engine_of(tg.load("again.tally")).layout.file.checksums
+        == engine_of(tg.load("free.tally")).layout.file.checksums
+    )
     assert not list(folder.glob(".tallygram*"))
 
 

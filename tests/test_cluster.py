@@ -118,6 +118,7 @@ def test_counting_and_starting_from_counts_give_the_same_bytes(address, cli, fil
     piped = Path("frequent.txt").read_bytes()
     expected = cli(*command.replace("out.", "free.").split(), stdin=piped)
     assert expected.status == 0, expected.err
+    expected.err = expected.err.replace("free.", "out.")
     with sharded(1500):
         assert cli(*command.split(), "--scheduler", address, stdin=piped) == expected
     output = command.split()[-1]

@@ -12,6 +12,7 @@ from strategies import arpa_files, block_rows, corpora, orders, queries
 
 import tallygram as tg
 from tallygram.ngrams.plain import PlainLayout
+from tallygram.scoring.model import engine_of
 
 pytestmark = pytest.mark.kernels
 
@@ -46,7 +47,9 @@ def test_any_rows_read_in_place_are_those_of_the_whole_model(options, is_interpo
     layout, generator = loaded(saved(model, compact=True)).layout, random.Random(0)
     assert layout.orders[1].shape.is_interpolated is is_interpolated
     whole = PlainLayout.of(layout).order_rows()
-    for original, unpacked, in_place in zip(model.layout.order_rows(), whole, layout.order_rows(), strict=True):
+    for original, unpacked, in_place in zip(
+        engine_of(model).layout.order_rows(), whole, layout.order_rows(), strict=True
+    ):
         assert np.array_equal(unpacked.word, original.word)
         assert np.array_equal(unpacked.children, original.children)
         size = len(original.word)
@@ -57,7 +60,9 @@ def test_any_rows_read_in_place_are_those_of_the_whole_model(options, is_interpo
 
 def test_each_probability_of_an_interpolated_model_stays_close():
     model = quietly(tg.train, zipf_sentences(6000, 2000), 4)
-    for exact, coded in zip(model.layout.log_probs, loaded(saved(model, compact=True)).layout.log_probs, strict=True):
+    for exact, coded in zip(
+        engine_of(model).layout.log_probs, loaded(saved(model, compact=True)).layout.log_probs, strict=True
+    ):
         np.testing.assert_allclose(10.0 ** coded[:], 10.0**exact, rtol=0.05)
 
 

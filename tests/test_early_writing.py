@@ -7,7 +7,7 @@ import pytest
 from helpers import quietly, zipf_sentences
 
 import tallygram as tg
-from tallygram.io.joint_file import JointFile
+from tallygram.io.joint_file import JointFileOwner
 
 TEXT = zipf_sentences(3000, words=800)
 
@@ -20,9 +20,9 @@ def test_a_model_written_while_it_is_made_has_the_bytes_of_one_saved_afterward(
 ):
     monkeypatch.setattr("tallygram.runtime.parallel.BLOCK_ROWS", block_rows)
     monkeypatch.setattr("tallygram.runtime.arrays.NARROW_LIMIT", narrow_limit)
-    monkeypatch.setattr("tallygram.formats.early_writing.SLICE_BYTES", slice_bytes)
+    monkeypatch.setattr("tallygram.io.joint_file._HUGE_PAGE_BYTES", slice_bytes)
     with monkeypatch.context() as during_training:
-        during_training.delattr(tg.Model, "save")
+        during_training.delattr("tallygram.pipeline.training.save_model")
         model = quietly(tg.train, TEXT, order, output="early.tally")
     quietly(tg.train, TEXT, order).save("late.tally")
     model.save("again.tally")
@@ -46,14 +46,14 @@ def test_the_model_outlives_its_file(folder):
 
 
 def test_a_disk_that_fills_meanwhile_leaves_the_earlier_file(folder, monkeypatch):
-    write = JointFile.write
+    write = JointFileOwner.write
 
     def until_full(file, array, *rest):
         if array == "2.rows":
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         return write(file, array, *rest)
 
-    monkeypatch.setattr(JointFile, "write", until_full)
+    monkeypatch.setattr(JointFileOwner, "write", until_full)
     Path("m.tally").write_text("earlier")
     before = sorted(os.listdir())
     with pytest.raises(tg.OutputError, match=r"cannot write m\.tally: No space left"):

@@ -10,6 +10,7 @@ from helpers import quietly, zipf_sentences
 import tallygram as tg
 from tallygram.ngrams.grid import grids_of
 from tallygram.ngrams.search import GRID_SEARCH
+from tallygram.scoring.model import engine_of
 
 pytestmark = pytest.mark.kernels
 
@@ -30,15 +31,15 @@ def model():
 
 
 def test_scores_are_those_of_the_search(model):
-    grids = grids_of(model.layout.trie)
+    grids = grids_of(engine_of(model).layout.trie)
     assert len(grids) == 3
     after_c0 = grids[0].cells.reshape(len(model.vocabulary), -1)[model.vocabulary.id("c0")]
     assert after_c0[grids[0].columns[model.vocabulary.id("c1")]] == GRID_SEARCH  # its place does not fit a byte
     lines = [*symbols(1, 200), "c1 new c2 a1 a2 c0 c1", ""]
-    ids, _, _ = model.word_table.encode("\n".join(lines).encode(), False, mark_unlisted=True)
-    log_probs, orders = model.scorer.score_ids(ids)
+    ids, _, _ = engine_of(model).word_table.encode("\n".join(lines).encode(), False, mark_unlisted=True)
+    log_probs, orders = engine_of(model).scorer.score_ids(ids)
     assert set(orders.tolist()) == {1, 2, 3, 4, 5}
-    assert np.array_equal([log_probs, orders], model.scorer.score_ids(ids, step_by_step=True))
+    assert np.array_equal([log_probs, orders], engine_of(model).scorer.score_ids(ids, step_by_step=True))
 
     states = [model.start()] * 200
     for words in zip(*map(str.split, lines[:200]), strict=True):
@@ -53,7 +54,7 @@ def test_a_model_of_words_has_none():
 
 @pytest.mark.parametrize(("column", "value"), [("words", -1), ("words", 10**6), ("children", -1), ("children", 2**30)])
 def test_damaged_rows_get_none(model, column, value):
-    trie = model.layout.trie
+    trie = engine_of(model).layout.trie
     columns = [each.copy() for each in getattr(trie, column)]
     columns[2 if column == "words" else 1][7] = value
     assert len(grids_of(replace(trie, **{column: tuple(columns)}))) == 1

@@ -7,6 +7,7 @@ import pytest
 from helpers import loaded, quietly, saved, sharded, trained, zipf_sentences
 
 import tallygram as tg
+from tallygram.scoring.model import engine_of
 from tallygram.scoring.prediction import Predictor
 
 TEXT, QUERIES = zipf_sentences(1500), zipf_sentences(60, words=350, seed=1)
@@ -17,13 +18,15 @@ TEXT, QUERIES = zipf_sentences(1500), zipf_sentences(60, words=350, seed=1)
 @pytest.mark.parametrize("compact", [False, True])
 def test_the_ways_that_any_scorer_has_agree_with_the_fast_ones(method, compact):
     model = loaded(saved(quietly(tg.train, TEXT, 4, method, min_count=8), compact=compact))
-    ids, _, _ = model.word_table.encode("\n".join(QUERIES).encode(), False, mark_unlisted=True)
-    for fast, slow in zip(model.scorer.score_ids(ids), model.scorer.score_ids(ids, step_by_step=True), strict=True):
+    ids, _, _ = engine_of(model).word_table.encode("\n".join(QUERIES).encode(), False, mark_unlisted=True)
+    for fast, slow in zip(
+        engine_of(model).scorer.score_ids(ids), engine_of(model).scorer.score_ids(ids, step_by_step=True), strict=True
+    ):
         assert np.array_equal(fast, slow)
     state = model.advance(model.start(), "w0")[1]
-    assert Predictor(model.scorer, model.predictor.spellings).distribution(state) == pytest.approx(
-        model.distribution(state), rel=1e-6
-    )
+    assert Predictor(engine_of(model).scorer, engine_of(model).predictor.spellings).distribution(
+        state
+    ) == pytest.approx(model.distribution(state), rel=1e-6)
 
 
 @dataclass(frozen=True)

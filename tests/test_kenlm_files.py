@@ -21,6 +21,7 @@ from tallygram.formats.kenlm.options import KenlmOptions
 from tallygram.formats.kenlm.probing import ProbingFile
 from tallygram.formats.models import write_kenlm
 from tallygram.runtime.resources import Resources
+from tallygram.scoring.model import engine_of
 
 pytestmark = pytest.mark.kernels
 
@@ -97,7 +98,7 @@ def test_a_foreign_model_keeps_its_scores_and_comes_back(kenlm, tmp_path_factory
         model.save(path := tmp_path_factory.mktemp("kenlm") / "m", format=format)
         assert_same_answers(kenlm, path, lines)
         assert tg.load(path).score_batch(lines) == pytest.approx(model.score_batch(lines), abs=1e-4)
-        if all(max(column) <= 0 for column in model.layout.log_probs if len(column)):
+        if all(max(column) <= 0 for column in engine_of(model).layout.log_probs if len(column)):
             assert saved(tg.load(path), "m.arpa") == saved(model, "m.arpa")
 
 

@@ -18,6 +18,7 @@ from tallygram.learning.network import Network
 from tallygram.learning.plan import Plan
 from tallygram.learning.table import unpack
 from tallygram.runtime import parallel
+from tallygram.scoring.model import engine_of
 from tallygram.text.corpus import Corpus
 from tallygram.text.encode import Encoder
 from tallygram.text.options import TextOptions
@@ -123,7 +124,7 @@ def test_any_function_gives_a_sound_model_with_the_probability_that_was_fitted()
     stages.shake()
     fitted, model = gradient(stages.grown.table, stages.networks, stages.batch)[0], stages.model()
     assert model.check().ok
-    assert model.scorer.score_ids(stages.ids)[0].sum() * np.log(10) == pytest.approx(fitted, rel=1e-5)
+    assert engine_of(model).scorer.score_ids(stages.ids)[0].sum() * np.log(10) == pytest.approx(fitted, rel=1e-5)
 
 
 def test_the_class_models_unigrams_sum_to_one():

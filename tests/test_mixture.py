@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from strategies import corpora, queries
 
 import tallygram as tg
+from tallygram.scoring.model import engine_of
 
 pytestmark = pytest.mark.kernels
 
@@ -44,9 +45,9 @@ def test_it_is_the_weighted_sum_of_its_parts_and_sums_to_one(parts, sentences, b
         for place, word in enumerate([*words, "</s>"]):
             probs = mixture.distribution(state)
             assert probs.sum() == pytest.approx(1, abs=1e-5)
-            assert 10 ** mixture.scorer.score_each(state, np.arange(len(probs), dtype=np.int32)) == pytest.approx(
-                probs, rel=1e-5
-            )
+            assert 10 ** engine_of(mixture).scorer.score_each(
+                state, np.arange(len(probs), dtype=np.int32)
+            ) == pytest.approx(probs, rel=1e-5)
             best = [prob for _, prob in mixture.predict(state, 2, unknown=True)]
             assert best == pytest.approx(np.sort(probs)[::-1][:2], rel=1e-5)
             log_prob, state = mixture.advance(state, word)

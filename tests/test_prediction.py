@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
+from tallygram.scoring.model import engine_of
 from tallygram.scoring.sampling import Sampling
 from tallygram.text.detokenize import detokenize
 
@@ -138,7 +139,7 @@ def test_entropy_is_the_sum_over_the_distribution(larger):
         probs = larger.distribution(history)
         assert larger.entropy(history) == pytest.approx(-np.sum(probs * np.log2(probs + (probs == 0))), abs=1e-9)
         known = np.delete(probs, larger.vocabulary.unknown_id).sum()
-        assert larger.predictor.known_mass(state_after(larger, history)) == pytest.approx(known, rel=1e-9)
+        assert engine_of(larger).predictor.known_mass(state_after(larger, history)) == pytest.approx(known, rel=1e-9)
 
 
 @pytest.mark.kernels
@@ -173,7 +174,9 @@ def assert_draws_follow(model, sampling, draws):
     ranked = np.argsort(-weights, kind="stable")[: sampling.top_k]
     shares = np.cumsum(weights[ranked]) / weights[ranked].sum()
     ranked = ranked[: shares.searchsorted((sampling.top_p or 1) * shares[-1]) + 1]
-    counts = np.bincount([model.predictor.draw(state, sampling, random) for _ in range(draws)], minlength=len(weights))
+    counts = np.bincount(
+        [engine_of(model).predictor.draw(state, sampling, random) for _ in range(draws)], minlength=len(weights)
+    )
     assert counts[ranked].sum() == draws
     expected = draws * weights[ranked] / weights[ranked].sum()
     groups = np.unique(np.cumsum(expected) * 0.9999 // 40, return_inverse=True)[1]
@@ -185,7 +188,7 @@ def assert_draws_follow(model, sampling, draws):
 def test_advance_batch_is_advance_for_each(larger, tmp_path):
     words = [*" ".join(zipf_sentences(60, words=1600, seed=3)).split(), "<s>", "", "x" * 40, "é"]
     models = [larger]
-    if larger.scorer.settings.unseen.is_normalized:
+    if engine_of(larger).scorer.settings.unseen.is_normalized:
         larger.save(tmp_path / "m.bin")
         models.append(tg.load(tmp_path / "m.bin"))
     for model in models:
@@ -228,7 +231,7 @@ def test_states_are_chosen_as_from_an_array_and_advanced_again():
 def test_a_long_history_gives_what_all_its_tokens_would(options, bos):
     model, start = quietly(tg.train, SENTENCES, 4, **options), " ".join(SENTENCES * 9)
     for end in ("", " ", " The cat's\n", " " * 999 + "the", " <s>" * 300 + " the", " " + "x" * 999, " \ufeffthe <s> a"):
-        state, tokens = model.start(bos), model.query_tokenizer.history(start + end)
+        state, tokens = model.start(bos), engine_of(model).tokenizer.history(start + end)
         for token in tokens:
             _, state = model.advance(state, "<unk>" if token == "<s>" else token)
         for history in (start + end, tokens):

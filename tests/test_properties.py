@@ -23,6 +23,7 @@ from hypothesis import strategies as st
 from strategies import arpa_files, block_rows, corpora, orders, queries
 
 import tallygram as tg
+from tallygram.scoring.model import engine_of
 
 pytestmark = pytest.mark.kernels
 
@@ -50,7 +51,7 @@ def test_frequent_histories_and_long_sentences_equal_the_reference(wide):
     unseen = [line.split() for line in zipf_sentences(60, words=2200, seed=1)]
     with small_blocks(1000, wide):
         model = tg.train(corpus, 4)
-        assert all(len(index) for index in model.layout.indexes[:2])
+        assert all(len(index) for index in engine_of(model).layout.indexes[:2])
         long_sentences = [list(itertools.chain(*unseen[:size])) for size in (20, 60)]
         assert_scores_like(model, reference.ModifiedKneserNey(corpus, 4), unseen + long_sentences)
 

@@ -24,6 +24,7 @@ from tallygram.io.listing import list_data
 from tallygram.io.opening import HEAD_BYTES, open_input
 from tallygram.io.output import open_output
 from tallygram.io.run_files import Inputs
+from tallygram.scoring.model import engine_of
 
 pytestmark = pytest.mark.xdist_group("remote")
 
@@ -77,7 +78,7 @@ def test_a_remote_model_is_fetched_once_and_mapped(server, cli, model):
     loaded = tg.load("s3://bucket/m.tally")
     [copy] = Path("cache").iterdir()
     fetched = copy.stat()
-    assert loaded.layout.file.mapped.path == str(copy.resolve())
+    assert engine_of(loaded).layout.file.mapped.path == str(copy.resolve())
     assert pickle.loads(pickle.dumps(loaded)).score("the cat") == model.score("the cat")
     assert cli("perplexity", "s3://bucket/m.tally", "corpus.txt") == cli("perplexity", "model.tally", "corpus.txt")
     assert os.path.samestat(copy.stat(), fetched)

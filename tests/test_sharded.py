@@ -24,6 +24,7 @@ from tallygram.io.output import Writer
 from tallygram.ngrams.index import build_indexes
 from tallygram.ngrams.store import Store
 from tallygram.pipeline.shards import plan, shuffle, source
+from tallygram.scoring.model import engine_of
 from tallygram.smoothing.tuning.tunable import can_tune
 
 METHODS = {
@@ -124,10 +125,10 @@ def test_an_index_built_in_pieces_is_the_same(monkeypatch):
     text = zipf_sentences(4000, words=3000)
     with sharded(2000):  # ranges then cut through histories that are indexed, and a piece is one page
         model = tg.train(text, 3)
-    assert model.layout.indexes[0].nbytes > 3 * 8192
+    assert engine_of(model).layout.indexes[0].nbytes > 3 * 8192
     assert saved(model) == trained(text)
-    in_pieces = build_indexes(model.layout.trie, Store(working_bytes=2 * 8192))
-    assert list(map(bytes, in_pieces)) == list(map(bytes, model.layout.indexes))
+    in_pieces = build_indexes(engine_of(model).layout.trie, Store(working_bytes=2 * 8192))
+    assert list(map(bytes, in_pieces)) == list(map(bytes, engine_of(model).layout.indexes))
 
 
 @pytest.mark.kernels

@@ -170,6 +170,7 @@ def test_starting_from_counts(cli, command):
     write_count_files()
     expected = cli(*command.replace("out.", "free.").split())
     assert expected.status == 0, expected.err
+    expected.err = expected.err.replace("free.", "out.")
     with spilling(400 if "frequent" in command else 2500):
         assert cli(*command.split(), "--threads", 2) == expected
     output = command.split()[-1]

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import sentencepiece
-from helpers import SENTENCES, quietly, run_process, trained
+from helpers import SENTENCES, quietly, run_process, trained, with_first_on_path
 
 import tallygram as tg
+from tallygram.scoring.model import engine_of
 from tallygram.text.blocks import Block
 from tallygram.text.subwords import open_subwords
 
@@ -98,7 +99,7 @@ def test_every_way_through_the_library_gives_its_own_pieces(tokenizer):
     expected = [model.score(each) for each in pieces]
     assert list(map(model.score, lines)) == expected == pytest.approx(model.score_batch(lines).tolist())
     untouched = model.tokenizer.subwords.encoder(False).numbered_as_they_are(lines)
-    ids = untouched.word_ids(model.word_table, keep_blank=True)[0]
+    ids = untouched.word_ids(engine_of(model).word_table, keep_blank=True)[0]
     assert [model.vocabulary[each] for each in ids] == [token for each in pieces for token in ("<s>", *each, "</s>")]
 
 
@@ -158,7 +159,7 @@ def test_both_generations_of_the_tokenizers_package(tokenizer):
     if not older.exists():
         pytest.skip("`run.py test` installs the older tokenizers package")
     command = ["train", "corpus.txt", "-n", 3, "--tokenize", tokenizer[0], "-o", "m.tally"]
-    assert run_process(*command, env=os.environ | {"PYTHONPATH": str(older)}).returncode == 0
+    assert run_process(*command, env=with_first_on_path(older)).returncode == 0
     assert Path("m.tally").read_bytes() == trained(SENTENCES, tokenize=tokenizer[0])
 
 
@@ -194,7 +195,11 @@ def test_one_sentence_scores_as_it_does_in_a_batch(tokenizer, bos, eos):
         for sentence in [*texts, *lists, *texts]:
             [expected] = quietly(reader.score_batch, [sentence], bos=bos, eos=eos)
             assert reader.score(sentence, bos, eos) == pytest.approx(expected, rel=1e-12)
-            [tokens] = reader.score_block(Block.of([sentence], reader.query_tokenizer), bos, eos).token_scores()
+            [tokens] = (
+                engine_of(reader)
+                .score_block(Block.of([sentence], engine_of(reader).tokenizer), bos, eos)
+                .token_scores()
+            )
             assert reader.score_tokens(sentence, bos, eos) == tokens
         if reader is cache:
             cache.observe("Δ dog Δ " + " ".join(SENTENCES))

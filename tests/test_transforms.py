@@ -14,6 +14,7 @@ from strategies import arpa_files, block_rows
 
 import tallygram as tg
 from tallygram.ngrams.store import Store
+from tallygram.scoring.model import engine_of
 from tallygram.smoothing.tuning.tunable import can_tune
 from tallygram.transforms import stationary
 
@@ -142,7 +143,7 @@ def test_history_probabilities_are_those_of_the_models_own_text(monkeypatch):
         moves[row, 0 if word == "</s>" else states.index((state[-1], word))] += model.prob(word, list(state))
     exact = dict(zip(states, np.linalg.matrix_power(moves, 200)[0], strict=True))
 
-    columns = model.layout
+    columns = engine_of(model).layout
     found = stationary.ngram_probabilities(columns, columns.trie.suffixes(), Store())[1]
     pairs = [tuple(model.vocabulary[word] for word in pair) for pair in columns.trie.ngrams(2, slice(0, len(found))).T]
     assert {

@@ -23,7 +23,8 @@ from tallygram.io.opening import kind_of_file
 from tallygram.io.output import check_output
 from tallygram.runtime.arrays import Floats, WordIds, probability
 from tallygram.runtime.errors import UsageError
-from tallygram.scoring.model import Model
+from tallygram.scoring.engine import Engine
+from tallygram.scoring.model import Model, engine_of
 from tallygram.scoring.prediction import Predictor, Ranked, Term
 from tallygram.scoring.sampling import PLAIN
 from tallygram.scoring.scored import ScoredBlock
@@ -45,7 +46,6 @@ class Cache(Model):
     """
 
     __slots__ = ("_memory", "model", "parameters")
-    learns = True
 
     def __init__(
         self,
@@ -76,7 +76,7 @@ class Cache(Model):
         elif dev is not None or reading:
             raise UsageError(f"this Cache has nothing to tune, so it has no use for {', '.join(reading) or 'dev'}")
         self.model, self.parameters, self._memory = model, parameters, Memory(model, parameters)
-        super().__init__(self._memory.scorer, model.inputs)
+        super().__init__(_CacheEngine(model, parameters, self._memory))
 
     def observe(self, text: Sentence) -> float:
         """Learn a sentence, and return its log10 probability, each token scored just before it was learnt.
@@ -85,11 +85,11 @@ class Cache(Model):
             text: A string, in which each line is a sentence, or a list of one sentence's tokens.
         """
         if isinstance(text, str):
-            block = Block.of(text.split("\n"), self.query_tokenizer)
+            block = Block.of(text.split("\n"), self._engine.tokenizer)
         else:
             if isinstance(text, list) and text and all(map(self._is_phrase, text)):
                 raise UsageError("a list is the tokens of one sentence; to observe several, join them with line feeds")
-            block = Block.of([text], self.query_tokenizer)
+            block = Block.of([text], self._engine.tokenizer)
         before = self.vocabulary
         log_prob = float(self._memory.read(block, Framing()).log_probs.sum())
         self._memory.drop_forgotten_words()
@@ -110,7 +110,7 @@ class Cache(Model):
 
     def _finder(self, text: str) -> Callable[[WordIds], bool]:
         """It looks for the text's tokens, and also for the text itself, which other neighbours may split otherwise."""
-        tokenizer, spell = self.query_tokenizer, self.predictor.spellings.word
+        tokenizer, spell = self._engine.tokenizer, self._engine.predictor.spellings.word
         if not (wanted := tokenizer.split(text)):
             raise UsageError("forget takes a word or a phrase, or no argument to forget everything")
         written = re.compile(rf"(?<!\w){re.escape(tokenizer.normalize(' '.join(text.split())))}(?!\w)", re.IGNORECASE)
@@ -127,16 +127,16 @@ class Cache(Model):
         """Write what it remembers, and its parameters, but not the model. Any earlier file stays whole until then."""
         if (kind := kind_of_file(path)) and kind != Kind.CACHE:
             raise UsageError(f"{os.fspath(path)} is {kind.value}, so the cache will not be saved over it")
-        check_output(path, self.inputs)
+        check_output(path, self._engine.inputs)
         self._saved().write(path)
 
     @classmethod
     def load(cls, path: PathName, model: Model) -> "Cache":
         """A saved cache, over this model. That need not be the one that it had, but must split text alike."""
-        return cls.restored(model, SavedCache.read(path))
+        return cls._restored(model, SavedCache.read(path))
 
     @classmethod
-    def restored(cls, model: Model, saved: SavedCache) -> Self:
+    def _restored(cls, model: Model, saved: SavedCache) -> Self:
         cache = cls(model, **asdict(saved.parameters))
         if saved.tokenizer != cache._tokenizer_name:
             raise UsageError(f"this cache holds the tokens of another tokeniser ({saved.tokenizer}) than the model's")
@@ -145,23 +145,13 @@ class Cache(Model):
         cache._restore(unpack(*table.columns()), ids[saved.tokens])
         return cache
 
-    def _score_blocks(
-        self, text: Corpus, bos: bool = True, eos: bool = True, keep_blank: bool = True, line_by_line: bool = False
-    ) -> Iterator[ScoredBlock]:
-        """A copy learns as it reads, and goes back to what this cache has observed at each file or record."""
-        reader = Memory(self.model, self.parameters)
-        for document in text.each_file() if text.paths else [text]:
-            reader.restore(*self._memory.contents())
-            for block in document.blocks(self.query_tokenizer, line_by_line):
-                yield reader.read(block, Framing(bos, eos, keep_blank), afresh=self._memory)
-
     @property
     def _tokenizer_name(self) -> str:
-        tokenizer = self.query_tokenizer
+        tokenizer = self._engine.tokenizer
         return f"{tokenizer}, {zlib.crc32(tokenizer.source):08x}" if tokenizer.source else str(tokenizer)
 
     def _saved(self) -> SavedCache:
-        self._require_spellings()
+        self._engine.require_spellings()
         ids, vocabulary = self._memory.scorer.remembered(), self._memory.vocabulary
         used, places = np.unique(ids[ids >= 0], return_inverse=True)
         ids[ids >= 0] = places
@@ -175,17 +165,36 @@ class Cache(Model):
         self._words_changed()
 
     def _words_changed(self) -> None:
-        self._use_table(self.vocabulary.table_with_alias(self.query_tokenizer.token(self.scorer.settings.unk)))
-        self._predictor = None
-
-    def _new_predictor(self) -> Predictor:
-        return _CachePredictor(self._memory, self.model.predictor, self.query_tokenizer)
+        self._engine.take_up_vocabulary()
+        self._use_table(self._engine.word_table)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.restored, (self.model, self._saved())
+        return self._restored, (self.model, self._saved())
 
     def __deepcopy__(self, _: object) -> "Cache":
-        return self.restored(self.model, self._saved())
+        return self._restored(self.model, self._saved())
+
+
+class _CacheEngine(Engine):
+    kind = "Cache"
+    learns = True
+
+    def __init__(self, model: Model, parameters: CacheParameters, memory: Memory) -> None:
+        super().__init__(memory.scorer, engine_of(model).inputs)
+        self._model, self._parameters, self._memory = model, parameters, memory
+
+    def _score_blocks(
+        self, text: Corpus, bos: bool, eos: bool, keep_blank: bool, line_by_line: bool
+    ) -> Iterator[ScoredBlock]:
+        """A copy learns as it reads, and goes back to what this cache has observed at each file or record."""
+        reader = Memory(self._model, self._parameters)
+        for document in text.each_file() if text.paths else [text]:
+            reader.restore(*self._memory.contents())
+            for block in document.blocks(self.tokenizer, line_by_line):
+                yield reader.read(block, Framing(bos, eos, keep_blank), afresh=self._memory)
+
+    def _new_predictor(self) -> Predictor:
+        return _CachePredictor(self._memory, engine_of(self._model).predictor, self.tokenizer)
 
 
 class _CachePredictor(Predictor):

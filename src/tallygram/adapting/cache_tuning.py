@@ -1,7 +1,8 @@
 """Setting a cache's nine parameters on held-out text, by a pattern search on their logarithms."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise, product
 
 import numpy as np
@@ -10,7 +11,8 @@ from tallygram.adapting.memory import CacheParameters
 from tallygram.adapting.new_words import Framing, NewWords
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import Floats, WordIds
-from tallygram.scoring.model import Model
+from tallygram.scoring.model import Model, engine_of
+from tallygram.smoothing.tuning.pattern_search import pattern_search
 from tallygram.text.corpus import Corpus
 from tallygram.text.unknown_rate import UnknownRate
 from tallygram.text.word_table import UNLISTED_ID
@@ -24,7 +26,7 @@ def tuned(model: Model, dev: Corpus, start: CacheParameters, names: Iterable[str
     """`start`, with the parameters of these names tuned."""
     rate = UnknownRate("the held-out text")
     texts = list(_scored_documents(model, dev, rate))
-    model.check_unknown_rate(rate)
+    engine_of(model).check_unknown_rate(rate)
     if not texts:
         raise dev.empty_error("held-out text")
 
@@ -37,18 +39,19 @@ def tuned(model: Model, dev: Corpus, start: CacheParameters, names: Iterable[str
             total += log_probs.sum(where=model_log_probs > -np.inf)  # no parameter can mend a probability of 0
         return total
 
-    best, best_log_prob = start, log_prob(start)
     steps = list(product(_FACTORS, names, range(3)))
     with progress.stage("Tuning the cache", len(steps)) as advance:
-        for factor, name, level in steps:
-            for step in (factor, 1 / factor):
-                before = best
-                while (value := log_prob(trial := _scaled(best, name, level, step))) > best_log_prob:
-                    best, best_log_prob = trial, value
-                if best != before:
-                    break
-            advance(1)
-    return best
+
+        def patterns() -> Iterator[Callable[[CacheParameters], list[CacheParameters]]]:
+            for factor, name, level in steps:
+                yield partial(_neighbours, name, level, factor)
+                advance(1)
+
+        return pattern_search(lambda parameters: -log_prob(parameters), [start], patterns())
+
+
+def _neighbours(name: str, level: int, factor: float, centre: CacheParameters) -> list[CacheParameters]:
+    return [_scaled(centre, name, level, factor), _scaled(centre, name, level, 1 / factor)]
 
 
 def _scaled(parameters: CacheParameters, name: str, level: int, factor: float) -> CacheParameters:
@@ -62,7 +65,7 @@ def _scored_documents(model: Model, dev: Corpus, rate: UnknownRate) -> Iterator[
     words, left = NewWords(model, model.vocabulary), _MOST_TOKENS
     for document in dev.each_file() if dev.paths else [dev]:
         lines: list[WordIds] = []
-        for block in document.blocks(model.query_tokenizer):
+        for block in document.blocks(engine_of(model).tokenizer):
             ids, edges = words.encode(block, Framing())
             sentences = int(np.count_nonzero(ids == model.vocabulary.start_id))
             is_unlisted = (ids >= len(model.vocabulary)) | (ids == UNLISTED_ID)

@@ -12,7 +12,7 @@ from tallygram.adapting.new_words import Framing, NewWords
 from tallygram.adapting.words import ExtendedVocabulary
 from tallygram.runtime.arrays import WordIds
 from tallygram.runtime.errors import UsageError
-from tallygram.scoring.model import Model
+from tallygram.scoring.model import Model, engine_of
 from tallygram.scoring.scored import ScoredBlock
 from tallygram.text.blocks import Block
 from tallygram.text.vocabulary import pack, unpack
@@ -38,8 +38,8 @@ class CacheParameters:
             object.__setattr__(self, name, tuple(map(float, values)))
 
     def scorer(self, model: Model) -> CacheScorer:
-        settings = replace(model.scorer.settings, method={"name": "cache", **asdict(self)})
-        return CacheScorer(model.scorer, settings, self.spans, self.weights, self.priors)
+        settings = replace(engine_of(model).scorer.settings, method={"name": "cache", **asdict(self)})
+        return CacheScorer(engine_of(model).scorer, settings, self.spans, self.weights, self.priors)
 
 
 class Memory:
@@ -81,7 +81,9 @@ class Memory:
             if self.vocabulary.table.size > self.scorer.most_text:
                 self.drop_forgotten_words()
         unlisted = int(np.count_nonzero(ids == UNLISTED_ID))
-        return ScoredBlock(block, self._model.query_tokenizer, self._model.vocabulary, ids, log_probs, orders, unlisted)
+        return ScoredBlock(
+            block, engine_of(self._model).tokenizer, self._model.vocabulary, ids, log_probs, orders, unlisted
+        )
 
     def drop_forgotten_words(self) -> None:
         if self.scorer.learnt_words != self.vocabulary.table.size:

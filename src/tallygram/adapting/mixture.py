@@ -11,10 +11,12 @@ import numpy as np
 from tallygram.adapting._mixture_scorer import MOST_PARTS, MixtureScorer
 from tallygram.adapting.ranking import best_of_sum
 from tallygram.adapting.words import ExtendedVocabulary
+from tallygram.io.run_files import Inputs
 from tallygram.ngrams.settings import ModelSettings
 from tallygram.runtime.arrays import Floats, WordIds
 from tallygram.runtime.errors import UsageError
-from tallygram.scoring.model import Model
+from tallygram.scoring.engine import Engine
+from tallygram.scoring.model import Model, engine_of
 from tallygram.scoring.prediction import Predictor, Ranked, Term
 from tallygram.scoring.sampling import PLAIN
 from tallygram.scoring.scored import ScoredBlock
@@ -36,7 +38,7 @@ class Mixture(Model):
     `<unk>` in that part's history.
     """
 
-    __slots__ = ("_parts", "models", "weights")
+    __slots__ = ("models", "weights")
 
     def __init__(
         self,
@@ -63,36 +65,47 @@ class Mixture(Model):
         # A model with no weight must not bring words, to which nothing would give a probability.
         used, shares = list(compress(given, self.weights)), list(filter(None, self.weights))
         vocabulary, places = _joined_words(used)
-        self._parts = list(zip(used, shares, places, strict=True))
+        parts = list(zip(used, shares, places, strict=True))
         settings = ModelSettings(
             tokenizer=tokenizer,
-            unk=used[0].scorer.settings.unk,
+            unk=engine_of(used[0]).scorer.settings.unk,
             method={"name": "mixture", "weights": list(self.weights)},
             unknown_words=mixed_unknown_words(used, shares),
         )
         id_maps = [None if ids is None else _inverse(ids, len(vocabulary)) for ids in places]
-        scorer = MixtureScorer(vocabulary, settings, [model.scorer for model in used], id_maps, shares)
-        super().__init__(scorer, reduce(operator.or_, (model.inputs for model in given)))
+        scorer = MixtureScorer(vocabulary, settings, [engine_of(model).scorer for model in used], id_maps, shares)
+        super().__init__(
+            _MixtureEngine(scorer, reduce(operator.or_, (engine_of(model).inputs for model in given)), parts)
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Mixture, (self.models, self.weights)
+
+
+class _MixtureEngine(Engine):
+    kind = "Mixture"
+
+    def __init__(self, scorer: MixtureScorer, inputs: Inputs, parts: list[tuple[Model, float, WordIds | None]]) -> None:
+        """Each part is a model, its weight, and the mixture's ids of its words, or None if those are its own ids."""
+        super().__init__(scorer, inputs)
+        self._parts = parts
 
     def _new_predictor(self) -> Predictor:
-        scorer, vocabulary = self.scorer, self.vocabulary
+        scorer, vocabulary = self.scorer, self.scorer.vocabulary
         assert isinstance(scorer, MixtureScorer)
         assert isinstance(vocabulary, ExtendedVocabulary)
         base = next(model for model, _, ids in self._parts if ids is None)
         return _MixturePredictor(
-            scorer, Spellings(vocabulary.added, self.query_tokenizer, base.predictor.spellings), self._parts
+            scorer, Spellings(vocabulary.added, self.tokenizer, engine_of(base).predictor.spellings), self._parts
         )
 
-    def _gain_as_unknown(self, scored: ScoredBlock) -> float:
+    def gain_as_unknown(self, scored: ScoredBlock) -> float:
         """The parts may share `<unk>` among different numbers of words, so those places are scored again."""
         is_unlisted = scored.ids == UNLISTED_ID
-        if self.unknown_words == 1 or not is_unlisted.any():
+        if self.scorer.settings.unknown_words == 1 or not is_unlisted.any():
             return 0
-        log_probs, _ = self.score_ids(np.where(is_unlisted, np.int32(self.vocabulary.unknown_id), scored.ids))
+        log_probs, _ = self.score_ids(np.where(is_unlisted, np.int32(self.scorer.vocabulary.unknown_id), scored.ids))
         return float(np.sum(log_probs[is_unlisted] - scored.log_probs[is_unlisted]))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Mixture, (self.models, self.weights)
 
 
 def _checked(models: Iterable[Model], weights: Sequence[float] | None, dev: object, reading: object) -> list[Model]:
@@ -113,9 +126,9 @@ def require_fixed_model(model: object, user: str) -> None:
     """One whose probabilities sum to one, and whose words never change."""
     if not isinstance(model, Model):
         raise UsageError(f"{user} takes a model, not {model!r:.60}; open a file with tg.load")
-    if model.learns:
+    if engine_of(model).learns:
         raise UsageError(f"a Cache changes as it reads, so it cannot be part of a {user}; put the cache on top")
-    model.scorer.settings.unseen.require_normalized(f"make a {user}")
+    engine_of(model).scorer.settings.unseen.require_normalized(f"make a {user}")
 
 
 def _joined_words(models: list[Model]) -> tuple[ExtendedVocabulary, list[WordIds | None]]:
@@ -123,7 +136,7 @@ def _joined_words(models: list[Model]) -> tuple[ExtendedVocabulary, list[WordIds
 
     That is the first, unless another is far larger, or has only the hashes of its words.
     """
-    hashed = [place for place, model in enumerate(models) if model.word_table.holds_hashes]
+    hashed = [place for place, model in enumerate(models) if engine_of(model).word_table.holds_hashes]
     if len(hashed) > 1:
         raise UsageError("only one model of a mixture may be a KenLM file that was built without its words (-v)")
     sizes = [len(model.vocabulary) for model in models]
@@ -152,14 +165,14 @@ class _MixturePredictor(Predictor):
     def distribution(self, state: State) -> Floats:
         probs = np.zeros(self.spellings.size)
         for (model, weight, ids), own_state in zip(self._parts, self._part_states(state), strict=True):
-            own = model.predictor.distribution(own_state)
+            own = engine_of(model).predictor.distribution(own_state)
             probs[slice(len(own)) if ids is None else ids] += weight * own
         return probs
 
     def ranked(self, state: State, k: int, prefix: Prefix) -> Ranked:
         def terms(n: int) -> Iterator[tuple[float, Ranked]]:
             for (model, weight, ids), own_state in zip(self._parts, self._part_states(state), strict=True):
-                ranked = model.predictor.ranked(own_state, n, prefix)
+                ranked = engine_of(model).predictor.ranked(own_state, n, prefix)
                 yield weight, ranked if ids is None else [(prob, ids.item(word)) for prob, word in ranked]
 
         return best_of_sum(self._scorer, state, k, terms)
@@ -167,9 +180,9 @@ class _MixturePredictor(Predictor):
     def _terms(self, state: State) -> list[Term]:
         terms: list[Term] = []
         for (model, weight, ids), own_state in zip(self._parts, self._part_states(state), strict=True):
-            if (mass := model.predictor.known_mass(own_state)) is None:
+            if (mass := engine_of(model).predictor.known_mass(own_state)) is None:
                 return []
-            terms.append((weight * mass, partial(_draw_from_part, model.predictor, own_state, ids)))
+            terms.append((weight * mass, partial(_draw_from_part, engine_of(model).predictor, own_state, ids)))
         return terms
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.runtime.arrays import Bytes, Floats, WordIds
-from tallygram.scoring.model import Model
+from tallygram.scoring.model import Model, engine_of
 from tallygram.text.blocks import Block
 from tallygram.text.subwords import UNKNOWN_PIECE_IN_QUERIES
 from tallygram.text.vocabulary import Vocabulary
@@ -27,7 +27,7 @@ class NewWords:
 
     def encode(self, block: Block, framing: Framing) -> tuple[WordIds, list[int]]:
         """The ids, and if the block has records, the places where those start and end."""
-        split, records = block.tokenized(self._model.query_tokenizer), block.document_starts
+        split, records = block.tokenized(engine_of(self._model).tokenizer), block.document_starts
         options = {"bos": framing.bos, "eos": framing.eos, "keep_blank": framing.keep_blank or records is not None}
         ids, _, _ = self.table.encode(split.data, split.listed, **options, mark_unlisted=True, learning=True)
         if self.table.size:
@@ -44,11 +44,11 @@ class NewWords:
         """With each word that the model lacks scored as `<unk>` itself."""
         vocabulary, own_ids = self._model.vocabulary, ids.copy()
         own_ids[(ids >= len(vocabulary)) | (ids == UNLISTED_ID)] = vocabulary.unknown_id
-        return self._model.score_ids(own_ids)
+        return engine_of(self._model).score_ids(own_ids)
 
     def _unlearn_unfit_words(self, ids: WordIds) -> None:
-        """Another spelling of `<unk>` is no new word. Neither is a very long token, or a piece whose text is unknown."""
-        alias = self._model.query_tokenizer.token(self._model.scorer.settings.unk)
+        """Another spelling of `<unk>` is no new word. Nor is a very long token, or a piece whose text is unknown."""
+        alias = engine_of(self._model).tokenizer.token(engine_of(self._model).scorer.settings.unk)
         if (alias_id := self.table.id(alias.encode())) >= self.table.first_id:
             ids[ids == alias_id] = self._model.vocabulary.unknown_id
         if (piece_id := self.table.id(UNKNOWN_PIECE_IN_QUERIES.encode())) >= self.table.first_id:

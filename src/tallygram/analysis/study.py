@@ -15,11 +15,10 @@ from tallygram.ngrams.counts import CountTrie
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Floats, WordIds
 from tallygram.runtime.errors import holding_warnings
-from tallygram.scoring.model import Model
-from tallygram.smoothing.estimate import Estimation, estimate_layout
+from tallygram.scoring.model import Model, engine_of
+from tallygram.smoothing.estimate import Estimation, estimate_from_counts
 from tallygram.smoothing.method import Method
 from tallygram.smoothing.methods.learned import Learned
-from tallygram.smoothing.sources import CountsInMemory
 from tallygram.smoothing.tuning.held_out_text import HeldOutText
 from tallygram.smoothing.tuning.tunable import can_tune
 
@@ -60,9 +59,9 @@ class Study:
             if isinstance(method, Learned):
                 layout = learn(text, counts.order, method, dev)
             else:
-                layout = estimate_layout(CountsInMemory(counts, method, bool(tuning)), Estimation(method), tuning)
+                layout = estimate_from_counts(counts, Estimation(method), tuning)
         seconds, model = time.thread_time() - started, Model(layout)
-        log_probs = np.add.reduceat(model.scorer.score_ids(self._test)[0], self._starts)
+        log_probs = np.add.reduceat(engine_of(model).scorer.score_ids(self._test)[0], self._starts)
         with np.errstate(over="ignore"):
             perplexity = float(10 ** (-log_probs.sum() / self.sentence_tokens.sum()))
         trial = Trial(

@@ -19,7 +19,7 @@ from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.trie import check_order
 from tallygram.runtime import parallel
 from tallygram.runtime.errors import InputError, UsageError, option, quoted, warn
-from tallygram.scoring.model import Model
+from tallygram.scoring.model import Model, engine_of
 from tallygram.scoring.scored import unknown_places
 from tallygram.smoothing.estimate import Estimation, check_method, fit
 from tallygram.smoothing.method import Method, SampledMethod, describe_method
@@ -72,11 +72,11 @@ def explain(
     if isinstance(source, Model):
         if text_options or any(each is not None for each in (method, dev, order, threads)):
             raise UsageError("a model is already estimated; to choose a method or options, explain counts or a corpus")
-        tokenizer = source.query_tokenizer
+        tokenizer = engine_of(source).tokenizer
         tokens = [*_history(tokenizer, after, bos), _token(tokenizer, word, source.vocabulary)]
-        is_unlisted = source.word_table.id(tokens[-1].encode(errors="replace")) < 0
+        is_unlisted = engine_of(source).word_table.id(tokens[-1].encode(errors="replace")) < 0
         shared_among = source.unknown_words if is_unlisted else 1
-        return backoff_path(source.layout, _ids(tokens, source.vocabulary, source.order), shared_among)
+        return backoff_path(engine_of(source).layout, _ids(tokens, source.vocabulary, source.order), shared_among)
     methods, options = _methods(DEFAULT_METHOD if method is None else method), _options_for(source, text_options)
     if dev is not None and not any(map(can_tune, methods)):
         check_method(methods[0], None, has_dev=True)

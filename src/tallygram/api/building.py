@@ -6,31 +6,28 @@ from dataclasses import replace
 from typing import Any
 
 from tallygram.api.loading import tokenizer_asked_for
-from tallygram.counting.counts import Counts, count_format_for
+from tallygram.counting.counts import Counts
 from tallygram.counting.encoded import EncodedText
 from tallygram.counting.loading import CountReading, count_files, read_counts
-from tallygram.formats.models import can_write_early, check_format
-from tallygram.formats.settings_file import check_output_and_settings
+from tallygram.counting.saving import CountsOutput
 from tallygram.io import remote
 from tallygram.io.decoding import Decoding
 from tallygram.io.files import PathName
-from tallygram.io.output import is_plain_file, resources_for
+from tallygram.io.output import resources_for
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.settings import CountSettings
 from tallygram.ngrams.trie import check_order
 from tallygram.pipeline.recipe import Recipe
-from tallygram.pipeline.training import counting, model_from_counts, training
-from tallygram.runtime import parallel
+from tallygram.pipeline.training import count_within_budget, model_from_counts, train_model
 from tallygram.runtime.budget import Memory
 from tallygram.runtime.errors import UsageError, option, warn
-from tallygram.runtime.resources import Resources
 from tallygram.scoring.model import Model
+from tallygram.scoring.saving import ModelOutput
 from tallygram.smoothing.cutoffs import cutoffs_for
 from tallygram.smoothing.estimate import Estimation, check_method
 from tallygram.smoothing.method import Method
 from tallygram.smoothing.methods.maximum_likelihood import MaximumLikelihood
 from tallygram.smoothing.methods.registry import DEFAULT_METHOD, as_method
-from tallygram.smoothing.size_pruning import prunes_from_counts
 from tallygram.smoothing.tuning.held_out_text import HeldOutText
 from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.encode import Encoder, KeptText
@@ -126,19 +123,9 @@ def train(
     inputs = text.inputs | options.inputs | Inputs.of(keep_words) | (held_out.inputs if held_out else Inputs())
     if output is None and (compact or format):
         raise UsageError(f"{'compact' if compact else 'format'}= says how to save the model, so it needs output=")
-    if output is not None:
-        check_output_and_settings(output, inputs)
-        format = check_format(output, format, method.unseen_rule, compact=compact)
-        is_final = max_ngrams is None or prunes_from_counts(method)  # as it comes from estimation
-        if is_final and can_write_early(output, format, compact):
-            resources = replace(resources, own_file=os.fspath(output))
+    saved = None if output is None else ModelOutput.checked(output, format, compact, method.unseen_rule, inputs)
     recipe = Recipe(method, cutoffs, max_ngrams, order=int(order), reading=reading, dev=options.held_out(held_out))
-    recipe = replace(recipe, keeps_suffixes=compact or format in ("kenlm", "kenlm-trie"))
-    with parallel.threads(resources.threads), training(text, recipe, resources) as made:
-        if output is not None and not made.is_saved:
-            limits = _limits(resources, made.client_share or memory)
-            Model(made.product, inputs).save(output, format=format, compact=compact, **limits)
-    return Model(replace(made.product, known_suffixes=()), inputs)
+    return Model(train_model(text, recipe, resources, saved), inputs)
 
 
 def count(
@@ -230,20 +217,8 @@ def count(
     inputs = text.inputs | options.inputs
     if output is None and format:
         raise UsageError("format= says how to save the counts, so it needs output=")
-    if output is not None:
-        check_output_and_settings(output, inputs)
-        if count_format_for(output, format) == "tally" and is_plain_file(output):
-            resources = replace(resources, own_file=os.fspath(output))
-    with parallel.threads(resources.threads), counting(text, recipe, resources) as made:
-        counts = Counts(made.product, inputs)
-        if output is not None and not made.is_saved:
-            counts.save(output, format=format, **_limits(resources, made.client_share or memory))
-    return counts
-
-
-def _limits(resources: Resources, memory: Memory) -> dict[str, Any]:
-    """The options for saving, which starts from the whole of `memory` again."""
-    return {"threads": resources.threads, "memory": memory, "temp_dir": resources.scratch_parent}
+    saved = None if output is None else CountsOutput.checked(output, format, inputs)
+    return Counts(count_within_budget(text, recipe, resources, saved), inputs)
 
 
 def count_corpus(corpus: CorpusLike, order: int, options: TextOptions) -> Counts:

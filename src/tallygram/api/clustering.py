@@ -8,6 +8,7 @@ from tallygram.api.building import count_corpus
 from tallygram.counting.counts import Counts
 from tallygram.learning.clustering import SWEEPS, Neighbours, find_classes
 from tallygram.runtime import parallel, progress
+from tallygram.runtime.checks import whole_number
 from tallygram.runtime.errors import InputError, UsageError, counted, option
 from tallygram.smoothing.methods.learned import checked_classes
 from tallygram.text.corpus import CorpusLike
@@ -54,6 +55,5 @@ def cluster(
 
 def check_clustering(classes: int, sweeps: int) -> int:
     """All that can be refused before counting. Returns the number of classes."""
-    if not isinstance(sweeps, (int, np.integer)) or sweeps < 1:
-        raise UsageError(f"{option('sweeps')} must be a whole number from 1, not {sweeps!r}")
+    whole_number(sweeps, option("sweeps"))
     return checked_classes(classes)

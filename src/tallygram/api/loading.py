@@ -3,13 +3,15 @@
 from dataclasses import replace
 
 from tallygram.formats.kenlm.probing import ProbingFile
-from tallygram.formats.kenlm.values import LOG_ZERO, MISSING_UNKNOWN
-from tallygram.formats.models import ModelReading, SettingsUse, StoredModel, read_model, ready_for_queries
+from tallygram.formats.kenlm.values import MISSING_UNKNOWN
+from tallygram.formats.models import ModelReading, SettingsUse, StoredModel, read_model
 from tallygram.io.decoding import Decoding
 from tallygram.io.files import PathName
 from tallygram.io.output import resources_for
 from tallygram.ngrams.layout import Layout
-from tallygram.runtime import parallel
+from tallygram.ngrams.settings import ModelSettings
+from tallygram.ngrams.sink import Sink
+from tallygram.ngrams.trie import LOG_ZERO
 from tallygram.runtime.budget import Memory
 from tallygram.runtime.resources import Resources
 from tallygram.scoring._probing_scorer import ProbingScorer
@@ -46,7 +48,7 @@ def load(
         temp_dir: The folder for those files.
     """
     resources, decoding = resources_for(threads, memory, temp_dir), Decoding(encoding, encoding_errors)
-    return Model(ready_for_queries(read_as_asked(path, resources, decoding, tokenize, lowercase, unk)))
+    return Model(read_as_asked(path, resources, decoding, tokenize, lowercase, unk))
 
 
 def read_as_asked(
@@ -56,22 +58,26 @@ def read_as_asked(
     tokenize: PathName | None,
     lowercase: bool | None,
     unk: str | None,
+    sink: Sink | None = None,
 ) -> StoredModel:
     """`read_model`, with the options of `load` in place of what the file says."""
     asked = tokenizer_asked_for(tokenize, lowercase, unk)
-    settings = SettingsUse.OPTIONAL if asked or unk else SettingsUse.REQUIRED
-    with parallel.threads(resources.threads):
-        layout = read_model(path, resources, ModelReading(decoding, unk or UNKNOWN, settings=settings))
+
+    def override(settings: ModelSettings) -> ModelSettings:
+        tokenizer = settings.tokenizer
+        if asked:
+            stored = tokenizer or asked
+            tokenizer = replace(
+                asked.in_place_of(stored) if tokenize else stored,
+                lowercase=stored.lowercase if lowercase is None else asked.lowercase,
+            )
+        return replace(settings, tokenizer=tokenizer, unk=unk or settings.unk)
+
+    use = SettingsUse.OPTIONAL if asked or unk else SettingsUse.REQUIRED
+    model = read_model(path, resources, ModelReading(decoding, unk or UNKNOWN, settings=use, override=override), sink)
     if resources.budget.is_given:
-        _require_file_to_fit(layout, resources)
-    tokenizer = layout.settings.tokenizer
-    if asked:
-        stored = tokenizer or asked
-        tokenizer = replace(
-            asked.in_place_of(stored) if tokenize else stored,
-            lowercase=stored.lowercase if lowercase is None else asked.lowercase,
-        )
-    return layout.with_settings(tokenizer=tokenizer, unk=unk or layout.settings.unk)
+        _require_file_to_fit(model, resources)
+    return model
 
 
 def load_as_kenlm(
@@ -87,9 +93,8 @@ def load_as_kenlm(
     `keep_settings` is for a model that is to be saved again, whose settings must go with it.
     """
     resources = resources_for(None, memory, temp_dir)
-    with parallel.threads(resources.threads):
-        settings = SettingsUse.OPTIONAL if keep_settings else SettingsUse.IGNORED
-        stored = ready_for_queries(read_model(path, resources, ModelReading(None, UNKNOWN, missing_unknown, settings)))
+    settings = SettingsUse.OPTIONAL if keep_settings else SettingsUse.IGNORED
+    stored = read_model(path, resources, ModelReading(None, UNKNOWN, missing_unknown, settings))
     if not keep_settings:  # KenLM splits at white space, even for a model of subword pieces
         stored = stored.with_settings(unknown_words=1, tokenizer=stored.settings.tokenizer or Tokenizer())
     if resources.budget.is_given:

@@ -15,9 +15,10 @@ from tallygram.ngrams.layout import resting_bytes, working_on
 from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.select import warn_if_little_is_left
 from tallygram.ngrams.trie import check_order
-from tallygram.runtime.budget import Budget, Memory, table_bytes
+from tallygram.runtime.budget import Budget, Memory
 from tallygram.runtime.errors import UsageError, option
-from tallygram.scoring.model import Model
+from tallygram.runtime.memory_costs import table_bytes
+from tallygram.scoring.model import Model, engine_of
 from tallygram.smoothing.cutoffs import check_max_ngrams
 from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.encode import KeptText
@@ -77,13 +78,13 @@ def mix(
     resources = resources_for(threads, memory, temp_dir)
     parts = load_in_turn(given, memory, partial(load, threads=threads, temp_dir=temp_dir))
     tokenizer = common_tokenizer([(model.tokenizer, model.vocabulary) for model in parts], "models")
-    inputs = reduce(operator.or_, (model.inputs for model in parts))
+    inputs = reduce(operator.or_, (engine_of(model).inputs for model in parts))
     # The mixture's vocabulary may be as large as theirs together, and their own tables stay.
     words = sum(model.vocabulary.cost for model in parts)
     resources = resources.beside(table_bytes(words))
     resources.require(words, "the words of these models")
-    with working_on([model.layout for model in parts], resources) as store:
-        layouts = [PlainLayout.back_off_form(model.layout.verified(), "mix", store) for model in parts]
+    with working_on([engine_of(model).layout for model in parts], resources) as store:
+        layouts = [PlainLayout.back_off_form(engine_of(model).layout.verified(), "mix", store) for model in parts]
         if dev is not None:
             text = KeptText(Corpus.of(dev, decoding), tokenizer or Tokenizer())
             resources.require(words + _HELD_OUT_PARTS * learning_bytes(text, len(parts)), "the held-out text")
@@ -125,7 +126,7 @@ def prune(
     [model] = load_in_turn([model], memory, partial(load, threads=threads, temp_dir=temp_dir))
     if order is not None and order > model.order:
         raise UsageError(f"the model has order {model.order}, so pruning cannot give order {order}")
-    listed, layout = None, model.layout
+    listed, layout = None, engine_of(model).layout
     if vocab is not None:
         tokenizer, decoding = model.tokenizer or Tokenizer(), Decoding(encoding, encoding_errors)
         listed = listed_vocabulary(vocab, tokenizer, layout.settings.unk, decoding)
@@ -143,7 +144,7 @@ def prune(
         given = [option(name) for name, value in (("vocab", vocab), ("threshold", threshold)) if value is not None]
         warn_if_little_is_left(model.ngrams[:order], layout.sizes, " with ".join(given))
     method = model.method and model.method | {"pruned": True}
-    return Model(layout.with_settings(method=method), model.inputs | Inputs.of(vocab))
+    return Model(layout.with_settings(method=method), engine_of(model).inputs | Inputs.of(vocab))
 
 
 def check_limits(max_ngrams: int | None, threshold: float | None, order: int | None, vocab: object) -> None:
@@ -167,6 +168,6 @@ def load_in_turn(models: Sequence[Model | PathName], memory: Memory, load_one: C
         if not isinstance(model, Model):
             model = load_one(model, memory=budget)
             assert isinstance(model, Model)
-            budget = budget.beside(resting_bytes(model.layout))
+            budget = budget.beside(resting_bytes(engine_of(model).layout))
         opened.append(model)
     return opened

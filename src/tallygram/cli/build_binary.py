@@ -19,6 +19,8 @@ from tallygram.io.opening import kind_of_file, open_input
 from tallygram.io.output import scratch_parent
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.resources import Resources
+from tallygram.scoring.model import engine_of
+from tallygram.scoring.saving import rows_to_save
 
 SUMMARY = "Write a KenLM file with the flags of KenLM's build_binary."
 EXAMPLE = "tallygram build_binary -q 8 -a 64 trie model.arpa model.bin"
@@ -70,10 +72,10 @@ def run(options: Namespace) -> None:
         return
     memory, temp_dir = budget_of_size(options.S), scratch_parent(folder_of_prefix(options.T), options.output)
     model = load_as_kenlm(options.model, options.u, temp_dir, memory, keep_settings=True)
-    check_format(options.output, "kenlm", model.scorer.settings.unseen)
-    with model.rows_to_save(Resources.of(None, memory, temp_dir)) as (layout, store):
+    check_format(options.output, "kenlm", engine_of(model).scorer.settings.unseen)
+    with rows_to_save(engine_of(model).stored, Resources.of(None, memory, temp_dir)) as (layout, store):
         write_kenlm(layout, options.output, chosen, store)
-    report_settings_file(options.output, model.scorer.settings)
+    report_settings_file(options.output, engine_of(model).scorer.settings)
     print("SUCCESS", file=sys.stderr)
 
 

@@ -4,7 +4,7 @@ from tallygram.cli.corpus_options import add_corpus, get_counts, require_corpus
 from tallygram.cli.options import add_memory, add_scheduler
 from tallygram.cli.printing import to_json
 from tallygram.cli.saving import add_output_of, report_settings_file
-from tallygram.counting.counts import COUNT_FORMATS, count_format_for
+from tallygram.counting.saving import COUNT_FORMATS, count_format_for
 
 SUMMARY = "Count n-grams, or add text and counts to earlier counts."
 EXAMPLE = "tallygram count today.txt --counts so-far.counts -o all.counts"

@@ -6,7 +6,7 @@ from typing import Any
 from tallygram.cli import options as shared
 from tallygram.cli.printing import print_fields, to_json
 from tallygram.runtime.errors import InputError, quoted
-from tallygram.scoring.model import Model
+from tallygram.scoring.model import Model, engine_of
 
 SUMMARY = "Describe a model, and check it on request."
 EXAMPLE = "tallygram info news.tally --check"
@@ -43,7 +43,7 @@ def run(options: Namespace) -> None:
         history = quoted(" ".join(check.worst_history)) if check.worst_history else "the empty history"
         raise InputError(
             f"{options.model} is not normalised: the probabilities after {history} sum to {check.worst_sum:.6g}"
-            + ". Its values are quantised, which is the likely cause" * model.scorer.settings.quantized
+            + ". Its values are quantised, which is the likely cause" * engine_of(model).scorer.settings.quantized
         )
 
 

@@ -14,6 +14,8 @@ from tallygram.io.output import scratch_parent
 from tallygram.runtime.budget import SMALLEST_BUDGET
 from tallygram.runtime.display import printable
 from tallygram.runtime.resources import Resources
+from tallygram.scoring.model import engine_of
+from tallygram.scoring.saving import rows_to_save
 from tallygram.smoothing.methods.lmplz import LmplzKneserNey
 from tallygram.smoothing.methods.modified_kneser_ney import FALLBACK
 from tallygram.text.corpus import Corpus
@@ -102,9 +104,12 @@ def run(options: Namespace) -> None:
     )
     if options.verbose_header:
         name = "/dev/stdin" if options.text == STANDARD_STREAM else printable(options.text)
-        words = model.scorer.settings.training_words
+        words = engine_of(model).scorer.settings.training_words
         header = f"# Input file: {name}\n# Token count: {words}\n# Smoothing: Modified Kneser-Ney\n"
-        with model.rows_to_save(Resources.of(None, budget_of_size(options.memory), temp_dir)) as (layout, _):
+        with rows_to_save(engine_of(model).stored, Resources.of(None, budget_of_size(options.memory), temp_dir)) as (
+            layout,
+            _,
+        ):
             write_with_settings(options.output, layout.settings, partial(write_arpa, layout, comments=header))
 
 

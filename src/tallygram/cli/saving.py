@@ -14,7 +14,7 @@ from tallygram.formats.settings_file import settings_notice
 from tallygram.io.files import STANDARD_STREAM, display_name
 from tallygram.ngrams.settings import CountSettings, ModelSettings, UnseenRule
 from tallygram.runtime.display import printable
-from tallygram.scoring.model import Model
+from tallygram.scoring.model import Model, engine_of
 
 
 def add_output(parser: ArgumentParser) -> None:
@@ -50,7 +50,7 @@ def report(model: Model, options: Namespace) -> None:
         size = f"order {model.order}, {sum(model.ngrams):,} n-grams, {len(model.vocabulary):,} words"
         print(printable(f"Wrote {display_name(options.output)}: {size}"), file=sys.stderr)
     if format_for(options.output, options.format, options.compact) != "tally":
-        report_settings_file(options.output, model.scorer.settings)
+        report_settings_file(options.output, engine_of(model).scorer.settings)
 
 
 def report_settings_file(output: str, settings: ModelSettings | CountSettings) -> None:

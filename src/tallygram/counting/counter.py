@@ -5,7 +5,7 @@ each one gives the occurrences of the (k+1)-grams in sorted order, and the row c
 suffix. So each order costs one counting sort, and no n-grams are ever compared.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -48,20 +48,6 @@ def count_ngrams(text: WordIds, vocabulary: Vocabulary, order: int) -> CountTrie
             del rows
             advance(1)
     return CountTrie(vocabulary, trie, counts, suffixes)
-
-
-def counting_bytes(tokens: int, rows: Sequence[int], vocabulary_size: int) -> int:
-    """The peak of `count_ngrams`, text included, given the rows from the bigrams up to each order.
-
-    While an order is sorted, a token has its row and the words before it twice each, its id and two flags. A finished
-    row has a word, a count, a suffix and `children`.
-    """
-    id_bytes, row_bytes = id_type(vocabulary_size).itemsize, np.dtype(integer_type(tokens)).itemsize
-    words = [len(rows), *range(2 * len(rows) - 3, 0, -2)]  # the first sort reads them from the text itself
-    return max(
-        tokens * (id_bytes * carried + 2 * row_bytes + 6) + 4 * row_bytes * finished
-        for carried, finished in zip(words, rows, strict=True)
-    )
 
 
 def _windows(text: WordIds, order: int, vocabulary: Vocabulary) -> NarrowIds:

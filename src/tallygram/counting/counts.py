@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,10 @@ from numpy.typing import NDArray
 
 from tallygram.counting._lookup import CountLookup
 from tallygram.counting.from_rows import check_total, counts_from_list, with_other_words
+from tallygram.counting.saving import CountsOutput, save_counts
 from tallygram.counting.tables import listed_table
-from tallygram.formats.count_text import write_count_text
-from tallygram.formats.models import format_for
-from tallygram.formats.own_files import write_counts_file
-from tallygram.formats.settings_file import check_output_and_settings, write_with_settings
-from tallygram.io.files import STANDARD_STREAM, PathName
-from tallygram.io.output import open_output, resources_for, split_compression
+from tallygram.io.files import PathName
+from tallygram.io.output import resources_for
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.columns import count_nonzero
 from tallygram.ngrams.counts import CountTrie, add_counts
@@ -25,9 +21,11 @@ from tallygram.ngrams.layout import resting_bytes, working_on
 from tallygram.ngrams.settings import CountSettings
 from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import check_order
-from tallygram.runtime.budget import Memory, table_bytes
+from tallygram.runtime.budget import Memory
+from tallygram.runtime.checks import is_whole_number, whole_number
 from tallygram.runtime.errors import UsageError, option, quoted
 from tallygram.runtime.lazy import cached_property
+from tallygram.runtime.memory_costs import table_bytes
 from tallygram.runtime.pages import transient
 from tallygram.runtime.parallel import blocks
 from tallygram.runtime.resources import Resources
@@ -38,8 +36,6 @@ from tallygram.text.packed_words import PackedWords
 from tallygram.text.tokenizer import Tokenizer, common_tokenizer
 from tallygram.text.vocabulary import Vocabulary
 from tallygram.text.vocabulary_rules import VocabularyRules, WordList
-
-COUNT_FORMATS = ("tally", "srilm")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -130,8 +126,7 @@ class Counts(CountLookup, Counted):
         order, vocabulary, trie = self.order if order is None else order, self.vocabulary, self.data.trie
         self._require_order(order)
         for name, number in (("top", 1 if top is None else top), ("at_least", at_least)):
-            if not isinstance(number, (int, np.integer)) or number < 1:
-                raise UsageError(f"{option(name)} must be a whole number from 1, not {number!r}")
+            whole_number(number, option(name))
         counts = self.data.columns[order - 1]
         is_listed = counts >= at_least
         if not markers:
@@ -149,7 +144,7 @@ class Counts(CountLookup, Counted):
         return list(zip(zip(*places[::-1], strict=True), found, strict=True))
 
     def _require_order(self, order: int) -> None:
-        if not isinstance(order, (int, np.integer)) or not 1 <= order <= self.order:
+        if not is_whole_number(order) or not 1 <= order <= self.order:
             raise UsageError(f"these counts have the orders 1 to {self.order}, not {order!r}")
 
     def __contains__(self, ngram: Sentence) -> bool:
@@ -266,33 +261,11 @@ class Counts(CountLookup, Counted):
             memory: The most to use, such as "2G". What does not fit goes through scratch files.
             temp_dir: The folder for those files.
         """
-        format = count_format_for(path, format)
-        check_output_and_settings(path, self.inputs)
-        with working_on([self.data], resources_for(threads, memory, temp_dir, path)) as store:
-            if format == "srilm":
-                write_with_settings(path, self.data.settings, partial(write_count_text, self.data))
-            else:
-                with open_output(path) as out:
-                    write_counts_file(self.data, store, out)
+        output = CountsOutput.checked(path, format, self.inputs)
+        save_counts(self.data, output, resources_for(threads, memory, temp_dir, path))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Counts, (self.data, self.inputs, self.own_files)
 
     def __repr__(self) -> str:
         return f"<Counts of order {self.order}: {len(self):,} n-grams>"
-
-
-def count_format_for(path: PathName, format: str | None) -> str:
-    if format is None:
-        if path == STANDARD_STREAM or split_compression(path)[0].lower().endswith((".txt", ".tsv")):
-            return "srilm"
-        if (model_format := format_for(path, None)) != "tally":
-            kind = "an ARPA" if model_format == "arpa" else "a KenLM"
-            raise UsageError(
-                f"{path} is the name of {kind} model, which `train` makes; "
-                f"for counts, use a name that ends in .counts or .txt, or give {option('format')}"
-            )
-        return "tally"
-    if format not in COUNT_FORMATS:
-        raise UsageError(f"unknown format {format!r}; choose from {', '.join(COUNT_FORMATS)}")
-    return format

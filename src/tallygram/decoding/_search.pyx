@@ -19,6 +19,7 @@ from libc.string cimport memcmp, memcpy, memset
 
 from tallygram.decoding._spelling_trie cimport NOWHERE, ROOT, SYMBOLS, SpellingTrie, child
 from tallygram.runtime.native cimport check_index, prefetch
+from tallygram.ngrams.constants cimport LOG_ZERO
 from tallygram.scoring.scorer cimport Scorer
 from tallygram.text.word_table cimport NO_WORD, UNLISTED
 
@@ -29,7 +30,7 @@ cdef enum:
     CACHE_BITS = 11  # 2,048 of the model's answers, which is more than a beam of 500 asks for in a few frames
     SPARE_LINKS = 1 << 13  # so many links or states may pile up before the dead ones are removed
 
-cdef double LOG_ZERO = -99  # stands for a probability of 0, as in ARPA, so that some path always survives
+
 cdef double WIDEST_SORT = 64  # in units of score; anything further below the best shares the last bucket
 cdef double MARGIN_SLACK = 0.5  # how much further below the best a frame looks than the one before had room for
 cdef double MOST_GAIN = 2  # the log10 by which a word that is about to be cut may hope to beat its unigram score

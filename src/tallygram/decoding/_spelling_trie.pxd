@@ -3,6 +3,8 @@
 cimport cython
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 
+from tallygram.runtime.native cimport count_ones
+
 cdef enum:
     SYMBOLS = 32  # as many as a node's mask has bits
     NOWHERE = 0  # the node of any spelling that no word starts with; it has no children and no words
@@ -24,13 +26,6 @@ cdef class SpellingTrie:
     cdef list arrays  # which own that memory
 
 
-cdef inline int32_t count_bits(uint32_t bits) noexcept nogil:
-    """By sums of 2, 4 and 8 bits, since not every processor that a wheel runs on has an instruction for it."""
-    bits -= bits >> 1 & 0x55555555U
-    bits = (bits & 0x33333333U) + (bits >> 2 & 0x33333333U)
-    return <uint32_t>((bits + (bits >> 4) & 0x0F0F0F0FU) * 0x01010101U) >> 24
-
-
 cdef inline int32_t child(const Node* node, uint8_t symbol) noexcept nogil:
     cdef uint32_t bit = 1U << symbol
-    return node.children + count_bits(node.mask & bit - 1) if node.mask & bit else NOWHERE
+    return node.children + count_ones(node.mask & bit - 1) if node.mask & bit else NOWHERE

@@ -26,7 +26,7 @@ from tallygram.decoding.word_errors import Weights, best_weights, comparable_wor
 from tallygram.runtime import parallel
 from tallygram.runtime.errors import UsageError, counted, option, warn
 from tallygram.runtime.progress import stage
-from tallygram.scoring.model import Model
+from tallygram.scoring.model import Model, engine_of
 
 _KEPT_PHRASE_LISTS = 16  # so that a service can take turns between its callers' lists
 _STRAY_REFERENCE_SHARE = 0.02  # of words that cannot be spelt, above which they distort an error rate
@@ -209,13 +209,13 @@ class Decoder:
 def _check_model(model: Model, labels: Sequence[Label]) -> None:
     if not isinstance(model, Model):
         raise UsageError(f"a Decoder takes a Model; to open a file, use load({model!r:.60})")
-    if model.learns:
+    if engine_of(model).learns:
         raise UsageError(
             "a Cache changes as it reads, so it cannot decode; give its model, and the new words as phrases"
         )
-    if model.word_table.holds_hashes:
+    if engine_of(model).word_table.holds_hashes:
         raise UsageError("this KenLM file was built without its words (-v), and decoding needs their spellings")
-    tokenizer = model.query_tokenizer
+    tokenizer = engine_of(model).tokenizer
     characters_are_words = 2 * sum(is_unspaced(label.letters) for label in labels) > len(labels)
     if tokenizer.source or (tokenizer.name == "chars" and not characters_are_words):
         raise UsageError(

@@ -6,11 +6,11 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from numbers import Integral
 from typing import TypeAlias
 
 from tallygram.io.files import PathName
 from tallygram.io.opening import open_input
+from tallygram.runtime.checks import is_whole_number
 from tallygram.runtime.errors import InputError, UsageError, option, quoted
 
 LabelsLike: TypeAlias = PathName | Mapping[str, int] | Iterable[str]
@@ -63,9 +63,9 @@ def _in_order(source: object) -> list[str]:
     if isinstance(source, Mapping):
         free = set(range(len(source)))
         for name, column in source.items():
-            if not isinstance(column, Integral) or column not in free:
+            if not is_whole_number(column) or column not in free:
                 advice = ". If there is a mapping for each language, give just one" * isinstance(column, Mapping)
-                advice += ". Map each label to its column, not the other way round" * isinstance(name, Integral)
+                advice += ". Map each label to its column, not the other way round" * is_whole_number(name)
                 raise UsageError(
                     f"the label {name!r:.60} has the column {column!r:.30}, but each needs a whole number of its own, "
                     f"from 0 to {len(source) - 1} with no gaps{advice}"
@@ -93,7 +93,7 @@ def interpret(names: list[str], blank: str | int | None, boundary: str | None) -
 def _blank_column(names: list[str], blank: str | int | None) -> int:
     if isinstance(blank, str) and blank in names:
         return names.index(blank)
-    if isinstance(blank, Integral) and 0 <= int(blank) <= len(names):
+    if is_whole_number(blank) and 0 <= int(blank) <= len(names):
         return int(blank)
     if blank is not None:
         raise UsageError(

@@ -10,7 +10,7 @@ from tallygram.decoding.alphabet import Alphabet
 from tallygram.runtime.arrays import Floats, WordIds
 from tallygram.runtime.errors import UsageError, option, quoted, warn
 from tallygram.runtime.parallel import blocks
-from tallygram.scoring.model import Model
+from tallygram.scoring.model import Model, engine_of
 from tallygram.text.vocabulary import Vocabulary
 
 # The shares of a model's unigram probability that the labels must be able to spell, to be taken and to be taken
@@ -39,7 +39,7 @@ class Lexicon:
 def unigram_log_probs(model: Model, words: WordIds) -> Floats:
     empty_history = model.start(False)
     # Small blocks, since each word takes two states while it is scored.
-    parts = [model.scorer.score_each(empty_history, words[part]) for part in blocks(len(words), divisor=16)]
+    parts = [engine_of(model).scorer.score_each(empty_history, words[part]) for part in blocks(len(words), divisor=16)]
     return np.concatenate(parts)
 
 

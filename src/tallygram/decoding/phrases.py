@@ -11,10 +11,9 @@ from tallygram.counting.encoded import EncodedText
 from tallygram.decoding.alphabet import Alphabet
 from tallygram.decoding.lexicon import Lexicon, examples, spelling_trie, unigram_log_probs
 from tallygram.runtime.errors import warn
-from tallygram.scoring.model import Model
-from tallygram.smoothing.estimate import Estimation, estimate_layout
+from tallygram.scoring.model import Model, engine_of
+from tallygram.smoothing.estimate import Estimation, estimate_from_counts
 from tallygram.smoothing.methods.witten_bell import WittenBell
-from tallygram.smoothing.sources import CountsInMemory
 from tallygram.text.corpus import Corpus
 from tallygram.text.encode import Encoder
 from tallygram.text.options import TextOptions
@@ -26,7 +25,7 @@ _ORDER = 3  # enough to tell apart phrases that share a word
 
 def with_phrases(lexicon: Lexicon, alphabet: Alphabet, phrases: Sequence[str], weight: float) -> Lexicon:
     model = lexicon.model
-    split = [model.query_tokenizer.split(alphabet.in_case(phrase, alphabet.word_case)) for phrase in phrases]
+    split = [engine_of(model).tokenizer.split(alphabet.in_case(phrase, alphabet.word_case)) for phrase in phrases]
     sentences = [kept for words in split if (kept := [word for word in words if word not in SPECIAL_WORDS])]
     words = list(dict.fromkeys(word for sentence in sentences for word in sentence))
     if not words:
@@ -51,6 +50,5 @@ def _phrase_model(sentences: list[list[str]], tokenizer: Tokenizer | None) -> Mo
     counts = EncodedText.read(Encoder(Corpus(sentences=sentences), TextOptions(closed_vocab=True).reading)).count(
         _ORDER
     )
-    method = WittenBell()
-    layout = estimate_layout(CountsInMemory(counts, method, keep_raw=False), Estimation(method), None)
+    layout = estimate_from_counts(counts, Estimation(WittenBell()))
     return Model(layout.with_settings(tokenizer=tokenizer))

@@ -1,8 +1,9 @@
 """The numbers that steer the search."""
 
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 
+from tallygram.runtime.checks import whole_number
 from tallygram.runtime.errors import UsageError, option
 
 # A start for wav2vec2 and a word model of order 3 or more. `tuned` finds the best weights for a given pair of models.
@@ -29,8 +30,7 @@ class SearchSettings:
 
 
 def check_count(name: str, count: object) -> None:
-    if not isinstance(count, Integral) or not 1 <= int(count) < 2**31:
-        raise UsageError(f"{option(name)} must be a whole number from 1 to 2,147,483,647, not {count!r}")
+    whole_number(count, option(name), most=2**31 - 1)
 
 
 def check_share(name: str, share: object) -> None:

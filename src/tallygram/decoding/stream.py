@@ -16,6 +16,7 @@ from tallygram.decoding.lexicon import Lexicon
 from tallygram.decoding.settings import SearchSettings
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.parallel import between_blocks
+from tallygram.scoring.model import engine_of
 
 _BLOCK_WORK = 1 << 20  # frames times beam times paths in one call of the kernel, which then takes milliseconds
 
@@ -51,7 +52,9 @@ class Stream:
     ) -> None:
         self._labels, self._alphabet, self._settings = labels, alphabet, settings
         self._vocabulary = lexicon.model.vocabulary
-        self._search = Search(lexicon.model.scorer, lexicon.trie, lexicon.phrase_trie, alphabet, settings, paths)
+        self._search = Search(
+            engine_of(lexicon.model).scorer, lexicon.trie, lexicon.phrase_trie, alphabet, settings, paths
+        )
         self._block_frames = _BLOCK_WORK // (int(settings.beam) * int(paths)) + 1
         self._lock, self._process_id = threading.Lock(), os.getpid()
         self._is_finished = False

@@ -2,13 +2,14 @@
 
 import unicodedata
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import partial
 from itertools import product
 from typing import TypeAlias
 
 import numpy as np
 
 from tallygram.decoding.labels import is_unspaced
+from tallygram.smoothing.tuning.pattern_search import pattern_search
 
 Weights: TypeAlias = tuple[float, float]  # lm_weight and word_bonus
 
@@ -41,12 +42,9 @@ def word_errors(found: Sequence[str], reference: Sequence[str]) -> int:
 
 def best_weights(errors_with: Callable[[Weights], float], start: Weights) -> Weights:
     """A grid, and then steps downhill from its best point. Ties keep the earlier weights, starting with `start`."""
-    errors_with = cache(errors_with)
-    best = min([start, *_GRID], key=errors_with)
-    for weight_step, bonus_step in _STEPS:
-        centre = None
-        while best != centre:
-            centre = best
-            around = [(centre[0] + x * weight_step, centre[1] + y * bonus_step) for x, y in _DIRECTIONS]
-            best = min([centre, *(each for each in around if each[0] >= 0)], key=errors_with)
-    return best
+    return pattern_search(errors_with, [start, *_GRID], [partial(_neighbours, *steps) for steps in _STEPS])
+
+
+def _neighbours(weight_step: float, bonus_step: float, centre: Weights) -> list[Weights]:
+    around = [(centre[0] + x * weight_step, centre[1] + y * bonus_step) for x, y in _DIRECTIONS]
+    return [weights for weights in around if weights[0] >= 0]

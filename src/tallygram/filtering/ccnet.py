@@ -11,7 +11,7 @@ import numpy as np
 from tallygram.io.extras import import_extra
 from tallygram.runtime.arrays import Floats
 from tallygram.runtime.errors import UsageError, lone_surrogate, option, warn
-from tallygram.scoring.model import Model
+from tallygram.scoring.model import Model, engine_of
 from tallygram.text.folding import check_pipeline, fold
 
 _SAMPLE_WORDS = 2000
@@ -27,7 +27,7 @@ def normalized(document: str, pipeline: str) -> str:
 class PipelineScorer:
     def __init__(self, model: Model, pipeline: str) -> None:
         check_pipeline(pipeline)
-        if model.query_tokenizer.name != "sentencepiece":
+        if engine_of(model).tokenizer.name != "sentencepiece":
             raise UsageError(
                 f"{option('like', pipeline)} needs the model's SentencePiece file; "
                 f"give it when the model is loaded, with {option('tokenize', 'en.sp.model')}"
@@ -40,7 +40,7 @@ class PipelineScorer:
 
     def score_block(self, documents: Sequence[str]) -> tuple[Floats, int, int]:
         """Return each document's perplexity, the number of pieces, and the number of unknown pieces."""
-        subwords, vocabulary = self._model.query_tokenizer.subwords, self._model.vocabulary
+        subwords, vocabulary = engine_of(self._model).tokenizer.subwords, self._model.vocabulary
         assert subwords
         try:
             lines = [normalized(each, self._pipeline) for each in documents]
@@ -51,7 +51,7 @@ class PipelineScorer:
         starts = np.flatnonzero(ids == vocabulary.start_id)
         tokens = np.diff(starts, append=len(ids)) - 1
         with np.errstate(over="ignore"):
-            scores: Floats = 10 ** (-np.add.reduceat(self._model.score_ids(ids)[0], starts) / tokens)
+            scores: Floats = 10 ** (-np.add.reduceat(engine_of(self._model).score_ids(ids)[0], starts) / tokens)
         if self._pipeline == "ccnet":  # it gives no score to a document with no piece
             scores[tokens == 1] = np.nan
         return scores, len(ids) - 2 * len(starts), unlisted
@@ -59,7 +59,7 @@ class PipelineScorer:
 
 def _check_training(model: Model, pipeline: str) -> None:
     """Refuse one of our own models whose training text was not folded so. For another tool's model, only warn."""
-    tokenizer, asked = model.query_tokenizer, option("like", pipeline)
+    tokenizer, asked = engine_of(model).tokenizer, option("like", pipeline)
     if tokenizer.like == pipeline:
         if model.unknown_words > 1:
             warn(
@@ -86,7 +86,7 @@ def _check_training(model: Model, pipeline: str) -> None:
 
 
 def _has_capitals(model: Model) -> bool:
-    if model.word_table.holds_hashes:
+    if engine_of(model).word_table.holds_hashes:
         return False
     vocabulary = model.vocabulary
     sample = islice(vocabulary, 0, None, max(1, len(vocabulary) // _SAMPLE_WORDS))

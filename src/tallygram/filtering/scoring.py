@@ -11,7 +11,7 @@ from tallygram.filtering.ccnet import PipelineScorer
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Floats
 from tallygram.runtime.errors import UsageError, option
-from tallygram.scoring.model import Model
+from tallygram.scoring.model import Model, engine_of
 from tallygram.text.blocks import Block, batches, column_names, column_values, plain_value
 from tallygram.text.tokenizer import common_tokenizer
 from tallygram.text.unknown_rate import UnknownRate
@@ -53,10 +53,10 @@ class DocumentScorer:
         for each in models:
             if not isinstance(each, Model):
                 raise UsageError(f"DocumentScorer takes a model, not {each!r:.60}; open a file with tg.load")
-            each.scorer.settings.unseen.require_normalized("filter by perplexity")
+            engine_of(each).scorer.settings.unseen.require_normalized("filter by perplexity")
         self._model, self._against, self._penalty = model, against, penalty
         tokenizer = common_tokenizer([(each.tokenizer, each.vocabulary) for each in models], "models")
-        self._tokenizer = replace(tokenizer, is_for_queries=True) if tokenizer else model.query_tokenizer
+        self._tokenizer = replace(tokenizer, is_for_queries=True) if tokenizer else engine_of(model).tokenizer
         self._other_ids = against.vocabulary.ids_of(model.vocabulary) if against else None
         self.name = "cross_entropy_difference" if against else "perplexity"
         self._like, self._pipeline = like, PipelineScorer(model, like) if like else None
@@ -67,7 +67,7 @@ class DocumentScorer:
         from hashlib import sha256
 
         tokenizer = self._tokenizer.description, sha256(self._tokenizer.source).hexdigest()
-        return tokenizer, self._model.scorer.settings.unk, self._penalty, self._like
+        return tokenizer, engine_of(self._model).scorer.settings.unk, self._penalty, self._like
 
     def score(self, documents: Iterable[str], *, threads: int | None = None) -> Floats:
         """The score of each document, as a NumPy array.
@@ -98,9 +98,9 @@ class DocumentScorer:
             rate.add(texts, scored.words, scored.unlisted)
             general_rate.add(texts, scored.words, scored.unlisted_in_general)
             yield batch, scored.scores
-        self._model.check_unknown_rate(rate)
+        engine_of(self._model).check_unknown_rate(rate)
         if self._against:
-            self._against.check_unknown_rate(general_rate)
+            engine_of(self._against).check_unknown_rate(general_rate)
 
     def _score(self, documents: Sequence[str]) -> _ScoredBatch:
         if not documents:
@@ -111,15 +111,15 @@ class DocumentScorer:
         if self._pipeline:
             return _ScoredBatch(*self._pipeline.score_block(documents))
         block, vocabulary = Block.of_documents(documents), self._model.vocabulary
-        ids, _, unlisted = block.encode(self._model.word_table, self._tokenizer, keep_blank=True)
+        ids, _, unlisted = block.encode(engine_of(self._model).word_table, self._tokenizer, keep_blank=True)
         unlisted_in_general = 0
         if self._other_ids is not None:
             is_lacking = self._other_ids.take(ids) < 0
             ids[is_lacking], unlisted_in_general = vocabulary.unknown_id, int(np.count_nonzero(is_lacking))
-        log_probs, _ = self._model.scorer.score_ids(ids)
+        log_probs, _ = engine_of(self._model).scorer.score_ids(ids)
         with np.errstate(invalid="ignore", over="ignore"):
             if self._against and self._other_ids is not None:
-                log_probs -= self._against.scorer.score_ids(self._other_ids.take(ids))[0]
+                log_probs -= engine_of(self._against).scorer.score_ids(self._other_ids.take(ids))[0]
             log_probs[(ids == vocabulary.unknown_id) | ~np.isfinite(log_probs)] = -self._penalty
             starts = np.flatnonzero(ids == vocabulary.start_id)
             tokens = np.diff(starts, append=len(ids)) - 1

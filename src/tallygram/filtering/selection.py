@@ -2,7 +2,6 @@
 
 import math
 import pickle
-import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.runtime.arrays import Floats, Mask
+from tallygram.runtime.cuts import Cut, cut_after
 from tallygram.runtime.errors import UsageError, option
 from tallygram.runtime.resources import scratch_error
 
@@ -21,25 +21,7 @@ Batch = TypeVar("Batch")
 AllScores: TypeAlias = Callable[[], Iterable[Floats]]  # each call reads them again
 
 BUCKETS = ("head", "middle", "tail")
-_SIGN = np.int64(-(2**63))
-_DIGIT_BITS = 16  # of a score's 64 that one pass over the scores finds
 _READ_BYTES = 1 << 20
-
-
-@dataclass
-class Cut:
-    """What scores lower is below it, and so are the first few `ties`. A missing score counts as infinite."""
-
-    score: float
-    ties: int = sys.maxsize
-
-    def below(self, scores: Floats) -> Mask:
-        """For the next documents of the stream, whose ties it uses up."""
-        scores = _comparable(scores)
-        is_below: Mask = scores < self.score
-        tied = np.flatnonzero(scores == self.score)[: self.ties]
-        is_below[tied], self.ties = True, self.ties - len(tied)
-        return is_below
 
 
 Cuts: TypeAlias = dict[str, Cut]  # by what lies below each: "kept", "head" or "middle"
@@ -81,7 +63,7 @@ class Selection:
         given = {name: Cut(score) for name, score in zip(BUCKETS, self.bucket_thresholds or (), strict=False)}
         total = sum(map(len, all_scores()))
         wanted = {name: math.ceil(round(total * percent / 100, 9)) for name, percent in self.percentiles.items()}
-        return given | {name: _cut_after(all_scores, count) for name, count in wanted.items()}
+        return given | {name: cut_after(all_scores, count, np.float64) for name, count in wanted.items()}
 
     def choose(self, scores: Floats, cuts: Cuts) -> tuple[Mask, NDArray[np.str_] | None]:
         """Which of the next documents are kept, and the bucket of each."""
@@ -136,25 +118,3 @@ def _blaming(folder: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise scratch_error(folder, error, "--percentile and --buckets hold all the documents in it. ") from error
-
-
-def _comparable(scores: Floats) -> Floats:
-    return np.where(np.isnan(scores), np.inf, scores) + 0.0  # the sum turns -0 into 0
-
-
-def _cut_after(all_scores: AllScores, wanted: int) -> Cut:
-    """The cut with the lowest `wanted` below it. Scores sort as integers, of which each pass finds one digit."""
-    if not wanted:
-        return Cut(-math.inf, 0)
-    found = 0
-    for shift in range(64 - _DIGIT_BITS, -1, -_DIGIT_BITS):
-        counts = np.zeros(1 << _DIGIT_BITS, np.int64)
-        for scores in all_scores():
-            bits = _comparable(scores).view(np.int64)
-            high = (bits ^ (bits >> 63 | _SIGN)).view(np.uint64) >> np.uint64(shift)
-            digits = high[high >> np.uint64(_DIGIT_BITS) == found].astype(np.uint16)
-            counts += np.bincount(digits, minlength=len(counts))
-        digit = int(np.cumsum(counts).searchsorted(wanted))
-        found, wanted = found << _DIGIT_BITS | digit, wanted - int(counts[:digit].sum())
-    rank = np.uint64(found).view(np.int64)
-    return Cut(float((rank ^ (~rank >> 63 | _SIGN)).view(np.float64)), wanted)

@@ -4,7 +4,6 @@ from libc.math cimport fabs
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 cdef enum:
-    ZERO_LOG = -99  # how ARPA writes a probability of 0
     NUMBER_BYTES = 24  # the most that one printed number takes
 
 cdef extern from *:

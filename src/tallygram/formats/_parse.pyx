@@ -5,7 +5,8 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memchr, memcpy
 
 from tallygram.runtime.native cimport bytes_among, check_index, lowest_bit
-from tallygram.formats._numbers cimport ZERO_LOG, powers_of_ten
+from tallygram.formats._numbers cimport powers_of_ten
+from tallygram.ngrams.constants cimport LOG_ZERO
 from tallygram.text.word_table cimport FIELD_SPACE, NO_WORD, SPLIT_EDGES, SPLIT_TOKENS, WordTable, split
 
 
@@ -84,7 +85,7 @@ cdef bint parse_any_number(const uint8_t* at, const uint8_t* end, float* out) no
     else:
         value = digits * pow(10, scale) if digits else 0
     if negative:
-        out[0] = -INFINITY if value >= -ZERO_LOG else 0.0 - value
+        out[0] = -INFINITY if value >= -LOG_ZERO else 0.0 - value
         return True
     out[0] = min(value, 1e6)
     return value < 1e6

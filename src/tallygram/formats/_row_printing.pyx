@@ -5,7 +5,8 @@ from libc.math cimport NAN, fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from tallygram.formats._numbers cimport NUMBER_BYTES, ZERO_LOG, powers_of_ten, print_any_number, print_decimal
+from tallygram.formats._numbers cimport NUMBER_BYTES, powers_of_ten, print_any_number, print_decimal
+from tallygram.ngrams.constants cimport LOG_ZERO
 from tallygram.runtime.native cimport check_index, highest_bit, prefetch
 
 import numpy as np
@@ -75,7 +76,7 @@ cdef inline void print_numbers(const float* numbers, int count, Number* out) noe
     for i in range(count):
         text = out[i].text
         if sizes[i] != fabs(numbers[i]):
-            out[i].length = print_any_number(text, numbers[i] if numbers[i] > ZERO_LOG else ZERO_LOG) - text
+            out[i].length = print_any_number(text, numbers[i] if numbers[i] > LOG_ZERO else LOG_ZERO) - text
             continue
         digits = rounded[i] * <uint64_t><int32_t>powers_of_ten[2 - zeros[i]]  # with ten decimals
         head = four_digits[digits // 100000000] >> 8  # the whole part and two decimals

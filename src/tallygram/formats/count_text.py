@@ -23,8 +23,9 @@ from tallygram.ngrams.store import Spool, Store
 from tallygram.ngrams.trie import MAX_ORDER
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import GrowingArray, Integers, WordIds
-from tallygram.runtime.budget import Budget, table_bytes, vocabulary_bytes
+from tallygram.runtime.budget import Budget
 from tallygram.runtime.errors import InputError, either, quoted, warn
+from tallygram.runtime.memory_costs import table_bytes, vocabulary_bytes
 from tallygram.text.word_table import WordTable
 
 _COUNT = re.compile(rb"\d{1,18}(\.\d{0,18})?([eE]\+?\d{1,2})?")

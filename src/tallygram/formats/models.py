@@ -6,19 +6,20 @@ Most formats are imported only when they are met, since every command starts her
 import codecs
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
+from tallygram.formats.file_sink import save_own_file
 from tallygram.formats.foreign_names import refuse_foreign_name
 from tallygram.formats.kenlm.header import Header, Sections
 from tallygram.formats.kenlm.options import COMPACT_TRIE, KenlmOptions
 from tallygram.formats.kenlm.probing import ProbingFile
 from tallygram.formats.kenlm.words import HashedVocabulary
-from tallygram.formats.own_files import read_model_file, write_model_file
+from tallygram.formats.own_files import model_file_parts, read_model_file
 from tallygram.formats.settings_file import SettingsFile, is_marked, needs_settings, write_with_settings
 from tallygram.io import files
 from tallygram.io.array_file import damaged
@@ -27,18 +28,19 @@ from tallygram.io.files import PathName
 from tallygram.io.kinds import Kind
 from tallygram.io.mapping import MappedFile
 from tallygram.io.opening import Input, open_input
-from tallygram.io.output import is_plain_file, open_output, split_compression
+from tallygram.io.output import split_compression
 from tallygram.io.zeroed import ZEROED
-from tallygram.ngrams.column_layout import ColumnLayout
 from tallygram.ngrams.layout import Layout
-from tallygram.ngrams.settings import UnseenRule
+from tallygram.ngrams.settings import ModelSettings, UnseenRule
+from tallygram.ngrams.sink import ArraySink, Sink
 from tallygram.ngrams.store import Store
-from tallygram.runtime import progress
+from tallygram.runtime import parallel, progress
 from tallygram.runtime.errors import InputError, UsageError, either, holding_warnings, option, warn
 from tallygram.runtime.resources import Resources
 from tallygram.text.vocabulary import UNKNOWN
 
 if TYPE_CHECKING:
+    from tallygram.formats.arpa_read import SortedRows
     from tallygram.formats.arpa_rows import RowSource
 
 StoredModel: TypeAlias = Layout | ProbingFile
@@ -66,10 +68,19 @@ class ModelReading:
     unk: str = UNKNOWN  # how the file spells the unknown word
     missing_unknown: float = -math.inf  # its log probability, if the file has none
     settings: SettingsUse = SettingsUse.REQUIRED
+    override: Callable[[ModelSettings], ModelSettings] | None = None  # Applies the user's options to the settings.
 
 
-def read_model(path: PathName, resources: Resources, reading: ModelReading) -> StoredModel:
-    """An ARPA file gives a `ColumnLayout`, which is not yet `ready_for_queries`."""
+def read_model(path: PathName, resources: Resources, reading: ModelReading, sink: Sink | None = None) -> StoredModel:
+    """Open a model of any format. The rows of an ARPA file go into the sink, or by default into arrays."""
+    with parallel.threads(resources.threads):
+        model = _read_with_settings(path, resources, reading)
+        if reading.override:
+            model = replace(model, settings=reading.override(model.settings))
+        return model if isinstance(model, StoredModel) else model.write_to(sink or ArraySink())
+
+
+def _read_with_settings(path: PathName, resources: Resources, reading: ModelReading) -> "StoredModel | SortedRows":
     repairs: set[str] = set()
     with _opening_model(path) as opened:
         if opened.kind == Kind.MODEL:
@@ -109,7 +120,7 @@ def _opening_model(path: PathName) -> Iterator[Input]:
 
 def _read_exported(
     opened: Input, resources: Resources, reading: ModelReading, beside: SettingsFile | None = None
-) -> StoredModel:
+) -> "StoredModel | SortedRows":
     """An ARPA or KenLM file, with no settings applied. `beside` is shown its content."""
     if opened.kind == Kind.KENLM:
         content = opened.whole()
@@ -141,17 +152,13 @@ def _warn_of_ignored_tokenizer(path: PathName, opened: Input) -> None:
         )
 
 
-def ready_for_queries(model: StoredModel) -> StoredModel:
-    return model.as_plain() if isinstance(model, ColumnLayout) else model
-
-
 def _from_rows(
     rows: "RowSource", resources: Resources, unk: str = UNKNOWN, missing_unknown: float = -math.inf
-) -> ColumnLayout:
-    from tallygram.formats.arpa_read import layout_from_rows
+) -> "SortedRows":
+    from tallygram.formats.arpa_read import sort_rows
     from tallygram.formats.arpa_rows import ArpaRows
 
-    return layout_from_rows(ArpaRows(rows, unk, missing_unknown), resources)
+    return sort_rows(ArpaRows(rows, unk, missing_unknown), resources)
 
 
 def _raw_lines(opened: Input) -> Iterator[tuple[int, bytes]]:
@@ -166,7 +173,7 @@ def _read_kenlm(content: bytes | MappedFile, name: str, resources: Resources, de
         return ProbingFile.read(content, name, decoding)
     from tallygram.formats.kenlm.trie_read import TrieFileRows
 
-    model = _from_rows(TrieFileRows(content, name, decoding), resources).as_plain()
+    model = _from_rows(TrieFileRows(content, name, decoding), resources).write_to(ArraySink())
     words = model.vocabulary if header.has_words else HashedVocabulary(model.vocabulary.text, model.vocabulary.offsets)
     return replace(model, vocabulary=words).with_settings(quantized=header.is_quantized)
 
@@ -177,7 +184,7 @@ def recovered(file: ProbingFile, resources: Resources) -> Layout:
 
     if resources.budget.is_given:
         raise UsageError(f"a probing file's n-grams are recovered in memory, so that cannot keep to {option('memory')}")
-    return replace(_from_rows(ProbingRows(file), resources).as_plain(), settings=file.settings)
+    return replace(_from_rows(ProbingRows(file), resources).write_to(ArraySink()), settings=file.settings)
 
 
 def format_for(path: PathName, format: str | None, compact: bool = False) -> str:
@@ -204,16 +211,10 @@ def check_format(path: PathName, format: str | None, unseen: UnseenRule, *, comp
     return format
 
 
-def can_write_early(path: PathName, format: str, compact: bool) -> bool:
-    """Whether the output can be written while the model is still being made."""
-    return format == "tally" and not compact and is_plain_file(path)
-
-
-def write_model(model: Layout, path: PathName, format: str, compact: bool, store: Store) -> None:
+def write_in_format(model: Layout, path: PathName, format: str, compact: bool, store: Store) -> None:
     """For the model file, the layout must be compact already if that is wanted."""
     if format == "tally":
-        with open_output(path) as out:
-            write_model_file(model, out)
+        save_own_file(path, *model_file_parts(model))
     elif format == "arpa":
         from tallygram.formats.arpa_write import write_arpa
 

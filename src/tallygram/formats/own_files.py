@@ -9,22 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.formats.compact_file import compact_header, deflate_words, inflate_words, read_compact
-from tallygram.io.array_file import ArrayFile, Outline, Shape, damaged, shapes_of, write_array_file
-from tallygram.io.joint_file import JointFileOwner
+from tallygram.io.array_file import ArrayFile, damaged
 from tallygram.io.kinds import COUNTS_MAGIC, MODEL_MAGIC
 from tallygram.io.mapping import MappedFile
-from tallygram.io.output import Writer, resources_for
+from tallygram.io.output import resources_for
 from tallygram.io.zeroed import may_be_zeroed
 from tallygram.ngrams.columns import by_block
 from tallygram.ngrams.compact import CompactLayout
 from tallygram.ngrams.counts import CountTrie, narrowest
 from tallygram.ngrams.layout import Layout
-from tallygram.ngrams.plain import RECORD, TOP_RECORD, WIDE_RECORD, PlainLayout, record_type, rows_of
-from tallygram.ngrams.search import INDEX_PAGE
+from tallygram.ngrams.plain import RECORD, TOP_RECORD, WIDE_RECORD, PlainLayout, rows_of
 from tallygram.ngrams.settings import CountSettings, ModelSettings, UnseenRule
 from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie, check_order
-from tallygram.runtime import progress
 from tallygram.runtime.arrays import Integers
 from tallygram.runtime.pages import transient
 from tallygram.runtime.resources import Resources
@@ -59,24 +56,13 @@ class FileStart:
         header |= {"expected_unknown_rate": settings.expected_unknown_rate}
         return cls(MODEL_MAGIC, header, words)
 
-    def joint_file(self, path: str, shapes: dict[str, Shape], tasks_sync: bool = False) -> JointFileOwner:
-        """Start an empty file, in which arrays of these shapes are still to be written."""
-        outline = Outline(self.magic, self.header, shapes_of(self.arrays) | shapes, RECORD_TYPES)
-        owner = JointFileOwner(path, outline, tasks_sync)
-        owner.add(owner.file.write(name, 0, array) for name, array in self.arrays.items())
-        return owner
 
-
-def model_shapes(sizes: list[int], pages: dict[int, int]) -> dict[str, Shape]:
-    """Of the plain layout's arrays, given the rows of each order and the pages of each index."""
-    shapes: dict[str, Shape] = {}
-    for order, (size, followers) in enumerate(zip(sizes, [*sizes[1:], None], strict=True), 1):
-        shapes[f"{order}.rows"] = record_type(followers), (size + (followers is not None),)
-    return shapes | {f"{order}.index": (np.dtype(np.uint32), (count * INDEX_PAGE,)) for order, count in pages.items()}
-
-
-def write_model_file(model: Layout, out: Writer) -> None:
-    _write(out, model, compact_header(model) if isinstance(model, CompactLayout) else {}, model.arrays)
+def model_file_parts(model: Layout) -> tuple[FileStart, dict[str, NDArray[Any]]]:
+    """Return what the model's file starts with, and the arrays that follow."""
+    start = FileStart.of(model.vocabulary, model.order, model.settings)
+    if isinstance(model, CompactLayout):
+        start = FileStart(start.magic, start.header | compact_header(model), deflate_words(start.arrays))
+    return start, model.arrays
 
 
 def read_model_file(content: bytes | MappedFile, name: str, resources: Resources | None = None) -> Layout:
@@ -111,12 +97,13 @@ def read_model_file(content: bytes | MappedFile, name: str, resources: Resources
         return PlainLayout(vocabulary, settings, records, indexes, file=file)
 
 
-def write_counts_file(counts: CountTrie, store: Store, out: Writer) -> None:
+def counts_file_parts(counts: CountTrie, store: Store) -> tuple[FileStart, dict[str, NDArray[Any]]]:
+    """Return what the file of these counts starts with, and the arrays that follow."""
     trie = counts.trie
     arrays = {f"{order}.word": words[:] for order, words in enumerate(trie.words[1:], 2)}
     arrays |= {f"{order}.children": narrowest(children[:], store) for order, children in enumerate(trie.children, 1)}
     arrays |= {f"{order}.count": narrowest(column, store) for order, column in enumerate(counts.columns, 1)}
-    _write(out, counts, {}, arrays)
+    return FileStart.of(counts.vocabulary, counts.order, counts.settings), arrays
 
 
 def read_counts_file(content: Any, name: str) -> CountTrie:
@@ -150,13 +137,6 @@ def _mapped_in(unigrams: Integers, vocabulary: Vocabulary) -> MappedWords:
     """Version 1 did not record what became `<unk>`. Where no word was seen just once, the rare ones were mapped."""
     unknown = 0 if (unigrams == 1).any() else int(unigrams[vocabulary.unknown_id])
     return MappedWords(distinct=unknown, tokens=unknown)
-
-
-def _write(out: Writer, source: Layout | CountTrie, header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> None:
-    start = FileStart.of(source.vocabulary, source.order, source.settings)
-    words = deflate_words(start.arrays) if isinstance(source, CompactLayout) else start.arrays
-    with progress.stage("Writing", sum(array.nbytes for array in arrays.values())) as advance:
-        write_array_file(out, start.magic, start.header | header, words | arrays, RECORD_TYPES, advance)
 
 
 @contextmanager

@@ -5,8 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 
-import numpy as np
-
+from tallygram.runtime.checks import whole_number
 from tallygram.runtime.errors import UsageError, option
 from tallygram.runtime.lazy import cached_property
 
@@ -44,8 +43,8 @@ class Decoding:
             raise UsageError(f"encoding errors must be 'strict' or 'replace', not {self.errors!r}")
         if self.ids not in (None, *ID_TYPES):
             raise UsageError(f"{option('ids')} must be {' or '.join(ID_TYPES)}, not {self.ids!r}")
-        if self.eos_id is not None and not (isinstance(self.eos_id, (int, np.integer)) and self.eos_id >= 0):
-            raise UsageError(f"{option('eos_id')} must be a whole number from 0, not {self.eos_id!r}")
+        if self.eos_id is not None:
+            whole_number(self.eos_id, option("eos_id"), least=0)
         self._check_fields()
         self._check_table_layout()
         if self.language and not re.fullmatch(r"[a-z]{2,3}(-[a-z]+)*", self.language):
@@ -72,8 +71,8 @@ class Decoding:
             )
         if self.quoting not in (None, *QUOTINGS):
             raise UsageError(f"{option('quoting')} must be {' or '.join(QUOTINGS)}, not {self.quoting!r}")
-        if line is not None and not (isinstance(line, (int, np.integer)) and line >= 1):
-            raise UsageError(f"{option('header_line')} must be a whole number from 1, not {line!r}")
+        if line is not None:
+            whole_number(line, option("header_line"))
 
     @cached_property
     def fields(self) -> tuple[str, ...]:

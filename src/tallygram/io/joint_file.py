@@ -1,66 +1,127 @@
-"""An array file that many processes write at once, each its own slices, while its owner sees next to none of the data.
+"""An array file that many threads or processes write at once, each its own slices.
+
+The process that makes the file is its *owner*. The owner's threads call `JointFileOwner.write`. A task, which may run
+in another process or on another machine, calls `JointFile.write` and returns the result to the owner.
 
 On a network file system, two machines that write to one page can undo each other's work. So a task writes only the
 whole pages of its slice, and hands the ends to the owner. A task that runs twice just writes the same bytes again.
 """
 
 import os
+import threading
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.io.array_file import Outline, crc32, joined_crc32
+from tallygram.runtime.arrays import Bytes
 
-_PAGE_BYTES = 1 << 16  # the largest that systems use
+_PAGE_BYTES = 1 << 16  # The largest ordinary page that systems use.
+# The system caches a file in huge pages where it was written in aligned runs of this size. That makes the writing
+# quicker, and so are the queries of a model that is mapped soon afterwards.
+_HUGE_PAGE_BYTES = 1 << 21
 
 
 @dataclass(frozen=True)
 class WrittenSlice:
-    """What a task tells the owner of the items that it has written."""
+    """What a task tells the owner about the items that it has written."""
 
     array: str
-    extent: range  # of the file's bytes
+    extent: range  # The bytes of the file that the items take.
     checksum: int
-    ends: list[tuple[int, bytes]]  # the bytes that are left to the owner, and their offsets
+    ends: list[tuple[int, bytes]]  # The offsets and bytes that the owner must still write.
 
 
 @dataclass(frozen=True)
 class JointFile:
+    """What a task needs in order to write to the file. It can be pickled."""
+
     path: str
-    extents: dict[str, range]  # of each array
-    syncs: bool  # whether a task sends its pages to the disk, which the owner cannot do for another machine
+    extents: dict[str, range]  # The bytes of the file that each array takes.
+    syncs: bool = False  # Whether a task sends its pages to the disk, which the owner cannot do for another machine.
+
+    def locate(self, array: str, first_item: int, items: NDArray[Any]) -> tuple[Bytes, range]:
+        """Return the bytes of some items of an array, and their extent in the file."""
+        data = np.ascontiguousarray(items).view(np.uint8)
+        start = self.extents[array].start + first_item * items.itemsize
+        return data, range(start, start + len(data))
 
     def write(self, array: str, first_item: int, items: NDArray[Any]) -> WrittenSlice:
-        items = np.ascontiguousarray(items)
-        data, start = items.view(np.uint8).data, self.extents[array].start + first_item * items.itemsize
-        head = min(-start % _PAGE_BYTES, len(data))
-        tail = max(head, len(data) - (start + len(data)) % _PAGE_BYTES)
+        """Write the whole pages of a slice. The result must be passed to `JointFileOwner.add`."""
+        data, extent = self.locate(array, first_item, items)
+        head = min(-extent.start % _PAGE_BYTES, len(data))
+        tail = max(head, len(data) - extent.stop % _PAGE_BYTES)
         if head < tail:
-            _write_at(self.path, [(start + head, data[head:tail])], self.syncs)
-        ends = [(start, bytes(data[:head])), (start + tail, bytes(data[tail:]))]
-        return WrittenSlice(array, range(start, start + len(data)), crc32(items), ends)
+            _write_at(self.path, [(extent.start + head, data[head:tail].data)], self.syncs)
+        ends = [(extent.start, data[:head].tobytes()), (extent.start + tail, data[tail:].tobytes())]
+        return WrittenSlice(array, extent, crc32(data), ends)
+
+
+@dataclass
+class _UnfinishedPage:
+    """A huge page of which only some slices have arrived."""
+
+    data: Bytes
+    filled: list[slice] = field(default_factory=list)
 
 
 class JointFileOwner:
-    """Takes over an empty file. That has no header, and so is no array file, until `finish`."""
+    """Takes over an empty file. The file has no header, and so is not an array file, until `finish` is called."""
 
-    def __init__(self, path: str, outline: Outline, tasks_sync: bool) -> None:
-        self.file, self._outline = JointFile(path, outline.extents(), tasks_sync), outline
-        self._written: dict[str, list[tuple[int, int, int]]] = defaultdict(list)  # the start, stop and checksum of each
+    def __init__(self, path: str, outline: Outline, start_syncing: Callable[[], None] | None = None) -> None:
+        """`start_syncing` starts moving what has been written to the disk. A scratch file needs none."""
+        self.file = JointFile(path, outline.extents())
+        self.is_synced = start_syncing is not None
+        self._outline, self._start_syncing = outline, start_syncing
+        self._written: dict[str, list[tuple[int, int, int]]] = defaultdict(list)  # Each slice's start, stop and CRC.
+        self._unfinished: dict[int, _UnfinishedPage] = {}  # By their offsets in the file.
+        self._lock = threading.Lock()
         os.truncate(path, max(extent.stop for extent in self.file.extents.values()))
 
+    def write(self, array: str, first_item: int, items: NDArray[Any]) -> None:
+        """Write a slice from any thread of this process. Its ends wait in memory until their huge pages are whole."""
+        data, extent = self.file.locate(array, first_item, items)
+        checksum = crc32(data)
+        for page in range(extent.start - extent.start % _HUGE_PAGE_BYTES, extent.stop, _HUGE_PAGE_BYTES):
+            start = max(page, extent.start)
+            part = data[start - extent.start : page + _HUGE_PAGE_BYTES - extent.start]
+            whole = part if len(part) == _HUGE_PAGE_BYTES else self._gather(page, start - page, part)
+            if whole is not None:
+                _write_at(self.file.path, [(page, whole.data)])
+        self.add([WrittenSlice(array, extent, checksum, ends=[])])
+
+    def _gather(self, page: int, offset: int, part: Bytes) -> Bytes | None:
+        """Copy some bytes into the page that starts at `page`. Return all of the page if they were its last."""
+        with self._lock:
+            if page not in self._unfinished:
+                self._unfinished[page] = _UnfinishedPage(np.empty(_HUGE_PAGE_BYTES, np.uint8))
+            unfinished = self._unfinished[page]
+        unfinished.data[offset : offset + len(part)] = part
+        with self._lock:
+            unfinished.filled.append(slice(offset, offset + len(part)))
+            is_whole = sum(each.stop - each.start for each in unfinished.filled) == _HUGE_PAGE_BYTES
+            return self._unfinished.pop(page).data if is_whole else None
+
     def add(self, slices: Iterable[WrittenSlice]) -> None:
-        ends = []
-        for each in slices:
-            self._written[each.array].append((each.extent.start, each.extent.stop, each.checksum))
-            ends += each.ends
-        _write_at(self.file.path, ends)
+        """Record slices that have been written, and write any ends that were left to the owner."""
+        slices = list(slices)
+        if ends := [end for each in slices for end in each.ends]:
+            _write_at(self.file.path, ends)
+        with self._lock:
+            for each in slices:
+                self._written[each.array].append((each.extent.start, each.extent.stop, each.checksum))
+            if self._start_syncing:
+                self._start_syncing()
 
     def finish(self) -> None:
+        """Write what is still waiting, and then the header with the checksum of each array."""
+        for page, unfinished in self._unfinished.items():
+            _write_at(self.file.path, [(page + each.start, unfinished.data[each].data) for each in unfinished.filled])
+        self._unfinished.clear()
         checksums = {}
         for array, extent in self.file.extents.items():
             parts = sorted(self._written[array])

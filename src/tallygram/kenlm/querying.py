@@ -7,7 +7,7 @@ import numpy as np
 
 from tallygram.formats.kenlm.words import ids_by_hash, ids_by_spelling
 from tallygram.kenlm._query_lines import QueryLines
-from tallygram.scoring.model import Model
+from tallygram.scoring.model import Model, engine_of
 from tallygram.text.blocks import Block
 
 
@@ -30,7 +30,8 @@ class Query:
         """`levels` says what to print: "word", "sentence" or both."""
         words = (ids_by_hash if is_trie_file else ids_by_spelling)(model.vocabulary)
         self._lines = QueryLines(model, np.argsort(words).astype(np.int64, copy=False), with_markers, levels)
-        self._tokenizer = None if model.query_tokenizer.is_plain else model.query_tokenizer
+        tokenizer = engine_of(model).tokenizer
+        self._tokenizer = None if tokenizer.is_plain else tokenizer
 
     def answer(self, lines: bytes) -> tuple[bytes, tuple[float, float, int, int]]:
         """The output for some whole lines, and what they add to the `Totals`."""

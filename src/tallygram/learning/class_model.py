@@ -16,9 +16,8 @@ from tallygram.ngrams.segments import gather
 from tallygram.ngrams.settings import CountSettings
 from tallygram.runtime.arrays import Integers, Logs, WordIds
 from tallygram.runtime.errors import holding_warnings
-from tallygram.smoothing.estimate import Estimation, estimate_layout
+from tallygram.smoothing.estimate import Estimation, estimate_from_counts
 from tallygram.smoothing.methods.modified_kneser_ney import ModifiedKneserNey
-from tallygram.smoothing.sources import CountsInMemory
 from tallygram.text.held_ids import held_blocks
 from tallygram.text.vocabulary import Vocabulary
 
@@ -40,9 +39,8 @@ class ClassModel:
         vocabulary, _ = Vocabulary.of([f"{number:09}" for number in range(int(classes.max()) - 1)])
         method, settings = ModifiedKneserNey(), CountSettings(closed=True)  # <unk> is a word, and has a class
         blocks = held_blocks(gather(classes, text[1:]), vocabulary.end_id)
-        source = CountsInMemory(count_text(blocks, vocabulary, order, settings), method, False)
         with holding_warnings(set()):  # few classes are rare, so the lower orders take the fallback discounts
-            layout = estimate_layout(source, Estimation(method), None)
+            layout = estimate_from_counts(count_text(blocks, vocabulary, order, settings), Estimation(method))
         count = np.maximum(frequency, _UNSEEN_COUNT)
         return cls(classes, np.log(count / np.bincount(classes, count)[classes]).astype(np.float32), layout)
 

@@ -88,8 +88,3 @@ def find_classes(
         if not moved:
             break
     return classes
-
-
-def clustering_bytes(bigrams: int, size: int) -> int:
-    """A bigram takes 64 bytes while `Neighbours` is made, and a pair of classes 64 in the exchange's tables."""
-    return 64 * (bigrams + (size + 2) ** 2)

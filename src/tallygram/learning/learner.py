@@ -26,7 +26,7 @@ from tallygram.runtime.arrays import Floats, WordIds, linear
 from tallygram.runtime.errors import holding_warnings, option, warn
 from tallygram.runtime.pages import release_freed_memory
 from tallygram.smoothing.cutoffs import too_few_ngrams
-from tallygram.smoothing.estimate import Estimation, estimate_layout, model_settings
+from tallygram.smoothing.estimate import Estimation, estimate_from_counts, model_settings
 from tallygram.smoothing.methods.learned import Learned
 from tallygram.smoothing.methods.modified_kneser_ney import ModifiedKneserNey
 from tallygram.smoothing.smoother import Smoother
@@ -129,8 +129,7 @@ class Learner:
         return self.finish(self.grow(text), text.vocabulary, self._function)
 
     def kneser_ney(self, text: EncodedText, method: ModifiedKneserNey, dev: HeldOutText | None) -> PlainLayout:
-        source = CountsInMemory(text.count(self.plan.order), method, keep_raw=bool(dev))
-        return estimate_layout(source, Estimation(method, max_ngrams=self.max_ngrams), dev)
+        return estimate_from_counts(text.count(self.plan.order), Estimation(method, max_ngrams=self.max_ngrams), dev)
 
     def _baseline(self, text: EncodedText, dev: HeldOutText) -> tuple[HeldOut, Floats]:
         model, unigrams = self.kneser_ney(text, ModifiedKneserNey(), dev), text.count(1)

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tallygram.learning.clustering import clustering_bytes
 from tallygram.learning.growing import Growth
 from tallygram.runtime import parallel
+from tallygram.runtime.memory_costs import clustering_bytes, learning_bytes, learning_overhead_bytes
 from tallygram.smoothing.methods.learned import Learned
 
 _CLASSES = (50, 100, 200, 400, 800)
@@ -19,17 +19,6 @@ _CLASS_NGRAMS = 1e9  # a class model's order is that at which it has about so ma
 _THRESHOLD_ROWS = 0.0115
 _MOST_GROWN_SIZE = 6_000_000  # a larger model grows as one of this size does, unless more rows are asked for
 MOST_FITTED_ROWS = 12_000_000  # the held-out text is thinned until its histories have no more followers
-
-# Costs in bytes, rounded up.
-_TABLE_ROW_BYTES = 22  # the columns of `Listed`
-_MODEL_ROW_BYTES = 2  # and one more column for each class model
-_CLASS_ROW_BYTES = 16  # a class model's record
-_FITTED_ROW_BYTES = 45  # a batch's row: a byte for each feature, and its count, suffix and history
-_FEATURES_A_MODEL = 3
-_PRUNED_ROW_BYTES = 45  # a record, and what entropy pruning holds beside it
-_TOKEN_BYTES = 8  # the text, and its part that is not set aside
-_BLOCK_ROW_BYTES = 400  # a row's features, before they are rounded
-_THREAD_BYTES = 100 * 10**6  # the most that a thread's block takes
 
 
 @dataclass(frozen=True)
@@ -64,13 +53,12 @@ class Plan:
             for size in self.classes
             for k, rows in enumerate(sizes[: self.class_order(size)], 1)
         )
-        table = grown * (_TABLE_ROW_BYTES + _MODEL_ROW_BYTES * models)
-        stages = (
-            seen * _TABLE_ROW_BYTES + sum(clustering_bytes(sum(sizes[:2]), size) for size in self.classes),
-            table + class_rows * _CLASS_ROW_BYTES,
-            table + min(grown, MOST_FITTED_ROWS) * (_FITTED_ROW_BYTES + _FEATURES_A_MODEL * models),
-            grown * _PRUNED_ROW_BYTES,
+        largest_stage = learning_bytes(
+            seen_rows=seen,
+            grown_rows=grown,
+            fitted_rows=min(grown, MOST_FITTED_ROWS),
+            class_rows=class_rows,
+            class_models=models,
+            clustering=sum(clustering_bytes(sum(sizes[:2]), size) for size in self.classes),
         )
-        return (
-            max(stages) + tokens * _TOKEN_BYTES + parallel.thread_count() * min(_THREAD_BYTES, grown * _BLOCK_ROW_BYTES)
-        )
+        return largest_stage + learning_overhead_bytes(tokens, grown, parallel.thread_count())

@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from tallygram.ngrams.search cimport (
-    MAX_SLOTS_TRIED, OrderRows, fingerprint, follower_hash, home_slot, next_slot, place_mask
+    MAX_SLOTS_TRIED, PAGE_SLOTS, OrderRows, fingerprint, follower_hash, home_slot, next_slot, place_mask
 )
 from tallygram.runtime.native cimport prefetch
 
@@ -26,6 +26,32 @@ def find_entries(
                 homes[at] = home_slot(&level, hash)
                 entries[at] = fingerprint(&level, hash) | <uint32_t>(row - first + 1)
                 at += 1
+
+
+def group_entries(
+    const int64_t[::1] homes, const uint32_t[::1] entries, int64_t first_slot, int64_t end_slot, int64_t section_slots,
+    int64_t[::1] starts, int64_t[::1] homes_out, uint32_t[::1] entries_out
+):
+    """Sort entries by the section that holds their home, keeping their order, and fill in where each section starts.
+
+    `starts` must hold zeros. Entries whose home is not between the two slots are left out.
+    """
+    cdef Py_ssize_t i, at, sections = starts.shape[0] - 1
+    cdef uint32_t section_pages = section_slots // PAGE_SLOTS  # A division of 32 bits is the quicker one.
+    cdef uint32_t section
+    with nogil:
+        for i in range(homes.shape[0]):
+            if first_slot <= homes[i] < end_slot:
+                starts[<uint32_t>((homes[i] - first_slot) // PAGE_SLOTS) // section_pages] += 1
+        for i in range(sections):
+            starts[i + 1] += starts[i]
+        # Each item of `starts` is now the end of its section. Filling backwards moves it to the section's start.
+        for i in range(homes.shape[0] - 1, -1, -1):
+            if first_slot <= homes[i] < end_slot:
+                section = <uint32_t>((homes[i] - first_slot) // PAGE_SLOTS) // section_pages
+                starts[section] -= 1
+                at = starts[section]
+                homes_out[at], entries_out[at] = homes[i], entries[i]
 
 
 def insert_entries(const int64_t[::1] homes, const uint32_t[::1] entries, int64_t first_slot, uint32_t[::1] piece):

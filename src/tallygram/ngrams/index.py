@@ -1,79 +1,142 @@
 """A hash index of the followers of frequent histories, where a binary search would miss the cache most.
 
-A slot is 0, or holds a follower's place in its history's rows and, in the bits left over, a fingerprint.
-Probing is linear and wraps within a page, so pages can be filled independently. A search checks what the
-index says against the rows, and falls back on them.
+A slot is 0 when it is empty. Otherwise it holds an *entry*: a follower's position among its history's rows and, in the
+bits that are left, a fingerprint. An entry goes into its *home* slot, or into the next free one. That probing wraps
+around within a page, so pages can be filled independently of each other. A search checks what the index says against
+the rows, and falls back on a binary search.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from tallygram.ngrams._index import find_entries, insert_entries
+from tallygram.ngrams._index import find_entries, group_entries, insert_entries
+from tallygram.ngrams.scattered import changing
 from tallygram.ngrams.search import INDEX_PAGE, INDEX_THRESHOLD
 from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Integers, Slots, WordIds
-from tallygram.runtime.pages import is_in_memory
 from tallygram.runtime.parallel import blocks
 
 _SLOTS_PER_ROW = 4 / 3
+_PAGE_BYTES = 4 * INDEX_PAGE
+_BLOCKS_PER_THREAD = 2  # The entries of so many blocks wait in memory for each thread, before they are inserted.
 
 
 def indexed_spans(starts: Integers) -> Integers:
-    """The first row and the end of each history that the index holds, given where some histories' rows start."""
+    """Return the first row and the end of each history that has enough followers to be in the index.
+
+    `starts` says where the followers of some consecutive histories start, and then where the last one's end.
+    """
     frequent = np.flatnonzero(np.diff(starts) > INDEX_THRESHOLD)
     return np.column_stack([starts[frequent], starts[frequent + 1]]).astype(np.int64)
 
 
-def index_pages(indexed_rows: int) -> int:
-    return int(np.ceil(indexed_rows * _SLOTS_PER_ROW / INDEX_PAGE))
-
-
-def index_entries(
-    words: WordIds, first_row: int, spans: Integers, vocabulary_size: int, pages: int
-) -> tuple[Integers, Slots]:
-    """The home slots and entries of the rows with these words. They must be inserted in the order of the rows."""
-    size = int(np.diff(spans.clip(first_row, first_row + len(words))).sum())
-    homes, entries = np.empty(size, np.int64), np.empty(size, np.uint32)
-    find_entries(words, first_row, spans, vocabulary_size, pages, homes, entries)
-    return homes, entries
-
-
 def spans_of(trie: Trie) -> list[Integers]:
-    """The `indexed_spans` of each order from the bigrams up."""
+    """Return the `indexed_spans` of each order, from the bigrams up."""
 
     def of_order(starts: Column) -> Integers:
         found = parallel.stream(lambda block: indexed_spans(starts[block.start : block.stop + 1]), blocks(len(starts)))
         return np.concatenate(list(found))
 
-    return list(map(of_order, trie.children))
+    return [of_order(starts) for starts in trie.children]
+
+
+def index_pages(indexed_rows: int) -> int:
+    """Return the number of pages of an index that holds so many rows."""
+    return int(np.ceil(indexed_rows * _SLOTS_PER_ROW / INDEX_PAGE))
 
 
 def pages_for(spans: Integers) -> int:
+    """Return the number of pages of an index that holds the rows of these spans."""
     return index_pages(int(np.diff(spans).sum()))
 
 
-def build_indexes(trie: Trie, store: Store, spans: Sequence[Integers] = ()) -> list[Slots]:
-    """One index for each order from the bigrams up. `spans` are the `spans_of` the trie, if they are known."""
-    spans = spans or spans_of(trie)
-    indexes = [store.zeros(pages_for(each) * INDEX_PAGE, np.uint32) for each in spans]
-    piece_pages = max(1, store.working_bytes // 2 // parallel.thread_count() // (4 * INDEX_PAGE))
+@dataclass(frozen=True)
+class IndexEntries:
+    """The entries of some rows, grouped by the section of the index that they go into.
 
-    def fill(k: int) -> None:
-        """An index larger than half of the working memory is filled in pieces, each in its own pass over the rows."""
-        words, pages = trie.words[k + 1][:], len(indexes[k]) // INDEX_PAGE
-        parts = np.split(spans[k], np.flatnonzero(np.diff(spans[k][:, 0] // parallel.BLOCK_ROWS)) + 1)
-        for first_page in range(0, pages, piece_pages):
-            target = indexes[k][first_page * INDEX_PAGE : (first_page + piece_pages) * INDEX_PAGE]
-            piece = target if is_in_memory(target) else np.zeros_like(target)
-            for part in parts:
-                insert_entries(*index_entries(words, 0, part, trie.sizes[0], pages), first_page * INDEX_PAGE, piece)
-                parallel.between_blocks()
-            for block in () if piece is target else blocks(len(piece)):
-                target[block] = piece[block]
-                parallel.between_blocks()
+    A section is a run of whole pages, which one thread or task fills. Within a section the entries keep the order of
+    their rows, and are inserted in that order, so the index does not depend on how it was cut into sections.
+    """
 
-    parallel.run(fill, range(len(indexes)))
+    starts: Integers  # Where the entries of each section start, and then where the last one's end.
+    homes: Integers
+    entries: Slots
+
+    @classmethod
+    def of_rows(
+        cls, words: WordIds, first_row: int, spans: Integers, vocabulary_size: int, pages: int, sections: range
+    ) -> "IndexEntries":
+        """Work out the entries of the rows from `first_row` on, whose last words are `words`.
+
+        `sections` holds the first slot of each section. Entries whose home is outside that range are left out.
+        """
+        size = int(np.diff(spans.clip(first_row, first_row + len(words))).sum())
+        homes, entries = np.empty(size, np.int64), np.empty(size, np.uint32)
+        find_entries(words, first_row, spans, vocabulary_size, pages, homes, entries)
+        if len(sections) == 1:  # Inserting passes over any entries that lie outside.
+            return cls(np.array([0, size]), homes, entries)
+        grouped = cls(np.zeros(len(sections) + 1, np.int64), np.empty_like(homes), np.empty_like(entries))
+        bounds = sections.start, sections.stop, sections.step
+        group_entries(homes, entries, *bounds, grouped.starts, grouped.homes, grouped.entries)
+        return grouped
+
+
+def fill_section(slots: Slots, first_slot: int, section: int, found: Iterable[IndexEntries]) -> None:
+    """Insert one section's entries into `slots`, which is the part of the index that starts at `first_slot`."""
+    for each in found:
+        own = slice(*each.starts[section : section + 2])
+        insert_entries(each.homes[own], each.entries[own], first_slot, slots)
+        parallel.between_blocks()
+
+
+class IndexBuilder:
+    """Builds the index of one order on all threads."""
+
+    def __init__(self, words: Column, spans: Integers, vocabulary_size: int) -> None:
+        self._words, self._vocabulary_size = words[:], vocabulary_size
+        self.pages = pages_for(spans)
+        rows_before = np.cumsum(spans[:, 1] - spans[:, 0])
+        # A block of spans is limited both in its indexed rows and in the stretch of the column that it touches.
+        is_cut = np.diff(rows_before // parallel.BLOCK_ROWS) | np.diff(spans[:, 0] // (8 * parallel.BLOCK_ROWS))
+        self._span_blocks = np.split(spans, np.flatnonzero(is_cut) + 1)
+
+    def windows(self, store: Store) -> list[slice]:
+        """Cut the slots into windows that each fit half of the working memory. Each costs a pass over the rows."""
+        step = max(1, store.working_bytes // 2 // _PAGE_BYTES) * INDEX_PAGE
+        slots = self.pages * INDEX_PAGE
+        return [slice(first, min(first + step, slots)) for first in range(0, slots, step)]
+
+    def fill(self, window: Slots, first_slot: int) -> None:
+        """Fill an array of zeros with the slots of the index from `first_slot` on."""
+        threads = parallel.thread_count()
+        section_slots = -(-len(window) // INDEX_PAGE // threads) * INDEX_PAGE
+        sections = range(first_slot, first_slot + len(window), section_slots)
+        find = partial(
+            IndexEntries.of_rows,
+            self._words,
+            0,
+            vocabulary_size=self._vocabulary_size,
+            pages=self.pages,
+            sections=sections,
+        )
+        blocks_at_once = _BLOCKS_PER_THREAD * threads
+        for first in range(0, len(self._span_blocks), blocks_at_once):
+            found = parallel.run(find, self._span_blocks[first : first + blocks_at_once])
+            parallel.run(partial(fill_section, window, first_slot, found=found), range(len(sections)))
+
+
+def build_indexes(trie: Trie, store: Store) -> list[Slots]:
+    """Return the index of each order, from the bigrams up."""
+    indexes = []
+    for words, spans in zip(trie.words[1:], spans_of(trie), strict=True):
+        builder = IndexBuilder(words, spans, trie.sizes[0])
+        indexes.append(store.zeros(builder.pages * INDEX_PAGE, np.uint32))
+        for slots in builder.windows(store):
+            with changing(indexes[-1], slots) as window:
+                builder.fill(window, slots.start)
     return indexes

@@ -16,8 +16,8 @@ from tallygram.ngrams.store import Store, store_within
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Logs, Slots
-from tallygram.runtime.budget import table_bytes
 from tallygram.runtime.lazy import cached_property
+from tallygram.runtime.memory_costs import table_bytes
 from tallygram.runtime.pages import bytes_in_memory, transient
 from tallygram.runtime.resources import Resources
 from tallygram.text.vocabulary import Vocabulary

@@ -73,8 +73,8 @@ class PlainLayout(Layout):
                 parallel.between_blocks()
         return cls(layout.vocabulary, replace(layout.settings, unseen=UnseenRule()), records).indexed(store)
 
-    def indexed(self, store: Store | None = None, spans: Sequence[Integers] = ()) -> "PlainLayout":
-        return replace(self, hash_indexes=build_indexes(self.trie, store or Store(), spans))
+    def indexed(self, store: Store | None = None) -> "PlainLayout":
+        return replace(self, hash_indexes=build_indexes(self.trie, store or Store()))
 
     @property
     def arrays(self) -> dict[str, NDArray[Any]]:

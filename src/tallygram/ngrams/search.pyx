@@ -3,9 +3,12 @@
 from libc.stdint cimport uint8_t
 from libc.string cimport memcpy
 
+from tallygram.ngrams.constants cimport LOG_ZERO, MAX_ORDER
 from tallygram.runtime.lanes cimport LANES, Lanes, lane_if
 from tallygram.runtime.native cimport row_t
 
+HIGHEST_ORDER = MAX_ORDER
+ARPA_LOG_ZERO = LOG_ZERO
 INDEX_THRESHOLD = INDEXED_SPAN
 INDEX_PAGE = PAGE_SLOTS
 GRID_WIDTH = GRID_COLUMNS

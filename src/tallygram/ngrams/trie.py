@@ -16,21 +16,21 @@ from tallygram.ngrams.columns import at_ascending, by_block, computed, spread
 from tallygram.ngrams.loops import gather_ascending
 from tallygram.ngrams.rows import TrieRows
 from tallygram.ngrams.scattered import history_windows, load_window, look_up
-from tallygram.ngrams.search import find_followers, follow_sorted
+from tallygram.ngrams.search import ARPA_LOG_ZERO, HIGHEST_ORDER, find_followers, follow_sorted
 from tallygram.ngrams.segments import Segments
 from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Integers, Slots, WordIds, integer_type
-from tallygram.runtime.errors import InputError, UsageError
+from tallygram.runtime.checks import whole_number
+from tallygram.runtime.errors import InputError
 from tallygram.runtime.pages import is_in_memory
 from tallygram.runtime.parallel import blocks
 
-MAX_ORDER = 63
+MAX_ORDER, LOG_ZERO = HIGHEST_ORDER, ARPA_LOG_ZERO  # constants.pxd defines them.
 
 
 def check_order(order: int) -> None:
-    if isinstance(order, bool) or not isinstance(order, (int, np.integer)) or not 1 <= order <= MAX_ORDER:
-        raise UsageError(f"the order must be a whole number from 1 to {MAX_ORDER}, not {order!r}")
+    whole_number(order, "the order", most=MAX_ORDER)
 
 
 @dataclass(frozen=True, eq=False)

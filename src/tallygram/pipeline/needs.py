@@ -1,41 +1,32 @@
-"""The memory that training by a recipe takes. shards/sizes.py has that of a single shard."""
+"""The memory that training by a recipe needs, added up from the formulas of runtime/memory_costs.py."""
 
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
 
-from tallygram.counting.counter import counting_bytes
 from tallygram.io.listing import data_suffix
-from tallygram.io.remote import CLIENT_BYTES
 from tallygram.ngrams.counts import CountTrie
 from tallygram.pipeline.recipe import Recipe
+from tallygram.runtime import memory_costs as costs
 from tallygram.runtime import parallel
-from tallygram.runtime.budget import Budget, size_text, table_bytes, vocabulary_bytes
+from tallygram.runtime.budget import Budget, size_text
 from tallygram.smoothing.estimate import Estimation
 from tallygram.smoothing.method import SampledMethod
 from tallygram.smoothing.size_pruning import prunes_from_counts
-from tallygram.smoothing.tuning.held_out import tuning_bytes
 from tallygram.smoothing.tuning.held_out_text import HeldOutText, Sampler
 from tallygram.text.corpus import Corpus
 from tallygram.text.sources.documents import Form
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import Vocabulary
 
-_PRUNED_ROW_BYTES = 100  # a model pruned to a size is finished in memory
-_SAMPLED_ROW_BYTES, _SAMPLED_TOKEN_BYTES = 100, 16
-_SUBWORD_LIBRARY_BYTES = 10 * 10**6
-_SUBWORD_BYTES_PER_FILE_BYTE = 40
-# Measured, and rounded up: the code of the library that reads a form, and the records that are parsed at one time.
-_READER_BYTES = {Form.PARQUET: 70 * 10**6, Form.WORKBOOK: 30 * 10**6}
-_LISTED_FILE_BYTES = 600  # its name, size and identity
+_READER_BYTES = {Form.PARQUET: costs.PARQUET_READER_BYTES, Form.WORKBOOK: costs.WORKBOOK_READER_BYTES}
 
 
 def held_bytes(recipe: Recipe, corpus: Corpus, has_remote_client: bool) -> dict[str, int]:
     """What is held from start to end, and its size. A list of words is held as a table."""
     sizes = {
         "the held-out text": recipe.dev.size if recipe.dev else 0,
-        "the list of words": table_bytes(word_list_bytes(recipe)),
+        "the list of words": costs.table_bytes(word_list_bytes(recipe)),
         "the tokeniser": tokenizer_bytes(recipe.reading.tokenizer),
         "the reader of the corpus": source_bytes(corpus, has_remote_client),
     }
@@ -49,19 +40,19 @@ def source_bytes(corpus: Corpus, has_remote_client: bool = False) -> int:
         suffixes = {data_suffix(str(path)) for path in corpus.paths}
         forms = {next(corpus.forms()), *map({"parquet": Form.PARQUET, "xlsx": Form.WORKBOOK}.get, suffixes)}
     libraries = sum(size for form, size in _READER_BYTES.items() if form in forms)
-    libraries += CLIENT_BYTES * (corpus.is_remote and not has_remote_client)
-    return libraries + _LISTED_FILE_BYTES * len(corpus.paths) // 10**6 * 10**6
+    libraries += costs.REMOTE_CLIENT_BYTES * (corpus.is_remote and not has_remote_client)
+    return libraries + costs.LISTED_FILE_BYTES * len(corpus.paths) // 10**6 * 10**6
 
 
 def tokenizer_bytes(tokenizer: Tokenizer) -> int:
     """A subword library's code, and the tables that it and we build from the tokeniser's file."""
-    return _SUBWORD_LIBRARY_BYTES + _SUBWORD_BYTES_PER_FILE_BYTE * len(tokenizer.source) if tokenizer.source else 0
+    return costs.subword_tokenizer_bytes(len(tokenizer.source)) if tokenizer.source else 0
 
 
 def word_list_bytes(recipe: Recipe) -> int:
     """The lists of words, as vocabularies: the model's may be that large, however few words the text has."""
     lists = (recipe.reading.rules.listed, recipe.cutoffs.words if recipe.cutoffs else None)
-    return sum(vocabulary_bytes(len(words), len(words.text)) for words in lists if words)
+    return sum(costs.vocabulary_bytes(len(words), len(words.text)) for words in lists if words)
 
 
 def largest_stage(recipe: Recipe, tokens: int, tuning_tokens: int) -> tuple[int, str]:
@@ -73,9 +64,9 @@ def largest_stage(recipe: Recipe, tokens: int, tuning_tokens: int) -> tuple[int,
     def stages() -> Iterator[tuple[int, str]]:
         if recipe.max_ngrams and prunes_from_counts(recipe.method):
             rows = min(recipe.max_ngrams, tokens * recipe.order)
-            yield _PRUNED_ROW_BYTES * rows, f"a model of {recipe.max_ngrams:,} n-grams"
+            yield costs.pruned_model_bytes(rows), f"a model of {recipe.max_ngrams:,} n-grams"
         if recipe.is_tuned:
-            yield tuning_bytes(tuning_tokens, recipe.order), "tuning on so much text"
+            yield costs.tuning_bytes(tuning_tokens, recipe.order), "tuning on so much text"
         if recipe.dev:
             yield recipe.dev.longest_line_bytes, "the longest line of the held-out text"
 
@@ -86,13 +77,14 @@ def unshardable_bytes(counts: CountTrie, estimation: Estimation, dev: HeldOutTex
     """What estimating from these counts must hold in memory, however large they are, and what that is for."""
     method, rows, sizes = estimation.method, sum(counts.trie.sizes), dict[str, int]()
     if isinstance(method, SampledMethod):
-        tokens = counts.tokens * counts.order
-        sizes[f"{method.name}, which works in memory"] = _SAMPLED_ROW_BYTES * rows + _SAMPLED_TOKEN_BYTES * tokens
+        sizes[f"{method.name}, which works in memory"] = costs.sampling_bytes(rows, counts.tokens, counts.order)
     if estimation.max_ngrams and prunes_from_counts(method):
-        sizes[f"a model of {estimation.max_ngrams:,} n-grams"] = _PRUNED_ROW_BYTES * min(estimation.max_ngrams, rows)
+        sizes[f"a model of {estimation.max_ngrams:,} n-grams"] = costs.pruned_model_bytes(
+            min(estimation.max_ngrams, rows)
+        )
     if dev:
         tokenizer = counts.settings.tokenizer or Tokenizer()
-        sizes["tuning on so much text"] = tuning_bytes(len(dev.ids), counts.order) + tokenizer_bytes(tokenizer)
+        sizes["tuning on so much text"] = costs.tuning_bytes(len(dev.ids), counts.order) + tokenizer_bytes(tokenizer)
     return sum(sizes.values()), " and ".join(sizes)
 
 
@@ -116,7 +108,9 @@ def budget_for_shards(
     needed, purpose = largest_stage(recipe, tokens, tuning_tokens)
     budget = replace(budget, needed_later=needed).beside_spellings(len(vocabulary.text))
     if not budget.fits(listed := word_list_bytes(recipe), parallel.thread_count()):
-        raise budget.refusal("a vocabulary of all the listed words", listed + vocabulary_bytes(len(vocabulary), 0))
+        raise budget.refusal(
+            "a vocabulary of all the listed words", listed + costs.vocabulary_bytes(len(vocabulary), 0)
+        )
     budget.room(len(vocabulary), parallel.thread_count())
     budget.room(len(vocabulary), parallel.thread_count(), needed, purpose)
     return budget
@@ -126,20 +120,16 @@ def in_memory_bytes(tokens: int, recipe: Recipe, ngrams: Sequence[int] | None = 
     """An upper bound, apart from the vocabulary, for a text with at most so many distinct `words`.
 
     `ngrams` has, for each order, the distinct n-grams of up to that order. By default no two are alike.
-
-    A row takes 24 bytes, as counts and then as a record, and 28 more while its order is smoothed. Cut-offs add a
-    second record, pruning to a size adds its trial columns, and a sampler adds its tables. Tuning adds its
-    observations, two copies of the ids to choose sentences from, and the work of encoding a long held-out line.
     """
     rows = [each - ngrams[0] for each in ngrams] if ngrams else [tokens * k for k in range(recipe.order)]
-    is_sampled = isinstance(recipe.method, SampledMethod)
-    per_row = 24 + 12 * bool(recipe.cutoffs) + 30 * bool(recipe.max_ngrams) + _SAMPLED_ROW_BYTES * is_sampled
-    largest_order = max((above - below for below, above in pairwise(rows)), default=0)
-    smoothing = 0 if recipe.only_counts else per_row * rows[-1] + 28 * largest_order
-    if is_sampled:  # it keeps track of every token, however few rows there are
-        smoothing += _SAMPLED_TOKEN_BYTES * tokens * recipe.order
-    tuning = 0
+    smoothing = tuning = 0
+    if not recipe.only_counts:
+        smoothing = costs.smoothing_bytes(rows, bool(recipe.cutoffs), bool(recipe.max_ngrams))
+    if isinstance(recipe.method, SampledMethod):
+        smoothing += costs.sampling_bytes(rows[-1], tokens, recipe.order)
     if recipe.is_tuned:
-        tuning = tuning_bytes(_most_tuning_tokens(recipe, tokens), recipe.order) + 8 * tokens
+        tuning = costs.tuning_bytes(_most_tuning_tokens(recipe, tokens), recipe.order) + costs.setting_aside_bytes(
+            tokens
+        )
         tuning += recipe.dev.longest_line_bytes if recipe.dev else 0
-    return max(counting_bytes(tokens, rows, words), smoothing) + tuning
+    return max(costs.counting_bytes(tokens, rows, words), smoothing) + tuning

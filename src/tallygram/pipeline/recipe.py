@@ -18,7 +18,6 @@ class Recipe(Estimation):
     reading: Reading
     dev: KeptText | None
     only_counts: bool = False  # whether the run ends with the counts, which its method must then leave raw
-    keeps_suffixes: bool = False  # whether the layout is to have its `known_suffixes`, if counting leaves them
 
     @property
     def is_tuned(self) -> bool:

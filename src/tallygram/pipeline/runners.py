@@ -16,14 +16,13 @@ from tallygram.pipeline.dask_tasks import DaskTasks
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.budget import Budget
 from tallygram.runtime.errors import InputError, UsageError, WorkersLostError, option
+from tallygram.runtime.memory_costs import DASK_BYTES, TASK_WORD_BYTES
 from tallygram.runtime.pages import release_freed_memory
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _CONNECT_SECONDS = 5
-_TASK_WORD_BYTES = 48  # a task's columns that have a place for every word
-_DASK_ITSELF = 100 * 10**6  # bytes that a process needs for Dask's modules
 _DASK_SAFE_SHARE = 0.6  # of a worker's limit; Dask pauses a worker at 0.8
 
 
@@ -38,7 +37,7 @@ class Runner:
 
         Beside a large vocabulary, fewer tasks run at once from now on, so that each has room for its own columns.
         """
-        threads, for_words = parallel.thread_count(), _TASK_WORD_BYTES * words
+        threads, for_words = parallel.thread_count(), TASK_WORD_BYTES * words
         room = budget.room(words, threads) + for_words  # a vocabulary's own cost allows for one task
         tasks = max(1, min(threads, room // max(1, 2 * for_words)))
         self._most_at_once = tasks if tasks < threads else None
@@ -78,14 +77,14 @@ class DaskRunner(Runner):
             # Workers that join later bring no more budget, so they take turns at the shares that there are.
             self._share = min(self._share, budget.total // (len(workers) + 1))
             self._most_at_once = (budget.total // self._share - 1) * self._threads  # one share is this process's
-        self.worker_budget = Budget(self._share - _DASK_ITSELF)
+        self.worker_budget = Budget(self._share - DASK_BYTES)
         self.client_budget = replace(self.worker_budget, is_share=True) if budget.is_given else budget
         with self._explaining_small_share():
             self.worker_budget.room(0, self._threads)
 
     def size_tasks(self, budget: Budget, words: int) -> int:
         with self._explaining_small_share():
-            for_words = _TASK_WORD_BYTES * words * self._threads
+            for_words = TASK_WORD_BYTES * words * self._threads
             return self.worker_budget.beside(for_words).room(0, self._threads) // self._threads
 
     def task_budget(self, held: int) -> Budget:

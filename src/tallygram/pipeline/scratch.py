@@ -5,10 +5,8 @@ so a task may be killed, or run twice.
 """
 
 import errno
-import mmap
 import os
 import shutil
-import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,7 +18,6 @@ import numpy as np
 from tallygram.io.array_file import ArrayFile, write_array_file
 from tallygram.io.mapping import map_file
 from tallygram.io.output import Writer
-from tallygram.io.scratch_file import SCRATCH_PREFIX
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.pages import transient
 
@@ -39,7 +36,7 @@ class Scratch:
     def write(self, record: object, *key: object) -> None:
         arrays = {name: value for name, value in vars(record).items() if isinstance(value, np.ndarray)}
         values = {name: value for name, value in vars(record).items() if name not in arrays}
-        path, partial = self._path(type(record), key), self._partial_path()
+        path, partial = self._path(type(record), key), self.partial_path()
         try:
             with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as stream:
                 write_array_file(Writer(stream), _MAGIC, values, arrays)
@@ -62,24 +59,6 @@ class Scratch:
             return False
         return True
 
-    def nameless(self, write: Callable[[str], None]) -> mmap.mmap:
-        """Have `write` fill a new file, and map that. It may outlive the folder, and is gone once it is unmapped."""
-        (path := self._partial_path()).touch(0o600, exist_ok=False)
-        write(str(path))
-        # NFS keeps a deleted file in its folder while it is mapped, and that folder could then not be removed.
-        path = path.replace(self.folder.parent / f"{SCRATCH_PREFIX}{path.name}")
-        try:
-            with open(path, "rb") as file:
-                with suppress(PermissionError):  # Windows cannot delete an open file
-                    path.unlink()
-                    return map_file(file)
-                with tempfile.TemporaryFile(prefix=SCRATCH_PREFIX, dir=path.parent) as copy:
-                    shutil.copyfileobj(file, copy)
-                    copy.flush()
-                    return map_file(copy)
-        finally:
-            path.unlink(missing_ok=True)
-
     def discard(self, kind: type, *key: object) -> None:
         """Free a file's space early, if the system allows that while it may still be mapped."""
         with suppress(OSError):
@@ -98,7 +77,8 @@ class Scratch:
     def _path(self, kind: type, key: Iterable[object]) -> str:
         return os.path.join(self.folder, "-".join([kind.__name__, *map(str, key)]))
 
-    def _partial_path(self) -> Path:
+    def partial_path(self) -> Path:
+        """Return a new name for a file that is still being written."""
         return self.folder / f"partial-{os.urandom(6).hex()}"
 
     def _open(self, kind: type, key: Iterable[object]) -> ArrayFile:

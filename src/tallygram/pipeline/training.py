@@ -1,12 +1,14 @@
 """From text or counts to a model. A text's counts are made in memory where they fit the budget, and else in shards."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar
 
 from tallygram.counting.distinct import most_ngrams
 from tallygram.counting.encoded import EncodedText
+from tallygram.counting.saving import CountsOutput, save_counts
+from tallygram.formats.file_sink import FileSink
+from tallygram.io.files import PathName
+from tallygram.io.output import resources_for
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.layout import working_on
 from tallygram.ngrams.plain import PlainLayout
@@ -15,11 +17,12 @@ from tallygram.pipeline.recipe import Recipe
 from tallygram.pipeline.scratch_folder import warn_of_leftovers
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers
-from tallygram.runtime.budget import Budget
 from tallygram.runtime.pages import bytes_in_memory
 from tallygram.runtime.resources import Resources
-from tallygram.smoothing.estimate import Estimation, estimate_layout
+from tallygram.scoring.saving import ModelOutput, save_model
+from tallygram.smoothing.estimate import Estimation, estimate_from_counts, estimate_layout
 from tallygram.smoothing.methods.learned import Learned
+from tallygram.smoothing.size_pruning import prunes_from_counts
 from tallygram.smoothing.smoother import Smoother
 from tallygram.smoothing.sources import CountsInMemory, CountSource
 from tallygram.smoothing.tuning.held_out_text import HeldOutText, Sampler
@@ -27,43 +30,67 @@ from tallygram.text.corpus import Corpus
 from tallygram.text.encode import Encoder
 from tallygram.transforms.pruning import prune_by_entropy
 
-Product = TypeVar("Product")
-
 
 @dataclass(frozen=True)
-class Made(Generic[Product]):
-    product: Product
-    is_saved: bool = False  # whether it is in `resources.own_file` already
-    client_share: Budget | None = None  # on a cluster, this process's part of the budget
+class _CountedText:
+    source: CountSource
+    held_out: HeldOutText | None
+    resources: Resources  # What this process may still use. On a cluster, that is only its share of the budget.
+
+    def sink_for(self, output: ModelOutput | CountsOutput | None) -> FileSink | None:
+        """Return a sink for the output itself, if the rows can be written to it as they are made."""
+        return output.direct_sink() if output and self.source.can_write_to(output.path) else None
+
+    def resources_to_save(self, path: PathName) -> Resources:
+        return resources_for(self.resources.threads, self.resources.budget, self.resources.scratch_parent, path)
 
 
-@contextmanager
-def training(corpus: Corpus, recipe: Recipe, resources: Resources) -> Iterator[Made[PlainLayout]]:
-    """Scratch files last until the block ends, so that a run stopped while it saves can still resume."""
-    if isinstance(recipe.method, Learned):
-        from tallygram.pipeline.learned_training import train_learned  # slow to import
+def train_model(corpus: Corpus, recipe: Recipe, resources: Resources, output: ModelOutput | None) -> PlainLayout:
+    """Count and smooth a text, and save the model if there is an output.
 
-        yield Made(train_learned(corpus, recipe, recipe.method, resources))
-        return
-    with ExitStack() as stack:
-        source, held_out = _count(corpus, recipe, resources, stack)
-        suffixes: list[Integers] = []
-        if recipe.keeps_suffixes and isinstance(source, CountsInMemory) and not (recipe.cutoffs or recipe.max_ngrams):
-            suffixes = [level.suffix for level in source.levels]
-        resources = replace(resources, budget=source.client_share or resources.budget)
-        model = pruned_to_size(estimate_layout(source, recipe, held_out), recipe.max_ngrams, resources)
-        if list(map(len, suffixes)) == model.sizes:
-            model = replace(model, known_suffixes=suffixes)
-        yield Made(model, source.is_saved, source.client_share)
+    Scratch files last until the model is saved, so that a run which is stopped while it saves can still resume.
+    """
+    with parallel.threads(resources.threads), ExitStack() as stack:
+        if isinstance(recipe.method, Learned):
+            from tallygram.pipeline.learned_training import train_learned  # It is slow to import.
+
+            model = train_learned(corpus, recipe, recipe.method, resources)
+            if output:
+                save_model(model, output, resources)
+            return model
+        counted = _count(corpus, recipe, resources, stack)
+        is_pruned_afterward = recipe.max_ngrams is not None and not prunes_from_counts(recipe.method)
+        sink = None if is_pruned_afterward else counted.sink_for(output)
+        suffixes = _suffixes_worth_keeping(counted.source, recipe, output)
+        model = estimate_layout(counted.source, recipe, counted.held_out, sink)
+        model = pruned_to_size(model, recipe.max_ngrams, counted.resources)
+        if output and not sink:
+            save_model(replace(model, known_suffixes=suffixes), output, counted.resources_to_save(output.path))
+        return model
 
 
-@contextmanager
-def counting(corpus: Corpus, recipe: Recipe, resources: Resources) -> Iterator[Made[CountTrie]]:
-    """As `training`, for counts."""
-    with ExitStack() as stack:
-        source, _ = _count(corpus, recipe, resources, stack)
+def _suffixes_worth_keeping(source: CountSource, recipe: Recipe, output: ModelOutput | None) -> list[Integers]:
+    """Return the suffixes that counting found, if the output's writer needs them and the model keeps every row."""
+    if (
+        output
+        and output.needs_suffixes
+        and isinstance(source, CountsInMemory)
+        and not (recipe.cutoffs or recipe.max_ngrams)
+    ):
+        return [level.suffix for level in source.levels]
+    return []
+
+
+def count_within_budget(corpus: Corpus, recipe: Recipe, resources: Resources, output: CountsOutput | None) -> CountTrie:
+    """Count a text, and save the counts if there is an output. A stopped run can resume, as in `train_model`."""
+    with parallel.threads(resources.threads), ExitStack() as stack:
+        counted = _count(corpus, recipe, resources, stack)
+        source, sink = counted.source, counted.sink_for(output)
         smoother = Smoother.of(recipe.method, source.vocabulary, source.settings.closed, source.is_seen)
-        yield Made(source.as_trie(smoother)[0], source.is_saved, source.client_share)
+        counts, _ = source.as_trie(smoother, sink)
+        if output and not sink:
+            save_counts(counts, output, counted.resources_to_save(output.path))
+        return counts
 
 
 def model_from_counts(
@@ -73,7 +100,7 @@ def model_from_counts(
     if size:
         resources.require(counts.vocabulary.cost + size + bytes_in_memory(counts.held_arrays), purpose)
     with working_on([counts], resources.beside(size)) as store:
-        model = estimate_layout(CountsInMemory(counts, estimation.method, bool(dev), store), estimation, dev)
+        model = estimate_from_counts(counts, estimation, dev, store)
     return pruned_to_size(model, estimation.max_ngrams, resources.beside(bytes_in_memory(counts.held_arrays)))
 
 
@@ -85,9 +112,7 @@ def pruned_to_size(model: PlainLayout, max_ngrams: int | None, resources: Resour
         return prune_by_entropy(PlainLayout.back_off_form(model, "prune", store), None, max_ngrams, store)
 
 
-def _count(
-    corpus: Corpus, recipe: Recipe, resources: Resources, stack: ExitStack
-) -> tuple[CountSource, HeldOutText | None]:
+def _count(corpus: Corpus, recipe: Recipe, resources: Resources, stack: ExitStack) -> _CountedText:
     budget = budget_for(recipe, corpus, resources.budget)
     encoder = Encoder(replace(corpus, longest_line=budget.longest_line), recipe.reading, budget)
     if resources.client is None and _reads_into_memory(encoder, recipe):
@@ -99,14 +124,15 @@ def _count(
             sampler = Sampler.of(vocabulary, recipe.order, sum(map(len, text.blocks)))
             held_out = HeldOutText(sampler.sample(block.ids() for block in text.blocks), is_counted=True)
         counts = text.count(recipe.order, keep_ids=False)
-        return CountsInMemory(counts, recipe.method, recipe.is_tuned, output=resources.own_file), held_out
+        return _CountedText(CountsInMemory(counts, recipe.method, recipe.is_tuned), held_out, resources)
     from tallygram.pipeline.shards.reading import count_on_cluster, count_through_files  # slow to import
 
     if resources.client is None:
         source = count_through_files(encoder, recipe, resources, stack)
     else:
-        source = count_on_cluster(corpus, recipe, resources, stack)
-    return source, source.held_out
+        source, client_budget = count_on_cluster(corpus, recipe, resources, stack)
+        resources = replace(resources, budget=client_budget)
+    return _CountedText(source, source.held_out, resources)
 
 
 def _reads_into_memory(encoder: Encoder, recipe: Recipe) -> bool:

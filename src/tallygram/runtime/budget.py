@@ -4,51 +4,28 @@ import math
 import re
 import sys
 from dataclasses import dataclass, replace
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 
-from tallygram.runtime.arrays import Integers
 from tallygram.runtime.errors import InputError, UsageError, option
 from tallygram.runtime.limits import usable_memory
-
-Size = TypeVar("Size", int, Integers)
+from tallygram.runtime.memory_costs import (
+    INTERPRETER_BYTES,
+    LINE_BYTES_PER_CHARACTER,
+    THREAD_BYTES,
+    WORD_BYTES,
+    spelling_bytes,
+)
 
 SMALLEST_BUDGET = 100 * 10**6
 _DEFAULT_SHARE = 0.6
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 
-# Measured costs in bytes, rounded up.
-_INTERPRETER = 55 * 10**6
-_THREAD = 14 * 10**6  # the blocks that a thread has in flight
-_WORD = 170  # the tables and columns that have a place for every word, apart from its spelling
-LEAST_ROOM = 12 * 10**6  # for n-grams; with less, there would be too many shards
-_LINE_BYTES_PER_CHARACTER = 16  # a line is held whole as text, as UTF-8 and as word ids
+LEAST_ROOM = 12 * 10**6  # The least that is left for n-grams. With less, there would be too many shards.
 
 _THREADS_PART = 6  # threads may take one part in so many of the budget
 # A refusal names more than is needed now. A larger budget starts more threads, which take 1/5 as much again as the
 # rest, and the size of a vocabulary that did not fit is an estimate, with a standard error under 1%.
 _ADVICE_MARGIN = 1.3
-
-
-def spelling_bytes(text_bytes: Size) -> Size:
-    """The peak cost of a vocabulary's spellings, which are `text_bytes` long in all.
-
-    Sorting them holds three copies: the table that collected them, the sorted text, and the table of the result.
-    A fourth allows for freed copies that the allocator has yet to give back.
-    """
-    return 4 * text_bytes
-
-
-def vocabulary_bytes(words: int, text_bytes: Size) -> Size:
-    """The peak cost of a vocabulary: a fixed amount for each word, and the spellings."""
-    return words * _WORD + spelling_bytes(text_bytes)
-
-
-def table_bytes(vocabulary_cost: int) -> int:
-    """The cost of a word table alone, while it grows, given its `vocabulary_bytes`: about half.
-
-    That is two copies of the spellings, and for each word an offset and up to 4.5 slots of 16 bytes, old and new.
-    """
-    return vocabulary_cost // 2
 
 
 @dataclass(frozen=True)
@@ -80,11 +57,11 @@ class Budget:
     @property
     def longest_line(self) -> int:
         """In characters."""
-        return (self.total - _INTERPRETER) // _LINE_BYTES_PER_CHARACTER
+        return (self.total - INTERPRETER_BYTES) // LINE_BYTES_PER_CHARACTER
 
     def threads(self, wanted: int) -> int:
         """No more than leave most of the budget for their work."""
-        return max(1, min(wanted, (self.total - _INTERPRETER) // (_THREADS_PART * _THREAD)))
+        return max(1, min(wanted, (self.total - INTERPRETER_BYTES) // (_THREADS_PART * THREAD_BYTES)))
 
     def beside(self, size: int) -> "Budget":
         """The same budget, with so many more bytes taken."""
@@ -98,7 +75,7 @@ class Budget:
 
     def free(self, threads: int) -> int:
         """The bytes left beside the interpreter, its threads and what is held. May be negative."""
-        return self.total - _INTERPRETER - threads * _THREAD - self.held
+        return self.total - INTERPRETER_BYTES - threads * THREAD_BYTES - self.held
 
     def fits(self, size: int, threads: int) -> bool:
         """Whether so many more bytes leave enough to work on n-grams."""
@@ -109,15 +86,15 @@ class Budget:
 
         The words' spellings are not counted, since a cluster's tasks lack them. `beside_spellings` adds them.
         """
-        room = self.free(threads) - words * _WORD
+        room = self.free(threads) - words * WORD_BYTES
         if room < max(needed, LEAST_ROOM):
-            raise self.refusal(purpose or f"{words:,} distinct words", words * _WORD, needed)
+            raise self.refusal(purpose or f"{words:,} distinct words", words * WORD_BYTES, needed)
         return room
 
     def refusal(self, purpose: str, size: int, needed: int = 0) -> InputError:
         """The error that names a budget with room for `size` bytes throughout, and `needed` more in one stage."""
         work = self.held + size + max(needed, self.needed_later, LEAST_ROOM)
-        enough = max(_INTERPRETER + _THREAD + _ADVICE_MARGIN * work, _ADVICE_MARGIN * self.total)
+        enough = max(INTERPRETER_BYTES + THREAD_BYTES + _ADVICE_MARGIN * work, _ADVICE_MARGIN * self.total)
         remedy = (
             f"each process of the cluster needs {size_text(enough - self.total)} more. "
             f"Raise {option('memory')}, which they share, or the workers' own memory limit"

@@ -15,10 +15,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import chain, islice
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tallygram.runtime.errors import UsageError
+from tallygram.runtime.checks import whole_number
 from tallygram.runtime.limits import available_cores
 from tallygram.runtime.pages import release_transient_pages
 
@@ -67,9 +66,7 @@ def blocks_by_size(ends: Any, most: int) -> Iterator[slice]:
 
 def threads_to_use(wanted: int | None) -> int:
     """The number that the user gave, or else one for each core that this process may use."""
-    if wanted is not None and (not isinstance(wanted, Integral) or wanted < 1):
-        raise UsageError(f"the number of threads must be 1 or more, not {wanted!r}")
-    return int(wanted or 0) or available_cores()
+    return available_cores() if wanted is None else whole_number(wanted, "the number of threads")
 
 
 @contextmanager

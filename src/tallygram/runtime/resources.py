@@ -15,7 +15,6 @@ class Resources:
     scratch_parent: Path  # the folder that scratch files go into
     threads: int
     client: Any = None  # a Dask client, or a scheduler's address or file
-    own_file: str | None = None  # an output that is a plain file of our own format, which may be written as it is made
 
     @classmethod
     def of(cls, threads: int | None, memory: Memory, scratch_parent: Path, client: Any = None) -> "Resources":

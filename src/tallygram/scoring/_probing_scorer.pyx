@@ -13,10 +13,11 @@ from libc.string cimport memcpy, memset
 from tallygram.formats.kenlm.keys cimport suffix_term, word_term
 from tallygram.runtime.key_tables cimport MOST_SEARCHES, Table, ask_for, key_at, search, search_all, set_table
 from tallygram.runtime.native cimport check_index, prefetch, unpredictable
-from tallygram.scoring.scorer cimport MAX_ORDER, Scorer, Step
+from tallygram.scoring.scorer cimport Scorer, Step
+from tallygram.ngrams.constants cimport MAX_ORDER
 from tallygram.text.word_table cimport NO_WORD, UNLISTED
 
-from tallygram.formats.kenlm.values import LOG_ZERO
+from tallygram.ngrams.trie import LOG_ZERO
 
 cdef float STORED_ZERO = LOG_ZERO  # how the file spells a probability or a weight of 0
 

@@ -3,17 +3,16 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from tallygram.ngrams.compact import SUM_TOLERANCE
+from tallygram.ngrams.history_sums import HistoryBlock, sum_histories
 from tallygram.ngrams.layout import Layout
-from tallygram.ngrams.scattered import gather_column
-from tallygram.ngrams.segments import Segments, history_blocks
 from tallygram.ngrams.store import Store
-from tallygram.runtime import parallel, progress
-from tallygram.runtime.arrays import Column, Floats, Integers, linear
+from tallygram.runtime import progress
+from tallygram.runtime.arrays import Floats, Integers, linear
 
 # Our own models are within 1e-6 or so. This leaves room for ARPA files that print four decimals.
 TOLERANCE = 1e-3
@@ -34,43 +33,38 @@ class Check:
 
 
 def check_sums(model: Layout, suffixes: Iterable[Integers], store: Store | None = None) -> Check:
-    """sum(h) = the sum of P(w | h) over its followers + weight(h) (sum(h') - that of P(w | h') over the same).
-
-    `suffixes` are those of each order from the unigrams up. Each is asked for only when it is needed.
-    """
-    trie, vocabulary, store = model.trie, model.vocabulary, store or Store()
-    sums = np.array([linear(model.log_probs[0][:]).sum()])
-    histories, worst_history, worst_sum = 1, [], float(sums[0])
-    with progress.stage("Checking", trie.order - 1) as advance:
-        for order, (shorter, own) in enumerate(pairwise(suffixes), 2):
-            below = gather_column(model.log_probs[order - 2], own, store), gather_column(sums, shorter, store)
-            sums = store.zeros(len(shorter) * (order < trie.order), np.float64)
-            work = partial(_sum_block, model, order, *below, sums)
-            for count, row, total in parallel.stream(work, history_blocks(trie.starts(order))):
-                histories += count
-                if count and not np.isnan(worst_sum) and not abs(total - 1) <= abs(worst_sum - 1):
-                    worst_history, worst_sum = trie.ngrams(order - 1, slice(row, row + 1))[:, 0].tolist(), total
-            del below, work  # before the next order's are made
-            advance(1)
+    """Sum the probabilities after every history. `suffixes` are the `Trie.suffixes` of each order."""
+    histories, worst_sum = 1, float(linear(model.log_probs[0][:]).sum())
+    worst_words: list[int] = []
+    with progress.stage("Checking", sum(model.sizes[1:])) as advance:
+        for block in sum_histories(model, suffixes, partial(_sum_block, model), store or Store()):
+            histories += block.histories
+            is_worse = not abs(block.worst_sum - 1) <= abs(worst_sum - 1)  # NaN is worse than any number.
+            if block.histories and is_worse and not np.isnan(worst_sum):
+                row = slice(block.worst_row, block.worst_row + 1)
+                worst_words, worst_sum = model.trie.ngrams(block.order - 1, row)[:, 0].tolist(), block.worst_sum
+            advance(block.followers)
     tolerance = SUM_TOLERANCE if model.settings.quantized else TOLERANCE
-    return Check(histories, tuple(vocabulary[word] for word in worst_history), worst_sum, tolerance)
+    return Check(histories, tuple(model.vocabulary[word] for word in worst_words), worst_sum, tolerance)
 
 
-def _sum_block(
-    model: Layout, order: int, lower_log_probs: Column, shorter_sums: Column, out: Floats, block: Segments
-) -> tuple[int, int, float]:
-    """Put the sums into `out`, unless that is empty. Returns how many of them count, and the worst with its row."""
-    if model.settings.unseen.is_uniform:
-        rest_below = 1 - block.sizes / model.predicted_words
-    else:
-        rest_below = shorter_sums[block.histories] - block.sum(linear(lower_log_probs[block.rows]))
+class _CheckedBlock(NamedTuple):
+    order: int  # The order of the followers.
+    followers: int
+    histories: int  # How many of the block's histories must sum to one.
+    worst_row: int
+    worst_sum: float
+
+
+def _sum_block(model: Layout, block: HistoryBlock) -> tuple[Floats, _CheckedBlock]:
+    order, segments = block.order, block.segments
+    left_below = 1 - segments.sizes / model.predicted_words if model.settings.unseen.is_uniform else block.left_below
     with np.errstate(invalid="ignore"):
-        sums = block.sum(linear(model.log_probs[order - 1][block.rows]))
-        sums += linear(model.log_backoffs[order - 2][block.histories]) * rest_below
-    if len(out):
-        out[block.histories] = sums
-    is_history = model.trie.words[order - 2][block.histories] != model.vocabulary.end_id
-    if not model.settings.unseen.is_normalized:  # maximum likelihood says nothing after an unseen history
-        is_history &= block.sizes > 0
+        sums = segments.sum(linear(model.log_probs[order - 1][segments.rows]))
+        sums += linear(model.log_backoffs[order - 2][segments.histories]) * left_below
+    is_history = model.trie.words[order - 2][segments.histories] != model.vocabulary.end_id
+    if not model.settings.unseen.is_normalized:  # Maximum likelihood says nothing after an unseen history.
+        is_history &= segments.sizes > 0
     worst = int(np.where(is_history, np.abs(sums - 1), -1).argmax())
-    return int(np.count_nonzero(is_history)), block.histories.start + worst, float(sums[worst])
+    followers, histories = len(block.lower_log_probs), int(np.count_nonzero(is_history))
+    return sums, _CheckedBlock(order, followers, histories, segments.histories.start + worst, float(sums[worst]))

@@ -1,20 +1,17 @@
 """The language model that users hold, whatever method or file it came from."""
 
 import json
-import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tallygram.formats.kenlm.probing import ProbingFile
-from tallygram.formats.models import StoredModel, check_format, recovered, write_model
+from tallygram.formats.models import StoredModel
 from tallygram.formats.own_files import read_model_file
-from tallygram.formats.settings_file import check_output_and_settings
 from tallygram.io.decoding import Decoding
 from tallygram.io.files import PathName
 from tallygram.io.kinds import Kind
@@ -26,24 +23,21 @@ from tallygram.ngrams.compact import CompactLayout
 from tallygram.ngrams.layout import Layout, working_on
 from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.settings import ModelSettings
-from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Bytes, Floats, WordIds, probability
-from tallygram.runtime.errors import InputError, UsageError, either, quoted, warn
-from tallygram.runtime.parallel import blocks
-from tallygram.runtime.resources import Resources
+from tallygram.runtime.arrays import Floats, probability
+from tallygram.runtime.checks import is_whole_number, whole_number
+from tallygram.runtime.errors import InputError, UsageError, quoted, warn
 from tallygram.scoring._probing_scorer import ProbingScorer
 from tallygram.scoring.checking import Check, check_sums
-from tallygram.scoring.compacting import compact_within_tolerance
+from tallygram.scoring.engine import Engine
 from tallygram.scoring.evaluation import Evaluation, evaluate
-from tallygram.scoring.prediction import Predictor
 from tallygram.scoring.queries import Queries
 from tallygram.scoring.sampling import Sampling
-from tallygram.scoring.scored import ScoredBlock, TokenScores
+from tallygram.scoring.saving import ModelOutput, save_model
+from tallygram.scoring.scored import TokenScores
 from tallygram.scoring.scorer import Scorer, State
-from tallygram.scoring.spellings import Prefix, Spellings
+from tallygram.scoring.spellings import Prefix
 from tallygram.scoring.states import States
-from tallygram.scoring.trie_prediction import FollowerPredictor
 from tallygram.scoring.trie_scorer import TrieScorer
 from tallygram.text.blocks import Block, Sentence
 from tallygram.text.corpus import Corpus, CorpusLike
@@ -52,7 +46,6 @@ from tallygram.text.subwords import UNKNOWN_PIECE_IN_TRAINING
 from tallygram.text.tokenizer import SPACE_TOKEN, Tokenizer
 from tallygram.text.unknown_rate import UnknownRate
 from tallygram.text.vocabulary import END, START, UNKNOWN, Vocabulary, check_unknown_spelling
-from tallygram.text.word_table import UNLISTED_ID
 
 
 class Model(Queries):
@@ -61,80 +54,51 @@ class Model(Queries):
     It turns text into word ids with its tokeniser, and asks its scorer about those. Logarithms are base 10.
     """
 
-    __slots__ = ("__weakref__", "_predictor", "inputs", "query_tokenizer")
+    __slots__ = ("__weakref__", "_engine")
 
-    learns = False  # whether it changes as it reads, as a Cache does
-
-    def __init__(self, source: Scorer | StoredModel, inputs: Inputs | None = None) -> None:
+    def __init__(self, source: Engine | Scorer | StoredModel, inputs: Inputs | None = None) -> None:
         """`inputs` are the files that the model was made from, which `save` must not overwrite."""
-        if isinstance(source, Scorer):
-            scorer = source
-        elif isinstance(source, StoredModel):
-            scorer = TrieScorer(source) if isinstance(source, Layout) else ProbingScorer(source)
-        else:
+        if isinstance(source, StoredModel):
+            source = TrieScorer(source) if isinstance(source, Layout) else ProbingScorer(source)
+        if not isinstance(source, (Engine, Scorer)):
             raise UsageError(f"a Model comes from train, estimate or load; to open a file, use load({source!r:.60})")
-        tokenizer = (scorer.settings.tokenizer or Tokenizer()).for_queries(scorer.vocabulary)
-        if scorer.settings.tokenizer is None and scorer.vocabulary.piece_mark:
-            tokenizer = replace(tokenizer, expects_pieces=True)
-        table = scorer.vocabulary.table_with_alias(tokenizer.token(scorer.settings.unk))
-        super().__init__(scorer, table, tokenizer)
-        self.query_tokenizer, self.inputs = tokenizer, inputs or Inputs()
-        self._predictor: Predictor | None = None
+        engine = source if isinstance(source, Engine) else Engine(source, inputs)
+        super().__init__(engine.scorer, engine.word_table, engine.tokenizer)
+        self._engine = engine
 
     @property
     def order(self) -> int:
-        return self.scorer.order
+        return self._engine.scorer.order
 
     @property
     def ngrams(self) -> list[int]:
         """The number of n-grams of each order, from the unigrams up."""
-        return list(self.stored.sizes)
+        return list(self._engine.stored.sizes)
 
     @property
     def vocabulary(self) -> Vocabulary:
-        return self.scorer.vocabulary
+        return self._engine.scorer.vocabulary
 
     @property
     def tokenizer(self) -> Tokenizer | None:
         """None where an ARPA file left it unspecified; text is then split at white space."""
-        return self.scorer.settings.tokenizer
+        return self._engine.scorer.settings.tokenizer
 
     @property
     def method(self) -> dict[str, Any] | None:
         """The smoothing method's name and parameters; None for a model that came from ARPA."""
-        copy: dict[str, Any] | None = json.loads(json.dumps(self.scorer.settings.method))
+        copy: dict[str, Any] | None = json.loads(json.dumps(self._engine.scorer.settings.method))
         return copy
 
     @property
     def unknown_words(self) -> float:
         """How many words `<unk>` stands for. A word outside the vocabulary gets one such share of its probability."""
-        return self.scorer.settings.unknown_words
+        return self._engine.scorer.settings.unknown_words
 
     @property
     def compact(self) -> bool:
         """Whether it came from a compact file, whose values are quantised."""
-        return isinstance(self.scorer.stored, CompactLayout)
-
-    @property
-    def stored(self) -> StoredModel:
-        """The layout or the file that it reads."""
-        if self.scorer.stored is None:
-            raise UsageError(
-                f"a {type(self).__name__} has no n-grams of its own; `tg.mix` merges models into one that has"
-            )
-        return self.scorer.stored
-
-    @property
-    def layout(self) -> Layout:
-        """The arrays that hold its n-grams, for pruning, checking and the like."""
-        self._require_spellings()
-        if isinstance(stored := self.stored, ProbingFile):
-            convert = either(f"`tallygram convert {stored.name} -o model.tally`", '`model.save("model.tally")`')
-            raise UsageError(
-                f"{stored.name} is a KenLM probing file, which holds only hashes of its n-grams. "
-                f"Recover them with {convert}, and use that file"
-            )
-        return stored
+        return isinstance(self._engine.scorer.stored, CompactLayout)
 
     def score_batch(
         self,
@@ -162,15 +126,15 @@ class Model(Queries):
         rate, scores = UnknownRate(), []
 
         def score_and_count(block: Block) -> tuple[Floats, Block, int, int]:
-            scored = self.score_block(block, bos, eos)
+            scored = self._engine.score_block(block, bos, eos)
             return scored.line_scores(), block, scored.word_count(), scored.unlisted_words
 
         with parallel.threads(threads):
-            results = parallel.stream(score_and_count, corpus.blocks(self.query_tokenizer))
+            results = parallel.stream(score_and_count, corpus.blocks(self._engine.tokenizer))
             for line_scores, block, words, unlisted in results:
                 scores.append(line_scores)
                 rate.add(block, words, unlisted)
-        self.check_unknown_rate(rate)
+        self._engine.check_unknown_rate(rate)
         return np.concatenate([np.empty(0), *scores])
 
     def prob(self, word: str | int, after: Sentence = "", *, bos: bool = False) -> float:
@@ -181,8 +145,8 @@ class Model(Queries):
             after: The history, as a string or a list of tokens.
             bos: Whether the history starts a sentence, rather than being the middle of one.
         """
-        if isinstance(word, str) and self.query_tokenizer.token(word) not in self.vocabulary:
-            tokens = self.query_tokenizer.split(word)
+        if isinstance(word, str) and self._engine.tokenizer.token(word) not in self.vocabulary:
+            tokens = self._engine.tokenizer.split(word)
             if len(tokens) != 1:
                 raise UsageError(f"prob takes one token, but {quoted(word)} has {len(tokens)}; use score for more")
             word = tokens[0]
@@ -190,11 +154,11 @@ class Model(Queries):
 
     def distribution(self, after: "Sentence | State" = "", *, bos: bool = False) -> Floats:
         """The probability of each word of `vocabulary` after a state, or after a history as `prob` takes it."""
-        return self.predictor.distribution(self._state_after(after, bos))
+        return self._engine.predictor.distribution(self._state_after(after, bos))
 
     def entropy(self, after: "Sentence | State" = "", *, bos: bool = False) -> float:
         """The entropy in bits of the next word, after a state or after a history as `prob` takes it."""
-        return self.predictor.entropy(self._state_after(after, bos))
+        return self._engine.predictor.entropy(self._state_after(after, bos))
 
     def distributions(self, states: Iterable[State], *, ids: int | None = None, eos_id: int | None = None) -> Floats:
         """The `distribution` after each state, as the rows of an array.
@@ -206,10 +170,10 @@ class Model(Queries):
                 row is then scaled to sum to one.
             eos_id: Token id that also receives the probability of `</s>`.
         """
-        predictor = self.predictor
+        predictor = self._engine.predictor
         rows: Iterator[Floats] = map(predictor.distribution, states)
         if ids is not None or eos_id is not None:
-            rows = map(predictor.by_token_id(self.query_tokenizer, ids or 0, eos_id), rows)
+            rows = map(predictor.by_token_id(self._engine.tokenizer, ids or 0, eos_id), rows)
         return np.fromiter(rows, np.dtype((float, (ids or len(self.vocabulary),))))
 
     def predict(
@@ -236,13 +200,12 @@ class Model(Queries):
             punctuation: Whether tokens with no letter or digit may. The token for a space always may.
             ignore_case: Whether the prefix matches in any letter case.
         """
-        if not isinstance(k, (int, np.integer)) or k < 1:
-            raise UsageError(f"k must be a whole number from 1, not {k!r}")
-        predictor, state = self.predictor, self._state_after(after, bos)
+        whole_number(k, "k")
+        predictor, state = self._engine.predictor, self._state_after(after, bos)
         typed = Prefix(
-            self.query_tokenizer.normalize(prefix)
-            if self.query_tokenizer.subwords
-            else prefix and self.query_tokenizer.token(prefix),
+            self._engine.tokenizer.normalize(prefix)
+            if self._engine.tokenizer.subwords
+            else prefix and self._engine.tokenizer.token(prefix),
             ignore_case,
         )
         allowed, asked = (
@@ -277,17 +240,17 @@ class Model(Queries):
             max_tokens: Stop after so many, if `</s>` has not come.
         """
         sampling = Sampling(temperature, top_k, top_p)
-        if max_tokens < 1 or (isinstance(seed, (int, np.integer)) and seed < 0):
+        if max_tokens < 1 or (is_whole_number(seed) and seed < 0):
             raise UsageError("the most tokens must be 1 or more, and the seed 0 or more")
         random, state = np.random.default_rng(seed), self._state_after(prompt, bos=True)
-        tokens, predictor, vocabulary = self.query_tokenizer.history(prompt), self.predictor, self.vocabulary
+        tokens, predictor, vocabulary = self._engine.tokenizer.history(prompt), self._engine.predictor, self.vocabulary
         for _ in range(max_tokens):
             word = predictor.draw(state, sampling, random)
             if word is None or word == vocabulary.end_id:
                 break
             tokens.append(vocabulary[word])
             state = self._advance_by_id(state, word)
-        return detokenize([token for token in tokens if token and token != START], self.query_tokenizer)
+        return detokenize([token for token in tokens if token and token != START], self._engine.tokenizer)
 
     def evaluate(
         self,
@@ -305,8 +268,8 @@ class Model(Queries):
         threads: int | None = None,
     ) -> Evaluation:
         """The perplexity of a text, and the numbers behind it. The text and the options are as `count` takes them."""
-        if self.scorer.settings.unseen.gives_scores:
-            self.scorer.settings.unseen.require_normalized("measure perplexity")
+        if self._engine.scorer.settings.unseen.gives_scores:
+            self._engine.scorer.settings.unseen.require_normalized("measure perplexity")
         corpus = Corpus.of(
             text,
             Decoding(
@@ -322,8 +285,8 @@ class Model(Queries):
             ),
         )
         with parallel.threads(threads):
-            scored = self._checked(self._score_blocks(corpus, keep_blank=False), UnknownRate(is_exact=True))
-            result = evaluate(scored, self._gain_as_unknown)
+            scored = self._engine.scored_blocks(corpus, keep_blank=False, rate=UnknownRate(is_exact=True))
+            result = evaluate(scored, self._engine.gain_as_unknown)
         if result is None:
             raise corpus.empty_error()
         return result
@@ -338,8 +301,8 @@ class Model(Queries):
             memory: The most to use, such as "2G". What does not fit goes through scratch files.
             temp_dir: The folder for those files.
         """
-        with working_on([self.layout], resources_for(threads, memory, temp_dir)) as store:
-            layout = PlainLayout.of(self.layout.verified(), store)
+        with working_on([self._engine.layout], resources_for(threads, memory, temp_dir)) as store:
+            layout = PlainLayout.of(self._engine.layout.verified(), store)
             if layout.settings.unseen.gives_scores:
                 return Check(0, (), 1.0)
             return check_sums(layout, layout.trie.iter_suffixes(store), store)
@@ -368,87 +331,13 @@ class Model(Queries):
             memory: The most to use, such as "2G". What does not fit goes through scratch files.
             temp_dir: The folder for those files.
         """
-        format = check_format(path, format, self.scorer.settings.unseen, compact=bool(compact))
-        check_output_and_settings(path, self.inputs)
+        engine = self._engine
+        output = ModelOutput.checked(path, format, bool(compact), engine.scorer.settings.unseen, engine.inputs)
         if unk is not None:
             check_unknown_spelling(unk)
-        is_compact = format == "tally" and (self.compact if compact is None else compact)
-        resources = resources_for(threads, memory, temp_dir, path)
-        with self.rows_to_save(resources, is_compact) as (layout, store):
-            layout = layout.with_settings(unk=unk or layout.settings.unk)
-            write_model(layout, path, format, bool(compact), store)
-
-    @contextmanager
-    def rows_to_save(self, resources: Resources, compact: bool = False) -> Iterator[tuple[Layout, Store]]:
-        """Its checked or recovered rows, plain or compact; and the threads and the store to write them with."""
-        self._require_spellings()
-        if isinstance(stored := self.stored, ProbingFile):
-            with parallel.threads(resources.threads):
-                stored = recovered(stored, resources)
-        with working_on([stored], resources) as store:
-            yield (compact_within_tolerance if compact else PlainLayout.of)(stored.verified(), store), store
-
-    def score_block(self, block: Block, bos: bool = True, eos: bool = True, keep_blank: bool = True) -> ScoredBlock:
-        """The step behind every query of many sentences. `keep_blank` makes a blank line an empty sentence."""
-        ids, _, unlisted_words = block.encode(
-            self.word_table, self.query_tokenizer, keep_blank=keep_blank, bos=bos, eos=eos, mark_unlisted=True
-        )
-        return ScoredBlock(block, self.query_tokenizer, self.vocabulary, ids, *self.score_ids(ids), unlisted_words)
-
-    def score_ids(self, ids: WordIds) -> tuple[Floats, Bytes]:
-        """As the scorer's, but a long run goes in parts, between which Ctrl-C can act."""
-        if len(ids) <= parallel.BLOCK_ROWS:
-            return self.scorer.score_ids(ids)
-        log_probs, orders = np.empty(len(ids)), np.empty(len(ids), np.uint8)
-        for part in blocks(len(ids)):  # each starts early, for its history
-            overlap = min(part.start, self.order)
-            scores = self.scorer.score_ids(ids[part.start - overlap : part.stop])
-            log_probs[part], orders[part] = scores[0][overlap:], scores[1][overlap:]
-        return log_probs, orders
-
-    def scored_blocks(
-        self, text: Corpus, bos: bool = True, eos: bool = True, keep_blank: bool = True, line_by_line: bool = False
-    ) -> Iterator[ScoredBlock]:
-        """A whole text, block by block. With `line_by_line`, no line waits for a later one.
-
-        After the last block, it warns if too many of the words were unknown.
-        """
-        return self._checked(self._score_blocks(text, bos, eos, keep_blank, line_by_line), UnknownRate())
-
-    def check_unknown_rate(self, rate: UnknownRate) -> None:
-        """Warn if a text had too many words that this model does not know."""
-        rate.check(self.vocabulary, self.query_tokenizer, self.scorer.settings.expected_unknown_rate)
-
-    def _checked(self, scored_blocks: Iterable[ScoredBlock], rate: UnknownRate) -> Iterator[ScoredBlock]:
-        for scored in scored_blocks:
-            rate.add(scored.block, scored.word_count(), scored.unlisted_words)
-            yield scored
-        self.check_unknown_rate(rate)
-
-    def _score_blocks(
-        self, text: Corpus, bos: bool = True, eos: bool = True, keep_blank: bool = True, line_by_line: bool = False
-    ) -> Iterator[ScoredBlock]:
-        score = partial(self.score_block, bos=bos, eos=eos, keep_blank=keep_blank)
-        return parallel.stream(score, text.blocks(self.query_tokenizer, line_by_line))
-
-    @property
-    def predictor(self) -> Predictor:
-        if self._predictor is None:
-            self._require_spellings()
-            self._predictor = self._new_predictor()
-        return self._predictor
-
-    def _new_predictor(self) -> Predictor:
-        scorer, spellings = self.scorer, Spellings(self.vocabulary, self.query_tokenizer)
-        return FollowerPredictor(scorer, spellings) if isinstance(scorer, TrieScorer) else Predictor(scorer, spellings)
-
-    def _gain_as_unknown(self, scored: ScoredBlock) -> float:
-        """What a block's log probability would gain if each word outside the vocabulary got all of that of `<unk>`."""
-        return int(np.count_nonzero(scored.ids == UNLISTED_ID)) * math.log10(self.unknown_words)
-
-    def _require_spellings(self) -> None:
-        if self.word_table.holds_hashes:
-            raise UsageError("this KenLM file was built without its words (-v), so it can score text but do no more")
+        if compact is None and output.format == "tally":
+            output = replace(output, compact=self.compact)
+        save_model(engine.stored, output, resources_for(threads, memory, temp_dir, path), unk)
 
     def _state_after(self, history: "Sentence | State | States", bos: bool | None) -> State:
         """With None for `bos`, only an empty history starts a sentence."""
@@ -456,7 +345,7 @@ class Model(Queries):
             return history
         if isinstance(history, States):
             raise UsageError("this takes one state; choose it with a single index, as in states[0]")
-        tokens = self.query_tokenizer.end_of_history(history, self.order)
+        tokens = self._engine.tokenizer.end_of_history(history, self.order)
         bos = not tokens if bos is None else bos
         while tokens[:1] == [START]:
             bos, tokens = True, tokens[1:]
@@ -468,36 +357,41 @@ class Model(Queries):
     def _sentence_bytes(self, sentence: Sentence) -> tuple[bytes, bool]:
         if isinstance(sentence, list) and sentence and all(map(self._is_phrase, sentence)):
             warn("a list is the tokens of one sentence, but these look like sentences; for several, use score_batch")
-        block = Block.of([sentence], self.query_tokenizer).tokenized(self.query_tokenizer)
+        block = Block.of([sentence], self._engine.tokenizer).tokenized(self._engine.tokenizer)
         return block.data[:-1], block.listed
 
     def _scored_tokens(self, sentence: Sentence, bos: bool, eos: bool) -> TokenScores:
-        return next(self.score_block(Block.of([sentence], self.query_tokenizer), bos, eos).token_scores())
+        return next(self._engine.score_block(Block.of([sentence], self._engine.tokenizer), bos, eos).token_scores())
 
     def _is_phrase(self, token: object) -> bool:
         has_spaces = isinstance(token, str) and " " in token.strip()
-        return has_spaces and self.query_tokenizer.token(str(token)) not in self.vocabulary
+        return has_spaces and self._engine.tokenizer.token(str(token)) not in self.vocabulary
 
     def _word_bytes(self, word: str | int) -> bytes:
         if not isinstance(word, (str, int, np.integer)):
             raise UsageError(f"a token is a string or an id, not {word!r:.60}")
-        return self.query_tokenizer.token(word).encode(errors="surrogatepass")
+        return self._engine.tokenizer.token(word).encode(errors="surrogatepass")
 
     def __reduce__(self) -> tuple[Any, ...]:
         """By name where the mapped file is still in place, so that processes share its pages."""
-        stored, settings = self.stored, self.scorer.settings
+        stored, settings = self._engine.stored, self._engine.scorer.settings
         file = stored.file if isinstance(stored, Layout) else stored
         if file and file.mapped and file.mapped.is_in_place():
-            return _map_again, (file.mapped.path, file.fingerprint, settings, self.inputs)
+            return _map_again, (file.mapped.path, file.fingerprint, settings, self._engine.inputs)
         with parallel.threads(None):
-            return Model, (stored.verified() if isinstance(stored, Layout) else stored, self.inputs)
+            return Model, (stored.verified() if isinstance(stored, Layout) else stored, self._engine.inputs)
 
     def __deepcopy__(self, _: object) -> "Model":
         return self
 
     def __repr__(self) -> str:
-        ngrams = f"{sum(self.ngrams):,} n-grams, " if self.scorer.stored else ""
+        ngrams = f"{sum(self.ngrams):,} n-grams, " if self._engine.scorer.stored else ""
         return f"<{type(self).__name__} of order {self.order}: {ngrams}{len(self.vocabulary):,} words>"
+
+
+def engine_of(model: Model) -> Engine:
+    """Return the working parts of a model, for the other packages of tallygram."""
+    return model._engine  # noqa: SLF001
 
 
 def _map_again(path: str, fingerprint: int, settings: ModelSettings, inputs: Inputs) -> Model:

@@ -16,8 +16,8 @@ ctypedef struct Text:
 
 
 cdef class Queries:
-    cdef readonly Scorer scorer
-    cdef readonly WordTable word_table  # from a token's UTF-8 to its id
+    cdef Scorer scorer
+    cdef WordTable word_table  # from a token's UTF-8 to its id
     cdef bint is_plain  # whether the tokeniser only splits at white space
     cdef bint expects_pieces  # whether plain text is refused, as `Tokenizer.expects_pieces` says
     cdef object line_of  # `LineMaker.line`

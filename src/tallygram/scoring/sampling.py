@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tallygram.runtime.arrays import Floats, Logs, WordIds
+from tallygram.runtime.checks import whole_number
 from tallygram.runtime.errors import UsageError
 
 
@@ -22,8 +23,8 @@ class Sampling:
     def __post_init__(self) -> None:
         if not 0 <= self.temperature < math.inf:
             raise UsageError(f"the temperature must be 0 or more, not {self.temperature!r}")
-        if self.top_k is not None and not (isinstance(self.top_k, (int, np.integer)) and self.top_k >= 1):
-            raise UsageError(f"top k must be a whole number from 1, not {self.top_k!r}")
+        if self.top_k is not None:
+            whole_number(self.top_k, "top k")
         if self.top_p is not None and not 0 < self.top_p <= 1:
             raise UsageError(f"top p must be above 0 and at most 1, not {self.top_p!r}")
 

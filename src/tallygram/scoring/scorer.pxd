@@ -7,7 +7,6 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 cdef enum:
-    MAX_ORDER = 63  # as in ngrams/trie.py
     SIDE_BY_SIDE = 128  # searches whose cache misses are made to overlap
     INLINE_CELLS = 6  # a State of up to so many cells needs no allocation of its own
 

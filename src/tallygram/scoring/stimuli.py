@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from tallygram.runtime.errors import UsageError, option, warn
-from tallygram.scoring.model import Model
+from tallygram.scoring.model import Model, engine_of
 from tallygram.scoring.scored import ScoredBlock
 from tallygram.text.corpus import Corpus
 from tallygram.text.grouped_rows import Cells, GroupedCorpus
@@ -32,9 +32,9 @@ def scored_stimuli(
     """The scored blocks of a text. With `keep_records`, they hold the other columns of their records."""
     if group_by is not None:
         grouped = GroupedCorpus(**vars(text), group_by=_column_names(group_by))
-        return model.scored_blocks(grouped, bos, eos, line_by_line=line_by_line)
+        return engine_of(model).scored_blocks(grouped, bos, eos, line_by_line=line_by_line)
     corpus = RecordCorpus(**vars(text)) if keep_records else text
-    blocks = model.scored_blocks(corpus, bos, eos, line_by_line=line_by_line)
+    blocks = engine_of(model).scored_blocks(corpus, bos, eos, line_by_line=line_by_line)
     return _checked_for_word_rows(blocks) if text.decoding.field else blocks
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Floats, Mask
 from tallygram.runtime.errors import UsageError, option, quoted, warn
-from tallygram.scoring.model import Model
+from tallygram.scoring.model import Model, engine_of
 from tallygram.scoring.record_columns import RecordColumn, named_records
 from tallygram.scoring.scored import ScoredBlock
 from tallygram.scoring.word_tokens import word_ends
@@ -47,10 +47,10 @@ class Tabulator:
     bos: bool = True
 
     def __post_init__(self) -> None:
-        if self.with_entropy and self.model.learns:
+        if self.with_entropy and engine_of(self.model).learns:
             raise UsageError(f"{option('entropy', True)} needs a model that does not learn as it reads, so no cache")
-        if self.with_entropy and self.model.scorer.settings.unseen.gives_scores:
-            self.model.scorer.settings.unseen.require_normalized("measure entropy")
+        if self.with_entropy and engine_of(self.model).scorer.settings.unseen.gives_scores:
+            engine_of(self.model).scorer.settings.unseen.require_normalized("measure entropy")
 
     @property
     def names(self) -> list[str]:
@@ -131,7 +131,7 @@ class Tabulator:
     def _entropies(self, scored: ScoredBlock, places: Places) -> Floats:
         """Of the token that comes after each of these places. Nothing follows `</s>`, so that has 0."""
         model, entropies = self.model, np.zeros(len(scored.ids))
-        entropy, words, ids = model.predictor.entropy, model.vocabulary.words, scored.ids.tolist()
+        entropy, words, ids = engine_of(model).predictor.entropy, model.vocabulary.words, scored.ids.tolist()
         is_wanted = np.zeros(len(ids), bool)
         is_wanted[places] = scored.ids[places] != model.vocabulary.end_id
         for start, stop in pairwise([*scored.starts().tolist(), len(ids)]):

@@ -22,7 +22,8 @@ from tallygram.ngrams.search cimport (
 )
 from tallygram.runtime.lanes cimport LANES, Lanes, first_lanes, lane_if, take_lane
 from tallygram.runtime.native cimport lowest_bit
-from tallygram.scoring.scorer cimport MAX_ORDER, Scorer, State, Step
+from tallygram.scoring.scorer cimport Scorer, State, Step
+from tallygram.ngrams.constants cimport MAX_ORDER
 from tallygram.text.word_table cimport UNLISTED
 
 from itertools import zip_longest

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tallygram.runtime.arrays import Integers, Mask, WordIds
+from tallygram.runtime.checks import is_whole_number, whole_number
 from tallygram.runtime.errors import UsageError, either, option
 from tallygram.smoothing.level import Level
 from tallygram.smoothing.method import Method
@@ -51,7 +52,7 @@ def cutoffs_for(
 ) -> Cutoffs | None:
     """The last count given stands for the higher orders too. None if nothing is to be dropped."""
     given = [] if prune is None else list(prune) if isinstance(prune, (Sequence, np.ndarray)) else [prune]
-    if not all(isinstance(each, (int, np.integer)) and each >= 0 for each in given) or given != sorted(given):
+    if not all(is_whole_number(each) and each >= 0 for each in given) or given != sorted(given):
         raise UsageError(
             f"{option('prune')} takes whole numbers from 0 that never decrease, such as 0,0,1, not {prune!r}"
         )
@@ -75,8 +76,8 @@ def cutoffs_for(
 
 
 def check_max_ngrams(max_ngrams: int | None) -> None:
-    if max_ngrams is not None and not (isinstance(max_ngrams, (int, np.integer)) and max_ngrams >= 1):
-        raise UsageError(f"{option('max_ngrams')} must be a whole number from 1, not {max_ngrams!r}")
+    if max_ngrams is not None:
+        whole_number(max_ngrams, option("max_ngrams"))
 
 
 def too_few_ngrams(max_ngrams: int, words: int) -> UsageError:

@@ -3,9 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.select import warn_if_little_is_left
 from tallygram.ngrams.settings import ModelSettings
+from tallygram.ngrams.sink import Sink
+from tallygram.ngrams.store import Store
 from tallygram.runtime.errors import InputError, UsageError, option
 from tallygram.smoothing.cutoffs import Cutoffs, too_few_ngrams
 from tallygram.smoothing.method import Method, SampledMethod, describe_method
@@ -47,17 +50,31 @@ def check_method(method: Method, order: int | None, has_dev: bool, from_counts: 
         raise UsageError(f"{method.name} has no parameter left to tune, so it has no use for {option('dev')}")
 
 
-def estimate_layout(source: CountSource, estimation: Estimation, dev: HeldOutText | None) -> PlainLayout:
-    """The smoothed model. It exceeds `max_ngrams` if the method cannot be pruned from its counts."""
+def estimate_layout(
+    source: CountSource, estimation: Estimation, dev: HeldOutText | None, sink: Sink | None = None
+) -> PlainLayout:
+    """Smooth the counts into the sink, or into the source's default sink, and return the model.
+
+    The model exceeds `max_ngrams` if its method cannot be pruned from the counts. The caller must then prune it.
+    """
     source, smoother = fit(source, estimation, dev)
     method, cutoffs = smoother.method, estimation.cutoffs
     if cutoffs:
         smoother = smoother.over(source.cut_off(cutoffs))
     smoother = replace(smoother, uniform=method.below_unigrams(smoother.uniform, source.vocabulary.unknown_id))
-    model = source.smooth(smoother, model_settings(source, method))
+    model = source.smooth(smoother, model_settings(source, method), sink or source.default_sink())
     if cutoffs:
         warn_if_little_is_left(source.sizes, model.sizes, cutoffs.asked_by)
     return model
+
+
+def estimate_from_counts(
+    counts: CountTrie, estimation: Estimation, dev: HeldOutText | None = None, store: Store | None = None
+) -> PlainLayout:
+    """Do `estimate_layout` for counts that are held as one trie."""
+    source = CountsInMemory(counts, estimation.method, keep_raw=bool(dev), store=store)
+    del counts  # The source frees each order as it goes, unless the caller keeps the counts.
+    return estimate_layout(source, estimation, dev)
 
 
 def model_settings(source: CountSource, method: Method) -> ModelSettings:

@@ -1,6 +1,6 @@
 """Joining a method's shares with the order below, into probabilities and back-off weights."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Floats, Logs, Mask
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.lazy import cached_property
+from tallygram.runtime.progress import Advance
 from tallygram.smoothing._logs import fill_log10
 from tallygram.smoothing.level import Histories, Level
 from tallygram.smoothing.method import Method, Shares
@@ -68,17 +69,37 @@ class Smoother:
         # Only a back-off form subtracts these from one, and so needs more precision than the model stores.
         return store.zeros(rows, np.float64 if self.method.backoff else np.float32)
 
-    def smooth_level(self, level: Level, lower: Floats, probs: Floats, store: Store) -> Iterator[Smoothed]:
-        """All its histories, block by block. Fills in the probabilities of its rows, unless `probs` is empty."""
+    def smooth_level(
+        self,
+        level: Level,
+        lower: Floats,
+        probs: Floats,
+        store: Store,
+        deliver: Callable[[Smoothed], None],
+        advance: Advance | None = None,
+    ) -> None:
+        """Smooth all the histories of one order, in blocks and on all threads.
+
+        Args:
+            level: The counts of this order.
+            lower: The probability of each row of the order below.
+            probs: Receives the probability of each row of this order, unless it is empty.
+            store: Holds any long temporary arrays.
+            deliver: Is called with the result of each block, by the thread that made it.
+            advance: Is told how many rows each block had.
+        """
         of_suffixes = gather_column(lower, level.suffix, store)
 
-        def smooth_block(segments: Segments) -> Smoothed:
+        def smooth_block(segments: Segments) -> int:
             block_probs, weight = self.smooth(level, segments, of_suffixes)
             if len(probs):
                 probs[segments.rows] = block_probs
-            return Smoothed(segments.rows, _log10(block_probs), segments.histories, _log10(weight))
+            deliver(Smoothed(segments.rows, _log10(block_probs), segments.histories, _log10(weight)))
+            return len(block_probs)
 
-        return parallel.stream(smooth_block, history_blocks(level.starts))
+        for rows in parallel.stream(smooth_block, history_blocks(level.starts)):
+            if advance:
+                advance(rows)
 
     def smooth(self, level: Level, segments: Segments, of_suffixes: Column) -> tuple[Floats, Floats]:
         """The probability of each follower in a block, and the back-off weight of each history.

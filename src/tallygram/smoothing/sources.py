@@ -2,26 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from tallygram.formats.early_writing import writing_early
+from tallygram.io.files import PathName
 from tallygram.ngrams.counts import CountTrie, count_tokens
-from tallygram.ngrams.index import build_indexes, spans_of
-from tallygram.ngrams.plain import PlainLayout, Records, records_of
+from tallygram.ngrams.index import pages_for, spans_of
+from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.rows import TrieRows
 from tallygram.ngrams.segments import history_blocks
 from tallygram.ngrams.select import add_prefixes_and_suffixes
 from tallygram.ngrams.settings import CountSettings, ModelSettings
+from tallygram.ngrams.sink import ArraySink, Contents, RangeWriter, Sink, write_counts, write_model
 from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Integers, Mask
-from tallygram.runtime.budget import Budget
 from tallygram.runtime.lazy import cached_property
-from tallygram.runtime.pages import release_freed_memory
-from tallygram.runtime.progress import Advance
 from tallygram.smoothing.cutoffs import Cutoffs
 from tallygram.smoothing.level import CountsOfCounts, Level, counts_of_counts, levels_of
 from tallygram.smoothing.method import Method
@@ -38,8 +36,6 @@ class CountSource(ABC):
     sizes: list[int]  # the rows of each order
     unigrams: Integers  # each word's raw count
     is_seen: Mask  # the words that are in any n-gram
-    is_saved = False  # whether `as_trie` or `smooth` has written the run's output
-    client_share: Budget | None = field(default=None, init=False)  # of the budget, if a cluster holds the counts
 
     @property
     def tokens(self) -> int:
@@ -55,32 +51,38 @@ class CountSource(ABC):
         """What the counts say about each token of a held-out text."""
 
     @abstractmethod
-    def as_trie(self, smoother: Smoother) -> tuple[CountTrie, Store]:
-        """All the counts as one trie, and the store that holds it, for work that cannot go history by history."""
+    def as_trie(self, smoother: Smoother, sink: Sink | None = None) -> tuple[CountTrie, Store]:
+        """Return all the counts as one trie, and the store that holds it. They are also written to any sink."""
+
+    def can_write_to(self, path: PathName) -> bool:
+        """Say whether whoever makes the rows can reach this file. The workers of a cluster may not."""
+        return True
+
+    def default_sink(self) -> Sink:
+        """Return the sink for a model that no output file is waiting for."""
+        return ArraySink()
 
     @abstractmethod
     def cut_off(self, cutoffs: Cutoffs) -> Mask:
         """Have `smooth` drop the rows that these cut off. Returns the words that stay."""
 
     @abstractmethod
-    def smooth(self, smoother: Smoother, settings: ModelSettings) -> PlainLayout:
-        """The finished model. This uses the counts up."""
+    def smooth(self, smoother: Smoother, settings: ModelSettings, sink: Sink) -> PlainLayout:
+        """Write the finished model to the sink, and return it. The counts cannot be used afterwards."""
 
 
 class CountsInMemory(CountSource):
     """Counts as one trie, whose columns are in memory or, where a store says so, in mapped files."""
 
-    def __init__(
-        self, counts: CountTrie, method: Method, keep_raw: bool, store: Store | None = None, output: str | None = None
-    ) -> None:
-        """`keep_raw` is for tuning, which needs raw counts beside continuation counts. `output` is a model file."""
+    def __init__(self, counts: CountTrie, method: Method, keep_raw: bool, store: Store | None = None) -> None:
+        """`keep_raw` is for tuning, which needs raw counts beside continuation counts."""
         is_seen = counts.columns[0] > 0
         if counts.order > 1:  # in a table of counts, a word may be seen only as a history
             is_seen |= np.diff(counts.trie.starts(2)[:]) > 0
         super().__init__(counts.vocabulary, counts.settings, counts.trie.sizes, counts.columns[0], is_seen)
         self._counts, self._method, self._keep_raw = counts, method, keep_raw
         self._keeps: list[Mask] = []
-        self._store, self._output = store or Store(), output
+        self._store = store or Store()
 
     @cached_property
     def levels(self) -> list[Level]:
@@ -100,7 +102,9 @@ class CountsInMemory(CountSource):
     def observe(self, text: HeldOutText, smoother: Smoother, summarize: Summarize) -> HeldOut:
         return observe(text, self._counts.trie, self.levels, self.vocabulary.start_id, smoother, summarize, self._store)
 
-    def as_trie(self, smoother: Smoother) -> tuple[CountTrie, Store]:
+    def as_trie(self, smoother: Smoother, sink: Sink | None = None) -> tuple[CountTrie, Store]:
+        if sink:
+            write_counts(self._counts, sink, self._store)
         return self._counts, self._store
 
     def cut_off(self, cutoffs: Cutoffs) -> Mask:
@@ -118,57 +122,54 @@ class CountsInMemory(CountSource):
         self._keeps = keeps
         return keeps[0]
 
-    def smooth(self, smoother: Smoother, settings: ModelSettings) -> PlainLayout:
-        with progress.stage("Estimating", sum(self.sizes)) as advance:
-            if self._output and not self._keeps:
-                return self._smooth_to_file(self._output, smoother, settings, advance)
-            spans = [] if self._keeps else spans_of(self._counts.trie)  # quicker to find in columns than in records
-            records: list[Records] = []
-            for rows, smoothed in self._smoothed_orders(smoother, advance):
-                log_probs = self._store.zeros(len(rows.word), np.float32)
-                log_backoffs = records[-1]["log_backoff"] if records else np.empty(1, np.float32)
-                for block in smoothed:
-                    block.write_into(log_probs, log_backoffs)
-                release_freed_memory()  # the peak comes next, with an order both in columns and in records
-                records.append(records_of(replace(rows, log_prob=log_probs), self._store))
-                del rows, log_probs
-        model = PlainLayout(self.vocabulary, settings, records)
-        return (model.selected(self._keeps, self._store) if self._keeps else model).indexed(self._store, spans)
+    def smooth(self, smoother: Smoother, settings: ModelSettings, sink: Sink) -> PlainLayout:
+        if not self._keeps:
+            return self._smooth_all_rows(smoother, settings, sink, with_indexes=True)
+        whole = self._smooth_all_rows(smoother, settings, ArraySink(), with_indexes=False)
+        kept = whole.selected(self._keeps, self._store)
+        vocabulary, orders = kept.vocabulary, deque(kept.order_rows())
+        del whole, kept
+        return write_model(vocabulary, settings, orders, sink, self._store)
 
-    def _smooth_to_file(self, path: str, smoother: Smoother, settings: ModelSettings, advance: Advance) -> PlainLayout:
-        """A row is written once it has its back-off weight, which comes from the order above."""
-        top, spans = len(self.sizes), spans_of(self._counts.trie)
-        with writing_early(path, self.vocabulary, settings, self.sizes, spans) as file:
-            file.add_indexes(build_indexes(self._counts.trie, self._store, spans))  # first, so the words can be freed
-            below = None
-            for order, (rows, smoothed) in enumerate(self._smoothed_orders(smoother, advance), 1):
-                log_probs = np.empty(len(rows.word) * (order < top), np.float32)
-                for block in smoothed:
-                    if below:
-                        histories = replace(below.part(block.histories), log_backoff=block.log_backoffs)
-                        file.orders[order - 2].append(histories)
-                    if order < top:
-                        log_probs[block.rows] = block.log_probs
-                    else:
-                        file.orders[-1].append(replace(rows.part(block.rows), log_prob=block.log_probs))
-                below = replace(rows, log_prob=log_probs)
-        self.is_saved = True
-        return file.model
-
-    def _smoothed_orders(self, smoother: Smoother, advance: Advance) -> Iterator[tuple[TrieRows, Iterator[Smoothed]]]:
-        """Unless something else refers to the counts, each order's are freed once its blocks have all been taken."""
+    def _smooth_all_rows(
+        self, smoother: Smoother, settings: ModelSettings, sink: Sink, with_indexes: bool
+    ) -> PlainLayout:
+        """Smooth one order after another. Each order's counts are then freed, unless something else refers to them."""
+        store, top = self._store, len(self.sizes)
+        spans = spans_of(self._counts.trie) if with_indexes else []
+        pages = [pages_for(each) for each in spans] if with_indexes else [0] * (top - 1)
         levels, orders = deque(self.levels), deque(self._counts.trie.order_rows())
         del self.levels, self._counts
-        lower = smoother.uniform
+        lower_probs, lower_rows = smoother.uniform, None
+        with (
+            progress.stage("Estimating", sum(self.sizes)) as advance,
+            sink.open(Contents.of_model(self.vocabulary, settings, self.sizes, pages), store) as writer,
+        ):
+            for order in range(1, top + 1):
+                rows = orders.popleft()
+                if with_indexes and order > 1:
+                    writer.write_index(order, rows.word, spans[order - 2], len(self.vocabulary), store)
+                if order < top:
+                    rows = writer.hold_unfinished(order, rows, store)
+                probs = smoother.probs_for(len(rows.word) if order < top else 0, store)
+                deliver = partial(_write_smoothed, writer, order, rows, lower_rows)
+                smoother.smooth_level(levels.popleft(), lower_probs, probs, store, deliver, advance)
+                lower_probs, lower_rows = probs, rows
+                del deliver
+        return PlainLayout.in_arrays(self.vocabulary, settings, writer.arrays, top)
 
-        def smoothed() -> Iterator[Smoothed]:
-            nonlocal lower
-            level = levels.popleft()
-            probs = smoother.probs_for(len(level.count) * bool(levels), self._store)
-            for block in smoother.smooth_level(level, lower, probs, self._store):
-                yield block
-                advance(len(block.log_probs))
-            lower = probs
 
-        while orders:
-            yield orders.popleft(), smoothed()
+def _write_smoothed(
+    writer: RangeWriter, order: int, rows: TrieRows, lower_rows: TrieRows | None, block: Smoothed
+) -> None:
+    """Write the rows that one smoothed block has finished.
+
+    A row below the top order is finished only when its followers are smoothed, since that gives its back-off weight.
+    Until then its probability waits in the `log_prob` column of `rows`.
+    """
+    if lower_rows:
+        writer.write_rows(order - 1, replace(lower_rows.part(block.histories), log_backoff=block.log_backoffs))
+    if rows.log_prob is None:
+        writer.write_rows(order, replace(rows.part(block.rows), log_prob=block.log_probs))
+    else:
+        rows.log_prob[block.rows][:] = block.log_probs

@@ -11,10 +11,11 @@ from itertools import chain, groupby
 
 import numpy as np
 
-from tallygram.runtime import parallel
+from tallygram.runtime import memory_costs, parallel
 from tallygram.runtime.arrays import Integers, WordIds
-from tallygram.runtime.budget import Budget, size_text, table_bytes, vocabulary_bytes
+from tallygram.runtime.budget import Budget, size_text
 from tallygram.runtime.errors import InputError, counted, option, quoted, warn
+from tallygram.runtime.memory_costs import table_bytes, vocabulary_bytes
 from tallygram.runtime.pages import release_freed_memory
 from tallygram.text.blocks import ID_LIMIT, Block, IdBlock
 from tallygram.text.corpus import Corpus
@@ -32,14 +33,8 @@ _ORDINARY_BLOCK_BYTES = 20 * 10**6  # the `encoding_bytes` that a thread's part 
 
 
 def encoding_bytes(text_bytes: int, tokenizer: Tokenizer) -> int:
-    """The most memory that turning a text into word ids takes, if it is all one line.
-
-    Plain text is held as a string of up to 4 bytes a character, twice, as UTF-8, and as 4-byte ids, twice. A
-    tokeniser of ours adds normalised copies, and may make a token of each byte. A subword library keeps objects for
-    each character and each token.
-    """
-    per_byte = {"sentencepiece": 100, "huggingface": 300}.get(tokenizer.name, 16 if tokenizer.is_plain else 32)
-    return per_byte * text_bytes
+    """Return the most memory that turning a text into word ids takes, if it is all one line."""
+    return memory_costs.encoding_bytes(text_bytes, "plain" if tokenizer.is_plain else tokenizer.name)
 
 
 def _pieces(corpus: Corpus, tokenizer: Tokenizer) -> Iterator[Block]:

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from tallygram.io.decoding import Decoding
 from tallygram.io.files import PathName
 from tallygram.io.run_files import Inputs
-from tallygram.runtime.errors import UsageError, option
+from tallygram.runtime.checks import whole_number
+from tallygram.runtime.errors import option
 from tallygram.runtime.lazy import cached_property
 from tallygram.text.corpus import Corpus, CorpusLike, share_options
 from tallygram.text.encode import KeptText, Reading
@@ -60,8 +59,7 @@ class TextOptions:
         """Checks the options, and reads the list of words."""
         limits = {"max_vocab": 1 if self.max_vocab is None else self.max_vocab, "min_count": self.min_count}
         for name, number in limits.items():
-            if not isinstance(number, (int, np.integer)) or number < 1:
-                raise UsageError(f"{option(name)} must be a whole number from 1, not {number!r}")
+            whole_number(number, option(name))
         rules = VocabularyRules(self.word_list(self.vocab), self.max_vocab, self.min_count, self.closed_vocab)
         return Reading(self.tokenizer, self.unk, rules)
 

@@ -16,6 +16,7 @@ from tallygram.io.files import PathName, open_raw
 from tallygram.runtime.arrays import Bytes
 from tallygram.runtime.errors import UsageError, lone_surrogate, option
 from tallygram.runtime.lazy import cached_property
+from tallygram.runtime.public import shows_only
 from tallygram.text._lines import INNER_CURLY_APOSTROPHE, LineMaker, takes_ids
 from tallygram.text._segment import Role, Segmenter
 from tallygram.text.folding import check_pipeline
@@ -66,6 +67,7 @@ def _role_of(character: str) -> Role:
 _segmenter = Segmenter(_role_of)
 
 
+@shows_only("name", "lowercase", "like", "split")
 @dataclass(frozen=True)
 class Tokenizer:
     name: str = "whitespace"

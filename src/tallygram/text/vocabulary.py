@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.runtime.arrays import Bytes, Mask, WordIds
-from tallygram.runtime.budget import vocabulary_bytes
 from tallygram.runtime.errors import UsageError, quoted
 from tallygram.runtime.lazy import cached_property
+from tallygram.runtime.memory_costs import vocabulary_bytes
+from tallygram.runtime.public import shows_only
 from tallygram.text.packed_words import NO_COUNTS, PackedWords
 from tallygram.text.word_table import WordTable
 
@@ -49,6 +50,7 @@ def check_unknown_spelling(spelling: str) -> None:
         raise UsageError(f"{spelling} marks a sentence boundary, so it cannot be the unknown word")
 
 
+@shows_only("id", "index", "count", "words")
 class Vocabulary(Sequence[str]):
     """The words in the order of their ids. `<s>`, `</s>` and `<unk>` are always among them."""
 

@@ -10,8 +10,8 @@ import numpy as np
 from tallygram.io.decoding import Decoding
 from tallygram.io.files import PathName
 from tallygram.runtime.arrays import Integers, WordIds
-from tallygram.runtime.budget import vocabulary_bytes
 from tallygram.runtime.errors import InputError, UsageError, counted, option, quoted, warn
+from tallygram.runtime.memory_costs import vocabulary_bytes
 from tallygram.text.packed_words import NO_COUNTS, NO_WORDS, PackedWords
 from tallygram.text.tokenizer import Tokenizer
 from tallygram.text.vocabulary import SPECIAL_WORDS, UNKNOWN, Vocabulary, new_table, pack

@@ -23,9 +23,10 @@ from tallygram.ngrams.union import union
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Floats, Integers, Logs, WordIds, linear
 from tallygram.runtime.errors import InputError, UsageError
+from tallygram.runtime.memory_costs import mixture_weights_bytes
 from tallygram.runtime.pages import is_in_memory
 from tallygram.runtime.parallel import blocks
-from tallygram.scoring.model import Model
+from tallygram.scoring.model import Model, engine_of
 from tallygram.smoothing.tuning.optimize import rounded
 from tallygram.text.encode import KeptText
 from tallygram.text.tokenizer import Tokenizer
@@ -181,12 +182,12 @@ def _fill_probabilities(mixture: PlainLayout, suffixes: Sequence[Integers], part
 
 def learn_weights(models: Sequence[Model], dev: KeptText, store: Store | None = None) -> tuple[float, ...]:
     """By EM. A model scores a word that only others have as 0, as it does in the mixture."""
-    ids = [dev.query_ids(model.word_table) for model in models]
+    ids = [dev.query_ids(engine_of(model).word_table) for model in models]
     is_listed = np.array(ids) != UNLISTED_ID
     sentences = int(np.count_nonzero(ids[0] == models[0].vocabulary.start_id))
     rate = UnknownRate("the held-out text")
     rate.add(dev.first_block, len(ids[0]) - 2 * sentences, int(np.count_nonzero(~is_listed.any(axis=0))))
-    models[0].check_unknown_rate(rate)
+    engine_of(models[0]).check_unknown_rate(rate)
     probs = np.array([10 ** _log_probs(model, each, store) for model, each in zip(models, ids, strict=True)])
     probs *= is_listed | ~is_listed.any(axis=0)
     probs = probs[:, (ids[0] != models[0].vocabulary.start_id) & probs.any(axis=0)]
@@ -201,17 +202,19 @@ def learn_weights(models: Sequence[Model], dev: KeptText, store: Store | None = 
 
 
 def learning_bytes(dev: KeptText, models: int) -> int:
-    """What `learn_weights` takes, with the text itself. A token has two bytes or more, and takes 40 for each model."""
-    return dev.size * (1 + 20 * models) + dev.longest_line_bytes
+    """Return the memory that `learn_weights` takes, with the text itself."""
+    return mixture_weights_bytes(dev.size, models) + dev.longest_line_bytes
 
 
 def _log_probs(model: Model, ids: WordIds, store: Store | None) -> Floats:
     """A scorer reaches all over a model. So if that is too large for memory, it gets only the rows that it needs."""
-    if not store or store.can_keep(sum(each.nbytes for each in model.layout.held_arrays if not is_in_memory(each))):
-        return model.score_ids(ids)[0]
-    layout = model.layout
+    if not store or store.can_keep(
+        sum(each.nbytes for each in engine_of(model).layout.held_arrays if not is_in_memory(each))
+    ):
+        return engine_of(model).score_ids(ids)[0]
+    layout = engine_of(model).layout
     keeps = [np.ones(layout.sizes[0], bool), *(store.zeros(size, bool) for size in layout.sizes[1:])]
     found = layout.trie.rows_along(np.where(ids == UNLISTED_ID, layout.vocabulary.unknown_id, ids), store)
     for keep, rows in zip(keeps, found, strict=True):
         scatter(mark, keep, [rows[rows >= 0]], store)
-    return Model(PlainLayout.of(layout, store).selected(keeps, Store()).indexed()).score_ids(ids)[0]
+    return engine_of(Model(PlainLayout.of(layout, store).selected(keeps, Store()).indexed())).score_ids(ids)[0]

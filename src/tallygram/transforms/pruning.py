@@ -1,7 +1,7 @@
 """Making a finished model smaller: a lower order, a vocabulary, and relative-entropy pruning (Stolcke, 1998)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain
 
@@ -14,7 +14,8 @@ from tallygram.ngrams.scattered import gather_column, scatter
 from tallygram.ngrams.segments import Segments, history_blocks
 from tallygram.ngrams.store import Store
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Column, Integers, Logs, Mask, linear
+from tallygram.runtime.arrays import Column, Logs, Mask, linear
+from tallygram.runtime.cuts import cut_after
 from tallygram.runtime.parallel import blocks
 from tallygram.smoothing.cutoffs import too_few_ngrams
 from tallygram.text.vocabulary import Vocabulary
@@ -110,32 +111,15 @@ def _raise_losses(
 
 
 def _largest(losses: Sequence[Singles], count: int, store: Store) -> list[Mask]:
-    """Exactly so many rows. Ties go to the lower orders, so a kept row's prefix and suffix are kept too."""
-    bar, ties = _bar_for(losses, count)
+    """Keep exactly so many rows. Ties go to the lower orders, so a kept row's prefix and suffix are kept too."""
+
+    def negated_blocks() -> Iterator[Singles]:
+        return chain.from_iterable(by_block(np.negative, loss) for loss in losses)
+
+    cut = cut_after(negated_blocks, count, np.float32)
     keeps = [store.zeros(len(loss), bool) for loss in losses]
     for keep, loss in zip(keeps, losses, strict=True):
         for block in blocks(len(loss)):
-            keep[block], tied = loss[block] > bar, np.flatnonzero(loss[block] == bar)[:ties]
-            keep[block][tied], ties = True, ties - len(tied)
+            keep[block] = cut.below(-loss[block])
             parallel.between_blocks()
     return keeps
-
-
-def _bar_for(losses: Sequence[Singles], count: int) -> tuple[np.float32, int]:
-    """The loss that comes after the `count` largest, and how many of those equal it.
-
-    No loss is negative, so they sort as their bits do. One pass finds its upper 16 bits, and another the lower.
-    """
-
-    def digits(known: int, shift: int, loss: Singles) -> Integers:
-        bits = np.abs(loss).view(np.int32)  # without -0
-        return np.bincount(bits >> 16 if shift else bits[bits >> 16 == known >> 16] & 0xFFFF)
-
-    found = 0
-    for shift in (16, 0):
-        rows = np.zeros(2**16, np.int64)
-        for part in chain.from_iterable(by_block(partial(digits, found, shift), loss) for loss in losses):
-            rows[: len(part)] += part
-        digit = len(rows) - 1 - int(np.cumsum(rows[::-1]).searchsorted(count, "right"))
-        found, count = found | digit << shift, count - int(rows[digit + 1 :].sum())
-    return np.int32(found).view(np.float32), count

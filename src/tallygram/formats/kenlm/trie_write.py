@@ -9,7 +9,7 @@ import numpy as np
 
 from tallygram.formats.kenlm.header import TRIE_UNIGRAM, RowShape
 from tallygram.formats.kenlm.options import KenlmOptions
-from tallygram.formats.kenlm.values import LOG_ZERO, paired, values_to_store
+from tallygram.formats.kenlm.values import paired, values_to_store
 from tallygram.formats.kenlm.words import ids_by_hash, spellings
 from tallygram.io.output import Writer
 from tallygram.ngrams.codebooks import codebook, codes
@@ -19,6 +19,7 @@ from tallygram.ngrams.reversal import ReversedOrder, reversed_orders
 from tallygram.ngrams.scattered import gather_column
 from tallygram.ngrams.search import pack_bits
 from tallygram.ngrams.store import Store
+from tallygram.ngrams.trie import LOG_ZERO
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Bytes, Column, Integers, Logs
 from tallygram.runtime.errors import OutputError

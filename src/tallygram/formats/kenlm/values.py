@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 from tallygram.io.array_file import damaged
 from tallygram.ngrams.layout import Layout
 from tallygram.ngrams.rows import log_pairs
+from tallygram.ngrams.trie import LOG_ZERO
 from tallygram.runtime.arrays import Logs
 
-LOG_ZERO = -99  # as in ARPA
 MISSING_UNKNOWN = -100  # what KenLM gives <unk> if the ARPA file has none
 
 

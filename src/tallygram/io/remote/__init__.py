@@ -1,6 +1,6 @@
 """Files behind URLs, through fsspec. A URL may hold credentials, so messages show only its public parts."""
 
-from tallygram.io.remote.clients import CLIENT_BYTES, beside_client, cache_folder
+from tallygram.io.remote.clients import beside_client, cache_folder
 from tallygram.io.remote.download import Download, open_url
 from tallygram.io.remote.searching import is_pattern, list_files
 from tallygram.io.remote.status import exists, has_changed, version_of
@@ -8,7 +8,6 @@ from tallygram.io.remote.uploads import remove, require_writable, upload
 from tallygram.io.remote.urls import is_web, parse_url, public_name, url_of
 
 __all__ = [
-    "CLIENT_BYTES",
     "Download",
     "beside_client",
     "cache_folder",

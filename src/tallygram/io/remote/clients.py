@@ -12,8 +12,7 @@ from tallygram.io.extras import import_extra
 from tallygram.io.remote.urls import BUCKETS, GOOGLE, HUB, S3, WEB, is_web, parse_url, scheme_of
 from tallygram.runtime.budget import Budget
 from tallygram.runtime.errors import InputError, OutputError, TallygramError, UsageError
-
-CLIENT_BYTES = 80 * 10**6  # the memory of fsspec, a store's client and the blocks in transit; measured, and rounded up
+from tallygram.runtime.memory_costs import REMOTE_CLIENT_BYTES
 
 _EXTRAS = dict.fromkeys(S3, "s3") | dict.fromkeys(GOOGLE, "gcs")  # any other scheme has the extra `remote`
 _SILENT_SECONDS = 60  # a web server that sends nothing for so long is taken to be gone
@@ -130,4 +129,4 @@ def cache_folder() -> Path:
 
 def beside_client(budget: Budget) -> Budget:
     """With the libraries for remote files taken out, which inputs and outputs share."""
-    return budget if budget.has_remote_client else replace(budget.beside(CLIENT_BYTES), has_remote_client=True)
+    return budget if budget.has_remote_client else replace(budget.beside(REMOTE_CLIENT_BYTES), has_remote_client=True)

@@ -14,7 +14,7 @@ from tallygram.pipeline.scratch_folder import open_scratch
 from tallygram.pipeline.shards.dealing import deal
 from tallygram.pipeline.shards.source import RESUMABLE, ShardedCounts, stand_in_for
 from tallygram.pipeline.shards.spill import spill, spill_files
-from tallygram.runtime.budget import size_text
+from tallygram.runtime.budget import Budget, size_text
 from tallygram.runtime.errors import UsageError, option
 from tallygram.runtime.resources import Resources
 from tallygram.smoothing.method import SampledMethod
@@ -27,11 +27,14 @@ def count_through_files(encoder: Encoder, recipe: Recipe, resources: Resources, 
     _require_shardable(recipe, f"within {size_text(encoder.budget.total)}, which this corpus exceeds")
     scratch = _open_scratch(encoder.corpus, recipe, resources, stack)
     spilled = [spill(encoder, scratch, "here")]
-    counts = ShardedCounts(recipe, spilled, scratch, encoder.budget, Runner(), resources.own_file)
+    counts = ShardedCounts(recipe, spilled, scratch, encoder.budget, Runner())
     return stack.enter_context(closing(counts))
 
 
-def count_on_cluster(corpus: Corpus, recipe: Recipe, resources: Resources, stack: ExitStack) -> ShardedCounts:
+def count_on_cluster(
+    corpus: Corpus, recipe: Recipe, resources: Resources, stack: ExitStack
+) -> tuple[ShardedCounts, Budget]:
+    """Return the counts, and the part of the memory budget that is left to this process."""
     _require_shardable(recipe, "on a cluster")
     runner = DaskRunner(stack.enter_context(connected(resources.client)), resources.budget)
     scratch = _open_scratch(corpus, recipe, resources, stack)
@@ -46,10 +49,8 @@ def count_on_cluster(corpus: Corpus, recipe: Recipe, resources: Resources, stack
     spilled += runner.run_stage("Reading text", partial(spill_files, reading, scratch, task_budget), tasks)
     if not any(part.chunks for part in spilled):
         raise corpus.empty_error()
-    output = resources.own_file if resources.own_file and runner.shares_folder_of(resources.own_file) else None
-    counts = stack.enter_context(closing(ShardedCounts(recipe, spilled, scratch, budget, runner, output)))
-    counts.client_share = runner.client_budget
-    return counts
+    counts = stack.enter_context(closing(ShardedCounts(recipe, spilled, scratch, budget, runner)))
+    return counts, runner.client_budget
 
 
 def _open_scratch(corpus: Corpus, recipe: Recipe, resources: Resources, stack: ExitStack) -> Scratch:

@@ -92,8 +92,7 @@ class RunWriter:
         if self.method:
             smoother = Smoother(self.method, words.uniform, self.has_floor)
             probs = smoother.probs_for(len(raw) * (order < plan.order or shard == SHARED), store := Store())
-            for block in smoother.smooth_level(level, lower, probs, store):
-                block.write_into(value, log_backoff)
+            smoother.smooth_level(level, lower, probs, store, lambda block: block.write_into(value, log_backoff))
             lower = probs
         if shard == SHARED:
             scratch.write(SharedProbs(lower), order)

@@ -7,6 +7,7 @@ from tallygram.ngrams.search import INDEX_PAGE
 from tallygram.pipeline.shards.keys import KeyCode
 from tallygram.pipeline.shards.plan import SLACK
 from tallygram.runtime.arrays import id_type
+from tallygram.runtime.memory_costs import range_row_bytes, scratch_token_bytes, shard_token_bytes
 
 # Where memory allows more, shards are no larger than this until there are _MANY_SHARDS: they sort in the cache.
 SHARD_TOKENS = 3_000_000
@@ -23,7 +24,7 @@ class ShardSizes:
 
     @property
     def shard_tokens(self) -> int:
-        fitting = int(self.task_bytes / (SLACK * self._counting_bytes))
+        fitting = int(self.task_bytes / (SLACK * shard_token_bytes(self.order, self._key_bytes)))
         return max(1, min(fitting, self._wanted_tokens))
 
     @property
@@ -32,8 +33,8 @@ class ShardSizes:
 
     @property
     def range_rows(self) -> int:
-        """Of each order. Merging holds two: their keys, and 130 bytes of columns, records and index entries."""
-        return max(1, min(self.task_bytes // (2 * self._key_bytes + 130), self._wanted_tokens // 2))
+        """The most rows that one range has in any order."""
+        return max(1, min(self.task_bytes // range_row_bytes(self._key_bytes), self._wanted_tokens // 2))
 
     @property
     def summed_rows(self) -> int:
@@ -41,7 +42,7 @@ class ShardSizes:
         return max(1, self.shard_tokens // 2)
 
     @property
-    def piece_pages(self) -> int:
+    def section_pages(self) -> int:
         """Of the part of an index that one task fills, which has about a slot for each token of a shard."""
         return max(1, self.shard_tokens // INDEX_PAGE)
 
@@ -52,8 +53,8 @@ class ShardSizes:
 
     @property
     def scratch_bytes(self) -> int:
-        """On disk: the ids, the windows, and for each order from 2 a key of mean length and 30 bytes of columns."""
-        return 4 * self.tokens + self.window_bytes + self.tokens * (self.order - 1) * (self._key_bytes // 2 + 30)
+        """The most that the scratch files take on disk."""
+        return self.window_bytes + self.tokens * scratch_token_bytes(self.order, self._key_bytes)
 
     @property
     def _wanted_tokens(self) -> int:
@@ -64,8 +65,3 @@ class ShardSizes:
     def _key_bytes(self) -> int:
         """Of the longest history."""
         return KeyCode(self.vocabulary_size).width * (self.order - 1)
-
-    @property
-    def _counting_bytes(self) -> int:
-        """For each token of a shard: its window, and the key and some nine 4-byte columns of each of two orders."""
-        return 4 * self.order + 2 * self._key_bytes + 70

@@ -1,27 +1,29 @@
 """Counts in shards, as estimation sees them: the order of the stages, and what an earlier run lets us skip."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from hashlib import sha256
 from itertools import chain
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tallygram.formats.own_files import RECORD_TYPES, FileStart
-from tallygram.io.array_file import ArrayFile
-from tallygram.io.files import PathName, display_name
-from tallygram.io.mapping import MappedFile
-from tallygram.io.output import partial_output
+from tallygram.formats.file_sink import FileWriter
+from tallygram.io.files import PathName
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.settings import CountSettings, ModelSettings
+from tallygram.ngrams.sink import Contents, Sink
 from tallygram.ngrams.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.pipeline.needs import budget_for_shards
 from tallygram.pipeline.recipe import Recipe
-from tallygram.pipeline.runners import Runner
+from tallygram.pipeline.runners import DaskRunner, Runner
 from tallygram.pipeline.scratch import Scratch
+from tallygram.pipeline.scratch_sink import ScratchSink
 from tallygram.pipeline.shards.assembly import Assembly
 from tallygram.pipeline.shards.counting import SHARED, ShardCounter, ShardOrder, SharedRows, orders_in
 from tallygram.pipeline.shards.observing import observe_shards
@@ -83,16 +85,8 @@ class ShardedCounts(CountSource):
     """Counts in scratch files. The constructor cuts the text into shards, and counts them."""
 
     def __init__(
-        self,
-        recipe: Recipe,
-        spilled: list[Spilled],
-        scratch: Scratch,
-        budget: Budget,
-        runner: Runner,
-        output: PathName | None,
+        self, recipe: Recipe, spilled: list[Spilled], scratch: Scratch, budget: Budget, runner: Runner
     ) -> None:
-        """`output` is a plain file that the tasks can write to, for the model or, if the run ends there, the counts."""
-        self._output, self._only_counts = output, recipe.only_counts
         warn_of_stray_markers(sum(part.stray_markers for part in spilled))
         tables = {name: size for part in spilled for name, size in part.tables.items()}
         vocabulary, mapped = join_tables(tables, recipe.reading, scratch, budget, runner)
@@ -140,28 +134,34 @@ class ShardedCounts(CountSource):
     def observe(self, text: HeldOutText, smoother: Smoother, summarize: Summarize) -> HeldOut:
         return observe_shards(self._plan, text, smoother, summarize, self._runner)
 
-    def as_trie(self, smoother: Smoother) -> tuple[CountTrie, Store]:
-        start = FileStart.of(self.vocabulary, self._plan.order, self.settings)
-        output = self._output if self._only_counts else None
-        arrays, trie = self._assemble(start, None, smoother, output).arrays, Trie.of_unigrams(len(self.vocabulary))
+    def as_trie(self, smoother: Smoother, sink: Sink | None = None) -> tuple[CountTrie, Store]:
+        assembly = self._prepare_assembly(None, smoother)
+        contents = Contents.of_counts(self.vocabulary, self.settings, assembly.sizes, assembly.largest_counts)
+        arrays = self._assemble(assembly, contents, smoother, sink or self.default_sink())
+        trie = Trie.of_unigrams(len(self.vocabulary))
         for order in range(2, self._plan.order + 1):
             trie = trie.extended(arrays[f"{order}.word"], arrays[f"{order - 1}.children"])
         columns = [arrays[f"{order}.count"] for order in range(1, trie.order + 1)]
         self._store.reach_into(columns)
-        self.is_saved = bool(output)
         return CountTrie(self.vocabulary, trie, columns, settings=self.settings), self._store
+
+    def can_write_to(self, path: PathName) -> bool:
+        return not isinstance(self._runner, DaskRunner) or self._runner.shares_folder_of(path)
+
+    def default_sink(self) -> Sink:
+        return ScratchSink(self._plan.scratch)
 
     def cut_off(self, cutoffs: Cutoffs) -> Mask:
         self._kept_words = cutoffs.kept_words(self.vocabulary, self.unigrams)
         self._cutoffs = replace(cutoffs, words=stand_in_for(cutoffs.words))  # tasks get the kept words from a file
         return self._kept_words
 
-    def smooth(self, smoother: Smoother, settings: ModelSettings) -> PlainLayout:
+    def smooth(self, smoother: Smoother, settings: ModelSettings, sink: Sink) -> PlainLayout:
         vocabulary = self.vocabulary.subset(np.flatnonzero(self._kept_words)) if self._cutoffs else self.vocabulary
-        start = FileStart.of(vocabulary, self._plan.order, settings)
-        file = self._assemble(start, smoother.method, smoother, self._output)
-        self.is_saved = bool(self._output)
-        return PlainLayout.in_arrays(vocabulary, settings, file.arrays, self._plan.order)
+        assembly = self._prepare_assembly(smoother.method, smoother)
+        contents = Contents.of_model(vocabulary, settings, assembly.sizes, assembly.index_pages)
+        arrays = self._assemble(assembly, contents, smoother, sink)
+        return PlainLayout.in_arrays(vocabulary, settings, arrays, self._plan.order)
 
     def _cut(self, plan: Plan, chunks: list[Chunk], vocabulary: Vocabulary, sampler: Sampler | None) -> Plan:
         """With an earlier run's splitters and files, if that had the same words and text; else with new ones."""
@@ -193,21 +193,20 @@ class ShardedCounts(CountSource):
         counter.join_shared(self._runner, self._sizes.summed_rows)
         release_freed_memory()
 
+    def _prepare_assembly(self, method: Method | None, smoother: Smoother) -> Assembly:
+        """Write each shard's runs, smoothed by the method or else with raw counts, and cut them into ranges."""
+        sample_step = max(1, self._sizes.range_rows // _SAMPLES_PER_RANGE)
+        self._write_runs(method, smoother, sample_step)
+        return Assembly.measure(self._plan, self._runner, self._sizes.range_rows // sample_step)
+
     def _assemble(
-        self, start: FileStart, method: Method | None, smoother: Smoother, output: PathName | None
-    ) -> ArrayFile:
-        """The rows, smoothed by the method or else with raw counts, in the output or else in a file with no name."""
-        sizes, factor = self._sizes, smoother.method.unseen_rule.factor
-        self._write_runs(method, smoother, step := max(1, sizes.range_rows // _SAMPLES_PER_RANGE))
-        log_unseen = math.log10(factor) if factor else -math.inf
-        assembly = Assembly(self._plan, self._runner, log_unseen, sizes.range_rows // step, sizes.piece_pages)
-        if output is None:
-            content = self._plan.scratch.nameless(partial(assembly.write, start))
-            return ArrayFile.parse(content, "the scratch file of all the rows", RECORD_TYPES)
-        with partial_output(output) as (path, sync):
-            assembly.write(start, path, sync)
-        with open(output, "rb") as saved:
-            return ArrayFile.parse(MappedFile(output, saved), display_name(output), RECORD_TYPES)
+        self, assembly: Assembly, contents: Contents, smoother: Smoother, sink: Sink
+    ) -> Mapping[str, NDArray[Any]]:
+        factor = smoother.method.unseen_rule.factor
+        with sink.open(contents, self._store) as writer:
+            assert isinstance(writer, FileWriter), "tasks can write only to a file"
+            assembly.write(writer, math.log10(factor) if factor else -math.inf, self._sizes.section_pages)
+        return writer.arrays
 
     def _write_runs(self, method: Method | None, smoother: Smoother, step: int) -> None:
         plan, scratch, kept = self._plan, self._plan.scratch, self._kept_words

@@ -16,7 +16,8 @@ from tallygram.ngrams.segments import gather
 from tallygram.pipeline.scratch import Scratch
 from tallygram.pipeline.shards.words import FinalIds, TableWords
 from tallygram.runtime.arrays import GrowingArray, WordIds
-from tallygram.runtime.budget import Budget, vocabulary_bytes
+from tallygram.runtime.budget import Budget
+from tallygram.runtime.memory_costs import vocabulary_bytes
 from tallygram.runtime.pages import release_freed_memory, release_pages
 from tallygram.text.corpus import Corpus
 from tallygram.text.encode import Encoder, Reading

@@ -8,6 +8,7 @@ import numpy as np
 
 from tallygram.ngrams.settings import UnseenRule
 from tallygram.runtime.arrays import Floats
+from tallygram.runtime.checks import whole_number
 from tallygram.runtime.errors import UsageError
 from tallygram.smoothing.level import CountsOfCounts, Histories
 from tallygram.smoothing.method import Shares
@@ -31,9 +32,8 @@ class AddK(TunableMethod):
         if isinstance(self.k, tuple):
             raise UsageError(f"{self.name}: k is one number")
         if self.vocabulary_size is not None:
-            if not isinstance(self.vocabulary_size, (int, np.integer)) or not 1 <= self.vocabulary_size < 2**53:
-                raise UsageError(f"{self.name}: the vocabulary size is a whole number from 1")
-            object.__setattr__(self, "vocabulary_size", int(self.vocabulary_size))
+            size = whole_number(self.vocabulary_size, f"{self.name}: the vocabulary size", most=2**53 - 1)
+            object.__setattr__(self, "vocabulary_size", size)
 
     @property
     def unseen_rule(self) -> UnseenRule:

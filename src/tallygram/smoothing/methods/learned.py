@@ -3,8 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 
+from tallygram.runtime.checks import whole_number
 from tallygram.runtime.errors import UsageError, option
 from tallygram.smoothing.level import Histories
 from tallygram.smoothing.method import Method, Shares
@@ -38,9 +39,7 @@ class Learned(Method):
             raise UsageError(f"{self.name}: the growth must be a number from 0, not {self.growth!r}")
         object.__setattr__(self, "growth", float(self.growth))
         for field, least in (("epochs", 1), ("seed", 0)):
-            if not isinstance(value := getattr(self, field), Integral) or int(value) < least:
-                raise UsageError(f"{self.name}: the {field} must be a whole number from {least}, not {value!r}")
-            object.__setattr__(self, field, int(value))
+            object.__setattr__(self, field, whole_number(getattr(self, field), f"{self.name}: the {field}", least))
 
     def shares(self, histories: Histories) -> Shares:
         raise self.needs_text()
@@ -53,6 +52,4 @@ class Learned(Method):
 
 
 def checked_classes(number: object) -> int:
-    if isinstance(number, bool) or not isinstance(number, Integral) or not 1 <= int(number) <= MOST_CLASSES:
-        raise UsageError(f"the number of classes must be a whole number from 1 to {MOST_CLASSES:,}, not {number!r}")
-    return int(number)
+    return whole_number(number, "the number of classes", most=MOST_CLASSES)

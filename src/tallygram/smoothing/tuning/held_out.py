@@ -44,14 +44,6 @@ class HeldOut:
     has_floor: bool  # whether the unigrams are interpolated with the uniform distribution
 
 
-def tuning_bytes(tokens: int, order: int) -> int:
-    """The most memory that observing and tuning take, as measured.
-
-    For each token and order, there are some 14 doubles of observations, and as much again in probabilities and slopes.
-    """
-    return 230 * tokens * order
-
-
 def tokens_to_tune_on(
     ids: WordIds, start_id: int, order: int, smoother: Smoother, unigrams: Integers
 ) -> tuple[Integers, Integers]:

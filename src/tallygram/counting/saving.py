@@ -1,0 +1,62 @@
+"""Saving counts, as our counts file or as SRILM's text."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from tallygram.formats.count_text import write_count_text
+from tallygram.formats.file_sink import FileSink, save_own_file
+from tallygram.formats.models import format_for
+from tallygram.formats.own_files import counts_file_parts
+from tallygram.formats.settings_file import check_output_and_settings, write_with_settings
+from tallygram.io.files import STANDARD_STREAM, PathName
+from tallygram.io.output import is_plain_file, split_compression
+from tallygram.io.run_files import Inputs
+from tallygram.ngrams.counts import CountTrie
+from tallygram.ngrams.layout import working_on
+from tallygram.runtime.errors import UsageError, option
+from tallygram.runtime.resources import Resources
+
+COUNT_FORMATS = ("tally", "srilm")
+
+
+@dataclass(frozen=True)
+class CountsOutput:
+    """Where counts are to be saved, and in which format."""
+
+    path: PathName
+    format: str
+
+    @classmethod
+    def checked(cls, path: PathName, format: str | None, inputs: Inputs) -> "CountsOutput":
+        """Settle the format, and refuse an output that cannot work. This is cheap, so call it before any long work."""
+        check_output_and_settings(path, inputs)
+        return cls(path, count_format_for(path, format))
+
+    def direct_sink(self) -> FileSink | None:
+        """Return a sink that writes this output while the counts are being made, if its format allows that."""
+        return FileSink(self.path) if self.format == "tally" and is_plain_file(self.path) else None
+
+
+def save_counts(counts: CountTrie, output: CountsOutput, resources: Resources) -> None:
+    """Write finished counts."""
+    with working_on([counts], resources) as store:
+        if output.format == "srilm":
+            write_with_settings(output.path, counts.settings, partial(write_count_text, counts))
+        else:
+            save_own_file(output.path, *counts_file_parts(counts, store))
+
+
+def count_format_for(path: PathName, format: str | None) -> str:
+    if format is None:
+        if path == STANDARD_STREAM or split_compression(path)[0].lower().endswith((".txt", ".tsv")):
+            return "srilm"
+        if (model_format := format_for(path, None)) != "tally":
+            kind = "an ARPA" if model_format == "arpa" else "a KenLM"
+            raise UsageError(
+                f"{path} is the name of {kind} model, which `train` makes; "
+                f"for counts, use a name that ends in .counts or .txt, or give {option('format')}"
+            )
+        return "tally"
+    if format not in COUNT_FORMATS:
+        raise UsageError(f"unknown format {format!r}; choose from {', '.join(COUNT_FORMATS)}")
+    return format

@@ -1,0 +1,69 @@
+"""The total probability after each history of a model, worked out from the unigrams up.
+
+For a history h, let h' be h without its first word. The words that do not follow h get their probability from h', so
+
+    sum(h) = the sum of P(w | h) + weight(h) (sum(h') - the sum of P(w | h'))
+
+where both inner sums are over the followers w of h. Checking a model and setting its back-off weights both use this.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from tallygram.ngrams.layout import Layout
+from tallygram.ngrams.scattered import gather_column
+from tallygram.ngrams.segments import Segments, history_blocks
+from tallygram.ngrams.store import Store
+from tallygram.runtime import parallel
+from tallygram.runtime.arrays import Column, Floats, Integers, Logs, linear
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class HistoryBlock:
+    """A block of histories, with what the order below says about them."""
+
+    order: int  # The order of their followers.
+    segments: Segments
+    lower_log_probs: Logs  # For each follower w, log10 P(w | h').
+    left_below: Floats  # For each history, the probability that h' gives to the words that do not follow h.
+
+
+def sum_histories(
+    model: Layout,
+    suffixes: Iterable[Integers],
+    sum_block: Callable[[HistoryBlock], tuple[Floats, Result]],
+    store: Store,
+) -> Iterator[Result]:
+    """Go through all the histories of one word or more, in blocks and on all threads.
+
+    Args:
+        model: `sum_block` may change its values, since each order is finished before the next one reads it.
+        suffixes: The `Trie.suffixes` of each order. Each is asked for only when it is needed.
+        sum_block: Returns sum(h) for each history of a block, and a result of its own, which this function yields.
+        store: Holds the long temporary arrays.
+    """
+
+    def visit(order: int, lower_log_probs: Column, shorter_sums: Column, out: Floats, block: Segments) -> Result:
+        lower = lower_log_probs[block.rows]
+        left_below = shorter_sums[block.histories] - block.sum(linear(lower))
+        block_sums, result = sum_block(HistoryBlock(order, block, lower, left_below))
+        if len(out):
+            out[block.histories] = block_sums
+        return result
+
+    trie = model.trie
+    sums = np.array([linear(model.log_probs[0][:]).sum()])
+    for order, (history_suffixes, follower_suffixes) in enumerate(pairwise(suffixes), 2):
+        lower_log_probs = gather_column(model.log_probs[order - 2], follower_suffixes, store)
+        shorter_sums = gather_column(sums, history_suffixes, store)
+        sums = store.zeros(len(history_suffixes) if order < trie.order else 0, np.float64)
+        work = partial(visit, order, lower_log_probs, shorter_sums, sums)
+        yield from parallel.stream(work, history_blocks(trie.starts(order)))
+        del lower_log_probs, shorter_sums, work  # Their memory is needed for the next order.

@@ -1,0 +1,225 @@
+"""The sink: where a finished model, or finished counts, are put.
+
+Code that makes rows, such as smoothing or the reader of ARPA files, is given a `Sink` and does not know whether that
+fills arrays or a file. It opens the sink once it knows how many rows there will be. That fixes the position of every
+row, so any thread may then write any range of rows, in any order.
+"""
+
+import threading
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.io.array_file import Shape
+from tallygram.ngrams.counts import CountTrie, largest
+from tallygram.ngrams.index import IndexBuilder, pages_for, spans_of
+from tallygram.ngrams.plain import PlainLayout, record_type
+from tallygram.ngrams.rows import TrieRows
+from tallygram.ngrams.search import INDEX_PAGE
+from tallygram.ngrams.settings import CountSettings, ModelSettings
+from tallygram.ngrams.store import Store
+from tallygram.ngrams.trie import Trie
+from tallygram.runtime import parallel, progress
+from tallygram.runtime.arrays import Column, Integers, integer_type
+from tallygram.runtime.pages import is_in_memory
+from tallygram.runtime.parallel import blocks
+from tallygram.text.vocabulary import Vocabulary
+
+_WRITE_BYTES = 1 << 23  # A long array is written in slices of this size, between which Ctrl-C can act.
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Everything that a sink must know before it takes the first row."""
+
+    vocabulary: Vocabulary
+    settings: ModelSettings | CountSettings
+    sizes: Sequence[int]  # The number of rows of each order.
+    shapes: Mapping[str, Shape]  # The type and length of each array, by the name that it has in a file.
+
+    @classmethod
+    def of_model(
+        cls, vocabulary: Vocabulary, settings: ModelSettings, sizes: Sequence[int], index_pages: Sequence[int]
+    ) -> "Contents":
+        """Describe a model in the plain layout. `index_pages` gives the size of each index, from the bigrams up."""
+        shapes: dict[str, Shape] = {}
+        for order, size in enumerate(sizes, 1):
+            if order < len(sizes):
+                shapes[f"{order}.rows"] = record_type(followers=sizes[order]), (size + 1,)
+            else:
+                shapes[f"{order}.rows"] = record_type(followers=None), (size,)
+        for order, pages in enumerate(index_pages, 2):
+            shapes[f"{order}.index"] = np.dtype(np.uint32), (pages * INDEX_PAGE,)
+        return cls(vocabulary, settings, sizes, shapes)
+
+    @classmethod
+    def of_counts(
+        cls, vocabulary: Vocabulary, settings: CountSettings, sizes: Sequence[int], largest_counts: Sequence[int]
+    ) -> "Contents":
+        """Describe counts. Each column gets the narrowest type that holds its largest value."""
+        shapes: dict[str, Shape] = {}
+        for order, size in enumerate(sizes[1:], 2):
+            shapes[f"{order}.word"] = np.dtype(np.int32), (size,)
+        for order, followers in enumerate(sizes[1:], 1):
+            shapes[f"{order}.children"] = np.dtype(integer_type(followers)), (sizes[order - 1] + 1,)
+        for order, (size, count) in enumerate(zip(sizes, largest_counts, strict=True), 1):
+            shapes[f"{order}.count"] = np.dtype(integer_type(count)), (size,)
+        return cls(vocabulary, settings, sizes, shapes)
+
+
+class RangeWriter(ABC):
+    """An open sink. Several threads may call it at once, as long as their ranges do not overlap."""
+
+    arrays: Mapping[str, NDArray[Any]]  # All that was written. This is set when the sink is closed.
+
+    def __init__(self, shapes: Mapping[str, Shape]) -> None:
+        self.shapes = shapes
+
+    @abstractmethod
+    def write_slice(self, name: str, first: int, items: NDArray[Any]) -> None:
+        """Put items, which have the type of the named array, into that array from the position `first` on."""
+
+    def write(self, name: str, first: int, items: Column, advance: progress.Advance | None = None) -> None:
+        """Write a column of any length and type, on all threads. `advance` is told the number of bytes written."""
+        dtype = self.shapes[name][0]
+        step = max(1, _WRITE_BYTES // dtype.itemsize)
+
+        def write_from(start: int) -> int:
+            part = items[start : start + step].astype(dtype, copy=False)
+            self.write_slice(name, first + start, part)
+            return int(part.nbytes)
+
+        for size in parallel.stream(write_from, range(0, len(items), step)):
+            if advance:
+                advance(size)
+
+    @contextmanager
+    def filling(self, name: str, first: int, length: int) -> Iterator[NDArray[Any]]:
+        """Yield an array in memory for the caller to fill, which then becomes that range of the named array."""
+        items = np.zeros(length, self.shapes[name][0])
+        yield items
+        self.write(name, first, items)
+
+    def write_rows(self, order: int, rows: TrieRows) -> None:
+        """Write consecutive rows of one order. A model stores them as records, and counts store them as columns."""
+        if f"{order}.rows" in self.shapes:
+            with self.filling(f"{order}.rows", rows.start, len(rows.word)) as records:
+                replace(rows, start=0).write_into(records)
+            return
+        for field, column in rows.columns.items():
+            if f"{order}.{field}" in self.shapes:  # Counts have no column for the words of the unigrams.
+                self.write(f"{order}.{field}", rows.start, column[: len(rows.word)])
+
+    def write_index(self, order: int, words: Column, spans: Integers, vocabulary_size: int, store: Store) -> None:
+        """Build and write the hash index of one order, given that order's words and its `indexed_spans`."""
+        builder = IndexBuilder(words, spans, vocabulary_size)
+        for slots in builder.windows(store):
+            with self.filling(f"{order}.index", slots.start, slots.stop - slots.start) as window:
+                builder.fill(window, slots.start)
+
+    def hold_unfinished(self, order: int, rows: TrieRows, store: Store) -> TrieRows:
+        """Return all the rows of an order with an empty `log_prob` column, to keep until `write_rows` can take them."""
+        return replace(rows, log_prob=store.zeros(len(rows.word), np.float32))
+
+    def write_ends(self, sizes: Sequence[int]) -> None:
+        """Write the extra item after each order below the top, which says where the last row's followers end."""
+        for order, followers in enumerate(sizes[1:], 1):
+            name = f"{order}.rows" if f"{order}.rows" in self.shapes else f"{order}.children"
+            with self.filling(name, sizes[order - 1], 1) as end:
+                children = end["children"] if end.dtype.names else end
+                children[0] = followers
+
+
+class Sink(ABC):
+    """A destination for one model or one set of counts. formats/ has the sink that writes a file."""
+
+    @abstractmethod
+    def open(self, contents: Contents, store: Store) -> AbstractContextManager[RangeWriter]:
+        """Start writing. Every row and index must be written before the `with` block ends."""
+
+
+class ArraySink(Sink):
+    """Puts the rows into arrays of the store. Those are in memory as far as the memory budget allows."""
+
+    @contextmanager
+    def open(self, contents: Contents, store: Store) -> Iterator[RangeWriter]:
+        writer = _ArrayWriter(contents.shapes, store)
+        yield writer
+        writer.write_ends(contents.sizes)
+        writer.arrays = {name: writer.array(name) for name in contents.shapes}
+
+
+class _ArrayWriter(RangeWriter):
+    def __init__(self, shapes: Mapping[str, Shape], store: Store) -> None:
+        super().__init__(shapes)
+        self._store = store
+        self._made: dict[str, NDArray[Any]] = {}
+        self._lock = threading.Lock()
+
+    def array(self, name: str) -> NDArray[Any]:
+        """Return the named array. It is made on first use, when earlier orders have given their memory back."""
+        with self._lock:
+            if name not in self._made:
+                dtype, (length,) = self.shapes[name]
+                self._made[name] = self._store.zeros(length, dtype)
+            return self._made[name]
+
+    def write_slice(self, name: str, first: int, items: NDArray[Any]) -> None:
+        self.array(name)[first : first + len(items)] = items
+
+    @contextmanager
+    def filling(self, name: str, first: int, length: int) -> Iterator[NDArray[Any]]:
+        if is_in_memory(array := self.array(name)):
+            yield array[first : first + length]
+        else:
+            with super().filling(name, first, length) as items:
+                yield items
+
+    def hold_unfinished(self, order: int, rows: TrieRows, store: Store) -> TrieRows:
+        """Keep the rows in their final records, so that the caller can free the columns that they came from."""
+        records = self.array(f"{order}.rows")
+        rows.write_into(records)
+        return TrieRows(records["word"][:-1], records["children"][:-1], records["log_prob"][:-1])
+
+
+def write_model(
+    vocabulary: Vocabulary, settings: ModelSettings, orders: deque[TrieRows], sink: Sink, store: Store
+) -> PlainLayout:
+    """Write a model whose rows are all known, and build its indexes.
+
+    Each order is removed from `orders` as it is written, so that its memory can be freed.
+    """
+    trie = Trie.of(orders)
+    sizes, spans = trie.sizes, spans_of(trie)
+    del trie
+    contents = Contents.of_model(vocabulary, settings, sizes, [pages_for(each) for each in spans])
+
+    def write_block(order: int, rows: TrieRows, block: slice) -> int:
+        writer.write_rows(order, rows.part(block))
+        return int(block.stop - block.start)
+
+    with progress.stage("Writing", sum(sizes)) as advance, sink.open(contents, store) as writer:
+        for order, size in enumerate(sizes, 1):
+            rows = orders.popleft()
+            if order > 1:
+                writer.write_index(order, rows.word, spans[order - 2], len(vocabulary), store)
+            for written in parallel.stream(partial(write_block, order, rows), blocks(size)):
+                advance(written)
+    return PlainLayout.in_arrays(vocabulary, settings, writer.arrays, len(sizes))
+
+
+def write_counts(counts: CountTrie, sink: Sink, store: Store) -> None:
+    """Write counts that are held as one trie."""
+    sizes = counts.trie.sizes
+    contents = Contents.of_counts(counts.vocabulary, counts.settings, sizes, [largest(each) for each in counts.columns])
+    with progress.stage("Writing", sum(sizes)) as advance, sink.open(contents, store) as writer:
+        for order, (rows, column) in enumerate(zip(counts.trie.order_rows(), counts.columns, strict=True), 1):
+            writer.write_rows(order, replace(rows, count=column))
+            advance(len(column))

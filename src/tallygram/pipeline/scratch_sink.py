@@ -1,0 +1,50 @@
+"""The sink for rows that are too many for memory, and that no output file is waiting for."""
+
+import mmap
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from tallygram.formats.file_sink import FileWriter, writing_file
+from tallygram.formats.own_files import RECORD_TYPES, FileStart
+from tallygram.io.array_file import ArrayFile
+from tallygram.io.mapping import map_file
+from tallygram.io.scratch_file import SCRATCH_PREFIX
+from tallygram.ngrams.sink import Contents, Sink
+from tallygram.ngrams.store import Store
+from tallygram.pipeline.scratch import Scratch
+
+
+class ScratchSink(Sink):
+    """Writes a scratch file, maps it and deletes its name. The system frees its space when the arrays are gone."""
+
+    def __init__(self, scratch: Scratch) -> None:
+        self._scratch = scratch
+
+    @contextmanager
+    def open(self, contents: Contents, store: Store) -> Iterator[FileWriter]:
+        path = self._scratch.partial_path()
+        path.touch(0o600, exist_ok=False)
+        start = FileStart.of(contents.vocabulary, len(contents.sizes), contents.settings)
+        with writing_file(str(path), start, contents.shapes) as writer:
+            yield writer
+            writer.write_ends(contents.sizes)
+        # NFS keeps a deleted file in its folder while it is mapped, and the run's folder could then not be removed.
+        path = path.replace(self._scratch.folder.parent / f"{SCRATCH_PREFIX}{path.name}")
+        writer.arrays = ArrayFile.parse(_map_and_delete(path), "the scratch file of all the rows", RECORD_TYPES).arrays
+
+
+def _map_and_delete(path: Path) -> mmap.mmap:
+    try:
+        with open(path, "rb") as file:
+            with suppress(PermissionError):  # Windows cannot delete an open file.
+                path.unlink()
+                return map_file(file)
+            with tempfile.TemporaryFile(prefix=SCRATCH_PREFIX, dir=path.parent) as copy:
+                shutil.copyfileobj(file, copy)
+                copy.flush()
+                return map_file(copy)
+    finally:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,205 @@
+"""How much memory each stage of the work takes, in bytes. All the formulas that the memory budget relies on are here.
+
+Each is an upper bound. The constants were measured and rounded up, unless a comment lists the columns that they count.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from tallygram.runtime.arrays import Integers, id_type, integer_type
+
+Size = TypeVar("Size", int, Integers)
+
+_MB = 10**6
+_COLUMN = 4  # One row of an ordinary column: a word id, a count, a row number or a logarithm.
+
+# The process
+
+INTERPRETER_BYTES = 55 * _MB
+THREAD_BYTES = 14 * _MB  # The blocks that one thread has in flight.
+DASK_BYTES = 100 * _MB  # Dask's own modules.
+REMOTE_CLIENT_BYTES = 80 * _MB  # fsspec, the client of one kind of store, and the blocks in transit.
+
+# Reading text
+
+LINE_BYTES_PER_CHARACTER = 16  # A line is held whole as a string, as UTF-8 and as word ids.
+PARQUET_READER_BYTES = 70 * _MB  # The library's code, and the records that it parses at one time.
+WORKBOOK_READER_BYTES = 30 * _MB
+LISTED_FILE_BYTES = 600  # One input file's name, size and identity.
+_SUBWORD_LIBRARY_BYTES = 10 * _MB
+_SUBWORD_TABLE_BYTES_PER_FILE_BYTE = 40
+# Plain text is held twice as a string of up to 4 bytes a character, once as UTF-8, and twice as word ids. Our other
+# tokenisers add normalised copies, and may make a token of each byte. A subword library keeps objects for each
+# character and each token.
+_ENCODING_BYTES_PER_BYTE = {"plain": 16, "sentencepiece": 100, "huggingface": 300}
+_ENCODING_BYTES_PER_BYTE_OTHERWISE = 32
+
+
+def encoding_bytes(text_bytes: int, tokenizer_name: str) -> int:
+    """Turning a text into word ids, if it is all one line. The name "plain" stands for splitting at white space."""
+    return text_bytes * _ENCODING_BYTES_PER_BYTE.get(tokenizer_name, _ENCODING_BYTES_PER_BYTE_OTHERWISE)
+
+
+def subword_tokenizer_bytes(file_bytes: int) -> int:
+    """A subword library's code, and the tables that are built from a tokeniser's file of this size."""
+    return _SUBWORD_LIBRARY_BYTES + _SUBWORD_TABLE_BYTES_PER_FILE_BYTE * file_bytes
+
+
+# Vocabularies
+
+WORD_BYTES = 170  # The tables and columns that have a row for every word, apart from its spelling.
+TASK_WORD_BYTES = 48  # The columns of one shard's task that have a row for every word.
+# Sorting the spellings holds three copies: the table that collected them, the sorted text, and the table of the result.
+# A fourth allows for freed copies that the allocator has yet to give back.
+_COPIES_OF_SPELLINGS = 4
+
+
+def spelling_bytes(text_bytes: Size) -> Size:
+    """The spellings of a vocabulary, which are `text_bytes` long in all."""
+    return _COPIES_OF_SPELLINGS * text_bytes
+
+
+def vocabulary_bytes(words: int, text_bytes: Size) -> Size:
+    """A whole vocabulary: a fixed amount for each word, and the spellings."""
+    return words * WORD_BYTES + spelling_bytes(text_bytes)
+
+
+def table_bytes(vocabulary_cost: int) -> int:
+    """A word table alone, while it grows, given the `vocabulary_bytes` of its words. It takes about half of those.
+
+    It holds two copies of the spellings, and for each word an offset and up to 4.5 slots of 16 bytes, old and new.
+    """
+    return vocabulary_cost // 2
+
+
+# Training in memory
+
+_TOKEN_ID_AND_FLAGS = _COLUMN + 2
+_COUNTED_ROW_COLUMNS = 4  # Its word, count, suffix and `children`.
+_ESTIMATED_ROW_BYTES = 24  # A row as counts, and later as a record.
+_ROW_BEING_SMOOTHED_BYTES = 28  # More for each row of the order that is being smoothed.
+_CUT_OFF_ROW_BYTES = 12  # With cut-offs, the kept rows are copied.
+_PRUNING_TRIAL_ROW_BYTES = 30  # The columns with which pruning to a size tries a threshold.
+_PRUNED_MODEL_ROW_BYTES = 100  # A model that is pruned to a size is finished in memory.
+_SAMPLED_ROW_BYTES = 100  # Pitman-Yor's tables.
+_SAMPLED_TOKEN_BYTES = 16  # Pitman-Yor also keeps track of every token in every order.
+_TUNING_BYTES = 230  # For each held-out token and order: some 14 doubles of observations, and as many of slopes.
+_SET_ASIDE_TOKEN_BYTES = 2 * _COLUMN  # Two copies of the word ids, from which the sentences to tune on are chosen.
+_MIXTURE_TOKEN_BYTES = 40  # For each held-out token and model, while a mixture's weights are learnt.
+_LEAST_TEXT_BYTES_PER_TOKEN = 2
+
+
+def counting_bytes(tokens: int, rows: Sequence[int], vocabulary_size: int) -> int:
+    """Counting a text in memory, with the text itself. `rows[k]` is the number of rows of the orders 2 to k + 1.
+
+    While an order is sorted, each token has two copies of its row number and of the words before it.
+    """
+    id_bytes, row_bytes = id_type(vocabulary_size).itemsize, np.dtype(integer_type(tokens)).itemsize
+    order = len(rows)
+    # The first sort reads the earlier words from the text itself. Each later one leaves one word behind.
+    carried_words = [order, *range(2 * order - 3, 0, -2)]
+    return max(
+        tokens * (id_bytes * carried + 2 * row_bytes + _TOKEN_ID_AND_FLAGS)
+        + finished * _COUNTED_ROW_COLUMNS * row_bytes
+        for carried, finished in zip(carried_words, rows, strict=True)
+    )
+
+
+def smoothing_bytes(rows: Sequence[int], has_cutoffs: bool, prunes_to_size: bool) -> int:
+    """Smoothing counts in memory, with the counts themselves. `rows` is as for `counting_bytes`."""
+    row_bytes = _ESTIMATED_ROW_BYTES
+    if has_cutoffs:
+        row_bytes += _CUT_OFF_ROW_BYTES
+    if prunes_to_size:
+        row_bytes += _PRUNING_TRIAL_ROW_BYTES
+    largest_order = max((above - below for below, above in pairwise(rows)), default=0)
+    return row_bytes * rows[-1] + _ROW_BEING_SMOOTHED_BYTES * largest_order
+
+
+def sampling_bytes(rows: int, tokens: int, order: int) -> int:
+    """What the sampler of Pitman-Yor adds to smoothing."""
+    return _SAMPLED_ROW_BYTES * rows + _SAMPLED_TOKEN_BYTES * tokens * order
+
+
+def pruned_model_bytes(rows: int) -> int:
+    """Finishing a model that was pruned to so many rows."""
+    return _PRUNED_MODEL_ROW_BYTES * rows
+
+
+def tuning_bytes(held_out_tokens: int, order: int) -> int:
+    """Looking up a held-out text in the counts, and tuning a method on it."""
+    return _TUNING_BYTES * held_out_tokens * order
+
+
+def setting_aside_bytes(tokens: int) -> int:
+    """Choosing sentences to tune on from a training text of so many tokens."""
+    return _SET_ASIDE_TOKEN_BYTES * tokens
+
+
+def mixture_weights_bytes(text_bytes: int, models: int) -> int:
+    """Learning the weights of a mixture on a held-out text, with the text itself."""
+    return text_bytes + text_bytes * _MIXTURE_TOKEN_BYTES * models // _LEAST_TEXT_BYTES_PER_TOKEN
+
+
+# Training in shards. A *key* is a history as a string of bytes, and `key_bytes` is the size of the longest one.
+
+_ORDERS_AT_ONCE = 2  # Counting a shard and merging a range both hold two orders at a time.
+_SHARD_COLUMN_BYTES = 35  # Some nine ordinary columns, for each token and order.
+_RANGE_COLUMN_BYTES = 65  # The columns, records and index entries of one row and order.
+_RUN_COLUMN_BYTES = 30  # On disk, for each token and order.
+
+
+def shard_token_bytes(order: int, key_bytes: int) -> int:
+    """Counting a shard, for each of its tokens: the token and its history, and two orders' keys and columns."""
+    return _COLUMN * order + _ORDERS_AT_ONCE * (key_bytes + _SHARD_COLUMN_BYTES)
+
+
+def range_row_bytes(key_bytes: int) -> int:
+    """Merging a range of n-grams, for each row of one order."""
+    return _ORDERS_AT_ONCE * (key_bytes + _RANGE_COLUMN_BYTES)
+
+
+def scratch_token_bytes(order: int, key_bytes: int) -> int:
+    """The scratch files of one token apart from its window: its id, and in each order from 2 a key and columns."""
+    mean_key_bytes = key_bytes // 2
+    return _COLUMN + (order - 1) * (mean_key_bytes + _RUN_COLUMN_BYTES)
+
+
+# Learned smoothing
+
+_CLUSTERED_BIGRAM_BYTES = 64  # While the neighbours of each word are listed.
+_CLASS_PAIR_BYTES = 64  # In the tables of the exchange algorithm.
+_LISTED_ROW_BYTES = 22  # The columns that the list of n-grams has for every row.
+_CLASS_COLUMN_BYTES = 2  # One more column of that list for each class model.
+_CLASS_RECORD_BYTES = 16  # One row of a class model.
+_FITTED_ROW_BYTES = 45  # A row of a batch: a byte for each feature, and its count, suffix and history.
+_FEATURES_PER_CLASS_MODEL = 3
+_LEARNED_PRUNING_ROW_BYTES = 45  # A record, and what pruning by entropy holds beside it.
+_LEARNED_TOKEN_BYTES = 2 * _COLUMN  # The text, and a copy without the sentences that are set aside.
+_FEATURE_ROW_BYTES = 400  # The features of one row, before they are rounded.
+_MOST_FEATURE_BLOCK_BYTES = 100 * _MB
+
+
+def clustering_bytes(bigrams: int, classes: int) -> int:
+    """Finding so many word classes. The sentence markers have two more classes."""
+    return _CLUSTERED_BIGRAM_BYTES * bigrams + _CLASS_PAIR_BYTES * (classes + 2) ** 2
+
+
+def learning_bytes(
+    *, seen_rows: int, grown_rows: int, fitted_rows: int, class_rows: int, class_models: int, clustering: int
+) -> int:
+    """The largest stage of learned smoothing. `clustering` is the sum of the `clustering_bytes` of its class models."""
+    grown_list = grown_rows * (_LISTED_ROW_BYTES + _CLASS_COLUMN_BYTES * class_models)
+    finding_classes = seen_rows * _LISTED_ROW_BYTES + clustering
+    growing = grown_list + class_rows * _CLASS_RECORD_BYTES
+    fitting = grown_list + fitted_rows * (_FITTED_ROW_BYTES + _FEATURES_PER_CLASS_MODEL * class_models)
+    pruning = grown_rows * _LEARNED_PRUNING_ROW_BYTES
+    return max(finding_classes, growing, fitting, pruning)
+
+
+def learning_overhead_bytes(tokens: int, grown_rows: int, threads: int) -> int:
+    """What learned smoothing holds in every stage: the text, and a block of features for each thread."""
+    return tokens * _LEARNED_TOKEN_BYTES + threads * min(_MOST_FEATURE_BLOCK_BYTES, grown_rows * _FEATURE_ROW_BYTES)

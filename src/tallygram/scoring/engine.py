@@ -1,0 +1,142 @@
+"""The working parts of a model, which the rest of the package uses and which users do not see.
+
+`Model` is the public face. Code in other packages gets a model's engine with `engine_of(model)`.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from tallygram.formats.kenlm.probing import ProbingFile
+from tallygram.formats.models import StoredModel
+from tallygram.io.run_files import Inputs
+from tallygram.ngrams.layout import Layout
+from tallygram.runtime import parallel
+from tallygram.runtime.arrays import Bytes, Floats, WordIds
+from tallygram.runtime.errors import UsageError, either
+from tallygram.runtime.parallel import blocks
+from tallygram.scoring.prediction import Predictor
+from tallygram.scoring.saving import require_spellings
+from tallygram.scoring.scored import ScoredBlock
+from tallygram.scoring.scorer import Scorer
+from tallygram.scoring.spellings import Spellings
+from tallygram.scoring.trie_prediction import FollowerPredictor
+from tallygram.scoring.trie_scorer import TrieScorer
+from tallygram.text.blocks import Block
+from tallygram.text.corpus import Corpus
+from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.unknown_rate import UnknownRate
+from tallygram.text.word_table import UNLISTED_ID
+
+
+class Engine:
+    """Turns blocks of text into word ids, and asks a scorer about them. Mixtures and caches have subclasses."""
+
+    kind = "Model"  # The name of the public class, for messages.
+    learns = False  # Whether the model changes as it reads, as a Cache does.
+
+    def __init__(self, scorer: Scorer, inputs: Inputs | None = None) -> None:
+        """`inputs` are the files that the model was made from, which must not be saved over."""
+        self.scorer, self.inputs = scorer, inputs or Inputs()
+        self.tokenizer = (scorer.settings.tokenizer or Tokenizer()).for_queries(scorer.vocabulary)
+        if scorer.settings.tokenizer is None and scorer.vocabulary.piece_mark:
+            self.tokenizer = replace(self.tokenizer, expects_pieces=True)
+        self.take_up_vocabulary()
+
+    def take_up_vocabulary(self) -> None:
+        """Start using the scorer's present words. A cache calls this again whenever those change."""
+        self.word_table = self.scorer.vocabulary.table_with_alias(self.tokenizer.token(self.scorer.settings.unk))
+        self._predictor: Predictor | None = None
+
+    @property
+    def stored(self) -> StoredModel:
+        """The layout or the probing file that the scorer reads."""
+        if self.scorer.stored is None:
+            raise UsageError(f"a {self.kind} has no n-grams of its own; `tg.mix` merges models into one that has")
+        return self.scorer.stored
+
+    @property
+    def layout(self) -> Layout:
+        """The arrays that hold the n-grams, for work that goes through them all, such as pruning."""
+        self.require_spellings()
+        if isinstance(stored := self.stored, ProbingFile):
+            convert = either(f"`tallygram convert {stored.name} -o model.tally`", '`model.save("model.tally")`')
+            raise UsageError(
+                f"{stored.name} is a KenLM probing file, which holds only hashes of its n-grams. "
+                f"Recover them with {convert}, and use that file"
+            )
+        return stored
+
+    @property
+    def predictor(self) -> Predictor:
+        """The object that answers questions about the next word. It is made on first use."""
+        if self._predictor is None:
+            self.require_spellings()
+            self._predictor = self._new_predictor()
+        return self._predictor
+
+    def _new_predictor(self) -> Predictor:
+        scorer, spellings = self.scorer, Spellings(self.scorer.vocabulary, self.tokenizer)
+        return FollowerPredictor(scorer, spellings) if isinstance(scorer, TrieScorer) else Predictor(scorer, spellings)
+
+    def require_spellings(self) -> None:
+        """Refuse a model that has only the hashes of its words."""
+        require_spellings(self.scorer.vocabulary)
+
+    def score_ids(self, ids: WordIds) -> tuple[Floats, Bytes]:
+        """Return each token's log probability and matched order. A long text goes in blocks, so that Ctrl-C can act."""
+        if len(ids) <= parallel.BLOCK_ROWS:
+            return self.scorer.score_ids(ids)
+        log_probs, orders = np.empty(len(ids)), np.empty(len(ids), np.uint8)
+        for block in blocks(len(ids)):
+            history = min(block.start, self.scorer.order)  # Each block is scored with the words before it.
+            scores = self.scorer.score_ids(ids[block.start - history : block.stop])
+            log_probs[block], orders[block] = scores[0][history:], scores[1][history:]
+        return log_probs, orders
+
+    def score_block(self, block: Block, bos: bool = True, eos: bool = True, keep_blank: bool = True) -> ScoredBlock:
+        """Score every sentence of a block. With `keep_blank`, a blank line is scored as an empty sentence."""
+        ids, _, unlisted_words = block.encode(
+            self.word_table, self.tokenizer, keep_blank=keep_blank, bos=bos, eos=eos, mark_unlisted=True
+        )
+        return ScoredBlock(block, self.tokenizer, self.scorer.vocabulary, ids, *self.score_ids(ids), unlisted_words)
+
+    def scored_blocks(
+        self,
+        text: Corpus,
+        bos: bool = True,
+        eos: bool = True,
+        keep_blank: bool = True,
+        line_by_line: bool = False,
+        rate: UnknownRate | None = None,
+    ) -> Iterator[ScoredBlock]:
+        """Score a whole text block by block, and then warn if too many of its words were unknown.
+
+        With `line_by_line`, no line waits for a later one. `rate` is the tally of unknown words to use.
+        """
+        return self._counting_unknown(
+            self._score_blocks(text, bos, eos, keep_blank, line_by_line), rate or UnknownRate()
+        )
+
+    def _score_blocks(
+        self, text: Corpus, bos: bool, eos: bool, keep_blank: bool, line_by_line: bool
+    ) -> Iterator[ScoredBlock]:
+        score = partial(self.score_block, bos=bos, eos=eos, keep_blank=keep_blank)
+        return parallel.stream(score, text.blocks(self.tokenizer, line_by_line))
+
+    def _counting_unknown(self, scored_blocks: Iterable[ScoredBlock], rate: UnknownRate) -> Iterator[ScoredBlock]:
+        for scored in scored_blocks:
+            rate.add(scored.block, scored.word_count(), scored.unlisted_words)
+            yield scored
+        self.check_unknown_rate(rate)
+
+    def check_unknown_rate(self, rate: UnknownRate) -> None:
+        """Warn if a text had too many words that this model does not know."""
+        rate.check(self.scorer.vocabulary, self.tokenizer, self.scorer.settings.expected_unknown_rate)
+
+    def gain_as_unknown(self, scored: ScoredBlock) -> float:
+        """Return how much a block's log probability would rise if every unknown word were scored as `<unk>` itself."""
+        return int(np.count_nonzero(scored.ids == UNLISTED_ID)) * math.log10(self.scorer.settings.unknown_words)

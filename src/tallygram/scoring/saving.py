@@ -1,0 +1,99 @@
+"""Saving a finished model: checking where it is to go, and preparing its rows for that format."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from tallygram.formats.file_sink import FileSink
+from tallygram.formats.kenlm.probing import ProbingFile
+from tallygram.formats.models import StoredModel, check_format, recovered, write_in_format
+from tallygram.formats.settings_file import check_output_and_settings
+from tallygram.io.files import PathName
+from tallygram.io.output import is_plain_file
+from tallygram.io.run_files import Inputs
+from tallygram.ngrams.compact import CompactLayout
+from tallygram.ngrams.layout import Layout, working_on
+from tallygram.ngrams.plain import PlainLayout
+from tallygram.ngrams.settings import UnseenRule
+from tallygram.ngrams.store import Store
+from tallygram.runtime import parallel
+from tallygram.runtime.errors import UsageError, warn
+from tallygram.runtime.resources import Resources
+from tallygram.scoring.checking import check_sums
+from tallygram.text.vocabulary import Vocabulary
+
+_MOST_EXTRA_BITS = 8
+
+
+@dataclass(frozen=True)
+class ModelOutput:
+    """Where a model is to be saved, and in which form."""
+
+    path: PathName
+    format: str
+    compact: bool
+
+    @classmethod
+    def checked(
+        cls, path: PathName, format: str | None, compact: bool, unseen: UnseenRule, inputs: Inputs
+    ) -> "ModelOutput":
+        """Settle the format, and refuse an output that cannot work. This is cheap, so call it before any long work."""
+        check_output_and_settings(path, inputs)
+        return cls(path, check_format(path, format, unseen, compact=compact), compact)
+
+    def direct_sink(self) -> FileSink | None:
+        """Return a sink that writes this output while the model is being made, if its format allows that."""
+        return FileSink(self.path) if self.format == "tally" and not self.compact and is_plain_file(self.path) else None
+
+    @property
+    def needs_suffixes(self) -> bool:
+        """Whether its writer must know the suffix of each n-gram, which is slow to search for."""
+        return self.compact or self.format in ("kenlm", "kenlm-trie")
+
+
+def save_model(stored: StoredModel, output: ModelOutput, resources: Resources, unk: str | None = None) -> None:
+    """Write a finished model. `unk` replaces its spelling of the unknown word."""
+    with rows_to_save(stored, resources, output.compact and output.format == "tally") as (layout, store):
+        layout = layout.with_settings(unk=unk or layout.settings.unk)
+        write_in_format(layout, output.path, output.format, output.compact, store)
+
+
+@contextmanager
+def rows_to_save(stored: StoredModel, resources: Resources, compact: bool = False) -> Iterator[tuple[Layout, Store]]:
+    """Yield a model's checked rows in the plain or the compact layout, and a store for writing them.
+
+    The n-grams of a probing file are first recovered from their hashes. The threads stay open until the block ends.
+    """
+    require_spellings(stored.vocabulary)
+    if isinstance(stored, ProbingFile):
+        with parallel.threads(resources.threads):
+            stored = recovered(stored, resources)
+    with working_on([stored], resources) as store:
+        layout = stored.verified()
+        yield (compact_within_tolerance(layout, store) if compact else PlainLayout.of(layout, store)), store
+
+
+def require_spellings(vocabulary: Vocabulary) -> None:
+    """Refuse a vocabulary that has only the hashes of its words."""
+    if vocabulary.table.holds_hashes:
+        raise UsageError("this KenLM file was built without its words (-v), so it can score text but do no more")
+
+
+def compact_within_tolerance(model: Layout, store: Store) -> CompactLayout:
+    """Weights far above one, as Katz has, magnify the errors below them, so such a model takes more bits."""
+    from tallygram.ngrams.compact_packing import pack  # queries start quicker without these
+    from tallygram.ngrams.quantized import Precision, quantize
+
+    if isinstance(model, CompactLayout):
+        return model
+    suffixes, precision = model.trie.suffixes(store), Precision()
+    for extra_bits in range(_MOST_EXTRA_BITS + 1):
+        quantized = quantize(model, suffixes, precision, store)
+        if not model.settings.unseen.is_normalized or check_sums(quantized, suffixes, store).ok:
+            break
+        if not extra_bits and not check_sums(model, suffixes, store).ok:  # more bits cannot mend what was wrong before
+            break
+        precision = precision.doubled()
+    else:
+        warn("even at the highest precision, some histories of this compact model do not sum to nearly one")
+    return pack(quantized, suffixes, store)
