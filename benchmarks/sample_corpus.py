@@ -8,7 +8,7 @@ import sys
 import numpy as np
 
 import tallygram as tg
-from tallygram.ngrams.segments import ranges
+from tallygram.ngrams.storage.segments import ranges
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import linear
 from tallygram.scoring.model import engine_of

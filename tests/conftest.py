@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("helpers")
+pytest.register_assert_rewrite("tests.helpers")
 
-from helpers import SENTENCES, client, quietly
 from hypothesis import HealthCheck, settings
 
 import tallygram as tg
 from tallygram.cli.main import run
 from tallygram.scoring.scorer import HAS_BOUNDS_CHECKS
+from tests.helpers import SENTENCES, client, quietly
 
 settings.register_profile(
     "seeded",

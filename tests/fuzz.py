@@ -17,11 +17,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from helpers import quietly, saved, zipf_sentences
 
 import tallygram as tg
-from tallygram.formats.own_files import RECORD_TYPES
+from tallygram.formats.native.own_files import RECORD_TYPES
 from tallygram.io.array_file import ArrayFile
+from tests.helpers import quietly, saved, zipf_sentences
 
 LINES = zipf_sentences(60, words=150) + [f"a w{number}" for number in range(70)]
 ODD_VALUES = [

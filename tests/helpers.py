@@ -14,10 +14,12 @@ import pytest
 
 import tallygram as tg
 from tallygram.io import files
-from tallygram.ngrams.store import open_store
+from tallygram.ngrams.storage.store import open_store
 from tallygram.runtime import arrays, parallel
 from tallygram.text import blocks
 
+PROJECT = Path(__file__).parents[1]
+RELEASED_FILES = PROJECT / "tests" / "released"
 SENTENCES = [
     "the cat sat on the mat",
     "the cat ate the fish",
@@ -157,7 +159,7 @@ def sharded(tokens):
         stack.enter_context(mock.patch("tallygram.pipeline.shards.words.PART_BYTES", 200 * min(tokens, 50_000) // 8))
         stack.enter_context(mock.patch("tallygram.pipeline.shards.dealing.LEAST_TASK_BYTES", 3 * tokens))
         small_store = lambda folder, **_: open_store(folder, 0, 200 * tokens)  # noqa: E731
-        stack.enter_context(mock.patch("tallygram.formats.arpa_read.open_store", small_store))
+        stack.enter_context(mock.patch("tallygram.formats.arpa.reading.open_store", small_store))
         yield
 
 

@@ -48,8 +48,8 @@ from .smoothing.methods.modified_kneser_ney import ModifiedKneserNey as Modified
 from .smoothing.methods.pitman_yor import PitmanYor as PitmanYor
 from .smoothing.methods.stupid_backoff import StupidBackoff as StupidBackoff
 from .smoothing.methods.witten_bell import WittenBell as WittenBell
-from .text.tokenizer import Tokenizer as Tokenizer
-from .text.vocabulary import Vocabulary as Vocabulary
+from .text.tokenizing.tokenizer import Tokenizer as Tokenizer
+from .text.words.vocabulary import Vocabulary as Vocabulary
 
 __version__: str
 from .smoothing.level import Histories as Histories

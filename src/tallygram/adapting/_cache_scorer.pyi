@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from tallygram.ngrams.settings import ModelSettings
 from tallygram.runtime.arrays import Bytes, Floats, Integers, WordIds
 from tallygram.scoring.scorer import Scorer, State
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.words.vocabulary import Vocabulary
 
 class CacheScorer(Scorer):
     learnt_words: int

@@ -16,7 +16,7 @@ from libc.string cimport memmove, memset
 
 from tallygram.runtime.native cimport check_index
 from tallygram.scoring.scorer cimport Scorer, State, Step
-from tallygram.text.word_table cimport NO_WORD, UNLISTED, murmur_hash
+from tallygram.text.words.word_table cimport NO_WORD, UNLISTED, murmur_hash
 
 import numpy as np
 
@@ -33,7 +33,7 @@ ctypedef struct Decaying:
     double value
     int64_t at  # the time at which it had that value
 
-ctypedef struct Node:  # an n-gram that has been read
+ctypedef struct CacheNode:  # an n-gram that has been read
     int32_t parent  # the node of all but its last word
     int32_t word
     # A word's followers are linked by when they last came after it. 0 ends the list.
@@ -43,7 +43,7 @@ ctypedef struct Node:  # an n-gram that has been read
     Decaying as_ngram  # n(h w)
     Decaying as_history  # n(h)
 
-ctypedef struct Context:  # P = kept * P(model) + the sum of factors[k] * n(histories[k] w)
+ctypedef struct CacheHistory:  # P = kept * P(model) + the sum of factors[k] * n(histories[k] w)
     int32_t histories[LEVELS]
     double factors[LEVELS]
     double kept
@@ -79,7 +79,7 @@ cdef class CacheScorer(Scorer):
     cdef double priors[LEVELS]
     cdef double rates[LEVELS]  # 1 / span
     cdef object arrays
-    cdef Node* nodes
+    cdef CacheNode* nodes
     cdef int32_t* index  # open addressing; a slot holds a node, or 0
     cdef int32_t* text  # the ids that the nodes were counted from
     cdef int32_t node_count, text_size
@@ -100,10 +100,10 @@ cdef class CacheScorer(Scorer):
         self.unknown_words, self.end_id = settings.unknown_words, model.vocabulary.end_id
         self.rates, self.most_text = [1 / span for span in spans], 3 * SPANS_KEPT * (int(max(spans)) + 1)
         self.index_mask = (1 << (5 * LEVELS * self.most_text // 4).bit_length()) - 1
-        sizes = (LEVELS * self.most_text + 1) * sizeof(Node), 4 * (self.index_mask + 1), 4 * self.most_text
+        sizes = (LEVELS * self.most_text + 1) * sizeof(CacheNode), 4 * (self.index_mask + 1), 4 * self.most_text
         sizes += 8 * self.most_text, 4 * slots_for(self.most_text)
         self.arrays = [np.zeros(size, np.uint8) for size in sizes]
-        self.nodes = <Node*><size_t>self.arrays[0].ctypes.data
+        self.nodes = <CacheNode*><size_t>self.arrays[0].ctypes.data
         self.index = <int32_t*><size_t>self.arrays[1].ctypes.data
         self.text = <int32_t*><size_t>self.arrays[2].ctypes.data
         self.learnt_keys = <int64_t*><size_t>self.arrays[3].ctypes.data
@@ -182,7 +182,7 @@ cdef class CacheScorer(Scorer):
             slot = self.home(self.nodes[node].parent, self.nodes[node].word)
             while self.index[slot]:
                 self.index[slot], slot = 0, (slot + 1) & self.index_mask
-        memset(self.nodes, 0, sizeof(Node))
+        memset(self.nodes, 0, sizeof(CacheNode))
         self.node_count, self.text_size, self.now, self.learnt_words = 1, 0, 0, 0
         self.highest_counts[:] = [0, 0, 0]
         self.latest[0], self.latest[1], self.latest[2] = ROOT, NO_NODE, NO_NODE
@@ -211,15 +211,15 @@ cdef class CacheScorer(Scorer):
             return NO_NODE
         node, self.node_count = self.node_count, self.node_count + 1
         check_index(node, LEVELS * self.most_text + 1)
-        self.nodes[node] = Node(parent, word, 0, 0, 0, Decaying(0, 0), Decaying(0, 0))
+        self.nodes[node] = CacheNode(parent, word, 0, 0, 0, Decaying(0, 0), Decaying(0, 0))
         self.index[slot] = node
         self.learnt_words += parent == ROOT and word >= self.model_words
         return node
 
     cdef inline void make_last_child(self, int32_t node) noexcept nogil:
         """The root is in no list, so what is written to its siblings does no harm."""
-        cdef Node* this = self.nodes + node
-        cdef Node* parent = self.nodes + this.parent
+        cdef CacheNode* this = self.nodes + node
+        cdef CacheNode* parent = self.nodes + this.parent
         if parent.last_child != node:
             self.nodes[this.earlier_sibling].later_sibling = this.later_sibling
             self.nodes[this.later_sibling].earlier_sibling = this.earlier_sibling
@@ -289,12 +289,12 @@ cdef class CacheScorer(Scorer):
             word = self.ids_by_key[slot]
         return NO_WORD
 
-    cdef inline Context context_of_state(self, const int64_t* state) noexcept nogil:
+    cdef inline CacheHistory context_of_state(self, const int64_t* state) noexcept nogil:
         cdef const int64_t* keys = state + self.model.state_size
         return self.context(self.word_with_key(keys[0]), self.word_with_key(keys[1]))
 
-    cdef inline Context context(self, int32_t earlier, int32_t last) noexcept nogil:
-        cdef Context context
+    cdef inline CacheHistory context(self, int32_t earlier, int32_t last) noexcept nogil:
+        cdef CacheHistory context
         cdef double history
         cdef int k
         context.histories[0], context.histories[1] = ROOT, self.child(ROOT, last, False)
@@ -306,7 +306,7 @@ cdef class CacheScorer(Scorer):
                 context.kept -= context.factors[k] * history
         return context
 
-    cdef inline double own_prob(self, const Context* context, int32_t word, int* order) noexcept nogil:
+    cdef inline double own_prob(self, const CacheHistory* context, int32_t word, int* order) noexcept nogil:
         """The cache's term. Raises `order` to that of the longest n-gram that it has."""
         cdef double total = 0
         cdef int32_t node
@@ -322,7 +322,7 @@ cdef class CacheScorer(Scorer):
     cdef inline int32_t model_id(self, int32_t word) noexcept nogil:
         return self.unknown_id if word == UNLISTED or word >= self.model_words else word
 
-    cdef inline Step over_model(self, Context context, int32_t word, Step step) noexcept nogil:
+    cdef inline Step over_model(self, CacheHistory context, int32_t word, Step step) noexcept nogil:
         cdef double prob = context.kept * self.share_of_model(word) * exp(step.log_prob * M_LN10)
         step.log_prob = log(prob + self.own_prob(&context, word, &step.order)) / M_LN10
         return step
@@ -372,7 +372,7 @@ cdef class CacheScorer(Scorer):
         free(scores)
         return total
 
-    cdef inline double most_after(self, const Context* context, int64_t time) noexcept:
+    cdef inline double most_after(self, const CacheHistory* context, int64_t time) noexcept:
         """The most that a word gets from the longer histories, if it last followed them at this time or before."""
         cdef double total = 0
         cdef int k
@@ -384,7 +384,7 @@ cdef class CacheScorer(Scorer):
     def all_terms(self, State state not None):
         """The weight of the model, and as two arrays each word that the cache holds and its term."""
         self.check_state(state)
-        cdef Context context = self.context_of_state(state.cells)
+        cdef CacheHistory context = self.context_of_state(state.cells)
         word_array, term_array = np.empty(self.node_count, np.int32), np.empty(self.node_count)
         cdef int32_t[::1] words = word_array
         cdef double[::1] terms = term_array
@@ -403,7 +403,7 @@ cdef class CacheScorer(Scorer):
         Only ids count that lie in the ranges between `edges`, which ascend and come in pairs.
         """
         self.check_state(state)
-        cdef Context context = self.context_of_state(state.cells)
+        cdef CacheHistory context = self.context_of_state(state.cells)
         wanted = min(wanted, self.node_count)
         cdef double[::1] best = np.zeros(wanted + 1)
         cdef int32_t[::1] words = np.zeros(wanted + 1, np.int32)

@@ -1,7 +1,7 @@
 from tallygram.ngrams.settings import ModelSettings
 from tallygram.runtime.arrays import WordIds
 from tallygram.scoring.scorer import Scorer, State
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.words.vocabulary import Vocabulary
 
 MOST_PARTS: int
 

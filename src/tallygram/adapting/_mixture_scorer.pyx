@@ -8,13 +8,13 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
 from tallygram.scoring.scorer cimport SIDE_BY_SIDE, Scorer, State, Step
-from tallygram.text.word_table cimport NO_WORD, UNLISTED
+from tallygram.text.words.word_table cimport NO_WORD, UNLISTED
 
 cdef enum:
     MAX_PARTS = 256
 MOST_PARTS = MAX_PARTS
 
-ctypedef struct Part:
+ctypedef struct MixedScorer:
     PyObject* scorer
     const int32_t* own_ids  # for each word of the mixture, or NO_WORD; NULL if its ids are the mixture's first
     int32_t words
@@ -30,7 +30,7 @@ cdef inline double log_sum(double a, double b) noexcept nogil:
     return high + log(1 + exp((low - high) * M_LN10)) / M_LN10
 
 
-cdef inline int32_t own_id(const Part* part, int32_t word) noexcept nogil:
+cdef inline int32_t own_id(const MixedScorer* part, int32_t word) noexcept nogil:
     """The part's id for a word of the mixture. One that it lacks is UNLISTED to it, as in any query."""
     if word < 0:
         return word
@@ -39,7 +39,9 @@ cdef inline int32_t own_id(const Part* part, int32_t word) noexcept nogil:
     return part.own_ids[word] if part.own_ids[word] != NO_WORD else UNLISTED
 
 
-cdef inline double with_share(double total, const Part* part, int32_t word, int32_t own, double score) noexcept nogil:
+cdef inline double with_share(
+    double total, const MixedScorer* part, int32_t word, int32_t own, double score
+) noexcept nogil:
     """Add the part's weighted probability, unless it lacks a word that others have."""
     return total if own == UNLISTED and word != UNLISTED else log_sum(total, part.log_weight + score)
 
@@ -47,7 +49,7 @@ cdef inline double with_share(double total, const Part* part, int32_t word, int3
 @cython.final
 @cython.auto_pickle(False)
 cdef class MixtureScorer(Scorer):
-    cdef Part parts[MAX_PARTS]
+    cdef MixedScorer parts[MAX_PARTS]
     cdef int count
     cdef list scorers, id_maps, weights
 
@@ -59,7 +61,9 @@ cdef class MixtureScorer(Scorer):
         self.scorers, self.id_maps, self.weights, self.count = scorers, id_maps, weights, min(len(scorers), MAX_PARTS)
         for place, scorer in enumerate(scorers[:MAX_PARTS]):
             ids = id_maps[place]
-            self.parts[place] = Part(<PyObject*>scorer, NULL, len(scorer.vocabulary), offset, log10(weights[place]))
+            self.parts[place] = MixedScorer(
+                <PyObject*>scorer, NULL, len(scorer.vocabulary), offset, log10(weights[place])
+            )
             if ids is not None:
                 self.parts[place].own_ids = &ids[0]
             offset += scorer.state_size
@@ -87,7 +91,7 @@ cdef class MixtureScorer(Scorer):
 
     cdef Step step(self, const int64_t* state, int32_t word, int64_t* next_state) noexcept nogil:
         cdef Step total = Step(-INFINITY, 1), step
-        cdef const Part* part
+        cdef const MixedScorer* part
         cdef int32_t own
         cdef int k
         for k in range(self.count):
@@ -107,7 +111,7 @@ cdef class MixtureScorer(Scorer):
         cdef int64_t* after = before + SIDE_BY_SIDE * self.state_size
         cdef int32_t own[SIDE_BY_SIDE]
         cdef double scores[SIDE_BY_SIDE]
-        cdef const Part* part
+        cdef const MixedScorer* part
         cdef Py_ssize_t i, batch, cells, size = self.state_size
         cdef int k
         if before == NULL:
@@ -138,7 +142,7 @@ cdef class MixtureScorer(Scorer):
         cdef int32_t* own = <int32_t*>(scores + 2 * size)
         cdef uint8_t* own_orders = <uint8_t*>(own + size)
         cdef uint8_t* longest = orders if orders else own_orders + size
-        cdef const Part* part
+        cdef const MixedScorer* part
         cdef Py_ssize_t i
         cdef int k
         cdef double total = 0

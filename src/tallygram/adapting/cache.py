@@ -13,9 +13,9 @@ import numpy as np
 
 from tallygram.adapting.cache_file import SavedCache
 from tallygram.adapting.cache_tuning import tuned
-from tallygram.adapting.memory import CacheParameters, Memory
+from tallygram.adapting.memory import CacheMemory, CacheParameters
 from tallygram.adapting.mixture import require_fixed_model
-from tallygram.adapting.new_words import Framing
+from tallygram.adapting.new_words import SentenceOptions
 from tallygram.adapting.ranking import best_of_sum
 from tallygram.io.files import PathName
 from tallygram.io.kinds import Kind
@@ -25,18 +25,18 @@ from tallygram.runtime.arrays import Floats, WordIds, probability
 from tallygram.runtime.errors import UsageError
 from tallygram.scoring.engine import Engine
 from tallygram.scoring.model import Model, engine_of
-from tallygram.scoring.prediction import Predictor, Ranked, Term
-from tallygram.scoring.sampling import PLAIN
+from tallygram.scoring.next_word.prediction import Predictor, Ranked, Term
+from tallygram.scoring.next_word.sampling import PLAIN
+from tallygram.scoring.next_word.spellings import Prefix, Spellings
 from tallygram.scoring.scored import ScoredBlock
 from tallygram.scoring.scorer import State
-from tallygram.scoring.spellings import Prefix, Spellings
 from tallygram.text.blocks import Block, Sentence
 from tallygram.text.corpus import Corpus, CorpusLike
-from tallygram.text.detokenize import detokenize
 from tallygram.text.options import TextOptions
-from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import END, START, pack, unpack
-from tallygram.text.word_table import NO_WORD_ID, UNLISTED_ID, WordTable
+from tallygram.text.tokenizing.detokenize import detokenize
+from tallygram.text.tokenizing.tokenizer import Tokenizer
+from tallygram.text.words.vocabulary import END, START, pack, unpack
+from tallygram.text.words.word_table import NO_WORD_ID, UNLISTED_ID, WordTable
 
 
 class Cache(Model):
@@ -75,7 +75,7 @@ class Cache(Model):
             parameters = tuned(model, Corpus.of(dev, TextOptions(**reading).decoding), parameters, free)
         elif dev is not None or reading:
             raise UsageError(f"this Cache has nothing to tune, so it has no use for {', '.join(reading) or 'dev'}")
-        self.model, self.parameters, self._memory = model, parameters, Memory(model, parameters)
+        self.model, self.parameters, self._memory = model, parameters, CacheMemory(model, parameters)
         super().__init__(_CacheEngine(model, parameters, self._memory))
 
     def observe(self, text: Sentence) -> float:
@@ -91,7 +91,7 @@ class Cache(Model):
                 raise UsageError("a list is the tokens of one sentence; to observe several, join them with line feeds")
             block = Block.of([text], self._engine.tokenizer)
         before = self.vocabulary
-        log_prob = float(self._memory.read(block, Framing()).log_probs.sum())
+        log_prob = float(self._memory.read(block, SentenceOptions()).log_probs.sum())
         self._memory.drop_forgotten_words()
         if self.vocabulary is not before:
             self._words_changed()
@@ -179,7 +179,7 @@ class _CacheEngine(Engine):
     kind = "Cache"
     learns = True
 
-    def __init__(self, model: Model, parameters: CacheParameters, memory: Memory) -> None:
+    def __init__(self, model: Model, parameters: CacheParameters, memory: CacheMemory) -> None:
         super().__init__(memory.scorer, engine_of(model).inputs)
         self._model, self._parameters, self._memory = model, parameters, memory
 
@@ -187,18 +187,18 @@ class _CacheEngine(Engine):
         self, text: Corpus, bos: bool, eos: bool, keep_blank: bool, line_by_line: bool
     ) -> Iterator[ScoredBlock]:
         """A copy learns as it reads, and goes back to what this cache has observed at each file or record."""
-        reader = Memory(self._model, self._parameters)
+        reader = CacheMemory(self._model, self._parameters)
         for document in text.each_file() if text.paths else [text]:
             reader.restore(*self._memory.contents())
             for block in document.blocks(self.tokenizer, line_by_line):
-                yield reader.read(block, Framing(bos, eos, keep_blank), afresh=self._memory)
+                yield reader.read(block, SentenceOptions(bos, eos, keep_blank), afresh=self._memory)
 
     def _new_predictor(self) -> Predictor:
         return _CachePredictor(self._memory, engine_of(self._model).predictor, self.tokenizer)
 
 
 class _CachePredictor(Predictor):
-    def __init__(self, memory: Memory, below: Predictor, tokenizer: Tokenizer) -> None:
+    def __init__(self, memory: CacheMemory, below: Predictor, tokenizer: Tokenizer) -> None:
         super().__init__(memory.scorer, Spellings(memory.vocabulary.added, tokenizer, below.spellings))
         self._cache, self._below = memory.scorer, below
 

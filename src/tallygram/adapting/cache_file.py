@@ -12,8 +12,8 @@ from tallygram.io.opening import open_input
 from tallygram.io.output import open_output
 from tallygram.runtime.arrays import WordIds
 from tallygram.runtime.errors import InputError, UsageError
-from tallygram.text.vocabulary import pack, unpack
-from tallygram.text.word_table import UNLISTED_ID
+from tallygram.text.words.vocabulary import pack, unpack
+from tallygram.text.words.word_table import UNLISTED_ID
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ from itertools import pairwise, product
 import numpy as np
 
 from tallygram.adapting.memory import CacheParameters
-from tallygram.adapting.new_words import Framing, NewWords
+from tallygram.adapting.new_words import NewWords, SentenceOptions
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import Floats, WordIds
 from tallygram.scoring.model import Model, engine_of
 from tallygram.smoothing.tuning.pattern_search import pattern_search
 from tallygram.text.corpus import Corpus
 from tallygram.text.unknown_rate import UnknownRate
-from tallygram.text.word_table import UNLISTED_ID
+from tallygram.text.words.word_table import UNLISTED_ID
 
 _MOST_TOKENS = 250_000  # from the start of the text; far more than nine parameters need
 _FACTORS = (2, 1.4, 1.15)  # each parameter is scaled by these in turn, for as long as that helps
@@ -66,7 +66,7 @@ def _scored_documents(model: Model, dev: Corpus, rate: UnknownRate) -> Iterator[
     for document in dev.each_file() if dev.paths else [dev]:
         lines: list[WordIds] = []
         for block in document.blocks(engine_of(model).tokenizer):
-            ids, edges = words.encode(block, Framing())
+            ids, edges = words.encode(block, SentenceOptions())
             sentences = int(np.count_nonzero(ids == model.vocabulary.start_id))
             is_unlisted = (ids >= len(model.vocabulary)) | (ids == UNLISTED_ID)
             rate.add(block, len(ids) - 2 * sentences, int(np.count_nonzero(is_unlisted)))

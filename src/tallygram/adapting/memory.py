@@ -8,15 +8,15 @@ from numbers import Real
 import numpy as np
 
 from tallygram.adapting._cache_scorer import CacheScorer
-from tallygram.adapting.new_words import Framing, NewWords
+from tallygram.adapting.new_words import NewWords, SentenceOptions
 from tallygram.adapting.words import ExtendedVocabulary
 from tallygram.runtime.arrays import WordIds
 from tallygram.runtime.errors import UsageError
 from tallygram.scoring.model import Model, engine_of
 from tallygram.scoring.scored import ScoredBlock
 from tallygram.text.blocks import Block
-from tallygram.text.vocabulary import pack, unpack
-from tallygram.text.word_table import UNLISTED_ID
+from tallygram.text.words.vocabulary import pack, unpack
+from tallygram.text.words.word_table import UNLISTED_ID
 
 _LONGEST_SPAN = 100_000  # the memory then takes up to 1 GB
 
@@ -42,7 +42,7 @@ class CacheParameters:
         return CacheScorer(engine_of(model).scorer, settings, self.spans, self.weights, self.priors)
 
 
-class Memory:
+class CacheMemory:
     def __init__(self, model: Model, parameters: CacheParameters) -> None:
         self._model, self.scorer = model, parameters.scorer(model)
         self.restore([], np.empty(0, np.int32))
@@ -63,7 +63,7 @@ class Memory:
         ids[ids >= size] = size + places
         return [words[each] for each in used - size], ids
 
-    def read(self, block: Block, framing: Framing, afresh: "Memory | None" = None) -> ScoredBlock:
+    def read(self, block: Block, framing: SentenceOptions, afresh: "CacheMemory | None" = None) -> ScoredBlock:
         """Score a block, learning as it goes. With `afresh`, each of its records starts from what that memory holds."""
         start = None
         if afresh and block.document_starts is not None:

@@ -17,15 +17,15 @@ from tallygram.runtime.arrays import Floats, WordIds
 from tallygram.runtime.errors import UsageError
 from tallygram.scoring.engine import Engine
 from tallygram.scoring.model import Model, engine_of
-from tallygram.scoring.prediction import Predictor, Ranked, Term
-from tallygram.scoring.sampling import PLAIN
+from tallygram.scoring.next_word.prediction import Predictor, Ranked, Term
+from tallygram.scoring.next_word.sampling import PLAIN
+from tallygram.scoring.next_word.spellings import Prefix, Spellings
 from tallygram.scoring.scored import ScoredBlock
 from tallygram.scoring.scorer import State
-from tallygram.scoring.spellings import Prefix, Spellings
 from tallygram.text.corpus import CorpusLike
 from tallygram.text.options import TextOptions
-from tallygram.text.tokenizer import Tokenizer, common_tokenizer
-from tallygram.text.word_table import NO_WORD_ID, UNLISTED_ID, WordTable
+from tallygram.text.tokenizing.tokenizer import Tokenizer, common_tokenizer
+from tallygram.text.words.word_table import NO_WORD_ID, UNLISTED_ID, WordTable
 from tallygram.transforms.mixing import check_weights, learn_weights, mixed_unknown_words, normalized_weights
 
 _MANY_WORDS = 50_000  # a vocabulary so large takes noticeable time and memory to go through

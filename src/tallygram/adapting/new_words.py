@@ -7,14 +7,14 @@ import numpy as np
 from tallygram.runtime.arrays import Bytes, Floats, WordIds
 from tallygram.scoring.model import Model, engine_of
 from tallygram.text.blocks import Block
-from tallygram.text.subwords import UNKNOWN_PIECE_IN_QUERIES
-from tallygram.text.vocabulary import Vocabulary
-from tallygram.text.word_table import NO_WORD_ID, UNLISTED_ID, WordTable
+from tallygram.text.tokenizing.subwords import UNKNOWN_PIECE_IN_QUERIES
+from tallygram.text.words.vocabulary import Vocabulary
+from tallygram.text.words.word_table import NO_WORD_ID, UNLISTED_ID, WordTable
 
 _LONGEST_WORD = 100  # bytes; a longer token is not learnt, so that the words' memory is bounded too
 
 
-class Framing(NamedTuple):
+class SentenceOptions(NamedTuple):
     bos: bool = True
     eos: bool = True
     keep_blank: bool = False  # whether a blank line is an empty sentence
@@ -25,7 +25,7 @@ class NewWords:
         """`known` is the model's vocabulary, or one that extends it. `table` gets the words that it lacks."""
         self._model, self.table = model, WordTable(known.table)
 
-    def encode(self, block: Block, framing: Framing) -> tuple[WordIds, list[int]]:
+    def encode(self, block: Block, framing: SentenceOptions) -> tuple[WordIds, list[int]]:
         """The ids, and if the block has records, the places where those start and end."""
         split, records = block.tokenized(engine_of(self._model).tokenizer), block.document_starts
         options = {"bos": framing.bos, "eos": framing.eos, "keep_blank": framing.keep_blank or records is not None}

@@ -7,7 +7,7 @@ from operator import itemgetter
 import numpy as np
 
 from tallygram.runtime.arrays import probability
-from tallygram.scoring.prediction import Ranked
+from tallygram.scoring.next_word.prediction import Ranked
 from tallygram.scoring.scorer import Scorer, State
 
 

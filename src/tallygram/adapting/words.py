@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from tallygram.runtime.arrays import Bytes
 from tallygram.runtime.lazy import cached_property
-from tallygram.text.vocabulary import Vocabulary, pack, unpack
-from tallygram.text.word_table import WordTable
+from tallygram.text.words.vocabulary import Vocabulary, pack, unpack
+from tallygram.text.words.word_table import WordTable
 
 
 class ExtendedVocabulary(Vocabulary):

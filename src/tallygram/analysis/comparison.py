@@ -8,7 +8,7 @@ import numpy as np
 from tallygram.analysis.trial import Trial, TrialKey
 from tallygram.io.files import PathName
 from tallygram.runtime.arrays import Floats
-from tallygram.runtime.display import Report, Table
+from tallygram.runtime.display import DisplayTable, Report
 from tallygram.runtime.errors import UsageError
 
 
@@ -37,7 +37,7 @@ class Comparison(Report):
             for better, trial in pairs
         ]
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[DisplayTable]:
         by_order = groupby(zip(self.trials, self.gaps(), strict=True), lambda pair: pair[0].order)
         tables = [_order_table(list(pairs)) for _, pairs in by_order]
         if self.curve:
@@ -48,11 +48,11 @@ class Comparison(Report):
         )
         return [*tables[:-1], replace(tables[-1], note=note)]
 
-    def _curve_table(self) -> Table:
+    def _curve_table(self) -> DisplayTable:
         order, sizes = self.curve[0].order, sorted({trial.training_tokens for trial in self.curve})
         found = {(trial.method, trial.training_tokens): trial.perplexity for trial in self.curve}
         methods = [trial.method for trial in self.trials if trial.order == order]
-        return Table(
+        return DisplayTable(
             f"Perplexity at order {order}, by training tokens",
             ["method", *(f"{size:,}" for size in sizes)],
             [[method, *(found[method, size] for size in sizes)] for method in methods],
@@ -66,13 +66,13 @@ class Comparison(Report):
         plot_comparison(self.trials, self.curve, path)
 
 
-def _order_table(trials_and_gaps: list[tuple[Trial, tuple[float, float] | None]]) -> Table:
+def _order_table(trials_and_gaps: list[tuple[Trial, tuple[float, float] | None]]) -> DisplayTable:
     best, _ = trials_and_gaps[0]
     rows = []
     for trial, gap in trials_and_gaps:
         interval, is_real = (f"{gap[0]:,.1f} to {gap[1]:,.1f}", gap[0] > 0) if gap else (None, None)
         rows.append([trial.method, trial.perplexity, trial.seconds, interval, is_real])
-    return Table(
+    return DisplayTable(
         f"Order {best.order}: {best.ngrams:,} n-grams, {best.bytes / 1e6:,.1f} MB",
         ["method", "perplexity", "CPU\nseconds", "worse than the\nrow above by", "real?"],
         rows,

@@ -7,11 +7,11 @@ import numpy as np
 
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.layout import Layout
-from tallygram.ngrams.scattered import gather_column
-from tallygram.ngrams.segments import Segments
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.scattered import gather_column
+from tallygram.ngrams.storage.segments import Segments
+from tallygram.ngrams.storage.store import Store
 from tallygram.runtime.arrays import Column, Floats, probability
-from tallygram.runtime.display import Report, Table
+from tallygram.runtime.display import DisplayTable, Report
 from tallygram.smoothing.level import Histories, Level
 from tallygram.smoothing.method import describe_method
 from tallygram.smoothing.methods.registry import method_label
@@ -34,18 +34,18 @@ class BackoffPath(Report):
     steps: list[PathStep]
     prob: float
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[DisplayTable]:
         so_far = np.cumprod([step.factor for step in self.steps]).tolist()
         rows = [
             [len(step.history) + 1, " ".join([*step.history, self.word]), step.outcome, step.factor, product]
             for step, product in zip(self.steps, so_far, strict=True)
         ]
         title = f"{_question(self.word, self.history)} = {self.prob:.6g}"
-        return [Table(title, ["order", "n-gram", "", "factor", "product"], rows)]
+        return [DisplayTable(title, ["order", "n-gram", "", "factor", "product"], rows)]
 
 
 @dataclass(frozen=True)
-class Step:
+class ArithmeticStep:
     """One order. prob = kept + passed, where passed is weight * lower, or 0 if a back-off form found the n-gram."""
 
     history: tuple[str, ...]
@@ -64,7 +64,7 @@ class Step:
 @dataclass(frozen=True)
 class Arithmetic:
     method: dict[str, object]  # its name and parameters
-    steps: list[Step]  # from the unigram up
+    steps: list[ArithmeticStep]  # from the unigram up
     prob: float
     reconstituted_count: float  # the count whose relative frequency would be this probability
     count_ratio: float | None  # that over the raw count
@@ -77,9 +77,9 @@ class Explanation(Report):
     methods: list[Arithmetic]
     shared_among: int = 1  # for a word outside the vocabulary, how many words share the probability of <unk>
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[DisplayTable]:
         seen = self.methods[0].steps[-1].raw_count
-        summary = Table(
+        summary = DisplayTable(
             f"{_question(self.word, self.history)}, with a raw count of {seen:,}",
             ["method", "probability", "reconstituted\ncount", "over the\nraw count"],
             [
@@ -99,7 +99,7 @@ def _question(word: str, history: Sequence[str]) -> str:
     return f"P({word} | {' '.join(history)})" if history else f"P({word})"
 
 
-def _steps_table(arithmetic: Arithmetic) -> Table:
+def _steps_table(arithmetic: Arithmetic) -> DisplayTable:
     rows, legend = [], ""
     for step in arithmetic.steps:
         history = " ".join(step.history) or "(none)"
@@ -107,7 +107,7 @@ def _steps_table(arithmetic: Arithmetic) -> Table:
             history, legend = f"{history} *", " (* counts the words seen before it)"
         rows.append([history, step.count, step.total, step.discount, step.kept, step.weight, step.lower, step.prob])
     header = ["history", "count", "total", "discount", "kept", "weight", "lower", "result"]
-    return Table(method_label(arithmetic.method) + legend, header, rows)
+    return DisplayTable(method_label(arithmetic.method) + legend, header, rows)
 
 
 def backoff_path(model: Layout, ids: Sequence[int], shared_among: float) -> BackoffPath:
@@ -168,7 +168,9 @@ def arithmetic(
         discount = round(count - kept * total, 9) + 0.0  # adding 0 turns -0 into 0
         has_words_before = level.order < counts.order and ngram[0] != counts.vocabulary.start_id
         continuation = smoother.method.counts != "raw" and has_words_before
-        steps.append(Step(words, raw, count, total, discount, kept, weight, lower, prob - kept, prob, continuation))
+        steps.append(
+            ArithmeticStep(words, raw, count, total, discount, kept, weight, lower, prob - kept, prob, continuation)
+        )
     prob /= shared_among
     reconstituted, raw = prob * _history_count(counts, ids[:-1]), steps[-1].raw_count
     return Arithmetic(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.counting.counts import Counts
-from tallygram.runtime.display import Report, Table
+from tallygram.runtime.display import DisplayTable, Report
 from tallygram.runtime.errors import UsageError
 from tallygram.scoring.model import Model
 
@@ -20,10 +20,10 @@ class BigramMatrix(Report):
     words: Sequence[str]
     values: NDArray[Any]
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[DisplayTable]:
         title = "P(column | row)" if self.values.dtype == float else "count(row column)"
         rows = [[word, *row] for word, row in zip(self.words, self.values.tolist(), strict=True)]
-        return [Table(title, ["", *self.words], rows)]
+        return [DisplayTable(title, ["", *self.words], rows)]
 
 
 def bigram_matrix(source: Counts | Model, words: str | Sequence[str]) -> BigramMatrix:

@@ -9,8 +9,8 @@ import numpy as np
 from tallygram.runtime.arrays import Floats
 from tallygram.text.blocks import Block, batches
 from tallygram.text.corpus import Corpus
-from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.word_table import LIST_LINE_END, LIST_TOKEN_END
+from tallygram.text.tokenizing.tokenizer import Tokenizer
+from tallygram.text.words.word_table import LIST_LINE_END, LIST_TOKEN_END
 
 
 @dataclass(frozen=True)

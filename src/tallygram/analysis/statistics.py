@@ -8,9 +8,9 @@ import numpy as np
 from tallygram.analysis.order_statistics import BoundWord, OrderStatistics, Recurrence
 from tallygram.io.files import PathName
 from tallygram.ngrams.counts import CountTrie
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.store import Store
 from tallygram.runtime.arrays import Floats, Integers, Mask, WordIds
-from tallygram.runtime.display import Report, Table
+from tallygram.runtime.display import DisplayTable, Report
 from tallygram.smoothing.level import counts_of_counts, levels_of
 from tallygram.smoothing.methods import absolute_discounting, modified_kneser_ney
 from tallygram.smoothing.methods.katz import good_turing
@@ -29,11 +29,11 @@ class Statistics(Report):
         """The order whose recurrence is shown: the bigrams, if there are any."""
         return self.orders[:2][-1]
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[DisplayTable]:
         tables = [_sparsity_table(self.orders), _discount_table(self.orders), _recurrence_table(self.featured)]
         if rows := [[each.word, each.count, each.contexts, each.usually_after] for each in self.bound_words]:
             header = ["word", "count", "words\nbefore it", "usually after"]
-            tables.append(Table("Frequent words that follow few others", header, rows))
+            tables.append(DisplayTable("Frequent words that follow few others", header, rows))
         return tables
 
     def plot(self, path: PathName) -> None:
@@ -43,18 +43,18 @@ class Statistics(Report):
         plot_statistics(self.orders, self.featured, self.bound_words, path)
 
 
-def _sparsity_table(orders: list[OrderStatistics]) -> Table:
+def _sparsity_table(orders: list[OrderStatistics]) -> DisplayTable:
     header = ["order", "tokens", "n-grams\nseen", "possible"]
     rows: list[list[object]] = [[each.order, each.tokens, each.seen, each.possible] for each in orders]
     if any(each.unseen_share is not None for each in orders):
         header.append("held-out\nunseen, %")
         for row, each in zip(rows, orders, strict=True):
             row.append(None if each.unseen_share is None else 100 * each.unseen_share)
-    return Table("Sparsity", header, rows, decimals={4: 1})
+    return DisplayTable("Sparsity", header, rows, decimals={4: 1})
 
 
-def _discount_table(orders: list[OrderStatistics]) -> Table:
-    return Table(
+def _discount_table(orders: list[OrderStatistics]) -> DisplayTable:
+    return DisplayTable(
         "Counts of counts, and closed-form discounts",
         ["order", "once", "twice", "3 times", "4 times", "d", "D1", "D2", "D3+"],
         [[o.order, *o.counts_of_counts[:4], o.discount, *(o.kneser_ney_discounts or [None] * 3)] for o in orders],
@@ -63,7 +63,7 @@ def _discount_table(orders: list[OrderStatistics]) -> Table:
     )
 
 
-def _recurrence_table(shown: OrderStatistics) -> Table:
+def _recurrence_table(shown: OrderStatistics) -> DisplayTable:
     title = f"What becomes of a {shown.order}-gram's count in as much new text"
     header = ["count", "n-grams", "Good-\nTuring", "absolute\ndiscounting"]
     rows = [[each.count, each.ngrams, each.good_turing, each.absolute_discounting] for each in shown.recurrence]
@@ -72,7 +72,7 @@ def _recurrence_table(shown: OrderStatistics) -> Table:
         header, note = [*header, "held-out\nmean", "count minus\nheld-out"], ""
         for row, each in zip(rows, shown.recurrence, strict=True):
             row += [each.held_out, None if each.held_out is None else each.count - each.held_out]
-    return Table(title, header, rows, note, decimals=dict.fromkeys(range(2, 6), 4))
+    return DisplayTable(title, header, rows, note, decimals=dict.fromkeys(range(2, 6), 4))
 
 
 def gather_statistics(counts: CountTrie, dev: WordIds | None, markers: bool) -> Statistics:

@@ -25,16 +25,16 @@ from tallygram.smoothing.estimate import Estimation, check_method, fit
 from tallygram.smoothing.method import Method, SampledMethod, describe_method
 from tallygram.smoothing.methods.learned import Learned
 from tallygram.smoothing.methods.registry import DEFAULT_METHOD, METHODS, as_method, method_label
-from tallygram.smoothing.sources import CountsInMemory
+from tallygram.smoothing.smoothable import CountsInMemory
 from tallygram.smoothing.tuning.held_out_text import HeldOutText, Sampler
 from tallygram.smoothing.tuning.tunable import can_tune
 from tallygram.text.blocks import Sentence
 from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.encode import Encoder, KeptText
 from tallygram.text.options import TextOptions
-from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.unknown_rate import expected_unknown_rate
-from tallygram.text.vocabulary import END, START, Vocabulary
+from tallygram.text.words.vocabulary import END, START, Vocabulary
 
 Source: TypeAlias = "Model | Counts | CorpusLike"
 Methods = Method | str | Iterable[Method | str]

@@ -32,9 +32,9 @@ from tallygram.smoothing.tuning.held_out_text import HeldOutText
 from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.encode import Encoder, KeptText
 from tallygram.text.options import TextOptions
-from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import END, UNKNOWN
+from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.vocabulary_rules import WordList
+from tallygram.text.words.vocabulary import END, UNKNOWN
 
 DEFAULT_ORDER = 5
 

@@ -13,7 +13,7 @@ from tallygram.runtime.errors import InputError, UsageError, counted, option
 from tallygram.smoothing.methods.learned import checked_classes
 from tallygram.text.corpus import CorpusLike
 from tallygram.text.options import TextOptions
-from tallygram.text.vocabulary import UNKNOWN
+from tallygram.text.words.vocabulary import UNKNOWN
 
 
 def cluster(

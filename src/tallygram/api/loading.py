@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from tallygram.formats.kenlm.probing import ProbingFile
-from tallygram.formats.kenlm.values import MISSING_UNKNOWN
+from tallygram.formats.kenlm_binary.probing import ProbingFile
+from tallygram.formats.kenlm_binary.values import MISSING_UNKNOWN
 from tallygram.formats.models import ModelReading, SettingsUse, StoredModel, read_model
 from tallygram.io.decoding import Decoding
 from tallygram.io.files import PathName
@@ -17,8 +17,8 @@ from tallygram.runtime.resources import Resources
 from tallygram.scoring._probing_scorer import ProbingScorer
 from tallygram.scoring.model import Model
 from tallygram.scoring.trie_scorer import TrieScorer
-from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import UNKNOWN, check_unknown_spelling
+from tallygram.text.tokenizing.tokenizer import Tokenizer
+from tallygram.text.words.vocabulary import UNKNOWN, check_unknown_spelling
 
 
 def load(

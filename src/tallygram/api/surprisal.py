@@ -9,12 +9,12 @@ from typing import Any, cast
 from tallygram.io.decoding import Decoding
 from tallygram.io.extras import import_extra
 from tallygram.runtime import parallel
-from tallygram.runtime.display import Report, Table, shaded_html
+from tallygram.runtime.display import DisplayTable, Report, shaded_html
 from tallygram.runtime.errors import UsageError, quoted
 from tallygram.scoring.model import Model
 from tallygram.scoring.scored import DARKEST_BITS
-from tallygram.scoring.stimuli import scored_stimuli
-from tallygram.scoring.surprisal import SurprisalRows, Tabulator
+from tallygram.scoring.surprisal.stimuli import scored_stimuli
+from tallygram.scoring.surprisal.tabulating import SurprisalRows, Tabulator
 from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.sources.json_records import JsonText
 from tallygram.text.spans import Spans
@@ -79,9 +79,9 @@ class Surprisals(Report):
                 raise UsageError(f"Arrow has no type for the column {quoted(name)} ({error}); use to_pandas") from None
         return pyarrow.table(arrays)
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[DisplayTable]:
         decimals = {place: 2 for place, name in enumerate(self.columns) if name in ("surprisal", "entropy")}
-        return [Table("", list(self.columns), list(zip(*self.columns.values(), strict=True)), decimals=decimals)]
+        return [DisplayTable("", list(self.columns), list(zip(*self.columns.values(), strict=True)), decimals=decimals)]
 
     def _repr_html_(self) -> str:
         texts = self["token" if "log_prob" in self.columns and "token" in self.columns else "word"]

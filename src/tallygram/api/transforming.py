@@ -22,7 +22,7 @@ from tallygram.scoring.model import Model, engine_of
 from tallygram.smoothing.cutoffs import check_max_ngrams
 from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.encode import KeptText
-from tallygram.text.tokenizer import Tokenizer, common_tokenizer
+from tallygram.text.tokenizing.tokenizer import Tokenizer, common_tokenizer
 from tallygram.text.vocabulary_rules import WordList, listed_vocabulary
 from tallygram.transforms.mixing import check_weights, learn_weights, learning_bytes, mix_layouts, normalized_weights
 from tallygram.transforms.pruning import prune_by_entropy, with_order, with_vocabulary

@@ -7,10 +7,10 @@ from tallygram.api.loading import load_as_kenlm
 from tallygram.cli.files import InputName, OutputName
 from tallygram.cli.lmplz import budget_of_size, folder_of_prefix
 from tallygram.cli.saving import report_settings_file
-from tallygram.formats.arpa_syntax import ArpaReader
-from tallygram.formats.kenlm.header import DEFAULT_MULTIPLIER
-from tallygram.formats.kenlm.options import KenlmOptions
-from tallygram.formats.kenlm.values import MISSING_UNKNOWN
+from tallygram.formats.arpa.syntax import ArpaReader
+from tallygram.formats.kenlm_binary.header import DEFAULT_MULTIPLIER
+from tallygram.formats.kenlm_binary.options import KenlmOptions
+from tallygram.formats.kenlm_binary.values import MISSING_UNKNOWN
 from tallygram.formats.models import check_format, write_kenlm
 from tallygram.io.decoding import Decoding
 from tallygram.io.files import STANDARD_STREAM

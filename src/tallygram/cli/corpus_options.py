@@ -11,10 +11,10 @@ from tallygram.counting.counts import Counts
 from tallygram.io.output import resources_for
 from tallygram.ngrams.layout import resting_bytes
 from tallygram.runtime.errors import UsageError
-from tallygram.text.folding import PIPELINES
 from tallygram.text.options import TextOptions
-from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.tokenizing.folding import PIPELINES
+from tallygram.text.tokenizing.tokenizer import Tokenizer
+from tallygram.text.words.vocabulary import Vocabulary
 
 _VOCABULARY_OPTIONS = ("vocab", "max_vocab", "min_count", "closed_vocab")
 

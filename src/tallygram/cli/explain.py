@@ -20,7 +20,7 @@ from tallygram.io.remote import url_of
 from tallygram.runtime.errors import InputError, UsageError, quoted
 from tallygram.scoring.model import Model
 from tallygram.text.corpus import Corpus
-from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.tokenizing.tokenizer import Tokenizer
 
 SUMMARY = "Show why the last of some words has its probability after the others."
 EXAMPLE = 'tallygram explain corpus.txt "the cat sat" --method add-k,kneser-ney'

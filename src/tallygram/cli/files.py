@@ -9,7 +9,7 @@ from tallygram.io.files import STANDARD_STREAM
 from tallygram.io.output import check_output
 from tallygram.io.run_files import Inputs, identity
 from tallygram.runtime.errors import UsageError
-from tallygram.text.tokenizer import TOKENIZERS
+from tallygram.text.tokenizing.tokenizer import TOKENIZERS
 
 
 class InputName(str):

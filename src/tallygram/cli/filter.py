@@ -21,7 +21,7 @@ from tallygram.runtime import parallel
 from tallygram.runtime.errors import TallygramWarning, UsageError, counted, warn
 from tallygram.runtime.progress import show_progress
 from tallygram.text.corpus import Corpus
-from tallygram.text.folding import PIPELINES
+from tallygram.text.tokenizing.folding import PIPELINES
 
 SUMMARY = "Add each document's perplexity, and keep those that fit the model best."
 EXAMPLE = "tallygram filter wiki.tally crawl.jsonl.gz --percentile 30 -o kept.jsonl.gz"
@@ -134,9 +134,9 @@ def _job(options: Namespace, scorer: DocumentScorer, selection: Selection, corpu
 
 
 def _to_folder(job: FilterJob, corpus: Corpus, options: Namespace) -> tuple[Counter[str], Cuts]:
+    from tallygram.filtering.folder_output import filter_shards, plan_shards
     from tallygram.filtering.receipts import Ingredients, make_folder_for, version_of
     from tallygram.filtering.runners import shard_runner
-    from tallygram.filtering.shards import filter_shards, plan_shards
 
     models = list_data(filter(None, [options.model, options.against]))
     if set(models.paths) - set(models.sizes):

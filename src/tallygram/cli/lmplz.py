@@ -6,7 +6,7 @@ from functools import partial
 
 from tallygram.api.building import train
 from tallygram.cli.files import InputName, OutputName
-from tallygram.formats.arpa_write import write_arpa
+from tallygram.formats.arpa.writing import write_arpa
 from tallygram.formats.settings_file import write_with_settings
 from tallygram.io.decoding import Decoding
 from tallygram.io.files import STANDARD_STREAM
@@ -19,7 +19,7 @@ from tallygram.scoring.saving import rows_to_save
 from tallygram.smoothing.methods.lmplz import LmplzKneserNey
 from tallygram.smoothing.methods.modified_kneser_ney import FALLBACK
 from tallygram.text.corpus import Corpus
-from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.tokenizing.tokenizer import Tokenizer
 
 SUMMARY = "Train with the flags and streams of KenLM's lmplz."
 EXAMPLE = "tallygram lmplz -o 5 -S 4G --prune 0 0 1 < corpus.txt > model.arpa"

@@ -15,7 +15,7 @@ from tallygram.io.output import scratch_parent
 from tallygram.runtime.errors import DecodingError, UsageError
 from tallygram.scoring.model import Model
 from tallygram.text.corpus import Corpus, share_options
-from tallygram.text.tokenizer import TOKENIZERS
+from tallygram.text.tokenizing.tokenizer import TOKENIZERS
 
 
 def add_json(parser: ArgumentParser, help: str = "print the result as JSON") -> None:

@@ -10,7 +10,7 @@ from tallygram.io.decoding import Decoding
 from tallygram.io.files import STANDARD_STREAM
 from tallygram.io.opening import open_input
 from tallygram.runtime.errors import DecodingError
-from tallygram.text._listing import lines_of
+from tallygram.text.tokenizing._listing import lines_of
 
 
 def is_input_redirected() -> bool:

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from tallygram.api.loading import load_as_kenlm
 from tallygram.cli.files import InputName
-from tallygram.formats.kenlm.header import Header, Sections
+from tallygram.formats.kenlm_binary.header import KenlmHeader, Sections
 from tallygram.io.files import STANDARD_STREAM, open_raw
 from tallygram.io.kinds import Kind
 from tallygram.io.opening import kind_of_file, open_input
@@ -54,4 +54,4 @@ def _is_trie_file(path: str) -> bool:
     if kind_of_file(path) != Kind.KENLM:
         return False
     with open_input(path) as opened:
-        return Header.read(Sections(opened.head, opened.name)).is_trie
+        return KenlmHeader.read(Sections(opened.head, opened.name)).is_trie

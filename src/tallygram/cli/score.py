@@ -18,10 +18,10 @@ from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Bytes
 from tallygram.runtime.errors import UsageError, warn
 from tallygram.runtime.progress import show_progress
-from tallygram.scoring.record_columns import RecordColumn, named_records
 from tallygram.scoring.scored import ScoredBlock
-from tallygram.scoring.stimuli import scored_stimuli
-from tallygram.scoring.surprisal import SurprisalRows, Tabulator
+from tallygram.scoring.surprisal.record_columns import RecordColumn, named_records
+from tallygram.scoring.surprisal.stimuli import scored_stimuli
+from tallygram.scoring.surprisal.tabulating import SurprisalRows, Tabulator
 from tallygram.text.sources.documents import list_fields
 
 SUMMARY = "Print the log10 probability of each line, or the surprisal of each word."
@@ -116,7 +116,7 @@ def _show_on_terminal(blocks: Iterable[ScoredBlock], tabulator: Tabulator) -> No
     from rich.text import Text
 
     from tallygram.api.surprisal import Surprisals
-    from tallygram.runtime.display import Table
+    from tallygram.runtime.display import DisplayTable
 
     console = Console(highlight=False, soft_wrap=True)
     for table in tabulator.each_block(blocks, lambda rows: Surprisals.of([rows], tabulator)):
@@ -126,7 +126,7 @@ def _show_on_terminal(blocks: Iterable[ScoredBlock], tabulator: Tabulator) -> No
         for start, stop in pairwise([*np.flatnonzero(np.equal(table["position"], 1)).tolist(), len(table)]):
             rows = list(zip(*(table[name][start:stop] for name in names), strict=True))
             bits = table["surprisal"][start:stop]
-            lines = str(Table(f"{sum(bits):.2f} bits in all", header, rows, decimals=decimals)).split("\n")
+            lines = str(DisplayTable(f"{sum(bits):.2f} bits in all", header, rows, decimals=decimals)).split("\n")
             console.print(Text("\n".join(lines[: -len(rows)])))
             for row, (line, surprisal) in enumerate(zip(lines[-len(rows) :], bits, strict=True), start):
                 colour = "magenta" if "unknown" in names and table["unknown"][row] else _colour_of(surprisal)

@@ -11,8 +11,8 @@ import numpy as np
 from tallygram.cli.printing import json_string, to_json
 from tallygram.formats.printing import print_columns
 from tallygram.runtime.arrays import Bytes
-from tallygram.scoring.record_columns import RecordColumn
-from tallygram.scoring.surprisal import SurprisalRows
+from tallygram.scoring.surprisal.record_columns import RecordColumn
+from tallygram.scoring.surprisal.tabulating import SurprisalRows
 from tallygram.text.sources.json_records import JsonText
 from tallygram.text.spans import Spans
 

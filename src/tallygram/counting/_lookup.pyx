@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from tallygram.ngrams.constants cimport MAX_ORDER
 from tallygram.ngrams.search cimport Array, OrderRows, find_rows, integer_at, set_array, set_order_rows
-from tallygram.text.word_table cimport SPLIT_EDGES, WHITE_SPACE, WordTable, split
+from tallygram.text.words.word_table cimport SPLIT_EDGES, WHITE_SPACE, WordTable, split
 
 cdef enum:
     ROWS_A_LOOKUP = 512  # the indexes are built after one look-up for so many rows, so a few never pay for them

@@ -15,13 +15,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tallygram.counting._rows import link_children, number_rows
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.rows import Rows
-from tallygram.ngrams.segments import gather
-from tallygram.ngrams.sort import sort_by_word
+from tallygram.ngrams.sorting.sort import sort_by_word
+from tallygram.ngrams.storage.segments import gather
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Integers, NarrowIds, WordIds, id_type, integer_type
 from tallygram.runtime.parallel import blocks
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.words.vocabulary import Vocabulary
 
 
 class SortedOrder(NamedTuple):

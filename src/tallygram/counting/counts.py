@@ -14,12 +14,12 @@ from tallygram.counting.tables import listed_table
 from tallygram.io.files import PathName
 from tallygram.io.output import resources_for
 from tallygram.io.run_files import Inputs
-from tallygram.ngrams.columns import count_nonzero
 from tallygram.ngrams.counts import CountTrie, add_counts
 from tallygram.ngrams.index import build_indexes
 from tallygram.ngrams.layout import resting_bytes, working_on
 from tallygram.ngrams.settings import CountSettings
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.columns import count_nonzero
+from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import check_order
 from tallygram.runtime.budget import Memory
 from tallygram.runtime.checks import is_whole_number, whole_number
@@ -32,10 +32,10 @@ from tallygram.runtime.resources import Resources
 from tallygram.text.blocks import Sentence, column_values
 from tallygram.text.corpus import Counted
 from tallygram.text.options import TextOptions
-from tallygram.text.packed_words import PackedWords
-from tallygram.text.tokenizer import Tokenizer, common_tokenizer
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.tokenizing.tokenizer import Tokenizer, common_tokenizer
 from tallygram.text.vocabulary_rules import VocabularyRules, WordList
+from tallygram.text.words.packed_words import PackedWords
+from tallygram.text.words.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True, eq=False, repr=False)

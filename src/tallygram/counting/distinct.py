@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from tallygram.runtime import parallel
 from tallygram.text.encode import Encoder
 from tallygram.text.held_ids import HeldBlock
-from tallygram.text.vocabulary import START
-from tallygram.text.word_table import word_hashes
+from tallygram.text.words.vocabulary import START
+from tallygram.text.words.word_table import word_hashes
 
 _SAMPLE_SIZE = 1 << 16  # for each order, if no two n-grams are alike
 _STANDARD_ERRORS = 5

@@ -10,7 +10,7 @@ from tallygram.runtime.arrays import WordIds
 from tallygram.runtime.lazy import cached_property
 from tallygram.text.encode import Encoder
 from tallygram.text.held_ids import HeldBlock, held_blocks, joined_ids
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.words.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)

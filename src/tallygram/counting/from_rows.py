@@ -6,16 +6,16 @@ from itertools import chain, compress
 
 import numpy as np
 
-from tallygram.formats.count_text import ListedCounts
-from tallygram.ngrams.build import TrieBuilder
-from tallygram.ngrams.columns import by_block, computed, for_blocks, row_numbers
+from tallygram.formats.count_text.count_lines import ListedCounts
 from tallygram.ngrams.counts import CountTrie, largest
-from tallygram.ngrams.loops import tally
 from tallygram.ngrams.rows import Rows
-from tallygram.ngrams.scattered import add_to, scatter
-from tallygram.ngrams.segments import Segments, history_blocks
 from tallygram.ngrams.settings import CountSettings
-from tallygram.ngrams.store import Store, store_within
+from tallygram.ngrams.sorting.trie_builder import TrieBuilder
+from tallygram.ngrams.storage.columns import by_block, computed, for_blocks, row_numbers
+from tallygram.ngrams.storage.loops import tally
+from tallygram.ngrams.storage.scattered import add_to, scatter
+from tallygram.ngrams.storage.segments import Segments, history_blocks
+from tallygram.ngrams.storage.store import Store, store_within
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers, Mask, WordIds, integer_type
@@ -23,8 +23,8 @@ from tallygram.runtime.errors import InputError, counted, quoted, warn
 from tallygram.runtime.pages import release_freed_memory
 from tallygram.runtime.parallel import STRINGS_DIVISOR, blocks
 from tallygram.runtime.resources import Resources
-from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary, new_table, pack, unpack
+from tallygram.text.tokenizing.tokenizer import Tokenizer
+from tallygram.text.words.vocabulary import SPECIAL_WORDS, Vocabulary, new_table, pack, unpack
 
 _MAX_TOTAL_COUNT = 9e18
 _NOT_LISTED = np.full(1, -1, np.int64)  # the count of a row that is there only because others need it

@@ -10,8 +10,8 @@ import numpy as np
 
 from tallygram.counting.counts import Counts
 from tallygram.counting.from_rows import counts_from_list
-from tallygram.formats.count_text import CountList, CountParser, web_1t_files
-from tallygram.formats.own_files import read_counts_file
+from tallygram.formats.count_text.count_lines import CountList, CountParser, web_1t_files
+from tallygram.formats.native.own_files import read_counts_file
 from tallygram.formats.settings_file import SUFFIX, SettingsFile
 from tallygram.io import files
 from tallygram.io.decoding import Decoding
@@ -23,14 +23,14 @@ from tallygram.io.run_files import Inputs
 from tallygram.ngrams.layout import resting_bytes
 from tallygram.ngrams.rows import Rows
 from tallygram.ngrams.settings import CountSettings
-from tallygram.ngrams.store import Store, open_store
+from tallygram.ngrams.storage.store import Store, open_store
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.budget import Budget
 from tallygram.runtime.errors import UsageError, option
 from tallygram.runtime.progress import Advance
 from tallygram.runtime.resources import Resources
-from tallygram.text.packed_words import PackedWords
-from tallygram.text.tokenizer import common_tokenizer
+from tallygram.text.tokenizing.tokenizer import common_tokenizer
+from tallygram.text.words.packed_words import PackedWords
 
 # Of the free budget: for rows that are waiting to be sorted, and for a counts file to be read whole.
 _UNSORTED_SHARE = _HELD_SHARE = 0.2

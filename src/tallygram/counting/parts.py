@@ -9,11 +9,11 @@ from dataclasses import replace
 from tallygram.counting.counter import count_ngrams
 from tallygram.ngrams.counts import CountTrie, add_counts
 from tallygram.ngrams.settings import CountSettings
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.store import Store
 from tallygram.runtime import progress
 from tallygram.runtime.pages import release_freed_memory
 from tallygram.text.held_ids import HeldBlock, joined_ids
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.words.vocabulary import Vocabulary
 
 PART_TOKENS = 1 << 21
 _LEAST_PARTS = 8

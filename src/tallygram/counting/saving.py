@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import partial
 
-from tallygram.formats.count_text import write_count_text
-from tallygram.formats.file_sink import FileSink, save_own_file
+from tallygram.formats.count_text.count_lines import write_count_text
 from tallygram.formats.models import format_for
-from tallygram.formats.own_files import counts_file_parts
+from tallygram.formats.native.file_sink import FileSink, save_own_file
+from tallygram.formats.native.own_files import counts_file_parts
 from tallygram.formats.settings_file import check_output_and_settings, write_with_settings
 from tallygram.io.files import STANDARD_STREAM, PathName
 from tallygram.io.output import is_plain_file, split_compression

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tallygram.formats.count_text import ListedCounts
+from tallygram.formats.count_text.count_lines import ListedCounts
 from tallygram.ngrams.rows import Rows
 from tallygram.ngrams.trie import check_order
 from tallygram.runtime.errors import UsageError
-from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import pack
-from tallygram.text.word_table import WordTable
+from tallygram.text.tokenizing.tokenizer import Tokenizer
+from tallygram.text.words.vocabulary import pack
+from tallygram.text.words.word_table import WordTable
 
 _NUMBERS = (int, float, np.number)
 

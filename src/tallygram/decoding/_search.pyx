@@ -14,14 +14,15 @@ were a label. Bytes that form no character spell nothing.
 cimport cython
 from libc.math cimport INFINITY, expf, log
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.stdlib cimport free, realloc
+from libc.stdlib cimport free
 from libc.string cimport memcmp, memcpy, memset
 
 from tallygram.decoding._spelling_trie cimport NOWHERE, ROOT, SYMBOLS, SpellingTrie, child
 from tallygram.runtime.native cimport check_index, prefetch
 from tallygram.ngrams.constants cimport LOG_ZERO
+from tallygram.runtime.buffer cimport Buffer, out_of_memory, reserve
 from tallygram.scoring.scorer cimport Scorer
-from tallygram.text.word_table cimport NO_WORD, UNLISTED
+from tallygram.text.words.word_table cimport NO_WORD, UNLISTED
 
 cdef enum:
     NONE = -1  # no label, frame or hypothesis
@@ -37,7 +38,7 @@ cdef double MOST_GAIN = 2  # the log10 by which a word that is about to be cut m
 cdef uint32_t ANY_SYMBOL = 0xFFFFFFFFU
 cdef float NEGLIGIBLE = -20  # a label so far below the best adds nothing to a sum in single precision
 
-ctypedef struct Label:  # a row of `Alphabet.table`
+ctypedef struct SearchLabel:  # a row of `Alphabet.table`
     int32_t start  # of its symbols
     int32_t stop
     int32_t starts_word
@@ -90,25 +91,6 @@ ctypedef struct Answer:  # of the model, for a state and a word
     double log_prob
     uint64_t state_hash
     int32_t state
-
-ctypedef struct Buffer:
-    void* data
-    size_t capacity
-
-
-cdef int out_of_memory() except -1 with gil:
-    raise MemoryError
-
-
-cdef inline void* reserve(Buffer* buffer, size_t size) except NULL nogil:
-    """The buffer's data, with room for so many bytes. It may have moved."""
-    cdef void* data
-    if size >= buffer.capacity:
-        data = realloc(buffer.data, 2 * size + 1)
-        if data == NULL:
-            out_of_memory()
-        buffer.data, buffer.capacity = data, 2 * size + 1
-    return buffer.data
 
 
 cdef inline uint64_t mixed(uint64_t hash, uint64_t value) noexcept nogil:
@@ -179,7 +161,7 @@ cdef class Search:
     cdef const int32_t[:, ::1] label_table
     cdef const uint8_t[::1] symbols
     cdef const int32_t[::1] character_rows
-    cdef const Label* labels
+    cdef const SearchLabel* labels
     cdef int32_t column_count
     cdef int32_t end_id, phrase_root
     cdef Py_ssize_t beam, most_paths
@@ -213,7 +195,7 @@ cdef class Search:
         self.end_id, self.phrase_root = scorer.vocabulary.end_id, NOWHERE if phrase_trie is None else ROOT
         self.label_table, self.symbols = alphabet.table, alphabet.symbols
         self.character_rows, self.column_count = alphabet.character_rows, alphabet.column_count
-        self.labels = <const Label*>&self.label_table[0, 0]
+        self.labels = <const SearchLabel*>&self.label_table[0, 0]
         self.beam, self.lm_weight, self.word_bonus = settings.beam, settings.lm_weight, settings.word_bonus
         self.most_paths, self.symbol_cost = most_paths, settings.letter_cost / alphabet.symbols_per_letter
         self.starters = <Choice*>reserve(&self.choice_buffer, 3 * self.column_count * sizeof(Choice))

@@ -5,7 +5,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
 from tallygram.runtime.native cimport lowest_bit
-from tallygram.text.word_table cimport NO_WORD
+from tallygram.text.words.word_table cimport NO_WORD
 
 import numpy as np
 
@@ -15,7 +15,7 @@ ctypedef struct Entry:  # a word on its way down the trie
     int32_t next  # the place of its next symbol
     int32_t stop
 
-ctypedef struct Span:  # the entries that pass through one node
+ctypedef struct EntrySpan:  # the entries that pass through one node
     int32_t start
     int32_t stop
 
@@ -41,11 +41,11 @@ cdef class SpellingTrie:
         self.parents = <int32_t*>allocate(self.arrays, most_nodes * sizeof(int32_t))
         self.last_symbols = <uint8_t*>allocate(self.arrays, most_nodes)
         cdef Entry* entries = <Entry*>allocate(scratch, 2 * count * sizeof(Entry))
-        cdef Span* spans = <Span*>allocate(scratch, most_nodes * sizeof(Span))
+        cdef EntrySpan* spans = <EntrySpan*>allocate(scratch, most_nodes * sizeof(EntrySpan))
         with nogil:
             for i in range(count):
                 entries[i] = Entry(words[i], log_probs[i], starts[i], stops[i])
-            spans[ROOT] = Span(0, count)
+            spans[ROOT] = EntrySpan(0, count)
             grow(self, &symbols[0] if count else NULL, entries, entries + count, spans)
 
 
@@ -56,7 +56,9 @@ cdef void* allocate(list owner, Py_ssize_t size) except NULL:
     return &view[0]
 
 
-cdef void grow(SpellingTrie trie, const uint8_t* symbols, Entry* entries, Entry* spare, Span* spans) noexcept nogil:
+cdef void grow(
+    SpellingTrie trie, const uint8_t* symbols, Entry* entries, Entry* spare, EntrySpan* spans
+) noexcept nogil:
     """Breadth first. Each node keeps the words that end at it, and sorts the others by their next symbol."""
     cdef int32_t places[SYMBOLS]  # first the number of entries with each symbol, and then where the next one goes
     cdef int32_t i, place, passing, at = ROOT, node_count = ROOT + 1, word_count = 1
@@ -84,7 +86,7 @@ cdef void grow(SpellingTrie trie, const uint8_t* symbols, Entry* entries, Entry*
         mask, place = node.mask, spans[at].start
         while mask:
             symbol = lowest_bit(mask)
-            spans[node_count] = Span(place, place + places[symbol])
+            spans[node_count] = EntrySpan(place, place + places[symbol])
             trie.parents[node_count], trie.last_symbols[node_count] = at, symbol
             places[symbol], place = place, spans[node_count].stop
             node_count += 1

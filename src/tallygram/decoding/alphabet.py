@@ -14,7 +14,7 @@ from tallygram.decoding.byte_fallback import ByteCharacters
 from tallygram.decoding.labels import Label
 from tallygram.runtime.arrays import Bytes, Integers, Mask
 from tallygram.runtime.errors import UsageError
-from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary
+from tallygram.text.words.vocabulary import SPECIAL_WORDS, Vocabulary
 
 _SYMBOL_BITS = 5  # as in _spelling_trie.pxd
 _SAMPLE_WORDS = 2000  # enough to tell the case of a vocabulary

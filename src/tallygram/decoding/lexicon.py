@@ -11,7 +11,7 @@ from tallygram.runtime.arrays import Floats, WordIds
 from tallygram.runtime.errors import UsageError, option, quoted, warn
 from tallygram.runtime.parallel import blocks
 from tallygram.scoring.model import Model, engine_of
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.words.vocabulary import Vocabulary
 
 # The shares of a model's unigram probability that the labels must be able to spell, to be taken and to be taken
 # without a warning. Punctuation and numbers can hold half of it in a model that fits well.

@@ -17,8 +17,8 @@ from tallygram.smoothing.methods.witten_bell import WittenBell
 from tallygram.text.corpus import Corpus
 from tallygram.text.encode import Encoder
 from tallygram.text.options import TextOptions
-from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import SPECIAL_WORDS
+from tallygram.text.tokenizing.tokenizer import Tokenizer
+from tallygram.text.words.vocabulary import SPECIAL_WORDS
 
 _ORDER = 3  # enough to tell apart phrases that share a word
 

@@ -12,7 +12,7 @@ from tallygram.io.extras import import_extra
 from tallygram.runtime.arrays import Floats
 from tallygram.runtime.errors import UsageError, lone_surrogate, option, warn
 from tallygram.scoring.model import Model, engine_of
-from tallygram.text.folding import check_pipeline, fold
+from tallygram.text.tokenizing.folding import check_pipeline, fold
 
 _SAMPLE_WORDS = 2000
 # SentencePiece's own normalisation comes after the folding, and makes a few capitals again, as TM for a trade mark.

@@ -11,8 +11,8 @@ import pyarrow.parquet
 
 from tallygram.io.output import Writer
 from tallygram.runtime.errors import UsageError
-from tallygram.text import parquet_footer as thrift
-from tallygram.text.parquet_layout import Storage, TableLayout, restore_types
+from tallygram.text.sources import parquet_footer as thrift
+from tallygram.text.sources.parquet_layout import Storage, TableLayout, restore_types
 
 _GROUP_BYTES = 1 << 26  # a row group waits in memory, and beyond this size it compresses no better
 _ARROW_SCHEMA, _SPARK_SCHEMA = b"ARROW:schema", b"org.apache.spark.sql.parquet.row.metadata"
@@ -28,7 +28,7 @@ class ParquetOutput:
         self._columns = [layout.columns[place] for place in self._kept_places(schema)]
         self._waiting: list[Any] = []
         self._waiting_rows = self._waiting_bytes = 0
-        self._sink = _Sink(out)
+        self._sink = _OutputStream(out)
         self._schema = self._with_score(schema)
         self._writer = pyarrow.parquet.ParquetWriter(self._sink, self._schema, **self._options())
 
@@ -119,7 +119,7 @@ def _is_decimal(leaf: Any) -> bool:
     return bool(leaf.converted_type == "DECIMAL")
 
 
-class _Sink(io.RawIOBase):
+class _OutputStream(io.RawIOBase):
     def __init__(self, target: Writer | io.BytesIO) -> None:
         self.target = target
 

@@ -13,7 +13,7 @@ from tallygram.runtime.arrays import Floats
 from tallygram.runtime.errors import UsageError, option
 from tallygram.scoring.model import Model, engine_of
 from tallygram.text.blocks import Block, batches, column_names, column_values, plain_value
-from tallygram.text.tokenizer import common_tokenizer
+from tallygram.text.tokenizing.tokenizer import common_tokenizer
 from tallygram.text.unknown_rate import UnknownRate
 
 UNKNOWN_PENALTY = 7.0  # as if a word were one of ten million

@@ -13,13 +13,13 @@ from enum import Enum, auto
 from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
-from tallygram.formats.file_sink import save_own_file
 from tallygram.formats.foreign_names import refuse_foreign_name
-from tallygram.formats.kenlm.header import Header, Sections
-from tallygram.formats.kenlm.options import COMPACT_TRIE, KenlmOptions
-from tallygram.formats.kenlm.probing import ProbingFile
-from tallygram.formats.kenlm.words import HashedVocabulary
-from tallygram.formats.own_files import model_file_parts, read_model_file
+from tallygram.formats.kenlm_binary.header import KenlmHeader, Sections
+from tallygram.formats.kenlm_binary.options import COMPACT_TRIE, KenlmOptions
+from tallygram.formats.kenlm_binary.probing import ProbingFile
+from tallygram.formats.kenlm_binary.words import HashedVocabulary
+from tallygram.formats.native.file_sink import save_own_file
+from tallygram.formats.native.own_files import model_file_parts, read_model_file
 from tallygram.formats.settings_file import SettingsFile, is_marked, needs_settings, write_with_settings
 from tallygram.io import files
 from tallygram.io.array_file import damaged
@@ -33,15 +33,15 @@ from tallygram.io.zeroed import ZEROED
 from tallygram.ngrams.layout import Layout
 from tallygram.ngrams.settings import ModelSettings, UnseenRule
 from tallygram.ngrams.sink import ArraySink, Sink
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.store import Store
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.errors import InputError, UsageError, either, holding_warnings, option, warn
 from tallygram.runtime.resources import Resources
-from tallygram.text.vocabulary import UNKNOWN
+from tallygram.text.words.vocabulary import UNKNOWN
 
 if TYPE_CHECKING:
-    from tallygram.formats.arpa_read import SortedRows
-    from tallygram.formats.arpa_rows import RowSource
+    from tallygram.formats.arpa.mending import RowReader
+    from tallygram.formats.arpa.reading import SortedRows
 
 StoredModel: TypeAlias = Layout | ProbingFile
 
@@ -127,7 +127,7 @@ def _read_exported(
         if beside:
             beside.add_content(Sections(content, opened.name).data)
         return _read_kenlm(content, opened.name, resources, reading.decoding)
-    from tallygram.formats.arpa_syntax import ArpaReader
+    from tallygram.formats.arpa.syntax import ArpaReader
 
     lines = opened.lines(reading.decoding) if reading.decoding else _raw_lines(opened)
     reader = ArpaReader(beside.watch(lines) if beside else lines, opened.name)
@@ -153,10 +153,10 @@ def _warn_of_ignored_tokenizer(path: PathName, opened: Input) -> None:
 
 
 def _from_rows(
-    rows: "RowSource", resources: Resources, unk: str = UNKNOWN, missing_unknown: float = -math.inf
+    rows: "RowReader", resources: Resources, unk: str = UNKNOWN, missing_unknown: float = -math.inf
 ) -> "SortedRows":
-    from tallygram.formats.arpa_read import sort_rows
-    from tallygram.formats.arpa_rows import ArpaRows
+    from tallygram.formats.arpa.mending import ArpaRows
+    from tallygram.formats.arpa.reading import sort_rows
 
     return sort_rows(ArpaRows(rows, unk, missing_unknown), resources)
 
@@ -168,10 +168,10 @@ def _raw_lines(opened: Input) -> Iterator[tuple[int, bytes]]:
 
 
 def _read_kenlm(content: bytes | MappedFile, name: str, resources: Resources, decoding: Decoding | None) -> StoredModel:
-    header = Header.read(Sections(content, name))
+    header = KenlmHeader.read(Sections(content, name))
     if not header.is_trie:
         return ProbingFile.read(content, name, decoding)
-    from tallygram.formats.kenlm.trie_read import TrieFileRows
+    from tallygram.formats.kenlm_binary.trie_read import TrieFileRows
 
     model = _from_rows(TrieFileRows(content, name, decoding), resources).write_to(ArraySink())
     words = model.vocabulary if header.has_words else HashedVocabulary(model.vocabulary.text, model.vocabulary.offsets)
@@ -180,7 +180,7 @@ def _read_kenlm(content: bytes | MappedFile, name: str, resources: Resources, de
 
 def recovered(file: ProbingFile, resources: Resources) -> Layout:
     """The n-grams behind a probing file's hashes."""
-    from tallygram.formats.kenlm.recovery import ProbingRows
+    from tallygram.formats.kenlm_binary.recovery import ProbingRows
 
     if resources.budget.is_given:
         raise UsageError(f"a probing file's n-grams are recovered in memory, so that cannot keep to {option('memory')}")
@@ -216,7 +216,7 @@ def write_in_format(model: Layout, path: PathName, format: str, compact: bool, s
     if format == "tally":
         save_own_file(path, *model_file_parts(model))
     elif format == "arpa":
-        from tallygram.formats.arpa_write import write_arpa
+        from tallygram.formats.arpa.writing import write_arpa
 
         write_with_settings(path, model.settings, partial(write_arpa, model))
     else:
@@ -224,9 +224,9 @@ def write_in_format(model: Layout, path: PathName, format: str, compact: bool, s
 
 
 def write_kenlm(model: Layout, path: PathName, options: KenlmOptions, store: Store) -> None:
-    from tallygram.formats.arpa_write import warn_if_order_is_high
-    from tallygram.formats.kenlm.probing_write import write_probing
-    from tallygram.formats.kenlm.trie_write import write_trie
+    from tallygram.formats.arpa.writing import warn_if_order_is_high
+    from tallygram.formats.kenlm_binary.probing_write import write_probing
+    from tallygram.formats.kenlm_binary.trie_write import write_trie
 
     warn_if_order_is_high(len(options.header(model.sizes).sizes))
     options = replace(options, needs_settings=needs_settings(model.settings))

@@ -12,13 +12,13 @@ from tallygram.io.output import Writer
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.layout import Layout
 from tallygram.ngrams.rows import LOG_PAIR, Rows
-from tallygram.ngrams.segments import segment_of
+from tallygram.ngrams.storage.segments import segment_of
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Bytes
 from tallygram.runtime.errors import OutputError, quoted
 from tallygram.runtime.parallel import blocks
 from tallygram.runtime.progress import Advance
-from tallygram.text.vocabulary import UNKNOWN
+from tallygram.text.words.vocabulary import UNKNOWN
 
 _PIECE_BYTES = 3 << 20  # of the output; each thread has a few pieces in flight
 _FEWEST_PARTS = 3  # of a block of rows, so that a part of short n-grams is one piece too

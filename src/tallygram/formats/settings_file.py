@@ -13,7 +13,7 @@ from dataclasses import asdict, astuple, dataclass
 from itertools import chain
 from typing import Any
 
-from tallygram.formats.kenlm.header import has_settings_mark
+from tallygram.formats.kenlm_binary.header import has_settings_mark
 from tallygram.io import remote
 from tallygram.io.compression import COMPRESSIONS
 from tallygram.io.files import STANDARD_STREAM, PathName, display_name, is_file, is_pattern, open_raw
@@ -22,9 +22,9 @@ from tallygram.io.output import Writer, check_output, is_stream, open_output, re
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.settings import CountSettings, ModelSettings
 from tallygram.runtime.errors import InputError, OutputError, option, warn
-from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import UNKNOWN, check_unknown_spelling
+from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.vocabulary_rules import MappedWords
+from tallygram.text.words.vocabulary import UNKNOWN, check_unknown_spelling
 
 SUFFIX = ".tallygram.json"
 
@@ -170,7 +170,7 @@ def _fields_in(name: str) -> dict[str, Any]:
         content = file.read()
     try:
         fields: dict[str, Any] = json.loads(content)
-        _Entry.all_in(fields)
+        _SettingsEntry.all_in(fields)
     except _SIGNS_OF_DAMAGE:
         return {}
     return fields
@@ -199,7 +199,7 @@ _SIGNS_OF_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, Overflow
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _SettingsEntry:
     """The settings for one content of the exported file."""
 
     digest: TextDigest
@@ -208,12 +208,12 @@ class _Entry:
     is_inherited: bool  # whether it was written for a file of another name, of which this one may be a copy
 
     @classmethod
-    def all_in(cls, fields: dict[str, Any]) -> list["_Entry"]:
+    def all_in(cls, fields: dict[str, Any]) -> list["_SettingsEntry"]:
         """The entries of a settings file, newest first. There are several only if an export stopped half way."""
         return [cls._of(each) for each in (*fields.get("newer", []), fields)]
 
     @classmethod
-    def _of(cls, fields: dict[str, Any]) -> "_Entry":
+    def _of(cls, fields: dict[str, Any]) -> "_SettingsEntry":
         check_unknown_spelling(unk := fields["unk"])
         if (tokenizer := fields["tokenizer"]) is not None:
             tokenizer = Tokenizer.from_description(tokenizer, base64.b64decode(tokenizer["source"]))
@@ -229,11 +229,11 @@ class _Entry:
         return cls(TextDigest(**fields["text"]), of_model, of_counts, bool(fields.get("inherited")))
 
 
-def _read_entries(name: str, exported_name: str) -> list[_Entry]:
+def _read_entries(name: str, exported_name: str) -> list[_SettingsEntry]:
     with open_raw(name) as file:
         content = file.read()
     try:
-        return _Entry.all_in(json.loads(content))
+        return _SettingsEntry.all_in(json.loads(content))
     except _SIGNS_OF_DAMAGE:
         raise InputError(
             f"{display_name(name)}, which holds the settings of {exported_name}, is damaged. Copy it again, or delete "

@@ -8,7 +8,7 @@ from libc.string cimport memcmp
 from tallygram.scoring.queries cimport SHORT_IDS, TOO_LONG, Queries
 from tallygram.scoring.scorer cimport State as History
 from tallygram.scoring.scorer cimport Step
-from tallygram.text.word_table cimport UNLISTED
+from tallygram.text.words.word_table cimport UNLISTED
 
 from tallygram.text.corpus import Block
 

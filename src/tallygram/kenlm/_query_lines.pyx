@@ -8,7 +8,7 @@ from libc.string cimport memchr, memcpy
 from tallygram.formats._numbers cimport NUMBER_BYTES, print_any_number, print_decimal
 from tallygram.runtime.native cimport check_index
 from tallygram.scoring.queries cimport Queries
-from tallygram.text.word_table cimport NO_WORD, SPLIT_EDGES, SPLIT_TOKENS, WHITE_SPACE, WordTable, split
+from tallygram.text.words.word_table cimport NO_WORD, SPLIT_EDGES, SPLIT_TOKENS, WHITE_SPACE, WordTable, split
 
 from tallygram.io.lines import count_lines
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.formats.kenlm.words import ids_by_hash, ids_by_spelling
+from tallygram.formats.kenlm_binary.words import ids_by_hash, ids_by_spelling
 from tallygram.kenlm._query_lines import QueryLines
 from tallygram.scoring.model import Model, engine_of
 from tallygram.text.blocks import Block

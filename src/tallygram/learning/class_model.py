@@ -12,14 +12,14 @@ import numpy as np
 from tallygram.counting.parts import count_text
 from tallygram.learning.table import Singles
 from tallygram.ngrams.plain import PlainLayout
-from tallygram.ngrams.segments import gather
 from tallygram.ngrams.settings import CountSettings
+from tallygram.ngrams.storage.segments import gather
 from tallygram.runtime.arrays import Integers, Logs, WordIds
 from tallygram.runtime.errors import holding_warnings
 from tallygram.smoothing.estimate import Estimation, estimate_from_counts
 from tallygram.smoothing.methods.modified_kneser_ney import ModifiedKneserNey
 from tallygram.text.held_ids import held_blocks
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.words.vocabulary import Vocabulary
 
 _LN_10 = np.float32(np.log(10))
 _UNSEEN_COUNT = 0.5  # for a word that was never seen, so that its logarithms are finite

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.learning.table import Listed, Singles, Table, unpack
-from tallygram.ngrams.segments import Segments, ranges
+from tallygram.learning.table import ListedOrder, NgramList, Singles, unpack
+from tallygram.ngrams.storage.segments import Segments, ranges
 from tallygram.runtime.arrays import Integers
 
 Codes = NDArray[np.int8]  # features, standardised and rounded: a line for each feature, and a column for each row
@@ -17,7 +17,7 @@ _LEAST_DEVIATION = 0.1  # added to each, so that a nearly constant feature is no
 
 
 @dataclass(frozen=True)
-class Followers:
+class FollowerBlock:
     """Some histories of one order, with all their listed followers."""
 
     order: int
@@ -26,18 +26,18 @@ class Followers:
     segments: Segments
 
     @classmethod
-    def in_block(cls, order: int, block: Segments) -> "Followers":
+    def in_block(cls, order: int, block: Segments) -> "FollowerBlock":
         return cls(order, block.histories, block.rows, block)
 
     @classmethod
-    def of(cls, table: Table, order: int, histories: Integers) -> "Followers":
+    def of(cls, table: NgramList, order: int, histories: Integers) -> "FollowerBlock":
         starts = table.orders[order - 1].starts
         sizes = starts[histories + 1] - starts[histories]
         segments = Segments.after(np.append(0, np.cumsum(sizes)), slice(0, len(histories)))
         return cls(order, histories, ranges(starts[histories], sizes), segments)
 
 
-def features(table: Table, followers: Followers) -> Singles:
+def features(table: NgramList, followers: FollowerBlock) -> Singles:
     """A line for each feature, and a column for each follower."""
     listed = table.orders[followers.order - 1]
     lines = list(_of_counts(listed, followers))
@@ -49,7 +49,7 @@ def features(table: Table, followers: Followers) -> Singles:
     return np.array(lines, np.float32)
 
 
-def _of_counts(listed: Listed, followers: Followers) -> Iterator[NDArray[np.generic]]:
+def _of_counts(listed: ListedOrder, followers: FollowerBlock) -> Iterator[NDArray[np.generic]]:
     rows, segments = followers.rows, followers.segments
     count = listed.count[rows]
     yield from (count == 0, count == 1, count == 2, _log(count))
@@ -60,7 +60,7 @@ def _of_counts(listed: Listed, followers: Followers) -> Iterator[NDArray[np.gene
         yield segments.spread(of_history.astype(np.float32))
 
 
-def _of_lower_order(table: Table, followers: Followers) -> Iterator[Singles]:
+def _of_lower_order(table: NgramList, followers: FollowerBlock) -> Iterator[Singles]:
     """The counts of h' w, of h, of w, and of the last word of h."""
     listed, below, spread = (
         table.orders[followers.order - 1],
@@ -74,7 +74,7 @@ def _of_lower_order(table: Table, followers: Followers) -> Iterator[Singles]:
     yield spread(_log(table.frequency[below.word[histories]]))
 
 
-def _of_classes(listed: Listed, below: Listed, followers: Followers) -> Iterator[Singles]:
+def _of_classes(listed: ListedOrder, below: ListedOrder, followers: FollowerBlock) -> Iterator[Singles]:
     """Each class model's Q(w | h), against Kneser-Ney's P(w | h') and against its own Q(w | h')."""
     segments, suffix = followers.segments, listed.suffix[followers.rows].astype(np.intp)
 

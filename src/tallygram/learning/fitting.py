@@ -6,12 +6,12 @@ from itertools import islice
 
 import numpy as np
 
-from tallygram.learning.batches import Part, Tokens
+from tallygram.learning.batches import BatchOrder, Tokens
 from tallygram.learning.features import Codes, Scale
 from tallygram.learning.formula import Refit, RefitUnigrams
 from tallygram.learning.network import Network
-from tallygram.learning.table import Singles, Table
-from tallygram.ngrams.segments import gather
+from tallygram.learning.table import NgramList, Singles
+from tallygram.ngrams.storage.segments import gather
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Floats
 
@@ -32,7 +32,7 @@ class Function:
     networks: Sequence[Network]
 
 
-def fit(table: Table, tokens: Tokens, epochs: int, seed: int) -> Function:
+def fit(table: NgramList, tokens: Tokens, epochs: int, seed: int) -> Function:
     random = np.random.default_rng(seed)
     batches, scales = tokens.batches(_BATCHES, random)
     networks = [Network.new(len(scale.mean), random) for scale in scales]
@@ -48,7 +48,10 @@ def fit(table: Table, tokens: Tokens, epochs: int, seed: int) -> Function:
 
 
 def gradient(
-    table: Table, networks: Sequence[Network], batch: Sequence[Part], random: np.random.Generator | None = None
+    table: NgramList,
+    networks: Sequence[Network],
+    batch: Sequence[BatchOrder],
+    random: np.random.Generator | None = None,
 ) -> tuple[float, list[Singles]]:
     """The batch's natural log probability, and its gradient by each network's parameters.
 
@@ -70,12 +73,12 @@ def gradient(
     return likelihood.log_prob(), gradients
 
 
-def _task_rows(part: Part) -> list[slice]:
+def _task_rows(part: BatchOrder) -> list[slice]:
     """At least one, even for a part with no rows."""
     return [slice(first, first + _TASK_ROWS) for first in range(0, max(1, len(part.count)), _TASK_ROWS)]
 
 
-def _outputs(networks: Sequence[Network], batch: Sequence[Part]) -> Iterator[Singles]:
+def _outputs(networks: Sequence[Network], batch: Sequence[BatchOrder]) -> Iterator[Singles]:
     """Each order's g."""
     tasks = [(k, rows) for k, part in enumerate(batch) for rows in _task_rows(part)]
     results = parallel.stream(lambda task: networks[task[0]].outputs(batch[task[0]].codes[:, task[1]]), tasks)
@@ -96,7 +99,7 @@ def _sampled(codes: Codes, slopes: Singles, phase: float) -> tuple[Codes, Single
 class _Likelihood:
     """A batch's probability is worked out up the orders, and its slopes down them."""
 
-    def __init__(self, table: Table, batch: Sequence[Part], outputs: Iterator[Singles]) -> None:
+    def __init__(self, table: NgramList, batch: Sequence[BatchOrder], outputs: Iterator[Singles]) -> None:
         unigrams = RefitUnigrams(table, next(outputs))
         self._batch, self._seen_mass = batch, unigrams.seen_mass
         self._refits, self._probs = [unigrams.refit], [unigrams.probs]

@@ -14,8 +14,8 @@ So every history sums to one whatever g is, and with g = 0 this is modified Knes
 
 import numpy as np
 
-from tallygram.learning.table import Singles, Table
-from tallygram.ngrams.segments import Segments
+from tallygram.learning.table import NgramList, Singles
+from tallygram.ngrams.storage.segments import Segments
 from tallygram.runtime.arrays import Floats, Integers
 
 
@@ -55,7 +55,7 @@ class RefitUnigrams:
     Those keep what Kneser-Ney gives them. More for <unk> would lower a perplexity without predicting any word.
     """
 
-    def __init__(self, table: Table, g: Singles) -> None:
+    def __init__(self, table: NgramList, g: Singles) -> None:
         listed = table.orders[0]
         is_seen, segments = listed.count > 0, Segments.after(listed.starts, slice(0, 1))
         unseen = table.kneser_ney_unigrams * ~is_seen

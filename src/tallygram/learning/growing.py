@@ -8,8 +8,8 @@ import numpy as np
 
 from tallygram.learning.class_model import ClassModel
 from tallygram.learning.picking import ROW_BITS, Frontier, Picking, class_share
-from tallygram.learning.table import Listed, Table, pack, unpack
-from tallygram.ngrams.segments import Segments, gather, history_blocks
+from tallygram.learning.table import ListedOrder, NgramList, pack, unpack
+from tallygram.ngrams.storage.segments import Segments, gather, history_blocks
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Integers, Mask, integer_type
 from tallygram.runtime.pages import release_freed_memory
@@ -21,7 +21,7 @@ class Growth:
     most_rows: int  # new ones, in each order
 
 
-def grow(table: Table, models: Sequence[ClassModel], growth: Growth, end_id: int) -> None:
+def grow(table: NgramList, models: Sequence[ClassModel], growth: Growth, end_id: int) -> None:
     """Replace each order of a table of seen n-grams, so that the old one is freed as soon as it has grown."""
     frontier, seen, grown = _unigrams(table, models), deque(table.orders[1:]), table.orders
     grown[:], is_seen = [frontier.listed], np.ones(len(table.frequency), bool)
@@ -39,7 +39,7 @@ def grow(table: Table, models: Sequence[ClassModel], growth: Growth, end_id: int
             advance(1)
 
 
-def _unigrams(table: Table, models: Sequence[ClassModel]) -> Frontier:
+def _unigrams(table: NgramList, models: Sequence[ClassModel]) -> Frontier:
     seen, probs = table.orders[0], table.kneser_ney_unigrams
     with np.errstate(divide="ignore"):
         listed = replace(seen, kneser_ney=pack(np.log(probs)), by_class=[pack(each.unigram_logs()) for each in models])
@@ -48,7 +48,7 @@ def _unigrams(table: Table, models: Sequence[ClassModel]) -> Frontier:
     return Frontier(1, listed, target, weight, [model.classes for model in models])
 
 
-def _renumbered(seen: Listed, was_there: Mask) -> Listed:
+def _renumbered(seen: ListedOrder, was_there: Mask) -> ListedOrder:
     """With its histories and suffixes as rows of the grown order below, of which it knew those that `was_there`."""
     index_type = integer_type(len(was_there))
     old_rows = np.zeros(len(was_there) + 1, index_type)
@@ -57,12 +57,14 @@ def _renumbered(seen: Listed, was_there: Mask) -> Listed:
     return replace(seen, starts=gather(seen.starts, old_rows), suffix=gather(new_rows, seen.suffix))
 
 
-def _merged(below: Frontier, seen: Listed, picks: Integers, models: Sequence[ClassModel], is_top: bool) -> Frontier:
+def _merged(
+    below: Frontier, seen: ListedOrder, picks: Integers, models: Sequence[ClassModel], is_top: bool
+) -> Frontier:
     """The seen and the picked n-grams as one order. The top one gets no columns that only a higher one would need."""
     order, size = below.order + 1, len(seen.word) + len(picks)
     starts, passed_on = seen.starts.astype(integer_type(size)), 0 if is_top else size
     starts[1:] += np.cumsum(np.bincount(picks >> ROW_BITS, minlength=len(starts) - 1), dtype=starts.dtype)
-    listed = Listed(
+    listed = ListedOrder(
         np.empty(size, np.int32),
         starts,
         np.empty(size, seen.suffix.dtype),
@@ -87,7 +89,7 @@ def _merged(below: Frontier, seen: Listed, picks: Integers, models: Sequence[Cla
     return result
 
 
-def _interleave(seen: Listed, picks: Integers, listed: Listed, block: Segments) -> None:
+def _interleave(seen: ListedOrder, picks: Integers, listed: ListedOrder, block: Segments) -> None:
     """A history's followers are in the order of their words, and so in that of their suffixes."""
     old = Segments.after(seen.starts, block.histories)
     new = picks[block.rows.start - old.rows.start : block.rows.stop - old.rows.stop]

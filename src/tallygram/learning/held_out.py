@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from tallygram.ngrams.layout import Layout
-from tallygram.ngrams.segments import gather
+from tallygram.ngrams.storage.segments import gather
 from tallygram.runtime.arrays import Floats, Integers, Mask, WordIds
 from tallygram.scoring.trie_scorer import TrieScorer
 from tallygram.smoothing.tuning.held_out_text import Sampler
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.words.vocabulary import Vocabulary
 
 _STRETCHES = 8  # few, so that the rest of the text seldom shares a document with them, yet from all over it
 _LEAST_COPIED_TOKENS = 12  # a shorter sentence comes up again by chance, and a longer one because it was copied
@@ -34,14 +34,14 @@ def set_aside(text: WordIds, vocabulary: Vocabulary, order: int) -> tuple[WordId
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class LearningText:
     ids: WordIds  # sentences with their markers
     fitted: Integers  # places in `ids`
     checked: Integers
     is_known: Mask  # for each checked token, whether its word was counted
 
     @classmethod
-    def of(cls, ids: WordIds, frequency: Integers, uniform: Floats) -> "HeldOut":
+    def of(cls, ids: WordIds, frequency: Integers, uniform: Floats) -> "LearningText":
         places = np.flatnonzero(uniform[ids] > 0)
         period = max(_LEAST_FITTED_FOR_ONE_CHECKED + 1, len(places) // _CHECKED_TOKENS)
         is_checked = np.arange(len(places)) // _RUN_TOKENS % period == period - 1

@@ -13,14 +13,14 @@ from tallygram.learning.class_model import ClassModel
 from tallygram.learning.clustering import SWEEPS, Neighbours, find_classes
 from tallygram.learning.fitting import Function, fit
 from tallygram.learning.growing import grow
-from tallygram.learning.held_out import HeldOut, set_aside
-from tallygram.learning.plan import MOST_FITTED_ROWS, Plan
-from tallygram.learning.table import Table, seen_ngrams
+from tallygram.learning.held_out import LearningText, set_aside
+from tallygram.learning.plan import MOST_FITTED_ROWS, LearningPlan
+from tallygram.learning.table import NgramList, seen_ngrams
 from tallygram.learning.values import records_for
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.settings import ModelSettings
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.store import Store
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Floats, WordIds, linear
 from tallygram.runtime.errors import holding_warnings, option, warn
@@ -29,10 +29,10 @@ from tallygram.smoothing.cutoffs import too_few_ngrams
 from tallygram.smoothing.estimate import Estimation, estimate_from_counts, model_settings
 from tallygram.smoothing.methods.learned import Learned
 from tallygram.smoothing.methods.modified_kneser_ney import ModifiedKneserNey
+from tallygram.smoothing.smoothable import CountsInMemory
 from tallygram.smoothing.smoother import Smoother
-from tallygram.smoothing.sources import CountsInMemory
 from tallygram.smoothing.tuning.held_out_text import HeldOutText
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.words.vocabulary import Vocabulary
 from tallygram.transforms.normalize import normalize
 from tallygram.transforms.pruning import prune_by_entropy
 
@@ -55,7 +55,7 @@ def learn(
     if max_ngrams is not None and max_ngrams < len(text.vocabulary):
         raise too_few_ngrams(max_ngrams, len(text.vocabulary))
     sizes, words = _sizes(text.count(order))
-    plan = Plan.of(method, sizes, len(text.ids), words, max_ngrams)
+    plan = LearningPlan.of(method, sizes, len(text.ids), words, max_ngrams)
     if require_memory:
         require_memory(plan.peak_bytes(sizes, len(text.ids)))
     learner = Learner(replace(method, classes=plan.classes), plan, max_ngrams)
@@ -98,7 +98,7 @@ def _without_dev(learner: "Learner", text: EncodedText) -> PlainLayout:
 
 @dataclass(frozen=True)
 class Grown:
-    table: Table
+    table: NgramList
     settings: ModelSettings
     seen_rows: int
 
@@ -106,7 +106,7 @@ class Grown:
 class Learner:
     """Keeps what it has learnt from one text, the classes and the function, to apply to another."""
 
-    def __init__(self, method: Learned, plan: Plan, max_ngrams: int | None) -> None:
+    def __init__(self, method: Learned, plan: LearningPlan, max_ngrams: int | None) -> None:
         self.method, self.plan, self.max_ngrams = method, plan, max_ngrams
         self.tuned = ModifiedKneserNey()
         self._unseen_mass: float | None = None
@@ -131,11 +131,11 @@ class Learner:
     def kneser_ney(self, text: EncodedText, method: ModifiedKneserNey, dev: HeldOutText | None) -> PlainLayout:
         return estimate_from_counts(text.count(self.plan.order), Estimation(method, max_ngrams=self.max_ngrams), dev)
 
-    def _baseline(self, text: EncodedText, dev: HeldOutText) -> tuple[HeldOut, Floats]:
+    def _baseline(self, text: EncodedText, dev: HeldOutText) -> tuple[LearningText, Floats]:
         model, unigrams = self.kneser_ney(text, ModifiedKneserNey(), dev), text.count(1)
         self.tuned = ModifiedKneserNey(**{k: v for k, v in (model.settings.method or {}).items() if k != "name"})
         self._unseen_mass = _unseen_mass(model, unigrams)
-        held_out = HeldOut.of(dev.ids, unigrams.columns[0], _uniform(unigrams))
+        held_out = LearningText.of(dev.ids, unigrams.columns[0], _uniform(unigrams))
         return held_out, held_out.scores(model)
 
     def grow(self, text: EncodedText) -> Grown:
@@ -148,7 +148,7 @@ class Learner:
             for size, classes in zip(plan.classes, self._classes, strict=True)
         ]
         release_freed_memory()
-        table = Table(
+        table = NgramList(
             list(seen_ngrams(text.count(plan.order), text.ids)), frequency, _uniform(unigrams), self._unseen_mass
         )
         seen_rows = sum(table.trie.sizes)
@@ -183,7 +183,7 @@ def _unseen_mass(model: PlainLayout, unigrams: CountTrie) -> float:
     return float(linear(model.log_probs[0][(unigrams.columns[0] == 0) & (_uniform(unigrams) > 0)]).sum())
 
 
-def _tokens(table: Table, held_out: HeldOut) -> Tokens:
+def _tokens(table: NgramList, held_out: LearningText) -> Tokens:
     places = held_out.fitted
     while (tokens := Tokens(table, held_out.ids, places)).rows_needed() > MOST_FITTED_ROWS and len(places) > 1:
         places = np.delete(places, slice(None, None, 4))

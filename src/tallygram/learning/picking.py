@@ -21,8 +21,8 @@ import numpy as np
 
 from tallygram.learning._loops import Picker
 from tallygram.learning.class_model import ClassModel
-from tallygram.learning.table import Listed, Singles, unpack
-from tallygram.ngrams.segments import Segments, gather, history_blocks, ranges
+from tallygram.learning.table import ListedOrder, Singles, unpack
+from tallygram.ngrams.storage.segments import Segments, gather, history_blocks, ranges
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers, WordIds
 
@@ -42,7 +42,7 @@ class Frontier:
     """The highest order that is finished, with what the next one needs to know of each row."""
 
     order: int
-    listed: Listed
+    listed: ListedOrder
     target: Singles
     weight: Singles
     class_rows: Sequence[Integers]  # for each class model; empty if it has no higher order
@@ -57,7 +57,7 @@ class Candidates(NamedTuple):
     slot: WordIds
 
 
-class Histories(NamedTuple):
+class CandidateHistories(NamedTuple):
     """Histories h, with places among the `Candidates` and the `ClassRows`. The last three have a line a model."""
 
     weight: Singles
@@ -80,7 +80,7 @@ class ClassRows(NamedTuple):
 
 
 class Picking:
-    def __init__(self, below: Frontier, seen: Listed, models: Sequence[ClassModel], threshold: float) -> None:
+    def __init__(self, below: Frontier, seen: ListedOrder, models: Sequence[ClassModel], threshold: float) -> None:
         """`seen` has the order's seen n-grams, with their histories and suffixes as rows of `below`."""
         self._below, self._seen, self._models, self._threshold = below, seen, models, threshold
         self._order = order = below.order + 1
@@ -166,7 +166,7 @@ class Picking:
             np.array([gather(model.classes, words) + k for model, k in zip(models, self._first_slots, strict=False)]),
         )
 
-    def _histories(self, rows: Integers, place: Integers, first_row: int) -> Histories:
+    def _histories(self, rows: Integers, place: Integers, first_row: int) -> CandidateHistories:
         """`place` is that of each row from `first_row` on, among the candidates."""
         below, seen, order = self._below, self._seen, self._order
         first, stop = (gather(below.listed.starts, self._shorter(rows) + k).astype(np.int64) for k in (0, 1))
@@ -184,7 +184,7 @@ class Picking:
                 # For a class row of -1, both are the start of row 0.
                 class_first[k] = gather(starts, np.maximum(class_rows, 0)) + self._first_rows[k]
                 class_stop[k] = gather(starts, class_rows + 1) + self._first_rows[k]
-        return Histories(
+        return CandidateHistories(
             gather(below.weight, rows),
             freed.astype(np.float32),
             first - first_row,

@@ -22,13 +22,15 @@ MOST_FITTED_ROWS = 12_000_000  # the held-out text is thinned until its historie
 
 
 @dataclass(frozen=True)
-class Plan:
+class LearningPlan:
     order: int
     classes: Sequence[int]
     growth: Growth
 
     @classmethod
-    def of(cls, method: Learned, sizes: Sequence[int], tokens: int, words: int, max_ngrams: int | None) -> "Plan":
+    def of(
+        cls, method: Learned, sizes: Sequence[int], tokens: int, words: int, max_ngrams: int | None
+    ) -> "LearningPlan":
         """For a text with so many n-grams of each order, tokens, and words that can have a class."""
         if isinstance(method.classes, Sequence):
             classes = sorted({min(size, max(1, words)) for size in method.classes})

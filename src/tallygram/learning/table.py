@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tallygram.learning._loops import add_spaced
 from tallygram.ngrams.counts import CountTrie
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Floats, Integers, WordIds
@@ -39,7 +39,7 @@ def unpack(logs: PackedLogs) -> Singles:
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedOrder:
     """The n-grams of one order. For one that was never seen, `count`, `repeats` and `spacing` are 0."""
 
     word: WordIds
@@ -58,8 +58,8 @@ class Listed:
 
 
 @dataclass(frozen=True)
-class Table:
-    orders: list[Listed]  # from the unigrams up
+class NgramList:
+    orders: list[ListedOrder]  # from the unigrams up
     frequency: Integers  # each word's raw count
     uniform: Floats  # the order below the unigrams
     unseen_mass: float | None = None  # for the words that were never seen; None for that in `kneser_ney_unigrams`
@@ -76,7 +76,7 @@ class Table:
         return probs
 
 
-def seen_ngrams(counts: CountTrie, text: WordIds) -> Iterator[Listed]:
+def seen_ngrams(counts: CountTrie, text: WordIds) -> Iterator[ListedOrder]:
     """Each order of the counts of this text."""
     levels, rows = levels_of(counts, Store(), continuation=True, keep_raw=True), text
     for level, words in zip(levels, counts.trie.words, strict=True):
@@ -85,7 +85,7 @@ def seen_ngrams(counts: CountTrie, text: WordIds) -> Iterator[Listed]:
         raw, spaced = counts.columns[level.order - 1], _spaced_counts(rows, len(words))
         discounts = np.array([0, *(closed_form(counts_of_counts(level.count)) or FALLBACK)])
         repeats, spacing = _log_ratio(raw, level.count), _log_ratio(spaced, raw)
-        yield Listed(words[:], level.starts, level.suffix, discounts, level.count, repeats, spacing)
+        yield ListedOrder(words[:], level.starts, level.suffix, discounts, level.count, repeats, spacing)
 
 
 def _rows_after(trie: Trie, order: int, shorter: Integers, text: WordIds) -> Integers:

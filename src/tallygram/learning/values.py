@@ -4,25 +4,25 @@ from functools import partial
 
 import numpy as np
 
-from tallygram.learning.features import Followers, features
+from tallygram.learning.features import FollowerBlock, features
 from tallygram.learning.fitting import Function
 from tallygram.learning.formula import Refit, RefitUnigrams
-from tallygram.learning.table import Singles, Table
+from tallygram.learning.table import NgramList, Singles
 from tallygram.ngrams.plain import Records, records_of, rows_of
 from tallygram.ngrams.rows import TrieRows
-from tallygram.ngrams.segments import Segments, gather, history_blocks
+from tallygram.ngrams.storage.segments import Segments, gather, history_blocks
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Floats
 from tallygram.runtime.pages import release_freed_memory
 from tallygram.smoothing._logs import fill_log10
 
 
-def records_for(table: Table, function: Function) -> list[Records]:
+def records_for(table: NgramList, function: Function) -> list[Records]:
     """Uses up the table: an order is let go as soon as the one above it has its values."""
     orders, records = table.orders, list[Records]()
 
     def outputs(order: int, block: Segments) -> Singles:
-        codes = function.scales[order - 1].encode(features(table, Followers.in_block(order, block)))
+        codes = function.scales[order - 1].encode(features(table, FollowerBlock.in_block(order, block)))
         return function.networks[order - 1].outputs(codes)
 
     def fill(order: int, lower: Floats, probs: Floats, block: Segments) -> int:

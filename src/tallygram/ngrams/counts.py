@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.ngrams.columns import by_block
 from tallygram.ngrams.rows import Rows
-from tallygram.ngrams.scattered import add_to, scatter
 from tallygram.ngrams.settings import CountSettings
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.columns import by_block
+from tallygram.ngrams.storage.scattered import add_to, scatter
+from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import Trie, check_order
 from tallygram.ngrams.union import union
 from tallygram.runtime.arrays import Integers, integer_type
 from tallygram.runtime.errors import UsageError
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.words.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,9 +16,9 @@ from typing import TypeVar
 import numpy as np
 
 from tallygram.ngrams.layout import Layout
-from tallygram.ngrams.scattered import gather_column
-from tallygram.ngrams.segments import Segments, history_blocks
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.scattered import gather_column
+from tallygram.ngrams.storage.segments import Segments, history_blocks
+from tallygram.ngrams.storage.store import Store
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Floats, Integers, Logs, linear
 

@@ -13,9 +13,9 @@ from functools import partial
 import numpy as np
 
 from tallygram.ngrams._index import find_entries, group_entries, insert_entries
-from tallygram.ngrams.scattered import changing
 from tallygram.ngrams.search import INDEX_PAGE, INDEX_THRESHOLD
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.scattered import changing
+from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Integers, Slots, WordIds

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tallygram.io.array_file import ArrayFile, crc32, damaged
 from tallygram.ngrams.rows import Rows, TrieRows, log_pairs
 from tallygram.ngrams.settings import ModelSettings
-from tallygram.ngrams.store import Store, store_within
+from tallygram.ngrams.storage.store import Store, store_within
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Logs, Slots
@@ -20,7 +20,7 @@ from tallygram.runtime.lazy import cached_property
 from tallygram.runtime.memory_costs import table_bytes
 from tallygram.runtime.pages import bytes_in_memory, transient
 from tallygram.runtime.resources import Resources
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.words.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True, eq=False)

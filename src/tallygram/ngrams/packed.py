@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tallygram.ngrams.columns import Computed
 from tallygram.ngrams.search import unpack_bits
+from tallygram.ngrams.storage.columns import Computed
 from tallygram.runtime.arrays import Bytes, Logs, WordIds
 
 

@@ -12,18 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.io.array_file import damaged
-from tallygram.ngrams.columns import count_nonzero
 from tallygram.ngrams.index import build_indexes
 from tallygram.ngrams.layout import Layout
 from tallygram.ngrams.rows import TrieRows
 from tallygram.ngrams.select import kept_rows
 from tallygram.ngrams.settings import ModelSettings, UnseenRule
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.columns import count_nonzero
+from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers, Logs, Mask, Slots, integer_type
 from tallygram.runtime.parallel import blocks
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.words.vocabulary import Vocabulary
 
 Records: TypeAlias = NDArray[np.void]
 

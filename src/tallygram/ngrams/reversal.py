@@ -7,11 +7,19 @@ from itertools import islice
 
 import numpy as np
 
-from tallygram.ngrams import _sort
-from tallygram.ngrams.columns import accumulate_in_place, computed, row_numbers, spread
-from tallygram.ngrams.loops import tally
-from tallygram.ngrams.scattered import Piles, changing, gather_column, history_windows, load_window, put, scatter
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.sorting import _sort
+from tallygram.ngrams.storage.columns import accumulate_in_place, computed, row_numbers, spread
+from tallygram.ngrams.storage.loops import tally
+from tallygram.ngrams.storage.scattered import (
+    Piles,
+    changing,
+    gather_column,
+    history_windows,
+    load_window,
+    put,
+    scatter,
+)
+from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime.arrays import Column, Integers, WordIds
 

@@ -31,7 +31,7 @@ ctypedef struct OrderRows:  # the rows of one order
     int64_t longest_unindexed  # of the spans of followers
     uint32_t place_mask  # the bits of a slot that hold a place
 
-ctypedef struct Grid:
+ctypedef struct GridView:
     const uint8_t* cells  # NULL if the order has no grid
     const uint8_t* columns
     const int32_t* starts
@@ -170,7 +170,7 @@ cdef inline void prefetch_quarters(const OrderRows* level, Followers among) noex
 
 
 cdef inline Lanes find_in_grid(
-    Grid grid, const OrderRows* level, Lanes* sought, const int64_t* histories, const int32_t* words, int64_t* rows
+    GridView grid, const OrderRows* level, Lanes* sought, const int64_t* histories, const int32_t* words, int64_t* rows
 ) noexcept nogil:
     """As `find_rows`, for the lanes that the grid has an answer for. It takes those out of `sought`."""
     cdef Lanes left = sought[0], unanswered = 0, found = 0

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from tallygram.ngrams.rows import TrieRows
-from tallygram.ngrams.scattered import scatter
-from tallygram.ngrams.segments import Segments, gather, history_blocks
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.scattered import scatter
+from tallygram.ngrams.storage.segments import Segments, gather, history_blocks
+from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers, Mask

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from tallygram.runtime.errors import UsageError
-from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import UNKNOWN
+from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.vocabulary_rules import MappedWords
+from tallygram.text.words.vocabulary import UNKNOWN
 
 if TYPE_CHECKING:
     from tallygram.text.encode import Reading

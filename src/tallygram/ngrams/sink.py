@@ -24,13 +24,13 @@ from tallygram.ngrams.plain import PlainLayout, record_type
 from tallygram.ngrams.rows import TrieRows
 from tallygram.ngrams.search import INDEX_PAGE
 from tallygram.ngrams.settings import CountSettings, ModelSettings
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Column, Integers, integer_type
 from tallygram.runtime.pages import is_in_memory
 from tallygram.runtime.parallel import blocks
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.words.vocabulary import Vocabulary
 
 _WRITE_BYTES = 1 << 23  # A long array is written in slices of this size, between which Ctrl-C can act.
 

@@ -12,13 +12,13 @@ from itertools import zip_longest
 
 import numpy as np
 
-from tallygram.ngrams.columns import at_ascending, by_block, computed, spread
-from tallygram.ngrams.loops import gather_ascending
 from tallygram.ngrams.rows import TrieRows
-from tallygram.ngrams.scattered import history_windows, load_window, look_up
 from tallygram.ngrams.search import ARPA_LOG_ZERO, HIGHEST_ORDER, find_followers, follow_sorted
-from tallygram.ngrams.segments import Segments
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.columns import at_ascending, by_block, computed, spread
+from tallygram.ngrams.storage.loops import gather_ascending
+from tallygram.ngrams.storage.scattered import history_windows, load_window, look_up
+from tallygram.ngrams.storage.segments import Segments
+from tallygram.ngrams.storage.store import Store
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Integers, Slots, WordIds, integer_type
 from tallygram.runtime.checks import whole_number

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from tallygram.ngrams.segments import Segments, gather, history_blocks
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.segments import Segments, gather, history_blocks
+from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers, WordIds, integer_type

@@ -10,7 +10,7 @@ import numpy as np
 
 from tallygram.counting.counts import Counts
 from tallygram.counting.loading import CountReading, adding_counts
-from tallygram.formats.count_text import CountParser
+from tallygram.formats.count_text.count_lines import CountParser
 from tallygram.formats.settings_file import SettingsFile
 from tallygram.io.files import PathName, display_name
 from tallygram.io.opening import open_input
@@ -25,7 +25,7 @@ from tallygram.runtime.arrays import Integers, WordIds
 from tallygram.runtime.budget import Budget
 from tallygram.runtime.errors import either, warn
 from tallygram.runtime.resources import Resources
-from tallygram.text.packed_words import PackedWords
+from tallygram.text.words.packed_words import PackedWords
 
 BATCH_BYTES = 4 * 10**6
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tallygram.counting.encoded import EncodedText
 from tallygram.learning.learner import learn
-from tallygram.learning.plan import Plan
+from tallygram.learning.plan import LearningPlan
 from tallygram.ngrams.plain import PlainLayout
 from tallygram.pipeline.needs import budget_for, in_memory_bytes, word_list_bytes
 from tallygram.pipeline.recipe import Recipe
@@ -40,7 +40,7 @@ def train_learned(corpus: Corpus, recipe: Recipe, method: Learned, resources: Re
         # Its n-grams cannot even be counted, so the advice assumes that no two are alike.
         tokens = 1 + sum(len(ids) for _, ids in encoder.release())
         sizes = [tokens] * recipe.order
-        plan = Plan.of(method, sizes, tokens, tokens, recipe.max_ngrams)
+        plan = LearningPlan.of(method, sizes, tokens, tokens, recipe.max_ngrams)
         require(tokens, plan.peak_bytes(sizes, tokens))
     text = EncodedText.read(encoder)
     dev = HeldOutText.of(recipe.dev, text.vocabulary, recipe.order) if recipe.dev else None

@@ -16,8 +16,8 @@ from tallygram.smoothing.size_pruning import prunes_from_counts
 from tallygram.smoothing.tuning.held_out_text import HeldOutText, Sampler
 from tallygram.text.corpus import Corpus
 from tallygram.text.sources.documents import Form
-from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.tokenizing.tokenizer import Tokenizer
+from tallygram.text.words.vocabulary import Vocabulary
 
 _READER_BYTES = {Form.PARQUET: costs.PARQUET_READER_BYTES, Form.WORKBOOK: costs.WORKBOOK_READER_BYTES}
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tallygram.formats.file_sink import FileWriter, writing_file
-from tallygram.formats.own_files import RECORD_TYPES, FileStart
+from tallygram.formats.native.file_sink import FileWriter, writing_file
+from tallygram.formats.native.own_files import RECORD_TYPES, FileStart
 from tallygram.io.array_file import ArrayFile
 from tallygram.io.mapping import map_file
 from tallygram.io.scratch_file import SCRATCH_PREFIX
 from tallygram.ngrams.sink import Contents, Sink
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.store import Store
 from tallygram.pipeline.scratch import Scratch
 
 

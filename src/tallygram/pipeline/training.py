@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from tallygram.counting.distinct import most_ngrams
 from tallygram.counting.encoded import EncodedText
 from tallygram.counting.saving import CountsOutput, save_counts
-from tallygram.formats.file_sink import FileSink
+from tallygram.formats.native.file_sink import FileSink
 from tallygram.io.files import PathName
 from tallygram.io.output import resources_for
 from tallygram.ngrams.counts import CountTrie
@@ -23,8 +23,8 @@ from tallygram.scoring.saving import ModelOutput, save_model
 from tallygram.smoothing.estimate import Estimation, estimate_from_counts, estimate_layout
 from tallygram.smoothing.methods.learned import Learned
 from tallygram.smoothing.size_pruning import prunes_from_counts
+from tallygram.smoothing.smoothable import CountsInMemory, SmoothableCounts
 from tallygram.smoothing.smoother import Smoother
-from tallygram.smoothing.sources import CountsInMemory, CountSource
 from tallygram.smoothing.tuning.held_out_text import HeldOutText, Sampler
 from tallygram.text.corpus import Corpus
 from tallygram.text.encode import Encoder
@@ -33,7 +33,7 @@ from tallygram.transforms.pruning import prune_by_entropy
 
 @dataclass(frozen=True)
 class _CountedText:
-    source: CountSource
+    source: SmoothableCounts
     held_out: HeldOutText | None
     resources: Resources  # What this process may still use. On a cluster, that is only its share of the budget.
 
@@ -69,7 +69,7 @@ def train_model(corpus: Corpus, recipe: Recipe, resources: Resources, output: Mo
         return model
 
 
-def _suffixes_worth_keeping(source: CountSource, recipe: Recipe, output: ModelOutput | None) -> list[Integers]:
+def _suffixes_worth_keeping(source: SmoothableCounts, recipe: Recipe, output: ModelOutput | None) -> list[Integers]:
     """Return the suffixes that counting found, if the output's writer needs them and the model keeps every row."""
     if (
         output

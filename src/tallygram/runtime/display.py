@@ -18,7 +18,7 @@ def printable(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Table:
+class DisplayTable:
     """A cell is text, a number, or None for an empty one. A heading may have line breaks."""
 
     title: str
@@ -75,7 +75,7 @@ class Report(ABC):
     """A result that prints as its tables."""
 
     @abstractmethod
-    def tables(self) -> list[Table]: ...
+    def tables(self) -> list[DisplayTable]: ...
 
     def __str__(self) -> str:
         return "\n\n".join(map(str, self.tables()))

@@ -11,7 +11,7 @@ cdef enum:
     MOST_SEARCHES = 256
     SEARCHES_AHEAD = 16  # asking for all the searches' slots at once would leave memory idle while they are read
 
-ctypedef struct Table:
+ctypedef struct KeyTable:
     uint8_t* data
     uint64_t slots
     uint64_t reciprocal  # 2^64 / slots, rounded down, so that a product takes the place of a division
@@ -19,7 +19,7 @@ ctypedef struct Table:
     int64_t most_tries  # of `try_slots`; ends the search in a damaged table that has no empty slot
 
 
-cdef inline int set_table(Table* table, slots, int64_t most_tried) except -1:
+cdef inline int set_table(KeyTable* table, slots, int64_t most_tried) except -1:
     """Point at an array of slots, which the caller keeps alive."""
     table.data, table.stride, table.slots = <uint8_t*><size_t>slots.ctypes.data, slots.itemsize, len(slots)
     table.reciprocal = 0xFFFFFFFFFFFFFFFFULL // table.slots
@@ -27,32 +27,32 @@ cdef inline int set_table(Table* table, slots, int64_t most_tried) except -1:
     return 0
 
 
-cdef inline uint64_t home_of(const Table* table, uint64_t key) noexcept nogil:
+cdef inline uint64_t home_of(const KeyTable* table, uint64_t key) noexcept nogil:
     cdef uint64_t rest = key - high_product(key, table.reciprocal) * table.slots
     return rest - table.slots if rest >= table.slots else rest
 
 
-cdef inline uint64_t key_at(const Table* table, uint64_t slot) noexcept nogil:
+cdef inline uint64_t key_at(const KeyTable* table, uint64_t slot) noexcept nogil:
     cdef uint64_t key
     check_index(<int64_t>slot, <int64_t>table.slots)
     memcpy(&key, table.data + slot * table.stride, 8)
     return key
 
 
-cdef inline void prefetch_slots(const Table* table, uint64_t slot) noexcept nogil:
+cdef inline void prefetch_slots(const KeyTable* table, uint64_t slot) noexcept nogil:
     """The one or two cache lines that `try_slots` reads."""
     prefetch(table.data + slot * table.stride)
     prefetch(table.data + (slot + SLOTS_AT_ONCE) * table.stride - 1)
 
 
-cdef inline uint64_t ask_for(const Table* table, uint64_t key) noexcept nogil:
+cdef inline uint64_t ask_for(const KeyTable* table, uint64_t key) noexcept nogil:
     """The key's home slot, whose memory is then on its way."""
     cdef uint64_t slot = home_of(table, key)
     prefetch_slots(table, slot)
     return slot
 
 
-cdef inline bint try_slots(const Table* table, uint64_t key, uint64_t* slot) noexcept nogil:
+cdef inline bint try_slots(const KeyTable* table, uint64_t key, uint64_t* slot) noexcept nogil:
     """Move on by a few slots, but stop at one that holds the key or is empty. Returns whether it stopped.
 
     They are compared all at once, since a branch for each would be mispredicted about as often as not.
@@ -73,7 +73,7 @@ cdef inline bint try_slots(const Table* table, uint64_t key, uint64_t* slot) noe
     return steps < SLOTS_AT_ONCE
 
 
-cdef inline int64_t search(const Table* table, uint64_t key, uint64_t slot) noexcept nogil:
+cdef inline int64_t search(const KeyTable* table, uint64_t key, uint64_t slot) noexcept nogil:
     """From the key's home on, the first slot that holds it or is empty. In a damaged table it may be neither."""
     cdef int64_t tries = table.most_tries
     while tries and not try_slots(table, key, &slot):
@@ -81,7 +81,7 @@ cdef inline int64_t search(const Table* table, uint64_t key, uint64_t slot) noex
     return slot
 
 
-cdef inline void search_all(Table table, Py_ssize_t count, const uint64_t* keys, uint64_t* slots) noexcept nogil:
+cdef inline void search_all(KeyTable table, Py_ssize_t count, const uint64_t* keys, uint64_t* slots) noexcept nogil:
     """`search` for up to MOST_SEARCHES keys. One that must go on waits for the next round, while memory arrives."""
     cdef int waiting[MOST_SEARCHES + SEARCHES_AHEAD]
     cdef Py_ssize_t i, j, before

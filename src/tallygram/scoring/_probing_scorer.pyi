@@ -1,4 +1,4 @@
-from tallygram.formats.kenlm.probing import ProbingFile
+from tallygram.formats.kenlm_binary.probing import ProbingFile
 from tallygram.scoring.scorer import Scorer
 
 class ProbingScorer(Scorer):

@@ -1,8 +1,9 @@
-"""The scorer for KenLM's hash tables. formats/kenlm/probing.py describes their flags.
+"""The scorer for KenLM's hash tables. formats/kenlm_binary/probing.py describes their flags.
 
 A search goes from a word's unigram leftward. It ends at a miss, or where a flag says that nothing longer can be found.
 
-A state is the length of the history that still matters, and then a `Context` for each of its words, the latest first.
+A state is the length of the history that still matters, and then a `ProbingContext` for each of its words, the latest
+first.
 """
 
 cimport cython
@@ -10,12 +11,12 @@ from libc.math cimport INFINITY, fabs, log10, signbit
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from tallygram.formats.kenlm.keys cimport suffix_term, word_term
-from tallygram.runtime.key_tables cimport MOST_SEARCHES, Table, ask_for, key_at, search, search_all, set_table
+from tallygram.formats.kenlm_binary.keys cimport suffix_term, word_term
+from tallygram.runtime.key_tables cimport MOST_SEARCHES, KeyTable, ask_for, key_at, search, search_all, set_table
 from tallygram.runtime.native cimport check_index, prefetch, unpredictable
 from tallygram.scoring.scorer cimport Scorer, Step
 from tallygram.ngrams.constants cimport MAX_ORDER
-from tallygram.text.word_table cimport NO_WORD, UNLISTED
+from tallygram.text.words.word_table cimport NO_WORD, UNLISTED
 
 from tallygram.ngrams.trie import LOG_ZERO
 
@@ -26,7 +27,7 @@ cdef enum:
     STEPS_AHEAD = 6
     NEAR_ZERO = -50  # a score that has a stored zero among its terms lies far below this
 
-ctypedef struct Context:
+ctypedef struct ProbingContext:
     uint32_t word
     float log_backoff  # of the history that starts at this word
 
@@ -51,7 +52,7 @@ cdef inline float or_zero(float value, bint counts) noexcept nogil:
     return value
 
 
-cdef inline Values values_at(const Table* table, int64_t slot, bint is_top_order) noexcept nogil:
+cdef inline Values values_at(const KeyTable* table, int64_t slot, bint is_top_order) noexcept nogil:
     """The top order stores no weight, and gets the flags of an n-gram with nothing longer."""
     cdef Values values = Values(0, -0.0)
     cdef const uint8_t* stored = table.data + slot * table.stride + 8
@@ -64,7 +65,7 @@ cdef inline Values values_at(const Table* table, int64_t slot, bint is_top_order
 @cython.final
 @cython.auto_pickle(False)
 cdef class ProbingScorer(Scorer):
-    cdef Table tables[MAX_ORDER]
+    cdef KeyTable tables[MAX_ORDER]
     cdef double log_share  # of the probability of <unk>, that one word outside the vocabulary gets
     cdef bint finds_zeros
 
@@ -90,7 +91,7 @@ cdef class ProbingScorer(Scorer):
 
     cdef void start(self, bint bos, int64_t* state) noexcept nogil:
         cdef uint32_t word = self.file_id(self.start_id)
-        cdef Context context = Context(word, self.unigram(word).log_backoff)
+        cdef ProbingContext context = ProbingContext(word, self.unigram(word).log_backoff)
         memset(state, 0, self.state_size * sizeof(int64_t))
         if bos:
             state[0] = 1
@@ -100,8 +101,8 @@ cdef class ProbingScorer(Scorer):
         return 0 <= state[0] < self.order
 
     cdef Step step(self, const int64_t* state, int32_t word, int64_t* next_state) noexcept nogil:
-        cdef Context before[MAX_ORDER]
-        cdef Context after[MAX_ORDER]
+        cdef ProbingContext before[MAX_ORDER]
+        cdef ProbingContext after[MAX_ORDER]
         cdef uint64_t keys[MAX_ORDER]
         cdef uint64_t homes[MAX_ORDER]
         cdef int k, length = state[0], depth = 1, kept
@@ -123,7 +124,7 @@ cdef class ProbingScorer(Scorer):
             if key_at(&self.tables[depth], slot) != keys[depth]:
                 break
             values = values_at(&self.tables[depth], slot, depth + 1 == self.order)
-            after[depth] = Context(before[depth - 1].word, values.log_backoff)
+            after[depth] = ProbingContext(before[depth - 1].word, values.log_backoff)
             depth += 1
             kept = depth if is_history(values.log_backoff) else kept
         total -= fabs(values.log_prob)
@@ -146,7 +147,7 @@ cdef class ProbingScorer(Scorer):
     ) noexcept nogil:
         """All of a step's keys are known beforehand, so its slots are asked for some steps ahead."""
         cdef Py_ssize_t i, size = self.state_size
-        cdef Context context
+        cdef ProbingContext context
         cdef uint64_t key
         cdef int k
         for i in range(-STEPS_AHEAD, count):
@@ -177,7 +178,7 @@ cdef class ProbingScorer(Scorer):
         cdef Py_ssize_t searching[WINDOW]  # the places of the words whose search goes on
         cdef uint64_t keys[WINDOW]  # for each of those
         cdef uint64_t slots[WINDOW]
-        cdef Table table  # a copy, whose fields can stay in registers
+        cdef KeyTable table  # a copy, whose fields can stay in registers
         cdef Values values
         cdef float* weights
         cdef Py_ssize_t top = self.order, count, i, j, k, waiting, asked

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.ngrams.compact import SUM_TOLERANCE
+from tallygram.ngrams.compact.compact_layout import SUM_TOLERANCE
 from tallygram.ngrams.history_sums import HistoryBlock, sum_histories
 from tallygram.ngrams.layout import Layout
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.store import Store
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import Floats, Integers, linear
 

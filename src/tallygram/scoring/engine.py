@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from tallygram.formats.kenlm.probing import ProbingFile
+from tallygram.formats.kenlm_binary.probing import ProbingFile
 from tallygram.formats.models import StoredModel
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.layout import Layout
@@ -18,18 +18,18 @@ from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Bytes, Floats, WordIds
 from tallygram.runtime.errors import UsageError, either
 from tallygram.runtime.parallel import blocks
-from tallygram.scoring.prediction import Predictor
+from tallygram.scoring.next_word.prediction import Predictor
+from tallygram.scoring.next_word.spellings import Spellings
+from tallygram.scoring.next_word.trie_prediction import FollowerPredictor
 from tallygram.scoring.saving import require_spellings
 from tallygram.scoring.scored import ScoredBlock
 from tallygram.scoring.scorer import Scorer
-from tallygram.scoring.spellings import Spellings
-from tallygram.scoring.trie_prediction import FollowerPredictor
 from tallygram.scoring.trie_scorer import TrieScorer
 from tallygram.text.blocks import Block
 from tallygram.text.corpus import Corpus
-from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.unknown_rate import UnknownRate
-from tallygram.text.word_table import UNLISTED_ID
+from tallygram.text.words.word_table import UNLISTED_ID
 
 
 class Engine:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tallygram.runtime.display import Report, Table
+from tallygram.runtime.display import DisplayTable, Report
 from tallygram.scoring.scored import ScoredBlock
 
 
@@ -23,8 +23,8 @@ class Evaluation(Report):
     unknown: int  # a literal <unk> counts
     zeros: int  # tokens of probability 0, any of which makes the perplexity infinite
 
-    def tables(self) -> list[Table]:
-        return [Table("", [name.replace("_", "\n") for name in vars(self)], [list(vars(self).values())])]
+    def tables(self) -> list[DisplayTable]:
+        return [DisplayTable("", [name.replace("_", "\n") for name in vars(self)], [list(vars(self).values())])]
 
 
 def evaluate(blocks: Iterable[ScoredBlock], gain_as_unknown: Callable[[ScoredBlock], float]) -> Evaluation | None:

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.formats.kenlm.probing import ProbingFile
+from tallygram.formats.kenlm_binary.probing import ProbingFile
 from tallygram.formats.models import StoredModel
-from tallygram.formats.own_files import read_model_file
+from tallygram.formats.native.own_files import read_model_file
 from tallygram.io.decoding import Decoding
 from tallygram.io.files import PathName
 from tallygram.io.kinds import Kind
@@ -19,7 +19,7 @@ from tallygram.io.mapping import names_of_mapped_file
 from tallygram.io.opening import open_input
 from tallygram.io.output import resources_for
 from tallygram.io.run_files import Inputs
-from tallygram.ngrams.compact import CompactLayout
+from tallygram.ngrams.compact.compact_layout import CompactLayout
 from tallygram.ngrams.layout import Layout, working_on
 from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.settings import ModelSettings
@@ -31,21 +31,21 @@ from tallygram.scoring._probing_scorer import ProbingScorer
 from tallygram.scoring.checking import Check, check_sums
 from tallygram.scoring.engine import Engine
 from tallygram.scoring.evaluation import Evaluation, evaluate
+from tallygram.scoring.next_word.sampling import Sampling
+from tallygram.scoring.next_word.spellings import Prefix
 from tallygram.scoring.queries import Queries
-from tallygram.scoring.sampling import Sampling
 from tallygram.scoring.saving import ModelOutput, save_model
 from tallygram.scoring.scored import TokenScores
 from tallygram.scoring.scorer import Scorer, State
-from tallygram.scoring.spellings import Prefix
 from tallygram.scoring.states import States
 from tallygram.scoring.trie_scorer import TrieScorer
 from tallygram.text.blocks import Block, Sentence
 from tallygram.text.corpus import Corpus, CorpusLike
-from tallygram.text.detokenize import detokenize
-from tallygram.text.subwords import UNKNOWN_PIECE_IN_TRAINING
-from tallygram.text.tokenizer import SPACE_TOKEN, Tokenizer
+from tallygram.text.tokenizing.detokenize import detokenize
+from tallygram.text.tokenizing.subwords import UNKNOWN_PIECE_IN_TRAINING
+from tallygram.text.tokenizing.tokenizer import SPACE_TOKEN, Tokenizer
 from tallygram.text.unknown_rate import UnknownRate
-from tallygram.text.vocabulary import END, START, UNKNOWN, Vocabulary, check_unknown_spelling
+from tallygram.text.words.vocabulary import END, START, UNKNOWN, Vocabulary, check_unknown_spelling
 
 
 class Model(Queries):

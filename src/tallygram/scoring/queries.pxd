@@ -1,15 +1,15 @@
 from libc.stdint cimport int32_t, uint8_t
 
 from tallygram.scoring.scorer cimport Scorer, State, Step
-from tallygram.text.piece_words cimport PieceWords
-from tallygram.text.word_table cimport Framing, WordTable
+from tallygram.text.tokenizing.piece_words cimport PieceWords
+from tallygram.text.words.word_table cimport Framing, WordTable
 
 cdef enum:
     SHORT_SENTENCE = 8192  # bytes; a longer one is scored in blocks, between which Ctrl-C can act
     SHORT_IDS = (SHORT_SENTENCE >> 1) + 3
     TOO_LONG = -2
 
-ctypedef struct Text:
+ctypedef struct SentenceBytes:
     const uint8_t* data
     Py_ssize_t size
     bint listed  # whether the tokens are parted as those of a list, and not by white space
@@ -24,7 +24,7 @@ cdef class Queries:
     cdef PieceWords piece_words  # None unless the tokeniser gives subwords
     cdef Framing framing
 
-    cdef object text_of(self, sentence, Text* text)
+    cdef object text_of(self, sentence, SentenceBytes* text)
     cdef Py_ssize_t encode(self, sentence, bint bos, bint eos, int32_t* ids, list texts=*) except -1
     cdef Py_ssize_t encode_bytes(
         self, const uint8_t* text, Py_ssize_t size, bint listed, bint bos, bint eos, int32_t* ids

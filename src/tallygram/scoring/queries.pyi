@@ -5,8 +5,8 @@ from tallygram.scoring.scored import TokenScores
 from tallygram.scoring.scorer import Scorer, State
 from tallygram.scoring.states import States
 from tallygram.text.blocks import Sentence
-from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.word_table import WordTable
+from tallygram.text.tokenizing.tokenizer import Tokenizer
+from tallygram.text.words.word_table import WordTable
 
 class Queries:
     def __init__(self, scorer: Scorer, word_table: WordTable, tokenizer: Tokenizer) -> None: ...

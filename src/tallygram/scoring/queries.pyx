@@ -10,8 +10,10 @@ from libc.string cimport memcpy
 
 from tallygram.scoring.scorer cimport SIDE_BY_SIDE
 from tallygram.scoring.states cimport States, new_states, states_of
-from tallygram.text.piece_words cimport NOT_PIECES
-from tallygram.text.word_table cimport LIST_BYTES, NO_WORD, SPLIT_EDGES, SPLIT_TOKENS, UNLISTED, WHITE_SPACE, split
+from tallygram.text.tokenizing.piece_words cimport NOT_PIECES
+from tallygram.text.words.word_table cimport (
+    LIST_BYTES, NO_WORD, SPLIT_EDGES, SPLIT_TOKENS, UNLISTED, WHITE_SPACE, split
+)
 
 from collections.abc import Iterator
 
@@ -19,7 +21,7 @@ import numpy as np
 
 from tallygram.runtime.errors import UsageError
 from tallygram.scoring.scored import TokenScore, TokenScores
-from tallygram.text.piece_check import require_pieces
+from tallygram.text.tokenizing.piece_check import require_pieces
 
 cdef extern from "Python.h":
     void PyObject_GC_UnTrack(void* item)
@@ -87,7 +89,7 @@ cdef class Queries:
             PyList_Append(scores, new_token_score(texts[first + i - 1], log_probs[i], orders[i], is_unknown))
         return scores
 
-    cdef object text_of(self, sentence, Text* text):
+    cdef object text_of(self, sentence, SentenceBytes* text):
         """Point at the sentence's tokens, ready for a word table. Returns what owns those bytes."""
         text.listed = False
         if self.is_plain and isinstance(sentence, str):
@@ -105,7 +107,7 @@ cdef class Queries:
 
         `texts` is an empty list, which gets each token's spelling.
         """
-        cdef Text text
+        cdef SentenceBytes text
         cdef Framing framing
         cdef Py_ssize_t size
         if self.piece_words is not None:
@@ -229,7 +231,7 @@ cdef inline object rereadable(sentence):
     return list(sentence) if not isinstance(sentence, (str, list)) and isinstance(sentence, Iterator) else sentence
 
 
-cdef int add_tokens(const Text* text, list texts) except -1:
+cdef int add_tokens(const SentenceBytes* text, list texts) except -1:
     cdef const uint8_t* edges[SPLIT_EDGES]
     cdef const uint8_t* at = text.data
     cdef const uint8_t* end = at + text.size

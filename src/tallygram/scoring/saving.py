@@ -4,23 +4,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from tallygram.formats.file_sink import FileSink
-from tallygram.formats.kenlm.probing import ProbingFile
+from tallygram.formats.kenlm_binary.probing import ProbingFile
 from tallygram.formats.models import StoredModel, check_format, recovered, write_in_format
+from tallygram.formats.native.file_sink import FileSink
 from tallygram.formats.settings_file import check_output_and_settings
 from tallygram.io.files import PathName
 from tallygram.io.output import is_plain_file
 from tallygram.io.run_files import Inputs
-from tallygram.ngrams.compact import CompactLayout
+from tallygram.ngrams.compact.compact_layout import CompactLayout
 from tallygram.ngrams.layout import Layout, working_on
 from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.settings import UnseenRule
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.store import Store
 from tallygram.runtime import parallel
 from tallygram.runtime.errors import UsageError, warn
 from tallygram.runtime.resources import Resources
 from tallygram.scoring.checking import check_sums
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.words.vocabulary import Vocabulary
 
 _MOST_EXTRA_BITS = 8
 
@@ -81,8 +81,8 @@ def require_spellings(vocabulary: Vocabulary) -> None:
 
 def compact_within_tolerance(model: Layout, store: Store) -> CompactLayout:
     """Weights far above one, as Katz has, magnify the errors below them, so such a model takes more bits."""
-    from tallygram.ngrams.compact_packing import pack  # queries start quicker without these
-    from tallygram.ngrams.quantized import Precision, quantize
+    from tallygram.ngrams.compact.packing import pack  # queries start quicker without these
+    from tallygram.ngrams.compact.quantized import Precision, quantize
 
     if isinstance(model, CompactLayout):
         return model

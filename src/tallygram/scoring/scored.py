@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.runtime.arrays import Bytes, Floats, Mask, WordIds
-from tallygram.runtime.display import Report, Table, shaded_html
+from tallygram.runtime.display import DisplayTable, Report, shaded_html
 from tallygram.runtime.lazy import cached_property
 from tallygram.text.blocks import Block
-from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import END, START, Vocabulary
-from tallygram.text.word_table import NO_WORD_ID, UNLISTED_ID
+from tallygram.text.tokenizing.tokenizer import Tokenizer
+from tallygram.text.words.vocabulary import END, START, Vocabulary
+from tallygram.text.words.word_table import NO_WORD_ID, UNLISTED_ID
 
 DARKEST_BITS = 20  # a word of one in a million gets the deepest colour
 
@@ -34,10 +34,10 @@ class TokenScore(NamedTuple):
 class TokenScores(Report, list[TokenScore]):
     """A list, which prints as a table."""
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[DisplayTable]:
         rows = [[token.text, token.surprisal, token.order, token.unknown] for token in self]
         title = f"{sum(token.surprisal for token in self):.2f} bits in all"
-        return [Table(title, ["token", "bits", "order", "unknown"], rows, decimals={1: 2})]
+        return [DisplayTable(title, ["token", "bits", "order", "unknown"], rows, decimals={1: 2})]
 
     def _repr_html_(self) -> str:
         sentence = shaded_html([token.text for token in self], [token.surprisal for token in self], DARKEST_BITS)

@@ -1,7 +1,7 @@
 from tallygram.formats.models import StoredModel
 from tallygram.ngrams.settings import ModelSettings
 from tallygram.runtime.arrays import Bytes, Floats, WordIds
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.words.vocabulary import Vocabulary
 
 HAS_BOUNDS_CHECKS: bool
 

@@ -7,7 +7,7 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memcmp, memcpy
 
 from tallygram.runtime.native cimport BOUNDS_CHECKS
-from tallygram.text.word_table cimport NO_WORD
+from tallygram.text.words.word_table cimport NO_WORD
 
 import numpy as np
 

@@ -12,23 +12,23 @@ cimport cython
 from libc.math cimport INFINITY, log10
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
-from tallygram.ngrams.groups cimport (
+from tallygram.ngrams.compact.groups cimport (
     GroupedOrder, Groups, Probe, aim_in_groups, find_grouped_rows, find_places, log_prob_at, log_weight_at,
     prefetch_group
 )
 from tallygram.ngrams.search cimport (
-    NO_ROW, Array, Followers, Grid, OrderForEach, OrderRows, find_in_grid, find_rows, followers_of, log_at,
+    NO_ROW, Array, Followers, GridView, OrderForEach, OrderRows, find_in_grid, find_rows, followers_of, log_at,
     prefetch_cell, set_array, set_order_rows
 )
 from tallygram.runtime.lanes cimport LANES, Lanes, first_lanes, lane_if, take_lane
 from tallygram.runtime.native cimport lowest_bit
 from tallygram.scoring.scorer cimport Scorer, State, Step
 from tallygram.ngrams.constants cimport MAX_ORDER
-from tallygram.text.word_table cimport UNLISTED
+from tallygram.text.words.word_table cimport UNLISTED
 
 from itertools import zip_longest
 
-from tallygram.ngrams.compact import CompactLayout
+from tallygram.ngrams.compact.compact_layout import CompactLayout
 from tallygram.ngrams.grid import grids_of
 
 cdef enum:
@@ -53,7 +53,7 @@ cdef class TrieScorer(Scorer):
     cdef OrderRows levels[MAX_ORDER + 1]  # from 1; the one after the top order is empty, and only prefetched
     cdef Array log_probs[MAX_ORDER]
     cdef Array log_backoffs[MAX_ORDER]
-    cdef Grid grids[MAX_ORDER]
+    cdef GridView grids[MAX_ORDER]
     cdef list grid_arrays
     cdef const GroupedOrder* groups  # in place of all those, for the compact layout
     cdef int64_t sizes[MAX_ORDER]
@@ -84,7 +84,7 @@ cdef class TrieScorer(Scorer):
                 set_order_rows(&self.levels[k + 1], trie.words[k + 1], trie.children[k], index, len(vocabulary))
             self.grid_arrays = grids_of(trie)
             for k, (cells, columns, starts) in enumerate(self.grid_arrays, 1):
-                self.grids[k] = Grid(&cells[0], &columns[0], &starts[0])
+                self.grids[k] = GridView(&cells[0], &columns[0], &starts[0])
         self.longest_length = 0 if unseen.kind == "back off" else trie.order - 1
         self.is_uniform, self.log_unseen = unseen.is_uniform, log10(unseen.factor)
         self.log_uniform = -log10(layout.predicted_words) if self.is_uniform else 0

@@ -15,7 +15,7 @@ from tallygram.runtime.errors import UsageError, either, option
 from tallygram.smoothing.level import Level
 from tallygram.smoothing.method import Method
 from tallygram.smoothing.methods.learned import Learned
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.words.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)

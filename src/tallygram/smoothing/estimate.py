@@ -8,21 +8,21 @@ from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.select import warn_if_little_is_left
 from tallygram.ngrams.settings import ModelSettings
 from tallygram.ngrams.sink import Sink
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.store import Store
 from tallygram.runtime.errors import InputError, UsageError, option
 from tallygram.smoothing.cutoffs import Cutoffs, too_few_ngrams
 from tallygram.smoothing.method import Method, SampledMethod, describe_method
 from tallygram.smoothing.methods.learned import Learned
 from tallygram.smoothing.size_pruning import SizePruner, prunes_from_counts
+from tallygram.smoothing.smoothable import CountsInMemory, SmoothableCounts
 from tallygram.smoothing.smoother import Smoother
-from tallygram.smoothing.sources import CountsInMemory, CountSource
 from tallygram.smoothing.tuning.held_out import warn_if_trained_on
 from tallygram.smoothing.tuning.held_out_text import HeldOutText
 from tallygram.smoothing.tuning.tunable import TunableMethod, can_tune, must_tune
-from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.unknown_rate import expected_unknown_rate
 
-Source = TypeVar("Source", bound=CountSource)
+AnyCounts = TypeVar("AnyCounts", bound=SmoothableCounts)
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def check_method(method: Method, order: int | None, has_dev: bool, from_counts: 
 
 
 def estimate_layout(
-    source: CountSource, estimation: Estimation, dev: HeldOutText | None, sink: Sink | None = None
+    source: SmoothableCounts, estimation: Estimation, dev: HeldOutText | None, sink: Sink | None = None
 ) -> PlainLayout:
     """Smooth the counts into the sink, or into the source's default sink, and return the model.
 
@@ -77,7 +77,7 @@ def estimate_from_counts(
     return estimate_layout(source, estimation, dev)
 
 
-def model_settings(source: CountSource, method: Method) -> ModelSettings:
+def model_settings(source: SmoothableCounts, method: Method) -> ModelSettings:
     return ModelSettings(
         tokenizer=source.settings.tokenizer,
         unk=source.settings.unk,
@@ -89,13 +89,15 @@ def model_settings(source: CountSource, method: Method) -> ModelSettings:
     )
 
 
-def _expected_unknown_rate(source: CountSource) -> float | None:
+def _expected_unknown_rate(source: SmoothableCounts) -> float | None:
     if source.settings.cut_off:  # the words that were seen once are gone
         return None
     return expected_unknown_rate(source.unigrams, source.vocabulary, source.settings.mapped.tokens)
 
 
-def fit(source: Source, estimation: Estimation, dev: HeldOutText | None) -> tuple[Source | CountsInMemory, Smoother]:
+def fit(
+    source: AnyCounts, estimation: Estimation, dev: HeldOutText | None
+) -> tuple[AnyCounts | CountsInMemory, Smoother]:
     """The counts that are left to smooth, and a smoother whose method has all its parameters set."""
     method, max_ngrams, vocabulary = estimation.method, estimation.max_ngrams, source.vocabulary
     if source.settings.cut_off and (lacking := method.lacks_after_cutoffs(dev is not None)):
@@ -108,7 +110,7 @@ def fit(source: Source, estimation: Estimation, dev: HeldOutText | None) -> tupl
     if dev and dev.unknown_rate:
         dev.unknown_rate.check(vocabulary, source.settings.tokenizer or Tokenizer(), _expected_unknown_rate(source))
     smoother = Smoother.of(method, vocabulary, source.settings.closed, source.is_seen)
-    left: Source | CountsInMemory = source
+    left: AnyCounts | CountsInMemory = source
     if max_ngrams is not None and max_ngrams < sum(source.sizes) and prunes_from_counts(method):
         left, unpruned_method = _pruned(source, smoother, max_ngrams)
         method = method if dev else unpruned_method
@@ -125,7 +127,7 @@ def fit(source: Source, estimation: Estimation, dev: HeldOutText | None) -> tupl
     return left, replace(smoother, method=method)
 
 
-def _pruned(source: CountSource, smoother: Smoother, max_ngrams: int) -> tuple[CountsInMemory, Method]:
+def _pruned(source: SmoothableCounts, smoother: Smoother, max_ngrams: int) -> tuple[CountsInMemory, Method]:
     """The counts that stay, and the method as it was fitted to all of them."""
     pruner = SizePruner(*source.as_trie(smoother), smoother)
     counts, levels = pruner.prune(max_ngrams)

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.ngrams.counts import CountTrie
-from tallygram.ngrams.loops import tally, tally_small
-from tallygram.ngrams.scattered import scatter
-from tallygram.ngrams.segments import Segments
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.loops import tally, tally_small
+from tallygram.ngrams.storage.scattered import scatter
+from tallygram.ngrams.storage.segments import Segments
+from tallygram.ngrams.storage.store import Store
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Floats, Integers, Mask
 from tallygram.runtime.lazy import cached_property

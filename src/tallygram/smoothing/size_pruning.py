@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.ngrams.counts import CountTrie
-from tallygram.ngrams.segments import Segments, history_blocks
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.segments import Segments, history_blocks
+from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Floats, Integers, Mask, integer_type

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.ngrams.loops import interpolate
-from tallygram.ngrams.scattered import gather_column
-from tallygram.ngrams.segments import Segments, history_blocks
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.loops import interpolate
+from tallygram.ngrams.storage.scattered import gather_column
+from tallygram.ngrams.storage.segments import Segments, history_blocks
+from tallygram.ngrams.storage.store import Store
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Floats, Logs, Mask
 from tallygram.runtime.errors import UsageError
@@ -18,7 +18,7 @@ from tallygram.runtime.progress import Advance
 from tallygram.smoothing._logs import fill_log10
 from tallygram.smoothing.level import Histories, Level
 from tallygram.smoothing.method import Method, Shares
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.words.vocabulary import Vocabulary
 
 NOTHING_LEFT = 1e-12  # less mass than this, for the words that do not follow a history, is rounding
 

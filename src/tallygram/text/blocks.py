@@ -15,9 +15,9 @@ from tallygram.io import files
 from tallygram.io.lines import count_lines
 from tallygram.runtime.arrays import Integers, WordIds
 from tallygram.runtime.errors import UsageError, lone_surrogate, option
-from tallygram.text._listing import document_lines, lines_of, text_lines
-from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.word_table import LIST_LINE_END, LIST_TOKEN_END, WordTable
+from tallygram.text.tokenizing._listing import document_lines, lines_of, text_lines
+from tallygram.text.tokenizing.tokenizer import Tokenizer
+from tallygram.text.words.word_table import LIST_LINE_END, LIST_TOKEN_END, WordTable
 
 Sentence: TypeAlias = str | Sequence[str] | Sequence[int]
 

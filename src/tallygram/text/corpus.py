@@ -14,13 +14,13 @@ from tallygram.io.listing import DATA_SUFFIXES, data_suffix, list_data
 from tallygram.io.run_files import Inputs
 from tallygram.runtime import progress
 from tallygram.runtime.errors import InputError, UsageError, option, quoted, warn
-from tallygram.text._listing import lines_of
 from tallygram.text.blocks import Block, IdBlock, Sentence, batches, column_names, column_values, sentence_blocks
-from tallygram.text.sentences import SentenceSplitter
 from tallygram.text.sources import objects
 from tallygram.text.sources.documents import Documents, Form, Request, Share
 from tallygram.text.sources.reading import FileReader, Part, form_of_file, require_options_to_apply
-from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.tokenizing._listing import lines_of
+from tallygram.text.tokenizing.sentences import SentenceSplitter
+from tallygram.text.tokenizing.tokenizer import Tokenizer
 
 __all__ = ["Block", "Corpus", "CorpusLike", "Counted", "Sentence", "batches", "sentence_blocks", "share_options"]
 

@@ -20,13 +20,13 @@ from tallygram.runtime.pages import release_freed_memory
 from tallygram.text.blocks import ID_LIMIT, Block, IdBlock
 from tallygram.text.corpus import Corpus
 from tallygram.text.held_ids import HeldBlock
-from tallygram.text.packed_words import NO_COUNTS, PackedWords
-from tallygram.text.subwords import UNKNOWN_PIECE_IN_QUERIES, UNKNOWN_PIECE_IN_TRAINING
-from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.tokenizing.subwords import UNKNOWN_PIECE_IN_QUERIES, UNKNOWN_PIECE_IN_TRAINING
+from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.unknown_rate import UnknownRate, sample_of
-from tallygram.text.vocabulary import UNKNOWN, Vocabulary, check_unknown_spelling, new_table, pack
 from tallygram.text.vocabulary_rules import MappedWords, VocabularyRules
-from tallygram.text.word_table import WordTable
+from tallygram.text.words.packed_words import NO_COUNTS, PackedWords
+from tallygram.text.words.vocabulary import UNKNOWN, Vocabulary, check_unknown_spelling, new_table, pack
+from tallygram.text.words.word_table import WordTable
 
 _NO_LIMIT = Budget(sys.maxsize)
 _ORDINARY_BLOCK_BYTES = 20 * 10**6  # the `encoding_bytes` that a thread's part of the budget allows for

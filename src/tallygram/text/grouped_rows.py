@@ -10,11 +10,11 @@ import numpy as np
 from tallygram.runtime.errors import InputError, UsageError, option, quoted
 from tallygram.text.blocks import Block, plain_value
 from tallygram.text.record_corpus import RecordBlock, RecordCorpus
-from tallygram.text.sentences import SentenceSplitter
 from tallygram.text.sources.documents import list_fields, matching_places, value_at
 from tallygram.text.sources.json_records import JsonText
 from tallygram.text.spans import Places, split_block
-from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.tokenizing.sentences import SentenceSplitter
+from tallygram.text.tokenizing.tokenizer import Tokenizer
 
 Cells: TypeAlias = list[tuple[str, Any]]  # the names and values of a record's fields, without its text
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers, NarrowIds, WordIds
-from tallygram.text._packed import renumber
+from tallygram.text.words._packed import renumber
 
 _MOST_WIDE_SHARE = 1 / 16  # of a block's ids, that may be kept apart because they do not fit its type
 

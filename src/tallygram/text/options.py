@@ -11,9 +11,9 @@ from tallygram.runtime.errors import option
 from tallygram.runtime.lazy import cached_property
 from tallygram.text.corpus import Corpus, CorpusLike, share_options
 from tallygram.text.encode import KeptText, Reading
-from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import UNKNOWN, Vocabulary
+from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.vocabulary_rules import VocabularyRules, WordList, listed_vocabulary
+from tallygram.text.words.vocabulary import UNKNOWN, Vocabulary
 
 
 @dataclass(frozen=True)

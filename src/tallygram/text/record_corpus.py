@@ -9,7 +9,7 @@ from tallygram.text.blocks import Block
 from tallygram.text.corpus import Corpus
 from tallygram.text.sources.documents import Documents, Form, Request, matching_places
 from tallygram.text.sources.json_records import fields_as_written
-from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.tokenizing.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from tallygram.runtime.arrays import Bytes
 from tallygram.text.blocks import Block
-from tallygram.text.vocabulary import END, pack
-from tallygram.text.word_table import LIST_LINE_END, LIST_TOKEN_END
+from tallygram.text.words.vocabulary import END, pack
+from tallygram.text.words.word_table import LIST_LINE_END, LIST_TOKEN_END
 
 Places = NDArray[np.int64]
 

@@ -10,8 +10,8 @@ import numpy as np
 from tallygram.runtime.arrays import Integers
 from tallygram.runtime.errors import option, warn
 from tallygram.text.blocks import Block, IdBlock
-from tallygram.text.tokenizer import TOKENIZERS, Tokenizer
-from tallygram.text.vocabulary import SPECIAL_WORDS, Vocabulary
+from tallygram.text.tokenizing.tokenizer import TOKENIZERS, Tokenizer
+from tallygram.text.words.vocabulary import SPECIAL_WORDS, Vocabulary
 
 _SUSPICIOUS_RATE = 0.1
 _UNKNOWN_WORDS_OF_ONE_SENTENCE = 20  # one odd sentence says nothing about the rest of a text

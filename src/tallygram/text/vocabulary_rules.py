@@ -12,11 +12,11 @@ from tallygram.io.files import PathName
 from tallygram.runtime.arrays import Integers, WordIds
 from tallygram.runtime.errors import InputError, UsageError, counted, option, quoted, warn
 from tallygram.runtime.memory_costs import vocabulary_bytes
-from tallygram.text.packed_words import NO_COUNTS, NO_WORDS, PackedWords
-from tallygram.text.tokenizer import Tokenizer
-from tallygram.text.vocabulary import SPECIAL_WORDS, UNKNOWN, Vocabulary, new_table, pack
+from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.word_lists import read_word_list
-from tallygram.text.word_table import WordTable
+from tallygram.text.words.packed_words import NO_COUNTS, NO_WORDS, PackedWords
+from tallygram.text.words.vocabulary import SPECIAL_WORDS, UNKNOWN, Vocabulary, new_table, pack
+from tallygram.text.words.word_table import WordTable
 
 WordList: TypeAlias = PathName | Iterable[str]
 

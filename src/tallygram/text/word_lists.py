@@ -11,7 +11,7 @@ from tallygram.io.files import PathName, display_name
 from tallygram.io.listing import data_suffix
 from tallygram.runtime.errors import InputError, lone_surrogate, option, quoted
 from tallygram.text.corpus import Corpus
-from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.tokenizing.tokenizer import Tokenizer
 
 _JSON_STRING = r'"(?:[^"\\\n]|\\.)*"'
 _JSON_START = re.compile(rf"\s*(\{{\s*{_JSON_STRING}[ \t]*:|\[\s*{_JSON_STRING}[ \t]*[,\]])")

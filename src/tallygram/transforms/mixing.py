@@ -12,12 +12,12 @@ from itertools import chain, compress
 
 import numpy as np
 
-from tallygram.ngrams.columns import computed, spread
 from tallygram.ngrams.plain import PlainLayout, records_of
-from tallygram.ngrams.scattered import gather_column, mark, scatter
-from tallygram.ngrams.segments import gather
 from tallygram.ngrams.settings import ModelSettings
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.columns import computed, spread
+from tallygram.ngrams.storage.scattered import gather_column, mark, scatter
+from tallygram.ngrams.storage.segments import gather
+from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.ngrams.union import union
 from tallygram.runtime import parallel, progress
@@ -29,10 +29,10 @@ from tallygram.runtime.parallel import blocks
 from tallygram.scoring.model import Model, engine_of
 from tallygram.smoothing.tuning.optimize import rounded
 from tallygram.text.encode import KeptText
-from tallygram.text.tokenizer import Tokenizer
+from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.unknown_rate import UnknownRate
-from tallygram.text.vocabulary import UNKNOWN, Vocabulary
-from tallygram.text.word_table import NO_WORD_ID, UNLISTED_ID
+from tallygram.text.words.vocabulary import UNKNOWN, Vocabulary
+from tallygram.text.words.word_table import NO_WORD_ID, UNLISTED_ID
 from tallygram.transforms.normalize import normalize
 
 _MOST_STEPS = 2000
@@ -59,7 +59,7 @@ def mix_layouts(
     mixture = PlainLayout(vocabulary, settings, records).indexed(store)
     suffixes = mixture.trie.suffixes(store)
     _fill_probabilities(
-        mixture, suffixes, [_Part(*each, vocabulary, store) for each in zip(models, weights, strict=True)]
+        mixture, suffixes, [_MixedModel(*each, vocabulary, store) for each in zip(models, weights, strict=True)]
     )
     return normalize(mixture, store, suffixes)
 
@@ -122,7 +122,7 @@ def _typical_histories(models: Sequence[PlainLayout], weights: Sequence[float]) 
             parallel.between_blocks()
 
 
-class _Part:
+class _MixedModel:
     """One model's answers for the rows of the mixture's latest order."""
 
     def __init__(self, model: PlainLayout, weight: float, vocabulary: Vocabulary, store: Store) -> None:
@@ -164,7 +164,7 @@ def _no_backoffs(size: int) -> Logs:
     return np.broadcast_to(np.float32(0), size)
 
 
-def _fill_probabilities(mixture: PlainLayout, suffixes: Sequence[Integers], parts: list[_Part]) -> None:
+def _fill_probabilities(mixture: PlainLayout, suffixes: Sequence[Integers], parts: list[_MixedModel]) -> None:
     def add_up(order: int, block: slice) -> None:
         probs = sum(part.weight * linear(part.log_probs[block]) for part in parts)
         with np.errstate(divide="ignore"):

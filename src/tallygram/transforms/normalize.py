@@ -10,7 +10,7 @@ import numpy as np
 
 from tallygram.ngrams.history_sums import HistoryBlock, sum_histories
 from tallygram.ngrams.plain import PlainLayout, Records, rows_of
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.store import Store
 from tallygram.runtime.arrays import Floats, Integers, linear
 from tallygram.smoothing.smoother import NOTHING_LEFT
 

@@ -7,18 +7,18 @@ from itertools import chain
 
 import numpy as np
 
-from tallygram.ngrams.columns import by_block, computed, count_nonzero, for_blocks, spread
-from tallygram.ngrams.loops import scatter_max
 from tallygram.ngrams.plain import PlainLayout
-from tallygram.ngrams.scattered import gather_column, scatter
-from tallygram.ngrams.segments import Segments, history_blocks
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.columns import by_block, computed, count_nonzero, for_blocks, spread
+from tallygram.ngrams.storage.loops import scatter_max
+from tallygram.ngrams.storage.scattered import gather_column, scatter
+from tallygram.ngrams.storage.segments import Segments, history_blocks
+from tallygram.ngrams.storage.store import Store
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Logs, Mask, linear
 from tallygram.runtime.cuts import cut_after
 from tallygram.runtime.parallel import blocks
 from tallygram.smoothing.cutoffs import too_few_ngrams
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.words.vocabulary import Vocabulary
 from tallygram.transforms.normalize import normalize
 from tallygram.transforms.stationary import Singles, ngram_probabilities
 

@@ -15,11 +15,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.ngrams.columns import Computed, computed, for_blocks, spread
-from tallygram.ngrams.loops import scatter_add
 from tallygram.ngrams.plain import PlainLayout
-from tallygram.ngrams.scattered import gather_column, scatter
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.columns import Computed, computed, for_blocks, spread
+from tallygram.ngrams.storage.loops import scatter_add
+from tallygram.ngrams.storage.scattered import gather_column, scatter
+from tallygram.ngrams.storage.store import Store
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import Column, Integers, Logs, WordIds, linear
 

@@ -33,7 +33,7 @@ def list_files(url: str) -> tuple[str | None, dict[str, int]]:
         system, path = file_system(url)
         if scheme_of(url) == HUB:
             system.invalidate_cache()  # huggingface_hub ignores `use_listings_cache`
-        search = _Search(url, system)
+        search = _PatternSearch(url, system)
         if is_pattern(url) and (wildcard := _FROM_FIRST_WILDCARD.search(path)):
             pattern = wildcard[0].rstrip("/")
             folder = url.rstrip("/").removesuffix(pattern)
@@ -45,7 +45,7 @@ def list_files(url: str) -> tuple[str | None, dict[str, int]]:
     return folder, {folder + name: found[name] for name in sorted(found, key=lambda name: name.split("/"))}
 
 
-class _Search:
+class _PatternSearch:
     """Each method gives the names of files, relative to the folder that it is given, with their sizes."""
 
     def __init__(self, url: str, system: Any) -> None:

@@ -15,11 +15,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from tallygram.formats.file_sink import FileWriter, TaskWriter
+from tallygram.formats.native.file_sink import FileWriter, TaskWriter
 from tallygram.io.joint_file import WrittenSlice
 from tallygram.ngrams.index import IndexEntries, fill_section, index_pages
 from tallygram.ngrams.search import INDEX_PAGE
-from tallygram.ngrams.segments import gather
+from tallygram.ngrams.storage.segments import gather
 from tallygram.pipeline.runners import Runner
 from tallygram.pipeline.shards.counting import SHARED
 from tallygram.pipeline.shards.merging import (
@@ -30,7 +30,7 @@ from tallygram.pipeline.shards.merging import (
     merge_range,
     ranges_between,
 )
-from tallygram.pipeline.shards.plan import Plan
+from tallygram.pipeline.shards.plan import ShardPlan
 from tallygram.pipeline.shards.runs import WordFacts
 from tallygram.runtime import progress
 from tallygram.runtime.resources import scratch_error
@@ -42,14 +42,14 @@ Item = TypeVar("Item")
 class Assembly:
     """The ranges into which the runs are merged, and the sizes that the sink must know before it takes them."""
 
-    plan: Plan
+    plan: ShardPlan
     runner: Runner
     ranges: list[NgramRange]
     index_pages: list[int]  # The size of each index of a model, from the bigrams up.
     largest_counts: list[int]  # For each order, if the runs hold counts.
 
     @classmethod
-    def measure(cls, plan: Plan, runner: Runner, samples_per_range: int) -> "Assembly":
+    def measure(cls, plan: ShardPlan, runner: Runner, samples_per_range: int) -> "Assembly":
         """Cut the runs into ranges. The runs must all have been written."""
         cuts = choose_cuts(plan, samples_per_range)
         rows_before = np.zeros((len(cuts), plan.order), np.int64)
@@ -97,7 +97,7 @@ class Assembly:
 class _Tasks:
     """The tasks that write, with all that they need. It is sent to the workers."""
 
-    plan: Plan
+    plan: ShardPlan
     writer: TaskWriter
     log_unseen: float
     sections: dict[int, range]  # For each order that has an index, the first slot of each of its sections.

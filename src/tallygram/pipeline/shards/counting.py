@@ -9,12 +9,12 @@ from itertools import pairwise
 import numpy as np
 
 from tallygram.counting.counter import SortedOrder, sorted_orders
-from tallygram.ngrams.segments import ranges
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.segments import ranges
+from tallygram.ngrams.storage.store import Store
 from tallygram.pipeline.runners import Runner
 from tallygram.pipeline.shards._histories import group_rows, join_keys
 from tallygram.pipeline.shards.keys import SPARE_KEYS, Keys, as_bytes, find
-from tallygram.pipeline.shards.plan import SAMPLES_PER_SHARD, Plan
+from tallygram.pipeline.shards.plan import SAMPLES_PER_SHARD, ShardPlan
 from tallygram.pipeline.shards.shuffle import read_windows
 from tallygram.runtime.arrays import Integers, NarrowIds, WordIds, integer_type
 from tallygram.smoothing.level import CountsOfCounts, Level, counts_of_counts, fill_continuation_counts
@@ -51,7 +51,7 @@ class SharedRows:
 
 
 @dataclass(frozen=True)
-class _Counted:
+class _CountedOrder:
     """One order of a shard, before the order above has given it continuation counts."""
 
     order: int
@@ -66,7 +66,7 @@ class _Counted:
 
 @dataclass(frozen=True)
 class ShardCounter:
-    plan: Plan
+    plan: ShardPlan
     continuation: bool  # whether the method smooths continuation counts
     keep_raw: bool
 
@@ -97,7 +97,7 @@ class ShardCounter:
             shorter = find(lower.keys, plan.code.suffixes(keys))[history] if order > 2 else 0
             suffix = lower_ids.searchsorted(shorter * size + word)
             starts = history.searchsorted(np.arange(len(keys) + 1))
-            rows = _Counted(order, keys, starts, word.astype(np.int32), suffix, raw, no_rows, no_rows)
+            rows = _CountedOrder(order, keys, starts, word.astype(np.int32), suffix, raw, no_rows, no_rows)
             self._write(SHARED, lower, rows, lower_count, lower_ids)
             lower, lower_ids, lower_count = rows, ids, count
         self._write(SHARED, lower, None, lower_count, lower_ids)
@@ -107,7 +107,7 @@ class ShardCounter:
         return sorted_orders(windows, last_words, self.plan.vocabulary_size, self.plan.end_id)
 
     def _write(
-        self, shard: int, rows: _Counted, above: _Counted | None, count: Integers, ids: Integers | None = None
+        self, shard: int, rows: _CountedOrder, above: _CountedOrder | None, count: Integers, ids: Integers | None = None
     ) -> None:
         """`count` holds any continuation counts that are known already, and those from `above` are added to it."""
         plan, order, shared, opening = self.plan, rows.order, rows.shared_rows, [0, 0]
@@ -127,7 +127,7 @@ class ShardCounter:
             plan.scratch.write(ShardOrder(*columns, opening, counts_of_counts(count), ids), shard, order)
 
 
-def _shared_sums(plan: Plan, order: int, runner: Runner, task_rows: int) -> Iterator[Integers]:
+def _shared_sums(plan: ShardPlan, order: int, runner: Runner, task_rows: int) -> Iterator[Integers]:
     """Range by range: the ids of one order's shared rows, and the sums of their raw and of their other counts."""
     step, random = max(1, task_rows // SAMPLES_PER_SHARD), np.random.default_rng(0)
     of_shards = (plan.scratch.read(SharedRows, shard, order).ids for shard in range(plan.shards))
@@ -136,7 +136,7 @@ def _shared_sums(plan: Plan, order: int, runner: Runner, task_rows: int) -> Iter
     return runner.map(partial(_sum_range, plan, order), list(pairwise([0, *cuts, sys.maxsize])))
 
 
-def _sum_range(plan: Plan, order: int, bounds: tuple[int, int]) -> Integers:
+def _sum_range(plan: ShardPlan, order: int, bounds: tuple[int, int]) -> Integers:
     def part_of(shard: int) -> Integers:
         rows = plan.scratch.read(SharedRows, shard, order)
         within = slice(*rows.ids.searchsorted(bounds))
@@ -148,21 +148,21 @@ def _sum_range(plan: Plan, order: int, bounds: tuple[int, int]) -> Integers:
     return np.stack([ids[ranking[firsts]], *(np.add.reduceat(column[ranking], firsts) for column in counts)])
 
 
-def orders_in(plan: Plan, shard: int) -> range:
+def orders_in(plan: ShardPlan, shard: int) -> range:
     """The orders that a shard has rows of its own in."""
     return range(1 if shard == SHARED else 2, plan.order + 1)
 
 
-def shared_places(plan: Plan, shard: int, order: int) -> tuple[Integers, Integers]:
+def shared_places(plan: ShardPlan, shard: int, order: int) -> tuple[Integers, Integers]:
     """Where a shard's shared rows are in that shard, and where in the shared one."""
     rows, row_ids = plan.scratch.read(SharedRows, shard, order), plan.scratch.read(ShardOrder, SHARED, order).row_ids
     assert row_ids is not None
     return rows.rows, row_ids.searchsorted(rows.ids)
 
 
-def _unigrams(raw: Integers, shared: Integers) -> _Counted:
+def _unigrams(raw: Integers, shared: Integers) -> _CountedOrder:
     words = np.arange(len(raw), dtype=np.int32)
-    return _Counted(1, np.zeros(1, "S1"), np.array([0, len(raw)]), words, words, raw, shared, shared)
+    return _CountedOrder(1, np.zeros(1, "S1"), np.array([0, len(raw)]), words, words, raw, shared, shared)
 
 
 @dataclass(frozen=True)
@@ -179,7 +179,7 @@ class _Lower:
         return cls(rows, np.zeros(1 + SPARE_KEYS, "S1"))
 
 
-def _next_order(plan: Plan, order: int, counted: SortedOrder, lower: _Lower) -> tuple[_Counted, _Lower]:
+def _next_order(plan: ShardPlan, order: int, counted: SortedOrder, lower: _Lower) -> tuple[_CountedOrder, _Lower]:
     suffix, first_words = counted.suffix, np.flatnonzero(counted.first_words > 0).astype(np.int32)
     occurrences, size = counted.first_words[first_words], len(suffix)
     first_rows = np.append(counted.rows[np.cumsum(occurrences) - occurrences], suffix.dtype.type(size))
@@ -199,4 +199,4 @@ def _next_order(plan: Plan, order: int, counted: SortedOrder, lower: _Lower) -> 
     sizes = starts[here + 1] - starts[here]
     shared_rows = ranges(starts[here], sizes)
     shared_ids = np.repeat(np.flatnonzero(places >= 0), sizes) * plan.vocabulary_size + word[shared_rows]
-    return _Counted(order, keys, starts, word, suffix, counted.raw, shared_rows, shared_ids), this
+    return _CountedOrder(order, keys, starts, word, suffix, counted.raw, shared_rows, shared_ids), this

@@ -18,7 +18,7 @@ from tallygram.ngrams.rows import TrieRows
 from tallygram.pipeline.shards._merge import link_rows, take_followers
 from tallygram.pipeline.shards.counting import SHARED, orders_in
 from tallygram.pipeline.shards.keys import SPARE_KEYS, Keys, as_bytes
-from tallygram.pipeline.shards.plan import Plan
+from tallygram.pipeline.shards.plan import ShardPlan
 from tallygram.pipeline.shards.runs import Run
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import GrowingArray, Integers, Logs, WordIds
@@ -37,7 +37,7 @@ class MergedOrder:
     spans: Integers  # the `indexed_spans` that they are in, which may reach into other ranges
 
 
-def choose_cuts(plan: Plan, samples_per_range: int) -> WordIds:
+def choose_cuts(plan: ShardPlan, samples_per_range: int) -> WordIds:
     """No order has more than so many samples between two. The first is before all n-grams, and the last after them."""
     size = plan.code.width * plan.order  # a shorter n-gram gets word 0 for the rest
     samples, found = list[Keys](), [np.zeros(1, f"S{size}")]
@@ -60,7 +60,7 @@ def choose_cuts(plan: Plan, samples_per_range: int) -> WordIds:
     return cuts
 
 
-def measure_runs(plan: Plan, cuts: WordIds, shard: int) -> tuple[Integers, Integers, Integers]:
+def measure_runs(plan: ShardPlan, cuts: WordIds, shard: int) -> tuple[Integers, Integers, Integers]:
     """For each order of one shard: the rows before each cut, the rows that the index holds, and the largest count.
 
     The last is 0 where the values are probabilities.
@@ -80,7 +80,7 @@ def ranges_between(cuts: WordIds, before: Integers) -> list[NgramRange]:
     return [NgramRange(cuts[number : number + 2], *rows) for number, rows in enumerate(pairwise(before.tolist()))]
 
 
-def merge_range(plan: Plan, log_unseen: float, part: NgramRange) -> Iterator[MergedOrder]:
+def merge_range(plan: ShardPlan, log_unseen: float, part: NgramRange) -> Iterator[MergedOrder]:
     """From the unigrams up. `log_unseen` is the weight of a row that is no history."""
     here, histories, spans = _RunParts.read(plan, part, 1), np.zeros(1, np.int32), np.empty((0, 2), np.int64)
     first_splitter = plan.first_splitters()
@@ -107,14 +107,14 @@ def merge_range(plan: Plan, log_unseen: float, part: NgramRange) -> Iterator[Mer
         parallel.between_blocks()
 
 
-def _shards_with(plan: Plan, order: int) -> range:
+def _shards_with(plan: ShardPlan, order: int) -> range:
     return range(SHARED, plan.shards if order > 1 else 0)
 
 
 class _Cuts:
     """The prefixes of some cuts that are n-grams of one order."""
 
-    def __init__(self, plan: Plan, cuts: WordIds, order: int) -> None:
+    def __init__(self, plan: ShardPlan, cuts: WordIds, order: int) -> None:
         self._keys = plan.code.pack(cuts.T[: order - 1]) if order > 1 else np.zeros(len(cuts), "S1")
         self._words = cuts[:, order - 1]
 
@@ -145,7 +145,7 @@ class _RunParts:
     rows_after: int  # those of the last history that lie after it
 
     @classmethod
-    def read(cls, plan: Plan, part: NgramRange, order: int) -> "_RunParts":
+    def read(cls, plan: ShardPlan, part: NgramRange, order: int) -> "_RunParts":
         most_histories, most_rows = [1, *(np.subtract(part.stops, part.starts) + 1)][order - 1 : order + 1]
         shared = Run.read(plan, SHARED, order)
         keys, weights = (

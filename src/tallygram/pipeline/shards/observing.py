@@ -6,16 +6,16 @@ from functools import partial
 import numpy as np
 
 from tallygram.ngrams.search import find_followers
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.store import Store
 from tallygram.pipeline.runners import Runner
 from tallygram.pipeline.shards.counting import SHARED, ShardOrder, shared_places
 from tallygram.pipeline.shards.keys import Keys, find
-from tallygram.pipeline.shards.plan import Plan
+from tallygram.pipeline.shards.plan import ShardPlan
 from tallygram.runtime.arrays import Floats, Integers, WordIds
 from tallygram.smoothing.level import Level
 from tallygram.smoothing.smoother import Smoother
 from tallygram.smoothing.tuning.held_out import (
-    HeldOut,
+    HeldOutCounts,
     Observed,
     Summarize,
     observe_level,
@@ -26,7 +26,7 @@ from tallygram.smoothing.tuning.held_out_text import HeldOutText
 
 
 @dataclass(frozen=True)
-class Asked:
+class HeldOutQuery:
     """Scratch record: the held-out tokens, as one order sees them."""
 
     keys: Keys  # of their distinct histories
@@ -35,15 +35,17 @@ class Asked:
 
 
 @dataclass(frozen=True)
-class _Answer:
+class _ShardAnswer:
     """What one order of one shard knows."""
 
     tokens: Integers  # those whose history it has
-    histories: Integers  # the places of those histories in `Asked.keys`
+    histories: Integers  # the places of those histories in `HeldOutQuery.keys`
     observed: Observed
 
 
-def observe_shards(plan: Plan, text: HeldOutText, smoother: Smoother, summarize: Summarize, runner: Runner) -> HeldOut:
+def observe_shards(
+    plan: ShardPlan, text: HeldOutText, smoother: Smoother, summarize: Summarize, runner: Runner
+) -> HeldOutCounts:
     unigrams = plan.scratch.read(ShardOrder, SHARED, 1).count
     places, longest = tokens_to_tune_on(text.ids, plan.start_id, plan.order, smoother, unigrams)
     words, orders = text.ids[places], []
@@ -53,19 +55,19 @@ def observe_shards(plan: Plan, text: HeldOutText, smoother: Smoother, summarize:
             fitting = places[longest >= order]
             keys = plan.code.pack([text.ids[fitting - back] for back in range(order - 1, 0, -1)])
             keys, histories[longest >= order] = np.unique(keys, return_inverse=True)
-        plan.scratch.write(Asked(keys, histories, words), order)
+        plan.scratch.write(HeldOutQuery(keys, histories, words), order)
         work = partial(_answer, plan, order, summarize, smoother.method.backoff, smoother.vocabulary_size)
         observed = _joined(list(runner.map(work, range(SHARED, plan.shards if order > 1 else 0))), histories)
         if text.is_counted:
             observed = without_itself(observed, observed.history * plan.vocabulary_size + words)
         orders.append(observed)
-    return HeldOut(orders, longest, smoother.vocabulary_size, smoother.has_floor)
+    return HeldOutCounts(orders, longest, smoother.vocabulary_size, smoother.has_floor)
 
 
 def _answer(
-    plan: Plan, order: int, summarize: Summarize, is_backoff: bool, vocabulary_size: int, shard: int
-) -> _Answer:
-    asked, rows = plan.scratch.read(Asked, order), plan.scratch.read(ShardOrder, shard, order)
+    plan: ShardPlan, order: int, summarize: Summarize, is_backoff: bool, vocabulary_size: int, shard: int
+) -> _ShardAnswer:
+    asked, rows = plan.scratch.read(HeldOutQuery, order), plan.scratch.read(ShardOrder, shard, order)
     found = find(rows.keys, asked.keys)
     if shard != SHARED:
         found[find(plan.shared_histories(order), asked.keys) >= 0] = -1
@@ -77,10 +79,10 @@ def _answer(
     observed = observe_level(
         rows.level(order), lower, histories[tokens], token_rows, summarize, vocabulary_size, Store()
     )
-    return _Answer(tokens, np.flatnonzero(found >= 0), observed)
+    return _ShardAnswer(tokens, np.flatnonzero(found >= 0), observed)
 
 
-def _with_shared_counts(plan: Plan, shard: int, order: int) -> Level:
+def _with_shared_counts(plan: ShardPlan, shard: int, order: int) -> Level:
     shared = plan.scratch.read(ShardOrder, SHARED, order).level(order)
     if shard == SHARED or order == 1:
         return shared
@@ -90,7 +92,7 @@ def _with_shared_counts(plan: Plan, shard: int, order: int) -> Level:
     return replace(level, count=count)
 
 
-def _joined(answers: list[_Answer], asked: Integers) -> Observed:
+def _joined(answers: list[_ShardAnswer], asked: Integers) -> Observed:
     found = np.sort(np.concatenate([answer.histories for answer in answers]))
     number = np.zeros(asked.max() + 2, np.int64)  # 0 for a history that no shard has
     number[found] = np.arange(1, len(found) + 1)

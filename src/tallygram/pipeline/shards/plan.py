@@ -23,7 +23,7 @@ SLACK = 1.4  # a shard may be this much larger than the mean, as cuts move to wh
 
 
 @dataclass(frozen=True)
-class Plan:
+class ShardPlan:
     scratch: Scratch
     order: int
     vocabulary_size: int
@@ -65,7 +65,7 @@ class SetAside:
     ids: WordIds
 
 
-def survey(plan: Plan, rate: float, sampler: Sampler | None, chunk: Chunk) -> tuple[int, WordIds]:
+def survey(plan: ShardPlan, rate: float, sampler: Sampler | None, chunk: Chunk) -> tuple[int, WordIds]:
     """The chunk's digest, which adds up over chunks, and its keys sampled at `rate`. Also writes its `SetAside`."""
     digest, samples, order, start_id, end_id = 0, [], plan.order, plan.start_id, plan.end_id
     for ids in chunk.pieces(plan.scratch):

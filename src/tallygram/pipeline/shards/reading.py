@@ -12,7 +12,7 @@ from tallygram.pipeline.runners import DaskRunner, Runner, connected
 from tallygram.pipeline.scratch import Scratch
 from tallygram.pipeline.scratch_folder import open_scratch
 from tallygram.pipeline.shards.dealing import deal
-from tallygram.pipeline.shards.source import RESUMABLE, ShardedCounts, stand_in_for
+from tallygram.pipeline.shards.sharded_counts import RESUMABLE, ShardedCounts, stand_in_for
 from tallygram.pipeline.shards.spill import spill, spill_files
 from tallygram.runtime.budget import Budget, size_text
 from tallygram.runtime.errors import UsageError, option

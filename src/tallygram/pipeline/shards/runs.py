@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.store import Store
 from tallygram.pipeline.shards.counting import SHARED, ShardOrder, orders_in, shared_places
 from tallygram.pipeline.shards.keys import Keys, find, joined
-from tallygram.pipeline.shards.plan import Plan
+from tallygram.pipeline.shards.plan import ShardPlan
 from tallygram.runtime.arrays import Floats, Integers, Logs, Mask, WordIds
 from tallygram.runtime.pages import release_pages
 from tallygram.smoothing.cutoffs import Cutoffs
@@ -29,7 +29,7 @@ class Run:
     samples: Keys  # of evenly spaced rows, for cutting ranges
 
     @classmethod
-    def read(cls, plan: Plan, shard: int, order: int) -> "Run":
+    def read(cls, plan: ShardPlan, shard: int, order: int) -> "Run":
         """Where all the rows stay, the file leaves `keys`, `starts` and `word` empty, since the counts have them."""
         run = plan.scratch.read(cls, shard, order)
         if len(run.starts):
@@ -55,7 +55,7 @@ class WordFacts:
 
 @dataclass(frozen=True)
 class RunWriter:
-    plan: Plan
+    plan: ShardPlan
     method: Method | None  # None leaves the raw counts as the rows' values
     has_floor: bool
     cutoffs: Cutoffs | None
@@ -120,7 +120,7 @@ class RunWriter:
 
 
 def _kept_histories(
-    plan: Plan, order: int, rows: ShardOrder, raw: Integers, cutoffs: Cutoffs, kept_words: Mask
+    plan: ShardPlan, order: int, rows: ShardOrder, raw: Integers, cutoffs: Cutoffs, kept_words: Mask
 ) -> Mask:
     """The histories whose own rows stay. Those rows lie in other shards, but their counts are the followers' sums."""
     keep = np.ones(len(rows.keys), bool)

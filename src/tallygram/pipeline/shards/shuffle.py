@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tallygram.ngrams.loops import tally
+from tallygram.ngrams.storage.loops import tally
 from tallygram.pipeline.shards._route import copy_windows, find_shards
-from tallygram.pipeline.shards.plan import Plan
+from tallygram.pipeline.shards.plan import ShardPlan
 from tallygram.pipeline.shards.spill import Chunk
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers, NarrowIds, WordIds, id_type
@@ -21,7 +21,7 @@ class Windows:
     windows: NarrowIds
 
 
-def route_chunk(plan: Plan, most_tokens: int, chunk: Chunk) -> list[str]:
+def route_chunk(plan: ShardPlan, most_tokens: int, chunk: Chunk) -> list[str]:
     """Write the chunk's `Windows`, and return their keys."""
     first_splitter = plan.first_splitters()
     keys: list[str] = []
@@ -38,7 +38,7 @@ def route_chunk(plan: Plan, most_tokens: int, chunk: Chunk) -> list[str]:
     return keys
 
 
-def _batches(blocks: Iterable[WordIds], size: int, plan: Plan) -> Iterator[WordIds]:
+def _batches(blocks: Iterable[WordIds], size: int, plan: ShardPlan) -> Iterator[WordIds]:
     """Up to `size` tokens at a time, after the order - 1 words before them."""
     earlier = plan.order - 1
     waiting, held = [np.full(earlier, plan.end_id, np.int32)], 0
@@ -54,7 +54,7 @@ def _batches(blocks: Iterable[WordIds], size: int, plan: Plan) -> Iterator[WordI
         yield np.concatenate(waiting)
 
 
-def read_windows(plan: Plan, keys: list[str], shard: int) -> NarrowIds:
+def read_windows(plan: ShardPlan, keys: list[str], shard: int) -> NarrowIds:
     """One row for each token of the shard."""
     batches = (plan.scratch.read(Windows, key) for key in keys)
     return np.concatenate([batch.windows[batch.starts[shard] : batch.starts[shard + 1]].copy() for batch in batches])

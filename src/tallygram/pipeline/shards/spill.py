@@ -12,7 +12,7 @@ from itertools import chain
 
 import numpy as np
 
-from tallygram.ngrams.segments import gather
+from tallygram.ngrams.storage.segments import gather
 from tallygram.pipeline.scratch import Scratch
 from tallygram.pipeline.shards.words import FinalIds, TableWords
 from tallygram.runtime.arrays import GrowingArray, WordIds
@@ -28,7 +28,7 @@ _PIECE_TOKENS = 1 << 20
 
 
 @dataclass(frozen=True)
-class Text:
+class ChunkIds:
     """Scratch record: blocks of whole sentences, end to end."""
 
     ids: WordIds
@@ -36,7 +36,7 @@ class Text:
 
 @dataclass(frozen=True)
 class Chunk:
-    """What is in one `Text` file."""
+    """What is in one `ChunkIds` file."""
 
     name: str
     parts: list[tuple[str, slice]]  # for each block, the table whose ids it has, and where it lies
@@ -44,7 +44,7 @@ class Chunk:
 
     def blocks(self, scratch: Scratch, most_tokens: int = sys.maxsize) -> Iterator[WordIds]:
         """With the vocabulary's ids, once `join_tables` has run. A block longer than `most_tokens` is cut."""
-        text = scratch.read(Text, self.name).ids
+        text = scratch.read(ChunkIds, self.name).ids
         final_ids = {table: scratch.read(FinalIds, table).ids for table in dict(self.parts)}
         for table, places in self.parts:
             for start in range(places.start, places.stop, most_tokens):
@@ -86,7 +86,7 @@ def spill(encoder: Encoder, scratch: Scratch, name: str) -> Spilled:
             if text.size >= most_tokens:
                 break
         chunks.append(Chunk(f"{name}.{len(chunks)}", parts, text.size))
-        scratch.write(Text(text.take()), chunks[-1].name)
+        scratch.write(ChunkIds(text.take()), chunks[-1].name)
     write_tables()
     return Spilled([chunk for chunk in chunks if chunk.tokens], tables, encoder.stray_markers)
 

@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.ngrams.segments import gather
+from tallygram.ngrams.storage.segments import gather
 from tallygram.pipeline.runners import Runner
 from tallygram.pipeline.scratch import Scratch
 from tallygram.runtime import parallel
@@ -21,9 +21,9 @@ from tallygram.runtime.arrays import Integers, WordIds
 from tallygram.runtime.budget import Budget
 from tallygram.runtime.pages import release_freed_memory
 from tallygram.text.encode import Reading, merge_tables
-from tallygram.text.packed_words import PackedWords
-from tallygram.text.vocabulary import Vocabulary
 from tallygram.text.vocabulary_rules import MappedWords, WordMapping
+from tallygram.text.words.packed_words import PackedWords
+from tallygram.text.words.vocabulary import Vocabulary
 
 # The most that a part's words take. Parts grow past it rather than number over _MANY_PARTS, if a task has the memory.
 PART_BYTES = 60 * 10**6

@@ -14,7 +14,7 @@ from tallygram.smoothing.level import CountsOfCounts, Histories
 from tallygram.smoothing.method import Shares
 from tallygram.smoothing.methods.parameters import PerOrder, at_order, check_per_order, set_numbers, with_fallback
 from tallygram.smoothing.tuning.discounts import Parameter, summarize_counts, tune_discounts
-from tallygram.smoothing.tuning.held_out import HeldOut
+from tallygram.smoothing.tuning.held_out import HeldOutCounts
 from tallygram.smoothing.tuning.tunable import TunableMethod
 
 _FALLBACK = 0.75
@@ -60,7 +60,7 @@ class AbsoluteDiscounting(TunableMethod):
 
     summarize = staticmethod(summarize_counts)
 
-    def tune(self, held_out: HeldOut, statistics: list[CountsOfCounts]) -> Self:
+    def tune(self, held_out: HeldOutCounts, statistics: list[CountsOfCounts]) -> Self:
         def parameters(order: int, n: CountsOfCounts) -> list[Parameter]:
             start = closed_form(n) or _FALLBACK
             if self.singleton_discount is None:

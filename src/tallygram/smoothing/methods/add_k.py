@@ -13,7 +13,7 @@ from tallygram.runtime.errors import UsageError
 from tallygram.smoothing.level import CountsOfCounts, Histories
 from tallygram.smoothing.method import Shares
 from tallygram.smoothing.methods.parameters import set_numbers
-from tallygram.smoothing.tuning.held_out import HeldOut
+from tallygram.smoothing.tuning.held_out import HeldOutCounts
 from tallygram.smoothing.tuning.optimize import rounded
 from tallygram.smoothing.tuning.tunable import TunableMethod
 
@@ -52,7 +52,7 @@ class AddK(TunableMethod):
         total = histories.total + added
         return Shares(own=histories.count / histories.spread(total), weight=added / total)
 
-    def tune(self, held_out: HeldOut, statistics: list[CountsOfCounts]) -> Self:
+    def tune(self, held_out: HeldOutCounts, statistics: list[CountsOfCounts]) -> Self:
         """Search a grid of log k, and then finer grids around its best point."""
         count, total = np.zeros((2, len(held_out.longest)))
         for order, observed in enumerate(held_out.orders, 1):

@@ -19,7 +19,7 @@ from tallygram.smoothing.level import CountsOfCounts, Histories
 from tallygram.smoothing.method import Shares
 from tallygram.smoothing.methods.parameters import set_numbers
 from tallygram.smoothing.methods.witten_bell import WittenBell
-from tallygram.smoothing.tuning.held_out import HeldOut
+from tallygram.smoothing.tuning.held_out import HeldOutCounts
 from tallygram.smoothing.tuning.interpolation_em import bucket_of, learn_bucket_weights, learn_weights
 from tallygram.smoothing.tuning.tunable import TunableMethod
 
@@ -74,7 +74,7 @@ class JelinekMercer(TunableMethod):
             passed_down = sum(self.weights[: order - 1]) / in_play
         return Shares(own=histories.count * histories.spread((1 - passed_down) / total), weight=passed_down)
 
-    def tune(self, held_out: HeldOut, statistics: list[CountsOfCounts]) -> Self:
+    def tune(self, held_out: HeldOutCounts, statistics: list[CountsOfCounts]) -> Self:
         if self.history_dependent and len(held_out.orders) > 1:
             return replace(self, bucket_weights=learn_bucket_weights(held_out))
         return replace(self, weights=learn_weights(held_out), history_dependent=False)

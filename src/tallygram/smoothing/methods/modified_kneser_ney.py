@@ -21,7 +21,7 @@ from tallygram.smoothing.method import Shares
 from tallygram.smoothing.methods import absolute_discounting
 from tallygram.smoothing.methods.parameters import PerOrder, at_order, check_per_order, set_numbers, with_fallback
 from tallygram.smoothing.tuning.discounts import DISCOUNTS, Parameter, summarize_counts, tune_discounts
-from tallygram.smoothing.tuning.held_out import HeldOut
+from tallygram.smoothing.tuning.held_out import HeldOutCounts
 from tallygram.smoothing.tuning.tunable import TunableMethod
 
 FALLBACK: tuple[float, ...] = (0.5, 1.0, 1.5)
@@ -86,7 +86,7 @@ class ModifiedKneserNey(TunableMethod):
 
     summarize = staticmethod(summarize_counts)
 
-    def tune(self, held_out: HeldOut, statistics: list[CountsOfCounts]) -> Self:
+    def tune(self, held_out: HeldOutCounts, statistics: list[CountsOfCounts]) -> Self:
         if self.backoff and (self.strength or self.repeat_bonus):
             raise UsageError(f"{self.name}: the back-off form tunes three discounts, with no strength or bonus")
 

@@ -11,12 +11,12 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.ngrams.loops import tally
+from tallygram.ngrams.storage.loops import tally
 from tallygram.runtime.arrays import Floats
 from tallygram.smoothing.level import Histories, repeats
 from tallygram.smoothing.method import Shares
 from tallygram.smoothing.smoother import NOTHING_LEFT
-from tallygram.smoothing.tuning.held_out import HeldOut, Observed
+from tallygram.smoothing.tuning.held_out import HeldOutCounts, Observed
 from tallygram.smoothing.tuning.optimize import Slopes, maximize_likelihood, rounded, slopes_by_nudging
 
 DISCOUNTS = 8
@@ -63,7 +63,7 @@ def summarize_counts(histories: Histories) -> Floats:
 
 
 def tune_discounts(
-    held_out: HeldOut, parameters: Sequence[Sequence[Parameter]], backoff: bool
+    held_out: HeldOutCounts, parameters: Sequence[Sequence[Parameter]], backoff: bool
 ) -> list[tuple[float, ...]]:
     """The best value of each parameter, order by order."""
     likelihood = DiscountLikelihood(held_out, backoff)
@@ -93,7 +93,7 @@ def tune_discounts(
 class DiscountLikelihood:
     """Each token's probability for given terms. Remembers each order's last results, as most do not change."""
 
-    def __init__(self, held_out: HeldOut, backoff: bool) -> None:
+    def __init__(self, held_out: HeldOutCounts, backoff: bool) -> None:
         self._held_out, self._backoff = held_out, backoff
         self._orders = [_OrderLikelihood(observed) for observed in held_out.orders]
 

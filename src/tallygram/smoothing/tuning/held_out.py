@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tallygram.ngrams.segments import Segments, history_blocks, ranges
-from tallygram.ngrams.store import Store
+from tallygram.ngrams.storage.segments import Segments, history_blocks, ranges
+from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Floats, Integers, WordIds
@@ -37,7 +37,7 @@ class Observed:
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class HeldOutCounts:
     orders: list[Observed]
     longest: Integers  # for each token, the highest order that fits into its sentence
     vocabulary_size: int
@@ -64,7 +64,7 @@ def observe(
     smoother: Smoother,
     summarize: Summarize,
     store: Store,
-) -> HeldOut:
+) -> HeldOutCounts:
     ids, method, vocabulary_size = text.ids, smoother.method, smoother.vocabulary_size
     places, longest = tokens_to_tune_on(ids, start_id, trie.order, smoother, levels[0].count)
     histories: Integers = np.zeros_like(places)
@@ -78,7 +78,7 @@ def observe(
             cache[key] = observed
         histories = rows[places - 1]
         orders.append(without_itself(observed, rows[places]) if text.is_counted else observed)
-    return HeldOut(orders, longest, vocabulary_size, smoother.has_floor)
+    return HeldOutCounts(orders, longest, vocabulary_size, smoother.has_floor)
 
 
 def observe_level(
@@ -133,7 +133,7 @@ def without_itself(observed: Observed, rows: Integers) -> Observed:
     return replace(observed, count=count, raw=count, total=total)
 
 
-def warn_if_trained_on(held_out: HeldOut, top: CountsOfCounts, training_tokens: float) -> None:
+def warn_if_trained_on(held_out: HeldOutCounts, top: CountsOfCounts, training_tokens: float) -> None:
     """New text has about as large a share of unseen n-grams as the training text has of singletons."""
     tokens = len(held_out.longest)
     all_seen = all((order.count > 0)[held_out.longest >= k].all() for k, order in enumerate(held_out.orders, 1))

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.ngrams.segments import gather, ranges
+from tallygram.ngrams.storage.segments import gather, ranges
 from tallygram.runtime.arrays import Integers, WordIds
 from tallygram.text.encode import KeptText
 from tallygram.text.unknown_rate import UnknownRate
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.words.vocabulary import Vocabulary
 
 MOST_TOKENS = 250_000  # far more than a few dozen parameters need; fewer above order 5, to bound the memory
 _SET_ASIDE_SHARE = 0.1

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tallygram.runtime.arrays import Floats, Integers
-from tallygram.smoothing.tuning.held_out import HeldOut
+from tallygram.smoothing.tuning.held_out import HeldOutCounts
 from tallygram.smoothing.tuning.optimize import rounded
 
 _BUCKETS = 16
@@ -18,7 +18,7 @@ def bucket_of(total: Floats) -> Integers:
     return buckets
 
 
-def learn_weights(held_out: HeldOut) -> tuple[float, ...]:
+def learn_weights(held_out: HeldOutCounts) -> tuple[float, ...]:
     """One weight for each order. A token renormalises over the orders whose history was seen.
 
     So the usual EM step, a weight's expected share of the tokens, is divided by its expected share of the
@@ -43,7 +43,7 @@ def learn_weights(held_out: HeldOut) -> tuple[float, ...]:
     return rounded(weights / weights.sum())
 
 
-def learn_bucket_weights(held_out: HeldOut) -> list[tuple[float, ...]]:
+def learn_bucket_weights(held_out: HeldOutCounts) -> list[tuple[float, ...]]:
     """For each order from 2 and each bucket: of the tokens that get down to it, the share that it explains."""
     unigram, orders = _unigram_term(held_out), held_out.orders[1:]
     terms = [order.relative_frequency for order in orders]
@@ -70,7 +70,7 @@ def learn_bucket_weights(held_out: HeldOut) -> list[tuple[float, ...]]:
     return [rounded(np.minimum(row[:-1], 1 - _LEAST_WEIGHT)) for row in weights]
 
 
-def _unigram_term(held_out: HeldOut) -> Floats:
+def _unigram_term(held_out: HeldOutCounts) -> Floats:
     """Witten-Bell's estimate. Text set aside may hold words that the rest lacks, so it always has the floor."""
     unigrams = held_out.orders[0]
     floor = unigrams.summary[1, 0] if held_out.has_floor or not unigrams.count.all() else 0

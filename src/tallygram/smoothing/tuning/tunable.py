@@ -6,7 +6,7 @@ from typing import Self
 from tallygram.runtime.arrays import Floats
 from tallygram.smoothing.level import CountsOfCounts, Histories
 from tallygram.smoothing.method import Method
-from tallygram.smoothing.tuning.held_out import HeldOut
+from tallygram.smoothing.tuning.held_out import HeldOutCounts
 
 
 class TunableMethod(Method):
@@ -26,7 +26,7 @@ class TunableMethod(Method):
         return histories.distinct[:, None]
 
     @abstractmethod
-    def tune(self, held_out: HeldOut, statistics: list[CountsOfCounts]) -> Self:
+    def tune(self, held_out: HeldOutCounts, statistics: list[CountsOfCounts]) -> Self:
         """This method with the parameters that give the held-out text the highest probability."""
 
 

@@ -13,7 +13,7 @@ from tallygram.runtime.errors import InputError, either, option, quoted
 from tallygram.text.blocks import MISSING_TEXT, plain_value
 
 if TYPE_CHECKING:
-    from tallygram.text.parquet_layout import TableLayout
+    from tallygram.text.sources.parquet_layout import TableLayout
 
 MOST_RECORD_CHARACTERS = 10**8  # a record is held whole, and a quote that is never closed must not swallow a huge file
 _FIELDS_SHOWN = 12

@@ -8,8 +8,8 @@ from operator import itemgetter
 from typing import Any
 
 from tallygram.runtime.errors import InputError
-from tallygram.text._listing import lines_of
 from tallygram.text.sources.documents import Documents, Form, Request, are_texts, joined_texts, record_text, text_of
+from tallygram.text.tokenizing._listing import lines_of
 
 # No number is ever used, and `int` refuses one of over 4,300 digits.
 DECODER = json.JSONDecoder(strict=False, parse_int=float)
@@ -96,7 +96,7 @@ def json_lines_documents(blocks: Iterable[tuple[int, bytes]], name: str, request
 
 def json_array_documents(pieces: Iterable[tuple[int, bytes]], name: str, request: Request) -> Iterator[Documents]:
     """The pieces may end anywhere. With no field, the items must be strings."""
-    array, waiting, size = _Array(name, request), list[str](), 0
+    array, waiting, size = _JsonArray(name, request), list[str](), 0
     for _, data in pieces:
         waiting.append(data.decode())
         size += len(waiting[-1])
@@ -106,7 +106,7 @@ def json_array_documents(pieces: Iterable[tuple[int, bytes]], name: str, request
     yield array.read("".join(waiting), is_last=True)
 
 
-class _Array:
+class _JsonArray:
     def __init__(self, name: str, request: Request) -> None:
         self._name, self._request = name, request
         self.rest = ""  # what has not been parsed yet

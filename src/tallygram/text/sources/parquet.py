@@ -10,7 +10,6 @@ from tallygram.io.extras import import_extra
 from tallygram.runtime.arrays import Mask
 from tallygram.runtime.budget import size_text
 from tallygram.runtime.errors import InputError, option
-from tallygram.text.parquet_layout import TableLayout, largest_page, metadata_with_int96_as_bytes
 from tallygram.text.sources.documents import (
     Documents,
     Form,
@@ -20,6 +19,7 @@ from tallygram.text.sources.documents import (
     joined_texts,
     needs_field,
 )
+from tallygram.text.sources.parquet_layout import TableLayout, largest_page, metadata_with_int96_as_bytes
 
 _PARQUET_BATCH_BYTES = 1 << 18  # larger batches were no quicker
 _PARQUET_STEP_ROWS = 32  # few enough to hold at once if they prove long, and enough to read short rows quickly

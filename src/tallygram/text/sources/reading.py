@@ -17,7 +17,6 @@ from tallygram.io.opening import Input, open_input, read_small_text
 from tallygram.runtime.errors import InputError, either, option, quoted, warn
 from tallygram.runtime.progress import Advance
 from tallygram.text.blocks import IdBlock
-from tallygram.text.sentences import is_hard_wrapped
 from tallygram.text.sources.documents import Documents, Form, Request, needs_field
 from tallygram.text.sources.headers import find_header, samples_of
 from tallygram.text.sources.json_records import (
@@ -31,6 +30,7 @@ from tallygram.text.sources.line_ids import first_line_id
 from tallygram.text.sources.parquet import parquet_documents
 from tallygram.text.sources.tables import delimited_documents
 from tallygram.text.sources.token_ids import id_blocks
+from tallygram.text.tokenizing.sentences import is_hard_wrapped
 
 Part: TypeAlias = bytes | Documents | IdBlock  # bytes are whole lines of plain text, in UTF-8
 

@@ -1,0 +1,89 @@
+"""From the rows of an ARPA file, or of one that holds the same, to a model."""
+
+from collections import deque
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from tallygram.formats.arpa.mending import BACKED_OFF, ArpaRows
+from tallygram.ngrams.plain import PlainLayout
+from tallygram.ngrams.rows import LOG_PAIR, Rows, TrieRows
+from tallygram.ngrams.settings import ModelSettings
+from tallygram.ngrams.sink import Sink, write_model
+from tallygram.ngrams.sorting.trie_builder import TrieBuilder
+from tallygram.ngrams.storage.segments import Segments
+from tallygram.ngrams.storage.store import Store, open_store
+from tallygram.ngrams.trie import Trie
+from tallygram.runtime import parallel
+from tallygram.runtime.parallel import blocks
+from tallygram.runtime.resources import Resources
+from tallygram.text.words.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class SortedRows:
+    """A model that has been read and sorted, with each field in a column of its own, and that waits for its sink.
+
+    The sink must know the model's settings, and those are certain only when all of the file has been read.
+    """
+
+    vocabulary: Vocabulary
+    settings: ModelSettings
+    orders: deque[TrieRows]
+    store: Store  # The store that holds the columns.
+
+    def write_to(self, sink: Sink) -> PlainLayout:
+        """Write the model and return it. This empties `orders`, so that each order is freed once it is written."""
+        with closing(self.store):
+            self.store.reach_into(column[:] for rows in self.orders for column in rows.columns.values())
+            return write_model(self.vocabulary, self.settings, self.orders, sink, self.store)
+
+
+def sort_rows(arpa: ArpaRows, resources: Resources) -> SortedRows:
+    """Read and sort all the rows. Whatever does not fit the budget goes through scratch files."""
+    vocabulary = arpa.vocabulary
+    room = resources.budget.beside_spellings(len(vocabulary.text)).room(len(vocabulary), resources.threads)
+    with open_store(resources.scratch_parent, kept_bytes=room // 2, working_bytes=room // 2) as store:
+        orders, has_added_rows = _sorted_orders(arpa, store)
+        if has_added_rows:
+            _back_off_added_rows(orders, store)
+        return SortedRows(vocabulary, ModelSettings(unk=arpa.unk), orders, store)
+
+
+def _sorted_orders(arpa: ArpaRows, store: Store) -> tuple[deque[TrieRows], bool]:
+    """All the rows, and whether any still needs the probability that back-off gives it."""
+    builder = TrieBuilder(arpa.unigrams, BACKED_OFF, store, sums_repeats=False)
+    for order, size in enumerate(arpa.sizes[1:], 2):
+        if order < len(arpa.sizes):
+            builder.add_order(arpa.section(order), max(1, size))
+        else:  # the largest order has no back-off weights to carry through the sort
+            parts = (Rows(words, values["log_prob"]) for words, values in arpa.section(order))
+            builder.add_order(parts, max(1, size), LOG_PAIR["log_prob"])
+    arpa.read_end()
+    arpa.report(builder.repeated_rows, builder.rows_without_prefix)
+    (*lower, top), (*pairs, top_values) = builder.trie.order_rows(), builder.values
+    orders = deque(
+        replace(rows, log_prob=values["log_prob"], log_backoff=values["log_backoff"])
+        for rows, values in zip(lower, pairs, strict=True)
+    )
+    orders.append(replace(top, log_prob=top_values if lower else top_values["log_prob"]))
+    return orders, builder.has_added_rows or arpa.has_added_rows
+
+
+def _back_off_added_rows(orders: Sequence[TrieRows], store: Store) -> None:
+    """Give each row whose probability is NaN the probability that it would get if it were not there."""
+    trie = Trie.of(orders)
+    suffixes = trie.suffixes(store)
+
+    def fill(order: int, block: slice) -> None:
+        rows, lower = orders[order - 1].columns, orders[order - 2].columns
+        log_probs, segments = rows["log_prob"][block], Segments.around(trie.starts(order), block)
+        added = np.flatnonzero(np.isnan(log_probs))
+        log_weights = lower["log_backoff"][segments.histories][segments.owner[added]]
+        log_probs[added] = log_weights + store.gather(lower["log_prob"][:], suffixes[order - 1][block][added])
+
+    for order, size in enumerate(trie.sizes[1:], 2):
+        parallel.run(partial(fill, order), blocks(size))

@@ -1,0 +1,183 @@
+"""The syntax of an ARPA file: its header, its sections and their rows. Knows nothing of the trie."""
+
+import re
+from collections.abc import Callable, Iterator
+from itertools import chain
+
+import numpy as np
+
+from tallygram.formats.arpa._parse import Problem, parse_rows
+from tallygram.io.lines import count_lines
+from tallygram.ngrams.rows import LOG_PAIR, Rows
+from tallygram.ngrams.trie import MAX_ORDER
+from tallygram.runtime import parallel
+from tallygram.runtime.errors import InputError, quoted
+from tallygram.text.words.word_table import WordTable
+
+_PROSE_LINES = 10_000  # how far to look for the header before deciding that this is no ARPA file
+_COUNT = re.compile(rb"\s*ngram\s+(\d{1,9})\s*=\s*(\d{1,30})\s*")
+_DATA_LINE = re.compile(rb"^\\data\\[ \t]*$", re.MULTILINE)
+_MOST_ROWS = 10**12
+_IRSTLM_FORMATS = {b"iARPA": "intermediate format (iARPA)", b"qARPA": "quantised format (qARPA)"}
+
+
+class ArpaReader:
+    """Reads the header at once, and then one section for each call."""
+
+    def __init__(self, blocks: Iterator[tuple[int, bytes]], name: str) -> None:
+        self.name = name
+        self._blocks = blocks
+        self._block, self._at, self._line = b"", 0, 0  # the place in the block, and that line's number
+        self.sizes = self._read_header()
+
+    def read_section(self, order: int, table: WordTable, convert: Callable[[Rows], Rows]) -> Iterator[Rows]:
+        """The next order's rows in the order of the file, in parts, converted on the pool's threads.
+
+        The unigrams add their words to the table. A missing back-off weight is 0.
+        """
+        expected, found = self.sizes[order - 1], 0
+
+        def parse(text: tuple[int, bytes]) -> tuple[int, Rows, InputError | None]:
+            rows, last_line_error = self._parse(*text, order, table)
+            return len(rows.values), convert(rows), last_line_error
+
+        heading = self._peek_line()
+        if heading == b"\\%d-grams:" % order:
+            self._skip_line()
+            # One thread adds words, so that the table needs no lock.
+            results = (map if order == 1 else parallel.stream)(parse, self._section_text())
+            for size, rows, last_line_error in results:
+                # A broken line at the very end of the file is a cut, which the counts describe better.
+                if last_line_error and (next(results, None) or self._peek_line()):
+                    raise last_line_error
+                found += size
+                if found <= expected:  # the rest are only counted, for the error below
+                    yield rows
+        elif heading and expected and heading != b"\\end\\":
+            raise self._error(self._line, f"expected \\{order}-grams: but found {quoted(heading)}")
+        if found != expected:
+            cause = "the file is cut short" if self._peek_line() is None else "the header or the rows are wrong"
+            raise InputError(
+                f"{self.name}: the header promises {expected:,} {order}-grams, but {found:,} were found; "
+                f"{cause}. Fetch or export it again"
+            )
+
+    def read_end(self) -> None:
+        line = self._peek_line()
+        if line is None:
+            total = sum(self.sizes)
+            raise InputError(
+                f"{self.name} is cut short: it has no \\end\\ line, so the last of its rows ({total:,} promised, "
+                f"{total:,} found) may be incomplete. Fetch or export it again"
+            )
+        if line != b"\\end\\":
+            raise self._error(self._line, f"the header lists no more orders, so expected \\end\\, not {quoted(line)}")
+        # Other text may follow. It is read to the end, since a compressed file's checksum comes last.
+        for _, text in chain([(self._line, self._block[self._at :])], self._blocks):
+            if _DATA_LINE.search(text):
+                raise InputError(
+                    f"{self.name} holds a second model after \\end\\. Save each model in a file of its own; "
+                    "`tallygram mix` combines them"
+                )
+
+    def _read_header(self) -> list[int]:
+        """Skip prose, up to a `\\data\\` line that counts follow."""
+        after_mark = is_empty = self._peek_line() is None
+        while (line := self._peek_line()) is not None and self._line < _PROSE_LINES:
+            if after_mark and _COUNT.fullmatch(line):
+                return self._read_counts()
+            if (first := line.split(maxsplit=1)[0]) in _IRSTLM_FORMATS and re.fullmatch(rb"\w+[\s\d]*", line):
+                raise InputError(
+                    f"{self.name} is in IRSTLM's {_IRSTLM_FORMATS[first]}, whose numbers are not those of ARPA. "
+                    "Convert it with IRSTLM's `compile-lm --text=yes`"
+                )
+            after_mark = line == b"\\data\\"
+            self._skip_line()
+        if is_empty:
+            raise InputError(f"{self.name} is empty, so it is not a model")
+        raise InputError(
+            f"{self.name} is text, not a model: it has no ARPA header (\\data\\, then `ngram 1=...`). "
+            "The model comes before the text on the command line, and `tallygram train` makes one"
+        )
+
+    def _read_counts(self) -> list[int]:
+        sizes: list[int] = []
+        while match := _COUNT.fullmatch(self._peek_line() or b""):
+            order, size = int(match[1]), int(match[2])
+            if order != len(sizes) + 1:
+                raise self._error(self._line, f"expected the count of order {len(sizes) + 1}, not of {order}")
+            if order > MAX_ORDER:
+                raise self._error(self._line, f"orders above {MAX_ORDER} are not supported")
+            if size >= _MOST_ROWS:
+                raise self._error(self._line, f"the header claims {size:,} rows, which cannot be right")
+            sizes.append(size)
+            self._skip_line()
+        if not sizes[0]:
+            raise InputError(f"{self.name}: the header lists no 1-grams, so the model has no words")
+        return sizes
+
+    def _has_text(self) -> bool:
+        if self._at == len(self._block):
+            (self._line, self._block), self._at = next(self._blocks, (self._line, b"")), 0
+        return bool(self._block)
+
+    def _peek_line(self) -> bytes | None:
+        """The next line that is not blank, stripped; None at the end."""
+        while self._has_text():
+            if line := self._block[self._at : self._block.index(b"\n", self._at)].strip():
+                return line
+            self._skip_line()
+        return None
+
+    def _skip_line(self) -> None:
+        self._at = self._block.index(b"\n", self._at) + 1
+        self._line += 1
+
+    def _section_text(self) -> Iterator[tuple[int, bytes]]:
+        """Numbered blocks of lines, up to the next line that starts with a backslash."""
+        while self._has_text():
+            start, end = self._at, self._heading_start()
+            if start == end:
+                return
+            line, text = self._line, self._block[start:end]
+            self._at = end
+            if end < len(self._block):
+                self._line += count_lines(text)
+            yield line, text
+
+    def _heading_start(self) -> int:
+        block, at = self._block, self._at
+        while (backslash := block.find(b"\\", at)) >= 0:
+            line_start = block.rfind(b"\n", 0, backslash) + 1
+            if not block[line_start:backslash].strip():
+                return line_start
+            at = block.index(b"\n", backslash)
+        return len(block)
+
+    def _parse(self, first_line: int, text: bytes, order: int, table: WordTable) -> tuple[Rows, InputError | None]:
+        """The rows, and the error of the last line; that of any other line is raised."""
+        capacity = len(text) // (2 * order) + 1  # of which only the rows used take memory
+        words = np.empty((capacity, order), np.int32)
+        pairs = np.empty(capacity, LOG_PAIR)
+        rows, problem, line, field = parse_rows(text, table, order == 1, words, pairs["log_prob"], pairs["log_backoff"])
+        error = None
+        if problem:
+            *_, bad_line, rest = text.split(b"\n", line + 1)
+            error = self._error(first_line + line, _describe(problem, bad_line, field, order))
+            if rest:
+                raise error
+        return Rows(words[:rows], pairs[:rows]), error
+
+    def _error(self, line: int, problem: str) -> InputError:
+        return InputError(f"{self.name}, line {line}: {problem}. Mend the line, or export the model again")
+
+
+def _describe(problem: Problem, line: bytes, field: int, order: int) -> str:
+    if problem == Problem.FIELDS:
+        return f"{quoted(line)} is not a log probability, a {order}-gram and an optional back-off weight"
+    value = quoted(re.findall(rb"[^ \t]+", line)[field])
+    if problem == Problem.WORD:
+        return f"the word {value} is not among the 1-grams"
+    if field:
+        return f"{value}, which follows a {order}-gram, is not a back-off weight (a number, not NaN or +inf)"
+    return f"{value} is not a log probability (a number up to 0 with a decimal point, not NaN)"

@@ -1,0 +1,1 @@
+"""Counts as text, as SRILM, Google Books and frequency lists have them."""

@@ -1,0 +1,205 @@
+"""Counts as text, one n-gram and its count a line: SRILM's count files, Google Books and the Web 1T layout."""
+
+import re
+import threading
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from tallygram.formats.count_text.dialects import plain_rows
+from tallygram.formats.row_text import RowPrinter
+from tallygram.formats.settings_file import COUNTS_MARK, needs_settings
+from tallygram.io.files import PathName
+from tallygram.io.output import Writer
+from tallygram.ngrams.counts import CountTrie
+from tallygram.ngrams.rows import Rows
+from tallygram.ngrams.storage.store import Spool, Store
+from tallygram.ngrams.trie import MAX_ORDER
+from tallygram.runtime import parallel, progress
+from tallygram.runtime.arrays import GrowingArray, Integers, WordIds
+from tallygram.runtime.budget import Budget
+from tallygram.runtime.errors import InputError, either, quoted, warn
+from tallygram.runtime.memory_costs import table_bytes, vocabulary_bytes
+from tallygram.text.words.word_table import WordTable
+
+_COUNT = re.compile(rb"\d{1,18}(\.\d{0,18})?([eE]\+?\d{1,2})?")
+_COUNT_LIMIT = 10**18
+_TOTALS = (b"Total", b"TOTAL", b"total", b"Total:", b"TOTAL:", b"total:")
+_NOT_A_COUNT, _NOT_READ = -1, -2
+_ADVISED_GROWTH = 2  # a refusal names a budget for so many times the words that it has met
+
+
+@dataclass
+class ListedCounts:
+    """N-grams as a file or a table lists them: in any order, perhaps repeated, and with the ids of `words`."""
+
+    words: WordTable
+    by_order: dict[int, list[Rows]]
+    is_from_files: bool = False
+
+
+class CountParser:
+    """Turns lines into rows, with the ids of its own table."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.table = WordTable()  # takes the counts too, as few of them are distinct
+        self._values = GrowingArray(np.int64)  # for each id, the count that it spells
+        self._budget, self._threads = budget, parallel.thread_count()
+        self._lock = threading.Lock()  # threads take turns at the table and the values, and share out all other work
+
+    def rows(self, name: str, blocks: Iterable[tuple[int, bytes]]) -> Iterator[Rows]:
+        """Those of one file, some of one order at a time."""
+        total, listed, may_be_totals = 0.0, 0, list[Rows]()
+        for parts, totals, counts in parallel.stream(lambda block: self._parse(name, *block), plain_rows(name, blocks)):
+            total, listed = total + counts.sum(dtype=np.float64), listed + len(counts)
+            may_be_totals += totals
+            yield from parts
+        for row in may_be_totals:
+            if listed > 2 and 2 * int(row.values[0]) == total:
+                warn(f"left out the row of {name} that gives the total of the others, {row.values[0]:,}")
+            else:
+                yield row
+
+    @property
+    def words_cost(self) -> int:
+        return vocabulary_bytes(self.table.size, len(self.table.columns()[0]))
+
+    def require_words_to_fit(self) -> None:
+        """Both this table and a vocabulary of its words."""
+        if not self._budget.fits(size := self.words_cost + table_bytes(self.words_cost), self._threads):
+            raise self._budget.refusal(f"the {self.table.size:,} distinct words read so far", _ADVISED_GROWTH * size)
+
+    def _parse(self, name: str, first_line: int, lines: bytes) -> tuple[list[Rows], list[Rows], Integers]:
+        """The rows of each order; apart from those, each that may be a total of the others; and all the counts."""
+        ids, ends, orders, counts = self._split(name, first_line, lines)
+        parts, totals = [], []
+        for order in np.flatnonzero(np.bincount(orders)).tolist():
+            here = np.flatnonzero((orders == order) & ((counts > 0) | (order == 1)))
+            rows = Rows(sliding_window_view(ids, order)[ends[here] - order], counts[here])
+            if order == 1:
+                with self._lock:
+                    may_be_total = np.isin(rows.words[:, 0], list(map(self.table.id, _TOTALS)))
+                totals = [Rows(rows.words[[at]], rows.values[[at]]) for at in np.flatnonzero(may_be_total)]
+                if may_be_total.all():
+                    continue
+                rows = rows.select(~may_be_total)
+            parts.append(rows)
+        return parts, totals, counts
+
+    def _split(self, name: str, first_line: int, lines: bytes) -> tuple[WordIds, Integers, Integers, Integers]:
+        """The ids of all tokens; and for each row the place of its last, its order and its count."""
+        with self._lock:
+            self.require_words_to_fit()  # another thread may have passed the budget already
+            ids, lengths = self.table.split_lines(lines)
+            self.require_words_to_fit()
+            self._values.append(np.full(self.table.size - self._values.size, _NOT_READ))
+            values = self._values.array
+        filled = np.flatnonzero(lengths)
+        ends, orders = np.cumsum(lengths)[filled] - 1, lengths[filled] - 1
+        counts = values.take(last_ids := ids.take(ends))
+        if (unread := np.flatnonzero(counts == _NOT_READ)).size:
+            with self._lock:
+                counts[unread] = self._counts_spelt(last_ids[unread])
+        if (bad := filled[(counts < 0) | (orders < 1) | (orders > MAX_ORDER)]).size:
+            line = lines.split(b"\n")[bad[0]]
+            raise InputError(
+                f"{name}, line {first_line + bad[0]}: {quoted(line)} is not an n-gram of up to {MAX_ORDER} words and "
+                "then a whole number, with white space between and no commas in the number. "
+                f"If the file is text to count, give it {either('without --counts', 'to `count`')}"
+            )
+        return ids, ends, orders, counts
+
+    def _counts_spelt(self, ids: WordIds) -> Integers:
+        values, (text, offsets) = self._values.array, self.table.columns()
+        for new in np.unique(ids):
+            values[new] = _count_of(text[offsets[new] : offsets[new + 1]].tobytes())
+        return values.take(ids)
+
+
+class CountList:
+    """Collects the rows of any number of files: in memory while the store has room, and then in scratch files."""
+
+    def __init__(self, parser: CountParser, store: Store) -> None:
+        self.parser, self._store = parser, store
+        self._kept: dict[int, list[Rows]] = {}  # by order
+        self._spools: dict[int, tuple[Spool, Spool]] = {}
+        self._orders: dict[str, set[int]] = defaultdict(set)  # of each file
+        self._is_unigram, self._unigram_rows = GrowingArray(np.bool_), 0
+
+    def add(self, name: str, parts: Iterable[Rows]) -> None:
+        """The rows of one file, with the ids of the parser's table."""
+        for rows in parts:
+            order = rows.words.shape[1]
+            self._orders[name].add(order)
+            kept = self._kept.setdefault(order, [])
+            if order == 1:
+                self._is_unigram.append(np.zeros(self.parser.table.size - self._is_unigram.size, bool))
+                self._is_unigram.array[rows.words], self._unigram_rows = True, self._unigram_rows + len(rows.words)
+            if self._store.can_keep(rows.words.nbytes + rows.values.nbytes):
+                kept.append(Rows(*map(self._store.keep, rows)))
+                continue
+            if order not in self._spools:
+                self._spools[order] = self._store.spool(np.int32, (order,)), self._store.spool(np.int64)
+            for spool, column in zip(self._spools[order], rows, strict=True):
+                spool.append(column)
+
+    @property
+    def resting_bytes(self) -> int:
+        kept = (column for parts in self._kept.values() for rows in parts for column in rows)
+        return table_bytes(self.parser.words_cost) + sum(column.nbytes for column in kept)
+
+    def top_orders(self) -> list[int]:
+        """How far each set of counts goes. Files may be parts of one set, until they list a unigram a second time."""
+        if np.count_nonzero(self._is_unigram.array) == self._unigram_rows:
+            return sorted(self._kept)[-1:]
+        continued = {min(orders) - 1 for orders in self._orders.values()}  # by a file that starts one order higher
+        return sorted({max(orders) for orders in self._orders.values() if 1 in orders} - continued | {max(self._kept)})
+
+    def take(self) -> ListedCounts:
+        """This uses the list up."""
+        for order, (words, counts) in self._spools.items():
+            self._kept[order].append(Rows(words.take(), counts.take()))
+        listed = ListedCounts(self.parser.table, self._kept, is_from_files=True)
+        del self.parser, self._kept, self._spools
+        return listed
+
+
+def _count_of(spelling: bytes) -> int:
+    """R and awk write a million as 1e+06."""
+    if not _COUNT.fullmatch(spelling):
+        return _NOT_A_COUNT
+    value = int(spelling) if spelling.isdigit() else Fraction(spelling.decode())
+    return int(value) if value.denominator == 1 and value < _COUNT_LIMIT else _NOT_A_COUNT
+
+
+def web_1t_files(folder: PathName) -> list[PathName]:
+    """The n-gram files of a folder in that layout, without its indexes and its second copy of the words."""
+    root = next((path for path in (Path(folder), Path(folder, "data")) if (path / "1gms").is_dir()), None)
+    if root is None:
+        return []
+    files = sorted(path for path in root.glob("*gms/*") if re.fullmatch(r"(\d+gm-\d+|vocab)(\.\w+)?", path.name))
+    if any(path.name.startswith("1gm-") for path in files):
+        files = [path for path in files if not path.name.startswith("vocab")]
+    # A file may be there both packed and unpacked.
+    return list({path.with_suffix(""): path for path in files}.values())
+
+
+def write_count_text(counts: CountTrie, out: Writer) -> None:
+    printer = RowPrinter(counts, "a count file")
+    first = min(bisect_left(counts.vocabulary, "##"), len(counts.vocabulary) - 1)
+    if counts.vocabulary[first].startswith("##"):
+        warn(
+            f"SRILM takes rows that start with ##, such as that of {quoted(counts.vocabulary[first])}, for comments. "
+            "tallygram reads them back"
+        )
+    if needs_settings(counts.settings):
+        out.write(COUNTS_MARK)
+    with progress.stage("Writing counts", sum(counts.trie.sizes)) as advance:
+        for order in range(1, counts.order + 1):
+            printer.write_order(order, out, advance)

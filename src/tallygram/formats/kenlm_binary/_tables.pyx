@@ -1,0 +1,134 @@
+"""Hashing n-grams as KenLM does, filling its tables, and trying pairs against them."""
+
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from tallygram.formats.kenlm_binary.keys cimport suffix_term, word_term
+from tallygram.runtime.key_tables cimport KeyTable, home_of, key_at, search, set_table
+from tallygram.runtime.native cimport prefetch, row_t
+
+import numpy as np
+
+cdef enum:
+    AHEAD = 32  # slots that are being fetched while one is filled
+
+
+def extend_keys(const uint64_t[::1] suffix_keys, const int32_t[::1] words):
+    """The key of each n-gram, from that of its suffix and its first word."""
+    out = np.empty(words.shape[0], np.uint64)
+    cdef uint64_t[::1] keys = out
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(keys.shape[0]):
+            keys[i] = suffix_term(suffix_keys[i]) ^ word_term(words[i])
+    return out
+
+
+def home_slots(const uint64_t[::1] keys, uint64_t slots):
+    """Where the search for each key starts, in a table of so many slots."""
+    out = np.empty(keys.shape[0], np.int64)
+    cdef int64_t[::1] homes = out
+    cdef KeyTable table
+    cdef Py_ssize_t i
+    table.slots, table.reciprocal = slots, 0xFFFFFFFFFFFFFFFFULL // slots
+    with nogil:
+        for i in range(keys.shape[0]):
+            homes[i] = home_of(&table, keys[i])
+    return out
+
+
+def insert(slots, const row_t[::1] homes, const uint64_t[::1] keys, const uint32_t[:, ::1] values, bint wraps):
+    """Put each key into the first free slot from its home on, followed by its one or two values.
+
+    Returns the places of the keys that ran off the end. If the slots are a whole table, the search `wraps` instead.
+    """
+    out = np.empty(keys.shape[0], np.int64)
+    cdef int64_t[::1] left_out = out
+    cdef KeyTable table
+    cdef Py_ssize_t i, size = keys.shape[0], count = 0
+    cdef int64_t found
+    cdef uint8_t* slot
+    set_table(&table, slots, INT64_MAX)
+    with nogil:
+        for i in range(size):
+            slot = table.data + homes[min(i + AHEAD, size - 1)] * table.stride
+            prefetch(slot)
+            prefetch(slot + 64)
+            found = search(&table, 0, homes[i])
+            if not wraps and (found < homes[i] or key_at(&table, found)):
+                left_out[count] = i
+                count += 1
+                continue
+            slot = table.data + found * table.stride
+            memcpy(slot, &keys[i], 8)
+            memcpy(slot + 8, &values[i, 0], 4)
+            if values.shape[1] > 1:
+                memcpy(slot + 12, &values[i, 1], 4)
+    return out[:count]
+
+
+def key_terms(const uint64_t[::1] keys, const int32_t[::1] words):
+    """The `suffix_term` of each key, and the `word_term` of each word."""
+    suffix_terms, word_terms = np.empty(keys.shape[0], np.uint64), np.empty(words.shape[0], np.uint64)
+    cdef uint64_t[::1] suffix_view = suffix_terms, word_view = word_terms
+    cdef Py_ssize_t i
+    for i in range(keys.shape[0]):
+        suffix_view[i] = suffix_term(keys[i])
+    for i in range(words.shape[0]):
+        word_view[i] = word_term(words[i])
+    return suffix_terms, word_terms
+
+
+cdef class KeyFilter:
+    """A table, behind a Bloom filter that is small enough for the cache and turns away all but 1 in 300 other keys.
+
+    A key's top bits choose one 64-bit word of the filter, and other bits choose four places in that word.
+    """
+
+    cdef KeyTable table
+    cdef object slots
+    cdef uint64_t[::1] words
+    cdef int shift
+
+    def __init__(self, slots, int64_t most_tried):
+        cdef uint64_t slot, key
+        self.slots, bits = slots, max(1, (len(slots) // 6).bit_length())
+        set_table(&self.table, slots, most_tried)
+        self.words, self.shift = np.zeros(1 << bits, np.uint64), 64 - bits
+        with nogil:
+            for slot in range(self.table.slots):
+                key = key_at(&self.table, slot)
+                self.words[key >> self.shift] |= filter_bits(key)
+
+    def match(
+        self, const uint64_t[::1] lefts, const uint64_t[::1] rights, const int64_t[:, ::1] tiles, Py_ssize_t most
+    ):
+        """The left, the right and the slot of each pair whose XOR is a key of the table, up to `most` of them.
+
+        A tile is where some lefts start and stop, and where some rights do. All its pairs are tried.
+        """
+        out = np.empty((most, 3), np.int64)
+        cdef int64_t[:, ::1] found = out
+        cdef const uint64_t* words = &self.words[0]
+        cdef Py_ssize_t tile, left, right, count = 0
+        cdef uint64_t key, term, word
+        cdef int64_t slot
+        cdef int shift = self.shift
+        with nogil:
+            for tile in range(tiles.shape[0]):
+                for left in range(tiles[tile, 0], tiles[tile, 1]):
+                    term = lefts[left]
+                    for right in range(tiles[tile, 2], tiles[tile, 3]):
+                        key = term ^ rights[right]
+                        word = words[key >> shift]
+                        if not word >> (key >> 8 & 63) & word >> (key >> 14 & 63) & 1 or filter_bits(key) & ~word:
+                            continue
+                        slot = search(&self.table, key, home_of(&self.table, key))
+                        if key and key_at(&self.table, slot) == key and count < most:
+                            found[count, 0], found[count, 1], found[count, 2] = left, right, slot
+                            count += 1
+        return out[:count].copy()
+
+
+cdef inline uint64_t filter_bits(uint64_t key) noexcept nogil:
+    return 1ULL << (key >> 8 & 63) | 1ULL << (key >> 14 & 63) | 1ULL << (key >> 20 & 63) | 1ULL << (key >> 26 & 63)

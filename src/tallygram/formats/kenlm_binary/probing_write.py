@@ -1,0 +1,89 @@
+"""Writing a probing file. probing.py describes its flags."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.formats.kenlm_binary._tables import extend_keys
+from tallygram.formats.kenlm_binary.header import WORD_SLOT
+from tallygram.formats.kenlm_binary.options import KenlmOptions
+from tallygram.formats.kenlm_binary.table_filling import table_windows, whole_table
+from tallygram.formats.kenlm_binary.values import paired, values_to_store
+from tallygram.formats.kenlm_binary.words import ids_by_spelling, spellings
+from tallygram.io.output import Writer
+from tallygram.ngrams.layout import Layout
+from tallygram.ngrams.storage.columns import Computed, computed, spread
+from tallygram.ngrams.storage.scattered import gather_column, mark, scatter
+from tallygram.ngrams.storage.store import Store
+from tallygram.ngrams.trie import Trie
+from tallygram.runtime import parallel, progress
+from tallygram.runtime.arrays import Integers, Mask, WordIds
+from tallygram.text.words.word_table import word_hashes
+
+
+def write_probing(model: Layout, options: KenlmOptions, store: Store, out: Writer) -> None:
+    vocabulary, header = model.vocabulary, options.header(model.sizes)
+    words = ids_by_spelling(vocabulary)
+    ending = spellings(vocabulary, words) if header.has_words else b""
+    hashes = word_hashes(vocabulary.text, vocabulary.offsets)[words[1:]]
+    out.write(header.packed() + np.array([0, len(words)], "<u4").tobytes())
+    out.write(whole_table(hashes, np.arange(1, len(words), dtype=np.uint32), header.slots(1), WORD_SLOT))
+    total_bytes = options.model_bytes(model.sizes)
+
+    def table(rows: _HashedOrder) -> Iterable[NDArray[np.void]]:
+        """One thread fills a table, in the sequence of the rows, so the file does not depend on the threads."""
+        kind = header.slot_type(rows.order)
+        values = Computed(len(rows.keys), partial(_values, model, rows, rows.order == len(header.sizes)))
+        if rows.order == 1:
+            return [values[:][words].view(kind), np.zeros(1, kind)]
+        if total_bytes <= store.working_bytes or not len(values):
+            return [whole_table(rows.keys, values, header.slots(rows.order), kind)]
+        return table_windows(rows.keys, values, header.slots(rows.order), kind, store)  # filled as they are written
+
+    # All the keys come first, so that writing overlaps the filling.
+    orders = list(_hashed_orders(model.trie, np.argsort(words).astype(np.int32), len(header.sizes), store))
+    with progress.stage("Writing hash tables", total_bytes) as advance:
+        for parts in parallel.stream(table, orders):
+            for slots in parts:
+                out.write(slots, advance)
+            del parts, slots  # before the next one is made
+    out.write(ending)
+
+
+@dataclass(frozen=True)
+class _HashedOrder:
+    order: int
+    keys: NDArray[np.uint64]
+    is_suffix: Mask  # of a row of the order above
+
+
+def _hashed_orders(trie: Trie, file_ids: WordIds, top: int, store: Store) -> Iterator[_HashedOrder]:
+    keys, links = file_ids.astype(np.uint64), islice(trie.iter_suffixes(store), 1, None)
+    for order in range(1, top + 1):
+        suffixes = next(links, np.empty(0, np.int32))
+        is_suffix, longer_keys = store.zeros(len(keys) * (order < top), bool), np.empty(0, np.uint64)
+        if len(suffixes):
+            scatter(mark, is_suffix, [suffixes], store)
+            first_words = spread(trie.first_rows(order + 1), file_ids)
+            longer_keys = store.copy(
+                computed(_extended, gather_column(keys.view(np.int64), suffixes, store), first_words), np.uint64
+            )
+        yield _HashedOrder(order, keys, is_suffix)
+        keys = longer_keys
+
+
+def _extended(suffix_keys: Integers, first_words: WordIds) -> NDArray[np.uint64]:
+    return extend_keys(suffix_keys.view(np.uint64), first_words)
+
+
+def _values(model: Layout, rows: _HashedOrder, is_top: bool, block: slice) -> NDArray[Any]:
+    """One item for each row, with its flags."""
+    log_probs, log_backoffs = values_to_store(model, rows.order, block)
+    if is_top:
+        return log_probs
+    return paired(np.copysign(log_probs, rows.is_suffix[block] - np.float32(0.5)), log_backoffs)

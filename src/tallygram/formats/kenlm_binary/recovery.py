@@ -1,0 +1,113 @@
+"""Finding the n-grams of a probing file, which stores only a 64-bit key for each.
+
+The prefix and the suffix of an n-gram are in the file too. So the candidates for one order are the pairs of rows of the
+order below that overlap in all but one word, which for bigrams is all pairs of words. Two flags say which rows
+can be a prefix and which a suffix. A candidate's key is one XOR away, and is looked up.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.formats.kenlm_binary._tables import KeyFilter, key_terms
+from tallygram.formats.kenlm_binary.probing import ProbingFile
+from tallygram.formats.kenlm_binary.values import stored_pairs
+from tallygram.io.array_file import damaged
+from tallygram.ngrams.rows import Rows
+from tallygram.ngrams.storage.segments import ranges
+from tallygram.runtime import parallel, progress
+from tallygram.runtime.arrays import Integers, WordIds
+from tallygram.runtime.errors import counted, warn
+from tallygram.runtime.parallel import blocks, blocks_by_size
+from tallygram.text.words.word_table import WordTable
+
+_TILE_SIDE = 1024  # rows sorted by their term; the keys of a tile then fall into a small part of the filter
+_PAIRS_IN_A_TASK = 1 << 24
+_PAIRS_A_SECOND = 4e8  # on one core, as measured for 33,000 words
+_SECONDS_WORTH_A_WARNING = 15
+
+
+@dataclass(frozen=True)
+class _Recovered:
+    """The rows of one order, in no particular sequence."""
+
+    words: WordIds  # one line for each row
+    keys: NDArray[np.uint64]
+    values: NDArray[np.void]  # as stored, with their flags
+    prefixes: Integers  # each row's prefix and suffix, as rows of the order below
+    suffixes: Integers
+
+
+class ProbingRows:
+    """A `RowSource`. Each order is recovered when it is read."""
+
+    def __init__(self, file: ProbingFile) -> None:
+        self.name, self._file = file.name, file
+        self.sizes = [file.word_count, *(int(np.count_nonzero(table["key"])) for table in file.tables[1:])]
+        ids, no_rows = np.arange(file.word_count, dtype=np.int32), np.zeros(file.word_count, np.int64)
+        self._rows = _Recovered(ids[:, None], ids.astype(np.uint64), file.tables[0], no_rows, no_rows)
+
+    def read_section(self, order: int, table: WordTable, convert: Callable[[Rows], Rows]) -> Iterator[Rows]:
+        vocabulary, is_top = self._file.vocabulary, order == len(self.sizes)
+        ids = table.add_all(vocabulary.text, vocabulary.offsets[: self._file.word_count + 1])
+        rows = self._rows = self._next_order(order) if order > 1 else self._rows
+        for block in blocks(len(rows.keys)):
+            values = rows.values[block]
+            pairs = stored_pairs(-np.abs(values["log_prob"]), None if is_top else values["log_backoff"], self.name)
+            yield convert(Rows(ids.take(rows.words[block]), pairs))
+
+    def read_end(self) -> None:
+        """Each order was checked as it was read."""
+
+    def _next_order(self, order: int) -> _Recovered:
+        lower, slots, size = self._rows, self._file.tables[order - 1], self.sizes[order - 1]
+        suffix_terms, word_terms = key_terms(lower.keys, np.ascontiguousarray(lower.words[:, 0]))
+        lefts = np.flatnonzero((lower.values["log_backoff"] != 0) | ~np.signbit(lower.values["log_backoff"]))
+        rights = np.flatnonzero(~np.signbit(lower.values["log_prob"]))
+        lefts = lefts[np.lexsort((word_terms[lefts], lower.suffixes[lefts]))]
+        rights = rights[np.lexsort((suffix_terms[rights], lower.prefixes[rights]))]
+        tiles = _tiles(lower.suffixes[lefts], lower.prefixes[rights])
+        pairs = np.cumsum((tiles[:, 1] - tiles[:, 0]) * (tiles[:, 3] - tiles[:, 2]))
+        _warn_if_long(self.name, order, int(pairs.max(initial=0)))
+
+        match = partial(KeyFilter(slots, self._file.header.most_tried).match, word_terms[lefts], suffix_terms[rights])
+        tasks, found = list(blocks_by_size(pairs, _PAIRS_IN_A_TASK)), [np.empty((0, 3), np.int64)]
+        with progress.stage(f"Recovering {order}-grams", len(tasks)) as advance:
+            for matches in parallel.stream(lambda task: match(tiles[task], min(2 * size, _PAIRS_IN_A_TASK)), tasks):
+                found.append(matches)
+                advance(1)
+        left, right, slot = np.concatenate(found).T
+        # Two candidates may share a key, by chance. KenLM then finds both, so both are kept.
+        self.sizes[order - 1], missing = len(slot), size - np.count_nonzero(np.bincount(slot))
+        if missing:
+            raise damaged(self.name, f"{missing:,} of its {order}-grams are not made of its {order - 1}-grams")
+        prefixes, suffixes, values = lefts[left], rights[right], slots[slot]
+        words = np.column_stack([lower.words[prefixes, 0], lower.words[suffixes]])
+        return _Recovered(words, values["key"].copy(), values, prefixes, suffixes)
+
+
+def _tiles(left_overlaps: Integers, right_overlaps: Integers) -> Integers:
+    """Tiles that cover each pair of a left and a right with the same overlap. Both are sorted by it."""
+    left_starts = np.flatnonzero(np.diff(left_overlaps, prepend=-1))
+    overlaps, left_stops = left_overlaps[left_starts], np.append(left_starts, len(left_overlaps))[1:]
+    rights = (right_overlaps.searchsorted(overlaps), right_overlaps.searchsorted(overlaps, "right"))
+    tiles = np.column_stack([left_starts, left_stops, *rights])
+    for start, stop in ((0, 1), (2, 3)):
+        parts = -(-(tiles[:, stop] - tiles[:, start]) // _TILE_SIDE)
+        tiles = np.repeat(tiles, parts, axis=0)
+        tiles[:, start] += _TILE_SIDE * ranges(np.zeros_like(parts), parts)
+        tiles[:, stop] = np.minimum(tiles[:, stop], tiles[:, start] + _TILE_SIDE)
+    return tiles
+
+
+def _warn_if_long(name: str, order: int, pairs: int) -> None:
+    if (seconds := pairs / _PAIRS_A_SECOND / parallel.thread_count()) > _SECONDS_WORTH_A_WARNING:
+        rest = ", and the higher orders about as long again" * (order == 2)
+        warn(
+            f"{name} holds only hashes, so finding its {order}-grams takes {pairs:.0e} tries: "
+            f"about {counted(math.ceil(seconds / 60), 'minute')}{rest}"
+        )

@@ -1,0 +1,127 @@
+"""Reading a trie file, as rows like those of an ARPA file.
+
+After the header and the words' hashes come the quantiser's tables, the unigrams, the packed rows of each higher order,
+and the spellings. The trie is reversed: a row's children add a word in front. A packed row holds its word, its values,
+and where its children start. The high bits of that pointer may be in a table before the rows.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tallygram.formats.kenlm_binary.header import (
+    TRIE_UNIGRAM,
+    KenlmHeader,
+    RowShape,
+    Sections,
+    require_no_zeroed_unigrams,
+)
+from tallygram.formats.kenlm_binary.values import stored_pairs
+from tallygram.formats.kenlm_binary.words import decoded, hashes_as_words, needs_decoding, read_spellings
+from tallygram.io.decoding import Decoding
+from tallygram.io.mapping import MappedFile
+from tallygram.io.zeroed import ZEROED, may_be_zeroed
+from tallygram.ngrams.packed import packed_column
+from tallygram.ngrams.rows import Rows, TrieRows
+from tallygram.ngrams.trie import Trie
+from tallygram.runtime import parallel
+from tallygram.runtime.arrays import Column, Integers, Logs
+from tallygram.runtime.parallel import blocks
+from tallygram.text.words.word_table import WordTable
+
+_SIGN_BIT = np.int32(-(2**31))
+
+
+@dataclass(frozen=True)
+class _StoredOrder:
+    words: Column
+    log_probs: Callable[[slice], Logs]
+    log_backoffs: Callable[[slice], Logs] | None
+    children: Integers | None
+
+
+class TrieFileRows:
+    """A `RowSource`."""
+
+    def __init__(self, content: bytes | MappedFile, name: str, decoding: Decoding | None = None) -> None:
+        self._file = file = Sections(content, name)
+        self.name, self.header = name, KenlmHeader.read(file)
+        self.sizes = list(self.header.sizes)
+        # <unk> has no hash. A source with both <unk> and <UNK> leaves one word fewer than the header counts.
+        hashes = file.take(self.sizes[0] + 1, "<u8")
+        word_count = int(hashes[0]) + 1
+        file.require(word_count <= self.sizes[0], "its vocabulary makes no sense")
+
+        codes, tables = self._read_tables() if self.header.is_quantized else (None, [[]] * (len(self.sizes) - 1))
+        unigrams = file.take(self.sizes[0] + 2, TRIE_UNIGRAM)[:-1]
+        values = (unigrams["log_prob"].__getitem__, unigrams["log_backoff"].__getitem__)
+        self._orders = [_StoredOrder(np.arange(self.sizes[0], dtype=np.int32), *values, np.array(unigrams["children"]))]
+        self._orders += [self._read_order(order, codes, each) for order, each in enumerate(tables, 2)]
+        self._trie = Trie.of([TrieRows(each.words, each.children) for each in self._orders])
+        for starts, size in zip(self._trie.children, self.sizes[1:], strict=True):
+            is_sound = starts[0] == 0 and starts[-1] == size and (starts[1:] >= starts[:-1]).all()
+            file.require(is_sound, "its pointers are wrong")
+        if may_be_zeroed(content):
+            file.require(hashes[1:word_count].all() and not self._trie.flaw(), ZEROED)
+            require_no_zeroed_unigrams(file, unigrams[:word_count])
+        self.sizes[0] = word_count
+        self._words = (
+            read_spellings(file, word_count) if self.header.has_words else hashes_as_words(hashes[1:word_count])
+        )
+        if decoding and needs_decoding(decoding, self.header.has_words, name):
+            self._words = decoded(self._words, decoding, name)
+
+    def read_section(self, order: int, table: WordTable, convert: Callable[[Rows], Rows]) -> Iterator[Rows]:
+        this, ids = self._orders[order - 1], table.add_all(*self._words)
+
+        def rows(block: slice) -> Rows:
+            words = self._trie.ngrams(order, block)[::-1]
+            self._file.require(0 <= words.min() <= words.max() < len(ids), f"its {order}-grams make no sense")
+            log_backoffs = this.log_backoffs(block) if this.log_backoffs else None
+            return convert(Rows(ids.take(words.T), stored_pairs(this.log_probs(block), log_backoffs, self.name)))
+
+        return parallel.stream(rows, blocks(self.sizes[order - 1], divisor=order))
+
+    def read_end(self) -> None:
+        """All was checked on opening."""
+
+    def _read_tables(self) -> tuple[tuple[int, int], list[list[Logs]]]:
+        """The widths of the codes, and for each order from 2 the probabilities and weights that they stand for."""
+        version, prob_bits, backoff_bits = self._file.take(8)[:3].tolist()
+        self._file.require(
+            version == 2 and 0 < prob_bits <= 25 and 0 < backoff_bits <= 25, "its quantiser makes no sense"
+        )
+        bits = [(prob_bits, backoff_bits)] * (len(self.sizes) - 2) + [(prob_bits,)]
+        return (prob_bits, backoff_bits), [[self._file.take(2**each, "<f4") for each in widths] for widths in bits]
+
+    def _read_order(self, order: int, codes: tuple[int, int] | None, tables: list[Logs]) -> _StoredOrder:
+        file, is_top, table_bits, gap = self._file, order == len(self.sizes), None, -self._file.at % 8
+        if self.header.has_pointer_tables and not is_top:
+            version, table_bits = file.take(gap + 8)[:2].tolist()
+            file.require(version == 0, "its pointers make no sense")
+        shape = RowShape.of(self.sizes, order, codes, table_bits)
+        firsts = file.take(shape.pointer_table, "<i8")
+        file.take(7 - gap if shape.pointer_table else 0)
+        data, (prob_at, backoff_at, pointer_at) = file.take(shape.bytes), shape.offsets(bool(codes))
+
+        def field(offset: int, bits: int, table: Logs | None = None, rows: int = shape.rows) -> Column:
+            return packed_column(data, rows, shape.bits, offset, bits, table)
+
+        children = None
+        if not is_top:
+            low_bits, rows = min(shape.pointer, 31), shape.rows + 1
+            children = (
+                field(pointer_at + low_bits, shape.pointer - low_bits, None, rows)[:].astype(np.int64) << low_bits
+            )
+            children |= field(pointer_at, low_bits, None, rows)[:]
+            if shape.pointer_table:
+                children |= firsts.searchsorted(np.arange(rows), "right") - 1 << shape.pointer
+        probs = field(prob_at, shape.log_prob, tables[0] if tables else None)
+        backoffs = field(backoff_at, shape.log_backoff, tables[-1] if tables else None)
+        return _StoredOrder(
+            field(0, shape.word),
+            probs.__getitem__ if codes else lambda rows: (probs[rows] | _SIGN_BIT).view(np.float32),
+            None if is_top else lambda rows: backoffs[rows].view(np.float32),
+            children,
+        )

@@ -1,0 +1,1 @@
+"""Tallygram's own binary files for models and counts."""

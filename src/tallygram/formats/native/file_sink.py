@@ -1,0 +1,106 @@
+"""The sink that writes a model file or a counts file, from many threads or from a cluster's workers at once."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from numpy.typing import NDArray
+
+from tallygram.formats.native.own_files import RECORD_TYPES, FileStart
+from tallygram.io.array_file import ArrayFile, Outline, Shape, shapes_of, write_array_file
+from tallygram.io.files import PathName, display_name
+from tallygram.io.joint_file import JointFile, JointFileOwner, WrittenSlice
+from tallygram.io.mapping import MappedFile
+from tallygram.io.output import is_plain_file, open_output, partial_output
+from tallygram.ngrams.sink import Contents, RangeWriter, Sink
+from tallygram.ngrams.storage.store import Store
+from tallygram.runtime import progress
+from tallygram.runtime.pages import release_pages
+
+
+class TaskWriter(RangeWriter):
+    """Writes to an open file from a task, which may run in another process. It can be pickled."""
+
+    def __init__(self, file: JointFile, shapes: Mapping[str, Shape]) -> None:
+        super().__init__(shapes)
+        self.file = file
+        self.receipts: list[WrittenSlice] = []  # The task must return these, for `FileWriter.accept`.
+
+    def for_one_task(self) -> "TaskWriter":
+        """Return a writer to the same file that has no receipts yet."""
+        return TaskWriter(self.file, self.shapes)
+
+    def write_slice(self, name: str, first: int, items: NDArray[Any]) -> None:
+        self.receipts.append(self.file.write(name, first, items))
+
+
+class FileWriter(RangeWriter):
+    """Writes to an empty file from the threads of this process, and collects what tasks have written to it."""
+
+    def __init__(self, owner: JointFileOwner, shapes: Mapping[str, Shape]) -> None:
+        super().__init__(shapes)
+        self._owner = owner
+
+    def write_slice(self, name: str, first: int, items: NDArray[Any]) -> None:
+        self._owner.write(name, first, items)
+        release_pages(items)
+
+    def for_tasks(self, on_other_machines: bool) -> TaskWriter:
+        """Return the writer to send with tasks. Other machines must send their own pages of an output to the disk."""
+        syncs = on_other_machines and self._owner.is_synced
+        return TaskWriter(replace(self._owner.file, syncs=syncs), self.shapes)
+
+    def accept(self, receipts: Iterable[WrittenSlice]) -> None:
+        """Take note of what a task has written."""
+        self._owner.add(receipts)
+
+
+@contextmanager
+def writing_file(
+    path: str, start: FileStart, shapes: Mapping[str, Shape], start_syncing: Callable[[], None] | None = None
+) -> Iterator[FileWriter]:
+    """Turn an empty file into one of our own. The caller writes the arrays that `shapes` lists."""
+    shapes = {**shapes_of(start.arrays), **shapes}
+    owner = JointFileOwner(path, Outline(start.magic, start.header, shapes, RECORD_TYPES), start_syncing)
+    writer = FileWriter(owner, shapes)
+    for name, array in start.arrays.items():
+        writer.write(name, 0, array)
+    yield writer
+    owner.finish()
+
+
+class FileSink(Sink):
+    """Writes a local file that is not compressed. An earlier file of that name stays until the new one is whole."""
+
+    def __init__(self, path: PathName) -> None:
+        self.path = path
+        self.is_written = False
+
+    @contextmanager
+    def open(self, contents: Contents, store: Store) -> Iterator[FileWriter]:
+        start = FileStart.of(contents.vocabulary, len(contents.sizes), contents.settings)
+        with partial_output(self.path) as (partial_path, start_syncing):
+            with writing_file(partial_path, start, contents.shapes, start_syncing) as writer:
+                yield writer
+                writer.write_ends(contents.sizes)
+            with open(partial_path, "rb") as saved:  # Windows can neither rename nor replace a mapped file.
+                content = saved.read() if sys.platform == "win32" else MappedFile(self.path, saved)
+        writer.arrays = ArrayFile.parse(content, display_name(self.path), RECORD_TYPES).arrays
+        self.is_written = True
+
+
+def save_own_file(path: PathName, start: FileStart, arrays: Mapping[str, NDArray[Any]]) -> None:
+    """Write finished arrays as one of our own files. A pipe, a URL or a compressed file is written in sequence."""
+    with progress.stage("Writing", sum(array.nbytes for array in arrays.values())) as advance:
+        if not is_plain_file(path):
+            with open_output(path) as out:
+                write_array_file(out, start.magic, start.header, {**start.arrays, **arrays}, RECORD_TYPES, advance)
+            return
+        with (
+            partial_output(path) as (partial_path, start_syncing),
+            writing_file(partial_path, start, shapes_of(arrays), start_syncing) as writer,
+        ):
+            for name, array in arrays.items():
+                writer.write(name, 0, array.reshape(-1), advance)

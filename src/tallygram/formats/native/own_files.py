@@ -1,0 +1,161 @@
+"""Our model file and counts file. Both are array files that start with a vocabulary; docs/formats.md lists the rest."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, astuple, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.formats.native.compact_file import compact_header, deflate_words, inflate_words, read_compact
+from tallygram.io.array_file import ArrayFile, damaged
+from tallygram.io.kinds import COUNTS_MAGIC, MODEL_MAGIC
+from tallygram.io.mapping import MappedFile
+from tallygram.io.output import resources_for
+from tallygram.io.zeroed import may_be_zeroed
+from tallygram.ngrams.compact.compact_layout import CompactLayout
+from tallygram.ngrams.counts import CountTrie, narrowest
+from tallygram.ngrams.layout import Layout
+from tallygram.ngrams.plain import RECORD, TOP_RECORD, WIDE_RECORD, PlainLayout, rows_of
+from tallygram.ngrams.settings import CountSettings, ModelSettings, UnseenRule
+from tallygram.ngrams.storage.columns import by_block
+from tallygram.ngrams.storage.store import Store
+from tallygram.ngrams.trie import Trie, check_order
+from tallygram.runtime.arrays import Integers
+from tallygram.runtime.pages import transient
+from tallygram.runtime.resources import Resources
+from tallygram.text.tokenizing.tokenizer import Tokenizer
+from tallygram.text.vocabulary_rules import MappedWords
+from tallygram.text.words._packed import are_in_byte_order
+from tallygram.text.words.vocabulary import Vocabulary, check_unknown_spelling
+
+RECORD_TYPES = {"record": RECORD, "wide record": WIDE_RECORD, "top record": TOP_RECORD}
+
+
+@dataclass(frozen=True)
+class FileStart:
+    """What one of our files holds apart from its n-grams."""
+
+    magic: bytes
+    header: dict[str, Any]
+    arrays: dict[str, NDArray[Any]]
+
+    @classmethod
+    def of(cls, vocabulary: Vocabulary, order: int, settings: ModelSettings | CountSettings) -> "FileStart":
+        """The settings say whether it is a model file or a counts file."""
+        tokenizer, words = settings.tokenizer, vocabulary.arrays
+        if tokenizer and tokenizer.source:
+            words["vocabulary.tokenizer"] = np.frombuffer(tokenizer.source, np.uint8)
+        header: dict[str, Any] = {"order": order, "tokenizer": tokenizer and tokenizer.description, "unk": settings.unk}
+        if isinstance(settings, CountSettings):
+            header |= {"closed": settings.closed, "cut_off": settings.cut_off, "mapped": astuple(settings.mapped)}
+            return cls(COUNTS_MAGIC, header, words)
+        header |= {"method": settings.method, "unseen": asdict(settings.unseen)}
+        header |= {"quantized": settings.quantized, "unknown_words": settings.unknown_words}
+        header |= {"expected_unknown_rate": settings.expected_unknown_rate}
+        return cls(MODEL_MAGIC, header, words)
+
+
+def model_file_parts(model: Layout) -> tuple[FileStart, dict[str, NDArray[Any]]]:
+    """Return what the model's file starts with, and the arrays that follow."""
+    start = FileStart.of(model.vocabulary, model.order, model.settings)
+    if isinstance(model, CompactLayout):
+        start = FileStart(start.magic, start.header | compact_header(model), deflate_words(start.arrays))
+    return start, model.arrays
+
+
+def read_model_file(content: bytes | MappedFile, name: str, resources: Resources | None = None) -> Layout:
+    """Checks only what is cheap to check: enough that scoring stays inside the file, whatever the rest holds."""
+    file = ArrayFile.parse(content, name, RECORD_TYPES)
+    if may_be_zeroed(content):
+        with transient(file.arrays.values()):
+            file.verify()
+    with _reading(file) as (vocabulary, top, text_settings):
+        header = file.header
+        if header["method"] is not None and not isinstance(header["method"]["name"], str):
+            raise ValueError("its method has no name")
+        settings = ModelSettings(
+            **text_settings,
+            method=header["method"],
+            unseen=UnseenRule(**header["unseen"]),
+            quantized=bool(header["quantized"]),
+            unknown_words=header["unknown_words"] if file.version > 1 else 1,
+            expected_unknown_rate=header.get("expected_unknown_rate"),
+        )
+        if "compact" in header and file.version == 1:
+            from tallygram.formats.native.first_compact_file import migrate
+
+            return migrate(file, vocabulary, settings, resources or resources_for(None, None, None))
+        if "compact" in header:
+            return read_compact(file, vocabulary, settings)
+        records = [file.column(f"{order}.rows", RECORD, WIDE_RECORD) for order in range(1, top)]
+        records.append(file.column(f"{top}.rows", TOP_RECORD))
+        if len(rows_of(records[0])) != len(vocabulary) or not all(map(len, records[:-1])):
+            raise ValueError("its columns do not fit together")
+        indexes = [file.column(f"{order}.index", np.uint32) for order in range(2, top + 1)]
+        return PlainLayout(vocabulary, settings, records, indexes, file=file)
+
+
+def counts_file_parts(counts: CountTrie, store: Store) -> tuple[FileStart, dict[str, NDArray[Any]]]:
+    """Return what the file of these counts starts with, and the arrays that follow."""
+    trie = counts.trie
+    arrays = {f"{order}.word": words[:] for order, words in enumerate(trie.words[1:], 2)}
+    arrays |= {f"{order}.children": narrowest(children[:], store) for order, children in enumerate(trie.children, 1)}
+    arrays |= {f"{order}.count": narrowest(column, store) for order, column in enumerate(counts.columns, 1)}
+    return FileStart.of(counts.vocabulary, counts.order, counts.settings), arrays
+
+
+def read_counts_file(content: Any, name: str) -> CountTrie:
+    """From a `MappedFile` or any buffer. Verifies all of it, since estimation trusts the columns."""
+    file = ArrayFile.parse(content, name)
+    with transient(file.arrays.values()):
+        file.verify()
+    with _reading(file) as (vocabulary, top, text_settings), transient(file.arrays.values()):
+        trie = Trie.of_unigrams(len(vocabulary))
+        for order in range(2, top + 1):
+            children = file.column(f"{order - 1}.children", np.int32, np.int64)
+            if len(children) != trie.sizes[-1] + 1:
+                raise ValueError("its columns do not fit together")
+            trie = trie.extended(file.column(f"{order}.word", np.int32), children)
+        columns = [file.column(f"{order}.count", np.int32, np.int64) for order in range(1, top + 1)]
+        if list(map(len, columns)) != trie.sizes or any(
+            least < 0 for each in columns for least in by_block(np.min, each)
+        ):
+            raise ValueError("its counts do not fit its n-grams")
+        if flaw := trie.flaw():
+            raise ValueError(flaw)
+        header = file.header
+        mapped = MappedWords(*map(int, header["mapped"])) if file.version > 1 else _mapped_in(columns[0], vocabulary)
+        settings = CountSettings(
+            **text_settings, closed=bool(header["closed"]), cut_off=bool(header["cut_off"]), mapped=mapped
+        )
+    return CountTrie(vocabulary, trie, columns, settings=settings)
+
+
+def _mapped_in(unigrams: Integers, vocabulary: Vocabulary) -> MappedWords:
+    """Version 1 did not record what became `<unk>`. Where no word was seen just once, the rare ones were mapped."""
+    unknown = 0 if (unigrams == 1).any() else int(unigrams[vocabulary.unknown_id])
+    return MappedWords(distinct=unknown, tokens=unknown)
+
+
+@contextmanager
+def _reading(file: ArrayFile) -> Iterator[tuple[Vocabulary, int, dict[str, Any]]]:
+    """The vocabulary, order and `TextSettings` of either file. In this block, a value that does not fit is damage."""
+    file.verify("vocabulary")
+    try:
+        if "compact" in file.header and file.version > 1:
+            text, offsets = inflate_words(file)
+        else:
+            text, offsets = file.column("vocabulary.text", np.uint8), file.column("vocabulary.offsets", np.int64)
+        order, tokenizer, unk = (file.header[key] for key in ("order", "tokenizer", "unk"))
+        check_order(order)
+        check_unknown_spelling(unk)
+        if tokenizer is not None:
+            tokenizer = Tokenizer.from_description(tokenizer, bytes(file.arrays.get("vocabulary.tokenizer", b"")))
+        vocabulary = Vocabulary(text, offsets)
+        if not are_in_byte_order(text, offsets):
+            raise ValueError("its words are out of order")
+        yield vocabulary, order, {"tokenizer": tokenizer, "unk": unk}
+    except (ValueError, LookupError, TypeError, OverflowError) as error:
+        raise damaged(file.name, str(error)) from None

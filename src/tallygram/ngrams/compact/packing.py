@@ -1,0 +1,75 @@
+"""Packing a quantised model into the groups of the compact layout, block by block."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tallygram.ngrams.compact._group_packing import pack_groups
+from tallygram.ngrams.compact.compact_layout import CompactLayout
+from tallygram.ngrams.compact.compact_order import CompactOrder, OrderShape, place_origins
+from tallygram.ngrams.compact.groups import GROUP_ROWS, SPARE_BYTES
+from tallygram.ngrams.compact.quantized import Codes, QuantizedLayout
+from tallygram.ngrams.storage.columns import Computed, by_block, computed
+from tallygram.ngrams.storage.store import Store
+from tallygram.runtime import parallel, progress
+from tallygram.runtime.arrays import Bytes, Column, Integers, Logs, integer_type
+from tallygram.runtime.parallel import blocks
+
+_ORDERS_WITH_LONG_SEARCHES = (2, 3)  # few longer histories have followers enough to fill several groups
+_MOST_BYTES_A_ROW = 20  # four for each field, five for a sum of followers, and a share of its group's heads and planes
+
+
+def pack(model: QuantizedLayout, suffixes: Sequence[Integers], store: Store) -> CompactLayout:
+    orders = []
+    with progress.stage("Compacting", sum(model.sizes)) as advance:
+        for order in range(1, model.order + 1):
+            orders.append(_pack_order(model, order, suffixes, store))
+            advance(orders[-1].shape.size)
+    return CompactLayout(model.vocabulary, model.settings, orders)
+
+
+def _pack_order(model: QuantizedLayout, order: int, suffixes: Sequence[Integers], store: Store) -> CompactOrder:
+    coded, size, starts = model.orders[order - 1], model.sizes[order - 1], model.order_rows()[order - 1].children
+    places: Column = suffixes[order - 1]
+    if order > 1 and size:
+        places = computed(np.subtract, places, place_origins(model.trie, order, suffixes[order - 2], store))
+    term_codes, terms = _by_frequency(coded.terms)
+    fields, weights = [places, term_codes], np.zeros(1, np.float32)
+    if coded.weights:
+        weight_codes, weights = _by_frequency(coded.weights)
+        fields.append(weight_codes)
+    shape = OrderShape(size, coded.is_interpolated, _usual_followers(starts))
+    group_count = -(-size // GROUP_ROWS)
+    first_places = store.zeros(group_count if order in _ORDERS_WITH_LONG_SEARCHES else 0, np.int32)
+
+    def pack_block(groups: slice) -> tuple[Bytes, Integers]:
+        rows = slice(groups.start * GROUP_ROWS, min(size, groups.stop * GROUP_ROWS))
+        numbers = np.array([each[rows] for each in fields], np.int32)
+        if len(first_places):
+            first_places[groups] = numbers[0, ::GROUP_ROWS]
+        own_starts = None if starts is None else starts[rows.start : rows.stop + 1].astype(np.int64)
+        return pack_groups(numbers, own_starts, shape.usual_followers)
+
+    data = store.growing(np.uint8, size * _MOST_BYTES_A_ROW + 2 * SPARE_BYTES)
+    offsets = store.growing(np.int64, group_count)
+    for part, own_offsets in parallel.stream(pack_block, blocks(group_count, divisor=GROUP_ROWS)):
+        offsets.append(own_offsets + data.size)
+        data.append(part)
+    data.append(np.zeros(SPARE_BYTES, np.uint8))
+    narrow_offsets = store.copy(offsets.take(), integer_type(data.size))
+    return CompactOrder(shape, data.take(), narrow_offsets, first_places, terms, weights)
+
+
+def _by_frequency(coded: Codes) -> tuple[Column, Logs]:
+    """The codes and their book, renumbered from the commonest on, and without those that no row has."""
+    ranking = np.argsort(-coded.counts, kind="stable")
+    used = ranking[: max(1, np.count_nonzero(coded.counts))]
+    return computed(np.argsort(ranking).astype(np.int32).take, coded.codes), coded.book[used]
+
+
+def _usual_followers(starts: Column | None) -> int:
+    """Most histories have one follower, or none in a pruned model."""
+    if starts is None:
+        return 0
+    followers = Computed(len(starts) - 1, lambda rows: np.diff(starts[rows.start : rows.stop + 1]))
+    return int(sum(by_block(lambda each: np.count_nonzero(each == 1) - np.count_nonzero(each == 0), followers)) > 0)

@@ -1,0 +1,63 @@
+"""Decoding a whole compact model, from the unigrams up.
+
+With all of the order below at hand, a row needs only its own suffix, where reading it in place follows a chain of them.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from tallygram.ngrams.compact.compact_order import OrderReader, place_origins
+from tallygram.ngrams.compact.groups import broken_link_error, take_logs
+from tallygram.ngrams.rows import TrieRows
+from tallygram.ngrams.storage.columns import computed, spread
+from tallygram.ngrams.storage.scattered import gather_column
+from tallygram.ngrams.storage.store import Store
+from tallygram.ngrams.trie import Trie
+from tallygram.runtime.arrays import Column, Floats, Integers, Logs, integer_type, linear
+
+
+def unpack(readers: Sequence[OrderReader], trie: Trie, store: Store) -> Iterator[TrieRows]:
+    """The trie must be free of flaws."""
+    unigrams = readers[0]
+    suffixes, words, probs = unigrams.places(), trie.words[0], unigrams.terms(linear(unigrams.stored.terms))
+    yield unigrams.rows()
+    for order, (below, reader) in enumerate(pairwise(readers), 2):
+        stored = reader.stored
+        if not stored.shape.size:
+            yield reader.rows()
+            continue
+        suffixes = store.copy(
+            computed(partial(_suffixes, trie, order), place_origins(trie, order, suffixes, store), reader.places()),
+            integer_type(max(trie.sizes)),
+        )
+        words = store.copy(gather_column(words, suffixes, store), np.int32)
+        terms = reader.terms(linear(stored.terms))
+        if stored.shape.is_interpolated:
+            weights = spread(trie.starts(order), below.weights(linear(below.stored.weights)))
+            probs = computed(_interpolate, terms, weights, gather_column(probs, suffixes, store))
+            probs = probs if reader.is_top else store.copy(probs, np.float64)
+            log_probs: Column = computed(_logs, probs)
+        else:
+            probs, log_probs = terms, reader.terms(stored.terms)
+        yield replace(reader.rows(), word=words, log_prob=log_probs)
+
+
+def _suffixes(trie: Trie, order: int, origins: Integers, places: Integers) -> Integers:
+    suffixes: Integers = origins.astype(np.int64) + places
+    if suffixes.max() >= trie.sizes[order - 2]:
+        raise broken_link_error(order)
+    return suffixes
+
+
+def _interpolate(terms: Floats, weights: Floats, lower_probs: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        return terms + weights * lower_probs
+
+
+def _logs(probs: Floats) -> Logs:
+    take_logs(probs, logs := np.empty(len(probs), np.float32))
+    return logs

@@ -1,0 +1,112 @@
+"""Loops over packed rows, which row_code.py describes."""
+
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from tallygram.runtime.native cimport check_index, copy_few, prefetch, row_t
+
+cdef enum:
+    NEAR = 16  # so many rows ahead, the place that a row will go to is asked for
+    FAR = 48  # and so many ahead, its word's counter
+
+ctypedef struct BitField:  # the word at one place of each row
+    Py_ssize_t byte  # the first of eight that hold it
+    int shift
+    uint64_t mask
+
+
+cdef inline BitField field_of(Py_ssize_t row_bytes, int first_bit, int bits) noexcept nogil:
+    """A row has two cells or more, so eight of its own bytes hold any field."""
+    cdef Py_ssize_t byte = min(first_bit >> 3, row_bytes - 8)
+    return BitField(byte, first_bit - 8 * byte, (1ULL << bits) - 1)
+
+
+cdef inline uint64_t read(BitField field, const char* row) noexcept nogil:
+    cdef uint64_t loaded
+    memcpy(&loaded, row + field.byte, 8)
+    return loaded >> field.shift & field.mask
+
+
+cdef inline char* start_of(const uint32_t[:, ::1] rows) noexcept nogil:
+    return <char*>&rows[0, 0] if rows.shape[0] else NULL
+
+
+def pack_rows(const int32_t[:, :] words, int word_bits, const uint32_t[:, :] values, uint32_t[:, ::1] out):
+    cdef Py_ssize_t i, place, cell
+    cdef uint64_t bits
+    cdef int filled
+    with nogil:
+        for i in range(out.shape[0]):
+            cell, bits, filled = values.shape[1], 0, 0
+            out[i, 0], out[i, cell - 1] = values[i, 0], values[i, cell - 1]
+            for place in reversed(range(words.shape[1])):
+                bits, filled = bits | <uint64_t>words[i, place] << filled, filled + word_bits
+                if filled >= 32:
+                    out[i, cell] = <uint32_t>bits
+                    cell, bits, filled = cell + 1, bits >> 32, filled - 32
+            if filled:
+                out[i, cell] = <uint32_t>bits
+
+
+def read_words(const uint32_t[:, ::1] rows, int first_bit, int bits, int32_t[::1] out):
+    cdef Py_ssize_t i, row_bytes = 4 * rows.shape[1]
+    cdef BitField field = field_of(row_bytes, first_bit, bits)
+    cdef const char* start = start_of(rows)
+    with nogil:
+        for i in range(rows.shape[0]):
+            out[i] = read(field, start + i * row_bytes)
+
+
+def tally_words(const uint32_t[:, ::1] rows, int first_bit, int bits, row_t[::1] counts):
+    """counts[each row's word] += 1"""
+    cdef Py_ssize_t i, size = rows.shape[0], row_bytes = 4 * rows.shape[1]
+    cdef BitField field = field_of(row_bytes, first_bit, bits)
+    cdef const char* start = start_of(rows)
+    with nogil:
+        for i in range(size):
+            if i + FAR < size:
+                prefetch(&counts[read(field, start + (i + FAR) * row_bytes)])
+            counts[read(field, start + i * row_bytes)] += 1
+
+
+def scatter_by_word(const uint32_t[:, ::1] rows, int first_bit, int bits, row_t[::1] cursors, uint32_t[:, ::1] out):
+    """Put each row where its word's cursor points, and move that cursor on."""
+    cdef Py_ssize_t row_bytes = 4 * rows.shape[1]
+    cdef BitField field = field_of(row_bytes, first_bit, bits)
+    with nogil:
+        if row_bytes == 16:  # the compiler makes each of the common sizes a loop of its own
+            scatter(rows, field, cursors, out, 16)
+        elif row_bytes == 20:
+            scatter(rows, field, cursors, out, 20)
+        else:
+            scatter(rows, field, cursors, out, row_bytes)
+
+
+cdef inline void scatter(
+    const uint32_t[:, ::1] rows, BitField field, row_t[::1] cursors, uint32_t[:, ::1] out, Py_ssize_t row_bytes
+) noexcept nogil:
+    cdef Py_ssize_t i, word, at, size = rows.shape[0]
+    cdef const char* row = start_of(rows)
+    cdef char* target = start_of(out)
+    for i in range(size):
+        if i + FAR < size:
+            prefetch(&cursors[read(field, row + FAR * row_bytes)])
+            prefetch(target + (cursors[read(field, row + NEAR * row_bytes)] + 1) * row_bytes - 1)
+        word = read(field, row)
+        at = cursors[word]
+        cursors[word] = at + 1
+        check_index(at, out.shape[0])
+        copy_few(target + at * row_bytes, row, row_bytes)
+        row += row_bytes
+
+
+def mark_changes(const uint32_t[:, ::1] rows, int first_cell, uint8_t[::1] differs):
+    """Whether each row but the last differs from the next, from this cell on."""
+    cdef Py_ssize_t i, cell
+    cdef uint32_t bits
+    with nogil:
+        for i in range(rows.shape[0] - 1):
+            bits = 0
+            for cell in range(first_cell, rows.shape[1]):
+                bits |= rows[i, cell] ^ rows[i + 1, cell]
+            differs[i] = bits != 0

@@ -1,0 +1,224 @@
+"""Counts in shards, as estimation sees them: the order of the stages, and what an earlier run lets us skip."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from hashlib import sha256
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.formats.native.file_sink import FileWriter
+from tallygram.io.files import PathName
+from tallygram.ngrams.counts import CountTrie
+from tallygram.ngrams.plain import PlainLayout
+from tallygram.ngrams.settings import CountSettings, ModelSettings
+from tallygram.ngrams.sink import Contents, Sink
+from tallygram.ngrams.storage.store import Store
+from tallygram.ngrams.trie import Trie
+from tallygram.pipeline.needs import budget_for_shards
+from tallygram.pipeline.recipe import Recipe
+from tallygram.pipeline.runners import DaskRunner, Runner
+from tallygram.pipeline.scratch import Scratch
+from tallygram.pipeline.scratch_sink import ScratchSink
+from tallygram.pipeline.shards.assembly import Assembly
+from tallygram.pipeline.shards.counting import SHARED, ShardCounter, ShardOrder, SharedRows, orders_in
+from tallygram.pipeline.shards.observing import observe_shards
+from tallygram.pipeline.shards.plan import SAMPLES_PER_SHARD, SetAside, ShardPlan, choose_splitters, survey
+from tallygram.pipeline.shards.runs import Run, RunWriter, WordFacts
+from tallygram.pipeline.shards.shuffle import Windows, route_chunk
+from tallygram.pipeline.shards.sizes import ShardSizes
+from tallygram.pipeline.shards.spill import Chunk, ChunkIds, Spilled
+from tallygram.pipeline.shards.words import FinalIds, join_tables
+from tallygram.runtime import parallel
+from tallygram.runtime.arrays import Mask, WordIds, integer_type
+from tallygram.runtime.budget import Budget
+from tallygram.runtime.lazy import cached_property
+from tallygram.runtime.pages import release_freed_memory
+from tallygram.smoothing.cutoffs import Cutoffs
+from tallygram.smoothing.level import CountsOfCounts, counts_of_counts
+from tallygram.smoothing.method import Method, describe_method
+from tallygram.smoothing.smoothable import SmoothableCounts
+from tallygram.smoothing.smoother import Smoother
+from tallygram.smoothing.tuning.held_out import HeldOutCounts, Summarize
+from tallygram.smoothing.tuning.held_out_text import HeldOutText, Sampler
+from tallygram.text.encode import warn_of_stray_markers
+from tallygram.text.words.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Splitters:
+    """Scratch record: how a text was cut. All later files belong to the text and the cuts that this one names."""
+
+    made_for: str
+    splitters: WordIds
+
+
+@dataclass(frozen=True)
+class Routed:
+    """Scratch record: the keys of all `Windows`. Chunks differ between runs, so all are reused or none."""
+
+    keys: list[str]
+
+
+@dataclass(frozen=True)
+class RunsMadeFor:
+    """Scratch record: all that the `Run` files depend on, besides the counts."""
+
+    purpose: str
+
+
+_SAMPLES_PER_RANGE = 400  # so that a range's size has a standard error of at most 5%
+RESUMABLE = (Splitters, Routed, Windows, ShardOrder, SharedRows, RunsMadeFor, Run)
+_TEXT = (ChunkIds, FinalIds, SetAside)
+
+
+def stand_in_for(listed: Vocabulary | None) -> Vocabulary | None:
+    """An empty list in place of any list of words, for tasks that need to know only whether there is one."""
+    return listed and Vocabulary.of([])[0]
+
+
+class ShardedCounts(SmoothableCounts):
+    """Counts in scratch files. The constructor cuts the text into shards, and counts them."""
+
+    def __init__(
+        self, recipe: Recipe, spilled: list[Spilled], scratch: Scratch, budget: Budget, runner: Runner
+    ) -> None:
+        warn_of_stray_markers(sum(part.stray_markers for part in spilled))
+        tables = {name: size for part in spilled for name, size in part.tables.items()}
+        vocabulary, mapped = join_tables(tables, recipe.reading, scratch, budget, runner)
+        chunks = [chunk for part in spilled for chunk in part.chunks]
+        tokens = sum(chunk.tokens for chunk in chunks)
+        sampler = Sampler.of(vocabulary, recipe.order, None if recipe.dev else tokens)
+        self.held_out = HeldOutText.of(recipe.dev, vocabulary, recipe.order) if recipe.dev else None
+        budget = budget_for_shards(
+            budget, recipe, vocabulary, tokens, len(self.held_out.ids) if self.held_out else sampler.tokens
+        )
+        self._runner, room = runner, budget.room(len(vocabulary), parallel.thread_count())
+        self._sizes = ShardSizes(tokens, recipe.order, len(vocabulary), runner.size_tasks(budget, len(vocabulary)))
+        self._cutoffs: Cutoffs | None = None
+        self._kept_words = np.ones(len(vocabulary), bool)
+        self._store = Store(scratch.folder.parent, kept_bytes=0, working_bytes=room)
+        scratch.needed = self._sizes.scratch_bytes
+
+        uncut = ShardPlan(
+            scratch, recipe.order, len(vocabulary), vocabulary.start_id, vocabulary.end_id, np.empty((0, 0), np.int32)
+        )
+        sets_aside = recipe.is_tuned and not recipe.dev
+        self._plan = self._cut(uncut, chunks, vocabulary, sampler if sets_aside else None)
+        if sets_aside:
+            candidates = (scratch.read(SetAside, chunk.name).ids.copy() for chunk in chunks)
+            self.held_out = HeldOutText(sampler.sample(candidates), is_counted=True)
+        scratch.is_resumable = True
+        self._count(recipe, chunks)
+
+        unigrams = np.array(scratch.read(ShardOrder, SHARED, 1).raw)
+        sizes = [len(vocabulary), *(int(n[1:].sum()) for n in self.statistics[1:])]
+        super().__init__(vocabulary, CountSettings.of(recipe.reading, mapped), sizes, unigrams, unigrams > 0)
+
+    def close(self) -> None:
+        self._store.close()
+
+    @cached_property
+    def statistics(self) -> list[CountsOfCounts]:
+        plan, none = self._plan, counts_of_counts(np.empty(0, np.int64))
+        sums = [none.copy() for _ in range(plan.order)]
+        for shard in range(SHARED, plan.shards):
+            for order in orders_in(plan, shard):
+                sums[order - 1] += plan.scratch.read(ShardOrder, shard, order).statistics
+        return sums
+
+    def observe(self, text: HeldOutText, smoother: Smoother, summarize: Summarize) -> HeldOutCounts:
+        return observe_shards(self._plan, text, smoother, summarize, self._runner)
+
+    def as_trie(self, smoother: Smoother, sink: Sink | None = None) -> tuple[CountTrie, Store]:
+        assembly = self._prepare_assembly(None, smoother)
+        contents = Contents.of_counts(self.vocabulary, self.settings, assembly.sizes, assembly.largest_counts)
+        arrays = self._assemble(assembly, contents, smoother, sink or self.default_sink())
+        trie = Trie.of_unigrams(len(self.vocabulary))
+        for order in range(2, self._plan.order + 1):
+            trie = trie.extended(arrays[f"{order}.word"], arrays[f"{order - 1}.children"])
+        columns = [arrays[f"{order}.count"] for order in range(1, trie.order + 1)]
+        self._store.reach_into(columns)
+        return CountTrie(self.vocabulary, trie, columns, settings=self.settings), self._store
+
+    def can_write_to(self, path: PathName) -> bool:
+        return not isinstance(self._runner, DaskRunner) or self._runner.shares_folder_of(path)
+
+    def default_sink(self) -> Sink:
+        return ScratchSink(self._plan.scratch)
+
+    def cut_off(self, cutoffs: Cutoffs) -> Mask:
+        self._kept_words = cutoffs.kept_words(self.vocabulary, self.unigrams)
+        self._cutoffs = replace(cutoffs, words=stand_in_for(cutoffs.words))  # tasks get the kept words from a file
+        return self._kept_words
+
+    def smooth(self, smoother: Smoother, settings: ModelSettings, sink: Sink) -> PlainLayout:
+        vocabulary = self.vocabulary.subset(np.flatnonzero(self._kept_words)) if self._cutoffs else self.vocabulary
+        assembly = self._prepare_assembly(smoother.method, smoother)
+        contents = Contents.of_model(vocabulary, settings, assembly.sizes, assembly.index_pages)
+        arrays = self._assemble(assembly, contents, smoother, sink)
+        return PlainLayout.in_arrays(vocabulary, settings, arrays, self._plan.order)
+
+    def _cut(self, plan: ShardPlan, chunks: list[Chunk], vocabulary: Vocabulary, sampler: Sampler | None) -> ShardPlan:
+        """With an earlier run's splitters and files, if that had the same words and text; else with new ones."""
+        scratch, sizes = plan.scratch, self._sizes
+        rate = min(1.0, sizes.shards * SAMPLES_PER_SHARD / sizes.tokens)
+        digests, samples = zip(
+            *self._runner.run_stage("Planning", partial(survey, plan, rate, sampler), chunks), strict=True
+        )
+        made_for = repr([sum(digests), vocabulary.digest(), sizes.shard_tokens])
+        if not scratch.has(Splitters) or scratch.read(Splitters).made_for != made_for:
+            scratch.remove_all_but(*_TEXT)
+            scratch.write(Splitters(made_for, choose_splitters(np.concatenate(samples), sizes.shards)))
+        return replace(plan, splitters=scratch.read(Splitters).splitters.copy())
+
+    def _count(self, recipe: Recipe, chunks: list[Chunk]) -> None:
+        plan, scratch, counts = self._plan, self._plan.scratch, recipe.method.counts
+        needs_raw = counts == "both" or recipe.is_tuned or bool(recipe.cutoffs or recipe.max_ngrams)
+        counter = ShardCounter(plan, continuation=counts != "raw", keep_raw=counts != "raw" and needs_raw)
+        if uncounted := [shard for shard in range(plan.shards) if not counter.is_counted(shard)]:
+            if not (scratch.has(Routed) and all(scratch.has(Windows, key) for key in scratch.read(Routed).keys)):
+                scratch.remove_all_but(Splitters, *_TEXT)
+                scratch.require_free(self._sizes.window_bytes)
+                keys = self._runner.run_stage("Shuffling", partial(route_chunk, plan, self._sizes.shard_tokens), chunks)
+                scratch.write(Routed(list(chain(*keys))))
+                uncounted = list(range(plan.shards))
+            self._runner.run_stage("Counting", partial(counter.count_shard, scratch.read(Routed).keys), uncounted)
+        scratch.remove(Routed, Windows, *_TEXT)
+        release_freed_memory()  # the threads' own, which this thread cannot use
+        counter.join_shared(self._runner, self._sizes.summed_rows)
+        release_freed_memory()
+
+    def _prepare_assembly(self, method: Method | None, smoother: Smoother) -> Assembly:
+        """Write each shard's runs, smoothed by the method or else with raw counts, and cut them into ranges."""
+        sample_step = max(1, self._sizes.range_rows // _SAMPLES_PER_RANGE)
+        self._write_runs(method, smoother, sample_step)
+        return Assembly.measure(self._plan, self._runner, self._sizes.range_rows // sample_step)
+
+    def _assemble(
+        self, assembly: Assembly, contents: Contents, smoother: Smoother, sink: Sink
+    ) -> Mapping[str, NDArray[Any]]:
+        factor = smoother.method.unseen_rule.factor
+        with sink.open(contents, self._store) as writer:
+            assert isinstance(writer, FileWriter), "tasks can write only to a file"
+            assembly.write(writer, math.log10(factor) if factor else -math.inf, self._sizes.section_pages)
+        return writer.arrays
+
+    def _write_runs(self, method: Method | None, smoother: Smoother, step: int) -> None:
+        plan, scratch, kept = self._plan, self._plan.scratch, self._kept_words
+        cutoffs = self._cutoffs and self._cutoffs.counts
+        purpose = repr([method and describe_method(method), step, cutoffs, sha256(kept.data).hexdigest()])
+        if not scratch.has(RunsMadeFor) or scratch.read(RunsMadeFor).purpose != purpose:
+            scratch.remove(RunsMadeFor, Run)
+            scratch.write(RunsMadeFor(purpose))
+        scratch.write(WordFacts(smoother.uniform, kept))
+        writer = RunWriter(plan, method, smoother.has_floor, self._cutoffs, step, integer_type(self._sizes.tokens))
+        writer.write_runs(SHARED)
+        release_freed_memory()  # this thread's own, which the others cannot use
+        self._runner.run_stage(
+            "Estimating", writer.write_runs, [each for each in range(plan.shards) if not writer.is_written(each)]
+        )

@@ -1,0 +1,90 @@
+"""Scoring the rows of a table of stimuli, each alone or joined into sentences."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from tallygram.runtime.errors import UsageError, option, warn
+from tallygram.scoring.model import Model, engine_of
+from tallygram.scoring.scored import ScoredBlock
+from tallygram.text.corpus import Corpus
+from tallygram.text.grouped_rows import Cells, GroupedCorpus
+from tallygram.text.record_corpus import RecordBlock, RecordCorpus
+from tallygram.text.sources.documents import list_fields
+from tallygram.text.tokenizing.tokenizer import Tokenizer
+
+_SAMPLE_ROWS = 100
+_FEWEST_ROWS = 3
+# A sentence of Chinese or Thai has no spaces either, but is longer than a word with its punctuation.
+_MOST_TOKENS_IN_A_WORD, _MOST_CHARACTERS_IN_A_WORD = 3, 20
+
+
+def scored_stimuli(
+    model: Model,
+    text: Corpus,
+    group_by: str | Sequence[str] | None,
+    *,
+    keep_records: bool,
+    bos: bool,
+    eos: bool,
+    line_by_line: bool = False,
+) -> Iterator[ScoredBlock]:
+    """The scored blocks of a text. With `keep_records`, they hold the other columns of their records."""
+    if group_by is not None:
+        grouped = GroupedCorpus(**vars(text), group_by=_column_names(group_by))
+        return engine_of(model).scored_blocks(grouped, bos, eos, line_by_line=line_by_line)
+    corpus = RecordCorpus(**vars(text)) if keep_records else text
+    blocks = engine_of(model).scored_blocks(corpus, bos, eos, line_by_line=line_by_line)
+    return _checked_for_word_rows(blocks) if text.decoding.field else blocks
+
+
+def _column_names(group_by: str | Sequence[str]) -> list[str]:
+    names = list(group_by) if isinstance(group_by, (list, tuple)) else [group_by]
+    if not names or not all(isinstance(name, str) and name for name in names):
+        raise UsageError(f"{option('group_by')} takes the name of a column, or several names, not {group_by!r:.60}")
+    return list(map(str, names))
+
+
+def _checked_for_word_rows(blocks: Iterator[ScoredBlock]) -> Iterator[ScoredBlock]:
+    """The same blocks, with a warning if the first records look like the words of sentences."""
+    lines: list[bytes] = []
+    record_blocks: list[RecordBlock] = []
+    for scored in blocks:
+        yield scored
+        if scored.block.document_starts is not None:
+            lines += scored.block.data.split(b"\n", _SAMPLE_ROWS)[:-1]
+        if isinstance(scored.block, RecordBlock):
+            record_blocks.append(scored.block)
+        if len(lines) >= _SAMPLE_ROWS:
+            break
+    _warn_of_word_rows([line.decode() for line in lines if line.strip()], record_blocks)
+    record_blocks.clear()
+    yield from blocks
+
+
+def _warn_of_word_rows(texts: list[str], record_blocks: list[RecordBlock]) -> None:
+    """`record_blocks` is empty where the other columns were not read."""
+    single_words = sum(map(_is_one_word, texts))
+    if single_words < _FEWEST_ROWS or single_words < len(texts) / 2:
+        return
+    records = [cells for block in record_blocks for cells in block.other_cells()[:_SAMPLE_ROWS]]
+    candidates = _columns_with_runs(records)
+    if records and not candidates:  # a list of separate words
+        return
+    choices = f" (the values of {list_fields(candidates)} repeat from row to row)" if candidates else ""
+    warn(
+        "most rows hold one word, and each row is scored as a sentence of its own, with no words before it. If they "
+        f"are the words of sentences, name the column that tells the sentences apart with {option('group_by')}{choices}"
+    )
+
+
+def _is_one_word(text: str) -> bool:
+    is_short = len(text) <= _MOST_CHARACTERS_IN_A_WORD and len(text.split()) == 1
+    return is_short and len(Tokenizer("words").split(text)) <= _MOST_TOKENS_IN_A_WORD
+
+
+def _columns_with_runs(records: list[Cells]) -> list[str]:
+    """The columns in which at least half of the rows repeat the value of the row before."""
+    filled = [{name: str(value) for name, value in cells if str(value).strip()} for cells in records]
+    repeats = Counter(name for before, row in pairwise(filled) for name in row if row[name] == before.get(name))
+    return [name for name, count in repeats.items() if count >= (len(records) - 1) / 2]

@@ -1,0 +1,70 @@
+"""Finding which of a line's tokens belong to each word as it was typed."""
+
+import numpy as np
+
+from tallygram.formats.printing import print_columns
+from tallygram.runtime import parallel
+from tallygram.text.blocks import Block
+from tallygram.text.spans import Places, Spans, places_in_groups, split_block
+from tallygram.text.tokenizing.tokenizer import Tokenizer
+
+_MOST_BLANKS_PASSED = 8  # a bound, so that a line of nothing but blank words does not take quadratic time
+
+
+def word_ends(words: Spans, edges: Places, tokens: Places, tokenizer: Tokenizer) -> Places:
+    """For each word, how many of its line's tokens have come by the end of it.
+
+    `words` and `edges` are from `split_block`, and `tokens` holds the number of tokens in each line, without `</s>`.
+    A word owns the tokens that it adds to the text before it, so the space between two words is part of the later one.
+    One word of that text is nearly always enough to look at. Where the tokens of a line do not then add up, as when
+    pieces reach across spaces, the line is measured again with twice as much context.
+    """
+    sizes, end_markers = np.diff(edges), edges[1:] - 1
+    line = np.repeat(np.arange(len(sizes)), sizes)
+    position = places_in_groups(sizes)
+    # The spans start right after the line before, and the last one holds any spaces in place of the added " </s>".
+    line_starts = np.append([0], words.stops[end_markers[:-1]] + 1)
+    starts, stops = words.starts.copy(), words.stops.copy()
+    starts[edges[:-1]] = line_starts
+    stops[end_markers] = words.starts[end_markers] - 1
+    previous_stops = np.where(position == 0, starts, np.roll(stops, 1))
+
+    blanks = _blanks_up_to(words)
+    added = np.zeros(len(line), np.int64)
+    is_unsettled, context = np.ones(len(sizes), bool), 1
+    while is_unsettled.any():
+        measured = np.flatnonzero(is_unsettled[line] & (stops > previous_stops))
+        for batch in parallel.blocks(len(measured), divisor=context):
+            here = measured[batch]
+            first = here - np.minimum(position[here], context)
+            context_starts = starts[first - np.minimum(position[first], blanks[first])]
+            with_word = _count_tokens(Spans(words.text, context_starts, stops[here]), tokenizer)
+            without_word = _count_tokens(Spans(words.text, context_starts, previous_stops[here]), tokenizer)
+            added[here] = with_word - without_word
+        is_unsettled = (np.add.reduceat(added, edges[:-1]) != tokens) & (sizes > context)
+        context *= 2
+
+    tokens_before_line = (np.cumsum(tokens) - tokens)[line]
+    ends = np.clip(np.cumsum(added) - tokens_before_line, 0, tokens[line]) + tokens_before_line
+    # A word may lower the count, by merging with the pieces before it. The merged piece then counts in the first word.
+    ends_in_line: Places = np.minimum.accumulate(ends[::-1])[::-1] - tokens_before_line
+    ends_in_line[end_markers] = tokens + 1
+    return ends_in_line
+
+
+def _blanks_up_to(words: Spans) -> Places:
+    """For each word, how many blank words in a row end with it. A blank word is only no-break spaces or the like.
+
+    A tokeniser joins those to the spaces around them, so a word's context must start before them.
+    """
+    is_blank = np.isin(words.text[words.starts], (0xC2, 0xE2, 0xE3))  # the first bytes of such spaces in UTF-8
+    is_blank[is_blank] = [text.decode().isspace() for text in words.take(np.flatnonzero(is_blank)).texts()]
+    indexes = np.arange(len(is_blank))
+    last_visible = np.maximum.accumulate(np.where(is_blank, -1, indexes))
+    blanks: Places = np.minimum(indexes - last_visible, _MOST_BLANKS_PASSED)
+    return blanks
+
+
+def _count_tokens(texts: Spans, tokenizer: Tokenizer) -> Places:
+    lines = Block(print_columns([texts, b"\n"], len(texts.starts)).tobytes())
+    return np.diff(split_block(lines.tokenized(tokenizer))[1]) - 1

@@ -1,0 +1,175 @@
+"""What estimation needs of counts, and how counts in memory give it. pipeline/shards gives the same from files."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from tallygram.io.files import PathName
+from tallygram.ngrams.counts import CountTrie, count_tokens
+from tallygram.ngrams.index import pages_for, spans_of
+from tallygram.ngrams.plain import PlainLayout
+from tallygram.ngrams.rows import TrieRows
+from tallygram.ngrams.select import add_prefixes_and_suffixes
+from tallygram.ngrams.settings import CountSettings, ModelSettings
+from tallygram.ngrams.sink import ArraySink, Contents, RangeWriter, Sink, write_counts, write_model
+from tallygram.ngrams.storage.segments import history_blocks
+from tallygram.ngrams.storage.store import Store
+from tallygram.runtime import parallel, progress
+from tallygram.runtime.arrays import Integers, Mask
+from tallygram.runtime.lazy import cached_property
+from tallygram.smoothing.cutoffs import Cutoffs
+from tallygram.smoothing.level import CountsOfCounts, Level, counts_of_counts, levels_of
+from tallygram.smoothing.method import Method
+from tallygram.smoothing.smoother import Smoothed, Smoother
+from tallygram.smoothing.tuning.held_out import HeldOutCounts, Summarize, observe
+from tallygram.smoothing.tuning.held_out_text import HeldOutText
+from tallygram.text.words.vocabulary import Vocabulary
+
+
+@dataclass(eq=False)
+class SmoothableCounts(ABC):
+    vocabulary: Vocabulary
+    settings: CountSettings
+    sizes: list[int]  # the rows of each order
+    unigrams: Integers  # each word's raw count
+    is_seen: Mask  # the words that are in any n-gram
+
+    @property
+    def tokens(self) -> int:
+        return count_tokens(self.unigrams, self.vocabulary)
+
+    @cached_property
+    @abstractmethod
+    def statistics(self) -> list[CountsOfCounts]:
+        """For each order, the counts of the counts that the method smooths."""
+
+    @abstractmethod
+    def observe(self, text: HeldOutText, smoother: Smoother, summarize: Summarize) -> HeldOutCounts:
+        """What the counts say about each token of a held-out text."""
+
+    @abstractmethod
+    def as_trie(self, smoother: Smoother, sink: Sink | None = None) -> tuple[CountTrie, Store]:
+        """Return all the counts as one trie, and the store that holds it. They are also written to any sink."""
+
+    def can_write_to(self, path: PathName) -> bool:
+        """Say whether whoever makes the rows can reach this file. The workers of a cluster may not."""
+        return True
+
+    def default_sink(self) -> Sink:
+        """Return the sink for a model that no output file is waiting for."""
+        return ArraySink()
+
+    @abstractmethod
+    def cut_off(self, cutoffs: Cutoffs) -> Mask:
+        """Have `smooth` drop the rows that these cut off. Returns the words that stay."""
+
+    @abstractmethod
+    def smooth(self, smoother: Smoother, settings: ModelSettings, sink: Sink) -> PlainLayout:
+        """Write the finished model to the sink, and return it. The counts cannot be used afterwards."""
+
+
+class CountsInMemory(SmoothableCounts):
+    """Counts as one trie, whose columns are in memory or, where a store says so, in mapped files."""
+
+    def __init__(self, counts: CountTrie, method: Method, keep_raw: bool, store: Store | None = None) -> None:
+        """`keep_raw` is for tuning, which needs raw counts beside continuation counts."""
+        is_seen = counts.columns[0] > 0
+        if counts.order > 1:  # in a table of counts, a word may be seen only as a history
+            is_seen |= np.diff(counts.trie.starts(2)[:]) > 0
+        super().__init__(counts.vocabulary, counts.settings, counts.trie.sizes, counts.columns[0], is_seen)
+        self._counts, self._method, self._keep_raw = counts, method, keep_raw
+        self._keeps: list[Mask] = []
+        self._store = store or Store()
+
+    @cached_property
+    def levels(self) -> list[Level]:
+        method = self._method
+        return levels_of(
+            self._counts,
+            self._store,
+            continuation=method.counts != "raw",
+            keep_raw=method.counts == "both" or (method.counts != "raw" and self._keep_raw),
+            own_totals=self.settings.cut_off or method.unseen_rule.gives_scores,
+        )
+
+    @cached_property
+    def statistics(self) -> list[CountsOfCounts]:
+        return [counts_of_counts(level.count) for level in self.levels]
+
+    def observe(self, text: HeldOutText, smoother: Smoother, summarize: Summarize) -> HeldOutCounts:
+        return observe(text, self._counts.trie, self.levels, self.vocabulary.start_id, smoother, summarize, self._store)
+
+    def as_trie(self, smoother: Smoother, sink: Sink | None = None) -> tuple[CountTrie, Store]:
+        if sink:
+            write_counts(self._counts, sink, self._store)
+        return self._counts, self._store
+
+    def cut_off(self, cutoffs: Cutoffs) -> Mask:
+        counts, keeps = self._counts, [cutoffs.kept_words(self.vocabulary, self.unigrams)]
+        for level, raw, words in zip(self.levels[1:], counts.columns[1:], counts.trie.words[1:], strict=True):
+            keeps.append(keep := self._store.zeros(len(raw), bool))
+            for block in history_blocks(level.starts):
+                part = replace(level, starts=level.starts[block.histories.start : block.histories.stop + 1])
+                kept = keeps[-2][block.histories], keeps[0]
+                keep[block.rows] = cutoffs.kept_rows(part, raw[block.rows], words[block.rows], *kept)
+                parallel.between_blocks()
+        # Counts from a table may keep an n-gram whose prefix or suffix was cut off, so keep those too.
+        add_prefixes_and_suffixes(counts.trie, counts.suffixes(self._store), keeps, self._store)
+        self.levels = [replace(level, keep=keep) for level, keep in zip(self.levels, keeps, strict=True)]
+        self._keeps = keeps
+        return keeps[0]
+
+    def smooth(self, smoother: Smoother, settings: ModelSettings, sink: Sink) -> PlainLayout:
+        if not self._keeps:
+            return self._smooth_all_rows(smoother, settings, sink, with_indexes=True)
+        whole = self._smooth_all_rows(smoother, settings, ArraySink(), with_indexes=False)
+        kept = whole.selected(self._keeps, self._store)
+        vocabulary, orders = kept.vocabulary, deque(kept.order_rows())
+        del whole, kept
+        return write_model(vocabulary, settings, orders, sink, self._store)
+
+    def _smooth_all_rows(
+        self, smoother: Smoother, settings: ModelSettings, sink: Sink, with_indexes: bool
+    ) -> PlainLayout:
+        """Smooth one order after another. Each order's counts are then freed, unless something else refers to them."""
+        store, top = self._store, len(self.sizes)
+        spans = spans_of(self._counts.trie) if with_indexes else []
+        pages = [pages_for(each) for each in spans] if with_indexes else [0] * (top - 1)
+        levels, orders = deque(self.levels), deque(self._counts.trie.order_rows())
+        del self.levels, self._counts
+        lower_probs, lower_rows = smoother.uniform, None
+        with (
+            progress.stage("Estimating", sum(self.sizes)) as advance,
+            sink.open(Contents.of_model(self.vocabulary, settings, self.sizes, pages), store) as writer,
+        ):
+            for order in range(1, top + 1):
+                rows = orders.popleft()
+                if with_indexes and order > 1:
+                    writer.write_index(order, rows.word, spans[order - 2], len(self.vocabulary), store)
+                if order < top:
+                    rows = writer.hold_unfinished(order, rows, store)
+                probs = smoother.probs_for(len(rows.word) if order < top else 0, store)
+                deliver = partial(_write_smoothed, writer, order, rows, lower_rows)
+                smoother.smooth_level(levels.popleft(), lower_probs, probs, store, deliver, advance)
+                lower_probs, lower_rows = probs, rows
+                del deliver
+        return PlainLayout.in_arrays(self.vocabulary, settings, writer.arrays, top)
+
+
+def _write_smoothed(
+    writer: RangeWriter, order: int, rows: TrieRows, lower_rows: TrieRows | None, block: Smoothed
+) -> None:
+    """Write the rows that one smoothed block has finished.
+
+    A row below the top order is finished only when its followers are smoothed, since that gives its back-off weight.
+    Until then its probability waits in the `log_prob` column of `rows`.
+    """
+    if lower_rows:
+        writer.write_rows(order - 1, replace(lower_rows.part(block.histories), log_backoff=block.log_backoffs))
+    if rows.log_prob is None:
+        writer.write_rows(order, replace(rows.part(block.rows), log_prob=block.log_probs))
+    else:
+        rows.log_prob[block.rows][:] = block.log_probs

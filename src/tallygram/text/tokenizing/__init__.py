@@ -1,0 +1,1 @@
+"""Splitting text into sentences and tokens, and joining tokens into text again."""

@@ -1,0 +1,113 @@
+"""A tokeniser's work on one sentence, compiled because Python frames would cost a fifth as much as scoring it."""
+
+cimport cython
+
+import re
+from unicodedata import normalize as normal_form
+
+from tallygram.text.tokenizing._listing import listed_lines
+from tallygram.text.tokenizing.folding import fold_lines
+
+INNER_CURLY_APOSTROPHE = re.compile(r"’(?<=\w’)(?=[^\W\d])")
+
+
+cpdef bint takes_ids(vocabulary) except -1:
+    """Whether a number stands for the word that spells it. That may read all the words, so ask only at a number."""
+    return vocabulary is None or vocabulary.is_of_token_ids
+
+
+@cython.final
+cdef class LineMaker:
+    cdef bint lowercase, splits_words, splits_chars, folds_apostrophes, changes_tokens
+    cdef object vocabulary, segmenter, space_token
+    cdef bint has_subwords, is_for_queries
+    cdef object open_subwords  # called by the first sentence, since a model can be converted without the library
+    cdef object encoder, id_encoder  # for text and for ids, which may spell the unknown piece differently
+    cdef object like, unknown_id_spelling
+    cdef object unknown_token  # the library's spelling of the unknown piece, unless that is <unk>
+
+    def __init__(self, tokenizer, segmenter, bytes space_token, open_subwords):
+        self.lowercase, self.vocabulary = tokenizer.lowercase, tokenizer.vocabulary
+        self.splits_words, self.splits_chars = tokenizer.name == "words", tokenizer.name == "chars"
+        self.folds_apostrophes = self.splits_words and tokenizer.folds_apostrophes
+        self.segmenter, self.space_token = segmenter, space_token
+        self.like, self.unknown_id_spelling = tokenizer.like, tokenizer.unknown_id_spelling
+        self.has_subwords, self.is_for_queries = bool(tokenizer.source), tokenizer.is_for_queries
+        self.changes_tokens, self.open_subwords = not (tokenizer.is_plain or self.has_subwords), open_subwords
+
+    cpdef normalize(self, text):
+        if self.like is not None:
+            return fold_lines(text, self.like)
+        if self.lowercase:
+            text = text.lower()
+        if (self.splits_words or self.splits_chars) and not text.isascii():
+            text = normal_form("NFC", text)
+            if self.folds_apostrophes and "’" in text:
+                text = INNER_CURLY_APOSTROPHE.sub("'", text)
+        return text
+
+    cpdef token(self, text):
+        """The vocabulary's spelling of a token that the user has already split off."""
+        if not self.changes_tokens:
+            return text
+        return self.space_token.decode() if self.splits_chars and text.isspace() else self.normalize(text)
+
+    cpdef bytes spaced(self, str text):
+        """Normalised and, but for subwords, with ASCII white space between the tokens."""
+        text = self.normalize(text)
+        if self.splits_words:
+            return self.segmenter.words(text)
+        if self.splits_chars:
+            return self.segmenter.chars(text, self.space_token)
+        return text.encode()
+
+    def line(self, sentence):
+        """An ordinary sentence as a block's line with no line end, and whether that is listed. Otherwise None."""
+        try:
+            if is_one_line(sentence) and not self.has_subwords:
+                return self.spaced(without_mark(sentence)), False
+            if type(sentence) is list:
+                if self.changes_tokens:
+                    sentence = [self.token(each) if isinstance(each, str) else each for each in <list>sentence]
+                spellings = self.opened().spellings if self.has_subwords else None
+                if self.unknown_token is not None and not self.is_for_queries and self.unknown_token in sentence:
+                    sentence = [self.unknown_id_spelling if each == self.unknown_token else each for each in sentence]
+                line = listed_lines([sentence], spellings)
+                if line is None and not self.has_subwords and takes_ids(self.vocabulary):
+                    line = listed_lines([sentence], None, spells_numbers=True)
+                return (without_end(line), True) if line else None
+        except UnicodeEncodeError:
+            pass
+        return None
+
+    def pieces(self, sentence):
+        """For subwords: the tokens of ordinary text or of a list of ids, and each id's spelling. Otherwise None."""
+        id_encoder = self.opened()
+        if type(sentence) is list and sentence and type(sentence[0]) is int:
+            return sentence, id_encoder.pieces
+        if not is_one_line(sentence):
+            return None
+        try:
+            return self.encoder.token_lists([self.normalize(without_mark(sentence))])[0], self.encoder.pieces
+        except UnicodeEncodeError:
+            return None
+
+    cdef opened(self):
+        if self.id_encoder is None:
+            subwords = self.open_subwords()
+            self.unknown_token = None if subwords.unknown_token == "<unk>" else subwords.unknown_token
+            self.encoder = subwords.encoder(self.is_for_queries)
+            self.id_encoder = subwords.encoder_with(self.unknown_id_spelling)
+        return self.id_encoder
+
+
+cdef inline bint is_one_line(sentence) except -1:
+    return type(sentence) is str and "\n" not in <str>sentence
+
+
+cdef inline str without_mark(str sentence):
+    return sentence[1:] if sentence.startswith("\ufeff") else sentence
+
+
+cdef inline bytes without_end(bytes line):
+    return line[: len(line) - 1]

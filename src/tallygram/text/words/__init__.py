@@ -1,0 +1,1 @@
+"""Vocabularies, and the hash table from a word to its id."""

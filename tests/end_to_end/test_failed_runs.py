@@ -1,0 +1,81 @@
+"""Nothing is lost when a run goes wrong."""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import tallygram as tg
+from tests.helpers import COMMAND, quietly, run_process, zipf_sentences
+
+
+@pytest.mark.parametrize("output", ["corpus.txt", "./corpus.txt", "symbolic", "hard"])
+def test_the_output_may_not_be_an_input(cli, output):
+    before = Path("corpus.txt").read_bytes()
+    os.symlink("corpus.txt", "symbolic")
+    os.link("corpus.txt", "hard")
+    for source in ("corpus.txt", "."):
+        result = cli("train", source, "-o", output)
+        assert result.status == 2
+        assert "also an input" in result.err
+    for model in (quietly(tg.train, "corpus.txt"), quietly(tg.estimate, tg.count("corpus.txt"))):
+        with pytest.raises(tg.UsageError, match="also an input"):
+            model.save(output, format="tally")
+    assert Path("corpus.txt").read_bytes() == before
+
+
+def test_nor_a_redirected_input_nor_the_model_to_convert(cli):
+    with open("corpus.txt", "rb") as text:
+        assert run_process("train", "-", "-o", "corpus.txt", stdin=text).returncode == 2
+    assert cli("convert", "model.tally", "-o", "model.tally", "--format", "arpa").status == 2
+
+
+def test_saving_keeps_links_and_permissions(folder, model):
+    os.chmod("model.tally", 0o600)
+    os.symlink("model.tally", "latest")
+    model.save("latest", format="arpa")
+    assert Path("model.tally").read_bytes().startswith(b"\\data\\")
+    assert os.stat("model.tally").st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("name", ["out.tally", "out.arpa", "out.arpa.gz", "out.arpa.zst"])
+def test_a_full_disk_leaves_the_earlier_file(folder, name):
+    Path("big.txt").write_text("\n".join(zipf_sentences(3000, words=2000)))
+    Path(name).write_bytes(b"earlier")
+    before = set(os.listdir())
+    code = (
+        "import resource, tallygram.cli.main as cli;"
+        f"resource.setrlimit({resource.RLIMIT_FSIZE}, (20_000, 20_000)); cli.main()"
+    )
+    result = subprocess.run(
+        [sys.executable, "-c", code, "train", "big.txt", "-o", name], capture_output=True, text=True
+    )
+    assert result.returncode == 1
+    assert result.stderr.splitlines()[-1].startswith(f"tallygram: error: cannot write {name}")
+    assert Path(name).read_bytes() == b"earlier"
+    assert set(os.listdir()) == before
+
+
+@pytest.mark.parametrize(
+    ("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGHUP, 129), (signal.SIGKILL, -9)]
+)
+def test_a_signal_while_writing_leaves_the_earlier_file(folder, stop, status):
+    Path("big.txt").write_text("\n".join(zipf_sentences(30_000, words=5000)))
+    Path("out.arpa.xz").write_bytes(b"earlier")
+    with subprocess.Popen(
+        [*COMMAND, "train", "big.txt", "-o", "out.arpa.xz"],  # xz takes many seconds to write
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: [signal.signal(each, signal.SIG_DFL) for each in (signal.SIGINT, signal.SIGHUP)],
+    ) as process:
+        while process.poll() is None and not any(folder.glob(".*.partial")):
+            time.sleep(0.01)
+        process.send_signal(stop)
+        assert b"Traceback" not in process.stderr.read()
+    assert process.returncode == status
+    assert Path("out.arpa.xz").read_bytes() == b"earlier"
+    assert stop == signal.SIGKILL or not list(folder.glob(".*.partial"))

@@ -1,0 +1,122 @@
+"""The layout of a count file is settled once, and the recipe that finds a test set in a corpus."""
+
+import csv
+import json
+import random
+import textwrap
+from pathlib import Path
+
+import pandas
+import pytest
+
+import tallygram as tg
+from tests.helpers import PROJECT, messages, small_blocks, zipf_sentences
+
+ODD_WORDS = ['"hi"', '"', '""', 'a"b', "##", "##ing", "1", "count", "x,", "plain"]
+
+
+def read(content):
+    Path("counts.tsv").write_text(content, encoding="utf-8")
+    counts = tg.load_counts("counts.tsv")
+    return {" ".join(words): count for words, count in counts.items(counts.order)}
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_what_ngrams_and_count_print_reads_back(cli, order):
+    generator = random.Random(order)
+    Path("odd.txt").write_text("".join(" ".join(generator.choices(ODD_WORDS, k=5)) + "\n" for _ in range(30)))
+    expected = {" ".join(words): count for words, count in tg.count("odd.txt", order).items(order)}
+    for command in (["ngrams", "--at-least", 1], ["count", "-o", "-"]):
+        printed = cli(*command, "odd.txt", "-n", order).out
+        assert read(printed) == expected
+        with small_blocks():
+            assert read(printed) == expected
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC, csv.QUOTE_ALL])
+@pytest.mark.parametrize("index", [False, True])
+def test_a_table_from_pandas(folder, quoting, index):
+    frame = pandas.DataFrame({"word": ODD_WORDS, "count": range(1, len(ODD_WORDS) + 1)})
+    printed = frame.sort_values("word").to_csv(sep="\t", quoting=quoting, index=index)
+    assert read(printed) == dict(zip(frame["word"], frame["count"], strict=True))
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("rank\tword\tcount\n1\tred\t9\n2\tfox\t4\n", {"red": 9, "fox": 4}),
+        ("Rank Word Freq\n 1 red 9\n 2 fox 4\n", {"red": 9, "fox": 4}),
+        ("1 red\t9\n2 fox\t4\n", {"1 red": 9, "2 fox": 4}),
+        ("1\tred\t9\n1\tfox\t4\n", {"1 red": 9, "1 fox": 4}),
+        ("w1\tw2\tcount\n1\tred\t9\n2\tfox\t4\n", {"1 red": 9, "2 fox": 4}),
+        ("red\tfox\t9\n", {"red fox": 9}),
+        ('"""hi"""\t2\n', {'"""hi"""': 2}),
+        ('word\tcount\n"hi"\t2\n', {'"hi"': 2}),
+        ('word\tcount\n""""\t2\n"\t5\n', {'""""': 2, '"': 5}),
+        ('word\tcount\n","\t2\n', {",": 2}),
+        ("a\t1\n##ing\t1e+03\n##s\t5 \n##\t2.0\n", {"a": 1, "##ing": 1000, "##s": 5, "##": 2}),
+        ("a\t12.000\nb\t3.000\n", {"a": 12, "b": 3}),
+    ],
+)
+def test_a_file_with_one_reading_gets_it(folder, content, expected):
+    assert read(content) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("1\tred\t9\n2\tfox\t4\n3\then\t2\n", "rank or the first word"),
+        ("1\tred\t9\n2\tfox\t4\n2\then\t4\n4\tcub\t1\n", "rank or the first word"),
+        ("17\tred fox\t9\n3\tred hen\t4\n", "rank or the first word"),
+        ("1 red 9\n2 fox 4\n", "rank or the first word"),
+        ("rank\tword\tcount\n1\tred\t9\nred\tfox\t4\n", "line 3: .* row number"),
+        ("word\ttag\tcount\nred\tADJ\t9\n", "words of an n-gram, or"),
+        ("red\t0.5%\t9\nfox\t1e-3\t4\n", "more than one number"),
+        ("red, 9\nfox, 4\n", "separate two columns or end a word"),
+        ("red\t12.000\nfox\t4\n", "thousands or decimals"),
+        ("red 9\n## 4\n", "line 2: .* a comment or a row"),
+        ("red\t9\nfox\tabout 4\nhen\t2\n", "line 2: .* after its last tab"),
+        ('word\tcount\nred\t9\n"a\tb"\t4\n', "line 3: .* more cells than the heading"),
+        ("red\t9\n" * 200 + "fox\t1 200\n", "line 201: .* more than one number"),
+    ],
+    ids=range(13),
+)
+def test_a_file_with_two_readings_is_refused(folder, content, message):
+    with pytest.raises(tg.InputError, match=message):
+        read(content)
+
+
+def test_quoting_does_not_change_within_a_file(folder):
+    filler = "red\t1\n" * 20
+    with small_blocks():
+        assert read(f'word\tcount\n"\t1\n{filler}"""hi"""\t1\n') == {'"': 1, "red": 20, '"""hi"""': 1}
+        with pytest.raises(tg.InputError, match=r"line 23: .* Remove the heading"):
+            read(f'word\tcount\n"""hi"""\t1\n{filler}"\t1\n')
+
+
+def test_spaced_thousands_are_found_in_a_late_block(folder):
+    with small_blocks(), pytest.raises(tg.InputError, match=r"line 51: .* more than one number"):
+        read("red\t9\n" * 50 + "fox\t1 200\n")
+
+
+def test_quotes_around_every_word_are_kept_with_a_warning(folder):
+    with pytest.warns(tg.TallygramWarning, match="are in quotes"):
+        assert read('"a"\t3\n"b"\t2\n"c"\t1\n') == {'"a"': 3, '"b"': 2, '"c"': 1}
+
+
+def test_the_recipe_finds_each_leaked_item_and_its_document(folder, capsys):
+    generator = random.Random(0)
+    sizes = [8, *range(14, 43)]
+    items = [" ".join(f"w{generator.randrange(300)}" for _ in range(size)) + "." for size in sizes]
+    Path("test.txt").write_text("\n".join(items) + "\n")
+    documents = ["\n".join(zipf_sentences(5, seed=seed)) for seed in range(40)]
+    for index, item in enumerate(items[:20]):
+        copy = [textwrap.fill(item.upper(), 30), item][index % 2]
+        documents[2 * index] += f" {copy} and so on"
+    documents[1] += " " + " ".join(items[25].split()[:12])  # one token too few
+    records = (json.dumps({"id": f"doc{index}", "text": text}) + "\n" for index, text in enumerate(documents))
+    Path("corpus.jsonl").write_text("".join(records))
+    page = (PROJECT / "docs/counts.md").read_text("utf-8")
+    with messages():
+        exec(page.split("```python\n")[1].split("```")[0], {})
+    assert capsys.readouterr().out.splitlines() == [f"doc{2 * index}\t{index + 1}" for index in range(20)]

@@ -1,0 +1,260 @@
+"""Each verb gives the same bytes through scratch files as in memory, however small its windows are."""
+
+import errno
+import os
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import tallygram as tg
+from tallygram.formats.kenlm_binary import table_filling
+from tallygram.formats.kenlm_binary.header import WORD_SLOT
+from tallygram.ngrams.storage import scattered
+from tallygram.ngrams.storage.columns import spread
+from tallygram.ngrams.storage.loops import scatter_add
+from tallygram.ngrams.storage.store import Store, open_store
+from tallygram.runtime import parallel
+from tests.helpers import loaded, quietly, saved, sharded, small_blocks, zipf_sentences
+
+pytestmark = pytest.mark.kernels
+
+TEXT = zipf_sentences(250, words=120)
+
+
+def write_count_files():
+    """Of order 4, in each form. top.txt has only that order, and frequent.txt is cut off."""
+    counts, other = tg.count(TEXT, 4), tg.count(zipf_sentences(100, words=200, seed=1), 4)
+    counts.save("a.counts")
+    other.save("b.counts.gz")
+    counts.save("exported.txt")
+    for name, rows in {
+        "more.txt": other.items(),
+        "top.txt": counts.items(4),
+        "frequent.txt": (row for row in counts.items() if row[1] > 1),
+    }.items():
+        Path(name).write_text("".join(f"{' '.join(ngram)}\t{count}\n" for ngram, count in list(rows)[::-1]))
+    Path("text.txt").write_text("\n".join(zipf_sentences(60, seed=3)))
+    Path("dev.txt").write_text("\n".join(zipf_sentences(40, seed=4)))
+
+
+@contextmanager
+def spilling(working_bytes=900, wide=False):
+    """Put every array into a file, and fail unless some column was then reached through many windows."""
+    windows, deal = [0], scattered.Piles._deal
+
+    def noting(piles):
+        windows.append(len(piles.windows))
+        deal(piles)
+
+    with ExitStack() as stack:
+        stack.enter_context(small_blocks(150, wide))
+        stack.enter_context(mock.patch.object(scattered.Piles, "_deal", noting))
+        small_store = lambda folder, *_: open_store(folder, 0, working_bytes)  # noqa: E731
+        stack.enter_context(mock.patch("tallygram.ngrams.storage.store.open_store", small_store))
+        stack.enter_context(mock.patch("tallygram.counting.loading._UNSORTED_SHARE", 0))
+        stack.enter_context(mock.patch("tallygram.counting.loading._HELD_SHARE", 0))
+        yield
+    assert max(windows) >= 4
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    """Mapped files, by name."""
+    folder = tmp_path_factory.mktemp("models")
+    other = [line.replace("w1", "x1") for line in zipf_sentences(150, words=150, seed=1)]
+    made = {
+        "long": quietly(tg.train, TEXT, 4),
+        "short": quietly(tg.train, other, 3, "witten-bell"),
+        "uniform": quietly(tg.train, other, 4, tg.AddK(0.1)),
+        "sparse": quietly(tg.train, TEXT, 5, prune=[0, 0, 0, 1, 50]),
+    }
+    for name, model in made.items():
+        model.save(folder / name)
+    made["long"].save(folder / "compact", compact=True)
+    return {path.name: path for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("name", "limits"),
+    [
+        ("long", {"max_ngrams": 1500}),
+        ("long", {"order": 2, "threshold": 1e-4}),
+        ("long", {"order": 3, "vocab": [f"w{rank}" for rank in range(0, 100, 2)]}),
+        ("uniform", {"order": 1}),
+        ("compact", {"max_ngrams": 2000}),
+        ("sparse", {"threshold": 1e-5}),
+    ],
+)
+def test_pruning(models, name, limits):
+    is_wide = name == "sparse"
+    output = "m.arpa" if is_wide else "m.tally"  # wide records make another model file
+    expected = saved(tg.prune(models[name], **limits), output)
+    with spilling(wide=is_wide):
+        assert saved(tg.prune(models[name], **limits, threads=2), output) == expected
+
+
+@pytest.mark.parametrize(
+    ("names", "options"),
+    [
+        (["long", "short"], {"weights": [0.3, 0.7]}),
+        (["uniform", "sparse", "compact"], {"dev": [*zipf_sentences(30, words=200, seed=2), "x1 w0 x12"]}),
+    ],
+)
+def test_mixing(models, names, options):
+    paths = [models[name] for name in names]
+    expected = saved(tg.mix(paths, **options))
+    with spilling():
+        assert saved(tg.mix(paths, **options, threads=2)) == expected
+
+
+@pytest.mark.parametrize("name", ["long", "uniform", "compact", "sparse"])
+def test_checking(models, name):
+    model = tg.load(models[name])
+    expected = model.check()
+    with spilling():
+        assert model.check() == expected
+
+
+@pytest.mark.parametrize("name", ["long", "uniform", "sparse"])
+def test_compacting_and_unpacking(models, name):
+    compact = saved(tg.load(models[name]), compact=True)
+    plain = saved(loaded(compact), compact=False)
+    with spilling():
+        assert saved(tg.load(models[name]), compact=True, threads=2) == compact
+    with spilling():
+        assert saved(loaded(compact), compact=False, threads=2) == plain
+
+
+@pytest.mark.parametrize("flags", ["probing", "-p 1.01 probing", "trie", "-q 5 -b 4 -a 64 trie"])
+@pytest.mark.parametrize("name", ["long", "sparse"])
+def test_kenlm_files(cli, models, name, flags):
+    assert cli("build_binary", *flags.split(), models[name], "free.bin").status == 0
+    with spilling():
+        assert cli("build_binary", *flags.split(), models[name], "bound.bin").status == 0
+    assert Path("bound.bin").read_bytes() == Path("free.bin").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("flags", "output"),
+    [("-n 4", "c.counts"), ("-n 1", "c.counts"), ("-n 3 --max-vocab 50", "c.counts.gz"), ("-n 3", "c.txt")],
+)
+@pytest.mark.parametrize("wide", [False, True])
+def test_counting_text_in_shards(cli, flags, output, wide):
+    Path("text.txt").write_text("\n".join(TEXT))
+    command = ["count", "text.txt", *flags.split(), "--json", "-o"]
+    with small_blocks(1000, wide):
+        expected = cli(*command, f"free-{output}")
+        with sharded(300):
+            assert cli(*command, output) == expected
+    assert (expected.status, Path(output).read_bytes()) == (0, Path(f"free-{output}").read_bytes())
+    assert not list(Path().glob(".tallygram*"))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "count --counts a.counts b.counts.gz exported.txt more.txt -o out.counts",
+        "count text.txt --counts top.txt --max-vocab 90 -o out.txt",
+        "train --counts a.counts -o out.tally",
+        "train --counts a.counts --method kneser-ney --backoff --dev dev.txt -n 3 -o out.bin",
+        "train --counts top.txt --prune 0,1 --method witten-bell -o out.tally",
+        "train --counts frequent.txt --method absolute-discounting --dev dev.txt -o out.arpa",
+        "train --counts exported.txt --max-ngrams 1500 -o out.tally",
+        "train --counts a.counts --method witten-bell --max-ngrams 1500 -o out.tally",
+    ],
+)
+def test_starting_from_counts(cli, command):
+    write_count_files()
+    expected = cli(*command.replace("out.", "free.").split())
+    assert expected.status == 0, expected.err
+    expected.err = expected.err.replace("free.", "out.")
+    with spilling(400 if "frequent" in command else 2500):
+        assert cli(*command.split(), "--threads", 2) == expected
+    output = command.split()[-1]
+    assert Path(output).read_bytes() == Path(output.replace("out", "free")).read_bytes()
+
+
+@pytest.mark.parametrize("command", ["convert", "prune -n 2", "mix --weights 0.5,0.5 model.tally"])
+def test_a_full_scratch_folder_is_named_and_nothing_is_lost(cli, models, monkeypatch, command):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    Path("scratch").mkdir()
+    Path("out.bin").write_bytes(b"earlier")
+    monkeypatch.setattr(os, "posix_fallocate", full, raising=False)
+    monkeypatch.setattr("tallygram.ngrams.storage.store._KEPT_SHARE", 0)
+    result = cli(*command.split(), models["long"], "-o", "out.bin", "--temp-dir", "scratch")
+    assert (result.status, f"scratch folder {Path('scratch').absolute()}: No space" in result.err) == (1, True)
+    assert (Path("out.bin").read_bytes(), list(Path("scratch").iterdir())) == (b"earlier", [])
+
+
+def test_what_must_be_in_memory_is_refused_if_it_does_not_fit(cli):
+    Path("words.txt").write_text("".join(f"w{number} 1\n" for number in range(100_000)))
+    Path("long.txt").write_text("the cat sat on the mat\n" * 50_000)
+    tg.count("long.txt").save("a.counts")
+    tg.load("model.tally").save("model.bin")
+    for command, status, cause in [
+        ("count --counts words.txt", 1, "distinct words read so far: give --memory"),
+        ("train --counts a.counts --dev long.txt", 1, "tuning on so much text: give --memory"),
+        ("train --counts a.counts --method pitman-yor", 1, "which works in memory: give --memory"),
+        ("mix model.tally model.tally --dev long.txt", 1, "the held-out text: give --memory"),
+        ("convert model.bin", 2, "recovered in memory"),
+    ]:
+        result = cli(*command.split(), "-o", "out", "--memory", "100M")
+        assert (result.status, cause in result.err) == (status, True), result.err
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_keys_that_crowd_a_window_go_where_they_would_in_the_whole_table(tmp_path, seed):
+    random, size = np.random.default_rng(seed), 240
+    count = random.integers(100, size)
+    homes = np.where(
+        random.random(count) < seed / 11, size - random.integers(1, 30, count), random.integers(size, size=count)
+    )
+    keys, values = (homes + size * np.arange(1, count + 1)).astype(np.uint64), np.arange(count, dtype=np.uint32)
+    expected = np.zeros(size, WORD_SLOT)
+    for key, value, slot in zip(keys, values, homes, strict=True):
+        while expected[slot % size][0]:
+            slot += 1
+        expected[slot % size] = key, value
+    with small_blocks(16), open_store(tmp_path, 0, 10**6) as store:
+        parts = list(table_filling.table_windows(keys, values, size, WORD_SLOT, store))
+    assert np.concatenate(parts).tolist() == expected.tolist()
+    assert table_filling.whole_table(keys, values, size, WORD_SLOT).tolist() == expected.tolist()
+
+
+def test_scattered_rows_are_reached_in_their_first_sequence(tmp_path):
+    random = np.random.default_rng(0)
+    rows, amounts = random.integers(3000, size=5000), (10 ** random.uniform(-9, 9, 5000)).astype(np.float32)
+    expected = np.zeros(3000, np.float32)
+    np.add.at(expected, rows, amounts)
+    with small_blocks(700), parallel.threads(2), open_store(tmp_path, 0, 40) as store:  # over 256 windows
+        column = store.zeros(3000, np.float32)
+        scattered.scatter(scatter_add, column, [rows, amounts], store)
+        assert column.tolist() == expected.tolist()
+        assert scattered.gather_column(column, rows, store)[:].tolist() == expected[rows].tolist()
+
+
+def test_histories_with_few_rows_are_read_a_few_at_a_time():
+    sizes, spans = np.zeros(1000, np.int64), []
+    sizes[[0, 3, 500, 999]] = [2, 1, 1, 3]
+
+    class Values:
+        def __getitem__(self, rows):
+            spans.append(rows.stop - rows.start)
+            return np.arange(1000)[rows]
+
+    with small_blocks(10):
+        assert Store().copy(spread(np.append(0, sizes.cumsum()), Values()), int).tolist() == [
+            0,
+            0,
+            3,
+            500,
+            999,
+            999,
+            999,
+        ]
+    assert max(spans) <= 40
