@@ -207,7 +207,7 @@ def test_models_that_cannot_decode(model):
 
 def test_a_kenlm_file_without_spellings_is_refused(data):
     with pytest.raises(tg.UsageError, match="needs their spellings"):
-        tg.Decoder(tg.load(data / "kenlm" / "published" / "engine_of(deepspeech_pruned_lm).scorer"), LETTERS)
+        tg.Decoder(tg.load(data / "kenlm" / "published" / "deepspeech_pruned_lm.scorer"), LETTERS)
 
 
 def test_labels_in_the_wrong_order_get_a_warning(model):

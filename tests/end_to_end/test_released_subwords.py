@@ -27,7 +27,7 @@ def test_it_scores_as_it_did(name, tmp_path):
     """The queries have unknown pieces as text and as an id."""
     (queries, scores), model = CASES[name], opened(FOLDER / name)
     assert list(map(model.score, queries)) == pytest.approx(scores, rel=1e-7)
-    if not model.learns:
+    if not isinstance(model, tg.Cache):
         model.save(tmp_path / "again.tally")
         assert list(map(tg.load(tmp_path / "again.tally").score, queries)) == pytest.approx(scores, rel=1e-7)
 

@@ -49,7 +49,7 @@ def test_scores_are_those_of_the_search(model):
 
 
 def test_a_model_of_words_has_none():
-    assert not grids_of(quietly(tg.train, zipf_sentences(3000, words=900), 2).layout.trie)
+    assert not grids_of(engine_of(quietly(tg.train, zipf_sentences(3000, words=900), 2)).layout.trie)
 
 
 @pytest.mark.parametrize(("column", "value"), [("words", -1), ("words", 10**6), ("children", -1), ("children", 2**30)])

@@ -218,6 +218,7 @@ def test_workers_write_the_output_and_one_may_be_killed_meanwhile(cluster, folde
     monkeypatch.setattr(JointFileOwner, "add", add_and_kill)
     with sharded(200_000):
         quietly(tg.train, "big.txt", 4, client=cluster.address, output="m.tally")
+    monkeypatch.setattr(JointFileOwner, "add", add)
     assert Path("m.tally").read_bytes() == trained(text, 4)
     assert sum(written_here) < Path("m.tally").stat().st_size / 4
     assert (len(cluster.workers), list(folder.glob(".tallygram*"))) == (1, [])

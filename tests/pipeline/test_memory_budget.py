@@ -19,6 +19,7 @@ from tallygram.pipeline import scratch_folder
 from tallygram.pipeline.runners import Runner
 from tallygram.runtime import budget as memory
 from tallygram.runtime import limits, parallel
+from tallygram.runtime.memory_costs import vocabulary_bytes
 from tallygram.scoring.model import engine_of
 from tallygram.text.blocks import sentence_blocks
 from tallygram.text.corpus import Corpus
@@ -159,10 +160,10 @@ def test_threads_share_a_table_once_their_own_repeat_too_much(monkeypatch):
     monkeypatch.setattr("tallygram.io.files.BLOCK_CHARACTERS", 1 << 22)  # so that each block has 2,048 sentences
     words = random_words(40_000, 20)
     sentences = [" ".join(words[start : start + 10]) for start in range(0, len(words), 10)] * 30
-    reading, cost = Reading(Tokenizer(), "<unk>", VocabularyRules()), memory.vocabulary_bytes(40_000, 800_000)
+    reading, cost = Reading(Tokenizer(), "<unk>", VocabularyRules()), vocabulary_bytes(40_000, 800_000)
     budget = memory.Budget(10**9)
     with parallel.threads(1):
-        encoder = Encoder(Corpus(sentences=sentences), reading, budget.beside(budget.free(1) - 3 * cost))
+        encoder = Encoder(Corpus(sentences=sentences), reading, budget.reserving(budget.free(1) - 3 * cost))
         list(encoder.hold())
         assert len(encoder.tables) == 3  # each block has just over half of the words
         text = EncodedText.read(encoder)

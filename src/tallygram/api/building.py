@@ -288,7 +288,7 @@ def estimate(
     else:
         text = KeptText(Corpus.of(dev, decoding), counts.tokenizer or Tokenizer(), counts.data.settings.unk)
         held_out = HeldOutText.of(text, counts.vocabulary, counts.order)
-        inputs, resources = inputs | text.inputs, resources.beside(text.size + text.longest_line_bytes)
+        inputs, resources = inputs | text.inputs, resources.reserving(text.size + text.longest_line_bytes)
     estimation = Estimation(method, cutoffs_for(prune, max_ngrams, counts.order, method), max_ngrams)
     return Model(model_from_counts(counts.data, estimation, held_out, resources), inputs)
 
@@ -333,7 +333,7 @@ def load_counts(
     resources = resources_for(threads, memory, temp_dir, client=client)
     found = count_files([paths] if isinstance(paths, (str, os.PathLike)) else paths)
     if any(map(remote.url_of, found)):
-        resources = replace(resources, budget=remote.beside_client(resources.budget))
+        resources = replace(resources, budget=remote.reserving_client(resources.budget))
     reading = CountReading(order, given, Decoding(encoding, encoding_errors))
     if client is None:
         counts = read_counts(found, reading, resources)

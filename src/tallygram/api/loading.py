@@ -123,5 +123,5 @@ def _require_file_to_fit(stored: StoredModel, resources: Resources) -> None:
     if not file.mapped:
         arrays = stored.arrays.values() if isinstance(stored, Layout) else stored.tables
         size = 2 * (vocabulary.text.nbytes + sum(array.nbytes for array in arrays))  # read in parts, and then joined
-        budget = replace(budget.beside(size), held_by="a compressed or piped model file, which is read whole")
-    budget.beside_spellings(len(vocabulary.text)).room(len(vocabulary), resources.threads)
+        budget = replace(budget.reserving(size), held_by="a compressed or piped model file, which is read whole")
+    budget.reserving_spellings(len(vocabulary.text)).room(len(vocabulary), resources.threads)

@@ -11,7 +11,7 @@ from tallygram.io.decoding import Decoding
 from tallygram.io.files import PathName
 from tallygram.io.output import resources_for
 from tallygram.io.run_files import Inputs
-from tallygram.ngrams.layout import resting_bytes, working_on
+from tallygram.ngrams.layout import open_store_for, resting_bytes
 from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.select import warn_if_little_is_left
 from tallygram.ngrams.trie import check_order
@@ -81,9 +81,9 @@ def mix(
     inputs = reduce(operator.or_, (engine_of(model).inputs for model in parts))
     # The mixture's vocabulary may be as large as theirs together, and their own tables stay.
     words = sum(model.vocabulary.cost for model in parts)
-    resources = resources.beside(table_bytes(words))
+    resources = resources.reserving(table_bytes(words))
     resources.require(words, "the words of these models")
-    with working_on([engine_of(model).layout for model in parts], resources) as store:
+    with open_store_for([engine_of(model).layout for model in parts], resources) as store:
         layouts = [PlainLayout.back_off_form(engine_of(model).layout.verified(), "mix", store) for model in parts]
         if dev is not None:
             text = KeptText(Corpus.of(dev, decoding), tokenizer or Tokenizer())
@@ -130,9 +130,9 @@ def prune(
     if vocab is not None:
         tokenizer, decoding = model.tokenizer or Tokenizer(), Decoding(encoding, encoding_errors)
         listed = listed_vocabulary(vocab, tokenizer, layout.settings.unk, decoding)
-        resources = resources.beside(listed.cost)
+        resources = resources.reserving(listed.cost)
         resources.require(model.vocabulary.cost, "the model's words and the listed ones")
-    with working_on([layout], resources) as store:
+    with open_store_for([layout], resources) as store:
         layout = PlainLayout.back_off_form(layout.verified(), "prune", store)
         if listed is not None:
             layout = with_vocabulary(layout, listed, store)
@@ -168,6 +168,6 @@ def load_in_turn(models: Sequence[Model | PathName], memory: Memory, load_one: C
         if not isinstance(model, Model):
             model = load_one(model, memory=budget)
             assert isinstance(model, Model)
-            budget = budget.beside(resting_bytes(engine_of(model).layout))
+            budget = budget.reserving(resting_bytes(engine_of(model).layout))
         opened.append(model)
     return opened

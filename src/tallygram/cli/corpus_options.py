@@ -86,9 +86,9 @@ def get_counts(options: Namespace, **saving: Any) -> Counts:
     given = {name: arguments[name] for name in _VOCABULARY_OPTIONS if name in arguments}
     rules = TextOptions(tokenizer, unk=unk, **given, **shared.decoding(options)).reading.rules
     resources = resources_for(options.threads, limits["memory"], limits["temp_dir"])
-    resources = resources.beside(rules.listed.cost if rules.listed else 0)
+    resources = resources.reserving(rules.listed.cost if rules.listed else 0)
     if options.corpus:
-        reading["memory"] = resources.budget.beside(resting_bytes(counts.data))
+        reading["memory"] = resources.budget.reserving(resting_bytes(counts.data))
         counts = counts.plus(count(corpus, counts.order, tokenize=tokenizer, unk=unk, **reading), resources)
     if tokenizer.subwords and not (rules.listed or counts.data.settings.mapped.tokens):
         # Count text lists only the pieces that were seen. As in training from text, the model can predict them all.

@@ -16,7 +16,7 @@ from tallygram.io.output import resources_for
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.counts import CountTrie, add_counts
 from tallygram.ngrams.index import build_indexes
-from tallygram.ngrams.layout import resting_bytes, working_on
+from tallygram.ngrams.layout import open_store_for, resting_bytes
 from tallygram.ngrams.settings import CountSettings
 from tallygram.ngrams.storage.columns import count_nonzero
 from tallygram.ngrams.storage.store import Store
@@ -184,14 +184,14 @@ class Counts(CountLookup, Counted):
         parts = [self.data, other.data]
         for place, (one, another) in enumerate([(self, other), (other, self)]) if limited else ():
             parts[place] = one.with_rules(
-                VocabularyRules(limited[0]), resources.beside(resting_bytes(another.data))
+                VocabularyRules(limited[0]), resources.reserving(resting_bytes(another.data))
             ).data
         words = sum(part.vocabulary.cost for part in parts)
         replaced = [each.data for each in (self, other) if not any(each.data.trie is part.trie for part in parts)]
-        resources = resources.beside(table_bytes(words) + sum(map(resting_bytes, replaced)))
+        resources = resources.reserving(table_bytes(words) + sum(map(resting_bytes, replaced)))
         resources.require(words, "the words of these counts")
         first, second = (part.settings for part in parts)
-        with working_on(parts, resources) as store:
+        with open_store_for(parts, resources) as store:
             check_total(part.columns[0] for part in parts)
             total = add_counts(parts, store).with_settings(
                 tokenizer=tokenizer,
@@ -237,8 +237,8 @@ class Counts(CountLookup, Counted):
                 "longer known. List only words that they have, or count the text again"
             )
         if vocabulary != self.vocabulary:
-            resources = resources.beside(table_bytes(vocabulary.cost))
-            with working_on([data], resources) as store:
+            resources = resources.reserving(table_bytes(vocabulary.cost))
+            with open_store_for([data], resources) as store:
                 data = with_other_words(data, vocabulary, ids, store)
         return replace(self, data=data.with_settings(closed=rules.closed, mapped=data.settings.mapped + mapped))
 

@@ -113,7 +113,7 @@ class CountAdder:
 
     def _new_list(self) -> CountList:
         budget = self._left().budget
-        return CountList(CountParser(budget.beside(unsorted_bytes(self._resources))), self._store)
+        return CountList(CountParser(budget.reserving(unsorted_bytes(self._resources))), self._store)
 
     def _close(self, path: PathName, rows: CountList, settings: CountSettings | None) -> None:
         if settings:
@@ -139,7 +139,7 @@ class CountAdder:
     def _left(self, with_total: bool = True) -> Resources:
         """Beside the sum so far, and any list that is waiting for more files."""
         held = resting_bytes(self._total.data) if with_total and self._total is not None else 0
-        return self._resources.beside(held + (self._list.resting_bytes if self._listed_paths else 0))
+        return self._resources.reserving(held + (self._list.resting_bytes if self._listed_paths else 0))
 
     def _content(self, opened: Input) -> object:
         """In memory if it fits, and else mapped: from the file itself if it is plain, or from a scratch copy."""

@@ -12,7 +12,7 @@ from tallygram.io.files import STANDARD_STREAM, PathName
 from tallygram.io.output import is_plain_file, split_compression
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.counts import CountTrie
-from tallygram.ngrams.layout import working_on
+from tallygram.ngrams.layout import open_store_for
 from tallygram.runtime.errors import UsageError, option
 from tallygram.runtime.resources import Resources
 
@@ -39,7 +39,7 @@ class CountsOutput:
 
 def save_counts(counts: CountTrie, output: CountsOutput, resources: Resources) -> None:
     """Write finished counts."""
-    with working_on([counts], resources) as store:
+    with open_store_for([counts], resources) as store:
         if output.format == "srilm":
             write_with_settings(output.path, counts.settings, partial(write_count_text, counts))
         else:

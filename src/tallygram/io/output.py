@@ -212,7 +212,7 @@ def resources_for(
 ) -> Resources:
     """From the options of a public function. The libraries that upload an output count toward the budget."""
     resources = Resources.of(threads, memory, scratch_parent(temp_dir, output, client is not None), client)
-    return replace(resources, budget=remote.beside_client(resources.budget)) if remote.url_of(output) else resources
+    return replace(resources, budget=remote.reserving_client(resources.budget)) if remote.url_of(output) else resources
 
 
 def scratch_parent(temp_dir: PathName | None, output: PathName | None, is_shared: bool = False) -> Path:

@@ -10,6 +10,7 @@ from tallygram.scoring.scorer cimport State as History
 from tallygram.scoring.scorer cimport Step
 from tallygram.text.words.word_table cimport UNLISTED
 
+from tallygram.scoring.model import engine_of
 from tallygram.text.corpus import Block
 
 cdef double NEVER = -100  # the logarithm for <s>, which can never come
@@ -102,8 +103,8 @@ cdef class ModelCalls:
     cdef object long_sentence(self, sentence, bint bos, bint eos):
         if isinstance(sentence, bytes):
             sentence = sentence if self.queries.is_plain else sentence.decode(errors="replace").encode()
-            return self.queries.score_block(Block(sentence.replace(b"\n", b" ") + b"\n"), bos, eos)
-        return self.queries.score_block(Block.of([sentence], self.queries.query_tokenizer), bos, eos)
+            return engine_of(self.queries).score_block(Block(sentence.replace(b"\n", b" ") + b"\n"), bos, eos)
+        return engine_of(self.queries).score_block(Block.of([sentence], engine_of(self.queries).tokenizer), bos, eos)
 
     cdef double total(self, sentence, bint bos, bint eos, Py_ssize_t* tokens) except? 1:
         cdef int32_t ids[SHORT_IDS]

@@ -128,7 +128,7 @@ class HasRows(Protocol):
     def held_arrays(self) -> list[NDArray[Any]]: ...
 
 
-def working_on(sources: Sequence[HasRows], resources: Resources) -> AbstractContextManager[Store]:
+def open_store_for(sources: Sequence[HasRows], resources: Resources) -> AbstractContextManager[Store]:
     """The threads and the store for work that starts from these, which count toward the budget."""
     arrays = (array for source in sources for array in source.held_arrays)
     return store_within(resources, [source.vocabulary for source in sources], arrays)

@@ -28,7 +28,7 @@ from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Column, Integers, integer_type
-from tallygram.runtime.pages import is_in_memory
+from tallygram.runtime.pages import is_in_memory, release_freed_memory
 from tallygram.runtime.parallel import blocks
 from tallygram.text.words.vocabulary import Vocabulary
 
@@ -124,9 +124,9 @@ class RangeWriter(ABC):
             with self.filling(f"{order}.index", slots.start, slots.stop - slots.start) as window:
                 builder.fill(window, slots.start)
 
-    def hold_unfinished(self, order: int, rows: TrieRows, store: Store) -> TrieRows:
-        """Return all the rows of an order with an empty `log_prob` column, to keep until `write_rows` can take them."""
-        return replace(rows, log_prob=store.zeros(len(rows.word), np.float32))
+    def hold_unfinished(self, order: int, rows: TrieRows) -> TrieRows:
+        """Take all the rows of an order that lacks its back-off weights, and return what to keep in their place."""
+        return rows
 
     def write_ends(self, sizes: Sequence[int]) -> None:
         """Write the extra item after each order below the top, which says where the last row's followers end."""
@@ -182,8 +182,9 @@ class _ArrayWriter(RangeWriter):
             with super().filling(name, first, length) as items:
                 yield items
 
-    def hold_unfinished(self, order: int, rows: TrieRows, store: Store) -> TrieRows:
+    def hold_unfinished(self, order: int, rows: TrieRows) -> TrieRows:
         """Keep the rows in their final records, so that the caller can free the columns that they came from."""
+        release_freed_memory()  # The peak comes now, with the order both in columns and in records.
         records = self.array(f"{order}.rows")
         rows.write_into(records)
         return TrieRows(records["word"][:-1], records["children"][:-1], records["log_prob"][:-1])

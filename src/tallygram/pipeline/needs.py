@@ -93,7 +93,7 @@ def budget_for(recipe: Recipe, corpus: Corpus, budget: Budget) -> Budget:
     later, _ = largest_stage(recipe, sys.maxsize, _most_tuning_tokens(recipe, sys.maxsize))
     held = held_bytes(recipe, corpus, budget.has_remote_client)
     held_by = " and ".join(f"{name} ({size_text(size)})" for name, size in held.items())
-    return replace(budget.beside(sum(held.values())), held_by=held_by, needed_later=later + word_list_bytes(recipe))
+    return replace(budget.reserving(sum(held.values())), held_by=held_by, needed_later=later + word_list_bytes(recipe))
 
 
 def _most_tuning_tokens(recipe: Recipe, tokens: int) -> int:
@@ -106,7 +106,7 @@ def budget_for_shards(
 ) -> Budget:
     """With the vocabulary's spellings taken out. An error if a stage that cannot be cut into shards will not fit."""
     needed, purpose = largest_stage(recipe, tokens, tuning_tokens)
-    budget = replace(budget, needed_later=needed).beside_spellings(len(vocabulary.text))
+    budget = replace(budget, needed_later=needed).reserving_spellings(len(vocabulary.text))
     if not budget.fits(listed := word_list_bytes(recipe), parallel.thread_count()):
         raise budget.refusal(
             "a vocabulary of all the listed words", listed + costs.vocabulary_bytes(len(vocabulary), 0)

@@ -85,12 +85,12 @@ class DaskRunner(Runner):
     def size_tasks(self, budget: Budget, words: int) -> int:
         with self._explaining_small_share():
             for_words = TASK_WORD_BYTES * words * self._threads
-            return self.worker_budget.beside(for_words).room(0, self._threads) // self._threads
+            return self.worker_budget.reserving(for_words).room(0, self._threads) // self._threads
 
     def task_budget(self, held: int) -> Budget:
         """That of a worker, less so many bytes and what its other threads may take."""
-        budget = replace(self.worker_budget, is_share=True).beside(held)
-        return budget.beside(max(0, budget.free(1)) * (self._threads - 1) // self._threads)
+        budget = replace(self.worker_budget, is_share=True).reserving(held)
+        return budget.reserving(max(0, budget.free(1)) * (self._threads - 1) // self._threads)
 
     @contextmanager
     def _explaining_small_share(self) -> Iterator[None]:

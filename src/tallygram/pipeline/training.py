@@ -10,7 +10,7 @@ from tallygram.formats.native.file_sink import FileSink
 from tallygram.io.files import PathName
 from tallygram.io.output import resources_for
 from tallygram.ngrams.counts import CountTrie
-from tallygram.ngrams.layout import working_on
+from tallygram.ngrams.layout import open_store_for
 from tallygram.ngrams.plain import PlainLayout
 from tallygram.pipeline.needs import budget_for, in_memory_bytes, unshardable_bytes, word_list_bytes
 from tallygram.pipeline.recipe import Recipe
@@ -99,16 +99,16 @@ def model_from_counts(
     size, purpose = unshardable_bytes(counts, estimation, dev)
     if size:
         resources.require(counts.vocabulary.cost + size + bytes_in_memory(counts.held_arrays), purpose)
-    with working_on([counts], resources.beside(size)) as store:
+    with open_store_for([counts], resources.reserving(size)) as store:
         model = estimate_from_counts(counts, estimation, dev, store)
-    return pruned_to_size(model, estimation.max_ngrams, resources.beside(bytes_in_memory(counts.held_arrays)))
+    return pruned_to_size(model, estimation.max_ngrams, resources.reserving(bytes_in_memory(counts.held_arrays)))
 
 
 def pruned_to_size(model: PlainLayout, max_ngrams: int | None, resources: Resources) -> PlainLayout:
     """By entropy, if estimation has left it too large."""
     if max_ngrams is None or sum(model.sizes) <= max_ngrams:
         return model
-    with working_on([model], resources) as store:
+    with open_store_for([model], resources) as store:
         return prune_by_entropy(PlainLayout.back_off_form(model, "prune", store), None, max_ngrams, store)
 
 

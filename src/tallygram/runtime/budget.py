@@ -63,15 +63,15 @@ class Budget:
         """No more than leave most of the budget for their work."""
         return max(1, min(wanted, (self.total - INTERPRETER_BYTES) // (_THREADS_PART * THREAD_BYTES)))
 
-    def beside(self, size: int) -> "Budget":
+    def reserving(self, size: int) -> "Budget":
         """The same budget, with so many more bytes taken."""
         return replace(self, held=self.held + size)
 
-    def beside_spellings(self, text_bytes: int) -> "Budget":
+    def reserving_spellings(self, text_bytes: int) -> "Budget":
         """Beside those of a vocabulary, which a refusal names if they take much of it."""
         size = spelling_bytes(text_bytes)
         named = f"{size_text(text_bytes)} of spellings" if size > self.total // 10 else ""
-        return replace(self.beside(size), held_by=" and ".join(filter(None, [self.held_by, named])))
+        return replace(self.reserving(size), held_by=" and ".join(filter(None, [self.held_by, named])))
 
     def free(self, threads: int) -> int:
         """The bytes left beside the interpreter, its threads and what is held. May be negative."""
@@ -84,7 +84,7 @@ class Budget:
     def room(self, words: int, threads: int, needed: int = 0, purpose: str = "") -> int:
         """What is left for n-grams beside a vocabulary. An error if that is next to nothing, or below `needed`.
 
-        The words' spellings are not counted, since a cluster's tasks lack them. `beside_spellings` adds them.
+        The words' spellings are not counted, since a cluster's tasks lack them. `reserving_spellings` adds them.
         """
         room = self.free(threads) - words * WORD_BYTES
         if room < max(needed, LEAST_ROOM):

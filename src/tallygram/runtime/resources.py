@@ -22,9 +22,9 @@ class Resources:
         budget = Budget.of(memory)
         return cls(budget, scratch_parent, budget.threads(parallel.threads_to_use(threads)), client)
 
-    def beside(self, size: int) -> "Resources":
+    def reserving(self, size: int) -> "Resources":
         """With so many more bytes of the budget taken."""
-        return replace(self, budget=self.budget.beside(size))
+        return replace(self, budget=self.budget.reserving(size))
 
     def require(self, size: int, purpose: str) -> None:
         """Refuse a budget that the user gave, if so many bytes would leave no room for n-grams."""

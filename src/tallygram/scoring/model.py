@@ -20,7 +20,7 @@ from tallygram.io.opening import open_input
 from tallygram.io.output import resources_for
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.compact.compact_layout import CompactLayout
-from tallygram.ngrams.layout import Layout, working_on
+from tallygram.ngrams.layout import Layout, open_store_for
 from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.settings import ModelSettings
 from tallygram.runtime import parallel
@@ -301,7 +301,7 @@ class Model(Queries):
             memory: The most to use, such as "2G". What does not fit goes through scratch files.
             temp_dir: The folder for those files.
         """
-        with working_on([self._engine.layout], resources_for(threads, memory, temp_dir)) as store:
+        with open_store_for([self._engine.layout], resources_for(threads, memory, temp_dir)) as store:
             layout = PlainLayout.of(self._engine.layout.verified(), store)
             if layout.settings.unseen.gives_scores:
                 return Check(0, (), 1.0)

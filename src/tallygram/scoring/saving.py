@@ -12,7 +12,7 @@ from tallygram.io.files import PathName
 from tallygram.io.output import is_plain_file
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.compact.compact_layout import CompactLayout
-from tallygram.ngrams.layout import Layout, working_on
+from tallygram.ngrams.layout import Layout, open_store_for
 from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.settings import UnseenRule
 from tallygram.ngrams.storage.store import Store
@@ -68,7 +68,7 @@ def rows_to_save(stored: StoredModel, resources: Resources, compact: bool = Fals
     if isinstance(stored, ProbingFile):
         with parallel.threads(resources.threads):
             stored = recovered(stored, resources)
-    with working_on([stored], resources) as store:
+    with open_store_for([stored], resources) as store:
         layout = stored.verified()
         yield (compact_within_tolerance(layout, store) if compact else PlainLayout.of(layout, store)), store
 

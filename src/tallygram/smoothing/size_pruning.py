@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.ngrams.counts import CountTrie
+from tallygram.ngrams.storage.scattered import add_to, gather_block, mark, scatter_block
 from tallygram.ngrams.storage.segments import Segments, history_blocks
 from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import Trie
@@ -75,8 +76,8 @@ class SizePruner:
         probs, totals = store.zeros(0 if is_top else len(this.raw), np.float32), store.zeros(len(shorter), np.float32)
 
         def smooth_block(block: Segments) -> None:
-            this.lower_prob[block.rows] = store.gather(lower, level.suffix[block.rows])
-            this.lower_total[block.histories] = store.gather(lower_totals, shorter[block.histories])
+            this.lower_prob[block.rows] = gather_block(lower, level.suffix[block.rows], store)
+            this.lower_total[block.histories] = gather_block(lower_totals, shorter[block.histories], store)
             if not is_top:
                 histories, own, weight = self._shares(level, block)
                 probs[block.rows], totals[block.histories] = own + weight * this.lower_prob[block.rows], histories.total
@@ -120,8 +121,8 @@ class SizePruner:
         for this, below in zip(self._orders[:0:-1], self._orders[-2::-1], strict=True):
             work = partial(self._decide, this, threshold * _GROWTH ** (this.level.order - 2))
             for needed, suffixes, amounts in parallel.stream(work, history_blocks(this.level.starts)):
-                self._store.mark(below.keep, needed)
-                self._store.add(below.moved, suffixes, amounts)
+                scatter_block(mark, below.keep, [needed], self._store)
+                scatter_block(add_to, below.moved, [suffixes, amounts], self._store)
                 kept += len(needed) // 2
         return kept
 
@@ -157,7 +158,7 @@ class SizePruner:
             rows, totals, kept_words, count, raw, suffix = map(np.concatenate, zip(*parts, strict=True))
             order = this.level.order
             if order > 1:
-                starts = rows.searchsorted(np.append(self._store.gather(this.level.starts, below), [len(words)]))
+                starts = rows.searchsorted(np.append(gather_block(this.level.starts, below, self._store), [len(words)]))
                 trie = trie.extended(kept_words, starts.astype(integer_type(len(rows))))
                 suffix = below.searchsorted(suffix)
             levels.append(

@@ -20,6 +20,7 @@ from tallygram.ngrams.storage.store import Store
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Integers, Mask
 from tallygram.runtime.lazy import cached_property
+from tallygram.runtime.pages import release_freed_memory
 from tallygram.smoothing.cutoffs import Cutoffs
 from tallygram.smoothing.level import CountsOfCounts, Level, counts_of_counts, levels_of
 from tallygram.smoothing.method import Method
@@ -126,9 +127,11 @@ class CountsInMemory(SmoothableCounts):
         if not self._keeps:
             return self._smooth_all_rows(smoother, settings, sink, with_indexes=True)
         whole = self._smooth_all_rows(smoother, settings, ArraySink(), with_indexes=False)
+        release_freed_memory()
         kept = whole.selected(self._keeps, self._store)
         vocabulary, orders = kept.vocabulary, deque(kept.order_rows())
         del whole, kept
+        release_freed_memory()
         return write_model(vocabulary, settings, orders, sink, self._store)
 
     def _smooth_all_rows(
@@ -150,12 +153,14 @@ class CountsInMemory(SmoothableCounts):
                 if with_indexes and order > 1:
                     writer.write_index(order, rows.word, spans[order - 2], len(self.vocabulary), store)
                 if order < top:
-                    rows = writer.hold_unfinished(order, rows, store)
+                    rows = replace(rows, log_prob=store.zeros(len(rows.word), np.float32))
                 probs = smoother.probs_for(len(rows.word) if order < top else 0, store)
                 deliver = partial(_write_smoothed, writer, order, rows, lower_rows)
                 smoother.smooth_level(levels.popleft(), lower_probs, probs, store, deliver, advance)
-                lower_probs, lower_rows = probs, rows
                 del deliver
+                lower_probs, lower_rows = probs, None  # The order below is finished, so its columns are freed.
+                if order < top:
+                    lower_rows = writer.hold_unfinished(order, rows)
         return PlainLayout.in_arrays(self.vocabulary, settings, writer.arrays, top)
 
 

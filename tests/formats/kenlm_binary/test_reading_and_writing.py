@@ -20,6 +20,7 @@ from tallygram.formats.kenlm_binary.probing import ProbingFile
 from tallygram.formats.models import write_kenlm
 from tallygram.runtime.resources import Resources
 from tallygram.scoring.model import engine_of
+from tallygram.scoring.saving import rows_to_save
 from tests.helpers import (
     FLASHLIGHT,
     as_kenlm_sees,
@@ -54,7 +55,7 @@ def large():
 
 
 def written(model, options, path):
-    with model.rows_to_save(Resources.of(None, None, Path(path).parent)) as (layout, store):
+    with rows_to_save(engine_of(model).stored, Resources.of(None, None, Path(path).parent)) as (layout, store):
         write_kenlm(layout, path, options, store)
     return str(path)
 

@@ -44,7 +44,7 @@ def test_a_foreign_model_with_gaps_and_empty_orders_loses_nothing(file, lines):
 )
 def test_any_rows_read_in_place_are_those_of_the_whole_model(options, is_interpolated):
     model = quietly(tg.train, zipf_sentences(2500, 700), 5, **options)
-    layout, generator = loaded(saved(model, compact=True)).layout, random.Random(0)
+    layout, generator = engine_of(loaded(saved(model, compact=True))).layout, random.Random(0)
     assert layout.orders[1].shape.is_interpolated is is_interpolated
     whole = PlainLayout.of(layout).order_rows()
     for original, unpacked, in_place in zip(
@@ -61,7 +61,7 @@ def test_any_rows_read_in_place_are_those_of_the_whole_model(options, is_interpo
 def test_each_probability_of_an_interpolated_model_stays_close():
     model = quietly(tg.train, zipf_sentences(6000, 2000), 4)
     for exact, coded in zip(
-        engine_of(model).layout.log_probs, loaded(saved(model, compact=True)).layout.log_probs, strict=True
+        engine_of(model).layout.log_probs, engine_of(loaded(saved(model, compact=True))).layout.log_probs, strict=True
     ):
         np.testing.assert_allclose(10.0 ** coded[:], 10.0**exact, rtol=0.05)
 

@@ -14,6 +14,7 @@ from tallygram.ngrams.rows import LOG_PAIR, Rows, TrieRows
 from tallygram.ngrams.settings import ModelSettings
 from tallygram.ngrams.sink import Sink, write_model
 from tallygram.ngrams.sorting.trie_builder import TrieBuilder
+from tallygram.ngrams.storage.scattered import gather_block
 from tallygram.ngrams.storage.segments import Segments
 from tallygram.ngrams.storage.store import Store, open_store
 from tallygram.ngrams.trie import Trie
@@ -38,14 +39,14 @@ class SortedRows:
     def write_to(self, sink: Sink) -> PlainLayout:
         """Write the model and return it. This empties `orders`, so that each order is freed once it is written."""
         with closing(self.store):
-            self.store.reach_into(column[:] for rows in self.orders for column in rows.columns.values())
+            self.store.release_pages_of(column[:] for rows in self.orders for column in rows.columns.values())
             return write_model(self.vocabulary, self.settings, self.orders, sink, self.store)
 
 
 def sort_rows(arpa: ArpaRows, resources: Resources) -> SortedRows:
     """Read and sort all the rows. Whatever does not fit the budget goes through scratch files."""
     vocabulary = arpa.vocabulary
-    room = resources.budget.beside_spellings(len(vocabulary.text)).room(len(vocabulary), resources.threads)
+    room = resources.budget.reserving_spellings(len(vocabulary.text)).room(len(vocabulary), resources.threads)
     with open_store(resources.scratch_parent, kept_bytes=room // 2, working_bytes=room // 2) as store:
         orders, has_added_rows = _sorted_orders(arpa, store)
         if has_added_rows:
@@ -83,7 +84,7 @@ def _back_off_added_rows(orders: Sequence[TrieRows], store: Store) -> None:
         log_probs, segments = rows["log_prob"][block], Segments.around(trie.starts(order), block)
         added = np.flatnonzero(np.isnan(log_probs))
         log_weights = lower["log_backoff"][segments.histories][segments.owner[added]]
-        log_probs[added] = log_weights + store.gather(lower["log_prob"][:], suffixes[order - 1][block][added])
+        log_probs[added] = log_weights + gather_block(lower["log_prob"][:], suffixes[order - 1][block][added], store)
 
     for order, size in enumerate(trie.sizes[1:], 2):
         parallel.run(partial(fill, order), blocks(size))

@@ -1,6 +1,6 @@
 """Files behind URLs, through fsspec. A URL may hold credentials, so messages show only its public parts."""
 
-from tallygram.io.remote.clients import beside_client, cache_folder
+from tallygram.io.remote.clients import cache_folder, reserving_client
 from tallygram.io.remote.download import Download, open_url
 from tallygram.io.remote.searching import is_pattern, list_files
 from tallygram.io.remote.status import exists, has_changed, version_of
@@ -9,7 +9,6 @@ from tallygram.io.remote.urls import is_web, parse_url, public_name, url_of
 
 __all__ = [
     "Download",
-    "beside_client",
     "cache_folder",
     "exists",
     "has_changed",
@@ -21,6 +20,7 @@ __all__ = [
     "public_name",
     "remove",
     "require_writable",
+    "reserving_client",
     "upload",
     "url_of",
     "version_of",

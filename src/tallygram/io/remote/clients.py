@@ -127,6 +127,8 @@ def cache_folder() -> Path:
     return folder
 
 
-def beside_client(budget: Budget) -> Budget:
+def reserving_client(budget: Budget) -> Budget:
     """With the libraries for remote files taken out, which inputs and outputs share."""
-    return budget if budget.has_remote_client else replace(budget.beside(REMOTE_CLIENT_BYTES), has_remote_client=True)
+    return (
+        budget if budget.has_remote_client else replace(budget.reserving(REMOTE_CLIENT_BYTES), has_remote_client=True)
+    )

@@ -19,8 +19,8 @@ from tallygram.ngrams.storage.loops import find_segments, tally
 from tallygram.ngrams.storage.segments import Segments, gather, history_blocks
 from tallygram.ngrams.storage.store import Store
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Column, Integers, NarrowIds, id_type
-from tallygram.runtime.pages import is_in_memory
+from tallygram.runtime.arrays import Column, Integers, NarrowIds, Scalar, id_type
+from tallygram.runtime.pages import is_in_memory, release_transient_pages
 from tallygram.runtime.parallel import blocks
 
 Arrays: TypeAlias = Sequence[NDArray[Any]]
@@ -52,6 +52,32 @@ def scatter(change: Callable[..., object], column: NDArray[Any], requests: Seque
             for block in piles.blocks(number):
                 change(*block, piece)
         del piece  # before the next one is loaded
+
+
+def gather_block(column: NDArray[Scalar], rows: Integers, store: Store) -> NDArray[Scalar]:
+    """Return `column[rows]` for one block of rows. That is too few to repay copying a mapped column into memory."""
+    out = np.empty(len(rows), column.dtype)
+    for group in _grouped_by_window(rows, store):
+        out[group] = gather(column, rows[group])
+    return out
+
+
+def scatter_block(change: Callable[..., object], column: NDArray[Any], requests: Arrays, store: Store) -> None:
+    """Do `scatter` for one block of requests, reaching into a mapped column as `gather_block` does."""
+    for group in _grouped_by_window(requests[0], store):
+        change(*(each[group] for each in requests), column)
+
+
+def _grouped_by_window(rows: Integers, store: Store) -> Iterator[slice | Integers]:
+    """Select the rows of one window at a time, and let go of the mapped pages after each window."""
+    if not store.has_files:
+        yield slice(None)
+        return
+    windows = rows // store.window_rows
+    ranking = np.argsort(windows.astype(np.uint16) if windows.max(initial=0) < 2**16 else windows, kind="stable")
+    for group in np.split(ranking, np.flatnonzero(np.diff(windows[ranking])) + 1):
+        yield group
+        release_transient_pages()
 
 
 def put(rows: Integers, values: Any, column: NDArray[Any]) -> None:

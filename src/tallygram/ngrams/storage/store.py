@@ -1,8 +1,7 @@
 """The allocator: an algorithm asks it for its long arrays, and so runs unchanged within a memory budget.
 
 An array lives in memory while there is room, and else in a mapped scratch file. The pages of such a file are let go
-after each block of work. So go through a stored array in blocks. To reach scattered rows, use scattered.py for a whole
-column of them, or the store's own methods for a block of them.
+after each block of work. So go through a stored array in blocks. To reach scattered rows, use scattered.py.
 """
 
 import math
@@ -19,16 +18,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from tallygram.io.scratch_file import ScratchFile
 from tallygram.ngrams.storage.columns import for_blocks
-from tallygram.ngrams.storage.loops import tally
-from tallygram.ngrams.storage.segments import gather
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Column, GrowingArray, Integers, Mask, Scalar
+from tallygram.runtime.arrays import Column, GrowingArray
 from tallygram.runtime.budget import LEAST_ROOM
 from tallygram.runtime.pages import (
     bytes_in_memory,
     is_in_memory,
     release_freed_memory,
-    release_transient_pages,
     transient,
 )
 from tallygram.runtime.resources import Resources
@@ -53,7 +49,7 @@ class Store:
         self.has_files = False
         self.explains_errors = False  # whether a file's OSError becomes a message about the scratch folder
         self._folder, self._free_bytes = folder, kept_bytes
-        self._window_rows = max(1, working_bytes // (_WORKING_BYTES_PER_WINDOW_ROW * parallel.thread_count()))
+        self.window_rows = max(1, working_bytes // (_WORKING_BYTES_PER_WINDOW_ROW * parallel.thread_count()))
         self._has_huge_pages = working_bytes >= _WORKING_BYTES_FOR_HUGE_PAGES * parallel.thread_count()
         self._transient_maps = ExitStack()
 
@@ -75,7 +71,7 @@ class Store:
         for_blocks(lambda target, source: np.copyto(target, source, "unsafe"), array, column)
         return array
 
-    def reach_into(self, arrays: Iterable[NDArray[Any]]) -> None:
+    def release_pages_of(self, arrays: Iterable[NDArray[Any]]) -> None:
         """Let go of the pages of any of these that are mapped, as if they were the store's own."""
         mapped = [array for array in arrays if not is_in_memory(array)]
         self.has_files |= bool(mapped)
@@ -103,36 +99,6 @@ class Store:
         spool = self.spool(array.dtype, array.shape[1:])
         spool.append(array)
         return spool.take()
-
-    def groups(self, rows: Integers) -> Iterator[slice | Integers]:
-        """Parts of `rows` that each lie within one window of a column, and so may be reached in one go."""
-        if not self.has_files:
-            yield slice(None)
-            return
-        windows = rows // self._window_rows
-        ranking = np.argsort(windows.astype(np.uint16) if windows.max(initial=0) < 2**16 else windows, kind="stable")
-        for group in np.split(ranking, np.flatnonzero(np.diff(windows[ranking])) + 1):
-            yield group
-            release_transient_pages()
-
-    def gather(self, column: NDArray[Scalar], rows: Integers) -> NDArray[Scalar]:
-        """`column[rows]`"""
-        out = np.empty(len(rows), column.dtype)
-        for group in self.groups(rows):
-            out[group] = gather(column, rows[group])
-        return out
-
-    def add(self, column: NDArray[Any], rows: Integers, amounts: NDArray[Any] | None = None) -> None:
-        """Add each amount, or else 1, to its row. A row may come many times."""
-        for group in self.groups(rows):
-            if amounts is None:
-                tally(rows[group], column)
-            else:
-                np.add.at(column, rows[group], amounts[group].astype(column.dtype, copy=False))
-
-    def mark(self, column: Mask, rows: Integers) -> None:
-        for group in self.groups(rows):
-            column[rows[group]] = True
 
     def close(self) -> None:
         """Stop letting go of mapped pages after each block. The arrays stay valid."""
@@ -193,6 +159,6 @@ def store_within(
     release_freed_memory()
     shares = int(_KEPT_SHARE * room), int(_WORKING_SHARE * room)
     with parallel.threads(resources.threads), open_store(resources.scratch_parent, *shares) as store:
-        store.reach_into(arrays)
+        store.release_pages_of(arrays)
         del arrays  # the store must not keep them alive
         yield store

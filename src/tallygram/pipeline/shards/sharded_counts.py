@@ -142,7 +142,7 @@ class ShardedCounts(SmoothableCounts):
         for order in range(2, self._plan.order + 1):
             trie = trie.extended(arrays[f"{order}.word"], arrays[f"{order - 1}.children"])
         columns = [arrays[f"{order}.count"] for order in range(1, trie.order + 1)]
-        self._store.reach_into(columns)
+        self._store.release_pages_of(columns)
         return CountTrie(self.vocabulary, trie, columns, settings=self.settings), self._store
 
     def can_write_to(self, path: PathName) -> bool:

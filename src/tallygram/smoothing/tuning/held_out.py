@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from tallygram.ngrams.storage.scattered import gather_block
 from tallygram.ngrams.storage.segments import Segments, history_blocks, ranges
 from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import Trie
@@ -91,18 +92,18 @@ def observe_level(
     store: Store,
 ) -> Observed:
     met, history = np.unique(np.append([-1], histories), return_inverse=True)
-    first_rows = np.append([0], store.gather(level.starts, met[1:]))
-    sizes = np.append([0], store.gather(level.starts, met[1:] + 1)) - first_rows
-    own = None if level.history_count is None else np.append([0], store.gather(level.history_count, met[1:]))
+    first_rows = np.append([0], gather_block(level.starts, met[1:], store))
+    sizes = np.append([0], gather_block(level.starts, met[1:] + 1, store)) - first_rows
+    own = None if level.history_count is None else np.append([0], gather_block(level.history_count, met[1:], store))
 
     def summarized(source: Level, block: Segments) -> tuple[Floats, Floats]:
         """Of some histories, from the counts of their followers or, for the lower level, of those rows' suffixes."""
         rows = ranges(first_rows[block.histories], block.sizes)
-        rows = rows if source is level else store.gather(level.suffix, rows)
+        rows = rows if source is level else gather_block(level.suffix, rows, store)
         part = replace(
             source,
-            count=store.gather(source.count, rows),
-            raw=None if source.raw is None else store.gather(source.raw, rows),
+            count=gather_block(source.count, rows, store),
+            raw=None if source.raw is None else gather_block(source.raw, rows, store),
             history_count=None if own is None else own[block.histories],
         )
         starts = np.append([0], np.cumsum(block.sizes))
@@ -115,7 +116,7 @@ def observe_level(
 
     def at_rows(column: Integers) -> Floats:
         values = np.zeros(len(rows))
-        values[rows >= 0] = store.gather(column, rows[rows >= 0])
+        values[rows >= 0] = gather_block(column, rows[rows >= 0], store)
         return values
 
     total, summary = all_summarized(level)
