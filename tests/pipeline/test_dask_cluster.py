@@ -258,7 +258,7 @@ def test_a_scheduler_file_stands_for_its_address(address, cli, monkeypatch):
     Path("text.txt").write_text("\n".join(DEV))
     assert cli("train", "text.txt", "-n", 2, "-o", "m.tally", "--scheduler", "scheduler.json").status == 0
     assert Path("m.tally").read_bytes() == trained(DEV, 2)
-    monkeypatch.setattr("tallygram.pipeline.runners._CONNECT_SECONDS", 0)
+    monkeypatch.setattr("tallygram.pipeline.dask_connection._CONNECT_SECONDS", 0)
     for name, reason in [("missing.json", "No such file"), ("corpus.txt", "it holds no address")]:
         result = cli("train", "text.txt", "-o", "m.tally", "--scheduler", name)
         assert (result.status, f"scheduler file {name} ({reason}" in result.err) == (1, True)

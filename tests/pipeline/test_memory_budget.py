@@ -16,7 +16,7 @@ import tallygram as tg
 from tallygram.counting.distinct import most_ngrams
 from tallygram.counting.encoded import EncodedText
 from tallygram.pipeline import scratch_folder
-from tallygram.pipeline.runners import Runner
+from tallygram.pipeline.runners import ThreadRunner
 from tallygram.runtime import budget as memory
 from tallygram.runtime import limits, parallel
 from tallygram.runtime.memory_costs import vocabulary_bytes
@@ -365,7 +365,7 @@ def test_a_text_is_spilled_only_if_its_ngrams_do_not_fit(distinct, is_spilled):
 
 @pytest.mark.parametrize(("words", "at_once"), [(1000, 4), (1_000_000, 3), (2_000_000, 1)])
 def test_fewer_tasks_run_at_once_beside_a_large_vocabulary(words, at_once):
-    runner, together, running = Runner(), threading.Barrier(at_once), set()
+    runner, together, running = ThreadRunner(), threading.Barrier(at_once), set()
 
     def task(number):
         running.add(number)

@@ -1,10 +1,11 @@
-"""Filtering each file into a folder, so that a run which was stopped can go on.
+"""Filtering each file of a corpus into a file of its own in a folder, so that a stopped run can resume.
 
-A hidden folder holds up to four files for each output:
+Each input file is called a *shard* here, as data sets call theirs. A *receipt* is a small JSON file that records what
+another file was made from. A hidden folder holds up to four files for each output:
 
-    NAME.input    Which input the output belongs to. It is written first, and keeps any other input from replacing it.
-    NAME.written  The receipt of the finished output, which is skipped for as long as the receipt still matches.
-    NAME.scores   The documents' scores. Percentiles take two passes, and the first one saves these.
+    NAME.input    The *claim*, which names the output's input. It is written first, and keeps other inputs out.
+    NAME.written  The receipt of the finished output. The output is skipped for as long as the receipt still matches.
+    NAME.scores   The documents' scores. Percentiles take two passes, and the first pass saves the scores here.
     NAME.scored   The receipt of the scores.
 """
 
@@ -30,24 +31,28 @@ from tallygram.io.listing import data_suffix
 from tallygram.io.output import Writer
 from tallygram.io.run_files import Inputs
 from tallygram.pipeline.runners import Runner
+from tallygram.pipeline.worker_paths import worker_paths
 from tallygram.runtime.arrays import Floats
 from tallygram.runtime.errors import InputError, OutputError, UsageError
 from tallygram.text.corpus import Corpus
 from tallygram.text.sources.documents import Documents
 
 _HIDDEN_FOLDER = ".tallygram"
+_FROM_FIRST_WILDCARD = re.compile(r"[^/]*[*?\[].*")  # A pattern's first component that has a wildcard, and the rest.
 
 
 @dataclass(frozen=True)
 class FolderFile:
-    corpus: Corpus  # of one file
-    folder: str
-    name: str  # of its output, below the folder
-    may_overwrite: bool  # whether its output may replace a file that was not made from its input
-    # The first of two passes sets the rest.
-    version: str = ""  # of its input
-    checksum: int = 0  # of the texts that were scored
-    cuts: Cuts | None = None
+    """One input file, and the place of its output in the folder. This is the item that a task works on."""
+
+    corpus: Corpus  # A corpus of just this file, under its name from `worker_paths`.
+    folder: str  # The output folder, which ends in a slash.
+    name: str  # The output's path below the folder.
+    may_overwrite: bool  # Whether the output may replace a file that was not made from this input.
+    # Where filtering takes two passes, the first one sets the remaining fields.
+    version: str = ""  # The `version_of` the input when it was scored.
+    checksum: int = 0  # The checksum of the texts that were scored.
+    cuts: Cuts | None = None  # The corpus's cuts, each with only the ties that fall in this file.
 
     @property
     def input(self) -> str:
@@ -59,17 +64,22 @@ class FolderFile:
 
     @property
     def origin(self) -> dict[str, str]:
-        """What tells its input from other files. A URL's query may choose the file, but may also be a secret."""
+        """The identity of the input, as its claim records it.
+
+        A URL's query may choose the file, but may also be a secret, so only its digest is kept. A local name has the
+        links in its folder resolved already, which matters because a link such as latest/ may be pointed elsewhere.
+        """
         if url := remote.url_of(self.input):
-            parts = remote.parse_url(url)
-            return {"name": parts.canonical, "query": hashlib.sha256(parts.query.encode()).hexdigest()}
-        folder, name = os.path.split(self.input)
-        return {"name": os.path.join(os.path.realpath(folder), name)}  # a link such as latest/ may be pointed elsewhere
+            parsed = remote.parse_url(url)
+            return {"name": parsed.canonical, "query": hashlib.sha256(parsed.query.encode()).hexdigest()}
+        return {"name": self.input}
 
     def hidden(self, suffix: str) -> str:
+        """Return the path of one of this output's four hidden files."""
         return f"{self.folder}{_HIDDEN_FOLDER}/{self.name}.{suffix}"
 
     def scores(self) -> Iterator[Floats]:
+        """Yield the scores that the first pass saved, in blocks."""
         with open_raw(self.hidden("scores")) as file:
             yield from read_scores(file)
 
@@ -77,39 +87,57 @@ class FolderFile:
 def plan_shards(
     corpus: Corpus, given: Sequence[str], folder: str, inputs: Inputs, may_overwrite: bool
 ) -> list[FolderFile]:
-    """An output's name is that of its input, below the deepest folder that holds all the `given` names."""
+    """Choose the name of each file's output, and return a `FolderFile` for each file.
+
+    An output keeps its input's path below the deepest folder that holds all the `given` names.
+
+    Args:
+        corpus: The files to filter.
+        given: The files, folders and patterns that the user gave for the corpus.
+        folder: The output folder, which ends in a slash.
+        inputs: Every file that the run reads. No output may replace one.
+        may_overwrite: Whether an output may replace a file that was not made from its input.
+    """
     if stream := next((path for path in corpus.paths if path not in corpus.sizes), None):
         raise UsageError(f"-o FOLDER/ names each output after its file, so it cannot take {display_name(stream)}")
-    files = set(corpus.paths)
-    roots = [
-        os.path.dirname(display_name(name)) if name in files else re.sub(r"[^/]*[*?\[].*", "", display_name(name))
-        for name in given
-    ]
-    root, shards = os.path.commonpath(list(map(os.path.abspath, roots))), dict[str, FolderFile]()
-    for each in corpus.each_file():
-        [path] = each.paths
+    root = _common_folder(given, set(corpus.paths))
+    worker_folder, *worker_inputs = worker_paths([folder, *corpus.paths])
+    shards: dict[str, FolderFile] = {}
+    for one_file, worker_input in zip(corpus.each_file(), worker_inputs, strict=True):
+        [path] = one_file.paths
         name = os.path.relpath(display_name(path), root).replace(os.sep, "/")
-        name += ".csv" * (data_suffix(name) == "xlsx")
+        if data_suffix(name) == "xlsx":  # The rows of a workbook are written as CSV.
+            name += ".csv"
         if name in shards:
             raise UsageError(f"two inputs would both be written to {display_name(folder + name)}; give each only once")
         inputs.refuse_overlap(folder + name)
-        # A Dask worker may have another working folder.
-        path, size = _absolute(path), each.sizes[path]
-        one_file = replace(each, paths=[path], sizes={path: size})
-        shards[name] = FolderFile(one_file, _absolute(folder).rstrip("/") + "/", name, may_overwrite)
+        for_worker = replace(one_file, paths=[worker_input], sizes={worker_input: one_file.sizes[path]})
+        shards[name] = FolderFile(for_worker, worker_folder.rstrip("/" + os.sep) + "/", name, may_overwrite)
     return list(shards.values())
 
 
-def _absolute(path: PathName) -> str:
-    return remote.url_of(path) or os.path.abspath(path)
+def _common_folder(given: Sequence[str], files: set[PathName]) -> str:
+    """Return the deepest folder that holds all the `given` names. Any that is not in `files` is a folder or pattern."""
+    folders = []
+    for name in given:
+        if name in files:
+            folders.append(os.path.dirname(display_name(name)))
+        else:
+            folders.append(_FROM_FIRST_WILDCARD.sub("", display_name(name)))
+    return os.path.commonpath([os.path.abspath(folder) for folder in folders])
 
 
 def filter_shards(
     job: FilterJob, shards: list[FolderFile], scoring: Ingredients, runner: Runner
 ) -> tuple[Counter[str], Cuts]:
-    """`scoring` describes the models. Returns the totals, of the skipped shards too, and the cuts."""
+    """Filter each shard into its output, and return the totals and the cuts.
+
+    A shard whose output is up to date is skipped, but still counts in the totals. `scoring` identifies the models and
+    their settings, for the receipts.
+    """
     decoding = shards[0].corpus.decoding
-    reading = replace(decoding, optional=frozenset()), sorted(decoding.optional)  # a set prints in any order
+    # The set is sorted, because it would otherwise print differently from run to run.
+    reading = replace(decoding, optional=frozenset()), sorted(decoding.optional)
     scoring = scoring.plus((__version__, job.skip_bad, reading))
     runner.run_stage("Checking the folder", _refuse_foreign_output, shards)
     if job.selection.percentiles:
@@ -129,7 +157,10 @@ def filter_shards(
 
 
 def _refuse_foreign_output(shard: FolderFile) -> None:
-    """An output may be replaced only from its own input: the file of the same name, or a local one that was moved."""
+    """Raise a UsageError if the shard's output exists but was not made from the shard's input.
+
+    The input counts as the same if it has the name in the claim, or if it is a local file with the same content.
+    """
     if shard.may_overwrite or not is_file(shard.output):
         return
     match read_receipt(shard.hidden("input")):
@@ -153,12 +184,13 @@ def _claim_output(shard: FolderFile) -> str:
     version = version_of(shard.input)
     claim = {"origin": shard.origin, "version": version}
     if read_receipt(shard.hidden("input")) != claim:
-        _refuse_foreign_output(shard)  # another run may have written it since this one began
+        _refuse_foreign_output(shard)  # Another run may have written the output since this run began.
         write_receipt(shard.hidden("input"), **claim)
     return version
 
 
 def _require_claim(shard: FolderFile) -> None:
+    """Raise an OutputError if another run has since claimed the output for another input."""
     if read_receipt(shard.hidden("input")).get("origin") != shard.origin:
         raise OutputError(
             f"another run has begun to write {display_name(shard.output)} from another input; "
@@ -167,7 +199,11 @@ def _require_claim(shard: FolderFile) -> None:
 
 
 def _with_shares_of_ties(shards: list[FolderFile], cuts: Cuts) -> Iterator[FolderFile]:
-    """Each with the ties that are left for it by the shards before, so that they can be written in any order."""
+    """Yield each shard with its own copy of the cuts, so that the shards can be written in any order.
+
+    Of the documents whose score equals a cut, only the first few in the corpus are below it. A shard's copy of the cut
+    has the number of those documents that lie in the shard.
+    """
     left = {name: replace(cut) for name, cut in cuts.items()}
     for shard in shards:
         before = {name: cut.ties for name, cut in left.items()}
@@ -178,7 +214,7 @@ def _with_shares_of_ties(shards: list[FolderFile], cuts: Cuts) -> Iterator[Folde
 
 
 def _save_scores(job: FilterJob, scoring: Ingredients, shard: FolderFile) -> tuple[str, int]:
-    """Returns the version of the input, and the checksum of the texts that were scored."""
+    """Score a shard unless its saved scores are up to date. Return the input's version and the texts' checksum."""
 
     def write(out: Writer) -> Counter[str]:
         checksum = 0
@@ -195,6 +231,8 @@ def _save_scores(job: FilterJob, scoring: Ingredients, shard: FolderFile) -> tup
 
 
 def _write_shard(job: FilterJob, scoring: Ingredients, shard: FolderFile) -> Counter[str]:
+    """Write a shard's output unless that output is up to date, and return the shard's totals."""
+
     def write(out: Writer) -> Counter[str]:
         if shard.cuts is None:
             totals = job.write(job.scored(shard.corpus), job.selection.cuts(), out, None)
@@ -212,12 +250,19 @@ def _write_shard(job: FilterJob, scoring: Ingredients, shard: FolderFile) -> Cou
 
 
 def _with_input(scoring: Ingredients, shard: FolderFile, version: str) -> Ingredients:
-    """The version of a remote file tells it only from earlier files at the same address."""
+    """Return the ingredients of `scoring` with the shard's input added.
+
+    A remote input is added with its address, because its version only tells apart the files at that one address.
+    """
     return scoring.plus(shard.origin if remote.url_of(shard.input) else None, [version])
 
 
 def _with_saved_scores(job: FilterJob, shard: FolderFile) -> Iterator[tuple[Documents, Floats]]:
-    """Ends in an error unless the texts are the ones that were scored, whatever their server says of them."""
+    """Read a shard again, and yield each batch of documents with the scores that the first pass saved.
+
+    Raise an InputError if the texts are not the ones that were scored. A checksum decides that, since a server may
+    report a changed file as unchanged.
+    """
     changed = InputError(
         f"{display_name(shard.input)} changed after it was scored; run again once nothing is writing to it"
     )
@@ -225,7 +270,7 @@ def _with_saved_scores(job: FilterJob, shard: FolderFile) -> Iterator[tuple[Docu
     checksum = 0
     with open_raw(shard.hidden("scores")) as file:
         for documents in shard.corpus.documents(job.skip_bad):
-            refuse_existing_fields(documents, job.protected_fields)  # another command may have saved the scores
+            refuse_existing_fields(documents, job.protected_fields)  # Another command may have saved the scores.
             scores = np.frombuffer(file.read(np.float64().itemsize * len(documents.texts)), np.float64)
             if len(scores) != len(documents.texts):
                 raise changed
@@ -236,5 +281,5 @@ def _with_saved_scores(job: FilterJob, shard: FolderFile) -> Iterator[tuple[Docu
 
 
 def _updated_checksum(checksum: int, documents: Documents) -> int:
-    """It does not depend on how the documents are divided into batches."""
+    """Add a batch's texts to a running checksum. The result does not depend on where the batches are cut."""
     return zlib.crc32("\0".join([*documents.texts, ""]).encode(errors="surrogatepass"), checksum)

@@ -17,9 +17,11 @@ from tallygram.io.opening import open_input
 from tallygram.io.output import is_stream
 from tallygram.ngrams.rows import Rows
 from tallygram.ngrams.settings import CountSettings
-from tallygram.pipeline.runners import DaskRunner, connected
+from tallygram.pipeline.dask_connection import connected
+from tallygram.pipeline.runners import DaskRunner
 from tallygram.pipeline.scratch import Scratch
 from tallygram.pipeline.scratch_folder import open_scratch
+from tallygram.pipeline.worker_paths import worker_paths
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import Integers, WordIds
 from tallygram.runtime.budget import Budget
@@ -51,7 +53,7 @@ class _Parsed:
 
 
 def read_counts_on_cluster(paths: list[PathName], reading: CountReading, resources: Resources) -> Counts:
-    shared = list(map(_shared_name, paths))
+    shared = list(map(_name_for_workers, paths))
     identity = ("counts", [display_name(path) for path in shared if path])
     with connected(resources.client) as client:
         runner = DaskRunner(client, resources.budget)
@@ -78,10 +80,11 @@ def read_counts_on_cluster(paths: list[PathName], reading: CountReading, resourc
             return adder.total()
 
 
-def _shared_name(path: PathName) -> str | None:
-    """Its name for a worker, which has another working folder. None for a pipe, an open file or a URL."""
-    folder, name = os.path.split(path)
-    return os.path.join(os.path.realpath(folder), name) if os.path.isfile(path) and not is_stream(path) else None
+def _name_for_workers(path: PathName) -> str | None:
+    """Return the name by which a worker can open a file, or None for a pipe, an open file or a URL."""
+    if not os.path.isfile(path) or is_stream(path):
+        return None
+    return worker_paths([path])[0]
 
 
 def _parse(reading: CountReading, scratch: Scratch, budget: Budget, path: str | None) -> _Parsed | None:

@@ -1,60 +1,46 @@
-"""Where a stage's tasks run: on this process's threads, or on a Dask cluster."""
+"""Runners, which decide where the tasks of a stage run: in this process, or on a Dask cluster.
 
-import json
-import logging
+A *task* is one call of a function on one item, such as a shard or a file. A *stage* is all the calls of one function.
+Training and filtering both give their stages to a `Runner`, and work the same way with any of them.
+"""
+
 import os
 import tempfile
-import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, TypeVar
 
+from tallygram.io import remote
 from tallygram.io.files import PathName
+from tallygram.pipeline.dask_connection import connected
 from tallygram.pipeline.dask_tasks import DaskTasks
+from tallygram.pipeline.worker_paths import worker_paths
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.budget import Budget
-from tallygram.runtime.errors import InputError, UsageError, WorkersLostError, option
-from tallygram.runtime.memory_costs import DASK_BYTES, TASK_WORD_BYTES
+from tallygram.runtime.errors import InputError, UsageError, option
+from tallygram.runtime.memory_costs import DASK_BYTES, task_word_bytes
 from tallygram.runtime.pages import release_freed_memory
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_CONNECT_SECONDS = 5
-_DASK_SAFE_SHARE = 0.6  # of a worker's limit; Dask pauses a worker at 0.8
+_SAFE_FRACTION_OF_WORKER_LIMIT = 0.6  # Dask pauses a worker that reaches 0.8 of its memory limit.
 
 
 class Runner:
-    """This one uses the threads of this process."""
+    """A runner that does one task after another in this thread, so that each task can use the whole thread pool."""
 
-    is_remote = False  # whether tasks may run on other machines
-    _most_at_once: int | None = None
-
-    def size_tasks(self, budget: Budget, words: int) -> int:
-        """The memory that one task may use for n-grams, given this process's budget and the size of the vocabulary.
-
-        Beside a large vocabulary, fewer tasks run at once from now on, so that each has room for its own columns.
-        """
-        threads, for_words = parallel.thread_count(), TASK_WORD_BYTES * words
-        room = budget.room(words, threads) + for_words  # a vocabulary's own cost allows for one task
-        tasks = max(1, min(threads, room // max(1, 2 * for_words)))
-        self._most_at_once = tasks if tasks < threads else None
-        return room // tasks - for_words
+    is_remote = False  # Whether tasks may run on other machines.
+    _most_at_once: int | None = None  # A limit on the tasks that run side by side, if the memory budget sets one.
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        """The results, in order."""
-
-        def run_and_release(item: Item) -> Result:
-            result = work(item)
-            release_freed_memory()  # the next task may go to another thread
-            return result
-
-        return parallel.stream(run_and_release if self._most_at_once else work, items, self._most_at_once)
+        """Call `work` on each item, and yield the results in the order of the items."""
+        return map(work, items)
 
     def run_stage(self, name: str, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """All the results, with a progress bar of this name."""
+        """Call `work` on each item under a progress bar called `name`, and return all the results in order."""
         results = []
         with progress.stage(name, len(items)) as advance:
             for result in self.map(work, items):
@@ -62,119 +48,139 @@ class Runner:
                 advance(1)
         return results
 
+    def shares_folder_of(self, path: PathName) -> bool:
+        """Say whether tasks can reach a new file in the folder that holds `path`."""
+        return True
 
-class DaskRunner(Runner):
-    """Sizes tasks for the workers that are there at the start."""
+
+class ClusterRunner(Runner):
+    """A runner that sends its tasks to the workers of a Dask cluster."""
 
     is_remote = True
 
-    def __init__(self, client: Any, budget: Budget) -> None:
+    def __init__(self, client: Any) -> None:
         self._tasks = DaskTasks(client)
-        workers = self._tasks.wait_for_workers()
-        self._threads: int = max(worker["nthreads"] for worker in workers)
-        self._share = min(int(_DASK_SAFE_SHARE * (worker["memory_limit"] or budget.total)) for worker in workers)
-        if budget.is_given:
-            # Workers that join later bring no more budget, so they take turns at the shares that there are.
-            self._share = min(self._share, budget.total // (len(workers) + 1))
-            self._most_at_once = (budget.total // self._share - 1) * self._threads  # one share is this process's
-        self.worker_budget = Budget(self._share - DASK_BYTES)
-        self.client_budget = replace(self.worker_budget, is_share=True) if budget.is_given else budget
-        with self._explaining_small_share():
-            self.worker_budget.room(0, self._threads)
-
-    def size_tasks(self, budget: Budget, words: int) -> int:
-        with self._explaining_small_share():
-            for_words = TASK_WORD_BYTES * words * self._threads
-            return self.worker_budget.reserving(for_words).room(0, self._threads) // self._threads
-
-    def task_budget(self, held: int) -> Budget:
-        """That of a worker, less so many bytes and what its other threads may take."""
-        budget = replace(self.worker_budget, is_share=True).reserving(held)
-        return budget.reserving(max(0, budget.free(1)) * (self._threads - 1) // self._threads)
-
-    @contextmanager
-    def _explaining_small_share(self) -> Iterator[None]:
-        """The budget's own error would name a size for one worker as if it were the whole budget."""
-        try:
-            yield
-        except InputError:
-            raise UsageError(
-                f"each Dask worker would get only {self._share // 10**6} MB, which is too little; "
-                f"raise {option('memory')}, which they share with this process, or the workers' own memory limit"
-            ) from None
-
-    def require_shared(self, paths: Sequence[PathName]) -> None:
-        if missing := next(self.map(_missing, [paths])):
-            raise InputError(
-                f"the Dask workers cannot see {missing}; "
-                f"input and {option('temp_dir')} must be on a shared file system, "
-                "and the workers must run as the same user"
-            )
-
-    def shares_folder_of(self, path: PathName) -> bool:
-        """Whether the workers see a new file there. They might have a folder of that name on their own disks."""
-        folder = os.path.dirname(os.path.realpath(path))
-        with suppress(OSError), tempfile.NamedTemporaryFile(prefix=".tallygram-probe.", dir=folder) as probe:
-            return not next(self.map(_missing, [[probe.name]]))
-        return False
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         return self._tasks.map(work, items, self._most_at_once)
 
+    def require_shared(self, paths: Sequence[PathName], output_place: str = option("temp_dir")) -> None:
+        """Raise an InputError unless a worker can read all these paths.
 
-def _missing(paths: Sequence[PathName]) -> PathName | None:
+        `output_place` is what the error calls the place where the tasks write.
+        """
+        if missing := next(self.map(_first_unreadable, [paths])):
+            raise InputError(
+                f"the Dask workers cannot see {missing}; "
+                f"input and {output_place} must be on a shared file system, "
+                "and the workers must run as the same user"
+            )
+
+    def shares_folder_of(self, path: PathName) -> bool:
+        # Finding the folder would prove nothing, since a worker may have a folder of that name on its own disk.
+        folder = os.path.dirname(os.path.realpath(path))
+        with suppress(OSError), tempfile.NamedTemporaryFile(prefix=".tallygram-probe.", dir=folder) as probe:
+            return not next(self.map(_first_unreadable, [[probe.name]]))
+        return False
+
+
+def _first_unreadable(paths: Sequence[PathName]) -> PathName | None:
     return next((path for path in paths if not os.access(path, os.R_OK)), None)
 
 
 @contextmanager
-def connected(client: Any) -> Iterator[Any]:
-    """A Dask client as it is, or one for the scheduler at an address or in a scheduler file."""
-    if not isinstance(client, (str, os.PathLike)):
-        yield client
+def shard_runner(scheduler: Any, shared_paths: Sequence[str]) -> Iterator[Runner]:
+    """Yield a runner for tasks that need no memory budget, such as filtering the files of a corpus.
+
+    Args:
+        scheduler: A Dask client, a scheduler's address or a scheduler file. With None, tasks run in this process.
+        shared_paths: What a cluster's workers must be able to see. Without this check, they could write the output to
+            their own disks. URLs are not checked.
+    """
+    if scheduler is None:
+        yield Runner()
         return
-    try:
-        from distributed import Client
-    except ImportError:
-        raise UsageError("a cluster needs Dask: install tallygram with its extra, `tallygram[dask]`") from None
-    address = _address_of(client)
-    with _without_dask_logs():
+    with connected(scheduler) as client:
+        runner = ClusterRunner(client)
+        local_paths = [path for path in shared_paths if not remote.url_of(path)]
+        runner.require_shared(worker_paths(local_paths), "output")
+        yield runner
+
+
+class BudgetedRunner(Runner, ABC):
+    """A runner whose tasks run side by side, and must together keep within a memory budget."""
+
+    @abstractmethod
+    def size_tasks(self, budget: Budget, words: int) -> int:
+        """Return the bytes that one task may use for n-grams, given this process's budget and the vocabulary's size."""
+
+
+class ThreadRunner(BudgetedRunner):
+    """A runner that gives each task to one thread of this process's pool."""
+
+    def size_tasks(self, budget: Budget, words: int) -> int:
+        """Return the bytes that one task may use for n-grams, given the budget and the size of the vocabulary.
+
+        Each task also has columns with a row for every word. If those would take over half of a task's memory, the
+        runner runs fewer tasks at once from now on.
+        """
+        threads = parallel.thread_count()
+        word_bytes = task_word_bytes(words)
+        room = budget.room(words, threads) + word_bytes  # The vocabulary's own cost already allows for one task.
+        tasks = max(1, min(threads, room // max(1, 2 * word_bytes)))
+        self._most_at_once = tasks if tasks < threads else None
+        return room // tasks - word_bytes
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        def run_and_release(item: Item) -> Result:
+            result = work(item)
+            release_freed_memory()  # The next task may go to another thread, which could not reuse this one's memory.
+            return result
+
+        return parallel.stream(run_and_release if self._most_at_once else work, items, self._most_at_once)
+
+
+class DaskRunner(ClusterRunner, BudgetedRunner):
+    """A cluster's runner that divides a memory budget among this process and the workers present at the start.
+
+    Attributes:
+        worker_budget: The budget of each worker, for all its threads together.
+        client_budget: The budget of this process.
+    """
+
+    def __init__(self, client: Any, budget: Budget) -> None:
+        super().__init__(client)
+        workers = self._tasks.wait_for_workers()
+        self._threads: int = max(worker["nthreads"] for worker in workers)
+        smallest_limit = min(worker["memory_limit"] or budget.total for worker in workers)
+        self._process_bytes = int(_SAFE_FRACTION_OF_WORKER_LIMIT * smallest_limit)
+        if budget.is_given:
+            self._process_bytes = min(self._process_bytes, budget.total // (len(workers) + 1))
+            # Workers that join later bring no more budget, so the number that may be busy at once is fixed now.
+            busy_workers = budget.total // self._process_bytes - 1  # This process takes as much as a worker.
+            self._most_at_once = busy_workers * self._threads
+        self.worker_budget = Budget(self._process_bytes - DASK_BYTES)
+        self.client_budget = replace(self.worker_budget, is_share=True) if budget.is_given else budget
+        with self._explaining_small_workers():
+            self.worker_budget.room(0, self._threads)
+
+    def size_tasks(self, budget: Budget, words: int) -> int:
+        with self._explaining_small_workers():
+            word_bytes = task_word_bytes(words) * self._threads
+            return self.worker_budget.reserving(word_bytes).room(0, self._threads) // self._threads
+
+    def task_budget(self, held_bytes: int) -> Budget:
+        """Return one task's budget: a worker's budget, less `held_bytes` and what its other threads may take."""
+        budget = replace(self.worker_budget, is_share=True).reserving(held_bytes)
+        return budget.reserving(max(0, budget.free(1)) * (self._threads - 1) // self._threads)
+
+    @contextmanager
+    def _explaining_small_workers(self) -> Iterator[None]:
+        """Reword the error of a worker's budget, which would advise a size for one worker as if it were for all."""
         try:
-            made = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise WorkersLostError(f"cannot reach a Dask scheduler at {address} ({error}); is it running?") from error
-        try:
-            yield made
-        finally:
-            with suppress(OSError):  # a scheduler that has gone cannot be told, and the run's own outcome stands
-                made.close()
-
-
-@contextmanager
-def _without_dask_logs() -> Iterator[None]:
-    """A client logs tracebacks for a lost scheduler, which we report as one error."""
-    loggers = [logging.getLogger(name) for name in ("distributed", "distributed.client")]
-    with ExitStack() as stack:
-        for logger in loggers:
-            stack.callback(logger.setLevel, logger.level)
-            logger.setLevel(logging.CRITICAL + 1)
-        yield
-
-
-def _address_of(scheduler: str | os.PathLike[str]) -> str:
-    """Dask's own `scheduler_file=` would wait for ever for a misspelt name."""
-    if isinstance(scheduler, str) and not os.path.isfile(scheduler):
-        is_file_name = "://" not in scheduler and (scheduler.endswith(".json") or os.sep in scheduler)
-        if not is_file_name:
-            return scheduler
-    deadline = time.monotonic() + _CONNECT_SECONDS  # a scheduler that is starting has yet to write it
-    while True:
-        try:
-            return str(json.loads(Path(scheduler).read_bytes())["address"])
-        except (OSError, ValueError, LookupError, TypeError) as error:
-            if time.monotonic() >= deadline:
-                reason = error.strerror if isinstance(error, OSError) else "it holds no address"
-                raise WorkersLostError(
-                    f"cannot read the scheduler file {os.fspath(scheduler)} ({reason}); "
-                    "`dask scheduler --scheduler-file` keeps one while it runs"
-                ) from error
-        time.sleep(0.1)
+            yield
+        except InputError:
+            raise UsageError(
+                f"each Dask worker would get only {self._process_bytes // 10**6} MB, which is too little; "
+                f"raise {option('memory')}, which they share with this process, or the workers' own memory limit"
+            ) from None

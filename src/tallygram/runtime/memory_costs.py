@@ -29,6 +29,8 @@ LINE_BYTES_PER_CHARACTER = 16  # A line is held whole as a string, as UTF-8 and 
 PARQUET_READER_BYTES = 70 * _MB  # The library's code, and the records that it parses at one time.
 WORKBOOK_READER_BYTES = 30 * _MB
 LISTED_FILE_BYTES = 600  # One input file's name, size and identity.
+# openpyxl holds all of a workbook's shared strings, and what is left of the XML element of each.
+_WORKBOOK_BYTES_PER_STRING_XML_BYTE = 4
 _SUBWORD_LIBRARY_BYTES = 10 * _MB
 _SUBWORD_TABLE_BYTES_PER_FILE_BYTE = 40
 # Plain text is held twice as a string of up to 4 bytes a character, once as UTF-8, and twice as word ids. Our other
@@ -48,10 +50,15 @@ def subword_tokenizer_bytes(file_bytes: int) -> int:
     return _SUBWORD_LIBRARY_BYTES + _SUBWORD_TABLE_BYTES_PER_FILE_BYTE * file_bytes
 
 
+def workbook_bytes(sheet_xml_bytes: int, other_xml_bytes: int) -> int:
+    """Return the bytes for reading a workbook, given the unpacked size of its sheets and of its other files."""
+    return sheet_xml_bytes + _WORKBOOK_BYTES_PER_STRING_XML_BYTE * other_xml_bytes
+
+
 # Vocabularies
 
 WORD_BYTES = 170  # The tables and columns that have a row for every word, apart from its spelling.
-TASK_WORD_BYTES = 48  # The columns of one shard's task that have a row for every word.
+_TASK_WORD_BYTES = 48  # The columns of one shard's task that have a row for every word.
 # Sorting the spellings holds three copies: the table that collected them, the sorted text, and the table of the result.
 # A fourth allows for freed copies that the allocator has yet to give back.
 _COPIES_OF_SPELLINGS = 4
@@ -65,6 +72,11 @@ def spelling_bytes(text_bytes: Size) -> Size:
 def vocabulary_bytes(words: int, text_bytes: Size) -> Size:
     """A whole vocabulary: a fixed amount for each word, and the spellings."""
     return words * WORD_BYTES + spelling_bytes(text_bytes)
+
+
+def task_word_bytes(words: int) -> int:
+    """Return the bytes that one task on a shard takes for a vocabulary of this size, whatever its n-grams."""
+    return _TASK_WORD_BYTES * words
 
 
 def table_bytes(vocabulary_cost: int) -> int:
@@ -166,6 +178,31 @@ def scratch_token_bytes(order: int, key_bytes: int) -> int:
     """The scratch files of one token apart from its window: its id, and in each order from 2 a key and columns."""
     mean_key_bytes = key_bytes // 2
     return _COLUMN + (order - 1) * (mean_key_bytes + _RUN_COLUMN_BYTES)
+
+
+# Steps that work on as many rows at a time as fit their working memory
+
+WINDOW_ROW_BYTES = 16  # The widest row of a mapped column that is read through a window.
+REVERSING_ROW_BYTES = 3 * _COLUMN  # Reversing a trie: a cursor for each parent, and a row and a word for each child.
+_SORTED_ROW_COPIES = 2
+_SORTED_ROW_FLAG_BYTES = 2
+_REPEAT_SUM_BYTES = 3 * 8  # Three 64-bit sums.
+
+
+def sorting_row_bytes(cells: int, sums_repeats: bool) -> int:
+    """Return the bytes for sorting one row that is packed into `cells` 32-bit numbers.
+
+    `sums_repeats` says whether the values of a repeated n-gram are added up.
+    """
+    row_bytes = _SORTED_ROW_COPIES * _COLUMN * cells + _SORTED_ROW_FLAG_BYTES
+    if sums_repeats:
+        row_bytes += _REPEAT_SUM_BYTES
+    return row_bytes
+
+
+def searched_row_bytes(row_number_bytes: int) -> int:
+    """Return the bytes for one row of an order that is being searched: its word, and a history's first row."""
+    return _COLUMN + row_number_bytes
 
 
 # Learned smoothing

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -82,3 +83,10 @@ def test_an_error_in_a_share_leads_to_its_line():
     Path("a.txt").write_bytes(b"more " + content)
     with pytest.raises(tg.InputError, match="changed while it was being read"):
         sentences(tasks[1])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs symbolic links")
+def test_a_link_keeps_the_suffix_that_gives_its_format():
+    Path("blob").write_text("id\ttext\n1\tone, two\n2\tthree\n")
+    Path("a.tsv").symlink_to("blob")
+    assert sentences(*dealt("a.tsv", field="text")) == {b"one, two": 1, b"three": 1}

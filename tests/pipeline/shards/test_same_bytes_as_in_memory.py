@@ -21,6 +21,7 @@ from tallygram.io import joint_file, replacing
 from tallygram.io.output import Writer
 from tallygram.ngrams.index import build_indexes
 from tallygram.ngrams.storage.store import Store
+from tallygram.pipeline.runners import ThreadRunner
 from tallygram.pipeline.shards import plan, shuffle
 from tallygram.pipeline.shards import sharded_counts as source
 from tallygram.scoring.model import engine_of
@@ -270,7 +271,7 @@ def test_a_task_may_run_again_at_any_later_time(job, monkeypatch):
         repeat(done[::-3])
 
     monkeypatch.setattr(joint_file, "_PAGE_BYTES", 256)
-    monkeypatch.setattr(source.Runner, "map", map_and_repeat)
+    monkeypatch.setattr(ThreadRunner, "map", map_and_repeat)
     assert job(min_count=2) == (expected := trained(TEXT, min_count=2))
     repeat(done)
     assert (Path("out.tally").read_bytes(), list(Path("scratch").iterdir())) == (expected, [])

@@ -1,13 +1,12 @@
 """Dealing a corpus out to a cluster's tasks, each of which gets about as much to read."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
 
 from tallygram.io import remote
 from tallygram.io.files import PathName
 from tallygram.io.run_files import Inputs
+from tallygram.pipeline.worker_paths import worker_paths
 from tallygram.text.corpus import Corpus
 from tallygram.text.sources.shares import shares_of
 
@@ -23,14 +22,8 @@ def deal(corpus: Corpus) -> tuple[Corpus, list[Corpus]]:
     """What only this process can read, such as pipes, sentences and URLs with its credentials, and then the tasks."""
     sizes = {path: size for path, size in corpus.sizes.items() if not remote.url_of(path)}
     rest = replace(corpus, paths=[path for path in corpus.paths if path not in sizes], inputs=Inputs())
-    real_folder = cache(os.path.realpath)
-
-    def shared_name(path: PathName) -> str:
-        """A worker has another working folder, and its own /dev/stdin."""
-        folder, name = os.path.split(path)
-        return os.path.realpath(path) if os.path.islink(path) else os.path.join(real_folder(folder), name)
-
-    files = [(shared_name(path), sizes[path]) for path in corpus.paths if path in sizes]
+    local_paths = [path for path in corpus.paths if path in sizes]
+    files = [(name, sizes[path]) for path, name in zip(local_paths, worker_paths(local_paths), strict=True)]
     task_bytes = min(max(sum(size for _, size in files) // _MANY_TASKS, LEAST_TASK_BYTES), _MOST_TASK_BYTES)
     return rest, list(_tasks(replace(rest, paths=[], sizes={}), files, task_bytes))
 

@@ -6,9 +6,10 @@ from dataclasses import replace
 from functools import partial
 
 from tallygram.io.files import display_name
+from tallygram.pipeline.dask_connection import connected
 from tallygram.pipeline.needs import budget_for, source_bytes, tokenizer_bytes
 from tallygram.pipeline.recipe import Recipe
-from tallygram.pipeline.runners import DaskRunner, Runner, connected
+from tallygram.pipeline.runners import DaskRunner, ThreadRunner
 from tallygram.pipeline.scratch import Scratch
 from tallygram.pipeline.scratch_folder import open_scratch
 from tallygram.pipeline.shards.dealing import deal
@@ -27,7 +28,7 @@ def count_through_files(encoder: Encoder, recipe: Recipe, resources: Resources, 
     _require_shardable(recipe, f"within {size_text(encoder.budget.total)}, which this corpus exceeds")
     scratch = _open_scratch(encoder.corpus, recipe, resources, stack)
     spilled = [spill(encoder, scratch, "here")]
-    counts = ShardedCounts(recipe, spilled, scratch, encoder.budget, Runner())
+    counts = ShardedCounts(recipe, spilled, scratch, encoder.budget, ThreadRunner())
     return stack.enter_context(closing(counts))
 
 

@@ -21,7 +21,7 @@ from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.pipeline.needs import budget_for_shards
 from tallygram.pipeline.recipe import Recipe
-from tallygram.pipeline.runners import DaskRunner, Runner
+from tallygram.pipeline.runners import BudgetedRunner
 from tallygram.pipeline.scratch import Scratch
 from tallygram.pipeline.scratch_sink import ScratchSink
 from tallygram.pipeline.shards.assembly import Assembly
@@ -85,7 +85,7 @@ class ShardedCounts(SmoothableCounts):
     """Counts in scratch files. The constructor cuts the text into shards, and counts them."""
 
     def __init__(
-        self, recipe: Recipe, spilled: list[Spilled], scratch: Scratch, budget: Budget, runner: Runner
+        self, recipe: Recipe, spilled: list[Spilled], scratch: Scratch, budget: Budget, runner: BudgetedRunner
     ) -> None:
         warn_of_stray_markers(sum(part.stray_markers for part in spilled))
         tables = {name: size for part in spilled for name, size in part.tables.items()}
@@ -146,7 +146,7 @@ class ShardedCounts(SmoothableCounts):
         return CountTrie(self.vocabulary, trie, columns, settings=self.settings), self._store
 
     def can_write_to(self, path: PathName) -> bool:
-        return not isinstance(self._runner, DaskRunner) or self._runner.shares_folder_of(path)
+        return self._runner.shares_folder_of(path)
 
     def default_sink(self) -> Sink:
         return ScratchSink(self._plan.scratch)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.ngrams.storage.segments import gather
-from tallygram.pipeline.runners import Runner
+from tallygram.pipeline.runners import BudgetedRunner
 from tallygram.pipeline.scratch import Scratch
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers, WordIds
@@ -67,7 +67,7 @@ class FinalIds:
 
 
 def join_tables(
-    tables: dict[str, int], reading: Reading, scratch: Scratch, budget: Budget, runner: Runner
+    tables: dict[str, int], reading: Reading, scratch: Scratch, budget: Budget, runner: BudgetedRunner
 ) -> tuple[Vocabulary, MappedWords]:
     """Make the vocabulary, and write each table's `FinalIds`. `tables` has the `vocabulary_bytes` of each."""
     cost, threads = sum(tables.values()), parallel.thread_count()
