@@ -1,1 +1,1 @@
-"""Models that lie over others and copy nothing of them: live mixtures, and the cache that learns as it reads."""
+"""Models that wrap other models without copying them: live mixtures, and the cache that learns as it reads."""

@@ -1,3 +1,5 @@
+"""Types for _cache_scorer.pyx, the scorer that interpolates a model with the counts of recently read text."""
+
 from collections.abc import Sequence
 
 from tallygram.ngrams.settings import ModelSettings

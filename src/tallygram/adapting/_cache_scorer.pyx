@@ -1,11 +1,16 @@
-"""The cache's memory of recent n-grams, and the scorer that lays it over another.
+"""The cache's memory of recent n-grams, and the scorer that interpolates that memory with another scorer.
 
-n(x) is the sum of exp(-age / span) over the earlier occurrences of x. For histories h of 0, 1 and then 2 words:
+The *decayed count* n(x) is the sum of exp(-age / span) over the earlier occurrences of x, with ages in tokens. P starts
+as the model's probability of a word w, and is updated for the histories h of 0, 1 and then 2 words:
 
     P <- P + weight (n(h w) - n(h) P) / (n(h) + prior)
 
-A word that the model lacks is learnt once it has been read. Each of the m such words gets 1 / (U + 2 m) of the model's
-probability for <unk>, which keeps the rest: about a fair share if U is large, and never more than half in all.
+Each length of history is a *level*, with its own span, weight and prior.
+
+A word that the model lacks is *learnt* once it has been read. Let m be the number of learnt words, and U the number of
+words that the model's <unk> stands for. Each learnt word gets 1 / (U + 2 m) of the model's probability for <unk>, and
+<unk> keeps the rest. If U is large, that is about what any unseen word gets. Together the learnt words never take more
+than half.
 """
 
 cimport cython
@@ -22,21 +27,23 @@ import numpy as np
 
 cdef enum:
     LEVELS = 3
-    ROOT = 0  # the node of the empty history
+    ROOT = 0  # The node of the empty history.
     NO_NODE = -1
-    HISTORY_CELLS = LEVELS - 1  # the cells that a state has after the model's
-    SPANS_KEPT = 20  # an occurrence older than so many spans weighs under 3e-9, and may be forgotten
+    HISTORY_CELLS = LEVELS - 1  # The number of cells that a state has after the model's own cells.
+    SPANS_KEPT = 20  # An occurrence that is more spans old than this weighs under 3e-9, and may be forgotten.
 
-cdef double NEGLIGIBLE_SHARE = 0.4  # of the score to beat; it sets only how the work of ranking is split
+# `terms` leaves the list of followers once their bound falls below this fraction of the score to beat. The value
+# affects only the speed of ranking, and never the result.
+cdef double NEGLIGIBLE_FRACTION = 0.4
 
-ctypedef struct Decaying:
+ctypedef struct Decaying:  # A decayed count.
     double value
-    int64_t at  # the time at which it had that value
+    int64_t at  # The time, in tokens read, at which the count had that value.
 
-ctypedef struct CacheNode:  # an n-gram that has been read
-    int32_t parent  # the node of all but its last word
+ctypedef struct CacheNode:  # An n-gram that has been read.
+    int32_t parent  # The node of the n-gram without its last word.
     int32_t word
-    # A word's followers are linked by when they last came after it. 0 ends the list.
+    # The bigrams that start with one word form a linked list, ordered by when each was last read. 0 ends the list.
     int32_t last_child
     int32_t earlier_sibling
     int32_t later_sibling
@@ -50,58 +57,74 @@ ctypedef struct CacheHistory:  # P = kept * P(model) + the sum of factors[k] * n
 
 
 cdef inline double decayed(const Decaying* count, int64_t now, double rate) noexcept nogil:
+    """Return the value that a count has decayed to by the time `now`. `rate` is 1 / span."""
     return count.value * exp((count.at - now) * rate) if count.value else 0
 
 
 cdef inline void count_once_more(Decaying* count, double value, int64_t now) noexcept nogil:
+    """Add one occurrence at the time `now` to a count, whose decayed value at that time is `value`."""
     count.value, count.at = value + 1, now
 
 
 cdef uint32_t slots_for(keys):
-    """The size of a hash table that stays under half full. It is a power of two."""
+    """Return the size of a hash table that this number of keys fills less than half. The size is a power of two."""
     return 2 << keys.bit_length()
 
 
 @cython.final
 @cython.auto_pickle(False)
 cdef class CacheScorer(Scorer):
-    """Its arrays never move, so a query during `read` may be wrong, but cannot reach outside them.
+    """A scorer that interpolates a model with the decayed counts of the text that has been read.
 
-    A state is the model's, followed by a key for each of the last two words. The key of a word of the model is its id
-    plus one, and 0 stands for no word or an unknown one. Learnt words get new ids whenever some are forgotten, so the
-    key of a learnt word is a negative hash of its spelling. A state therefore always means the same words.
+    The arrays are never reallocated. So a query that runs during `read` may be wrong, but cannot reach outside them.
+
+    A state is the model's state, followed by a *key* for each of the last two words. The key of a word of the model is
+    its id plus one, and 0 stands for no word or an unknown word. Learnt words get new ids whenever some are forgotten,
+    so the key of a learnt word is a negative hash of its spelling. A state therefore always means the same words.
     """
 
     cdef Scorer model
     cdef int32_t model_words, end_id
-    cdef double unknown_words  # the model's U
+    cdef double unknown_words  # U, the number of words that the model's <unk> stands for.
     cdef double weights[LEVELS]
     cdef double priors[LEVELS]
     cdef double rates[LEVELS]  # 1 / span
-    cdef object arrays
+    cdef object arrays  # The NumPy arrays that own the memory behind the pointers below.
     cdef CacheNode* nodes
-    cdef int32_t* index  # open addressing; a slot holds a node, or 0
-    cdef int32_t* text  # the ids that the nodes were counted from
+    cdef int32_t* index  # A hash table from a parent and a word to their node. An empty slot is 0.
+    cdef int32_t* text  # The ids of the remembered text, from which the nodes were counted.
     cdef int32_t node_count, text_size
-    cdef readonly int32_t most_text
+    cdef readonly int32_t most_text  # The capacity of `text`. When it is full, the older two thirds are forgotten.
     cdef uint32_t index_mask
-    cdef int64_t now
-    cdef double highest_counts[LEVELS]  # that any n-gram of each length has had
-    cdef int32_t latest[LEVELS]  # the histories of the next word to be read
+    cdef int64_t now  # The clock, which counts the tokens read.
+    cdef double highest_counts[LEVELS]  # For each level, the highest count that any n-gram has had.
+    cdef int32_t latest[LEVELS]  # For each level, the node of the history of the next word to be read.
     cdef readonly int32_t learnt_words
-    cdef int64_t* learnt_keys  # the key of each learnt word, in the order of their ids
-    cdef int32_t* ids_by_key  # open addressing; a slot holds the id of a learnt word, or 0
+    cdef int64_t* learnt_keys  # The key of each learnt word, in the order of their ids.
+    cdef int32_t* ids_by_key  # A hash table from a learnt word's key to its id. An empty slot is 0.
     cdef int32_t key_count
     cdef uint32_t key_mask
 
     def __init__(self, Scorer model not None, settings, spans, weights, priors):
         super().__init__(model.vocabulary, settings, max(model.order, LEVELS), model.state_size + HISTORY_CELLS)
-        self.model, self.model_words, self.weights, self.priors = model, len(model.vocabulary), weights, priors
-        self.unknown_words, self.end_id = settings.unknown_words, model.vocabulary.end_id
-        self.rates, self.most_text = [1 / span for span in spans], 3 * SPANS_KEPT * (int(max(spans)) + 1)
+        self.model = model
+        self.model_words = len(model.vocabulary)
+        self.end_id = model.vocabulary.end_id
+        self.unknown_words = settings.unknown_words
+        self.weights = weights
+        self.priors = priors
+        self.rates = [1 / span for span in spans]
+        # The third of the text that `forget_older_text` keeps must cover SPANS_KEPT spans.
+        self.most_text = 3 * SPANS_KEPT * (int(max(spans)) + 1)
+        # Each token adds at most one node for each level, and the index stays at most four fifths full.
         self.index_mask = (1 << (5 * LEVELS * self.most_text // 4).bit_length()) - 1
-        sizes = (LEVELS * self.most_text + 1) * sizeof(CacheNode), 4 * (self.index_mask + 1), 4 * self.most_text
-        sizes += 8 * self.most_text, 4 * slots_for(self.most_text)
+        sizes = (
+            (LEVELS * self.most_text + 1) * sizeof(CacheNode),
+            (self.index_mask + 1) * sizeof(int32_t),
+            self.most_text * sizeof(int32_t),
+            self.most_text * sizeof(int64_t),
+            slots_for(self.most_text) * sizeof(int32_t),
+        )
         self.arrays = [np.zeros(size, np.uint8) for size in sizes]
         self.nodes = <CacheNode*><size_t>self.arrays[0].ctypes.data
         self.index = <int32_t*><size_t>self.arrays[1].ctypes.data
@@ -114,9 +137,10 @@ cdef class CacheScorer(Scorer):
         return hash((self.model.state_tag(), LEVELS))
 
     def use_vocabulary(self, vocabulary):
-        """Take the model's vocabulary with the learnt words added, and work out the keys of those words.
+        """Switch to a vocabulary that is the model's plus the learnt words, and compute the keys of those words.
 
-        The memory holds no more than `most_text` words, and its owner drops any others before the next query.
+        Only the first `most_text` learnt words get keys. The remembered text cannot hold more words than that, and
+        `CacheMemory` drops the forgotten words before the next query.
         """
         text, offset_array = vocabulary.table.columns()
         cdef const uint8_t* letters = <const uint8_t*><size_t>text.ctypes.data
@@ -135,31 +159,33 @@ cdef class CacheScorer(Scorer):
             self.ids_by_key[slot] = self.model_words + i
 
     def model_state(self, State state not None):
+        """Return the underlying model's State, which is the start of a state of the cache."""
         self.check_state(state)
         return self.model.state_of(state.cells)
 
     def log_prob_of_unknown(self, State state not None):
-        """The model's own."""
+        """Return the log probability that the underlying model gives to `<unk>` after a state of the cache."""
         cdef State after = self.model.new_state()
         self.check_state(state)
         return self.model.step(state.cells, self.unknown_id, after.cells).log_prob
 
     def remembered(self):
-        """The ids that, given to `remember`, make this memory again."""
+        """Return a copy of the ids of the remembered text. Passing them to `remember` rebuilds this memory."""
         return self.arrays[2].view(np.int32)[: self.text_size].copy()
 
     def remember(self, const int32_t[::1] ids):
-        """Forget all, and then learn these."""
+        """Forget everything, and then learn the text with these ids."""
         cdef Py_ssize_t i
         self.clear()
         for i in range(ids.shape[0]):
             self.learn(ids[i], 0, NULL)
 
     def read(self, int32_t[::1] ids, double[::1] log_probs, uint8_t[::1] orders):
-        """Turn the model's scores for these ids into ours, learning each word after it has been scored.
+        """Score and learn a text, word by word. Each word is learnt just after it has been scored.
 
-        The model must have scored each word that it lacks as <unk>. One that is new here too becomes UNLISTED. An empty
-        sentence is passed over.
+        On entry, `log_probs` and `orders` hold the model's scores, with each word that the model lacks scored as
+        `<unk>`. They are overwritten with the cache's scores. In `ids`, a word that was new to the cache too is
+        overwritten with UNLISTED. Empty sentences are skipped.
         """
         cdef Py_ssize_t i
         cdef Step step
@@ -172,13 +198,16 @@ cdef class CacheScorer(Scorer):
                 log_probs[i], orders[i] = step.log_prob, step.order
 
     cdef inline bint is_empty_sentence(self, int32_t[::1] ids, Py_ssize_t first) noexcept nogil:
+        """Say whether `ids[first]` starts a sentence and is followed at once by `</s>`."""
         cdef bint starts = ids[first] == self.start_id or ids[first] == NO_WORD
         return starts and first + 1 < ids.shape[0] and ids[first + 1] == self.end_id
 
     cdef void clear(self) noexcept nogil:
+        """Forget all the text and all the counts."""
         cdef int32_t node
         cdef uint32_t slot
-        for node in range(1, self.node_count):  # quicker than wiping the whole index, after a short text
+        # After a short text, emptying only the used slots is quicker than wiping the whole index.
+        for node in range(1, self.node_count):
             slot = self.home(self.nodes[node].parent, self.nodes[node].word)
             while self.index[slot]:
                 self.index[slot], slot = 0, (slot + 1) & self.index_mask
@@ -188,6 +217,7 @@ cdef class CacheScorer(Scorer):
         self.latest[0], self.latest[1], self.latest[2] = ROOT, NO_NODE, NO_NODE
 
     cdef void forget_older_text(self) noexcept nogil:
+        """Make room when the text is full, by keeping its latest third and counting that again."""
         cdef int32_t i, kept = self.most_text // 3
         memmove(self.text, self.text + self.most_text - kept, kept * sizeof(int32_t))
         self.clear()
@@ -195,9 +225,14 @@ cdef class CacheScorer(Scorer):
             self.learn(self.text[i], 0, NULL)
 
     cdef inline uint32_t home(self, int32_t parent, int32_t word) noexcept nogil:
+        """Return the slot of the index at which the search for a parent's child starts."""
         return (<uint64_t>parent << 32 | <uint32_t>word) * 0x9E3779B97F4A7C15ULL >> 32 & self.index_mask
 
     cdef inline int32_t child(self, int32_t parent, int32_t word, bint add) noexcept nogil:
+        """Return the node of the n-gram that extends `parent` by `word`, or NO_NODE if there is none.
+
+        With `add`, a missing node is created, unless `parent` is NO_NODE or `word` is negative.
+        """
         if parent == NO_NODE or word < 0:
             return NO_NODE
         cdef uint32_t slot = self.home(parent, word)
@@ -217,7 +252,10 @@ cdef class CacheScorer(Scorer):
         return node
 
     cdef inline void make_last_child(self, int32_t node) noexcept nogil:
-        """The root is in no list, so what is written to its siblings does no harm."""
+        """Move a bigram to the most recent end of its parent's list of children.
+
+        The end of a list is 0, which is also the root. The root is in no list, so writing to its siblings does no harm.
+        """
         cdef CacheNode* this = self.nodes + node
         cdef CacheNode* parent = self.nodes + this.parent
         if parent.last_child != node:
@@ -228,14 +266,22 @@ cdef class CacheScorer(Scorer):
             parent.last_child = node
 
     cpdef double share_of_model(self, int32_t word) noexcept nogil:
-        """The part of the model's probability, which for a word that it lacks is that of <unk>, that the word gets."""
+        """Return the factor by which the model's probability is scaled for this word.
+
+        The factor is 1 for an ordinary word of the model. For a learnt word, an unlisted word or `<unk>`, it is the
+        fraction that the word gets of the model's probability for `<unk>`.
+        """
         cdef double unknown_words = self.unknown_words, learnt = 1 / (unknown_words + 2 * self.learnt_words)
         if word == UNLISTED or word == self.unknown_id:
             return (1 - self.learnt_words * learnt) / (unknown_words if word == UNLISTED else 1)
         return learnt if word >= self.model_words else 1
 
     cdef int32_t learn(self, int32_t word, double model_prob, Step* step) noexcept nogil:
-        """Count one word, having scored it into `step` unless that is NULL. Returns its id as it was known then."""
+        """Score one word into `step`, unless `step` is NULL, and then add the word to the counts.
+
+        `model_prob` is the model's probability for the word. Returns the word's id, or UNLISTED if neither the model
+        nor the cache knew the word before this call.
+        """
         if self.text_size == self.most_text:
             self.forget_older_text()
         cdef int32_t node, known = word
@@ -272,12 +318,13 @@ cdef class CacheScorer(Scorer):
         return known
 
     cdef inline int64_t key_of(self, int32_t word) noexcept nogil:
+        """Return the key that stands for a word in a state."""
         if word < self.model_words:
             return max(0, word + 1)
         return self.learnt_keys[word - self.model_words] if word - self.model_words < self.key_count else 0
 
     cdef inline int32_t word_with_key(self, int64_t key) noexcept nogil:
-        """The id that the word has now, or NO_WORD if it has been forgotten."""
+        """Return the current id of the word with this key, or NO_WORD if there is none or it has been forgotten."""
         if key >= 0:
             return <int32_t>key - 1
         cdef uint32_t slot = key & self.key_mask
@@ -290,10 +337,12 @@ cdef class CacheScorer(Scorer):
         return NO_WORD
 
     cdef inline CacheHistory context_of_state(self, const int64_t* state) noexcept nogil:
+        """Return the nodes and interpolation factors for the two words that a state holds."""
         cdef const int64_t* keys = state + self.model.state_size
         return self.context(self.word_with_key(keys[0]), self.word_with_key(keys[1]))
 
     cdef inline CacheHistory context(self, int32_t earlier, int32_t last) noexcept nogil:
+        """Return the nodes and interpolation factors for the history of two words, `earlier` and then `last`."""
         cdef CacheHistory context
         cdef double history
         cdef int k
@@ -306,8 +355,11 @@ cdef class CacheScorer(Scorer):
                 context.kept -= context.factors[k] * history
         return context
 
-    cdef inline double own_prob(self, const CacheHistory* context, int32_t word, int* order) noexcept nogil:
-        """The cache's term. Raises `order` to that of the longest n-gram that it has."""
+    cdef inline double cache_term(self, const CacheHistory* context, int32_t word, int* order) noexcept nogil:
+        """Return the probability that the cache's counts add for a word after a history.
+
+        If the cache holds a longer matching n-gram than `order` says, `order` is raised to that length.
+        """
         cdef double total = 0
         cdef int32_t node
         cdef int k
@@ -320,11 +372,13 @@ cdef class CacheScorer(Scorer):
         return total
 
     cdef inline int32_t model_id(self, int32_t word) noexcept nogil:
+        """Return the id under which the model scores a word, which is `<unk>` for any word that the model lacks."""
         return self.unknown_id if word == UNLISTED or word >= self.model_words else word
 
-    cdef inline Step over_model(self, CacheHistory context, int32_t word, Step step) noexcept nogil:
+    cdef inline Step mix_with_model(self, CacheHistory context, int32_t word, Step step) noexcept nogil:
+        """Return a word's final score, given the model's score for it as `step`."""
         cdef double prob = context.kept * self.share_of_model(word) * exp(step.log_prob * M_LN10)
-        step.log_prob = log(prob + self.own_prob(&context, word, &step.order)) / M_LN10
+        step.log_prob = log(prob + self.cache_term(&context, word, &step.order)) / M_LN10
         return step
 
     cdef void start(self, bint bos, int64_t* state) noexcept nogil:
@@ -343,11 +397,12 @@ cdef class CacheScorer(Scorer):
             next_keys[0] = 0
             return Step(-INFINITY, 1)
         next_keys[0] = state[self.state_size - 1]
-        return self.over_model(self.context_of_state(state), word, step)
+        return self.mix_with_model(self.context_of_state(state), word, step)
 
     cdef double score_run(
         self, const int32_t* ids, Py_ssize_t size, double* log_probs, uint8_t* orders
     ) noexcept nogil:
+        """Score a run of words and return their sum, as `Scorer.score_run` does. Nothing is learnt."""
         cdef double* scores = <double*>malloc(size * (sizeof(double) + sizeof(int32_t) + 1) + 1)
         cdef int32_t* model_ids = <int32_t*>(scores + size)
         cdef uint8_t* model_orders = <uint8_t*>(model_ids + size)
@@ -365,15 +420,18 @@ cdef class CacheScorer(Scorer):
             if ids[i] == self.start_id or ids[i] == NO_WORD:
                 last = NO_WORD
             else:
-                step = self.over_model(self.context(earlier, last), ids[i], step)
+                step = self.mix_with_model(self.context(earlier, last), ids[i], step)
             earlier, last, total = last, ids[i], total + step.log_prob
             if log_probs:
                 log_probs[i], orders[i] = step.log_prob, step.order
         free(scores)
         return total
 
-    cdef inline double most_after(self, const CacheHistory* context, int64_t time) noexcept:
-        """The most that a word gets from the longer histories, if it last followed them at this time or before."""
+    cdef inline double follower_bound(self, const CacheHistory* context, int64_t time) noexcept:
+        """Return an upper bound on a word's bigram and trigram terms.
+
+        The bound holds for any word that has not followed the history's last word since `time`.
+        """
         cdef double total = 0
         cdef int k
         for k in range(1, LEVELS):
@@ -382,7 +440,11 @@ cdef class CacheScorer(Scorer):
         return total
 
     def all_terms(self, State state not None):
-        """The weight of the model, and as two arrays each word that the cache holds and its term."""
+        """Return the weight of the model after a state, the ids of all remembered words, and the cache's term for each.
+
+        A word's probability is its term plus the weight times its probability from the model, as scaled by
+        `share_of_model`.
+        """
         self.check_state(state)
         cdef CacheHistory context = self.context_of_state(state.cells)
         word_array, term_array = np.empty(self.node_count, np.int32), np.empty(self.node_count)
@@ -394,13 +456,14 @@ cdef class CacheScorer(Scorer):
             words[found] = self.nodes[node].word
             found += self.nodes[node].parent == ROOT
         for node in range(found):
-            terms[node] = self.own_prob(&context, words[node], &order)
+            terms[node] = self.cache_term(&context, words[node], &order)
         return context.kept, word_array[:found], term_array[:found]
 
     def terms(self, State state not None, const int64_t[::1] edges, Py_ssize_t wanted):
-        """The weight of the model, and (term, id) for the words that get most from the cache, best first.
+        """Return the model's weight, and `(term, id)` for the `wanted` words with the highest cache terms, best first.
 
-        Only ids count that lie in the ranges between `edges`, which ascend and come in pairs.
+        Only ids within the ranges of `edges` are considered. `edges` holds each range's start and stop, in ascending
+        order.
         """
         self.check_state(state)
         cdef CacheHistory context = self.context_of_state(state.cells)
@@ -408,51 +471,55 @@ cdef class CacheScorer(Scorer):
         cdef double[::1] best = np.zeros(wanted + 1)
         cdef int32_t[::1] words = np.zeros(wanted + 1, np.int32)
         cdef Py_ssize_t at, found = 0
-        cdef int32_t word, node, place = self.text_size
+        cdef int32_t word, node, position = self.text_size
         cdef int64_t time = self.now
         cdef int order = 0
-        cdef double value, bar = 0, decay = exp(-self.rates[0])
-        cdef double most = context.factors[0] * self.highest_counts[0]  # the first term of a word before `place`
-        cdef double most_after_history = 0  # the other two terms of a follower that was not looked at
-        cdef int64_t followers_until = -1  # the time up to which they were not
-        # First the words that have followed the last one, and then the others. Both go from the latest back, for as
-        # long as any can still enter.
+        cdef double value, threshold = 0, decay = exp(-self.rates[0])
+        # `most` bounds the unigram term of any word that was last read before `position`.
+        cdef double most = context.factors[0] * self.highest_counts[0]
+        cdef double most_after_history = 0  # A bound on the bigram and trigram terms of any skipped follower.
+        cdef int64_t followers_until = -1  # The followers that were last read up to this time were skipped.
+        # The loop first visits the followers of the history's last word, and then the words of the text. Both passes
+        # go from the latest back, and stop once no earlier word can enter the result.
         cdef int32_t follower = 0 if context.histories[1] == NO_NODE else self.nodes[context.histories[1]].last_child
-        while follower or (place and most + most_after_history > bar):
+        while follower or (position and most + most_after_history > threshold):
             if follower:
                 node, word = follower, self.nodes[follower].word
                 follower = self.nodes[node].earlier_sibling
-                if not is_between(edges, word):
+                if not is_in_ranges(edges, word):
                     continue
-                value = self.most_after(&context, self.nodes[node].as_ngram.at)
-                if value < NEGLIGIBLE_SHARE * bar:
+                value = self.follower_bound(&context, self.nodes[node].as_ngram.at)
+                if value < NEGLIGIBLE_FRACTION * threshold:
                     follower, followers_until, most_after_history = 0, self.nodes[node].as_ngram.at, value
                     continue
             else:
-                word, place = self.text[place - 1], place - 1
+                word, position = self.text[position - 1], position - 1
                 if word == self.start_id or word == NO_WORD:
                     continue
                 time, most = time - 1, most * decay
-                node = self.child(ROOT, word, False) if is_between(edges, word) else NO_NODE
-                if node == NO_NODE or self.nodes[node].as_ngram.at != time:  # it was dealt with where it came last
+                node = self.child(ROOT, word, False) if is_in_ranges(edges, word) else NO_NODE
+                if node == NO_NODE or self.nodes[node].as_ngram.at != time:  # Only its last occurrence counts.
                     continue
-                if context.factors[0] * self.nodes[node].as_ngram.value + most_after_history <= bar:
+                if context.factors[0] * self.nodes[node].as_ngram.value + most_after_history <= threshold:
                     continue
                 node = self.child(context.histories[1], word, False)
                 if node != NO_NODE and self.nodes[node].as_ngram.at > followers_until:
                     continue
-            value = self.own_prob(&context, word, &order)
-            if value > bar:
+            value = self.cache_term(&context, word, &order)
+            if value > threshold:
                 at = found
                 while at and best[at - 1] < value:
                     best[at], words[at], at = best[at - 1], words[at - 1], at - 1
                 best[at], words[at], found = value, word, min(found + 1, wanted)
-                bar = best[wanted - 1]
+                threshold = best[wanted - 1]
         return context.kept, [(best[at], words[at]) for at in range(found)]
 
 
-cdef inline bint is_between(const int64_t[::1] edges, int32_t word) noexcept:
-    """Whether an odd number of the edges are at most the word."""
+cdef inline bint is_in_ranges(const int64_t[::1] edges, int32_t word) noexcept:
+    """Say whether a word id lies in one of the ranges, whose starts and stops are the ascending `edges`.
+
+    That is so exactly when an odd number of the edges are at most the id.
+    """
     cdef Py_ssize_t low = 0, high = edges.shape[0], middle
     while low < high:
         middle = (low + high) // 2

@@ -1,3 +1,5 @@
+"""Types for _mixture_scorer.pyx, the scorer for a weighted sum of other scorers."""
+
 from tallygram.ngrams.settings import ModelSettings
 from tallygram.runtime.arrays import WordIds
 from tallygram.scoring.scorer import Scorer, State

@@ -1,4 +1,7 @@
-"""A cache's file: its parameters, and the tokens that it remembers, spelt out so that it fits any model."""
+"""A cache's file, which holds its parameters and the text that it remembers.
+
+The words are stored as spellings instead of model ids, so that the file can be loaded over a different model.
+"""
 
 from dataclasses import asdict, dataclass
 
@@ -18,10 +21,12 @@ from tallygram.text.words.word_table import UNLISTED_ID
 
 @dataclass(frozen=True)
 class SavedCache:
+    """The contents of a cache's file."""
+
     parameters: CacheParameters
-    tokenizer: str  # tells it from any other
-    words: list[bytes]
-    tokens: WordIds  # places in `words`, or NO_WORD_ID or UNLISTED_ID
+    tokenizer: str  # A description that identifies the tokeniser, so that loading can refuse a different one.
+    words: list[bytes]  # The distinct words of the remembered text, in UTF-8.
+    tokens: WordIds  # The remembered text. Each token is an index into `words`, NO_WORD_ID or UNLISTED_ID.
 
     def write(self, path: PathName) -> None:
         text, offsets = pack(self.words)
@@ -35,6 +40,7 @@ class SavedCache:
 
     @classmethod
     def read(cls, path: PathName) -> "SavedCache":
+        """Read a cache's file and check it. Raise an InputError if the file is damaged or is not a cache."""
         with open_input(path) as opened:
             if opened.kind != Kind.CACHE:
                 raise InputError(f"{opened.name} is not a cache that `Cache.save` wrote, or its start is damaged")

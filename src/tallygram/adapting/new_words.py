@@ -1,4 +1,4 @@
-"""Turning text into a model's ids, with further ids for the words that it lacks."""
+"""Turning text into a model's word ids, with further ids for the words that the model lacks."""
 
 from typing import NamedTuple
 
@@ -11,48 +11,66 @@ from tallygram.text.tokenizing.subwords import UNKNOWN_PIECE_IN_QUERIES
 from tallygram.text.words.vocabulary import Vocabulary
 from tallygram.text.words.word_table import NO_WORD_ID, UNLISTED_ID, WordTable
 
-_LONGEST_WORD = 100  # bytes; a longer token is not learnt, so that the words' memory is bounded too
+_LONGEST_WORD = 100  # In bytes. A longer token is not learnt, which bounds the memory that learnt words take.
 
 
 class SentenceOptions(NamedTuple):
+    """Whether each sentence gets `<s>` and `</s>`, and what becomes of blank lines."""
+
     bos: bool = True
     eos: bool = True
-    keep_blank: bool = False  # whether a blank line is an empty sentence
+    keep_blank: bool = False  # Whether a blank line is an empty sentence, instead of being skipped.
 
 
 class NewWords:
+    """An encoder that gives a new id to each word that it does not know, and collects those words in `table`."""
+
     def __init__(self, model: Model, known: Vocabulary) -> None:
-        """`known` is the model's vocabulary, or one that extends it. `table` gets the words that it lacks."""
-        self._model, self.table = model, WordTable(known.table)
+        """Start with no new words. `known` is the model's vocabulary, or a vocabulary that extends it."""
+        self._engine = engine_of(model)
+        self._vocabulary = model.vocabulary
+        self.table = WordTable(known.table)
 
     def encode(self, block: Block, framing: SentenceOptions) -> tuple[WordIds, list[int]]:
-        """The ids, and if the block has records, the places where those start and end."""
-        split, records = block.tokenized(engine_of(self._model).tokenizer), block.document_starts
+        """Return a block's word ids, and the offsets in them at which each record starts and the last one ends.
+
+        The list of offsets is empty if the block has no records.
+        """
+        split = block.tokenized(self._engine.tokenizer)
+        records = block.document_starts
+        # Blank lines are kept at first in a block of records, because `records` counts them among the sentences.
         options = {"bos": framing.bos, "eos": framing.eos, "keep_blank": framing.keep_blank or records is not None}
         ids, _, _ = self.table.encode(split.data, split.listed, **options, mark_unlisted=True, learning=True)
         if self.table.size:
             self._unlearn_unfit_words(ids)
         if records is None:
             return ids, []
-        starts = np.flatnonzero((ids == self._model.vocabulary.start_id) | (ids == NO_WORD_ID))
+        starts = np.flatnonzero((ids == self._vocabulary.start_id) | (ids == NO_WORD_ID))
         lengths = np.diff(starts, append=len(ids))
-        is_kept = (lengths > 1 + framing.eos) | framing.keep_blank
-        edges = np.append([0], np.cumsum(lengths * is_kept))[np.append(records, len(starts))]
+        markers = 2 if framing.eos else 1
+        is_kept = (lengths > markers) | framing.keep_blank
+        edges = np.append([0], np.cumsum(np.where(is_kept, lengths, 0)))[np.append(records, len(starts))]
         return ids[np.repeat(is_kept, lengths)], edges.tolist()
 
     def model_scores(self, ids: WordIds) -> tuple[Floats, Bytes]:
-        """With each word that the model lacks scored as `<unk>` itself."""
-        vocabulary, own_ids = self._model.vocabulary, ids.copy()
+        """Return the model's log probabilities and matched orders, with each word that it lacks scored as `<unk>`."""
+        vocabulary = self._vocabulary
+        own_ids = ids.copy()
         own_ids[(ids >= len(vocabulary)) | (ids == UNLISTED_ID)] = vocabulary.unknown_id
-        return engine_of(self._model).score_ids(own_ids)
+        return self._engine.score_ids(own_ids)
 
     def _unlearn_unfit_words(self, ids: WordIds) -> None:
-        """Another spelling of `<unk>` is no new word. Nor is a very long token, or a piece whose text is unknown."""
-        alias = engine_of(self._model).tokenizer.token(engine_of(self._model).scorer.settings.unk)
+        """Replace, in `ids`, the new ids of the tokens that must not be learnt.
+
+        Another spelling of `<unk>` becomes `<unk>`. A very long token, and the subword that stands for unknown text,
+        become unlisted words.
+        """
+        alias = self._engine.tokenizer.token(self._engine.scorer.settings.unk)
         if (alias_id := self.table.id(alias.encode())) >= self.table.first_id:
-            ids[ids == alias_id] = self._model.vocabulary.unknown_id
+            ids[ids == alias_id] = self._vocabulary.unknown_id
         if (piece_id := self.table.id(UNKNOWN_PIECE_IN_QUERIES.encode())) >= self.table.first_id:
             ids[ids == piece_id] = UNLISTED_ID
         offsets = self.table.columns()[1]
-        if (too_long := (offsets[1:] - offsets[:-1] > _LONGEST_WORD).nonzero()[0]).size:
+        too_long = (offsets[1:] - offsets[:-1] > _LONGEST_WORD).nonzero()[0]
+        if too_long.size:
             ids[np.isin(ids, self.table.first_id + too_long)] = UNLISTED_ID

@@ -1,4 +1,7 @@
-"""The most probable words under a sum of terms, each of which can rank its own (Fagin's threshold algorithm)."""
+"""Finding the most probable words under a weighted sum of terms, by Fagin's threshold algorithm.
+
+Each term only has to rank its own best words, so most of the vocabulary is never scored.
+"""
 
 import math
 from collections.abc import Callable, Iterable
@@ -12,9 +15,11 @@ from tallygram.scoring.scorer import Scorer, State
 
 
 def best_of_sum(scorer: Scorer, state: State, k: int, terms: Callable[[int], Iterable[tuple[float, Ranked]]]) -> Ranked:
-    """`terms(n)` gives each term's weight and its n best words, by the scorer's ids.
+    """Return the `k` most probable words after a state, for a scorer whose probabilities are a sum of terms.
 
-    A word in none of those lists gets at most the last value of each. Once k words beat that sum, no other can enter.
+    `terms(n)` yields each term's weight and its n best words, with the scorer's ids. A word in none of those lists can
+    get at most the weighted sum of their last values. Once k words reach that bound, no other word can beat them. Until
+    then, the search asks for longer lists.
     """
     asked = 2 * k
     while True:

@@ -1,4 +1,4 @@
-"""A vocabulary with some more words, which costs only as much as those."""
+"""A vocabulary that extends another, and takes memory only for the words that it adds."""
 
 from typing import Any
 
@@ -12,24 +12,26 @@ from tallygram.text.words.word_table import WordTable
 
 
 class ExtendedVocabulary(Vocabulary):
-    """The words of `base` with their ids, and then the others."""
+    """The words of `base` with their ids unchanged, followed by the added words in the order of adding."""
 
     def __init__(self, base: Vocabulary, table: WordTable) -> None:
-        """`table` extends that of `base`."""
+        """Wrap a table of added words, which must have been made on top of `base.table`."""
         self.base, self.table = base, table
         self.start_id, self.end_id, self.unknown_id = base.start_id, base.end_id, base.unknown_id
 
     @classmethod
     def with_words(cls, base: Vocabulary, text: Bytes, offsets: NDArray[np.int64]) -> "ExtendedVocabulary":
+        """Return `base` extended by the words that lie end to end in `text`, between the `offsets`."""
         table = WordTable(base.table)
         table.add_all(text, offsets)
         return cls(base, table)
 
     def copy_table(self) -> WordTable:
+        """Return a copy of the table of added words, which can grow without changing this vocabulary."""
         return self.with_words(self.base, *self.table.columns()).table
 
     def extended(self, text: Bytes, offsets: NDArray[np.int64]) -> "ExtendedVocabulary":
-        """With these new words too. Those that are spelt out already are not spelt out again."""
+        """Return a new vocabulary that also has the words in `text`. Words that were decoded already are reused."""
         table = self.copy_table()
         table.add_all(text, offsets)
         larger = ExtendedVocabulary(self.base, table)
@@ -38,6 +40,7 @@ class ExtendedVocabulary(Vocabulary):
         return larger
 
     def table_with_alias(self, unknown_alias: str) -> WordTable:
+        """Return a table in which this other spelling of `<unk>` counts as `<unk>` itself, unless it is a word."""
         if unknown_alias in self:
             return self.table
         table = self.copy_table()
@@ -46,6 +49,7 @@ class ExtendedVocabulary(Vocabulary):
 
     @cached_property
     def added(self) -> list[str]:
+        """The added words, as strings."""
         return [word.decode(errors="replace") for word in unpack(*self.table.columns())]
 
     @cached_property

@@ -1,3 +1,5 @@
+"""Types for _query_lines.pyx, which scores and prints lines as KenLM's `query` does."""
+
 from collections.abc import Collection
 
 from tallygram.runtime.arrays import Integers

@@ -12,39 +12,48 @@ from tallygram.text.words.word_table cimport NO_WORD, SPLIT_EDGES, SPLIT_TOKENS,
 
 from tallygram.io.lines import count_lines
 
-ctypedef struct Scores:  # three arrays with an item for each token
+ctypedef struct Scores:  # Three parallel arrays, with one item for each token.
     int32_t* ids
     double* log_probs
     uint8_t* orders
 
 cdef enum:
-    TOKEN_BYTES = 3 * NUMBER_BYTES  # the most that is printed for a token or for a line, apart from the token itself
+    TOKEN_BYTES = 3 * NUMBER_BYTES  # The most that is printed for a token or a line, apart from the token's own text.
 
 
 @cython.final
 cdef class QueryLines:
+    """The compiled loop behind `Query`, which scores lines and prints the results without holding the GIL."""
+
     cdef Queries model
     cdef const int64_t[::1] printed_ids
-    cdef int32_t end_id, unknown_id, first_id  # the last is that of <s>, or NO_WORD
+    cdef int32_t end_id, unknown_id
+    cdef int32_t first_id  # The id that starts each line: <s> with markers, and otherwise NO_WORD.
     cdef bint with_markers, prints_words, prints_sentences
 
     def __init__(self, Queries model not None, printed_ids, bint with_markers, levels):
-        """`printed_ids` has KenLM's id for each word. `levels` says what to print: "word", "sentence" or both."""
+        """Prepare to score lines with a model.
+
+        `printed_ids` has KenLM's id for each word. `with_markers` puts `<s>` and `</s>` around each line. `levels` says
+        what to print: "word", "sentence" or both.
+        """
         self.model, self.printed_ids, self.with_markers = model, printed_ids, with_markers
         self.prints_words, self.prints_sentences = "word" in levels, "sentence" in levels
         self.end_id, self.unknown_id = model.framing.end_id, model.framing.unknown_id
         self.first_id = model.framing.start_id if with_markers else NO_WORD
 
     def answer(self, bytes lines not None):
-        """The output, and the fields of `Totals`."""
+        """Score lines that each end in a line feed. Return the text to print, and a tuple of the fields of `Totals`."""
         cdef Py_ssize_t count = count_lines(lines), line, size = 0, unknown = 0, i
         cdef const uint8_t* at = lines
         cdef const uint8_t* limit = at + len(lines)
         cdef const uint8_t* end
         cdef WordTable table = self.model.word_table
-        cdef bytes id_room = room(4 * (len(lines) // 2 + 2 * count)), size_room = room(8 * count)
-        cdef int64_t* sizes = <int64_t*><char*>size_room
-        cdef int32_t* ids = <int32_t*><char*>id_room
+        # A token takes at least two bytes with its separator, and each line has up to two markers.
+        cdef bytes id_buffer = new_buffer(sizeof(int32_t) * (len(lines) // 2 + 2 * count))
+        cdef bytes size_buffer = new_buffer(sizeof(int64_t) * count)
+        cdef int64_t* sizes = <int64_t*><char*>size_buffer
+        cdef int32_t* ids = <int32_t*><char*>id_buffer
         with nogil:
             for line in range(count):
                 end = <const uint8_t*>memchr(at, c"\n", limit - at)
@@ -58,9 +67,12 @@ cdef class QueryLines:
                     ids[size], size, sizes[line] = self.end_id, size + 1, sizes[line] + 1
                 at = end + 1
 
-        cdef bytes score_room = room(9 * size)
-        cdef bytes printed = room((len(lines) + size * TOKEN_BYTES) * self.prints_words + count * TOKEN_BYTES)
-        cdef Scores scores = Scores(ids, <double*><char*>score_room, <uint8_t*><char*>score_room + 8 * size)
+        cdef bytes score_buffer = new_buffer((sizeof(double) + sizeof(uint8_t)) * size)
+        cdef Py_ssize_t word_bytes = len(lines) + size * TOKEN_BYTES if self.prints_words else 0
+        cdef bytes printed = new_buffer(word_bytes + count * TOKEN_BYTES)
+        cdef Scores scores = Scores(
+            ids, <double*><char*>score_buffer, <uint8_t*><char*>score_buffer + sizeof(double) * size
+        )
         cdef uint8_t* first = <uint8_t*><char*>printed
         cdef uint8_t* out = first
         cdef Py_ssize_t capacity = len(printed), line_unknown
@@ -69,7 +81,7 @@ cdef class QueryLines:
         with nogil:
             self.model.scorer.score_run(ids, size, scores.log_probs, scores.orders)
             for line in range(count):
-                scores, line_total, line_unknown = skipped(scores, 1), 0, 0
+                scores, line_total, line_unknown = moved_on(scores, 1), 0, 0
                 for i in range(sizes[line]):
                     line_total += scores.log_probs[i]
                     if scores.ids[i] == self.unknown_id:
@@ -81,12 +93,13 @@ cdef class QueryLines:
                     out = print_any_number(put(out, b"Total: ", 7), line_total)
                     out = put(print_decimal(put(out, b" OOV: ", 6), False, line_unknown, 0), b"\n", 1)
                 check_index(out - first, capacity)
-                scores, total, unknown = skipped(scores, sizes[line]), total + line_total, unknown + line_unknown
+                scores, total, unknown = moved_on(scores, sizes[line]), total + line_total, unknown + line_unknown
         return printed[: out - first], (total, unknown_total, unknown, size - count)
 
     cdef uint8_t* print_words(
         self, uint8_t* out, const uint8_t* at, const uint8_t* end, const uint8_t* limit, Scores scores
     ) noexcept nogil:
+        """Print each token of the line from `at` to `end` with its score, and return the new end of the output."""
         cdef const uint8_t* edges[SPLIT_EDGES]
         cdef int i, count = SPLIT_TOKENS
         while count == SPLIT_TOKENS:
@@ -94,24 +107,27 @@ cdef class QueryLines:
             for i in range(count):
                 at = edges[2 * i + 1]
                 out = self.print_score(put(out, <const char*>edges[2 * i], at - edges[2 * i]), scores)
-                scores = skipped(scores, 1)
+                scores = moved_on(scores, 1)
         return self.print_score(put(out, b"</s>", 4), scores) if self.with_markers else out
 
     cdef inline uint8_t* print_score(self, uint8_t* out, Scores scores) noexcept nogil:
+        """Print "=id order log_prob" and a tab for the first token of `scores`. Return the new end of the output."""
         out = print_decimal(put(out, b"=", 1), False, self.printed_ids[scores.ids[0]], 0)
         out = print_decimal(put(out, b" ", 1), False, scores.orders[0], 0)
         return put(print_any_number(put(out, b" ", 1), scores.log_probs[0]), b"\t", 1)
 
 
-cdef inline bytes room(Py_ssize_t size):
-    """Pages that stay untouched cost nothing."""
+cdef inline bytes new_buffer(Py_ssize_t size):
+    """Return uninitialised bytes. A generous size is cheap, because pages that stay untouched take no memory."""
     return PyBytes_FromStringAndSize(NULL, size)
 
 
-cdef inline Scores skipped(Scores scores, Py_ssize_t tokens) noexcept nogil:
+cdef inline Scores moved_on(Scores scores, Py_ssize_t tokens) noexcept nogil:
+    """Return the same arrays, starting `tokens` items later."""
     return Scores(scores.ids + tokens, scores.log_probs + tokens, scores.orders + tokens)
 
 
 cdef inline uint8_t* put(uint8_t* out, const char* text, Py_ssize_t length) noexcept nogil:
+    """Copy text to the output, and return the new end of the output."""
     memcpy(out, text, length)
     return out + length

@@ -1,4 +1,7 @@
-"""What KenLM's `query` program prints. Unlike our own queries, it scores every token as it stands, markers too."""
+"""The output of KenLM's `query` program.
+
+Unlike tallygram's own queries, `query` scores every token as it stands, even a `<s>` or `</s>` inside a line.
+"""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -12,12 +15,15 @@ from tallygram.text.blocks import Block
 
 
 class Totals(NamedTuple):
+    """The sums over all the lines so far, from which the closing summary is computed."""
+
     log_prob: float = 0
-    unknown_log_prob: float = 0
+    unknown_log_prob: float = 0  # The sum over the unknown tokens alone.
     unknown: int = 0
     tokens: int = 0
 
     def summary(self) -> str:
+        """Return the four closing lines: the perplexities with and without unknown words, and the two counts."""
         with np.errstate(all="ignore"):
             sums = np.array([self.log_prob, self.log_prob - self.unknown_log_prob])
             with_unknown, without = (10 ** (-sums / [self.tokens, self.tokens - self.unknown])).tolist()
@@ -26,15 +32,24 @@ class Totals(NamedTuple):
 
 
 class Query:
+    """Scores lines of text, and formats the results as KenLM's `query` does."""
+
     def __init__(self, model: Model, is_trie_file: bool, with_markers: bool, levels: Collection[str]) -> None:
-        """`levels` says what to print: "word", "sentence" or both."""
-        words = (ids_by_hash if is_trie_file else ids_by_spelling)(model.vocabulary)
+        """Prepare to score lines with a model.
+
+        Args:
+            model: The model that gives the scores.
+            is_trie_file: Whether the model came from a KenLM trie, in which word ids follow the order of their hashes.
+            with_markers: Whether to put `<s>` and `</s>` around each line.
+            levels: What to print, as a collection that may hold "word" and "sentence".
+        """
+        words = ids_by_hash(model.vocabulary) if is_trie_file else ids_by_spelling(model.vocabulary)
         self._lines = QueryLines(model, np.argsort(words).astype(np.int64, copy=False), with_markers, levels)
         tokenizer = engine_of(model).tokenizer
         self._tokenizer = None if tokenizer.is_plain else tokenizer
 
     def answer(self, lines: bytes) -> tuple[bytes, tuple[float, float, int, int]]:
-        """The output for some whole lines, and what they add to the `Totals`."""
+        """Score some whole lines. Return the text to print, and the amounts to add to each field of `Totals`."""
         if self._tokenizer:
             tokens = Block(lines.decode(errors="replace").encode()).tokens(self._tokenizer)
             lines = b"".join(b" ".join(each) + b"\n" for each in tokens)

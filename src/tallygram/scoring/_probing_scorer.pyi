@@ -1,3 +1,5 @@
+"""Types for _probing_scorer.pyx, the scorer for KenLM's probing files."""
+
 from tallygram.formats.kenlm_binary.probing import ProbingFile
 from tallygram.scoring.scorer import Scorer
 

@@ -1,9 +1,10 @@
-"""The scorer for KenLM's hash tables. formats/kenlm_binary/probing.py describes their flags.
+"""The scorer for KenLM's probing files, which hold one hash table for each order.
 
-A search goes from a word's unigram leftward. It ends at a miss, or where a flag says that nothing longer can be found.
+A search starts at a word's unigram and adds one word of the history at a time. It ends at a miss, or where a flag says
+that no longer n-gram can be found. formats/kenlm_binary/probing.py describes those flags.
 
-A state is the length of the history that still matters, and then a `ProbingContext` for each of its words, the latest
-first.
+A state's first cell is the length of the history that still matters. Then comes a `ProbingContext` for each word of
+that history, the latest word first.
 """
 
 cimport cython
@@ -20,40 +21,43 @@ from tallygram.text.words.word_table cimport NO_WORD, UNLISTED
 
 from tallygram.ngrams.trie import LOG_ZERO
 
-cdef float STORED_ZERO = LOG_ZERO  # how the file spells a probability or a weight of 0
+cdef float STORED_ZERO = LOG_ZERO  # The logarithm that the file stores for a probability or a weight of 0.
 
 cdef enum:
-    WINDOW = MOST_SEARCHES  # words scored side by side
-    STEPS_AHEAD = 6
-    NEAR_ZERO = -50  # a score that has a stored zero among its terms lies far below this
+    WINDOW = MOST_SEARCHES  # The number of words that `score_run` scores together.
+    STEPS_AHEAD = 6  # How many steps ahead `step_each` prefetches.
+    NEAR_ZERO = -50  # A score that includes a STORED_ZERO lies far below this.
 
 ctypedef struct ProbingContext:
     uint32_t word
-    float log_backoff  # of the history that starts at this word
+    float log_backoff  # The back-off weight of the history that starts at this word.
 
-ctypedef struct Values:
+ctypedef struct Values:  # The two numbers that the file stores for an n-gram, with their flags.
     float log_prob
     float log_backoff
 
 
 cdef inline bint is_history(float log_backoff) noexcept nogil:
-    """Whether it is anything but -0."""
+    """Say whether a longer n-gram may start with this one. A back-off weight of -0 flags that none does."""
     cdef uint32_t bits
     memcpy(&bits, &log_backoff, 4)
     return bits != 0x80000000U
 
 
-cdef inline float or_zero(float value, bint counts) noexcept nogil:
-    """With no branch, so that the compiler vectorises a loop over it."""
+cdef inline float value_or_zero(float value, bint keep) noexcept nogil:
+    """Return `value` if `keep` is true, and otherwise 0. This has no branch, so a loop over it can be vectorised."""
     cdef uint32_t bits
     memcpy(&bits, &value, 4)
-    bits &= -<uint32_t>counts
+    bits &= -<uint32_t>keep
     memcpy(&value, &bits, 4)
     return value
 
 
 cdef inline Values values_at(const KeyTable* table, int64_t slot, bint is_top_order) noexcept nogil:
-    """The top order stores no weight, and gets the flags of an n-gram with nothing longer."""
+    """Return the log probability and the back-off weight in a slot, where they follow the 8-byte key.
+
+    The top order stores no weight, so it gets -0, the flag for an n-gram that starts no longer one.
+    """
     cdef Values values = Values(0, -0.0)
     cdef const uint8_t* stored = table.data + slot * table.stride + 8
     memcpy(&values.log_prob, stored, 4)
@@ -65,25 +69,33 @@ cdef inline Values values_at(const KeyTable* table, int64_t slot, bint is_top_or
 @cython.final
 @cython.auto_pickle(False)
 cdef class ProbingScorer(Scorer):
+    """A scorer that searches the tables of a `ProbingFile` in place."""
+
     cdef KeyTable tables[MAX_ORDER]
-    cdef double log_share  # of the probability of <unk>, that one word outside the vocabulary gets
+    cdef double log_unlisted_fraction  # log10 of the fraction of P(<unk>) that one word outside the vocabulary gets.
     cdef bint finds_zeros
 
     def __init__(self, file, bint finds_zeros=True):
-        """With `finds_zeros`, a stored -99 is a probability of 0, as in every other format. KenLM adds it as it is."""
+        """Prepare to search the file's tables.
+
+        With `finds_zeros`, a stored -99 means a probability of 0, as in every other format. Without it, -99 is added
+        like any other logarithm, as KenLM does.
+        """
         super().__init__(file.vocabulary, file.settings, len(file.tables), len(file.tables), file)
         for k, slots in enumerate(file.tables):
             set_table(&self.tables[k], slots, file.header.most_tried)
-        self.log_share, self.finds_zeros = -log10(file.settings.unknown_words), finds_zeros
+        self.log_unlisted_fraction = -log10(file.settings.unknown_words)
+        self.finds_zeros = finds_zeros
 
     def content_hash(self):
         return self.stored.fingerprint
 
     cdef inline uint32_t file_id(self, int32_t word) noexcept nogil:
-        """Any word that the file lacks is <unk>, whose id is 0."""
+        """Return a word's id in the file. Any word that the file lacks becomes `<unk>`, whose id is 0."""
         return word if <uint32_t>word < self.tables[0].slots else 0
 
     cdef inline Values unigram(self, uint32_t word) noexcept nogil:
+        """Return the values of a unigram. The unigrams are a plain array, indexed by word id."""
         cdef Values values
         check_index(<int64_t>word, <int64_t>self.tables[0].slots)
         memcpy(&values, self.tables[0].data + word * self.tables[0].stride, 8)
@@ -101,6 +113,10 @@ cdef class ProbingScorer(Scorer):
         return 0 <= state[0] < self.order
 
     cdef Step step(self, const int64_t* state, int32_t word, int64_t* next_state) noexcept nogil:
+        """Score a word by its longest n-gram in the file, plus the back-off weights of the longer histories.
+
+        The next state keeps only the words of the longest match that can itself be a history.
+        """
         cdef ProbingContext before[MAX_ORDER]
         cdef ProbingContext after[MAX_ORDER]
         cdef uint64_t keys[MAX_ORDER]
@@ -111,7 +127,7 @@ cdef class ProbingScorer(Scorer):
         if word == self.start_id:
             self.start(True, next_state)
             return Step(-INFINITY, 1)
-        cdef double total = self.log_share if word == UNLISTED else 0
+        cdef double total = self.log_unlisted_fraction if word == UNLISTED else 0
         keys[0] = after[0].word = self.file_id(word)
         for k in range(length):
             memcpy(before + k, state + 1 + k, 8)
@@ -145,7 +161,10 @@ cdef class ProbingScorer(Scorer):
     cdef void step_each(
         self, Py_ssize_t count, const int64_t* states, const int32_t* words, int64_t* next_states, double* log_probs
     ) noexcept nogil:
-        """All of a step's keys are known beforehand, so its slots are asked for some steps ahead."""
+        """Score each word after its own state, and write the next states.
+
+        All the keys of a step are known before it starts, so its slots are prefetched STEPS_AHEAD steps early.
+        """
         cdef Py_ssize_t i, size = self.state_size
         cdef ProbingContext context
         cdef uint64_t key
@@ -164,21 +183,23 @@ cdef class ProbingScorer(Scorer):
     cdef double score_run(
         self, const int32_t* ids, Py_ssize_t size, double* log_probs, uint8_t* orders
     ) noexcept nogil:
-        """Goes order by order over a window of words, so that their cache misses overlap.
+        """Score a run of words and return their sum, as `Scorer.score_run` does.
 
-        Place 0 of each array is the word before the window. `words` starts with as many more as a history can have.
-        An n-gram that was not found has the weight -0, as if nothing longer started with it.
+        This takes a window of words and searches one order at a time for all of them, so that their cache misses
+        overlap. Index 0 of each per-word array belongs to the word before the window, and `words` also has earlier
+        words at negative indexes. An n-gram that was not found gets the weight -0, as if no longer n-gram started with
+        it.
         """
         cdef uint32_t all_words[MAX_ORDER + WINDOW + 1]
         cdef uint32_t* words = all_words + MAX_ORDER
-        cdef float log_backoffs[MAX_ORDER][WINDOW + 2]  # for each order, of the n-gram that ends at each word
-        cdef float best[WINDOW + 2]
+        cdef float log_backoffs[MAX_ORDER][WINDOW + 2]  # By order, for the n-gram that ends at each word.
+        cdef float best[WINDOW + 2]  # The stored log probability of each word's longest match so far.
         cdef double sums[WINDOW + 1]
-        cdef int depths[WINDOW + 2]
-        cdef Py_ssize_t searching[WINDOW]  # the places of the words whose search goes on
-        cdef uint64_t keys[WINDOW]  # for each of those
+        cdef int depths[WINDOW + 2]  # The length of that match.
+        cdef Py_ssize_t searching[WINDOW]  # The indexes of the words whose search continues.
+        cdef uint64_t keys[WINDOW]  # The next key of each of those searches.
         cdef uint64_t slots[WINDOW]
-        cdef KeyTable table  # a copy, whose fields can stay in registers
+        cdef KeyTable table  # A local copy, whose fields can stay in registers.
         cdef Values values
         cdef float* weights
         cdef Py_ssize_t top = self.order, count, i, j, k, waiting, asked
@@ -196,7 +217,7 @@ cdef class ProbingScorer(Scorer):
             for i in range(1, count + 1):
                 values, is_word = self.unigram(words[i]), ids[i - 1] != NO_WORD and ids[i - 1] != self.start_id
                 best[i], weights[i], depths[i] = values.log_prob, values.log_backoff, ids[i - 1] != NO_WORD
-                if not is_word:  # <s> is always a history
+                if not is_word:  # <s> is always a history, and NO_WORD never is.
                     weights[i] = -0.0 if ids[i - 1] == NO_WORD else weights[i] if weights[i] else 0
                 searching[waiting], keys[waiting] = i, suffix_term(words[i]) ^ word_term(words[i - 1])
                 waiting += is_word & (not signbit(values.log_prob)) & is_history(weights[i - 1])
@@ -210,13 +231,13 @@ cdef class ProbingScorer(Scorer):
                     values, is_found = values_at(&table, slots[j], k + 1 == top), key_at(&table, slots[j]) == key
                     searching[waiting], keys[waiting] = i, suffix_term(key) ^ word_term(words[i - k - 1])
                     waiting += is_found & (not signbit(values.log_prob)) & is_history(weights[i - 1])
-                    i = unpredictable(i if is_found else WINDOW + 1)  # a spare place
+                    i = unpredictable(i if is_found else WINDOW + 1)  # A miss writes to a spare index.
                     best[i], weights[i], depths[i] = values.log_prob, values.log_backoff, k + 1
             for i in range(1, count + 1):
-                sums[i] = (self.log_share if ids[i - 1] == UNLISTED else 0) - fabs(best[i])
+                sums[i] = (self.log_unlisted_fraction if ids[i - 1] == UNLISTED else 0) - fabs(best[i])
             for k in range(top - 1):
                 for i in range(1, count + 1):
-                    sums[i] += or_zero(log_backoffs[k][i - 1], depths[i] <= <int>k + 1)
+                    sums[i] += value_or_zero(log_backoffs[k][i - 1], depths[i] <= <int>k + 1)
             for i in range(1, count + 1):
                 value = sums[i] if ids[i - 1] != NO_WORD and ids[i - 1] != self.start_id else 0
                 if value < NEAR_ZERO and self.finds_zeros:

@@ -20,21 +20,41 @@ TOLERANCE = 1e-3
 
 @dataclass(frozen=True)
 class Check:
-    """The history whose sum is furthest from one."""
+    """The result of `Model.check`, which tests that the probabilities after each history sum to one.
 
-    histories: int  # how many were summed
+    Attributes:
+        histories: The number of histories that were checked. It is 0 for stupid backoff, whose scores are not
+            probabilities.
+        worst_history: The tokens of the history whose sum is furthest from one. The empty history is `()`.
+        worst_sum: The sum of the probabilities after that history.
+        tolerance: How far from one a sum may be. A quantised model is allowed more.
+
+    Example:
+        >>> import tallygram as tg
+        >>> model = tg.train(["the cat sat", "the dog sat"], order=2, method="witten-bell")
+        >>> check = model.check()
+        >>> check.ok, round(check.worst_sum, 4)
+        (True, 1.0)
+    """
+
+    histories: int
     worst_history: tuple[str, ...]
     worst_sum: float
     tolerance: float = TOLERANCE
 
     @property
     def ok(self) -> bool:
+        """Whether every sum is within `tolerance` of one."""
         return abs(self.worst_sum - 1) <= self.tolerance
 
 
 def check_sums(model: Layout, suffixes: Iterable[Integers], store: Store | None = None) -> Check:
-    """Sum the probabilities after every history. `suffixes` are the `Trie.suffixes` of each order."""
-    histories, worst_sum = 1, float(linear(model.log_probs[0][:]).sum())
+    """Sum the probabilities after every history, and return a Check that names the worst sum.
+
+    `suffixes` are the `Trie.suffixes` of each order, and `store` holds the long temporary arrays.
+    """
+    histories = 1  # The empty history comes first. Its followers are the unigrams.
+    worst_sum = float(linear(model.log_probs[0][:]).sum())
     worst_words: list[int] = []
     with progress.stage("Checking", sum(model.sizes[1:])) as advance:
         for block in sum_histories(model, suffixes, partial(_sum_block, model), store or Store()):
@@ -42,21 +62,25 @@ def check_sums(model: Layout, suffixes: Iterable[Integers], store: Store | None 
             is_worse = not abs(block.worst_sum - 1) <= abs(worst_sum - 1)  # NaN is worse than any number.
             if block.histories and is_worse and not np.isnan(worst_sum):
                 row = slice(block.worst_row, block.worst_row + 1)
-                worst_words, worst_sum = model.trie.ngrams(block.order - 1, row)[:, 0].tolist(), block.worst_sum
+                worst_words = model.trie.ngrams(block.order - 1, row)[:, 0].tolist()
+                worst_sum = block.worst_sum
             advance(block.followers)
     tolerance = SUM_TOLERANCE if model.settings.quantized else TOLERANCE
     return Check(histories, tuple(model.vocabulary[word] for word in worst_words), worst_sum, tolerance)
 
 
 class _CheckedBlock(NamedTuple):
+    """The result of checking one block of histories."""
+
     order: int  # The order of the followers.
-    followers: int
+    followers: int  # The number of followers, for the progress bar.
     histories: int  # How many of the block's histories must sum to one.
-    worst_row: int
+    worst_row: int  # The row of the history whose sum is furthest from one.
     worst_sum: float
 
 
 def _sum_block(model: Layout, block: HistoryBlock) -> tuple[Floats, _CheckedBlock]:
+    """Return the total probability after each history of a block, and a summary that names the worst total."""
     order, segments = block.order, block.segments
     left_below = 1 - segments.sizes / model.predicted_words if model.settings.unseen.is_uniform else block.left_below
     with np.errstate(invalid="ignore"):

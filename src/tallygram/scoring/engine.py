@@ -33,21 +33,28 @@ from tallygram.text.words.word_table import UNLISTED_ID
 
 
 class Engine:
-    """Turns blocks of text into word ids, and asks a scorer about them. Mixtures and caches have subclasses."""
+    """The object behind a `Model`, which turns blocks of text into word ids and asks a scorer about them.
+
+    Mixtures and caches have subclasses of their own.
+    """
 
     kind = "Model"  # The name of the public class, for messages.
     learns = False  # Whether the model changes as it reads, as a Cache does.
 
     def __init__(self, scorer: Scorer, inputs: Inputs | None = None) -> None:
-        """`inputs` are the files that the model was made from, which must not be saved over."""
-        self.scorer, self.inputs = scorer, inputs or Inputs()
+        """Wrap a scorer. `inputs` are the files that the model was made from, which must not be saved over."""
+        self.scorer = scorer
+        self.inputs = inputs or Inputs()
         self.tokenizer = (scorer.settings.tokenizer or Tokenizer()).for_queries(scorer.vocabulary)
         if scorer.settings.tokenizer is None and scorer.vocabulary.piece_mark:
             self.tokenizer = replace(self.tokenizer, expects_pieces=True)
         self.take_up_vocabulary()
 
     def take_up_vocabulary(self) -> None:
-        """Start using the scorer's present words. A cache calls this again whenever those change."""
+        """Set the word table from the scorer's current vocabulary, and discard any predictor for the old one.
+
+        A cache calls this again whenever it has learnt or forgotten words.
+        """
         self.word_table = self.scorer.vocabulary.table_with_alias(self.tokenizer.token(self.scorer.settings.unk))
         self._predictor: Predictor | None = None
 
@@ -79,8 +86,11 @@ class Engine:
         return self._predictor
 
     def _new_predictor(self) -> Predictor:
-        scorer, spellings = self.scorer, Spellings(self.scorer.vocabulary, self.tokenizer)
-        return FollowerPredictor(scorer, spellings) if isinstance(scorer, TrieScorer) else Predictor(scorer, spellings)
+        """Return the quickest predictor that works with this scorer."""
+        spellings = Spellings(self.scorer.vocabulary, self.tokenizer)
+        if isinstance(self.scorer, TrieScorer):
+            return FollowerPredictor(self.scorer, spellings)
+        return Predictor(self.scorer, spellings)
 
     def require_spellings(self) -> None:
         """Refuse a model that has only the hashes of its words."""
@@ -113,9 +123,15 @@ class Engine:
         line_by_line: bool = False,
         rate: UnknownRate | None = None,
     ) -> Iterator[ScoredBlock]:
-        """Score a whole text block by block, and then warn if too many of its words were unknown.
+        """Yield the scored blocks of a whole text, and then warn if too many of its words were unknown.
 
-        With `line_by_line`, no line waits for a later one. `rate` is the tally of unknown words to use.
+        Args:
+            text: The corpus to score.
+            bos: Whether each sentence starts with `<s>`.
+            eos: Whether each sentence ends with a scored `</s>`.
+            keep_blank: Whether a blank line is scored as an empty sentence, instead of being skipped.
+            line_by_line: Whether a line must be scored without waiting for later input, as a pipe's reader needs.
+            rate: The tally in which to count unknown words. By default a new one is used.
         """
         return self._counting_unknown(
             self._score_blocks(text, bos, eos, keep_blank, line_by_line), rate or UnknownRate()
@@ -124,10 +140,12 @@ class Engine:
     def _score_blocks(
         self, text: Corpus, bos: bool, eos: bool, keep_blank: bool, line_by_line: bool
     ) -> Iterator[ScoredBlock]:
+        """Score a text's blocks on the thread pool, and yield them in order. A cache overrides this method."""
         score = partial(self.score_block, bos=bos, eos=eos, keep_blank=keep_blank)
         return parallel.stream(score, text.blocks(self.tokenizer, line_by_line))
 
     def _counting_unknown(self, scored_blocks: Iterable[ScoredBlock], rate: UnknownRate) -> Iterator[ScoredBlock]:
+        """Yield the blocks while counting their unknown words in `rate`, and check that rate after the last block."""
         for scored in scored_blocks:
             rate.add(scored.block, scored.word_count(), scored.unlisted_words)
             yield scored
@@ -138,5 +156,8 @@ class Engine:
         rate.check(self.scorer.vocabulary, self.tokenizer, self.scorer.settings.expected_unknown_rate)
 
     def gain_as_unknown(self, scored: ScoredBlock) -> float:
-        """Return how much a block's log probability would rise if every unknown word were scored as `<unk>` itself."""
+        """Return how much a block's log probability would rise if every unknown word were scored as `<unk>` itself.
+
+        A word outside the vocabulary normally gets only 1 / `unknown_words` of the probability of `<unk>`.
+        """
         return int(np.count_nonzero(scored.ids == UNLISTED_ID)) * math.log10(self.scorer.settings.unknown_words)

@@ -1,4 +1,8 @@
-"""The queries that go from text straight to a scorer, compiled because a Python frame would cost as much as they do."""
+"""The queries of a `Model` that are compiled, because a Python call would cost as much as the query itself.
+
+A short sentence is turned into word ids on the stack and scored at once. A long one goes to the slower Python path,
+which works in blocks.
+"""
 
 cimport cython
 from cpython.list cimport PyList_Append
@@ -29,36 +33,70 @@ cdef extern from "Python.h":
     object PyType_GenericAlloc(PyTypeObject* kind, Py_ssize_t items)
 
 cdef enum:
-    COPY_BYTES = 24
+    COPY_BYTES = 24  # The longest word that `word_ids` looks up in a batch. A longer one is looked up alone.
 
 
 @cython.auto_pickle(False)
 cdef class Queries:
-    """The base of Model, which supplies `score_batch` and the private methods for the slower cases."""
+    """The compiled base class of `Model`.
+
+    `Model` supplies the slower paths that these methods fall back on: `score_batch`, `_scored_tokens`,
+    `_sentence_bytes` and `_word_bytes`.
+    """
 
     def __init__(self, Scorer scorer not None, WordTable word_table not None, tokenizer):
         if self.scorer is not None:
             raise TypeError("a model is immutable")
-        self.scorer, self.word_table, self.is_plain = scorer, word_table, tokenizer.is_plain
-        self.line_of, self.expects_pieces = tokenizer.lines.line, tokenizer.expects_pieces
+        self.scorer = scorer
+        self.word_table = word_table
+        self.is_plain = tokenizer.is_plain
+        self.expects_pieces = tokenizer.expects_pieces
+        self.line_of = tokenizer.lines.line
         self.piece_words = PieceWords(word_table, tokenizer.lines.pieces) if tokenizer.source else None
         self.framing = Framing(
-            scorer.start_id, scorer.vocabulary.end_id, scorer.unknown_id, UNLISTED, False, True, True, True, 0, 0, False
+            start_id=scorer.start_id,
+            end_id=scorer.vocabulary.end_id,
+            unknown_id=scorer.unknown_id,
+            unlisted_id=UNLISTED,
+            training=False,
+            keep_blank=True,
+            bos=True,
+            eos=True,
+            stray_markers=0,
+            unlisted_words=0,
+            learning=False,
         )
 
     def _use_table(self, WordTable word_table not None):
-        """For a subclass whose scorer has learnt words."""
+        """Look words up in a new table from now on. A cache calls this after it has learnt or forgotten words."""
         self.word_table = word_table
         if self.piece_words is not None:
             self.piece_words = PieceWords(word_table, self.piece_words.pieces_of)
 
     def score(self, sentence, bos=True, bint eos=True):
-        """The log10 probability of one sentence.
+        """Return the log10 probability of one sentence.
+
+        To score many sentences, `score_batch` is quicker.
 
         Args:
-            sentence: A string, or a list of its tokens.
-            bos: Whether to start it with `<s>`.
-            eos: Whether to end it with `</s>`, and count that too.
+            sentence: A string, which the model's tokeniser splits, or a list of tokens.
+            bos: Whether the sentence starts with `<s>`. If not, its first token has an empty history.
+            eos: Whether to add `</s>` at the end, and include its probability.
+
+        Returns:
+            The sum of the tokens' log10 probabilities. It is `-inf` if any token has probability 0.
+
+        Raises:
+            UsageError: The sentence is neither a string nor a list of tokens, or has token ids where the model holds
+                words.
+
+        Example:
+            >>> import tallygram as tg
+            >>> model = tg.train(["the cat sat", "the dog sat"], order=2, method="witten-bell")
+            >>> round(model.score("the cat sat"), 2)
+            -0.97
+            >>> model.score(["the", "cat", "sat"]) > model.score(["sat", "the", "cat"])
+            True
         """
         cdef int32_t ids[SHORT_IDS]
         if isinstance(bos, (list, tuple, str)):
@@ -70,7 +108,30 @@ cdef class Queries:
         return self.scorer.score_run(ids, size, NULL, NULL)
 
     def score_tokens(self, sentence, bint bos=True, bint eos=True):
-        """Each token's text, log probability, order matched, and whether it is unknown. Takes what `score` takes."""
+        """Score each token of one sentence, given the tokens before it.
+
+        Args:
+            sentence: A string, which the model's tokeniser splits, or a list of tokens.
+            bos: Whether the sentence starts with `<s>`. That marker gets no score of its own.
+            eos: Whether to add `</s>` at the end, and score it too.
+
+        Returns:
+            A list with one `TokenScore` for each token. The list prints as a table.
+
+        Raises:
+            UsageError: The sentence is neither a string nor a list of tokens, or has token ids where the model holds
+                words.
+
+        Example:
+            >>> import tallygram as tg
+            >>> model = tg.train(["the cat sat", "the dog sat"], order=2, method="witten-bell")
+            >>> for token in model.score_tokens("the cat purred"):
+            ...     print(token.text, round(token.log_prob, 2), token.order, token.unknown)
+            the -0.13 2 False
+            cat -0.49 2 False
+            purred -1.49 1 True
+            </s> -0.66 1 False
+        """
         cdef int32_t ids[SHORT_IDS]
         cdef double log_probs[SHORT_IDS]
         cdef uint8_t orders[SHORT_IDS]
@@ -90,22 +151,30 @@ cdef class Queries:
         return scores
 
     cdef object text_of(self, sentence, SentenceBytes* text):
-        """Point at the sentence's tokens, ready for a word table. Returns what owns those bytes."""
+        """Point `text` at the sentence's tokens as UTF-8, ready for a word table.
+
+        Returns the object that owns those bytes, which the caller must keep alive while it reads them.
+        """
         text.listed = False
         if self.is_plain and isinstance(sentence, str):
             text.data = <const uint8_t*>plain_text(sentence, &text.size)
             if text.data != NULL:
                 return sentence
-        # Where a list's first token has a space, it may be a list of sentences, which the slower way warns of.
-        is_odd = type(sentence) is list and sentence and isinstance(sentence[0], str) and " " in <str>sentence[0]
-        data, text.listed = (not is_odd and self.line_of(sentence)) or self._sentence_bytes(sentence)
+        # A list whose first token has a space may be a list of sentences. `_sentence_bytes` warns about that.
+        may_be_sentences = (
+            type(sentence) is list and sentence and isinstance(sentence[0], str) and " " in <str>sentence[0]
+        )
+        line = None if may_be_sentences else self.line_of(sentence)
+        if not line:
+            line = self._sentence_bytes(sentence)
+        data, text.listed = line
         text.data, text.size = <bytes?>data, len(data)
         return data
 
     cdef Py_ssize_t encode(self, sentence, bint bos, bint eos, int32_t* ids, list texts=None) except -1:
-        """Write the ids that `score_run` takes, at most SHORT_IDS of them, and return their number or TOO_LONG.
+        """Write a sentence's word ids for `score_run`, and return their number, or TOO_LONG for a long sentence.
 
-        `texts` is an empty list, which gets each token's spelling.
+        `ids` must have room for SHORT_IDS ids. If a list is given as `texts`, each token's spelling is appended to it.
         """
         cdef SentenceBytes text
         cdef Framing framing
@@ -118,7 +187,7 @@ cdef class Queries:
             size = self.piece_words.encode(sentence, framing, ids, SHORT_IDS, texts)
             if size != NOT_PIECES:
                 return size
-        _owner = self.text_of(sentence, &text)  # keeps the bytes alive
+        _owner = self.text_of(sentence, &text)  # This keeps the bytes alive.
         if self.expects_pieces and not text.listed:
             require_pieces((<const char*>text.data)[: text.size], self.scorer.vocabulary)
         size = self.encode_bytes(text.data, text.size, text.listed, bos, eos, ids)
@@ -129,6 +198,7 @@ cdef class Queries:
     cdef Py_ssize_t encode_bytes(
         self, const uint8_t* text, Py_ssize_t size, bint listed, bint bos, bint eos, int32_t* ids
     ) except -1:
+        """Write the word ids of tokenised UTF-8 text, and return their number, or TOO_LONG for a long text."""
         cdef Framing framing = self.framing
         if size > SHORT_SENTENCE:
             return TOO_LONG
@@ -136,26 +206,85 @@ cdef class Queries:
         return self.word_table.encode_line(text, text + size, text + size, listed, &framing, ids)
 
     def start(self, bint bos=True):
-        """The state at the start of a sentence or, with `bos=False`, that of an empty history."""
+        """Return a first state, from which `advance` scores a sentence one token at a time.
+
+        Args:
+            bos: Whether the history is `<s>`, the start of a sentence. If not, the history is empty.
+
+        Returns:
+            The `State` of that history.
+
+        Example:
+            >>> import tallygram as tg
+            >>> model = tg.train(["the cat sat", "the dog sat"], order=2, method="witten-bell")
+            >>> log_prob, _ = model.advance(model.start(), "the")
+            >>> round(10**log_prob, 2)
+            0.74
+            >>> log_prob, _ = model.advance(model.start(bos=False), "the")
+            >>> round(10**log_prob, 2)
+            0.22
+        """
         cdef State state = self.scorer.new_state()
         self.scorer.start(bos, state.cells)
         return state
 
     def advance(self, State state not None, word):
-        """The log10 probability of one token after `state`, and the next state. End a sentence with "</s>"."""
+        """Score one token after a state, and return the score with the next state.
+
+        The given state does not change, so a search can try many tokens after it.
+
+        Args:
+            state: A state from `start`, `advance` or `advance_batch`.
+            word: One token, or its id for a model of token ids. To end a sentence, pass "</s>".
+
+        Returns:
+            The token's log10 probability, and the state after the token.
+
+        Raises:
+            UsageError: The state comes from another model, or `word` is neither a string nor an id that this model
+                takes.
+
+        Example:
+            >>> import tallygram as tg
+            >>> model = tg.train(["the cat sat", "the dog sat"], order=2, method="witten-bell")
+            >>> state, total = model.start(), 0.0
+            >>> for word in ["the", "cat", "sat", "</s>"]:
+            ...     log_prob, state = model.advance(state, word)
+            ...     total += log_prob
+            >>> round(total, 2), round(model.score("the cat sat"), 2)
+            (-0.97, -0.97)
+        """
         cdef Step step
         next_state = self.step(state, self.word_id(word), &step)
         return step.log_prob, next_state
 
     def _advance_by_id(self, State state not None, int32_t word):
-        """Only the next state, for a word's id in the vocabulary."""
+        """Return the state after a word that is given by its id in the vocabulary."""
         cdef Step step
         return self.step(state, word, &step)
 
     def advance_batch(self, states, words):
-        """`advance` for many states at once, each by its own token. That is several times quicker.
+        """Advance many states at once, each by its own token.
 
-        Returns the log10 probabilities as a NumPy array, and the next states as `States`, which it takes quickest.
+        The results are the same as from calling `advance` for each state, but come several times quicker.
+
+        Args:
+            states: Any iterable of states. The quickest is the `States` from an earlier call, or a selection from it.
+            words: One token for each state.
+
+        Returns:
+            The tokens' log10 probabilities as a NumPy array, and the next states as `States`.
+
+        Raises:
+            UsageError: The numbers of states and tokens differ, or `advance` would refuse one of the states or tokens.
+
+        Example:
+            >>> import tallygram as tg
+            >>> model = tg.train(["the cat sat", "the dog sat"], order=2, method="witten-bell")
+            >>> _, states = model.advance_batch([model.start()] * 2, ["the", "cat"])
+            >>> log_probs, states = model.advance_batch(states, ["dog", "sat"])
+            >>> log_probs.round(2).tolist()
+            [-0.49, -0.22]
         """
         cdef States before = states_of(self.scorer, states), after = new_states(self.scorer, before.count)
         cdef list tokens = words if type(words) is list else list(words)
@@ -173,35 +302,41 @@ cdef class Queries:
         return out, after
 
     cdef int word_ids(self, list words, Py_ssize_t first, int count, int32_t* ids) except -1:
-        """`word_id` for up to SIDE_BY_SIDE words, whose look-ups overlap. Each is copied, as those read past it."""
+        """Write the ids of `count` words, from `words[first]` on. `count` is at most SIDE_BY_SIDE.
+
+        The words are looked up together, so that their cache misses overlap. Each word is first copied to a buffer,
+        because the word table reads past a word's end.
+        """
         cdef uint8_t copies[SIDE_BY_SIDE * COPY_BYTES + COPY_BYTES]
         cdef const uint8_t* edges[2 * SIDE_BY_SIDE]
         cdef int32_t found[SIDE_BY_SIDE]
-        cdef int places[SIDE_BY_SIDE]
+        cdef int indexes[SIDE_BY_SIDE]
         cdef const char* text
         cdef uint8_t* end = copies
         cdef Py_ssize_t size = 0
         cdef int i, copied = 0
         for i in range(count):
-            with cython.boundscheck(True):  # `word_id` may let another thread shorten the list
+            with cython.boundscheck(True):  # `word_id` may let another thread shorten the list.
                 word = words[first + i]
             text = plain_text(word, &size) if self.is_plain and isinstance(word, str) else NULL
             if text == NULL or not 0 < size <= COPY_BYTES:
                 ids[i] = self.word_id(word)
                 continue
             end += COPY_BYTES
-            if PyUnicode_IS_COMPACT_ASCII(word):  # its header comes just before, so the copy can have a fixed size
+            # The header of such a string lies just before its text, so a copy of a fixed size stays inside the object.
+            if PyUnicode_IS_COMPACT_ASCII(word):
                 memcpy(end - COPY_BYTES, text + size - COPY_BYTES, COPY_BYTES)
             else:
                 memcpy(end - size, text, size)
-            edges[2 * copied], edges[2 * copied + 1], places[copied] = end - size, end, i
+            edges[2 * copied], edges[2 * copied + 1], indexes[copied] = end - size, end, i
             copied += 1
         self.word_table.look_up(edges, copied, copies + sizeof(copies), False, found)
         for i in range(copied):
-            ids[places[i]] = self.as_scored(found[i])
+            ids[indexes[i]] = self.as_scored(found[i])
         return 0
 
     cdef int32_t word_id(self, word) except -1:
+        """Return the id under which one token is scored, which is UNLISTED if the vocabulary lacks the token."""
         cdef const char* text = NULL
         cdef Py_ssize_t size = 0
         if self.is_plain and isinstance(word, str):
@@ -212,14 +347,17 @@ cdef class Queries:
         return self.id_of_bytes(<const uint8_t*>text, size)
 
     cdef int32_t id_of_bytes(self, const uint8_t* text, Py_ssize_t size) noexcept:
+        """Return the id under which a token is scored, given the token's UTF-8."""
         return self.as_scored(self.word_table.find(text, size))
 
     cdef inline int32_t as_scored(self, int32_t word) noexcept:
+        """Translate a word table's id for the scorer: a miss is UNLISTED, and an alias of `<unk>` is `<unk>`."""
         if word == NO_WORD:
             return UNLISTED
         return self.framing.unknown_id if word == self.word_table.unknown_alias else word
 
     cdef State step(self, State state, int32_t word, Step* step):
+        """Score a word id after a state. Write the score to `step`, and return the next state."""
         self.scorer.check_state(state)
         cdef State next_state = self.scorer.new_state()
         step[0] = self.scorer.step(state.cells, word, next_state.cells)
@@ -227,11 +365,12 @@ cdef class Queries:
 
 
 cdef inline object rereadable(sentence):
-    """A long sentence is read twice."""
+    """Turn an iterator of tokens into a list, because a sentence that proves too long is read a second time."""
     return list(sentence) if not isinstance(sentence, (str, list)) and isinstance(sentence, Iterator) else sentence
 
 
 cdef int add_tokens(const SentenceBytes* text, list texts) except -1:
+    """Split the text, and append each token to `texts` as a string."""
     cdef const uint8_t* edges[SPLIT_EDGES]
     cdef const uint8_t* at = text.data
     cdef const uint8_t* end = at + text.size
@@ -245,7 +384,10 @@ cdef int add_tokens(const SentenceBytes* text, list texts) except -1:
 
 
 cdef object new_token_score(text, log_prob, order, is_unknown):
-    """A named tuple's own constructor is Python. And its items hold no references, so the collector need not see it."""
+    """Return a `TokenScore`, without calling the named tuple's constructor, which is slow Python code.
+
+    Its items hold no references, so it can be in no cycle, and the garbage collector need not track it.
+    """
     score = PyType_GenericAlloc(<PyTypeObject*>TokenScore, 4)
     set_item(score, 0, text)
     set_item(score, 1, log_prob)
@@ -255,18 +397,21 @@ cdef object new_token_score(text, log_prob, order, is_unknown):
     return score
 
 
-cdef inline void set_item(items, Py_ssize_t place, item) noexcept:
+cdef inline void set_item(items, Py_ssize_t index, item) noexcept:
     Py_INCREF(item)
-    PyTuple_SET_ITEM(items, place, item)
+    PyTuple_SET_ITEM(items, index, item)
 
 
 cdef inline const char* plain_text(text, Py_ssize_t* size) except? NULL:
-    """The string's own UTF-8; NULL where it has none, or may start with a byte-order mark."""
+    """Return the string's own UTF-8 buffer, and write its length to `size`.
+
+    Returns NULL if the string has a lone surrogate or may start with a byte-order mark. The slower path handles both.
+    """
     cdef const char* data
     try:
         data = PyUnicode_AsUTF8AndSize(text, size)
     except UnicodeEncodeError:
         return NULL
-    if <uint8_t>data[0] == 0xEF:
+    if <uint8_t>data[0] == 0xEF:  # The first byte of a byte-order mark.
         return NULL
     return data

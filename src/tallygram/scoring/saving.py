@@ -22,7 +22,7 @@ from tallygram.runtime.resources import Resources
 from tallygram.scoring.checking import check_sums
 from tallygram.text.words.vocabulary import Vocabulary
 
-_MOST_EXTRA_BITS = 8
+_MOST_EXTRA_BITS = 8  # How many times a compact model's precision may be doubled to bring its sums near one.
 
 
 @dataclass(frozen=True)
@@ -37,22 +37,28 @@ class ModelOutput:
     def checked(
         cls, path: PathName, format: str | None, compact: bool, unseen: UnseenRule, inputs: Inputs
     ) -> "ModelOutput":
-        """Settle the format, and refuse an output that cannot work. This is cheap, so call it before any long work."""
+        """Choose the format and return the output, or raise an error if the model cannot be saved there.
+
+        This is cheap, so call it before any long work. `unseen` is the model's rule for unseen histories, which not
+        every format can express. `inputs` are files that must not be overwritten.
+        """
         check_output_and_settings(path, inputs)
         return cls(path, check_format(path, format, unseen, compact=compact), compact)
 
     def direct_sink(self) -> FileSink | None:
-        """Return a sink that writes this output while the model is being made, if its format allows that."""
-        return FileSink(self.path) if self.format == "tally" and not self.compact and is_plain_file(self.path) else None
+        """Return a sink that writes the file while the model is being made, or None if this output cannot do so."""
+        if self.format == "tally" and not self.compact and is_plain_file(self.path):
+            return FileSink(self.path)
+        return None
 
     @property
     def needs_suffixes(self) -> bool:
-        """Whether its writer must know the suffix of each n-gram, which is slow to search for."""
+        """Whether writing this output needs the suffix of each n-gram, which is slow to search for."""
         return self.compact or self.format in ("kenlm", "kenlm-trie")
 
 
 def save_model(stored: StoredModel, output: ModelOutput, resources: Resources, unk: str | None = None) -> None:
-    """Write a finished model. `unk` replaces its spelling of the unknown word."""
+    """Write a finished model to the output. `unk`, if given, is how the file spells the unknown word."""
     with rows_to_save(stored, resources, output.compact and output.format == "tally") as (layout, store):
         layout = layout.with_settings(unk=unk or layout.settings.unk)
         write_in_format(layout, output.path, output.format, output.compact, store)
@@ -80,19 +86,25 @@ def require_spellings(vocabulary: Vocabulary) -> None:
 
 
 def compact_within_tolerance(model: Layout, store: Store) -> CompactLayout:
-    """Weights far above one, as Katz has, magnify the errors below them, so such a model takes more bits."""
-    from tallygram.ngrams.compact.packing import pack  # queries start quicker without these
+    """Return the model in the compact layout, with enough precision that its probabilities still sum to nearly one.
+
+    Back-off weights far above one, as Katz smoothing has, magnify the rounding errors of the lower orders. So the
+    precision is doubled until the sums pass the check. If they never do, this warns and keeps the last attempt.
+    """
+    # These are imported late, so that a program that only queries starts quicker.
+    from tallygram.ngrams.compact.packing import pack
     from tallygram.ngrams.compact.quantized import Precision, quantize
 
     if isinstance(model, CompactLayout):
         return model
-    suffixes, precision = model.trie.suffixes(store), Precision()
+    suffixes = model.trie.suffixes(store)
+    precision = Precision()
     for extra_bits in range(_MOST_EXTRA_BITS + 1):
         quantized = quantize(model, suffixes, precision, store)
         if not model.settings.unseen.is_normalized or check_sums(quantized, suffixes, store).ok:
             break
-        if not extra_bits and not check_sums(model, suffixes, store).ok:  # more bits cannot mend what was wrong before
-            break
+        if not extra_bits and not check_sums(model, suffixes, store).ok:
+            break  # The sums were wrong before quantising, so more bits cannot help.
         precision = precision.doubled()
     else:
         warn("even at the highest precision, some histories of this compact model do not sum to nearly one")

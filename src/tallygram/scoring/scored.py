@@ -16,25 +16,42 @@ from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.words.vocabulary import END, START, Vocabulary
 from tallygram.text.words.word_table import NO_WORD_ID, UNLISTED_ID
 
-DARKEST_BITS = 20  # a word of one in a million gets the deepest colour
+DARKEST_BITS = 20  # The surprisal that gets the deepest colour, which is a probability of one in a million.
 
 
 class TokenScore(NamedTuple):
+    """The score of one token in a sentence, as `Model.score_tokens` returns it.
+
+    Attributes:
+        text: The token.
+        log_prob: The log10 probability of the token, given the tokens before it.
+        order: The length of the longest n-gram in the model that ends with this token and matches its history.
+        unknown: Whether the token is outside the vocabulary, or is `<unk>` itself.
+
+    Example:
+        >>> import tallygram as tg
+        >>> model = tg.train(["the cat sat", "the dog sat"], order=2, method="witten-bell")
+        >>> token = model.score_tokens("the cat sat")[1]
+        >>> token.text, token.order, round(token.surprisal, 2)
+        ('cat', 2, 1.64)
+    """
+
     text: str
     log_prob: float
-    order: int  # the length of the longest n-gram that matched
+    order: int
     unknown: bool
 
     @property
     def surprisal(self) -> float:
-        """In bits."""
-        return -self.log_prob * math.log2(10) + 0.0
+        """The token's surprisal in bits, which is minus the base-2 logarithm of its probability."""
+        return -self.log_prob * math.log2(10) + 0.0  # Adding 0.0 turns -0.0 into 0.0.
 
 
 class TokenScores(Report, list[TokenScore]):
-    """A list, which prints as a table."""
+    """A list with the `TokenScore` of each token in a sentence. It prints as a table."""
 
     def tables(self) -> list[DisplayTable]:
+        """Return the table that printing shows, with one row for each token."""
         rows = [[token.text, token.surprisal, token.order, token.unknown] for token in self]
         title = f"{sum(token.surprisal for token in self):.2f} bits in all"
         return [DisplayTable(title, ["token", "bits", "order", "unknown"], rows, decimals={1: 2})]
@@ -45,24 +62,29 @@ class TokenScores(Report, list[TokenScore]):
 
 
 def unknown_places(ids: WordIds, vocabulary: Vocabulary) -> Mask:
-    """Where a query has a literal `<unk>`, or a word outside the vocabulary."""
-    places: Mask = (ids == vocabulary.unknown_id) | (ids == UNLISTED_ID)
-    return places
+    """Return a mask of the ids that stand for a literal `<unk>` or for a word outside the vocabulary."""
+    is_unknown: Mask = (ids == vocabulary.unknown_id) | (ids == UNLISTED_ID)
+    return is_unknown
 
 
 @dataclass(frozen=True)
 class ScoredBlock:
-    """Each sentence has one place for its start, which scores 0, and one for each token."""
+    """A block of sentences with the scores of its tokens.
+
+    `ids`, `log_probs` and `orders` are parallel arrays. Each sentence has one item for its start, which scores 0, and
+    then one item for each token.
+    """
 
     block: Block
     tokenizer: Tokenizer
     vocabulary: Vocabulary
     ids: WordIds
     log_probs: Floats
-    orders: Bytes
-    unlisted_words: int  # the unknown words that were not a literal <unk> or a marker
+    orders: Bytes  # The length of the longest n-gram that matched at each token.
+    unlisted_words: int  # The number of words outside the vocabulary, not counting a literal <unk> or a marker.
 
     def starts(self) -> NDArray[np.intp]:
+        """Return the index at which each sentence starts in the arrays."""
         return self._starts
 
     @cached_property
@@ -71,23 +93,29 @@ class ScoredBlock:
         return is_start.nonzero()[0]
 
     def word_count(self) -> int:
-        """The number of tokens, without the markers around each sentence."""
+        """Return the number of tokens, not counting the markers around each sentence."""
         return len(self.ids) - len(self.starts()) - int(np.count_nonzero(self.ids == self.vocabulary.end_id))
 
     def is_unknown(self) -> Mask:
+        """Return a mask of the tokens that are `<unk>` or outside the vocabulary."""
         return unknown_places(self.ids, self.vocabulary)
 
     def sentence_scores(self) -> Floats:
+        """Return the log10 probability of each sentence."""
         return np.add.reduceat(self.log_probs, self.starts())
 
     def counted_sentences(self) -> Mask:
-        """A blank line inside a document is no sentence, but a document with no word is one empty sentence."""
-        is_counted: Mask = np.diff(self.starts(), append=len(self.ids)) > 1 + (self.ids[-1] == self.vocabulary.end_id)
+        """Return a mask of the sentences that count toward their document's score, for a block of documents.
+
+        A blank line inside a document does not count. A document with no words at all counts as one empty sentence.
+        """
+        markers = 2 if self.ids[-1] == self.vocabulary.end_id else 1
+        is_counted: Mask = np.diff(self.starts(), append=len(self.ids)) > markers
         is_counted[self.block.document_starts] |= self.block.by_document(is_counted.astype(int)) == 0
         return is_counted
 
     def line_scores(self) -> Floats:
-        """One for each line or record of the input. A missing value gets NaN."""
+        """Return the log10 probability of each line or record of the input. A missing value gets NaN."""
         scores = self.sentence_scores()
         if self.block.document_starts is not None:
             scores = self.block.by_document(np.where(self.counted_sentences(), scores, 0))
@@ -96,7 +124,7 @@ class ScoredBlock:
         return scores
 
     def token_scores(self) -> Iterator[TokenScores]:
-        """The tokens of each sentence, where blank ones were kept."""
+        """Yield the token scores of each sentence. The block must have been scored with `keep_blank`."""
         starts = self.starts().tolist()
         log_probs, orders = self.log_probs.tolist(), self.orders.tolist()
         unknown = self.is_unknown().tolist()
@@ -104,6 +132,6 @@ class ScoredBlock:
             starts, [*starts[1:], len(self.ids)], self.block.tokens(self.tokenizer), strict=True
         ):
             texts = [*map(bytes.decode, tokens), END]
-            first = next(place for place, text in enumerate(texts) if text != START)
-            places = slice(start + 1, stop)
-            yield TokenScores(map(TokenScore, texts[first:], log_probs[places], orders[places], unknown[places]))
+            first = next(index for index, text in enumerate(texts) if text != START)
+            scored = slice(start + 1, stop)
+            yield TokenScores(map(TokenScore, texts[first:], log_probs[scored], orders[scored], unknown[scored]))

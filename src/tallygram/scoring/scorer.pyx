@@ -1,4 +1,4 @@
-"""What all scorers share. scorer.pxd describes the interface."""
+"""The base class of all scorers, and the `State` that they hand to users. scorer.pxd describes the interface."""
 
 cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
@@ -20,7 +20,22 @@ HAS_BOUNDS_CHECKS = BOUNDS_CHECKS
 @cython.no_gc
 @cython.freelist(1024)
 cdef class State:
-    """What a model remembers of a history. Immutable and hashable; equal states have equal futures."""
+    """What a model remembers of a history, which is all that it needs to score the next token.
+
+    States come from `Model.start` and `Model.advance`. They are immutable and hashable, and can be pickled. Two equal
+    states give the same score to every continuation, so a search can merge their hypotheses. A state works only with
+    the model that made it, or with another copy of that model.
+
+    Example:
+        >>> import tallygram as tg
+        >>> model = tg.train(["the cat sat", "the dog sat"], order=2, method="witten-bell")
+        >>> _, after_cat = model.advance(model.start(), "cat")
+        >>> _, after_dog = model.advance(model.start(), "dog")
+        >>> after_cat == after_dog
+        False
+        >>> model.advance(after_cat, "sat")[1] == model.advance(after_dog, "sat")[1]  # A bigram keeps one word.
+        True
+    """
 
     def __init__(self):
         raise TypeError("a State comes from model.start() or model.advance()")
@@ -36,7 +51,7 @@ cdef class State:
     def __hash__(self):
         cdef uint64_t bits = 0
         for i in range(self.size):
-            bits = (bits + <uint64_t>self.cells[i]) * 0x9E3779B97F4A7C15ULL
+            bits = (bits + <uint64_t>self.cells[i]) * 0x9E3779B97F4A7C15ULL  # 2^64 over the golden ratio.
         return <Py_hash_t>(bits >> 16)
 
     def __reduce__(self):
@@ -47,6 +62,7 @@ cdef class State:
 
 
 cdef inline State allocate_state(uint64_t model_tag, int size):
+    """Return a new State whose cells are not yet written."""
     cdef State state = State.__new__(State)
     state.cells = state.inline_cells
     if size > INLINE_CELLS:
@@ -57,6 +73,7 @@ cdef inline State allocate_state(uint64_t model_tag, int size):
 
 
 cdef State copied_state(uint64_t model_tag, int size, const int64_t* cells):
+    """Return a new State that holds a copy of these cells."""
     cdef State state = allocate_state(model_tag, size)
     cdef int i
     for i in range(size):
@@ -65,6 +82,7 @@ cdef State copied_state(uint64_t model_tag, int size, const int64_t* cells):
 
 
 def restore_state(uint64_t model_tag, list cells):
+    """Rebuild a pickled State."""
     cdef State state = allocate_state(model_tag, len(cells))
     for i, cell in enumerate(cells):
         state.cells[i] = cell
@@ -73,7 +91,10 @@ def restore_state(uint64_t model_tag, list cells):
 
 @cython.auto_pickle(False)
 cdef class Scorer:
-    """Gives log10 probabilities to word ids. Immutable, so threads may share it."""
+    """The base class of the objects that give log10 probabilities to word ids.
+
+    Scoring changes nothing, so threads may share a scorer.
+    """
 
     def __init__(self, vocabulary, settings, int order, int state_size, stored=None):
         if self.order:
@@ -83,23 +104,27 @@ cdef class Scorer:
         self.order, self.state_size = order, state_size
 
     def content_hash(self):
-        """A number that tells this scorer from others, and is the same for the same content in every process."""
+        """Return a number that identifies this scorer's content, and is the same in every process."""
         raise NotImplementedError
 
     cdef void start(self, bint bos, int64_t* state) noexcept nogil:
-        """Write the state at the start of a sentence or, without `bos`, that of the empty history."""
+        """Write the state at the start of a sentence or, without `bos`, the state of the empty history."""
 
     cdef Step step(self, const int64_t* state, int32_t word, int64_t* next_state) noexcept nogil:
-        """Score one word, and write the state after it. <s> has probability 0, and leads to the start."""
+        """Score one word, and write the state after it. `<s>` has probability 0, and leads to the start state."""
         return Step(NAN, 0)
 
     cdef bint accepts(self, const int64_t* state) noexcept nogil:
+        """Say whether `step` can safely read this state, which may have come from a pickle."""
         return False
 
     cdef void step_each(
         self, Py_ssize_t count, const int64_t* states, const int32_t* words, int64_t* next_states, double* log_probs
     ) noexcept nogil:
-        """`step` for so many states, which lie end to end, each with its own word."""
+        """Score `words[i]` after the i-th state for each i below `count`, and write the next states.
+
+        The states lie end to end, both in `states` and in `next_states`.
+        """
         cdef Py_ssize_t i
         for i in range(count):
             log_probs[i] = self.step(states + i * self.state_size, words[i], next_states + i * self.state_size).log_prob
@@ -107,9 +132,11 @@ cdef class Scorer:
     cdef double score_run(
         self, const int32_t* ids, Py_ssize_t size, double* log_probs, uint8_t* orders
     ) noexcept nogil:
-        """Sum the words' log probabilities, and store them and the orders matched unless those arrays are NULL.
+        """Return the sum of the log probabilities of a run of word ids, which may hold many sentences.
 
-        <s> starts a sentence and NO_WORD an empty history, as does the run itself. Both count as 0.
+        Each word's log probability and matched order are also stored, unless `log_probs` and `orders` are NULL. The run
+        starts with an empty history. Within the run, `<s>` starts a sentence and NO_WORD starts an empty history. Both
+        of those markers score 0.
         """
         cdef int64_t* cells = <int64_t*>malloc(2 * self.state_size * sizeof(int64_t))
         cdef int64_t* state = cells
@@ -133,18 +160,21 @@ cdef class Scorer:
         return total
 
     cdef uint64_t state_tag(self) except 0:
+        """Return the nonzero number that marks this scorer's states. It is computed on first use."""
         if not self.tag:
             self.tag = self.content_hash() & (2**64 - 1) | 1
         return self.tag
 
     cdef State new_state(self):
-        """With cells that are still to be written."""
+        """Return a new State of this scorer, whose cells the caller must write."""
         return allocate_state(self.tag or self.state_tag(), self.state_size)
 
     cdef State state_of(self, const int64_t* cells):
+        """Return a State of this scorer that holds a copy of these cells."""
         return copied_state(self.state_tag(), self.state_size, cells)
 
     cdef int check_state(self, State state) except -1:
+        """Raise a UsageError unless the state belongs to this scorer and is safe to read."""
         if not self.tag:
             self.state_tag()
         if state.model_tag != self.tag or state.size != self.state_size or not self.accepts(state.cells):
@@ -152,7 +182,10 @@ cdef class Scorer:
         return 0
 
     def score_ids(self, const int32_t[::1] ids, *, bint step_by_step=False):
-        """`score_run` as two arrays. `step_by_step` takes the way that every scorer has, to check a faster one."""
+        """Return two arrays for a run of word ids: each word's log probability, and the order that it matched.
+
+        `step_by_step` uses the base class's simple `score_run`, so that a test can check a subclass's faster version.
+        """
         log_probs, orders = np.empty(ids.shape[0]), np.empty(ids.shape[0], np.uint8)
         cdef double[::1] log_prob_view = log_probs
         cdef uint8_t[::1] order_view = orders
@@ -165,7 +198,7 @@ cdef class Scorer:
         return log_probs, orders
 
     def score_each(self, State state not None, const int32_t[::1] words):
-        """The log probability of each of these words after the same state."""
+        """Return the log probability of each of these words after the same state."""
         self.check_state(state)
         log_probs = np.empty(words.shape[0])
         cdef double[::1] log_prob_view = log_probs

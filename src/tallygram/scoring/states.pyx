@@ -1,4 +1,4 @@
-"""Many states in one object, since an object for each would cost half as much as advancing them does."""
+"""Many states in one object. Making an object for given state would cost half as much as advancing them does."""
 
 cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
@@ -14,7 +14,19 @@ from tallygram.runtime.errors import UsageError
 @cython.final
 @cython.no_gc
 cdef class States:
-    """An immutable sequence of states. Index it as a NumPy array: `states[[2, 0, 0]]` gives those three."""
+    """An immutable sequence of states, as `Model.advance_batch` returns it.
+
+    Index it like a one-dimensional NumPy array. An integer gives one `State`. A slice, a list of indexes or a mask
+    gives `States`, so a beam search can select its survivors in one step.
+
+    Example:
+        >>> import tallygram as tg
+        >>> model = tg.train(["the cat sat", "the dog sat"], order=2, method="witten-bell")
+        >>> _, states = model.advance_batch([model.start()] * 3, ["the", "cat", "dog"])
+        >>> survivors = states[[2, 0, 0]]
+        >>> len(survivors), survivors[0] == states[2]
+        (3, True)
+    """
 
     def __init__(self):
         raise TypeError("States come from model.advance_batch()")
@@ -32,15 +44,16 @@ cdef class States:
             return self.state_at(chosen % self.count)
         if chosen.ndim > 1:
             raise IndexError("States have only one dimension")
-        cdef const Py_ssize_t[:] places = chosen
-        cdef States states = allocate_states(self.model_tag, size, places.shape[0])
+        cdef const Py_ssize_t[:] indexes = chosen
+        cdef States states = allocate_states(self.model_tag, size, indexes.shape[0])
         states.scorer = self.scorer
         for i in range(states.count):
-            memcpy(states.cells + i * size, self.cells + places[i] * size, size * sizeof(int64_t))
+            memcpy(states.cells + i * size, self.cells + indexes[i] * size, size * sizeof(int64_t))
         return states
 
-    cdef State state_at(self, Py_ssize_t place):
-        return copied_state(self.model_tag, self.state_size, self.cells + place * self.state_size)
+    cdef State state_at(self, Py_ssize_t index):
+        """Return a copy of one state."""
+        return copied_state(self.model_tag, self.state_size, self.cells + index * self.state_size)
 
     def __iter__(self):
         return iter([self.state_at(i) for i in range(self.count)])
@@ -56,6 +69,7 @@ cdef class States:
 
 
 cdef States allocate_states(uint64_t model_tag, int state_size, Py_ssize_t count):
+    """Return new States whose cells are not yet written."""
     cdef States states = States.__new__(States)
     states.memory = PyBytes_FromStringAndSize(NULL, count * state_size * sizeof(int64_t))
     states.model_tag, states.state_size, states.count = model_tag, state_size, count
@@ -64,28 +78,29 @@ cdef States allocate_states(uint64_t model_tag, int state_size, Py_ssize_t count
 
 
 def restore_states(uint64_t model_tag, state_size, bytes memory):
+    """Rebuild pickled States."""
     cdef States states = allocate_states(model_tag, state_size, len(memory) // (state_size * sizeof(int64_t)))
     memcpy(states.cells, <char*>memory, len(states.memory))
     return states
 
 
 cdef States new_states(Scorer scorer, Py_ssize_t count):
-    """With cells that are still to be written."""
+    """Return `count` new states of this scorer, whose cells the caller must write."""
     cdef States states = allocate_states(scorer.state_tag(), scorer.state_size, count)
     states.scorer = scorer
     return states
 
 
 cdef States states_of(Scorer scorer, states):
-    """From any iterable of this scorer's states."""
+    """Return any iterable of states as States, after checking that each state belongs to this scorer."""
     if type(states) is States and (<States>states).scorer is scorer:
         return states
     if isinstance(states, State):
         raise UsageError("advance_batch takes a list of states; for one state, use advance")
-    cdef list each = list(states)
-    cdef States joined = new_states(scorer, len(each))
+    cdef list given = list(states)
+    cdef States joined = new_states(scorer, len(given))
     cdef Py_ssize_t i, k, size = scorer.state_size
-    for i, state in enumerate(each):
+    for i, state in enumerate(given):
         if type(state) is not State:
             advice = "; join batches with [*first, *second]" if type(state) is States else ""
             raise UsageError(f"a state comes from start or advance, unlike {state!r:.60}{advice}")

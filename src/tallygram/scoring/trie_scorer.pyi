@@ -1,3 +1,5 @@
+"""Types for trie_scorer.pyx, the scorer for a trie in the plain or the compact layout."""
+
 from tallygram.ngrams.layout import Layout
 from tallygram.scoring.scorer import Scorer, State
 

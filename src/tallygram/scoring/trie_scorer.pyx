@@ -1,11 +1,13 @@
-"""The scorer for a trie in any layout.
+"""The scorer for a trie, in the plain or the compact layout.
 
-A context is the rows of the n-grams that end at one word, shortest first. Its depth is their number. Every n-gram's
-suffix is a row too, so where one order finds nothing no higher order can. A search has a key, which each order hands to
-the next: the word in the plain layout, and the place of the last row found in the compact one.
+A *context* is the rows of the n-grams that end at one word, shortest first. Its *depth* is the number of those rows.
+Every n-gram's suffix is a row too, so once one order finds nothing, no higher order can.
 
-A state is a context, after one cell for its depth and for the length of the history. That length goes up to order - 1,
-and stays 0 in a plain back-off model, whose scores do not depend on it.
+Up to 64 searches run side by side, each in a *lane*. A search has a *key*, which each order hands to the next. In the
+plain layout the key is the word. In the compact layout it is the position of the last row found among its siblings.
+
+A state is one header cell followed by a context. The header's low byte is the depth, and its next byte is the length of
+the history, up to order - 1. That length stays 0 in an ordinary back-off model, whose scores do not depend on it.
 """
 
 cimport cython
@@ -32,40 +34,48 @@ from tallygram.ngrams.compact.compact_layout import CompactLayout
 from tallygram.ngrams.grid import grids_of
 
 cdef enum:
-    PITCH = LANES + 1  # between the rows of one context, where many lie side by side
+    PITCH = LANES + 1  # The stride from one order's rows to the next order's, where many contexts lie side by side.
 
-ctypedef struct Contexts:  # one for each lane
-    int64_t* rows  # that of order k + 1 in lane i is rows[k * pitch + i]
-    Lanes reach[MAX_ORDER + 1]  # for each k, the lanes that have such a row
+ctypedef struct Contexts:  # One context for each lane.
+    int64_t* rows  # Lane i's row of order k + 1 is rows[k * pitch + i].
+    Lanes reach[MAX_ORDER + 1]  # reach[k] is the set of lanes that have a row of order k + 1.
 
 
 cdef inline int depth_of(const int64_t* state) noexcept nogil:
+    """Return the number of rows in a state's context."""
     return state[0] & 0xFF
 
 
 cdef inline int length_of(const int64_t* state) noexcept nogil:
+    """Return the length of a state's history, which can exceed its depth if the history was never seen."""
     return state[0] >> 8 & 0xFF
 
 
 @cython.final
 @cython.auto_pickle(False)
 cdef class TrieScorer(Scorer):
-    cdef OrderRows levels[MAX_ORDER + 1]  # from 1; the one after the top order is empty, and only prefetched
+    """A scorer that searches the trie of a `Layout` in place."""
+
+    # levels[k] holds the followers of the histories of k words. The level after the top order is only prefetched.
+    cdef OrderRows levels[MAX_ORDER + 1]
     cdef Array log_probs[MAX_ORDER]
     cdef Array log_backoffs[MAX_ORDER]
     cdef GridView grids[MAX_ORDER]
     cdef list grid_arrays
-    cdef const GroupedOrder* groups  # in place of all those, for the compact layout
+    cdef const GroupedOrder* groups  # For the compact layout, this replaces all the fields above. Otherwise NULL.
     cdef int64_t sizes[MAX_ORDER]
-    cdef int longest_length  # of a history that a state tracks
-    cdef bint is_uniform
-    cdef float log_unseen  # the weight of a history that was never seen
-    cdef double log_uniform
-    cdef float log_zero  # what stands for a probability or a weight of 0
-    cdef double log_share  # of the probability of <unk>, that one word outside the vocabulary gets
+    cdef int longest_length  # The longest history whose length a state records.
+    cdef bint is_uniform  # Whether the model backs off to a uniform distribution, instead of a shorter history.
+    cdef float log_unseen  # The log back-off weight of a history that was never seen.
+    cdef double log_uniform  # The log probability of each word in that uniform distribution.
+    cdef float log_zero  # The logarithm to use for a probability or a weight of 0.
+    cdef double log_unlisted_fraction  # log10 of the fraction of P(<unk>) that one word outside the vocabulary gets.
 
     def __init__(self, layout, float log_zero=-INFINITY):
-        """The layout and `grid_arrays` own all the memory that the pointers reach."""
+        """Point at the layout's arrays. The layout and `grid_arrays` keep all of that memory alive.
+
+        `log_zero` replaces the logarithm of 0. The kenlm module passes a finite number, as KenLM would use.
+        """
         cdef const uint8_t[::1] cells, columns
         cdef const int32_t[::1] starts
         trie, vocabulary, unseen = layout.trie, layout.vocabulary, layout.settings.unseen
@@ -86,14 +96,17 @@ cdef class TrieScorer(Scorer):
             for k, (cells, columns, starts) in enumerate(self.grid_arrays, 1):
                 self.grids[k] = GridView(&cells[0], &columns[0], &starts[0])
         self.longest_length = 0 if unseen.kind == "back off" else trie.order - 1
-        self.is_uniform, self.log_unseen = unseen.is_uniform, log10(unseen.factor)
+        self.is_uniform = unseen.is_uniform
+        self.log_unseen = log10(unseen.factor)
         self.log_uniform = -log10(layout.predicted_words) if self.is_uniform else 0
-        self.log_share, self.log_zero = -log10(layout.settings.unknown_words), log_zero
+        self.log_unlisted_fraction = -log10(layout.settings.unknown_words)
+        self.log_zero = log_zero
 
     def content_hash(self):
         return self.stored.content_hash()
 
     cdef inline Followers followers_after(self, int length, int64_t history) noexcept nogil:
+        """Return the first row and the number of the followers of a history, which is a row of order `length`."""
         cdef Probe probe
         if not self.groups:
             return followers_of(&self.levels[length], history)
@@ -104,7 +117,10 @@ cdef class TrieScorer(Scorer):
     cdef inline Lanes extend(
         self, int length, Lanes sought, const int64_t* histories, int32_t* keys, int64_t* rows
     ) noexcept nogil:
-        """Search after histories of this length. Returns the lanes in which a row was found."""
+        """Search for each sought lane's key among the followers of its history, which is a row of order `length`.
+
+        Writes the rows that were found to `rows`, and returns the set of their lanes.
+        """
         if not sought or not self.sizes[length]:
             return 0
         if self.groups:
@@ -115,6 +131,7 @@ cdef class TrieScorer(Scorer):
         return found | find_rows(self.levels[length], sought, histories, keys, rows)
 
     cdef inline void prefetch_row(self, int length, int64_t row) noexcept nogil:
+        """Start loading a row of order `length` into the processor's cache."""
         if self.groups:
             prefetch_group(self.groups + length - 1, max(row, 0))
         else:
@@ -122,6 +139,7 @@ cdef class TrieScorer(Scorer):
             prefetch_cell(&self.levels[length].starts, row + 1)
 
     cdef inline float log_backoff(self, int length, int64_t row) noexcept nogil:
+        """Return the log back-off weight of a row of order `length`."""
         if self.groups:
             return log_weight_at(self.groups + length - 1, row)
         return log_at(&self.log_backoffs[length - 1], row)
@@ -129,7 +147,7 @@ cdef class TrieScorer(Scorer):
     cdef inline float stored_log_prob(
         self, const Contexts* before, const Contexts* after, int pitch, int64_t lane, int depth
     ) noexcept nogil:
-        """That of the longest n-gram in a lane's context."""
+        """Return the stored log probability of the longest n-gram in a lane's context, whose length is `depth`."""
         if self.groups:
             return log_prob_at(self.groups, before.rows + lane, after.rows + lane, depth, pitch)
         return log_at(&self.log_probs[depth - 1], after.rows[(depth - 1) * pitch + lane])
@@ -137,7 +155,11 @@ cdef class TrieScorer(Scorer):
     cdef inline void back_off(
         self, const Contexts* before, const Contexts* after, int pitch, double* log_probs, uint8_t* depths
     ) noexcept nogil:
-        """The longest match, plus the back-off weight of each history too long to have matched."""
+        """Write each lane's log probability and matched order, by the back-off rule.
+
+        `before` holds the contexts of the histories, and `after` the contexts of the words. The result is the log
+        probability of the longest match, plus the log back-off weight of each history that was too long to match.
+        """
         cdef int k
         cdef int64_t i
         cdef Lanes left
@@ -156,18 +178,25 @@ cdef class TrieScorer(Scorer):
     cdef double by_unseen_rule(
         self, double log_prob, const Contexts* before, const Contexts* after, int pitch, int lane, int depth, int length
     ) noexcept nogil:
-        """What becomes of the result of `back_off` in a model where the length of the history matters."""
+        """Return one lane's `log_prob` from `back_off`, corrected by the model's `UnseenRule`.
+
+        Only models that do not simply back off need this, such as add-k and stupid backoff. `depth` is the order that
+        matched, and `length` is the length of the history.
+        """
         cdef int before_depth = 0
         while before.reach[before_depth] >> lane & 1:
             before_depth += 1
         if self.is_uniform and depth <= length and self.stored_log_prob(before, after, pitch, lane, depth) > -INFINITY:
-            return self.log_uniform_share(before.rows + lane, pitch, before_depth, length)
+            return self.uniform_log_prob(before.rows + lane, pitch, before_depth, length)
         if length > before_depth:
             log_prob += <double>max(self.log_unseen, self.log_zero) * (length - before_depth)
         return log_prob
 
-    cdef inline double log_uniform_share(self, const int64_t* rows, int pitch, int depth, int length) noexcept nogil:
-        """Under the uniform rule, what a word gets that does not follow the whole history."""
+    cdef inline double uniform_log_prob(self, const int64_t* rows, int pitch, int depth, int length) noexcept nogil:
+        """Return the log probability, under the uniform rule, of a word that was not seen after the whole history.
+
+        `rows` is the history's context, which has `depth` rows. The history has `length` words.
+        """
         if depth < length:
             return self.log_uniform
         return self.log_uniform + self.log_backoff(length, rows[(length - 1) * pitch])
@@ -175,8 +204,12 @@ cdef class TrieScorer(Scorer):
     cdef double score_run(
         self, const int32_t* ids, Py_ssize_t size, double* log_probs, uint8_t* orders
     ) noexcept nogil:
-        """Goes order by order over a window of words. Each word's history is the context in the lane before."""
-        cdef int64_t rows[MAX_ORDER * PITCH]  # each order starts with the row of the last window's last word
+        """Score a run of words and return their sum, as `Scorer.score_run` does.
+
+        This takes a window of words, one in each lane, and searches one order at a time for all of them. Each word's
+        history is the context in the lane before it.
+        """
+        cdef int64_t rows[MAX_ORDER * PITCH]  # Each order starts with the row of the previous window's last word.
         cdef int32_t keys[LANES]
         cdef double own_values[LANES]
         cdef uint8_t own_depths[LANES]
@@ -184,7 +217,7 @@ cdef class TrieScorer(Scorer):
         cdef uint8_t* depths = orders if log_probs else <uint8_t*>own_depths
         cdef Contexts before, after
         cdef Lanes markers, starts, words, unlisted, reach
-        cdef uint64_t carried = 0  # bit k says whether the last window's last word has a row of order k + 1
+        cdef uint64_t carried = 0  # Bit k says whether the previous window's last word has a row of order k + 1.
         cdef int top = self.order, count, i, k, length = 0
         cdef int32_t word, start_id = self.start_id, unknown_id = self.unknown_id
         cdef double total = 0
@@ -211,13 +244,14 @@ cdef class TrieScorer(Scorer):
                     k + 1, before.reach[k] & reach, rows + k * PITCH, keys, after.rows + (k + 1) * PITCH
                 )
             self.back_off(&before, &after, PITCH, values, depths)
-            for i in range(count if self.longest_length else 0):
-                if words >> i & 1:
-                    values[i] = self.by_unseen_rule(values[i], &before, &after, PITCH, i, depths[i], length)
-                length = min(length + 1 if words >> i & 1 else depths[i], self.longest_length)
+            if self.longest_length:
+                for i in range(count):
+                    if words >> i & 1:
+                        values[i] = self.by_unseen_rule(values[i], &before, &after, PITCH, i, depths[i], length)
+                    length = min(length + 1 if words >> i & 1 else depths[i], self.longest_length)
             while unlisted:
                 i = take_lane(&unlisted)
-                values[i] += self.log_share
+                values[i] += self.log_unlisted_fraction
             for i in range(count):
                 total += values[i]
             for k in range(top - 1):
@@ -230,7 +264,11 @@ cdef class TrieScorer(Scorer):
     cdef inline void write_state(
         self, const int64_t* rows, int pitch, int depth, int length, int64_t* state
     ) noexcept nogil:
-        """Forget the first word for as long as the history has no followers and the weight of an unseen one."""
+        """Write the state for a context, without the rows that cannot affect a later score.
+
+        The longest row is dropped for as long as it has no followers and has the same weight as an unseen history. That
+        lets more histories share one state. Unused cells are set to 0, so that states can be compared.
+        """
         cdef int k
         depth = min(depth, self.order - 1)
         while depth and not self.followers_after(depth, rows[(depth - 1) * pitch]).count:
@@ -253,6 +291,7 @@ cdef class TrieScorer(Scorer):
         return fits
 
     cdef Step step(self, const int64_t* state, int32_t word, int64_t* next_state) noexcept nogil:
+        """Score one word after a state, and write the next state."""
         cdef int64_t rows[MAX_ORDER]
         cdef Contexts before, after
         cdef double log_prob
@@ -267,7 +306,10 @@ cdef class TrieScorer(Scorer):
         return Step(log_prob, order)
 
     cdef inline int context_in_records(self, const int64_t* state, int64_t* rows) noexcept nogil:
-        """Complete the context of the word in `rows[0]`, and return its depth. Each order has a lane of its own."""
+        """Find the longer n-grams that end in the word in `rows[0]`, write their rows, and return the depth.
+
+        This is for the plain layout. All the orders are searched at once, each in a lane of its own.
+        """
         cdef int32_t words[MAX_ORDER]
         cdef int k
         for k in range(depth_of(state)):
@@ -278,7 +320,10 @@ cdef class TrieScorer(Scorer):
         return 1 + lowest_bit(~found)
 
     cdef inline int context_in_groups(self, const int64_t* state, int64_t* rows) noexcept nogil:
-        """The same for the compact layout, where each order has to wait for its key."""
+        """Find the longer n-grams that end in the word in `rows[0]`, write their rows, and return the depth.
+
+        This is for the compact layout, where each order must wait for its key from the order below.
+        """
         cdef Probe probes[MAX_ORDER]
         cdef int k, count = 0
         while count < depth_of(state) and aim_in_groups(probes + count, self.groups + count, state[count + 1]):
@@ -295,7 +340,10 @@ cdef class TrieScorer(Scorer):
     cdef void step_each(
         self, Py_ssize_t count, const int64_t* states, const int32_t* words, int64_t* next_states, double* log_probs
     ) noexcept nogil:
-        """Goes order by order over a window of states, as `score_run` does over words."""
+        """Score each word after its own state, and write the next states.
+
+        This takes a window of states, one in each lane, and searches one order at a time for all of them.
+        """
         cdef int64_t histories[MAX_ORDER * PITCH]
         cdef int64_t rows[MAX_ORDER * PITCH]
         cdef int32_t keys[LANES]
@@ -315,7 +363,8 @@ cdef class TrieScorer(Scorer):
                     histories[k * PITCH + i] = states[i * size + k + 1]
                 before.reach[depth_of(states + i * size)] |= lane_if(i, True)
             deeper = 0
-            for k in reversed(range(top)):  # from the lanes of each depth to those that go beyond it
+            # So far reach[k] holds the lanes of depth k. This turns it into the lanes of any greater depth.
+            for k in reversed(range(top)):
                 before.reach[k], deeper = deeper, deeper | before.reach[k]
             after.reach[0] = first_lanes(window)
             for k in range(top - 1):
@@ -330,7 +379,7 @@ cdef class TrieScorer(Scorer):
         self, int count, const int64_t* states, const int32_t* words, const Contexts* before, const Contexts* after,
         int pitch, int64_t* next_states, double* log_probs, uint8_t* depths
     ) noexcept nogil:
-        """Given the contexts, write the log probabilities, the orders matched and the next states."""
+        """Finish `count` steps whose contexts are known, by writing their scores, matched orders and next states."""
         cdef int i, length, size = self.state_size
         self.back_off(before, after, pitch, log_probs, depths)
         for i in range(count):
@@ -342,11 +391,15 @@ cdef class TrieScorer(Scorer):
                 log_probs[i] = -INFINITY
                 continue
             if words[i] == UNLISTED:
-                log_probs[i] += self.log_share
+                log_probs[i] += self.log_unlisted_fraction
             self.write_state(after.rows + i, pitch, depths[i], length + 1, next_states + i * size)
 
     def followers(self, State state not None):
-        """Where the next word's probabilities lie, as `trie_prediction.Followers` describes."""
+        """Return the ranges of rows that hold the next word's probabilities after a state.
+
+        There is one `(level, start, stop, log_weight)` for each suffix of the history that contributes, shortest first.
+        next_word/trie_prediction.py explains those fields.
+        """
         self.check_state(state)
         cdef const int64_t* rows = state.cells + 1
         cdef Followers among
@@ -360,6 +413,6 @@ cdef class TrieScorer(Scorer):
             log_weight += self.log_backoff(k, rows[k - 1])
         k = 0
         if self.is_uniform and length:
-            k, log_weight = self.order, self.log_uniform_share(rows, 1, depth, length)
+            k, log_weight = self.order, self.uniform_log_prob(rows, 1, depth, length)
         followers.append((k, 0, self.sizes[0], log_weight))
         return followers[::-1]

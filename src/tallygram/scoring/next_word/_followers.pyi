@@ -1,3 +1,5 @@
+"""Types for _followers.pyx, which answers questions about the next word from the followers of its history."""
+
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -9,7 +11,7 @@ from tallygram.runtime.arrays import Column, Logs, WordIds
 MOST_BEST: int
 FEW_FOLLOWERS: int
 
-_Span: TypeAlias = tuple[int, int, int, float]
+_FollowerRange: TypeAlias = tuple[int, int, int, float]
 
 def stray_word_error() -> Exception: ...
 
@@ -21,12 +23,14 @@ class FollowerRows:
         rows_of: Callable[[int, int, int], tuple[WordIds, Logs]],
         ranking_of: Callable[[int, int, int], NDArray[np.int32]],
     ) -> None: ...
-    def best(self, followers: list[_Span], first_word: int, end_word: int, wanted: int) -> list[tuple[float, int]]: ...
-    def logs_below(self, listed: _Span, listed_below: _Span) -> Logs: ...
-    def mass_and_entropy(self, followers: list[_Span]) -> tuple[float, float]: ...
+    def best(
+        self, followers: list[_FollowerRange], first_word: int, end_word: int, wanted: int
+    ) -> list[tuple[float, int]]: ...
+    def logs_below(self, history: _FollowerRange, shorter_history: _FollowerRange) -> Logs: ...
+    def mass_and_entropy(self, followers: list[_FollowerRange]) -> tuple[float, float]: ...
     def draw(
         self,
-        followers: list[_Span],
+        followers: list[_FollowerRange],
         power: float,
         left_out: int,
         random: Callable[[], float],

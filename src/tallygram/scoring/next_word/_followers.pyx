@@ -1,7 +1,9 @@
-"""The next word's best candidates, a random draw and its entropy, without looking at most of the vocabulary.
+"""Finding the best next words, a random draw or the entropy, without looking at most of the vocabulary.
 
-Each takes `TrieScorer.followers`: for each history that counts, shortest first, the level and rows of its followers and
-the log of the back-off weights above it. A word's probability comes from the longest history that it follows.
+The queries take the list that `TrieScorer.followers` returns. That list has one `(level, start, stop, log_weight)` for
+each suffix of the history, shortest first. The first three fields locate the suffix's followers, and `log_weight` is
+the sum of the log back-off weights of the longer suffixes. A word gets its probability from the longest suffix that it
+follows.
 """
 
 from libc.math cimport INFINITY, M_LN10, M_LOG2E, exp, pow
@@ -15,13 +17,13 @@ from tallygram.runtime.errors import InputError
 
 cdef enum:
     MAX_LEVELS = 64
-    MAX_BEST = 256
-    SHORT_RANGE = 96  # followers that are quicker to go through than to look up in a cache
-    MOST_TRIES = 200  # an interpolated model needs at most `order` on average
+    MAX_BEST = 256  # The most words that `best` can return.
+    SHORT_RANGE = 96  # Up to this number of followers, going through them is quicker than looking up a cached result.
+    MOST_TRIES = 200  # The limit on attempts at one draw. An interpolated model needs at most `order` on average.
 MOST_BEST = MAX_BEST
 FEW_FOLLOWERS = SHORT_RANGE
 
-ctypedef struct Span:  # the followers of one history, numbered from 0
+ctypedef struct Span:  # The followers of one history, sorted by word id and indexed from 0.
     Array words
     Array log_probs
     int64_t size
@@ -29,18 +31,19 @@ ctypedef struct Span:  # the followers of one history, numbered from 0
 
 
 cdef inline int set_span(Span* span, const int32_t[:] words, const float[:] log_probs) except -1:
+    """Point a span at two arrays, which the caller must keep alive."""
     span.size = words.shape[0]
     span.words = Array(<const char*>&words[0], words.strides[0], span.size, False)
     span.log_probs = Array(<const char*>&log_probs[0], log_probs.strides[0], span.size, False)
     return 0
 
 
-cdef inline int32_t word_at(const Span* span, int64_t place) noexcept:
-    return (<const int32_t*>cell(&span.words, place))[0]
+cdef inline int32_t word_at(const Span* span, int64_t index) noexcept:
+    return (<const int32_t*>cell(&span.words, index))[0]
 
 
-cdef inline int64_t first_from(const Span* span, int64_t start, int64_t stop, int32_t word) noexcept:
-    """The first place in the range whose word is at least `word`, or `stop`."""
+cdef inline int64_t lower_bound(const Span* span, int64_t start, int64_t stop, int32_t word) noexcept:
+    """Return the first index from `start` to `stop` whose word is at least `word`, or `stop` if there is none."""
     cdef int64_t size = stop - start, half
     if size == 0:
         return stop
@@ -51,18 +54,24 @@ cdef inline int64_t first_from(const Span* span, int64_t start, int64_t stop, in
     return start + (word_at(span, start) < word)
 
 
-cdef inline int64_t place_of(const Span* span, int64_t first, int32_t word) noexcept:
-    """The word's place from `first` on, or -1. It is looked for nearby first, as ascending words will be."""
+cdef inline int64_t index_of(const Span* span, int64_t first, int32_t word) noexcept:
+    """Return the word's index in the span, searching from `first` on, or -1 if the word is not there.
+
+    The search starts near `first` and widens, which is quick when a caller asks for words in ascending order.
+    """
     cdef int64_t stop = min(first + 8, span.size)
     while stop < span.size and word_at(span, stop - 1) < word:
         first, stop = stop, min(stop + 4 * (stop - first), span.size)
-    first = first_from(span, first, stop, word)
+    first = lower_bound(span, first, stop, word)
     return first if first < stop and word_at(span, first) == word else -1
 
 
-cdef inline float log_below(const Span* span, int64_t place, const Span* below, int64_t* last_found) noexcept:
-    """What a shorter history gives the word at a place. Places must come in ascending order."""
-    cdef int64_t found = place_of(below, last_found[0], word_at(span, place))
+cdef inline float log_below(const Span* span, int64_t index, const Span* below, int64_t* last_found) noexcept:
+    """Return the log probability that the shorter history `below` gives to the word at `index` of `span`.
+
+    Calls must come in ascending order of `index`, because each search resumes from `last_found`.
+    """
+    cdef int64_t found = index_of(below, last_found[0], word_at(span, index))
     if found < 0:
         return -INFINITY
     last_found[0] = found
@@ -70,31 +79,39 @@ cdef inline float log_below(const Span* span, int64_t place, const Span* below, 
 
 
 def stray_word_error():
+    """Return the error for a model whose rows hold a word id outside its vocabulary."""
     return InputError("the model is damaged: it has a word outside its vocabulary. Copy or build it again")
 
 
 cdef class FollowerRows:
-    """`words` and `log_probs` have a column for each level, which is read in place if it is an array.
+    """A model's rows, with the queries that need only the followers of a history.
 
-    For any other level, `rows_of(level, start, stop)` gives both as arrays. `ranking_of`, with the same arguments,
-    gives the places of those rows, most probable first.
+    Args:
+        words: The column of word ids for each level. A column that is a NumPy array is read in place.
+        log_probs: The column of log probabilities for each level.
+        rows_of: Given `(level, start, stop)`, returns the words and log probabilities of those rows as arrays. It is
+            called for the levels that cannot be read in place.
+        ranking_of: Given the same arguments, returns the indexes of those rows from `start`, most probable first.
     """
 
-    cdef Span levels[MAX_LEVELS]  # with a size of 0 where `rows_of` must be asked
+    cdef Span levels[MAX_LEVELS]  # A level has size 0 if its rows must come from `rows_of`.
     cdef object arrays, rows_of, ranking_of
-    cdef dict entropy_sums
+    cdef dict entropy_sums  # The cached results of `sums`, for histories with many followers.
 
     def __init__(self, words, log_probs, rows_of, ranking_of):
-        self.arrays, self.rows_of, self.ranking_of, self.entropy_sums = (words, log_probs), rows_of, ranking_of, {}
+        self.arrays = (words, log_probs)  # This keeps alive the memory that `levels` points to.
+        self.rows_of = rows_of
+        self.ranking_of = ranking_of
+        self.entropy_sums = {}
         cdef int k
         for k in range(min(len(words), MAX_LEVELS)):
             if isinstance(words[k], np.ndarray) and len(words[k]):
                 set_span(self.levels + k, words[k], log_probs[k])
 
-    cdef object open_span(self, Span* span, tuple listed):
-        """Returns what the caller must keep alive while it reads the span."""
-        cdef int level = listed[0]
-        cdef int64_t start = listed[1], stop = listed[2]
+    cdef object open_span(self, Span* span, tuple history):
+        """Point `span` at a history's followers, and return what the caller must keep alive while it reads them."""
+        cdef int level = history[0]
+        cdef int64_t start = history[1], stop = history[2]
         span[0], arrays = self.levels[level], None
         if span.size:
             span.words.data += start * span.words.stride
@@ -103,47 +120,49 @@ cdef class FollowerRows:
         else:
             arrays = self.rows_of(level, start, stop)
             set_span(span, arrays[0], arrays[1])
-        span.log_weight = listed[3]
+        span.log_weight = history[3]
         return arrays
 
     def best(self, list followers, int32_t first_word, int32_t end_word, int wanted):
-        """(probability, word) for the best words in a range of ids.
+        """Return `(probability, word)` for the `wanted` most probable words with ids in [first_word, end_word).
 
-        Go from the longest history down, each in order of probability, and leave it once nothing more can enter.
+        The histories are visited from the longest down. A history with many followers is read in order of probability,
+        and is left as soon as no further word can enter the result.
         """
         cdef double scores[MAX_BEST]
         cdef int32_t words[MAX_BEST]
         cdef const int32_t[::1] ranking
         cdef Span span, longer
         cdef int found = 0, at
-        cdef int64_t first, end, place, i, longer_first = 0, longer_end = 0
-        cdef double score, bar = -INFINITY
+        cdef int64_t first, end, index, i, longer_first = 0, longer_end = 0
+        cdef double score, threshold = -INFINITY
         cdef int32_t word
         cdef bint is_ranked
-        wanted, held = max(1, min(wanted, MAX_BEST)), []
-        for listed in reversed(followers):
-            held.append(self.open_span(&span, listed))
+        wanted = max(1, min(wanted, MAX_BEST))
+        held = []
+        for history in reversed(followers):
+            held.append(self.open_span(&span, history))
             first, end = 0, span.size
             if first_word > 0:
-                first = first_from(&span, 0, end, first_word)
+                first = lower_bound(&span, 0, end, first_word)
             if end_word < self.levels[0].size:
-                end = first_from(&span, first, end, end_word)
+                end = lower_bound(&span, first, end, end_word)
             is_ranked = end - first > SHORT_RANGE
             if is_ranked:
-                ranking = self.ranking_of(listed[0], listed[1], listed[2])
+                ranking = self.ranking_of(history[0], history[1], history[2])
             for i in range(span.size if is_ranked else end - first):
-                place = ranking[i] if is_ranked else first + i
-                if not first <= place < end:
+                index = ranking[i] if is_ranked else first + i
+                if not first <= index < end:
                     continue
-                score = log_at(&span.log_probs, place) + span.log_weight
-                if not score > bar:
+                score = log_at(&span.log_probs, index) + span.log_weight
+                if not score > threshold:
                     if is_ranked:
                         break
                     continue
-                word = word_at(&span, place)
-                place = first_from(&longer, longer_first, longer_end, word)
-                if place < longer_end and word_at(&longer, place) == word:
-                    continue
+                word = word_at(&span, index)
+                index = lower_bound(&longer, longer_first, longer_end, word)
+                if index < longer_end and word_at(&longer, index) == word:
+                    continue  # The longer history has this word too, and so sets its probability.
                 if not 0 <= word < self.levels[0].size:
                     raise stray_word_error()
                 found = min(found + 1, wanted)
@@ -153,103 +172,130 @@ cdef class FollowerRows:
                     at -= 1
                 scores[at], words[at] = score, word
                 if found == wanted:
-                    bar = scores[found - 1]
+                    threshold = scores[found - 1]
             longer, longer_first, longer_end = span, first, end
+        # The limit of 300 keeps the power of 10 within the range of a double.
         return [(pow(10, min(scores[at], 300)), words[at]) for at in range(found)]
 
-    def logs_below(self, tuple listed, tuple listed_below):
-        """For each follower of a history, its log probability after the next shorter one, without the weights."""
+    def logs_below(self, tuple history, tuple shorter_history):
+        """Return the stored log probability that the shorter history gives to each follower of `history`.
+
+        The back-off weights are not included.
+        """
         cdef Span span, below
-        cdef int64_t place, last_found = 0
-        _held = self.open_span(&span, listed), self.open_span(&below, listed_below)
+        cdef int64_t index, last_found = 0
+        _held = self.open_span(&span, history), self.open_span(&below, shorter_history)
         out = np.empty(span.size, np.float32)
         cdef float[::1] logs = out
-        for place in range(span.size):
-            logs[place] = log_below(&span, place, &below, &last_found)
+        for index in range(span.size):
+            logs[index] = log_below(&span, index, &below, &last_found)
         return out
 
     def mass_and_entropy(self, list followers):
-        """The sum of all probabilities, and the entropy in bits.
+        """Return the sum of all the next word's probabilities, and their entropy in bits.
 
-        Each history adds the terms of its followers, and takes away those that they had below.
+        Each history adds the terms of its own followers, and subtracts the terms that the next shorter history added
+        for the same words.
         """
-        cdef tuple listed, below = None
+        cdef tuple history, below = None
         cdef double total = 0, total_mass = 0, mass, logs, mass_below, logs_below, weight, weight_below = 0
-        for listed in followers:
-            if <int64_t>listed[2] - <int64_t>listed[1] <= SHORT_RANGE:
-                sums = self.sums(listed, below)
-            elif (sums := self.entropy_sums.get(key := listed[:2])) is None:
-                sums = self.entropy_sums[key] = self.sums(listed, below)
+        for history in followers:
+            if <int64_t>history[2] - <int64_t>history[1] <= SHORT_RANGE:
+                sums = self.sums(history, below)
+            else:
+                key = history[:2]
+                sums = self.entropy_sums.get(key)
+                if sums is None:
+                    sums = self.entropy_sums[key] = self.sums(history, below)
             mass, logs, mass_below, logs_below = sums
-            weight = exp(<double>listed[3] * M_LN10)
-            total += weighted_terms(weight, listed[3], mass, logs)
+            weight = exp(<double>history[3] * M_LN10)
+            total += weighted_terms(weight, history[3], mass, logs)
             if below is not None:
                 total -= weighted_terms(weight_below, below[3], mass_below, logs_below)
             total_mass += weight * mass - weight_below * mass_below
-            below, weight_below = listed, weight
+            below, weight_below = history, weight
         return total_mass, -total * M_LN10 * M_LOG2E + 0.0
 
-    cdef tuple sums(self, tuple listed, tuple listed_below):
-        """The sums of p and of p log p over a history's followers, and the same for what any shorter one gives."""
+    cdef tuple sums(self, tuple history, tuple shorter_history):
+        """Return the sums of p and of p log10 p over a history's followers, and then the same two sums again.
+
+        The first pair uses the history's own probabilities. The second pair uses the probabilities that the shorter
+        history gives to the same words, and is 0 if there is no shorter history.
+        """
         cdef Span span, below
         cdef double sums[4]
-        cdef int64_t place, last_found = 0
-        _held = self.open_span(&span, listed), listed_below and self.open_span(&below, listed_below)
+        cdef int64_t index, last_found = 0
+        _held = self.open_span(&span, history)
+        if shorter_history is not None:
+            _held_below = self.open_span(&below, shorter_history)
         sums[:] = [0, 0, 0, 0]
-        for place in range(span.size):
-            add_terms(sums, log_at(&span.log_probs, place))
-            if listed_below is not None:
-                add_terms(sums + 2, log_below(&span, place, &below, &last_found))
+        for index in range(span.size):
+            add_terms(sums, log_at(&span.log_probs, index))
+            if shorter_history is not None:
+                add_terms(sums + 2, log_below(&span, index, &below, &last_found))
         return sums[0], sums[1], sums[2], sums[3]
 
     def draw(self, list followers, double power, int32_t left_out, random, dict kept):
-        """A word in proportion to its probability to this power, its history's place, and its own logarithm.
+        """Draw a word other than `left_out`, in proportion to its probability raised to `power`.
 
-        Pick a history by the mass of all its followers, then one of those, and start again if a longer history has
-        that word too. None if that keeps failing. `kept` remembers, for this power, the sums of many followers.
+        This is rejection sampling. It picks a history by the mass of all its followers, and then picks one of those
+        followers. If a longer history has that word too, it starts again.
+
+        `random` returns a uniform number from 0 to 1. `kept` caches the cumulative sums of the histories with many
+        followers, and is valid for one `power` only.
+
+        Returns:
+            The word, the index in `followers` of its history, and its stored log probability. None if no attempt
+            succeeded.
         """
         cdef Span spans[MAX_LEVELS]
         cdef double masses[MAX_LEVELS]
         cdef double few[MAX_LEVELS][SHORT_RANGE + 1]
         cdef double* sums[MAX_LEVELS]
-        cdef Py_ssize_t k, place, size, count = min(len(followers), MAX_LEVELS)
+        cdef Py_ssize_t k, index, size, count = min(len(followers), MAX_LEVELS)
         cdef double top = -INFINITY, total = 0
-        cdef tuple listed
+        cdef tuple history
         cdef int32_t word
         held = []
         for k in range(count):
-            listed = followers[k]
-            held.append(self.open_span(spans + k, listed))
+            history = followers[k]
+            held.append(self.open_span(spans + k, history))
             size, sums[k] = spans[k].size, few[k]
             if size <= SHORT_RANGE:
-                add_up(spans + k, power, left_out, sums[k])
+                write_cumulative(spans + k, power, left_out, sums[k])
             else:
-                if (memory := kept.get(key := listed[:3])) is None:
+                key = history[:3]
+                memory = kept.get(key)
+                if memory is None:
                     memory = bytearray((size + 1) * sizeof(double))
-                    add_up(spans + k, power, left_out, <double*><char*>memory)
+                    write_cumulative(spans + k, power, left_out, <double*><char*>memory)
                     memory = kept.setdefault(key, memory)
                 sums[k] = <double*><char*>memory
             top = max(top, sums[k][size] + spans[k].log_weight)
         if not -INFINITY < top < INFINITY:
             return None
-        for k in range(count):  # as shares of the most probable word's, so that a low temperature cannot underflow
+        # The masses are relative to the highest probability, so that a low temperature cannot make them all underflow.
+        for k in range(count):
             size = spans[k].size
             total += sums[k][size - 1] * exp((sums[k][size] + spans[k].log_weight - top) * power * M_LN10)
             masses[k] = total
         for _ in range(<int>MOST_TRIES):
-            k = place_above(masses, count, total * <double>random())
+            k = index_above(masses, count, total * <double>random())
             size = spans[k].size
-            place = place_above(sums[k], size, sums[k][size - 1] * <double>random())
-            word = word_at(spans + k, place)
+            index = index_above(sums[k], size, sums[k][size - 1] * <double>random())
+            word = word_at(spans + k, index)
             if not 0 <= word < self.levels[0].size:
                 raise stray_word_error()
-            if word != left_out and (k + 1 == count or place_of(spans + k + 1, 0, word) < 0):
-                return word, k, log_at(&spans[k].log_probs, place)
+            if word != left_out and (k + 1 == count or index_of(spans + k + 1, 0, word) < 0):
+                return word, k, log_at(&spans[k].log_probs, index)
         return None
 
 
-cdef void add_up(const Span* span, double power, int32_t left_out, double* sums) noexcept:
-    """The cumulative probabilities, as shares of the highest and to the power; and after them, the highest's log."""
+cdef void write_cumulative(const Span* span, double power, int32_t left_out, double* sums) noexcept:
+    """Write the cumulative sums of (p / highest p) ** power over a span, and then the log of the highest p.
+
+    `sums` needs room for one item more than the span has. The word `left_out` counts as having probability 0.
+    """
     cdef double highest = -INFINITY, total = 0
     cdef int64_t i
     for i in range(span.size):
@@ -261,21 +307,22 @@ cdef void add_up(const Span* span, double power, int32_t left_out, double* sums)
     sums[span.size] = highest
 
 
-cdef inline Py_ssize_t place_above(const double* cumulative, Py_ssize_t size, double point) noexcept:
-    """The first place whose sum exceeds the point, or else the last."""
-    cdef Py_ssize_t place = 0, half
+cdef inline Py_ssize_t index_above(const double* cumulative, Py_ssize_t size, double point) noexcept:
+    """Return the first index whose cumulative sum exceeds `point`, or the last index if none does."""
+    cdef Py_ssize_t index = 0, half
     while size > 1:
         half = size >> 1
-        place, size = place + half * (cumulative[place + half - 1] <= point), size - half
-    return place
+        index, size = index + half * (cumulative[index + half - 1] <= point), size - half
+    return index
 
 
 cdef inline void add_terms(double* sums, double log) noexcept:
+    """Add p to `sums[0]` and p log10 p to `sums[1]`, where p is 10 ** log."""
     cdef double prob = exp(log * M_LN10)
     if prob > 0:
         sums[0], sums[1] = sums[0] + prob, sums[1] + prob * log
 
 
 cdef inline double weighted_terms(double weight, double log_weight, double mass, double logs) noexcept:
-    """The sum of (w p) log (w p), from those of p and of p log p."""
+    """Return the sum of (w p) log10 (w p), given the weight w, `mass` (the sum of p) and `logs` (of p log10 p)."""
     return weight * (logs + log_weight * mass) if log_weight > -INFINITY else 0

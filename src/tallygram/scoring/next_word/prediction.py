@@ -1,4 +1,4 @@
-"""The distribution of the next word: whole, its top, its entropy, or one draw from it."""
+"""The general way to answer questions about the next word, which works with any scorer."""
 
 from bisect import bisect_right
 from collections.abc import Callable
@@ -15,12 +15,16 @@ from tallygram.scoring.next_word.spellings import Prefix, Spellings
 from tallygram.scoring.scorer import Scorer, State
 from tallygram.text.tokenizing.tokenizer import Tokenizer
 
-Ranked: TypeAlias = list[tuple[float, int]]  # probabilities above 0 and their words' ids, the most probable first
-Term: TypeAlias = tuple[float, Callable[["np.random.Generator"], int | None]]  # its mass, and a call that draws from it
+# Pairs of a probability above 0 and a word id, the most probable first.
+Ranked: TypeAlias = list[tuple[float, int]]
+# One term of a distribution that is a sum: its total probability, and a function that draws a word from it.
+Term: TypeAlias = tuple[float, Callable[["np.random.Generator"], int | None]]
+
+_PARTITION_RATIO = 16  # With more candidates than this for each word wanted, a partition comes before the sort.
 
 
 class Predictor:
-    """Works with any scorer, by asking it about every word."""
+    """Answers questions about the next word by asking a scorer about every word. Subclasses know quicker ways."""
 
     def __init__(self, scorer: Scorer, spellings: Spellings) -> None:
         self._scorer, self.spellings = scorer, spellings
@@ -28,10 +32,11 @@ class Predictor:
         self.by_token_id = cache(partial(_token_id_mapping, scorer))
 
     def distribution(self, state: State) -> Floats:
+        """Return the probability of each word of the vocabulary after a state, indexed by word id."""
         return linear(self._scorer.score_each(state, np.arange(self.spellings.size, dtype=np.int32)))
 
     def ranked(self, state: State, k: int, prefix: Prefix) -> Ranked:
-        """The k most probable words that start so."""
+        """Return the `k` most probable next words that start with `prefix`, best first."""
         spans = self.spellings.matching(prefix)
         if len(spans) == 1 and len(spans[0]) == self.spellings.size:
             return best_among(np.arange(self.spellings.size), self.distribution(state), k)
@@ -39,55 +44,71 @@ class Predictor:
         return best_among(ids, linear(self._scorer.score_each(state, ids)), k) if len(ids) else []
 
     def entropy(self, state: State) -> float:
+        """Return the entropy of the next word in bits."""
         probs = self.distribution(state)
         probs = probs[probs > 0]
-        return float(-np.sum(probs * np.log2(probs))) + 0.0
+        return float(-np.sum(probs * np.log2(probs))) + 0.0  # Adding 0.0 turns -0.0 into 0.0.
 
     def unknown_prob(self, state: State) -> float:
+        """Return the probability that the next word is `<unk>`."""
         return probability(self._scorer.score_each(state, self._unknown_ids)[0])
 
     def known_mass(self, state: State) -> float | None:
-        """The sum of the probabilities of all words but `<unk>`; None if finding that would take a look at each."""
-        return sum(mass for mass, _ in terms) if (terms := self._terms(state)) else None
+        """Return the total probability of all words but `<unk>`, or None if that would mean scoring every word."""
+        terms = self._terms(state)
+        return sum(mass for mass, _ in terms) if terms else None
 
     def _terms(self, state: State) -> list[Term]:
-        """The parts that add up to the distribution without `<unk>`; none if a draw has to look at every word."""
+        """Return the terms that add up to the distribution without `<unk>`, so that a draw can pick one term first.
+
+        Mixtures and caches override this method. An empty list means that a draw has to score every word.
+        """
         return []
 
     def draw(self, state: State, sampling: Sampling, random: "np.random.Generator") -> int | None:
-        """A word other than `<unk>`; None if no other has any probability."""
-        unknown_id, limit = self._scorer.vocabulary.unknown_id, 1 if sampling.temperature == 0 else sampling.top_k
+        """Draw the id of a next word other than `<unk>`. Return None if no other word has any probability."""
+        unknown_id = self._scorer.vocabulary.unknown_id
+        limit = 1 if sampling.temperature == 0 else sampling.top_k
         if limit:
-            best = [each for each in self.ranked(state, limit + 1, Prefix()) if each[1] != unknown_id][:limit]
-            place = sampling.draw(np.array([prob for prob, _ in best]), random) if best else None
-            return None if place is None else best[place][1]
+            ranked = self.ranked(state, limit + 1, Prefix())  # One of these may be <unk>.
+            best = [(prob, word) for prob, word in ranked if word != unknown_id][:limit]
+            index = sampling.draw(np.array([prob for prob, _ in best]), random) if best else None
+            return None if index is None else best[index][1]
         if sampling == PLAIN and (terms := self._terms(state)):
             masses = list(accumulate(mass for mass, _ in terms))
-            place = bisect_right(masses, random.random() * masses[-1])
-            if place < len(terms) and (word := terms[place][1](random)) is not None:
-                return word
+            index = bisect_right(masses, random.random() * masses[-1])
+            if index < len(terms):
+                _, draw_from_term = terms[index]
+                if (word := draw_from_term(random)) is not None:
+                    return word
         probs = self.distribution(state)
         probs[unknown_id] = 0
         return sampling.draw(probs, random)
 
 
 def best_among(ids: Integers, probs: Floats, k: int) -> Ranked:
-    """Ties go to the word that comes first."""
-    bar = np.partition(probs, -k)[-k] if len(probs) > 16 * k else 0
-    places = np.flatnonzero(probs >= bar if bar > 0 else probs > 0)
-    places = places[np.argsort(-probs[places], kind="stable")[:k]]
-    return list(zip(probs[places].tolist(), ids[places].tolist(), strict=True))
+    """Return the `k` words of `ids` with the highest `probs` above 0. A tie goes to the word that comes first."""
+    threshold = np.partition(probs, -k)[-k] if len(probs) > _PARTITION_RATIO * k else 0
+    indexes = np.flatnonzero(probs >= threshold if threshold > 0 else probs > 0)
+    indexes = indexes[np.argsort(-probs[indexes], kind="stable")[:k]]
+    return list(zip(probs[indexes].tolist(), ids[indexes].tolist(), strict=True))
 
 
 def _token_id_mapping(
     scorer: Scorer, tokenizer: Tokenizer, size: int, eos_id: int | None
 ) -> Callable[[Floats], Floats]:
-    """From a distribution over the vocabulary to one over token ids."""
+    """Return a function that turns a distribution over the vocabulary into one over `size` token ids.
+
+    An id whose token the model lacks gets the probability of one unseen word, and `eos_id` also gets the probability of
+    `</s>`. The result is scaled to sum to one.
+    """
     if size < 1 or eos_id not in (None, *range(size)):
         raise UsageError(f"the number of ids must be 1 or more, and eos_id one of them, not {size} and {eos_id}")
     vocabulary = scorer.vocabulary
-    spelt = min(size, len(subwords.pieces)) if (subwords := tokenizer.subwords) else size
-    words = np.array([vocabulary.id(tokenizer.token(number)) for number in range(spelt)] + [-1] * (size - spelt))
+    subwords = tokenizer.subwords
+    ids_with_tokens = min(size, len(subwords.pieces)) if subwords else size
+    words = np.full(size, -1)
+    words[:ids_with_tokens] = [vocabulary.id(tokenizer.token(number)) for number in range(ids_with_tokens)]
     is_unlisted = words < 0
     words[is_unlisted] = vocabulary.unknown_id
     factors = np.where(is_unlisted, 1 / scorer.settings.unknown_words, 1)

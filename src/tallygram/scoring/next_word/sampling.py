@@ -14,7 +14,11 @@ from tallygram.runtime.errors import UsageError
 
 @dataclass(frozen=True)
 class Sampling:
-    """Applied in this order: the temperature, the k most probable words, and the fewest that hold `top_p`."""
+    """The settings that reshape a distribution weight_before a word is drawn from it.
+
+    They apply in this order. Each probability is raised to the power 1 / `temperature`. Then only the `top_k` most
+    probable words are kept. Of those, only the fewest that hold the fraction `top_p` of the remaining mass are kept.
+    """
 
     temperature: float = 1.0
     top_k: int | None = None
@@ -29,32 +33,40 @@ class Sampling:
             raise UsageError(f"top p must be above 0 and at most 1, not {self.top_p!r}")
 
     def draw(self, probs: Floats, random: "np.random.Generator") -> int | None:
-        """None if no word has any probability. The others need not sum to one."""
+        """Draw an index into `probs`, which need not sum to one. Return None if no item has any probability."""
         best = int(probs.argmax())
         if not 0 < probs[best] < math.inf:
             return None
         if self.temperature == 0:
             return best
         weights = (probs / probs[best]) ** (1 / self.temperature)
-        ranked = np.argsort(-weights, kind="stable") if self.top_p and not self.top_k else None
+        ranked = None
         if self.top_k:
             ranked = np.argpartition(-weights, min(self.top_k, len(weights)) - 1)[: self.top_k]
             ranked = ranked[np.lexsort((ranked, -weights[ranked]))]
-        weights = weights if ranked is None else weights[ranked]
+        elif self.top_p:
+            ranked = np.argsort(-weights, kind="stable")
+        if ranked is not None:
+            weights = weights[ranked]
         cumulative = np.cumsum(weights)
-        total = cumulative[cumulative.searchsorted((self.top_p or 1) * cumulative[-1])]
-        place = int(cumulative.searchsorted(random.random() * total, "right"))
-        return place if ranked is None else int(ranked[place])
+        kept_fraction = 1 if self.top_p is None else self.top_p
+        total = cumulative[cumulative.searchsorted(kept_fraction * cumulative[-1])]
+        index = int(cumulative.searchsorted(random.random() * total, "right"))
+        return index if ranked is None else int(ranked[index])
 
 
-PLAIN = Sampling()  # leaves the probabilities as they are
+PLAIN = Sampling()  # The settings that leave the probabilities as they are.
 
 
 class Tempered:
-    """Some words, from the most probable down, with their probabilities as shares of the highest, to a power."""
+    """Some words ranked by probability, with their cumulative weights at one temperature.
+
+    A word's weight is (p / highest p) ** power. `highest` is the log10 of the highest p, and `total` is the sum of the
+    weights.
+    """
 
     def __init__(self, words: WordIds, log_probs: Logs, power: float, left_out: int) -> None:
-        """The words ascend. The one that is left out has no probability."""
+        """Rank the words, whose ids must be in ascending order. The word `left_out` gets no weight."""
         costs = np.where(words == left_out, np.float32(np.inf), -log_probs)
         ranking = np.argsort(costs, kind="stable")
         costs = costs[ranking]
@@ -62,11 +74,14 @@ class Tempered:
         below_highest = costs.astype(np.float64) + (self.highest if self.highest > -math.inf else 0)
         self._cumulative = np.cumsum(np.exp(below_highest * (-power * math.log(10))))
         self.total = float(self._cumulative[-1])
-        self._costs: Any = costs.data  # minus the logarithms
+        self._costs: Any = costs.data  # The negated log probabilities, ascending. A memoryview is quick to bisect.
         self._words: Any = words[ranking].data
 
-    def before(self, log_prob: float, word: int) -> float:
-        """The mass of the words that would rank before one with this logarithm and id. Ties go to the lower id."""
+    def weight_before(self, log_prob: float, word: int) -> float:
+        """Return the total weight of the words that rank before a word with this log probability and id.
+
+        A tie goes to the lower id.
+        """
         first = bisect_left(self._costs, -log_prob)
         rank = bisect_left(self._words, word, first, bisect_right(self._costs, -log_prob, first))
         return float(self._cumulative[rank - 1]) if rank else 0

@@ -13,12 +13,18 @@ from tallygram.text.words.vocabulary import SPECIAL_WORDS, Vocabulary
 
 
 class Prefix(NamedTuple):
+    """The text that a predicted word must start with. An empty text matches every word."""
+
     text: str = ""
     ignore_case: bool = False
 
 
 class Spellings:
-    """The words with the ids from `first_id` on. `before` has those with lower ids, if there are any."""
+    """The spellings of a model's words, which can be looked up by id or searched by prefix.
+
+    A mixture or a cache adds words to another model's vocabulary. In that case `words` holds only the added words,
+    whose ids start at `first_id`, and `before` holds the spellings of all the lower ids.
+    """
 
     def __init__(self, words: Sequence[str], tokenizer: Tokenizer, before: "Spellings | None" = None) -> None:
         self._words, self._tokenizer, self._before = words, tokenizer, before
@@ -26,56 +32,72 @@ class Spellings:
         self.size: int = self.first_id + len(words)
 
     def word(self, word_id: int) -> str:
-        return (
-            self._before.word(word_id)
-            if self._before and word_id < self.first_id
-            else self._listed[word_id - self.first_id]
-        )
+        """Return the spelling of the word with this id."""
+        if self._before and word_id < self.first_id:
+            return self._before.word(word_id)
+        return self._word_list[word_id - self.first_id]
 
     def matching(self, prefix: Prefix) -> list[range]:
-        """Their ids, in ascending order."""
+        """Return the ids of the words that start with the prefix, as ranges in ascending order."""
         if not prefix.text:
             return [range(self.size)]
         texts, ids = self._sorted
-        starts, spans = {""}, [range(len(texts))]
-        for letters in _cases(prefix.text) if prefix.ignore_case else [[prefix.text]]:
-            found = {
-                start + each: span for start in starts for each in letters if (span := _starting(texts, start + each))
-            }
-            starts, spans = set(found), list(found.values())
+        steps = _case_variants(prefix.text) if prefix.ignore_case else [{prefix.text}]
+        # Each step extends the spellings of the prefix so far, and keeps only those that start some word.
+        found = {"": range(len(texts))}
+        for variants in steps:
+            longer = [start + variant for start in found for variant in variants]
+            found = {start: span for start in longer if (span := _range_starting_with(texts, start))}
+        spans = list(found.values())
         if ids is not None:
-            spans = [range(each, each + 1) for each in {ids[place] for span in spans for place in span}]
+            spans = [range(each, each + 1) for each in {ids[index] for span in spans for index in span}]
         own = sorted((self.first_id + span.start, self.first_id + span.stop) for span in spans)
-        return [*(self._before.matching(prefix) if self._before else ()), *starmap(range, own)]
+        earlier = self._before.matching(prefix) if self._before else []
+        return [*earlier, *starmap(range, own)]
 
     @cached_property
-    def _listed(self) -> list[str]:
+    def _word_list(self) -> list[str]:
         return self._words.words if isinstance(self._words, Vocabulary) else list(self._words)
 
     @cached_property
     def _sorted(self) -> tuple[Sequence[str], Sequence[int] | None]:
-        """The texts to match, sorted, and the place of each one's word; None if the words are those texts."""
+        """The sorted texts that a prefix is matched against, and the index of each text's word.
+
+        The indexes are None if the texts are simply the words, which a `Vocabulary` keeps sorted already.
+        """
         if type(self._words) is Vocabulary and not self._tokenizer.subwords:
-            return self._listed, None
-        pairs = [(text, place) for place, word in enumerate(self._listed) for text in self._texts_of(word)]
+            return self._word_list, None
+        pairs = [(text, index) for index, word in enumerate(self._word_list) for text in self._texts_of(word)]
         pairs.sort()
-        return [text for text, _ in pairs], [place for _, place in pairs]
+        return [text for text, _ in pairs], [index for _, index in pairs]
 
     def _texts_of(self, word: str) -> set[str]:
-        """A subword piece matches the text that it adds to a sentence, and its own spelling if that has a marker."""
+        """Return the texts under which a prefix can find a word.
+
+        An ordinary word has only its spelling. A subword has the text that it adds to a sentence, and also its own
+        spelling if that includes a word-boundary marker.
+        """
         subwords = self._tokenizer.subwords
         if not subwords or word in SPECIAL_WORDS or word not in subwords.ids:
             return {word}
+        # Decoding drops a space at the start of a text, so the subword is decoded after another one.
         anchor = next(piece for piece in ("a", "▁a", *subwords.pieces[::-1]) if piece in subwords.ids)
         added = detokenize([anchor, word], self._tokenizer).removeprefix(detokenize([anchor], self._tokenizer))
         return {added} if added.lstrip() == word else {added, word}
 
 
-def _cases(text: str) -> list[set[str]]:
-    """For each character, its spellings in any letter case. Greek's sigma has another form at the end of a word."""
-    return [{each, each.lower(), each.upper(), each.title(), *"σς" * (each in "Σσς")} for each in text]
+def _case_variants(text: str) -> list[set[str]]:
+    """Return the spellings of each character of the text in any letter case."""
+    variants = []
+    for character in text:
+        spellings = {character, character.lower(), character.upper(), character.title()}
+        if character in "Σσς":  # Greek's sigma has a second lower-case form at the end of a word.
+            spellings.update("σς")
+        variants.append(spellings)
+    return variants
 
 
-def _starting(texts: Sequence[str], prefix: str) -> range:
+def _range_starting_with(texts: Sequence[str], prefix: str) -> range:
+    """Return the range of the sorted `texts` that start with `prefix`."""
     start = bisect_left(texts, prefix)
     return range(start, bisect_left(texts, prefix + chr(sys.maxunicode), start))

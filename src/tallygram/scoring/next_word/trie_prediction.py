@@ -1,4 +1,10 @@
-"""Prediction for a scorer that can list the followers of a history, so that most words need no look at all."""
+"""Quick prediction for a trie, which lists the followers of a history so that most words need not be looked at.
+
+The next word's distribution is described by one `(level, start, stop, log_weight)` for each suffix of the history,
+shortest first. The *level* is the suffix's length. Its followers are the rows from `start` to `stop` of the order level
++ 1. `log_weight` is the sum of the log back-off weights of the longer suffixes. A word gets its probability from the
+longest suffix that it follows. The level after the top order stands for the uniform distribution.
+"""
 
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
@@ -18,16 +24,19 @@ from tallygram.scoring.next_word.spellings import Prefix, Spellings
 from tallygram.scoring.scorer import State
 from tallygram.scoring.trie_scorer import TrieScorer
 
-# For each history that counts, shortest first: the level and rows of its followers, and the log of the
-# back-off weights above it. The level after the top order stands for the uniform distribution.
-Followers: TypeAlias = list[tuple[int, int, int, float]]
-RowReader: TypeAlias = Callable[[int, int, int], tuple[WordIds, Logs]]  # the words and log probabilities of such rows
-_MOST_DECODED = 4096  # frequent histories of a compact model whose followers are kept, at eight bytes each
-_MOST_DRAWS = 30  # for a word within `top_p`; if that is so small, going through the whole distribution is quicker
-_MOST_RANGES = 8  # of ids; for more, asking about each word is quicker than ranking each range
+FollowerRange: TypeAlias = tuple[int, int, int, float]  # The level, start, stop and log weight of one suffix.
+Followers: TypeAlias = list[FollowerRange]
+# A function from a level, a start and a stop to the words and log probabilities of those rows.
+RowReader: TypeAlias = Callable[[int, int, int], tuple[WordIds, Logs]]
+
+_MOST_DECODED = 4096  # The number of a compact model's histories whose decoded followers are cached, at 8 bytes each.
+_MOST_DRAWS = 30  # The attempts to draw a word within `top_p`, before the whole distribution is computed instead.
+_MOST_RANGES = 8  # If a prefix matches more ranges of ids, scoring each word is quicker than ranking each range.
 
 
 class FollowerPredictor(Predictor):
+    """A predictor for a `TrieScorer`, which reads the followers of the history instead of scoring every word."""
+
     def __init__(self, scorer: TrieScorer, spellings: Spellings) -> None:
         super().__init__(scorer, spellings)
         self._followers: Callable[[State], Followers] = scorer.followers
@@ -38,14 +47,14 @@ class FollowerPredictor(Predictor):
             words.append(words[0])
             log_probs.append(np.where(log_probs[0][:] > -np.inf, 0, -np.inf).astype(np.float32))
         self._rows_of = _row_reader(layout, words, log_probs)
-        self._lowest = cache(partial(_linear_column, log_probs))
-        # The cache holds at most four bytes for each follower of a frequent history.
+        self._lowest_probs = cache(partial(_linear_column, log_probs))
+        # The cache of rankings holds at most four bytes for each follower of a frequent history.
         self._rows = FollowerRows(words, log_probs, self._rows_of, cache(partial(_ranking, self._rows_of)))
-        self._tempering: _Tempering | None = None  # for the latest temperature
+        self._tempering: _Tempering | None = None  # The tables for the most recent temperature.
 
     def distribution(self, state: State) -> Floats:
         (lowest, _, _, log_weight), *longer = self._followers(state)
-        probs: Floats = self._lowest(lowest) * probability(log_weight)
+        probs: Floats = self._lowest_probs(lowest) * probability(log_weight)
         for level, start, stop, log_weight in longer:
             words, log_probs = self._rows_of(level, start, stop)
             if not 0 <= words.min(initial=0) <= words.max(initial=0) < len(probs):
@@ -68,74 +77,106 @@ class FollowerPredictor(Predictor):
         return max(0, self._rows.mass_and_entropy(self._followers(state))[0] - self.unknown_prob(state))
 
     def draw(self, state: State, sampling: Sampling, random: "np.random.Generator") -> int | None:
-        """With `top_p`, a word that lies outside that share is drawn again."""
+        """Draw the id of a next word other than `<unk>`. A word that falls outside `top_p` is rejected and redrawn."""
         if sampling.top_k or not sampling.temperature:
             return super().draw(state, sampling, random)
-        tempering, unknown_id = self._tempering, self._scorer.vocabulary.unknown_id
-        if not tempering or tempering.power != 1 / sampling.temperature:
-            tempering = self._tempering = _Tempering(self._rows, self._rows_of, 1 / sampling.temperature, unknown_id)
-        followers, terms = self._followers(state), None
+        unknown_id = self._scorer.vocabulary.unknown_id
+        power = 1 / sampling.temperature
+        tempering = self._tempering
+        if not tempering or tempering.power != power:
+            tempering = self._tempering = _Tempering(self._rows, self._rows_of, power, unknown_id)
+        followers = self._followers(state)
+        terms = None
         for _ in range(_MOST_DRAWS):
-            if not (drawn := self._rows.draw(followers, tempering.power, unknown_id, random.random, tempering.sums)):
+            drawn = self._rows.draw(followers, power, unknown_id, random.random, tempering.sums)
+            if drawn is None:
                 break
-            if (
-                sampling.top_p is None
-                or tempering.share_before(terms := terms or tempering.terms(followers), *drawn) < sampling.top_p
-            ):
-                return drawn[0]
+            word, history_index, log_prob = drawn
+            if sampling.top_p is None:
+                return word
+            if terms is None:
+                terms = tempering.terms(followers)
+            if tempering.fraction_before(terms, word, history_index, log_prob) < sampling.top_p:
+                return word
         return super().draw(state, sampling, random)
 
 
-class _Tempering:
-    """The followers of histories at one temperature. Those of frequent histories are kept, at 8 bytes each.
+# What one suffix of the history adds to the distribution. The items are its log weight, its followers, and the
+# followers that must be subtracted again because a longer suffix has them too.
+_Term: TypeAlias = tuple[float, Tempered, Tempered | None]
 
-    With `top_p` that is up to 40.
+
+class _Tempering:
+    """The tables for drawing words at one temperature.
+
+    Tables are cached for the histories with many followers. They take 8 bytes a follower, or up to 40 with `top_p`.
     """
 
     def __init__(self, rows: FollowerRows, rows_of: RowReader, power: float, left_out: int) -> None:
-        self._rows, self._rows_of, self.power, self._left_out = rows, rows_of, power, left_out
-        self._kept: dict[tuple[int, int, bool], Tempered] = {}
-        self.sums: dict[object, bytearray] = {}  # which `FollowerRows.draw` keeps
+        self._rows = rows
+        self._rows_of = rows_of
+        self.power = power  # The inverse of the temperature.
+        self._left_out = left_out  # The id of the word that is never drawn.
+        self._tables: dict[tuple[int, int, bool], Tempered] = {}
+        self.sums: dict[object, bytearray] = {}  # The cache that `FollowerRows.draw` fills.
 
-    def own(self, level: int, start: int, stop: int, below: tuple[int, int, int, float] | None = None) -> "Tempered":
-        """These followers with their own probabilities, or with those that the history `below` gives them."""
-        if (table := self._kept.get(key := (level, start, bool(below)))) is None:
+    def _table(self, level: int, start: int, stop: int, below: FollowerRange | None = None) -> Tempered:
+        """Return a ranked table of one history's followers.
+
+        They have their own probabilities, unless a shorter history is given as `below` to take the probabilities from.
+        """
+        key = (level, start, below is not None)
+        table = self._tables.get(key)
+        if table is None:
             words, logs = self._rows_of(level, start, stop)
-            if below:
+            if below is not None:
                 logs = self._rows.logs_below((level, start, stop, 0), below)
             table = Tempered(words, logs, self.power, self._left_out)
             if stop - start > FEW_FOLLOWERS:
-                self._kept[key] = table
+                self._tables[key] = table
         return table
 
-    def terms(self, followers: Followers) -> list[tuple[float, "Tempered", "Tempered | None"]]:
-        """For each history: its log weight, its followers, and those of them that a longer history has too."""
-        longer = [self.own(*above[:3], below) for below, above in pairwise(followers)]
-        return [(each[3], self.own(*each[:3]), taken) for each, taken in zip_longest(followers, longer)]
+    def terms(self, followers: Followers) -> list[_Term]:
+        """Return the term that each suffix of the history adds to the distribution, shortest suffix first."""
+        overridden = [self._table(*longer[:3], shorter) for shorter, longer in pairwise(followers)]
+        return [
+            (log_weight, self._table(level, start, stop), subtracted)
+            for (level, start, stop, log_weight), subtracted in zip_longest(followers, overridden)
+        ]
 
-    def share_before(
-        self, terms: list[tuple[float, "Tempered", "Tempered | None"]], word: int, place: int, log_prob: float
-    ) -> float:
-        """The share of the mass in the words that rank before this one, which follows the history at that place."""
+    def fraction_before(self, terms: list[_Term], word: int, history_index: int, log_prob: float) -> float:
+        """Return the fraction of the tempered mass that belongs to the words that rank before `word`.
+
+        The word was drawn from `terms[history_index]`, where its stored log probability is `log_prob`.
+        """
         top = max(log_weight + own.highest for log_weight, own, _ in terms)
         before = total = 0.0
-        for log_weight, *tables in terms:
-            bar = log_prob + (terms[place][0] - log_weight)
-            for sign, table in zip((1, -1), tables, strict=True):
-                if table and (scale := sign * probability((log_weight + table.highest - top) * self.power)):
-                    before, total = before + scale * table.before(bar, word), total + scale * table.total
+        for log_weight, own, subtracted in terms:
+            # A follower in this term ties with the word if it has this stored log probability.
+            threshold = log_prob + (terms[history_index][0] - log_weight)
+            for sign, table in ((1, own), (-1, subtracted)):
+                if table is None:
+                    continue
+                scale = sign * probability((log_weight + table.highest - top) * self.power)
+                if scale:
+                    before += scale * table.weight_before(threshold, word)
+                    total += scale * table.total
         return before / total if total > 0 else 1
 
 
 def _linear_column(log_probs: list[Column], level: int) -> Floats:
+    """Return the probabilities of a whole level, instead of their logarithms."""
     return linear(log_probs[level][:])
 
 
 def _ranking(rows_of: RowReader, level: int, start: int, stop: int) -> NDArray[np.int32]:
+    """Return the indexes of some rows, counted from `start`, with the most probable row first."""
     return np.argsort(-rows_of(level, start, stop)[1], kind="stable").astype(np.int32)
 
 
 def _row_reader(layout: Layout, words: list[Column], log_probs: list[Column]) -> RowReader:
+    """Return a function that reads a range of rows. For a compact layout it decodes them, and caches long ranges."""
+
     def in_place(level: int, start: int, stop: int) -> tuple[WordIds, Logs]:
         return words[level][start:stop], log_probs[level][start:stop]
 
@@ -147,5 +188,11 @@ def _row_reader(layout: Layout, words: list[Column], log_probs: list[Column]) ->
         is_array = isinstance(words[level], np.ndarray)
         return in_place(level, start, stop) if is_array else readers[level].words_and_log_probs(slice(start, stop))
 
-    kept = lru_cache(_MOST_DECODED)(decode)
-    return lambda level, start, stop: (kept if stop - start > FEW_FOLLOWERS else decode)(level, start, stop)
+    cached_decode = lru_cache(_MOST_DECODED)(decode)
+
+    def read(level: int, start: int, stop: int) -> tuple[WordIds, Logs]:
+        if stop - start > FEW_FOLLOWERS:
+            return cached_decode(level, start, stop)
+        return decode(level, start, stop)
+
+    return read

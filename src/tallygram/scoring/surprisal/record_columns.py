@@ -1,4 +1,4 @@
-"""Naming the user's own columns in a table of scores, where they may be unnamed, repeated, or named as ours are."""
+"""Naming the user's own columns in a table of scores, where a name may be empty, repeated, or used for a score."""
 
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
@@ -9,12 +9,17 @@ from tallygram.text.record_corpus import RecordBlock
 
 
 class RecordColumn(NamedTuple):
-    key: str  # unique in its record, as JSON and dicts need
-    heading: str  # for TSV and pandas, which allow empty and repeated names
+    """The two names that one of the user's columns has in the output."""
+
+    key: str  # The name for JSON and dicts, which is unique in its record.
+    heading: str  # The name for TSV and pandas, which allow empty and repeated names.
 
 
 def named_records(block: Block, taken: Collection[str]) -> list[dict[RecordColumn, Any]]:
-    """The fields of each record of a block, without its text. `taken` holds the names of the columns of scores."""
+    """Return the fields of each record in a block, apart from its text. A block of plain text gives an empty list.
+
+    `taken` holds the names of the score columns, which the fields must not use.
+    """
     if not isinstance(block, (RecordBlock, GroupBlock)):
         return []
     records = block.other_cells()
@@ -27,7 +32,11 @@ def named_records(block: Block, taken: Collection[str]) -> list[dict[RecordColum
 
 
 def _columns_of(header: Sequence[str], taken: Collection[str]) -> list[RecordColumn]:
-    """Keys for empty and repeated names take the forms that pandas gives them, and avoid the names in `header`."""
+    """Return the output names for the columns of a header.
+
+    A name that is in `taken` gets the prefix "record_". An empty or repeated name gets a key in the style of pandas,
+    such as "Unnamed: 0" or "item.1". A new name never clashes with another name in the header.
+    """
     columns: list[RecordColumn] = []
     used_keys: set[str] = set()
     for index, name in enumerate(header):

@@ -1,4 +1,7 @@
-"""Scoring the rows of a table of stimuli, each alone or joined into sentences."""
+"""Scoring a table of stimuli, the texts of an experiment.
+
+Each row is scored alone, or rows are joined into sentences.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,10 +16,11 @@ from tallygram.text.record_corpus import RecordBlock, RecordCorpus
 from tallygram.text.sources.documents import list_fields
 from tallygram.text.tokenizing.tokenizer import Tokenizer
 
-_SAMPLE_ROWS = 100
-_FEWEST_ROWS = 3
+_SAMPLE_ROWS = 100  # The number of rows that are examined to see whether each holds just one word.
+_FEWEST_ROWS = 3  # Fewer one-word rows than this give no warning.
 # A sentence of Chinese or Thai has no spaces either, but is longer than a word with its punctuation.
-_MOST_TOKENS_IN_A_WORD, _MOST_CHARACTERS_IN_A_WORD = 3, 20
+_MOST_TOKENS_IN_A_WORD = 3
+_MOST_CHARACTERS_IN_A_WORD = 20
 
 
 def scored_stimuli(
@@ -29,16 +33,28 @@ def scored_stimuli(
     eos: bool,
     line_by_line: bool = False,
 ) -> Iterator[ScoredBlock]:
-    """The scored blocks of a text. With `keep_records`, they hold the other columns of their records."""
+    """Score a text or a table of stimuli, and yield its scored blocks.
+
+    Args:
+        model: The model that gives the scores.
+        text: The corpus to score.
+        group_by: One or more column names. Consecutive rows with equal values there are joined into one text.
+        keep_records: Whether the blocks also carry the other columns of their records. Grouped rows always do.
+        bos: Whether each sentence starts with `<s>`.
+        eos: Whether each sentence ends with a scored `</s>`.
+        line_by_line: Whether a line must be scored without waiting for later input.
+    """
+    engine = engine_of(model)
     if group_by is not None:
         grouped = GroupedCorpus(**vars(text), group_by=_column_names(group_by))
-        return engine_of(model).scored_blocks(grouped, bos, eos, line_by_line=line_by_line)
+        return engine.scored_blocks(grouped, bos, eos, line_by_line=line_by_line)
     corpus = RecordCorpus(**vars(text)) if keep_records else text
-    blocks = engine_of(model).scored_blocks(corpus, bos, eos, line_by_line=line_by_line)
+    blocks = engine.scored_blocks(corpus, bos, eos, line_by_line=line_by_line)
     return _checked_for_word_rows(blocks) if text.decoding.field else blocks
 
 
 def _column_names(group_by: str | Sequence[str]) -> list[str]:
+    """Return `group_by` as a list of column names, or raise a UsageError if it is anything else."""
     names = list(group_by) if isinstance(group_by, (list, tuple)) else [group_by]
     if not names or not all(isinstance(name, str) and name for name in names):
         raise UsageError(f"{option('group_by')} takes the name of a column, or several names, not {group_by!r:.60}")
@@ -46,7 +62,7 @@ def _column_names(group_by: str | Sequence[str]) -> list[str]:
 
 
 def _checked_for_word_rows(blocks: Iterator[ScoredBlock]) -> Iterator[ScoredBlock]:
-    """The same blocks, with a warning if the first records look like the words of sentences."""
+    """Yield the blocks unchanged, and warn if the first records look like the single words of sentences."""
     lines: list[bytes] = []
     record_blocks: list[RecordBlock] = []
     for scored in blocks:
@@ -63,13 +79,17 @@ def _checked_for_word_rows(blocks: Iterator[ScoredBlock]) -> Iterator[ScoredBloc
 
 
 def _warn_of_word_rows(texts: list[str], record_blocks: list[RecordBlock]) -> None:
-    """`record_blocks` is empty where the other columns were not read."""
+    """Warn if most of the texts are single words that probably should have been joined with `group_by`.
+
+    The other columns in `record_blocks` show which column could group the rows. That list is empty if the other columns
+    were not read.
+    """
     single_words = sum(map(_is_one_word, texts))
     if single_words < _FEWEST_ROWS or single_words < len(texts) / 2:
         return
     records = [cells for block in record_blocks for cells in block.other_cells()[:_SAMPLE_ROWS]]
     candidates = _columns_with_runs(records)
-    if records and not candidates:  # a list of separate words
+    if records and not candidates:  # No column groups the rows, so they are a list of separate words.
         return
     choices = f" (the values of {list_fields(candidates)} repeat from row to row)" if candidates else ""
     warn(
@@ -79,12 +99,13 @@ def _warn_of_word_rows(texts: list[str], record_blocks: list[RecordBlock]) -> No
 
 
 def _is_one_word(text: str) -> bool:
+    """Say whether a text looks like a single word, perhaps with punctuation."""
     is_short = len(text) <= _MOST_CHARACTERS_IN_A_WORD and len(text.split()) == 1
     return is_short and len(Tokenizer("words").split(text)) <= _MOST_TOKENS_IN_A_WORD
 
 
 def _columns_with_runs(records: list[Cells]) -> list[str]:
-    """The columns in which at least half of the rows repeat the value of the row before."""
+    """Return the names of the columns in which at least half of the rows repeat the value of the row before."""
     filled = [{name: str(value) for name, value in cells if str(value).strip()} for cells in records]
     repeats = Counter(name for before, row in pairwise(filled) for name in row if row[name] == before.get(name))
     return [name for name, count in repeats.items() if count >= (len(records) - 1) / 2]

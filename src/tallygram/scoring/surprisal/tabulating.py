@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,36 +33,70 @@ _OTHER_SPACE = re.compile("|".join(_OTHER_SPACES).encode())
 
 @dataclass(frozen=True)
 class SurprisalRows:
+    """The rows of a surprisal table that come from one block of text."""
+
     columns: dict[str, Column]
-    records: list[dict[RecordColumn, Any]]  # the other fields of each record; none for plain text
-    record_of_row: Places
-    joined_words: str | None  # the first row that is several words with one of _OTHER_SPACES between them
+    records: list[dict[RecordColumn, Any]]  # The other fields of each record. The list is empty for plain text.
+    record_of_row: Places  # For each row, the index of its record, or of its line in plain text.
+    joined_words: str | None  # The first "word" that is really several, with one of _OTHER_SPACES between them.
+
+
+class _TypedWords(NamedTuple):
+    """The words of a block as they were typed. Each array has one item for each word that gets a row."""
+
+    spans: Spans  # All the words, including the markers that get no row.
+    indexes: Places  # The word's index in `spans`.
+    lines: Places  # The index of the word's line in the block.
+    firsts: Places  # The index of the word's first token in the scored block.
+    lasts: Places  # The index of its last token, which is less than the first if the word has no token.
 
 
 @dataclass(frozen=True)
 class Tabulator:
+    """Turns scored blocks into the rows of a surprisal table.
+
+    Attributes:
+        model: The model that scored the blocks.
+        by_word: Whether a row is a word as it was typed, with its tokens added up. Otherwise a row is one token.
+        with_entropy: Whether to add a column with the entropy of the token that comes after each row.
+        bos: Whether the sentences were scored after `<s>`.
+    """
+
     model: Model
     by_word: bool
     with_entropy: bool
     bos: bool = True
 
     def __post_init__(self) -> None:
-        if self.with_entropy and engine_of(self.model).learns:
+        if not self.with_entropy:
+            return
+        engine = engine_of(self.model)
+        if engine.learns:
             raise UsageError(f"{option('entropy', True)} needs a model that does not learn as it reads, so no cache")
-        if self.with_entropy and engine_of(self.model).scorer.settings.unseen.gives_scores:
-            engine_of(self.model).scorer.settings.unseen.require_normalized("measure entropy")
+        unseen = engine.scorer.settings.unseen
+        if unseen.gives_scores:
+            unseen.require_normalized("measure entropy")
 
     @property
     def names(self) -> list[str]:
+        """The names of the table's own columns, in order."""
         own = ["word", "surprisal"] if self.by_word else ["token", "log_prob", "surprisal", "order", "unknown"]
-        return ["line", "position", *own, *["entropy"] * self.with_entropy]
+        if self.with_entropy:
+            own.append("entropy")
+        return ["line", "position", *own]
 
     def names_beside(self, has_fields: bool) -> list[str]:
-        """A table of words has `line` only where no field of a record says whose words they are."""
+        """Return the names of the columns to show, given whether the records have fields of their own.
+
+        A table of words drops `line` when there are such fields, because they already identify each word's record.
+        """
         return self.names[1:] if has_fields and self.by_word else self.names
 
     def each_block(self, blocks: Iterable[ScoredBlock], use: Callable[[SurprisalRows], Result]) -> Iterator[Result]:
-        """The rows are made, and used, on the pool's threads."""
+        """Make the rows of each block, and yield `use(rows)` in order. Both steps run on the thread pool.
+
+        This warns once if a word contains an unusual space, such as a no-break space.
+        """
 
         def with_lines_before() -> Iterator[tuple[ScoredBlock, int]]:
             lines = 0
@@ -70,30 +104,37 @@ class Tabulator:
                 yield scored, lines
                 lines += len(scored.starts())
 
-        def made_and_used(each: tuple[ScoredBlock, int]) -> tuple[Result, str | None]:
+        def make_and_use(each: tuple[ScoredBlock, int]) -> tuple[Result, str | None]:
             rows = self._rows(*each)
             return use(rows), rows.joined_words
 
         has_warned = False
-        for result, joined_words in parallel.stream(made_and_used, with_lines_before()):
+        for result, joined_words in parallel.stream(make_and_use, with_lines_before()):
             if joined_words and not has_warned:
                 _warn_of_joined_words(joined_words)
                 has_warned = True
             yield result
 
     def _rows(self, scored: ScoredBlock, lines_before: int) -> SurprisalRows:
+        """Return the rows of one block. `lines_before` is the number of lines in all the earlier blocks."""
         starts, block = scored.starts(), scored.block
-        sizes = np.diff(starts, append=len(scored.ids)) - 1
+        sizes = np.diff(starts, append=len(scored.ids)) - 1  # The number of scored tokens in each line.
         tokens, edges = split_block(block.tokenized(scored.tokenizer))
-        opening, token_counts = _opening_markers(tokens, edges), np.diff(edges) - 1
+        opening = _opening_markers(tokens, edges)
+        token_counts = np.diff(edges) - 1
         words_are_tokens = block.listed or scored.tokenizer.name == "whitespace"
-        if words_are_tokens or not self.by_word:  # each row is one token
-            spans, edges = (tokens, edges) if not self.by_word or block.listed else split_block(block)
-            line, position = np.repeat(np.arange(len(sizes)), sizes), places_in_groups(sizes)
-            indexes, lasts = (edges[:-1] + opening)[line] + position, starts[line] + 1 + position
+        # For each row, `indexes` locates its text in `spans`, and `lasts` locates its last token in `scored`.
+        if words_are_tokens or not self.by_word:  # Each row is one token.
+            spans = tokens
+            if self.by_word and not block.listed:  # The rows show the words as typed, before any lower-casing.
+                spans, edges = split_block(block)
+            line = np.repeat(np.arange(len(sizes)), sizes)
+            position = places_in_groups(sizes)
+            indexes = (edges[:-1] + opening)[line] + position
+            lasts = starts[line] + 1 + position
             log_probs = scored.log_probs[lasts]
         else:
-            spans, indexes, line, firsts, lasts = _words(scored, token_counts, opening, sizes)
+            spans, indexes, line, firsts, lasts = _typed_words(scored, token_counts, opening, sizes)
             position = places_in_groups(np.bincount(line))
             # A word that has no token of its own, such as one that the tokeniser drops, costs nothing.
             sums = np.add.reduceat(np.append(scored.log_probs, 0), np.column_stack([firsts, lasts + 1]).ravel())
@@ -122,31 +163,39 @@ class Tabulator:
             columns["position"] = places_in_groups(np.bincount(document)) + 1
         if isinstance(block, GroupBlock):
             word_of_row = indexes
-            if not (self.by_word or words_are_tokens):  # a token is in the first word that does not end before it
-                _, word_indexes, _, _, word_lasts = _words(scored, token_counts, opening, sizes)
-                word_of_row = word_indexes[word_lasts.searchsorted(lasts)]
+            if not (self.by_word or words_are_tokens):
+                # A token belongs to the first word that does not end before it.
+                words = _typed_words(scored, token_counts, opening, sizes)
+                word_of_row = words.indexes[words.lasts.searchsorted(lasts)]
             record = block.record_of_word()[word_of_row[kept]]
         return SurprisalRows(columns, named_records(block, self.names), record, joined_words)
 
-    def _entropies(self, scored: ScoredBlock, places: Places) -> Floats:
-        """Of the token that comes after each of these places. Nothing follows `</s>`, so that has 0."""
-        model, entropies = self.model, np.zeros(len(scored.ids))
-        entropy, words, ids = engine_of(model).predictor.entropy, model.vocabulary.words, scored.ids.tolist()
+    def _entropies(self, scored: ScoredBlock, indexes: Places) -> Floats:
+        """Return the entropy of the next token after each of these tokens, which are given as indexes into `scored`.
+
+        Nothing follows `</s>`, so its entropy is 0.
+        """
+        model = self.model
+        entropy = engine_of(model).predictor.entropy
+        words = model.vocabulary.words
+        ids = scored.ids.tolist()
+        entropies = np.zeros(len(ids))
         is_wanted = np.zeros(len(ids), bool)
-        is_wanted[places] = scored.ids[places] != model.vocabulary.end_id
+        is_wanted[indexes] = scored.ids[indexes] != model.vocabulary.end_id
         for start, stop in pairwise([*scored.starts().tolist(), len(ids)]):
             state = model.start(self.bos)
-            for place in range(start, stop):
-                if place > start:
-                    _, state = model.advance(state, words[ids[place]] if ids[place] >= 0 else UNKNOWN)
-                if is_wanted[place]:
-                    entropies[place] = entropy(state)
-        return entropies[places]
+            for index in range(start, stop):
+                if index > start:
+                    _, state = model.advance(state, words[ids[index]] if ids[index] >= 0 else UNKNOWN)
+                if is_wanted[index]:
+                    entropies[index] = entropy(state)
+        return entropies[indexes]
 
 
 def _opening_markers(tokens: Spans, edges: Places) -> Places:
-    """How many `<s>` each line starts with. They stand for its start, and get no row."""
-    counts, marker = np.zeros(len(edges) - 1, np.int64), np.frombuffer(START.encode(), np.uint8)
+    """Return the number of `<s>` tokens that each line starts with. They stand for its start, and get no row."""
+    counts = np.zeros(len(edges) - 1, np.int64)
+    marker = np.frombuffer(START.encode(), np.uint8)
     lines = np.arange(len(counts))
     while len(lines):
         first = tokens.take(edges[lines] + counts[lines])
@@ -156,27 +205,26 @@ def _opening_markers(tokens: Spans, edges: Places) -> Places:
     return counts
 
 
-def _words(
-    scored: ScoredBlock, tokens: Places, opening: Places, sizes: Places
-) -> tuple[Spans, Places, Places, Places, Places]:
-    """All the typed words; and for each that gets a row, its index, its line, and its first and last score's index.
+def _typed_words(scored: ScoredBlock, token_counts: Places, opening: Places, sizes: Places) -> _TypedWords:
+    """Split a block into its words as they were typed, and find the scored tokens that belong to each word.
 
-    Of each line's `tokens`, the first few are `opening` markers. It has `sizes` scores, with any for its `</s>`.
+    The three arrays have one item for each line. `token_counts` is its number of tokens, and `opening` is how many of
+    those are leading `<s>` markers. `sizes` is its number of scores, including one for `</s>` if that was scored.
     """
     words, edges = split_block(scored.block)
     line = np.repeat(np.arange(len(sizes)), np.diff(edges))
-    ends = np.clip(word_ends(words, edges, tokens, scored.tokenizer) - opening[line], 0, sizes[line])
+    ends = np.clip(word_ends(words, edges, token_counts, scored.tokenizer) - opening[line], 0, sizes[line])
     begins = np.roll(ends, 1)
     begins[edges[:-1]] = 0
     has_row = places_in_groups(np.diff(edges)) >= _opening_markers(words, edges)[line]
-    has_row[edges[1:] - 1] = (ends > begins)[edges[1:] - 1]  # the added </s>, only if it was scored
+    has_row[edges[1:] - 1] = (ends > begins)[edges[1:] - 1]  # The added </s> gets a row only if it was scored.
     rows = np.flatnonzero(has_row)
     starts = scored.starts()[line[rows]]
-    return words, rows, line[rows], starts + begins[rows] + 1, starts + ends[rows]
+    return _TypedWords(words, rows, line[rows], starts + begins[rows] + 1, starts + ends[rows])
 
 
 def _first_with_other_space(words: Spans) -> str | None:
-    """The words must be in the order of their text."""
+    """Return the first word that contains one of _OTHER_SPACES, or None. The spans must be in ascending order."""
     for match in _OTHER_SPACE.finditer(words.text.data):
         index = words.stops.searchsorted(match.start(), "right")
         if index < len(words.starts) and words.starts[index] <= match.start():
@@ -185,6 +233,7 @@ def _first_with_other_space(words: Spans) -> str | None:
 
 
 def _warn_of_joined_words(word: str) -> None:
+    """Warn that a word contains a space that does not separate words, and name that space."""
     space = next(character for character in word if character in _OTHER_SPACES)
     warn(
         f"{quoted(word)} is scored as one word, because its {unicodedata.name(space).lower()} (U+{ord(space):04X}) "

@@ -8,21 +8,24 @@ from tallygram.text.blocks import Block
 from tallygram.text.spans import Places, Spans, places_in_groups, split_block
 from tallygram.text.tokenizing.tokenizer import Tokenizer
 
-_MOST_BLANKS_PASSED = 8  # a bound, so that a line of nothing but blank words does not take quadratic time
+_MOST_BLANKS_PASSED = 8  # This limit keeps a line of nothing but blank words from taking quadratic time.
 
 
 def word_ends(words: Spans, edges: Places, tokens: Places, tokenizer: Tokenizer) -> Places:
-    """For each word, how many of its line's tokens have come by the end of it.
+    """Return, for each typed word, the number of its line's tokens up to the end of that word.
 
-    `words` and `edges` are from `split_block`, and `tokens` holds the number of tokens in each line, without `</s>`.
-    A word owns the tokens that it adds to the text before it, so the space between two words is part of the later one.
-    One word of that text is nearly always enough to look at. Where the tokens of a line do not then add up, as when
-    pieces reach across spaces, the line is measured again with twice as much context.
+    `words` and `edges` come from `split_block`: the words of all the lines, and the index at which each line starts.
+    `tokens` holds the number of tokens in each line, without `</s>`.
+
+    A word owns the tokens that it adds to the text before it, so the space between two words belongs to the later word.
+    Tokenising a word with one word of context is nearly always enough. If a line's counts then do not add up, as when
+    subwords reach across spaces, the line is measured again with twice as much context.
     """
     sizes, end_markers = np.diff(edges), edges[1:] - 1
     line = np.repeat(np.arange(len(sizes)), sizes)
     position = places_in_groups(sizes)
-    # The spans start right after the line before, and the last one holds any spaces in place of the added " </s>".
+    # A line's first span is widened to cover any leading spaces. Its last span, which is the added "</s>", is cut back
+    # so that it measures only the line's trailing spaces.
     line_starts = np.append([0], words.stops[end_markers[:-1]] + 1)
     starts, stops = words.starts.copy(), words.stops.copy()
     starts[edges[:-1]] = line_starts
@@ -31,7 +34,8 @@ def word_ends(words: Spans, edges: Places, tokens: Places, tokenizer: Tokenizer)
 
     blanks = _blanks_up_to(words)
     added = np.zeros(len(line), np.int64)
-    is_unsettled, context = np.ones(len(sizes), bool), 1
+    is_unsettled = np.ones(len(sizes), bool)
+    context = 1
     while is_unsettled.any():
         measured = np.flatnonzero(is_unsettled[line] & (stops > previous_stops))
         for batch in parallel.blocks(len(measured), divisor=context):
@@ -46,18 +50,19 @@ def word_ends(words: Spans, edges: Places, tokens: Places, tokenizer: Tokenizer)
 
     tokens_before_line = (np.cumsum(tokens) - tokens)[line]
     ends = np.clip(np.cumsum(added) - tokens_before_line, 0, tokens[line]) + tokens_before_line
-    # A word may lower the count, by merging with the pieces before it. The merged piece then counts in the first word.
+    # A word can lower the count by merging with earlier subwords. The merged token then belongs to the earlier word.
     ends_in_line: Places = np.minimum.accumulate(ends[::-1])[::-1] - tokens_before_line
     ends_in_line[end_markers] = tokens + 1
     return ends_in_line
 
 
 def _blanks_up_to(words: Spans) -> Places:
-    """For each word, how many blank words in a row end with it. A blank word is only no-break spaces or the like.
+    """Return, for each word, the length of the run of blank words that ends with it.
 
-    A tokeniser joins those to the spaces around them, so a word's context must start before them.
+    A blank word consists only of no-break spaces or the like. A tokeniser joins such spaces to the spaces around them,
+    so a word's context must start before the run.
     """
-    is_blank = np.isin(words.text[words.starts], (0xC2, 0xE2, 0xE3))  # the first bytes of such spaces in UTF-8
+    is_blank = np.isin(words.text[words.starts], (0xC2, 0xE2, 0xE3))  # The first UTF-8 bytes of such spaces.
     is_blank[is_blank] = [text.decode().isspace() for text in words.take(np.flatnonzero(is_blank)).texts()]
     indexes = np.arange(len(is_blank))
     last_visible = np.maximum.accumulate(np.where(is_blank, -1, indexes))
@@ -66,5 +71,6 @@ def _blanks_up_to(words: Spans) -> Places:
 
 
 def _count_tokens(texts: Spans, tokenizer: Tokenizer) -> Places:
+    """Return the number of tokens that the tokeniser makes of each text."""
     lines = Block(print_columns([texts, b"\n"], len(texts.starts)).tobytes())
     return np.diff(split_block(lines.tokenized(tokenizer))[1]) - 1
