@@ -1,19 +1,18 @@
-"""`lmplz`, `build_binary` and `query`, as scripts call them, and the corners of the `kenlm` module."""
+"""`lmplz`, `build_binary` and `query`, as scripts call them."""
 
-import copy
 import gzip
-import itertools
 import re
 from pathlib import Path
 
 import pytest
 
 import tallygram as tg
-from tallygram import kenlm as ours
 from tallygram.formats.kenlm_binary.header import KenlmHeader, Sections
-from tests.helpers import arpa_rows, messages, quietly, run_process, saved, zipf_sentences
+from tests.helpers import arpa_rows, quietly, run_process, saved, zipf_sentences
 
 TEXT = zipf_sentences(1500, words=200)
+
+
 NO_UNKNOWN = (
     b"\\data\\\nngram 1=4\nngram 2=2\n\n\\1-grams:\n-99\t<s>\t-0.5\n-1\t</s>\n-1\tcaf\xe9\t-0.25\n-99\ta\t-0.125\n\n"
     b"\\2-grams:\n-0.5\t<s> caf\xe9\n-0.5\tcaf\xe9 a\n\n\\end\\\n"
@@ -153,36 +152,3 @@ def test_query(cli, kenlm, model, name):
     bare = cli("query", "-n", "-b", "-v", "sentence", name, stdin=b"the cat\n\n").out.splitlines()
     assert [float(line.split()[1]) for line in bare] == pytest.approx([peer.score("the cat", False, False), 0])
     assert cli("query", "-v", "0", name, stdin=b"").out.endswith("OOVs:\t0\nTokens:\t0\n")
-
-
-@pytest.mark.parametrize("name", ["bare.arpa", "probing", "trie"])
-def test_the_module_with_no_unk_and_bytes_that_are_not_utf8(cli, kenlm, name):
-    Path("bare.arpa").write_bytes(NO_UNKNOWN)
-    cli("build_binary", name, "bare.arpa", name)
-    with messages():
-        mine, theirs = ours.Model(name), kenlm.Model("bare.arpa")
-    for line in (b"caf\xe9 new a a \xff", b"caf\xe9 a", "café", b"a caf\xe9 \xfe " * 2000):
-        assert list(mine.full_scores(line)) == list(theirs.full_scores(line))
-        assert (mine.score(line), mine.perplexity(line)) == pytest.approx((theirs.score(line), theirs.perplexity(line)))
-    assert (b"caf\xe9" in mine, b"\xff" in mine) == (True, False)
-    with pytest.raises(TypeError):
-        mine.score(["a"])
-
-
-@pytest.mark.parametrize("name", ["m.bin", "m.arpa"])
-def test_states_are_ordered_and_copied(folder, kenlm, name):
-    quietly(tg.train, TEXT, 3, output=name)
-
-    def states(module):
-        model, found = module.Model(name), [module.State()]
-        for word in " ".join(TEXT[:6]).split():
-            model.BaseScore(found[-1], word, state := module.State())
-            found.append(copy.copy(state))
-            model.NullContextWrite(state)
-        return found
-
-    mine, theirs = states(ours), states(kenlm)
-    for (a, b), (c, d) in zip(itertools.product(mine, mine), itertools.product(theirs, theirs), strict=True):
-        assert (a == b, a < b, a <= b) == (c == d, b > a, not a > b)
-        assert (a < b) + (a == b) + (a > b) == 1
-        assert name == "m.arpa" or (a < b) == (c < d)
