@@ -1,3 +1,5 @@
+"""The fixtures that all tests share, and the settings that make Hypothesis repeatable."""
+
 import io
 import os
 import sys
@@ -37,12 +39,13 @@ def pytest_configure(config):
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_temporary_folder(tmp_path_factory):
-    """Training warns of what stopped runs left in its scratch folder, so the tests do not use the machine's."""
+    """Give the tests their own temporary folder, since training warns of files that stopped runs left there."""
     os.environ["TMPDIR"] = str(tmp_path_factory.mktemp("temporary"))
 
 
 @pytest.fixture(scope="session")
 def data():
+    """The folder of reference corpora and other toolkits' files. The test is skipped if the folder is missing."""
     folder = Path(__file__).resolve().parents[2] / "shared" / "data"
     if not folder.is_dir():
         pytest.skip("the reference corpora and other tools' files are not at ../shared/data")
@@ -51,17 +54,19 @@ def data():
 
 @pytest.fixture(scope="session")
 def kenlm():
+    """KenLM's own Python module, to compare with."""
     return client("kenlm")
 
 
 @pytest.fixture(scope="session")
 def model():
+    """A trigram model of the five `SENTENCES`."""
     return quietly(tg.train, SENTENCES, 3)
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch, model):
-    """The working folder, with corpus.txt and its trigram model.tally."""
+    """A fresh working folder, with the `SENTENCES` in corpus.txt and their trigram model in model.tally."""
     monkeypatch.chdir(tmp_path)
     Path("corpus.txt").write_text("\n".join(SENTENCES) + "\n")
     model.save("model.tally")
@@ -70,6 +75,8 @@ def folder(tmp_path, monkeypatch, model):
 
 @dataclass
 class Result:
+    """The exit status of a command, and what it printed to standard output and standard error."""
+
     status: int
     out: str
     err: str
@@ -77,7 +84,7 @@ class Result:
 
 @pytest.fixture
 def cli(folder, capsys, monkeypatch):
-    """Run a command line in this process."""
+    """A function that runs a command line in this process, inside `folder`, and returns its `Result`."""
 
     def call(*arguments, stdin=b""):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(stdin))))

@@ -62,13 +62,14 @@ ODD_BYTES = [
 
 
 def seeds():
+    """Return the contents of valid model and counts files in every format, for the fuzzer to change."""
     counts = tg.count(LINES, 3)
     model, uniform = quietly(tg.estimate, counts), tg.estimate(counts, "add-k")
     return [
         saved(model),
         saved(uniform),
         saved(model, compact=True),
-        saved(quietly(tg.train, zipf_sentences(300, words=150), 4), compact=True),  # with interpolated orders
+        saved(quietly(tg.train, zipf_sentences(300, words=150), 4), compact=True),  # This has interpolated orders.
         (Path(__file__).parent / "released" / "1-quantised.tally").read_bytes(),
         saved(model, "m.arpa"),
         saved(model, "m.bin"),
@@ -80,12 +81,13 @@ def seeds():
 
 
 def changed(seed, generator):
+    """Return a copy of a seed file with some bytes or a header value changed at random, or with its end cut off."""
     data = bytearray(seed)
     is_ours = data.startswith(b"\x89tally")
     if is_ours and generator.random() < 0.4:
         return with_header(data, lambda header: change_a_value(header, generator))
     start = 28 + struct.unpack_from("<I", data, 20)[0] if is_ours else 0
-    start += -start % 4  # so that aligning a change cannot move it into the header
+    start += -start % 4  # Aligning a change must not move it into the header.
     for _ in range(generator.choice([1, 1, 2, 8])):
         at = generator.randrange(start, len(data) if is_ours or generator.random() < 0.6 else 200)
         new = generator.choice([*ODD_BYTES, generator.randbytes(1), generator.randbytes(1), generator.randbytes(4)])
@@ -93,9 +95,8 @@ def changed(seed, generator):
         data[at : at + len(new)] = new[: len(data) - at]
     if not is_ours:
         return bytes(data[: generator.randrange(len(data))] if generator.random() < 0.05 else data)
-    columns = ArrayFile.parse(
-        bytes(data), "", RECORD_TYPES
-    ).arrays  # right checksums let the change past the first guard
+    # The checksums are corrected, so that the change reaches the code behind their check.
+    columns = ArrayFile.parse(bytes(data), "", RECORD_TYPES).arrays
     return with_header(
         data,
         lambda header: [each.update(crc32=zlib.crc32(columns[each["name"]].tobytes())) for each in header["columns"]],
@@ -103,6 +104,7 @@ def changed(seed, generator):
 
 
 def with_header(data, change):
+    """Return one of our own files with `change` applied to its JSON header, and the header's checksum corrected."""
     end = 28 + struct.unpack_from("<I", data, 20)[0]
     header = json.loads(data[28:end])
     change(header)
@@ -112,6 +114,7 @@ def with_header(data, change):
 
 
 def change_a_value(node, generator):
+    """Replace a randomly chosen value, at any depth of a JSON object or list, with one of `ODD_VALUES`."""
     key = generator.choice(list(node) if isinstance(node, dict) else range(len(node)))
     if node[key] and isinstance(node[key], (dict, list)) and generator.random() < 0.8:
         change_a_value(node[key], generator)
@@ -120,7 +123,11 @@ def change_a_value(node, generator):
 
 
 def use(data, folder, is_mapped=True):
-    """Returns whether the file opened. AddressSanitizer sees a read past the end only of one that is not mapped."""
+    """Open the data as a model or as counts, run many operations on it, and return whether it opened.
+
+    Unless `is_mapped`, the file is compressed so that it is read into memory. Only then can AddressSanitizer see a read
+    past its end.
+    """
     path = folder / "input"
     path.unlink(missing_ok=True)
     path.write_bytes(data if is_mapped else gzip.compress(data, 0))
@@ -153,6 +160,7 @@ def use(data, folder, is_mapped=True):
 
 
 def main(seconds, *more):
+    """Fuzz for this many seconds, and save one input for each line of code that fails. Return whether any failed."""
     inputs, started, runs, findings = seeds() + [Path(name).read_bytes() for name in more], time.monotonic(), 0, set()
     with tempfile.TemporaryDirectory() as folder:
         while time.monotonic() - started < float(seconds):

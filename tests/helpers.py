@@ -1,3 +1,5 @@
+"""Small corpora and helper functions that tests in several folders use."""
+
 import importlib
 import os
 import random
@@ -45,12 +47,12 @@ FLASHLIGHT = """if True:
 
 
 def with_first_on_path(folder):
-    """The environment for a child process that imports from this folder before any other."""
+    """Return the environment for a child process that imports from this folder before any other."""
     return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}
 
 
 def quietly(function, *arguments, **options):
-    """For tiny corpora, which warn that they are too small to estimate discounts from, or to know many words."""
+    """Call a function without the warnings that a tiny corpus causes, about discounts and unknown words."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "the counts of order", tg.TallygramWarning)
         warnings.filterwarnings("ignore", ".*held-out text are unknown", tg.TallygramWarning)
@@ -59,7 +61,7 @@ def quietly(function, *arguments, **options):
 
 @contextmanager
 def messages():
-    """Collects the text of each warning."""
+    """Yield a list that collects the text of each warning issued inside the `with` block."""
     found = []
     with warnings.catch_warnings():
         warnings.simplefilter("always", tg.TallygramWarning)
@@ -68,6 +70,7 @@ def messages():
 
 
 def saved(model, name="model.tally", **options):
+    """Save a model or counts under this name in a temporary folder, and return the file's bytes."""
     with tempfile.TemporaryDirectory() as folder:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "KenLM reads order", tg.TallygramWarning)
@@ -76,13 +79,14 @@ def saved(model, name="model.tally", **options):
 
 
 def loaded(content, **options):
+    """Return the model that a file with this content, as text or bytes, holds."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "model").write_bytes(content.encode() if isinstance(content, str) else content)
         return tg.load(Path(folder, "model"), **options)
 
 
 def reloaded(model, name):
-    """The model as it comes back from an export, with any settings file beside it."""
+    """Save a model under this name, with any settings file beside it, and return the model that is read back."""
     with tempfile.TemporaryDirectory() as folder:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "KenLM reads order", tg.TallygramWarning)
@@ -91,19 +95,22 @@ def reloaded(model, name):
 
 
 def trained(source, order=3, **options):
-    """The bytes of the model file."""
+    """Train a model, and return the bytes of its model file."""
     return saved(quietly(tg.train, source, order, **options))
 
 
 def arpa_rows(text):
-    """{n-gram: (log probability, back-off weight or None)}, in the order of a tidy file."""
+    """Parse tab-separated ARPA text into {n-gram: (log probability, back-off weight or None)}, in the file's order."""
     lines = (text.decode() if isinstance(text, bytes) else text).split("\n")
     fields = [line.split("\t") for line in lines if "\t" in line]
     return {tuple(row[1].split(" ")): (float(row[0]), float(row[2]) if row[2:] else None) for row in fields}
 
 
 def zipf_sentences(count, words=300, seed=0):
-    """Text with enough rare and frequent n-grams for closed-form discounts and for the hash index."""
+    """Return random sentences with Zipf-distributed words.
+
+    They have enough rare and frequent n-grams for closed-form discounts and for the hash index.
+    """
     generator = random.Random(seed)
     vocabulary, weights = (
         [f"w{rank}" for rank in range(words)],
@@ -116,7 +123,7 @@ def zipf_sentences(count, words=300, seed=0):
 
 @contextmanager
 def small_blocks(rows=3, wide=False):
-    """Make a tiny input take the paths of a huge one: many blocks and, if `wide`, 64-bit rows."""
+    """Make a tiny input run the code that a huge one does: many blocks and, if `wide`, 64-bit row numbers."""
     with ExitStack() as stack:
         stack.enter_context(mock.patch.object(parallel, "BLOCK_ROWS", rows))
         stack.enter_context(mock.patch.object(blocks, "BLOCK_SENTENCES", 2))
@@ -128,10 +135,12 @@ def small_blocks(rows=3, wide=False):
 
 
 def run_process(*arguments, **options):
+    """Run a tallygram command in a child process, and return the finished process with its output."""
     return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, timeout=120, **options)
 
 
 def assert_scores_like(model, slow, sentences, bos=True, eos=True):
+    """Assert that every way of scoring the sentences agrees with `slow`, a model from reference.py."""
     expected = [slow.log_probs(words, bos, eos) for words in sentences]
     totals = pytest.approx([sum(each) for each in expected], rel=1e-6, abs=1e-6)
     assert [model.score(" ".join(words), bos, eos) for words in sentences] == totals
@@ -151,7 +160,7 @@ def assert_scores_like(model, slow, sentences, bos=True, eos=True):
 
 @contextmanager
 def sharded(tokens):
-    """Make any training or ARPA reading go through files, with shards or runs of so many tokens."""
+    """Make training and ARPA reading go through scratch files, in shards or runs of about `tokens` tokens."""
     with ExitStack() as stack:
         stack.enter_context(mock.patch("tallygram.pipeline.training._reads_into_memory", return_value=False))
         stack.enter_context(mock.patch("tallygram.pipeline.shards.sizes.SHARD_TOKENS", tokens))
@@ -164,10 +173,13 @@ def sharded(tokens):
 
 
 def client(name):
-    """Another project's package, which CI must have."""
+    """Import another project's package. If it is missing, the test fails in CI and is skipped elsewhere."""
     return importlib.import_module(name) if "CI" in os.environ else pytest.importorskip(name)
 
 
 def as_kenlm_sees(line, model):
-    """KenLM gives an unknown word the whole probability of <unk>."""
+    """Return a line's words with `<unk>` for each unknown one, so that our score matches KenLM's.
+
+    KenLM gives an unknown word the whole probability of `<unk>`, whereas we give it a fraction.
+    """
     return [word if word in model.vocabulary else "<unk>" for word in line.split()]

@@ -1,4 +1,4 @@
-"""Slow models made of dictionaries, written from the definitions, to compare the fast path with."""
+"""Slow models made of dictionaries and written from the definitions, against which the real models are tested."""
 
 import functools
 import math
@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 
 
 def ngram_counts(sentences, order):
+    """Count the n-grams up to this order in lists of words, with `<s>` and `</s>` added. Empty lists are skipped."""
     counts = Counter()
     for words in filter(None, sentences):
         padded = ("<s>", *words, "</s>")
@@ -16,11 +17,15 @@ def ngram_counts(sentences, order):
 
 
 class Reference:
-    """Subclasses give `prob(word, history)` for known words and a history shorter than the order."""
+    """A model that scores sentences.
+
+    Subclasses define `prob(word, history)`, for a known word and a history that is shorter than the order.
+    """
 
     unknown_words = 1
 
     def log_probs(self, words, bos=True, eos=True):
+        """Return the log10 probability of each word of a sentence, and of its end if `eos` is set."""
         history, result = ("<s>",) * bos, []
         for word in [*words, *["</s>"] * eos]:
             shares = 1 if word in self.words else self.unknown_words
@@ -32,7 +37,11 @@ class Reference:
 
 
 class Smoothed(Reference):
-    """Subclasses give `split(history, followers)`: what each follower keeps, and the mass that is left."""
+    """A model that is estimated from sentences, and interpolates with the lower order or backs off to it.
+
+    Subclasses define `split(history, followers)`. It returns the probability that each follower keeps, and the
+    probability that is left for the lower order.
+    """
 
     continuation = False
 
@@ -48,13 +57,14 @@ class Smoothed(Reference):
             if ngram != ("<s>",):
                 keeps_raw = not self.continuation or len(ngram) == order or ngram[0] == "<s>"
                 self.followers[ngram[:-1]][ngram[-1]] = count if keeps_raw else words_before[ngram]
-        self.n = [Counter() for _ in range(order)]  # counts of counts, by the length of the history
+        self.n = [Counter() for _ in range(order)]  # The counts of counts, by the length of the history.
         for history, followers in self.followers.items():
             self.n[len(history)].update(followers.values())
         self.prob = functools.cache(self.prob)
         self.shares = functools.cache(lambda history: self.split(history, self.followers[history]))
 
     def frequency(self, word, history):
+        """Return the word's relative frequency after the history, or 0 if the history was never seen."""
         followers = self.followers.get(history, {})
         return followers.get(word, 0) / max(1, sum(followers.values()))
 
@@ -106,7 +116,7 @@ class WittenBell(Smoothed):
 
 
 class JelinekMercer(WittenBell):
-    """As a flat mixture, not as the recursion that the fast path uses."""
+    """Jelinek-Mercer smoothing as one flat mixture of all orders, whereas the real model uses a recursion."""
 
     def prob(self, word, history):
         if not history:
@@ -122,6 +132,8 @@ class JelinekMercer(WittenBell):
 
 
 class BucketedJelinekMercer(WittenBell):
+    """Jelinek-Mercer smoothing whose weight depends on the bit length of the history's count."""
+
     def split(self, history, followers):
         if not history:
             return super().split(history, followers)
@@ -135,6 +147,7 @@ class Katz(Smoothed):
         super().__init__(*arguments, **options, backoff=True)
 
     def ratio(self, r, n):
+        """Return the Good-Turing discount ratio for the count r, given the counts of counts n."""
         try:
             common = 8 * n[8] / n[1]
             ratio = ((r + 1) * n[r + 1] / n[r] / r - common) / (1 - common)
@@ -182,7 +195,7 @@ class ModifiedKneserNey(KneserNey):
 
 
 class Arpa(Reference):
-    """Plain back-off over {n-gram: (log probability, back-off weight or None)}."""
+    """A back-off model that is given as {n-gram: (log probability, back-off weight or None)}."""
 
     def __init__(self, rows, order):
         self.rows, self.order = rows, order

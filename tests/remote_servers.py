@@ -28,6 +28,7 @@ def as_json(value, status=200, **headers):
 
 
 def ranged(request, content, **headers):
+    """Return a response with the content, or with the range of it that the request asks for."""
     response = Response(content, headers=headers, mimetype="application/octet-stream")
     try:
         return response.make_conditional(request, accept_ranges=True, complete_length=len(content))
@@ -36,7 +37,7 @@ def ranged(request, content, **headers):
 
 
 def until_closed(request, body, headers=()):
-    """Sends a body with neither a length nor chunks, so that only the end of the connection marks its end."""
+    """Send a body with neither a length nor chunks, so that only the end of the connection marks its end."""
     head = "".join(f"{name}: {value}\r\n" for name, value in dict(headers, Connection="close").items())
     connection = request.environ["werkzeug.socket"]
     connection.sendall(f"HTTP/1.1 200 OK\r\n{head}\r\n".encode() + (body if request.method == "GET" else b""))
@@ -45,7 +46,7 @@ def until_closed(request, body, headers=()):
 
 
 def entries_of(names, prefix, is_recursive):
-    """The files and the folders that a listing of `prefix` shows."""
+    """Return the files and the folders that a listing of `prefix` shows."""
     inside = sorted(name for name in names if name.startswith(prefix))
     if is_recursive:
         return inside, []
@@ -54,7 +55,7 @@ def entries_of(names, prefix, is_recursive):
 
 
 class GoogleStorage:
-    """The JSON API, for the one bucket named "bucket"."""
+    """A stand-in for the JSON API of Google Cloud Storage, with one bucket named "bucket"."""
 
     def __init__(self):
         self.contents, self.metadata, self._generations = {}, {}, count(1)
@@ -85,7 +86,7 @@ class GoogleStorage:
 
 
 class Hub:
-    """The main branch of one dataset repository."""
+    """A stand-in for the Hugging Face Hub, with the main branch of one dataset repository."""
 
     def __init__(self):
         self.contents, self.ignored = {}, set()
@@ -133,9 +134,10 @@ class Hub:
 
 
 class Server:
-    """Plain files are under /web/, Google's API under /gs/ and the Hub under /hf/. The rest is moto's S3.
+    """The WSGI application. It serves plain files under /web/, Google's API under /gs/, the Hub under /hf/, and S3.
 
-    `answers` may give a response in place of the usual one. The connection is dropped for a request that `cuts` picks.
+    A test can replace two functions of a request. `answers` may return a response to send instead of the usual one. If
+    `cuts` returns True, the connection is dropped.
     """
 
     def __init__(self):
@@ -153,7 +155,7 @@ class Server:
         return f"{scheme}://{roots.get(scheme, 'bucket')}/{name}"
 
     def put(self, scheme, name, content):
-        """Returns the URL of the file."""
+        """Store a file in the service that this URL scheme names, and return the file's URL."""
         if scheme == "s3":
             self.store.pipe_file(f"bucket/{name}", content)
         elif scheme == "gs":
@@ -182,12 +184,13 @@ class Server:
         if request.method == "GET":
             content = b"".join(application(environment, start))
             yield content[: len(content) // 2]
-        request.get_data()  # a client that is still sending would wait for its own time limit
+        request.get_data()  # A client that was still sending would wait for its own time limit.
         environment["werkzeug.socket"].shutdown(2)
         raise ConnectionError
 
 
 def _point_clients_at(root, patch, home):
+    """Make every client library use the test server at the URL `root`, with dummy credentials."""
     for name in list(os.environ):
         if name.startswith(("AWS_", "HF_", "HUGGING", "GOOGLE_", "GCE_", "FSSPEC_")) or "proxy" in name.lower():
             patch.delenv(name)
@@ -216,7 +219,7 @@ def _point_clients_at(root, patch, home):
 
 @contextmanager
 def serving(home):
-    """`home` is a folder for the Hub library's own files."""
+    """Start the server, point the client libraries at it, and yield it. `home` is a folder for the Hub's cache."""
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     with pytest.MonkeyPatch.context() as patch:
         listener = make_server("127.0.0.1", 0, None, threaded=True)

@@ -1,3 +1,5 @@
+"""Hypothesis strategies that generate corpora, queries and ARPA files."""
+
 import random
 
 from hypothesis import strategies as st
@@ -26,7 +28,10 @@ block_rows = st.sampled_from([1, 3, 16, 1000])
 
 @st.composite
 def arpa_files(draw):
-    """The text, the rows and the order of a file whose rows are unsorted, and lack prefixes, suffixes and orders."""
+    """Generate an untidy ARPA file, and return its text, its rows and its order.
+
+    The rows are unsorted, and prefixes, suffixes and whole orders may be missing.
+    """
     seed, order = draw(st.integers(0, 10**6)), draw(st.integers(1, 5))
     generator = random.Random(seed)
     ngrams = {(word,) for word in ["a", "b", "c", "<s>", "</s>", "<unk>"]}

@@ -1,4 +1,4 @@
-"""The source stays easy to find one's way in."""
+"""Rules that keep the source easy to navigate: small folders, unique names, and tests that mirror the packages."""
 
 import re
 from collections import defaultdict

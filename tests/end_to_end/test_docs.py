@@ -1,3 +1,5 @@
+"""The examples in the documentation run, and give the results that it shows."""
+
 import doctest
 
 import pytest

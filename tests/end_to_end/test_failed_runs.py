@@ -1,4 +1,4 @@
-"""Nothing is lost when a run goes wrong."""
+"""A run that fails or is stopped destroys neither its inputs nor an earlier output."""
 
 import os
 import resource

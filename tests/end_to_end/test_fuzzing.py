@@ -1,3 +1,5 @@
+"""Randomly changed and deliberately damaged files either open or raise one of our own errors."""
+
 import random
 import struct
 import zlib

@@ -1,4 +1,4 @@
-"""Other people's programs, unmodified, on our module and on our ARPA files."""
+"""Other projects' programs work unmodified with our KenLM module and our exported files."""
 
 import copy
 import json
@@ -35,7 +35,7 @@ def exported(request, tmp_path_factory):
 
 
 def test_kaldilm(exported):
-    """Walk its automaton, taking the back-off arc only where the word has none."""
+    """Walk the automaton that kaldilm builds, taking the back-off arc only where the word has no arc."""
     model, path = exported
     client("kaldilm")
     code = """if True:

@@ -1,4 +1,4 @@
-"""Figures and files that other toolkits made, from ../shared/data."""
+"""Our results compared with the figures and files that other toolkits made, which are in ../shared/data."""
 
 import csv
 import gzip
@@ -23,7 +23,7 @@ def assert_same_rows(model, path):
 
 @pytest.fixture(scope="module")
 def wikitext(data):
-    """The test text's result, for a method and an order."""
+    """A function that trains on WikiText with a method and an order, and returns the result on its test text."""
     folder = data / "wikitext-2"
     counts = tg.count(folder / "train.txt.gz", 5)
 

@@ -1,4 +1,4 @@
-"""The fast path against the dictionary references, on generated input."""
+"""Properties that hold for any generated input, such as agreement with the slow models of reference.py."""
 
 import itertools
 import random

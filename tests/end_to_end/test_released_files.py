@@ -1,4 +1,4 @@
-"""Every later version must open these, whole. Add files for a new format version; never rebuild old ones."""
+"""Files that released versions saved still open whole. Add files for a new format version; never rebuild old ones."""
 
 import json
 import pickle
@@ -28,7 +28,7 @@ def test_a_model_file_opens(version, kind):
 
 @pytest.mark.kernels
 def test_a_quantised_file_of_version_1_scores_exactly_as_it_did():
-    """The scores are those that the version which wrote the file gave it. It has lossy codes and an overflow."""
+    """The version that wrote the file gave the expected scores. The file has lossy codes and an overflow array."""
     model, scores = tg.load(FOLDER / "1-quantised.tally"), json.loads((FOLDER / "1-quantised.json").read_text())
     for each in (model, loaded(saved(model)), pickle.loads(pickle.dumps(model))):
         assert (each.compact, each.ngrams) == (True, model.ngrams)

@@ -1,4 +1,4 @@
-"""The textbook's examples, through the public API."""
+"""Worked examples of smoothing from the textbook, reproduced through the public API."""
 
 import math
 from collections import Counter
@@ -15,7 +15,7 @@ def five_sentences():
 
 
 def table_of_tokens(table, tokens):
-    """The table, with one more word that brings the unigrams to this many tokens."""
+    """Return the table of counts with one more word, which brings the total of the unigrams to `tokens`."""
     return table | {"other": tokens - sum(count for ngram, count in table.items() if " " not in ngram)}
 
 

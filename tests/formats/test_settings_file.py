@@ -1,4 +1,4 @@
-"""What ARPA and count text cannot hold travels in a file beside them."""
+"""The settings file keeps the settings that ARPA and count text cannot hold, and applies only to its own content."""
 
 import gzip
 import os

@@ -1,10 +1,10 @@
-# What the loops that read and print numbers share.
+# Helpers for the kernels that read and print decimal numbers.
 
 from libc.math cimport fabs
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 cdef enum:
-    NUMBER_BYTES = 24  # the most that one printed number takes
+    NUMBER_BYTES = 24  # The most bytes that one printed number takes.
 
 cdef extern from *:
     """
@@ -13,33 +13,42 @@ cdef extern from *:
         1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22
     };
     """
-    const double powers_of_ten "tg_powers_of_ten"[23]  # all that a double holds exactly
+    const double powers_of_ten "tg_powers_of_ten"[23]  # The powers that a double holds exactly.
 
 
-cdef inline bint reads_back(double size, int decimals) noexcept nogil:
-    return <float>(<int64_t>(size * powers_of_ten[decimals] + 0.5) / powers_of_ten[decimals]) == <float>size
+cdef inline bint reads_back(double magnitude, int decimals) noexcept nogil:
+    """Return whether a number that is rounded to this many decimals is read back as the same float32."""
+    return <float>(<int64_t>(magnitude * powers_of_ten[decimals] + 0.5) / powers_of_ten[decimals]) == <float>magnitude
 
 
 cdef inline uint8_t* print_any_number(uint8_t* out, float number) noexcept nogil:
-    cdef double size = min(fabs(number), 999999.0)
+    """Write a float32 with no exponent, and return the end of the text.
+
+    The number is rounded to seven significant digits, or to more if that is needed to read back the same float32, and
+    trailing zeros are dropped. A magnitude below 1e-12 is written as 0, and one above 999999 as 999999.
+    """
+    cdef double magnitude = min(fabs(number), 999999.0)
     cdef int decimals = 6
     cdef uint64_t digits
-    if size < 1e-12:
+    if magnitude < 1e-12:
         out[0] = c"0"
         return out + 1
-    decimals -= size >= 10
-    while size * powers_of_ten[decimals] < 1e6:
+    decimals -= magnitude >= 10
+    while magnitude * powers_of_ten[decimals] < 1e6:
         decimals += 1
-    while not reads_back(size, decimals) and decimals < 20:
+    while not reads_back(magnitude, decimals) and decimals < 20:
         decimals += 1
-    digits = <int64_t>(size * powers_of_ten[decimals] + 0.5)
+    digits = <int64_t>(magnitude * powers_of_ten[decimals] + 0.5)
     while decimals and digits % 10 == 0:
         digits, decimals = digits // 10, decimals - 1
     return print_decimal(out, number < 0, digits, decimals)
 
 
 cdef inline uint8_t* print_decimal(uint8_t* out, bint is_negative, uint64_t digits, int decimals) noexcept nogil:
-    """digits / 10^decimals"""
+    """Write digits / 10^decimals with exactly that many decimals, and return the end of the text.
+
+    To avoid branches, the minus sign and the point are always stored, and `out` moves past them only if they belong.
+    """
     cdef uint8_t backwards[NUMBER_BYTES]
     cdef int length = 0
     while digits or length <= decimals:

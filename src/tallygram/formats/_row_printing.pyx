@@ -12,10 +12,10 @@ from tallygram.runtime.native cimport check_index, highest_bit, prefetch
 import numpy as np
 
 cdef enum:
-    BATCH = 128
-    ROWS_AHEAD = 16
-    CELL_BYTES = 16  # a copy of this size is one instruction
-    LONG_WORD = 255
+    BATCH = 128  # The number of rows whose values are printed together.
+    ROWS_AHEAD = 16  # Words are prefetched this many rows before they are printed.
+    CELL_BYTES = 16  # A copy of this size is one instruction.
+    LONG_WORD = 255  # Stands in for the length of a word that does not fit its cell.
 
 cdef uint64_t ONES = 0x0101010101010101
 
@@ -24,36 +24,42 @@ ctypedef struct Number:
     int64_t length
 
 
-cdef uint32_t four_digits[10000]  # of each number, one a byte, the first lowest
+# The four decimal digits of each number below 10,000, one in each byte. The first digit is in the lowest byte.
+cdef uint32_t four_digits[10000]
 four_digits[:] = np.indices([10] * 4, np.uint8).reshape(4, -1).T.copy().view(np.uint32).ravel().tolist()
 
 
 cdef inline int up_to_last_nonzero(uint64_t digits) noexcept nogil:
-    """How many digits are left without their trailing zeros."""
+    """Return how many digits remain once trailing zeros are dropped. Each byte is a digit, the first lowest."""
     return highest_bit(digits << 1 | 1) + 7 >> 3
 
 
-cdef void print_column(const float[:] column, Py_ssize_t first, int count, Number* out, uint8_t* places) noexcept nogil:
-    """Print some rows, and say which number each has. Most back-off weights repeat the one before."""
+cdef void print_column(
+    const float[:] column, Py_ssize_t first, int count, Number* out, uint8_t* indexes
+) noexcept nogil:
+    """Print `count` values of a column, from the row `first` on. Row first + i gets the text out[indexes[i]].
+
+    A run of equal values is printed only once, since most back-off weights repeat the one before.
+    """
     cdef float numbers[BATCH + 1]
     cdef float last = NAN
     cdef int i, distinct = 0
     for i in range(count):
         numbers[distinct] = column[first + i]
         distinct += column[first + i] != last
-        places[i], last = distinct - 1, column[first + i]
+        indexes[i], last = distinct - 1, column[first + i]
     print_numbers(numbers, distinct, out)
 
 
 cdef inline void print_numbers(const float* numbers, int count, Number* out) noexcept nogil:
-    """Write seven to nine significant digits, the fewest that read back the same, with no exponent.
+    """Print each number with the fewest of seven to nine significant digits that read back as the same float32.
 
-    Nearly every number is from 0.01 to 10 in size. Those are rounded in a loop that the compiler vectorises, and
-    then spelt with no branch.
+    Nearly every number has a magnitude from 0.01 to 10. Those are rounded in a loop that the compiler vectorises, and
+    then spelt with no branch. The others go to `print_any_number`. No number gets an exponent or trailing zeros.
     """
     cdef float sizes[BATCH]
-    cdef int32_t rounded[BATCH]  # nine digits, of which the last two may be padding
-    cdef int32_t zeros[BATCH]  # before them
+    cdef int32_t rounded[BATCH]  # Nine digits, of which the last two may be padding.
+    cdef int32_t zeros[BATCH]  # The number of zeros before those digits: 1 for 0.5, and 2 for 0.05.
     cdef int32_t seven, eight, nine, is_seven, is_eight
     cdef uint64_t digits, tail
     cdef uint32_t head
@@ -78,28 +84,31 @@ cdef inline void print_numbers(const float* numbers, int count, Number* out) noe
         if sizes[i] != fabs(numbers[i]):
             out[i].length = print_any_number(text, numbers[i] if numbers[i] > LOG_ZERO else LOG_ZERO) - text
             continue
-        digits = rounded[i] * <uint64_t><int32_t>powers_of_ten[2 - zeros[i]]  # with ten decimals
-        head = four_digits[digits // 100000000] >> 8  # the whole part and two decimals
+        digits = rounded[i] * <uint64_t><int32_t>powers_of_ten[2 - zeros[i]]  # The magnitude times 10^10.
+        head = four_digits[digits // 100000000] >> 8  # The digit before the point, and two decimals.
         tail = four_digits[digits // 10000 % 10000] | <uint64_t>four_digits[digits % 10000] << 32
         decimals = 2 + up_to_last_nonzero(tail) if tail else up_to_last_nonzero(head >> 8)
         text[0] = c"-"
         text += numbers[i] < 0
-        head, tail = (head & 0xFF | head >> 8 << 16) + 0x30302E30, tail + 48 * ONES  # from 0.00, in ASCII
+        # Make room for the point, and turn the digits into ASCII by adding the bytes of "0.00" and "00000000".
+        head, tail = (head & 0xFF | head >> 8 << 16) + 0x30302E30, tail + 48 * ONES
         memcpy(text, &head, 4)
         memcpy(text + 4, &tail, 8)
         out[i].length = text - out[i].text + 1 + (decimals > 0) + decimals
 
 
 cdef inline uint8_t* put_number(uint8_t* out, const Number* number) noexcept nogil:
+    """Copy a printed number to `out`, which must have room for NUMBER_BYTES, and return the end of the text."""
     memcpy(out, number.text, NUMBER_BYTES)
     return out + number.length
 
 
 @cython.final
 cdef class WordCells:
-    """Packed words, and for each a cell that holds all that printing it takes, so that it costs one cache miss.
+    """The spellings of a vocabulary, arranged so that printing a word costs one cache miss.
 
-    A cell has the word and a space, and in its last byte their length; or there LONG_WORD, if they do not fit.
+    Each word has a cell of CELL_BYTES, which holds the word and a space, and in its last byte their length. If they do
+    not fit, the last byte is LONG_WORD, and the word is copied from `text` instead.
     """
 
     cdef const uint8_t[::1] text
@@ -121,20 +130,24 @@ cdef class WordCells:
     cdef inline uint8_t* put(
         self, uint8_t* out, const uint8_t* limit, const int32_t[:, ::1] words, Py_ssize_t row
     ) noexcept nogil:
-        """A row's words. Returns their end, or NULL if a long one would pass the limit; the others have room."""
+        """Write one row's words with spaces between them, and return the end of the text.
+
+        Returns NULL if a long word would pass `limit`. The caller leaves room after `limit` for words that fit their
+        cells.
+        """
         cdef const uint8_t* cells = &self.cells[0, 0]
         cdef const uint8_t* cell
-        cdef Py_ssize_t place, length
-        for place in range(words.shape[0]):
-            check_index(words[place, row], self.cells.shape[0])
-            cell = cells + CELL_BYTES * <Py_ssize_t>words[place, row]
+        cdef Py_ssize_t position, length
+        for position in range(words.shape[0]):
+            check_index(words[position, row], self.cells.shape[0])
+            cell = cells + CELL_BYTES * <Py_ssize_t>words[position, row]
             length = cell[CELL_BYTES - 1]
             memcpy(out, cell, CELL_BYTES)
             if length == LONG_WORD:
-                length = self.length(words[place, row]) + 1
+                length = self.length(words[position, row]) + 1
                 if length > limit - out:
                     return NULL
-                memcpy(out, &self.text[self.offsets[words[place, row]]], length - 1)
+                memcpy(out, &self.text[self.offsets[words[position, row]]], length - 1)
                 out[length - 1] = c" "
             out += length
         return out - 1
@@ -144,21 +157,23 @@ def print_rows(
     const int32_t[:, ::1] words, WordCells spellings not None, Py_ssize_t first, Py_ssize_t most_bytes, *,
     const float[:] log_probs=None, const float[:] log_backoffs=None, const int64_t[::1] counts=None
 ):
-    """The lines from row `first` on that fit about so many bytes, or else one, and the row after them.
+    """Print rows from the row `first` on, and return their lines and the first row that was not printed.
 
-    They have the columns that are given.
+    Printing stops after about `most_bytes`, but at least one row is printed. `words[k, row]` is the id of a row's word
+    at position k. A line has the log probability, the n-gram, and the back-off weight or the count, with tabs between
+    them. A column that is None is left out.
     """
-    cdef Py_ssize_t i, place, count, row = first, rows = words.shape[1], order = words.shape[0]
-    cdef int64_t spare = 2 * NUMBER_BYTES + 2 + order * CELL_BYTES  # all that a row needs, but for long words
+    cdef Py_ssize_t i, position, count, row = first, rows = words.shape[1], order = words.shape[0]
+    cdef int64_t spare = 2 * NUMBER_BYTES + 2 + order * CELL_BYTES  # Room for one row that has no long word.
     cdef bint has_probs = log_probs is not None, has_backoffs = log_backoffs is not None
     cdef bint has_counts = counts is not None
     cdef Number probs[BATCH]
     cdef Number backoffs[BATCH]
-    cdef uint8_t prob_places[BATCH]
-    cdef uint8_t backoff_places[BATCH]
+    cdef uint8_t prob_indexes[BATCH]
+    cdef uint8_t backoff_indexes[BATCH]
     cdef int64_t first_needs = spare
-    for place in range(order):
-        first_needs += spellings.length(words[place, row]) + 1
+    for position in range(order):
+        first_needs += spellings.length(words[position, row]) + 1
     lines = np.empty(max(first_needs, most_bytes) + spare, np.uint8)
     cdef uint8_t[::1] memory = lines
     cdef uint8_t* out = &memory[0]
@@ -169,16 +184,16 @@ def print_rows(
         while row < rows and i == count:
             count = min(rows - row, BATCH)
             if has_probs:
-                print_column(log_probs, row, count, probs, prob_places)
+                print_column(log_probs, row, count, probs, prob_indexes)
             if has_backoffs:
-                print_column(log_backoffs, row, count, backoffs, backoff_places)
+                print_column(log_backoffs, row, count, backoffs, backoff_indexes)
             i = 0
             while i < count and out <= limit:
-                for place in range(max(0, order - 3), order):  # the words before these change less often
-                    prefetch(&spellings.cells[words[place, min(row + i + ROWS_AHEAD, rows - 1)], 0])
+                for position in range(max(0, order - 3), order):  # Earlier words change less often.
+                    prefetch(&spellings.cells[words[position, min(row + i + ROWS_AHEAD, rows - 1)], 0])
                 end = out
                 if has_probs:
-                    end = put_number(end, probs + prob_places[i])
+                    end = put_number(end, probs + prob_indexes[i])
                     end[0] = c"\t"
                     end += 1
                 end = spellings.put(end, limit, words, row + i)
@@ -186,7 +201,7 @@ def print_rows(
                     break
                 end[0] = c"\t"
                 if has_backoffs:
-                    end = put_number(end + 1, backoffs + backoff_places[i])
+                    end = put_number(end + 1, backoffs + backoff_indexes[i])
                 elif has_counts:
                     end = print_decimal(end + 1, False, counts[row + i], 0)
                 check_index(end - &memory[0], memory.shape[0])

@@ -27,11 +27,15 @@ _KINDS = {
 
 
 def refuse_foreign_name(path: PathName) -> None:
-    """For an output whose format was left to its name, where that name asks for none of our formats."""
+    """Raise UsageError if the path has the suffix of a well-known format that we do not write.
+
+    This check is for an output whose format the user did not give, so that its name decides.
+    """
     suffix = os.path.splitext(split_compression(path)[0])[1]
     for kind, (suffixes, advice) in _KINDS.items():
         if suffix in suffixes.split():
-            raise UsageError(
+            message = (
                 f"{display_name(path)} is the name of {kind}, but it would get tallygram's own binary format. "
-                f"Choose another name, or give {option('format')} to say what to write{advice and '. '}{advice}"
+                f"Choose another name, or give {option('format')} to say what to write"
             )
+            raise UsageError(f"{message}. {advice}" if advice else message)

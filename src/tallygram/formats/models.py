@@ -1,6 +1,8 @@
 """Reading a model in the format that its content shows, and writing one in the format that its name asks for.
 
-Most formats are imported only when they are met, since every command starts here.
+An *exported* model is one in another toolkit's format: ARPA or KenLM. It may have a settings file beside it, which
+settings_file.py describes. Most formats are imported only when they are needed, since every command imports this
+module.
 """
 
 import codecs
@@ -45,7 +47,7 @@ if TYPE_CHECKING:
 
 StoredModel: TypeAlias = Layout | ProbingFile
 
-_ZEROED_START = 16  # zero bytes, which no format of model starts with, in any encoding
+_ZEROED_START = 16  # No model starts with this many zero bytes, in any format or encoding.
 
 MODEL_KINDS = (Kind.MODEL, Kind.ARPA, Kind.KENLM)
 FORMATS = ("tally", "arpa", "kenlm", "kenlm-trie")
@@ -55,18 +57,18 @@ _FORMATS_BY_SUFFIX = {".arpa": "arpa", ".lm": "arpa", ".bin": "kenlm", ".binary"
 class SettingsUse(Enum):
     """What to do about the settings file of an exported model."""
 
-    REQUIRED = auto()  # apply it, and refuse a marked model that lacks it
-    OPTIONAL = auto()  # apply it, and only warn if a marked model lacks it
-    IGNORED = auto()  # read the model as KenLM does, and warn if that loses a tokeniser
+    REQUIRED = auto()  # Apply the file. Refuse a model that says it needs the file, if the file is missing.
+    OPTIONAL = auto()  # Apply the file. Only warn if a model needs the file and it is missing.
+    IGNORED = auto()  # Read the model as KenLM does, and warn if that loses a tokeniser.
 
 
 @dataclass(frozen=True)
 class ModelReading:
-    """What a user can say about a file that is not one of our own."""
+    """The user's choices for reading a model. All but `override` apply only to exported models."""
 
-    decoding: Decoding | None = field(default_factory=Decoding)  # None takes the bytes of its words as they are
-    unk: str = UNKNOWN  # how the file spells the unknown word
-    missing_unknown: float = -math.inf  # its log probability, if the file has none
+    decoding: Decoding | None = field(default_factory=Decoding)  # With None, words keep the bytes that the file has.
+    unk: str = UNKNOWN  # How the file spells the unknown word.
+    missing_unknown: float = -math.inf  # The log probability of the unknown word, if the file lacks that word.
     settings: SettingsUse = SettingsUse.REQUIRED
     override: Callable[[ModelSettings], ModelSettings] | None = None  # Applies the user's options to the settings.
 
@@ -81,7 +83,13 @@ def read_model(path: PathName, resources: Resources, reading: ModelReading, sink
 
 
 def _read_with_settings(path: PathName, resources: Resources, reading: ModelReading) -> "StoredModel | SortedRows":
-    repairs: set[str] = set()
+    """Read a model, and give an exported one the settings from its settings file, if they fit.
+
+    The spelling of the unknown word is a setting that reading needs. But whether the settings fit is known only when
+    the checksum of the whole model is. So the model is read on the assumption that they fit, and is read again if that
+    used the wrong spelling.
+    """
+    held_warnings: set[str] = set()
     with _opening_model(path) as opened:
         if opened.kind == Kind.MODEL:
             return read_model_file(opened.whole(), opened.name, resources)
@@ -92,19 +100,21 @@ def _read_with_settings(path: PathName, resources: Resources, reading: ModelRead
         if reading.settings is SettingsUse.IGNORED:
             _warn_of_ignored_tokenizer(path, opened)
             return _read_exported(opened, resources, reading)
-        beside = SettingsFile.beside(path, opened.head, is_optional=reading.settings is SettingsUse.OPTIONAL)
-        if not beside:
+        is_optional = reading.settings is SettingsUse.OPTIONAL
+        settings_file = SettingsFile.beside(path, opened.head, is_optional=is_optional)
+        if not settings_file:
             return _read_exported(opened, resources, reading)
-        assumed_unk = beside.of_model.unk if beside.is_found else reading.unk
-        with holding_warnings(repairs):  # in case it must be read again
-            model = _read_exported(opened, resources, replace(reading, unk=assumed_unk), beside)
-    settings = beside.of_model if beside.confirm() else None
-    if (unk := settings.unk if settings else reading.unk) != assumed_unk:
-        del model  # before the next is made
+        assumed_unk = settings_file.of_model.unk if settings_file.is_found else reading.unk
+        with holding_warnings(held_warnings):  # A second reading would repeat the warnings.
+            model = _read_exported(opened, resources, replace(reading, unk=assumed_unk), settings_file)
+    settings = settings_file.of_model if settings_file.confirm() else None
+    unk = settings.unk if settings else reading.unk
+    if unk != assumed_unk:
+        del model  # Free the first model before the second is read.
         with _opening_model(path) as opened:
             model = _read_exported(opened, resources, replace(reading, unk=unk))
     else:
-        for message in sorted(repairs):
+        for message in sorted(held_warnings):
             warn(message)
     if not settings:
         return model
@@ -114,34 +124,43 @@ def _read_with_settings(path: PathName, resources: Resources, reading: ModelRead
 
 @contextmanager
 def _opening_model(path: PathName) -> Iterator[Input]:
+    """Open a model's file, and show the progress of reading it."""
     with progress.stage("Reading the model", files.total_size([path])) as advance, open_input(path, advance) as opened:
         yield opened
 
 
 def _read_exported(
-    opened: Input, resources: Resources, reading: ModelReading, beside: SettingsFile | None = None
+    opened: Input, resources: Resources, reading: ModelReading, settings_file: SettingsFile | None = None
 ) -> "StoredModel | SortedRows":
-    """An ARPA or KenLM file, with no settings applied. `beside` is shown its content."""
+    """Read an ARPA or KenLM file, without applying its settings.
+
+    The content also goes to `settings_file`, which computes its checksum.
+    """
     if opened.kind == Kind.KENLM:
         content = opened.whole()
-        if beside:
-            beside.add_content(Sections(content, opened.name).data)
+        if settings_file:
+            settings_file.add_content(Sections(content, opened.name).data)
         return _read_kenlm(content, opened.name, resources, reading.decoding)
     from tallygram.formats.arpa.syntax import ArpaReader
 
     lines = opened.lines(reading.decoding) if reading.decoding else _raw_lines(opened)
-    reader = ArpaReader(beside.watch(lines) if beside else lines, opened.name)
-    return _from_rows(reader, resources, reading.unk, reading.missing_unknown)
+    if settings_file:
+        lines = settings_file.watch(lines)
+    reader = ArpaReader(lines, opened.name)
+    return _mend_and_sort(reader, resources, reading.unk, reading.missing_unknown)
 
 
 def _warn_of_ignored_tokenizer(path: PathName, opened: Input) -> None:
-    """A settings file that cannot be read is no error here, since the model is used without it."""
+    """Warn if a model that is read without its settings has a tokeniser in them, or may have one.
+
+    A settings file that cannot be read is no error here, since the model is used without it.
+    """
     try:
-        beside = SettingsFile.beside(path, opened.head, is_optional=True)
+        settings_file = SettingsFile.beside(path, opened.head, is_optional=True)
     except InputError:
-        beside = None
-    if beside and beside.is_found:
-        tokenizer = beside.of_model.tokenizer
+        settings_file = None
+    if settings_file and settings_file.is_found:
+        tokenizer = settings_file.of_model.tokenizer
         ignored = f"the tokeniser of {opened.name} ({tokenizer})" if tokenizer and not tokenizer.is_plain else None
     else:
         ignored = f"any tokeniser in the settings file of {opened.name}" if is_marked(opened.head) else None
@@ -152,9 +171,10 @@ def _warn_of_ignored_tokenizer(path: PathName, opened: Input) -> None:
         )
 
 
-def _from_rows(
+def _mend_and_sort(
     rows: "RowReader", resources: Resources, unk: str = UNKNOWN, missing_unknown: float = -math.inf
 ) -> "SortedRows":
+    """Read all the rows of an exported model, mend their flaws, and return them sorted."""
     from tallygram.formats.arpa.mending import ArpaRows
     from tallygram.formats.arpa.reading import sort_rows
 
@@ -162,37 +182,46 @@ def _from_rows(
 
 
 def _raw_lines(opened: Input) -> Iterator[tuple[int, bytes]]:
-    """Latin-1 gives each byte the code point of its own value, so any bytes come back unchanged."""
+    """Yield blocks of lines with their bytes unchanged, each with the number of its first line.
+
+    The lines are decoded as Latin-1, which gives each byte the code point of its own value, so encoding them again
+    restores any bytes. Only a UTF-8 byte order mark is dropped.
+    """
     for first_line, data in opened.lines(Decoding("latin-1")):
         yield first_line, data if data.isascii() else data.decode().encode("latin-1").removeprefix(codecs.BOM_UTF8)
 
 
 def _read_kenlm(content: bytes | MappedFile, name: str, resources: Resources, decoding: Decoding | None) -> StoredModel:
+    """Open a KenLM binary file. A probing file is used in place, and a trie is converted to our own layout."""
     header = KenlmHeader.read(Sections(content, name))
     if not header.is_trie:
         return ProbingFile.read(content, name, decoding)
     from tallygram.formats.kenlm_binary.trie_read import TrieFileRows
 
-    model = _from_rows(TrieFileRows(content, name, decoding), resources).write_to(ArraySink())
+    model = _mend_and_sort(TrieFileRows(content, name, decoding), resources).write_to(ArraySink())
     words = model.vocabulary if header.has_words else HashedVocabulary(model.vocabulary.text, model.vocabulary.offsets)
     return replace(model, vocabulary=words).with_settings(quantized=header.is_quantized)
 
 
 def recovered(file: ProbingFile, resources: Resources) -> Layout:
-    """The n-grams behind a probing file's hashes."""
+    """Return a probing file's model in our own layout, by finding the n-gram behind each of its hashes."""
     from tallygram.formats.kenlm_binary.recovery import ProbingRows
 
     if resources.budget.is_given:
         raise UsageError(f"a probing file's n-grams are recovered in memory, so that cannot keep to {option('memory')}")
-    return replace(_from_rows(ProbingRows(file), resources).write_to(ArraySink()), settings=file.settings)
+    return replace(_mend_and_sort(ProbingRows(file), resources).write_to(ArraySink()), settings=file.settings)
 
 
 def format_for(path: PathName, format: str | None, compact: bool = False) -> str:
+    """Return the format to write: `format` if it is given, and otherwise the one that the file's name asks for.
+
+    Raises UsageError if the format is unknown, or if `compact` is set and the format has no compact form.
+    """
     if format is None:
         suffix = ".arpa" if path == files.STANDARD_STREAM else os.path.splitext(split_compression(path)[0])[1]
         refuse_foreign_name(path)
         format = _FORMATS_BY_SUFFIX.get(suffix, "tally")
-        if compact and format == "kenlm":  # of KenLM's two kinds, only the trie can be quantised
+        if compact and format == "kenlm":  # Of KenLM's two kinds of file, only the trie can be quantised.
             return "kenlm-trie"
     if format not in FORMATS:
         raise UsageError(f"unknown format {format!r}; choose from {', '.join(FORMATS)}")
@@ -204,7 +233,11 @@ def format_for(path: PathName, format: str | None, compact: bool = False) -> str
 
 
 def check_format(path: PathName, format: str | None, unseen: UnseenRule, *, compact: bool = False) -> str:
-    """The format. Refuses, before any long work, one that cannot hold a model with this rule."""
+    """Return the format to write, as `format_for` chooses it, after checking that it can hold the model.
+
+    `unseen` is the model's rule for unseen n-grams. ARPA and KenLM files can hold only a rule that gives normalised
+    probabilities. Callers ask before they train, so that a refusal comes early.
+    """
     format = format_for(path, format, compact)
     if format != "tally":
         unseen.require_normalized("write ARPA" if format == "arpa" else "write a KenLM file")
@@ -212,7 +245,11 @@ def check_format(path: PathName, format: str | None, unseen: UnseenRule, *, comp
 
 
 def write_in_format(model: Layout, path: PathName, format: str, compact: bool, store: Store) -> None:
-    """For the model file, the layout must be compact already if that is wanted."""
+    """Write a model in one of `FORMATS`.
+
+    `compact` asks for a quantised KenLM trie. Our own model file stores the layout as it is, so the caller must pass a
+    compact layout to get a compact file.
+    """
     if format == "tally":
         save_own_file(path, *model_file_parts(model))
     elif format == "arpa":
@@ -224,12 +261,12 @@ def write_in_format(model: Layout, path: PathName, format: str, compact: bool, s
 
 
 def write_kenlm(model: Layout, path: PathName, options: KenlmOptions, store: Store) -> None:
+    """Write a KenLM probing file or trie, and its settings file if it needs one."""
     from tallygram.formats.arpa.writing import warn_if_order_is_high
     from tallygram.formats.kenlm_binary.probing_write import write_probing
     from tallygram.formats.kenlm_binary.trie_write import write_trie
 
     warn_if_order_is_high(len(options.header(model.sizes).sizes))
     options = replace(options, needs_settings=needs_settings(model.settings))
-    write_with_settings(
-        path, model.settings, partial(write_trie if options.is_trie else write_probing, model, options, store)
-    )
+    write = write_trie if options.is_trie else write_probing
+    write_with_settings(path, model.settings, partial(write, model, options, store))

@@ -1,4 +1,4 @@
-"""Printing tables of scores."""
+"""Printing columns of text and numbers as rows, such as a table of scores."""
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport fabs, isfinite, rint, signbit
@@ -30,6 +30,10 @@ ctypedef struct Cell:
 
 
 cdef inline uint8_t* print_fixed(uint8_t* out, double value, int decimals, bint as_json) noexcept nogil:
+    """Write a number with a fixed count of decimals, and return the end of the text.
+
+    Infinities and NaN are written as -inf, inf and nan, or in JSON as null.
+    """
     cdef const char* word = b"null" if as_json else b"-inf" if value < 0 else b"inf" if value > 0 else b"nan"
     cdef uint64_t digits
     if isfinite(value):
@@ -40,26 +44,33 @@ cdef inline uint8_t* print_fixed(uint8_t* out, double value, int decimals, bint 
 
 
 cdef const void* address(array, kind, Py_ssize_t rows) except? NULL:
+    """Return the address of an array's data, after checking that it has the dtype `kind` and at least `rows` items."""
     cdef Py_buffer view
     if array.dtype != kind or len(array) < rows:
         raise TypeError(f"a column must be an array of {rows} {kind}")
-    PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)  # which refuses one that is not contiguous
+    PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)  # This refuses an array that is not contiguous.
     cdef const void* data = view.buf
     PyBuffer_Release(&view)
     return data
 
 
 def print_columns(list columns, Py_ssize_t rows, int decimals=6, bint as_json=False):
-    """The cells of each row, end to end.
+    """Print the cells of each row one after another, and return the bytes of all the rows.
 
-    A column is bytes, which every row has; spans of a text, as (text, starts, stops); or an array of int64, or of
-    float64, which gets so many `decimals`. JSON has null for infinity.
+    No separators are added, so tabs and line ends must be columns too. Each of up to 32 columns is one of these:
+
+    - bytes, which are repeated in every row;
+    - a tuple (text, starts, stops), which gives row i the bytes text[starts[i]:stops[i]];
+    - an array of int64, none of them negative;
+    - an array of float64, printed with `decimals` decimals. With `as_json`, infinities and NaN become null.
     """
+    if len(columns) > MOST_CELLS:
+        raise ValueError(f"at most {MOST_CELLS} columns can be printed, not {len(columns)}")
     cdef Cell cells[MOST_CELLS]
     cdef Cell* cell
-    cdef Py_ssize_t row, place, length, count = min(len(columns), MOST_CELLS), capacity = 1
-    for place, column in enumerate(columns[:count]):
-        cell = cells + place
+    cdef Py_ssize_t row, index, length, count = len(columns), capacity = 1
+    for index, column in enumerate(columns):
+        cell = cells + index
         if isinstance(column, bytes):
             cell.kind, cell.data, cell.length = TEXT, <bytes>column, len(column)
             capacity += rows * cell.length
@@ -78,8 +89,8 @@ def print_columns(list columns, Py_ssize_t rows, int decimals=6, bint as_json=Fa
     cdef uint8_t* out = &memory[0]
     with nogil:
         for row in range(rows):
-            for place in range(count):
-                cell = cells + place
+            for index in range(count):
+                cell = cells + index
                 if cell.kind == TEXT:
                     for length in range(cell.length):
                         out[length] = cell.data[length]

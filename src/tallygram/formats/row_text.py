@@ -1,4 +1,4 @@
-"""Printing rows as lines of text, which ARPA and count files share."""
+"""Printing the rows of a model or of counts as lines of text, for ARPA files and count files."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -20,13 +20,19 @@ from tallygram.runtime.parallel import blocks
 from tallygram.runtime.progress import Advance
 from tallygram.text.words.vocabulary import UNKNOWN
 
-_PIECE_BYTES = 3 << 20  # of the output; each thread has a few pieces in flight
-_FEWEST_PARTS = 3  # of a block of rows, so that a part of short n-grams is one piece too
+_BUFFER_BYTES = 3 << 20  # The size of one buffer of printed lines. Each thread has a few buffers waiting to be written.
+# A block of n-grams has 1/n of the usual number of rows, and at most a third, so that its lines usually fit one buffer.
+_LEAST_BLOCK_DIVISOR = 3
 
 
 class RowPrinter:
+    """Prints the n-grams of a model or of counts with their values, one to a line."""
+
     def __init__(self, source: Layout | CountTrie, format: str) -> None:
-        """Refuses a vocabulary that the format, which is named for the message, cannot spell."""
+        """Prepare the words for printing, with the unknown word spelt as the settings say.
+
+        Raises OutputError if the words could not be read back. `format` is the format's name for that message.
+        """
         vocabulary, unk = source.vocabulary, source.settings.unk
         text, offsets = vocabulary.text, vocabulary.offsets.copy()
         if space := re.search(rb"[ \t\r\n]", text.data):
@@ -43,24 +49,30 @@ class RowPrinter:
         self._source = source
 
     def write_order(self, order: int, out: Writer, advance: Advance, with_backoffs: bool = False) -> None:
-        def pieces(block: slice) -> Iterable[Bytes]:
-            """Rows of long words come as further pieces, which are printed only when it is their turn to be written."""
-            each = self._pieces(self._source.rows(order, block), with_backoffs)
-            return chain([next(each)], each)
+        """Print all the rows of one order on all threads, and write them in sequence."""
 
-        parts = blocks(self._source.trie.sizes[order - 1], divisor=max(order, _FEWEST_PARTS))
-        for block, printed in zip(parts, parallel.stream(pieces, parts), strict=True):
-            for piece in printed:
-                out.write(piece)
+        def start_printing(block: slice) -> Iterable[Bytes]:
+            """Print the block's first buffer now. If long words need more buffers, those are printed when read."""
+            buffers = self._buffers(self._source.rows(order, block), with_backoffs)
+            return chain([next(buffers)], buffers)
+
+        row_blocks = blocks(self._source.trie.sizes[order - 1], divisor=max(order, _LEAST_BLOCK_DIVISOR))
+        for block, buffers in zip(row_blocks, parallel.stream(start_printing, row_blocks), strict=True):
+            for lines in buffers:
+                out.write(lines)
             advance(block.stop - block.start)
 
-    def _pieces(self, rows: Rows, with_backoffs: bool) -> Iterator[Bytes]:
-        words, row = np.ascontiguousarray(rows.words.T), 0
+    def _buffers(self, rows: Rows, with_backoffs: bool) -> Iterator[Bytes]:
+        """Yield the lines of these rows, in buffers of about `_BUFFER_BYTES`."""
+        words = np.ascontiguousarray(rows.words.T)
         if rows.values.dtype == LOG_PAIR:
             log_backoffs = rows.values["log_backoff"] if with_backoffs else None
-            printed = partial(print_rows, log_probs=np.minimum(rows.values["log_prob"], 0), log_backoffs=log_backoffs)
+            print_from = partial(
+                print_rows, log_probs=np.minimum(rows.values["log_prob"], 0), log_backoffs=log_backoffs
+            )
         else:
-            printed = partial(print_rows, counts=rows.values)
+            print_from = partial(print_rows, counts=rows.values)
+        row = 0
         while row < len(rows.values):
-            lines, row = printed(words, self._spellings, row, _PIECE_BYTES)
+            lines, row = print_from(words, self._spellings, row, _BUFFER_BYTES)
             yield lines

@@ -1,7 +1,8 @@
 """The small JSON file beside an exported model or count text, with the settings that those formats cannot hold.
 
-An exported file that needs settings has a mark inside it, so that their absence is noticed. The settings file records
-the size and checksum of the content that it was written for, and applies to no other.
+An exported file that needs settings has a *mark* inside it, so that a missing settings file is noticed. The settings
+file records the size and checksum of the content that it was written for. Its settings *fit* that content, and are
+applied to no other.
 """
 
 import base64
@@ -42,32 +43,38 @@ class TextDigest:
     crc32: int = 0
 
     def add(self, data: Any) -> None:
+        """Extend the size and the checksum by the next bytes of the content."""
         from zlib_ng import zlib_ng
 
-        self.size, self.crc32 = self.size + len(data), zlib_ng.crc32(data, self.crc32)
+        self.size += len(data)
+        self.crc32 = zlib_ng.crc32(data, self.crc32)
 
 
 def settings_path(path: PathName) -> str:
+    """Return the name of the settings file that belongs to `path`. In a web URL, the query stays last."""
     if (url := remote.url_of(path)) and remote.is_web(url):
         address, mark, query = url.partition("?")
         return address + SUFFIX + mark + query
     return os.fspath(path) + SUFFIX
 
 
-def _behind_link(path: PathName) -> PathName:
-    """Saving to a symbolic link replaces the file that it points to, so the settings belong beside that file."""
+def _link_target(path: PathName) -> PathName:
+    """Return the file that a symbolic link points to, or the path itself if it is no link.
+
+    Saving to a link replaces the file that it points to, so the settings belong beside that file.
+    """
     return os.path.realpath(path) if os.path.islink(path) else path
 
 
 def check_output_and_settings(path: PathName, inputs: Inputs) -> None:
-    """`check_output`, also for a settings file that writing to `path` would replace."""
+    """Check that `path` can be written without replacing an input, and check any existing settings file likewise."""
     check_output(path, inputs)
-    if os.path.exists(name := settings_path(_behind_link(path))):
+    if os.path.exists(name := settings_path(_link_target(path))):
         check_output(name, inputs)
 
 
 def _losses(settings: ModelSettings | CountSettings) -> list[str]:
-    """What a reader would get wrong without these settings, as phrases for a warning."""
+    """Return what a reader would get wrong without these settings, as phrases for a warning."""
     options = (settings.tokenizer or Tokenizer()).options
     if settings.unk != UNKNOWN:
         options.append(option("unk", settings.unk))
@@ -85,15 +92,15 @@ def _losses(settings: ModelSettings | CountSettings) -> list[str]:
 
 
 def needs_settings(settings: ModelSettings | CountSettings) -> bool:
-    """Whether an export with these settings gets a settings file. Its writer must then put the mark into it."""
+    """Return whether an export with these settings needs a settings file. If so, its writer must add the mark."""
     return bool(_losses(settings))
 
 
 def settings_notice(path: PathName, settings: ModelSettings | CountSettings) -> str | None:
-    """One line that tells the user of the second file that an export to `path` has written, if it has."""
+    """Return a line that tells the user about the settings file of an export to `path`, or None if it has none."""
     if is_stream(path) or not needs_settings(settings):
         return None
-    notice = f"Also wrote {display_name(settings_path(_behind_link(path)))}: keep it beside {display_name(path)}"
+    notice = f"Also wrote {display_name(settings_path(_link_target(path)))}: keep it beside {display_name(path)}"
     if settings.tokenizer and not settings.tokenizer.is_plain:
         return f"{notice}. Other programs do not read it, so give them text that is tokenised ({settings.tokenizer})"
     return f"{notice}. Other programs do not read it, so they may treat unknown words differently"
@@ -102,7 +109,10 @@ def settings_notice(path: PathName, settings: ModelSettings | CountSettings) -> 
 def write_with_settings(
     path: PathName, settings: ModelSettings | CountSettings, write: Callable[[Writer], None]
 ) -> None:
-    """Export a file, and beside it any settings that its format loses. A stream gets a warning instead."""
+    """Export a file by calling `write`, and write a settings file beside it if its format loses any settings.
+
+    A stream can have no file beside it, so the user gets a warning instead.
+    """
     if is_stream(path):
         with open_output(path) as out:
             write(out)
@@ -112,14 +122,14 @@ def write_with_settings(
                 f"{option('tokenize')}. Saving to a named file keeps all settings"
             )
         return
-    _leave_to_copies(_behind_link(path))
-    name = settings_path(_behind_link(path))
+    _pass_settings_to_copies(_link_target(path))
+    name = settings_path(_link_target(path))
     if needs_settings(settings):
         _replace_pair(path, name, settings, write)
     else:
         with open_output(path) as out:
             write(out)
-        remove_output(name)  # the settings of an earlier file of this name
+        remove_output(name)  # An earlier file of this name may have had settings.
 
 
 def _replace_pair(
@@ -130,31 +140,38 @@ def _replace_pair(
     Two files cannot be renamed in one step. So the settings file is replaced first, by one that has both the earlier
     settings and the new ones. Then the exported file is replaced, and last the earlier settings are dropped.
     """
-    earlier, digest, has_new_settings = _fields_in(name), TextDigest(), False
+    earlier = _fields_in(name)
+    digest = TextDigest()
+    has_new_settings = False
     try:
         with open_output(path) as out:
             out.observer = digest.add
             write(out)
             fields = _fields_of(settings, digest)
-            _write_fields(name, earlier | {"newer": [fields, *earlier.get("newer", [])]} if earlier else fields)
+            if earlier:
+                _write_fields(name, earlier | {"newer": [fields, *earlier.get("newer", [])]})
+            else:
+                _write_fields(name, fields)
             has_new_settings = True
     except OutputError:
         # An upload may have arrived although it reported a failure, so a remote file keeps the settings for both.
         if has_new_settings and not remote.url_of(path):
-            with suppress(OutputError):  # the settings for both will serve too
+            with suppress(OutputError):  # If this fails, the file that has both settings still serves.
                 if earlier:
                     _write_fields(name, earlier)
                 else:
                     remove_output(name)
         raise
     if earlier:
-        with suppress(OutputError):  # the new pair is already whole
+        with suppress(OutputError):  # The new pair of files works even if this fails.
             _write_fields(name, fields)
 
 
 def _fields_of(settings: ModelSettings | CountSettings, digest: TextDigest) -> dict[str, Any]:
-    tokenizer = settings.tokenizer
-    described = tokenizer and tokenizer.description | {"source": base64.b64encode(tokenizer.source).decode()}
+    """Return the JSON object of a settings file, for the content that has this digest."""
+    described = None
+    if tokenizer := settings.tokenizer:
+        described = tokenizer.description | {"source": base64.b64encode(tokenizer.source).decode()}
     fields: dict[str, Any] = {"text": asdict(digest), "tokenizer": described, "unk": settings.unk}
     if isinstance(settings, ModelSettings):
         fields |= {"unknown_words": settings.unknown_words, "expected_unknown_rate": settings.expected_unknown_rate}
@@ -163,7 +180,7 @@ def _fields_of(settings: ModelSettings | CountSettings, digest: TextDigest) -> d
 
 
 def _fields_in(name: str) -> dict[str, Any]:
-    """The content of a settings file that is about to be replaced. Empty if it is missing or damaged."""
+    """Return the JSON object of a settings file that is about to be replaced, or {} if it is missing or damaged."""
     if not is_file(name):
         return {}
     with open_raw(name) as file:
@@ -182,38 +199,43 @@ def _write_fields(name: str, fields: dict[str, Any]) -> None:
 
 
 def _other_names(path: PathName) -> list[str]:
-    """The names that this file would get from being compressed or unpacked."""
+    """Return the file's name without a compression suffix, and then with each such suffix."""
     stem, suffix = os.path.splitext(path)
     plain = stem if suffix[1:].lower() in COMPRESSIONS else os.fspath(path)
     return [plain, *(f"{plain}.{each}" for each in COMPRESSIONS)]
 
 
-def _leave_to_copies(path: PathName) -> None:
-    """Before `path` is written anew, give its settings to any compressed or unpacked copy that may rely on them."""
+def _pass_settings_to_copies(path: PathName) -> None:
+    """Copy a file's settings to each compressed or unpacked copy of it that has no settings file of its own.
+
+    Such a copy may rely on the settings file of `path`, which is about to be replaced.
+    """
     for copy in filter(os.path.isfile, _other_names(path)):
         if not os.path.exists(settings_path(copy)) and (fields := _fields_in(settings_path(path))):
             _write_fields(settings_path(copy), fields | {"inherited": True})
 
 
+# The exceptions that parsing a damaged settings file can raise.
 _SIGNS_OF_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 @dataclass(frozen=True)
 class _SettingsEntry:
-    """The settings for one content of the exported file."""
+    """The settings for one version of an exported file, both as a model and as counts would use them."""
 
     digest: TextDigest
     of_model: ModelSettings
     of_counts: CountSettings
-    is_inherited: bool  # whether it was written for a file of another name, of which this one may be a copy
+    is_inherited: bool  # Whether the entry was copied from another file's settings, by `_pass_settings_to_copies`.
 
     @classmethod
     def all_in(cls, fields: dict[str, Any]) -> list["_SettingsEntry"]:
-        """The entries of a settings file, newest first. There are several only if an export stopped half way."""
+        """Return the entries of a settings file, newest first. There are several only if an export stopped half way."""
         return [cls._of(each) for each in (*fields.get("newer", []), fields)]
 
     @classmethod
     def _of(cls, fields: dict[str, Any]) -> "_SettingsEntry":
+        """Parse one entry. A malformed entry raises one of `_SIGNS_OF_DAMAGE`."""
         check_unknown_spelling(unk := fields["unk"])
         if (tokenizer := fields["tokenizer"]) is not None:
             tokenizer = Tokenizer.from_description(tokenizer, base64.b64decode(tokenizer["source"]))
@@ -230,6 +252,7 @@ class _SettingsEntry:
 
 
 def _read_entries(name: str, exported_name: str) -> list[_SettingsEntry]:
+    """Return the entries of the settings file `name`. If it is damaged, the error also names the exported file."""
     with open_raw(name) as file:
         content = file.read()
     try:
@@ -242,20 +265,22 @@ def _read_entries(name: str, exported_name: str) -> list[_SettingsEntry]:
 
 
 def is_marked(head: bytes) -> bool:
-    """Whether the file that starts with `head` says that it needs settings."""
+    """Return whether the file that starts with `head` says that it needs a settings file."""
     return has_settings_mark(head) or any(mark.rstrip() in head for mark in (ARPA_MARK, COUNTS_MARK))
 
 
 class SettingsFile:
     """The settings of an exported file that is being read.
 
-    They are only a claim until all of the file's content has gone through `watch`, and `confirm` agrees.
+    `of_model` and `of_counts` start as the likeliest settings, which may belong to another version of the file. Pass
+    all of the file's content to `watch` or `add_content`, and then call `confirm` to learn whether any fit.
     """
 
     def __init__(self, path: PathName, names: Sequence[str], is_marked: bool, is_optional: bool) -> None:
-        """`names` are the settings files that may fit the exported file at `path`, the likeliest first."""
+        """Read the first of `names`: the settings files that may fit the file at `path`, the likeliest first."""
         self._path, self._is_marked, self._is_optional = path, is_marked, is_optional
-        self._has_own_file, self._found = settings_path(path) in names, TextDigest()
+        self._has_own_file = settings_path(path) in names
+        self._digest = TextDigest()
         # Each further file is read only if those before it do not fit.
         self._entries = (entry for name in names for entry in _read_entries(name, display_name(path)))
         self._first = next(self._entries, None)
@@ -266,10 +291,11 @@ class SettingsFile:
 
     @classmethod
     def beside(cls, path: PathName, head: bytes = b"", is_optional: bool = False) -> "SettingsFile | None":
-        """The settings of the file whose content starts with `head`; None if it neither has nor needs any.
+        """Find the settings of an exported file. Return None if it has no settings file and needs none.
 
-        They are also found through a link, and where the file has since been compressed or unpacked. If the file is
-        marked and they are missing or stale, that is an error, or with `is_optional` a warning from `confirm`.
+        `head` is the start of the file's content, which may hold the mark. Settings are also found through a link, and
+        where the file has since been compressed or unpacked. If the file is marked and its settings are missing or do
+        not fit, that is an error, or with `is_optional` a warning from `confirm`.
         """
         if is_pattern(path):
             path = list_data([path]).paths[0]
@@ -286,21 +312,28 @@ class SettingsFile:
 
     @property
     def is_found(self) -> bool:
+        """Whether a settings file exists. Its settings may still not fit."""
         return self._first is not None
 
     def watch(self, blocks: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
+        """Yield the numbered blocks of lines unchanged, and add each to the checksum of the content."""
         for first_line, data in blocks:
             self.add_content(data)
             yield first_line, data
 
     def add_content(self, data: Any) -> None:
+        """Add the next bytes of the exported file to the checksum of its content."""
         if self.is_found:
-            self._found.add(data)
+            self._digest.add(data)
 
     def confirm(self) -> bool:
-        """Whether any settings fit the content. If so, `of_model` and `of_counts` are now those."""
+        """Return whether any settings fit the content, and if so put them in `of_model` and `of_counts`.
+
+        If none fit, a marked file is refused unless its settings are optional, in which case the user is warned. A file
+        with no mark gets a warning only if its own settings file is out of date.
+        """
         for entry in chain([self._first] if self._first else [], self._entries):
-            if entry.digest == self._found:
+            if entry.digest == self._digest:
                 self.of_model, self.of_counts = entry.of_model, entry.of_counts
                 return True
         if self._is_marked and not self._is_optional:
@@ -315,10 +348,11 @@ class SettingsFile:
         return False
 
     def _is_stale(self) -> bool:
-        """Whether the settings were written for a file of this very name. Only asked once they do not fit."""
+        """Return whether settings that do not fit were written for a file of this very name, which has changed."""
         return self._has_own_file and self._first is not None and not self._first.is_inherited
 
     def _problem(self) -> str:
+        """Return the start of a message that says why the file has no settings that fit."""
         name, settings_name = display_name(self._path), display_name(settings_path(self._path))
         if self._is_stale():
             return f"{name} has changed since {settings_name} was written with its settings"
@@ -327,6 +361,7 @@ class SettingsFile:
         return f"{name} needs the settings in {settings_name}, which is missing"
 
     def _refusal(self) -> InputError:
+        """Return the error for a marked file that has no settings that fit."""
         remedy = "Give the file's name" if is_stream(self._path) else "Copy the two files together, or export it again"
         return InputError(
             f"{self._problem()}. {remedy}. To read it without its settings, say how its text was split with "

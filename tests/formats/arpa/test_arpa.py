@@ -1,3 +1,5 @@
+"""Reading tidy, untidy and broken ARPA files, and writing ARPA files that other programs accept."""
+
 import gzip
 import math
 import random
@@ -38,7 +40,7 @@ ngram 3=2
 
 
 def changed(old, new):
-    """TIDY with one replacement, and the counts to match."""
+    """Return TIDY with one replacement, and with its header's counts corrected to match."""
     assert old in TIDY
     text = TIDY.replace(old, new)
     for order, section in enumerate(re.split(r"\\\d-grams:", text)[1:], 1):

@@ -1,16 +1,14 @@
-"""The layout of a count file is settled once, and the recipe that finds a test set in a corpus."""
+"""Count files with headings, quotes and other layouts are read in one way throughout, or refused as ambiguous."""
 
 import csv
-import json
 import random
-import textwrap
 from pathlib import Path
 
 import pandas
 import pytest
 
 import tallygram as tg
-from tests.helpers import PROJECT, messages, small_blocks, zipf_sentences
+from tests.helpers import small_blocks
 
 ODD_WORDS = ['"hi"', '"', '""', 'a"b', "##", "##ing", "1", "count", "x,", "plain"]
 
@@ -102,21 +100,3 @@ def test_spaced_thousands_are_found_in_a_late_block(folder):
 def test_quotes_around_every_word_are_kept_with_a_warning(folder):
     with pytest.warns(tg.TallygramWarning, match="are in quotes"):
         assert read('"a"\t3\n"b"\t2\n"c"\t1\n') == {'"a"': 3, '"b"': 2, '"c"': 1}
-
-
-def test_the_recipe_finds_each_leaked_item_and_its_document(folder, capsys):
-    generator = random.Random(0)
-    sizes = [8, *range(14, 43)]
-    items = [" ".join(f"w{generator.randrange(300)}" for _ in range(size)) + "." for size in sizes]
-    Path("test.txt").write_text("\n".join(items) + "\n")
-    documents = ["\n".join(zipf_sentences(5, seed=seed)) for seed in range(40)]
-    for index, item in enumerate(items[:20]):
-        copy = [textwrap.fill(item.upper(), 30), item][index % 2]
-        documents[2 * index] += f" {copy} and so on"
-    documents[1] += " " + " ".join(items[25].split()[:12])  # one token too few
-    records = (json.dumps({"id": f"doc{index}", "text": text}) + "\n" for index, text in enumerate(documents))
-    Path("corpus.jsonl").write_text("".join(records))
-    page = (PROJECT / "docs/counts.md").read_text("utf-8")
-    with messages():
-        exec(page.split("```python\n")[1].split("```")[0], {})
-    assert capsys.readouterr().out.splitlines() == [f"doc{2 * index}\t{index + 1}" for index in range(20)]

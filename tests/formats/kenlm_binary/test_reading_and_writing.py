@@ -1,4 +1,4 @@
-"""KenLM's binary files: ours in its own programs, and its own in ours."""
+"""KenLM's binary files: KenLM reads the files that we write, and we read the files that it writes."""
 
 import gzip
 import json
@@ -61,7 +61,7 @@ def written(model, options, path):
 
 
 def assert_same_answers(kenlm, path, lines):
-    """Token by token: in one run, and a word at a time, with states that are equal when KenLM's are."""
+    """Assert that our scores and states match KenLM's for each token, in whole sentences and word by word."""
     mine, theirs = ours.Model(path), kenlm.Model(str(path))
     my_states, their_states = {}, {}
     for line in lines:

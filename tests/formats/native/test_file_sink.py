@@ -1,3 +1,5 @@
+"""Writing a model straight to its file while it is being trained."""
+
 import errno
 import os
 import pickle

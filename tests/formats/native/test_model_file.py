@@ -1,3 +1,5 @@
+"""Saving, opening, pickling and replacing a model file, and refusing a damaged one."""
+
 import copy
 import gc
 import gzip

@@ -1,4 +1,4 @@
-"""A download that reserved its space and then stopped leaves a file of the right size, with a stretch of zeros."""
+"""Files of the right size with a stretch of zeros, as a stopped download leaves them, are refused as damaged."""
 
 import gzip
 from pathlib import Path
@@ -26,7 +26,7 @@ COMMANDS = {
 
 
 def with_a_fifth_zeroed(content):
-    """Copies with the stretch at 41 places, from the very start to the very end."""
+    """Make copies in which a fifth of the bytes are zero, at 41 offsets from the very start to the very end."""
     length = len(content) // 5
     for start in np.linspace(0, len(content) - length, 41).astype(int).tolist():
         yield start, content[:start] + bytes(length) + content[start + length :]

@@ -12,12 +12,13 @@ from tallygram.text.words.word_table cimport FIELD_SPACE, NO_WORD, SPLIT_EDGES, 
 
 cpdef enum Problem:
     NONE = 0
-    FIELDS
-    NUMBER
-    WORD
+    FIELDS  # The line has too few or too many fields.
+    NUMBER  # A log probability or a back-off weight is not valid.
+    WORD  # A word is not among the unigrams.
 
 
 cdef inline bint spells(const uint8_t* at, const uint8_t* end, const char* word, int length) noexcept nogil:
+    """Return whether the bytes from `at` to `end` are `word`, ignoring case. `word` must be in lower case."""
     cdef int i
     if end - at != length:
         return False
@@ -28,7 +29,11 @@ cdef inline bint spells(const uint8_t* at, const uint8_t* end, const char* word,
 
 
 cdef inline bint parse_number(const uint8_t* at, const uint8_t* end, const uint8_t* limit, float* out) noexcept nogil:
-    """Nearly every number looks like -1.2345678. Up to eight decimals are read at once, as the bytes of one integer."""
+    """Parse the bytes from `at` to `end` into `out`, and return whether they are a valid number.
+
+    Nearly every number looks like -1.2345678. For those, up to eight decimals are read at once, as the bytes of one
+    integer. That may read past `end`, but not past `limit`. Other forms go to `parse_any_number`.
+    """
     cdef uint64_t digits, whole, ninth, ones = 0x0101010101010101
     cdef int64_t decimals = end - at - 3
     if not (1 <= decimals <= 9 and limit - at >= 12 and at[0] == c"-" and at[2] == c"."):
@@ -38,6 +43,7 @@ cdef inline bint parse_number(const uint8_t* at, const uint8_t* end, const uint8
     whole, ninth = at[1] ^ 48, (at[11] ^ 48) & -<uint64_t>(decimals == 9)
     if (whole > 9) | (ninth > 9) | ((digits | digits + 6 * ones) & 0xF0 * ones != 0):
         return parse_any_number(at, end, out)
+    # Join neighbouring digits into numbers of two, then four, then eight digits.
     digits = (10 * digits + (digits >> 8)) & 0x00FF00FF00FF00FFULL
     digits = (100 * digits + (digits >> 16)) & 0x0000FFFF0000FFFFULL
     digits = (10000 * digits + (digits >> 32)) & 0xFFFFFFFFULL
@@ -46,6 +52,10 @@ cdef inline bint parse_number(const uint8_t* at, const uint8_t* end, const uint8
 
 
 cdef bint parse_any_number(const uint8_t* at, const uint8_t* end, float* out) noexcept nogil:
+    """Parse a decimal number with an optional exponent, or -inf, into `out`. Return whether it is valid.
+
+    A value of LOG_ZERO or less becomes -inf. A value of a million or more is not valid.
+    """
     cdef bint negative = at[0] == c"-", after_point = False, any_digit = False, negative_exponent
     cdef uint64_t digits = 0
     cdef int64_t scale = 0, exponent = 0
@@ -92,6 +102,7 @@ cdef bint parse_any_number(const uint8_t* at, const uint8_t* end, float* out) no
 
 
 cdef inline const uint8_t* line_end(const uint8_t* at, const uint8_t* limit) noexcept nogil:
+    """Return the address of the next line feed, or `limit` if there is none before it."""
     cdef uint64_t ends = bytes_among(at, c"\n", 0, c"\n") if limit - at >= 64 else 0
     if ends:
         return at + lowest_bit(ends)
@@ -103,16 +114,19 @@ def parse_rows(
     const uint8_t[::1] lines, WordTable table, bint add_words, int32_t[:, ::1] words, float[:] log_probs,
     float[:] log_backoffs
 ):
-    """Fill one row of the arrays for each line that is not blank.
+    """Parse lines into the arrays, one row for each line that is not blank, and stop at the first bad line.
 
-    Returns the rows read and, if a line stopped it, the problem, and that line's and field's index.
-    Each step is a short loop over a batch of lines, so that the processor can work on several of them at once.
+    Returns the number of rows, the `Problem` or NONE, and the indexes of the bad line and of its bad field. With
+    `add_words`, new words are added to the table; otherwise they are a problem.
+
+    Each step is a short loop over a batch of lines, so that the processor can work on several lines at once.
     """
     cdef Py_ssize_t order = words.shape[1], pitch = 2 * (order + 2), row = 0, line = 0, field = 0, size, i, k
     cdef const uint8_t* at = &lines[0]
     cdef const uint8_t* limit = at + lines.shape[0]
     cdef const uint8_t* end
-    cdef const uint8_t* edges[3 * 2 * SPLIT_TOKENS + SPLIT_EDGES]  # `pitch` for each line
+    # The start and the end of each field. Each line of the batch has `pitch` entries.
+    cdef const uint8_t* edges[3 * 2 * SPLIT_TOKENS + SPLIT_EDGES]
     cdef const uint8_t* word_edges[2 * SPLIT_TOKENS]
     cdef const uint8_t** number
     cdef Py_ssize_t line_numbers[SPLIT_TOKENS]
@@ -131,7 +145,7 @@ def parse_rows(
                     problem = FIELDS
                     break
                 at, line = end + 1, line + 1
-            # A problem ends the batch before its line, so only one in an earlier line can replace it.
+            # A problem ends the batch before its line, so the later steps can only find a problem in an earlier line.
             for i in range(size):
                 number = edges + i * pitch
                 if not parse_number(number[0], number[1], limit, &log_probs[row + i]) or log_probs[row + i] > 0.01:

@@ -1,4 +1,8 @@
-"""The rows of an ARPA file with a sorted vocabulary's ids, mended as far as that is possible row by row."""
+"""Mending the flaws of an ARPA file that show row by row, and giving its words the ids of a sorted vocabulary.
+
+Repeated n-grams and missing prefixes show only once the rows are sorted, which reading.py does. A *marker* is `<s>` or
+`</s>`.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -12,7 +16,8 @@ from tallygram.text.words.vocabulary import END, START, UNKNOWN, Vocabulary, new
 from tallygram.text.words.word_table import WordTable
 
 TWO_UNKNOWN_WORDS = "both <unk> and <UNK>. They are two words here, but KenLM folds them into one and scores otherwise"
-BACKED_OFF = log_pairs(np.full(1, np.nan, np.float32))  # the values of a row that is to get what back-off gives it
+# The values of a row that was added. The NaN is later replaced by the probability that back-off gives the n-gram.
+BACKED_OFF = log_pairs(np.full(1, np.nan, np.float32))
 _HTK_MARKERS = {"!ENTER": START, "!EXIT": END}
 _REPAIRS = {
     "top back-off": "ignored the back-off weight on {} of the top order",
@@ -24,32 +29,40 @@ _REPAIRS = {
 
 
 class RowReader(Protocol):
-    """An ARPA file, or one that holds the same."""
+    """A reader of a model's rows, one order at a time: of an ARPA file, a KenLM trie or a KenLM probing file."""
 
     name: str
-    sizes: list[int]
+    sizes: list[int]  # The number of rows of each order.
 
-    def read_section(self, order: int, table: WordTable, convert: Callable[[Rows], Rows]) -> Iterator[Rows]: ...
-    def read_end(self) -> None: ...
+    def read_section(self, order: int, table: WordTable, convert: Callable[[Rows], Rows]) -> Iterator[Rows]:
+        """Yield the next order's rows in blocks, with the word ids of `table`, after applying `convert` to each block.
+
+        Reading the unigrams adds their words to the table.
+        """
+
+    def read_end(self) -> None:
+        """Check the rest of the file, after the last order has been read."""
 
 
 class ArpaRows:
-    """Reads the unigrams at once, and then one order for each call of `section`."""
+    """The mended rows of a model. The unigrams are read at once, and each call of `section` reads one more order."""
 
     def __init__(self, reader: RowReader, unk: str, missing_unknown: float = -np.inf) -> None:
-        """`unk` is how the file spells the unknown word, if it has no `<unk>`; `<UNK>` is known too.
+        """Read the unigrams, and build the vocabulary from them.
 
-        `missing_unknown` is its log probability if the file has no such word at all.
+        The unknown word is the first of `<unk>`, `unk` and `<UNK>` that the file lists. If it lists none of them, the
+        unknown word gets the log probability `missing_unknown`.
         """
         self.sizes, self.unk, self._missing_unknown = reader.sizes, unk, missing_unknown
         self.has_added_rows = False
         self._reader = reader
         self._repairs: Counter[str] = Counter()
-        self._weighted: list[int] | None = None  # a history of the last order read that has a back-off weight
+        # One n-gram that has a back-off weight, from the order that was read last.
+        self._weighted_history: list[int] | None = None
 
         table = new_table()
-        parts = list(reader.read_section(1, table, lambda rows: rows))
-        listed = np.concatenate([part.words[:, 0] for part in parts])
+        unigram_blocks = list(reader.read_section(1, table, lambda rows: rows))
+        listed = np.concatenate([rows.words[:, 0] for rows in unigram_blocks])
         alias = next((word for word in (UNKNOWN, unk, "<UNK>") if table.id(word.encode()) in listed), UNKNOWN)
         markers = {
             theirs: ours
@@ -60,31 +73,37 @@ class ArpaRows:
         # Words that the vocabulary spells otherwise are looked up in the file's own table, and then renumbered.
         self._table = table if markers else self.vocabulary.table_with_alias(alias)
         self._renumbering = sorted_ids if markers else None
-        self.unigrams = BACKED_OFF.repeat(len(self.vocabulary))  # the values of each word
-        for part in parts:
-            part = self._mended(Rows(sorted_ids[part.words], part.values))
-            self.unigrams[part.words[:, 0]] = part.values
+        self.unigrams = BACKED_OFF.repeat(len(self.vocabulary))  # The log probability and back-off weight of each word.
+        for rows in unigram_blocks:
+            rows = self._mended(Rows(sorted_ids[rows.words], rows.values))
+            self.unigrams[rows.words[:, 0]] = rows.values
         self._repairs["repeat"] = len(listed) - int(np.count_nonzero(~np.isnan(self.unigrams["log_prob"])))
         if alias == UNKNOWN and "<UNK>" in self.vocabulary:
             warn(f"{reader.name} has {TWO_UNKNOWN_WORDS}")
-        if self.sizes[1:] == [0] and not self._weighted:  # a model of order 1, as it is written for KenLM
+        # KenLM refuses order 1, so a unigram model is written for it with an empty second order.
+        if self.sizes[1:] == [0] and not self._weighted_history:
             list(self.section(2))
             self.sizes = self.sizes[:1]
 
     def section(self, order: int) -> Iterator[Rows]:
-        weighted, self._weighted = self._weighted, None
+        """Yield the mended rows of the next order in blocks, in the sequence of the file."""
+        weighted, self._weighted_history = self._weighted_history, None
         found = 0
-        for part in self._reader.read_section(order, self._table, self._reachable):
-            found += len(part.values)
-            yield self._mended(part)
+        for rows in self._reader.read_section(order, self._table, self._reachable):
+            found += len(rows.values)
+            yield self._mended(rows)
         self._repairs["marker"] += self.sizes[order - 1] - found
         if not found and weighted and not any(self.sizes[order:]):
-            # Export drops an empty order, and with it the weights below. One row that changes no score keeps them.
+            # An export drops an empty top order, and the order below would then lose its back-off weights.
+            # Adding one row that changes no score prevents that.
             self.has_added_rows = True
             yield Rows(np.array([[*weighted, self.vocabulary.end_id]], np.int32), BACKED_OFF)
 
     def read_end(self) -> None:
-        """After the last section. Also gives the special words that the file lacks their probabilities."""
+        """Check the end of the file, and give probabilities to the special words that it lacks.
+
+        Call this after the last section.
+        """
         self._reader.read_end()
         vocabulary, name, log_probs = self.vocabulary, self._reader.name, self.unigrams["log_prob"]
         if np.isnan(log_probs[vocabulary.unknown_id]):
@@ -98,26 +117,33 @@ class ArpaRows:
             log_probs[vocabulary.end_id] = log_probs[vocabulary.unknown_id]
 
     def report(self, repeated: int, missing_prefixes: int) -> None:
-        """Warn once for each kind of repair, with those that only sorting shows."""
+        """Warn once for each kind of repair. The arguments count the rows of the two kinds that sorting finds."""
         for repair, rows in (self._repairs + Counter(repeat=repeated, prefix=missing_prefixes)).items():
             warn(f"{self._reader.name}: {_REPAIRS[repair].format(counted(rows, 'row'))}")
 
-    def _reachable(self, part: Rows) -> Rows:
-        """The rows that a sentence can reach, with `<unk>` for its alias."""
-        if self._renumbering is not None:
-            part.words[:] = self._renumbering[part.words]
-        elif self._table.unknown_alias >= 0:
-            part.words[part.words == self._table.unknown_alias] = self.vocabulary.unknown_id
-        return part.select(self.vocabulary.reachable(part.words))
+    def _reachable(self, rows: Rows) -> Rows:
+        """Give the rows the vocabulary's ids, and return those that have no marker in the middle.
 
-    def _mended(self, part: Rows) -> Rows:
-        log_probs, log_backoffs = part.values["log_prob"], part.values["log_backoff"]
+        No sentence can reach a row with a marker in the middle.
+        """
+        if self._renumbering is not None:
+            rows.words[:] = self._renumbering[rows.words]
+        elif self._table.unknown_alias >= 0:
+            rows.words[rows.words == self._table.unknown_alias] = self.vocabulary.unknown_id
+        return rows.select(self.vocabulary.reachable(rows.words))
+
+    def _mended(self, rows: Rows) -> Rows:
+        """Lower positive log probabilities to 0, count the repairs, and return the rows.
+
+        This also notes the first n-gram of the order that has a back-off weight and can be a history.
+        """
+        log_probs, log_backoffs = rows.values["log_prob"], rows.values["log_backoff"]
         if positive := int(np.count_nonzero(log_probs > 0)):
             self._repairs["positive"] += positive
             np.minimum(log_probs, 0, out=log_probs)
-        if part.words.shape[1] == len(self.sizes):
+        if rows.words.shape[1] == len(self.sizes):
             self._repairs["top back-off"] += int(np.count_nonzero(log_backoffs))
-        elif not self._weighted:
-            weighted = np.flatnonzero((log_backoffs != 0) & (part.words[:, -1] != self.vocabulary.end_id))
-            self._weighted = part.words[weighted[0]].tolist() if len(weighted) else None
-        return part
+        elif not self._weighted_history:
+            weighted = np.flatnonzero((log_backoffs != 0) & (rows.words[:, -1] != self.vocabulary.end_id))
+            self._weighted_history = rows.words[weighted[0]].tolist() if len(weighted) else None
+        return rows

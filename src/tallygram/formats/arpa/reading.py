@@ -1,4 +1,4 @@
-"""From the rows of an ARPA file, or of one that holds the same, to a model."""
+"""Sorting the mended rows of an ARPA or KenLM file into a trie, and writing them to a sink as a model."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -55,17 +55,18 @@ def sort_rows(arpa: ArpaRows, resources: Resources) -> SortedRows:
 
 
 def _sorted_orders(arpa: ArpaRows, store: Store) -> tuple[deque[TrieRows], bool]:
-    """All the rows, and whether any still needs the probability that back-off gives it."""
+    """Return the sorted rows of each order, and whether any rows were added that still need a probability."""
     builder = TrieBuilder(arpa.unigrams, BACKED_OFF, store, sums_repeats=False)
     for order, size in enumerate(arpa.sizes[1:], 2):
         if order < len(arpa.sizes):
             builder.add_order(arpa.section(order), max(1, size))
-        else:  # the largest order has no back-off weights to carry through the sort
-            parts = (Rows(words, values["log_prob"]) for words, values in arpa.section(order))
-            builder.add_order(parts, max(1, size), LOG_PAIR["log_prob"])
+        else:  # The top order has no back-off weights to carry through the sort.
+            row_blocks = (Rows(words, values["log_prob"]) for words, values in arpa.section(order))
+            builder.add_order(row_blocks, max(1, size), LOG_PAIR["log_prob"])
     arpa.read_end()
     arpa.report(builder.repeated_rows, builder.rows_without_prefix)
-    (*lower, top), (*pairs, top_values) = builder.trie.order_rows(), builder.values
+    *lower, top = builder.trie.order_rows()
+    *pairs, top_values = builder.values
     orders = deque(
         replace(rows, log_prob=values["log_prob"], log_backoff=values["log_backoff"])
         for rows, values in zip(lower, pairs, strict=True)
@@ -80,8 +81,10 @@ def _back_off_added_rows(orders: Sequence[TrieRows], store: Store) -> None:
     suffixes = trie.suffixes(store)
 
     def fill(order: int, block: slice) -> None:
+        """Set log p(n-gram) = log back-off weight(prefix) + log p(suffix) for the added rows of one block."""
         rows, lower = orders[order - 1].columns, orders[order - 2].columns
-        log_probs, segments = rows["log_prob"][block], Segments.around(trie.starts(order), block)
+        log_probs = rows["log_prob"][block]
+        segments = Segments.around(trie.starts(order), block)
         added = np.flatnonzero(np.isnan(log_probs))
         log_weights = lower["log_backoff"][segments.histories][segments.owner[added]]
         log_probs[added] = log_weights + gather_block(lower["log_prob"][:], suffixes[order - 1][block][added], store)

@@ -1,4 +1,4 @@
-"""The syntax of an ARPA file: its header, its sections and their rows. Knows nothing of the trie."""
+"""The syntax of an ARPA file: its header, its sections and their rows. A section holds the n-grams of one order."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -14,7 +14,7 @@ from tallygram.runtime import parallel
 from tallygram.runtime.errors import InputError, quoted
 from tallygram.text.words.word_table import WordTable
 
-_PROSE_LINES = 10_000  # how far to look for the header before deciding that this is no ARPA file
+_PROSE_LINES = 10_000  # A file that has no header within this many lines is not ARPA.
 _COUNT = re.compile(rb"\s*ngram\s+(\d{1,9})\s*=\s*(\d{1,30})\s*")
 _DATA_LINE = re.compile(rb"^\\data\\[ \t]*$", re.MULTILINE)
 _MOST_ROWS = 10**12
@@ -22,18 +22,23 @@ _IRSTLM_FORMATS = {b"iARPA": "intermediate format (iARPA)", b"qARPA": "quantised
 
 
 class ArpaReader:
-    """Reads the header at once, and then one section for each call."""
+    """A parser of ARPA text. It reads the header at once, and then one section for each call of `read_section`."""
 
     def __init__(self, blocks: Iterator[tuple[int, bytes]], name: str) -> None:
+        """Read the header. `blocks` yields blocks of whole lines, each with the number of its first line."""
         self.name = name
         self._blocks = blocks
-        self._block, self._at, self._line = b"", 0, 0  # the place in the block, and that line's number
+        self._block = b""
+        self._offset = 0  # Where the next line starts in the block.
+        self._line = 0  # The number of that line in the file.
         self.sizes = self._read_header()
 
     def read_section(self, order: int, table: WordTable, convert: Callable[[Rows], Rows]) -> Iterator[Rows]:
-        """The next order's rows in the order of the file, in parts, converted on the pool's threads.
+        """Yield the next order's rows in blocks, in the sequence of the file.
 
-        The unigrams add their words to the table. A missing back-off weight is 0.
+        The unigrams add their words to `table`. Higher orders look their words up in it, and are parsed and passed to
+        `convert` on all threads. A missing back-off weight is 0. Raises InputError for a malformed line, or if the
+        header gave another number of rows.
         """
         expected, found = self.sizes[order - 1], 0
 
@@ -45,13 +50,14 @@ class ArpaReader:
         if heading == b"\\%d-grams:" % order:
             self._skip_line()
             # One thread adds words, so that the table needs no lock.
-            results = (map if order == 1 else parallel.stream)(parse, self._section_text())
+            texts = self._section_text()
+            results = map(parse, texts) if order == 1 else parallel.stream(parse, texts)
             for size, rows, last_line_error in results:
-                # A broken line at the very end of the file is a cut, which the counts describe better.
+                # A broken line at the very end of the file means that the file was cut short, as is reported below.
                 if last_line_error and (next(results, None) or self._peek_line()):
                     raise last_line_error
                 found += size
-                if found <= expected:  # the rest are only counted, for the error below
+                if found <= expected:  # Any further rows are only counted, for the error below.
                     yield rows
         elif heading and expected and heading != b"\\end\\":
             raise self._error(self._line, f"expected \\{order}-grams: but found {quoted(heading)}")
@@ -63,6 +69,7 @@ class ArpaReader:
             )
 
     def read_end(self) -> None:
+        r"""Check that the sections are followed by the `\end\` line, and that no second model comes after it."""
         line = self._peek_line()
         if line is None:
             total = sum(self.sizes)
@@ -73,7 +80,7 @@ class ArpaReader:
         if line != b"\\end\\":
             raise self._error(self._line, f"the header lists no more orders, so expected \\end\\, not {quoted(line)}")
         # Other text may follow. It is read to the end, since a compressed file's checksum comes last.
-        for _, text in chain([(self._line, self._block[self._at :])], self._blocks):
+        for _, text in chain([(self._line, self._block[self._offset :])], self._blocks):
             if _DATA_LINE.search(text):
                 raise InputError(
                     f"{self.name} holds a second model after \\end\\. Save each model in a file of its own; "
@@ -81,7 +88,10 @@ class ArpaReader:
                 )
 
     def _read_header(self) -> list[int]:
-        """Skip prose, up to a `\\data\\` line that counts follow."""
+        r"""Find the header, and return the number of rows of each order.
+
+        The header is a `\data\` line that `ngram N=...` lines follow. Any text before it is skipped.
+        """
         after_mark = is_empty = self._peek_line() is None
         while (line := self._peek_line()) is not None and self._line < _PROSE_LINES:
             if after_mark and _COUNT.fullmatch(line):
@@ -101,6 +111,7 @@ class ArpaReader:
         )
 
     def _read_counts(self) -> list[int]:
+        """Read the `ngram N=...` lines, and return the number of rows of each order."""
         sizes: list[int] = []
         while match := _COUNT.fullmatch(self._peek_line() or b""):
             order, size = int(match[1]), int(match[2])
@@ -117,36 +128,39 @@ class ArpaReader:
         return sizes
 
     def _has_text(self) -> bool:
-        if self._at == len(self._block):
-            (self._line, self._block), self._at = next(self._blocks, (self._line, b"")), 0
+        """Return whether any text is left, after fetching the next block if the current one is used up."""
+        if self._offset == len(self._block):
+            self._line, self._block = next(self._blocks, (self._line, b""))
+            self._offset = 0
         return bool(self._block)
 
     def _peek_line(self) -> bytes | None:
-        """The next line that is not blank, stripped; None at the end."""
+        """Return the next line that is not blank, stripped, without moving past it. Return None at the end."""
         while self._has_text():
-            if line := self._block[self._at : self._block.index(b"\n", self._at)].strip():
+            if line := self._block[self._offset : self._block.index(b"\n", self._offset)].strip():
                 return line
             self._skip_line()
         return None
 
     def _skip_line(self) -> None:
-        self._at = self._block.index(b"\n", self._at) + 1
+        self._offset = self._block.index(b"\n", self._offset) + 1
         self._line += 1
 
     def _section_text(self) -> Iterator[tuple[int, bytes]]:
-        """Numbered blocks of lines, up to the next line that starts with a backslash."""
+        """Yield the section's blocks of lines, each with the number of its first line, up to the next heading."""
         while self._has_text():
-            start, end = self._at, self._heading_start()
+            start, end = self._offset, self._heading_start()
             if start == end:
                 return
             line, text = self._line, self._block[start:end]
-            self._at = end
+            self._offset = end
             if end < len(self._block):
                 self._line += count_lines(text)
             yield line, text
 
     def _heading_start(self) -> int:
-        block, at = self._block, self._at
+        """Return the offset of the block's next line that starts with a backslash, or the block's length."""
+        block, at = self._block, self._offset
         while (backslash := block.find(b"\\", at)) >= 0:
             line_start = block.rfind(b"\n", 0, backslash) + 1
             if not block[line_start:backslash].strip():
@@ -155,8 +169,12 @@ class ArpaReader:
         return len(block)
 
     def _parse(self, first_line: int, text: bytes, order: int, table: WordTable) -> tuple[Rows, InputError | None]:
-        """The rows, and the error of the last line; that of any other line is raised."""
-        capacity = len(text) // (2 * order) + 1  # of which only the rows used take memory
+        """Parse a block of lines, and return its rows and the error in its last line, if there is one.
+
+        An error in any other line is raised. The last line may be broken only because the file was cut short, which the
+        caller can tell.
+        """
+        capacity = len(text) // (2 * order) + 1  # This is an upper bound. Only the rows that get filled take memory.
         words = np.empty((capacity, order), np.int32)
         pairs = np.empty(capacity, LOG_PAIR)
         rows, problem, line, field = parse_rows(text, table, order == 1, words, pairs["log_prob"], pairs["log_backoff"])
@@ -173,6 +191,7 @@ class ArpaReader:
 
 
 def _describe(problem: Problem, line: bytes, field: int, order: int) -> str:
+    """Return the words of an error message for a problem in a line. `field` is the index of the field at fault."""
     if problem == Problem.FIELDS:
         return f"{quoted(line)} is not a log probability, a {order}-gram and an optional back-off weight"
     value = quoted(re.findall(rb"[^ \t]+", line)[field])

@@ -9,17 +9,21 @@ from tallygram.runtime import progress
 from tallygram.runtime.errors import warn
 from tallygram.text.words.vocabulary import UNKNOWN
 
-_KENLM_HIGHEST_ORDER = 6  # in its default build
+_KENLM_HIGHEST_ORDER = 6  # The limit of KenLM's default build.
 
 
 def warn_if_order_is_high(order: int) -> None:
+    """Warn if the default build of KenLM cannot read a model of this order."""
     if order > _KENLM_HIGHEST_ORDER:
         warn(f"KenLM reads order {order} only if it was built with -DKENLM_MAX_ORDER={order} or more")
 
 
 def write_arpa(model: Layout, out: Writer, comments: str = "") -> None:
-    printer, filled = RowPrinter(model, "ARPA"), [size for size in model.sizes if size]
-    # Readers refuse an empty order. But KenLM refuses order 1, and takes a second order with no rows.
+    """Write a model as ARPA text. `comments` are whole lines that go before the header."""
+    printer = RowPrinter(model, "ARPA")
+    filled = [size for size in model.sizes if size]
+    # Empty orders are dropped, since other readers refuse them. The exception is a unigram model: KenLM refuses that
+    # unless it has a second order, which may be empty.
     sizes = filled if len(filled) > 1 else [*filled, 0]
     warn_if_order_is_high(len(sizes))
     if "<UNK>" in model.vocabulary and model.settings.unk == UNKNOWN:
@@ -27,9 +31,8 @@ def write_arpa(model: Layout, out: Writer, comments: str = "") -> None:
 
     if needs_settings(model.settings):
         out.write(ARPA_MARK)
-    out.write(
-        (comments + "\\data\\\n" + "".join(f"ngram {order}={size}\n" for order, size in enumerate(sizes, 1))).encode()
-    )
+    size_lines = "".join(f"ngram {order}={size}\n" for order, size in enumerate(sizes, 1))
+    out.write(f"{comments}\\data\\\n{size_lines}".encode())
     with progress.stage("Writing ARPA", sum(sizes)) as advance:
         for order, size in enumerate(sizes, 1):
             out.write(f"\n\\{order}-grams:\n".encode())

@@ -1,1 +1,1 @@
-"""Counts as text, as SRILM, Google Books and frequency lists have them."""
+"""Counts as text, in the formats of SRILM, Google Books and frequency lists."""

@@ -1,4 +1,8 @@
-"""Counts as text, one n-gram and its count a line: SRILM's count files, Google Books and the Web 1T layout."""
+"""Reading and writing counts as text, with one n-gram and its count on each line.
+
+This covers SRILM's count files, Google Books and the Web 1T layout. dialects.py first rewrites other layouts as plain
+rows.
+"""
 
 import re
 import threading
@@ -31,8 +35,9 @@ from tallygram.text.words.word_table import WordTable
 _COUNT = re.compile(rb"\d{1,18}(\.\d{0,18})?([eE]\+?\d{1,2})?")
 _COUNT_LIMIT = 10**18
 _TOTALS = (b"Total", b"TOTAL", b"total", b"Total:", b"TOTAL:", b"total:")
-_NOT_A_COUNT, _NOT_READ = -1, -2
-_ADVISED_GROWTH = 2  # a refusal names a budget for so many times the words that it has met
+_NOT_A_COUNT = -1  # The value of a token that does not spell a whole number.
+_NOT_READ = -2  # The value of a token that has not yet been parsed as a count.
+_ADVISED_GROWTH = 2  # A refusal advises a budget for this many times the words that were read so far.
 
 
 @dataclass
@@ -45,21 +50,30 @@ class ListedCounts:
 
 
 class CountParser:
-    """Turns lines into rows, with the ids of its own table."""
+    """A parser of count lines. The rows that it returns have the word ids of its `table`."""
 
     def __init__(self, budget: Budget) -> None:
-        self.table = WordTable()  # takes the counts too, as few of them are distinct
-        self._values = GrowingArray(np.int64)  # for each id, the count that it spells
+        # Counts go into the table as if they were words. Few of them are distinct, so each is parsed only once.
+        self.table = WordTable()
+        self._values = GrowingArray(np.int64)  # For each id of the table, the count that its token spells.
         self._budget, self._threads = budget, parallel.thread_count()
-        self._lock = threading.Lock()  # threads take turns at the table and the values, and share out all other work
+        self._lock = threading.Lock()  # Guards the table and the values. All other work runs in parallel.
 
     def rows(self, name: str, blocks: Iterable[tuple[int, bytes]]) -> Iterator[Rows]:
-        """Those of one file, some of one order at a time."""
-        total, listed, may_be_totals = 0.0, 0, list[Rows]()
-        for parts, totals, counts in parallel.stream(lambda block: self._parse(name, *block), plain_rows(name, blocks)):
-            total, listed = total + counts.sum(dtype=np.float64), listed + len(counts)
+        """Yield the rows of one file, in blocks that each hold a single order.
+
+        A row such as "Total" is held back to the end. If its count is the sum of the others, it is dropped with a
+        warning.
+        """
+        total = 0.0
+        listed = 0
+        may_be_totals: list[Rows] = []
+        parsed = parallel.stream(lambda block: self._parse(name, *block), plain_rows(name, blocks))
+        for by_order, totals, counts in parsed:
+            total += counts.sum(dtype=np.float64)
+            listed += len(counts)
             may_be_totals += totals
-            yield from parts
+            yield from by_order
         for row in may_be_totals:
             if listed > 2 and 2 * int(row.values[0]) == total:
                 warn(f"left out the row of {name} that gives the total of the others, {row.values[0]:,}")
@@ -68,17 +82,22 @@ class CountParser:
 
     @property
     def words_cost(self) -> int:
+        """The bytes that a vocabulary of the table's words would take."""
         return vocabulary_bytes(self.table.size, len(self.table.columns()[0]))
 
     def require_words_to_fit(self) -> None:
-        """Both this table and a vocabulary of its words."""
+        """Raise an error unless the memory budget can hold both the table and a vocabulary of its words."""
         if not self._budget.fits(size := self.words_cost + table_bytes(self.words_cost), self._threads):
             raise self._budget.refusal(f"the {self.table.size:,} distinct words read so far", _ADVISED_GROWTH * size)
 
     def _parse(self, name: str, first_line: int, lines: bytes) -> tuple[list[Rows], list[Rows], Integers]:
-        """The rows of each order; apart from those, each that may be a total of the others; and all the counts."""
+        """Parse a block of lines, and return three things.
+
+        They are the rows of each order, the rows such as "Total" that were set apart from those, and the count on every
+        line. N-grams with the count 0 are dropped, unless they are unigrams.
+        """
         ids, ends, orders, counts = self._split(name, first_line, lines)
-        parts, totals = [], []
+        by_order, totals = [], []
         for order in np.flatnonzero(np.bincount(orders)).tolist():
             here = np.flatnonzero((orders == order) & ((counts > 0) | (order == 1)))
             rows = Rows(sliding_window_view(ids, order)[ends[here] - order], counts[here])
@@ -89,20 +108,25 @@ class CountParser:
                 if may_be_total.all():
                     continue
                 rows = rows.select(~may_be_total)
-            parts.append(rows)
-        return parts, totals, counts
+            by_order.append(rows)
+        return by_order, totals, counts
 
     def _split(self, name: str, first_line: int, lines: bytes) -> tuple[WordIds, Integers, Integers, Integers]:
-        """The ids of all tokens; and for each row the place of its last, its order and its count."""
+        """Split a block of lines into tokens, and return the ids of all the tokens and three more arrays.
+
+        For each line that is not blank, those give the index of its last token, which is the count; the order of its
+        n-gram; and the value of its count. Raises InputError for a line that is not an n-gram and a count.
+        """
         with self._lock:
-            self.require_words_to_fit()  # another thread may have passed the budget already
+            self.require_words_to_fit()  # Another thread may have passed the budget already.
             ids, lengths = self.table.split_lines(lines)
             self.require_words_to_fit()
             self._values.append(np.full(self.table.size - self._values.size, _NOT_READ))
             values = self._values.array
         filled = np.flatnonzero(lengths)
         ends, orders = np.cumsum(lengths)[filled] - 1, lengths[filled] - 1
-        counts = values.take(last_ids := ids.take(ends))
+        last_ids = ids.take(ends)
+        counts = values.take(last_ids)
         if (unread := np.flatnonzero(counts == _NOT_READ)).size:
             with self._lock:
                 counts[unread] = self._counts_spelt(last_ids[unread])
@@ -116,31 +140,35 @@ class CountParser:
         return ids, ends, orders, counts
 
     def _counts_spelt(self, ids: WordIds) -> Integers:
-        values, (text, offsets) = self._values.array, self.table.columns()
+        """Parse the tokens that have these ids as counts, remember their values, and return them."""
+        values = self._values.array
+        text, offsets = self.table.columns()
         for new in np.unique(ids):
             values[new] = _count_of(text[offsets[new] : offsets[new + 1]].tobytes())
         return values.take(ids)
 
 
 class CountList:
-    """Collects the rows of any number of files: in memory while the store has room, and then in scratch files."""
+    """The rows of any number of count files, kept in memory while the store has room, and then in scratch files."""
 
     def __init__(self, parser: CountParser, store: Store) -> None:
         self.parser, self._store = parser, store
-        self._kept: dict[int, list[Rows]] = {}  # by order
-        self._spools: dict[int, tuple[Spool, Spool]] = {}
-        self._orders: dict[str, set[int]] = defaultdict(set)  # of each file
-        self._is_unigram, self._unigram_rows = GrowingArray(np.bool_), 0
+        self._kept: dict[int, list[Rows]] = {}  # The rows in memory, by order.
+        self._spools: dict[int, tuple[Spool, Spool]] = {}  # The words and the counts in scratch files, by order.
+        self._orders: dict[str, set[int]] = defaultdict(set)  # The orders that each file has, by the file's name.
+        self._is_unigram = GrowingArray(np.bool_)  # For each word id, whether a file has listed it as a unigram.
+        self._unigram_rows = 0
 
-    def add(self, name: str, parts: Iterable[Rows]) -> None:
-        """The rows of one file, with the ids of the parser's table."""
-        for rows in parts:
+    def add(self, name: str, row_blocks: Iterable[Rows]) -> None:
+        """Add the rows of one file, which have the word ids of the parser's table."""
+        for rows in row_blocks:
             order = rows.words.shape[1]
             self._orders[name].add(order)
             kept = self._kept.setdefault(order, [])
             if order == 1:
                 self._is_unigram.append(np.zeros(self.parser.table.size - self._is_unigram.size, bool))
-                self._is_unigram.array[rows.words], self._unigram_rows = True, self._unigram_rows + len(rows.words)
+                self._is_unigram.array[rows.words] = True
+                self._unigram_rows += len(rows.words)
             if self._store.can_keep(rows.words.nbytes + rows.values.nbytes):
                 kept.append(Rows(*map(self._store.keep, rows)))
                 continue
@@ -151,18 +179,25 @@ class CountList:
 
     @property
     def resting_bytes(self) -> int:
-        kept = (column for parts in self._kept.values() for rows in parts for column in rows)
+        """The bytes of memory that the list holds: the word table, and the rows that are not in scratch files."""
+        kept = (column for row_blocks in self._kept.values() for rows in row_blocks for column in rows)
         return table_bytes(self.parser.words_cost) + sum(column.nbytes for column in kept)
 
     def top_orders(self) -> list[int]:
-        """How far each set of counts goes. Files may be parts of one set, until they list a unigram a second time."""
+        """Return the distinct top orders of the sets of counts in the list, in ascending order.
+
+        One set may be spread over several files, such as one for each order. If no unigram is listed twice, all the
+        files are taken for one set. Otherwise each file that has unigrams starts a set.
+        """
         if np.count_nonzero(self._is_unigram.array) == self._unigram_rows:
             return sorted(self._kept)[-1:]
-        continued = {min(orders) - 1 for orders in self._orders.values()}  # by a file that starts one order higher
-        return sorted({max(orders) for orders in self._orders.values() if 1 in orders} - continued | {max(self._kept)})
+        tops = {max(orders) for orders in self._orders.values() if 1 in orders}
+        # A set does not end at an order if another file starts one order higher.
+        continued = {min(orders) - 1 for orders in self._orders.values()}
+        return sorted((tops - continued) | {max(self._kept)})
 
     def take(self) -> ListedCounts:
-        """This uses the list up."""
+        """Return all the rows. The list gives them up, so that they can be freed, and cannot be used again."""
         for order, (words, counts) in self._spools.items():
             self._kept[order].append(Rows(words.take(), counts.take()))
         listed = ListedCounts(self.parser.table, self._kept, is_from_files=True)
@@ -171,7 +206,10 @@ class CountList:
 
 
 def _count_of(spelling: bytes) -> int:
-    """R and awk write a million as 1e+06."""
+    """Return the whole number that a token spells, or `_NOT_A_COUNT`.
+
+    An exponent is accepted, since R and awk write a million as 1e+06.
+    """
     if not _COUNT.fullmatch(spelling):
         return _NOT_A_COUNT
     value = int(spelling) if spelling.isdigit() else Fraction(spelling.decode())
@@ -179,7 +217,10 @@ def _count_of(spelling: bytes) -> int:
 
 
 def web_1t_files(folder: PathName) -> list[PathName]:
-    """The n-gram files of a folder in that layout, without its indexes and its second copy of the words."""
+    """Return the n-gram files of a folder in the Web 1T layout, or an empty list for any other folder.
+
+    That layout has the folders 1gms, 2gms and so on. Its index files and its second copy of the unigrams are left out.
+    """
     root = next((path for path in (Path(folder), Path(folder, "data")) if (path / "1gms").is_dir()), None)
     if root is None:
         return []
@@ -191,6 +232,7 @@ def web_1t_files(folder: PathName) -> list[PathName]:
 
 
 def write_count_text(counts: CountTrie, out: Writer) -> None:
+    """Write counts in SRILM's format, with an n-gram, a tab and a count on each line, from the unigrams up."""
     printer = RowPrinter(counts, "a count file")
     first = min(bisect_left(counts.vocabulary, "##"), len(counts.vocabulary) - 1)
     if counts.vocabulary[first].startswith("##"):

@@ -1,7 +1,8 @@
-"""Rewriting other people's count files as plain rows of an n-gram and its count, with every line in its place.
+"""Rewriting count files from other programs as plain rows of an n-gram and its count.
 
-A file's layout is settled from its first rows, and then holds for all of it. A file with no heading is read as SRILM
-reads it, so its quotes are parts of words. Where the first rows allow a second reading, the error names both.
+Every line keeps its line number, so that errors can name it. A file's layout is decided from its first rows, and then
+holds for the whole file. A file with no heading is read as SRILM reads it, so its quotes belong to its words. Where the
+first rows can be read in two ways, the error names both.
 """
 
 import re
@@ -32,7 +33,11 @@ _BOOKS_TAG = re.compile(rb"_(NOUN|VERB|ADJ|ADV|PRON|DET|ADP|NUM|CONJ|PRT|X|ROOT|
 
 
 def plain_rows(name: str, blocks: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
-    """Comments, a heading and a leading number of rows become blank lines. Google Books rows lose their years."""
+    """Yield each block of lines as plain rows, with the number of its first line.
+
+    Comments, a heading, and a first line that only gives the number of rows become blank lines. Row numbers and the
+    quotes around cells are removed. The Google Books counts of an n-gram are summed over the years.
+    """
     file = _CountFile(name)
     for first_line, lines in blocks:
         yield first_line, file.rewritten(first_line, lines)
@@ -42,18 +47,21 @@ def plain_rows(name: str, blocks: Iterable[tuple[int, bytes]]) -> Iterator[tuple
 
 
 class _CountFile:
-    """The layout of one file, and the rewriting of its blocks in their order."""
+    """What is known about the layout of one count file. Its blocks must be rewritten in sequence."""
 
     def __init__(self, name: str) -> None:
         self.tagged_rows = 0
         self._name = name
-        self._has_tabs: bool | None = None  # whether a tab comes before each count; None until the first row
-        self._heading: list[bytes] | None = None  # its cells, if any; None until the first line that is no comment
-        self._is_from_books: bool | None = None  # None until the first row
-        self._is_quoted: bool | None = False  # None in a table under a heading, until its first quote
-        self._is_numbered = False  # whether each row starts with its rank or index
+        # Each attribute is None for as long as the lines so far do not show its value.
+        self._has_tabs: bool | None = None  # Whether a tab comes before each count.
+        self._heading: list[bytes] | None = None  # The cells of the heading, or [] if the file has no heading.
+        self._is_from_books: bool | None = None  # Whether the rows are in the format of Google Books.
+        # Whether quotes enclose cells. A heading with tabs and no quotes leaves this open until the first quote.
+        self._is_quoted: bool | None = False
+        self._is_numbered = False  # Whether each row starts with its rank or index.
 
     def rewritten(self, first_line: int, lines: bytes) -> bytes:
+        """Return the next block of lines as plain rows. `first_line` is the number of its first line."""
         if self._has_tabs is None and (rows := _first_rows(_HASH_LINE.sub(b"", lines))):
             self._has_tabs = b"\t" in rows[-1]
         if _may_have_comments(lines):
@@ -77,7 +85,10 @@ class _CountFile:
         return lines
 
     def _without_comments(self, first_line: int, lines: bytes) -> bytes:
-        """SRILM's comments start with ##, but so do word pieces and Markdown's headings. Those end in a count."""
+        """Return the lines with SRILM's comments, which start with ##, made blank.
+
+        Subwords and Markdown's headings can start with ## too. A row of those is recognised by the count at its end.
+        """
 
         def row_or_nothing(line: re.Match[bytes]) -> bytes:
             if not (count := _FINAL_COUNT.search(line[0])):
@@ -92,16 +103,17 @@ class _CountFile:
         return _HASH_LINE.sub(row_or_nothing, lines)
 
     def _without_heading(self, lines: bytes) -> bytes:
-        """Notes what a heading says of the columns."""
+        """Return the lines with any heading made blank, and record what the heading says about the columns."""
         self._heading = []
         if not (match := _HEADING.match(lines)):
             return lines
-        heading, has_tabs = match[1], b"\t" in match[1]
+        heading = match[1]
+        has_tabs = b"\t" in heading
         if has_tabs:
             self._is_quoted = True if heading.endswith(b'"') else None
         self._heading = [cell.strip(b' "') for cell in heading.split(b"\t" if has_tabs else None)]
         self._is_numbered = len(self._heading) > 2 and bool(_ROW_NUMBER_HEADING.fullmatch(self._heading[0]))
-        word_columns = self._heading[int(self._is_numbered) : -1]
+        word_columns = self._heading[1:-1] if self._is_numbered else self._heading[:-1]
         if has_tabs and len(word_columns) > 1 and not all(map(_WORD_HEADING.fullmatch, word_columns)):
             raise InputError(
                 f"{self._name} has the heading {quoted(heading)}, whose columns may be the words of an n-gram, or an "
@@ -110,7 +122,11 @@ class _CountFile:
         return b"\n" * match[0].count(b"\n") + lines[match.end() :]
 
     def _without_quotes(self, first_line: int, lines: bytes) -> bytes:
-        """`ngrams`, pandas and spreadsheets enclose a cell that holds a quote in quotes, and write that one twice."""
+        """Return the lines without the quotes that enclose cells, if the file quotes its cells.
+
+        `tallygram ngrams`, pandas and spreadsheets put quotes around a cell that contains a quote, and double the quote
+        inside it.
+        """
         if self._is_quoted is None:
             self._is_quoted = all(map(_is_quoted_for_a_reason, _CELL_WITH_QUOTE.findall(lines)))
 
@@ -128,13 +144,19 @@ class _CountFile:
         return _CELL_WITH_QUOTE.sub(unquoted, lines) if self._is_quoted else lines
 
     def _without_row_numbers(self, first_line: int, lines: bytes) -> bytes:
+        """Return the lines without the number at the start of each. Raises InputError if a row has none."""
         if match := _UNNUMBERED_ROW.search(lines):
             raise self._error(first_line, lines, match.start(), "does not start with a row number, as the heading says")
         return _ROW_NUMBER.sub(b"", lines)
 
     def _require_one_reading(self, rows: list[bytes]) -> None:
-        """All that comes before a row's last number is read as words, so refuse rows where that may be a mistake."""
-        marks = {match and match[1] for match in map(_MARK_BEFORE_COUNT.search, rows)}
+        """Raise InputError if the file's first rows can be read in more than one way.
+
+        Everything before a row's last number is read as words. That would be a mistake if the rows had a rank, a second
+        number, or a separator such as a comma. A count such as 1.000 is ambiguous too. Quotes around every n-gram get
+        only a warning.
+        """
+        marks = {match[1] if match else None for match in map(_MARK_BEFORE_COUNT.search, rows)}
         dotted = list(filter(_DOTTED_THOUSANDS.search, rows))
         example = rows[0]
         if len(rows) > 1 and all(map(_TWO_NUMBERS.search, rows)):
@@ -163,55 +185,70 @@ class _CountFile:
         raise InputError(f"{self._name} has rows such as {quoted(example)}, {problem}")
 
     def _require_whole_cells(self, first_line: int, lines: bytes, is_first_block: bool) -> None:
-        """Refuses rows in which part of another cell would pass for a word.
+        """Raise InputError for a row in which text from another cell would be read as a word of the n-gram.
 
-        Patterns are slow beside the parser, so the later blocks of a file with no heading get only a quick look.
+        An example is the count "1 000". Regular expressions are slow compared with the parser, so the later blocks of a
+        file with no heading are searched only if a quick test finds a sign of trouble.
         """
         is_searched = is_first_block or self._heading or _may_have_spaced_thousands(lines)
         if is_searched and (match := _SPACE_IN_LAST_CELL.search(lines)):
             problem = "has a word or more than one number after its last tab. Write its count alone, with no spaces"
             raise self._error(first_line, lines, match.start(), problem)
-        has_two_columns = len(self._heading or ()) == 2 + self._is_numbered
+        # Any row numbers are gone from the lines by now, but the heading still has their cell.
+        has_two_columns = len(self._heading or ()) == (3 if self._is_numbered else 2)
         if has_two_columns and (match := _THREE_CELLS.search(lines)):
             problem = "has more cells than the heading. Put spaces between the words of an n-gram, and no other column"
             raise self._error(first_line, lines, match.start(), problem)
 
     def _names_each_word(self) -> bool:
+        """Return whether the heading has a column for each word of the n-gram, such as "word1" and "word2"."""
         return bool(self._heading and len(self._heading) > 2 and _WORD_HEADING.fullmatch(self._heading[0]))
 
     def _error(self, first_line: int, lines: bytes, offset: int, problem: str) -> InputError:
-        """An error for the line that holds this offset of a block."""
+        """Return an error that quotes the line at this byte offset of a block, and then states the problem."""
         index = lines.count(b"\n", 0, offset)
         line = lines.split(b"\n", index + 1)[index]
         return InputError(f"{self._name}, line {first_line + index}: {quoted(line)} {problem}")
 
 
 def _first_rows(lines: bytes) -> list[bytes]:
+    """Return the lines that are not blank among the first `_SAMPLE_LINES` of a block."""
     return [line for line in lines.lstrip(b"\n").split(b"\n", _SAMPLE_LINES)[:-1] if line.strip()]
 
 
 def _may_have_comments(lines: bytes) -> bool:
-    """Whether a line starts with #. Searching the bytes for two of them would take ten times as long."""
+    """Return whether any line starts with #. Searching the bytes for ## would take ten times as long."""
     data = np.frombuffer(lines, np.uint8)
-    before = data[np.flatnonzero(data == ord("#")) - 1]  # for the first byte that is the last, a line feed
+    # For the first byte, the index -1 gives the block's last byte, which is a line feed.
+    before = data[np.flatnonzero(data == ord("#")) - 1]
     return bool((before == ord("\n")).any())
 
 
 def _may_have_spaced_thousands(lines: bytes) -> bool:
-    """Whether a line ends in a space and then three bytes with no tab among them. This is quicker than a pattern."""
+    """Return whether any line may end in a count such as "1 000". This is quicker than a regular expression.
+
+    Such a line ends in a space and three bytes. If the middle one is a tab, they are a word and a count instead.
+    """
     data = np.frombuffer(lines, np.uint8)
     ends = np.flatnonzero((data[4:] == ord("\n")) & (data[:-4] == ord(" ")))
     return bool((data[ends + 2] != ord("\t")).any())
 
 
 def _is_quoted_for_a_reason(cell: bytes) -> bool:
-    """Under a heading with no quotes, a program quotes only what needs it. So `"hi"` there is a word with quotes."""
+    """Return whether a cell is enclosed in quotes and needs them, as it holds a quote, a comma or a semicolon.
+
+    A program that leaves its heading unquoted quotes only the cells that need it. In its file, `"hi"` is therefore a
+    word that has quotes.
+    """
     inside = _QUOTED_CELL.fullmatch(cell)
     return bool(inside and re.search(rb'[",;]', inside[1]))
 
 
 def _may_start_with_row_numbers(rows: list[bytes]) -> bool:
-    """Whether each row starts with a number that is set apart as its count is, and these look like ranks or indexes."""
+    """Return whether the rows seem to start with a column of ranks or indexes, rather than with a word.
+
+    Each row must start with a number, which is separated from the n-gram in the same way as the count is.
+    """
     has_tabs = all(b"\t" in row for row in rows)
     table = [row.strip().split(b"\t" if has_tabs else None) for row in rows]
     if not all(len(cells) > 2 and re.fullmatch(rb"\d{1,18}\.? *", cells[0]) for cells in table):
@@ -230,24 +267,28 @@ def _may_start_with_row_numbers(rows: list[bytes]) -> bool:
 
 
 def _without_years(name: str, first_line: int, lines: bytes) -> tuple[bytes, int]:
-    """Each n-gram's years are added up, on the first of its lines. Also returns how many tagged rows were left out."""
+    """Rewrite Google Books rows as plain rows. Return the new lines, and the number of rows that were left out.
+
+    The counts of an n-gram's years are summed, on the first of its lines in the block. Rows with part-of-speech tags
+    are left out, since they count the same words again.
+    """
     rows = lines.split(b"\n")
-    totals: dict[bytes, list[int]] = {}  # the place and the count of each n-gram
+    totals: dict[bytes, list[int]] = {}  # For each n-gram, the index of its first line and its count.
     tagged = 0
-    for place, row in enumerate(rows):
+    for index, row in enumerate(rows):
         if not row.strip():
             continue
         if not (match := BOOKS_ROW.fullmatch(row)):
             raise InputError(
-                f"{name}, line {first_line + place}: {quoted(row)} is not a Google Books row, as the first lines are: "
+                f"{name}, line {first_line + index}: {quoted(row)} is not a Google Books row, as the first lines are: "
                 "an n-gram, a year and counts, with tabs between"
             )
-        rows[place] = b""
+        rows[index] = b""
         if _BOOKS_TAG.search(match[1]):
             tagged += 1
         else:
             count = int(match[2]) if match[2] else sum(int(year.split(b",")[1]) for year in match[3].split())
-            totals.setdefault(match[1], [place, 0])[1] += count
-    for ngram, (place, count) in totals.items():
-        rows[place] = b"%b\t%d" % (ngram.replace(b"_START_", b"<s>").replace(b"_END_", b"</s>"), count)
+            totals.setdefault(match[1], [index, 0])[1] += count
+    for ngram, (index, count) in totals.items():
+        rows[index] = b"%b\t%d" % (ngram.replace(b"_START_", b"<s>").replace(b"_END_", b"</s>"), count)
     return b"\n".join(rows), tagged

@@ -1,4 +1,7 @@
-"""Hashing n-grams as KenLM does, filling its tables, and trying pairs against them."""
+"""Computing KenLM's keys for n-grams, filling its hash tables, and testing many candidate keys against a table.
+
+keys.pxd defines the keys. A key's *home* is the slot at which the search for it starts.
+"""
 
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
@@ -10,11 +13,11 @@ from tallygram.runtime.native cimport prefetch, row_t
 import numpy as np
 
 cdef enum:
-    AHEAD = 32  # slots that are being fetched while one is filled
+    AHEAD = 32  # A key's home is prefetched this many keys before the key is inserted.
 
 
 def extend_keys(const uint64_t[::1] suffix_keys, const int32_t[::1] words):
-    """The key of each n-gram, from that of its suffix and its first word."""
+    """Return the key of each n-gram, given the key of its suffix and the id of its first word."""
     out = np.empty(words.shape[0], np.uint64)
     cdef uint64_t[::1] keys = out
     cdef Py_ssize_t i
@@ -25,7 +28,7 @@ def extend_keys(const uint64_t[::1] suffix_keys, const int32_t[::1] words):
 
 
 def home_slots(const uint64_t[::1] keys, uint64_t slots):
-    """Where the search for each key starts, in a table of so many slots."""
+    """Return the home of each key, in a table that has `slots` slots."""
     out = np.empty(keys.shape[0], np.int64)
     cdef int64_t[::1] homes = out
     cdef KeyTable table
@@ -38,9 +41,10 @@ def home_slots(const uint64_t[::1] keys, uint64_t slots):
 
 
 def insert(slots, const row_t[::1] homes, const uint64_t[::1] keys, const uint32_t[:, ::1] values, bint wraps):
-    """Put each key into the first free slot from its home on, followed by its one or two values.
+    """Put each key, with its one or two values, into the first free slot from its home on.
 
-    Returns the places of the keys that ran off the end. If the slots are a whole table, the search `wraps` instead.
+    If `slots` is a whole table, set `wraps`, and a search that reaches the end continues at the start. Otherwise such a
+    key is left out. Returns the indexes of the keys that were left out.
     """
     out = np.empty(keys.shape[0], np.int64)
     cdef int64_t[::1] left_out = out
@@ -68,7 +72,7 @@ def insert(slots, const row_t[::1] homes, const uint64_t[::1] keys, const uint32
 
 
 def key_terms(const uint64_t[::1] keys, const int32_t[::1] words):
-    """The `suffix_term` of each key, and the `word_term` of each word."""
+    """Return the `suffix_term` of each key, and the `word_term` of each word."""
     suffix_terms, word_terms = np.empty(keys.shape[0], np.uint64), np.empty(words.shape[0], np.uint64)
     cdef uint64_t[::1] suffix_view = suffix_terms, word_view = word_terms
     cdef Py_ssize_t i
@@ -80,9 +84,10 @@ def key_terms(const uint64_t[::1] keys, const int32_t[::1] words):
 
 
 cdef class KeyFilter:
-    """A table, behind a Bloom filter that is small enough for the cache and turns away all but 1 in 300 other keys.
+    """A hash table behind a Bloom filter, for looking up keys of which very few are in the table.
 
-    A key's top bits choose one 64-bit word of the filter, and other bits choose four places in that word.
+    The filter is small enough for the cache, and rejects all but 1 in 300 absent keys. A key's top bits choose one
+    64-bit word of the filter, and its other bits choose four bits in that word.
     """
 
     cdef KeyTable table
@@ -103,9 +108,10 @@ cdef class KeyFilter:
     def match(
         self, const uint64_t[::1] lefts, const uint64_t[::1] rights, const int64_t[:, ::1] tiles, Py_ssize_t most
     ):
-        """The left, the right and the slot of each pair whose XOR is a key of the table, up to `most` of them.
+        """Find the pairs (i, j) for which lefts[i] ^ rights[j] is a key of the table.
 
-        A tile is where some lefts start and stop, and where some rights do. All its pairs are tried.
+        Each row of `tiles` gives a start and a stop in `lefts`, and then a start and a stop in `rights`. Every pair
+        within a tile is tried. Returns up to `most` rows, each with i, j and the key's slot.
         """
         out = np.empty((most, 3), np.int64)
         cdef int64_t[:, ::1] found = out
@@ -131,4 +137,5 @@ cdef class KeyFilter:
 
 
 cdef inline uint64_t filter_bits(uint64_t key) noexcept nogil:
+    """Return a mask of the four bits that a key sets in its word of the Bloom filter."""
     return 1ULL << (key >> 8 & 63) | 1ULL << (key >> 14 & 63) | 1ULL << (key >> 20 & 63) | 1ULL << (key >> 26 & 63)

@@ -1,4 +1,8 @@
-"""The header of a KenLM file, and the size of each section, which follows from it. The file has no offsets."""
+"""The header of a KenLM file, and the sizes of the sections that follow it.
+
+The file stores no offsets, so a reader finds each section by computing the sizes of those before it. A *probing* file
+has a hash table for each order above 1, and a *trie* has bit-packed rows.
+"""
 
 import struct
 from collections.abc import Sequence
@@ -15,45 +19,56 @@ from tallygram.ngrams.trie import MAX_ORDER
 from tallygram.runtime.errors import InputError
 from tallygram.text.words.vocabulary import SPECIAL_WORDS
 
-_LEAST_TRIED = 1 << 16
-_SUSPECT_RUN = 16  # so many unigrams in a row whose bytes are all zero are taken for damage
+_LEAST_TRIED = 1 << 16  # The lowest value of `KenlmHeader.most_tried`.
+_SUSPECT_RUN = 16  # This many consecutive unigrams whose bytes are all zero are taken for damage.
 _MAGIC = b"mmap lm http://kheafield.com/code format version 5\n"
-_PROOFS = (0, 1, -0.5, 1, 2**32 - 1, 1)  # numbers that show the writer's byte order and sizes of types
-# The magic and the proofs; the order, the multiplier, the type, whether there are spellings, and the search's version.
+_TEST_VALUES = (0, 1, -0.5, 1, 2**32 - 1, 1)  # Known numbers that show the writer's byte order and sizes of types.
+# The header's fixed fields: the magic bytes, the test values, the order, the multiplier, the model type, whether the
+# file has spellings, and the version of the data structure (0 for probing, 1 for a trie).
 _FIXED = struct.Struct("<56sfffIIxxxxQBxxxfI?xxxI")
 # These bytes, by their offsets, mark a file that needs its settings file. They lie in padding that KenLM ignores.
 _SETTINGS_MARK = {89: b"tal", 101: b"ly!"}
-_PROBING, _WITH_REST_COSTS, _TRIE, _MOST_TYPE = 0, 1, 2, 5  # a trie adds 1 if quantised, and 2 for pointer tables
+# The model types. The type of a trie is _TRIE plus the flags that apply to it.
+_PROBING, _WITH_REST_COSTS, _TRIE, _MOST_TYPE = 0, 1, 2, 5
+_QUANTIZED_FLAG, _POINTER_TABLES_FLAG = 1, 2
 
 DEFAULT_MULTIPLIER = 1.5
+QUANTIZER_VERSION = 2
+MOST_CODE_BITS = 25  # The widest code of a quantised value.
 WORD_SLOT = np.dtype([("key", "<u8"), ("id", "<u4")])
 TRIE_UNIGRAM = np.dtype([("log_prob", "<f4"), ("log_backoff", "<f4"), ("children", "<i8")])
 
 
 def has_settings_mark(head: bytes) -> bool:
-    return head.startswith(_MAGIC) and all(head.startswith(part, offset) for offset, part in _SETTINGS_MARK.items())
+    """Return whether `head` is the start of a KenLM file that is marked as needing its settings file."""
+    return head.startswith(_MAGIC) and all(head.startswith(mark, offset) for offset, mark in _SETTINGS_MARK.items())
 
 
 class Sections:
-    """Hands out a file's bytes in sequence."""
+    """A reader of a file's consecutive sections, as arrays. `at` is the offset of the next section."""
 
     def __init__(self, content: bytes | MappedFile, name: str) -> None:
         self.name, self.at = name, 0
         self.data = np.frombuffer(content.memory if isinstance(content, MappedFile) else content, np.uint8)
 
     def take(self, count: int, dtype: DTypeLike = np.uint8) -> NDArray[Any]:
+        """Return a view of the next `count` items, and move past them. Raises InputError if the file ends first."""
         start, self.at = self.at, self.at + count * np.dtype(dtype).itemsize
         size = len(self.data)
         self.require(self.at <= size, f"it is cut short, with {size:,} of over {self.at - 1:,} bytes")
         return self.data[start : self.at].view(dtype)
 
     def require(self, holds: object, problem: str) -> None:
+        """Raise an error that calls the file damaged, and names the problem, unless `holds` is true."""
         if not holds:
             raise damaged(self.name, problem)
 
 
 def require_no_zeroed_unigrams(file: Sections, unigrams: NDArray[np.void]) -> None:
-    """A unigram of zero bytes has the probability 1. A grammar may give that to every word, but not to just one run."""
+    """Refuse the file as damaged if a run of its unigrams is all zero bytes.
+
+    Zero bytes mean the probability 1. A grammar may give that to every ordinary word, so such a file is accepted.
+    """
     is_zeroed = (unigrams["log_prob"].view(np.uint32) | unigrams["log_backoff"].view(np.uint32)) == 0
     if np.count_nonzero(~is_zeroed) > len(SPECIAL_WORDS):
         file.require(np.ones(_SUSPECT_RUN, bool).tobytes() not in is_zeroed.tobytes(), ZEROED)
@@ -61,75 +76,109 @@ def require_no_zeroed_unigrams(file: Sections, unigrams: NDArray[np.void]) -> No
 
 @dataclass(frozen=True)
 class KenlmHeader:
-    sizes: tuple[int, ...]  # the n-grams of each order
+    """What the header of a KenLM file says."""
+
+    sizes: tuple[int, ...]  # The number of n-grams of each order.
     is_trie: bool
-    has_words: bool = True  # whether their spellings end the file
-    multiplier: float = DEFAULT_MULTIPLIER  # a hash table's slots for each entry
-    has_rest_costs: bool = False  # a further value in each slot, which only machine translation uses
+    has_words: bool = True  # Whether the file ends with the spellings of its words.
+    multiplier: float = DEFAULT_MULTIPLIER  # The number of slots that a hash table has for each entry.
+    has_rest_costs: bool = False  # Whether slots hold a further value, which only machine translation uses.
     is_quantized: bool = False
-    has_pointer_tables: bool = False
-    needs_settings: bool = False  # whether to write the mark; `has_settings_mark` reads it
+    has_pointer_tables: bool = False  # Whether a trie keeps the high bits of its pointers in tables.
+    needs_settings: bool = False  # Whether `packed` writes the mark. Readers use `has_settings_mark` instead.
 
     @property
     def most_tried(self) -> int:
-        """Far more slots than any search needs, as runs of filled slots grow with 1 / (the share that is empty)^2."""
+        """The number of slots after which a search gives up, so that a damaged table cannot make it hang.
+
+        This is far more than a sound table needs, where runs of filled slots grow as 1 / (the empty fraction)^2.
+        """
         return max(_LEAST_TRIED, int(100 / max(1 - 1 / self.multiplier, 1e-3) ** 2))
 
     @classmethod
     def read(cls, file: Sections) -> "KenlmHeader":
-        magic, *proofs, order, multiplier, kind, has_words, version = _FIXED.unpack(file.take(_FIXED.size).data)
-        if magic.rstrip(b"\0") != _MAGIC or tuple(proofs) != _PROOFS:
+        """Read and check the header, and leave `file` at the section that follows it."""
+        magic, *test_values, order, multiplier, kind, has_words, version = _FIXED.unpack(file.take(_FIXED.size).data)
+        if magic.rstrip(b"\0") != _MAGIC or tuple(test_values) != _TEST_VALUES:
             raise InputError(
                 f"{file.name} is a KenLM file that is unfinished, or from another version or kind of machine"
             )
-        is_trie, is_sound = kind >= _TRIE, 2 <= order <= MAX_ORDER and 1 <= multiplier < 1e6 and kind <= _MOST_TYPE
+        is_trie = kind >= _TRIE
+        is_sound = 2 <= order <= MAX_ORDER and 1 <= multiplier < 1e6 and kind <= _MOST_TYPE
         file.require(is_sound and version == is_trie, "its header makes no sense")
         sizes = tuple(file.take(order, "<u8").tolist())
-        file.take(-file.at % 8)
-        extras = max(0, kind - _TRIE)
-        return cls(sizes, is_trie, has_words, multiplier, kind == _WITH_REST_COSTS, bool(extras & 1), bool(extras & 2))
+        file.take(-file.at % 8)  # The next section starts at a multiple of 8 bytes.
+        flags = kind - _TRIE if is_trie else 0
+        return cls(
+            sizes,
+            is_trie,
+            has_words,
+            multiplier,
+            has_rest_costs=kind == _WITH_REST_COSTS,
+            is_quantized=bool(flags & _QUANTIZED_FLAG),
+            has_pointer_tables=bool(flags & _POINTER_TABLES_FLAG),
+        )
 
     def packed(self) -> bytes:
-        kind = _TRIE + self.is_quantized + 2 * self.has_pointer_tables if self.is_trie else _PROBING
-        fixed = _FIXED.pack(_MAGIC, *_PROOFS, len(self.sizes), self.multiplier, kind, self.has_words, self.is_trie)
+        """Return the header's bytes, padded to a multiple of 8."""
+        kind = _TRIE if self.is_trie else _PROBING
+        if self.is_trie and self.is_quantized:
+            kind += _QUANTIZED_FLAG
+        if self.is_trie and self.has_pointer_tables:
+            kind += _POINTER_TABLES_FLAG
+        fixed = _FIXED.pack(_MAGIC, *_TEST_VALUES, len(self.sizes), self.multiplier, kind, self.has_words, self.is_trie)
         if self.needs_settings:
-            for offset, part in _SETTINGS_MARK.items():
-                fixed = fixed[:offset] + part + fixed[offset + len(part) :]
+            for offset, mark in _SETTINGS_MARK.items():
+                fixed = fixed[:offset] + mark + fixed[offset + len(mark) :]
         return fixed + np.array(self.sizes, "<u8").tobytes() + bytes(-len(fixed) % 8)
 
     def slots(self, order: int) -> int:
-        """In the hash table of an order, or for order 1 in that of the words. KenLM multiplies in single precision."""
+        """Return the number of slots in an order's hash table. Order 1 stands for the table of words.
+
+        The product is computed in single precision, as KenLM computes it.
+        """
         size = self.sizes[order - 1]
         return max(size + 1, int(np.float32(self.multiplier) * np.float32(size)))
 
     def slot_type(self, order: int) -> np.dtype[np.void]:
-        """The unigrams are an array by id, and so have no key."""
-        fields = [("key", "<u8")] * (order > 1) + [("log_prob", "<f4")]
+        """Return the dtype of one slot of an order's table. The unigrams are indexed by word id, and have no key."""
+        fields = [("key", "<u8")] if order > 1 else []
+        fields.append(("log_prob", "<f4"))
         if order < len(self.sizes):
-            fields += [("log_backoff", "<f4")] + [("rest", "<f4")] * self.has_rest_costs
+            fields.append(("log_backoff", "<f4"))
+            if self.has_rest_costs:
+                fields.append(("rest", "<f4"))
         return np.dtype(fields)
 
 
 @dataclass(frozen=True)
 class RowShape:
-    """The widths in bits of the fields of a trie's packed rows, for one order from 2 up."""
+    """The number of rows of one order of a trie, from 2 up, and the width in bits of each field of a row.
+
+    A row's *pointer* says where its children start in the next order.
+    """
 
     rows: int
     word: int
     log_prob: int
-    log_backoff: int  # 0 in the top order, as is `pointer`
-    pointer: int  # the low bits of where a row's children start
-    pointer_table: int  # the entries of the table that gives the high bits; 0 if there is none
+    log_backoff: int  # This and `pointer` are 0 in the top order.
+    pointer: int  # The bits of the pointer that the row itself holds, which are the low ones.
+    pointer_table: int  # The number of entries in the table that gives the high bits, or 0 if there is no table.
 
     @classmethod
     def of(cls, sizes: Sequence[int], order: int, codes: tuple[int, int] | None, table_bits: int | None) -> "RowShape":
-        """`codes` are the widths of quantised values, and `table_bits` the most bits that a pointer table may take."""
-        rows, (prob_bits, backoff_bits) = sizes[order - 1], codes or (31, 32)  # a probability has no sign bit
+        """Return the shape that KenLM gives to one order of a trie with these sizes.
+
+        `codes` are the bits of a quantised probability and back-off weight, or None for floats. `table_bits` is the
+        most bits of a pointer that a table may take over, or None for no table.
+        """
+        rows = sizes[order - 1]
+        prob_bits, backoff_bits = codes or (31, 32)  # A log probability is stored without its sign bit.
         if order == len(sizes):
             return cls(rows, sizes[0].bit_length(), prob_bits, 0, 0, 0)
         children, entries = sizes[order], 0
         pointer = children.bit_length()
-        if table_bits is not None:  # the table takes as many high bits as saves most space
+        if table_bits is not None:  # The table takes the number of high bits that saves the most space.
             widths = range(pointer, max(0, pointer - table_bits) - 1, -1)
             pointer = min(widths, key=lambda bits: 64 * (children >> bits) + (rows + 1) * bits)
             entries = (children >> pointer) + 1
@@ -137,16 +186,22 @@ class RowShape:
 
     @property
     def bits(self) -> int:
+        """The width of a whole row."""
         return self.word + self.log_prob + self.log_backoff + self.pointer
 
     @property
     def bytes(self) -> int:
-        """One more row holds the end of the last pointer, and a field is read as eight bytes."""
+        """The size of the order's packed rows in the file.
+
+        One extra row says where the last row's children end. Eight spare bytes follow, since a field is read as eight
+        bytes.
+        """
         return ((self.rows + 1) * self.bits + 7) // 8 + 8
 
     def offsets(self, is_quantized: bool) -> tuple[int, int, int]:
-        """Of the probability, the back-off weight and the pointer. Quantised rows have the weight first."""
-        prob, backoff = (
-            (self.word + self.log_backoff, self.word) if is_quantized else (self.word, self.word + self.log_prob)
-        )
+        """Return the bit offsets within a row of the probability, the back-off weight and the pointer."""
+        if is_quantized:  # Quantised rows have the back-off weight before the probability.
+            prob, backoff = self.word + self.log_backoff, self.word
+        else:
+            prob, backoff = self.word, self.word + self.log_prob
         return prob, backoff, self.bits - self.pointer

@@ -1,6 +1,9 @@
-from libc.stdint cimport uint32_t, uint64_t
+# The 64-bit keys under which a KenLM probing file stores n-grams.
+#
+# The key of a unigram is its word id. The key of a longer n-gram is
+#     suffix_term(the key of its suffix) ^ word_term(its first word).
 
-# The key of a word is its id. That of a longer n-gram is suffix_term(key of its suffix) ^ word_term(its first word).
+from libc.stdint cimport uint32_t, uint64_t
 
 cdef inline uint64_t suffix_term(uint64_t key) noexcept nogil:
     return key * 8978948897894561157ULL

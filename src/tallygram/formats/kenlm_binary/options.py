@@ -1,24 +1,38 @@
-"""The choices that there are in writing a KenLM file, and what each costs in bytes."""
+"""The options for writing a KenLM file, and the size of the file that they give."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tallygram.formats.kenlm_binary.header import DEFAULT_MULTIPLIER, TRIE_UNIGRAM, WORD_SLOT, KenlmHeader, RowShape
+from tallygram.formats.kenlm_binary.header import (
+    DEFAULT_MULTIPLIER,
+    MOST_CODE_BITS,
+    TRIE_UNIGRAM,
+    WORD_SLOT,
+    KenlmHeader,
+    RowShape,
+)
 from tallygram.runtime.errors import UsageError
 
-_CODE_BITS = range(2, 26)
+_CODE_BITS = range(2, MOST_CODE_BITS + 1)
+_SECTION_HEADER_BYTES = 8  # The vocabulary and the quantiser each start with a header of this size.
+_HASH_BYTES = 8
+_CODEBOOK_ENTRY_BYTES = 4
+_POINTER_ENTRY_BYTES = 8
+_POINTER_TABLE_EXTRA_BYTES = 8 + 7  # A pointer table's header, and the padding that aligns its entries.
 
 
 @dataclass(frozen=True)
 class KenlmOptions:
+    """The choices that KenLM's `build_binary` offers. Invalid ones raise UsageError."""
+
     is_trie: bool = False
-    has_words: bool = True
-    multiplier: float = DEFAULT_MULTIPLIER
-    codes: tuple[int, int] | None = None  # the bits of a trie's quantised probabilities and back-off weights
-    table_bits: int | None = None  # the most bits of a trie's pointers that a table may hold
-    needs_settings: bool = False  # whether the header says that the file needs its settings file
+    has_words: bool = True  # Whether to store the spellings of the words.
+    multiplier: float = DEFAULT_MULTIPLIER  # The number of slots that a hash table has for each entry.
+    codes: tuple[int, int] | None = None  # The bits of a trie's quantised probabilities and back-off weights.
+    table_bits: int | None = None  # The most high bits of a trie's pointers that may move into a table.
+    needs_settings: bool = False  # Whether the header says that the file needs its settings file.
 
     def __post_init__(self) -> None:
         if not 1 < np.float32(self.multiplier) < 1000:
@@ -29,24 +43,40 @@ class KenlmOptions:
             raise UsageError("only a trie can be quantised or have its pointers compressed, not a probing file")
 
     def header(self, sizes: Sequence[int]) -> KenlmHeader:
-        """KenLM refuses order 1, but takes a second order with no rows."""
+        """Return the header for a model whose orders have these sizes. Empty orders are dropped."""
         filled = [size for size in sizes if size]
-        flags = {"is_quantized": bool(self.codes), "has_pointer_tables": self.table_bits is not None}
-        flags["needs_settings"] = self.needs_settings
-        return KenlmHeader((*filled, 0)[: max(2, len(filled))], self.is_trie, self.has_words, self.multiplier, **flags)
+        if len(filled) == 1:
+            filled.append(0)  # KenLM refuses a model of order 1, but accepts a second order with no rows.
+        return KenlmHeader(
+            tuple(filled),
+            self.is_trie,
+            self.has_words,
+            self.multiplier,
+            is_quantized=bool(self.codes),
+            has_pointer_tables=self.table_bits is not None,
+            needs_settings=self.needs_settings,
+        )
 
     def model_bytes(self, sizes: Sequence[int], with_rest_costs: bool = False) -> int:
-        """What such a file takes between its header and its spellings."""
+        """Return the size of the file for a model with these orders' sizes, without its header and spellings."""
         header = replace(self.header(sizes), has_rest_costs=with_rest_costs)
         words, orders = header.sizes[0], range(2, len(header.sizes) + 1)
         if not self.is_trie:
-            unigrams = 8 + header.slots(1) * WORD_SLOT.itemsize + (words + 1) * header.slot_type(1).itemsize
-            return unigrams + sum(header.slots(order) * header.slot_type(order).itemsize for order in orders)
-        shapes = [RowShape.of(header.sizes, order, self.codes, self.table_bits) for order in orders]
-        size = 8 * (words + 1) + (words + 2) * TRIE_UNIGRAM.itemsize + 8 * bool(self.codes)
-        for shape in shapes:
-            size += shape.bytes + (8 * shape.pointer_table + 15) * bool(shape.pointer_table)
-            size += sum(4 << bits for bits in (shape.log_prob, shape.log_backoff) if bits and self.codes)
+            vocabulary = _SECTION_HEADER_BYTES + header.slots(1) * WORD_SLOT.itemsize
+            unigrams = (words + 1) * header.slot_type(1).itemsize
+            tables = sum(header.slots(order) * header.slot_type(order).itemsize for order in orders)
+            return vocabulary + unigrams + tables
+        vocabulary = _SECTION_HEADER_BYTES + words * _HASH_BYTES
+        size = vocabulary + (words + 2) * TRIE_UNIGRAM.itemsize
+        if self.codes:
+            size += _SECTION_HEADER_BYTES
+        for order in orders:
+            shape = RowShape.of(header.sizes, order, self.codes, self.table_bits)
+            size += shape.bytes
+            if shape.pointer_table:
+                size += shape.pointer_table * _POINTER_ENTRY_BYTES + _POINTER_TABLE_EXTRA_BYTES
+            if self.codes:
+                size += sum(2**bits * _CODEBOOK_ENTRY_BYTES for bits in (shape.log_prob, shape.log_backoff) if bits)
         return size
 
 

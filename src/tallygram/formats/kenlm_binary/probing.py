@@ -1,7 +1,7 @@
-"""A probing file, opened in place: an array of unigrams by id, and a hash table for each higher order.
+"""A KenLM probing file, used in place: an array of unigrams by word id, and a hash table for each higher order.
 
-Below the top order, the sign of a probability is a flag: it is clear if the n-gram is the suffix of a longer one. And a
-back-off weight of -0 says that no longer n-gram starts with this one.
+Below the top order, the signs of the values hold two flags. The sign bit of a log probability is clear if the n-gram is
+the suffix of a longer one. A log back-off weight of -0 says that no longer n-gram starts with this one.
 """
 
 from dataclasses import dataclass, field, replace
@@ -34,18 +34,24 @@ from tallygram.text.words.word_table import word_hashes
 
 @dataclass(frozen=True, eq=False)
 class ProbingFile:
+    """An open probing file. It can score n-grams, but not list them, since it holds only their hashes."""
+
     content: bytes | MappedFile
     name: str
     header: KenlmHeader
-    vocabulary: Vocabulary  # any special word that the file lacks comes after its `word_count` words
-    word_count: int
-    tables: list[NDArray[np.void]]  # for each order, of the header's `slot_type`
+    vocabulary: Vocabulary  # The file's words, followed by any special words that it lacks.
+    word_count: int  # The number of words that the file itself has.
+    tables: list[NDArray[np.void]]  # The slots of each order, whose dtype is the header's `slot_type`.
     settings: ModelSettings = field(default_factory=ModelSettings)
-    decoding: Decoding | None = None  # how the vocabulary was decoded, if it is not the file's own bytes
+    decoding: Decoding | None = None  # How the words were decoded, or None if they are the file's own bytes.
 
     @classmethod
     def read(cls, content: bytes | MappedFile, name: str, decoding: Decoding | None = None) -> "ProbingFile":
-        """Reads only the header and a sample, unless the file has no spellings or they are to be decoded."""
+        """Open a probing file from its content.
+
+        Usually only the header and a sample are read. All the words are read if the file has no spellings or they must
+        be decoded, and all the tables if the sample suggests damage.
+        """
         file = Sections(content, name)
         header = KenlmHeader.read(file)
         version, word_count = file.take(2, "<u4").tolist()
@@ -66,19 +72,24 @@ class ProbingFile:
 
     @property
     def sizes(self) -> list[int]:
+        """The number of n-grams of each order."""
         return [self.word_count, *self.header.sizes[1:]]
 
     @property
     def mapped(self) -> MappedFile | None:
-        """The file from which another process can open the same model, which it cannot if the words were decoded."""
+        """The mapped file from which another process can open the same model.
+
+        This is None if the content is not mapped, or if the words were decoded.
+        """
         return self.content if isinstance(self.content, MappedFile) and not self.decoding else None
 
     @cached_property
     def fingerprint(self) -> int:
-        """Tells files apart by their sizes, words and unigrams, without reading the rest."""
+        """A hash of the sizes, words and unigrams, which tells files apart without reading the higher orders."""
         return hash((*self.sizes, crc32(self.vocabulary.text), crc32(self.tables[0])))
 
     def with_settings(self, **changes: Any) -> "ProbingFile":
+        """Return the same file with some of its settings changed."""
         return replace(self, settings=replace(self.settings, **changes))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -88,7 +99,10 @@ class ProbingFile:
 def _require_all_entries(
     file: Sections, header: KenlmHeader, word_slots: NDArray[np.void], tables: list[NDArray[np.void]]
 ) -> None:
-    """Refuse a file that has lost entries to zeros. It has no checksum, but its header says how many there are."""
+    """Refuse a file in which entries have been overwritten with zeros.
+
+    The file has no checksum, but its header says how many entries each table has.
+    """
     word_count = len(tables[0])
     for slots, entries in zip([word_slots, *tables[1:]], [word_count - 1, *header.sizes[1:]], strict=True):
         file.require(sum(np.count_nonzero(slots["key"][block]) for block in blocks(len(slots))) >= entries, ZEROED)
@@ -98,7 +112,9 @@ def _require_all_entries(
 
 
 def _hashed_vocabulary(file: Sections, word_slots: NDArray[np.void], word_count: int) -> HashedVocabulary:
-    filled, markers = word_slots[word_slots["key"] != 0], [START.encode(), END.encode()]
+    """Return the vocabulary of a file with no spellings, made from the hashes in its table of words."""
+    filled = word_slots[word_slots["key"] != 0]
+    markers = [START.encode(), END.encode()]
     file.require(len(filled) == word_count - 1, "its vocabulary makes no sense")
     lacking = [word for word, key in zip(markers, word_hashes(*pack(markers)), strict=True) if key not in filled["key"]]
     try:
@@ -108,4 +124,5 @@ def _hashed_vocabulary(file: Sections, word_slots: NDArray[np.void], word_count:
 
 
 def _read_again(content: bytes, name: str, settings: ModelSettings, decoding: Decoding | None = None) -> ProbingFile:
+    """Rebuild a `ProbingFile` that was pickled."""
     return replace(ProbingFile.read(content, name, decoding), settings=settings)

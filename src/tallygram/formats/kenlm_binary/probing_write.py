@@ -1,4 +1,4 @@
-"""Writing a probing file. probing.py describes its flags."""
+"""Writing a KenLM probing file. probing.py describes the flags in its values, and keys.pxd its keys."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -27,6 +27,7 @@ from tallygram.text.words.word_table import word_hashes
 
 
 def write_probing(model: Layout, options: KenlmOptions, store: Store, out: Writer) -> None:
+    """Write a model as a probing file: the header, the table of words, each order's table, and the spellings."""
     vocabulary, header = model.vocabulary, options.header(model.sizes)
     words = ids_by_spelling(vocabulary)
     ending = spellings(vocabulary, words) if header.has_words else b""
@@ -36,37 +37,46 @@ def write_probing(model: Layout, options: KenlmOptions, store: Store, out: Write
     total_bytes = options.model_bytes(model.sizes)
 
     def table(rows: _HashedOrder) -> Iterable[NDArray[np.void]]:
-        """One thread fills a table, in the sequence of the rows, so the file does not depend on the threads."""
+        """Return one order's table, as consecutive arrays of slots.
+
+        A single thread fills the table, in the sequence of the rows, so the file does not depend on the threads.
+        """
         kind = header.slot_type(rows.order)
         values = Computed(len(rows.keys), partial(_values, model, rows, rows.order == len(header.sizes)))
         if rows.order == 1:
             return [values[:][words].view(kind), np.zeros(1, kind)]
         if total_bytes <= store.working_bytes or not len(values):
             return [whole_table(rows.keys, values, header.slots(rows.order), kind)]
-        return table_windows(rows.keys, values, header.slots(rows.order), kind, store)  # filled as they are written
+        # Each window is filled only when its turn comes to be written.
+        return table_windows(rows.keys, values, header.slots(rows.order), kind, store)
 
-    # All the keys come first, so that writing overlaps the filling.
+    # The keys of all orders are computed first, so that one table can be written while the next are filled.
     orders = list(_hashed_orders(model.trie, np.argsort(words).astype(np.int32), len(header.sizes), store))
     with progress.stage("Writing hash tables", total_bytes) as advance:
-        for parts in parallel.stream(table, orders):
-            for slots in parts:
+        for windows in parallel.stream(table, orders):
+            for slots in windows:
                 out.write(slots, advance)
-            del parts, slots  # before the next one is made
+            del windows, slots  # Free this table before another is made.
     out.write(ending)
 
 
 @dataclass(frozen=True)
 class _HashedOrder:
+    """The keys of one order's rows."""
+
     order: int
     keys: NDArray[np.uint64]
-    is_suffix: Mask  # of a row of the order above
+    is_suffix: Mask  # Whether each row is the suffix of a row of the next order. This is empty for the top order.
 
 
 def _hashed_orders(trie: Trie, file_ids: WordIds, top: int, store: Store) -> Iterator[_HashedOrder]:
-    keys, links = file_ids.astype(np.uint64), islice(trie.iter_suffixes(store), 1, None)
+    """Yield the keys of each order from 1 to `top`. `file_ids` maps our word ids to the file's."""
+    keys = file_ids.astype(np.uint64)
+    suffixes_by_order = islice(trie.iter_suffixes(store), 1, None)
     for order in range(1, top + 1):
-        suffixes = next(links, np.empty(0, np.int32))
-        is_suffix, longer_keys = store.zeros(len(keys) * (order < top), bool), np.empty(0, np.uint64)
+        suffixes = next(suffixes_by_order, np.empty(0, np.int32))
+        is_suffix = store.zeros(len(keys) if order < top else 0, bool)
+        longer_keys = np.empty(0, np.uint64)
         if len(suffixes):
             scatter(mark, is_suffix, [suffixes], store)
             first_words = spread(trie.first_rows(order + 1), file_ids)
@@ -78,12 +88,14 @@ def _hashed_orders(trie: Trie, file_ids: WordIds, top: int, store: Store) -> Ite
 
 
 def _extended(suffix_keys: Integers, first_words: WordIds) -> NDArray[np.uint64]:
+    """Return the keys of n-grams, given their first words and their suffixes' keys viewed as int64."""
     return extend_keys(suffix_keys.view(np.uint64), first_words)
 
 
 def _values(model: Layout, rows: _HashedOrder, is_top: bool, block: slice) -> NDArray[Any]:
-    """One item for each row, with its flags."""
+    """Return the values that the slots of a block of rows hold, with their flags, as one item for each row."""
     log_probs, log_backoffs = values_to_store(model, rows.order, block)
     if is_top:
         return log_probs
+    # Subtracting 0.5 from the mask gives a positive sign for a suffix, and a negative sign for any other row.
     return paired(np.copysign(log_probs, rows.is_suffix[block] - np.float32(0.5)), log_backoffs)

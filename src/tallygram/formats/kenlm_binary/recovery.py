@@ -1,8 +1,9 @@
 """Finding the n-grams of a probing file, which stores only a 64-bit key for each.
 
-The prefix and the suffix of an n-gram are in the file too. So the candidates for one order are the pairs of rows of the
-order below that overlap in all but one word, which for bigrams is all pairs of words. Two flags say which rows
-can be a prefix and which a suffix. A candidate's key is one XOR away, and is looked up.
+The prefix and the suffix of an n-gram are in the file too. So the candidates for one order are pairs of rows of the
+order below: a *left* row as the prefix and a *right* row as the suffix, which *overlap* in all but one word. For
+bigrams, any two words are such a pair. The flags that probing.py describes say which rows can be a prefix and which a
+suffix. A candidate's key is the XOR of one term from each row (see keys.pxd), and is looked up in the order's table.
 """
 
 import math
@@ -25,9 +26,11 @@ from tallygram.runtime.errors import counted, warn
 from tallygram.runtime.parallel import blocks, blocks_by_size
 from tallygram.text.words.word_table import WordTable
 
-_TILE_SIDE = 1024  # rows sorted by their term; the keys of a tile then fall into a small part of the filter
+# Pairs are tried in tiles of up to this many left rows by this many right rows. The rows are sorted by their terms, so
+# the keys of one tile fall into a small region of the Bloom filter.
+_TILE_SIDE = 1024
 _PAIRS_IN_A_TASK = 1 << 24
-_PAIRS_A_SECOND = 4e8  # on one core, as measured for 33,000 words
+_PAIRS_A_SECOND = 4e8  # The speed of one core, as measured for 33,000 words.
 _SECONDS_WORTH_A_WARNING = 15
 
 
@@ -35,15 +38,15 @@ _SECONDS_WORTH_A_WARNING = 15
 class _Recovered:
     """The rows of one order, in no particular sequence."""
 
-    words: WordIds  # one line for each row
+    words: WordIds  # A matrix with the word ids of each n-gram.
     keys: NDArray[np.uint64]
-    values: NDArray[np.void]  # as stored, with their flags
-    prefixes: Integers  # each row's prefix and suffix, as rows of the order below
-    suffixes: Integers
+    values: NDArray[np.void]  # The slots as the file stores them, with their flags.
+    prefixes: Integers  # The index of each row's prefix in the order below.
+    suffixes: Integers  # The index of each row's suffix in the order below.
 
 
 class ProbingRows:
-    """A `RowSource`. Each order is recovered when it is read."""
+    """A `RowReader` for a probing file. Reading an order recovers its n-grams from the order below."""
 
     def __init__(self, file: ProbingFile) -> None:
         self.name, self._file = file.name, file
@@ -52,18 +55,26 @@ class ProbingRows:
         self._rows = _Recovered(ids[:, None], ids.astype(np.uint64), file.tables[0], no_rows, no_rows)
 
     def read_section(self, order: int, table: WordTable, convert: Callable[[Rows], Rows]) -> Iterator[Rows]:
-        vocabulary, is_top = self._file.vocabulary, order == len(self.sizes)
+        """Recover the next order, and yield its rows in blocks, with the word ids of `table`."""
+        vocabulary = self._file.vocabulary
+        is_top = order == len(self.sizes)
         ids = table.add_all(vocabulary.text, vocabulary.offsets[: self._file.word_count + 1])
-        rows = self._rows = self._next_order(order) if order > 1 else self._rows
+        if order > 1:
+            self._rows = self._next_order(order)
+        rows = self._rows
         for block in blocks(len(rows.keys)):
             values = rows.values[block]
             pairs = stored_pairs(-np.abs(values["log_prob"]), None if is_top else values["log_backoff"], self.name)
             yield convert(Rows(ids.take(rows.words[block]), pairs))
 
     def read_end(self) -> None:
-        """Each order was checked as it was read."""
+        """Do nothing, since each order was checked as it was read."""
 
     def _next_order(self, order: int) -> _Recovered:
+        """Return the n-grams of an order, found by trying each overlapping pair of rows of the order below.
+
+        Raises InputError if a key of the order's table matches no pair.
+        """
         lower, slots, size = self._rows, self._file.tables[order - 1], self.sizes[order - 1]
         suffix_terms, word_terms = key_terms(lower.keys, np.ascontiguousarray(lower.words[:, 0]))
         lefts = np.flatnonzero((lower.values["log_backoff"] != 0) | ~np.signbit(lower.values["log_backoff"]))
@@ -75,14 +86,16 @@ class ProbingRows:
         _warn_if_long(self.name, order, int(pairs.max(initial=0)))
 
         match = partial(KeyFilter(slots, self._file.header.most_tried).match, word_terms[lefts], suffix_terms[rights])
-        tasks, found = list(blocks_by_size(pairs, _PAIRS_IN_A_TASK)), [np.empty((0, 3), np.int64)]
+        tasks = list(blocks_by_size(pairs, _PAIRS_IN_A_TASK))
+        found = [np.empty((0, 3), np.int64)]
         with progress.stage(f"Recovering {order}-grams", len(tasks)) as advance:
             for matches in parallel.stream(lambda task: match(tiles[task], min(2 * size, _PAIRS_IN_A_TASK)), tasks):
                 found.append(matches)
                 advance(1)
         left, right, slot = np.concatenate(found).T
         # Two candidates may share a key, by chance. KenLM then finds both, so both are kept.
-        self.sizes[order - 1], missing = len(slot), size - np.count_nonzero(np.bincount(slot))
+        self.sizes[order - 1] = len(slot)
+        missing = size - np.count_nonzero(np.bincount(slot))
         if missing:
             raise damaged(self.name, f"{missing:,} of its {order}-grams are not made of its {order - 1}-grams")
         prefixes, suffixes, values = lefts[left], rights[right], slots[slot]
@@ -91,22 +104,27 @@ class ProbingRows:
 
 
 def _tiles(left_overlaps: Integers, right_overlaps: Integers) -> Integers:
-    """Tiles that cover each pair of a left and a right with the same overlap. Both are sorted by it."""
+    """Return tiles that cover every pair of a left row and a right row that have the same overlap.
+
+    The arguments give an id for each row's overlap, and are sorted. A tile is a start and a stop among the left rows,
+    and then a start and a stop among the right rows. No side of a tile is longer than `_TILE_SIDE`.
+    """
     left_starts = np.flatnonzero(np.diff(left_overlaps, prepend=-1))
     overlaps, left_stops = left_overlaps[left_starts], np.append(left_starts, len(left_overlaps))[1:]
     rights = (right_overlaps.searchsorted(overlaps), right_overlaps.searchsorted(overlaps, "right"))
     tiles = np.column_stack([left_starts, left_stops, *rights])
     for start, stop in ((0, 1), (2, 3)):
-        parts = -(-(tiles[:, stop] - tiles[:, start]) // _TILE_SIDE)
-        tiles = np.repeat(tiles, parts, axis=0)
-        tiles[:, start] += _TILE_SIDE * ranges(np.zeros_like(parts), parts)
+        splits = -(-(tiles[:, stop] - tiles[:, start]) // _TILE_SIDE)
+        tiles = np.repeat(tiles, splits, axis=0)
+        tiles[:, start] += _TILE_SIDE * ranges(np.zeros_like(splits), splits)
         tiles[:, stop] = np.minimum(tiles[:, stop], tiles[:, start] + _TILE_SIDE)
     return tiles
 
 
 def _warn_if_long(name: str, order: int, pairs: int) -> None:
+    """Warn, with an estimate of the time, if trying this many pairs will keep the user waiting."""
     if (seconds := pairs / _PAIRS_A_SECOND / parallel.thread_count()) > _SECONDS_WORTH_A_WARNING:
-        rest = ", and the higher orders about as long again" * (order == 2)
+        rest = ", and the higher orders about as long again" if order == 2 else ""
         warn(
             f"{name} holds only hashes, so finding its {order}-grams takes {pairs:.0e} tries: "
             f"about {counted(math.ceil(seconds / 60), 'minute')}{rest}"

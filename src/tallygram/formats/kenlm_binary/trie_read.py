@@ -1,8 +1,8 @@
-"""Reading a trie file, as rows like those of an ARPA file.
+"""Reading a KenLM trie file, as rows like an ARPA file's.
 
 After the header and the words' hashes come the quantiser's tables, the unigrams, the packed rows of each higher order,
 and the spellings. The trie is reversed: a row's children add a word in front. A packed row holds its word, its values,
-and where its children start. The high bits of that pointer may be in a table before the rows.
+and a *pointer* to where its children start. The high bits of the pointers may be in a table before the rows.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,6 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tallygram.formats.kenlm_binary.header import (
+    MOST_CODE_BITS,
+    QUANTIZER_VERSION,
     TRIE_UNIGRAM,
     KenlmHeader,
     RowShape,
@@ -31,10 +33,13 @@ from tallygram.runtime.parallel import blocks
 from tallygram.text.words.word_table import WordTable
 
 _SIGN_BIT = np.int32(-(2**31))
+_WIDEST_FIELD = 31  # The most bits of a whole number that `packed_column` can unpack.
 
 
 @dataclass(frozen=True)
 class _StoredOrder:
+    """One order of the file. The two functions return the values of a slice of its rows."""
+
     words: Column
     log_probs: Callable[[slice], Logs]
     log_backoffs: Callable[[slice], Logs] | None
@@ -42,18 +47,21 @@ class _StoredOrder:
 
 
 class TrieFileRows:
-    """A `RowSource`."""
+    """A `RowReader` for a KenLM trie file. The file's structure is checked when it is opened."""
 
     def __init__(self, content: bytes | MappedFile, name: str, decoding: Decoding | None = None) -> None:
         self._file = file = Sections(content, name)
         self.name, self.header = name, KenlmHeader.read(file)
         self.sizes = list(self.header.sizes)
-        # <unk> has no hash. A source with both <unk> and <UNK> leaves one word fewer than the header counts.
+        # <unk> has no hash. If the ARPA file had both <unk> and <UNK>, the header counts one word too many.
         hashes = file.take(self.sizes[0] + 1, "<u8")
         word_count = int(hashes[0]) + 1
         file.require(word_count <= self.sizes[0], "its vocabulary makes no sense")
 
-        codes, tables = self._read_tables() if self.header.is_quantized else (None, [[]] * (len(self.sizes) - 1))
+        codes = None
+        tables: list[list[Logs]] = [[] for _ in self.sizes[1:]]
+        if self.header.is_quantized:
+            codes, tables = self._read_tables()
         unigrams = file.take(self.sizes[0] + 2, TRIE_UNIGRAM)[:-1]
         values = (unigrams["log_prob"].__getitem__, unigrams["log_backoff"].__getitem__)
         self._orders = [_StoredOrder(np.arange(self.sizes[0], dtype=np.int32), *values, np.array(unigrams["children"]))]
@@ -73,55 +81,76 @@ class TrieFileRows:
             self._words = decoded(self._words, decoding, name)
 
     def read_section(self, order: int, table: WordTable, convert: Callable[[Rows], Rows]) -> Iterator[Rows]:
-        this, ids = self._orders[order - 1], table.add_all(*self._words)
+        """Yield one order's rows in blocks, with the word ids of `table`. They are unpacked on all threads."""
+        stored = self._orders[order - 1]
+        ids = table.add_all(*self._words)
 
         def rows(block: slice) -> Rows:
             words = self._trie.ngrams(order, block)[::-1]
             self._file.require(0 <= words.min() <= words.max() < len(ids), f"its {order}-grams make no sense")
-            log_backoffs = this.log_backoffs(block) if this.log_backoffs else None
-            return convert(Rows(ids.take(words.T), stored_pairs(this.log_probs(block), log_backoffs, self.name)))
+            log_backoffs = stored.log_backoffs(block) if stored.log_backoffs else None
+            return convert(Rows(ids.take(words.T), stored_pairs(stored.log_probs(block), log_backoffs, self.name)))
 
         return parallel.stream(rows, blocks(self.sizes[order - 1], divisor=order))
 
     def read_end(self) -> None:
-        """All was checked on opening."""
+        """Do nothing, since the end of the file was checked when it was opened."""
 
     def _read_tables(self) -> tuple[tuple[int, int], list[list[Logs]]]:
-        """The widths of the codes, and for each order from 2 the probabilities and weights that they stand for."""
+        """Read the quantiser. Return the bits of a probability's and a weight's code, and the tables of each order.
+
+        Each order from 2 up has a table of the probabilities that its codes stand for. Below the top order, a table of
+        back-off weights follows.
+        """
         version, prob_bits, backoff_bits = self._file.take(8)[:3].tolist()
-        self._file.require(
-            version == 2 and 0 < prob_bits <= 25 and 0 < backoff_bits <= 25, "its quantiser makes no sense"
-        )
+        are_widths_valid = 0 < prob_bits <= MOST_CODE_BITS and 0 < backoff_bits <= MOST_CODE_BITS
+        self._file.require(version == QUANTIZER_VERSION and are_widths_valid, "its quantiser makes no sense")
         bits = [(prob_bits, backoff_bits)] * (len(self.sizes) - 2) + [(prob_bits,)]
         return (prob_bits, backoff_bits), [[self._file.take(2**each, "<f4") for each in widths] for widths in bits]
 
     def _read_order(self, order: int, codes: tuple[int, int] | None, tables: list[Logs]) -> _StoredOrder:
-        file, is_top, table_bits, gap = self._file, order == len(self.sizes), None, -self._file.at % 8
+        """Read the section of one order from 2 up. Only its pointers are unpacked now.
+
+        `codes` and this order's `tables` come from `_read_tables`. They are None and [] if the file is not quantised.
+        """
+        file = self._file
+        is_top = order == len(self.sizes)
+        table_bits = None
+        # A pointer table has 7 bytes of padding. `gap` of them come before its entries, to align those to 8 bytes.
+        gap = -file.at % 8
         if self.header.has_pointer_tables and not is_top:
             version, table_bits = file.take(gap + 8)[:2].tolist()
             file.require(version == 0, "its pointers make no sense")
         shape = RowShape.of(self.sizes, order, codes, table_bits)
-        firsts = file.take(shape.pointer_table, "<i8")
-        file.take(7 - gap if shape.pointer_table else 0)
-        data, (prob_at, backoff_at, pointer_at) = file.take(shape.bytes), shape.offsets(bool(codes))
+        first_rows = file.take(shape.pointer_table, "<i8")  # Entry j is the first row whose high bits are j or more.
+        if shape.pointer_table:
+            file.take(7 - gap)
+        data = file.take(shape.bytes)
+        prob_at, backoff_at, pointer_at = shape.offsets(bool(codes))
 
         def field(offset: int, bits: int, table: Logs | None = None, rows: int = shape.rows) -> Column:
             return packed_column(data, rows, shape.bits, offset, bits, table)
 
         children = None
         if not is_top:
-            low_bits, rows = min(shape.pointer, 31), shape.rows + 1
+            rows = shape.rows + 1
+            low_bits = min(shape.pointer, _WIDEST_FIELD)  # A wider pointer is unpacked as two fields.
             children = (
                 field(pointer_at + low_bits, shape.pointer - low_bits, None, rows)[:].astype(np.int64) << low_bits
             )
             children |= field(pointer_at, low_bits, None, rows)[:]
             if shape.pointer_table:
-                children |= firsts.searchsorted(np.arange(rows), "right") - 1 << shape.pointer
+                children |= (first_rows.searchsorted(np.arange(rows), "right") - 1) << shape.pointer
         probs = field(prob_at, shape.log_prob, tables[0] if tables else None)
         backoffs = field(backoff_at, shape.log_backoff, tables[-1] if tables else None)
-        return _StoredOrder(
-            field(0, shape.word),
-            probs.__getitem__ if codes else lambda rows: (probs[rows] | _SIGN_BIT).view(np.float32),
-            None if is_top else lambda rows: backoffs[rows].view(np.float32),
-            children,
-        )
+
+        def log_probs(block: slice) -> Logs:
+            # A probability that is not quantised is stored as a float without its sign bit.
+            values: Logs = probs[block] if codes else (probs[block] | _SIGN_BIT).view(np.float32)
+            return values
+
+        def log_backoffs(block: slice) -> Logs:
+            values: Logs = backoffs[block].view(np.float32)
+            return values
+
+        return _StoredOrder(field(0, shape.word), log_probs, None if is_top else log_backoffs, children)

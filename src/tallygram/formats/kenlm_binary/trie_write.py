@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.formats.kenlm_binary.header import TRIE_UNIGRAM, RowShape
+from tallygram.formats.kenlm_binary.header import QUANTIZER_VERSION, TRIE_UNIGRAM, RowShape
 from tallygram.formats.kenlm_binary.options import KenlmOptions
 from tallygram.formats.kenlm_binary.values import paired, values_to_store
 from tallygram.formats.kenlm_binary.words import ids_by_hash, spellings
@@ -26,11 +26,13 @@ from tallygram.runtime.errors import OutputError
 from tallygram.runtime.parallel import blocks
 from tallygram.text.words.word_table import word_hashes
 
-_MOST_CODES = 1 << 16  # more than the quantiser can tell apart; a larger table is padded
-_ROWS_IN_WHOLE_BYTES = 8
+_MOST_CODES = 1 << 16  # Our quantiser tells no more values apart than this, so a larger table is padded.
+_ROWS_IN_WHOLE_BYTES = 8  # Eight rows of any width fill whole bytes, so such groups can be packed independently.
+_ZERO_WEIGHTS = np.array([-0.0, 0.0], np.float32)  # The log back-off weights that the codes 0 and 1 stand for.
 
 
 def write_trie(model: Layout, options: KenlmOptions, store: Store, out: Writer) -> None:
+    """Write a model as a KenLM trie. Raises OutputError if an order has 2^31 n-grams or more."""
     vocabulary, header = model.vocabulary, options.header(model.sizes)
     if max(model.sizes) >= 2**31:
         raise OutputError("a trie file can be written only for orders of under 2^31 n-grams; write a probing file")
@@ -44,67 +46,91 @@ def write_trie(model: Layout, options: KenlmOptions, store: Store, out: Writer) 
     }
     books = {order: _codebooks(model, order, shape) for order, shape in shapes.items() if options.codes}
     if options.codes:
-        out.write(bytes([2, *options.codes, 0, 0, 0, 0, 0]))
+        out.write(bytes([QUANTIZER_VERSION, *options.codes, 0, 0, 0, 0, 0]))
         out.write(np.concatenate([book.table for each in books.values() for book in each]))
 
     orders = reversed_orders(model.trie.truncated(len(header.sizes)), words, store)
-    unigrams, records = next(orders), np.zeros(len(words) + 2, TRIE_UNIGRAM)
+    unigrams = next(orders)
+    records = np.zeros(len(words) + 2, TRIE_UNIGRAM)
     records["log_prob"][:-2], records["log_backoff"][:-2] = _unpaired(_values(model, 1, unigrams.rows, store)[:]).T
     records["children"][:-1] = unigrams.children
     out.write(records)
     with progress.stage("Writing the trie", sum(shape.bytes for shape in shapes.values())) as advance:
-        for order, shape in shapes.items() if model.order > 1 else ():
+        for order, shape in shapes.items():
+            if order > model.order:  # A unigram model gets an empty second order, which is all zeros.
+                out.write(bytes(shape.bytes), advance)
+                continue
             rows = next(orders)
             if shape.pointer_table:
                 _write_pointer_table(rows.children, shape, options.table_bits or 0, out)
             for data in _packed(rows, _values(model, order, rows.rows, store), shape, books.get(order)):
                 out.write(data, advance)
-            del rows  # before the next order's are made
-    out.write(bytes(shapes[2].bytes if model.order == 1 else 0) + ending)
+            del rows  # Free these rows before the next order's are made.
+    out.write(ending)
 
 
 @dataclass(frozen=True)
 class _TrieCodebook:
-    values: Logs  # sorted
-    bits: int
-    is_of_weights: bool  # if so, the codes 0 and 1 stand for -0 and +0, and `values` start at code 2
+    """The values that the codes of one quantised field stand for: one order's probabilities or back-off weights."""
+
+    values: Logs  # In ascending order.
+    bits: int  # The width of a code.
+    is_of_weights: bool  # If so, the codes of `_ZERO_WEIGHTS` come first, and `values` start at code 2.
 
     @property
     def table(self) -> Logs:
-        table = np.append(np.array([-0.0, 0.0][: 2 * self.is_of_weights], np.float32), self.values)
+        """The value of every possible code, as the file stores it. Unused codes repeat the last value."""
+        table = np.append(_ZERO_WEIGHTS, self.values) if self.is_of_weights else self.values
         return np.pad(table, (0, 2**self.bits - len(table)), "edge")
 
     def codes(self, values: Logs) -> Integers:
+        """Return the code of the nearest entry for each value. A weight of -0 or +0 keeps its sign."""
         nearest = codes(values, self.values)
-        return np.where(values == 0, ~np.signbit(values), nearest + 2) if self.is_of_weights else nearest
+        if not self.is_of_weights:
+            return nearest
+        return np.where(values == 0, ~np.signbit(values), nearest + len(_ZERO_WEIGHTS))
 
 
 def _codebooks(model: Layout, order: int, shape: RowShape) -> list[_TrieCodebook]:
+    """Return one order's codebook of probabilities and, below the top order, its codebook of back-off weights."""
+
     def values(is_of_weights: bool, block: slice) -> Logs:
-        column = model.back_off_values(order, block)[is_of_weights] if shape.rows else np.zeros(1, np.float32)
-        return column[column != 0] if is_of_weights else column
+        if not shape.rows:  # Only the top order can be empty. It still needs a table of probabilities.
+            return np.zeros(1, np.float32)
+        log_probs, log_backoffs = model.back_off_values(order, block)
+        return log_backoffs[log_backoffs != 0] if is_of_weights else log_probs
 
     books = []
     for bits, is_of_weights in ((shape.log_prob, False), (shape.log_backoff, True)):
         if bits:
             column = Computed(max(1, shape.rows), partial(values, is_of_weights))
-            levels = codebook(column, min(2**bits, _MOST_CODES) - 2 * is_of_weights, [-np.inf])
+            reserved_codes = len(_ZERO_WEIGHTS) if is_of_weights else 0
+            levels = codebook(column, min(2**bits, _MOST_CODES) - reserved_codes, [-np.inf])
             books.append(_TrieCodebook(np.maximum(levels, LOG_ZERO), bits, is_of_weights))
     return books
 
 
 def _values(model: Layout, order: int, rows: Integers, store: Store) -> Column:
-    """The probability and the weight of each of these rows, side by side, so that one cache miss fetches both."""
+    """Return the probability and the back-off weight of each of these rows, `paired` as one item.
+
+    Pairing lets one cache miss fetch both values.
+    """
     return gather_column(Computed(len(rows), lambda block: paired(*values_to_store(model, order, block))), rows, store)
 
 
 def _unpaired(pairs: Integers) -> Logs:
+    """Return `paired` values as a matrix whose two columns are the log probability and the log back-off weight."""
     return pairs.view(np.float32).reshape(-1, 2)
 
 
 def _write_pointer_table(children: Integers, shape: RowShape, table_bits: int, out: Writer) -> None:
-    """Entry j is the first row whose pointer has high bits of j or more. The entries are aligned in the file."""
-    gap, written = -out.written % 8, 0
+    """Write the table that gives the high bits of the pointers in `children`.
+
+    Entry j is the first row whose pointer has high bits of j or more. The table starts with a header of 8 bytes, and
+    has 7 bytes of padding, which are split so that the entries are aligned to 8 bytes in the file.
+    """
+    gap = -out.written % 8
+    written = 0
     out.write(bytes([0, table_bits]) + bytes(gap + 6))
     for block in blocks(len(children)):
         high_bits = children[block] >> shape.pointer
@@ -116,15 +142,18 @@ def _write_pointer_table(children: Integers, shape: RowShape, table_bits: int, o
 
 
 def _packed(rows: ReversedOrder, values: Column, shape: RowShape, books: list[_TrieCodebook] | None) -> Iterator[Bytes]:
+    """Yield one order's bit-packed rows in blocks, which are packed on all threads. `books` quantise the values."""
+
     def pack(groups: slice) -> Bytes:
+        """Pack a range of groups of eight rows. Only the last block keeps its eight spare bytes."""
         block = slice(_ROWS_IN_WHOLE_BYTES * groups.start, _ROWS_IN_WHOLE_BYTES * groups.stop)
-        pointers = rows.children[block]  # the last block has one row more of these than of the other fields
+        pointers = rows.children[block]  # The last block has an extra pointer, to the end of the last children.
         prob_at, backoff_at, pointer_at = shape.offsets(bool(books))
         fields: list[tuple[Any, int, int]] = [(rows.words[block], 0, shape.word), (pointers, pointer_at, shape.pointer)]
         pairs = _unpaired(values[block]) if block.start < shape.rows else np.empty((0, 2), np.float32)
-        for place, (offset, bits) in enumerate([(prob_at, shape.log_prob), (backoff_at, shape.log_backoff)]):
-            column = pairs[:, place]
-            fields.append((books[place].codes(column) if books and bits else column.view(np.uint32), offset, bits))
+        for index, (offset, bits) in enumerate([(prob_at, shape.log_prob), (backoff_at, shape.log_backoff)]):
+            column = pairs[:, index]
+            fields.append((books[index].codes(column) if books and bits else column.view(np.uint32), offset, bits))
         data = np.zeros((len(pointers) * shape.bits + 7) // 8 + 8, np.uint8)
         for column, offset, bits in fields:
             if bits:

@@ -1,4 +1,8 @@
-"""How KenLM's files spell log probabilities and back-off weights."""
+"""Converting log probabilities and back-off weights between the conventions of KenLM's files and our own.
+
+KenLM stores a probability of 0 as LOG_ZERO, where we have -inf. It also gives a meaning to the sign of a log back-off
+weight of 0. Adding 0 to an array copies it and turns each -0 into +0.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +13,14 @@ from tallygram.ngrams.rows import log_pairs
 from tallygram.ngrams.trie import LOG_ZERO
 from tallygram.runtime.arrays import Logs
 
-MISSING_UNKNOWN = -100  # what KenLM gives <unk> if the ARPA file has none
+MISSING_UNKNOWN = -100  # The log probability that KenLM gives <unk> if the ARPA file lacks it.
 
 
 def stored_pairs(log_probs: Logs, log_backoffs: Logs | None, name: str) -> NDArray[np.void]:
-    """A file's values as a layout holds them, with -inf for a probability of 0, and no weight of -0."""
+    """Convert values from the KenLM file `name` to our LOG_PAIR records: LOG_ZERO becomes -inf, and -0 becomes 0.
+
+    Raises InputError if a value is NaN or +inf.
+    """
     columns = [log_probs] if log_backoffs is None else [log_probs, log_backoffs]
     if not all((column < np.inf).all() for column in columns):
         raise damaged(name, "one of its values is not a number")
@@ -21,8 +28,11 @@ def stored_pairs(log_probs: Logs, log_backoffs: Logs | None, name: str) -> NDArr
 
 
 def values_to_store(model: Layout, order: int, block: slice) -> tuple[Logs, Logs]:
-    """Those of some rows. A weight of 0 becomes -0 where no follower makes it worth keeping the n-gram in a state."""
-    log_probs, log_backoffs = (column + 0 for column in model.back_off_values(order, block))  # copies, with no -0
+    """Return the log probabilities and log back-off weights of a block of rows, as a KenLM file stores them.
+
+    A log weight of 0 becomes -0 if the n-gram has no followers. That tells KenLM not to keep the n-gram in a state.
+    """
+    log_probs, log_backoffs = (column + 0 for column in model.back_off_values(order, block))  # Copies, with no -0.
     for column in (log_probs, log_backoffs):
         if column.min(initial=0) == -np.inf:
             column[column == -np.inf] = LOG_ZERO
@@ -35,5 +45,5 @@ def values_to_store(model: Layout, order: int, block: slice) -> tuple[Logs, Logs
 
 
 def paired(log_probs: Logs, log_backoffs: Logs) -> NDArray[np.int64]:
-    """Each row's two values as one item, so that they move together."""
+    """Return each row's two float32 values as one int64, so that they can be moved together."""
     return log_pairs(log_probs, log_backoffs).view(np.int64)

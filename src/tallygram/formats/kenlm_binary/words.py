@@ -1,4 +1,8 @@
-"""The words of a KenLM file. It finds them by a 64-bit hash, and has their spellings last, if at all."""
+"""The words of a KenLM file.
+
+KenLM finds a word by its 64-bit hash. The spellings are optional. They come last in the file, in the order of their
+ids, and each ends in a zero byte.
+"""
 
 from itertools import accumulate
 from typing import TypeAlias
@@ -19,16 +23,17 @@ from tallygram.text.words._packed import split_at_zeros
 from tallygram.text.words.vocabulary import END, SPECIAL_WORDS, START, UNKNOWN, Vocabulary, pack, unpack
 from tallygram.text.words.word_table import WordTable, word_hashes
 
-Packed: TypeAlias = tuple[Bytes, NDArray[np.int64]]
+Packed: TypeAlias = tuple[Bytes, NDArray[np.int64]]  # Words end to end, and the offsets at which they start and end.
 
 _BYTES_OF_A_FEW_WORDS = 128
 
 
 class FileVocabulary(Vocabulary):
-    """Its ids are those of the file, and so are not in the order of the spellings."""
+    """A vocabulary that keeps the word ids of a KenLM file, so its words are not sorted by spelling."""
 
     @cached_property
     def is_of_token_ids(self) -> bool:
+        """Whether most of the words start with a digit, as in a model that was trained on token ids."""
         first_bytes = self.text[self.offsets[:-1]]
         return bool(2 * np.count_nonzero(first_bytes - ord("0") < 10) > len(self) - len(SPECIAL_WORDS))
 
@@ -37,12 +42,13 @@ class FileVocabulary(Vocabulary):
 
 
 class ProbingVocabulary(FileVocabulary):
-    """Finds words in the file's own hash table, and reads their spellings only if something needs them."""
+    """A vocabulary that looks words up in a probing file's own hash table, and reads the spellings only on demand."""
 
     def __init__(self, file: Sections, slots: NDArray[np.void], most_tried: int, count: int) -> None:
-        """`file` has been read up to the spellings."""
+        """Use the hash table `slots`, which holds `count` words. `file` must be at the start of the spellings."""
 
         def spellings(table: WordTable, lacking: list[bytes]) -> Packed:
+            """Read the words, add the markers that the file lacks, and check them all against the hash table."""
             text, offsets = with_words(read_spellings(file, count), lacking)
             ids = table.add_all(text, offsets, add=False)
             file.require(np.array_equal(ids, np.arange(len(ids))), "its words do not match their hashes")
@@ -53,7 +59,7 @@ class ProbingVocabulary(FileVocabulary):
         self._stored_spellings = file.data[file.at :]
 
     def _sample_of_words(self) -> list[str]:
-        """Taken from the file's bytes, since finding a word by its id would read all the spellings."""
+        """Return some words straight from the file's bytes, since finding one by id would read all the spellings."""
         sample = b"".join(sampled_windows(self._stored_spellings, _BYTES_OF_A_FEW_WORDS))
         return sample.decode(errors="replace").split("\0")
 
@@ -62,7 +68,7 @@ class ProbingVocabulary(FileVocabulary):
 
 
 class HashedVocabulary(FileVocabulary):
-    """That of a file with no spellings. Each word but the special ones is the eight bytes of its hash."""
+    """The vocabulary of a file with no spellings. Each ordinary word is spelt as the eight bytes of its hash."""
 
     def __init__(self, text: Bytes, offsets: NDArray[np.int64]) -> None:
         super().__init__(text, offsets)
@@ -73,13 +79,17 @@ class HashedVocabulary(FileVocabulary):
 
 
 def _require_spellings(file: Sections, count: int) -> None:
-    """Each ends in a zero byte. Other data may follow them, which is left unread."""
-    parts = (file.data[block] for block in blocks(len(file.data), file.at))
-    ends = accumulate(len(part) - np.count_nonzero(part) for part in parts)
+    """Refuse the file unless the rest of it has at least `count` zero bytes, one for the end of each word.
+
+    Other data may follow the words, and is left unread.
+    """
+    slices = (file.data[block] for block in blocks(len(file.data), file.at))
+    ends = accumulate(len(data) - np.count_nonzero(data) for data in slices)
     file.require(any(found >= count for found in ends), "it is cut short among its words")
 
 
 def read_spellings(file: Sections, count: int) -> Packed:
+    """Return the `count` words that start at the file's current offset. The first must be `<unk>`."""
     _require_spellings(file, count)
     text, offsets = np.empty(len(file.data) - file.at, np.uint8), np.empty(count + 1, np.int64)
     split_at_zeros(file.data[file.at :], text, offsets)
@@ -88,7 +98,10 @@ def read_spellings(file: Sections, count: int) -> Packed:
 
 
 def needs_decoding(decoding: Decoding | None, has_words: bool, name: str) -> bool:
-    """Whether the user has asked for a file's words to be decoded. By default they are bytes, as they are to KenLM."""
+    """Return whether the user has asked for a file's words to be decoded. By default they are bytes, as in KenLM.
+
+    Raises UsageError if decoding was asked for and the file has no spellings.
+    """
     if decoding is None or (decoding.codec == Decoding().codec and decoding.errors == "strict"):
         return False
     if not has_words:
@@ -100,7 +113,10 @@ def needs_decoding(decoding: Decoding | None, has_words: bool, name: str) -> boo
 
 
 def decoded(words: Packed, decoding: Decoding, name: str) -> Packed:
-    """The same words in UTF-8, with the same ids."""
+    """Return the words converted to UTF-8, with the same ids.
+
+    Raises DecodingError if they are not valid in the encoding, or if two of them become the same.
+    """
     try:
         spellings = [word.decode(decoding.encoding, decoding.errors).encode() for word in unpack(*words)]
     except UnicodeError:
@@ -116,27 +132,31 @@ def decoded(words: Packed, decoding: Decoding, name: str) -> Packed:
 
 
 def with_words(packed: Packed, more: list[bytes]) -> Packed:
+    """Return the packed words with `more` added at the end."""
     text, offsets = pack(more)
     return np.append(packed[0], text), np.append(packed[1], len(packed[0]) + offsets[1:])
 
 
 def hashes_as_words(hashes: NDArray[np.uint64]) -> Packed:
-    """The words of a `HashedVocabulary`, from the hashes of those with the ids from 1 up. `<unk>` has none."""
+    """Return the words of a `HashedVocabulary`, given the hashes of the ids from 1 up.
+
+    Id 0 is `<unk>`, which has no hash. `<s>` and `</s>` are recognised by their hashes, and get their real spellings.
+    """
     words = [UNKNOWN.encode(), *np.ascontiguousarray(hashes).view("V8").tolist()]
     markers = [START.encode(), END.encode()]
     for marker, hash in zip(markers, word_hashes(*pack(markers)), strict=True):
-        for place in np.flatnonzero(hashes == hash):
-            words[place + 1] = marker
+        for index in np.flatnonzero(hashes == hash):
+            words[index + 1] = marker
     return pack(words)
 
 
 def ids_by_spelling(vocabulary: Vocabulary) -> WordIds:
-    """The words in the order of their ids in a probing file that we write: `<unk>` first, and then as they are."""
+    """Return our word ids in the sequence of a probing file that we write: `<unk>`, and then the rest unchanged."""
     return np.argsort(np.arange(len(vocabulary)) != vocabulary.unknown_id, kind="stable").astype(np.int32)
 
 
 def ids_by_hash(vocabulary: Vocabulary) -> WordIds:
-    """The words in the order of their ids in any trie file: `<unk>` first, and then by hash."""
+    """Return our word ids in the sequence of any KenLM trie: `<unk>`, and then the rest sorted by hash."""
     hashes = word_hashes(vocabulary.text, vocabulary.offsets)
     if vocabulary.table.holds_hashes:
         is_hash = np.diff(vocabulary.offsets) == 8
@@ -146,7 +166,10 @@ def ids_by_hash(vocabulary: Vocabulary) -> WordIds:
 
 
 def spellings(vocabulary: Vocabulary, words: WordIds) -> bytes:
-    """These words as the end of a file holds them. Refuses one that the format cannot spell."""
+    """Return these words as the end of a KenLM file holds them, each followed by a zero byte.
+
+    Raises OutputError if a word of the vocabulary contains a zero byte.
+    """
     if not vocabulary.text.all():
         word = vocabulary[segment_of(vocabulary.offsets, int(vocabulary.text.argmin()))]
         raise OutputError(

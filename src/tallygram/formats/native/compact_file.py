@@ -1,4 +1,4 @@
-"""What a compact model file has in place of rows, indexes and a plain vocabulary."""
+"""The header fields and arrays that only a compact model file has: its packed orders and its compressed words."""
 
 import zlib
 from dataclasses import asdict
@@ -18,10 +18,12 @@ _LENGTH = np.dtype("<u4")
 
 
 def compact_header(model: CompactLayout) -> dict[str, Any]:
+    """Return the header field that marks a file as compact, and gives the shape of each order."""
     return {"compact": [asdict(order.shape) for order in model.orders]}
 
 
 def read_compact(file: ArrayFile, vocabulary: Vocabulary, settings: ModelSettings) -> CompactLayout:
+    """Return the compact layout whose arrays are in the file. The arrays are used in place."""
     orders = [
         CompactOrder(
             OrderShape(**shape),
@@ -37,16 +39,21 @@ def read_compact(file: ArrayFile, vocabulary: Vocabulary, settings: ModelSetting
 
 
 def deflate_words(arrays: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-    """The same arrays, but with the vocabulary compressed. Opening a model copies its words in any case."""
+    """Return the arrays with the vocabulary's text and offsets replaced by compressed text and word lengths.
+
+    No sharing of mapped pages is lost by this, since opening a model copies its words in any case.
+    """
     others = dict(arrays)
-    text, lengths = others.pop("vocabulary.text"), np.diff(others.pop("vocabulary.offsets")).astype(_LENGTH)
-    by_significance = lengths.view(np.uint8).reshape(-1, _LENGTH.itemsize).T  # all lines but the first are mostly 0
-    parts = {"vocabulary.deflated_text": text, "vocabulary.deflated_lengths": np.ascontiguousarray(by_significance)}
-    return {name: np.frombuffer(zlib.compress(part.data), np.uint8) for name, part in parts.items()} | others
+    text = others.pop("vocabulary.text")
+    lengths = np.diff(others.pop("vocabulary.offsets")).astype(_LENGTH)
+    # The lowest bytes of all the lengths come first. The higher bytes are mostly 0, and compress well together.
+    by_significance = lengths.view(np.uint8).reshape(-1, _LENGTH.itemsize).T
+    columns = {"vocabulary.deflated_text": text, "vocabulary.deflated_lengths": np.ascontiguousarray(by_significance)}
+    return {name: np.frombuffer(zlib.compress(array.data), np.uint8) for name, array in columns.items()} | others
 
 
 def inflate_words(file: ArrayFile) -> tuple[Bytes, NDArray[np.int64]]:
-    """The text and the offsets of the vocabulary."""
+    """Return the text and the offsets of a vocabulary that `deflate_words` compressed."""
     columns = file.column("vocabulary.deflated_text", np.uint8), file.column("vocabulary.deflated_lengths", np.uint8)
     try:
         text, by_significance = (np.frombuffer(zlib.decompress(each.data), np.uint8) for each in columns)

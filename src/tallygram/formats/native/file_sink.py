@@ -21,7 +21,10 @@ from tallygram.runtime.pages import release_pages
 
 
 class TaskWriter(RangeWriter):
-    """Writes to an open file from a task, which may run in another process. It can be pickled."""
+    """A writer for a task, which may run in another process. It can be pickled.
+
+    It keeps a *receipt* for each slice that it writes, which the `FileWriter` needs to finish the file.
+    """
 
     def __init__(self, file: JointFile, shapes: Mapping[str, Shape]) -> None:
         super().__init__(shapes)
@@ -37,7 +40,7 @@ class TaskWriter(RangeWriter):
 
 
 class FileWriter(RangeWriter):
-    """Writes to an empty file from the threads of this process, and collects what tasks have written to it."""
+    """A writer for the threads of the process that owns the file. It also collects the receipts of tasks."""
 
     def __init__(self, owner: JointFileOwner, shapes: Mapping[str, Shape]) -> None:
         super().__init__(shapes)
@@ -48,12 +51,15 @@ class FileWriter(RangeWriter):
         release_pages(items)
 
     def for_tasks(self, on_other_machines: bool) -> TaskWriter:
-        """Return the writer to send with tasks. Other machines must send their own pages of an output to the disk."""
+        """Return the writer to send with tasks.
+
+        If the file must reach the disk, tasks on other machines sync what they write, since this process cannot.
+        """
         syncs = on_other_machines and self._owner.is_synced
         return TaskWriter(replace(self._owner.file, syncs=syncs), self.shapes)
 
     def accept(self, receipts: Iterable[WrittenSlice]) -> None:
-        """Take note of what a task has written."""
+        """Record the slices that a task has written."""
         self._owner.add(receipts)
 
 
@@ -61,7 +67,10 @@ class FileWriter(RangeWriter):
 def writing_file(
     path: str, start: FileStart, shapes: Mapping[str, Shape], start_syncing: Callable[[], None] | None = None
 ) -> Iterator[FileWriter]:
-    """Turn an empty file into one of our own. The caller writes the arrays that `shapes` lists."""
+    """Lay out a model file or counts file in the empty file at `path`, and yield a writer for it.
+
+    The arrays of `start` are written here, and the caller writes the arrays that `shapes` lists.
+    """
     shapes = {**shapes_of(start.arrays), **shapes}
     owner = JointFileOwner(path, Outline(start.magic, start.header, shapes, RECORD_TYPES), start_syncing)
     writer = FileWriter(owner, shapes)
@@ -72,7 +81,7 @@ def writing_file(
 
 
 class FileSink(Sink):
-    """Writes a local file that is not compressed. An earlier file of that name stays until the new one is whole."""
+    """A sink that writes a local, uncompressed file. An earlier file of that name stays until the new one is whole."""
 
     def __init__(self, path: PathName) -> None:
         self.path = path

@@ -1,7 +1,9 @@
-"""Migrating a compact file of format version 1, as it is opened.
+"""Converting a compact file of format version 1 to the current compact layout, when it is opened.
 
-Each order had rows of fixed widths: a word, the code of a probability and, below the top, that of a weight and the
-distance of `children` from a base that 32 rows share. A negative base, ~i, means group i of the full `overflow`.
+Each order of such a file has bit-packed rows of one width. A row holds a word id and the code of a probability. Below
+the top order it also holds the code of a back-off weight, and where its followers start, as a distance from a base that
+a group of 32 rows shares. A negative base, ~i, means that the group's starts are stored in full, as group i of the
+`overflow` array.
 """
 
 from dataclasses import replace
@@ -25,12 +27,16 @@ from tallygram.runtime.resources import Resources
 from tallygram.text.words.vocabulary import Vocabulary
 
 _GROUP_ROWS = 32
-_WIDEST = 31  # bits of a field
-_LOSSLESS = Precision(2**16, 2**16, 2**16)  # no codebook of such a file has more values
+_WIDEST = 31  # The most bits that a field can have.
+_SPARE_BYTES = 8  # Padding after the last row, since a field is read as eight bytes.
+_LOSSLESS = Precision(2**16, 2**16, 2**16)  # No codebook of such a file has more values than this.
 
 
 def migrate(file: ArrayFile, vocabulary: Vocabulary, settings: ModelSettings, resources: Resources) -> CompactLayout:
-    """Today's layout with the same values. A ValueError, LookupError or TypeError says that the file is damaged."""
+    """Return the file's model in the current compact layout, with the same values.
+
+    Raises ValueError, LookupError or TypeError if the file is damaged.
+    """
     sizes, widths = file.header["compact"]["sizes"], file.header["compact"]["widths"]
     check_order(len(sizes))
     if sizes[0] != len(vocabulary) or list(map(len, widths)) != [4] * (len(sizes) - 1) + [2]:
@@ -43,13 +49,19 @@ def migrate(file: ArrayFile, vocabulary: Vocabulary, settings: ModelSettings, re
 
 
 def _rows(file: ArrayFile, order: int, size: int, widths: list[int]) -> TrieRows:
-    data, is_top, offsets = file.column(f"{order}.packed", np.uint8), len(widths) == 2, [0, *accumulate(widths)]
+    """Return one order's rows as columns that are unpacked when read. `widths` gives the bits of each field."""
+    data = file.column(f"{order}.packed", np.uint8)
+    is_top = len(widths) == 2
+    offsets = [0, *accumulate(widths)]
+    row_bits = offsets[-1]
+    stored_rows = size if is_top else size + 1  # One more row says where the last row's followers end.
     are_possible = widths[0] and all(isinstance(width, int) and 0 <= width <= _WIDEST for width in widths)
-    if not (are_possible and size >= 0 and len(data) == ((size + (not is_top)) * offsets[-1] + 7) // 8 + 8):
+    if not (are_possible and size >= 0 and len(data) == (stored_rows * row_bits + 7) // 8 + _SPARE_BYTES):
         raise ValueError("its columns do not fit together")
-    tables = [file.column(f"{order}.{name}", np.float32) for name in ["log_prob", "log_backoff"][: 2 - is_top]]
+    value_names = ["log_prob"] if is_top else ["log_prob", "log_backoff"]
+    tables = [file.column(f"{order}.{name}", np.float32) for name in value_names]
     word, *logs = (
-        packed_column(data, size, offsets[-1], offsets[k], widths[k], table) for k, table in enumerate([None, *tables])
+        packed_column(data, size, row_bits, offsets[k], widths[k], table) for k, table in enumerate([None, *tables])
     )
     if is_top:
         return TrieRows(word, log_prob=logs[0])
@@ -57,9 +69,10 @@ def _rows(file: ArrayFile, order: int, size: int, widths: list[int]) -> TrieRows
 
     def children(rows: Integers, distances: Integers) -> Integers:
         own_bases = bases[rows // _GROUP_ROWS].astype(np.int64)
-        starts, is_full = own_bases + distances, own_bases < 0
+        starts = own_bases + distances
+        is_full = own_bases < 0
         starts[is_full] = overflow[~own_bases[is_full] * _GROUP_ROWS + rows[is_full] % _GROUP_ROWS]
         return starts
 
-    distances = packed_column(data, size + 1, offsets[-1], offsets[3], widths[3])
+    distances = packed_column(data, size + 1, row_bits, offsets[3], widths[3])
     return TrieRows(word, computed(children, row_numbers(size + 1), distances), logs[0], logs[1])

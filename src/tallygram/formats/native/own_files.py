@@ -1,4 +1,7 @@
-"""Our model file and counts file. Both are array files that start with a vocabulary; docs/formats.md lists the rest."""
+"""Our model file and counts file: reading them, and listing what to write.
+
+Both are array files (see io/array_file.py) that start with a vocabulary. docs/formats.md lists their arrays.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,7 +38,7 @@ RECORD_TYPES = {"record": RECORD, "wide record": WIDE_RECORD, "top record": TOP_
 
 @dataclass(frozen=True)
 class FileStart:
-    """What one of our files holds apart from its n-grams."""
+    """What a model file or counts file holds before its n-grams: the magic bytes, the header and the vocabulary."""
 
     magic: bytes
     header: dict[str, Any]
@@ -43,11 +46,12 @@ class FileStart:
 
     @classmethod
     def of(cls, vocabulary: Vocabulary, order: int, settings: ModelSettings | CountSettings) -> "FileStart":
-        """The settings say whether it is a model file or a counts file."""
+        """Return the start of a model file or of a counts file, according to the type of `settings`."""
         tokenizer, words = settings.tokenizer, vocabulary.arrays
         if tokenizer and tokenizer.source:
             words["vocabulary.tokenizer"] = np.frombuffer(tokenizer.source, np.uint8)
-        header: dict[str, Any] = {"order": order, "tokenizer": tokenizer and tokenizer.description, "unk": settings.unk}
+        description = tokenizer.description if tokenizer else None
+        header: dict[str, Any] = {"order": order, "tokenizer": description, "unk": settings.unk}
         if isinstance(settings, CountSettings):
             header |= {"closed": settings.closed, "cut_off": settings.cut_off, "mapped": astuple(settings.mapped)}
             return cls(COUNTS_MAGIC, header, words)
@@ -66,7 +70,11 @@ def model_file_parts(model: Layout) -> tuple[FileStart, dict[str, NDArray[Any]]]
 
 
 def read_model_file(content: bytes | MappedFile, name: str, resources: Resources | None = None) -> Layout:
-    """Checks only what is cheap to check: enough that scoring stays inside the file, whatever the rest holds."""
+    """Open a model file from its content, and return a layout that uses the file's arrays in place.
+
+    Only cheap checks are made, unless a stretch of zeros suggests damage. They ensure that scoring stays inside the
+    file, whatever the rest holds. A compact file of version 1 is converted, within `resources`.
+    """
     file = ArrayFile.parse(content, name, RECORD_TYPES)
     if may_be_zeroed(content):
         with transient(file.arrays.values()):
@@ -107,7 +115,10 @@ def counts_file_parts(counts: CountTrie, store: Store) -> tuple[FileStart, dict[
 
 
 def read_counts_file(content: Any, name: str) -> CountTrie:
-    """From a `MappedFile` or any buffer. Verifies all of it, since estimation trusts the columns."""
+    """Open a counts file from a `MappedFile` or any buffer, and return its counts.
+
+    The whole file is verified, since estimation trusts the columns.
+    """
     file = ArrayFile.parse(content, name)
     with transient(file.arrays.values()):
         file.verify()
@@ -134,14 +145,21 @@ def read_counts_file(content: Any, name: str) -> CountTrie:
 
 
 def _mapped_in(unigrams: Integers, vocabulary: Vocabulary) -> MappedWords:
-    """Version 1 did not record what became `<unk>`. Where no word was seen just once, the rare ones were mapped."""
+    """Infer how many words were replaced by `<unk>`, which a counts file of version 1 does not record.
+
+    If no word has the count 1, rare words must have been replaced, and each `<unk>` token is taken for a different
+    word. Otherwise none are assumed.
+    """
     unknown = 0 if (unigrams == 1).any() else int(unigrams[vocabulary.unknown_id])
     return MappedWords(distinct=unknown, tokens=unknown)
 
 
 @contextmanager
 def _reading(file: ArrayFile) -> Iterator[tuple[Vocabulary, int, dict[str, Any]]]:
-    """The vocabulary, order and `TextSettings` of either file. In this block, a value that does not fit is damage."""
+    """Yield what both kinds of file hold: the vocabulary, the order, and the fields of `TextSettings`.
+
+    If the `with` block meets a malformed value, the exception is turned into an error that says the file is damaged.
+    """
     file.verify("vocabulary")
     try:
         if "compact" in file.header and file.version > 1:
