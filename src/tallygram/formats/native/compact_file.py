@@ -41,7 +41,7 @@ def read_compact(file: ArrayFile, vocabulary: Vocabulary, settings: ModelSetting
 def deflate_words(arrays: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
     """Return the arrays with the vocabulary's text and offsets replaced by compressed text and word lengths.
 
-    No sharing of mapped pages is lost by this, since opening a model copies its words in any case.
+    The words need not be usable in place, since opening a model copies them in any case.
     """
     others = dict(arrays)
     text = others.pop("vocabulary.text")
