@@ -1,1 +1,1 @@
-"""From counts to a model: the estimation driver, and what all methods share."""
+"""Turning counts into a model: the driver that runs the steps, and the code that all smoothing methods use."""

@@ -1,7 +1,7 @@
-"""Count cut-offs, with KenLM's meaning.
+"""Count cut-offs, which drop rare n-grams from a model in the same way as KenLM's do.
 
-An n-gram seen no more often than its order's cut-off is dropped. Discounts and totals come from all the
-counts, and what a dropped n-gram would have kept goes to its history's back-off weight.
+An n-gram is dropped if it was seen no more often than the cut-off of its order. Discounts and totals are still computed
+from all the counts. The probability that a dropped n-gram would have kept goes to its history's back-off weight.
 """
 
 from collections.abc import Sequence
@@ -20,15 +20,18 @@ from tallygram.text.words.vocabulary import Vocabulary
 
 @dataclass(frozen=True)
 class Cutoffs:
-    counts: tuple[int, ...]  # for each order
-    words: Vocabulary | None = None  # n-grams with any other word are dropped too
+    """The rules that decide which n-grams are dropped."""
+
+    counts: tuple[int, ...]  # The cut-off of each order, from the unigrams up.
+    words: Vocabulary | None = None  # If given, an n-gram with a word outside this list is dropped too.
 
     @property
     def asked_by(self) -> str:
-        """What asked for them, for messages."""
+        """The name of the option that asked for these cut-offs, for use in messages."""
         return option("prune") if any(self.counts) else either("--limit_vocab_file", "keep_words=")
 
     def kept_words(self, vocabulary: Vocabulary, raw: Integers) -> Mask:
+        """Return a mask of the words that stay, given their raw counts. <s>, </s> and <unk> always stay."""
         kept = raw > self.counts[0] if self.counts[0] else np.ones(len(raw), bool)
         if self.words is not None:
             kept &= self.words.ids_of(vocabulary) >= 0
@@ -36,7 +39,11 @@ class Cutoffs:
         return kept
 
     def kept_rows(self, level: Level, raw: Integers, words: WordIds, kept_histories: Mask, kept_words: Mask) -> Mask:
-        """For an order from 2 up. Only a list of words can drop the history or the word of a frequent row."""
+        """Return a mask of the rows that stay in a level above the unigrams.
+
+        `raw` and `words` give each row's raw count and last word. The masks of the kept histories and words matter only
+        with a word list. Without one, the history and the last word of a frequent n-gram are frequent enough to stay.
+        """
         keep: Mask = raw > self.counts[level.order - 1]
         if self.words is not None:
             keep &= np.repeat(kept_histories, np.diff(level.starts)) & kept_words[words]
@@ -50,8 +57,16 @@ def cutoffs_for(
     method: Method,
     words: Vocabulary | None = None,
 ) -> Cutoffs | None:
-    """The last count given stands for the higher orders too. None if nothing is to be dropped."""
-    given = [] if prune is None else list(prune) if isinstance(prune, (Sequence, np.ndarray)) else [prune]
+    """Check the options that limit a model's size, and return the cut-offs, or None if they would drop nothing.
+
+    `prune` lists the cut-offs from the unigrams up, and its last number also applies to all higher orders. `words`
+    lists the only words to keep. A UsageError is raised if the options conflict with each other or with the method.
+    """
+    given: list[int] = []
+    if isinstance(prune, (Sequence, np.ndarray)):
+        given = list(prune)
+    elif prune is not None:
+        given = [prune]
     if not all(is_whole_number(each) and each >= 0 for each in given) or given != sorted(given):
         raise UsageError(
             f"{option('prune')} takes whole numbers from 0 that never decrease, such as 0,0,1, not {prune!r}"
@@ -59,7 +74,8 @@ def cutoffs_for(
     if len(given) > order:
         raise UsageError(f"{option('prune')} has {len(given)} cut-offs, but the order is {order}")
     check_max_ngrams(max_ngrams)
-    given += [given[-1] if given else 0] * (order - len(given))
+    last = given[-1] if given else 0
+    given += [last] * (order - len(given))
     cutoffs = Cutoffs(tuple(map(int, given)), words) if any(given) or words else None
     if max_ngrams is not None:
         method.unseen_rule.require_normalized("prune to a size")
@@ -76,11 +92,13 @@ def cutoffs_for(
 
 
 def check_max_ngrams(max_ngrams: int | None) -> None:
+    """Raise a UsageError unless the size limit is None or a positive whole number."""
     if max_ngrams is not None:
         whole_number(max_ngrams, option("max_ngrams"))
 
 
 def too_few_ngrams(max_ngrams: int, words: int) -> UsageError:
+    """Return the error for a size limit that is too small to hold even the unigrams."""
     return UsageError(
         f"{option('max_ngrams', max_ngrams)} is fewer than the model's {words:,} words; limit the vocabulary too"
     )

@@ -1,4 +1,8 @@
-"""The estimation driver: prune to a size, tune, fit, apply cut-offs and smooth, wherever the counts are."""
+"""The steps that turn counts into a model: prune to a size, tune, fit, apply cut-offs and smooth.
+
+*Tuning* sets a method's parameters on held-out text, and *fitting* sets any that are left from the training counts. The
+steps are the same whether the counts are in memory or in shards.
+"""
 
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -27,7 +31,7 @@ AnyCounts = TypeVar("AnyCounts", bound=SmoothableCounts)
 
 @dataclass(frozen=True)
 class Estimation:
-    """How counts are to become a model."""
+    """The choices that turn counts into a model: the smoothing method, and any limits on the model's size."""
 
     method: Method
     cutoffs: Cutoffs | None = None
@@ -35,7 +39,11 @@ class Estimation:
 
 
 def check_method(method: Method, order: int | None, has_dev: bool, from_counts: bool = False) -> None:
-    """All that can be refused before any long work."""
+    """Raise a UsageError, before any long work, if the method does not suit the order or the inputs.
+
+    `order` is None if it is not known yet. `has_dev` says whether held-out text was given, and `from_counts` whether
+    the input is counts and not text.
+    """
     if order is not None:
         method.check(order)
     if isinstance(method, Learned):
@@ -71,13 +79,14 @@ def estimate_layout(
 def estimate_from_counts(
     counts: CountTrie, estimation: Estimation, dev: HeldOutText | None = None, store: Store | None = None
 ) -> PlainLayout:
-    """Do `estimate_layout` for counts that are held as one trie."""
+    """Smooth counts that are held as one trie, and return the model. As in `estimate_layout`, `dev` tunes it."""
     source = CountsInMemory(counts, estimation.method, keep_raw=bool(dev), store=store)
     del counts  # The source frees each order as it goes, unless the caller keeps the counts.
     return estimate_layout(source, estimation, dev)
 
 
 def model_settings(source: SmoothableCounts, method: Method) -> ModelSettings:
+    """Return the settings that a model records about its training text and its method."""
     return ModelSettings(
         tokenizer=source.settings.tokenizer,
         unk=source.settings.unk,
@@ -90,7 +99,8 @@ def model_settings(source: SmoothableCounts, method: Method) -> ModelSettings:
 
 
 def _expected_unknown_rate(source: SmoothableCounts) -> float | None:
-    if source.settings.cut_off:  # the words that were seen once are gone
+    """Estimate the fraction of unknown words in new text, or return None if the counts cannot tell."""
+    if source.settings.cut_off:  # The estimate needs the words that were seen once, and those are gone.
         return None
     return expected_unknown_rate(source.unigrams, source.vocabulary, source.settings.mapped.tokens)
 
@@ -98,7 +108,11 @@ def _expected_unknown_rate(source: SmoothableCounts) -> float | None:
 def fit(
     source: AnyCounts, estimation: Estimation, dev: HeldOutText | None
 ) -> tuple[AnyCounts | CountsInMemory, Smoother]:
-    """The counts that are left to smooth, and a smoother whose method has all its parameters set."""
+    """Set all the method's parameters, and return the counts to smooth and a smoother that holds the fitted method.
+
+    The returned counts are new ones if the method prunes them to `max_ngrams` first. An InputError is raised if the
+    counts lack something that the method needs.
+    """
     method, max_ngrams, vocabulary = estimation.method, estimation.max_ngrams, source.vocabulary
     if source.settings.cut_off and (lacking := method.lacks_after_cutoffs(dev is not None)):
         raise InputError(
@@ -110,25 +124,26 @@ def fit(
     if dev and dev.unknown_rate:
         dev.unknown_rate.check(vocabulary, source.settings.tokenizer or Tokenizer(), _expected_unknown_rate(source))
     smoother = Smoother.of(method, vocabulary, source.settings.closed, source.is_seen)
-    left: AnyCounts | CountsInMemory = source
+    counts: AnyCounts | CountsInMemory = source
     if max_ngrams is not None and max_ngrams < sum(source.sizes) and prunes_from_counts(method):
-        left, unpruned_method = _pruned(source, smoother, max_ngrams)
-        method = method if dev else unpruned_method
-    if not left.statistics[0][1:].any():
+        counts, fitted_before_pruning = _pruned(source, smoother, max_ngrams)
+        if not dev:  # With held-out text, the parameters stay unset so that they can be tuned on the pruned counts.
+            method = fitted_before_pruning
+    if not counts.statistics[0][1:].any():
         raise InputError(f"{method.name} has nothing to estimate the unigrams from in these counts")
     if dev and isinstance(method, TunableMethod):
-        held_out = left.observe(dev, smoother, method.summarize)
-        if not dev.is_counted:  # text that was set aside cannot be the wrong file
-            warn_if_trained_on(held_out, left.statistics[-1], source.tokens)
-        method = method.tune(held_out, left.statistics)
-    method = method.fit(left.statistics)
-    if isinstance(method, SampledMethod) and isinstance(left, CountsInMemory):
-        method, left.levels = method.resample(left.levels, smoother.uniform)
-    return left, replace(smoother, method=method)
+        held_out = counts.observe(dev, smoother, method.summarize)
+        if not dev.is_counted:  # Sentences that were set aside from the training text need no warning.
+            warn_if_trained_on(held_out, counts.statistics[-1], source.tokens)
+        method = method.tune(held_out, counts.statistics)
+    method = method.fit(counts.statistics)
+    if isinstance(method, SampledMethod) and isinstance(counts, CountsInMemory):
+        method, counts.levels = method.resample(counts.levels, smoother.uniform)
+    return counts, replace(smoother, method=method)
 
 
 def _pruned(source: SmoothableCounts, smoother: Smoother, max_ngrams: int) -> tuple[CountsInMemory, Method]:
-    """The counts that stay, and the method as it was fitted to all of them."""
+    """Prune the counts to a size. Return the counts that stay, and the method as fitted to the unpruned counts."""
     pruner = SizePruner(*source.as_trie(smoother), smoother)
     counts, levels = pruner.prune(max_ngrams)
     pruned = CountsInMemory(counts, smoother.method, keep_raw=True)

@@ -1,4 +1,9 @@
-"""One order's counts as smoothing sees them, with no words and no trie."""
+"""The counts of one order, in the form that smoothing works on.
+
+A *history* is the words before the predicted word, and a *follower* is an n-gram that extends a history by one word. A
+*level* holds the counts of one order, grouped by history. It has no words and no trie, so the same code can smooth a
+whole model or one shard. The *continuation count* of an n-gram is the number of distinct words seen before it.
+"""
 
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -15,55 +20,74 @@ from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Floats, Integers, Mask
 from tallygram.runtime.lazy import cached_property
 from tallygram.runtime.parallel import blocks
+from tallygram.runtime.public import shows_only
 
-# For r from 1 to 8, n[r] rows of one order have the count r; n[9] have more.
+# For r from 1 to 8, item r is the number of n-grams of one order whose count is r. Item 9 is the number of n-grams with
+# any higher count.
 CountsOfCounts: TypeAlias = NDArray[np.int64]
 _HIGHEST_COUNT = 9
 
 
 @dataclass(frozen=True)
 class Level:
+    """The counts of one order. Each n-gram is a row, and the followers of one history are consecutive rows."""
+
     order: int
-    count: NDArray[Any]  # what the method smooths: raw counts or continuation counts
-    starts: Integers  # where each history's rows start
-    suffix: Integers  # each row's place in the level below; a unigram's is its word
-    sentence_starts: slice  # the histories that begin with <s>
-    raw: Integers | None = None  # where the method needs them beside continuation counts
-    history_count: Integers | None = None  # where it may exceed the sum of the followers' counts
-    tables: Floats | None = None  # Pitman-Yor's mean number of tables for each row
-    keep: Mask | None = None  # the rows that cut-offs leave
+    count: NDArray[Any]  # The counts that the method smooths: raw counts or continuation counts.
+    starts: Integers  # The first row of each history, and then the end of the last history's rows.
+    suffix: Integers  # For each n-gram, its row in the level below without its first word. For a unigram, its id.
+    sentence_starts: slice  # The histories that begin with <s>.
+    raw: Integers | None = None  # The raw counts, if they are needed beside continuation counts.
+    history_count: Integers | None = None  # Each history's own count, if that can exceed the sum over its followers.
+    tables: Floats | None = None  # For Pitman-Yor, the mean number of tables of each row.
+    keep: Mask | None = None  # The rows that remain after count cut-offs. None keeps every row.
 
 
+@shows_only("order", "vocabulary_size", "count", "raw", "total", "distinct", "starts_sentence", "sum", "spread")
 @dataclass(frozen=True)
 class Histories:
-    """A block of histories of one order, with all the words seen after them: their followers.
+    """A block of histories of one order, with the counts of their followers. `Method.shares` is given one.
 
-    Each array has one item for each history, or one for each follower. `sum` and `spread` go between the two.
+    A history is the words before the predicted word, and its followers are the words that were seen after it. Each
+    array has one item for each history, or one item for each follower. `sum` and `spread` convert between the two
+    kinds. The arrays belong to the counts, so do not change them. See `Method` for an example.
+
+    Attributes:
+        order: The length of the n-grams, which is one more than the length of the histories.
+        vocabulary_size: The number of words that can be predicted.
+        count: For each follower, the count to smooth. It is 0 for a listed n-gram that was never seen.
+        raw: For each follower, how often it was seen, if `Method.counts` is "raw" or "both".
+        total: For each history, its count.
+        distinct: For each history, the number of distinct words that were seen after it.
+        starts_sentence: For each history, whether it begins with `<s>`.
     """
 
     level: Level
     segments: Segments
-    vocabulary_size: int  # the words that can be predicted
+    vocabulary_size: int  # The number of words that can be predicted.
 
     @property
     def order(self) -> int:
+        """The length of the n-grams, which is one more than the length of the histories."""
         return self.level.order
 
     @property
     def count(self) -> NDArray[Any]:
-        """For each follower, its count after its history: a raw or a continuation count, as the method asks."""
+        """For each follower, its raw count or its continuation count, whichever `Method.counts` asks for."""
         return self.level.count[self.segments.rows]
 
     @property
     def raw(self) -> NDArray[Any]:
-        """For each follower, how often it was seen, whatever `count` is."""
+        """For each follower, how often it was seen. Use this only if `Method.counts` is "raw" or "both"."""
         return self.count if self.level.raw is None else self.level.raw[self.segments.rows]
 
     @cached_property
     def total(self) -> Floats:
-        """For each history, its count."""
-        total, own = self.sum(self.count), self.level.history_count
-        return total if own is None else np.maximum(total, own[self.segments.histories])
+        """For each history, the sum of its followers' counts, including any that were cut off from the counts."""
+        total = self.sum(self.count)
+        if self.level.history_count is None:
+            return total
+        return np.maximum(total, self.level.history_count[self.segments.histories])
 
     @property
     def distinct(self) -> Floats:
@@ -79,30 +103,50 @@ class Histories:
         return result
 
     def sum(self, per_follower: NDArray[Any]) -> Floats:
-        """For each history, the sum over its followers."""
+        """Add up a value over the followers of each history.
+
+        Args:
+            per_follower: An array with one item for each follower.
+
+        Returns:
+            An array with one sum for each history.
+        """
         return self.segments.sum(per_follower)
 
     def spread(self, per_history: Floats) -> Floats:
-        """For each follower, the value of its history."""
+        """Repeat each history's value for each of its followers.
+
+        Args:
+            per_history: An array with one item for each history.
+
+        Returns:
+            An array with one item for each follower.
+        """
         return self.segments.spread(per_history)
 
 
 def levels_of(
     counts: CountTrie, store: Store, *, continuation: bool, keep_raw: bool = False, own_totals: bool = False
 ) -> list[Level]:
-    """`continuation` puts continuation counts below the top order, and `keep_raw` keeps the raw ones beside them.
+    """Return a level for each order of the counts, from the unigrams up.
 
-    With `own_totals`, a history's total is its own count wherever its followers add up to less.
+    Args:
+        counts: The raw counts.
+        store: Holds the new columns.
+        continuation: Whether the levels below the top order get continuation counts in place of raw counts.
+        keep_raw: Whether each level also keeps its raw counts.
+        own_totals: Whether a history's total is its own count wherever its followers' counts add up to less.
     """
     trie, start_id = counts.trie, counts.vocabulary.start_id
     raw = [counts.columns[0].copy(), *counts.columns[1:]]
-    raw[0][start_id] = 0  # never predicted
+    raw[0][start_id] = 0  # <s> is never predicted.
     suffixes = counts.suffixes(store)
 
     def level(order: int) -> Level:
         count = raw[order - 1]
         if continuation and order < trie.order:
-            count, opening = store.zeros(len(count), count.dtype), trie.starting_with(start_id, order)
+            count = store.zeros(len(count), count.dtype)
+            opening = trie.starting_with(start_id, order)
             fill_continuation_counts(count, raw[order - 1], opening, suffixes[order], raw[order], store)
         return Level(
             order,
@@ -114,18 +158,26 @@ def levels_of(
             counts.columns[order - 2] if own_totals and order > 1 else None,
         )
 
-    orders = range(trie.order, 0, -1)  # the longest work first
+    orders = range(trie.order, 0, -1)  # The top orders take longest, so they start first.
     if store.has_files or not store.can_keep(sum(column.nbytes for column in raw)):
-        return list(map(level, orders))[::-1]  # each may need all of the working memory
+        return list(map(level, orders))[::-1]  # One at a time, since each may need all of the working memory.
     return parallel.run(level, orders)[::-1]
 
 
 def fill_continuation_counts(
     count: Integers, raw: Integers, opening: slice, suffixes_above: Integers, raw_above: Integers, store: Store
 ) -> None:
-    """Add to each row's `count` the distinct words seen before it: the rows seen one order up that end in it.
+    """Add to each row of `count` the number of distinct words that were seen before its n-gram.
 
-    Nothing comes before <s>, so the `opening` rows, which start with it, get their raw counts.
+    That number equals the number of seen n-grams, one order up, whose suffix is the row.
+
+    Args:
+        count: The column to fill.
+        raw: The raw counts of the same rows.
+        opening: The rows that start with <s>. No word comes before <s>, so these rows get their raw counts.
+        suffixes_above: For each row of the next higher order, the row of its suffix.
+        raw_above: The raw counts of the next higher order.
+        store: Holds any long temporary arrays.
     """
 
     def count_seen(suffixes: Integers, seen: Integers, column: Integers) -> None:
@@ -138,12 +190,14 @@ def fill_continuation_counts(
 
 
 def repeats(count: NDArray[Any], raw: NDArray[Any]) -> Floats:
-    """c ln(raw / c): how much more often an n-gram was seen than its continuation count c says."""
+    """Return c ln(raw / c) for each continuation count c. This grows as an n-gram recurs after the same words."""
     result: Floats = count * np.log(np.maximum(raw, 1) / np.maximum(count, 1))
     return result
 
 
 def counts_of_counts(count: Integers) -> CountsOfCounts:
+    """Return how many rows have each count from 1 to 8, and how many have a higher count."""
+
     def of_block(block: slice) -> CountsOfCounts:
         n = np.zeros(_HIGHEST_COUNT + 1, np.int64)
         tally_small(count[block], n)

@@ -1,4 +1,4 @@
-"""What a smoothing method supplies. Most need only `shares`."""
+"""The base class of the smoothing methods. Most methods need to define only `shares`."""
 
 import dataclasses
 from abc import ABC, abstractmethod
@@ -8,67 +8,162 @@ from tallygram.ngrams.settings import UnseenRule
 from tallygram.runtime.arrays import Floats
 from tallygram.smoothing.level import CountsOfCounts, Histories, Level
 
+# The attributes that a user's own method may override. A built-in method shows only these and its parameters.
+HOOKS = (
+    "name",
+    "backoff",
+    "vocabulary_size",
+    "counts",
+    "shares",
+    "fit",
+    "check",
+    "unseen_rule",
+    "below_unigrams",
+    "lacks_after_cutoffs",
+)
+
 
 class Shares(NamedTuple):
-    """P(word | history) = own + weight * P(word | the history without its first word).
+    """How a block of histories divide their probability between their followers and the lower order.
 
-    In a back-off form, a follower gets only `own`, and `weight` is the mass for the other words.
+    `Method.shares` returns one. With h' for the history h without its first word, an interpolated method gives
+
+        P(w | h) = own + weight * P(w | h')
+
+    In a back-off method, a follower gets only `own`, and the words that did not follow h divide `weight` in proportion
+    to P(w | h').
+
+    Attributes:
+        own: For each follower, the probability that it keeps from its own count.
+        weight: For each history, the probability that is left for the lower order. It should add up to 1 with the `own`
+            values of the history's followers.
     """
 
-    own: Floats  # for each follower
-    weight: Floats  # for each history
+    own: Floats
+    weight: Floats
 
 
 class Method(ABC):
-    """A smoothing method with its parameters. Make it a frozen dataclass, so that a model can record those.
+    """The base class of the smoothing methods. Subclass it and define `shares` to add a method of your own.
 
-    It never sees all the counts at once, so it works unchanged in memory, through files and on a cluster.
+    Make the subclass a frozen dataclass whose fields are its parameters, so that a model can record them. A method is
+    given one block of histories at a time, so it works unchanged in memory, through scratch files and on a cluster.
+
+    Attributes:
+        name: The name that models and messages show.
+        backoff: Whether a seen n-gram gets nothing from the lower order. By default the orders are interpolated.
+        vocabulary_size: The number of words in the uniform distribution below the unigrams. Set it only if the counts
+            lack some of the words.
+        counts: Which counts are smoothed below the top order: "raw", "continuation" or "both".
+
+    Example:
+        This method keeps a fixed fraction of each relative frequency, and gives the rest to the lower order.
+
+        >>> import tallygram as tg
+        >>> from dataclasses import dataclass
+        >>> @dataclass(frozen=True)
+        ... class Fixed(tg.Method):
+        ...     name = "fixed"
+        ...     kept: float = 0.5
+        ...
+        ...     def shares(self, histories):
+        ...         own = self.kept * histories.count / histories.spread(histories.total)
+        ...         return tg.Shares(own, weight=1 - histories.sum(own))
+        >>> model = tg.train(["the cat sat", "the cat ate", "the dog sat"], order=2, method=Fixed(kept=0.8))
+        >>> model.method
+        {'name': 'fixed', 'kept': 0.8}
+        >>> model.check().ok
+        True
     """
 
     name: ClassVar[str] = "custom"
-    backoff: bool = False  # whether a seen n-gram gets only its own share, and nothing from the lower order
-    vocabulary_size: int | None = None  # of the uniform distribution, if that covers words that the counts lack
+    backoff: bool = False
+    vocabulary_size: int | None = None
 
     @abstractmethod
     def shares(self, histories: Histories) -> Shares:
-        """Divide each history's probability. A history whose total is 0 may get any values."""
+        """Divide the probability of each history between its followers and the lower order.
+
+        Several threads may call this at once, each with its own block.
+
+        Args:
+            histories: A block of histories of one order, with the counts of their followers.
+
+        Returns:
+            New arrays of what each follower keeps and what each history passes down. The values for a history whose
+                total is 0 are overwritten, so dividing by that total is harmless.
+        """
 
     def fit(self, statistics: list[CountsOfCounts]) -> Self:
-        """This method with every parameter set. Override it to set some from each order's counts of counts."""
+        """Set the parameters that depend on the counts. This runs before `shares`, and by default sets nothing.
+
+        Args:
+            statistics: One array for each order, from the unigrams up. For r from 1 to 8, item r is the number of
+                n-grams whose count is r.
+
+        Returns:
+            A method of the same class with every parameter set.
+        """
         return self
 
     def check(self, order: int) -> None:  # noqa: B027
-        """Override it to raise a UsageError, before any work, for parameters that do not fit this order."""
+        """Check, before any long work, that the parameters suit the model's order. By default any order passes.
+
+        Args:
+            order: The order of the model to be estimated.
+
+        Raises:
+            UsageError: If the parameters do not suit the order.
+        """
 
     @property
     def counts(self) -> Literal["raw", "continuation", "both"]:
-        """Which counts it smooths below the top order. With "both", `Histories.raw` has the raw ones too."""
+        """Which counts the method smooths below the top order.
+
+        "raw" is how often each n-gram was seen. "continuation" is the number of distinct words seen before it, as in
+        Kneser-Ney. "both" smooths continuation counts, and also offers the raw counts as `Histories.raw`.
+        """
         return "raw"
 
     @property
     def unseen_rule(self) -> UnseenRule:
-        """Override it if a history that was never seen does something else than back off."""
+        """What a word gets after a history that was never seen. By default the model backs off to a shorter history."""
         return UnseenRule()
 
     def below_unigrams(self, uniform: Floats, unknown_id: int) -> Floats:
-        """Override it to share the mass that the unigrams free in another way than evenly."""
+        """Choose the distribution that the unigrams are interpolated with. By default it is the uniform one.
+
+        Args:
+            uniform: The uniform probability of each word, by word id. It is 0 for a word that cannot be predicted.
+            unknown_id: The id of `<unk>`.
+
+        Returns:
+            A probability for each word, by word id.
+        """
         return uniform
 
     def lacks_after_cutoffs(self, is_tuned: bool) -> str | None:
-        """What it needs that counts no longer show once their rare n-grams are gone; None if it can do without."""
+        """Say whether the method can be estimated from counts whose rare n-grams were removed.
+
+        Args:
+            is_tuned: Whether there is held-out text to tune the method on.
+
+        Returns:
+            None if such counts are enough. Otherwise a phrase that names the missing information, for the error.
+        """
         return None if self.counts == "raw" else "the number of distinct words before each n-gram"
 
 
 class SampledMethod(Method):
-    """A method that must see all the counts at once before `shares`, and so works only in memory."""
+    """A method that samples from all the counts at once before it smooths them, and so works only in memory."""
 
     @abstractmethod
     def resample(self, levels: list[Level], uniform: Floats) -> tuple[Self, list[Level]]:
-        """This method with its parameters set, and the levels to smooth."""
+        """Run the sampler. Return a copy of the method with its parameters set, and the sampled levels to smooth."""
 
 
 def describe_method(method: Method) -> dict[str, Any]:
-    """Its name and parameters, as a model records them."""
+    """Return a method's name and parameters, as the dictionary that a model records."""
     parameters: dict[str, Any] = dataclasses.asdict(method) if dataclasses.is_dataclass(method) else {}
     if method.vocabulary_size is None:
         parameters.pop("vocabulary_size", None)

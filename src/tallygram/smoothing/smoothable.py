@@ -1,4 +1,7 @@
-"""What estimation needs of counts, and how counts in memory give it. pipeline/shards gives the same from files."""
+"""The interface through which estimation reads counts, and its implementation for counts in one trie.
+
+pipeline/shards/ implements the same interface for counts that are split over scratch files.
+"""
 
 from abc import ABC, abstractmethod
 from collections import deque
@@ -32,40 +35,43 @@ from tallygram.text.words.vocabulary import Vocabulary
 
 @dataclass(eq=False)
 class SmoothableCounts(ABC):
+    """Counts that are ready to be smoothed by one method, wherever they are stored."""
+
     vocabulary: Vocabulary
     settings: CountSettings
-    sizes: list[int]  # the rows of each order
-    unigrams: Integers  # each word's raw count
-    is_seen: Mask  # the words that are in any n-gram
+    sizes: list[int]  # The number of rows of each order.
+    unigrams: Integers  # The raw count of each word.
+    is_seen: Mask  # The words that occur in any n-gram.
 
     @property
     def tokens(self) -> int:
+        """The number of predicted tokens in the training text, which includes each </s>."""
         return count_tokens(self.unigrams, self.vocabulary)
 
     @cached_property
     @abstractmethod
     def statistics(self) -> list[CountsOfCounts]:
-        """For each order, the counts of the counts that the method smooths."""
+        """For each order, how many n-grams have each small count. The counts are the kind that the method smooths."""
 
     @abstractmethod
     def observe(self, text: HeldOutText, smoother: Smoother, summarize: Summarize) -> HeldOutCounts:
-        """What the counts say about each token of a held-out text."""
+        """Look up each token of a held-out text in the counts, and return all that tuning needs to know about it."""
 
     @abstractmethod
     def as_trie(self, smoother: Smoother, sink: Sink | None = None) -> tuple[CountTrie, Store]:
         """Return all the counts as one trie, and the store that holds it. They are also written to any sink."""
 
     def can_write_to(self, path: PathName) -> bool:
-        """Say whether whoever makes the rows can reach this file. The workers of a cluster may not."""
+        """Say whether the code that makes the rows can reach this file. The workers of a cluster may not."""
         return True
 
     def default_sink(self) -> Sink:
-        """Return the sink for a model that no output file is waiting for."""
+        """Return the sink to use when the model is not written straight to an output file."""
         return ArraySink()
 
     @abstractmethod
     def cut_off(self, cutoffs: Cutoffs) -> Mask:
-        """Have `smooth` drop the rows that these cut off. Returns the words that stay."""
+        """Record the cut-offs that `smooth` is to apply, and return a mask of the words that stay."""
 
     @abstractmethod
     def smooth(self, smoother: Smoother, settings: ModelSettings, sink: Sink) -> PlainLayout:
@@ -73,20 +79,21 @@ class SmoothableCounts(ABC):
 
 
 class CountsInMemory(SmoothableCounts):
-    """Counts as one trie, whose columns are in memory or, where a store says so, in mapped files."""
+    """Counts held as one trie. Its columns are in memory, or in mapped files once the store's budget is spent."""
 
     def __init__(self, counts: CountTrie, method: Method, keep_raw: bool, store: Store | None = None) -> None:
-        """`keep_raw` is for tuning, which needs raw counts beside continuation counts."""
+        """Prepare counts for a method. `keep_raw` keeps raw counts beside continuation counts, which tuning needs."""
         is_seen = counts.columns[0] > 0
-        if counts.order > 1:  # in a table of counts, a word may be seen only as a history
+        if counts.order > 1:  # In a table of counts, a word may occur only as a history.
             is_seen |= np.diff(counts.trie.starts(2)[:]) > 0
         super().__init__(counts.vocabulary, counts.settings, counts.trie.sizes, counts.columns[0], is_seen)
         self._counts, self._method, self._keep_raw = counts, method, keep_raw
-        self._keeps: list[Mask] = []
+        self._keeps: list[Mask] = []  # For each order, the rows that cut-offs leave. It is empty if there are none.
         self._store = store or Store()
 
     @cached_property
     def levels(self) -> list[Level]:
+        """The counts of each order, from the unigrams up, in the form that the method asks for."""
         method = self._method
         return levels_of(
             self._counts,
@@ -109,14 +116,19 @@ class CountsInMemory(SmoothableCounts):
         return self._counts, self._store
 
     def cut_off(self, cutoffs: Cutoffs) -> Mask:
-        counts, keeps = self._counts, [cutoffs.kept_words(self.vocabulary, self.unigrams)]
+        counts = self._counts
+        kept_words = cutoffs.kept_words(self.vocabulary, self.unigrams)
+        keeps = [kept_words]
         for level, raw, words in zip(self.levels[1:], counts.columns[1:], counts.trie.words[1:], strict=True):
-            keeps.append(keep := self._store.zeros(len(raw), bool))
+            keep = self._store.zeros(len(raw), bool)
             for block in history_blocks(level.starts):
-                part = replace(level, starts=level.starts[block.histories.start : block.histories.stop + 1])
-                kept = keeps[-2][block.histories], keeps[0]
-                keep[block.rows] = cutoffs.kept_rows(part, raw[block.rows], words[block.rows], *kept)
+                block_level = replace(level, starts=level.starts[block.histories.start : block.histories.stop + 1])
+                kept_histories = keeps[-1][block.histories]
+                keep[block.rows] = cutoffs.kept_rows(
+                    block_level, raw[block.rows], words[block.rows], kept_histories, kept_words
+                )
                 parallel.between_blocks()
+            keeps.append(keep)
         # Counts from a table may keep an n-gram whose prefix or suffix was cut off, so keep those too.
         add_prefixes_and_suffixes(counts.trie, counts.suffixes(self._store), keeps, self._store)
         self.levels = [replace(level, keep=keep) for level, keep in zip(self.levels, keeps, strict=True)]
@@ -129,7 +141,8 @@ class CountsInMemory(SmoothableCounts):
         whole = self._smooth_all_rows(smoother, settings, ArraySink(), with_indexes=False)
         release_freed_memory()
         kept = whole.selected(self._keeps, self._store)
-        vocabulary, orders = kept.vocabulary, deque(kept.order_rows())
+        vocabulary = kept.vocabulary
+        orders = deque(kept.order_rows())
         del whole, kept
         release_freed_memory()
         return write_model(vocabulary, settings, orders, sink, self._store)
@@ -137,7 +150,10 @@ class CountsInMemory(SmoothableCounts):
     def _smooth_all_rows(
         self, smoother: Smoother, settings: ModelSettings, sink: Sink, with_indexes: bool
     ) -> PlainLayout:
-        """Smooth one order after another. Each order's counts are then freed, unless something else refers to them."""
+        """Smooth every row into the sink, from the unigrams up, and return the model.
+
+        The counts of each order are freed once it is smoothed, unless something else refers to them.
+        """
         store, top = self._store, len(self.sizes)
         spans = spans_of(self._counts.trie) if with_indexes else []
         pages = [pages_for(each) for each in spans] if with_indexes else [0] * (top - 1)

@@ -1,4 +1,8 @@
-"""Joining a method's shares with the order below, into probabilities and back-off weights."""
+"""Combining a method's shares with the order below, to give probabilities and back-off weights.
+
+A method only says what each follower keeps and what each history passes down (see `Shares`). The code here does the
+rest for all methods: it interpolates or backs off, applies cut-offs, and handles histories that were never seen.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -20,11 +24,12 @@ from tallygram.smoothing.level import Histories, Level
 from tallygram.smoothing.method import Method, Shares
 from tallygram.text.words.vocabulary import Vocabulary
 
-NOTHING_LEFT = 1e-12  # less mass than this, for the words that do not follow a history, is rounding
+# If the words that do not follow a history have less probability than this, it is only rounding error.
+NOTHING_LEFT = 1e-12
 
 
 class Smoothed(NamedTuple):
-    """A block of histories, and the rows that follow them."""
+    """The result of smoothing one block: its rows' log probabilities, and its histories' log back-off weights."""
 
     rows: slice
     log_probs: Logs
@@ -32,40 +37,54 @@ class Smoothed(NamedTuple):
     log_backoffs: Logs
 
     def write_into(self, log_probs: Logs, log_backoffs: Logs) -> None:
+        """Copy the block's values into columns that cover all the rows and all the histories."""
         log_probs[self.rows], log_backoffs[self.histories] = self.log_probs, self.log_backoffs
 
 
 @dataclass(frozen=True)
 class Smoother:
+    """A method together with the uniform distribution below its unigrams. It turns counts into probabilities."""
+
     method: Method
-    uniform: Floats  # the order below the unigrams
-    has_floor: bool  # whether some word was never seen, and so needs the uniform distribution
+    uniform: Floats  # The probability of each word in the distribution below the unigrams.
+    has_floor: bool  # Whether some word was never seen, and so needs the uniform distribution to get any probability.
 
     @classmethod
     def of(cls, method: Method, vocabulary: Vocabulary, closed: bool, is_seen: Mask) -> "Smoother":
-        """A closed vocabulary has no <unk>, and no </s> either if the counts are a table without markers."""
+        """Return a smoother whose uniform distribution covers all the words that can be predicted.
+
+        <s> is never predicted. A `closed` vocabulary does not predict <unk>, and predicts </s> only if the counts have
+        it, which a table of counts may not. `is_seen` marks the words that occur in the counts.
+        """
         predicted = np.ones(len(vocabulary), bool)
         predicted[vocabulary.start_id] = False
         if closed:
-            predicted[vocabulary.unknown_id], predicted[vocabulary.end_id] = False, is_seen[vocabulary.end_id]
-        return cls(method, _uniform(method, predicted), not (closed and is_seen[predicted].all()))
+            predicted[vocabulary.unknown_id] = False
+            predicted[vocabulary.end_id] = is_seen[vocabulary.end_id]
+        has_floor = not (closed and is_seen[predicted].all())
+        return cls(method, _uniform(method, predicted), has_floor)
 
     def over(self, kept_words: Mask) -> "Smoother":
-        """With the uniform distribution only over the words that cut-offs leave."""
+        """Return a copy whose uniform distribution covers only the words that remain after cut-offs."""
         predicted = (self.uniform > 0) & kept_words
         return replace(self, uniform=_uniform(self.method, predicted))
 
     @property
     def smooths_unigrams(self) -> bool:
-        """A method that leans on the uniform distribution at every order does so even where no word needs it."""
+        """Whether the unigrams are smoothed. Otherwise they are plain relative frequencies.
+
+        They are smoothed if some word was never seen, or if the method uses the uniform distribution at every order, as
+        add-k does.
+        """
         return self.has_floor or self.method.unseen_rule.is_uniform
 
     @cached_property
     def vocabulary_size(self) -> int:
+        """The number of words that the uniform distribution is spread over."""
         return self.method.vocabulary_size or int(np.count_nonzero(self.uniform))
 
     def probs_for(self, rows: int, store: Store) -> Floats:
-        """Room for the probabilities that the next order needs."""
+        """Return an array of zeros to hold one order's probabilities until the next order has been smoothed."""
         # Only a back-off form subtracts these from one, and so needs more precision than the model stores.
         return store.zeros(rows, np.float64 if self.method.backoff else np.float32)
 
@@ -88,10 +107,10 @@ class Smoother:
             deliver: Is called with the result of each block, by the thread that made it.
             advance: Is told how many rows each block had.
         """
-        of_suffixes = gather_column(lower, level.suffix, store)
+        suffix_probs = gather_column(lower, level.suffix, store)
 
         def smooth_block(segments: Segments) -> int:
-            block_probs, weight = self.smooth(level, segments, of_suffixes)
+            block_probs, weight = self.smooth(level, segments, suffix_probs)
             if len(probs):
                 probs[segments.rows] = block_probs
             deliver(Smoothed(segments.rows, _log10(block_probs), segments.histories, _log10(weight)))
@@ -101,12 +120,14 @@ class Smoother:
             if advance:
                 advance(rows)
 
-    def smooth(self, level: Level, segments: Segments, of_suffixes: Column) -> tuple[Floats, Floats]:
-        """The probability of each follower in a block, and the back-off weight of each history.
+    def smooth(self, level: Level, segments: Segments, suffix_probs: Column) -> tuple[Floats, Floats]:
+        """Return the probability of each follower in a block of histories, and the back-off weight of each history.
 
-        `of_suffixes` has, for each row of the level, the probability of its suffix.
+        `segments` selects the block. `suffix_probs` has, for each row of the level, the probability of that n-gram
+        without its first word.
         """
-        histories, rule = Histories(level, segments, self.vocabulary_size), self.method.unseen_rule
+        histories = Histories(level, segments, self.vocabulary_size)
+        rule = self.method.unseen_rule
         with np.errstate(divide="ignore", invalid="ignore"):
             own, weight = self.shares(histories)
             if level.keep is not None:
@@ -114,7 +135,7 @@ class Smoother:
             if rule.is_uniform and level.order > 1:
                 lower = np.full(len(own), 1 / self.vocabulary_size)
             else:
-                lower = of_suffixes[segments.rows]
+                lower = suffix_probs[segments.rows]
             if self.method.backoff and level.order > 1:
                 own, weight = _back_off(histories, own, weight, lower)
             elif rule.is_normalized:
@@ -122,19 +143,21 @@ class Smoother:
             return np.minimum(np.where(own > 0, own, histories.spread(weight) * lower), 1), weight
 
     def shares(self, histories: Histories) -> Shares:
-        """The method's shares, with the conventions that all methods have in common."""
+        """Return the method's shares, corrected for unseen histories and for followers that the counts have lost."""
         method, total = self.method, histories.total
         if histories.order == 1 and not self.smooths_unigrams:
             return Shares(histories.count / total, np.zeros(1))
         own, weight = method.shares(histories)
-        if not histories.count.all():  # rows that are only there as another's prefix, or unseen words
+        if not histories.count.all():  # A count is 0 for an unseen word, or for a row that is only another's prefix.
             own[histories.spread(total) == 0] = 0
         if histories.level.history_count is not None and method.unseen_rule.is_normalized:
-            weight = np.maximum(1 - histories.sum(own), weight)  # with the mass of the followers cut off
+            # The probability of any followers that were cut off from the counts goes to the lower order.
+            weight = np.maximum(1 - histories.sum(own), weight)
         weight[total == 0] = method.unseen_rule.factor
         return Shares(own, weight)
 
     def _cut_off(self, histories: Histories, own: Floats, weight: Floats, is_kept: Mask) -> Shares:
+        """Return the shares after moving the probability of the dropped followers to their history's weight."""
         kept = own * is_kept
         if self.method.unseen_rule.is_normalized:
             weight = np.where(histories.sum(kept) > 0, weight + histories.sum(own - kept), 1)
@@ -142,22 +165,30 @@ class Smoother:
 
 
 def _log10(values: Floats) -> Logs:
-    fill_log10(values, logs := np.empty(len(values), np.float32))
+    logs = np.empty(len(values), np.float32)
+    fill_log10(values, logs)
     return logs
 
 
 def _uniform(method: Method, predicted: Mask) -> Floats:
+    """Return the uniform probability of each word, with 0 for the words that are not predicted."""
     words = int(np.count_nonzero(predicted))
-    if (size := method.vocabulary_size or words) < words:
+    size = method.vocabulary_size or words
+    if size < words:
         raise UsageError(f"{method.name}: the vocabulary size is {size:,}, but the counts have {words:,} words")
     return predicted / size
 
 
 def _back_off(histories: Histories, own: Floats, freed: Floats, lower: Floats) -> Shares:
-    """The freed mass goes to the words that keep nothing, in proportion to the lower order."""
+    """Return each follower's probability and each history's back-off weight, for a method that does not interpolate.
+
+    The probability `freed` by a history goes to the words that keep nothing of their own, in proportion to their
+    probabilities in the lower order. `lower` has the lower order's probability for each follower.
+    """
     left_below = 1 - histories.sum(lower * (own > 0))
     weight = freed / left_below
-    if (is_full := left_below < NOTHING_LEFT).any():  # every word follows, so they share the freed mass too
+    is_full = left_below < NOTHING_LEFT
+    if is_full.any():  # Every word follows such a history, so its followers get the freed probability back.
         own = own / histories.spread(np.where(is_full, 1 - freed, 1))
         weight[is_full] = 1
     return Shares(own, weight)

@@ -1,12 +1,12 @@
-"""Gibbs sampling of the seating in a hierarchy of Chinese restaurants."""
+"""Gibbs sampling of the seating in a hierarchy of Chinese restaurants. restaurants.py defines the terms."""
 
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 
 cdef class Seating:
-    """A restaurant for each history and a dish for each row, with all orders in one numbering.
+    """Moves customers between tables, by changing the arrays of a `Hierarchy` in place.
 
-    Each table of a dish is one customer of the dish's `parent`. A unigram's parent is ~word.
+    `discounts` and `strengths` are indexed by `level`, which is the order minus 1.
     """
 
     cdef const int64_t[::1] parent, restaurant, first_table
@@ -24,7 +24,7 @@ cdef class Seating:
         self.uniform, self.discounts, self.strengths, self.random_state = uniform, discounts, strengths, seed
 
     cdef inline double random(self) noexcept nogil:
-        """Uniform in [0, 1), by SplitMix64."""
+        """Return a uniform random number in [0, 1), from the generator SplitMix64."""
         self.random_state += 0x9E3779B97F4A7C15ULL
         cdef uint64_t bits = self.random_state
         bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9ULL
@@ -32,20 +32,24 @@ cdef class Seating:
         return <int64_t>((bits ^ bits >> 31) >> 11) * (1.0 / 9007199254740992.0)
 
     cdef double probability(self, int64_t dish, int level) noexcept nogil:
+        """Return the probability of a dish under the current seating. A negative dish is ~word below the unigrams."""
         if dish < 0:
             return self.uniform[~dish]
-        cdef int64_t place = self.restaurant[dish]
+        cdef int64_t restaurant = self.restaurant[dish]
         cdef double lower = self.probability(self.parent[dish], level - 1)
         cdef double discount = self.discounts[level], strength = self.strengths[level]
-        if self.restaurant_customers[place] == 0:
+        if self.restaurant_customers[restaurant] == 0:
             return lower
         return (
             self.customers[dish] - discount * self.tables[dish]
-            + (strength + discount * self.restaurant_tables[place]) * lower
-        ) / (strength + self.restaurant_customers[place])
+            + (strength + discount * self.restaurant_tables[restaurant]) * lower
+        ) / (strength + self.restaurant_customers[restaurant])
 
     cdef inline int64_t table_at(self, int64_t dish, double point, double discount) noexcept nogil:
-        """The table that `point` falls on, when each is as long as its size less the discount."""
+        """Return the table that `point` falls on, when a dish's tables lie end to end along a line.
+
+        The length of each table is its number of customers minus the discount.
+        """
         cdef int64_t table = self.first_table[dish], last = table + self.tables[dish] - 1
         while table < last:
             point -= self.table_sizes[table] - discount
@@ -55,6 +59,7 @@ cdef class Seating:
         return table
 
     cdef void leave(self, int64_t dish) noexcept nogil:
+        """Remove a random customer of a dish. If that empties a table, the parent dish loses a customer too."""
         cdef int64_t table = self.table_at(dish, self.random() * self.customers[dish], 0)
         self.customers[dish] -= 1
         self.restaurant_customers[self.restaurant[dish]] -= 1
@@ -68,24 +73,28 @@ cdef class Seating:
                 self.leave(self.parent[dish])
 
     cdef void sit(self, int64_t dish, int level) noexcept nogil:
-        cdef int64_t place = self.restaurant[dish]
+        """Seat a customer at a randomly chosen table, old or new. A new table sends a customer to the parent dish."""
+        cdef int64_t restaurant = self.restaurant[dish]
         cdef double discount = self.discounts[level]
         cdef double old = self.customers[dish] - discount * self.tables[dish]
-        cdef double new = self.strengths[level] + discount * self.restaurant_tables[place]
+        cdef double new = self.strengths[level] + discount * self.restaurant_tables[restaurant]
         cdef double point = self.random() * (old + new * self.probability(self.parent[dish], level - 1))
         if point < old:
             self.table_sizes[self.table_at(dish, point, discount)] += 1
         else:
             self.table_sizes[self.first_table[dish] + self.tables[dish]] = 1
             self.tables[dish] += 1
-            self.restaurant_tables[place] += 1
+            self.restaurant_tables[restaurant] += 1
             if self.parent[dish] >= 0:
                 self.sit(self.parent[dish], level - 1)
         self.customers[dish] += 1
-        self.restaurant_customers[place] += 1
+        self.restaurant_customers[restaurant] += 1
 
     def reseat(self, int level, int64_t start, int64_t stop):
-        """Seat the customers of these dishes afresh. One who is alone has no choice."""
+        """Remove and reseat a customer, once for each customer of the dishes from `start` to `stop`.
+
+        A dish with one customer is skipped, since it always has exactly one table.
+        """
         cdef int64_t dish
         with nogil:
             for dish in range(start, stop):

@@ -1,28 +1,51 @@
-"""Absolute discounting (Ney, Essen and Kneser, 1994): every count gives up the same amount.
-
-    P(w | h) = (c(h w) - d) / c(h) + d T(h) / c(h) P(w | h'), for T(h) distinct followers
-
-By default each order has d = n[1] / (n[1] + 2 n[2]).
-"""
+"""Absolute discounting (Ney, Essen and Kneser, 1994)."""
 
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from tallygram.runtime.public import shows_only
 from tallygram.smoothing.level import CountsOfCounts, Histories
-from tallygram.smoothing.method import Shares
+from tallygram.smoothing.method import HOOKS, Shares
 from tallygram.smoothing.methods.parameters import PerOrder, at_order, check_per_order, set_numbers, with_fallback
 from tallygram.smoothing.tuning.discounts import Parameter, summarize_counts, tune_discounts
 from tallygram.smoothing.tuning.held_out import HeldOutCounts
 from tallygram.smoothing.tuning.tunable import TunableMethod
 
-_FALLBACK = 0.75
+_FALLBACK = 0.75  # The discount of an order for which `closed_form` fails.
 
 
+@shows_only(*HOOKS, "discount", "singleton_discount")
 @dataclass(frozen=True)
 class AbsoluteDiscounting(TunableMethod):
-    """`singleton_discount`, if given, replaces `discount` for a count of 1."""
+    """Absolute discounting, which takes the same amount from every count. Its name is "absolute-discounting".
+
+    For a seen word w after a history h, with c for a count, T(h) for the number of distinct words after h, and h' for h
+    without its first word:
+
+        P(w | h) = (c(h w) - d + d T(h) P(w | h')) / c(h)
+
+    A word that was not seen after h gets only the last term.
+
+    Args:
+        discount: The discount d, as one number or as a list with one for each order from the unigrams up. It is above 0
+            and at most 1, or at most 2 if `singleton_discount` is given. By default it is tuned if there is held-out
+            text. Otherwise each order gets n1 / (n1 + 2 n2), where n1 of its n-grams were seen once and n2 twice.
+        singleton_discount: A separate discount for a count of 1, as one number or one for each order. It is above 0 and
+            at most 1.
+        backoff: Whether to back off instead of interpolating, so that a seen n-gram gets nothing from the lower order.
+
+    Raises:
+        UsageError: If a discount is out of range.
+
+    Example:
+        >>> import tallygram as tg
+        >>> text = ["the cat sat", "the cat ate", "the dog sat"]
+        >>> model = tg.train(text, order=2, method=tg.AbsoluteDiscounting(discount=0.5, backoff=True))
+        >>> round(model.prob("cat", after="the"), 3)  # (2 - 0.5) / 3
+        0.5
+    """
 
     name = "absolute-discounting"
 
@@ -36,6 +59,7 @@ class AbsoluteDiscounting(TunableMethod):
 
     @property
     def _highest_discount(self) -> float:
+        """The lowest count that `discount` applies to, which the discount may not exceed."""
         return 1 if self.singleton_discount is None else 2
 
     @property
@@ -43,8 +67,9 @@ class AbsoluteDiscounting(TunableMethod):
         return self.discount is None
 
     def lacks_after_cutoffs(self, is_tuned: bool) -> str | None:
-        lacks = None if is_tuned or self.discount else "the number of n-grams seen once, to find its discount"
-        return super().lacks_after_cutoffs(is_tuned) or lacks
+        if lacking := super().lacks_after_cutoffs(is_tuned):
+            return lacking
+        return None if is_tuned or self.discount else "the number of n-grams seen once, to find its discount"
 
     def check(self, order: int) -> None:
         check_per_order(self, order, "discount", "singleton_discount")
@@ -54,14 +79,16 @@ class AbsoluteDiscounting(TunableMethod):
 
     def shares(self, histories: Histories) -> Shares:
         count, total = histories.count, histories.total
-        d = at_order(self.discount, histories.order)
-        discount = np.array([0, at_order(self.singleton_discount, histories.order, d), d]).take(count, mode="clip")
+        usual = at_order(self.discount, histories.order)
+        singleton = at_order(self.singleton_discount, histories.order, default=usual)
+        discount = np.array([0, singleton, usual]).take(count, mode="clip")  # Any higher count takes the last item.
         return Shares(own=(count - discount) / histories.spread(total), weight=histories.sum(discount) / total)
 
     summarize = staticmethod(summarize_counts)
 
     def tune(self, held_out: HeldOutCounts, statistics: list[CountsOfCounts]) -> Self:
         def parameters(order: int, n: CountsOfCounts) -> list[Parameter]:
+            """Return one order's parameters, given its counts of counts. The discount to tune comes first."""
             start = closed_form(n) or _FALLBACK
             if self.singleton_discount is None:
                 return [Parameter.discount(1, start)]
@@ -73,4 +100,5 @@ class AbsoluteDiscounting(TunableMethod):
 
 
 def closed_form(n: CountsOfCounts) -> float | None:
+    """Return the discount n[1] / (n[1] + 2 n[2]), where n[r] n-grams have the count r, or None if either is 0."""
     return float(n[1] / (n[1] + 2 * n[2])) if n[1] and n[2] else None

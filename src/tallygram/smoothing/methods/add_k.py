@@ -1,4 +1,4 @@
-"""Add-k: P(w | h) = (c(h w) + k) / (c(h) + k V), for V words. k = 1 is Laplace's rule."""
+"""Add-k smoothing, also known as Laplace or Lidstone smoothing."""
 
 import math
 from dataclasses import dataclass, replace
@@ -10,17 +10,44 @@ from tallygram.ngrams.settings import UnseenRule
 from tallygram.runtime.arrays import Floats
 from tallygram.runtime.checks import whole_number
 from tallygram.runtime.errors import UsageError
+from tallygram.runtime.public import shows_only
 from tallygram.smoothing.level import CountsOfCounts, Histories
-from tallygram.smoothing.method import Shares
+from tallygram.smoothing.method import HOOKS, Shares
 from tallygram.smoothing.methods.parameters import set_numbers
 from tallygram.smoothing.tuning.held_out import HeldOutCounts
 from tallygram.smoothing.tuning.optimize import rounded
 from tallygram.smoothing.tuning.tunable import TunableMethod
 
+_TUNING_RANGE = (1e-9, 1e3)  # The lowest and the highest k that tuning tries.
+_GRID_POINTS = 25
+_NARROWEST_RATIO = 1.00001  # Tuning stops when the two ends of its grid are this close.
 
+
+@shows_only(*HOOKS, "k")
 @dataclass(frozen=True)
 class AddK(TunableMethod):
-    """`k` is 1 unless given or tuned. `vocabulary_size` is V, if the counts list only some of the words."""
+    """Add-k smoothing, which adds the same amount to every count. Its name is "add-k".
+
+    It is mainly for teaching, since it predicts poorly. For a word w after a history h, with c for a count, and V for
+    the number of words that can be predicted:
+
+        P(w | h) = (c(h w) + k) / (c(h) + k V)
+
+    Args:
+        k: The amount to add, above 0. By default it is tuned if there is held-out text, and is otherwise 1, which is
+            Laplace's rule.
+        vocabulary_size: The value of V, for counts that list only some of the words.
+
+    Raises:
+        UsageError: If a parameter is out of range.
+
+    Example:
+        >>> import tallygram as tg
+        >>> text = ["the cat sat", "the cat ate", "the dog sat"]
+        >>> model = tg.train(text, order=2, method=tg.AddK(k=1))
+        >>> round(model.prob("cat", after="the"), 3)  # (2 + 1) / (3 + 7), since V includes </s> and <unk>
+        0.3
+    """
 
     name = "add-k"
 
@@ -44,7 +71,7 @@ class AddK(TunableMethod):
         return self.k is None
 
     def fit(self, statistics: list[CountsOfCounts]) -> Self:
-        return replace(self, k=self.k or 1.0)
+        return replace(self, k=1.0 if self.k is None else self.k)
 
     def shares(self, histories: Histories) -> Shares:
         assert self.k is not None
@@ -53,7 +80,8 @@ class AddK(TunableMethod):
         return Shares(own=histories.count / histories.spread(total), weight=added / total)
 
     def tune(self, held_out: HeldOutCounts, statistics: list[CountsOfCounts]) -> Self:
-        """Search a grid of log k, and then finer grids around its best point."""
+        """Return a copy with the best k, found on a logarithmic grid that is narrowed around its best point."""
+        # Add-k never backs off, so each token needs only the count and the total of the longest order that fits.
         count, total = np.zeros((2, len(held_out.longest)))
         for order, observed in enumerate(held_out.orders, 1):
             here = held_out.longest == order
@@ -65,9 +93,9 @@ class AddK(TunableMethod):
             result: Floats = np.log(counts + k) @ count_tokens
             return result - np.log(totals + k * held_out.vocabulary_size) @ total_tokens
 
-        low, high = 1e-9, 1e3
-        while high / low > 1.00001:
-            grid = np.geomspace(low, high, 25)
+        low, high = _TUNING_RANGE
+        while high / low > _NARROWEST_RATIO:
+            grid = np.geomspace(low, high, _GRID_POINTS)
             best = int(np.argmax([log_likelihood(k) for k in grid]))
             low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
         return replace(self, k=rounded(np.array([math.sqrt(low * high)]))[0])

@@ -1,10 +1,10 @@
-"""Jelinek-Mercer: linear interpolation of the relative frequencies of every order.
+"""Jelinek-Mercer smoothing: linear interpolation of the relative frequencies of all the orders.
 
     P(w | h) = L c(h w) / c(h) + (1 - L) P(w | h')
 
-Fixed weights W give L = W[k] / (W[1] + ... + W[k]) at order k, which renormalises them where a history is
-unseen. A history that starts with <s> is the longest that fits, so it also takes the weights above its own.
-History-dependent weights have one L for each order and each power of two of c(h).
+Fixed weights W give L = W[k] / (W[1] + ... + W[k]) at order k. This renormalises the weights when a longer history was
+never seen. A history that starts with <s> cannot be made longer, so its order also takes the weights of all the higher
+orders. History-dependent weights have one L for each order and each power of two of c(h).
 """
 
 import math
@@ -15,8 +15,9 @@ from typing import Self
 import numpy as np
 
 from tallygram.runtime.errors import UsageError
+from tallygram.runtime.public import shows_only
 from tallygram.smoothing.level import CountsOfCounts, Histories
-from tallygram.smoothing.method import Shares
+from tallygram.smoothing.method import HOOKS, Shares
 from tallygram.smoothing.methods.parameters import set_numbers
 from tallygram.smoothing.methods.witten_bell import WittenBell
 from tallygram.smoothing.tuning.held_out import HeldOutCounts
@@ -24,9 +25,32 @@ from tallygram.smoothing.tuning.interpolation_em import bucket_of, learn_bucket_
 from tallygram.smoothing.tuning.tunable import TunableMethod
 
 
+@shows_only(*HOOKS, "weights", "history_dependent", "bucket_weights")
 @dataclass(frozen=True)
 class JelinekMercer(TunableMethod):
-    """`weights` go from the unigram up. `bucket_weights` holds L for each order from 2, by log2 c(h)."""
+    """Jelinek-Mercer smoothing, a weighted mean of all orders' relative frequencies. Its name is "jelinek-mercer".
+
+    An order whose history was never seen drops out, and the other weights are renormalised. Weights that are not given
+    are learnt on held-out text. If there is none, `train` learns them on up to a tenth of the training text.
+
+    Args:
+        weights: One weight for each order, from the unigrams up. They sum to 1, and the first is above 0.
+        history_dependent: Whether to learn weights that depend on how often the history was seen.
+        bucket_weights: History-dependent weights to use as they are, such as a trained model records. There is one list
+            for each order from the bigrams up, all of the same length. Item i is the weight on that order's relative
+            frequency after a history seen at least 2**i times and fewer than 2**(i + 1) times. The last item also
+            serves all higher counts.
+
+    Raises:
+        UsageError: If the weights are out of range, or if `weights` is combined with one of the other parameters.
+
+    Example:
+        >>> import tallygram as tg
+        >>> text = ["the cat sat", "the cat ate", "the dog sat"]
+        >>> model = tg.train(text, order=2, method=tg.JelinekMercer(weights=[0.4, 0.6]), closed_vocab=True)
+        >>> round(model.prob("cat", after="the"), 3)  # 0.4 * 2 / 12 + 0.6 * 2 / 3
+        0.467
+    """
 
     name = "jelinek-mercer"
 
@@ -65,13 +89,13 @@ class JelinekMercer(TunableMethod):
     def shares(self, histories: Histories) -> Shares:
         order, total = histories.order, histories.total
         if order == 1:
-            return WittenBell().shares(histories)  # sets how much of the unigram term is the uniform floor
+            return WittenBell().shares(histories)  # Witten-Bell decides the weight of the uniform distribution.
         if self.bucket_weights is not None:
             passed_down = 1 - np.take(self.bucket_weights[order - 2], bucket_of(total), mode="clip")
         else:
             assert self.weights is not None
-            in_play = np.where(histories.starts_sentence, sum(self.weights), sum(self.weights[:order]))
-            passed_down = sum(self.weights[: order - 1]) / in_play
+            available_weight = np.where(histories.starts_sentence, sum(self.weights), sum(self.weights[:order]))
+            passed_down = sum(self.weights[: order - 1]) / available_weight
         return Shares(own=histories.count * histories.spread((1 - passed_down) / total), weight=passed_down)
 
     def tune(self, held_out: HeldOutCounts, statistics: list[CountsOfCounts]) -> Self:

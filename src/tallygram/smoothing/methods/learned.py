@@ -1,4 +1,4 @@
-"""The options of learned smoothing. Its work is in the package `learning`, since it needs the text itself."""
+"""The parameters of learned smoothing. The package `learning` does the work, which needs the text and not counts."""
 
 import math
 from collections.abc import Sequence
@@ -7,21 +7,43 @@ from numbers import Real
 
 from tallygram.runtime.checks import whole_number
 from tallygram.runtime.errors import UsageError, option
+from tallygram.runtime.public import shows_only
 from tallygram.smoothing.level import Histories
-from tallygram.smoothing.method import Method, Shares
+from tallygram.smoothing.method import HOOKS, Method, Shares
 
-MOST_CLASSES = 5000  # the tables of their pairs then take over a gigabyte
+MOST_CLASSES = 5000  # With this many classes, the tables of class pairs already take over a gigabyte.
 
 
+@shows_only(*HOOKS, "classes", "growth", "epochs", "seed")
 @dataclass(frozen=True)
 class Learned(Method):
-    """Modified Kneser-Ney, grown with the n-grams that word classes make likely, and refitted on held-out text.
+    """Modified Kneser-Ney, improved with word classes and refitted on held-out text. Its name is "learned".
+
+    It adds unseen n-grams that the word classes make likely, learns a correction to every probability, and prunes the
+    result. That gives an ordinary back-off model, usually with a lower perplexity than Kneser-Ney of the same size.
+    Training is far slower, must fit in memory, and needs the text itself, so `estimate` refuses this method. If
+    held-out text shows no clear gain, a warning says so, and the model is modified Kneser-Ney.
 
     Args:
-        classes: The number of word classes in each class model. By default it depends on the size of the text.
+        classes: The number of word classes, from 1 to 5,000, or a list of numbers to use several groupings of the
+            words. By default it depends on the size of the text.
         growth: A factor on how readily unseen n-grams are added. With 0, none are.
-        epochs: How often fitting goes through the held-out text.
-        seed: That of the function's first weights, and of the order of the held-out text.
+        epochs: The number of passes that fitting makes over the held-out text.
+        seed: The seed of the random numbers that fitting uses.
+
+    Raises:
+        UsageError: If a parameter is out of range.
+
+    Example:
+        Each animal has its own verbs, so the classes of the words tell which unseen pairs are likely.
+
+        >>> import tallygram as tg
+        >>> import random
+        >>> pick = random.Random(0).randrange
+        >>> text = [f"{animal}{pick(40)} {verb}{pick(40)}" for animal, verb in [("cat", "purr"), ("dog", "bark")] * 600]
+        >>> model = tg.train(text[:900], order=2, method=tg.Learned(classes=4, epochs=2), dev=text[900:])
+        >>> model.method["name"]
+        'learned'
     """
 
     name = "learned"
@@ -45,6 +67,7 @@ class Learned(Method):
         raise self.needs_text()
 
     def needs_text(self) -> UsageError:
+        """Return the error for an attempt to estimate this method from counts."""
         return UsageError(
             f"{self.name} needs the training text itself, and not only its counts: train a model from the text, "
             f"or use modified-kneser-ney with {option('dev')}"
@@ -52,4 +75,5 @@ class Learned(Method):
 
 
 def checked_classes(number: object) -> int:
+    """Return a number of word classes as an int, or raise a UsageError if it is not a whole number in range."""
     return whole_number(number, "the number of classes", most=MOST_CLASSES)

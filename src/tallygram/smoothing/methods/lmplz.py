@@ -1,4 +1,4 @@
-"""Modified Kneser-Ney with the three further choices that KenLM's lmplz offers."""
+"""Modified Kneser-Ney with the three further options of KenLM's lmplz program."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -14,9 +14,11 @@ from tallygram.smoothing.methods.parameters import with_fallback
 
 @dataclass(frozen=True)
 class LmplzKneserNey(ModifiedKneserNey):
-    fallback: tuple[float, ...] = FALLBACK  # the discounts for an order whose closed form fails
-    vocab_pad: int = 0  # the uniform distribution is over at least so many words, though some do not exist
-    interpolate_unigrams: bool = True  # if not, <unk> takes the place of the uniform distribution
+    """The method of the `lmplz` command. It always computes its discounts from the counts."""
+
+    fallback: tuple[float, ...] = FALLBACK  # The discounts of an order for which the closed form fails.
+    vocab_pad: int = 0  # The uniform distribution acts as if there were at least this many words.
+    interpolate_unigrams: bool = True  # If False, <unk> gets all the probability that the unigrams free.
 
     def __post_init__(self) -> None:
         super().__post_init__()

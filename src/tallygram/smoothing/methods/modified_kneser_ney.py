@@ -1,11 +1,11 @@
-"""Modified Kneser-Ney (Chen and Goodman, 1998): Kneser-Ney with a discount that depends on the count.
+"""Modified Kneser-Ney smoothing (Chen and Goodman, 1998), which is the default method.
 
     P(w | h) = (c(h w) - D(c(h w))) / c(h) + weight(h) P(w | h')
     weight(h) = (the sum of the discounts taken from the followers of h) / c(h)
 
-Tuning goes further, and the result is still an exact back-off model. It sets eight discounts for each order,
-a strength that is added to c(h) and to the mass passed down, and a bonus b that raises a continuation count
-c to c + b c ln(raw count / c).
+Tuning extends this formula, and the result is still an exact back-off model. It sets eight discounts for each order. It
+also sets a *strength*, which is added to c(h) and to the sum of the discounts, and a *repeat bonus* b, which raises a
+continuation count c to c + b c ln(raw count / c).
 """
 
 import math
@@ -16,20 +16,49 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from tallygram.runtime.errors import UsageError
+from tallygram.runtime.public import shows_only
 from tallygram.smoothing.level import CountsOfCounts, Histories, repeats
-from tallygram.smoothing.method import Shares
+from tallygram.smoothing.method import HOOKS, Shares
 from tallygram.smoothing.methods import absolute_discounting
 from tallygram.smoothing.methods.parameters import PerOrder, at_order, check_per_order, set_numbers, with_fallback
 from tallygram.smoothing.tuning.discounts import DISCOUNTS, Parameter, summarize_counts, tune_discounts
 from tallygram.smoothing.tuning.held_out import HeldOutCounts
 from tallygram.smoothing.tuning.tunable import TunableMethod
 
-FALLBACK: tuple[float, ...] = (0.5, 1.0, 1.5)
+FALLBACK: tuple[float, ...] = (0.5, 1.0, 1.5)  # The discounts of an order for which `closed_form` fails.
 
 
+@shows_only(*HOOKS, "discounts", "strength", "repeat_bonus")
 @dataclass(frozen=True)
 class ModifiedKneserNey(TunableMethod):
-    """`discounts` are for the counts from 1, the last for all higher ones too: one list, or one for each order."""
+    """Kneser-Ney with a discount that depends on the count. It is the default method, named "modified-kneser-ney".
+
+    Without held-out text, each order gets three discounts, for the counts 1, 2, and 3 or more, from Chen and Goodman's
+    formula. With held-out text and no `discounts`, each order gets eight tuned discounts, and the strength and the
+    repeat bonus are tuned too unless they are given.
+
+    Args:
+        discounts: The discounts for the counts 1, 2, 3 and so on, of which the last also applies to all higher counts.
+            Give one such list for all orders, or a list of lists from the unigrams up. Each discount is above 0 and at
+            most its count.
+        strength: An amount, from 0, that is added to each history's count and passed to the lower order. It matters
+            most for rare histories. Give one number, or one for each order.
+        repeat_bonus: A factor b, from 0, that raises a continuation count c to c + b c ln(raw count / c). A
+            continuation count is the number of distinct words seen before an n-gram. Give one number, or one for each
+            order.
+        backoff: Whether to back off instead of interpolating, so that a seen n-gram gets nothing from the lower order.
+            Tuning then sets only three discounts for each order.
+
+    Raises:
+        UsageError: If a parameter is out of range.
+
+    Example:
+        >>> import tallygram as tg
+        >>> text = ["the cat sat", "the cat ate", "the dog sat"]
+        >>> model = tg.train(text, order=2, method=tg.ModifiedKneserNey(discounts=[0.5, 1.0, 1.5]))
+        >>> round(model.prob("cat", after="the"), 3)
+        0.4
+    """
 
     name = "modified-kneser-ney"
 
@@ -49,6 +78,7 @@ class ModifiedKneserNey(TunableMethod):
                 )
 
     def _discount_rows(self) -> list[tuple[Any, ...]]:
+        """Return the discounts as a list of tuples: none if they are unset, one for all orders, or one for each."""
         given: Any = self.discounts
         if not isinstance(given, tuple):
             return [(given,)] if given else []
@@ -74,8 +104,10 @@ class ModifiedKneserNey(TunableMethod):
         return replace(self, discounts=discounts)
 
     def shares(self, histories: Histories) -> Shares:
-        order, count, total, rows = histories.order, histories.count, histories.total, self._discount_rows()
-        discount = np.array([0.0, *rows[min(order, len(rows)) - 1]]).take(count, mode="clip")
+        order, count, total = histories.order, histories.count, histories.total
+        rows = self._discount_rows()
+        discounts = rows[min(order, len(rows)) - 1]  # A single row serves all the orders.
+        discount = np.array([0.0, *discounts]).take(count, mode="clip")  # Any higher count takes the last item.
         kept, freed = count - discount, histories.sum(discount)
         if bonus := at_order(self.repeat_bonus, order):
             extra = bonus * repeats(count, histories.raw)
@@ -91,24 +123,35 @@ class ModifiedKneserNey(TunableMethod):
             raise UsageError(f"{self.name}: the back-off form tunes three discounts, with no strength or bonus")
 
         def parameters(order: int, n: CountsOfCounts) -> list[Parameter]:
+            """Return one order's parameters, given its counts of counts: the discounts, the strength and the bonus."""
             starts = closed_form(n) or FALLBACK
             discounts = [Parameter.discount(count, starts[min(count, 3) - 1]) for count in range(1, DISCOUNTS + 1)]
             if self.backoff:
                 return discounts[:3]
             strength = None if self.strength is None else at_order(self.strength, order)
-            has_bonus = self.repeat_bonus is None and order < len(statistics)  # the top order has raw counts
-            bonus = None if has_bonus else at_order(self.repeat_bonus, order)
+            # The top order smooths raw counts, on which a bonus has no effect.
+            tunes_bonus = self.repeat_bonus is None and order < len(statistics)
+            bonus = None if tunes_bonus else at_order(self.repeat_bonus, order)
             return [*discounts, Parameter.strength(strength), Parameter.repeat_bonus(bonus)]
 
         tuned = tune_discounts(held_out, [parameters(*each) for each in enumerate(statistics, 1)], self.backoff)
         if self.backoff:
             return replace(self, discounts=tuned)
-        strength, bonus = ([values[place] for values in tuned] for place in (-2, -1))
-        return replace(self, discounts=[values[:-2] for values in tuned], strength=strength, repeat_bonus=bonus)
+        return replace(
+            self,
+            discounts=[values[:DISCOUNTS] for values in tuned],
+            strength=[values[DISCOUNTS] for values in tuned],
+            repeat_bonus=[values[DISCOUNTS + 1] for values in tuned],
+        )
 
 
 def closed_form(n: CountsOfCounts) -> tuple[float, ...] | None:
-    """D(r) = r - (r + 1) Y n[r + 1] / n[r], for absolute discounting's Y = n[1] / (n[1] + 2 n[2]); None on failure."""
+    """Return Chen and Goodman's discounts for the counts 1, 2, and 3 or more, where n[r] n-grams have the count r.
+
+        D(r) = r - (r + 1) Y n[r + 1] / n[r], with Y = n[1] / (n[1] + 2 n[2])
+
+    The result is None if a discount is undefined or not above 0.
+    """
     y = absolute_discounting.closed_form(n)
     if y is None or not n[3]:
         return None

@@ -11,20 +11,28 @@ from tallygram.runtime.errors import UsageError, warn
 from tallygram.smoothing.level import CountsOfCounts
 from tallygram.smoothing.method import Method
 
-PerOrder: TypeAlias = float | Sequence[float]  # one value for all orders, or one each from the unigrams up
+PerOrder: TypeAlias = float | Sequence[float]  # One value for all orders, or one for each from the unigrams up.
 Value = TypeVar("Value", bound=float | tuple[float, ...])
 
 
 def set_numbers(method: Method, field: str, above: float, at_most: float, *, or_equal: bool = False) -> None:
-    """Check that a parameter is None or numbers in a range, and store it as floats in tuples."""
+    """Check one parameter of a frozen method, and replace it with floats, or with tuples of floats for lists.
+
+    The parameter may be None, a number, or lists of numbers nested to any depth. A UsageError is raised unless each
+    number is finite, greater than `above` and no greater than `at_most`. With `or_equal`, it may also equal `above`.
+    """
 
     def checked(value: Any) -> Any:
         if isinstance(value, (list, tuple, np.ndarray)) and len(value):
             return tuple(map(checked, value))
-        if isinstance(value, Real) and math.isfinite(number := float(value)):  # noqa: SIM102
-            if (above < number or (or_equal and above == number)) and number <= at_most:
+        if isinstance(value, Real):
+            number = float(value)
+            is_high_enough = number >= above if or_equal else number > above
+            if math.isfinite(number) and is_high_enough and number <= at_most:
                 return number
-        limits = f"{'at least' if or_equal else 'above'} {above:g}" + f" and at most {at_most:g}" * (at_most < math.inf)
+        limits = f"at least {above:g}" if or_equal else f"above {above:g}"
+        if at_most < math.inf:
+            limits += f" and at most {at_most:g}"
         raise UsageError(f"{method.name}: the {field.replace('_', ' ')} must be {limits}, not {value!r}")
 
     if (value := getattr(method, field)) is not None:
@@ -32,6 +40,7 @@ def set_numbers(method: Method, field: str, above: float, at_most: float, *, or_
 
 
 def check_per_order(method: Method, order: int, *fields: str) -> None:
+    """Raise a UsageError if any of the named parameters is a list that does not have one number for each order."""
     for field in fields:
         value = getattr(method, field)
         if isinstance(value, tuple) and (len(value) != order or not all(isinstance(each, float) for each in value)):
@@ -40,6 +49,7 @@ def check_per_order(method: Method, order: int, *fields: str) -> None:
 
 
 def at_order(value: PerOrder | None, order: int, default: float = 0.0) -> float:
+    """Return a parameter's value at one order, or the default if the parameter is None."""
     if value is None:
         return default
     return value[order - 1] if isinstance(value, Sequence) else value
@@ -48,7 +58,10 @@ def at_order(value: PerOrder | None, order: int, default: float = 0.0) -> float:
 def with_fallback(
     closed_form: Callable[[CountsOfCounts], Value | None], statistics: list[CountsOfCounts], fallback: Value
 ) -> list[Value]:
-    """Each order's discounts, with one warning for all orders where the closed form fails."""
+    """Return the discounts of each order, from the formula `closed_form`, or `fallback` where that returns None.
+
+    One warning names all the orders that have n-grams and needed the fallback.
+    """
     found = list(map(closed_form, statistics))
     if failed := [str(order) for order, n in enumerate(statistics, 1) if n[1:].any() and not found[order - 1]]:
         warn(

@@ -1,10 +1,10 @@
-"""Hierarchical Pitman-Yor (Teh, 2006), by seeded Gibbs sampling.
+"""The hierarchical Pitman-Yor model (Teh, 2006), estimated by seeded Gibbs sampling.
 
     P(w | h) = (c(h w) - d t(h w) + (s + d t(h)) P(w | h')) / (s + c(h))
 
-for a discount d and a strength s at each order. t counts tables, and below the top order c counts the tables
-of the order above. All are averaged over the later sweeps, which gives one back-off model. With one table
-for each word and s = 0, this is Kneser-Ney.
+Each order has a discount d and a strength s. t is a number of *tables*, which restaurants.py explains. Below the top
+order, c counts the tables of the order above. All these numbers are averaged over the second half of the sweeps, which
+gives one back-off model. With one table for each n-gram and s = 0, the formula is Kneser-Ney.
 """
 
 import math
@@ -17,16 +17,45 @@ from tallygram.runtime import progress
 from tallygram.runtime.arrays import Floats
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.parallel import blocks
+from tallygram.runtime.public import shows_only
 from tallygram.smoothing.level import Histories, Level
-from tallygram.smoothing.method import SampledMethod, Shares
+from tallygram.smoothing.method import HOOKS, SampledMethod, Shares
 from tallygram.smoothing.methods._seating import Seating
 from tallygram.smoothing.methods.parameters import PerOrder, at_order, check_per_order, set_numbers
 from tallygram.smoothing.methods.restaurants import Hierarchy
 
+# The values that sampling starts from.
+_FIRST_DISCOUNT = 0.75
+_FIRST_STRENGTH = 1.0
 
+
+@shows_only(*HOOKS, "discount", "strength", "sweeps", "seed")
 @dataclass(frozen=True)
 class PitmanYor(SampledMethod):
-    """The discount and the strength are sampled unless given. With no sweeps, each word keeps one table."""
+    """The hierarchical Pitman-Yor model, a Bayesian form of Kneser-Ney. Its name is "pitman-yor".
+
+    It finds its discounts by Gibbs sampling, so it suits a small corpus with no held-out text. It is slow, and must fit
+    in memory.
+
+    Args:
+        discount: The discount, above 0 and below 1, as one number or as a list with one for each order from the
+            unigrams up. By default it is sampled.
+        strength: An amount, from 0, that is added to each history's count and passed to the lower order. Give one
+            number, or one for each order. By default it is sampled.
+        sweeps: The number of passes that the sampler makes over the counts. The model is the mean of the second half.
+            With no sweeps and a strength of 0, the model is Kneser-Ney.
+        seed: The seed of the sampler.
+
+    Raises:
+        UsageError: If a parameter is out of range.
+
+    Example:
+        >>> import tallygram as tg
+        >>> text = ["the cat sat", "the cat ate", "the dog sat"]
+        >>> model = tg.train(text, order=2, method=tg.PitmanYor(sweeps=20, seed=1))
+        >>> model.prob("cat", after="the") > model.prob("dog", after="the")
+        True
+    """
 
     name = "pitman-yor"
     counts = "continuation"
@@ -56,9 +85,11 @@ class PitmanYor(SampledMethod):
         return Shares((histories.count - taken) / histories.spread(total), (histories.sum(taken) + strength) / total)
 
     def resample(self, levels: list[Level], uniform: Floats) -> tuple[Self, list[Level]]:
-        state, random = Hierarchy(levels), np.random.default_rng(self.seed)
+        state = Hierarchy(levels)
+        random = np.random.default_rng(self.seed)
         orders = range(1, len(levels) + 1)
-        given = ((self.discount, 0.75), (self.strength, 1.0))
+        given = ((self.discount, _FIRST_DISCOUNT), (self.strength, _FIRST_STRENGTH))
+        # Row 0 has the discount of each order, and row 1 has the strength. The sampler sees each change to them.
         parameters = np.array([[at_order(value, order, start) for order in orders] for value, start in given])
         is_sampled = np.array([value is None for value, _ in given])
         seating = Seating(state, uniform, parameters[0], parameters[1], int(random.integers(2**63)))
@@ -82,7 +113,8 @@ class PitmanYor(SampledMethod):
             for total, each in zip(sums, current, strict=True)
         )
         means = np.where(is_sampled[:, None], means, parameters)
-        return replace(self, discount=means[0].tolist(), strength=means[1].tolist()), [
+        sampled_levels = [
             replace(level, count=customers[dishes], tables=tables[dishes])
             for level, dishes in zip(levels, state.dishes, strict=True)
         ]
+        return replace(self, discount=means[0].tolist(), strength=means[1].tolist()), sampled_levels

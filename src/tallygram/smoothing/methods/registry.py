@@ -1,4 +1,4 @@
-"""The smoothing methods by name."""
+"""The built-in smoothing methods, looked up by name."""
 
 from collections.abc import Mapping
 
@@ -31,6 +31,7 @@ _CLASSES: list[type[Method]] = [
 ]
 METHODS = {method.name: method for method in _CLASSES}
 DEFAULT_METHOD = ModifiedKneserNey.name
+# These names are not accepted. They only help the error for an unknown name to suggest the right one.
 _ALSO_KNOWN_AS: dict[str, type[Method]] = {
     "laplace": AddK,
     "lidstone": AddK,
@@ -44,6 +45,7 @@ _ALSO_KNOWN_AS: dict[str, type[Method]] = {
 
 
 def as_method(method: Method | str) -> Method:
+    """Return the named method with its default parameters. A method object is returned as it is."""
     if isinstance(method, Method):
         return method
     if isinstance(method, type) and issubclass(method, Method):
@@ -54,6 +56,7 @@ def as_method(method: Method | str) -> Method:
 
 
 def _suggestion(name: str) -> str:
+    """Return the end of the error's first sentence for an unknown name, with the nearest known name if there is one."""
     from difflib import get_close_matches
 
     known = METHODS | _ALSO_KNOWN_AS
@@ -62,6 +65,6 @@ def _suggestion(name: str) -> str:
 
 
 def method_label(description: Mapping[str, object]) -> str:
-    """A method's name, with the flags that choose its form."""
+    """Return a label such as "kneser-ney --backoff", given a method's description from `describe_method`."""
     flags = [f"--{name.replace('_', '-')}" for name in ("backoff", "history_dependent") if description.get(name)]
     return " ".join([str(description["name"]), *flags])

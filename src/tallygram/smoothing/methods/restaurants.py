@@ -1,4 +1,9 @@
-"""The state of Pitman-Yor's sampler, and the draws of its discounts and strengths (Teh, 2006)."""
+"""The state of the Pitman-Yor sampler, and the sampling of its discounts and strengths (Teh, 2006).
+
+The names come from the Chinese restaurant process. Each history is a *restaurant*, each n-gram is a *dish* there, and
+each occurrence of the n-gram is a *customer*. Customers sit at *tables*, and a table serves one dish. Each table sends
+one customer to the dish's *parent*, which is the n-gram without its first word.
+"""
 
 from itertools import accumulate, pairwise
 
@@ -10,11 +15,26 @@ from tallygram.smoothing.level import Level
 
 
 class Hierarchy:
-    """All orders in one numbering. It starts with one table for each dish, which is Kneser-Ney's seating."""
+    """The seating in all the restaurants. Dishes and restaurants are numbered through all orders, from the unigrams up.
+
+    It starts with one table for each dish, which is the seating that gives Kneser-Ney.
+
+    Attributes:
+        dishes: For each order, the slice of its dishes.
+        restaurants: For each order, the slice of its restaurants.
+        customers: For each dish, its number of customers.
+        tables: For each dish, its number of tables.
+        parent: For each dish, its parent. A unigram has none, and stores ~word, which is negative.
+        restaurant: For each dish, its restaurant.
+        restaurant_customers: For each restaurant, its number of customers.
+        restaurant_tables: For each restaurant, its number of tables.
+        first_table: For each dish, the index of its first table in `table_sizes`.
+        table_sizes: The number of customers at each table. Each dish has room for all the tables that it could need.
+    """
 
     def __init__(self, levels: list[Level]) -> None:
         self.dishes = _slices([len(level.count) for level in levels])
-        self.places = _slices([len(level.starts) - 1 for level in levels])
+        self.restaurants = _slices([len(level.starts) - 1 for level in levels])
         self.customers = np.concatenate([level.count for level in levels], dtype=np.int64)
         self.tables = np.minimum(self.customers, 1)
         parents = [
@@ -26,7 +46,8 @@ class Hierarchy:
         self.restaurant_customers = np.bincount(self.restaurant, self.customers, len(sizes)).astype(np.int64)
         self.restaurant_tables = np.bincount(self.restaurant, self.tables, len(sizes)).astype(np.int64)
 
-        most_customers = self.customers.copy()  # if every customer above had a table alone
+        # A dish has the most customers if every customer in the orders above sits alone.
+        most_customers = self.customers.copy()
         for dishes in self.dishes[:0:-1]:
             np.add.at(most_customers, self.parent[dishes], most_customers[dishes] - self.tables[dishes])
         if most_customers[self.dishes[0]].sum() >= 2**31:
@@ -36,12 +57,19 @@ class Hierarchy:
         self.table_sizes[self.first_table[:-1][self.tables > 0]] = self.customers[self.tables > 0]
 
     def draw_parameters(self, level: int, discount: float, strength: float, random: np.random.Generator) -> Floats:
-        """A new discount and strength, by auxiliary variables, under the priors Beta(1, 1) and Gamma(1, 1)."""
-        customers, tables = self.restaurant_customers[self.places[level]], self.restaurant_tables[self.places[level]]
+        """Sample and return a new discount and strength for the order `level + 1`, given the current ones.
+
+        This is Teh's scheme of auxiliary variables, with a Beta(1, 1) prior on the discount and a Gamma(1, 1) prior on
+        the strength. Only the sums of his binary variables matter, so equal ones are drawn together as binomials.
+        """
+        customers = self.restaurant_customers[self.restaurants[level]]
+        tables = self.restaurant_tables[self.restaurants[level]]
         dishes = self.dishes[level]
         sizes = self.table_sizes[self.first_table[dishes.start] : self.first_table[dishes.stop]]
+        # The table after a restaurant's first i was opened either by the strength or by the discount.
         i, restaurants = _exceeding(tables)
         by_strength = random.binomial(restaurants, strength / (strength + discount * i)).sum()
+        # The customer after a table's first j was drawn with the weight (j - 1) + (1 - discount).
         j, large_tables = _exceeding(sizes)
         by_rest = random.binomial(large_tables, (1 - discount) / (j - discount)).sum()
         shrink = np.log(np.maximum(random.beta(strength + 1, customers[customers > 1] - 1), 1e-300)).sum()
@@ -50,10 +78,11 @@ class Hierarchy:
 
 
 def _slices(sizes: list[int]) -> list[slice]:
+    """Return consecutive slices of the given sizes, starting at 0."""
     return [slice(start, stop) for start, stop in pairwise(accumulate(sizes, initial=0))]
 
 
 def _exceeding(values: Integers) -> tuple[Integers, Integers]:
-    """Each number from 1 to just below the largest value, and how many values exceed it."""
+    """Return the numbers from 1 to just below the largest value, and for each number how many values exceed it."""
     at_least = np.cumsum(np.bincount(values[values > 1])[::-1])[::-1][2:]
     return np.arange(1, len(at_least) + 1), at_least

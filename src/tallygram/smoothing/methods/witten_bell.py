@@ -1,16 +1,33 @@
-"""Witten-Bell: the lower order gets the share of a history's tokens that were new to it.
-
-P(w | h) = (c(h w) + T(h) P(w | h')) / (c(h) + T(h)), for T(h) distinct followers
-"""
+"""Witten-Bell smoothing."""
 
 from dataclasses import dataclass
 
+from tallygram.runtime.public import shows_only
 from tallygram.smoothing.level import Histories
-from tallygram.smoothing.method import Method, Shares
+from tallygram.smoothing.method import HOOKS, Method, Shares
 
 
+@shows_only(*HOOKS)
 @dataclass(frozen=True)
 class WittenBell(Method):
+    """Witten-Bell smoothing, which trusts the lower order more after a history that many different words follow.
+
+    Its name is "witten-bell". It estimates no discounts, so it suits tiny or artificial text. For a word w after a
+    history h, with c for a count, T(h) for the number of distinct words after h, and h' for h without its first word:
+
+        P(w | h) = (c(h w) + T(h) P(w | h')) / (c(h) + T(h))
+
+    Args:
+        backoff: Whether to back off instead of interpolating, so that a seen n-gram gets nothing from the lower order.
+
+    Example:
+        >>> import tallygram as tg
+        >>> text = ["the cat sat", "the cat ate", "the dog sat"]
+        >>> model = tg.train(text, order=2, method=tg.WittenBell(backoff=True))
+        >>> round(model.prob("cat", after="the"), 3)  # 2 / (3 + 2)
+        0.4
+    """
+
     name = "witten-bell"
 
     backoff: bool = False

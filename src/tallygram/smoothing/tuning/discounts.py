@@ -1,7 +1,11 @@
-"""Tuning any of the discounting methods, from sums over the followers of the held-out text's histories.
+"""Tuning absolute discounting, Kneser-Ney and modified Kneser-Ney on held-out text.
 
-All are cases of modified Kneser-Ney's formula. An order's terms are its discounts for the counts 1 to 8, its
-strength and its repeat bonus, and whatever a history frees or keeps is linear in them.
+All three are special cases of the formula in methods/modified_kneser_ney.py. That formula has ten *terms* for each
+order: the discounts for the counts 1 to 8, the strength and the repeat bonus. A `Parameter` is a number that the search
+varies, and it sets one term or several.
+
+What a history frees or keeps is linear in the terms. So a few sums over its followers, called its *summary*, are enough
+to compute a held-out token's probability for any terms.
 """
 
 from collections.abc import Sequence
@@ -19,17 +23,24 @@ from tallygram.smoothing.smoother import NOTHING_LEFT
 from tallygram.smoothing.tuning.held_out import HeldOutCounts, Observed
 from tallygram.smoothing.tuning.optimize import Slopes, maximize_likelihood, rounded, slopes_by_nudging
 
-DISCOUNTS = 8
-_STRENGTH, _BONUS = DISCOUNTS, DISCOUNTS + 1  # places among an order's terms
-_COUNT, _REPEATS = DISCOUNTS, DISCOUNTS + 1  # places in a history's summary
-_MARGIN = 0.001  # keeps a seen n-gram's share, and the weight passed down, above 0
+DISCOUNTS = 8  # The number of discounts of one order. The last one also applies to all higher counts.
+_STRENGTH, _BONUS = DISCOUNTS, DISCOUNTS + 1  # Indexes into an order's terms.
+_TERM_COUNT = DISCOUNTS + 2
+_COUNT, _REPEATS = DISCOUNTS, DISCOUNTS + 1  # Indexes into a history's summary.
+# A discount stays this far from 0 and from its count, so that neither a seen n-gram nor the lower order gets nothing.
+_MARGIN = 0.001
+_HIGHEST_STRENGTH = 1000
+_HIGHEST_BONUS = 5
 
-Terms = list[tuple[float, ...]]  # for each order
+Terms = list[tuple[float, ...]]  # The terms of each order, from the unigrams up.
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """One number that sets some of an order's terms. A later one overrides an earlier one."""
+    """One number to tune, with its starting value and bounds. It is fixed if the bounds are equal.
+
+    It sets a slice of one order's terms. Where the slices of two parameters overlap, the later parameter wins.
+    """
 
     terms: slice
     start: float
@@ -38,23 +49,33 @@ class Parameter:
 
     @classmethod
     def discount(cls, from_count: int, start: float) -> "Parameter":
+        """Return a parameter that sets the discount for `from_count` and for all higher counts."""
         return cls(slice(from_count - 1, DISCOUNTS), start, _MARGIN, from_count - _MARGIN)
 
     @classmethod
     def strength(cls, given: float | None) -> "Parameter":
-        return cls._optional(_STRENGTH, given, 1000)
+        """Return the parameter for the strength, which is tuned unless a value is given."""
+        return cls._optional(_STRENGTH, given, _HIGHEST_STRENGTH)
 
     @classmethod
     def repeat_bonus(cls, given: float | None) -> "Parameter":
-        return cls._optional(_BONUS, given, 5)
+        """Return the parameter for the repeat bonus, which is tuned unless a value is given."""
+        return cls._optional(_BONUS, given, _HIGHEST_BONUS)
 
     @classmethod
     def _optional(cls, term: int, given: float | None, highest: float) -> "Parameter":
-        return cls(slice(term, term + 1), *((0, 0, highest) if given is None else (given, given, given)))
+        terms = slice(term, term + 1)
+        if given is None:
+            return cls(terms, start=0, lowest=0, highest=highest)
+        return cls(terms, start=given, lowest=given, highest=given)
 
 
 def summarize_counts(histories: Histories) -> Floats:
-    """For each history: its followers with each count up to 8 or more, and the sums of counts and of repeats."""
+    """Return a row of ten sums for each history.
+
+    The first eight are the numbers of its followers whose count is 1, 2, ..., 7, and 8 or more. The last two are the
+    sum of the followers' counts and the sum of their `repeats`.
+    """
     count, size = histories.count, len(histories.total)
     followers = np.zeros((size, DISCOUNTS + 1), np.int64)
     tally(histories.segments.owner * (DISCOUNTS + 1) + np.minimum(count, DISCOUNTS), followers.ravel())
@@ -65,120 +86,159 @@ def summarize_counts(histories: Histories) -> Floats:
 def tune_discounts(
     held_out: HeldOutCounts, parameters: Sequence[Sequence[Parameter]], backoff: bool
 ) -> list[tuple[float, ...]]:
-    """The best value of each parameter, order by order."""
+    """Return the values that give the held-out text the highest probability.
+
+    `parameters` has a list for each order, and the result has a value for each parameter in the same arrangement.
+    """
     likelihood = DiscountLikelihood(held_out, backoff)
+    # The search sees the parameters of all orders as one vector, in which each higher order starts at an edge.
     edges = np.cumsum([len(each) for each in parameters[:-1]], dtype=int)
-    sets = []  # for each order, which terms each parameter sets
-    for order_parameters in parameters:
-        sets.append(np.zeros((len(order_parameters), DISCOUNTS + 2)))
-        for place, parameter in enumerate(order_parameters):
-            sets[-1][:, parameter.terms] = np.arange(len(order_parameters))[:, None] == place
+    matrices = [_term_matrix(each) for each in parameters]
 
     def terms(point: Floats) -> Terms:
-        return [tuple((values @ each).tolist()) for values, each in zip(np.split(point, edges), sets, strict=True)]
+        return [tuple((values @ each).tolist()) for values, each in zip(np.split(point, edges), matrices, strict=True)]
 
     def probabilities(point: Floats) -> Floats:
         return likelihood.probabilities(terms(point))[-1]
 
     start, lowest, highest = np.array([(p.start, p.lowest, p.highest) for each in parameters for p in each]).T
-    free = [each[is_free] for each, is_free in zip(sets, np.split(lowest < highest, edges), strict=True)]
-    find_slopes: Slopes = (
-        slopes_by_nudging(probabilities, lowest, highest)
-        if backoff
-        else lambda point, _, out: likelihood.interpolated_slopes(terms(point), free, out)
-    )
-    return list(map(rounded, np.split(maximize_likelihood(probabilities, find_slopes, start, lowest, highest), edges)))
+    directions = [each[is_free] for each, is_free in zip(matrices, np.split(lowest < highest, edges), strict=True)]
+
+    def exact_slopes(point: Floats, _: Floats, out: NDArray[np.float32]) -> None:
+        likelihood.interpolated_slopes(terms(point), directions, out)
+
+    find_slopes: Slopes = slopes_by_nudging(probabilities, lowest, highest) if backoff else exact_slopes
+    best = maximize_likelihood(probabilities, find_slopes, start, lowest, highest)
+    return [rounded(values) for values in np.split(best, edges)]
+
+
+def _term_matrix(parameters: Sequence[Parameter]) -> Floats:
+    """Return a matrix with a row for each parameter of one order, which is 1 at the terms that the parameter sets."""
+    matrix = np.zeros((len(parameters), _TERM_COUNT))
+    for index, parameter in enumerate(parameters):
+        matrix[:, parameter.terms] = 0  # A later parameter overrides an earlier one.
+        matrix[index, parameter.terms] = 1
+    return matrix
 
 
 class DiscountLikelihood:
-    """Each token's probability for given terms. Remembers each order's last results, as most do not change."""
+    """Computes the probability of each held-out token for any terms, and its derivatives."""
 
     def __init__(self, held_out: HeldOutCounts, backoff: bool) -> None:
         self._held_out, self._backoff = held_out, backoff
         self._orders = [_OrderLikelihood(observed) for observed in held_out.orders]
 
     def probabilities(self, terms: Terms) -> list[Floats]:
-        """Under the uniform distribution, and then up to each order."""
+        """Return the tokens' probabilities under the uniform distribution, the unigrams, the bigrams, and so on."""
         held_out, orders = self._held_out, self._orders
         probs = [np.array(1 / held_out.vocabulary_size)]
         own, weight = orders[0].interpolated(terms[0])
-        if not held_out.has_floor:
-            own, weight, terms = held_out.orders[0].relative_frequency, np.zeros(1), [(0,) * len(terms[0]), *terms[1:]]
-        floor = float(weight[0] * probs[0])
-        for k, order in enumerate(orders):
-            if k and self._backoff:
-                own, weight = order.backed_off(terms[k], orders[k - 1], terms[k - 1], floor * (k == 1))
-            elif k:
-                own, weight = order.interpolated(terms[k])
+        if not held_out.has_floor:  # The unigrams are plain relative frequencies, so all their terms count as 0.
+            own, weight = held_out.orders[0].relative_frequency, np.zeros(1)
+            terms = [(0,) * _TERM_COUNT, *terms[1:]]
+        unigram_floor = float(weight[0] * probs[0])
+        probs.append(own + weight * probs[-1])
+        for k in range(1, len(orders)):
+            if self._backoff:
+                floor = unigram_floor if k == 1 else 0.0
+                own, weight = orders[k].backed_off(terms[k], orders[k - 1], terms[k - 1], floor)
+            else:
+                own, weight = orders[k].interpolated(terms[k])
             probs.append(own + weight * probs[-1])
         return probs
 
-    def interpolated_slopes(self, terms: Terms, sets: list[Floats], out: NDArray[np.float32]) -> None:
-        """A change at one order reaches the result through the weights of those above it."""
+    def interpolated_slopes(self, terms: Terms, directions: list[Floats], out: NDArray[np.float32]) -> None:
+        """Fill `out` with the derivative of each token's log probability, in one row for each free parameter.
+
+        `directions` has, for each order, the rows of its `_term_matrix` that belong to free parameters. A change at one
+        order is multiplied by the weights of all the orders above it, so the work goes from the top order down.
+        """
         probs = self.probabilities(terms)
-        reach, rows = 1 / probs[-1], len(out)
+        reach = 1 / probs[-1]  # The derivative of the final log probability by the probability at order k + 1.
+        rows = len(out)
         for k in reversed(range(len(terms))):
             if k == 0 and not self._held_out.has_floor:
                 reach *= 0
-            for direction in sets[k][::-1]:
+            for direction in directions[k][::-1]:
                 rows -= 1
                 out[rows] = self._orders[k].slope(direction, probs[k], probs[k + 1])
-            out[rows : rows + len(sets[k])] *= (reach * self._orders[k].share_of_total(terms[k])).astype(np.float32)
+            out[rows : rows + len(directions[k])] *= (reach * self._orders[k].inverse_total(terms[k])).astype(
+                np.float32
+            )
             reach *= self._orders[k].interpolated(terms[k]).weight
 
 
 class _OrderLikelihood:
+    """What one order contributes to the probabilities of the held-out tokens.
+
+    It caches its latest results, since finite differences change the terms of only one order at a time.
+    """
+
     def __init__(self, observed: Observed) -> None:
         self.observed = observed
-        self._kind = np.minimum(observed.count, DISCOUNTS).astype(np.uint8)
+        self._capped_count = np.minimum(observed.count, DISCOUNTS).astype(np.uint8)
         self._repeats = repeats(observed.count, observed.raw) if observed.summary[:, _REPEATS].any() else np.zeros(1)
         self._summary = np.ascontiguousarray(observed.summary.T)
         self.interpolated = lru_cache(maxsize=3)(self._interpolated)
         self.backed_off = lru_cache(maxsize=3)(self._backed_off)
 
     def slope(self, direction: Floats, lower: Floats, prob: Floats) -> Floats:
-        """The total times the change of each token's probability, as the terms go in this direction."""
+        """Return the derivative of each token's probability by one parameter, times the total of the token's history.
+
+        `direction` is 1 at the terms that the parameter sets. `lower` and `prob` are the tokens' probabilities at the
+        order below and at this order.
+        """
         history = self.observed.history
         if direction[_STRENGTH]:
             slope: Floats = lower - prob
         elif direction[_BONUS]:
             slope = self._repeats - self._summary[_REPEATS].take(history) * prob
         else:
-            counts = np.flatnonzero(direction).tolist()  # a range
+            counts = np.flatnonzero(direction).tolist()  # A parameter sets consecutive discounts.
             slope = self._summary[counts[0] : counts[-1] + 1].sum(axis=0).take(history) * lower
-            slope -= (self._kind > counts[0]) & (self._kind <= counts[-1] + 1)
+            slope -= (self._capped_count > counts[0]) & (self._capped_count <= counts[-1] + 1)
         return slope
 
-    def share_of_total(self, terms: tuple[float, ...]) -> Floats:
-        """For each token: one over its history's total, or 0 if that was never seen."""
+    def inverse_total(self, terms: tuple[float, ...]) -> Floats:
+        """Return, for each token, 1 divided by its history's total, or 0 if the history was never seen."""
         return ((self.observed.total > 0) / self._total(terms)).take(self.observed.history)
 
     def _total(self, terms: tuple[float, ...]) -> Floats:
+        """Return each history's total with the strength and the bonuses added, or 1 for an unseen history."""
         total = self.observed.total
         return np.where(total > 0, total + terms[_STRENGTH] + terms[_BONUS] * self._summary[_REPEATS], 1)
 
     def _shares(self, terms: tuple[float, ...]) -> Shares:
-        """`own` for each token, and `weight` for each history."""
+        """Return the probability that each token keeps from its own count, and the weight of each history."""
         observed, summary, strength, bonus = self.observed, self._summary, terms[_STRENGTH], terms[_BONUS]
         total = self._total(terms)
-        freed = _taken(summary, terms) + strength + (observed.total - summary[_COUNT])  # the last is cut off
-        kept = observed.count - np.array([0, *terms[:DISCOUNTS]]).take(self._kind)
+        cut_off = observed.total - summary[_COUNT]  # The counts of any followers that were dropped.
+        freed = _taken(summary, terms) + strength + cut_off
+        kept = observed.count - np.array([0, *terms[:DISCOUNTS]]).take(self._capped_count)
         if bonus:
             kept += bonus * self._repeats
         return Shares(kept / total.take(observed.history), np.where(observed.total > 0, freed / total, 1))
 
     def _interpolated(self, terms: tuple[float, ...]) -> Shares:
+        """Return, for each token, the probability that it keeps and the weight on its probability one order down."""
         own, weight = self._shares(terms)
         return Shares(own, weight.take(self.observed.history))
 
     def _backed_off(
         self, terms: tuple[float, ...], lower: "_OrderLikelihood", lower_terms: tuple[float, ...], floor: float
     ) -> Shares:
-        """For each token. Where the shorter history has every word as a follower, this is slightly off."""
-        observed, (own, freed) = self.observed, self._shares(terms)
+        """Return, for each token, the probability that it keeps and its back-off weight, which is 0 if it keeps any.
+
+        `floor` is the probability that each word gets from the uniform distribution in the order below, which is 0
+        unless that order is the unigrams. The result is slightly off if every word follows the shorter history.
+        """
+        observed = self.observed
+        own, freed = self._shares(terms)
         assert observed.suffix_summary is not None
-        below, lower_total = observed.suffix_summary.T, np.ones(len(freed))
+        below = observed.suffix_summary.T
+        lower_total = np.ones(len(freed))
         lower_total[observed.history] = np.maximum(lower.observed.total, 1).take(lower.observed.history)
+        # For each history, the lower order's probability of all the words that do not follow it.
         left = 1 - (below[_COUNT] - _taken(below, lower_terms)) / lower_total - floor * below[:DISCOUNTS].sum(axis=0)
         is_full = left < NOTHING_LEFT
         if is_full.any():
@@ -187,6 +247,7 @@ class _OrderLikelihood:
 
 
 def _taken(summary: Floats, terms: tuple[float, ...]) -> Floats:
-    # Not `@`, whose own threads would fight with ours.
+    """Return the sum of the discounts taken from each history's followers. `summary` has a column for each history."""
+    # The operator `@` would start BLAS threads, which compete with our own.
     taken: Floats = np.einsum("i,ij->j", terms[:DISCOUNTS], summary[:DISCOUNTS])
     return taken

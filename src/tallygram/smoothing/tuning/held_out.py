@@ -1,4 +1,8 @@
-"""What the training counts say about each token of a held-out text. Gathered once; tuning needs no more."""
+"""Looking up each token of a held-out text in the training counts.
+
+The look-ups are done once. Their results are enough to compute the text's probability under any parameters, so tuning
+never builds a model.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,43 +22,57 @@ from tallygram.smoothing.level import CountsOfCounts, Histories, Level
 from tallygram.smoothing.smoother import Smoother
 from tallygram.smoothing.tuning.held_out_text import HeldOutText
 
-Summarize: TypeAlias = Callable[[Histories], Floats]
+Summarize: TypeAlias = Callable[[Histories], Floats]  # The type of `TunableMethod.summarize`.
+
+# If more unseen n-grams than this are expected in a held-out text, finding none is unlikely to be chance.
+_SUSPICIOUS_EXPECTED_UNSEEN = 5
 
 
 @dataclass(frozen=True)
 class Observed:
-    """One order. The histories that the tokens meet are numbered from 1; number 0 stands for any unseen one."""
+    """What the counts of one order say about each held-out token and its history.
 
-    history: Integers  # for each token
-    count: Floats  # for each token
-    raw: Floats  # for each token
-    total: Floats  # for each history
-    summary: Floats  # for each history, from TunableMethod.summarize
-    suffix_summary: Floats | None  # for a back-off form: the same over its followers' rows one order down
+    The seen histories that occur in the held-out text are numbered from 1. The number 0 stands for all unseen ones.
+    """
+
+    history: Integers  # For each token, the number of its history.
+    count: Floats  # For each token, the count that the method smooths. It is 0 for an unseen n-gram.
+    raw: Floats  # For each token, the raw count of its n-gram.
+    total: Floats  # For each history, its total count.
+    summary: Floats  # For each history, the row of sums that `TunableMethod.summarize` gives.
+    suffix_summary: Floats | None  # For a back-off method, the same sums over the suffixes of each history's followers.
 
     @property
     def relative_frequency(self) -> Floats:
+        """For each token, its count divided by its history's total, or 0 if the history was never seen."""
         return self.count / np.maximum(self.total, 1)[self.history]
 
 
 @dataclass(frozen=True)
 class HeldOutCounts:
-    orders: list[Observed]
-    longest: Integers  # for each token, the highest order that fits into its sentence
+    """What the training counts of all orders say about the held-out tokens."""
+
+    orders: list[Observed]  # From the unigrams up.
+    longest: Integers  # For each token, the highest order that fits between it and the start of its sentence.
     vocabulary_size: int
-    has_floor: bool  # whether the unigrams are interpolated with the uniform distribution
+    has_floor: bool  # Whether the unigrams are interpolated with the uniform distribution.
 
 
 def tokens_to_tune_on(
     ids: WordIds, start_id: int, order: int, smoother: Smoother, unigrams: Integers
 ) -> tuple[Integers, Integers]:
-    """Their places, and the highest order that fits at each. No parameter can help a word with no probability."""
+    """Return the positions in `ids` of the tokens to tune on, and the highest order that fits at each position.
+
+    A token is left out if its probability is 0 under any parameters, as for <s> or a word outside a closed vocabulary.
+    """
     can_be_predicted = smoother.uniform if smoother.smooths_unigrams else unigrams
-    is_token, places = can_be_predicted[ids] > 0, np.arange(len(ids))
+    is_token = can_be_predicted[ids] > 0
+    positions = np.arange(len(ids))
     if not is_token.any():
         raise InputError("the held-out text has no word of the vocabulary")
-    longest = np.minimum(places - np.maximum.accumulate(places * (ids == start_id)) + 1, order)
-    return places[is_token], longest[is_token]
+    sentence_start = np.maximum.accumulate(np.where(ids == start_id, positions, 0))
+    longest = np.minimum(positions - sentence_start + 1, order)
+    return positions[is_token], longest[is_token]
 
 
 def observe(
@@ -66,19 +84,22 @@ def observe(
     summarize: Summarize,
     store: Store,
 ) -> HeldOutCounts:
+    """Look up each held-out token at every order of counts that are held as one trie, and return the results."""
     ids, method, vocabulary_size = text.ids, smoother.method, smoother.vocabulary_size
-    places, longest = tokens_to_tune_on(ids, start_id, trie.order, smoother, levels[0].count)
-    histories: Integers = np.zeros_like(places)
-    orders, cache = [], {} if text.observations is None else text.observations
+    positions, longest = tokens_to_tune_on(ids, start_id, trie.order, smoother, levels[0].count)
+    histories: Integers = np.zeros_like(positions)
+    orders = []
+    cache = {} if text.observations is None else text.observations
     for level, rows in zip(levels, trie.rows_along(ids, store), strict=True):
         lower = levels[level.order - 2] if level.order > 1 and method.backoff else None
+        # Methods can reuse each other's look-ups if they smooth the same kind of counts and need the same sums.
         counts_are_raw = (level.raw is None or level.order == trie.order, lower and lower.raw is None)
-        key = (level.order, counts_are_raw, len(places), summarize)
+        key = (level.order, counts_are_raw, len(positions), summarize)
         if (observed := cache.get(key)) is None:
-            observed = observe_level(level, lower, histories, rows[places], summarize, vocabulary_size, store)
+            observed = observe_level(level, lower, histories, rows[positions], summarize, vocabulary_size, store)
             cache[key] = observed
-        histories = rows[places - 1]
-        orders.append(without_itself(observed, rows[places]) if text.is_counted else observed)
+        histories = rows[positions - 1]
+        orders.append(without_itself(observed, rows[positions]) if text.is_counted else observed)
     return HeldOutCounts(orders, longest, vocabulary_size, smoother.has_floor)
 
 
@@ -91,30 +112,51 @@ def observe_level(
     vocabulary_size: int,
     store: Store,
 ) -> Observed:
-    met, history = np.unique(np.append([-1], histories), return_inverse=True)
-    first_rows = np.append([0], gather_block(level.starts, met[1:], store))
-    sizes = np.append([0], gather_block(level.starts, met[1:] + 1, store)) - first_rows
-    own = None if level.history_count is None else np.append([0], gather_block(level.history_count, met[1:], store))
+    """Return what the counts of one order say about the held-out tokens.
+
+    Args:
+        level: The counts of this order.
+        lower: The counts of the order below, which only a back-off method needs.
+        histories: For each token, the index of its history in the level, or -1 if the history was never seen.
+        rows: For each token, the row of its n-gram in the level, or -1 if the n-gram was never seen.
+        summarize: Computes the sums that the method needs over each history's followers.
+        vocabulary_size: The number of words that can be predicted.
+        store: Holds any long temporary arrays.
+    """
+    # The added -1 sorts first, so that the number 0 always stands for an unseen history, which has no followers.
+    distinct_histories, history = np.unique(np.append([-1], histories), return_inverse=True)
+    seen = distinct_histories[1:]
+    first_rows = np.append([0], gather_block(level.starts, seen, store))
+    sizes = np.append([0], gather_block(level.starts, seen + 1, store)) - first_rows
+    own_counts = None
+    if level.history_count is not None:
+        own_counts = np.append([0], gather_block(level.history_count, seen, store))
 
     def summarized(source: Level, block: Segments) -> tuple[Floats, Floats]:
-        """Of some histories, from the counts of their followers or, for the lower level, of those rows' suffixes."""
+        """Return the totals and summaries of a block of histories.
+
+        If `source` is the lower level, each follower is given the count of its suffix in place of its own.
+        """
         rows = ranges(first_rows[block.histories], block.sizes)
-        rows = rows if source is level else gather_block(level.suffix, rows, store)
-        part = replace(
+        if source is not level:
+            rows = gather_block(level.suffix, rows, store)
+        gathered = replace(
             source,
             count=gather_block(source.count, rows, store),
             raw=None if source.raw is None else gather_block(source.raw, rows, store),
-            history_count=None if own is None else own[block.histories],
+            history_count=None if own_counts is None else own_counts[block.histories],
         )
         starts = np.append([0], np.cumsum(block.sizes))
-        histories = Histories(part, Segments.after(starts, slice(0, len(block.sizes))), vocabulary_size)
+        histories = Histories(gathered, Segments.after(starts, slice(0, len(block.sizes))), vocabulary_size)
         return histories.total, summarize(histories)
 
     def all_summarized(source: Level) -> Iterator[Floats]:
-        parts = parallel.stream(partial(summarized, source), history_blocks(np.append([0], np.cumsum(sizes))))
-        return map(np.concatenate, zip(*parts, strict=True))
+        """Return two arrays: the totals and the summaries of all the histories."""
+        by_block = parallel.stream(partial(summarized, source), history_blocks(np.append([0], np.cumsum(sizes))))
+        return map(np.concatenate, zip(*by_block, strict=True))
 
     def at_rows(column: Integers) -> Floats:
+        """Return a column's value for each token, with 0 for an unseen n-gram."""
         values = np.zeros(len(rows))
         values[rows >= 0] = gather_block(column, rows[rows >= 0], store)
         return values
@@ -127,7 +169,11 @@ def observe_level(
 
 
 def without_itself(observed: Observed, rows: Integers) -> Observed:
-    """As if the text had not been counted, which spares counting twice. Valid for raw counts and totals."""
+    """Subtract the held-out tokens from the counts, as if their sentences had never been counted.
+
+    This lets text be set aside without counting the rest again. `rows` has a number for each token, which is equal for
+    equal n-grams. Only raw counts and totals are corrected: the summaries stay as they are.
+    """
     _, row, occurrences = np.unique(rows, return_inverse=True, return_counts=True)
     count = np.maximum(observed.count - occurrences[row], 0)
     total = np.maximum(observed.total - np.bincount(observed.history, minlength=len(observed.total)), 0)
@@ -135,10 +181,14 @@ def without_itself(observed: Observed, rows: Integers) -> Observed:
 
 
 def warn_if_trained_on(held_out: HeldOutCounts, top: CountsOfCounts, training_tokens: float) -> None:
-    """New text has about as large a share of unseen n-grams as the training text has of singletons."""
+    """Warn if all the held-out n-grams were seen in training, and that is unlikely to be chance.
+
+    In new text, the fraction of n-grams that are unseen is about the fraction of training tokens whose n-gram was seen
+    once. `top` has the counts of counts of the top order, which give that fraction.
+    """
     tokens = len(held_out.longest)
     all_seen = all((order.count > 0)[held_out.longest >= k].all() for k, order in enumerate(held_out.orders, 1))
-    if all_seen and (tokens == training_tokens or tokens * top[1] / training_tokens > 5):
+    if all_seen and (tokens == training_tokens or tokens * top[1] / training_tokens > _SUSPICIOUS_EXPECTED_UNSEEN):
         warn(
             "the held-out text seems to be part of the training text, since all its n-grams were seen; "
             "tuning on it puts all weight on the top order, so give text that was not trained on"

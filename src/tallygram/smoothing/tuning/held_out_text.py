@@ -1,4 +1,8 @@
-"""Choosing the sentences to tune on, in a way that depends on their content alone."""
+"""Choosing the sentences to tune on.
+
+The choice depends only on the words of the sentences, so it does not change with their order or with how the text is
+cut into blocks.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,27 +16,33 @@ from tallygram.text.encode import KeptText
 from tallygram.text.unknown_rate import UnknownRate
 from tallygram.text.words.vocabulary import Vocabulary
 
-MOST_TOKENS = 250_000  # far more than a few dozen parameters need; fewer above order 5, to bound the memory
-_SET_ASIDE_SHARE = 0.1
+MOST_TOKENS = 250_000  # The size of a sample, which is far more than a few dozen parameters need.
+_HIGHEST_FULL_ORDER = 5  # Above this order the sample shrinks in proportion, to bound the memory.
+_SET_ASIDE_FRACTION = 0.1  # The fraction of the training text to tune on, when there is no held-out text.
 
 
 @dataclass(frozen=True)
 class HeldOutText:
-    ids: WordIds  # sentences with their markers
-    is_counted: bool = False  # set aside from the training text, so its own counts must be taken out
-    observations: dict[object, Any] | None = None  # a cache, for tuning many methods on the same counts
-    unknown_rate: UnknownRate | None = None  # of the whole text, if the user gave it
+    """The sentences to tune on, as word ids."""
+
+    ids: WordIds  # The sentences end to end, each between <s> and </s>.
+    is_counted: bool = False  # Whether the sentences are also in the training counts, from which tuning subtracts them.
+    observations: dict[object, Any] | None = None  # A cache of look-ups, for tuning many methods on the same counts.
+    unknown_rate: UnknownRate | None = None  # The rate of unknown words before sampling, if the user gave the text.
 
     @classmethod
     def of(cls, text: KeptText, vocabulary: Vocabulary, order: int) -> "HeldOutText":
-        """As much of a held-out text as tuning needs."""
+        """Return a sample of the user's held-out text that is large enough to tune a model of this order."""
         ids = Sampler.of(vocabulary, order).sample(text.ids(vocabulary))
         return cls(ids, unknown_rate=text.unknown_rate(vocabulary))
 
 
 @dataclass(frozen=True)
 class Sampler:
-    """Picks about `tokens` tokens: the sentences with the lowest hashes, so copies of one stay together."""
+    """Picks sentences that have about `tokens` tokens in all.
+
+    It takes the sentences with the lowest hashes, so copies of a sentence are picked or left together.
+    """
 
     word_hashes: WordIds
     start_id: int
@@ -40,34 +50,42 @@ class Sampler:
 
     @classmethod
     def of(cls, vocabulary: Vocabulary, order: int, training_tokens: int | None = None) -> "Sampler":
-        """For a held-out text or, given its size, for a training text to set some aside from."""
+        """Return a sampler for held-out text or, if `training_tokens` is given, for a training text of that size."""
         tokens = cls.most_tokens(order)
         if training_tokens is not None:
-            tokens = min(tokens, int(_SET_ASIDE_SHARE * training_tokens))
+            tokens = min(tokens, int(_SET_ASIDE_FRACTION * training_tokens))
+        # Each word's hash comes from its first eight bytes, scrambled by two large odd multipliers.
         bits = vocabulary.table.heads() * np.uint64(0x9E3779B97F4A7C15)
         bits = (bits ^ bits >> np.uint64(32)) * np.uint64(0xC2B2AE3D27D4EB4F)
         return cls((bits >> np.uint64(32)).astype(np.uint32).view(np.int32), vocabulary.start_id, tokens)
 
     @staticmethod
     def most_tokens(order: int) -> int:
-        return MOST_TOKENS * 5 // max(5, order)
+        """Return the number of tokens to aim for when tuning a model of this order."""
+        return MOST_TOKENS * _HIGHEST_FULL_ORDER // max(_HIGHEST_FULL_ORDER, order)
 
     def sample(self, blocks: Iterable[WordIds]) -> WordIds:
-        """From blocks of whole sentences, however they are cut. A sample of samples is the sample of the whole."""
+        """Return the word ids of the picked sentences, given blocks of whole sentences.
+
+        Sampling several texts, and then sampling their samples together, gives the same result as sampling them all at
+        once.
+        """
         chosen: WordIds = np.empty(0, np.int32)
         waiting: list[WordIds] = []
         for block in blocks:
             waiting.append(block)
             if sum(map(len, waiting)) > 4 * self.tokens:
-                chosen, waiting = self._lowest(np.concatenate([chosen, *waiting])), []
+                chosen = self._lowest(np.concatenate([chosen, *waiting]))
+                waiting = []
         return self._lowest(np.concatenate([chosen, *waiting]))
 
     def hashes(self, ids: WordIds, starts: Integers) -> WordIds:
-        """One for each sentence, given where they start."""
+        """Return each sentence's hash, which is the sum of its words' hashes. `starts` has the index of each <s>."""
         hashes: WordIds = np.add.reduceat(gather(self.word_hashes, ids), starts, dtype=np.int32)
         return hashes
 
     def _lowest(self, ids: WordIds) -> WordIds:
+        """Return the sentences with the lowest hashes, sorted by hash, until they have about `tokens` tokens."""
         starts: Integers = np.flatnonzero(ids == self.start_id)
         if not len(starts):
             return ids
@@ -77,6 +95,6 @@ class Sampler:
         last = min(int(np.searchsorted(np.cumsum(lengths[ranking]), self.tokens)), len(starts) - 1)
         kept = np.flatnonzero(hashes <= hashes[ranking[last]])
         kept = kept[np.argsort(hashes[kept], kind="stable")]
-        limit = max(2 * self.tokens, 1000)  # against one huge line, or countless copies of one
+        limit = max(2 * self.tokens, 1000)  # A hard limit, in case of one huge line or very many copies of a line.
         kept = kept[: int(np.searchsorted(np.cumsum(lengths[kept]), limit)) + 1]
         return gather(ids, ranges(starts[kept], np.minimum(lengths[kept], limit))[:limit])

@@ -1,4 +1,8 @@
-"""Maximum likelihood for a few dozen bounded parameters, by projected Gauss-Newton steps."""
+"""Maximum likelihood for a few dozen bounded parameters, by projected Gauss-Newton steps.
+
+A *point* is one value for each parameter. A parameter is *free* unless its lower and upper bounds are equal. A *slope*
+is the derivative of one token's log probability with respect to one free parameter.
+"""
 
 from collections.abc import Callable
 
@@ -9,37 +13,43 @@ from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Floats
 
 _MOST_STEPS = 30
-_ENOUGH_GAIN = 2e-5  # nats a token, so 0.002% of the perplexity
-_PULL = 4.0  # the precision of a prior around the start, which matters only for a very short text
-_NUDGE = 1e-5
+_ENOUGH_GAIN = 2e-5  # The search stops when a step gains fewer nats per token. This is 0.002% of the perplexity.
+_PRIOR_PRECISION = 4.0  # A Gaussian prior pulls toward the starting point. It matters only for a very short text.
+_NUDGE = 1e-5  # The step of a finite difference.
+_MOST_HALVINGS = 8  # How often a step is tried, at half the length each time, before the search stops.
+_MOST_COORDINATE_SWEEPS = 100
+_COORDINATE_TOLERANCE = 1e-4
 
 
-Probabilities = Callable[[Floats], Floats]
-# Given the point and the probabilities there: fill one row for each free parameter with each token's d ln P.
+Probabilities = Callable[[Floats], Floats]  # Takes a point, and returns each token's probability.
+# Takes a point and the probabilities there, and fills an array with a row of slopes for each free parameter.
 Slopes = Callable[[Floats, Floats, NDArray[np.float32]], None]
 
 
 def maximize_likelihood(
     probabilities: Probabilities, find_slopes: Slopes, start: Floats, lowest: Floats, highest: Floats
 ) -> Floats:
-    """`probabilities(parameters)` gives each token's, all above 0. A parameter with equal bounds is fixed."""
+    """Return the point, between `lowest` and `highest`, that gives the tokens the highest probability.
+
+    The search climbs from `start`, so the maximum may be a local one. Every probability must be above 0.
+    """
     free = np.flatnonzero(lowest < highest)
     point = start = np.clip(start, lowest, highest)
 
     def objective(at: Floats) -> tuple[float, Floats]:
         prob = probabilities(at)
-        return float(np.log(prob).sum() - _PULL / 2 * np.square(at - start).sum()), prob
+        return float(np.log(prob).sum() - _PRIOR_PRECISION / 2 * np.square(at - start).sum()), prob
 
     best, prob = objective(point)
     slopes = np.empty((len(free), len(prob)), np.float32)
     with progress.stage("Tuning", None) as advance:
         for _ in range(_MOST_STEPS):
             find_slopes(point, prob, slopes)
-            gradient = slopes.sum(axis=1, dtype=np.float64) - _PULL * (point - start)[free]
-            curvature = slopes @ slopes.T + _PULL * np.eye(len(free))
+            gradient = slopes.sum(axis=1, dtype=np.float64) - _PRIOR_PRECISION * (point - start)[free]
+            curvature = slopes @ slopes.T + _PRIOR_PRECISION * np.eye(len(free))
             step = np.zeros_like(point)
             step[free] = _bounded_step(gradient, curvature, (lowest - point)[free], (highest - point)[free])
-            for _ in range(8):
+            for _ in range(_MOST_HALVINGS):
                 trial = np.clip(point + step, lowest, highest)
                 value, trial_prob = objective(trial)
                 if value > best:
@@ -47,7 +57,8 @@ def maximize_likelihood(
                 step /= 2
             else:
                 break
-            point, prob, best, gain = trial, trial_prob, value, value - best
+            gain = value - best
+            point, prob, best = trial, trial_prob, value
             advance(1)
             if gain < _ENOUGH_GAIN * len(prob):
                 break
@@ -55,14 +66,15 @@ def maximize_likelihood(
 
 
 def slopes_by_nudging(probabilities: Probabilities, lowest: Floats, highest: Floats) -> Slopes:
+    """Return a function that finds the slopes by finite differences, moving one free parameter at a time."""
     free = np.flatnonzero(lowest < highest)
 
     def find_slopes(point: Floats, prob: Floats, slopes: NDArray[np.float32]) -> None:
-        def find_one(place: int) -> None:
-            nudge = _NUDGE if point[free[place]] + _NUDGE <= highest[free[place]] else -_NUDGE
+        def find_one(index: int) -> None:
+            nudge = _NUDGE if point[free[index]] + _NUDGE <= highest[free[index]] else -_NUDGE
             nudged = point.copy()
-            nudged[free[place]] += nudge
-            slopes[place] = (probabilities(nudged) / prob - 1) / nudge
+            nudged[free[index]] += nudge
+            slopes[index] = (probabilities(nudged) / prob - 1) / nudge
 
         parallel.run(find_one, range(len(free)))
 
@@ -70,17 +82,20 @@ def slopes_by_nudging(probabilities: Probabilities, lowest: Floats, highest: Flo
 
 
 def _bounded_step(gradient: Floats, curvature: Floats, lowest: Floats, highest: Floats) -> Floats:
-    """The top of the quadratic model inside the bounds, by coordinate ascent."""
+    """Return the step within the bounds that maximises a quadratic model of the objective, by coordinate ascent."""
     step = np.zeros_like(gradient)
-    for _ in range(100):
+    for _ in range(_MOST_COORDINATE_SWEEPS):
         before = step.copy()
         for i, row in enumerate(curvature):
             step[i] = min(max(step[i] + (gradient[i] - row @ step) / row[i], lowest[i]), highest[i])
-        if np.abs(step - before).max() < 1e-4:
+        if np.abs(step - before).max() < _COORDINATE_TOLERANCE:
             break
     return step
 
 
 def rounded(values: Floats) -> tuple[float, ...]:
-    """To five digits: short to print, and the same wherever the last bits of a sum differ."""
+    """Round values to five significant digits.
+
+    Tuned parameters are then short to print, and agree between runs whose sums differ in their last bits.
+    """
     return tuple(float(f"{value:.5g}") for value in values)

@@ -1,4 +1,4 @@
-"""What a method supplies so that held-out text can set its parameters."""
+"""The base class of the methods whose parameters can be tuned on held-out text."""
 
 from abc import abstractmethod
 from typing import Self
@@ -10,29 +10,36 @@ from tallygram.smoothing.tuning.held_out import HeldOutCounts
 
 
 class TunableMethod(Method):
+    """A method that can set the parameters that its user left out, by maximising the likelihood of held-out text."""
+
     @property
     @abstractmethod
     def can_tune(self) -> bool:
-        """Whether it has a parameter that is not given."""
+        """Whether the method has a parameter that its user left out and that tuning can set."""
 
     @property
     def must_tune(self) -> bool:
-        """Whether it has no other way to set that parameter, so that training text is set aside if need be."""
+        """Whether only tuning can set the parameters. Without held-out text, some training text is then set aside."""
         return False
 
     @staticmethod
     def summarize(histories: Histories) -> Floats:
-        """What `tune` needs to know of each history's followers: one row of sums for each history."""
+        """Return the sums over followers that `tune` needs, with one row for each history.
+
+        By default the only column is the number of distinct followers.
+        """
         return histories.distinct[:, None]
 
     @abstractmethod
     def tune(self, held_out: HeldOutCounts, statistics: list[CountsOfCounts]) -> Self:
-        """This method with the parameters that give the held-out text the highest probability."""
+        """Return a copy of the method with the parameters that give the held-out text the highest probability."""
 
 
 def can_tune(method: Method) -> bool:
+    """Say whether held-out text can set any parameter of a method."""
     return isinstance(method, TunableMethod) and method.can_tune
 
 
 def must_tune(method: Method) -> bool:
+    """Say whether a method cannot be estimated without tuning."""
     return isinstance(method, TunableMethod) and method.must_tune
