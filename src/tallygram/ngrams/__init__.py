@@ -1,1 +1,1 @@
-"""The data: the trie, the counts, the layouts of a model, and blocks of their rows."""
+"""The data structures for n-grams: the trie, counts, the layouts of a model, and the sink that receives them."""

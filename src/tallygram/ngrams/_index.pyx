@@ -1,4 +1,4 @@
-"""Working out the entries of the hash index, and putting them into its slots."""
+"""Working out the entries of the hash index, and putting them into its slots. index.py describes the index."""
 
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
@@ -12,7 +12,11 @@ def find_entries(
     const int32_t[:] words, int64_t first_row, const int64_t[:, ::1] spans, int64_t vocabulary_size, int64_t pages,
     int64_t[::1] homes, uint32_t[::1] entries
 ):
-    """The home slot and the entry of each row that is in a span and in `words`, which start at `first_row`."""
+    """Write the home slot and the entry of each indexed row into `homes` and `entries`, in the order of the rows.
+
+    `words` holds the last words of the rows from `first_row` on. Each of `spans` is the first row and the end of one
+    indexed history. Only the rows that are both in a span and in `words` get an entry.
+    """
     cdef OrderRows level
     cdef Py_ssize_t i, at = 0
     cdef int64_t first, row
@@ -54,18 +58,22 @@ def group_entries(
                 homes_out[at], entries_out[at] = homes[i], entries[i]
 
 
-def insert_entries(const int64_t[::1] homes, const uint32_t[::1] entries, int64_t first_slot, uint32_t[::1] piece):
-    """Insert those whose home is in this piece of the index. One that finds no free slot is left out."""
+def insert_entries(const int64_t[::1] homes, const uint32_t[::1] entries, int64_t first_slot, uint32_t[::1] slots):
+    """Insert entries into `slots`, which holds whole pages of the index from `first_slot` on.
+
+    An entry whose home is outside those pages is skipped. So is an entry that finds no free slot within MAX_SLOTS_TRIED
+    steps, and a search for that entry falls back on the rows.
+    """
     cdef Py_ssize_t i, size = homes.shape[0]
     cdef uint64_t slot
     with nogil:
         for i in range(size):
-            prefetch(&piece[0] + (homes[min(i + 16, size - 1)] - first_slot))
+            prefetch(&slots[0] + (homes[min(i + 16, size - 1)] - first_slot))
             slot = homes[i] - first_slot
-            if slot >= <uint64_t>piece.shape[0]:
+            if slot >= <uint64_t>slots.shape[0]:
                 continue
             for _ in range(<int>MAX_SLOTS_TRIED):
-                if piece[slot] == 0:
-                    piece[slot] = entries[i]
+                if slots[slot] == 0:
+                    slots[slot] = entries[i]
                     break
                 slot = next_slot(slot)

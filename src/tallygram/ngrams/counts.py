@@ -1,4 +1,4 @@
-"""The one shape that counts have, wherever they came from."""
+"""Counts as a trie, which is the form that they have whether they came from text, a table or a counts file."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -21,10 +21,14 @@ from tallygram.text.words.vocabulary import Vocabulary
 
 @dataclass(frozen=True, eq=False)
 class CountTrie:
+    """The n-grams of a text, with the count of each."""
+
     vocabulary: Vocabulary
     trie: Trie
-    columns: Sequence[Integers]  # each row's count; 0 for an unseen word, or for a prefix that only a table implies
-    known_suffixes: list[Integers] = field(default_factory=list)  # the `suffixes`, once they are worked out
+    # For each order, the count of each row. It is 0 for a word that was never seen, and for a prefix that a table of
+    # counts implied but did not list.
+    columns: Sequence[Integers]
+    known_suffixes: list[Integers] = field(default_factory=list)  # The result of `suffixes`, once it is known.
     settings: CountSettings = field(default_factory=CountSettings)
 
     @property
@@ -33,6 +37,7 @@ class CountTrie:
 
     @property
     def tokens(self) -> int:
+        """The number of tokens that were counted, including one `</s>` for each sentence."""
         return count_tokens(self.columns[0], self.vocabulary)
 
     @property
@@ -42,19 +47,21 @@ class CountTrie:
 
     @property
     def held_arrays(self) -> list[NDArray[Any]]:
+        """All the long arrays that these counts keep alive, for working out the memory that they take."""
         return [*(each[:] for each in (*self.trie.words, *self.trie.children)), *self.columns, *self.known_suffixes]
 
     def suffixes(self, store: Store | None = None) -> list[Integers]:
-        """As `Trie.suffixes` gives them. They are kept for the next call."""
+        """Return, for each order, the row of each n-gram's suffix in the order below. The result is cached."""
         if not self.known_suffixes:
             self.known_suffixes[:] = self.trie.suffixes(store)
         return self.known_suffixes
 
     def with_settings(self, **changes: Any) -> "CountTrie":
+        """Return counts that share these arrays, with the given fields of their settings changed."""
         return replace(self, settings=replace(self.settings, **changes))
 
     def truncated(self, order: int) -> "CountTrie":
-        """Without the orders above `order`. Copies nothing."""
+        """Return these counts without the orders above `order`. Nothing is copied."""
         check_order(order)
         if order > self.order:
             raise UsageError(f"these counts go up to order {self.order}, so they cannot give order {order}")
@@ -64,34 +71,38 @@ class CountTrie:
         return replace(self, trie=self.trie.truncated(order), columns=columns, known_suffixes=suffixes)
 
     def rows(self, order: int, block: slice) -> Rows:
-        """Those of the block that were seen. A word of the vocabulary stays, even if it was not."""
+        """Return a block of one order's n-grams with their counts. Above the unigrams, counts of 0 are left out."""
         rows = Rows(self.trie.ngrams(order, block).T, self.columns[order - 1][block].astype(np.int64))
         return rows if order == 1 or rows.values.all() else rows.select(rows.values > 0)
 
 
 def count_tokens(unigrams: Integers, vocabulary: Vocabulary) -> int:
-    """With one `</s>` for each sentence."""
+    """Return the number of tokens, given the unigram counts. It includes each `</s>`, but no `<s>`."""
     return int(unigrams.sum(dtype=np.int64)) - int(unigrams[vocabulary.start_id])
 
 
-def add_counts(parts: Sequence[CountTrie], store: Store) -> CountTrie:
-    """The counts of several texts together. They must have one order. The settings are those of the first."""
-    vocabulary, word_maps = Vocabulary.union([part.vocabulary for part in parts])
-    trie, places = union([part.trie for part in parts], word_maps, len(vocabulary), store)
+def add_counts(addends: Sequence[CountTrie], store: Store) -> CountTrie:
+    """Return the sum of several sets of counts, which must have the same order. It has the settings of the first."""
+    vocabulary, word_maps = Vocabulary.union([each.vocabulary for each in addends])
+    trie, row_maps = union([each.trie for each in addends], word_maps, len(vocabulary), store)
     columns = []
     for k, size in enumerate(trie.sizes):
-        total = store.zeros(size, integer_type(sum(largest(part.columns[k]) for part in parts)))
-        for part, rows in zip(parts, places, strict=True):
-            scatter(add_to, total, [rows.pop(0), part.columns[k]], store)
+        total = store.zeros(size, integer_type(sum(largest(each.columns[k]) for each in addends)))
+        for each, own_maps in zip(addends, row_maps, strict=True):
+            scatter(add_to, total, [own_maps.pop(0), each.columns[k]], store)
         columns.append(narrowest(total, store))
-    return CountTrie(vocabulary, trie, columns, settings=parts[0].settings)
+    return CountTrie(vocabulary, trie, columns, settings=addends[0].settings)
 
 
 def narrowest(column: Integers, store: Store) -> Integers:
-    """In the narrower type that holds it. A counts file has that, so that it does not depend on how it was made."""
-    kind = integer_type(largest(column)) if column.dtype == np.int64 else np.int32
-    return column if column.dtype == kind else store.copy(column, kind)
+    """Return the column as 32-bit integers if its values fit, and otherwise as 64-bit integers.
+
+    A counts file always has the narrower type, so that its bytes do not depend on how the counts were made.
+    """
+    dtype = integer_type(largest(column)) if column.dtype == np.int64 else np.int32
+    return column if column.dtype == dtype else store.copy(column, dtype)
 
 
 def largest(column: Integers) -> int:
+    """Return the largest value of a column, or 0 if it is empty. The column is read in blocks."""
     return int(max(by_block(np.max, column), default=0))

@@ -1,8 +1,11 @@
-"""Grids, which spare the search in the low orders of a model of characters or other few symbols.
+"""Grids: tables that replace the search in the low orders of a model with few symbols, such as characters.
 
-There a few histories have dozens of followers each, nearly all among the same few words. A grid has a line for each
-history and a column for each such word. A cell is the word's place among the history's followers, from 1; or 0 if it
-is not among them; or SEARCH. All other words share the first column, which says SEARCH.
+In those orders a few histories have dozens of followers each, nearly all among the same few words. A grid has a line
+for each history and a column for each of the commonest words. A cell holds the word's position among the history's
+followers, counted from 1, or 0 if the word does not follow that history.
+
+A cell may also hold GRID_SEARCH, which means that the rows must be searched after all. It stands for a position that is
+too large for a byte. It also fills the first column, which all the rarer words share.
 """
 
 from itertools import pairwise
@@ -16,33 +19,40 @@ from tallygram.ngrams.trie import Trie
 from tallygram.runtime.arrays import Bytes, Integers
 
 _MOST_WORDS = 1 << 12
-_MOST_HISTORIES, _MOST_ROWS = 1 << 16, 1 << 19  # so that a grid takes at most 4 MB, and a few milliseconds to fill
-_FEWEST_FOLLOWERS = 4  # on average; fewer are searched in one step anyway
-_LEAST_SHARE = 2 / 3  # of the rows, whose words must have a column
+_MOST_HISTORIES = 1 << 16  # A grid then takes at most 4 MB.
+_MOST_ROWS = 1 << 19  # A grid then takes a few milliseconds to fill.
+# A grid needs more followers for each history than this, on average. Fewer are searched in one step anyway.
+_FEWEST_FOLLOWERS = 4
+_LEAST_COVERAGE = 2 / 3  # The least fraction of the rows whose words must have a column.
 
 
 class Grid(NamedTuple):
-    cells: Bytes
-    columns: Bytes  # that of each word
-    starts: NDArray[np.int32]  # of each history's followers
+    """The grid of one order."""
+
+    cells: Bytes  # GRID_WIDTH cells for each history.
+    columns: Bytes  # The column of each word.
+    starts: NDArray[np.int32]  # Where the followers of each history start.
 
 
 def grids_of(trie: Trie) -> list[Grid]:
-    """From the bigrams up, for as long as they pay. Rows that are damaged get none."""
-    sizes, orders = trie.sizes, []
+    """Return a grid for each order from the bigrams up, until one is too large, too sparse or damaged to have one."""
+    sizes = trie.sizes
+    orders = []
     for order, (histories, rows) in enumerate(pairwise(sizes), 2):
         is_small = sizes[0] <= _MOST_WORDS and histories <= _MOST_HISTORIES and rows <= _MOST_ROWS
         if not is_small or rows <= _FEWEST_FOLLOWERS * histories:
             break
         starts, words = trie.starts(order)[:].astype(np.int64), trie.words[order - 1][:].copy()
-        if (starts[0], starts[-1]) != (0, rows) or np.diff(starts).min() < 0 or words.view(np.uint32).max() >= sizes[0]:
+        are_starts_sound = starts[0] == 0 and starts[-1] == rows and np.diff(starts).min() >= 0
+        are_words_sound = words.view(np.uint32).max() < sizes[0]  # A negative id reads as a very large one.
+        if not (are_starts_sound and are_words_sound):
             break
         orders.append((starts, words))
     if not orders:
         return []
-    uses = np.bincount(orders[-1][1])  # the longest n-grams are the most like text
+    uses = np.bincount(orders[-1][1])  # The words of the longest n-grams are distributed most like those in text.
     commonest = np.argsort(-uses)[: GRID_WIDTH - 1]
-    if uses[commonest].sum() < _LEAST_SHARE * uses.sum():
+    if uses[commonest].sum() < _LEAST_COVERAGE * uses.sum():
         return []
     columns = np.zeros(sizes[0], np.uint8)
     columns[commonest] = np.arange(1, len(commonest) + 1)
@@ -50,8 +60,10 @@ def grids_of(trie: Trie) -> list[Grid]:
 
 
 def _cells(starts: Integers, row_columns: Bytes) -> Bytes:
+    """Return the cells of a grid, given where each history's followers start and the column of each row's word."""
     sizes = np.diff(starts)
-    cells, places = np.zeros(len(sizes) * GRID_WIDTH, np.uint8), np.arange(len(row_columns)) - starts[:-1].repeat(sizes)
-    cells[np.arange(0, len(cells), GRID_WIDTH).repeat(sizes) + row_columns] = np.minimum(places + 1, GRID_SEARCH)
+    cells = np.zeros(len(sizes) * GRID_WIDTH, np.uint8)
+    positions = np.arange(len(row_columns)) - starts[:-1].repeat(sizes)
+    cells[np.arange(0, len(cells), GRID_WIDTH).repeat(sizes) + row_columns] = np.minimum(positions + 1, GRID_SEARCH)
     cells[::GRID_WIDTH] = GRID_SEARCH
     return cells

@@ -30,7 +30,7 @@ class HistoryBlock:
     """A block of histories, with what the order below says about them."""
 
     order: int  # The order of their followers.
-    segments: Segments
+    segments: Segments  # The histories, and the rows of their followers.
     lower_log_probs: Logs  # For each follower w, log10 P(w | h').
     left_below: Floats  # For each history, the probability that h' gives to the words that do not follow h.
 
@@ -41,10 +41,10 @@ def sum_histories(
     sum_block: Callable[[HistoryBlock], tuple[Floats, Result]],
     store: Store,
 ) -> Iterator[Result]:
-    """Go through all the histories of one word or more, in blocks and on all threads.
+    """Call `sum_block` on all the histories of one word or more, in blocks and on all threads, and yield its results.
 
     Args:
-        model: `sum_block` may change its values, since each order is finished before the next one reads it.
+        model: The model. `sum_block` may change its values, since each order is finished before the next one reads it.
         suffixes: The `Trie.suffixes` of each order. Each is asked for only when it is needed.
         sum_block: Returns sum(h) for each history of a block, and a result of its own, which this function yields.
         store: Holds the long temporary arrays.
@@ -54,7 +54,7 @@ def sum_histories(
         lower = lower_log_probs[block.rows]
         left_below = shorter_sums[block.histories] - block.sum(linear(lower))
         block_sums, result = sum_block(HistoryBlock(order, block, lower, left_below))
-        if len(out):
+        if len(out):  # No later order needs the sums of the longest histories.
             out[block.histories] = block_sums
         return result
 

@@ -23,11 +23,11 @@ from tallygram.runtime.parallel import blocks
 
 _SLOTS_PER_ROW = 4 / 3
 _PAGE_BYTES = 4 * INDEX_PAGE
-_BLOCKS_PER_THREAD = 2  # The entries of so many blocks wait in memory for each thread, before they are inserted.
+_BLOCKS_PER_THREAD = 2  # For each thread, the entries of this many blocks wait in memory to be inserted.
 
 
 def indexed_spans(starts: Integers) -> Integers:
-    """Return the first row and the end of each history that has enough followers to be in the index.
+    """Return the *span*, which is the first row and the end, of each history that has enough followers to be indexed.
 
     `starts` says where the followers of some consecutive histories start, and then where the last one's end.
     """
@@ -46,7 +46,7 @@ def spans_of(trie: Trie) -> list[Integers]:
 
 
 def index_pages(indexed_rows: int) -> int:
-    """Return the number of pages of an index that holds so many rows."""
+    """Return the number of pages of an index that holds `indexed_rows` rows."""
     return int(np.ceil(indexed_rows * _SLOTS_PER_ROW / INDEX_PAGE))
 
 
@@ -87,7 +87,7 @@ class IndexEntries:
 
 
 def fill_section(slots: Slots, first_slot: int, section: int, found: Iterable[IndexEntries]) -> None:
-    """Insert one section's entries into `slots`, which is the part of the index that starts at `first_slot`."""
+    """Insert one section's entries into `slots`, which is the slice of the index that starts at `first_slot`."""
     for each in found:
         own = slice(*each.starts[section : section + 2])
         insert_entries(each.homes[own], each.entries[own], first_slot, slots)
@@ -95,10 +95,11 @@ def fill_section(slots: Slots, first_slot: int, section: int, found: Iterable[In
 
 
 class IndexBuilder:
-    """Builds the index of one order on all threads."""
+    """Builds the index of one order on all threads, given that order's last words and its `indexed_spans`."""
 
     def __init__(self, words: Column, spans: Integers, vocabulary_size: int) -> None:
-        self._words, self._vocabulary_size = words[:], vocabulary_size
+        self._words = words[:]
+        self._vocabulary_size = vocabulary_size
         self.pages = pages_for(spans)
         rows_before = np.cumsum(spans[:, 1] - spans[:, 0])
         # A block of spans is limited both in its indexed rows and in the stretch of the column that it touches.
@@ -131,7 +132,7 @@ class IndexBuilder:
 
 
 def build_indexes(trie: Trie, store: Store) -> list[Slots]:
-    """Return the index of each order, from the bigrams up."""
+    """Build and return the hash index of each order, from the bigrams up."""
     indexes = []
     for words, spans in zip(trie.words[1:], spans_of(trie), strict=True):
         builder = IndexBuilder(words, spans, trie.sizes[0])

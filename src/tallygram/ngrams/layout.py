@@ -1,4 +1,7 @@
-"""A layout is one way to hold a back-off model's rows in arrays. Whatever only reads a model works on any layout."""
+"""The interface of a layout, which is one way to hold a back-off model's rows in arrays.
+
+Code that only reads a model works on any layout. plain.py and compact/ have the two layouts that a file can hold.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -25,50 +28,64 @@ from tallygram.text.words.vocabulary import Vocabulary
 
 @dataclass(frozen=True, eq=False)
 class Layout(ABC):
-    """No n-gram has `<s>` after its first word, or `</s>` before its last. A probability of 0 is -inf."""
+    """A model's vocabulary, settings and rows, however the rows are stored.
+
+    Values are base-10 logarithms, and a probability of 0 is -inf. No n-gram has `<s>` after its first word, or `</s>`
+    before its last.
+    """
 
     vocabulary: Vocabulary
     settings: ModelSettings
-    file: ArrayFile | None = field(default=None, kw_only=True)  # where the arrays lie, if they are still unchecked
+    # The file that the arrays come from. It is None if there is none, or once `verified` has checked it.
+    file: ArrayFile | None = field(default=None, kw_only=True)
 
     @property
     @abstractmethod
     def arrays(self) -> dict[str, NDArray[Any]]:
-        """All that holds the rows, by their names in a model file."""
+        """The arrays that hold the rows, by their names in a model file."""
 
     @property
     def held_arrays(self) -> list[NDArray[Any]]:
-        """Its `arrays`, and any others that it keeps alive."""
+        """All the long arrays that this layout keeps alive, for working out the memory that it takes."""
         return [*self.arrays.values(), *self.trie.known_suffixes]
 
     @abstractmethod
     def order_rows(self) -> list[TrieRows]:
-        """For each order, all its rows. Their `children` has one more item, for the end of the last row's."""
+        """Return all the rows of each order, from the unigrams up.
+
+        Each `children` column has one extra item, which says where the last row's followers end.
+        """
 
     def whole_orders(self, store: Store) -> Iterator[TrieRows]:
-        """The `order_rows` for one who reads them all, each order before asking for the next."""
+        """Yield all the rows of each order, from the unigrams up, in the form that is quickest to read in full.
+
+        The caller must finish with one order before asking for the next.
+        """
         return iter(self.order_rows())
 
     @property
     def indexes(self) -> Sequence[Slots | None]:
-        """From the bigrams up, the hash index that quickens a search, if the layout has one."""
+        """The hash index of each order from the bigrams up, or nothing if this layout has no indexes."""
         return ()
 
     @property
     def trie(self) -> Trie:
+        """The model's n-grams, without their values."""
         return Trie.of(self.order_rows(), self.indexes)
 
     @property
     def log_probs(self) -> Sequence[Column]:
+        """The column of log probabilities of each order, from the unigrams up."""
         return [rows.log_prob for rows in self.order_rows() if rows.log_prob is not None]
 
     @property
     def log_backoffs(self) -> Sequence[Column]:
-        """For the orders below the top."""
+        """The column of log back-off weights of each order but the top one, from the unigrams up."""
         return [rows.log_backoff for rows in self.order_rows() if rows.log_backoff is not None]
 
     @cached_property
     def sizes(self) -> list[int]:
+        """The number of rows of each order, from the unigrams up."""
         return self.trie.sizes
 
     @property
@@ -76,35 +93,51 @@ class Layout(ABC):
         return len(self.sizes)
 
     def with_settings(self, **changes: Any) -> Self:
+        """Return a layout that shares these arrays, with the given fields of its settings changed."""
         return replace(self, settings=replace(self.settings, **changes))
 
     def rows(self, order: int, block: slice) -> Rows:
-        """With the values of a plain back-off model that gives every sentence the same score."""
+        """Return a block of one order's rows, each with all its words and its `back_off_values`, for exporting."""
         return Rows(self.trie.ngrams(order, block).T, log_pairs(*self.back_off_values(order, block)))
 
     def back_off_values(self, order: int, block: slice) -> tuple[Logs, Logs]:
-        """The log probabilities and back-off weights of some rows, as in `rows`."""
+        """Return the log probabilities and log back-off weights of a block of rows, as an ARPA file would hold them.
+
+        These are the stored values, except under the "uniform" rule of add-k. Such a model's values are converted, so
+        that an ordinary back-off model gives every sentence the same score. The top order's log weights are 0.
+        """
         log_probs = self.log_probs[order - 1][block]
         if order == self.order:
             return log_probs, np.zeros_like(log_probs)
         log_backoffs = self.log_backoffs[order - 1][block]
         if not self.settings.unseen.is_uniform:
             return log_probs, log_backoffs
-        # Below the top order, this rule uses only the histories that start a sentence. The rest become uniform.
-        opening, places = self.trie.starting_with(self.vocabulary.start_id, order), np.arange(block.start, block.stop)
-        is_used = (opening.start <= places) & (places < opening.stop)
+        # Below the top order, this rule uses only the n-grams that start a sentence. The rest become uniform.
+        opening = self.trie.starting_with(self.vocabulary.start_id, order)
+        rows = np.arange(block.start, block.stop)
+        is_used = (opening.start <= rows) & (rows < opening.stop)
         log_probs = np.where(is_used | (log_probs == -np.inf), log_probs, np.float32(-np.log10(self.predicted_words)))
         return log_probs, np.where(is_used | (order == self.order - 1), log_backoffs, np.float32(0))
 
     @cached_property
     def predicted_words(self) -> int:
-        """How many words have any probability, with any that add-k was told of and the vocabulary lacks."""
-        if isinstance(given := (self.settings.method or {}).get("vocabulary_size"), int) and given > 0:
+        """The number of words over which a uniform distribution is spread.
+
+        That is the `vocabulary_size` that add-k was given, if any, and otherwise the number of unigrams whose
+        probability is not 0.
+        """
+        method = self.settings.method or {}
+        given = method.get("vocabulary_size")
+        if isinstance(given, int) and given > 0:
             return given
         return int(np.count_nonzero(self.log_probs[0][:] > -np.inf))
 
     def verified(self) -> Self:
-        """This layout, with all of its file read and checked. Anything but a query must start here."""
+        """Check the checksums and the trie of the layout's file, and return the layout marked as checked.
+
+        Raises InputError if the file is damaged. Only queries are safe on unchecked rows, so all other work must call
+        this first.
+        """
         if self.file:
             self.file.verify()
             if flaw := self.trie.flaw():
@@ -112,7 +145,7 @@ class Layout(ABC):
         return replace(self, file=None)
 
     def content_hash(self) -> int:
-        """Tells models apart by their words and rows. It is the same in every process, in memory and in a file."""
+        """Return a hash of the model's words and rows. It is the same in every process, in memory and in a file."""
         arrays = self.vocabulary.arrays | self.arrays
         with parallel.threads(None), transient(arrays.values()):
             known = self.file.checksums if self.file else {}
@@ -120,7 +153,7 @@ class Layout(ABC):
 
 
 class HasRows(Protocol):
-    """A layout, or counts."""
+    """A layout or a set of counts, as far as the memory budget needs to know it."""
 
     @property
     def vocabulary(self) -> Vocabulary: ...
@@ -129,11 +162,11 @@ class HasRows(Protocol):
 
 
 def open_store_for(sources: Sequence[HasRows], resources: Resources) -> AbstractContextManager[Store]:
-    """The threads and the store for work that starts from these, which count toward the budget."""
+    """Start the threads and open the store for work on `sources`, whose own memory counts toward the budget."""
     arrays = (array for source in sources for array in source.held_arrays)
     return store_within(resources, [source.vocabulary for source in sources], arrays)
 
 
 def resting_bytes(source: HasRows) -> int:
-    """What it takes of the budget while the work is on something else."""
+    """Return the memory that a model or a set of counts takes while it is merely held: its word table and arrays."""
     return table_bytes(source.vocabulary.cost) + bytes_in_memory(source.held_arrays)

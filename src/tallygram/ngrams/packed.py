@@ -1,4 +1,4 @@
-"""Rows of one fixed number of bits, as in KenLM's trie and in the compact files of format version 1."""
+"""Reading bit-packed rows that all have one width, as in KenLM's trie and the compact files of format version 1."""
 
 import numpy as np
 
@@ -8,7 +8,16 @@ from tallygram.runtime.arrays import Bytes, Logs, WordIds
 
 
 def packed_column(data: Bytes, size: int, row_bits: int, offset: int, bits: int, table: Logs | None = None) -> Computed:
-    """A field of up to 31 bits, or what it stands for in a table. `data` has eight spare bytes after the last row."""
+    """Return one field of bit-packed rows as a column, which is unpacked as it is read.
+
+    Args:
+        data: The packed rows, followed by eight spare bytes.
+        size: The number of rows.
+        row_bits: The width of a row.
+        offset: The bit of a row at which the field starts.
+        bits: The width of the field, which is at most 31.
+        table: If this is given, the field is an index into it, and the column holds the table's values.
+    """
 
     def unpack(rows: slice) -> WordIds | Logs:
         numbers = np.empty(rows.stop - rows.start, np.int32)

@@ -29,25 +29,29 @@ Records: TypeAlias = NDArray[np.void]
 
 _TOP_FIELDS = [("word", "<i4"), ("log_prob", "<f4")]
 TOP_RECORD = np.dtype(_TOP_FIELDS)
-# Below the top order. One more record follows the rows, for the end of the last row's children.
+# These are the records below the top order. One extra record follows an order's rows, and its `children` says where the
+# last row's followers end. The wide record is for a next order whose row numbers need 64 bits.
 RECORD = np.dtype([*_TOP_FIELDS, ("log_backoff", "<f4"), ("children", "<i4")])
 WIDE_RECORD = np.dtype([*_TOP_FIELDS, ("log_backoff", "<f4"), ("padding", "<i4"), ("children", "<i8")])
 
 
 @dataclass(frozen=True, eq=False)
 class PlainLayout(Layout):
+    """A model that has one array of records for each order, from the unigrams up."""
+
     records: Sequence[Records]
-    hash_indexes: Sequence[Slots] = ()  # from the bigrams up; none while the rows are still being made
-    known_suffixes: Sequence[Integers] = ()  # kept from counting, for a writer that would have to search for them
+    hash_indexes: Sequence[Slots] = ()  # From the bigrams up. It is empty until the model is `indexed`.
+    # The `Trie.suffixes`, if counting has found them. They save a writer the search for them.
+    known_suffixes: Sequence[Integers] = ()
 
     @classmethod
     def of(cls, layout: Layout, store: Store | None = None) -> "PlainLayout":
-        """Any layout as a plain one."""
+        """Return the layout itself if it is plain, and otherwise a decoded copy with its hash indexes."""
         if isinstance(layout, PlainLayout):
             return layout
         records = [records_of(rows, store) for rows in layout.whole_orders(store or Store())]
         plain = cls(layout.vocabulary, layout.settings, records)
-        if flaw := plain.trie.flaw():  # which may show only once the words are decoded
+        if flaw := plain.trie.flaw():  # Some damage shows only once the words are decoded.
             raise damaged("the model", flaw)
         return plain.indexed(store)
 
@@ -55,13 +59,17 @@ class PlainLayout(Layout):
     def in_arrays(
         cls, vocabulary: Vocabulary, settings: ModelSettings, arrays: Mapping[str, NDArray[Any]], order: int
     ) -> "PlainLayout":
-        """From its `arrays`, which are trusted."""
+        """Return a layout that uses the given arrays, which are named as in a model file. They are not checked."""
         records = [arrays[f"{k}.rows"] for k in range(1, order + 1)]
         return cls(vocabulary, settings, records, [arrays[f"{k}.index"] for k in range(2, order + 1)])
 
     @classmethod
     def back_off_form(cls, layout: Layout, action: str, store: Store | None = None) -> "PlainLayout":
-        """A plain back-off model with the same sentence scores, for an action that needs one."""
+        """Return the model as an ordinary back-off model in the plain layout, with the same score for every sentence.
+
+        Raises UsageError for a model that has no such form, such as stupid backoff. `action` is the verb for that
+        message, such as "prune".
+        """
         layout.settings.unseen.require_normalized(action)
         layout = cls.of(layout, store)
         if not layout.settings.unseen.is_uniform:
@@ -74,6 +82,7 @@ class PlainLayout(Layout):
         return cls(layout.vocabulary, replace(layout.settings, unseen=UnseenRule()), records).indexed(store)
 
     def indexed(self, store: Store | None = None) -> "PlainLayout":
+        """Build the hash indexes, and return a layout that has them and shares these records."""
         return replace(self, hash_indexes=build_indexes(self.trie, store or Store()))
 
     @property
@@ -106,8 +115,13 @@ class PlainLayout(Layout):
         return [rows_of(order)["log_backoff"] for order in self.records[:-1]]
 
     def selected(self, keeps: Sequence[Mask], store: Store) -> "PlainLayout":
-        """The kept rows of as many orders as there are masks, with their values as they are, and not yet indexed."""
-        records, orders = [], self.order_rows()
+        """Return a new model with only the rows that the masks keep. It has one order for each mask.
+
+        Each kept row's prefix and suffix must be kept too. The values are copied unchanged, so the histories may no
+        longer sum to one, and the new model has no hash indexes yet.
+        """
+        records = []
+        orders = self.order_rows()
         sizes = list(map(count_nonzero, keeps))
         for order, (size, followers) in enumerate(zip(sizes, [*sizes[1:], None], strict=True), 1):
             records.append(write_records(kept_rows(orders, order, keeps), size, followers, store))
@@ -116,13 +130,18 @@ class PlainLayout(Layout):
 
 
 def record_type(followers: int | None) -> np.dtype[np.void]:
-    """Of an order, given the size of any next one."""
-    return TOP_RECORD if followers is None else RECORD if integer_type(followers) == np.int32 else WIDE_RECORD
+    """Return the type of an order's records. `followers` is the size of the next order, or None for the top order."""
+    if followers is None:
+        return TOP_RECORD
+    return RECORD if integer_type(followers) == np.int32 else WIDE_RECORD
 
 
 def write_records(blocks: Iterable[TrieRows], size: int, followers: int | None, store: Store) -> Records:
-    """One order's records, with 0 for any logarithm not given. `followers` is the size of any next order."""
-    records = store.zeros(size + (followers is not None), record_type(followers))
+    """Copy blocks of rows into a new array of records for an order of `size` rows, and return that array.
+
+    `followers` is the size of the next order, or None for the top order. A field that the blocks lack is left as 0.
+    """
+    records = store.zeros(size if followers is None else size + 1, record_type(followers))
     if followers is not None:
         records["children"][-1] = followers
     for block in blocks:
@@ -132,11 +151,11 @@ def write_records(blocks: Iterable[TrieRows], size: int, followers: int | None, 
 
 
 def records_of(rows: TrieRows, store: Store | None = None) -> Records:
-    """`write_records` for a whole order."""
+    """Copy all the rows of an order into a new array of records, and return that array."""
     followers = None if rows.children is None else int(rows.children[len(rows.word)])
     return write_records([rows], len(rows.word), followers, store or Store())
 
 
 def rows_of(records: Records) -> Records:
-    """Without the record that only ends the last row's children."""
+    """Return an order's records without the extra last one, which only says where the last row's followers end."""
     return records if records.dtype == TOP_RECORD else records[:-1]

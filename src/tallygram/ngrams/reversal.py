@@ -1,4 +1,8 @@
-"""The same n-grams as a reversed trie, in which a row's children add a word on the left."""
+"""Sorting a trie's n-grams into a reversed trie, as KenLM's trie format holds them.
+
+In a reversed trie, a row's *children* add a word on the left, so its *parent* is its suffix. The words may also be
+sorted in another order than by their ids. A word's *rank* is its index in that order.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,42 +26,46 @@ from tallygram.ngrams.storage.scattered import (
 from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime.arrays import Column, Integers, WordIds
-
-_SORTING_BYTES = 12  # a cursor for each parent, and a row and a word for each child
+from tallygram.runtime.memory_costs import REVERSING_ROW_BYTES
 
 
 @dataclass(frozen=True)
 class ReversedOrder:
     """One order's rows, sorted by their last word, then by the word before it, and so on."""
 
-    rows: Integers  # which row of the forward trie each is
-    words: WordIds  # the rank of each one's first word
-    children: Integers  # where each one's children start, and then their end
+    rows: Integers  # The row that each n-gram has in the forward trie.
+    words: WordIds  # The rank of each n-gram's first word.
+    children: Integers  # Where each row's children start, and then where the last row's end.
 
 
 def reversed_orders(trie: Trie, ranked_words: WordIds, store: Store) -> Iterator[ReversedOrder]:
-    """From the unigrams up, with the words sorted as in `ranked_words`. No order may have 2^31 rows or more.
+    """Yield each order of the reversed trie, from the unigrams up. No order may have 2^31 rows or more.
 
-    A row's parent is its suffix. So each order is one counting sort by parent, of rows that come by their first word.
+    `ranked_words` lists the word ids by their rank. Each order takes one stable counting sort by parent, of rows that
+    are already sorted by the rank of their first word.
     """
     rows, words = ranked_words, np.arange(len(ranked_words), dtype=np.int32)
     for order, suffixes in enumerate(islice(trie.iter_suffixes(store), 1, None), 2):
-        ranks, children = store.zeros(len(rows), np.int32), store.zeros(len(rows) + 1, np.int32)
-        scatter(put, ranks, [rows, row_numbers(len(rows))], store)
-        moved, first_words = _by_first_word(trie.first_rows(order), ranked_words)
-        parents = store.copy(gather_column(ranks, gather_column(suffixes, moved, store), store), np.int32)
-        del ranks
+        reversed_of = store.zeros(len(rows), np.int32)  # For each forward row of the order below, its reversed row.
+        children = store.zeros(len(rows) + 1, np.int32)
+        scatter(put, reversed_of, [rows, row_numbers(len(rows))], store)
+        forward_rows, first_words = _by_first_word(trie.first_rows(order), ranked_words)
+        parents = store.copy(gather_column(reversed_of, gather_column(suffixes, forward_rows, store), store), np.int32)
+        del reversed_of
         scatter(tally, children[1:], [parents], store)
         accumulate_in_place(children)
         yield ReversedOrder(rows, words, children)
         del rows, words
-        rows, words = _sorted_by_parent([parents, first_words, moved], children, store)
+        rows, words = _sorted_by_parent([parents, first_words, forward_rows], children, store)
         del parents
     yield ReversedOrder(rows, words, np.broadcast_to(np.int32(0), len(rows) + 1))
 
 
 def _by_first_word(first_rows: Integers, ranked_words: WordIds) -> tuple[Column, Column]:
-    """An order's rows, sorted by the rank of their first word, and that rank."""
+    """Return an order's row numbers, sorted by the rank of each n-gram's first word, and that rank for each.
+
+    `first_rows` is the order's `Trie.first_rows`. Both results are computed columns, which take little memory.
+    """
     starts = np.append([0], np.cumsum(np.diff(first_rows)[ranked_words]))
     shifts = spread(starts, (first_rows[ranked_words] - starts[:-1]).astype(np.int32))
     rows = computed(partial(np.add, dtype=np.int32), shifts, row_numbers(len(shifts)))
@@ -65,15 +73,19 @@ def _by_first_word(first_rows: Integers, ranked_words: WordIds) -> tuple[Column,
 
 
 def _sorted_by_parent(items: list[Column], children: Integers, store: Store) -> tuple[Integers, WordIds]:
-    """`items` are parents, first words and rows. The parents are taken in windows whose children fit in memory."""
-    windows = history_windows(children, store.working_bytes // _SORTING_BYTES)
+    """Sort rows stably by their parents, and return their forward row numbers and first words in the new order.
+
+    `items` is three columns: each row's parent, the rank of its first word, and its forward row number. `children` says
+    where each parent's children start. The parents are taken in windows whose children fit in memory.
+    """
+    windows = history_windows(children, store.working_bytes // REVERSING_ROW_BYTES)
     piles = Piles([window.histories for window in windows] or [slice(0, 0)], items, store)
     all_rows, all_words = store.zeros(len(items[0]), np.int32), store.zeros(len(items[0]), np.int32)
     for number, window in enumerate(windows):
         cursors = load_window(children, window.histories)
         cursors -= window.rows.start
         with changing(all_rows, window.rows) as rows, changing(all_words, window.rows) as words:
-            for parents, first_words, moved in piles.blocks(number):
-                _sort.scatter(parents, cursors, first_words[:, None], moved, words[:, None], rows)
-        del cursors, rows, words  # before the next window's are made
+            for parents, first_words, forward_rows in piles.blocks(number):
+                _sort.scatter(parents, cursors, first_words[:, None], forward_rows, words[:, None], rows)
+        del cursors, rows, words  # Free these arrays before the next window's are made.
     return all_rows, all_words

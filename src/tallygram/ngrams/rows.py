@@ -14,16 +14,21 @@ LOG_PAIR = np.dtype([("log_prob", "<f4"), ("log_backoff", "<f4")])
 
 
 class Rows(NamedTuple):
-    """N-grams of one order, each with all its words. They are sorted unless they come straight from a file."""
+    """Some n-grams of one order, each with all its words and a value.
 
-    words: NDArray[Any]  # one line of word ids for each row
-    values: NDArray[Any]  # for each row an int64 count, or a LOG_PAIR
+    The rows are sorted, unless they have just been read from a file.
+    """
+
+    words: NDArray[Any]  # The word ids, with shape (rows, order).
+    values: NDArray[Any]  # For each row, an int64 count or a LOG_PAIR.
 
     def select(self, which: slice | Mask) -> "Rows":
+        """Return the rows that a slice or a mask picks."""
         return Rows(self.words[which], self.values[which])
 
 
 def log_pairs(log_probs: Logs, log_backoffs: Logs | float = 0) -> NDArray[np.void]:
+    """Return an array of LOG_PAIR records, made from the log probabilities and the log back-off weights."""
     pairs = np.empty(len(log_probs), LOG_PAIR)
     pairs["log_prob"], pairs["log_backoff"] = log_probs, log_backoffs
     return pairs
@@ -31,25 +36,29 @@ def log_pairs(log_probs: Logs, log_backoffs: Logs | float = 0) -> NDArray[np.voi
 
 @dataclass(frozen=True)
 class TrieRows:
-    """Consecutive sorted rows of one order as a trie holds them: only the last word, and a link to the followers."""
+    """Consecutive sorted rows of one order as a trie holds them: only the last word, and a link to the followers.
+
+    A column that the rows do not have is None.
+    """
 
     word: Column
-    children: Column | None = None  # where each row's followers start in the next order; None at the top
+    children: Column | None = None  # Where each row's followers start in the next order. The top order has none.
     log_prob: Column | None = None
     log_backoff: Column | None = None
     count: Column | None = None
-    start: int = 0  # the place of the first row in its order
+    start: int = 0  # The index of the first row in its order.
 
     @property
     def columns(self) -> dict[str, Column]:
-        """Those that it has."""
+        """The columns that are not None, by their names."""
         return {name: column for name, column in vars(self).items() if name != "start" and column is not None}
 
     def part(self, rows: slice) -> "TrieRows":
+        """Return a slice of these rows. `rows` counts from the first of them, and not from the start of the order."""
         return TrieRows(**{name: column[rows] for name, column in self.columns.items()}, start=self.start + rows.start)
 
     def write_into(self, target: Any) -> None:
-        """Copy each column that the rows have to its place in `target`: records, or a dict of whole columns."""
+        """Copy each column into `target[name]`, from the index `start` on. `target` is records, or a dict of arrays."""
         columns = self.columns
 
         def write(block: slice) -> None:

@@ -1,5 +1,9 @@
-# Searches in lock step. A search is bound by cache misses, so each takes one step, asks for the memory of
-# its next, and lets the others run while that arrives. index.py describes the index, and grid.py the grids.
+# Searching the rows of one order for many n-grams side by side. A search spends most of its time on cache misses. So
+# each search takes one step, prefetches the memory for its next step, and lets the others run while that arrives.
+#
+# Each search runs in a *lane*, and a set of lanes is a number with one bit for each. A history's *span* is the range of
+# rows that follow it, and a follower's *place* is its position in that span, counted from 1. index.py describes the
+# hash index, and grid.py describes the grids.
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
@@ -8,47 +12,52 @@ from tallygram.runtime.native cimport check_index, lowest_bit, prefetch, unpredi
 
 cdef enum:
     NO_ROW = -1
-    SHORT_SPAN = 4  # so few rows are searched in one step
-    INDEXED_SPAN = 64  # the index holds the followers of each history that has more
-    PAGE_SLOTS = 1024
-    MAX_SLOTS_TRIED = 128
-    SLOTS_AT_ONCE = 8
+    SHORT_SPAN = 4  # A span of at most this many rows is searched in one step.
+    INDEXED_SPAN = 64  # The index holds the followers of each history that has more than this many.
+    PAGE_SLOTS = 1024  # The slots in one page of the index.
+    MAX_SLOTS_TRIED = 128  # Inserting and searching both give up after this many slots.
+    SLOTS_AT_ONCE = 8  # A search compares this many slots in one step.
     GRID_COLUMNS = 64
-    SEARCH = 255  # in a grid's cell
-    CACHED_ROWS = 1 << 16  # a smaller order stays in the processor's cache, so prefetching it only costs time
+    SEARCH = 255  # In a grid's cell, this means that the rows must be searched.
+    CACHED_ROWS = 1 << 16  # A smaller order stays in the processor's cache, so prefetching it only costs time.
 
-ctypedef struct Array:
+ctypedef struct Array:  # A view of a one-dimensional NumPy array, which may be a field of records.
     const char* data
-    int64_t stride  # in bytes
+    int64_t stride  # In bytes.
     int64_t size
-    bint is_wide  # whether an integer has 64 bits
+    bint is_wide  # Whether an item has 64 bits.
 
-ctypedef struct OrderRows:  # the rows of one order
+ctypedef struct OrderRows:  # The columns that a search of one order needs.
     Array words
-    Array starts  # where the followers of each history start: `children` of the order below
+    Array starts  # Where the followers of each history start, which is `children` of the order below.
     const uint32_t* index
     uint64_t index_pages
-    int64_t longest_unindexed  # of the spans of followers
-    uint32_t place_mask  # the bits of a slot that hold a place
+    int64_t longest_unindexed  # The length of the longest span that is searched without the index.
+    uint32_t place_mask  # The bits of a slot that hold a place. The others hold a fingerprint.
 
-ctypedef struct GridView:
-    const uint8_t* cells  # NULL if the order has no grid
+ctypedef struct GridView:  # The kernels' view of a `Grid`.
+    const uint8_t* cells  # NULL if the order has no grid.
     const uint8_t* columns
     const int32_t* starts
 
-ctypedef struct Followers:  # some rows of the next order
+ctypedef struct Followers:  # A range of rows that follow one history.
     int64_t first
     int64_t count
 
 ctypedef const OrderRows* OrderForEach
 
-ctypedef fused orders_t:  # one order for all searches, which as a copy can stay in registers, or one for each
+# Either all lanes search one order, which is passed as a copy so that it can stay in registers, or each lane has its
+# own item of an array of orders.
+ctypedef fused orders_t:
     OrderRows
     OrderForEach
 
 
 cdef inline int set_array(Array* out, array, str kinds) except -1:
-    """Point at an array, which the caller keeps alive."""
+    """Point `out` at a NumPy array, which the caller must keep alive.
+
+    Raises TypeError unless the array has one dimension and one of the types that `kinds` lists, such as "i4 i8".
+    """
     if array.dtype.str[1:] not in kinds.split() or array.ndim != 1:
         raise TypeError(f"a column of {array.dtype} where {kinds} belongs")
     out.data = <const char*><size_t>array.ctypes.data
@@ -57,6 +66,7 @@ cdef inline int set_array(Array* out, array, str kinds) except -1:
 
 
 cdef inline uint32_t place_mask(int64_t vocabulary_size) noexcept nogil:
+    """Return a mask of the fewest low bits that can hold any place, which is at most the size of the vocabulary."""
     cdef uint32_t mask = 1
     while mask < vocabulary_size:
         mask = 2 * mask + 1
@@ -64,6 +74,7 @@ cdef inline uint32_t place_mask(int64_t vocabulary_size) noexcept nogil:
 
 
 cdef inline int set_order_rows(OrderRows* level, words, starts, index, int64_t vocabulary_size) except -1:
+    """Point `level` at an order's words, starts and hash index, which the caller keeps alive. `index` may be None."""
     cdef Array slots
     set_array(&level.words, words, "i4")
     set_array(&level.starts, starts, "i4 i8")
@@ -79,64 +90,77 @@ cdef inline int set_order_rows(OrderRows* level, words, starts, index, int64_t v
 
 
 cdef inline const void* cell(const Array* array, int64_t row) noexcept nogil:
+    """Return the address of one item of an array."""
     check_index(row, array.size)
     return array.data + row * array.stride
 
 
 cdef inline int64_t integer_at(const Array* array, int64_t row) noexcept nogil:
+    """Return one item of an array of 32-bit or 64-bit integers."""
     if array.is_wide:
         return (<const int64_t*>cell(array, row))[0]
     return (<const int32_t*>cell(array, row))[0]
 
 
 cdef inline void prefetch_cell(const Array* array, int64_t row) noexcept nogil:
+    """Prefetch one item of an array. A row that is out of range does no harm."""
     prefetch(array.data + row * array.stride)
 
 
 cdef inline void prefetch_row_and_end(const OrderRows* level, int64_t row) noexcept nogil:
-    """In a model's records, the end of a row's followers lies in the next row."""
+    """Prefetch a row's record and the next record, which says where the row's followers end."""
     prefetch_cell(&level.words, row)
     prefetch_cell(&level.words, row + 1)
 
 
 cdef inline int32_t word_at(const OrderRows* level, int64_t row) noexcept nogil:
+    """Return the last word of a row's n-gram."""
     return (<const int32_t*>cell(&level.words, row))[0]
 
 
 cdef inline float log_at(const Array* logs, int64_t row) noexcept nogil:
+    """Return one item of an array of 32-bit logarithms."""
     return (<const float*>cell(logs, row))[0]
 
 
 cdef inline Followers followers_of(const OrderRows* level, int64_t history) noexcept nogil:
-    """A damaged range has none. Where there are none, the first is 0."""
+    """Return the range of rows that follow a history. An empty or damaged range is returned as 0 rows from row 0."""
     cdef uint64_t start = integer_at(&level.starts, history), end = integer_at(&level.starts, history + 1)
     cdef uint64_t has_any = -<uint64_t>((start < end) & (end <= <uint64_t>level.words.size))
     return Followers(start & has_any, end - start & has_any)
 
 
 cdef inline uint64_t follower_hash(int64_t first_row, int32_t word) noexcept nogil:
+    """Return the hash of a word after a history. The history is identified by the row of its first follower."""
     cdef uint64_t bits = ((<uint64_t>first_row << 32) + <uint32_t>word) * 0x9E3779B97F4A7C15ULL
     return (bits ^ bits >> 32) * 0x9E3779B97F4A7C15ULL
 
 
 cdef inline uint64_t home_slot(const OrderRows* level, uint64_t hash) noexcept nogil:
+    """Return the slot at which a hash is first sought. Bits 22 to 53 choose the page, and the top ten the slot in it.
+    """
     return (hash >> 22 & 0xFFFFFFFFULL) * level.index_pages // 0x100000000ULL * PAGE_SLOTS + (hash >> 54)
 
 
 cdef inline uint32_t fingerprint(const OrderRows* level, uint64_t hash) noexcept nogil:
+    """Return the low bits of a hash, moved into the bits of a slot that a place does not use."""
     return <uint32_t>(hash << 10) & ~level.place_mask
 
 
 cdef inline uint64_t next_slot(uint64_t slot) noexcept nogil:
+    """Return the slot after this one, wrapping around at the end of its page."""
     return slot - slot % PAGE_SLOTS + (slot + 1) % PAGE_SLOTS
 
 
 cdef inline int64_t indexed_place(const OrderRows* level, uint64_t slot, uint32_t wanted) noexcept nogil:
-    """The likely place of a fingerprint's word among the followers, from 1; 0 if it is surely absent."""
+    """Search the index from `slot` on for the fingerprint `wanted`, and return the place that is stored with it.
+
+    Returns 0 if the word is surely absent. Any other place is only likely, so the caller must check that row's word.
+    """
     cdef uint64_t ends, first
     cdef int tried = 0, steps
     while tried < MAX_SLOTS_TRIED:
-        first = min(slot, (slot | PAGE_SLOTS - 1) + 1 - SLOTS_AT_ONCE)  # all eight lie in this page
+        first = min(slot, (slot | PAGE_SLOTS - 1) + 1 - SLOTS_AT_ONCE)  # All eight slots must lie in this page.
         check_index(<int64_t>first + SLOTS_AT_ONCE - 1, <int64_t>level.index_pages * PAGE_SLOTS)
         ends = zero_or_matching(level.index + first, ~level.place_mask, wanted) >> slot - first
         if ends:
@@ -146,21 +170,22 @@ cdef inline int64_t indexed_place(const OrderRows* level, uint64_t slot, uint32_
             return level.index[slot + steps] & level.place_mask
         tried += first + SLOTS_AT_ONCE - slot
         slot = next_slot(first + SLOTS_AT_ONCE - 1)
-    return 1  # the word may have found no free slot, so let the rows decide
+    return 1  # The word may have found no free slot. Any place makes the caller check the rows.
 
 
 cdef inline Followers halved(const OrderRows* level, Followers among, int32_t word) noexcept nogil:
-    """The half in which the word would be."""
+    """Take one step of a binary search: return the half of the rows `among` in which the word would be."""
     cdef int64_t half = among.count >> 1, middle = among.first + half
     return Followers(unpredictable(middle if word_at(level, middle) <= word else among.first), among.count - half)
 
 
 cdef inline Followers quartered(const OrderRows* level, Followers among, int32_t word) noexcept nogil:
+    """Take two steps of a binary search: return the quarter of the rows `among` in which the word would be."""
     return halved(level, halved(level, among, word), word)
 
 
 cdef inline void prefetch_quarters(const OrderRows* level, Followers among) noexcept nogil:
-    """The three rows that `quartered` may read, so that it waits for memory once and not twice."""
+    """Prefetch the three rows that `quartered` may read, so that it waits for memory once and not twice."""
     cdef int64_t half = among.count >> 1, quarter = among.count - half >> 1
     if level.words.size < CACHED_ROWS:
         return
@@ -172,7 +197,10 @@ cdef inline void prefetch_quarters(const OrderRows* level, Followers among) noex
 cdef inline Lanes find_in_grid(
     GridView grid, const OrderRows* level, Lanes* sought, const int64_t* histories, const int32_t* words, int64_t* rows
 ) noexcept nogil:
-    """As `find_rows`, for the lanes that the grid has an answer for. It takes those out of `sought`."""
+    """Look up words[i] after histories[i] in a grid, for each lane i of `sought`. Return the lanes that find a row.
+
+    Each row that is found goes into rows[i]. Afterwards `sought` holds only the lanes for which the grid has no answer.
+    """
     cdef Lanes left = sought[0], unanswered = 0, found = 0
     cdef int64_t i, place
     while left:
@@ -188,9 +216,10 @@ cdef inline Lanes find_in_grid(
 cdef inline Lanes find_rows(
     orders_t orders, Lanes sought, const int64_t* histories, const int32_t* words, int64_t* rows
 ) noexcept nogil:
-    """In each of these lanes, the row of the word after the history. Returns the lanes in which there is one.
+    """Search for words[i] after histories[i], for each lane i of `sought`. Return the lanes that find a row.
 
-    A history's followers are `indexed` or else `bisected`. They are `wide` while they need more than one `quartered`.
+    Each row that is found goes into rows[i]. The lanes with long spans are `indexed`, and use the hash index. The
+    others are `bisected`, and are also `wide` for as long as they need more than one call of `quartered`.
     """
     cdef Followers spans[LANES]
     cdef uint64_t homes[LANES]
@@ -245,7 +274,7 @@ cdef inline Lanes find_rows(
     while left:
         i = take_lane(&left)
         level = first + i * (orders_t is OrderForEach)
-        if word_at(level, rows[i]) != words[i]:  # rare: another n-gram has the same fingerprint
+        if word_at(level, rows[i]) != words[i]:  # This is rare: the index has pointed to another word's row.
             among = spans[i]
             while among.count > 1:
                 among = halved(level, among, words[i])

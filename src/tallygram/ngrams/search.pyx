@@ -1,4 +1,7 @@
-"""Finding many n-grams at once and packing rows."""
+"""Finding many n-grams at once, and reading and writing the fields of bit-packed rows.
+
+This module also passes the kernels' constants on to Python.
+"""
 
 from libc.stdint cimport uint8_t
 from libc.string cimport memcpy
@@ -19,7 +22,12 @@ def find_followers(
     level_words, level_starts, const row_t[::1] histories, const int32_t[:] words, row_t[::1] out, index=None,
     int64_t vocabulary_size=0
 ):
-    """out[i] = the row of words[i] after histories[i], or -1. A negative history has no followers."""
+    """Set out[i] to the row of words[i] after histories[i], or to -1 if there is no such row.
+
+    `level_words` holds the last words of the order that is searched, and `level_starts` says where each history's
+    followers start in it. A negative history has no followers. `index` is the order's hash index, if it has one, and
+    needs `vocabulary_size`.
+    """
     cdef OrderRows level
     cdef int64_t parents[LANES]
     cdef int64_t rows[LANES]
@@ -36,10 +44,11 @@ def find_followers(
                 parents[i], sought[i], rows[i] = histories[start + i], words[start + i], NO_ROW
                 prefetch_cell(&level.starts, parents[i])
                 valid |= lane_if(i, <uint64_t>parents[i] < history_count)
-            for i in range(1, count):  # in sorted n-grams most searches repeat the one before
+            for i in range(1, count):  # In sorted n-grams, most searches repeat the one before and can be skipped.
                 new |= lane_if(i, (parents[i] != parents[i - 1]) | (sought[i] != sought[i - 1]))
             found = find_rows(level, valid & new, parents, sought, rows)
             for i in range(count):
+                # With no branch: a new search gives its row or -1, and a repeated one keeps the last answer.
                 row ^= (row ^ (rows[i] | (found >> i & 1) - 1)) & -(new >> i & 1)
                 out[start + i] = row
             start += count
@@ -49,10 +58,11 @@ def follow_sorted(
     const int32_t[::1] level_words, const row_t[::1] level_starts, int64_t[::1] rows, const int32_t[::1] words,
     int64_t most_passed
 ):
-    """Turn each history in `rows` into the row of its word, or -1, where these n-grams are sorted.
+    """Replace each history in `rows` by the row of words[i] after it, or by -1. The n-grams must be sorted.
 
-    Most are then the row last found or the next, which takes no search. Returns how many are done: it stops once it has
-    passed `most_passed` histories and rows, so that the caller can let go of their pages.
+    Most n-grams are then at the row last found or the next one, which takes no search. The loop stops early once it has
+    moved past `most_passed` histories and rows of the trie, so that the caller can release their pages. Returns how
+    many n-grams are done.
     """
     cdef Py_ssize_t i = 0, size = rows.shape[0]
     cdef int64_t history, first, count, half, row = 0, last_history = NO_ROW, limit = NO_ROW
@@ -80,7 +90,10 @@ def follow_sorted(
 
 
 def unpack_bits(const uint8_t[::1] data, int64_t first_bit, int64_t row_bits, int bits, int32_t[::1] out):
-    """Read one field of packed rows. `data` ends in eight spare bytes."""
+    """Read one field of `bits` bits from consecutive packed rows into `out`.
+
+    The first row's field starts at `first_bit`, and each row takes `row_bits`. `data` must end in eight spare bytes.
+    """
     cdef Py_ssize_t i
     cdef int64_t bit
     cdef uint64_t loaded
@@ -93,7 +106,10 @@ def unpack_bits(const uint8_t[::1] data, int64_t first_bit, int64_t row_bits, in
 
 
 def pack_bits(const uint64_t[::1] values, int64_t row_bits, int64_t offset, uint8_t[::1] out):
-    """Add one field to packed rows. `out` ends in eight spare bytes."""
+    """Write values[i] into the field that starts at the bit `offset` of row i, where each row takes `row_bits`.
+
+    The field's bits in `out` must be zeros, and `out` must end in eight spare bytes.
+    """
     cdef Py_ssize_t i
     cdef int64_t bit
     cdef uint64_t bits

@@ -1,4 +1,4 @@
-"""Keeping only some rows of a trie."""
+"""Keeping only some rows of a trie. `keeps` is always a list of masks, one for each order from the unigrams up."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -15,9 +15,14 @@ from tallygram.runtime.arrays import Integers, Mask
 from tallygram.runtime.errors import warn
 from tallygram.runtime.parallel import blocks
 
+_SPECIAL_WORDS = 3  # Every vocabulary has <s>, </s> and <unk>.
+
 
 def add_prefixes_and_suffixes(trie: Trie, suffixes: Sequence[Integers], keeps: Sequence[Mask], store: Store) -> None:
-    """Keep also the rows that the kept ones need."""
+    """Change the masks in place, so that they also keep the prefix and the suffix of every kept row.
+
+    `suffixes` are the trie's `Trie.suffixes`.
+    """
 
     def keep_suffixes(rows: Integers, keep: Mask, below: Mask) -> None:
         below[rows[keep]] = True
@@ -31,38 +36,50 @@ def add_prefixes_and_suffixes(trie: Trie, suffixes: Sequence[Integers], keeps: S
 
 
 def kept_rows(orders: Sequence[TrieRows], order: int, keeps: Sequence[Mask]) -> Iterator[TrieRows]:
-    """One order's kept rows, whose prefixes must be kept too. The words are numbered afresh.
+    """Yield the kept rows of one order in blocks, with their word ids and `children` renumbered for the smaller trie.
 
-    The last mask is that of the new top order.
+    `orders` holds all the rows of the whole model. The smaller trie has one order for each mask, and the masks must
+    keep the prefix of every kept row.
     """
-    rows, keep, new_ids = orders[order - 1], keeps[order - 1], np.cumsum(keeps[0], dtype=np.int32) - 1
+    rows, keep = orders[order - 1], keeps[order - 1]
+    new_ids = np.cumsum(keeps[0], dtype=np.int32) - 1
 
     def kept_in(block: slice) -> TrieRows:
-        places = np.flatnonzero(keep[block])
-        log_probs = None if rows.log_prob is None else gather(rows.log_prob[block], places)
-        return TrieRows(gather(new_ids, gather(rows.word[block], places)), log_prob=log_probs)
+        """Return the words and log probabilities of a block's kept rows."""
+        kept = np.flatnonzero(keep[block])
+        log_probs = None if rows.log_prob is None else gather(rows.log_prob[block], kept)
+        return TrieRows(gather(new_ids, gather(rows.word[block], kept)), log_prob=log_probs)
 
     def with_followers(block: Segments) -> tuple[TrieRows, int]:
-        """With `children` counted from the block's first follower; and how many followers it has."""
-        places, before = np.flatnonzero(keep[block.histories]), np.zeros(len(above[block.rows]) + 1, np.int64)
-        np.cumsum(above[block.rows], out=before[1:])
-        children = gather(before, gather(block.starts[block.histories], places) - block.rows.start)
-        weights = None if rows.log_backoff is None else gather(rows.log_backoff[block.histories], places)
-        return replace(kept_in(block.histories), children=children, log_backoff=weights), int(before[-1])
+        """Return a block's kept histories, with `children` counted from 0, and how many kept followers they have."""
+        kept = np.flatnonzero(keep[block.histories])
+        keep_followers = keeps[order][block.rows]
+        kept_before = np.zeros(len(keep_followers) + 1, np.int64)
+        np.cumsum(keep_followers, out=kept_before[1:])
+        children = gather(kept_before, gather(block.starts[block.histories], kept) - block.rows.start)
+        weights = None if rows.log_backoff is None else gather(rows.log_backoff[block.histories], kept)
+        return replace(kept_in(block.histories), children=children, log_backoff=weights), int(kept_before[-1])
 
     if order == len(keeps) or rows.children is None:
-        parts = parallel.stream(lambda block: (kept_in(block), 0), blocks(len(keep)))
+        kept_blocks = parallel.stream(lambda block: (kept_in(block), 0), blocks(len(keep)))
     else:
-        above = keeps[order]
-        parts = parallel.stream(with_followers, history_blocks(rows.children))
+        kept_blocks = parallel.stream(with_followers, history_blocks(rows.children))
     start = first_child = 0
-    for part, followers in parts:
-        yield replace(part, start=start, children=None if part.children is None else part.children[:] + first_child)
-        start, first_child = start + len(part.word), first_child + followers
+    for kept_block, followers in kept_blocks:
+        children = None if kept_block.children is None else kept_block.children[:] + first_child
+        yield replace(kept_block, start=start, children=children)
+        start += len(kept_block.word)
+        first_child += followers
 
 
 def warn_if_little_is_left(before: Sequence[int], after: Sequence[int], asked_by: str) -> None:
-    """`before` and `after` are the sizes of the orders, and `asked_by` names the option that removed rows."""
+    """Warn if pruning has left under a thousandth of the n-grams, or has left no word but the three special ones.
+
+    `before` and `after` are the sizes of the orders, and `asked_by` names the option that removed rows. The unigrams
+    count toward the thousandth only in a model of order 1.
+    """
     first = 1 if len(before) > 1 else 0
-    if sum(after[first:]) < sum(before[first:]) / 1000 or after[0] < min(before[0], 4):
+    has_few_ngrams = sum(after[first:]) < sum(before[first:]) / 1000
+    has_lost_all_words = after[0] < before[0] and after[0] <= _SPECIAL_WORDS
+    if has_few_ngrams or has_lost_all_words:
         warn(f"{asked_by} removes nearly everything: {sum(after):,} of {sum(before):,} n-grams are left")

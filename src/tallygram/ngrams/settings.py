@@ -15,10 +15,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class UnseenRule:
-    """What a word gets after a history that was never seen.
+    """The rule for a word's probability after a history that was never seen.
 
-    "back off" gives its probability after the shorter history; "scale" gives that times `factor`, as for any
-    word that does not follow a history; "uniform" gives 1 / V, and no history ever leans on a shorter one.
+    - "back off" gives the word's probability after the history without its first word.
+    - "scale" gives that probability times `factor`, which is also what a word gets after a known history that it never
+      followed. Stupid backoff has a positive factor, and maximum likelihood has the factor 0.
+    - "uniform" gives 1 / V for V words, and never uses a shorter history. Add-k has this rule.
     """
 
     kind: Literal["back off", "scale", "uniform"] = "back off"
@@ -32,6 +34,7 @@ class UnseenRule:
 
     @property
     def is_normalized(self) -> bool:
+        """Whether the probabilities after every history, seen or not, sum to one."""
         return self.kind != "scale"
 
     @property
@@ -40,10 +43,11 @@ class UnseenRule:
 
     @property
     def gives_scores(self) -> bool:
-        """Whether the model's numbers are only scores, as those of stupid backoff are, and not probabilities."""
+        """Whether the model's numbers are only scores and not probabilities, as with stupid backoff."""
         return self.kind == "scale" and self.factor > 0
 
     def require_normalized(self, action: str) -> None:
+        """Raise UsageError unless the rule is normalised. `action` is the verb for the message, such as "prune"."""
         if not self.is_normalized:
             reason = (
                 "stupid backoff gives scores, not probabilities, and applies its factor after unseen histories too"
@@ -55,19 +59,21 @@ class UnseenRule:
 
 @dataclass(frozen=True, kw_only=True)
 class TextSettings:
-    """How text became the words. The defaults are what a reader assumes of a file that does not say."""
+    """How text was turned into words. The defaults are what is assumed for a file that does not say."""
 
-    tokenizer: Tokenizer | None = None  # None where the source did not say; text is then split at white space
-    unk: str = UNKNOWN  # another spelling of <unk>, in text and in export
+    tokenizer: Tokenizer | None = None  # None if the source did not say. Text is then split at white space.
+    unk: str = UNKNOWN  # Another spelling of <unk>, for reading text and for exporting.
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSettings(TextSettings):
-    method: dict[str, Any] | None = None  # its name and parameters, where known
+    """The settings of a model: how it was smoothed and stored, and how it treats unknown words."""
+
+    method: dict[str, Any] | None = None  # The smoothing method's name and parameters, if they are known.
     unseen: UnseenRule = field(default_factory=UnseenRule)
-    quantized: bool = False  # whether the values have been through a compact file
-    unknown_words: float = 1  # how many words <unk> stands for; each gets an equal share of its probability
-    training_words: int | None = None  # known only for a model that has just been trained
+    quantized: bool = False  # Whether the values have been rounded for a compact or quantised file.
+    unknown_words: float = 1  # The number of words that <unk> stands for. They divide its probability equally.
+    training_words: int | None = None  # The words in the training text. Only a newly trained model knows this.
     # The fraction of unknown words that the training text predicts for more text of its kind, where that is known.
     expected_unknown_rate: float | None = None
 
@@ -80,11 +86,13 @@ class ModelSettings(TextSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class CountSettings(TextSettings):
-    closed: bool = False  # whether the vocabulary is closed, so that there is no <unk> to predict
-    cut_off: bool = False  # whether rare n-grams have been removed
-    mapped: MappedWords = field(default_factory=MappedWords)
+    """The settings of a set of counts: how its vocabulary was limited, and whether any n-grams were removed."""
+
+    closed: bool = False  # Whether the vocabulary is closed, so that there is no <unk> to predict.
+    cut_off: bool = False  # Whether rare n-grams have been removed.
+    mapped: MappedWords = field(default_factory=MappedWords)  # How many words and tokens were replaced by <unk>.
 
     @classmethod
     def of(cls, reading: "Reading", mapped: MappedWords) -> "CountSettings":
-        """For the counts of a text that was read in this way."""
+        """Return the settings for the counts of a text that was read with the options in `reading`."""
         return cls(tokenizer=reading.tokenizer, unk=reading.unk, closed=reading.rules.closed, mapped=mapped)

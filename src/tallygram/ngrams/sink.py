@@ -92,9 +92,9 @@ class RangeWriter(ABC):
         step = max(1, _WRITE_BYTES // dtype.itemsize)
 
         def write_from(start: int) -> int:
-            part = items[start : start + step].astype(dtype, copy=False)
-            self.write_slice(name, first + start, part)
-            return int(part.nbytes)
+            converted = items[start : start + step].astype(dtype, copy=False)
+            self.write_slice(name, first + start, converted)
+            return int(converted.nbytes)
 
         for size in parallel.stream(write_from, range(0, len(items), step)):
             if advance:
@@ -125,7 +125,11 @@ class RangeWriter(ABC):
                 builder.fill(window, slots.start)
 
     def hold_unfinished(self, order: int, rows: TrieRows) -> TrieRows:
-        """Take all the rows of an order that lacks its back-off weights, and return what to keep in their place."""
+        """Take all the rows of an order whose back-off weights are not known yet, and return the rows to keep instead.
+
+        A writer may move the rows into its own arrays to save memory. The caller must still write them once they have
+        their weights.
+        """
         return rows
 
     def write_ends(self, sizes: Sequence[int]) -> None:
@@ -157,6 +161,8 @@ class ArraySink(Sink):
 
 
 class _ArrayWriter(RangeWriter):
+    """The open form of an `ArraySink`."""
+
     def __init__(self, shapes: Mapping[str, Shape], store: Store) -> None:
         super().__init__(shapes)
         self._store = store
@@ -176,6 +182,7 @@ class _ArrayWriter(RangeWriter):
 
     @contextmanager
     def filling(self, name: str, first: int, length: int) -> Iterator[NDArray[Any]]:
+        """Yield the range itself if its array is in memory, which saves a copy, and otherwise a temporary array."""
         if is_in_memory(array := self.array(name)):
             yield array[first : first + length]
         else:

@@ -1,8 +1,10 @@
-"""A forward trie in columns.
+"""The trie that holds a set of n-grams, as columns of numbers. docs/architecture.md has a worked example.
 
-The n-grams of each order are rows, sorted by their word ids, and a row's index is its identity. Lists
-of columns start with the unigrams, so the n-grams of order k are at index k - 1. Every n-gram's prefix
-and suffix are rows too, and every word is a unigram, whose row is its id.
+The n-grams of each order are *rows*, sorted by their word ids, and a row is known by its index. A row stores only its
+last word. The rows of the next order that add one word to it are its *followers*, and it is their *history*.
+
+Every n-gram's *prefix* (without its last word) and *suffix* (without its first word) are rows too. Every word is a
+unigram, whose row is its id. Lists of columns start with the unigrams, so order k is at index k - 1.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,6 +25,7 @@ from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Integers, Slots, WordIds, integer_type
 from tallygram.runtime.checks import whole_number
 from tallygram.runtime.errors import InputError
+from tallygram.runtime.memory_costs import searched_row_bytes
 from tallygram.runtime.pages import is_in_memory
 from tallygram.runtime.parallel import blocks
 
@@ -30,34 +33,44 @@ MAX_ORDER, LOG_ZERO = HIGHEST_ORDER, ARPA_LOG_ZERO  # constants.pxd defines them
 
 
 def check_order(order: int) -> None:
+    """Raise UsageError unless `order` is a whole number from 1 to MAX_ORDER."""
     whole_number(order, "the order", most=MAX_ORDER)
 
 
 @dataclass(frozen=True, eq=False)
 class Trie:
-    words: tuple[Column, ...]  # each row's last word
-    children: tuple[Column, ...]  # below the top order: where each row's followers start, then their end
-    indexes: Sequence[Slots | None] = ()  # from the bigrams up, any hash index that quickens a search
-    known_suffixes: Sequence[Integers] = ()  # the `suffixes`, where training has left them
+    """The n-grams of a model or of counts, without their values. Each field has one column for each order."""
+
+    words: tuple[Column, ...]  # Each row's last word.
+    # Below the top order, where each row's followers start, and then where the last row's end.
+    children: tuple[Column, ...]
+    indexes: Sequence[Slots | None] = ()  # From the bigrams up, any hash index that quickens a search.
+    known_suffixes: Sequence[Integers] = ()  # The result of `suffixes`, if counting has already found it.
 
     @classmethod
     def of_unigrams(cls, vocabulary_size: int) -> "Trie":
+        """Return a trie of order 1, which has a row for each word."""
         return cls((np.arange(vocabulary_size, dtype=np.int32),), ())
 
     @classmethod
     def of(cls, orders: Sequence[TrieRows], indexes: Sequence[Slots | None] = ()) -> "Trie":
+        """Return the trie that shares the `word` and `children` columns of these whole orders."""
         children = tuple(rows.children for rows in orders if rows.children is not None)
         return cls(tuple(rows.word for rows in orders), children, indexes)
 
     def order_rows(self) -> list[TrieRows]:
-        """For each order, all its rows, with no values."""
+        """Return all the rows of each order, with only their `word` and `children` columns."""
         return [TrieRows(words, children) for words, children in zip_longest(self.words, self.children)]
 
     def extended(self, words: Column, children: Column) -> "Trie":
-        """This trie with one more order."""
+        """Return this trie with one more order.
+
+        `words` holds the last words of the new order's rows. `children` links the present top order to those rows.
+        """
         return Trie((*self.words, words), (*self.children, children))
 
     def truncated(self, order: int) -> "Trie":
+        """Return this trie without the orders above `order`. Nothing is copied."""
         below = slice(order - 1)
         return Trie(self.words[:order], self.children[below], self.indexes[below], self.known_suffixes[:order])
 
@@ -67,28 +80,38 @@ class Trie:
 
     @property
     def sizes(self) -> list[int]:
+        """The number of rows of each order."""
         return [len(words) for words in self.words]
 
     def starts(self, order: int) -> Column:
-        """Where the rows of each history start in this order. The unigrams share the empty history."""
+        """Return where the followers of each history start among the rows of `order`, and then where the last end.
+
+        The unigrams all follow one history, the empty one.
+        """
         return self.children[order - 2] if order > 1 else np.array([0, len(self.words[0])])
 
     def starting_with(self, word: int, order: int) -> slice:
-        """The rows whose first word is `word`."""
+        """Return the slice of an order's rows whose n-grams start with `word`."""
         start, stop = word, word + 1
         for children in self.children[: order - 1]:
             start, stop = int(children[start]), int(children[stop])
         return slice(start, stop)
 
     def first_rows(self, order: int) -> Integers:
-        """Where the rows that start with each word begin in this order, and then their end."""
+        """Return, for each word id, the first row of `order` whose n-gram starts with that word or a later one.
+
+        An extra last item holds the number of rows.
+        """
         rows: Integers = np.arange(len(self.words[0]) + 1)
         for children in self.children[: order - 1]:
             rows = at_ascending(children, rows)
         return rows
 
     def follow(self, order: int, histories: Integers, words: WordIds) -> Integers:
-        """The row in `order` of each word after its history, or -1."""
+        """Return the row in `order` of each word after its history, or -1 where the trie lacks that n-gram.
+
+        `histories` are rows of the order below. A negative history has no followers.
+        """
         histories = histories.astype(integer_type(max(self.sizes)), copy=False)
         rows = np.empty_like(histories)
         index = self._index(order)
@@ -96,39 +119,45 @@ class Trie:
         return rows
 
     def follow_column(self, order: int, histories: Column, words: Column, store: Store) -> Integers:
-        """`follow` for whole columns."""
-        kind, starts, last_words = integer_type(max(self.sizes)), self.starts(order), self.words[order - 1]
+        """Return the row in `order` of each word after its history, or -1, for columns that may not fit in memory.
+
+        If the trie is in mapped files, it is copied into memory and searched one window of histories at a time.
+        """
+        row_type = integer_type(max(self.sizes))
+        starts, last_words = self.starts(order), self.words[order - 1]
         if is_in_memory(starts) and is_in_memory(last_words):
-            return store.copy(computed(partial(self.follow, order), histories, words), kind)
-        row_bytes = 4 + np.dtype(kind).itemsize  # a window has a word for each row, and a start for each history
+            return store.copy(computed(partial(self.follow, order), histories, words), row_type)
+        row_bytes = searched_row_bytes(np.dtype(row_type).itemsize)
         windows = [each.histories for each in history_windows(starts, store.working_bytes // row_bytes)]
+        # The index hashes the row numbers of the whole order, so it is used only if it fits beside a single window.
         index = self._index(order)
         if index is not None and max(len(starts), len(last_words)) * row_bytes + index.nbytes > store.working_bytes:
             index = None
 
         def load(window: slice) -> Callable[[Integers, WordIds], Integers]:
+            """Copy a window of histories and their followers into memory, and return a function to search them."""
             rows = Segments.after(starts, window).rows
-            own_starts = load_window(starts, slice(window.start, window.stop + 1), kind)
+            own_starts = load_window(starts, slice(window.start, window.stop + 1), row_type)
             own_starts -= rows.start
-            own_words, own_index = (
-                load_window(last_words, rows),
-                None if index is None else load_window(index, slice(0, len(index))),
-            )
+            own_words = load_window(last_words, rows)
+            own_index = None if index is None else load_window(index, slice(0, len(index)))
 
             def follow(histories: Integers, words: WordIds) -> Integers:
-                found: Integers = np.empty(len(words), kind)
-                find_followers(own_words, own_starts, histories.astype(kind), words, found, own_index, self.sizes[0])
+                found: Integers = np.empty(len(words), row_type)
+                histories = histories.astype(row_type)
+                find_followers(own_words, own_starts, histories, words, found, own_index, self.sizes[0])
                 return np.where(found < 0, found, found + rows.start) if rows.start else found
 
             return follow
 
-        return look_up(windows or [slice(0, 0)], load, [histories, words], kind, store)
+        return look_up(windows or [slice(0, 0)], load, [histories, words], row_type, store)
 
     def _index(self, order: int) -> Slots | None:
+        """Return the hash index of an order, or None if it has none."""
         return self.indexes[order - 2] if 2 <= order < len(self.indexes) + 2 else None
 
     def find(self, ngrams: Iterable[WordIds]) -> Integers:
-        """The row of each n-gram, or -1. They are given as one array for each place."""
+        """Return the row of each n-gram, or -1. `ngrams` gives all their first words, then their second, and so on."""
         first, *others = ngrams
         rows: Integers = np.ascontiguousarray(first)
         for order, words in enumerate(others, 2):
@@ -136,7 +165,11 @@ class Trie:
         return rows
 
     def find_sorted(self, ngrams: Iterable[WordIds]) -> Integers:
-        """`find` for sorted n-grams. It goes through the columns in sequence, and they must be contiguous."""
+        """Return the row of each of some sorted n-grams, or -1, in one pass through the trie's columns.
+
+        `ngrams` gives all their first words, then their second, and so on. Those arrays and the trie's columns must be
+        contiguous.
+        """
         first, *others = ngrams
         rows = first.astype(np.int64)
         for words, level_words, starts in zip(others, self.words[1:], self.children, strict=False):
@@ -147,7 +180,10 @@ class Trie:
         return rows
 
     def rows_along(self, text: WordIds, store: Store | None = None) -> Iterator[Integers]:
-        """For each order, the row of the n-gram that ends at each place of a text, or -1."""
+        """Yield, for each order from 1 up, the row of the n-gram that ends at each token of a text, or -1.
+
+        Give a store if the trie may be too large for memory.
+        """
         rows: Integers = text
         yield rows
         for order in range(2, self.order + 1):
@@ -156,14 +192,17 @@ class Trie:
             yield rows
 
     def find_one(self, ngram: Sequence[int]) -> int:
+        """Return the row of one n-gram, given as word ids, or -1 if the trie lacks it."""
         return int(self.find(np.array(ngram, np.int32)[:, None])[0])
 
     def ngrams(self, order: int, rows: slice) -> WordIds:
-        """The words of these rows, as one array for each place."""
+        """Return all the words of a slice of rows, as an array of shape (order, rows)."""
         out = np.empty((order, rows.stop - rows.start), np.int32)
         out[-1] = self.words[order - 1][rows]
-        ancestors = None
-        for lower in range(order - 1, 0, -1) if out.size else ():
+        if not out.size:
+            return out
+        ancestors = None  # The row of each n-gram's first `lower` words, counted from `rows.start`.
+        for lower in range(order - 1, 0, -1):
             segments = Segments.around(self.children[lower - 1], rows)
             if ancestors is None:
                 ancestors = segments.owner
@@ -174,15 +213,22 @@ class Trie:
         return out
 
     def suffixes(self, store: Store | None = None) -> list[Integers]:
-        """For each order, where each row's n-gram without its first word is in the order below. A unigram has 0."""
+        """Return a column for each order, with the row that each n-gram's suffix has in the order below.
+
+        The suffix is the n-gram without its first word. The unigrams have no suffix, and their column holds zeros.
+        """
         return list(self.iter_suffixes(store))
 
     def iter_suffixes(self, store: Store | None = None) -> Iterator[Integers]:
-        """The `suffixes`, each order's worked out only when it is asked for."""
+        """Yield the columns that `suffixes` returns, working out each one only when it is asked for.
+
+        Raises InputError if a suffix is missing from the trie.
+        """
         if self.known_suffixes:
             yield from [np.zeros(self.sizes[0], np.int32), *self.known_suffixes[1:]]
             return
-        store, shorter = store or Store(), np.zeros(self.sizes[0], np.int32)
+        store = store or Store()
+        shorter = np.zeros(self.sizes[0], np.int32)
         yield shorter
         for order in range(2, self.order + 1):
             # A row's suffix is its word, after the suffix of its history.
@@ -197,7 +243,7 @@ class Trie:
             yield shorter
 
     def flaw(self) -> str | None:
-        """What breaks the rules of the columns, if anything. Reads them all."""
+        """Read all the columns, and return a description of the first damage found, or None if there is none."""
         if not np.array_equal(self.words[0][:], np.arange(len(self.words[0]))):
             return "the 1-grams are out of order"
         for order in range(2, self.order + 1):
@@ -210,12 +256,15 @@ class Trie:
         return None
 
     def _is_sound(self, order: int, block: slice) -> bool:
+        """Say whether a block's words are all in the vocabulary, and strictly ascend within each history."""
         rows = slice(max(0, block.start - 1), block.stop)
-        words, owner = self.words[order - 1][rows].copy(), Segments.around(self.starts(order), rows).owner
+        words = self.words[order - 1][rows].copy()
+        owner = Segments.around(self.starts(order), rows).owner
         ascends = (words[1:] > words[:-1]) | (owner[1:] != owner[:-1])
         return bool(words.min() >= 0 and words.max() < len(self.words[0]) and ascends.all())
 
 
 def _descends(column: Column, block: slice) -> bool:
+    """Say whether any item in a block of a column is greater than the item after it."""
     values = column[block.start : block.stop + 1]
     return bool((values[1:] < values[:-1]).any())

@@ -1,4 +1,8 @@
-"""The trie that holds the n-grams of several."""
+"""Merging several tries into one that holds all their n-grams.
+
+A *row map* gives, for each row of one order of an input trie, the row of the same n-gram in the merged trie. The
+*members* of an order are the input tries that have that order, each with its list of row maps so far.
+"""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -15,29 +19,37 @@ from tallygram.runtime.arrays import Integers, WordIds, integer_type
 def union(
     tries: Sequence[Trie], word_maps: Sequence[WordIds], vocabulary_size: int, store: Store
 ) -> tuple[Trie, list[list[Integers]]]:
-    """Also returns, for each trie and each of its orders, where its rows went. Each word map must ascend."""
+    """Return the trie of all the n-grams of `tries`, and for each of those tries a list with the row map of each order.
+
+    `word_maps` gives, for each trie, the ids that its words have in the merged vocabulary. Each word map must ascend.
+    """
     merged = Trie.of_unigrams(vocabulary_size)
-    places: list[list[Integers]] = [[word_map] for word_map in word_maps]
+    row_maps: list[list[Integers]] = [[word_map] for word_map in word_maps]
     for order in range(2, max(trie.order for trie in tries) + 1):
-        members = [(trie, rows) for trie, rows in zip(tries, places, strict=True) if trie.order >= order]
+        members = [(trie, rows) for trie, rows in zip(tries, row_maps, strict=True) if trie.order >= order]
         merged = _with_order(merged, members, store)
-    return merged, places
+    return merged, row_maps
 
 
 def _with_order(merged: Trie, members: list[tuple[Trie, list[Integers]]], store: Store) -> Trie:
+    """Return `merged` with the members' next order added, and append that order's row map to each member's list."""
     order, vocabulary_size = merged.order + 1, merged.sizes[0]
 
     def merge(histories: slice) -> tuple[WordIds, Integers, list[Integers]]:
-        """The last words after these histories, how many each has, and each member's rows among them."""
+        """Merge the members' followers of a slice of the merged histories.
+
+        Returns the last words of the merged rows, the number of followers of each history, and each member's row map,
+        whose rows are counted from the first merged row here.
+        """
         keys = []
-        for trie, places in members:
-            bounds = np.array([histories.start, histories.stop], places[-1].dtype)
-            first, stop = places[-1].searchsorted(bounds).tolist()
+        for trie, row_maps in members:
+            bounds = np.array([histories.start, histories.stop], row_maps[-1].dtype)
+            first, stop = row_maps[-1].searchsorted(bounds).tolist()
             segments = Segments.after(trie.starts(order), slice(first, stop))
-            history = segments.spread(places[-1][first:stop]).astype(np.int64) - histories.start
-            keys.append(history * vocabulary_size + gather(places[0], trie.words[order - 1][segments.rows]))
+            history = segments.spread(row_maps[-1][first:stop]).astype(np.int64) - histories.start
+            keys.append(history * vocabulary_size + gather(row_maps[0], trie.words[order - 1][segments.rows]))
         joined = np.concatenate(keys)
-        ranking = np.argsort(joined, kind="stable")  # merges the sorted runs in linear time
+        ranking = np.argsort(joined, kind="stable")  # A stable sort merges the sorted runs in linear time.
         joined = joined[ranking]
         is_new = np.diff(joined, prepend=-1) != 0
         rows = np.empty(len(joined), np.int64)
@@ -48,24 +60,28 @@ def _with_order(merged: Trie, members: list[tuple[Trie, list[Integers]]], store:
 
     most_rows = sum(trie.sizes[order - 1] for trie, _ in members)
     row_type = integer_type(most_rows)
-    words, children = store.growing(np.int32, most_rows), store.growing(row_type, merged.sizes[-1] + 1)
-    new_places = [store.growing(row_type, trie.sizes[order - 1]) for trie, _ in members]
+    words = store.growing(np.int32, most_rows)
+    children = store.growing(row_type, merged.sizes[-1] + 1)
+    new_maps = [store.growing(row_type, trie.sizes[order - 1]) for trie, _ in members]
     children.append(np.zeros(1, row_type))
-    for part_words, sizes, part_rows in parallel.stream(merge, _parts(merged.sizes[-1], order, members)):
+    for block_words, sizes, block_rows in parallel.stream(merge, _merged_blocks(merged.sizes[-1], order, members)):
         children.append((words.size + np.cumsum(sizes)).astype(row_type))
-        for member_places, rows in zip(new_places, part_rows, strict=True):
-            member_places.append((words.size + rows).astype(row_type))
-        words.append(part_words)
-    for (_, places), member_places in zip(members, new_places, strict=True):
-        places.append(member_places.take())
+        for row_map, rows in zip(new_maps, block_rows, strict=True):
+            row_map.append((words.size + rows).astype(row_type))
+        words.append(block_words)
+    for (_, row_maps), row_map in zip(members, new_maps, strict=True):
+        row_maps.append(row_map.take())
     return merged.extended(words.take(), children.take())
 
 
-def _parts(histories: int, order: int, members: list[tuple[Trie, list[Integers]]]) -> list[slice]:
-    """Cut the merged histories so that no part has over a block of rows from all members, unless one history does."""
-    cuts = {*range(0, histories, parallel.BLOCK_ROWS), histories}
-    for trie, places in members:
+def _merged_blocks(history_count: int, order: int, members: list[tuple[Trie, list[Integers]]]) -> list[slice]:
+    """Cut the merged trie's histories into slices that are small enough to merge in one step.
+
+    The members together have at most one block of followers in each slice, unless a single history has more.
+    """
+    cuts = {*range(0, history_count, parallel.BLOCK_ROWS), history_count}
+    for trie, row_maps in members:
         for block in history_blocks(trie.starts(order), max(1, parallel.BLOCK_ROWS // len(members))):
-            cuts.add(int(places[-1][block.histories.start]))
+            cuts.add(int(row_maps[-1][block.histories.start]))
             parallel.between_blocks()
     return [slice(*each) for each in pairwise(sorted(cuts))]

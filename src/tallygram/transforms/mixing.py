@@ -1,14 +1,14 @@
-"""Mixing models into one back-off model.
+"""Mixing several models into one back-off model, and learning their weights.
 
-It holds the n-grams of them all, each with the weighted sum of the probabilities that the models give it. A
-word that a model lacks gets nothing from that model, whose `<unk>` keeps its own probability. In a history,
-such a word is `<unk>` to that model, as it would be in a query.
+The mixture holds the n-grams of all the models. Each n-gram gets the weighted sum of the probabilities that the models
+give it. A word that a model lacks gets nothing from that model, whose `<unk>` keeps its own probability. In a history,
+such a word counts as `<unk>` for that model, as it would in a query.
 """
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, compress
+from itertools import chain
 
 import numpy as np
 
@@ -35,17 +35,21 @@ from tallygram.text.words.vocabulary import UNKNOWN, Vocabulary
 from tallygram.text.words.word_table import NO_WORD_ID, UNLISTED_ID
 from tallygram.transforms.normalize import normalize
 
-_MOST_STEPS = 2000
-_TYPICAL_HISTORIES = 500
-_TYPICAL_ERROR = 1.3  # the factor by which listed histories were seen to mislead about those of new text
+_MOST_STEPS = 2000  # The limit on the steps of expectation maximisation.
+_CONVERGED_CHANGE = 1e-6  # Learning stops once no weight changes by this much in a step.
+_LEAST_WEIGHT = 1e-6  # No learnt weight is 0, so that every model keeps its words in the mixture.
+_TYPICAL_HISTORIES = 500  # The number of histories that are sampled from all the models together.
+_TYPICAL_ERROR = 1.3  # An estimate from the models' own histories was seen to be off by up to this factor on new text.
 
 
 def mix_layouts(
     models: Sequence[PlainLayout], weights: Sequence[float], tokenizer: Tokenizer | None, store: Store
 ) -> PlainLayout:
+    """Return one back-off model that mixes the given ones. The weights must sum to one."""
     method = {"name": "mixture", "weights": list(weights)}
     # A model with no weight must not bring words, to which nothing would give a probability.
-    models, weights = list(compress(models, weights)), list(filter(None, weights))
+    models = [model for model, weight in zip(models, weights, strict=True) if weight]
+    weights = [weight for weight in weights if weight]
     vocabulary, word_maps = Vocabulary.union([model.vocabulary for model in models])
     trie = union([model.trie for model in models], word_maps, len(vocabulary), store)[0]
     settings = ModelSettings(
@@ -55,7 +59,7 @@ def mix_layouts(
         unknown_words=_merged_unknown_words(models, weights, store),
     )
     records = [records_of(rows, store) for rows in trie.order_rows()]
-    del trie  # the records hold the same
+    del trie  # The records now hold the same columns.
     mixture = PlainLayout(vocabulary, settings, records).indexed(store)
     suffixes = mixture.trie.suffixes(store)
     _fill_probabilities(
@@ -65,6 +69,7 @@ def mix_layouts(
 
 
 def check_weights(weights: Sequence[float] | None, models: int) -> None:
+    """Raise UsageError unless there are at least two models, and any weights are one for each and sum to about 1."""
     if models < 2:
         raise UsageError("mixing takes at least two models")
     if weights is not None and len(weights) != models:
@@ -74,7 +79,10 @@ def check_weights(weights: Sequence[float] | None, models: int) -> None:
 
 
 def normalized_weights(weights: Sequence[float]) -> tuple[float, ...]:
-    """Weights that sum to one but for rounding stay as they are, so that doing this twice changes nothing."""
+    """Return the weights divided by their sum.
+
+    Weights that sum to one apart from rounding are returned unchanged, so that normalising twice changes nothing.
+    """
     total = 1 if math.isclose(sum(weights), 1, abs_tol=1e-12) else sum(weights)
     return tuple(float(weight / total) for weight in weights)
 
@@ -85,14 +93,19 @@ def mixed_unknown_words(
     histories: Iterable[list[str]] = ([],),
     store: Store | None = None,
 ) -> float:
-    """The number U for which P(<unk>) / U is the weighted sum of an unknown word's shares in the models.
+    """Return the number of words U that `<unk>` should stand for in a mixture of the models.
 
-    That depends on the history, unless the models have the same U. This is the geometric mean over the given ones.
+    Model i gives one unknown word the probability P_i(<unk> | h) / U_i. The mixture should give it the weighted sum of
+    these, so U is the mixture's P(<unk> | h) divided by that sum. Unless all U_i are equal, U depends on the history h.
+    The result is its geometric mean over `histories`, which by default are just the empty history.
     """
-    if len(numbers := {model.unknown_words for model in models}) == 1:
+    numbers = {model.unknown_words for model in models}
+    if len(numbers) == 1:
         return numbers.pop()
+    # The queries are scored as one text. Each starts with None, which no n-gram holds, to cut off the words before it.
     queries = [[None, *history, UNKNOWN] for history in histories]
-    ends, masses = np.cumsum(list(map(len, queries))) - 1, []
+    ends = np.cumsum(list(map(len, queries))) - 1
+    masses = []  # For each model, its weight times P(<unk> | h) for each history.
     for model, weight in zip(models, weights, strict=True):
         vocabulary = model.vocabulary
         ids = [
@@ -100,21 +113,27 @@ def mixed_unknown_words(
             for word in chain(*queries)
         ]
         masses.append(weight * 10 ** np.minimum(_log_probs(model, np.array(ids, np.int32), store)[ends], 0))
-    shares = np.array([1 / model.unknown_words for model in models]) @ masses
-    ratios = np.sum(masses, axis=0)[shares > 0] / shares[shares > 0]
-    return float(f"{np.exp(np.log(ratios).mean()):.10g}") if len(ratios) else 1
+    one_word = np.array([1 / model.unknown_words for model in models]) @ masses
+    ratios = np.sum(masses, axis=0)[one_word > 0] / one_word[one_word > 0]
+    if not len(ratios):
+        return 1
+    geometric_mean = np.exp(np.log(ratios).mean())
+    return float(f"{geometric_mean:.10g}")
 
 
 def _merged_unknown_words(models: Sequence[PlainLayout], weights: Sequence[float], store: Store) -> float:
-    """The number that is exact for the empty history, unless typical histories clearly need another."""
-    parts = list(map(Model, models))
-    exact = mixed_unknown_words(parts, weights)
-    typical = mixed_unknown_words(parts, weights, _typical_histories(models, weights), store)
+    """Return the number of words that `<unk>` stands for in the merged model.
+
+    That is the number that is exact for the empty history, unless typical histories clearly need another.
+    """
+    scorable = list(map(Model, models))
+    exact = mixed_unknown_words(scorable, weights)
+    typical = mixed_unknown_words(scorable, weights, _typical_histories(models, weights), store)
     return exact if 1 / _TYPICAL_ERROR < typical / exact < _TYPICAL_ERROR else typical
 
 
 def _typical_histories(models: Sequence[PlainLayout], weights: Sequence[float]) -> Iterator[list[str]]:
-    """Those of evenly spaced n-grams of each model's highest order. A model with more weight gives more."""
+    """Yield the histories of evenly spaced n-grams of each model's highest order, in proportion to its weight."""
     for model, weight in zip(models, weights, strict=True):
         order = int(np.count_nonzero(model.sizes))
         for row in np.linspace(0, model.sizes[order - 1] - 1, round(weight * _TYPICAL_HISTORIES), dtype=int).tolist():
@@ -123,28 +142,44 @@ def _typical_histories(models: Sequence[PlainLayout], weights: Sequence[float]) 
 
 
 class _MixedModel:
-    """One model's answers for the rows of the mixture's latest order."""
+    """The values that one of the models gives to the mixture's rows, for one order at a time.
+
+    It starts with the unigrams, and `go_to_order` moves it up.
+
+    Attributes:
+        weight: The model's weight in the mixture.
+        log_probs: The model's log probability for each of the mixture's rows, backing off where it lacks the n-gram.
+        log_backoffs: The model's log back-off weight for each of those rows, which is 0 where it lacks the n-gram.
+    """
 
     def __init__(self, model: PlainLayout, weight: float, vocabulary: Vocabulary, store: Store) -> None:
-        self.weight, self._model, self._store = weight, model, store
+        self.weight = weight
+        self._model = model
+        self._store = store
         own_ids = model.vocabulary.ids_of(vocabulary)
         self._lacks = own_ids < 0
         self._own_ids = np.where(self._lacks, np.int32(model.vocabulary.unknown_id), own_ids)
-        self._rows: Integers = self._own_ids  # of each n-gram in the model, with <unk> for the words it lacks; or -1
+        # This is the model's row for each of the mixture's rows, or -1. A word that the model lacks counts as <unk>.
+        self._rows: Integers = self._own_ids
         self.log_probs: Logs = np.where(self._lacks, np.float32(-np.inf), model.log_probs[0][self._own_ids])
         self.log_backoffs = _no_backoffs(len(own_ids))
         if model.order > 1:
             self.log_backoffs = model.log_backoffs[0][self._own_ids]
 
     def go_to_order(self, order: int, mixture: Trie, suffixes: Integers) -> None:
-        model, store, starts, words = self._model, self._store, mixture.starts(order), mixture.words[order - 1]
+        """Compute the values for the mixture's next order. `suffixes` is that order's column of `Trie.suffixes`."""
+        model, store = self._model, self._store
+        starts, words = mixture.starts(order), mixture.words[order - 1]
+        # An n-gram that the model lacks gets its history's back-off weight times its suffix's probability.
         log_probs = computed(np.add, spread(starts, self.log_backoffs), gather_column(self.log_probs, suffixes, store))
         if order > model.order or not model.sizes[order - 1]:
-            self.log_probs, self.log_backoffs = store.copy(log_probs, np.float32), _no_backoffs(len(words))
+            self.log_probs = store.copy(log_probs, np.float32)
+            self.log_backoffs = _no_backoffs(len(words))
             return
         own_words = computed(partial(gather, self._own_ids), words)
         self._rows = model.trie.follow_column(order, spread(starts, self._rows), own_words, store)
-        rows = computed(partial(np.maximum, 0), self._rows)  # what is read for a row that the model lacks is not used
+        # Row 0 is read in place of -1, and its values are not used.
+        rows = computed(partial(np.maximum, 0), self._rows)
 
         def listed_or_backed_off(own_rows: Integers, words: WordIds, listed: Logs, backed_off: Logs) -> Logs:
             listed = np.where(self._lacks.take(words), np.float32(-np.inf), listed)
@@ -161,27 +196,35 @@ class _MixedModel:
 
 
 def _no_backoffs(size: int) -> Logs:
+    """Return a column of log back-off weights that are all 0. It is read-only, and takes no memory."""
     return np.broadcast_to(np.float32(0), size)
 
 
-def _fill_probabilities(mixture: PlainLayout, suffixes: Sequence[Integers], parts: list[_MixedModel]) -> None:
+def _fill_probabilities(mixture: PlainLayout, suffixes: Sequence[Integers], models: list[_MixedModel]) -> None:
+    """Set the probability of each of the mixture's rows to the weighted sum of the models' probabilities."""
+
     def add_up(order: int, block: slice) -> None:
-        probs = sum(part.weight * linear(part.log_probs[block]) for part in parts)
+        probs = sum(model.weight * linear(model.log_probs[block]) for model in models)
         with np.errstate(divide="ignore"):
             mixture.log_probs[order - 1][block] = np.log10(np.minimum(probs, 1))
-        if order < mixture.order:  # only a hint for `normalize`
-            mixture.log_backoffs[order - 1][block] = np.max([part.log_backoffs[block] for part in parts], axis=0)
+        if order < mixture.order:  # `normalize` computes the weights, and uses these only as a hint.
+            mixture.log_backoffs[order - 1][block] = np.max([model.log_backoffs[block] for model in models], axis=0)
 
     with progress.stage("Mixing", mixture.order) as advance:
         for order, size in enumerate(mixture.sizes, 1):
-            for part in parts if order > 1 else ():
-                part.go_to_order(order, mixture.trie, suffixes[order - 1])
+            if order > 1:
+                for model in models:
+                    model.go_to_order(order, mixture.trie, suffixes[order - 1])
             parallel.run(partial(add_up, order), blocks(size))
             advance(1)
 
 
 def learn_weights(models: Sequence[Model], dev: KeptText, store: Store | None = None) -> tuple[float, ...]:
-    """By EM. A model scores a word that only others have as 0, as it does in the mixture."""
+    """Return the mixture weights that make the held-out text `dev` most likely, by expectation maximisation.
+
+    A model gives the probability 0 to a word that only other models have, as it does in the mixture. Raises InputError
+    if no model gives a probability to any token.
+    """
     ids = [dev.query_ids(engine_of(model).word_table) for model in models]
     is_listed = np.array(ids) != UNLISTED_ID
     sentences = int(np.count_nonzero(ids[0] == models[0].vocabulary.start_id))
@@ -189,16 +232,18 @@ def learn_weights(models: Sequence[Model], dev: KeptText, store: Store | None = 
     rate.add(dev.first_block, len(ids[0]) - 2 * sentences, int(np.count_nonzero(~is_listed.any(axis=0))))
     engine_of(models[0]).check_unknown_rate(rate)
     probs = np.array([10 ** _log_probs(model, each, store) for model, each in zip(models, ids, strict=True)])
-    probs *= is_listed | ~is_listed.any(axis=0)
+    probs *= is_listed | ~is_listed.any(axis=0)  # A word that no model has keeps its probability as an unknown word.
     probs = probs[:, (ids[0] != models[0].vocabulary.start_id) & probs.any(axis=0)]
     if not probs.size:
         raise InputError("the held-out text has no token to which any of the models gives a probability")
     weights = np.full(len(models), 1 / len(models))
     for _ in range(_MOST_STEPS):
-        before, weights = weights, weights * (probs @ (1 / (weights @ probs))) / probs.shape[1]
-        if np.abs(weights - before).max() < 1e-6:
+        # A model's new weight is the mean, over the tokens, of its fraction of the mixture's probability.
+        before = weights
+        weights = weights * (probs @ (1 / (weights @ probs))) / probs.shape[1]
+        if np.abs(weights - before).max() < _CONVERGED_CHANGE:
             break
-    return rounded(np.maximum(weights, 1e-6))
+    return rounded(np.maximum(weights, _LEAST_WEIGHT))
 
 
 def learning_bytes(dev: KeptText, models: int) -> int:
@@ -207,14 +252,21 @@ def learning_bytes(dev: KeptText, models: int) -> int:
 
 
 def _log_probs(model: Model, ids: WordIds, store: Store | None) -> Floats:
-    """A scorer reaches all over a model. So if that is too large for memory, it gets only the rows that it needs."""
-    if not store or store.can_keep(
-        sum(each.nbytes for each in engine_of(model).layout.held_arrays if not is_in_memory(each))
-    ):
-        return engine_of(model).score_ids(ids)[0]
-    layout = engine_of(model).layout
+    """Return the model's log probability for each token of a text, within the store's memory.
+
+    Scoring touches pages all over a mapped model. So if the model is too large for memory, the rows that the text needs
+    are first copied into a small model, which gives the same scores.
+    """
+    engine = engine_of(model)
+    if not store:
+        return engine.score_ids(ids)[0]
+    layout = engine.layout
+    mapped_bytes = sum(array.nbytes for array in layout.held_arrays if not is_in_memory(array))
+    if store.can_keep(mapped_bytes):
+        return engine.score_ids(ids)[0]
     keeps = [np.ones(layout.sizes[0], bool), *(store.zeros(size, bool) for size in layout.sizes[1:])]
     found = layout.trie.rows_along(np.where(ids == UNLISTED_ID, layout.vocabulary.unknown_id, ids), store)
     for keep, rows in zip(keeps, found, strict=True):
         scatter(mark, keep, [rows[rows >= 0]], store)
-    return engine_of(Model(PlainLayout.of(layout, store).selected(keeps, Store()).indexed())).score_ids(ids)[0]
+    small_model = Model(PlainLayout.of(layout, store).selected(keeps, Store()).indexed())
+    return engine_of(small_model).score_ids(ids)[0]

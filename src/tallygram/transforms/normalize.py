@@ -1,6 +1,8 @@
-"""Computing back-off weights afresh, so that every history sums to one.
+"""Computing a model's back-off weights afresh, so that the probabilities after every history sum to one.
 
-weight(h) = (1 - the sum of P(w | h)) / (1 - the sum of P(w | h')), over the followers w of h
+    weight(h) = (1 - the sum of P(w | h)) / (1 - the sum of P(w | h'))
+
+Both sums are over the followers w of the history h, and h' is h without its first word.
 """
 
 from collections.abc import Iterable, Sequence
@@ -14,23 +16,26 @@ from tallygram.ngrams.storage.store import Store
 from tallygram.runtime.arrays import Floats, Integers, linear
 from tallygram.smoothing.smoother import NOTHING_LEFT
 
-_NOISE = 1e-5  # less than this is not told apart from nothing by a sum of stored probabilities
+_NOISE = 1e-5  # A sum of stored probabilities is too coarse to tell a smaller remainder than this from 0.
+_UNIGRAM_TOLERANCE = 1e-6  # The unigrams are rescaled only if their sum is further from 1 than this.
 
 
 def normalize(model: PlainLayout, store: Store, suffixes: Iterable[Integers] | None = None) -> PlainLayout:
-    """The last step of a transform: it changes the records in place, and returns the model with its indexes.
+    """Change the model's records in place so that every history sums to one, and return the model with its indexes.
 
-    The weights that are there serve as a hint where the followers leave next to nothing.
+    This is the last step of each transform. Where a history's followers take nearly all of its probability, the weight
+    that the history already has serves as a hint. Pass the model's `Trie.suffixes` if they are known, to save time.
     """
-    records, model = model.records, model if model.hash_indexes else model.indexed(store)
-    unigrams = rows_of(records[0])["log_prob"]
-    if abs((total := linear(unigrams).sum()) - 1) > 1e-6:
+    if not model.hash_indexes:
+        model = model.indexed(store)
+    unigrams = rows_of(model.records[0])["log_prob"]
+    total = linear(unigrams).sum()
+    if abs(total - 1) > _UNIGRAM_TOLERANCE:
         unigrams -= np.log10(total)
     # The true sums of the shorter histories are used, and not 1. They differ by rounding, which can be all that the
     # followers leave.
-    for _ in sum_histories(
-        model, suffixes or model.trie.iter_suffixes(store), partial(_normalize_block, records), store
-    ):
+    suffixes = suffixes or model.trie.iter_suffixes(store)
+    for _ in sum_histories(model, suffixes, partial(_normalize_block, model.records), store):
         pass
     return model.with_settings(quantized=False)
 
@@ -41,15 +46,19 @@ def _normalize_block(records: Sequence[Records], histories: HistoryBlock) -> tup
     log_probs = records[histories.order - 1]["log_prob"][block.rows]
     log_weights = records[histories.order - 2]["log_backoff"][block.histories]
     seen = block.sum(linear(log_probs))
-    is_full = left_below < NOTHING_LEFT
     left = 1 - seen
+    is_full = left_below < NOTHING_LEFT  # The order below has nothing for the words that do not follow the history.
+    is_tight = is_full | (left < _NOISE)
     with np.errstate(divide="ignore", invalid="ignore"):
-        if (is_tight := is_full | (left < _NOISE)).any():
+        if is_tight.any():
+            # A full history leaves nothing. Any other tight history leaves what its old weight implies, up to _NOISE.
+            # The followers are then rescaled to take exactly the rest.
             left = np.where(is_tight, np.where(is_full, 0, np.minimum(linear(log_weights) * left_below, _NOISE)), left)
-            shifted = log_probs + block.spread(np.where(is_tight, np.log10((1 - left) / seen), 0))
-            log_probs[:] = np.where(
-                block.spread(seen) > 0, shifted, np.where(block.spread(left) > 0, log_probs, lower_log_probs)
-            )
+            rescaled = log_probs + block.spread(np.where(is_tight, np.log10((1 - left) / seen), 0))
+            # Followers that all have the probability 0 cannot be rescaled. If they must take everything, they get the
+            # probabilities of the order below.
+            if_all_zero = np.where(block.spread(left) > 0, log_probs, lower_log_probs)
+            log_probs[:] = np.where(block.spread(seen) > 0, rescaled, if_all_zero)
             seen = block.sum(linear(log_probs))
         log_weights[:] = np.where(is_full | (block.sizes == 0), 0, np.log10(left / left_below))
     return seen + linear(log_weights) * np.maximum(left_below, 0), None

@@ -1,4 +1,7 @@
-"""Making a finished model smaller: a lower order, a vocabulary, and relative-entropy pruning (Stolcke, 1998)."""
+"""Making a finished model smaller: a lower order, a smaller vocabulary, and entropy pruning (Stolcke, 1998).
+
+A row's *loss* is the relative entropy, in nats, between the model and the same model without that one row.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -22,16 +25,26 @@ from tallygram.text.words.vocabulary import Vocabulary
 from tallygram.transforms.normalize import normalize
 from tallygram.transforms.stationary import Singles, ngram_probabilities
 
+_NEGLIGIBLE = 1e-30  # A probability this small is too close to the limit of 32-bit floats to divide with.
+_LEAST_LEFT = 1e-12  # A history is taken to leave at least this much for other words, so that logarithms are finite.
+
 
 def with_vocabulary(model: PlainLayout, listed: Vocabulary, store: Store) -> PlainLayout:
-    """Without the n-grams that hold other words. Their unigram mass goes to `<unk>`, if that has any."""
-    keeps, trie = [listed.ids_of(model.vocabulary) >= 0], model.trie
+    """Return the model without the n-grams that have a word outside `listed`.
+
+    The unigram probability of the removed words goes to `<unk>`. If `<unk>` has the probability 0, as in a closed
+    vocabulary, the remaining unigrams are rescaled instead.
+    """
+    trie = model.trie
+    keeps = [listed.ids_of(model.vocabulary) >= 0]
     for words, children in zip(trie.words[1:], trie.children, strict=True):
-        keeps.append(keep := store.zeros(len(words), bool))
+        keep = store.zeros(len(words), bool)
+        keeps.append(keep)
         for block in history_blocks(children):
             keep[block.rows] = np.repeat(keeps[-2][block.histories], block.sizes) & keeps[0][words[block.rows]]
             parallel.between_blocks()
-    unigrams, unknown = linear(model.log_probs[0]), model.vocabulary.unknown_id
+    unigrams = linear(model.log_probs[0])
+    unknown = model.vocabulary.unknown_id
     result = model.selected(keeps, store)
     if unigrams[unknown]:
         result.log_probs[0][result.vocabulary.unknown_id] = math.log10(unigrams[unknown] + unigrams[~keeps[0]].sum())
@@ -42,34 +55,48 @@ def with_vocabulary(model: PlainLayout, listed: Vocabulary, store: Store) -> Pla
 
 
 def with_order(model: PlainLayout, order: int, store: Store) -> PlainLayout:
-    """The new top order is the old model's marginal, not its lower order, which may only be meant for backing off."""
+    """Return the model without the orders above `order`.
+
+    The new top order does not keep its stored probabilities, which may only be meant for backing off, as in Kneser-Ney.
+    It gets the marginal probabilities P(h w) / P(h) of the text that the whole model would generate.
+    """
 
     def marginalize(log_probs: Logs, joint: Singles, history: Singles) -> None:
-        is_known = (joint.astype(np.float64) > 1e-30) & (history > 1e-30)
-        log_probs[is_known] = np.log10(np.minimum(joint.astype(np.float64) / np.maximum(history, 1e-30), 1)[is_known])
+        """Set the log probabilities to log10(joint / history), except where either is negligible."""
+        wide_joint = joint.astype(np.float64)
+        is_known = (wide_joint > _NEGLIGIBLE) & (history > _NEGLIGIBLE)
+        conditional = np.minimum(wide_joint / np.maximum(history, _NEGLIGIBLE), 1)
+        log_probs[is_known] = np.log10(conditional[is_known])
 
     suffixes = model.trie.suffixes(store)
     probs = ngram_probabilities(model, suffixes, store) if order < model.order else []
     result = model.selected([np.broadcast_to(True, size) for size in model.sizes[:order]], store)
     if probs:
-        probs[0][model.vocabulary.start_id] *= order > 1  # it is a history, but is never predicted
+        if order == 1:  # <s> has a probability as a history, but is never predicted.
+            probs[0][model.vocabulary.start_id] = 0
         history = spread(model.trie.starts(order), probs[order - 2] if order > 1 else np.ones(1))
         for_blocks(marginalize, result.log_probs[-1], probs[order - 1], history)
     return normalize(result, store, suffixes[:order])
 
 
 def prune_by_entropy(model: PlainLayout, threshold: float | None, max_ngrams: int | None, store: Store) -> PlainLayout:
-    """Drop the n-grams whose loss, each taken alone, raises the model's own perplexity least."""
+    """Return the model without the n-grams whose removal, each taken alone, raises its own perplexity least.
+
+    An n-gram goes if removing it raises the perplexity by a smaller fraction than `threshold`. More go if needed to
+    leave at most `max_ngrams`, which includes the unigrams. All the unigrams stay, and either limit may be None.
+    """
     sizes = model.sizes
     if max_ngrams is not None and max_ngrams < sizes[0]:
         raise too_few_ngrams(max_ngrams, sizes[0])
-    keeps = _worth_keeping(_losses(model, store), threshold, max_ngrams and max_ngrams - sizes[0], store)
+    most_rows = None if max_ngrams is None else max_ngrams - sizes[0]
+    keeps = _worth_keeping(_losses(model, store), threshold, most_rows, store)
     return normalize(model.selected([np.ones(sizes[0], bool), *keeps], store), store)
 
 
 def _worth_keeping(
     losses: Sequence[Singles], threshold: float | None, most_rows: int | None, store: Store
 ) -> list[Mask]:
+    """Return a mask for each column of losses. The masks keep the rows that reach the threshold, up to `most_rows`."""
     least = -np.inf if threshold is None else math.log1p(threshold)
     keeps = [computed(lambda loss: loss >= least, each) for each in losses]
     if most_rows is not None and sum(map(count_nonzero, keeps)) > most_rows:
@@ -78,7 +105,11 @@ def _worth_keeping(
 
 
 def _losses(model: PlainLayout, store: Store) -> list[Singles]:
-    """From the bigrams up. A row's loss is raised to that of any row that needs it as prefix or suffix."""
+    """Return the loss of each row, for each order from the bigrams up.
+
+    A row's loss is raised to the largest loss of any row that needs it as a prefix or suffix. So keeping the rows with
+    the largest losses always leaves a valid trie.
+    """
     trie, suffixes = model.trie, model.trie.suffixes(store)
     history_probs = ngram_probabilities(model, suffixes, store)
     losses = [store.zeros(trie.sizes[-1], np.float32)]
@@ -94,24 +125,38 @@ def _losses(model: PlainLayout, store: Store) -> list[Singles]:
 
 
 def _raise_losses(
-    log_probs: Logs, lower_log_probs: Column, history_probs: Singles, losses: Singles, below: Singles, block: Segments
+    log_probs: Logs,
+    lower_log_probs: Column,
+    history_probs: Singles,
+    losses: Singles,
+    history_losses: Singles,
+    block: Segments,
 ) -> None:
-    """Raise each row's entry to its own loss, and each history's to its followers' largest. A row's own loss is
+    """Raise each item of `losses` to that row's own loss, and each history's loss to its followers' largest.
 
-    P(h) (P(w | h) ln(P(w | h) / (weight' P(w | h'))) + (the mass that h leaves) ln(weight / weight'))
+    This works on one block of histories. If removing the row h w changes the back-off weight of h from `weight` to
+    `weight'`, and h leaves the probability `left` to the words that do not follow it, then the row's own loss is
+
+        P(h) (P(w | h) ln(P(w | h) / (weight' P(w | h'))) + left ln(weight / weight'))
+
+    where h' is h without its first word.
     """
     prob, lower = linear(log_probs[block.rows]), linear(lower_log_probs[block.rows])
-    left, left_below = (block.spread(np.maximum(1 - block.sum(each), 1e-12)) for each in (prob, lower))
+    left = block.spread(np.maximum(1 - block.sum(prob), _LEAST_LEFT))
+    left_below = block.spread(np.maximum(1 - block.sum(lower), _LEAST_LEFT))
     new_weight = (left + prob) / (left_below + lower)
     with np.errstate(divide="ignore", invalid="ignore"):
         change = prob * np.log(prob / (new_weight * lower)) + left * np.log(left / (left_below * new_weight))
         loss = (block.spread(history_probs[block.histories]) * change).astype(np.float32)
     np.fmax(losses[block.rows], loss, out=losses[block.rows])
-    scatter_max(block.owner, losses[block.rows], below[block.histories])
+    scatter_max(block.owner, losses[block.rows], history_losses[block.histories])
 
 
 def _largest(losses: Sequence[Singles], count: int, store: Store) -> list[Mask]:
-    """Keep exactly so many rows. Ties go to the lower orders, so a kept row's prefix and suffix are kept too."""
+    """Return a mask for each column of losses, so that exactly the `count` rows with the largest losses are kept.
+
+    Ties go to the lower orders, so a kept row's prefix and suffix are kept too.
+    """
 
     def negated_blocks() -> Iterator[Singles]:
         return chain.from_iterable(by_block(np.negative, loss) for loss in losses)

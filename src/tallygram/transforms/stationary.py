@@ -1,13 +1,14 @@
-"""How often each n-gram comes up in the text that a model itself would write.
+"""The probability of each n-gram in the text that a model itself would generate.
 
-Kneser-Ney's lower orders are poor estimates of that, so the chain rule will not do. This is the stationary
-distribution of the model as a Markov chain, where </s> leads to <s>, found by power iteration:
+The chain rule would estimate these from the lower orders, but Kneser-Ney's lower orders are meant only for backing off.
+So the model is treated as a Markov chain, in which </s> leads to <s>. Its *state* is the longest history that it has
+for the words so far. Power iteration finds the stationary distribution, with these steps:
 
-    visits(h) = P(the state is h, or backs off to h) = P(h) + the sum of visits(v h) weight(v h) - P(v h)
+    visits(h) = P(the state is h, or backs off to h) = P(h) + the sum of (visits(v h) weight(v h) - P(v h))
     gain(h w) = visits(h) (P(w | h) - weight(h) P(w | h')) + the sum of gain(v h w)
     P(h w)    = gain(h w) + visits(h) weight(h) P(w | h')
 
-The sums are over the rows that have one more word v in front.
+The sums are over the rows that have one more word v in front, and h' is h without its first word.
 """
 
 from collections.abc import Sequence
@@ -26,20 +27,29 @@ from tallygram.runtime.arrays import Column, Integers, Logs, WordIds, linear
 Singles = NDArray[np.float32]
 
 _ITERATIONS = 8
+_MOST_LOG_WEIGHT = 10  # Larger log back-off weights are clipped, so that they do not overflow 32-bit floats.
+_LEAST_START_PROBABILITY = 1e-3  # The least probability of <s> in the first guess.
+_LEAST_TOTAL = 1e-30  # This avoids dividing by 0.
 
 
 class _Transitions:
-    """What does not change between iterations, for one order from the bigrams up."""
+    """The columns of one order, from the bigrams up, that stay the same in every iteration.
+
+    Attributes:
+        starts: Where the followers of each history start.
+        passed: For each row, weight(h) P(w | h'). It is empty for the top order, which does not need it.
+        own: For each row, the rest of its probability, P(w | h) - weight(h) P(w | h').
+    """
 
     def __init__(self, model: PlainLayout, order: int, suffixes: Integers, store: Store) -> None:
-        self.suffixes, self.starts = suffixes, model.trie.starts(order)
-        # The two terms of P(w | h). Only the rows that are histories need the second.
+        self.starts = model.trie.starts(order)
         self.own = store.zeros(len(suffixes), np.float32)
-        self.passed = store.zeros(len(suffixes) * (order < model.order), np.float32)
+        self.passed = store.zeros(len(suffixes) if order < model.order else 0, np.float32)
 
         def split(own: Singles, out: Singles, log_probs: Logs, log_weights: Logs, lower: Logs) -> None:
             passed = linear(log_weights + lower)
-            own[:], out[:] = linear(log_probs) - passed, passed[: len(out)]
+            own[:] = linear(log_probs) - passed
+            out[:] = passed[: len(out)]
 
         log_weights = spread(self.starts, model.log_backoffs[order - 2])
         lower = gather_column(model.log_probs[order - 2], suffixes, store)
@@ -47,18 +57,23 @@ class _Transitions:
 
 
 def ngram_probabilities(model: PlainLayout, suffixes: Sequence[Integers], store: Store) -> list[Singles]:
-    """For each order below the top. As a history, <s> has the probability of </s>."""
+    """Return the probability of each row's n-gram in the model's own text, for each order below the top.
+
+    `suffixes` are the model's `Trie.suffixes`. The unigram `<s>` gets the probability of `</s>`, since each sentence's
+    end is followed by a start.
+    """
     top, vocabulary = model.order, model.vocabulary
     if top == 1:
         return []
 
     def weights_of(log_backoffs: Logs, words: WordIds) -> Singles:
-        weights: Singles = np.exp(np.minimum(log_backoffs, 10) * np.float32(np.log(10)))
-        weights[words == vocabulary.end_id] = 0  # its state is <s>
+        weights: Singles = np.exp(np.minimum(log_backoffs, _MOST_LOG_WEIGHT) * np.float32(np.log(10)))
+        weights[words == vocabulary.end_id] = 0  # After </s> the state is <s>, so nothing backs off from these rows.
         return weights
 
-    # These two come first, so that they are the ones in memory: their rows are reached out of sequence.
-    probs, visits = ([store.zeros(size, np.float32) for size in model.sizes[:-1]] for _ in range(2))
+    # These columns are changed at scattered rows. They are allocated first, so that they are the ones in memory.
+    probs = [store.zeros(size, np.float32) for size in model.sizes[:-1]]
+    visits = [store.zeros(size, np.float32) for size in model.sizes[:-1]]
     orders = {order: _Transitions(model, order, suffixes[order - 1], store) for order in range(2, top + 1)}
     unigrams = linear(model.log_probs[0]).astype(np.float32)
     weights = [
@@ -68,11 +83,11 @@ def ngram_probabilities(model: PlainLayout, suffixes: Sequence[Integers], store:
 
     # Start from the chain rule.
     probs[0][:] = unigrams
-    probs[0][vocabulary.start_id] = max(probs[0][vocabulary.end_id], 1e-3)
+    probs[0][vocabulary.start_id] = max(probs[0][vocabulary.end_id], _LEAST_START_PROBABILITY)
     for order in range(2, top):
         rows = orders[order]
-        for_blocks(_chain, probs[order - 1], spread(rows.starts, probs[order - 2]), rows.own, rows.passed)
-    total = np.float32(1)  # what `probs` have yet to be divided by
+        for_blocks(_apply_chain_rule, probs[order - 1], spread(rows.starts, probs[order - 2]), rows.own, rows.passed)
+    total = np.float32(1)  # The number by which `probs` have yet to be divided.
     with progress.stage("Weighing histories", _ITERATIONS) as advance:
         for _ in range(_ITERATIONS):
             _find_visits(probs, total, visits, weights, suffixes, store)
@@ -80,7 +95,7 @@ def ngram_probabilities(model: PlainLayout, suffixes: Sequence[Integers], store:
                 gains = _gains(orders[order], visits[order - 2], probs[order - 1] if order < top else None)
                 scatter(scatter_add, probs[order - 2], [suffixes[order - 1], gains], store)
             probs[0] += unigrams * np.float32((visits[0] * weights[0]).sum(dtype=np.float64))
-            total = np.float32(max(probs[0].sum(dtype=np.float64), 1e-30))
+            total = np.float32(max(probs[0].sum(dtype=np.float64), _LEAST_TOTAL))
             probs[0][vocabulary.start_id] = probs[0][vocabulary.end_id]
             advance(1)
     for each in probs:
@@ -88,7 +103,8 @@ def ngram_probabilities(model: PlainLayout, suffixes: Sequence[Integers], store:
     return probs
 
 
-def _chain(out: Singles, history_probs: Singles, own: Singles, passed: Singles) -> None:
+def _apply_chain_rule(out: Singles, history_probs: Singles, own: Singles, passed: Singles) -> None:
+    """Write P(h) P(w | h) for each row into `out`, where P(w | h) is `own + passed`."""
     out[:] = history_probs * (own + passed)
 
 
@@ -100,9 +116,13 @@ def _find_visits(
     suffixes: Sequence[Integers],
     store: Store,
 ) -> None:
-    """From `probs` divided by `total`. They are left at zero, ready for the gains."""
+    """Fill `visits` with the probability that the state is each history, or backs off to it.
+
+    The probability of each n-gram is `probs / total`. Afterwards `probs` holds zeros, ready to collect the gains.
+    """
 
     def passed_down(prob: Singles, visit: Singles, weight: Singles) -> Singles:
+        """Return what a block of rows adds to the visits of their suffixes, and set the block's `prob` to zero."""
         change: Singles = np.maximum(visit, 0, out=visit) * weight - prob / total
         prob.fill(0)
         return change
@@ -117,16 +137,20 @@ def _find_visits(
     probs[0].fill(0)
 
 
-def _gains(order: _Transitions, visits: Singles, probs: Singles | None) -> Column:
-    """`probs` holds the gains from above. As each block is read, it gets the rows' probabilities in their place."""
-    history_visits = spread(order.starts, visits)
+def _gains(transitions: _Transitions, visits: Singles, probs: Singles | None) -> Column:
+    """Return a computed column of gain(h w) for one order's rows, given the `visits` of their histories.
+
+    `probs` holds the sums of the gains from the order above, and is None for the top order. Reading a block of the
+    result overwrites that block of `probs` with P(h w), so each block must be read exactly once.
+    """
+    history_visits = spread(transitions.starts, visits)
 
     def of_block(block: slice) -> Singles:
         visit = history_visits[block]
-        gain: Singles = visit * order.own[block]
+        gain: Singles = visit * transitions.own[block]
         if probs is not None:
             gain += probs[block]
-            probs[block] = gain + visit * order.passed[block]
+            probs[block] = gain + visit * transitions.passed[block]
         return gain
 
-    return Computed(len(order.own), of_block)
+    return Computed(len(transitions.own), of_block)

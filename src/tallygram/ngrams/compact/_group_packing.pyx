@@ -1,4 +1,4 @@
-"""Writing the groups that groups.pxd reads."""
+"""Writing the groups of the compact layout. groups.pxd reads them, and defines the terms that are used here."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
@@ -10,13 +10,16 @@ from tallygram.ngrams.compact.groups cimport (
 import numpy as np
 
 cdef enum:
-    WIDTHS = 1 << WIDTH_BITS
+    WIDTHS = 1 << WIDTH_BITS  # The number of possible widths.
 
 
 def pack_groups(const int32_t[:, ::1] numbers, const int64_t[::1] starts, int64_t usual_followers):
-    """The bytes of some whole groups, and where each starts in them.
+    """Pack rows into groups of 64. Return the bytes of the groups, and where each group starts in those bytes.
 
-    `numbers` has a line for each field, and none is negative. `starts` is None at the top order.
+    Args:
+        numbers: The rows' numbers, with shape (fields, rows). None may be negative.
+        starts: Where each row's followers start, and then where the last row's end. It is None for the top order.
+        usual_followers: The number of followers for which a row stores nothing.
     """
     cdef Py_ssize_t size = numbers.shape[1], group, first, k, groups = (size + GROUP - 1) // GROUP
     data_array, offset_array = np.empty(groups * GROUP_REACH, np.uint8), np.empty(groups, np.int64)
@@ -35,20 +38,21 @@ def pack_groups(const int32_t[:, ::1] numbers, const int64_t[::1] starts, int64_
 
 
 cdef inline int bit_length(int64_t number) noexcept nogil:
-    """The exponent of a double says how many bits a number below 2^53 has."""
+    """Return how many bits a number below 2^53 needs. The answer is read from the exponent of a double."""
     cdef double value = number + 0.5
     cdef uint64_t bits
     memcpy(&bits, &value, 8)
     return (bits >> 52) - 1022
 
 
-ctypedef struct BitWriter:
+ctypedef struct BitWriter:  # A position in a stream of bits.
     uint8_t* out
-    uint64_t pending  # the bits of the byte at `out`
+    uint64_t pending  # The bits that the byte at `out` has so far.
     int pending_bits
 
 
 cdef inline void write_number(BitWriter* writer, uint64_t number, int width) noexcept nogil:
+    """Append a number of `width` bits. This overwrites eight bytes, so the buffer needs spare room at its end."""
     writer.pending |= number << writer.pending_bits
     memcpy(writer.out, &writer.pending, 8)
     width += writer.pending_bits
@@ -57,10 +61,15 @@ cdef inline void write_number(BitWriter* writer, uint64_t number, int width) noe
 
 
 cdef int choose_widths(const int* rows_of_width, int* chosen) noexcept nogil:
-    """The 1, 2 or 4 ascending widths that take the fewest bits, with their 0, 1 or 2 planes. Returns the planes."""
-    cdef int widths[WIDTHS]  # those that some row needs
-    cdef int rows_within[WIDTHS]
-    # With k + 1 widths, of which widths[j] is the last: the fewest bits for the rows within that, and the width before.
+    """Choose the widths that store a group's numbers in the fewest bits, and return how many planes they need.
+
+    rows_of_width[b] is the number of rows that need b bits. This writes 1, 2 or 4 ascending widths into `chosen`. They
+    need 0, 1 or 2 planes, and each plane costs one more bit for each row.
+    """
+    cdef int widths[WIDTHS]  # The widths that some row needs.
+    cdef int rows_within[WIDTHS]  # The number of rows that fit each of those widths.
+    # Suppose that k + 1 widths may be chosen, and that the largest is widths[j]. Then bits[k][j] is the fewest bits for
+    # the rows that fit it, and before[k][j] is the index of the next smaller width to choose.
     cdef int bits[4][WIDTHS]
     cdef int before[4][WIDTHS]
     cdef int i, j, k, candidate, count = 0, rows = 0, planes = 0
@@ -86,7 +95,10 @@ cdef int choose_widths(const int* rows_of_width, int* chosen) noexcept nogil:
 
 
 cdef uint8_t* write_field(uint8_t* out, const int32_t* numbers, int count) noexcept nogil:
-    """Each number takes the first of the chosen widths that holds it. Returns the end of the section."""
+    """Write the section for one field of a group at `out`, and return the end of that section.
+
+    Each number takes the smallest of the chosen widths that holds it.
+    """
     cdef int rows_of_width[WIDTHS]
     cdef int widths[4]
     cdef uint64_t planes[2]
@@ -115,6 +127,11 @@ cdef uint8_t* write_field(uint8_t* out, const int32_t* numbers, int count) noexc
 
 
 cdef uint8_t* write_followers(uint8_t* out, const int64_t* starts, int count, int64_t usual) noexcept nogil:
+    """Write the section that says where the followers of a group's rows start, and return the end of that section.
+
+    The section holds the group's first follower, the width of the sums, and a flag for each row that does not have the
+    `usual` number of followers. Then comes a running sum of the followers of the flagged rows.
+    """
     cdef BitWriter writer = BitWriter(out + ROW_BYTES + 1 + 8, 0, 0)
     cdef int64_t sums[GROUP]
     cdef int64_t total = 0, followers

@@ -1,4 +1,8 @@
-"""Choosing the few values that stand for a column of logarithms."""
+"""Choosing the few values that stand for a column of logarithms.
+
+A *codebook* is a sorted array of those values, and a row's *code* is the index of the value nearest to its own. Each
+function that makes a codebook takes `exact`, the values that the codebook must hold unchanged.
+"""
 
 from collections.abc import Sequence
 
@@ -9,12 +13,15 @@ from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Integers, Logs
 from tallygram.runtime.parallel import blocks
 
-_LOWEST, _HIGHEST, _BINS_PER_UNIT = -48, 16, 1024
-_CENTRES = np.arange(_LOWEST, _HIGHEST, 1 / _BINS_PER_UNIT) + 0.5 / _BINS_PER_UNIT  # of the histogram's bins
+# Codebooks are chosen from a histogram of the logarithms, with this range and these bins.
+_LOWEST, _HIGHEST = -48, 16
+_BINS_PER_UNIT = 1024
+_CENTRES = np.arange(_LOWEST, _HIGHEST, 1 / _BINS_PER_UNIT) + 0.5 / _BINS_PER_UNIT
+_SMOOTHING_BINS = 65  # The width of the moving sum that smooths the histogram.
 
 
 def exact_codebook(column: Column, size: int, exact: Sequence[float]) -> Logs | None:
-    """The column's distinct values and `exact`, sorted, unless that makes more than `size`."""
+    """Return a codebook of all the column's values and `exact`, or None if it would have over `size` values."""
     distinct = np.unique(np.array(exact, np.float32))
     for block in blocks(len(column)):
         distinct = np.union1d(distinct, column[block])
@@ -25,7 +32,7 @@ def exact_codebook(column: Column, size: int, exact: Sequence[float]) -> Logs | 
 
 
 def codebook(column: Column, size: int, exact: Sequence[float]) -> Logs:
-    """At most `size` sorted values, `exact` among them. A column with few enough distinct values keeps them all."""
+    """Return a codebook of at most `size` values for the column. It loses nothing if the column has few enough."""
     if (distinct := exact_codebook(column, size, exact)) is not None:
         return distinct
     reserved = np.unique(np.array(exact, np.float32))
@@ -33,47 +40,54 @@ def codebook(column: Column, size: int, exact: Sequence[float]) -> Logs:
 
 
 def even_codebook(column: Column, step: float, exact: Sequence[float]) -> Logs:
-    """Sorted values about `step` apart, wherever the column has any, so that small values are as precise as large."""
-    rows = _histogram(column)
-    cells = np.arange(len(rows)) // max(1, round(step * _BINS_PER_UNIT))
-    mass = np.bincount(cells, rows)
-    means = np.bincount(cells, rows * _CENTRES)[mass > 0] / mass[mass > 0]
+    """Return a codebook whose values are about `step` apart, leaving out the stretches where the column has none.
+
+    Since the values are logarithms, a small probability gets the same relative precision as a large one.
+    """
+    histogram = _histogram(column)
+    cells = np.arange(len(histogram)) // max(1, round(step * _BINS_PER_UNIT))
+    mass = np.bincount(cells, histogram)
+    means = np.bincount(cells, histogram * _CENTRES)[mass > 0] / mass[mass > 0]
     return np.union1d(np.array(exact, np.float32), means.astype(np.float32))
 
 
 def _histogram(column: Column) -> Integers:
+    """Return how many of the column's finite values fall into each bin. The end bins take those out of range."""
+
     def count(block: slice) -> Integers:
         values = column[block]
         values = values[np.isfinite(values)]
-        places = np.clip((values - _LOWEST) * _BINS_PER_UNIT, 0, len(_CENTRES) - 1)
-        return np.bincount(places.astype(np.intp), minlength=len(_CENTRES))
+        bins = np.clip((values - _LOWEST) * _BINS_PER_UNIT, 0, len(_CENTRES) - 1)
+        return np.bincount(bins.astype(np.intp), minlength=len(_CENTRES))
 
     return sum(parallel.stream(count, blocks(len(column))), np.zeros(len(_CENTRES), np.int64))
 
 
-def _levels(rows: Integers, count: int) -> Logs:
-    """Squared error is least where levels are as dense as the cube root of the weighted values.
+def _levels(histogram: Integers, count: int) -> Logs:
+    """Choose `count` values, called levels, to stand for all the logarithms in a histogram.
 
-    A value weighs more the larger the probability that it stands for, since that is how much it sways a sum.
+    The squared error is least where the density of the levels is the cube root of the density of the values. Each value
+    is weighted by the square root of its probability, since an error in a larger probability changes a sum more.
     """
-    centres, used = _CENTRES, np.flatnonzero(rows)
-    weights = rows * 10 ** (0.5 * np.minimum(centres, 0))
-    smooth = np.convolve(weights, np.ones(65), "same")[used[0] : used[-1] + 1]
-    # The even share keeps the error of rare values small too, and with it the worst sum.
+    used = np.flatnonzero(histogram)
+    used_range = slice(used[0], used[-1] + 1)
+    root_probs = 10 ** (0.5 * np.minimum(_CENTRES, 0))
+    smooth = np.convolve(histogram * root_probs, np.ones(_SMOOTHING_BINS), "same")[used_range]
     density = np.cbrt(smooth) / np.cbrt(smooth).sum()
-    even = 10 ** (0.5 * np.minimum(centres[used[0] : used[-1] + 1], 0))
+    # Half of the levels are spread without regard to the histogram. That keeps the error of rare values small too, and
+    # with it the error of the worst history's sum.
+    even = root_probs[used_range]
     cumulative = np.cumsum(density + even / even.sum())
-    levels = centres[used[0] + cumulative.searchsorted((np.arange(count) + 0.5) / count * cumulative[-1])]
-    # Each level moves to the mean of its values, so that errors cancel over a text.
-    cells = ((levels[1:] + levels[:-1]) / 2).searchsorted(centres)
-    mass = np.bincount(cells, rows, count)
-    return np.where(mass > 0, np.bincount(cells, rows * centres, count) / np.maximum(mass, 1), levels).astype(
-        np.float32
-    )
+    levels = _CENTRES[used[0] + cumulative.searchsorted((np.arange(count) + 0.5) / count * cumulative[-1])]
+    # Each level moves to the mean of the values that are nearest to it, so that errors cancel over a text.
+    nearest = ((levels[1:] + levels[:-1]) / 2).searchsorted(_CENTRES)
+    mass = np.bincount(nearest, histogram, count)
+    means = np.bincount(nearest, histogram * _CENTRES, count) / np.maximum(mass, 1)
+    return np.where(mass > 0, means, levels).astype(np.float32)
 
 
 def codes(values: Logs, book: Logs) -> Integers:
-    """The place of the nearest value. Only -inf stands for -inf."""
-    places = np.empty(len(values), np.int32)
-    count_below((book[1:].astype(np.float64) + book[:-1]) / 2, values, places)
-    return places
+    """Return the index of the codebook's nearest entry for each value. No finite value gets the code of -inf."""
+    nearest = np.empty(len(values), np.int32)
+    count_below((book[1:].astype(np.float64) + book[:-1]) / 2, values, nearest)
+    return nearest

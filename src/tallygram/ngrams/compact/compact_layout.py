@@ -1,15 +1,17 @@
-"""The compact layout, which takes about two bytes an n-gram and is still searched in place.
+"""The compact layout, which takes about two bytes an n-gram and is still searched without being unpacked.
 
 A row holds up to four small numbers. Most are zero or nearly so, and each takes few more bits than it needs.
 
-- Its *place* stands for its word. That is where the row's suffix lies among the followers of the suffix's own history.
-  A search has just found that suffix, and places ascend as words do.
-- Its *term* is the code of its probability. In an interpolated order, it codes only what is left of that after the
-  history's weight times the suffix's probability. That rest depends on few counts, so it takes few values.
-- Its *weight* is the code of its back-off weight. Of both kinds of code, the commonest is 0.
-- Its number of followers is stored only if it is not the order's usual one.
+- The *place* stands for the row's word. It is the index of the row's suffix (its n-gram without the first word) among
+  the followers of the suffix's own history. A search has just found that suffix, so it knows which place to look for.
+  Places are sorted in the same way as words.
+- The *term* is the code of the row's probability. In an *interpolated* order, it codes only the row's own term, P(w |
+  h) - weight(h) P(w | h'), where h' is h without its first word. That term depends on few counts, so it takes few
+  distinct values.
+- The *weight* is the code of the row's back-off weight. For both terms and weights, the commonest value has the code 0.
+- The number of followers is stored only if it differs from the usual number in that order.
 
-Rows are stored in groups of 64, which groups.pxd reads. quantized.py and compact_packing.py make the layout.
+Rows are stored in *groups* of 64, which groups.pxd reads. quantized.py and packing.py make the layout.
 """
 
 from bisect import bisect_left
@@ -29,13 +31,15 @@ from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime.arrays import Column, Integers, WordIds
 
-SUM_TOLERANCE = 0.04
+SUM_TOLERANCE = 0.04  # How far from 1 the probabilities after a history may sum, once they are quantised.
 
 
 @dataclass(frozen=True, eq=False)
 class CompactLayout(Layout):
+    """A model whose rows are quantised and packed into groups, with one `CompactOrder` for each order."""
+
     orders: Sequence[CompactOrder]
-    groups: Groups = field(init=False)  # the kernels' view of the orders
+    groups: Groups = field(init=False)  # The kernels' view of the orders.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "groups", Groups(self.orders))
@@ -48,6 +52,7 @@ class CompactLayout(Layout):
 
     @property
     def readers(self) -> list[OrderReader]:
+        """A reader for each order, from the unigrams up."""
         return [OrderReader(self.groups, k, order, k == len(self.orders)) for k, order in enumerate(self.orders, 1)]
 
     def order_rows(self) -> list[TrieRows]:
@@ -64,11 +69,18 @@ class CompactLayout(Layout):
 
 @dataclass(frozen=True, eq=False)
 class _CompactTrie(Trie):
+    """The trie of a compact layout, whose columns are decoded as they are read. It also has each row's place."""
+
     places: Sequence[Column] = field(kw_only=True)
 
     def follow(self, order: int, histories: Integers, words: WordIds) -> Integers:
-        """One at a time, which suits a few look-ups. Work that needs many starts from the plain layout."""
-        rows, starts, last_words = np.full(len(words), -1), self.starts(order), self.words[order - 1]
+        """Return the row of each word after its history, or -1.
+
+        This searches in Python, one word at a time, which suits a few look-ups. Code that needs many should first
+        convert the model to the plain layout.
+        """
+        rows = np.full(len(words), -1)
+        starts, last_words = self.starts(order), self.words[order - 1]
         for i in np.flatnonzero(histories >= 0):
             start, stop = starts[histories[i] : histories[i] + 2].clip(0, len(last_words)).tolist()
             row = bisect_left(cast(Sequence[int], last_words), words[i], start, stop)
@@ -76,5 +88,8 @@ class _CompactTrie(Trie):
         return rows
 
     def flaw(self) -> str | None:
-        """Places obey the rules of words, and are far quicker to read."""
+        """Return a description of any damage to the trie, or None.
+
+        The places are checked instead of the words, since they obey the same rules and are far quicker to read.
+        """
         return Trie((self.words[0], *self.places[1:]), self.children).flaw()

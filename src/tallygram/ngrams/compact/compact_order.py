@@ -1,4 +1,7 @@
-"""One order of the compact layout: its arrays, and the columns of numbers that they hold."""
+"""One order of the compact layout: its arrays, and the columns of numbers that they hold.
+
+compact_layout.py defines a row's *place*, *term* and *weight*, and the *groups* in which rows are stored.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,14 +18,16 @@ from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.runtime.arrays import Bytes, Column, Integers, Logs, WordIds
 
-_MOST_ROWS = 2**40  # a group has five bytes for its first follower
+_MOST_ROWS = 2**40  # A group has five bytes for the row number of its first follower.
 
 
 @dataclass(frozen=True)
 class OrderShape:
-    size: int
-    is_interpolated: bool
-    usual_followers: int  # 0 or 1
+    """What a file's header says about one compact order."""
+
+    size: int  # The number of rows.
+    is_interpolated: bool  # Whether a term codes only the row's own term, and not its whole probability.
+    usual_followers: int  # The number of followers of a row for which none is stored: 0 or 1.
 
     def __post_init__(self) -> None:
         if not (isinstance(self.size, int) and 0 <= self.size < _MOST_ROWS and self.usual_followers in (0, 1)):
@@ -31,15 +36,17 @@ class OrderShape:
 
 @dataclass(frozen=True, eq=False)
 class CompactOrder:
+    """The arrays of one order, as a compact model file stores them."""
+
     shape: OrderShape
-    data: Bytes  # the groups, and then SPARE_BYTES
-    offsets: Integers  # where each group starts
-    first_places: Integers  # a copy of each group's, which quickens a long search; or empty
-    terms: Logs  # what each code stands for
-    weights: Logs  # the same; the top order has just a 0
+    data: Bytes  # The groups, followed by SPARE_BYTES zeros.
+    offsets: Integers  # Where each group starts in `data`.
+    first_places: Integers  # The place of each group's first row, which quickens a long search. It may be empty.
+    terms: Logs  # The logarithm that each term's code stands for.
+    weights: Logs  # The logarithm that each weight's code stands for. The top order has just a 0.
 
     def __post_init__(self) -> None:
-        """A ValueError says that the arrays do not fit the shape, so that reading them would not be safe."""
+        """Raise ValueError if the arrays do not fit the shape, since reading them would then not be safe."""
         has_groups = len(self.offsets) == -(-self.shape.size // GROUP_ROWS) and len(self.data) >= SPARE_BYTES
         has_books = len(self.terms) and len(self.weights)
         if not (has_groups and has_books and len(self.first_places) in (0, len(self.offsets))):
@@ -47,18 +54,22 @@ class CompactOrder:
 
     @property
     def arrays(self) -> dict[str, NDArray[Any]]:
+        """The arrays, by the names that they have in a file after the order's number."""
         groups = {"groups": self.data, "offsets": self.offsets, "first_places": self.first_places}
         return {**groups, "terms": self.terms, "weights": self.weights}
 
 
 @dataclass(frozen=True, eq=False)
 class OrderReader:
+    """Presents one compact order as columns, which are decoded as they are read."""
+
     groups: Groups
     order: int
     stored: CompactOrder
     is_top: bool
 
     def rows(self) -> TrieRows:
+        """Return all the order's rows as computed columns."""
         size = self.stored.shape.size
         words = Computed(size, lambda rows: self.words_and_log_probs(rows)[0], np.int32)
         log_probs = Computed(size, lambda rows: self.words_and_log_probs(rows)[1], np.float32)
@@ -67,37 +78,46 @@ class OrderReader:
         return TrieRows(words, Computed(size + 1, self._starts, np.int64), log_probs, self.weights(self.stored.weights))
 
     def words_and_log_probs(self, rows: slice) -> tuple[WordIds, Logs]:
+        """Decode the last words and the log probabilities of a slice of rows."""
         words, log_probs = np.empty(rows.stop - rows.start, np.int32), np.empty(rows.stop - rows.start, np.float32)
         self.groups.read_rows(self.order, rows.start, words, log_probs)
         return words, log_probs
 
     def places(self) -> Column:
-        return self._field(self.groups.read_places, None)
+        """Return a computed column of the rows' places."""
+        return self._field_column(self.groups.read_places, None)
 
     def terms(self, book: NDArray[Any]) -> Column:
-        """What each row's code stands for in the book."""
-        return self._field(self.groups.read_term_codes, book)
+        """Return a computed column of `book[code]`, for the code of each row's term."""
+        return self._field_column(self.groups.read_term_codes, book)
 
     def weights(self, book: NDArray[Any]) -> Column:
-        """What each row's code stands for in the book."""
-        return self._field(self.groups.read_weight_codes, book)
+        """Return a computed column of `book[code]`, for the code of each row's back-off weight."""
+        return self._field_column(self.groups.read_weight_codes, book)
 
     def _starts(self, rows: slice) -> Integers:
-        self.groups.read_starts(self.order, rows.start, starts := np.empty(rows.stop - rows.start, np.int64))
+        """Decode where the followers of each of these rows start."""
+        starts = np.empty(rows.stop - rows.start, np.int64)
+        self.groups.read_starts(self.order, rows.start, starts)
         return starts
 
-    def _field(self, read: Callable[[int, int, Integers], None], book: NDArray[Any] | None) -> Column:
+    def _field_column(self, read: Callable[[int, int, Integers], None], book: NDArray[Any] | None) -> Column:
+        """Return a computed column of the numbers that `read` decodes, or of `book[number]` if a book is given."""
+
         def of_block(rows: slice) -> NDArray[Any]:
-            read(self.order, rows.start, numbers := np.empty(rows.stop - rows.start, np.int32))
+            numbers = np.empty(rows.stop - rows.start, np.int32)
+            read(self.order, rows.start, numbers)
             return numbers if book is None else book.take(numbers)
 
         return Computed(self.stored.shape.size, of_block, np.int32 if book is None else book.dtype)
 
 
 def place_origins(trie: Trie, order: int, history_suffixes: Column, store: Store) -> Column:
-    """For each row of an order from 2 up, the row of the order below that its place counts from.
+    """Return, for each row of an order from 2 up, the row of the order below from which its place is counted.
 
-    That is the first follower of its suffix's history, which is also its history's suffix.
+    So a row's suffix is the row `origin + place` of the order below. The origin is the first follower of the suffix's
+    history. That history is also the suffix of the row's own history, which `history_suffixes` gives for each row of
+    the order below.
     """
     if order == 2:
         return Computed(trie.sizes[1], lambda rows: np.zeros(rows.stop - rows.start, np.int32))

@@ -1,5 +1,10 @@
-# Reading and searching the rows of the compact layout. compact.py says what a row holds, and docs/formats.md gives the
-# bytes of a group. Whatever those bytes are, nothing here reads outside the arrays.
+# Reading and searching the rows of the compact layout. compact_layout.py defines a row's place, term and weight, and
+# docs/formats.md gives the bytes of a group. Whatever those bytes are, nothing here reads outside the arrays.
+#
+# A *group* of 64 rows has one *section* for each *field*: the places, the terms and, below the top order, the weights.
+# Below the top order, one more section says where the rows' followers start. A field's section has a 32-bit *head*,
+# which lists up to four widths. Then come up to two 64-bit *planes*, whose bits i together choose the width of row i.
+# Then come the rows' numbers, each in its own width.
 
 cimport cython
 from libc.math cimport M_LOG10E, log
@@ -11,57 +16,60 @@ from tallygram.runtime.lanes cimport LANES, Lanes, lane_if, take_lane
 from tallygram.runtime.native cimport check_index, count_ones, prefetch
 
 cdef enum:
-    GROUP = 64  # rows, so that one 64-bit word has a bit for each
+    GROUP = 64  # The rows in a group, so that one 64-bit number has a bit for each.
     MAX_GROUPED_ORDERS = 63
-    ROW_BYTES = 5  # of the first follower of a group
-    SUM_BITS = 8 * ROW_BYTES  # the most that a running sum of followers may have
-    LINE_BYTES = 64  # of the cache
-    HEAD_BYTES = 4  # of a field's section. From its low bits up: four widths, the planes, and the bytes of the numbers
+    ROW_BYTES = 5  # The bytes that hold the row number of a group's first follower.
+    SUM_BITS = 8 * ROW_BYTES  # The most bits that a running sum of followers may have.
+    LINE_BYTES = 64  # The size of a cache line.
+    # From its low bits up, a head holds four widths, the number of planes, and the size of the numbers in bytes.
+    HEAD_BYTES = 4
     WIDTH_BITS = 5
     PLANES_SHIFT = 4 * WIDTH_BITS
     SIZE_SHIFT = 24
-    # Three fields at the longest that a head can claim, and the followers. The data ends in so many spare bytes.
+    # The furthest that a read can reach from the start of a group: three fields at the longest that a head can claim,
+    # and the followers. An order's data ends in this many spare bytes.
     GROUP_REACH = 3 * (HEAD_BYTES + 3 * 8 + 255) + ROW_BYTES + 1 + 8 + GROUP * SUM_BITS // 8 + 8
 
-ctypedef struct Field:  # one number for each row of a group
+ctypedef struct Field:  # One field's section, which has a number for each row of a group.
     uint32_t head
-    uint64_t low  # bit i of `low` and of `high` choose the width of row i
+    uint64_t low  # Bit i of `low` and bit i of `high` choose the width of row i.
     uint64_t high
     const uint8_t* numbers
 
-ctypedef struct Codebook:
+ctypedef struct Codebook:  # The values that the codes of one field stand for.
     const float* logs
-    const double* values  # 10 ** logs
-    int64_t last
+    const double* values  # The values of 10 ** logs.
+    int64_t last  # The highest valid code.
 
-ctypedef struct GroupedOrder:
+ctypedef struct GroupedOrder:  # The kernels' view of a `CompactOrder`.
     const uint8_t* data
     int64_t data_size
-    Array offsets  # where each group starts in `data`
-    const int32_t* first_places  # of each group, or NULL
+    Array offsets  # Where each group starts in `data`.
+    const int32_t* first_places  # The place of each group's first row, or NULL.
     int64_t size
-    int64_t next_size  # the rows of the next order
+    int64_t next_size  # The number of rows of the next order.
     int64_t usual_followers
-    int group_bytes  # the mean
+    int group_bytes  # The mean size of a group.
     bint is_interpolated
     Codebook term_book
     Codebook weight_book
 
-ctypedef struct Probe:  # a search for the place `word` in the `span` rows from `row`
+ctypedef struct Probe:  # A search for a place among the `span` rows that start at `row`.
     int64_t row
     int64_t span
-    int32_t word
-    int32_t label
+    int32_t word  # The place that is sought. For a bigram, the place is the word id.
+    int32_t label  # Any number by which the caller recognises this search.
 
 
 @cython.final
 cdef class Groups:
-    cdef GroupedOrder orders[MAX_GROUPED_ORDERS]  # from the unigrams up
-    cdef tuple sources  # what the pointers reach
-    cdef list tables
+    cdef GroupedOrder orders[MAX_GROUPED_ORDERS]  # From the unigrams up.
+    cdef tuple sources  # The `CompactOrder`s, which keep the memory behind the pointers alive.
+    cdef list tables  # The arrays behind each `Codebook.values`.
 
 
 cdef inline uint64_t eight_bytes(const GroupedOrder* order, const uint8_t* at) noexcept nogil:
+    """Return the eight bytes at an address in the order's data, which need not be aligned, as one number."""
     cdef uint64_t bits
     check_index(at - order.data, order.data_size - 7)
     memcpy(&bits, at, 8)
@@ -69,16 +77,19 @@ cdef inline uint64_t eight_bytes(const GroupedOrder* order, const uint8_t* at) n
 
 
 cdef inline int64_t number_at(const GroupedOrder* order, const uint8_t* numbers, int bit, int width) noexcept nogil:
+    """Return the number of `width` bits that starts `bit` bits after the address `numbers`."""
     return eight_bytes(order, numbers + (bit >> 3)) >> (bit & 7) & (1ULL << width) - 1
 
 
 cdef inline const uint8_t* group_of(const GroupedOrder* order, int64_t row) noexcept nogil:
+    """Return the address of the group that holds a row. A damaged offset is clipped to stay inside the data."""
     check_index(row, order.size)
     cdef uint64_t offset = integer_at(&order.offsets, <uint64_t>row // GROUP)
     return order.data + min(offset, <uint64_t>(order.data_size - GROUP_REACH))
 
 
 cdef inline Field field_of(const GroupedOrder* order, const uint8_t* section) noexcept nogil:
+    """Decode the head and the planes of the field's section at this address. A plane that is absent reads as 0."""
     cdef uint32_t head = eight_bytes(order, section) & 0xFFFFFFFFU, planes = head >> PLANES_SHIFT & 3
     return Field(
         head,
@@ -88,22 +99,28 @@ cdef inline Field field_of(const GroupedOrder* order, const uint8_t* section) no
     )
 
 
-cdef inline const uint8_t* after(const GroupedOrder* order, const uint8_t* section) noexcept nogil:
-    """The section that follows a field's."""
+cdef inline const uint8_t* section_after(const GroupedOrder* order, const uint8_t* section) noexcept nogil:
+    """Return the address of the section that comes after this field's section."""
     cdef Field field = field_of(order, section)
     return field.numbers + (field.head >> SIZE_SHIFT)
 
 
 cdef inline int width_of(Field field, int choice) noexcept nogil:
+    """Return one of the four widths in a field's head. `choice` is from 0 to 3."""
     return field.head >> WIDTH_BITS * choice & (1 << WIDTH_BITS) - 1
 
 
 cdef inline int64_t number_from(const GroupedOrder* order, Field field, int i, int bit) noexcept nogil:
+    """Return the number of the group's row i, given the bit of the field's numbers at which it starts."""
     return number_at(order, field.numbers, bit, width_of(field, (field.low >> i & 1) + 2 * (field.high >> i & 1)))
 
 
 cdef inline int64_t number_of(const GroupedOrder* order, Field field, int64_t row) noexcept nogil:
-    """A row's number follows those of the rows before it, whose widths are summed by counting bits of the planes."""
+    """Return one row's number in a field.
+
+    The number starts where the numbers of the group's earlier rows end. Their widths are added up without a loop, by
+    counting bits of the planes.
+    """
     cdef int i = row & GROUP - 1
     cdef uint64_t earlier = (1ULL << i) - 1
     cdef int bit = (
@@ -116,32 +133,42 @@ cdef inline int64_t number_of(const GroupedOrder* order, Field field, int64_t ro
 
 
 cdef inline Field places_of(const GroupedOrder* order, int64_t row) noexcept nogil:
+    """Return the field of places of the group that holds a row."""
     return field_of(order, group_of(order, row))
 
 
 cdef inline int64_t place_at(const GroupedOrder* order, int64_t row) noexcept nogil:
+    """Return a row's place."""
     return number_of(order, places_of(order, row), row)
 
 
 cdef inline int64_t term_code(const GroupedOrder* order, int64_t row) noexcept nogil:
-    return min(number_of(order, field_of(order, after(order, group_of(order, row))), row), order.term_book.last)
+    """Return the code of a row's term. A damaged code is clipped to the codebook."""
+    return min(number_of(order, field_of(order, section_after(order, group_of(order, row))), row), order.term_book.last)
 
 
 cdef inline const uint8_t* weights_section(const GroupedOrder* order, int64_t row) noexcept nogil:
-    return after(order, after(order, group_of(order, row)))
+    """Return the address of the weights' section in the group that holds a row."""
+    return section_after(order, section_after(order, group_of(order, row)))
 
 
 cdef inline int64_t weight_code(const GroupedOrder* order, int64_t row) noexcept nogil:
+    """Return the code of a row's back-off weight. A damaged code is clipped to the codebook."""
     return min(number_of(order, field_of(order, weights_section(order, row)), row), order.weight_book.last)
 
 
 cdef inline float log_weight_at(const GroupedOrder* order, int64_t row) noexcept nogil:
+    """Return the logarithm of a row's back-off weight."""
     return order.weight_book.logs[weight_code(order, row)]
 
 
 cdef inline Followers followers_at(const GroupedOrder* order, int64_t row) noexcept nogil:
-    """Only a row without the usual number of followers is flagged, and has a running sum of those of flagged rows."""
-    cdef const uint8_t* section = after(order, weights_section(order, row))
+    """Return the range of a row's followers in the next order, without checking it.
+
+    A row is flagged if it does not have the usual number of followers. Only a flagged row stores a number, which is the
+    sum of the followers of the group's flagged rows, up to and including itself.
+    """
+    cdef const uint8_t* section = section_after(order, weights_section(order, row))
     cdef const uint8_t* sums = section + ROW_BYTES + 1 + 8
     cdef uint64_t flags = eight_bytes(order, section + ROW_BYTES + 1)
     cdef int i = row & GROUP - 1, width = min(<int>section[ROW_BYTES], SUM_BITS)
@@ -155,20 +182,29 @@ cdef inline Followers followers_at(const GroupedOrder* order, int64_t row) noexc
 
 
 cdef inline bint aim_in_groups(Probe* probe, const GroupedOrder* order, int64_t history) noexcept nogil:
-    """Set the probe on the followers of a row of this order, and say whether it has any. A damaged range has none."""
+    """Set the probe to search the followers of `history`, a row of this order, and return whether there are any.
+
+    A range that passes the end of the next order is damaged, and counts as empty.
+    """
     cdef Followers followers = followers_at(order, history)
     probe.row, probe.span = followers.first, followers.count
     return (followers.count > 0) & (followers.first + followers.count <= order.next_size)
 
 
 cdef inline float log_of(double prob) noexcept nogil:
+    """Return the base-10 logarithm of a probability, but at most 0."""
     return min(log(prob) * M_LOG10E, 0.0)
 
 
 cdef inline float log_prob_at(
     const GroupedOrder* orders, const int64_t* before, const int64_t* rows, int depth, int pitch
 ) noexcept nogil:
-    """That of the longest n-gram of a context. `before` is that of its history. The rows of each lie `pitch` apart."""
+    """Return the log probability of an n-gram of `depth` words.
+
+    rows[k * pitch] is the row of the n-gram's last k + 1 words, and before[k * pitch] is the row of the last k + 1
+    words of its history. The probability starts from the highest order that is not interpolated. Each order above that
+    multiplies it by the history's weight, and adds the row's own term.
+    """
     cdef int k, first = depth - 1
     while orders[first].is_interpolated:
         first -= 1
@@ -183,10 +219,12 @@ cdef inline float log_prob_at(
 
 
 cdef inline void prefetch_offset(const GroupedOrder* order, int64_t row) noexcept nogil:
+    """Prefetch the offset of the group that holds a row."""
     prefetch_cell(&order.offsets, <uint64_t>row // GROUP)
 
 
 cdef inline void prefetch_group(const GroupedOrder* order, int64_t row) noexcept nogil:
+    """Prefetch as many cache lines of a row's group as a group of the mean size can touch."""
     cdef const uint8_t* group = group_of(order, row)
     cdef int line
     for line in range(order.group_bytes // LINE_BYTES + 2):
@@ -194,7 +232,11 @@ cdef inline void prefetch_group(const GroupedOrder* order, int64_t row) noexcept
 
 
 cdef inline bint aim_at_group(const GroupedOrder* order, const Probe* probe, int64_t* middle) noexcept nogil:
-    """Whether the probe spans several groups. If so, `middle` is the first row of one inside it, which is asked for."""
+    """Prepare the next step of a binary search over groups, and return whether the probe still spans several.
+
+    If it does, `middle` is set to the first row of a group near the middle of the span, and that row's place is
+    prefetched.
+    """
     middle[0] = (probe.row + (probe.span >> 1)) & -GROUP
     middle[0] += GROUP & -<int64_t>(middle[0] <= probe.row)
     cdef bint is_long = middle[0] < probe.row + probe.span
@@ -206,6 +248,7 @@ cdef inline bint aim_at_group(const GroupedOrder* order, const Probe* probe, int
 
 
 cdef inline int64_t first_place(const GroupedOrder* order, int64_t first_row) noexcept nogil:
+    """Return the place of `first_row`, which must be the first row of its group."""
     check_index(first_row, order.size)
     if order.first_places:
         return order.first_places[<uint64_t>first_row // GROUP]
@@ -213,9 +256,11 @@ cdef inline int64_t first_place(const GroupedOrder* order, int64_t first_row) no
 
 
 cdef inline void find_places(const GroupedOrder* order, Probe* probes, int count) noexcept nogil:
-    """Binary searches in lock step, each for the place in its probe's `word`: first for a group, and then inside it.
+    """Run `count` binary searches side by side, each for the place that its probe's `word` holds.
 
-    A probe ends with the row that it found, or NO_ROW, and with that row's own place in `word`, for the next order.
+    Each search first finds the group, and then the row inside it. Afterwards a probe's `row` is the row that was found,
+    or NO_ROW. Its `word` is that row's index among the rows that were searched, which is the place to look for in the
+    next order.
     """
     cdef int searching[LANES + 1]
     cdef int64_t firsts[LANES]
@@ -227,7 +272,8 @@ cdef inline void find_places(const GroupedOrder* order, Probe* probes, int count
     check_index(count, LANES + 1)
     for i in range(count):
         firsts[i] = probes[i].row
-        probes[i].span = min(probes[i].span, <int64_t>probes[i].word + 1)  # places ascend from 0 or more
+        # Places are distinct and ascend from 0, so the place p can only be among the first p + 1 rows.
+        probes[i].span = min(probes[i].span, <int64_t>probes[i].word + 1)
         prefetch_offset(order, probes[i].row + (probes[i].span >> 1))
     for i in range(count):
         searching[search_count] = i
@@ -257,7 +303,11 @@ cdef inline void find_places(const GroupedOrder* order, Probe* probes, int count
 cdef inline Lanes find_grouped_rows(
     const GroupedOrder* order, Lanes sought, const int64_t* histories, int32_t* places, int64_t* rows
 ) noexcept nogil:
-    """As `find_rows`, for histories in the order below. Each suffix's place becomes that of the row found."""
+    """Find an n-gram of this order in each lane of `sought`, and return the lanes in which it exists.
+
+    Lane i searches the followers of histories[i], a row of the order below, for places[i]. The row that it finds goes
+    into rows[i], and places[i] becomes the place to look for in the next order.
+    """
     cdef Probe probes[LANES + 1]
     cdef Lanes found = 0
     cdef int i, j, probe_count = 0

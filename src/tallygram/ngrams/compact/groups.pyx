@@ -1,4 +1,8 @@
-"""Decoding consecutive rows of the compact layout."""
+"""Decoding consecutive rows of the compact layout. compact_layout.py and groups.pxd define the terms used here.
+
+A row's *ancestors* are the rows of its history, of that history's history, and so on down to a unigram. A row's
+*context* is the rows of all the n-grams that end its own n-gram, from the unigram up to the row itself.
+"""
 
 cimport cython
 from libc.stdint cimport int32_t
@@ -15,18 +19,18 @@ GROUP_ROWS = GROUP
 SPARE_BYTES = GROUP_REACH
 
 cdef enum:
-    BATCH = 128
+    BATCH = 128  # The number of rows that `read_rows` decodes together.
 
-ctypedef struct Ancestors:  # the rows of one order that a batch starts with
+ctypedef struct Ancestors:  # The distinct ancestors that a batch of rows has in one order.
     int count
     int64_t rows[BATCH]
-    int histories[BATCH]  # for each, its place among the ancestors of the order below
+    int histories[BATCH]  # For each row, the index of its history among the ancestors in the order below.
 
 
 @cython.final
 @cython.auto_pickle(False)
 cdef class Groups:
-    """All the orders of a compact layout. Each is a `CompactOrder`, which has checked its own arrays."""
+    """The kernels' view of a compact layout. It is made from `CompactOrder`s, which have checked their own arrays."""
 
     def __init__(self, orders):
         if not 1 <= len(orders) <= MAX_GROUPED_ORDERS or orders[0].shape.is_interpolated:
@@ -50,7 +54,10 @@ cdef class Groups:
         return Groups, (self.sources,)
 
     def read_starts(self, int order, int64_t first_row, int64_t[::1] out):
-        """Where the followers of each row start. The row after the last gives their end."""
+        """Write where the followers of each row start into `out`, from `first_row` on.
+
+        For the row after the last one, that is the size of the next order.
+        """
         cdef const GroupedOrder* rows = self.orders + order - 1
         cdef Py_ssize_t i
         with nogil:
@@ -58,34 +65,38 @@ cdef class Groups:
                 out[i] = followers_at(rows, first_row + i).first if first_row + i < rows.size else rows.next_size
 
     def read_places(self, int order, int64_t first_row, int32_t[::1] out):
+        """Write the place of each row into `out`, from `first_row` on."""
         cdef Py_ssize_t i
         with nogil:
             for i in range(out.shape[0]):
                 out[i] = place_at(self.orders + order - 1, first_row + i)
 
     def read_term_codes(self, int order, int64_t first_row, int32_t[::1] out):
+        """Write the code of each row's term into `out`, from `first_row` on."""
         cdef Py_ssize_t i
         with nogil:
             for i in range(out.shape[0]):
                 out[i] = term_code(self.orders + order - 1, first_row + i)
 
     def read_weight_codes(self, int order, int64_t first_row, int32_t[::1] out):
+        """Write the code of each row's back-off weight into `out`, from `first_row` on."""
         cdef Py_ssize_t i
         with nogil:
             for i in range(out.shape[0]):
                 out[i] = weight_code(self.orders + order - 1, first_row + i)
 
     def read_rows(self, int order, int64_t first_row, int32_t[::1] words, float[::1] log_probs):
-        """A row's word and probability come from its context, which is the rows of all its suffixes.
+        """Write the last word and the log probability of each row into the two arrays, from `first_row` on.
 
-        That in turn needs the context of its history. So a batch of rows is traced down to its ancestors, whose
-        contexts are then built up from the unigrams. Each step runs over the whole batch, so that cache misses overlap.
+        A row's word and probability come from its context, which in turn needs the context of its history. So a batch
+        of rows is traced down to its ancestors, whose contexts are then built up from the unigrams. Each step runs over
+        the whole batch, so that cache misses overlap. Raises InputError if the model is damaged.
         """
         cdef Ancestors* ancestors = <Ancestors*>malloc(order * (sizeof(Ancestors) + 2 * BATCH * sizeof(int64_t)))
         if not ancestors:
             raise MemoryError()
-        cdef int64_t* contexts = <int64_t*>(ancestors + order)  # of one order's ancestors
-        cdef int64_t* before = contexts + order * BATCH  # of those of the order below
+        cdef int64_t* contexts = <int64_t*>(ancestors + order)  # The contexts of one order's ancestors.
+        cdef int64_t* before = contexts + order * BATCH  # The contexts of the ancestors in the order below.
         cdef Ancestors* batch = ancestors + order - 1
         cdef Py_ssize_t done = 0
         cdef int i, k, at
@@ -113,11 +124,12 @@ cdef class Groups:
 
 
 def broken_link_error(order):
+    """Return the error for a row of this order whose prefix or suffix cannot be found."""
     return InputError(f"the model is damaged: a {order}-gram has no prefix or suffix. Copy or build it again")
 
 
 def take_logs(const double[::1] probs, float[::1] out):
-    """Exactly as a search does."""
+    """Write the base-10 logarithm of each probability into `out`, rounded exactly as a query rounds it."""
     cdef Py_ssize_t i
     with nogil:
         for i in range(out.shape[0]):
@@ -125,8 +137,8 @@ def take_logs(const double[::1] probs, float[::1] out):
 
 
 cdef object set_codebook(Codebook* book, logs):
-    """Returns an array that the caller keeps alive."""
-    with np.errstate(invalid="ignore"):  # a damaged file may hold a signalling NaN
+    """Point `book` at the logarithms and at their powers of ten. Return the powers, which the caller keeps alive."""
+    with np.errstate(invalid="ignore"):  # A damaged file may hold a signalling NaN.
         values = linear(logs)
     book.logs, book.values = <const float*><size_t>logs.ctypes.data, <const double*><size_t>values.ctypes.data
     book.last = len(logs) - 1
@@ -134,12 +146,17 @@ cdef object set_codebook(Codebook* book, logs):
 
 
 cdef inline int64_t followers_end(const GroupedOrder* order, int64_t row) noexcept nogil:
+    """Return the row of the next order at which this row's followers end."""
     cdef Followers followers = followers_at(order, row)
     return followers.first + followers.count
 
 
 cdef bint find_histories(const GroupedOrder* order, Ancestors* rows, Ancestors* histories) noexcept nogil:
-    """The distinct histories of ascending rows, searched for from the last batch's on. False if a row has none."""
+    """Fill `histories` with the distinct histories of the sorted `rows`, and link each row to its history.
+
+    `order` is the order of the histories. The search goes on from the last history of the batch before. Returns False
+    if it runs out of histories, which means that the model is damaged.
+    """
     cdef int64_t history = histories.rows[histories.count - 1], end = 0, step, high, middle
     cdef int i
     histories.count = 0
@@ -149,7 +166,7 @@ cdef bint find_histories(const GroupedOrder* order, Ancestors* rows, Ancestors* 
             if history >= order.size:
                 return False
             end = followers_end(order, history)
-            if end <= rows.rows[i]:  # look ever further ahead, and then halve the last stride
+            if end <= rows.rows[i]:  # Double the stride until it passes the row, and then bisect the last stride.
                 step = 1
                 while history + step < order.size and followers_end(order, history + step) <= rows.rows[i]:
                     history, step = history + step, 2 * step
@@ -170,8 +187,11 @@ cdef bint find_histories(const GroupedOrder* order, Ancestors* rows, Ancestors* 
 cdef bint find_contexts(
     const GroupedOrder* orders, int top, const Ancestors* rows, const int64_t* before, int64_t* contexts, int stride
 ) noexcept nogil:
-    """The contexts of rows of `orders[top]`, given those of their histories. False if a suffix is missing."""
-    cdef Probe among  # the followers of the suffix's history
+    """Write the contexts of some rows of `orders[top]` into `contexts`. Return False if a suffix is missing.
+
+    `before` holds the contexts of the rows' histories. In both arrays, each context takes `stride` items.
+    """
+    cdef Probe among  # The followers of the suffix's history.
     cdef int64_t place
     cdef int i, k
     for i in range(rows.count):

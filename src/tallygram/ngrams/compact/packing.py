@@ -1,4 +1,4 @@
-"""Packing a quantised model into the groups of the compact layout, block by block."""
+"""Packing a quantised model into the groups of the compact layout, which compact_layout.py describes."""
 
 from collections.abc import Sequence
 
@@ -15,11 +15,14 @@ from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Bytes, Column, Integers, Logs, integer_type
 from tallygram.runtime.parallel import blocks
 
-_ORDERS_WITH_LONG_SEARCHES = (2, 3)  # few longer histories have followers enough to fill several groups
-_MOST_BYTES_A_ROW = 20  # four for each field, five for a sum of followers, and a share of its group's heads and planes
+_ORDERS_WITH_LONG_SEARCHES = (2, 3)  # Few longer histories have enough followers to fill several groups.
+# A row takes at most 4 bytes for each of its three fields and 5 for a sum of followers. The rest allows for its group's
+# heads and planes.
+_MOST_BYTES_A_ROW = 20
 
 
 def pack(model: QuantizedLayout, suffixes: Sequence[Integers], store: Store) -> CompactLayout:
+    """Return the compact layout of a quantised model. `suffixes` are the model's `Trie.suffixes`."""
     orders = []
     with progress.stage("Compacting", sum(model.sizes)) as advance:
         for order in range(1, model.order + 1):
@@ -29,12 +32,16 @@ def pack(model: QuantizedLayout, suffixes: Sequence[Integers], store: Store) -> 
 
 
 def _pack_order(model: QuantizedLayout, order: int, suffixes: Sequence[Integers], store: Store) -> CompactOrder:
-    coded, size, starts = model.orders[order - 1], model.sizes[order - 1], model.order_rows()[order - 1].children
+    """Pack the rows of one order into groups, on all threads, and return the order's arrays."""
+    coded = model.orders[order - 1]
+    size = model.sizes[order - 1]
+    starts = model.order_rows()[order - 1].children
     places: Column = suffixes[order - 1]
     if order > 1 and size:
         places = computed(np.subtract, places, place_origins(model.trie, order, suffixes[order - 2], store))
     term_codes, terms = _by_frequency(coded.terms)
-    fields, weights = [places, term_codes], np.zeros(1, np.float32)
+    fields = [places, term_codes]
+    weights = np.zeros(1, np.float32)
     if coded.weights:
         weight_codes, weights = _by_frequency(coded.weights)
         fields.append(weight_codes)
@@ -47,29 +54,36 @@ def _pack_order(model: QuantizedLayout, order: int, suffixes: Sequence[Integers]
         numbers = np.array([each[rows] for each in fields], np.int32)
         if len(first_places):
             first_places[groups] = numbers[0, ::GROUP_ROWS]
-        own_starts = None if starts is None else starts[rows.start : rows.stop + 1].astype(np.int64)
-        return pack_groups(numbers, own_starts, shape.usual_followers)
+        block_starts = None if starts is None else starts[rows.start : rows.stop + 1].astype(np.int64)
+        return pack_groups(numbers, block_starts, shape.usual_followers)
 
     data = store.growing(np.uint8, size * _MOST_BYTES_A_ROW + 2 * SPARE_BYTES)
     offsets = store.growing(np.int64, group_count)
-    for part, own_offsets in parallel.stream(pack_block, blocks(group_count, divisor=GROUP_ROWS)):
-        offsets.append(own_offsets + data.size)
-        data.append(part)
+    for block_data, block_offsets in parallel.stream(pack_block, blocks(group_count, divisor=GROUP_ROWS)):
+        offsets.append(block_offsets + data.size)
+        data.append(block_data)
     data.append(np.zeros(SPARE_BYTES, np.uint8))
     narrow_offsets = store.copy(offsets.take(), integer_type(data.size))
     return CompactOrder(shape, data.take(), narrow_offsets, first_places, terms, weights)
 
 
 def _by_frequency(coded: Codes) -> tuple[Column, Logs]:
-    """The codes and their book, renumbered from the commonest on, and without those that no row has."""
+    """Renumber the codes so that the commonest is 0. Return the new codes, and a codebook without unused values."""
     ranking = np.argsort(-coded.counts, kind="stable")
     used = ranking[: max(1, np.count_nonzero(coded.counts))]
     return computed(np.argsort(ranking).astype(np.int32).take, coded.codes), coded.book[used]
 
 
 def _usual_followers(starts: Column | None) -> int:
-    """Most histories have one follower, or none in a pruned model."""
+    """Return 1 if more rows have one follower than have none, and otherwise 0, as is common in a pruned model.
+
+    `starts` is the order's `children` column, or None for the top order.
+    """
     if starts is None:
         return 0
+
+    def ones_minus_zeros(sizes: Integers) -> int:
+        return int(np.count_nonzero(sizes == 1) - np.count_nonzero(sizes == 0))
+
     followers = Computed(len(starts) - 1, lambda rows: np.diff(starts[rows.start : rows.stop + 1]))
-    return int(sum(by_block(lambda each: np.count_nonzero(each == 1) - np.count_nonzero(each == 0), followers)) > 0)
+    return 1 if sum(by_block(ones_minus_zeros, followers)) > 0 else 0

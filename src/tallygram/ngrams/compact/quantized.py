@@ -1,4 +1,9 @@
-"""A model's values as the codes of the compact layout, before they are packed."""
+"""Quantising a model: replacing its values by the codes of the compact layout, before they are packed.
+
+A *code* is an index into a short list of values, the *codebook*. A row's *own term* is P(w | h) - weight(h) P(w | h'),
+where h' is h without its first word. An *interpolated* order codes its own terms, and any other order codes its whole
+probabilities.
+"""
 
 import math
 from collections.abc import Sequence
@@ -19,21 +24,28 @@ from tallygram.ngrams.trie import Trie
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import Column, Integers, Logs, NarrowIds, id_type
 
-_EXACT = (-math.inf, 0)  # the logarithms that every codebook has
+_EXACT = (-math.inf, 0)  # The logarithms that every codebook holds exactly.
 _LN_10 = np.float32(math.log(10))
-# A suffix may bring a row so much more than its whole probability, which allows for ARPA files with four decimals.
-_MOST_SHARE_FROM_SUFFIX = 1.001
+# In an interpolated order, weight(h) P(w | h') may be at most this fraction of P(w | h). It is a little over 1, to
+# allow for ARPA files that were rounded to four decimals.
+_MOST_FRACTION_FROM_SUFFIX = 1.001
 
 
 @dataclass(frozen=True)
 class Precision:
-    unigram_codes: int = 4096  # for each kind of value; there are few unigrams, and every word uses one
+    """How finely a model's values are quantised. Each field named for codes is the most that a codebook may have."""
+
+    # The limit for the unigrams' probabilities, and for their weights. It is high because there are few unigrams, and
+    # every word uses one.
+    unigram_codes: int = 4096
     probability_codes: int = 256
     weight_codes: int = 128
-    # Between the logarithms of own terms. Many followers of a history may share a small one, and so its error.
+    # The distance between the logarithms in a codebook of own terms. It is the same for small terms as for large ones,
+    # because many followers of a history may have the same small term, and their errors then add up.
     term_step: float = 0.024
 
     def doubled(self) -> "Precision":
+        """Return the precision that has one more bit for each value."""
         return Precision(2 * self.unigram_codes, 2 * self.probability_codes, 2 * self.weight_codes, self.term_step / 2)
 
 
@@ -41,12 +53,14 @@ class Precision:
 class Codes:
     """A column of logarithms, each as a code."""
 
-    codes: NarrowIds  # the place of each row's value in `book`
-    book: Logs  # sorted
-    counts: Integers  # how many rows have each code
+    codes: NarrowIds  # The index of each row's value in `book`.
+    book: Logs  # The codebook, which is sorted.
+    counts: Integers  # The number of rows that have each code.
 
     @classmethod
     def of(cls, logs: Column, book: Logs, store: Store) -> "Codes":
+        """Give each of the logarithms the code of the nearest value in `book`."""
+
         def code(out: NarrowIds, values: Logs) -> Integers:
             out[:] = nearest = codes(values, book)
             return np.bincount(nearest, minlength=len(book))
@@ -56,27 +70,30 @@ class Codes:
 
     @property
     def logs(self) -> Column:
+        """A computed column of the logarithm that each row's code stands for."""
         return computed(self.book.take, self.codes)
 
 
 @dataclass(frozen=True, eq=False)
 class QuantizedOrder:
+    """The codes of one order. The top order has no `weights`."""
+
     terms: Codes
-    is_interpolated: bool  # whether a term is only the row's own part of its probability
-    log_probs: Column  # what the codes come to
+    is_interpolated: bool  # Whether `terms` codes the rows' own terms, and not their whole probabilities.
+    log_probs: Column  # The log probabilities that the codes give.
     weights: Codes | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class QuantizedLayout(Layout):
-    """The values that the compact layout would give, in a form that is quick to check."""
+    """A model with the values that the compact layout would give, in a form whose sums are quick to check."""
 
     ngrams: Trie
     orders: Sequence[QuantizedOrder]
 
     @property
     def arrays(self) -> dict[str, NDArray[Any]]:
-        """It has no form in a file."""
+        """No arrays, since this layout is never saved."""
         return {}
 
     def order_rows(self) -> list[TrieRows]:
@@ -87,18 +104,27 @@ class QuantizedLayout(Layout):
 
 
 def quantize(model: Layout, suffixes: Sequence[Integers], precision: Precision, store: Store) -> QuantizedLayout:
-    """A column with few enough distinct values loses nothing."""
+    """Return the model with its values quantised. `suffixes` are the model's `Trie.suffixes`.
+
+    A column with few enough distinct values loses nothing. Otherwise an order above the unigrams is coded as
+    interpolated, if its values allow that.
+    """
     orders: list[QuantizedOrder] = []
-    exact_weights = [*_EXACT, math.log10(model.settings.unseen.factor or 1)]
+    exact_weights = list(_EXACT)
+    if model.settings.unseen.factor > 0:  # With stupid backoff, this factor is every history's weight.
+        exact_weights.append(math.log10(model.settings.unseen.factor))
     with progress.stage("Quantising", sum(model.sizes)) as advance:
         for order, (log_probs, log_backoffs) in enumerate(zip_longest(model.log_probs, model.log_backoffs), 1):
             size = precision.probability_codes if order > 1 else precision.unigram_codes
-            book, coded = exact_codebook(log_probs, size, _EXACT), None
+            book = exact_codebook(log_probs, size, _EXACT)
+            coded = None
             if book is None and order > 1:
                 coded = _interpolated_order(model, order, suffixes[order - 1], orders[-1], precision, store)
             if not coded:
-                terms = Codes.of(log_probs, codebook(log_probs, size, _EXACT) if book is None else book, store)
-                coded = QuantizedOrder(terms, False, terms.logs)
+                if book is None:
+                    book = codebook(log_probs, size, _EXACT)
+                terms = Codes.of(log_probs, book, store)
+                coded = QuantizedOrder(terms, is_interpolated=False, log_probs=terms.logs)
             if log_backoffs is not None:
                 size = precision.weight_codes if order > 1 else precision.unigram_codes
                 book = codebook(log_backoffs, size, exact_weights)
@@ -111,32 +137,39 @@ def quantize(model: Layout, suffixes: Sequence[Integers], precision: Precision, 
 def _interpolated_order(
     model: Layout, order: int, suffixes: Integers, below: QuantizedOrder, precision: Precision, store: Store
 ) -> QuantizedOrder | None:
-    """Code each row's own term, P(w | h) - weight(h) P(w | h'). None if one is negative, as with most back-off models.
+    """Code each row of an order by its own term, P(w | h) - weight(h) P(w | h').
 
-    The terms come from the exact values, since the errors of the codes below would scatter terms that are equal.
+    Returns None if any own term is negative, as in most back-off models. The terms are computed from the exact values
+    of the order below, since the rounding errors in `below` would spread out terms that are really equal.
     """
-    starts, own = model.trie.starts(order), store.zeros(len(suffixes), np.float32)
+    starts = model.trie.starts(order)
+    logs = store.zeros(len(suffixes), np.float32)
     exact = spread(starts, model.log_backoffs[order - 2]), gather_column(model.log_probs[order - 2], suffixes, store)
-    if not all(list(by_block(_find_own_terms, own, model.log_probs[order - 1], *exact))):
+    if not all(list(by_block(_find_own_terms, logs, model.log_probs[order - 1], *exact))):
         return None
-    del exact  # which may hold a copy of the order below
-    terms = Codes.of(own, even_codebook(own, precision.term_step, _EXACT), store)
+    del exact  # These columns may hold a copy of the order below.
+    terms = Codes.of(logs, even_codebook(logs, precision.term_step, _EXACT), store)
     assert below.weights
     coded = spread(starts, below.weights.logs), gather_column(below.log_probs, suffixes, store)
-    for_blocks(_interpolate, own, terms.logs, *coded)  # the own terms make way for the sums
-    return QuantizedOrder(terms, True, own)
+    for_blocks(_interpolate, logs, terms.logs, *coded)  # The whole probabilities overwrite the own terms.
+    return QuantizedOrder(terms, is_interpolated=True, log_probs=logs)
 
 
 def _find_own_terms(out: Logs, log_probs: Logs, log_weights: Logs, lower_log_probs: Logs) -> bool:
-    """Says whether the rows all have one."""
+    """Write log10(P(w | h) - weight(h) P(w | h')) for each row into `out`.
+
+    Returns False if the rows cannot be coded in this way, because a difference is negative by more than rounding
+    explains, or because a probability is over 1.
+    """
     with np.errstate(all="ignore"):
         from_suffix = log_weights + lower_log_probs
-        share = np.exp(np.where(from_suffix == -np.inf, from_suffix, from_suffix - log_probs) * _LN_10)
-        out[:] = log_probs + np.log(np.maximum(1 - share, 0)) / _LN_10
-    return bool(share.max() <= _MOST_SHARE_FROM_SUFFIX and log_probs.max() <= 0)
+        fraction_from_suffix = np.exp(np.where(from_suffix == -np.inf, from_suffix, from_suffix - log_probs) * _LN_10)
+        out[:] = log_probs + np.log(np.maximum(1 - fraction_from_suffix, 0)) / _LN_10
+    return bool(fraction_from_suffix.max() <= _MOST_FRACTION_FROM_SUFFIX and log_probs.max() <= 0)
 
 
 def _interpolate(out: Logs, own_terms: Logs, log_weights: Logs, lower_log_probs: Logs) -> None:
+    """Write log10(own term + weight(h) P(w | h')), but at most 0, into `out`. All the inputs are logarithms."""
     with np.errstate(all="ignore"):
         probs = np.exp(own_terms * _LN_10) + np.exp((log_weights + lower_log_probs) * _LN_10)
         np.minimum(np.log(probs) / _LN_10, 0, out=out)

@@ -1,6 +1,7 @@
 """Decoding a whole compact model, from the unigrams up.
 
-With all of the order below at hand, a row needs only its own suffix, where reading it in place follows a chain of them.
+To read a single row, one must follow a chain of suffixes down to a unigram. Once the whole order below is decoded, a
+row needs only its own suffix, which is much faster. compact_layout.py defines a row's *place*, *term* and *weight*.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,9 +22,12 @@ from tallygram.runtime.arrays import Column, Floats, Integers, Logs, integer_typ
 
 
 def unpack(readers: Sequence[OrderReader], trie: Trie, store: Store) -> Iterator[TrieRows]:
-    """The trie must be free of flaws."""
+    """Yield the decoded rows of each order, from the unigrams up. The trie must have passed `Trie.flaw`."""
     unigrams = readers[0]
-    suffixes, words, probs = unigrams.places(), trie.words[0], unigrams.terms(linear(unigrams.stored.terms))
+    # These three columns always describe the last order that was decoded.
+    suffixes = unigrams.places()
+    words = trie.words[0]
+    probs = unigrams.terms(linear(unigrams.stored.terms))
     yield unigrams.rows()
     for order, (below, reader) in enumerate(pairwise(readers), 2):
         stored = reader.stored
@@ -39,7 +43,8 @@ def unpack(readers: Sequence[OrderReader], trie: Trie, store: Store) -> Iterator
         if stored.shape.is_interpolated:
             weights = spread(trie.starts(order), below.weights(linear(below.stored.weights)))
             probs = computed(_interpolate, terms, weights, gather_column(probs, suffixes, store))
-            probs = probs if reader.is_top else store.copy(probs, np.float64)
+            if not reader.is_top:  # The next order reads these probabilities at scattered rows.
+                probs = store.copy(probs, np.float64)
             log_probs: Column = computed(_logs, probs)
         else:
             probs, log_probs = terms, reader.terms(stored.terms)
@@ -47,6 +52,7 @@ def unpack(readers: Sequence[OrderReader], trie: Trie, store: Store) -> Iterator
 
 
 def _suffixes(trie: Trie, order: int, origins: Integers, places: Integers) -> Integers:
+    """Return the row of each n-gram's suffix, `origins + places`. Raise InputError if one is past its order's end."""
     suffixes: Integers = origins.astype(np.int64) + places
     if suffixes.max() >= trie.sizes[order - 2]:
         raise broken_link_error(order)
@@ -54,10 +60,13 @@ def _suffixes(trie: Trie, order: int, origins: Integers, places: Integers) -> In
 
 
 def _interpolate(terms: Floats, weights: Floats, lower_probs: Floats) -> Floats:
+    """Return P(w | h) for each row, from its own term, its history's weight and its suffix's probability."""
     with np.errstate(all="ignore"):
         return terms + weights * lower_probs
 
 
 def _logs(probs: Floats) -> Logs:
-    take_logs(probs, logs := np.empty(len(probs), np.float32))
+    """Return the base-10 logarithms of probabilities, rounded exactly as a query rounds them."""
+    logs = np.empty(len(probs), np.float32)
+    take_logs(probs, logs)
     return logs

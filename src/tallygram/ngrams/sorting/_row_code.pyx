@@ -1,4 +1,7 @@
-"""Loops over packed rows, which row_code.py describes."""
+"""Loops over packed rows, which row_code.py describes.
+
+Several functions work on one word of each row. They find it by `first_bit`, where it starts, and `bits`, its width.
+"""
 
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
@@ -6,41 +9,44 @@ from libc.string cimport memcpy
 from tallygram.runtime.native cimport check_index, copy_few, prefetch, row_t
 
 cdef enum:
-    NEAR = 16  # so many rows ahead, the place that a row will go to is asked for
-    FAR = 48  # and so many ahead, its word's counter
+    NEAR = 16  # The destination of a row is prefetched this many rows ahead.
+    FAR = 48  # The counter of a row's word is prefetched this many rows ahead.
 
-ctypedef struct BitField:  # the word at one place of each row
-    Py_ssize_t byte  # the first of eight that hold it
+ctypedef struct BitField:  # Where one word lies in each row.
+    Py_ssize_t byte  # The first of eight bytes that hold the word.
     int shift
     uint64_t mask
 
 
 cdef inline BitField field_of(Py_ssize_t row_bytes, int first_bit, int bits) noexcept nogil:
-    """A row has two cells or more, so eight of its own bytes hold any field."""
+    """Work out how to read a word with one 8-byte load. A row has at least 8 bytes, so the load stays inside it."""
     cdef Py_ssize_t byte = min(first_bit >> 3, row_bytes - 8)
     return BitField(byte, first_bit - 8 * byte, (1ULL << bits) - 1)
 
 
 cdef inline uint64_t read(BitField field, const char* row) noexcept nogil:
+    """Return the word that `field` locates in one packed row."""
     cdef uint64_t loaded
     memcpy(&loaded, row + field.byte, 8)
     return loaded >> field.shift & field.mask
 
 
 cdef inline char* start_of(const uint32_t[:, ::1] rows) noexcept nogil:
+    """Return the address of the first row, or NULL if there are no rows."""
     return <char*>&rows[0, 0] if rows.shape[0] else NULL
 
 
 def pack_rows(const int32_t[:, :] words, int word_bits, const uint32_t[:, :] values, uint32_t[:, ::1] out):
-    cdef Py_ssize_t i, place, cell
+    """Write each row's value, which is one or two cells, and then its words into that row of `out`."""
+    cdef Py_ssize_t i, position, cell
     cdef uint64_t bits
     cdef int filled
     with nogil:
         for i in range(out.shape[0]):
             cell, bits, filled = values.shape[1], 0, 0
             out[i, 0], out[i, cell - 1] = values[i, 0], values[i, cell - 1]
-            for place in reversed(range(words.shape[1])):
-                bits, filled = bits | <uint64_t>words[i, place] << filled, filled + word_bits
+            for position in reversed(range(words.shape[1])):
+                bits, filled = bits | <uint64_t>words[i, position] << filled, filled + word_bits
                 if filled >= 32:
                     out[i, cell] = <uint32_t>bits
                     cell, bits, filled = cell + 1, bits >> 32, filled - 32
@@ -49,6 +55,7 @@ def pack_rows(const int32_t[:, :] words, int word_bits, const uint32_t[:, :] val
 
 
 def read_words(const uint32_t[:, ::1] rows, int first_bit, int bits, int32_t[::1] out):
+    """Copy one word of each packed row into `out`."""
     cdef Py_ssize_t i, row_bytes = 4 * rows.shape[1]
     cdef BitField field = field_of(row_bytes, first_bit, bits)
     cdef const char* start = start_of(rows)
@@ -58,7 +65,7 @@ def read_words(const uint32_t[:, ::1] rows, int first_bit, int bits, int32_t[::1
 
 
 def tally_words(const uint32_t[:, ::1] rows, int first_bit, int bits, row_t[::1] counts):
-    """counts[each row's word] += 1"""
+    """Add 1 to counts[word] for the chosen word of each row."""
     cdef Py_ssize_t i, size = rows.shape[0], row_bytes = 4 * rows.shape[1]
     cdef BitField field = field_of(row_bytes, first_bit, bits)
     cdef const char* start = start_of(rows)
@@ -70,11 +77,11 @@ def tally_words(const uint32_t[:, ::1] rows, int first_bit, int bits, row_t[::1]
 
 
 def scatter_by_word(const uint32_t[:, ::1] rows, int first_bit, int bits, row_t[::1] cursors, uint32_t[:, ::1] out):
-    """Put each row where its word's cursor points, and move that cursor on."""
+    """Copy each row to out[cursors[word]], for the chosen word of that row, and then add 1 to that cursor."""
     cdef Py_ssize_t row_bytes = 4 * rows.shape[1]
     cdef BitField field = field_of(row_bytes, first_bit, bits)
     with nogil:
-        if row_bytes == 16:  # the compiler makes each of the common sizes a loop of its own
+        if row_bytes == 16:  # A constant size lets the compiler make a faster loop for each common size.
             scatter(rows, field, cursors, out, 16)
         elif row_bytes == 20:
             scatter(rows, field, cursors, out, 20)
@@ -85,6 +92,7 @@ def scatter_by_word(const uint32_t[:, ::1] rows, int first_bit, int bits, row_t[
 cdef inline void scatter(
     const uint32_t[:, ::1] rows, BitField field, row_t[::1] cursors, uint32_t[:, ::1] out, Py_ssize_t row_bytes
 ) noexcept nogil:
+    """Run the loop of `scatter_by_word` for rows of `row_bytes` bytes."""
     cdef Py_ssize_t i, word, at, size = rows.shape[0]
     cdef const char* row = start_of(rows)
     cdef char* target = start_of(out)
@@ -101,7 +109,7 @@ cdef inline void scatter(
 
 
 def mark_changes(const uint32_t[:, ::1] rows, int first_cell, uint8_t[::1] differs):
-    """Whether each row but the last differs from the next, from this cell on."""
+    """Set differs[i] to whether row i differs from row i + 1, comparing only the cells from `first_cell` on."""
     cdef Py_ssize_t i, cell
     cdef uint32_t bits
     with nogil:

@@ -7,7 +7,10 @@ def scatter(
     const id_t[:] keys, row_t[::1] cursors, const id_t[:, :] words, const row_t[::1] values, id_t[:, ::1] words_out,
     row_t[::1] values_out
 ):
-    """Put each item where its key's cursor points, and move that cursor on. An item's words lie side by side."""
+    """Copy each item to the position cursors[key] of the outputs, and then add 1 to that cursor.
+
+    Item i has the key keys[i], the words words[i] and the value values[i]. An item's words must be contiguous.
+    """
     cdef Py_ssize_t i, at, size = keys.shape[0], item_bytes = words.shape[1] * sizeof(id_t)
     cdef char* out = <char*>&words_out[0, 0] if item_bytes and size else NULL
     with nogil:

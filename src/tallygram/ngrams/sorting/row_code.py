@@ -1,8 +1,10 @@
-"""Rows packed into as few bytes as will do, since sorting needs two copies of them and moves each many times.
+"""Packing rows into few bytes for sorting, which needs two copies of the rows and moves each row many times.
 
-A packed row is some 32-bit cells: its value, and then its n-gram as one little-endian number with the last word lowest.
+A packed row is a sequence of 32-bit *cells*. The first one or two cells hold the row's value. The others hold its
+n-gram as one little-endian number, with a fixed number of bits for each word and the last word in the lowest bits.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -19,39 +21,45 @@ PackedRows: TypeAlias = NDArray[np.uint32]
 
 @dataclass(frozen=True)
 class RowCode:
+    """The format of one order's packed rows, with the methods that pack them and read them again."""
+
     order: int
     vocabulary_size: int
-    value_type: np.dtype[Any]  # of 4 or 8 bytes
+    value_type: np.dtype[Any]  # A type of 4 or 8 bytes.
 
     @cached_property
     def word_bits(self) -> int:
+        """The number of bits that one word id takes."""
         return max(1, (self.vocabulary_size - 1).bit_length())
 
     @property
     def value_cells(self) -> int:
+        """The number of cells that a row's value takes."""
         return self.value_type.itemsize // 4
 
     @property
     def cells(self) -> int:
-        return self.value_cells + -(-self.order * self.word_bits // 32)
+        """The number of cells in a row."""
+        return self.value_cells + math.ceil(self.order * self.word_bits / 32)
 
     @cached_property
     def first_bits(self) -> list[int]:
-        """Of each of a row's words."""
+        """The bit of a row at which each word starts, from the n-gram's first word to its last."""
         return [32 * self.value_cells + after * self.word_bits for after in reversed(range(self.order))]
 
     def pack(self, rows: Rows) -> PackedRows:
+        """Return the rows in packed form."""
         packed = np.empty((len(rows.values), self.cells), np.uint32)
         pack_rows(rows.words, self.word_bits, rows.values[:, None].view(np.uint32), packed)
         return packed
 
     def values(self, rows: PackedRows) -> NDArray[Any]:
-        """A view. It has an integer type, which NumPy copies far sooner than a structured one."""
+        """Return a view of the values of packed rows, as integers, which NumPy copies far faster than records."""
         return rows[:, : self.value_cells].view(f"i{self.value_type.itemsize}")[:, 0]
 
-    def words(self, rows: PackedRows, places: slice = slice(None)) -> WordIds:
-        """One line of word ids for each row."""
-        first_bits = self.first_bits[places]
+    def words(self, rows: PackedRows, positions: slice = slice(None)) -> WordIds:
+        """Return the word ids of packed rows, with shape (rows, words). `positions` selects words of each n-gram."""
+        first_bits = self.first_bits[positions]
         words = np.empty((len(first_bits), len(rows)), np.int32)
         for first_bit, out in zip(first_bits, words, strict=True):
             read_words(rows, first_bit, self.word_bits, out)

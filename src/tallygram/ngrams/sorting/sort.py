@@ -1,7 +1,9 @@
 """Sorting n-grams: a stable counting sort by word id, with one pass for each word, from the last to the first.
 
-A row's words move with it, since fetching them from a fixed place would miss the cache on every pass. Rows that do not
-fit the store's working memory are sorted in runs, which are then merged range by range.
+A row's words move with it, since fetching them from a fixed array would miss the cache on every pass.
+
+Rows that do not fit the store's working memory are sorted in *runs*, each of which does fit. To merge the runs, the
+n-grams are cut into *ranges*. Each range collects its rows from all the runs, and is sorted again.
 """
 
 from bisect import bisect_left
@@ -22,21 +24,22 @@ from tallygram.ngrams.storage.loops import tally
 from tallygram.ngrams.storage.store import Store
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, GrowingArray, Integers, NarrowIds, integer_type
+from tallygram.runtime.memory_costs import sorting_row_bytes
 from tallygram.runtime.pages import release_freed_memory
 from tallygram.runtime.parallel import blocks
 
-_SAMPLES_PER_RANGE = 8  # from each run, so that no range holds much more than its share
+_SAMPLES_PER_RANGE = 8  # The samples that a range takes from each run, on average. More make the ranges more even.
 
-SuffixObserver: TypeAlias = Callable[[PackedRows], None]
-BlockStep: TypeAlias = Callable[[slice, Integers], None]  # takes a block of items, and a counter for each word
+SuffixObserver: TypeAlias = Callable[[PackedRows], None]  # Takes rows that are sorted by all words but the first.
+BlockStep: TypeAlias = Callable[[slice, Integers], None]  # Takes a block of items, and a counter for each word.
 
 
 def sort_by_word(
     keys: NarrowIds, items: Rows, out: Rows, vocabulary_size: int, last_word: int | None = None
 ) -> Integers:
-    """Move the items to `out` in the order of their keys, with those of `last_word` after all others.
+    """Copy the items to `out`, sorted stably by their keys, and return how many items have each key.
 
-    Returns how many items each word has.
+    `keys` holds one word id for each item. The items whose key is `last_word` go after all the others.
     """
     return _counting_sort(
         lambda block, counts: tally(keys[block], counts),
@@ -49,22 +52,34 @@ def sort_by_word(
 
 
 def _counting_sort(
-    count: BlockStep, move: BlockStep, size: int, vocabulary_size: int, kind: DTypeLike, last_word: int | None = None
+    count: BlockStep, move: BlockStep, size: int, vocabulary_size: int, dtype: DTypeLike, last_word: int | None = None
 ) -> Integers:
-    # Each lane has its own counter for every word, so more lanes than this would cost more than they gain.
-    lane_count = max(1, min(parallel.thread_count(), size // (4 * vocabulary_size)))
-    edges = [size * lane // lane_count for lane in range(lane_count + 1)]
-    lanes = [blocks(stop, start) for start, stop in pairwise(edges)]
-    tallies = np.zeros((lane_count, vocabulary_size), kind)
-    parallel.run_lanes(lambda lane, block: count(block, tallies[lane]), lanes)
+    """Run one pass of a stable counting sort on all threads, and return how many items have each word as their key.
 
-    sizes: Integers = tallies.sum(axis=0, dtype=kind)
-    starts = np.cumsum(sizes, dtype=kind) - sizes
+    Each thread takes one *stripe* of consecutive items.
+
+    Args:
+        count: Adds 1 to the counter of each key in a block of items.
+        move: Copies each item of a block to the position that its key's counter holds, and adds 1 to that counter.
+        size: The number of items.
+        vocabulary_size: The number of possible keys.
+        dtype: The integer type of the counters.
+        last_word: A key whose items go after all the others.
+    """
+    # Each stripe has its own counter for every word, so more stripes than this would cost more than they gain.
+    stripe_count = max(1, min(parallel.thread_count(), size // (4 * vocabulary_size)))
+    edges = [size * stripe // stripe_count for stripe in range(stripe_count + 1)]
+    stripes = [blocks(stop, start) for start, stop in pairwise(edges)]
+    tallies = np.zeros((stripe_count, vocabulary_size), dtype)
+    parallel.run_lanes(lambda stripe, block: count(block, tallies[stripe]), stripes)
+
+    sizes: Integers = tallies.sum(axis=0, dtype=dtype)
+    starts = np.cumsum(sizes, dtype=dtype) - sizes
     if last_word is not None:
         starts[last_word:] -= sizes[last_word]
         starts[last_word] = size - sizes[last_word]
     cursors = list(accumulate(tallies[:-1], initial=starts))
-    parallel.run_lanes(lambda lane, block: move(block, cursors[lane]), lanes)
+    parallel.run_lanes(lambda stripe, block: move(block, cursors[stripe]), stripes)
     return sizes
 
 
@@ -74,48 +89,53 @@ class RowSorter:
 
     code: RowCode
     store: Store
-    sums_repeats: bool = False  # whether the values of a repeated n-gram add up; if not, the last one counts
+    sums_repeats: bool = False  # Whether the values of a repeated n-gram are added up. If not, its last value is kept.
 
     @property
     def _run_rows(self) -> int:
-        """Each row takes two copies of itself, two flags and, while repeats are added up, three sums."""
-        return max(1, self.store.working_bytes // (2 * 4 * self.code.cells + 2 + 3 * 8 * self.sums_repeats))
+        """The number of rows that can be sorted in the working memory."""
+        return max(1, self.store.working_bytes // sorting_row_bytes(self.code.cells, self.sums_repeats))
 
     def sort(self, rows: Iterable[Rows], most_rows: int, observe_suffixes: SuffixObserver | None = None) -> PackedRows:
-        """One pass before its end, a run is in the order of its suffixes. `observe_suffixes` is shown it then."""
-        parts = map(self.code.pack, rows)
+        """Return the rows packed and sorted, with each n-gram once. `most_rows` is an upper bound on their number.
+
+        Before its last pass, each run is sorted by suffix, which is the n-gram without its first word.
+        `observe_suffixes` is called with the run at that point.
+        """
+        batches = map(self.code.pack, rows)
         if most_rows <= self._run_rows:
-            return self.store.keep(self._sorted_run(parts, most_rows, observe_suffixes))
-        # Each run takes its parts from the same iterator, so this loop sees only the part that opens each.
-        runs = (self._sorted_run(chain([part], parts), self._run_rows, observe_suffixes) for part in parts)
-        stored, edges = self._stored(runs, most_rows)
-        ranges = self._ranges([stored[start:stop] for start, stop in pairwise(edges)])
-        return self._stored((self._sorted_run(iter(each), most_rows) for each in ranges), edges[-1])[0]
+            return self.store.keep(self._sorted_run(batches, most_rows, observe_suffixes))
+        # Each run takes its batches from the same iterator, so this loop sees only the first batch of each run.
+        runs = (self._sorted_run(chain([batch], batches), self._run_rows, observe_suffixes) for batch in batches)
+        stored, edges = self._store_runs(runs, most_rows)
+        ranges = self._merge_ranges([stored[start:stop] for start, stop in pairwise(edges)])
+        return self._store_runs((self._sorted_run(iter(each), most_rows) for each in ranges), edges[-1])[0]
 
     def _sorted_run(
-        self, parts: Iterator[PackedRows], size: int, observe_suffixes: SuffixObserver | None = None
+        self, batches: Iterator[PackedRows], size: int, observe_suffixes: SuffixObserver | None = None
     ) -> PackedRows:
-        """Sort the next parts, until they hold over `size` rows or run out."""
+        """Take batches until they hold over `size` rows or run out, and return those rows sorted, without repeats."""
         unsorted = GrowingArray(np.uint32, min(size, self._run_rows) + parallel.BLOCK_ROWS, (self.code.cells,))
-        for part in parts:
-            unsorted.append(part)
+        for batch in batches:
+            unsorted.append(batch)
             parallel.between_blocks()
             if unsorted.size > size:
                 break
         rows = unsorted.take()
         if len(rows) > parallel.BLOCK_ROWS:
-            release_freed_memory()  # which the parts were in
+            release_freed_memory()  # Give back the memory that the batches took.
         spare = np.empty_like(rows)
-        for place in reversed(range(self.code.order)):
-            self._sort_by_place(rows, place, spare)
+        for position in reversed(range(self.code.order)):
+            self._sort_by_position(rows, position, spare)
             rows, spare = spare, rows
-            if place == 1 and observe_suffixes:
+            if position == 1 and observe_suffixes:
                 observe_suffixes(rows)
         del spare
         return self._without_repeats(rows)
 
-    def _sort_by_place(self, rows: PackedRows, place: int, out: PackedRows) -> None:
-        first_bit, bits = self.code.first_bits[place], self.code.word_bits
+    def _sort_by_position(self, rows: PackedRows, position: int, out: PackedRows) -> None:
+        """Copy the rows to `out`, sorted stably by the word at this position of their n-grams."""
+        first_bit, bits = self.code.first_bits[position], self.code.word_bits
         _counting_sort(
             lambda block, counts: tally_words(rows[block], first_bit, bits, counts),
             lambda block, cursors: scatter_by_word(rows[block], first_bit, bits, cursors, out),
@@ -125,7 +145,9 @@ class RowSorter:
         )
 
     def _without_repeats(self, rows: PackedRows) -> PackedRows:
-        is_last, first_cell = np.ones(len(rows), bool), self.code.value_cells
+        """Return sorted rows with only the last row of each n-gram. With `sums_repeats`, that row gets the total."""
+        is_last = np.ones(len(rows), bool)
+        first_cell = self.code.value_cells
         parallel.run(
             lambda block: mark_changes(rows[block.start : block.stop + 1], first_cell, is_last[block].view(np.uint8)),
             blocks(len(rows)),
@@ -137,40 +159,44 @@ class RowSorter:
             self.code.values(kept)[:] = np.diff(np.cumsum(self.code.values(rows))[is_last], prepend=0)
         return kept
 
-    def _stored(self, runs: Iterable[PackedRows], most_rows: int) -> tuple[PackedRows, list[int]]:
-        """The runs end to end, and the edges between them."""
-        stored, edges = self.store.growing(np.uint32, most_rows, (self.code.cells,)), [0]
+    def _store_runs(self, runs: Iterable[PackedRows], most_rows: int) -> tuple[PackedRows, list[int]]:
+        """Join the runs in one stored array. Return that array, and where each run starts and the last one ends."""
+        stored = self.store.growing(np.uint32, most_rows, (self.code.cells,))
+        edges = [0]
         for run in runs:
             stored.append(run)
             edges.append(stored.size)
-            del run  # before the next one is made
+            del run  # Free this run before the next one is made.
         return stored.take(), edges
 
-    def _ranges(self, runs: list[PackedRows]) -> Iterator[list[PackedRows]]:
-        """For each range of n-grams that fits the working memory, its rows from every run, in blocks."""
+    def _merge_ranges(self, runs: list[PackedRows]) -> Iterator[list[PackedRows]]:
+        """Cut the n-grams into ranges that fit the working memory, and yield each range's blocks from all the runs.
+
+        The cuts are chosen from evenly spaced samples of each run.
+        """
         samples_per_range = _SAMPLES_PER_RANGE * max(1, len(runs))
-        step = max(1, self._run_rows // (2 * samples_per_range))  # so that a range takes half of the memory
+        step = max(1, self._run_rows // (2 * samples_per_range))  # A range then takes about half of the memory.
         samples = [self.code.words(_every_nth(step, run)) for run in runs]
         merged = np.concatenate([np.empty((0, self.code.order), np.int32), *samples])
         cuts = merged[np.lexsort(merged.T[::-1])][samples_per_range::samples_per_range].tolist()
         starts = [0] * len(runs)
-        for cut in [*cuts, [self.code.vocabulary_size]]:
-            parts: list[PackedRows] = []
+        for cut in [*cuts, [self.code.vocabulary_size]]:  # The last cut comes after every n-gram.
+            batches: list[PackedRows] = []
             for number, (run, run_samples) in enumerate(zip(runs, samples, strict=True)):
-                near = max(0, _place_of(cut, run_samples) - 1) * step
-                stop = near + _place_of(cut, computed(self.code.words, run[near : near + step]))
-                parts += (run[block] for block in blocks(stop, starts[number]))
+                near = max(0, _count_before(cut, run_samples) - 1) * step
+                stop = near + _count_before(cut, computed(self.code.words, run[near : near + step]))
+                batches += (run[block] for block in blocks(stop, starts[number]))
                 starts[number] = stop
                 parallel.between_blocks()
-            yield parts
+            yield batches
 
 
 def _every_nth(step: int, rows: PackedRows) -> PackedRows:
-    """`rows[::step]`, read block by block."""
-    parts = parallel.stream(lambda block: rows[block][-block.start % step :: step].copy(), blocks(len(rows)))
-    return np.concatenate([rows[:0], *parts])
+    """Return a copy of `rows[::step]`. The rows are read in blocks, so that their mapped pages are released."""
+    samples = parallel.stream(lambda block: rows[block][-block.start % step :: step].copy(), blocks(len(rows)))
+    return np.concatenate([rows[:0], *samples])
 
 
-def _place_of(ngram: list[int], ngrams: Column) -> int:
-    """How many of the sorted n-grams come before this one."""
+def _count_before(ngram: list[int], ngrams: Column) -> int:
+    """Return how many of the sorted `ngrams` come before `ngram`."""
     return bisect_left(cast(Sequence[Integers], ngrams), ngram, key=lambda row: row.tolist())

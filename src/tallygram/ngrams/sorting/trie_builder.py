@@ -1,8 +1,10 @@
-"""Building a trie from rows that may be unsorted, repeated, or short of prefixes and suffixes.
+"""Building a trie from rows that may be unsorted or repeated, or whose prefixes and suffixes may be missing.
 
-Sorting an order leaves its rows in the order of their suffixes one pass before the end, and then in that of their
-prefixes. So both are found in one pass through the trie, with hardly a search. Every step goes through its arrays in
-sequence, which is what lets the same code work in memory and in mapped files.
+An n-gram's *prefix* lacks its last word, and its *suffix* lacks its first. A trie must have a row for both.
+
+One pass before the end of their sort, an order's rows are sorted by suffix, and at the end they are sorted by prefix.
+So the suffixes, and then the prefixes, are each found in one pass through the trie, with hardly a search. Every step
+goes through its arrays in sequence, which lets the same code work in memory and in mapped files.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -23,81 +25,114 @@ from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers, WordIds, integer_type
 from tallygram.runtime.parallel import blocks
 
-_PREFIX, _SUFFIX, _LAST_WORD = slice(None, -1), slice(1, None), slice(-1, None)  # places in an n-gram
-_WORDS_IN_FULL_BLOCK = 8  # a block of longer n-grams has fewer rows
+_PREFIX, _SUFFIX, _LAST_WORD = slice(None, -1), slice(1, None), slice(-1, None)  # Slices of an n-gram's words.
+_WORDS_IN_FULL_BLOCK = 8  # N-grams of this many words or more are searched in smaller blocks.
 
 
 class TrieBuilder:
-    """Takes one order at a time, from the bigrams up."""
+    """Builds a trie and its values one order at a time, from the bigrams up.
+
+    Args:
+        unigram_values: A value for each word of the vocabulary, such as its count.
+        added_value: An array of one item, which is the value for each missing prefix or suffix that has to be added.
+        store: Holds the long arrays.
+        sums_repeats: Whether the values of a repeated n-gram are added up. If not, its last value is kept.
+
+    Attributes:
+        trie: The orders so far.
+        values: For each order, the value of each row.
+        repeated_rows: How many of the given rows repeated an earlier n-gram.
+        rows_without_prefix: How many of the given n-grams had a prefix that was missing.
+        has_added_rows: Whether any prefix or suffix has had to be added.
+    """
 
     def __init__(
         self, unigram_values: NDArray[Any], added_value: NDArray[Any], store: Store, sums_repeats: bool
     ) -> None:
-        """`added_value` is an array of one value, for the rows that were not listed but that others need."""
         self.trie = Trie.of_unigrams(len(unigram_values))
-        self.values = [unigram_values]  # for each order, each row's value
+        self.values = [unigram_values]
         self.repeated_rows = self.rows_without_prefix = 0
         self.has_added_rows = False
-        self._added_value, self._store, self._sums_repeats = added_value, store, sums_repeats
+        self._added_value = added_value
+        self._store = store
+        self._sums_repeats = sums_repeats
 
-    def add_order(self, parts: Iterable[Rows], most_rows: int, value_type: np.dtype[Any] | None = None) -> None:
-        """Only the last order's values may have another type than the unigrams'."""
+    def add_order(self, batches: Iterable[Rows], most_rows: int, value_type: np.dtype[Any] | None = None) -> None:
+        """Sort the rows of the next order, and add them to the trie. `most_rows` is an upper bound on their number.
+
+        `value_type` is the type of their values. Only for the last order may it differ from the unigrams' type.
+        """
         listed = 0
 
-        def counted(part: Rows) -> Rows:
+        def counted(batch: Rows) -> Rows:
             nonlocal listed
-            listed += len(part.values)
-            return part
+            listed += len(batch.values)
+            return batch
 
         code = RowCode(self.trie.order + 1, self.trie.sizes[0], value_type or self._added_value.dtype)
-        self.rows_without_prefix += self._add(map(counted, parts), most_rows, code, self._sums_repeats)
+        self.rows_without_prefix += self._add(map(counted, batches), most_rows, code, self._sums_repeats)
         self.repeated_rows += listed - self.trie.sizes[-1]
 
-    def _add(self, parts: Iterable[Rows], most_rows: int, code: RowCode, sums_repeats: bool) -> int:
-        """Add an order, and to those below it whatever it needs. Returns how many of its rows lacked a prefix."""
+    def _add(self, batches: Iterable[Rows], most_rows: int, code: RowCode, sums_repeats: bool) -> int:
+        """Add an order, and add its missing prefixes and suffixes below it. Return how many rows lacked a prefix."""
         store = self._store
-        lacking = store.growing(np.int32, 2 * most_rows, (code.order - 1,))  # suffixes and prefixes that are no rows
+        # These are the suffixes and prefixes that the trie does not have yet.
+        missing = store.growing(np.int32, 2 * most_rows, (code.order - 1,))
 
-        def note_lacking(rows: PackedRows, places: slice = _SUFFIX) -> None:
-            for ngrams in self._searched(rows, places, code, lambda ngrams, found: ngrams[found < 0]):
-                lacking.append(ngrams)
+        def note_missing(rows: PackedRows, positions: slice = _SUFFIX) -> None:
+            for ngrams in self._search_blocks(rows, positions, code, lambda ngrams, found: ngrams[found < 0]):
+                missing.append(ngrams)
 
-        rows = RowSorter(code, store, sums_repeats).sort(parts, most_rows, note_lacking)
+        rows = RowSorter(code, store, sums_repeats).sort(batches, most_rows, note_missing)
         children, without_prefix = self._children(rows, code)
         if without_prefix:
-            note_lacking(rows, _PREFIX)
-        if len(added := lacking.take()):
+            note_missing(rows, _PREFIX)
+        if len(added := missing.take()):
             self._add_to_top_order(added)
             children, _ = self._children(rows, code)
         last_words = store.copy(computed(lambda rows: code.words(rows, _LAST_WORD)[:, 0], rows), np.int32)
-        self.trie, values = self.trie.extended(last_words, children), code.values(rows)
+        self.trie = self.trie.extended(last_words, children)
+        values = code.values(rows)
         self.values.append(store.copy(values, values.dtype).view(code.value_type))
         return without_prefix
 
     def _children(self, rows: PackedRows, code: RowCode) -> tuple[Integers, int]:
-        """The top order's `children` for these sorted rows, and how many of their prefixes it lacks."""
+        """Link the trie's top order to the sorted rows of the next order.
+
+        Returns the `children` column of the top order, and the number of rows whose prefix is missing. The column is
+        valid only if that number is 0.
+        """
         children = self._store.zeros(self.trie.sizes[-1] + 1, integer_type(len(rows)))
-        for places in self._searched(rows, _PREFIX, code, lambda _, found: found + 1):
-            tally(places, children)  # a prefix that is lacking counts at place 0
+        # A row is counted at the index after its prefix, so the cumulative sums say where the followers start.
+        for indexes in self._search_blocks(rows, _PREFIX, code, lambda _, found: found + 1):
+            tally(indexes, children)  # A missing prefix is found as -1, and so is counted at index 0.
         accumulate_in_place(children)
         return children, int(children[0])
 
-    def _searched(
-        self, rows: PackedRows, places: slice, code: RowCode, answer: Callable[[WordIds, Integers], Integers]
+    def _search_blocks(
+        self, rows: PackedRows, positions: slice, code: RowCode, answer: Callable[[WordIds, Integers], Integers]
     ) -> Iterator[Integers]:
-        """Block by block, the answer for the n-grams at these places, which are sorted, and their rows or -1."""
+        """Look up a slice of each row's words in the trie, and yield `answer(ngrams, found)` for each block of rows.
+
+        `ngrams` holds the words at `positions`, by which the rows must be sorted. `found` holds the row of each of
+        those n-grams in the trie, or -1.
+        """
 
         def search(block: slice) -> Integers:
-            ngrams = code.words(rows[block], places)
+            ngrams = code.words(rows[block], positions)
             return answer(ngrams, self.trie.find_sorted(ngrams.T))
 
         return parallel.stream(search, blocks(len(rows), divisor=1 + code.order // _WORDS_IN_FULL_BLOCK))
 
     def _add_to_top_order(self, added: WordIds) -> None:
-        """Build the top order again, with these n-grams too."""
-        old, values, order = self.trie, self.values.pop(), self.trie.order
-        self.trie, self.has_added_rows = old.truncated(order - 1), True
-        new_parts = by_block(lambda words: Rows(words, self._added_value.repeat(len(words))), added)
-        old_parts = parallel.stream(lambda block: Rows(old.ngrams(order, block).T, values[block]), blocks(len(values)))
+        """Build the trie's top order again, with the n-grams of `added` as further rows."""
+        old, order = self.trie, self.trie.order
+        values = self.values.pop()
+        self.trie = old.truncated(order - 1)
+        self.has_added_rows = True
+        new_batches = by_block(lambda words: Rows(words, self._added_value.repeat(len(words))), added)
+        old_batches = parallel.stream(
+            lambda block: Rows(old.ngrams(order, block).T, values[block]), blocks(len(values))
+        )
         code = RowCode(order, old.sizes[0], values.dtype)
-        self._add(chain(new_parts, old_parts), len(added) + len(values), code, sums_repeats=False)
+        self._add(chain(new_batches, old_batches), len(added) + len(values), code, sums_repeats=False)

@@ -1,4 +1,8 @@
-"""Columns that take no memory, since each block is worked out when it is read, and passes over any columns."""
+"""Columns that are computed as they are read, and functions that go through any columns in blocks.
+
+A *column* is one field of all the rows of an order. It is either an array, or an object whose slices are arrays. A
+computed column takes no memory, so steps can be chained without storing the results in between.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,12 +19,15 @@ from tallygram.runtime.parallel import blocks
 
 Result = TypeVar("Result")
 
-_MOST_BLOCKS_SPANNED = 4
+_MOST_BLOCKS_SPANNED = 4  # `spread` reads at most this many blocks of histories at one time.
 
 
 @dataclass(frozen=True)
 class Computed:
-    """A `Column` whose rows come from a function. If its `dtype` is given, that is never asked for an empty slice."""
+    """A `Column` that calls the function `of_block` with a slice of rows, each time that those rows are read.
+
+    If `dtype` is given, `of_block` is never called with an empty slice.
+    """
 
     size: int
     of_block: Callable[[slice], NDArray[Any]]
@@ -31,30 +38,38 @@ class Computed:
 
     def __getitem__(self, rows: slice | int) -> Any:
         if not isinstance(rows, slice):
-            return self[rows : rows + 1 or None][0]
+            end = None if rows == -1 else rows + 1
+            return self[rows:end][0]
         start, stop, _ = rows.indices(self.size)
-        return np.empty(0, self.dtype) if start >= stop and self.dtype else self.of_block(slice(start, stop))
+        if start >= stop and self.dtype:
+            return np.empty(0, self.dtype)
+        return self.of_block(slice(start, stop))
 
 
 def computed(function: Callable[..., NDArray[Any]], *columns: Column) -> Computed:
-    """A function of the same rows of each column."""
+    """Return a column that computes any slice of its rows by calling `function` on that slice of each of `columns`."""
     return Computed(len(columns[0]), lambda block: function(*(column[block] for column in columns)))
 
 
 def row_numbers(size: int) -> Computed:
+    """Return a computed column of the numbers from 0 to `size - 1`."""
     return Computed(size, lambda block: np.arange(block.start, block.stop, dtype=integer_type(size)))
 
 
 def spread(starts: Column, per_history: Column) -> Computed:
-    """Each history's value, for each of its rows."""
+    """Return a computed column that repeats each history's value once for each of that history's followers.
+
+    `starts` says where the followers of each history start, and then where the last one's end.
+    """
     return Computed(int(starts[len(starts) - 1]), partial(_spread_over, starts, per_history))
 
 
 def _spread_over(starts: Column, per_history: Column, rows: slice) -> NDArray[Any]:
+    """Compute one slice of the column that `spread` returns."""
     segments = Segments.around(starts, rows)
     if segments.histories.stop - segments.histories.start <= _MOST_BLOCKS_SPANNED * parallel.BLOCK_ROWS:
         return segments.spread(per_history[segments.histories])
-    # Few of these histories have a row, and reading them all at once would take too much memory.
+    # Few of these histories have a follower, and reading them all at once would take too much memory.
     middle = (rows.start + rows.stop) // 2
     first = _spread_over(starts, per_history, slice(rows.start, middle))
     parallel.between_blocks()
@@ -62,22 +77,23 @@ def _spread_over(starts: Column, per_history: Column, rows: slice) -> NDArray[An
 
 
 def by_block(function: Callable[..., Result], *columns: Column) -> Iterator[Result]:
-    """The function's result for each block of the columns, in sequence."""
+    """Call `function` on each block of the columns, on all threads, and yield the results in block order."""
     return parallel.stream(lambda block: function(*(column[block] for column in columns)), blocks(len(columns[0])))
 
 
 def for_blocks(function: Callable[..., object], *columns: Column) -> None:
-    """Call a function that changes the columns in place."""
+    """Call `function` on each block of the columns, on all threads, so that it can change the columns in place."""
     for _ in by_block(function, *columns):
         pass
 
 
 def count_nonzero(column: Column) -> int:
+    """Return how many items of a column are not zero, reading the column in blocks."""
     return int(sum(by_block(np.count_nonzero, column)))
 
 
 def accumulate_in_place(column: Integers) -> None:
-    """Turn each item into the sum of the items up to it."""
+    """Replace a column by its cumulative sums, one block at a time."""
     for block in blocks(len(column), 1):
         from_last_sum = column[block.start - 1 : block.stop]
         np.cumsum(from_last_sum, out=from_last_sum)
@@ -85,11 +101,11 @@ def accumulate_in_place(column: Integers) -> None:
 
 
 def at_ascending(column: Column, rows: Integers) -> Integers:
-    """`column[rows]` for rows that never descend, reading one block of the column at a time."""
+    """Return `column[rows]` for sorted row numbers, reading only one block of the column at a time."""
     out = np.empty(len(rows), np.int64)
-    parts = blocks(len(column))
-    edges = rows.searchsorted(np.array([*(block.start for block in parts), len(column)], rows.dtype)).tolist()
-    for block, start, stop in zip(parts, edges, edges[1:], strict=False):
+    column_blocks = blocks(len(column))
+    edges = rows.searchsorted(np.array([*(block.start for block in column_blocks), len(column)], rows.dtype)).tolist()
+    for block, start, stop in zip(column_blocks, edges, edges[1:], strict=False):
         if start < stop:
             out[start:stop] = column[block][rows[start:stop] - block.start]
             parallel.between_blocks()

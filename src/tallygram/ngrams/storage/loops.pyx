@@ -1,4 +1,8 @@
-"""Loops over rows that NumPy runs slowly, or with the GIL held."""
+"""Loops over rows that NumPy runs slowly, or with the GIL held.
+
+A *segment* is a run of consecutive rows, such as the followers of one history. The caller must make sure that all
+indexes are in range.
+"""
 
 from cython cimport floating
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
@@ -13,7 +17,7 @@ ctypedef fused value_t:
     float
     double
 
-ctypedef fused place_t:  # a row, or a narrow word id
+ctypedef fused index_t:  # A row number, or a word id in a narrow type.
     uint8_t
     uint16_t
     int32_t
@@ -21,7 +25,10 @@ ctypedef fused place_t:  # a row, or a narrow word id
 
 
 def owners(const row_t[:] starts, int64_t first_row, int32_t[::1] out):
-    """out[i] = the segment that holds row first_row + i, for an `out` of zeros and starts[0] <= first_row."""
+    """Set out[i] to the index of the segment that holds the row `first_row + i`.
+
+    `starts` holds the first row of each segment, and starts[0] must not exceed `first_row`. `out` must hold zeros.
+    """
     cdef Py_ssize_t i, size = out.shape[0]
     cdef int32_t owner = 0
     with nogil:
@@ -34,7 +41,10 @@ def owners(const row_t[:] starts, int64_t first_row, int32_t[::1] out):
 
 
 def find_segments(const int64_t[::1] starts, const row_t[:] rows, int32_t[::1] out):
-    """out[i] = the last segment that starts at or before rows[i], or 0. No branch depends on a row."""
+    """Set out[i] to the index of the last segment that starts at or before rows[i], or to 0 if there is none.
+
+    The binary search has no branch that depends on a row, so unsorted rows do not slow it down.
+    """
     cdef Py_ssize_t i, at, left, half
     with nogil:
         for i in range(rows.shape[0]):
@@ -46,7 +56,7 @@ def find_segments(const int64_t[::1] starts, const row_t[:] rows, int32_t[::1] o
 
 
 def add_by(const int32_t[::1] segment, const value_t[::1] values, double[::1] sums):
-    """sums[segment[i]] += values[i]"""
+    """Add each values[i] to sums[segment[i]]."""
     cdef Py_ssize_t i
     with nogil:
         for i in range(segment.shape[0]):
@@ -54,7 +64,11 @@ def add_by(const int32_t[::1] segment, const value_t[::1] values, double[::1] su
 
 
 def interpolate(const double[::1] own, const double[::1] weights, const int32_t[::1] owner, const floating[::1] lower):
-    """min(own + weights[owner] * lower, 1)"""
+    """Return each row's interpolated probability, min(own + weights[owner] * lower, 1).
+
+    `own` is the probability that the row keeps for itself, and `lower` is its probability in the order below. `owner`
+    is the index of the row's history, and `weights` has the back-off weight of each history.
+    """
     result = np.empty(own.shape[0])
     cdef double[::1] out = result
     cdef Py_ssize_t i
@@ -65,9 +79,10 @@ def interpolate(const double[::1] own, const double[::1] weights, const int32_t[
 
 
 def tally_small(const row_t[::1] values, int64_t[::1] counts):
-    """`tally` for at most ten counts, the last of which takes all higher values.
+    """Add 1 to counts[value] for each value. There are at most ten counts, and the last also takes all higher values.
 
-    Where most values are alike, each addition in memory would wait for the last. So 6-bit counts share a register.
+    Where most values are equal, each addition in memory would have to wait for the one before. So 63 values at a time
+    are counted in one register, which has six bits for each count.
     """
     cdef Py_ssize_t first = 0, i
     cdef uint64_t packed, highest = counts.shape[0] - 1
@@ -81,8 +96,8 @@ def tally_small(const row_t[::1] values, int64_t[::1] counts):
             first += 63
 
 
-def tally(const place_t[:] rows, row_t[::1] counts):
-    """counts[rows[i]] += 1"""
+def tally(const index_t[:] rows, row_t[::1] counts):
+    """Add 1 to counts[row] for each of the rows."""
     cdef Py_ssize_t i, size = rows.shape[0]
     with nogil:
         for i in range(size):
@@ -91,7 +106,7 @@ def tally(const place_t[:] rows, row_t[::1] counts):
 
 
 def gather(const value_t[:] column, const row_t[:] rows, value_t[::1] out):
-    """out[i] = column[rows[i]]"""
+    """Set each out[i] to column[rows[i]], prefetching the rows that come next."""
     cdef Py_ssize_t i, size = rows.shape[0]
     with nogil:
         for i in range(size):
@@ -100,7 +115,7 @@ def gather(const value_t[:] column, const row_t[:] rows, value_t[::1] out):
 
 
 def gather_ascending(const value_t[:] column, const int32_t[::1] rows, value_t[::1] out):
-    """The same for rows that never descend, which the processor fetches ahead by itself. `out` may be `rows`."""
+    """Set each out[i] to column[rows[i]], for sorted rows, which need no prefetching. `out` may be `rows` itself."""
     cdef Py_ssize_t i
     with nogil:
         for i in range(rows.shape[0]):
@@ -108,7 +123,7 @@ def gather_ascending(const value_t[:] column, const int32_t[::1] rows, value_t[:
 
 
 def scatter_add(const row_t[::1] rows, const float[::1] values, float[::1] out):
-    """out[rows[i]] += values[i]"""
+    """Add each values[i] to out[rows[i]]."""
     cdef Py_ssize_t i, size = rows.shape[0]
     with nogil:
         for i in range(size):
@@ -117,7 +132,7 @@ def scatter_add(const row_t[::1] rows, const float[::1] values, float[::1] out):
 
 
 def scatter_max(const row_t[::1] rows, const float[::1] values, float[::1] out):
-    """out[rows[i]] = max(out[rows[i]], values[i])"""
+    """Raise out[rows[i]] to values[i], wherever values[i] is the larger."""
     cdef Py_ssize_t i, size = rows.shape[0]
     with nogil:
         for i in range(size):
@@ -126,10 +141,13 @@ def scatter_max(const row_t[::1] rows, const float[::1] values, float[::1] out):
 
 
 def count_below(const double[::1] bounds, const float[:] values, int32_t[::1] out):
-    """out[i] = how many of the sorted bounds are less than values[i]. NumPy's search stalls on each comparison."""
+    """Set out[i] to the number of the sorted bounds that are less than values[i].
+
+    This gives the result of `np.searchsorted`, which is slower because it stalls on each comparison.
+    """
     cdef Py_ssize_t first = 0, i, stop, span, half
     with nogil:
-        while first < values.shape[0]:  # a few searches side by side, so that their steps overlap
+        while first < values.shape[0]:  # 64 searches run side by side, so that their steps overlap.
             stop, span = min(first + 64, values.shape[0]), bounds.shape[0] + 1
             for i in range(first, stop):
                 out[i] = 0

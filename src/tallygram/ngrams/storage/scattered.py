@@ -1,9 +1,12 @@
 """Reading and changing scattered rows of a long column, within a store's working memory.
 
-A column in memory is reached where it is. A mapped one is cut into windows that fit the working memory, and each window
-is copied in once. If there are several, the requests are first dealt into one pile for each window, in a scratch file.
-So all files are read and written in sequence, and the time grows only with the number of rows. Each row still meets its
-requests in their first sequence, so sums of floats come out the same.
+A *request* is a row number, with any values that go with it, such as an amount to add to that row. A column in memory
+is read and changed directly. A mapped column is cut into *windows*, which are slices that fit the working memory, and
+each window is copied into memory once. If there are several windows, the requests are first sorted into one *pile* for
+each window, in a scratch file.
+
+So all files are read and written in sequence, and the time grows only with the number of rows. The requests for any one
+row keep their original order, so sums of floats come out as they do in memory.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -24,11 +27,14 @@ from tallygram.runtime.pages import is_in_memory, release_transient_pages
 from tallygram.runtime.parallel import blocks
 
 Arrays: TypeAlias = Sequence[NDArray[Any]]
-Answerer: TypeAlias = Callable[..., NDArray[Any]]
+Answerer: TypeAlias = Callable[..., NDArray[Any]]  # Takes a block of requests, and returns an answer for each.
 
 
 def gather_column(column: Column, rows: Column, store: Store) -> Column:
-    """`column[rows]`. The column must not change while the result is in use."""
+    """Return `column[rows]` as a column, where either may be too long for memory.
+
+    The result may be computed only when it is read, so `column` must not change while the result is in use.
+    """
     dtype = column[:1].dtype
     if not len(rows):
         return np.empty(0, dtype)
@@ -41,17 +47,23 @@ def gather_column(column: Column, rows: Column, store: Store) -> Column:
 
 
 def scatter(change: Callable[..., object], column: NDArray[Any], requests: Sequence[Column], store: Store) -> None:
-    """Have `change(rows, ..., column)` act on the column, for each block of the requests in turn.
+    """Change scattered rows of a column in place, by calling `change(rows, *values, column)` for blocks of requests.
 
-    The first of `requests` holds the rows. Any others, such as the amounts to add, are read exactly once.
+    Args:
+        change: A function such as `put` or `add_to`. It may be given only a window of the column, and the rows are then
+            counted from the start of that window.
+        column: The array to change, which may be mapped.
+        requests: A column of row numbers, and then any columns of values. Each column of values is read exactly once,
+            so it may be computed by a function with side effects.
+        store: Gives the size of the working memory, and any scratch files.
     """
     window_rows = len(column) if is_in_memory(column) else store.working_bytes // column.itemsize
     piles = Piles(even_windows(len(column), window_rows), requests, store)
     for number, window in enumerate(piles.windows):
-        with changing(column, window) as piece:
+        with changing(column, window) as loaded:
             for block in piles.blocks(number):
-                change(*block, piece)
-        del piece  # before the next one is loaded
+                change(*block, loaded)
+        del loaded  # Free this window before the next one is loaded.
 
 
 def gather_block(column: NDArray[Scalar], rows: Integers, store: Store) -> NDArray[Scalar]:
@@ -63,17 +75,21 @@ def gather_block(column: NDArray[Scalar], rows: Integers, store: Store) -> NDArr
 
 
 def scatter_block(change: Callable[..., object], column: NDArray[Any], requests: Arrays, store: Store) -> None:
-    """Do `scatter` for one block of requests, reaching into a mapped column as `gather_block` does."""
+    """Change scattered rows of a column by calling `change(rows, *values, column)`, for one block of requests.
+
+    Unlike `scatter`, this changes a mapped column directly, since so few requests do not repay copying it into memory.
+    """
     for group in _grouped_by_window(requests[0], store):
         change(*(each[group] for each in requests), column)
 
 
 def _grouped_by_window(rows: Integers, store: Store) -> Iterator[slice | Integers]:
-    """Select the rows of one window at a time, and let go of the mapped pages after each window."""
+    """Yield the indexes of the `rows` that lie in each window in turn, and release the mapped pages after each."""
     if not store.has_files:
         yield slice(None)
         return
     windows = rows // store.window_rows
+    # NumPy sorts 16-bit numbers with a radix sort, which is much faster.
     ranking = np.argsort(windows.astype(np.uint16) if windows.max(initial=0) < 2**16 else windows, kind="stable")
     for group in np.split(ranking, np.flatnonzero(np.diff(windows[ranking])) + 1):
         yield group
@@ -81,24 +97,33 @@ def _grouped_by_window(rows: Integers, store: Store) -> Iterator[slice | Integer
 
 
 def put(rows: Integers, values: Any, column: NDArray[Any]) -> None:
-    """A `change` for `scatter`."""
+    """Set the given rows of the column to the values. Pass this to `scatter` as its `change`."""
     column[rows] = values
 
 
 def add_to(rows: Integers, amounts: NDArray[Any], column: NDArray[Any]) -> None:
-    """A `change` for `scatter`."""
+    """Add each amount to its row of the column. Pass this to `scatter` as its `change`."""
     np.add.at(column, rows, amounts.astype(column.dtype, copy=False))
 
 
 def mark(rows: Integers, column: NDArray[np.bool_]) -> None:
-    """A `change` for `scatter`."""
+    """Set the given rows of a mask to True. Pass this to `scatter` as its `change`."""
     column[rows] = True
 
 
 def look_up(
     windows: list[slice], load: Callable[[slice], Answerer], requests: Sequence[Column], dtype: DTypeLike, store: Store
 ) -> NDArray[Any]:
-    """One answer for each request. `load(window)` gives the function that answers a block of a window's requests."""
+    """Return an answer for each request, in the order of the requests, with only one window in memory at a time.
+
+    Args:
+        windows: Slices that cover the rows from 0 on, with no gaps.
+        load: Copies one window into memory, and returns the function that answers a block of that window's requests.
+            That function gets the rows counted from the start of the window.
+        requests: A column of row numbers, and then any columns of values that go with them.
+        dtype: The type of an answer.
+        store: Holds the result and the piles.
+    """
     if len(windows) == 1:
         return store.copy(computed(load(windows[0]), *requests), dtype)
     piles = Piles(windows, requests, store)
@@ -111,17 +136,20 @@ def look_up(
     for number, window in enumerate(windows):
         if piles.sizes[number]:
             answer_pile(number, load(window))
-    return piles.in_first_sequence(answers)
+    return piles.in_request_order(answers)
 
 
 def even_windows(size: int, most_rows: int) -> list[slice]:
-    """As few as will do, but at least one."""
+    """Cut `size` rows into the fewest nearly equal slices of at most `most_rows`. There is always at least one."""
     count = max(1, -(-size // max(1, most_rows)))
     return [slice(size * number // count, size * (number + 1) // count) for number in range(count)]
 
 
 def history_windows(starts: Column, most_rows: int) -> list[Segments]:
-    """Each has at most so many histories and rows, unless one history alone has more."""
+    """Cut an order into windows of whole histories, given where the followers of each history start.
+
+    A window has at most `most_rows` histories and at most `most_rows` rows, unless one history alone has more rows.
+    """
     windows = []
     for window in history_blocks(starts, max(1, most_rows)):
         windows.append(window)
@@ -130,109 +158,124 @@ def history_windows(starts: Column, most_rows: int) -> list[Segments]:
 
 
 def load_window(column: Column, window: slice, dtype: DTypeLike | None = None) -> NDArray[Any]:
-    """A copy of these rows in working memory."""
-    piece = np.empty(window.stop - window.start, dtype or column[:1].dtype)
+    """Return a copy of `column[window]` in memory. The column is read in blocks, so that its pages are released."""
+    loaded = np.empty(window.stop - window.start, dtype or column[:1].dtype)
 
     def load(block: slice) -> None:
-        piece[block.start - window.start : block.stop - window.start] = column[block]
+        loaded[block.start - window.start : block.stop - window.start] = column[block]
 
     parallel.run(load, blocks(window.stop, window.start))
-    return piece
+    return loaded
 
 
 @contextmanager
 def changing(column: NDArray[Any], window: slice) -> Iterator[NDArray[Any]]:
-    """These rows in memory. What is done to them in this block is done to the column."""
+    """Yield `column[window]` as an array in memory. The caller's changes are in the column once the `with` ends."""
     if is_in_memory(column):
         yield column[window]
         return
-    piece = load_window(column, window)
-    yield piece
-    for_blocks(np.copyto, column[window], piece)
+    loaded = load_window(column, window)
+    yield loaded
+    for_blocks(np.copyto, column[window], loaded)
 
 
 class _PileFile:
-    """Piles of known sizes, end to end. Each is written from its start to its end, and then read in the same way."""
+    """A scratch file that holds piles of known sizes, one after another. Each pile is written and read in sequence."""
 
     def __init__(self, sizes: Integers, dtype: np.dtype[Any], store: Store) -> None:
-        self.dtype, self._file = dtype, store.scratch_file()
+        self.dtype = dtype
+        self._file = store.scratch_file()
         self._starts: list[int] = ((np.cumsum(sizes) - sizes) * dtype.itemsize).tolist()
         self._write_at, self._read_at = list(self._starts), list(self._starts)
 
     def write(self, pile: int, items: NDArray[Any]) -> None:
+        """Append items to a pile."""
         self._file.write_at(self._write_at[pile], items)
         self._write_at[pile] += items.nbytes
 
     def read(self, pile: int, count: int) -> NDArray[Any]:
+        """Return the next `count` items of a pile."""
         items = np.empty(count, self.dtype)
         self._file.read_at(self._read_at[pile], items)
         self._read_at[pile] += items.nbytes
         return items
 
     def rewind(self, pile: int) -> None:
+        """Make the next `read` of this pile start from its first item."""
         self._read_at[pile] = self._starts[pile]
 
 
 class Piles:
-    """Requests, grouped by the window that holds their place. Those of one window keep their sequence.
+    """Requests, sorted into one pile for each window of a column. Within a pile they keep their original order.
 
-    The windows lie end to end from 0. The first of `requests` holds the places, and a negative one goes to window 0.
+    Args:
+        windows: Slices that cover the rows from 0 on, with no gaps. With only one window, nothing is sorted or copied.
+        requests: A column of row numbers, and then any columns of values. A negative row goes to the first window.
+        store: Provides the scratch files.
     """
 
     def __init__(self, windows: list[slice], requests: Sequence[Column], store: Store) -> None:
-        self.windows, self._requests, self._store = windows, requests, store
-        self.sizes: Integers = np.array([len(requests[0])])
-        self._files: list[_PileFile] = []
+        self.windows = windows
+        self._requests = requests
+        self._store = store
+        self.sizes: Integers = np.array([len(requests[0])])  # The number of requests in each pile.
+        self._files: list[_PileFile] = []  # One file for each column of the requests.
         if len(windows) > 1:
             self._starts = np.array([window.start for window in windows], np.int64)
-            self._numbers = store.copy(computed(self._numbers_of, requests[0]), id_type(len(windows)))
-            self.sizes = sum(by_block(self._tally, self._numbers), np.zeros(len(windows), np.int64))
+            self._window_numbers = store.copy(computed(self._window_numbers_of, requests[0]), id_type(len(windows)))
+            self.sizes = sum(by_block(self._tally, self._window_numbers), np.zeros(len(windows), np.int64))
             self._deal()
 
     def blocks(self, number: int) -> Iterator[Arrays]:
-        """One window's requests, with their places counted from its start."""
+        """Yield the requests for the window with this number, in blocks. Their rows count from the window's start."""
         if len(self.windows) == 1:
             yield from by_block(lambda *columns: columns, *self._requests)
             return
         for file in self._files:
             file.rewind(number)
         for block in blocks(int(self.sizes[number])):
-            places, *others = (file.read(number, block.stop - block.start) for file in self._files)
-            yield [places - self.windows[number].start, *others]
+            rows, *others = (file.read(number, block.stop - block.start) for file in self._files)
+            yield [rows - self.windows[number].start, *others]
             parallel.between_blocks()
 
-    def in_first_sequence(self, answers: _PileFile) -> NDArray[Any]:
-        """From an answer for each request of each pile."""
-        out, parts = self._store.zeros(len(self._numbers), answers.dtype), blocks(len(self._numbers))
+    def in_request_order(self, answers: _PileFile) -> NDArray[Any]:
+        """Given an answer for each request of each pile, return the answers in the original order of the requests."""
+        out = self._store.zeros(len(self._window_numbers), answers.dtype)
 
         def answers_for(block: slice) -> tuple[slice, NDArray[Any]]:
-            sizes = self._tally(self._numbers[block])
+            sizes = self._tally(self._window_numbers[block])
             return block, np.concatenate([answers.read(pile, sizes[pile]) for pile in np.flatnonzero(sizes).tolist()])
 
-        def place(part: tuple[slice, NDArray[Any]]) -> None:
-            block, piled = part
-            out[block][np.argsort(self._numbers[block], kind="stable")] = piled
+        def restore_order(answered: tuple[slice, NDArray[Any]]) -> None:
+            block, piled = answered
+            out[block][np.argsort(self._window_numbers[block], kind="stable")] = piled
 
-        parallel.run(place, map(answers_for, parts))
+        # The piles are read in this thread, since they must be read in sequence.
+        parallel.run(restore_order, map(answers_for, blocks(len(out))))
         return out
 
-    def _numbers_of(self, places: Integers) -> NarrowIds:
-        numbers = np.empty(len(places), np.int32)
-        find_segments(self._starts, places, numbers)
+    def _window_numbers_of(self, rows: Integers) -> NarrowIds:
+        """Return the number of the window that holds each row."""
+        numbers = np.empty(len(rows), np.int32)
+        find_segments(self._starts, rows, numbers)
         return numbers
 
     def _tally(self, numbers: NarrowIds) -> Integers:
+        """Return how many of these window numbers there are for each window."""
         sizes = np.zeros(len(self.windows), np.int64)
         tally(numbers, sizes)
         return sizes
 
     def _deal(self) -> None:
+        """Write each request to the pile of its window."""
+
         def grouped(numbers: NarrowIds, *columns: NDArray[Any]) -> tuple[Integers, Arrays]:
             ranking = np.argsort(numbers, kind="stable")
             return self._tally(numbers), [column.take(ranking) for column in columns]
 
-        for sizes, columns in by_block(grouped, self._numbers, *self._requests):
-            self._files = self._files or [_PileFile(self.sizes, column.dtype, self._store) for column in columns]
+        for sizes, columns in by_block(grouped, self._window_numbers, *self._requests):
+            if not self._files:  # The type of a computed column is known only once a block has been read.
+                self._files = [_PileFile(self.sizes, column.dtype, self._store) for column in columns]
             ends = np.cumsum(sizes)
             for file, column in zip(self._files, columns, strict=True):
                 for pile in np.flatnonzero(sizes).tolist():

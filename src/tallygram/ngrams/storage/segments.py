@@ -1,4 +1,8 @@
-"""Columns cut into segments, such as the followers of each history, and gathers between orders."""
+"""Working on a column in segments, and gathering scattered rows of an array.
+
+A *segment* is the run of rows that follow one history. Throughout this module, `starts` says where each history's
+segment starts, and its extra last item says where the last segment ends.
+"""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -16,7 +20,7 @@ from tallygram.runtime.parallel import blocks
 
 
 def gather(column: NDArray[Scalar], rows: Integers) -> NDArray[Scalar]:
-    """`column[rows]`, with prefetching, for rows known to be in range."""
+    """Return `column[rows]`, faster than NumPy does. The row numbers are not checked, so they must be in range."""
     out = np.empty(len(rows), column.dtype)
     if len(rows) > 2 * parallel.BLOCK_ROWS:
         parallel.run(lambda block: loops.gather(column, rows[block], out[block]), blocks(len(rows)))
@@ -26,65 +30,73 @@ def gather(column: NDArray[Scalar], rows: Integers) -> NDArray[Scalar]:
 
 
 def segment_of(starts: Column, row: int) -> int:
+    """Return the index of the segment that holds a row."""
     return bisect_right(cast(Sequence[int], starts), row) - 1
 
 
 @dataclass(frozen=True)
 class Segments:
-    """Some consecutive histories, and the rows that follow them."""
+    """Some consecutive histories, and a slice of the rows that follow them."""
 
-    starts: Column  # where each history's rows start, for all the histories of the order
+    starts: Column  # Where each history's rows start. This covers the whole order, and not only `histories`.
     histories: slice
     rows: slice
 
     @classmethod
     def around(cls, starts: Column, rows: slice) -> "Segments":
-        """The histories of these rows, of which there is at least one."""
+        """Return the given rows together with the histories that they follow. `rows` must not be empty."""
         return cls(starts, slice(segment_of(starts, rows.start), segment_of(starts, rows.stop - 1) + 1), rows)
 
     @classmethod
     def after(cls, starts: Column, histories: slice) -> "Segments":
-        """These histories, with all their rows."""
+        """Return the given histories together with all the rows that follow them."""
         return cls(starts, histories, slice(int(starts[histories.start]), int(starts[histories.stop])))
 
     @cached_property
     def owner(self) -> NDArray[np.int32]:
-        """Each row's history, counted from the first one here."""
+        """The index of each row's history, counted from `histories.start`."""
         out = np.zeros(self.rows.stop - self.rows.start, np.int32)
         loops.owners(self.starts[self.histories], self.rows.start, out)
         return out
 
     @cached_property
     def sizes(self) -> Integers:
+        """The number of followers of each history, including any that lie outside `rows`."""
         starts: Integers = self.starts[self.histories.start : self.histories.stop + 1]
         return np.diff(starts)
 
     def sum(self, per_row: NDArray[Any]) -> Floats:
-        """The sum over each history's rows."""
+        """Given a value for each row, return the sum over each history's rows."""
         sums = np.zeros(self.histories.stop - self.histories.start)
         loops.add_by(self.owner, per_row, sums)
         return sums
 
     def spread(self, per_history: NDArray[Scalar]) -> NDArray[Scalar]:
-        """Each history's value, for each of its rows."""
+        """Given a value for each history, return that value for each of the history's rows."""
         out = np.empty(len(self.owner), per_history.dtype)
         loops.gather_ascending(per_history, self.owner, out)
         return out
 
 
 def history_blocks(starts: Column, most_rows: int | None = None) -> Iterator[Segments]:
-    """All histories, in blocks of at most so many histories and rows, unless one history alone has more."""
-    first, end, most = 0, len(starts) - 1, most_rows or parallel.BLOCK_ROWS
-    while first < end:
-        last = min(first + most, end)
-        row_limit = min(int(starts[first]) + most, int(starts[last]))
+    """Cut an order into blocks of whole histories, and yield each block.
+
+    A block has at most `most_rows` histories and at most `most_rows` rows. The exception is a history with more
+    followers than that, which gets a block to itself. The default limit is `parallel.BLOCK_ROWS`.
+    """
+    limit = most_rows or parallel.BLOCK_ROWS
+    history_count = len(starts) - 1
+    first = 0
+    while first < history_count:
+        last = min(first + limit, history_count)
+        row_limit = min(int(starts[first]) + limit, int(starts[last]))
         stop = max(first + 1, bisect_right(cast(Sequence[int], starts), row_limit, first, last + 1) - 1)
         yield Segments.after(starts, slice(first, stop))
         first = stop
 
 
 def ranges(starts: Integers, sizes: Integers) -> Integers:
-    """The rows of all these ranges, one after another."""
+    """Return the numbers of `range(start, start + size)` for each pair of a start and a size, joined in one array."""
     ends = np.cumsum(sizes, dtype=starts.dtype)
     rows: Integers = np.repeat(starts - (ends - sizes), sizes)
     rows += np.arange(len(rows), dtype=rows.dtype)

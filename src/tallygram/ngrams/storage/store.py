@@ -1,7 +1,8 @@
-"""The allocator: an algorithm asks it for its long arrays, and so runs unchanged within a memory budget.
+"""The store: an algorithm asks it for its long arrays, and so runs unchanged within a memory budget.
 
-An array lives in memory while there is room, and else in a mapped scratch file. The pages of such a file are let go
-after each block of work. So go through a stored array in blocks. To reach scattered rows, use scattered.py.
+An array lives in memory while there is room, and otherwise in a memory-mapped scratch file. The pages of such a file
+are released after each block of work, so that they do not count as the process's memory. Code must therefore go through
+a stored array in blocks, and use scattered.py to reach scattered rows.
 """
 
 import math
@@ -21,6 +22,7 @@ from tallygram.ngrams.storage.columns import for_blocks
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, GrowingArray
 from tallygram.runtime.budget import LEAST_ROOM
+from tallygram.runtime.memory_costs import WINDOW_ROW_BYTES
 from tallygram.runtime.pages import (
     bytes_in_memory,
     is_in_memory,
@@ -30,49 +32,62 @@ from tallygram.runtime.pages import (
 from tallygram.runtime.resources import Resources
 from tallygram.text.words.vocabulary import Vocabulary
 
-# A window is the part of a mapped column that a thread reaches into at a time. It takes a quarter of the thread's
-# working memory, at up to 16 bytes a row.
-_WORKING_BYTES_PER_WINDOW_ROW = 4 * 16
-# A huge page is far cheaper to map again than its 512 small ones, but a thread holds one or two for each column.
-_WORKING_BYTES_FOR_HUGE_PAGES = 32 * 10**6  # for each thread
-# Of the room for n-grams. What is left is for the mapped pages that the threads are at.
-_KEPT_SHARE, _WORKING_SHARE = 0.35, 0.4
-_LEAST_SHARE_FOR_WORK = 1 / 8  # of the room, however much of it a model that is already in memory takes
+# A window is the slice of a mapped column that a thread reads or changes at one time. It takes a quarter of the
+# thread's working memory.
+_WORKING_BYTES_PER_WINDOW_ROW = 4 * WINDOW_ROW_BYTES
+# A huge page is far cheaper to map again than its 512 small ones, but a thread holds one or two for each column. So
+# huge pages are used only if each thread has this much working memory.
+_WORKING_BYTES_FOR_HUGE_PAGES = 32 * 10**6
+# These two fractions divide the memory that is free for n-grams. The rest is for the mapped pages that are in use.
+_KEPT_FRACTION = 0.35
+_WORKING_FRACTION = 0.4
+# The store gets at least this fraction of the free memory, however much of it the input models already take.
+_LEAST_FRACTION_FOR_WORK = 1 / 8
 
 
 class Store:
-    """With no arguments, everything is in memory. Use `store_within` or `open_store` for one that has a limit."""
+    """An allocator that puts long arrays in memory while they fit, and in scratch files after that.
+
+    `Store()` has no limit, and keeps everything in memory. `store_within` and `open_store` make a store with a limit.
+
+    Args:
+        folder: The folder for the scratch files.
+        kept_bytes: The most memory for the arrays that the store hands out.
+        working_bytes: The most memory for the temporary arrays of one step, such as a sort. The store does not enforce
+            this limit. Each step reads it and sizes its own work.
+    """
 
     def __init__(self, folder: Path = Path(), kept_bytes: int = sys.maxsize, working_bytes: int = sys.maxsize) -> None:
-        """`kept_bytes` is for the arrays that stay in memory, and `working_bytes` for one step, such as a sort."""
         self.working_bytes = working_bytes
-        self.has_files = False
-        self.explains_errors = False  # whether a file's OSError becomes a message about the scratch folder
-        self._folder, self._free_bytes = folder, kept_bytes
+        self.has_files = False  # Whether the store has made a scratch file, or been given a mapped array.
+        self.explains_errors = False  # Whether a file's OSError becomes a message about the scratch folder.
+        self._folder = folder
+        self._free_bytes = kept_bytes
         self.window_rows = max(1, working_bytes // (_WORKING_BYTES_PER_WINDOW_ROW * parallel.thread_count()))
         self._has_huge_pages = working_bytes >= _WORKING_BYTES_FOR_HUGE_PAGES * parallel.thread_count()
         self._transient_maps = ExitStack()
 
-    def can_keep(self, length: int) -> bool:
-        """Whether an array of so many bytes would be in memory."""
-        return length <= self._free_bytes
+    def can_keep(self, n_bytes: int) -> bool:
+        """Say whether a new array of `n_bytes` would be in memory, and not in a file."""
+        return n_bytes <= self._free_bytes
 
     def zeros(self, size: int, dtype: DTypeLike) -> NDArray[Any]:
-        length = size * np.dtype(dtype).itemsize
-        if length <= self._free_bytes:
-            return self._counted(np.zeros(size, dtype), length)
+        """Return a new array of `size` zeros, in memory if there is room and otherwise in a scratch file."""
+        n_bytes = size * np.dtype(dtype).itemsize
+        if n_bytes <= self._free_bytes:
+            return self._counted(np.zeros(size, dtype), n_bytes)
         file = self.scratch_file()
-        file.reserve(length)  # since a mapped page that finds the disk full kills the process
+        file.reserve(n_bytes)  # Writing to a mapped page while the disk is full would kill the process.
         return self._mapped(file, dtype)
 
     def copy(self, column: Column, dtype: DTypeLike) -> NDArray[Any]:
-        """Any column as a stored array."""
+        """Copy any column, such as a computed one, into a new stored array of the given type, and return that array."""
         array = self.zeros(len(column), dtype)
         for_blocks(lambda target, source: np.copyto(target, source, "unsafe"), array, column)
         return array
 
     def release_pages_of(self, arrays: Iterable[NDArray[Any]]) -> None:
-        """Let go of the pages of any of these that are mapped, as if they were the store's own."""
+        """From now on, release the pages of any of these arrays that are mapped, after each block of work."""
         mapped = [array for array in arrays if not is_in_memory(array)]
         self.has_files |= bool(mapped)
         self._transient_maps.enter_context(transient(mapped))
@@ -80,20 +95,23 @@ class Store:
     def growing(
         self, dtype: DTypeLike, most_items: int, item_shape: tuple[int, ...] = ()
     ) -> "GrowingArray[Any] | Spool":
-        """Somewhere to `append` up to so many items, and then to `take` them from as one array."""
-        length = most_items * math.prod(item_shape) * np.dtype(dtype).itemsize
-        if length > self._free_bytes:
+        """Return a buffer to which the caller can `append` up to `most_items` items, and then `take` them as one array.
+
+        The buffer is in memory if that many items would fit, and otherwise in a scratch file.
+        """
+        n_bytes = most_items * math.prod(item_shape) * np.dtype(dtype).itemsize
+        if n_bytes > self._free_bytes:
             return self.spool(dtype, item_shape)
         array = GrowingArray[Any](np.dtype(dtype), most_items, item_shape)
-        self._counted(array.array, length)
+        self._counted(array.array, n_bytes)
         return array
 
     def spool(self, dtype: DTypeLike, item_shape: tuple[int, ...] = ()) -> "Spool":
-        """As `growing`, but always in a file."""
+        """Return a buffer in a scratch file. The caller can `append` items, and then `take` them as one array."""
         return Spool(self.scratch_file(), lambda file: self._mapped(file, dtype).reshape(-1, *item_shape))
 
     def keep(self, array: NDArray[Any]) -> NDArray[Any]:
-        """Take over an array that a step has made in its working memory."""
+        """Take over an array that was made in working memory. Return it, or a mapped copy if there is no room."""
         if array.nbytes <= self._free_bytes:
             return self._counted(array, array.nbytes)
         spool = self.spool(array.dtype, array.shape[1:])
@@ -101,48 +119,56 @@ class Store:
         return spool.take()
 
     def close(self) -> None:
-        """Stop letting go of mapped pages after each block. The arrays stay valid."""
+        """Stop releasing mapped pages after each block of work. The arrays stay valid."""
         self._transient_maps.close()
 
-    def _counted(self, array: NDArray[Any], length: int) -> NDArray[Any]:
-        """Count so many bytes as taken, until the array's memory is freed."""
-        self._free_bytes -= length
-        weakref.finalize(array if array.base is None else array.base, self._give_back, length)
+    def _counted(self, array: NDArray[Any], n_bytes: int) -> NDArray[Any]:
+        """Count `n_bytes` against the limit until the array's memory is freed, and return the array."""
+        self._free_bytes -= n_bytes
+        weakref.finalize(array if array.base is None else array.base, self._give_back, n_bytes)
         return array
 
-    def _give_back(self, length: int) -> None:
-        self._free_bytes += length
+    def _give_back(self, n_bytes: int) -> None:
+        self._free_bytes += n_bytes
 
     def scratch_file(self) -> ScratchFile:
+        """Return a new, empty file in the scratch folder."""
         self.has_files = True
         return ScratchFile(self._folder, self.explains_errors)
 
     def _mapped(self, file: ScratchFile, dtype: DTypeLike) -> NDArray[Any]:
+        """Close a scratch file, and return its content as a mapped array whose pages the store releases."""
         if (memory := file.map_and_close()) is None:
             return np.empty(0, dtype)
         if self._has_huge_pages:
-            with suppress(AttributeError, OSError):  # only some systems take the hint
+            with suppress(AttributeError, OSError):  # Only some systems take the hint.
                 memory.madvise(mmap.MADV_HUGEPAGE)
         self._transient_maps.enter_context(transient([memory]))
         return np.frombuffer(memory, dtype)
 
 
 class Spool:
-    """A `GrowingArray` that grows in a file."""
+    """An array that grows at its end in a scratch file. It has the same `append` and `take` as a `GrowingArray`."""
 
-    def __init__(self, file: ScratchFile, mapped: Callable[[ScratchFile], NDArray[Any]]) -> None:
-        self._file, self._mapped, self.size, self._length = file, mapped, 0, 0
+    def __init__(self, file: ScratchFile, map_file: Callable[[ScratchFile], NDArray[Any]]) -> None:
+        self._file = file
+        self._map_file = map_file
+        self.size = 0  # The number of items so far.
+        self._n_bytes = 0
 
-    def append(self, part: NDArray[Any]) -> None:
-        self._file.write_at(self._length, part)
-        self.size, self._length = self.size + len(part), self._length + part.nbytes
+    def append(self, items: NDArray[Any]) -> None:
+        self._file.write_at(self._n_bytes, items)
+        self.size += len(items)
+        self._n_bytes += items.nbytes
 
     def take(self) -> NDArray[Any]:
-        return self._mapped(self._file)
+        """Return all the items as one mapped array. Nothing can be appended after this."""
+        return self._map_file(self._file)
 
 
 @contextmanager
 def open_store(folder: Path, kept_bytes: int, working_bytes: int) -> Iterator[Store]:
+    """Yield a `Store` with these limits, whose file errors name the scratch folder, and close it afterwards."""
     with closing(Store(folder, kept_bytes, working_bytes)) as store:
         store.explains_errors = True
         yield store
@@ -152,13 +178,17 @@ def open_store(folder: Path, kept_bytes: int, working_bytes: int) -> Iterator[St
 def store_within(
     resources: Resources, vocabularies: Iterable[Vocabulary], arrays: Iterable[NDArray[Any]] = ()
 ) -> Iterator[Store]:
-    """The threads and the store for work within the budget, beside the vocabularies and arrays that it starts from."""
+    """Start the threads that `resources` allows, and yield a store that keeps to its memory budget.
+
+    `vocabularies` and `arrays` are the inputs that the work starts from. The memory that they take is subtracted from
+    the budget, and the store releases the pages of any of the arrays that are mapped.
+    """
     arrays = list(arrays)
     room = resources.budget.free(resources.threads) - sum(words.cost for words in vocabularies)
-    room = max(room - bytes_in_memory(arrays), int(_LEAST_SHARE_FOR_WORK * room), LEAST_ROOM)
+    room = max(room - bytes_in_memory(arrays), int(_LEAST_FRACTION_FOR_WORK * room), LEAST_ROOM)
     release_freed_memory()
-    shares = int(_KEPT_SHARE * room), int(_WORKING_SHARE * room)
-    with parallel.threads(resources.threads), open_store(resources.scratch_parent, *shares) as store:
+    limits = int(_KEPT_FRACTION * room), int(_WORKING_FRACTION * room)
+    with parallel.threads(resources.threads), open_store(resources.scratch_parent, *limits) as store:
         store.release_pages_of(arrays)
-        del arrays  # the store must not keep them alive
+        del arrays  # The store must not keep the inputs alive.
         yield store
