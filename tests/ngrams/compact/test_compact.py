@@ -1,3 +1,5 @@
+"""A compact model scores like the plain one, reads the same in place and unpacked, and survives damage."""
+
 import json
 import pickle
 import random

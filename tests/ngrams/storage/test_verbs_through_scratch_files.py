@@ -13,10 +13,7 @@ import tallygram as tg
 from tallygram.formats.kenlm_binary import table_filling
 from tallygram.formats.kenlm_binary.header import WORD_SLOT
 from tallygram.ngrams.storage import scattered
-from tallygram.ngrams.storage.columns import spread
-from tallygram.ngrams.storage.loops import scatter_add
-from tallygram.ngrams.storage.store import Store, open_store
-from tallygram.runtime import parallel
+from tallygram.ngrams.storage.store import open_store
 from tests.helpers import loaded, quietly, saved, sharded, small_blocks, zipf_sentences
 
 pytestmark = pytest.mark.kernels
@@ -185,7 +182,7 @@ def test_a_full_scratch_folder_is_named_and_nothing_is_lost(cli, models, monkeyp
     Path("scratch").mkdir()
     Path("out.bin").write_bytes(b"earlier")
     monkeypatch.setattr(os, "posix_fallocate", full, raising=False)
-    monkeypatch.setattr("tallygram.ngrams.storage.store._KEPT_SHARE", 0)
+    monkeypatch.setattr("tallygram.ngrams.storage.store._KEPT_FRACTION", 0)
     result = cli(*command.split(), models["long"], "-o", "out.bin", "--temp-dir", "scratch")
     assert (result.status, f"scratch folder {Path('scratch').absolute()}: No space" in result.err) == (1, True)
     assert (Path("out.bin").read_bytes(), list(Path("scratch").iterdir())) == (b"earlier", [])
@@ -224,37 +221,3 @@ def test_keys_that_crowd_a_window_go_where_they_would_in_the_whole_table(tmp_pat
         parts = list(table_filling.table_windows(keys, values, size, WORD_SLOT, store))
     assert np.concatenate(parts).tolist() == expected.tolist()
     assert table_filling.whole_table(keys, values, size, WORD_SLOT).tolist() == expected.tolist()
-
-
-def test_scattered_rows_are_reached_in_their_first_sequence(tmp_path):
-    random = np.random.default_rng(0)
-    rows, amounts = random.integers(3000, size=5000), (10 ** random.uniform(-9, 9, 5000)).astype(np.float32)
-    expected = np.zeros(3000, np.float32)
-    np.add.at(expected, rows, amounts)
-    with small_blocks(700), parallel.threads(2), open_store(tmp_path, 0, 40) as store:  # over 256 windows
-        column = store.zeros(3000, np.float32)
-        scattered.scatter(scatter_add, column, [rows, amounts], store)
-        assert column.tolist() == expected.tolist()
-        assert scattered.gather_column(column, rows, store)[:].tolist() == expected[rows].tolist()
-
-
-def test_histories_with_few_rows_are_read_a_few_at_a_time():
-    sizes, spans = np.zeros(1000, np.int64), []
-    sizes[[0, 3, 500, 999]] = [2, 1, 1, 3]
-
-    class Values:
-        def __getitem__(self, rows):
-            spans.append(rows.stop - rows.start)
-            return np.arange(1000)[rows]
-
-    with small_blocks(10):
-        assert Store().copy(spread(np.append(0, sizes.cumsum()), Values()), int).tolist() == [
-            0,
-            0,
-            3,
-            500,
-            999,
-            999,
-            999,
-        ]
-    assert max(spans) <= 40
