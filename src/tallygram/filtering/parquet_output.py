@@ -1,4 +1,9 @@
-"""Writing rows of Parquet files with the types, metadata, compression and size of row group that they came with."""
+"""Writing rows of Parquet files with the types, metadata, compression and size of row group that they came with.
+
+PyArrow cannot write every type that it can read. To find out what it would do, this module writes an empty file and
+compares the type of each leaf with the input's. A column whose type would change is refused. Leaves, physical types and
+logical types are explained in text/sources/parquet_layout.py.
+"""
 
 import base64
 import io
@@ -10,122 +15,194 @@ import pyarrow
 import pyarrow.parquet
 
 from tallygram.io.output import Writer
-from tallygram.runtime.errors import UsageError
-from tallygram.text.sources import parquet_footer as thrift
-from tallygram.text.sources.parquet_layout import Storage, TableLayout, restore_types
+from tallygram.runtime.errors import InputError, UsageError, quoted
+from tallygram.text.sources.parquet_layout import Leaf, TableLayout
 
-_GROUP_BYTES = 1 << 26  # a row group waits in memory, and beyond this size it compresses no better
+# Earlier versions write INT96 times before 1970 with a negative time of day, which they then misread in microseconds.
+_OLDEST_PYARROW = 23
+_GROUP_BYTES = 1 << 26  # A row group waits in memory until it is written, and a larger one compresses no better.
+# The keys of a file's metadata under which Arrow and Spark keep schemas of their own.
 _ARROW_SCHEMA, _SPARK_SCHEMA = b"ARROW:schema", b"org.apache.spark.sql.parquet.row.metadata"
-_CODECS = {"UNCOMPRESSED": "NONE", "LZ4_HADOOP": "LZ4", "UNKNOWN": "LZ4"}  # PyArrow's names for reading and for writing
+# PyArrow reports these codecs under one name, and takes them under another for writing.
+_CODECS = {"UNCOMPRESSED": "NONE", "LZ4_HADOOP": "LZ4", "UNKNOWN": "LZ4"}
 _SPECIAL_ENCODINGS = {"DELTA_BINARY_PACKED", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY", "BYTE_STREAM_SPLIT"}
 
 
 class ParquetOutput:
-    """The `added` columns go last, and replace any of their names. Arrow and Spark both know their types' names."""
+    """One Parquet file that is being written, with the columns of its inputs followed by the added columns."""
 
-    def __init__(self, out: Writer, added: dict[str, str], layout: TableLayout, schema: Any) -> None:
-        self._out, self._added, self._layout = out, added, layout
-        self._columns = [layout.columns[place] for place in self._kept_places(schema)]
-        self._waiting: list[Any] = []
+    def __init__(self, out: Writer, added: dict[str, str], layout: TableLayout) -> None:
+        """Start a file that is stored as `layout` describes.
+
+        `added` gives the type of each added column, by a name that both Arrow and Spark know, such as "double".
+        An added column replaces any input column of the same name.
+        """
+        if int(pyarrow.__version__.partition(".")[0]) < _OLDEST_PYARROW:
+            raise UsageError(f"writing Parquet needs pyarrow {_OLDEST_PYARROW} or later: pip install -U pyarrow")
+        self._added = added
+        self._waiting: list[Any] = []  # The tables that will make up the next row group.
         self._waiting_rows = self._waiting_bytes = 0
-        self._sink = _OutputStream(out)
-        self._schema = self._with_score(schema)
-        self._writer = pyarrow.parquet.ParquetWriter(self._sink, self._schema, **self._options())
+        self._schema = self._with_added_columns(layout.schema)
+        leaves = self._kept_leaves(layout)
+        options = _type_options(leaves)
+        empty_file = io.BytesIO()
+        pyarrow.parquet.write_table(self._schema.empty_table(), empty_file, **options)
+        self._written = TableLayout.of(pyarrow.parquet.ParquetFile(empty_file))
+        options |= _storage_options(leaves, self._written.leaves)
+        self._writer = pyarrow.parquet.ParquetWriter(_OutputStream(out), self._schema, **options)
+        if metadata := self._metadata(layout):
+            self._writer.add_key_value_metadata(metadata)
 
-    def write(self, rows: Any, added: dict[str, list[Any]], layout: TableLayout) -> None:
-        if not self._with_score(layout.schema).equals(self._with_score(self._layout.schema)):
-            raise UsageError("the Parquet files have different columns, so filter them one by one")
-        if not self._with_score(rows.schema).equals(self._schema):
-            raise UsageError("only some of the Parquet files store times as INT96, so filter them one by one")
+    def write(self, rows: Any, added: dict[str, list[Any]], layout: TableLayout, name: str) -> None:
+        """Append an Arrow table of rows from the file `name`, with their values for the added columns."""
+        self._require_same_types(layout, name)
         if not len(rows):
             return
-        columns = [rows.column(place) for place in self._kept_places(rows.schema)]
-        columns += [pyarrow.array(added[name], kind) for name, kind in self._added.items()]
+        columns = [rows.column(index) for index in self._kept_indexes(rows.schema)]
+        columns += [pyarrow.array(added[column], arrow_type) for column, arrow_type in self._added.items()]
         self._waiting.append(pyarrow.Table.from_arrays(columns, schema=self._schema))
         self._waiting_rows += len(rows)
-        self._waiting_bytes += rows.get_total_buffer_size()  # older PyArrow has no `nbytes` for string_view
+        self._waiting_bytes += rows.get_total_buffer_size()
         if self._waiting_rows >= layout.group_rows or self._waiting_bytes >= _GROUP_BYTES:
             self._write_group()
 
     def close(self) -> None:
+        """Write the last row group and the file's footer."""
         with self._writer:
             self._write_group()
-            self._sink.target = ending = io.BytesIO()
-        footer_start = thrift.seek_footer(ending)
-        footer = thrift.read_struct(ending)
-        restore_types(footer, self._columns)
-        entries = [
-            {thrift.KEY: (thrift.BINARY, key), thrift.VALUE: (thrift.BINARY, value)}
-            for key, value in self._metadata().items()
-        ]
-        if entries:
-            footer[thrift.KEY_VALUES] = thrift.LIST, (thrift.STRUCT, entries)
-        self._out.write(ending.getvalue()[:footer_start] + thrift.footer_bytes(footer))
 
     def _write_group(self) -> None:
-        waiting, self._waiting, self._waiting_rows, self._waiting_bytes = self._waiting, [], 0, 0
+        waiting, self._waiting = self._waiting, []
+        self._waiting_rows = self._waiting_bytes = 0
         if waiting:
             group = pyarrow.concat_tables(waiting)
             self._writer.write_table(group, row_group_size=len(group))
 
-    def _kept_places(self, schema: Any) -> list[int]:
-        return [place for place, name in enumerate(schema.names) if name not in self._added]
+    def _require_same_types(self, layout: TableLayout, name: str) -> None:
+        """Raise an error unless each column of the input file `name` would have the same type in the output."""
+        schema = self._with_added_columns(layout.schema)
+        if schema.names != self._schema.names:
+            raise UsageError("the Parquet files have different columns, so filter them one by one")
+        for field, written_field in zip(schema, self._schema, strict=True):
+            if not field.equals(written_field):
+                raise UsageError(
+                    f"the Parquet files have different columns, so filter them one by one: {quoted(field.name)} is "
+                    f"read as {_field_type(field)} from {name}, but as {_field_type(written_field)} from the first file"
+                )
+        for leaf, written in zip(self._kept_leaves(layout), self._written.leaves, strict=False):
+            if _meaning(leaf) != _meaning(written):
+                raise _changed_type_error(name, leaf.path, _meaning(leaf), _meaning(written))
+        for variant in layout.variants:
+            if variant not in self._written.variants:
+                raise _changed_type_error(name, variant, "Variant", "a struct")
 
-    def _with_score(self, schema: Any) -> Any:
-        score = [pyarrow.field(name, kind) for name, kind in self._added.items()]
-        return pyarrow.schema([*map(schema.field, self._kept_places(schema)), *score], schema.metadata)
+    def _kept_indexes(self, schema: Any) -> list[int]:
+        """Return the indexes of the input columns that no added column replaces."""
+        return [index for index, name in enumerate(schema.names) if name not in self._added]
 
-    def _options(self) -> dict[str, Any]:
-        leaves = [leaf for column in self._columns for leaf in thrift.leaves(column.elements)]
-        options = {
-            "store_schema": False,
-            "use_compliant_nested_type": any(
-                element[thrift.NAME][1] == b"element" for column in self._columns for element in column.elements[1:]
-            ),  # the items of a list keep their name, which is either this one or Arrow's own
-            "store_decimal_as_integer": any(map(thrift.is_integer_decimal, leaves)),
-        }
-        # Options for a leaf go by its path in the new file, which an empty file with the same schema shows.
-        pyarrow.parquet.write_table(self._schema.empty_table(), empty := io.BytesIO(), **options)
-        written = list(pyarrow.parquet.read_metadata(empty).schema)
-        storage = [each for column in self._columns for each in column.storage]
-        storage += [Storage(storage[0].compression if storage else "NONE")] * len(self._added)
-        compression, dictionary, encoding = {}, [], {}
-        for leaf, stored in zip(written, storage, strict=True):
-            compression[leaf.path] = _CODECS.get(stored.compression, stored.compression)
-            if any("DICTIONARY" in each for each in stored.encodings):
-                dictionary.append(leaf.path)
-            elif (special := _SPECIAL_ENCODINGS.intersection(stored.encodings)) and not _is_decimal(leaf):
-                encoding[leaf.path] = min(special)
-        return {**options, "compression": compression, "use_dictionary": dictionary, "column_encoding": encoding}
+    def _kept_leaves(self, layout: TableLayout) -> list[Leaf]:
+        """Return the leaves of the input columns that no added column replaces."""
+        return [leaf for leaf in layout.leaves if leaf.column not in self._added]
 
-    def _metadata(self) -> dict[bytes, bytes]:
-        """The input's. Arrow and Spark keep schemas of their own there, which must list the score too."""
-        metadata = dict(self._layout.metadata)
+    def _with_added_columns(self, schema: Any) -> Any:
+        """Return the Arrow schema of the output, given the Arrow schema of an input."""
+        kept = [schema.field(index) for index in self._kept_indexes(schema)]
+        added = [pyarrow.field(name, arrow_type) for name, arrow_type in self._added.items()]
+        return pyarrow.schema(kept + added, schema.metadata)
+
+    def _metadata(self, layout: TableLayout) -> dict[bytes, bytes]:
+        """Return the input's key-value metadata, with the added columns listed in Arrow's and Spark's schemas."""
+        metadata = dict(layout.metadata)
         if self._added and _ARROW_SCHEMA in metadata:
-            metadata[_ARROW_SCHEMA] = base64.b64encode(self._with_score(self._layout.schema).serialize())
+            schema = pyarrow.ipc.read_schema(pyarrow.py_buffer(base64.b64decode(metadata[_ARROW_SCHEMA])))
+            metadata[_ARROW_SCHEMA] = base64.b64encode(self._with_added_columns(schema).serialize())
         if self._added and _SPARK_SCHEMA in metadata:
-            with suppress(ValueError, LookupError, TypeError):  # before version 1.2, it was not JSON
+            with suppress(ValueError, LookupError, TypeError):  # Before Spark 1.2, the schema was not JSON.
                 schema = json.loads(metadata[_SPARK_SCHEMA])
+                kept = [field for field in schema["fields"] if field["name"] not in self._added]
                 added = [
                     {"name": name, "type": kind, "nullable": True, "metadata": {}} for name, kind in self._added.items()
                 ]
-                schema["fields"] = [*(field for field in schema["fields"] if field["name"] not in self._added), *added]
+                schema["fields"] = kept + added
                 metadata[_SPARK_SCHEMA] = json.dumps(schema).encode()
         return metadata
 
 
-def _is_decimal(leaf: Any) -> bool:
-    """A decimal may be written in another physical type than it had, which its old encoding need not suit."""
-    return bool(leaf.converted_type == "DECIMAL")
+def _type_options(leaves: list[Leaf]) -> dict[str, Any]:
+    """Return the options of `ParquetWriter` that give these leaves their types. Each applies to the whole file."""
+    return {
+        "store_schema": False,  # The input's own Arrow schema, if it has one, is copied with its metadata.
+        # The items of a list keep their name, which is either the standard "element" or Arrow's own "item".
+        "use_compliant_nested_type": any("element" in leaf.path.split(".")[1:] for leaf in leaves),
+        "store_decimal_as_integer": any(
+            _is_decimal(leaf) and leaf.physical_type in ("INT32", "INT64") for leaf in leaves
+        ),
+        "use_deprecated_int96_timestamps": any(leaf.physical_type == "INT96" for leaf in leaves),
+        "write_time_adjusted_to_utc": any(
+            leaf.logical_type["Type"] == "Time" and leaf.logical_type["isAdjustedToUTC"] for leaf in leaves
+        ),
+    }
+
+
+def _storage_options(leaves: list[Leaf], written_leaves: list[Leaf]) -> dict[str, Any]:
+    """Return the options of `ParquetWriter` that compress and encode each leaf as the input does.
+
+    The options name a leaf by its path in the output, which `written_leaves` gives. That list ends with the added
+    columns, which are compressed like the first column.
+    """
+    first_codec = leaves[0].compression if leaves else "NONE"
+    codecs = {written.path: first_codec for written in written_leaves}
+    dictionary_paths, encodings = [], {}
+    for leaf, written in zip(leaves, written_leaves, strict=False):
+        codecs[written.path] = leaf.compression
+        special = _SPECIAL_ENCODINGS.intersection(leaf.encodings)
+        if any("DICTIONARY" in encoding for encoding in leaf.encodings):
+            dictionary_paths.append(written.path)
+        elif special and not _is_decimal(leaf):  # A decimal may get a physical type that its encoding does not suit.
+            encodings[written.path] = min(special)
+    compression = {path: _CODECS.get(codec, codec) for path, codec in codecs.items()}
+    return {"compression": compression, "use_dictionary": dictionary_paths, "column_encoding": encodings}
+
+
+def _meaning(leaf: Leaf) -> str:
+    """Return the name of a leaf's type, spelt so that two types have the same name if their values mean the same.
+
+    A decimal means the same in any physical type, and an INT32 or INT64 with no logical type is a signed integer.
+    """
+    parameters = dict(leaf.logical_type)
+    logical_name = parameters.pop("Type")
+    if logical_name == "Int" and parameters["isSigned"]:
+        return f"INT{parameters['bitWidth']}"
+    if logical_name == "None":
+        return leaf.physical_type
+    listed = ", ".join(f"{key}={value}" for key, value in parameters.items())
+    return f"{logical_name}({listed})" if listed else str(logical_name)
+
+
+def _changed_type_error(name: str, column: str, old_type: str, new_type: str) -> InputError:
+    return InputError(
+        f"{name}: PyArrow cannot write the column {quoted(column)} unchanged, since its type {old_type} would become "
+        f"{new_type}. Write the file again without that column, or with another type for it"
+    )
+
+
+def _is_decimal(leaf: Leaf) -> bool:
+    return bool(leaf.logical_type["Type"] == "Decimal")
+
+
+def _field_type(field: Any) -> str:
+    return str(field.type) if field.nullable else f"{field.type} not null"
 
 
 class _OutputStream(io.RawIOBase):
-    def __init__(self, target: Writer | io.BytesIO) -> None:
-        self.target = target
+    """A `Writer` with the interface of a file, which is what PyArrow writes to."""
+
+    def __init__(self, out: Writer) -> None:
+        self._out = out
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: Any) -> int:
-        self.target.write(bytes(data))
+        self._out.write(bytes(data))
         return len(data)

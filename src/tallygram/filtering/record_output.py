@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from tallygram.io.listing import data_suffix
 from tallygram.io.output import Writer
 from tallygram.runtime.arrays import Floats, Mask
-from tallygram.runtime.errors import UsageError
-from tallygram.text.sources.documents import Documents, Form
+from tallygram.runtime.errors import UsageError, quoted
+from tallygram.text.sources.documents import Documents, Form, list_fields, matching_places
 from tallygram.text.sources.json_records import value_places
 from tallygram.text.sources.parquet import kept_rows
 
@@ -43,16 +43,21 @@ class RecordWriter:
         if self._bucket_field and buckets is not None:
             added[self._bucket_field] = buckets[keep].tolist()
         form, first = documents.form, self._first or documents
-        if (form, documents.columns) != (first.form, first.columns):
-            difference = "have other columns" if form == first.form else f"are {first.form.value} and {form.value}"
-            raise UsageError(f"{first.name} and {documents.name} {difference}, so filter them one by one")
+        if form != first.form:
+            raise UsageError(
+                f"{first.name} and {documents.name} are {first.form.value} and {form.value}, so filter them one by one"
+            )
         self._check_format(first)
         if form == Form.PARQUET:
             self._write_table(documents, added, keep)
         elif documents.columns:
             self._quoting = self._quoting or documents.quoting
+            rows = list(compress(documents.records, keep))
+            if documents.columns != first.columns:
+                indexes = _column_order(first, documents)
+                rows = [[row[index] for index in indexes] for row in rows]
             try:
-                self._write_text(self._delimited(list(compress(documents.records, keep)), added, first))
+                self._write_text(self._delimited(rows, added, first))
             except csv.Error:
                 raise UsageError(
                     f"{documents.name} has cells that need quotes, but an earlier table quotes nothing, "
@@ -120,12 +125,31 @@ class RecordWriter:
         assert documents.layout
         rows = documents.records
         types = {name: "double" if name == self._score_field else "string" for name in added}
-        self._parquet = self._parquet or ParquetOutput(self._out, types, documents.layout, rows.schema)
-        self._parquet.write(kept_rows(rows, keep), added, documents.layout)
+        if self._parquet is None:
+            self._parquet = ParquetOutput(self._out, types, documents.layout)
+        self._parquet.write(kept_rows(rows, keep), added, documents.layout, documents.name)
 
     def close(self) -> None:
         if self._parquet:
             self._parquet.close()
+
+
+def _column_order(first: Documents, later: Documents) -> list[int]:
+    """Return the index in a later table of each column of the first table. Both must have the same set of names."""
+    matches = [matching_places(later.columns, column) for column in first.columns]
+    indexes = [match[0] for match in matches if len(match) == 1]
+    if len(indexes) == len(first.columns) and sorted(indexes) == list(range(len(later.columns))):
+        return indexes
+    first_name, later_name = (
+        f"the sheet {quoted(each.sheet)} of {each.name}" if each.sheet else each.name for each in (first, later)
+    )
+    remedy = "filter them one by one"
+    if first.sheet and first.name == later.name:
+        remedy = "save each sheet as a file of its own and filter those one by one"
+    raise UsageError(
+        f"{first_name} has the columns {list_fields(first.columns)}, but {later_name} has "
+        f"{list_fields(later.columns)}. Give them the same columns, each with a name of its own, or {remedy}"
+    )
 
 
 def _with_field(line: str, name: str, key: str, value: float | str | None) -> str:

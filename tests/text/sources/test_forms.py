@@ -82,7 +82,7 @@ FILES = {
     "column.csv": lambda: delimited([[row[1]] for row in ROWS]),
     "unquoted column.csv": lambda: "\n".join(["text", *LINES]),
     "unquoted.tsv": lambda: "".join(f"{number}\t{line}\n" for number, line in enumerate(["text", *LINES])),
-    "a.xlsx": lambda: workbook([["notes"]], TITLED[:5], [["text"], [1984], *([line] for line in SENTENCES)]),
+    "a.xlsx": lambda: workbook([], TITLED[:5], [["text"], [1984], *([line] for line in SENTENCES)]),
     "a.parquet": lambda: parquet(pyarrow.Table.from_pylist(RECORDS)),
     "a.parquet.gz": lambda: gzip.compress(column(pyarrow.string())),
     "view.parquet": lambda: column(pyarrow.string_view()),

@@ -357,3 +357,13 @@ def test_ordinary_lines_get_no_warning_of_ids(content):
     with messages() as warned:
         tg.count(io.StringIO(content))
     assert warned == []
+
+
+def test_quotes_that_swallow_whole_rows_get_one_warning(folder):
+    name = write("a.tsv", "id\ttext\n0\ta\n" + '1\t"the file\n2\tof the\n3\tis a"\n4\tto be\n' * 2)
+    with pytest.warns(tg.TallygramWarning, match="lines 3 to 5 are read as one row.*'none'.*'csv'") as seen:
+        assert texts(name) == pandas.read_csv(name, sep="\t")["text"].tolist()
+    assert len(seen) == 1
+    assert [len(texts(name, quoting=quoting)) for quoting in ("csv", "none")] == [5, 9]
+    for cell in ("a\nb", "a\n\tb", "a\n2\tb\nc"):  # Each has a line that is no whole row, so there is no warning.
+        assert texts(write("b.tsv", f'id\ttext\n1\t"{cell}"\n')) == [cell]

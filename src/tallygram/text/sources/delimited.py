@@ -5,10 +5,10 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, NamedTuple, TypeAlias
 
-from tallygram.runtime.errors import InputError, option
+from tallygram.runtime.errors import InputError, option, warn
 from tallygram.text.sources.documents import MOST_RECORD_CHARACTERS, Request
 
 Row: TypeAlias = list[str]
@@ -47,6 +47,7 @@ def row_batches(
     """Every row from `first_line` on, a header included. The blocks must have been read with `keeps_line_ends`."""
     if dialect.quoting is None and dialect.delimiter not in ("\t", ONE_COLUMN):
         dialect = replace(dialect, quoting="csv")
+    may_warn = dialect.quoting is None and dialect.delimiter == "\t"
     texts = _texts_from(blocks, first_line)
     width = 0  # of the first row
     lines: list[str] = []  # those that are not in a row yet
@@ -73,13 +74,39 @@ def row_batches(
                     f"file, write a quote inside a cell twice. If they are part of the text, give "
                     f"{option('quoting', 'none')}"
                 ) from None
-        lines, first_line = lines[starts[-1] - first_line :], starts.pop()
+        if rows and not width:
+            width = len(rows[0])
+        if may_warn and (merged := _merged_rows(lines, starts, width)):
+            may_warn = False
+            warn(
+                f"{name}: lines {merged[0]} to {merged[-1]} are read as one row, because quotes enclose their line "
+                f"breaks, but each also looks like a whole row. If the quotes are part of the text, give "
+                f"{option('quoting', 'none')}. If they enclose a cell, give {option('quoting', 'csv')}"
+            )
+        lines = lines[starts[-1] - first_line :]
+        first_line = starts.pop()
         size = unfinished_size = sum(map(len, lines))
         if size > request.longest_record:
             raise request.too_long(f"{name}, line {first_line}", "Is a closing quote missing?")
         if rows:
-            width = width or len(rows[0])
             yield RowBatch(rows, starts, dialect)
+
+
+def _merged_rows(lines: list[str], starts: list[int], width: int) -> range | None:
+    """Return the line numbers of the first TSV row that spans several lines, each of which looks like a whole row.
+
+    A line looks like a whole row if it has `width` cells and its first cell is not empty. `starts` gives the line
+    number on which each row starts, followed by the number of the line after the last row.
+    """
+    first_line = starts[0]
+    if starts[-1] - first_line == len(starts) - 1:  # Every row is a single line.
+        return None
+    for start, stop in pairwise(starts):
+        if stop - start > 1:
+            row_lines = lines[start - first_line : stop - first_line]
+            if all(line.count("\t") == width - 1 and not line.startswith("\t") for line in row_lines):
+                return range(start, stop)
+    return None
 
 
 def _texts_from(blocks: Iterable[tuple[int, bytes]], first_line: int) -> Iterator[str]:

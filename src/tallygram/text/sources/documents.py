@@ -96,6 +96,7 @@ class Documents:
     columns: Sequence[str] = ()  # the header, for rows of cells
     delimiter: str = ","
     quoting: str | None = "csv"  # "none" if quotes are part of the text, and None before the file's first quote
+    sheet: str = ""  # The name of the sheet, in a workbook.
 
 
 def needs_field(name: str, form: Form, fields: Iterable[object], field: str | None = None) -> InputError:

@@ -1,4 +1,4 @@
-"""Records in a Parquet file."""
+"""Reading the records of a Parquet file, a few rows at a time."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,16 +19,20 @@ from tallygram.text.sources.documents import (
     joined_texts,
     needs_field,
 )
-from tallygram.text.sources.parquet_layout import TableLayout, largest_page, metadata_with_int96_as_bytes
+from tallygram.text.sources.parquet_layout import TableLayout
+from tallygram.text.sources.parquet_pages import largest_page
+from tallygram.text.sources.parquet_times import exact_int96_unit
 
-_PARQUET_BATCH_BYTES = 1 << 18  # larger batches were no quicker
-_PARQUET_STEP_ROWS = 32  # few enough to hold at once if they prove long, and enough to read short rows quickly
-_PAGE_COPIES = 3  # Arrow holds a page as stored, decompressed, and decoded if it is a dictionary
+_PARQUET_BATCH_BYTES = 1 << 18  # Larger batches were no quicker.
+# PyArrow is asked for at most this many rows at once. That is few enough to hold if the rows prove long, and enough to
+# read short rows quickly.
+_PARQUET_STEP_ROWS = 32
+_PAGE_COPIES = 3  # Arrow holds a page as stored, decompressed, and (for a dictionary page) decoded.
 
 
 @contextmanager
 def _opened(raw: IO[bytes], name: str) -> Iterator[Any]:
-    """Arrow's `ParquetFile`. In this block, an error of Arrow's is damage."""
+    """Open a file as PyArrow's `ParquetFile`. Inside the block, PyArrow's errors are reported as a damaged file."""
     pyarrow = import_extra("pyarrow", "parquet", f"{name}, a Parquet file,")
     parquet = import_extra("pyarrow.parquet", "parquet", f"{name}, a Parquet file,")
     try:
@@ -38,12 +42,17 @@ def _opened(raw: IO[bytes], name: str) -> Iterator[Any]:
 
 
 def row_group_bytes(raw: IO[bytes], name: str) -> list[int]:
-    """Before compression."""
+    """Return the size of each row group in bytes, before compression."""
     with _opened(raw, name) as file:
         return [file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups)]
 
 
 def parquet_documents(raw: IO[bytes], name: str, request: Request) -> Iterator[Documents]:
+    """Yield the documents of a Parquet file in batches.
+
+    Only the text columns are read, unless the request asks for whole records. Each batch then also carries its rows as
+    an Arrow table, and the layout that a writer needs.
+    """
     with _opened(raw, name) as file:
         import pyarrow
         from pyarrow import parquet
@@ -53,11 +62,16 @@ def parquet_documents(raw: IO[bytes], name: str, request: Request) -> Iterator[D
         leaves = [".".join(path) for path in paths.values()]
         for leaf in leaves:
             _require_pages_to_fit(raw, name, file.metadata, groups, leaf, request.memory // len(leaves))
-        layout = TableLayout.of(raw, file) if request.whole_records else None
-        metadata = metadata_with_int96_as_bytes(raw, file) if layout else file.metadata
+        metadata = file.metadata
         file = parquet.ParquetFile(
-            raw, metadata=metadata, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+            raw,
+            metadata=metadata,
+            buffer_size=1 << 20,
+            pre_buffer=False,
+            page_checksum_verification=True,
+            coerce_int96_timestamp_unit=exact_int96_unit(raw, name, metadata) if request.whole_records else None,
         )
+        layout = TableLayout.of(file) if request.whole_records else None
         row = 1 + sum(metadata.row_group(group).num_rows for group in range(groups.start))
         for batch in _batches_by_bytes(file, groups, None if layout else leaves):
             columns = [
@@ -66,16 +80,20 @@ def parquet_documents(raw: IO[bytes], name: str, request: Request) -> Iterator[D
             ]
             texts = joined_texts(columns, request.decoding)
             row += len(batch)
-            if skipped := texts.count(None) if request.skip_bad else 0:
+            skipped = texts.count(None) if request.skip_bad else 0
+            if skipped:
                 batch = kept_rows(batch, np.array([text is not None for text in texts]))
                 texts = [text for text in texts if text is not None]
             yield Documents(texts, batch if layout else None, Form.PARQUET, name, skipped, layout)
-        if row == 1:  # no rows, but a writer still needs the columns
+        if row == 1:  # The file has no rows, but a writer still needs its columns.
             yield Documents([], file.schema_arrow.empty_table(), Form.PARQUET, name, layout=layout)
 
 
 def _values(column: Any, pyarrow: Any) -> list[Any]:
-    """Arrow does not check that what it reads as a string is UTF-8. Bytes that are not get the usual treatment."""
+    """Return a column's values as a list, or as a list of bytes if any of its strings is not valid UTF-8.
+
+    Arrow does not check strings when it reads them. Bytes are later decoded as the encoding options say.
+    """
     try:
         return list(column.to_pylist())
     except UnicodeError:
@@ -83,18 +101,19 @@ def _values(column: Any, pyarrow: Any) -> list[Any]:
 
 
 def _text_path(schema: Any, field: str, name: str) -> list[str]:
-    """The name of the top-level column, and then the keys that lead from it to the text."""
+    """Return the names that lead to a field's text: the top-level column, and then any keys inside it."""
     paths = list(_text_paths(schema))
-    place, beyond_text = find_column([".".join(path) for path in paths], field, name, Form.PARQUET)
+    index, beyond_text = find_column([".".join(path) for path in paths], field, name, Form.PARQUET)
     if beyond_text:
         raise needs_field(name, Form.PARQUET, map(".".join, paths), field)
-    find_column(schema.names, paths[place][0], name, Form.PARQUET)  # refuses a name that two columns have
-    return paths[place]
+    find_column(schema.names, paths[index][0], name, Form.PARQUET)  # This refuses a name that two columns have.
+    return paths[index]
 
 
 def _text_paths(fields: Any) -> Iterator[list[str]]:
+    """Yield the path of names to each Arrow field that can hold text, looking inside structs too."""
     for each in fields:
-        kind = str(getattr(each.type, "value_type", each.type))  # of a dictionary, that of its values
+        kind = str(getattr(each.type, "value_type", each.type))  # A dictionary column has the type of its values.
         if str(each.type).startswith("struct"):
             yield from ([each.name, *path] for path in _text_paths(each.type))
         elif not each.type.num_fields and ("string" in kind or "binary" in kind or kind == "null"):
@@ -102,7 +121,10 @@ def _text_paths(fields: Any) -> Iterator[list[str]]:
 
 
 def _require_pages_to_fit(raw: IO[bytes], name: str, metadata: Any, groups: range, field: str, memory: int) -> None:
-    """A page is decompressed whole, however few of its rows are asked for."""
+    """Raise an InputError if a page of the column `field` needs more than `memory` bytes to read.
+
+    A page is decompressed whole, however few of its rows are asked for.
+    """
     column = [leaf.path for leaf in metadata.schema].index(field)
     for group in groups:
         chunk = metadata.row_group(group).column(column)
@@ -115,24 +137,27 @@ def _require_pages_to_fit(raw: IO[bytes], name: str, metadata: Any, groups: rang
 
 
 def kept_rows(table: Any, keep: Mask) -> Any:
+    """Return the rows of an Arrow table for which `keep` is true."""
     import pyarrow
 
     try:
         return table if keep.all() else table.filter(keep)
-    except pyarrow.ArrowNotImplementedError:  # Arrow cannot filter some types, such as string_view, but slices all
+    # Arrow cannot filter some types, such as string_view, but it can slice any type.
+    except pyarrow.ArrowNotImplementedError:
         runs = np.flatnonzero(np.diff(keep, prepend=False, append=False)).reshape(-1, 2)
         return pyarrow.concat_tables([table[:0], *(table[start:stop] for start, stop in runs)]).combine_chunks()
 
 
 def _batches_by_bytes(file: Any, groups: range, columns: list[str] | None) -> Iterator[Any]:
-    """Tables of about _PARQUET_BATCH_BYTES, or of one row if it is longer.
+    """Yield the rows of some row groups as Arrow tables of about `_PARQUET_BATCH_BYTES` each.
 
-    The sizes in the footer are no bound, since rows differ, and a repeated value is stored only once.
+    The rows are read in small steps and measured as they come. The sizes in the file's footer cannot be relied on,
+    since rows differ in length and a repeated value is stored only once.
     """
     import pyarrow
 
     steps, size = [], 0
-    for group in groups:  # a reader of several groups keeps memory from those it has finished
+    for group in groups:  # One reader for several groups would keep memory from the finished ones.
         stored = file.metadata.row_group(group)
         rows_that_fit = _PARQUET_BATCH_BYTES * stored.num_rows // max(stored.total_byte_size, 1)
         for step in file.iter_batches(min(max(rows_that_fit, 1), _PARQUET_STEP_ROWS), [group], columns, False):

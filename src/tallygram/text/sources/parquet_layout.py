@@ -1,116 +1,63 @@
 """How a Parquet file stores its columns, so that rows taken from it can be stored in the same way.
 
-Arrow has no type that holds every INT96 time: nanoseconds overflow after the year 2262, and coarser units drop digits.
-Parquet encodes INT96 just as it does strings of 12 bytes, so such a column is read and written as those.
+Parquet stores a nested column, such as a struct or a list, as one or more *leaves*, each of which holds plain values.
+A column that is not nested is a single leaf. A leaf has a *physical type*, such as INT32, and may have a *logical type*
+that says what the values mean, such as a date.
 """
 
-import io
+import json
+import re
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import Any
 
-from tallygram.text.sources import parquet_footer as thrift
-from tallygram.text.sources.parquet_footer import Struct
-
-_INT96_BYTES = 12
-_PAGE_BYTES, _STORED_PAGE_BYTES = 2, 3  # fields of the header of a page
+# These say how a logical type was spelt in the file, and not what it means.
+_SPELLING_KEYS = ("is_from_converted_type", "force_set_converted_type")
+# A field of the Variant type. PyArrow reads it as a plain struct, and shows its type only in the text of the schema.
+_VARIANT_FIELD = re.compile(r"^ +\w+ group field_id=\S+ (.*) \(Variant\(\d+\)\) \{$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Storage:
-    """Of one leaf column, in PyArrow's words."""
+class Leaf:
+    """The type and storage of one leaf. All values are named as PyArrow names them."""
 
+    column: str  # The name of the top-level column that the leaf belongs to.
+    path: str  # The names that lead from that column to the leaf, joined by dots.
+    physical_type: str
+    logical_type: dict[str, Any]  # Such as {"Type": "Decimal", "precision": 7, "scale": 2}.
     compression: str = "SNAPPY"
     encodings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class TableColumn:
-    """A top-level column."""
-
-    elements: list[Struct]  # its part of the file's schema, each parent before its children
-    storage: list[Storage]  # for each of its leaves
-
-
-@dataclass(frozen=True)
 class TableLayout:
-    schema: Any  # Arrow's, with INT96 as times
-    columns: list[TableColumn]
-    metadata: dict[bytes, bytes]
-    group_rows: int  # of the largest row group
+    """What a writer must know about a Parquet file to store its rows in the same way. It can be pickled."""
+
+    schema: Any  # The Arrow schema of the rows as they are read.
+    leaves: list[Leaf]
+    variants: list[str]  # The names of the fields of the Variant type, which belongs to a struct and not to a leaf.
+    metadata: dict[bytes, bytes]  # The file's key-value metadata.
+    group_rows: int  # The number of rows in the largest row group.
 
     @classmethod
-    def of(cls, raw: IO[bytes], file: Any) -> "TableLayout":
-        """`file` is the ParquetFile over `raw`."""
+    def of(cls, file: Any) -> "TableLayout":
+        """Describe an open `ParquetFile`. Compression and encodings are taken from its largest row group."""
         groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
         largest = max(groups, key=lambda group: group.num_rows, default=None)
-        chunks = map(largest.column, range(largest.num_columns)) if largest else ()
-        storage = (Storage(chunk.compression, chunk.encodings) for chunk in chunks)
-        thrift.seek_footer(raw)
-        columns = [
-            TableColumn(elements, [next(storage, Storage()) for _ in thrift.leaves(elements)])
-            for elements in top_level_columns(thrift.read_struct(raw, last_field=thrift.SCHEMA))
-        ]
-        return cls(file.schema_arrow, columns, file.metadata.metadata or {}, largest.num_rows if largest else 0)
+        schema = file.schema_arrow
+        column_of_leaf = [field.name for field in schema for _ in range(_count_leaves(field.type))]
+        leaves = []
+        for index, (column, leaf) in enumerate(zip(column_of_leaf, file.schema, strict=True)):
+            logical_type = json.loads(leaf.logical_type.to_json())
+            for key in _SPELLING_KEYS:
+                logical_type.pop(key, None)
+            storage = (largest.column(index).compression, largest.column(index).encodings) if largest else ()
+            leaves.append(Leaf(column, leaf.path, leaf.physical_type, logical_type, *storage))
+        variants = _VARIANT_FIELD.findall(str(file.schema))
+        return cls(schema, leaves, variants, file.metadata.metadata or {}, largest.num_rows if largest else 0)
 
 
-def largest_page(raw: IO[bytes], chunk: Any) -> int:
-    """In bytes, once decompressed. Only the headers of the pages say it."""
-    place = chunk.dictionary_page_offset or chunk.data_page_offset
-    end, largest = place + chunk.total_compressed_size, 0
-    while place < end:
-        raw.seek(place)
-        try:
-            header = thrift.read_struct(raw)
-            largest = max(largest, header[_PAGE_BYTES][1])
-            place = raw.tell() + abs(header[_STORED_PAGE_BYTES][1])
-        except (LookupError, TypeError, ValueError, OverflowError, RecursionError):
-            raise OSError("the header of a page cannot be read") from None
-    return largest
-
-
-def top_level_columns(footer: Struct) -> list[list[Struct]]:
-    columns: list[list[Struct]] = []
-    awaited = 0
-    for element in thrift.items(footer, thrift.SCHEMA)[1:]:  # the first is the root
-        if not awaited:
-            columns.append([])
-            awaited = 1
-        columns[-1].append(element)
-        awaited += thrift.count_children(element) - 1
-    return columns
-
-
-def metadata_with_int96_as_bytes(raw: IO[bytes], file: Any) -> Any:
-    import pyarrow.parquet
-
-    if all(column.physical_type != "INT96" for column in file.schema):
-        return file.metadata
-    thrift.seek_footer(raw)
-    footer = thrift.read_struct(raw)
-    for leaf in thrift.leaves(thrift.items(footer, thrift.SCHEMA)):
-        if leaf[thrift.TYPE][1] == thrift.INT96:
-            leaf[thrift.TYPE] = thrift.I32, thrift.FIXED_LEN_BYTE_ARRAY
-            leaf[thrift.TYPE_LENGTH] = thrift.I32, _INT96_BYTES
-    thrift.match_chunks_to_schema(footer)
-    return pyarrow.parquet.read_metadata(io.BytesIO(thrift.footer_bytes(footer)))
-
-
-def restore_types(footer: Struct, originals: list[TableColumn]) -> None:
-    """Give the first columns of a new file the types that they came with, and that Arrow may have no word for."""
-    for written, original in zip(top_level_columns(footer), originals, strict=False):
-        pairs = zip(written, original.elements, strict=True)
-        if list(map(_shape, written)) != list(map(_shape, original.elements)):  # an old form of list was modernised
-            pairs = zip(thrift.leaves(written), thrift.leaves(original.elements), strict=True)
-        for new, old in pairs:
-            if old.get(thrift.TYPE) == (thrift.I32, thrift.INT96):
-                new[thrift.TYPE] = old[thrift.TYPE]
-                del new[thrift.TYPE_LENGTH]
-            if thrift.count_children(new) or new[thrift.TYPE] == old[thrift.TYPE]:
-                for field in thrift.ANNOTATIONS:
-                    new.pop(field, None)
-                new.update({field: old[field] for field in thrift.ANNOTATIONS if field in old})
-    thrift.match_chunks_to_schema(footer)
-
-
-def _shape(element: Struct) -> tuple[int, object]:
-    return thrift.count_children(element), element.get(thrift.REPETITION)
+def _count_leaves(arrow_type: Any) -> int:
+    arrow_type = getattr(arrow_type, "storage_type", arrow_type)  # An extension type wraps an ordinary one.
+    if not arrow_type.num_fields:
+        return 1
+    return sum(_count_leaves(arrow_type.field(index).type) for index in range(arrow_type.num_fields))

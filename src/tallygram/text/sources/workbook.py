@@ -10,13 +10,23 @@ from itertools import chain, islice
 from typing import IO, Any
 from xml.parsers import expat
 
+from tallygram.io.decoding import Decoding
 from tallygram.io.extras import import_extra
 from tallygram.runtime.budget import size_text
-from tallygram.runtime.errors import InputError, TallygramError, option, warn
+from tallygram.runtime.errors import InputError, TallygramError, TallygramWarning, option, quoted, warn
+from tallygram.runtime.memory_costs import workbook_bytes
 from tallygram.text.blocks import batches
 from tallygram.text.sources.delimited import Dialect, Row, RowBatch
-from tallygram.text.sources.documents import Documents, Form, Request, needs_field, text_of
-from tallygram.text.sources.headers import SAMPLE_ROWS, find_header, likely_columns
+from tallygram.text.sources.documents import (
+    Documents,
+    Form,
+    Request,
+    list_fields,
+    matching_places,
+    needs_field,
+    text_of,
+)
+from tallygram.text.sources.headers import SAMPLE_ROWS, Header, Sample, find_header, likely_columns
 from tallygram.text.sources.tables import Table
 
 MOST_UNPACKED_BYTES = 10**9
@@ -27,7 +37,6 @@ _ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
 _UNCALCULATED_FORMULA = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>')
 _XML_CHUNK_BYTES = 1 << 16
 _MOST_ROWS = 1 << 20  # of a sheet, in Excel
-_STRING_BYTES_PER_XML_BYTE = 4  # openpyxl holds all the shared strings, and what is left of the XML element of each
 
 
 class _ErrorValue(str):
@@ -40,27 +49,57 @@ def workbook_documents(file: IO[bytes], name: str, request: Request) -> Iterator
     try:
         _require_within_limits(file, name, request)
         with closing(_load(file, openpyxl)) as book:
-            columns, has_field = list[str](), False
-            for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
-                rows = islice(enumerate(_rows(sheet), 1), (request.decoding.header_line or 1) - 1, None)
-                early = list(islice(rows, SAMPLE_ROWS))
-                width = max((len(row) for _, row in early), default=0)
-                samples = {",": [(line, _padded(row, width)) for line, row in early]}
-                if header := find_header(samples, name, request.decoding):
-                    has_field = True
-                    below = ((line, row) for line, row in chain(early, rows) if line > header.line and row)
-                    yield from _sheet_documents(header.cells, below, name, request)
-                else:
-                    columns += likely_columns(samples)
-            if not has_field:
-                raise needs_field(name, Form.WORKBOOK, columns, request.field)
-    except (TallygramError, MemoryError):
+            yield from _book_documents(book, name, request)
+    except (TallygramError, TallygramWarning, MemoryError):  # A program may turn warnings into errors.
         raise
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
         raise InputError(f"{name} is a damaged Excel workbook ({error}). Save it again, or as CSV") from error
 
 
+def _book_documents(book: Any, name: str, request: Request) -> Iterator[Documents]:
+    """Yield the documents of an open workbook, and warn of each visible sheet that has data but no text column."""
+    has_text = False
+    columns_of_skipped: dict[str, Row] = {}  # By the name of the sheet.
+    for sheet in book.worksheets:
+        if sheet.sheet_state != "visible":
+            continue
+        rows = islice(enumerate(_rows(sheet), 1), (request.decoding.header_line or 1) - 1, None)
+        first_rows = list(islice(rows, SAMPLE_ROWS))
+        width = max((len(row) for _, row in first_rows), default=0)
+        samples = {",": [(line, _padded(row, width)) for line, row in first_rows]}
+        if header := _sheet_header(samples, name, sheet.title, request.decoding):
+            has_text = True
+            below = ((line, row) for line, row in chain(first_rows, rows) if line > header.line and row)
+            for documents in _sheet_documents(header.cells, below, name, request):
+                yield replace(documents, sheet=sheet.title)
+        elif any(any(map(str.strip, row)) for _, row in chain(first_rows, rows)):
+            columns_of_skipped[sheet.title] = likely_columns(samples)
+    if not has_text:
+        raise needs_field(name, Form.WORKBOOK, chain.from_iterable(columns_of_skipped.values()), request.field)
+    for title, columns in columns_of_skipped.items():
+        known = f" (it has {list_fields(columns)})" if columns else ""
+        warn(
+            f"{name}: the sheet {quoted(title)} has no column {quoted(request.field)}{known}, so it is left out. "
+            "Rename its column to read it, or hide the sheet to leave it out with no warning"
+        )
+
+
+def _sheet_header(samples: dict[str, Sample], name: str, title: str, decoding: Decoding) -> Header | None:
+    """Return a sheet's header, or None if it has none of the text columns. It is an error to have only some."""
+    for field in decoding.fields:
+        if header := find_header(samples, name, replace(decoding, field=field)):
+            missing = [each for each in decoding.fields if not matching_places(header.cells, each)]
+            if missing:
+                raise InputError(
+                    f"{name}: the sheet {quoted(title)} has the column {quoted(field)}, but not {quoted(missing[0])}. "
+                    "Add that column, even if it is empty, or hide the sheet to leave it out"
+                )
+            return header
+    return None
+
+
 def _sheet_documents(header: Row, rows: Iterable[tuple[int, Row]], name: str, request: Request) -> Iterator[Documents]:
+    """Yield the documents in the numbered rows below a header. The first batch is empty, and carries the header."""
     table, width = Table(header, name, Form.WORKBOOK, request), len(header)
 
     def record(line: int, row: Row) -> Row | None:
@@ -144,9 +183,8 @@ def _require_within_limits(file: IO[bytes], name: str, request: Request) -> None
                 f"{name} unpacks to {size_text(size)}, past the limit of {size_text(MOST_UNPACKED_BYTES)} for a "
                 "workbook. Save it as CSV"
             )
-        held = sum(
-            part.file_size * (1 if "worksheets/" in part.filename else _STRING_BYTES_PER_XML_BYTE) for part in parts
-        )
+        sheet_bytes = sum(part.file_size for part in parts if "worksheets/" in part.filename)
+        held = workbook_bytes(sheet_bytes, sum(part.file_size for part in parts) - sheet_bytes)
         if held > request.memory:
             raise InputError(
                 f"{name} takes up to {size_text(held)} to read, which does not fit the memory budget. "
