@@ -36,7 +36,7 @@ def indexed_spans(starts: Integers) -> Integers:
 
 
 def spans_of(trie: Trie) -> list[Integers]:
-    """Return the `indexed_spans` of each order, from the bigrams up."""
+    """Return the first row and the end of each indexed history's followers, for each order from the bigrams up."""
 
     def of_order(starts: Column) -> Integers:
         found = parallel.stream(lambda block: indexed_spans(starts[block.start : block.stop + 1]), blocks(len(starts)))

@@ -39,7 +39,7 @@ def check_order(order: int) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Trie:
-    """The n-grams of a model or of counts, without their values. Each field has one column for each order."""
+    """The n-grams of a model or of counts, without their values. Each field lists its columns by order."""
 
     words: tuple[Column, ...]  # Each row's last word.
     # Below the top order, where each row's followers start, and then where the last row's end.

@@ -76,7 +76,7 @@ class Codes:
 
 @dataclass(frozen=True, eq=False)
 class QuantizedOrder:
-    """The codes of one order. The top order has no `weights`."""
+    """The quantised probabilities and back-off weights of one order. The top order has no `weights`."""
 
     terms: Codes
     is_interpolated: bool  # Whether `terms` codes the rows' own terms, and not their whole probabilities.
