@@ -1,14 +1,19 @@
-"""The CTC beam search, which passes hypotheses through a trie of spellings.
+"""The CTC beam search, which moves hypotheses through a trie of spellings, one frame of audio at a time.
 
-A hypothesis stands for all paths that have the same future: the same model state, the same letters of an unfinished
-word, and the same label in the last frame. It has the score of the best of them. An unfinished word is charged in
-advance with the best unigram score that it can still reach, and that is refunded when the model scores the word.
+A *path* is a choice of one label for each frame so far. A *hypothesis* stands for all the paths that have the same
+future: the same model state, the same letters of an unfinished word, and the same label in the last frame. It has the
+score of its best path. The *beam* is the hypotheses that were kept after the last frame, and the *candidates* are their
+extensions by the current frame. A candidate is dropped at once if it scores below the *cutoff*, which lies a *margin*
+below the best candidate so far.
 
-The words of a path are a chain of links, from its last word back to link 0. For an n-best list a hypothesis holds the
-chains of its n best paths with different words, so the list costs no room in the beam.
+An unfinished word is charged in advance with the best unigram score that it can still reach. That *advance* is refunded
+when the word ends and the model scores it.
 
-A byte label only adds to the hypothesis's unfinished UTF-8 character. The last byte spells that character, as if it
-were a label. Bytes that form no character spell nothing.
+The words of a path are stored as a chain of *links*, from its last word back to link 0. For an n-best list, a
+hypothesis holds the chains of its n best paths with different words, so the list takes no room in the beam.
+
+A byte label only adds to the hypothesis's unfinished UTF-8 character. The last byte spells that character, as if the
+character were a label. Bytes that form no character spell nothing.
 """
 
 cimport cython
@@ -27,95 +32,103 @@ from tallygram.text.words.word_table cimport NO_WORD, UNLISTED
 cdef enum:
     NONE = -1  # no label, frame or hypothesis
     FIRST_SYMBOL = UNLISTED - SYMBOLS  # a link's token for symbol 0, in the spelling of an unknown word
-    BUCKETS = 64  # of the counting sort by score, which finds where to cut the beam
-    CACHE_BITS = 11  # 2,048 of the model's answers, which is more than a beam of 500 asks for in a few frames
-    SPARE_LINKS = 1 << 13  # so many links or states may pile up before the dead ones are removed
+    BUCKETS = 64  # the buckets of the counting sort by score, which finds where to cut the beam
+    # The cache holds 2,048 of the model's answers, which is more than a beam of 500 asks for in a few frames.
+    CACHE_BITS = 11
+    SPARE_LINKS = 1 << 13  # how many links or states may pile up before the unused ones are removed
 
 
-cdef double WIDEST_SORT = 64  # in units of score; anything further below the best shares the last bucket
-cdef double MARGIN_SLACK = 0.5  # how much further below the best a frame looks than the one before had room for
-cdef double MOST_GAIN = 2  # the log10 by which a word that is about to be cut may hope to beat its unigram score
+# The buckets cover at most this range of scores. Any candidate further below the best goes in one last bucket.
+cdef double WIDEST_SORT = 64
+# Each frame's margin is this much wider than the range of scores that filled the beam in the frame before.
+cdef double MARGIN_SLACK = 0.5
+# Pruning assumes that a word's log10 probability in context beats its unigram score by at most this much.
+cdef double MOST_GAIN = 2
 cdef uint32_t ANY_SYMBOL = 0xFFFFFFFFU
-cdef float NEGLIGIBLE = -20  # a label so far below the best adds nothing to a sum in single precision
+# A label that is this far below the best, in natural logarithms, adds nothing to a sum in single precision.
+cdef float NEGLIGIBLE = -20
 
 ctypedef struct SearchLabel:  # a row of `Alphabet.table`
-    int32_t start  # of its symbols
+    int32_t start  # the offsets of the label's spelling in `Alphabet.symbols`
     int32_t stop
     int32_t starts_word
-    int32_t continues_word  # a label that does neither is a blank
-    int32_t column  # in a frame. A character that is spelt by bytes has the column of its last byte
+    int32_t continues_word  # 0 for a blank, whose `starts_word` is 0 too
+    int32_t column  # the label's column in a frame; for a character spelt by bytes, its last byte's column
     int32_t byte  # the value of a byte label, or NONE
 
 ctypedef struct PartialCharacter:  # the first bytes of a UTF-8 character; all zeros between characters
     uint16_t bits  # the leading bits of its code point
-    uint8_t length  # in bytes, of the whole character
+    uint8_t length  # the number of bytes in the whole character
     uint8_t missing  # how many of those bytes are still to come
 
-ctypedef struct Choice:
-    float log_prob  # in this frame, less that of the frame's best label
+ctypedef struct Choice:  # a label that is worth trying in the current frame
+    float log_prob  # the label's log probability, minus the best label's
     int32_t label
-    uint32_t first_bit  # that of its first symbol in a node's mask
+    uint32_t first_bit  # the bit for the label's first symbol, to test against a node's mask
 
 ctypedef struct Hypothesis:
     double score
-    uint64_t state_hash  # stands for the model's state in comparisons
-    int32_t state  # its place in `states`
-    int32_t node  # ROOT between words
+    uint64_t state_hash  # a hash of the model's state, by which states are compared
+    int32_t state  # the index of the model's state in `states`
+    int32_t node  # the trie's node for the letters of the unfinished word; ROOT between words
     int32_t phrase_node  # the same letters in the trie of the phrases' words; an unknown word is NOWHERE in both
-    int32_t label  # that the next frame may repeat without spelling it again, or NONE
+    int32_t label  # the label that the next frame may repeat without spelling it again, or NONE
     float advance  # the log10 probability that the unfinished word has been charged
-    int32_t depth  # the symbols of that word that are not yet links
-    int32_t first_frame  # of that word
+    int32_t depth  # the number of that word's symbols that are not stored as links yet
+    int32_t first_frame  # the frames of that word so far
     int32_t last_frame
-    int32_t links  # the last links of its paths lie side by side from here, best first
+    int32_t links  # the index of the best path's last link; the other paths' last links follow it
     int32_t path_count
     int32_t next  # the next candidate in the same slot of the hash table
     PartialCharacter partial
 
-ctypedef struct Link:
+ctypedef struct Link:  # one step in the chain of a path's words
     int32_t previous
     int32_t token  # a word's id, a symbol of an unknown word, UNLISTED after the last of those, or NO_WORD
-    int32_t first_frame  # of a word
+    int32_t first_frame  # the frames of the word that this link ends
     int32_t last_frame
     # The rest describes the whole path that ends with this link.
-    double log_prob  # the model's
-    double deficit  # how far its score is below its hypothesis's
-    uint64_t hash  # of its tokens
-    int32_t spelt_symbols
-    int32_t merge_frame  # when it last joined other paths, or NONE. Since then it has shared its hypothesis's frames
-    int32_t own_first_frame  # those of its unfinished word at that time
+    double log_prob  # the model's log10 probability of the path's words
+    double deficit  # how far the path's score is below the score of its hypothesis
+    uint64_t hash  # a hash of the path's tokens
+    int32_t spelt_symbols  # the number of symbols in the path's unknown words
+    # The frame in which the path was last merged with others, or NONE. From then on, the frames of its unfinished word
+    # are the same as its hypothesis's.
+    int32_t merge_frame
+    int32_t own_first_frame  # the frames of the path's unfinished word at the time of that merge
     int32_t own_last_frame
 
-ctypedef struct Answer:  # of the model, for a state and a word
-    uint64_t question
+ctypedef struct Answer:  # a cached result of the model, for one state and one word
+    uint64_t question  # a hash of the state and the word
     double log_prob
     uint64_t state_hash
     int32_t state
 
 
 cdef inline uint64_t mixed(uint64_t hash, uint64_t value) noexcept nogil:
+    """Return a hash that combines an earlier hash with one more value."""
     hash = (hash ^ value) * 0x9E3779B97F4A7C15ULL
     return (hash ^ hash >> 32) * 0xD6E8FEB86659FD93ULL + 1
 
 
 cdef inline void sort_choices(Choice* choices, int count) noexcept nogil:
-    """Most probable first, by Shell's method, which for a few letters is a plain insertion sort."""
-    cdef int i, place, gap = 1
+    """Sort the choices in index, most probable first. This Shell sort is a plain insertion sort for a few labels."""
+    cdef int i, index, gap = 1
     cdef Choice choice
     while gap < count // 32:
         gap = 3 * gap + 1
     while gap:
         for i in range(gap, count):
-            choice, place = choices[i], i
-            while place >= gap and choices[place - gap].log_prob < choice.log_prob:
-                choices[place] = choices[place - gap]
-                place -= gap
-            choices[place] = choice
+            choice, index = choices[i], i
+            while index >= gap and choices[index - gap].log_prob < choice.log_prob:
+                choices[index] = choices[index - gap]
+                index -= gap
+            choices[index] = choice
         gap //= 3
 
 
 cdef inline bint is_padding(const float* frame, Py_ssize_t columns) noexcept nogil:
-    """Whether all the columns are equal, as in the frames that fill a batch up to one length."""
+    """Say whether all the frame's columns are equal, as they are in the frames that pad a batch to one length."""
     cdef Py_ssize_t column
     for column in range(1, columns):
         if frame[column] != frame[0]:
@@ -124,7 +137,7 @@ cdef inline bint is_padding(const float* frame, Py_ssize_t columns) noexcept nog
 
 
 cdef inline int32_t add_byte(PartialCharacter* partial, int32_t byte) noexcept nogil:
-    """Decode one more byte of UTF-8. Returns the code point that it completes, or NONE."""
+    """Add one byte to an unfinished UTF-8 character. Return the code point if the byte completes it, or else NONE."""
     cdef PartialCharacter before = partial[0]
     cdef int32_t length, bits
     partial[0] = PartialCharacter(0, 0, 0)
@@ -137,13 +150,17 @@ cdef inline int32_t add_byte(PartialCharacter* partial, int32_t byte) noexcept n
         bits = before.bits << 6 | byte & 0x3F
         if before.missing > 1:
             partial[0] = PartialCharacter(bits, before.length, before.missing - 1)
-        elif before.length == 2 + (bits >= 0x800) + (bits >= 0x10000):  # only the shortest form is valid
+        # Only the shortest encoding of a code point is valid UTF-8.
+        elif before.length == 2 + (bits >= 0x800) + (bits >= 0x10000):
             return bits
     return NONE
 
 
 cdef inline Link with_own_frames(Link link, const Hypothesis* holder) noexcept nogil:
-    """Brings the frames of a path's unfinished word up to date."""
+    """Return a copy of a path's last link, with the first and last frame of its unfinished word brought up to date.
+
+    `holder` is the path's hypothesis. Its frames apply to the path only if they are later than the path's last merge.
+    """
     if holder.first_frame > link.merge_frame:
         link.own_first_frame = holder.first_frame
     if holder.last_frame > link.merge_frame:
@@ -154,7 +171,10 @@ cdef inline Link with_own_frames(Link link, const Hypothesis* holder) noexcept n
 @cython.final
 @cython.auto_pickle(False)
 cdef class Search:
-    """The search through one utterance. Only one thread may use it at a time."""
+    """The state of the beam search through one utterance. Only one thread may use it at a time.
+
+    `most_paths` is the length of the n-best list. `phrase_trie` is None if there are no phrases.
+    """
 
     cdef Scorer scorer
     cdef SpellingTrie trie, phrase_trie
@@ -176,16 +196,21 @@ cdef class Search:
     cdef int32_t kept_count, candidate_count, link_count, state_count, slot_mask, collect_at
     cdef Answer answers[1 << CACHE_BITS]
 
-    cdef Choice* starters  # the labels worth trying in this frame, most probable first
+    # The labels worth trying in this frame, most probable first: those that start a word, those that continue one, and
+    # byte labels.
+    cdef Choice* starters
     cdef Choice* continuers
     cdef Choice* byte_choices
     cdef int starter_count, continuer_count, byte_count
-    cdef double best_score  # of the candidates so far
+    cdef double best_score  # the best score among the candidates so far
     cdef double margin  # how far below that a candidate may be; infinite until the beam first overflows
     cdef double cutoff  # best_score - margin
-    cdef double common_score  # what turns the frames into log probabilities, which is the same for all paths
+    # The term that normalises the frames so far into log probabilities. It is the same for all paths, so it is left out
+    # of their scores until the end.
+    cdef double common_score
     cdef readonly int32_t frame
-    cdef readonly int32_t settled  # a link that ends a word and is on every path; those up to it no longer change
+    # The last link that ends a word and is known to be on every path. The links up to it no longer change.
+    cdef readonly int32_t settled
 
     def __init__(
         self, Scorer scorer not None, SpellingTrie trie not None, SpellingTrie phrase_trie, alphabet, settings,
@@ -226,7 +251,10 @@ cdef class Search:
         free(self.scratch.data)
 
     def feed(self, const float[:, ::1] frames):
-        """Take logits or log probabilities. Padding is passed over; in any other frame the largest must be finite."""
+        """Advance the search through more frames of logits or log probabilities.
+
+        A frame of padding is skipped. In any other frame, the largest value must be finite.
+        """
         cdef Py_ssize_t i
         if frames.shape[1] != self.column_count:
             raise ValueError("the frames do not fit the labels")
@@ -237,8 +265,11 @@ cdef class Search:
                 self.frame += 1
 
     def conclude(self):
-        """The best paths if the utterance ended here: for each, its last link, its score, the model's log10
-        probability, and the number of symbols in its unknown words. The links last until the next `feed`."""
+        """Return the best paths if the utterance were to end here, best first. The search can still go on afterwards.
+
+        Each path is a tuple of its last link, its score, the model's log10 probability, and the number of symbols in
+        its unknown words. The links are valid only until the next `feed`.
+        """
         cdef int32_t i
         with nogil:
             self.clear_candidates()
@@ -254,8 +285,11 @@ cdef class Search:
         ]
 
     def words(self, int32_t after, int32_t last):
-        """The words of the chain between two links, each with its first and last frame. A word is its id or, if it
-        is unknown, its symbols."""
+        """Return the words on a path, from just after the link `after` up to and including the link `last`.
+
+        Each item is a word, its first frame and its last frame. The word is its id or, if it is unknown, the list of
+        its symbols.
+        """
         cdef Link link
         if not 0 <= after <= last < self.link_count:
             raise IndexError("no such links")
@@ -275,6 +309,10 @@ cdef class Search:
     # One frame
 
     cdef int take_frame(self, const float* frame) except -1 nogil:
+        """Extend each hypothesis in the beam by one frame, and keep the best results as the new beam.
+
+        A hypothesis can be extended by a blank, by repeating its last label, or by a new label.
+        """
         cdef float top, blank
         cdef double score
         cdef int32_t i
@@ -310,7 +348,10 @@ cdef class Search:
         return 0
 
     cdef void choose_labels(self, const float* frame, float* top, float* blank) noexcept nogil:
-        """List the labels within the margin of the best. Also gives the best value, and the blank's less that."""
+        """Fill the three lists of choices with the labels that are within the margin of the frame's best label.
+
+        Also sets `top` to the frame's highest value, and `blank` to the best blank's value minus `top`.
+        """
         cdef int32_t label
         cdef float log_prob, best = frame[0]
         cdef double total = 0
@@ -339,12 +380,13 @@ cdef class Search:
         sort_choices(self.byte_choices, self.byte_count)
 
     cdef inline Choice choice_of(self, int32_t label, float log_prob) noexcept nogil:
+        """Return the `Choice` for a label. A label with no letters may be tried at any node of the trie."""
         if self.labels[label].start == self.labels[label].stop:
             return Choice(log_prob, label, ANY_SYMBOL)
         return Choice(log_prob, label, 1U << self.symbols[self.labels[label].start])
 
     cdef int try_bytes(self, const Hypothesis* old) except -1 nogil:
-        """Offer the hypothesis with each byte label added, and with the character spelt if the byte completes one."""
+        """Make a candidate from `old` for each promising byte label. A byte that completes a character spells it."""
         cdef double hope = old.score + max(self.word_bonus, 0) + self.lm_weight * MOST_GAIN
         cdef int32_t i, code_point, row
         cdef Choice choice
@@ -371,7 +413,11 @@ cdef class Search:
         return 0
 
     cdef inline int try_labels(self, const Hypothesis* old, const Choice* choices, int count) except -1 nogil:
-        """Most labels lead out of the trie, and for most hypotheses that costs too much; a mask tells so at once."""
+        """Extend the hypothesis `old` by each of these labels that could still score above the cutoff.
+
+        Most labels lead out of the trie into an unknown word, which for most hypotheses costs too much. The node's mask
+        shows which labels those are, without following them.
+        """
         cdef int i
         cdef double hope = old.score + (max(self.word_bonus, 0) if old.node == ROOT else 0)
         cdef double unknown_hope = hope + self.lm_weight * (
@@ -387,12 +433,16 @@ cdef class Search:
         return 0
 
     cdef inline int spell(self, const Hypothesis* old, int32_t label, double score) except -1 nogil:
-        """Offer the hypothesis with this label's letters added. `score` includes the label's acoustic score."""
+        """Make a candidate by adding a label's letters to the hypothesis `old`, unless it falls below the cutoff.
+
+        `score` is the score of `old` plus the label's acoustic score.
+        """
         cdef int32_t i, start = self.labels[label].start, stop = self.labels[label].stop
         cdef int32_t node = old.node, phrase_node = old.phrase_node, depth = old.depth + stop - start
         cdef float advance
         cdef Hypothesis new
-        if start == stop:  # a bare word boundary, after which a repeat and a new one come to the same
+        # The label is a bare word boundary. Repeating it is the same as spelling it again, so it is not remembered.
+        if start == stop:
             new = old[0]
             new.score, new.label, new.partial = score, NONE, PartialCharacter(0, 0, 0)
             return self.offer(&new) if score > self.cutoff else 0
@@ -425,15 +475,15 @@ cdef class Search:
         return self.offer(&new)
 
     cdef inline int end_word(self, const Hypothesis* old, const Choice* starters, int count) except -1 nogil:
-        """Go on from each word that the letters spell, or else from an unknown word.
+        """End the unfinished word of `old`, and go on with each word that its letters spell, or else an unknown word.
 
-        Each of the `starters` may begin the next word. If they are NULL, the sentence ends.
+        Each of the `count` labels in `starters` may begin the next word. If `starters` is NULL, the sentence ends.
         """
         cdef bint is_last = starters == NULL
         cdef const int32_t* word
         cdef const int32_t* phrase_word
         cdef double refunded = old.score - self.lm_weight * old.advance
-        # What must remain after the word for the best label to make the cut.
+        # The score after the word must exceed this, or even the best of the next labels would fall below the cutoff.
         cdef double needed = -INFINITY if is_last else self.cutoff - starters.log_prob
         if not is_last and self.labels[starters.label].start < self.labels[starters.label].stop:
             needed -= max(self.word_bonus, 0)
@@ -455,6 +505,11 @@ cdef class Search:
     cdef int follow_word(
         self, const Hypothesis* old, int32_t word, double score, double needed, const Choice* starters, int count
     ) except -1 nogil:
+        """Score `word` with the model and add it to the paths of `old`. Then try the `starters`, or end the sentence.
+
+        `score` is the hypothesis's score before the word. Nothing is done unless the score after the word exceeds
+        `needed`. The sentence ends if `starters` is NULL.
+        """
         cdef const Answer* answer = self.ask(old, word)
         score += self.lm_weight * answer.log_prob
         if score <= needed:
@@ -468,7 +523,10 @@ cdef class Search:
         return self.end_sentence(new) if starters == NULL else self.try_labels(&new, starters, count)
 
     cdef int end_sentence(self, Hypothesis ended) except -1 nogil:
-        """Nothing follows, so all such hypotheses have the same future, and merge into one candidate."""
+        """Add </s> to a hypothesis, and make it a candidate.
+
+        Nothing follows </s>, so all such hypotheses have the same future and merge into one candidate.
+        """
         cdef double log_prob = self.ask(&ended, self.end_id).log_prob
         self.link(&ended, self.end_id, log_prob)
         ended.score, ended.state_hash, ended.label = ended.score + self.lm_weight * log_prob, 0, NONE
@@ -478,8 +536,10 @@ cdef class Search:
     # The beam
 
     cdef int clear_candidates(self) except -1 nogil:
+        """Remove all the candidates, and size their hash table for the current beam."""
         cdef size_t slot_count = 256
-        while slot_count < 8 * <size_t>self.kept_count:  # a hypothesis gives about two candidates
+        # A hypothesis gives about two candidates, so the table will be at most about a quarter full.
+        while slot_count < 8 * <size_t>self.kept_count:
             slot_count *= 2
         self.slots, self.slot_mask = <int32_t*>reserve(&self.slot_buffer, slot_count * sizeof(int32_t)), slot_count - 1
         memset(self.slots, NONE, slot_count * sizeof(int32_t))
@@ -487,9 +547,12 @@ cdef class Search:
         return 0
 
     cdef inline int offer(self, Hypothesis* new) except -1 nogil:
-        """Make it a candidate, or merge it with the one that has the same future."""
-        cdef uint64_t place = <uint64_t>(new.node + new.phrase_node) << 20 ^ <uint64_t>(new.label + 1)
-        cdef int32_t* slot = self.slots + ((new.state_hash ^ place) * 0x9E3779B97F4A7C15ULL >> 33 & self.slot_mask)
+        """Add a hypothesis to the candidates, or merge it with the candidate that has the same future.
+
+        In a merge the higher score wins, and `new` may be overwritten with the loser.
+        """
+        cdef uint64_t key = <uint64_t>(new.node + new.phrase_node) << 20 ^ <uint64_t>(new.label + 1)
+        cdef int32_t* slot = self.slots + ((new.state_hash ^ key) * 0x9E3779B97F4A7C15ULL >> 33 & self.slot_mask)
         cdef int32_t at = slot[0]
         cdef Hypothesis* rival
         if new.score > self.best_score:
@@ -514,13 +577,15 @@ cdef class Search:
         return 0
 
     cdef int keep_best(self) except -1 nogil:
-        """Sort the candidates into buckets by score, and set the next frame's margin from where the beam was full.
+        """Make the best candidates the new beam, and set the next frame's margin from where the beam became full.
 
-        With the better hypotheses first, the next frame's cutoff rises early, and its branches are easy to predict.
+        The candidates are sorted only roughly, into buckets by score. With the better hypotheses first, the next
+        frame's cutoff rises early, and its branches are easy for the processor to predict.
         """
         cdef int32_t sizes[BUCKETS + 1]
         cdef int32_t i, bucket, best = 0, last_bucket = 0
-        cdef int32_t count = 1  # the best candidate needs no bucket
+        # The best candidate comes first, and is in no bucket.
+        cdef int32_t count = 1
         cdef double width = min(self.margin, WIDEST_SORT) / BUCKETS, per_width = 1 / width, distance
         cdef Hypothesis* candidates = self.candidates
         cdef Hypothesis* kept = <Hypothesis*>reserve(&self.kept_buffer, (self.candidate_count + 1) * sizeof(Hypothesis))
@@ -530,9 +595,11 @@ cdef class Search:
         memset(sizes, 0, sizeof(sizes))
         for i in range(1, self.candidate_count):
             distance = (self.best_score - candidates[i].score) * per_width
-            candidates[i].next = bucket = <int32_t>min(distance, <double>BUCKETS)  # the hash table is done with
+            # The hash table is no longer needed, so `next` is reused for the bucket.
+            candidates[i].next = bucket = <int32_t>min(distance, <double>BUCKETS)
             sizes[bucket] += 1
-        for bucket in range(BUCKETS + 1):  # each size becomes the place of the bucket's first candidate
+        # Each bucket's size is replaced by the index of the bucket's first candidate.
+        for bucket in range(BUCKETS + 1):
             sizes[bucket], count = count, count + sizes[bucket]
             last_bucket += count <= self.beam
         kept[0] = candidates[0]
@@ -546,6 +613,7 @@ cdef class Search:
     # The model
 
     cdef inline int64_t* new_state(self) except NULL nogil:
+        """Append room for one model state, and return a pointer to it. Earlier pointers to states become invalid."""
         cdef size_t size = self.scorer.state_size
         self.state_count += 1
         self.states = <int64_t*>reserve(&self.state_buffer, self.state_count * size * sizeof(int64_t))
@@ -563,7 +631,11 @@ cdef class Search:
         return hash
 
     cdef inline const Answer* ask(self, const Hypothesis* asker, int32_t word) except NULL nogil:
-        """A word may end in any of several frames, so the answers are cached. One lasts until the next call."""
+        """Return the model's score for `word` after the hypothesis's words, and the model's next state.
+
+        The answers are cached, because a word may end in any of several frames. The pointer is valid only until the
+        next call.
+        """
         cdef uint64_t question = mixed(asker.state_hash, word)
         cdef Answer* answer = self.answers + (question >> 64 - CACHE_BITS)
         cdef int64_t* next_state
@@ -579,13 +651,14 @@ cdef class Search:
     # The paths
 
     cdef inline int reserve_links(self, Py_ssize_t more) except -1 nogil:
-        if self.link_count + more >= 1U << 30:  # so that twice their number still fits 32 bits
+        # The limit ensures that twice the number of links still fits in 32 bits.
+        if self.link_count + more >= 1U << 30:
             out_of_memory()
         self.links = <Link*>reserve(&self.link_buffer, (self.link_count + more) * sizeof(Link))
         return 0
 
     cdef int link(self, Hypothesis* holder, int32_t token, double log_prob) except -1 nogil:
-        """Add a token to each of the hypothesis's paths."""
+        """Append a token to each path of the hypothesis `holder`, and add `log_prob` to each path's model score."""
         cdef int32_t previous
         cdef Link link
         self.reserve_links(holder.path_count)
@@ -605,7 +678,11 @@ cdef class Search:
         return 0
 
     cdef int link_letters(self, Hypothesis* holder) except -1 nogil:
-        """Spell out the letters that led to its node, now that they turn out to be part of an unknown word."""
+        """Append the letters of the unfinished word to the hypothesis's paths, because the word has turned out unknown.
+
+        While a word may still be in a trie, only its node is stored. The letters are found by walking from that node
+        back to the root.
+        """
         cdef bint in_phrases = holder.node == NOWHERE
         cdef const int32_t* parents = self.phrase_trie.parents if in_phrases else self.trie.parents
         cdef const uint8_t* last_symbols = self.phrase_trie.last_symbols if in_phrases else self.trie.last_symbols
@@ -618,7 +695,10 @@ cdef class Search:
         return 0
 
     cdef int merge_paths(self, Hypothesis* winner, const Hypothesis* loser) except -1 nogil:
-        """Give the winner the best paths of both, and of those with the same words only the better one."""
+        """Give the winner the best `most_paths` paths of both hypotheses.
+
+        Of two with the same words, keep the better.
+        """
         cdef double gap = winner.score - loser.score
         cdef int32_t ours = winner.links, our_stop = ours + winner.path_count, start = self.link_count
         cdef int32_t theirs = loser.links, their_stop = theirs + loser.path_count
@@ -648,7 +728,7 @@ cdef class Search:
         return 0
 
     cdef int collect_garbage(self) except -1 nogil:
-        """Drop the states and the links that the beam no longer reaches."""
+        """Drop the model states and the links that no hypothesis in the beam uses any longer."""
         cdef size_t state_bytes = self.scorer.state_size * sizeof(int64_t)
         cdef char* states = <char*>reserve(&self.scratch, self.kept_count * state_bytes)
         cdef int32_t i
@@ -665,32 +745,38 @@ cdef class Search:
         return 0
 
     cdef int compact_links(self) except -1 nogil:
-        """A link comes after the one that it points to, and they keep their order."""
+        """Remove the links that are on no path of the beam, and move the others down to close the gaps.
+
+        The links keep their order, so each one still comes after the link that it points to.
+        """
         cdef int32_t i, path, base = self.settled, count = self.link_count - base
         cdef Link* links = self.links + base
-        # For each link from the settled one, first whether it is alive, and then its new place.
-        cdef int32_t* places = <int32_t*>reserve(&self.scratch, count * sizeof(int32_t))
-        memset(places, 0, count * sizeof(int32_t))
+        # For each link from the settled one on, this holds first whether the link is in use, and later its new index.
+        cdef int32_t* new_indexes = <int32_t*>reserve(&self.scratch, count * sizeof(int32_t))
+        memset(new_indexes, 0, count * sizeof(int32_t))
         for i in range(self.kept_count):
             for path in range(self.kept[i].path_count):
-                places[self.kept[i].links + path - base] = True
+                new_indexes[self.kept[i].links + path - base] = True
         for i in range(count - 1, 0, -1):
-            if places[i]:
+            if new_indexes[i]:
                 check_index(links[i].previous - base, i)
-                places[links[i].previous - base] = True
-        places[0], self.link_count = base, base + 1
+                new_indexes[links[i].previous - base] = True
+        new_indexes[0], self.link_count = base, base + 1
         for i in range(1, count):
-            if places[i]:
-                places[i] = self.link_count
-                links[i].previous = places[links[i].previous - base]
+            if new_indexes[i]:
+                new_indexes[i] = self.link_count
+                links[i].previous = new_indexes[links[i].previous - base]
                 self.links[self.link_count] = links[i]
                 self.link_count += 1
         for i in range(self.kept_count):
-            self.kept[i].links = places[self.kept[i].links - base]
+            self.kept[i].links = new_indexes[self.kept[i].links - base]
         return 0
 
     cdef void settle(self) noexcept nogil:
-        """Find the last word that all paths share. Merging copies a path's last link, so that one does not count."""
+        """Move `settled` forward to a link that ends a word and is on every path of the beam.
+
+        A path's last link never counts as settled, because merging replaces that link with a copy.
+        """
         cdef int32_t i, shared = self.link_count - 1
         for i in range(self.kept_count):
             shared = min(shared, self.links[self.kept[i].links].previous)

@@ -12,8 +12,9 @@ cdef enum:
 
 ctypedef struct Node:
     uint32_t mask  # bit s is set if symbol s leads to a child
-    int32_t children  # the first of them; the others follow it, in the order of their symbols
-    int32_t words  # where the words with exactly this spelling start in the trie's `words`; NO_WORD ends them
+    int32_t children  # the index of the first child; the others follow it, in the order of their symbols
+    # The offset in the trie's `words` of the words with exactly this spelling. NO_WORD ends their list.
+    int32_t words
     float best_log_prob  # the highest unigram score of a word here or below
 
 
@@ -23,9 +24,10 @@ cdef class SpellingTrie:
     cdef int32_t* words
     cdef int32_t* parents
     cdef uint8_t* last_symbols  # for each node, the symbol that leads to it
-    cdef list arrays  # which own that memory
+    cdef list arrays  # the NumPy arrays that own the memory behind those pointers
 
 
 cdef inline int32_t child(const Node* node, uint8_t symbol) noexcept nogil:
+    """Return the index of the node that this symbol leads to, or NOWHERE if no word continues with it."""
     cdef uint32_t bit = 1U << symbol
     return node.children + count_ones(node.mask & bit - 1) if node.mask & bit else NOWHERE

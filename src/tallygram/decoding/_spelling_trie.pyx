@@ -1,4 +1,4 @@
-"""Builds the trie that _spelling_trie.pxd describes."""
+"""Building the trie that leads from spellings to word ids. _spelling_trie.pxd describes its nodes."""
 
 cimport cython
 from libc.math cimport INFINITY
@@ -12,7 +12,7 @@ import numpy as np
 ctypedef struct Entry:  # a word on its way down the trie
     int32_t word
     float log_prob
-    int32_t next  # the place of its next symbol
+    int32_t next  # the offset of the word's next symbol
     int32_t stop
 
 ctypedef struct EntrySpan:  # the entries that pass through one node
@@ -23,6 +23,8 @@ ctypedef struct EntrySpan:  # the entries that pass through one node
 @cython.final
 @cython.auto_pickle(False)
 cdef class SpellingTrie:
+    """A trie that leads from a spelling, one symbol at a time, to the ids of the words that are spelt so."""
+
     def __init__(
         self,
         const uint8_t[::1] symbols,
@@ -31,7 +33,11 @@ cdef class SpellingTrie:
         const int32_t[::1] words,
         const double[::1] log_probs,
     ):
-        """Word i is spelt `symbols[starts[i]:stops[i]]`. The words may come in any order, and share spellings."""
+        """Build the trie of words with the ids `words` and the unigram scores `log_probs`.
+
+        Word i is spelt `symbols[starts[i]:stops[i]]`. The words may come in any order, and several may have one
+        spelling.
+        """
         cdef Py_ssize_t i, count = words.shape[0], most_nodes = symbols.shape[0] + ROOT + 1
         if max(most_nodes, 2 * count + 1) >= 2**31:
             raise MemoryError
@@ -50,7 +56,7 @@ cdef class SpellingTrie:
 
 
 cdef void* allocate(list owner, Py_ssize_t size) except NULL:
-    """Room that is never touched takes no memory."""
+    """Return a pointer to `size` bytes, which live as long as the list `owner`. Pages never touched take no memory."""
     owner.append(np.empty(size + 1, np.uint8))
     cdef uint8_t[::1] view = owner[len(owner) - 1]
     return &view[0]
@@ -59,9 +65,14 @@ cdef void* allocate(list owner, Py_ssize_t size) except NULL:
 cdef void grow(
     SpellingTrie trie, const uint8_t* symbols, Entry* entries, Entry* spare, EntrySpan* spans
 ) noexcept nogil:
-    """Breadth first. Each node keeps the words that end at it, and sorts the others by their next symbol."""
-    cdef int32_t places[SYMBOLS]  # first the number of entries with each symbol, and then where the next one goes
-    cdef int32_t i, place, passing, at = ROOT, node_count = ROOT + 1, word_count = 1
+    """Fill in the trie's nodes, breadth first, starting with all the entries at the root.
+
+    Each node keeps the words that end at it. It sorts its other entries by their next symbol, using `spare` as scratch
+    space, and gives each child its span of them.
+    """
+    # For each symbol, this holds first the number of entries with it, and later the offset for the next such entry.
+    cdef int32_t cursors[SYMBOLS]
+    cdef int32_t i, offset, passing, at = ROOT, node_count = ROOT + 1, word_count = 1
     cdef uint32_t mask
     cdef uint8_t symbol
     cdef Node node
@@ -76,25 +87,25 @@ cdef void grow(
                 word_count += 1
             else:
                 symbol = symbols[entries[i].next]
-                places[symbol] = places[symbol] + 1 if node.mask >> symbol & 1 else 1
+                cursors[symbol] = cursors[symbol] + 1 if node.mask >> symbol & 1 else 1
                 node.mask |= 1U << symbol
                 spare[passing] = entries[i]
                 passing += 1
         if node.words:
             trie.words[word_count] = NO_WORD
             word_count += 1
-        mask, place = node.mask, spans[at].start
+        mask, offset = node.mask, spans[at].start
         while mask:
             symbol = lowest_bit(mask)
-            spans[node_count] = EntrySpan(place, place + places[symbol])
+            spans[node_count] = EntrySpan(offset, offset + cursors[symbol])
             trie.parents[node_count], trie.last_symbols[node_count] = at, symbol
-            places[symbol], place = place, spans[node_count].stop
+            cursors[symbol], offset = offset, spans[node_count].stop
             node_count += 1
             mask &= mask - 1
         for i in range(passing):
             symbol = symbols[spare[i].next]
             spare[i].next += 1
-            entries[places[symbol]] = spare[i]
-            places[symbol] += 1
+            entries[cursors[symbol]] = spare[i]
+            cursors[symbol] += 1
         trie.nodes[at] = node
         at += 1

@@ -1,9 +1,11 @@
 """Spelling the labels and the model's words with the same symbols, whatever their case and Unicode form.
 
-Letters are compared decomposed, so that "é" as one label matches "e" and an accent in a word, and the reverse. A letter
-is one symbol, or two or more digits in base 32 where the labels have more than 32 different letters.
+Letters are compared in decomposed form, so that "é" as one character matches "e" followed by an accent. Each distinct
+letter of the labels gets a number. The search works with *symbols*, which are numbers below 32. So a letter is one
+symbol or, if the labels have more than 32 letters, the several digits of its number in base 32.
 """
 
+import math
 import unicodedata
 from collections.abc import Sequence
 from enum import Enum
@@ -16,29 +18,40 @@ from tallygram.runtime.arrays import Bytes, Integers, Mask
 from tallygram.runtime.errors import UsageError
 from tallygram.text.words.vocabulary import SPECIAL_WORDS, Vocabulary
 
-_SYMBOL_BITS = 5  # as in _spelling_trie.pxd
+_SYMBOL_BITS = 5  # 2 to this power must equal SYMBOLS in _spelling_trie.pxd
 _SAMPLE_WORDS = 2000  # enough to tell the case of a vocabulary
-_STRAY_SHARE = 0.01  # of letters in the other case, as in [NOISE], that do not make a text one of mixed case
+# Text is not of mixed case if at most this fraction of its letters have the other case, as in "[NOISE]".
+_STRAY_FRACTION = 0.01
 _NO_LETTER = -1
-_NONE = -1  # as in _search.pyx
+_NONE = -1  # the same value as NONE in _search.pyx
 
 
 class Case(Enum):
+    """Whether some text is in lower case, in upper case, or in both."""
+
     LOWER, UPPER, MIXED = "lower", "upper", "mixed"
 
     @classmethod
     def of(cls, text: str) -> "Case":
-        upper, lower = sum(map(str.isupper, text)), sum(map(str.islower, text.replace("ß", "")))  # ß has no capital
-        if min(upper, lower) > _STRAY_SHARE * (upper + lower):
+        """Return the case of the text, ignoring a few stray letters of the other case."""
+        upper = sum(map(str.isupper, text))
+        lower = sum(map(str.islower, text.replace("ß", "")))  # ß also appears in upper-case text.
+        if min(upper, lower) > _STRAY_FRACTION * (upper + lower):
             return cls.MIXED
         return cls.UPPER if upper > lower else cls.LOWER
 
 
 class Alphabet:
-    """The labels as the search takes them.
+    """The letters that the labels can spell, and the labels as arrays that the search can read.
 
-    `table` has a row for each of the `column_count` labels, and then one for each character that byte labels can
-    spell. Its columns are the fields of `Label` in _search.pyx. `character_rows` gives the row of each code point.
+    Attributes:
+        word_case: The case of the model's words.
+        symbols_per_letter: How many symbols make up each letter.
+        symbols: The spellings of all the rows of `table`, end to end.
+        column_count: The number of labels, which is the number of columns in a frame.
+        table: A row for each label, and then a row for each character that byte labels can spell. The columns are the
+            fields of `SearchLabel` in _search.pyx.
+        character_rows: For each code point, the row of `table` for that character when it is spelt by bytes, or -1.
     """
 
     def __init__(self, labels: Sequence[Label], vocabulary: Vocabulary) -> None:
@@ -46,7 +59,8 @@ class Alphabet:
         self.word_case = Case.of("".join(word for word in sample if word not in SPECIAL_WORDS))
         all_letters = "".join(label.letters for label in labels)
         label_case = Case.of(all_letters)
-        self._case = self.word_case if label_case is Case.MIXED else label_case  # in which the two are compared
+        # Labels and words are both put in this case before they are compared.
+        self._case = self.word_case if label_case is Case.MIXED else label_case
         self._has_dotless_i = "ı" in all_letters or "İ" in all_letters
         characters = ByteCharacters.of(labels)
         spellings = [*(label.letters.replace("\n", "") for label in labels), *characters.letters]
@@ -54,9 +68,11 @@ class Alphabet:
         self._letters = sorted(set(self._comparable(lines)) - {"\n"})
         if not self._letters:
             raise UsageError("none of the labels spells a letter")
-        self.symbols_per_letter = max(1, -(-(len(self._letters) - 1).bit_length() // _SYMBOL_BITS))
+        letter_bits = (len(self._letters) - 1).bit_length()
+        self.symbols_per_letter = max(1, math.ceil(letter_bits / _SYMBOL_BITS))
         self._shifts = _SYMBOL_BITS * np.arange(self.symbols_per_letter - 1, -1, -1, dtype=np.int32)
-        self._numbers = np.full(ord(self._letters[-1]) + 2, _NO_LETTER, np.int32)  # the last is for all higher ones
+        # This array gives the number of each code point's letter. Its last entry stands for all higher code points.
+        self._numbers = np.full(ord(self._letters[-1]) + 2, _NO_LETTER, np.int32)
         self._numbers[list(map(ord, self._letters))] = np.arange(len(self._letters))
         self.symbols, starts, stops, _ = self.spell(lines)
         self.column_count = len(labels)
@@ -65,15 +81,17 @@ class Alphabet:
         columns = [*range(len(labels)), *characters.last_columns]
         byte_values = np.full(len(spellings), _NONE)
         byte_values[: len(labels)] = [_NONE if label.byte is None else label.byte for label in labels]
-        self.table = np.column_stack([starts, stops, starts_word, continues_word, columns, byte_values]).astype(
-            np.int32
-        )
+        fields = np.column_stack([starts, stops, starts_word, continues_word, columns, byte_values])
+        self.table = fields.astype(np.int32)
         self.character_rows = np.full(max(characters.code_points, default=0) + 1, _NONE, np.int32)
         self.character_rows[characters.code_points] = np.arange(len(labels), len(spellings))
 
     def spell(self, lines: str) -> tuple[Bytes, Integers, Integers, Mask]:
-        """For words that each end in a line feed: their symbols, where each starts and stops in those, and whether
-        the labels have all its letters."""
+        """Turn words into symbols. Each word in `lines` ends with a line feed.
+
+        Returns the symbols, the offsets at which each word starts and stops in them, and a mask of the words that the
+        labels can spell. The symbols of any other word are meaningless.
+        """
         code_points = np.frombuffer(self._comparable(lines).encode("utf-32-le", "surrogatepass"), np.int32)
         numbers = self._numbers.take(code_points, mode="clip")
         stops = np.flatnonzero(code_points == ord("\n"))
@@ -85,11 +103,15 @@ class Alphabet:
         return symbols, starts * self.symbols_per_letter, stops * self.symbols_per_letter, is_spelt
 
     def unspellable(self, words: Sequence[str]) -> list[str]:
+        """Return the words that have a letter that no label spells."""
         is_spelt = self.spell("".join(word + "\n" for word in words))[-1]
         return [word for word, spelt in zip(words, is_spelt.tolist(), strict=True) if not spelt]
 
     def unknown_word(self, symbols: list[int]) -> str:
-        """The word that these symbols spell. It is in lower case where only the model has both cases."""
+        """Return the word that these symbols spell, in the case of the model's words.
+
+        If the model's words have both cases but the labels have only one, the word is put in lower case.
+        """
         numbers = symbols
         if self.symbols_per_letter > 1:
             numbers = (np.reshape(symbols, (-1, self.symbols_per_letter)) << self._shifts).sum(axis=1).tolist()
@@ -98,13 +120,17 @@ class Alphabet:
         return self.in_case(word, Case.LOWER if is_lowered else self.word_case)
 
     def in_case(self, text: str, case: Case) -> str:
+        """Return the text in upper or lower case. For `Case.MIXED`, return it unchanged."""
         if case is Case.MIXED:
             return text
-        if self._has_dotless_i:  # as in Turkish, where a dotted i and a dotless one each have their own capital
+        # In Turkish, the dotted and the dotless i each have their own capital.
+        if self._has_dotless_i:
             text = text.replace("i", "İ") if case is Case.UPPER else text.replace("İ", "i").replace("I", "ı")
         return text.upper() if case is Case.UPPER else text.lower()
 
     def _comparable(self, text: str) -> str:
-        # A typographic apostrophe is spoken as a plain one. Lower-casing would pick a sigma by its place in a label.
+        """Return the text in the one case and decomposed form in which labels and words are compared."""
+        # A curly apostrophe is spoken like a straight one. The two lower-case sigmas are merged, because lower-casing
+        # picks one by its position in the label, which need not be its position in the word.
         cased = self.in_case(unicodedata.normalize("NFC", text), self._case).replace("’", "'").replace("ς", "σ")
         return unicodedata.normalize("NFD", cased)

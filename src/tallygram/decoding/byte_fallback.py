@@ -12,15 +12,16 @@ _NEVER_IN_WORDS = ("Cc", "Cn", "Co", "Cs")  # the categories of control, unassig
 
 @dataclass(frozen=True)
 class ByteCharacters:
-    """Each list has one item for each character."""
+    """The characters that can be spelt with the byte labels, as four lists with one item for each character."""
 
     code_points: list[int]
-    letters: list[str]  # the character itself, or nothing for white space, which is a word boundary
-    starts_word: list[bool]
+    letters: list[str]  # the character itself, or "" for white space, which is a word boundary
+    starts_word: list[bool]  # whether the character may start a new word
     last_columns: list[int]  # the column of the label of the character's last byte
 
     @classmethod
     def of(cls, labels: Sequence[Label]) -> "ByteCharacters":
+        """Find every character that can occur in text and whose UTF-8 bytes all have labels."""
         found = cls([], [], [], [])
         column_of_byte = {label.byte: column for column, label in enumerate(labels) if label.byte is not None}
         if not column_of_byte:
@@ -31,7 +32,8 @@ class ByteCharacters:
                 continue
             encoded = character.encode()
             if available.issuperset(encoded):
-                column, letters = column_of_byte[encoded[-1]], character.strip()
+                column = column_of_byte[encoded[-1]]
+                letters = character.strip()
                 found.code_points.append(ord(character))
                 found.letters.append(letters)
                 found.starts_word.append(labels[column].starts_word or not letters or is_unspaced(letters))

@@ -1,4 +1,7 @@
-"""Checking an acoustic model's output, and reading it from NumPy's files."""
+"""Checking an acoustic model's output, its *emissions*, and reading emissions from NumPy's files.
+
+The emissions of an utterance are an array with a row for each frame of audio and a column for each label.
+"""
 
 import io
 import os
@@ -17,13 +20,17 @@ from tallygram.runtime.errors import InputError, UsageError, counted, option, qu
 
 Frames: TypeAlias = NDArray[np.float32]
 
-_SUM_TOLERANCE = 0.01  # of a frame of probabilities, which may have been rounded to 16 bits
-_TELLING_FRAMES = 100  # two seconds of speech, in which no letter holds most frames
-_NUMPY_SIGNATURES = (b"\x93NUMPY", b"PK")  # of .npy and .npz
+_SUM_TOLERANCE = 0.01  # how far above 1 a frame of probabilities may sum, after rounding to 16 bits
+# In this many frames, which is two seconds of speech, no one letter should win most of the frames.
+_TELLING_FRAMES = 100
+_NUMPY_SIGNATURES = (b"\x93NUMPY", b"PK")  # the first bytes of .npy and .npz files
 
 
 def as_frames(emissions: ArrayLike, labels: Sequence[Label], what: str = "the emissions") -> Frames:
-    """Logits or log probabilities as the search takes them. A frame of probabilities becomes their logarithms."""
+    """Check an utterance's emissions, and return them as a contiguous float32 array of logits or log probabilities.
+
+    A frame that holds probabilities is replaced by their logarithms. `what` names the utterance in messages.
+    """
     try:
         array = np.asarray(emissions)
     except (TypeError, ValueError, RuntimeError) as error:
@@ -43,7 +50,8 @@ def as_frames(emissions: ArrayLike, labels: Sequence[Label], what: str = "the em
             f"audio that is silent or too short can give NaN"
         )
     bottoms = frames.min(axis=1)
-    is_speech = bottoms < tops  # a frame whose columns are all equal is padding, which the search passes over
+    # A frame whose columns are all equal is padding, which the search skips.
+    is_speech = bottoms < tops
     if np.count_nonzero(is_speech) >= _TELLING_FRAMES:
         _check_blank(winners[is_speech], labels, what)
     if (are_positive := is_speech & (bottoms >= 0)).any():
@@ -55,6 +63,7 @@ def as_frames(emissions: ArrayLike, labels: Sequence[Label], what: str = "the em
 
 
 def _check_shape(array: NDArray[np.generic], columns: int, what: str) -> None:
+    """Raise a UsageError, with the likely remedy, unless the array is a matrix of numbers with `columns` columns."""
     if not np.can_cast(array.dtype, np.longdouble) or array.dtype == bool:
         raise UsageError(f"{what} must be an array of logits or log probabilities, not of type {array.dtype}")
     if array.ndim != 2:
@@ -72,7 +81,10 @@ def _check_shape(array: NDArray[np.generic], columns: int, what: str) -> None:
 
 
 def _check_blank(winners: NDArray[np.intp], labels: Sequence[Label], what: str) -> None:
-    """The blank wins more frames than any letter, so a letter that wins most of them is the blank by another name."""
+    """Warn if a label with letters is the most probable in most frames, since that label is probably the blank.
+
+    `winners` has the column of each frame's most probable label.
+    """
     wins = np.bincount(winners)
     column = int(wins.argmax())
     if labels[column].letters and 2 * wins[column] > len(winners):
@@ -83,7 +95,10 @@ def _check_blank(winners: NDArray[np.intp], labels: Sequence[Label], what: str) 
 
 
 def read_emissions(paths: Iterable[PathName]) -> Iterator[tuple[str, NDArray[np.generic]]]:
-    """Each utterance of .npy and .npz files, or of folders of them, with a name for messages."""
+    """Yield a name for messages and an array for each utterance in these .npy and .npz files, or folders of them.
+
+    An array with three dimensions is a batch, and yields each of its utterances.
+    """
     for path in paths:
         files = [path]
         if os.path.isdir(path):
@@ -99,6 +114,11 @@ def read_emissions(paths: Iterable[PathName]) -> Iterator[tuple[str, NDArray[np.
 
 
 def _arrays_in(path: PathName) -> Iterator[tuple[str, NDArray[np.generic]]]:
+    """Yield a name and the content of each array in a .npy or .npz file.
+
+    The arrays of a .npz file come in the order of their keys if those are all numbers, and otherwise as they were
+    saved.
+    """
     with open_input(path) as opened:
         if not opened.head.startswith(_NUMPY_SIGNATURES):
             raise opened.wrong_kind("is not a .npy or .npz file, as numpy.save and numpy.savez write them")
@@ -111,18 +131,22 @@ def _arrays_in(path: PathName) -> Iterator[tuple[str, NDArray[np.generic]]]:
                 return
             with content:
                 keys = content.files
-                for key in sorted(keys, key=int) if all(map(str.isdecimal, keys)) else keys:
-                    if not isinstance(array := content[key], np.ndarray):
+                if all(map(str.isdecimal, keys)):
+                    keys = sorted(keys, key=int)
+                for key in keys:
+                    array = content[key]
+                    if not isinstance(array, np.ndarray):
                         raise ValueError(f"{key} is no array")
                     yield f"{opened.name}[{key}]", array
         except (InputError, MemoryError):
             raise
-        except Exception as error:  # NumPy, zipfile and zlib each have error classes of their own
+        # NumPy, zipfile and zlib each have error classes of their own.
+        except Exception as error:
             raise InputError(
                 f"cannot read {opened.name} ({error}). Save one array of numbers for each utterance, with numpy.savez"
             ) from None
 
 
 def _natural_order(path: PathName) -> list[str | int]:
-    """Puts 2.npy before 10.npy."""
+    """Return a sort key that compares the numbers in a path by value, so that 2.npy comes before 10.npy."""
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", os.fspath(path))]

@@ -16,21 +16,28 @@ from tallygram.runtime.errors import InputError, UsageError, option, quoted
 LabelsLike: TypeAlias = PathName | Mapping[str, int] | Iterable[str]
 
 _BLANK_NAME = re.compile(r"|[<\[](pad|blank|blk|b|eps|epsilon|ctc|ctc_blank)[>\]]", re.IGNORECASE)
-_BLANK_SIGNS = ("_", "-", "*", "ε")  # toolkits put one of these first, where they give the blank no name
-_BOUNDARIES = ("|", " ", "▁", "<space>", "<sp>", "[space]")  # each is a label, or starts the first piece of a word
-_CONTINUATION = "##"  # WordPiece marks the pieces that do not start a word
-_AFTER_A_STEM = ("'", "’", "s", "t", "d", "m", "re", "ve", "ll")
-_MARKER = re.compile(r"<.+>|\[.+\]|⁇")  # such as <s> and [UNK], which spell nothing
-_BYTE = re.compile(r"<0x([0-9A-Fa-f]{2})>")  # SentencePiece spells a character that has no piece by its UTF-8 bytes
+# Toolkits that give the blank no name use one of these signs as their first label.
+_BLANK_SIGNS = ("_", "-", "*", "ε")
+# A word boundary is one of these, either as a label by itself or at the start of a word's first subword.
+_BOUNDARIES = ("|", " ", "▁", "<space>", "<sp>", "[space]")
+_CONTINUATION = "##"  # WordPiece's prefix for the subwords that do not start a word
+_AFTER_A_STEM = ("'", "’", "s", "t", "d", "m", "re", "ve", "ll")  # what English contractions end with
+_MARKER = re.compile(r"<.+>|\[.+\]|⁇")  # labels such as <s> and [UNK], which spell nothing
+# SentencePiece spells a character that has no subword with labels like these, one for each of its UTF-8 bytes.
+_BYTE = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 _SPACE_BYTE = "<0x20>"
 _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 
 
 @dataclass(frozen=True)
 class Label:
-    """A word boundary starts a word and has no letters. A blank neither starts a word nor continues one.
+    """What one of the acoustic model's labels does to the transcript.
 
-    A byte label has no letters of its own. The character that it completes takes its `starts_word`.
+    A word boundary starts a word and has no letters. A blank neither starts a word nor continues one. A label that may
+    do either leaves the choice to the search.
+
+    A byte label has the value of its `byte`, and no letters of its own. The character that it completes takes its
+    `starts_word`.
     """
 
     letters: str = ""
@@ -40,15 +47,15 @@ class Label:
 
 
 def is_unspaced(letters: str) -> bool:
-    """Whether they begin in a script that is written without spaces between its words."""
+    """Say whether the first letter is in a script that is written without spaces between words, such as Chinese."""
     return bool(letters) and unicodedata.name(letters[0], "").startswith(_UNSPACED_SCRIPTS)
 
 
-def label_names(source: LabelsLike) -> list[str]:
-    """The labels in the order of their columns, from a list, a mapping to columns, or a JSON file of either."""
-    if not isinstance(source, (str, os.PathLike)):
-        return _in_order(source)
-    with open_input(source) as opened:
+def label_names(given: LabelsLike) -> list[str]:
+    """Return the labels in the order of their columns, from a list, a mapping to columns, or a JSON file of either."""
+    if not isinstance(given, (str, os.PathLike)):
+        return _in_order(given)
+    with open_input(given) as opened:
         try:
             return _in_order(json.loads(opened.stream.read()))
         except UsageError as error:
@@ -59,27 +66,35 @@ def label_names(source: LabelsLike) -> list[str]:
             ) from None
 
 
-def _in_order(source: object) -> list[str]:
-    if isinstance(source, Mapping):
-        free = set(range(len(source)))
-        for name, column in source.items():
+def _in_order(given: object) -> list[str]:
+    """Return a list of labels, or a mapping from label to column, as a checked list in the order of the columns."""
+    if isinstance(given, Mapping):
+        free = set(range(len(given)))
+        for name, column in given.items():
             if not is_whole_number(column) or column not in free:
-                advice = ". If there is a mapping for each language, give just one" * isinstance(column, Mapping)
-                advice += ". Map each label to its column, not the other way round" * is_whole_number(name)
+                advice = ""
+                if isinstance(column, Mapping):
+                    advice += ". If there is a mapping for each language, give just one"
+                if is_whole_number(name):
+                    advice += ". Map each label to its column, not the other way round"
                 raise UsageError(
                     f"the label {name!r:.60} has the column {column!r:.30}, but each needs a whole number of its own, "
-                    f"from 0 to {len(source) - 1} with no gaps{advice}"
+                    f"from 0 to {len(given) - 1} with no gaps{advice}"
                 )
             free.remove(int(column))
-        source = sorted(source, key=source.__getitem__)
-    names = list(source) if isinstance(source, Iterable) and not isinstance(source, (str, set, frozenset)) else []
+        given = sorted(given, key=given.__getitem__)
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, (str, set, frozenset)) else []
     if not names or not all(isinstance(name, str) for name in names):
-        raise UsageError(f"the labels must be a list of strings, in the order of their columns, not {source!r:.60}")
+        raise UsageError(f"the labels must be a list of strings, in the order of their columns, not {given!r:.60}")
     return list(map(str, names))
 
 
 def interpret(names: list[str], blank: str | int | None, boundary: str | None) -> list[Label]:
-    """A label for each column. Markers such as `<unk>` spell nothing, so they act as further blanks."""
+    """Return the meaning of each column of a frame, given the labels' names and the `blank` and `boundary` options.
+
+    An option that is None is worked out from the names. Markers such as `<unk>` spell nothing, and so act as further
+    blanks.
+    """
     column = _blank_column(names, blank)
     others = names[:column] + names[column + 1 :]
     if boundary is None:
@@ -91,6 +106,10 @@ def interpret(names: list[str], blank: str | int | None, boundary: str | None) -
 
 
 def _blank_column(names: list[str], blank: str | int | None) -> int:
+    """Return the column of the CTC blank, from the `blank` option or else from the labels' names.
+
+    The result is `len(names)` for a blank that has an extra column after all the labels.
+    """
     if isinstance(blank, str) and blank in names:
         return names.index(blank)
     if is_whole_number(blank) and 0 <= int(blank) <= len(names):
@@ -111,11 +130,16 @@ def _blank_column(names: list[str], blank: str | int | None) -> int:
 
 
 def _find_boundary(names: list[str]) -> str:
+    """Work out from the labels' names which mark shows word boundaries, and return it.
+
+    Returns "" for a script that is written without spaces. Raises a UsageError if there is no clear answer.
+    """
     found = [mark for mark in _BOUNDARIES if any(name.startswith(mark) for name in names)]
     if any(name.startswith(_CONTINUATION) and name.strip("#") for name in names):
         found.append(_CONTINUATION)
-    # Among subwords, a "|" is just one more piece.
-    found = [mark for mark in found if sum(name.startswith(mark) for name in names) > 1] or found
+    # A mark that starts many labels wins over one that is a single label, since a list of subwords may also have a "|".
+    if prefixes := [mark for mark in found if sum(name.startswith(mark) for name in names) > 1]:
+        found = prefixes
     if len(found) > 1:
         marks = " or ".join(map(quoted, found))
         raise UsageError(f"cannot tell whether {marks} marks the word boundary; say which with {option('boundary')}")
@@ -130,20 +154,23 @@ def _find_boundary(names: list[str]) -> str:
 
 
 def _spells_nothing(name: str) -> bool:
+    """Say whether a label is empty, white space, or a marker in brackets such as `<s>`."""
     return not name.strip() or bool(_MARKER.fullmatch(name))
 
 
 def _read_label(name: str, boundary: str) -> Label:
+    """Return the meaning of one label that is not the blank, given the mark that shows word boundaries."""
     if boundary and name == boundary != _CONTINUATION:
         return Label(starts_word=True)
     if byte := _BYTE.fullmatch(name):
         return Label(starts_word=not boundary, continues_word=True, byte=int(byte[1], 16))
     if _spells_nothing(name):
         return Label()
-    letters = name.removeprefix(boundary) or name
+    letters = name if name == boundary else name.removeprefix(boundary)
     if not boundary:
         return Label(letters, True, True)
-    starts_word = (letters != name) != (boundary == _CONTINUATION)
+    is_marked = letters != name
+    starts_word = not is_marked if boundary == _CONTINUATION else is_marked
     # In a script with no spaces an acoustic model marks no words, so only the language model can tell where they end.
     if is_unspaced(name):
         return Label(letters, True, True)

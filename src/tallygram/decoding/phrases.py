@@ -1,4 +1,8 @@
-"""Names and hot words: a small model of them is mixed in live, and their words get a small trie of their own."""
+"""Favouring the names and other phrases that a caller expects, which are also known as hot words.
+
+A small model of the phrases is mixed with the main model during the search, and their words get a small trie of their
+own. So nothing of the main model is copied.
+"""
 
 from collections.abc import Sequence
 from typing import cast
@@ -24,9 +28,14 @@ _ORDER = 3  # enough to tell apart phrases that share a word
 
 
 def with_phrases(lexicon: Lexicon, alphabet: Alphabet, phrases: Sequence[str], weight: float) -> Lexicon:
+    """Return a lexicon that also has the phrases' words. Its model gives the phrases `weight` of the probability."""
     model = lexicon.model
-    split = [engine_of(model).tokenizer.split(alphabet.in_case(phrase, alphabet.word_case)) for phrase in phrases]
-    sentences = [kept for words in split if (kept := [word for word in words if word not in SPECIAL_WORDS])]
+    tokenizer = engine_of(model).tokenizer
+    sentences = []
+    for phrase in phrases:
+        tokens = tokenizer.split(alphabet.in_case(phrase, alphabet.word_case))
+        if sentence := [token for token in tokens if token not in SPECIAL_WORDS]:
+            sentences.append(sentence)
     words = list(dict.fromkeys(word for sentence in sentences for word in sentence))
     if not words:
         return lexicon
@@ -46,9 +55,12 @@ def with_phrases(lexicon: Lexicon, alphabet: Alphabet, phrases: Sequence[str], w
 
 
 def _phrase_model(sentences: list[list[str]], tokenizer: Tokenizer | None) -> Model:
-    """Witten-Bell needs no statistics that a short list lacks. A closed vocabulary spends nothing on other words."""
-    counts = EncodedText.read(Encoder(Corpus(sentences=sentences), TextOptions(closed_vocab=True).reading)).count(
-        _ORDER
-    )
+    """Train a small model on the phrases.
+
+    It uses Witten-Bell smoothing, which works on however short a list. Its vocabulary is closed, so that it spends no
+    probability on other words.
+    """
+    encoder = Encoder(Corpus(sentences=sentences), TextOptions(closed_vocab=True).reading)
+    counts = EncodedText.read(encoder).count(_ORDER)
     layout = estimate_from_counts(counts, Estimation(WittenBell()))
     return Model(layout.with_settings(tokenizer=tokenizer))

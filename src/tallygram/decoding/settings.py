@@ -1,4 +1,4 @@
-"""The numbers that steer the search."""
+"""The numeric settings of the beam search, with their defaults and their checks."""
 
 from dataclasses import dataclass
 from numbers import Real
@@ -6,16 +6,23 @@ from numbers import Real
 from tallygram.runtime.checks import whole_number
 from tallygram.runtime.errors import UsageError, option
 
-# A start for wav2vec2 and a word model of order 3 or more. `tuned` finds the best weights for a given pair of models.
-DEFAULT_BEAM, DEFAULT_LM_WEIGHT, DEFAULT_WORD_BONUS = 100, 2.5, 2.0
-# An unknown word's share of <unk> already makes it a rare word, so its letters need only deter words from running on.
+# These defaults suit wav2vec2 with a word model of order 3 or more. `Decoder.tuned` finds the best weights for a given
+# pair of models.
+DEFAULT_BEAM = 100
+DEFAULT_LM_WEIGHT = 2.5
+DEFAULT_WORD_BONUS = 2.0
+# The model already scores an unknown word as a rare word. So the cost of its letters need only keep the search from
+# running several words together into one unknown word.
 DEFAULT_LETTER_COST = 0.5
-DEFAULT_PHRASE_WEIGHT = 0.1  # which takes only 0.05 from the log10 probability of any other word
+# Giving the phrases this much takes only 0.05 from the log10 probability of any other word.
+DEFAULT_PHRASE_WEIGHT = 0.1
 _LARGEST_WEIGHT = 1000  # far beyond any use, and small enough that no score overflows
 
 
 @dataclass(frozen=True)
 class SearchSettings:
+    """The beam size and the weights of one search. `Decoder` documents each of them."""
+
     beam: int
     lm_weight: float
     word_bonus: float
@@ -30,9 +37,11 @@ class SearchSettings:
 
 
 def check_count(name: str, count: object) -> None:
+    """Raise a UsageError unless the option `name` is a positive whole number that fits in 32 bits."""
     whole_number(count, option(name), most=2**31 - 1)
 
 
-def check_share(name: str, share: object) -> None:
-    if not isinstance(share, Real) or not 0 < float(share) < 1:
-        raise UsageError(f"{option(name)} must be above 0 and below 1, not {share!r}")
+def check_fraction(name: str, fraction: object) -> None:
+    """Raise a UsageError unless the option `name` is above 0 and below 1."""
+    if not isinstance(fraction, Real) or not 0 < float(fraction) < 1:
+        raise UsageError(f"{option(name)} must be above 0 and below 1, not {fraction!r}")

@@ -1,4 +1,4 @@
-"""One utterance on its way through the search, and the transcripts that come out."""
+"""Feeding one utterance to the beam search, and turning the search's results into transcripts."""
 
 import os
 import threading
@@ -16,13 +16,22 @@ from tallygram.decoding.lexicon import Lexicon
 from tallygram.decoding.settings import SearchSettings
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.parallel import between_blocks
+from tallygram.runtime.public import shows_only
 from tallygram.scoring.model import engine_of
 
-_BLOCK_WORK = 1 << 20  # frames times beam times paths in one call of the kernel, which then takes milliseconds
+# The most frames times beam size times paths for one call of the kernel. A call then takes milliseconds, so that Ctrl-C
+# can act between two calls.
+_BLOCK_WORK = 1 << 20
 
 
 class Word(NamedTuple):
-    """The frames count from 0, and are those of the word's first and last letter."""
+    """One word of a `Transcript`, and when it was spoken.
+
+    Attributes:
+        text: The word, spelt as in the model's vocabulary if it is there.
+        first_frame: The frame in which the word's first letter starts, counting from 0.
+        last_frame: The last frame of the word's last letter. This frame belongs to the word.
+    """
 
     text: str
     first_frame: int
@@ -31,21 +40,64 @@ class Word(NamedTuple):
 
 @dataclass(frozen=True)
 class Transcript:
-    """score = acoustic_score + lm_weight * (lm_score - spelling_cost) + word_bonus * len(words)"""
+    """The words that a `Decoder` found in an utterance, with their scores. `str` of a transcript is its text.
+
+    Attributes:
+        text: The words, with a space between each two.
+        words: Each word's `text`, `first_frame` and `last_frame`.
+        score: The total by which transcripts are ranked, which is `acoustic_score + lm_weight * (lm_score -
+            spelling_cost) + word_bonus * len(words)`.
+        acoustic_score: The natural logarithm of the probability of the best path of labels that spells the words.
+        lm_score: The language model's log10 probability of the words, with `<s>` and `</s>`.
+        spelling_cost: The decoder's `letter_cost` times the number of letters in words outside the vocabulary.
+
+    Example:
+        >>> import tallygram as tg
+        >>> import numpy as np
+        >>> model = tg.train(["a cat", "a cat sat"], order=2, method="witten-bell")
+        >>> labels = ["<pad>", "|", *"ACKST"]
+        >>> logits = 12 * np.eye(len(labels))[[labels.index(letter) for letter in "A|KAT"]]
+        >>> logits[2, labels.index("C")] = 9  # The K might also be a C.
+        >>> decoder = tg.Decoder(model, labels)
+        >>> transcript = decoder.decode(logits)
+        >>> transcript.text, transcript.words[1]
+        ('a cat', Word(text='cat', first_frame=2, last_frame=4))
+    """
 
     text: str
     words: tuple[Word, ...]
     score: float
-    acoustic_score: float  # the natural logarithm of the probability of the best path that spells the words
-    lm_score: float  # the model's log10 probability of the words, with <s> and </s>
-    spelling_cost: float  # `letter_cost` for each letter of a word outside the vocabulary
+    acoustic_score: float
+    lm_score: float
+    spelling_cost: float
 
     def __str__(self) -> str:
         return self.text
 
 
+@shows_only("feed", "finish")
 class Stream:
-    """An utterance that arrives in chunks, from `Decoder.stream`. How it is cut makes no difference to the result."""
+    """The decoding of one utterance whose frames arrive in chunks. Get one from `Decoder.stream`.
+
+    The final transcript is the same however the frames are cut into chunks. A stream keeps the words so far, but none
+    of the frames.
+
+    Example:
+        >>> import tallygram as tg
+        >>> import numpy as np
+        >>> model = tg.train(["a cat", "a cat sat"], order=2, method="witten-bell")
+        >>> labels = ["<pad>", "|", *"ACKST"]
+        >>> logits = 12 * np.eye(len(labels))[[labels.index(letter) for letter in "A|KAT"]]
+        >>> logits[2, labels.index("C")] = 9  # The K might also be a C.
+        >>> decoder = tg.Decoder(model, labels)
+        >>> stream = decoder.stream()
+        >>> for chunk in (logits[:2], logits[2:]):
+        ...     print(stream.feed(chunk))
+        a
+        a cat
+        >>> stream.finish().text
+        'a cat'
+    """
 
     def __init__(
         self, labels: Sequence[Label], alphabet: Alphabet, lexicon: Lexicon, settings: SearchSettings, paths: int = 1
@@ -56,28 +108,45 @@ class Stream:
             engine_of(lexicon.model).scorer, lexicon.trie, lexicon.phrase_trie, alphabet, settings, paths
         )
         self._block_frames = _BLOCK_WORK // (int(settings.beam) * int(paths)) + 1
-        self._lock, self._process_id = threading.Lock(), os.getpid()
+        self._lock = threading.Lock()
+        self._process_id = os.getpid()
         self._is_finished = False
-        # The words that all paths share are read from the search only once, however often a transcript is asked for.
+        # Words are *settled* once every path in the beam starts with them. They are read from the search only once,
+        # however often a transcript is asked for.
         self._settled_link = 0
         self._settled_words: tuple[Word, ...] = ()
         self._settled_text = ""
 
     def feed(self, chunk: ArrayLike) -> Transcript:
-        """Take more frames, and give the transcript if the utterance ended there. Its last words may still change."""
+        """Decode the next frames, and return the transcript so far.
+
+        Args:
+            chunk: The acoustic model's output for the next frames, with a row for each frame, as for `Decoder.decode`.
+
+        Returns:
+            The best transcript if the utterance were to end here. Later chunks may still change its last words.
+
+        Raises:
+            UsageError: The stream is finished, or the chunk has the wrong shape or type.
+            InputError: A frame holds NaN or positive infinity. The chunk is then ignored, and the stream can go on.
+        """
         if self._is_finished:
             raise UsageError("this stream is finished; get another from decoder.stream()")
         return self.transcripts_after(as_frames(chunk, self._labels, "the chunk"))[0]
 
     def finish(self) -> Transcript:
-        """The final transcript, as `decode` gives it for all the frames at once."""
+        """End the utterance, and return its final transcript. The stream takes no more chunks afterwards.
+
+        Returns:
+            The transcript that `Decoder.decode` would give for all the frames at once.
+        """
         self._check_process()
         self._is_finished = True
         with self._lock:
             return self._transcripts()[0]
 
     def transcripts_after(self, frames: Frames) -> list[Transcript]:
-        """Search through frames that have been checked, and give the best transcripts so far."""
+        """Advance the search through frames that `as_frames` has checked, and return the best transcripts so far."""
         self._check_process()
         with self._lock:
             for start in range(0, len(frames), self._block_frames):
@@ -86,7 +155,10 @@ class Stream:
             return self._transcripts()
 
     def _check_process(self) -> None:
-        """A fork that comes while another thread holds the lock leaves the child a half-changed search."""
+        """Raise a UsageError if this process was forked while another thread was using the stream.
+
+        Such a child has a half-updated search, and a lock that will never be released.
+        """
         if self._process_id == os.getpid():
             return
         if self._lock.locked():
@@ -96,10 +168,12 @@ class Stream:
         self._process_id = os.getpid()
 
     def _transcripts(self) -> list[Transcript]:
+        """Return the best transcripts if the utterance were to end here, best first. The caller holds the lock."""
         if (settled := self._search.settled) != self._settled_link:
             self._settled_text, self._settled_words = self._read_up_to(settled)
             self._settled_link = settled
-        settings, transcripts = self._settings, []
+        settings = self._settings
+        transcripts = []
         for link, score, lm_score, spelt_symbols in self._search.conclude():
             text, words = self._read_up_to(link)
             cost = settings.letter_cost * (spelt_symbols // self._alphabet.symbols_per_letter)
@@ -108,6 +182,7 @@ class Stream:
         return transcripts
 
     def _read_up_to(self, link: int) -> tuple[str, tuple[Word, ...]]:
+        """Return the text and the words of the search's path that ends at `link`, from the start of the utterance."""
         words = tuple(
             Word(self._vocabulary[word] if isinstance(word, int) else self._alphabet.unknown_word(word), first, last)
             for word, first, last in self._search.words(self._settled_link, link)

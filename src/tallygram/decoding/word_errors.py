@@ -21,7 +21,10 @@ _DIRECTIONS = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, -1))
 
 
 def comparable_words(text: str) -> list[str]:
-    """Without regard to case or Unicode form. In a script with no spaces, each character counts as a word."""
+    """Split text into words for counting errors, ignoring differences of case and Unicode form.
+
+    In a script that is written without spaces, each character counts as a word.
+    """
     folded = unicodedata.normalize("NFC", text.casefold()).replace("’", "'")
     if not folded.isascii():
         folded = "".join(f" {letter} " if is_unspaced(letter) else letter for letter in folded)
@@ -29,22 +32,28 @@ def comparable_words(text: str) -> list[str]:
 
 
 def word_errors(found: Sequence[str], reference: Sequence[str]) -> int:
-    """The fewest substitutions, insertions and deletions that turn one into the other."""
+    """Return the fewest substitutions, insertions and deletions of words that turn `found` into `reference`."""
     numbers = {word: number for number, word in enumerate(reference)}
-    wanted, places = np.array([numbers[word] for word in reference], int), np.arange(len(reference) + 1)
-    distances = places.copy()  # from the words found so far to each prefix of the reference
+    wanted = np.array([numbers[word] for word in reference], int)
+    lengths = np.arange(len(reference) + 1)  # the length of each prefix of the reference
+    distances = lengths.copy()  # the edit distance from the words so far to each of those prefixes
     for word in found:
         distances[1:] = np.minimum(distances[1:] + 1, distances[:-1] + (wanted != numbers.get(word, -1)))
         distances[0] += 1
-        distances = np.minimum.accumulate(distances - places) + places  # adds any run of deletions
+        # A prefix can also be reached from any shorter prefix, at one error for each word in between.
+        distances = np.minimum.accumulate(distances - lengths) + lengths
     return int(distances[-1])
 
 
 def best_weights(errors_with: Callable[[Weights], float], start: Weights) -> Weights:
-    """A grid, and then steps downhill from its best point. Ties keep the earlier weights, starting with `start`."""
+    """Return the weights for which `errors_with` is lowest, by trying a grid and then stepping downhill.
+
+    Ties go to the weights that were tried first, and `start` is tried before all others.
+    """
     return pattern_search(errors_with, [start, *_GRID], [partial(_neighbours, *steps) for steps in _STEPS])
 
 
 def _neighbours(weight_step: float, bonus_step: float, centre: Weights) -> list[Weights]:
+    """Return the weights that are one step from `centre` in each direction, except any with a negative `lm_weight`."""
     around = [(centre[0] + x * weight_step, centre[1] + y * bonus_step) for x, y in _DIRECTIONS]
     return [weights for weights in around if weights[0] >= 0]

@@ -1,4 +1,7 @@
-"""Blocks of whole sentences, which is what every corpus is read as, and how sentences in Python become them."""
+"""Blocks of whole sentences, which are the unit in which every corpus is read and handed to threads.
+
+This module also turns sentences that are given in Python, such as a list of strings or a table's column, into blocks.
+"""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -22,72 +25,93 @@ from tallygram.text.words.word_table import LIST_LINE_END, LIST_TOKEN_END, WordT
 Sentence: TypeAlias = str | Sequence[str] | Sequence[int]
 
 BLOCK_SENTENCES = 2048
-ID_LIMIT = 1 << 24  # far above any tokeniser's size, and low enough for an array with a place for each id
+# Token ids must be below this. It is far above any tokeniser's size, yet allows an array with an entry for each id.
+ID_LIMIT = 1 << 24
 
 
 class _MissingText(str):
-    """The empty text that stands for a missing value, such as None or NaN. Its score is NaN."""
+    """The type of MISSING_TEXT: an empty string that stands for a missing value, such as None, and scores NaN."""
 
     def __reduce__(self) -> str:
-        return "MISSING_TEXT"  # so that it is still the one object after pickling
+        # Pickling by name keeps MISSING_TEXT a single object, which can be recognised with `is`.
+        return "MISSING_TEXT"
 
 
 MISSING_TEXT = _MissingText()
 
 
 def _missing_among(texts: Sequence[Any]) -> tuple[int, ...]:
+    """Return the indexes of the texts that stand for missing values."""
     return tuple(index for index, text in enumerate(texts) if text is MISSING_TEXT)
 
 
 @dataclass(frozen=True)
 class Block:
-    """Whole sentences in UTF-8: lines of text or, if `listed`, tokens that are split already."""
+    """Some whole sentences, as bytes of UTF-8.
+
+    Normally `data` is lines of text, with one sentence on each. If `listed` is true, the sentences are already split
+    into tokens: LIST_TOKEN_END separates the tokens, and LIST_LINE_END ends each sentence.
+    """
 
     data: bytes
     listed: bool = False
-    document_starts: Integers | None = None  # the first sentence of each, where they have several
-    missing: tuple[int, ...] = ()  # the indexes of the documents, or else the sentences, that were missing values
+    document_starts: Integers | None = None  # the index of each document's first sentence, if there are documents
+    # The indexes of the documents that were missing values or, in a block without documents, of such sentences.
+    missing: tuple[int, ...] = ()
 
     @classmethod
     def of_documents(cls, documents: Sequence[str]) -> "Block":
-        """Each line of a document is a sentence."""
+        """Return a block in which each line of each document is a sentence."""
         try:
             data, starts = document_lines(documents)
         except UnicodeEncodeError as error:
             raise lone_surrogate(error) from None
-        return cls(data, document_starts=starts, missing=() if all(documents) else _missing_among(documents))
+        missing = () if all(documents) else _missing_among(documents)
+        return cls(data, document_starts=starts, missing=missing)
 
     @classmethod
     def joined(cls, blocks: Sequence["Block"]) -> "Block":
-        """From several that `of_documents` made."""
-        firsts = np.cumsum([0, *(count_lines(block.data) for block in blocks[:-1])])
-        starts = [block.document_starts + first for block, first in zip(blocks, firsts, strict=True)]
-        offsets = accumulate(map(len, starts), initial=0)
-        missing = [offset + index for block, offset in zip(blocks, offsets, strict=False) for index in block.missing]
+        """Concatenate blocks that `of_documents` made, and keep track of where each document starts."""
+        first_lines = np.cumsum([0, *(count_lines(block.data) for block in blocks[:-1])])
+        starts = [block.document_starts + first for block, first in zip(blocks, first_lines, strict=True)]
+        first_documents = accumulate(map(len, starts), initial=0)
+        missing = [
+            offset + index for block, offset in zip(blocks, first_documents, strict=False) for index in block.missing
+        ]
         data = b"".join(block.data for block in blocks)
         return cls(data, document_starts=np.concatenate(starts), missing=tuple(missing))
 
     def by_document(self, per_sentence: NDArray[Any]) -> NDArray[Any]:
-        """The sum for each document, if the sentences are in documents."""
+        """Sum one value for each sentence into one for each document.
+
+        Without documents, return the values unchanged.
+        """
         return per_sentence if self.document_starts is None else np.add.reduceat(per_sentence, self.document_starts)
 
     @classmethod
     def of(cls, sentences: Sequence[Sentence], tokenizer: Tokenizer) -> "Block":
-        if lines := text_lines(sentences, sys.maxsize):  # or else some are lists, or have a flaw that `_listed` names
+        """Return a block of these sentences. The block is listed, unless all the sentences are valid strings."""
+        if lines := text_lines(sentences, sys.maxsize):
             return cls(lines[0])
+        # Some sentences are lists of tokens, or have a flaw for which `_listed` raises the right error.
         return cls(b"".join(_listed(sentence, tokenizer) + LIST_LINE_END for sentence in sentences), True)
 
     def tokenized(self, tokenizer: Tokenizer) -> "Block":
-        """Ready for a word table, which needs no tokeniser."""
+        """Return the block with the tokeniser applied, so that a word table can encode its `data` directly."""
         if self.listed:
             return self
         data = tokenizer.spaced(self.data)
-        if not (subwords := tokenizer.subwords):
+        subwords = tokenizer.subwords
+        if not subwords:
             return self if data is self.data else Block(data, False, self.document_starts)
         return Block(subwords.encoder(tokenizer.is_for_queries).listed(lines_of(data)), True, self.document_starts)
 
     def encode(self, table: WordTable, tokenizer: Tokenizer, **framing: Any) -> tuple[WordIds, int, int]:
-        """Its word ids, with the options and the further results of `WordTable.encode`."""
+        """Tokenise the sentences, and turn them into the table's word ids.
+
+        Returns the ids, the number of markers found inside lines, and the number of tokens that the table lacked.
+        `framing` holds keyword options for `WordTable.encode`.
+        """
         if (subwords := tokenizer.subwords) and not self.listed:
             lines = lines_of(tokenizer.spaced(self.data))
             return subwords.encoder(tokenizer.is_for_queries).numbered(lines).word_ids(table, **framing)
@@ -96,19 +120,24 @@ class Block:
 
     @property
     def line_end(self) -> bytes:
+        """The byte that ends each sentence in `data`."""
         return LIST_LINE_END if self.listed else b"\n"
 
-    def pieces(self, most_bytes: int) -> Iterator["Block"]:
-        """Its sentences, in blocks that are no larger or are one sentence. They lose their documents."""
+    def smaller_blocks(self, most_bytes: int) -> Iterator["Block"]:
+        """Yield the sentences in blocks of at most `most_bytes`. A longer sentence gets a block to itself.
+
+        The new blocks do not record where documents start.
+        """
         start = 0
         while start < len(self.data):
-            last = self.data.rfind(self.line_end, start, start + most_bytes)
-            stop = 1 + (last if last >= 0 else self.data.index(self.line_end, start))
-            yield Block(self.data[start:stop], self.listed)
-            start = stop
+            last_end = self.data.rfind(self.line_end, start, start + most_bytes)
+            if last_end < 0:
+                last_end = self.data.index(self.line_end, start)
+            yield Block(self.data[start : last_end + 1], self.listed)
+            start = last_end + 1
 
     def tokens(self, tokenizer: Tokenizer) -> Iterator[list[bytes]]:
-        """The tokens of each sentence."""
+        """Yield the list of tokens of each sentence."""
         block = self.tokenized(tokenizer)
         if block.listed:
             for line in block.data.split(LIST_LINE_END)[:-1]:
@@ -119,38 +148,46 @@ class Block:
 
 @dataclass(frozen=True, kw_only=True)
 class IdBlock(Block):
-    """Whole sentences of token ids, which have no `data`."""
+    """Some whole sentences that were given as a tokeniser's token ids. `data` is empty."""
 
-    ids: NDArray[np.int32] = field(repr=False)  # end to end, each from 0 and below ID_LIMIT
-    lengths: NDArray[np.int64] = field(repr=False)  # of each sentence
+    ids: NDArray[np.int32] = field(repr=False)  # the ids of all the sentences, each from 0 to below ID_LIMIT
+    lengths: NDArray[np.int64] = field(repr=False)  # the number of ids in each sentence
 
     @classmethod
     def of_ids(cls, ids: NDArray[Any], lengths: Integers) -> "IdBlock":
+        """Return a block of the sentences that lie end to end in `ids` and have these lengths."""
         return cls(b"", True, ids=ids.astype(np.int32), lengths=lengths.astype(np.int64))
 
-    def pieces(self, most_bytes: int) -> Iterator[Block]:
+    def smaller_blocks(self, most_bytes: int) -> Iterator[Block]:
+        """Yield this block whole, since it has no text whose tokenising would take memory."""
         yield self
 
     def tokenized(self, tokenizer: Tokenizer) -> Block:
-        """Each id as the word that it stands for."""
-        distinct, places = np.unique(self.ids, return_inverse=True)
-        words = np.array([tokenizer.token(each).encode() for each in distinct.tolist()], object)[places].tolist()
+        """Return a listed block in which each id is replaced by the word that it stands for."""
+        distinct, indexes = np.unique(self.ids, return_inverse=True)
+        words = np.array([tokenizer.token(each).encode() for each in distinct.tolist()], object)[indexes].tolist()
         edges = pairwise([0, *np.cumsum(self.lengths).tolist()])
         return Block(b"".join(LIST_TOKEN_END.join(words[start:stop]) + LIST_LINE_END for start, stop in edges), True)
 
     def encode(
         self, table: WordTable, tokenizer: Tokenizer, *, known: WordIds | None = None, **framing: Any
     ) -> tuple[WordIds, int, int]:
-        """`known` is as `WordTable.encode_ids` takes it, and saves work if it is kept for this table's next block."""
-        known = np.zeros(self.ids.max(initial=0) + 1, np.int32) if known is None else known
+        """Turn the token ids into the table's word ids, and return the same three results as `Block.encode`.
+
+        `known` is the cache from token ids to word ids that `WordTable.encode_ids` describes. Passing the same array
+        for each block that is encoded with one table saves work.
+        """
+        if known is None:
+            known = np.zeros(self.ids.max(initial=0) + 1, np.int32)
         return table.encode_ids(self.ids, self.lengths, known, tokenizer.spell_ids, **framing)
 
 
 class _Listed(bytes):
-    """A sentence that `_listed` has encoded already."""
+    """The bytes that `_listed` returned for a sentence. The type tells them from raw bytes, which are refused."""
 
 
 def _listed(sentence: Any, tokenizer: Tokenizer) -> bytes:
+    """Return the tokens of a sentence, joined by LIST_TOKEN_END. Raise a UsageError if it is not a valid sentence."""
     if isinstance(sentence, _Listed):
         return sentence
     try:
@@ -170,6 +207,7 @@ def _listed(sentence: Any, tokenizer: Tokenizer) -> bytes:
 
 
 def _needs_field(names: Iterable[object]) -> UsageError:
+    """Return the error for records that were given with no `field` option. `names` are the fields that they have."""
     return UsageError(
         f"these are records, not sentences: name the field that holds the text with {option('field')} "
         f"(they have {list(names)!r:.200})"
@@ -177,19 +215,25 @@ def _needs_field(names: Iterable[object]) -> UsageError:
 
 
 def column_names(table: Any) -> list[Any] | None:
-    """Of a table of pandas, Polars, Arrow or Hugging Face. None for anything else."""
-    kind = type(table)  # a pandas Series would answer to the name of any of its rows
+    """Return the column names of a pandas, Polars, Arrow or Hugging Face table, or None for any other object."""
+    # Attributes are looked up on the type, because a pandas Series has an attribute for the label of each row.
+    kind = type(table)
     if hasattr(kind, "collect_schema"):
         return list(table.collect_schema().names())
     if hasattr(kind, "column_names"):
         return None if table.column_names is None else list(table.column_names)
     if hasattr(kind, "columns"):
         return list(table.columns)
-    return list(table.schema.names) if hasattr(kind, "read_next_batch") or hasattr(kind, "scanner") else None
+    if hasattr(kind, "read_next_batch") or hasattr(kind, "scanner"):  # an Arrow reader or dataset
+        return list(table.schema.names)
+    return None
 
 
 def column_values(column: Iterable[Any]) -> Iterable[Any]:
-    """Arrow's values are converted a slice at a time, which is many times quicker than one by one."""
+    """Return the values of an Arrow array as Python objects. Any other iterable is returned unchanged.
+
+    The array is converted a slice at a time, which is many times quicker than converting value by value.
+    """
     array: Any = column
     if not hasattr(type(array), "to_pylist"):
         return column
@@ -198,39 +242,49 @@ def column_values(column: Iterable[Any]) -> Iterable[Any]:
 
 
 def plain_value(value: Any) -> Any:
-    """The content of an Arrow scalar, and MISSING_TEXT for each library's missing value."""
-    value = value.as_py() if hasattr(value, "as_py") else value
+    """Return a table's cell as a plain Python value, with MISSING_TEXT in place of None, NaN or pandas.NA."""
+    if hasattr(value, "as_py"):  # an Arrow scalar
+        value = value.as_py()
     is_nan = isinstance(value, (float, np.floating)) and value != value
-    return MISSING_TEXT if is_nan or value is None or value is getattr(sys.modules.get("pandas"), "NA", None) else value
+    if is_nan or value is None or value is getattr(sys.modules.get("pandas"), "NA", None):
+        return MISSING_TEXT
+    return value
 
 
 def sentence_blocks(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[Block]:
-    """A missing value is an empty sentence."""
+    """Yield the sentences in blocks. A missing value becomes an empty sentence, which the block lists as `missing`."""
     if not isinstance(sentences, (list, tuple)):
         if (names := column_names(sentences)) is not None:
             raise _needs_field(names)
         yield from _blocks_one_by_one(column_values(sentences), tokenizer)
         return
     start = 0
-    while start < len(sentences):  # a loop over each would hold up the threads that score
+    # A list is taken in slices, because a Python loop over its sentences would hold up the threads that score.
+    while start < len(sentences):
         batch = sentences[start : start + BLOCK_SENTENCES]
-        if lines := text_lines(batch, files.BLOCK_CHARACTERS // 4):  # so that few paragraphs still fill every thread
-            yield Block(lines[0])
+        # The blocks are kept small, so that a list of a few long paragraphs still gives every thread some work.
+        if lines := text_lines(batch, files.BLOCK_CHARACTERS // 4):
+            data, sentence_count = lines
+            yield Block(data)
+            start += sentence_count
         else:
             yield from _blocks_one_by_one(batch, tokenizer)
-        start += lines[1] if lines else len(batch)
+            start += len(batch)
 
 
 def _blocks_one_by_one(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[Block]:
-    # A list is encoded at once, since a generator may fill the same list again, and only then is its size known.
+    """Return an iterator of blocks for any iterable of sentences, looking at each sentence in Python."""
+    # A list of tokens is turned into bytes as soon as it arrives, because a generator may refill the same list, and
+    # because its size in bytes is not known before.
     values = (each if isinstance(each, (str, list)) else plain_value(each) for each in sentences)
     encoded = (each if isinstance(each, str) else _Listed(_listed(each, tokenizer)) for each in values)
     return (replace(Block.of(batch, tokenizer), missing=_missing_among(batch)) for batch in batches(encoded))
 
 
 def batches(texts: Iterable[Any], size_of: Callable[[Any], int] = length_hint) -> Iterator[list[Any]]:
-    """Lists of sentences or documents, each as much as a block should hold."""
-    batch, size = [], 0
+    """Group sentences or documents into lists that each fill one block, by their number or by their total size."""
+    batch = []
+    size = 0
     for text in texts:
         batch.append(text)
         size += size_of(text)

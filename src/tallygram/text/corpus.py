@@ -1,4 +1,9 @@
-"""A corpus in any of the forms that users give it. Its sources yield documents, which are read here as sentences."""
+"""A corpus in any of the forms in which users give one, and reading it as blocks of sentences.
+
+A *source* is one file or table of a corpus. The readers in sources/ yield each source in *parts*, each of which is some
+lines of text, some documents, or some token ids. A *document* is the text of one record, and each of its lines is a
+sentence.
+"""
 
 import os
 import re
@@ -28,36 +33,47 @@ CorpusLike: TypeAlias = (
     "PathName | Iterable[os.PathLike[str]] | Iterable[Sentence] | Iterable[Mapping[str, Any]] | IO[Any] | Corpus"
 )
 
-_SAMPLE_ITEMS = 200  # of a list, to judge whether it is a mistake
-_FEWEST_WORDS = 6  # that can be told from a few short sentences
+_SAMPLE_ITEMS = 200  # how many items of a list are looked at to judge whether it was given by mistake
+_FEWEST_WORDS = 6  # the shortest list of single words that can be told from a few short sentences
 _FILE_NAME = re.compile(r"[^\s]+\.\w{1,8}|\S*[/\\]\S*")
 
 
 class Counted:
-    """The base of `Counts`, whose n-grams would otherwise pass for an iterable of sentences."""
+    """The base class of `Counts`, by which this module recognises counts and refuses them as a corpus.
+
+    Counts are iterable, so their n-grams would otherwise pass for sentences.
+    """
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """Files, records or sentences. Folders are listed, and missing files found, before any long work."""
+    """The text that a verb reads: files, an open file, records or sentences.
+
+    The constructors list folders and check that files exist, so that a wrong name is reported before any long work. The
+    text itself is read by `blocks` or `documents`.
+    """
 
     paths: Sequence[PathName] = ()
     sentences: Iterable[Sentence] = ()
     decoding: Decoding = field(default_factory=Decoding)
-    prepared: Sequence[Block] = ()
-    records: Any = None  # a table or an iterable of records, in Python
+    prepared: Sequence[Block] = ()  # sentences that are already in blocks
+    records: Any = None  # a table or an iterable of records that was given in Python
     open_file: OpenFile | None = None
-    sizes: Mapping[PathName, int] = field(default_factory=dict)  # of the files that can be read twice
-    sample: Sequence[Any] = ()  # the first sentences of a list
-    from_iterator: bool = False
-    longest_line: int = -1  # in characters; -1 for no limit
+    sizes: Mapping[PathName, int] = field(default_factory=dict)  # the bytes of each file that can be read twice
+    sample: Sequence[Any] = ()  # the first sentences, if they were given as a list
+    from_iterator: bool = False  # whether reading uses the corpus up
+    longest_line: int = -1  # the most characters that a line may have, or -1 for no limit
     skips_unknown: bool = False  # whether training leaves out a literal <unk>
-    inputs: Inputs = field(default_factory=Inputs)  # the files and folders behind it
-    share: Share | None = None  # all that training is to read of its only file, which is then not in `sizes`
+    inputs: Inputs = field(default_factory=Inputs)  # the files and folders that the corpus reads
+    # If this is set, only this portion of the corpus's one file is read, and the file is not listed in `sizes`.
+    share: Share | None = None
 
     @classmethod
     def of_paths(cls, paths: Iterable[PathName], decoding: Decoding, advice: str = "") -> "Corpus":
-        """From files, folders, patterns and URLs. `advice` is for a missing file whose name looks like a sentence."""
+        """Return a corpus of these files, folders, patterns and URLs.
+
+        `advice` is added to the error for a missing file whose name looks like a sentence.
+        """
         names = list(paths)
         for name in names:
             if not isinstance(name, (str, os.PathLike)):
@@ -67,50 +83,64 @@ class Corpus:
         return corpus
 
     @classmethod
-    def of(cls, source: CorpusLike, decoding: Decoding) -> "Corpus":
-        if isinstance(source, Corpus):
-            return source
-        if isinstance(source, (str, os.PathLike)):
-            return cls.of_paths([source], decoding, "A string is a path; give sentences as a list")
-        if not _is_iterable_of_items(source):
-            return cls.of_items(source, decoding)
-        items: Iterator[Any] = iter(column_values(source))
+    def of(cls, given: CorpusLike, decoding: Decoding) -> "Corpus":
+        """Return a corpus for whatever the user gave as text.
+
+        A single string is a path, and so is each `Path` in an iterable. A string in an iterable is a sentence. Strings
+        that all seem to name files are refused, since the user probably meant the files.
+        """
+        if isinstance(given, Corpus):
+            return given
+        if isinstance(given, (str, os.PathLike)):
+            return cls.of_paths([given], decoding, "A string is a path; give sentences as a list")
+        if not _is_iterable_of_items(given):
+            return cls.of_items(given, decoding)
+        items: Iterator[Any] = iter(column_values(given))
         first = list(islice(items, 1))
         if first and isinstance(first[0], os.PathLike):
             return cls.of_paths(chain(first, items), decoding)
-        while (
-            first and len(first) < _SAMPLE_ITEMS and _could_name_a_file(first[-1]) and (more := list(islice(items, 1)))
-        ):
-            first += more
+        if first and _could_name_a_file(first[0]):
+            for item in islice(items, _SAMPLE_ITEMS - 1):
+                first.append(item)
+                if not _could_name_a_file(item):
+                    break
         _refuse_file_names(first)
-        whole = source if isinstance(source, (list, tuple)) else None  # which is read quicker than an iterator
-        corpus, sample = cls.of_items(whole or chain(first, items), decoding), (whole or ())[:_SAMPLE_ITEMS]
-        return replace(corpus, sample=sample, from_iterator=isinstance(source, Iterator), inputs=Inputs.of(source))
+        sample: Sequence[Any] = ()
+        if isinstance(given, (list, tuple)) and given:  # A list is read more quickly than an iterator over it.
+            corpus = cls.of_items(given, decoding)
+            sample = given[:_SAMPLE_ITEMS]
+        else:
+            corpus = cls.of_items(chain(first, items), decoding)
+        return replace(corpus, sample=sample, from_iterator=isinstance(given, Iterator), inputs=Inputs.of(given))
 
     @classmethod
-    def of_items(cls, source: Any, decoding: Decoding) -> "Corpus":
-        """From a table, an open file, or an iterable of records or sentences, none of which is taken for a path."""
-        if _is_open_file(source):
-            return cls(decoding=decoding, open_file=OpenFile(source), from_iterator=True, inputs=Inputs.of(source))
-        if isinstance(source, Counted):
+    def of_items(cls, given: Any, decoding: Decoding) -> "Corpus":
+        """Return a corpus of a table, an open file, or an iterable of records or sentences.
+
+        Nothing is taken as a path.
+        """
+        if _is_open_file(given):
+            return cls(decoding=decoding, open_file=OpenFile(given), from_iterator=True, inputs=Inputs.of(given))
+        if isinstance(given, Counted):
             raise UsageError("these are counts, where text is needed; to make a model of counts, use tg.estimate")
-        if isinstance(source, Mapping) and any(value is not None for value in source.values()):  # not dict.fromkeys
-            if all(column_names(value) is not None for value in source.values()):
-                raise UsageError(f"this holds several splits; choose one, as in dataset[{next(iter(source))!r}]")
+        # A dict whose values are all None comes from dict.fromkeys, and is read as a list of its keys.
+        if isinstance(given, Mapping) and any(value is not None for value in given.values()):
+            if all(column_names(value) is not None for value in given.values()):
+                raise UsageError(f"this holds several splits; choose one, as in dataset[{next(iter(given))!r}]")
             if decoding.field:
-                return cls(decoding=decoding, records=source)
+                return cls(decoding=decoding, records=given)
             raise UsageError(
                 f"a dict is not a corpus: give its keys() or its values(), whichever are the sentences, or name a "
                 f"column with {option('field')}. If it holds n-grams and their counts, use "
                 "tg.estimate(tg.Counts.from_table(...))"
             )
-        if column_names(source) is not None:
-            return cls(decoding=decoding, records=source)
-        if isinstance(source, bytes) or not isinstance(source, Iterable):
-            raise UsageError(f"a corpus is a path, or an iterable of Paths or sentences, not {source!r:.60}")
-        items = iter(column_values(source))
+        if column_names(given) is not None:
+            return cls(decoding=decoding, records=given)
+        if isinstance(given, bytes) or not isinstance(given, Iterable):
+            raise UsageError(f"a corpus is a path, or an iterable of Paths or sentences, not {given!r:.60}")
+        items = iter(column_values(given))
         first = list(islice(items, 1))
-        whole = source if isinstance(source, (list, tuple)) else chain(first, items)
+        whole = given if isinstance(given, (list, tuple)) else chain(first, items)
         if first and column_names(first[0]) is not None:
             return cls(decoding=decoding, records=_Tables(whole))
         if first and (isinstance(first[0], Mapping) or (decoding.field and objects.as_record(first[0]))):
@@ -118,13 +148,19 @@ class Corpus:
         return cls(sentences=whole, decoding=decoding)
 
     def each_file(self) -> Iterator["Corpus"]:
-        """A corpus for each file, in order. The whole corpus joins small files, so only this shows where each ends."""
+        """Yield a corpus for each file, in order.
+
+        Use this where it matters where each file ends, because reading the whole corpus joins small files together.
+        """
         for path in self.paths:
             sizes = {path: self.sizes[path]} if path in self.sizes else {}
             yield replace(self, paths=[path], sizes=sizes, inputs=Inputs())
 
     def forms(self) -> Iterator[Form | None]:
-        """Of each source, as far as the caller reads on. None for a stream, which cannot be looked at beforehand."""
+        """Yield the form of each source, such as plain text or CSV. A file is examined only when its turn comes.
+
+        A stream yields None, because it cannot be examined before it is read.
+        """
         if self.open_file:
             yield None
         elif not self.paths:
@@ -134,7 +170,11 @@ class Corpus:
             yield form_of_file(path, cautious) if path in self.sizes else None
 
     def blocks(self, tokenizer: Tokenizer, line_by_line: bool = False) -> Iterator[Block]:
-        """With `line_by_line`, files are not decompressed, and no line waits for a later one."""
+        """Read the corpus, and yield its sentences in blocks.
+
+        `line_by_line` is for interactive use: each line is yielded without waiting for a later one, and files are not
+        decompressed.
+        """
         with progress.stage("Reading text", sum(self.sizes.values()) or None) as advance:
             _warn_of_flat_words(self.sample, tokenizer)
             sentences = () if self.decoding.split_sentences else self.sentences
@@ -148,7 +188,11 @@ class Corpus:
                 yield from _blocks_of(parts, 0 if line_by_line else files.BLOCK_CHARACTERS // 2)
 
     def documents(self, skip_bad: bool = False) -> Iterator[Documents]:
-        """The files' whole records. Each line of plain text is a document, with None for its record."""
+        """Read the files, and yield their documents in batches, together with the whole record of each.
+
+        Each line of a plain text file is a document that has no record. With `skip_bad`, a malformed record is passed
+        over and is not an error.
+        """
         request = Request(self.decoding, whole_records=True, skip_bad=skip_bad, longest_line=self.longest_line)
         with progress.stage("Reading documents", sum(self.sizes.values()) or None) as advance:
             for name, parts in self._sentence_sources(request, advance):
@@ -160,66 +204,85 @@ class Corpus:
     def _sentence_sources(
         self, request: Request, advance: progress.Advance, line_by_line: bool = False
     ) -> Iterator[tuple[str, Iterable[Part]]]:
-        """Each source's name and parts, with one sentence a line. Joined files have the name of the first."""
+        """Yield the name and the parts of each source, split into sentences if the `split_sentences` option is set."""
         language = self.decoding.language
         splitter = SentenceSplitter(language) if language else None
         for name, parts in self._sources(request, advance, line_by_line):
-            yield name, _split(parts, splitter) if splitter else parts
+            yield name, _split_into_sentences(parts, splitter) if splitter else parts
 
     def _sources(
         self, request: Request, advance: progress.Advance, line_by_line: bool
     ) -> Iterator[tuple[str, Iterable[Part]]]:
+        """Yield the name and the parts of each source, as they were read.
+
+        Neighbouring small text files are joined into one source, which has the name of the first file.
+        """
         if self.records is not None:
             require_options_to_apply(objects.NAME, Form.OBJECTS, self.decoding)
-            for table in self.records.tables if isinstance(self.records, _Tables) else [self.records]:
+            tables = self.records.tables if isinstance(self.records, _Tables) else [self.records]
+            for table in tables:
                 yield objects.NAME, objects.object_documents(table, request)
         elif self.decoding.split_sentences:
             yield objects.NAME, objects.object_documents(self.sentences, request)
         reader = FileReader(request, advance, line_by_line)
         if self.open_file:
             yield self.open_file.name, reader.parts(self.open_file)
-        between_files = b"\n" if self.decoding.split_sentences else b""  # a blank line ends the last paragraph
-        small, size, first = list[bytes](), 0, ""
-        for path in chain(self.paths, [None]):
+        # A blank line between two files keeps the last paragraph of one from running into the next.
+        between_files = b"\n" if self.decoding.split_sentences else b""
+        small_texts: list[bytes] = []
+        size = 0
+        first_name = ""
+        for path in chain(self.paths, [None]):  # The final None flushes the last small files.
             text = reader.small_text(path, self.sizes[path]) if path is not None and path in self.sizes else None
             if text:
-                first = first if small else str(path)
-                small.append(text)
+                if not small_texts:
+                    first_name = str(path)
+                small_texts.append(text)
                 size += len(text)
-            if small and (text is None or size >= files.BLOCK_CHARACTERS):
+            if small_texts and (text is None or size >= files.BLOCK_CHARACTERS):
                 advance(size)
-                yield first, [between_files.join(small)]
-                small, size = [], 0
+                yield first_name, [between_files.join(small_texts)]
+                small_texts = []
+                size = 0
             if text is None and path is not None:
                 yield files.display_name(path), reader.parts(path)
 
     @property
     def is_remote(self) -> bool:
+        """Whether any of the files is at a URL."""
         return any("://" in str(path) and remote.url_of(path) for path in self.paths)
 
     def empty_error(self, what: str = "text") -> InputError:
+        """Return the error to raise if this corpus has no tokens. `what` is the message's name for the corpus."""
         if self.paths:
             names = files.display_name(self.paths[0]) if len(self.paths) == 1 else "the files given"
             return InputError(f"the {what} is empty: there is no token in {names}")
-        spent = "; a generator or open file is spent after one use, so make a new one" * self.from_iterator
-        return InputError(f"the {what} is empty: it has no sentence with a token{spent}")
+        message = f"the {what} is empty: it has no sentence with a token"
+        if self.from_iterator:
+            message += "; a generator or open file is spent after one use, so make a new one"
+        return InputError(message)
 
 
 @dataclass(frozen=True)
 class _Tables:
-    """One table after another, as pandas reads a file in chunks."""
+    """Tables that are read one after another, such as the chunks in which pandas reads a large file."""
 
     tables: Iterable[Any]
 
 
 def share_options(corpora: Sequence[Corpus]) -> list[Corpus]:
-    """The corpora of one run. An option such as `field` need not apply to every source, so long as it does to one."""
+    """Return the corpora of one run, with each reading option made optional if some source can honour it.
+
+    An option such as `field` is normally an error for a source that it does not apply to. But a run may mix forms, such
+    as JSON Lines for training and plain text for tuning, and then the option need only apply to one source.
+    """
     given = frozenset[str]().union(*(each.decoding.form_options - each.decoding.optional for each in corpora))
-    if not given or sum(len(each.paths) or 1 for each in corpora) < 2:
+    if not given or sum(max(1, len(each.paths)) for each in corpora) < 2:
         return list(corpora)
     honoured = frozenset[str]()
     for form in chain.from_iterable(each.forms() for each in corpora):
-        if (honoured := honoured | (given if form is None else form.options)) >= given:
+        honoured |= given if form is None else form.options
+        if honoured >= given:
             break
     return [
         replace(each, decoding=replace(each.decoding, optional=each.decoding.optional | honoured)) for each in corpora
@@ -227,48 +290,63 @@ def share_options(corpora: Sequence[Corpus]) -> list[Corpus]:
 
 
 def _blocks_of(parts: Iterable[Part], least_bytes: int) -> Iterator[Block]:
-    """Of one source. Documents come a few at a time, and are gathered until they are worth handing to a thread."""
-    waiting, size = list[Block](), 0
+    """Turn what was read from one source into blocks.
+
+    Documents arrive a few at a time. They are gathered until they hold `least_bytes`, and so are worth handing to a
+    thread.
+    """
+    waiting: list[Block] = []
+    size = 0
     for part in parts:
         if not isinstance(part, Documents):
             yield Block(part) if isinstance(part, bytes) else part
         elif part.texts:
             waiting.append(Block.of_documents(part.texts))
-            if (size := size + len(waiting[-1].data)) >= least_bytes:
+            size += len(waiting[-1].data)
+            if size >= least_bytes:
                 yield Block.joined(waiting)
-                waiting, size = [], 0
+                waiting = []
+                size = 0
     if waiting:
         yield Block.joined(waiting)
 
 
-def _split(parts: Iterable[Part], splitter: SentenceSplitter) -> Iterator[Part]:
-    """Of one source. A paragraph of plain text may go on in the next part, but never in the next source."""
+def _split_into_sentences(parts: Iterable[Part], splitter: SentenceSplitter) -> Iterator[Part]:
+    """Yield what was read from one source, rewritten with one sentence on each line.
+
+    A paragraph of plain text may continue from one part into the next, but the end of the source always ends it.
+    """
     for part in chain(parts, [b"\n"]):
         if isinstance(part, Documents):
-            yield replace(part, texts=[text and splitter.document(text) for text in part.texts])
+            # An empty text is passed on as the same object, because it may be MISSING_TEXT.
+            yield replace(part, texts=[splitter.document(text) if text else text for text in part.texts])
         elif isinstance(part, IdBlock):
             yield part
         elif sentences := list(splitter.feed(lines_of(part))):
             yield "\n".join([*sentences, ""]).encode()
 
 
-def _is_open_file(source: object) -> bool:
-    return hasattr(type(source), "readline") and hasattr(type(source), "read")
+def _is_open_file(given: object) -> bool:
+    return hasattr(type(given), "readline") and hasattr(type(given), "read")
 
 
-def _is_iterable_of_items(source: object) -> bool:
-    is_whole = (
-        isinstance(source, (bytes, Counted, Mapping)) or _is_open_file(source) or column_names(source) is not None
-    )
-    return isinstance(source, Iterable) and not is_whole
+def _is_iterable_of_items(given: object) -> bool:
+    """Say whether iterating over this gives paths, sentences or records, which is not so for a table, dict or file."""
+    is_whole = isinstance(given, (bytes, Counted, Mapping)) or _is_open_file(given) or column_names(given) is not None
+    return isinstance(given, Iterable) and not is_whole
 
 
 def _could_name_a_file(item: object) -> bool:
+    """Say whether this is a string that looks like a file's name, or that names an existing file."""
     return isinstance(item, str) and bool(_FILE_NAME.fullmatch(item) or os.path.isfile(item))
 
 
 def _refuse_file_names(items: list[Any]) -> None:
-    """A list of web addresses may be the corpus of a character model, so the shape of a name is not enough."""
+    """Raise a UsageError if strings that were given as sentences are evidently the names of files.
+
+    Looking like names is not enough, because a list of web addresses may be the corpus of a character model. One of the
+    files must exist, or all the names must have the suffix of a data file.
+    """
     if not items or not all(map(_could_name_a_file, items)):
         return
     if any(map(os.path.isfile, items)) or all(data_suffix(item) in DATA_SUFFIXES for item in items):
@@ -279,7 +357,11 @@ def _refuse_file_names(items: list[Any]) -> None:
 
 
 def _warn_of_flat_words(sample: Sequence[Any], tokenizer: Tokenizer) -> None:
-    """The words of running text repeat, unlike those of a word list, and a model of spelling splits each further."""
+    """Warn if a list of sentences seems to be the words of one running text, with one word in each string.
+
+    Two proper uses get no warning: a word list, in which no word repeats, and a model of spelling, whose tokeniser
+    splits each word further.
+    """
     if len(sample) < _FEWEST_WORDS or not all(isinstance(item, str) and len(item.split()) == 1 for item in sample):
         return
     tokens = sum(len(tokenizer.split(item)) for item in sample if item.isprintable())

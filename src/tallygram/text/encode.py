@@ -1,4 +1,7 @@
-"""From a training corpus to its vocabulary and word ids."""
+"""Encoding a training corpus: collecting its vocabulary, and turning its text into word ids.
+
+`Encoder` reads the training text. `KeptText` holds a held-out text until the vocabulary is known.
+"""
 
 import mmap
 import sys
@@ -29,7 +32,8 @@ from tallygram.text.words.vocabulary import UNKNOWN, Vocabulary, check_unknown_s
 from tallygram.text.words.word_table import WordTable
 
 _NO_LIMIT = Budget(sys.maxsize)
-_ORDINARY_BLOCK_BYTES = 20 * 10**6  # the `encoding_bytes` that a thread's part of the budget allows for
+# The memory budget gives each thread this much for encoding one block. A line that needs more is a *long line*.
+_ORDINARY_BLOCK_BYTES = 20 * 10**6
 
 
 def encoding_bytes(text_bytes: int, tokenizer: Tokenizer) -> int:
@@ -37,24 +41,24 @@ def encoding_bytes(text_bytes: int, tokenizer: Tokenizer) -> int:
     return memory_costs.encoding_bytes(text_bytes, "plain" if tokenizer.is_plain else tokenizer.name)
 
 
-def _pieces(corpus: Corpus, tokenizer: Tokenizer) -> Iterator[Block]:
-    """Blocks whose `encoding_bytes` are ordinary, unless they are one long line."""
+def _limited_blocks(corpus: Corpus, tokenizer: Tokenizer) -> Iterator[Block]:
+    """Read the corpus in blocks that each fit one thread's memory for encoding, or else are a single long line."""
     most_bytes = _ORDINARY_BLOCK_BYTES // encoding_bytes(1, tokenizer)
-    return (piece for block in corpus.blocks(tokenizer) for piece in block.pieces(most_bytes))
+    return (smaller for block in corpus.blocks(tokenizer) for smaller in block.smaller_blocks(most_bytes))
 
 
-def _long_line_bytes(piece: Block, tokenizer: Tokenizer) -> int:
-    """The `encoding_bytes` of a piece that is one long line, and 0 for any other."""
-    size = encoding_bytes(len(piece.data), tokenizer)
+def _long_line_bytes(block: Block, tokenizer: Tokenizer) -> int:
+    """Return the memory that encoding the block takes if that exceeds one thread's allowance, and otherwise 0."""
+    size = encoding_bytes(len(block.data), tokenizer)
     return size if size > _ORDINARY_BLOCK_BYTES else 0
 
 
 @dataclass(frozen=True)
 class Reading:
-    """How text becomes words."""
+    """The settings that decide which words a training text has: its tokeniser, and the limits on the vocabulary."""
 
     tokenizer: Tokenizer
-    unk: str
+    unk: str  # how the text spells the unknown word
     rules: VocabularyRules
 
     def __post_init__(self) -> None:
@@ -63,24 +67,36 @@ class Reading:
 
     @property
     def unknown_alias(self) -> str:
-        """How the tokens spell `<unk>`."""
+        """The text's spelling of the unknown word, after the tokeniser has normalised it."""
         return self.tokenizer.token(self.unk)
 
     def vocabulary(self, found: Iterable[PackedWords]) -> tuple[Vocabulary, list[WordIds], MappedWords]:
-        """The vocabulary of several tables, the final ids of each table's words, and what was left out."""
+        """Merge the word lists of several tables into one vocabulary, and apply the vocabulary's rules.
+
+        Returns the vocabulary, an array for each list that maps its ids to the vocabulary's ids, and a summary of the
+        words that became `<unk>`.
+        """
         table, counts, merged_ids = merge_tables(found)
         if self.rules.keeps_all:
-            (vocabulary, final_ids), mapped = Vocabulary.sorted_from(table, self.unknown_alias), MappedWords()
+            vocabulary, final_ids = Vocabulary.sorted_from(table, self.unknown_alias)
+            mapped = MappedWords()
         else:
             words = PackedWords(*table.columns(), counts)
-            del table  # its slots are the most of it
+            # This frees the table's hash slots, which are most of its memory.
+            del table
             vocabulary, final_ids, mapped = self.rules.apply(words, self.unknown_alias)
         return vocabulary, [final_ids[ids] for ids in merged_ids], mapped
 
 
 def merge_tables(found: Iterable[PackedWords]) -> tuple[WordTable, Integers, list[WordIds]]:
-    """One table of all their words, the sums of any counts, and the new ids of each one's words."""
-    table, totals, merged_ids = new_table(), NO_COUNTS, []
+    """Merge several lists of words into one table.
+
+    Returns the table, each word's total count (0 where the lists have no counts), and an array for each list that maps
+    its ids to the table's ids.
+    """
+    table = new_table()
+    totals = NO_COUNTS
+    merged_ids = []
     for words in found:
         merged_ids.append(table.add_all(words.text, words.offsets))
         if len(words.counts):
@@ -90,51 +106,62 @@ def merge_tables(found: Iterable[PackedWords]) -> tuple[WordTable, Integers, lis
 
 
 def warn_of_stray_markers(count: int) -> None:
+    """Warn that training skipped `count` sentence markers inside lines, unless the count is 0."""
     if count:
         warn(f"skipped {counted(count, 'sentence marker')} (<s> or </s>) found inside a line")
 
 
 def _with_room(counts: Integers, size: int) -> Integers:
-    """With zeros added, if there are fewer than `size`."""
+    """Return the counts padded with zeros to at least `size` entries. Padding adds 50% more, so that it is rare."""
     return counts if len(counts) >= size else np.pad(counts, (0, 3 * size // 2 - len(counts)))
 
 
 class Encoder:
-    """Each thread numbers the words that it meets in a table of its own, so that none waits for another.
+    """A reader that turns a training corpus into word ids on many threads, and collects its words as it goes.
 
-    Those tables repeat each other's words. Once they cost much of the budget, the threads take turns at the
-    largest, until the tables can be set aside and new ones begun.
+    Call `hold` to read the text into memory. If all of it fits, `finish` gives the vocabulary and the ids. If not,
+    `release` hands the ids over block by block.
+
+    Each thread numbers the words that it meets in a table of its own, so that no thread waits for another. A table's
+    *key* is the id of the thread that made it. The tables repeat each other's words, and are *crowded* once they take
+    half of the free budget. Then all the threads take turns at the largest table, until the caller can set the tables
+    aside and new ones are begun.
     """
 
     def __init__(self, corpus: Corpus, reading: Reading, budget: Budget = _NO_LIMIT) -> None:
         self.corpus, self.reading, self.budget = corpus, reading, budget
         self.tables: dict[int, WordTable] = {}
-        self._known_ids: dict[int, WordIds] = {}  # for each table, as `WordTable.encode_ids` takes it
+        self._known_ids: dict[int, WordIds] = {}  # each table's cache for `WordTable.encode_ids`
         self._locks: dict[int, threading.Lock] = {}
-        self._costs: dict[int, int] = {}  # each table's `vocabulary_bytes`
+        self._costs: dict[int, int] = {}  # the memory that each table's words take, by `vocabulary_bytes`
         self._free = budget.free(parallel.thread_count())
         self._set_tables_aside: Callable[[], None] | None = None
         self._has_listed_pieces = False
         self.stray_markers = 0
-        self._counts: dict[int, Integers] = {}  # of each table's words, where the vocabulary's rules need them
-        self.held: deque[tuple[int, HeldBlock]] = deque()  # each with the key of its table
+        self._counts: dict[int, Integers] = {}  # the counts of each table's words, if the vocabulary's rules need them
+        self.held: deque[tuple[int, HeldBlock]] = deque()  # the blocks in memory, each after the key of its table
         self._held_bytes = self._held_ids = 0
         self._unread = self._read()
 
     @property
     def most_vocabulary_bytes(self) -> int:
-        """The cost of the words so far, if no two tables share one."""
+        """An upper bound on the memory of the vocabulary so far, which is reached if no two tables share a word."""
         return sum(self._costs.copy().values())
 
     def _read(self) -> Iterator[tuple[int, WordIds]]:
+        """Encode the corpus, and yield each block's word ids after the key of the table that numbered them."""
         tokenizer = self.reading.tokenizer
-        # Lines so long that a few for each thread would take much of the budget are encoded one at a time.
+        # A line is encoded alone if as many such lines as can be in progress would take a quarter of the budget.
         most_for_each = max(0, self._free // 4 // parallel.most_in_flight())
-        runs = groupby(_pieces(self.corpus, tokenizer), lambda each: _long_line_bytes(each, tokenizer) > most_for_each)
-        for is_long, pieces in runs:
+
+        def is_encoded_alone(block: Block) -> bool:
+            return _long_line_bytes(block, tokenizer) > most_for_each
+
+        for is_long, blocks in groupby(_limited_blocks(self.corpus, tokenizer), is_encoded_alone):
             encode_all = partial(map, self._encode_long_line) if is_long else partial(parallel.stream, self._encode)
-            for first in pieces:  # each round takes its further pieces from the same iterator
-                for key, ids, stray_markers in encode_all(self._until_crowded(chain([first], pieces))):
+            # Each round of this loop goes on through `blocks` until they run out or the tables must be set aside.
+            for first in blocks:
+                for key, ids, stray_markers in encode_all(self._until_crowded(chain([first], blocks))):
                     self.stray_markers += stray_markers
                     if not self.reading.rules.keeps_all:
                         self._counts[key] = _with_room(self._counts.get(key, NO_COUNTS), int(ids.max(initial=0)) + 1)
@@ -146,23 +173,27 @@ class Encoder:
 
     @property
     def _is_crowded(self) -> bool:
+        """Whether the word tables take more than half of the memory that was free at the start."""
         return self.most_vocabulary_bytes > max(0, self._free // 2)
 
-    def _until_crowded(self, pieces: Iterable[Block]) -> Iterator[Block]:
-        for piece in pieces:
-            yield piece
+    def _until_crowded(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        """Yield the blocks, but stop early if the word tables have grown too large and can be set aside."""
+        for block in blocks:
+            yield block
             if self._set_tables_aside and self._is_crowded:
                 return
 
     def take_tables(self) -> Iterator[PackedWords]:
-        """Hand over the words of each table in `tables`, and so let the table go."""
+        """Remove each table from `tables` in turn, which frees its hash slots, and yield its words and counts."""
         for key in list(self.tables):
             text, offsets = self.tables.pop(key).columns()
-            counts, size = self._counts.pop(key, None), len(offsets) - 1
+            counts = self._counts.pop(key, None)
+            size = len(offsets) - 1
             self._known_ids.pop(key, None)
             yield PackedWords(text, offsets, NO_COUNTS if counts is None else _with_room(counts, size)[:size])
 
     def _encode_long_line(self, line: Block) -> tuple[int, WordIds, int]:
+        """Pass a block of one very long line to `_encode`, or raise an InputError if it would exceed the budget."""
         needed = _long_line_bytes(line, self.reading.tokenizer)
         if needed + table_bytes(self.most_vocabulary_bytes) + self._held_bytes > self._free:
             raise InputError(
@@ -172,9 +203,13 @@ class Encoder:
         return self._encode(line)
 
     def _encode(self, block: Block) -> tuple[int, WordIds, int]:
-        """Returns the key of the table that it used, the ids, and the number of markers inside a line."""
+        """Turn a block into word ids, and add its new words to a table.
+
+        Returns the key of that table, the ids, and the number of sentence markers that were found inside lines.
+        """
         tokenizer = self.reading.tokenizer
-        block = block if isinstance(block, IdBlock) else block.tokenized(tokenizer)
+        if not isinstance(block, IdBlock):
+            block = block.tokenized(tokenizer)
         key = max(self._costs.copy(), key=self._costs.__getitem__) if self._is_crowded else threading.get_ident()
         if key not in self.tables:
             self._locks[key] = threading.Lock()
@@ -182,8 +217,10 @@ class Encoder:
         with self._locks[key]:
             table = self.tables[key]
             if isinstance(block, IdBlock):
-                if key not in self._known_ids:  # only the pages that are touched take memory
-                    self._known_ids[key] = np.frombuffer(mmap.mmap(-1, 4 * ID_LIMIT), np.int32)
+                # The cache is an anonymous mapping, so only the pages that are touched take memory.
+                if key not in self._known_ids:
+                    cache_bytes = ID_LIMIT * np.dtype(np.int32).itemsize
+                    self._known_ids[key] = np.frombuffer(mmap.mmap(-1, cache_bytes), np.int32)
                 ids, stray_markers, _ = block.encode(table, tokenizer, known=self._known_ids[key], training=True)
             else:
                 ids, stray_markers, _ = table.encode(block.data, block.listed, training=True)
@@ -193,9 +230,10 @@ class Encoder:
         return key, ids, stray_markers
 
     def _new_table(self) -> WordTable:
-        """The first table starts with all the pieces of a subword tokeniser, so that the model can predict each one.
+        """Return a new word table. The first one gets all the subwords of the tokeniser, if it has any.
 
-        They do not limit the vocabulary. Text that the tokeniser has no piece for becomes a word like any other.
+        That lets the model predict every subword, even one that the text lacks. The subwords do not limit the
+        vocabulary: text that the tokeniser has no subword for becomes a word like any other.
         """
         table = new_table()
         if not self._has_listed_pieces and (subwords := self.reading.tokenizer.subwords):
@@ -204,17 +242,19 @@ class Encoder:
         return table
 
     def hold(self) -> Iterator[int]:
-        """Read on into memory, block by block, yielding how many ids are held."""
+        """Read the corpus into memory. After each block, yield the number of ids held, so that the caller can stop."""
         for table, ids in self._unread:
-            self.held.append((table, block := HeldBlock.of(ids)))
+            block = HeldBlock.of(ids)
+            self.held.append((table, block))
             self._held_bytes += block.nbytes
             self._held_ids += len(block)
             yield self._held_ids
 
     def release(self, set_tables_aside: Callable[[], None] | None = None) -> Iterator[tuple[int, WordIds]]:
-        """The blocks held and then those not yet read, each with the key of its table.
+        """Yield a table's key and the word ids for each block: first the held blocks, and then the unread ones.
 
-        `set_tables_aside` must take the tables. It is called between two blocks, whenever those have grown too large.
+        `set_tables_aside` is called between two blocks whenever the tables have grown too large. It must empty them
+        with `take_tables`.
         """
         while self.held:
             table, block = self.held.popleft()
@@ -225,7 +265,11 @@ class Encoder:
         yield from self._unread
 
     def finish(self) -> tuple[Vocabulary, list[HeldBlock], MappedWords]:
-        """With all the text held: its blocks, in which each sentence has its `<s>` and `</s>`."""
+        """Build the vocabulary, once `hold` has read the whole text.
+
+        Returns the vocabulary, the text's blocks, and a summary of the words that became `<unk>`. The blocks give the
+        vocabulary's ids, with `<s>` and `</s>` around each sentence.
+        """
         if not self._held_ids:
             raise self.corpus.empty_error()
         keys = list(self.tables)
@@ -234,47 +278,59 @@ class Encoder:
         final_ids = dict(zip(keys, maps, strict=True))
         blocks = [replace(block, final_ids=final_ids[table]) for table, block in self.held]
         self.held.clear()
-        release_freed_memory()  # that of the tables
+        # The tables have just been freed, so their memory can go back to the system.
+        release_freed_memory()
         return vocabulary, blocks, mapped
 
 
 class KeptText:
-    """A text that is read at once, so that a fault in it shows early, and encoded when the vocabulary is known."""
+    """A held-out text, which is tokenised and kept in memory until the vocabulary to encode it with is known.
+
+    The text is read at once, so that a fault in it is reported before training starts.
+    """
 
     def __init__(self, corpus: Corpus, tokenizer: Tokenizer, unk: str = UNKNOWN) -> None:
-        self.inputs, self._unknown_alias = corpus.inputs, tokenizer.token(unk)
-        self.first_block = Block(b"")  # before it was tokenised, as a sample for `UnknownRate`
-        self._blocks: list[tuple[bytes, bool]] = []
-        self.longest_line_bytes = 0  # what its longest line takes to encode, if that is not ordinary
-        for piece in _pieces(corpus, tokenizer):
-            self.longest_line_bytes = max(self.longest_line_bytes, _long_line_bytes(piece, tokenizer))
+        self.inputs = corpus.inputs
+        self._unknown_alias = tokenizer.token(unk)
+        self.first_block = Block(b"")  # the start of the text before tokenising, as a sample for `UnknownRate`
+        self._blocks: list[tuple[bytes, bool]] = []  # the `data` and `listed` of each tokenised block
+        self.longest_line_bytes = 0  # the memory to encode the longest line, or 0 if no line is unusually long
+        for block in _limited_blocks(corpus, tokenizer):
+            self.longest_line_bytes = max(self.longest_line_bytes, _long_line_bytes(block, tokenizer))
             if not self._blocks:
-                self.first_block = sample_of(piece)
-            piece = piece.tokenized(tokenizer)
-            data = piece.data
-            if tokenizer.source:  # the text is to be scored, but it may have been split off from the training text
+                self.first_block = sample_of(block)
+            block = block.tokenized(tokenizer)
+            data = block.data
+            # This text will be scored, but it may have been tokenised for training and then split off.
+            if tokenizer.file_bytes:
                 data = data.replace(UNKNOWN_PIECE_IN_TRAINING.encode(), UNKNOWN_PIECE_IN_QUERIES.encode())
-            self._blocks.append((data, piece.listed))
+            self._blocks.append((data, block.listed))
         no_words = new_table()
         if not any(len(no_words.encode(*block)[0]) for block in self._blocks):
             raise corpus.empty_error("held-out text")
 
     @property
     def size(self) -> int:
+        """The bytes that the tokenised text takes."""
         return sum(len(data) for data, _ in self._blocks)
 
     def ids(self, vocabulary: Vocabulary) -> Iterator[WordIds]:
-        """In blocks of whole sentences."""
+        """Return an iterator over the text's word ids, in blocks of whole sentences. Unknown words become `<unk>`."""
         return (vocabulary.table.encode(*block)[0] for block in self._blocks)
 
     def query_ids(self, table: WordTable) -> WordIds:
-        """As a query encodes the text, with words outside the table told apart from a literal `<unk>`."""
+        """Return all the text's word ids in one array. A word that the table lacks gets UNLISTED_ID, not `<unk>`."""
         return np.concatenate([table.encode(*block, mark_unlisted=True)[0] for block in self._blocks])
 
     def unknown_rate(self, vocabulary: Vocabulary, name: str = "the held-out text") -> UnknownRate:
-        """Count its words, and those that the vocabulary lacks."""
-        rate, table = UnknownRate(name), vocabulary.table_with_alias(self._unknown_alias)
+        """Count the text's words, and how many of them the vocabulary lacks.
+
+        `name` is a warning's name for the text.
+        """
+        rate = UnknownRate(name)
+        table = vocabulary.table_with_alias(self._unknown_alias)
         for block in self._blocks:
             ids, _, unlisted = table.encode(*block)
-            rate.add(self.first_block, len(ids) - 2 * int(np.count_nonzero(ids == vocabulary.start_id)), unlisted)
+            markers = 2 * int(np.count_nonzero(ids == vocabulary.start_id))
+            rate.add(self.first_block, len(ids) - markers, unlisted)
         return rate

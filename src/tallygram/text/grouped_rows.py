@@ -1,4 +1,8 @@
-"""Tables that give a sentence in several rows, with one word or one region of it in each."""
+"""Reading tables that spread a sentence over several rows, with one word or phrase in each row.
+
+The `group_by` option names the columns that identify the sentence. A *run* is a sequence of neighbouring rows that
+agree in those columns.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +24,8 @@ Cells: TypeAlias = list[tuple[str, Any]]  # the names and values of a record's f
 
 
 class _Row(NamedTuple):
+    """One row of a table: the words in its text column, and its other cells."""
+
     words: list[bytes]
     cells: Cells
 
@@ -29,17 +35,19 @@ _Run: TypeAlias = list[_Row]  # neighbouring rows that agree in the columns to g
 
 @dataclass(frozen=True, kw_only=True)
 class GroupBlock(Block):
-    """A block in which each document is the text of one run of rows."""
+    """A block in which each document is the joined text of neighbouring rows that agree in the `group_by` columns."""
 
     runs: Sequence[_Run]
 
     def other_cells(self) -> list[Cells]:
+        """Return the names and values of each row's cells, leaving out the text column."""
         return [row.cells for run in self.runs for row in run]
 
     def record_of_word(self) -> Places:
-        """For each word that `split_block` finds, the index of its row. A `</s>` belongs to the word before it.
+        """Return the index of the row that each word came from, for the words that `split_block` finds in this block.
 
-        Words are located by their offsets in the text without spaces, since finding sentences may cut a word in two.
+        A `</s>` belongs to the row of the word before it. Words are matched to rows by their offsets in the text
+        without its spaces, because splitting into sentences may have cut a word in two.
         """
         assert self.document_starts is not None
         words, line_edges = split_block(self)
@@ -58,11 +66,12 @@ class GroupBlock(Block):
 
 @dataclass(frozen=True)
 class GroupedCorpus(RecordCorpus):
-    """Records whose texts are joined with spaces for as long as the columns `group_by` keep their values."""
+    """A corpus of tables in which neighbouring rows that agree in the `group_by` columns form one document."""
 
     group_by: Sequence[str] = ()
 
     def blocks(self, tokenizer: Tokenizer, line_by_line: bool = False) -> Iterator[Block]:
+        """Read the tables, join the texts of each group of rows with spaces, and yield the results as `GroupBlock`s."""
         if not self.decoding.field:
             raise UsageError(
                 f"{option('group_by')} joins the rows of a table, so name its column of words with {option('field')}"
@@ -70,23 +79,30 @@ class GroupedCorpus(RecordCorpus):
         splitter = SentenceSplitter(self.decoding.language) if self.decoding.language else None
         unsplit = replace(self, decoding=replace(self.decoding, split_sentences=False))
         sources = cast(Iterable[RecordCorpus], unsplit.each_file()) if self.paths else [unsplit]
-        for source in sources:  # a run ends where its file ends
+        # Each file is read by itself, so that no run continues into the next file.
+        for source in sources:
             for runs in self._finished_runs(RecordCorpus.blocks(source, tokenizer, line_by_line)):
                 texts = [b" ".join(chain.from_iterable(row.words for row in run)).decode() for run in runs]
                 block = Block.of_documents(list(map(splitter.document, texts)) if splitter else texts)
                 yield GroupBlock(**vars(block), runs=runs)
 
     def _finished_runs(self, blocks: Iterable[Block]) -> Iterator[list[_Run]]:
-        """The runs that each block of one source completes. A run may go on through any number of blocks."""
+        """Group the rows of one file or table into runs that agree in the `group_by` columns, and yield lists of runs.
+
+        A run may continue through any number of blocks, so it is yielded only once the next run has begun or the rows
+        have ended.
+        """
         runs: list[_Run] = []
-        last_key, number = None, 0
+        last_key = None
+        number = 0
         for block in blocks:
             if not isinstance(block, RecordBlock):
                 raise UsageError(f"{option('group_by')} joins the rows of a table, but some of the text has no columns")
             for text, cells in zip(block.documents.texts, block.other_cells(), strict=True):
                 number += 1
                 if not text.strip() and not any(str(plain_value(value)).strip() for _, value in cells):
-                    continue  # a blank row, as a spreadsheet may have between sentences
+                    # A spreadsheet may have a blank row between sentences.
+                    continue
                 try:
                     key = [_group_value(cells, name) for name in self.group_by]
                 except ValueError as error:
@@ -103,19 +119,27 @@ class GroupedCorpus(RecordCorpus):
 
 
 def _group_value(cells: Cells, name: str) -> str:
-    """A record's value in one column, as text. A ValueError says why it has none."""
+    """Return a record's value in the column `name`, as text.
+
+    Raises a ValueError, with a message for the user, if the column is missing, repeated or empty.
+    """
     names = [each for each, _ in cells]
-    places = matching_places(names, name)
-    if len(places) > 1:
-        raise ValueError(f"it has {len(places)} columns named {quoted(name)} to group by; rename all but one")
+    indexes = matching_places(names, name)
+    if len(indexes) > 1:
+        raise ValueError(f"it has {len(indexes)} columns named {quoted(name)} to group by; rename all but one")
     try:
-        value = cells[places[0]][1] if places else value_at({key: JsonText.parsed(each) for key, each in cells}, name)
+        if indexes:
+            value = cells[indexes[0]][1]
+        else:  # The name may be a path into a nested field.
+            record = {key: JsonText.parsed(each) for key, each in cells}
+            value = value_at(record, name)
     except ValueError:
         raise ValueError(
             f"it has no column {quoted(name)} for {option('group_by')}. "
             f"Beside its text it has {list_fields(names) or 'none'}"
         ) from None
-    if not (text := str(plain_value(value)).strip()):
+    text = str(plain_value(value)).strip()
+    if not text:
         raise ValueError(
             f"its column {quoted(name)} is empty, so {option('group_by')} cannot tell which sentence it is in. "
             "Fill that column in every row; merged cells fill only their first"

@@ -1,4 +1,4 @@
-"""Word ids as they wait in memory to be counted."""
+"""Holding the word ids of a training text compactly in memory, until they are counted."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,28 +9,30 @@ from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers, NarrowIds, WordIds
 from tallygram.text.words._packed import renumber
 
-_MOST_WIDE_SHARE = 1 / 16  # of a block's ids, that may be kept apart because they do not fit its type
+_MOST_WIDE_FRACTION = 1 / 16  # the largest fraction of a block's ids that may be too large for its integer type
 
 
 @dataclass(frozen=True)
 class HeldBlock:
-    """Whole sentences, in the narrowest type that holds nearly all their ids.
+    """The word ids of some whole sentences, in the narrowest integer type that fits nearly all of them.
 
-    A table numbers words as it meets them, so the frequent ones have low ids, and a character takes about a byte.
+    The few *wide* ids that do not fit are stored apart. A word table numbers words in the order in which it meets them,
+    so frequent words have low ids, and a character model needs about one byte for each token.
     """
 
     narrow: NarrowIds
-    wide_places: Integers  # where `narrow` lacks the id
-    wide_ids: WordIds
-    final_ids: WordIds | None = None  # the vocabulary's id for each of these, if they are those of another table
+    wide_indexes: Integers  # the indexes at which `narrow` could not hold the id
+    wide_ids: WordIds  # the true ids at those indexes
+    final_ids: WordIds | None = None  # a map from the stored ids to the vocabulary's ids, if the two differ
 
     @classmethod
     def of(cls, ids: WordIds) -> "HeldBlock":
+        """Store these ids in 8 bits each if nearly all of them fit, or else in 16 bits, or else unchanged."""
         for kind in (np.uint8, np.uint16):
             is_wide = ids > np.iinfo(kind).max
-            if np.count_nonzero(is_wide) <= _MOST_WIDE_SHARE * len(ids):
-                places = np.flatnonzero(is_wide).astype(np.int32)
-                return cls(ids.astype(kind), places, ids[places])
+            if np.count_nonzero(is_wide) <= _MOST_WIDE_FRACTION * len(ids):
+                indexes = np.flatnonzero(is_wide).astype(np.int32)
+                return cls(ids.astype(kind), indexes, ids[indexes])
         return cls(ids, ids[:0], ids[:0])
 
     def __len__(self) -> int:
@@ -38,29 +40,33 @@ class HeldBlock:
 
     @property
     def nbytes(self) -> int:
-        return self.narrow.nbytes + self.wide_places.nbytes + self.wide_ids.nbytes
+        return self.narrow.nbytes + self.wide_indexes.nbytes + self.wide_ids.nbytes
 
     def ids(self) -> WordIds:
+        """Return the ids as a new 32-bit array, mapped through `final_ids` if that is set."""
         return self.write_into(np.empty(len(self), np.int32))
 
     def write_into(self, ids: WordIds) -> WordIds:
+        """Fill the array `ids` with this block's ids, mapped through `final_ids` if that is set, and return it."""
         ids[:] = self.narrow
-        ids[self.wide_places] = self.wide_ids
+        ids[self.wide_indexes] = self.wide_ids
         if self.final_ids is not None:
             renumber(ids, self.final_ids)
         return ids
 
 
 def held_blocks(sentences: WordIds, end_id: int) -> list[HeldBlock]:
-    """Cut whole sentences into blocks."""
+    """Cut the word ids of whole sentences into `HeldBlock`s, each of which ends with a `</s>`."""
     cuts = [0]
     for block in parallel.blocks(len(sentences)):
-        cuts += (block.start + 1 + np.flatnonzero(sentences[block] == end_id)[-1:]).tolist()
+        ends = np.flatnonzero(sentences[block] == end_id)
+        if len(ends):
+            cuts.append(block.start + int(ends[-1]) + 1)
     return parallel.run(HeldBlock.of, (sentences[start:stop] for start, stop in pairwise(cuts)))
 
 
 def joined_ids(blocks: list[HeldBlock], end_id: int) -> WordIds:
-    """One `</s>`, and then the blocks' sentences."""
+    """Return one array that holds a single `</s>` and then the ids of all the blocks."""
     edges = np.cumsum([1, *map(len, blocks)]).tolist()
     text = np.empty(edges[-1], np.int32)
     text[0] = end_id

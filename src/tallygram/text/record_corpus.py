@@ -14,11 +14,13 @@ from tallygram.text.tokenizing.tokenizer import Tokenizer
 
 @dataclass(frozen=True, kw_only=True)
 class RecordBlock(Block):
+    """A block of documents that also keeps the records from which they came."""
+
     documents: Documents
-    text_fields: tuple[str, ...]
+    text_fields: tuple[str, ...]  # the names of the fields that hold the text
 
     def other_cells(self) -> list[list[tuple[str, Any]]]:
-        """The names and values of each record's fields, without its text. Names may be empty or repeated."""
+        """Return the names and values of each record's fields, leaving out the text. Names may be empty or repeated."""
         form, records = self.documents.form, self.documents.records
         if form in (Form.JSON_LINES, Form.JSON_ARRAY):
             rows = [list(fields_as_written(record).items()) for record in records]
@@ -27,18 +29,21 @@ class RecordBlock(Block):
         else:
             rows = [list(row.items()) for row in (records.to_pylist() if form == Form.PARQUET else records)]
         headers = [tuple(str(name) for name, _ in row) for row in rows]
-        other_places = {header: self._other_places(header) for header in set(headers)}
+        other_indexes = {header: self._other_indexes(header) for header in set(headers)}
         return [
-            [(header[place], row[place][1]) for place in other_places[header]]
+            [(header[index], row[index][1]) for index in other_indexes[header]]
             for header, row in zip(headers, rows, strict=True)
         ]
 
-    def _other_places(self, header: tuple[str, ...]) -> list[int]:
-        text_places = {place for field in self.text_fields for place in matching_places(header, field)}
-        return [place for place in range(len(header)) if place not in text_places]
+    def _other_indexes(self, header: tuple[str, ...]) -> list[int]:
+        """Return the indexes of the columns in this header that do not hold the text."""
+        text_indexes = {index for field in self.text_fields for index in matching_places(header, field)}
+        return [index for index in range(len(header)) if index not in text_indexes]
 
 
 class RecordCorpus(Corpus):
+    """A corpus that yields `RecordBlock`s, which keep each document's whole record, if a `field` is named."""
+
     def blocks(self, tokenizer: Tokenizer, line_by_line: bool = False) -> Iterator[Block]:
         if not self.decoding.field or self.sentences != ():
             yield from super().blocks(tokenizer, line_by_line)

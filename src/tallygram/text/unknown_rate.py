@@ -1,4 +1,7 @@
-"""The one check on the rate of unknown words, for everything that scores a text or tunes on one."""
+"""The warning that too many of a text's words are unknown to a model, with a guess at the cause.
+
+Everything that scores a text or tunes on one makes this same check.
+"""
 
 import math
 from collections.abc import Sequence
@@ -14,18 +17,21 @@ from tallygram.text.tokenizing.tokenizer import TOKENIZERS, Tokenizer
 from tallygram.text.words.vocabulary import SPECIAL_WORDS, Vocabulary
 
 _SUSPICIOUS_RATE = 0.1
-_UNKNOWN_WORDS_OF_ONE_SENTENCE = 20  # one odd sentence says nothing about the rest of a text
-_FEWEST_WORDS = 5  # of a text that is suspicious because all its words are unknown
-_EXPECTED_RATE_MARGIN = 1.25  # a rate is as expected up to this factor, since words come in bursts
+_UNKNOWN_WORDS_OF_ONE_SENTENCE = 20  # how many unknown words are put down to one odd sentence
+_FEWEST_WORDS = 5  # the length from which a text is suspicious if all its words are unknown
+# A rate may exceed the expected one by this factor and still count as expected, since words come in bursts.
+_EXPECTED_RATE_MARGIN = 1.25
 _SAMPLE_BYTES = 5000
+_SAMPLE_DOCUMENTS = 100
 _SAMPLE_WORDS_OF_VOCABULARY = 200
 
 
 def expected_unknown_rate(unigrams: Integers, vocabulary: Vocabulary, mapped_tokens: int) -> float | None:
-    """The fraction of unknown words in more text of the same kind, from each word's count in the training text.
+    """Estimate the fraction of unknown words in new text of the same kind as the training text.
 
-    By Good and Turing's estimate, new words are as frequent as the words that were seen once. The tokens that
-    vocabulary options mapped to `<unk>` stay unknown too.
+    `unigrams` has each word's count in the training text. By Good and Turing's estimate, new words are as frequent as
+    the words that were seen once. The `mapped_tokens`, which vocabulary options turned into `<unk>`, count as unknown
+    too. Returns None if the training text has no words.
     """
     markers = int(unigrams[vocabulary.start_id]) + int(unigrams[vocabulary.end_id])
     words = int(unigrams.sum(dtype=np.int64)) - markers
@@ -35,43 +41,50 @@ def expected_unknown_rate(unigrams: Integers, vocabulary: Vocabulary, mapped_tok
 
 
 def sample_of(text: Block | Sequence[str]) -> Block:
-    """The start of a block or of some documents, which is enough to tell why their words are unknown."""
+    """Return a small block from the start of a block or of some documents, for finding out why words are unknown."""
     if not isinstance(text, Block):
-        text = Block.of_documents([document[:_SAMPLE_BYTES] for document in islice(filter(None, text), 100)])
-    if isinstance(text, IdBlock):  # no option changes how ids are read
+        documents = islice(filter(None, text), _SAMPLE_DOCUMENTS)
+        text = Block.of_documents([document[:_SAMPLE_BYTES] for document in documents])
+    # No option changes how ids are read, so a sample of them would show nothing.
+    if isinstance(text, IdBlock):
         return Block(b"")
     start = text.data[:_SAMPLE_BYTES]
     if text.listed:
         return Block(start + text.line_end, listed=True)
-    return Block(start.decode(errors="ignore").encode() + b"\n")  # without half of a character at its end
+    # Decoding drops any character that the cut has left incomplete.
+    return Block(start.decode(errors="ignore").encode() + b"\n")
 
 
 @dataclass
 class UnknownRate:
-    """Counts the words of one text, block by block, and then warns if too many were unknown.
+    """A tally of one text's words and unknown words, which warns at the end if too many were unknown.
 
     A literal `<unk>` is not counted as unknown here, because whoever wrote it meant it.
     """
 
-    text_name: str = ""  # for the warning, where a run has several texts
+    text_name: str = ""  # what the warning calls the text, if a run has several texts
     model_name: str = "the model"
-    # Whether the rate itself is a result, as it is beside a perplexity. If not, a short text may exceed the limit by
-    # chance, and the warning rounds the rate so that Python shows it once for a loop over many batches.
+    # Whether the rate is itself reported as a result, as it is beside a perplexity. If not, the check allows for a
+    # short text exceeding the limit by chance. The warning then also rounds the rate, so that a loop over many batches
+    # repeats one message, which Python shows only once.
     is_exact: bool = False
     words: int = 0
-    unlisted: int = 0
-    _most_unlisted: int = 0  # in any one block
-    _worst: Block | Sequence[str] = ()  # that block
+    unlisted: int = 0  # how many of those words are not in the vocabulary
+    _most_unlisted: int = 0  # the most unknown words in any one block
+    _worst: Block | Sequence[str] = ()  # the block that had them
 
     def add(self, text: Block | Sequence[str], words: int, unlisted: int) -> None:
-        """Count a block or some documents with so many words, of which `unlisted` are not in the vocabulary."""
+        """Add a block or some documents to the tally. `text` has `words` words, of which `unlisted` are unknown."""
         self.words += words
         self.unlisted += unlisted
         if unlisted > self._most_unlisted:
             self._most_unlisted, self._worst = unlisted, text
 
     def check(self, vocabulary: Vocabulary, tokenizer: Tokenizer, expected_rate: float | None) -> None:
-        """Warn if the rate is suspicious, and then start again from zero, so that one text gives one warning."""
+        """Warn if the rate is suspicious, and reset the tally, so that one text gives one warning.
+
+        The model's vocabulary, its tokeniser and its `expected_unknown_rate` serve to name the likely cause.
+        """
         words, unlisted, worst = self.words, self.unlisted, self._worst
         self.words = self.unlisted = self._most_unlisted = 0
         self._worst = ()
@@ -79,26 +92,33 @@ class UnknownRate:
             return
         if self.is_exact:
             amount = f"{unlisted / words:.1%}"
+        elif unlisted == words:
+            amount = "all"
         else:
-            amount = "all" if unlisted == words else f"at least {10 * (10 * unlisted // words)}%"
-        cause = _better_options(sample_of(worst), vocabulary, tokenizer) or _other_cause(
-            unlisted / words, expected_rate, tokenizer
-        )
+            amount = f"at least {10 * (10 * unlisted // words)}%"
+        cause = _better_options(sample_of(worst), vocabulary, tokenizer)
+        if cause is None:
+            cause = _other_cause(unlisted / words, expected_rate, tokenizer)
         of_text = f" of {self.text_name}" if self.text_name else ""
         warn(f"{amount} of the words{of_text} are unknown to {self.model_name}; {cause}")
 
     def _is_suspicious(self, words: int, unlisted: int) -> bool:
+        """Say whether `unlisted` unknown words among `words` words are enough for a warning."""
         # A count among n words has a standard deviation of at most sqrt(n) / 2. This allows for four of them.
         chance = 0 if self.is_exact else max(2 * math.sqrt(words), _UNKNOWN_WORDS_OF_ONE_SENTENCE)
         return unlisted > _SUSPICIOUS_RATE * words + chance or unlisted == words >= _FEWEST_WORDS
 
 
 def _better_options(sample: Block, vocabulary: Vocabulary, used: Tokenizer) -> str | None:
-    """Try the other tokenisers on a sample, and name the least change that halves the unknown words."""
+    """Return advice on a change of case or tokeniser that would halve the sample's unknown words, or None.
+
+    The smallest changes are tried first.
+    """
 
     def words_under(tokenizer: Tokenizer) -> list[str]:
+        """Return the sample's tokens as this tokeniser splits and spells them, leaving out punctuation."""
         tokens = (token.decode(errors="ignore") for token in chain.from_iterable(sample.tokens(tokenizer)))
-        words = [token for token in tokens if any(map(str.isalnum, token))]  # not punctuation
+        words = [token for token in tokens if any(map(str.isalnum, token))]
         return list(map(tokenizer.token, words)) if sample.listed else words
 
     def unknown_rate(words: list[str]) -> float:
@@ -110,9 +130,10 @@ def _better_options(sample: Block, vocabulary: Vocabulary, used: Tokenizer) -> s
         return f"its words seem to be in lower case, so try {option('lowercase', True)}"
     if unknown_rate([word.upper() for word in words]) < goal:
         return "its words seem to be in upper case, unlike the text's"
-    if used.source:  # a model of subwords has many whole words and all letters, so others would only seem to fit
+    # A model of subwords has many whole words and every letter, so other tokenisers would only seem to fit it.
+    if used.file_bytes:
         return None
-    # Any vocabulary has most single letters, so that `chars` fits says something only if it has little else.
+    # Nearly any vocabulary has most single letters. So "chars" is suggested only for a vocabulary that has little else.
     spread = range(0, len(vocabulary), max(1, len(vocabulary) // _SAMPLE_WORDS_OF_VOCABULARY))
     is_of_characters = np.mean([len(vocabulary[each]) == 1 for each in spread]) > 0.5
     for name in TOKENIZERS:
@@ -124,7 +145,8 @@ def _better_options(sample: Block, vocabulary: Vocabulary, used: Tokenizer) -> s
 
 
 def _other_cause(rate: float, expected_rate: float | None, tokenizer: Tokenizer) -> str:
-    has_words = not tokenizer.source and tokenizer.name != "chars"
+    """Return the likely cause of a high rate of unknown words, for when no change of case or tokeniser would help."""
+    has_words = not tokenizer.file_bytes and tokenizer.name != "chars"
     smaller_units = f"subwords or characters, with {option('tokenize', 'sp.model')} or {option('tokenize', 'chars')}"
     if expected_rate is not None and rate <= _EXPECTED_RATE_MARGIN * expected_rate:
         remedy = f"Train on more text, or on {smaller_units}" if has_words else "Train on more text"

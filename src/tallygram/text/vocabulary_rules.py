@@ -1,4 +1,7 @@
-"""Which words a model gets: a list, a size, a least count, and whether others are allowed at all."""
+"""Choosing a model's vocabulary by the options `vocab`, `max_vocab`, `min_count` and `closed_vocab`.
+
+A word of the training text that these rules leave out is *mapped* to `<unk>`.
+"""
 
 import os
 from collections.abc import Callable, Iterable
@@ -23,110 +26,149 @@ WordList: TypeAlias = PathName | Iterable[str]
 
 @dataclass(frozen=True)
 class MappedWords:
-    """What vocabulary options have turned into `<unk>`."""
+    """How many distinct words, and how many tokens in all, the vocabulary options turned into `<unk>`."""
 
     distinct: int = 0
     tokens: int = 0
 
     def __add__(self, other: "MappedWords") -> "MappedWords":
-        """The words themselves are gone, so one that both have mapped counts twice."""
+        """Add up two tallies. A word that is in both counts twice, because the words themselves are not kept."""
         return MappedWords(self.distinct + other.distinct, self.tokens + other.tokens)
 
     def unknown_words(self, unknown_count: int) -> int:
-        """How many words `<unk>` stands for, given its count: those mapped, and one for each literal `<unk>`."""
+        """Return how many distinct words `<unk>` stands for, given how often `<unk>` was counted.
+
+        Each mapped word counts once, and so does each literal `<unk>` in the text. The result is at least 1.
+        """
         return max(1, self.distinct + int(unknown_count) - self.tokens)
 
 
 @dataclass(frozen=True)
 class VocabularyRules:
-    listed: Vocabulary | None = None
-    max_size: int | None = None  # not counting the special words
+    """The limits on which words of a training text enter the vocabulary."""
+
+    listed: Vocabulary | None = None  # the only words that are allowed, if the user gave a list
+    max_size: int | None = None  # the most words to keep, not counting <s>, </s> and <unk>
     min_count: int = 1
-    closed: bool = False
+    closed: bool = False  # whether a word outside the vocabulary is an error
 
     @property
     def keeps_all(self) -> bool:
+        """Whether there is no limit, so that every word enters the vocabulary."""
         return self == VocabularyRules()
 
     def apply(self, found: PackedWords, unknown_alias: str = UNKNOWN) -> tuple[Vocabulary, WordIds, MappedWords]:
-        """The vocabulary for these words, and each word's id in it, which may be `<unk>`'s."""
+        """Choose the vocabulary from the words that were found in a text, with their counts.
+
+        Returns the vocabulary, each found word's id in it, and a tally of the words that were left out. Those words get
+        the id of `<unk>`.
+        """
         mapping = WordMapping(self.choose(lambda: [found], unknown_alias), unknown_alias, self.closed)
         return mapping.vocabulary, mapping.ids(found), mapping.finish()
 
     def choose(
         self,
-        parts: Callable[[], Iterable[PackedWords]],
+        read_word_lists: Callable[[], Iterable[PackedWords]],
         unknown_alias: str,
         require: Callable[[int], object] = lambda _: None,
     ) -> Vocabulary:
-        """From words that come in parts, of which only one is held at a time. No two share any but the special words.
+        """Return the vocabulary that these rules select, while holding only one list of the text's words at a time.
 
-        `require` is told what the vocabulary will cost before that memory is taken.
+        Args:
+            read_word_lists: A function that yields the text's words and their counts, in several lists. It may be
+                called twice. Only the special words may be in more than one list.
+            unknown_alias: The text's spelling of `<unk>`, which is not a candidate.
+            require: A function that is called with the vocabulary's size in bytes before that memory is taken.
         """
         if self.listed:
             counts = np.zeros(len(self.listed), np.int64)
-            for part in parts():
-                ids = self.listed.table.add_all(part.text, part.offsets, add=False)
-                counts[ids[ids >= 0]] += part.counts[ids >= 0]
+            for word_list in read_word_lists():
+                ids = self.listed.table.add_all(word_list.text, word_list.offsets, add=False)
+                counts[ids[ids >= 0]] += word_list.counts[ids >= 0]
             listed = PackedWords(self.listed.text, self.listed.offsets, counts)
             return replace(self, listed=None).choose(lambda: [listed], unknown_alias)
         reserved = _reserved_words(unknown_alias)
 
-        def candidates(part: PackedWords) -> Integers:
-            is_ordinary = reserved.add_all(part.text, part.offsets, add=False) < 0
-            return np.flatnonzero(is_ordinary & (part.counts >= self.min_count) if self.min_count > 1 else is_ordinary)
+        def candidates(word_list: PackedWords) -> Integers:
+            """Return the indexes of the words that are frequent enough, leaving out the special words."""
+            is_ordinary = reserved.add_all(word_list.text, word_list.offsets, add=False) < 0
+            if self.min_count > 1:
+                return np.flatnonzero(is_ordinary & (word_list.counts >= self.min_count))
+            return np.flatnonzero(is_ordinary)
 
         words = text_bytes = 0
-        for part in parts():
-            ids = candidates(part)
-            words, text_bytes = words + len(ids), text_bytes + int(np.diff(part.offsets)[ids].sum())
-        size = min(words, words if self.max_size is None else self.max_size)
+        for word_list in read_word_lists():
+            ids = candidates(word_list)
+            words += len(ids)
+            text_bytes += int(np.diff(word_list.offsets)[ids].sum())
+        size = words if self.max_size is None else min(words, self.max_size)
         require(vocabulary_bytes(size, text_bytes * size // max(1, words)))
         best = _MostFrequent(size)
-        for part in parts() if size else ():
-            best.add(part, candidates(part))
-            require(vocabulary_bytes(size, best.text_bytes))  # the frequent words may be longer than the mean
+        if size:
+            for word_list in read_word_lists():
+                best.add(word_list, candidates(word_list))
+                # The frequent words may be longer than the mean length that the first estimate assumed.
+                require(vocabulary_bytes(size, best.text_bytes))
         return best.as_vocabulary()
 
 
 class _MostFrequent:
-    """Finds them among any number of words, and holds half as many again, beside those just added."""
+    """A running selection of the `size` most frequent words, among any number of words that are added.
+
+    It holds at most 1.5 times `size` words, apart from those that are being added.
+    """
 
     def __init__(self, size: int) -> None:
-        self._size, self._parts = size, [NO_WORDS]
-        self._last: tuple[int, np.uint64] | None = None  # the count and sort key of the word that only just stays
-        self.text_bytes = 0  # of the most frequent, when they were last picked out
+        self._size = size
+        self._candidates = [NO_WORDS]
+        # The count and the sort key of the lowest-ranked word that was kept. A word that ranks below it has no chance.
+        self._threshold: tuple[int, np.uint64] | None = None
+        self.text_bytes = 0  # the total length of the kept words, when the candidates were last cut down
 
     def add(self, words: PackedWords, ids: Integers) -> None:
-        if self._last:
-            counts, (least, key) = words.counts[ids], self._last
+        """Add the words at the indexes `ids` as candidates, and cut the candidates down if there are too many."""
+        if self._threshold:
+            least, key = self._threshold
+            counts = words.counts[ids]
             ids = ids[(counts > least) | ((counts == least) & (words.sort_keys(ids) <= key))]
-        self._parts.append(words.select(ids))
-        if sum(map(len, self._parts)) > 1.5 * self._size:
-            self._parts = [best := self._take().most_frequent(self._size)]
-            self._last = best.counts[-1], best.sort_keys(np.array([self._size - 1]))[0]
+        self._candidates.append(words.select(ids))
+        if sum(map(len, self._candidates)) > 1.5 * self._size:
+            best = self._take().most_frequent(self._size)
+            self._candidates = [best]
+            self._threshold = best.counts[-1], best.sort_keys(np.array([self._size - 1]))[0]
             self.text_bytes = len(best.text)
 
     def as_vocabulary(self) -> Vocabulary:
+        """Return a vocabulary of the most frequent words and the special words. This uses up the candidates."""
         words = replace(self._take().most_frequent(self._size), counts=NO_COUNTS)
         words = PackedWords.joined([words, PackedWords(*new_table().columns(), NO_COUNTS)])
         words = words.select(words.in_byte_order(np.arange(len(words))))
         return Vocabulary(words.text, words.offsets)
 
     def _take(self) -> PackedWords:
-        whole, self._parts = PackedWords.joined(self._parts), []
-        return whole
+        """Return all the candidates as one list, and drop the separate lists to free their memory."""
+        joined = PackedWords.joined(self._candidates)
+        self._candidates = []
+        return joined
 
 
 class WordMapping:
-    """Gives the words of a text their ids in its vocabulary, part by part, and notes those that it leaves out."""
+    """A mapping of a text's words to their ids in the chosen vocabulary, which tallies the words that are left out.
+
+    Call `ids` for each list of the text's words, and then `finish`.
+    """
 
     def __init__(self, vocabulary: Vocabulary, unknown_alias: str, closed: bool) -> None:
-        self.vocabulary, self._closed, self._reserved = vocabulary, closed, _reserved_words(unknown_alias)
-        self._mapped, self._tokens = MappedWords(), 0
-        self._outside, self._example = 0, NO_WORDS  # of the words that a closed vocabulary lacks
+        self.vocabulary = vocabulary
+        self._closed = closed
+        self._reserved = _reserved_words(unknown_alias)
+        self._mapped = MappedWords()
+        self._tokens = 0  # all the tokens so far, without <s> and </s>
+        self._outside = 0  # how many words a closed vocabulary lacks
+        self._example = NO_WORDS  # the most frequent of those words
 
     def ids(self, words: PackedWords) -> WordIds:
+        """Return each word's id in the vocabulary. A word that the vocabulary lacks gets the id of `<unk>`."""
         vocabulary, counts = self.vocabulary, words.counts
         ids = vocabulary.table.add_all(words.text, words.offsets, add=False)
         if self._reserved.size > len(SPECIAL_WORDS):
@@ -143,25 +185,34 @@ class WordMapping:
         return ids
 
     def finish(self) -> MappedWords:
+        """Return the tally of the words that became `<unk>`, and warn if they are over half of the tokens.
+
+        Raises an InputError if the vocabulary is closed and the text has words outside it.
+        """
         if self._outside:
             example = quoted(self._example.text.tobytes().decode(errors="replace"))
             raise InputError(
                 f"the vocabulary is closed, but the text has {counted(self._outside, 'word')} outside it, such as "
                 f"{example}. List them, or leave out {option('closed_vocab')}"
             )
-        if (share := self._mapped.tokens / max(1, self._tokens)) > 0.5:
-            warn(f"the vocabulary leaves out {share:.0%} of the tokens; check its size, case and tokeniser")
+        fraction = self._mapped.tokens / max(1, self._tokens)
+        if fraction > 0.5:
+            warn(f"the vocabulary leaves out {fraction:.0%} of the tokens; check its size, case and tokeniser")
         return self._mapped
 
 
 def _reserved_words(unknown_alias: str) -> WordTable:
-    """The special words, and then any other spelling of `<unk>`."""
+    """Return a table of the three special words, followed by `unknown_alias` if that is not one of them."""
     table = new_table()
     table.add_all(*pack([unknown_alias.encode()]))
     return table
 
 
 def listed_vocabulary(vocab: WordList, tokenizer: Tokenizer, unk: str, decoding: Decoding) -> Vocabulary:
+    """Return the vocabulary that the `vocab` option lists, with each word normalised by the tokeniser.
+
+    `vocab` is a path or an iterable of words, and `unk` is how the list spells the unknown word.
+    """
     words = read_word_list(vocab, decoding) if isinstance(vocab, (str, os.PathLike)) else list(vocab)
     if not all(isinstance(word, str) for word in words):
         raise UsageError("a vocabulary is a path, or an iterable of strings")

@@ -1,4 +1,8 @@
-"""Reading the words of a vocabulary file: a plain list, a symbol table, a lexicon, or JSON."""
+"""Reading the words of a vocabulary file.
+
+The file may be a plain list, JSON, a *symbol table* with a number after each word, or a pronunciation *lexicon* with
+phones after each word.
+"""
 
 import json
 import re
@@ -17,23 +21,31 @@ _JSON_STRING = r'"(?:[^"\\\n]|\\.)*"'
 _JSON_START = re.compile(rf"\s*(\{{\s*{_JSON_STRING}[ \t]*:|\[\s*{_JSON_STRING}[ \t]*[,\]])")
 _NUMBER = re.compile(r"[-+]?([\d,]*\.?\d+(e[-+]?\d+)?%?|inf)", re.IGNORECASE)
 _NUMBER_HEADING = re.compile(r"counts?|freq|frequency|id|index|rank|score", re.IGNORECASE)
-# Two letters at most, with any stress, tone or length marks and Kaldi's position suffix; or a silence or a noise.
+# A phone has at most two ASCII letters, with any marks of stress, tone or length and Kaldi's suffix for its position in
+# the word. The symbols for silence and noise are phones too.
 _PHONE = re.compile(r"([^A-Za-z]*[A-Za-z]){0,2}[^A-Za-z]*(_[BEIS])?|(?i:sil|spn|nsn)")
-_MOST_LETTERS_IN_A_PHONE = 3  # of any alphabet, as in a triphthong of the IPA
-_LEAST_SHARE_OF_PHONES = 0.9  # in running text, under a third of the words are that short
+_MOST_LETTERS_IN_A_PHONE = 3  # letters of any alphabet, as in a triphthong of the IPA
+# In a lexicon, at least this fraction of the symbols look like phones. In running text, under a third of words do.
+_LEAST_FRACTION_OF_PHONES = 0.9
 _KALDI_SYMBOL = re.compile(r"<eps>|#\d+|#nonterm\S*")
-_AS_JSON = "list them in JSON"  # the form in which any word can be given with no doubt
+_AS_JSON = "list them in JSON"  # advice for error messages, since JSON can give any word without ambiguity
 
 
 class _Line(NamedTuple):
+    """A line of a vocabulary file, with its number from 1 and its text split at white space."""
+
     number: int
     text: str
     fields: list[str]
 
 
 def read_word_list(path: PathName, decoding: Decoding) -> list[str]:
-    """The words that a vocabulary file lists. Its layout is settled once, from all of its lines."""
-    plain, words = Tokenizer(), list[str]()
+    """Return the words that a vocabulary file lists.
+
+    The file's layout is decided once, from all of its lines. A layout that is ambiguous raises an InputError.
+    """
+    plain = Tokenizer()
+    words: list[str] = []
     for file in Corpus.of_paths([path], Decoding(decoding.encoding, decoding.errors, field="")).each_file():
         name = display_name(file.paths[0])
         content = b"".join(block.tokenized(plain).data for block in file.blocks(plain))
@@ -44,6 +56,7 @@ def read_word_list(path: PathName, decoding: Decoding) -> list[str]:
 
 
 def _json_words(name: str, text: str) -> list[str]:
+    """Return the words of a JSON array of words, or of an object that maps words to numbers or ids to words."""
     try:
         value = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -73,11 +86,12 @@ def _are_all(values: Any, kinds: type | tuple[type, ...]) -> bool:
 
 
 def _text_words(name: str, content: bytes) -> list[str]:
-    """The first column of a word list, a symbol table or a lexicon; or all the words, if they are on one line."""
+    """Return the first column of a word list, symbol table or lexicon, or all the words of a file with one line."""
     lines = []
     for number, line in enumerate(content.split(b"\n"), 1):
         fields = list(map(bytes.decode, line.split()))
-        is_comment = len(fields) > 1 and fields[0].startswith(";;;")  # as CMUdict writes them
+        # CMUdict starts its comments in this way.
+        is_comment = len(fields) > 1 and fields[0].startswith(";;;")
         if fields and not is_comment:
             lines.append(_Line(number, line.strip().decode(), fields))
     if not lines:
@@ -94,7 +108,8 @@ def _text_words(name: str, content: bytes) -> list[str]:
     with_numbers = sum(map(_has_only_numbers, lines))
     if with_numbers == len(lines):
         return _without_kaldi_symbols(words)
-    if with_numbers <= len(lines) / 2 and _is_lexicon(lines):  # where word(2) is a second pronunciation
+    # A lexicon writes a word's second pronunciation as word(2).
+    if with_numbers <= len(lines) / 2 and _is_lexicon(lines):
         return [re.sub(r"(?<=.)\(\d+\)$", "", word) for word in words if word != "<eps>"]
     bare = [line for line in lines if len(line.fields) == 1]
     if 0 < len(bare) < len(lines) / 2:
@@ -104,20 +119,25 @@ def _text_words(name: str, content: bytes) -> list[str]:
 
 
 def _without_kaldi_symbols(words: list[str]) -> list[str]:
+    """Return the words without Kaldi's own symbols, such as `#0`, if `<eps>` shows that the list is from Kaldi."""
     return [word for word in words if not _KALDI_SYMBOL.fullmatch(word)] if "<eps>" in words else words
 
 
 def _has_only_numbers(line: _Line) -> bool:
-    """Whether the line is a word and then one number or more."""
+    """Say whether the line is a word followed by one or more numbers, and nothing else."""
     return len(line.fields) > 1 and all(map(_NUMBER.fullmatch, line.fields[1:]))
 
 
 def _is_heading(line: _Line) -> bool:
+    """Say whether the line looks like the heading of columns of numbers, such as "word count"."""
     return any(map(_NUMBER_HEADING.fullmatch, line.fields[1:])) and not any(map(_NUMBER.fullmatch, line.fields[1:]))
 
 
 def _refuse_commas_between_columns(name: str, lines: list[_Line]) -> None:
-    """The cells of a CSV file, or the items of a printed list, would pass for words with commas in them."""
+    """Raise an InputError if commas or semicolons seem to separate the file's words or columns.
+
+    The cells of a CSV file, or the items of a printed list, would otherwise pass for words with commas in them.
+    """
     for delimiter in ",;":
         if len(lines) == 1:
             is_delimited = lines[0].text.count(delimiter) >= max(2, len(lines[0].fields) - 1)
@@ -131,7 +151,10 @@ def _refuse_commas_between_columns(name: str, lines: list[_Line]) -> None:
 
 
 def _require_one_word_first(name: str, lines: list[_Line]) -> None:
-    """Refuses columns in which the first field of a line is not the whole word."""
+    """Raise an InputError if the first field of a line may not be the word that the line lists.
+
+    That happens when a tab-separated word contains a space, or when a column of numbers comes before the words.
+    """
     if all("\t" in line.text for line in lines):
         for line in lines:
             if line.text.partition("\t")[0].strip(" ") != line.fields[0]:
@@ -145,6 +168,7 @@ def _require_one_word_first(name: str, lines: list[_Line]) -> None:
 
 
 def _not_one_word(name: str, line: _Line) -> InputError:
+    """Return the error for a line of the file `name` that holds more than one word."""
     return InputError(
         f"{name}, line {line.number}: {quoted(' '.join(line.fields))} is more than one word. "
         "A vocabulary has one word a line, or on every line a word and then a number or its phones"
@@ -152,12 +176,14 @@ def _not_one_word(name: str, line: _Line) -> InputError:
 
 
 def _is_lexicon(lines: list[_Line]) -> bool:
+    """Say whether every line has symbols after its word, and nearly all those symbols look like phones."""
     symbols = Counter(symbol for line in lines for symbol in line.fields[1:])
     phones = sum(count for symbol, count in symbols.items() if _is_phone(symbol))
-    return all(len(line.fields) > 1 for line in lines) and phones >= _LEAST_SHARE_OF_PHONES * symbols.total()
+    return all(len(line.fields) > 1 for line in lines) and phones >= _LEAST_FRACTION_OF_PHONES * symbols.total()
 
 
 def _is_phone(symbol: str) -> bool:
+    """Say whether a symbol looks like a phone of a pronunciation lexicon, such as `AH0` or `tʃ_B`."""
     without_position = re.sub(r"_[BEIS]$", "", symbol)
     letters = sum(unicodedata.category(character) in ("Ll", "Lu", "Lo") for character in without_position)
     return letters <= _MOST_LETTERS_IN_A_PHONE and bool(_PHONE.fullmatch(symbol))

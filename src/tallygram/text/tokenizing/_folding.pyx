@@ -1,4 +1,4 @@
-"""The step of CCNet's and datatrove's normalisation that sees every byte."""
+"""The step of CCNet's and datatrove's normalisation that must look at every byte. folding.py has the other steps."""
 
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
@@ -6,10 +6,14 @@ from libc.stdint cimport uint8_t
 
 
 def with_zeros(str text, bint for_whole_numbers):
-    """With no ASCII control characters, and a 0 for each ASCII digit or else for each number, such as 12 or 3.25."""
+    """Return the text with each ASCII digit replaced by 0, and with ASCII control characters removed.
+
+    With `for_whole_numbers`, a whole number such as 12 or 3.25 is replaced by a single 0.
+    """
     cdef Py_ssize_t length, size = 0
     cdef const uint8_t* at = <const uint8_t*>PyUnicode_AsUTF8AndSize(text, &length)
-    cdef const uint8_t* end = at + length  # a zero byte is there, which ends any look ahead
+    # Python puts a zero byte at `end`, which stops any look ahead.
+    cdef const uint8_t* end = at + length
     folded = PyBytes_FromStringAndSize(NULL, length)
     cdef uint8_t* out = folded
     cdef uint8_t byte
@@ -26,14 +30,18 @@ cdef inline bint is_digit(uint8_t byte) noexcept nogil:
 
 
 cdef inline const uint8_t* after_digits(const uint8_t* at) noexcept nogil:
+    """Return a pointer to the first byte from `at` on that is not an ASCII digit."""
     while is_digit(at[0]):
         at += 1
     return at
 
 
 cdef const uint8_t* after_number(const uint8_t* at) noexcept nogil:
-    """Its decimals may follow a point, a comma, one of the Arabic ، and ٫ or one of the signs ⎖ ⎗ ⎘."""
-    cdef int mark = 0  # its bytes
+    """Return a pointer to the first byte after the number that starts at `at`, including any decimals.
+
+    The decimal mark may be a point, a comma, the Arabic ، or ٫ or one of the signs ⎖ ⎗ ⎘.
+    """
+    cdef int mark = 0  # the length of the decimal mark in bytes
     at = after_digits(at)
     if at[0] == c"." or at[0] == c",":
         mark = 1

@@ -1,4 +1,4 @@
-"""A tokeniser's work on one sentence, compiled because Python frames would cost a fifth as much as scoring it."""
+"""A tokeniser's work on one sentence. It is compiled because Python calls would add a fifth to the time of scoring."""
 
 cimport cython
 
@@ -12,19 +12,26 @@ INNER_CURLY_APOSTROPHE = re.compile(r"’(?<=\w’)(?=[^\W\d])")
 
 
 cpdef bint takes_ids(vocabulary) except -1:
-    """Whether a number stands for the word that spells it. That may read all the words, so ask only at a number."""
+    """Say whether a number may be given as a token, to stand for the word that is spelt with its digits.
+
+    That is so in training, when `vocabulary` is None, and for a vocabulary of token ids. Finding out may read all the
+    words from a file, so call this only after meeting a number.
+    """
     return vocabulary is None or vocabulary.is_of_token_ids
 
 
 @cython.final
 cdef class LineMaker:
+    """A compiled copy of a `Tokenizer`'s settings, which normalises and splits text by them."""
+
     cdef bint lowercase, splits_words, splits_chars, folds_apostrophes, changes_tokens
     cdef object vocabulary, segmenter, space_token
     cdef bint has_subwords, is_for_queries
-    cdef object open_subwords  # called by the first sentence, since a model can be converted without the library
-    cdef object encoder, id_encoder  # for text and for ids, which may spell the unknown piece differently
+    # The subword tokeniser is opened only when a sentence needs it, so a model can be converted without its library.
+    cdef object open_subwords
+    cdef object encoder, id_encoder  # encoders for text and for ids, which may spell the unknown piece differently
     cdef object like, unknown_id_spelling
-    cdef object unknown_token  # the library's spelling of the unknown piece, unless that is <unk>
+    cdef object unknown_token  # the library's spelling of the unknown piece, or None if that is <unk>
 
     def __init__(self, tokenizer, segmenter, bytes space_token, open_subwords):
         self.lowercase, self.vocabulary = tokenizer.lowercase, tokenizer.vocabulary
@@ -32,10 +39,13 @@ cdef class LineMaker:
         self.folds_apostrophes = self.splits_words and tokenizer.folds_apostrophes
         self.segmenter, self.space_token = segmenter, space_token
         self.like, self.unknown_id_spelling = tokenizer.like, tokenizer.unknown_id_spelling
-        self.has_subwords, self.is_for_queries = bool(tokenizer.source), tokenizer.is_for_queries
-        self.changes_tokens, self.open_subwords = not (tokenizer.is_plain or self.has_subwords), open_subwords
+        self.has_subwords = bool(tokenizer.file_bytes)
+        self.is_for_queries = tokenizer.is_for_queries
+        self.changes_tokens = not (tokenizer.is_plain or self.has_subwords)
+        self.open_subwords = open_subwords
 
     cpdef normalize(self, text):
+        """Return the text after the tokeniser's lower-casing, Unicode normalisation or folding."""
         if self.like is not None:
             return fold_lines(text, self.like)
         if self.lowercase:
@@ -47,13 +57,16 @@ cdef class LineMaker:
         return text
 
     cpdef token(self, text):
-        """The vocabulary's spelling of a token that the user has already split off."""
+        """Return the vocabulary's spelling of a token that the user has already split off."""
         if not self.changes_tokens:
             return text
         return self.space_token.decode() if self.splits_chars and text.isspace() else self.normalize(text)
 
     cpdef bytes spaced(self, str text):
-        """Normalised and, but for subwords, with ASCII white space between the tokens."""
+        """Return the text as normalised UTF-8, with ASCII white space between its tokens.
+
+        For a subword tokeniser the text is only normalised, because its library does the splitting afterwards.
+        """
         text = self.normalize(text)
         if self.splits_words:
             return self.segmenter.words(text)
@@ -62,10 +75,14 @@ cdef class LineMaker:
         return text.encode()
 
     def line(self, sentence):
-        """An ordinary sentence as a block's line with no line end, and whether that is listed. Otherwise None."""
+        """Turn a string or a list of tokens into bytes that a word table can encode.
+
+        Returns the bytes, with no line end, and whether they are in the listed form that _listing.pyx describes.
+        Returns None for any sentence that this fast path does not handle, such as text for a subword tokeniser.
+        """
         try:
             if is_one_line(sentence) and not self.has_subwords:
-                return self.spaced(without_mark(sentence)), False
+                return self.spaced(without_byte_order_mark(sentence)), False
             if type(sentence) is list:
                 if self.changes_tokens:
                     sentence = [self.token(each) if isinstance(each, str) else each for each in <list>sentence]
@@ -75,24 +92,30 @@ cdef class LineMaker:
                 line = listed_lines([sentence], spellings)
                 if line is None and not self.has_subwords and takes_ids(self.vocabulary):
                     line = listed_lines([sentence], None, spells_numbers=True)
-                return (without_end(line), True) if line else None
+                return (without_line_end(line), True) if line else None
         except UnicodeEncodeError:
             pass
         return None
 
     def pieces(self, sentence):
-        """For subwords: the tokens of ordinary text or of a list of ids, and each id's spelling. Otherwise None."""
+        """Return the subword tokens of a sentence, and the list that gives the spelling of each token id.
+
+        The sentence is one line of text or a list of token ids; anything else gives None. A token is an id, or a string
+        if it has no id.
+        """
         id_encoder = self.opened()
         if type(sentence) is list and sentence and type(sentence[0]) is int:
             return sentence, id_encoder.pieces
         if not is_one_line(sentence):
             return None
         try:
-            return self.encoder.token_lists([self.normalize(without_mark(sentence))])[0], self.encoder.pieces
+            line = self.normalize(without_byte_order_mark(sentence))
+            return self.encoder.token_lists([line])[0], self.encoder.pieces
         except UnicodeEncodeError:
             return None
 
     cdef opened(self):
+        """Open the subword tokeniser if it is not open yet, and return the encoder for token ids."""
         if self.id_encoder is None:
             subwords = self.open_subwords()
             self.unknown_token = None if subwords.unknown_token == "<unk>" else subwords.unknown_token
@@ -105,9 +128,9 @@ cdef inline bint is_one_line(sentence) except -1:
     return type(sentence) is str and "\n" not in <str>sentence
 
 
-cdef inline str without_mark(str sentence):
+cdef inline str without_byte_order_mark(str sentence):
     return sentence[1:] if sentence.startswith("\ufeff") else sentence
 
 
-cdef inline bytes without_end(bytes line):
+cdef inline bytes without_line_end(bytes line):
     return line[: len(line) - 1]

@@ -1,4 +1,8 @@
-"""Between the bytes of a block and Python's strings or lists of tokens."""
+"""Converting between Python's strings or lists of tokens and the bytes of a block of sentences.
+
+Text becomes lines of UTF-8. Lists of tokens take the *listed* form, in which LIST_TOKEN_BYTE separates tokens and
+LIST_LINE_BYTE ends a sentence. UTF-8 never uses those two bytes, so a listed token may hold any character.
+"""
 
 cimport cython
 from cpython.unicode cimport (
@@ -21,22 +25,25 @@ cdef extern from "Python.h":
     bint PyUnicode_IS_COMPACT_ASCII(text)
 
 cdef enum:
-    SHORT_PIECE = 16  # bytes; a copy of a fixed size needs no call, and no branch on the length
+    # Tokens of up to this many bytes are copied at a fixed size, which needs no call and no branch on the length.
+    SHORT_PIECE = 16
 
 
 @cython.final
 cdef class PieceSpellings:
-    """The UTF-8 of each token id of a subword tokeniser."""
+    """The spelling in UTF-8 of each token id of a subword tokeniser."""
 
     cdef const uint8_t[::1] text
     cdef const int64_t[::1] offsets
     cdef readonly Py_ssize_t size
 
     def __init__(self, pieces):
+        # The zeros at the end let `append_to` read SHORT_PIECE bytes from the start of any piece.
         self.text, self.offsets = pack([*map(str.encode, pieces), bytes(SHORT_PIECE)])
         self.size = len(pieces)
 
     cdef inline int append_to(self, Buffer* buffer, Py_ssize_t piece) except -1:
+        """Append the spelling of the token id `piece` to the buffer, and then LIST_TOKEN_BYTE."""
         cdef const char* text = <const char*>&self.text[self.offsets[piece]]
         cdef Py_ssize_t length = self.offsets[piece + 1] - self.offsets[piece]
         if length > SHORT_PIECE:
@@ -48,7 +55,10 @@ cdef class PieceSpellings:
         return 0
 
     def packed(self, list others, const int32_t[::1] ids):
-        """These ids as packed words. The ids after the last piece's stand for the `others`."""
+        """Return the spellings of these ids end to end, and the offsets between them.
+
+        An id from `size` on stands for the string `others[id - size]`.
+        """
         cdef Buffer buffer = Buffer(NULL, 0, 0)
         cdef int64_t[::1] offsets = np.zeros(ids.shape[0] + 1, np.int64)
         cdef Py_ssize_t i
@@ -62,22 +72,26 @@ cdef class PieceSpellings:
 
 
 cdef inline int append_short(Buffer* buffer, const char* text, Py_ssize_t length) except -1:
-    """Copy a string's first and last eight bytes. If it has fewer, its header is read with them, and shifted out."""
+    """Append a compact ASCII string of 1 to 16 bytes to the buffer, and then LIST_TOKEN_BYTE.
+
+    The string is copied as its first eight bytes and its last eight, which may overlap. For a shorter string the reads
+    start inside the header of the Python object, and those extra bytes are shifted out.
+    """
     cdef uint8_t* out = room_for(buffer, SHORT_PIECE + 1)
-    cdef Py_ssize_t part = min(length, 8)
+    cdef Py_ssize_t kept_bytes = min(length, 8)
     cdef uint64_t first, last
-    memcpy(&first, text + part - 8, 8)
+    memcpy(&first, text + kept_bytes - 8, 8)
     memcpy(&last, text + length - 8, 8)
-    first, last = first >> 64 - 8 * part, last >> 64 - 8 * part
+    first, last = first >> 64 - 8 * kept_bytes, last >> 64 - 8 * kept_bytes
     memcpy(out, &first, 8)
-    memcpy(out + length - part, &last, 8)
+    memcpy(out + length - kept_bytes, &last, 8)
     out[length] = LIST_TOKEN_BYTE
     buffer.size += length + 1
     return 0
 
 
 cdef inline bint append_token(Buffer* buffer, token, PieceSpellings pieces, bint spells_numbers) except -1:
-    """Returns whether it is a token."""
+    """Append a string or a token id to the buffer, and then LIST_TOKEN_BYTE. Return False if it cannot be spelt."""
     cdef Py_ssize_t length
     cdef const char* text
     if type(token) is int:
@@ -94,9 +108,10 @@ cdef inline bint append_token(Buffer* buffer, token, PieceSpellings pieces, bint
 
 
 def listed_lines(list lines, PieceSpellings pieces, bint spells_numbers=False):
-    """Lists of tokens as a listed block; None if a token is neither a string nor an id that can be spelt.
+    """Return lists of tokens as bytes in the listed form, or None if a token cannot be spelt.
 
-    An id is spelt by `pieces` or, if that is None and `spells_numbers` is true, as its number.
+    A token is a string or a token id. An id is spelt by `pieces` or, if that is None and `spells_numbers` is true, as
+    its decimal digits.
     """
     cdef Buffer buffer = Buffer(NULL, 0, 0)
     cdef list tokens
@@ -105,7 +120,8 @@ def listed_lines(list lines, PieceSpellings pieces, bint spells_numbers=False):
             for token in tokens:
                 if not append_token(&buffer, token, pieces, spells_numbers):
                     return None
-            buffer.size -= len(tokens) > 0
+            if tokens:  # The line end replaces the separator after the last token.
+                buffer.size -= 1
             append(&buffer, b"", 0, LIST_LINE_BYTE)
         return bytes_of(&buffer)
     except OverflowError:
@@ -115,12 +131,17 @@ def listed_lines(list lines, PieceSpellings pieces, bint spells_numbers=False):
 
 
 cdef Py_ssize_t append_line(Buffer* buffer, line) except -1:
-    """Returns its length in bytes. Encoding each line by itself is quick, as one wide character slows only its own."""
+    """Append a string to the buffer as UTF-8, and then a line feed. Return the string's length in bytes.
+
+    Encoding each line by itself is quicker than joining the lines first, because a non-ASCII character then slows only
+    its own line.
+    """
     cdef Py_ssize_t length
     cdef const char* text
     if isinstance(line, str) and PyUnicode_IS_ASCII(line):
         text = PyUnicode_AsUTF8AndSize(line, &length)
-    else:  # for which that call would leave a second copy in the caller's string
+    # PyUnicode_AsUTF8AndSize would cache a second copy of a non-ASCII string inside the caller's object.
+    else:
         encoded = PyUnicode_AsUTF8String(line)
         text, length = encoded, len(encoded)
     append(buffer, text, length, c"\n")
@@ -128,9 +149,10 @@ cdef Py_ssize_t append_line(Buffer* buffer, line) except -1:
 
 
 def text_lines(sentences, Py_ssize_t most_bytes):
-    """Strings as lines of UTF-8, until those hold so many bytes, and their number. None at anything but a string.
+    """Encode strings as lines of UTF-8, and stop once the lines hold at least `most_bytes` bytes.
 
-    A line feed inside a string becomes a space.
+    Returns the bytes and the number of strings that were used, or None on meeting an item that is not a valid Unicode
+    string. A line feed inside a string becomes a space.
     """
     cdef Buffer buffer = Buffer(NULL, 0, 0)
     cdef Py_ssize_t length, count = 0
@@ -156,7 +178,11 @@ def text_lines(sentences, Py_ssize_t most_bytes):
 
 
 def lines_of(bytes block):
-    """As `block.decode().split("\\n")[:-1]`, but one wide character does not widen all the text meanwhile."""
+    """Return the lines of a block of UTF-8 as strings, without their line feeds.
+
+    Each line is decoded by itself. If the whole block were decoded first, one wide character would make Python store
+    all of it at two or four bytes a character.
+    """
     cdef const char* at = block
     cdef const char* limit = at + len(block)
     cdef const char* end = <const char*>memchr(at, c"\n", limit - at)
@@ -169,7 +195,10 @@ def lines_of(bytes block):
 
 
 def document_lines(documents):
-    """Strings as lines of UTF-8, and the first line of each. CR LF and CR end a line too, as they do in a file."""
+    """Encode documents as lines of UTF-8. Return the bytes, and the index of each document's first line.
+
+    A document may have many lines. CR LF and a lone CR end a line too, as they do in a file.
+    """
     cdef Buffer buffer = Buffer(NULL, 0, 0)
     cdef int64_t[::1] starts = np.empty(len(documents), np.int64)
     cdef Py_ssize_t i, at, first, lines = 0

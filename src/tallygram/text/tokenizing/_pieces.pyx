@@ -1,4 +1,4 @@
-"""Passing lines through a subword library, with no Python code for each line or piece."""
+"""Passing lines through a subword library, with no Python code run for each line or piece (that is, subword)."""
 
 cimport cython
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
@@ -14,16 +14,21 @@ import numpy as np
 from tallygram.text.tokenizing._listing import PieceSpellings, listed_lines
 
 cdef enum:
-    # The library's lists for so few lines stay in the processor's cache, and are gone before the collector runs.
+    # The lists that the library returns for this many lines stay in the processor's cache, and are freed before the
+    # garbage collector runs.
     LINES_AT_ONCE = 640
 
 
 cdef bint is_tidy(str line) except -1:
-    """Whether it surely has single spaces between its words, none around them, and no special word."""
+    """Say whether a line surely has single spaces between its words, none at its ends, and no <s>, </s> or <unk>.
+
+    The test is quick and cautious, so some lines that fail it are tidy all the same.
+    """
     cdef Py_ssize_t i, length
     cdef const uint8_t* text = <const uint8_t*>PyUnicode_AsUTF8AndSize(line, &length)
     cdef uint8_t is_doubtful = length and (text[0] == c" " or text[length - 1] == c" ")
-    for i in range(length):  # all the white space beyond ASCII starts with C2, or with E1 to E3
+    # In UTF-8, every white space character beyond ASCII starts with the byte C2, E1, E2 or E3.
+    for i in range(length):
         is_doubtful |= (text[i] < 32) | (text[i] == 0xC2) | (<uint8_t>(text[i] - 0xE1) < 3)
         is_doubtful |= (text[i] == c" ") & (text[i + 1] == c" ")
         is_doubtful |= ((text[i] == c"s") | (text[i] == c"k")) & (text[i + 1] == c">")
@@ -31,27 +36,36 @@ cdef bint is_tidy(str line) except -1:
 
 
 class NumberedPieces:
-    """The token ids of some lines, end to end, and how many each line has.
+    """The token ids of some lines, end to end in `ids`, with the number of tokens on each line in `lengths`.
 
-    A token that is no piece, such as a special word, is one of the `others`, whose ids follow those of the pieces.
+    `spellings` spells the ids of the pieces. A token that is not a piece, such as <s>, is a string in the list
+    `others`, and has an id after all the pieces' ids.
     """
 
     def __init__(self, ids, lengths, spellings, others):
         self.ids, self.lengths, self.spellings, self.others = ids, lengths, spellings, others
 
     def word_ids(self, table, **framing):
-        """As `WordTable.encode`. Each distinct piece is spelt and looked up only once."""
+        """Turn the lines into a table's word ids. The options and the three results are as for `WordTable.encode`.
+
+        Each distinct piece is spelt and looked up only once.
+        """
         known = np.zeros(self.spellings.size + len(self.others), np.int32)
         return table.encode_ids(self.ids, self.lengths, known, partial(self.spellings.packed, self.others), **framing)
 
 
 @cython.final
 cdef class PieceEncoder:
-    """`encode` gives the ids of one text, and `encode_all` those of many.
+    """A splitter of lines into pieces, which tidies their white space and then calls a subword library.
 
-    Where a text has `unknown_id`, `spell_unknown(text, how often)` gives the text of each, if the library can.
-
-    White space is tidied first. The words that the pattern `special_words` captures stay whole.
+    Args:
+        pieces: The spelling of each token id.
+        encode: The library's function that returns the token ids of one text.
+        encode_all: The library's function that returns the token ids of each text in a list.
+        unknown_id: The id of the unknown piece, for which `spell_unknown` is called.
+        spell_unknown: A function that takes a text and its number of unknown pieces, and returns the text behind each
+            of those. It is None if the library cannot tell.
+        special_words: A pattern that captures the words, such as <s>, that must stay whole.
     """
 
     cdef readonly object pieces, spellings
@@ -64,13 +78,14 @@ cdef class PieceEncoder:
         self.pieces, self.unknown_id, self.spell_unknown = pieces, unknown_id, spell_unknown
 
     def listed(self, list lines):
-        """Their pieces, as a listed block."""
+        """Split the lines into pieces, and return them as bytes in the listed form that _listing.pyx describes."""
         if len(lines) <= LINES_AT_ONCE:
             return listed_lines(self.token_lists(lines), self.spellings)
-        parts = range(0, len(lines), LINES_AT_ONCE)
-        return b"".join([self.listed(lines[first : first + LINES_AT_ONCE]) for first in parts])
+        starts = range(0, len(lines), LINES_AT_ONCE)
+        return b"".join([self.listed(lines[first : first + LINES_AT_ONCE]) for first in starts])
 
     def numbered(self, list lines):
+        """Split the lines into pieces, and return their token ids as a `NumberedPieces`."""
         cdef Buffer ids = Buffer(NULL, 0, 0)
         cdef int64_t[::1] lengths = np.empty(len(lines), np.int64)
         cdef Py_ssize_t line = 0, pieces = self.spellings.size
@@ -93,32 +108,35 @@ cdef class PieceEncoder:
             free(ids.data)
 
     def numbered_as_they_are(self, list documents):
-        """As `numbered`, but SentencePiece gets each untouched, as in other programs.
+        """Split documents with SentencePiece exactly as other programs do, and return a `NumberedPieces`.
 
-        It is asked for arrays, which are quicker than lists for a whole document, though slower for a line.
+        Unlike `numbered`, this does not tidy white space or keep special words whole. The library is asked for arrays,
+        which are quicker than lists for a whole document, though slower for one line.
         """
         cdef list arrays = self.encode_all(documents, out_type="numpy")
         ids, lengths = np.concatenate(arrays), np.array(list(map(len, arrays)), np.int64)
         unknown = np.flatnonzero(ids == self.unknown_id)
-        places, counts = np.unique(np.cumsum(lengths).searchsorted(unknown, "right"), return_counts=True)
-        others = [text for at, count in zip(places, counts) for text in self.spell_unknown(documents[at], count)]
+        document_indexes, counts = np.unique(np.cumsum(lengths).searchsorted(unknown, "right"), return_counts=True)
+        others = []
+        for index, count in zip(document_indexes, counts):
+            others += self.spell_unknown(documents[index], count)
         ids[unknown] = self.spellings.size + np.arange(len(others))
         return NumberedPieces(ids, lengths, self.spellings, others)
 
     cpdef list token_lists(self, list lines):
-        """For each line, its pieces' ids, with strings for the tokens that have none."""
-        cdef list texts = [], encoded, tokens, parts
-        cdef list specials = []  # for each line, the special words between its texts
+        """Return a list of tokens for each line. A token is a piece's id, or a string for a special or unknown word."""
+        cdef list texts = [], encoded, tokens, segments
+        cdef list specials = []  # for each line, the special words at which it was cut into `texts`
         cdef Py_ssize_t i, at = 0
         for line in lines:
             if is_tidy(line):
                 texts.append(line)
                 specials.append(())
             else:
-                parts = self.split_at_special(line) if "<" in <str>line else [line]
-                for part in parts[::2]:
-                    texts.append(" ".join(part.split()))
-                specials.append(parts[1::2])
+                segments = self.split_at_special(line) if "<" in <str>line else [line]
+                for segment in segments[::2]:
+                    texts.append(" ".join(segment.split()))
+                specials.append(segments[1::2])
         encoded = self.encoded(texts)
         if len(encoded) == len(lines):
             return encoded
@@ -132,9 +150,12 @@ cdef class PieceEncoder:
         return specials
 
     cdef list encoded(self, list texts):
+        """Return the library's token ids for each text, with each unknown piece replaced by its text if possible."""
         cdef list found = [self.encode(texts[0])] if len(texts) == 1 else self.encode_all(texts)
         cdef Py_ssize_t i
-        for i in range(len(found) if self.spell_unknown is not None else 0):
+        if self.spell_unknown is None:
+            return found
+        for i in range(len(found)):
             for token in <list?>found[i]:
                 if <long>token == self.unknown_id:
                     found[i] = self.with_unknown_text(found[i], texts[i])
@@ -142,5 +163,6 @@ cdef class PieceEncoder:
         return found
 
     cdef list with_unknown_text(self, list ids, text):
+        """Return the token ids of `text`, with each id of the unknown piece replaced by the text behind it."""
         texts = iter(self.spell_unknown(text, ids.count(self.unknown_id)))
         return [next(texts) if <long>number == self.unknown_id else number for number in ids]

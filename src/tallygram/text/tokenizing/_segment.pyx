@@ -1,4 +1,4 @@
-"""Parting the tokens of UTF-8 text for the `words` and `chars` tokenisers."""
+"""The loops of the "words" and "chars" tokenisers, which put a space between the tokens of a text."""
 
 cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
@@ -9,33 +9,38 @@ from libc.string cimport memcmp, memcpy
 import numpy as np
 
 cdef enum:
-    LONG_TEXT = 4096  # bytes; for a shorter one, letting go of the GIL costs more than it gains
+    # For a text of fewer bytes than this, releasing the GIL costs more than it gains.
+    LONG_TEXT = 4096
 
 
-cpdef enum Role:
-    UNSEEN = 0
+cpdef enum Role:  # how a character behaves when text is split
+    UNSEEN = 0  # not looked up yet
     LINE_END
     SPACE
     LETTER
     DIGIT
-    MARK  # belongs to the character before it
+    MARK  # an accent or the like, which belongs to the character before it
     SINGLE  # a token by itself
-    APOSTROPHE  # joins letters
-    POINT  # joins digits
+    APOSTROPHE  # part of a word if it follows a letter or digit and a letter comes next
+    POINT  # a point or comma, which is part of a number if it lies between two digits
     SPECIAL  # <s>, </s> or <unk>
 
-cdef enum:  # a bit for each role
+cdef enum:  # sets of roles, with a bit for each role
     WORD_ROLES = 1 << LETTER | 1 << DIGIT
-    SIMPLE_ROLES = WORD_ROLES | 1 << LINE_END | 1 << SPACE | 1 << SINGLE  # which do not depend on their neighbours
+    # These roles do not depend on the neighbouring characters.
+    SIMPLE_ROLES = WORD_ROLES | 1 << LINE_END | 1 << SPACE | 1 << SINGLE
 
 ctypedef struct Character:
-    int size
+    int size  # in bytes
     int role
 
 
 @cython.final
 cdef class Segmenter:
-    """Asks `role_of(character)` once for each character that it meets."""
+    """A splitter of text into words or characters, guided by the `Role` of each character.
+
+    The function `role_of(character)` is called when a character is first met, and its answer is remembered.
+    """
 
     cdef uint8_t[::1] roles
     cdef object role_of
@@ -45,10 +50,12 @@ cdef class Segmenter:
         self.role_of = role_of
 
     cdef int learn(self, uint32_t code) except -1 with gil:
+        """Ask `role_of` for the role of this code point, and remember the answer."""
         self.roles[code] = self.role_of(chr(code))
         return 0
 
     cdef inline int read(self, const uint8_t* at, const uint8_t* end, Character* character) except -1 nogil:
+        """Fill `character` with the size and role of the character at `at`. <s>, </s> and <unk> each count as one."""
         cdef uint32_t code = at[0]
         cdef int i, size = 1
         if code == c"<":
@@ -72,6 +79,7 @@ cdef class Segmenter:
         return 0
 
     def words(self, str text):
+        """Return the text as UTF-8, with ASCII white space between its words and around its punctuation marks."""
         cdef Py_ssize_t length
         cdef const uint8_t* at = <const uint8_t*>PyUnicode_AsUTF8AndSize(text, &length)
         cdef const uint8_t* end = at + length
@@ -84,6 +92,7 @@ cdef class Segmenter:
         return spaced[:length]
 
     cdef Py_ssize_t write_words(self, const uint8_t* at, const uint8_t* end, uint8_t* out) except -1 nogil:
+        """Write the text from `at` to `end` to `out` with spaces between its tokens, and return the bytes written."""
         cdef Py_ssize_t size = 0
         cdef Character this, following
         cdef int before = SPACE, role
@@ -91,7 +100,8 @@ cdef class Segmenter:
         cdef const uint8_t* roles = &self.roles[0]
         while at < end:
             role = roles[at[0]]
-            if (at[0] < 0x80) & (at[0] != c"<") & (SIMPLE_ROLES >> role):  # most text, for which nothing branches
+            # Most text is plain ASCII, which this path handles with no further branches.
+            if (at[0] < 0x80) & (at[0] != c"<") & (SIMPLE_ROLES >> role):
                 out[size] = c" "
                 size += not in_one_word(before, role)
                 out[size], before = at[0], role
@@ -119,7 +129,10 @@ cdef class Segmenter:
         return size
 
     def chars(self, str text, bytes space_token):
-        """A run of white space between two characters of a line becomes one `space_token`."""
+        """Return the text as UTF-8, with a space after each character, so that each character is a token.
+
+        A run of white space between two characters of a line becomes one `space_token`. Line feeds are kept.
+        """
         cdef Py_ssize_t length
         cdef const uint8_t* at = <const uint8_t*>PyUnicode_AsUTF8AndSize(text, &length)
         cdef const uint8_t* end = at + length
@@ -152,13 +165,15 @@ cdef class Segmenter:
         return spaced[:size]
 
 
-cdef inline Py_ssize_t append(uint8_t* out, Py_ssize_t size, const uint8_t* source, int count) noexcept nogil:
+cdef inline Py_ssize_t append(uint8_t* out, Py_ssize_t size, const uint8_t* text_start, int count) noexcept nogil:
+    """Copy `count` bytes to `out` at the offset `size`, and return the offset after them."""
     if count == 1:
-        out[size] = source[0]
+        out[size] = text_start[0]
     else:
-        memcpy(&out[size], source, count)
+        memcpy(&out[size], text_start, count)
     return size + count
 
 
 cdef inline bint in_one_word(int before, int role) noexcept nogil:
+    """Say whether two neighbouring characters with these roles belong to one word: both are letters or digits."""
     return WORD_ROLES >> before & WORD_ROLES >> role & 1

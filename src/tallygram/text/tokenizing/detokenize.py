@@ -7,34 +7,50 @@ from tallygram.text.tokenizing.tokenizer import SPACE_TOKEN, Tokenizer
 
 _CLOSING = set(".,;:!?%…।॥،؟")
 _JOINING = set("-‐/—")
-_QUOTES = set("\"'`")
+_QUOTES = set("\"'`")  # marks that both open and close a quotation
+_OPENING_CATEGORIES = ("Ps", "Pi", "Sc")  # Unicode's opening brackets, opening quotes and currency signs
+_CLOSING_CATEGORIES = ("Pe", "Pf")  # closing brackets and closing quotes
 
 
 def detokenize(tokens: Sequence[str], tokenizer: Tokenizer) -> str:
-    """Text that the tokeniser splits into these tokens again."""
+    """Join tokens into natural text, which the tokeniser would split into the same tokens again."""
     if subwords := tokenizer.subwords:
         return subwords.join(tokens)
     if tokenizer.name == "chars":
         return "".join(tokens).replace(SPACE_TOKEN, " ")
     if tokenizer.name == "whitespace":
         return " ".join(tokens)
-    pieces: list[str] = []
+    return _join_words(tokens, tokenizer)
+
+
+def _join_words(tokens: Sequence[str], tokenizer: Tokenizer) -> str:
+    """Join words and punctuation, leaving out the spaces that a writer would, unless two tokens would then merge."""
+    written: list[str] = []
+    since_space: list[str] = []  # the tokens since the last space
     open_quotes: set[str] = set()
-    wants_space, run = False, list[str]()  # the tokens since the last space
+    wants_space = False  # whether the previous token is normally followed by a space
     for token in tokens:
-        category = unicodedata.category(token[0])
-        opens, closes = category in ("Ps", "Pi", "Sc"), category in ("Pe", "Pf") or token in _CLOSING
         if token in _QUOTES:
-            opens, closes = token not in open_quotes, token in open_quotes
+            closes = token in open_quotes
+            opens = not closes
             open_quotes ^= {token}
-        is_wide = unicodedata.east_asian_width(token[0]) in "WF" and not unicodedata.name(token[0], "").startswith(
-            "HANGUL"
-        )
-        touches = not wants_space or closes or is_wide or token in _JOINING
-        if not (touches and tokenizer.split("".join([*run[-2:], token])) == [*run[-2:], token]):
-            pieces.append(" ")
-            run = []
-        pieces.append(token)
-        run.append(token)
-        wants_space = not (opens or is_wide or token in _JOINING)
-    return "".join(pieces).strip()
+        else:
+            category = unicodedata.category(token[0])
+            opens = category in _OPENING_CATEGORIES
+            closes = category in _CLOSING_CATEGORIES or token in _CLOSING
+        joins_both_sides = _is_wide_and_unspaced(token[0]) or token in _JOINING
+        touches = not wants_space or closes or joins_both_sides
+        neighbours = [*since_space[-2:], token]
+        if not (touches and tokenizer.split("".join(neighbours)) == neighbours):
+            written.append(" ")
+            since_space = []
+        written.append(token)
+        since_space.append(token)
+        wants_space = not (opens or joins_both_sides)
+    return "".join(written).strip()
+
+
+def _is_wide_and_unspaced(character: str) -> bool:
+    """Say whether this is a wide East Asian character. Korean is left out, because it is written with spaces."""
+    is_wide = unicodedata.east_asian_width(character) in ("W", "F")
+    return is_wide and not unicodedata.name(character, "").startswith("HANGUL")

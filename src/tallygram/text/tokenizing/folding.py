@@ -1,4 +1,8 @@
-"""How CCNet and datatrove fold text before they split it into SentencePiece pieces."""
+"""Folding: the normalisation that CCNet and datatrove apply to text before they split it into subwords.
+
+Both are pipelines that filter web text by perplexity. A model that was trained on folded text needs its queries folded
+in the same way.
+"""
 
 import re
 import unicodedata
@@ -23,16 +27,18 @@ _MARKS = {
     **dict(zip("?!();~<>[]%", "？！（）；～\u3008\u3009【】％", strict=True)),
 }
 _SPELLINGS = {mark: spelling for spelling, marks in _MARKS.items() for mark in marks}
-_OTHER_DIGIT, _NOT_ASCII = re.compile(r"[^\0-\x7f\D]"), re.compile(r"[^\0-\x7f]")
+_NON_ASCII_DIGIT = re.compile(r"[^\0-\x7f\D]")
+_NOT_ASCII = re.compile(r"[^\0-\x7f]")
 
 
 def check_pipeline(pipeline: str) -> None:
+    """Raise a UsageError unless the `like` option names a pipeline whose folding is known."""
     if pipeline not in PIPELINES:
         raise UsageError(f"{option('like')} must be {' or '.join(PIPELINES)}, not {pipeline!r}")
 
 
 def fold_lines(text: str, pipeline: str) -> str:
-    """Fold each line, and keep the line ends."""
+    """Return the text with each line folded by itself, so that the line feeds are kept."""
     return "\n".join(fold(line, pipeline) for line in text.split("\n"))
 
 
@@ -42,13 +48,15 @@ def fold(text: str, pipeline: str) -> str:
     Text must be folded only once: datatrove turns `1,250.75` into `0.0`, and would turn that into `0`.
     """
     text = text.lower()
-    text = text if text.isascii() else _OTHER_DIGIT.sub("0", text)
+    if not text.isascii():
+        text = _NON_ASCII_DIGIT.sub("0", text)
     text = with_zeros(text, for_whole_numbers=pipeline == "datatrove")
     return text if text.isascii() else _NOT_ASCII.sub(lambda match: _fold_character(match[0]), text)
 
 
 @lru_cache(maxsize=1 << 16)  # enough for the characters of any language
 def _fold_character(character: str) -> str:
-    parts = unicodedata.normalize("NFD", character)
-    kept = (each for each in parts if unicodedata.category(each) not in ("Mn", "Cc"))
+    """Return a non-ASCII character without its accents, with 0 for a digit and ASCII for a punctuation mark."""
+    decomposed = unicodedata.normalize("NFD", character)
+    kept = (each for each in decomposed if unicodedata.category(each) not in ("Mn", "Cc"))
     return "".join("0" if each.isdecimal() else _SPELLINGS.get(each, each) for each in kept)

@@ -1,11 +1,15 @@
-"""Refusing plain text for a model of subword pieces that does not say which tokeniser makes them."""
+"""Refusing plain text as a query to a model of subwords that does not record which tokeniser makes them."""
 
 from tallygram.runtime.errors import InputError, option, quoted
 from tallygram.text.words.vocabulary import Vocabulary
 
 
 def require_pieces(text: bytes, vocabulary: Vocabulary) -> None:
-    """Text that is already split into pieces has the mark that starts a word, or else only pieces of the vocabulary."""
+    """Raise an InputError unless the text has already been split into subwords.
+
+    Text counts as split if it contains the mark that starts a word, such as ▁, or if all its tokens are in the
+    vocabulary.
+    """
     if vocabulary.piece_mark.encode() in text:
         return
     for word in text.split():

@@ -1,4 +1,4 @@
-"""From one sentence to the word ids of a subword model. Each piece is spelt and looked up only once."""
+"""The fast path from one sentence to the word ids of a model of subwords, which are also called pieces."""
 
 cimport cython
 from cpython.long cimport PyLong_AsLongAndOverflow
@@ -11,13 +11,16 @@ import numpy as np
 
 @cython.final
 cdef class PieceWords:
+    """An encoder of single sentences that remembers each piece's word id, so that a piece is looked up only once."""
+
     def __init__(self, WordTable table not None, pieces_of):
         self.table, self.pieces_of, self.known = table, pieces_of, np.zeros((2, 0), np.int32)
 
     cdef Py_ssize_t encode(self, sentence, Framing framing, int32_t* ids, Py_ssize_t room, list texts) except -1:
-        """As `WordTable.encode_line`, or NOT_PIECES for an unusual sentence or one with more ids than `room`.
+        """Write the word ids of a sentence to `ids`, with the markers that `framing` asks for, and return how many.
 
-        Adds each token's spelling to `texts`, unless that is None.
+        The sentence is a string or a list of token ids. The result is NOT_PIECES if it has any other form, holds an
+        invalid id, or needs more than `room` ids. Each token's spelling is appended to `texts`, unless that is None.
         """
         cdef list tokens, spellings
         cdef Py_ssize_t size = 1
@@ -30,18 +33,18 @@ cdef class PieceWords:
         tokens, spellings = found
         if self.known.shape[1] < len(spellings):
             self.known = np.zeros((2, len(spellings)), np.int32)
-        cdef int is_given = tokens is sentence
+        cdef int is_list_of_ids = tokens is sentence
         for token in tokens:
             piece = PyLong_AsLongAndOverflow(token, &overflow) if type(token) is int else -1
             is_piece = 0 <= piece < len(spellings)
-            if not is_piece and (is_given or type(token) is not str):
+            if not is_piece and (is_list_of_ids or type(token) is not str):
                 return NOT_PIECES
-            ids[size] = self.known[is_given, piece] - 1 if is_piece else -1
+            ids[size] = self.known[is_list_of_ids, piece] - 1 if is_piece else -1
             if ids[size] < 0:
                 spelt = (spellings[piece] if is_piece else token).encode()
                 ids[size] = self.table.find(<const uint8_t*>spelt, len(spelt))
                 if is_piece:
-                    self.known[is_given, piece] = ids[size] + 1
+                    self.known[is_list_of_ids, piece] = ids[size] + 1
             size += 1
         if texts is not None:
             texts += [spellings[token] if type(token) is int else token for token in tokens]

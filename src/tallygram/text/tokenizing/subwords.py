@@ -1,4 +1,8 @@
-"""Subword tokenisers: a SentencePiece model or a Hugging Face tokenizer.json, held as the file's bytes."""
+"""Subword tokenisers: a SentencePiece model or a Hugging Face tokenizer.json, opened from the bytes of its file.
+
+A *piece* is SentencePiece's word for a subword. The *unknown piece* is the token that a tokeniser gives for text that
+none of its other pieces can spell.
+"""
 
 import json
 import os
@@ -17,30 +21,39 @@ from tallygram.text.words.vocabulary import UNKNOWN
 from tallygram.text.words.word_table import LIST_LINE_END, LIST_TOKEN_END
 
 SUBWORD_KINDS = ("sentencepiece", "huggingface")
-# An unknown piece is a word of its own, and never a literal <unk>. SentencePiece gives its text, which is that word.
-# Hugging Face and token ids do not, so no two such pieces can be known to be the same word. Training counts them under
-# one spelling and a query looks them up under another, which makes each one in a query a word that was never seen.
+# An unknown piece is treated as a word of its own, and never as a literal <unk>. SentencePiece reports the text behind
+# each unknown piece, and that text becomes the word. Hugging Face and lists of token ids do not report the text, so
+# nothing shows that two unknown pieces are the same word. Training therefore counts them under one spelling, and a
+# query looks them up under another. That makes each unknown piece in a query a word that was never seen.
 UNKNOWN_PIECE_IN_TRAINING = "<unspelt-piece>"
 UNKNOWN_PIECE_IN_QUERIES = "<unknown-piece>"
 
-_SPECIAL_WORDS, _MARKERS = re.compile(r"(</?s>|<unk>)"), re.compile(r"(</?s>)")
+_SPECIAL_WORDS = re.compile(r"(</?s>|<unk>)")
+_MARKERS = re.compile(r"(</?s>)")
 _BYTE_VALUES = 256
-_FILE_NAMES = ("tokenizer.json", "tokenizer.model", "spiece.model")  # in a model's folder or repository, best first
+# The names that a tokeniser's file may have in a model's folder or repository, in order of preference.
+_FILE_NAMES = ("tokenizer.json", "tokenizer.model", "spiece.model")
 _REPOSITORY = re.compile(r"(?:hf://)?(?P<name>\w[\w.-]*/\w[\w.-]*)(?<!\.json)(?<!\.model)(?:@(?P<revision>[\w.-]+))?")
 
 
 def tokenizer_file(choice: PathName) -> PathName | None:
-    """The file that a path, a URL, a model's folder or a Hugging Face repository stands for. None if it is none."""
+    """Return the path or URL of the tokeniser file that the user means, or None if `choice` names no such thing.
+
+    `choice` may be a file, a URL, a model's folder, or a Hugging Face repository written as owner/name. A repository's
+    file is downloaded into Hugging Face's cache.
+    """
     if os.path.exists(choice):
         return next(filter(os.path.isfile, [choice, *(os.path.join(choice, name) for name in _FILE_NAMES)]), None)
-    if not (isinstance(choice, str) and (repository := _REPOSITORY.fullmatch(choice))):
+    repository = _REPOSITORY.fullmatch(choice) if isinstance(choice, str) else None
+    if not repository:
         return remote.url_of(choice)
     hub = import_extra("huggingface_hub", "subwords", f"the tokeniser of {choice}")
     reason = f"it has none of {', '.join(_FILE_NAMES)}"
     for name in _FILE_NAMES:
         try:
             return str(hub.hf_hub_download(repository["name"], name, revision=repository["revision"]))
-        except Exception as error:  # those of its HTTP client too, which differs between versions
+        # The hub also raises the errors of its HTTP client, which differs between its versions.
+        except Exception as error:
             if isinstance(error, FileNotFoundError) or not isinstance(error, hub.utils.EntryNotFoundError):
                 reason = remote.public_name(" ".join(str(error).split()))
                 break
@@ -48,74 +61,100 @@ def tokenizer_file(choice: PathName) -> PathName | None:
 
 
 class Subwords:
-    """`pieces` gives each id's spelling. The tokeniser's own unknown piece is spelt `<unk>` there."""
+    """An open subword tokeniser, with one interface for both libraries.
 
-    def __init__(self, kind: str, source: bytes, adds_unknown_piece: bool, unk_is_text: bool) -> None:
+    Args:
+        kind: One of SUBWORD_KINDS.
+        file_bytes: The content of the tokeniser's file.
+        adds_unknown_piece: Whether to give a Hugging Face tokeniser an unknown piece, so that it drops no text.
+        unk_is_text: Whether a literal `<unk>` is split like any other text. If not, it stays one token.
+
+    Attributes:
+        pieces: The spelling of each token id. The unknown piece is spelt `<unk>`, whatever the library calls it.
+    """
+
+    def __init__(self, kind: str, file_bytes: bytes, adds_unknown_piece: bool, unk_is_text: bool) -> None:
         library = "sentencepiece" if kind == "sentencepiece" else "tokenizers"
         module = import_extra(library, "subwords", "this tokeniser")
         self.unknown_token = UNKNOWN  # how the tokeniser's own library spells its unknown piece
         self.drops_unknown_text = False  # whether its library leaves out the characters that it has no piece for
-        self._adds_unknown_piece, self._special_words = adds_unknown_piece, _MARKERS if unk_is_text else _SPECIAL_WORDS
-        self._encoding: tuple[Any, Any, int, Any]  # the library's part of a PieceEncoder's arguments
+        self._adds_unknown_piece = adds_unknown_piece
+        self._special_words = _MARKERS if unk_is_text else _SPECIAL_WORDS
+        # The arguments `encode`, `encode_all`, `unknown_id` and `spell_unknown` of a PieceEncoder.
+        self._encoding: tuple[Any, Any, int, Any]
         self._encoders: dict[str, PieceEncoder] = {}
-        self._characters: frozenset[str] | None = None  # those that are pieces, if unknown pieces keep their text
+        # The characters that are pieces by themselves. Only SentencePiece, whose unknown pieces keep their text, has
+        # this set.
+        self._characters: frozenset[str] | None = None
         self._decode: Callable[[list[str]], str]
         try:
-            (self._open_sentencepiece if kind == "sentencepiece" else self._open_huggingface)(module, source)
-        except Exception as error:  # neither library has an error class of its own
+            if kind == "sentencepiece":
+                self._open_sentencepiece(module, file_bytes)
+            else:
+                self._open_huggingface(module, file_bytes)
+        # Neither library has an error class of its own.
+        except Exception as error:
             raise InputError(f"the tokeniser is neither a SentencePiece model nor a tokenizer.json ({error})") from None
 
     @cached_property
     def ids(self) -> dict[str, int]:
+        """The token id of each piece."""
         return {piece: number for number, piece in enumerate(self.pieces)}
 
-    def _open_sentencepiece(self, module: Any, source: bytes) -> None:
-        processor = module.SentencePieceProcessor(model_proto=source)
+    def _open_sentencepiece(self, module: Any, file_bytes: bytes) -> None:
+        """Load a SentencePiece model, and set `pieces` and the functions that encode and decode with it."""
+        processor = module.SentencePieceProcessor(model_proto=file_bytes)
         self.pieces: list[str] = processor.id_to_piece(list(range(processor.get_piece_size())))
         self.pieces[processor.unk_id()] = "<unk>"
-        unknown_id, characters = processor.unk_id(), "".join(piece for piece in self.pieces if len(piece) == 1)
-        odd_ending = f"[^ {re.escape(characters)}][^ ]*"  # of a word, from a character that is no piece
+        unknown_id = processor.unk_id()
+        characters = "".join(piece for piece in self.pieces if len(piece) == 1)
+        # This pattern matches from a character that is not a piece to the end of its word.
+        odd_ending = f"[^ {re.escape(characters)}][^ ]*"
 
         def spell_unknown(text: str, count: int) -> list[str]:
-            """An unknown piece keeps its own text, which a model from another tool may have as a word.
+            """Return the text behind each of the `count` unknown pieces that `text` is known to have.
 
-            It is a run of characters that are no pieces, so the few words that have those nearly always show them all.
+            An unknown piece is a run of characters that are not pieces. So it nearly always suffices to encode only the
+            few words with such characters. If that finds a different number, the whole text is encoded.
             """
             words = [text[text.rfind(" ", 0, end.start()) + 1 : end.end()] for end in re.finditer(odd_ending, text)]
-            for part in (" ".join(words), text):
-                spelt = zip(processor.encode(part), processor.encode(part, out_type=str), strict=True)
-                if len(found := [piece for number, piece in spelt if number == unknown_id]) == count:
+            for attempt in (" ".join(words), text):
+                spelt = zip(processor.encode(attempt), processor.encode(attempt, out_type=str), strict=True)
+                found = [piece for number, piece in spelt if number == unknown_id]
+                if len(found) == count:
                     break
             return found
 
         encode_all = partial(processor.encode, num_threads=1)
         self._encoding = processor.encode, encode_all, unknown_id, spell_unknown
-        self._characters, self._decode = frozenset(characters), processor.decode_pieces
+        self._characters = frozenset(characters)
+        self._decode = processor.decode_pieces
 
-    def _open_huggingface(self, module: Any, source: bytes) -> None:
-        settings = json.loads(source) | {"truncation": None, "padding": None}
+    def _open_huggingface(self, module: Any, file_bytes: bytes) -> None:
+        """Load a tokenizer.json, and set `pieces` and the functions that encode and decode with it."""
+        settings = json.loads(file_bytes) | {"truncation": None, "padding": None}
         model = settings["model"]
-        if model.get("dropout"):  # it would split the same text differently each time
+        # Dropout would split the same text differently each time.
+        if model.get("dropout"):
             model["dropout"] = None
         self.drops_unknown_text = _drops_unknown_text(settings)
         if self._adds_unknown_piece:
             _add_unknown_piece(settings)
         tokenizer = module.Tokenizer.from_str(json.dumps(settings))
-        if hasattr(tokenizer, "compile"):  # from tokenizers 1.0, only a compiled one encodes
+        # From version 1.0 of the library, a tokeniser must be compiled before it can encode.
+        if hasattr(tokenizer, "compile"):
             tokenizer = tokenizer.compile()
         vocab = model["vocab"]
-        by_id = (
-            {number: piece for piece, number in vocab.items()}
-            if isinstance(vocab, dict)
-            else dict(enumerate(row[0] for row in vocab))
-        )
+        if isinstance(vocab, dict):
+            by_id = {number: piece for piece, number in vocab.items()}
+        else:  # A unigram model lists each piece with its score, in the order of their ids.
+            by_id = dict(enumerate(row[0] for row in vocab))
         by_id |= {token["id"]: token["content"] for token in settings.get("added_tokens") or ()}
-        self.pieces = [
-            "<unk>"
-            if number == model.get("unk_id") or (piece := by_id.get(number)) in (None, "", model.get("unk_token"))
-            else str(piece)
-            for number in range(max(by_id) + 1)
-        ]
+        self.pieces = []
+        for number in range(max(by_id) + 1):
+            piece = by_id.get(number)
+            is_unknown = number == model.get("unk_id") or piece in (None, "", model.get("unk_token"))
+            self.pieces.append(UNKNOWN if is_unknown else str(piece))
 
         def encode(text: str) -> list[int]:
             return list(tokenizer.encode(text, add_special_tokens=False).ids)
@@ -125,31 +164,37 @@ class Subwords:
         self._decode = lambda tokens: tokenizer.decode([self.ids[token] for token in tokens])
 
     def encoder(self, is_query: bool) -> PieceEncoder:
+        """Return the encoder for queries or for training. The two differ only in how they spell the unknown piece."""
         return self.encoder_with(UNKNOWN_PIECE_IN_QUERIES if is_query else UNKNOWN_PIECE_IN_TRAINING)
 
     def encoder_with(self, unknown_spelling: str) -> PieceEncoder:
-        """The encoder that spells the id of the unknown piece in this way."""
+        """Return the encoder that turns the id of the unknown piece into the word `unknown_spelling`."""
         if unknown_spelling not in self._encoders:
             pieces = [unknown_spelling if piece == UNKNOWN else piece for piece in self.pieces]
             self._encoders[unknown_spelling] = PieceEncoder(pieces, *self._encoding, self._special_words)
         return self._encoders[unknown_spelling]
 
     def could_give(self, word: str) -> bool:
-        """Whether the word is a piece, or could be the text of an unknown one."""
+        """Say whether this tokeniser could produce the word, either as a piece or as the text of an unknown piece."""
         if word in (UNKNOWN_PIECE_IN_TRAINING, UNKNOWN_PIECE_IN_QUERIES):
             return False
         return word in self.ids or (self._characters is not None and self._characters.isdisjoint(word))
 
     def split(self, lines: list[str], is_query: bool) -> list[list[str]]:
+        """Return the pieces of each line, as strings."""
         listed = self.encoder(is_query).listed(lines).split(LIST_LINE_END)[:-1]
         return [[piece.decode() for piece in line.split(LIST_TOKEN_END) if piece] for line in listed]
 
     def join(self, tokens: Sequence[str]) -> str:
+        """Join pieces into text, leaving out any token that this tokeniser could not have produced."""
         return self._decode(list(filter(self.could_give, tokens))).strip()
 
 
 def _drops_unknown_text(settings: dict[str, Any]) -> bool:
-    """Hugging Face's BPE does so if it has no unknown token, unless it has a piece for every byte."""
+    """Say whether the tokeniser with this parsed tokenizer.json silently drops characters that it has no piece for.
+
+    Hugging Face's BPE drops them if it has no unknown token, unless it has a piece for every byte.
+    """
     model = settings["model"]
     if "merges" not in model or model.get("unk_token") or model.get("byte_fallback"):
         return False
@@ -158,7 +203,10 @@ def _drops_unknown_text(settings: dict[str, Any]) -> bool:
 
 
 def _add_unknown_piece(settings: dict[str, Any]) -> None:
-    """Its id comes after all others. The added tokens are listed too, or else the library may number them anew."""
+    """Give a parsed tokenizer.json an unknown piece, in place, with an id after all the others.
+
+    The "added tokens" are copied into the model's vocabulary too, because the library might otherwise renumber them.
+    """
     model = settings["model"]
     vocab = {token["content"]: token["id"] for token in settings.get("added_tokens") or ()} | model["vocab"]
     model["vocab"] = vocab | {UNKNOWN_PIECE_IN_QUERIES: max(vocab.values()) + 1}
@@ -166,19 +214,25 @@ def _add_unknown_piece(settings: dict[str, Any]) -> None:
 
 
 @lru_cache(maxsize=8)
-def open_subwords(kind: str, source: bytes, adds_unknown_piece: bool = False, unk_is_text: bool = False) -> Subwords:
-    return Subwords(kind, source, adds_unknown_piece, unk_is_text)
+def open_subwords(
+    kind: str, file_bytes: bytes, adds_unknown_piece: bool = False, unk_is_text: bool = False
+) -> Subwords:
+    """Return a `Subwords` for these arguments, reusing one that was opened recently."""
+    return Subwords(kind, file_bytes, adds_unknown_piece, unk_is_text)
 
 
-def subwords_for(kind: str, source: bytes, is_from_training: bool, is_folded: bool) -> Subwords:
-    """Open a tokeniser as a model uses it.
+def subwords_for(kind: str, file_bytes: bytes, is_from_training: bool, is_folded: bool) -> Subwords:
+    """Open a tokeniser with the adjustments that a model needs.
 
-    CCNet and datatrove split a literal `<unk>` like any other text, so their models never count `<unk>`. And a model
-    that we train never lets text vanish, because a sentence of which nothing is left would score best.
+    `is_folded` means that text is normalised as in CCNet or datatrove. Those split a literal `<unk>` like any other
+    text, so their models never count `<unk>`.
+
+    `is_from_training` means that tallygram trained the model with this tokeniser. Such a model never lets unknown text
+    vanish, because a sentence of which nothing is left would score best.
     """
     if is_folded:
-        return open_subwords(kind, source, unk_is_text=True)
-    subwords = open_subwords(kind, source)
+        return open_subwords(kind, file_bytes, unk_is_text=True)
+    subwords = open_subwords(kind, file_bytes)
     if is_from_training and subwords.drops_unknown_text:
-        return open_subwords(kind, source, adds_unknown_piece=True)
+        return open_subwords(kind, file_bytes, adds_unknown_piece=True)
     return subwords

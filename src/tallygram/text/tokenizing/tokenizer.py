@@ -1,4 +1,8 @@
-"""The tokenisers. Each rewrites text so that splitting at ASCII white space gives its tokens."""
+"""The tokenisers, which split a sentence into tokens.
+
+The built-in tokenisers rewrite text so that splitting it at ASCII white space gives its tokens, which lets the word
+table do the splitting. A subword tokeniser passes the text to its library, through subwords.py.
+"""
 
 import operator
 import os
@@ -35,7 +39,7 @@ from tallygram.text.words.vocabulary import SPECIAL_WORDS, START, UNKNOWN, Vocab
 TOKENIZERS = ("whitespace", "words", "chars")
 SPACE_TOKEN = "▁"  # stands for white space in a character model, so that ARPA can hold it
 
-_CHARACTERS_A_TOKEN = 32  # far more than most have
+_CHARACTERS_PER_TOKEN = 32  # a generous guess, used to find the last few tokens of a long text
 _BYTE_ORDER_MARK = "\ufeff"
 _ROLES = {
     "\n": Role.LINE_END,
@@ -45,13 +49,14 @@ _ROLES = {
     ".": Role.POINT,
     ",": Role.POINT,
     "_": Role.LETTER,
-    "\u200b": Role.SINGLE,  # the zero-width space, unlike other format characters, parts words
+    "\u200b": Role.SINGLE,  # the zero-width space, which separates words, unlike other format characters
 }
 # Chinese and Japanese are written without spaces, so each of these characters is a word.
 _UNSPACED_SCRIPTS = ("CJK UNIFIED", "CJK COMPATIBILITY IDEOGRAPH", "HIRAGANA LETTER")
 
 
 def _role_of(character: str) -> Role:
+    """Return the role that a character has in splitting text into words or characters."""
     if character in _ROLES:
         return _ROLES[character]
     if character.isspace():
@@ -70,24 +75,53 @@ _segmenter = Segmenter(_role_of)
 @shows_only("name", "lowercase", "like", "split")
 @dataclass(frozen=True)
 class Tokenizer:
+    """The rules by which a model splits text into tokens.
+
+    A model keeps the tokeniser that it was trained with as `model.tokenizer`, and applies it to every query. You choose
+    one with the `tokenize`, `lowercase` and `like` options of `train`. Tokenisers are immutable.
+
+    Args:
+        name: "whitespace" splits at ASCII white space. "words" also splits off punctuation. "chars" makes a token of
+            each character, with "▁" for the space between words.
+        lowercase: Whether to put text in lower case before splitting it.
+
+    Attributes:
+        name: One of the three names above or, for a tokeniser that came from a file, "sentencepiece" or "huggingface".
+        lowercase: Whether text is put in lower case.
+        like: "ccnet" or "datatrove" if text is first normalised as that pipeline does it, and otherwise None.
+
+    Raises:
+        UsageError: The name is unknown.
+
+    Example:
+        >>> import tallygram as tg
+        >>> model = tg.train(["The cat sat."], order=2, method="witten-bell", tokenize="words", lowercase=True)
+        >>> model.tokenizer == tg.Tokenizer("words", lowercase=True)
+        True
+        >>> model.tokenizer.split("The dog didn't.")
+        ['the', 'dog', "didn't", '.']
+    """
+
     name: str = "whitespace"
     lowercase: bool = False
-    source: bytes = field(default=b"", repr=False)  # the file of a subword tokeniser
-    # Whether `words` straightens a curly apostrophe inside a word. A model trained without that rule keeps it off.
+    file_bytes: bytes = field(default=b"", repr=False)  # the content of a subword tokeniser's file
+    # Whether the "words" tokeniser turns a curly apostrophe inside a word into a straight one. This stays off for a
+    # model that was trained without the rule.
     folds_apostrophes: bool = field(default=True, repr=False, compare=False)
-    like: str | None = None  # the pipeline whose folding is applied to text before it is split
-    # Whether this subword tokeniser split the training text, so that `like` says how that text was folded, and unknown
-    # pieces were not counted as <unk>. It is False for other tools' models, and for files before format version 3.
+    like: str | None = None  # the pipeline whose normalisation (see folding.py) comes before splitting
+    # Whether tallygram split the model's training text with this subword tokeniser. If so, `like` says how that text
+    # was folded, and unknown pieces were not counted as <unk>. This is False for other tools' models, and for files
+    # before format version 3.
     is_from_training: bool = field(default=False, repr=False, compare=False)
-    # Set by `for_queries`, since a model's own tokeniser knows a little about the model.
+    # `for_queries` sets these two fields on the copy of a tokeniser that a model applies to its queries.
     is_for_queries: bool = field(default=False, repr=False, compare=False)
     vocabulary: Vocabulary | None = field(default=None, repr=False, compare=False)
-    # Whether the model's words are subword pieces and it names no tokeniser, so that plain text is refused.
+    # Whether to refuse plain text, because the model's words are subwords and the model names no tokeniser.
     expects_pieces: bool = field(default=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "lowercase", bool(self.lowercase))
-        if self.name not in (SUBWORD_KINDS if self.source else TOKENIZERS):
+        if self.name not in (SUBWORD_KINDS if self.file_bytes else TOKENIZERS):
             raise UsageError(
                 f"unknown tokeniser {self.name!r}; choose from {', '.join(TOKENIZERS)}, or give a file "
                 "or a Hugging Face repository as owner/name"
@@ -107,56 +141,81 @@ class Tokenizer:
 
     @classmethod
     def of(cls, choice: "PathName | Tokenizer", lowercase: bool = False, like: str | None = None) -> "Tokenizer":
-        """From a name, a SentencePiece model, a tokenizer.json, or a Hugging Face repository that has one."""
+        """Return the tokeniser that the options `tokenize`, `lowercase` and `like` ask for.
+
+        `choice` is a built-in name, a Tokenizer, a SentencePiece model, a tokenizer.json, or a folder or Hugging Face
+        repository that has such a file.
+        """
         if like is not None:
             return replace(cls.of(choice, lowercase=True), like=like)
         if isinstance(choice, Tokenizer):
             return replace(choice, lowercase=choice.lowercase or lowercase)
-        if choice in TOKENIZERS or not (path := tokenizer_file(choice)):
+        path = None if choice in TOKENIZERS else tokenizer_file(choice)
+        if not path:
             return cls(os.fspath(choice), lowercase)
         with open_raw(path) as file:
-            source = file.read()
-        is_json = source.removeprefix(_BYTE_ORDER_MARK.encode()).lstrip().startswith(b"{")
-        tokenizer = cls("huggingface" if is_json else "sentencepiece", lowercase, source or b"empty")
-        open_subwords(tokenizer.name, tokenizer.source)  # so that a wrong file is refused now
+            file_bytes = file.read()
+        is_json = file_bytes.removeprefix(_BYTE_ORDER_MARK.encode()).lstrip().startswith(b"{")
+        if not file_bytes:  # Empty bytes would mean a built-in tokeniser, and so give the wrong error.
+            file_bytes = b"empty"
+        tokenizer = cls("huggingface" if is_json else "sentencepiece", lowercase, file_bytes)
+        # Opening the file now refuses a wrong one before any work is done.
+        open_subwords(tokenizer.name, tokenizer.file_bytes)
         return tokenizer
 
     def in_place_of(self, stored: "Tokenizer | None") -> "Tokenizer":
-        """The tokeniser of a model for which this one is asked. Naming its own file again loses nothing it records."""
-        return stored if stored and self.source and self.source == stored.source else self
+        """Return the tokeniser to use when the user asks for this one and the model's file has `stored`.
+
+        The user's choice wins. But if both come from the same subword file, `stored` is kept, because it also records
+        how the training text was prepared.
+        """
+        return stored if stored and self.file_bytes and self.file_bytes == stored.file_bytes else self
 
     @property
     def description(self) -> dict[str, Any]:
-        """What a file records of it, beside its `source`."""
+        """The settings that a saved model records for this tokeniser, as JSON values. `file_bytes` is saved apart."""
         description: dict[str, Any] = {"name": self.name, "lowercase": self.lowercase}
         if self.name == "words" and self.folds_apostrophes:
             description["folds_apostrophes"] = True
         if self.like:
             description["like"] = self.like
-        if self.source and self.is_from_training:
+        if self.file_bytes and self.is_from_training:
             description["trained"] = True
         return description
 
     @classmethod
-    def from_description(cls, description: dict[str, Any], source: bytes) -> "Tokenizer":
-        fields: dict[str, Any] = {"folds_apostrophes": False, **description, "source": source}
+    def from_description(cls, description: dict[str, Any], file_bytes: bytes) -> "Tokenizer":
+        """Rebuild a tokeniser from its saved `description` and the bytes of its file, if it has one."""
+        fields: dict[str, Any] = {"folds_apostrophes": False, **description}
+        fields.pop("source", None)  # the key under which a settings file keeps the same bytes, in base 64
         is_from_training = bool(fields.pop("trained", False))
-        return cls(**fields, is_from_training=is_from_training)
+        return cls(**fields, file_bytes=file_bytes, is_from_training=is_from_training)
+
+    @property
+    def source(self) -> bytes:
+        return self.file_bytes
 
     def fitted_to(self, vocabulary: Vocabulary) -> "Tokenizer":
-        """It leaves curly apostrophes alone if the vocabulary has words with them, which could not be reached."""
+        """Return a tokeniser that leaves curly apostrophes alone if the vocabulary has words with one inside.
+
+        If the apostrophes in queries were straightened, no query could reach those words.
+        """
         if self.name != "words" or not self.folds_apostrophes:
             return self
-        places = [match.start() for match in re.finditer("’".encode(), vocabulary.text.data)]
-        words = (vocabulary[each] for each in (vocabulary.offsets.searchsorted(places, "right") - 1).tolist())
+        offsets_found = [match.start() for match in re.finditer("’".encode(), vocabulary.text.data)]
+        words = (vocabulary[each] for each in (vocabulary.offsets.searchsorted(offsets_found, "right") - 1).tolist())
         return replace(self, folds_apostrophes=not any(map(INNER_CURLY_APOSTROPHE.search, words)))
 
     def for_queries(self, vocabulary: Vocabulary) -> "Tokenizer":
-        """It refuses token ids unless the vocabulary is made of them, and never turns text into a literal `<unk>`."""
+        """Return the copy of this tokeniser that a model with this vocabulary applies to queries.
+
+        The copy refuses numbers as tokens, unless it has subwords or the vocabulary is made of token ids. It also looks
+        up an unknown piece as a word that was never seen, and not as a literal `<unk>`.
+        """
         return replace(self.fitted_to(vocabulary), is_for_queries=True, vocabulary=vocabulary)
 
     def could_give(self, vocabulary: Vocabulary) -> bool:
-        """Whether each of these words is a token that it would leave as it is."""
+        """Say whether this tokeniser could have made the vocabulary, because it leaves each of the words unchanged."""
         if self.is_plain:
             return True
         words = [word for word in vocabulary if word not in SPECIAL_WORDS and word != SPACE_TOKEN]
@@ -166,12 +225,15 @@ class Tokenizer:
 
     @cached_property
     def subwords(self) -> Subwords | None:
-        return self._subwords_opener()() if self.source else None
+        """The open subword tokeniser, or None for a built-in tokeniser. The first use imports its library."""
+        return self._subwords_opener()() if self.file_bytes else None
 
     def _subwords_opener(self) -> Callable[[], Subwords]:
-        return partial(subwords_for, self.name, self.source, self.is_from_training, bool(self.like))
+        """Return a function that opens the subword tokeniser, so that opening can wait until it is needed."""
+        return partial(subwords_for, self.name, self.file_bytes, self.is_from_training, bool(self.like))
 
     def __getstate__(self) -> dict[str, Any]:
+        """Return the fields to pickle, without the cached objects, which are made again on first use."""
         return {name: value for name, value in vars(self).items() if name not in ("subwords", "lines")}
 
     def __str__(self) -> str:
@@ -181,33 +243,46 @@ class Tokenizer:
 
     @property
     def is_plain(self) -> bool:
-        """Whether it leaves text as it is."""
+        """Whether this tokeniser only splits at white space, and changes no text."""
         return self.name == "whitespace" and not self.lowercase
 
     @property
     def options(self) -> list[str]:
-        """Those that ask for it, as a message names them."""
-        named = [option("tokenize", "FILE" if self.source else self.name)] * (self.name != "whitespace")
+        """The options that a user would give to get this tokeniser, spelt for an error message."""
+        options = []
+        if self.name != "whitespace":
+            options.append(option("tokenize", "FILE" if self.file_bytes else self.name))
         if self.like:
-            return [*named, option("like", self.like)]
-        return named + [option("lowercase", True)] * self.lowercase
+            options.append(option("like", self.like))
+        elif self.lowercase:
+            options.append(option("lowercase", True))
+        return options
 
     @property
     def unknown_id_spelling(self) -> str:
-        """The word for the token id of the unknown piece. A model that we did not train so takes it as `<unk>`."""
+        """The word that the token id of the unknown piece stands for.
+
+        That word is `<unk>` for a model that tallygram did not train with this tokeniser. subwords.py explains the
+        other two spellings.
+        """
         if not self.is_from_training:
             return UNKNOWN
         return UNKNOWN_PIECE_IN_QUERIES if self.is_for_queries else UNKNOWN_PIECE_IN_TRAINING
 
     @cached_property
     def lines(self) -> LineMaker:
+        """The compiled object that does this tokeniser's work on single sentences."""
         return LineMaker(self, _segmenter, SPACE_TOKEN.encode(), self._subwords_opener())
 
     def normalize(self, text: str) -> str:
+        """Return the text after lower-casing, Unicode normalisation or folding, as this tokeniser requires."""
         return self.lines.normalize(text)
 
     def spaced(self, lines: bytes) -> bytes:
-        """The same lines of UTF-8, normalised and, but for subwords, with ASCII white space between their tokens."""
+        """Return these lines of UTF-8 normalised, and with ASCII white space between their tokens.
+
+        A subword tokeniser only normalises here, because its library does the splitting afterwards.
+        """
         if self.expects_pieces and self.vocabulary:
             require_pieces(lines, self.vocabulary)
         if self.is_plain and not _has_byte_order_mark(lines):
@@ -216,7 +291,24 @@ class Tokenizer:
         return self.lines.spaced(lines.decode().removeprefix(_BYTE_ORDER_MARK).replace("\n" + _BYTE_ORDER_MARK, "\n"))
 
     def split(self, text: str) -> list[str]:
-        """The tokens of one sentence."""
+        """Split one sentence into tokens, as training and scoring do.
+
+        Args:
+            text: The sentence. A line break in it counts as white space.
+
+        Returns:
+            The tokens. `<s>` and `</s>` are not added, and words outside a model's vocabulary stay as they are.
+
+        Raises:
+            InputError: The text holds a lone surrogate, and so is not valid Unicode.
+
+        Example:
+            >>> import tallygram as tg
+            >>> tg.Tokenizer("words").split("It costs $3.50, I think.")
+            ['It', 'costs', '$', '3.50', ',', 'I', 'think', '.']
+            >>> tg.Tokenizer("chars").split("a cat")
+            ['a', '▁', 'c', 'a', 't']
+        """
         try:
             line = text.encode()
         except UnicodeEncodeError as error:
@@ -226,7 +318,11 @@ class Tokenizer:
         return [token.decode() for token in self.spaced(line.replace(b"\n", b" ")).split()]
 
     def history(self, text: str | Iterable[str | int]) -> list[str]:
-        """The tokens of an unfinished sentence: to a character model, a final space is one of them."""
+        """Return the tokens of an unfinished sentence, given as text or as a list of tokens or token ids.
+
+        Unlike `split`, this keeps a final space as a token of a character model, since the space affects what comes
+        next.
+        """
         if not isinstance(text, str):
             return list(map(self.token, text))
         tokens = self.split(text)
@@ -235,19 +331,30 @@ class Tokenizer:
         return tokens
 
     def end_of_history(self, text: str | Iterable[str | int], count: int) -> list[str]:
-        """The `history`, or the end of a long one: over `count` tokens, of which the first is not `<s>`."""
-        tokens, size = list[str](), _CHARACTERS_A_TOKEN * count
-        if isinstance(text, (list, tuple)) and len(text) > size:
+        """Return the tokens of an unfinished sentence, but save time on a long one by tokenising only its end.
+
+        The result is either the whole `history`, or more than `count` of its last tokens, the first of which is not
+        `<s>`.
+        """
+        tokens: list[str] = []
+        tail_length = _CHARACTERS_PER_TOKEN * count
+        if isinstance(text, (list, tuple)) and len(text) > tail_length:
             tokens = self.history(text[-count - 1 :])
-        elif isinstance(text, str) and len(text) > 2 * size and not self.source:  # a piece may depend on all the line
-            tokens = self.history(text[cut:]) if (cut := text.rfind(" ", 0, -size)) > 0 else []
-        return tokens if len(tokens) > count and tokens[0] != START else self.history(text)
+        # Text is never cut for a subword tokeniser, whose splitting of a word may depend on the whole line.
+        elif isinstance(text, str) and len(text) > 2 * tail_length and not self.file_bytes:
+            cut = text.rfind(" ", 0, -tail_length)
+            if cut > 0:
+                tokens = self.history(text[cut:])
+        if len(tokens) > count and tokens[0] != START:
+            return tokens
+        return self.history(text)
 
     def token(self, token: str | int) -> str:
-        """The vocabulary's spelling of a token that the user has already split off, or of a token id."""
+        """Return the vocabulary's spelling of one token that the user has already split off, or of one token id."""
         if isinstance(token, str):
             return self.lines.token(token)
-        number, subwords = operator.index(token), self.subwords
+        number = operator.index(token)
+        subwords = self.subwords
         if not (subwords or takes_ids(self.vocabulary)):
             raise UsageError(
                 f"{number} is a number, but this vocabulary holds words, not token ids. "
@@ -258,21 +365,33 @@ class Tokenizer:
         return subwords.encoder_with(self.unknown_id_spelling).pieces[number] if subwords else str(number)
 
     def spell_ids(self, ids: NDArray[np.int32]) -> tuple[Bytes, NDArray[np.int64]]:
-        """The `token` of each of these ids, none of them negative, as packed words."""
-        self.token(int(ids.max()))  # which refuses ids that are out of place
-        pieces = subwords.encoder_with(self.unknown_id_spelling).pieces if (subwords := self.subwords) else None
-        return pack([pieces[each].encode() if pieces else b"%d" % each for each in ids.tolist()])
+        """Return the words that these token ids stand for, as packed text and offsets. No id may be negative."""
+        # This call raises an error if ids are not allowed here, or if the highest one is out of range.
+        self.token(int(ids.max()))
+        if not self.subwords:
+            return pack([b"%d" % each for each in ids.tolist()])
+        pieces = self.subwords.encoder_with(self.unknown_id_spelling).pieces
+        return pack([pieces[each].encode() for each in ids.tolist()])
 
 
-def common_tokenizer(parts: Sequence[tuple[Tokenizer | None, Vocabulary]], what: str) -> Tokenizer | None:
-    """The one tokeniser of several models or counts. One that names none must have words that fit the others'."""
-    known = list(dict.fromkeys(tokenizer for tokenizer, _ in parts if tokenizer))
+def common_tokenizer(inputs: Sequence[tuple[Tokenizer | None, Vocabulary]], what: str) -> Tokenizer | None:
+    """Return the tokeniser for a combination of several models or counts, or None if none of them names one.
+
+    Args:
+        inputs: The tokeniser, if any, and the vocabulary of each model or set of counts.
+        what: What the inputs are, such as "models", for an error message.
+
+    Raises:
+        UsageError: The tokenisers differ, or an input without a tokeniser has words that the others' tokeniser would
+            change.
+    """
+    known = list(dict.fromkeys(tokenizer for tokenizer, _ in inputs if tokenizer))
     if len(known) > 1:
         raise UsageError(
             f"these {what}, or the options given for them, have different tokenisers ({known[0]}; {known[1]}), so "
             "their words differ. To change a tokeniser, start again from the text"
         )
-    if known and not all(tokenizer or known[0].could_give(vocabulary) for tokenizer, vocabulary in parts):
+    if known and not all(tokenizer or known[0].could_give(vocabulary) for tokenizer, vocabulary in inputs):
         raise UsageError(
             f"one of these {what} has a tokeniser ({known[0]}) that would change the words of another, which names "
             f"none. Say how to tokenise when you load them, with {option('tokenize')} and {option('lowercase', True)} "
@@ -282,8 +401,8 @@ def common_tokenizer(parts: Sequence[tuple[Tokenizer | None, Vocabulary]], what:
         return None
     return replace(
         known[0],
-        folds_apostrophes=all((each or known[0]).fitted_to(words).folds_apostrophes for each, words in parts),
-        is_from_training=any(each and each.is_from_training for each, _ in parts),
+        folds_apostrophes=all((each or known[0]).fitted_to(words).folds_apostrophes for each, words in inputs),
+        is_from_training=any(each and each.is_from_training for each, _ in inputs),
     )
 
 

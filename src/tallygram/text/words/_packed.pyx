@@ -1,4 +1,7 @@
-"""Loops over packed words: their bytes end to end, and the offsets between them."""
+"""Loops over packed words, which are stored end to end in one array of bytes.
+
+Word i is `text[offsets[i]:offsets[i + 1]]`. packed_words.py wraps most of these loops in a class.
+"""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 from libc.string cimport memcmp, memcpy
@@ -7,13 +10,13 @@ from tallygram.runtime.native cimport check_index, prefetch
 from tallygram.text.words.word_table cimport murmur_hash
 
 cdef enum:
-    STEP = 7
+    STEP = 7  # the bytes of a word that one 64-bit sort key holds; the eighth byte holds a length
 
 SORT_STEP = STEP
 
 
 def copy_words(const uint8_t[::1] text, const int64_t[::1] offsets, const int64_t[::1] ids, uint8_t[::1] out):
-    """The words with these ids, end to end."""
+    """Copy the words with these ids into `out`, end to end and in the order of `ids`."""
     cdef Py_ssize_t i, length, size = ids.shape[0], at = 0
     with nogil:
         for i in range(size):
@@ -28,7 +31,11 @@ def copy_words(const uint8_t[::1] text, const int64_t[::1] offsets, const int64_
 def fill_sort_keys(
     const uint8_t[::1] text, const int64_t[::1] offsets, const int64_t[::1] ids, int64_t skipped, uint64_t[::1] keys
 ):
-    """Each word's next SORT_STEP bytes, and then how many it has left, up to one more than those."""
+    """Fill `keys` with a sort key for each word in `ids`, ignoring the first `skipped` bytes of each word.
+
+    A key's top SORT_STEP bytes are the word's next bytes, padded with zeros. Its lowest byte is the number of bytes
+    that the word has left, capped at SORT_STEP + 1, so that a word sorts before any longer word that starts with it.
+    """
     cdef Py_ssize_t i, byte
     cdef int64_t start, left
     cdef uint64_t key
@@ -43,6 +50,7 @@ def fill_sort_keys(
 
 
 def fill_short_hashes(const uint8_t[::1] text, const int64_t[::1] offsets, uint16_t[::1] hashes):
+    """Fill `hashes` with the top 16 bits of each word's `murmur_hash`."""
     cdef Py_ssize_t i
     with nogil:
         for i in range(hashes.shape[0]):
@@ -50,7 +58,7 @@ def fill_short_hashes(const uint8_t[::1] text, const int64_t[::1] offsets, uint1
 
 
 def split_at_zeros(const uint8_t[::1] data, uint8_t[::1] text, int64_t[::1] offsets):
-    """Pack words that each end in a zero byte, until the offsets are filled."""
+    """Copy the zero-terminated words of `data` into `text`, without their zeros, until `offsets` is full."""
     cdef Py_ssize_t i, size = 0, words = 0
     with nogil:
         offsets[0] = 0
@@ -64,7 +72,7 @@ def split_at_zeros(const uint8_t[::1] data, uint8_t[::1] text, int64_t[::1] offs
 
 
 def are_in_byte_order(const uint8_t[::1] text, const int64_t[::1] offsets):
-    """For words that are all different."""
+    """Say whether the words are sorted by their bytes. The words must all be different."""
     cdef Py_ssize_t i, length, next_length
     cdef int sign
     for i in range(offsets.shape[0] - 2):
@@ -76,6 +84,7 @@ def are_in_byte_order(const uint8_t[::1] text, const int64_t[::1] offsets):
 
 
 def renumber(int32_t[::1] ids, const int32_t[::1] new_ids):
+    """Replace each id in `ids` with `new_ids[id]`, in place."""
     cdef Py_ssize_t i
     with nogil:
         for i in range(ids.shape[0]):

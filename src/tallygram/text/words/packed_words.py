@@ -1,4 +1,4 @@
-"""Distinct words in three arrays, which take a fraction of the memory of a table or of Python's strings."""
+"""Lists of words held in three arrays, which take far less memory than a hash table or Python's strings."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,58 +12,84 @@ from tallygram.text.words._packed import SORT_STEP, copy_words, fill_short_hashe
 
 @dataclass(frozen=True)
 class PackedWords:
-    """None is empty."""
+    """Distinct words stored end to end in one array of bytes, with optional counts.
+
+    Word i is `text[offsets[i]:offsets[i + 1]]`, and i is called its id. No word is empty.
+    """
 
     text: Bytes
-    offsets: NDArray[np.int64]  # between the words, which need not start where the text does
-    counts: Integers  # how often each was seen; empty where that is not needed
+    offsets: NDArray[np.int64]  # one more than there are words; the first need not be 0
+    counts: Integers  # how often each word was seen, or an empty array if counts are not needed
 
     @classmethod
-    def joined(cls, parts: Sequence["PackedWords"]) -> "PackedWords":
-        text = np.concatenate([part.text[part.offsets[0] : part.offsets[-1]] for part in parts])
-        lengths = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])
-        return cls(text, np.cumsum(lengths, dtype=np.int64), np.concatenate([part.counts for part in parts]))
+    def joined(cls, word_lists: Sequence["PackedWords"]) -> "PackedWords":
+        """Concatenate several lists of words, with their counts."""
+        text = np.concatenate([words.text[words.offsets[0] : words.offsets[-1]] for words in word_lists])
+        lengths = np.concatenate([[0], *(np.diff(words.offsets) for words in word_lists)])
+        return cls(text, np.cumsum(lengths, dtype=np.int64), np.concatenate([words.counts for words in word_lists]))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
     def select(self, ids: Integers) -> "PackedWords":
-        """The words with these ids, in this order."""
-        ids, offsets = ids.astype(np.int64, copy=False), np.zeros(len(ids) + 1, np.int64)
+        """Return a copy of the words with these ids, in the order of `ids`."""
+        ids = ids.astype(np.int64, copy=False)
+        offsets = np.zeros(len(ids) + 1, np.int64)
         np.cumsum(self.offsets[1:][ids] - self.offsets[ids], out=offsets[1:])
-        copy_words(self.text, self.offsets, ids, text := np.empty(offsets[-1], np.uint8))
+        text = np.empty(offsets[-1], np.uint8)
+        copy_words(self.text, self.offsets, ids, text)
         return PackedWords(text, offsets, self.counts[ids] if len(self.counts) else self.counts)
 
     def short_hashes(self) -> NDArray[np.uint16]:
-        fill_short_hashes(self.text, self.offsets, hashes := np.empty(len(self), np.uint16))
+        """Return a 16-bit hash of each word, which is the same in every process."""
+        hashes = np.empty(len(self), np.uint16)
+        fill_short_hashes(self.text, self.offsets, hashes)
         return hashes
 
     def sort_keys(self, ids: Integers, skipped: int = 0) -> NDArray[np.uint64]:
-        """Numbers that sort as these words do from their byte `skipped` on, but that are equal if a few bytes are."""
-        fill_sort_keys(self.text, self.offsets, ids, skipped, keys := np.empty(len(ids), np.uint64))
+        """Return a number for each word in `ids` that sorts as the word does, ignoring its first `skipped` bytes.
+
+        A key covers only SORT_STEP bytes, so longer words that agree in those bytes get equal keys.
+        """
+        keys = np.empty(len(ids), np.uint64)
+        fill_sort_keys(self.text, self.offsets, ids, skipped, keys)
         return keys
 
     def in_byte_order(self, ids: Integers) -> Integers:
-        """Sorts a few bytes at a time, and goes on only with the words that are tied so far."""
+        """Return these ids sorted by the bytes of their words.
+
+        Each round sorts by the next SORT_STEP bytes, and looks only at the words that the earlier rounds left tied.
+        """
         keys = self.sort_keys(ids)
         ranking = np.argsort(keys)
         ids, keys = ids[ranking], keys[ranking]
-        places, is_new, skipped = np.arange(len(ids)), np.append(True, keys[1:] != keys[:-1]), 0
-        while len(tied := np.flatnonzero(~(is_new & np.append(is_new[1:], True)))):
-            places, is_new, skipped = places[tied], is_new[tied], skipped + SORT_STEP
-            keys = self.sort_keys(ids[places], skipped)
+        positions = np.arange(len(ids))  # where in `ids` the words that are still being sorted lie
+        starts_group = np.append(True, keys[1:] != keys[:-1])  # a group is a run of words that are tied so far
+        skipped = 0
+        while True:
+            tied = np.flatnonzero(~(starts_group & np.append(starts_group[1:], True)))
+            if not len(tied):
+                return ids
+            positions, starts_group = positions[tied], starts_group[tied]
+            skipped += SORT_STEP
+            keys = self.sort_keys(ids[positions], skipped)
+            # Sort by the new keys, and then stably by group, so that each word moves only within its group.
             ranking = np.argsort(keys)
-            ranking = ranking[np.argsort(np.cumsum(is_new)[ranking] * len(ranking) + np.arange(len(ranking)))]
-            ids[places], keys = ids[places[ranking]], keys[ranking]
-            is_new[1:] |= keys[1:] != keys[:-1]
-        return ids
+            ranking = ranking[np.argsort(np.cumsum(starts_group)[ranking] * len(ranking) + np.arange(len(ranking)))]
+            ids[positions] = ids[positions[ranking]]
+            keys = keys[ranking]
+            starts_group[1:] |= keys[1:] != keys[:-1]
 
     def most_frequent(self, size: int) -> "PackedWords":
-        """Ties go to the word that sorts first. If any word is left out, the one that only just stays comes last."""
+        """Return the `size` most frequent words. Among words with equal counts, those first in byte order are kept.
+
+        The result is not sorted. But if any word is left out, the lowest-ranked of the kept words comes last.
+        """
         if len(self) <= size:
             return self
         least = np.partition(self.counts, -size)[-size]
-        above, tied = np.flatnonzero(self.counts > least), self.in_byte_order(np.flatnonzero(self.counts == least))
+        above = np.flatnonzero(self.counts > least)
+        tied = self.in_byte_order(np.flatnonzero(self.counts == least))
         return self.select(np.concatenate([above, tied[: size - len(above)]]))
 
 

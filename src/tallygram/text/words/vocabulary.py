@@ -1,4 +1,9 @@
-"""A model's words. Ids follow their byte order, so they do not depend on how the text was read."""
+"""The vocabulary: a model's words, and their ids.
+
+Ids follow the byte order of the words, so they do not depend on the order in which the text was read. The *special
+words* are `<s>`, `</s>` and `<unk>`. Words are *packed* when they lie end to end in one array of bytes, `text`, so that
+word i is `text[offsets[i]:offsets[i + 1]]`.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,36 +19,40 @@ from tallygram.runtime.lazy import cached_property
 from tallygram.runtime.memory_costs import vocabulary_bytes
 from tallygram.runtime.public import shows_only
 from tallygram.text.words.packed_words import NO_COUNTS, PackedWords
-from tallygram.text.words.word_table import WordTable
+from tallygram.text.words.word_table import NO_WORD_ID, WordTable
 
 START, END, UNKNOWN = "<s>", "</s>", "<unk>"
 SPECIAL_WORDS = (START, END, UNKNOWN)
 
-_PIECE_MARKS = ("▁", "Ġ")  # how SentencePiece and byte-level BPE spell the space before a word
-_LEAST_MARKED_FRACTION = 0.05  # of a vocabulary of pieces; in Maltese, which has the letter Ġ, far fewer words start so
+_WORD_START_MARKS = ("▁", "Ġ")  # how SentencePiece and byte-level BPE spell the space before a word
+# A vocabulary is taken for one of subwords if more than this fraction of its words start with such a mark. Maltese has
+# the letter Ġ, but far fewer of its words start with it.
+_LEAST_MARKED_FRACTION = 0.05
 _SAMPLED_WORDS = 256
 
 
 def pack(words: Sequence[bytes]) -> tuple[Bytes, NDArray[np.int64]]:
-    """The words end to end, and the offsets between them."""
+    """Return the words' bytes end to end, and the offsets at which the words start and stop."""
     offsets = np.zeros(len(words) + 1, np.int64)
     np.cumsum(np.fromiter(map(len, words), np.int64, len(words)), out=offsets[1:])
     return np.frombuffer(b"".join(words), np.uint8), offsets
 
 
 def unpack(text: Bytes, offsets: NDArray[np.int64]) -> list[bytes]:
+    """Return packed words as a list. This is the reverse of `pack`."""
     data = text.tobytes()
     return [data[start:end] for start, end in pairwise(offsets.tolist())]
 
 
 def new_table() -> WordTable:
-    """A table for collecting words, which starts with the special ones."""
+    """Return a table for collecting words, which holds only the special words so far."""
     table = WordTable()
     table.add_all(*pack([word.encode() for word in SPECIAL_WORDS]))
     return table
 
 
 def check_unknown_spelling(spelling: str) -> None:
+    """Raise a UsageError unless this string can serve as another spelling of `<unk>`."""
     if not isinstance(spelling, str) or not spelling.isprintable() or spelling.split() != [spelling]:
         raise UsageError(f"the unknown word must be spelt as one printable token, not {spelling!r}")
     if spelling in (START, END):
@@ -52,10 +61,31 @@ def check_unknown_spelling(spelling: str) -> None:
 
 @shows_only("id", "index", "count", "words")
 class Vocabulary(Sequence[str]):
-    """The words in the order of their ids. `<s>`, `</s>` and `<unk>` are always among them."""
+    """The words of a model or of counts, as a read-only sequence of strings.
+
+    Get one from `model.vocabulary`. A word's index in the sequence is its id. The words are sorted by their UTF-8
+    bytes, except that a `Mixture` or a `Cache` may add words at the end. `<s>`, `</s>` and `<unk>` are always among
+    them. `len`, `in`, indexing, slicing and iteration work as they do for a list, and finding a word takes constant
+    time.
+
+    Attributes:
+        words: All the words as a list, in the order of their ids.
+
+    Example:
+        >>> import tallygram as tg
+        >>> vocabulary = tg.train(["the cat sat", "the dog sat"], order=2, method="witten-bell").vocabulary
+        >>> list(vocabulary)
+        ['</s>', '<s>', '<unk>', 'cat', 'dog', 'sat', 'the']
+        >>> "cat" in vocabulary, vocabulary[3]
+        (True, 'cat')
+    """
 
     def __init__(self, text: Bytes, offsets: NDArray[np.int64]) -> None:
-        """Take sorted, packed words; a ValueError says that they are not fit to use."""
+        """Make a vocabulary from packed words that are already sorted and include the special words.
+
+        Raises:
+            ValueError: The offsets are inconsistent, a word is repeated, or a special word is missing.
+        """
         if len(offsets) < 2 or offsets[0] != 0 or offsets[-1] != len(text) or (offsets[1:] <= offsets[:-1]).any():
             raise ValueError("the offsets of its words are out of order")
         table = WordTable()
@@ -75,29 +105,40 @@ class Vocabulary(Sequence[str]):
 
     @cached_property
     def offsets(self) -> NDArray[np.int64]:
+        """The offsets in `text` at which the words start and stop."""
         return _read_only(self.table.columns()[1])
 
     @classmethod
     def sorted_from(
         cls, table: WordTable, unknown_alias: str = UNKNOWN, aliases: Mapping[str, str] | None = None
     ) -> tuple["Vocabulary", WordIds]:
-        """The table's words, and the new id for each of its ids. An alias gives way to the word that it stands for."""
+        """Sort a table's words into a vocabulary. Return it, and an array that maps the table's ids to the new ids.
+
+        Args:
+            table: The words, in any order.
+            unknown_alias: Another spelling of `<unk>`. It is left out of the vocabulary, and maps to the id of `<unk>`.
+            aliases: Further spellings to leave out, each with the word that it stands for.
+        """
         words = PackedWords(*table.columns(), NO_COUNTS)
         ranking = words.in_byte_order(np.arange(len(words)))
         spellings = {unknown_alias: UNKNOWN, **(aliases or {})}
-        meant = {table.id(alias.encode()): word for alias, word in spellings.items() if alias != word}
-        meant.pop(-1, None)
-        ranking = ranking[np.isin(ranking, list(meant), invert=True)] if meant else ranking
+        word_of_alias_id = {table.id(alias.encode()): word for alias, word in spellings.items() if alias != word}
+        word_of_alias_id.pop(NO_WORD_ID, None)  # any alias that the table lacks
+        if word_of_alias_id:
+            ranking = ranking[np.isin(ranking, list(word_of_alias_id), invert=True)]
         words = words.select(ranking)
         vocabulary = cls(words.text, words.offsets)
         new_ids = np.empty(table.size, np.int32)
-        new_ids[list(meant)] = list(map(vocabulary.id, meant.values()))
+        new_ids[list(word_of_alias_id)] = list(map(vocabulary.id, word_of_alias_id.values()))
         new_ids[ranking] = np.arange(len(ranking))
         return vocabulary, new_ids
 
     @classmethod
     def of(cls, words: Sequence[str], unknown_alias: str = UNKNOWN) -> tuple["Vocabulary", WordIds]:
-        """The vocabulary of these words, none of them empty, and the id of each."""
+        """Return a vocabulary of these words and the special words, and the id of each given word.
+
+        Words may repeat, but none may be empty. The word `unknown_alias` is taken to mean `<unk>`.
+        """
         table = new_table()
         ids = table.add_all(*pack([word.encode(errors="replace") for word in words]))
         vocabulary, sorted_ids = cls.sorted_from(table, unknown_alias)
@@ -105,14 +146,14 @@ class Vocabulary(Sequence[str]):
 
     @classmethod
     def union(cls, vocabularies: Sequence["Vocabulary"]) -> tuple["Vocabulary", list[WordIds]]:
-        """All their words, and for each of them its words' new ids."""
+        """Merge vocabularies. Return the result, and for each input an array that maps its ids to the new ids."""
         table = new_table()
         ids = [table.add_all(each.text, each.offsets) for each in vocabularies]
         vocabulary, sorted_ids = cls.sorted_from(table)
         return vocabulary, [sorted_ids[each] for each in ids]
 
     def table_with_alias(self, unknown_alias: str) -> WordTable:
-        """A table in which this other spelling of `<unk>` counts as `<unk>` itself, unless it is a word."""
+        """Return a word table that encodes `unknown_alias` as `<unk>`, unless the vocabulary has that very word."""
         if unknown_alias in self:
             return self.table
         table = WordTable()
@@ -122,44 +163,50 @@ class Vocabulary(Sequence[str]):
 
     @cached_property
     def is_of_token_ids(self) -> bool:
-        """Whether most of its words are numbers, as in a model that was trained on token ids."""
+        """Whether most of the words start with a digit, as they do in a model that was trained on token ids."""
         numbers = bisect_left(self, ":") - bisect_left(self, "0")  # ":" is the character after "9"
         return 2 * numbers > len(self) - len(SPECIAL_WORDS)
 
     @cached_property
     def piece_mark(self) -> str:
-        """If its words are subword pieces, the character that marks the first piece of a word. Otherwise empty."""
+        """The character that marks the start of a word if this is a vocabulary of subwords, and otherwise ""."""
         sample = self._sample_of_words()
-        for mark in _PIECE_MARKS:
+        for mark in _WORD_START_MARKS:
             marked = sum(word.startswith(mark) and word != mark for word in sample)
             if marked > max(1, _LEAST_MARKED_FRACTION * len(sample)):
                 return mark
         return ""
 
     def _sample_of_words(self) -> list[str]:
+        """Return a few hundred words at most, spread evenly over the vocabulary."""
         return [self[word] for word in range(0, len(self), len(self) // _SAMPLED_WORDS + 1)]
 
     @property
     def cost(self) -> int:
-        """The bytes that a budget sets aside for it."""
+        """The bytes of memory that a budget sets aside for this vocabulary."""
         return vocabulary_bytes(len(self), len(self.text))
 
     def subset(self, ids: NDArray[np.intp]) -> "Vocabulary":
-        """The words with these ids, which ascend and include the special ones."""
+        """Return a vocabulary of only the words with these ids, which must ascend and include the special words."""
         words = PackedWords(self.text, self.offsets, NO_COUNTS).select(ids)
         return Vocabulary(words.text, words.offsets)
 
     def ids_of(self, other: "Vocabulary") -> WordIds:
-        """The id here of each word there, or -1."""
+        """Return this vocabulary's id for each word of `other`, or -1 for a word that this vocabulary lacks."""
         return self.table.add_all(other.text, other.offsets, add=False)
 
     def starting_with(self, prefix: str) -> range:
-        """The ids of the words that start so. Strings sort as their UTF-8 does."""
+        """Return the range of ids of the words that start with `prefix`."""
+        # Bisection works on the strings because they sort in the same order as their UTF-8 bytes.
         words = self.words
         return range(bisect_left(words, prefix), bisect_right(words, prefix, key=lambda word: word[: len(prefix)]))
 
     def reachable(self, ngrams: WordIds) -> Mask | slice:
-        """Selects the rows with no `<s>` after their first word, and no `</s>` before their last."""
+        """Return a mask or slice that selects the n-grams that can occur within one sentence.
+
+        `ngrams` has a row of word ids for each n-gram. An n-gram cannot occur if it has `<s>` after its first word, or
+        `</s>` before its last.
+        """
         starts, ends = ngrams == self.start_id, ngrams == self.end_id
         starts[:, 0] = ends[:, -1] = False
         stray: Mask = starts | ends
@@ -167,20 +214,35 @@ class Vocabulary(Sequence[str]):
 
     @property
     def arrays(self) -> dict[str, NDArray[Any]]:
-        """By their names in our own files."""
+        """The arrays that store this vocabulary, under the names that they have in tallygram's own files."""
         return {"vocabulary.text": self.text, "vocabulary.offsets": self.offsets}
 
     def digest(self) -> str:
+        """Return a hash of all the words, as hexadecimal digits. Equal vocabularies have equal hashes."""
         from hashlib import sha256
 
         return sha256(self.text.data).hexdigest() + sha256(self.offsets.data).hexdigest()
 
     def id(self, word: str) -> int:
-        """The word's id, or -1."""
+        """Return a word's id, or -1 if the word is not in the vocabulary.
+
+        Args:
+            word: The word, spelt exactly as in the vocabulary. No tokeniser or lower-casing is applied to it.
+
+        Returns:
+            The word's index in this sequence, or -1.
+
+        Example:
+            >>> import tallygram as tg
+            >>> vocabulary = tg.train(["the cat sat", "the dog sat"], order=2, method="witten-bell").vocabulary
+            >>> vocabulary.id("dog"), vocabulary.id("zebra")
+            (4, -1)
+        """
         return self.table.id(word.encode(errors="surrogatepass"))
 
     @cached_property
     def words(self) -> list[str]:
+        """All the words as a list, in the order of their ids. The list is shared, so do not change it."""
         return [word.decode(errors="replace") for word in unpack(self.text, self.offsets)]
 
     def __len__(self) -> int:
@@ -202,6 +264,19 @@ class Vocabulary(Sequence[str]):
         return isinstance(word, str) and self.id(word) >= 0
 
     def index(self, word: str, start: int = 0, stop: int | None = None) -> int:
+        """Return a word's id, and raise an error for a missing word as `list.index` does.
+
+        Args:
+            word: The word, spelt exactly as in the vocabulary.
+            start: The lowest id to accept.
+            stop: The id before which to stop. The default is the end of the vocabulary.
+
+        Returns:
+            The word's index in this sequence.
+
+        Raises:
+            ValueError: The word is not in the vocabulary, or its id is outside the range.
+        """
         if self.id(word) not in range(len(self))[start:stop]:
             raise ValueError(f"{quoted(word)} is not in the vocabulary")
         return self.id(word)

@@ -1,3 +1,5 @@
+# The declarations of word_table.pyx, whose docstring explains the terms, and inline helpers that other kernels share.
+
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
@@ -6,53 +8,58 @@ from tallygram.runtime.key_tables cimport KeyTable
 from tallygram.runtime.native cimport bytes_among, lowest_bit
 
 cdef enum:
-    NO_WORD = -1
-    UNLISTED = -2  # in a query, a word outside the vocabulary, which gets only a share of what <unk> gets
-    SPLIT_TOKENS = 128  # the most that one call of `split` finds
-    SPLIT_EDGES = 2 * SPLIT_TOKENS + 64  # the room that it needs for them
+    NO_WORD = -1  # the result of looking up a word that the table lacks
+    # In a query, this id stands for a word outside the vocabulary, which gets a fraction of <unk>'s probability.
+    UNLISTED = -2
+    SPLIT_TOKENS = 128  # the most tokens that one call of `split` returns
+    SPLIT_EDGES = 2 * SPLIT_TOKENS + 64  # the length of the array of `edges` that `split` needs
     # Tokens that came as a list may hold white space, so they are joined by bytes that UTF-8 never uses.
     LIST_TOKEN_BYTE = 0xFF
     LIST_LINE_BYTE = 0xFE
 
 cdef enum Separators:
     WHITE_SPACE = 0  # the six ASCII spaces
-    LIST_BYTES = 1
-    FIELD_SPACE = 2  # space, tab and line feed, which part the fields of ARPA and count files
+    LIST_BYTES = 1  # only LIST_TOKEN_BYTE
+    FIELD_SPACE = 2  # space, tab and line feed, which separate the fields of ARPA and count files
 
-ctypedef struct Slot:  # most words fit whole, so that finding one costs one cache line
-    uint64_t head  # the first eight bytes
-    uint32_t tail  # the next three, and the length up to 255; 0 in an empty slot
+# One entry of the hash table. Most words fit in it whole, so that finding one costs one cache line.
+ctypedef struct Slot:
+    uint64_t head  # the word's first eight bytes
+    uint32_t tail  # its next three bytes, and its length capped at 255; 0 in an empty slot
     int32_t id
 
+# The options for turning a line into a sentence of word ids, and two counters that `frame` adds to.
 ctypedef struct Framing:
     int32_t start_id
     int32_t end_id
     int32_t unknown_id
     int32_t unlisted_id  # what a word outside the table becomes: UNLISTED, or the id of <unk>
-    bint training  # add new words, and skip markers inside a line
-    bint keep_blank
-    bint bos
-    bint eos
-    int64_t stray_markers
-    int64_t unlisted_words
-    bint learning  # add new words, as training does, though this is a query
+    bint training  # whether to add new words to the table, and to drop markers inside a line
+    bint keep_blank  # whether a line with no words still gives a sentence
+    bint bos  # whether to start each sentence with <s>
+    bint eos  # whether to end each sentence with </s>
+    int64_t stray_markers  # the number of markers found inside a line so far
+    int64_t unlisted_words  # the number of words found so far that the table lacks
+    bint learning  # whether to add new words to the table even though this is a query
 
 
 @cython.final
 cdef class WordTable:
     cdef readonly int32_t size
     cdef public int32_t unknown_alias  # the id of another spelling of <unk>, or UNLISTED if there is none
-    cdef public bint holds_hashes  # whether each word but the special ones is held as its `murmur_hash`
-    cdef WordTable below  # if there is one, its words come first, and ours are numbered from `first_id`
+    cdef public bint holds_hashes  # whether ordinary words are stored as their `murmur_hash`, not their text
+    # The table that this one extends, or None. Its words come first, and this table's ids start at `first_id`.
+    cdef WordTable below
     cdef readonly int32_t first_id
-    cdef object slot_array, text_array, offset_array
+    cdef object slot_array, text_array, offset_array  # the NumPy arrays that own the memory behind the pointers
     cdef Slot* slots
     cdef uint8_t* text
     cdef int64_t* offsets
     cdef int64_t text_capacity
     cdef uint64_t slot_count
-    cdef int shift
-    # For a table `in_file`: that file's slots, the number of its words, and a call for spellings that are yet unread.
+    cdef int shift  # `hash >> shift` is the index of the first slot to try
+    # A table made by `in_file` also has the file's hash table, the number of the file's words, and a function that
+    # reads their spellings. That function becomes None once it has been called.
     cdef KeyTable file_slots
     cdef object file_slot_array, read_spellings
     cdef uint32_t file_words
@@ -75,9 +82,9 @@ cdef class WordTable:
 
 
 cdef inline uint64_t murmur_hash(const uint8_t* word, int64_t length, const uint8_t* limit) noexcept nogil:
-    """Austin Appleby's MurmurHash64A with the seed 0, by which KenLM's files know a word.
+    """Return the word's MurmurHash64A (by Austin Appleby) with the seed 0, which identifies it in KenLM's files.
 
-    It is quicker where it may read on, up to a `limit`.
+    Memory must be readable up to `limit`. The function is quicker when that is at least 8 bytes past the word's end.
     """
     cdef uint64_t factor = 0xC6A4A7935BD1E995ULL, hash = <uint64_t>length * factor, chunk
     cdef int64_t at
@@ -97,7 +104,7 @@ cdef inline uint64_t murmur_hash(const uint8_t* word, int64_t length, const uint
 
 
 cdef inline uint64_t separator_bits(const uint8_t* at, Separators separators) noexcept nogil:
-    """One bit for each of 64 bytes."""
+    """Return a mask for the 64 bytes from `at`, in which bit i is set if byte i is a separator."""
     if separators == LIST_BYTES:
         return bytes_among(at, LIST_TOKEN_BYTE, 0, LIST_TOKEN_BYTE)
     return bytes_among(at, c"\t", 4 if separators == WHITE_SPACE else 1, c" ")
@@ -106,7 +113,10 @@ cdef inline uint64_t separator_bits(const uint8_t* at, Separators separators) no
 cdef inline int split(
     const uint8_t* at, const uint8_t* end, const uint8_t* limit, Separators separators, const uint8_t** edges
 ) noexcept nogil:
-    """Count the next tokens, and put where each starts and ends in `edges`. Reads nothing from `limit` on."""
+    """Find up to SPLIT_TOKENS tokens between `at` and `end`, and return how many were found.
+
+    Token i runs from `edges[2 * i]` to `edges[2 * i + 1]`. Memory may be read past `end`, but never from `limit` on.
+    """
     cdef uint8_t padded[64]
     cdef const uint8_t** edge = edges
     cdef uint64_t bits, changes, before = 1
@@ -127,7 +137,13 @@ cdef inline int split(
 
 
 cdef inline Py_ssize_t frame(int32_t* ids, Py_ssize_t size, Framing* framing, int32_t unknown_alias) noexcept nogil:
-    """Put the markers around the words in ids[1:size], and return how many ids the sentence then has."""
+    """Turn the words in `ids[1:size]` into a sentence, in place, and return the number of ids in the sentence.
+
+    `ids[0]` becomes <s>, and </s> follows the words. Without `framing.bos`, `ids[0]` is NO_WORD, and without
+    `framing.eos` there is no </s>, unless the line itself starts or ends with that marker. A marker inside the line is
+    dropped in training, and is an unknown word in a query. A line with no words gives 0 ids, unless
+    `framing.keep_blank` is set.
+    """
     cdef Py_ssize_t i, first = 1, last = size
     cdef int32_t word, start_id = framing.start_id, end_id = framing.end_id
     cdef bint eos

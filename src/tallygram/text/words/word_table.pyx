@@ -1,4 +1,13 @@
-"""A hash table from words to ids, and the loop that turns lines of text into ids with it."""
+"""A hash table from words to ids, and the loops that use it to turn lines of text into ids.
+
+The table uses open addressing with linear probing. A word's *home* is the first slot that a search for it tries. The
+*markers* are <s> and </s>, and *framing* a line means putting them around its words. A line is *listed* if its tokens
+are separated by LIST_TOKEN_END and not by white space. Words are *packed* when they lie end to end, so that word i is
+`text[offsets[i]:offsets[i + 1]]`.
+
+A `limit` argument is the end of readable memory. Reading a little past the end of a word is quicker, where that is
+allowed.
+"""
 
 cimport cython
 from libc.string cimport memchr, memcmp, memcpy, memset
@@ -18,19 +27,23 @@ LIST_LINE_END = bytes([LIST_LINE_BYTE])
 NO_WORD_ID = NO_WORD
 UNLISTED_ID = UNLISTED
 
-cdef uint64_t head_masks[12]  # by length
+# For each length of word, these masks keep the bytes of a slot's `head` and `tail` that belong to the word.
+cdef uint64_t head_masks[12]
 cdef uint32_t tail_masks[12]
 head_masks[:] = [int.from_bytes(b"\xff" * min(length, 8), "little") for length in range(12)]
 tail_masks[:] = [int.from_bytes(b"\xff" * (length - 8), "little") for length in range(12)]
 
 
 cdef enum:
-    KEY_BYTES = 11
-    LAST_WHOLE_TAIL = (KEY_BYTES + 1 << 24) - 1  # a higher tail is that of a word that does not fit its slot
+    KEY_BYTES = 11  # the length of the longest word that fits in a slot
+    LAST_WHOLE_TAIL = (KEY_BYTES + 1 << 24) - 1  # the highest `tail` of a word that fits in its slot
 
 
 cdef inline Slot key_of(const uint8_t* word, int64_t length, const uint8_t* limit) noexcept nogil:
-    """The slot that the word would have, but for its id. Reads nothing from `limit` on."""
+    """Return a slot filled with the word's first bytes and its length, but with no id.
+
+    Nothing is read from `limit` on.
+    """
     cdef uint8_t padded[12]
     cdef Slot key
     if limit - word < 12:
@@ -46,10 +59,12 @@ cdef inline Slot key_of(const uint8_t* word, int64_t length, const uint8_t* limi
 
 
 cdef inline uint64_t mix(uint64_t bits) noexcept nogil:
+    """Scramble the bits, as one step of a hash function."""
     return (bits ^ bits >> 29) * 0x9E3779B97F4A7C15ULL
 
 
 cdef inline uint64_t hash_of(const uint8_t* word, int64_t length, const Slot* key) noexcept nogil:
+    """Return the hash of a word, given its `key_of`. `word` is read only if the word is longer than KEY_BYTES."""
     cdef uint64_t hash = mix(key.head + key.tail * 0xC2B2AE3D27D4EB4FULL), chunk
     cdef int64_t at = KEY_BYTES
     while at < length:
@@ -62,7 +77,7 @@ cdef inline uint64_t hash_of(const uint8_t* word, int64_t length, const Slot* ke
 cdef inline Slot* slot_for(
     WordTable table, const uint8_t* word, int64_t length, const Slot* key, uint64_t hash
 ) noexcept nogil:
-    """The word's slot, or the empty one where it belongs."""
+    """Return the slot that holds the word or, if the table lacks the word, the empty slot where it belongs."""
     cdef uint64_t at = hash >> table.shift
     cdef const int64_t* offsets
     cdef Slot* slot
@@ -84,7 +99,11 @@ cdef inline Lanes at_home(
     WordTable table, const uint8_t** edges, Py_ssize_t count, const uint8_t* limit, int32_t* ids, Slot* keys,
     uint64_t* hashes
 ) noexcept nogil:
-    """Write the ids of the short words that lie in the first slot tried, as most do. Returns the other lanes."""
+    """Look for up to 64 words in their home slots only, and write the ids of those that are found there.
+
+    Returns a mask with bit i set if word i needs a full search, because it is elsewhere, missing, or too long to fit in
+    a slot. `keys` and `hashes` are filled for all the words, so that the full search can reuse them.
+    """
     cdef const Slot* slots = table.slots
     cdef const Slot* slot
     cdef Py_ssize_t i, length
@@ -105,6 +124,7 @@ cdef inline Lanes at_home(
 cdef Framing framing_for(
     WordTable table, bint training, bint keep_blank, bint bos, bint eos, bint mark_unlisted, bint learning
 ):
+    """Return a `Framing` with the options of `WordTable.encode`, this table's special ids, and counters at zero."""
     cdef int32_t unknown = table.id(b"<unk>")
     return Framing(
         table.id(b"<s>"), table.id(b"</s>"), unknown, UNLISTED if mark_unlisted else unknown, training, keep_blank,
@@ -114,10 +134,17 @@ cdef Framing framing_for(
 
 @cython.final
 cdef class WordTable:
-    """Ids count up from 0 as words are added. Many threads may read it, or one may add to it."""
+    """A hash table that gives each word an id, counting up from 0 in the order in which words are added.
+
+    Many threads may read a table at once. While one thread adds words, no other may use it.
+    """
 
     def __cinit__(self, WordTable below=None):
-        """A table that extends another copies nothing of it. That one must not grow any more."""
+        """Make an empty table, or one that extends the table `below` without copying it.
+
+        An extending table finds the words of `below` too, and numbers its own words after them. So `below` must not
+        grow afterwards.
+        """
         if below is not None:
             self.below, self.first_id, self.holds_hashes = below, below.first_id + below.size, below.holds_hashes
         self.text_array = np.zeros(0, np.uint8)
@@ -127,10 +154,17 @@ cdef class WordTable:
 
     @staticmethod
     def in_file(slots, int64_t most_tried, uint32_t words, read_spellings):
-        """A table that reads a KenLM file's own slots of a `murmur_hash` and an id, and so takes no time to build.
+        """Return a table that searches the hash table of a KenLM file in index, and so takes no time to build.
 
-        `<unk>` has the id 0, and any marker that the file lacks comes after its words. No word can be added.
-        `read_spellings(table, those markers)` gives all the words, packed, when they are first needed.
+        `<unk>` has the id 0, and any marker that the file lacks gets an id after the file's words. No word can be
+        added.
+
+        Args:
+            slots: The file's hash table. Each slot holds a word's `murmur_hash` and its id.
+            most_tried: The most slots that one search may try.
+            words: The number of words in the file.
+            read_spellings: A function that returns all the words, packed. It is called when a spelling is first needed,
+                as `read_spellings(table, lacking=markers that the file lacks)`.
         """
         cdef WordTable table = WordTable()
         cdef uint64_t i
@@ -145,23 +179,28 @@ cdef class WordTable:
         return table
 
     cdef int need_spellings(self) except -1:
+        """Read the words' spellings now, if this table was made by `in_file` and has not read them yet."""
         cdef const uint8_t[::1] text
         cdef const int64_t[::1] offsets
         if self.read_spellings is not None:
             text, offsets = packed = self.read_spellings(self)
-            if self.read_spellings is not None:  # or else another thread has read them meanwhile
+            # Another thread may have read the spellings in the meantime.
+            if self.read_spellings is not None:
                 self.text, self.offsets = <uint8_t*>&text[0], <int64_t*>&offsets[0]
                 (self.text_array, self.offset_array), self.read_spellings = packed, None
         return 0
 
     cdef inline int32_t id_in_file(self, uint64_t key, uint64_t slot) noexcept nogil:
-        """Given the slot at which a search ended."""
+        """Return the id in the slot of the KenLM file at which a search for the hash `key` ended.
+
+        The result is NO_WORD if the slot holds another hash, or an id that is 0 or out of range.
+        """
         cdef uint32_t found
         memcpy(&found, self.file_slots.data + slot * self.file_slots.stride + 8, 4)
         return found | -<int32_t>((key_at(&self.file_slots, slot) != key) | (found - 1 >= self.file_words - 1))
 
     cdef int reserve(self, int64_t words, int64_t text_bytes) except -1:
-        """Make room for this many words and bytes in all, with at most two slots of three in use."""
+        """Make room for a total of `words` words and `text_bytes` bytes, keeping a third of the slots empty."""
         cdef uint8_t[::1] memory
         cdef int64_t[::1] offsets
         cdef Slot* old = self.slots
@@ -199,7 +238,7 @@ cdef class WordTable:
         return 0
 
     cdef int32_t insert(self, const uint8_t* word, int64_t length) except -2 nogil:
-        """The id of a word that is not empty, added if it is new."""
+        """Return the id of a word, after adding the word if it is new. The word must not be empty."""
         cdef int64_t used = self.offsets[self.size]
         cdef Slot key = key_of(word, length, word + length)
         cdef Slot* slot
@@ -210,7 +249,8 @@ cdef class WordTable:
         cdef Slot* home = self.slots + (hash >> self.shift)
         slot = slot_for(self, word, length, &key, hash)
         if slot.tail == 0:
-            if home.tail >> 24 > length:  # short words are the frequent ones, so the longer one moves on
+            # Short words tend to be frequent, so the shorter of two words gets the home slot.
+            if home.tail >> 24 > length:
                 slot[0], slot = home[0], home
             check_index(used + length - 1, self.text_capacity)
             memcpy(self.text + used, word, length)
@@ -220,6 +260,7 @@ cdef class WordTable:
         return self.first_id + slot.id
 
     cdef int32_t find(self, const uint8_t* word, int64_t length) noexcept nogil:
+        """Return the id of a word, or NO_WORD if neither this table nor one that it extends has the word."""
         cdef int32_t found = NO_WORD if self.below is None else self.below.find(word, length)
         cdef uint64_t hash
         if self.file_slots.data:
@@ -238,7 +279,11 @@ cdef class WordTable:
     cdef int look_up(
         self, const uint8_t** edges, int count, const uint8_t* limit, bint add, int32_t* ids
     ) except -1 nogil:
-        """The ids of the tokens that `split` found. All are hashed first, so that cache misses overlap."""
+        """Write to `ids` the id of each of `count` tokens, whose `edges` are laid out as `split` leaves them.
+
+        A new word is added if `add` is true, and otherwise gets NO_WORD. The tokens are hashed before any is searched
+        for, so that their cache misses overlap.
+        """
         cdef Slot keys[SPLIT_TOKENS]
         cdef uint64_t hashes[SPLIT_TOKENS]
         cdef int64_t length
@@ -281,6 +326,7 @@ cdef class WordTable:
     cdef inline Py_ssize_t look_up_line(
         self, const uint8_t* at, const uint8_t* end, const uint8_t* limit, Separators separators, bint add, int32_t* ids
     ) except -1 nogil:
+        """Split the text from `at` to `end` into tokens, write their ids to `ids`, and return how many there are."""
         cdef const uint8_t* edges[SPLIT_EDGES]
         cdef Py_ssize_t size = 0
         cdef int count = SPLIT_TOKENS
@@ -296,9 +342,10 @@ cdef class WordTable:
         self, const uint8_t* at, const uint8_t* end, const uint8_t* limit, bint listed, Framing* framing,
         int32_t* ids
     ) except -1 nogil:
-        """Write <s> (NO_WORD without `bos`), the line's words and </s>, and return how many ids that is.
+        """Write the ids of the line from `at` to `end` as one sentence, and return how many ids were written.
 
-        Markers that wrap the line stand for those two. Needs room for (end - at + 1) / 2 + 2 ids.
+        The sentence is <s>, the words and </s>; `frame` has the details. `ids` needs room for (end - at + 1) / 2 + 2
+        ids.
         """
         cdef Separators separators = LIST_BYTES if listed else WHITE_SPACE
         cdef bint add = framing.training or framing.learning
@@ -309,17 +356,28 @@ cdef class WordTable:
         self, bytes lines, bint listed, *, bint training=False, bint keep_blank=False, bint bos=True,
         bint eos=True, bint mark_unlisted=False, bint learning=False
     ):
-        """Encode whole lines. Also returns how many markers were inside a line, and words not listed.
+        """Turn whole lines of UTF-8 into word ids, with <s> and </s> around each line.
 
-        A word that is not in the table becomes <unk> or, with `mark_unlisted`, UNLISTED.
+        Args:
+            lines: The text.
+            listed: Whether tokens and lines are separated by LIST_TOKEN_END and LIST_LINE_END, and not by white space.
+            training: Whether to add new words to the table, and to drop markers that are inside a line.
+            keep_blank: Whether a line with no words still gives a sentence.
+            bos: Whether to start each sentence with <s>. If not, it starts with NO_WORD.
+            eos: Whether to end each sentence with </s>.
+            mark_unlisted: Whether a word that the table lacks becomes UNLISTED. If not, it becomes <unk>.
+            learning: Whether to add new words to the table even though this is not training.
+
+        Returns:
+            The ids, the number of markers found inside lines, and the number of tokens that the table lacked.
         """
         cdef Framing framing = framing_for(self, training, keep_blank, bos, eos, mark_unlisted, learning)
         cdef const uint8_t* at = lines
         cdef const uint8_t* limit = at + len(lines)
         cdef const uint8_t* end
         cdef Py_ssize_t size = 0
-        cdef int line_end = LIST_LINE_BYTE if listed else 10
-        # At worst a line's one byte gives two ids. Pages that stay untouched cost nothing.
+        cdef int line_end = LIST_LINE_BYTE if listed else c"\n"
+        # At worst each byte of the text gives two ids. Pages of the array that stay untouched take no memory.
         out = np.empty(2 * len(lines) + 2, np.int32)
         cdef int32_t[::1] ids = out
         with nogil:
@@ -336,13 +394,20 @@ cdef class WordTable:
         bint training=False, bint keep_blank=False, bint bos=True, bint eos=True, bint mark_unlisted=False,
         bint learning=False
     ):
-        """As `encode`, for sentences of token ids that lie end to end.
+        """Turn sentences of a tokeniser's token ids into word ids, with <s> and </s> around each sentence.
 
-        `known` has a place for each token id, and starts as zeros. It remembers their word ids between calls, so
-        `spell`, which gives the packed words of some token ids, is asked about each only once.
+        The keyword options and the three results are the same as for `encode`.
+
+        Args:
+            tokens: The token ids of all the sentences, end to end.
+            lengths: The number of tokens in each sentence.
+            known: A cache with an entry for each possible token id, which starts as zeros. If the same array is passed
+                to each call on this table, each token id is spelt and looked up only once.
+            spell: A function that takes token ids and returns their words, packed.
         """
         cdef Framing framing = framing_for(self, training, keep_blank, bos, eos, mark_unlisted, learning)
-        cdef int32_t shift = 1 - NO_WORD  # added to a word id in `known`, so that none is 0
+        # This is added to each word id in `known`, so that 0 can mean a token id that has not been seen.
+        cdef int32_t shift = 1 - NO_WORD
         cdef Py_ssize_t i, sentence, first = 0, size = 0, count = 0
         out = np.empty(tokens.shape[0] + 2 * lengths.shape[0] + 1, np.int32)
         cdef int32_t[::1] ids = out
@@ -362,7 +427,10 @@ cdef class WordTable:
         return out[:size], framing.stray_markers, framing.unlisted_words
 
     def split_lines(self, bytes lines):
-        """Add every token of these whole lines. Returns their ids, and how many each line has."""
+        """Split whole lines at spaces and tabs, and add each token to the table.
+
+        Returns the ids of all the tokens, with no markers added, and the number of tokens on each line.
+        """
         cdef const uint8_t* at = lines
         cdef const uint8_t* limit = at + len(lines)
         cdef const uint8_t* edges[SPLIT_EDGES]
@@ -371,7 +439,8 @@ cdef class WordTable:
         cdef int32_t[::1] ids = ids_array
         cdef int64_t[::1] lengths = lengths_array
         with nogil:
-            while count == SPLIT_TOKENS:  # a line has too few tokens for their cache misses to overlap
+            # Tokens are looked up across line ends, because one line has too few for their cache misses to overlap.
+            while count == SPLIT_TOKENS:
                 count = split(at, limit, limit, FIELD_SPACE, edges)
                 self.look_up(edges, count, limit, True, &ids[size])
                 for i in range(count):
@@ -383,10 +452,14 @@ cdef class WordTable:
         return ids_array[:size], lengths_array[: len(lengths_array) - 1]
 
     def id(self, bytes word):
+        """Return the id of a word, or -1 if the table lacks it."""
         return self.find(word, len(word))
 
     def add_all(self, const uint8_t[::1] text, const int64_t[::1] offsets, bint add=True):
-        """The ids of the words, none empty, between the offsets. New ones are added, or else get -1."""
+        """Return the id of each packed word. A new word is added if `add` is true, and otherwise gets -1.
+
+        No word may be empty.
+        """
         cdef Py_ssize_t i, count = offsets.shape[0] - 1
         out = np.empty(count, np.int32)
         cdef int32_t[::1] ids = out
@@ -404,21 +477,24 @@ cdef class WordTable:
                 first += batch
         return out
 
-    def spelling(self, Py_ssize_t place):
-        """Of the word at a place among its own, which may be counted from the end."""
-        if not -self.size <= place < self.size:
-            raise IndexError(f"there are {self.size} words, so none has the id {place}")
+    def spelling(self, Py_ssize_t index):
+        """Return the word at this index, where a negative index counts from the end.
+
+        The index is the word's id, unless this table extends another, whose words are not counted.
+        """
+        if not -self.size <= index < self.size:
+            raise IndexError(f"there are {self.size} words, so none has the id {index}")
         self.need_spellings()
-        cdef const int64_t* offsets = self.offsets + (place + self.size if place < 0 else place)
+        cdef const int64_t* offsets = self.offsets + (index + self.size if index < 0 else index)
         return self.text[offsets[0] : offsets[1]].decode("utf-8", "replace")
 
     def columns(self):
-        """The words' bytes, end to end in the order of their ids, and the offsets between them."""
+        """Return this table's words, packed in the order of their ids, as views of the arrays `text` and `offsets`."""
         self.need_spellings()
         return self.text_array[: self.offsets[self.size]], self.offset_array[: self.size + 1]
 
     def heads(self):
-        """Each word's first eight bytes as a number that sorts as they do."""
+        """Return each word's first eight bytes as a big-endian number, so that the numbers sort as those bytes do."""
         out = np.empty(self.size, np.uint64)
         cdef uint64_t[::1] heads = out
         cdef uint64_t i
@@ -429,7 +505,7 @@ cdef class WordTable:
 
 
 def word_hashes(const uint8_t[::1] text, const int64_t[::1] offsets):
-    """The `murmur_hash` of each packed word."""
+    """Return the `murmur_hash` of each packed word."""
     out = np.empty(offsets.shape[0] - 1, np.uint64)
     cdef uint64_t[::1] hashes = out
     cdef Py_ssize_t i
