@@ -1,4 +1,4 @@
-"""Text as users really bring it."""
+"""Reading a corpus: encodings, compression, markers, odd or empty text, and corpora given by mistake."""
 
 import bz2
 import gzip

@@ -1,3 +1,5 @@
+"""Models whose tokeniser is a SentencePiece model or a Hugging Face tokenizer.json."""
+
 import io
 import json
 import os

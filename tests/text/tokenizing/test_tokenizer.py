@@ -1,3 +1,5 @@
+"""The built-in tokenisers, and how a model saves its tokeniser and applies it to queries."""
+
 import unicodedata
 
 import pytest
