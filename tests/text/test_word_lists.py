@@ -33,8 +33,12 @@ def test_json_gives_its_words(folder, name, indent, value):
         ("red 1,200 0.5\nfox 3 1E-3\n", {"red", "fox"}),
         ("1 W AH N\n2 T UW\n", {"1", "2"}),
         ("кот к о т\nдом д о м\n", {"кот", "дом"}),
+        ('word\tcount\n""""\t3\n"5"""\t2\nred\t1\n', {'"', '5"', "red"}),
+        ('"word"\t"Freq"\r\n"red"\t3\r\n"fox"\t1\r\n', {"red", "fox"}),
+        ('word\tcount\n"\t3\n""\t2\nred"\t1\n', {'"', '""', 'red"'}),
+        ('"red"\t3\nfox\t1\n', {'"red"', "fox"}),
     ],
-    ids=range(7),
+    ids=range(11),
 )
 def test_a_valid_list_is_read_as_it_stands(folder, content, expected):
     assert read(content) == expected
@@ -55,9 +59,17 @@ def test_a_valid_list_is_read_as_it_stands(folder, content, expected):
         (ROWS + "new york 5\n", "line 31: 'new york 5' is more than one word"),
         ("word\tcount\n" + ROWS + "windows 95\t5\n", "line 32"),
         ("рыжая лиса\nсерая кошка\n", "more than one word"),
+        ('red\t3\n""""\t1\n', "line 2: .* may enclose a cell"),
+        ('"red"\n"fox"\n', "line 1: .* may enclose a cell"),
+        ('word\tcount\nred\t3\n"new york"\t1\nfox\t1\n', "line 3: .* more than one word"),
     ],
-    ids=range(12),
+    ids=range(15),
 )
 def test_what_would_give_wrong_words_is_refused(folder, content, message):
     with pytest.raises(tg.InputError, match=message):
         read(content)
+
+
+def test_the_unigrams_that_ngrams_prints_are_a_vocabulary(cli):
+    Path("quotes.txt").write_text('he said " no " twice"\n')
+    assert read(cli("ngrams", "quotes.txt", "-n", 1).out, "words.tsv") == {"he", "said", '"', "no", 'twice"'}

@@ -27,6 +27,7 @@ _PHONE = re.compile(r"([^A-Za-z]*[A-Za-z]){0,2}[^A-Za-z]*(_[BEIS])?|(?i:sil|spn|
 _MOST_LETTERS_IN_A_PHONE = 3  # letters of any alphabet, as in a triphthong of the IPA
 # In a lexicon, at least this fraction of the symbols look like phones. In running text, under a third of words do.
 _LEAST_FRACTION_OF_PHONES = 0.9
+_QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
 _KALDI_SYMBOL = re.compile(r"<eps>|#\d+|#nonterm\S*")
 _AS_JSON = "list them in JSON"  # advice for error messages, since JSON can give any word without ambiguity
 
@@ -94,6 +95,7 @@ def _text_words(name: str, content: bytes) -> list[str]:
         is_comment = len(fields) > 1 and fields[0].startswith(";;;")
         if fields and not is_comment:
             lines.append(_Line(number, line.strip().decode(), fields))
+    lines = _without_cell_quotes(name, lines)
     if not lines:
         return []
     _refuse_commas_between_columns(name, lines)
@@ -116,6 +118,34 @@ def _text_words(name: str, content: bytes) -> list[str]:
         raise InputError(f"{name}, line {bare[0].number}: the word has no number or phones, as the others have")
     with_more = [line for line in lines if len(line.fields) > 1]
     raise _not_one_word(name, next((line for line in with_more if not _has_only_numbers(line)), with_more[0]))
+
+
+def _without_cell_quotes(name: str, lines: list[_Line]) -> list[_Line]:
+    """Return the lines of a TSV file without the quotes that enclose its cells. Other lines are returned unchanged.
+
+    A file counts as quoted if it has a tab-separated heading, and every quote in it is valid as the quoting of a cell.
+    Without a heading the quotes may belong to the words, so strong signs of quoting then raise an InputError.
+    """
+    cells = [(line, cell) for line in lines if '"' in line.text for cell in line.text.split("\t") if '"' in cell]
+    if not cells or not all(_QUOTED_CELL.fullmatch(cell) for _, cell in cells):
+        return lines
+    if "\t" in lines[0].text and _is_heading(_unquoted(lines[0])):
+        return [line for line in map(_unquoted, lines) if line.fields]
+    quotes_every_word = all(line.text.startswith('"') for line in lines)
+    for line, cell in cells:
+        if quotes_every_word or '""' in cell[1:-1]:
+            raise InputError(
+                f"{name}, line {line.number}: in {quoted(cell)}, the quotes may enclose a cell of a table, or be part "
+                f"of the word. Remove the quotes that enclose cells or, if the words hold them, {_AS_JSON}"
+            )
+    return lines
+
+
+def _unquoted(line: _Line) -> _Line:
+    """Return a tab-separated line with each quoted cell replaced by its content, in which a quote is written twice."""
+    cells = [cell[1:-1].replace('""', '"') if '"' in cell else cell for cell in line.text.split("\t")]
+    text = "\t".join(cells)
+    return _Line(line.number, text, list(map(bytes.decode, text.encode().split())))
 
 
 def _without_kaldi_symbols(words: list[str]) -> list[str]:
