@@ -1,1 +1,1 @@
-"""Showing why: explanations, statistics of counts, and comparisons of methods."""
+"""Tools for understanding models: explanations of a probability, statistics of counts, and comparisons of methods."""

@@ -1,4 +1,4 @@
-"""Why a word has its probability: the path through a model, or a method's arithmetic on counts."""
+"""Explaining a word's probability, as the back-off path through a model or as a method's arithmetic on counts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,14 +20,40 @@ from tallygram.smoothing.smoother import Smoother
 
 @dataclass(frozen=True)
 class PathStep:
+    """One step of a `BackoffPath`, in which the model looks for the word after one history.
+
+    Attributes:
+        history: The tokens before the word in this step.
+        outcome: What happened. "found" means that the model has the n-gram. "backs off" means that it has only the
+            history, and "history unseen" that it has neither. "uniform" is the fallback to the uniform distribution in
+            add-k. "share of <unk>" divides the probability of `<unk>` among the words that it stands for.
+        factor: What this step multiplies the probability by, such as the n-gram's probability or a back-off weight.
+    """
+
     history: tuple[str, ...]
-    outcome: str  # "found", "backs off", "history unseen", "uniform" or "share of <unk>"
-    factor: float  # the n-gram's probability, or the weight paid for going on
+    outcome: str
+    factor: float
 
 
 @dataclass(frozen=True)
 class BackoffPath(Report):
-    """From the longest history down. The probability is the product of the factors."""
+    """The steps by which a model finds a word's probability, as `explain` returns them for a model.
+
+    Print it to see the steps as a table.
+
+    Attributes:
+        word: The token that is predicted, which is `<unk>` for an unknown word.
+        history: The tokens before the word, as many as the model's order can use.
+        steps: A `PathStep` for each history that was tried, from the longest down.
+        prob: The probability of the word, which is the product of the steps' factors.
+
+    Example:
+        >>> import tallygram as tg
+        >>> model = tg.train(["the cat sat", "the cat ate", "the dog sat"], order=2, method="witten-bell")
+        >>> path = tg.explain(model, "ate", after="dog")
+        >>> [(step.history, step.outcome) for step in path.steps]
+        [(('dog',), 'backs off'), ((), 'found')]
+    """
 
     word: str
     history: tuple[str, ...]
@@ -35,6 +61,7 @@ class BackoffPath(Report):
     prob: float
 
     def tables(self) -> list[DisplayTable]:
+        """Return the path as a list of one table, which has a row for each step."""
         so_far = np.cumprod([step.factor for step in self.steps]).tolist()
         rows = [
             [len(step.history) + 1, " ".join([*step.history, self.word]), step.outcome, step.factor, product]
@@ -46,38 +73,85 @@ class BackoffPath(Report):
 
 @dataclass(frozen=True)
 class ArithmeticStep:
-    """One order. prob = kept + passed, where passed is weight * lower, or 0 if a back-off form found the n-gram."""
+    """How one order computes a word's probability from its counts: prob = kept + passed.
+
+    Attributes:
+        history: The tokens before the word at this order.
+        raw_count: How often the n-gram was seen.
+        count: The count that the method smooths, which is the raw count or a continuation count.
+        total: The history's total of the same kind of count.
+        discount: How much of the count was given up, which is count - kept * total.
+        kept: The probability that the n-gram keeps from its own count.
+        weight: The history's weight on the lower order.
+        lower: The word's probability in the order below.
+        passed: The probability that comes from the order below. It is weight * lower, or 0 if a back-off method found
+            the n-gram.
+        prob: The word's probability at this order.
+        continuation: Whether `count` and `total` are continuation counts, which count the distinct words seen before an
+            n-gram.
+    """
 
     history: tuple[str, ...]
     raw_count: int
-    count: float  # what the method smooths: the raw count, or a continuation count
-    total: float  # of the history
-    discount: float  # count - kept * total
+    count: float
+    total: float
+    discount: float
     kept: float
     weight: float
     lower: float
     passed: float
     prob: float
-    continuation: bool  # whether count and total are continuation counts
+    continuation: bool
 
 
 @dataclass(frozen=True)
 class Arithmetic:
-    method: dict[str, object]  # its name and parameters
-    steps: list[ArithmeticStep]  # from the unigram up
+    """How one method computes a word's probability from the counts.
+
+    Attributes:
+        method: The method's name and its parameters, as in `Model.method`.
+        steps: An `ArithmeticStep` for each order, from the unigram up.
+        prob: The final probability of the word.
+        reconstituted_count: The probability times the history's raw count. Without smoothing, this count would give the
+            same probability.
+        count_ratio: The reconstituted count divided by the raw count, or None if the n-gram was never seen.
+    """
+
+    method: dict[str, object]
+    steps: list[ArithmeticStep]
     prob: float
-    reconstituted_count: float  # the count whose relative frequency would be this probability
-    count_ratio: float | None  # that over the raw count
+    reconstituted_count: float
+    count_ratio: float | None
 
 
 @dataclass(frozen=True)
 class Explanation(Report):
+    """How each of some methods computes a word's probability, as `explain` returns it for counts or a corpus.
+
+    Print it to see a table for each method, and a summary.
+
+    Attributes:
+        word: The token that is predicted, which is `<unk>` for an unknown word.
+        history: The tokens before the word, as many as the order of the counts can use.
+        methods: An `Arithmetic` for each method, in the order in which the methods were given.
+        shared_among: For an unknown word, the number of words that divide the probability of `<unk>`. Otherwise 1.
+
+    Example:
+        >>> import tallygram as tg
+        >>> text = ["the cat sat", "the cat ate", "the dog sat"]
+        >>> result = tg.explain(text, "cat", after="the", method=tg.KneserNey(discount=0.5))
+        >>> unigram, bigram = result.methods[0].steps
+        >>> bigram.count, bigram.total, bigram.discount, bigram.kept
+        (2.0, 3.0, 0.5, 0.5)
+    """
+
     word: str
     history: tuple[str, ...]
     methods: list[Arithmetic]
-    shared_among: int = 1  # for a word outside the vocabulary, how many words share the probability of <unk>
+    shared_among: int = 1
 
     def tables(self) -> list[DisplayTable]:
+        """Return the tables that printing shows: the steps of each method, and then a summary of all the methods."""
         seen = self.methods[0].steps[-1].raw_count
         summary = DisplayTable(
             f"{_question(self.word, self.history)}, with a raw count of {seen:,}",
@@ -96,10 +170,12 @@ class Explanation(Report):
 
 
 def _question(word: str, history: Sequence[str]) -> str:
+    """Return the probability that is being explained as text, such as "P(sat | the cat)"."""
     return f"P({word} | {' '.join(history)})" if history else f"P({word})"
 
 
 def _steps_table(arithmetic: Arithmetic) -> DisplayTable:
+    """Return a table of one method's steps, in which a star marks each row of continuation counts."""
     rows, legend = [], ""
     for step in arithmetic.steps:
         history = " ".join(step.history) or "(none)"
@@ -111,11 +187,17 @@ def _steps_table(arithmetic: Arithmetic) -> DisplayTable:
 
 
 def backoff_path(model: Layout, ids: Sequence[int], shared_among: float) -> BackoffPath:
-    """`ids` are the history that fits the model, and then the word, which gets one of so many shares."""
-    trie, rule, words = model.trie, model.settings.unseen, [model.vocabulary[each] for each in ids]
+    """Follow an n-gram through a model, from the longest history down, and return the steps.
+
+    `ids` is the history, cut to fit the model's order, and then the word. If the word is unknown, `shared_among` is the
+    number of words that divide the probability of <unk>. Otherwise it is 1.
+    """
+    trie, rule = model.trie, model.settings.unseen
+    words = [model.vocabulary[each] for each in ids]
     steps = []
 
     def value(columns: Sequence[Column], ngram: Sequence[int]) -> float | None:
+        """Return an n-gram's probability or back-off weight from a model's log columns, or None if it has no row."""
         row = trie.find_one(ngram)
         return probability(float(columns[len(ngram) - 1][row : row + 1][0])) if row >= 0 else None
 
@@ -130,7 +212,8 @@ def backoff_path(model: Layout, ids: Sequence[int], shared_among: float) -> Back
         else:
             steps.append(PathStep(history, "backs off", weight))
         if rule.is_uniform:
-            steps.append(PathStep((), "uniform", bool(value(model.log_probs, ids[-1:])) / model.predicted_words))
+            can_be_predicted = bool(value(model.log_probs, ids[-1:]))
+            steps.append(PathStep((), "uniform", 1 / model.predicted_words if can_be_predicted else 0.0))
             break
     if shared_among > 1:
         steps.append(PathStep((), "share of <unk>", 1 / shared_among))
@@ -140,21 +223,30 @@ def backoff_path(model: Layout, ids: Sequence[int], shared_among: float) -> Back
 def arithmetic(
     counts: CountTrie, levels: list[Level], smoother: Smoother, ids: Sequence[int], shared_among: int
 ) -> Arithmetic:
-    """Runs the smoother on just the histories that the word meets."""
+    """Compute one word's probability from the counts, and return the numbers that each order used.
+
+    Only the word's own histories are smoothed, by the same code that makes a model. `ids` is the history and then the
+    word. The result is divided by `shared_among`, which is above 1 only for an unknown word.
+    """
     trie, word = counts.trie, ids[-1]
-    rule, steps = smoother.method.unseen_rule, []
+    rule = smoother.method.unseen_rule
+    steps = []
     lower_order: Floats = smoother.uniform
     prob = float(smoother.uniform[word])
     for level in levels[: len(ids)]:
         ngram = ids[-level.order :]
         history = trie.find_one(ngram[:-1]) if level.order > 1 else 0
-        lower, row = float(smoother.uniform[word]) if rule.is_uniform else prob, trie.find_one(ngram)
-        raw, count, total, kept, weight = 0, 0.0, 0.0, 0.0, rule.factor
+        row = trie.find_one(ngram)
+        lower = float(smoother.uniform[word]) if rule.is_uniform else prob
+        # These values stand if the history or the n-gram was never seen.
+        raw, count, kept = 0, 0.0, 0.0
+        total, weight = 0.0, rule.factor
         if history >= 0:
             segments = Segments.after(level.starts, slice(history, history + 1))
             histories = Histories(level, segments, smoother.vocabulary_size)
             probs, weights = smoother.smooth(level, segments, gather_column(lower_order, level.suffix, Store()))
-            total, weight, lower_order = float(histories.total[0]), float(weights[0]), np.zeros(len(level.count))
+            total, weight = float(histories.total[0]), float(weights[0])
+            lower_order = np.zeros(len(level.count))  # The next order reads only the followers of this history.
             lower_order[segments.rows] = probs
         prob = weight * lower
         if row >= 0:
@@ -162,24 +254,28 @@ def arithmetic(
             prob = float(lower_order[row])
             with np.errstate(divide="ignore", invalid="ignore"):
                 kept = float(smoother.shares(histories).own[row - segments.rows.start])
-            if kept and smoother.method.backoff and level.order > 1:  # more, if every word follows
-                kept = prob
+            if kept and smoother.method.backoff and level.order > 1:
+                kept = prob  # If every word follows the history, this includes the freed probability.
         words = tuple(counts.vocabulary[each] for each in ngram[:-1])
-        discount = round(count - kept * total, 9) + 0.0  # adding 0 turns -0 into 0
+        discount = round(count - kept * total, 9) + 0.0  # Adding 0 turns -0 into 0.
         has_words_before = level.order < counts.order and ngram[0] != counts.vocabulary.start_id
         continuation = smoother.method.counts != "raw" and has_words_before
         steps.append(
             ArithmeticStep(words, raw, count, total, discount, kept, weight, lower, prob - kept, prob, continuation)
         )
     prob /= shared_among
-    reconstituted, raw = prob * _history_count(counts, ids[:-1]), steps[-1].raw_count
+    reconstituted = prob * _history_count(counts, ids[:-1])
+    raw = steps[-1].raw_count
     return Arithmetic(
         describe_method(smoother.method), steps, prob, reconstituted, reconstituted / raw if raw else None
     )
 
 
 def _history_count(counts: CountTrie, history: Sequence[int]) -> int:
-    """Its own raw count, or the sum of its followers' where a table of counts has more there."""
+    """Return a history's raw count, or the sum of its followers' counts if that is larger.
+
+    The sum can be larger only in counts that the user gave as a table.
+    """
     if not history:
         return counts.tokens
     if (row := counts.trie.find_one(history)) < 0:

@@ -15,23 +15,41 @@ from tallygram.scoring.model import Model
 
 @dataclass(frozen=True, eq=False)
 class BigramMatrix(Report):
-    """`values[i, j]` is for `words[j]` after `words[i]`."""
+    """A table of bigram counts or probabilities, as `bigram_matrix` returns it. Print it to see the table.
+
+    Attributes:
+        words: The words that label both the rows and the columns.
+        values: A square NumPy array. `values[i, j]` is the count or the probability of `words[j]` after `words[i]`.
+    """
 
     words: Sequence[str]
     values: NDArray[Any]
 
     def tables(self) -> list[DisplayTable]:
+        """Return the matrix as a list of one table, which has a `title`, a `header` and `rows`."""
         title = "P(column | row)" if self.values.dtype == float else "count(row column)"
         rows = [[word, *row] for word, row in zip(self.words, self.values.tolist(), strict=True)]
         return [DisplayTable(title, ["", *self.words], rows)]
 
 
 def bigram_matrix(source: Counts | Model, words: str | Sequence[str]) -> BigramMatrix:
-    """How often each of some words follows each other one, or how probable a model finds that.
+    """Tabulate how often each of some words follows each of the others, or how probable a model finds that.
 
     Args:
         source: Counts of order 2 or more, or a model.
         words: A list of tokens, or a string with spaces between them.
+
+    Returns:
+        A matrix with a row for each first word and a column for each second word.
+
+    Raises:
+        UsageError: If the source is neither counts nor a model.
+
+    Example:
+        >>> import tallygram as tg
+        >>> counts = tg.count(["the cat sat", "the cat ate", "the dog sat"], order=2)
+        >>> tg.bigram_matrix(counts, "the cat sat").values.tolist()
+        [[0, 2, 0], [0, 0, 1], [0, 0, 0]]
     """
     words = words.split() if isinstance(words, str) else list(words)
     if isinstance(source, Counts):

@@ -1,35 +1,71 @@
-"""The figures that a report on counts is made of."""
+"""The records that `Statistics` is made of."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Recurrence:
-    """A row of Church and Gale's table: what becomes of the n-grams seen `count` times."""
+    """How often the n-grams with one training count occur in new text of the same size, as in Church and Gale's table.
+
+    The last three fields are None if no n-gram has this count.
+
+    Attributes:
+        count: The count in the training text.
+        ngrams: The number of n-grams with that count. For 0, these are the possible n-grams that were never seen.
+        held_out: Their mean count in the held-out text, scaled to the size of the training text. It is None without
+            held-out text.
+        good_turing: Good-Turing's prediction of that mean.
+        absolute_discounting: Absolute discounting's prediction of that mean, or None if there is no discount.
+    """
 
     count: int
     ngrams: int
-    held_out: float | None  # their mean count there, scaled to the size of the training text
+    held_out: float | None
     good_turing: float | None
     absolute_discounting: float | None
 
 
 @dataclass(frozen=True)
 class OrderStatistics:
+    """The statistics of the n-grams of one order.
+
+    Attributes:
+        order: The length of the n-grams.
+        tokens: The sum of their counts.
+        seen: The number of distinct n-grams that were seen.
+        possible: The number of n-grams that the seen words could form.
+        counts_of_counts: The number of n-grams that were seen once, twice, and so on up to 10 times.
+        discount: Absolute discounting's closed-form discount, or None if the counts are too few to give one.
+        kneser_ney_discounts: Modified Kneser-Ney's closed-form discounts for the counts 1, 2, and 3 or more, or None if
+            the counts do not give them.
+        unseen_share: The fraction of the n-gram occurrences in the held-out text that were never seen in training. It
+            is None if there is no held-out n-gram of this order.
+        recurrence: A `Recurrence` for each count from 0 to 9.
+    """
+
     order: int
     tokens: int
     seen: int
     possible: int
-    counts_of_counts: list[int]  # for the counts 1 to 10
-    discount: float | None  # absolute discounting's; None where the closed form fails
-    kneser_ney_discounts: tuple[float, ...] | None  # modified Kneser-Ney's three
-    unseen_share: float | None  # of the held-out tokens' n-grams
+    counts_of_counts: list[int]
+    discount: float | None
+    kneser_ney_discounts: tuple[float, ...] | None
+    unseen_share: float | None
     recurrence: list[Recurrence]
 
 
 @dataclass(frozen=True)
 class BoundWord:
+    """A frequent word that follows few others, as "Francisco" follows "San". Kneser-Ney lowers such a word's unigram.
+
+    Attributes:
+        word: The word.
+        count: How often it was seen.
+        contexts: The number of distinct words that were seen before it.
+        usually_after: The word that was seen before it most often.
+    """
+
     word: str
     count: int
-    contexts: int  # the distinct words before it
+    contexts: int
     usually_after: str

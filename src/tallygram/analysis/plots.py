@@ -1,10 +1,11 @@
-"""Pictures of statistics and comparisons."""
+"""Drawing statistics and comparisons with matplotlib, which is imported only when a chart is saved."""
 
 import importlib.util
 import io
 import math
 import os
 from collections.abc import Callable
+from itertools import cycle
 from typing import Any
 
 from tallygram.analysis.order_statistics import BoundWord, OrderStatistics
@@ -16,21 +17,21 @@ from tallygram.runtime.display import printable
 from tallygram.runtime.errors import UsageError
 
 _STYLE: dict[Any, Any] = {
-    "text.parse_math": False,  # a token may hold dollar signs
+    "text.parse_math": False,  # A token may contain dollar signs.
     "text.usetex": False,
     "svg.fonttype": "none",
-    "svg.hashsalt": "tallygram",
+    "svg.hashsalt": "tallygram",  # A fixed salt gives the same SVG file on every run.
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
     "font.size": 9,
 }
 _MARKERS = "osD^v<>PX*"
-_OFF_THE_CHART = 3  # times the best perplexity at the same point
+_OFF_THE_CHART = 3  # A method is not drawn if its perplexity is ever more than this many times the best one.
 
 
 def check_plot(path: PathName) -> str:
-    """Returns the format."""
+    """Check that a chart can be saved under this name, and return its format, which is "png" or "svg"."""
     format = os.path.splitext(path)[1].lower()[1:]
     if format not in ("png", "svg"):
         raise UsageError(f"a plot's name must end in .png or .svg, unlike {os.fspath(path)}")
@@ -43,10 +44,10 @@ def check_plot(path: PathName) -> str:
 def plot_statistics(
     orders: list[OrderStatistics], shown: OrderStatistics, bound_words: list[BoundWord], path: PathName
 ) -> None:
-    """`shown` is the order whose counts are compared with held-out text."""
+    """Save the charts of `Statistics.plot`. `shown` is the order whose counts are compared with new text."""
 
     def draw(panels: list[Any]) -> None:
-        for each, marker in zip(orders, _MARKERS * 7, strict=False):
+        for each, marker in zip(orders, cycle(_MARKERS)):
             points = [(count, size) for count, size in enumerate(each.counts_of_counts, 1) if size]
             panels[0].plot(*zip(*points, strict=True), marker=marker, markersize=4, label=f"{each.order}-grams")
         panels[0].set(title="Counts of counts", xlabel="count", ylabel="n-grams with that count", xticks=range(1, 11))
@@ -58,9 +59,11 @@ def plot_statistics(
             ("good_turing", "Good-Turing", "C1x:"),
             ("absolute_discounting", "absolute discounting", "C0-"),
         ):
-            if gaps := [
-                (r.count, r.count - value) for r in shown.recurrence[1:] if (value := getattr(r, name)) is not None
-            ]:
+            gaps = []
+            for row in shown.recurrence[1:]:
+                if (mean := getattr(row, name)) is not None:
+                    gaps.append((row.count, row.count - mean))
+            if gaps:
                 panels[1].plot(*zip(*gaps, strict=True), style, label=label)
         panels[1].axhline(0, color="0.8", linewidth=0.8, zorder=0)
         panels[1].set(
@@ -73,10 +76,11 @@ def plot_statistics(
         if bound_words:
             _draw_bound_words(panels[2], bound_words)
 
-    _save(path, 2 + bool(bound_words), draw)
+    _save(path, 3 if bound_words else 2, draw)
 
 
 def _draw_bound_words(panel: Any, bound_words: list[BoundWord]) -> None:
+    """Draw two bars for each word: its count, and the number of distinct words before it."""
     words = bound_words[::-1]
     labels, fonts = _drawable([f"{each.word[:20]} ({each.usually_after[:14]})" for each in words])
     panel.barh(range(len(words)), [each.count for each in words], color="0.78", label="times seen")
@@ -89,25 +93,27 @@ def _draw_bound_words(panel: Any, bound_words: list[BoundWord]) -> None:
 
 
 def plot_comparison(all_trials: list[Trial], curve: list[Trial], path: PathName) -> None:
+    """Save the charts of `Comparison.plot`: perplexity by order and, if there is a curve, by training size."""
     top = all_trials[-1].order
     methods = [trial.method for trial in all_trials if trial.order == top]
 
     def lines(panel: Any, trials: list[Trial], along: str) -> set[str]:
-        """Returns the methods drawn."""
+        """Draw each method's perplexity against the `Trial` field named by `along`, and return the methods drawn."""
         finite = [t for t in trials if t.perplexity and math.isfinite(t.perplexity)]
-        best = {
-            x: min(t.perplexity or 0 for t in finite if getattr(t, along) == x)
-            for x in {getattr(t, along) for t in finite}
-        }
-        near = {t.method for t in finite} - {
-            t.method for t in finite if (t.perplexity or 0) > _OFF_THE_CHART * best[getattr(t, along)]
-        }
+        at_each_x: dict[int, dict[str, float]] = {}
+        for trial in trials:
+            if trial.perplexity and math.isfinite(trial.perplexity):
+                at_each_x.setdefault(getattr(trial, along), {})[trial.method] = trial.perplexity
+        near = {trial.method for trial in finite}
+        for perplexities in at_each_x.values():
+            limit = _OFF_THE_CHART * min(perplexities.values())
+            near -= {method for method, perplexity in perplexities.items() if perplexity > limit}
         for number, method in enumerate(methods):
             if method in near:
                 points = sorted((getattr(t, along), t.perplexity) for t in finite if t.method == method)
                 panel.plot(
                     *zip(*points, strict=True),
-                    marker=_MARKERS[number % 10],
+                    marker=_MARKERS[number % len(_MARKERS)],
                     markersize=4,
                     color=f"C{number}",
                     label=method,
@@ -134,10 +140,11 @@ def plot_comparison(all_trials: list[Trial], curve: list[Trial], path: PathName)
                 f"Off the chart, or with no perplexity: {', '.join(missing)}", fontsize=8, color="0.4"
             )
 
-    _save(path, 1 + bool(curve), draw, extra_width=2.4)
+    _save(path, 2 if curve else 1, draw, extra_width=2.4)
 
 
 def _save(path: PathName, panels: int, draw: Callable[[list[Any]], None], extra_width: float = 0) -> None:
+    """Make a figure with a row of panels, have `draw` fill them in, and write the picture to a file."""
     format, picture = check_plot(path), io.BytesIO()
     from matplotlib import rc_context
     from matplotlib.figure import Figure
@@ -151,31 +158,32 @@ def _save(path: PathName, panels: int, draw: Callable[[list[Any]], None], extra_
 
 
 def _legend(panel: Any, **options: Any) -> None:
+    """Add a legend to a panel, unless nothing in the panel has a label."""
     if panel.get_legend_handles_labels()[0]:
         panel.legend(**options)
 
 
 def _log_scale(axis: Any) -> None:
-    """With plain numbers, since the usual labels are mathematics."""
+    """Make an axis logarithmic, with plain numbers as labels. The usual labels need math text, which is turned off."""
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})
     axis.set_major_formatter(lambda value, _: f"{value:,.0f}" if value >= 1 else "")
     axis.set_minor_formatter(lambda *_: "")
 
 
 def _drawable(labels: list[str]) -> tuple[list[str], list[str]]:
-    """The labels, with code points for the characters that no font here has, and the fonts that have the rest."""
+    """Return the labels in a form that can be drawn, and the names of the font families that they need.
+
+    A character that no installed font has is replaced by its escape sequence.
+    """
     from matplotlib import font_manager, ft2font
 
-    labels, families = list(map(printable, labels)), []
+    labels = list(map(printable, labels))
+    families = []
     missing = set("".join(labels))
     for font in sorted(font_manager.fontManager.ttflist, key=lambda font: (font.name != "DejaVu Sans", font.name)):
-        if (
-            missing
-            and font.weight in (400, "normal")
-            and font.style == "normal"
-            and "Last Resort" not in font.name
-            and "Emoji" not in font.name
-        ):
+        is_regular = font.weight in (400, "normal") and font.style == "normal"
+        is_for_text = "Last Resort" not in font.name and "Emoji" not in font.name
+        if missing and is_regular and is_for_text:
             face = ft2font.FT2Font(font.fname)
             if found := {each for each in missing if face.get_char_index(ord(each))}:
                 families.append(font.name)

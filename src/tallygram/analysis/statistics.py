@@ -1,4 +1,4 @@
-"""How sparse counts are, and how well they foretell those of held-out text."""
+"""Statistics that show how sparse counts are, and how well they predict the counts of held-out text."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,35 +15,65 @@ from tallygram.smoothing.level import counts_of_counts, levels_of
 from tallygram.smoothing.methods import absolute_discounting, modified_kneser_ney
 from tallygram.smoothing.methods.katz import good_turing
 
-_TABLE_COUNTS = 10
-_FREQUENT_WORDS, _LISTED_WORDS = 5000, 10
+_TABLE_COUNTS = 10  # The number of small counts that get a row in a table.
+
+# A bound word is a frequent word that follows few others.
+_FREQUENT_WORDS = 5000  # Bound words are sought among this many of the most frequent words.
+_LEAST_BOUND_COUNT = 5
+_EXAMINED_WORDS = 100  # Each of these costs a pass over the bigrams.
+_LISTED_WORDS = 10
 
 
 @dataclass(frozen=True)
 class Statistics(Report):
+    """How sparse some counts are, and how well they predict held-out text, as `stats` returns it.
+
+    Print it to see its tables.
+
+    Attributes:
+        orders: An `OrderStatistics` for each order, from the unigrams up.
+        bound_words: A `BoundWord` for each of up to ten frequent words that follow few others.
+
+    Example:
+        >>> import tallygram as tg
+        >>> text = ["the cat sat", "the cat ate", "the dog sat"]
+        >>> bigrams = tg.stats(text, order=2, markers=False).orders[1]
+        >>> bigrams.seen, bigrams.possible, bigrams.counts_of_counts[:2]
+        (5, 25, [4, 1])
+    """
+
     orders: list[OrderStatistics]
-    bound_words: list[BoundWord]  # frequent words that follow few others
+    bound_words: list[BoundWord]
 
     @property
-    def featured(self) -> OrderStatistics:
-        """The order whose recurrence is shown: the bigrams, if there are any."""
-        return self.orders[:2][-1]
+    def _featured(self) -> OrderStatistics:
+        """The order whose recurrence table is shown: the bigrams, or the unigrams if there is no higher order."""
+        return self.orders[1] if len(self.orders) > 1 else self.orders[0]
 
     def tables(self) -> list[DisplayTable]:
-        tables = [_sparsity_table(self.orders), _discount_table(self.orders), _recurrence_table(self.featured)]
+        """Return the tables that printing shows: sparsity, discounts, counts in new text, and any bound words."""
+        tables = [_sparsity_table(self.orders), _discount_table(self.orders), _recurrence_table(self._featured)]
         if rows := [[each.word, each.count, each.contexts, each.usually_after] for each in self.bound_words]:
             header = ["word", "count", "words\nbefore it", "usually after"]
             tables.append(DisplayTable("Frequent words that follow few others", header, rows))
         return tables
 
     def plot(self, path: PathName) -> None:
-        """Save a PNG or SVG picture."""
+        """Save charts of the counts of counts, of what a count loses in new text, and of any bound words.
+
+        Args:
+            path: The file to write, whose name ends in `.png` or `.svg`.
+
+        Raises:
+            UsageError: If the name has another ending, or if matplotlib is not installed.
+        """
         from tallygram.analysis.plots import plot_statistics
 
-        plot_statistics(self.orders, self.featured, self.bound_words, path)
+        plot_statistics(self.orders, self._featured, self.bound_words, path)
 
 
 def _sparsity_table(orders: list[OrderStatistics]) -> DisplayTable:
+    """Return a table of how many of the possible n-grams of each order were seen."""
     header = ["order", "tokens", "n-grams\nseen", "possible"]
     rows: list[list[object]] = [[each.order, each.tokens, each.seen, each.possible] for each in orders]
     if any(each.unseen_share is not None for each in orders):
@@ -54,6 +84,7 @@ def _sparsity_table(orders: list[OrderStatistics]) -> DisplayTable:
 
 
 def _discount_table(orders: list[OrderStatistics]) -> DisplayTable:
+    """Return a table of each order's counts of counts, and the discounts that are computed from them."""
     return DisplayTable(
         "Counts of counts, and closed-form discounts",
         ["order", "once", "twice", "3 times", "4 times", "d", "D1", "D2", "D3+"],
@@ -64,6 +95,7 @@ def _discount_table(orders: list[OrderStatistics]) -> DisplayTable:
 
 
 def _recurrence_table(shown: OrderStatistics) -> DisplayTable:
+    """Return a table that compares each training count with its predicted and its actual count in new text."""
     title = f"What becomes of a {shown.order}-gram's count in as much new text"
     header = ["count", "n-grams", "Good-\nTuring", "absolute\ndiscounting"]
     rows = [[each.count, each.ngrams, each.good_turing, each.absolute_discounting] for each in shown.recurrence]
@@ -76,8 +108,12 @@ def _recurrence_table(shown: OrderStatistics) -> DisplayTable:
 
 
 def gather_statistics(counts: CountTrie, dev: WordIds | None, markers: bool) -> Statistics:
-    """Without `markers`, n-grams that hold <s> or </s> are left out."""
-    vocabulary, levels = counts.vocabulary, levels_of(counts, Store(), continuation=True)
+    """Compute the statistics of some counts, and compare the counts with the held-out text `dev` if there is one.
+
+    If `markers` is False, the n-grams that contain <s> or </s> are left out.
+    """
+    vocabulary = counts.vocabulary
+    levels = levels_of(counts, Store(), continuation=True)
     ends = [vocabulary.start_id, vocabulary.end_id]
     words = int(np.count_nonzero(np.delete(counts.columns[0], ends)))
     held_out = _held_out(counts, dev, markers) if dev is not None else None
@@ -89,7 +125,9 @@ def gather_statistics(counts: CountTrie, dev: WordIds | None, markers: bool) -> 
         if not markers:
             raw[counts.trie.words[order - 1][:] == vocabulary.end_id] = 0
         tokens, seen = int(raw.sum(dtype=np.int64)), int(np.count_nonzero(raw))
-        possible = (words + markers) ** min(order, 2) * words ** max(0, order - 2)
+        # With markers, the last token may also be </s>, and the first of a longer n-gram may also be <s>.
+        choices_at_an_end = words + 1 if markers else words
+        possible = choices_at_an_end ** min(order, 2) * words ** max(0, order - 2)
         n = np.bincount(np.minimum(raw, _TABLE_COUNTS + 1), minlength=_TABLE_COUNTS + 2)
         discount = absolute_discounting.closed_form(n)
 
@@ -111,14 +149,18 @@ def gather_statistics(counts: CountTrie, dev: WordIds | None, markers: bool) -> 
 
 
 def _recurrence(n: list[int], discount: float | None, recurred: Floats | None) -> list[Recurrence]:
-    """n[r] n-grams were seen r times, and together they occur recurred[r] times in as much held-out text."""
+    """Return a `Recurrence` for each count r from 0 to 9.
+
+    n[r] n-grams were seen r times in training. Together they occur recurred[r] times in held-out text of the same size.
+    """
 
     def row(r: int) -> Recurrence:
         if not n[r]:
             return Recurrence(r, 0, None, None, None)
-        mean = None if recurred is None else float(recurred[r]) * (1 / n[r])  # n[0] may be too large for a float
+        # n[0] may be too large to convert to a float, but Python can still compute 1 / n[0].
+        mean = None if recurred is None else float(recurred[r]) * (1 / n[r])
         discounted = None
-        if discount is not None:  # the unseen n-grams share what the seen ones give up
+        if discount is not None:  # The unseen n-grams divide what the seen ones give up.
             discounted = r - discount if r else discount * (sum(n[1:]) / n[0])
         return Recurrence(r, n[r], mean, good_turing(r, n[r], n[r + 1]), discounted)
 
@@ -126,13 +168,18 @@ def _recurrence(n: list[int], discount: float | None, recurred: Floats | None) -
 
 
 def _held_out(counts: CountTrie, ids: WordIds, markers: bool) -> Iterator[tuple[Integers, Mask]]:
-    """For each order: the training count of each held-out n-gram, and whether training had all its words."""
-    vocabulary, places = counts.vocabulary, np.arange(len(ids))
+    """Yield two arrays for each order, with an item for each occurrence of an n-gram in the held-out text `ids`.
+
+    The first has the n-gram's training count, and the second says whether all its words were seen in training.
+    """
+    vocabulary, positions = counts.vocabulary, np.arange(len(ids))
 
     def since(is_break: Mask) -> Integers:
-        return places - np.maximum.accumulate(np.where(is_break, places, -1))
+        """Return each position's distance from the latest break, which is 0 at a break itself."""
+        return positions - np.maximum.accumulate(np.where(is_break, positions, -1))
 
     is_start = ids == vocabulary.start_id
+    # `fitting` is the length of the longest n-gram that ends at each position, and `known` the longest of seen words.
     fitting = np.where(is_start, 0, since(is_start) + 1) if markers else since(is_start | (ids == vocabulary.end_id))
     known = since(counts.columns[0][ids] == 0)
     for order, (rows, raw) in enumerate(zip(counts.trie.rows_along(ids), counts.columns, strict=True), 1):
@@ -143,15 +190,21 @@ def _held_out(counts: CountTrie, ids: WordIds, markers: bool) -> Iterator[tuple[
 
 
 def _bound_words(counts: CountTrie, contexts: Integers) -> list[BoundWord]:
+    """Return the frequent words that have the fewest distinct words before them, relative to their counts.
+
+    `contexts` has the number of distinct words that were seen before each word.
+    """
     vocabulary, trie, raw = counts.vocabulary, counts.trie, counts.columns[0]
     frequent = np.argsort(-raw, kind="stable")[:_FREQUENT_WORDS]
-    frequent = frequent[(raw[frequent] >= 5) & (contexts[frequent] > 0) & (2 * contexts[frequent] < raw[frequent])]
+    has_few_contexts = (contexts[frequent] > 0) & (2 * contexts[frequent] < raw[frequent])
+    frequent = frequent[(raw[frequent] >= _LEAST_BOUND_COUNT) & has_few_contexts]
+    ranked = frequent[np.argsort(contexts[frequent] / raw[frequent], kind="stable")]
     found: list[BoundWord] = []
-    for word in frequent[np.argsort(contexts[frequent] / raw[frequent], kind="stable")][: 10 * _LISTED_WORDS].tolist():
+    for word in ranked[:_EXAMINED_WORDS].tolist():
         rows = np.flatnonzero(trie.words[1][:] == word)
         usual = int(rows[counts.columns[1][rows].argmax()])
         before = int(trie.ngrams(2, slice(usual, usual + 1))[0, 0])
-        # Not the capitals that start sentences, nor what follows punctuation.
+        # Leave out </s>, and any word that usually starts a sentence or follows punctuation.
         if word != vocabulary.end_id and before != vocabulary.start_id and any(map(str.isalnum, vocabulary[before])):
             found.append(BoundWord(vocabulary[word], int(raw[word]), int(contexts[word]), vocabulary[before]))
         if len(found) == _LISTED_WORDS:

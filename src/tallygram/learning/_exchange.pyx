@@ -1,4 +1,4 @@
-"""The inner loops of the exchange algorithm. clustering.py has the objective."""
+"""The inner loops of the exchange algorithm. clustering.py defines the objective and the counts N."""
 
 import numpy as np
 
@@ -6,11 +6,12 @@ from libc.math cimport log
 from libc.stdint cimport int32_t, int64_t
 
 cdef enum:
-    TABLE_SIZE = 1 << 16  # x ln x is looked up below this, which covers nearly all pairs of classes
-    SIDES = 2  # side 0 is the words before a word, and side 1 the words after it
-    KEPT_STEPS = 3  # most words meet a class no more often than this, so those gains are kept ready
+    TABLE_SIZE = 1 << 16  # Below this, x ln x comes from a table. That covers nearly all pairs of classes.
+    SIDES = 2  # Side 0 is the words before a word, and side 1 is the words after it.
+    # Most words have at most this many neighbours in one class, so the gains for these small counts are precomputed.
+    KEPT_STEPS = 3
 
-cdef double LEAST_GAIN = 1e-4  # a smaller one may be rounding, and would move a word to and fro
+cdef double LEAST_GAIN = 1e-4  # A smaller gain may be rounding error, which would move a word back and forth.
 
 
 cdef class Exchange:
@@ -23,17 +24,19 @@ cdef class Exchange:
     cdef const int32_t[::1] neighbours
     cdef const int64_t[::1] counts, frequency
     cdef int32_t[::1] classes
-    cdef int64_t[:, :, ::1] pairs  # [side, the neighbour's class, the word's class]: N and its transpose
-    cdef float[:, :, :, ::1] steps  # [n - 1, side, a, b]: what the objective gains if that pair is seen n more times
-    cdef int64_t[::1] totals, members
-    cdef int64_t[:, ::1] met  # [side, class]: how often the word in hand has that class on that side
-    cdef int32_t[:, ::1] met_classes
-    cdef int met_size[SIDES]
-    cdef int64_t doubled  # how often the word in hand follows itself
+    cdef int64_t[:, :, ::1] pairs  # N and its transpose, indexed by [side, the neighbour's class, the word's class].
+    # At [n - 1, side, a, b], what the objective gains if that pair is seen n more times.
+    cdef float[:, :, :, ::1] steps
+    cdef int64_t[::1] totals, members  # For each class, its number of tokens and its number of words.
+    # At [side, class], how often the current word has a neighbour of that class on that side.
+    cdef int64_t[:, ::1] neighbour_counts
+    cdef int32_t[:, ::1] neighbour_classes  # For each side, a list of the classes whose count there is above 0.
+    cdef int neighbour_class_count[SIDES]
+    cdef int64_t self_count  # How often the current word follows itself.
     cdef double[::1] table, gains
 
     def __init__(self, starts, neighbours, counts, frequency, classes, pairs, int open_classes):
-        """Words move only between the first `open_classes`."""
+        """Start from `classes`, whose bigram counts are `pairs`. Words can move to the first `open_classes` only."""
         cdef int a, b, size = len(pairs)
         self.starts, self.neighbours, self.counts = starts, neighbours, counts
         self.frequency, self.classes = frequency, classes
@@ -41,7 +44,8 @@ cdef class Exchange:
         self.steps = np.zeros((KEPT_STEPS, SIDES, size, size), np.float32)
         self.totals = np.bincount(classes, frequency, size).astype(np.int64)
         self.members = np.bincount(classes[frequency > 0], minlength=size).astype(np.int64)
-        self.met, self.met_classes = np.zeros((SIDES, size), np.int64), np.zeros((SIDES, size), np.int32)
+        self.neighbour_counts = np.zeros((SIDES, size), np.int64)
+        self.neighbour_classes = np.zeros((SIDES, size), np.int32)
         self.table = np.arange(TABLE_SIZE) * np.log(np.maximum(np.arange(TABLE_SIZE), 1))
         self.gains = np.zeros(open_classes)
         for a in range(size):
@@ -49,7 +53,7 @@ cdef class Exchange:
                 self.add_pair(a, b, 0)
 
     def visit(self, const int32_t[::1] words):
-        """Move each word to its best class. Returns how many moved."""
+        """Move each word to its best class, unless it is alone in its class. Return how many words moved."""
         cdef Py_ssize_t i, moved = 0
         cdef int word, old, side, k
         with nogil:
@@ -57,43 +61,48 @@ cdef class Exchange:
                 word, old = words[i], self.classes[words[i]]
                 if self.members[old] == 1:
                     continue
-                self.meet_neighbours(word)
+                self.count_neighbours(word)
                 self.add_word(word, old, -1)
                 self.classes[word] = self.best_class(word, old)
                 self.add_word(word, self.classes[word], 1)
                 moved += self.classes[word] != old
                 for side in range(SIDES):
-                    for k in range(self.met_size[side]):
-                        self.met[side, self.met_classes[side, k]] = 0
+                    for k in range(self.neighbour_class_count[side]):
+                        self.neighbour_counts[side, self.neighbour_classes[side, k]] = 0
         return moved
 
-    cdef void meet_neighbours(self, int word) noexcept nogil:
+    cdef void count_neighbours(self, int word) noexcept nogil:
+        """Make this the current word, and count its neighbours by side and by class."""
         cdef int side, other
         cdef int64_t i
-        self.doubled = 0
+        self.self_count = 0
         for side in range(SIDES):
-            self.met_size[side] = 0
+            self.neighbour_class_count[side] = 0
             for i in range(self.starts[side, word], self.starts[side, word + 1]):
                 if self.neighbours[i] == word:
-                    self.doubled = self.counts[i]
+                    self.self_count = self.counts[i]
                     continue
                 other = self.classes[self.neighbours[i]]
-                if self.met[side, other] == 0:
-                    self.met_classes[side, self.met_size[side]] = other
-                    self.met_size[side] += 1
-                self.met[side, other] += self.counts[i]
+                if self.neighbour_counts[side, other] == 0:
+                    self.neighbour_classes[side, self.neighbour_class_count[side]] = other
+                    self.neighbour_class_count[side] += 1
+                self.neighbour_counts[side, other] += self.counts[i]
 
     cdef void add_word(self, int word, int to, int sign) noexcept nogil:
-        cdef int k
-        for k in range(self.met_size[0]):
-            self.add_pair(self.met_classes[0, k], to, sign * self.met[0, self.met_classes[0, k]])
-        for k in range(self.met_size[1]):
-            self.add_pair(to, self.met_classes[1, k], sign * self.met[1, self.met_classes[1, k]])
-        self.add_pair(to, to, sign * self.doubled)
+        """Add the current word's counts to the class `to`, or remove them if `sign` is -1."""
+        cdef int k, other
+        for k in range(self.neighbour_class_count[0]):
+            other = self.neighbour_classes[0, k]
+            self.add_pair(other, to, sign * self.neighbour_counts[0, other])
+        for k in range(self.neighbour_class_count[1]):
+            other = self.neighbour_classes[1, k]
+            self.add_pair(to, other, sign * self.neighbour_counts[1, other])
+        self.add_pair(to, to, sign * self.self_count)
         self.totals[to] += sign * self.frequency[word]
         self.members[to] += sign
 
     cdef inline void add_pair(self, int first, int second, int64_t count) noexcept nogil:
+        """Add to the count of one class bigram, and update its precomputed gains."""
         cdef int n
         cdef float step
         count += self.pairs[0, first, second]
@@ -103,6 +112,7 @@ cdef class Exchange:
             self.steps[n, 0, first, second] = self.steps[n, 1, second, first] = step
 
     cdef int best_class(self, int word, int old) noexcept nogil:
+        """Return the class where the current word gains most. It has already been removed from its `old` class."""
         cdef int side, k, c, other, best = old, size = self.gains.shape[0]
         cdef int64_t n, before, after
         cdef double* gains = &self.gains[0]
@@ -111,13 +121,14 @@ cdef class Exchange:
         cdef const int64_t* pairs
         for c in range(size):
             gains[c] = -2 * rise(table, self.totals[c], self.frequency[word])
-            before, after, n = self.met[0, c], self.met[1, c], self.pairs[0, c, c]
-            if self.doubled or (before and after):  # these all fall on the diagonal, which the sides count apart
-                gains[c] += rise(table, n + before, after + self.doubled) - rise(table, n, after)
+            before, after, n = self.neighbour_counts[0, c], self.neighbour_counts[1, c], self.pairs[0, c, c]
+            # Both sides add to the same pair (c, c), but the loops below treat them separately. This corrects for that.
+            if self.self_count or (before and after):
+                gains[c] += rise(table, n + before, after + self.self_count) - rise(table, n, after)
         for side in range(SIDES):
-            for k in range(self.met_size[side]):
-                other = self.met_classes[side, k]
-                n = self.met[side, other]
+            for k in range(self.neighbour_class_count[side]):
+                other = self.neighbour_classes[side, k]
+                n = self.neighbour_counts[side, other]
                 if n <= KEPT_STEPS:
                     steps = &self.steps[n - 1, side, other, 0]
                     for c in range(size):
@@ -134,7 +145,7 @@ cdef class Exchange:
 
 
 cdef inline double rise(const double* table, int64_t x, int64_t n) noexcept nogil:
-    """(x + n) ln(x + n) - x ln x"""
+    """Return (x + n) ln(x + n) - x ln x."""
     if x + n < TABLE_SIZE:
         return table[x + n] - table[x]
     return (x + n) * log(<double>(x + n)) - (table[x] if x < TABLE_SIZE else x * log(<double>x))

@@ -1,4 +1,4 @@
-"""The loops of learned smoothing that NumPy cannot run. table.py and growing.py have their formulas."""
+"""The loops of learned smoothing that NumPy cannot run. table.py and picking.py have their formulas."""
 
 import numpy as np
 
@@ -7,14 +7,18 @@ from libc.string cimport memset
 
 from tallygram.runtime.native cimport prefetch, row_t
 
-cdef double MOST_LISTED = 0.999  # of the lower order's mass, so that a back-off weight stays well defined
+# A history's listed followers may cover at most this much of the lower order's probability, so that its back-off weight
+# stays well defined.
+cdef double MOST_LISTED = 0.999
 cdef double TINY = 1e-9
 
 
-def add_spaced(const row_t[::1] rows, int64_t first_place, float scale, int64_t[::1] last, float[::1] spaced):
-    """Count each occurrence of a row as d / (d + scale), d places after the last one, and the first as 1.
+def add_spaced(const row_t[::1] rows, int64_t first_position, float scale, int64_t[::1] last, float[::1] spaced):
+    """Add the occurrences of rows to `spaced`, with less weight for an occurrence soon after the previous one.
 
-    `last` holds each row's last place, or 0. Places count from 1, and a row of -1 is skipped.
+    `rows` has the row at each position of a text, from `first_position` on, or -1 for no row. A row's first occurrence
+    counts 1. A later one, d positions after the previous one, counts d / (d + scale). `last` holds each row's latest
+    position, or 0 if it has not occurred yet, so positions must count from 1.
     """
     cdef Py_ssize_t i, ahead, size = rows.shape[0]
     cdef float distance
@@ -24,61 +28,67 @@ def add_spaced(const row_t[::1] rows, int64_t first_place, float scale, int64_t[
             prefetch(&last[ahead])
             prefetch(&spaced[ahead])
             if rows[i] >= 0:
-                distance = first_place + i - last[rows[i]]
+                distance = first_position + i - last[rows[i]]
                 spaced[rows[i]] += distance / (distance + scale) if last[rows[i]] else 1
-                last[rows[i]] = first_place + i
+                last[rows[i]] = first_position + i
 
 
 cdef class Picker:
-    """Picks the unseen followers that are worth listing, from `candidates`, for `histories`.
+    """Picks the unseen followers that are worth adding to some histories.
 
-    Those two are described in growing.py. A slot is a class of one of the class models.
+    `candidates`, `histories` and `class_rows` are the `Candidates`, `CandidateHistories` and `ClassRows` of picking.py.
+    `class_mix` is s in that file's formula. A candidate is tried only if weight(h) P(w | h') exceeds `least_lower`.
     """
 
     cdef const float[::1] lower, weight, freed, class_probs
-    cdef const float[:, ::1] class_lower, share, class_weight
+    cdef const float[:, ::1] class_lower, class_fraction, class_weight
     cdef const int32_t[:, ::1] slot
     cdef const int32_t[::1] class_slots
     cdef const int64_t[::1] first, stop, seen_starts, seen
     cdef const int64_t[:, ::1] class_first, class_stop
     cdef float[::1] slot_probs, mixed
     cdef uint8_t[::1] is_seen
-    cdef float class_share, threshold, least_lower
+    cdef float class_mix, threshold, least_lower
 
-    def __init__(self, candidates, histories, class_rows, float class_share, float threshold, float least_lower):
-        self.lower, self.class_lower, self.share, self.slot = candidates
+    def __init__(self, candidates, histories, class_rows, float class_mix, float threshold, float least_lower):
+        self.lower, self.class_lower, self.class_fraction, self.slot = candidates
         (self.weight, self.freed, self.first, self.stop, self.seen_starts, self.seen,
          self.class_weight, self.class_first, self.class_stop) = histories
         self.class_slots, self.class_probs, slots = class_rows
         self.slot_probs = np.zeros(slots, np.float32)
         self.mixed = np.empty(len(self.lower), np.float32)
         self.is_seen = np.zeros(len(self.lower), np.uint8)
-        self.class_share, self.threshold, self.least_lower = class_share, threshold, least_lower
+        self.class_mix, self.threshold, self.least_lower = class_mix, threshold, least_lower
 
-    def pick(self, Py_ssize_t history, int32_t[::1] owners, int32_t[::1] places, float[::1] gains):
-        """Fill in picks from this history on, while there is room. Returns the next history, and their number."""
+    def pick(self, Py_ssize_t history, int32_t[::1] owners, int32_t[::1] picked, float[::1] gains):
+        """Pick followers for the histories from `history` on, for as long as the three arrays have room.
+
+        Each pick's history goes into `owners`, its index among the candidates into `picked`, and its gain into `gains`.
+        Return the first history that was not handled, and the number of picks.
+        """
         cdef Py_ssize_t size = 0, before
         with nogil:
             while history < self.weight.shape[0]:
-                if self.stop[history] - self.first[history] > places.shape[0] - size:
+                if self.stop[history] - self.first[history] > picked.shape[0] - size:
                     break
                 if self.lower[self.first[history]] > self.least_lower / self.weight[history]:
                     self.mark_seen(history, True)
                     self.load_classes(history)
                     before = size
-                    size += self.pick_for(history, &places[size], &gains[size])
+                    size += self.pick_for(history, &picked[size], &gains[size])
                     owners[before:size] = history
                     self.mark_seen(history, False)
                 history += 1
         return history, size
 
     cdef void mark_seen(self, Py_ssize_t history, bint is_seen) noexcept nogil:
+        """Set or clear the flag of each candidate that was seen after this history."""
         cdef Py_ssize_t i
         for i in range(self.seen_starts[history], self.seen_starts[history + 1]):
             self.is_seen[self.seen[i]] = is_seen
 
     cdef void load_classes(self, Py_ssize_t history) noexcept nogil:
-        """Give each slot its probability after the history's classes, or 0 if it was not seen there."""
+        """Store the probability of each class of each model after this history's classes, or 0 if it is unseen."""
         cdef Py_ssize_t i, model
         cdef float* slot_probs = &self.slot_probs[0]
         memset(slot_probs, 0, self.slot_probs.shape[0] * sizeof(float))
@@ -87,23 +97,24 @@ cdef class Picker:
                 slot_probs[self.class_slots[i]] = self.class_probs[i]
 
     cdef inline void mix(self, Py_ssize_t history, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
-        """For these candidates, the mixture of P(w | h') and Q(w | h) by which the freed mass is shared."""
+        """Store (1 - s) P(w | h') + s Q(w | h) in `mixed`, for the candidates from `first` to `stop`."""
         cdef Py_ssize_t i, model
-        cdef float weight, each = self.class_share / self.slot.shape[0], rest = 1 - self.class_share
+        cdef float weight, each = self.class_mix / self.slot.shape[0], rest = 1 - self.class_mix
         cdef float* mixed = &self.mixed[0]
         cdef const float* probs = &self.slot_probs[0]
         cdef const float* below = &self.lower[0]
-        cdef const float* share
+        cdef const float* class_fraction
         cdef const int32_t* slot
         for i in range(first, stop):
             mixed[i] = rest * below[i]
         for model in range(self.slot.shape[0]):
             weight, below = self.class_weight[model, history], &self.class_lower[model, 0]
-            share, slot = &self.share[model, 0], &self.slot[model, 0]
+            class_fraction, slot = &self.class_fraction[model, 0], &self.slot[model, 0]
             for i in range(first, stop):
-                mixed[i] += each * max(probs[slot[i]] * share[i], weight * below[i])
+                mixed[i] += each * max(probs[slot[i]] * class_fraction[i], weight * below[i])
 
-    cdef Py_ssize_t pick_for(self, Py_ssize_t history, int32_t* places, float* gains) noexcept nogil:
+    cdef Py_ssize_t pick_for(self, Py_ssize_t history, int32_t* picked, float* gains) noexcept nogil:
+        """Write the picks of one history and their gains, and return how many there are."""
         cdef Py_ssize_t i, _attempt, size = 0, first = self.first[history], stop = first
         cdef double seen_mixed = 0, seen_lower = 0, listed_mixed, listed_lower
         cdef float backoff, target, passed, gap, scale = 3 * self.weight[history] * self.freed[history]
@@ -119,7 +130,7 @@ cdef class Picker:
             seen_mixed += mixed[self.seen[i]]
             seen_lower += lower[self.seen[i]]
         listed_mixed, listed_lower = seen_mixed, seen_lower
-        for _attempt in range(2):  # the second has the back-off weight that the first one's picks leave
+        for _attempt in range(2):  # The second attempt uses the back-off weight that the first one's picks leave.
             # The freed mass is a factor of the target and of the back-off weight, so it is in `scale` instead.
             backoff = max(1 - listed_mixed, TINY) / max(1 - listed_lower, TINY)
             size, listed_mixed, listed_lower = 0, seen_mixed, seen_lower
@@ -128,7 +139,7 @@ cdef class Picker:
                 gap = (target - passed) * (target - passed)
                 if gap > bar * (2 * target + 4 * passed) and not self.is_seen[i]:
                     if listed_lower + lower[i] < MOST_LISTED:
-                        places[size], gains[size] = i, scale * gap / (2 * target + 4 * passed)
+                        picked[size], gains[size] = i, scale * gap / (2 * target + 4 * passed)
                         size += 1
                         listed_mixed += target
                         listed_lower += lower[i]

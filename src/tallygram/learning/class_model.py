@@ -1,8 +1,8 @@
-"""A model of words through their classes:
+"""A class model, which predicts a word by first predicting its class.
 
-Q(w | h) = P(the class of w | the classes of h) count(w) / count(the class of w)
+    Q(w | h) = P(the class of w | the classes of h) count(w) / count(the class of w)
 
-where P is modified Kneser-Ney on the text written as classes.
+P is modified Kneser-Ney, trained on the text with each word replaced by its class.
 """
 
 from dataclasses import dataclass
@@ -22,24 +22,30 @@ from tallygram.text.held_ids import held_blocks
 from tallygram.text.words.vocabulary import Vocabulary
 
 _LN_10 = np.float32(np.log(10))
-_UNSEEN_COUNT = 0.5  # for a word that was never seen, so that its logarithms are finite
+_UNSEEN_COUNT = 0.5  # The count given to a word that was never seen, so that its logarithms are finite.
 
 
 @dataclass(frozen=True)
 class ClassModel:
-    """Its logarithms are natural ones. A class row is a row of `layout`, or -1 for classes never seen in a row."""
+    """A class model for one grouping of the words. Its methods take and return natural logarithms.
 
-    classes: WordIds  # for each word
-    log_share: Singles  # for each word, of its class's count
-    layout: PlainLayout
+    A *class row* is the row of a sequence of classes in `layout`, or -1 if that sequence was never seen.
+    """
+
+    classes: WordIds  # The class of each word.
+    log_fraction: Singles  # For each word, the logarithm of its fraction of its class's count.
+    layout: PlainLayout  # The n-gram model P, whose words are the classes.
 
     @classmethod
     def of(cls, text: WordIds, frequency: Integers, classes: WordIds, order: int) -> "ClassModel":
+        """Train a class model on a text, given the count and the class of each word."""
         # Digits sort before the markers, so each class's id is its number, as `find_classes` gives it.
         vocabulary, _ = Vocabulary.of([f"{number:09}" for number in range(int(classes.max()) - 1)])
-        method, settings = ModifiedKneserNey(), CountSettings(closed=True)  # <unk> is a word, and has a class
+        # <unk> has a class like any other word, so there is no unknown class.
+        method, settings = ModifiedKneserNey(), CountSettings(closed=True)
         blocks = held_blocks(gather(classes, text[1:]), vocabulary.end_id)
-        with holding_warnings(set()):  # few classes are rare, so the lower orders take the fallback discounts
+        # Few classes are rare, so the lower orders take the fallback discounts. That needs no warning.
+        with holding_warnings(set()):
             layout = estimate_from_counts(count_text(blocks, vocabulary, order, settings), Estimation(method))
         count = np.maximum(frequency, _UNSEEN_COUNT)
         return cls(classes, np.log(count / np.bincount(classes, count)[classes]).astype(np.float32), layout)
@@ -49,23 +55,27 @@ class ClassModel:
         return self.layout.order
 
     def unigram_logs(self) -> Singles:
-        """ln Q(w), for each word."""
-        logs: Singles = self.layout.log_probs[0][self.classes] * _LN_10 + self.log_share
+        """Return ln Q(w) for each word."""
+        logs: Singles = self.layout.log_probs[0][self.classes] * _LN_10 + self.log_fraction
         return logs
 
     def log_weights(self, order: int, histories: Integers) -> Singles:
-        """The back-off weight of each of these class rows, as a history in `order`."""
-        return _at(self.layout.log_backoffs[order - 2], histories, 0)
+        """Return the log back-off weight of each class row in `histories`, whose followers have the given order."""
+        return _natural_logs_at(self.layout.log_backoffs[order - 2], histories, 0)
 
     def follow(self, order: int, histories: Integers, words: WordIds, lower: Singles) -> tuple[Integers, Singles]:
-        """The class row of each word after its history's class row, and ln Q(w | h), given ln Q(w | h')."""
+        """Extend each history by a word, and return the new class rows and ln Q(w | h).
+
+        `histories` has the class row of each h, `lower` has each ln Q(w | h'), and `order` is the length of h w.
+        """
         rows = self.layout.trie.follow(order, histories, gather(self.classes, words))
-        listed = _at(self.layout.log_probs[order - 1], rows, -np.inf) + gather(self.log_share, words)
+        listed = _natural_logs_at(self.layout.log_probs[order - 1], rows, -np.inf) + gather(self.log_fraction, words)
         # The model is interpolated, so a listed class never gets less than backing off would give it.
         return rows, np.maximum(listed, self.log_weights(order, histories) + lower)
 
 
-def _at(log10s: Logs, rows: Integers, missing: float) -> Singles:
+def _natural_logs_at(log10s: Logs, rows: Integers, missing: float) -> Singles:
+    """Return the base-10 logarithms at these rows as natural logarithms, with `missing` for a row of -1."""
     if not len(log10s):
         return np.full(len(rows), missing, np.float32)
     return np.where(rows >= 0, gather(log10s, np.maximum(rows, 0)) * _LN_10, np.float32(missing))

@@ -1,10 +1,11 @@
-"""Word classes by the exchange algorithm (Kneser and Ney, 1993).
+"""Finding word classes by the exchange algorithm (Kneser and Ney, 1993).
 
-It maximises the likelihood of a bigram model of classes, which up to a constant is
+The algorithm maximises the likelihood of a bigram model of classes. With N(a) for the count of the class a, and N(a, b)
+for how often the class b follows it, the log likelihood is, up to a constant,
 
     the sum of N(a, b) ln N(a, b) over pairs of classes  -  2 times the sum of N(a) ln N(a) over classes
 
-A sweep takes each word in turn, by falling frequency, and moves it to the class where that gains most.
+A *sweep* takes each word in turn, most frequent first, and moves it to the class where the likelihood gains most.
 """
 
 from dataclasses import dataclass
@@ -17,27 +18,29 @@ from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers, WordIds
 from tallygram.runtime.progress import Advance
 
-SWEEPS = 8  # later ones move very few words
-_WORDS_A_BLOCK = 128  # the most frequent words take about a millisecond each
+SWEEPS = 8  # Later sweeps move very few words.
+_WORDS_PER_BLOCK = 128  # Ctrl-C can act between blocks, and a frequent word takes about a millisecond.
 
 
 @dataclass(frozen=True)
 class Neighbours:
     """For each word, the words seen just before it (side 0) and just after it (side 1)."""
 
-    starts: Integers  # [side, word]: where its neighbours start in the next two
-    words: WordIds
-    counts: Integers
-    frequency: Integers
-    ranked: WordIds  # the words that get a class, by falling frequency: all that were seen, but for the markers
-    markers: tuple[int, int]  # </s> and <s>
+    starts: Integers  # At [side, word], the index in `words` and `counts` where that word's neighbours start.
+    words: WordIds  # The neighbours of all the words, end to end.
+    counts: Integers  # How often each of those neighbours was seen beside its word.
+    frequency: Integers  # The count of each word.
+    ranked: WordIds  # The words to classify, most frequent first: all seen words except the two markers.
+    markers: tuple[int, int]  # The ids of </s> and <s>.
 
     @classmethod
     def of(cls, counts: CountTrie) -> "Neighbours":
-        """From counts of order 2 or more."""
-        frequency, markers = counts.columns[0].astype(np.int64), (counts.vocabulary.end_id, counts.vocabulary.start_id)
+        """Collect the neighbours from the bigrams of counts of order 2 or more."""
+        frequency = counts.columns[0].astype(np.int64)
+        markers = (counts.vocabulary.end_id, counts.vocabulary.start_id)
         first, second = counts.trie.ngrams(2, slice(0, counts.trie.sizes[1]))
-        by_second, every_word = np.argsort(second, kind="stable"), np.arange(len(frequency) + 1)
+        by_second = np.argsort(second, kind="stable")
+        every_word = np.arange(len(frequency) + 1)
         starts = [np.searchsorted(second[by_second], every_word), len(first) + np.searchsorted(first, every_word)]
         ranked = np.argsort(-frequency, kind="stable").astype(np.int32)
         return cls(
@@ -50,7 +53,7 @@ class Neighbours:
         )
 
     def class_pairs(self, classes: WordIds, size: int) -> Integers:
-        """N(a, b), as a square of this size."""
+        """Return N(a, b), how often each class follows each other class, as a matrix with `size` rows and columns."""
         after = slice(self.starts[1, 0], None)
         cells = np.repeat(classes * size, np.diff(self.starts[1])) + classes[self.words[after]]
         return np.bincount(cells, self.counts[after], size * size).astype(np.int64).reshape(size, size)
@@ -63,9 +66,17 @@ def find_classes(
     start: WordIds | None = None,
     advance: Advance | None = None,
 ) -> WordIds:
-    """Each word's class, from 0 to size - 1. `</s>` has the class `size`, and `<s>` the one after it.
+    """Group the words into `size` classes, and return the class of each word.
 
-    `start` is an earlier result to go on from. A word that was never seen stays in class 0.
+    Ordinary words get the classes 0 to size - 1, and a word that was never seen stays in class 0. </s> gets the class
+    `size`, and <s> gets `size + 1`.
+
+    Args:
+        neighbours: The bigram counts.
+        size: The number of classes.
+        sweeps: The most passes to make over the words. The search stops earlier if a pass moves no word.
+        start: An earlier result to continue from.
+        advance: Is called with 1 after each sweep.
     """
     ranked = neighbours.ranked
     if start is None:
@@ -80,8 +91,8 @@ def find_classes(
     )
     for _ in range(sweeps):
         moved = 0
-        for first in range(0, len(ranked), _WORDS_A_BLOCK):
-            moved += exchange.visit(ranked[first : first + _WORDS_A_BLOCK])
+        for first in range(0, len(ranked), _WORDS_PER_BLOCK):
+            moved += exchange.visit(ranked[first : first + _WORDS_PER_BLOCK])
             parallel.between_blocks()
         if advance:
             advance(1)

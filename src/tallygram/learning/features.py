@@ -1,4 +1,7 @@
-"""What the learnt function sees of an n-gram h w. Each feature is 0 where it is not defined."""
+"""The features of an n-gram, which are the inputs of the networks. A feature is 0 where it is not defined.
+
+An n-gram is written h w, for a history h and a word w. h' is h without its first word.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,10 +13,10 @@ from tallygram.learning.table import ListedOrder, NgramList, Singles, unpack
 from tallygram.ngrams.storage.segments import Segments, ranges
 from tallygram.runtime.arrays import Integers
 
-Codes = NDArray[np.int8]  # features, standardised and rounded: a line for each feature, and a column for each row
+Codes = NDArray[np.int8]  # Features that are standardised and rounded to a byte, indexed by [feature, n-gram].
 
-CODE_STEP = np.float32(1 / 20)  # of a deviation, so a byte holds six deviations each way
-_LEAST_DEVIATION = 0.1  # added to each, so that a nearly constant feature is not blown up
+CODE_STEP = np.float32(1 / 20)  # One step of a code, in standard deviations. A byte spans six of them each way.
+_LEAST_DEVIATION = 0.1  # This is added to each standard deviation, so that a nearly constant feature is not magnified.
 
 
 @dataclass(frozen=True)
@@ -21,16 +24,18 @@ class FollowerBlock:
     """Some histories of one order, with all their listed followers."""
 
     order: int
-    histories: Integers | slice  # rows of the order below
-    rows: Integers | slice
-    segments: Segments
+    histories: Integers | slice  # The histories, as rows of the order below.
+    rows: Integers | slice  # The followers, as rows of this order.
+    segments: Segments  # Which followers belong to which history.
 
     @classmethod
     def in_block(cls, order: int, block: Segments) -> "FollowerBlock":
+        """Return the followers of a block of consecutive histories."""
         return cls(order, block.histories, block.rows, block)
 
     @classmethod
     def of(cls, table: NgramList, order: int, histories: Integers) -> "FollowerBlock":
+        """Return the followers of any histories, which are given as rows of the order below."""
         starts = table.orders[order - 1].starts
         sizes = starts[histories + 1] - starts[histories]
         segments = Segments.after(np.append(0, np.cumsum(sizes)), slice(0, len(histories)))
@@ -38,18 +43,19 @@ class FollowerBlock:
 
 
 def features(table: NgramList, followers: FollowerBlock) -> Singles:
-    """A line for each feature, and a column for each follower."""
+    """Return the features of some n-grams, as an array that is indexed by [feature, n-gram]."""
     listed = table.orders[followers.order - 1]
-    lines = list(_of_counts(listed, followers))
+    values = list(_of_counts(listed, followers))
     if followers.order == 1:
-        lines += [unpack(logs[followers.rows]) for logs in (listed.kneser_ney, *listed.by_class)]
+        values += [unpack(logs[followers.rows]) for logs in (listed.kneser_ney, *listed.by_class)]
     else:
-        lines += _of_lower_order(table, followers)
-        lines += _of_classes(listed, table.orders[followers.order - 2], followers)
-    return np.array(lines, np.float32)
+        values += _of_lower_order(table, followers)
+        values += _of_classes(listed, table.orders[followers.order - 2], followers)
+    return np.array(values, np.float32)
 
 
 def _of_counts(listed: ListedOrder, followers: FollowerBlock) -> Iterator[NDArray[np.generic]]:
+    """Yield the features that come from the counts of h w and of the other followers of h."""
     rows, segments = followers.rows, followers.segments
     count = listed.count[rows]
     yield from (count == 0, count == 1, count == 2, _log(count))
@@ -61,12 +67,10 @@ def _of_counts(listed: ListedOrder, followers: FollowerBlock) -> Iterator[NDArra
 
 
 def _of_lower_order(table: NgramList, followers: FollowerBlock) -> Iterator[Singles]:
-    """The counts of h' w, of h, of w, and of the last word of h."""
-    listed, below, spread = (
-        table.orders[followers.order - 1],
-        table.orders[followers.order - 2],
-        followers.segments.spread,
-    )
+    """Yield the features that come from the counts of h' w, of h, of w, and of the last word of h."""
+    listed = table.orders[followers.order - 1]
+    below = table.orders[followers.order - 2]
+    spread = followers.segments.spread
     suffix, histories = listed.suffix[followers.rows], followers.histories
     yield from (_log(below.count[suffix] + 1), unpack(below.spacing[suffix]))
     yield from (spread(unpack(below.repeats[histories])), spread(unpack(below.spacing[histories])))
@@ -75,10 +79,11 @@ def _of_lower_order(table: NgramList, followers: FollowerBlock) -> Iterator[Sing
 
 
 def _of_classes(listed: ListedOrder, below: ListedOrder, followers: FollowerBlock) -> Iterator[Singles]:
-    """Each class model's Q(w | h), against Kneser-Ney's P(w | h') and against its own Q(w | h')."""
+    """Yield features that compare each class model's Q(w | h) with Kneser-Ney's P(w | h') and with Q(w | h')."""
     segments, suffix = followers.segments, listed.suffix[followers.rows].astype(np.intp)
 
     def log_sum(logs: Singles) -> Singles:
+        """Return, for each follower, the log of the total probability of all the followers of its history."""
         return segments.spread(np.log(np.maximum(segments.sum(np.exp(logs)), 1e-30).astype(np.float32)))
 
     lower = unpack(below.kneser_ney[suffix])
@@ -90,26 +95,31 @@ def _of_classes(listed: ListedOrder, below: ListedOrder, followers: FollowerBloc
 
 
 def _log(counts: NDArray[np.generic]) -> Singles:
+    """Return the natural logarithm of each count, with 0 for a count of 0."""
     logs: Singles = np.log(np.maximum(counts.astype(np.float32), 1))
     return logs
 
 
 @dataclass(frozen=True)
 class Scale:
-    """Standardises one order's features, and rounds them to a byte each, since fitting holds millions of rows."""
+    """The mean and the standard deviation of each feature of one order.
+
+    Features are standardised with these and stored in one byte each, since fitting holds millions of rows.
+    """
 
     mean: Singles
     deviation: Singles
 
     @classmethod
     def of(cls, samples: Sequence[Singles]) -> "Scale":
+        """Measure the scale on some results of `features`."""
         sample = np.concatenate(samples, axis=1)
         if not sample.size:
             sample = np.zeros((len(sample), 1), np.float32)
         return cls(sample.mean(axis=1, keepdims=True), sample.std(axis=1, keepdims=True) + _LEAST_DEVIATION)
 
     def encode(self, values: Singles) -> Codes:
-        """Overwrites `values`."""
+        """Return the features standardised and rounded to bytes. This overwrites `values`."""
         values -= self.mean
         values *= 1 / (self.deviation * CODE_STEP)
         return np.rint(values.clip(-127, 127, out=values), out=values).astype(np.int8)

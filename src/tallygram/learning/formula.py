@@ -1,6 +1,7 @@
-"""From the learnt function's g1, g2 and g3 to probabilities, and the slopes back.
+"""Turning a network's outputs g1, g2 and g3 into probabilities, and passing derivatives back to those outputs.
 
-With L = P(w | h') from the order below, and sums over the listed followers of h:
+c is the count of an n-gram h w, D is its discount, and L = P(w | h') comes from the order below. The sums are over the
+listed followers of h.
 
     own      a = (c - D) exp(g1)            0 for an n-gram that was never seen
     lower    r = L exp(g2)
@@ -9,7 +10,7 @@ With L = P(w | h') from the order below, and sums over the listed followers of h
 
     P(w | h) = (a + B r) / Z, and the back-off weight of h is B / Z
 
-So every history sums to one whatever g is, and with g = 0 this is modified Kneser-Ney.
+So every history's probabilities sum to one whatever g is, and with g = 0 this is modified Kneser-Ney.
 """
 
 import numpy as np
@@ -20,14 +21,21 @@ from tallygram.runtime.arrays import Floats, Integers
 
 
 class Refit:
-    """The values of some histories' followers. `lower_mass` replaces the 1 in Z, where L does not sum to it."""
+    """The formula applied to a block of histories. It gives the followers' `probs` and the back-off `weights`."""
 
     def __init__(
         self, segments: Segments, count: Integers, discount: Floats, lower: Floats, g: Singles, lower_mass: float = 1
     ) -> None:
-        self._segments, factors = segments, np.exp(g)
-        self._own, self._lower_factor = (count - discount) * factors[0], factors[1]
-        self._lower, self._given = lower * factors[1], discount * factors[2]
+        """Apply the formula, given c, D, L and g for each follower.
+
+        `lower_mass` replaces the 1 in Z. The unigrams pass 0, so that no probability is left for any other word.
+        """
+        self._segments = segments
+        factors = np.exp(g)
+        self._own = (count - discount) * factors[0]  # a in the formula.
+        self._lower_factor = factors[1]
+        self._lower = lower * factors[1]  # r in the formula.
+        self._given = discount * factors[2]  # What each follower adds to B.
         freed = segments.sum(self._given)
         self._freed = np.where(freed > 0, freed, 1)
         self._below = np.maximum(lower_mass - segments.sum(lower), 0) + segments.sum(self._lower)
@@ -37,9 +45,12 @@ class Refit:
         self.probs: Floats = self._own / self._row_totals + self._row_weights * self._lower
 
     def slopes(self, by_probs: Floats, by_weights: Floats) -> tuple[Floats, Floats]:
-        """Given the slopes of some function by `probs` and by `weights`, those by g and by L."""
+        """Apply the chain rule, and return the derivatives of some function with respect to g and to L.
+
+        `by_probs` and `by_weights` are that function's derivatives with respect to `probs` and to `weights`.
+        """
         segments = self._segments
-        # Each is a quotient by Z, so the slope by Z is -shrink / Z.
+        # Every probability and weight is divided by Z, so the derivative with respect to Z is -shrink / Z.
         shrink = segments.sum(by_probs * self.probs) + by_weights * self.weights
         by_freed = (segments.sum(by_probs * self._lower) + by_weights - shrink * self._below) / self._total
         row_shrink = segments.spread(shrink)
@@ -50,14 +61,16 @@ class Refit:
 
 
 class RefitUnigrams:
-    """Only the words that were seen are refitted, within the mass that the others leave.
+    """The formula applied to the unigrams. It gives each word's probability in `probs`.
 
-    Those keep what Kneser-Ney gives them. More for <unk> would lower a perplexity without predicting any word.
+    A word that was never seen keeps the probability that Kneser-Ney gives it, because giving more to <unk> would lower
+    a perplexity without predicting any word. The seen words are refitted, and divide the remaining `seen_mass`.
     """
 
     def __init__(self, table: NgramList, g: Singles) -> None:
         listed = table.orders[0]
-        is_seen, segments = listed.count > 0, Segments.after(listed.starts, slice(0, 1))
+        is_seen = listed.count > 0
+        segments = Segments.after(listed.starts, slice(0, 1))
         unseen = table.kneser_ney_unigrams * ~is_seen
         if table.unseen_mass and unseen.any():
             unseen *= table.unseen_mass / unseen.sum()

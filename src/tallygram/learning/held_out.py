@@ -1,4 +1,4 @@
-"""The text that learning does not count: most of it is fitted, and the rest checks the result."""
+"""The held-out text of learned smoothing. Most of it is used for fitting, and the rest for checking the result."""
 
 from dataclasses import dataclass
 
@@ -11,21 +11,26 @@ from tallygram.scoring.trie_scorer import TrieScorer
 from tallygram.smoothing.tuning.held_out_text import Sampler
 from tallygram.text.words.vocabulary import Vocabulary
 
-_STRETCHES = 8  # few, so that the rest of the text seldom shares a document with them, yet from all over it
-_LEAST_COPIED_TOKENS = 12  # a shorter sentence comes up again by chance, and a longer one because it was copied
-_RUN_TOKENS = 25  # the checked tokens come in runs, since neighbours share histories
-_CHECKED_TOKENS = 15_000
+# Text is set aside in this many stretches. They are few enough that they seldom have a document in common with the
+# rest, and many enough to cover the whole corpus.
+_STRETCHES = 8
+_LEAST_COPIED_TOKENS = 12  # A repeated sentence of this length is taken to be a copy. Shorter ones recur by chance.
+_RUN_TOKENS = 25  # Tokens are checked in runs of this length, since neighbouring tokens overlap in their histories.
+_CHECKED_TOKENS = 15_000  # The number of checked tokens to aim for in a long text.
 _LEAST_FITTED_FOR_ONE_CHECKED = 3
 
 
 def set_aside(text: WordIds, vocabulary: Vocabulary, order: int) -> tuple[WordIds, WordIds]:
-    """The text without some of its sentences, and those. Either may have none.
+    """Split a training text, and return the text that remains and the sentences set aside. Either may be empty.
 
-    They are taken in long stretches. Scattered ones would share their topics with the rest, as new text does not.
+    The sentences are taken in long stretches. Scattered sentences would have the same topics as the remaining text,
+    which new text does not. Copies of long sentences that are set aside are also removed from the remaining text.
     """
-    sampler, sentences = Sampler.of(vocabulary, order, len(text) - 1), text[1:]
+    sentences = text[1:]  # The first id only marks the start of the text.
+    sampler = Sampler.of(vocabulary, order, len(sentences))
     starts = np.flatnonzero(sentences == vocabulary.start_id)
-    lengths, period = np.diff(starts, append=len(sentences)), len(sentences) / _STRETCHES
+    lengths = np.diff(starts, append=len(sentences))
+    period = len(sentences) / _STRETCHES  # The end of each period is set aside.
     is_aside = starts % period >= period - sampler.tokens / _STRETCHES
     hashes = sampler.hashes(sentences, starts)
     is_copy = np.isin(hashes, hashes[is_aside]) & (lengths >= _LEAST_COPIED_TOKENS)
@@ -35,30 +40,38 @@ def set_aside(text: WordIds, vocabulary: Vocabulary, order: int) -> tuple[WordId
 
 @dataclass(frozen=True)
 class LearningText:
-    ids: WordIds  # sentences with their markers
-    fitted: Integers  # places in `ids`
-    checked: Integers
-    is_known: Mask  # for each checked token, whether its word was counted
+    """A held-out text whose tokens are divided into ones to fit the networks on and ones to check the model on."""
+
+    ids: WordIds  # The sentences end to end, each between <s> and </s>.
+    fitted: Integers  # The positions in `ids` of the tokens to fit on.
+    checked: Integers  # The positions in `ids` of the tokens to check on.
+    is_known: Mask  # For each checked token, whether its word was seen in the training text.
 
     @classmethod
     def of(cls, ids: WordIds, frequency: Integers, uniform: Floats) -> "LearningText":
-        places = np.flatnonzero(uniform[ids] > 0)
-        period = max(_LEAST_FITTED_FOR_ONE_CHECKED + 1, len(places) // _CHECKED_TOKENS)
-        is_checked = np.arange(len(places)) // _RUN_TOKENS % period == period - 1
-        is_known = gather(frequency, ids[places]) > 0
+        """Divide the tokens, given each word's training count. A word whose `uniform` probability is 0 is left out."""
+        positions = np.flatnonzero(uniform[ids] > 0)
+        period = max(_LEAST_FITTED_FOR_ONE_CHECKED + 1, len(positions) // _CHECKED_TOKENS)
+        is_checked = np.arange(len(positions)) // _RUN_TOKENS % period == period - 1
+        is_known = gather(frequency, ids[positions]) > 0
         # Fitting the unknown words too would raise the back-off weights for their sake, at the known words' cost.
-        return cls(ids, places[is_known & ~is_checked], places[is_checked], is_known[is_checked])
+        return cls(ids, positions[is_known & ~is_checked], positions[is_checked], is_known[is_checked])
 
     @property
     def can_check(self) -> bool:
+        """Whether there are enough tokens both to fit and to check."""
         return len(self.checked) > 2 * _RUN_TOKENS and len(self.fitted) > 0
 
     def scores(self, model: Layout) -> Floats:
-        """The log probability of each checked token."""
+        """Return the log probability that a model gives to each checked token."""
         return TrieScorer(model).score_ids(self.ids)[0][self.checked]
 
     def shows_gain(self, scores: Floats, over: Floats) -> bool:
-        """Whether the first scores are higher in all, and by more than a standard error for the known words."""
+        """Say whether one model's `scores` are clearly better than another's, which are given as `over`.
+
+        Their total must be higher. On the known words alone, the mean gain of a run of tokens must also exceed its
+        standard error.
+        """
         gains = scores - over
         of_runs = np.add.reduceat(gains * self.is_known, np.arange(0, len(gains), _RUN_TOKENS))
         return bool(gains.sum() > 0 and of_runs.mean() > of_runs.std(ddof=1) / np.sqrt(len(of_runs)))

@@ -1,4 +1,8 @@
-"""Learned smoothing from end to end: find classes, grow, fit, work out the values, prune, and check the result."""
+"""Running learned smoothing from end to end.
+
+The stages are to find word classes, add unseen n-grams, fit the networks, compute each row's values, prune to a size,
+and check that the result beats tuned modified Kneser-Ney.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -36,8 +40,8 @@ from tallygram.text.words.vocabulary import Vocabulary
 from tallygram.transforms.normalize import normalize
 from tallygram.transforms.pruning import prune_by_entropy
 
-_FURTHER_SWEEPS = 2  # for classes that were found on most of the text already
-_LEAST_TUNING_TOKENS = 500  # on fewer, the tuned discounts are worse than those of the closed form
+_FURTHER_SWEEPS = 2  # The sweeps for classes that were already found on most of the text.
+_LEAST_TUNING_TOKENS = 500  # On fewer tokens, tuned discounts are worse than the closed-form ones.
 
 
 def learn(
@@ -48,9 +52,15 @@ def learn(
     max_ngrams: int | None = None,
     require_memory: Callable[[int], None] | None = None,
 ) -> PlainLayout:
-    """The learned model, or tuned modified Kneser-Ney if held-out text does not show it to be better.
+    """Train and return a learned model. If it shows no clear gain, warn and return modified Kneser-Ney instead.
 
-    `require_memory` is told the bytes that this needs before the long work starts, and may raise an error.
+    Args:
+        text: The training text.
+        order: The order of the model.
+        method: The parameters of learned smoothing.
+        dev: Held-out text. If there is none, some of the training text is set aside.
+        max_ngrams: The size limit. By default the model has as many n-grams as the text.
+        require_memory: Is called with the bytes needed, before the long work starts, and may raise an error.
     """
     if max_ngrams is not None and max_ngrams < len(text.vocabulary):
         raise too_few_ngrams(max_ngrams, len(text.vocabulary))
@@ -59,35 +69,39 @@ def learn(
     if require_memory:
         require_memory(plan.peak_bytes(sizes, len(text.ids)))
     learner = Learner(replace(method, classes=plan.classes), plan, max_ngrams)
-    with threadpool_limits(1, "blas"):  # our own threads share the work, in a way that does not change the sums
+    with threadpool_limits(1, "blas"):  # Our own threads divide the work, in a way that does not change the sums.
         return _with_dev(learner, text, dev) if dev else _without_dev(learner, text)
 
 
 def _sizes(counts: CountTrie) -> tuple[list[int], int]:
-    """The n-grams of each order, and the words that were seen, apart from the two markers."""
+    """Return the number of n-grams of each order, and the number of seen words other than <s> and </s>."""
     return counts.trie.sizes, int(np.count_nonzero(counts.columns[0])) - 2
 
 
 def _with_dev(learner: "Learner", text: EncodedText, dev: HeldOutText) -> PlainLayout:
+    """Learn on the user's held-out text, and return the learned model or else tuned Kneser-Ney."""
     if model := learner.attempt(text, dev):
         return model
     warn(
         "learned smoothing shows no clear gain on the held-out text, so this model is tuned modified Kneser-Ney. "
         "More training text or more held-out text may change that"
     )
-    with holding_warnings(set()):  # the attempt has given them
+    with holding_warnings(set()):  # The attempt has already given any warnings.
         return learner.kneser_ney(text, ModifiedKneserNey(), dev)
 
 
 def _without_dev(learner: "Learner", text: EncodedText) -> PlainLayout:
-    """Learn on most of the text, and then apply what was learnt to all of it."""
+    """Learn with some of the text set aside, and then apply what was learnt to the whole text.
+
+    If learning shows no clear gain, or the text is too short to try, return modified Kneser-Ney instead.
+    """
     rest, aside = set_aside(text.ids, text.vocabulary, learner.plan.order)
     method, kind = ModifiedKneserNey(), "modified Kneser-Ney"
     if len(aside) >= _LEAST_TUNING_TOKENS and len(rest) > len(aside):
-        with holding_warnings(set()):  # they would speak of a text that the user did not give
+        with holding_warnings(set()):  # Warnings would refer to a held-out text that the user did not give.
             if learner.attempt(text.with_ids(rest), HeldOutText(aside)):
                 return learner.apply(text)
-        if learner.max_ngrams is None:  # discounts that were tuned after pruning suit only those counts
+        if learner.max_ngrams is None:  # Discounts that were tuned on pruned counts suit only those counts.
             method, kind = learner.tuned, "tuned modified Kneser-Ney"
     warn(
         f"learned smoothing shows no clear gain on text set aside from this corpus, so this model is {kind}. "
@@ -98,23 +112,29 @@ def _without_dev(learner: "Learner", text: EncodedText) -> PlainLayout:
 
 @dataclass(frozen=True)
 class Grown:
+    """The list of n-grams after unseen ones were added, and the settings for the model that will be made of it."""
+
     table: NgramList
     settings: ModelSettings
-    seen_rows: int
+    seen_rows: int  # The number of rows before any were added, which is the model's default size.
 
 
 class Learner:
-    """Keeps what it has learnt from one text, the classes and the function, to apply to another."""
+    """Runs the stages. It keeps the classes and networks that it learns from one text, to apply them to another."""
 
     def __init__(self, method: Learned, plan: LearningPlan, max_ngrams: int | None) -> None:
         self.method, self.plan, self.max_ngrams = method, plan, max_ngrams
-        self.tuned = ModifiedKneserNey()
+        self.tuned = ModifiedKneserNey()  # `attempt` replaces this with the tuned method.
         self._unseen_mass: float | None = None
         self._classes: Sequence[WordIds] = ()
         self._function: Function
 
     def attempt(self, text: EncodedText, dev: HeldOutText) -> PlainLayout | None:
-        """The learned model, if it beats tuned Kneser-Ney on tokens that only the latter was tuned on."""
+        """Learn a model, and return it if it beats tuned Kneser-Ney. Otherwise return None.
+
+        The two are compared on held-out tokens that the networks were not fitted on. Kneser-Ney is tuned on all the
+        tokens, so the comparison favours Kneser-Ney.
+        """
         held_out, to_beat = self._baseline(text, dev)
         if not held_out.can_check:
             return None
@@ -124,14 +144,18 @@ class Learner:
         return model if held_out.shows_gain(held_out.scores(model), to_beat) else None
 
     def apply(self, text: EncodedText) -> PlainLayout:
-        # The words that only the set-aside text has were unseen until now, and their share must not go to <unk>.
+        """Return a model of a new text, made with the networks of the last `attempt`."""
+        # Words that occur only in the set-aside text were unseen until now. The probability of unseen words is computed
+        # again, so that theirs does not go to <unk>.
         self._unseen_mass = _unseen_mass(self.kneser_ney(text, self.tuned, None), text.count(1))
         return self.finish(self.grow(text), text.vocabulary, self._function)
 
     def kneser_ney(self, text: EncodedText, method: ModifiedKneserNey, dev: HeldOutText | None) -> PlainLayout:
+        """Return a modified Kneser-Ney model of the text, within the size limit, and tuned if `dev` is given."""
         return estimate_from_counts(text.count(self.plan.order), Estimation(method, max_ngrams=self.max_ngrams), dev)
 
     def _baseline(self, text: EncodedText, dev: HeldOutText) -> tuple[LearningText, Floats]:
+        """Tune Kneser-Ney and divide the held-out text. Return that text and the scores of its checked tokens."""
         model, unigrams = self.kneser_ney(text, ModifiedKneserNey(), dev), text.count(1)
         self.tuned = ModifiedKneserNey(**{k: v for k, v in (model.settings.method or {}).items() if k != "name"})
         self._unseen_mass = _unseen_mass(model, unigrams)
@@ -139,6 +163,7 @@ class Learner:
         return held_out, held_out.scores(model)
 
     def grow(self, text: EncodedText) -> Grown:
+        """Find the word classes, train the class models, and return the text's n-grams with unseen ones added."""
         plan, unigrams = self.plan, text.count(1)
         frequency = unigrams.columns[0]
         self._find_classes(Neighbours.of(text.count(2)))
@@ -156,8 +181,9 @@ class Learner:
         return Grown(table, model_settings(CountsInMemory(unigrams, self.method, False), self.method), seen_rows)
 
     def _find_classes(self, neighbours: Neighbours) -> None:
+        """Group the words once for each number of classes in the plan, continuing from any earlier groupings."""
         sizes, sweeps = self.plan.classes, _FURTHER_SWEEPS if self._classes else SWEEPS
-        tasks = list(zip_longest(sizes, self._classes))[::-1]  # the longest work first
+        tasks = list(zip_longest(sizes, self._classes))[::-1]  # The most classes take longest, so they start first.
         found = []
         with progress.stage("Finding classes", sum(sizes)) as advance:
             for classes in parallel.stream(lambda task: find_classes(neighbours, task[0], sweeps, task[1]), tasks):
@@ -166,25 +192,31 @@ class Learner:
         self._classes = found[::-1]
 
     def finish(self, grown: Grown, vocabulary: Vocabulary, function: Function) -> PlainLayout:
+        """Compute the values of all the rows, and return them as a model that is pruned to its size."""
         release_freed_memory()
         model = PlainLayout(vocabulary, grown.settings, records_for(grown.table, function))
-        if sum(model.sizes) > (size := self.max_ngrams or grown.seen_rows):
+        size = grown.seen_rows if self.max_ngrams is None else self.max_ngrams
+        if sum(model.sizes) > size:
             return prune_by_entropy(model, None, size, Store())
         return normalize(model, Store())
 
 
 def _uniform(unigrams: CountTrie) -> Floats:
+    """Return the uniform probability of each word, with 0 for the words that are never predicted."""
     is_seen = unigrams.columns[0] > 0
     return Smoother.of(ModifiedKneserNey(), unigrams.vocabulary, unigrams.settings.closed, is_seen).uniform
 
 
 def _unseen_mass(model: PlainLayout, unigrams: CountTrie) -> float:
-    """What the model's unigrams give to the words that were never seen."""
+    """Return the total probability that a model's unigrams give to the words that were never seen."""
     return float(linear(model.log_probs[0][(unigrams.columns[0] == 0) & (_uniform(unigrams) > 0)]).sum())
 
 
 def _tokens(table: NgramList, held_out: LearningText) -> Tokens:
-    places = held_out.fitted
-    while (tokens := Tokens(table, held_out.ids, places)).rows_needed() > MOST_FITTED_ROWS and len(places) > 1:
-        places = np.delete(places, slice(None, None, 4))
+    """Return the tokens to fit on. Every fourth is dropped, repeatedly, until they need few enough rows."""
+    positions = held_out.fitted
+    tokens = Tokens(table, held_out.ids, positions)
+    while tokens.rows_needed() > MOST_FITTED_ROWS and len(positions) > 1:
+        positions = np.delete(positions, slice(None, None, 4))
+        tokens = Tokens(table, held_out.ids, positions)
     return tokens

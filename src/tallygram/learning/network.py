@@ -1,8 +1,8 @@
-"""The learnt function of one order: from an n-gram's features x, three numbers
+"""The small neural network of one order. It maps an n-gram's features x to the three numbers g of formula.py.
 
     g = W x + U relu(A x)
 
-where x ends in a constant 1. W and U start at 0, and so does g.
+The last item of x is a constant 1. W and U start at 0, so fitting starts from g = 0, which is modified Kneser-Ney.
 """
 
 from dataclasses import dataclass
@@ -15,13 +15,14 @@ from tallygram.learning.table import Singles
 
 _OUTPUTS = 3
 _HIDDEN = 32
-_LIMIT = 15  # on each output, so that its exponential stays far from overflow
-_ROWS = 4096  # as many as stay in the processor's cache, with their hidden units
-_ZEROS = np.zeros(_ROWS, np.float32)  # NumPy takes the maximum with these three times as fast as with one 0
+_LIMIT = 15  # Each output is clipped to this size, so that its exponential stays far from overflow.
+_ROWS = 4096  # This many n-grams, with their hidden units, fit the processor's cache.
+# NumPy's maximum is three times as fast with an array of zeros as with a scalar 0.
+_ZEROS = np.zeros(_ROWS, np.float32)
 
 
 class Pass(NamedTuple):
-    """What the way forward leaves for the way back."""
+    """The values from a forward pass that the backward pass needs."""
 
     inputs: Singles
     hidden: Singles
@@ -30,22 +31,26 @@ class Pass(NamedTuple):
 
 @dataclass(frozen=True)
 class Network:
-    parameters: Singles  # A, W and U, end to end
-    inputs: int
+    """A network with one hidden layer. Its parameters are one flat array, which the optimiser changes in place."""
+
+    parameters: Singles  # The matrices A, W and U, end to end.
+    inputs: int  # The number of features, plus one for the constant.
 
     @classmethod
     def new(cls, features: int, random: np.random.Generator) -> "Network":
+        """Return an untrained network for this number of features, with random values in A and zeros in W and U."""
         inputs = features + 1
         network = cls(np.zeros((_HIDDEN + _OUTPUTS) * inputs + _OUTPUTS * _HIDDEN, np.float32), inputs)
         network._split(network.parameters)[0][:_HIDDEN] = random.normal(0, inputs**-0.5, (_HIDDEN, inputs))
         return network
 
     def _split(self, values: Singles) -> tuple[Singles, Singles]:
-        """Views of A above W, which are multiplied together, and of U."""
+        """Return two views of an array shaped like the parameters: A stacked on W, as both multiply x, and U."""
         size = (_HIDDEN + _OUTPUTS) * self.inputs
         return values[:size].reshape(-1, self.inputs), values[size:].reshape(_OUTPUTS, _HIDDEN)
 
     def _forward(self, codes: Codes) -> Pass:
+        """Run the network on at most `_ROWS` n-grams. The codes are scaled back to standard deviations on the way."""
         first, second = self._split(self.parameters)
         inputs = np.empty((self.inputs, codes.shape[1]), self.parameters.dtype)
         inputs[:-1], inputs[-1] = codes, 1 / CODE_STEP
@@ -54,7 +59,7 @@ class Network:
         return Pass(inputs, hidden, sums[_HIDDEN:] + second @ hidden)
 
     def outputs(self, codes: Codes) -> Singles:
-        """g, with a line for each output."""
+        """Return g for the n-grams with these features, as an array that is indexed by [output, n-gram]."""
         result = np.empty((_OUTPUTS, codes.shape[1]), self.parameters.dtype)
         for first in range(0, codes.shape[1], _ROWS):
             rows = slice(first, first + _ROWS)
@@ -62,8 +67,12 @@ class Network:
         return result
 
     def gradient(self, codes: Codes, slopes: Singles) -> Singles:
-        """That of the parameters, given the `slopes` by g. Going forward again costs less than keeping the pass."""
-        result, second = np.zeros_like(self.parameters), self._split(self.parameters)[1]
+        """Return the gradient with respect to the parameters, given the derivatives `slopes` with respect to g.
+
+        The forward pass is run again, which costs less than keeping its values.
+        """
+        result = np.zeros_like(self.parameters)
+        _, second = self._split(self.parameters)
         by_first, by_second = self._split(result)
         for first in range(0, codes.shape[1], _ROWS):
             rows = slice(first, first + _ROWS)

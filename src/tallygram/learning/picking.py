@@ -1,16 +1,19 @@
-"""Choosing the unseen n-grams that are worth a row, for one order.
+"""Choosing the unseen n-grams of one order that are worth adding to the model.
 
-The target T is Kneser-Ney with the class models' mean Q mixed into what it backs off to:
+The *target* T is the distribution that the new rows should approach. It is Kneser-Ney, except that the class models'
+mean probability Q is mixed into the distribution that it backs off to:
 
     T(w | h) = (c - D) / c(h) + freed(h) ((1 - s) P(w | h') + s Q(w | h))
 
-P is the target of the order below, and weight(h) is how often h comes up by the chain rule. Without a row, w would get
-u = b P(w | h'), where the back-off weight b is (1 - the sum of T) / (1 - the sum of P) over the words that have one.
-The row is picked if what it saves in relative entropy, which is about
+Here freed(h) is the fraction of c(h) that the discounts take, s is `class_mix`, and P is the target of the order below.
+Without a row of its own, w would get u = b P(w | h'). The back-off weight b is (1 - the sum of T) / (1 - the sum of P),
+where the sums are over the words that do have a row. The *gain* of a row is what it saves in relative entropy, which is
+about
 
     weight(h) 3 (T - u)^2 / (2 T + 4 u)
 
-exceeds a threshold. Only the listed followers of h' are candidates, so every row's suffix is a row too.
+where weight(h) is the probability of h by the chain rule. A row is picked if its gain exceeds a threshold. Only the
+listed followers of h' are *candidates*, so the suffix of every new row is a row too.
 """
 
 from collections.abc import Iterator, Sequence
@@ -26,65 +29,73 @@ from tallygram.ngrams.storage.segments import Segments, gather, history_blocks, 
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers, WordIds
 
-_MOST_LIFT = 20  # Q is seldom more times P than this, so less likely words need not be tried
-_UNSEEN_HISTORY_WEIGHT = 10  # in thresholds: a history that was never seen is tried only above this
-_CANDIDATES_A_TASK = 1 << 23  # some tens of milliseconds
-ROW_BITS = 32  # a pick is one number: its history's row, and in these low bits its suffix's row
+_MOST_LIFT = 20  # Q is seldom more than this many times P, so words with a very low P need not be tried.
+_UNSEEN_HISTORY_WEIGHT = 10  # An unseen history is tried only if its weight exceeds the threshold times this.
+_CANDIDATES_PER_TASK = 1 << 23  # This many candidates take some tens of milliseconds.
+ROW_BITS = 32  # A pick is one integer, with its suffix's row in this many low bits and its history's row above them.
 
 
-def class_share(order: int) -> float:
-    """s. For bigrams, Q already holds all that the unigrams know."""
+def class_mix(order: int) -> float:
+    """Return s, the class models' weight in the target. It is 1 for bigrams, since Q includes the unigram counts."""
     return 1.0 if order == 2 else 0.6
 
 
 @dataclass(frozen=True)
 class Frontier:
-    """The highest order that is finished, with what the next one needs to know of each row."""
+    """The highest order that has finished growing, with what the next order needs to know about each of its rows."""
 
     order: int
     listed: ListedOrder
-    target: Singles
-    weight: Singles
-    class_rows: Sequence[Integers]  # for each class model; empty if it has no higher order
+    target: Singles  # T(w | h) for each row.
+    weight: Singles  # The probability of each row's whole n-gram, by the chain rule.
+    class_rows: Sequence[Integers]  # For each class model, each row's class row. Empty if no higher order needs them.
 
 
 class Candidates(NamedTuple):
-    """The followers of some shorter histories h', those of each by falling P. The last three have a line a model."""
+    """The followers of some shorter histories h'. The followers of each history are sorted by falling P.
+
+    The last three fields are indexed by [class model, candidate].
+    """
 
     lower: Singles  # P(w | h')
     class_lower: Singles  # Q(w | h')
-    share: Singles  # the word's share of its class
-    slot: WordIds
+    class_fraction: Singles  # The word's fraction of its class's count.
+    slot: WordIds  # The word's class, numbered as in `ClassRows`.
 
 
 class CandidateHistories(NamedTuple):
-    """Histories h, with places among the `Candidates` and the `ClassRows`. The last three have a line a model."""
+    """The histories h to pick followers for. The last three fields are indexed by [class model, history]."""
 
-    weight: Singles
-    freed: Singles
-    first: Integers  # the followers of h' are the candidates from `first` to `stop`
+    weight: Singles  # weight(h)
+    freed: Singles  # freed(h)
+    first: Integers  # The followers of h' are the `Candidates` from `first` to `stop`.
     stop: Integers
-    seen_starts: Integers
-    seen: Integers  # the candidates that were seen after h
-    class_weight: Singles  # the back-off weight of the classes of h
-    class_first: Integers  # the classes seen after those are the class rows from `class_first` to `class_stop`
+    seen_starts: Integers  # Where each history's items start in `seen`, and then where the last one's end.
+    seen: Integers  # The indexes of the candidates that were seen after h.
+    class_weight: Singles  # The back-off weight of the classes of h.
+    class_first: Integers  # The followers of the classes of h are the `ClassRows` from `class_first` to `class_stop`.
     class_stop: Integers
 
 
 class ClassRows(NamedTuple):
-    """This order's rows of all class models, end to end. A slot is a class of one of the models."""
+    """The rows of this order in all the class models, end to end.
 
-    slot: WordIds
+    The classes of all the models are numbered in one sequence, and such a number is called a *slot*.
+    """
+
+    slot: WordIds  # The class that each row predicts.
     prob: Singles
-    slots: int
+    slots: int  # The number of classes in all the models together.
 
 
 class Picking:
+    """Picks the unseen n-grams of one order. It prepares the arrays that the kernel `Picker` works on."""
+
     def __init__(self, below: Frontier, seen: ListedOrder, models: Sequence[ClassModel], threshold: float) -> None:
-        """`seen` has the order's seen n-grams, with their histories and suffixes as rows of `below`."""
+        """Prepare to pick. `seen` has this order's seen n-grams, whose histories and suffixes are rows of `below`."""
         self._below, self._seen, self._models, self._threshold = below, seen, models, threshold
         self._order = order = below.order + 1
-        self._least_lower = threshold / (_MOST_LIFT * class_share(order))
+        self._least_lower = threshold / (_MOST_LIFT * class_mix(order))
         self._first_slots = np.cumsum([0, *(len(model.layout.vocabulary) for model in models)]).tolist()
         sizes = [model.layout.sizes[order - 1] if order <= model.order else 0 for model in models]
         self._first_rows = np.cumsum([0, *sizes]).tolist()
@@ -98,18 +109,23 @@ class Picking:
                 np.power(np.float32(10), model.layout.log_probs[order - 1], out=self._class_rows.prob[rows])
 
     def picks(self, most: int) -> Integers:
-        """Sorted. If there are more than `most`, those that gain least are left out."""
-        picks, gains, size = [np.empty(0, np.int64)], [np.empty(0, np.float32)], 0
+        """Return the picks in ascending order. If more than `most` pass the threshold, the lowest gains are dropped."""
+        picks, gains = [np.empty(0, np.int64)], [np.empty(0, np.float32)]
+        size = 0
         for more_picks, more_gains in parallel.stream(lambda task: self._pick(*task), self._tasks()):
             picks.append(more_picks)
             gains.append(more_gains)
-            if (size := size + len(more_picks)) > 2 * most:
+            size += len(more_picks)
+            if size > 2 * most:
                 best_picks, best_gains = _best(picks, gains, most)
                 picks, gains, size = [best_picks], [best_gains], len(best_picks)
         return np.sort(_best(picks, gains, most)[0])
 
     def _tasks(self) -> Iterator[tuple[Segments, Integers]]:
-        """Histories with the same h' go together, so that its followers are ranked once and stay in the cache."""
+        """Yield each task as a block of shorter histories h', and the rows of some histories h that end in them.
+
+        Histories with the same h' go into the same task, so that its followers are ranked once and stay in the cache.
+        """
         below = self._below
         is_seen = np.diff(self._seen.starts) > 0
         rows = np.flatnonzero(below.weight > np.where(is_seen, 0, np.float32(_UNSEEN_HISTORY_WEIGHT * self._threshold)))
@@ -122,52 +138,58 @@ class Picking:
             sizes = shorter.sizes[(keys[first:stop] >> ROW_BITS) - shorter.histories.start]
             rows, sizes = rows[sizes > 0], sizes[sizes > 0]
             # A task ranks its candidates afresh, so it must have far more work than that.
-            most = max(_CANDIDATES_A_TASK, 1000 * (shorter.rows.stop - shorter.rows.start))
-            for part in parallel.blocks_by_size(np.cumsum(sizes, dtype=np.int64), most):
-                yield shorter, rows[part]
+            most = max(_CANDIDATES_PER_TASK, 1000 * (shorter.rows.stop - shorter.rows.start))
+            for task_rows in parallel.blocks_by_size(np.cumsum(sizes, dtype=np.int64), most):
+                yield shorter, rows[task_rows]
 
     def _shorter(self, rows: Integers) -> Integers:
+        """Return h' for each history h in `rows`, as the row of h without its first word. The empty history is 0."""
         if self._order == 2:
             return np.zeros(len(rows), np.int64)
         return gather(self._below.listed.suffix, rows).astype(np.int64)
 
     def _pick(self, shorter: Segments, rows: Integers) -> tuple[Integers, Singles]:
+        """Run one task from `_tasks`, and return its picks and their gains."""
         lower = self._below.target[shorter.rows]
-        # The bits of a positive float sort as it does.
+        # Sort by history, and then by falling P. The bits of a positive float sort as the float does.
         ranking = np.argsort((shorter.owner.astype(np.int64) << ROW_BITS) - lower.view(np.int32), kind="stable")
-        place = np.empty_like(ranking)
-        place[ranking] = np.arange(len(ranking))
+        rank = np.empty_like(ranking)
+        rank[ranking] = np.arange(len(ranking))
         suffixes = ranking + shorter.rows.start
         picker = Picker(
             self._candidates(suffixes),
-            self._histories(rows, place, shorter.rows.start),
+            self._histories(rows, rank, shorter.rows.start),
             self._class_rows,
-            class_share(self._order),
+            class_mix(self._order),
             self._threshold,
             self._least_lower,
         )
         room = 2 * len(ranking)
-        owners, places, gains = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.float32)
+        owners, picked, gains = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.float32)
         history, all_picks, all_gains = 0, [], []
         while history < len(rows):
-            history, size = picker.pick(history, owners, places, gains)
-            all_picks.append(rows[owners[:size]] << ROW_BITS | suffixes[places[:size]])
+            history, size = picker.pick(history, owners, picked, gains)
+            all_picks.append(rows[owners[:size]] << ROW_BITS | suffixes[picked[:size]])
             all_gains.append(gains[:size].copy())
             parallel.between_blocks()
         return np.concatenate(all_picks), np.concatenate(all_gains)
 
     def _candidates(self, rows: Integers) -> Candidates:
+        """Return these rows of the order below as candidates, in the order given."""
         listed, models = self._below.listed, self._models
         words = gather(listed.word, rows)
         return Candidates(
             gather(self._below.target, rows),
             np.exp([unpack(logs[rows]) for logs in listed.by_class]),
-            np.exp([gather(model.log_share, words) for model in models]),
+            np.exp([gather(model.log_fraction, words) for model in models]),
             np.array([gather(model.classes, words) + k for model, k in zip(models, self._first_slots, strict=False)]),
         )
 
-    def _histories(self, rows: Integers, place: Integers, first_row: int) -> CandidateHistories:
-        """`place` is that of each row from `first_row` on, among the candidates."""
+    def _histories(self, rows: Integers, rank: Integers, first_row: int) -> CandidateHistories:
+        """Return what the kernel needs to know about the histories in `rows`.
+
+        `rank` has the index among the candidates of each row of the order below, from `first_row` on.
+        """
         below, seen, order = self._below, self._seen, self._order
         first, stop = (gather(below.listed.starts, self._shorter(rows) + k).astype(np.int64) for k in (0, 1))
         first_seen = gather(seen.starts, rows)
@@ -190,7 +212,7 @@ class Picking:
             first - first_row,
             stop - first_row,
             seen_starts,
-            place[gather(seen.suffix, followers) - first_row],
+            rank[gather(seen.suffix, followers) - first_row],
             class_weight,
             class_first,
             class_stop,
@@ -198,6 +220,7 @@ class Picking:
 
 
 def _best(picks: list[Integers], gains: list[Singles], most: int) -> tuple[Integers, Singles]:
+    """Join lists of picks and gains, and return at most `most` picks with the highest gains, and those gains."""
     all_picks, all_gains = np.concatenate(picks), np.concatenate(gains)
     if len(all_picks) <= most:
         return all_picks, all_gains

@@ -1,4 +1,7 @@
-"""How much of each stage a text gets, and the memory that this takes. Neither depends on the machine."""
+"""Choosing how many classes and new n-grams a text gets, and estimating the memory that learning will take.
+
+The choices depend only on the text and the options, so a memory budget never changes the model.
+"""
 
 import math
 from collections.abc import Sequence
@@ -10,33 +13,42 @@ from tallygram.runtime.memory_costs import clustering_bytes, learning_bytes, lea
 from tallygram.smoothing.methods.learned import Learned
 
 _CLASSES = (50, 100, 200, 400, 800)
-_CLASSES_OF_LONG_TEXT = (100, 400)  # each model takes time and memory for every n-gram, and gains less there
+# A long text gets fewer class models, since each costs time and memory for every n-gram and gains less there.
+_CLASSES_OF_LONG_TEXT = (100, 400)
 _LONG_TEXT_TOKENS = 5_000_000
-_WORDS_A_CLASS = 2  # with fewer, a class model would be the word model again
-_CLASS_NGRAMS = 1e9  # a class model's order is that at which it has about so many possible n-grams
+_WORDS_PER_CLASS = 2  # With fewer words in a class, a class model would be little different from the word model.
+_CLASS_NGRAMS = 1e9  # A class model gets the order at which it has about this many possible n-grams.
 
-# A model of n rows gets a threshold of _THRESHOLD_ROWS / n, which about doubles it.
+# A model of n rows gets a threshold of _THRESHOLD_ROWS / n, which about doubles its size.
 _THRESHOLD_ROWS = 0.0115
-_MOST_GROWN_SIZE = 6_000_000  # a larger model grows as one of this size does, unless more rows are asked for
-MOST_FITTED_ROWS = 12_000_000  # the held-out text is thinned until its histories have no more followers
+_MOST_GROWN_SIZE = 6_000_000  # A larger model gets the threshold of this size, unless more rows are asked for.
+# Held-out tokens are dropped until their histories have at most this many followers in all.
+MOST_FITTED_ROWS = 12_000_000
 
 
 @dataclass(frozen=True)
 class LearningPlan:
+    """The sizes that one run of learned smoothing works with."""
+
     order: int
-    classes: Sequence[int]
+    classes: Sequence[int]  # The number of classes of each class model, in ascending order.
     growth: Growth
 
     @classmethod
     def of(
         cls, method: Learned, sizes: Sequence[int], tokens: int, words: int, max_ngrams: int | None
     ) -> "LearningPlan":
-        """For a text with so many n-grams of each order, tokens, and words that can have a class."""
+        """Return the plan for a text.
+
+        `sizes` is the text's number of n-grams of each order, and `words` is the number of words to put into classes.
+        """
         if isinstance(method.classes, Sequence):
             classes = sorted({min(size, max(1, words)) for size in method.classes})
         else:
             usual = _CLASSES if tokens < _LONG_TEXT_TOKENS else _CLASSES_OF_LONG_TEXT
-            classes = [size for size in usual if size * _WORDS_A_CLASS <= words] or [max(1, words // _WORDS_A_CLASS)]
+            classes = [size for size in usual if size * _WORDS_PER_CLASS <= words]
+            if not classes:
+                classes = [max(1, words // _WORDS_PER_CLASS)]
         size = min(sum(sizes), _MOST_GROWN_SIZE)
         if max_ngrams and max_ngrams > sum(sizes):
             size += min(max_ngrams, words ** len(sizes)) - sum(sizes)
@@ -44,10 +56,11 @@ class LearningPlan:
         return cls(len(sizes), classes, Growth(_THRESHOLD_ROWS / max(rows, 1), rows))
 
     def class_order(self, classes: int) -> int:
+        """Return the order of the class model that has this number of classes."""
         return min(self.order, round(math.log(_CLASS_NGRAMS, classes + 1)))
 
     def peak_bytes(self, sizes: Sequence[int], tokens: int) -> int:
-        """The most that any stage holds, if every order grows as much as it may."""
+        """Return the most memory that any stage takes, supposing that every order grows as much as it may."""
         seen, models = sum(sizes), len(self.classes)
         grown = seen + sum(min(self.growth.most_rows, sizes[0] ** k) for k in range(2, self.order + 1))
         class_rows = sum(

@@ -1,6 +1,7 @@
-"""The list of n-grams, with what the text says about each. The features are worked out from it, block by block.
+"""The list of n-grams that learned smoothing works on, with the statistics that their features are computed from.
 
-Its logarithms are natural ones in 16-bit fixed point, since a model may have a hundred million rows.
+Logarithms are natural ones. They are *packed* as 16-bit fixed-point numbers, since a model may have a hundred million
+rows.
 """
 
 from collections.abc import Iterator, Sequence
@@ -25,44 +26,51 @@ Singles: TypeAlias = NDArray[np.float32]
 PackedLogs: TypeAlias = NDArray[np.int16]
 
 _LOG_STEP = np.float32(1 / 512)
-_LOG_LIMIT = 63  # 16 bits hold just over this many units of 512 steps
-_BURST_TOKENS = 1000  # an occurrence this far after the last one counts a half
+_LOG_LIMIT = 63  # At 512 steps to the unit, 16 bits reach just beyond plus and minus this.
+_BURST_TOKENS = 1000  # An occurrence this many tokens after the previous one counts as half an occurrence.
 
 
 def pack(logs: NDArray[Any]) -> PackedLogs:
+    """Return logarithms as 16-bit fixed-point numbers, clipped to the range that fits."""
     packed: PackedLogs = np.rint(np.clip(logs, -_LOG_LIMIT, _LOG_LIMIT) / _LOG_STEP).astype(np.int16)
     return packed
 
 
 def unpack(logs: PackedLogs) -> Singles:
+    """Return packed logarithms as floats."""
     return np.multiply(logs, _LOG_STEP, dtype=np.float32)
 
 
 @dataclass(frozen=True)
 class ListedOrder:
-    """The n-grams of one order. For one that was never seen, `count`, `repeats` and `spacing` are 0."""
+    """The n-grams of one order. An n-gram that was never seen has 0 for `count`, `repeats` and `spacing`."""
 
     word: WordIds
-    starts: Integers  # where each history's rows start
-    suffix: Integers  # each row's place in the order below; a unigram's is its word
-    discounts: Floats  # modified Kneser-Ney's D, for the counts 0, 1, 2, and 3 or more
-    count: Integers  # c, the count that Kneser-Ney smooths
+    starts: Integers  # The first row of each history, and then the end of the last history's rows.
+    suffix: Integers  # For each n-gram, its row in the order below without its first word. For a unigram, its id.
+    discounts: Floats  # Modified Kneser-Ney's discounts D, for the counts 0, 1, 2, and 3 or more.
+    count: Integers  # The count c that Kneser-Ney smooths.
     repeats: PackedLogs  # ln(raw count / c)
-    spacing: PackedLogs  # ln(F / raw count), where F counts an occurrence less the sooner it follows the last one
-    # Growing fills in these two.
-    kneser_ney: PackedLogs = field(default_factory=lambda: np.empty(0, np.int16))  # ln P(w | h), below the top order
-    by_class: Sequence[PackedLogs] = ()  # ln Q(w | h), for each class model
+    spacing: PackedLogs  # ln(spaced count / raw count), which is low for an n-gram that comes in bursts.
+    # growing.py fills in the last two fields.
+    # This one is ln P(w | h) under Kneser-Ney. It is empty for the top order.
+    kneser_ney: PackedLogs = field(default_factory=lambda: np.empty(0, np.int16))
+    by_class: Sequence[PackedLogs] = ()  # For each class model, ln Q(w | h).
 
     def discount(self, count: Integers) -> Floats:
+        """Return the discount D for each of these counts."""
         return self.discounts.take(count, mode="clip")
 
 
 @dataclass(frozen=True)
 class NgramList:
-    orders: list[ListedOrder]  # from the unigrams up
-    frequency: Integers  # each word's raw count
-    uniform: Floats  # the order below the unigrams
-    unseen_mass: float | None = None  # for the words that were never seen; None for that in `kneser_ney_unigrams`
+    """The n-grams of all orders, and what is known about each word."""
+
+    orders: list[ListedOrder]  # From the unigrams up.
+    frequency: Integers  # The raw count of each word.
+    uniform: Floats  # The probability of each word in the distribution below the unigrams.
+    # The total probability of the words that were never seen. With None, they keep their `kneser_ney_unigrams`.
+    unseen_mass: float | None = None
 
     @property
     def trie(self) -> Trie:
@@ -70,6 +78,7 @@ class NgramList:
 
     @cached_property
     def kneser_ney_unigrams(self) -> Floats:
+        """The unigram probability of each word under untuned modified Kneser-Ney."""
         count = self.orders[0].count
         discount = self.orders[0].discount(count)
         probs: Floats = (count - discount + discount.sum() * self.uniform) / count.sum(dtype=np.int64)
@@ -77,8 +86,9 @@ class NgramList:
 
 
 def seen_ngrams(counts: CountTrie, text: WordIds) -> Iterator[ListedOrder]:
-    """Each order of the counts of this text."""
-    levels, rows = levels_of(counts, Store(), continuation=True, keep_raw=True), text
+    """Yield the n-grams of a text with their statistics, from the unigrams up. `counts` are that text's counts."""
+    levels = levels_of(counts, Store(), continuation=True, keep_raw=True)
+    rows = text  # The row of the n-gram that ends at each position. A unigram's row is its word id.
     for level, words in zip(levels, counts.trie.words, strict=True):
         if level.order > 1:
             rows = _rows_after(counts.trie, level.order, rows, text)
@@ -89,19 +99,27 @@ def seen_ngrams(counts: CountTrie, text: WordIds) -> Iterator[ListedOrder]:
 
 
 def _rows_after(trie: Trie, order: int, shorter: Integers, text: WordIds) -> Integers:
-    """One step of `Trie.rows_along`, on all threads."""
-    parts = parallel.run(lambda part: trie.follow(order, shorter[part], text[1:][part]), blocks(len(text) - 1))
-    return np.concatenate([np.full(1, -1, parts[0].dtype), *parts])
+    """Return the row of the n-gram of this order that ends at each position of the text, or -1 if there is none.
+
+    `shorter` is the same for the order below. This does one step of `Trie.rows_along`, on all threads.
+    """
+    by_block = parallel.run(lambda block: trie.follow(order, shorter[block], text[1:][block]), blocks(len(text) - 1))
+    return np.concatenate([np.full(1, -1, by_block[0].dtype), *by_block])
 
 
 def _spaced_counts(rows: Integers, size: int) -> Singles:
+    """Return each row's *spaced count*, in which an occurrence counts for less the sooner it follows the previous one.
+
+    `rows` has the row at each position of the text, and `size` is the number of rows in the order.
+    """
     last, spaced = np.zeros(size, np.int64), np.zeros(size, np.float32)
-    for block in blocks(len(rows), 1):  # the text's first id only marks its start
+    for block in blocks(len(rows), 1):  # The first id only marks the start of the text.
         add_spaced(rows[block], block.start, _BURST_TOKENS, last, spaced)
     return spaced
 
 
 def _log_ratio(top: NDArray[Any], bottom: NDArray[Any]) -> PackedLogs:
+    """Return ln(top / bottom) as packed logarithms, treating any value below 1 as 1."""
     result = np.empty(len(top), np.int16)
 
     def fill(block: slice) -> None:

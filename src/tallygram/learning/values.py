@@ -1,4 +1,4 @@
-"""The values of all rows under the learnt function, as an ordinary model's records."""
+"""Computing every row's probability and back-off weight with the fitted networks, to make an ordinary model."""
 
 from functools import partial
 
@@ -18,14 +18,19 @@ from tallygram.smoothing._logs import fill_log10
 
 
 def records_for(table: NgramList, function: Function) -> list[Records]:
-    """Uses up the table: an order is let go as soon as the one above it has its values."""
-    orders, records = table.orders, list[Records]()
+    """Return the model's records for each order, from the unigrams up.
+
+    This empties the table, so that each order's memory is freed as soon as the order above has its values.
+    """
+    orders = table.orders
+    records: list[Records] = []
 
     def outputs(order: int, block: Segments) -> Singles:
         codes = function.scales[order - 1].encode(features(table, FollowerBlock.in_block(order, block)))
         return function.networks[order - 1].outputs(codes)
 
     def fill(order: int, lower: Floats, probs: Floats, block: Segments) -> int:
+        """Write a block's probabilities and its histories' back-off weights, and return its number of rows."""
         listed, count = orders[order - 1], orders[order - 1].count[block.rows]
         lower = gather(lower, listed.suffix[block.rows])
         refit = Refit(block, count, listed.discount(count), lower, outputs(order, block))
@@ -36,7 +41,8 @@ def records_for(table: NgramList, function: Function) -> list[Records]:
         return len(count)
 
     def add_records(order: int) -> None:
-        records.append(records_of(TrieRows(orders[order - 1].word, orders[order].starts if orders[order:] else None)))
+        children = orders[order].starts if order < len(orders) else None
+        records.append(records_of(TrieRows(orders[order - 1].word, children)))
 
     add_records(1)
     probs = RefitUnigrams(table, outputs(1, Segments.after(orders[0].starts, slice(0, 1)))).probs
@@ -44,11 +50,12 @@ def records_for(table: NgramList, function: Function) -> list[Records]:
     with progress.stage("Estimating", sum(len(each.word) for each in orders[1:])) as advance:
         for order in range(2, len(orders) + 1):
             add_records(order)
-            lower, probs = probs, np.empty(len(orders[order - 1].word) if orders[order:] else 0)
+            lower = probs
+            probs = np.empty(len(orders[order - 1].word) if order < len(orders) else 0)
             blocks = history_blocks(orders[order - 1].starts)
             for rows in parallel.stream(partial(fill, order, lower, probs), blocks):
                 advance(rows)
-            orders[order - 2] = orders[0]
+            orders[order - 2] = orders[0]  # Overwriting the order below frees it, and keeps the list's indexes.
             release_freed_memory()
     orders.clear()
     return records

@@ -157,7 +157,10 @@ class Smoother:
         return Shares(own, weight)
 
     def _cut_off(self, histories: Histories, own: Floats, weight: Floats, is_kept: Mask) -> Shares:
-        """Return the shares after moving the probability of the dropped followers to their history's weight."""
+        """Return each follower's and each history's `Shares` after cut-offs.
+
+        The probability of each dropped follower is moved to its history's weight.
+        """
         kept = own * is_kept
         if self.method.unseen_rule.is_normalized:
             weight = np.where(histories.sum(kept) > 0, weight + histories.sum(own - kept), 1)
