@@ -1,3 +1,5 @@
+"""Word classes from the exchange algorithm, and the `cluster` command."""
+
 import csv
 import json
 import math

@@ -1,3 +1,5 @@
+"""Learned smoothing: its stages one by one, and the models that it makes."""
+
 import random
 import re
 from dataclasses import replace

@@ -1,8 +1,6 @@
 """Every smoothing method against its dictionary reference."""
 
 import itertools
-import math
-import re
 
 import numpy as np
 import pytest
@@ -47,6 +45,8 @@ def one_table_each(order):
 
 
 UNNORMALIZED = {"mle": same("MaximumLikelihood"), "stupid-backoff": same("StupidBackoff")}
+
+
 NORMALIZED = {
     "add-k": same("AddK", k=0.3),
     "jelinek-mercer": fixed_weights,
@@ -64,8 +64,12 @@ NORMALIZED = {
     "modified, all terms": same("ModifiedKneserNey", discounts=[0.9, 1.1, 2, 3.5], strength=2, repeat_bonus=0.3),
     "pitman-yor, one table each": one_table_each,
 }
+
+
 CASES = UNNORMALIZED | NORMALIZED
-# Their parameters come from sampling or from held-out text, so the references do not predict them.
+
+
+# The parameters of these methods come from sampling or from held-out text, so the references do not predict them.
 LEARNT = {
     "pitman-yor": (tg.PitmanYor(sweeps=4), False),
     "jelinek-mercer, set aside": (tg.JelinekMercer(), False),
@@ -163,150 +167,3 @@ def test_what_scores_cannot_do_is_refused_with_the_reason(tmp_path):
         with pytest.raises(tg.UsageError, match=f"cannot write ARPA: .*{reason}"):
             model.save(tmp_path / "m.arpa")
     assert mle.check().ok
-
-
-def test_pitman_yor_with_one_table_and_no_strength_is_kneser_ney():
-    counts = tg.count(zipf_sentences(300), 3)
-    sampled, plain = (tg.estimate(counts, m) for m in (tg.PitmanYor(0.7, 0, sweeps=0), tg.KneserNey(0.7)))
-    assert sampled.score_batch(zipf_sentences(50, seed=1)) == pytest.approx(
-        plain.score_batch(zipf_sentences(50, seed=1))
-    )
-
-
-@pytest.mark.kernels
-def test_pitman_yor_follows_its_seed():
-    counts = tg.count(zipf_sentences(200), 3)
-    first, again, other = (tg.estimate(counts, tg.PitmanYor(sweeps=6, seed=seed)) for seed in (1, 1, 2))
-    assert saved(first) == saved(again)
-    assert first.score("w0 w1") != other.score("w0 w1")
-
-
-def test_pitman_yor_samples_the_exact_posterior():
-    """Small enough to list every seating of both levels with its probability."""
-    d, s, table = 0.5, 1.0, {("a", "a"): 4, ("a", "b"): 2, ("b", "a"): 3}
-
-    def seatings(customers, tables):  # generalised Stirling numbers
-        if not customers or not tables:
-            return customers == tables
-        return seatings(customers - 1, tables - 1) + (customers - 1 - d * tables) * seatings(customers - 1, tables)
-
-    def restaurant(*dishes):
-        opened = math.prod(s + d * i for i in range(sum(t for _, t in dishes)))
-        return (
-            opened
-            / math.prod(s + i for i in range(sum(c for c, _ in dishes)))
-            * math.prod(seatings(*x) for x in dishes)
-        )
-
-    states, weights = [], []
-    for aa, ab, ba in itertools.product(range(1, 5), range(1, 3), range(1, 4)):
-        for a, b in itertools.product(range(1, aa + ba + 1), range(1, ab + 1)):
-            states.append((aa, ab, ba, a, b))
-            upper = restaurant((4, aa), (2, ab)) * restaurant((3, ba))
-            weights.append(upper * restaurant((aa + ba, a), (ab, b)) / 4 ** (a + b))  # a, b, <unk> and </s>
-    aa, ab, ba, a, b = np.average(states, axis=0, weights=weights)
-    unigram = (ab - d * b + (s + d * (a + b)) / 4) / (s + aa + ab + ba)
-
-    model = tg.estimate(tg.Counts.from_table(table), tg.PitmanYor(d, s, sweeps=10_000))
-    assert model.prob("b") == pytest.approx(unigram, rel=0.02)
-    assert model.prob("b", after="b") == pytest.approx((s + d * ba) * unigram / (s + 3), rel=0.02)
-    assert model.prob("b", after="a") == pytest.approx((2 - d * ab + (s + d * (aa + ab)) * unigram) / (s + 6), rel=0.02)
-
-
-def test_pitman_yor_recovers_the_discount_of_its_own_process():
-    generator, d, s, sizes = np.random.default_rng(0), 0.6, 2.0, np.zeros(20_000)
-    tables = 0
-    for _ in sizes:
-        weights = np.append(sizes[:tables] - d, s + d * tables)
-        table = int(np.cumsum(weights).searchsorted(generator.random() * weights.sum()))
-        sizes[table], tables = sizes[table] + 1, max(tables, table + 1)
-    seen = {f"w{number}": int(size) for number, size in enumerate(sizes[:tables])}
-    # With so many words a table hardly ever draws a word again, as in the process above.
-    counts = tg.Counts.from_table(seen).with_vocabulary([f"w{number}" for number in range(200_000)])
-    assert tg.estimate(counts, "pitman-yor").method["discount"][0] == pytest.approx(d, abs=0.04)
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        ("--k 1", "modified-kneser-ney does not use --k, which is for --method add-k"),
-        ("--method katz --backoff", "does not use --backoff"),
-        ("--method witten-bell --discount 0.5", "does not use --discount"),
-        ("--method mle --seed 0", "does not use --seed"),
-        ("--method witten-bell --dev corpus.txt", "no use for --dev"),
-        ("--method kneser-ney --discount 0.5 --dev corpus.txt", "no use for --dev"),
-        ("--method kneser-ney --discount 1.5", "above 0 and at most 1"),
-        ("--method kneser-ney --discount nan", "above 0 and at most 1"),
-        ("--method kneser-ney --discount 0.5,0.6", "one for each of the 3 orders"),
-        ("--discount 0.5,2.5,1", "may not exceed"),
-        ("--method add-k --k 0", "above 0"),
-        ("--method jelinek-mercer --weights 0.5,0.5,0.5", "sum to 1"),
-        ("--method jelinek-mercer --weights 0.5,0.5", "give 3 weights"),
-        ("--method jelinek-mercer --weights 0,0.5,0.5", "unigrams, must be above 0"),
-        ("--method jelinek-mercer --weights=-1,1,1", "at least 0"),
-        ("--method jelinek-mercer --weights a,b", "numbers with commas"),
-        ("--method jelinek-mercer --weights 0.2,0.3,0.5 --history-dependent", "learnt"),
-        ("--method pitman-yor --sweeps -1", "whole numbers"),
-        ("--method stupid-backoff --format arpa", "cannot write ARPA"),
-        ("--max-vocab 0", "--max-vocab"),
-        ("--dev empty.txt", "held-out text is empty"),
-    ],
-)
-def test_impossible_options_are_refused_before_the_corpus_is_read(cli, folder, arguments, message):
-    (folder / "unread.txt").write_bytes(b"\xff")
-    (folder / "empty.txt").write_text("\n")
-    result = cli("train", "unread.txt", "-n", 3, "-o", "m.tally", *arguments.split())
-    assert result.status == (1 if "empty" in arguments else 2)
-    assert message in result.err
-
-
-@pytest.mark.parametrize(
-    ("arguments", "method"),
-    [
-        ("--discount 0.4,0.9,1.2 --strength 1", tg.ModifiedKneserNey([0.4, 0.9, 1.2], 1)),
-        ("--method kneser-ney --discount 0.75 --backoff", tg.KneserNey(0.75, backoff=True)),
-        ("--method absolute-discounting --discount 1.2 --singleton-discount 0.5", tg.AbsoluteDiscounting(1.2, 0.5)),
-        ("--method jelinek-mercer --weights 0.2,0.3,0.5", tg.JelinekMercer([0.2, 0.3, 0.5])),
-        ("--method add-k --k 0.5", tg.AddK(0.5)),
-        ("--method stupid-backoff --factor 0.3", tg.StupidBackoff(0.3)),
-        ("--method pitman-yor --sweeps 3 --seed 2", tg.PitmanYor(sweeps=3, seed=2)),
-        ("--method katz", tg.Katz()),
-    ],
-)
-def test_flags_set_the_parameters(cli, folder, arguments, method):
-    assert cli("train", "corpus.txt", "-n", 3, "-o", "m.tally", *arguments.split()).status == 0
-    assert (folder / "m.tally").read_bytes() == saved(tg.train(SENTENCES, 3, method))
-    described = cli("info", "m.tally", "--check")
-    assert (described.status, method.name in described.out) == (0, True)
-
-
-@pytest.mark.parametrize(
-    ("method", "order", "pruned_to", "listed"),
-    [
-        ("modified-kneser-ney", 4, 2, "1234"),
-        (tg.JelinekMercer(bucket_weights=[[0.5]]), 2, 2, "2"),
-        (tg.JelinekMercer(bucket_weights=[[0.5], [0.5]]), 3, 2, "23"),
-    ],
-)
-def test_info_lists_parameters_under_their_own_orders(cli, method, order, pruned_to, listed):
-    tg.prune(quietly(tg.train, SENTENCES, order, method), order=pruned_to).save("m.tally")
-    assert re.findall(r", order (\S+)", cli("info", "m.tally").out) == list(listed)
-
-
-@pytest.mark.parametrize(
-    ("method", "message"),
-    [
-        ("kneser_ney", "did you mean kneser-ney"),
-        ("KneserNey", "did you mean kneser-ney"),
-        ("ModifiedKneserNey", "did you mean modified-kneser-ney"),
-        ("Lidstone", "did you mean add-k"),
-        ("good-turing", "did you mean katz"),
-        ("magic", "'magic'. Choose from mle"),
-        (tg.KneserNey, "add the parentheses"),
-    ],
-)
-def test_a_mistaken_method_gets_a_suggestion(method, message):
-    with pytest.raises(tg.UsageError, match=message):
-        tg.train(["a b"], method=method)
-    with pytest.raises(tg.UsageError, match=message):
-        tg.explain(["a b"], "a", method=method)

@@ -1,3 +1,5 @@
+"""Tuning the methods' parameters on held-out text."""
+
 import json
 import random
 from dataclasses import replace
