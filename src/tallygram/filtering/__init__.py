@@ -1,1 +1,1 @@
-"""Scoring documents, and writing out those that are kept."""
+"""Filtering a corpus: scoring its documents with a model, and writing out the ones that are kept."""

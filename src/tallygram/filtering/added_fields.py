@@ -1,4 +1,4 @@
-"""The fields that a filter adds to each record, and the rule that they replace none of the user's by accident."""
+"""Checking that the fields which a filter adds, such as the score, do not replace a user's fields by accident."""
 
 import json
 from collections.abc import Mapping
@@ -9,7 +9,10 @@ from tallygram.text.sources.json_records import value_places
 
 
 def refuse_existing_fields(documents: Documents, option_by_field: Mapping[str, str]) -> None:
-    """Raise a UsageError if a record already has one of these fields. Each comes with the option that renames it."""
+    """Raise a UsageError if any of the records already has a field that the filter would add.
+
+    `option_by_field` maps the name of each such field to the option that gives it another name.
+    """
     for field, flag in option_by_field.items():
         if _has_field(documents, field):
             raise UsageError(
@@ -19,6 +22,7 @@ def refuse_existing_fields(documents: Documents, option_by_field: Mapping[str, s
 
 
 def _has_field(documents: Documents, field: str) -> bool:
+    """Return whether any record in the batch has a top-level field of exactly this name."""
     if documents.form == Form.PARQUET:
         return field in documents.records.schema.names
     if documents.form in (Form.JSON_LINES, Form.JSON_ARRAY):

@@ -1,6 +1,7 @@
-"""Perplexity as CCNet and datatrove compute it, so that their published models and cut-offs carry over.
+"""Perplexity as CCNet and datatrove compute it, so that their published models and thresholds carry over.
 
-Both normalise a whole document, which joins its lines, and score its SentencePiece pieces as one sentence.
+Both pipelines first *fold* a whole document, which means lower-casing it and simplifying its digits, accents and
+punctuation. That also joins its lines. They then score its SentencePiece subwords as one sentence.
 """
 
 from collections.abc import Sequence
@@ -15,16 +16,19 @@ from tallygram.scoring.model import Model, engine_of
 from tallygram.text.tokenizing.folding import check_pipeline, fold
 
 _SAMPLE_WORDS = 2000
-# SentencePiece's own normalisation comes after the folding, and makes a few capitals again, as TM for a trade mark.
+# A model of folded text may have capitals in up to this fraction of its vocabulary. SentencePiece's own normalisation
+# comes after the folding and brings back a few, such as TM for the trade mark sign.
 _MOST_UNFOLDED_FRACTION = 0.03
 
 
 def normalized(document: str, pipeline: str) -> str:
-    """The whole document, folded as that pipeline folds it."""
+    """Return a document folded as the pipeline, "ccnet" or "datatrove", folds it."""
     return fold(document.strip(), pipeline)
 
 
 class PipelineScorer:
+    """A scorer that gives documents the perplexity that a pipeline, "ccnet" or "datatrove", would give them."""
+
     def __init__(self, model: Model, pipeline: str) -> None:
         check_pipeline(pipeline)
         if engine_of(model).tokenizer.name != "sentencepiece":
@@ -39,7 +43,7 @@ class PipelineScorer:
         self._model, self._pipeline = model, pipeline
 
     def score_block(self, documents: Sequence[str]) -> tuple[Floats, int, int]:
-        """Return each document's perplexity, the number of pieces, and the number of unknown pieces."""
+        """Return each document's perplexity, the total number of subwords, and the number of unknown subwords."""
         subwords, vocabulary = engine_of(self._model).tokenizer.subwords, self._model.vocabulary
         assert subwords
         try:
@@ -49,16 +53,20 @@ class PipelineScorer:
         pieces = subwords.encoder(is_query=True).numbered_as_they_are(lines)
         ids, _, unlisted = pieces.word_ids(vocabulary.table, keep_blank=True)
         starts = np.flatnonzero(ids == vocabulary.start_id)
-        tokens = np.diff(starts, append=len(ids)) - 1
+        tokens = np.diff(starts, append=len(ids)) - 1  # Each document's subwords and its </s>, but not its <s>.
         with np.errstate(over="ignore"):
             scores: Floats = 10 ** (-np.add.reduceat(engine_of(self._model).score_ids(ids)[0], starts) / tokens)
-        if self._pipeline == "ccnet":  # it gives no score to a document with no piece
+        if self._pipeline == "ccnet":  # CCNet gives no score to a document with no subwords.
             scores[tokens == 1] = np.nan
         return scores, len(ids) - 2 * len(starts), unlisted
 
 
 def _check_training(model: Model, pipeline: str) -> None:
-    """Refuse one of our own models whose training text was not folded so. For another tool's model, only warn."""
+    """Raise a UsageError if the model was not trained on text that was folded as the pipeline folds it.
+
+    A model from another tool does not record how its text was read. If its vocabulary has capitals, that is only a
+    warning.
+    """
     tokenizer, asked = engine_of(model).tokenizer, option("like", pipeline)
     if tokenizer.like == pipeline:
         if model.unknown_words > 1:
@@ -86,10 +94,11 @@ def _check_training(model: Model, pipeline: str) -> None:
 
 
 def _has_capitals(model: Model) -> bool:
+    """Return whether a sample of the model's vocabulary has too many capitals to have come from folded text."""
     if engine_of(model).word_table.holds_hashes:
         return False
     vocabulary = model.vocabulary
     sample = islice(vocabulary, 0, None, max(1, len(vocabulary) // _SAMPLE_WORDS))
-    # A piece in angle brackets, such as the byte <0xC3>, is not text.
+    # A subword in angle brackets, such as the byte <0xC3>, is not text.
     has_capital = [word != word.lower() and not word.startswith("<") for word in sample]
     return bool(np.mean(has_capital) > _MOST_UNFOLDED_FRACTION)

@@ -1,4 +1,7 @@
-"""Small JSON files that record what each file in an output folder was made from."""
+"""Receipts: small JSON files that record what each file in an output folder was made from.
+
+A run that is repeated skips each file whose receipt still matches, so a run that was stopped can carry on.
+"""
 
 import hashlib
 import json
@@ -17,17 +20,22 @@ from tallygram.runtime.progress import show_progress
 
 @dataclass(frozen=True)
 class Ingredients:
-    """Everything that decides the content of a file."""
+    """Everything that decides the content of an output file: the settings, and the versions of the inputs."""
 
     settings: str
-    versions: Sequence[str]  # of the files that are read, as `version_of` gives them
+    versions: Sequence[str]  # The version of each file that is read, from `version_of`.
 
     def plus(self, settings: object = "", versions: Sequence[str] = ()) -> "Ingredients":
+        """Return these ingredients with more settings and versions added. The settings are recorded by their `repr`."""
         return Ingredients(self.settings + repr(settings), [*self.versions, *versions])
 
 
 def version_of(path: PathName) -> str:
-    """A digest of a local file, since its size and time may outlast a change; or what a remote file's server says."""
+    """Return a string that changes when a file's content changes.
+
+    For a local file this is a SHA-256 digest, since a change may leave the size and time as they were. For a remote
+    file it comes from what the server reports, and is empty if the server reports nothing useful.
+    """
     if url := remote.url_of(path):
         return remote.version_of(url)
     with open_raw(path) as file:
@@ -37,9 +45,10 @@ def version_of(path: PathName) -> str:
 def make_once(
     path: str, receipt_path: str, ingredients: Ingredients, write: Callable[[Writer], Counter[str]]
 ) -> tuple[Counter[str], bool]:
-    """Write a file, unless its receipt shows that it was made from these ingredients and is still as it was.
+    """Write the file at `path` by calling `write`, unless its receipt shows that it is already up to date.
 
-    Returns the totals that `write` gave, and whether the file was there already.
+    A file is up to date if it was made from the same ingredients and has not changed since. Returns the totals that
+    `write` returned, now or in the earlier run, and whether the file was up to date.
     """
     settings = hashlib.sha256(ingredients.settings.encode()).hexdigest()
     match read_receipt(receipt_path):
@@ -60,7 +69,7 @@ def make_once(
 
 
 def read_receipt(path: str) -> dict[str, Any]:
-    """A receipt that is missing or damaged proves nothing, so it is read as empty."""
+    """Return the content of a receipt, or an empty dict if the receipt is missing or damaged."""
     if not is_file(path):
         return {}
     with open_raw(path) as file:
@@ -72,14 +81,16 @@ def read_receipt(path: str) -> dict[str, Any]:
 
 
 def write_receipt(path: str, **facts: object) -> None:
+    """Save the keyword arguments as a receipt, making its folder if necessary."""
     make_folder_for(path)
     with open_output(path) as out:
         out.write(json.dumps(facts).encode())
 
 
 def make_folder_for(path: str) -> None:
+    """Make the folder that will hold a file, along with any missing folders above it."""
     url = remote.url_of(path)
-    if url and not url.startswith("file://"):  # an object store needs none
+    if url and not url.startswith("file://"):  # An object store has no folders to make.
         return
     folder = os.path.dirname(path.removeprefix("file://"))
     try:

@@ -18,25 +18,33 @@ from tallygram.text.sources.documents import Documents, Form, list_fields, match
 from tallygram.text.sources.json_records import value_places
 from tallygram.text.sources.parquet import kept_rows
 
-Added = dict[str, list[Any]]  # the values of each field that the filter adds
+Added = dict[str, list[Any]]  # For each field that the filter adds, its value in each kept record.
 
+# The suffixes that an output of each JSON form may have. The first is the one that messages suggest.
 _SUFFIXES = {Form.JSON_LINES: ["jsonl", "ndjson", "json"], Form.JSON_ARRAY: ["json"]}
 
 
 class RecordWriter:
-    """A field that is None is not added. Without `output_name`, the name is known to suit the format."""
+    """A writer of the records that a filter keeps. The output has the same form as the first batch of records."""
 
     def __init__(self, out: Writer, score_field: str | None, bucket_field: str | None, output_name: str | None) -> None:
+        """Prepare to write to `out`.
+
+        `score_field` and `bucket_field` name the fields to add, and None adds no such field. If `output_name` is given,
+        its suffix is checked against the form of the records.
+        """
         self._out, self._output_name = out, output_name
         self._score_field, self._bucket_field = score_field, bucket_field
         if output_name and data_suffix(output_name) == "xlsx":
             raise UsageError("filter writes the rows of a workbook as CSV, so give -o NAME.csv")
         self._parquet: Any = None
-        self._first: Documents | None = None  # without its records; the output takes its form
-        self._written = 0
-        self._quoting: str | None = None  # that of the first table that has settled its own
+        self._first: Documents | None = None  # The first batch, without its texts and records.
+        self._written = 0  # The number of records so far.
+        # The quoting of the output, taken from the first input table that has a quote.
+        self._quoting: str | None = None
 
     def write(self, documents: Documents, keep: Mask, scores: Floats, buckets: NDArray[Any] | None) -> None:
+        """Write the records for which `keep` is true. `scores` and `buckets` have a value for every record."""
         added: Added = {}
         if self._score_field:
             added[self._score_field] = [float(f"{each:.7g}") if math.isfinite(each) else None for each in scores[keep]]
@@ -66,10 +74,14 @@ class RecordWriter:
         else:
             lines = list(compress(documents.texts if form == Form.TEXT else documents.records, keep))
             self._write_text(self._lines(lines, added, form))
-        self._first, self._written = replace(first, texts=[], records=None), self._written + int(keep.sum())
+        self._first = replace(first, texts=[], records=None)
+        self._written += int(keep.sum())
 
     def finish(self) -> None:
-        """Empty text brings no documents for `write` to check."""
+        """End the output after the last batch, by closing a JSON array if one was begun.
+
+        The output's name is checked here too, because `write` is never called for an empty input.
+        """
         self._check_format(self._first)
         if self._first and self._first.form == Form.JSON_ARRAY:
             self._write_text("\n]\n" if self._written else "[]\n")
@@ -78,20 +90,29 @@ class RecordWriter:
         self._out.write(text.encode(errors="backslashreplace"))
 
     def _lines(self, lines: list[str], added: Added, form: Form) -> str:
-        for name, values in reversed(added.items()) if form == Form.TEXT else added.items():
-            pairs = zip(lines, values, strict=True)
-            if form == Form.TEXT:
+        """Return the output for some lines of plain text or JSON records, with the added fields.
+
+        Plain text gets the added values in front of each line, separated by tabs. JSON gets them as the last keys.
+        """
+        if form == Form.TEXT:
+            for values in reversed(added.values()):
+                pairs = zip(lines, values, strict=True)
                 lines = [f"{'nan' if value is None else value}\t{line}" for line, value in pairs]
-            else:
+        else:
+            for name, values in added.items():
                 key = json.dumps(name, ensure_ascii=False)
-                lines = [_with_field(line, name, key, value) for line, value in pairs]
+                lines = [_with_field(line, name, key, value) for line, value in zip(lines, values, strict=True)]
         if form == Form.JSON_ARRAY:
-            return "".join(f"{',' if place else '['}\n{line}" for place, line in enumerate(lines, self._written))
+            return "".join(f"{',' if index else '['}\n{line}" for index, line in enumerate(lines, self._written))
         return "\n".join([*lines, ""])
 
     def _delimited(self, rows: list[list[str]], added: Added, first: Documents) -> str:
-        """The added fields go last, and replace any columns of their names."""
-        header, lines = list(first.columns), list[str]()
+        """Return some rows as CSV or TSV text, after the header if this is the first batch.
+
+        The added fields become the last columns, and replace any columns that have the same names.
+        """
+        header = list(first.columns)
+        lines: list[str] = []
         is_kept = [column not in added for column in header]
         columns = [[name, *values] for name, values in added.items()]
         table = [[*compress(row, is_kept), *more] for row, *more in zip([header, *rows], *columns, strict=True)]
@@ -102,7 +123,10 @@ class RecordWriter:
         return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
 
     def _check_format(self, first: Documents | None) -> None:
-        """A name that promises Parquet, a table or JSON must get it, or the next program would misread the file."""
+        """Raise a UsageError if the output's suffix promises another format than the input has.
+
+        The next program would misread such a file. `first` is the first batch of records, or None if there was none.
+        """
         if self._output_name is None:
             return
         form, suffix = first.form if first else Form.TEXT, data_suffix(self._output_name)
@@ -120,6 +144,7 @@ class RecordWriter:
             raise UsageError(f"{rule}: the input is {form.value}, so give -o NAME.{fitting[0]}")
 
     def _write_table(self, documents: Documents, added: Added, keep: Mask) -> None:
+        """Write the kept rows of a Parquet batch, starting the Parquet file if this is the first batch."""
         from tallygram.filtering.parquet_output import ParquetOutput
 
         assert documents.layout
@@ -130,6 +155,7 @@ class RecordWriter:
         self._parquet.write(kept_rows(rows, keep), added, documents.layout, documents.name)
 
     def close(self) -> None:
+        """Close the Parquet writer, if there is one. This must be called even after an error."""
         if self._parquet:
             self._parquet.close()
 
@@ -153,9 +179,17 @@ def _column_order(first: Documents, later: Documents) -> list[int]:
 
 
 def _with_field(line: str, name: str, key: str, value: float | str | None) -> str:
-    """Set in the text of the line, so that every other field keeps its exact spelling. `key` is the name in JSON."""
-    text = "null" if value is None else f'"{value}"' if isinstance(value, str) else value
-    if line.startswith('"'):  # an array of strings has no fields
+    """Return the JSON text of a record with the field `name` set to `value`. `key` is the name encoded as JSON.
+
+    The text is edited rather than parsed and printed, so every other field keeps its exact spelling.
+    """
+    if value is None:
+        text = "null"
+    elif isinstance(value, str):
+        text = f'"{value}"'  # The name of a bucket needs no escapes.
+    else:
+        text = str(value)
+    if line.startswith('"'):  # The record is a bare string, so it becomes an object.
         return f'{{"text": {line}, {key}: {text}}}'
     if (key in line or not name.isascii()) and (old := value_places(line).get(name)):
         return f"{line[: old.start]}{text}{line[old.stop :]}"

@@ -1,4 +1,8 @@
-"""Which documents to keep, and in which bucket each belongs, in memory that does not grow with their number."""
+"""Choosing which documents to keep, and the bucket of each, in memory that does not grow with their number.
+
+Lower scores are better. A *bucket* is one of CCNet's three grades of quality: head, middle or tail. A *cut* is a
+dividing line between low and high scores (see runtime/cuts.py).
+"""
 
 import math
 import pickle
@@ -18,22 +22,24 @@ from tallygram.runtime.errors import UsageError, option
 from tallygram.runtime.resources import scratch_error
 
 Batch = TypeVar("Batch")
-AllScores: TypeAlias = Callable[[], Iterable[Floats]]  # each call reads them again
+AllScores: TypeAlias = Callable[[], Iterable[Floats]]  # Each call yields all the scores again, in batches.
 
 BUCKETS = ("head", "middle", "tail")
 _READ_BYTES = 1 << 20
 
 
-Cuts: TypeAlias = dict[str, Cut]  # by what lies below each: "kept", "head" or "middle"
+Cuts: TypeAlias = dict[str, Cut]  # Each cut is named for what lies below it: "kept", "head" or "middle".
 
 
 @dataclass(frozen=True)
 class Selection:
-    threshold: float | None = None
-    min_threshold: float | None = None
-    percentile: float | None = None
-    buckets: Sequence[float] | None = None  # the percentiles at which the head and the middle end
-    bucket_thresholds: Sequence[float] | None = None  # or else the scores
+    """The rules for which documents are kept and how they are put in buckets. A rule that is None does not apply."""
+
+    threshold: float | None = None  # The highest score to keep.
+    min_threshold: float | None = None  # The lowest score to keep.
+    percentile: float | None = None  # The percentage of the documents to keep, lowest scores first.
+    buckets: Sequence[float] | None = None  # The percentiles at which the head and the middle end.
+    bucket_thresholds: Sequence[float] | None = None  # The scores at which the head and the middle end.
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -55,18 +61,23 @@ class Selection:
 
     @property
     def percentiles(self) -> dict[str, float]:
-        """Those of the cuts that depend on all the scores."""
+        """The percentile of each cut that can be found only once all the scores are known, by the cut's name."""
         kept = {} if self.percentile is None else {"kept": self.percentile}
         return kept | dict(zip(BUCKETS, self.buckets or (), strict=False))
 
     def cuts(self, all_scores: AllScores = tuple) -> Cuts:
+        """Return the cuts for these rules. `all_scores` is needed only if there are `percentiles`."""
         given = {name: Cut(score) for name, score in zip(BUCKETS, self.bucket_thresholds or (), strict=False)}
         total = sum(map(len, all_scores()))
+        # Rounding first keeps an error in the last bit of the product from adding a document.
         wanted = {name: math.ceil(round(total * percent / 100, 9)) for name, percent in self.percentiles.items()}
         return given | {name: cut_after(all_scores, count, np.float64) for name, count in wanted.items()}
 
     def choose(self, scores: Floats, cuts: Cuts) -> tuple[Mask, NDArray[np.str_] | None]:
-        """Which of the next documents are kept, and the bucket of each."""
+        """Return a mask of the documents to keep, and each document's bucket (or None if there are no buckets).
+
+        This uses up the ties that the cuts allow, so pass each batch of scores once, in order.
+        """
         keep = cuts["kept"].below(scores) if "kept" in cuts else np.ones(len(scores), bool)
         if self.threshold is not None:
             keep &= scores <= self.threshold
@@ -81,7 +92,11 @@ class Selection:
 def with_cuts(
     scored: Iterable[tuple[Batch, Floats]], selection: Selection, folder: Path
 ) -> Iterator[tuple[Iterable[tuple[Batch, Floats]], Cuts]]:
-    """The same stream, and its cuts. If they depend on all of it, it waits in a scratch file."""
+    """Yield a stream of the same scored batches, together with the selection's cuts.
+
+    A percentile depends on all the scores. In that case the batches are first saved to a scratch file in `folder`, and
+    the stream reads them back.
+    """
     if not selection.percentiles:
         yield scored, selection.cuts()
         return
@@ -98,6 +113,7 @@ def with_cuts(
 
 
 def read_scores(file: IO[bytes]) -> Iterator[Floats]:
+    """Yield arrays of the float64 scores in a binary file, from its current position to its end."""
     while data := file.read(_READ_BYTES):
         yield np.frombuffer(data, np.float64)
 
@@ -114,6 +130,7 @@ def _scratch_file(folder: Path) -> IO[bytes]:
 
 @contextmanager
 def _blaming(folder: Path) -> Iterator[None]:
+    """Turn an OSError inside the block into an error that names the scratch folder."""
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Counting line feeds, which `bytes.count` does a byte at a time."""
+"""Counting line feeds 64 bytes at a time, which is quicker than `bytes.count`."""
 
 from libc.stdint cimport uint8_t
 
@@ -6,6 +6,7 @@ from tallygram.runtime.native cimport bytes_among, count_ones
 
 
 def count_lines(bytes data):
+    """Return the number of line feeds in `data`."""
     cdef const uint8_t* text = data
     cdef Py_ssize_t at, lines = 0, size = len(data)
     for at in range(0, size - 63, 64):

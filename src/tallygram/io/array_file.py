@@ -1,4 +1,8 @@
-"""The one container for named arrays: model files, counts files and scratch files. docs/formats.md gives its layout."""
+"""The array file: the container of named arrays that model files, counts files and scratch files all use.
+
+An array file has a short binary preamble, a JSON header that lists the arrays, and then the arrays themselves, which
+the header calls columns. docs/formats.md gives the exact layout.
+"""
 
 import json
 import math
@@ -20,43 +24,50 @@ from tallygram.runtime.progress import Advance
 
 FORMAT_VERSION = 3
 
-_PREAMBLE = struct.Struct("<16sIII")  # magic, format version, size of the header, its CRC-32
-_ALIGNMENT = 64
+_PREAMBLE = struct.Struct("<16sIII")  # The magic bytes, the format version, and the header's size and CRC-32.
+_ALIGNMENT = 64  # Each array starts at a multiple of this many bytes.
 _CHECKSUM_CHUNK = 1 << 22
-_CHECKSUM_DIGITS = 10
+_CHECKSUM_DIGITS = 10  # The most decimal digits that a CRC-32 has.
 _SIMPLE_TYPE = re.compile(r"bool|u?int(8|16|32|64)|float(32|64)|S[1-9]\d{0,3}")
 
-RecordTypes: TypeAlias = Mapping[str, np.dtype[Any]]  # the names that a header may use for structured types
-Shape: TypeAlias = tuple[np.dtype[Any], tuple[int, ...]]  # an array's type and dimensions
+RecordTypes: TypeAlias = Mapping[str, np.dtype[Any]]  # NumPy's structured types, by the names that a header uses.
+Shape: TypeAlias = tuple[np.dtype[Any], tuple[int, ...]]  # An array's type and dimensions.
 
 
 @dataclass(frozen=True)
 class Outline:
-    """All that a file's header says but the checksums, which is enough to know where each array will lie."""
+    """The content of a file's header apart from the checksums. That is enough to know where each array will lie."""
 
-    magic: bytes  # the 16 bytes that say what kind of file this is
-    header: Mapping[str, Any]  # any settings that JSON can hold
+    magic: bytes  # The 16 bytes that say what kind of file this is.
+    header: Mapping[str, Any]  # Any settings that JSON can hold.
     shapes: Mapping[str, Shape]
     record_types: RecordTypes | None = None
 
     def head(self, checksums: Mapping[str, int]) -> bytes:
-        """The start of the file. Spaces follow the JSON, so that its size does not depend on the checksums."""
+        """Return the preamble and the header as bytes, given the checksum of each array.
+
+        The JSON is padded with spaces, so that its size does not depend on how many digits the checksums have.
+        """
         names = {dtype: name for name, dtype in (self.record_types or {}).items()}
         listing = []
         for name, (dtype, shape) in self.shapes.items():
             kind = names.get(dtype) or (f"S{dtype.itemsize}" if dtype.kind == "S" else dtype.name)
             column = {"name": name, "type": kind, "length": math.prod(shape), "crc32": checksums[name]}
-            listing.append(column | {"shape": shape} if len(shape) > 1 else column)
+            if len(shape) > 1:
+                column["shape"] = shape
+            listing.append(column)
         encoded = json.dumps({**self.header, "columns": listing}, allow_nan=False).encode()
         encoded += b" " * sum(_CHECKSUM_DIGITS - len(str(checksums[name])) for name in self.shapes)
         return _PREAMBLE.pack(self.magic, FORMAT_VERSION, len(encoded), zlib.crc32(encoded)) + encoded
 
     def extents(self) -> dict[str, range]:
-        """The bytes of the file that each array takes."""
-        extents, end = {}, len(self.head(dict.fromkeys(self.shapes, 0)))
+        """Return the range of byte offsets that each array takes in the file."""
+        extents = {}
+        end = len(self.head(dict.fromkeys(self.shapes, 0)))
         for name, (dtype, shape) in self.shapes.items():
             start = _aligned(end)
-            extents[name] = range(start, end := start + math.prod(shape) * dtype.itemsize)
+            end = start + math.prod(shape) * dtype.itemsize
+            extents[name] = range(start, end)
         return extents
 
 
@@ -72,7 +83,11 @@ def write_array_file(
     record_types: RecordTypes | None = None,
     advance: Advance | None = None,
 ) -> None:
-    """From start to end. joint_file.py writes the same bytes from several processes."""
+    """Write a whole array file in order, from its first byte to its last.
+
+    `magic`, `header` and `record_types` are described in `Outline`. `advance` is called with each number of bytes
+    written. To write the same file from several threads or processes, see joint_file.py.
+    """
     flat = {name: np.ascontiguousarray(array).reshape(-1) for name, array in arrays.items()}
     checksums = {name: crc32(array) for name, array in flat.items()}
     out.write(Outline(magic, header, shapes_of(arrays), record_types).head(checksums))
@@ -82,22 +97,29 @@ def write_array_file(
 
 
 def _aligned(offset: int) -> int:
+    """Round an offset up to the next multiple of `_ALIGNMENT`."""
     return offset + -offset % _ALIGNMENT
 
 
 @dataclass(frozen=True, eq=False)
 class ArrayFile:
+    """An array file that has been opened for reading. Its arrays are not checked until `verify` is called."""
+
     name: str
     version: int
     header: dict[str, Any]
-    arrays: dict[str, NDArray[Any]]  # views of the file's bytes
+    arrays: dict[str, NDArray[Any]]  # Views of the file's bytes.
     checksums: dict[str, int]
-    fingerprint: int  # the header's checksum, which covers those of the arrays
-    mapped: MappedFile | None
+    fingerprint: int  # The header's checksum. The header lists each array's checksum, so this covers everything.
+    mapped: MappedFile | None  # None if the file was read into memory.
 
     @classmethod
     def parse(cls, content: Any, name: str, record_types: RecordTypes | None = None) -> "ArrayFile":
-        """Reads only the header of a `MappedFile` or of any buffer, and checks that the arrays fill the rest."""
+        """Open the array file in a `MappedFile` or any other buffer. Only the header is read.
+
+        Raises an InputError if the header is damaged, if the format is too new, or if the arrays that the header lists
+        do not exactly fill the rest of the file. `name` is the file's name for messages.
+        """
         mapped = content if isinstance(content, MappedFile) else None
         buffer = mapped.memory if mapped else content
         if len(buffer) < _PREAMBLE.size:
@@ -115,14 +137,16 @@ class ArrayFile:
         if version < 1 or zlib.crc32(encoded) != fingerprint:
             raise damaged(name, "its header does not match its checksum")
         try:
-            header, arrays, checksums = json.loads(encoded), {}, {}
+            header = json.loads(encoded)
+            arrays, checksums = {}, {}
             for column in header.pop("columns"):
                 kind, length = column["type"], column["length"]
                 dtype = np.dtype(kind) if _SIMPLE_TYPE.fullmatch(kind) else (record_types or {})[kind]
                 if not (isinstance(column["name"], str) and isinstance(length, int) and length >= 0):
                     raise ValueError(length)
                 start = _aligned(offset)
-                if (offset := start + length * dtype.itemsize) <= len(buffer):
+                offset = start + length * dtype.itemsize
+                if offset <= len(buffer):
                     arrays[column["name"]] = np.frombuffer(buffer, dtype, length, start).reshape(
                         column.get("shape", -1)
                     )
@@ -135,36 +159,38 @@ class ArrayFile:
         return cls(name, version, header, arrays, checksums, fingerprint, mapped)
 
     def column(self, name: str, *types: DTypeLike) -> NDArray[Any]:
-        """An array of one dimension, and of one of these types."""
+        """Return the named array. Report the file as damaged unless the array is flat and has one of `types`."""
         column = self.arrays.get(name)
         if column is None or column.dtype not in types or column.ndim != 1:
             raise damaged(self.name, f"its column {name} is missing or of the wrong type")
         return column
 
     def verify(self, prefix: str = "") -> None:
-        """Check the arrays whose names start so against their checksums."""
+        """Check each array whose name starts with `prefix` against its checksum. Raise an InputError if one differs."""
         for name, array in self.arrays.items():
             if name.startswith(prefix) and crc32(array.reshape(-1)) != self.checksums[name]:
                 raise damaged(self.name, f"its column {name} does not match its checksum")
 
 
 def damaged(name: str, problem: str) -> InputError:
+    """Return the error for a file that is damaged in the way that `problem` describes."""
     return InputError(f"{name} is damaged: {problem}. Copy or build it again")
 
 
 def crc32(column: NDArray[Any]) -> int:
-    from zlib_ng import zlib_ng  # the same values as zlib, about ten times faster
+    """Return the CRC-32 of a contiguous array's bytes, computed in chunks on all threads."""
+    from zlib_ng import zlib_ng  # It gives the same values as zlib, about ten times faster.
 
     data = column.view(np.uint8).data
     chunks = [data[start : start + _CHECKSUM_CHUNK] for start in range(0, len(data), _CHECKSUM_CHUNK)]
     return joined_crc32(zip(parallel.stream(zlib_ng.crc32, chunks), map(len, chunks), strict=True))
 
 
-def joined_crc32(parts: Iterable[tuple[int, int]]) -> int:
-    """The checksum of some parts end to end, from the checksum and the size of each."""
+def joined_crc32(chunks: Iterable[tuple[int, int]]) -> int:
+    """Return the CRC-32 of several chunks laid end to end, given each chunk's CRC-32 and size in bytes."""
     from zlib_ng import zlib_ng
 
     checksum = 0
-    for part, size in parts:
-        checksum = zlib_ng.crc32_combine(checksum, part, size)
+    for chunk_checksum, size in chunks:
+        checksum = zlib_ng.crc32_combine(checksum, chunk_checksum, size)
     return checksum

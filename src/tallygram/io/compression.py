@@ -1,4 +1,7 @@
-"""The compressed formats. Each is read whole or raises an error, and is written with a checksum."""
+"""Recognising, reading and writing the compressed formats: gzip, bzip2, xz and Zstandard.
+
+A file that is damaged or cut short raises an error instead of ending early. Each format is written with a checksum.
+"""
 
 import codecs
 import io
@@ -9,36 +12,41 @@ from typing import Any
 COMPRESSIONS = ("gz", "bz2", "xz", "zst")
 
 _READ_BYTES = 1 << 16
-# The xz compressor needs 11.5 times its dictionary, so 24 MB. With the usual 8 MiB it needs 94 MB.
+# The xz compressor needs 11.5 times the size of its dictionary, which comes to 24 MB here. With the usual dictionary of
+# 8 MiB it would need 94 MB.
 _XZ_DICTIONARY_BYTES = 1 << 21
 
 _ANY = bytes(range(256))
-_CONTROL = bytes(range(9))  # the characters below tab, which no text has
+_CONTROL = bytes(range(9))  # The control characters below tab, which do not occur in text.
 
 
 def _exactly(start: bytes) -> list[bytes]:
+    """Return the entries of a signature that match exactly these bytes."""
     return [bytes([byte]) for byte in start]
 
 
-# How a file can start: the values that each of its first bytes may have.
+# A signature describes how a file starts. It lists the values that each of the first bytes may have.
 _SIGNATURES = [
     ("gz", [*_exactly(b"\x1f\x8b\x08"), bytes(range(32))]),
-    # The marks of bzip2 are printable, so this goes on past a checksum to the high byte of a position in the block.
+    # Text could start with bzip2's printable magic bytes. So this signature goes on past a checksum to the high byte of
+    # an offset in the block, which is always small.
     ("bz2", [*_exactly(b"BZh"), b"123456789", *_exactly(b"1AY&SY"), *[_ANY] * 4, _CONTROL]),
-    ("bz2", [*_exactly(b"BZh"), b"123456789", *_exactly(b"\x17rE8P\x90")]),  # an empty stream
+    ("bz2", [*_exactly(b"BZh"), b"123456789", *_exactly(b"\x17rE8P\x90")]),  # An empty stream.
     ("xz", _exactly(b"\xfd7zXZ\x00")),
     ("zst", _exactly(b"\x28\xb5\x2f\xfd")),
-    ("zst", [bytes(range(0x50, 0x60)), *_exactly(b"*M\x18"), *[_ANY] * 3, _CONTROL]),  # a skippable frame and its size
+    ("zst", [bytes(range(0x50, 0x60)), *_exactly(b"*M\x18"), *[_ANY] * 3, _CONTROL]),  # A skippable frame and its size.
 ]
 
-# One damaged byte leaves one of the first two whole.
-_FIRST_BYTES, _SECOND_BYTES = (b"".join(signature[place] for _, signature in _SIGNATURES) for place in (0, 1))
+# A signature with one damaged byte still has its first or its second byte, which allows a quick first test.
+_FIRST_BYTES, _SECOND_BYTES = (b"".join(signature[index] for _, signature in _SIGNATURES) for index in (0, 1))
 
 
 def compression_of(head: bytes, name: str) -> str | None:
-    """The format of the file that starts with `head`, or None if it is not compressed.
+    """Return the format of a file whose first bytes are `head`, such as "gz", or None if it is not compressed.
 
-    A damaged signature counts too, or a lenient encoding would take the compressed bytes for text.
+    A signature with one wrong byte also counts, unless the bytes are valid UTF-8. Otherwise a lenient encoding would
+    read a damaged file as text. A file that is shorter than its signature counts only if `name` has that format's
+    suffix.
     """
     if head[:1] not in _FIRST_BYTES and head[1:2] not in _SECOND_BYTES:
         return None
@@ -53,6 +61,7 @@ def compression_of(head: bytes, name: str) -> str | None:
 
 
 def _is_utf8(head: bytes) -> bool:
+    """Return whether the bytes are valid UTF-8, allowing the last character to be incomplete."""
     try:
         codecs.getincrementaldecoder("utf-8")().decode(head)
     except UnicodeError:
@@ -61,7 +70,7 @@ def _is_utf8(head: bytes) -> bool:
 
 
 def open_decompressor(stream: io.BufferedReader, compression: str) -> Any:
-    """A file of the content. Closing it leaves `stream` open."""
+    """Return a binary file that reads the decompressed content of `stream`. Closing it leaves `stream` open."""
     if compression == "bz2":
         import bz2
 
@@ -76,14 +85,17 @@ def open_decompressor(stream: io.BufferedReader, compression: str) -> Any:
 
 
 class _AllStreams(io.RawIOBase):
-    """The content of every stream in a file, between and after which only zero bytes may stand.
+    """The decompressed content of a bzip2 or xz file, which may hold several compressed streams.
 
-    The file classes of `bz2` and `lzma` stop without an error at padding, and at a later stream whose start is damaged.
-    Their decompressor objects are strict, but each reads only one stream.
+    Only zero bytes may come between the streams or after the last one. The file classes of `bz2` and `lzma` are not
+    used, because they stop without an error at such padding, and also at a later stream whose start is damaged. Their
+    decompressor objects are strict, but each reads only one stream.
     """
 
     def __init__(self, file: io.BufferedReader, new_decompressor: Callable[[], Any]) -> None:
-        self._file, self._new_decompressor, self._decompressor = file, new_decompressor, new_decompressor()
+        self._file = file
+        self._new_decompressor = new_decompressor
+        self._decompressor = new_decompressor()
 
     def readable(self) -> bool:
         return True
@@ -103,6 +115,7 @@ class _AllStreams(io.RawIOBase):
         return len(content)
 
     def _start_of_next_stream(self) -> bytes:
+        """Skip any padding, and return the first bytes of the next stream. They are empty at the end of the file."""
         start: bytes = self._decompressor.unused_data.lstrip(b"\0")
         while not start and (data := self._file.read(_READ_BYTES)):
             start = data.lstrip(b"\0")
@@ -110,7 +123,7 @@ class _AllStreams(io.RawIOBase):
 
 
 def open_compressor(stream: Any, compression: str) -> Any:
-    """A file that compresses into `stream`, and leaves it open."""
+    """Return a binary file that compresses what is written to it into `stream`. Closing it leaves `stream` open."""
     if compression == "xz":
         import lzma
 

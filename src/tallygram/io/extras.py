@@ -7,7 +7,11 @@ from tallygram.runtime.errors import UsageError
 
 
 def import_extra(module: str, extra: str, purpose: str) -> Any:
-    """`extra` is the one that installs the module, and `purpose` says what needs it."""
+    """Import and return an optional module, or raise a UsageError that says how to install it.
+
+    `extra` is the name in `pip install 'tallygram[extra]'`. `purpose` names what needs the module, and starts the
+    message.
+    """
     try:
         return importlib.import_module(module)
     except ImportError:

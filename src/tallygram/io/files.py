@@ -1,4 +1,7 @@
-"""The bytes of input files as they are stored."""
+"""Opening an input's bytes as they are stored, whether it is a path, a URL, standard input or an open file.
+
+Nothing here decompresses or decodes. opening.py builds on this module to do that.
+"""
 
 import errno
 import glob
@@ -16,17 +19,21 @@ from tallygram.runtime.errors import InputError
 PathName: TypeAlias = str | os.PathLike[str]
 
 STANDARD_STREAM = "-"
-BLOCK_CHARACTERS = 1 << 20
+BLOCK_CHARACTERS = 1 << 20  # About how much text is read and processed at a time.
 
 
 class OpenFile(io.RawIOBase):
-    """The rest of a file that the user has opened, as bytes. Closing this leaves that file open."""
+    """A binary stream over a file that the user has opened, in text or binary mode.
+
+    It reads from the file's current position. Closing it leaves the user's file open.
+    """
 
     def __init__(self, file: Any) -> None:
         name = getattr(file, "name", None)
         self.name = display_name(name) if name and isinstance(name, str) else "the open file"
-        self.is_decoded = isinstance(file.read(0), str)  # its text then comes as UTF-8
-        self._file, self._rest = file, b""
+        self.is_decoded = isinstance(file.read(0), str)  # If so, this stream gives the text in UTF-8.
+        self._file = file
+        self._rest = b""  # Bytes that have been read from the file but did not fit the caller's buffer.
 
     def readable(self) -> bool:
         return True
@@ -40,30 +47,32 @@ class OpenFile(io.RawIOBase):
 
 
 def display_name(path: PathName | OpenFile) -> str:
+    """Return the name of an input as messages show it. A URL loses its credentials and its query."""
     if isinstance(path, OpenFile):
         return path.name
     if url := remote.url_of(path):
         return remote.parse_url(url).public
     name = os.fspath(path)
-    if "://" in name:  # a URL in a form that is not read, such as simplecache::https://...
+    if "://" in name:  # The name holds a URL in a form that is not read, such as simplecache::https://...
         return remote.public_name(name)
     return "standard input" if path == STANDARD_STREAM else name
 
 
 def is_pattern(path: PathName) -> bool:
-    """Whether a name or URL has wildcards. The name of a file that exists is never a pattern."""
+    """Return whether a name or URL has wildcards. The name of a file that exists is never a pattern."""
     if url := remote.url_of(path):
         return remote.is_pattern(url)
-    return glob.escape(name := os.fspath(path)) != name and not os.path.lexists(name)
+    name = os.fspath(path)
+    return glob.escape(name) != name and not os.path.lexists(name)
 
 
 def is_file(path: PathName) -> bool:
-    """Whether a name or URL leads to a regular file."""
+    """Return whether a name or URL leads to a regular file."""
     return remote.exists(url) if (url := remote.url_of(path)) else os.path.isfile(path)
 
 
 def file_status(path: PathName) -> os.stat_result | None:
-    """The status of a file or of standard input; None if there is no such file."""
+    """Return the `os.stat` result for a local file or for standard input, or None if that fails."""
     try:
         return os.fstat(_standard_input().fileno()) if path == STANDARD_STREAM else os.stat(path)
     except (OSError, ValueError):
@@ -71,20 +80,24 @@ def file_status(path: PathName) -> os.stat_result | None:
 
 
 def _standard_input() -> Any:
+    """Return `sys.stdin`, or raise an OSError if it is closed."""
     if sys.stdin is None or sys.stdin.closed:
         raise OSError(errno.EBADF, "it is closed")
     return sys.stdin
 
 
 def total_size(paths: Iterable[PathName]) -> int | None:
-    """The bytes on disk, for a progress bar; None where a pipe makes that unknown."""
+    """Return the total size of the local files in bytes, for a progress bar. Return None if it is 0, as for a pipe."""
     sizes = [status.st_size if (status := file_status(path)) else 0 for path in paths]
     return sum(sizes) or None
 
 
 @contextmanager
 def open_raw(path: PathName | OpenFile) -> Iterator[io.BufferedReader]:
-    """The bytes of a file, a URL or standard input, just as they are. It is an error if they change meanwhile."""
+    """Open a file, a URL or standard input, and yield a stream of its bytes as they are stored.
+
+    Raises an InputError if the file cannot be opened, or if it has changed by the time the block ends.
+    """
     name = display_name(path)
     with ExitStack() as stack:
         if isinstance(path, OpenFile):
@@ -108,19 +121,23 @@ def open_raw(path: PathName | OpenFile) -> Iterator[io.BufferedReader]:
         try:
             yield stream
         except InputError:
-            require_unchanged()  # a change also looks like damage, and is then the cause to name
+            require_unchanged()  # A file that changes also looks damaged, and the change is the cause to report.
             raise
         require_unchanged()
 
 
 def changed_error(name: str) -> InputError:
+    """Return the error for a file that changed while it was being read."""
     return InputError(f"{name} changed while it was being read; run again once nothing is writing to it")
 
 
 def version_of(stream: io.BufferedReader) -> tuple[int, int] | None:
-    """What any write to a regular file alters, and renaming or deleting it does not."""
+    """Return an open file's size and modification time, or None if it is not a regular file.
+
+    Writing to the file changes this pair, but renaming or deleting the file does not.
+    """
     try:
         status = os.fstat(stream.fileno())
-    except OSError:  # a stream in memory has no descriptor
+    except OSError:  # A stream in memory has no descriptor.
         return None
     return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None

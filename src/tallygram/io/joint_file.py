@@ -70,10 +70,16 @@ class _UnfinishedPage:
 
 
 class JointFileOwner:
-    """Takes over an empty file. The file has no header, and so is not an array file, until `finish` is called."""
+    """The owner's side of a joint file, which records the slices that have been written and adds the header.
+
+    The file has no header, and so is not a valid array file, until `finish` is called.
+    """
 
     def __init__(self, path: str, outline: Outline, start_syncing: Callable[[], None] | None = None) -> None:
-        """`start_syncing` starts moving what has been written to the disk. A scratch file needs none."""
+        """Take over the empty file at `path`, and extend it to its final size.
+
+        `start_syncing` is a function that starts moving what has been written to the disk. A scratch file needs none.
+        """
         self.file = JointFile(path, outline.extents())
         self.is_synced = start_syncing is not None
         self._outline, self._start_syncing = outline, start_syncing
@@ -88,21 +94,21 @@ class JointFileOwner:
         checksum = crc32(data)
         for page in range(extent.start - extent.start % _HUGE_PAGE_BYTES, extent.stop, _HUGE_PAGE_BYTES):
             start = max(page, extent.start)
-            part = data[start - extent.start : page + _HUGE_PAGE_BYTES - extent.start]
-            whole = part if len(part) == _HUGE_PAGE_BYTES else self._gather(page, start - page, part)
+            fragment = data[start - extent.start : page + _HUGE_PAGE_BYTES - extent.start]
+            whole = fragment if len(fragment) == _HUGE_PAGE_BYTES else self._gather(page, start - page, fragment)
             if whole is not None:
                 _write_at(self.file.path, [(page, whole.data)])
         self.add([WrittenSlice(array, extent, checksum, ends=[])])
 
-    def _gather(self, page: int, offset: int, part: Bytes) -> Bytes | None:
-        """Copy some bytes into the page that starts at `page`. Return all of the page if they were its last."""
+    def _gather(self, page: int, offset: int, fragment: Bytes) -> Bytes | None:
+        """Copy `fragment` to `offset` in the huge page at file offset `page`. Return the page if it is now full."""
         with self._lock:
             if page not in self._unfinished:
                 self._unfinished[page] = _UnfinishedPage(np.empty(_HUGE_PAGE_BYTES, np.uint8))
             unfinished = self._unfinished[page]
-        unfinished.data[offset : offset + len(part)] = part
+        unfinished.data[offset : offset + len(fragment)] = fragment
         with self._lock:
-            unfinished.filled.append(slice(offset, offset + len(part)))
+            unfinished.filled.append(slice(offset, offset + len(fragment)))
             is_whole = sum(each.stop - each.start for each in unfinished.filled) == _HUGE_PAGE_BYTES
             return self._unfinished.pop(page).data if is_whole else None
 
@@ -124,17 +130,20 @@ class JointFileOwner:
         self._unfinished.clear()
         checksums = {}
         for array, extent in self.file.extents.items():
-            parts = sorted(self._written[array])
-            if [extent.start, *(stop for _, stop, _ in parts)] != [*(start for start, _, _ in parts), extent.stop]:
+            slices = sorted(self._written[array])
+            if [extent.start, *(stop for _, stop, _ in slices)] != [*(start for start, _, _ in slices), extent.stop]:
                 raise AssertionError(f"the slices of {array} do not cover it exactly")
-            checksums[array] = joined_crc32((checksum, stop - start) for start, stop, checksum in parts)
+            checksums[array] = joined_crc32((checksum, stop - start) for start, stop, checksum in slices)
         _write_at(self.file.path, [(0, self._outline.head(checksums))])
 
 
-def _write_at(path: str, parts: Iterable[tuple[int, bytes | memoryview]], syncs: bool = False) -> None:
-    """Never makes the file, so a task that outlives its run leaves nothing behind."""
+def _write_at(path: str, slices: Iterable[tuple[int, bytes | memoryview]], syncs: bool = False) -> None:
+    """Write each (offset, bytes) pair into an existing file and, if `syncs` is true, wait for the disk.
+
+    The file is never created here, so a task that outlives its run leaves nothing behind.
+    """
     with open(path, "r+b") as file:
-        for offset, data in parts:
+        for offset, data in slices:
             file.seek(offset)
             file.write(data)
         if syncs:

@@ -1,4 +1,4 @@
-"""Telling from its first bytes what a file is, so that the wrong kind gets an error that names it."""
+"""Recognising the kind of a file from its first bytes, so that a file of the wrong kind gets an error that names it."""
 
 import re
 from enum import Enum
@@ -8,10 +8,13 @@ from tallygram.runtime.errors import either
 MODEL_MAGIC = b"\x89tallygram model"
 COUNTS_MAGIC = b"\x89tallygram count"
 CACHE_MAGIC = b"\x89tallygram cache"
+# This completes the sentence "Counts go ..." in a message, for the command line or for Python.
 COUNTS_GO = either("after --counts, as in `tallygram train --counts FILE`", "to `load_counts`")
 
 
 class Kind(Enum):
+    """A kind of file that is not plain text. Each value completes "it is ..." in a message, often with a remedy."""
+
     MODEL = "a tallygram model file"
     COUNTS = f"a tallygram counts file, which goes {COUNTS_GO}"
     CACHE = "a tallygram cache, which `tg.Cache.load` opens"
@@ -51,20 +54,24 @@ _SIGNATURES = {
 }
 _ANY_SIGNATURE = re.compile(b"|".join(_SIGNATURES.values()), re.DOTALL)
 _ARPA_HEADER = re.compile(rb"\\data\\\s+(ngram\s+\d+\s*=\s*\d+\s+)+\\1-grams:")
-# An n-gram, and then a year, its count and that of volumes (2012), with pages too (2009), or many such triples (2020).
+# A row of Google Books n-grams. After the n-gram comes a year with its counts of matches and volumes (the 2012
+# release), the same with a count of pages (2009), or many triples of year, matches and volumes (2020).
 BOOKS_ROW = re.compile(rb"([^\t]+)(?:\t[12]\d{3}\t(\d+)(?:\t\d+){1,2}|((?:\t[12]\d{3},\d+,\d+)+))\s*")
 _COUNT_ROW = re.compile(rb"([^\t]+)\t\+?\d+\r?")
 
 
 def recognise(head: bytes) -> Kind | None:
-    """The kind of file that starts with `head`, or None for what may be text."""
+    """Return the kind of a file whose first bytes are `head`, or None if the file may be text."""
     if _ANY_SIGNATURE.match(head):
         return next(kind for kind, start in _SIGNATURES.items() if re.match(start, head, re.DOTALL))
     return Kind.ARPA if _ARPA_HEADER.search(head) else None
 
 
 def looks_like_counts(head: bytes) -> bool:
-    """Whether text starts as SRILM's or Google Books' counts do. Labelled sentences can look the same."""
+    """Return whether the start of a text looks like a count file from SRILM or Google Books.
+
+    This is only a guess, since sentences that are each followed by a tab and a numeric label can look the same.
+    """
     lines = head.split(b"\n", 100)[:-1]
     rows = list(map(_COUNT_ROW.fullmatch, lines))
     if len(rows) < 2 or not all(rows):

@@ -11,7 +11,9 @@ from tallygram.io._counting_lines import count_lines as count_lines
 from tallygram.io.decoding import Decoding, with_line_feeds
 from tallygram.runtime.errors import DecodingError, InputError, option
 
-_PIECE_BYTES = 1 << 15  # pieces stay in the cache, and most take the codecs' fast path for ASCII
+# Text is decoded in pieces of this size. They stay in the processor's cache, and most of them take the codecs' fast
+# path for ASCII.
+_PIECE_BYTES = 1 << 15
 _LONE_RETURN = re.compile(rb"\r(?!\n)")
 
 
@@ -27,64 +29,84 @@ def line_blocks(
     divisor: int = 1,
     too_long: Callable[[str], InputError] | None = None,
 ) -> Iterator[tuple[int, bytes]]:
-    """Blocks of whole lines in UTF-8, each ending in a line feed, with the number of its first line.
+    """Decode a stream, and yield blocks of whole lines in UTF-8, each after the number of its first line.
 
-    With `line_by_line`, it waits for no more than has arrived. Without `whole_lines`, a block may end anywhere.
-    `divisor` makes the blocks so many times smaller. `too_long` makes the error for a long line, given its place.
-    With `keeps_line_ends`, each line ends as it does in the file, since a line break in a table's cell is data.
+    Every line ends in a line feed, including the last line of the stream.
+
+    Args:
+        stream: The bytes to decode.
+        name: The name of the stream, for messages.
+        decoding: The encoding, and what to do with bytes that are not valid in it.
+        line_by_line: Yield the lines that have arrived, without waiting for a full block.
+        longest_line: The most characters that a line may have, or -1 for no limit.
+        whole_lines: If false, a block may end in the middle of a line, and lines may have any length.
+        keeps_line_ends: Leave CR and CR LF as they are, since a line break inside a table's cell is data.
+        divisor: The factor by which the blocks are smaller than usual.
+        too_long: A function that makes the error for a line that is too long, given its file and line number.
     """
-    line, open_length = 1, 0  # the length is that of the line that has yet to end
-    pieces: list[bytes] = []  # decoded, but not yet in a block
+    line = 1  # The number of the next block's first line.
+    open_length = 0  # The number of characters so far in the line that has not ended yet.
+    pieces: list[bytes] = []  # Text in UTF-8 that is not yet in a block.
     decode: Callable[..., str] = _LineDecoder(decoding).decode
     line_ends, count = "\n", count_lines
-    if keeps_line_ends:  # this decoder holds back a last CR, so no block ends between a CR and its LF
+    if keeps_line_ends:  # This decoder holds back a final CR, so no block ends between a CR and its LF.
         decode = io.IncrementalNewlineDecoder(decoding.decoder(), translate=False).decode
         line_ends, count = "\n\r", _count_any_line_ends
 
-    def place() -> str:
+    def location() -> str:
         return f"{name}, line {line + count(b''.join(pieces))}"
 
     read = partial(stream.read1 if line_by_line else stream.read, max(1, files.BLOCK_CHARACTERS // divisor))
     for data in chain(iter(read, b""), [b""]):
-        ready = 0  # how many pieces there are up to the last that a block may end in
+        ready = 0  # The number of pieces up to and including the last one in which a block may end.
         for start in range(0, len(data) or 1, _PIECE_BYTES):
             try:
                 text = decode(data[start : start + _PIECE_BYTES], final=not data)
-            except UnicodeError as error:  # a decoder that refuses to start, as UTF-16 does with no byte-order mark
-                raise _not_valid(place(), decoding) from error
+            except UnicodeError as error:  # A decoder may refuse to start, as UTF-16 does with no byte-order mark.
+                raise _not_valid(location(), decoding) from error
             after_lines = max(map(text.rfind, line_ends)) + 1 if whole_lines else len(text)
             open_length += text.find("\n") if after_lines else len(text)
             if whole_lines and 0 <= longest_line < open_length:
-                raise (too_long or partial(_line_too_long, longest_line))(place())
+                raise (too_long or partial(_line_too_long, longest_line))(location())
             try:
                 pieces.append(text.encode())
-            except UnicodeEncodeError as error:
+            except UnicodeEncodeError as error:  # The decoder has marked a bad byte with a lone surrogate.
                 pieces.append(text[: error.start].encode())
-                if line_by_line and (good := b"".join(b"".join(pieces).rpartition(b"\n")[:2])):
-                    yield line, good  # so that it does not matter which lines arrived together
-                raise _not_valid(place(), decoding) from None
+                if line_by_line:
+                    # Yield the good lines first, so that the result does not depend on which lines arrived together.
+                    good_lines, line_feed, _ = b"".join(pieces).rpartition(b"\n")
+                    if line_feed:
+                        yield line, good_lines + line_feed
+                raise _not_valid(location(), decoding) from None
             if after_lines:
-                ready, open_length = len(pieces), len(text) - after_lines
+                ready = len(pieces)
+                open_length = len(text) - after_lines
         if open_length and not data:
             pieces.append(b"\n")
             ready = len(pieces)
         if ready:
             last, rest = pieces[ready - 1], pieces[ready:]
             end = max(map(last.rfind, line_ends.encode())) + 1 if whole_lines else len(last)
-            block, pieces = b"".join([*pieces[: ready - 1], last[:end]]), [last[end:], *rest]
+            block = b"".join([*pieces[: ready - 1], last[:end]])
+            pieces = [last[end:], *rest]
             yield line, block
             line += count(block)
 
 
 def _count_any_line_ends(data: bytes) -> int:
+    """Count the line ends in some text, where each LF, CR LF or lone CR is one line end."""
     return count_lines(data) + (len(_LONE_RETURN.findall(data)) if b"\r" in data else 0)
 
 
 class _LineDecoder:
-    """Gives every kind of line end as a line feed, at once."""
+    """An incremental decoder that turns CR and CR LF into LF.
+
+    A CR ends its line at once, without waiting to see whether an LF follows. If one does follow, it is dropped.
+    """
 
     def __init__(self, decoding: Decoding) -> None:
-        self._decoder, self._is_after_return = decoding.decoder(), False
+        self._decoder = decoding.decoder()
+        self._is_after_return = False
 
     def decode(self, data: bytes, final: bool) -> str:
         if not (text := self._decoder.decode(data, final)):
@@ -95,19 +117,21 @@ class _LineDecoder:
 
 
 def each_line(blocks: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
-    return (numbered for first, data in blocks for numbered in enumerate(data.splitlines(keepends=True), first))
+    """Split blocks of lines into blocks of one line, each after its line number."""
+    for first_line, data in blocks:
+        yield from enumerate(data.splitlines(keepends=True), first_line)
 
 
-def _line_too_long(longest_line: int, place: str) -> InputError:
+def _line_too_long(longest_line: int, location: str) -> InputError:
     return InputError(
-        f"{place}: a line of over {longest_line:,} characters does not fit the memory budget. "
+        f"{location}: a line of over {longest_line:,} characters does not fit the memory budget. "
         f"Break it into sentences, or raise {option('memory')}"
     )
 
 
-def _not_valid(place: str, decoding: Decoding) -> InputError:
+def _not_valid(location: str, decoding: Decoding) -> InputError:
     return DecodingError(
-        f"{place}: these bytes are not valid {decoding.encoding}. Give the file's encoding with "
+        f"{location}: these bytes are not valid {decoding.encoding}. Give the file's encoding with "
         f"{option('encoding')} (such as cp1252 or utf-16), or replace bad bytes with "
         + option("encoding_errors", "replace")
     )

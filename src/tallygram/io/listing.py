@@ -1,4 +1,4 @@
-"""The data files that the name of a file, a folder, a pattern or a URL stands for."""
+"""Expanding the names that a user gives for a corpus (files, folders, patterns and URLs) into a list of data files."""
 
 import glob
 import os
@@ -16,24 +16,27 @@ from tallygram.runtime.errors import InputError, quoted, warn
 
 DATA_SUFFIXES = ("txt", "jsonl", "ndjson", "json", "csv", "tsv", "parquet", "xlsx", "npy", "bin")
 
-# What Spark, Hugging Face, Megatron, people and we ourselves leave beside data.
+# The files that Spark, Hugging Face, Megatron, editors and tallygram itself leave beside data.
 _NOT_DATA_NAME = re.compile(
     r"(?i:readme|licen[cs]e|copying)(\.(md|txt|rst))?|_SUCCESS|_(common_)?metadata|_(started|committed)_\w+"
     r"|dataset_(info|infos|dict)\.json|~\$.*|.*~|Thumbs\.db|desktop\.ini|.*\.(crc|idx|tallygram\.json)"
 )
+# Hidden files and folders, and the folders in which tools keep their own records.
 _NOT_DATA_FOLDER = re.compile(r"(^|/)(\.[^/]*$|\.[^/]*/|(_temporary|_delta_log|_spark_metadata|__MACOSX)/)")
 _SUFFIXES = re.compile(rf"(\.({'|'.join(DATA_SUFFIXES)}))?(\.({'|'.join(COMPRESSIONS)}))?$")
 
 
 @dataclass(frozen=True)
 class Listing:
+    """The files of a corpus, in the order in which they are read."""
+
     paths: list[PathName]
-    sizes: dict[PathName, int]  # of those that can be read twice, unlike a pipe
-    inputs: Inputs
+    sizes: dict[PathName, int]  # The size of each file that can be read twice. Pipes and standard input are absent.
+    inputs: Inputs  # The files and folders that no output may overlap.
 
 
 def data_suffix(name: str) -> str:
-    """The suffix that says what a file holds, in lower case: "csv" for `a.CSV.gz`."""
+    """Return the suffix that says what a file holds, in lower case and without compression: "csv" for `a.CSV.gz`."""
     stem, dot, suffix = name.lower().rpartition(".")
     if suffix in COMPRESSIONS:
         _, dot, suffix = stem.rpartition(".")
@@ -41,7 +44,11 @@ def data_suffix(name: str) -> str:
 
 
 def list_data(names: Iterable[PathName], advice: str = "") -> Listing:
-    """A file that is named is always read. `advice` is for a missing file whose name looks like a sentence."""
+    """List the data files that some names stand for.
+
+    A search of a folder or pattern leaves out files such as a README, but a file that is named directly is always
+    listed. `advice` is added to the error for a missing file whose name looks like a sentence.
+    """
     paths: list[PathName] = []
     sizes: dict[PathName, int] = {}
     identities: set[FileIdentity] = set()
@@ -57,17 +64,21 @@ def list_data(names: Iterable[PathName], advice: str = "") -> Listing:
             found = {
                 each: size for each, size in listed.items() if not _NOT_DATA_FOLDER.search(each[len(folder or url) :])
             }
-            is_search, is_folder = folder is not None, folder == url.rstrip("/") + "/"
+            is_search = folder is not None
+            is_folder = folder == url.rstrip("/") + "/"
             if is_folder and url.startswith(LOCAL_URL):
                 folders.add(Path(url.removeprefix(LOCAL_URL)).resolve())
             elif is_folder:
                 remote_folders.add(remote.parse_url(url).canonical.rstrip("/") + "/")
-        elif is_search := name != STANDARD_STREAM and ((is_folder := os.path.isdir(name)) or is_pattern(name)):
-            if not is_folder:
-                _warn_of_closed_folders(os.fspath(name))
-            found = _search(name, folders, identities)
         else:
-            found = {os.fspath(name): _size_of_named_file(name, advice, identities)}
+            is_folder = name != STANDARD_STREAM and os.path.isdir(name)
+            is_search = is_folder or is_pattern(name)
+            if is_search:
+                if not is_folder:
+                    _warn_of_closed_folders(os.fspath(name))
+                found = _search(name, folders, identities)
+            else:
+                found = {os.fspath(name): _size_of_named_file(name, advice, identities)}
         chosen = _data_among(list(found), name, is_folder, advice) if is_search else list(found)
         paths += chosen
         sizes.update((each, size) for each in chosen if (size := found[each]) is not None)
@@ -75,13 +86,16 @@ def list_data(names: Iterable[PathName], advice: str = "") -> Listing:
 
 
 def _missing(name: PathName, advice: str) -> InputError:
+    """Return the error for a name that matches nothing, with `advice` if the name may really be a sentence."""
     if advice and isinstance(name, str) and len(name.split()) != 1:
         return InputError(f"no such file or folder: {quoted(display_name(name))}. {advice}")
     return InputError(f"no such file or folder: {display_name(name)}")
 
 
 def _size_of_named_file(name: PathName, advice: str, identities: set[FileIdentity]) -> int | None:
-    status, is_standard_input = file_status(name), os.fspath(name) == STANDARD_STREAM
+    """Return a local file's size, or None if it cannot be read twice. A regular file is added to `identities`."""
+    status = file_status(name)
+    is_standard_input = os.fspath(name) == STANDARD_STREAM
     if not status and not is_standard_input:
         raise _missing(name, advice)
     if not status or not stat.S_ISREG(status.st_mode):
@@ -91,34 +105,49 @@ def _size_of_named_file(name: PathName, advice: str, identities: set[FileIdentit
 
 
 def _search(name: PathName, folders: set[Path], identities: set[FileIdentity]) -> dict[str, int | None]:
-    """A file that has several names here is found under the first."""
+    """Return the size of each file in a local folder or matching a pattern. The size is None for a special file.
+
+    A file that has several names, through links, is listed under the first. The folders and files that the search meets
+    are added to `folders` and `identities`.
+    """
     found: dict[str, int | None] = {}
     seen: set[FileIdentity] = set()
-    root = (
-        len(os.path.join(name, "")) if os.path.isdir(name) else len(os.path.dirname(re.split(r"[*?\[]", str(name))[0]))
-    )
+    # The start of each path was given by the user, so it may pass through a hidden folder.
+    if os.path.isdir(name):
+        root_length = len(os.path.join(name, ""))
+    else:
+        before_wildcards = re.split(r"[*?\[]", str(name))[0]
+        root_length = len(os.path.dirname(before_wildcards))
     for path, status in files_matching(name, folders):
         if not status or not stat.S_ISREG(status.st_mode):
             found[path] = None
         elif (file_identity := identity_of_status(status)) not in seen:
             seen.add(file_identity)
-            if not _NOT_DATA_FOLDER.search(path[root:]):
+            if not _NOT_DATA_FOLDER.search(path[root_length:]):
                 found[path] = status.st_size
     identities |= seen
     return found
 
 
 def _warn_of_closed_folders(pattern: str) -> None:
-    """`glob` passes over a folder that it may not read. That is no error, as a wildcard may match lost+found."""
+    """Warn of each folder that a pattern would search but that cannot be read, since `glob` skips it in silence.
+
+    This is not an error, because a wildcard may match a folder such as lost+found.
+    """
     for parent in Path(pattern).parents:
         for folder in glob.glob(os.path.join(parent, ""), recursive=True):
             if not os.access(folder, os.R_OK | os.X_OK):
                 warn(f"the folder {folder} cannot be read, so {pattern} matches none of its files")
-        if glob.escape(str(parent)) == str(parent):  # the folders above this one are not listed
+        # This folder's name has no wildcards, so no folder above it is searched.
+        if glob.escape(str(parent)) == str(parent):
             return
 
 
 def _data_among(paths: list[str], searched: PathName, is_folder: bool, advice: str) -> list[str]:
+    """Return the paths that hold data, among the paths found by searching the folder or pattern `searched`.
+
+    A pattern that matches only files such as a README returns those files. For a folder, that is an error.
+    """
     if not paths:
         if is_folder:
             raise InputError(f"the text is empty: there is no file in the folder {display_name(searched)}")
@@ -135,6 +164,7 @@ def _data_among(paths: list[str], searched: PathName, is_folder: bool, advice: s
 
 
 def _refuse_twins(paths: list[str]) -> None:
+    """Raise an InputError if two paths differ only in their suffixes, such as `a.txt` and `a.txt.gz`."""
     by_stem: dict[str, str] = {}
     for path in paths:
         if (twin := by_stem.setdefault(_SUFFIXES.sub("", path, 1), path)) != path:

@@ -16,6 +16,7 @@ from tallygram.runtime.errors import InputError
 
 
 def map_file(file: Any, access: int = mmap.ACCESS_READ) -> mmap.mmap:
+    """Map all of an open file into memory. Raise an InputError if the process has too little address space."""
     try:
         memory = mmap.mmap(file.fileno(), 0, access=access)
     except OSError as error:
@@ -28,30 +29,44 @@ def map_file(file: Any, access: int = mmap.ACCESS_READ) -> mmap.mmap:
 
 
 class MappedFile:
-    """Keeps a mapped file open, so that another process can reach it even after its name is given to a new one."""
+    """A file that is mapped into memory for reading.
+
+    The file is kept open, so another process can still reach it after a new file has taken its name. See
+    `names_of_mapped_file`.
+    """
 
     def __init__(self, path: PathName, file: BinaryIO) -> None:
-        self.path, self._descriptor = os.path.realpath(path), os.dup(file.fileno())
+        self.path = os.path.realpath(path)
+        self._descriptor = os.dup(file.fileno())
         weakref.finalize(self, os.close, self._descriptor)
         self.memory = map_file(file)
-        with suppress(AttributeError, OSError):  # huge pages quicken a search, but only some systems take the hint
+        with suppress(AttributeError, OSError):  # Huge pages make lookups quicker, but only some systems take the hint.
             self.memory.madvise(mmap.MADV_HUGEPAGE)
 
     def read(self, offset: int, size: int) -> bytes:
-        """A few bytes. Reading them through the mapping could load a whole huge page, and count it as our memory."""
+        """Return `size` bytes from `offset`, without touching the mapping except on Windows.
+
+        Reading a few bytes through the mapping could load a whole huge page, which would count as this process's
+        memory.
+        """
         if sys.platform == "win32":
             return self.memory[offset : offset + size]
         return os.pread(self._descriptor, size, offset)
 
     def is_in_place(self) -> bool:
+        """Return whether the path still leads to this file, which is not so once the file is replaced or deleted."""
         status = files.file_status(self.path)
         return status is not None and os.path.samestat(status, os.fstat(self._descriptor))
 
 
 def names_of_mapped_file(path: str) -> Iterator[str]:
-    """The path itself and then, on Linux, the files that had this name and that a process still keeps open."""
+    """Yield the names under which a file that was mapped from `path` may still be opened.
+
+    The first is the path itself. On Linux, the links in /proc follow for any deleted file of that name that a process
+    still has open.
+    """
     yield path
     for link in glob.iglob("/proc/[0-9]*/fd/*"):
-        with suppress(OSError):  # closed since it was listed
+        with suppress(OSError):  # The file may have been closed since it was listed.
             if os.readlink(link) == f"{path} (deleted)":
                 yield link

@@ -1,4 +1,4 @@
-"""Opening an input: it is decompressed, and known by its first bytes rather than by its name."""
+"""Opening an input for reading. Its compression and its kind are recognised from its first bytes, not from its name."""
 
 import io
 import os
@@ -21,7 +21,7 @@ from tallygram.io.replacing import replacing
 from tallygram.runtime.errors import InputError, OutputError, TallygramError
 from tallygram.runtime.progress import Advance
 
-HEAD_BYTES = 1 << 16
+HEAD_BYTES = 1 << 16  # How much of a file's start is looked at to recognise it.
 _COPY_BYTES = 1 << 20
 _MODELS = (Kind.MODEL, Kind.KENLM, Kind.ARPA)
 _READ_AS_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
@@ -37,20 +37,25 @@ _SUFFIX_OF_MEDIA_TYPE = {
 
 @dataclass(frozen=True)
 class Input:
+    """An input that is open for reading, as `open_input` yields it."""
+
     path: PathName | OpenFile
-    name: str  # for messages
-    raw: io.BufferedReader  # the bytes as they are stored
-    stream: io.BufferedReader  # the content, decompressed
+    name: str  # The name that messages show.
+    raw: io.BufferedReader  # The bytes as they are stored.
+    stream: io.BufferedReader  # The content, after any decompression.
     is_compressed: bool
-    head: bytes  # the start of the content, which is still to be read from `stream`
-    kind: Kind | None  # None for what may be text
+    head: bytes  # The start of the content. These bytes have not been consumed from `stream`.
+    kind: Kind | None  # None if the content may be text.
 
     def lines(self, decoding: Decoding, longest_line: int = -1, **more: Any) -> Iterator[tuple[int, bytes]]:
-        """Blocks of whole lines in UTF-8, each with the number of its first line. Takes what `line_blocks` takes."""
+        """Yield blocks of whole lines in UTF-8, each after its first line's number. `more` goes to `line_blocks`."""
         return line_blocks(self.stream, self.name, decoding, longest_line=longest_line, **more)
 
     def between(self, start: int, stop: int) -> "Input":
-        """Only these bytes of a file that is not compressed. Lines are numbered from there, which its name says."""
+        """Return an input that reads only the bytes from `start` to `stop` of an uncompressed file.
+
+        Its lines are numbered from `start`, so its name tells the reader of a message where the numbering begins.
+        """
         self.raw.seek(start)
         stream: io.BufferedReader = io.BufferedReader(
             _Reader(self.raw, f"cannot read {self.name}", size=stop - start), HEAD_BYTES
@@ -59,7 +64,10 @@ class Input:
 
     @property
     def suffix(self) -> str:
-        """The suffix that says what the file holds. Where its name has none, the type that its server gives decides."""
+        """The suffix that says what the file holds, such as "csv".
+
+        If a URL has no such suffix, the media type that its server reports is used instead.
+        """
         suffix = data_suffix(display_name(self.path))
         if suffix in DATA_SUFFIXES or not isinstance(self.raw, remote.Download):
             return suffix
@@ -67,18 +75,22 @@ class Input:
 
     @property
     def can_be_mapped(self) -> bool:
+        """Whether the input is a local, uncompressed file that can be mapped into memory."""
         is_local = self.path != STANDARD_STREAM and not remote.url_of(self.path)
         return is_local and self.raw.seekable() and not self.is_compressed
 
     def whole(self) -> bytes | MappedFile:
-        """All of the content: mapped if it is a plain file, and else read into memory."""
+        """Return all of the content: mapped into memory if that is possible, or else read as bytes."""
         if isinstance(self.path, OpenFile) or not self.can_be_mapped:
             return self.stream.read()
         return MappedFile(self.path, self.raw)
 
     @contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:
-        """The content, for a format that is read from its end. That of a stream goes through a temporary file."""
+        """Yield the content as a file that can seek, which Parquet and workbooks need.
+
+        A pipe or a compressed file is first copied to a temporary file.
+        """
         if self.raw.seekable() and not self.is_compressed:
             yield self.raw
             return
@@ -89,6 +101,7 @@ class Input:
             yield copy
 
     def wrong_kind(self, wanted: str) -> InputError:
+        """Return the error for a file of the wrong kind. `wanted` follows the name, as in "is not text"."""
         return InputError(f"{self.name} {wanted}: it is {self.kind.value if self.kind else 'text'}")
 
 
@@ -96,10 +109,16 @@ class Input:
 def open_input(
     path: PathName | OpenFile, advance: Advance | None = None, *, as_it_is: bool = False, line_by_line: bool = False
 ) -> Iterator[Input]:
-    """`advance` is told how many stored bytes have been read. A remote model is read from its local copy.
+    """Open a file, a URL, standard input or a pattern that matches one file, and yield it as an `Input`.
 
-    Neither `as_it_is` nor `line_by_line` decompresses, and the latter waits for no more than has arrived.
-    A checksum follows the data that it covers, so only a caller that reads to the end can trust what it has read.
+    A remote model is downloaded to the cache folder and read from there. A compressed file's checksum comes after its
+    data, so only a caller that reads to the end can trust what it has read.
+
+    Args:
+        path: What to open.
+        advance: A function that is called with each number of stored bytes that has been read.
+        as_it_is: Do not decompress the content, whatever its first bytes are.
+        line_by_line: Never wait for more bytes than have arrived. This too turns off decompression.
     """
     with _open_where_it_is(path, advance, as_it_is, line_by_line) as opened:
         url = remote.url_of(opened.path)
@@ -114,13 +133,15 @@ def open_input(
 def _open_where_it_is(
     path: PathName | OpenFile, advance: Advance | None = None, as_it_is: bool = False, line_by_line: bool = False
 ) -> Iterator[Input]:
+    """Open an input as `open_input` does, but read a remote model from its server instead of copying it."""
     path = path if isinstance(path, OpenFile) else _only_match(path)
     name = display_name(path)
     with open_raw(path) as raw, ExitStack() as stack:
         stream = raw
         if not line_by_line:
             stream = io.BufferedReader(_Reader(raw, f"cannot read {name}", advance), HEAD_BYTES)
-        if compression := None if as_it_is or line_by_line else compression_of(stream.peek(), name):
+        compression = None if as_it_is or line_by_line else compression_of(stream.peek(), name)
+        if compression:
             failure = f"{name}: the compressed data is damaged or cut short; fetch or compress it again"
             if not stream.peek():
                 raise InputError(f"{failure} (the file is empty)")
@@ -131,7 +152,7 @@ def _open_where_it_is(
 
 
 def _only_match(path: PathName) -> PathName:
-    """The file that a pattern stands for, where one file is wanted."""
+    """Return the one file that a pattern matches, or raise an InputError. Any other path is returned unchanged."""
     if not files.is_pattern(path):
         return path
     first, *others = list_data([path]).paths
@@ -143,7 +164,11 @@ def _only_match(path: PathName) -> PathName:
 
 
 def _local_copy(url: str, head: bytes) -> Path:
-    """Named by the URL and the version of its file, so it is fetched again only once that has changed."""
+    """Return the path of a remote file's copy in the cache folder, downloading the file if necessary.
+
+    The copy's name is made from the URL, the file's version and its first bytes, `head`. So the file is downloaded
+    again only when it has changed, and older copies are then deleted.
+    """
     from hashlib import sha256
 
     def digest(data: bytes) -> str:
@@ -162,7 +187,7 @@ def _local_copy(url: str, head: bytes) -> Path:
                 "Set TALLYGRAM_CACHE to another folder"
             ) from error
         for earlier in set(copy.parent.glob(f"{prefix}-*")) - {copy}:
-            with suppress(OSError):  # Windows keeps a file that is mapped
+            with suppress(OSError):  # Windows cannot delete a file that is mapped.
                 earlier.unlink()
     return copy
 
@@ -173,7 +198,10 @@ def _copy(source: IO[bytes], target: IO[bytes]) -> None:
 
 
 def read_small_text(path: PathName, size: int, decoding: Decoding) -> str | None:
-    """All of a small local file of `size` bytes, in one call. None if it needs `open_input`, which names any fault."""
+    """Return the text of a small, local, plain UTF-8 file of `size` bytes, read with a single system call.
+
+    Returns None for any other file, and after any failure. The caller then uses `open_input`, which reports faults.
+    """
     if size >= HEAD_BYTES or decoding.codec != "utf-8-sig" or "://" in str(path):
         return None
     try:
@@ -190,7 +218,10 @@ def read_small_text(path: PathName, size: int, decoding: Decoding) -> str | None
 
 
 def kind_of_file(path: PathName) -> Kind | None:
-    """None also for what is not a regular file, which cannot be read twice."""
+    """Return the kind of a file, or None if it may be text.
+
+    A pipe also gives None, because looking at its first bytes would consume them.
+    """
     if not files.is_file(path):
         return None
     with _open_where_it_is(path) as opened:
@@ -198,10 +229,13 @@ def kind_of_file(path: PathName) -> Kind | None:
 
 
 class _Reader(io.RawIOBase):
-    """A nameless stream that reports its progress, and turns a failed read into an InputError."""
+    """A wrapper for a binary stream that reports its progress, and turns a failed read into an InputError.
+
+    It has no `name` attribute, so a library cannot guess a format from the name or open the file again.
+    """
 
     def __init__(self, stream: Any, failure: str, advance: Advance | None = None, size: int = sys.maxsize) -> None:
-        """It ends after `size` bytes, if not before."""
+        """Read at most `size` bytes of `stream`. `failure` is the start of the message for a failed read."""
         self._stream, self._failure, self._advance, self._left = stream, failure, advance, size
 
     def readable(self) -> bool:
@@ -212,7 +246,7 @@ class _Reader(io.RawIOBase):
             size: int = self._stream.readinto(memoryview(buffer)[: self._left])
         except (TallygramError, MemoryError):
             raise
-        except Exception as error:  # each decompressor has error classes of its own
+        except Exception as error:  # Each decompressor has error classes of its own.
             raise InputError(f"{self._failure} ({error})") from error
         self._left -= size
         if self._advance:

@@ -1,4 +1,8 @@
-"""Opening an output: a file, which is replaced whole, or a stream, which is written in place."""
+"""Checking and opening outputs.
+
+A file or URL is replaced only once its new content is complete. A *stream*, such as standard output, a pipe or a
+device, is written directly.
+"""
 
 import errno
 import os
@@ -24,28 +28,32 @@ from tallygram.runtime.pages import release_pages
 from tallygram.runtime.progress import Advance
 from tallygram.runtime.resources import Resources
 
-_PLAIN_CHUNK = 1 << 23  # writes that end at its multiples let the system cache the file in huge pages
-_COMPRESSED_CHUNK = 1 << 18  # xz needs about 0.2 s for this much, and cannot be interrupted meanwhile
-_MOST_LINKS = 40  # in a row, which is as many as Linux follows
+_PLAIN_CHUNK = 1 << 23  # Writes that end at multiples of this size let the system cache the file in huge pages.
+_COMPRESSED_CHUNK = 1 << 18  # xz needs about 0.2 s for this many bytes, and cannot be interrupted meanwhile.
+_MOST_LINKS = 40  # The longest chain of symbolic links that Linux follows.
+# A name for a file descriptor, such as /dev/fd/3 or /proc/1234/fd/3.
 _OPEN_FILE = re.compile(r"(?:/dev|/proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<descriptor>\d{1,9})")
 
 
 class Writer:
-    """Writes bytes or arrays in chunks, between which Ctrl-C can act."""
+    """An open output. It writes bytes or arrays in chunks, so that Ctrl-C can stop a long write."""
 
     def __init__(self, stream: Any, chunk: int = _PLAIN_CHUNK, sync: Callable[[], None] | None = None) -> None:
+        """Write to `stream`, `chunk` bytes at a time. `sync` starts moving what has been written to the disk."""
         self._stream, self._chunk, self._sync = stream, chunk, sync
-        self.written = 0
-        self.observer: Callable[[memoryview], None] | None = None  # is shown all that is written
+        self.written = 0  # The number of bytes so far, before any compression.
+        self.observer: Callable[[memoryview], None] | None = None  # If set, it is called with all data that is written.
 
     def write(self, data: bytes | NDArray[Any], advance: Advance | None = None) -> None:
+        """Write bytes or a contiguous array, and call `advance` with the size of each chunk."""
         rest = memoryview(data if isinstance(data, bytes) else data.view(np.uint8).data)
         if self.observer:
             self.observer(rest)
         while rest:
             size = min(len(rest), self._chunk - self.written % self._chunk)
             self._stream.write(rest[:size])
-            rest, self.written = rest[size:], self.written + size
+            rest = rest[size:]
+            self.written += size
             release_pages(data)
             if self._sync and self.written % _PLAIN_CHUNK == 0:
                 self._sync()
@@ -54,16 +62,19 @@ class Writer:
 
 
 def split_compression(path: PathName) -> tuple[str, str | None]:
-    """The name in lower case without its compression suffix, and that suffix."""
+    """Return a name in lower case without its compression suffix, and that suffix or None: ("a.txt", "gz")."""
     name = os.fspath(path).lower()
     stem, dot, suffix = name.rpartition(".")
     return (stem, suffix) if dot and suffix in COMPRESSIONS else (name, None)
 
 
 def check_output(path: PathName, inputs: Inputs) -> None:
-    """Refuse an output that overlaps an input or cannot be written. Cheap enough to call before long work."""
+    """Raise an error if an output overlaps an input or cannot be written. Call this before any long work."""
     name = os.fspath(path)
-    inputs.refuse_overlap(*((sys.stdout, "standard output") if name == STANDARD_STREAM else (name, "")))
+    if name == STANDARD_STREAM:
+        inputs.refuse_overlap(sys.stdout, "standard output")
+    else:
+        inputs.refuse_overlap(name)
     _require_writable(name)
 
 
@@ -75,6 +86,7 @@ def _require_writable(name: str) -> None:
 
 
 def _why_unwritable(name: str) -> str | None:
+    """Return the reason why a local output cannot be written, or None if no reason is found."""
     if name == STANDARD_STREAM:
         return "it is closed" if sys.stdout is None or sys.stdout.closed else None
     if (descriptor := _own_descriptor(name)) is not None:
@@ -97,8 +109,9 @@ def _why_unwritable(name: str) -> str | None:
 
 
 def _is_open_for_writing(descriptor: int) -> bool:
-    if (descriptor, None) in enumerate([sys.__stdin__, sys.__stdout__, sys.__stderr__]):
-        return False  # it was closed when the program started, and its number may since have gone to another file
+    standard_streams = [sys.__stdin__, sys.__stdout__, sys.__stderr__]
+    if descriptor < len(standard_streams) and standard_streams[descriptor] is None:
+        return False  # The stream was closed when the program started, and another file may now have its number.
     try:
         os.write(descriptor, b"")
     except OSError as error:
@@ -112,14 +125,19 @@ def _display_name(name: str) -> str:
 
 @contextmanager
 def open_output(path: PathName) -> Iterator[Writer]:
-    """Compresses if the suffix says so."""
-    name, compression = os.fspath(path), split_compression(path)[1]
+    """Open a file, a URL or a stream, and yield a `Writer`. A suffix such as .gz turns on compression.
+
+    A file or URL gets its new content only if the block ends without an error.
+    """
+    name = os.fspath(path)
+    _, compression = split_compression(path)
     stream: Any
+    sync = None
     with _writing(name), ExitStack() as stack:
         if url := remote.url_of(name):
-            stream, sync = stack.enter_context(uploading(url)), None
+            stream = stack.enter_context(uploading(url))
         elif is_stream(name):
-            stream, sync = stack.enter_context(_open_stream(name)), None
+            stream = stack.enter_context(_open_stream(name))
         else:
             stream, sync = stack.enter_context(replacing(name))
         if compression:
@@ -139,19 +157,23 @@ def remove_output(name: str) -> None:
 
 
 def is_plain_file(path: PathName) -> bool:
-    """Whether an output is local and not compressed, and so can be written in any order."""
+    """Return whether an output is a local, uncompressed file, whose bytes can be written in any order."""
     return not (remote.url_of(path) or is_stream(path) or split_compression(path)[1])
 
 
 @contextmanager
 def partial_output(path: PathName) -> Iterator[tuple[str, Callable[[], None]]]:
-    """For a plain file: the name that it has until this block ends, and a call that starts moving it to the disk."""
+    """Create an empty temporary file that replaces the plain file `path` when the block ends without an error.
+
+    Yields the temporary file's name, and a function that starts moving its data to the disk.
+    """
     with _writing(name := os.fspath(path)), replacing(name) as (stream, sync):
         yield stream.name, sync
 
 
 @contextmanager
 def _writing(name: str) -> Iterator[None]:
+    """Check that an output can be written, and turn an OSError inside the block into an OutputError."""
     _require_writable(name)
     try:
         yield
@@ -163,7 +185,7 @@ def _writing(name: str) -> Iterator[None]:
 
 
 def is_stream(path: PathName) -> bool:
-    """Whether it is written in place: `-`, a name for an open file such as /dev/stdout, a device or a pipe."""
+    """Return whether an output is a stream: `-`, a name for an open file such as /dev/stdout, a device or a pipe."""
     name = os.fspath(path)
     if name == STANDARD_STREAM or _open_file_behind(name):
         return True
@@ -171,8 +193,11 @@ def is_stream(path: PathName) -> bool:
 
 
 def _open_file_behind(name: str) -> re.Match[str] | None:
-    """Follows links one at a time, since `realpath` would go on through the descriptor to the file's own name."""
-    with suppress(OSError):  # the name is not a link
+    """Return the match of `_OPEN_FILE` if a name is, or links to, the name of a file descriptor. Else None.
+
+    Links are followed one at a time, since `realpath` would go on through the descriptor to the file's own name.
+    """
+    with suppress(OSError):  # `readlink` raises this at the first name that is not a link.
         for _ in range(_MOST_LINKS):
             folder = os.path.realpath(os.path.dirname(name))
             if match := _OPEN_FILE.fullmatch(os.path.join(folder, os.path.basename(name))):
@@ -182,6 +207,7 @@ def _open_file_behind(name: str) -> re.Match[str] | None:
 
 
 def _own_descriptor(name: str) -> int | None:
+    """Return the file descriptor of this process that a name stands for, such as 1 for /dev/stdout, or None."""
     match = _open_file_behind(name)
     is_own = match and match["process"] in (None, os.path.basename(os.path.realpath("/proc/self")))
     return int(match["descriptor"]) if match and is_own else None
@@ -189,17 +215,20 @@ def _own_descriptor(name: str) -> int | None:
 
 @contextmanager
 def _open_stream(name: str) -> Iterator[Any]:
-    for printed in (sys.stdout, sys.stderr):  # it may be the same stream, and what was printed earlier comes first
+    """Open a stream for writing bytes, without erasing anything that is already in a file behind it."""
+    # The output may be one of these, and what was printed earlier must come first.
+    for printed in (sys.stdout, sys.stderr):
         if printed and not printed.closed:
             printed.flush()
     if name == STANDARD_STREAM:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
     elif (descriptor := _own_descriptor(name)) is not None:
-        with open(descriptor, "wb", closefd=False) as stream:  # opening the name would truncate the file behind it
+        with open(descriptor, "wb", closefd=False) as stream:  # Opening it by name would truncate the file behind it.
             yield stream
     else:
-        with open(name, "ab" if os.path.isfile(name) else "wb") as stream:  # a file here is open in another process
+        # A regular file can only get here as another process's descriptor, so it is appended to.
+        with open(name, "ab" if os.path.isfile(name) else "wb") as stream:
             yield stream
 
 
@@ -210,13 +239,21 @@ def resources_for(
     output: PathName | None = None,
     client: Any = None,
 ) -> Resources:
-    """From the options of a public function. The libraries that upload an output count toward the budget."""
+    """Return the `Resources` for a run, given the options of a public function.
+
+    If the output is a URL, the memory for the libraries that upload it is taken out of the budget.
+    """
     resources = Resources.of(threads, memory, scratch_parent(temp_dir, output, client is not None), client)
     return replace(resources, budget=remote.reserving_client(resources.budget)) if remote.url_of(output) else resources
 
 
 def scratch_parent(temp_dir: PathName | None, output: PathName | None, is_shared: bool = False) -> Path:
-    """As given; else TMPDIR; else beside the output, as /tmp is often in memory and never shared by a cluster."""
+    """Return the folder in which a run makes its scratch files.
+
+    That is `temp_dir` if it is given, or else TMPDIR if it is set, or else the output's folder. The last resort is TEMP
+    or /tmp, which is often held in memory. If the folder `is_shared` with a cluster's workers, TMPDIR is ignored and
+    the last resort is the working folder.
+    """
     if temp_dir is not None:
         if not os.path.isdir(temp_dir) or not os.access(temp_dir, os.W_OK):
             raise OutputError(f"the scratch folder {os.fspath(temp_dir)} does not exist or is not writable")

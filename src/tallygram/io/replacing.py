@@ -20,25 +20,30 @@ from typing import BinaryIO
 from tallygram.io import remote
 from tallygram.runtime.errors import warn
 
-_ABANDONED_SECONDS = 24 * 3600  # where locks cannot tell: longer than a live run goes without writing
+# Where locks cannot tell, a partial file is probably abandoned once it has not been written for this long.
+_ABANDONED_SECONDS = 24 * 3600
 _WINDOWS_IN_USE = (5, 32, 1224)  # ERROR_ACCESS_DENIED, ERROR_SHARING_VIOLATION and ERROR_USER_MAPPED_FILE
 
 
 @contextmanager
 def replacing(name: str) -> Iterator[tuple[BinaryIO, Callable[[], None]]]:
-    """A new file that takes the name once it is whole, and a call that starts moving its data to the disk."""
+    """Open a new file that replaces `name` when the block ends without an error.
+
+    Yields the open file, and a function that starts moving its data to the disk in the background. Calling that
+    function now and then shortens the wait for the disk at the end.
+    """
     from concurrent.futures import ThreadPoolExecutor
 
     target = Path(os.path.realpath(name))
     _clear_abandoned(target.parent)
     with _partial_file(target.parent) as (partial, stream):
         with stream, ThreadPoolExecutor(1) as background:
-            with suppress(OSError):  # there may be no earlier file, or no permissions on this file system
+            with suppress(OSError):  # There may be no earlier file, or the file system may have no permissions.
                 partial.chmod(stat.S_IMODE(target.stat().st_mode))
             syncing = background.submit(lambda: None)
 
             def sync() -> None:
-                """Does nothing while the disk is still busy with the data of an earlier call."""
+                """Start an `fsync` in the background, unless the previous one is still running."""
                 nonlocal syncing
                 if syncing.done():
                     syncing.result()
@@ -63,7 +68,7 @@ def replacing(name: str) -> Iterator[tuple[BinaryIO, Callable[[], None]]]:
 
 @contextmanager
 def uploading(url: str) -> Iterator[BinaryIO]:
-    """A local file that is sent to the URL once it is whole."""
+    """Yield a local temporary file, and upload it to the URL when the block ends without an error."""
     folder = remote.cache_folder()
     _clear_abandoned(folder)
     with _partial_file(folder) as (partial, stream):
@@ -74,7 +79,11 @@ def uploading(url: str) -> Iterator[BinaryIO]:
 
 @contextmanager
 def _partial_file(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
-    """A new file that stays locked after its stream is closed, and is removed at the end if it is still there."""
+    """Create a locked partial file in a folder, and yield its path and an open stream.
+
+    The file stays locked even after the stream is closed. When the block ends, the file is deleted unless it has been
+    renamed.
+    """
     with ExitStack() as stack:
         while True:
             partial = folder / f"{_prefix_of_this_host()}{os.urandom(6).hex()}.partial"
@@ -82,21 +91,27 @@ def _partial_file(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
             stream = stack.enter_context(open(partial, "xb"))
             if _lock(stream.fileno(), as_writer=True):
                 stack.callback(os.close, os.dup(stream.fileno()))
-            if partial.exists():  # another run may have cleared it away just before it was locked
+            if partial.exists():  # Another run may have deleted the file just before it was locked.
                 break
         yield partial, stream
 
 
 def _prefix_of_this_host() -> str:
-    """Some network file systems keep each host's locks apart, so a lock speaks only for the files of its own host."""
+    """Return the start of the names of this host's partial files, which includes a hash of the host's name.
+
+    Some network file systems keep each host's locks apart, so a free lock proves nothing about another host's file.
+    """
     return f".tallygram-{zlib.crc32(os.fsencode(platform.node())):08x}-"
 
 
 def _lock(descriptor: int, as_writer: bool) -> bool:
-    """False if there are no locks here. A writer waits for the lock, and anyone else gets BlockingIOError."""
+    """Lock an open file, and return True. Return False if the system has no such locks.
+
+    A writer waits for an exclusive lock. Any other caller gets a BlockingIOError if a writer holds the lock.
+    """
     if sys.platform == "win32":
         return False
-    import fcntl  # filelock would truncate the file that it locks
+    import fcntl  # The filelock package would truncate the file that it locks.
 
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX if as_writer else fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -107,11 +122,11 @@ def _lock(descriptor: int, as_writer: bool) -> bool:
     return True
 
 
-@functools.cache  # a program that saves thousands of models into one folder must not list it for each
+@functools.cache  # A program that saves thousands of models into one folder must not list it each time.
 def _clear_abandoned(folder: Path) -> None:
-    """Remove the partial files that were certainly abandoned, and name those that probably were."""
+    """Delete a folder's partial files that were certainly abandoned, and warn of any that probably were."""
     for partial in filter(os.path.isfile, folder.glob(".tallygram-*.partial")):
-        with suppress(OSError), open(partial, "rb") as file:  # it may be locked, gone by now, or another user's
+        with suppress(OSError), open(partial, "rb") as file:  # The file may be locked, gone, or another user's.
             if _lock(file.fileno(), as_writer=False) and partial.name.startswith(_prefix_of_this_host()):
                 partial.unlink()
             elif time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:

@@ -13,8 +13,8 @@ from tallygram.io import remote
 from tallygram.io.files import STANDARD_STREAM, PathName, display_name, file_status, is_pattern
 from tallygram.runtime.errors import InputError, UsageError
 
-# The device, the inode and the time of the last change, since an inode is used again once its file is deleted.
-# A remote file is known by its URL.
+# A local file is identified by its device, its inode and its modification time. The time is needed because an inode is
+# used again once its file is deleted. A remote file is identified by its URL.
 FileIdentity: TypeAlias = tuple[int, int, int] | str
 Target: TypeAlias = PathName | IO[Any]
 
@@ -23,15 +23,18 @@ LOCAL_URL = "file://"
 
 @dataclass(frozen=True)
 class Inputs:
-    """Files are known by identity, so any name, link or open stream that leads to one of them is recognised."""
+    """The files and folders that a run reads.
+
+    Files are held by identity rather than by name, so any name, link or open stream that leads to one is recognised.
+    """
 
     files: frozenset[FileIdentity] = frozenset()
-    folders: frozenset[Path] = frozenset()  # whose files are all read, so that a new one would be read next time
-    remote_folders: frozenset[str] = frozenset()  # the same, as URLs that end in a slash
+    folders: frozenset[Path] = frozenset()  # Folders that are read whole. The next run would read a new file there.
+    remote_folders: frozenset[str] = frozenset()  # Remote folders that are read whole, as URLs that end in a slash.
 
     @classmethod
     def of(cls, *sources: object) -> "Inputs":
-        """From paths, patterns, URLs, "-" and open files. Any other source has no file to protect."""
+        """Collect the inputs behind paths, folders, patterns, URLs, "-" and open files. Other sources are ignored."""
         folders: set[Path] = set()
         files: set[FileIdentity | None] = set()
         for source in sources:
@@ -50,7 +53,10 @@ class Inputs:
         )
 
     def refuse_overlap(self, output: Target, name: str = "") -> None:
-        """Raise a UsageError if writing to this path or open stream would change what the run reads."""
+        """Raise a UsageError if writing to a path or open stream would change what the run reads.
+
+        `name` is what the message calls the output, if its path will not do.
+        """
         name = name or f"the output {display_name(output) if isinstance(output, (str, os.PathLike)) else output}"
         if identity(output) in self.files:
             raise UsageError(f"{name} is also an input, which would be lost or read again; choose another file")
@@ -60,6 +66,7 @@ class Inputs:
             )
 
     def _folder_holding(self, output: PathName) -> Path | str | None:
+        """Return the input folder whose next search would find the output, or None if there is no such folder."""
         url = remote.url_of(output)
         if url and not url.startswith(LOCAL_URL):
             return next(filter(remote.parse_url(url).canonical.startswith, self.remote_folders), None)
@@ -73,14 +80,17 @@ class Inputs:
 
 
 def identity(source: Any) -> FileIdentity | None:
-    """Of the regular file behind a path, "-" for standard input, or an open stream. None for anything else."""
+    """Return the identity of the file behind a path, a URL, an open stream, or "-" for standard input.
+
+    Returns None for any other object, and for anything local that is not a regular file.
+    """
     status = None
     if url := remote.url_of(source):
         return identity(url.removeprefix(LOCAL_URL)) if url.startswith(LOCAL_URL) else remote.parse_url(url).canonical
     if isinstance(source, (str, os.PathLike)):
         status = file_status(source)
     else:
-        with suppress(AttributeError, OSError, ValueError):  # it has no file, or is closed
+        with suppress(AttributeError, OSError, ValueError):  # The object has no file, or is closed.
             status = os.fstat(source.fileno())
     return _identity_if_regular(status)
 
@@ -94,9 +104,10 @@ def identity_of_status(status: os.stat_result) -> FileIdentity:
 
 
 def files_matching(name: PathName, visited: set[Path]) -> Iterator[tuple[str, os.stat_result | None]]:
-    """The files below a folder, or those that a pattern matches, in order of name and without hidden ones.
+    """Yield the path and status of each file below a folder or matching a pattern, in order of name.
 
-    The real path of each folder that is read whole is added to `visited`. A broken link has no status.
+    Hidden files are left out, and a broken link has the status None. The real path of each folder that is read whole is
+    added to `visited`.
     """
     name = os.fspath(name)
     return _files_among([name] if os.path.isdir(name) else sorted(glob.glob(name, recursive=True)), visited, None)
@@ -105,6 +116,10 @@ def files_matching(name: PathName, visited: set[Path]) -> Iterator[tuple[str, os
 def _files_among(
     paths: list[str], visited: set[Path], parent: Path | None
 ) -> Iterator[tuple[str, os.stat_result | None]]:
+    """Yield the path and status of each file in `paths`, and of all the files below each folder in `paths`.
+
+    `parent` is the real path of the folder that the paths were listed from, or None for paths that the user gave.
+    """
     for path in paths:
         try:
             status = os.stat(path)
@@ -114,13 +129,14 @@ def _files_among(
             yield path, status
             continue
         folder = Path(path).resolve()
-        if parent and (folder in visited or folder in parent.parents):  # symbolic links may form a loop
+        if parent and (folder in visited or folder in parent.parents):  # Symbolic links may form a loop.
             continue
         visited.add(folder)
         try:
-            names, prefix = sorted(os.listdir(path)), os.path.join(path, "")
+            names = sorted(os.listdir(path))
         except OSError as error:
             raise InputError(f"cannot read the folder {path}: {error.strerror}") from error
+        prefix = os.path.join(path, "")
         yield from _files_among([prefix + name for name in names if not _is_hidden(name)], visited, folder)
 
 

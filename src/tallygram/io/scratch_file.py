@@ -18,10 +18,10 @@ SCRATCH_PREFIX = ".tallygram-mapped."
 
 
 class ScratchFile:
-    """It is closed when nothing refers to it any more. Only one thread may use it."""
+    """A temporary file for arrays, which is closed once nothing refers to it. Only one thread may use it."""
 
     def __init__(self, folder: Path, explains_errors: bool) -> None:
-        """With `explains_errors`, an OSError becomes a message that names the folder."""
+        """Create the file in `folder`. With `explains_errors`, any OSError becomes an error that names the folder."""
         import tempfile
 
         self._folder, self._explains_errors = folder, explains_errors
@@ -30,22 +30,27 @@ class ScratchFile:
         weakref.finalize(self, _abandon, self._file)
 
     def reserve(self, length: int) -> None:
-        """Make it so many zero bytes, with the disk space for them."""
+        """Fill the empty file with `length` zero bytes, and reserve the disk space where the system can do that."""
         with self._errors():
-            getattr(os, "posix_fallocate", lambda *_: self._file.truncate(length))(self._file.fileno(), 0, length)
+            if hasattr(os, "posix_fallocate"):
+                os.posix_fallocate(self._file.fileno(), 0, length)
+            else:
+                self._file.truncate(length)
 
     def write_at(self, offset: int, array: NDArray[Any]) -> None:
+        """Write an array's bytes at a byte offset."""
         with self._errors():
             self._file.seek(offset)
             self._file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
     def read_at(self, offset: int, array: NDArray[Any]) -> None:
+        """Fill a contiguous array with the bytes at a byte offset."""
         with self._errors():
             self._file.seek(offset)
             self._file.readinto(array.view(np.uint8).data)
 
     def map_and_close(self) -> mmap.mmap | None:
-        """None if it is empty."""
+        """Close the file, and return a writable mapping of its content. Return None if the file is empty."""
         with self._errors(), self._file as file:
             file.flush()
             return map_file(file, mmap.ACCESS_WRITE) if os.fstat(file.fileno()).st_size else None
@@ -61,5 +66,6 @@ class ScratchFile:
 
 
 def _abandon(file: IO[bytes]) -> None:
-    with suppress(OSError):  # a full disk has been reported already
+    """Close a file whose content is no longer needed, ignoring any failure to write its last bytes."""
+    with suppress(OSError):  # A full disk has already been reported.
         file.close()

@@ -1,6 +1,7 @@
-"""Noticing cheaply that a stretch of a file is all zeros, as a download that reserved its space and stopped leaves it.
+"""A cheap test for a long run of zeros in a file, which a download leaves if it reserves its space and then stops.
 
-A sound file can have such a stretch too. So a find is only the reason to check the whole file, and never an error.
+An undamaged file can have such a run too. So finding one is only a reason to check the whole file, and is never an
+error in itself.
 """
 
 from collections.abc import Iterator
@@ -16,16 +17,19 @@ _WINDOW_BYTES = 4096
 
 
 def sampled_windows(content: Any, most_bytes: int) -> Iterator[bytes]:
-    """Evenly spaced slices of a `MappedFile` or a buffer, of up to `most_bytes` each. They tile a small one."""
+    """Yield 32 evenly spaced slices of a `MappedFile` or a buffer, each of up to `most_bytes`.
+
+    If the content is small enough, the slices cover all of it.
+    """
     is_mapped = isinstance(content, MappedFile)
     size = len(content.memory if is_mapped else content)
     bounds = [size * number // _WINDOWS for number in range(_WINDOWS + 1)]
     for start, stop in pairwise(bounds):
-        start = max(start, stop - most_bytes)  # so the last window ends the file, where a download most often stops
+        start = max(start, stop - most_bytes)  # The last slice ends the file, where a stopped download leaves zeros.
         if start < stop:
             yield content.read(start, stop - start) if is_mapped else bytes(content[start:stop])
 
 
 def may_be_zeroed(content: Any) -> bool:
-    """Always true if a run of zeros takes a fifteenth of the file or more."""
+    """Return whether any sampled slice is all zeros. That is certain if a run of zeros is a fifteenth of the file."""
     return any(window == bytes(len(window)) for window in sampled_windows(content, _WINDOW_BYTES))

@@ -1,4 +1,4 @@
-"""The client library for a URL, and what its errors mean."""
+"""Choosing the fsspec file system for a URL, and turning the errors of its client library into our own."""
 
 import os
 from collections.abc import Iterator
@@ -14,20 +14,22 @@ from tallygram.runtime.budget import Budget
 from tallygram.runtime.errors import InputError, OutputError, TallygramError, UsageError
 from tallygram.runtime.memory_costs import REMOTE_CLIENT_BYTES
 
-_EXTRAS = dict.fromkeys(S3, "s3") | dict.fromkeys(GOOGLE, "gcs")  # any other scheme has the extra `remote`
-_SILENT_SECONDS = 60  # a web server that sends nothing for so long is taken to be gone
+_EXTRAS = dict.fromkeys(S3, "s3") | dict.fromkeys(GOOGLE, "gcs")  # Any other scheme uses the extra `remote`.
+_SILENT_SECONDS = 60  # A web server that sends nothing for this long is taken to be gone.
 
 
 class Missing(Enum):
+    """The answers by which a server may say that a file is not there."""
+
     NOT_FOUND = auto()
-    FORBIDDEN = auto()  # stores also give this answer for an absent file, to a user who may not list them
+    FORBIDDEN = auto()  # An object store also says this of an absent file, if the user may not list its files.
 
 
 _MISSING_BY_STATUS = {403: Missing.FORBIDDEN, 404: Missing.NOT_FOUND, 410: Missing.NOT_FOUND}
 
 
 def why_missing(url: str, error: BaseException) -> Missing | None:
-    """The one place that decides whether a library's error means that a file is missing. None for any other failure."""
+    """Return the way in which a library's error says that a file is missing, or None for any other failure."""
     error = _true_cause(url, error)
     if isinstance(error, FileNotFoundError):
         return Missing.NOT_FOUND
@@ -37,24 +39,32 @@ def why_missing(url: str, error: BaseException) -> Missing | None:
         is_other_fault = isinstance(response, dict) and response["Error"].get("Code") not in ("403", "AccessDenied")
         return None if is_other_fault else Missing.FORBIDDEN
     if scheme_of(url) in GOOGLE and type(error) is OSError and str(error).startswith("Forbidden"):
-        return Missing.FORBIDDEN  # gcsfs has no class for a 403, and itself tests the message in this way
+        return Missing.FORBIDDEN  # gcsfs has no class for a 403, and itself tests the message in this way.
     return _MISSING_BY_STATUS.get(_http_status(error))
 
 
 def _true_cause(url: str, error: BaseException) -> BaseException:
-    """fsspec turns every failure to look at a web address, even a refused connection, into a FileNotFoundError."""
-    return error.__cause__ or error if is_web(url) and isinstance(error, FileNotFoundError) else error
+    """Return the error behind a FileNotFoundError for a web address, or else the error itself.
+
+    fsspec turns every failure to look at a web address, even a refused connection, into a FileNotFoundError.
+    """
+    if is_web(url) and isinstance(error, FileNotFoundError) and error.__cause__:
+        return error.__cause__
+    return error
 
 
 def _http_status(error: BaseException) -> int:
-    """The status in an error of aiohttp or huggingface_hub, or else 0."""
+    """Return the HTTP status in an error from aiohttp or huggingface_hub, or 0 if the error has none."""
     status = getattr(error, "status", None) or getattr(getattr(error, "response", None), "status_code", None)
     return status if isinstance(status, int) else 0
 
 
 @contextmanager
 def explaining(url: str, kind: type[TallygramError] = InputError) -> Iterator[None]:
-    """Each file system has error classes of its own, whose messages and causes may repeat the credentials."""
+    """Turn any library's error inside the block into an error of the class `kind`, which names the URL.
+
+    The original error is not chained to the new one, because its message or its causes may repeat the credentials.
+    """
     try:
         yield
     except (TallygramError, MemoryError):
@@ -72,6 +82,7 @@ def explaining(url: str, kind: type[TallygramError] = InputError) -> Iterator[No
 
 
 def _reason(url: str, error: BaseException) -> str:
+    """Return one line that says why a request failed, with the URL's secrets removed."""
     cause = _true_cause(url, error)
     if is_web(url) and (status := _http_status(cause)) >= 400:
         reason = f"the server answered {status} {getattr(cause, 'message', '')}"
@@ -81,7 +92,11 @@ def _reason(url: str, error: BaseException) -> str:
 
 
 def file_system(url: str) -> tuple[Any, str]:
-    """The file system, and the path in it. Listings are not kept, since a long-lived process would see stale ones."""
+    """Return the fsspec file system for a URL, and the URL's path within it.
+
+    The file system does not cache listings, since a long-lived process would see stale ones. Raises a UsageError if the
+    scheme is unknown, its library is missing, or the URL has credentials that its store does not take.
+    """
     parts = parse_url(url)
     scheme, name = parts.scheme, parts.public
     extra = _EXTRAS.get(scheme, "remote")
@@ -101,11 +116,13 @@ def file_system(url: str) -> tuple[Any, str]:
 
 
 def _web_options(url: str) -> dict[str, Any]:
+    """Return the options for fsspec's HTTP file system."""
     aiohttp = import_extra("aiohttp", "remote", parse_url(url).public)
     session = {
-        "timeout": aiohttp.ClientTimeout(sock_connect=_SILENT_SECONDS, sock_read=_SILENT_SECONDS),  # none on the whole
+        # Only silence has a time limit. A whole download may take any time.
+        "timeout": aiohttp.ClientTimeout(sock_connect=_SILENT_SECONDS, sock_read=_SILENT_SECONDS),
         "trust_env": True,
-        # aiohttp accepts a gzip body that stops early, so the body is decompressed as any file is.
+        # aiohttp would accept a gzip body that stops early, so web.py decompresses the body instead.
         "auto_decompress": False,
         "headers": {"Accept-Encoding": "gzip"},
         # A signed URL must be sent exactly as it was given, by the user or by a redirect.
@@ -115,7 +132,7 @@ def _web_options(url: str) -> dict[str, Any]:
 
 
 def cache_folder() -> Path:
-    """For copies of remote models, and outputs that wait to be uploaded."""
+    """Return the folder for copies of remote models and for outputs that await upload, making it if necessary."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     folder = Path(os.environ.get("TALLYGRAM_CACHE") or Path(home, "tallygram"))
     try:
@@ -128,7 +145,7 @@ def cache_folder() -> Path:
 
 
 def reserving_client(budget: Budget) -> Budget:
-    """With the libraries for remote files taken out, which inputs and outputs share."""
-    return (
-        budget if budget.has_remote_client else replace(budget.reserving(REMOTE_CLIENT_BYTES), has_remote_client=True)
-    )
+    """Return the budget less the memory of the libraries for remote files, unless that was already taken out."""
+    if budget.has_remote_client:
+        return budget
+    return replace(budget.reserving(REMOTE_CLIENT_BYTES), has_remote_client=True)

@@ -11,20 +11,26 @@ from tallygram.io.remote.urls import GOOGLE, HUB, is_web, parse_url, scheme_of
 from tallygram.io.remote.web import open_body
 from tallygram.runtime.errors import InputError
 
-_REQUEST_BYTES = 1 << 22  # enough to hide a request's delay, and little of a memory budget
+_REQUEST_BYTES = 1 << 22  # Large enough to hide each request's delay, and small beside a memory budget.
 
 
 class Download(io.BufferedReader):
+    """A stream of a remote file's bytes, with the media type that its server reported."""
+
     def __init__(self, raw: io.RawIOBase, media_type: str) -> None:
         super().__init__(raw)
-        self.media_type = media_type.partition(";")[0].strip().lower()  # such as "text/csv"; empty if none is given
+        self.media_type = media_type.partition(";")[0].strip().lower()  # Such as "text/csv", or "" if unknown.
 
 
 @contextmanager
 def open_url(url: str) -> Iterator[Download]:
+    """Open a remote file, and yield a stream of its bytes.
+
+    Raises an InputError if the file cannot be read, or if it has been replaced by the time the block ends.
+    """
     with explaining(url):
         details = details_of(url)
-    if is_web(url):  # it comes in one response, so it cannot mix two versions
+    if is_web(url):  # The file comes in one response, so it cannot be a mixture of two versions.
         with open_body(url, details["size"]) as body, Download(body, body.media_type) as stream:
             yield stream
         return
@@ -35,16 +41,17 @@ def open_url(url: str) -> Iterator[Download]:
             yield stream
     except InputError as error:
         is_replaced = False
-        with suppress(InputError):  # if the server is out of reach, the first error says so
+        with suppress(InputError):  # If the server is out of reach, the first error already says so.
             is_replaced = _is_replaced(url, version)
         if not is_replaced:
             raise
-        raise _replaced_error(url) from error  # a change also looks like damage, and is then the cause to name
+        raise _replaced_error(url) from error  # A replaced file also looks damaged. Report the real cause.
     if _is_replaced(url, version):
         raise _replaced_error(url)
 
 
 def _open_in_store(url: str, details: Details) -> Any:
+    """Open a file on any file system but the web, and return fsspec's file object."""
     if scheme_of(url) in GOOGLE and (encoding := details.get("contentEncoding") or "identity") != "identity":
         # gcsfs asks for ranges of the stored bytes, and aiohttp decompresses each answer as if it were the whole.
         raise InputError(
@@ -59,8 +66,12 @@ def _open_in_store(url: str, details: Details) -> Any:
 
 
 def _is_replaced(url: str, version: str) -> bool:
-    """Each block is a request of its own, and gcsfs and huggingface_hub fetch it from whichever file is there now."""
-    if not version:  # the store cannot say, and to assume a change would make all its files unreadable
+    """Return whether a remote file has been deleted or replaced since it had this version.
+
+    Each block is a separate request, and gcsfs and huggingface_hub fetch it from whichever file has the name by then.
+    So a reader must check afterwards that all its blocks came from one file.
+    """
+    if not version:  # The store gives no versions. Assuming a change would make all its files unreadable.
         return False
     details = details_unless_missing(url)
     return details is None or has_changed(version, version_in(url, details))
@@ -72,6 +83,8 @@ def _replaced_error(url: str) -> InputError:
 
 
 class _StoredFile(io.RawIOBase):
+    """A wrapper for fsspec's file object that explains its errors, and refuses a transfer that ends early."""
+
     def __init__(self, url: str, file: Any) -> None:
         self._url, self._file = url, file
 

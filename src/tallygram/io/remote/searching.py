@@ -1,7 +1,7 @@
-"""The files that a remote folder or pattern stands for.
+"""Listing the files that a remote folder or pattern stands for.
 
-fsspec's `glob` and `walk` pass over a folder that they fail to list, so one 503 would drop its files in silence.
-The search here raises an error instead.
+fsspec's `glob` and `walk` skip a folder that they fail to list, so one 503 error would drop that folder's files in
+silence. The search here raises an error instead.
 """
 
 import re
@@ -17,7 +17,7 @@ _FROM_FIRST_WILDCARD = re.compile(r"[^/]*[*?\[].*")
 
 
 def is_pattern(url: str) -> bool:
-    """Whether a URL has wildcards. The name of a file or folder that exists is never a pattern."""
+    """Return whether a URL has wildcards. The name of a file or folder that exists is never a pattern."""
     parts = parse_url(url)
     if is_web(url) or parts.query or not _FROM_FIRST_WILDCARD.search(parts.location):
         return False
@@ -25,33 +25,36 @@ def is_pattern(url: str) -> bool:
 
 
 def list_files(url: str) -> tuple[str | None, dict[str, int]]:
-    """The size of each file that a name, a folder or a pattern stands for, in order of name.
+    """List the files that the URL of a file, a folder or a pattern stands for.
 
-    First comes the URL of the folder that was searched, or None if `url` names one file.
+    Returns the URL of the folder that was searched (None if `url` names one file), and the size of each file by its
+    URL, in order of name.
     """
     with explaining(url):
         system, path = file_system(url)
         if scheme_of(url) == HUB:
-            system.invalidate_cache()  # huggingface_hub ignores `use_listings_cache`
+            system.invalidate_cache()  # The Hub's library ignores `use_listings_cache`.
         search = _PatternSearch(url, system)
         if is_pattern(url) and (wildcard := _FROM_FIRST_WILDCARD.search(path)):
             pattern = wildcard[0].rstrip("/")
             folder = url.rstrip("/").removesuffix(pattern)
             found = dict(search.matching(path[: wildcard.start()], pattern))
         elif (details := details_of(url))["type"] == "directory":
-            folder, found = url.rstrip("/") + "/", dict(search.below(details["name"]))
+            folder = url.rstrip("/") + "/"
+            found = dict(search.below(details["name"]))
         else:
             return None, {url: details["size"] or 0}
     return folder, {folder + name: found[name] for name in sorted(found, key=lambda name: name.split("/"))}
 
 
 class _PatternSearch:
-    """Each method gives the names of files, relative to the folder that it is given, with their sizes."""
+    """A search through the folders of one remote file system."""
 
     def __init__(self, url: str, system: Any) -> None:
         self._url, self._system = url, system
 
     def below(self, folder: str) -> Iterator[tuple[str, int]]:
+        """Yield the relative name and the size of every file below a folder, at any depth."""
         if scheme_of(self._url) not in (*BUCKETS, HUB):
             yield from self.matching(folder, "*")
             return
@@ -63,7 +66,10 @@ class _PatternSearch:
                 yield "/".join(steps), details["size"] or 0
 
     def matching(self, folder: str, pattern: str) -> Iterator[tuple[str, int]]:
-        """A folder that matches stands for all the files below it."""
+        """Yield the relative name and the size of each file below a folder that matches a pattern.
+
+        If a subfolder matches the pattern, all the files below it are yielded.
+        """
         first, _, rest = pattern.partition("/")
         if "**" in first:
             yield from self._matching_at_any_depth(folder, pattern)
@@ -78,12 +84,14 @@ class _PatternSearch:
                 yield name, details["size"] or 0
 
     def _matching_at_any_depth(self, folder: str, pattern: str) -> Iterator[tuple[str, int]]:
+        """Match a pattern that starts with `**`, by listing every file below the folder and testing its name."""
         from fsspec.utils import glob_translate
 
         expression = re.compile(f"{glob_translate(pattern)}|{glob_translate(pattern + '/**')}")
         return ((name, size) for name, size in self.below(folder) if expression.match(name))
 
     def _entries(self, folder: str) -> Iterator[tuple[str, Details]]:
+        """Yield the name and details of each entry directly inside a folder. A missing folder has no entries."""
         try:
             entries = self._system.ls(folder.rstrip("/") or folder, detail=True)
         except Exception as error:
@@ -91,5 +99,6 @@ class _PatternSearch:
                 return
             raise
         for details in entries:
-            if (name := details["name"].rstrip("/")) != folder.rstrip("/"):  # a store may list a folder's own marker
+            # A store may list the empty object that marks the folder itself.
+            if (name := details["name"].rstrip("/")) != folder.rstrip("/"):
                 yield name.rpartition("/")[2], details

@@ -1,4 +1,7 @@
-"""Whether a remote file is there, and whether it has changed."""
+"""Finding out whether a remote file exists, and whether it has changed.
+
+A file's *version* is a digest of its size and of whatever tag, hash or date its server reports.
+"""
 
 from contextlib import suppress
 from typing import Any, TypeAlias
@@ -7,30 +10,31 @@ from tallygram.io.remote.clients import explaining, file_system, why_missing
 from tallygram.io.remote.urls import HUB, is_web, parse_url, scheme_of
 from tallygram.io.remote.web import PAGE_TYPES, WebPageError, open_body
 
-Details: TypeAlias = dict[str, Any]  # what fsspec's `info` says of a file or folder
+Details: TypeAlias = dict[str, Any]  # What fsspec's `info` says about a file or folder.
 
 UNKNOWN_VERSION = ""
 
-# The keys under which fsspec's file systems give a value that a new file of the same name and size does not share.
+# The keys of `Details` whose values change when a file is replaced, even by a file of the same size.
 _VERSION_KEYS = (
-    *("ETag", "Last-Modified", "Content-MD5", "Digest"),  # the web
-    "LastModified",  # S3, which also has an ETag
-    "generation",  # Google Cloud Storage
-    *("etag", "xet_hash"),  # the Hugging Face Hub, and Azure
-    *("mtime", "modify", "created"),  # local files and SFTP, FTP, and memory
+    *("ETag", "Last-Modified", "Content-MD5", "Digest"),  # Web servers.
+    "LastModified",  # S3, which also has an ETag.
+    "generation",  # Google Cloud Storage.
+    *("etag", "xet_hash"),  # The Hugging Face Hub, and Azure.
+    *("mtime", "modify", "created"),  # Local files and SFTP, FTP, and fsspec's file system in memory.
 )
 
 
 def details_of(url: str) -> Details:
-    """Asks the server every time, and raises the library's own errors."""
+    """Ask the server for the current details of a file or folder. The client library's errors are not caught."""
     system, path = file_system(url)
     return _details_on_hub(system, path) if scheme_of(url) == HUB else dict(system.info(path))
 
 
 def _details_on_hub(system: Any, path: str) -> Details:
-    """huggingface_hub ignores `use_listings_cache`, and a refreshed `info` leaves out the hash.
+    """Return the current details of a file or folder on the Hugging Face Hub.
 
-    So a file is looked up as `hf_hub_download` does it, with a HEAD request to the address of its content.
+    huggingface_hub ignores `use_listings_cache`, and its `info` leaves out the hash when it is told to refresh. So a
+    file is looked up as `hf_hub_download` does it, with a HEAD request to the address of its content.
     """
     import huggingface_hub as hub
     from huggingface_hub.errors import EntryNotFoundError
@@ -38,19 +42,20 @@ def _details_on_hub(system: Any, path: str) -> Details:
     try:
         target = system.resolve_path(path)
     except FileNotFoundError:
-        system.invalidate_cache()  # it would remember that a repository is missing, even after it is made
+        system.invalidate_cache()  # The library would remember a missing repository even after it is made.
         raise
     if name := getattr(target, "path_in_repo", ""):
         address = hub.hf_hub_url(
             target.repo_id, name, repo_type=target.repo_type, revision=target.revision, endpoint=system.endpoint
         )
-        with suppress(EntryNotFoundError):  # it may still be a folder
+        with suppress(EntryNotFoundError):  # The path may still be a folder.
             file = hub.get_hf_file_metadata(address, token=system.token)
             return {"name": target.unresolve(), "type": "file", "size": file.size, "etag": file.etag}
     return dict(system.info(path, refresh=True))
 
 
 def details_unless_missing(url: str) -> Details | None:
+    """Return the details of a file or folder, or None if it is missing. Any other failure raises an InputError."""
     with explaining(url):
         try:
             return details_of(url)
@@ -61,9 +66,11 @@ def details_unless_missing(url: str) -> Details | None:
 
 
 def exists(url: str) -> bool:
-    """False if the answer is "not found" or "forbidden", or a web page in place of the file.
+    """Return whether a URL leads to a file.
 
-    Any other failure, such as a 503 or a lost connection, says nothing of the file and raises an InputError.
+    The result is False for a folder, for the answers "not found" and "forbidden", and for a web page that is sent
+    instead of the file. Any other failure, such as a 503 or a lost connection, says nothing about the file and raises
+    an InputError.
     """
     details = details_unless_missing(url)
     if details is None or details["type"] == "directory":
@@ -78,12 +85,13 @@ def exists(url: str) -> bool:
 
 
 def version_of(url: str) -> str:
-    """A string to keep, and to give to `has_changed` later. It is empty if the server gives no tag, hash or date."""
+    """Return a remote file's version, to compare later with `has_changed`. It is empty if the server gives none."""
     with explaining(url):
         return version_in(url, details_of(url))
 
 
 def version_in(url: str, details: Details) -> str:
+    """Return the version that a file's details imply, or `UNKNOWN_VERSION` if they have no tag, hash or date."""
     from hashlib import sha256
 
     marks = [(key, str(details[key])) for key in _VERSION_KEYS if details.get(key)]
@@ -94,5 +102,5 @@ def version_in(url: str, details: Details) -> str:
 
 
 def has_changed(earlier: str, now: str) -> bool:
-    """The one place that compares two versions. A file counts as changed unless its server shows that it has not."""
+    """Return whether a file may have changed between two versions. An unknown version counts as a change."""
     return earlier == UNKNOWN_VERSION or earlier != now

@@ -13,7 +13,11 @@ _LEAST_PART_BYTES, _MOST_PARTS = 1 << 23, 9000  # S3 takes up to 10,000 parts, e
 
 
 def require_writable(url: str) -> None:
-    """Finds what can be found without writing: a missing library or bucket, or a server that does not answer."""
+    """Raise an error if it is already clear, without writing anything, that an upload to this URL would fail.
+
+    This finds a URL that cannot name an output, a missing library or bucket, and a bucket's server that does not
+    answer.
+    """
     if is_web(url) or url.endswith("/") or "*" in url:
         problem = "a web address can only be read" if is_web(url) else "give the name of one file"
         raise OutputError(f"cannot write {parse_url(url).public}: {problem}")
@@ -30,18 +34,18 @@ def require_writable(url: str) -> None:
             missing = why_missing(url, error)
             if missing is Missing.NOT_FOUND:
                 raise OSError("there is no such bucket") from None
-            if missing is not Missing.FORBIDDEN:  # one may be allowed to write, and not to look
+            if missing is not Missing.FORBIDDEN:  # A user may be allowed to write to a bucket but not to inspect it.
                 raise
 
 
 def upload(file: Path, url: str) -> None:
-    """The URL holds either its earlier content or all of the file."""
+    """Upload a local file. Whatever happens, the URL holds either its earlier content or the whole new file."""
     with explaining(url, OutputError):
         system, path = file_system(url)
-        if scheme_of(url) in S3:  # by default, s3fs holds ten parts of 50 MB
+        if scheme_of(url) in S3:  # By default, s3fs would hold ten parts of 50 MB in memory.
             part_bytes = max(_LEAST_PART_BYTES, file.stat().st_size // _MOST_PARTS)
             system.put_file(str(file), path, chunksize=part_bytes, max_concurrency=1)
-        elif scheme_of(url) in GOOGLE:  # like S3, it shows a file only once all of it has arrived
+        elif scheme_of(url) in GOOGLE:  # Like S3, this store shows a file only once all of it has arrived.
             system.put_file(str(file), path)
         elif scheme_of(url) == HUB:
             _commit_to_hub(file, url, system, path)
@@ -50,7 +54,10 @@ def upload(file: Path, url: str) -> None:
 
 
 def _commit_to_hub(file: Path, url: str, system: Any, path: str) -> None:
-    """The Hub's `put_file` is not used: it commits whatever it has copied when it closes, even after Ctrl-C."""
+    """Upload a file to the Hugging Face Hub, and check that the Hub has kept it.
+
+    The file system's `put_file` is not used, because it commits whatever it has copied so far, even after Ctrl-C.
+    """
     from huggingface_hub import HfApi
 
     system.invalidate_cache()
@@ -74,17 +81,19 @@ def _commit_to_hub(file: Path, url: str, system: Any, path: str) -> None:
 
 
 def _upload_and_rename(file: Path, system: Any, path: str) -> None:
+    """Upload a file under a temporary name, and then rename it. This is for file systems that show partial files."""
     partial = f"{path.rpartition('/')[0]}/{file.name}"
     try:
         system.put_file(str(file), partial)
         system.mv(partial, path)
     except BaseException:
-        with suppress(Exception):  # the first error is the one to report
+        with suppress(Exception):  # The first error is the one to report.
             system.rm_file(partial)
         raise
 
 
 def remove(url: str) -> None:
+    """Delete a remote file, if it exists."""
     if exists(url):
         with explaining(url, OutputError):
             system, path = file_system(url)

@@ -11,20 +11,22 @@ GOOGLE = ("gs", "gcs")
 BUCKETS = (*S3, *GOOGLE)
 HUB = "hf"
 
-_AZURE = ("abfs", "abfss", "az", "wasb", "wasbs")  # in container@account, the @ does not follow a user
+_AZURE = ("abfs", "abfss", "az", "wasb", "wasbs")  # Their container@account holds no credentials.
 _USUAL_SCHEME = {"s3a": "s3", "gcs": "gs"}
-_SCHEME = re.compile(r"([a-z][a-z0-9+]+):(//?)")  # two letters or more, unlike a Windows drive
+_SCHEME = re.compile(r"([a-z][a-z0-9+]+):(//?)")  # A scheme has two characters or more, unlike a Windows drive.
 _HOST_AND_PORT = re.compile(r"(\[.*\]|[^:]*)(:\d+)?")
 _WEB_QUERY = re.compile(r"[?#]")
-_STORE_QUERY = re.compile(r"\?[\w.-]+=")  # in a store, any other question mark is a wildcard
+_STORE_QUERY = re.compile(r"\?[\w.-]+=")  # In a store's URL, any other question mark is a wildcard.
 _URL_IN_TEXT = re.compile(r"(?i)(?<![a-z0-9+])[a-z][a-z0-9+]+://\S*[^\s'\",.:;)]")
 
 
 class UrlParts(NamedTuple):
+    """A URL split into its public parts (scheme and location) and its secret parts (credentials and query)."""
+
     scheme: str
-    credentials: str  # the user and password, without the @
-    location: str  # the host or bucket, and the path
-    query: str  # with its question mark
+    credentials: str  # The user and password, without the @.
+    location: str  # The host or bucket, and the path.
+    query: str  # The query, including its question mark.
 
     @property
     def public(self) -> str:
@@ -33,27 +35,35 @@ class UrlParts(NamedTuple):
 
     @property
     def canonical(self) -> str:
-        """The public URL, spelt in one way where a file has several names."""
+        """The public URL in a standard spelling, so that names such as s3a://b/k and s3://b/k compare equal."""
         location = re.sub("@main(?=/|$)", "", self.location, count=1) if self.scheme == HUB else self.location
         return f"{_USUAL_SCHEME.get(self.scheme, self.scheme)}://{location}"
 
     def hide_secrets(self, message: str) -> str:
-        """A library may repeat the credentials or the query in its message, whole or in pieces."""
-        pieces = {self.credentials, *self.credentials.split(":", 1), self.query[1:], *self.query[1:].split("&")}
-        pieces |= set(map(unquote, pieces))
-        for secret in sorted(filter(None, pieces), key=len, reverse=True):
+        """Return a library's message with "..." in place of this URL's credentials and query, whole or in pieces."""
+        secrets = {self.credentials, *self.credentials.split(":", 1), self.query[1:], *self.query[1:].split("&")}
+        secrets |= set(map(unquote, secrets))
+        for secret in sorted(filter(None, secrets), key=len, reverse=True):
             message = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", "...", message)
         return public_name(message)
 
 
 def url_of(path: object) -> str | None:
-    """None for anything but a URL. A Path has lost one of the slashes after the scheme, which is put back."""
+    """Return a string or path as a URL, or None if it is not a URL.
+
+    `pathlib.Path` drops repeated slashes, as in s3:/bucket/key, so the slashes after the scheme are put back.
+    """
     name = os.fspath(path) if isinstance(path, os.PathLike) else path
     if not isinstance(name, str) or not (match := _SCHEME.match(name)):
         return None
-    if match[2] == "/" and os.path.exists(f"{match[1]}:"):
-        return None
-    return f"{match[1]}://{'/' * (match[1] == 'file' and match[2] == '/')}{name[match.end() :]}"
+    scheme, slashes = match.groups()
+    rest = name[match.end() :]
+    if slashes == "/":
+        if os.path.exists(f"{scheme}:"):  # The name is a local path, whose first folder ends in a colon.
+            return None
+        if scheme == "file":  # The one slash is the start of an absolute path.
+            rest = "/" + rest
+    return f"{scheme}://{rest}"
 
 
 def scheme_of(url: str) -> str:
@@ -65,7 +75,10 @@ def is_web(url: str) -> bool:
 
 
 def parse_url(url: str) -> UrlParts:
-    """Unlike `urlsplit`, this allows for wildcards, and for a password that was pasted without percent-encoding."""
+    """Split a URL into its parts.
+
+    Unlike `urlsplit`, this allows for the wildcard `?`, and for a password that was pasted without percent-encoding.
+    """
     scheme, _, rest = url.partition("://")
     if scheme == "file":
         return UrlParts(scheme, "", rest, "")
@@ -77,12 +90,13 @@ def parse_url(url: str) -> UrlParts:
 
 
 def _end_of_credentials(scheme: str, rest: str) -> int:
-    """The index of the @ that follows the credentials in the text after `://`, or -1 if there are none."""
+    """Return the index of the @ that ends the credentials in `rest`, the text after `://`, or -1 if there is none."""
     end = _end_of_authority(rest, 0)
     authority = rest[:end]
     if ":" not in authority and scheme in _AZURE:
         return -1
-    # A colon that no port follows starts a password, which here holds a slash, a question mark or a hash sign.
+    # A colon that is not followed by a port starts a password. If the authority has no @, that password holds a slash,
+    # a question mark or a hash sign, and the real authority ends after the first @.
     has_port = scheme not in BUCKETS and _HOST_AND_PORT.fullmatch(authority)
     if ":" in authority and "@" not in authority and not has_port and "@" in rest:
         end = _end_of_authority(rest, rest.index("@"))
@@ -90,10 +104,11 @@ def _end_of_credentials(scheme: str, rest: str) -> int:
 
 
 def _end_of_authority(rest: str, start: int) -> int:
+    """Return the index, from `start` on, at which a URL's authority (its user, host and port) ends."""
     mark = re.search("[/?#]", rest[start:])
     return start + mark.start() if mark else len(rest)
 
 
 def public_name(text: str) -> str:
-    """The text with each URL in it reduced to its public parts. White space ends a URL here, unlike in `parse_url`."""
+    """Return a text with the credentials and query removed from each URL in it. White space ends a URL here."""
     return _URL_IN_TEXT.sub(lambda url: parse_url(url[0]).public, text)

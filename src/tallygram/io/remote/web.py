@@ -1,4 +1,4 @@
-"""The body of a web server's response: all of it, and the file rather than a page that stands in for it."""
+"""Reading a file from a web server, with checks that the response is complete and is not a web page about the file."""
 
 import io
 import re
@@ -25,7 +25,7 @@ class WebPageError(InputError):
 
 
 class WebBody(io.RawIOBase):
-    """Raises an error if the body ends before `least_size` bytes."""
+    """The body of a response as a binary stream. Reading raises an error if it ends before `least_size` bytes."""
 
     def __init__(self, url: str, content: Any, least_size: int, media_type: str = "") -> None:
         self.media_type = media_type
@@ -36,7 +36,7 @@ class WebBody(io.RawIOBase):
         return True
 
     def head(self) -> bytes:
-        """The first bytes, which are still to be read."""
+        """Return the first few kilobytes of the body, without consuming them."""
         while len(self._unread) < _HEAD_BYTES and (data := self._receive(_HEAD_BYTES)):
             self._unread += data
         return self._unread
@@ -48,6 +48,7 @@ class WebBody(io.RawIOBase):
         return len(data)
 
     def _receive(self, size: int) -> bytes:
+        """Read up to `size` more bytes from the server."""
         with explaining(self._url):
             data: bytes = self._content.read(size)
             if not data and self._awaited > 0:
@@ -58,7 +59,11 @@ class WebBody(io.RawIOBase):
 
 @contextmanager
 def open_body(url: str, size: int | None) -> Iterator[WebBody]:
-    """`size` is the one that the server has announced, if any."""
+    """Request a file from a web server, and yield the response's body with any Content-Encoding undone.
+
+    `size` is the size that the server announced earlier, if any. Raises a WebPageError if the server sends a web page
+    instead of the file.
+    """
     with ExitStack() as stack:
         with explaining(url):
             system, path = file_system(url)
@@ -66,7 +71,7 @@ def open_body(url: str, size: int | None) -> Iterator[WebBody]:
             # fsspec then has no use for the size, but would ask the server again if it were given none.
             content = stack.enter_context(system.open(path, "rb", block_size=0, size=size or 1))
             response = content.r
-            if response.status not in (200, 203):  # aiohttp takes any status below 400 for a success
+            if response.status not in (200, 203):  # To aiohttp, any status below 400 is a success.
                 raise OSError(f"the server answered {response.status} {response.reason}, and not with the file")
             # aiohttp checks a length that comes with the body. Without one, a lost connection looks like the end.
             least_size = 0 if "Content-Length" in response.headers else size or 0
@@ -86,6 +91,10 @@ def open_body(url: str, size: int | None) -> Iterator[WebBody]:
 
 
 def _is_unwanted_page(url: str, name_after_redirects: str, body: WebBody) -> bool:
+    """Return whether a response is a web page that the user did not ask for, such as a sign-in page.
+
+    A page is wanted if the URL names an HTML file and was not redirected to another name.
+    """
     if body.media_type not in PAGE_TYPES:
         return False
     name = parse_url(url).location.rpartition("/")[2]

@@ -1,4 +1,8 @@
-"""Splitting the lines of a CSV or TSV file into rows of cells, with one reading of its quotes for the whole file."""
+"""Splitting the lines of a CSV or TSV file into rows of cells.
+
+A file's *quoting* is "csv" if quotes enclose cells, or "none" if quotes are ordinary text. Unless the user gives the
+quoting, it is decided when the first quote is met, and then holds for the whole file.
+"""
 
 import csv
 import io
@@ -13,21 +17,24 @@ from tallygram.text.sources.documents import MOST_RECORD_CHARACTERS, Request
 
 Row: TypeAlias = list[str]
 
-ONE_COLUMN = "\udfff"  # the delimiter of a single column: a lone surrogate, which no decoded text holds
+ONE_COLUMN = "\udfff"  # The delimiter for a file with one column. No decoded text holds this lone surrogate.
 
 # The quoting is settled from the text that starts at the first quote, and ends at whichever limit comes first.
 _EVIDENCE_CHARACTERS, _EVIDENCE_QUOTES = 1 << 25, 20_000
-_QUOTED_CELL = r'"[^"]*+(?:""[^"]*+)*+'  # without its closing quote
+_QUOTED_CELL = r'"[^"]*+(?:""[^"]*+)*+'  # A quoted cell, up to but not including its closing quote.
 _LINE_WITH_DOUBLED_QUOTE = re.compile(r'^"[^"\n]*""', re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Dialect:
+    """The rules by which one file's lines are split into cells."""
+
     delimiter: str
-    quoting: str | None = None  # "csv", "none", or None until the file has settled it
-    is_spaced: bool = False  # whether spaces after a delimiter are padding, so that a quote after them opens a cell
+    quoting: str | None = None  # Either "csv" or "none", or None while it has not been decided.
+    is_spaced: bool = False  # Whether spaces after a delimiter are padding, so that a quote after them opens a cell.
 
     def reader(self, lines: Iterable[str], strict: bool = True) -> Any:
+        """Return a `csv.reader` over the lines. If it is `strict`, quotes that do not match raise `csv.Error`."""
         csv.field_size_limit(max(csv.field_size_limit(), MOST_RECORD_CHARACTERS))
         quotechar = None if self.quoting == "none" else '"'
         return csv.reader(
@@ -36,21 +43,27 @@ class Dialect:
 
 
 class RowBatch(NamedTuple):
-    rows: list[Row]  # a blank line is a row with no cells
-    lines: list[int]  # the line on which each row starts
+    """Consecutive rows of a table, with the dialect in which they were read."""
+
+    rows: list[Row]  # A blank line is a row with no cells.
+    lines: list[int]  # The number of the line on which each row starts.
     dialect: Dialect
 
 
 def row_batches(
     blocks: Iterable[tuple[int, bytes]], dialect: Dialect, name: str, request: Request, first_line: int = 1
 ) -> Iterator[RowBatch]:
-    """Every row from `first_line` on, a header included. The blocks must have been read with `keeps_line_ends`."""
+    """Yield the rows of a file in batches, from the line numbered `first_line` on. A header counts as a row.
+
+    `blocks` come from `line_blocks`, and must have been read with `keeps_line_ends`. A row may run on from one block
+    into the next.
+    """
     if dialect.quoting is None and dialect.delimiter not in ("\t", ONE_COLUMN):
         dialect = replace(dialect, quoting="csv")
     may_warn = dialect.quoting is None and dialect.delimiter == "\t"
     texts = _texts_from(blocks, first_line)
-    width = 0  # of the first row
-    lines: list[str] = []  # those that are not in a row yet
+    width = 0  # The number of cells in the first row.
+    lines: list[str] = []  # The lines that are not yet in a finished row.
     size = unfinished_size = 0
     while (text := next(texts, "")) or lines:
         if dialect.quoting is None and '"' in text:
@@ -59,10 +72,10 @@ def row_batches(
             dialect = replace(dialect, quoting=_quoting_of("".join(ahead), is_whole, dialect.delimiter, width))
         lines += io.StringIO(text, newline="").readlines()
         size += len(text)
-        if text and size < 2 * unfinished_size:  # so a long record is parsed again only each time that it has doubled
+        if text and size < 2 * unfinished_size:  # A long row is parsed again only when its size has doubled.
             continue
         reader, rows = dialect.reader(lines), []
-        starts = [first_line]  # of each row, and then of the lines that are left over
+        starts = [first_line]  # The first line of each row, and then the first line that is left over.
         try:
             for row in reader:
                 rows.append(row)
@@ -110,27 +123,34 @@ def _merged_rows(lines: list[str], starts: list[int], width: int) -> range | Non
 
 
 def _texts_from(blocks: Iterable[tuple[int, bytes]], first_line: int) -> Iterator[str]:
+    """Yield the text of each block, leaving out the lines before the one numbered `first_line`."""
     for line, data in blocks:
-        if wanted := data if line >= first_line else b"".join(data.splitlines(keepends=True)[first_line - line :]):
-            yield wanted.decode()
+        if line < first_line:
+            data = b"".join(data.splitlines(keepends=True)[first_line - line :])
+        if data:
+            yield data.decode()
 
 
 def _read_ahead(first: str, later: Iterable[str], request: Request) -> tuple[list[str], bool]:
-    """The texts that settle the quoting, and whether they reach the end of the file."""
+    """Read enough blocks of text to decide the quoting. Return them, and whether they reach the end of the file."""
     most_characters = 0 if request.line_by_line else min(_EVIDENCE_CHARACTERS, request.longest_record)
     ahead, size, quotes = [], 0, 0
     for text in chain([first], later):
         ahead.append(text)
-        size, quotes = size + len(text), quotes + text.count('"')
+        size += len(text)
+        quotes += text.count('"')
         if size >= most_characters or quotes >= _EVIDENCE_QUOTES:
             return ahead, False
     return ahead, True
 
 
 def _quoting_of(text: str, is_whole: bool, delimiter: str, width: int) -> str:
-    """Many TSV files and single columns quote nothing. A file is read so only if it is not valid as quoted cells.
+    """Return "csv" or "none" for a TSV file or single column, given a sample of its text that has a quote.
 
-    In a valid file each quote opens a cell, closes one, or is doubled inside one.
+    Many such files quote nothing, but "none" is chosen only if the sample is not valid as quoted cells. In a valid
+    sample, each quote opens a cell, closes a cell, or is doubled inside a cell. `is_whole` says whether the sample
+    reaches the end of the file, and `width` is the number of cells in the header, or 0 if the sample starts with the
+    header.
     """
     cell = rf'[^"]*+(?<![^{delimiter}\r\n]){_QUOTED_CELL}'
     closed = re.match(rf'(?:{cell}"(?=[{delimiter}\r\n]))*+', text)
@@ -138,8 +158,8 @@ def _quoting_of(text: str, is_whole: bool, delimiter: str, width: int) -> str:
     if '"' not in rest:
         return "csv"
     if re.fullmatch(cell, rest) and (not is_whole or '""' in text):
-        return "csv"  # the last cell goes on past the text, or else this is a quoted file that was cut short
-    if delimiter == ONE_COLUMN:  # any lines make a column, but doubled quotes show a quoted file that is damaged
+        return "csv"  # The last cell goes on past the sample, or else this is a quoted file that was cut short.
+    if delimiter == ONE_COLUMN:  # Any lines make a column, but doubled quotes show a damaged quoted file.
         return "csv" if _LINE_WITH_DOUBLED_QUOTE.search(text) else "none"
     lines = io.StringIO(text, newline="").readlines()
     delimiters = width - 1 if width else lines[0].count(delimiter)

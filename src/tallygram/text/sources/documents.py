@@ -1,4 +1,9 @@
-"""What every source of records yields, and the rules for a field and its values that they all share."""
+"""The types that all readers of records share, and the rules for finding a record's text.
+
+A *record* is a JSON object, a row of a table, or a dict. A *field* is one of its keys or columns. The text in the field
+that the user names is a *document*, and each line of a document is a sentence. Throughout this package, `name` is the
+name of a source as messages show it.
+"""
 
 import re
 import sys
@@ -15,12 +20,15 @@ from tallygram.text.blocks import MISSING_TEXT, plain_value
 if TYPE_CHECKING:
     from tallygram.text.sources.parquet_layout import TableLayout
 
-MOST_RECORD_CHARACTERS = 10**8  # a record is held whole, and a quote that is never closed must not swallow a huge file
+# A record is held in memory whole. This limit keeps a quote that is never closed from swallowing a huge file.
+MOST_RECORD_CHARACTERS = 10**8
 _FIELDS_SHOWN = 12
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Form(Enum):
+    """The format of a source. Each value is the phrase that messages use for the format."""
+
     TEXT = "plain text"
     JSON_LINES = "JSON Lines"
     JSON_ARRAY = "a JSON array"
@@ -32,35 +40,35 @@ class Form(Enum):
 
     @property
     def options(self) -> frozenset[str]:
-        """Those of `Decoding.form_options` that it can honour."""
+        """The names of the options in `Decoding.form_options` that apply to this form."""
         if self == Form.TOKEN_IDS:
             return frozenset({"ids", "eos_id"})
         if self == Form.TEXT:
             return frozenset({"split_sentences"})
-        of_layout = {Form.DELIMITED: ["delimiter", "quoting", "header_line"], Form.WORKBOOK: ["header_line"]}
-        return frozenset({"split_sentences", "field", *of_layout.get(self, [])})
+        layout_options = {Form.DELIMITED: ["delimiter", "quoting", "header_line"], Form.WORKBOOK: ["header_line"]}
+        return frozenset({"split_sentences", "field", *layout_options.get(self, [])})
 
 
 @dataclass(frozen=True)
 class Share:
-    """Part of a file: some of its bytes or, in Parquet, some of its row groups."""
+    """The slice of a large file that one task reads: a range of bytes or, in Parquet, a range of row groups."""
 
     start: int
     stop: int
-    version: tuple[int, int]  # of the file when it was cut, as `version_of` gives it
+    version: tuple[int, int]  # The file's size and time when it was divided, from `files.version_of`.
 
 
 @dataclass(frozen=True)
 class Request:
-    """What a reader of records is asked for."""
+    """The options and limits with which a source is to be read."""
 
     decoding: Decoding
-    whole_records: bool = False  # whether the other fields are wanted too
-    skip_bad: bool = False
-    longest_line: int = -1  # in characters, as the memory budget allows; -1 for no limit
-    share: Share | None = None  # all that is wanted of the file
-    line_by_line: bool = False  # whether each line must be answered before a later one is waited for
-    suffix: str = ""  # of the file being read, as `Input.suffix` gives it
+    whole_records: bool = False  # Whether to return each record's other fields along with its text.
+    skip_bad: bool = False  # Whether a bad record is counted and left out, instead of being an error.
+    longest_line: int = -1  # The most characters that the memory budget allows in a line, or -1 for no limit.
+    share: Share | None = None  # The slice of the file to read, or None for the whole file.
+    line_by_line: bool = False  # Whether to yield each line as it arrives, without waiting for later lines.
+    suffix: str = ""  # The suffix of the file that is being read, from `Input.suffix`.
 
     @property
     def field(self) -> str:
@@ -69,38 +77,47 @@ class Request:
 
     @property
     def longest_record(self) -> int:
+        """The most characters that one record may have."""
         return MOST_RECORD_CHARACTERS if self.longest_line < 0 else min(self.longest_line, MOST_RECORD_CHARACTERS)
 
     @property
     def memory(self) -> int:
-        """The bytes for what a library reads whole: half of the 16 a character that the longest line may take."""
+        """The most bytes for something that a library reads whole, such as a Parquet page or a workbook.
+
+        The budget sets aside 16 bytes for each character of the longest line, and this is half of that room.
+        """
         return sys.maxsize if self.longest_line < 0 else 8 * self.longest_line
 
-    def too_long(self, place: str, remedy: str) -> InputError:
+    def too_long(self, location: str, remedy: str) -> InputError:
+        """Return the error for a record that is longer than `longest_record`. `location` names its file and line."""
         fits_limit = self.longest_record < MOST_RECORD_CHARACTERS
         problem = f"does not fit the memory budget; raise {option('memory')}" if fits_limit else "is past the limit"
-        return InputError(f"{place}: a record of over {self.longest_record:,} characters {problem}. {remedy}")
+        return InputError(f"{location}: a record of over {self.longest_record:,} characters {problem}. {remedy}")
 
 
 @dataclass
 class Documents:
-    """Some records of one source, with the text of each."""
+    """A batch of consecutive records from one source, with the text of each."""
 
     texts: list[str]
-    # Where whole records were asked for: each one's JSON text, each row's cells, or an Arrow table. Else None.
+    # If whole records were requested, this is a list with each record's JSON text, cells or mapping, or else an Arrow
+    # table for Parquet.
     records: Any = None
     form: Form = Form.TEXT
-    name: str = ""  # of the file
-    skipped: int = 0  # bad records
-    layout: "TableLayout | None" = None  # of a Parquet file
-    columns: Sequence[str] = ()  # the header, for rows of cells
+    name: str = ""  # The name of the source.
+    skipped: int = 0  # The number of bad records that were left out of this batch.
+    layout: "TableLayout | None" = None  # How a Parquet file stores its columns.
+    columns: Sequence[str] = ()  # The header, if the records are rows of cells.
     delimiter: str = ","
-    quoting: str | None = "csv"  # "none" if quotes are part of the text, and None before the file's first quote
+    quoting: str | None = "csv"  # As in `Dialect`: "csv", "none", or None before the file's first quote.
     sheet: str = ""  # The name of the sheet, in a workbook.
 
 
 def needs_field(name: str, form: Form, fields: Iterable[object], field: str | None = None) -> InputError:
-    """For a source that was given no field, or a `field` that it lacks."""
+    """Return the error for a source of records whose text column was not named, or was named but is missing.
+
+    `fields` are the names that the source has, and `field` is the name that the user gave, if any.
+    """
     known = f" (it has {listed})" if (listed := list_fields(fields)) else ""
     lack = f" with no text column {quoted(field)}" if field else ""
     empty = either("--field ''", "field=''")
@@ -113,37 +130,52 @@ def needs_field(name: str, form: Form, fields: Iterable[object], field: str | No
 
 
 def list_fields(fields: Iterable[object]) -> str:
+    """Return the first few field names, quoted and joined by commas, for a message."""
     names = [quoted(str(each)) for each in fields]
-    return ", ".join(names[:_FIELDS_SHOWN]) + ", ..." * (len(names) > _FIELDS_SHOWN)
+    if len(names) > _FIELDS_SHOWN:
+        names[_FIELDS_SHOWN:] = ["..."]
+    return ", ".join(names)
 
 
 def matching_places(names: Sequence[object], field: str) -> list[int]:
-    """Where the field is among some names. Case and outer white space count only if that tells two apart."""
-    exact = [place for place, name in enumerate(names) if name == field]
+    """Return the indexes of the names that equal `field`.
+
+    If no name equals it exactly, the names are compared again without regard to case or surrounding white space.
+    """
+    exact = [index for index, name in enumerate(names) if name == field]
     wanted = str(field).strip().casefold()
-    return exact or [place for place, name in enumerate(names) if str(name).strip().casefold() == wanted]
+    return exact or [index for index, name in enumerate(names) if str(name).strip().casefold() == wanted]
 
 
 def find_column(names: Sequence[object], field: str | None, name: str, form: Form) -> tuple[int, list[str]]:
-    """The place of the field's column, and the keys that lead on into it, for a field such as `meta.body`."""
-    for column, *keys in ([field], str(field).split(".")) if field not in (None, "") else ():
-        places = matching_places(names, column)
-        if len(places) > 1:
-            raise InputError(f"{name} has {len(places)} columns named {quoted(str(column))}; rename all but one")
-        if places:
-            return places[0], keys
+    """Return the index of a field's column among `names`, and the keys that lead to the text inside that column.
+
+    For the field `meta.body`, a column of that very name is preferred, with no keys. Otherwise the column is `meta` and
+    the keys are `["body"]`. Raises an InputError if no column matches, or if several do.
+    """
+    if field is None or field == "":
+        raise needs_field(name, form, names, field)
+    for column, *keys in ([field], str(field).split(".")):
+        indexes = matching_places(names, column)
+        if len(indexes) > 1:
+            raise InputError(f"{name} has {len(indexes)} columns named {quoted(str(column))}; rename all but one")
+        if indexes:
+            return indexes[0], keys
     raise needs_field(name, form, names, field)
 
 
 def value_at(record: Any, field: str) -> Any:
-    """A ValueError says why the record has no such field."""
+    """Return the value of a field in a mapping. A dotted field, such as `meta.body`, reaches into nested mappings.
+
+    Raises a ValueError that says why, if the record has no such field.
+    """
     if not isinstance(record, Mapping):
         raise ValueError("it is not an object")
     if field in record:
         return record[field]
     names = list(record)
-    if len(places := matching_places(names, field)) == 1:
-        return record[names[places[0]]]
+    if len(indexes := matching_places(names, field)) == 1:
+        return record[names[indexes[0]]]
     for dot in re.finditer(r"\.", field):
         if (outer := field[: dot.start()]) in record:
             if record[outer] is None:
@@ -154,8 +186,12 @@ def value_at(record: Any, field: str) -> Any:
 
 
 def text_of(value: Any, field: str, decoding: Decoding) -> str:
-    """A missing value is an empty document. A ValueError says why any other is not text."""
-    value, field = plain_value(value), quoted(field)
+    """Return the value of a field as valid text. A missing value becomes an empty document, and bytes are decoded.
+
+    Raises a ValueError that says why, if the value is not text. `field` is only for that message.
+    """
+    value = plain_value(value)
+    field = quoted(field)
     remedy = f"replace what is not valid with {option('encoding_errors', 'replace')}"
     if isinstance(value, bytes):
         try:
@@ -174,10 +210,13 @@ def text_of(value: Any, field: str, decoding: Decoding) -> str:
 
 
 def joined_texts(columns: Sequence[list[Any]], decoding: Decoding) -> list[Any]:
-    """One document for each record, from the texts of each field. A record with a bad field stays None."""
+    """Return one document for each record, by joining its texts from each column in turn.
+
+    A text of None marks a bad record that is to be skipped, and that record's document is None too.
+    """
     if len(columns) == 1:
         return columns[0]
-    between = "\n\n" if decoding.split_sentences else "\n"  # a blank line keeps a title out of the next sentence
+    between = "\n\n" if decoding.split_sentences else "\n"  # A blank line keeps a title out of the next sentence.
 
     def joined(texts: tuple[Any, ...]) -> str | None:
         if None in texts:
@@ -188,14 +227,14 @@ def joined_texts(columns: Sequence[list[Any]], decoding: Decoding) -> list[Any]:
 
 
 def record_text(record: Any, decoding: Decoding) -> str:
-    """The document in a record that is a mapping. A ValueError says why it has none."""
+    """Return the document in a record that is a mapping, or raise a ValueError that says why it has none."""
     columns = [[text_of(value_at(record, field), field, decoding)] for field in decoding.fields or [""]]
     text: str = joined_texts(columns, decoding)[0]
     return text
 
 
 def are_texts(values: list[Any]) -> bool:
-    """Whether `text_of` would leave each as it is. Many times quicker than asking it."""
+    """Return whether every value is already valid text. This is many times quicker than calling `text_of` on each."""
     try:
         "".join(filterfalse(str.isascii, values)).encode()
     except (TypeError, UnicodeError):
@@ -206,7 +245,11 @@ def are_texts(values: list[Any]) -> bool:
 def column_texts(
     values: list[Any], field: str, keys: Sequence[str], request: Request, name: str, first_row: int
 ) -> list[Any]:
-    """The text that the keys lead to in each value, or None for a bad one that is to be skipped."""
+    """Return the text in each of a column's values, following `keys` into the values if the column is nested.
+
+    A bad value raises an InputError that gives its row, counting from `first_row`. If bad records are to be skipped,
+    its text is None instead.
+    """
     if not keys and are_texts(values):
         return values
     texts: list[str | None] = []

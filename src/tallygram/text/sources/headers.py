@@ -1,4 +1,9 @@
-"""Finding the header of a table among its first rows, and with it the delimiter of a CSV or TSV file."""
+"""Finding the header of a table among its first rows, and with it the delimiter of a CSV or TSV file.
+
+A *sample* is the first rows of a table as one delimiter splits them. A file is sampled with each delimiter that it may
+have, and the header is the first row that names the text field. Rows above the header, such as a title or notes, are
+called *titles*.
+"""
 
 import io
 import re
@@ -12,69 +17,92 @@ from tallygram.runtime.errors import InputError, option
 from tallygram.text.sources.delimited import ONE_COLUMN, Dialect, Row
 from tallygram.text.sources.documents import matching_places
 
-MOST_TITLE_ROWS = 20  # above the header
-SAMPLE_ROWS = 2 * MOST_TITLE_ROWS  # enough to hold the titles, the header and some records
+MOST_TITLE_ROWS = 20  # The most rows that may come before the header.
+SAMPLE_ROWS = 2 * MOST_TITLE_ROWS  # Enough rows to hold the titles, the header and some records.
+LEAST_FIT = 0.5  # The lowest `Header.fit` at which the later rows count as a table under that header.
 
-Sample = list[tuple[int, Row]]  # the first rows of a table, each with the line on which it starts
+Sample = list[tuple[int, Row]]  # Each row comes with the number of the line on which it starts.
 
 
 @dataclass(frozen=True)
 class Header:
-    """A row that names the field, and so may be the header."""
+    """A row that names the text field, and so may be the table's header."""
 
     cells: Row
     delimiter: str
     line: int
     follows_blank_row: bool
-    widths_below: list[int]  # of the sample's later rows
+    widths_below: list[int]  # The number of cells in each later row of the sample, apart from blank lines.
 
     @property
     def fit(self) -> float:
-        """The fraction of the later rows that are as wide as this one. Any lines fit a single column."""
+        """The fraction of the later rows that have as many cells as this row. It is 1 for a single column."""
         if len(self.cells) == 1 or not self.widths_below:
             return 1
         return self.widths_below.count(len(self.cells)) / len(self.widths_below)
 
 
 def _filled(row: Row) -> int:
+    """Return the number of cells that are not blank."""
     return sum(bool(cell.strip()) for cell in row)
 
 
 def _are_titles(above: Sequence[Row], header: Row) -> bool:
-    """A title is narrower than the header. One that is not must stand alone, with a blank row before the header."""
+    """Return whether the rows above a possible header can be titles, rather than rows of the same table.
+
+    A row is wide if it fills the header's last column, or fills as many cells as the header and at least two. Wide rows
+    pass as titles only if no two of them are adjacent and a blank row comes just before the header.
+    """
     last = max(index for index, cell in enumerate(header) if cell.strip())
     is_wide = [_filled(row) >= max(2, _filled(header)) or _filled(row[last : last + 1]) > 0 for row in above]
-    return not any(is_wide) or not (_filled(above[-1]) or any(map(all, pairwise(is_wide))))
+    if not any(is_wide):
+        return True
+    has_adjacent_wide_rows = any(upper and lower for upper, lower in pairwise(is_wide))
+    return not has_adjacent_wide_rows and not _filled(above[-1])
 
 
 def _possible_headers(samples: dict[str, Sample], field: str, may_have_titles: bool) -> list[Header]:
-    """In order of their lines. A row is none if the rows down to it make a table under another delimiter."""
+    """Return every row of the samples that could be the header, in order of line number.
+
+    A row below titles is ruled out if the later rows fit it badly, or if the lines down to it make a table under
+    another delimiter. Such a row is more likely a record that happens to hold the field's name.
+    """
     found = []
+    rows_to_search = 1 + MOST_TITLE_ROWS if may_have_titles else 1
     for delimiter, sample in samples.items():
         rows = [row for _, row in sample]
-        for index, (line, row) in enumerate(sample[: 1 + MOST_TITLE_ROWS * may_have_titles]):
+        for index, (line, row) in enumerate(sample[:rows_to_search]):
             if not (_filled(row) and matching_places(row, field) and _are_titles(rows[:index], row)):
                 continue
             follows_blank_row = index > 0 and not _filled(rows[index - 1])
             header = Header(row, delimiter, line, follows_blank_row, [len(each) for each in rows[index + 1 :] if each])
             others = (other for other in samples.values() if other is not sample)
-            if not any(rows[:index]) or not (header.fit < 0.5 or any(_is_table(other, line) for other in others)):
+            if not any(rows[:index]) or not (header.fit < LEAST_FIT or any(_is_table(other, line) for other in others)):
                 found.append(header)
     return sorted(found, key=lambda header: header.line)
 
 
 def _is_table(sample: Sample, last_line: int) -> bool:
+    """Return whether the rows down to `last_line` all have the same number of cells, and more than one."""
     widths = [len(row) for line, row in sample if row and line <= last_line]
     return bool(widths) and min(widths) == max(widths) > 1
 
 
 def find_header(samples: dict[str, Sample], name: str, decoding: Decoding, suffix: str = "") -> Header | None:
-    """The first row that names the field. `samples` has the first rows as each possible delimiter splits them."""
-    found = _possible_headers(samples, decoding.fields[0], not decoding.header_line) if decoding.fields else []
-    if not (found := [each for each in found if each.fit >= 0.5] or found):
+    """Return the first row that names the first text field, or None if no row does.
+
+    `samples` maps each possible delimiter to its sample. If several delimiters give a header on the same line, the best
+    fit wins, and then the usual delimiter for the file's `suffix`. Raises an InputError if two readings remain.
+    """
+    if not decoding.fields:
         return None
+    found = _possible_headers(samples, decoding.fields[0], may_have_titles=not decoding.header_line)
+    if not found:
+        return None
+    if fitting := [each for each in found if each.fit >= LEAST_FIT]:
+        found = fitting
     first = found[0]
-    if _filled(first.cells) == 1:  # it may be a title that happens to be the field's name
+    if _filled(first.cells) == 1:  # The row may be a title that happens to be the field's name.
         tables = (each for each in found if _filled(each.cells) > 1 and each.fit == 1 and len(each.widths_below) > 1)
         table = next(tables, first)
         if table.line > first.line and not table.follows_blank_row:
@@ -98,12 +126,18 @@ def find_header(samples: dict[str, Sample], name: str, decoding: Decoding, suffi
 
 
 def samples_of(head: str, decoding: Decoding) -> dict[str, Sample]:
-    """The first rows of a file that starts with `head`, under each delimiter that it may have."""
+    """Return a sample for each delimiter that a file may have. `head` is the text at the start of the file."""
     skipped = (decoding.header_line or 1) - 1
     lines = io.StringIO(head).readlines()[skipped:]
-    declared = re.match(r"sep=(.)\n", head)  # a line that Excel understands
+    declared = re.match(r"sep=(.)\n", head)  # Excel lets a file declare its delimiter in this way.
     samples: dict[str, Sample] = {}
-    for delimiter in decoding.delimiter or (declared[1] if declared else ",;\t|"):
+    if decoding.delimiter:
+        delimiters = [decoding.delimiter]
+    elif declared:
+        delimiters = [declared[1]]
+    else:
+        delimiters = [",", ";", "\t", "|"]
+    for delimiter in delimiters:
         reader = Dialect(delimiter, decoding.quoting).reader(lines, strict=False)
         samples[delimiter], line = [], skipped + 1
         for row in islice(reader, SAMPLE_ROWS):
@@ -113,7 +147,7 @@ def samples_of(head: str, decoding: Decoding) -> dict[str, Sample]:
 
 
 def dialect_of(header: Header, head: str, decoding: Decoding) -> Dialect:
-    """A header that is quoted settles the quoting."""
+    """Return the dialect that a header implies. If the header has quoted cells, the whole file is read as quoted."""
     delimiter = header.delimiter if len(header.cells) > 1 else ONE_COLUMN
     is_quoted = '"' in head.split("\n")[header.line - 1] and not any('"' in cell for cell in header.cells)
     is_spaced = delimiter in ",;|" and all(cell.startswith(" ") for cell in header.cells[1:])
@@ -121,9 +155,19 @@ def dialect_of(header: Header, head: str, decoding: Decoding) -> Dialect:
 
 
 def likely_columns(samples: dict[str, Sample]) -> Row:
-    """For a message: the first row of the usual width that fills its cells, apart from one for an index."""
-    tables = [[row for _, row in sample if row] for sample in samples.values()]
-    usual = [(*widths, rows) for rows in tables for widths in Counter(map(len, rows)).most_common(1)]
-    width, _, rows = max(usual, key=lambda each: (each[0] > 1, each[1]), default=(0, 0, []))
-    header = max(rows, key=lambda row: (len(row) == width, min(_filled(row), max(1, width - 1))), default=[])
+    """Guess a table's column names, for a message that says that the text field was not found.
+
+    The guess is the first row that has the most common width and fills all its cells. One cell may be blank, as the
+    heading of an index column often is.
+    """
+    width, best_rank = 0, (False, 0)
+    rows: list[Row] = []
+    for sample in samples.values():
+        sample_rows = [row for _, row in sample if row]
+        for common_width, frequency in Counter(map(len, sample_rows)).most_common(1):
+            rank = (common_width > 1, frequency)  # A delimiter that splits the rows beats one that does not.
+            if rank > best_rank:
+                width, best_rank, rows = common_width, rank, sample_rows
+    enough_filled = max(1, width - 1)
+    header = max(rows, key=lambda row: (len(row) == width, min(_filled(row), enough_filled)), default=[])
     return [cell for cell in header if cell.strip()]

@@ -1,4 +1,4 @@
-"""Records in JSON: one object a line, or one array of them, which is read as a stream too."""
+"""Reading records from JSON Lines or from one JSON array. Neither kind of file is held in memory whole."""
 
 import json
 import re
@@ -11,21 +11,27 @@ from tallygram.runtime.errors import InputError
 from tallygram.text.sources.documents import Documents, Form, Request, are_texts, joined_texts, record_text, text_of
 from tallygram.text.tokenizing._listing import lines_of
 
-# No number is ever used, and `int` refuses one of over 4,300 digits.
+# Integers are parsed as floats, because their values are never used and `int` refuses more than 4,300 digits.
 DECODER = json.JSONDecoder(strict=False, parse_int=float)
 
-ARRAY_OF_STRINGS = re.compile(r'\s*\[\s*["\]]')  # or an empty one
+ARRAY_OF_STRINGS = re.compile(r'\s*\[\s*["\]]')  # This also matches an empty array.
 _OBJECT_START = r'\{\s*"(?:[^"\\\n]|\\.)*"\s*:'
 _ARRAY_OF_OBJECTS = re.compile(rf"\s*\[\s*{_OBJECT_START}")
+# This matches up to an object that starts one of the first three lines that are not blank.
 _OBJECT_ON_AN_EARLY_LINE = re.compile(rf"\s*+(?:.*+\n\s*+){{0,2}}?(?={_OBJECT_START})")
 _TEXT_FIELD = re.compile(r'"((?:[^"\\\n]|\\.){1,60})"\s*:\s*"')
 _SEPARATOR = re.compile(r"\s*[,:]?\s*")
 _SPACE = re.compile(r"\s*")
-_LONGEST_CUT_TOKEN = 12  # an error so near the end of what was read may be a word or an escape that is cut in two
+# An error within this many characters of the end of the text may only mean that a word, such as `false`, or an escape
+# is cut in two.
+_LONGEST_CUT_TOKEN = 12
 
 
 def json_form(head: str, is_named_json: bool) -> Form | None:
-    """Of a file that starts so."""
+    """Return the JSON form of a file that starts with `head`, or None if the file is not JSON.
+
+    `is_named_json` says whether the file's suffix promises JSON, in which case less evidence is needed.
+    """
     if "{" not in head and not is_named_json:
         return None
     if _ARRAY_OF_OBJECTS.match(head) or (is_named_json and ARRAY_OF_STRINGS.match(head)):
@@ -37,33 +43,41 @@ def json_form(head: str, is_named_json: bool) -> Form | None:
             return Form.JSON_LINES if is_named_json or _is_cut_short(error) else None
         except RecursionError:
             return Form.JSON_LINES
-        if is_named_json or not head[stop:].partition("\n")[0].strip():  # or else it is prose that quotes JSON
+        # More text on the line means prose that quotes JSON.
+        if is_named_json or not head[stop:].partition("\n")[0].strip():
             return Form.JSON_LINES
     return None
 
 
 def text_fields(head: str) -> list[str]:
-    """The names of fields that hold text, for a message."""
+    """Return the keys that have string values in the start of a JSON file, to list them in a message."""
     return list(dict.fromkeys(_TEXT_FIELD.findall(head)))
 
 
 def _is_cut_short(error: json.JSONDecodeError) -> bool:
+    """Return whether a parsing error may only mean that the text stops in the middle of a value."""
     return error.msg.startswith("Unterminated string") or error.pos >= len(error.doc) - _LONGEST_CUT_TOKEN
 
 
 def _problem(error: Exception) -> str:
+    """Return the words that say what is wrong with a record, given the error from reading it."""
     if isinstance(error, RecursionError):
         return "it is nested deeper than the JSON parser's limit"
     return f"it is not JSON ({error.msg})" if isinstance(error, json.JSONDecodeError) else str(error)
 
 
 def _texts_at_once(items: str, request: Request) -> list[str] | None:
-    """From records with commas between them, in one call of the parser. None if any needs a closer look."""
+    """Return the documents in some JSON records that are joined by commas, using one call of the parser.
+
+    This is the fast path. It returns None if any record is bad or unusual, and the caller then reads them one by one.
+    """
     with suppress(ValueError, LookupError, TypeError, RecursionError):
-        records, columns = DECODER.decode(f"[{items}]"), []
+        records = DECODER.decode(f"[{items}]")
+        columns = []
         for field in request.decoding.fields:
             values = records
-            for key in [field] if field in records[0] else field.split("."):
+            keys = [field] if field in records[0] else field.split(".")
+            for key in keys:
                 values = list(map(itemgetter(key), values))
             columns.append(values)
         if columns and all(map(are_texts, columns)):
@@ -72,6 +86,7 @@ def _texts_at_once(items: str, request: Request) -> list[str] | None:
 
 
 def json_lines_documents(blocks: Iterable[tuple[int, bytes]], name: str, request: Request) -> Iterator[Documents]:
+    """Yield a batch of documents for each block of JSON Lines. A block comes with the number of its first line."""
     for first_line, data in blocks:
         lines = lines_of(data)
         texts = _texts_at_once(",".join(lines), request)
@@ -88,44 +103,57 @@ def json_lines_documents(blocks: Iterable[tuple[int, bytes]], name: str, request
                 documents.records.append(line)
             except (ValueError, RecursionError) as error:
                 if not request.skip_bad:
-                    rule = ". Each line must be one JSON object" * isinstance(error, json.JSONDecodeError)
+                    rule = ". Each line must be one JSON object" if isinstance(error, json.JSONDecodeError) else ""
                     raise InputError(f"{name}, line {number}: {_problem(error)}{rule}") from None
                 documents.skipped += 1
         yield documents
 
 
-def json_array_documents(pieces: Iterable[tuple[int, bytes]], name: str, request: Request) -> Iterator[Documents]:
-    """The pieces may end anywhere. With no field, the items must be strings."""
-    array, waiting, size = _JsonArray(name, request), list[str](), 0
-    for _, data in pieces:
+def json_array_documents(blocks: Iterable[tuple[int, bytes]], name: str, request: Request) -> Iterator[Documents]:
+    """Yield the documents of a JSON array in batches, from blocks of its text that may end anywhere.
+
+    If no field was named, the items of the array must be strings.
+    """
+    array = _JsonArray(name, request)
+    waiting: list[str] = []
+    size = 0
+    for _, data in blocks:
         waiting.append(data.decode())
         size += len(waiting[-1])
-        if size >= len(array.rest):  # so a long record is parsed again only each time that it has doubled
+        if size >= len(array.rest):  # A long record is parsed again only when its size has doubled.
             yield array.read("".join(waiting), is_last=False)
             waiting, size = [], 0
     yield array.read("".join(waiting), is_last=True)
 
 
 class _JsonArray:
+    """A parser for one JSON array whose text arrives a block at a time."""
+
     def __init__(self, name: str, request: Request) -> None:
         self._name, self._request = name, request
-        self.rest = ""  # what has not been parsed yet
-        self._line = 1  # where `rest` starts
-        self._records = 0
-        self._marks = "["  # those that may come next, or "" once the array is closed
+        self.rest = ""  # The text that has arrived but has not been parsed.
+        self._line = 1  # The number of the line on which `rest` starts.
+        self._records = 0  # The number of records so far.
+        self._marks = "["  # The punctuation marks that may come next, or "" once the array is closed.
 
     def read(self, more: str, is_last: bool) -> Documents:
-        text, at, request = self.rest + more, 0, self._request
+        """Take `more` text, and return the documents of the records that are now complete."""
+        request = self._request
+        text = self.rest + more
+        at = 0
         documents = Documents([], [] if request.whole_records else None, Form.JSON_ARRAY, self._name)
         may_parse_at_once = not request.whole_records
         while (at := _skip_space(text, at)) < len(text):
             if text[at] not in self._marks:
                 raise self._error(text, at, f"it is not one JSON array (found {text[at]!r})")
             start = _skip_space(text, at + 1)
-            if text[at] == "]" or text[at] + text[start : start + 1] == "[]":
-                at, self._marks = at + 1 if text[at] == "]" else start + 1, ""
+            is_empty_array = text[at] == "[" and text.startswith("]", start)
+            if text[at] == "]" or is_empty_array:
+                at = start + 1 if is_empty_array else at + 1
+                self._marks = ""
                 continue
-            # If all up to some brace is a list of records, then that brace was the end of one.
+            # Try the fast path once for each block, on the text up to the last "},". If that text parses as a list of
+            # records, then the brace really was the end of a record.
             stop = text.rfind("},", start) + 1 if may_parse_at_once else 0
             may_parse_at_once = False
             if stop and (texts := _texts_at_once(text[start:stop], request)) is not None:
@@ -133,26 +161,27 @@ class _JsonArray:
                 self._records += len(texts)
             elif not (stop := self._read_record(text, start, documents, is_last)):
                 break
-            at, self._marks = stop, ",]"
+            at = stop
+            self._marks = ",]"
         if is_last and self._marks:
             raise self._error(text, len(text), "the JSON array is cut short; fetch or write it again")
         if len(text) - at > request.longest_record:
             raise request.too_long(f"{self._name}, record {self._records + 1}", "Split it into several")
-        self.rest, self._line = text[at:], self._line + text.count("\n", 0, at)
+        self.rest = text[at:]
+        self._line += text.count("\n", 0, at)
         return documents
 
     def _read_record(self, text: str, start: int, documents: Documents, is_last: bool) -> int:
-        """Returns where it ends, or 0 if it may go on in the next piece."""
+        """Add the record at offset `start` to `documents`. Return where it ends, or 0 if it may be incomplete."""
         request = self._request
         try:
             record, stop = DECODER.raw_decode(text, start)
         except (json.JSONDecodeError, RecursionError) as error:
-            if (
-                isinstance(error, json.JSONDecodeError)
-                and _is_cut_short(error)
-                and "]" not in text[error.pos :] * is_last
-            ):
-                return 0
+            if isinstance(error, json.JSONDecodeError) and _is_cut_short(error):
+                # If the file goes on to close the array, the record is bad rather than incomplete.
+                is_closed_later = is_last and "]" in text[error.pos :]
+                if not is_closed_later:
+                    return 0
             raise self._error(text, getattr(error, "pos", start), _problem(error)) from None
         if stop == len(text):
             return 0
@@ -171,17 +200,20 @@ class _JsonArray:
         return stop
 
     def _error(self, text: str, at: int, problem: str) -> InputError:
+        """Return an error that gives the line and record at offset `at` of the text."""
         line = self._line + text.count("\n", 0, at)
         return InputError(f"{self._name}, line {line}, record {self._records + 1}: {problem}")
 
 
 def _skip_space(text: str, at: int) -> int:
+    """Return the offset of the first character from `at` on that is not white space."""
     return match.end() if (match := _SPACE.match(text, at)) else at
 
 
 def value_places(line: str) -> dict[str, slice]:
-    """Where the value of each field lies in the text of a JSON object."""
-    decode, places = DECODER.raw_decode, {}
+    """Map each top-level key of a JSON object to the slice of the object's text that holds its value."""
+    decode = DECODER.raw_decode
+    slices = {}
 
     def next_item(at: int) -> int:
         separator = _SEPARATOR.match(line, at)
@@ -192,22 +224,26 @@ def value_places(line: str) -> dict[str, slice]:
         name, at = decode(line, at)
         start = next_item(at)
         _, stop = decode(line, start)
-        places[name], at = slice(start, stop), next_item(stop)
-    return places
+        slices[name] = slice(start, stop)
+        at = next_item(stop)
+    return slices
 
 
 class JsonText(str):
-    """A value that is not a string, in its own spelling, since parsing and printing would turn 1.10 into 1.1."""
+    """The source text of a JSON value that is not a string. Parsing and printing it would turn 1.10 into 1.1."""
 
     @staticmethod
     def parsed(value: Any) -> Any:
-        """What a JsonText stands for. Any other value stays as it is."""
+        """Return the parsed value of a `JsonText`. Any other value is returned unchanged."""
         return json.loads(value, strict=False) if isinstance(value, JsonText) else value
 
 
 def fields_as_written(record: str) -> dict[str, str | None]:
-    """Of the text of an object, or of a string, which has none."""
-    values = {} if record.startswith('"') else {name: record[place] for name, place in value_places(record).items()}
+    """Return the fields of a record, given its JSON text. A record that is a bare string has no fields.
+
+    Strings and nulls are decoded. Any other value keeps its spelling, as a `JsonText`.
+    """
+    values = {} if record.startswith('"') else {name: record[span] for name, span in value_places(record).items()}
     return {
         name: DECODER.decode(text) if text.startswith('"') or text == "null" else JsonText(text)
         for name, text in values.items()

@@ -1,28 +1,31 @@
-"""Telling text whose lines each start with an id of their own, as Kaldi's `text` files do, from ordinary text."""
+"""Recognising text in which each line starts with an id, as in Kaldi's `text` files, so that the user can be warned."""
 
 import re
 
+# The groups are a first word that holds a digit, the space or tab after it, and the rest of the line.
 _ID_AND_TEXT = re.compile(r"((?=\S*\d)\w+(?:[-.:/]\w+)*)([ \t]|$)(.*)", re.ASCII)
-_NAME_AND_NUMBER = re.compile(r"[A-Za-z]{3,}[-_]?\d+|\w+([-_]\w+){2,}")  # utt1, or 103-1240-0000
+_NAME_AND_NUMBER = re.compile(r"[A-Za-z]{3,}[-_]?\d+|\w+([-_]\w+){2,}")  # Such as utt1 or 103-1240-0000.
 _DATE = re.compile(r"\d{1,4}[-./]\d\d?[-./](\d\d?|[12]\d{3})")
 _SAMPLE_LINES = 100
 _FEWEST_LINES_FOR_ANY_ID = 10
 
 
 def first_line_id(head: str) -> str | None:
-    """The first line's id, if each line of a text that starts with `head` has an id that no other line has."""
+    """Return the first line's id if each line in `head`, the start of a text, begins with a different id. Else None."""
     if not _ID_AND_TEXT.match(head):
         return None
     lines = [_ID_AND_TEXT.fullmatch(line) for line in head.split("\n", _SAMPLE_LINES)[:-1] if line]
     matches = [line for line in lines if line]
-    ids, words = [line[1] for line in matches], [word for line in matches for word in line[3].split()]
+    ids = [line[1] for line in matches]
+    words = [word for line in matches for word in line[3].split()]
     if len(set(ids)) < max(2, len(lines)) or any(map(_DATE.fullmatch, ids)):
         return None
-    if 2 * sum(bool(re.search(r"\d", word)) for word in words) >= len(words):  # the ids are like the other tokens
+    words_with_digits = [word for word in words if re.search(r"\d", word)]
+    if 2 * len(words_with_digits) >= len(words):  # The first words are no different from the others.
         return None
-    if len(ids) < _FEWEST_LINES_FOR_ANY_ID:  # so few sentences could each start with a word such as B12 or 1990s
+    if len(ids) < _FEWEST_LINES_FOR_ANY_ID:  # A few sentences could each start with a word such as B12 or 1990s.
         are_ids = all(map(_NAME_AND_NUMBER.fullmatch, ids)) and len({re.sub(r"\d+", "0", each) for each in ids}) == 1
-    elif all(map(str.isdigit, ids)):  # years are part of the text, but line numbers are not
+    elif all(map(str.isdigit, ids)):  # Line numbers are ids, but years are part of the text.
         are_ids = matches[0][2] == "\t" or ids[0] == "1" or ids[0].startswith("0")
     else:
         are_ids = True

@@ -1,6 +1,6 @@
-"""Records that a program holds: dicts, and the tables of pandas, Polars, Arrow and Hugging Face.
+"""Reading records from Python objects: dicts, and the tables of pandas, Polars, Arrow and Hugging Face.
 
-No such library is imported. An object is known by the names that it has.
+None of those libraries is imported. Each kind of table is recognised by the methods that it has.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -22,11 +22,11 @@ from tallygram.text.sources.documents import (
     value_at,
 )
 
-NAME = "the corpus"
+NAME = "the corpus"  # What messages call a source that is not a file.
 
 
 def as_record(item: Any) -> Mapping[Any, Any] | None:
-    """A dict, a named tuple or a row of Spark as a mapping. None for anything else."""
+    """Return a dict, a named tuple or a Spark row as a mapping. Return None for anything else."""
     if isinstance(item, Mapping):
         return item
     convert = getattr(item, "_asdict", None) or getattr(item, "asDict", None)
@@ -34,14 +34,15 @@ def as_record(item: Any) -> Mapping[Any, Any] | None:
 
 
 def object_documents(source: Any, request: Request) -> Iterator[Documents]:
-    """From a table, a dict of columns, an iterable of records, or an iterable of strings that are documents."""
+    """Yield batches of documents from a table, a dict of columns, or an iterable of records or strings."""
     fields = request.decoding.fields or ("",)
     if (request.whole_records or len(fields) > 1) and hasattr(type(source), "read_next_batch"):
-        source = source.read_all()  # a stream gives each column only once
+        source = source.read_all()  # An Arrow stream can be read only once, but several columns are needed.
     names = list(source) if isinstance(source, Mapping) else column_names(source)
-    records: Iterator[Any]  # mappings, or else rows of cells under the header
+    records: Iterator[Any]  # The whole records: mappings, or else rows of cells under `header`.
     header: list[str] = []
-    sources: list[tuple[str, list[str], Iterator[Any]]] = []  # each field, the keys into its values, and the values
+    # For each text field: its name, the keys that lead into its values, and the values.
+    sources: list[tuple[str, list[str], Iterator[Any]]] = []
     if names is None:
         items = column_values(source)
         items, again = tee(items) if request.whole_records else (items, ())
@@ -49,20 +50,20 @@ def object_documents(source: Any, request: Request) -> Iterator[Documents]:
         sources.append((request.field, [], _field_of_each(items, request)))
     else:
         for field in fields:
-            place, keys = find_column(names, field, NAME, Form.OBJECTS)
-            sources.append((field, keys, _column(source, names[place])))
+            index, keys = find_column(names, field, NAME, Form.OBJECTS)
+            sources.append((field, keys, _column(source, names[index])))
         columns = _all_columns(source, names) if request.whole_records else []
         header, records = [str(name) for name, _ in columns], zip(*(cells for _, cells in columns), strict=False)
     row = 1
     first_values, *other_values = (values for _, _, values in sources)
     for batch in batches(first_values):
-        of_fields = [batch, *(list(islice(values, len(batch))) for values in other_values)]
+        batch_by_field = [batch, *(list(islice(values, len(batch))) for values in other_values)]
         whole = list(islice(records, len(batch))) if request.whole_records else None
-        if any(each is not None and len(each) < len(batch) for each in (*of_fields, whole)):
+        if any(each is not None and len(each) < len(batch) for each in (*batch_by_field, whole)):
             raise InputError(f"the columns of {NAME} differ in length")
         texts = [
             column_texts(values, field, keys, request, NAME, row)
-            for (field, keys, _), values in zip(sources, of_fields, strict=True)
+            for (field, keys, _), values in zip(sources, batch_by_field, strict=True)
         ]
         yield Documents(joined_texts(texts, request.decoding), whole, Form.OBJECTS, NAME, columns=header)
         row += len(batch)
@@ -71,8 +72,11 @@ def object_documents(source: Any, request: Request) -> Iterator[Documents]:
 
 
 def _all_columns(table: Any, names: list[Any]) -> list[tuple[Any, Iterable[Any]]]:
-    """Each column's name and values. Columns are taken by position in the tables that let two have one name."""
-    if hasattr(type(table), "itercolumns"):  # Arrow
+    """Return the name and values of every column of a table.
+
+    Arrow and pandas let two columns have the same name, so their columns are taken by position.
+    """
+    if hasattr(type(table), "itercolumns"):  # An Arrow table.
         return list(zip(names, map(column_values, table.itercolumns()), strict=True))
     if not hasattr(type(table), "iloc"):
         return [(name, _column(table, name)) for name in names]
@@ -88,23 +92,29 @@ def _all_columns(table: Any, names: list[Any]) -> list[tuple[Any, Iterable[Any]]
 
 
 def _column(table: Any, name: Any) -> Iterator[Any]:
-    if hasattr(type(table), "select_columns"):  # Hugging Face, which would otherwise decode the audio in other columns
-        parts = table.select_columns([name]).with_format(None).iter(blocks.BLOCK_SENTENCES)
-    elif hasattr(type(table), "collect_batches"):  # a lazy frame of Polars
-        parts = table.select(name).collect_batches()
-    elif hasattr(type(table), "scanner"):  # a dataset of Arrow
-        parts = table.to_batches(columns=[name])
-    elif hasattr(type(table), "read_next_batch"):  # a stream of Arrow
-        parts = table
+    """Yield the values of one column of a table, reading a lazy or streamed table in batches."""
+    # A Hugging Face dataset, which would otherwise decode audio in other columns.
+    if hasattr(type(table), "select_columns"):
+        tables = table.select_columns([name]).with_format(None).iter(blocks.BLOCK_SENTENCES)
+    elif hasattr(type(table), "collect_batches"):  # A Polars lazy frame.
+        tables = table.select(name).collect_batches()
+    elif hasattr(type(table), "scanner"):  # An Arrow dataset.
+        tables = table.to_batches(columns=[name])
+    elif hasattr(type(table), "read_next_batch"):  # An Arrow stream.
+        tables = table
     else:
-        parts = [table.select(name).collect() if hasattr(type(table), "collect") else table]
-    for part in parts:
-        if isinstance(part[name], (str, bytes)) or not isinstance(part[name], Iterable):
+        tables = [table.select(name).collect() if hasattr(type(table), "collect") else table]
+    for batch in tables:
+        if isinstance(batch[name], (str, bytes)) or not isinstance(batch[name], Iterable):
             raise InputError(f"{NAME} is one record, not a dict of columns; put it in a list")
-        yield from column_values(part[name])
+        yield from column_values(batch[name])
 
 
 def _field_of_each(items: Iterable[Any], request: Request) -> Iterator[Any]:
+    """Yield the value of the text field for each item that is a record, and any other item unchanged.
+
+    Raises an InputError for a record when no field was named, and for a bare item when a field is required.
+    """
     for row, item in enumerate(items, 1):
         if (record := as_record(item)) is None:
             if request.field and "field" not in request.decoding.optional and item is not None:

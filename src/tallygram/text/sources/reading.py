@@ -1,4 +1,7 @@
-"""Telling the form of a file, and reading it with the source for that form."""
+"""Finding the form of a file, such as plain text, JSON Lines or CSV, and passing the file to the reader for that form.
+
+The form is judged from the file's suffix, from the options, and from its *head*: the first 64 KiB of its content.
+"""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +21,7 @@ from tallygram.runtime.errors import InputError, either, option, quoted, warn
 from tallygram.runtime.progress import Advance
 from tallygram.text.blocks import IdBlock
 from tallygram.text.sources.documents import Documents, Form, Request, needs_field
-from tallygram.text.sources.headers import find_header, samples_of
+from tallygram.text.sources.headers import LEAST_FIT, find_header, samples_of
 from tallygram.text.sources.json_records import (
     ARRAY_OF_STRINGS,
     json_array_documents,
@@ -32,30 +35,35 @@ from tallygram.text.sources.tables import delimited_documents
 from tallygram.text.sources.token_ids import id_blocks
 from tallygram.text.tokenizing.sentences import is_hard_wrapped
 
-Part: TypeAlias = bytes | Documents | IdBlock  # bytes are whole lines of plain text, in UTF-8
+Part: TypeAlias = bytes | Documents | IdBlock  # One batch from a reader. Bytes are whole lines of plain text, in UTF-8.
 
 _FORM_OF_KIND = {Kind.PARQUET: Form.PARQUET, Kind.WORKBOOK: Form.WORKBOOK, Kind.NUMPY: Form.TOKEN_IDS}
 _JSON_SUFFIXES = ("jsonl", "ndjson", "json")
-_SHORTEST_SAMPLE = 1000  # characters; in fewer, wrapped prose cannot be told from short sentences
+_SHORTEST_SAMPLE = 1000  # In fewer characters than this, wrapped prose cannot be told from short sentences.
 # Records are parsed in smaller blocks than text, so that their many objects stay in the processor's cache.
 _RECORD_BLOCK_DIVISOR = 16
 _CONTROL_CHARACTER = re.compile("[\0-\x08]")
 
 
 def _is_raw_ids(name: str, decoding: Decoding) -> bool:
-    """Raw ids have no signature, so they are any file that is not named as something else."""
+    """Return whether a file is to be read as raw token ids.
+
+    Such a file has no signature. So if `ids` was given, any file counts unless its suffix names another form.
+    """
     return bool(decoding.ids) and ((suffix := data_suffix(name)) == "bin" or suffix not in DATA_SUFFIXES)
 
 
 def _open(
     path: PathName | OpenFile, decoding: Decoding, advance: Advance | None = None, line_by_line: bool = False
 ) -> AbstractContextManager[Input]:
+    """Open a source. Raw ids are decompressed only if their suffix says so, as they may start with any bytes."""
     name = files.display_name(path)
     could_mimic_compression = _is_raw_ids(name, decoding) and name.lower().rpartition(".")[2] not in COMPRESSIONS
     return open_input(path, advance, as_it_is=could_mimic_compression, line_by_line=line_by_line)
 
 
 def _form_of_text(name: str, suffix: str, head: str, decoding: Decoding) -> Form:
+    """Return the form of a file that has no binary signature, judging by its suffix, its head and the options."""
     field = decoding.field
     if _is_raw_ids(name, decoding):
         return Form.TOKEN_IDS
@@ -75,17 +83,22 @@ def _form_of_text(name: str, suffix: str, head: str, decoding: Decoding) -> Form
 
 
 def _has_header(name: str, head: str, decoding: Decoding) -> bool:
-    """Where plain text is allowed too, a line that happens to hold the field's name must not make it a table."""
+    """Return whether a file that is not named as a table starts with a header that has the text field.
+
+    If the run also allows plain text, the header must clearly be a table's. A sentence that happens to hold the field's
+    name is not enough.
+    """
     if decoding.fields[0].casefold() not in head.casefold():
         return False
     if not (header := find_header(samples_of(head, decoding), name, decoding)):
         return False
     is_prose = any(cell.startswith(" ") for cell in header.cells)
-    is_clear = len(header.cells) > 1 and header.fit >= 0.5 and not is_prose
+    is_clear = len(header.cells) > 1 and header.fit >= LEAST_FIT and not is_prose
     return is_clear or "field" not in decoding.optional or bool(decoding.delimiter or decoding.header_line)
 
 
 def _form_of(opened: Input, head: str, decoding: Decoding) -> Form:
+    """Return the form of an open file. Raise an InputError if it is no corpus at all, such as a model or a PDF."""
     if opened.kind and opened.kind not in _FORM_OF_KIND:
         raise opened.wrong_kind("is not text")
     return _FORM_OF_KIND[opened.kind] if opened.kind else _form_of_text(opened.name, opened.suffix, head, decoding)
@@ -93,26 +106,29 @@ def _form_of(opened: Input, head: str, decoding: Decoding) -> Form:
 
 @contextmanager
 def open_source(path: PathName, decoding: Decoding) -> Iterator[tuple[Input, Form]]:
+    """Open a file of a corpus, and yield it together with its form."""
     with _open(path, decoding) as opened:
         yield opened, _form_of(opened, decoding.head_text(opened.head), decoding)
 
 
 def form_of_file(path: PathName, decoding: Decoding) -> Form:
-    """Of a file that can be read again."""
+    """Return the form of a file. This consumes its first bytes, so the file must not be a pipe."""
     with open_source(path, decoding) as (_, form):
         return form
 
 
 def require_options_to_apply(name: str, form: Form, decoding: Decoding) -> None:
+    """Raise an InputError if a required option, such as `field`, cannot apply to a source of this form."""
     if unused := decoding.form_options - form.options - decoding.optional:
         lack = f", with no header or record that names {decoding.field!r}" if "field" in unused else ""
         raise InputError(f"{name} is {form.value}{lack}, so {option(min(unused))} cannot apply to it")
 
 
 class FileReader:
-    """Reads the files of one corpus, and warns at most once that plain text looks like something else."""
+    """A reader for the files of one corpus. It warns at most once that plain text looks like something else."""
 
     def __init__(self, request: Request, advance: Advance, line_by_line: bool = False) -> None:
+        """`advance` is called with each number of stored bytes that has been read, for a progress bar."""
         self._request = replace(request, line_by_line=line_by_line)
         self._advance, self._line_by_line = advance, line_by_line
         decoding = request.decoding
@@ -120,15 +136,21 @@ class FileReader:
         self._takes_text = not decoding.form_options - Form.TEXT.options - decoding.optional
 
     def small_text(self, path: PathName, size: int) -> bytes | None:
-        """What `parts` would give for a small file of plain text, without the cost of setting up its streams."""
+        """Return all the lines of a small plain-text file of `size` bytes, or None if it must be read with `parts`.
+
+        This gives the same text as `parts`, but avoids the cost of setting up streams for each of many small files.
+        """
         name, decoding = str(path), self._request.decoding
-        text = read_small_text(path, size, decoding) if self._takes_text and not self._line_by_line else None
+        if not self._takes_text or self._line_by_line:
+            return None
+        text = read_small_text(path, size, decoding)
         if text is None or _form_of_text(name, data_suffix(name), text, decoding) != Form.TEXT:
             return None
         self._warn_of_other_uses(name, text)
         return (text if text.endswith("\n") or not text else text + "\n").encode()
 
     def parts(self, path: PathName | OpenFile) -> Iterator[Part]:
+        """Yield the content of one file in batches: lines of text, documents or token ids, depending on its form."""
         request = self._request
         if isinstance(path, OpenFile) and path.is_decoded:
             request = replace(request, decoding=replace(request.decoding, encoding="utf-8"))
@@ -137,17 +159,20 @@ class FileReader:
             name, head = opened.name, decoding.head_text(opened.head)
             form = _form_of(opened, head, decoding)
             if form == Form.TEXT and decoding.field and "field" not in decoding.optional and head.strip():
-                next(opened.lines(decoding), None)  # a wrong encoding hides a header too, and is then the error to give
+                # A wrong encoding would also hide a header. Decoding one block reports that error first.
+                next(opened.lines(decoding), None)
             if head.strip():
                 require_options_to_apply(name, form, decoding)
             if share := request.share:
                 if files.version_of(opened.raw) != share.version:
                     raise files.changed_error(name)
-                opened = opened if form == Form.PARQUET else opened.between(share.start, share.stop)
+                if form != Form.PARQUET:
+                    opened = opened.between(share.start, share.stop)
             if form == Form.TOKEN_IDS:
                 yield from id_blocks(opened, request, self._advance)
             elif form in (Form.PARQUET, Form.WORKBOOK):
-                from tallygram.text.sources.workbook import workbook_documents  # its imports would slow every start
+                # This import would slow every start of the program if it were at the top.
+                from tallygram.text.sources.workbook import workbook_documents
 
                 read = parquet_documents if form == Form.PARQUET else workbook_documents
                 with opened.seekable() as file:
@@ -161,6 +186,7 @@ class FileReader:
                 yield from self._records_in_text(opened, form, head, request)
 
     def _records_in_text(self, opened: Input, form: Form, head: str, request: Request) -> Iterator[Documents]:
+        """Return the batches of documents in a file that stores its records as text: CSV, TSV or JSON."""
         name, is_array = opened.name, form == Form.JSON_ARRAY
         blocks = opened.lines(
             request.decoding,
@@ -168,10 +194,13 @@ class FileReader:
             line_by_line=self._line_by_line and not is_array,
             whole_lines=not is_array,
             keeps_line_ends=form == Form.DELIMITED,
-            divisor=1 if request.whole_records else _RECORD_BLOCK_DIVISOR,  # a filter gives each block to a thread
-            too_long=lambda place: request.too_long(place, "Split it into several"),
+            # A filter, which wants whole records, gives each block to a thread and so keeps them large.
+            divisor=1 if request.whole_records else _RECORD_BLOCK_DIVISOR,
+            too_long=lambda location: request.too_long(location, "Split it into several"),
         )
-        if self._line_by_line and not is_array:  # a table's header depends on which records share the first block
+        # Each line gets a block of its own, since the header of a table of results depends on the records in the first
+        # block, and must not depend on which lines arrived together.
+        if self._line_by_line and not is_array:
             blocks = each_line(blocks)
         if form == Form.DELIMITED:
             return delimited_documents(blocks, head, name, replace(request, suffix=opened.suffix))
@@ -180,6 +209,7 @@ class FileReader:
         return (json_array_documents if is_array else json_lines_documents)(blocks, name, request)
 
     def _warn_of_other_uses(self, name: str, head: str) -> None:
+        """Warn if plain text looks like a count file, lines that start with ids, or prose wrapped at a fixed width."""
         if not self._may_warn:
             return
         if "\t" in head and looks_like_counts(head.encode()):

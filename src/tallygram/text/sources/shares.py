@@ -1,4 +1,7 @@
-"""Cutting a file into shares that can be read apart: lines by ranges of bytes, and Parquet by row groups."""
+"""Dividing a large file into *shares*, which are slices that different tasks can read independently.
+
+Text and JSON Lines are divided into ranges of bytes, and Parquet into ranges of row groups.
+"""
 
 import codecs
 import re
@@ -12,12 +15,15 @@ from tallygram.text.sources.documents import Form, Share
 from tallygram.text.sources.parquet import row_group_bytes
 from tallygram.text.sources.reading import open_source
 
-# In these, a byte 10 is always a line feed, and nothing before it changes what the later bytes mean.
+# In these encodings the byte 10 is always a line feed, and no earlier byte changes what the later bytes mean.
 _DIVISIBLE_CODECS = re.compile(r"utf-8(-sig)?|ascii|iso8859-\d+|cp125\d|koi8-.")
 
 
 def shares_of(path: PathName, decoding: Decoding, share_bytes: int) -> list[Share]:
-    """Each of about so many stored bytes. There are none of a file that must be read from its start."""
+    """Divide a file into shares of about `share_bytes` each.
+
+    Returns an empty list for a file that can only be read from its start, such as a compressed file or a CSV table.
+    """
     with open_source(path, decoding) as (opened, form):
         version = version_of(opened.raw)
         if opened.is_compressed or not version:
@@ -32,28 +38,37 @@ def shares_of(path: PathName, decoding: Decoding, share_bytes: int) -> list[Shar
 
 
 def _has_separate_lines(form: Form, decoding: Decoding) -> bool:
-    """A paragraph of plain text runs over many lines, and a table's cell may."""
+    """Return whether each line of a file can be read without the lines before it.
+
+    That is not so for prose that is split into sentences, or for a table, since a paragraph or a cell may span lines.
+    """
     is_by_line = form == Form.JSON_LINES or (form == Form.TEXT and not decoding.split_sentences)
     return is_by_line and bool(_DIVISIBLE_CODECS.fullmatch(codecs.lookup(decoding.encoding).name))
 
 
 def _line_cuts(raw: BufferedReader, size: int, share_bytes: int) -> Iterator[int]:
-    """Just before line feeds, so that no share but the first starts with what could pass for a byte-order mark."""
-    at = share_bytes
-    while at < size:
-        raw.seek(at)
-        if not (ahead := raw.readline(share_bytes // 16 + 1)):
+    """Yield the offset at which each share of a text file ends. The last offset is the file's `size`.
+
+    Each cut comes just before a line feed, so no later share starts with bytes that could pass for a byte-order mark.
+    """
+    search_bytes = share_bytes // 16 + 1  # A very long line is searched in steps, and never held whole.
+    offset = share_bytes
+    while offset < size:
+        raw.seek(offset)
+        if not (ahead := raw.readline(search_bytes)):
             break
-        at += len(ahead)
-        if ahead.endswith(b"\n") and at < size:
-            yield at - 1
-            at += share_bytes
+        offset += len(ahead)
+        if ahead.endswith(b"\n") and offset < size:
+            yield offset - 1
+            offset += share_bytes
     yield size
 
 
 def _row_group_cuts(sizes: list[int], share_bytes: int) -> Iterator[int]:
+    """Yield the index of the row group before which each share ends, given the size of each row group."""
     held = 0
     for groups, size in enumerate(sizes, 1):
-        if (held := held + size) >= share_bytes or groups == len(sizes):
+        held += size
+        if held >= share_bytes or groups == len(sizes):
             yield groups
             held = 0

@@ -1,4 +1,4 @@
-"""Rows of cells under a header, as CSV and TSV files and the sheets of a workbook have them."""
+"""Turning rows of cells under a header into documents, for CSV and TSV files and for the sheets of a workbook."""
 
 from collections.abc import Iterable, Iterator
 from operator import itemgetter
@@ -10,22 +10,24 @@ from tallygram.text.sources.headers import dialect_of, find_header, likely_colum
 
 
 class Table:
-    """Turns the rows below a header into documents."""
+    """The header of one table, with the rules that turn the rows below it into documents."""
 
     def __init__(self, header: Row, name: str, form: Form, request: Request) -> None:
         self._header, self._name, self._form, self._request = header, name, form, request
         self._warned: set[str] = set()
-        self.text_columns = []
+        self.text_columns = []  # The index of each text field's column.
         for field in request.decoding.fields:
             column, keys = find_column(header, field, name, form)
             if keys:
                 raise needs_field(name, form, header, field)
             self.text_columns.append(column)
-        # Joined files repeat their header, perhaps after a byte-order mark. In a single column it is just a word.
+        # Files that were concatenated repeat their header, perhaps after a byte-order mark. In a table of one column,
+        # such a row could just as well be text, so it is kept.
         may_repeat = len(header) > 1 and not request.decoding.header_line
         self._repeats = [header, ["\ufeff" + header[0], *header[1:]]] if may_repeat else []
 
     def documents(self, batch: RowBatch) -> Documents:
+        """Return the documents in a batch of rows. Rows are checked one by one only if some row is irregular."""
         rows, lines, dialect = batch
         documents = Documents([], None, self._form, self._name, columns=self._header)
         if set(map(len, rows)) != {len(self._header)} or any(repeat in rows for repeat in self._repeats):
@@ -33,18 +35,23 @@ class Table:
         columns = [list(map(itemgetter(column), rows)) for column in self.text_columns]
         documents.texts = joined_texts(columns, self._request.decoding)
         documents.records = rows if self._request.whole_records else None
-        if dialect.delimiter == ONE_COLUMN:  # a writer that adds a column needs a real delimiter, and quotes with it
+        # A writer that adds a column needs a real delimiter, and quoting to go with it.
+        if dialect.delimiter == ONE_COLUMN:
             usual = "\t" if self._request.suffix == "tsv" else ","
             dialect = Dialect(self._request.decoding.delimiter or usual, "csv")
         documents.delimiter, documents.quoting = dialect.delimiter, dialect.quoting
         return documents
 
     def _records(self, rows: Iterable[tuple[Row, int]], dialect: Dialect, documents: Documents) -> Iterator[Row]:
-        """The rows that are records, each as wide as the header. Bad rows that are skipped count in `documents`."""
+        """Yield the rows that are records, each padded or trimmed to the width of the header.
+
+        Blank lines and repeated headers are left out. A row with too many cells is an error or, if bad records are to
+        be skipped, is counted in `documents.skipped`.
+        """
         width = len(self._header)
         is_assumed_unquoted = dialect.quoting == "none" and not self._request.decoding.quoting
         for row, line in rows:
-            if len(row) < width and not any(map(str.strip, row)):  # a blank line
+            if len(row) < width and not any(map(str.strip, row)):  # The row is a blank line.
                 continue
             may_be_quoted = is_assumed_unquoted and len(row) != width and any('"' in cell for cell in row)
             if row in self._repeats:
@@ -66,6 +73,7 @@ class Table:
                 )
 
     def warn_once(self, line: int, problem: str) -> None:
+        """Warn of a problem on a line, unless the same problem has already been reported for this table."""
         if problem not in self._warned:
             self._warned.add(problem)
             warn(f"{self._name}, line {line}: {problem}")
@@ -74,9 +82,10 @@ class Table:
 def delimited_documents(
     blocks: Iterable[tuple[int, bytes]], head: str, name: str, request: Request
 ) -> Iterator[Documents]:
+    """Yield the documents of a CSV or TSV file in batches. `head` is the text at the start of the file."""
     samples = samples_of(head, request.decoding)
     if not (header := find_header(samples, name, request.decoding, request.suffix)):
-        next(iter(blocks), None)  # a wrong encoding hides the header too, and is then the error to give
+        next(iter(blocks), None)  # A wrong encoding would also hide the header, so report that error first.
         raise needs_field(name, Form.DELIMITED, likely_columns(samples), request.field)
     table = None
     for batch in row_batches(blocks, dialect_of(header, head, request.decoding), name, request, header.line):

@@ -1,4 +1,4 @@
-"""Flat files of token ids: NumPy's .npy, and raw little-endian integers."""
+"""Reading files of token ids: NumPy's .npy files, and raw files of little-endian integers with no header."""
 
 import math
 import mmap
@@ -17,35 +17,47 @@ from tallygram.runtime.progress import Advance
 from tallygram.text.blocks import ID_LIMIT, IdBlock
 from tallygram.text.sources.documents import Request
 
-_CHARACTERS_PER_ID = 4  # an id takes about as much memory, on its way to a word id, as so many characters of text
+_CHARACTERS_PER_ID = 4  # While it is being read, one id takes about as much memory as this many characters.
 _LEAST_IDS_TO_JUDGE = 64
-_MOST_HIGH_HALF = 3  # the upper 16 bits of an id, in a vocabulary of up to 262,144 pieces
+_MOST_HIGH_HALF = 3  # The largest value of an id's upper 16 bits, in a vocabulary of up to 262,144 subwords.
 
 
 def id_blocks(opened: Input, request: Request, advance: Advance) -> Iterator[IdBlock]:
-    """Documents end at `eos_id`. Without one, each row of a matrix is a document, and so is a whole flat file."""
+    """Yield blocks of whole documents from a file of token ids.
+
+    A document ends at `eos_id`, which is left out. Without that option, each row of a matrix is a document, and a flat
+    file is one document.
+    """
     eos_id, name = request.decoding.eos_id, opened.name
     dtype, shape = _layout(opened, request.decoding.ids)
-    row_length = shape[-1] if shape and shape[1:] and eos_id is None else 0
-    step = max(1, files.BLOCK_CHARACTERS // _CHARACTERS_PER_ID // (row_length or 1)) * (row_length or 1)
-    unfinished: list[NDArray[Any]] = []
-    total, has_ended = 0, False
+    row_length = shape[-1] if shape and len(shape) > 1 and eos_id is None else 0  # It is 0 unless rows are documents.
+    step = max(1, files.BLOCK_CHARACTERS // _CHARACTERS_PER_ID)
+    if row_length:
+        step = max(1, step // row_length) * row_length
+    unfinished: list[NDArray[Any]] = []  # The ids of the document that has not ended yet.
+    total = 0
+    has_ended = False  # Whether any document has ended at `eos_id`.
     for ids in _chunks(opened, dtype, step, advance):
         _require_ids(ids, name, total, is_raw=shape is None)
         total += len(ids)
         if row_length:
             yield IdBlock.of_ids(ids, np.full(len(ids) // row_length, row_length))
-        elif eos_id is None or not (ends := np.flatnonzero(is_end := ids == eos_id)).size:
+            continue
+        ends = np.empty(0, np.intp) if eos_id is None else np.flatnonzero(ids == eos_id)
+        if not ends.size:
             unfinished.append(ids.copy())
-            if 0 <= request.longest_line < _CHARACTERS_PER_ID * (length := sum(map(len, unfinished))):
+            length = sum(map(len, unfinished))
+            if 0 <= request.longest_line < _CHARACTERS_PER_ID * length:
                 raise InputError(
                     f"{name} has a document of over {length:,} ids, which does not fit the memory budget. "
                     f"Give the id that ends each document with {option('eos_id')}, or raise {option('memory')}"
                 )
         else:
             lengths = np.diff(ends, prepend=-1 - sum(map(len, unfinished))) - 1
-            yield IdBlock.of_ids(np.concatenate([*unfinished, ids[: ends[-1]][~is_end[: ends[-1]]]]), lengths)
-            unfinished, has_ended = [ids[ends[-1] + 1 :].copy()], True
+            finished = ids[: ends[-1]]
+            yield IdBlock.of_ids(np.concatenate([*unfinished, finished[finished != eos_id]]), lengths)
+            unfinished = [ids[ends[-1] + 1 :].copy()]
+            has_ended = True
     if shape is not None and total != math.prod(shape):
         raise InputError(f"{name} has {total:,} ids, but its header says {math.prod(shape):,}. Copy it again")
     if total and eos_id is not None and not has_ended:
@@ -55,7 +67,10 @@ def id_blocks(opened: Input, request: Request, advance: Advance) -> Iterator[IdB
 
 
 def _layout(opened: Input, asked: str | None) -> tuple[np.dtype[Any], tuple[int, ...] | None]:
-    """The type of the ids, and the shape if the file has a header. Leaves the stream at the first id."""
+    """Return the type of the ids and their shape, which is None for a raw file. Leave the stream at the first id.
+
+    `asked` is the type that the user gave with the `ids` option, if any.
+    """
     if opened.kind != Kind.NUMPY:
         return np.dtype(asked), None
     header = np.lib.format
@@ -63,7 +78,7 @@ def _layout(opened: Input, asked: str | None) -> tuple[np.dtype[Any], tuple[int,
         is_first_version = header.read_magic(opened.stream) == (1, 0)
         read = header.read_array_header_1_0 if is_first_version else header.read_array_header_2_0
         shape, is_by_column, dtype = read(opened.stream)
-    except Exception as error:  # NumPy parses the header as Python, and passes on some of those errors
+    except Exception as error:  # NumPy parses the header as Python, and passes on some of the parser's errors.
         raise InputError(f"{opened.name} is a damaged NumPy file ({error}). Copy it again") from error
     if dtype.kind not in "iu" or len(shape) not in (1, 2) or (is_by_column and min(shape) > 1 and shape[1:]):
         raise InputError(
@@ -75,7 +90,7 @@ def _layout(opened: Input, asked: str | None) -> tuple[np.dtype[Any], tuple[int,
 
 
 def _chunks(opened: Input, dtype: np.dtype[Any], step: int, advance: Advance) -> Iterator[NDArray[Any]]:
-    """So many ids at a time. A plain file is mapped, and gives back its pages as they are passed."""
+    """Yield arrays of up to `step` ids. A plain local file is mapped, and its pages are released once they are read."""
     size = step * dtype.itemsize
 
     def as_ids(data: Any) -> NDArray[Any]:
@@ -88,7 +103,8 @@ def _chunks(opened: Input, dtype: np.dtype[Any], step: int, advance: Advance) ->
     if not (opened.head and opened.can_be_mapped):
         yield from map(as_ids, iter(lambda: opened.stream.read(size), b""))
         return
-    memory, first = map_file(opened.raw), opened.raw.tell() - len(opened.stream.peek())
+    memory = map_file(opened.raw)
+    first = opened.raw.tell() - len(opened.stream.peek())  # The stream has read ahead of the first id.
     for start in range(first, len(memory), size):
         yield as_ids(memoryview(memory)[start : start + size])
         advance(size)
@@ -97,14 +113,19 @@ def _chunks(opened: Input, dtype: np.dtype[Any], step: int, advance: Advance) ->
 
 
 def _require_ids(ids: NDArray[Any], name: str, first: int, is_raw: bool) -> None:
+    """Raise an InputError if any id is out of range, or if a raw file seems to hold a wider type than was given.
+
+    `first` is the index in the file of the first of these ids. When wide integers are read as narrow ones, every second
+    value is an upper half, and so is far smaller than the rest.
+    """
     if is_raw and not first and len(ids) >= _LEAST_IDS_TO_JUDGE and ids[1::2].max() <= _MOST_HIGH_HALF < ids.max() // 8:
         wider = (
             f"Give {option('ids', 'uint32')}" if ids.itemsize == 2 else "Save them as .npy, which records their type"
         )
         raise InputError(f"{name} holds integers wider than {ids.dtype.name}, as each second one is next to 0. {wider}")
     if ids.min() < 0 or ids.max() >= ID_LIMIT:
-        place = next(place for place, each in enumerate(ids.tolist()) if not 0 <= each < ID_LIMIT)
+        index = next(index for index, each in enumerate(ids.tolist()) if not 0 <= each < ID_LIMIT)
         remedy = f"Is it {option('ids', 'uint16')}?" if is_raw else "Leave out any padding"
         raise InputError(
-            f"{name}, place {first + place}: {ids[place]} is no token id, from 0 to {ID_LIMIT - 1:,}. {remedy}"
+            f"{name}, place {first + index}: {ids[index]} is no token id, from 0 to {ID_LIMIT - 1:,}. {remedy}"
         )

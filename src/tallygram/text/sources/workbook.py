@@ -1,4 +1,4 @@
-"""Records in the sheets of an Excel workbook."""
+"""Reading records from the sheets of an Excel workbook, which is a zip archive of XML files."""
 
 import re
 import warnings
@@ -30,21 +30,21 @@ from tallygram.text.sources.headers import SAMPLE_ROWS, Header, Sample, find_hea
 from tallygram.text.sources.tables import Table
 
 MOST_UNPACKED_BYTES = 10**9
-MOST_XML_DEPTH = 100  # Excel's own files stay under 20
-_AS_CSV = Dialect(",", "csv")  # how `filter` writes a sheet's rows
+MOST_XML_DEPTH = 100  # Excel's own files stay under 20 levels.
+_AS_CSV = Dialect(",", "csv")  # The dialect in which `filter` writes a sheet's rows.
 _ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
 # A formula with no saved value. One whose value is the empty string has the type "str".
 _UNCALCULATED_FORMULA = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>')
 _XML_CHUNK_BYTES = 1 << 16
-_MOST_ROWS = 1 << 20  # of a sheet, in Excel
+_MOST_ROWS = 1 << 20  # The most rows that Excel allows in a sheet.
 
 
 class _ErrorValue(str):
-    """What a formula with no result shows, such as #N/A. It is not text, but other columns keep it."""
+    """The value of a formula that failed, such as #N/A. It is empty in a text column, and kept in other columns."""
 
 
 def workbook_documents(file: IO[bytes], name: str, request: Request) -> Iterator[Documents]:
-    """From each visible sheet that has the column."""
+    """Yield batches of documents from each visible sheet that has the text column."""
     openpyxl = import_extra("openpyxl", "xlsx", f"{name}, an Excel workbook,")
     try:
         _require_within_limits(file, name, request)
@@ -103,14 +103,15 @@ def _sheet_documents(header: Row, rows: Iterable[tuple[int, Row]], name: str, re
     table, width = Table(header, name, Form.WORKBOOK, request), len(header)
 
     def record(line: int, row: Row) -> Row | None:
-        # A cell under no heading is a note in the margin, and cannot be part of the text as it can in CSV.
+        """Return a row's cells, with its text columns cleaned. Return None for a bad row that is to be skipped."""
+        # A cell with no heading is a note in the margin. In CSV it could be the rest of the text, but not here.
         if request.whole_records and any(row[width:]):
             table.warn_once(line, "it has a cell to the right of the table, which is left out. Give its column a name")
         cells = _padded(row, width)[:width]
         for field, column in zip(request.decoding.fields, table.text_columns, strict=True):
             if isinstance(cells[column], _ErrorValue):
                 cells[column] = ""
-            elif not cells[column].isascii():  # an escape may have left half a character
+            elif not cells[column].isascii():  # An escape may have left half of a surrogate pair.
                 try:
                     cells[column] = text_of(cells[column], field, request.decoding)
                 except ValueError as error:
@@ -127,11 +128,16 @@ def _sheet_documents(header: Row, rows: Iterable[tuple[int, Row]], name: str, re
 
 
 def _padded(row: Row, width: int) -> Row:
+    """Return a row with empty cells added up to `width`. A row with no cells stays so."""
     return row + [""] * (width - len(row)) if row else row
 
 
 def _load(file: IO[bytes], openpyxl: Any) -> Any:
-    """`load_workbook` deletes each `x005F_` in the shared strings, which turns escaped text into an escape."""
+    """Open a workbook for reading, as `openpyxl.load_workbook` does, but with its shared strings left as stored.
+
+    `load_workbook` deletes each `x005F_` from those strings. That turns `_x005F_x000D_`, which stands for the literal
+    text `_x000D_`, into the escape for a carriage return.
+    """
     reader = openpyxl.reader.excel.ExcelReader(file, read_only=True, data_only=True, keep_links=False)
     constants = openpyxl.xml.constants
 
@@ -145,14 +151,14 @@ def _load(file: IO[bytes], openpyxl: Any) -> Any:
                     node.clear()
 
     reader.read_strings = read_strings
-    with warnings.catch_warnings(action="ignore"):  # of styles and other parts that are not read
+    with warnings.catch_warnings(action="ignore"):  # openpyxl warns about styles and other content that is not used.
         reader.read()
     return reader.wb
 
 
 def _rows(sheet: Any) -> Iterator[Row]:
-    """Each row ends at its last cell that was given a value, so a row that is only formatted has no cells."""
-    sheet.reset_dimensions()  # some programs record wrong ones, which would cut rows off
+    """Yield the rows of a sheet as text. A row ends at its last cell with a value, so it may have no cells."""
+    sheet.reset_dimensions()  # Some programs record wrong dimensions, which would cut rows off.
     for number, row in enumerate(sheet.iter_rows()):
         if number >= _MOST_ROWS:
             raise ValueError(f"a sheet has over {_MOST_ROWS:,} rows")
@@ -163,6 +169,7 @@ def _rows(sheet: Any) -> Iterator[Row]:
 
 
 def _cell_text(cell: Any) -> str:
+    """Return a cell's value as text, with escapes such as `_x000D_` decoded."""
     if (value := cell.value) is None:
         return ""
     if cell.data_type == "e":
@@ -175,7 +182,10 @@ def _cell_text(cell: Any) -> str:
 
 
 def _require_within_limits(file: IO[bytes], name: str, request: Request) -> None:
-    """A small archive can unpack to any size. Python's reader stops at the sizes that the archive declares."""
+    """Raise an InputError if a workbook unpacks to too much, does not fit the budget, or is nested too deeply.
+
+    A small archive can unpack to any size. The sizes that it declares can be trusted, since `zipfile` stops at them.
+    """
     with zipfile.ZipFile(file) as archive:
         parts = [part for part in archive.infolist() if part.filename.endswith((".xml", ".rels"))]
         if (size := sum(part.file_size for part in archive.infolist())) > MOST_UNPACKED_BYTES:
@@ -196,12 +206,13 @@ def _require_within_limits(file: IO[bytes], name: str, request: Request) -> None
 
 
 def _check_xml(xml: IO[bytes], name: str) -> None:
-    """Refuses deep nesting, and warns of formulas with no value, which openpyxl gives as empty cells."""
+    """Refuse XML that is nested too deeply, and warn of formulas with no saved value, which are read as empty."""
     depth = 0
 
     def enter(*_: object) -> None:
         nonlocal depth
-        if (depth := depth + 1) > MOST_XML_DEPTH:
+        depth += 1
+        if depth > MOST_XML_DEPTH:
             raise InputError(
                 f"{name} is nested past the limit of {MOST_XML_DEPTH} levels for a workbook. Save it as CSV"
             )
@@ -215,7 +226,7 @@ def _check_xml(xml: IO[bytes], name: str) -> None:
     formula, earlier = None, b""
     while chunk := xml.read(_XML_CHUNK_BYTES):
         parser.Parse(chunk)
-        if not formula and b"<f" in (both := earlier + chunk):  # a cell may lie across two chunks
+        if not formula and b"<f" in (both := earlier + chunk):  # A cell may lie across two chunks.
             formula = _UNCALCULATED_FORMULA.search(both)
         earlier = chunk
     parser.Parse(b"", True)
