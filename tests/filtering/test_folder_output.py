@@ -1,4 +1,4 @@
-"""Filtering a crawl: shards, buckets, and the scores of CCNet and datatrove."""
+"""Filtering a crawl into a folder: one output for each file, buckets, and runs that are stopped or repeated."""
 
 import gzip
 import json
@@ -7,16 +7,13 @@ import re
 import signal
 import subprocess
 import sys
-import unicodedata
 from pathlib import Path
 
-import numpy as np
 import pyarrow
 import pyarrow.parquet
 import pytest
 
 import tallygram as tg
-from tallygram.filtering.ccnet import normalized
 from tests.helpers import SENTENCES, client, quietly, small_blocks
 
 TEXTS = [*SENTENCES, "the cat", "a zebra", "", "the cat", "mat the on"]
@@ -156,34 +153,3 @@ def test_a_cluster_writes_the_same_files(cli, crawl):
 def test_what_cannot_be_honoured_is_refused(cli, crawl, flags):
     before = files_in(".")
     assert (cli("filter", "model.tally", *flags.split()).status, files_in(".")) == (2, before)
-
-
-@pytest.mark.kernels
-def test_normalisation():
-    text = " Él paid 1,250.75 — «１٣»…\r\nİt’s\x85 한．"
-    ending = "...it's " + unicodedata.normalize("NFD", "한") + ". "
-    assert normalized(text, "ccnet") == 'el paid 0,000.00  -  "00"' + ending
-    assert normalized(text, "datatrove") == 'el paid 0.0  -  "0"' + ending
-    numbers = "1،2 3٫٤5 6⎖7 8⎘9 1⎙2 3. 4\t5 6，7 8,"
-    assert normalized(numbers, "datatrove") == "0 0 0 0 0⎙0 0. 00 0,0 0,"
-
-
-@pytest.mark.parametrize("pipeline", ["ccnet", "datatrove"])
-def test_scores_are_those_of_a_loop_over_sentencepiece_and_kenlm(cli, kenlm, pipeline):
-    library, text = client("sentencepiece"), [*SENTENCES, "the cat ate 0 of 000 fish"]
-    library.SentencePieceTrainer.train(sentence_iterator=iter(text), model_prefix="sp", vocab_size=30, minloglevel=2)
-    quietly(tg.train, text, 4, tokenize="sp.model", like=pipeline, min_count=2).save("model.bin")
-    plain = {
-        "The Cät\nsat": "the catsat",
-        "<s>a 猫猫</s> <unk>": None,
-        "123 “fish”": '000 "fish"',
-        "a  dog\u00a0": "a  dog",
-    }
-    Path("docs.jsonl").write_text("\n".join(json.dumps({"text": each}) for each in plain))
-    result = cli("filter", "model.bin", "docs.jsonl", "--tokenize", "sp.model", "--like", pipeline, "-o", "out.jsonl")
-    assert result.status == 0, result.err
-    processor, peer = library.SentencePieceProcessor("sp.model"), kenlm.Model("model.bin")
-    zeros = "000" if pipeline == "ccnet" else "0"
-    pieces = [processor.encode_as_pieces((after or before).replace("000", zeros)) for before, after in plain.items()]
-    expected = [10 ** (-peer.score(" ".join(each)) / (len(each) + 1)) for each in pieces]
-    np.testing.assert_allclose([each["perplexity"] for each in records("out.jsonl")], expected, rtol=1e-5)

@@ -30,6 +30,7 @@ class PipelineScorer:
     """A scorer that gives documents the perplexity that a pipeline, "ccnet" or "datatrove", would give them."""
 
     def __init__(self, model: Model, pipeline: str) -> None:
+        """Raise a UsageError unless the model has a SentencePiece tokeniser and was trained on text folded alike."""
         check_pipeline(pipeline)
         if engine_of(model).tokenizer.name != "sentencepiece":
             raise UsageError(

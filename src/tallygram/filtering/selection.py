@@ -42,6 +42,7 @@ class Selection:
     bucket_thresholds: Sequence[float] | None = None  # The scores at which the head and the middle end.
 
     def __post_init__(self) -> None:
+        """Raise a UsageError for a number that is out of range, or for thresholds that would keep nothing."""
         for name, value in vars(self).items():
             if value is None:
                 continue

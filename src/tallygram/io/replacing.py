@@ -22,7 +22,7 @@ from tallygram.runtime.errors import warn
 
 # Where locks cannot tell, a partial file is probably abandoned once it has not been written for this long.
 _ABANDONED_SECONDS = 24 * 3600
-_WINDOWS_IN_USE = (5, 32, 1224)  # ERROR_ACCESS_DENIED, ERROR_SHARING_VIOLATION and ERROR_USER_MAPPED_FILE
+_WINDOWS_IN_USE = (5, 32, 1224)  # ERROR_ACCESS_DENIED, ERROR_SHARING_VIOLATION and ERROR_USER_MAPPED_FILE.
 
 
 @contextmanager

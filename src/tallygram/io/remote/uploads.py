@@ -9,7 +9,7 @@ from tallygram.io.remote.status import details_unless_missing, exists
 from tallygram.io.remote.urls import BUCKETS, GOOGLE, HUB, S3, is_web, parse_url, scheme_of
 from tallygram.runtime.errors import OutputError
 
-_LEAST_PART_BYTES, _MOST_PARTS = 1 << 23, 9000  # S3 takes up to 10,000 parts, each of 5 MiB or more
+_LEAST_PART_BYTES, _MOST_PARTS = 1 << 23, 9000  # S3 takes up to 10,000 parts, each of 5 MiB or more.
 
 
 def require_writable(url: str) -> None:

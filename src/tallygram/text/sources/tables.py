@@ -13,6 +13,7 @@ class Table:
     """The header of one table, with the rules that turn the rows below it into documents."""
 
     def __init__(self, header: Row, name: str, form: Form, request: Request) -> None:
+        """Find the column of each text field in the header, or raise an InputError."""
         self._header, self._name, self._form, self._request = header, name, form, request
         self._warned: set[str] = set()
         self.text_columns = []  # The index of each text field's column.

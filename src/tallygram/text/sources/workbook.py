@@ -52,7 +52,7 @@ def workbook_documents(file: IO[bytes], name: str, request: Request) -> Iterator
             yield from _book_documents(book, name, request)
     except (TallygramError, TallygramWarning, MemoryError):  # A program may turn warnings into errors.
         raise
-    except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
+    except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise.
         raise InputError(f"{name} is a damaged Excel workbook ({error}). Save it again, or as CSV") from error
 
 
