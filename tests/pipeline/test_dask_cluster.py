@@ -1,4 +1,4 @@
-"""A real Dask scheduler and two workers, with every port on 127.0.0.1."""
+"""Training and counting on a real Dask scheduler and two workers, with every port on 127.0.0.1."""
 
 import json
 import os

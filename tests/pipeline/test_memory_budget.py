@@ -1,4 +1,4 @@
-"""The memory budget holds or refuses, a budget that it names works, and the system's limits set its default."""
+"""A run keeps within its memory budget or is refused, and the budget that a refusal advises is enough."""
 
 import itertools
 import re
@@ -13,12 +13,10 @@ import numpy as np
 import pytest
 
 import tallygram as tg
-from tallygram.counting.distinct import most_ngrams
 from tallygram.counting.encoded import EncodedText
 from tallygram.pipeline import scratch_folder
-from tallygram.pipeline.runners import ThreadRunner
 from tallygram.runtime import budget as memory
-from tallygram.runtime import limits, parallel
+from tallygram.runtime import parallel
 from tallygram.runtime.memory_costs import vocabulary_bytes
 from tallygram.scoring.model import engine_of
 from tallygram.text.blocks import sentence_blocks
@@ -27,7 +25,7 @@ from tallygram.text.encode import Encoder, Reading
 from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.vocabulary_rules import VocabularyRules
 from tallygram.text.words.vocabulary import Vocabulary
-from tests.helpers import COMMAND, quietly, trained, with_first_on_path, zipf_sentences
+from tests.helpers import COMMAND, quietly, with_first_on_path, zipf_sentences
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads memory and its limits as Linux reports them")
 
@@ -178,11 +176,6 @@ def test_words_of_any_length_sort_by_their_bytes():
     assert list(Vocabulary.of(words)[0]) == sorted({*words, "<s>", "</s>", "<unk>"})
 
 
-def test_an_absurd_budget_is_no_limit():
-    text = zipf_sentences(50)
-    assert trained(text, memory=10**400) == trained(text)
-
-
 @on_linux
 def test_the_budget_holds_for_the_rows_that_an_arpa_file_lacks(folder):
     ngrams = np.random.default_rng(0).integers(1000, size=(100_000, 7)).tolist()
@@ -254,85 +247,6 @@ def test_a_refusal_names_spellings_that_take_the_budget(cli):
     assert (result.status, "5 distinct words, beside 9 MB of spellings" in result.err) == (1, True), result.err
 
 
-@pytest.mark.parametrize(
-    ("text", "size"),
-    [
-        ("512M", 512e6),
-        ("1.5g", 1.5e9),
-        ("2 GB", 2e9),
-        ("1GiB", 2**30),
-        (10**9, 1e9),
-        ("9" * 20, sys.maxsize),
-        ("9" * 400 + "%", sys.maxsize),
-    ],
-)
-def test_sizes(text, size):
-    assert memory.Budget.of(text).total == size
-
-
-VERSION_2 = "30 1 0:26 / /sys/fs/cgroup rw shared:4 - cgroup2 cgroup2 rw"
-
-
-def version_1(controllers, group="/"):
-    return f"31 1 0:27 {group} /sys/fs/cgroup/{controllers} rw - cgroup cgroup rw,{controllers}"
-
-
-def write_groups(root, membership, mount, files):
-    groups = {f"sys/fs/cgroup/{name}": content for name, content in files.items()}
-    for name, content in {"proc/self/cgroup": membership, "proc/self/mountinfo": mount, **groups}.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(f"{content}\n")
-
-
-@on_linux
-@pytest.mark.parametrize(
-    ("membership", "mount", "files"),
-    [
-        ("0::/job/step", VERSION_2, {"job/step/memory.max": "max", "job/memory.max": 300_000_000}),
-        ("0::/", VERSION_2, {"memory.max": 400_000_000, "memory.high": 300_000_000, "memory.low": 1}),
-        ("3:cpu:/\n2:memory:/box/a", version_1("memory", "/box/a"), {"memory/memory.limit_in_bytes": 300_000_000}),
-        ("2:memory:/box/a/b", version_1("memory", "/box/a"), {"memory/b/memory.limit_in_bytes": 300_000_000}),
-        ("2:cpuset,memory:/a", version_1("memory,cpuset"), {"memory,cpuset/a/memory.limit_in_bytes": 300_000_000}),
-    ],
-)
-def test_container_limits_count(tmp_path, membership, mount, files):
-    write_groups(tmp_path, membership, mount, files)
-    assert limits.usable_memory(tmp_path) == 300_000_000
-
-
-@pytest.mark.parametrize(
-    ("membership", "mount", "files", "cores"),
-    [
-        ("0::/job/step", VERSION_2, {"job/step/cpu.max": "max 100000", "job/cpu.max": "250000 100000"}, 3),
-        ("0::/", VERSION_2, {"cpu.max": "max 100000"}, None),
-        *(
-            (
-                "4:cpu,cpuacct:/a",
-                version_1("cpu,cpuacct"),
-                {"cpu,cpuacct/a/cpu.cfs_quota_us": quota, "cpu,cpuacct/a/cpu.cfs_period_us": 100_000},
-                cores,
-            )
-            for quota, cores in [(50_000, 1), (-1, None)]
-        ),
-    ],
-)
-def test_cpu_quotas_are_read(tmp_path, membership, mount, files, cores):
-    write_groups(tmp_path, membership, mount, files)
-    assert limits.cpu_quota(tmp_path) == cores
-
-
-def test_a_cpu_quota_limits_the_default_threads(monkeypatch):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
-    monkeypatch.setattr(limits, "cpu_quota", lambda: 3)
-    assert (parallel.threads_to_use(None), parallel.threads_to_use(5)) == (3, 5)
-
-
-def test_the_size_of_a_windows_machine(monkeypatch):
-    monkeypatch.setattr(limits, "sys", SimpleNamespace(platform="win32"))
-    monkeypatch.setitem(sys.modules, "psutil", SimpleNamespace(virtual_memory=lambda: SimpleNamespace(total=7 * 10**9)))
-    assert limits.usable_memory() == 7 * 10**9
-
-
 @on_linux
 def test_training_keeps_within_ulimit(folder):
     ids = np.random.default_rng(0).integers(2000, size=(50, 200)).tolist()
@@ -342,39 +256,9 @@ def test_training_keeps_within_ulimit(folder):
     assert result.returncode == 0, result.stderr
 
 
-@pytest.mark.parametrize(("sentences", "slack"), [(300, 1), (60_000, 1.1)])
-def test_the_bound_on_distinct_ngrams_holds_closely_whichever_table_numbered_the_words(sentences, slack, monkeypatch):
-    monkeypatch.setattr("tallygram.text.encode._ORDINARY_BLOCK_BYTES", 100_000)
-    text = zipf_sentences(sentences // 2) * 2
-    with parallel.threads(3):
-        encoder = Encoder(Corpus(sentences=text), Reading(Tokenizer(), "<unk>", VocabularyRules()))
-        list(encoder.hold())
-        bounds = most_ngrams(encoder, 4)
-    exact = np.cumsum(tg.count(text, 4).ngrams)
-    assert (exact <= bounds).all()
-    assert bounds[-1] <= slack * exact[-1]
-
-
 @pytest.mark.parametrize(("distinct", "is_spilled"), [(500, False), (100_000, True)])
 def test_a_text_is_spilled_only_if_its_ngrams_do_not_fit(distinct, is_spilled):
     text = zipf_sentences(distinct, 5000) * (100_000 // distinct)
     with mock.patch.object(scratch_folder, "Scratch", wraps=scratch_folder.Scratch) as scratch:
         quietly(tg.train, text, 5, memory="130M", threads=1)
     assert scratch.called == is_spilled
-
-
-@pytest.mark.parametrize(("words", "at_once"), [(1000, 4), (1_000_000, 3), (2_000_000, 1)])
-def test_fewer_tasks_run_at_once_beside_a_large_vocabulary(words, at_once):
-    runner, together, running = ThreadRunner(), threading.Barrier(at_once), set()
-
-    def task(number):
-        running.add(number)
-        together.wait(timeout=60)
-        seen = len(running)
-        together.wait(timeout=60)
-        running.remove(number)
-        return seen
-
-    with parallel.threads(4):
-        assert runner.size_tasks(memory.Budget(540 * 10**6), words) > 40 * 10**6
-        assert max(runner.map(task, range(12))) == at_once

@@ -1,1 +1,1 @@
-"""From token ids to counts."""
+"""Making n-gram counts, from word ids or from lists of counted n-grams, and loading and saving them."""

@@ -1,4 +1,4 @@
-"""`counts[ngram]`, compiled because a Python frame would cost as much as the search does."""
+"""The look-up `counts[ngram]`. It is compiled because a Python call would cost as much as the search does."""
 
 cimport cython
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
@@ -9,12 +9,17 @@ from tallygram.ngrams.search cimport Array, OrderRows, find_rows, integer_at, se
 from tallygram.text.words.word_table cimport SPLIT_EDGES, WHITE_SPACE, WordTable, split
 
 cdef enum:
-    ROWS_A_LOOKUP = 512  # the indexes are built after one look-up for so many rows, so a few never pay for them
+    # The hash indexes are built once there has been one look-up for every 512 rows. A few look-ups in large counts
+    # therefore never wait for them.
+    ROWS_PER_LOOKUP = 512
 
 
 @cython.auto_pickle(False)
 cdef class CountLookup:
-    """The base of Counts, which supplies `data` and the private methods for the slower cases."""
+    """The base class that gives `Counts` its `__getitem__`.
+
+    The subclass supplies `data` and `_query_tokenizer`, and the methods `_word_ids` and `_indexes` for the slow cases.
+    """
 
     cdef OrderRows levels[MAX_ORDER]
     cdef Array counts[MAX_ORDER]
@@ -25,6 +30,7 @@ cdef class CountLookup:
     cdef int64_t lookups_until_indexed
 
     cdef int prepare(self, indexes) except -1:
+        """Point the search at the columns of the counts, and at their hash indexes unless `indexes` is None."""
         data = self.data
         trie = data.trie
         self.indexes = indexes
@@ -35,7 +41,7 @@ cdef class CountLookup:
                 set_order_rows(&self.levels[k], trie.words[k], trie.children[k - 1], index, trie.sizes[0])
         self.top_order, self.is_plain = trie.order, self._query_tokenizer.is_plain
         if indexes is None:
-            self.lookups_until_indexed = sum(trie.sizes) // ROWS_A_LOOKUP + 1
+            self.lookups_until_indexed = sum(trie.sizes) // ROWS_PER_LOOKUP + 1
         self.table = data.vocabulary.table
         return 0
 
@@ -61,7 +67,10 @@ cdef class CountLookup:
         return integer_at(&self.counts[length - 1], row) if row >= 0 else 0
 
     cdef int plain_ids(self, ngram, int32_t* ids) except -1:
-        """Write the ids of a string's words, or of a sequence of strings, and count them. 0 for any other n-gram."""
+        """Write the word ids of an n-gram to `ids`, and return how many there are.
+
+        This fast path takes a string, or a tuple or list of strings. It returns 0 for an n-gram that it cannot handle.
+        """
         cdef const uint8_t* edges[SPLIT_EDGES]
         cdef const uint8_t* text
         cdef Py_ssize_t size = 0
@@ -69,7 +78,7 @@ cdef class CountLookup:
         try:
             if isinstance(ngram, str):
                 text = <const uint8_t*>PyUnicode_AsUTF8AndSize(ngram, &size)
-                if text[0] == 0xEF:  # it may start with a byte-order mark
+                if text[0] == 0xEF:  # The string may start with a byte-order mark.
                     return 0
                 count = split(text, text + size, text + size, WHITE_SPACE, edges)
                 self.table.look_up(edges, count, text + size, False, ids)

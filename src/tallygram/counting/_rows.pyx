@@ -1,4 +1,7 @@
-"""From sorted occurrences of n-grams to the rows of the trie."""
+"""The loops that turn the sorted occurrences of n-grams into the rows of a trie.
+
+An *occurrence* is one position in the text at which an n-gram ends, and a *row* is one distinct n-gram.
+"""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
@@ -11,19 +14,22 @@ def number_rows(
 ):
     """Replace each occurrence's suffix in rows[start:stop] by its own row.
 
-    The rows from `first_row` to `end_row` begin in this range, and get their suffix and count. `is_first` has one more
-    item than `rows`, which is set. Going backwards, the last write wins, and no branch depends on the data.
+    The rows from `first_row` to `end_row` begin in this slice, and get their `row_suffix` and `row_count`. `is_first`
+    marks each row's first occurrence, and has one extra mark after the last occurrence.
+
+    The loop goes backwards and writes a row at each of its occurrences. The last write is the right one, so no branch
+    depends on the data.
     """
     cdef Py_ssize_t i = stop - 1
     cdef int64_t row = end_row - 1, seen = 0
     with nogil:
-        while first_row < end_row and not is_first[stop + seen]:  # the last row may go on beyond the range
+        while first_row < end_row and not is_first[stop + seen]:  # The last row may go on beyond the slice.
             seen += 1
         while row >= first_row:
             seen += 1
             row_suffix[row], row_count[row] = rows[i], seen
             rows[i] = row
-            row, seen = row - is_first[i], seen & (is_first[i] - 1)  # 0 again after a row's first occurrence
+            row, seen = row - is_first[i], seen & (is_first[i] - 1)  # `seen` restarts at 0 for the next row.
             i -= 1
         while i >= start:
             rows[i] = row
@@ -34,9 +40,14 @@ def link_children(
     const int32_t[::1] words, const row_t[::1] counts, int32_t end_id, const row_t[::1] rows, int64_t row_count,
     int64_t occurrence, row_t[::1] children
 ):
-    """Where the followers of some histories start. Takes and returns the next history's first occurrence.
+    """Write to `children` the row of the first follower of each history in a block.
 
-    Each occurrence of a history has one follower unless it ends the sentence, and both orders sort alike.
+    `words` and `counts` give each history's last word and count. `rows` has the row of each sorted occurrence in the
+    order above, which has `row_count` rows. `occurrence` is the index in `rows` at which this block's followers start,
+    and the index for the next block is returned.
+
+    Each occurrence of a history has exactly one follower, unless the history ends in `</s>`. Both orders are sorted
+    alike, so adding up the counts leads from one history's followers to the next one's.
     """
     cdef Py_ssize_t i
     with nogil:

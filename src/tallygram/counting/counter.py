@@ -1,8 +1,11 @@
 """Counting n-grams by induced sorting.
 
-Take the occurrences of all k-grams in sorted order, each with its row. A stable sort by the word before
-each one gives the occurrences of the (k+1)-grams in sorted order, and the row carried along is now the
-suffix. So each order costs one counting sort, and no n-grams are ever compared.
+An *occurrence* is one position in the text at which an n-gram ends, and a *row* is one distinct n-gram. A *window* is a
+token together with the order - 1 words before it.
+
+Take the occurrences of all k-grams in sorted order, each with its row. A stable sort by the word before each one gives
+the occurrences of the (k+1)-grams in sorted order, and the row carried along is now the suffix. So each order costs one
+counting sort, and no n-grams are ever compared.
 """
 
 from collections.abc import Iterator
@@ -25,15 +28,22 @@ from tallygram.text.words.vocabulary import Vocabulary
 
 
 class SortedOrder(NamedTuple):
-    raw: Integers  # for each row, its count
-    suffix: Integers  # for each row
-    rows: Integers  # for each occurrence, in sorted order; valid until the next order is asked for
-    first_words: Integers  # for each word, the occurrences that start with it
+    """The result of sorting and counting the n-grams of one order."""
+
+    raw: Integers  # For each row, its count.
+    suffix: Integers  # For each row, the row of its suffix in the order below.
+    rows: Integers  # For each occurrence in sorted order, its row. Sorting the next order overwrites this.
+    first_words: Integers  # For each word, the number of occurrences that start with it.
 
 
 def count_ngrams(text: WordIds, vocabulary: Vocabulary, order: int) -> CountTrie:
-    """`text` is one `</s>` and then whole sentences. All but that first id are overwritten."""
-    trie, end_id = Trie.of_unigrams(len(vocabulary)), vocabulary.end_id
+    """Count the n-grams of a text, in every order up to `order`, and return them as a trie.
+
+    `text` is one `</s>` followed by whole sentences. It serves as working space, so all but its first id may be
+    overwritten.
+    """
+    trie = Trie.of_unigrams(len(vocabulary))
+    end_id = vocabulary.end_id
     counts: list[Integers] = []
     suffixes: list[Integers] = []
     last_words = text[1:].astype(integer_type(len(text)), copy=False)
@@ -51,6 +61,7 @@ def count_ngrams(text: WordIds, vocabulary: Vocabulary, order: int) -> CountTrie
 
 
 def _windows(text: WordIds, order: int, vocabulary: Vocabulary) -> NarrowIds:
+    """Return each token's window, as a view with `order` columns. The start of the text is padded with `</s>`."""
     padded = np.empty(order - 1 + len(text), id_type(len(vocabulary)))
     padded[: order - 1] = vocabulary.end_id
     parallel.run(lambda block: np.copyto(padded[order - 1 :][block], text[block], "unsafe"), blocks(len(text)))
@@ -58,20 +69,27 @@ def _windows(text: WordIds, order: int, vocabulary: Vocabulary) -> NarrowIds:
 
 
 def sorted_orders(windows: NarrowIds, rows: Integers, vocabulary_size: int, end_id: int) -> Iterator[SortedOrder]:
-    """Each order of the n-grams that these windows end in. `rows` holds their last words, and is overwritten."""
-    # An occurrence is its row, and the words of its window before its n-gram. A unigram's row is its word.
+    """Sort and count the n-grams that the windows end in, and yield one order at a time, from the unigrams up.
+
+    `rows` must hold the last word of each window, which is its unigram's row. It is overwritten.
+    """
+    # An occurrence is stored as its row, and the words of its window that come before its n-gram.
     spare_rows = np.empty_like(rows)
-    for length in range(windows.shape[1]):
-        size, left = len(windows), windows.shape[1] - 1
-        items, out = Rows(windows[:, :left], rows), Rows(np.empty((size, left), windows.dtype), spare_rows[:size])
-        # An occurrence that follows </s> starts its sentence, and has no longer n-gram.
-        first_words = sort_by_word(windows[:, left], items, out, vocabulary_size, end_id if length else None)
-        if length:
+    for order in range(1, windows.shape[1] + 1):
+        size = len(windows)
+        earlier_words = windows.shape[1] - 1
+        items = Rows(windows[:, :earlier_words], rows)
+        out = Rows(np.empty((size, earlier_words), windows.dtype), spare_rows[:size])
+        # An occurrence that follows </s> starts its sentence and cannot be extended, so it is sorted last and dropped.
+        dropped_word = end_id if order > 1 else None
+        first_words = sort_by_word(windows[:, earlier_words], items, out, vocabulary_size, dropped_word)
+        if order > 1:
             size -= int(first_words[end_id])
             first_words[end_id] = 0
-        windows, rows, spare_rows = out.words[:size], out.values[:size], rows
+        windows = out.words[:size]
+        rows, spare_rows = out.values[:size], rows
         del items, out
-        if length:
+        if order > 1:
             suffix, count = _number_rows(rows, first_words)
         else:
             suffix, count = np.zeros(vocabulary_size, rows.dtype), first_words
@@ -79,7 +97,10 @@ def sorted_orders(windows: NarrowIds, rows: Integers, vocabulary_size: int, end_
 
 
 def _number_rows(rows: Integers, first_words: Integers) -> tuple[Integers, Integers]:
-    """Turn each occurrence's suffix into its own row. Returns the suffix and the count of each row."""
+    """Replace each sorted occurrence's suffix in `rows` by its own row, and return each row's suffix and count.
+
+    A new row begins wherever the suffix or the first word changes.
+    """
     is_first = np.empty(len(rows) + 1, bool)
     is_first[0] = True
     parallel.run(
@@ -88,20 +109,26 @@ def _number_rows(rows: Integers, first_words: Integers) -> tuple[Integers, Integ
     )
     is_first[np.cumsum(first_words)] = True
 
-    parts = blocks(len(rows))
-    first_rows = list(accumulate((int(np.count_nonzero(is_first[block])) for block in parts), initial=0))
+    slices = blocks(len(rows))
+    first_rows = list(accumulate((int(np.count_nonzero(is_first[block])) for block in slices), initial=0))
     suffix, count = np.empty(first_rows[-1], rows.dtype), np.empty(first_rows[-1], rows.dtype)
 
-    def number(part: int) -> None:
-        block, first_row, end_row = parts[part], first_rows[part], first_rows[part + 1]
+    def number(index: int) -> None:
+        block, first_row, end_row = slices[index], first_rows[index], first_rows[index + 1]
         number_rows(is_first.view(np.uint8), block.start, block.stop, first_row, end_row, rows, suffix, count)
 
-    parallel.run(number, range(len(parts)))
+    parallel.run(number, range(len(slices)))
     return suffix, count
 
 
 def _children(words: WordIds, counts: Integers, end_id: int, rows: Integers, row_count: int) -> Integers:
-    children, occurrence = np.empty(len(words) + 1, rows.dtype), 0
+    """Return, for each row of an order, the first of its followers in the order above, and then the end of them all.
+
+    `words` and `counts` are the columns of the lower order. `rows` has the row of each sorted occurrence of the order
+    above, which has `row_count` rows.
+    """
+    children = np.empty(len(words) + 1, rows.dtype)
+    occurrence = 0
     for block in blocks(len(words)):
         occurrence = link_children(words[block], counts[block], end_id, rows, row_count, occurrence, children[block])
     children[-1] = row_count

@@ -1,4 +1,4 @@
-"""How many distinct n-grams a text has, from a small sample of them, before any memory goes into counting them."""
+"""Estimating how many distinct n-grams a text has from a small sample, before any memory goes into counting them."""
 
 import math
 
@@ -11,34 +11,44 @@ from tallygram.text.held_ids import HeldBlock
 from tallygram.text.words.vocabulary import START
 from tallygram.text.words.word_table import word_hashes
 
-_SAMPLE_SIZE = 1 << 16  # for each order, if no two n-grams are alike
-_STANDARD_ERRORS = 5
-_FACTOR = np.uint64(0x9E3779B97F4A7C15)
+_SAMPLE_SIZE = 1 << 16  # The size of each order's sample, if no two n-grams are alike.
+_STANDARD_ERRORS = 5  # The margin that is added to an estimate to make it a bound.
+_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # An n-gram's hash is its prefix's hash * _FACTOR + its last word's hash.
+_LARGEST_LIMIT = 2**64 - 2**12  # Just below the largest hash, so that a float holds it without rounding up to 2 ** 64.
 
 
 def most_ngrams(encoder: Encoder, order: int) -> list[int]:
-    """For each order, a bound on the distinct n-grams of up to that order in the text that the encoder holds.
+    """Return, for each order, an upper bound on the distinct n-grams of up to that order in the encoder's held text.
 
-    An n-gram is in the sample if its hash is low, however often it occurs. One that would reach back past the start
-    of its sentence has the hash of the shorter one that stops there.
+    An n-gram is in the sample if its hash is low, however often it occurs. An n-gram that would reach back past the
+    start of its sentence gets the hash of the shorter n-gram that stops there.
     """
-    tables = {key: (word_hashes(*table.columns()), table.id(START.encode())) for key, table in encoder.tables.items()}
-    share = min(1, _SAMPLE_SIZE / max(1, sum(len(block) for _, block in encoder.held)))
-    limit = np.uint64(int(share * (2**64 - 2**12)))
+    word_hashes_of = {key: word_hashes(*table.columns()) for key, table in encoder.tables.items()}
+    start_id_of = {key: table.id(START.encode()) for key, table in encoder.tables.items()}
+    tokens = sum(len(block) for _, block in encoder.held)
+    fraction = min(1, _SAMPLE_SIZE / max(1, tokens))
+    limit = np.uint64(int(fraction * _LARGEST_LIMIT))
 
-    def sample(held: tuple[int, HeldBlock]) -> list[NDArray[np.uint64]]:
-        (of_words, start_id), ids = tables[held[0]], held[1].ids()
-        words, factors = of_words.take(ids), np.where(ids == start_id, np.uint64(0), _FACTOR)
-        hashes, before, samples = words.copy(), np.zeros_like(words), []
+    def sample_block(held: tuple[int, HeldBlock]) -> list[NDArray[np.uint64]]:
+        """Return, for each order, the distinct low hashes among one block's n-grams."""
+        table_key, block = held
+        ids = block.ids()
+        words = word_hashes_of[table_key].take(ids)
+        factors = np.where(ids == start_id_of[table_key], np.uint64(0), _FACTOR)  # Nothing before <s> counts.
+        hashes = words.copy()
+        from_prefix = np.zeros_like(words)
+        low_hashes = []
         for _ in range(order):
-            samples.append(np.unique(hashes[np.flatnonzero(hashes <= limit)]))
-            np.multiply(hashes[:-1], factors[1:], out=before[1:])
-            np.add(before, words, out=hashes)
-        return samples
+            low_hashes.append(np.unique(hashes[np.flatnonzero(hashes <= limit)]))
+            np.multiply(hashes[:-1], factors[1:], out=from_prefix[1:])
+            np.add(from_prefix, words, out=hashes)
+        return low_hashes
 
-    samples, found, bounds = parallel.run(sample, encoder.held), np.empty(0, np.uint64), []
+    samples = parallel.run(sample_block, encoder.held)
+    found = np.empty(0, np.uint64)
+    bounds = []
     for k in range(order):
         found = np.unique(np.concatenate([found, *(each[k] for each in samples)]))
-        margin = _STANDARD_ERRORS * (math.sqrt(len(found)) + _STANDARD_ERRORS) if share < 1 else 0
-        bounds.append(math.ceil((len(found) + margin) / share))
+        margin = _STANDARD_ERRORS * (math.sqrt(len(found)) + _STANDARD_ERRORS) if fraction < 1 else 0
+        bounds.append(math.ceil((len(found) + margin) / fraction))
     return bounds

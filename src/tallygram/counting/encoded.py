@@ -1,6 +1,5 @@
 """A whole text as word ids, ready to be counted."""
 
-from collections import deque
 from dataclasses import dataclass, replace
 
 from tallygram.counting.parts import count_text
@@ -15,26 +14,29 @@ from tallygram.text.words.vocabulary import Vocabulary
 
 @dataclass(frozen=True)
 class EncodedText:
+    """A whole text in memory, as blocks of word ids, with its vocabulary and the settings that it was read with."""
+
     blocks: list[HeldBlock]
     vocabulary: Vocabulary
     settings: CountSettings
 
     @classmethod
     def read(cls, encoder: Encoder) -> "EncodedText":
-        """All of the encoder's text, of which it may hold some already."""
-        deque(encoder.hold(), maxlen=0)
+        """Read the encoder's text to its end, and return all of it, including what the encoder already held."""
+        for _ in encoder.hold():  # Each step reads one more block into the encoder.
+            pass
         vocabulary, blocks, mapped = encoder.finish()
         return cls(blocks, vocabulary, CountSettings.of(encoder.reading, mapped))
 
     @cached_property
     def ids(self) -> WordIds:
-        """One `</s>`, and then whole sentences."""
+        """The text as one array of word ids: one `</s>`, and then whole sentences."""
         return joined_ids(self.blocks, self.vocabulary.end_id)
 
     def with_ids(self, ids: WordIds) -> "EncodedText":
-        """Another text with the same vocabulary, from what its `ids` are to be."""
+        """Return another text with the same vocabulary and settings. `ids` is one `</s>`, and then whole sentences."""
         return replace(self, blocks=held_blocks(ids[1:], self.vocabulary.end_id))
 
     def count(self, order: int, keep_ids: bool = True) -> CountTrie:
-        """Without `keep_ids`, the text is let go as it is counted."""
+        """Count the text's n-grams up to `order`. If `keep_ids` is false, the blocks are freed as they are counted."""
         return count_text(list(self.blocks) if keep_ids else self.blocks, self.vocabulary, order, self.settings)

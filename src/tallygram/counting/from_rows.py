@@ -1,4 +1,4 @@
-"""Counts from lists of n-grams: a table, a count file, or other counts under a new vocabulary."""
+"""Building a trie of counts from lists of n-grams: a table, a count file, or other counts with a new vocabulary."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -26,23 +26,27 @@ from tallygram.runtime.resources import Resources
 from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.words.vocabulary import SPECIAL_WORDS, Vocabulary, new_table, pack, unpack
 
-_MAX_TOTAL_COUNT = 9e18
-_NOT_LISTED = np.full(1, -1, np.int64)  # the count of a row that is there only because others need it
-_PARTS_BETWEEN_RELEASES = 64  # a part is about a megabyte, which the allocator would keep
+_MAX_TOTAL_COUNT = 9e18  # Just below 2 ** 63.
+# The count of a row that was added only as the prefix or suffix of a listed n-gram.
+_NOT_LISTED = np.full(1, -1, np.int64)
+# A batch of parsed rows is about a megabyte, which the allocator would keep once it is freed.
+_BATCHES_BETWEEN_RELEASES = 64
 
 
 def counts_from_list(
     listed: ListedCounts, order: int | None, settings: CountSettings, resources: Resources
 ) -> CountTrie:
-    """Repeats add up. An n-gram that is not listed gets the counts of the longer ones that end in it.
+    """Build a trie from a list of n-grams with their counts, keeping the orders up to `order`, or all for None.
 
-    This uses the list up.
+    The counts of a repeated n-gram are added up. A shorter n-gram that is not listed gets the counts of the longer ones
+    that end in it. `listed` is emptied along the way, to free its memory.
     """
-    by_order, top = listed.by_order, max(listed.by_order, default=1)
-    check_total(rows.values for parts in by_order.values() for rows in parts)
+    by_order = listed.by_order
+    top = max(by_order, default=1)
+    check_total(rows.values for batches in by_order.values() for rows in batches)
     vocabulary, ids = _vocabulary_of(listed, settings)
     del listed.words
-    arrays = (column for parts in by_order.values() for rows in parts for column in rows)
+    arrays = (column for batches in by_order.values() for rows in batches for column in rows)
     with store_within(resources, [vocabulary], arrays) as store:
         sizes = [sum(len(rows.values) for rows in by_order.get(k, ())) for k in range(1, max(order or 1, top) + 1)]
         orders = ((size, _drain(by_order.pop(k, []))) for k, size in enumerate(sizes, 1))
@@ -50,11 +54,13 @@ def counts_from_list(
         suffixes = trie.suffixes(store)
         is_listed = [store.copy(computed(lambda counts: counts >= 0, column), bool) for column in columns[:-1]]
         for k in range(trie.order - 1, 0, -1):
+            # An n-gram's implied count is the sum of the counts of the (k+1)-grams that end in it.
             implied = store.zeros(trie.sizes[k - 1], np.int64)
             scatter(add_to, implied, [suffixes[k], columns[k]], store)
-            if listed.is_from_files:  # a table typed by hand, for a worked example, need not add up
+            if listed.is_from_files:  # A table typed by hand, as for a worked example, need not add up.
                 _check_listed(trie, k, columns[k - 1], implied, vocabulary)
-            opening = trie.starting_with(vocabulary.start_id, k)  # nothing ends in these, so use their followers
+            # No longer n-gram ends in one that starts with <s>, so the counts of its followers are summed instead.
+            opening = trie.starting_with(vocabulary.start_id, k)
             for block in history_blocks(trie.starts(k + 1)[opening.start : opening.stop + 1]):
                 implied[opening][block.histories] = _follower_sums(columns[k], block)
                 parallel.between_blocks()
@@ -67,7 +73,10 @@ def counts_from_list(
 
 
 def with_other_words(counts: CountTrie, vocabulary: Vocabulary, ids: WordIds, store: Store) -> CountTrie:
-    """The counts that there would be if each word were the one at its place in `ids`."""
+    """Return the counts with each word `w` replaced by the word `ids[w]` of another vocabulary.
+
+    N-grams that become equal have their counts added up.
+    """
     orders = (
         (size, parallel.stream(partial(counts.rows, k), blocks(size, divisor=k)))
         for k, size in enumerate(counts.trie.sizes, 1)
@@ -76,31 +85,34 @@ def with_other_words(counts: CountTrie, vocabulary: Vocabulary, ids: WordIds, st
     return CountTrie(vocabulary, trie, _narrow_counts(columns, store), settings=counts.settings)
 
 
-def _drain(parts: list[Rows]) -> Iterator[Rows]:
-    """In blocks. Each part is freed once it is read."""
-    while parts:
-        rows = parts.pop()
-        if len(parts) % _PARTS_BETWEEN_RELEASES == 0:
+def _drain(batches: list[Rows]) -> Iterator[Rows]:
+    """Yield the rows of the batches in blocks. Each batch is removed from the list, so that its memory is freed."""
+    while batches:
+        rows = batches.pop()
+        if len(batches) % _BATCHES_BETWEEN_RELEASES == 0:
             release_freed_memory()
         yield from map(rows.select, blocks(len(rows.values), divisor=rows.words.shape[1]))
 
 
 def _vocabulary_of(listed: ListedCounts, settings: CountSettings) -> tuple[Vocabulary, WordIds]:
-    """That of the words which the n-grams use, and the new id of each listed word."""
-    uses, tokenizer = np.zeros(listed.words.size, np.int64), settings.tokenizer or Tokenizer()
-    for parts in listed.by_order.values():
-        for rows in _drain(list(parts)):
+    """Return the vocabulary of the words that the listed n-grams use, and each listed word's id in that vocabulary."""
+    tokenizer = settings.tokenizer or Tokenizer()
+    uses = np.zeros(listed.words.size, np.int64)
+    for batches in listed.by_order.values():
+        for rows in _drain(list(batches)):
             tally(rows.words.reshape(-1), uses)
             parallel.between_blocks()
     used = uses > 0
     del uses
-    (text, offsets), table, ids = listed.words.columns(), new_table(), np.zeros(len(used), np.int32)
+    text, offsets = listed.words.columns()
+    table = new_table()
+    ids = np.zeros(len(used), np.int32)
     for block in blocks(len(used), divisor=STRINGS_DIVISOR):
         edges = offsets[block.start : block.stop + 1]
         words = compress(unpack(text[edges[0] : edges[-1]], edges - edges[0]), used[block])
         ids[block][used[block]] = table.add_all(*pack([tokenizer.token(word.decode()).encode() for word in words]))
     absent = [word for word in SPECIAL_WORDS if table.id(word.encode()) not in ids[used]]
-    capitals = {word.upper(): word for word in absent}  # as Web 1T writes them
+    capitals = {word.upper(): word for word in absent}  # Web 1T writes <S>, </S> and <UNK>.
     vocabulary, sorted_ids = Vocabulary.sorted_from(table, tokenizer.token(settings.unk), capitals)
     return vocabulary, sorted_ids[ids]
 
@@ -108,53 +120,63 @@ def _vocabulary_of(listed: ListedCounts, settings: CountSettings) -> tuple[Vocab
 def _build(
     orders: Iterator[tuple[int, Iterable[Rows]]], ids: WordIds, vocabulary: Vocabulary, store: Store
 ) -> tuple[Trie, list[Integers]]:
-    """The trie of the rows, with their words mapped to `ids`, and its counts: -1 for a row not listed.
+    """Sort rows into a trie, with each word `w` replaced by `ids[w]`. Return the trie and each order's counts.
 
-    Each order is the most rows that it has, and those rows in blocks.
+    `orders` gives, for each order from 1, an upper bound on its number of rows, and those rows in blocks. A row that
+    the trie needs but that was not listed gets the count -1.
     """
-    unigrams, strays = _NOT_LISTED.repeat(len(vocabulary)), 0
-    for rows in next(orders)[1]:
+    unigrams = _NOT_LISTED.repeat(len(vocabulary))
+    strays = 0  # The n-grams that have a sentence marker where no sentence can have one.
+    _, unigram_batches = next(orders)
+    for rows in unigram_batches:
         words = ids[rows.words[:, 0]]
         unigrams[words] = np.maximum(unigrams[words], 0)
         add_to(words, rows.values, unigrams)
         parallel.between_blocks()
 
     def renumbered(rows: Rows) -> tuple[Rows, int]:
-        """Those that a sentence can reach, and the number of the others."""
+        """Return the rows that can occur in a sentence, with their new word ids, and the number of other rows."""
         words = ids.take(rows.words)
         kept = Rows(words, rows.values).select(vocabulary.reachable(words))
         return kept, len(words) - len(kept.words)
 
-    def reachable(parts: Iterable[Rows]) -> Iterator[Rows]:
+    def reachable(batches: Iterable[Rows]) -> Iterator[Rows]:
         nonlocal strays
-        for kept, others in parallel.stream(renumbered, parts):
+        for kept, others in parallel.stream(renumbered, batches):
             strays += others
             yield kept
 
     builder = TrieBuilder(unigrams, _NOT_LISTED, store, sums_repeats=True)
-    for size, parts in orders:
-        builder.add_order(reachable(parts), size)
+    for size, batches in orders:
+        builder.add_order(reachable(batches), size)
     if strays:
         warn(f"left out {counted(strays, 'n-gram')} with <s> or </s> in the middle, which no sentence can reach")
     return builder.trie, builder.values
 
 
 def _narrow_counts(columns: list[Integers], store: Store) -> list[Integers]:
-    """Narrow, and with 0 for a row that has no count. Each is taken out of the list."""
+    """Copy each column of counts to the narrowest type that holds it, turning the -1 of unlisted rows into 0.
+
+    Each column is removed from `columns` as it is copied, so that its memory is freed.
+    """
     taken = (columns.pop(0) for _ in range(len(columns)))
     return [store.copy(computed(partial(np.maximum, 0), each), integer_type(largest(each))) for each in taken]
 
 
 def check_total(columns: Iterable[Integers]) -> None:
-    """No sum of counts can then overflow 64 bits, wherever it is taken."""
+    """Raise an InputError if the counts add up to more than 64 bits can hold. No sum of them can then overflow."""
     if sum(sum(by_block(partial(np.sum, dtype=np.float64), column)) for column in columns) > _MAX_TOTAL_COUNT:
         raise InputError(f"the counts add up to more than {_MAX_TOTAL_COUNT:.0e}; scale them down")
 
 
 def _check_listed(trie: Trie, order: int, counts: Integers, implied: Integers, vocabulary: Vocabulary) -> None:
-    """An n-gram was seen at least as often as all the longer ones that end in it."""
+    """Raise an InputError if a listed n-gram is rarer than the longer n-grams that end in it are together.
+
+    `counts` and `implied` hold those two numbers for each row of one order. No text could give such counts.
+    """
 
     def too_rare(rows: Integers, counts: Integers, implied: Integers) -> list[int]:
+        """Return the block's first row whose count is too low, in a list that is empty if there is none."""
         return list(rows[(counts >= 0) & (counts < implied)][:1].tolist())
 
     for row in chain.from_iterable(by_block(too_rare, row_numbers(len(counts)), counts, implied)):
@@ -167,16 +189,20 @@ def _check_listed(trie: Trie, order: int, counts: Integers, implied: Integers, v
 
 
 def _follower_sums(counts: Integers, block: Segments) -> Integers:
-    """In whole numbers, since a count may be too large for a float to hold."""
+    """Return the sum of the followers' counts for each history of a block.
+
+    The sums are taken in integers, since a count may be too large for a float to hold exactly.
+    """
     starts = block.starts[block.histories.start : block.histories.stop + 1] - block.rows.start
     sums: Integers = np.diff(np.append([0], np.cumsum(counts[block.rows], dtype=np.int64))[starts])
     return sums
 
 
 def _is_cut_off(counts: CountTrie, listed: Sequence[Mask]) -> bool:
-    """Whether histories have lost followers.
+    """Say whether rare n-grams were cut from the list, so that some history's count exceeds its followers' sum.
 
-    Without markers a text's last words have none anyway, so there it also takes a top order with no singleton.
+    `listed` says which rows of each order below the top were listed. In counts without sentence markers, the last words
+    of a text lack followers anyway. Such counts are taken as cut off only if the top order also has no count of 1.
     """
     trie, columns, end_id = counts.trie, counts.columns, counts.vocabulary.end_id
     if not columns[0][end_id] and any(by_block(lambda top: (top == 1).any(), columns[-1])):

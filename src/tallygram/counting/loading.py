@@ -1,4 +1,8 @@
-"""Reading counts from files of any of their formats, and adding them up."""
+"""Reading counts from files of any of their formats, and adding them up.
+
+A text file of counts may have a *settings file* beside it, which records how the text was counted. Text files that have
+none are taken together as one *list* of n-grams, since other tools split their counts over many files.
+"""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -32,57 +36,68 @@ from tallygram.runtime.resources import Resources
 from tallygram.text.tokenizing.tokenizer import common_tokenizer
 from tallygram.text.words.packed_words import PackedWords
 
-# Of the free budget: for rows that are waiting to be sorted, and for a counts file to be read whole.
-_UNSORTED_SHARE = _HELD_SHARE = 0.2
+_UNSORTED_SHARE = 0.2  # The fraction of the free budget for rows that are waiting to be sorted.
+_HELD_SHARE = 0.2  # The fraction of the free budget that a binary counts file may take if it is read into memory.
 _READ_BYTES = 1 << 22
 
 
 def count_files(paths: Iterable[PathName]) -> list[PathName]:
-    """The files that these files and folders stand for."""
-    return [
-        file
-        for path in paths
-        for file in (os.path.isdir(path) and web_1t_files(path)) or list_data([path]).paths
-        if not os.fspath(file).endswith(SUFFIX)
-    ]
+    """Expand files, folders and patterns into a list of count files. Settings files are left out."""
+    found: list[PathName] = []
+    for path in paths:
+        web_1t = web_1t_files(path) if os.path.isdir(path) else []
+        found.extend(web_1t or list_data([path]).paths)
+    return [file for file in found if not os.fspath(file).endswith(SUFFIX)]
 
 
 @dataclass(frozen=True)
 class CountReading:
-    """How to read files of counts."""
+    """The options for reading files of counts."""
 
-    order: int | None  # the highest to keep
-    given: CountSettings  # what the user says of files that do not record their settings
+    order: int | None  # The highest order to keep, or None for all.
+    given: CountSettings  # The settings that the user gave, for files that do not record their own.
     decoding: Decoding
 
     def parse(self, opened: Input, beside: SettingsFile | None, parser: CountParser, budget: Budget) -> Iterator[Rows]:
+        """Yield the rows of a text file of counts, in batches.
+
+        `beside` is the file's settings file, if it has one. It is shown the text as well, so that it can check that it
+        belongs to this file.
+        """
         lines = opened.lines(self.decoding, budget.longest_line)
         return parser.rows(opened.name, beside.watch(lines) if beside else lines)
 
     def settings_of(self, beside: SettingsFile | None) -> CountSettings | None:
-        """Once its text is parsed. None if the file has no settings file, and so is part of a list."""
-        return None if beside is None else beside.of_counts if beside.confirm() else self.given
+        """Return the settings of a text file that has been parsed, given its settings file.
+
+        The user's settings stand in if the settings file does not match the text. If there is no settings file, return
+        None: the text then belongs to the list that all such files make up.
+        """
+        if beside is None:
+            return None
+        return beside.of_counts if beside.confirm() else self.given
 
 
 class CountAdder:
-    """Adds up files one at a time.
+    """A running total of count files, which are added one at a time.
 
-    Text files with no settings file are parts of one list, which may be split by order. Every other file is a whole
-    set of counts.
+    Text files with no settings file together make one list, which may be split by order. Every other file is a whole
+    set of counts, and is added to the total as soon as it is read.
     """
 
     def __init__(self, reading: CountReading, resources: Resources, store: Store) -> None:
-        """`store` is for rows that are yet to be sorted."""
+        """Start with no counts. `store` holds the rows that are yet to be sorted."""
         self._reading, self._resources, self._store = reading, resources, store
         self._total: Counts | None = None
         self._listed_paths: list[PathName] = []
         self._list = self._new_list()
 
     def add_file(self, path: PathName, advance: Advance | None = None) -> None:
+        """Read one file of counts, binary or text, and add it. `advance` is told the number of bytes read."""
         with open_input(path, advance) as opened:
             if opened.kind == Kind.COUNTS:
                 counts = read_counts_file(self._content(opened), opened.name)
-                self._left().require(counts.vocabulary.cost, f"the words of {opened.name}")
+                self._resources_left().require(counts.vocabulary.cost, f"the words of {opened.name}")
                 self._add(Counts(counts.truncated(self._reading.order or counts.order), own_files=Inputs.of(path)))
                 return
             if opened.kind:
@@ -90,19 +105,23 @@ class CountAdder:
             beside = SettingsFile.beside(path, opened.head, is_optional=self._reading.given.tokenizer is not None)
             rows = self._new_list() if beside else self._list
             rows.add(opened.name, self._reading.parse(opened, beside, rows.parser, self._resources.budget))
-        self._close(path, rows, self._reading.settings_of(beside))
+        self._finish_file(path, rows, self._reading.settings_of(beside))
 
     def add_parsed(
-        self, path: PathName, words: PackedWords, parts: Iterable[Rows], settings: CountSettings | None
+        self, path: PathName, words: PackedWords, batches: Iterable[Rows], settings: CountSettings | None
     ) -> None:
-        """A text file that another process has parsed, with the ids of these words."""
+        """Add a text file that another process has parsed.
+
+        The word ids in `batches` are indexes into `words`. `settings` is None if the file has no settings file.
+        """
         rows = self._new_list() if settings else self._list
         ids = rows.parser.table.add_all(words.text, words.offsets)
         rows.parser.require_words_to_fit()
-        rows.add(os.fspath(path), (Rows(ids.take(part.words), part.values.copy()) for part in parts))
-        self._close(path, rows, settings)
+        rows.add(os.fspath(path), (Rows(ids.take(batch.words), batch.values.copy()) for batch in batches))
+        self._finish_file(path, rows, settings)
 
     def total(self) -> Counts:
+        """Return the sum of all the files that were added."""
         given = self._reading.given
         if self._listed_paths:
             self._add(self._counts_of(self._list, self._listed_paths, given))
@@ -112,59 +131,66 @@ class CountAdder:
         return replace(total, data=total.data.with_settings(tokenizer=common_tokenizer(known, "counts")))
 
     def _new_list(self) -> CountList:
-        budget = self._left().budget
+        budget = self._resources_left().budget
         return CountList(CountParser(budget.reserving(unsorted_bytes(self._resources))), self._store)
 
-    def _close(self, path: PathName, rows: CountList, settings: CountSettings | None) -> None:
+    def _finish_file(self, path: PathName, rows: CountList, settings: CountSettings | None) -> None:
+        """Add a parsed file to the total if it has settings of its own. Otherwise it waits in the common list."""
         if settings:
             self._add(self._counts_of(rows, [path], settings))
         else:
             self._listed_paths.append(path)
 
     def _counts_of(self, rows: CountList, paths: list[PathName], settings: CountSettings) -> Counts:
+        """Sort a list of rows, which came from `paths`, into counts. Raise a UsageError if its orders do not suit."""
         tops, order = rows.top_orders(), self._reading.order
         if tops and order and order > tops[0]:
             raise UsageError(f"these counts go up to order {tops[0]}, so they cannot give order {order}")
         _require_one_order([order] if order else tops)
         if rows is self._list:
             self._listed_paths = []
-        return Counts(counts_from_list(rows.take(), order, settings, self._left()), Inputs.of(*paths))
+        return Counts(counts_from_list(rows.take(), order, settings, self._resources_left()), Inputs.of(*paths))
 
     def _add(self, counts: Counts) -> None:
         if self._total is not None:
             _require_one_order(sorted({self._total.order, counts.order}))
-            counts = self._total.plus(counts, self._left(with_total=False))
+            counts = self._total.plus(counts, self._resources_left(with_total=False))
         self._total = counts
 
-    def _left(self, with_total: bool = True) -> Resources:
-        """Beside the sum so far, and any list that is waiting for more files."""
+    def _resources_left(self, with_total: bool = True) -> Resources:
+        """Return the resources left beside any list that awaits more files and, if `with_total`, the total so far."""
         held = resting_bytes(self._total.data) if with_total and self._total is not None else 0
         return self._resources.reserving(held + (self._list.resting_bytes if self._listed_paths else 0))
 
     def _content(self, opened: Input) -> object:
-        """In memory if it fits, and else mapped: from the file itself if it is plain, or from a scratch copy."""
-        most, content = _HELD_SHARE * self._left().budget.free(self._resources.threads), bytearray()
-        if opened.can_be_mapped and os.fstat(opened.raw.fileno()).st_size > most:
+        """Return all the bytes of a binary counts file, in memory if they fit the budget and otherwise mapped.
+
+        A plain file is mapped where it is. A compressed or piped one is copied to a scratch file first.
+        """
+        most_bytes = _HELD_SHARE * self._resources_left().budget.free(self._resources.threads)
+        if opened.can_be_mapped and os.fstat(opened.raw.fileno()).st_size > most_bytes:
             return opened.whole()
-        parts = iter(partial(opened.stream.read, _READ_BYTES), b"")
-        for part in parts:
-            content += part
-            if len(content) > most:
+        content = bytearray()
+        reads = iter(partial(opened.stream.read, _READ_BYTES), b"")
+        for data in reads:
+            content += data
+            if len(content) > most_bytes:
                 spool = self._store.spool(np.uint8)
                 spool.append(np.frombuffer(content, np.uint8))
-                for rest in parts:
+                for rest in reads:
                     spool.append(np.frombuffer(rest, np.uint8))
                 return spool.take()
         return content
 
 
 def unsorted_bytes(resources: Resources) -> int:
-    """The most memory that rows take while they are waiting to be sorted."""
+    """Return the most memory that rows may take while they are waiting to be sorted."""
     return int(_UNSORTED_SHARE * max(0, resources.budget.free(resources.threads)))
 
 
 @contextmanager
 def adding_counts(reading: CountReading, resources: Resources) -> Iterator[CountAdder]:
+    """Yield a `CountAdder`, with the threads and the store that it needs."""
     with (
         parallel.threads(resources.threads),
         open_store(resources.scratch_parent, unsorted_bytes(resources), 0) as store,
@@ -173,6 +199,7 @@ def adding_counts(reading: CountReading, resources: Resources) -> Iterator[Count
 
 
 def read_counts(paths: list[PathName], reading: CountReading, resources: Resources) -> Counts:
+    """Read files of counts in this process, and return their sum."""
     with adding_counts(reading, resources) as adder:
         with progress.stage("Reading counts", files.total_size(paths)) as advance:
             for path in paths:

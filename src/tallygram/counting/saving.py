@@ -47,6 +47,10 @@ def save_counts(counts: CountTrie, output: CountsOutput, resources: Resources) -
 
 
 def count_format_for(path: PathName, format: str | None) -> str:
+    """Return the format in which to save counts: `format` if it is given, and otherwise the one that `path` implies.
+
+    Raise a UsageError for an unknown format, or for a name that implies a model's format.
+    """
     if format is None:
         if path == STANDARD_STREAM or split_compression(path)[0].lower().endswith((".txt", ".tsv")):
             return "srilm"

@@ -16,11 +16,16 @@ from tallygram.text.words.vocabulary import pack
 from tallygram.text.words.word_table import WordTable
 
 _NUMBERS = (int, float, np.number)
+_COUNT_LIMIT = 1e18  # Any smaller count fits 64 bits.
 
 
 def listed_table(table: Mapping[Any, int]) -> ListedCounts:
+    """Check a dict of n-grams and their counts, and return it as rows of word ids, grouped by order.
+
+    A key is a string, which is split at white space, or a sequence of words.
+    """
     split = Tokenizer().split
-    # The garbage collector soon stops visiting a tuple of strings, but would go through each list again and again.
+    # Tuples are used because the garbage collector soon stops visiting a tuple of strings, but never a list.
     ngrams = [tuple(split(each)) if isinstance(each, str) else each for each in table]
     counts = list(table.values())
     if not _are_ngrams(ngrams):
@@ -29,20 +34,25 @@ def listed_table(table: Mapping[Any, int]) -> ListedCounts:
     if not _are_counts(counts):
         wrong, count = next(item for item in table.items() if not _are_counts([item[1]]))
         raise UsageError(f"the count of {wrong!r:.60} must be a whole number from 0, not {count!r:.60}")
-    lengths, values = np.fromiter(map(len, ngrams), np.int64), np.fromiter(map(int, counts), np.int64)
+    lengths = np.fromiter(map(len, ngrams), np.int64)
+    values = np.fromiter(map(int, counts), np.int64)
     check_order(int(lengths.max(initial=1)))
 
-    distinct, words = dict.fromkeys(chain.from_iterable(ngrams)), WordTable()
+    distinct = dict.fromkeys(chain.from_iterable(ngrams))
+    words = WordTable()
     spellings = pack([word.encode(errors="replace") for word in distinct])
     id_of = dict(zip(distinct, words.add_all(*spellings).tolist(), strict=True))
     ids = np.fromiter(map(id_of.__getitem__, chain.from_iterable(ngrams)), np.int32)
     starts = np.cumsum(lengths) - lengths
-    places = {order: np.flatnonzero(lengths == order) for order in np.flatnonzero(np.bincount(lengths)).tolist()}
-    by_order = {k: [Rows(sliding_window_view(ids, k)[starts[here]], values[here])] for k, here in places.items()}
+    by_order = {}
+    for order in np.flatnonzero(np.bincount(lengths)).tolist():
+        entries = np.flatnonzero(lengths == order)
+        by_order[order] = [Rows(sliding_window_view(ids, order)[starts[entries]], values[entries])]
     return ListedCounts(words, by_order)
 
 
 def _are_ngrams(ngrams: list[Any]) -> bool:
+    """Say whether every item is a sequence of one or more strings, none of which is empty."""
     if not (all(issubclass(kind, Sequence) for kind in set(map(type, ngrams))) and all(ngrams)):
         return False
     kinds = set(map(type, chain.from_iterable(ngrams)))
@@ -50,5 +60,6 @@ def _are_ngrams(ngrams: list[Any]) -> bool:
 
 
 def _are_counts(counts: list[Any]) -> bool:
+    """Say whether every item is a whole number from 0 that fits 64 bits. A float such as 3.0 is one."""
     are_numbers = all(issubclass(kind, _NUMBERS) for kind in set(map(type, counts)))
-    return are_numbers and all(0 <= count < 1e18 and count == int(count) for count in set(counts))
+    return are_numbers and all(0 <= count < _COUNT_LIMIT and count == int(count) for count in set(counts))

@@ -1,1 +1,1 @@
-"""Training from text to model, in memory, through files or on a cluster."""
+"""Training from text to model within a memory budget: in memory, through scratch files, or on a cluster."""

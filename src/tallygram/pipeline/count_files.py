@@ -1,4 +1,4 @@
-"""Reading files of counts on a cluster. Workers unpack and parse the text files, and this process adds them up."""
+"""Reading files of counts on a cluster. Workers decompress and parse the text files, and this process adds them up."""
 
 import os
 from collections.abc import Iterator
@@ -29,12 +29,12 @@ from tallygram.runtime.errors import either, warn
 from tallygram.runtime.resources import Resources
 from tallygram.text.words.packed_words import PackedWords
 
-BATCH_BYTES = 4 * 10**6
+BATCH_BYTES = 4 * 10**6  # A worker writes its parsed rows to scratch files once it holds this much.
 
 
 @dataclass(frozen=True)
 class ParsedRows:
-    """Scratch record: some rows of one order of a file."""
+    """Scratch record: one batch of a file's n-grams, all of one order, with their counts."""
 
     words: WordIds
     counts: Integers
@@ -42,17 +42,24 @@ class ParsedRows:
 
 @dataclass(frozen=True)
 class ParsedWords(PackedWords):
-    """Scratch record: the words whose ids a file's `ParsedRows` have."""
+    """Scratch record: the words of one file. The word ids in its `ParsedRows` are indexes into these."""
 
 
 @dataclass(frozen=True)
 class _Parsed:
-    name: str  # is random: a task that runs twice must not replace a file that is being read
-    batches: int
-    settings: CountSettings | None  # if the file is a whole set of counts
+    """A worker's report on a file that it has parsed into scratch files."""
+
+    # The key of the scratch files. It is random, so that a task which runs twice replaces no file that is being read.
+    name: str
+    batches: int  # The number of `ParsedRows` files.
+    settings: CountSettings | None  # None if the file has no settings file.
 
 
 def read_counts_on_cluster(paths: list[PathName], reading: CountReading, resources: Resources) -> Counts:
+    """Read files of counts and return their sum, with the cluster's workers parsing those that are text.
+
+    This process reads the rest itself: binary counts files, pipes and URLs.
+    """
     shared = list(map(_name_for_workers, paths))
     identity = ("counts", [display_name(path) for path in shared if path])
     with connected(resources.client) as client:
@@ -65,7 +72,7 @@ def read_counts_on_cluster(paths: list[PathName], reading: CountReading, resourc
             has_used_workers = False
             with progress.stage("Reading counts", len(paths)) as advance:
                 for path, parsed in zip(paths, results, strict=True):
-                    has_used_workers |= bool(parsed)
+                    has_used_workers |= parsed is not None
                     if parsed:
                         words = scratch.read(ParsedWords, parsed.name)
                         adder.add_parsed(path, words, _rows_of(parsed, scratch), parsed.settings)
@@ -88,10 +95,15 @@ def _name_for_workers(path: PathName) -> str | None:
 
 
 def _parse(reading: CountReading, scratch: Scratch, budget: Budget, path: str | None) -> _Parsed | None:
-    """A worker's task. None if there is no text here to parse."""
+    """Parse one text file of counts into scratch files. This is the task that runs on a worker.
+
+    Return None if `path` is None or the file is not text, so that the client must read it.
+    """
     if path is None:
         return None
-    name, parser, batches = os.urandom(8).hex(), CountParser(budget), 0
+    name = os.urandom(8).hex()
+    parser = CountParser(budget)
+    batches = 0
     with open_input(path) as opened:
         if opened.kind:
             return None
@@ -103,18 +115,23 @@ def _parse(reading: CountReading, scratch: Scratch, budget: Budget, path: str | 
     return _Parsed(name, batches, reading.settings_of(beside))
 
 
-def _batches(parts: Iterator[Rows]) -> Iterator[ParsedRows]:
-    for first in parts:  # each round takes its further parts from the same iterator
-        by_order, size = dict[int, list[Rows]](), 0
-        for rows in chain([first], parts):
+def _batches(parsed: Iterator[Rows]) -> Iterator[ParsedRows]:
+    """Collect about BATCH_BYTES of parsed rows at a time, and yield them as one record for each order among them."""
+    for first in parsed:  # The inner loop takes the rest of each batch from the same iterator.
+        by_order: dict[int, list[Rows]] = {}
+        size = 0
+        for rows in chain([first], parsed):
             by_order.setdefault(rows.words.shape[1], []).append(rows)
-            if (size := size + rows.words.nbytes + rows.values.nbytes) >= BATCH_BYTES:
+            size += rows.words.nbytes + rows.values.nbytes
+            if size >= BATCH_BYTES:
                 break
-        yield from (ParsedRows(*map(np.concatenate, zip(*each, strict=True))) for each in by_order.values())
+        for of_one_order in by_order.values():
+            words, counts = zip(*of_one_order, strict=True)
+            yield ParsedRows(np.concatenate(words), np.concatenate(counts))
 
 
 def _rows_of(parsed: _Parsed, scratch: Scratch) -> Iterator[Rows]:
-    """Each file is removed once it is read."""
+    """Yield the rows that a worker parsed, deleting each scratch file once it has been read."""
     for number in range(parsed.batches):
         batch = scratch.read(ParsedRows, parsed.name, number)
         yield Rows(batch.words, batch.counts)

@@ -1,4 +1,4 @@
-"""Tasks on a Dask cluster, made to behave like local ones: results, warnings and errors arrive here, in order."""
+"""Running tasks on a Dask cluster as if they were local: their results, warnings and errors arrive in order."""
 
 import queue
 import traceback
@@ -12,25 +12,33 @@ from tallygram import __version__
 from tallygram.runtime.errors import TallygramError, WorkersLostError, holding_warnings, option, warn
 from tallygram.runtime.pages import release_freed_memory
 
-_PATIENCE_SECONDS = 1.0  # with no result for so long, we ask whether the cluster is still there
+_PATIENCE_SECONDS = 1.0  # After this long without a result, the client checks that the cluster is still there.
 
 
 @dataclass
 class _Outcome:
+    """What a task sends back from its worker: a result or an error, and the warnings that it gave."""
+
     result: Any = None
     error: Exception | None = None
     warnings: set[str] = field(default_factory=set)
 
 
 class _Task:
-    """Opaque, so that Dask does not search the arguments for tasks of its own."""
+    """A function and its argument, wrapped so that Dask does not search the argument for tasks of its own."""
 
     def __init__(self, work: Callable[[Any], Any], item: Any) -> None:
-        self.work, self.item, self.version = work, item, __version__
+        self.work = work
+        self.item = item
+        self.version = __version__  # The client's version, which the worker's must match.
 
 
 def _run_task(task: _Task) -> _Outcome:
-    """Runs on a worker. The task's own error is returned, so whatever Dask raises is a failure of the cluster."""
+    """Run one task on a worker, and return its outcome.
+
+    The task's own error is returned and not raised. Whatever Dask raises in the client is then a failure of the
+    cluster.
+    """
     outcome = _Outcome()
     try:
         if task.version != __version__:
@@ -41,27 +49,34 @@ def _run_task(task: _Task) -> _Outcome:
         if not isinstance(error, TallygramError):
             error.add_note(f"On a Dask worker:\n{traceback.format_exc()}")
         outcome.error = error
-    release_freed_memory()  # the next task, and with it this share of the budget, may go to another worker
+    release_freed_memory()  # The next task, and with it this much of the budget, may go to another worker.
     return outcome
 
 
 class DaskTasks:
-    """Placing tasks, and repeating those of a lost worker, are left to Dask."""
+    """The tasks that one Dask client submits. Dask chooses their workers, and repeats the tasks of a lost worker."""
 
     def __init__(self, client: Any) -> None:
         self._client = client
         self._is_waiting_for_workers = False
 
     def wait_for_workers(self) -> list[dict[str, Any]]:
-        """Dask's description of each worker, once there is one."""
+        """Wait until the cluster has a worker, and return Dask's description of each worker."""
         while not (workers := self._workers()):
-            list(self.map(bool, [None]))  # an adaptive cluster starts a worker only when a task is waiting
+            list(self.map(bool, [None]))  # An adaptive cluster starts a worker only when a task is waiting.
         return workers
 
     def map(self, work: Callable[[Any], Any], items: Sequence[Any], most_at_once: int | None = None) -> Iterator[Any]:
-        """Each outcome is fetched as it comes, and then released: Dask would redo it if its worker were lost."""
+        """Call `work` on each item on the cluster, and yield the results in the order of the items.
+
+        At most `most_at_once` tasks are submitted at a time, or all of them for None. A task's warnings are issued
+        here, once each, and its error is raised here.
+
+        Each outcome is fetched as soon as it is ready, and its future is released. Otherwise Dask would repeat the
+        finished task if its worker were lost.
+        """
         unsent = ((number, _Task(work, item)) for number, item in enumerate(items))
-        running: dict[Any, int] = {}  # the number of each future's item
+        running: dict[Any, int] = {}  # For each future, the index of its item.
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         outcomes: dict[int, _Outcome] = {}
         warned: set[str] = set()
@@ -69,7 +84,8 @@ class DaskTasks:
             for wanted in range(len(items)):
                 with self._explaining_failure():
                     while True:
-                        if batch := dict(islice(unsent, (most_at_once or len(items)) - len(running))):
+                        vacancies = (most_at_once or len(items)) - len(running)
+                        if batch := dict(islice(unsent, vacancies)):
                             futures = self._client.map(_run_task, list(batch.values()), pure=False)
                             running.update(zip(futures, batch, strict=True))
                             for future in futures:
@@ -88,22 +104,25 @@ class DaskTasks:
                 yield outcome.result
         finally:
             for future in running:
-                future.release()  # Dask drops a task that no one wants
+                future.release()  # Dask cancels a task once no future refers to it.
 
     def _next_finished(self, finished: "queue.SimpleQueue[Any]") -> tuple[Any, _Outcome]:
-        future, fetch_seconds = None, _PATIENCE_SECONDS
+        """Wait for any task to finish, and return its future and its outcome. Check on the cluster while waiting."""
+        future = None
+        fetch_seconds = _PATIENCE_SECONDS
         while True:
             with suppress(queue.Empty, TimeoutError):
-                future = future or finished.get(timeout=_PATIENCE_SECONDS)
-                outcome = future.result(timeout=fetch_seconds)  # which waits if the worker has just been lost
+                if future is None:
+                    future = finished.get(timeout=_PATIENCE_SECONDS)
+                outcome = future.result(timeout=fetch_seconds)  # This waits if the worker has just been lost.
                 self._is_waiting_for_workers = False
                 return future, outcome
             if future:
-                fetch_seconds *= 2  # each try starts anew, and a busy cluster may be slow to answer
+                fetch_seconds *= 2  # Each try starts the transfer anew, and a busy cluster may be slow to answer.
             self._workers()
 
     def _workers(self) -> list[dict[str, Any]]:
-        """Says once, each time that the cluster runs out of workers, that we are waiting."""
+        """Return Dask's description of each worker. Warn once each time that the cluster runs out of workers."""
         with self._explaining_failure():
             if self._client.status != "running":
                 raise ConnectionError
@@ -116,11 +135,12 @@ class DaskTasks:
 
     @contextmanager
     def _explaining_failure(self) -> Iterator[None]:
+        """Turn whatever Dask raises into a WorkersLostError that names the likely cause."""
         from distributed import KilledWorker
 
         try:
             yield
-        except (TallygramError, Warning):  # the user may have made our warnings errors
+        except (TallygramError, Warning):  # The user may have turned our warnings into errors.
             raise
         except KilledWorker as error:
             raise WorkersLostError(

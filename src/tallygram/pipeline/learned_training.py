@@ -1,4 +1,4 @@
-"""Learned smoothing within a budget. It holds the text and all its n-grams, so too large a corpus is refused."""
+"""Learned smoothing within a memory budget. The method holds the text and all its n-grams in memory at once."""
 
 from dataclasses import replace
 
@@ -19,6 +19,10 @@ from tallygram.text.encode import Encoder
 
 
 def train_learned(corpus: Corpus, recipe: Recipe, method: Learned, resources: Resources) -> PlainLayout:
+    """Read a corpus into memory, and return its model with learned smoothing.
+
+    Raise a UsageError if a cluster was given, and an InputError if the corpus is too large for the budget.
+    """
     if resources.client is not None:
         raise UsageError(
             f"{method.name} works on all the n-grams at once, so it cannot train on a cluster; "
@@ -27,17 +31,21 @@ def train_learned(corpus: Corpus, recipe: Recipe, method: Learned, resources: Re
     budget = budget_for(recipe, corpus, resources.budget)
     encoder = Encoder(replace(corpus, longest_line=budget.longest_line), recipe.reading, budget)
 
+    def with_vocabulary(size: int) -> int:
+        return size + max(encoder.most_vocabulary_bytes, word_list_bytes(recipe))
+
     def fits(size: int) -> bool:
-        return budget.fits(size + max(encoder.most_vocabulary_bytes, word_list_bytes(recipe)), parallel.thread_count())
+        return budget.fits(with_vocabulary(size), parallel.thread_count())
 
     def require(tokens: int, size: int) -> None:
         # The Kneser-Ney model that the result must beat is trained in memory too.
-        if not fits(size := max(size, in_memory_bytes(tokens, recipe))):
+        size = max(size, in_memory_bytes(tokens, recipe))
+        if not fits(size):
             purpose = f"learned smoothing of this corpus, which takes up to {size_text(size)}"
-            raise budget.refusal(purpose, size + max(encoder.most_vocabulary_bytes, word_list_bytes(recipe)))
+            raise budget.refusal(purpose, with_vocabulary(size))
 
     if not all(fits(in_memory_bytes(tokens, recipe)) for tokens in encoder.hold()):
-        # Its n-grams cannot even be counted, so the advice assumes that no two are alike.
+        # The text is too large even to count, so the budget that the error advises assumes that no n-gram repeats.
         tokens = 1 + sum(len(ids) for _, ids in encoder.release())
         sizes = [tokens] * recipe.order
         plan = LearningPlan.of(method, sizes, tokens, tokens, recipe.max_ngrams)

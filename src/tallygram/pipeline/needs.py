@@ -19,11 +19,12 @@ from tallygram.text.sources.documents import Form
 from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.words.vocabulary import Vocabulary
 
+_FORM_OF_SUFFIX = {"parquet": Form.PARQUET, "xlsx": Form.WORKBOOK}
 _READER_BYTES = {Form.PARQUET: costs.PARQUET_READER_BYTES, Form.WORKBOOK: costs.WORKBOOK_READER_BYTES}
 
 
 def held_bytes(recipe: Recipe, corpus: Corpus, has_remote_client: bool) -> dict[str, int]:
-    """What is held from start to end, and its size. A list of words is held as a table."""
+    """Return the size of each thing that a run holds from start to end, by the name that an error gives it."""
     sizes = {
         "the held-out text": recipe.dev.size if recipe.dev else 0,
         "the list of words": costs.table_bytes(word_list_bytes(recipe)),
@@ -34,31 +35,41 @@ def held_bytes(recipe: Recipe, corpus: Corpus, has_remote_client: bool) -> dict[
 
 
 def source_bytes(corpus: Corpus, has_remote_client: bool = False) -> int:
-    """What reading a corpus holds beyond what one file of plain text would, in whole megabytes."""
-    forms = set[Form | None]()
-    if corpus.decoding.field and corpus.paths:  # only the first file is opened, and the others go by their names
-        suffixes = {data_suffix(str(path)) for path in corpus.paths}
-        forms = {next(corpus.forms()), *map({"parquet": Form.PARQUET, "xlsx": Form.WORKBOOK}.get, suffixes)}
+    """Return the bytes that reading this corpus takes beyond those for one local file of plain text.
+
+    They are for the libraries that its formats and URLs need, and for its list of files. `has_remote_client` says that
+    the budget already holds the libraries for URLs.
+    """
+    forms: set[Form | None] = set()
+    if corpus.decoding.field and corpus.paths:
+        # Only the first file is opened. The other files are judged by their suffixes.
+        forms = {_FORM_OF_SUFFIX.get(data_suffix(str(path))) for path in corpus.paths}
+        forms.add(next(corpus.forms()))
     libraries = sum(size for form, size in _READER_BYTES.items() if form in forms)
-    libraries += costs.REMOTE_CLIENT_BYTES * (corpus.is_remote and not has_remote_client)
-    return libraries + costs.LISTED_FILE_BYTES * len(corpus.paths) // 10**6 * 10**6
+    if corpus.is_remote and not has_remote_client:
+        libraries += costs.REMOTE_CLIENT_BYTES
+    return libraries + costs.file_list_bytes(len(corpus.paths))
 
 
 def tokenizer_bytes(tokenizer: Tokenizer) -> int:
-    """A subword library's code, and the tables that it and we build from the tokeniser's file."""
+    """Return the bytes of a subword tokeniser's library and tables, or 0 for a tokeniser that has no file."""
     return costs.subword_tokenizer_bytes(len(tokenizer.source)) if tokenizer.source else 0
 
 
 def word_list_bytes(recipe: Recipe) -> int:
-    """The lists of words, as vocabularies: the model's may be that large, however few words the text has."""
+    """Return the bytes that the recipe's lists of words would take as vocabularies.
+
+    The model's vocabulary may be that large, however few words the text has.
+    """
     lists = (recipe.reading.rules.listed, recipe.cutoffs.words if recipe.cutoffs else None)
     return sum(costs.vocabulary_bytes(len(words), len(words.text)) for words in lists if words)
 
 
 def largest_stage(recipe: Recipe, tokens: int, tuning_tokens: int) -> tuple[int, str]:
-    """Of the stages that cannot be cut into shards, the bytes that the largest needs, and what they are for.
+    """Return the bytes for the largest stage that cannot be cut into shards, and that stage's name for an error.
 
-    `tokens` is the size of the training text, and `tuning_tokens` that of the sample to tune on, if there is one.
+    `tokens` is the size of the training text, and `tuning_tokens` is the size of the sample to tune on, if there is
+    one.
     """
 
     def stages() -> Iterator[tuple[int, str]]:
@@ -74,14 +85,15 @@ def largest_stage(recipe: Recipe, tokens: int, tuning_tokens: int) -> tuple[int,
 
 
 def unshardable_bytes(counts: CountTrie, estimation: Estimation, dev: HeldOutText | None) -> tuple[int, str]:
-    """What estimating from these counts must hold in memory, however large they are, and what that is for."""
-    method, rows, sizes = estimation.method, sum(counts.trie.sizes), dict[str, int]()
+    """Return the bytes that estimating from these counts cannot move to scratch files, and their name for an error."""
+    method = estimation.method
+    rows = sum(counts.trie.sizes)
+    sizes: dict[str, int] = {}
     if isinstance(method, SampledMethod):
         sizes[f"{method.name}, which works in memory"] = costs.sampling_bytes(rows, counts.tokens, counts.order)
     if estimation.max_ngrams and prunes_from_counts(method):
-        sizes[f"a model of {estimation.max_ngrams:,} n-grams"] = costs.pruned_model_bytes(
-            min(estimation.max_ngrams, rows)
-        )
+        kept_rows = min(estimation.max_ngrams, rows)
+        sizes[f"a model of {estimation.max_ngrams:,} n-grams"] = costs.pruned_model_bytes(kept_rows)
     if dev:
         tokenizer = counts.settings.tokenizer or Tokenizer()
         sizes["tuning on so much text"] = costs.tuning_bytes(len(dev.ids), counts.order) + tokenizer_bytes(tokenizer)
@@ -89,7 +101,11 @@ def unshardable_bytes(counts: CountTrie, estimation: Estimation, dev: HeldOutTex
 
 
 def budget_for(recipe: Recipe, corpus: Corpus, budget: Budget) -> Budget:
-    """With what the run holds taken out, and with the most that it may need for a text of any size."""
+    """Return the budget with everything that the run holds from start to end reserved.
+
+    The result also records the most that a later stage could need for a text of any size. If the budget proves too
+    small, its error then advises one that is enough for the whole run.
+    """
     later, _ = largest_stage(recipe, sys.maxsize, _most_tuning_tokens(recipe, sys.maxsize))
     held = held_bytes(recipe, corpus, budget.has_remote_client)
     held_by = " and ".join(f"{name} ({size_text(size)})" for name, size in held.items())
@@ -97,29 +113,40 @@ def budget_for(recipe: Recipe, corpus: Corpus, budget: Budget) -> Budget:
 
 
 def _most_tuning_tokens(recipe: Recipe, tokens: int) -> int:
-    """A held-out text has no more tokens than bytes. Without one, a tenth of the training text is set aside."""
+    """Return an upper bound on the tokens that a method is tuned on, for a training text of `tokens` tokens.
+
+    A held-out text has no more tokens than bytes. Without a held-out text, a tenth of the training text is set aside.
+    """
     return min(recipe.dev.size if recipe.dev else tokens // 10, Sampler.most_tokens(recipe.order))
 
 
 def budget_for_shards(
     budget: Budget, recipe: Recipe, vocabulary: Vocabulary, tokens: int, tuning_tokens: int
 ) -> Budget:
-    """With the vocabulary's spellings taken out. An error if a stage that cannot be cut into shards will not fit."""
+    """Return the budget for work on shards, in which the vocabulary's spellings are reserved.
+
+    Raise an InputError now if the vocabulary, or a later stage that cannot be cut into shards, will not fit.
+    """
     needed, purpose = largest_stage(recipe, tokens, tuning_tokens)
     budget = replace(budget, needed_later=needed).reserving_spellings(len(vocabulary.text))
-    if not budget.fits(listed := word_list_bytes(recipe), parallel.thread_count()):
-        raise budget.refusal(
-            "a vocabulary of all the listed words", listed + costs.vocabulary_bytes(len(vocabulary), 0)
-        )
+    listed_bytes = word_list_bytes(recipe)
+    if not budget.fits(listed_bytes, parallel.thread_count()):
+        size = listed_bytes + costs.vocabulary_bytes(len(vocabulary), 0)
+        raise budget.refusal("a vocabulary of all the listed words", size)
+    # The words are checked alone first, so that the error blames them if they are the cause.
     budget.room(len(vocabulary), parallel.thread_count())
     budget.room(len(vocabulary), parallel.thread_count(), needed, purpose)
     return budget
 
 
 def in_memory_bytes(tokens: int, recipe: Recipe, ngrams: Sequence[int] | None = None, words: int = sys.maxsize) -> int:
-    """An upper bound, apart from the vocabulary, for a text with at most so many distinct `words`.
+    """Return an upper bound on the bytes for training in memory, apart from the vocabulary.
 
-    `ngrams` has, for each order, the distinct n-grams of up to that order. By default no two are alike.
+    Args:
+        tokens: The size of the text.
+        recipe: What is to be made of the text.
+        ngrams: For each order, the number of distinct n-grams of up to that order. By default no n-gram repeats.
+        words: An upper bound on the number of distinct words.
     """
     rows = [each - ngrams[0] for each in ngrams] if ngrams else [tokens * k for k in range(recipe.order)]
     smoothing = tuning = 0
@@ -128,8 +155,7 @@ def in_memory_bytes(tokens: int, recipe: Recipe, ngrams: Sequence[int] | None = 
     if isinstance(recipe.method, SampledMethod):
         smoothing += costs.sampling_bytes(rows[-1], tokens, recipe.order)
     if recipe.is_tuned:
-        tuning = costs.tuning_bytes(_most_tuning_tokens(recipe, tokens), recipe.order) + costs.setting_aside_bytes(
-            tokens
-        )
+        tuning = costs.tuning_bytes(_most_tuning_tokens(recipe, tokens), recipe.order)
+        tuning += costs.setting_aside_bytes(tokens)
         tuning += recipe.dev.longest_line_bytes if recipe.dev else 0
     return max(costs.counting_bytes(tokens, rows, words), smoothing) + tuning

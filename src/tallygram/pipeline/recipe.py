@@ -7,25 +7,29 @@ from tallygram.smoothing.method import describe_method
 from tallygram.smoothing.tuning.tunable import must_tune
 from tallygram.text.encode import KeptText, Reading
 
-_SCRATCH_FORMAT = 3  # of the files that a run leaves for resuming
+_SCRATCH_FORMAT = 3  # The version of the scratch files that a stopped run leaves for resuming.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe(Estimation):
-    """All that decides the model, apart from the text."""
+    """Everything that decides what a training run makes, apart from its text."""
 
     order: int
-    reading: Reading
-    dev: KeptText | None
-    only_counts: bool = False  # whether the run ends with the counts, which its method must then leave raw
+    reading: Reading  # How the text becomes words.
+    dev: KeptText | None  # The held-out text to tune on.
+    only_counts: bool = False  # Whether the run ends with the counts. The method must then be one that uses raw counts.
 
     @property
     def is_tuned(self) -> bool:
+        """Whether the method is tuned, either on the held-out text or on sentences set aside from the training text."""
         return bool(self.dev) or must_tune(self.method)
 
     @property
     def identity(self) -> object:
-        """What must be the same for a run to resume from another's files. The text and its words are compared later."""
-        reading, uses = self.reading, [bool(each) for each in (self.cutoffs, self.dev, self.max_ngrams)]
-        words = (str(reading.tokenizer), reading.unk, reading.rules.closed)
-        return _SCRATCH_FORMAT, self.order, words, uses, describe_method(self.method)
+        """The options that two runs must agree on for one to resume from the other's scratch files.
+
+        The text and its vocabulary must agree too, but are compared later, once the text has been read.
+        """
+        word_options = (str(self.reading.tokenizer), self.reading.unk, self.reading.rules.closed)
+        optional_steps = [bool(each) for each in (self.cutoffs, self.dev, self.max_ngrams)]
+        return _SCRATCH_FORMAT, self.order, word_options, optional_steps, describe_method(self.method)

@@ -1,7 +1,7 @@
-"""A run's scratch files. Each holds one record: a dataclass of arrays and plain values.
+"""A run's scratch files. Each file holds one *scratch record*, which is a dataclass of arrays and plain values.
 
-A file is known by its record's class and a key, such as a shard and an order. It gets its name only once it is whole,
-so a task may be killed, or run twice.
+A file is named after its record's class and a key, such as a shard and an order. It gets that name only once it is
+whole, so a task may safely be killed, or run twice.
 """
 
 import errno
@@ -23,20 +23,24 @@ from tallygram.runtime.pages import transient
 
 Record = TypeVar("Record")
 
-LOCK = "lock"  # how the names of the folder's lock files start; they hold no record
+LOCK = "lock"  # The names of the folder's lock files start with this. Those files hold no record.
 _MAGIC = b"\x89tallygram shard"
 
 
 @dataclass
 class Scratch:
+    """The folder of one run's scratch files. Tasks get a copy of this object, through which they reach the files."""
+
     folder: Path
-    needed: int = 0  # about the most bytes that the run will hold there, as far as is known
-    is_resumable: bool = False
+    needed: int = 0  # Roughly the most bytes that the run will keep there, for the error about a full disk.
+    is_resumable: bool = False  # Whether the folder is worth keeping if the run is stopped.
 
     def write(self, record: object, *key: object) -> None:
+        """Save a record under its class and the key, replacing any earlier record there."""
         arrays = {name: value for name, value in vars(record).items() if isinstance(value, np.ndarray)}
         values = {name: value for name, value in vars(record).items() if name not in arrays}
-        path, partial = self._path(type(record), key), self.partial_path()
+        path = self._path(type(record), key)
+        partial = self.partial_path()
         try:
             with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as stream:
                 write_array_file(Writer(stream), _MAGIC, values, arrays)
@@ -45,32 +49,41 @@ class Scratch:
             partial.unlink(missing_ok=True)
 
     def read(self, kind: type[Record], *key: object) -> Record:
-        """Its arrays are read-only views of the mapped file, and take memory only where they are touched."""
+        """Return the record of the class `kind` that was saved under the key.
+
+        Its arrays are read-only views of the mapped file, and take memory only where they are touched.
+        """
         file = self._open(kind, key)
         return kind(**file.header, **file.arrays)
 
     def has(self, kind: type, *key: object) -> bool:
-        """Scratch files are not synced, so one left by an earlier run is checked whole before it is trusted."""
+        """Say whether the record exists and passes its checksums.
+
+        Scratch files are not synced to disk, so a file that an earlier run left may be damaged.
+        """
         try:
             file = self._open(kind, key)
             with transient(file.arrays.values()):
                 file.verify()
-        except (OSError, ValueError, InputError):  # missing, empty or damaged
+        except (OSError, ValueError, InputError):  # The file is missing, empty or damaged.
             return False
         return True
 
     def discard(self, kind: type, *key: object) -> None:
-        """Free a file's space early, if the system allows that while it may still be mapped."""
+        """Delete one record early to free its space. Do nothing if the system will not delete a mapped file."""
         with suppress(OSError):
             Path(self._path(kind, key)).unlink()
 
     def remove(self, *kinds: type) -> None:
+        """Delete every record of these classes."""
         self._remove_if(lambda name: name in [kind.__name__ for kind in kinds])
 
     def remove_all_but(self, *kinds: type) -> None:
+        """Delete every file except the locks and the records of these classes."""
         self._remove_if(lambda name: name not in [LOCK, *(kind.__name__ for kind in kinds)])
 
     def require_free(self, size: int) -> None:
+        """Raise the OSError of a full disk unless `size` bytes are free in the folder."""
         if shutil.disk_usage(self.folder).free < size:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
@@ -86,6 +99,7 @@ class Scratch:
             return ArrayFile.parse(map_file(file), f"the scratch file {path}")
 
     def _remove_if(self, is_unwanted: Callable[[str], bool]) -> None:
+        """Delete each file whose name starts with a class name for which `is_unwanted` returns true."""
         for path in self.folder.iterdir():
             if is_unwanted(path.name.partition("-")[0]):
                 path.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""The private folder that holds a run's files, and outlives the run only if that can be resumed.
+"""The private folder that holds a run's scratch files. The folder outlives the run only if the run can be resumed.
 
 A run locks its folder before it writes there. So a folder that has files and can be locked was left by a stopped run.
 """
@@ -20,18 +20,26 @@ from tallygram.runtime.resources import scratch_error
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-_PREFIX = ".tallygram-"  # then the run's identity, the user and a random part
-_MARKER = "lock-marker"  # where the file system has no locks, this file exists while the folder is in use
+# A folder's name goes on with a digest of the run's identity, the user's id and random letters.
+_PREFIX = ".tallygram-"
+_MARKER = "lock-marker"  # Where the file system has no locks, this file exists while the folder is in use.
 
 
 @contextmanager
 def open_scratch(parent: Path, identity: object) -> Iterator[Scratch]:
-    """The folder that a stopped run of the same identity left, or else a new one."""
+    """Yield a scratch folder inside `parent`: one that a stopped run of the same `identity` left, or a new one.
+
+    The folder is deleted afterwards, unless the run is resumable and ends in an interrupt, an OutputError or the loss
+    of its cluster. An OSError inside the block becomes an error that names the scratch folder and the space needed.
+    """
     prefix = f"{_PREFIX}{hashlib.sha256(ascii(identity).encode()).hexdigest()[:16]}-{_user()}-"
-    scratch, lock, keep = Scratch(parent / prefix), None, False
+    scratch = Scratch(parent / prefix)
+    lock = None
+    keep = False
     try:
-        for scratch.folder in _own_folders(parent, f"{prefix}*"):
-            if lock := _take_over(scratch.folder):
+        for folder in _own_folders(parent, f"{prefix}*"):
+            scratch.folder = folder
+            if lock := _take_over(folder):
                 break
         else:
             scratch.folder, lock = _new_folder(parent, prefix)
@@ -44,8 +52,9 @@ def open_scratch(parent: Path, identity: object) -> Iterator[Scratch]:
         amount = f"up to about {size_text(scratch.needed)}" if scratch.needed > used else f"over {size_text(used)}"
         raise scratch_error(parent, error, f"This run needs {amount} of it. ") from error
     except (KeyboardInterrupt, SystemExit, OutputError, WorkersLostError):
-        if keep := scratch.is_resumable:
-            with suppress(OSError):  # after a hang-up there is no terminal to tell
+        keep = scratch.is_resumable
+        if keep:
+            with suppress(OSError):  # After a hang-up there is no terminal to write to.
                 warn(f"the finished shards are kept in {scratch.folder}: run the same command to resume, or delete it")
         raise
     finally:
@@ -56,8 +65,8 @@ def open_scratch(parent: Path, identity: object) -> Iterator[Scratch]:
 
 
 def warn_of_leftovers(parent: Path, in_use: Path | None = None) -> None:
-    """Name the folders that this user's stopped runs left. They may hold hours of work, so they are not removed."""
-    with suppress(OSError):  # this run may have no need of the folder
+    """Warn of each folder that this user's stopped runs left. They may hold hours of work, so none is removed."""
+    with suppress(OSError):  # This run may not need `parent` at all, so a failure to read it is no error.
         for folder in _own_folders(parent, f"{_PREFIX}*-{_user()}-*"):
             if folder == in_use:
                 continue
@@ -79,7 +88,11 @@ def _user() -> int:
 
 
 def _own_folders(parent: Path, pattern: str) -> list[Path]:
-    """Those with the owner and mode that a new private folder gets here; some file systems keep neither as asked."""
+    """Return the folders in `parent` that match the pattern and are private to this user.
+
+    Some file systems keep neither the owner nor the mode as asked. So a folder counts as private if it has the owner
+    and the mode that a new private folder gets here.
+    """
 
     def owner_and_mode(path: Path) -> tuple[int, int] | None:
         with suppress(FileNotFoundError):
@@ -95,7 +108,7 @@ def _own_folders(parent: Path, pattern: str) -> list[Path]:
 
 
 def _lock(folder: Path) -> "BaseFileLock":
-    """Raises filelock.Timeout if another run holds the folder."""
+    """Lock a folder and return the lock. Raise filelock.Timeout if another run holds the folder."""
     from filelock import FileLock, SoftFileLock, Timeout
 
     if not (folder / _MARKER).exists():
@@ -103,12 +116,13 @@ def _lock(folder: Path) -> "BaseFileLock":
             return FileLock(folder / LOCK, mode=0o600, fallback_to_soft=False).acquire(timeout=0).lock
         except Timeout:
             raise
-        except OSError:  # file systems have several ways to say that they have no locks
+        except OSError:  # File systems have several ways to say that they have no locks.
             pass
     return SoftFileLock(folder / _MARKER, mode=0o600).acquire(timeout=0).lock
 
 
 def _new_folder(parent: Path, prefix: str) -> tuple[Path, "BaseFileLock"]:
+    """Make a private folder and lock it. Return the folder and its lock."""
     folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
     try:
         return folder, _lock(folder)
@@ -118,7 +132,7 @@ def _new_folder(parent: Path, prefix: str) -> tuple[Path, "BaseFileLock"]:
 
 
 def _take_over(folder: Path) -> "BaseFileLock | None":
-    """The lock of a folder that a stopped run left; None if its run is starting, going or ending."""
+    """Lock a folder that a stopped run left, and return the lock. Return None if the folder is empty or in use."""
     if not _data_files(folder):
         return None
     try:
@@ -127,13 +141,16 @@ def _take_over(folder: Path) -> "BaseFileLock | None":
         return None
     if _data_files(folder):
         return lock
-    _delete(folder, lock)  # its run has ended just now, and locking may have made the folder anew
+    _delete(folder, lock)  # The folder's run has just ended, and locking may have made the folder again.
     return None
 
 
 def _delete(folder: Path, lock: "BaseFileLock") -> None:
-    """The lock is held until the files are gone, and closed before it is deleted, as Windows and NFS require."""
-    for _ in range(2):  # a task that has yet to stop may begin a file during the first pass
+    """Delete a locked folder and release its lock. Warn if some files cannot be deleted.
+
+    The lock is held until the other files are gone. It is closed before it is deleted, as Windows and NFS require.
+    """
+    for _ in range(2):  # A task that has yet to stop may begin a file during the first pass.
         for path in _data_files(folder):
             with suppress(OSError):
                 path.unlink()
@@ -145,6 +162,7 @@ def _delete(folder: Path, lock: "BaseFileLock") -> None:
 
 
 def _data_files(folder: Path) -> list[Path]:
+    """Return the files of a folder apart from its locks, or nothing if the folder has gone."""
     with suppress(FileNotFoundError):
         return [path for path in folder.glob("*") if not path.name.startswith(LOCK)]
     return []
@@ -153,6 +171,6 @@ def _data_files(folder: Path) -> list[Path]:
 def _size(folder: Path) -> int:
     size = 0
     for path in _data_files(folder):
-        with suppress(FileNotFoundError):  # tasks rename and remove files as they go
+        with suppress(FileNotFoundError):  # Tasks rename and remove files as they go.
             size += path.stat().st_size
     return size

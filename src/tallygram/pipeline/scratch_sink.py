@@ -1,4 +1,4 @@
-"""The sink for rows that are too many for memory, and that no output file is waiting for."""
+"""The sink for a model or counts that are too large for memory, and that are not going straight to an output file."""
 
 import mmap
 import shutil
@@ -18,7 +18,10 @@ from tallygram.pipeline.scratch import Scratch
 
 
 class ScratchSink(Sink):
-    """Writes a scratch file, maps it and deletes its name. The system frees its space when the arrays are gone."""
+    """A sink that writes a scratch file, maps it and deletes its name.
+
+    The system frees the file's space once the mapped arrays are gone.
+    """
 
     def __init__(self, scratch: Scratch) -> None:
         self._scratch = scratch
@@ -37,6 +40,7 @@ class ScratchSink(Sink):
 
 
 def _map_and_delete(path: Path) -> mmap.mmap:
+    """Map a file and delete it. Where an open file cannot be deleted, map a temporary copy instead."""
     try:
         with open(path, "rb") as file:
             with suppress(PermissionError):  # Windows cannot delete an open file.

@@ -1,4 +1,4 @@
-"""From text or counts to a model. A text's counts are made in memory where they fit the budget, and else in shards."""
+"""Training a model from text or from counts. A text is counted in memory if it fits the budget, and else in shards."""
 
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -33,9 +33,11 @@ from tallygram.transforms.pruning import prune_by_entropy
 
 @dataclass(frozen=True)
 class _CountedText:
+    """A text that has been counted, with what smoothing and saving need next."""
+
     source: SmoothableCounts
     held_out: HeldOutText | None
-    resources: Resources  # What this process may still use. On a cluster, that is only its share of the budget.
+    resources: Resources  # What this process may still use. On a cluster, that is only its own portion of the budget.
 
     def sink_for(self, output: ModelOutput | CountsOutput | None) -> FileSink | None:
         """Return a sink for the output itself, if the rows can be written to it as they are made."""
@@ -96,6 +98,7 @@ def count_within_budget(corpus: Corpus, recipe: Recipe, resources: Resources, ou
 def model_from_counts(
     counts: CountTrie, estimation: Estimation, dev: HeldOutText | None, resources: Resources
 ) -> PlainLayout:
+    """Smooth finished counts into a model within the memory budget, tuning on `dev` if that is given."""
     size, purpose = unshardable_bytes(counts, estimation, dev)
     if size:
         resources.require(counts.vocabulary.cost + size + bytes_in_memory(counts.held_arrays), purpose)
@@ -105,7 +108,7 @@ def model_from_counts(
 
 
 def pruned_to_size(model: PlainLayout, max_ngrams: int | None, resources: Resources) -> PlainLayout:
-    """By entropy, if estimation has left it too large."""
+    """Return the model as it is if it has at most `max_ngrams` n-grams, and otherwise pruned to that by entropy."""
     if max_ngrams is None or sum(model.sizes) <= max_ngrams:
         return model
     with open_store_for([model], resources) as store:
@@ -113,6 +116,10 @@ def pruned_to_size(model: PlainLayout, max_ngrams: int | None, resources: Resour
 
 
 def _count(corpus: Corpus, recipe: Recipe, resources: Resources, stack: ExitStack) -> _CountedText:
+    """Read and count a corpus: in memory if it fits, and otherwise in shards, here or on the cluster.
+
+    The scratch folder and the cluster's connection are put on `stack`, and stay open until the caller closes it.
+    """
     budget = budget_for(recipe, corpus, resources.budget)
     encoder = Encoder(replace(corpus, longest_line=budget.longest_line), recipe.reading, budget)
     if resources.client is None and _reads_into_memory(encoder, recipe):
@@ -125,7 +132,7 @@ def _count(corpus: Corpus, recipe: Recipe, resources: Resources, stack: ExitStac
             held_out = HeldOutText(sampler.sample(block.ids() for block in text.blocks), is_counted=True)
         counts = text.count(recipe.order, keep_ids=False)
         return _CountedText(CountsInMemory(counts, recipe.method, recipe.is_tuned), held_out, resources)
-    from tallygram.pipeline.shards.reading import count_on_cluster, count_through_files  # slow to import
+    from tallygram.pipeline.shards.reading import count_on_cluster, count_through_files  # It is slow to import.
 
     if resources.client is None:
         source = count_through_files(encoder, recipe, resources, stack)
@@ -136,8 +143,12 @@ def _count(corpus: Corpus, recipe: Recipe, resources: Resources, stack: ExitStac
 
 
 def _reads_into_memory(encoder: Encoder, recipe: Recipe) -> bool:
-    """Have the encoder hold the text for as long as it could be sorted. Says whether the model will fit too."""
-    free, listed = encoder.budget.free(parallel.thread_count()), word_list_bytes(recipe)
+    """Read the text into the encoder, and say whether it can be both counted and smoothed in memory.
+
+    Reading stops early once the text so far is too long to sort, even if it had no distinct n-grams at all.
+    """
+    free = encoder.budget.free(parallel.thread_count())
+    listed = word_list_bytes(recipe)
 
     def fits(tokens: int, ngrams: list[int] | None) -> bool:
         words = sum(table.size for table in list(encoder.tables.values())) + len(recipe.reading.rules.listed or ())
@@ -147,4 +158,5 @@ def _reads_into_memory(encoder: Encoder, recipe: Recipe) -> bool:
     for tokens in encoder.hold():
         if not fits(tokens, [0] * recipe.order):
             return False
+    # Estimating the distinct n-grams takes a pass over the text, so the worst case is tried first.
     return fits(tokens, None) or fits(tokens, most_ngrams(encoder, recipe.order))

@@ -1,4 +1,4 @@
-"""The kinds of array that the package passes around."""
+"""The types of array that the package passes around, and small helpers for them."""
 
 import math
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
@@ -8,36 +8,48 @@ from numpy.typing import NDArray
 
 Bytes: TypeAlias = NDArray[np.uint8]
 WordIds: TypeAlias = NDArray[np.int32]
-NarrowIds: TypeAlias = NDArray[np.integer[Any]]  # word ids of an `id_type`
-Integers: TypeAlias = NDArray[np.signedinteger[Any]]  # rows, positions or counts, as wide as they need
-Logs: TypeAlias = NDArray[np.float32]
+NarrowIds: TypeAlias = NDArray[np.integer[Any]]  # Word ids of the type that `id_type` chooses.
+Integers: TypeAlias = NDArray[np.signedinteger[Any]]  # Row numbers, positions or counts, of 32 or 64 bits.
+Logs: TypeAlias = NDArray[np.float32]  # Base-10 logarithms of probabilities or back-off weights.
 Mask: TypeAlias = NDArray[np.bool_]
-Slots: TypeAlias = NDArray[np.uint32]
+Slots: TypeAlias = NDArray[np.uint32]  # The slots of a hash index.
 Floats: TypeAlias = NDArray[np.float64]
 Scalar = TypeVar("Scalar", bound=np.generic)
 
-NARROW_LIMIT = 2**31 - 1
+NARROW_LIMIT = 2**31 - 1  # The largest number that is stored in 32 bits.
+_LARGEST_EXPONENT = 300  # A double overflows a little above 10 ** 308.
 
 
 def integer_type(largest: int) -> type[np.signedinteger[Any]]:
-    """The narrower of the two integer types that holds `largest`."""
+    """Return int32 if it can hold the number `largest`, and otherwise int64."""
     return np.int32 if largest <= NARROW_LIMIT else np.int64
 
 
 def id_type(vocabulary_size: int) -> np.dtype[np.integer[Any]]:
-    """The narrowest type for word ids, where many copies of them are moved about."""
-    return np.dtype(np.uint8 if vocabulary_size <= 2**8 else np.uint16 if vocabulary_size <= 2**16 else np.int32)
+    """Return the narrowest type that holds every word id, for steps that move many copies of the ids."""
+    if vocabulary_size <= 2**8:
+        return np.dtype(np.uint8)
+    if vocabulary_size <= 2**16:
+        return np.dtype(np.uint16)
+    return np.dtype(np.int32)
 
 
 class Column(Protocol):
-    """An array, or a field of packed rows. A slice of either is a plain array, and `column[:]` is all of it."""
+    """One value for each row, read by slicing: either an array, or one field of bit-packed rows.
+
+    Any slice of a column is a plain array, so `column[:]` gives the whole column as one.
+    """
 
     def __len__(self) -> int: ...
     def __getitem__(self, rows: Any, /) -> Any: ...
 
 
 class GrowingArray(Generic[Scalar]):
-    """Collects parts without holding them all twice. Spare room is never touched, so it takes no memory."""
+    """An array that is built by appending, which avoids holding a list of arrays and their concatenation at once.
+
+    It starts with room for `expected` items, each of the shape `item_shape`, and grows when it is full. Spare room is
+    never touched, so the system gives it no memory.
+    """
 
     def __init__(
         self, dtype: "type[Scalar] | np.dtype[Scalar]", expected: int = 0, item_shape: tuple[int, ...] = ()
@@ -45,31 +57,36 @@ class GrowingArray(Generic[Scalar]):
         self._array: NDArray[Scalar] = np.empty((expected, *item_shape), dtype)
         self.size = 0
 
-    def append(self, part: NDArray[Scalar]) -> slice:
-        """Returns where the part went."""
-        places = slice(self.size, self.size + len(part))
-        if places.stop > len(self._array):
-            full, self._array = self.array, np.empty((2 * places.stop, *self._array.shape[1:]), self._array.dtype)
-            self._array[: self.size] = full
-        self._array[places], self.size = part, places.stop
-        return places
+    def append(self, items: NDArray[Scalar]) -> slice:
+        """Copy the items to the end of the array, and return the slice that they now occupy."""
+        added = slice(self.size, self.size + len(items))
+        if added.stop > len(self._array):
+            earlier_items = self.array
+            self._array = np.empty((2 * added.stop, *self._array.shape[1:]), self._array.dtype)
+            self._array[: self.size] = earlier_items
+        self._array[added] = items
+        self.size = added.stop
+        return added
 
     @property
     def array(self) -> NDArray[Scalar]:
+        """A view of the items that have been appended so far."""
         return self._array[: self.size]
 
     def take(self) -> NDArray[Scalar]:
-        """Hand the array over, and start afresh."""
-        array, self._array, self.size = self.array, self._array[:0].copy(), 0
-        return array
+        """Return the items and leave this array empty, so that the caller holds the only reference to them."""
+        items = self.array
+        self._array = self._array[:0].copy()
+        self.size = 0
+        return items
 
 
 def linear(logs: Logs | Floats) -> Floats:
-    """10 ** logs, in double precision."""
+    """Return 10 ** logs in double precision. A result that overflows is infinite."""
     with np.errstate(over="ignore"):
         return np.exp(np.multiply(logs, math.log(10), dtype=np.float64))
 
 
 def probability(log: float) -> float:
-    """10 ** log, without the OverflowError that a damaged file could cause."""
-    return math.pow(10, min(log, 300))
+    """Return 10 ** log. A huge `log`, as from a damaged file, is capped so that it raises no OverflowError."""
+    return math.pow(10, min(log, _LARGEST_EXPONENT))

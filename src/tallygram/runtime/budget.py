@@ -1,4 +1,7 @@
-"""The memory budget, and what the interpreter, its threads and a vocabulary take of it."""
+"""The memory budget: how much a run may use, how much of that is taken, and the error when too little is left.
+
+The interpreter, its threads and the vocabulary are paid for first. The *room* is what then remains for n-grams.
+"""
 
 import math
 import re
@@ -17,74 +20,91 @@ from tallygram.runtime.memory_costs import (
 )
 
 SMALLEST_BUDGET = 100 * 10**6
-_DEFAULT_SHARE = 0.6
+_DEFAULT_FRACTION = 0.6  # The default budget, as a fraction of the memory that the process may use.
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 
-LEAST_ROOM = 12 * 10**6  # The least that is left for n-grams. With less, there would be too many shards.
+LEAST_ROOM = 12 * 10**6  # The least room that a run accepts. With less, there would be too many shards.
 
-_THREADS_PART = 6  # threads may take one part in so many of the budget
-# A refusal names more than is needed now. A larger budget starts more threads, which take 1/5 as much again as the
-# rest, and the size of a vocabulary that did not fit is an estimate, with a standard error under 1%.
+_THREADS_DIVISOR = 6  # Threads may take a sixth of what the interpreter leaves of the budget.
+# The error for too small a budget advises more than is needed now, for two reasons. A larger budget starts more
+# threads, which add up to a fifth to the rest. And the size of a vocabulary that did not fit is only an estimate, with
+# a standard error under 1%.
 _ADVICE_MARGIN = 1.3
 
 
 @dataclass(frozen=True)
 class Budget:
+    """The most memory that a run may use, and how much of it is taken already. All sizes are in bytes."""
+
     total: int
-    is_given: bool = True
-    held: int = 0  # bytes that are taken already, such as by a held-out text
-    held_by: str = ""  # what takes them, if a refusal should say so
-    needed_later: int = 0  # the most that a later stage may need, which the advice in a refusal allows for
-    is_share: bool = False  # whether it is that of one process of a cluster
-    has_remote_client: bool = False  # whether `held` counts the libraries that reach remote files
+    is_given: bool = True  # Whether the user chose the total. If not, it is the default for this machine.
+    held: int = 0  # The bytes that are taken already, such as by a held-out text.
+    held_by: str = ""  # What takes the `held` bytes, if an error should name it.
+    needed_later: int = 0  # The most that a later stage may need. The budget that an error advises allows for it.
+    is_share: bool = False  # Whether this is just one process's portion of a cluster's budget.
+    has_remote_client: bool = False  # Whether `held` includes the libraries that reach remote files.
 
     @classmethod
     def of(cls, memory: "Memory") -> "Budget":
-        """From bytes, a size such as "512M" or "50%", or None for a safe share of what the process may use."""
+        """Make a budget from the `memory` option, which is a number of bytes or a size such as "512M" or "50%".
+
+        None gives a safe fraction of the memory that the process may use. A `Budget` is returned as it is.
+        """
         if isinstance(memory, Budget):
             return memory
         if memory is None:
-            return cls(max(SMALLEST_BUDGET, int(_DEFAULT_SHARE * usable_memory())), is_given=False)
+            return cls(max(SMALLEST_BUDGET, int(_DEFAULT_FRACTION * usable_memory())), is_given=False)
         match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:(%)|([kmgt]?)(i?)b?)", str(memory).lower())
         if not match:
             raise UsageError(f"the memory budget must be a size such as 512M, 4G or 50%, not {memory!r}")
         number, percent, unit, binary = match.groups()
-        scale = usable_memory() / 100 if percent else 1024 ** list(_UNITS).index(unit) if binary else _UNITS[unit]
+        if percent:
+            scale = usable_memory() / 100
+        elif binary:
+            scale = 1024 ** list(_UNITS).index(unit)
+        else:
+            scale = _UNITS[unit]
         if float(number) * scale < SMALLEST_BUDGET:
             raise UsageError(f"the memory budget must be at least {size_text(SMALLEST_BUDGET)}, not {memory}")
-        return cls(int(min(float(number) * scale, sys.maxsize)))  # no process can address more
+        return cls(int(min(float(number) * scale, sys.maxsize)))  # No process can address more.
 
     @property
     def longest_line(self) -> int:
-        """In characters."""
+        """The number of characters in the longest line of text that fits this budget."""
         return (self.total - INTERPRETER_BYTES) // LINE_BYTES_PER_CHARACTER
 
     def threads(self, wanted: int) -> int:
-        """No more than leave most of the budget for their work."""
-        return max(1, min(wanted, (self.total - INTERPRETER_BYTES) // (_THREADS_PART * THREAD_BYTES)))
+        """Return how many of the `wanted` threads to start, so that most of the budget is left for their work."""
+        return max(1, min(wanted, (self.total - INTERPRETER_BYTES) // (_THREADS_DIVISOR * THREAD_BYTES)))
 
     def reserving(self, size: int) -> "Budget":
-        """The same budget, with so many more bytes taken."""
+        """Return a copy of this budget in which `size` more bytes are taken."""
         return replace(self, held=self.held + size)
 
     def reserving_spellings(self, text_bytes: int) -> "Budget":
-        """Beside those of a vocabulary, which a refusal names if they take much of it."""
+        """Return a copy of this budget that holds a vocabulary's spellings, which are `text_bytes` long in all.
+
+        If the spellings take over a tenth of the budget, an error about the budget will name them.
+        """
         size = spelling_bytes(text_bytes)
         named = f"{size_text(text_bytes)} of spellings" if size > self.total // 10 else ""
         return replace(self.reserving(size), held_by=" and ".join(filter(None, [self.held_by, named])))
 
     def free(self, threads: int) -> int:
-        """The bytes left beside the interpreter, its threads and what is held. May be negative."""
+        """Return the bytes left after the interpreter, the threads and what is held. The result may be negative."""
         return self.total - INTERPRETER_BYTES - threads * THREAD_BYTES - self.held
 
     def fits(self, size: int, threads: int) -> bool:
-        """Whether so many more bytes leave enough to work on n-grams."""
+        """Say whether taking `size` more bytes would still leave the least room that work on n-grams needs."""
         return size + LEAST_ROOM <= self.free(threads)
 
     def room(self, words: int, threads: int, needed: int = 0, purpose: str = "") -> int:
-        """What is left for n-grams beside a vocabulary. An error if that is next to nothing, or below `needed`.
+        """Return the bytes left for n-grams beside a vocabulary of `words` words.
 
-        The words' spellings are not counted, since a cluster's tasks lack them. `reserving_spellings` adds them.
+        Raise an InputError if that is less than `needed` or than LEAST_ROOM. The error says that the budget is too
+        small for `purpose`, or by default for the words.
+
+        The words' spellings are not counted, since a cluster's tasks do not hold them. `reserving_spellings` adds them.
         """
         room = self.free(threads) - words * WORD_BYTES
         if room < max(needed, LEAST_ROOM):
@@ -92,21 +112,31 @@ class Budget:
         return room
 
     def refusal(self, purpose: str, size: int, needed: int = 0) -> InputError:
-        """The error that names a budget with room for `size` bytes throughout, and `needed` more in one stage."""
+        """Return the error which says that this budget is too small, and advises one that is large enough.
+
+        Args:
+            purpose: What does not fit, in words that can follow "too small for".
+            size: The bytes that the run needs from start to end, apart from those already held.
+            needed: The further bytes that one stage needs.
+        """
         work = self.held + size + max(needed, self.needed_later, LEAST_ROOM)
         enough = max(INTERPRETER_BYTES + THREAD_BYTES + _ADVICE_MARGIN * work, _ADVICE_MARGIN * self.total)
-        remedy = (
-            f"each process of the cluster needs {size_text(enough - self.total)} more. "
-            f"Raise {option('memory')}, which they share, or the workers' own memory limit"
-            if self.is_share
-            else f"give {option('memory', f'{math.ceil(enough / 10**6)}M')} or more"
-        )
-        purpose += f", beside {self.held_by}" if self.held_by else ""
+        if self.is_share:
+            remedy = (
+                f"each process of the cluster needs {size_text(enough - self.total)} more. "
+                f"Raise {option('memory')}, which they share, or the workers' own memory limit"
+            )
+        else:
+            remedy = f"give {option('memory', f'{math.ceil(enough / 10**6)}M')} or more"
+        if self.held_by:
+            purpose += f", beside {self.held_by}"
         return InputError(f"a memory budget of {size_text(self.total)} is too small for {purpose}: {remedy}")
 
 
-Memory: TypeAlias = int | str | Budget | None  # one step of a verb may hand the next what is left of its budget
+# The `memory` option. It may be a `Budget`, so that one step of a call can pass what is left to the next step.
+Memory: TypeAlias = int | str | Budget | None
 
 
 def size_text(size: float) -> str:
+    """Format a number of bytes for a message, as in "250 MB" or "1.5 GB". The least is "1 MB"."""
     return f"{size / 10**9:.1f} GB" if size >= 10**9 else f"{max(1, size / 10**6):.0f} MB"

@@ -62,7 +62,7 @@ def cut_after(
 
 
 def _comparable(scores: NDArray[np.floating[Any]]) -> NDArray[np.floating[Any]]:
-    """Turn NaN into infinity, and -0 into 0."""
+    """Return a copy of the scores in which NaN has become infinity, and -0 has become 0."""
     comparable: NDArray[np.floating[Any]] = np.fmin(scores, np.inf) + 0.0
     return comparable
 

@@ -10,45 +10,45 @@ from decimal import Decimal
 # C0 and C1 controls, line and paragraph separators, and the marks that reverse the direction of text.
 CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
-_WIDTH = 80
+_WIDTH = 80  # The columns of a terminal that a table tries to fit in.
+_GAP = "  "  # Between two columns.
+_NARROWEST_TEXT_COLUMN = 10  # A column of text is never cut to fewer characters.
 
 
 def printable(text: str) -> str:
+    """Return the text with its control characters escaped, so that a terminal shows them and does not obey them."""
     return CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 @dataclass(frozen=True)
 class DisplayTable:
-    """A cell is text, a number, or None for an empty one. A heading may have line breaks."""
+    """A table that prints as aligned text in a terminal, and as HTML in a notebook.
+
+    Attributes:
+        title: The line above the table.
+        header: The heading of each column, which may have line breaks.
+        rows: The cells of each row. A cell is text, a number, or None for an empty one.
+        note: A paragraph below the table.
+        decimals: The digits after the point, by column index. Other columns' floats have four significant digits.
+    """
 
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
     note: str = ""
-    decimals: Mapping[int, int] = field(default_factory=dict)  # by column; the others have four significant digits
+    decimals: Mapping[int, int] = field(default_factory=dict)
 
     def __str__(self) -> str:
         from textwrap import fill
 
-        from rich.cells import cell_len, set_cell_size
-
-        headings = [name.split("\n") for name in self.header]
-        height = max(map(len, headings))
-        lines = [*zip(*([""] * (height - len(each)) + each for each in headings), strict=True), *self._cells()]
-        widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+        heading_lines = self._heading_lines()
+        lines = [*heading_lines, *self._cells()]
         is_text = self._is_text()
-        if any(is_text) and (excess := sum(widths) + 2 * len(widths) - 2 - _WIDTH) > 0:
-            widest = max(range(len(widths)), key=lambda place: widths[place] * is_text[place])
-            widths[widest] = min(widths[widest], max(10, widths[widest] - excess))
-
-        def fitted(cell: str, width: int, text: bool) -> str:
-            if cell_len(cell) > width:
-                return set_cell_size(cell, width - 1) + "…"
-            return set_cell_size(cell, width) if text else " " * (width - cell_len(cell)) + cell
-
-        lines.insert(height, ["-" * width for width in widths])
-        body = ["  ".join(map(fitted, line, widths, is_text)).rstrip() for line in lines]
-        title, note = fill(printable(self.title), _WIDTH), fill(printable(self.note), _WIDTH, break_on_hyphens=False)
+        widths = _column_widths(lines, is_text)
+        lines.insert(len(heading_lines), ["-" * width for width in widths])
+        body = [_GAP.join(map(_fitted, line, widths, is_text)).rstrip() for line in lines]
+        title = fill(printable(self.title), _WIDTH)
+        note = fill(printable(self.note), _WIDTH, break_on_hyphens=False)
         return "\n".join(filter(None, [title, *body, note]))
 
     def _repr_html_(self) -> str:
@@ -63,19 +63,29 @@ class DisplayTable:
         table = f"<table><caption>{_html(self.title)}</caption><thead>{head}</thead><tbody>{body}</tbody></table>"
         return f'<div class="tex2jax_ignore mathjax_ignore">{table}<p>{_html(self.note)}</p></div>'
 
+    def _heading_lines(self) -> list[Sequence[str]]:
+        """Return the header as lines of cells. A heading with fewer lines than another is padded at the top."""
+        headings = [name.split("\n") for name in self.header]
+        height = max(map(len, headings))
+        padded = [[""] * (height - len(heading)) + heading for heading in headings]
+        return list(zip(*padded, strict=True))
+
     def _cells(self) -> list[Sequence[str]]:
-        decimals = [self.decimals.get(place) for place in range(len(self.header))]
+        """Return the rows with each cell formatted as text."""
+        decimals = [self.decimals.get(column) for column in range(len(self.header))]
         return [list(map(_cell, row, decimals)) for row in self.rows]
 
     def _is_text(self) -> list[bool]:
-        return [any(isinstance(row[place], str) for row in self.rows) for place in range(len(self.header))]
+        """Say for each column whether it holds any text. Such a column is aligned left, and the others right."""
+        return [any(isinstance(row[column], str) for row in self.rows) for column in range(len(self.header))]
 
 
 class Report(ABC):
-    """A result that prints as its tables."""
+    """The base of results that print as one or more tables, in a terminal or a notebook."""
 
     @abstractmethod
-    def tables(self) -> list[DisplayTable]: ...
+    def tables(self) -> list[DisplayTable]:
+        """Return the tables that this result prints as."""
 
     def __str__(self) -> str:
         return "\n\n".join(map(str, self.tables()))
@@ -85,7 +95,10 @@ class Report(ABC):
 
 
 def shaded_html(words: Sequence[str], bits: Sequence[float], darkest: float) -> str:
-    """A sentence whose words are the redder the more bits they have. Pointing at one shows the number."""
+    """Return a sentence as HTML, in which a word with more bits of surprisal has a redder background.
+
+    A word with `darkest` bits or more gets the deepest red. Pointing at a word shows its bits.
+    """
     spans = (
         f'<span title="{value:.2f} bits" style="background:rgba(230,70,30,{0.8 * min(max(value / darkest, 0), 1):.2f});'
         f'padding:2px;border-radius:3px">{_html(word)}</span>'
@@ -94,7 +107,32 @@ def shaded_html(words: Sequence[str], bits: Sequence[float], darkest: float) -> 
     return f'<p class="tex2jax_ignore mathjax_ignore" style="line-height:1.8">{" ".join(spans)}</p>'
 
 
+def _column_widths(lines: Sequence[Sequence[str]], is_text: Sequence[bool]) -> list[int]:
+    """Return the width of each column. If the table would be too wide, its widest column of text is narrowed."""
+    from rich.cells import cell_len
+
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    excess = sum(widths) + len(_GAP) * (len(widths) - 1) - _WIDTH
+    text_columns = [column for column in range(len(widths)) if is_text[column]]
+    if text_columns and excess > 0:
+        widest = max(text_columns, key=lambda column: widths[column])
+        widths[widest] = min(widths[widest], max(_NARROWEST_TEXT_COLUMN, widths[widest] - excess))
+    return widths
+
+
+def _fitted(cell: str, width: int, is_text: bool) -> str:
+    """Pad or cut a cell to a width. Text is aligned left, and a number right."""
+    from rich.cells import cell_len, set_cell_size
+
+    if cell_len(cell) > width:
+        return set_cell_size(cell, width - 1) + "…"
+    if is_text:
+        return set_cell_size(cell, width)
+    return " " * (width - cell_len(cell)) + cell
+
+
 def _cell(value: object, decimals: int | None) -> str:
+    """Format one cell. `decimals` is the number of digits after a float's point, or None to choose by its size."""
     if isinstance(value, float) and decimals is not None:
         return f"{value:,.{decimals}f}"
     if isinstance(value, bool):
@@ -107,7 +145,8 @@ def _cell(value: object, decimals: int | None) -> str:
 
 
 def _html(text: str) -> str:
+    """Escape text so that a notebook shows it as it is, and not as markup or mathematics."""
     from html import escape
 
-    # Notebooks look for mathematics in a run of text, so a mark that could open some gets a run of its own.
+    # Notebooks look for formulas within one text node, so each character that could open one gets its own node.
     return re.sub(r"[$\\]", r"<span>\g<0></span>", escape(printable(text)))

@@ -1,4 +1,4 @@
-"""The errors and the warning that users see."""
+"""The errors and the warning that users see, and helpers for wording their messages."""
 
 import contextlib
 import os
@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
 
-_NOT_THE_USERS = (str(Path(__file__).parents[1]) + os.sep, contextlib.__file__)  # contextlib runs our `with` blocks
+# A warning does not point at code in these files. contextlib is among them because it runs our `with` blocks.
+_INTERNAL_FILES = (str(Path(__file__).parents[1]) + os.sep, contextlib.__file__)
 _held_warnings: ContextVar[set[str] | None] = ContextVar("held_warnings", default=None)
 
 
@@ -19,12 +20,19 @@ _TWO_SPELLINGS = re.compile(f"{_OPEN}(.*?){_OR}(.*?){_CLOSE}")
 
 
 def either(command_line: str, python: str) -> str:
-    """A piece of an error or warning that reads one way on the command line, and another way in Python."""
+    """Return text for an error or warning that reads `command_line` on the command line, and `python` in Python.
+
+    The result holds both spellings between marks. `Message` picks one when the error or warning is made.
+    """
     return f"{_OPEN}{command_line}{_OR}{python}{_CLOSE}"
 
 
 def option(name: str, value: object = None) -> str:
-    """An option's name for an error or warning: `--max-vocab` on the command line, and `max_vocab=` in Python."""
+    """Spell an option for an error or warning: `--max-vocab` on the command line, and `max_vocab=` in Python.
+
+    `name` is the Python name. A `value` is shown after it, except that True and False choose between the flags `--name`
+    and `--no-name`.
+    """
     flag = "-n" if name == "order" else "--" + name.replace("_", "-")
     if isinstance(value, bool):
         flag = flag if value else f"--no-{flag[2:]}"
@@ -34,7 +42,7 @@ def option(name: str, value: object = None) -> str:
 
 
 class Message(Exception):
-    """What errors and warnings share. `str` gives the text for Python, and `for_command_line` the other one."""
+    """The base of errors and warnings. `str` gives the text for Python, and `for_command_line` for a terminal."""
 
     def __init__(self, text: str) -> None:
         super().__init__(_TWO_SPELLINGS.sub(r"\2", text))
@@ -46,43 +54,45 @@ class TallygramError(Message):
 
 
 class UsageError(TallygramError, ValueError):
-    """An argument or option that cannot be right, whatever the data."""
+    """The error for an argument or option that cannot be right, whatever the data. It is also a ValueError."""
 
 
 class InputError(TallygramError):
-    """A text or model that is missing, damaged or of the wrong kind."""
+    """The error for a text or model that is missing, damaged, of the wrong kind, or too large for the budget."""
 
 
 class DecodingError(InputError):
-    """Bytes that are not valid in their encoding."""
+    """The error for bytes that are not valid in their text encoding."""
 
 
 class OutputError(TallygramError):
-    """A result that cannot be written. Any earlier file of that name is still whole."""
+    """The error for a result that cannot be written. Any earlier file of that name is still whole."""
 
 
 class WorkersLostError(TallygramError):
-    """A cluster that cannot be reached, or that gave up on a task."""
+    """The error for a Dask cluster that cannot be reached, or that gave up on a task."""
 
 
 class TallygramWarning(Message, UserWarning):
-    """Input that is legal but was repaired, or is probably a mistake."""
+    """A warning about input that is legal but was repaired, or that is probably a mistake."""
 
 
 def warn(message: str) -> None:
-    """Warn, pointing at the user's line rather than at one inside the package."""
+    """Issue a TallygramWarning that points at the user's line of code, rather than at a line inside the package."""
     if (held := _held_warnings.get()) is not None:
         held.add(message)
         return
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
-        frame, level = frame.f_back, level + 1
+    frame = sys._getframe()
+    level = 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_INTERNAL_FILES):
+        frame = frame.f_back
+        level += 1
     warnings.warn(TallygramWarning(message), stacklevel=level)
 
 
 @contextlib.contextmanager
 def holding_warnings(held: set[str]) -> Iterator[None]:
-    """This thread's warnings go into `held` instead, for work that is repeated but should warn once."""
+    """Collect this thread's warnings in `held` instead of issuing them, so that repeated work can warn once."""
     token = _held_warnings.set(held)
     try:
         yield
@@ -91,16 +101,19 @@ def holding_warnings(held: set[str]) -> Iterator[None]:
 
 
 def quoted(text: str | bytes, limit: int = 60) -> str:
-    """A piece of the user's text for a message: short, and with control characters escaped."""
+    """Quote the user's text for a message, cut to `limit` characters and with control characters escaped."""
     if isinstance(text, bytes):
-        text = text[: 4 * limit + 4].decode(errors="replace")
+        # A character takes up to 4 bytes, and one character past the limit shows that the text goes on.
+        text = text[: 4 * (limit + 1)].decode(errors="replace")
     return repr(text[:limit]) + ("..." if len(text) > limit else "")
 
 
 def counted(number: int, noun: str) -> str:
+    """Return a number with its noun in the singular or plural, as in "1 word" and "2,000 words"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def lone_surrogate(error: UnicodeEncodeError) -> InputError:
+    """Return the error for a string that cannot be encoded as UTF-8, quoting the text around the fault."""
     nearby = quoted(error.object[max(0, error.start - 20) : error.end + 20])
     return InputError(f"the text holds a lone surrogate, in {nearby}; decode it from its real encoding")

@@ -1,5 +1,5 @@
-# Hash tables as KenLM's files have them. A slot starts with a 64-bit key, which is 0 if the slot is empty.
-# A search starts at the key modulo the number of slots, and steps on by one.
+# Searching the hash tables of KenLM's files. A slot starts with a 64-bit key, which is 0 if the slot is empty.
+# A search starts at the key's *home* slot, which is the key modulo the number of slots, and steps on by one.
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
@@ -7,27 +7,31 @@ from libc.string cimport memcpy
 from tallygram.runtime.native cimport check_index, high_product, prefetch, unpredictable
 
 cdef enum:
-    SLOTS_AT_ONCE = 4
-    MOST_SEARCHES = 256
-    SEARCHES_AHEAD = 16  # asking for all the searches' slots at once would leave memory idle while they are read
+    SLOTS_AT_ONCE = 4  # The slots that one call of `try_slots` compares.
+    MOST_SEARCHES = 256  # The most keys that `search_all` takes.
+    # How many searches ahead to prefetch. Prefetching for all at once would leave memory idle during the reading.
+    SEARCHES_AHEAD = 16
 
 ctypedef struct KeyTable:
     uint8_t* data
     uint64_t slots
-    uint64_t reciprocal  # 2^64 / slots, rounded down, so that a product takes the place of a division
-    int64_t stride
-    int64_t most_tries  # of `try_slots`; ends the search in a damaged table that has no empty slot
+    uint64_t reciprocal  # 2^64 / slots, rounded down, so that a multiplication can replace a division.
+    int64_t stride  # The bytes in one slot.
+    # A limit on the calls of `try_slots`, which ends a search in a damaged table with no empty slot.
+    int64_t most_tries
 
 
 cdef inline int set_table(KeyTable* table, slots, int64_t most_tried) except -1:
-    """Point at an array of slots, which the caller keeps alive."""
+    """Point the table at an array of slots, which the caller keeps alive. A search tries about `most_tried` at most."""
     table.data, table.stride, table.slots = <uint8_t*><size_t>slots.ctypes.data, slots.itemsize, len(slots)
     table.reciprocal = 0xFFFFFFFFFFFFFFFFULL // table.slots
-    table.most_tries = min(most_tried, len(slots)) // SLOTS_AT_ONCE + 2 * SLOTS_AT_ONCE  # the last slots go one by one
+    # The extra tries are for the last slots of the table, which are tried one by one.
+    table.most_tries = min(most_tried, len(slots)) // SLOTS_AT_ONCE + 2 * SLOTS_AT_ONCE
     return 0
 
 
 cdef inline uint64_t home_of(const KeyTable* table, uint64_t key) noexcept nogil:
+    """Return the key modulo the number of slots, which is the slot where its search starts."""
     cdef uint64_t rest = key - high_product(key, table.reciprocal) * table.slots
     return rest - table.slots if rest >= table.slots else rest
 
@@ -40,22 +44,22 @@ cdef inline uint64_t key_at(const KeyTable* table, uint64_t slot) noexcept nogil
 
 
 cdef inline void prefetch_slots(const KeyTable* table, uint64_t slot) noexcept nogil:
-    """The one or two cache lines that `try_slots` reads."""
+    """Prefetch the one or two cache lines that `try_slots` reads from this slot on."""
     prefetch(table.data + slot * table.stride)
     prefetch(table.data + (slot + SLOTS_AT_ONCE) * table.stride - 1)
 
 
 cdef inline uint64_t ask_for(const KeyTable* table, uint64_t key) noexcept nogil:
-    """The key's home slot, whose memory is then on its way."""
+    """Return the key's home slot, and prefetch the memory that its search reads first."""
     cdef uint64_t slot = home_of(table, key)
     prefetch_slots(table, slot)
     return slot
 
 
 cdef inline bint try_slots(const KeyTable* table, uint64_t key, uint64_t* slot) noexcept nogil:
-    """Move on by a few slots, but stop at one that holds the key or is empty. Returns whether it stopped.
+    """Advance `slot` by a few slots, stopping at one that holds the key or is empty. Return whether it stopped.
 
-    They are compared all at once, since a branch for each would be mispredicted about as often as not.
+    The slots are compared all at once, since a branch for each would be mispredicted about as often as not.
     """
     cdef uint64_t found, first = slot[0], steps = SLOTS_AT_ONCE
     cdef int i
@@ -74,7 +78,10 @@ cdef inline bint try_slots(const KeyTable* table, uint64_t key, uint64_t* slot) 
 
 
 cdef inline int64_t search(const KeyTable* table, uint64_t key, uint64_t slot) noexcept nogil:
-    """From the key's home on, the first slot that holds it or is empty. In a damaged table it may be neither."""
+    """Return the first slot that holds the key or is empty, starting from `slot`, which is the key's home.
+
+    In a damaged table the search may give up, and return a slot that is neither.
+    """
     cdef int64_t tries = table.most_tries
     while tries and not try_slots(table, key, &slot):
         tries -= 1
@@ -82,7 +89,11 @@ cdef inline int64_t search(const KeyTable* table, uint64_t key, uint64_t slot) n
 
 
 cdef inline void search_all(KeyTable table, Py_ssize_t count, const uint64_t* keys, uint64_t* slots) noexcept nogil:
-    """`search` for up to MOST_SEARCHES keys. One that must go on waits for the next round, while memory arrives."""
+    """For each of `count` keys, write to `slots` the first slot from its home on that holds the key or is empty.
+
+    The searches advance in rounds. A search that is not done after one try waits for the next round, while its memory
+    is fetched. `count` must not exceed MOST_SEARCHES.
+    """
     cdef int waiting[MOST_SEARCHES + SEARCHES_AHEAD]
     cdef Py_ssize_t i, j, before
     cdef int64_t tries = table.most_tries

@@ -1,4 +1,5 @@
-# Up to 64 searches run side by side, each in a lane. A set of lanes is one number, with a bit for each.
+# Sets of lanes. Kernels run up to 64 searches side by side, and each search is a *lane*, numbered from 0.
+# A set of lanes is one 64-bit number, with a bit for each lane.
 
 from libc.stdint cimport int64_t, uint64_t
 
@@ -11,11 +12,12 @@ ctypedef uint64_t Lanes
 
 
 cdef inline Lanes first_lanes(int count) noexcept nogil:
+    """Return the set of the lanes from 0 to count - 1."""
     return ~0ULL >> LANES - count if count else 0
 
 
 cdef inline Lanes lane_if(int64_t lane, bint condition) noexcept nogil:
-    """The set of just this lane, or else the empty one, with no branch."""
+    """Return the set of just this lane if the condition holds, and otherwise the empty set. There is no branch."""
     return <Lanes>condition << lane
 
 

@@ -10,7 +10,10 @@ from pathlib import Path
 
 
 def usable_memory(root: Path = Path("/")) -> int:
-    """The machine's memory, or the lowest limit that this process's control groups or `ulimit` set."""
+    """Return the bytes that this process may use: the machine's memory, or less under a control group or `ulimit`.
+
+    `root` is the root of the file system, which tests replace.
+    """
     if sys.platform == "win32":
         import psutil
 
@@ -21,25 +24,27 @@ def usable_memory(root: Path = Path("/")) -> int:
     limits += [number for path in _memory_limit_files(root) for number in _numbers_in(path)]
     for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA):
         if (addresses := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-            # These limits also count pages that are never touched: those of stacks, and the spare half of arrays.
+            # These limits also count pages that are never touched, such as most of a stack and an array's spare half.
             limits.append(addresses // 2)
     return min(limits)
 
 
-@cache  # finding them takes as long as the rest of opening a model
+@cache  # Finding the files takes as long as the rest of opening a model.
 def _memory_limit_files(root: Path) -> list[Path]:
+    """Return the files of this process's control groups that may set a limit on memory."""
     names = ("memory.max", "memory.high", "memory.limit_in_bytes")
     return [path for folder in _control_groups("memory", root) for name in names if (path := folder / name).exists()]
 
 
 def available_cores() -> int:
+    """Return the number of cores that this process may use, given its CPU affinity and any CPU quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(cores, cpu_quota() or cores)
 
 
-@cache  # every batch of queries asks
+@cache  # Every batch of queries asks for the quota.
 def cpu_quota(root: Path = Path("/")) -> int | None:
-    """The cores whose time this process's control groups allow it, rounded up; None if they set no limit."""
+    """Return how many cores' worth of time this process's control groups allow, rounded up, or None for no limit."""
     quotas = []
     for folder in _control_groups("cpu", root):
         names = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
@@ -50,9 +55,10 @@ def cpu_quota(root: Path = Path("/")) -> int | None:
 
 
 def _control_groups(controller: str, root: Path) -> Iterator[Path]:
-    """The folders of this process's Linux control groups and of those above them, whose limits apply too.
+    """Yield the folders of this process's Linux control groups and of their ancestors, whose limits apply too.
 
-    psutil reads no control group. loky and Dask miss the limits of nested ones, as systemd and Slurm make them.
+    `controller` is "memory" or "cpu". No library serves here: psutil reads no control group, and loky and Dask miss the
+    limits of nested groups, which systemd and Slurm make.
     """
     try:
         memberships, mounts = (
@@ -61,9 +67,9 @@ def _control_groups(controller: str, root: Path) -> Iterator[Path]:
     except OSError:
         return
     # Version 1 has a hierarchy for each list of controllers. Version 2 has one for all, with an empty list.
-    groups = {
-        name: group for names, group in re.findall(r"(?m)^\d+:(.*?):(.*)", memberships) for name in names.split(",")
-    }
+    groups = {}
+    for controllers, group_name in re.findall(r"(?m)^\d+:(.*?):(.*)", memberships):
+        groups.update(dict.fromkeys(controllers.split(","), group_name))
     cgroup_mount = r"(?m)^\S+ \S+ \S+ (\S+) /(\S*) .* - (cgroup2?) \S+ (\S+)"
     for mounted_group, mount_point, kind, options in re.findall(cgroup_mount, mounts):
         if kind == "cgroup2" or controller in options.split(","):
@@ -73,7 +79,7 @@ def _control_groups(controller: str, root: Path) -> Iterator[Path]:
 
 
 def _numbers_in(path: Path) -> list[int]:
-    """Those in a control group's file, which may not exist. "max" and -1 mean no limit, and are left out."""
+    """Return the numbers in a control group's file, if that exists. "max" and -1 mean no limit, and are left out."""
     try:
         return [int(word) for word in path.read_bytes().split() if word.isdigit()]
     except OSError:

@@ -28,7 +28,7 @@ REMOTE_CLIENT_BYTES = 80 * _MB  # fsspec, the client of one kind of store, and t
 LINE_BYTES_PER_CHARACTER = 16  # A line is held whole as a string, as UTF-8 and as word ids.
 PARQUET_READER_BYTES = 70 * _MB  # The library's code, and the records that it parses at one time.
 WORKBOOK_READER_BYTES = 30 * _MB
-LISTED_FILE_BYTES = 600  # One input file's name, size and identity.
+_LISTED_FILE_BYTES = 600  # One input file's name, size and identity.
 # openpyxl holds all of a workbook's shared strings, and what is left of the XML element of each.
 _WORKBOOK_BYTES_PER_STRING_XML_BYTE = 4
 _SUBWORD_LIBRARY_BYTES = 10 * _MB
@@ -41,13 +41,21 @@ _ENCODING_BYTES_PER_BYTE_OTHERWISE = 32
 
 
 def encoding_bytes(text_bytes: int, tokenizer_name: str) -> int:
-    """Turning a text into word ids, if it is all one line. The name "plain" stands for splitting at white space."""
+    """Return the bytes for turning a text into word ids, if the text is all one line.
+
+    The tokeniser name "plain" stands for splitting at white space.
+    """
     return text_bytes * _ENCODING_BYTES_PER_BYTE.get(tokenizer_name, _ENCODING_BYTES_PER_BYTE_OTHERWISE)
 
 
 def subword_tokenizer_bytes(file_bytes: int) -> int:
-    """A subword library's code, and the tables that are built from a tokeniser's file of this size."""
+    """Return the bytes of a subword library's code, and of the tables built from a tokeniser file of this size."""
     return _SUBWORD_LIBRARY_BYTES + _SUBWORD_TABLE_BYTES_PER_FILE_BYTE * file_bytes
+
+
+def file_list_bytes(files: int) -> int:
+    """Return the bytes for the list of a corpus's files, rounded down to megabytes so that a few files cost nothing."""
+    return _LISTED_FILE_BYTES * files // _MB * _MB
 
 
 def workbook_bytes(sheet_xml_bytes: int, other_xml_bytes: int) -> int:
@@ -65,12 +73,12 @@ _COPIES_OF_SPELLINGS = 4
 
 
 def spelling_bytes(text_bytes: Size) -> Size:
-    """The spellings of a vocabulary, which are `text_bytes` long in all."""
+    """Return the bytes that a vocabulary's spellings take, if they are `text_bytes` long in all."""
     return _COPIES_OF_SPELLINGS * text_bytes
 
 
 def vocabulary_bytes(words: int, text_bytes: Size) -> Size:
-    """A whole vocabulary: a fixed amount for each word, and the spellings."""
+    """Return the bytes that a whole vocabulary takes: a fixed amount for each word, plus the spellings."""
     return words * WORD_BYTES + spelling_bytes(text_bytes)
 
 
@@ -80,9 +88,10 @@ def task_word_bytes(words: int) -> int:
 
 
 def table_bytes(vocabulary_cost: int) -> int:
-    """A word table alone, while it grows, given the `vocabulary_bytes` of its words. It takes about half of those.
+    """Return the bytes of a growing word table alone, which is about half the `vocabulary_bytes` of its words.
 
-    It holds two copies of the spellings, and for each word an offset and up to 4.5 slots of 16 bytes, old and new.
+    The table holds two copies of the spellings. For each word it also has an offset and up to 4.5 slots of 16 bytes,
+    counting the old slots and the new ones while it grows.
     """
     return vocabulary_cost // 2
 
@@ -90,9 +99,9 @@ def table_bytes(vocabulary_cost: int) -> int:
 # Training in memory
 
 _TOKEN_ID_AND_FLAGS = _COLUMN + 2
-_COUNTED_ROW_COLUMNS = 4  # Its word, count, suffix and `children`.
+_COUNTED_ROW_COLUMNS = 4  # A row's word, count, suffix and `children`.
 _ESTIMATED_ROW_BYTES = 24  # A row as counts, and later as a record.
-_ROW_BEING_SMOOTHED_BYTES = 28  # More for each row of the order that is being smoothed.
+_ROW_BEING_SMOOTHED_BYTES = 28  # The extra for each row of the order that is being smoothed.
 _CUT_OFF_ROW_BYTES = 12  # With cut-offs, the kept rows are copied.
 _PRUNING_TRIAL_ROW_BYTES = 30  # The columns with which pruning to a size tries a threshold.
 _PRUNED_MODEL_ROW_BYTES = 100  # A model that is pruned to a size is finished in memory.
@@ -105,13 +114,15 @@ _LEAST_TEXT_BYTES_PER_TOKEN = 2
 
 
 def counting_bytes(tokens: int, rows: Sequence[int], vocabulary_size: int) -> int:
-    """Counting a text in memory, with the text itself. `rows[k]` is the number of rows of the orders 2 to k + 1.
+    """Return the bytes for counting a text in memory, including the text itself.
 
-    While an order is sorted, each token has two copies of its row number and of the words before it.
+    `rows[k]` is the total number of rows in the orders 2 to k + 1, so `rows[0]` is 0. While an order is sorted, each
+    token has two copies of its row number and of the words before it, and the lower orders are finished.
     """
     id_bytes, row_bytes = id_type(vocabulary_size).itemsize, np.dtype(integer_type(tokens)).itemsize
     order = len(rows)
-    # The first sort reads the earlier words from the text itself. Each later one leaves one word behind.
+    # The words that each token carries in the sort of each order, over both copies. The first sort reads the earlier
+    # words from the text itself. Each later sort carries one word fewer in each copy.
     carried_words = [order, *range(2 * order - 3, 0, -2)]
     return max(
         tokens * (id_bytes * carried + 2 * row_bytes + _TOKEN_ID_AND_FLAGS)
@@ -121,7 +132,10 @@ def counting_bytes(tokens: int, rows: Sequence[int], vocabulary_size: int) -> in
 
 
 def smoothing_bytes(rows: Sequence[int], has_cutoffs: bool, prunes_to_size: bool) -> int:
-    """Smoothing counts in memory, with the counts themselves. `rows` is as for `counting_bytes`."""
+    """Return the bytes for smoothing counts in memory, including the counts themselves.
+
+    `rows[k]` is the total number of rows in the orders 2 to k + 1.
+    """
     row_bytes = _ESTIMATED_ROW_BYTES
     if has_cutoffs:
         row_bytes += _CUT_OFF_ROW_BYTES
@@ -132,27 +146,27 @@ def smoothing_bytes(rows: Sequence[int], has_cutoffs: bool, prunes_to_size: bool
 
 
 def sampling_bytes(rows: int, tokens: int, order: int) -> int:
-    """What the sampler of Pitman-Yor adds to smoothing."""
+    """Return the bytes that Pitman-Yor's sampler needs beyond ordinary smoothing."""
     return _SAMPLED_ROW_BYTES * rows + _SAMPLED_TOKEN_BYTES * tokens * order
 
 
 def pruned_model_bytes(rows: int) -> int:
-    """Finishing a model that was pruned to so many rows."""
+    """Return the bytes for finishing a model that was pruned to `rows` n-grams."""
     return _PRUNED_MODEL_ROW_BYTES * rows
 
 
 def tuning_bytes(held_out_tokens: int, order: int) -> int:
-    """Looking up a held-out text in the counts, and tuning a method on it."""
+    """Return the bytes for looking up a held-out text in the counts, and tuning a method on that text."""
     return _TUNING_BYTES * held_out_tokens * order
 
 
 def setting_aside_bytes(tokens: int) -> int:
-    """Choosing sentences to tune on from a training text of so many tokens."""
+    """Return the bytes for choosing the sentences to tune on from a training text of `tokens` tokens."""
     return _SET_ASIDE_TOKEN_BYTES * tokens
 
 
 def mixture_weights_bytes(text_bytes: int, models: int) -> int:
-    """Learning the weights of a mixture on a held-out text, with the text itself."""
+    """Return the bytes for learning a mixture's weights on a held-out text, including the text itself."""
     return text_bytes + text_bytes * _MIXTURE_TOKEN_BYTES * models // _LEAST_TEXT_BYTES_PER_TOKEN
 
 
@@ -162,20 +176,25 @@ _ORDERS_AT_ONCE = 2  # Counting a shard and merging a range both hold two orders
 _SHARD_COLUMN_BYTES = 35  # Some nine ordinary columns, for each token and order.
 _RANGE_COLUMN_BYTES = 65  # The columns, records and index entries of one row and order.
 _RUN_COLUMN_BYTES = 30  # On disk, for each token and order.
+# Word ids wait in memory until they fill a chunk. At one ordinary column, a chunk takes 1/32 of the budget.
+BUDGET_BYTES_PER_CHUNK_TOKEN = 32 * _COLUMN
 
 
 def shard_token_bytes(order: int, key_bytes: int) -> int:
-    """Counting a shard, for each of its tokens: the token and its history, and two orders' keys and columns."""
+    """Return the bytes for counting one token of a shard: its id and history, and two orders' keys and columns."""
     return _COLUMN * order + _ORDERS_AT_ONCE * (key_bytes + _SHARD_COLUMN_BYTES)
 
 
 def range_row_bytes(key_bytes: int) -> int:
-    """Merging a range of n-grams, for each row of one order."""
+    """Return the bytes for merging a range of n-grams, for each row of the range's largest order."""
     return _ORDERS_AT_ONCE * (key_bytes + _RANGE_COLUMN_BYTES)
 
 
 def scratch_token_bytes(order: int, key_bytes: int) -> int:
-    """The scratch files of one token apart from its window: its id, and in each order from 2 a key and columns."""
+    """Return the bytes on disk for one token: its id, and a key and columns in each order from 2.
+
+    The token's window, which is the token with the words before it, is not included.
+    """
     mean_key_bytes = key_bytes // 2
     return _COLUMN + (order - 1) * (mean_key_bytes + _RUN_COLUMN_BYTES)
 
@@ -207,8 +226,8 @@ def searched_row_bytes(row_number_bytes: int) -> int:
 
 # Learned smoothing
 
-_CLUSTERED_BIGRAM_BYTES = 64  # While the neighbours of each word are listed.
-_CLASS_PAIR_BYTES = 64  # In the tables of the exchange algorithm.
+_CLUSTERED_BIGRAM_BYTES = 64  # For each bigram, while the neighbours of each word are listed.
+_CLASS_PAIR_BYTES = 64  # For each pair of classes, in the tables of the exchange algorithm.
 _LISTED_ROW_BYTES = 22  # The columns that the list of n-grams has for every row.
 _CLASS_COLUMN_BYTES = 2  # One more column of that list for each class model.
 _CLASS_RECORD_BYTES = 16  # One row of a class model.
@@ -221,14 +240,23 @@ _MOST_FEATURE_BLOCK_BYTES = 100 * _MB
 
 
 def clustering_bytes(bigrams: int, classes: int) -> int:
-    """Finding so many word classes. The sentence markers have two more classes."""
+    """Return the bytes for dividing the words into `classes` classes. The sentence markers add two more."""
     return _CLUSTERED_BIGRAM_BYTES * bigrams + _CLASS_PAIR_BYTES * (classes + 2) ** 2
 
 
 def learning_bytes(
     *, seen_rows: int, grown_rows: int, fitted_rows: int, class_rows: int, class_models: int, clustering: int
 ) -> int:
-    """The largest stage of learned smoothing. `clustering` is the sum of the `clustering_bytes` of its class models."""
+    """Return the bytes that the largest stage of learned smoothing needs.
+
+    Args:
+        seen_rows: The n-grams of the text.
+        grown_rows: The n-grams of the text, plus those that growing the list may add.
+        fitted_rows: The rows of the batches on which the method is fitted.
+        class_rows: The rows of all the class models.
+        class_models: The number of class models.
+        clustering: The sum of the `clustering_bytes` of the class models.
+    """
     grown_list = grown_rows * (_LISTED_ROW_BYTES + _CLASS_COLUMN_BYTES * class_models)
     finding_classes = seen_rows * _LISTED_ROW_BYTES + clustering
     growing = grown_list + class_rows * _CLASS_RECORD_BYTES
@@ -238,5 +266,5 @@ def learning_bytes(
 
 
 def learning_overhead_bytes(tokens: int, grown_rows: int, threads: int) -> int:
-    """What learned smoothing holds in every stage: the text, and a block of features for each thread."""
+    """Return the bytes that every stage of learned smoothing holds: the text, and each thread's block of features."""
     return tokens * _LEARNED_TOKEN_BYTES + threads * min(_MOST_FEATURE_BLOCK_BYTES, grown_rows * _FEATURE_ROW_BYTES)

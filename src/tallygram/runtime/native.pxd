@@ -86,7 +86,7 @@ cdef extern from *:
         for (int i = 0; i < 64; i++) flags[i] = ((uint8_t)(bytes[i] - first) <= others) | (bytes[i] == also);
         for (int i = 0; i < 8; i++) {
             memcpy(&eight, flags + 8 * i, 8);
-            bits |= eight * 0x0102040810204080ULL >> 56 << 8 * i; /* the product gathers the low bits in its top */
+            bits |= eight * 0x0102040810204080ULL >> 56 << 8 * i; /* The product's top byte gets the 8 flags. */
         }
         return bits;
     }
@@ -109,25 +109,28 @@ cdef extern from *:
             Py_FatalError("index out of bounds in a tallygram kernel")
     """
     void prefetch "tg_prefetch"(const void* address) noexcept nogil
-    int lowest_bit "tg_lowest_bit"(uint64_t bits) noexcept nogil  # the place of the lowest bit set
+    int lowest_bit "tg_lowest_bit"(uint64_t bits) noexcept nogil  # The index of the lowest bit that is set.
     int highest_bit "tg_highest_bit"(uint64_t bits) noexcept nogil
     int count_ones "tg_count_ones"(uint64_t bits) noexcept nogil
-    uint64_t high_product "tg_high_product"(uint64_t a, uint64_t b) noexcept nogil  # the top 64 bits of a * b
-    # A bit for each of eight numbers, which is set if that is 0 or if its bits under the mask are the wanted ones.
+    uint64_t high_product "tg_high_product"(uint64_t a, uint64_t b) noexcept nogil  # The top 64 bits of a * b.
+    # Returns a bit for each of eight numbers. It is set if the number is 0, or if number & mask equals `wanted`.
     int zero_or_matching "tg_zero_or_matching"(const uint32_t* eight, uint32_t mask, uint32_t wanted) noexcept nogil
-    # A bit for each of 64 bytes, which is set if that is from `first` to `first + others`, or is `also`.
+    # Returns a bit for each of 64 bytes. It is set if the byte is from `first` to `first + others`, or is `also`.
     uint64_t bytes_among "tg_bytes_among"(
         const uint8_t* bytes, uint8_t first, uint8_t others, uint8_t also
     ) noexcept nogil
-    # Around `a if condition else b`, this leads the compiler to a conditional move, where it might have branched.
+    # Returns the value. Put around `a if condition else b`, it makes the compiler use a conditional move, not a branch.
     uint64_t unpredictable "tg_unpredictable"(uint64_t value) noexcept nogil
-    # Cython checks only memory views; this does the same for a pointer, in the same builds.
+    # Aborts unless 0 <= index < size, in builds with bounds checks. Cython itself checks only memory views.
     void check_index "tg_check_index"(int64_t index, int64_t size) noexcept nogil
     const bint BOUNDS_CHECKS "TALLYGRAM_BOUNDS_CHECKS"
 
 
 cdef inline void copy_few(char* out, const char* source, Py_ssize_t size) noexcept nogil:
-    """Two moves of a fixed size, which may overlap, are far quicker than a call."""
+    """Copy `size` bytes, which must be at least 1 and are usually few.
+
+    Up to 32 bytes are copied by two moves of a fixed size, which may overlap. That is far quicker than calling memcpy.
+    """
     if size > 32:
         memcpy(out, source, size)
     elif size >= 16:
@@ -140,6 +143,7 @@ cdef inline void copy_few(char* out, const char* source, Py_ssize_t size) noexce
         out[0], out[size >> 1], out[size - 1] = source[0], source[size >> 1], source[size - 1]
 
 
-cdef inline void copy_ends(char* out, const char* source, Py_ssize_t size, int part) noexcept nogil:
-    memcpy(out, source, part)
-    memcpy(out + size - part, source + size - part, part)
+cdef inline void copy_ends(char* out, const char* source, Py_ssize_t size, int width) noexcept nogil:
+    """Copy the first and the last `width` bytes, which covers all `size` bytes if `size` is at most twice that."""
+    memcpy(out, source, width)
+    memcpy(out + size - width, source + size - width, width)

@@ -1,4 +1,9 @@
-"""Keeping the resident memory down. The pages of a mapped file count toward it from when they are touched."""
+"""Keeping down the process's resident memory, which is what the memory budget limits.
+
+Two things count as resident although the run no longer needs them: freed blocks that the C allocator keeps, and the
+pages of a mapped file that have been touched. A *transient* map is one whose pages are released after each block of
+work.
+"""
 
 import ctypes
 import mmap
@@ -11,9 +16,9 @@ from typing import Any
 
 import numpy as np
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # Parameters of `mallopt`, from glibc's malloc.h.
 
-# Maps that are being read or written in one pass. A run lets go of their pages after each block of work.
+# The transient maps, which are being read or written in one pass.
 _transient: "weakref.WeakSet[mmap.mmap]" = weakref.WeakSet()
 _transient_lock = threading.Lock()
 if hasattr(os, "register_at_fork"):
@@ -24,31 +29,34 @@ if hasattr(os, "register_at_fork"):
 
 
 def release_freed_memory() -> None:
-    """Have glibc, which keeps freed blocks of up to 32 MB for itself, give them back before a step that needs more."""
-    with suppress(AttributeError, OSError, TypeError):  # another C library
+    """Have glibc return freed memory to the system. It would otherwise keep blocks of up to 32 MB for itself."""
+    with suppress(AttributeError, OSError, TypeError):  # Other C libraries lack this function.
         ctypes.CDLL(None).malloc_trim(0)
 
 
 def keep_freed_memory() -> None:
-    """Have glibc keep what one block of work frees for the next. Otherwise each 4 KB of it costs a page fault."""
-    with suppress(AttributeError, OSError, TypeError):  # another C library
+    """Have glibc keep the memory that one block of work frees, so that the next can reuse it without page faults."""
+    with suppress(AttributeError, OSError, TypeError):  # Other C libraries lack this function.
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 32 << 20)
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 16 << 20)
 
 
 def release_pages(array: Any) -> None:
-    """If the array is a mapped file, stop counting the pages read so far as ours. They stay in the system's cache."""
+    """If the array is a view of a mapped file, drop all that file's pages from this process's resident memory.
+
+    The pages stay in the system's cache, and are mapped again when they are next touched.
+    """
     if (memory := _map_behind(array)) is not None and hasattr(mmap, "MADV_DONTNEED"):
         memory.madvise(mmap.MADV_DONTNEED)
 
 
 @contextmanager
 def transient(arrays: Iterable[Any]) -> Iterator[None]:
-    """Inside this block, the pages of any mapped files behind these arrays are let go after each block of work."""
+    """Within this `with` block, release the pages of any mapped files behind the arrays after each block of work."""
     maps = weakref.WeakSet(memory for memory in map(_map_behind, arrays) if memory is not None)
-    del arrays  # this block must not keep them alive
+    del arrays  # This generator must not keep the arrays alive.
     with _transient_lock:
-        maps -= _transient  # those are left to the block around this one
+        maps -= _transient  # A map that is transient already belongs to an outer `with` block.
         _transient.update(maps)
     try:
         yield
@@ -58,6 +66,7 @@ def transient(arrays: Iterable[Any]) -> Iterator[None]:
 
 
 def release_transient_pages() -> None:
+    """Release the pages of every map that is inside a `transient` block."""
     if _transient:
         with _transient_lock:
             maps = list(_transient)
@@ -66,15 +75,17 @@ def release_transient_pages() -> None:
 
 
 def is_in_memory(column: Any) -> bool:
-    """Whether it is a plain array, with no mapped file behind it."""
+    """Say whether a column is a plain array, with no mapped file behind it."""
     return isinstance(column, np.ndarray) and _map_behind(column) is None
 
 
 def bytes_in_memory(arrays: Iterable[Any]) -> int:
+    """Return the total size of the arrays, leaving out any that are mapped from files."""
     return sum(array.nbytes for array in arrays if is_in_memory(array))
 
 
 def _map_behind(array: Any) -> mmap.mmap | None:
+    """Return the memory map that an array or memoryview is a view of, or None if there is none."""
     while array is not None and not isinstance(array, mmap.mmap):
         array = array.obj if isinstance(array, memoryview) else getattr(array, "base", None)
     return array

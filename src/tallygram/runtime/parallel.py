@@ -27,51 +27,57 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-BLOCK_ROWS = 1 << 17
-STRINGS_DIVISOR = 8  # a block of Python's strings is so much shorter than one of numbers
+BLOCK_ROWS = 1 << 17  # The rows in one block of work.
+STRINGS_DIVISOR = 8  # The `divisor` for blocks of Python strings, which are slower and larger than numbers.
 
 
 @dataclass
 class _Pool:
+    """The threads of one `with threads(...)` block."""
+
     size: int
-    executor: "ThreadPoolExecutor | None" = None  # started by the first work that has more than one item
+    executor: "ThreadPoolExecutor | None" = None  # It is started by the first work that has more than one item.
     is_stopped: bool = False
 
 
 class _Stopped(Exception):
-    """Unwinds a task whose result no one is waiting for any more."""
+    """The exception that ends a task whose result no one is waiting for any more."""
 
 
 _current_pool: ContextVar[_Pool | None] = ContextVar("current_pool", default=None)
-_this_thread = threading.local()  # in one of a pool's threads, `pool` is that pool
+_this_thread = threading.local()  # In a thread that belongs to a pool, the attribute `pool` is that pool.
 if hasattr(os, "register_at_fork"):
     # A forked child has none of the pool's threads, so work that it gave to the pool would never be done.
     os.register_at_fork(after_in_child=lambda: _current_pool.set(None))
 
 
 def blocks(stop: int, start: int = 0, divisor: int = 1) -> list[slice]:
-    """Cover the rows from `start` to `stop` with slices of BLOCK_ROWS, or a part of that for wide rows."""
+    """Cut the rows from `start` to `stop` into slices of BLOCK_ROWS // divisor rows. Wide rows need a divisor."""
     size = max(1, BLOCK_ROWS // divisor)
     return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
 
 
 def blocks_by_size(ends: Any, most: int) -> Iterator[slice]:
-    """Cover rows with slices whose size is at most `most`, or that are one row. `ends` are their cumulative sizes."""
+    """Cut rows of unequal size into slices whose total size is at most `most`. A larger row gets a slice to itself.
+
+    `ends` holds the cumulative sizes of the rows.
+    """
     start = 0
     while start < len(ends):
-        stop = max(start + 1, bisect_right(ends, most + (int(ends[start - 1]) if start else 0)))
+        size_before = int(ends[start - 1]) if start else 0
+        stop = max(start + 1, bisect_right(ends, size_before + most))
         yield slice(start, stop)
         start = stop
 
 
 def threads_to_use(wanted: int | None) -> int:
-    """The number that the user gave, or else one for each core that this process may use."""
+    """Return the number of threads that the user asked for, or for None the number of available cores."""
     return available_cores() if wanted is None else whole_number(wanted, "the number of threads")
 
 
 @contextmanager
 def threads(count: int | None) -> Iterator[None]:
-    """Give the work inside this block so many threads, or all cores for None."""
+    """Give the work inside this `with` block a pool of `count` threads, or one for each core if `count` is None."""
     pool = _Pool(threads_to_use(count))
     token = _current_pool.set(pool)
     try:
@@ -84,25 +90,27 @@ def threads(count: int | None) -> Iterator[None]:
 
 
 def thread_count() -> int:
+    """Return the size of the current pool. It is 1 outside a `threads` block, and inside the pool's own threads."""
     return pool.size if (pool := _current_pool.get()) else 1
 
 
 def most_in_flight() -> int:
-    """How many items, or their results, `stream` holds at a time."""
+    """Return the most items, or results of items, that `stream` holds at a time."""
     return 3 * thread_count() + 1
 
 
 def between_blocks() -> None:
-    """Call this in any long loop. It ends a task whose pool has stopped, and keeps mapped files out of the budget."""
+    """End the calling task if its pool has stopped, and release transient pages. Call this in any long loop."""
     if (pool := getattr(_this_thread, "pool", None)) and pool.is_stopped:
         raise _Stopped
     release_transient_pages()
 
 
 def stream(work: Callable[[Item], Result], items: Iterable[Item], at_once: int | None = None) -> Iterator[Result]:
-    """The results, in the order of the items. Only a few, or `at_once`, are worked out ahead of the reader.
+    """Call `work` on each item, on the pool's threads, and yield the results in the order of the items.
 
-    An error in getting an item comes after the results and errors of those before it, as it would with one thread.
+    Only `at_once` results, or by default `most_in_flight()`, are computed ahead of the caller. If iterating over
+    `items` raises an error, it comes after the results and errors of the earlier items, as it would with one thread.
     """
 
     def step(item: Item) -> Result:
@@ -116,12 +124,16 @@ def stream(work: Callable[[Item], Result], items: Iterable[Item], at_once: int |
     errors: list[Exception] = []
     items = _until_error(items, errors)
     first = list(islice(items, 2))
-    yield from map(step, first) if len(first) < 2 else _on_pool(step, chain(first, items), at_once or most_in_flight())
+    if len(first) < 2:  # A single item is not worth starting the threads for.
+        yield from map(step, first)
+    else:
+        yield from _on_pool(step, chain(first, items), at_once or most_in_flight())
     if errors:
         raise errors.pop()
 
 
 def _until_error(items: Iterable[Item], errors: list[Exception]) -> Iterator[Item]:
+    """Yield the items. If getting one raises an error, append the error to `errors` and stop."""
     try:
         for item in items:  # noqa: UP028 (`yield from` would close an iterator that the caller may go on with)
             yield item
@@ -130,12 +142,13 @@ def _until_error(items: Iterable[Item], errors: list[Exception]) -> Iterator[Ite
 
 
 def _on_pool(step: Callable[[Item], Result], items: Iterable[Item], at_once: int) -> Iterator[Result]:
+    """Run `step` on the pool for each item, with at most `at_once` pending, and yield the results in order."""
     pool = _current_pool.get()
     assert pool
     if not pool.executor:
         from concurrent.futures import ThreadPoolExecutor
 
-        pool.executor = ThreadPoolExecutor(pool.size, "tallygram", setattr, (_this_thread, "pool", pool))
+        pool.executor = ThreadPoolExecutor(pool.size, "tallygram", initializer=_join_pool, initargs=(pool,))
     pending: deque[Future[Result]] = deque()
     for item in items:
         pending.append(pool.executor.submit(step, item))
@@ -145,12 +158,21 @@ def _on_pool(step: Callable[[Item], Result], items: Iterable[Item], at_once: int
         yield pending.popleft().result()
 
 
+def _join_pool(pool: _Pool) -> None:
+    """Mark the calling thread as one of the pool's own."""
+    _this_thread.pool = pool
+
+
 def run(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Call `work` on each item, on the pool's threads, and return all the results in order."""
     return list(stream(work, items))
 
 
 def run_lanes(work: Callable[[int, Item], None], lanes: Sequence[Iterable[Item]]) -> None:
-    """Call `work(lane number, item)`: the lanes side by side, and each lane's items in order."""
+    """Call `work(lane number, item)` for every item. A lane is a sequence of items that must be handled in order.
+
+    Different lanes run side by side, on the pool's threads.
+    """
 
     def run_lane(lane: int) -> None:
         for item in lanes[lane]:

@@ -1,4 +1,4 @@
-"""Progress of long work. The stages always report; a bar shows only inside `show_progress`."""
+"""Progress bars for long work. Every stage reports its progress, but a bar is drawn only inside `show_progress`."""
 
 import sys
 import time
@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, TypeAlias
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-Advance: TypeAlias = Callable[[int], None]
+Advance: TypeAlias = Callable[[int], None]  # A function that is told the amount of work just done.
 
-_QUIET_SECONDS = 0.5  # shorter work gets no bar, and does not pay for importing one
+_QUIET_SECONDS = 0.5  # Shorter work gets no bar, and so does not wait for Rich to be imported.
 _show_from: ContextVar[float] = ContextVar("show_from", default=float("inf"))
 
 
@@ -28,7 +28,10 @@ def show_progress(enabled: bool = True) -> Iterator[None]:
 
 @contextmanager
 def stage(description: str, total: int | None) -> Iterator[Advance]:
-    """Yield a function that takes the amount of work just done, of `total` if that is known."""
+    """Report the progress of one stage. Yield a function to call with each amount of work that is done.
+
+    `total` is what those amounts will add up to, or None if that is unknown. `description` labels the bar.
+    """
     show_from = _show_from.get()
     bar: Progress | None = None
     done = 0

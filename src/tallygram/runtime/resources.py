@@ -11,29 +11,37 @@ from tallygram.runtime.errors import OutputError, option
 
 @dataclass(frozen=True)
 class Resources:
+    """The threads, memory, scratch folder and cluster that one call may use."""
+
     budget: Budget
-    scratch_parent: Path  # the folder that scratch files go into
+    scratch_parent: Path  # The folder in which scratch files and folders are made.
     threads: int
-    client: Any = None  # a Dask client, or a scheduler's address or file
+    client: Any = None  # A Dask client, a scheduler's address or a scheduler file. None means no cluster.
 
     @classmethod
     def of(cls, threads: int | None, memory: Memory, scratch_parent: Path, client: Any = None) -> "Resources":
-        """From the user's options. A small budget allows fewer threads."""
+        """Make resources from the user's options. A small memory budget lowers the number of threads."""
         budget = Budget.of(memory)
         return cls(budget, scratch_parent, budget.threads(parallel.threads_to_use(threads)), client)
 
     def reserving(self, size: int) -> "Resources":
-        """With so many more bytes of the budget taken."""
+        """Return a copy of these resources in which `size` more bytes of the budget are taken."""
         return replace(self, budget=self.budget.reserving(size))
 
     def require(self, size: int, purpose: str) -> None:
-        """Refuse a budget that the user gave, if so many bytes would leave no room for n-grams."""
+        """Raise an InputError about `purpose` if taking `size` bytes would leave no room for n-grams.
+
+        Only a budget that the user gave is enforced here. The default budget never raises the error.
+        """
         if self.budget.is_given and not self.budget.fits(size, self.threads):
             raise self.budget.refusal(purpose, size)
 
 
 def scratch_error(folder: Path, error: OSError, need: str = "") -> OutputError:
-    """`need` is a sentence that says how much space the run takes there, if that is known."""
+    """Return the error for a scratch folder that cannot be used, such as a full one.
+
+    `need` is a sentence, with a space after it, that says how much space the run takes there, if that is known.
+    """
     return OutputError(
         f"cannot use the scratch folder {folder}: {error.strerror or error}. {need}"
         f"Free some space there, or choose another folder with {option('temp_dir')}"

@@ -87,6 +87,8 @@ def test_an_error_in_a_share_leads_to_its_line():
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs symbolic links")
 def test_a_link_keeps_the_suffix_that_gives_its_format():
-    Path("blob").write_text("id\ttext\n1\tone, two\n2\tthree\n")
-    Path("a.tsv").symlink_to("blob")
-    assert sentences(*dealt("a.tsv", field="text")) == {b"one, two": 1, b"three": 1}
+    Path("blob").write_text('text\n"one, two"\nthree\n')
+    Path("a.csv").symlink_to("blob")
+    _, tasks = dealing.deal(Corpus.of_paths(["a.csv"], Decoding()))
+    with pytest.raises(tg.TallygramError, match=r"a\.csv is a CSV or TSV table"):
+        sentences(*tasks)

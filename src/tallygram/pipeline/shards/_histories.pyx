@@ -10,11 +10,18 @@ def group_rows(
     const row_t[::1] suffix, const row_t[::1] first_rows, const int32_t[:, ::1] lower, int32_t[:, ::1] rows,
     row_t[::1] starts, int32_t[::1] shorter
 ):
-    """A history is a first word and the history of the suffix, so a new one begins where either changes.
+    """Group one order's sorted rows by their history, and return the number of histories.
 
-    `first_rows` are where the first word changes, and then the end. `lower` and `rows` have each row's word and
-    history. Gives each history its start and its `shorter` one, and returns how many there are. Those two arrays need
-    one spare place.
+    A row's history is its first word followed by the history of its suffix. So a new history begins where either of
+    the two changes.
+
+    Args:
+        suffix: For each row, the row of its suffix in the order below.
+        first_rows: The rows at which the first word changes, and then the number of rows.
+        lower: For each row of the order below, its last word and the index of its history.
+        rows: Receives the same two columns for this order.
+        starts: Receives each history's first row, and then the number of rows.
+        shorter: Receives the index, in the order below, of each history without its first word. It needs a spare item.
     """
     cdef Py_ssize_t i, row, size = suffix.shape[0]
     cdef int32_t history, previous, found = 0
@@ -35,7 +42,10 @@ def join_keys(
     const int32_t[::1] first_words, const int32_t[::1] shorter, const uint8_t[:, ::1] lower_keys, int width,
     uint8_t[:, ::1] keys
 ):
-    """Each key is a first word, and then the key of a shorter history. Both arrays of keys end in spare ones."""
+    """Write each history's key: `first_words[i]` in `width` bytes, followed by `lower_keys[shorter[i]]`.
+
+    Bytes are copied eight at a time, so both arrays of keys must end in SPARE_KEYS unused keys.
+    """
     cdef Py_ssize_t i, byte, size = shorter.shape[0], rest = keys.shape[1] - width
     cdef uint8_t* key
     with nogil:
@@ -46,5 +56,5 @@ def join_keys(
             key = &keys[i, 0]
             for byte in range(width):
                 key[byte] = first_words[i] >> 8 * (width - 1 - byte)
-            for byte in range(0, rest, 8):  # whatever this writes into the next key is then overwritten
+            for byte in range(0, rest, 8):  # Whatever this spills into the next key is overwritten later.
                 memcpy(key + width + byte, &lower_keys[shorter[i], byte], 8)

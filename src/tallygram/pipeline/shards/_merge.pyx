@@ -1,4 +1,8 @@
-"""Merging runs with no comparisons between them: each row says which run has the next history of the order above."""
+"""The loops that merge the shards' sorted runs. merging.py explains runs, and plan.py explains splitters.
+
+Runs are never compared with each other. Each merged row is a possible history of the order above, and its last words
+say which run has its followers.
+"""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
@@ -15,7 +19,10 @@ def take_followers(
     const int32_t[::1] histories, const int32_t[::1] starts, const int32_t[::1] words, const value_t[::1] values,
     int32_t[::1] words_out, value_t[::1] values_out, int32_t[::1] owners
 ):
-    """Copy the rows of these histories, one after another, and note each row's history."""
+    """Copy the followers of each listed history in turn to `words_out` and `values_out`.
+
+    `starts` says where each history's followers are in `words` and `values`. `owners` receives each row's history.
+    """
     cdef Py_ssize_t i, row, at = 0, size = histories.shape[0]
     with nogil:
         for i in range(size if words.shape[0] else 0):
@@ -28,14 +35,16 @@ def take_followers(
                 at += 1
 
 
-cdef inline int32_t word_in(const uint8_t* key, int place, int width) noexcept nogil:
+cdef inline int32_t word_in(const uint8_t* key, int position, int width) noexcept nogil:
+    """Return the word id at one position of a key, whose words are `width` big-endian bytes each."""
     cdef uint32_t bits
-    memcpy(&bits, key + place * width, 4)
+    memcpy(&bits, key + position * width, 4)
     bits = bits << 24 | (bits & 0xFF00U) << 8 | (bits >> 8 & 0xFF00U) | bits >> 24
     return bits >> 8 * (4 - width)
 
 
 cdef inline bint start_alike(const uint8_t* key, const uint8_t* other, int size) noexcept nogil:
+    """Say whether two keys agree in their first `size` bytes."""
     cdef uint64_t bits, other_bits, differs = 0
     cdef int byte
     for byte in range(0, size, 8):
@@ -46,18 +55,23 @@ cdef inline bint start_alike(const uint8_t* key, const uint8_t* other, int size)
 
 
 cdef inline int32_t run_of(
-    const uint8_t* key, int length, int width, const int32_t* splitters, Py_ssize_t places, int32_t low, int32_t high
+    const uint8_t* key, int length, int width, const int32_t* splitters, Py_ssize_t splitter_length,
+    int32_t low, int32_t high
 ) noexcept nogil:
-    """For the history that is a key of `length` words and then the word that the splitters in this range start with."""
+    """Return the run that has a history's followers: 0 for the shared shard, or else the shard's number + 1.
+
+    The history is the `length` words of `key`, and then one last word. The splitters from `low` to `high` are the ones
+    that start with that last word. Each splitter has `splitter_length` items.
+    """
     cdef const int32_t* splitter
     cdef int32_t middle
     cdef int k
     while low < high:
         middle, k = (low + high) >> 1, 1
-        splitter = splitters + middle * places
+        splitter = splitters + middle * splitter_length
         while k <= length and word_in(key, length - k, width) == splitter[k]:
             k += 1
-        if k > length and splitter[k] >= 0:  # the cut falls among the histories that end in this one
+        if k > length and splitter[k] >= 0:  # A cut falls among the histories that end in this one, so it is shared.
             return 0
         if k > length or word_in(key, length - k, width) > splitter[k]:
             low = middle + 1
@@ -73,11 +87,15 @@ def link_rows(
     int32_t[::1] cursors, const int32_t[::1] ends,
     int64_t child, float log_unseen, int64_t[::1] children, float[::1] weights, int32_t[::1] histories
 ):
-    """Find each row among the histories of the order above, and give it their weight and its `children`.
+    """Find each merged row among the histories of the order above, and return how many were found.
 
-    Those histories lie run by run, the shared run first, from `cursors` to `ends`. A run is in the order of the rows,
-    so a row can only be the one at its run's cursor. Lists the `histories` as they are found, and returns how many.
-    Both arrays of keys end in spare ones.
+    Row i is the history `keys[owners[i]]` followed by `words[i]`. The arrays that end in `_above` hold the histories
+    of the order above, run after run, with the shared run first. Run r lies from `cursors[r]` to `ends[r]`. Each run
+    is sorted like the rows, so a row can only match the history at its run's cursor.
+
+    `children` receives each row's first follower, counting on from `child`. `weights` receives each row's back-off
+    weight, or `log_unseen` if the row has no followers. `histories` receives the index of each history that is found.
+    Both arrays of keys must end in SPARE_KEYS unused keys.
     """
     cdef Py_ssize_t i, size = words.shape[0], found = 0
     cdef int key_bytes = keys_above.shape[1] - width, length = key_bytes // width
@@ -97,7 +115,7 @@ def link_rows(
                 continue
             check_index(at + 7, keys_above.shape[0])
             other = &keys_above[at, 0]
-            prefetch(other + 128)  # the processor itself cannot follow so many runs
+            prefetch(other + 128)  # The processor's own prefetcher cannot follow this many runs.
             prefetch(&starts_above[at] + 24)
             prefetch(&weights_above[at] + 24)
             if (word_in(other, length, width) == word) & start_alike(key, other, key_bytes):

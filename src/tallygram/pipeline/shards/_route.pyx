@@ -9,13 +9,14 @@ def find_shards(
     const int32_t[::1] text, const int32_t[:, ::1] splitters, const int32_t[::1] first_splitter, int32_t start_id,
     int32_t[::1] shards
 ):
-    """How many splitters each token's key reaches, or -1 for <s>. The text starts with order - 1 earlier words.
+    """Write each token's shard to `shards`, or -1 for <s>. `text` starts with the order - 1 words before those tokens.
 
-    A key is the history backwards, and then a hash of the place, which parts tokens that are alike in all that.
-    first_splitter[word] is the first one that starts with that word or a later one.
+    A token's shard is the number of splitters that are at most its sort key. The key is the token's history backwards,
+    and then a hash of its position, which spreads out tokens that have the same history. `first_splitter[word]` is the
+    index of the first splitter that starts with that word or a later one.
     """
     cdef Py_ssize_t i, k, length = splitters.shape[1] - 1
-    cdef int32_t low, high, middle, part
+    cdef int32_t low, high, middle, item
     with nogil:
         for i in range(shards.shape[0]):
             low, high = 0, splitters.shape[0]
@@ -25,8 +26,8 @@ def find_shards(
                 middle, k = (low + high) >> 1, 0
                 while k < length and text[i + length - 1 - k] == splitters[middle, k]:
                     k += 1
-                part = text[i + length - 1 - k] if k < length else <int32_t>(<uint32_t>i * 0x9E3779B1U >> 1)
-                if part >= splitters[middle, k]:
+                item = text[i + length - 1 - k] if k < length else <int32_t>(<uint32_t>i * 0x9E3779B1U >> 1)
+                if item >= splitters[middle, k]:
                     low = middle + 1
                 else:
                     high = middle
@@ -34,7 +35,7 @@ def find_shards(
 
 
 def copy_windows(const int32_t[::1] text, const int32_t[::1] shards, int64_t[::1] cursors, id_t[:, ::1] windows):
-    """Copy each token and the words before it to where its shard's cursor points."""
+    """Copy each token, with the words before it, to the row `cursors[shard]` of `windows`, and advance that cursor."""
     cdef Py_ssize_t i, k, at
     with nogil:
         for i in range(shards.shape[0]):

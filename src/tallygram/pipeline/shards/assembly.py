@@ -1,6 +1,7 @@
 """Writing a model or counts from the shards' runs, with all the rows and indexes made and written by tasks.
 
-The work has three steps:
+A *run* is one shard's sorted rows of one order. A *range* is the n-grams of every order that lie between two points of
+the sorted model, and a *section* is a stretch of a hash index's pages. The work has three steps:
 
 1. Tasks measure how many rows each range of n-grams has. That fixes where each range goes in the file.
 2. Other tasks each merge one range and write it. They also work out its entries of the hash indexes.
@@ -95,7 +96,7 @@ class Assembly:
 
 @dataclass(frozen=True)
 class _Tasks:
-    """The tasks that write, with all that they need. It is sent to the workers."""
+    """The tasks that write, with everything that they need. This object is sent to the workers."""
 
     plan: ShardPlan
     writer: TaskWriter
@@ -106,7 +107,9 @@ class _Tasks:
     def write_range(self, task: tuple[int, NgramRange]) -> list[WrittenSlice]:
         """Merge and write one range of n-grams, and leave its index entries in scratch files."""
         number, ngram_range = task
-        writer, is_kept = self.writer.for_one_task(), self.plan.scratch.read(WordFacts).is_kept
+        writer = self.writer.for_one_task()
+        is_kept = self.plan.scratch.read(WordFacts).is_kept
+        # If cut-offs have dropped words from the vocabulary, the remaining words are renumbered.
         new_ids = None if is_kept.all() else np.cumsum(is_kept, dtype=np.int32) - 1
         for order, merged in enumerate(merge_range(self.plan, self.log_unseen, ngram_range), 1):
             if new_ids is not None:
@@ -119,7 +122,8 @@ class _Tasks:
     def write_index_section(self, task: tuple[int, int]) -> list[WrittenSlice]:
         """Fill and write one section of one order's index, from the entries of all the ranges."""
         order, section = task
-        writer, sections = self.writer.for_one_task(), self.sections[order]
+        writer = self.writer.for_one_task()
+        sections = self.sections[order]
         first_slot = sections[section]
         found = (self.plan.scratch.read(IndexEntries, *self._key(order, number)) for number in range(self.range_count))
         with writer.filling(f"{order}.index", first_slot, min(sections.step, sections.stop - first_slot)) as slots:
@@ -127,7 +131,9 @@ class _Tasks:
         return writer.receipts
 
     def _save_index_entries(self, order: int, number: int, merged: MergedOrder, vocabulary_size: int) -> None:
-        rows, sections = merged.rows, self.sections[order]
+        """Work out the hash index entries of one order of the range `number`, and save them in a scratch file."""
+        rows = merged.rows
+        sections = self.sections[order]
         pages = sections.stop // INDEX_PAGE
         entries = IndexEntries.of_rows(rows.word[:], rows.start, merged.spans, vocabulary_size, pages, sections)
         try:
@@ -136,5 +142,9 @@ class _Tasks:
             raise scratch_error(self.plan.scratch.folder.parent, error) from error
 
     def _key(self, order: int, number: int) -> tuple[object, ...]:
-        """The key has the file's random name, since a task of a killed run may still write entries for other ranges."""
+        """Return the scratch key of one range's index entries.
+
+        The key includes the random name of the file being written, because a task of a killed run may still write
+        entries for ranges that were cut differently.
+        """
         return os.path.basename(self.writer.file.path), order, number

@@ -1,4 +1,9 @@
-"""Counting one shard, and adding up the rows that the shards share."""
+"""Counting one shard, and adding up the rows that the shards share.
+
+A history is *shared* if its tokens lie in more than one shard (see plan.py). Each shard has only some of the counts of
+such a history's rows. It saves those as `SharedRows`, and their sums make up one more shard, the *shared shard*. All
+the unigrams are shared.
+"""
 
 import sys
 from collections.abc import Iterator
@@ -19,40 +24,44 @@ from tallygram.pipeline.shards.shuffle import read_windows
 from tallygram.runtime.arrays import Integers, NarrowIds, WordIds, integer_type
 from tallygram.smoothing.level import CountsOfCounts, Level, counts_of_counts, fill_continuation_counts
 
-SHARED = -1  # the number of the shard that holds the shared histories
+SHARED = -1  # The number of the shared shard. The other shards are numbered from 0.
 
 
 @dataclass(frozen=True)
 class ShardOrder:
-    """Scratch record: one order of a shard. It is a `Level`, with words and histories in place of a trie."""
+    """Scratch record: the counts of one order of one shard, with the words and histories that a `Level` lacks."""
 
-    keys: Keys  # of the histories, in sorted order
-    starts: Integers
-    word: WordIds
-    suffix: Integers
-    count: Integers  # what the method smooths; 0 in a row that is shared, whose count is in the shared shard
-    raw: Integers | None  # where they differ and are needed
-    opening: list[int]  # the first history that starts with <s>, and the end of those
+    keys: Keys  # The histories, in sorted order.
+    starts: Integers  # Each history's first row, and then the number of rows.
+    word: WordIds  # Each row's last word.
+    suffix: Integers  # The row of each row's suffix, in this shard's order below.
+    count: Integers  # The counts that the method smooths. A shared row has 0, since the shared shard has its count.
+    raw: Integers | None  # The raw counts, if they differ from `count` and a later stage needs them.
+    opening: list[int]  # The start and the stop of the slice of histories that begin with <s>.
     statistics: CountsOfCounts
-    row_ids: Integers | None  # in the shared shard, the id of each row, as in `SharedRows`
+    row_ids: Integers | None  # In the shared shard, each row's id as `SharedRows` defines it.
 
     def level(self, order: int) -> Level:
+        """Return these counts in the form that smoothing takes."""
         return Level(order, self.count, self.starts, self.suffix, slice(*self.opening), self.raw)
 
 
 @dataclass(frozen=True)
 class SharedRows:
-    """Scratch record: one shard's part of the counts of those rows of an order whose history is shared."""
+    """Scratch record: what one shard has counted of the rows, of one order, whose history is shared."""
 
-    rows: Integers
-    ids: Integers  # the history's place among the shared ones * the vocabulary's size + the word
+    rows: Integers  # Their row numbers in this shard.
+    ids: Integers  # The same in every shard: the history's index among the shared ones * vocabulary size + the word.
     raw: Integers
-    count: Integers
+    count: Integers  # The counts that the method smooths.
 
 
 @dataclass(frozen=True)
 class _CountedOrder:
-    """One order of a shard, before the order above has given it continuation counts."""
+    """One order of a shard, before the order above has given it continuation counts.
+
+    The fields mean what they do in `ShardOrder`. The last two become the `rows` and `ids` of `SharedRows`.
+    """
 
     order: int
     keys: Keys
@@ -66,18 +75,28 @@ class _CountedOrder:
 
 @dataclass(frozen=True)
 class ShardCounter:
+    """The tasks that count shards, with everything that they need. This object is sent to the workers."""
+
     plan: ShardPlan
-    continuation: bool  # whether the method smooths continuation counts
-    keep_raw: bool
+    continuation: bool  # Whether the method smooths continuation counts.
+    keep_raw: bool  # Whether to save the raw counts beside the continuation counts.
 
     def is_counted(self, shard: int) -> bool:
-        has, orders = self.plan.scratch.has, range(1, self.plan.order + 1)
+        """Say whether all the counts of a shard are in whole scratch files, which an earlier run may have left."""
+        has = self.plan.scratch.has
+        orders = range(1, self.plan.order + 1)
         return all(has(SharedRows, shard, k) and (k == 1 or has(ShardOrder, shard, k)) for k in orders)
 
     def count_shard(self, window_keys: list[str], shard: int) -> None:
+        """Count one shard's tokens, and save a `ShardOrder` and `SharedRows` for its orders.
+
+        `window_keys` are the scratch keys of all the `Windows` files. Each order is saved once the order above it has
+        been counted, since its continuation counts come from there.
+        """
         orders = self._sorted_orders(read_windows(self.plan, window_keys, shard))
         raw = next(orders).raw
-        lower, links = _unigrams(raw, np.flatnonzero(raw > 0)), _Lower.of_unigrams(len(raw))
+        lower = _unigrams(raw, np.flatnonzero(raw > 0))
+        links = _Lower.of_unigrams(len(raw))
         for order, counted in enumerate(orders, 2):
             rows, links = _next_order(self.plan, order, counted, links)
             self._write(shard, lower, rows, np.zeros_like(lower.raw))
@@ -85,15 +104,24 @@ class ShardCounter:
         self._write(shard, lower, None, lower.raw)
 
     def join_shared(self, runner: Runner, task_rows: int) -> None:
-        """Make the shared shard from the `SharedRows` of all the others, of which a task adds up about so many."""
-        plan, size, no_rows = self.plan, self.plan.vocabulary_size, np.empty(0, np.int64)
-        lower_ids, sums = np.arange(size), np.zeros((2, size), np.int64)
-        for part in _shared_sums(plan, 1, runner, task_rows):
-            sums[:, part[0]] = part[1:]
-        lower, lower_count = _unigrams(sums[0], no_rows), sums[1]
+        """Make the shared shard by adding up the `SharedRows` of all the other shards.
+
+        Each task adds up about `task_rows` rows.
+        """
+        plan = self.plan
+        size = plan.vocabulary_size
+        no_rows = np.empty(0, np.int64)
+        lower_ids = np.arange(size)
+        lower_raw, lower_count = np.zeros((2, size), np.int64)
+        for ids, raw, count in _shared_sums(plan, 1, runner, task_rows):
+            lower_raw[ids] = raw
+            lower_count[ids] = count
+        lower = _unigrams(lower_raw, no_rows)
         for order in range(2, plan.order + 1):
             ids, raw, count = np.hstack(list(_shared_sums(plan, order, runner, task_rows)))
-            keys, (history, word) = plan.shared_histories(order), np.divmod(ids, size)
+            keys = plan.shared_histories(order)
+            history, word = np.divmod(ids, size)
+            # A row's suffix has the same word, after the history without its first word. That history is shared too.
             shorter = find(lower.keys, plan.code.suffixes(keys))[history] if order > 2 else 0
             suffix = lower_ids.searchsorted(shorter * size + word)
             starts = history.searchsorted(np.arange(len(keys) + 1))
@@ -109,68 +137,92 @@ class ShardCounter:
     def _write(
         self, shard: int, rows: _CountedOrder, above: _CountedOrder | None, count: Integers, ids: Integers | None = None
     ) -> None:
-        """`count` holds any continuation counts that are known already, and those from `above` are added to it."""
-        plan, order, shared, opening = self.plan, rows.order, rows.shared_rows, [0, 0]
+        """Work out the counts that the method smooths for one order of a shard, and save the order.
+
+        Args:
+            shard: The shard's number.
+            rows: The order to save.
+            above: The next order, or None if `rows` is the top order.
+            count: Any continuation counts that are known already. The counts that `above` gives are added to these.
+            ids: The id of each row, if this is the shared shard.
+        """
+        plan = self.plan
+        order = rows.order
+        shared = rows.shared_rows
+        opening = [0, 0]
         if order > 1:
             first_words = plan.code.pack([np.array([plan.start_id, plan.start_id + 1])])
             opening = rows.keys.searchsorted(first_words.astype(rows.keys.dtype)).tolist()
         if self.continuation and above:
             fill_continuation_counts(count, rows.raw, slice(*rows.starts[opening]), above.suffix, above.raw, Store())
-            np.subtract.at(count, above.suffix[above.shared_rows], 1)  # many shards may have such a row; it counts once
+            # Many shards may have the same shared row. It must count only once, which it does in the shared shard.
+            np.subtract.at(count, above.suffix[above.shared_rows], 1)
         else:
             count = rows.raw.copy() if len(shared) else rows.raw
         plan.scratch.write(SharedRows(shared, rows.shared_ids, rows.raw[shared], count[shared]), shard, order)
         count[shared] = 0
-        if order > 1 or shard == SHARED:  # the unigrams of any other shard are all shared
+        if order > 1 or shard == SHARED:  # The unigrams of any other shard are all shared.
             raw = rows.raw if self.keep_raw or order == 1 else None
             columns = (rows.keys, rows.starts, rows.word, rows.suffix, count, raw)
             plan.scratch.write(ShardOrder(*columns, opening, counts_of_counts(count), ids), shard, order)
 
 
 def _shared_sums(plan: ShardPlan, order: int, runner: Runner, task_rows: int) -> Iterator[Integers]:
-    """Range by range: the ids of one order's shared rows, and the sums of their raw and of their other counts."""
-    step, random = max(1, task_rows // SAMPLES_PER_SHARD), np.random.default_rng(0)
-    of_shards = (plan.scratch.read(SharedRows, shard, order).ids for shard in range(plan.shards))
-    samples = np.sort(np.concatenate([ids[random.integers(step) :: step].copy() for ids in of_shards]))
-    cuts = np.unique(samples[task_rows // step :: task_rows // step]).tolist()
+    """Add up one order's shared rows over all shards, and yield the `_sum_range` of each range of ids in turn.
+
+    The ranges are cut from a sample of the ids, so that each has about `task_rows` rows to add.
+    """
+    step = max(1, task_rows // SAMPLES_PER_SHARD)
+    samples_per_task = task_rows // step
+    random = np.random.default_rng(0)
+    ids_of_shards = (plan.scratch.read(SharedRows, shard, order).ids for shard in range(plan.shards))
+    samples = np.sort(np.concatenate([ids[random.integers(step) :: step].copy() for ids in ids_of_shards]))
+    cuts = np.unique(samples[samples_per_task::samples_per_task]).tolist()
     return runner.map(partial(_sum_range, plan, order), list(pairwise([0, *cuts, sys.maxsize])))
 
 
 def _sum_range(plan: ShardPlan, order: int, bounds: tuple[int, int]) -> Integers:
-    def part_of(shard: int) -> Integers:
+    """Add up, over all shards, the shared rows whose ids are at least `bounds[0]` and below `bounds[1]`.
+
+    Return three stacked arrays: the distinct ids, their raw counts, and the counts that the method smooths.
+    """
+
+    def rows_of(shard: int) -> Integers:
         rows = plan.scratch.read(SharedRows, shard, order)
         within = slice(*rows.ids.searchsorted(bounds))
         return np.stack([rows.ids[within], rows.raw[within], rows.count[within]])
 
-    ids, *counts = np.hstack(list(map(part_of, range(plan.shards))))
-    ranking = np.argsort(ids, kind="stable")  # which merges the sorted parts
+    ids, *counts = np.hstack(list(map(rows_of, range(plan.shards))))
+    ranking = np.argsort(ids, kind="stable")  # The stable sort is quick here, as it only has to merge sorted stretches.
     firsts = np.flatnonzero(np.diff(ids[ranking], prepend=-1))
     return np.stack([ids[ranking[firsts]], *(np.add.reduceat(column[ranking], firsts) for column in counts)])
 
 
 def orders_in(plan: ShardPlan, shard: int) -> range:
-    """The orders that a shard has rows of its own in."""
+    """Return the orders for which a shard has a `ShardOrder`. Only the shared shard has the unigrams."""
     return range(1 if shard == SHARED else 2, plan.order + 1)
 
 
-def shared_places(plan: ShardPlan, shard: int, order: int) -> tuple[Integers, Integers]:
-    """Where a shard's shared rows are in that shard, and where in the shared one."""
-    rows, row_ids = plan.scratch.read(SharedRows, shard, order), plan.scratch.read(ShardOrder, SHARED, order).row_ids
+def shared_row_numbers(plan: ShardPlan, shard: int, order: int) -> tuple[Integers, Integers]:
+    """Return the row numbers of a shard's shared rows, first in that shard and then in the shared shard."""
+    rows = plan.scratch.read(SharedRows, shard, order)
+    row_ids = plan.scratch.read(ShardOrder, SHARED, order).row_ids
     assert row_ids is not None
     return rows.rows, row_ids.searchsorted(rows.ids)
 
 
 def _unigrams(raw: Integers, shared: Integers) -> _CountedOrder:
+    """Return the unigrams as the followers of one empty history. `shared` lists the words that this shard saw."""
     words = np.arange(len(raw), dtype=np.int32)
     return _CountedOrder(1, np.zeros(1, "S1"), np.array([0, len(raw)]), words, words, raw, shared, shared)
 
 
 @dataclass(frozen=True)
 class _Lower:
-    """What an order of a shard needs of the one below."""
+    """What is kept of one order of a shard, in order to find the words and histories of the order above."""
 
-    rows: Integers  # each one's word and history, side by side
-    keys: Keys  # and SPARE_KEYS more
+    rows: Integers  # Two columns: each row's last word, and the index of its history.
+    keys: Keys  # The histories, followed by SPARE_KEYS unused keys.
 
     @classmethod
     def of_unigrams(cls, size: int) -> "_Lower":
@@ -180,23 +232,32 @@ class _Lower:
 
 
 def _next_order(plan: ShardPlan, order: int, counted: SortedOrder, lower: _Lower) -> tuple[_CountedOrder, _Lower]:
-    suffix, first_words = counted.suffix, np.flatnonzero(counted.first_words > 0).astype(np.int32)
-    occurrences, size = counted.first_words[first_words], len(suffix)
+    """Find the last word and the history of each row that sorting has counted, and which rows are shared.
+
+    Sorting gives a row only its first word and its suffix, so the rest comes from `lower`, the order below. Return the
+    finished order, and what the next order will need of it.
+    """
+    suffix = counted.suffix
+    size = len(suffix)
+    first_words = np.flatnonzero(counted.first_words > 0).astype(np.int32)
+    occurrences = counted.first_words[first_words]
+    # The first row that starts with each of those words, and then the number of rows.
     first_rows = np.append(counted.rows[np.cumsum(occurrences) - occurrences], suffix.dtype.type(size))
-    rows, starts, shorter = (
-        np.empty((size, 2), np.int32),
-        np.empty(size + 1, suffix.dtype),
-        np.empty(size + 1, np.int32),
-    )
+
+    rows = np.empty((size, 2), np.int32)
+    starts = np.empty(size + 1, suffix.dtype)
+    shorter = np.empty(size + 1, np.int32)
     histories = group_rows(suffix, first_rows, lower.rows, rows, starts, shorter)
-    first_words = np.repeat(first_words, np.diff(rows[first_rows[:-1], 1], append=histories))
+    first_words = np.repeat(first_words, np.diff(rows[first_rows[:-1], 1], append=histories))  # One for each history.
     this = _Lower(rows, np.empty(histories + SPARE_KEYS, f"S{plan.code.width * (order - 1)}"))
     join_keys(first_words, shorter[:histories], as_bytes(lower.keys), plan.code.width, as_bytes(this.keys))
-    keys, starts, word = this.keys[:histories], starts[: histories + 1], rows[:, 0]
+    keys = this.keys[:histories]
+    starts = starts[: histories + 1]
+    word = rows[:, 0]
 
-    places = find(keys, plan.shared_histories(order))
-    here = places[places >= 0]
-    sizes = starts[here + 1] - starts[here]
-    shared_rows = ranges(starts[here], sizes)
-    shared_ids = np.repeat(np.flatnonzero(places >= 0), sizes) * plan.vocabulary_size + word[shared_rows]
+    found = find(keys, plan.shared_histories(order))  # Each shared history's index in this shard, or -1.
+    present = found[found >= 0]
+    sizes = starts[present + 1] - starts[present]
+    shared_rows = ranges(starts[present], sizes)
+    shared_ids = np.repeat(np.flatnonzero(found >= 0), sizes) * plan.vocabulary_size + word[shared_rows]
     return _CountedOrder(order, keys, starts, word, suffix, counted.raw, shared_rows, shared_ids), this

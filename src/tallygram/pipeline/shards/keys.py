@@ -1,4 +1,4 @@
-"""N-grams as byte strings that sort as their word ids do, so that NumPy can merge and search them."""
+"""Keys: n-grams packed into byte strings that sort as their word ids do, so that NumPy can sort and search them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,55 +11,59 @@ from tallygram.runtime.arrays import Integers, WordIds
 
 Keys: TypeAlias = NDArray[np.bytes_]
 
-SPARE_KEYS = 8  # the kernels move eight bytes at a time, so the arrays that they get must go on past their last key
+# The kernels move eight bytes at a time, so an array of keys for a kernel needs this many more keys at its end.
+SPARE_KEYS = 8
 
 
 @dataclass(frozen=True)
 class KeyCode:
+    """The packing of word ids into keys: each id is big-endian, in as few bytes as the vocabulary allows."""
+
     vocabulary_size: int
 
     @property
     def width(self) -> int:
-        """Bytes for each word."""
+        """The number of bytes that each word takes in a key."""
         return max(1, ((self.vocabulary_size - 1).bit_length() + 7) // 8)
 
     def pack(self, ngrams: Sequence[Integers] | Integers) -> Keys:
-        """From one array of words for each place."""
+        """Return the keys of some n-grams. `ngrams[k]` is an array with the k-th word of every n-gram."""
         data = np.empty((len(ngrams[0]), len(ngrams) * self.width), np.uint8)
-        for place, words in enumerate(ngrams):
+        for position, words in enumerate(ngrams):
             for byte in range(self.width):
-                data[:, place * self.width + byte] = words >> 8 * (self.width - 1 - byte)
+                data[:, position * self.width + byte] = words >> 8 * (self.width - 1 - byte)
         return _as_keys(data)
 
-    def words_at(self, keys: Keys, place: int) -> WordIds:
-        data = as_bytes(keys)[:, place * self.width :]
+    def words_at(self, keys: Keys, position: int) -> WordIds:
+        """Return the id of the word at one position of each key, counting from 0."""
+        data = as_bytes(keys)[:, position * self.width :]
         words = np.zeros(len(keys), np.int32)
         for byte in range(self.width):
             words = words << 8 | data[:, byte]
         return words
 
-    def prefixes(self, keys: Keys) -> Keys:
-        return keys.astype(f"S{keys.itemsize - self.width}")
-
     def suffixes(self, keys: Keys) -> Keys:
+        """Return the keys without their first words."""
         return _as_keys(np.ascontiguousarray(as_bytes(keys)[:, self.width :]))
 
 
 def joined(first: Keys, rest: Keys) -> Keys:
+    """Return the keys that consist of each key of `first` followed by the matching key of `rest`."""
     pairs = np.empty(len(first), [("first", first.dtype), ("rest", rest.dtype)])
     pairs["first"], pairs["rest"] = first, rest
     return pairs.view(f"S{pairs.itemsize}")
 
 
 def find(keys: Keys, wanted: Keys) -> Integers:
-    """The place of each wanted key among sorted ones, or -1."""
+    """Return the index of each wanted key in the sorted array `keys`, or -1 for a key that is not there."""
     if not len(keys):
         return np.full(len(wanted), -1)
-    places = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
-    return np.where(keys[places] == wanted, places, -1)
+    indexes = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
+    return np.where(keys[indexes] == wanted, indexes, -1)
 
 
 def as_bytes(keys: Keys) -> NDArray[np.uint8]:
+    """Return a view of the keys as a matrix of bytes, with one row for each key."""
     return keys.view(np.uint8).reshape(len(keys), keys.itemsize)
 
 

@@ -1,8 +1,11 @@
-"""The second shuffle: from the runs of all shards to a trie's rows, one range of n-grams at a time.
+"""Merging the runs of all shards into a trie's rows, one range of n-grams at a time.
 
-A cut is an n-gram of the top order, and it cuts each lower order at its own prefix. So a range holds whole branches of
-the trie, apart from those along its two cuts. Going up from the unigrams, each order's rows then say in what sequence
-the next order's histories come, and the plan says which run has each.
+A *run* is one shard's sorted rows of one order. A *cut* is an n-gram of the top order, and it divides each lower order
+at its own prefix. A *range* is the rows of every order that lie between two cuts. So a range holds whole branches of
+the trie, apart from the branches along its two cuts.
+
+The merge goes up from the unigrams. Each order's rows give the sequence in which the next order's histories come, and
+the plan says which run has each history. So runs are never compared with each other.
 """
 
 from collections.abc import Iterator
@@ -26,100 +29,129 @@ from tallygram.runtime.arrays import GrowingArray, Integers, Logs, WordIds
 
 @dataclass(frozen=True)
 class NgramRange:
-    cuts: WordIds  # the n-gram that it starts at, and the one that it stops before
-    starts: list[int]  # for each order, its first row
-    stops: list[int]
+    """The rows that one task merges: in every order, the rows from one cut up to the next."""
+
+    cuts: WordIds  # The n-gram that the range starts at, and the n-gram that it stops before.
+    starts: list[int]  # For each order, the range's first row.
+    stops: list[int]  # For each order, the row after the range's last.
 
 
 @dataclass(frozen=True)
 class MergedOrder:
-    rows: TrieRows  # with the ids of the plan's vocabulary
-    spans: Integers  # the `indexed_spans` that they are in, which may reach into other ranges
+    """One order of a range, merged from all the runs."""
+
+    rows: TrieRows  # The word ids are the plan's, from before any words were cut off.
+    spans: Integers  # The `indexed_spans` that these rows lie in. A span may reach into other ranges.
 
 
 def choose_cuts(plan: ShardPlan, samples_per_range: int) -> WordIds:
-    """No order has more than so many samples between two. The first is before all n-grams, and the last after them."""
-    size = plan.code.width * plan.order  # a shorter n-gram gets word 0 for the rest
-    samples, found = list[Keys](), [np.zeros(1, f"S{size}")]
+    """Return the cuts, one in each row, such that no order has over `samples_per_range` samples in one range.
+
+    The samples are the evenly spaced rows that each run records. The first cut is before all n-grams, and the last cut
+    is after them all.
+    """
+    size = plan.code.width * plan.order  # A shorter n-gram is padded with the word 0.
+    samples: list[Keys] = []
+    found = [np.zeros(1, f"S{size}")]
     for order in range(1, plan.order + 1):
         runs = (plan.scratch.read(Run, shard, order) for shard in _shards_with(plan, order))
         samples.append(np.sort(np.concatenate([run.samples.astype(f"S{size}") for run in runs])))
 
     def end_of_range(keys: Keys) -> Keys:
-        """Empty if all the rest of this order fits."""
+        """Return the sample of one order at which the next range must end, or no key if the rest of them fit."""
         return keys[keys.searchsorted(found[-1], "right")[0] + samples_per_range - 1 :][:1]
 
     while len(ends := np.concatenate(list(map(end_of_range, samples)))):
         found.append(np.sort(ends)[:1])
     keys = np.concatenate(found)[1:]
     cuts = np.zeros((len(keys) + 2, plan.order), np.int32)
-    for place in range(plan.order):
-        cuts[1:-1, place] = plan.code.words_at(keys, place)
+    for position in range(plan.order):
+        cuts[1:-1, position] = plan.code.words_at(keys, position)
     cuts[-1] = plan.vocabulary_size - 1
     cuts[-1, -1] += 1
     return cuts
 
 
 def measure_runs(plan: ShardPlan, cuts: WordIds, shard: int) -> tuple[Integers, Integers, Integers]:
-    """For each order of one shard: the rows before each cut, the rows that the index holds, and the largest count.
+    """Measure the runs of one shard, and return three arrays that have an entry for each order.
 
-    The last is 0 where the values are probabilities.
+    They are the number of rows before each cut, the number of rows that the hash index will hold, and the largest
+    count. The largest count is 0 if the runs hold probabilities.
     """
-    before, (indexed, largest) = np.zeros((len(cuts), plan.order), np.int64), np.zeros((2, plan.order), np.int64)
+    before = np.zeros((len(cuts), plan.order), np.int64)
+    indexed, largest = np.zeros((2, plan.order), np.int64)
     for order in orders_in(plan, shard):
         run = Run.read(plan, shard, order)
-        before[:, order - 1] = _Cuts(plan, cuts, order).places_in(run, "left")[1]
-        before[-1, order - 1] = len(run.word)  # with any that are a prefix of the last cut
+        before[:, order - 1] = _Cuts(plan, cuts, order).count_before(run, "left")[1]
+        before[-1, order - 1] = len(run.word)  # This includes any row that is a prefix of the last cut.
         indexed[order - 1] = np.diff(indexed_spans(run.starts)).sum()
         largest[order - 1] = run.value.max(initial=0) if run.value.dtype.kind == "i" else 0
     return before, indexed, largest
 
 
 def ranges_between(cuts: WordIds, before: Integers) -> list[NgramRange]:
-    """`before` is the sum of what `measure_runs` says."""
+    """Return the range between each two cuts. `before` has the rows before each cut in each order, over all shards."""
     return [NgramRange(cuts[number : number + 2], *rows) for number, rows in enumerate(pairwise(before.tolist()))]
 
 
-def merge_range(plan: ShardPlan, log_unseen: float, part: NgramRange) -> Iterator[MergedOrder]:
-    """From the unigrams up. `log_unseen` is the weight of a row that is no history."""
-    here, histories, spans = _RunParts.read(plan, part, 1), np.zeros(1, np.int32), np.empty((0, 2), np.int64)
+def merge_range(plan: ShardPlan, log_unseen: float, ngram_range: NgramRange) -> Iterator[MergedOrder]:
+    """Merge one range from all the runs, and yield its orders from the unigrams up.
+
+    `log_unseen` is the back-off weight of a row that has no followers.
+    """
+    runs = _RunSlices.read(plan, ngram_range, 1)
+    histories = np.zeros(1, np.int32)  # The histories of `runs`, in sorted order. The unigrams have only the empty one.
+    spans = np.empty((0, 2), np.int64)
     first_splitter = plan.first_splitters()
-    for order, (start, stop) in enumerate(zip(part.starts, part.stops, strict=True), 1):
-        word, value, owners = np.empty_like(here.word), np.empty_like(here.value), np.empty_like(here.word)
-        take_followers(histories, here.starts, here.word, here.value, word, value, owners)
-        own = slice(stop - start)
-        columns = {"log_prob" if value.dtype == np.float32 else "count": value[own]}
+    for order, (start, stop) in enumerate(zip(ngram_range.starts, ngram_range.stops, strict=True), 1):
+        word = np.empty_like(runs.word)
+        value = np.empty_like(runs.value)
+        owners = np.empty_like(runs.word)  # Each row's history.
+        take_followers(histories, runs.starts, runs.word, runs.value, word, value, owners)
+        own = slice(stop - start)  # This leaves out a last row that belongs to the next range.
+        is_model = value.dtype == np.float32
+        columns = {"log_prob" if is_model else "count": value[own]}
         if order == plan.order:
             yield MergedOrder(TrieRows(word[own], **columns, start=start), spans)
             return
-        keys, here = as_bytes(here.keys), _RunParts.read(plan, part, order + 1)
-        children, weights = np.empty(len(word) + 1, np.int64), np.empty(len(word), np.float32)
-        histories, cursors = np.empty(here.edges[-1], np.int32), here.edges[:-1].copy()
+
+        # The rows of this order are the histories of the next, whose runs hold their followers and back-off weights.
+        keys, runs = as_bytes(runs.keys), _RunSlices.read(plan, ngram_range, order + 1)
+        children = np.empty(len(word) + 1, np.int64)
+        weights = np.empty(len(word), np.float32)
+        histories = np.empty(runs.edges[-1], np.int32)
+        cursors = runs.edges[:-1].copy()
         rows = (word, owners, keys, plan.code.width, plan.splitters, first_splitter)
-        above = (as_bytes(here.keys), here.starts, here.log_backoff, cursors, here.edges[1:])
-        if link_rows(*rows, *above, part.starts[order], log_unseen, children, weights, histories) < len(histories):
+        above = (as_bytes(runs.keys), runs.starts, runs.log_backoff, cursors, runs.edges[1:])
+        linked = link_rows(*rows, *above, ngram_range.starts[order], log_unseen, children, weights, histories)
+        if linked < len(histories):
             raise AssertionError(f"a history of the {order + 1}-grams is not among the {order}-grams")
-        children[0] -= here.rows_before
-        children[-1] += here.rows_after
-        columns |= {"log_backoff": weights[own]} if "log_prob" in columns else {}
+        children[0] -= runs.rows_before
+        children[-1] += runs.rows_after
+        if is_model:
+            columns["log_backoff"] = weights[own]
         yield MergedOrder(TrieRows(word[own], children[own], **columns, start=start), spans)
         spans = indexed_spans(children)
         parallel.between_blocks()
 
 
 def _shards_with(plan: ShardPlan, order: int) -> range:
+    """Return the shards that have a run of this order. Only the shared shard has the unigrams."""
     return range(SHARED, plan.shards if order > 1 else 0)
 
 
 class _Cuts:
-    """The prefixes of some cuts that are n-grams of one order."""
+    """Some cuts as they fall in one order: the first `order` words of each, as a history and a last word."""
 
     def __init__(self, plan: ShardPlan, cuts: WordIds, order: int) -> None:
         self._keys = plan.code.pack(cuts.T[: order - 1]) if order > 1 else np.zeros(len(cuts), "S1")
         self._words = cuts[:, order - 1]
 
-    def places_in(self, run: Run, side: Literal["left", "right"]) -> tuple[Integers, Integers]:
-        """How many histories and rows come before each. From the right, that includes it and its history."""
+    def count_before(self, run: Run, side: Literal["left", "right"]) -> tuple[Integers, Integers]:
+        """Return, for each cut, how many of the run's histories and how many of its rows come before the cut.
+
+        If `side` is "right", the cut's own history and its own row are counted too, where the run has them.
+        """
         before, up_to = run.keys.searchsorted(self._keys), run.keys.searchsorted(self._keys, "right")
         rows = run.starts[before].astype(np.int64)
         for cut in (before < up_to).nonzero()[0]:
@@ -128,41 +160,46 @@ class _Cuts:
 
 
 @dataclass(frozen=True)
-class _RunParts:
-    """What each run of one order has of a range, end to end.
+class _RunSlices:
+    """The slice of every run of one order that lies in one range, joined end to end. The fields are as in `Run`.
 
-    A row that is a prefix of the second cut belongs to the next range, but some of its followers belong to this one. So
-    it is read too, and comes last in the merge.
+    A row that is a prefix of the range's second cut belongs to the next range, but some of its followers belong to this
+    range. So that row is read too, and comes last in the merge.
     """
 
-    keys: Keys  # and SPARE_KEYS more
+    keys: Keys  # The histories, followed by SPARE_KEYS unused keys.
     starts: Integers
     log_backoff: Logs
     word: WordIds
     value: NDArray[Any]
-    edges: Integers  # between the histories of one run and the next
-    rows_before: int  # the followers of the first history that lie before the range
-    rows_after: int  # those of the last history that lie after it
+    edges: Integers  # The first history of each run, and then the number of histories.
+    rows_before: int  # How many followers of the first history lie before the range.
+    rows_after: int  # How many followers of the last history lie after the range.
 
     @classmethod
-    def read(cls, plan: ShardPlan, part: NgramRange, order: int) -> "_RunParts":
-        most_histories, most_rows = [1, *(np.subtract(part.stops, part.starts) + 1)][order - 1 : order + 1]
+    def read(cls, plan: ShardPlan, ngram_range: NgramRange, order: int) -> "_RunSlices":
+        """Copy the range's rows of one order out of every run's scratch file."""
+        # Each order may have one row of the next range. The rows of the order below are this order's histories.
+        most_rows_by_order = [1, *(np.subtract(ngram_range.stops, ngram_range.starts) + 1)]
+        most_histories = most_rows_by_order[order - 1]
+        most_rows = most_rows_by_order[order]
         shared = Run.read(plan, SHARED, order)
-        keys, weights = (
-            GrowingArray(shared.keys.dtype, most_histories + SPARE_KEYS),
-            GrowingArray(np.float32, most_histories),
-        )
-        word, value = GrowingArray(np.int32, most_rows), GrowingArray(shared.value.dtype, most_rows)
-        starts, edges, rows_before, rows_after = GrowingArray(np.int32, most_histories + 1), [0], 0, 0
+        keys = GrowingArray(shared.keys.dtype, most_histories + SPARE_KEYS)
+        weights = GrowingArray(np.float32, most_histories)
+        word = GrowingArray(np.int32, most_rows)
+        value = GrowingArray(shared.value.dtype, most_rows)
+        starts = GrowingArray(np.int32, most_histories + 1)
         starts.append(np.zeros(1, np.int32))
-        low, high = _Cuts(plan, part.cuts[:1], order), _Cuts(plan, part.cuts[1:], order)
+        edges = [0]
+        rows_before = rows_after = 0
+        low = _Cuts(plan, ngram_range.cuts[:1], order)
+        high = _Cuts(plan, ngram_range.cuts[1:], order)
         for shard in _shards_with(plan, order):
             run = Run.read(plan, shard, order)
-            ([first_history], [first]), ([end_history], [end]) = (
-                low.places_in(run, "left"),
-                high.places_in(run, "right"),
-            )
-            histories, first, end = slice(first_history, end_history), int(first), int(end)
+            [first_history], [first_row] = low.count_before(run, "left")
+            [end_history], [end_row] = high.count_before(run, "right")
+            histories = slice(first_history, end_history)
+            first, end = int(first_row), int(end_row)
             rows_before += first - int(run.starts[histories.start])
             rows_after += int(run.starts[histories.stop]) - end
             starts.append(np.minimum(run.starts[1:][histories], end) + (word.size - first))

@@ -1,4 +1,4 @@
-"""Gathering what the shards' counts say about a held-out text, into just what counts in memory would give."""
+"""Looking up a held-out text in the shards' counts, for tuning. The result is just what counts in memory give."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,7 +8,7 @@ import numpy as np
 from tallygram.ngrams.search import find_followers
 from tallygram.ngrams.storage.store import Store
 from tallygram.pipeline.runners import Runner
-from tallygram.pipeline.shards.counting import SHARED, ShardOrder, shared_places
+from tallygram.pipeline.shards.counting import SHARED, ShardOrder, shared_row_numbers
 from tallygram.pipeline.shards.keys import Keys, find
 from tallygram.pipeline.shards.plan import ShardPlan
 from tallygram.runtime.arrays import Floats, Integers, WordIds
@@ -27,32 +27,35 @@ from tallygram.smoothing.tuning.held_out_text import HeldOutText
 
 @dataclass(frozen=True)
 class HeldOutQuery:
-    """Scratch record: the held-out tokens, as one order sees them."""
+    """Scratch record: the n-grams of one order that end at the held-out tokens, which every shard is asked about."""
 
-    keys: Keys  # of their distinct histories
-    histories: Integers  # for each token, its history's place among those, or -1 if none fits into its sentence
-    words: WordIds
+    keys: Keys  # The distinct histories, in sorted order.
+    histories: Integers  # For each token, its history's index in `keys`, or -1 if its sentence is too short so far.
+    words: WordIds  # For each token, its word.
 
 
 @dataclass(frozen=True)
 class _ShardAnswer:
-    """What one order of one shard knows."""
+    """What one order of one shard knows about the held-out tokens."""
 
-    tokens: Integers  # those whose history it has
-    histories: Integers  # the places of those histories in `HeldOutQuery.keys`
+    tokens: Integers  # The indexes of the tokens whose history this shard has.
+    histories: Integers  # The indexes of those histories in `HeldOutQuery.keys`.
     observed: Observed
 
 
 def observe_shards(
     plan: ShardPlan, text: HeldOutText, smoother: Smoother, summarize: Summarize, runner: Runner
 ) -> HeldOutCounts:
+    """Return what the counts in all the shards say about each token of a held-out text, order by order."""
     unigrams = plan.scratch.read(ShardOrder, SHARED, 1).count
-    places, longest = tokens_to_tune_on(text.ids, plan.start_id, plan.order, smoother, unigrams)
-    words, orders = text.ids[places], []
+    positions, longest = tokens_to_tune_on(text.ids, plan.start_id, plan.order, smoother, unigrams)
+    words = text.ids[positions]
+    orders = []
     for order in range(1, plan.order + 1):
-        keys, histories = np.zeros(1, "S1"), np.where(longest >= order, 0, -1)
+        keys = np.zeros(1, "S1")  # The unigrams have one history, which is empty.
+        histories = np.where(longest >= order, 0, -1)
         if order > 1:
-            fitting = places[longest >= order]
+            fitting = positions[longest >= order]
             keys = plan.code.pack([text.ids[fitting - back] for back in range(order - 1, 0, -1)])
             keys, histories[longest >= order] = np.unique(keys, return_inverse=True)
         plan.scratch.write(HeldOutQuery(keys, histories, words), order)
@@ -67,11 +70,13 @@ def observe_shards(
 def _answer(
     plan: ShardPlan, order: int, summarize: Summarize, is_backoff: bool, vocabulary_size: int, shard: int
 ) -> _ShardAnswer:
-    asked, rows = plan.scratch.read(HeldOutQuery, order), plan.scratch.read(ShardOrder, shard, order)
+    """Look up one order's saved `HeldOutQuery` in one shard. Only the shared shard answers for shared histories."""
+    asked = plan.scratch.read(HeldOutQuery, order)
+    rows = plan.scratch.read(ShardOrder, shard, order)
     found = find(rows.keys, asked.keys)
     if shard != SHARED:
         found[find(plan.shared_histories(order), asked.keys) >= 0] = -1
-    histories = np.append(found, [-1])[asked.histories]
+    histories = np.append(found, [-1])[asked.histories]  # A token with no history has -1, and so takes the last item.
     tokens = np.flatnonzero(histories >= 0)
     token_rows = np.empty_like(tokens)
     find_followers(rows.word, rows.starts, histories[tokens], asked.words[tokens], token_rows)
@@ -83,18 +88,22 @@ def _answer(
 
 
 def _with_shared_counts(plan: ShardPlan, shard: int, order: int) -> Level:
+    """Return one order of a shard, with the counts of its shared rows filled in from the shared shard."""
     shared = plan.scratch.read(ShardOrder, SHARED, order).level(order)
     if shard == SHARED or order == 1:
         return shared
-    level, (rows, places) = plan.scratch.read(ShardOrder, shard, order).level(order), shared_places(plan, shard, order)
+    level = plan.scratch.read(ShardOrder, shard, order).level(order)
+    rows, rows_in_shared = shared_row_numbers(plan, shard, order)
     count = level.count.astype(np.int64)
-    count[rows] = shared.count[places]
+    count[rows] = shared.count[rows_in_shared]
     return replace(level, count=count)
 
 
 def _joined(answers: list[_ShardAnswer], asked: Integers) -> Observed:
+    """Combine all the shards' answers for one order. `asked` is the `histories` column of the `HeldOutQuery`."""
     found = np.sort(np.concatenate([answer.histories for answer in answers]))
-    number = np.zeros(asked.max() + 2, np.int64)  # 0 for a history that no shard has
+    # Each history's number in the result, or 0 if no shard has the history.
+    number = np.zeros(asked.max() + 2, np.int64)
     number[found] = np.arange(1, len(found) + 1)
 
     def per_history(values: Floats) -> Floats:
@@ -105,9 +114,12 @@ def _joined(answers: list[_ShardAnswer], asked: Integers) -> Observed:
     count, raw = np.zeros((2, len(asked)))
     whole = Observed(number[asked], count, raw, per_history(like.total), per_history(like.summary), suffix_summary)
     for answer in answers:
-        part, numbers = answer.observed, number[answer.histories]
-        count[answer.tokens], raw[answer.tokens] = part.count, part.raw
-        whole.total[numbers], whole.summary[numbers] = part.total[1:], part.summary[1:]
-        if suffix_summary is not None and part.suffix_summary is not None:
-            suffix_summary[numbers] = part.suffix_summary[1:]
+        observed = answer.observed
+        numbers = number[answer.histories]
+        count[answer.tokens] = observed.count
+        raw[answer.tokens] = observed.raw
+        whole.total[numbers] = observed.total[1:]
+        whole.summary[numbers] = observed.summary[1:]
+        if suffix_summary is not None and observed.suffix_summary is not None:
+            suffix_summary[numbers] = observed.suffix_summary[1:]
     return whole

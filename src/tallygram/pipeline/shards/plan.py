@@ -1,9 +1,12 @@
 """Cutting the tokens into shards by the end of their history.
 
-Sort the histories backwards, last word first, and cut that list into equal parts. The followers of a history,
-and the n-grams that extend them to the left, then lie in one shard, unless a cut falls among the histories
-that end in it. Those few histories are "shared": the shards send their counts to one place. The empty
-history always is, and so is a word too frequent for one shard.
+A token's *sort key* is its history read backwards, last word first, and then a pseudo-random number that tells apart
+tokens with the same history. The sorted keys are cut into shards of about equal size, and the key at which a shard
+starts is a *splitter*.
+
+The followers of a history, and the n-grams that extend them to the left, then lie in one shard, unless a cut falls
+among the histories that end in that history. Those few histories are *shared*: the shards send their counts to one
+place. The empty history is always shared, and so is a word that is too frequent for one shard.
 """
 
 import hashlib
@@ -19,17 +22,21 @@ from tallygram.runtime.lazy import cached_property
 from tallygram.smoothing.tuning.held_out_text import Sampler
 
 SAMPLES_PER_SHARD = 400
-SLACK = 1.4  # a shard may be this much larger than the mean, as cuts move to where they share least
+SLACK = 1.4  # A shard may be this many times the mean size, since cuts move to where they share the fewest histories.
+_CUT_REACH = 0.12  # How far a cut may move from its even position, as a fraction of a shard.
 
 
 @dataclass(frozen=True)
 class ShardPlan:
+    """How a text is cut into shards, with the other facts that every task on a shard needs."""
+
     scratch: Scratch
     order: int
     vocabulary_size: int
     start_id: int
     end_id: int
-    splitters: WordIds  # the first key of each shard but the first, as `find_shards` reads them; -1 pads
+    # One row for each shard but the first. A splitter has only as much of its key as the cut needs, and then -1.
+    splitters: WordIds
 
     @property
     def shards(self) -> int:
@@ -40,17 +47,25 @@ class ShardPlan:
         return KeyCode(self.vocabulary_size)
 
     def first_splitters(self) -> WordIds:
-        """For each word, and for one more, the first splitter that starts with that word or a later one."""
-        words = self.splitters[:, 0].clip(max=self.vocabulary_size)  # with no history, a key is only a hash
+        """Return, for each word id, the index of the first splitter that starts with that word or a later one.
+
+        One more item at the end gives the end of the last word's splitters.
+        """
+        # In a unigram model, a key is only its random number.
+        words = self.splitters[:, 0].clip(max=self.vocabulary_size)
         edges = np.concatenate([[-1], words, [self.vocabulary_size]])
         return np.repeat(np.arange(self.shards, dtype=np.int32), np.diff(edges))
 
     def shared_histories(self, order: int) -> Keys:
-        """Those of the n-grams of this order, which is 2 or more, in sorted order."""
+        """Return the sorted keys of the shared histories of the n-grams of an order, which must be 2 or more."""
         return self._shared[order - 2]
 
     @cached_property
     def _shared(self) -> list[Keys]:
+        """The shared histories of each length from 1.
+
+        A history is shared if a splitter starts with it, backwards, and goes on. No real history contains `</s>`.
+        """
         shared = []
         for length in range(1, self.order):
             cuts_within = (self.splitters[:, length] >= 0) & (self.splitters[:, :length] != self.end_id).all(axis=1)
@@ -66,30 +81,45 @@ class SetAside:
 
 
 def survey(plan: ShardPlan, rate: float, sampler: Sampler | None, chunk: Chunk) -> tuple[int, WordIds]:
-    """The chunk's digest, which adds up over chunks, and its keys sampled at `rate`. Also writes its `SetAside`."""
-    digest, samples, order, start_id, end_id = 0, [], plan.order, plan.start_id, plan.end_id
-    for ids in chunk.pieces(plan.scratch):
-        block_digest = int.from_bytes(hashlib.sha256(ids.data).digest())
-        digest += block_digest
-        random = np.random.default_rng(block_digest)
-        places = random.integers(len(ids), size=random.binomial(len(ids), rate))
-        places = places[ids[places] != start_id]
-        before = places[:, None] - np.arange(1, order)
-        histories = np.where(before < 0, end_id, ids[np.maximum(before, 0)])
-        samples.append(np.column_stack([histories, random.integers(2**31, size=len(places))]).astype(np.int32))
+    """Read one chunk of the text, and return its digest and the sort keys of a fraction `rate` of its tokens.
+
+    The sum of all the chunks' digests identifies the text. With a `sampler`, the chunk's `SetAside` is saved too.
+    """
+    digest = 0
+    samples = []
+    for ids in chunk.slices(plan.scratch):
+        slice_digest = int.from_bytes(hashlib.sha256(ids.data).digest())
+        digest += slice_digest
+        random = np.random.default_rng(slice_digest)
+        positions = random.integers(len(ids), size=random.binomial(len(ids), rate))
+        positions = positions[ids[positions] != plan.start_id]
+        before = positions[:, None] - np.arange(1, plan.order)
+        histories = np.where(before < 0, plan.end_id, ids[np.maximum(before, 0)])
+        samples.append(np.column_stack([histories, random.integers(2**31, size=len(positions))]).astype(np.int32))
     if sampler:
         plan.scratch.write(SetAside(sampler.sample(chunk.blocks(plan.scratch))), chunk.name)
     return digest, np.concatenate(samples)
 
 
 def choose_splitters(samples: WordIds, shards: int) -> WordIds:
-    """Near each even cut, the place where neighbouring keys have least in common."""
+    """Return splitters that cut a sample of sort keys into at most `shards` shards of about equal size.
+
+    Each cut is moved a little, to where neighbouring keys have the fewest words in common. Fewer histories are then
+    shared.
+    """
+    key_length = samples.shape[1]
+    if len(samples) < 2:
+        return np.empty((0, key_length), np.int32)
     samples = samples[np.lexsort(samples.T[::-1])]
     differs = samples[1:] != samples[:-1]
-    common = np.where(differs.any(axis=1), differs.argmax(axis=1), samples.shape[1] - 1)
-    step, splitters = len(common) / shards, []
-    for shard in range(1, shards) if len(common) else ():
-        near = np.arange(max(0, int((shard - 0.12) * step)), min(len(common), int((shard + 0.12) * step) + 1))
+    # For each key, the number of leading words that it has in common with the next key.
+    common = np.where(differs.any(axis=1), differs.argmax(axis=1), key_length - 1)
+    step = len(common) / shards
+    splitters = []
+    for shard in range(1, shards):
+        first = max(0, int((shard - _CUT_REACH) * step))
+        stop = min(len(common), int((shard + _CUT_REACH) * step) + 1)
+        near = np.arange(first, stop)
         cut = near[np.lexsort((np.abs(near - shard * step), common[near]))[0]]
-        splitters.append(np.where(np.arange(samples.shape[1]) <= common[cut], samples[cut + 1], -1))
-    return np.unique(np.array(splitters, np.int32).reshape(-1, samples.shape[1]), axis=0)
+        splitters.append(np.where(np.arange(key_length) <= common[cut], samples[cut + 1], -1))
+    return np.unique(np.array(splitters, np.int32).reshape(-1, key_length), axis=0)

@@ -1,4 +1,8 @@
-"""Reading a corpus into shards, on this machine or on a cluster. What must be closed afterwards goes on the stack."""
+"""Reading a corpus and counting it in shards, on this machine or on a cluster.
+
+The counts live in a scratch folder. That folder, and anything else that must be closed later, is put on the caller's
+`ExitStack`.
+"""
 
 import os
 from contextlib import ExitStack, closing
@@ -24,7 +28,7 @@ from tallygram.text.encode import Encoder
 
 
 def count_through_files(encoder: Encoder, recipe: Recipe, resources: Resources, stack: ExitStack) -> ShardedCounts:
-    """The encoder may hold the start of the text already."""
+    """Count the encoder's text in shards, on this process's threads. The encoder may already hold some of the text."""
     _require_shardable(recipe, f"within {size_text(encoder.budget.total)}, which this corpus exceeds")
     scratch = _open_scratch(encoder.corpus, recipe, resources, stack)
     spilled = [spill(encoder, scratch, "here")]
@@ -35,7 +39,7 @@ def count_through_files(encoder: Encoder, recipe: Recipe, resources: Resources, 
 def count_on_cluster(
     corpus: Corpus, recipe: Recipe, resources: Resources, stack: ExitStack
 ) -> tuple[ShardedCounts, Budget]:
-    """Return the counts, and the part of the memory budget that is left to this process."""
+    """Count a corpus in shards on a cluster. Return the counts, and the memory budget that is left to this process."""
     _require_shardable(recipe, "on a cluster")
     runner = DaskRunner(stack.enter_context(connected(resources.client)), resources.budget)
     scratch = _open_scratch(corpus, recipe, resources, stack)
@@ -48,13 +52,14 @@ def count_on_cluster(
     rules = recipe.reading.rules
     reading = replace(recipe.reading, rules=replace(rules, listed=stand_in_for(rules.listed)))
     spilled += runner.run_stage("Reading text", partial(spill_files, reading, scratch, task_budget), tasks)
-    if not any(part.chunks for part in spilled):
+    if not any(reader.chunks for reader in spilled):
         raise corpus.empty_error()
     counts = stack.enter_context(closing(ShardedCounts(recipe, spilled, scratch, budget, runner)))
     return counts, runner.client_budget
 
 
 def _open_scratch(corpus: Corpus, recipe: Recipe, resources: Resources, stack: ExitStack) -> Scratch:
+    """Open the scratch folder for this corpus and recipe, keeping only the files that a run can resume from."""
     names = [os.path.abspath(display_name(path)) for path in corpus.paths if corpus.sizes.get(path)]
     scratch = stack.enter_context(open_scratch(resources.scratch_parent, (recipe.identity, names)))
     scratch.remove_all_but(*RESUMABLE)
@@ -62,6 +67,7 @@ def _open_scratch(corpus: Corpus, recipe: Recipe, resources: Resources, stack: E
 
 
 def _require_shardable(recipe: Recipe, where: str) -> None:
+    """Raise a UsageError if the method cannot work in shards. `where` follows "it cannot train" in the message."""
     if isinstance(recipe.method, SampledMethod):
         raise UsageError(
             f"{recipe.method.name} samples over all the counts at once, so it cannot train {where}; "

@@ -1,4 +1,4 @@
-"""Smoothing a shard into sorted runs."""
+"""Smoothing a shard into runs. A *run* is the finished rows of one order of one shard, in sorted order."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.ngrams.storage.store import Store
-from tallygram.pipeline.shards.counting import SHARED, ShardOrder, orders_in, shared_places
+from tallygram.pipeline.shards.counting import SHARED, ShardOrder, orders_in, shared_row_numbers
 from tallygram.pipeline.shards.keys import Keys, find, joined
 from tallygram.pipeline.shards.plan import ShardPlan
 from tallygram.runtime.arrays import Floats, Integers, Logs, Mask, WordIds
@@ -19,18 +19,22 @@ from tallygram.smoothing.smoother import Smoother
 
 @dataclass(frozen=True)
 class Run:
-    """Scratch record: the finished rows of one order of a shard, under their histories in sorted order."""
+    """Scratch record: the finished rows of one order of a shard, grouped by their sorted histories."""
 
-    keys: Keys
-    starts: Integers
-    log_backoff: Logs  # for each history
-    word: WordIds
-    value: NDArray[Any]  # for each row, its log probability or its raw count
-    samples: Keys  # of evenly spaced rows, for cutting ranges
+    keys: Keys  # The histories.
+    starts: Integers  # Each history's first row, and then the number of rows.
+    log_backoff: Logs  # For each history, its back-off weight.
+    word: WordIds  # For each row, its last word.
+    value: NDArray[Any]  # For each row, its log probability or its raw count.
+    samples: Keys  # The n-grams of evenly spaced rows, from which the merge chooses its ranges.
 
     @classmethod
     def read(cls, plan: ShardPlan, shard: int, order: int) -> "Run":
-        """Where all the rows stay, the file leaves `keys`, `starts` and `word` empty, since the counts have them."""
+        """Return the run of one shard and order.
+
+        A run that keeps every row of the counts is saved without `keys`, `starts` and `word`. Those are then taken from
+        the shard's `ShardOrder`.
+        """
         run = plan.scratch.read(cls, shard, order)
         if len(run.starts):
             return run
@@ -47,39 +51,52 @@ class SharedProbs:
 
 @dataclass(frozen=True)
 class WordFacts:
-    """Scratch record: what smoothing needs to know of each word. It is too large to send with every task."""
+    """Scratch record: what smoothing needs to know about each word. This is too large to send with every task."""
 
-    uniform: Floats
-    is_kept: Mask
+    uniform: Floats  # Each word's probability in the distribution below the unigrams.
+    is_kept: Mask  # Whether each word survives the cut-offs.
 
 
 @dataclass(frozen=True)
 class RunWriter:
+    """The tasks that turn shards into runs, with everything that they need. This object is sent to the workers."""
+
     plan: ShardPlan
-    method: Method | None  # None leaves the raw counts as the rows' values
-    has_floor: bool
+    method: Method | None  # None leaves the raw counts as the rows' values.
+    has_floor: bool  # Whether the unigrams are interpolated with the uniform distribution.
     cutoffs: Cutoffs | None
-    sample_step: int  # a run keeps one sample for every so many rows
-    count_type: type[np.signedinteger[Any]]  # one that holds any count of this text
+    sample_step: int  # The number of rows from one of a run's `samples` to the next.
+    count_type: type[np.signedinteger[Any]]  # A type that holds any count of this text.
 
     def is_written(self, shard: int) -> bool:
+        """Say whether all the runs of a shard are in whole scratch files, as a stopped job may have left them."""
         return all(self.plan.scratch.has(Run, shard, order) for order in orders_in(self.plan, shard))
 
     def write_runs(self, shard: int) -> None:
-        """The shared shard must go first."""
+        """Smooth each order of a shard, and save its `Run`.
+
+        The shared shard must be written first, because the other shards build on its probabilities.
+        """
         words = self.plan.scratch.read(WordFacts)
         lower = words.uniform if shard == SHARED or not self.method else self.plan.scratch.read(SharedProbs, 1).probs
         for order in orders_in(self.plan, shard):
             lower = self._write_run(shard, order, words, lower)
 
     def _write_run(self, shard: int, order: int, words: WordFacts, lower: Floats) -> Floats:
-        """Takes the probabilities of the order below, and returns those of this one."""
-        plan, scratch = self.plan, self.plan.scratch
+        """Smooth one order of a shard, and save the rows that are neither cut off nor shared as a `Run`.
+
+        `lower` has the probabilities of the order below. Return this order's probabilities, for the order above.
+        """
+        plan = self.plan
+        scratch = plan.scratch
         rows = scratch.read(ShardOrder, shard, order)
-        level, raw = rows.level(order), rows.count if rows.raw is None else rows.raw
-        keep_history, keep = np.ones(len(rows.keys), bool), np.ones(len(raw), bool)
+        level = rows.level(order)
+        raw = rows.count if rows.raw is None else rows.raw
+        keep_history = np.ones(len(rows.keys), bool)
+        keep = np.ones(len(raw), bool)
         if self.cutoffs and order == 1:
-            level = replace(level, keep=(keep := words.is_kept))
+            keep = words.is_kept
+            level = replace(level, keep=keep)
         elif self.cutoffs and len(raw):
             keep_history = _kept_histories(plan, order, rows, raw, self.cutoffs, words.is_kept)
             keep = self.cutoffs.kept_rows(level, raw, rows.word, keep_history, words.is_kept)
@@ -87,28 +104,33 @@ class RunWriter:
 
         log_backoff = np.zeros(len(rows.keys), np.float32)
         value: NDArray[Any] = np.empty(len(raw), np.float32) if self.method else raw.astype(self.count_type)
-        if order == 1 and not self.method:  # no shard has a token <s>, but each sentence has one
+        if order == 1 and not self.method:  # No shard counts the token <s>, but each sentence has one.
             value[plan.start_id] = value[plan.end_id]
         if self.method:
             smoother = Smoother(self.method, words.uniform, self.has_floor)
-            probs = smoother.probs_for(len(raw) * (order < plan.order or shard == SHARED), store := Store())
+            store = Store()
+            keeps_probs = order < plan.order or shard == SHARED
+            probs = smoother.probs_for(len(raw) if keeps_probs else 0, store)
             smoother.smooth_level(level, lower, probs, store, lambda block: block.write_into(value, log_backoff))
             lower = probs
         if shard == SHARED:
             scratch.write(SharedProbs(lower), order)
         else:
-            here, there = shared_places(plan, shard, order)
+            # The shared shard has the right probabilities of the shared rows, and its own run holds those rows.
+            here, there = shared_row_numbers(plan, shard, order)
             if self.method and order < plan.order:
                 lower[here] = scratch.read(SharedProbs, order).probs[there]
             histories = find(rows.keys, plan.shared_histories(order))
-            keep[here], keep_history[histories[histories >= 0]] = False, False
+            keep[here] = False
+            keep_history[histories[histories >= 0]] = False
 
         keys, starts, word = rows.keys, rows.starts, rows.word
         if not keep.all():
             starts = np.append([0], np.cumsum(keep, dtype=starts.dtype))[starts[np.append(keep_history, True)]]
             keys, log_backoff, word, value = keys[keep_history], log_backoff[keep_history], word[keep], value[keep]
             release_pages(raw)
-        first_mark = np.random.default_rng([shard - SHARED, order]).integers(self.sample_step)  # so none is favoured
+        # The samples start at a random row, so that every row is as likely to be sampled.
+        first_mark = np.random.default_rng([shard - SHARED, order]).integers(self.sample_step)
         marks = np.arange(first_mark, len(word), self.sample_step, dtype=starts.dtype)
         samples = plan.code.pack([word[marks]])
         if order > 1:
@@ -122,10 +144,14 @@ class RunWriter:
 def _kept_histories(
     plan: ShardPlan, order: int, rows: ShardOrder, raw: Integers, cutoffs: Cutoffs, kept_words: Mask
 ) -> Mask:
-    """The histories whose own rows stay. Those rows lie in other shards, but their counts are the followers' sums."""
+    """Say which histories of one order of a shard survive the cut-offs as n-grams of the order below.
+
+    A history's own row may lie in another shard, but its count is the sum of its followers' counts, which are here.
+    """
     keep = np.ones(len(rows.keys), bool)
     if order > 2:
         keep = np.add.reduceat(raw, rows.starts[:-1], dtype=np.int64) > cutoffs.counts[order - 2]
-    for place in () if kept_words.all() else range(order - 1):
-        keep &= kept_words[plan.code.words_at(rows.keys, place)]
+    if not kept_words.all():
+        for position in range(order - 1):
+            keep &= kept_words[plan.code.words_at(rows.keys, position)]
     return keep

@@ -1,4 +1,4 @@
-"""Counts in shards, as estimation sees them: the order of the stages, and what an earlier run lets us skip."""
+"""Counts in shards, as estimation sees them. This module runs the stages, except any that a stopped job finished."""
 
 import math
 from collections.abc import Mapping
@@ -51,53 +51,66 @@ from tallygram.text.words.vocabulary import Vocabulary
 
 @dataclass(frozen=True)
 class Splitters:
-    """Scratch record: how a text was cut. All later files belong to the text and the cuts that this one names."""
+    """Scratch record: where a text was cut into shards. The files of all later stages depend on this record."""
 
-    made_for: str
+    made_for: str  # The digests of the text and its vocabulary, and the size of a shard.
     splitters: WordIds
 
 
 @dataclass(frozen=True)
 class Routed:
-    """Scratch record: the keys of all `Windows`. Chunks differ between runs, so all are reused or none."""
+    """Scratch record: the keys of all the `Windows` files, written once the shuffle is complete.
+
+    The text is divided into chunks differently each time that it is read, so either all these files are reused or none.
+    """
 
     keys: list[str]
 
 
 @dataclass(frozen=True)
 class RunsMadeFor:
-    """Scratch record: all that the `Run` files depend on, besides the counts."""
+    """Scratch record: a description of everything that the `Run` files depend on, besides the counts."""
 
     purpose: str
 
 
-_SAMPLES_PER_RANGE = 400  # so that a range's size has a standard error of at most 5%
+_SAMPLES_PER_RANGE = 400  # With this many samples, a range's size has a standard error of at most 5%.
+# The records that a resumed job can reuse.
 RESUMABLE = (Splitters, Routed, Windows, ShardOrder, SharedRows, RunsMadeFor, Run)
-_TEXT = (ChunkIds, FinalIds, SetAside)
+_TEXT = (ChunkIds, FinalIds, SetAside)  # The records that hold the text, which each job reads anew.
 
 
 def stand_in_for(listed: Vocabulary | None) -> Vocabulary | None:
-    """An empty list in place of any list of words, for tasks that need to know only whether there is one."""
-    return listed and Vocabulary.of([])[0]
+    """Return an empty list of words in place of `listed`, or None if that is None.
+
+    A task needs to know only whether there is a list, and the list itself may be too large to send with every task.
+    """
+    if listed is None:
+        return None
+    empty, _ = Vocabulary.of([])
+    return empty
 
 
 class ShardedCounts(SmoothableCounts):
-    """Counts in scratch files. The constructor cuts the text into shards, and counts them."""
+    """Counts in scratch files. The constructor makes the vocabulary, cuts the text into shards, and counts them.
+
+    `spilled` is what each reader of the text has written. The attribute `held_out` is the text to tune on, if any.
+    """
 
     def __init__(
         self, recipe: Recipe, spilled: list[Spilled], scratch: Scratch, budget: Budget, runner: BudgetedRunner
     ) -> None:
-        warn_of_stray_markers(sum(part.stray_markers for part in spilled))
-        tables = {name: size for part in spilled for name, size in part.tables.items()}
+        warn_of_stray_markers(sum(reader.stray_markers for reader in spilled))
+        tables = {name: size for reader in spilled for name, size in reader.tables.items()}
         vocabulary, mapped = join_tables(tables, recipe.reading, scratch, budget, runner)
-        chunks = [chunk for part in spilled for chunk in part.chunks]
+        chunks = [chunk for reader in spilled for chunk in reader.chunks]
         tokens = sum(chunk.tokens for chunk in chunks)
         sampler = Sampler.of(vocabulary, recipe.order, None if recipe.dev else tokens)
         self.held_out = HeldOutText.of(recipe.dev, vocabulary, recipe.order) if recipe.dev else None
-        budget = budget_for_shards(
-            budget, recipe, vocabulary, tokens, len(self.held_out.ids) if self.held_out else sampler.tokens
-        )
-        self._runner, room = runner, budget.room(len(vocabulary), parallel.thread_count())
+        tuning_tokens = len(self.held_out.ids) if self.held_out else sampler.tokens
+        budget = budget_for_shards(budget, recipe, vocabulary, tokens, tuning_tokens)
+        room = budget.room(len(vocabulary), parallel.thread_count())
+        self._runner = runner
         self._sizes = ShardSizes(tokens, recipe.order, len(vocabulary), runner.size_tasks(budget, len(vocabulary)))
         self._cutoffs: Cutoffs | None = None
         self._kept_words = np.ones(len(vocabulary), bool)
@@ -124,8 +137,8 @@ class ShardedCounts(SmoothableCounts):
 
     @cached_property
     def statistics(self) -> list[CountsOfCounts]:
-        plan, none = self._plan, counts_of_counts(np.empty(0, np.int64))
-        sums = [none.copy() for _ in range(plan.order)]
+        plan = self._plan
+        sums = [counts_of_counts(np.empty(0, np.int64)) for _ in range(plan.order)]
         for shard in range(SHARED, plan.shards):
             for order in orders_in(plan, shard):
                 sums[order - 1] += plan.scratch.read(ShardOrder, shard, order).statistics
@@ -153,7 +166,7 @@ class ShardedCounts(SmoothableCounts):
 
     def cut_off(self, cutoffs: Cutoffs) -> Mask:
         self._kept_words = cutoffs.kept_words(self.vocabulary, self.unigrams)
-        self._cutoffs = replace(cutoffs, words=stand_in_for(cutoffs.words))  # tasks get the kept words from a file
+        self._cutoffs = replace(cutoffs, words=stand_in_for(cutoffs.words))  # Tasks get the kept words from a file.
         return self._kept_words
 
     def smooth(self, smoother: Smoother, settings: ModelSettings, sink: Sink) -> PlainLayout:
@@ -164,12 +177,16 @@ class ShardedCounts(SmoothableCounts):
         return PlainLayout.in_arrays(vocabulary, settings, arrays, self._plan.order)
 
     def _cut(self, plan: ShardPlan, chunks: list[Chunk], vocabulary: Vocabulary, sampler: Sampler | None) -> ShardPlan:
-        """With an earlier run's splitters and files, if that had the same words and text; else with new ones."""
-        scratch, sizes = plan.scratch, self._sizes
+        """Return the plan with its splitters filled in. With a `sampler`, also set sentences aside for tuning.
+
+        A stopped job's splitters and files are reused if it had the same text, vocabulary and shard size. Otherwise its
+        files are deleted, and new splitters are chosen from a sample of the text.
+        """
+        scratch = plan.scratch
+        sizes = self._sizes
         rate = min(1.0, sizes.shards * SAMPLES_PER_SHARD / sizes.tokens)
-        digests, samples = zip(
-            *self._runner.run_stage("Planning", partial(survey, plan, rate, sampler), chunks), strict=True
-        )
+        surveys = self._runner.run_stage("Planning", partial(survey, plan, rate, sampler), chunks)
+        digests, samples = zip(*surveys, strict=True)
         made_for = repr([sum(digests), vocabulary.digest(), sizes.shard_tokens])
         if not scratch.has(Splitters) or scratch.read(Splitters).made_for != made_for:
             scratch.remove_all_but(*_TEXT)
@@ -177,7 +194,10 @@ class ShardedCounts(SmoothableCounts):
         return replace(plan, splitters=scratch.read(Splitters).splitters.copy())
 
     def _count(self, recipe: Recipe, chunks: list[Chunk]) -> None:
-        plan, scratch, counts = self._plan, self._plan.scratch, recipe.method.counts
+        """Send the tokens to their shards, count each shard that is not yet counted, and make the shared shard."""
+        plan = self._plan
+        scratch = plan.scratch
+        counts = recipe.method.counts  # Which counts the method smooths.
         needs_raw = counts == "both" or recipe.is_tuned or bool(recipe.cutoffs or recipe.max_ngrams)
         counter = ShardCounter(plan, continuation=counts != "raw", keep_raw=counts != "raw" and needs_raw)
         if uncounted := [shard for shard in range(plan.shards) if not counter.is_counted(shard)]:
@@ -189,7 +209,7 @@ class ShardedCounts(SmoothableCounts):
                 uncounted = list(range(plan.shards))
             self._runner.run_stage("Counting", partial(counter.count_shard, scratch.read(Routed).keys), uncounted)
         scratch.remove(Routed, Windows, *_TEXT)
-        release_freed_memory()  # the threads' own, which this thread cannot use
+        release_freed_memory()  # This thread cannot reuse the memory that the pool's threads have freed.
         counter.join_shared(self._runner, self._sizes.summed_rows)
         release_freed_memory()
 
@@ -202,23 +222,27 @@ class ShardedCounts(SmoothableCounts):
     def _assemble(
         self, assembly: Assembly, contents: Contents, smoother: Smoother, sink: Sink
     ) -> Mapping[str, NDArray[Any]]:
+        """Merge the runs into the sink, which must write a file, and return the arrays that were written."""
         factor = smoother.method.unseen_rule.factor
         with sink.open(contents, self._store) as writer:
             assert isinstance(writer, FileWriter), "tasks can write only to a file"
             assembly.write(writer, math.log10(factor) if factor else -math.inf, self._sizes.section_pages)
         return writer.arrays
 
-    def _write_runs(self, method: Method | None, smoother: Smoother, step: int) -> None:
-        plan, scratch, kept = self._plan, self._plan.scratch, self._kept_words
-        cutoffs = self._cutoffs and self._cutoffs.counts
-        purpose = repr([method and describe_method(method), step, cutoffs, sha256(kept.data).hexdigest()])
+    def _write_runs(self, method: Method | None, smoother: Smoother, sample_step: int) -> None:
+        """Write the runs of every shard, reusing any that a stopped job made with the same method and cut-offs."""
+        plan = self._plan
+        scratch = plan.scratch
+        described_method = describe_method(method) if method else None
+        cutoff_counts = self._cutoffs.counts if self._cutoffs else None
+        purpose = repr([described_method, sample_step, cutoff_counts, sha256(self._kept_words.data).hexdigest()])
         if not scratch.has(RunsMadeFor) or scratch.read(RunsMadeFor).purpose != purpose:
             scratch.remove(RunsMadeFor, Run)
             scratch.write(RunsMadeFor(purpose))
-        scratch.write(WordFacts(smoother.uniform, kept))
-        writer = RunWriter(plan, method, smoother.has_floor, self._cutoffs, step, integer_type(self._sizes.tokens))
+        scratch.write(WordFacts(smoother.uniform, self._kept_words))
+        count_type = integer_type(self._sizes.tokens)
+        writer = RunWriter(plan, method, smoother.has_floor, self._cutoffs, sample_step, count_type)
         writer.write_runs(SHARED)
-        release_freed_memory()  # this thread's own, which the others cannot use
-        self._runner.run_stage(
-            "Estimating", writer.write_runs, [each for each in range(plan.shards) if not writer.is_written(each)]
-        )
+        release_freed_memory()  # The pool's threads cannot reuse the memory that this thread has freed.
+        unwritten = [shard for shard in range(plan.shards) if not writer.is_written(shard)]
+        self._runner.run_stage("Estimating", writer.write_runs, unwritten)

@@ -1,4 +1,4 @@
-"""The first shuffle: each token, with the words before it, goes to its shard."""
+"""Sending each token to its shard, as a *window*: the token together with the order - 1 words before it."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -15,20 +15,21 @@ from tallygram.runtime.arrays import Integers, NarrowIds, WordIds, id_type
 
 @dataclass(frozen=True)
 class Windows:
-    """Scratch record: one batch of a chunk's tokens, sorted by shard. A window is a token and the words before it."""
+    """Scratch record: the windows of one batch of a chunk's tokens, sorted by shard."""
 
-    starts: Integers  # of each shard's windows
+    starts: Integers  # Each shard's first window, and then the number of windows.
     windows: NarrowIds
 
 
 def route_chunk(plan: ShardPlan, most_tokens: int, chunk: Chunk) -> list[str]:
-    """Write the chunk's `Windows`, and return their keys."""
+    """Sort a chunk's tokens by shard, `most_tokens` at a time. Save each batch as `Windows`, and return their keys."""
     first_splitter = plan.first_splitters()
     keys: list[str] = []
-    for text in _batches(chunk.pieces(plan.scratch), most_tokens, plan):
+    for text in _batches(chunk.slices(plan.scratch), most_tokens, plan):
         shards = np.empty(len(text) - (plan.order - 1), np.int32)
         find_shards(text, plan.splitters, first_splitter, plan.start_id, shards)
-        tally(shards + 1, sizes := np.zeros(plan.shards + 1, np.int64))
+        sizes = np.zeros(plan.shards + 1, np.int64)
+        tally(shards + 1, sizes)  # sizes[0] counts the tokens <s>, which go to no shard.
         starts = np.cumsum(sizes) - sizes[0]
         windows = np.empty((starts[-1], plan.order), id_type(plan.vocabulary_size))
         copy_windows(text, shards, starts[:-1].copy(), windows)
@@ -39,22 +40,26 @@ def route_chunk(plan: ShardPlan, most_tokens: int, chunk: Chunk) -> list[str]:
 
 
 def _batches(blocks: Iterable[WordIds], size: int, plan: ShardPlan) -> Iterator[WordIds]:
-    """Up to `size` tokens at a time, after the order - 1 words before them."""
+    """Regroup blocks of word ids into batches of up to `size` tokens, each after the order - 1 words before it."""
     earlier = plan.order - 1
-    waiting, held = [np.full(earlier, plan.end_id, np.int32)], 0
+    waiting = [np.full(earlier, plan.end_id, np.int32)]
+    held = 0
     for block in blocks:
         while len(block):
-            waiting.append(block[: size - held])
-            block, held = block[len(waiting[-1]) :], held + len(waiting[-1])
+            taken = min(len(block), size - held)
+            waiting.append(block[:taken])
+            block = block[taken:]
+            held += taken
             if held == size:
                 text = np.concatenate(waiting)
-                waiting, held = [text[len(text) - earlier :].copy()], 0
+                waiting = [text[len(text) - earlier :].copy()]
+                held = 0
                 yield text
     if held:
         yield np.concatenate(waiting)
 
 
 def read_windows(plan: ShardPlan, keys: list[str], shard: int) -> NarrowIds:
-    """One row for each token of the shard."""
+    """Return all the windows of one shard, one in each row, from the `Windows` files that have these keys."""
     batches = (plan.scratch.read(Windows, key) for key in keys)
     return np.concatenate([batch.windows[batch.starts[shard] : batch.starts[shard + 1]].copy() for batch in batches])

@@ -1,4 +1,4 @@
-"""How large shards and merged ranges may be. Each estimate is for the worst text, where no two n-grams are alike."""
+"""How large shards and merged ranges may be. Each estimate is for the worst text, in which no n-gram repeats."""
 
 import math
 from dataclasses import dataclass
@@ -9,21 +9,25 @@ from tallygram.pipeline.shards.plan import SLACK
 from tallygram.runtime.arrays import id_type
 from tallygram.runtime.memory_costs import range_row_bytes, scratch_token_bytes, shard_token_bytes
 
-# Where memory allows more, shards are no larger than this until there are _MANY_SHARDS: they sort in the cache.
+# Shards of this size sort in the cache. Even where memory allows, they grow only to keep their number to _MANY_SHARDS.
 SHARD_TOKENS = 3_000_000
 _MANY_SHARDS = 200
-_MOST_WINDOW_WORDS = 200_000_000  # in a shard, so that no step of sorting it holds up Ctrl-C for long
+# The most words in one shard's windows, so that no step of sorting it holds up Ctrl-C for long.
+_MOST_WINDOW_WORDS = 200_000_000
 
 
 @dataclass(frozen=True)
 class ShardSizes:
-    tokens: int  # of the whole text
+    """The size of each kind of task on a text's shards, and the disk space that the text needs."""
+
+    tokens: int  # The size of the whole text.
     order: int
     vocabulary_size: int
-    task_bytes: int  # the memory that one task may use
+    task_bytes: int  # The memory that one task may use.
 
     @property
     def shard_tokens(self) -> int:
+        """The mean number of tokens in a shard, chosen so that even the largest shard fits a task's memory."""
         fitting = int(self.task_bytes / (SLACK * shard_token_bytes(self.order, self._key_bytes)))
         return max(1, min(fitting, self._wanted_tokens))
 
@@ -38,30 +42,33 @@ class ShardSizes:
 
     @property
     def summed_rows(self) -> int:
-        """The shared rows that one task adds up. Each takes 80 bytes, and the sums of a few tasks may be waiting."""
+        """The number of shared rows that one task adds up.
+
+        It is half a shard, since each row takes 80 bytes and the sums of a few tasks may be waiting at once.
+        """
         return max(1, self.shard_tokens // 2)
 
     @property
     def section_pages(self) -> int:
-        """Of the part of an index that one task fills, which has about a slot for each token of a shard."""
+        """The number of pages of a hash index that one task fills: about one slot for each token of a shard."""
         return max(1, self.shard_tokens // INDEX_PAGE)
 
     @property
     def window_bytes(self) -> int:
-        """On disk: each token with the words before it."""
+        """The disk space for the windows, which hold each token with the words before it."""
         return self.tokens * self.order * id_type(self.vocabulary_size).itemsize
 
     @property
     def scratch_bytes(self) -> int:
-        """The most that the scratch files take on disk."""
+        """The most disk space that the scratch files take."""
         return self.window_bytes + self.tokens * scratch_token_bytes(self.order, self._key_bytes)
 
     @property
     def _wanted_tokens(self) -> int:
-        """Of a shard, if memory allows."""
+        """The number of tokens that a shard has if memory is plentiful."""
         return min(max(SHARD_TOKENS, self.tokens // _MANY_SHARDS), _MOST_WINDOW_WORDS // self.order)
 
     @property
     def _key_bytes(self) -> int:
-        """Of the longest history."""
+        """The size of the key of the longest history."""
         return KeyCode(self.vocabulary_size).width * (self.order - 1)

@@ -1,7 +1,7 @@
-"""The first stage: text to files of word ids.
+"""The first stage, which writes the text to scratch files as word ids. Each file is one *chunk* of the text.
 
-Each thread or worker numbers words in a table of its own, and begins a new one when that grows too large. Once all the
-text is read, words.py joins the tables, and gives each a map from its ids to the vocabulary's.
+Each thread or worker numbers words in a table of its own, and begins a new table when that one grows too large. Once
+all the text is read, words.py joins the tables, and gives each table a map from its ids to the vocabulary's ids.
 """
 
 import os
@@ -17,81 +17,91 @@ from tallygram.pipeline.scratch import Scratch
 from tallygram.pipeline.shards.words import FinalIds, TableWords
 from tallygram.runtime.arrays import GrowingArray, WordIds
 from tallygram.runtime.budget import Budget
-from tallygram.runtime.memory_costs import vocabulary_bytes
+from tallygram.runtime.memory_costs import BUDGET_BYTES_PER_CHUNK_TOKEN, vocabulary_bytes
 from tallygram.runtime.pages import release_freed_memory, release_pages
 from tallygram.text.corpus import Corpus
 from tallygram.text.encode import Encoder, Reading
 
 _CHUNK_TOKENS = 1 << 24
-_BUDGET_BYTES_PER_CHUNK_TOKEN = 128  # a chunk is held until it is full, at 4 bytes a token, so 3% of the budget
-_PIECE_TOKENS = 1 << 20
+_SLICE_TOKENS = 1 << 20
 
 
 @dataclass(frozen=True)
 class ChunkIds:
-    """Scratch record: blocks of whole sentences, end to end."""
+    """Scratch record: the word ids of one chunk, as blocks of whole sentences, end to end."""
 
     ids: WordIds
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """What is in one `ChunkIds` file."""
+    """The description of one `ChunkIds` file, which is small enough to send to a task."""
 
     name: str
-    parts: list[tuple[str, slice]]  # for each block, the table whose ids it has, and where it lies
+    # For each block, the table that numbered its words, and its slice of the file.
+    block_spans: list[tuple[str, slice]]
     tokens: int
 
     def blocks(self, scratch: Scratch, most_tokens: int = sys.maxsize) -> Iterator[WordIds]:
-        """With the vocabulary's ids, once `join_tables` has run. A block longer than `most_tokens` is cut."""
+        """Yield the chunk's blocks, with the vocabulary's word ids. `join_tables` must have run.
+
+        A block that is longer than `most_tokens` is cut into slices.
+        """
         text = scratch.read(ChunkIds, self.name).ids
-        final_ids = {table: scratch.read(FinalIds, table).ids for table in dict(self.parts)}
-        for table, places in self.parts:
-            for start in range(places.start, places.stop, most_tokens):
-                yield gather(final_ids[table], text[start : min(start + most_tokens, places.stop)])
+        final_ids = {table: scratch.read(FinalIds, table).ids for table in dict(self.block_spans)}
+        for table, span in self.block_spans:
+            for start in range(span.start, span.stop, most_tokens):
+                yield gather(final_ids[table], text[start : min(start + most_tokens, span.stop)])
                 release_pages(text)
 
-    def pieces(self, scratch: Scratch) -> Iterator[WordIds]:
-        """Of a bounded size, so not always whole sentences."""
-        return self.blocks(scratch, _PIECE_TOKENS)
+    def slices(self, scratch: Scratch) -> Iterator[WordIds]:
+        """Yield the chunk's word ids in slices of a bounded size, which may start or end within a sentence."""
+        return self.blocks(scratch, _SLICE_TOKENS)
 
 
 @dataclass(frozen=True)
 class Spilled:
-    """What one reader of text has written."""
+    """What one reader of text has written to scratch files."""
 
     chunks: list[Chunk]
-    tables: dict[str, int]  # the `vocabulary_bytes` of each
-    stray_markers: int
+    tables: dict[str, int]  # The `vocabulary_bytes` of each table of words, by the table's name.
+    stray_markers: int  # How many <s> and </s> were skipped inside lines.
 
 
 def spill(encoder: Encoder, scratch: Scratch, name: str) -> Spilled:
-    """Write all that the encoder holds and has yet to read."""
-    most_tokens = min(_CHUNK_TOKENS, encoder.budget.total // _BUDGET_BYTES_PER_CHUNK_TOKEN)
-    chunks, tables, rounds = list[Chunk](), dict[str, int](), 0
+    """Write all of an encoder's text, whether held or still unread, as chunks and tables of words.
+
+    `name` starts the key of each scratch file, and must differ from reader to reader.
+    """
+    most_tokens = min(_CHUNK_TOKENS, encoder.budget.total // BUDGET_BYTES_PER_CHUNK_TOKEN)
+    chunks: list[Chunk] = []
+    tables: dict[str, int] = {}
+    rounds = 0  # How many times the encoder's tables have been written out and begun again.
 
     def write_tables() -> None:
         nonlocal rounds
         for key, words in zip(list(encoder.tables), encoder.take_tables(), strict=True):
-            tables[table := f"{name}.{rounds}.{key}"] = vocabulary_bytes(len(words), len(words.text))
+            table = f"{name}.{rounds}.{key}"
+            tables[table] = vocabulary_bytes(len(words), len(words.text))
             scratch.write(TableWords.of(words), table)
         rounds += 1
         release_freed_memory()
 
     blocks = encoder.release(write_tables)
-    for first in blocks:  # each chunk takes its further blocks from the same iterator
-        text, parts = GrowingArray(np.int32, most_tokens + _PIECE_TOKENS), []
+    for first in blocks:  # The inner loop takes the rest of each chunk from the same iterator.
+        text = GrowingArray(np.int32, most_tokens + _SLICE_TOKENS)
+        block_spans = []
         for key, ids in chain([first], blocks):
-            parts.append((f"{name}.{rounds}.{key}", text.append(ids)))
+            block_spans.append((f"{name}.{rounds}.{key}", text.append(ids)))
             if text.size >= most_tokens:
                 break
-        chunks.append(Chunk(f"{name}.{len(chunks)}", parts, text.size))
+        chunks.append(Chunk(f"{name}.{len(chunks)}", block_spans, text.size))
         scratch.write(ChunkIds(text.take()), chunks[-1].name)
     write_tables()
     return Spilled([chunk for chunk in chunks if chunk.tokens], tables, encoder.stray_markers)
 
 
 def spill_files(reading: Reading, scratch: Scratch, budget: Budget, corpus: Corpus) -> Spilled:
-    """A cluster's task, for some files or for a share of one."""
-    # A task that runs twice may number its words differently, so the two must not share files.
+    """Write some files, or a range of one file, as chunks and tables of words. This task runs on a worker."""
+    # A task that runs twice may number its words differently, so each attempt gets a random name for its files.
     return spill(Encoder(corpus, reading, budget), scratch, os.urandom(8).hex())

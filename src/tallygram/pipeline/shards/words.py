@@ -1,7 +1,8 @@
-"""From the tables of all the readers to one vocabulary. Only the words that the rules keep need to fit in memory.
+"""Joining the word tables of all the readers into one vocabulary. Only the words that are kept must fit in memory.
 
-A word's hash puts it in one part. A task merges what all the tables have of a part, and adds up the counts. The rules
-then go through the parts, and other tasks bring each table's final ids together.
+A word's hash puts it in one *bucket*. One task for each bucket merges that bucket's words from all the tables, and adds
+up their counts. The vocabulary's rules then go through the buckets to choose the words to keep. Last, one task for each
+table collects the final ids of that table's words.
 """
 
 import math
@@ -25,11 +26,11 @@ from tallygram.text.vocabulary_rules import MappedWords, WordMapping
 from tallygram.text.words.packed_words import PackedWords
 from tallygram.text.words.vocabulary import Vocabulary
 
-# The most that a part's words take. Parts grow past it rather than number over _MANY_PARTS, if a task has the memory.
+# The memory for one bucket's words. Where a task has more, buckets grow to keep their number to _MANY_BUCKETS.
 PART_BYTES = 60 * 10**6
-_MANY_PARTS = 200
-_SMALL_PART = 5 * 10**6
-_HASHES = 1 << 16
+_MANY_BUCKETS = 200
+_SMALL_BUCKET_BYTES = 5 * 10**6
+_HASHES = 1 << 16  # The number of different short hashes.
 
 
 @dataclass(frozen=True)
@@ -37,25 +38,29 @@ class TableWords(PackedWords):
     """Scratch record: the words of one table, sorted by their hashes."""
 
     hashes: NDArray[np.uint16]
-    ids: WordIds  # in the table
+    ids: WordIds  # Each word's id in the table.
 
     @classmethod
     def of(cls, words: PackedWords) -> "TableWords":
+        """Sort the words of a table by their hashes."""
         hashes = words.short_hashes()
         ranking = np.argsort(hashes, kind="stable")
         return cls(**vars(words.select(ranking)), hashes=hashes[ranking], ids=ranking.astype(np.int32))
 
 
 @dataclass(frozen=True)
-class PartWords(PackedWords):
-    """Scratch record: the distinct words of one part."""
+class BucketWords(PackedWords):
+    """Scratch record: the distinct words of one bucket."""
 
 
 @dataclass(frozen=True)
-class PartIds:
-    """Scratch record: an id for each word that the tables have of one part, table by table."""
+class BucketIds:
+    """Scratch record: a new id for each word that the tables have in one bucket, table after table.
 
-    starts: Integers  # of each table's
+    Under the key "merged" the ids are indexes into the `BucketWords`. Under "final" they are the vocabulary's ids.
+    """
+
+    starts: Integers  # The index of each table's first id, and then the number of ids.
     ids: WordIds
 
 
@@ -69,61 +74,77 @@ class FinalIds:
 def join_tables(
     tables: dict[str, int], reading: Reading, scratch: Scratch, budget: Budget, runner: BudgetedRunner
 ) -> tuple[Vocabulary, MappedWords]:
-    """Make the vocabulary, and write each table's `FinalIds`. `tables` has the `vocabulary_bytes` of each."""
-    cost, threads = sum(tables.values()), parallel.thread_count()
-    # A budget that has no room at all is refused only once the words are known, so that the error names one that works.
-    fitting = (
-        min(runner.size_tasks(budget, 0), budget.room(0, threads) // 2) if budget.fits(0, threads) else _SMALL_PART
-    )
-    count = min(_HASHES, math.ceil(cost / min(max(PART_BYTES, cost // _MANY_PARTS), fitting)))
-    parts = _Parts(scratch, os.urandom(8).hex(), list(tables), count)
-    runner.run_stage("Joining words", parts.merge, range(count))
+    """Make the vocabulary, and save each table's `FinalIds`. Return the vocabulary, and what was mapped to `<unk>`.
+
+    `tables` has the `vocabulary_bytes` of each table, by the scratch key of its `TableWords`.
+    """
+    total_bytes = sum(tables.values())
+    threads = parallel.thread_count()
+    if budget.fits(0, threads):
+        fitting_bytes = min(runner.size_tasks(budget, 0), budget.room(0, threads) // 2)
+    else:
+        # A budget with no room at all is refused only once the words are known, so that the error can advise a size.
+        fitting_bytes = _SMALL_BUCKET_BYTES
+    bucket_bytes = min(max(PART_BYTES, total_bytes // _MANY_BUCKETS), fitting_bytes)
+    count = min(_HASHES, math.ceil(total_bytes / bucket_bytes))
+    buckets = _Buckets(scratch, os.urandom(8).hex(), list(tables), count)
+    runner.run_stage("Joining words", buckets.merge, range(count))
     release_freed_memory()
 
     def require(size: int) -> None:
         if not budget.fits(size, threads):
             raise budget.refusal("the text's distinct words" if reading.rules.keeps_all else "the words kept", size)
 
-    vocabulary = reading.rules.choose(parts.words, reading.unknown_alias, require)
+    vocabulary = reading.rules.choose(buckets.words, reading.unknown_alias, require)
     release_freed_memory()
     mapping = WordMapping(vocabulary, reading.unknown_alias, reading.rules.closed)
-    parts.write_final_ids(mapping)
+    buckets.write_final_ids(mapping)
     mapped = mapping.finish()
-    runner.run_stage("Numbering words", parts.renumber, range(len(tables)))
-    scratch.remove(TableWords, PartWords, PartIds)
+    runner.run_stage("Numbering words", buckets.renumber, range(len(tables)))
+    scratch.remove(TableWords, BucketWords, BucketIds)
     return vocabulary, mapped
 
 
 @dataclass(frozen=True)
-class _Parts:
+class _Buckets:
+    """The steps that join the tables, with everything that they need. This object is sent to the workers."""
+
     scratch: Scratch
-    name: str  # is random, as a task of a killed run may yet write its own parts
+    # The key of the scratch files. It is random, since a task of a killed run may still write its own buckets.
+    name: str
     tables: list[str]
-    count: int
+    count: int  # The number of buckets.
 
     def words(self) -> Iterator[PackedWords]:
-        return map(partial(self.scratch.read, PartWords, self.name), range(self.count))
+        """Yield the distinct words of each bucket, once all the buckets are merged."""
+        return map(partial(self.scratch.read, BucketWords, self.name), range(self.count))
 
-    def merge(self, part: int) -> None:
-        def shares() -> Iterator[PackedWords]:
-            hashes = np.array([part * _HASHES // self.count, (part + 1) * _HASHES // self.count - 1], np.uint16)
+    def merge(self, bucket: int) -> None:
+        """Merge one bucket's words from all the tables, and save its `BucketWords` and its "merged" `BucketIds`."""
+
+        def words_of_each_table() -> Iterator[PackedWords]:
+            hashes = np.array([bucket * _HASHES // self.count, (bucket + 1) * _HASHES // self.count - 1], np.uint16)
             for table in map(partial(self.scratch.read, TableWords), self.tables):
-                start, stop = table.hashes.searchsorted(hashes[0]), table.hashes.searchsorted(hashes[1], "right")
+                start = table.hashes.searchsorted(hashes[0])
+                stop = table.hashes.searchsorted(hashes[1], "right")
                 offsets = table.offsets[start : stop + 1]
                 yield PackedWords(table.text[offsets[0] : offsets[-1]], offsets - offsets[0], table.counts[start:stop])
 
-        table, counts, ids = merge_tables(shares())
-        self.scratch.write(PartWords(*table.columns(), counts), self.name, part)
-        self.scratch.write(PartIds(np.cumsum([0, *map(len, ids)]), np.concatenate(ids)), self.name, part, "merged")
+        table, counts, ids = merge_tables(words_of_each_table())
+        self.scratch.write(BucketWords(*table.columns(), counts), self.name, bucket)
+        self.scratch.write(BucketIds(np.cumsum([0, *map(len, ids)]), np.concatenate(ids)), self.name, bucket, "merged")
 
     def write_final_ids(self, mapping: WordMapping) -> None:
-        for part, words in enumerate(self.words()):
-            merged = self.scratch.read(PartIds, self.name, part, "merged")
-            self.scratch.write(PartIds(merged.starts, gather(mapping.ids(words), merged.ids)), self.name, part, "final")
+        """Map each bucket's words to the vocabulary's ids, and save its "final" `BucketIds`."""
+        for bucket, words in enumerate(self.words()):
+            merged = self.scratch.read(BucketIds, self.name, bucket, "merged")
+            final = BucketIds(merged.starts, gather(mapping.ids(words), merged.ids))
+            self.scratch.write(final, self.name, bucket, "final")
 
     def renumber(self, table: int) -> None:
-        parts = (self.scratch.read(PartIds, self.name, part, "final") for part in range(self.count))
-        by_hash = np.concatenate([part.ids[slice(*part.starts[table : table + 2])].copy() for part in parts])
+        """Collect one table's final ids from all the buckets, and save them as `FinalIds`, in the table's order."""
+        buckets = (self.scratch.read(BucketIds, self.name, bucket, "final") for bucket in range(self.count))
+        by_hash = np.concatenate([bucket.ids[slice(*bucket.starts[table : table + 2])].copy() for bucket in buckets])
         ids = np.empty_like(by_hash)
         ids[self.scratch.read(TableWords, self.tables[table]).ids] = by_hash
         self.scratch.write(FinalIds(ids), self.tables[table])
