@@ -14,6 +14,8 @@ from .api.building import estimate as estimate
 from .api.building import load_counts as load_counts
 from .api.building import train as train
 from .api.clustering import cluster as cluster
+from .api.document_filtering import FilterReport as FilterReport
+from .api.document_filtering import filter as filter
 from .api.loading import load as load
 from .api.surprisal import Surprisals as Surprisals
 from .api.surprisal import surprisal as surprisal
@@ -36,7 +38,9 @@ from .scoring.model import Model as Model
 from .scoring.scored import TokenScore as TokenScore
 from .scoring.scorer import State as State
 from .scoring.states import States as States
+from .smoothing.level import Histories as Histories
 from .smoothing.method import Method as Method
+from .smoothing.method import Shares as Shares
 from .smoothing.methods.absolute_discounting import AbsoluteDiscounting as AbsoluteDiscounting
 from .smoothing.methods.add_k import AddK as AddK
 from .smoothing.methods.jelinek_mercer import JelinekMercer as JelinekMercer
@@ -52,5 +56,3 @@ from .text.tokenizing.tokenizer import Tokenizer as Tokenizer
 from .text.words.vocabulary import Vocabulary as Vocabulary
 
 __version__: str
-from .smoothing.level import Histories as Histories
-from .smoothing.method import Shares as Shares

@@ -1,3 +1,5 @@
+"""The commands as a whole: their output, their errors and exit statuses, signals and progress bars."""
+
 import csv
 import io
 import json

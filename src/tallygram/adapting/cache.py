@@ -7,22 +7,24 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
 from itertools import chain, filterfalse, islice
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 
 from tallygram.adapting.cache_file import SavedCache
 from tallygram.adapting.cache_tuning import tuned
 from tallygram.adapting.memory import CacheMemory, CacheParameters
-from tallygram.adapting.mixture import require_fixed_model
+from tallygram.adapting.mixture import as_fixed_model
 from tallygram.adapting.new_words import SentenceOptions
 from tallygram.adapting.ranking import best_of_sum
+from tallygram.io.decoding import Decoding, ReadingOptions
 from tallygram.io.files import PathName
 from tallygram.io.kinds import Kind
 from tallygram.io.opening import kind_of_file
 from tallygram.io.output import check_output
 from tallygram.runtime.arrays import Floats, WordIds, probability
 from tallygram.runtime.errors import UsageError
+from tallygram.runtime.options import refuse_options, takes_options
 from tallygram.scoring.engine import Engine
 from tallygram.scoring.model import Model, engine_of
 from tallygram.scoring.next_word.prediction import Predictor, Ranked, Term
@@ -32,7 +34,6 @@ from tallygram.scoring.scored import ScoredBlock
 from tallygram.scoring.scorer import State
 from tallygram.text.blocks import Block, Sentence
 from tallygram.text.corpus import Corpus, CorpusLike
-from tallygram.text.options import TextOptions
 from tallygram.text.tokenizing.detokenize import detokenize
 from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.words.vocabulary import END, START, pack, unpack
@@ -40,49 +41,81 @@ from tallygram.text.words.word_table import NO_WORD_ID, UNLISTED_ID, WordTable
 
 
 class Cache(Model):
-    """It has the queries of a `Model`, which answer from what it has observed, and change nothing.
+    """A model that adapts to what it has read lately, such as the text that a user has typed.
 
-    Threads may query it at once, but not while one of them calls `observe` or `forget`.
+    It has the queries of a `Model`. They answer from what the cache has observed so far, and change nothing. Threads
+    may query a cache at once, but not while one of them calls `observe` or `forget`.
+
+    Attributes:
+        model: The fixed model below the cache.
+        parameters: The `spans`, `weights` and `priors` in use, whether given, tuned or left at their defaults.
+
+    Example:
+        >>> import tallygram as tg
+        >>> cache = tg.Cache(tg.train(["the cat sat", "the dog sat"], order=2, method="witten-bell"))
+        >>> _ = cache.observe("the zebra sat")
+        >>> [word for word, probability in cache.predict("the", prefix="z")]
+        ['zebra']
     """
 
     __slots__ = ("_memory", "model", "parameters")
 
+    @takes_options
     def __init__(
         self,
-        model: Model,
+        model: Model | PathName,
         *,
         dev: "CorpusLike | None" = None,
         spans: Sequence[float] | None = None,
         weights: Sequence[float] | None = None,
         priors: Sequence[float] | None = None,
-        **reading: Any,
+        **options: Unpack[ReadingOptions],
     ) -> None:
-        """`spans`, `weights` and `priors` each have three numbers, for the histories of 0, 1 and 2 words.
+        """Put an empty cache on top of a model.
+
+        `spans`, `weights` and `priors` each have three numbers, for the histories of 0, 1 and 2 words.
 
         Args:
-            model: Any model or mixture. It is not copied.
-            dev: Held-out text, on which to tune those of the three that are not given.
-            spans: After how many tokens an occurrence has lost all but 1 / e of its weight.
-            weights: The most of the probability that the cache takes.
-            priors: The count of a history at which the cache takes half of that.
-            reading: How to read `dev`, such as `field` or `encoding`, as for `count`.
+            model: A model, a mixture, or the path of a model. It is not copied.
+            dev: Held-out text, on which to tune whichever of `spans`, `weights` and `priors` are not given.
+            spans: Number of tokens after which an occurrence has only 1 / e of its weight left.
+            weights: The largest fraction of the probability that the cache can take.
+            priors: The count of a history at which the cache takes half of that fraction.
+            **options: How to read `dev`.
+
+        Raises:
+            UsageError: If `model` is itself a cache, or if `dev` is given with nothing left to tune.
         """
-        require_fixed_model(model, "Cache")
         choices: dict[str, Any] = {"spans": spans, "weights": weights, "priors": priors}
         parameters = CacheParameters(**{name: values for name, values in choices.items() if values is not None})
         free = [name for name, values in choices.items() if values is None]
-        if dev is not None and free:
-            parameters = tuned(model, Corpus.of(dev, TextOptions(**reading).decoding), parameters, free)
-        elif dev is not None or reading:
-            raise UsageError(f"this Cache has nothing to tune, so it has no use for {', '.join(reading) or 'dev'}")
-        self.model, self.parameters, self._memory = model, parameters, CacheMemory(model, parameters)
+        if dev is None:
+            refuse_options(ReadingOptions, options, "this Cache has no held-out text to read")
+        elif not free:
+            raise UsageError("this Cache has nothing to tune, so it has no use for dev=")
+        model = as_fixed_model(model, "Cache")
+        if dev is not None:
+            parameters = tuned(model, Corpus.of(dev, Decoding.of(options)), parameters, free)
+        self.model = model
+        self.parameters = parameters
+        self._memory = CacheMemory(model, parameters)
         super().__init__(_CacheEngine(model, parameters, self._memory))
 
     def observe(self, text: Sentence) -> float:
-        """Learn a sentence, and return its log10 probability, each token scored just before it was learnt.
+        """Learn from a sentence.
 
         Args:
-            text: A string, in which each line is a sentence, or a list of one sentence's tokens.
+            text: A string, in which each line is a sentence, or a list of the tokens of one sentence.
+
+        Returns:
+            The log10 probability of the text. Each token is scored just before it is learnt.
+
+        Example:
+            >>> import tallygram as tg
+            >>> cache = tg.Cache(tg.train(["the cat sat", "the dog sat"], order=2, method="witten-bell"))
+            >>> first, second = cache.observe("the zebra sat"), cache.observe("the zebra sat")
+            >>> second > first
+            True
         """
         if isinstance(text, str):
             block = Block.of(text.split("\n"), self._engine.tokenizer)
@@ -98,9 +131,21 @@ class Cache(Model):
         return log_prob
 
     def forget(self, text: str | None = None) -> int:
-        """Forget all that it has observed, or each sentence with this word or phrase in any letter case.
+        """Forget some or all of the sentences that the cache has observed.
 
-        Returns how many sentences that was.
+        Args:
+            text: A word or a phrase. Every sentence that has it, in any letter case, is forgotten. By default all
+                sentences are forgotten.
+
+        Returns:
+            The number of sentences that were forgotten.
+
+        Example:
+            >>> import tallygram as tg
+            >>> cache = tg.Cache(tg.train(["the cat sat", "the dog sat"], order=2, method="witten-bell"))
+            >>> _ = cache.observe("the zebra sat")
+            >>> cache.forget("Zebra"), "zebra" in cache.vocabulary
+            (1, False)
         """
         ids, vocabulary = self._memory.scorer.remembered(), self.vocabulary
         sentences = [each for each in np.split(ids, np.flatnonzero(ids == vocabulary.start_id)) if len(each)]
@@ -109,7 +154,11 @@ class Cache(Model):
         return len(sentences) - len(kept)
 
     def _finder(self, text: str) -> Callable[[WordIds], bool]:
-        """It looks for the text's tokens, and also for the text itself, which other neighbours may split otherwise."""
+        """Return a function that says whether a sentence, given as word ids, has a word or a phrase.
+
+        It looks for the phrase's tokens. It also looks for the phrase as written, since a subword tokeniser may split
+        the same letters differently beside other words.
+        """
         tokenizer, spell = self._engine.tokenizer, self._engine.predictor.spellings.word
         if not (wanted := tokenizer.split(text)):
             raise UsageError("forget takes a word or a phrase, or no argument to forget everything")
@@ -117,54 +166,86 @@ class Cache(Model):
 
         def has_it(ids: WordIds) -> bool:
             tokens = [word for word in map(spell, ids[ids >= 0].tolist()) if word not in (START, END)]
-            return f" {' '.join(wanted)} " in f" {' '.join(tokens)} " or bool(
-                written.search(detokenize(tokens, tokenizer))
-            )
+            has_tokens = f" {' '.join(wanted)} " in f" {' '.join(tokens)} "
+            return has_tokens or bool(written.search(detokenize(tokens, tokenizer)))
 
         return has_it
 
+    @takes_options
     def save(self, path: PathName) -> None:  # type: ignore[override]
-        """Write what it remembers, and its parameters, but not the model. Any earlier file stays whole until then."""
+        """Write what the cache remembers, and its parameters, but not its model.
+
+        Args:
+            path: The file to write. An earlier cache of that name stays whole until the new one is complete.
+
+        Raises:
+            UsageError: If `path` holds a model or counts.
+            OutputError: If the file cannot be written.
+
+        Example:
+            >>> import tallygram as tg
+            >>> cache = tg.Cache(tg.train(["the cat sat", "the dog sat"], order=2, method="witten-bell"))
+            >>> _ = cache.observe("the zebra sat")
+            >>> cache.save("typed.cache")
+            >>> "zebra" in tg.Cache.load("typed.cache", cache.model).vocabulary
+            True
+        """
         if (kind := kind_of_file(path)) and kind != Kind.CACHE:
             raise UsageError(f"{os.fspath(path)} is {kind.value}, so the cache will not be saved over it")
         check_output(path, self._engine.inputs)
         self._saved().write(path)
 
     @classmethod
-    def load(cls, path: PathName, model: Model) -> "Cache":
-        """A saved cache, over this model. That need not be the one that it had, but must split text alike."""
-        return cls._restored(model, SavedCache.read(path))
+    @takes_options
+    def load(cls, path: PathName, model: Model | PathName) -> "Cache":
+        """Open a cache that `save` wrote, and put it on top of a model.
+
+        Args:
+            path: The cache's file.
+            model: A model or its path. It need not be the model that the cache had, but must split text alike.
+
+        Raises:
+            InputError: If the file is missing, damaged or not a cache.
+            UsageError: If the model has another tokeniser than the cache had.
+        """
+        return cls._restored(as_fixed_model(model, "Cache"), SavedCache.read(path))
 
     @classmethod
     def _restored(cls, model: Model, saved: SavedCache) -> Self:
+        """Return a cache on top of the model that has the parameters and the memory of a saved cache."""
         cache = cls(model, **asdict(saved.parameters))
         if saved.tokenizer != cache._tokenizer_name:
             raise UsageError(f"this cache holds the tokens of another tokeniser ({saved.tokenizer}) than the model's")
         table = WordTable(model.vocabulary.table)
-        ids = np.append(table.add_all(*pack(saved.words)), [UNLISTED_ID, NO_WORD_ID]).astype(np.int32)  # at -2 and -1
+        # The two negative ids go last, so that the saved tokens -2 and -1 index them and stay as they are.
+        ids = np.append(table.add_all(*pack(saved.words)), [UNLISTED_ID, NO_WORD_ID]).astype(np.int32)
         cache._restore(unpack(*table.columns()), ids[saved.tokens])
         return cache
 
     @property
     def _tokenizer_name(self) -> str:
+        """The description of the tokeniser that a saved cache records, with a checksum of any subword model."""
         tokenizer = self._engine.tokenizer
         return f"{tokenizer}, {zlib.crc32(tokenizer.source):08x}" if tokenizer.source else str(tokenizer)
 
     def _saved(self) -> SavedCache:
+        """Return the remembered text in a form that needs no model: its distinct words, and indexes into them."""
         self._engine.require_spellings()
         ids, vocabulary = self._memory.scorer.remembered(), self._memory.vocabulary
-        used, places = np.unique(ids[ids >= 0], return_inverse=True)
-        ids[ids >= 0] = places
+        used, indexes = np.unique(ids[ids >= 0], return_inverse=True)
+        ids[ids >= 0] = indexes
         return SavedCache(
             self.parameters, self._tokenizer_name, [vocabulary[each].encode() for each in used.tolist()], ids
         )
 
     def _restore(self, words: list[bytes], ids: WordIds) -> None:
+        """Replace all that the cache remembers by a text, given as ids into a list of words."""
         self._memory.restore(words, ids)
         self._memory.drop_forgotten_words()
         self._words_changed()
 
     def _words_changed(self) -> None:
+        """Make the engine and the compiled queries use the vocabulary that the cache has now."""
         self._engine.take_up_vocabulary()
         self._use_table(self._engine.word_table)
 
@@ -176,6 +257,8 @@ class Cache(Model):
 
 
 class _CacheEngine(Engine):
+    """The working parts of a `Cache`."""
+
     kind = "Cache"
     learns = True
 
@@ -186,9 +269,13 @@ class _CacheEngine(Engine):
     def _score_blocks(
         self, text: Corpus, bos: bool, eos: bool, keep_blank: bool, line_by_line: bool
     ) -> Iterator[ScoredBlock]:
-        """A copy learns as it reads, and goes back to what this cache has observed at each file or record."""
+        """Score a text with a copy of the cache, which learns as it reads.
+
+        At the start of each file or record, the copy goes back to what this cache has observed.
+        """
         reader = CacheMemory(self._model, self._parameters)
-        for document in text.each_file() if text.paths else [text]:
+        documents = text.each_file() if text.paths else [text]
+        for document in documents:
             reader.restore(*self._memory.contents())
             for block in document.blocks(self.tokenizer, line_by_line):
                 yield reader.read(block, SentenceOptions(bos, eos, keep_blank), afresh=self._memory)
@@ -198,6 +285,11 @@ class _CacheEngine(Engine):
 
 
 class _CachePredictor(Predictor):
+    """Answers questions about the next word by combining the cache's counts with the model below.
+
+    A *learnt* word is one that the cache has observed but the model lacks. It gets a fraction of the model's `<unk>`.
+    """
+
     def __init__(self, memory: CacheMemory, below: Predictor, tokenizer: Tokenizer) -> None:
         super().__init__(memory.scorer, Spellings(memory.vocabulary.added, tokenizer, below.spellings))
         self._cache, self._below = memory.scorer, below
@@ -213,7 +305,7 @@ class _CachePredictor(Predictor):
         return probs
 
     def _terms(self, state: State) -> list[Term]:
-        """The model's words, the learnt words' shares of its `<unk>`, and the cache's own."""
+        """Split the distribution into three terms to draw from: the model's words, learnt words and cached words."""
         model_state, first_learnt, size = self._cache.model_state(state), self.spellings.first_id, self.spellings.size
         if (mass := self._below.known_mass(model_state)) is None:
             return []
@@ -223,7 +315,7 @@ class _CachePredictor(Predictor):
         return [
             (kept * mass, partial(self._below.draw, model_state, PLAIN)),
             (kept * of_learnt, lambda random: int(random.integers(first_learnt, size))),
-            (own.sum(), lambda random: None if (place := PLAIN.draw(own, random)) is None else words.item(place)),
+            (own.sum(), lambda random: None if (index := PLAIN.draw(own, random)) is None else words.item(index)),
         ]
 
     def ranked(self, state: State, k: int, prefix: Prefix) -> Ranked:
@@ -241,7 +333,7 @@ class _CachePredictor(Predictor):
                 for start, stop in edges.reshape(-1, 2).tolist()
                 if stop > first_learnt
             )
-            if ids := list(islice(chain.from_iterable(learnt), n)):  # they all have the same share of <unk>
+            if ids := list(islice(chain.from_iterable(learnt), n)):  # Learnt words get equal fractions of <unk>.
                 log_prob = self._cache.log_prob_of_unknown(state)
                 yield kept * self._cache.share_of_model(ids[0]), [(probability(log_prob), word) for word in ids]
 

@@ -1,1 +1,1 @@
-"""The public verbs, which join the stages."""
+"""The verbs: the public functions, such as `train` and `mix`, which check their arguments and join the stages."""

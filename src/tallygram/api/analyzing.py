@@ -1,9 +1,9 @@
-"""The verbs that show why: explain, stats and compare."""
+"""The verbs that help to understand a corpus or a method: `explain`, `stats` and `compare`."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
-from typing import Any, TypeAlias
+from typing import TypeAlias, Unpack
 
 import numpy as np
 
@@ -12,13 +12,19 @@ from tallygram.analysis.explanation import BackoffPath, Explanation, arithmetic,
 from tallygram.analysis.splitting import ShuffledText
 from tallygram.analysis.statistics import Statistics, gather_statistics
 from tallygram.analysis.study import Study
-from tallygram.api.building import DEFAULT_ORDER, count_corpus
-from tallygram.counting.counts import Counts
+from tallygram.api.building import DEFAULT_ORDER, count_in_memory, load_counts
+from tallygram.api.loading import LoadOptions, OverrideOptions, load
+from tallygram.counting.counts import Counts, trie_of
 from tallygram.counting.encoded import EncodedText
+from tallygram.formats.models import MODEL_KINDS
+from tallygram.io.kinds import Kind
+from tallygram.io.opening import kind_of_file
+from tallygram.io.resource_options import ThreadOptions
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.trie import check_order
 from tallygram.runtime import parallel
 from tallygram.runtime.errors import InputError, UsageError, option, quoted, warn
+from tallygram.runtime.options import options_in, refuse_options, takes_options
 from tallygram.scoring.model import Model, engine_of
 from tallygram.scoring.scored import unknown_places
 from tallygram.smoothing.estimate import Estimation, check_method, fit
@@ -31,7 +37,7 @@ from tallygram.smoothing.tuning.tunable import can_tune
 from tallygram.text.blocks import Sentence
 from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.encode import Encoder, KeptText
-from tallygram.text.options import TextOptions
+from tallygram.text.options import CorpusOptions, TextOptions, WordOptions
 from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.unknown_rate import expected_unknown_rate
 from tallygram.text.words.vocabulary import END, START, Vocabulary
@@ -39,11 +45,16 @@ from tallygram.text.words.vocabulary import END, START, Vocabulary
 Source: TypeAlias = "Model | Counts | CorpusLike"
 Methods = Method | str | Iterable[Method | str]
 
-_HELD_OUT_SHARE = 0.1
-_CURVE_SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2)
-_MOST_TRIALS_AT_ONCE = 4  # each holds a whole model
+_HELD_OUT_FRACTION = 0.1  # The fraction of a corpus that `compare` splits off for each text that it was not given.
+_CURVE_FRACTIONS = (1 / 16, 1 / 8, 1 / 4, 1 / 2)  # The fractions of the training text on a learning curve.
+_MOST_TRIALS_AT_ONCE = 4  # Each trial holds a whole model in memory.
 
 
+class AnalysisOptions(CorpusOptions, ThreadOptions):
+    """The options of the verbs that count a corpus in memory."""
+
+
+@takes_options
 def explain(
     source: Source,
     word: str | int,
@@ -53,44 +64,58 @@ def explain(
     bos: bool = False,
     dev: "CorpusLike | None" = None,
     order: int | None = None,
-    threads: int | None = None,
-    **text_options: Any,
+    **options: Unpack[AnalysisOptions],
 ) -> BackoffPath | Explanation:
-    """Why a word has its probability.
+    """Show how a word's probability after a history is computed.
 
     Args:
-        source: A model, for its back-off path. Or counts or a corpus, for the arithmetic of each method.
-        word: The token to explain.
+        source: A model, counts or a corpus. A path may name any of the three.
+        word: The token to explain, or its id for a model of token ids.
         after: The history, as a string or a list of tokens.
-        method: One smoothing method or several, as names or objects.
+        method: One smoothing method or several, as names or objects. The default is modified Kneser-Ney.
         bos: Whether the history starts a sentence.
         dev: Held-out text to tune the methods on.
-        order: By default, counts keep their own, and a corpus is counted to the order that the history calls for.
-        threads: How many to use. The default is one for each core.
-        text_options: Those of `count`, such as `lowercase`.
+        order: The length of the longest n-gram. By default counts keep their own order, and a corpus is counted to the
+            length of the history plus one.
+        **options: How to read and split the text, which words to keep, and `threads`.
+
+    Returns:
+        For a model, a `BackoffPath` with the n-grams that were looked up. For counts or a corpus, an `Explanation` with
+        the arithmetic of each method. Both print as tables.
+
+    Raises:
+        UsageError: If `word` is several tokens, or if a finished model comes with options for training.
+
+    Example:
+        >>> import tallygram as tg
+        >>> sentences = ["the cat sat", "the cat ran", "a dog sat"]
+        >>> explanation = tg.explain(sentences, "sat", after="cat", method="witten-bell")
+        >>> explanation.word, explanation.history
+        ('sat', ('cat',))
     """
+    source, options = open_if_saved(source, options)
     if isinstance(source, Model):
-        if text_options or any(each is not None for each in (method, dev, order, threads)):
-            raise UsageError("a model is already estimated; to choose a method or options, explain counts or a corpus")
-        tokenizer = engine_of(source).tokenizer
-        tokens = [*_history(tokenizer, after, bos), _token(tokenizer, word, source.vocabulary)]
-        is_unlisted = engine_of(source).word_table.id(tokens[-1].encode(errors="replace")) < 0
-        shared_among = source.unknown_words if is_unlisted else 1
-        return backoff_path(engine_of(source).layout, _ids(tokens, source.vocabulary, source.order), shared_among)
-    methods, options = _methods(DEFAULT_METHOD if method is None else method), _options_for(source, text_options)
+        reason = "a model is already estimated"
+        if any(each is not None for each in (method, dev, order)):
+            raise UsageError(f"{reason}; to choose a method or options, explain counts or a corpus")
+        refuse_options(AnalysisOptions, options, reason)
+        return _explain_model(source, word, after, bos)
+    methods = _methods(DEFAULT_METHOD if method is None else method)
+    text_options = text_options_for(source, dev, options)
     if dev is not None and not any(map(can_tune, methods)):
         check_method(methods[0], None, has_dev=True)
     if not isinstance(source, Counts):
-        source, [dev] = options.corpora(source, dev)
-    tokenizer, results = options.tokenizer, []
+        source, [dev] = text_options.corpora(source, dev)
+    tokenizer, results = text_options.tokenizer, []
     before = _history(tokenizer, after, bos)
-    with parallel.threads(threads):
-        counts = _counts(source, order, len(before) + 1, options)
+    with parallel.threads(options.get("threads")):
+        counts = _counts(source, order, len(before) + 1, text_options)
         vocabulary = counts.vocabulary
         token = _token(tokenizer.for_queries(vocabulary), word, vocabulary)
         is_listed = token in vocabulary or token == tokenizer.token(counts.settings.unk)
-        shared_among, ids = 1 if is_listed else counts.unknown_words, _ids([*before, token], vocabulary, counts.order)
-        text = options.held_out(dev)
+        shared_among = 1 if is_listed else counts.unknown_words
+        ids = _ids([*before, token], vocabulary, counts.order)
+        text = text_options.held_out(dev)
         held_out = HeldOutText.of(text, vocabulary, counts.order) if text else None
         for each in methods:
             tuning = held_out if can_tune(each) else None
@@ -101,33 +126,76 @@ def explain(
     return Explanation(spelt, tuple(history), results, shared_among)
 
 
+def open_if_saved(source: Source, options: AnalysisOptions) -> tuple[Source, AnalysisOptions]:
+    """Open the source if it is the path of a model or of a counts file, and return it with the options that are left.
+
+    Any other source is returned as it is, with all the options.
+    """
+    if not isinstance(source, (str, os.PathLike)):
+        return source, options
+    kind = kind_of_file(source)
+    opened: Model | Counts
+    if kind in MODEL_KINDS:
+        used: Mapping[str, object] = options_in(LoadOptions, options)
+        opened = load(source, **options_in(LoadOptions, used))
+    elif kind == Kind.COUNTS:
+        used = options_in(OverrideOptions, options)
+        opened = load_counts(source, threads=options.get("threads"), **options_in(OverrideOptions, used))
+    else:
+        return source, options
+    return opened, options_in(AnalysisOptions, {name: value for name, value in options.items() if name not in used})
+
+
+def _explain_model(model: Model, word: str | int, after: Sentence, bos: bool) -> BackoffPath:
+    """Return the n-grams that a finished model looks up to score a word after a history."""
+    engine = engine_of(model)
+    tokens = [*_history(engine.tokenizer, after, bos), _token(engine.tokenizer, word, model.vocabulary)]
+    is_unlisted = engine.word_table.id(tokens[-1].encode(errors="replace")) < 0
+    shared_among = model.unknown_words if is_unlisted else 1
+    return backoff_path(engine.layout, _ids(tokens, model.vocabulary, model.order), shared_among)
+
+
+@takes_options
 def stats(
     source: "Counts | CorpusLike",
     *,
     dev: "CorpusLike | None" = None,
     markers: bool = True,
     order: int | None = None,
-    threads: int | None = None,
-    **text_options: Any,
+    **options: Unpack[AnalysisOptions],
 ) -> Statistics:
-    """How sparse the counts are.
+    """Measure how sparse the counts of a corpus are, and how well they hold up on held-out text.
 
     Args:
         source: Counts or a corpus.
-        dev: Held-out text, to check what the counts foretell.
-        markers: False leaves out the n-grams with `<s>` or `</s>`, as textbooks do.
-        order: By default, counts keep their own, and a corpus is counted as by `count`.
-        threads: How many to use. The default is one for each core.
-        text_options: Those of `count`, such as `lowercase`.
+        dev: Held-out text, on which to measure how many n-grams are new.
+        markers: Whether to include the n-grams that have `<s>` or `</s>`. Textbooks leave them out.
+        order: The length of the longest n-gram. By default counts keep their own order, and a corpus is counted to
+            order 5.
+        **options: How to read and split the text, which words to keep, and `threads`.
+
+    Returns:
+        The statistics of each order, which print as tables and can be plotted.
+
+    Raises:
+        UsageError: If counts come with an option that only applies to counting.
+
+    Example:
+        >>> import tallygram as tg
+        >>> statistics = tg.stats(["the cat sat", "the cat ran", "a dog sat"], order=2)
+        >>> len(statistics.orders)
+        2
     """
-    options = _options_for(source, text_options)
+    text_options = text_options_for(source, dev, options)
     if not isinstance(source, Counts):
-        source, [dev] = options.corpora(source, dev)
-    with parallel.threads(threads):
-        text, counts = options.held_out(dev), _counts(source, order, DEFAULT_ORDER, options)
-        return gather_statistics(counts, np.concatenate(list(text.ids(counts.vocabulary))) if text else None, markers)
+        source, [dev] = text_options.corpora(source, dev)
+    with parallel.threads(options.get("threads")):
+        text, counts = text_options.held_out(dev), _counts(source, order, DEFAULT_ORDER, text_options)
+        dev_ids = np.concatenate(list(text.ids(counts.vocabulary))) if text else None
+        return gather_statistics(counts, dev_ids, markers)
 
 
+@takes_options
 def compare(
     corpus: CorpusLike,
     *,
@@ -137,71 +205,89 @@ def compare(
     orders: Iterable[int] = (2, 3, 4, 5),
     curve: bool = False,
     seed: int = 0,
-    threads: int | None = None,
-    **text_options: Any,
+    **options: Unpack[AnalysisOptions],
 ) -> Comparison:
-    """Tune each method at each order, and measure its perplexity.
+    """Tune each smoothing method at each order, and measure its perplexity on a test text.
 
     Args:
-        corpus: The training text, as `count` takes it.
-        dev: Held-out text to tune on. By default a tenth of the corpus is split off.
-        test: Text to measure on. By default a tenth of the corpus is split off.
+        corpus: The training text, in any form that `count` takes.
+        dev: Held-out text to tune on. By default a tenth of the corpus is split off for this.
+        test: Text to measure perplexity on. By default another tenth of the corpus is split off for this.
         methods: Names or objects. The default is every method but Pitman-Yor and learned, which are slow.
         orders: The orders to try.
-        curve: Whether also to train at the highest order on growing parts of the corpus.
-        seed: Decides how the corpus is split, and how the test sentences are resampled.
-        threads: How many to use. The default is one for each core.
-        text_options: Those of `count`, such as `lowercase`.
+        curve: Whether also to train at the highest order on growing fractions of the corpus, for a learning curve.
+        seed: Seed for splitting the corpus, and for resampling the test sentences to judge the differences.
+        **options: How to read and split the text, which words to keep, and `threads`.
+
+    Returns:
+        One trial for each method and order. The result prints as tables and can be plotted.
+
+    Raises:
+        InputError: If the corpus has too few sentences to split.
+
+    Example:
+        >>> import tallygram as tg
+        >>> sentences = ["the cat sat", "the cat ran", "a dog sat"]
+        >>> dev, test = ["a cat ran"], ["the dog sat"]
+        >>> result = tg.compare(sentences, dev=dev, test=test, methods="witten-bell", orders=[1, 2])
+        >>> sorted(trial.order for trial in result.trials)
+        [1, 2]
     """
     quick_methods = [name for name, each in METHODS.items() if not issubclass(each, (SampledMethod, Learned))]
     chosen = _methods(quick_methods if methods is None else methods)
     orders = sorted(set(orders)) if isinstance(orders, Iterable) else []
-    if not orders or "order" in text_options or seed < 0:
+    if not orders or seed < 0:
         raise UsageError("compare takes a list of `orders`, and a seed of 0 or more")
     for order in orders:
         check_order(order)
         for each in chosen:
             each.check(order)
-    options = TextOptions(**text_options)
-    training, held_out_corpora = options.corpora(corpus, dev, test)
-    tokenizer, texts, share = options.tokenizer, list(map(options.held_out, held_out_corpora)), 1.0
+    text_options = TextOptions.of(options)
+    training, held_out_corpora = text_options.corpora(corpus, dev, test)
+    tokenizer = text_options.tokenizer
+    texts = list(map(text_options.held_out, held_out_corpora))
+    training_fraction = 1.0
     shuffled = ShuffledText.of(training, tokenizer, seed) if curve or not all(texts) else None
     if shuffled:
-        for place, text in enumerate(texts):
+        for index, text in enumerate(texts):
             if not text:
-                texts[place] = KeptText(_part(shuffled, share - _HELD_OUT_SHARE, share), tokenizer)
-                share -= _HELD_OUT_SHARE
-        training = _part(shuffled, 0, share)
+                start = training_fraction - _HELD_OUT_FRACTION
+                texts[index] = KeptText(_slice_of(shuffled, start, training_fraction), tokenizer)
+                training_fraction = start
+        training = _slice_of(shuffled, 0, training_fraction)
     dev_text, test_text = filter(None, texts)
 
-    with parallel.threads(threads):
-        encoded = EncodedText.read(Encoder(training, options.reading))
-    table = encoded.vocabulary.table_with_alias(tokenizer.token(options.unk))
+    with parallel.threads(options.get("threads")):
+        encoded = EncodedText.read(Encoder(training, text_options.reading))
+    table = encoded.vocabulary.table_with_alias(tokenizer.token(text_options.values["unk"]))
     test_ids, unigrams = test_text.query_ids(table), encoded.count(1).columns[0]
     expected_rate = expected_unknown_rate(unigrams, encoded.vocabulary, encoded.settings.mapped.tokens)
     test_text.unknown_rate(encoded.vocabulary, "the test text").check(encoded.vocabulary, tokenizer, expected_rate)
     held_out: dict[int, HeldOutText] = {}
-    for _, alike in groupby(orders, Sampler.most_tokens):  # the orders that tune on the same sentences
+    for _, alike in groupby(orders, Sampler.most_tokens):  # The orders of a group tune on the same sentences.
         group = list(alike)
         held_out |= dict.fromkeys(group, HeldOutText.of(dev_text, encoded.vocabulary, group[0]))
-    with parallel.threads(min(_MOST_TRIALS_AT_ONCE, parallel.threads_to_use(threads))):
+    with parallel.threads(min(_MOST_TRIALS_AT_ONCE, parallel.threads_to_use(options.get("threads")))):
         study = Study(test_ids, encoded.vocabulary.start_id)
         named = _by_label(chosen)
         results, points = study.run(encoded, named, held_out), []
         if curve and shuffled:
-            same_words = replace(options, vocab=encoded.vocabulary, max_vocab=None, min_count=1)
-            for part in filter(None, (shuffled.part(0, share * each) for each in _CURVE_SHARES)):
-                fewer = EncodedText.read(Encoder(part, same_words.reading))
+            same_words = TextOptions.of(options, vocab=encoded.vocabulary, max_vocab=None, min_count=1)
+            for smaller in filter(None, (shuffled.part(0, training_fraction * each) for each in _CURVE_FRACTIONS)):
+                fewer = EncodedText.read(Encoder(smaller, same_words.reading))
                 points += study.run(fewer, named, {orders[-1]: held_out[orders[-1]]})
             points += [each for each in results if each[0].order == orders[-1]]
     for message in sorted(study.warnings):
         warn(message)
-    tokens, unknown = int(study.sentence_tokens.sum()), int(unknown_places(test_ids, encoded.vocabulary).sum())
-    trials, growing = ([trial for trial, _ in each] for each in (results, points))
+    tokens = int(study.sentence_tokens.sum())
+    unknown = int(unknown_places(test_ids, encoded.vocabulary).sum())
+    trials = [trial for trial, _ in results]
+    growing = [trial for trial, _ in points]
     return Comparison(trials, growing, tokens, unknown, study.resample(results + points, seed))
 
 
 def _methods(methods: Methods) -> list[Method]:
+    """Return a list of method objects, given one method or several, as names or objects."""
     listed = methods if isinstance(methods, Iterable) and not isinstance(methods, str) else [methods]
     if not (found := list(map(as_method, listed))):
         raise UsageError("give at least one method")
@@ -209,44 +295,48 @@ def _methods(methods: Methods) -> list[Method]:
 
 
 def _by_label(methods: list[Method]) -> dict[str, Method]:
-    """Methods that would share a label are told apart by their parameters."""
+    """Return the methods by the labels that a report shows. Methods of one kind are labelled with their parameters."""
     labels = [method_label(describe_method(each)) for each in methods]
     return {
         label if labels.count(label) == 1 else repr(each): each for label, each in zip(labels, methods, strict=True)
     }
 
 
-def _options_for(source: "Counts | CorpusLike", given: dict[str, Any]) -> TextOptions:
-    """Beside counts, the options can only say how to decode held-out text. It is split as theirs was."""
+def text_options_for(source: "Counts | CorpusLike", dev: object, options: CorpusOptions) -> TextOptions:
+    """Return the options for reading a corpus and any held-out text.
+
+    Counts have their tokeniser and vocabulary already, so with counts only the options for reading `dev` are allowed.
+    """
     if not isinstance(source, Counts):
-        return TextOptions(**given)
-    of_tables = {"field", "delimiter", "quoting", "header_line"}
-    if unused := given.keys() - {"encoding", "encoding_errors", "split_sentences", "ids", "eos_id"} - of_tables:
-        raise UsageError(f"these are counts already, so {option(min(unused))} has no use")
-    return TextOptions(source.tokenizer or Tokenizer(), **given)
+        return TextOptions.of(options)
+    refuse_options(CorpusOptions if dev is None else WordOptions, options, "these are counts already")
+    return TextOptions.of(options, tokenize=source.tokenizer or Tokenizer())
 
 
 def _counts(source: "Counts | CorpusLike", order: int | None, default_order: int, options: TextOptions) -> CountTrie:
+    """Return the given counts up to `order`, or count a corpus. `default_order` applies only to a corpus."""
     if isinstance(source, Counts):
-        return source.data.truncated(source.order if order is None else order)
-    return count_corpus(source, default_order if order is None else order, options).data
+        return trie_of(source).truncated(source.order if order is None else order)
+    return trie_of(count_in_memory(source, default_order if order is None else order, options))
 
 
-def _part(text: ShuffledText, start: float, stop: float) -> Corpus:
-    if not (part := text.part(start, stop)):
+def _slice_of(text: ShuffledText, start: float, stop: float) -> Corpus:
+    """Return the sentences between two fractions of a shuffled text, or raise an InputError if there are none."""
+    if not (corpus := text.part(start, stop)):
         raise InputError(
             f"the corpus has too few distinct sentences to split; give {option('dev')} and {option('test')}"
         )
-    return part
+    return corpus
 
 
 def _history(tokenizer: Tokenizer, after: Sentence, bos: bool) -> list[str]:
+    """Return the tokens of a history. With `bos`, the first is `<s>`."""
     history = tokenizer.history(after)
     return [START, *history] if bos and history[:1] != [START] else history
 
 
 def _token(tokenizer: Tokenizer, word: str | int, vocabulary: Vocabulary) -> str:
-    """As in `Model.prob`, a word that is not already a token is text to be split."""
+    """Return the one token that a word stands for. A string that is not a known token is split first."""
     token, subwords = tokenizer.token(word), tokenizer.subwords
     if not isinstance(word, str) or token in vocabulary or (subwords and token in subwords.ids):
         return token
@@ -257,9 +347,14 @@ def _token(tokenizer: Tokenizer, word: str | int, vocabulary: Vocabulary) -> str
 
 
 def _ids(tokens: Sequence[str], vocabulary: Vocabulary, order: int) -> list[int]:
-    """The n-gram that fits the order. As in any query, a marker out of place is an unknown word."""
+    """Return the word ids of the last `order` tokens.
+
+    As in any query, `<s>` or `</s>` in the middle of the tokens counts as an unknown word.
+    """
     ids = [vocabulary.id(token) for token in tokens]
-    for place, token in enumerate(tokens):
-        if ids[place] < 0 or (token == START and 0 < place < len(ids) - 1) or (token == END and place < len(ids) - 1):
-            ids[place] = vocabulary.unknown_id
+    last = len(ids) - 1
+    for index, token in enumerate(tokens):
+        is_misplaced = (token == START and 0 < index < last) or (token == END and index < last)
+        if ids[index] < 0 or is_misplaced:
+            ids[index] = vocabulary.unknown_id
     return ids[-order:]

@@ -1,28 +1,32 @@
-"""The verbs that build counts and models, or read counts."""
+"""The verbs that make counts from text or from files, and that make models from text or from counts."""
 
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, TypedDict, Unpack
 
-from tallygram.api.loading import tokenizer_asked_for
-from tallygram.counting.counts import Counts
+from tallygram.api.loading import OverrideOptions, tokenizer_asked_for
+from tallygram.api.outputs import ModelOutputOptions, OutputOptions, counts_output, model_output
+from tallygram.counting.counts import Counts, files_behind, sum_of_counts, trie_of, with_rules, with_trie
 from tallygram.counting.encoded import EncodedText
 from tallygram.counting.loading import CountReading, count_files, read_counts
-from tallygram.counting.saving import CountsOutput
 from tallygram.io import remote
-from tallygram.io.decoding import Decoding
+from tallygram.io.decoding import Decoding, EncodingOptions, ReadingOptions
 from tallygram.io.files import PathName
-from tallygram.io.output import resources_for
+from tallygram.io.resource_options import DaskOptions, ResourceOptions, resources_of
 from tallygram.io.run_files import Inputs
+from tallygram.ngrams.layout import resting_bytes
+from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.settings import CountSettings
 from tallygram.ngrams.trie import check_order
 from tallygram.pipeline.recipe import Recipe
 from tallygram.pipeline.training import count_within_budget, model_from_counts, train_model
-from tallygram.runtime.budget import Memory
 from tallygram.runtime.errors import UsageError, option, warn
+from tallygram.runtime.options import Option, options_in, refuse_options, takes_options
+from tallygram.runtime.quantities import quantity
+from tallygram.runtime.resources import Resources
 from tallygram.scoring.model import Model
-from tallygram.scoring.saving import ModelOutput
+from tallygram.scoring.saving import save_model
 from tallygram.smoothing.cutoffs import cutoffs_for
 from tallygram.smoothing.estimate import Estimation, check_method
 from tallygram.smoothing.method import Method
@@ -31,314 +35,289 @@ from tallygram.smoothing.methods.registry import DEFAULT_METHOD, as_method
 from tallygram.smoothing.tuning.held_out_text import HeldOutText
 from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.encode import Encoder, KeptText
-from tallygram.text.options import TextOptions
+from tallygram.text.options import CorpusOptions, TextOptions, VocabularyOptions
 from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.vocabulary_rules import WordList
-from tallygram.text.words.vocabulary import END, UNKNOWN
+from tallygram.text.words.vocabulary import END, UNKNOWN, Vocabulary
 
 DEFAULT_ORDER = 5
 
 
+class PruningOptions(TypedDict, total=False):
+    """The options that make a model smaller while it is estimated."""
+
+    prune: Annotated[
+        int | Sequence[int] | None,
+        Option(
+            None,
+            """Count cut-offs, from the unigrams up. An n-gram is dropped if its count is at most the cut-off of its
+            order. The last cut-off also applies to the higher orders.""",
+        ),
+    ]
+    max_ngrams: Annotated[
+        int | str | None, Option(None, 'Number of n-grams to prune the model to, such as 500000 or "2M".')
+    ]
+
+
+class TrainOptions(CorpusOptions, PruningOptions, ResourceOptions, DaskOptions, ModelOutputOptions):
+    """The options of `train`."""
+
+
+class CountOptions(CorpusOptions, ResourceOptions, DaskOptions, OutputOptions):
+    """The options of `count`."""
+
+
+class EstimateOptions(PruningOptions, ReadingOptions, ResourceOptions, ModelOutputOptions):
+    """The options of `estimate`."""
+
+
+class LoadCountsOptions(OverrideOptions, EncodingOptions, ResourceOptions, DaskOptions):
+    """The options of `load_counts`."""
+
+
+@takes_options
 def train(
     corpus: CorpusLike,
     order: int = DEFAULT_ORDER,
     method: Method | str = DEFAULT_METHOD,
     *,
     dev: "CorpusLike | None" = None,
-    tokenize: PathName | Tokenizer = "whitespace",
-    lowercase: bool = False,
-    like: str | None = None,
-    vocab: WordList | None = None,
-    max_vocab: int | None = None,
-    min_count: int = 1,
-    closed_vocab: bool = False,
-    unk: str = UNKNOWN,
-    field: str | Sequence[str] | None = None,
-    delimiter: str | None = None,
-    quoting: str | None = None,
-    header_line: int | None = None,
-    split_sentences: bool | str = False,
-    ids: str | None = None,
-    eos_id: int | None = None,
-    encoding: str = "utf-8",
-    encoding_errors: str = "strict",
-    prune: int | Sequence[int] | None = None,
     keep_words: WordList | None = None,
-    max_ngrams: int | None = None,
-    threads: int | None = None,
-    memory: int | str | None = None,
-    temp_dir: PathName | None = None,
-    client: Any = None,
-    output: PathName | None = None,
-    format: str | None = None,
-    compact: bool = False,
+    **options: Unpack[TrainOptions],
 ) -> Model:
-    """`count` and then `estimate`, within a memory budget or on a cluster.
+    """Train a model on a text. This is `count` and then `estimate`, within a memory budget or on a cluster.
 
-    The options from `tokenize` to `encoding_errors` are those of `count`.
+    With `output`, the model is saved before the scratch files are removed. So a long run can resume even if it is
+    stopped while it saves.
 
     Args:
-        corpus: The training text, as `count` takes it.
+        corpus: The training text: a path, an iterable of sentences, or any other form that `count` takes.
         order: The length of the longest n-gram.
-        method: A smoothing method's name, or an object that holds its parameters.
-        dev: Held-out text, on which the parameters that are not given are tuned. A method that needs it and gets
-            none tunes on some of the training sentences.
-        prune: Count cut-offs, from the unigrams up. An n-gram seen no more often than that is dropped.
-        keep_words: A file or list of words. N-grams with any other word are dropped, as by a cut-off.
-        max_ngrams: A size to prune the model to.
-        threads: How many to use. The default is one for each core.
-        memory: The most to use, such as "2G". A corpus that needs more goes through scratch files.
-        temp_dir: The folder for those files.
-        client: A Dask client, or a scheduler's address or file, to train on a cluster.
-        output: Where to save the model. That happens before the scratch files are removed, so that a run that is
-            stopped while it saves can resume. The model that is returned may map that file, as a loaded one does.
-        format: That of `output`, whatever its name, as for `Model.save`.
-        compact: Whether to quantise `output`, as for `Model.save`.
+        method: The name of a smoothing method, or an object that holds its parameters, such as `KneserNey(0.75)`.
+        dev: Held-out text, on which to tune the parameters that are not given. A method that needs such text and gets
+            none is tuned on some of the training sentences.
+        keep_words: A file or list of words. N-grams with any other word are dropped, as they are by a cut-off.
+        **options: How to read and split the text, which words and n-grams to keep, the resources, and the output.
+
+    Returns:
+        The model.
+
+    Raises:
+        UsageError: If an option is unknown, has a wrong value, or does not suit the method or the corpus.
+        InputError: If the text is missing, empty or cannot be decoded, or the memory budget is too small for it.
+        OutputError: If `output` or a scratch file cannot be written.
+
+    Example:
+        >>> import tallygram as tg
+        >>> model = tg.train(["the cat sat", "the cat ran", "a dog sat"], order=2, method="witten-bell")
+        >>> [word for word, probability in model.predict("the", k=1)]
+        ['cat']
     """
-    options = TextOptions(
-        tokenize,
-        lowercase,
-        vocab,
-        max_vocab,
-        min_count,
-        closed_vocab,
-        unk,
-        field,
-        encoding,
-        encoding_errors,
-        split_sentences,
-        ids,
-        eos_id,
-        delimiter=delimiter,
-        quoting=quoting,
-        header_line=header_line,
-        like=like,
-    )
-    method = as_method(method)
+    text_options, method = TextOptions.of(options), as_method(method)
     check_order(order)
     check_method(method, order, dev is not None)
-    reading, cutoffs = options.reading, cutoffs_for(prune, max_ngrams, order, method, options.word_list(keep_words))
-    resources = resources_for(threads, memory, temp_dir, output, client=client)
-    text, [held_out] = options.corpora(corpus, dev)
-    inputs = text.inputs | options.inputs | Inputs.of(keep_words) | (held_out.inputs if held_out else Inputs())
-    if output is None and (compact or format):
-        raise UsageError(f"{'compact' if compact else 'format'}= says how to save the model, so it needs output=")
-    saved = None if output is None else ModelOutput.checked(output, format, compact, method.unseen_rule, inputs)
-    recipe = Recipe(method, cutoffs, max_ngrams, order=int(order), reading=reading, dev=options.held_out(held_out))
-    return Model(train_model(text, recipe, resources, saved), inputs)
+    reading, max_ngrams = text_options.reading, checked_max_ngrams(options.get("max_ngrams"))
+    cutoffs = cutoffs_for(options.get("prune"), max_ngrams, order, method, text_options.word_list(keep_words))
+    resources = resources_of(options, options.get("output"))
+    text, [dev_corpus] = text_options.corpora(corpus, dev)
+    inputs = text.inputs | text_options.inputs | Inputs.of(keep_words)
+    if dev_corpus:
+        inputs |= dev_corpus.inputs
+    output = model_output(options, inputs, method.unseen_rule)
+    held_out = text_options.held_out(dev_corpus)
+    recipe = Recipe(method, cutoffs, max_ngrams, order=int(order), reading=reading, dev=held_out)
+    return Model(train_model(text, recipe, resources, output), inputs)
 
 
-def count(
-    corpus: CorpusLike,
-    order: int = DEFAULT_ORDER,
-    *,
-    tokenize: PathName | Tokenizer = "whitespace",
-    lowercase: bool = False,
-    like: str | None = None,
-    vocab: WordList | None = None,
-    max_vocab: int | None = None,
-    min_count: int = 1,
-    closed_vocab: bool = False,
-    unk: str = UNKNOWN,
-    field: str | Sequence[str] | None = None,
-    delimiter: str | None = None,
-    quoting: str | None = None,
-    header_line: int | None = None,
-    split_sentences: bool | str = False,
-    ids: str | None = None,
-    eos_id: int | None = None,
-    encoding: str = "utf-8",
-    encoding_errors: str = "strict",
-    threads: int | None = None,
-    memory: Memory = None,
-    temp_dir: PathName | None = None,
-    client: Any = None,
-    output: PathName | None = None,
-    format: str | None = None,
-) -> Counts:
+@takes_options
+def count(corpus: CorpusLike, order: int = DEFAULT_ORDER, **options: Unpack[CountOptions]) -> Counts:
     """Count the n-grams of a corpus, within a memory budget or on a cluster.
 
     Args:
-        corpus: A path (a file, a folder, a pattern, a URL or "-"), an iterable of Paths, or an open file. Or an
-            iterable of sentences, each a string or a list of tokens. Or records: dicts, or a table of pandas, Polars,
-            Arrow or Hugging Face.
+        corpus: The text, in one of three forms. Files: a path (a file, a folder, a pattern, a URL or "-"), an iterable
+            of Paths, or an open file. Sentences: an iterable of strings or of lists of tokens. Records: dicts, or a
+            table of pandas, Polars, Arrow or Hugging Face.
         order: The length of the longest n-gram.
-        tokenize: How to split text: a tokeniser's name, the path or URL of a SentencePiece model or a
-            tokenizer.json, or a Hugging Face repository, as "owner/name".
-        lowercase: Whether to lower-case the text first.
-        like: "ccnet" or "datatrove", to fold each line as that pipeline does before SentencePiece splits it. The counts
-            and the model record this, and fold every query in the same way.
-        vocab: The words to keep, as a file or an iterable. Other words become `<unk>`.
-        max_vocab: Keep only so many of the most frequent words.
-        min_count: Keep only the words seen so often.
-        closed_vocab: Have no `<unk>`, so that a word that is not kept is an error.
-        unk: Another spelling of `<unk>`, in the text and in export.
-        field: Name of the column or JSON key that holds the text, or a list of names whose texts form one document.
-            Each line of the text is a sentence.
-        delimiter: Character between the cells of a CSV or TSV file. By default it is found from the header.
-        quoting: "csv" if quotes enclose cells, or "none" if they are part of the text. By default the file settles it.
-        header_line: Number of the line or row that holds a table's header, counting from 1.
-        split_sentences: Whether to unwrap paragraphs and find their sentences. True goes by the rules of English,
-            and a code such as "de" by those of that language.
-        ids: "uint16" or "uint32", for raw files of token ids. A .npy file names its own type.
-        eos_id: The token id that ends each document in such files.
-        encoding: That of the files.
-        encoding_errors: What to do with bytes that are not valid in it: "strict" stops, and "replace" goes on.
-        threads: How many to use. The default is one for each core.
-        memory: The most to use, such as "2G". A corpus that needs more goes through scratch files.
-        temp_dir: The folder for those files.
-        client: A Dask client, or a scheduler's address or file, to count on a cluster.
-        output: Where to save the counts, as for `train`.
-        format: That of `output`, whatever its name, as for `Counts.save`.
+        **options: How to read and split the text, which words to keep, the resources, and the output.
+
+    Returns:
+        The counts of every order up to `order`. Each sentence is counted with `<s>` before it and `</s>` after it.
+
+    Raises:
+        UsageError: If an option is unknown, has a wrong value, or does not suit the corpus.
+        InputError: If the text is missing, empty or cannot be decoded, or the memory budget is too small for it.
+        OutputError: If `output` or a scratch file cannot be written.
+
+    Example:
+        >>> import tallygram as tg
+        >>> counts = tg.count(["The cat sat.", "The cat ran."], order=2, tokenize="words", lowercase=True)
+        >>> counts["the cat"], counts["."]
+        (2, 2)
     """
-    options = TextOptions(
-        tokenize,
-        lowercase,
-        vocab,
-        max_vocab,
-        min_count,
-        closed_vocab,
-        unk,
-        field,
-        encoding,
-        encoding_errors,
-        split_sentences,
-        ids,
-        eos_id,
-        delimiter=delimiter,
-        quoting=quoting,
-        header_line=header_line,
-        like=like,
-    )
+    text_options = TextOptions.of(options)
     check_order(order)
-    recipe = Recipe(MaximumLikelihood(), order=int(order), reading=options.reading, dev=None, only_counts=True)
-    resources = resources_for(threads, memory, temp_dir, output, client=client)
-    text = Corpus.of(corpus, options.decoding)
-    inputs = text.inputs | options.inputs
-    if output is None and format:
-        raise UsageError("format= says how to save the counts, so it needs output=")
-    saved = None if output is None else CountsOutput.checked(output, format, inputs)
-    return Counts(count_within_budget(text, recipe, resources, saved), inputs)
+    recipe = Recipe(MaximumLikelihood(), order=int(order), reading=text_options.reading, dev=None, only_counts=True)
+    resources = resources_of(options, options.get("output"))
+    text = Corpus.of(corpus, text_options.decoding)
+    inputs = text.inputs | text_options.inputs
+    return Counts(count_within_budget(text, recipe, resources, counts_output(options, inputs)), inputs)
 
 
-def count_corpus(corpus: CorpusLike, order: int, options: TextOptions) -> Counts:
-    """In memory, for work that must be there anyway."""
+def count_in_memory(corpus: CorpusLike, order: int, options: TextOptions) -> Counts:
+    """Count a corpus with no memory budget, for a verb whose later work must fit in memory anyway."""
     check_order(order)
     reading, text = options.reading, Corpus.of(corpus, options.decoding)
-    return Counts(
-        EncodedText.read(Encoder(text, reading)).count(int(order), keep_ids=False), text.inputs | options.inputs
-    )
+    trie = EncodedText.read(Encoder(text, reading)).count(int(order), keep_ids=False)
+    return Counts(trie, text.inputs | options.inputs)
 
 
+@takes_options
 def estimate(
     counts: Counts,
     method: Method | str = DEFAULT_METHOD,
     *,
     dev: "CorpusLike | None" = None,
-    prune: int | Sequence[int] | None = None,
-    max_ngrams: int | None = None,
-    field: str | Sequence[str] | None = None,
-    delimiter: str | None = None,
-    quoting: str | None = None,
-    header_line: int | None = None,
-    split_sentences: bool | str = False,
-    ids: str | None = None,
-    eos_id: int | None = None,
-    encoding: str = "utf-8",
-    encoding_errors: str = "strict",
-    threads: int | None = None,
-    memory: int | str | None = None,
-    temp_dir: PathName | None = None,
+    **options: Unpack[EstimateOptions],
 ) -> Model:
-    """Smooth counts into a model. The options from `field` to `encoding_errors` say how to read `dev`, as for `count`.
+    """Smooth counts into a model.
 
     Args:
-        counts: From `count` or `load_counts`.
-        method: A smoothing method's name, or an object that holds its parameters.
-        dev: Held-out text, on which the parameters that are not given are tuned.
-        prune: Count cut-offs, from the unigrams up. An n-gram seen no more often than that is dropped.
-        max_ngrams: A size to prune the model to.
-        threads: How many to use. The default is one for each core.
-        memory: The most to use, such as "2G". What does not fit goes through scratch files, as may the model.
-        temp_dir: The folder for those files.
+        counts: The result of `count`, `load_counts` or `Counts.from_table`.
+        method: The name of a smoothing method, or an object that holds its parameters, such as `KneserNey(0.75)`.
+        dev: Held-out text, on which to tune the parameters that are not given.
+        **options: Which n-grams to keep, how to read `dev`, the resources, and the output.
+
+    Returns:
+        A model with the order, the vocabulary and the tokeniser of the counts.
+
+    Raises:
+        UsageError: If an option is unknown or has a wrong value, or if the method needs `dev` and gets none.
+        OutputError: If `output` or a scratch file cannot be written.
+
+    Example:
+        >>> import tallygram as tg
+        >>> counts = tg.count(["the cat sat", "the cat ran", "a dog sat"], order=2)
+        >>> round(tg.estimate(counts, tg.MaximumLikelihood()).prob("sat", after="cat"), 3)
+        0.5
     """
-    resources = resources_for(threads, memory, temp_dir)
+    resources = resources_of(options, options.get("output"))
     if not isinstance(counts, Counts):
         raise UsageError(f"estimate takes the result of count, not {counts!r:.60}; for text, use train")
-    method, held_out, inputs = as_method(method), None, counts.inputs | counts.own_files
+    method, inputs = as_method(method), files_behind(counts)
     check_method(method, counts.order, dev is not None, from_counts=True)
-    if inputs.files and not counts[END]:  # a table typed by hand, for a worked example, need have no markers
+    if inputs.files and not counts[END]:  # A table that was typed for a worked example need have no markers.
         warn(
             "these counts have no </s>, so the model gives the end of a sentence next to no probability, which will "
             f"dominate every score. Score with {option('eos', False)}, or count text with sentence markers"
         )
-    decoding = Decoding(
-        encoding,
-        encoding_errors,
-        field,
-        split_sentences,
-        ids,
-        eos_id,
-        delimiter=delimiter,
-        quoting=quoting,
-        header_line=header_line,
-    )
-    if dev is None:
-        decoding.require_no_form_options()
-    else:
-        text = KeptText(Corpus.of(dev, decoding), counts.tokenizer or Tokenizer(), counts.data.settings.unk)
+    max_ngrams = checked_max_ngrams(options.get("max_ngrams"))
+    estimation = Estimation(method, cutoffs_for(options.get("prune"), max_ngrams, counts.order, method), max_ngrams)
+    if dev_corpus := held_out_corpus(dev, options):
+        inputs |= dev_corpus.inputs
+    output = model_output(options, inputs, method.unseen_rule)
+    layout = _estimated(counts, estimation, dev_corpus, resources)
+    if output:
+        save_model(layout, output, resources.reserving(resting_bytes(trie_of(counts))))
+    return Model(layout, inputs)
+
+
+def _estimated(counts: Counts, estimation: Estimation, dev: Corpus | None, resources: Resources) -> PlainLayout:
+    """Read any held-out text, and smooth the counts within the memory that this text leaves."""
+    trie, held_out = trie_of(counts), None
+    if dev:
+        text = KeptText(dev, counts.tokenizer or Tokenizer(), trie.settings.unk)
         held_out = HeldOutText.of(text, counts.vocabulary, counts.order)
-        inputs, resources = inputs | text.inputs, resources.reserving(text.size + text.longest_line_bytes)
-    estimation = Estimation(method, cutoffs_for(prune, max_ngrams, counts.order, method), max_ngrams)
-    return Model(model_from_counts(counts.data, estimation, held_out, resources), inputs)
+        resources = resources.reserving(text.size + text.longest_line_bytes)
+    return model_from_counts(trie, estimation, held_out, resources)
 
 
+def held_out_corpus(dev: "CorpusLike | None", options: ReadingOptions) -> Corpus | None:
+    """Return `dev` as a corpus, for a verb that reads no other text. Without `dev`, refuse the reading options."""
+    if dev is None:
+        refuse_options(ReadingOptions, options, f"no text was given as {option('dev')}")
+        return None
+    return Corpus.of(dev, Decoding.of(options))
+
+
+def checked_max_ngrams(max_ngrams: int | str | None) -> int | None:
+    """Return the option `max_ngrams` as a number, or None if it was not given."""
+    return None if max_ngrams is None else quantity(max_ngrams, option("max_ngrams"))
+
+
+@takes_options
 def load_counts(
     paths: PathName | Iterable[PathName],
     order: int | None = None,
     *,
-    tokenize: PathName | None = None,
-    lowercase: bool | None = None,
     like: str | None = None,
-    unk: str | None = None,
-    encoding: str = "utf-8",
-    encoding_errors: str = "strict",
-    threads: int | None = None,
-    memory: int | str | None = None,
-    temp_dir: PathName | None = None,
-    client: Any = None,
+    **options: Unpack[LoadCountsOptions],
 ) -> Counts:
-    """Read counts from files, and add them up.
+    """Read counts from one or more files, and add them up.
 
     Args:
         paths: Counts files, SRILM count files, Google Books files or Web 1T folders.
-        order: The highest order to keep. By default all are kept.
-        tokenize: How the text was split, as for `count`. Another tool's files do not record that.
-        lowercase: Whether the text was lower-cased.
-        like: The pipeline whose folding the text had, as for `count`.
-        unk: How the files spell the unknown word, if not `<unk>`.
-        encoding: That of the text files.
-        encoding_errors: What to do with bytes that are not valid in it, as for `count`.
-        threads: How many to use. The default is one for each core.
-        memory: The most to use, such as "2G". What does not fit goes through scratch files, as may the result.
-        temp_dir: The folder for those files.
-        client: A Dask client, or a scheduler's address or file, whose workers then parse the text files.
+        order: The highest order to keep. By default all orders are kept.
+        like: "ccnet" or "datatrove", if the text was normalised as by that pipeline and the files do not say so.
+        **options: What to assume of the files, their encoding, and the resources.
+
+    Returns:
+        The sum of the counts.
+
+    Raises:
+        InputError: If a file is missing, damaged or does not hold counts.
+        UsageError: If the files have different orders or tokenisers.
+
+    Example:
+        >>> import tallygram as tg
+        >>> _ = tg.count(["the cat sat"], order=2, output="monday.counts")
+        >>> _ = tg.count(["the cat ran"], order=2, output="tuesday.counts")
+        >>> tg.load_counts(["monday.counts", "tuesday.counts"])["the cat"]
+        2
     """
     if order is not None:
         check_order(order)
-    tokenizer = tokenizer_asked_for(tokenize, lowercase, unk)
+    tokenizer, unk = tokenizer_asked_for(options), options.get("unk")
     if like is not None:
-        tokenizer = replace(tokenizer or Tokenizer(), lowercase=lowercase is not False, like=like)
-    given = CountSettings(tokenizer=tokenizer, unk=unk or UNKNOWN)
-    resources = resources_for(threads, memory, temp_dir, client=client)
-    found = count_files([paths] if isinstance(paths, (str, os.PathLike)) else paths)
-    if any(map(remote.url_of, found)):
+        tokenizer = replace(tokenizer or Tokenizer(), lowercase=options.get("lowercase") is not False, like=like)
+    resources = resources_of(options)
+    files = count_files([paths] if isinstance(paths, (str, os.PathLike)) else paths)
+    if any(map(remote.url_of, files)):
         resources = replace(resources, budget=remote.reserving_client(resources.budget))
-    reading = CountReading(order, given, Decoding(encoding, encoding_errors))
-    if client is None:
-        counts = read_counts(found, reading, resources)
+    reading = CountReading(order, CountSettings(tokenizer=tokenizer, unk=unk or UNKNOWN), Decoding.of(options))
+    if resources.client is None:
+        counts = read_counts(files, reading, resources)
     else:
-        from tallygram.pipeline.count_files import read_counts_on_cluster  # slow to import
+        from tallygram.pipeline.count_files import read_counts_on_cluster  # It is slow to import.
 
-        counts = read_counts_on_cluster(found, reading, resources)
-    return replace(counts, data=counts.data.with_settings(unk=unk)) if unk else counts
+        counts = read_counts_on_cluster(files, reading, resources)
+    return with_trie(counts, trie_of(counts).with_settings(unk=unk)) if unk else counts
+
+
+def gather_counts(
+    paths: Sequence[PathName], corpus: Corpus | None, order: int | None = None, **options: Unpack[CountOptions]
+) -> Counts:
+    """Read files of counts, add the counts of any corpus, and then limit the vocabulary of the sum.
+
+    This is what `--counts` does. The corpus is split as the files say, unless the options override them.
+    """
+    loading = options_in(LoadCountsOptions, options)
+    counts = load_counts(paths, order, like=options.get("like"), **loading)
+    tokenizer, unk = counts.tokenizer or Tokenizer(), trie_of(counts).settings.unk
+    listing = {**options_in(VocabularyOptions, options), **options_in(EncodingOptions, options)}
+    rules = TextOptions.of(listing, tokenize=tokenizer, unk=unk).reading.rules
+    limits = options_in(ResourceOptions, options)
+    resources = resources_of(limits).reserving(rules.listed.cost if rules.listed else 0)
+    if corpus:
+        left = limits | {"memory": resources.budget.reserving(resting_bytes(trie_of(counts)))}
+        added = count(corpus, counts.order, tokenize=tokenizer, unk=unk, client=options.get("client"), **left)
+        counts = sum_of_counts(counts, added, resources)
+        del added
+    if tokenizer.subwords and not (rules.listed or trie_of(counts).settings.mapped.tokens):
+        # A file lists only the subwords that were seen. A model must be able to predict all of them, as it can when
+        # it is trained from text.
+        subwords, _ = Vocabulary.of(tokenizer.subwords.pieces)
+        rules = replace(rules, listed=Vocabulary.union([counts.vocabulary, subwords])[0])
+    counts = with_rules(counts, rules, resources)
+    if (output := options.get("output")) is not None:
+        counts.save(output, format=options.get("format"), **limits)
+    return counts

@@ -1,67 +1,129 @@
-"""Opening a model. It imports nothing of training, so that commands which only query start quickly."""
+"""Opening a saved model. This module imports nothing of training, so that commands which only query start quickly."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Annotated, TypedDict, Unpack
 
+from tallygram.api.outputs import ModelOutputOptions, files_of_models, model_output
 from tallygram.formats.kenlm_binary.probing import ProbingFile
 from tallygram.formats.kenlm_binary.values import MISSING_UNKNOWN
-from tallygram.formats.models import ModelReading, SettingsUse, StoredModel, read_model
-from tallygram.io.decoding import Decoding
+from tallygram.formats.models import ModelReading, SettingsUse, StoredModel, check_format, read_model
+from tallygram.io.decoding import Decoding, EncodingOptions
 from tallygram.io.files import PathName
 from tallygram.io.output import resources_for
-from tallygram.ngrams.layout import Layout
+from tallygram.io.resource_options import ResourceOptions, resources_of
+from tallygram.ngrams.layout import Layout, resting_bytes
 from tallygram.ngrams.settings import ModelSettings
 from tallygram.ngrams.sink import Sink
 from tallygram.ngrams.trie import LOG_ZERO
 from tallygram.runtime.budget import Memory
+from tallygram.runtime.errors import DecodingError, either
+from tallygram.runtime.options import Option, refuse_options, takes_options
 from tallygram.runtime.resources import Resources
 from tallygram.scoring._probing_scorer import ProbingScorer
-from tallygram.scoring.model import Model
+from tallygram.scoring.model import Model, require_model_or_path
+from tallygram.scoring.saving import save_model
 from tallygram.scoring.trie_scorer import TrieScorer
 from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.words.vocabulary import UNKNOWN, check_unknown_spelling
 
 
-def load(
-    path: PathName,
-    *,
-    tokenize: PathName | None = None,
-    lowercase: bool | None = None,
-    unk: str | None = None,
-    encoding: str = "utf-8",
-    encoding_errors: str = "strict",
-    threads: int | None = None,
-    memory: Memory = None,
-    temp_dir: PathName | None = None,
-) -> Model:
-    """Open a model, in whichever format its content shows it to be.
+class OverrideOptions(TypedDict, total=False):
+    """The options that say what another tool's file does not record, or that replace what a file records."""
+
+    tokenize: Annotated[
+        PathName | None,
+        Option(
+            None,
+            """How to split text, in place of what the saved file says. The choices are the same as for `count`.
+            Another tool's file says nothing, and text is then split at white space. With `tokenize`, `lowercase`
+            or `unk`, an exported file opens even if its settings file is missing.""",
+        ),
+    ]
+    lowercase: Annotated[
+        bool | None, Option(None, "Whether to put text in lower case, in place of what the saved file says.")
+    ]
+    unk: Annotated[str | None, Option(None, "How the saved file spells the unknown word, if not as `<unk>`.")]
+
+
+class LoadOptions(OverrideOptions, EncodingOptions, ResourceOptions):
+    """The options of `load`."""
+
+
+class ConvertOptions(LoadOptions, ModelOutputOptions):
+    """The options of `convert`."""
+
+
+@takes_options
+def load(path: PathName, **options: Unpack[LoadOptions]) -> Model:
+    """Open a saved model. Its format is found from its content, and not from its name.
 
     Args:
-        path: A model file, an ARPA file or a KenLM binary, perhaps compressed; "-" is standard input.
-        tokenize: How to split text, as for `count`, in place of what the file says. Another tool's ARPA says nothing.
-            With this, `lowercase` or `unk`, an exported model opens even if its settings file is missing.
-        lowercase: Whether to lower-case text, in place of what the file says.
-        unk: How an ARPA file spells the unknown word, if not `<unk>` or `<UNK>`.
-        encoding: The encoding of the words in an ARPA file or a KenLM binary.
-        encoding_errors: What to do with bytes that are not valid in it, as for `count`.
-        threads: How many to use. The default is one for each core.
-        memory: The most to use, such as "2G". An ARPA file that needs more goes through scratch files.
-        temp_dir: The folder for those files.
+        path: A model file, an ARPA file or a KenLM binary, plain or compressed. It may be a URL, or "-" for standard
+            input.
+        **options: What to assume of the file, the encoding of its words, and the resource options.
+
+    Returns:
+        The model. A plain model file or KenLM probing file is mapped into memory, so it opens at once.
+
+    Raises:
+        InputError: If the file is missing, damaged or not a model.
+
+    Example:
+        >>> import tallygram as tg
+        >>> _ = tg.train(["the cat sat", "a dog sat"], order=2, method="witten-bell", output="pets.tally")
+        >>> tg.load("pets.tally").order
+        2
     """
-    resources, decoding = resources_for(threads, memory, temp_dir), Decoding(encoding, encoding_errors)
-    return Model(read_as_asked(path, resources, decoding, tokenize, lowercase, unk))
+    return Model(_read_as_asked(path, options, resources_of(options), Decoding.of(options)))
 
 
-def read_as_asked(
-    path: PathName,
-    resources: Resources,
-    decoding: Decoding,
-    tokenize: PathName | None,
-    lowercase: bool | None,
-    unk: str | None,
-    sink: Sink | None = None,
+def convert(path: PathName, **options: Unpack[ConvertOptions]) -> Model:
+    """Open a model and save it as `output`. Where it can, this writes an ARPA file's rows straight to that file."""
+    output = model_output(options, files_of_models([path], "convert"))
+    assert output
+    resources, sink = resources_of(options, output.path), output.direct_sink()
+    stored = _read_as_asked(path, options, resources, Decoding.of(options), sink)
+    if not (sink and sink.is_written):
+        check_format(output.path, output.format, stored.settings.unseen, compact=output.compact)
+        save_model(stored, output, resources)
+    return Model(stored)
+
+
+def open_models(
+    models: Sequence[Model | PathName], options: OverrideOptions, resources: Resources, verb: str
+) -> list[Model]:
+    """Return the models of a verb, having opened the ones that are paths.
+
+    Each file is read within the memory that the earlier ones have left. `verb` is the caller's name, for errors.
+    """
+    for model in models:
+        require_model_or_path(model, verb)
+        if isinstance(model, Model):
+            refuse_options(OverrideOptions, options, f"{verb} was given a model that is already open")
+    opened: list[Model] = []
+    for model in models:
+        if isinstance(model, Model):
+            opened.append(model)
+            continue
+        try:
+            stored = _read_as_asked(model, options, resources, Decoding())
+        except DecodingError as error:  # Its message advises the encoding options, which here apply only to text.
+            remedy = either("`tallygram convert`", "tg.load")
+            message = either(error.for_command_line, str(error))
+            raise DecodingError(f"{message}. For a model, give those options to {remedy} first") from None
+        if isinstance(stored, Layout):
+            resources = resources.reserving(resting_bytes(stored))
+        opened.append(Model(stored))
+    return opened
+
+
+def _read_as_asked(
+    path: PathName, options: OverrideOptions, resources: Resources, decoding: Decoding, sink: Sink | None = None
 ) -> StoredModel:
-    """`read_model`, with the options of `load` in place of what the file says."""
-    asked = tokenizer_asked_for(tokenize, lowercase, unk)
+    """Read a model, and put the options in place of the settings that its file records."""
+    asked = tokenizer_asked_for(options)
+    tokenize, lowercase, unk = options.get("tokenize"), options.get("lowercase"), options.get("unk")
 
     def override(settings: ModelSettings) -> ModelSettings:
         tokenizer = settings.tokenizer
@@ -87,15 +149,19 @@ def load_as_kenlm(
     memory: Memory = None,
     keep_settings: bool = False,
 ) -> Model:
-    """As KenLM would see it: words are bytes, no settings file counts, and an unknown word is `<unk>` itself.
+    """Open a model so that it gives the scores that KenLM would give.
 
-    A probability of 0 is the -99 that ARPA writes for it, and in one of our own files that of a missing `<unk>`.
-    `keep_settings` is for a model that is to be saved again, whose settings must go with it.
+    Words are taken as bytes, the settings file is ignored, and an unknown word is scored as `<unk>` itself. A
+    probability of 0 is scored as the log10 value -99, which ARPA writes for it. In one of our own files it is scored
+    as -100, which is KenLM's value for a missing `<unk>`.
+
+    `missing_unknown` is the log10 probability of `<unk>` if the file has none. `keep_settings` reads the settings file
+    after all, for a model that is to be saved again.
     """
     resources = resources_for(None, memory, temp_dir)
     settings = SettingsUse.OPTIONAL if keep_settings else SettingsUse.IGNORED
     stored = read_model(path, resources, ModelReading(None, UNKNOWN, missing_unknown, settings))
-    if not keep_settings:  # KenLM splits at white space, even for a model of subword pieces
+    if not keep_settings:  # KenLM splits at white space, even for a model of subwords.
         stored = stored.with_settings(unknown_words=1, tokenizer=stored.settings.tokenizer or Tokenizer())
     if resources.budget.is_given:
         _require_file_to_fit(stored, resources)
@@ -104,24 +170,27 @@ def load_as_kenlm(
     return Model(TrieScorer(stored, MISSING_UNKNOWN if stored.file else LOG_ZERO))
 
 
-def tokenizer_asked_for(tokenize: PathName | None, lowercase: bool | None, unk: str | None) -> Tokenizer | None:
-    """None if the options leave it to the file. Checks all three."""
+def tokenizer_asked_for(options: OverrideOptions) -> Tokenizer | None:
+    """Check the options, and return the tokeniser that they ask for, or None if they leave that to the file."""
+    tokenize, lowercase, unk = options.get("tokenize"), options.get("lowercase"), options.get("unk")
     if unk is not None:
         check_unknown_spelling(unk)
     return None if tokenize is None and lowercase is None else Tokenizer.of(tokenize or "whitespace", bool(lowercase))
 
 
 def _require_file_to_fit(stored: StoredModel, resources: Resources) -> None:
-    """A file's vocabulary is held in memory. So is all of it if it is compressed or piped, and so not mapped."""
-    file, budget, vocabulary = (
-        stored.file if isinstance(stored, Layout) else stored,
-        resources.budget,
-        stored.vocabulary,
-    )
+    """Refuse a memory budget that is too small for an opened model file.
+
+    The vocabulary is always held in memory. So are the n-grams if the file is compressed or piped, and so not mapped.
+    """
+    file = stored.file if isinstance(stored, Layout) else stored
     if not file:
         return
+    budget, vocabulary = resources.budget, stored.vocabulary
     if not file.mapped:
         arrays = stored.arrays.values() if isinstance(stored, Layout) else stored.tables
-        size = 2 * (vocabulary.text.nbytes + sum(array.nbytes for array in arrays))  # read in parts, and then joined
-        budget = replace(budget.reserving(size), held_by="a compressed or piped model file, which is read whole")
+        file_bytes = vocabulary.text.nbytes + sum(array.nbytes for array in arrays)
+        # The file is read in blocks, which are then joined, so for a moment it is held twice.
+        budget = budget.reserving(2 * file_bytes)
+        budget = replace(budget, held_by="a compressed or piped model file, which is read whole")
     budget.reserving_spellings(len(vocabulary.text)).room(len(vocabulary), resources.threads)

@@ -1,17 +1,19 @@
-"""Surprisal for each word of some stimuli, as a table for pandas, Arrow or a notebook."""
+"""The verb that tabulates the surprisal of each word of some stimuli, for pandas, Arrow or a notebook."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from itertools import pairwise
-from typing import Any, cast
+from typing import Any, Unpack, cast
 
 from tallygram.io.decoding import Decoding
 from tallygram.io.extras import import_extra
+from tallygram.io.files import PathName
 from tallygram.runtime import parallel
 from tallygram.runtime.display import DisplayTable, Report, shaded_html
 from tallygram.runtime.errors import UsageError, quoted
-from tallygram.scoring.model import Model
+from tallygram.runtime.options import takes_options
+from tallygram.scoring.model import Model, ScoringOptions, as_model
 from tallygram.scoring.scored import DARKEST_BITS
 from tallygram.scoring.surprisal.stimuli import scored_stimuli
 from tallygram.scoring.surprisal.tabulating import SurprisalRows, Tabulator
@@ -19,36 +21,26 @@ from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.sources.json_records import JsonText
 from tallygram.text.spans import Spans
 
-_SHOWN_SENTENCES = 50  # in a notebook, which keeps all that it shows
+_SHOWN_SENTENCES = 50  # The most that a notebook shows, since it saves all its output.
 _LARGEST_EXACT_FLOAT = 2**53
-_SERIES_COLUMN = "text of the series"  # a name that no level of an index is likely to have
+_SERIES_COLUMN = "text of the series"  # No level of a pandas index is likely to have this name.
 
 
 @dataclass(frozen=True, repr=False)
 class Surprisals(Report):
-    """The table that `score --words` prints. `columns` has a list for each of its columns.
+    """The table that `surprisal` returns, with a row for each word or token.
 
-    A column whose name was empty or repeated has a key such as `Unnamed: 2` or `note.1`. `headings` maps each such key
-    to the name that the column had, which `to_pandas` gives back.
+    Index it with a name to get a column, or iterate over it to get each row as a dict.
+
+    Attributes:
+        columns: A list of values for each column. The other columns of the records come first. Then come `position`,
+            `word` and `surprisal`, which is in bits, with any further columns that were asked for.
+        headings: The original names of the columns that had to be renamed. A column whose name was empty or repeated
+            has a key such as `Unnamed: 2` or `note.1`, and this maps that key to the name.
     """
 
     columns: dict[str, list[Any]]
     headings: dict[str, str] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, blocks: Iterable[SurprisalRows], tabulator: Tabulator) -> "Surprisals":
-        own: dict[str, list[Any]] = {name: [] for name in tabulator.names}
-        records: list[dict[str, Any]] = []
-        headings: dict[str, str] = {}
-        for rows in blocks:
-            for name, column in rows.columns.items():
-                own[name] += map(bytes.decode, column.texts()) if isinstance(column, Spans) else column.tolist()
-            fields = [{name.key: JsonText.parsed(value) for name, value in each.items()} for each in rows.records]
-            headings |= {key: heading for key, heading in set().union(*rows.records) if key != heading}
-            records += [fields[place] if fields else {} for place in rows.record_of_row.tolist()]
-        names = dict.fromkeys(name for record in records for name in record)
-        own = {name: own[name] for name in tabulator.names_beside(bool(names))}
-        return cls({name: [record.get(name) for record in records] for name in names} | own, headings)
 
     def __len__(self) -> int:
         return len(self.columns["position"])
@@ -56,7 +48,17 @@ class Surprisals(Report):
     def __getitem__(self, name: str) -> list[Any]:
         return self.columns[name]
 
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """Yield each row, as a dict from the names of the columns to their values."""
+        for values in zip(*self.columns.values(), strict=True):
+            yield dict(zip(self.columns, values, strict=True))
+
+    def __contains__(self, name: object) -> bool:
+        """Say whether the table has a column of this name."""
+        return name in self.columns
+
     def to_pandas(self) -> Any:
+        """Return the table as a pandas DataFrame, whose columns have their original names."""
         try:
             pandas = import_module("pandas")
         except ImportError:
@@ -70,6 +72,11 @@ class Surprisals(Report):
         return pandas.DataFrame(self.columns | with_gaps).rename(columns=self.headings)
 
     def to_arrow(self) -> Any:
+        """Return the table as a PyArrow table.
+
+        Raises:
+            UsageError: If a column mixes values that no one Arrow type can hold.
+        """
         pyarrow = import_extra("pyarrow", "parquet", "to_arrow")
         arrays = {}
         for name, values in self.columns.items():
@@ -80,78 +87,98 @@ class Surprisals(Report):
         return pyarrow.table(arrays)
 
     def tables(self) -> list[DisplayTable]:
-        decimals = {place: 2 for place, name in enumerate(self.columns) if name in ("surprisal", "entropy")}
+        """Return the table in the form in which it is printed, as a list of one item."""
+        decimals = {index: 2 for index, name in enumerate(self.columns) if name in ("surprisal", "entropy")}
         return [DisplayTable("", list(self.columns), list(zip(*self.columns.values(), strict=True)), decimals=decimals)]
 
     def _repr_html_(self) -> str:
+        """Show the first sentences in a notebook, with each word coloured by its surprisal."""
         texts = self["token" if "log_prob" in self.columns and "token" in self.columns else "word"]
         edges = [*(row for row, position in enumerate(self["position"]) if position == 1), len(self)]
         shown = pairwise(edges[: _SHOWN_SENTENCES + 1])
         lines = [shaded_html(texts[start:stop], self["surprisal"][start:stop], DARKEST_BITS) for start, stop in shown]
         more = len(edges) - 1 - len(lines)
-        return "".join(lines) + f"<p>and {more:,} more</p>" * bool(more)
+        if more:
+            lines.append(f"<p>and {more:,} more</p>")
+        return "".join(lines)
 
     def __repr__(self) -> str:
         return f"<Surprisals of {len(self):,} rows: {', '.join(self.columns)}>"
 
 
+def collect_surprisals(blocks: Iterable[SurprisalRows], tabulator: Tabulator) -> Surprisals:
+    """Join the blocks of rows that a tabulator made into one table of Python values."""
+    own: dict[str, list[Any]] = {name: [] for name in tabulator.names}
+    records: list[dict[str, Any]] = []  # The record of each row.
+    headings: dict[str, str] = {}
+    for rows in blocks:
+        for name, column in rows.columns.items():
+            own[name] += map(bytes.decode, column.texts()) if isinstance(column, Spans) else column.tolist()
+        fields = [{name.key: JsonText.parsed(value) for name, value in each.items()} for each in rows.records]
+        headings |= {key: heading for key, heading in set().union(*rows.records) if key != heading}
+        records += [fields[index] if fields else {} for index in rows.record_of_row.tolist()]
+    names = dict.fromkeys(name for record in records for name in record)
+    own = {name: own[name] for name in tabulator.names_beside(bool(names))}
+    return Surprisals({name: [record.get(name) for record in records] for name in names} | own, headings)
+
+
 def _has_long_ids_and_gaps(values: list[Any]) -> bool:
+    """Say whether a column has both missing values and whole numbers that a float cannot hold exactly."""
     has_gaps = any(value is None for value in values)
     return has_gaps and any(isinstance(value, int) and abs(value) > _LARGEST_EXACT_FLOAT for value in values)
 
 
 def _is_text_with_named_index(text: Any) -> bool:
-    """Whether it is a pandas Series of sentences whose index has a name, and so belongs in the table."""
+    """Say whether the text is a pandas Series of sentences with a named index, which then belongs in the table."""
     if not (hasattr(type(text), "to_frame") and hasattr(type(text), "iloc")):
         return False
     return any(name is not None for name in text.index.names) and all(isinstance(each, str) for each in text.dropna())
 
 
+@takes_options
 def surprisal(
-    model: Model,
+    model: Model | PathName,
     text: CorpusLike,
     *,
-    field: str | Sequence[str] | None = None,
     group_by: str | Sequence[str] | None = None,
-    delimiter: str | None = None,
-    quoting: str | None = None,
-    header_line: int | None = None,
     entropy: bool = False,
     tokens: bool = False,
     bos: bool = True,
     eos: bool = True,
-    split_sentences: bool | str = False,
-    ids: str | None = None,
-    eos_id: int | None = None,
-    encoding: str = "utf-8",
-    encoding_errors: str = "strict",
-    threads: int | None = None,
+    **options: Unpack[ScoringOptions],
 ) -> Surprisals:
-    """The surprisal in bits of each word as it was typed, beside the other columns of its record.
-
-    The options that are not listed here are as `count` takes them.
+    """Tabulate the surprisal in bits of each word, as it was typed, beside the other columns of its record.
 
     Args:
-        model: From `train` or `load`.
-        text: A list of sentences, a path, or a table or a list of records.
-        field: The column of the records that holds the text.
+        model: A model or its path.
+        text: A list of sentences, a path, a table or a list of records.
         group_by: For a table with a word or a region in each row, the columns that tell its sentences apart.
             Neighbouring rows that agree in them are scored as one sentence, and each keeps its own columns.
-        entropy: Whether to add the entropy of what comes next, after each word.
+        entropy: Whether to add a column with the entropy of the token that follows each word.
         tokens: Whether to give a row to each of the model's tokens, and not to each word.
         bos: Whether to start each sentence with `<s>`.
-        eos: Whether to end each with `</s>`, which gets a row of its own.
+        eos: Whether to end each sentence with `</s>`, which gets a row of its own.
+        **options: How to read the text, and `threads`.
 
     Returns:
         A table with a row for each word or token.
+
+    Raises:
+        InputError: If the model or the text cannot be read.
+
+    Example:
+        >>> import tallygram as tg
+        >>> model = tg.train(["the cat sat", "the cat ran", "a dog sat"], order=2, method="witten-bell")
+        >>> table = tg.surprisal(model, [{"item": 7, "sentence": "the dog"}], field="sentence", eos=False)
+        >>> table["item"], table["word"], [round(bits, 1) for bits in table["surprisal"]]
+        ([7, 7], ['the', 'dog'], [1.1, 4.9])
     """
-    if not isinstance(model, Model):
-        raise UsageError(f"surprisal takes a model, not {model!r:.60}; open a file with tg.load")
+    model = as_model(model, "surprisal")
     tabulator = Tabulator(model, not tokens, entropy, bos)
-    if field is None and _is_text_with_named_index(text):
-        text, field = cast(Any, text).to_frame(_SERIES_COLUMN), _SERIES_COLUMN
-    layout: dict[str, Any] = {"delimiter": delimiter, "quoting": quoting, "header_line": header_line}
-    corpus = Corpus.of(text, Decoding(encoding, encoding_errors, field, split_sentences, ids, eos_id, **layout))
-    with parallel.threads(threads):
+    if options.get("field") is None and _is_text_with_named_index(text):
+        text = cast(Any, text).to_frame(_SERIES_COLUMN)
+        options["field"] = _SERIES_COLUMN
+    corpus = Corpus.of(text, Decoding.of(options))
+    with parallel.threads(options.get("threads")):
         blocks = scored_stimuli(model, corpus, group_by, keep_records=True, bos=bos, eos=eos)
-        return Surprisals.of(tabulator.each_block(blocks, lambda rows: rows), tabulator)
+        return collect_surprisals(tabulator.each_block(blocks, lambda rows: rows), tabulator)

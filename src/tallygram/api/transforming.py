@@ -3,23 +3,27 @@
 import math
 import operator
 import os
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial, reduce
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from typing import Unpack
 
-from tallygram.api.loading import load
-from tallygram.io.decoding import Decoding
+from tallygram.api.building import checked_max_ngrams, held_out_corpus
+from tallygram.api.loading import OverrideOptions, open_models
+from tallygram.api.outputs import ModelOutputOptions, files_of_models, model_output
+from tallygram.io.decoding import Decoding, EncodingOptions, ReadingOptions
 from tallygram.io.files import PathName
-from tallygram.io.output import resources_for
+from tallygram.io.resource_options import ResourceOptions, resources_of
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.layout import open_store_for, resting_bytes
 from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.select import warn_if_little_is_left
 from tallygram.ngrams.trie import check_order
-from tallygram.runtime.budget import Budget, Memory
 from tallygram.runtime.errors import UsageError, option
 from tallygram.runtime.memory_costs import table_bytes
+from tallygram.runtime.options import refuse_options, takes_options
+from tallygram.runtime.resources import Resources
 from tallygram.scoring.model import Model, engine_of
-from tallygram.smoothing.cutoffs import check_max_ngrams
+from tallygram.scoring.saving import ModelOutput, save_model
 from tallygram.text.corpus import Corpus, CorpusLike
 from tallygram.text.encode import KeptText
 from tallygram.text.tokenizing.tokenizer import Tokenizer, common_tokenizer
@@ -27,109 +31,155 @@ from tallygram.text.vocabulary_rules import WordList, listed_vocabulary
 from tallygram.transforms.mixing import check_weights, learn_weights, learning_bytes, mix_layouts, normalized_weights
 from tallygram.transforms.pruning import prune_by_entropy, with_order, with_vocabulary
 
-_HELD_OUT_PARTS = 2  # the held-out text may take one part in so many of the room; the rest is for searching the models
+# The budget must have room for this many times the held-out text. What the text leaves is for searching the models.
+_HELD_OUT_ROOM = 2
 
 
+class TransformOptions(OverrideOptions, ResourceOptions, ModelOutputOptions):
+    """The options of every verb that makes a model from finished ones."""
+
+
+class MixOptions(ReadingOptions, TransformOptions):
+    """The options of `mix`."""
+
+
+class PruneOptions(EncodingOptions, TransformOptions):
+    """The options of `prune`."""
+
+
+@takes_options
 def mix(
     models: Iterable[Model | PathName],
     weights: Sequence[float] | None = None,
     *,
     dev: "CorpusLike | None" = None,
-    field: str | Sequence[str] | None = None,
-    delimiter: str | None = None,
-    quoting: str | None = None,
-    header_line: int | None = None,
-    split_sentences: bool | str = False,
-    ids: str | None = None,
-    eos_id: int | None = None,
-    encoding: str = "utf-8",
-    encoding_errors: str = "strict",
-    threads: int | None = None,
-    memory: int | str | None = None,
-    temp_dir: PathName | None = None,
+    **options: Unpack[MixOptions],
 ) -> Model:
-    """One back-off model from several. The options from `field` to `encoding_errors` say how to read `dev`.
+    """Merge several models into one back-off model, which approximates their weighted sum.
+
+    To query the exact sum without building a model, use `Mixture`.
 
     Args:
-        models: Models or their paths, of any orders and vocabularies.
-        weights: One for each model, summing to 1.
-        dev: Held-out text to learn the weights on, if they are not given.
-        threads: How many to use. The default is one for each core.
-        memory: The most to use, such as "2G". What does not fit goes through scratch files, as may the new model.
-        temp_dir: The folder for those files.
+        models: Models or their paths. They may have any orders and vocabularies, but must split text alike.
+        weights: One weight for each model. They must sum to 1.
+        dev: Held-out text to learn the weights on, in place of `weights`.
+        **options: How to read `dev`, what to assume of the models' files, the resources, and the output.
+
+    Returns:
+        A model that has the n-grams of all the models. Its `method` holds the weights.
+
+    Raises:
+        UsageError: Unless exactly one of `weights` and `dev` is given, or if the models split text differently.
+        InputError: If a model's file or the held-out text cannot be read.
+        OutputError: If `output` or a scratch file cannot be written.
+
+    Example:
+        >>> import tallygram as tg
+        >>> pets = tg.train(["the cat sat", "the dog sat"], order=2, method="witten-bell")
+        >>> news = tg.train(["the bank fell", "the bank rose"], order=2, method="witten-bell")
+        >>> mixed = tg.mix([pets, news], [0.2, 0.8], output="mixed.tally")
+        >>> [word for word, probability in mixed.predict("the", k=1)]
+        ['bank']
     """
-    if isinstance(models, (Model, str, os.PathLike)) or (weights is None) == (dev is None):
+    is_list = isinstance(models, Iterable) and not isinstance(models, str)
+    if not is_list or (weights is None) == (dev is None):
         raise UsageError("mix takes a list of models, and either their weights or held-out text as dev")
     given = list(models)
-    decoding = Decoding(
-        encoding,
-        encoding_errors,
-        field,
-        split_sentences,
-        ids,
-        eos_id,
-        delimiter=delimiter,
-        quoting=quoting,
-        header_line=header_line,
-    )
-    if dev is None:
-        decoding.require_no_form_options()
+    dev_corpus = held_out_corpus(dev, options)
     check_weights(weights, len(given))
-    resources = resources_for(threads, memory, temp_dir)
-    parts = load_in_turn(given, memory, partial(load, threads=threads, temp_dir=temp_dir))
-    tokenizer = common_tokenizer([(model.tokenizer, model.vocabulary) for model in parts], "models")
-    inputs = reduce(operator.or_, (engine_of(model).inputs for model in parts))
-    # The mixture's vocabulary may be as large as theirs together, and their own tables stay.
-    words = sum(model.vocabulary.cost for model in parts)
+    resources = resources_of(options, options.get("output"))
+    output = model_output(options, files_of_models(given, "mix") | (dev_corpus.inputs if dev_corpus else Inputs()))
+    mixed = _mixed(open_models(given, options, resources, "mix"), weights, dev_corpus, resources)
+    _save(mixed, output, resources, given)
+    return mixed
+
+
+def _mixed(models: list[Model], weights: Sequence[float] | None, dev: Corpus | None, resources: Resources) -> Model:
+    """Return the mixture of open models, with weights that are given or else learnt from the held-out text."""
+    tokenizer = common_tokenizer([(model.tokenizer, model.vocabulary) for model in models], "models")
+    inputs = reduce(operator.or_, (engine_of(model).inputs for model in models))
+    # The new vocabulary may be as large as all the models' vocabularies together, and those stay in memory too.
+    words = sum(model.vocabulary.cost for model in models)
     resources = resources.reserving(table_bytes(words))
     resources.require(words, "the words of these models")
-    with open_store_for([engine_of(model).layout for model in parts], resources) as store:
-        layouts = [PlainLayout.back_off_form(engine_of(model).layout.verified(), "mix", store) for model in parts]
+    with open_store_for([engine_of(model).layout for model in models], resources) as store:
+        layouts = [PlainLayout.back_off_form(engine_of(model).layout.verified(), "mix", store) for model in models]
         if dev is not None:
-            text = KeptText(Corpus.of(dev, decoding), tokenizer or Tokenizer())
-            resources.require(words + _HELD_OUT_PARTS * learning_bytes(text, len(parts)), "the held-out text")
-            weights, inputs = learn_weights(parts, text, store), inputs | text.inputs
+            text = KeptText(dev, tokenizer or Tokenizer())
+            resources.require(words + _HELD_OUT_ROOM * learning_bytes(text, len(models)), "the held-out text")
+            weights = learn_weights(models, text, store)
+            inputs |= text.inputs
             del text
         assert weights is not None
         return Model(mix_layouts(layouts, normalized_weights(weights), tokenizer, store), inputs=inputs)
 
 
+@takes_options
 def prune(
     model: Model | PathName,
     *,
-    max_ngrams: int | None = None,
+    max_ngrams: int | str | None = None,
     threshold: float | None = None,
     order: int | None = None,
     vocab: WordList | None = None,
-    encoding: str = "utf-8",
-    encoding_errors: str = "strict",
-    threads: int | None = None,
-    memory: int | str | None = None,
-    temp_dir: PathName | None = None,
+    **options: Unpack[PruneOptions],
 ) -> Model:
-    """A smaller model: with only the words of `vocab`, then of a lower order, then pruned by relative entropy.
+    """Make a smaller model from a finished one.
+
+    Give one or more limits. The vocabulary is limited first, and then the order. Last, the n-grams whose loss changes
+    the model least, by relative entropy, are dropped.
 
     Args:
         model: A model or its path.
-        max_ngrams: The most n-grams to keep. That includes the unigrams, which all stay.
-        threshold: Drop the n-grams whose loss raises the model's own perplexity by a smaller share than this.
+        max_ngrams: Number of n-grams to keep, such as 500000 or "2M". It includes the unigrams, which all stay.
+        threshold: A fraction, such as 1e-8. An n-gram is dropped if its loss raises the model's own perplexity by
+            less than this fraction.
         order: The highest order to keep.
         vocab: The words to keep, as a file or an iterable.
-        encoding: That of the `vocab` file.
-        encoding_errors: What to do with bytes that are not valid in it, as for `count`.
-        threads: How many to use. The default is one for each core.
-        memory: The most to use, such as "2G". What does not fit goes through scratch files, as may the new model.
-        temp_dir: The folder for those files.
+        **options: The encoding of `vocab`, what to assume of the model's file, the resources, and the output.
+
+    Returns:
+        The smaller model. The given model is not changed.
+
+    Raises:
+        UsageError: If no limit is given, or a limit cannot be met.
+        InputError: If the model's file or the vocabulary cannot be read.
+        OutputError: If `output` or a scratch file cannot be written.
+
+    Example:
+        >>> import tallygram as tg
+        >>> model = tg.train(["the cat sat", "the cat ran", "a dog sat"], order=3, method="witten-bell")
+        >>> sum(model.ngrams), sum(tg.prune(model, max_ngrams=20).ngrams)
+        (26, 20)
     """
-    check_limits(max_ngrams, threshold, order, vocab)
-    resources = resources_for(threads, memory, temp_dir)
-    [model] = load_in_turn([model], memory, partial(load, threads=threads, temp_dir=temp_dir))
+    max_ngrams = checked_max_ngrams(max_ngrams)
+    _check_limits(max_ngrams, threshold, order, vocab)
+    if not isinstance(vocab, (str, os.PathLike)):
+        refuse_options(EncodingOptions, options, f"no file was given as {option('vocab')}")
+    decoding, resources = Decoding.of(options), resources_of(options, options.get("output"))
+    output = model_output(options, files_of_models([model], "prune") | Inputs.of(vocab))
+    [opened] = open_models([model], options, resources, "prune")
+    pruned = _pruned(opened, max_ngrams, threshold, order, vocab, decoding, resources)
+    del opened
+    _save(pruned, output, resources, [model])
+    return pruned
+
+
+def _pruned(
+    model: Model,
+    max_ngrams: int | None,
+    threshold: float | None,
+    order: int | None,
+    vocab: WordList | None,
+    decoding: Decoding,
+    resources: Resources,
+) -> Model:
+    """Apply the checked limits of `prune` to an open model. `decoding` is for the file of `vocab`."""
     if order is not None and order > model.order:
         raise UsageError(f"the model has order {model.order}, so pruning cannot give order {order}")
     listed, layout = None, engine_of(model).layout
     if vocab is not None:
-        tokenizer, decoding = model.tokenizer or Tokenizer(), Decoding(encoding, encoding_errors)
-        listed = listed_vocabulary(vocab, tokenizer, layout.settings.unk, decoding)
+        listed = listed_vocabulary(vocab, model.tokenizer or Tokenizer(), layout.settings.unk, decoding)
         resources = resources.reserving(listed.cost)
         resources.require(model.vocabulary.cost, "the model's words and the listed ones")
     with open_store_for([layout], resources) as store:
@@ -143,31 +193,27 @@ def prune(
     if max_ngrams is None and (order or model.order) > 1:
         given = [option(name) for name, value in (("vocab", vocab), ("threshold", threshold)) if value is not None]
         warn_if_little_is_left(model.ngrams[:order], layout.sizes, " with ".join(given))
-    method = model.method and model.method | {"pruned": True}
+    method = model.method | {"pruned": True} if model.method else None
     return Model(layout.with_settings(method=method), engine_of(model).inputs | Inputs.of(vocab))
 
 
-def check_limits(max_ngrams: int | None, threshold: float | None, order: int | None, vocab: object) -> None:
+def _check_limits(max_ngrams: int | None, threshold: float | None, order: int | None, vocab: object) -> None:
+    """Refuse limits that are wrong for any model, so that the error comes before a large one is read."""
     if max_ngrams is None and threshold is None and order is None and vocab is None:
         raise UsageError(
             "say how far to prune, with " + " or ".join(map(option, ["max_ngrams", "threshold", "order", "vocab"]))
         )
     if threshold is not None and not 0 <= threshold < math.inf:
         raise UsageError(f"the threshold must be 0 or more, such as 1e-8, not {threshold!r}")
-    check_max_ngrams(max_ngrams)
     if order is not None:
         check_order(order)
 
 
-def load_in_turn(models: Sequence[Model | PathName], memory: Memory, load_one: Callable[..., Model]) -> list[Model]:
-    """Open those that are paths with `load_one(path, memory=...)`, each within what the earlier ones have left."""
-    budget, opened = Budget.of(memory), []
-    for model in models:
-        if not isinstance(model, (Model, str, os.PathLike)):
-            raise UsageError(f"expected a model or its path, not {model!r:.60}")
-        if not isinstance(model, Model):
-            model = load_one(model, memory=budget)
-            assert isinstance(model, Model)
-            budget = budget.reserving(resting_bytes(engine_of(model).layout))
-        opened.append(model)
-    return opened
+def _save(model: Model, output: ModelOutput | None, resources: Resources, sources: Iterable[Model | PathName]) -> None:
+    """Save a new model, if there is an output.
+
+    The sources that were given as paths have been freed by now. The ones that the caller holds still take memory.
+    """
+    if output:
+        held = sum(resting_bytes(engine_of(each).layout) for each in sources if isinstance(each, Model))
+        save_model(engine_of(model).stored, output, resources.reserving(held))

@@ -1,40 +1,39 @@
+"""`tallygram build_binary`, which writes a KenLM binary, with the flags and the messages of KenLM's program."""
+
 import math
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from dataclasses import replace
 
-from tallygram.api.loading import load_as_kenlm
+from tallygram.api.kenlm_programs import build_binary, ngram_counts_of
 from tallygram.cli.files import InputName, OutputName
 from tallygram.cli.lmplz import budget_of_size, folder_of_prefix
 from tallygram.cli.saving import report_settings_file
-from tallygram.formats.arpa.syntax import ArpaReader
 from tallygram.formats.kenlm_binary.header import DEFAULT_MULTIPLIER
 from tallygram.formats.kenlm_binary.options import KenlmOptions
 from tallygram.formats.kenlm_binary.values import MISSING_UNKNOWN
-from tallygram.formats.models import check_format, write_kenlm
-from tallygram.io.decoding import Decoding
-from tallygram.io.files import STANDARD_STREAM
-from tallygram.io.kinds import Kind
-from tallygram.io.opening import kind_of_file, open_input
 from tallygram.io.output import scratch_parent
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.resources import Resources
-from tallygram.scoring.model import engine_of
-from tallygram.scoring.saving import rows_to_save
 
 SUMMARY = "Write a KenLM file with the flags of KenLM's build_binary."
 EXAMPLE = "tallygram build_binary -q 8 -a 64 trie model.arpa model.bin"
 
 _TYPES = ("probing", "trie")
+# The values of -q, -b and -a that KenLM's table of sizes assumes when they are not given.
+_ASSUMED_CODES, _ASSUMED_TABLE_BITS = (8, 8), 22
 
 
 def prepared(arguments: list[str]) -> list[str]:
-    """The type, which may be left out, comes before the two files. It is passed on as an option."""
-    types = [place for place, each in enumerate(arguments[:-2]) if each in _TYPES and arguments[place - 1] != "-T"]
-    return [f"--type={each}" if place in types[:1] else each for place, each in enumerate(arguments)]
+    """Turn the optional word `probing` or `trie` before the two files into `--type`, which argparse can parse."""
+    for index, argument in enumerate(arguments[:-2]):
+        if argument in _TYPES and arguments[index - 1] != "-T":
+            return [*arguments[:index], f"--type={argument}", *arguments[index + 1 :]]
+    return arguments
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `build_binary`."""
     parser.usage = "%(prog)s [options] [probing|trie] INPUT [OUTPUT]"
     parser.add_argument("--type", choices=_TYPES, default="probing", help=SUPPRESS)
     parser.add_argument("model", type=InputName, metavar="INPUT", help="an ARPA file, or any other model")
@@ -59,6 +58,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    """Write the binary. With no output, print the size that each layout would have."""
     if options.r:
         raise UsageError("rest costs (-r) can be read but not written; leave that out, as scoring does not use them")
     if options.b is not None and options.q is None:
@@ -68,27 +68,19 @@ def run(options: Namespace) -> None:
     codes = None if options.q is None else (options.q, options.q if options.b is None else options.b)
     chosen = KenlmOptions(options.type == "trie" or not options.output, not options.v, options.p, codes, options.a)
     if not options.output:
-        _print_sizes(_sizes_of(options.model), chosen)
+        _print_sizes(ngram_counts_of(options.model), chosen)
         return
-    memory, temp_dir = budget_of_size(options.S), scratch_parent(folder_of_prefix(options.T), options.output)
-    model = load_as_kenlm(options.model, options.u, temp_dir, memory, keep_settings=True)
-    check_format(options.output, "kenlm", engine_of(model).scorer.settings.unseen)
-    with rows_to_save(engine_of(model).stored, Resources.of(None, memory, temp_dir)) as (layout, store):
-        write_kenlm(layout, options.output, chosen, store)
-    report_settings_file(options.output, engine_of(model).scorer.settings)
+    temp_dir = scratch_parent(folder_of_prefix(options.T), options.output)
+    resources = Resources.of(None, budget_of_size(options.S), temp_dir)
+    report_settings_file(options.output, build_binary(options.model, options.output, chosen, options.u, resources))
     print("SUCCESS", file=sys.stderr)
 
 
-def _sizes_of(path: str) -> list[int]:
-    if path != STANDARD_STREAM and kind_of_file(path) != Kind.ARPA:
-        return load_as_kenlm(path, keep_settings=True).ngrams
-    with open_input(path) as opened:
-        return ArpaReader(opened.lines(Decoding(errors="replace")), opened.name).sizes
-
-
 def _print_sizes(sizes: list[int], given: KenlmOptions) -> None:
+    """Print KenLM's table of the size of each layout, for a model with these numbers of n-grams."""
     probing, trie = KenlmOptions(multiplier=given.multiplier), KenlmOptions(is_trie=True)
-    codes, table_bits = given.codes or (8, 8), 22 if given.table_bits is None else given.table_bits
+    codes = given.codes or _ASSUMED_CODES
+    table_bits = _ASSUMED_TABLE_BITS if given.table_bits is None else given.table_bits
     p, q, a = f"-p {given.multiplier:g}", f"-q {codes[0]} -b {codes[1]}", f"-a {table_bits}"
     both = replace(trie, codes=codes, table_bits=table_bits)
     rows = [
@@ -100,6 +92,7 @@ def _print_sizes(sizes: list[int], given: KenlmOptions) -> None:
         ("trie", both.model_bytes(sizes), f"assuming {a} {q} array pointer compression and quantization"),
     ]
     smallest, largest = min(row[1] for row in rows), max(row[1] for row in rows)
+    # The unit is the largest power of 1024 in which the smallest size still has two digits.
     power = sum(smallest >= 10 * 1024**each for each in (1, 2, 3))
     width = max(2, len(str(largest >> 10 * power)))
     lines = [f"{kind:<7} {size >> 10 * power:>{width}} {note}" for kind, size, note in rows]

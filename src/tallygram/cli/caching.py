@@ -1,14 +1,15 @@
-"""`--cache`, for the commands that score text."""
+"""The flag `--cache`, for the commands that score text."""
 
 from argparse import ArgumentParser, Namespace
 
 from tallygram.cli.files import InputName
-from tallygram.cli.options import text_files
+from tallygram.cli.options import held_out_text
 from tallygram.runtime.errors import UsageError
 from tallygram.scoring.model import Model
 
 
 def add_cache(parser: ArgumentParser) -> None:
+    """Add `--cache`, and `--dev` to tune it."""
     parser.add_argument(
         "--cache", action="store_true", help="learn from the text so far, afresh in each file or record"
     )
@@ -16,10 +17,11 @@ def add_cache(parser: ArgumentParser) -> None:
 
 
 def with_cache(model: Model, options: Namespace) -> Model:
+    """Return the model with a cache on top if `--cache` was given, and otherwise the model itself."""
     if not options.cache:
         if options.dev:
             raise UsageError("--dev tunes the cache, so it needs --cache")
         return model
     from tallygram.adapting.cache import Cache
 
-    return Cache(model, dev=options.dev and text_files(options, [options.dev]))
+    return Cache(model, dev=held_out_text(options, options.dev))

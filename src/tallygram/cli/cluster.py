@@ -1,3 +1,5 @@
+"""`tallygram cluster`, which groups words into classes, and writes them as a table."""
+
 from argparse import ArgumentParser, Namespace
 
 from tallygram.api.clustering import check_clustering, cluster
@@ -15,6 +17,7 @@ EXAMPLE = "tallygram cluster corpus.txt --classes 400 -o classes.tsv"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `cluster`."""
     parser.add_argument("--classes", type=int, required=True, metavar="N", help="how many to make")
     parser.add_argument(
         "-o",
@@ -33,6 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    """Find the classes, and write them as TSV or JSON."""
     require_corpus(options)
     check_clustering(options.classes, options.sweeps)
     if options.order not in (None, 2):

@@ -1,6 +1,7 @@
+"""`tallygram compare`, which tunes and tests the smoothing methods on one corpus."""
+
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
-from typing import Any
 
 from tallygram.api.analyzing import compare
 from tallygram.api.building import DEFAULT_ORDER
@@ -16,6 +17,7 @@ EXAMPLE = "tallygram compare corpus.txt --orders 2,3 --curve --plot methods.png"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `compare`."""
     parser.add_argument(
         "corpus",
         type=InputName,
@@ -37,17 +39,23 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    """Run the trials, print their results, and save any plot."""
     shared.refuse_stray_numbers(options.corpus)
-    texts: dict[str, Any] = {
-        name: path and shared.text_files(options, [path])
-        for name, path in (("dev", options.dev), ("test", options.test))
-    }
+    dev, test = shared.held_out_text(options, options.dev), shared.held_out_text(options, options.test)
     corpus, counting = shared.text_files(options, options.corpus), counting_arguments(options)
     check_plot_before_work(options)
     top = counting.pop("order", DEFAULT_ORDER)
-    orders, methods = options.orders or range(min(2, top), top + 1), chosen_methods(options, also_used=["seed"])
+    orders = options.orders or range(min(2, top), top + 1)
+    methods = chosen_methods(options, also_used=["seed"])
     result = compare(
-        corpus, **texts, methods=methods, orders=orders, curve=options.curve, seed=options.seed or 0, **counting
+        corpus,
+        dev=dev,
+        test=test,
+        methods=methods,
+        orders=orders,
+        curve=options.curve,
+        seed=options.seed or 0,
+        **counting,
     )
     if options.json:
         trials = [

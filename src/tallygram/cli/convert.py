@@ -1,18 +1,17 @@
+"""`tallygram convert`, which saves a model in another format."""
+
 from argparse import ArgumentParser, Namespace
 
-from tallygram.api.loading import read_as_asked
+from tallygram.api.loading import ConvertOptions, convert
 from tallygram.cli import options as shared
-from tallygram.cli.saving import add_output, check_format_before_work, report, save_and_report
-from tallygram.io.decoding import Decoding
-from tallygram.io.output import resources_for
-from tallygram.scoring.model import Model
-from tallygram.scoring.saving import ModelOutput
+from tallygram.cli.saving import add_output, report
 
 SUMMARY = "Convert between the model file, ARPA and KenLM's binary files. --compact shrinks the result."
 EXAMPLE = "tallygram convert big.arpa.gz -o big.tally"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `convert`."""
     shared.add_model(parser)
     add_output(parser)
     shared.add_memory(parser)
@@ -20,13 +19,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    output = ModelOutput(options.output, check_format_before_work(options), options.compact)
-    resources = resources_for(**shared.resources(options))
-    decoding, sink = Decoding(options.encoding, options.encoding_errors), output.direct_sink()
-    model = Model(
-        read_as_asked(options.model, resources, decoding, options.tokenize, options.lowercase, options.unk, sink)
-    )
-    if sink and sink.is_written:
-        report(model, options)
-    else:
-        save_and_report(model, options)
+    """Convert the model, and describe the new file."""
+    report(convert(options.model, **shared.keywords(ConvertOptions, options)), options)

@@ -1,25 +1,20 @@
-"""Where counts come from, for the commands that start from text or from earlier counts."""
+"""The arguments of the commands that start from text or from earlier counts."""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
 from typing import Any
 
-from tallygram.api.building import DEFAULT_ORDER, count, load_counts
+from tallygram.api.building import DEFAULT_ORDER, count, gather_counts
 from tallygram.cli import options as shared
 from tallygram.cli.files import InputName
 from tallygram.counting.counts import Counts
-from tallygram.io.output import resources_for
-from tallygram.ngrams.layout import resting_bytes
+from tallygram.io.resource_options import ThreadOptions
 from tallygram.runtime.errors import UsageError
-from tallygram.text.options import TextOptions
+from tallygram.text.options import WordOptions
 from tallygram.text.tokenizing.folding import PIPELINES
-from tallygram.text.tokenizing.tokenizer import Tokenizer
-from tallygram.text.words.vocabulary import Vocabulary
-
-_VOCABULARY_OPTIONS = ("vocab", "max_vocab", "min_count", "closed_vocab")
 
 
 def add_corpus(parser: ArgumentParser, default_order: str = f"{DEFAULT_ORDER}, or that of the counts") -> None:
+    """Add the argument CORPUS, `--counts`, and the flags for counting."""
     parser.add_argument(
         "corpus",
         type=InputName,
@@ -39,6 +34,7 @@ def add_corpus(parser: ArgumentParser, default_order: str = f"{DEFAULT_ORDER}, o
 
 
 def add_counting(parser: ArgumentParser, default_order: str) -> None:
+    """Add the flags that say how to read, split and count text. `default_order` is for the help."""
     parser.add_argument("-n", "--order", type=int, help=f"the longest n-gram (default: {default_order})")
     shared.add_tokenizer(parser, "whitespace")
     parser.add_argument(
@@ -48,8 +44,10 @@ def add_counting(parser: ArgumentParser, default_order: str) -> None:
     shared.add_threads(parser)
     group = parser.add_argument_group("vocabulary (other words become <unk>)")
     group.add_argument("--vocab", type=InputName, metavar="FILE", help="the words, first on each line, as in a lexicon")
-    group.add_argument("--max-vocab", type=int, metavar="N", help="keep the N most frequent words")
-    group.add_argument("--min-count", type=int, metavar="N", help="keep the words seen N times or more")
+    group.add_argument(
+        "--max-vocab", type=shared.quantity, metavar="N", help="keep the N most frequent words, such as 50k"
+    )
+    group.add_argument("--min-count", type=shared.quantity, metavar="N", help="keep the words seen N times or more")
     group.add_argument(
         "--closed-vocab", action="store_true", default=None, help="have no <unk>: any other word is an error"
     )
@@ -57,44 +55,35 @@ def add_counting(parser: ArgumentParser, default_order: str) -> None:
 
 
 def require_corpus(options: Namespace) -> None:
+    """Refuse a command that has neither text nor counts to start from."""
     if not options.corpus and not options.counts:
         raise UsageError("give a CORPUS (- is standard input), or --counts")
     shared.refuse_stray_numbers(options.corpus)
 
 
 def counting_arguments(options: Namespace) -> dict[str, Any]:
-    """Those of `count` that were given. How to decode goes with each corpus."""
+    """Return the flags for counting that were given, as keywords of `count`.
+
+    The reading options are left out, since each corpus carries its own. Only the file of `--vocab` needs an encoding.
+    """
     if options.like and options.lowercase is False:
         raise UsageError(f"--like {options.like} always puts text in lower case, so --no-lowercase cannot apply")
-    names = ("order", "tokenize", "lowercase", "like", "unk", "threads", *_VOCABULARY_OPTIONS)
-    given = {name: value for name in names if (value := getattr(options, name)) is not None}
-    return given | (shared.decoding(options) if options.vocab else {})
+    given = shared.keywords(WordOptions, options) | shared.keywords(ThreadOptions, options)
+    if options.order is not None:
+        given["order"] = options.order
+    if options.vocab:
+        given |= shared.decoding(options)
+    return given
 
 
 def get_counts(options: Namespace, **saving: Any) -> Counts:
-    """`saving` is `output` and `format`, if the counts are to be saved."""
-    corpus, arguments = shared.text_files(options, options.corpus), counting_arguments(options)
+    """Return the counts of the command's CORPUS and `--counts`. With `output` and `format`, save them too."""
+    corpus = shared.text_files(options, options.corpus)
+    arguments = counting_arguments(options) | shared.resources(options) | saving
     if not (options.corpus or getattr(options, "dev", None)):
         corpus.decoding.require_no_form_options()
-    limits, client = shared.resources(options), getattr(options, "scheduler", None)
+    client = getattr(options, "scheduler", None)
     if not options.counts:
-        return count(corpus, **arguments | limits, client=client, **saving)
-    reading = {**limits, **shared.decoding(options), "client": client}
-    words = {name: getattr(options, name) for name in ("tokenize", "lowercase", "like", "unk")}
-    counts = load_counts(options.counts, options.order, **words, **reading)
-    tokenizer, unk = counts.tokenizer or Tokenizer(), counts.data.settings.unk
-    given = {name: arguments[name] for name in _VOCABULARY_OPTIONS if name in arguments}
-    rules = TextOptions(tokenizer, unk=unk, **given, **shared.decoding(options)).reading.rules
-    resources = resources_for(options.threads, limits["memory"], limits["temp_dir"])
-    resources = resources.reserving(rules.listed.cost if rules.listed else 0)
-    if options.corpus:
-        reading["memory"] = resources.budget.reserving(resting_bytes(counts.data))
-        counts = counts.plus(count(corpus, counts.order, tokenize=tokenizer, unk=unk, **reading), resources)
-    if tokenizer.subwords and not (rules.listed or counts.data.settings.mapped.tokens):
-        # Count text lists only the pieces that were seen. As in training from text, the model can predict them all.
-        pieces, _ = Vocabulary.of(tokenizer.subwords.pieces)
-        rules = replace(rules, listed=Vocabulary.union([counts.vocabulary, pieces])[0])
-    counts = counts.with_rules(rules, resources)
-    if saving:
-        counts.save(saving["output"], format=saving["format"], **limits)
-    return counts
+        return count(corpus, **arguments, client=client)
+    arguments |= shared.decoding(options)
+    return gather_counts(options.counts, corpus if options.corpus else None, **arguments, client=client)

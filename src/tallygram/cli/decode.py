@@ -1,3 +1,5 @@
+"""`tallygram decode`, which turns the output of a CTC speech model into text."""
+
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from typing import Any
@@ -24,11 +26,12 @@ _SEARCH_OPTIONS = {
     "lm_weight": (settings.DEFAULT_LM_WEIGHT, "the weight of the model's log10 probability"),
     "word_bonus": (settings.DEFAULT_WORD_BONUS, "what each word adds to the score"),
     "letter_cost": (settings.DEFAULT_LETTER_COST, "in log10, for each letter of a word outside the vocabulary"),
-    "phrase_weight": (settings.DEFAULT_PHRASE_WEIGHT, "the phrases' share of the probability"),
+    "phrase_weight": (settings.DEFAULT_PHRASE_WEIGHT, "the fraction of the probability that the phrases get"),
 }
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `decode`."""
     shared.add_model(parser)
     parser.add_argument(
         "emissions", type=InputName, nargs="+", metavar="EMISSIONS", help=".npy or .npz files, or folders of them"
@@ -39,7 +42,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--blank", metavar="LABEL", help="the blank's label or column (default: worked out)")
     parser.add_argument("--boundary", metavar="MARK", help="what marks a word boundary (default: worked out)")
     for name, (default, meaning) in _SEARCH_OPTIONS.items():
-        flag, metavar = "--" + name.replace("_", "-"), "N" if isinstance(default, int) else "X"
+        flag = "--" + name.replace("_", "-")
+        metavar = "N" if isinstance(default, int) else "X"
         parser.add_argument(flag, type=type(default), metavar=metavar, help=f"{meaning} (default: {default:g})")
     parser.add_argument("--nbest", type=int, metavar="N", help="print up to N transcripts of each, with their scores")
     parser.add_argument("--phrases", type=InputName, metavar="FILE", help="names and other words to expect, one a line")
@@ -52,6 +56,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    """Tune the decoder if asked to, and print either the transcripts or their word error rate."""
     if options.tune and not options.references:
         raise UsageError("--tune needs --references, to count the word errors")
     if options.phrase_weight is not None and not options.phrases:
@@ -66,7 +71,8 @@ def run(options: Namespace) -> None:
     utterances: Iterable[tuple[str, Any]] = read_emissions(options.emissions)
     if references is not None and options.tune:
         utterances = [(name, decoder.checked(array, name)) for name, array in utterances]
-        references, arrays = _without_spare_blanks(references, len(utterances)), [array for _, array in utterances]
+        references = _without_spare_blanks(references, len(utterances))
+        arrays = [array for _, array in utterances]
         decoder = decoder.tuned(arrays, references, phrases=phrases, threads=options.threads)
     with parallel.threads(options.threads):
         results = decoder.nbest_of_each(utterances, 1 if options.nbest is None else options.nbest, phrases)
@@ -78,15 +84,18 @@ def run(options: Namespace) -> None:
 
 
 def _decoder(options: Namespace) -> Decoder:
-    labels, blank = label_names(options.labels), options.blank and shared.typed(options.blank)
-    if blank and blank.isdecimal():
+    """Return the decoder that the flags ask for. A `--blank` that is a number names a column."""
+    labels = label_names(options.labels)
+    blank: str | int | None = None if options.blank is None else shared.typed(options.blank)
+    if isinstance(blank, str) and blank.isdecimal():
         blank = int(blank)
-    boundary = options.boundary and shared.typed(options.boundary)
+    boundary = None if options.boundary is None else shared.typed(options.boundary)
     given = {name: value for name in _SEARCH_OPTIONS if (value := getattr(options, name)) is not None}
     return Decoder(shared.load_model(options), labels, blank=blank, boundary=boundary, **given)
 
 
 def _lines(options: Namespace, path: str) -> list[str]:
+    """Return the lines of a text file, decoded as the flags say."""
     with open_input(path) as opened:
         if opened.kind:
             raise opened.wrong_kind("is not text")
@@ -95,11 +104,15 @@ def _lines(options: Namespace, path: str) -> list[str]:
 
 
 def _without_spare_blanks(references: list[str], count: int) -> list[str]:
-    """A blank line is the reference of a silent utterance, unless it comes after the last one."""
+    """Drop the blank lines that follow the references of all `count` utterances.
+
+    An earlier blank line stays, since it is the reference of a silent utterance.
+    """
     return references if "".join(references[count:]).strip() else references[:count]
 
 
 def _print_utterance(options: Namespace, number: int, transcripts: list[Transcript]) -> None:
+    """Print the best transcript of one utterance, or with `--nbest` a line with the scores of each transcript."""
     if options.json:
         print(to_json(_record(options, transcripts)))
     elif options.nbest is None:
@@ -115,6 +128,7 @@ def _print_utterance(options: Namespace, number: int, transcripts: list[Transcri
 
 
 def _print_report(options: Namespace, decoder: Decoder, results: list[list[Transcript]], references: list[str]) -> None:
+    """Print the word error rate of the best transcripts, and the weights that gave it."""
     rate = decoder.word_error_rate([each[0] for each in results], _without_spare_blanks(references, len(results)))
     if options.json:
         summary = {"wer": rate, "lm_weight": decoder.lm_weight, "word_bonus": decoder.word_bonus, "beam": decoder.beam}
@@ -131,5 +145,6 @@ def _print_report(options: Namespace, decoder: Decoder, results: list[list[Trans
 
 
 def _record(options: Namespace, transcripts: list[Transcript]) -> dict[str, Any]:
+    """Return the JSON object for one utterance: its best transcript, and with `--nbest` the list of all."""
     records = [{**vars(each), "words": [word._asdict() for word in each.words]} for each in transcripts]
     return records[0] if options.nbest is None else {**records[0], "nbest": records}

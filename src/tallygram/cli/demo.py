@@ -1,3 +1,5 @@
+"""`tallygram demo`, which trains and queries a small model, using Python's built-in help as its corpus."""
+
 import itertools
 import random
 import re
@@ -22,6 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    """Train the model, and print what it makes of a few sentences."""
     sentences = _reference_manual()
     held_out = sentences[::_HELD_OUT_EVERY]
     training = [sentence for number, sentence in enumerate(sentences) if number % _HELD_OUT_EVERY]
@@ -50,15 +53,16 @@ def run(options: Namespace) -> None:
 
 
 def _reference_manual() -> list[str]:
-    """The distinct sentences of the help topics, so that none held out is also trained on."""
+    """Return the sentences of Python's help topics. None is repeated, so no held-out one is also trained on."""
     from pydoc_data.topics import topics
 
-    parts = (part for text in topics.values() for part in re.split(r"\n\s*\n|(?<=[a-z)][.?!])\s+", text))
-    sentences = (" ".join(part.split()) for part in parts if re.fullmatch(r"\s*[A-Z][^*=|]+[.?!]", part))
+    passages = (passage for text in topics.values() for passage in re.split(r"\n\s*\n|(?<=[a-z)][.?!])\s+", text))
+    sentences = (" ".join(passage.split()) for passage in passages if re.fullmatch(r"\s*[A-Z][^*=|]+[.?!]", passage))
     return list(dict.fromkeys(sentences))
 
 
 def _show(title: str, model: Model, words: list[str]) -> None:
+    """Print the score of a sentence, and a line with a bar for each of its tokens."""
     print(f"{title}: log10 probability {model.score(words):.2f}")
     print(f"  {'word':<12}{'log10':>6}  {'matched':<9}surprise")
     for token in model.score_tokens(words):

@@ -1,32 +1,31 @@
+"""`tallygram explain`, which shows how the probability of a word is computed."""
+
 import os
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from typing import Any
 
-from tallygram.api.analyzing import explain
-from tallygram.api.building import load_counts
-from tallygram.api.loading import load
+from tallygram.api.analyzing import AnalysisOptions, explain, open_if_saved
 from tallygram.cli import options as shared
 from tallygram.cli.corpus_options import add_counting, counting_arguments, get_counts
 from tallygram.cli.files import InputName
 from tallygram.cli.method_options import add_method, chosen_methods
 from tallygram.cli.printing import to_json
 from tallygram.counting.counts import Counts
-from tallygram.formats.models import MODEL_KINDS
 from tallygram.io.files import STANDARD_STREAM, is_pattern
-from tallygram.io.kinds import Kind
-from tallygram.io.opening import kind_of_file
 from tallygram.io.remote import url_of
 from tallygram.runtime.errors import InputError, UsageError, quoted
+from tallygram.runtime.options import options_in
 from tallygram.scoring.model import Model
 from tallygram.text.corpus import Corpus
 from tallygram.text.tokenizing.tokenizer import Tokenizer
 
-SUMMARY = "Show why the last of some words has its probability after the others."
+SUMMARY = "Show how a word's probability after a history is computed."
 EXAMPLE = 'tallygram explain corpus.txt "the cat sat" --method add-k,kneser-ney'
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `explain`."""
     parser.add_argument(
         "source",
         type=InputName,
@@ -43,13 +42,14 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="append",
         help="in place of SOURCE: a counts file, SRILM count file or Web 1T folder; repeat it to add several",
     )
-    parser.set_defaults(corpus=[])  # no text is added to the counts
+    parser.set_defaults(corpus=[])  # This command adds no text to the counts.
     shared.add_json(parser)
     add_counting(parser, "the number of WORDS")
     add_method(parser, several=True)
 
 
 def run(options: Namespace) -> None:
+    """Split the WORDS as the source splits text, and explain the last token given the others."""
     counting, methods = counting_arguments(options), chosen_methods(options)
     source: Model | Counts | Corpus
     if options.counts:
@@ -57,7 +57,8 @@ def run(options: Namespace) -> None:
         source = get_counts(options)
         counting = {name: counting[name] for name in ("order", "threads") if name in counting}
     else:
-        words, source = options.words, _source(options, counting)
+        words = options.words
+        source, counting = _source(options, counting)
     if isinstance(source, Corpus):
         tokenizer = Tokenizer.of(options.tokenize or "whitespace", bool(options.lowercase))
     else:
@@ -66,29 +67,27 @@ def run(options: Namespace) -> None:
         raise UsageError("give a word to explain")
     if isinstance(source, Counts):
         counting.setdefault("order", min(len(tokens), source.order))
-    dev = options.dev and shared.text_files(options, [options.dev])
+    dev = shared.held_out_text(options, options.dev)
     result = explain(source, tokens[-1], tokens[:-1], method=methods, dev=dev, **counting)
     print(to_json(asdict(result)) if options.json else result)
 
 
-def _source(options: Namespace, counting: dict[str, Any]) -> Model | Counts | Corpus:
-    """Takes out of `counting` the options that loading a file uses up."""
+def _source(options: Namespace, counting: dict[str, Any]) -> tuple[Model | Counts | Corpus, dict[str, Any]]:
+    """Open the SOURCE, and return it with the keywords of `counting` that opening it did not use."""
     if options.source is None:
         raise UsageError("give a SOURCE (a model, a corpus or --counts), and then the WORDS")
     is_plain_name = not (options.source == STANDARD_STREAM or url_of(options.source) or is_pattern(options.source))
     if is_plain_name and not os.path.exists(options.source):
         raise InputError(f"no such file or folder: {quoted(options.source)}. The SOURCE comes first, then the WORDS")
-    kind = kind_of_file(options.source)
-    if kind not in (*MODEL_KINDS, Kind.COUNTS):
-        options.corpus = [options.source]
-        return shared.text_files(options, options.corpus)
-    reading = {name: counting.pop(name) for name in ("tokenize", "lowercase", "unk", "threads") if name in counting}
-    read = load_counts if kind == Kind.COUNTS else load
-    return read(options.source, **reading, **shared.decoding(options))
+    source, left = open_if_saved(options.source, options_in(AnalysisOptions, counting | shared.decoding(options)))
+    if isinstance(source, (Model, Counts)):
+        return source, {**left, "order": options.order} if options.order is not None else dict(left)
+    options.corpus = [options.source]
+    return shared.text_files(options, options.corpus), counting
 
 
 def _words_beside_counts(options: Namespace) -> list[str]:
-    """With no SOURCE to fill, what the parser took for it is the first word."""
+    """Return the WORDS when `--counts` is given. The parser has then taken the first of them for the SOURCE."""
     words: list[str] = options.words if options.source is None else [options.source, *options.words]
     if len(words) > 1 and (file := next(filter(os.path.isfile, words), None)):
         raise UsageError(

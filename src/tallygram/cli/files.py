@@ -1,4 +1,8 @@
-"""The one check of a command's files. An argument that names a file says so by its type, and is found here."""
+"""The check of a command's files, which comes before any work.
+
+An argument that names a file is parsed into an `InputName` or an `OutputName`. So `check_files` can find every file of
+any command among its parsed arguments.
+"""
 
 import os
 import sys
@@ -21,10 +25,12 @@ class OutputName(str):
 
 
 def tokenizer_name(name: str) -> str:
+    """Parse `--tokenize`. Any value but the name of a built-in tokeniser may name an input file."""
     return name if name in TOKENIZERS else InputName(name)
 
 
 def model_output_name(name: str) -> OutputName:
+    """Parse `-o`. A bare number is refused, since KenLM's lmplz uses `-o` for the order."""
     if name.isdecimal():
         raise ArgumentTypeError(
             f"-o names the output file, so for order {name} write -n {name} (or -o ./{name} for such a file)"
@@ -33,14 +39,14 @@ def model_output_name(name: str) -> OutputName:
 
 
 def check_files(options: Namespace) -> None:
-    """Before any work, refuse an output that cannot be written, or that overlaps an input or another output."""
+    """Refuse an output that cannot be written, or that overlaps an input or the printed result."""
     read, written = _names(options, InputName), _names(options, OutputName)
     if read.count(STANDARD_STREAM) > 1:
         raise UsageError("only one input can come from standard input")
     inputs = Inputs.of(*read, *map(settings_path, read))
     for output in written:
         check_output_and_settings(output, inputs)
-    if getattr(options, "json", False) or not hasattr(options, "output"):  # the command prints its result
+    if getattr(options, "json", False) or not hasattr(options, "output"):  # The command prints its result.
         check_output(STANDARD_STREAM, inputs)
         if shared := next(filter(_is_standard_output, written), None):
             raise UsageError(f"the printed result and the output {shared} cannot share standard output")
@@ -49,14 +55,16 @@ def check_files(options: Namespace) -> None:
 
 
 def _names(options: Namespace, kind: type[str]) -> list[str]:
+    """Return the parsed arguments of one type, including the ones inside lists."""
     values = [each for value in vars(options).values() for each in (value if isinstance(value, list) else [value])]
     return [value for value in values if isinstance(value, kind)]
 
 
 def _is_standard_output(name: str) -> bool:
+    """Say whether writing to this name would write to the same file as standard output."""
     if name in (STANDARD_STREAM, os.devnull):
         return name == STANDARD_STREAM
     try:
         return os.path.samestat(os.stat(name), os.fstat(sys.stdout.fileno()))
-    except (AttributeError, OSError, ValueError):  # there is no such file yet, or no file behind standard output
+    except (AttributeError, OSError, ValueError):  # The file does not exist yet, or standard output has no file.
         return False

@@ -1,3 +1,5 @@
+"""`tallygram generate`, which prints random sentences."""
+
 from argparse import ArgumentParser, Namespace
 
 import numpy as np
@@ -13,6 +15,7 @@ EXAMPLE = 'tallygram generate news.tally --sentences 3 --seed 1 --prompt "the ca
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `generate`."""
     shared.add_model(parser)
     parser.add_argument("--sentences", type=int, default=1, metavar="N", help="how many (default: 1)")
     parser.add_argument("--seed", type=int, metavar="N", help="makes the output repeatable")
@@ -20,13 +23,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     start.add_argument("--prompt", metavar="TEXT", help="how each sentence starts")
     start.add_argument("--piped-prompts", action="store_true", help="take each line of standard input as a prompt")
     parser.add_argument("--temperature", type=float, default=1.0, metavar="T", help="below 1 is tamer; 0 is greedy")
-    parser.add_argument("--top-k", type=int, metavar="K", help="draw from the K most probable words")
+    parser.add_argument("--top-k", type=shared.quantity, metavar="K", help="draw from the K most probable words")
     parser.add_argument("--top-p", type=float, metavar="P", help="draw from the fewest words that hold this mass")
-    parser.add_argument("--max-tokens", type=int, default=200, metavar="N", help="for each sentence (default: 200)")
+    parser.add_argument(
+        "--max-tokens", type=shared.quantity, default=200, metavar="N", help="for each sentence (default: 200)"
+    )
     shared.add_json(parser, "print JSON Lines")
 
 
 def run(options: Namespace) -> None:
+    """Print the sentences for each prompt."""
     if min(options.sentences, options.seed or 0) < 0:
         raise UsageError("--sentences and --seed must be 0 or more")
     if options.piped_prompts and options.model == STANDARD_STREAM:
@@ -36,7 +42,8 @@ def run(options: Namespace) -> None:
     # Standard input is read only on request. Under ssh or a job runner it stays open, and reading it would never end.
     if options.prompt is None and not options.piped_prompts and options.model != STANDARD_STREAM and is_input_waiting():
         warn("the text on standard input is not read; to continue each of its lines, give --piped-prompts")
-    for prompt in input_lines() if options.piped_prompts else [shared.typed(options.prompt or "")]:
+    prompts = input_lines() if options.piped_prompts else [shared.typed(options.prompt or "")]
+    for prompt in prompts:
         for _ in range(options.sentences):
             text = model.generate(prompt, seed=random, **settings)
             print(to_json({"text": text}) if options.json else shown(text))

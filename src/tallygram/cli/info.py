@@ -1,8 +1,11 @@
+"""`tallygram info`, which describes a model, and checks it on request."""
+
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from tallygram.api.loading import LoadOptions, load
 from tallygram.cli import options as shared
 from tallygram.cli.printing import print_fields, to_json
 from tallygram.runtime.errors import InputError, quoted
@@ -13,6 +16,7 @@ EXAMPLE = "tallygram info news.tally --check"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `info`."""
     shared.add_model(parser)
     parser.add_argument(
         "--check",
@@ -25,8 +29,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    """Print the description. Raise an InputError afterwards if the check fails."""
     resources = shared.resources(options)
-    model = shared.load_model(options, **resources, **shared.decoding(options))
+    model = load(options.model, **shared.keywords(LoadOptions, options))
     check = model.check(**resources) if options.check else None
     if options.json:
         print(to_json(describe(model) | ({"check": {"ok": check.ok, **asdict(check)}} if check else {})))
@@ -41,29 +46,31 @@ def run(options: Namespace) -> None:
         print_fields(fields)
     if check and not check.ok:
         history = quoted(" ".join(check.worst_history)) if check.worst_history else "the empty history"
-        raise InputError(
-            f"{options.model} is not normalised: the probabilities after {history} sum to {check.worst_sum:.6g}"
-            + ". Its values are quantised, which is the likely cause" * engine_of(model).scorer.settings.quantized
-        )
+        message = f"{options.model} is not normalised: the probabilities after {history} sum to {check.worst_sum:.6g}"
+        if engine_of(model).scorer.settings.quantized:
+            message += ". Its values are quantised, which is the likely cause"
+        raise InputError(message)
 
 
 def describe(model: Model) -> dict[str, Any]:
-    parameters = model.method or {}
+    """Return the description of a model that `--json` prints."""
+    parameters, tokenizer = model.method or {}, model.tokenizer
     return {
         "order": model.order,
         "ngrams": model.ngrams,
         "vocabulary": len(model.vocabulary),
         "unknown_words": model.unknown_words,
         "compact": model.compact,
-        "tokenize": model.tokenizer and model.tokenizer.name,
-        "lowercase": model.tokenizer and model.tokenizer.lowercase,
-        "like": model.tokenizer and model.tokenizer.like,
+        "tokenize": tokenizer.name if tokenizer else None,
+        "lowercase": tokenizer.lowercase if tokenizer else None,
+        "like": tokenizer.like if tokenizer else None,
         "method": parameters.pop("name", None),
         "parameters": parameters,
     }
 
 
 def _fields(model: Model) -> Iterator[tuple[str, object]]:
+    """Yield the name and the value of each line of the description for people."""
     description = describe(model)
     yield "order", model.order
     for order, size in enumerate(model.ngrams, 1):
@@ -77,13 +84,14 @@ def _fields(model: Model) -> Iterator[tuple[str, object]]:
     for key, value in description["parameters"].items():
         name = key.replace("_", " ")
         if isinstance(value, (list, tuple)) and value and isinstance(value[0], (list, tuple)):
-            first = 2 if key == "bucket_weights" else 1  # unigrams have no history to put in a bucket
+            first = 2 if key == "bucket_weights" else 1  # Unigrams have no history to put in a bucket.
             yield from ((f"{name}, order {order}", _numbers(row)) for order, row in enumerate(value, first))
         elif value is not None and value is not False:
             yield name, _numbers(value)
 
 
 def _numbers(value: object) -> str:
+    """Format a parameter, or a list of parameters, with four significant digits."""
     if isinstance(value, (list, tuple)):
         return "  ".join(map(_numbers, value))
     return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -1,21 +1,17 @@
+"""`tallygram lmplz`, which trains a model, with the flags and the streams of KenLM's program."""
+
 import os
 import re
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
-from functools import partial
 
 from tallygram.api.building import train
 from tallygram.cli.files import InputName, OutputName
-from tallygram.formats.arpa.writing import write_arpa
-from tallygram.formats.settings_file import write_with_settings
 from tallygram.io.decoding import Decoding
 from tallygram.io.files import STANDARD_STREAM
 from tallygram.io.output import scratch_parent
 from tallygram.runtime.budget import SMALLEST_BUDGET
-from tallygram.runtime.display import printable
 from tallygram.runtime.resources import Resources
-from tallygram.scoring.model import engine_of
-from tallygram.scoring.saving import rows_to_save
 from tallygram.smoothing.methods.lmplz import LmplzKneserNey
 from tallygram.smoothing.methods.modified_kneser_ney import FALLBACK
 from tallygram.text.corpus import Corpus
@@ -24,21 +20,26 @@ from tallygram.text.tokenizing.tokenizer import Tokenizer
 SUMMARY = "Train with the flags and streams of KenLM's lmplz."
 EXAMPLE = "tallygram lmplz -o 5 -S 4G --prune 0 0 1 < corpus.txt > model.arpa"
 
-_LISTED = re.compile(r"(--(?:prune|discount_fallback))[= ]")  # the options that take several values
+_LISTED = re.compile(r"(--(?:prune|discount_fallback))[= ]")  # The flags that take several values.
 _SWITCHES = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
 
 
 def prepared(arguments: list[str]) -> list[str]:
-    """Scripts pass an empty string for an option that is not set, and write `--prune=0 0 1`, quoted or not."""
-    return [
-        part
-        for each in arguments
-        if each
-        for part in (_LISTED.sub(r"\1 ", each).split() if _LISTED.match(each) else [each])
-    ]
+    """Drop empty arguments, and split the values of the flags that take several.
+
+    Scripts pass an empty string for an option that is not set, and write `--prune=0 0 1` with or without quotes.
+    """
+    result: list[str] = []
+    for argument in filter(None, arguments):
+        if _LISTED.match(argument):
+            result += _LISTED.sub(r"\1 ", argument).split()
+        else:
+            result.append(argument)
+    return result
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `lmplz`."""
     parser.allow_abbrev = True
     parser.add_argument("-o", "--order", type=int, required=True)
     parser.add_argument("-S", "--memory", help="such as 80%%, 4G, or a plain number of KiB")
@@ -81,13 +82,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    """Train a modified Kneser-Ney model as lmplz would, and write it as ARPA."""
     given = (options.discount_fallback or FALLBACK)[:4]
-    fallback = (*given, *given[-1:] * (3 - len(given)))  # the last stands for the higher counts too
+    fallback = (*given, *given[-1:] * (3 - len(given)))  # The last discount also applies to the higher counts.
     method = LmplzKneserNey(
         fallback=fallback, vocab_pad=options.vocab_pad, interpolate_unigrams=_SWITCHES[options.interpolate_unigrams]
     )
     keep_words = None
-    if options.limit_vocab_file:  # any white space separates its words
+    if options.limit_vocab_file:  # Any white space separates the words of this file.
         blocks = Corpus.of_paths([options.limit_vocab_file], Decoding(field="")).blocks(Tokenizer())
         keep_words = [word.decode() for block in blocks for word in block.data.split()]
     temp_dir = scratch_parent(folder_of_prefix(options.temp_prefix), options.output)
@@ -103,25 +105,21 @@ def run(options: Namespace) -> None:
         format=None if options.verbose_header else "arpa",
     )
     if options.verbose_header:
-        name = "/dev/stdin" if options.text == STANDARD_STREAM else printable(options.text)
-        words = engine_of(model).scorer.settings.training_words
-        header = f"# Input file: {name}\n# Token count: {words}\n# Smoothing: Modified Kneser-Ney\n"
-        with rows_to_save(engine_of(model).stored, Resources.of(None, budget_of_size(options.memory), temp_dir)) as (
-            layout,
-            _,
-        ):
-            write_with_settings(options.output, layout.settings, partial(write_arpa, layout, comments=header))
+        from tallygram.api.kenlm_programs import save_with_verbose_header
+
+        resources = Resources.of(None, budget_of_size(options.memory), temp_dir)
+        save_with_verbose_header(model, options.text, options.output, resources)
 
 
 def folder_of_prefix(prefix: str | None) -> str | None:
-    """KenLM's programs take the start of a scratch file's name, where we take a folder."""
+    """Return the scratch folder for KenLM's `-T`, which is a folder or the start of a scratch file's name."""
     return prefix if prefix is None or os.path.isdir(prefix) else os.path.dirname(prefix) or "."
 
 
 def budget_of_size(text: str | None) -> str | int | None:
-    """Its units are powers of 1024, and K if none is given.
+    """Return the memory budget for KenLM's `-S`, whose units are powers of 1024, with K as the default unit.
 
-    To KenLM this is only the memory for sorting. So a size below our smallest budget comes on top of that.
+    To KenLM the size is only the memory for sorting. So a size below our smallest budget is added to that budget.
     """
     if text and (match := re.fullmatch(r"(\d+\.?\d*)([bkmgt]?)", text.lower())):
         size = int(float(match[1]) * 1024 ** "bkmgt".index(match[2] or "k"))

@@ -1,4 +1,4 @@
-"""The entry point: runs one command, and turns warnings, errors and signals into messages and a status."""
+"""The entry point. It runs one command, and turns warnings, errors and signals into messages and an exit status."""
 
 import argparse
 import gc
@@ -39,11 +39,14 @@ COMMANDS = (
     "build_binary",
     "query",
 )
-_STREAMING_COMMANDS = ("perplexity", "score", "filter", "query")  # which hold only a few blocks of text at a time
+# These commands hold only a few blocks of text at a time, so they gain by reusing the memory that they free.
+_STREAMING_COMMANDS = ("perplexity", "score", "filter", "query")
+_SIGNAL_STATUS = 128  # A shell reports a process that a signal ended as this number plus the signal's number.
+_INTERRUPTED_STATUS, _CLOSED_PIPE_STATUS = 130, 141  # The statuses for SIGINT and SIGPIPE.
 
 
 class _OneValue(argparse.Action):
-    """Stores an option's value, and refuses a second, different one. argparse would keep only the last."""
+    """An action that stores a flag's value, and refuses a second, different one. argparse would keep only the last."""
 
     _is_given = False
 
@@ -55,16 +58,18 @@ class _OneValue(argparse.Action):
 
 
 class _OnOrOff(_OneValue, argparse.BooleanOptionalAction):
-    """A pair of flags such as --lowercase and --no-lowercase."""
+    """The action for a pair of flags such as `--lowercase` and `--no-lowercase`, of which only one may be given."""
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
         super().__call__(parser, namespace, not str(option_string).startswith("--no-"), option_string)
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser that raises a UsageError where argparse would exit, and that refuses conflicting repeats of a flag."""
+
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
-        self.register("action", None, _OneValue)  # the action of every argument that names none
+        self.register("action", None, _OneValue)  # This is the action of every argument that names none.
         self.register("action", argparse.BooleanOptionalAction, _OnOrOff)
 
     def error(self, message: str) -> NoReturn:
@@ -72,21 +77,22 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main() -> NoReturn:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and take the cores from ours
-    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115 (it was closed, and lives as long as we do)
+    """Set up the streams and the signals of the process, run its command line, and exit."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle OpenBLAS threads spin, and take the cores from ours.
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115 (It stands in for a closed stream.)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     stops = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    stops = [number for number in stops if signal.getsignal(number) != signal.SIG_IGN]  # nohup ignores one
-    for number in stops:
-        signal.signal(number, lambda number, _: sys.exit(128 + number))  # so that partial files are removed
+    stops = [number for number in stops if signal.getsignal(number) != signal.SIG_IGN]  # nohup ignores SIGHUP.
+    for number in stops:  # Exiting through an exception lets each `with` block remove its unfinished files.
+        signal.signal(number, lambda number, _: sys.exit(_SIGNAL_STATUS + number))
     try:
         status = run(sys.argv[1:], starts_process=True)
     finally:
-        for number in stops:  # an exception raised while the interpreter shuts down would print a traceback
+        for number in stops:  # An exception that is raised while Python shuts down would print a traceback.
             signal.signal(number, signal.SIG_DFL)
-    gc.freeze()  # or the collector would go through every module again on the way out
+    gc.freeze()  # This keeps the garbage collector from going through every module on the way out.
     if status and sys.stdout:
         # Whatever is still buffered for a closed pipe or a full disk would fail again at exit.
         try:
@@ -97,7 +103,10 @@ def main() -> NoReturn:
 
 
 def run(arguments: Sequence[str], starts_process: bool = False) -> int:
-    """Run a command line, and return its exit status."""
+    """Run a command line, and return its exit status.
+
+    With `starts_process`, the process belongs to this one command, and its memory management is tuned for it.
+    """
     try:
         with warnings.catch_warnings(), show_progress():
             warnings.simplefilter("always", TallygramWarning)
@@ -111,8 +120,8 @@ def run(arguments: Sequence[str], starts_process: bool = False) -> int:
     except TallygramError as error:
         _say("error", error)
         return 2 if isinstance(error, UsageError) else 1
-    except BrokenPipeError:  # the reader has all that it wants, as `head` does
-        return 141
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        return _CLOSED_PIPE_STATUS
     except OSError as error:
         _say("error", error)
         return 1
@@ -121,11 +130,12 @@ def run(arguments: Sequence[str], starts_process: bool = False) -> int:
         return 1
     except KeyboardInterrupt:
         _say("error", "interrupted")
-        return 130
+        return _INTERRUPTED_STATUS
 
 
 def _prepare_process(command: str) -> None:
-    gc.disable()  # modules live as long as the process, so looking for garbage among them only delays the start
+    """Import a command's module with the garbage collector off, and tune the allocator for that command."""
+    gc.disable()  # Modules live as long as the process, so looking for garbage among them only delays the start.
     importlib.import_module(f"tallygram.cli.{command}")
     gc.freeze()
     gc.enable()
@@ -136,11 +146,14 @@ def _prepare_process(command: str) -> None:
 
 
 def _dispatch(arguments: Sequence[str]) -> int:
+    """Parse the arguments, check the files that they name, and run the command. Return its exit status."""
     parser = _Parser(prog="tallygram", description="Fast n-gram language models.", epilog="example: tallygram demo")
     parser.add_argument("--version", action="version", version=f"tallygram {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
     commands = {}
-    for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:  # importing all takes time
+    # Importing every command takes time, so that is done only when the help or an error must list them all.
+    needed = arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS
+    for name in needed:
         module = importlib.import_module(f"tallygram.cli.{name}")
         command = subparsers.add_parser(
             name,
@@ -157,7 +170,10 @@ def _dispatch(arguments: Sequence[str]) -> int:
         return 2
     module, command = commands[arguments[0]]
     module.add_arguments(command)
-    options = command.parse_intermixed_args(getattr(module, "prepared", list)(list(arguments[1:])))
+    rest = list(arguments[1:])
+    if hasattr(module, "prepared"):
+        rest = module.prepared(rest)
+    options = command.parse_intermixed_args(rest)
     from tallygram.cli.files import check_files
 
     check_files(options)
@@ -165,7 +181,8 @@ def _dispatch(arguments: Sequence[str]) -> int:
 
 
 def _say(kind: str, message: object) -> None:
+    """Print an error or a warning on standard error, in its wording for the command line."""
     text = message.for_command_line if isinstance(message, Message) else str(message)
-    from tallygram.io.remote import public_name  # the parser's own messages repeat arguments, which may be URLs
+    from tallygram.io.remote import public_name  # The parser's messages repeat arguments, which may be secret URLs.
 
     print(f"tallygram: {kind}: {printable(public_name(text))}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""`--method` and its parameters. A flag that the chosen method does not use is an error."""
+"""The flag `--method`, and a flag for each parameter of a method. A flag that no chosen method uses is an error."""
 
 import inspect
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
@@ -6,18 +6,20 @@ from collections.abc import Collection
 from typing import Any
 
 from tallygram.cli.files import InputName
-from tallygram.cli.options import numbers, whole_numbers
+from tallygram.cli.options import numbers, quantity, whole_numbers
 from tallygram.runtime.errors import UsageError
 from tallygram.smoothing.method import Method
 from tallygram.smoothing.methods.registry import DEFAULT_METHOD, METHODS, as_method
 
 
 def _number_or_numbers(text: str) -> float | tuple[float, ...]:
+    """Parse one number for all orders, or a list with a number for each order."""
     values = numbers(text)
     return values[0] if len(values) == 1 else values
 
 
 def _method_name(text: str) -> str:
+    """Parse any spelling of a method's name, and return the standard one."""
     try:
         return as_method(text).name
     except UsageError as error:
@@ -32,7 +34,7 @@ _PARAMETERS: dict[str, dict[str, Any]] = {
     "singleton_discount": _PER_ORDER | {"help": "another discount for a count of 1"},
     "backoff": _SWITCH | {"help": "the back-off form instead of the interpolated one"},
     "k": {"type": float, "help": "what add-k adds to each count (default: 1)"},
-    "vocabulary_size": {"type": int, "metavar": "V", "help": "of add-k (default: the number of words counted)"},
+    "vocabulary_size": {"type": quantity, "metavar": "V", "help": "of add-k (default: the number of words counted)"},
     "weights": {"type": numbers, "metavar": "W,W...", "help": "of jelinek-mercer, from the unigram up; they sum to 1"},
     "history_dependent": _SWITCH | {"help": "learn jelinek-mercer's weights by the count of the history"},
     "factor": {"type": float, "help": "of stupid-backoff, for each order dropped (default: 0.4)"},
@@ -50,6 +52,10 @@ _PARAMETERS: dict[str, dict[str, Any]] = {
 
 
 def add_method(parser: ArgumentParser, several: bool = False, seeds: str = "pitman-yor and learned") -> None:
+    """Add `--method`, `--dev` and the parameters of the methods.
+
+    With `several`, `--method` takes a list. `seeds` says what `--seed` decides, for the help.
+    """
     group = parser.add_argument_group("smoothing")
     if several:
         group.add_argument("--method", action="append", metavar="NAME[,NAME...]", help=", ".join(METHODS))
@@ -65,7 +71,10 @@ def add_method(parser: ArgumentParser, several: bool = False, seeds: str = "pitm
 
 
 def chosen_methods(options: Namespace, also_used: Collection[str] = ()) -> list[Method] | None:
-    """Each gets the parameters that it has. None if neither a method nor a parameter was given."""
+    """Return the methods that were named, each with those of the given parameters that it has, or None if none was.
+
+    `also_used` names the parameters that the command itself uses, so that no method needs to take them.
+    """
     given = {name: value for name in [*_PARAMETERS, "seed"] if (value := getattr(options, name)) is not None}
     names = [as_method(name.strip()).name for each in options.method or () for name in each.split(",")]
     used = {name for method in names for name in _fields_of(method)} | set(also_used)
@@ -81,7 +90,7 @@ def chosen_methods(options: Namespace, also_used: Collection[str] = ()) -> list[
 
 
 def _fields_of(method: str) -> dict[str, str]:
-    """The method's fields, by the name of their option."""
+    """Return the names of a method's parameters in Python, keyed by the names of their flags."""
     parameters = inspect.signature(METHODS[method]).parameters
     return {name.replace("discounts", "discount"): name for name in parameters}
 

@@ -1,7 +1,9 @@
+"""`tallygram ngrams`, which lists the most frequent n-grams."""
+
 from argparse import ArgumentParser, Namespace
 
 from tallygram.cli.corpus_options import add_corpus, get_counts, require_corpus
-from tallygram.cli.options import add_json
+from tallygram.cli.options import add_json, quantity
 from tallygram.cli.printing import json_string, shown
 from tallygram.cli.table_printing import tsv_text
 from tallygram.io.files import STANDARD_STREAM, is_file
@@ -16,14 +18,16 @@ _DEFAULT_TOP = 20
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `ngrams`."""
     add_corpus(parser)
-    parser.add_argument("--top", type=int, metavar="N", help="how many (default: 20, or all with --at-least)")
-    parser.add_argument("--at-least", type=int, metavar="N", help="only those seen N times or more")
+    parser.add_argument("--top", type=quantity, metavar="N", help="how many (default: 20, or all with --at-least)")
+    parser.add_argument("--at-least", type=quantity, metavar="N", help="only those seen N times or more")
     parser.add_argument("--no-markers", action="store_true", help="leave out those that have <s> or </s>")
     add_json(parser, "print JSON Lines")
 
 
 def run(options: Namespace) -> None:
+    """Print the n-grams and their counts, as TSV or JSON Lines."""
     require_corpus(options)
     counts_files = list(filter(_is_counts_file, options.corpus))
     options.counts = [*options.counts, *counts_files]
@@ -42,7 +46,7 @@ def run(options: Namespace) -> None:
 
 
 def _is_counts_file(name: str) -> bool:
-    """A pipe cannot be looked at first, so counts in one need --counts."""
+    """Say whether a CORPUS is really a counts file. A pipe cannot be looked at first, so it needs `--counts`."""
     if name == STANDARD_STREAM or not is_file(name):
         return False
     with open_input(name) as opened:

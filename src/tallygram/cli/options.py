@@ -1,21 +1,38 @@
-"""Options that several commands share, and the calls that they stand for."""
+"""The flags that several commands share, and the arguments of the verbs that they stand for.
+
+A flag has the name of its option in Python, so `keywords` can pass it on with no list of names here.
+"""
 
 import argparse
 import os
 import re
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from tallygram.api.loading import load
+from tallygram.api.loading import OverrideOptions, open_models
 from tallygram.cli.files import InputName, tokenizer_name
-from tallygram.io.decoding import ID_TYPES, QUOTINGS, Decoding
+from tallygram.io.decoding import ID_TYPES, QUOTINGS, Decoding, EncodingOptions, ReadingOptions
 from tallygram.io.files import STANDARD_STREAM
-from tallygram.io.output import scratch_parent
-from tallygram.runtime.errors import DecodingError, UsageError
+from tallygram.io.output import resources_for, scratch_parent
+from tallygram.runtime import quantities
+from tallygram.runtime.errors import UsageError
+from tallygram.runtime.options import options_in
 from tallygram.scoring.model import Model
 from tallygram.text.corpus import Corpus, share_options
 from tallygram.text.tokenizing.tokenizer import TOKENIZERS
+
+
+def keywords(group: Callable[..., Any], options: Namespace) -> dict[str, Any]:
+    """Return the flags that were given and that belong to a group of options, as keywords for a verb."""
+    given = {name: value for name, value in vars(options).items() if value is not None}
+    if "scheduler" in given:
+        given["client"] = given["scheduler"]
+    if "language" in given:
+        if not given["split_sentences"]:
+            raise UsageError("--language chooses the rules for --split-sentences, so give that too")
+        given["split_sentences"] = given["language"]
+    return dict(options_in(group, given))
 
 
 def add_json(parser: ArgumentParser, help: str = "print the result as JSON") -> None:
@@ -27,6 +44,7 @@ def add_threads(parser: ArgumentParser) -> None:
 
 
 def add_memory(parser: ArgumentParser) -> None:
+    """Add `--memory` and `--temp-dir`."""
     parser.add_argument(
         "--memory", metavar="SIZE", help="the most memory to use, such as 512M or 4G (default: 60%% of what there is)"
     )
@@ -45,13 +63,18 @@ def add_scheduler(parser: ArgumentParser) -> None:
 
 
 def resources(options: Namespace) -> dict[str, Any]:
-    """The arguments that `add_threads` and `add_memory` stand for, or their defaults."""
+    """Return the keywords `threads`, `memory` and `temp_dir`, for a verb that is not itself given the output.
+
+    Its scratch files still go where they would for the command's output.
+    """
     temp_dir, output, scheduler, memory = map(vars(options).get, ("temp_dir", "output", "scheduler", "memory"))
-    temp_dir = scratch_parent(temp_dir, output, is_shared=scheduler is not None) if temp_dir or output else None
-    return {"threads": options.threads, "memory": memory, "temp_dir": temp_dir}
+    if temp_dir or output:
+        temp_dir = scratch_parent(temp_dir, output, is_shared=scheduler is not None)
+    return {"threads": options.threads, "memory": memory, "temp_dir": temp_dir or None}
 
 
 def add_tokenizer(parser: ArgumentParser, default: str) -> None:
+    """Add `--tokenize` and `--lowercase`. `default` describes the default tokeniser, for the help."""
     parser.add_argument(
         "--tokenize",
         type=tokenizer_name,
@@ -63,6 +86,7 @@ def add_tokenizer(parser: ArgumentParser, default: str) -> None:
 
 
 def add_decoding(parser: ArgumentParser, of: str) -> None:
+    """Add `--encoding` and `--encoding-errors`. `of` names the files that they apply to, for the help."""
     parser.add_argument("--encoding", default="utf-8", metavar="NAME", help=f"of {of} (default: utf-8)")
     parser.add_argument(
         "--encoding-errors",
@@ -73,6 +97,7 @@ def add_decoding(parser: ArgumentParser, of: str) -> None:
 
 
 def add_text_options(parser: ArgumentParser, of: str) -> None:
+    """Add a flag for each of the `ReadingOptions`. `of` names the text that they apply to, for the help."""
     group = parser.add_argument_group("forms of text")
     group.add_argument(
         "--field",
@@ -92,24 +117,13 @@ def add_text_options(parser: ArgumentParser, of: str) -> None:
     add_decoding(parser, of)
 
 
-def text_files(options: Namespace, paths: Sequence[str], default_field: str | None = None) -> Corpus:
-    """One of the command's texts. `default_field` applies only to those files that hold records."""
+def text_files(options: Namespace, paths: Sequence[str]) -> Corpus:
+    """Return one of the command's texts as a corpus, to be read as the flags say.
+
+    A flag such as `--field` need not apply to this text, so long as it applies to another text of the command.
+    """
     advice = 'To give the text itself, pipe it in, with - for its name: echo "some words" | tallygram ... -'
-    if options.language and not options.split_sentences:
-        raise UsageError("--language chooses the rules for --split-sentences, so give that too")
-    takes_default = options.field is None and default_field is not None
-    decoding = Decoding(
-        options.encoding,
-        options.encoding_errors,
-        default_field if takes_default else options.field,
-        options.language or options.split_sentences,
-        options.ids,
-        options.eos_id,
-        optional=frozenset(["field"] if takes_default else []),
-        delimiter=options.delimiter,
-        quoting=options.quoting,
-        header_line=options.header_line,
-    )
+    decoding = Decoding.of(keywords(ReadingOptions, options))
     corpus = Corpus.of_paths(paths, decoding, advice)
     if not paths or not decoding.form_options - corpus.decoding.optional:
         return corpus
@@ -117,14 +131,22 @@ def text_files(options: Namespace, paths: Sequence[str], default_field: str | No
     return share_options([corpus, Corpus.of_paths(others, decoding, advice)])[0] if others else corpus
 
 
+def held_out_text(options: Namespace, path: str | None) -> Corpus | None:
+    """Return the corpus of a flag such as `--dev`, or None if the flag was not given."""
+    return text_files(options, [path]) if path else None
+
+
 def _text_names(options: Namespace) -> list[str]:
-    """All that a command reads as text, under any of the names that the commands have for it."""
+    """Return the names of all the files that the command reads as text, whichever arguments hold them."""
     values = [getattr(options, name, None) for name in ("corpus", "text", "dev", "test")]
     return [name for value in values if value for name in (value if isinstance(value, list) else [value])]
 
 
 def refuse_stray_numbers(paths: Sequence[str]) -> None:
-    """The parser takes all but the first number of `--prune 0 0 1` for files."""
+    """Refuse a number among the names of files.
+
+    The parser takes only the first number of `--prune 0 0 1` for that flag, and takes the others for files.
+    """
     for path in paths:
         if re.fullmatch(r"[\d.,]*\d,?", path) and not os.path.exists(path):
             raise UsageError(
@@ -133,33 +155,32 @@ def refuse_stray_numbers(paths: Sequence[str]) -> None:
 
 
 def decoding(options: Namespace) -> dict[str, Any]:
-    return {"encoding": options.encoding, "encoding_errors": options.encoding_errors}
+    """Return the keywords `encoding` and `encoding_errors`."""
+    return keywords(EncodingOptions, options)
 
 
 def add_model(parser: ArgumentParser) -> None:
+    """Add the argument MODEL, and the flags that say how to open it."""
     parser.add_argument("model", type=InputName, metavar="MODEL", help="a model file, an ARPA file or a KenLM binary")
     add_model_options(parser)
 
 
 def add_model_options(parser: ArgumentParser) -> None:
+    """Add a flag for each of the `OverrideOptions`, and `--threads`."""
     add_tokenizer(parser, "as the model says; whitespace for ARPA")
     parser.add_argument("--unk", metavar="WORD", help="how ARPA spells the unknown word (default: <unk>)")
     add_threads(parser)
 
 
-def load_model(options: Namespace, path: str | None = None, **more: Any) -> Model:
-    reading = {name: getattr(options, name) for name in ("tokenize", "lowercase", "unk", "threads")}
-    try:
-        return load(path or options.model, **reading | more)
-    except DecodingError as error:
-        if "encoding" in more:
-            raise
-        raise DecodingError(
-            f"{error.for_command_line}. For a model, give those options to `tallygram convert` first"
-        ) from None
+def load_model(options: Namespace) -> Model:
+    """Open the command's MODEL. `--encoding` is not applied to it, since that flag is for the command's text."""
+    overrides = options_in(OverrideOptions, vars(options))
+    [model] = open_models([options.model], overrides, resources_for(options.threads), "this command")
+    return model
 
 
 def add_model_and_text(parser: ArgumentParser) -> None:
+    """Add the arguments MODEL and TEXT, and the flags that say how to read each."""
     add_model(parser)
     parser.add_argument(
         "text",
@@ -173,7 +194,7 @@ def add_model_and_text(parser: ArgumentParser) -> None:
 
 
 def typed(argument: str) -> str:
-    """Text from the command line. Under a C locale Python leaves its UTF-8 undecoded."""
+    """Return the text of an argument. Under the C locale, Python leaves its UTF-8 bytes undecoded."""
     try:
         return argument.encode(errors="surrogateescape").decode()
     except UnicodeError:
@@ -181,13 +202,15 @@ def typed(argument: str) -> str:
 
 
 def quantity(text: str) -> int:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?(?:e\d)?)([km]?)", re.sub(r"(?<=\d)[,_](?=\d{3})", "", text.lower()))
-    if not match:
-        raise argparse.ArgumentTypeError(f"expected a number such as 500000, 500k or 2M, not {text!r}")
-    return round(float(match[1]) * {"": 1, "k": 10**3, "m": 10**6}[match[2]])
+    """Parse a number of words or n-grams, such as 500k. The verb that takes the number checks its range."""
+    try:
+        return quantities.quantity(text, "the value", least=0)
+    except UsageError as error:
+        raise argparse.ArgumentTypeError(error) from None
 
 
 def numbers(text: str) -> tuple[float, ...]:
+    """Parse numbers that are separated by commas."""
     try:
         return tuple(map(float, text.split(",")))
     except ValueError:
@@ -197,6 +220,7 @@ def numbers(text: str) -> tuple[float, ...]:
 
 
 def whole_numbers(text: str) -> list[int]:
+    """Parse whole numbers that are separated by commas or spaces."""
     try:
         return [int(number) for number in text.replace(",", " ").split()]
     except ValueError:

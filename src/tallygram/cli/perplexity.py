@@ -1,3 +1,5 @@
+"""`tallygram perplexity`, which measures how well a model predicts a text."""
+
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
@@ -10,12 +12,14 @@ EXAMPLE = "tallygram perplexity news.tally test.txt"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `perplexity`."""
     shared.add_model_and_text(parser)
     add_cache(parser)
     shared.add_json(parser)
 
 
 def run(options: Namespace) -> None:
+    """Print the perplexity, and the numbers that it was computed from."""
     text = shared.text_files(options, options.text)
     result = with_cache(shared.load_model(options), options).evaluate(text, threads=options.threads)
     if options.json:

@@ -14,12 +14,12 @@ from tallygram.text.tokenizing._listing import lines_of
 
 
 def is_input_redirected() -> bool:
-    """Whether standard input is open, and is not a terminal."""
+    """Say whether standard input is open, and is not a terminal."""
     return sys.stdin is not None and not sys.stdin.closed and not sys.stdin.isatty()
 
 
 def is_input_waiting() -> bool:
-    """Whether a pipe or a file on standard input has text ready. This never waits, and takes nothing from the pipe."""
+    """Say whether a pipe or a file on standard input has text ready. This neither waits nor reads."""
     if not is_input_redirected():
         return False
     try:
@@ -27,9 +27,9 @@ def is_input_waiting() -> bool:
         status = os.fstat(descriptor)
         if stat.S_ISREG(status.st_mode):
             return os.lseek(descriptor, 0, os.SEEK_CUR) < status.st_size
-    except OSError:  # a stream in memory has no descriptor
+    except OSError:  # A stream in memory has no descriptor.
         return False
-    if not hasattr(select, "poll"):  # Windows cannot poll a pipe
+    if not hasattr(select, "poll"):  # Windows cannot poll a pipe.
         return False
     poller = select.poll()
     poller.register(descriptor, select.POLLIN)
@@ -37,7 +37,7 @@ def is_input_waiting() -> bool:
 
 
 def input_lines() -> Iterator[str]:
-    """Each line of standard input as soon as it has arrived. What was printed is flushed before waiting for more."""
+    """Yield each line of standard input as soon as it arrives. Standard output is flushed before each wait."""
     with open_input(STANDARD_STREAM, line_by_line=True) as opened:
         if opened.kind:
             raise opened.wrong_kind("is not text")
@@ -48,7 +48,7 @@ def input_lines() -> Iterator[str]:
                 yield from lines
                 next_line = first_line + len(lines)
                 sys.stdout.flush()
-        except DecodingError:  # its message would advise options that these commands lack
+        except DecodingError:  # The usual message would advise flags that these commands lack.
             raise DecodingError(
                 f"{opened.name}, line {next_line}: these bytes are not valid UTF-8. Unpack the text if it is "
                 "compressed, or convert it, as with `iconv -f cp1252 -t utf-8`"

@@ -1,3 +1,5 @@
+"""`tallygram predict`, which lists the most probable next words."""
+
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
 from tallygram.cli import options as shared
@@ -11,6 +13,7 @@ EXAMPLE = 'tallygram predict news.tally "the cat" -k 5 --prefix s'
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `predict`."""
     shared.add_model(parser)
     parser.add_argument(
         "history",
@@ -18,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="WORDS",
         help="what came before (default: each line that is piped in, or else a sentence's start)",
     )
-    parser.add_argument("-k", type=int, default=10, help="how many words (default: 10)")
+    parser.add_argument("-k", type=shared.quantity, default=10, help="how many words (default: 10)")
     parser.add_argument("--prefix", default="", metavar="TEXT", help="only words that start with this")
     parser.add_argument(
         "--bos", action=BooleanOptionalAction, help="whether the history starts a sentence (default: if it is empty)"
@@ -31,6 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    """Print the best words after the given history, or after each line that is piped in."""
     history, prefix = shared.typed(" ".join(options.history)), shared.typed(options.prefix)
     allowed = {"unknown": options.unknown, "end": not options.no_end, "punctuation": not options.no_punctuation}
     model = shared.load_model(options)
@@ -46,14 +50,16 @@ def run(options: Namespace) -> None:
         for line in input_lines():
             _print_answer(predicted(line), options.json, on_one_line=True)
             has_read_lines = True
-    if not has_read_lines:  # a scheduled job has an empty standard input, which does not mean that nothing is asked
+    # A scheduled job has an empty standard input, and still expects the answer for the start of a sentence.
+    if not has_read_lines:
         _print_answer(predicted(history), options.json, on_one_line=False)
 
 
 def _print_answer(best: list[tuple[str, float]], as_json: bool, on_one_line: bool) -> None:
+    """Print the words for one history: as a JSON list, on one line with tabs between, or one word a line."""
     if as_json:
         print(to_json([{"word": word, "probability": prob} for word, prob in best]))
-    elif on_one_line:  # quoted as TSV, since a subword may be a tab or a line break
+    elif on_one_line:  # Words are quoted as in TSV, since a subword may be a tab or a line break.
         print("\t".join(f"{tsv_text(shown(word))}\t{prob:.6g}" for word, prob in best))
     else:
         for word, prob in best:

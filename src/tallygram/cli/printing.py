@@ -10,25 +10,27 @@ from tallygram.runtime.display import CONTROLS, printable
 
 
 def shown(text: str) -> str:
-    """Escaped for a terminal, and as it is for a file or a pipe."""
+    """Return text to print. Its control characters are escaped for a terminal, but not for a file or a pipe."""
     return text if text.isprintable() or not sys.stdout.isatty() else printable(text)
 
 
 def to_json(value: Any) -> str:
-    """One line of JSON, with null for infinity."""
+    """Return a value as one line of JSON, with null for infinity and NaN."""
     return _without_controls(json.dumps(_finite(value), ensure_ascii=False))
 
 
 def json_string(text: str) -> str:
-    """`to_json` for a string, several times quicker."""
+    """Return a string as JSON. This gives the same result as `to_json`, several times faster."""
     return _without_controls(json.encoder.encode_basestring(text))
 
 
 def _without_controls(encoded: str) -> str:
+    """Escape the control characters that JSON allows as they are, but that a terminal would act on."""
     return encoded if encoded.isprintable() else CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", encoded)
 
 
 def print_fields(fields: Iterable[tuple[str, object]]) -> None:
+    """Print pairs of a name and a value, one a line, with the values aligned."""
     fields = list(fields)
     width = max(len(name) for name, _ in fields)
     for name, value in fields:
@@ -36,6 +38,7 @@ def print_fields(fields: Iterable[tuple[str, object]]) -> None:
 
 
 def _finite(value: Any) -> Any:
+    """Return the value with None for each infinite or NaN float in it, at any depth."""
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, (list, tuple)):

@@ -1,22 +1,28 @@
+"""`tallygram prune`, which makes a finished model smaller."""
+
 from argparse import ArgumentParser, Namespace
 
-from tallygram.api.transforming import check_limits, prune
+from tallygram.api.transforming import PruneOptions, prune
 from tallygram.cli import options as shared
 from tallygram.cli.files import InputName
-from tallygram.cli.saving import add_output, check_format_before_work, save_and_report
+from tallygram.cli.saving import add_output, report
 
 SUMMARY = "Make a finished model smaller."
 EXAMPLE = "tallygram prune big.arpa.gz --max-ngrams 1000000 -o small.tally"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `prune`."""
     shared.add_model(parser)
     add_output(parser)
     parser.add_argument(
-        "--max-ngrams", type=shared.quantity, metavar="N", help="keep the N that matter most, such as 2M"
+        "--max-ngrams", type=shared.quantity, metavar="N", help="keep the N n-grams that matter most, such as 2M"
     )
     parser.add_argument(
-        "--threshold", type=float, metavar="X", help="drop those that raise perplexity by a smaller share, such as 1e-8"
+        "--threshold",
+        type=float,
+        metavar="X",
+        help="drop n-grams whose loss raises perplexity by a smaller fraction, such as 1e-8",
     )
     parser.add_argument("-n", "--order", type=int, help="lower the order to this")
     parser.add_argument("--vocab", type=InputName, metavar="FILE", help="keep only these words, one a line")
@@ -25,9 +31,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    """Prune and save the model, and describe the result."""
     limits = {name: getattr(options, name) for name in ("max_ngrams", "threshold", "order", "vocab")}
-    check_format_before_work(options)
-    check_limits(**limits)
-    resources = shared.resources(options)
-    model = prune(shared.load_model(options, **resources), **limits, **resources, **shared.decoding(options))
-    save_and_report(model, options)
+    report(prune(options.model, **limits, **shared.keywords(PruneOptions, options)), options)

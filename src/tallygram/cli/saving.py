@@ -1,4 +1,4 @@
-"""What the commands that write a model or a picture share."""
+"""The flags and the messages of the commands that write a model, counts or a picture."""
 
 import sys
 from argparse import ArgumentParser, Namespace
@@ -7,17 +7,18 @@ from collections.abc import Sequence
 from tallygram.analysis.plots import check_plot
 from tallygram.cli.files import OutputName, model_output_name
 from tallygram.cli.info import describe
-from tallygram.cli.options import add_json, resources
+from tallygram.cli.options import add_json
 from tallygram.cli.printing import to_json
-from tallygram.formats.models import FORMATS, check_format, format_for
+from tallygram.formats.models import FORMATS, format_for
 from tallygram.formats.settings_file import settings_notice
 from tallygram.io.files import STANDARD_STREAM, display_name
-from tallygram.ngrams.settings import CountSettings, ModelSettings, UnseenRule
+from tallygram.ngrams.settings import CountSettings, ModelSettings
 from tallygram.runtime.display import printable
 from tallygram.scoring.model import Model, engine_of
 
 
 def add_output(parser: ArgumentParser) -> None:
+    """Add the flags that say where and how to save a model."""
     names = (
         "ARPA if named .arpa or .lm, or -; a KenLM probing file if named .bin, .binary or .klm; else the model file. "
         "Add .gz, .bz2, .xz or .zst to compress"
@@ -29,21 +30,14 @@ def add_output(parser: ArgumentParser) -> None:
 
 
 def add_output_of(parser: ArgumentParser, kind: str, help: str, formats: Sequence[str]) -> None:
+    """Add `-o`, `--format` and `--json`. `kind` is MODEL or COUNTS, and `help` describes `-o`."""
     parser.add_argument("-o", "--output", required=True, type=model_output_name, metavar=kind, help=help)
     parser.add_argument("--format", choices=formats, help="the output's format, whatever its name")
     add_json(parser, f"describe the new {kind.lower()} as JSON")
 
 
-def check_format_before_work(options: Namespace, unseen: UnseenRule | None = None) -> str:
-    return check_format(options.output, options.format, unseen or UnseenRule(), compact=options.compact)
-
-
-def save_and_report(model: Model, options: Namespace) -> None:
-    model.save(options.output, format=options.format, compact=options.compact, **resources(options))
-    report(model, options)
-
-
 def report(model: Model, options: Namespace) -> None:
+    """Describe a model that has just been saved: as JSON if that was asked for, or in one line on a terminal."""
     if options.json:
         print(to_json(describe(model) | {"compact": options.compact}))
     elif sys.stderr.isatty() and options.output != STANDARD_STREAM:
@@ -54,7 +48,10 @@ def report(model: Model, options: Namespace) -> None:
 
 
 def report_settings_file(output: str, settings: ModelSettings | CountSettings) -> None:
-    """After an export. This is printed even where standard error is no terminal, so that a job's log has it."""
+    """Say that a settings file was written beside an exported file, if one was.
+
+    This is printed even where standard error is not a terminal, so that the log of a job has it.
+    """
     if notice := settings_notice(output, settings):
         print(printable(notice), file=sys.stderr)
 
@@ -64,5 +61,6 @@ def add_plot(parser: ArgumentParser) -> None:
 
 
 def check_plot_before_work(options: Namespace) -> None:
+    """Refuse a `--plot` that could not be drawn, before the long work starts."""
     if options.plot:
         check_plot(options.plot)

@@ -1,3 +1,5 @@
+"""`tallygram score`, which prints the score of each line, or a table of surprisal."""
+
 import math
 import os
 import sys
@@ -28,7 +30,13 @@ SUMMARY = "Print the log10 probability of each line, or the surprisal of each wo
 EXAMPLE = "tallygram score news.tally stimuli.csv --field sentence --words"
 
 
+# On a terminal, a word has a bar with one cell for each bit of its surprisal, and a colour that goes by these limits.
+_LONGEST_BAR = 30
+_GREEN_BELOW_BITS, _YELLOW_BELOW_BITS = 5, 12
+
+
 def add_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `score`."""
     shared.add_model_and_text(parser)
     table = parser.add_mutually_exclusive_group()
     table.add_argument(
@@ -50,6 +58,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    """Score the text, and print each block as soon as it is done."""
     is_table = options.tokens or options.words
     if options.entropy and not is_table:
         raise UsageError("--entropy adds a column to the table of --words or --tokens, so give one of those")
@@ -79,23 +88,28 @@ def run(options: Namespace) -> None:
             _write(_tsv(blocks, tabulator))
 
 
-def _write(parts: Iterable[Bytes | bytes]) -> None:
+def _write(outputs: Iterable[Bytes | bytes]) -> None:
+    """Write the printed form of each block to standard output, and flush it at once."""
     with open_output(STANDARD_STREAM) as out:
-        for part in parts:
-            out.write(part)
+        for output in outputs:
+            out.write(output)
             sys.stdout.buffer.flush()
 
 
 def _line_scores(as_json: bool, block: ScoredBlock) -> Bytes | bytes:
+    """Return the printed scores of a block's lines, as plain numbers or as JSON Lines."""
     scores = block.line_scores()
-    if as_json:  # with every digit, so that it reads back as the very number that `Model.score` gives
+    if as_json:  # JSON has every digit, so that it reads back as the very number that `Model.score` gives.
         numbers = (repr(score) if math.isfinite(score) else "null" for score in scores.tolist())
         return "".join(f'{{"log_prob": {number}}}\n' for number in numbers).encode()
     return print_columns([scores, b"\n"], len(scores))
 
 
 def _tsv(blocks: Iterator[ScoredBlock], tabulator: Tabulator) -> Iterator[Bytes | bytes]:
-    """The header comes before the later records are read, so it has the fields of the first block."""
+    """Yield the table of surprisal as TSV: first the header, and then the rows of each block.
+
+    The header is printed before later records are read, so it has only the fields that the first block has.
+    """
     first = list(islice(blocks, 1))
     records = (named_records(each.block, tabulator.names) for each in first)
     fields = list(dict.fromkeys(chain.from_iterable(chain.from_iterable(records))))
@@ -112,17 +126,18 @@ def _tsv(blocks: Iterator[ScoredBlock], tabulator: Tabulator) -> Iterator[Bytes 
 
 
 def _show_on_terminal(blocks: Iterable[ScoredBlock], tabulator: Tabulator) -> None:
+    """Print a small table for each sentence, with a coloured bar that shows the surprisal of each row."""
     from rich.console import Console
     from rich.text import Text
 
-    from tallygram.api.surprisal import Surprisals
+    from tallygram.api.surprisal import collect_surprisals
     from tallygram.runtime.display import DisplayTable
 
     console = Console(highlight=False, soft_wrap=True)
-    for table in tabulator.each_block(blocks, lambda rows: Surprisals.of([rows], tabulator)):
+    for table in tabulator.each_block(blocks, lambda rows: collect_surprisals([rows], tabulator)):
         names = [name for name in tabulator.names if name not in ("line", "position", "log_prob")]
         header = ["bits" if name == "surprisal" else name for name in names]
-        decimals = {place: 2 for place, name in enumerate(header) if name in ("bits", "entropy")}
+        decimals = {index: 2 for index, name in enumerate(header) if name in ("bits", "entropy")}
         for start, stop in pairwise([*np.flatnonzero(np.equal(table["position"], 1)).tolist(), len(table)]):
             rows = list(zip(*(table[name][start:stop] for name in names), strict=True))
             bits = table["surprisal"][start:stop]
@@ -130,12 +145,12 @@ def _show_on_terminal(blocks: Iterable[ScoredBlock], tabulator: Tabulator) -> No
             console.print(Text("\n".join(lines[: -len(rows)])))
             for row, (line, surprisal) in enumerate(zip(lines[-len(rows) :], bits, strict=True), start):
                 colour = "magenta" if "unknown" in names and table["unknown"][row] else _colour_of(surprisal)
-                bar = "█" * round(max(0, min(surprisal, 30, console.width - Text(line).cell_len - 2)))
+                bar = "█" * round(max(0, min(surprisal, _LONGEST_BAR, console.width - Text(line).cell_len - 2)))
                 console.print(Text(f"{line}  {bar}", colour))
             console.print()
 
 
 def _colour_of(surprisal: float) -> str:
-    if surprisal < 5:
+    if surprisal < _GREEN_BELOW_BITS:
         return "green"
-    return "yellow" if surprisal < 12 else "red"
+    return "yellow" if surprisal < _YELLOW_BELOW_BITS else "red"

@@ -1,3 +1,5 @@
+"""`tallygram stats`, which measures how sparse a corpus is."""
+
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
@@ -13,6 +15,7 @@ EXAMPLE = "tallygram stats corpus.txt --dev held-out.txt --plot stats.png"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `stats`."""
     parser.add_argument("--dev", type=InputName, metavar="FILE", help="held-out text")
     parser.add_argument("--no-markers", action="store_true", help="leave out the n-grams with <s> or </s>")
     add_plot(parser)
@@ -21,9 +24,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    """Print the statistics, and save any plot."""
     require_corpus(options)
     check_plot_before_work(options)
-    dev = options.dev and shared.text_files(options, [options.dev])
+    dev = shared.held_out_text(options, options.dev)
     result = stats(get_counts(options), dev=dev, markers=not options.no_markers, threads=options.threads)
     print(to_json(asdict(result)) if options.json else result)
     if options.plot:

@@ -16,32 +16,38 @@ from tallygram.scoring.surprisal.tabulating import SurprisalRows
 from tallygram.text.sources.json_records import JsonText
 from tallygram.text.spans import Spans
 
-JSON_DECIMALS = 9  # beyond the seven digits that a model stores
+JSON_DECIMALS = 9  # This is more than the seven digits that a model stores.
 _NEEDS_QUOTES = re.compile('["\t\n\r]')
 # The bytes that may start a character which has to be escaped. In JSON, 0xC2 and 0xE2 start some control characters.
 _SPECIAL_IN_TSV, _SPECIAL_IN_JSON = b'"\t\n\r', bytes(range(32)) + b'"\\\x7f\xc2\xe2'
 
 
 def tsv_line(values: Iterable[Any]) -> str:
+    """Return values as one line of TSV, with no line feed."""
     return "\t".join(map(_tsv_cell, values))
 
 
 def tsv_text(text: str) -> str:
+    """Return text as a TSV cell, in quotes if it holds a quote, a tab or a line break."""
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def _tsv_cell(value: Any) -> str:
-    return tsv_text("" if value is None else _json_value(value) if isinstance(value, (list, dict)) else str(value))
+    """Return any value as a TSV cell. None is an empty cell, and a list or a dict is written as JSON."""
+    if value is None:
+        return ""
+    return tsv_text(_json_value(value) if isinstance(value, (list, dict)) else str(value))
 
 
 def _json_value(value: Any) -> str:
+    """Return the value of a record's field as JSON on one line. A value that was read as JSON keeps its spelling."""
     if isinstance(value, JsonText):
         return " ".join(value.split("\n"))
     return json_string(value) if isinstance(value, str) else to_json(json.loads(json.dumps(value, default=str)))
 
 
 def tsv_rows(rows: SurprisalRows, fields: Sequence[RecordColumn], names: Sequence[str]) -> Bytes:
-    """With these `fields` of the records first, and then the columns of these `names`."""
+    """Return a block's rows as TSV. Each has these `fields` of its record, and then the columns with these `names`."""
     cells: list[Any] = []
     if fields:
         cells += [_repeated(rows, [tsv_line(map(record.get, fields)) for record in rows.records or [{}]]), b"\t"]
@@ -51,12 +57,14 @@ def tsv_rows(rows: SurprisalRows, fields: Sequence[RecordColumn], names: Sequenc
 
 
 def json_rows(rows: SurprisalRows, names: Sequence[str]) -> Bytes:
+    """Return a block's rows as JSON Lines. Each has all the fields of its record, and then the named columns."""
     key = cache(json_string)
     members = [[f"{key(name.key)}: {_json_value(value)}, " for name, value in each.items()] for each in rows.records]
     cells: list[Any] = [b"{", _repeated(rows, list(map("".join, members)))] if members else []
     before = b"" if members else b"{"
     for name in names:
-        column, quote = rows.columns[name], b'"' * isinstance(rows.columns[name], Spans)
+        column = rows.columns[name]
+        quote = b'"' if isinstance(column, Spans) else b""
         cells.append(before + b'"%s": ' % name.encode() + quote)
         cells.append(_printable(column, _SPECIAL_IN_JSON, lambda text: json_string(text)[1:-1], [b"false", b"true"]))
         before = quote + b", "
@@ -64,19 +72,23 @@ def json_rows(rows: SurprisalRows, names: Sequence[str]) -> Bytes:
 
 
 def _repeated(rows: SurprisalRows, texts: list[str]) -> Spans:
-    """For each row, the text of its record."""
+    """Return a column that gives each row the text of its record. Without records, every row gets the only text."""
     spans = Spans.of([text.encode(errors="backslashreplace") for text in texts])
-    return spans.take(rows.record_of_row * bool(rows.records))
+    return spans.take(rows.record_of_row if rows.records else np.zeros_like(rows.record_of_row))
 
 
 def _printable(column: Any, special: bytes, escape: Callable[[str], str], truth_values: list[bytes]) -> Any:
-    """As `print_columns` takes it. Only the few texts that hold a `special` byte go through `escape`."""
+    """Return a column in a form that `print_columns` takes.
+
+    Booleans become `truth_values`, which spells False and then True. Only the few texts that hold one of the `special`
+    bytes go through `escape`.
+    """
     if not isinstance(column, Spans):
         return Spans.of(truth_values).take(column.astype(np.int64)) if column.dtype == bool else column
     marks = column.text.tobytes().translate(bytes(byte in special for byte in range(256)))
     found = np.flatnonzero(np.frombuffer(marks, bool))
-    places = column.stops.searchsorted(found, "right")
-    places, found = places[places < len(column.starts)], found[places < len(column.starts)]
-    places = places[column.starts[places] <= found]
+    rows = column.stops.searchsorted(found, "right")
+    rows, found = rows[rows < len(column.starts)], found[rows < len(column.starts)]
+    rows = rows[column.starts[rows] <= found]
     escaped = cache(lambda text: escape(text.decode()).encode())
-    return column.replaced(places, list(map(escaped, column.take(places).texts()))) if len(places) else column
+    return column.replaced(rows, list(map(escaped, column.take(rows).texts()))) if len(rows) else column

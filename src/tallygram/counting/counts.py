@@ -1,8 +1,13 @@
-"""N-gram counts, as users hold them."""
+"""N-gram counts, as users hold them.
+
+`Counts` shows only what is public. The functions at the end of this module give the rest of the package its internals.
+"""
+
+# ruff: noqa: SLF001
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +16,10 @@ from tallygram.counting._lookup import CountLookup
 from tallygram.counting.from_rows import check_total, counts_from_list, with_other_words
 from tallygram.counting.saving import CountsOutput, save_counts
 from tallygram.counting.tables import listed_table
+from tallygram.io.decoding import EncodingOptions
 from tallygram.io.files import PathName
 from tallygram.io.output import resources_for
+from tallygram.io.resource_options import ResourceOptions, resources_of
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.counts import CountTrie, add_counts
 from tallygram.ngrams.index import build_indexes
@@ -21,43 +28,81 @@ from tallygram.ngrams.settings import CountSettings
 from tallygram.ngrams.storage.columns import count_nonzero
 from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import check_order
-from tallygram.runtime.budget import Memory
-from tallygram.runtime.checks import is_whole_number, whole_number
+from tallygram.runtime.checks import is_whole_number
 from tallygram.runtime.errors import UsageError, option, quoted
 from tallygram.runtime.lazy import cached_property
 from tallygram.runtime.memory_costs import table_bytes
+from tallygram.runtime.options import takes_options
 from tallygram.runtime.pages import transient
 from tallygram.runtime.parallel import blocks
+from tallygram.runtime.quantities import quantity
 from tallygram.runtime.resources import Resources
 from tallygram.text.blocks import Sentence, column_values
 from tallygram.text.corpus import Counted
-from tallygram.text.options import TextOptions
+from tallygram.text.options import TextOptions, VocabularyLimitOptions
 from tallygram.text.tokenizing.tokenizer import Tokenizer, common_tokenizer
 from tallygram.text.vocabulary_rules import VocabularyRules, WordList
 from tallygram.text.words.packed_words import PackedWords
 from tallygram.text.words.vocabulary import Vocabulary
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Counts(CountLookup, Counted):
-    """How often each n-gram occurs, for every order up to `order`. Look one up as `counts["the cat"]`.
+class NewVocabularyOptions(VocabularyLimitOptions, EncodingOptions, ResourceOptions):
+    """The options of `Counts.with_vocabulary`."""
 
-    They come from `count`, `load_counts` or `Counts.from_table`, and can be added with `+`.
+
+@dataclass(init=False, eq=False, repr=False)  # TEMPORARY
+class Counts(CountLookup, Counted):
+    """How often each n-gram of a text occurs, for every order up to `order`.
+
+    Counts come from `count`, `load_counts` or `Counts.from_table`. They are immutable. Index them with an n-gram, as a
+    string or a list of tokens, to get its count. Add them with `+` to get the counts of both texts together.
+
+    Example:
+        >>> import tallygram as tg
+        >>> counts = tg.count(["the cat sat", "the cat ran", "a dog sat"], order=2)
+        >>> counts["the cat"], counts["the dog"], (counts + counts)["sat"]
+        (2, 0, 4)
     """
 
-    data: CountTrie
-    inputs: Inputs = field(default_factory=Inputs)  # the text files, which nothing may be saved over
-    own_files: Inputs = field(default_factory=Inputs)  # counts files, which only newer counts may replace
-
-    @classmethod
-    def from_table(cls, table: Mapping[Any, int], order: int | None = None, *, closed_vocab: bool = False) -> "Counts":
-        """Counts from a dict. No sentence markers are added.
+    def __init__(self, data: CountTrie, inputs: Inputs | None = None, own_files: Inputs | None = None) -> None:
+        """Wrap a trie of counts. Users get their counts from `count`, `load_counts` or `Counts.from_table` instead.
 
         Args:
-            table: N-grams and their counts, such as `{"the cat": 3, ("the", "dog"): 1}`. A shorter n-gram that is not
-                listed gets the counts of the longer ones that end in it.
-            order: The highest order to keep. By default it is that of the longest n-gram.
-            closed_vocab: Whether the table's words are all that there are, so that there is no `<unk>`.
+            data: The n-grams and their counts.
+            inputs: The text files that were counted, which no output may replace.
+            own_files: The counts files that were read, which newer counts may replace but a model may not.
+        """
+        if not isinstance(data, CountTrie):
+            raise UsageError(f"Counts come from count, load_counts or Counts.from_table, not from Counts({data!r:.60})")
+        self._data = data
+        self._inputs = inputs or Inputs()
+        self._own_files = own_files or Inputs()
+
+        self.data, self.inputs, self.own_files = self._data, self._inputs, self._own_files  # TEMPORARY
+
+    data: CountTrie  # TEMPORARY
+    inputs: Inputs  # TEMPORARY
+    own_files: Inputs  # TEMPORARY
+
+    def plus(self, other: "Counts", resources: Resources) -> "Counts":  # TEMPORARY
+        return sum_of_counts(self, other, resources)
+
+    @classmethod
+    @takes_options
+    def from_table(cls, table: Mapping[Any, int], order: int | None = None, *, closed_vocab: bool = False) -> "Counts":
+        """Make counts from a dict. No sentence markers are added.
+
+        Args:
+            table: N-grams and their counts. Each n-gram is a string or a tuple of tokens. A shorter n-gram that is not
+                listed gets the sum of the counts of the longer n-grams that end in it.
+            order: The highest order to keep. The default is the length of the longest n-gram.
+            closed_vocab: Whether the table has all the words that there are, so that there is no `<unk>`.
+
+        Example:
+            >>> import tallygram as tg
+            >>> counts = tg.Counts.from_table({"the cat": 3, ("a", "cat"): 1})
+            >>> counts["the cat"], counts["cat"]
+            (3, 4)
         """
         if order is not None:
             check_order(order)
@@ -66,34 +111,36 @@ class Counts(CountLookup, Counted):
 
     @property
     def order(self) -> int:
-        return self.data.order
+        """The length of the longest n-gram."""
+        return self._data.order
 
     @property
     def vocabulary(self) -> Vocabulary:
-        return self.data.vocabulary
+        """The words of the counts, including `<s>`, `</s>` and `<unk>`."""
+        return self._data.vocabulary
 
     @property
     def tokenizer(self) -> Tokenizer | None:
-        """None where another tool's file left it unspecified; text is then split at white space."""
-        return self.data.settings.tokenizer
+        """How the text was split. It is None if the file did not say, and queries are then split at white space."""
+        return self._data.settings.tokenizer
 
     @property
     def ngrams(self) -> list[int]:
-        """The number of distinct n-grams seen of each order, from the unigrams up."""
-        with transient(self.data.columns):
-            return list(map(count_nonzero, self.data.columns))
+        """The number of distinct n-grams of each order that were seen, from the unigrams up."""
+        with transient(self._data.columns):
+            return list(map(count_nonzero, self._data.columns))
 
     @property
     def tokens(self) -> int:
-        """With one `</s>` for each sentence."""
-        return self.data.tokens
+        """The number of tokens that were counted, including one `</s>` for each sentence."""
+        return self._data.tokens
 
     @cached_property
     def _query_tokenizer(self) -> Tokenizer:
         return replace(self.tokenizer or Tokenizer(), vocabulary=self.vocabulary)
 
     def _word_ids(self, ngram: Sentence) -> list[int]:
-        """For `CountLookup`, which splits only plain text itself."""
+        """Return the word ids of an n-gram. The compiled `CountLookup` calls this for any that it cannot split."""
         tokenizer = self._query_tokenizer
         if not isinstance(ngram, Iterable):
             raise UsageError(f"an n-gram is a string, or a list of its tokens, not {ngram!r:.60}")
@@ -103,31 +150,53 @@ class Counts(CountLookup, Counted):
         return [self.vocabulary.id(token) for token in tokens]
 
     def _indexes(self) -> list[Any]:
-        """For `CountLookup`, once it has been asked often enough to repay them."""
-        return build_indexes(self.data.trie, Store())
+        """Build the hash indexes. `CountLookup` calls this once there have been enough look-ups to repay the work."""
+        return build_indexes(self._data.trie, Store())
 
     def lookup(self, ngrams: Iterable[Sentence]) -> NDArray[np.int64]:
-        """The count of each n-gram, as a NumPy array. Each is a string or a list of tokens, of any order held."""
+        """Return the counts of many n-grams, as a NumPy array.
+
+        Args:
+            ngrams: An iterable of n-grams, each a string or a list of 1 to `order` tokens.
+
+        Example:
+            >>> import tallygram as tg
+            >>> counts = tg.count(["the cat sat", "the cat ran", "a dog sat"], order=2)
+            >>> counts.lookup(["the cat", ["sat"], "a cat"]).tolist()
+            [2, 2, 0]
+        """
         if isinstance(ngrams, (str, bytes)) or not isinstance(ngrams, Iterable):
             raise UsageError("lookup takes an iterable of n-grams; for one, write counts[ngram]")
         return np.fromiter(map(self.__getitem__, column_values(ngrams)), np.int64)
 
+    @takes_options
     def most_common(
-        self, top: int | None = None, order: int | None = None, *, at_least: int = 1, markers: bool = True
+        self, top: int | str | None = None, order: int | None = None, *, at_least: int | str = 1, markers: bool = True
     ) -> list[tuple[tuple[str, ...], int]]:
-        """The most frequent n-grams of one order, with their counts. Ties are sorted by word.
+        """List the most frequent n-grams of one order.
 
         Args:
-            top: How many, or None for all.
-            order: By default the highest.
+            top: Number of n-grams to list, such as 20 or "10k". By default all are listed.
+            order: The length of the n-grams. The default is the highest order.
             at_least: The lowest count to list.
-            markers: Whether to list n-grams that have `<s>` or `</s>`.
+            markers: Whether to list the n-grams that have `<s>` or `</s>`.
+
+        Returns:
+            Pairs of an n-gram, as a tuple of tokens, and its count. The most frequent come first, and n-grams with
+            equal counts are sorted by their words.
+
+        Example:
+            >>> import tallygram as tg
+            >>> counts = tg.count(["the cat sat", "the cat ran", "a dog sat"], order=2)
+            >>> counts.most_common(1, markers=False)
+            [(('the', 'cat'), 2)]
         """
-        order, vocabulary, trie = self.order if order is None else order, self.vocabulary, self.data.trie
+        order = self.order if order is None else order
         self._require_order(order)
-        for name, number in (("top", 1 if top is None else top), ("at_least", at_least)):
-            whole_number(number, option(name))
-        counts = self.data.columns[order - 1]
+        top = None if top is None else quantity(top, option("top"))
+        at_least = quantity(at_least, option("at_least"))
+        vocabulary, trie = self.vocabulary, self._data.trie
+        counts = self._data.columns[order - 1]
         is_listed = counts >= at_least
         if not markers:
             is_listed &= trie.words[order - 1][:] != vocabulary.end_id
@@ -136,12 +205,15 @@ class Counts(CountLookup, Counted):
             is_listed &= counts >= np.partition(counts[is_listed], -top)[-top]
         rows = np.flatnonzero(is_listed)
         rows = rows[np.argsort(-counts[rows].astype(np.int64), kind="stable")[:top]]
-        found, words, places = counts[rows].tolist(), vocabulary.words, []
-        for k in range(order, 0, -1):  # from each row's last word back to its first
-            places.append([words[word] for word in trie.words[k - 1][:][rows].tolist()])
+        found = counts[rows].tolist()
+        words = vocabulary.words
+        word_columns = []
+        for k in range(order, 0, -1):  # Each row is followed from its last word back to its first.
+            word_columns.append([words[word] for word in trie.words[k - 1][:][rows].tolist()])
             starts = trie.starts(k)[:]
             rows = starts.searchsorted(rows.astype(starts.dtype), "right") - 1
-        return list(zip(zip(*places[::-1], strict=True), found, strict=True))
+        ngrams = zip(*reversed(word_columns), strict=True)
+        return list(zip(ngrams, found, strict=True))
 
     def _require_order(self, order: int) -> None:
         if not is_whole_number(order) or not 1 <= order <= self.order:
@@ -157,115 +229,175 @@ class Counts(CountLookup, Counted):
         return (ngram for ngram, _ in self.items())
 
     def items(self, order: int | None = None) -> Iterator[tuple[tuple[str, ...], int]]:
-        """Each n-gram seen, of one order or of all, with its count; by order, then sorted by word."""
+        """Yield each n-gram that was seen, as a tuple of tokens, with its count.
+
+        Shorter n-grams come first, and n-grams of one length are sorted by their words.
+
+        Args:
+            order: The only order to yield. By default all orders are yielded.
+
+        Example:
+            >>> import tallygram as tg
+            >>> counts = tg.count(["the cat sat", "the cat ran", "a dog sat"], order=2)
+            >>> dict(counts.items(order=2))["the", "cat"]
+            2
+        """
         if order is not None:
             self._require_order(order)
         words = np.array(list(self.vocabulary), object)
-        for k in [order] if order else range(1, self.order + 1):
-            for block in blocks(self.data.trie.sizes[k - 1]):
-                ngrams, counts = self.data.rows(k, block)
-                yield from zip(zip(*words[ngrams[counts > 0].T], strict=True), counts[counts > 0].tolist(), strict=True)
+        orders = [order] if order else range(1, self.order + 1)
+        for k in orders:
+            for block in blocks(self._data.trie.sizes[k - 1]):
+                ngrams, counts = self._data.rows(k, block)
+                is_seen = counts > 0
+                spelt = zip(*words[ngrams[is_seen].T], strict=True)
+                yield from zip(spelt, counts[is_seen].tolist(), strict=True)
 
     def __add__(self, other: "Counts") -> "Counts":
-        """The counts of both texts together. If one had its vocabulary limited, the other gets that vocabulary."""
-        return self.plus(other, resources_for()) if isinstance(other, Counts) else NotImplemented
-
-    def plus(self, other: "Counts", resources: Resources) -> "Counts":
-        """`self + other`, within a budget."""
-        if self.order != other.order:
-            raise UsageError(f"cannot add counts of order {self.order} and {other.order}; `truncated` lowers an order")
-        tokenizer = common_tokenizer([(each.tokenizer, each.vocabulary) for each in (self, other)], "counts")
-        limited = [each.vocabulary for each in (self, other) if each.data.settings.mapped.tokens]
-        if limited and limited[0] != limited[-1]:
-            raise UsageError(
-                "these counts were limited to different vocabularies, so <unk> means other words in each. "
-                f"Count both texts with one {option('vocab')}, or limit the vocabulary after adding"
-            )
-        parts = [self.data, other.data]
-        for place, (one, another) in enumerate([(self, other), (other, self)]) if limited else ():
-            parts[place] = one.with_rules(
-                VocabularyRules(limited[0]), resources.reserving(resting_bytes(another.data))
-            ).data
-        words = sum(part.vocabulary.cost for part in parts)
-        replaced = [each.data for each in (self, other) if not any(each.data.trie is part.trie for part in parts)]
-        resources = resources.reserving(table_bytes(words) + sum(map(resting_bytes, replaced)))
-        resources.require(words, "the words of these counts")
-        first, second = (part.settings for part in parts)
-        with open_store_for(parts, resources) as store:
-            check_total(part.columns[0] for part in parts)
-            total = add_counts(parts, store).with_settings(
-                tokenizer=tokenizer,
-                closed=first.closed and second.closed,
-                cut_off=first.cut_off or second.cut_off,
-                mapped=first.mapped + second.mapped,
-            )
-        return Counts(total, self.inputs | other.inputs, self.own_files | other.own_files)
+        """Return the counts of both texts together. If one had its vocabulary limited, so does the sum."""
+        return sum_of_counts(self, other, resources_for()) if isinstance(other, Counts) else NotImplemented
 
     def __radd__(self, other: int) -> "Counts":
-        return self if other == 0 else NotImplemented  # so that `sum` works
+        return self if other == 0 else NotImplemented  # The built-in `sum` starts from 0.
 
     def truncated(self, order: int) -> "Counts":
-        """These counts without the orders above `order`. Copies nothing."""
-        return replace(self, data=self.data.truncated(order))
-
-    def with_vocabulary(
-        self,
-        vocab: WordList | None = None,
-        *,
-        max_vocab: int | None = None,
-        min_count: int = 1,
-        closed_vocab: bool = False,
-        memory: Memory = None,
-        temp_dir: PathName | None = None,
-    ) -> "Counts":
-        """The counts that `count` would have given with these options, which mean the same as there."""
-        tokenizer, unk = self.tokenizer or Tokenizer(), self.data.settings.unk
-        options = TextOptions(tokenizer, False, vocab, max_vocab, min_count, closed_vocab, unk)
-        counts = self.with_rules(options.reading.rules, resources_for(None, memory, temp_dir))
-        return replace(counts, inputs=self.inputs | options.inputs)
-
-    def with_rules(self, rules: VocabularyRules, resources: Resources) -> "Counts":
-        if rules.keeps_all:
-            return self
-        data = self.data
-        vocabulary, ids, mapped = rules.apply(
-            PackedWords(self.vocabulary.text, self.vocabulary.offsets, data.columns[0])
-        )
-        if data.settings.mapped.tokens and (new := np.flatnonzero(self.vocabulary.ids_of(vocabulary) < 0)).size:
-            raise UsageError(
-                f"these counts had their vocabulary limited, so how often {quoted(vocabulary[new[0]])} was seen is no "
-                "longer known. List only words that they have, or count the text again"
-            )
-        if vocabulary != self.vocabulary:
-            resources = resources.reserving(table_bytes(vocabulary.cost))
-            with open_store_for([data], resources) as store:
-                data = with_other_words(data, vocabulary, ids, store)
-        return replace(self, data=data.with_settings(closed=rules.closed, mapped=data.settings.mapped + mapped))
-
-    def save(
-        self,
-        path: PathName,
-        *,
-        format: str | None = None,
-        threads: int | None = None,
-        memory: Memory = None,
-        temp_dir: PathName | None = None,
-    ) -> None:
-        """Write the counts to a file, or to standard output for "-".
+        """Return these counts without their higher orders. Nothing is copied.
 
         Args:
-            path: A name that ends in .txt or .tsv gives SRILM's text format, and any other our counts file. A further
-                .gz, .bz2, .xz or .zst compresses it.
-            format: "srilm" or "tally", whatever the name.
-            threads: How many to use. The default is one for each core.
-            memory: The most to use, such as "2G". What does not fit goes through scratch files.
-            temp_dir: The folder for those files.
+            order: The highest order to keep.
+
+        Example:
+            >>> import tallygram as tg
+            >>> counts = tg.count(["the cat sat", "the cat ran", "a dog sat"], order=2)
+            >>> counts.truncated(1).order
+            1
         """
-        output = CountsOutput.checked(path, format, self.inputs)
-        save_counts(self.data, output, resources_for(threads, memory, temp_dir, path))
+        return with_trie(self, self._data.truncated(order))
+
+    @takes_options
+    def with_vocabulary(self, vocab: WordList | None = None, **options: Unpack[NewVocabularyOptions]) -> "Counts":
+        """Return the counts that `count` would have given with these vocabulary options.
+
+        Args:
+            vocab: The words to keep, as a file or an iterable. Other words become `<unk>`.
+            **options: The limits on the vocabulary, the encoding of its file, and the resource options.
+
+        Raises:
+            UsageError: If `vocab` lists a word whose count was lost when the vocabulary was limited before.
+
+        Example:
+            >>> import tallygram as tg
+            >>> counts = tg.count(["the cat sat", "the cat ran", "a dog sat"], order=2)
+            >>> counts.with_vocabulary(min_count=2)["<unk>"]
+            3
+        """
+        tokenizer, unk = self.tokenizer or Tokenizer(), self._data.settings.unk
+        text_options = TextOptions.of(options, vocab=vocab, tokenize=tokenizer, unk=unk)
+        counts = with_rules(self, text_options.reading.rules, resources_of(options))
+        return Counts(counts._data, self._inputs | text_options.inputs, self._own_files)
+
+    @takes_options
+    def save(self, path: PathName, *, format: str | None = None, **options: Unpack[ResourceOptions]) -> None:
+        """Write the counts to a file, which `load_counts` reads.
+
+        Args:
+            path: A path, a URL, or "-" for standard output. A name that ends in .txt or .tsv gives SRILM's text format,
+                and any other gives tallygram's own counts file. A further .gz, .bz2, .xz or .zst compresses the file.
+            format: "srilm" or "tally", to choose the format whatever the name.
+            **options: `threads`, `memory` and `temp_dir`.
+
+        Raises:
+            UsageError: If `path` is one of the text files that were counted.
+            OutputError: If the file cannot be written.
+
+        Example:
+            >>> import tallygram as tg
+            >>> counts = tg.count(["the cat sat", "the cat ran", "a dog sat"], order=2)
+            >>> counts.save("pets.counts")
+            >>> tg.load_counts("pets.counts")["the cat"]
+            2
+        """
+        output = CountsOutput.checked(path, format, self._inputs)
+        save_counts(self._data, output, resources_of(options, path))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Counts, (self.data, self.inputs, self.own_files)
+        return Counts, (self._data, self._inputs, self._own_files)
 
     def __repr__(self) -> str:
         return f"<Counts of order {self.order}: {len(self):,} n-grams>"
+
+
+def trie_of(counts: Counts) -> CountTrie:
+    """Return the trie that holds the n-grams, their counts and their settings."""
+    return counts._data
+
+
+def files_behind(counts: Counts) -> Inputs:
+    """Return all the text files and counts files that the counts came from. A model may replace none of them."""
+    return counts._inputs | counts._own_files
+
+
+def with_trie(counts: Counts, trie: CountTrie) -> Counts:
+    """Return counts that hold another trie, but that remember the same input files."""
+    return Counts(trie, counts._inputs, counts._own_files)
+
+
+def with_rules(counts: Counts, rules: VocabularyRules, resources: Resources) -> Counts:
+    """Return the counts with the vocabulary that the rules choose. The words that are left out become `<unk>`."""
+    if rules.keeps_all:
+        return counts
+    data, old_vocabulary = counts._data, counts.vocabulary
+    vocabulary, ids, mapped = rules.apply(PackedWords(old_vocabulary.text, old_vocabulary.offsets, data.columns[0]))
+    if data.settings.mapped.tokens:
+        new_words = np.flatnonzero(old_vocabulary.ids_of(vocabulary) < 0)
+        if new_words.size:
+            raise UsageError(
+                f"these counts had their vocabulary limited, so how often {quoted(vocabulary[new_words[0]])} was seen "
+                "is no longer known. List only words that they have, or count the text again"
+            )
+    if vocabulary != old_vocabulary:
+        resources = resources.reserving(table_bytes(vocabulary.cost))
+        with open_store_for([data], resources) as store:
+            data = with_other_words(data, vocabulary, ids, store)
+    return with_trie(counts, data.with_settings(closed=rules.closed, mapped=data.settings.mapped + mapped))
+
+
+def sum_of_counts(first: Counts, second: Counts, resources: Resources) -> Counts:
+    """Return `first + second`, computed within the given memory budget."""
+    if first.order != second.order:
+        raise UsageError(f"cannot add counts of order {first.order} and {second.order}; `truncated` lowers an order")
+    both = first, second
+    tokenizer = common_tokenizer([(each.tokenizer, each.vocabulary) for each in both], "counts")
+    terms = _with_one_vocabulary_limit(first, second, resources)
+    word_bytes = sum(term.vocabulary.cost for term in terms)
+    # The caller still holds any counts that had to be rebuilt with the other vocabulary.
+    replaced = [each._data for each in both if not any(each._data.trie is term.trie for term in terms)]
+    resources = resources.reserving(table_bytes(word_bytes) + sum(map(resting_bytes, replaced)))
+    resources.require(word_bytes, "the words of these counts")
+    first_settings, second_settings = (term.settings for term in terms)
+    with open_store_for(terms, resources) as store:
+        check_total(term.columns[0] for term in terms)
+        total = add_counts(terms, store).with_settings(
+            tokenizer=tokenizer,
+            closed=first_settings.closed and second_settings.closed,
+            cut_off=first_settings.cut_off or second_settings.cut_off,
+            mapped=first_settings.mapped + second_settings.mapped,
+        )
+    return Counts(total, first._inputs | second._inputs, first._own_files | second._own_files)
+
+
+def _with_one_vocabulary_limit(first: Counts, second: Counts, resources: Resources) -> list[CountTrie]:
+    """Return the tries of both counts. If either had its vocabulary limited, both tries get that vocabulary."""
+    limited = [each.vocabulary for each in (first, second) if each._data.settings.mapped.tokens]
+    if not limited:
+        return [first._data, second._data]
+    if limited[0] != limited[-1]:
+        raise UsageError(
+            "these counts were limited to different vocabularies, so <unk> means other words in each. "
+            f"Count both texts with one {option('vocab')}, or limit the vocabulary after adding"
+        )
+    rules = VocabularyRules(limited[0])
+    return [
+        with_rules(counts, rules, resources.reserving(resting_bytes(other._data)))._data
+        for counts, other in [(first, second), (second, first)]
+    ]

@@ -1,4 +1,4 @@
-"""One filter, from documents to an output."""
+"""One run of `filter`: score the documents, choose among them, and write the chosen ones."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tallygram.filtering.added_fields import refuse_existing_fields
 from tallygram.filtering.record_output import RecordWriter
-from tallygram.filtering.scoring import DocumentScorer
+from tallygram.filtering.scoring import BatchScorer
 from tallygram.filtering.selection import Cuts, Selection, with_cuts
 from tallygram.io.output import Writer, open_output
 from tallygram.runtime.arrays import Floats
@@ -21,17 +21,22 @@ BUCKET_FIELD = "bucket"
 
 @dataclass(frozen=True)
 class FilterJob:
-    scorer: DocumentScorer
+    """All that says how to filter, apart from the input and the output. It is pickled for a cluster's workers."""
+
+    scorer: BatchScorer
     selection: Selection
-    score_field: str | None  # None to write no score
-    skip_bad: bool
+    score_field: str | None  # The field to write the score in, or None to write no score.
+    skip_bad: bool  # Whether to skip and count the records that cannot be read.
     bucket_field: str = BUCKET_FIELD
     # The added fields that no record may have already, each with the option that renames it.
     protected_fields: dict[str, str] = field(default_factory=dict)
 
     def scored(self, corpus: Corpus) -> Iterator[tuple[Documents, Floats]]:
+        """Yield each batch of the corpus's documents with their scores."""
+
         def checked_texts(documents: Documents) -> list[str]:
-            refuse_existing_fields(documents, self.protected_fields)  # now, and not after all the text is scored
+            # With a percentile, writing starts only after all the text is scored, which is too late to refuse.
+            refuse_existing_fields(documents, self.protected_fields)
             return documents.texts
 
         return self.scorer.score_batches(corpus.documents(self.skip_bad), checked_texts)
@@ -39,8 +44,12 @@ class FilterJob:
     def write(
         self, scored: Iterable[tuple[Documents, Floats]], cuts: Cuts, out: Writer, output_name: str | None
     ) -> Counter[str]:
-        """Returns how many documents were read, kept and skipped. An `output_name` must suit their format."""
-        totals, cuts = Counter(documents=0, kept=0, skipped=0), deepcopy(cuts)
+        """Write the chosen documents, and return the numbers of documents that were read, kept and skipped.
+
+        `output_name`, if given, is checked: it must not promise another format than the documents have.
+        """
+        totals = Counter(documents=0, kept=0, skipped=0)
+        cuts = deepcopy(cuts)  # A cut counts down its ties as it is applied.
         bucket_field = self.bucket_field if self.selection.has_buckets else None
         with closing(RecordWriter(out, self.score_field, bucket_field, output_name)) as writer:
             for documents, scores in scored:
@@ -51,5 +60,6 @@ class FilterJob:
         return totals
 
     def to_file(self, corpus: Corpus, output: str, scratch: Path) -> tuple[Counter[str], Cuts]:
+        """Filter a corpus into one file. Return the totals of `write`, and the scores at which it was cut."""
         with open_output(output) as out, with_cuts(self.scored(corpus), self.selection, scratch) as (scored, cuts):
             return self.write(scored, cuts, out, output), cuts

@@ -1,46 +1,107 @@
-"""Scoring documents for a data filter. Lower is better, and junk cannot win through `<unk>`."""
+"""Scoring documents for a data filter.
+
+A lower score is better. An unknown word costs a fixed penalty, so that junk cannot score well through `<unk>`.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, Unpack
 
 import numpy as np
 
 from tallygram.filtering.ccnet import PipelineScorer
+from tallygram.io.files import PathName
+from tallygram.io.resource_options import ThreadOptions
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Floats
 from tallygram.runtime.errors import UsageError, option
-from tallygram.scoring.model import Model, engine_of
+from tallygram.runtime.options import takes_options
+from tallygram.scoring.model import Model, as_model, engine_of
 from tallygram.text.blocks import Block, batches, column_names, column_values, plain_value
 from tallygram.text.tokenizing.tokenizer import common_tokenizer
 from tallygram.text.unknown_rate import UnknownRate
 
-UNKNOWN_PENALTY = 7.0  # as if a word were one of ten million
+UNKNOWN_PENALTY = 7.0  # In -log10. It is the cost of a word with a probability of one in ten million.
 
 Batch = TypeVar("Batch")
 
 
 class _ScoredBatch(NamedTuple):
+    """The scores of some documents, and the counts that the warning about unknown words needs."""
+
     scores: Floats
     words: int
-    unlisted: int  # the words that the model lacks
-    unlisted_in_general: int = 0  # the other words that the general model lacks
+    unlisted: int  # Number of words that the model lacks.
+    unlisted_in_general: int = 0  # Number of the remaining words that the general model lacks.
 
 
 class DocumentScorer:
-    """A document's perplexity or, `against` a general model, its cross-entropy difference in bits (Moore-Lewis).
+    """Scores documents as `filter` does, for documents that are already in memory. A lower score is better.
 
-    An unknown word costs `penalty` in log10, whatever `<unk>` would get. With two models, a word is known only if
-    both have it, and any other adds the penalty to the difference. A document with no word scores NaN.
-
-    `like` is "ccnet" or "datatrove", to normalise and score just as that pipeline does. A model that you train
-    for this needs the same `like`.
+    Example:
+        >>> import tallygram as tg
+        >>> model = tg.train(["the cat sat", "the cat ran", "a dog sat"], order=2, method="witten-bell")
+        >>> good, bad = tg.DocumentScorer(model).score(["the cat sat", "sat sat a the"])
+        >>> bool(good < bad)
+        True
     """
 
+    @takes_options
     def __init__(
-        self, model: Model, against: Model | None = None, penalty: float | None = None, *, like: str | None = None
+        self,
+        model: Model | PathName,
+        against: Model | PathName | None = None,
+        penalty: float | None = None,
+        *,
+        like: str | None = None,
     ) -> None:
+        """Choose the models and the kind of score.
+
+        Args:
+            model: A model of the text that is wanted, or its path. The score is a document's perplexity.
+            against: A model of general text, or its path. The score is then the difference between the two models'
+                cross-entropies, in bits for each token (Moore and Lewis). A word is known only if both models have it.
+            penalty: The cost of an unknown word in -log10, in place of the probability of `<unk>`. The default is 7.
+                With `against`, each unknown word adds the penalty to the difference.
+            like: "ccnet" or "datatrove", to normalise and score just as that pipeline does. A model that you train
+                for this needs the same `like`.
+
+        Raises:
+            UsageError: If the models split text differently, or give scores that are not probabilities.
+        """
+        general = None if against is None else as_model(against, "DocumentScorer")
+        self._scorer = BatchScorer(as_model(model, "DocumentScorer"), general, penalty, like)
+
+    @takes_options
+    def score(self, documents: Iterable[str], **options: Unpack[ThreadOptions]) -> Floats:
+        """Return the score of each document, as a NumPy array. A document with no word scores NaN.
+
+        Args:
+            documents: Strings, in which each line is a sentence. A missing value is an empty document.
+            **options: `threads`.
+
+        Example:
+            >>> import tallygram as tg
+            >>> model = tg.train(["the cat sat", "the cat ran", "a dog sat"], order=2, method="witten-bell")
+            >>> tg.DocumentScorer(model).score(["the cat sat", ""]).round(1).tolist()
+            [1.9, nan]
+        """
+        if column_names(documents) is not None:
+            raise UsageError("score takes one column of a table, such as table['text']")
+        if isinstance(documents, str):
+            raise UsageError("score takes an iterable of documents; put a single one in a list")
+        with parallel.threads(options.get("threads")):
+            texts = map(plain_value, column_values(documents))
+            scored = self._scorer.score_batches(batches(texts), lambda batch: batch)
+            return np.concatenate([[], *(scores for _, scores in scored)])
+
+
+class BatchScorer:
+    """Scores batches of documents on all threads, for `DocumentScorer` and for `filter`."""
+
+    def __init__(self, model: Model, against: Model | None, penalty: float | None, like: str | None) -> None:
+        """Check the choices, which `DocumentScorer` describes."""
         if like and (against is not None or penalty is not None):
             raise UsageError(
                 f"{option('like', like)} uses one model and its own <unk>, "
@@ -51,43 +112,31 @@ class DocumentScorer:
             raise UsageError(f"the penalty must be 0 or more, not {penalty!r}")
         models = [model] if against is None else [model, against]
         for each in models:
-            if not isinstance(each, Model):
-                raise UsageError(f"DocumentScorer takes a model, not {each!r:.60}; open a file with tg.load")
             engine_of(each).scorer.settings.unseen.require_normalized("filter by perplexity")
         self._model, self._against, self._penalty = model, against, penalty
         tokenizer = common_tokenizer([(each.tokenizer, each.vocabulary) for each in models], "models")
         self._tokenizer = replace(tokenizer, is_for_queries=True) if tokenizer else engine_of(model).tokenizer
-        self._other_ids = against.vocabulary.ids_of(model.vocabulary) if against else None
-        self.name = "cross_entropy_difference" if against else "perplexity"
-        self._like, self._pipeline = like, PipelineScorer(model, like) if like else None
+        # The general model's id for each word of the model, which is negative where it lacks the word.
+        self._general_ids = against.vocabulary.ids_of(model.vocabulary) if against else None
+        self.name = "cross_entropy_difference" if against else "perplexity"  # The default field for a score.
+        self._like = like
+        self._pipeline = PipelineScorer(model, like) if like else None
 
     @property
     def settings(self) -> tuple[object, ...]:
-        """All that decides the scores, apart from the models' files."""
+        """Everything but the models' files that decides the scores. Saved scores are reused only if this matches."""
         from hashlib import sha256
 
         tokenizer = self._tokenizer.description, sha256(self._tokenizer.source).hexdigest()
         return tokenizer, engine_of(self._model).scorer.settings.unk, self._penalty, self._like
 
-    def score(self, documents: Iterable[str], *, threads: int | None = None) -> Floats:
-        """The score of each document, as a NumPy array.
-
-        Args:
-            documents: Strings, in which each line is a sentence. A missing value is an empty document.
-            threads: How many to use. The default is one for each core.
-        """
-        if column_names(documents) is not None:
-            raise UsageError("score takes one column of a table, such as table['text']")
-        if isinstance(documents, str):
-            raise UsageError("score takes an iterable of documents; put a single one in a list")
-        with parallel.threads(threads):
-            scored = self.score_batches(batches(map(plain_value, column_values(documents))), lambda batch: batch)
-            return np.concatenate([[], *(scores for _, scores in scored)])
-
     def score_batches(
         self, batches: Iterable[Batch], texts_of: Callable[[Batch], Sequence[str]]
     ) -> Iterator[tuple[Batch, Floats]]:
-        """Yield each batch with its documents' scores. After the last, warn if too many words were unknown."""
+        """Yield each batch with the scores of its documents, which `texts_of` takes out of the batch.
+
+        After the last batch, warn if too many words were unknown.
+        """
         rate, general_rate = UnknownRate(), UnknownRate(model_name="the general model")
 
         def score(batch: Batch) -> tuple[Batch, Sequence[str], _ScoredBatch]:
@@ -103,6 +152,7 @@ class DocumentScorer:
             engine_of(self._against).check_unknown_rate(general_rate)
 
     def _score(self, documents: Sequence[str]) -> _ScoredBatch:
+        """Score one batch of documents on the calling thread."""
         if not documents:
             return _ScoredBatch(np.empty(0), 0, 0)
         for document in documents:
@@ -113,18 +163,20 @@ class DocumentScorer:
         block, vocabulary = Block.of_documents(documents), self._model.vocabulary
         ids, _, unlisted = block.encode(engine_of(self._model).word_table, self._tokenizer, keep_blank=True)
         unlisted_in_general = 0
-        if self._other_ids is not None:
-            is_lacking = self._other_ids.take(ids) < 0
-            ids[is_lacking], unlisted_in_general = vocabulary.unknown_id, int(np.count_nonzero(is_lacking))
+        if self._general_ids is not None:
+            is_lacking = self._general_ids.take(ids) < 0
+            ids[is_lacking] = vocabulary.unknown_id
+            unlisted_in_general = int(np.count_nonzero(is_lacking))
         log_probs, _ = engine_of(self._model).scorer.score_ids(ids)
         with np.errstate(invalid="ignore", over="ignore"):
-            if self._against and self._other_ids is not None:
-                log_probs -= engine_of(self._against).scorer.score_ids(self._other_ids.take(ids))[0]
+            if self._against and self._general_ids is not None:
+                log_probs -= engine_of(self._against).scorer.score_ids(self._general_ids.take(ids))[0]
             log_probs[(ids == vocabulary.unknown_id) | ~np.isfinite(log_probs)] = -self._penalty
             starts = np.flatnonzero(ids == vocabulary.start_id)
             tokens = np.diff(starts, append=len(ids)) - 1
-            is_filled = tokens > 1  # a blank line has only its </s>
+            is_filled = tokens > 1  # A blank line has only its </s>, and is left out of both sums.
             sums = block.by_document(np.add.reduceat(log_probs, starts) * is_filled)
             entropy: Floats = -sums / block.by_document(tokens * is_filled)
             scores = entropy * math.log2(10) if self._against else 10**entropy
-        return _ScoredBatch(scores, len(ids) - 2 * len(starts), unlisted, unlisted_in_general)
+        words = len(ids) - 2 * len(starts)  # Each sentence has an <s> and a </s>.
+        return _ScoredBatch(scores, words, unlisted, unlisted_in_general)

@@ -1,38 +1,106 @@
-"""The options that say how the bytes of a file are read as text."""
+"""The options that say how files and records are read as text."""
 
 import codecs
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any, TypedDict
 
 from tallygram.runtime.checks import whole_number
 from tallygram.runtime.errors import UsageError, option
 from tallygram.runtime.lazy import cached_property
+from tallygram.runtime.options import Option, options_in
 
 ID_TYPES = ("uint16", "uint32")
 QUOTINGS = ("csv", "none")
 
-# A bad byte decodes to a lone surrogate, which no valid text holds, so its line can be found later.
+# This error handler decodes a bad byte to a lone surrogate. No valid text holds one, so the line can be found later.
 _MARK_BAD_BYTES = "tallygram.mark"
 codecs.register_error(_MARK_BAD_BYTES, lambda error: ("\udcff", error.end))
 
 
+class EncodingOptions(TypedDict, total=False):
+    """The options that say how the bytes of a file become characters."""
+
+    encoding: Annotated[str, Option("utf-8", "Character encoding of the text files that are read.")]
+    encoding_errors: Annotated[
+        str,
+        Option(
+            "strict",
+            """What to do with bytes that are not valid in that encoding: "strict" raises an error, and "replace"
+            reads them as U+FFFD.""",
+        ),
+    ]
+
+
+class FormOptions(TypedDict, total=False):
+    """The options that apply only to some forms of corpus, such as tables, prose or files of token ids."""
+
+    field: Annotated[
+        str | Sequence[str] | None,
+        Option(
+            None,
+            """Name of the column or JSON key that holds the text, or a list of names whose texts form one
+            document. Each line of the text is a sentence.""",
+        ),
+    ]
+    delimiter: Annotated[
+        str | None,
+        Option(None, "Character between the cells of a CSV or TSV file. By default it is found from the header."),
+    ]
+    quoting: Annotated[
+        str | None,
+        Option(
+            None,
+            """How a table uses quotes: "csv" if they enclose cells, or "none" if they are part of the text. By
+            default this is found from the file.""",
+        ),
+    ]
+    header_line: Annotated[
+        int | None, Option(None, "Number of the line or row that holds a table's header, counting from 1.")
+    ]
+    split_sentences: Annotated[
+        bool | str,
+        Option(
+            False,
+            """Whether the text is prose, whose paragraphs must be unwrapped and split into sentences. True
+            follows the rules of English, and a code such as "de" follows the rules of that language.""",
+        ),
+    ]
+    ids: Annotated[
+        str | None,
+        Option(None, 'Type of the token ids in a raw file: "uint16" or "uint32". A .npy file names its own type.'),
+    ]
+    eos_id: Annotated[int | None, Option(None, "Token id that ends each document in a file of token ids.")]
+
+
+class ReadingOptions(FormOptions, EncodingOptions):
+    """The options of every function that reads a corpus."""
+
+
 @dataclass(frozen=True)
 class Decoding:
-    """How the bytes of a corpus are read. `count` describes each option."""
+    """The checked values of the `ReadingOptions`, which go with a corpus to the code that reads its files."""
 
     encoding: str = "utf-8"
-    errors: str = "strict"  # or "replace", which turns bad bytes into U+FFFD
-    field: str | Sequence[str] | None = None  # where a record holds its text; "" takes JSON or CSV as plain text
-    split_sentences: bool | str = False  # a string is the code of the language
-    ids: str | None = None  # the type of the token ids in a file with no header
+    errors: str = "strict"  # The option `encoding_errors`.
+    field: str | Sequence[str] | None = None  # With "", a JSON or CSV file is read as plain text.
+    split_sentences: bool | str = False
+    ids: str | None = None
     eos_id: int | None = None
-    optional: frozenset[str] = frozenset()  # the `form_options` that a source may leave unused
+    optional: frozenset[str] = frozenset()  # Names of the `FormOptions` that a source may leave unused.
     _: KW_ONLY
-    # The layout of a table. Whatever is None is settled from the file.
     delimiter: str | None = None
     quoting: str | None = None
     header_line: int | None = None
+
+    @classmethod
+    def of(cls, options: Mapping[str, object]) -> "Decoding":
+        """Check and return the reading options among the keywords of a call. Other keywords are left alone."""
+        given: dict[str, Any] = dict(options_in(ReadingOptions, options))
+        if "encoding_errors" in given:
+            given["errors"] = given.pop("encoding_errors")
+        return cls(**given)
 
     def __post_init__(self) -> None:
         try:
@@ -51,6 +119,7 @@ class Decoding:
             raise UsageError(f"the language must be a code such as en, de or zh, not {self.language!r}")
 
     def _check_fields(self) -> None:
+        """Refuse a malformed `field`, and store it as one name or as a tuple of several names."""
         if self.field is None or isinstance(self.field, str):
             return
         names = tuple(self.field) if isinstance(self.field, (list, tuple)) else ()
@@ -61,7 +130,7 @@ class Decoding:
         object.__setattr__(self, "field", names if len(names) > 1 else names[0])
 
     def _check_table_layout(self) -> None:
-        if self.delimiter in ("tab", r"\t"):  # a tab is hard to type in a shell
+        if self.delimiter in ("tab", r"\t"):  # A tab is hard to type in a shell.
             object.__setattr__(self, "delimiter", "\t")
         delimiter, line = self.delimiter, self.header_line
         if delimiter is not None and not (isinstance(delimiter, str) and re.fullmatch(r'[^"\r\n]', delimiter)):
@@ -83,35 +152,41 @@ class Decoding:
 
     @property
     def language(self) -> str | None:
-        """Whose rules split sentences, or None if they are not split."""
+        """The code of the language whose rules split sentences, or None if sentences are not split."""
         if not self.split_sentences:
             return None
         return self.split_sentences if isinstance(self.split_sentences, str) else "en"
 
     @property
     def form_options(self) -> frozenset[str]:
-        """The names of the options that were given, among those that only some forms of corpus can honour."""
-        given: dict[str, object] = {"field": self.field, "split_sentences": self.split_sentences, "ids": self.ids}
-        given |= {"delimiter": self.delimiter, "quoting": self.quoting, "header_line": self.header_line}
-        return frozenset(name for name, value in (given | {"eos_id": self.eos_id is not None}).items() if value)
+        """The names of the `FormOptions` that were given."""
+        values = {name: getattr(self, name) for name in FormOptions.__annotations__}
+        values["eos_id"] = self.eos_id is not None  # An id of 0 counts as given.
+        return frozenset(name for name, value in values.items() if value)
 
     def require_no_form_options(self) -> None:
-        """For a run that reads no text."""
+        """Raise a UsageError if any of the `FormOptions` was given. This is for a run that reads no text."""
         if self.form_options:
             raise UsageError(f"{option(min(self.form_options))} says how to read text, but no text was given")
 
     @cached_property
     def codec(self) -> str:
+        """The name of the Python codec to decode with. For UTF-8 it is the one that drops a byte-order mark."""
         return "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
 
     def decoder(self) -> codecs.IncrementalDecoder:
-        """A TextIOWrapper would copy the text twice more, and wait for what follows a carriage return."""
+        """Return a new decoder for one file. In strict mode it marks bad bytes, which the caller must look for.
+
+        A TextIOWrapper is not used, since it would copy the text twice more and wait for the byte that follows a
+        carriage return.
+        """
         return codecs.getincrementaldecoder(self.codec)(_MARK_BAD_BYTES if self.errors == "strict" else "replace")
 
     def head_text(self, head: bytes) -> str:
-        """The start of a file, to tell its form by. Bad bytes are reported when it is read."""
+        """Decode the first bytes of a file, to find its form. Bad bytes are reported later, when it is read."""
         return with_line_feeds(head.decode(self.codec, "replace"))
 
 
 def with_line_feeds(text: str) -> str:
+    """Return the text with each Windows or old Macintosh line ending turned into a line feed."""
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

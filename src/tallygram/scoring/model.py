@@ -2,22 +2,23 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from tallygram.formats.kenlm_binary.probing import ProbingFile
-from tallygram.formats.models import StoredModel
+from tallygram.formats.models import ModelReading, StoredModel, read_model
 from tallygram.formats.native.own_files import read_model_file
-from tallygram.io.decoding import Decoding
+from tallygram.io.decoding import Decoding, ReadingOptions
 from tallygram.io.files import PathName
 from tallygram.io.kinds import Kind
 from tallygram.io.mapping import names_of_mapped_file
 from tallygram.io.opening import open_input
 from tallygram.io.output import resources_for
+from tallygram.io.resource_options import ResourceOptions, ThreadOptions, resources_of
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.compact.compact_layout import CompactLayout
 from tallygram.ngrams.layout import Layout, open_store_for
@@ -25,8 +26,10 @@ from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.settings import ModelSettings
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Floats, probability
-from tallygram.runtime.checks import is_whole_number, whole_number
-from tallygram.runtime.errors import InputError, UsageError, quoted, warn
+from tallygram.runtime.checks import is_whole_number
+from tallygram.runtime.errors import InputError, UsageError, option, quoted, warn
+from tallygram.runtime.options import takes_options
+from tallygram.runtime.quantities import quantity
 from tallygram.scoring._probing_scorer import ProbingScorer
 from tallygram.scoring.checking import Check, check_sums
 from tallygram.scoring.engine import Engine
@@ -47,17 +50,36 @@ from tallygram.text.tokenizing.tokenizer import SPACE_TOKEN, Tokenizer
 from tallygram.text.unknown_rate import UnknownRate
 from tallygram.text.words.vocabulary import END, START, UNKNOWN, Vocabulary, check_unknown_spelling
 
+# When too many of the best words are left out of a prediction, this many times as many are ranked next.
+_RANKING_GROWTH = 4
+
+
+class ScoringOptions(ReadingOptions, ThreadOptions):
+    """The options of the functions that score a whole text with a model."""
+
 
 class Model(Queries):
-    """An n-gram model, from `train`, `estimate` or `load`. Immutable, and safe to share between threads.
+    """An n-gram language model, as `train`, `estimate`, `mix`, `prune` and `load` return it.
 
-    It turns text into word ids with its tokeniser, and asks its scorer about those. Logarithms are base 10.
+    A model splits text with the tokeniser that it was trained with. It is immutable, and threads may share it.
+    Logarithms are base 10.
+
+    Example:
+        >>> import tallygram as tg
+        >>> model = tg.train(["the cat sat", "the cat ran", "a dog sat"], order=2, method="witten-bell")
+        >>> model.score("the cat sat") > model.score("sat cat the")
+        True
     """
 
     __slots__ = ("__weakref__", "_engine")
 
     def __init__(self, source: Engine | Scorer | StoredModel, inputs: Inputs | None = None) -> None:
-        """`inputs` are the files that the model was made from, which `save` must not overwrite."""
+        """Wrap a stored model, a scorer or an engine. Users get their models from the verbs instead.
+
+        Args:
+            source: The object that holds the n-grams, or that answers queries about them.
+            inputs: The files that the model was made from, which `save` must not overwrite.
+        """
         if isinstance(source, StoredModel):
             source = TrieScorer(source) if isinstance(source, Layout) else ProbingScorer(source)
         if not isinstance(source, (Engine, Scorer)):
@@ -68,6 +90,7 @@ class Model(Queries):
 
     @property
     def order(self) -> int:
+        """The length of the longest n-gram."""
         return self._engine.scorer.order
 
     @property
@@ -77,59 +100,73 @@ class Model(Queries):
 
     @property
     def vocabulary(self) -> Vocabulary:
+        """The words that the model knows, including `<s>`, `</s>` and `<unk>`."""
         return self._engine.scorer.vocabulary
 
     @property
     def tokenizer(self) -> Tokenizer | None:
-        """None where an ARPA file left it unspecified; text is then split at white space."""
+        """How the model splits text. It is None if its file did not say, and text is then split at white space."""
         return self._engine.scorer.settings.tokenizer
 
     @property
     def method(self) -> dict[str, Any] | None:
-        """The smoothing method's name and parameters; None for a model that came from ARPA."""
+        """The name and the parameters of the smoothing method, or None if the model's file did not record them."""
         copy: dict[str, Any] | None = json.loads(json.dumps(self._engine.scorer.settings.method))
         return copy
 
     @property
     def unknown_words(self) -> float:
-        """How many words `<unk>` stands for. A word outside the vocabulary gets one such share of its probability."""
+        """The number of words that `<unk>` stands for. Its probability is divided equally among them."""
         return self._engine.scorer.settings.unknown_words
 
     @property
     def compact(self) -> bool:
-        """Whether it came from a compact file, whose values are quantised."""
+        """Whether the model came from a compact file, whose values are quantised."""
         return isinstance(self._engine.scorer.stored, CompactLayout)
 
+    @takes_options
     def score_batch(
         self,
         sentences: Iterable[Sentence] | Iterable[Mapping[str, Any]],
         *,
         bos: bool = True,
         eos: bool = True,
-        field: str | Sequence[str] | None = None,
-        split_sentences: bool | str = False,
-        threads: int | None = None,
+        **options: Unpack[ScoringOptions],
     ) -> Floats:
-        """The `score` of each sentence, or the sum for each record, as a NumPy array. A missing value gets NaN.
+        """Score many sentences or records at once, on all cores.
 
         Args:
-            sentences: Each is a string, or a list of its tokens. Or records or an open file, as `count` takes them.
-            bos: Whether to start each with `<s>`.
-            eos: Whether to end each with `</s>`, and count that too.
-            field: That of each record which holds its text.
-            split_sentences: Whether each string or record is prose, as for `count`.
-            threads: How many to use. The default is one for each core.
+            sentences: An iterable of sentences, each a string or a list of tokens. It may also be an open file, or
+                records such as dicts or the rows of a table, whose text is in `field`.
+            bos: Whether to start each sentence with `<s>`.
+            eos: Whether to end each sentence with `</s>`, and include its probability.
+            **options: How to read the text, and `threads`.
+
+        Returns:
+            A NumPy array with the log10 probability of each sentence, or with the sum over the sentences of each
+            record. A missing value, such as None, gets NaN.
+
+        Raises:
+            UsageError: If `sentences` is one string.
+            InputError: If an option does not apply to this form of text.
+
+        Example:
+            >>> import tallygram as tg
+            >>> model = tg.train(["the cat sat", "the cat ran", "a dog sat"], order=2, method="witten-bell")
+            >>> model.score_batch(["the cat sat", "sat cat the"]).round(2).tolist()
+            [-1.1, -4.8]
         """
-        if isinstance(sentences, (str, bytes)) or not (isinstance(sentences, Iterable) or field):
+        if isinstance(sentences, (str, bytes)) or not (isinstance(sentences, Iterable) or options.get("field")):
             raise UsageError("score_batch takes an iterable of sentences; for one sentence, use score")
-        corpus = Corpus.of_items(sentences, Decoding(field=field, split_sentences=split_sentences))
-        rate, scores = UnknownRate(), []
+        corpus = Corpus.of_items(sentences, Decoding.of(options))
+        rate = UnknownRate()
+        scores = []
 
         def score_and_count(block: Block) -> tuple[Floats, Block, int, int]:
             scored = self._engine.score_block(block, bos, eos)
             return scored.line_scores(), block, scored.word_count(), scored.unlisted_words
 
-        with parallel.threads(threads):
+        with parallel.threads(options.get("threads")):
             results = parallel.stream(score_and_count, corpus.blocks(self._engine.tokenizer))
             for line_scores, block, words, unlisted in results:
                 scores.append(line_scores)
@@ -138,12 +175,21 @@ class Model(Queries):
         return np.concatenate([np.empty(0), *scores])
 
     def prob(self, word: str | int, after: Sentence = "", *, bos: bool = False) -> float:
-        """The probability, not its logarithm, of one token.
+        """Return the probability of one token after a history. This is not a logarithm.
 
         Args:
-            word: The token, or its id for a model of token ids.
+            word: The token, or its id if the model is one of subwords or token ids.
             after: The history, as a string or a list of tokens.
-            bos: Whether the history starts a sentence, rather than being the middle of one.
+            bos: Whether the history starts a sentence. By default it comes from the middle of one.
+
+        Raises:
+            UsageError: If the tokeniser splits `word` into several tokens.
+
+        Example:
+            >>> import tallygram as tg
+            >>> model = tg.train(["the cat sat", "the cat ran", "a dog sat"], order=2, method="witten-bell")
+            >>> round(model.prob("cat", after="the"), 3)
+            0.717
         """
         if isinstance(word, str) and self._engine.tokenizer.token(word) not in self.vocabulary:
             tokens = self._engine.tokenizer.split(word)
@@ -153,22 +199,51 @@ class Model(Queries):
         return probability(self.advance(self._state_after(after, bos), word)[0])
 
     def distribution(self, after: "Sentence | State" = "", *, bos: bool = False) -> Floats:
-        """The probability of each word of `vocabulary` after a state, or after a history as `prob` takes it."""
+        """Return the probability of every word after a history, as an array in the order of `vocabulary`.
+
+        Args:
+            after: The history, as a string, a list of tokens or a state.
+            bos: Whether the history starts a sentence. By default it comes from the middle of one.
+
+        Example:
+            >>> import tallygram as tg
+            >>> model = tg.train(["the cat sat", "the cat ran", "a dog sat"], order=2, method="witten-bell")
+            >>> probs = model.distribution("the")
+            >>> model.vocabulary[int(probs.argmax())], round(float(probs.sum()), 4)
+            ('cat', 1.0)
+        """
         return self._engine.predictor.distribution(self._state_after(after, bos))
 
     def entropy(self, after: "Sentence | State" = "", *, bos: bool = False) -> float:
-        """The entropy in bits of the next word, after a state or after a history as `prob` takes it."""
+        """Return the entropy in bits of the word that follows a history.
+
+        Args:
+            after: The history, as a string, a list of tokens or a state.
+            bos: Whether the history starts a sentence. By default it comes from the middle of one.
+
+        Example:
+            >>> import tallygram as tg
+            >>> model = tg.train(["the cat sat", "the cat ran", "a dog sat"], order=2, method="witten-bell")
+            >>> model.entropy("the") < model.entropy("cat")
+            True
+        """
         return self._engine.predictor.entropy(self._state_after(after, bos))
 
     def distributions(self, states: Iterable[State], *, ids: int | None = None, eos_id: int | None = None) -> Floats:
-        """The `distribution` after each state, as the rows of an array.
+        """Return an array with one row for each state, which holds the `distribution` after that state.
 
         Args:
-            states: From `start` and `advance`.
-            ids: For fusion with a neural model, its number of token ids, which then are the columns. Each id gets the
-                probability that `advance` gives it, which for an unknown id is the probability of one unseen word. Each
-                row is then scaled to sum to one.
+            states: States from `start`, `advance` or `advance_batch`.
+            ids: The number of token ids of a neural model, for fusion with it. The columns are then those ids. Each id
+                gets the probability that `advance` gives it, which for an unknown id is the probability of one unseen
+                word. Each row is then scaled to sum to one.
             eos_id: Token id that also receives the probability of `</s>`.
+
+        Example:
+            >>> import tallygram as tg
+            >>> model = tg.train(["the cat sat", "the cat ran", "a dog sat"], order=2, method="witten-bell")
+            >>> model.distributions([model.start(), model.start(bos=False)]).shape == (2, len(model.vocabulary))
+            True
         """
         predictor = self._engine.predictor
         rows: Iterator[Floats] = map(predictor.distribution, states)
@@ -179,7 +254,7 @@ class Model(Queries):
     def predict(
         self,
         after: "Sentence | State" = "",
-        k: int = 10,
+        k: int | str = 10,
         *,
         prefix: str = "",
         bos: bool | None = None,
@@ -188,36 +263,50 @@ class Model(Queries):
         punctuation: bool = True,
         ignore_case: bool = False,
     ) -> list[tuple[str, float]]:
-        """The most probable next words, with their probabilities, best first.
+        """List the most probable next words.
 
         Args:
             after: The history, as a string, a list of tokens or a state.
-            k: How many words.
-            prefix: Only words that start with this. For subwords it is plain text, in which a space starts a word.
-            bos: Whether the history starts a sentence. By default, only an empty one does.
-            unknown: Whether `<unk>` may be among them.
-            end: Whether `</s>` may.
-            punctuation: Whether tokens with no letter or digit may. The token for a space always may.
+            k: Number of words to list, such as 5 or "1k".
+            prefix: Text that each word must start with. For a model of subwords it is plain text, in which a space
+                starts a word.
+            bos: Whether the history starts a sentence. By default, only an empty history does.
+            unknown: Whether `<unk>` may be listed.
+            end: Whether `</s>` may be listed.
+            punctuation: Whether tokens with no letter or digit may be listed. The token for a space always may.
             ignore_case: Whether the prefix matches in any letter case.
+
+        Returns:
+            Up to `k` pairs of a word and its probability, with the most probable first.
+
+        Example:
+            >>> import tallygram as tg
+            >>> model = tg.train(["the cat sat", "the cat ran", "a dog sat"], order=2, method="witten-bell")
+            >>> [word for word, probability in model.predict("cat", k=2)]
+            ['sat', 'ran']
         """
-        whole_number(k, "k")
-        predictor, state = self._engine.predictor, self._state_after(after, bos)
-        typed = Prefix(
-            self._engine.tokenizer.normalize(prefix)
-            if self._engine.tokenizer.subwords
-            else prefix and self._engine.tokenizer.token(prefix),
-            ignore_case,
-        )
-        allowed, asked = (
-            {UNKNOWN: unknown, UNKNOWN_PIECE_IN_TRAINING: unknown, END: end, SPACE_TOKEN: True},
-            k + (not unknown) + (not end) + (0 if punctuation else k),
-        )
+        wanted = quantity(k, "k")
+        predictor, tokenizer = self._engine.predictor, self._engine.tokenizer
+        state = self._state_after(after, bos)
+        if tokenizer.subwords:
+            prefix = tokenizer.normalize(prefix)
+        elif prefix:
+            prefix = tokenizer.token(prefix)
+        typed = Prefix(prefix, ignore_case)
+        special = {UNKNOWN: unknown, UNKNOWN_PIECE_IN_TRAINING: unknown, END: end, SPACE_TOKEN: True}
+
+        def is_allowed(word: str) -> bool:
+            return special[word] if word in special else punctuation or any(map(str.isalnum, word))
+
+        # More words are ranked than are wanted, to allow for the ones that will be left out.
+        ranked_count = wanted + [unknown, end].count(False) + (0 if punctuation else wanted)
         while True:
-            found = [(predictor.spellings.word(word), prob) for prob, word in predictor.ranked(state, asked, typed)]
-            kept = [each for each in found if allowed.get(each[0], punctuation or any(map(str.isalnum, each[0])))]
-            if len(kept) >= k or len(found) < asked:
-                return kept[:k]
-            asked *= 4
+            ranked = predictor.ranked(state, ranked_count, typed)
+            found = [(predictor.spellings.word(word), prob) for prob, word in ranked]
+            kept = [each for each in found if is_allowed(each[0])]
+            if len(kept) >= wanted or len(found) < ranked_count:
+                return kept[:wanted]
+            ranked_count *= _RANKING_GROWTH
 
     def generate(
         self,
@@ -225,25 +314,40 @@ class Model(Queries):
         *,
         seed: "int | np.random.Generator | None" = None,
         temperature: float = 1.0,
-        top_k: int | None = None,
+        top_k: int | str | None = None,
         top_p: float | None = None,
-        max_tokens: int = 200,
+        max_tokens: int | str = 200,
     ) -> str:
-        """A random sentence, which never has `<unk>` after its prompt.
+        """Draw a random sentence, one token at a time. `<unk>` is never drawn.
 
         Args:
-            prompt: How it starts.
-            seed: Makes it repeatable.
-            temperature: Below 1 favours the probable words, and 0 always takes the most probable.
-            top_k: Draw only from so many of the most probable words.
-            top_p: Draw only from the fewest words that hold this share of the probability.
-            max_tokens: Stop after so many, if `</s>` has not come.
+            prompt: The start of the sentence, as a string or a list of tokens.
+            seed: A number or a NumPy generator, which makes the result repeatable.
+            temperature: A value below 1 favours the probable words, and 0 always takes the most probable one.
+            top_k: Number of the most probable words to draw from. By default all words can be drawn.
+            top_p: A fraction of the probability. Each token is drawn from the fewest words that hold this fraction.
+            max_tokens: Number of tokens after which to stop, if `</s>` has not been drawn.
+
+        Returns:
+            The prompt and the drawn tokens, joined into text.
+
+        Example:
+            >>> import tallygram as tg
+            >>> model = tg.train(["the cat sat", "the cat ran", "a dog sat"], order=2, method="witten-bell")
+            >>> model.generate("the", temperature=0)
+            'the cat sat'
         """
+        if isinstance(top_k, str):
+            top_k = quantity(top_k, option("top_k"))
+        if isinstance(max_tokens, str):
+            max_tokens = quantity(max_tokens, option("max_tokens"))
         sampling = Sampling(temperature, top_k, top_p)
         if max_tokens < 1 or (is_whole_number(seed) and seed < 0):
             raise UsageError("the most tokens must be 1 or more, and the seed 0 or more")
-        random, state = np.random.default_rng(seed), self._state_after(prompt, bos=True)
-        tokens, predictor, vocabulary = self._engine.tokenizer.history(prompt), self._engine.predictor, self.vocabulary
+        random = np.random.default_rng(seed)
+        state = self._state_after(prompt, bos=True)
+        tokens = self._engine.tokenizer.history(prompt)
+        predictor, vocabulary = self._engine.predictor, self.vocabulary
         for _ in range(max_tokens):
             word = predictor.draw(state, sampling, random)
             if word is None or word == vocabulary.end_id:
@@ -252,61 +356,64 @@ class Model(Queries):
             state = self._advance_by_id(state, word)
         return detokenize([token for token in tokens if token and token != START], self._engine.tokenizer)
 
-    def evaluate(
-        self,
-        text: CorpusLike,
-        *,
-        field: str | Sequence[str] | None = None,
-        delimiter: str | None = None,
-        quoting: str | None = None,
-        header_line: int | None = None,
-        split_sentences: bool | str = False,
-        ids: str | None = None,
-        eos_id: int | None = None,
-        encoding: str = "utf-8",
-        encoding_errors: str = "strict",
-        threads: int | None = None,
-    ) -> Evaluation:
-        """The perplexity of a text, and the numbers behind it. The text and the options are as `count` takes them."""
+    @takes_options
+    def evaluate(self, text: CorpusLike, **options: Unpack[ScoringOptions]) -> Evaluation:
+        """Measure how well the model predicts a text. Blank lines are skipped.
+
+        Args:
+            text: A path, an open file, records, or an iterable of sentences, as `count` takes them.
+            **options: How to read the text, and `threads`.
+
+        Returns:
+            The perplexity, which is 10 ** (-log10 probability / tokens), and the numbers that it was computed from.
+
+        Raises:
+            InputError: If the text is missing, empty or cannot be decoded.
+            UsageError: If the model gives scores that are not probabilities, as stupid back-off does.
+
+        Example:
+            >>> import tallygram as tg
+            >>> model = tg.train(["the cat sat", "the cat ran", "a dog sat"], order=2, method="witten-bell")
+            >>> result = model.evaluate(["the dog sat"])
+            >>> round(result.perplexity, 2), result.tokens
+            (3.53, 4)
+        """
         if self._engine.scorer.settings.unseen.gives_scores:
             self._engine.scorer.settings.unseen.require_normalized("measure perplexity")
-        corpus = Corpus.of(
-            text,
-            Decoding(
-                encoding,
-                encoding_errors,
-                field,
-                split_sentences,
-                ids,
-                eos_id,
-                delimiter=delimiter,
-                quoting=quoting,
-                header_line=header_line,
-            ),
-        )
-        with parallel.threads(threads):
+        corpus = Corpus.of(text, Decoding.of(options))
+        with parallel.threads(options.get("threads")):
             scored = self._engine.scored_blocks(corpus, keep_blank=False, rate=UnknownRate(is_exact=True))
             result = evaluate(scored, self._engine.gain_as_unknown)
         if result is None:
             raise corpus.empty_error()
         return result
 
-    def check(
-        self, *, threads: int | None = None, memory: int | str | None = None, temp_dir: PathName | None = None
-    ) -> Check:
-        """Sum the probabilities after every history. A damaged model file raises an InputError first.
+    @takes_options
+    def check(self, **options: Unpack[ResourceOptions]) -> Check:
+        """Verify the checksums of the model's file, and that the probabilities after each history sum to one.
 
         Args:
-            threads: How many to use. The default is one for each core.
-            memory: The most to use, such as "2G". What does not fit goes through scratch files.
-            temp_dir: The folder for those files.
+            **options: `threads`, `memory` and `temp_dir`.
+
+        Returns:
+            Whether every sum is close enough to one, and the history whose sum is furthest from one.
+
+        Raises:
+            InputError: If the model's file is damaged.
+
+        Example:
+            >>> import tallygram as tg
+            >>> model = tg.train(["the cat sat", "the cat ran", "a dog sat"], order=2, method="witten-bell")
+            >>> model.check().ok
+            True
         """
-        with open_store_for([self._engine.layout], resources_for(threads, memory, temp_dir)) as store:
+        with open_store_for([self._engine.layout], resources_of(options)) as store:
             layout = PlainLayout.of(self._engine.layout.verified(), store)
             if layout.settings.unseen.gives_scores:
                 return Check(0, (), 1.0)
             return check_sums(layout, layout.trie.iter_suffixes(store), store)
 
+    @takes_options
     def save(
         self,
         path: PathName,
@@ -314,22 +421,30 @@ class Model(Queries):
         format: str | None = None,
         compact: bool | None = None,
         unk: str | None = None,
-        threads: int | None = None,
-        memory: int | str | None = None,
-        temp_dir: PathName | None = None,
+        **options: Unpack[ResourceOptions],
     ) -> None:
-        """Write the model to a file, or to standard output for "-".
+        """Write the model to a file. An earlier file of that name stays whole until the new one is complete.
 
         Args:
-            path: A name that ends in .arpa or .lm gives ARPA; .bin, .binary or .klm a KenLM probing file; and any other
-                the model file. A further .gz, .bz2, .xz or .zst compresses it.
-            format: "tally", "arpa", "kenlm" or "kenlm-trie", whatever the name.
+            path: A path, a URL, or "-" for standard output. A name that ends in .arpa or .lm gives ARPA. One that ends
+                in .bin, .binary or .klm gives a KenLM probing file. Any other name gives tallygram's own model file. A
+                further .gz, .bz2, .xz or .zst compresses the file.
+            format: "tally", "arpa", "kenlm" or "kenlm-trie", to choose the format whatever the name.
             compact: Whether to quantise the model file to a sixth of its size, or to write a quantised KenLM trie. By
                 default a compact model gives a compact model file.
-            unk: How ARPA spells the unknown word.
-            threads: How many to use. The default is one for each core.
-            memory: The most to use, such as "2G". What does not fit goes through scratch files.
-            temp_dir: The folder for those files.
+            unk: The spelling of the unknown word in an ARPA file.
+            **options: `threads`, `memory` and `temp_dir`.
+
+        Raises:
+            UsageError: If the format cannot hold this model, or `path` is a file that the model was trained on.
+            OutputError: If the file cannot be written.
+
+        Example:
+            >>> import tallygram as tg
+            >>> model = tg.train(["the cat sat", "the cat ran", "a dog sat"], order=2, method="witten-bell")
+            >>> model.save("pets.arpa.gz")
+            >>> tg.load("pets.arpa.gz").ngrams == model.ngrams
+            True
         """
         engine = self._engine
         output = ModelOutput.checked(path, format, bool(compact), engine.scorer.settings.unseen, engine.inputs)
@@ -337,10 +452,10 @@ class Model(Queries):
             check_unknown_spelling(unk)
         if compact is None and output.format == "tally":
             output = replace(output, compact=self.compact)
-        save_model(engine.stored, output, resources_for(threads, memory, temp_dir, path), unk)
+        save_model(engine.stored, output, resources_of(options, path), unk)
 
     def _state_after(self, history: "Sentence | State | States", bos: bool | None) -> State:
-        """With None for `bos`, only an empty history starts a sentence."""
+        """Return the state after a history. If `bos` is None, only an empty history starts a sentence."""
         if isinstance(history, State):
             return history
         if isinstance(history, States):
@@ -355,25 +470,32 @@ class Model(Queries):
         return state
 
     def _sentence_bytes(self, sentence: Sentence) -> tuple[bytes, bool]:
+        """Return a sentence as tokenised bytes, and whether those are in the form of listed tokens.
+
+        The compiled `Queries` calls this method for the sentences that it cannot split itself.
+        """
         if isinstance(sentence, list) and sentence and all(map(self._is_phrase, sentence)):
             warn("a list is the tokens of one sentence, but these look like sentences; for several, use score_batch")
         block = Block.of([sentence], self._engine.tokenizer).tokenized(self._engine.tokenizer)
         return block.data[:-1], block.listed
 
     def _scored_tokens(self, sentence: Sentence, bos: bool, eos: bool) -> TokenScores:
+        """Score each token of one sentence, for the compiled `score_tokens`."""
         return next(self._engine.score_block(Block.of([sentence], self._engine.tokenizer), bos, eos).token_scores())
 
     def _is_phrase(self, token: object) -> bool:
+        """Say whether an item of a token list has several words, and so was probably meant as a sentence."""
         has_spaces = isinstance(token, str) and " " in token.strip()
         return has_spaces and self._engine.tokenizer.token(str(token)) not in self.vocabulary
 
     def _word_bytes(self, word: str | int) -> bytes:
+        """Return a word or a token id as the vocabulary spells it, for the compiled `advance`."""
         if not isinstance(word, (str, int, np.integer)):
             raise UsageError(f"a token is a string or an id, not {word!r:.60}")
         return self._engine.tokenizer.token(word).encode(errors="surrogatepass")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """By name where the mapped file is still in place, so that processes share its pages."""
+        """Pickle only the name of a mapped file that is still in place, so that processes share its pages."""
         stored, settings = self._engine.stored, self._engine.scorer.settings
         file = stored.file if isinstance(stored, Layout) else stored
         if file and file.mapped and file.mapped.is_in_place():
@@ -394,7 +516,20 @@ def engine_of(model: Model) -> Engine:
     return model._engine  # noqa: SLF001
 
 
+def as_model(model: Model | PathName, function_name: str) -> Model:
+    """Return the model itself, or open it if it is a path. `function_name` is the caller's name, for the error."""
+    require_model_or_path(model, function_name)
+    return model if isinstance(model, Model) else Model(read_model(model, resources_for(), ModelReading()))
+
+
+def require_model_or_path(model: object, function_name: str) -> None:
+    """Raise a UsageError that names the calling function, unless the argument is a model or a path."""
+    if not isinstance(model, (Model, str, os.PathLike)):
+        raise UsageError(f"{function_name} takes a model or its path, not {model!r:.60}")
+
+
 def _map_again(path: str, fingerprint: int, settings: ModelSettings, inputs: Inputs) -> Model:
+    """Unpickle a model by mapping its file again. The fingerprint proves that the file holds the same model."""
     readers: dict[Kind | None, Callable[[Any, str], StoredModel]] = {
         Kind.MODEL: read_model_file,
         Kind.KENLM: ProbingFile.read,

@@ -1,14 +1,16 @@
-"""The options that say how a corpus becomes words, as `count` and `train` take them."""
+"""The options that say how a corpus is split into tokens, and which words its vocabulary keeps."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Annotated, TypedDict, Unpack
 
-from tallygram.io.decoding import Decoding
+from tallygram.io.decoding import Decoding, ReadingOptions
 from tallygram.io.files import PathName
 from tallygram.io.run_files import Inputs
-from tallygram.runtime.checks import whole_number
 from tallygram.runtime.errors import option
 from tallygram.runtime.lazy import cached_property
+from tallygram.runtime.options import Option, options_in, with_defaults
+from tallygram.runtime.quantities import quantity
 from tallygram.text.corpus import Corpus, CorpusLike, share_options
 from tallygram.text.encode import KeptText, Reading
 from tallygram.text.tokenizing.tokenizer import Tokenizer
@@ -16,66 +18,109 @@ from tallygram.text.vocabulary_rules import VocabularyRules, WordList, listed_vo
 from tallygram.text.words.vocabulary import UNKNOWN, Vocabulary
 
 
-@dataclass(frozen=True)
+class TokenizerOptions(TypedDict, total=False):
+    """The options that say how training text becomes tokens. Counts and models record them, and apply them again."""
+
+    tokenize: Annotated[
+        PathName | Tokenizer,
+        Option(
+            "whitespace",
+            """How to split text: the name of a tokeniser, such as "words" or "chars"; the path or URL of a
+            SentencePiece model or a tokenizer.json; or a Hugging Face repository, as "owner/name".""",
+        ),
+    ]
+    lowercase: Annotated[bool, Option(False, "Whether to put the text in lower case first.")]
+    like: Annotated[
+        str | None,
+        Option(
+            None,
+            """The pipeline to imitate, "ccnet" or "datatrove". Each line, and later each query, is normalised as
+            that pipeline does before SentencePiece splits it.""",
+        ),
+    ]
+    unk: Annotated[str, Option(UNKNOWN, "Another spelling of `<unk>`, in the text and in exported files.")]
+
+
+class VocabularyLimitOptions(TypedDict, total=False):
+    """The options that limit a vocabulary without listing its words."""
+
+    max_vocab: Annotated[
+        int | str | None,
+        Option(None, 'Number of the most frequent words to keep, such as 50000 or "50k". The others become `<unk>`.'),
+    ]
+    min_count: Annotated[int | str, Option(1, "Number of times that a word must occur to be kept.")]
+    closed_vocab: Annotated[
+        bool, Option(False, "Whether to do without `<unk>`, so that a word outside the vocabulary is an error.")
+    ]
+
+
+class VocabularyOptions(VocabularyLimitOptions, total=False):
+    """The options that choose the words of a vocabulary."""
+
+    vocab: Annotated[
+        WordList | None, Option(None, "The words to keep, as a file or an iterable. Other words become `<unk>`.")
+    ]
+
+
+class WordOptions(TokenizerOptions, VocabularyOptions):
+    """The options that are settled once a text has been counted."""
+
+
+class CorpusOptions(WordOptions, ReadingOptions):
+    """The options of every function that counts a corpus."""
+
+
 class TextOptions:
-    tokenize: PathName | Tokenizer = "whitespace"
-    lowercase: bool = False
-    vocab: WordList | None = None
-    max_vocab: int | None = None
-    min_count: int = 1
-    closed_vocab: bool = False
-    unk: str = UNKNOWN
-    field: str | Sequence[str] | None = None
-    encoding: str = "utf-8"
-    encoding_errors: str = "strict"
-    split_sentences: bool | str = False
-    ids: str | None = None
-    eos_id: int | None = None
-    delimiter: str | None = None
-    quoting: str | None = None
-    header_line: int | None = None
-    like: str | None = None
+    """The `CorpusOptions` of one call, and the objects that they stand for. Each object is checked when first used."""
+
+    def __init__(self, **options: Unpack[CorpusOptions]) -> None:
+        self.values = with_defaults(CorpusOptions, options)
+
+    @classmethod
+    def of(cls, options: Mapping[str, object], **replacements: Unpack[CorpusOptions]) -> "TextOptions":
+        """Take the corpus options from among the keywords of a call, with new values for some of them."""
+        return cls(**options_in(CorpusOptions, options) | replacements)
 
     @cached_property
     def decoding(self) -> Decoding:
-        return Decoding(
-            self.encoding,
-            self.encoding_errors,
-            self.field,
-            self.split_sentences,
-            self.ids,
-            self.eos_id,
-            delimiter=self.delimiter,
-            quoting=self.quoting,
-            header_line=self.header_line,
-        )
+        """How to read the files and records."""
+        return Decoding.of(self.values)
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        return replace(Tokenizer.of(self.tokenize, self.lowercase, self.like), is_from_training=True)
+        """The tokeniser for the training text and for any held-out text."""
+        tokenizer = Tokenizer.of(self.values["tokenize"], self.values["lowercase"], self.values["like"])
+        return replace(tokenizer, is_from_training=True)
 
     @cached_property
     def reading(self) -> Reading:
-        """Checks the options, and reads the list of words."""
-        limits = {"max_vocab": 1 if self.max_vocab is None else self.max_vocab, "min_count": self.min_count}
-        for name, number in limits.items():
-            whole_number(number, option(name))
-        rules = VocabularyRules(self.word_list(self.vocab), self.max_vocab, self.min_count, self.closed_vocab)
-        return Reading(self.tokenizer, self.unk, rules)
+        """All that an encoder needs to turn text into word ids. Making it reads the file of `vocab`."""
+        values = self.values
+        max_vocab = None if values["max_vocab"] is None else quantity(values["max_vocab"], option("max_vocab"))
+        min_count = quantity(values["min_count"], option("min_count"))
+        rules = VocabularyRules(self.word_list(values["vocab"]), max_vocab, min_count, values["closed_vocab"])
+        return Reading(self.tokenizer, values["unk"], rules)
 
     @property
     def inputs(self) -> Inputs:
-        """The files that these options name."""
-        return Inputs.of(self.vocab, self.tokenize if self.tokenizer.source else None)
+        """The files that these options name, which no output may replace."""
+        return Inputs.of(self.values["vocab"], self.values["tokenize"] if self.tokenizer.source else None)
 
     def word_list(self, words: WordList | None) -> Vocabulary | None:
-        return None if words is None else listed_vocabulary(words, self.tokenizer, self.unk, self.decoding)
+        """Return the words of a file or an iterable, normalised as the tokeniser would. None gives None."""
+        return None if words is None else listed_vocabulary(words, self.tokenizer, self.values["unk"], self.decoding)
 
     def corpora(self, text: CorpusLike, *others: "CorpusLike | None") -> tuple[Corpus, list[Corpus | None]]:
-        """The training text of a run, and those of its held-out texts that were given."""
+        """Return a corpus for the training text, and one for each held-out text, or None where that is None.
+
+        An option such as `field` then needs to apply to only one of these texts.
+        """
         given = [Corpus.of(each, self.decoding) for each in (text, *others) if each is not None]
         shared = iter(share_options(given))
         return next(shared), [None if each is None else next(shared) for each in others]
 
     def held_out(self, text: "CorpusLike | None") -> KeptText | None:
-        return None if text is None else KeptText(Corpus.of(text, self.decoding), self.tokenizer, self.unk)
+        """Read a held-out text into memory, split as the training text is. None gives None."""
+        if text is None:
+            return None
+        return KeptText(Corpus.of(text, self.decoding), self.tokenizer, self.values["unk"])

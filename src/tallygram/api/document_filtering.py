@@ -1,0 +1,313 @@
+"""The verb that scores the documents in some files, and keeps the ones that fit a model best."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import IO, Any, Unpack
+
+from tallygram.api.loading import OverrideOptions, open_models
+from tallygram.api.outputs import files_of_models
+from tallygram.filtering.job import BUCKET_FIELD, FilterJob
+from tallygram.filtering.scoring import BatchScorer
+from tallygram.filtering.selection import BUCKETS, Cuts, Selection
+from tallygram.formats.settings_file import check_output_and_settings, settings_path
+from tallygram.io.decoding import Decoding, ReadingOptions
+from tallygram.io.files import STANDARD_STREAM, PathName, display_name, is_file
+from tallygram.io.listing import list_data
+from tallygram.io.output import resources_for, scratch_parent
+from tallygram.io.remote import url_of
+from tallygram.io.resource_options import DaskOptions, ScratchOptions, ThreadOptions
+from tallygram.io.run_files import Inputs
+from tallygram.runtime import parallel
+from tallygram.runtime.errors import UsageError, counted, either, option, warn
+from tallygram.runtime.options import refuse_options, takes_options
+from tallygram.scoring.model import Model
+from tallygram.text.blocks import column_names
+from tallygram.text.corpus import Corpus
+
+_DEFAULT_TEXT_FIELD = "text"
+_FOLDER_OUTPUT = either("-o FOLDER/", 'output="FOLDER/"')
+_ADVICE_FOR_TEXT = either(
+    'To give the text itself, pipe it in, with - for its name: echo "some words" | tallygram ... -',
+    "To score documents that are in memory, use tg.DocumentScorer",
+)
+
+
+class FilterOptions(ReadingOptions, OverrideOptions, ThreadOptions, ScratchOptions, DaskOptions):
+    """The shared options of `filter`."""
+
+
+@dataclass(frozen=True)
+class FilterReport:
+    """What a run of `filter` did.
+
+    Attributes:
+        documents: Number of documents that were read.
+        kept: Number of documents that were written.
+        skipped: Number of bad records that were skipped.
+        threshold: The score at which `percentile` cut, or None. Give it as `threshold` to cut other documents alike.
+        bucket_thresholds: The two scores at which `buckets` cut, or None.
+        shards: For an output folder, the number of input files. Otherwise None.
+        shards_unchanged: How many of those files were skipped because an earlier run had finished them.
+    """
+
+    documents: int
+    kept: int
+    skipped: int
+    threshold: float | None = None
+    bucket_thresholds: tuple[float, ...] | None = None
+    shards: int | None = None
+    shards_unchanged: int | None = None
+
+
+@takes_options
+def filter(
+    model: Model | PathName,
+    corpus: PathName | Iterable[PathName] | IO[Any],
+    output: PathName,
+    *,
+    against: Model | PathName | None = None,
+    penalty: float | None = None,
+    like: str | None = None,
+    threshold: float | None = None,
+    min_threshold: float | None = None,
+    percentile: float | None = None,
+    buckets: Sequence[float] | None = None,
+    bucket_thresholds: Sequence[float] | None = None,
+    scores: bool = True,
+    score_field: str | None = None,
+    bucket_field: str | None = None,
+    skip_bad: bool = False,
+    overwrite: bool = False,
+    **options: Unpack[FilterOptions],
+) -> FilterReport:
+    """Score the documents in some files, and write the ones that are kept in the format that they came in.
+
+    A document is a record, whose text is in the field "text" unless `field` names another, or a line of plain text.
+    Its score is its perplexity, so lower is better. With no threshold or percentile, every document is kept. To score
+    strings that are in memory, use `DocumentScorer`.
+
+    Args:
+        model: A model of the text that is wanted, or its path.
+        corpus: A file, a folder, a pattern or a URL, or a list of those, or an open file.
+        output: The file to write, or "-" for standard output. A string that ends in "/" is a folder, which gets one
+            output for each input file. A run into a folder can resume, and can use a cluster. Its models must be paths.
+        against: A model of general text, or its path. The score is then the difference between the two models'
+            cross-entropies, in bits for each token.
+        penalty: The cost of an unknown word in -log10. The default is 7.
+        like: "ccnet" or "datatrove", to normalise and score just as that pipeline does.
+        threshold: The highest score to keep.
+        min_threshold: The lowest score to keep.
+        percentile: The percentage of the documents to keep, from the lowest score up. It replaces `threshold`.
+        buckets: Two percentiles, such as (30, 60), at which to label the documents "head", "middle" and "tail".
+        bucket_thresholds: Two scores at which to give those labels, in place of `buckets`.
+        scores: Whether to add each document's score to the output.
+        score_field: Name of the field for the score, which replaces any field of that name. By default the field is
+            "perplexity", or "cross_entropy_difference" with `against`, and records that already have it are refused.
+        bucket_field: Name of the field for the label, which works in the same way. The default is "bucket".
+        skip_bad: Whether to skip and count the records that cannot be read, and not to stop at the first.
+        overwrite: Whether an output in a folder may replace a file that was not made from the same input.
+        **options: How to read the documents, what to assume of the models' files, and the resources.
+
+    Returns:
+        The numbers of documents that were read, kept and skipped, and the scores at which any percentiles cut.
+
+    Raises:
+        UsageError: If the options conflict, or the output would replace an input.
+        InputError: If a model or a record cannot be read.
+        OutputError: If the output cannot be written.
+
+    Example:
+        >>> import tallygram as tg
+        >>> from pathlib import Path
+        >>> model = tg.train(["the cat sat", "the cat ran", "a dog sat"], order=2, method="witten-bell")
+        >>> _ = Path("crawl.txt").write_text("sat sat a the\\nthe cat sat\\n")
+        >>> tg.filter(model, "crawl.txt", "kept.txt", percentile=50, scores=False).kept
+        1
+        >>> Path("kept.txt").read_text()
+        'the cat sat\\n'
+    """
+    selection = _selection(threshold, min_threshold, percentile, buckets, bucket_thresholds)
+    output = _output_name(output)
+    is_folder = is_folder_name(output)
+    _check_options_for_output(is_folder, overwrite, options)
+    if like and options.get("split_sentences"):
+        raise UsageError(f"{option('like', like)} scores each document whole, so leave out {option('split_sentences')}")
+    if not scores and score_field is not None:
+        raise UsageError(f"{option('scores', False)} writes no score, so there is no use for {option('score_field')}")
+    names, documents = _documents(corpus, options)
+    models = [model] if against is None else [model, against]
+    inputs = documents.inputs | files_of_models(models, "filter") | Inputs.of(options.get("tokenize"))
+    if is_folder and not names:
+        raise UsageError(f"{_FOLDER_OUTPUT} names each output after its file, so it cannot take an open file")
+    if not is_folder:
+        check_output_and_settings(output, inputs)
+    scratch = scratch_parent(options.get("temp_dir"), output)
+    wanted, *general = open_models(models, options, resources_for(options.get("threads")), "filter")
+    scorer = BatchScorer(wanted, general[0] if general else None, penalty, like)
+    job = FilterJob(scorer, selection, scorer.name if scores else None, skip_bad)
+    job = _with_field_names(job, score_field, bucket_field, documents.decoding.fields)
+    with parallel.threads(options.get("threads")):
+        if is_folder:
+            totals, cuts = _to_folder(job, documents, names, models, output, inputs, overwrite, options.get("client"))
+        else:
+            totals, cuts = job.to_file(documents, output, scratch)
+    return _report(totals, selection, cuts)
+
+
+def is_folder_name(output: str) -> bool:
+    """Say whether the name of an output asks for a folder, by ending in a slash."""
+    return output.endswith(("/", os.sep))
+
+
+def _output_name(output: PathName) -> str:
+    """Return the output's name as a string. Refuse a folder whose name lacks the slash, as any Path does."""
+    if not isinstance(output, (str, os.PathLike)):
+        raise UsageError(f"the output of filter is the name of a file or a folder, not {output!r:.60}")
+    name = os.fspath(output)
+    if name != STANDARD_STREAM and not is_folder_name(name) and os.path.isdir(name):
+        raise UsageError(f"{name} is a folder; for one output for each input, give {option('output', name + os.sep)}")
+    return name
+
+
+def _check_options_for_output(is_folder: bool, overwrite: bool, options: FilterOptions) -> None:
+    """Refuse the options that apply only to the other kind of output."""
+    if is_folder:
+        refuse_options(ScratchOptions, options, f"{_FOLDER_OUTPUT} keeps what it needs in that folder")
+    elif options.get("client") is not None:
+        client = either("--scheduler", "client=")
+        raise UsageError(f"{client} gives each worker files of its own, so it needs {_FOLDER_OUTPUT}")
+    elif overwrite:
+        raise UsageError(
+            f"{option('overwrite', True)} needs {_FOLDER_OUTPUT}, "
+            "since a single output always replaces the file that it names"
+        )
+
+
+def _selection(
+    threshold: float | None,
+    min_threshold: float | None,
+    percentile: float | None,
+    buckets: Sequence[float] | None,
+    bucket_thresholds: Sequence[float] | None,
+) -> Selection:
+    """Check and return the rules that choose and label the documents.
+
+    Every number becomes a float, so that a run into a folder recognises its earlier work however a number was written.
+    """
+    if threshold is not None and percentile is not None:
+        raise UsageError(f"give either {option('threshold')} or {option('percentile')}, not both")
+    if buckets is not None and bucket_thresholds is not None:
+        raise UsageError(f"give either {option('buckets')} or {option('bucket_thresholds')}, not both")
+    numbers = {"threshold": threshold, "min_threshold": min_threshold, "percentile": percentile}
+    checked: dict[str, Any] = {name: _number(value, name) for name, value in numbers.items() if value is not None}
+    for name, pair in {"buckets": buckets, "bucket_thresholds": bucket_thresholds}.items():
+        if pair is not None:
+            checked[name] = tuple(_number(each, name) for each in (pair if isinstance(pair, Iterable) else [pair]))
+    return Selection(**checked)
+
+
+def _number(value: object, name: str) -> float:
+    if not isinstance(value, Real) or isinstance(value, bool):
+        raise UsageError(f"{option(name)} takes only numbers, not {value!r:.60}")
+    return float(value)
+
+
+def _documents(corpus: Any, options: ReadingOptions) -> tuple[list[str], Corpus]:
+    """Return the names that were given, of which an open file has none, and the corpus that they stand for."""
+    decoding = Decoding.of(options)
+    if decoding.field is None:  # Plain text has no fields, so it may leave the default one unused.
+        decoding = replace(decoding, field=_DEFAULT_TEXT_FIELD, optional=frozenset(["field"]))
+    if hasattr(corpus, "readline"):
+        return [], Corpus.of_items(corpus, decoding)
+    is_list = isinstance(corpus, Iterable) and not isinstance(corpus, (str, dict)) and column_names(corpus) is None
+    paths = list(corpus) if is_list else [corpus]
+    if not paths or not all(isinstance(each, (str, os.PathLike)) for each in paths):
+        raise UsageError(f"filter takes the names of one or more files. {_ADVICE_FOR_TEXT}")
+    names = list(map(os.fspath, paths))
+    return names, Corpus.of_paths(names, decoding, _ADVICE_FOR_TEXT)
+
+
+def _with_field_names(
+    job: FilterJob, score_field: str | None, bucket_field: str | None, text_fields: Sequence[str]
+) -> FilterJob:
+    """Return the job with the names of the fields that it adds, having checked that they clash with no other.
+
+    A field that the user names may replace one of that name in a record. A field with its default name may not.
+    """
+    added = {}  # For each option, the name that the user gave and the default name.
+    if job.score_field is not None:
+        added["score_field"] = score_field, job.score_field
+    if job.selection.has_buckets:
+        added["bucket_field"] = bucket_field, BUCKET_FIELD
+    elif bucket_field is not None:
+        raise UsageError(f"{option('bucket_field')} needs {option('buckets')} or {option('bucket_thresholds')}")
+    taken = {each.casefold() for each in text_fields}
+    taken |= {each.partition(".")[0] for each in taken}  # The text may be inside another field, as in "meta.text".
+    names, protected = {}, {}
+    for option_name, (given, default) in added.items():
+        name = default if given is None else given
+        if not isinstance(name, str) or not name or name.casefold() in taken:
+            raise UsageError(
+                f"{option(option_name)} needs a name that neither the text nor another added field has, not {name!r}"
+            )
+        taken.add(name.casefold())
+        names[option_name] = name
+        if given is None:
+            protected[name] = option(option_name)
+    return replace(
+        job,
+        score_field=names.get("score_field"),
+        bucket_field=names.get("bucket_field", BUCKET_FIELD),
+        protected_fields=protected,
+    )
+
+
+def _to_folder(
+    job: FilterJob,
+    corpus: Corpus,
+    names: Sequence[str],
+    models: Sequence[Model | PathName],
+    folder: str,
+    inputs: Inputs,
+    overwrite: bool,
+    client: Any,
+) -> tuple[Counter[str], Cuts]:
+    """Filter each file of the corpus into the folder, and return the totals and the scores at which it was cut.
+
+    A file that an earlier run finished is skipped, as long as that run used the same versions of the models' files.
+    """
+    from tallygram.filtering.folder_output import filter_shards, plan_shards  # These are slow to import.
+    from tallygram.filtering.receipts import Ingredients, make_folder_for, version_of
+    from tallygram.pipeline.runners import shard_runner
+
+    found = list_data([each for each in models if not isinstance(each, Model)])
+    if any(isinstance(each, Model) for each in models) or set(found.paths) - set(found.sizes):
+        raise UsageError(f"{_FOLDER_OUTPUT} must be able to tell whether the model has changed, so give it as a file")
+    shards = plan_shards(corpus, names, folder, inputs, overwrite)
+    files = [*found.paths, *(path for path in map(settings_path, found.paths) if is_file(path))]
+    # Two remote files may have the same size and date, so their addresses are part of the record too.
+    addresses = [display_name(path) for path in files if url_of(path)]
+    scoring = Ingredients(repr((job.scorer.settings, addresses)), list(map(version_of, files)))
+    make_folder_for(shards[0].folder)
+    with shard_runner(client, [folder, *map(str, corpus.paths[:1])]) as runner:
+        return filter_shards(job, shards, scoring, runner)
+
+
+def _report(totals: Counter[str], selection: Selection, cuts: Cuts) -> FilterReport:
+    """Warn of skipped records and of an empty result, and return the report of the run."""
+    if totals["skipped"]:
+        warn(f"skipped {counted(totals['skipped'], 'bad record')}")
+    if totals["documents"] and not totals["kept"]:
+        warn(f"kept none of the {counted(totals['documents'], 'document')}")
+    return FilterReport(
+        totals["documents"],
+        totals["kept"],
+        totals["skipped"],
+        threshold=cuts["kept"].score if "kept" in cuts else None,
+        bucket_thresholds=tuple(cuts[name].score for name in BUCKETS[:-1]) if selection.buckets else None,
+        shards=totals.get("shards"),
+        shards_unchanged=int(totals["shards_unchanged"]) if "shards" in totals else None,
+    )

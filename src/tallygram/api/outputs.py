@@ -1,0 +1,69 @@
+"""The options with which a verb saves its result, and the check of them that comes before any long work."""
+
+from collections.abc import Iterable
+from typing import Annotated, TypedDict
+
+from tallygram.counting.saving import CountsOutput
+from tallygram.formats.settings_file import settings_path
+from tallygram.io.files import PathName
+from tallygram.io.run_files import Inputs
+from tallygram.ngrams.settings import UnseenRule
+from tallygram.runtime.options import Option, refuse_options
+from tallygram.scoring.model import Model, engine_of, require_model_or_path
+from tallygram.scoring.saving import ModelOutput
+
+
+class OutputOptions(TypedDict, total=False):
+    """The options of every verb that makes counts or a model."""
+
+    output: Annotated[
+        PathName | None,
+        Option(
+            None,
+            """Where to save the result, as its `save` method would. The name is checked before the long work
+            starts. The result is returned too, and may then map that file as a loaded one does.""",
+        ),
+    ]
+    format: Annotated[str | None, Option(None, "The format of `output`, whatever its name. `save` lists the formats.")]
+
+
+class ModelOutputOptions(OutputOptions, total=False):
+    """The options of every verb that makes a model."""
+
+    compact: Annotated[
+        bool, Option(False, "Whether to quantise `output`, as a compact model file or as a quantised KenLM trie.")
+    ]
+
+
+def model_output(options: ModelOutputOptions, inputs: Inputs, unseen: UnseenRule | None = None) -> ModelOutput | None:
+    """Check and return the output that a verb was asked to write, or None if it has none.
+
+    `inputs` are the files that it must not replace. `unseen` is the model's rule for unseen n-grams, which only some
+    formats can hold. The default is the usual back-off rule.
+    """
+    if (path := options.get("output")) is None:
+        refuse_options(ModelOutputOptions, options, "the model is saved only if you give output=")
+        return None
+    compact = options.get("compact", False)
+    return ModelOutput.checked(path, options.get("format"), compact, unseen or UnseenRule(), inputs)
+
+
+def counts_output(options: OutputOptions, inputs: Inputs) -> CountsOutput | None:
+    """Check and return the counts file that a verb was asked to write, or None. It must not replace the `inputs`."""
+    if (path := options.get("output")) is None:
+        refuse_options(OutputOptions, options, "the counts are saved only if you give output=")
+        return None
+    return CountsOutput.checked(path, options.get("format"), inputs)
+
+
+def files_of_models(models: Iterable[Model | PathName], verb: str) -> Inputs:
+    """Return the files behind some models, which no output may replace.
+
+    For a path, these are the file and its settings file. For an open model, they are the files that it was made from.
+    `verb` is the caller's name, for the error if an item is neither.
+    """
+    inputs = Inputs()
+    for model in models:
+        require_model_or_path(model, verb)
+        inputs |= engine_of(model).inputs if isinstance(model, Model) else Inputs.of(model, settings_path(model))
+    return inputs

@@ -1,0 +1,119 @@
+"""The one way to declare, check and document the keyword options that several public functions share.
+
+A *group* of options is a TypedDict, in which each key is annotated with its type and an `Option`. A function takes
+the options of a group as `**options: Unpack[Group]`, which is what editors and type checkers read. The decorator
+`takes_options` does the rest at run time. To combine groups, derive a TypedDict from all of them.
+
+Each group is declared beside the code that checks its values and acts on them:
+
+    io/decoding.py          How to read files and records: `field`, `encoding` and so on.
+    io/resource_options.py  `threads`, `memory`, `temp_dir` and `client`.
+    text/options.py         How to split text into tokens, and which words to keep.
+    api/loading.py          What to assume of a saved model, in place of what its file says.
+    api/outputs.py          Where and how to save a result.
+"""
+
+import inspect
+import re
+from collections.abc import Callable, Collection, Mapping
+from functools import cache, wraps
+from typing import Any, NamedTuple, ParamSpec, TypeVar, cast, get_args
+
+from tallygram.runtime.errors import UsageError, option
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+Group = TypeVar("Group")
+
+# The entry of a docstring's `Args:` section that stands for the shared options, with its continuation lines.
+_OPTIONS_ENTRY = re.compile(r"^( *)\*\*options:.*(?:\n\1 +\S.*)*", re.MULTILINE)
+
+
+class Option(NamedTuple):
+    """The default value of a shared option, and its description for `help`, which may have several lines."""
+
+    default: object
+    description: str
+
+
+class UnknownOptionError(UsageError, TypeError):
+    """A keyword that a function does not take. It is a TypeError too, as it would be for any other function."""
+
+
+def takes_options(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Decorate a public function, so that it refuses unknown keywords and shows its shared options.
+
+    The function's signature gets each option of its `**options` group as a keyword with its default. In its docstring,
+    the descriptions of the options replace the `**options:` entry. The function itself receives only the options
+    that the caller gave.
+    """
+    signature = inspect.signature(function)
+    parameters = dict(signature.parameters)
+    docstring = function.__doc__
+    if shared := parameters.pop("options", None):
+        [group] = get_args(shared.annotation)
+        for name, declared in _declarations(group).items():
+            annotation = group.__annotations__[name].__origin__
+            kind = inspect.Parameter.KEYWORD_ONLY
+            parameters[name] = inspect.Parameter(name, kind, default=declared.default, annotation=annotation)
+        if docstring:  # Python drops docstrings under -OO.
+            docstring = _OPTIONS_ENTRY.sub(lambda entry: _descriptions(group, indent=entry[1]), docstring)
+    known = parameters.keys() - {"self", "cls"}
+
+    @wraps(function)
+    def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        if not keywords.keys() <= known:
+            unknown = next(name for name in keywords if name not in known)
+            raise _unknown_option(function.__qualname__.removesuffix(".__init__"), unknown, known)
+        return function(*arguments, **keywords)
+
+    checked.__doc__ = docstring
+    checked.__signature__ = signature.replace(parameters=list(parameters.values()))  # type: ignore[attr-defined]
+    return checked
+
+
+def options_in(group: Callable[..., Group], options: Mapping[str, object]) -> Group:
+    """Return the given options that belong to a group, to pass them on to a function that takes only that group."""
+    return cast(Group, {name: options[name] for name in _declarations(group) if name in options})
+
+
+def with_defaults(group: Callable[..., Group], options: Mapping[str, object]) -> Group:
+    """Return every option of a group, with its default value if it was not given."""
+    return cast(Group, {name: options.get(name, each.default) for name, each in _declarations(group).items()})
+
+
+def refuse_options(group: Callable[..., object], options: Mapping[str, object], reason: str) -> None:
+    """Raise a UsageError if any option of a group has a value other than its default.
+
+    This is for options that one particular call cannot honour. `reason` starts the message, and says why.
+    """
+    for name, declared in _declarations(group).items():
+        value = options.get(name, declared.default)
+        is_default = value is declared.default or (isinstance(value, (str, int)) and value == declared.default)
+        if not is_default:
+            raise UsageError(f"{reason}, so there is no use for {option(name)}")
+
+
+@cache
+def _declarations(group: Any) -> dict[str, Option]:
+    return {name: annotation.__metadata__[0] for name, annotation in group.__annotations__.items()}
+
+
+def _descriptions(group: object, indent: str) -> str:
+    """Return the entries that describe a group's options in the `Args:` section of a docstring."""
+    entries = []
+    for name, declared in _declarations(group).items():
+        lines = map(str.strip, declared.description.splitlines())
+        entries.append(f"{indent}{name}: " + f"\n{indent}    ".join(lines))
+    return "\n".join(entries)
+
+
+def _unknown_option(function_name: str, name: str, known: Collection[str]) -> UnknownOptionError:
+    """Return the error for a wrong keyword. It suggests the nearest right one, or lists them all if none is near."""
+    from difflib import get_close_matches  # It is needed only for this error.
+
+    if nearest := get_close_matches(name.lower(), sorted(known), n=1):
+        advice = f"did you mean {nearest[0]}=?"
+    else:
+        advice = f"it takes {', '.join(sorted(known))}"
+    return UnknownOptionError(f"{function_name} has no option {name}=; {advice}")
