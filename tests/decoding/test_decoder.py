@@ -13,7 +13,7 @@ pytestmark = pytest.mark.kernels
 
 
 def test_models_that_cannot_decode(model):
-    for wrong, message in [("m.arpa", "use load"), (train(SENTENCES, tokenize="chars"), "model of words")]:
+    for wrong, message in [(None, "takes a model or its path"), (train(SENTENCES, tokenize="chars"), "model of words")]:
         with pytest.raises(tg.UsageError, match=message):
             tg.Decoder(wrong, LETTERS)
     with pytest.raises(tg.UsageError, match="Cache changes"):
@@ -33,6 +33,23 @@ def test_every_kind_of_file_decodes_alike(model, decoder, tmp_path, name, format
     for phrases in ([], ["a dog sat", "zebra"]):
         found, expected = other.decode(logits, phrases=phrases), decoder.decode(logits, phrases=phrases)
         assert (found.words, found.score) == (expected.words, pytest.approx(expected.score, abs=1e-3))
+
+
+@pytest.mark.parametrize("name", ["m.tally", "m.arpa"])
+def test_a_model_may_be_given_by_its_path(model, tmp_path, name):
+    model.save(tmp_path / name)
+    logits = spoken("the dog sat on a mat", noise=9)
+    expected = tg.Decoder(tg.load(tmp_path / name), LETTERS).decode(logits)
+    for path in (tmp_path / name, str(tmp_path / name)):
+        assert tg.Decoder(path, LETTERS).decode(logits) == expected
+    with pytest.raises(tg.InputError, match="missing"):
+        tg.Decoder(tmp_path / "missing.tally", LETTERS)
+
+
+def test_a_decoder_and_its_stream_show_only_what_is_public(decoder):
+    assert {"decode", "tuned", "model"} <= set(dir(decoder))
+    assert not {"checked", "nbest_of_each"} & set(dir(decoder))
+    assert dir(decoder.stream()) == ["feed", "finish"]
 
 
 def test_the_model_corrects_a_letter_and_chooses_the_case():

@@ -27,11 +27,12 @@ from tallygram.decoding.settings import (
 )
 from tallygram.decoding.stream import Stream, Transcript
 from tallygram.decoding.word_errors import Weights, best_weights, comparable_words, word_errors
+from tallygram.io.files import PathName
 from tallygram.runtime import parallel
 from tallygram.runtime.errors import UsageError, counted, option, warn
 from tallygram.runtime.progress import stage
 from tallygram.runtime.public import shows_only
-from tallygram.scoring.model import Model, engine_of
+from tallygram.scoring.model import Model, as_model, engine_of
 
 _KEPT_PHRASE_LISTS = 16  # how many lists of phrases stay prepared, so that a service can alternate between callers
 # If the labels cannot spell more than this fraction of the references' words, the error rate is distorted.
@@ -88,7 +89,7 @@ class Decoder:
 
     def __init__(
         self,
-        model: Model,
+        model: Model | PathName,
         labels: LabelsLike,
         beam: int = DEFAULT_BEAM,
         lm_weight: float = DEFAULT_LM_WEIGHT,
@@ -109,6 +110,7 @@ class Decoder:
             "boundary": boundary,
         }
         self._labels = interpret(names, blank, boundary)
+        model = as_model(model, "Decoder")
         _check_model(model, self._labels)
         self._alphabet = Alphabet(self._labels, model.vocabulary)
         self._lexicon = Lexicon.of(model, self._alphabet)
@@ -398,8 +400,6 @@ class Decoder:
 
 def _check_model(model: Model, labels: Sequence[Label]) -> None:
     """Raise a UsageError unless the model can serve a decoder: it must be a fixed model of words with spellings."""
-    if not isinstance(model, Model):
-        raise UsageError(f"a Decoder takes a Model; to open a file, use load({model!r:.60})")
     if engine_of(model).learns:
         raise UsageError(
             "a Cache changes as it reads, so it cannot decode; give its model, and the new words as phrases"
