@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import tallygram as tg
 from tallygram.counting import parts
+from tallygram.counting.counts import trie_of
 from tests import reference
 from tests.helpers import quietly, saved, small_blocks, trained
 from tests.strategies import block_rows, corpora, orders
@@ -43,7 +44,7 @@ def test_counts_survive_every_format(tmp_path_factory, corpus, order, rows, name
         counts.save(path)
         again = tg.load_counts(path)
     assert dict(again.items()) == dict(counts.items())
-    assert not again.data.settings.cut_off
+    assert not trie_of(again).settings.cut_off
     assert model_of(again) == model_of(counts)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tallygram as tg
+from tallygram.counting.counts import trie_of
 from tests.helpers import SENTENCES, messages, zipf_sentences
 
 pytestmark = pytest.mark.kernels
@@ -119,7 +120,7 @@ def web_1t(folder):
 def test_web_1t_counts_divide_by_the_history_s_own_count(web_1t):
     counts, whole = web_1t
     assert dict(counts.items()) == {ngram: count for ngram, count in whole.items() if count > 2}
-    assert counts.data.settings.cut_off
+    assert trie_of(counts).settings.cut_off
     assert tg.estimate(counts, "stupid-backoff").prob("w0", "w1 w0") == pytest.approx(
         whole["w1 w0 w0"] / whole["w1 w0"]
     )

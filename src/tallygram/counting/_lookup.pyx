@@ -18,7 +18,7 @@ cdef enum:
 cdef class CountLookup:
     """The base class that gives `Counts` its `__getitem__`.
 
-    The subclass supplies `data` and `_query_tokenizer`, and the methods `_word_ids` and `_indexes` for the slow cases.
+    The subclass supplies `_data` and `_query_tokenizer`, and the methods `_word_ids` and `_indexes` for the slow cases.
     """
 
     cdef OrderRows levels[MAX_ORDER]
@@ -31,7 +31,7 @@ cdef class CountLookup:
 
     cdef int prepare(self, indexes) except -1:
         """Point the search at the columns of the counts, and at their hash indexes unless `indexes` is None."""
-        data = self.data
+        data = self._data
         trie = data.trie
         self.indexes = indexes
         for k in range(trie.order):

@@ -7,12 +7,12 @@ none are taken together as one *list* of n-grams, since other tools split their 
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from tallygram.counting.counts import Counts
+from tallygram.counting.counts import Counts, sum_of_counts, trie_of, with_trie
 from tallygram.counting.from_rows import counts_from_list
 from tallygram.formats.count_text.count_lines import CountList, CountParser, web_1t_files
 from tallygram.formats.native.own_files import read_counts_file
@@ -128,7 +128,7 @@ class CountAdder:
         if (total := self._total) is None:
             raise UsageError("no file of counts was given")
         known = [(each, total.vocabulary) for each in (total.tokenizer, given.tokenizer) if each]
-        return replace(total, data=total.data.with_settings(tokenizer=common_tokenizer(known, "counts")))
+        return with_trie(total, trie_of(total).with_settings(tokenizer=common_tokenizer(known, "counts")))
 
     def _new_list(self) -> CountList:
         budget = self._resources_left().budget
@@ -154,12 +154,12 @@ class CountAdder:
     def _add(self, counts: Counts) -> None:
         if self._total is not None:
             _require_one_order(sorted({self._total.order, counts.order}))
-            counts = self._total.plus(counts, self._resources_left(with_total=False))
+            counts = sum_of_counts(self._total, counts, self._resources_left(with_total=False))
         self._total = counts
 
     def _resources_left(self, with_total: bool = True) -> Resources:
         """Return the resources left beside any list that awaits more files and, if `with_total`, the total so far."""
-        held = resting_bytes(self._total.data) if with_total and self._total is not None else 0
+        held = resting_bytes(trie_of(self._total)) if with_total and self._total is not None else 0
         return self._resources.reserving(held + (self._list.resting_bytes if self._listed_paths else 0))
 
     def _content(self, opened: Input) -> object:

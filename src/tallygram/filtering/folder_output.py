@@ -33,7 +33,7 @@ from tallygram.io.run_files import Inputs
 from tallygram.pipeline.runners import Runner
 from tallygram.pipeline.worker_paths import worker_paths
 from tallygram.runtime.arrays import Floats
-from tallygram.runtime.errors import InputError, OutputError, UsageError
+from tallygram.runtime.errors import InputError, OutputError, UsageError, either, option
 from tallygram.text.corpus import Corpus
 from tallygram.text.sources.documents import Documents
 
@@ -99,7 +99,8 @@ def plan_shards(
         may_overwrite: Whether an output may replace a file that was not made from its input.
     """
     if stream := next((path for path in corpus.paths if path not in corpus.sizes), None):
-        raise UsageError(f"-o FOLDER/ names each output after its file, so it cannot take {display_name(stream)}")
+        to_folder = either("-o FOLDER/", 'output="FOLDER/"')
+        raise UsageError(f"{to_folder} names each output after its file, so it cannot take {display_name(stream)}")
     root = _common_folder(given, set(corpus.paths))
     worker_folder, *worker_inputs = worker_paths([folder, *corpus.paths])
     shards: dict[str, FolderFile] = {}
@@ -175,7 +176,7 @@ def _refuse_foreign_output(shard: FolderFile) -> None:
             problem = "is there already, with no record of the input that it was made from"
     raise UsageError(
         f"{display_name(shard.output)} {problem}, and the output of {display_name(shard.input)} would replace it. "
-        "Choose another folder, or give --overwrite"
+        f"Choose another folder, or give {option('overwrite', True)}"
     )
 
 

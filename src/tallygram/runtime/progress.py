@@ -18,7 +18,16 @@ _show_from: ContextVar[float] = ContextVar("show_from", default=float("inf"))
 
 @contextmanager
 def show_progress(enabled: bool = True) -> Iterator[None]:
-    """Show a progress bar on standard error, if that is a terminal, for long work in this block."""
+    """Show a progress bar on standard error, if that is a terminal, for long work inside this `with` block.
+
+    Args:
+        enabled: False hides the bar inside this block, even if an outer block shows it.
+
+    Example:
+        >>> import tallygram as tg
+        >>> with tg.show_progress():
+        ...     model = tg.train(["the cat sat", "a dog sat"], order=2, method="witten-bell")
+    """
     token = _show_from.set(time.monotonic() + _QUIET_SECONDS if enabled and sys.stderr.isatty() else float("inf"))
     try:
         yield
