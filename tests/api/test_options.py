@@ -128,4 +128,4 @@ def test_public_classes_show_only_what_is_public(model):
     assert shown(tg.DocumentScorer(model)) == {"score"}
     assert shown(tg.surprisal(model, SENTENCES)) == {"columns", "headings", "tables", "to_arrow", "to_pandas"}
     assert shown(tg.Cache(model)) - shown(model) == {"model", "parameters", "observe", "forget", "load"}
-    assert shown(tg.Mixture([model], [1])) - shown(model) == {"models", "weights"}
+    assert shown(tg.Mixture([model, model], [0.5, 0.5])) - shown(model) == {"models", "weights"}

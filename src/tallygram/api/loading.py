@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, TypedDict, Unpack
 
-from tallygram.api.outputs import ModelOutputOptions, files_of_models, model_output
 from tallygram.formats.kenlm_binary.probing import ProbingFile
 from tallygram.formats.kenlm_binary.values import MISSING_UNKNOWN
-from tallygram.formats.models import ModelReading, SettingsUse, StoredModel, check_format, read_model
+from tallygram.formats.models import ModelReading, SettingsUse, StoredModel, read_model
 from tallygram.io.decoding import Decoding, EncodingOptions
 from tallygram.io.files import PathName
 from tallygram.io.output import resources_for
@@ -22,7 +21,6 @@ from tallygram.runtime.options import Option, refuse_options, takes_options
 from tallygram.runtime.resources import Resources
 from tallygram.scoring._probing_scorer import ProbingScorer
 from tallygram.scoring.model import Model, require_model_or_path
-from tallygram.scoring.saving import save_model
 from tallygram.scoring.trie_scorer import TrieScorer
 from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.words.vocabulary import UNKNOWN, check_unknown_spelling
@@ -50,10 +48,6 @@ class LoadOptions(OverrideOptions, EncodingOptions, ResourceOptions):
     """The options of `load`."""
 
 
-class ConvertOptions(LoadOptions, ModelOutputOptions):
-    """The options of `convert`."""
-
-
 @takes_options
 def load(path: PathName, **options: Unpack[LoadOptions]) -> Model:
     """Open a saved model. Its format is found from its content, and not from its name.
@@ -75,19 +69,7 @@ def load(path: PathName, **options: Unpack[LoadOptions]) -> Model:
         >>> tg.load("pets.tally").order
         2
     """
-    return Model(_read_as_asked(path, options, resources_of(options), Decoding.of(options)))
-
-
-def convert(path: PathName, **options: Unpack[ConvertOptions]) -> Model:
-    """Open a model and save it as `output`. Where it can, this writes an ARPA file's rows straight to that file."""
-    output = model_output(options, files_of_models([path], "convert"))
-    assert output
-    resources, sink = resources_of(options, output.path), output.direct_sink()
-    stored = _read_as_asked(path, options, resources, Decoding.of(options), sink)
-    if not (sink and sink.is_written):
-        check_format(output.path, output.format, stored.settings.unseen, compact=output.compact)
-        save_model(stored, output, resources)
-    return Model(stored)
+    return Model(read_as_asked(path, options, resources_of(options), Decoding.of(options)))
 
 
 def open_models(
@@ -107,7 +89,7 @@ def open_models(
             opened.append(model)
             continue
         try:
-            stored = _read_as_asked(model, options, resources, Decoding())
+            stored = read_as_asked(model, options, resources, Decoding())
         except DecodingError as error:  # Its message advises the encoding options, which here apply only to text.
             remedy = either("`tallygram convert`", "tg.load")
             message = either(error.for_command_line, str(error))
@@ -118,7 +100,7 @@ def open_models(
     return opened
 
 
-def _read_as_asked(
+def read_as_asked(
     path: PathName, options: OverrideOptions, resources: Resources, decoding: Decoding, sink: Sink | None = None
 ) -> StoredModel:
     """Read a model, and put the options in place of the settings that its file records."""

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from tallygram.api.loading import ConvertOptions, convert
+from tallygram.api.converting import ConvertOptions, convert
 from tallygram.cli import options as shared
 from tallygram.cli.saving import add_output, report
 

@@ -71,7 +71,7 @@ def add_method(parser: ArgumentParser, several: bool = False, seeds: str = "pitm
 
 
 def chosen_methods(options: Namespace, also_used: Collection[str] = ()) -> list[Method] | None:
-    """Return the methods that were named, each with those of the given parameters that it has, or None if none was.
+    """Return the methods that were named, or None if none was. Each gets the given parameters that it takes.
 
     `also_used` names the parameters that the command itself uses, so that no method needs to take them.
     """

@@ -202,7 +202,7 @@ def typed(argument: str) -> str:
 
 
 def quantity(text: str) -> int:
-    """Parse a number of words or n-grams, such as 500k. The verb that takes the number checks its range."""
+    """Parse a number of words or n-grams, such as 500k. The verb that takes the number decides whether 0 will do."""
     try:
         return quantities.quantity(text, "the value", least=0)
     except UsageError as error:

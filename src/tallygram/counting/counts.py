@@ -6,7 +6,7 @@
 # ruff: noqa: SLF001
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -50,7 +50,6 @@ class NewVocabularyOptions(VocabularyLimitOptions, EncodingOptions, ResourceOpti
     """The options of `Counts.with_vocabulary`."""
 
 
-@dataclass(init=False, eq=False, repr=False)  # TEMPORARY
 class Counts(CountLookup, Counted):
     """How often each n-gram of a text occurs, for every order up to `order`.
 
@@ -77,15 +76,6 @@ class Counts(CountLookup, Counted):
         self._data = data
         self._inputs = inputs or Inputs()
         self._own_files = own_files or Inputs()
-
-        self.data, self.inputs, self.own_files = self._data, self._inputs, self._own_files  # TEMPORARY
-
-    data: CountTrie  # TEMPORARY
-    inputs: Inputs  # TEMPORARY
-    own_files: Inputs  # TEMPORARY
-
-    def plus(self, other: "Counts", resources: Resources) -> "Counts":  # TEMPORARY
-        return sum_of_counts(self, other, resources)
 
     @classmethod
     @takes_options
