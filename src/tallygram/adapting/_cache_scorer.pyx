@@ -402,7 +402,7 @@ cdef class CacheScorer(Scorer):
     cdef double score_run(
         self, const int32_t* ids, Py_ssize_t size, double* log_probs, uint8_t* orders
     ) noexcept nogil:
-        """Score a run of words and return their sum, as `Scorer.score_run` does. Nothing is learnt."""
+        """Score consecutive words, and return the sum of their log probabilities. Nothing is learnt."""
         cdef double* scores = <double*>malloc(size * (sizeof(double) + sizeof(int32_t) + 1) + 1)
         cdef int32_t* model_ids = <int32_t*>(scores + size)
         cdef uint8_t* model_orders = <uint8_t*>(model_ids + size)

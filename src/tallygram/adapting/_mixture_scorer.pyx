@@ -159,7 +159,7 @@ cdef class MixtureScorer(Scorer):
     cdef double score_run(
         self, const int32_t* ids, Py_ssize_t size, double* log_probs, uint8_t* orders
     ) noexcept nogil:
-        """Score a run of words and return their sum, as `Scorer.score_run` does.
+        """Score consecutive words, and return the sum of their log probabilities, as `Scorer.score_run` does.
 
         Each component scores the whole run with its own `score_run`, and the results are then added word by word.
         """

@@ -695,9 +695,9 @@ cdef class Search:
         return 0
 
     cdef int merge_paths(self, Hypothesis* winner, const Hypothesis* loser) except -1 nogil:
-        """Give the winner the best `most_paths` paths of both hypotheses.
+        """Merge the loser's paths into the winner's, keeping at most `most_paths`, best first.
 
-        Of two with the same words, keep the better.
+        If two paths have the same words, only the better one is kept.
         """
         cdef double gap = winner.score - loser.score
         cdef int32_t ours = winner.links, our_stop = ours + winner.path_count, start = self.link_count

@@ -43,7 +43,7 @@ class Transcript:
     """The words that a `Decoder` found in an utterance, with their scores. `str` of a transcript is its text.
 
     Attributes:
-        text: The words, with a space between each two.
+        text: The words, separated by spaces.
         words: Each word's `text`, `first_frame` and `last_frame`.
         score: The total by which transcripts are ranked, which is `acoustic_score + lm_weight * (lm_score -
             spelling_cost) + word_bonus * len(words)`.

@@ -62,7 +62,7 @@ class Selection:
 
     @property
     def percentiles(self) -> dict[str, float]:
-        """The percentile of each cut that can be found only once all the scores are known, by the cut's name."""
+        """A dict from a cut's name to its percentile, for the cuts that depend on all the scores."""
         kept = {} if self.percentile is None else {"kept": self.percentile}
         return kept | dict(zip(BUCKETS, self.buckets or (), strict=False))
 

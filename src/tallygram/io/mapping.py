@@ -62,8 +62,8 @@ class MappedFile:
 def names_of_mapped_file(path: str) -> Iterator[str]:
     """Yield the names under which a file that was mapped from `path` may still be opened.
 
-    The first is the path itself. On Linux, the links in /proc follow for any deleted file of that name that a process
-    still has open.
+    The first name is `path` itself. On Linux, each further name is a link in /proc to a deleted file of that name
+    that some process still has open.
     """
     yield path
     for link in glob.iglob("/proc/[0-9]*/fd/*"):

@@ -42,7 +42,7 @@ class Layout(ABC):
     @property
     @abstractmethod
     def arrays(self) -> dict[str, NDArray[Any]]:
-        """The arrays that hold the rows, by their names in a model file."""
+        """The arrays that hold the rows. Each key is the name that the array has in a model file."""
 
     @property
     def held_arrays(self) -> list[NDArray[Any]]:
@@ -121,7 +121,7 @@ class Layout(ABC):
 
     @cached_property
     def predicted_words(self) -> int:
-        """The number of words over which a uniform distribution is spread.
+        """The number V of words that the model can predict, so that a uniform probability is 1 / V.
 
         That is the `vocabulary_size` that add-k was given, if any, and otherwise the number of unigrams whose
         probability is not 0.

@@ -50,7 +50,7 @@ class TrieRows:
 
     @property
     def columns(self) -> dict[str, Column]:
-        """The columns that are not None, by their names."""
+        """A dict from field names to columns, without the columns that are None."""
         return {name: column for name, column in vars(self).items() if name != "start" and column is not None}
 
     def part(self, rows: slice) -> "TrieRows":

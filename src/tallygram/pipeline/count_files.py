@@ -34,7 +34,7 @@ BATCH_BYTES = 4 * 10**6  # A worker writes its parsed rows to scratch files once
 
 @dataclass(frozen=True)
 class ParsedRows:
-    """Scratch record: one batch of a file's n-grams, all of one order, with their counts."""
+    """A scratch file that holds one batch of a file's n-grams, all of one order, with their counts."""
 
     words: WordIds
     counts: Integers
@@ -42,7 +42,7 @@ class ParsedRows:
 
 @dataclass(frozen=True)
 class ParsedWords(PackedWords):
-    """Scratch record: the words of one file. The word ids in its `ParsedRows` are indexes into these."""
+    """A scratch file that holds the words of one file. The word ids in its `ParsedRows` are indexes into these."""
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,10 @@ _READER_BYTES = {Form.PARQUET: costs.PARQUET_READER_BYTES, Form.WORKBOOK: costs.
 
 
 def held_bytes(recipe: Recipe, corpus: Corpus, has_remote_client: bool) -> dict[str, int]:
-    """Return the size of each thing that a run holds from start to end, by the name that an error gives it."""
+    """Return the bytes of each thing that stays in memory throughout training.
+
+    The keys are names for error messages, such as "the tokeniser".
+    """
     sizes = {
         "the held-out text": recipe.dev.size if recipe.dev else 0,
         "the list of words": costs.table_bytes(word_list_bytes(recipe)),

@@ -183,7 +183,7 @@ cdef class ProbingScorer(Scorer):
     cdef double score_run(
         self, const int32_t* ids, Py_ssize_t size, double* log_probs, uint8_t* orders
     ) noexcept nogil:
-        """Score a run of words and return their sum, as `Scorer.score_run` does.
+        """Score consecutive words, and return the sum of their log probabilities, as `Scorer.score_run` does.
 
         This takes a window of words and searches one order at a time for all of them, so that their cache misses
         overlap. Index 0 of each per-word array belongs to the word before the window, and `words` also has earlier

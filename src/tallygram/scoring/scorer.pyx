@@ -132,7 +132,7 @@ cdef class Scorer:
     cdef double score_run(
         self, const int32_t* ids, Py_ssize_t size, double* log_probs, uint8_t* orders
     ) noexcept nogil:
-        """Return the sum of the log probabilities of a run of word ids, which may hold many sentences.
+        """Return the sum of the log probabilities of consecutive word ids, which may hold many sentences.
 
         Each word's log probability and matched order are also stored, unless `log_probs` and `orders` are NULL. The run
         starts with an empty history. Within the run, `<s>` starts a sentence and NO_WORD starts an empty history. Both
@@ -182,7 +182,7 @@ cdef class Scorer:
         return 0
 
     def score_ids(self, const int32_t[::1] ids, *, bint step_by_step=False):
-        """Return two arrays for a run of word ids: each word's log probability, and the order that it matched.
+        """Return two arrays for consecutive word ids: each word's log probability, and the order that it matched.
 
         `step_by_step` uses the base class's simple `score_run`, so that a test can check a subclass's faster version.
         """

@@ -204,10 +204,10 @@ cdef class TrieScorer(Scorer):
     cdef double score_run(
         self, const int32_t* ids, Py_ssize_t size, double* log_probs, uint8_t* orders
     ) noexcept nogil:
-        """Score a run of words and return their sum, as `Scorer.score_run` does.
+        """Score consecutive words, and return the sum of their log probabilities, as `Scorer.score_run` does.
 
-        This takes a window of words, one in each lane, and searches one order at a time for all of them. Each word's
-        history is the context in the lane before it.
+        Up to `LANES` words are searched side by side, one order at a time. A word's history is given by the rows that
+        were found for the word before it.
         """
         cdef int64_t rows[MAX_ORDER * PITCH]  # Each order starts with the row of the previous window's last word.
         cdef int32_t keys[LANES]

@@ -54,7 +54,7 @@ class CompactOrder:
 
     @property
     def arrays(self) -> dict[str, NDArray[Any]]:
-        """The arrays, by the names that they have in a file after the order's number."""
+        """A dict of the arrays. In a file, an array's name is the order's number, a dot, and its key here."""
         groups = {"groups": self.data, "offsets": self.offsets, "first_places": self.first_places}
         return {**groups, "terms": self.terms, "weights": self.weights}
 

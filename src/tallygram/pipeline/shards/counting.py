@@ -29,7 +29,7 @@ SHARED = -1  # The number of the shared shard. The other shards are numbered fro
 
 @dataclass(frozen=True)
 class ShardOrder:
-    """Scratch record: the counts of one order of one shard, with the words and histories that a `Level` lacks."""
+    """A scratch file that holds the counts of one order of one shard, with the words and histories that a `Level` lacks."""
 
     keys: Keys  # The histories, in sorted order.
     starts: Integers  # Each history's first row, and then the number of rows.
@@ -48,7 +48,7 @@ class ShardOrder:
 
 @dataclass(frozen=True)
 class SharedRows:
-    """Scratch record: what one shard has counted of the rows, of one order, whose history is shared."""
+    """A scratch file that holds what one shard has counted of the rows, of one order, whose history is shared."""
 
     rows: Integers  # Their row numbers in this shard.
     ids: Integers  # The same in every shard: the history's index among the shared ones * vocabulary size + the word.

@@ -90,7 +90,10 @@ def measure_runs(plan: ShardPlan, cuts: WordIds, shard: int) -> tuple[Integers, 
 
 
 def ranges_between(cuts: WordIds, before: Integers) -> list[NgramRange]:
-    """Return the range between each two cuts. `before` has the rows before each cut in each order, over all shards."""
+    """Return the range between each pair of neighbouring cuts.
+
+    `before[i, k]` is the number of rows of order k + 1 that come before cut i, summed over all shards.
+    """
     return [NgramRange(cuts[number : number + 2], *rows) for number, rows in enumerate(pairwise(before.tolist()))]
 
 

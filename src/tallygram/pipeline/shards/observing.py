@@ -27,7 +27,7 @@ from tallygram.smoothing.tuning.held_out_text import HeldOutText
 
 @dataclass(frozen=True)
 class HeldOutQuery:
-    """Scratch record: the n-grams of one order that end at the held-out tokens, which every shard is asked about."""
+    """A scratch file that holds the n-grams of one order that end at the held-out tokens, which every shard is asked about."""
 
     keys: Keys  # The distinct histories, in sorted order.
     histories: Integers  # For each token, its history's index in `keys`, or -1 if its sentence is too short so far.

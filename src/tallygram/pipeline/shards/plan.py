@@ -75,7 +75,7 @@ class ShardPlan:
 
 @dataclass(frozen=True)
 class SetAside:
-    """Scratch record: the sentences of one chunk that may be chosen for tuning."""
+    """A scratch file that holds the sentences of one chunk that may be chosen for tuning."""
 
     ids: WordIds
 

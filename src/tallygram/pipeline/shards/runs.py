@@ -19,7 +19,7 @@ from tallygram.smoothing.smoother import Smoother
 
 @dataclass(frozen=True)
 class Run:
-    """Scratch record: the finished rows of one order of a shard, grouped by their sorted histories."""
+    """A scratch file that holds the finished rows of one order of a shard, grouped by their sorted histories."""
 
     keys: Keys  # The histories.
     starts: Integers  # Each history's first row, and then the number of rows.
@@ -44,14 +44,14 @@ class Run:
 
 @dataclass(frozen=True)
 class SharedProbs:
-    """Scratch record: the probabilities of one order of the shared shard, which the other shards build on."""
+    """A scratch file that holds the probabilities of one order of the shared shard, which the other shards build on."""
 
     probs: Floats
 
 
 @dataclass(frozen=True)
 class WordFacts:
-    """Scratch record: what smoothing needs to know about each word. This is too large to send with every task."""
+    """A scratch file that holds what smoothing needs to know about each word. This is too large to send with every task."""
 
     uniform: Floats  # Each word's probability in the distribution below the unigrams.
     is_kept: Mask  # Whether each word survives the cut-offs.

@@ -51,7 +51,7 @@ from tallygram.text.words.vocabulary import Vocabulary
 
 @dataclass(frozen=True)
 class Splitters:
-    """Scratch record: where a text was cut into shards. The files of all later stages depend on this record."""
+    """A scratch file that holds where a text was cut into shards. The files of all later stages depend on this record."""
 
     made_for: str  # The digests of the text and its vocabulary, and the size of a shard.
     splitters: WordIds
@@ -59,7 +59,7 @@ class Splitters:
 
 @dataclass(frozen=True)
 class Routed:
-    """Scratch record: the keys of all the `Windows` files, written once the shuffle is complete.
+    """A scratch file that holds the keys of all the `Windows` files, written once the shuffle is complete.
 
     The text is divided into chunks differently each time that it is read, so either all these files are reused or none.
     """
@@ -69,7 +69,7 @@ class Routed:
 
 @dataclass(frozen=True)
 class RunsMadeFor:
-    """Scratch record: a description of everything that the `Run` files depend on, besides the counts."""
+    """A scratch file that holds a description of everything that the `Run` files depend on, besides the counts."""
 
     purpose: str
 

@@ -15,7 +15,7 @@ from tallygram.runtime.arrays import Integers, NarrowIds, WordIds, id_type
 
 @dataclass(frozen=True)
 class Windows:
-    """Scratch record: the windows of one batch of a chunk's tokens, sorted by shard."""
+    """A scratch file that holds the windows of one batch of a chunk's tokens, sorted by shard."""
 
     starts: Integers  # Each shard's first window, and then the number of windows.
     windows: NarrowIds

@@ -28,7 +28,7 @@ _SLICE_TOKENS = 1 << 20
 
 @dataclass(frozen=True)
 class ChunkIds:
-    """Scratch record: the word ids of one chunk, as blocks of whole sentences, end to end."""
+    """A scratch file that holds the word ids of one chunk's sentences, in one flat array."""
 
     ids: WordIds
 

@@ -35,7 +35,7 @@ _HASHES = 1 << 16  # The number of different short hashes.
 
 @dataclass(frozen=True)
 class TableWords(PackedWords):
-    """Scratch record: the words of one table, sorted by their hashes."""
+    """A scratch file that holds the words of one table, sorted by their hashes."""
 
     hashes: NDArray[np.uint16]
     ids: WordIds  # Each word's id in the table.
@@ -50,12 +50,12 @@ class TableWords(PackedWords):
 
 @dataclass(frozen=True)
 class BucketWords(PackedWords):
-    """Scratch record: the distinct words of one bucket."""
+    """A scratch file that holds the distinct words of one bucket."""
 
 
 @dataclass(frozen=True)
 class BucketIds:
-    """Scratch record: a new id for each word that the tables have in one bucket, table after table.
+    """A scratch file that holds a new id for each word that the tables have in one bucket, table after table.
 
     Under the key "merged" the ids are indexes into the `BucketWords`. Under "final" they are the vocabulary's ids.
     """
@@ -66,7 +66,7 @@ class BucketIds:
 
 @dataclass(frozen=True)
 class FinalIds:
-    """Scratch record: the vocabulary's id for each id of one table."""
+    """A scratch file that holds the vocabulary's id for each id of one table."""
 
     ids: WordIds
 

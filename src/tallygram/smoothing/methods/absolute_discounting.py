@@ -88,7 +88,7 @@ class AbsoluteDiscounting(TunableMethod):
 
     def tune(self, held_out: HeldOutCounts, statistics: list[CountsOfCounts]) -> Self:
         def parameters(order: int, n: CountsOfCounts) -> list[Parameter]:
-            """Return one order's parameters, given its counts of counts. The discount to tune comes first."""
+            """Return one order's discount to tune, followed by its fixed singleton discount if one was given."""
             start = closed_form(n) or _FALLBACK
             if self.singleton_discount is None:
                 return [Parameter.discount(1, start)]
