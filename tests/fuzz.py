@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 
 import tallygram as tg
+from tallygram.counting.counts import trie_of
 from tallygram.formats.native.own_files import RECORD_TYPES
 from tallygram.io.array_file import ArrayFile
 from tests.helpers import quietly, saved, zipf_sentences
@@ -154,7 +155,7 @@ def use(data, folder, is_mapped=True):
         with suppress(tg.TallygramError):
             counts = tg.load_counts(path, threads=1)
             (counts + counts).save("/dev/null", format="srilm")
-            tg.estimate(counts, "stupid-backoff" if counts.data.settings.cut_off else "kneser-ney").score("a w0")
+            tg.estimate(counts, "stupid-backoff" if trie_of(counts).settings.cut_off else "kneser-ney").score("a w0")
             return True
     return False
 

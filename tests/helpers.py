@@ -165,7 +165,7 @@ def sharded(tokens):
         stack.enter_context(mock.patch("tallygram.pipeline.training._reads_into_memory", return_value=False))
         stack.enter_context(mock.patch("tallygram.pipeline.shards.sizes.SHARD_TOKENS", tokens))
         stack.enter_context(mock.patch("tallygram.pipeline.shards.spill._CHUNK_TOKENS", 3 * tokens))
-        stack.enter_context(mock.patch("tallygram.pipeline.shards.words.PART_BYTES", 200 * min(tokens, 50_000) // 8))
+        stack.enter_context(mock.patch("tallygram.pipeline.shards.words.BUCKET_BYTES", 200 * min(tokens, 50_000) // 8))
         stack.enter_context(mock.patch("tallygram.pipeline.shards.dealing.LEAST_TASK_BYTES", 3 * tokens))
         small_store = lambda folder, **_: open_store(folder, 0, 200 * tokens)  # noqa: E731
         stack.enter_context(mock.patch("tallygram.formats.arpa.reading.open_store", small_store))

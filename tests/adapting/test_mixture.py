@@ -102,7 +102,7 @@ def test_mistakes_get_an_error(model, live):
         ([model, model], {"weights": [0.5, 0.6]}, "sum to 1"),
         ([model, model], {"weights": [1]}, "one weight for each"),
         ([model, model], {}, "either their weights or"),
-        ([model, "model.tally"], {"weights": [0.5, 0.5]}, "tg.load"),
+        ([model, 5], {"weights": [0.5, 0.5]}, "a model or its path"),
         ([model, tg.Cache(model)], {"weights": [0.5, 0.5]}, "cache on top"),
         ([model, quietly(tg.train, SENTENCES, 2, lowercase=True)], {"weights": [0.5, 0.5]}, "different tokenisers"),
         ([model, tg.train(SENTENCES, 2, "stupid-backoff")], {"weights": [0.5, 0.5]}, "not probabilities"),

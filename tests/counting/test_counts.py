@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.counting import parts
+from tallygram.counting import batches as parts
 from tallygram.counting.counts import trie_of
 from tests import reference
 from tests.helpers import quietly, saved, small_blocks, trained

@@ -109,13 +109,13 @@ def test_of_two_runs_at_once_one_fails(run, monkeypatch, flags):
 
 @pytest.mark.parametrize("texts", [["the dog"], ["the cat", "the dog"], []])
 def test_an_input_that_changes_between_the_passes_is_an_error(run, monkeypatch, texts):
-    original = shards._with_shares_of_ties
+    original = shards._with_own_cuts
 
     def after_a_change(*arguments):
         write("day1/part-0.jsonl", *texts)
         return original(*arguments)
 
-    monkeypatch.setattr(shards, "_with_shares_of_ties", after_a_change)
+    monkeypatch.setattr(shards, "_with_own_cuts", after_a_change)
     assert "changed after it was scored" in run("day1/", "--percentile", 100).err
     assert not Path("kept/part-0.jsonl").exists()
 

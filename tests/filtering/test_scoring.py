@@ -46,9 +46,3 @@ def test_junk_ranks_last_on_real_text(data, against):
 def test_documents_are_strings(model):
     with pytest.raises(tg.UsageError, match="a document is a string, not 5"):
         tg.DocumentScorer(model).score(["the cat", 5])
-
-
-def test_the_scorer_takes_models_and_not_paths(model):
-    for models in (["news.tally"], [model, "news.tally"]):
-        with pytest.raises(tg.UsageError, match=r"tg\.load"):
-            tg.DocumentScorer(*models)

@@ -204,7 +204,7 @@ def test_pieces_are_told_from_words(folder, name):
     cases = {"": ["▁", "▁▂▃", "Ġenna"], "▁": [f"▁{word}" for word in words[:600]], "Ġ": [f"Ġ{word}" for word in words]}
     for mark, more in cases.items():
         tg.train([[*words, *more]], 1, "witten-bell", output=name)
-        assert tg.load(name).vocabulary.piece_mark == mark
+        assert tg.load(name).vocabulary.word_start_mark == mark
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from itertools import pairwise
 import pytest
 
 import tallygram as tg
+from tallygram.counting.counts import trie_of
 from tallygram.formats.native.file_sink import FileSink
 from tallygram.formats.native.own_files import counts_file_parts
 from tallygram.ngrams.counts import largest
@@ -44,7 +45,7 @@ class Example:
             self.arrays, self.file_bytes = layout.arrays, saved(model)
         else:
             counts = tg.count(text, order)
-            data = counts.data
+            data = trie_of(counts)
             self.orders = [replace(r, count=c) for r, c in zip(data.trie.order_rows(), data.columns, strict=True)]
             self.spans = []
             largest_counts = [largest(column) for column in data.columns]

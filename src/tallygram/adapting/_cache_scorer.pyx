@@ -265,7 +265,7 @@ cdef class CacheScorer(Scorer):
             self.nodes[parent.last_child].later_sibling = node
             parent.last_child = node
 
-    cpdef double share_of_model(self, int32_t word) noexcept nogil:
+    cpdef double model_factor(self, int32_t word) noexcept nogil:
         """Return the factor by which the model's probability is scaled for this word.
 
         The factor is 1 for an ordinary word of the model. For a learnt word, an unlisted word or `<unk>`, it is the
@@ -296,7 +296,7 @@ cdef class CacheScorer(Scorer):
             return word
         if word >= self.model_words and self.child(ROOT, word, False) == NO_NODE:
             known = UNLISTED
-        prob = model_prob * self.share_of_model(known)
+        prob = model_prob * self.model_factor(known)
         for k in range(LEVELS):
             node = nodes[k] = self.child(self.latest[k], word, True)
             if self.latest[k] == NO_NODE:
@@ -377,7 +377,7 @@ cdef class CacheScorer(Scorer):
 
     cdef inline Step mix_with_model(self, CacheHistory context, int32_t word, Step step) noexcept nogil:
         """Return a word's final score, given the model's score for it as `step`."""
-        cdef double prob = context.kept * self.share_of_model(word) * exp(step.log_prob * M_LN10)
+        cdef double prob = context.kept * self.model_factor(word) * exp(step.log_prob * M_LN10)
         step.log_prob = log(prob + self.cache_term(&context, word, &step.order)) / M_LN10
         return step
 
@@ -443,7 +443,7 @@ cdef class CacheScorer(Scorer):
         """Return the weight of the model after a state, the ids of all remembered words, and the cache's term for each.
 
         A word's probability is its term plus the weight times its probability from the model, as scaled by
-        `share_of_model`.
+        `model_factor`.
         """
         self.check_state(state)
         cdef CacheHistory context = self.context_of_state(state.cells)

@@ -88,7 +88,7 @@ cdef class MixtureScorer(Scorer):
         cdef Scorer scorer
         return hash((*[scorer.state_tag() for scorer in self.scorers], *self.weights))
 
-    def part_states(self, State state not None):
+    def component_states(self, State state not None):
         """Split a state of the mixture, and return the State of each component."""
         self.check_state(state)
         return [

@@ -226,7 +226,7 @@ class Cache(Model):
     def _tokenizer_name(self) -> str:
         """The description of the tokeniser that a saved cache records, with a checksum of any subword model."""
         tokenizer = self._engine.tokenizer
-        return f"{tokenizer}, {zlib.crc32(tokenizer.source):08x}" if tokenizer.source else str(tokenizer)
+        return f"{tokenizer}, {zlib.crc32(tokenizer.file_bytes):08x}" if tokenizer.file_bytes else str(tokenizer)
 
     def _saved(self) -> SavedCache:
         """Return the remembered text in a form that needs no model: its distinct words, and indexes into them."""
@@ -297,8 +297,8 @@ class _CachePredictor(Predictor):
     def distribution(self, state: State) -> Floats:
         size, unknown_id = self.spellings.size, self._cache.vocabulary.unknown_id
         probs = self._below.distribution(self._cache.model_state(state))
-        probs = np.append(probs, np.full(size - len(probs), probs[unknown_id] * self._cache.share_of_model(size)))
-        probs[unknown_id] *= self._cache.share_of_model(unknown_id)
+        probs = np.append(probs, np.full(size - len(probs), probs[unknown_id] * self._cache.model_factor(size)))
+        probs[unknown_id] *= self._cache.model_factor(unknown_id)
         kept, words, terms = self._cache.all_terms(state)
         probs *= kept
         probs[words] += terms
@@ -309,7 +309,7 @@ class _CachePredictor(Predictor):
         model_state, first_learnt, size = self._cache.model_state(state), self.spellings.first_id, self.spellings.size
         if (mass := self._below.known_mass(model_state)) is None:
             return []
-        of_learnt = self._below.unknown_prob(model_state) * self._cache.share_of_model(size) * (size - first_learnt)
+        of_learnt = self._below.unknown_prob(model_state) * self._cache.model_factor(size) * (size - first_learnt)
         kept, words, own = self._cache.all_terms(state)
         own[words == self._cache.vocabulary.unknown_id] = 0
         return [
@@ -335,6 +335,6 @@ class _CachePredictor(Predictor):
             )
             if ids := list(islice(chain.from_iterable(learnt), n)):  # Learnt words get equal fractions of <unk>.
                 log_prob = self._cache.log_prob_of_unknown(state)
-                yield kept * self._cache.share_of_model(ids[0]), [(probability(log_prob), word) for word in ids]
+                yield kept * self._cache.model_factor(ids[0]), [(probability(log_prob), word) for word in ids]
 
         return best_of_sum(self._scorer, state, k, terms)

@@ -202,7 +202,7 @@ class _MixturePredictor(Predictor):
 
     def __init__(self, scorer: MixtureScorer, spellings: Spellings, components: list[_WeightedModel]) -> None:
         super().__init__(scorer, spellings)
-        self._component_states = scorer.part_states
+        self._component_states = scorer.component_states
         self._components = components
 
     def distribution(self, state: State) -> Floats:

@@ -26,7 +26,7 @@ from tallygram.runtime import parallel
 from tallygram.runtime.errors import InputError, UsageError, option, quoted, warn
 from tallygram.runtime.options import options_in, refuse_options, takes_options
 from tallygram.scoring.model import Model, engine_of
-from tallygram.scoring.scored import unknown_places
+from tallygram.scoring.scored import unknown_mask
 from tallygram.smoothing.estimate import Estimation, check_method, fit
 from tallygram.smoothing.method import Method, SampledMethod, describe_method
 from tallygram.smoothing.methods.learned import Learned
@@ -36,7 +36,7 @@ from tallygram.smoothing.tuning.held_out_text import HeldOutText, Sampler
 from tallygram.smoothing.tuning.tunable import can_tune
 from tallygram.text.blocks import Sentence
 from tallygram.text.corpus import Corpus, CorpusLike
-from tallygram.text.encode import Encoder, KeptText
+from tallygram.text.encode import Encoder, TokenizedHeldOutText
 from tallygram.text.options import CorpusOptions, TextOptions, WordOptions
 from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.unknown_rate import expected_unknown_rate
@@ -252,7 +252,7 @@ def compare(
         for index, text in enumerate(texts):
             if not text:
                 start = training_fraction - _HELD_OUT_FRACTION
-                texts[index] = KeptText(_slice_of(shuffled, start, training_fraction), tokenizer)
+                texts[index] = TokenizedHeldOutText(_slice_of(shuffled, start, training_fraction), tokenizer)
                 training_fraction = start
         training = _slice_of(shuffled, 0, training_fraction)
     dev_text, test_text = filter(None, texts)
@@ -280,7 +280,7 @@ def compare(
     for message in sorted(study.warnings):
         warn(message)
     tokens = int(study.sentence_tokens.sum())
-    unknown = int(unknown_places(test_ids, encoded.vocabulary).sum())
+    unknown = int(unknown_mask(test_ids, encoded.vocabulary).sum())
     trials = [trial for trial, _ in results]
     growing = [trial for trial, _ in points]
     return Comparison(trials, growing, tokens, unknown, study.resample(results + points, seed))

@@ -34,7 +34,7 @@ from tallygram.smoothing.methods.maximum_likelihood import MaximumLikelihood
 from tallygram.smoothing.methods.registry import DEFAULT_METHOD, as_method
 from tallygram.smoothing.tuning.held_out_text import HeldOutText
 from tallygram.text.corpus import Corpus, CorpusLike
-from tallygram.text.encode import Encoder, KeptText
+from tallygram.text.encode import Encoder, TokenizedHeldOutText
 from tallygram.text.options import CorpusOptions, TextOptions, VocabularyOptions
 from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.vocabulary_rules import WordList
@@ -225,7 +225,7 @@ def _estimated(counts: Counts, estimation: Estimation, dev: Corpus | None, resou
     """Read any held-out text, and smooth the counts within the memory that this text leaves."""
     trie, held_out = trie_of(counts), None
     if dev:
-        text = KeptText(dev, counts.tokenizer or Tokenizer(), trie.settings.unk)
+        text = TokenizedHeldOutText(dev, counts.tokenizer or Tokenizer(), trie.settings.unk)
         held_out = HeldOutText.of(text, counts.vocabulary, counts.order)
         resources = resources.reserving(text.size + text.longest_line_bytes)
     return model_from_counts(trie, estimation, held_out, resources)

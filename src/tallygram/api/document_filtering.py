@@ -256,7 +256,7 @@ def _with_field_names(
         taken.add(name.casefold())
         names[option_name] = name
         if given is None:
-            protected[name] = option(option_name)
+            protected[name] = option_name
     return replace(
         job,
         score_field=names.get("score_field"),
@@ -281,7 +281,7 @@ def _to_folder(
     """
     from tallygram.filtering.folder_output import filter_shards, plan_shards  # These are slow to import.
     from tallygram.filtering.receipts import Ingredients, make_folder_for, version_of
-    from tallygram.pipeline.runners import shard_runner
+    from tallygram.pipeline.runners import file_runner
 
     found = list_data([each for each in models if not isinstance(each, Model)])
     if any(isinstance(each, Model) for each in models) or set(found.paths) - set(found.sizes):
@@ -292,7 +292,7 @@ def _to_folder(
     addresses = [display_name(path) for path in files if url_of(path)]
     scoring = Ingredients(repr((job.scorer.settings, addresses)), list(map(version_of, files)))
     make_folder_for(shards[0].folder)
-    with shard_runner(client, [folder, *map(str, corpus.paths[:1])]) as runner:
+    with file_runner(client, [folder, *map(str, corpus.paths[:1])]) as runner:
         return filter_shards(job, shards, scoring, runner)
 
 

@@ -25,7 +25,7 @@ from tallygram.runtime.resources import Resources
 from tallygram.scoring.model import Model, engine_of
 from tallygram.scoring.saving import ModelOutput, save_model
 from tallygram.text.corpus import Corpus, CorpusLike
-from tallygram.text.encode import KeptText
+from tallygram.text.encode import TokenizedHeldOutText
 from tallygram.text.tokenizing.tokenizer import Tokenizer, common_tokenizer
 from tallygram.text.vocabulary_rules import WordList, listed_vocabulary
 from tallygram.transforms.mixing import check_weights, learn_weights, learning_bytes, mix_layouts, normalized_weights
@@ -105,7 +105,7 @@ def _mixed(models: list[Model], weights: Sequence[float] | None, dev: Corpus | N
     with open_store_for([engine_of(model).layout for model in models], resources) as store:
         layouts = [PlainLayout.back_off_form(engine_of(model).layout.verified(), "mix", store) for model in models]
         if dev is not None:
-            text = KeptText(dev, tokenizer or Tokenizer())
+            text = TokenizedHeldOutText(dev, tokenizer or Tokenizer())
             resources.require(words + _HELD_OUT_ROOM * learning_bytes(text, len(models)), "the held-out text")
             weights = learn_weights(models, text, store)
             inputs |= text.inputs

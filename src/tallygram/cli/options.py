@@ -19,7 +19,7 @@ from tallygram.runtime import quantities
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.options import options_in
 from tallygram.scoring.model import Model
-from tallygram.text.corpus import Corpus, share_options
+from tallygram.text.corpus import Corpus, relax_form_options
 from tallygram.text.tokenizing.tokenizer import TOKENIZERS
 
 
@@ -128,7 +128,7 @@ def text_files(options: Namespace, paths: Sequence[str]) -> Corpus:
     if not paths or not decoding.form_options - corpus.decoding.optional:
         return corpus
     others = [name for name in _text_names(options) if name not in paths]
-    return share_options([corpus, Corpus.of_paths(others, decoding, advice)])[0] if others else corpus
+    return relax_form_options([corpus, Corpus.of_paths(others, decoding, advice)])[0] if others else corpus
 
 
 def held_out_text(options: Namespace, path: str | None) -> Corpus | None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from tallygram.counting.parts import count_text
+from tallygram.counting.batches import count_text
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.settings import CountSettings
 from tallygram.runtime.arrays import WordIds

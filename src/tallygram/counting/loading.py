@@ -36,8 +36,8 @@ from tallygram.runtime.resources import Resources
 from tallygram.text.tokenizing.tokenizer import common_tokenizer
 from tallygram.text.words.packed_words import PackedWords
 
-_UNSORTED_SHARE = 0.2  # The fraction of the free budget for rows that are waiting to be sorted.
-_HELD_SHARE = 0.2  # The fraction of the free budget that a binary counts file may take if it is read into memory.
+_UNSORTED_FRACTION = 0.2  # The fraction of the free budget for rows that are waiting to be sorted.
+_HELD_FRACTION = 0.2  # The fraction of the free budget that a binary counts file may take if it is read into memory.
 _READ_BYTES = 1 << 22
 
 
@@ -167,7 +167,7 @@ class CountAdder:
 
         A plain file is mapped where it is. A compressed or piped one is copied to a scratch file first.
         """
-        most_bytes = _HELD_SHARE * self._resources_left().budget.free(self._resources.threads)
+        most_bytes = _HELD_FRACTION * self._resources_left().budget.free(self._resources.threads)
         if opened.can_be_mapped and os.fstat(opened.raw.fileno()).st_size > most_bytes:
             return opened.whole()
         content = bytearray()
@@ -185,7 +185,7 @@ class CountAdder:
 
 def unsorted_bytes(resources: Resources) -> int:
     """Return the most memory that rows may take while they are waiting to be sorted."""
-    return int(_UNSORTED_SHARE * max(0, resources.budget.free(resources.threads)))
+    return int(_UNSORTED_FRACTION * max(0, resources.budget.free(resources.threads)))
 
 
 @contextmanager

@@ -413,7 +413,7 @@ def _check_model(model: Model, labels: Sequence[Label]) -> None:
             f"decoding needs a model of words, whatever the labels are, but this one's tokeniser is {tokenizer}. "
             f"Train one with {option('tokenize', 'words')}"
         )
-    if mark := model.vocabulary.piece_mark:
+    if mark := model.vocabulary.word_start_mark:
         raise UsageError(
             f"decoding needs a model of words, whatever the labels are, but this one's words are subword pieces, "
             f"which start a word with {mark}. Train one with {option('tokenize', 'words')}"

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 
-from tallygram.runtime.errors import UsageError, quoted
+from tallygram.runtime.errors import UsageError, option, quoted
 from tallygram.text.sources.documents import Documents, Form
 from tallygram.text.sources.json_records import value_places
 
@@ -13,11 +13,11 @@ def refuse_existing_fields(documents: Documents, option_by_field: Mapping[str, s
 
     `option_by_field` maps the name of each such field to the option that gives it another name.
     """
-    for field, flag in option_by_field.items():
+    for field, name in option_by_field.items():
         if _has_field(documents, field):
             raise UsageError(
                 f"{documents.name} already has a field {quoted(field)}, which would be replaced. "
-                f"Choose another name with {flag} NAME, or give {flag} {field} to replace it"
+                f"Choose another name with {option(name, 'NAME')}, or give {option(name, field)} to replace it"
             )
 
 

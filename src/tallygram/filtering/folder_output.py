@@ -148,7 +148,7 @@ def filter_shards(
             for shard, (version, checksum) in zip(shards, facts, strict=True)
         ]
         cuts = job.selection.cuts(lambda: (scores for shard in shards for scores in shard.scores()))
-        shards = list(_with_shares_of_ties(shards, cuts))
+        shards = list(_with_own_cuts(shards, cuts))
     else:
         cuts = job.selection.cuts()
     totals = Counter[str]()
@@ -199,7 +199,7 @@ def _require_claim(shard: FolderFile) -> None:
         )
 
 
-def _with_shares_of_ties(shards: list[FolderFile], cuts: Cuts) -> Iterator[FolderFile]:
+def _with_own_cuts(shards: list[FolderFile], cuts: Cuts) -> Iterator[FolderFile]:
     """Yield each shard with its own copy of the cuts, so that the shards can be written in any order.
 
     Of the documents whose score equals a cut, only the first few in the corpus are below it. A shard's copy of the cut

@@ -127,7 +127,7 @@ class BatchScorer:
         """Everything but the models' files that decides the scores. Saved scores are reused only if this matches."""
         from hashlib import sha256
 
-        tokenizer = self._tokenizer.description, sha256(self._tokenizer.source).hexdigest()
+        tokenizer = self._tokenizer.description, sha256(self._tokenizer.file_bytes).hexdigest()
         return tokenizer, engine_of(self._model).scorer.settings.unk, self._penalty, self._like
 
     def score_batches(

@@ -135,4 +135,5 @@ def _blaming(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise scratch_error(folder, error, "--percentile and --buckets hold all the documents in it. ") from error
+        need = f"{option('percentile')} and {option('buckets')} hold all the documents in it. "
+        raise scratch_error(folder, error, need) from error

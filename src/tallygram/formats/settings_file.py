@@ -171,7 +171,7 @@ def _fields_of(settings: ModelSettings | CountSettings, digest: TextDigest) -> d
     """Return the JSON object of a settings file, for the content that has this digest."""
     described = None
     if tokenizer := settings.tokenizer:
-        described = tokenizer.description | {"source": base64.b64encode(tokenizer.source).decode()}
+        described = tokenizer.description | {"source": base64.b64encode(tokenizer.file_bytes).decode()}
     fields: dict[str, Any] = {"text": asdict(digest), "tokenizer": described, "unk": settings.unk}
     if isinstance(settings, ModelSettings):
         fields |= {"unknown_words": settings.unknown_words, "expected_unknown_rate": settings.expected_unknown_rate}

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tallygram.counting.parts import count_text
+from tallygram.counting.batches import count_text
 from tallygram.learning.table import Singles
 from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.settings import CountSettings

@@ -56,7 +56,7 @@ def source_bytes(corpus: Corpus, has_remote_client: bool = False) -> int:
 
 def tokenizer_bytes(tokenizer: Tokenizer) -> int:
     """Return the bytes of a subword tokeniser's library and tables, or 0 for a tokeniser that has no file."""
-    return costs.subword_tokenizer_bytes(len(tokenizer.source)) if tokenizer.source else 0
+    return costs.subword_tokenizer_bytes(len(tokenizer.file_bytes)) if tokenizer.file_bytes else 0
 
 
 def word_list_bytes(recipe: Recipe) -> int:

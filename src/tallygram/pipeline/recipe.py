@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tallygram.smoothing.estimate import Estimation
 from tallygram.smoothing.method import describe_method
 from tallygram.smoothing.tuning.tunable import must_tune
-from tallygram.text.encode import KeptText, Reading
+from tallygram.text.encode import Reading, TokenizedHeldOutText
 
 _SCRATCH_FORMAT = 3  # The version of the scratch files that a stopped run leaves for resuming.
 
@@ -16,7 +16,7 @@ class Recipe(Estimation):
 
     order: int
     reading: Reading  # How the text becomes words.
-    dev: KeptText | None  # The held-out text to tune on.
+    dev: TokenizedHeldOutText | None  # The held-out text to tune on.
     only_counts: bool = False  # Whether the run ends with the counts. The method must then be one that uses raw counts.
 
     @property

@@ -89,7 +89,7 @@ def _first_unreadable(paths: Sequence[PathName]) -> PathName | None:
 
 
 @contextmanager
-def shard_runner(scheduler: Any, shared_paths: Sequence[str]) -> Iterator[Runner]:
+def file_runner(scheduler: Any, shared_paths: Sequence[str]) -> Iterator[Runner]:
     """Yield a runner for tasks that need no memory budget, such as filtering the files of a corpus.
 
     Args:

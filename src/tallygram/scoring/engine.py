@@ -46,7 +46,7 @@ class Engine:
         self.scorer = scorer
         self.inputs = inputs or Inputs()
         self.tokenizer = (scorer.settings.tokenizer or Tokenizer()).for_queries(scorer.vocabulary)
-        if scorer.settings.tokenizer is None and scorer.vocabulary.piece_mark:
+        if scorer.settings.tokenizer is None and scorer.vocabulary.word_start_mark:
             self.tokenizer = replace(self.tokenizer, expects_pieces=True)
         self.take_up_vocabulary()
 

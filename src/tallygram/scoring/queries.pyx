@@ -52,7 +52,7 @@ cdef class Queries:
         self.is_plain = tokenizer.is_plain
         self.expects_pieces = tokenizer.expects_pieces
         self.line_of = tokenizer.lines.line
-        self.piece_words = PieceWords(word_table, tokenizer.lines.pieces) if tokenizer.source else None
+        self.piece_words = PieceWords(word_table, tokenizer.lines.pieces) if tokenizer.file_bytes else None
         self.framing = Framing(
             start_id=scorer.start_id,
             end_id=scorer.vocabulary.end_id,

@@ -61,7 +61,7 @@ class TokenScores(Report, list[TokenScore]):
         return sentence + super()._repr_html_()
 
 
-def unknown_places(ids: WordIds, vocabulary: Vocabulary) -> Mask:
+def unknown_mask(ids: WordIds, vocabulary: Vocabulary) -> Mask:
     """Return a mask of the ids that stand for a literal `<unk>` or for a word outside the vocabulary."""
     is_unknown: Mask = (ids == vocabulary.unknown_id) | (ids == UNLISTED_ID)
     return is_unknown
@@ -98,7 +98,7 @@ class ScoredBlock:
 
     def is_unknown(self) -> Mask:
         """Return a mask of the tokens that are `<unk>` or outside the vocabulary."""
-        return unknown_places(self.ids, self.vocabulary)
+        return unknown_mask(self.ids, self.vocabulary)
 
     def sentence_scores(self) -> Floats:
         """Return the log10 probability of each sentence."""

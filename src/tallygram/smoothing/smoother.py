@@ -25,7 +25,7 @@ from tallygram.smoothing.method import Method, Shares
 from tallygram.text.words.vocabulary import Vocabulary
 
 # If the words that do not follow a history have less probability than this, it is only rounding error.
-NOTHING_LEFT = 1e-12
+NEGLIGIBLE_PROBABILITY = 1e-12
 
 
 class Smoothed(NamedTuple):
@@ -190,7 +190,7 @@ def _back_off(histories: Histories, own: Floats, freed: Floats, lower: Floats) -
     """
     left_below = 1 - histories.sum(lower * (own > 0))
     weight = freed / left_below
-    is_full = left_below < NOTHING_LEFT
+    is_full = left_below < NEGLIGIBLE_PROBABILITY
     if is_full.any():  # Every word follows such a history, so its followers get the freed probability back.
         own = own / histories.spread(np.where(is_full, 1 - freed, 1))
         weight[is_full] = 1

@@ -27,7 +27,7 @@ from tallygram.text.tokenizing._listing import lines_of
 from tallygram.text.tokenizing.sentences import SentenceSplitter
 from tallygram.text.tokenizing.tokenizer import Tokenizer
 
-__all__ = ["Block", "Corpus", "CorpusLike", "Counted", "Sentence", "batches", "sentence_blocks", "share_options"]
+__all__ = ["Block", "Corpus", "CorpusLike", "Counted", "Sentence", "batches", "relax_form_options", "sentence_blocks"]
 
 CorpusLike: TypeAlias = (
     "PathName | Iterable[os.PathLike[str]] | Iterable[Sentence] | Iterable[Mapping[str, Any]] | IO[Any] | Corpus"
@@ -79,7 +79,7 @@ class Corpus:
             if not isinstance(name, (str, os.PathLike)):
                 raise UsageError(f"a corpus holds either Paths or sentences, but {name!r:.60} follows a Path")
         found = list_data(names, advice)
-        [corpus] = share_options([cls(found.paths, decoding=decoding, sizes=found.sizes, inputs=found.inputs)])
+        [corpus] = relax_form_options([cls(found.paths, decoding=decoding, sizes=found.sizes, inputs=found.inputs)])
         return corpus
 
     @classmethod
@@ -270,7 +270,7 @@ class _Tables:
     tables: Iterable[Any]
 
 
-def share_options(corpora: Sequence[Corpus]) -> list[Corpus]:
+def relax_form_options(corpora: Sequence[Corpus]) -> list[Corpus]:
     """Return the corpora of one run, with each reading option made optional if some source can honour it.
 
     An option such as `field` is normally an error for a source that it does not apply to. But a run may mix forms, such

@@ -1,6 +1,6 @@
 """Encoding a training corpus: collecting its vocabulary, and turning its text into word ids.
 
-`Encoder` reads the training text. `KeptText` holds a held-out text until the vocabulary is known.
+`Encoder` reads the training text. `TokenizedHeldOutText` holds a held-out text until the vocabulary is known.
 """
 
 import mmap
@@ -283,7 +283,7 @@ class Encoder:
         return vocabulary, blocks, mapped
 
 
-class KeptText:
+class TokenizedHeldOutText:
     """A held-out text, which is tokenised and kept in memory until the vocabulary to encode it with is known.
 
     The text is read at once, so that a fault in it is reported before training starts.

@@ -11,8 +11,8 @@ from tallygram.runtime.errors import option
 from tallygram.runtime.lazy import cached_property
 from tallygram.runtime.options import Option, options_in, with_defaults
 from tallygram.runtime.quantities import quantity
-from tallygram.text.corpus import Corpus, CorpusLike, share_options
-from tallygram.text.encode import KeptText, Reading
+from tallygram.text.corpus import Corpus, CorpusLike, relax_form_options
+from tallygram.text.encode import Reading, TokenizedHeldOutText
 from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.vocabulary_rules import VocabularyRules, WordList, listed_vocabulary
 from tallygram.text.words.vocabulary import UNKNOWN, Vocabulary
@@ -104,7 +104,7 @@ class TextOptions:
     @property
     def inputs(self) -> Inputs:
         """The files that these options name, which no output may replace."""
-        return Inputs.of(self.values["vocab"], self.values["tokenize"] if self.tokenizer.source else None)
+        return Inputs.of(self.values["vocab"], self.values["tokenize"] if self.tokenizer.file_bytes else None)
 
     def word_list(self, words: WordList | None) -> Vocabulary | None:
         """Return the words of a file or an iterable, normalised as the tokeniser would. None gives None."""
@@ -116,11 +116,11 @@ class TextOptions:
         An option such as `field` then needs to apply to only one of these texts.
         """
         given = [Corpus.of(each, self.decoding) for each in (text, *others) if each is not None]
-        shared = iter(share_options(given))
+        shared = iter(relax_form_options(given))
         return next(shared), [None if each is None else next(shared) for each in others]
 
-    def held_out(self, text: "CorpusLike | None") -> KeptText | None:
+    def held_out(self, text: "CorpusLike | None") -> TokenizedHeldOutText | None:
         """Read a held-out text into memory, split as the training text is. None gives None."""
         if text is None:
             return None
-        return KeptText(Corpus.of(text, self.decoding), self.tokenizer, self.values["unk"])
+        return TokenizedHeldOutText(Corpus.of(text, self.decoding), self.tokenizer, self.values["unk"])

@@ -60,7 +60,7 @@ def split_block(block: Block) -> tuple[Spans, Places]:
     return Spans(text, starts, stops), np.append([0], np.flatnonzero(text[stops] == ord(block.line_end)) + 1)
 
 
-def places_in_groups(sizes: Places) -> Places:
+def indexes_in_groups(sizes: Places) -> Places:
     """Return each item's index within its group, for groups of these sizes. Sizes [2, 3] give [0, 1, 0, 1, 2]."""
     indexes: Places = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     return indexes

@@ -28,7 +28,7 @@ from tallygram.runtime.pages import is_in_memory
 from tallygram.runtime.parallel import blocks
 from tallygram.scoring.model import Model, engine_of
 from tallygram.smoothing.tuning.optimize import rounded
-from tallygram.text.encode import KeptText
+from tallygram.text.encode import TokenizedHeldOutText
 from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.unknown_rate import UnknownRate
 from tallygram.text.words.vocabulary import UNKNOWN, Vocabulary
@@ -219,7 +219,7 @@ def _fill_probabilities(mixture: PlainLayout, suffixes: Sequence[Integers], mode
             advance(1)
 
 
-def learn_weights(models: Sequence[Model], dev: KeptText, store: Store | None = None) -> tuple[float, ...]:
+def learn_weights(models: Sequence[Model], dev: TokenizedHeldOutText, store: Store | None = None) -> tuple[float, ...]:
     """Return the mixture weights that make the held-out text `dev` most likely, by expectation maximisation.
 
     A model gives the probability 0 to a word that only other models have, as it does in the mixture. Raises InputError
@@ -246,7 +246,7 @@ def learn_weights(models: Sequence[Model], dev: KeptText, store: Store | None = 
     return rounded(np.maximum(weights, _LEAST_WEIGHT))
 
 
-def learning_bytes(dev: KeptText, models: int) -> int:
+def learning_bytes(dev: TokenizedHeldOutText, models: int) -> int:
     """Return the memory that `learn_weights` takes, with the text itself."""
     return mixture_weights_bytes(dev.size, models) + dev.longest_line_bytes
 

@@ -14,7 +14,7 @@ from tallygram.ngrams.history_sums import HistoryBlock, sum_histories
 from tallygram.ngrams.plain import PlainLayout, Records, rows_of
 from tallygram.ngrams.storage.store import Store
 from tallygram.runtime.arrays import Floats, Integers, linear
-from tallygram.smoothing.smoother import NOTHING_LEFT
+from tallygram.smoothing.smoother import NEGLIGIBLE_PROBABILITY
 
 _NOISE = 1e-5  # A sum of stored probabilities is too coarse to tell a smaller remainder than this from 0.
 _UNIGRAM_TOLERANCE = 1e-6  # The unigrams are rescaled only if their sum is further from 1 than this.
@@ -47,7 +47,9 @@ def _normalize_block(records: Sequence[Records], histories: HistoryBlock) -> tup
     log_weights = records[histories.order - 2]["log_backoff"][block.histories]
     seen = block.sum(linear(log_probs))
     left = 1 - seen
-    is_full = left_below < NOTHING_LEFT  # The order below has nothing for the words that do not follow the history.
+    is_full = (
+        left_below < NEGLIGIBLE_PROBABILITY
+    )  # The order below has nothing for the words that do not follow the history.
     is_tight = is_full | (left < _NOISE)
     with np.errstate(divide="ignore", invalid="ignore"):
         if is_tight.any():

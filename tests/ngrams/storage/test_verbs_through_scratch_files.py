@@ -51,8 +51,8 @@ def spilling(working_bytes=900, wide=False):
         stack.enter_context(mock.patch.object(scattered.Piles, "_deal", noting))
         small_store = lambda folder, *_: open_store(folder, 0, working_bytes)  # noqa: E731
         stack.enter_context(mock.patch("tallygram.ngrams.storage.store.open_store", small_store))
-        stack.enter_context(mock.patch("tallygram.counting.loading._UNSORTED_SHARE", 0))
-        stack.enter_context(mock.patch("tallygram.counting.loading._HELD_SHARE", 0))
+        stack.enter_context(mock.patch("tallygram.counting.loading._UNSORTED_FRACTION", 0))
+        stack.enter_context(mock.patch("tallygram.counting.loading._HELD_FRACTION", 0))
         yield
     assert max(windows) >= 4
 

@@ -48,8 +48,8 @@ class FileStart:
     def of(cls, vocabulary: Vocabulary, order: int, settings: ModelSettings | CountSettings) -> "FileStart":
         """Return the start of a model file or of a counts file, according to the type of `settings`."""
         tokenizer, words = settings.tokenizer, vocabulary.arrays
-        if tokenizer and tokenizer.source:
-            words["vocabulary.tokenizer"] = np.frombuffer(tokenizer.source, np.uint8)
+        if tokenizer and tokenizer.file_bytes:
+            words["vocabulary.tokenizer"] = np.frombuffer(tokenizer.file_bytes, np.uint8)
         description = tokenizer.description if tokenizer else None
         header: dict[str, Any] = {"order": order, "tokenizer": description, "unk": settings.unk}
         if isinstance(settings, CountSettings):

@@ -29,7 +29,7 @@ SHARED = -1  # The number of the shared shard. The other shards are numbered fro
 
 @dataclass(frozen=True)
 class ShardOrder:
-    """A scratch file that holds the counts of one order of one shard, with the words and histories that a `Level` lacks."""
+    """A scratch file that holds one order of a shard's counts, with the words and histories that a `Level` lacks."""
 
     keys: Keys  # The histories, in sorted order.
     starts: Integers  # Each history's first row, and then the number of rows.

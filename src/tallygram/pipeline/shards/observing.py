@@ -19,15 +19,15 @@ from tallygram.smoothing.tuning.held_out import (
     Observed,
     Summarize,
     observe_level,
-    tokens_to_tune_on,
-    without_itself,
+    positions_to_tune_on,
+    without_own_counts,
 )
 from tallygram.smoothing.tuning.held_out_text import HeldOutText
 
 
 @dataclass(frozen=True)
 class HeldOutQuery:
-    """A scratch file that holds the n-grams of one order that end at the held-out tokens, which every shard is asked about."""
+    """A scratch file that holds the n-grams of one order that end at the held-out tokens."""
 
     keys: Keys  # The distinct histories, in sorted order.
     histories: Integers  # For each token, its history's index in `keys`, or -1 if its sentence is too short so far.
@@ -48,7 +48,7 @@ def observe_shards(
 ) -> HeldOutCounts:
     """Return what the counts in all the shards say about each token of a held-out text, order by order."""
     unigrams = plan.scratch.read(ShardOrder, SHARED, 1).count
-    positions, longest = tokens_to_tune_on(text.ids, plan.start_id, plan.order, smoother, unigrams)
+    positions, longest = positions_to_tune_on(text.ids, plan.start_id, plan.order, smoother, unigrams)
     words = text.ids[positions]
     orders = []
     for order in range(1, plan.order + 1):
@@ -62,7 +62,7 @@ def observe_shards(
         work = partial(_answer, plan, order, summarize, smoother.method.backoff, smoother.vocabulary_size)
         observed = _joined(list(runner.map(work, range(SHARED, plan.shards if order > 1 else 0))), histories)
         if text.is_counted:
-            observed = without_itself(observed, observed.history * plan.vocabulary_size + words)
+            observed = without_own_counts(observed, observed.history * plan.vocabulary_size + words)
         orders.append(observed)
     return HeldOutCounts(orders, longest, smoother.vocabulary_size, smoother.has_floor)
 

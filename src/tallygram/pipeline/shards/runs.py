@@ -51,7 +51,7 @@ class SharedProbs:
 
 @dataclass(frozen=True)
 class WordFacts:
-    """A scratch file that holds what smoothing needs to know about each word. This is too large to send with every task."""
+    """A scratch file that holds what smoothing needs to know about each word. That is too large to send with tasks."""
 
     uniform: Floats  # Each word's probability in the distribution below the unigrams.
     is_kept: Mask  # Whether each word survives the cut-offs.

@@ -51,7 +51,7 @@ from tallygram.text.words.vocabulary import Vocabulary
 
 @dataclass(frozen=True)
 class Splitters:
-    """A scratch file that holds where a text was cut into shards. The files of all later stages depend on this record."""
+    """A scratch file that holds where a text was cut into shards. The files of all later stages depend on it."""
 
     made_for: str  # The digests of the text and its vocabulary, and the size of a shard.
     splitters: WordIds

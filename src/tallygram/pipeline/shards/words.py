@@ -27,7 +27,7 @@ from tallygram.text.words.packed_words import PackedWords
 from tallygram.text.words.vocabulary import Vocabulary
 
 # The memory for one bucket's words. Where a task has more, buckets grow to keep their number to _MANY_BUCKETS.
-PART_BYTES = 60 * 10**6
+BUCKET_BYTES = 60 * 10**6
 _MANY_BUCKETS = 200
 _SMALL_BUCKET_BYTES = 5 * 10**6
 _HASHES = 1 << 16  # The number of different short hashes.
@@ -85,7 +85,7 @@ def join_tables(
     else:
         # A budget with no room at all is refused only once the words are known, so that the error can advise a size.
         fitting_bytes = _SMALL_BUCKET_BYTES
-    bucket_bytes = min(max(PART_BYTES, total_bytes // _MANY_BUCKETS), fitting_bytes)
+    bucket_bytes = min(max(BUCKET_BYTES, total_bytes // _MANY_BUCKETS), fitting_bytes)
     count = min(_HASHES, math.ceil(total_bytes / bucket_bytes))
     buckets = _Buckets(scratch, os.urandom(8).hex(), list(tables), count)
     runner.run_stage("Joining words", buckets.merge, range(count))

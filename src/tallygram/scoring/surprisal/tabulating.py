@@ -20,7 +20,7 @@ from tallygram.scoring.surprisal.record_columns import RecordColumn, named_recor
 from tallygram.scoring.surprisal.word_tokens import word_ends
 from tallygram.text.grouped_rows import GroupBlock
 from tallygram.text.record_corpus import RecordBlock
-from tallygram.text.spans import Places, Spans, places_in_groups, split_block
+from tallygram.text.spans import Places, Spans, indexes_in_groups, split_block
 from tallygram.text.words.vocabulary import START, UNKNOWN
 
 Column = Spans | NDArray[Any]
@@ -129,13 +129,13 @@ class Tabulator:
             if self.by_word and not block.listed:  # The rows show the words as typed, before any lower-casing.
                 spans, edges = split_block(block)
             line = np.repeat(np.arange(len(sizes)), sizes)
-            position = places_in_groups(sizes)
+            position = indexes_in_groups(sizes)
             indexes = (edges[:-1] + opening)[line] + position
             lasts = starts[line] + 1 + position
             log_probs = scored.log_probs[lasts]
         else:
             spans, indexes, line, firsts, lasts = _typed_words(scored, token_counts, opening, sizes)
-            position = places_in_groups(np.bincount(line))
+            position = indexes_in_groups(np.bincount(line))
             # A word that has no token of its own, such as one that the tokeniser drops, costs nothing.
             sums = np.add.reduceat(np.append(scored.log_probs, 0), np.column_stack([firsts, lasts + 1]).ravel())
             log_probs = np.where(firsts <= lasts, sums[::2], 0)
@@ -160,7 +160,7 @@ class Tabulator:
         columns = {name: column.take(kept) for name, column in columns.items()}
         record = document = block.document_starts.searchsorted(line[kept], "right") - 1
         if self.by_word:
-            columns["position"] = places_in_groups(np.bincount(document)) + 1
+            columns["position"] = indexes_in_groups(np.bincount(document)) + 1
         if isinstance(block, GroupBlock):
             word_of_row = indexes
             if not (self.by_word or words_are_tokens):
@@ -216,7 +216,7 @@ def _typed_words(scored: ScoredBlock, token_counts: Places, opening: Places, siz
     ends = np.clip(word_ends(words, edges, token_counts, scored.tokenizer) - opening[line], 0, sizes[line])
     begins = np.roll(ends, 1)
     begins[edges[:-1]] = 0
-    has_row = places_in_groups(np.diff(edges)) >= _opening_markers(words, edges)[line]
+    has_row = indexes_in_groups(np.diff(edges)) >= _opening_markers(words, edges)[line]
     has_row[edges[1:] - 1] = (ends > begins)[edges[1:] - 1]  # The added </s> gets a row only if it was scored.
     rows = np.flatnonzero(has_row)
     starts = scored.starts()[line[rows]]

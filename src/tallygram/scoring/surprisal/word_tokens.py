@@ -5,7 +5,7 @@ import numpy as np
 from tallygram.formats.printing import print_columns
 from tallygram.runtime import parallel
 from tallygram.text.blocks import Block
-from tallygram.text.spans import Places, Spans, places_in_groups, split_block
+from tallygram.text.spans import Places, Spans, indexes_in_groups, split_block
 from tallygram.text.tokenizing.tokenizer import Tokenizer
 
 _MOST_BLANKS_PASSED = 8  # This limit keeps a line of nothing but blank words from taking quadratic time.
@@ -23,7 +23,7 @@ def word_ends(words: Spans, edges: Places, tokens: Places, tokenizer: Tokenizer)
     """
     sizes, end_markers = np.diff(edges), edges[1:] - 1
     line = np.repeat(np.arange(len(sizes)), sizes)
-    position = places_in_groups(sizes)
+    position = indexes_in_groups(sizes)
     # A line's first span is widened to cover any leading spaces. Its last span, which is the added "</s>", is cut back
     # so that it measures only the line's trailing spaces.
     line_starts = np.append([0], words.stops[end_markers[:-1]] + 1)

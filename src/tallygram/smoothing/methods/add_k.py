@@ -11,6 +11,7 @@ from tallygram.runtime.arrays import Floats
 from tallygram.runtime.checks import whole_number
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.public import shows_only
+from tallygram.runtime.quantities import quantity
 from tallygram.smoothing.level import CountsOfCounts, Histories
 from tallygram.smoothing.method import HOOKS, Shares
 from tallygram.smoothing.methods.parameters import set_numbers
@@ -59,7 +60,8 @@ class AddK(TunableMethod):
         if isinstance(self.k, tuple):
             raise UsageError(f"{self.name}: k is one number")
         if self.vocabulary_size is not None:
-            size = whole_number(self.vocabulary_size, f"{self.name}: the vocabulary size", most=2**53 - 1)
+            what = f"{self.name}: the vocabulary size"
+            size = whole_number(quantity(self.vocabulary_size, what), what, most=2**53 - 1)
             object.__setattr__(self, "vocabulary_size", size)
 
     @property

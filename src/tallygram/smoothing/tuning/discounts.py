@@ -19,7 +19,7 @@ from tallygram.ngrams.storage.loops import tally
 from tallygram.runtime.arrays import Floats
 from tallygram.smoothing.level import Histories, repeats
 from tallygram.smoothing.method import Shares
-from tallygram.smoothing.smoother import NOTHING_LEFT
+from tallygram.smoothing.smoother import NEGLIGIBLE_PROBABILITY
 from tallygram.smoothing.tuning.held_out import HeldOutCounts, Observed
 from tallygram.smoothing.tuning.optimize import Slopes, maximize_likelihood, rounded, slopes_by_nudging
 
@@ -240,7 +240,7 @@ class _OrderLikelihood:
         lower_total[observed.history] = np.maximum(lower.observed.total, 1).take(lower.observed.history)
         # For each history, the lower order's probability of all the words that do not follow it.
         left = 1 - (below[_COUNT] - _taken(below, lower_terms)) / lower_total - floor * below[:DISCOUNTS].sum(axis=0)
-        is_full = left < NOTHING_LEFT
+        is_full = left < NEGLIGIBLE_PROBABILITY
         if is_full.any():
             own /= np.where(is_full, 1 - freed, 1).take(observed.history)
         return Shares(own, (freed / np.where(is_full, 1, left)).take(observed.history) * (own == 0))

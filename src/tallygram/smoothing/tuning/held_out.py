@@ -58,7 +58,7 @@ class HeldOutCounts:
     has_floor: bool  # Whether the unigrams are interpolated with the uniform distribution.
 
 
-def tokens_to_tune_on(
+def positions_to_tune_on(
     ids: WordIds, start_id: int, order: int, smoother: Smoother, unigrams: Integers
 ) -> tuple[Integers, Integers]:
     """Return the positions in `ids` of the tokens to tune on, and the highest order that fits at each position.
@@ -86,7 +86,7 @@ def observe(
 ) -> HeldOutCounts:
     """Look up each held-out token at every order of counts that are held as one trie, and return the results."""
     ids, method, vocabulary_size = text.ids, smoother.method, smoother.vocabulary_size
-    positions, longest = tokens_to_tune_on(ids, start_id, trie.order, smoother, levels[0].count)
+    positions, longest = positions_to_tune_on(ids, start_id, trie.order, smoother, levels[0].count)
     histories: Integers = np.zeros_like(positions)
     orders = []
     cache = {} if text.observations is None else text.observations
@@ -99,7 +99,7 @@ def observe(
             observed = observe_level(level, lower, histories, rows[positions], summarize, vocabulary_size, store)
             cache[key] = observed
         histories = rows[positions - 1]
-        orders.append(without_itself(observed, rows[positions]) if text.is_counted else observed)
+        orders.append(without_own_counts(observed, rows[positions]) if text.is_counted else observed)
     return HeldOutCounts(orders, longest, vocabulary_size, smoother.has_floor)
 
 
@@ -168,7 +168,7 @@ def observe_level(
     return Observed(history[1:], count, raw, total, summary, suffix_summary)
 
 
-def without_itself(observed: Observed, rows: Integers) -> Observed:
+def without_own_counts(observed: Observed, rows: Integers) -> Observed:
     """Subtract the held-out tokens from the counts, as if their sentences had never been counted.
 
     This lets text be set aside without counting the rest again. `rows` has a number for each token, which is equal for

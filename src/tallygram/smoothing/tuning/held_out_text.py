@@ -12,7 +12,7 @@ import numpy as np
 
 from tallygram.ngrams.storage.segments import gather, ranges
 from tallygram.runtime.arrays import Integers, WordIds
-from tallygram.text.encode import KeptText
+from tallygram.text.encode import TokenizedHeldOutText
 from tallygram.text.unknown_rate import UnknownRate
 from tallygram.text.words.vocabulary import Vocabulary
 
@@ -31,7 +31,7 @@ class HeldOutText:
     unknown_rate: UnknownRate | None = None  # The rate of unknown words before sampling, if the user gave the text.
 
     @classmethod
-    def of(cls, text: KeptText, vocabulary: Vocabulary, order: int) -> "HeldOutText":
+    def of(cls, text: TokenizedHeldOutText, vocabulary: Vocabulary, order: int) -> "HeldOutText":
         """Return a sample of the user's held-out text that is large enough to tune a model of this order."""
         ids = Sampler.of(vocabulary, order).sample(text.ids(vocabulary))
         return cls(ids, unknown_rate=text.unknown_rate(vocabulary))

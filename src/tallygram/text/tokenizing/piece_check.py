@@ -10,12 +10,13 @@ def require_pieces(text: bytes, vocabulary: Vocabulary) -> None:
     Text counts as split if it contains the mark that starts a word, such as ▁, or if all its tokens are in the
     vocabulary.
     """
-    if vocabulary.piece_mark.encode() in text:
+    if vocabulary.word_start_mark.encode() in text:
         return
     for word in text.split():
         if vocabulary.table.id(word) < 0:
             raise InputError(
-                f"this model's words are subword pieces, which start a word with {vocabulary.piece_mark}, but the text "
+                f"this model's words are subword pieces, which start a word with {vocabulary.word_start_mark}, "
+                "but the text "
                 f"has plain words such as {quoted(word)}. Give the tokeniser's file with {option('tokenize', 'FILE')} "
                 f"when the model is loaded, or {option('tokenize', 'whitespace')} if the text is in pieces already"
             )

@@ -191,10 +191,6 @@ class Tokenizer:
         is_from_training = bool(fields.pop("trained", False))
         return cls(**fields, file_bytes=file_bytes, is_from_training=is_from_training)
 
-    @property
-    def source(self) -> bytes:
-        return self.file_bytes
-
     def fitted_to(self, vocabulary: Vocabulary) -> "Tokenizer":
         """Return a tokeniser that leaves curly apostrophes alone if the vocabulary has words with one inside.
 

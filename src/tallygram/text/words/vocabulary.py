@@ -168,7 +168,7 @@ class Vocabulary(Sequence[str]):
         return 2 * numbers > len(self) - len(SPECIAL_WORDS)
 
     @cached_property
-    def piece_mark(self) -> str:
+    def word_start_mark(self) -> str:
         """The character that marks the start of a word if this is a vocabulary of subwords, and otherwise ""."""
         sample = self._sample_of_words()
         for mark in _WORD_START_MARKS:
