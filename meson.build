@@ -2,6 +2,7 @@ project(
   'tallygram',
   'c',
   'cython',
+  version: run_command('tasks/describe.py', 'version', check: true).stdout().strip(),
   meson_version: '>=1.1',
   default_options: ['buildtype=release', 'c_std=c11'],
 )
@@ -14,62 +15,42 @@ fs = import('fs')
 python = import('python').find_installation(pure: false)
 checked = get_option('bounds_checks')
 
+add_project_arguments(
+  '-DTALLYGRAM_BOUNDS_CHECKS=@0@'.format(checked.to_int()),
+  # On Windows, math.h declares M_LN10 only on request.
+  '-D_USE_MATH_DEFINES',
+  # Clang would fuse a * b + c into one instruction on ARM, which rounds differently from x86-64.
+  meson.get_compiler('c').get_supported_arguments('-ffp-contract=off'),
+  language: 'c',
+)
+
+# Cython's code for memory views and functions is compiled once, into this module, and every kernel imports it.
+shared_module = 'tallygram.runtime._cython_shared'
+python.extension_module(
+  '_cython_shared',
+  custom_target(
+    output: '_cython_shared.c',
+    command: [meson.get_compiler('cython').cmd_array(), '-3', '--generate-shared', '@OUTPUT@'],
+  ),
+  install: true,
+  subdir: 'tallygram/runtime',
+)
+
 cython_args = [
   '-3',
+  '--shared', shared_module,
   '-I', meson.project_source_root() / 'src',
   '-X', 'boundscheck=' + checked.to_string('True', 'False'),
   '-X', 'initializedcheck=' + checked.to_string('True', 'False'),
   '-X', 'wraparound=False,cdivision=True',
 ]
 
-foreach kernel : [
-  'adapting/_cache_scorer',
-  'adapting/_mixture_scorer',
-  'counting/_lookup',
-  'counting/_rows',
-  'decoding/_search',
-  'decoding/_spelling_trie',
-  'formats/arpa/_parse',
-  'formats/_row_printing',
-  'formats/kenlm_binary/_tables',
-  'formats/printing',
-  'io/_counting_lines',
-  'kenlm/_calls',
-  'kenlm/_query_lines',
-  'learning/_exchange',
-  'learning/_loops',
-  'ngrams/_index',
-  'ngrams/compact/_group_packing',
-  'ngrams/sorting/_row_code',
-  'ngrams/sorting/_sort',
-  'ngrams/compact/groups',
-  'ngrams/storage/loops',
-  'ngrams/search',
-  'pipeline/shards/_histories',
-  'pipeline/shards/_merge',
-  'pipeline/shards/_route',
-  'scoring/next_word/_followers',
-  'scoring/_probing_scorer',
-  'scoring/queries',
-  'scoring/scorer',
-  'scoring/states',
-  'scoring/trie_scorer',
-  'smoothing/_logs',
-  'smoothing/methods/_seating',
-  'text/tokenizing/_folding',
-  'text/words/_packed',
-  'text/tokenizing/_lines',
-  'text/tokenizing/_listing',
-  'text/tokenizing/_pieces',
-  'text/tokenizing/_segment',
-  'text/tokenizing/piece_words',
-  'text/words/word_table',
-]
+# Every .pyx file is a kernel. The list is made when the build is configured, which each `pip install` does.
+foreach kernel : run_command('tasks/describe.py', 'kernels', check: true).stdout().split()
   python.extension_module(
     fs.name(kernel),
     'src/tallygram' / kernel + '.pyx',
     cython_args: cython_args,
-    c_args: ['-DTALLYGRAM_BOUNDS_CHECKS=@0@'.format(checked.to_int())],
     install: true,
     subdir: 'tallygram' / fs.parent(kernel),
   )

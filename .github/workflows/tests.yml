@@ -22,11 +22,9 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      - uses: ilammy/msvc-dev-cmd@v1
-        if: runner.os == 'Windows'
       # With CI set, a peer that is missing fails its tests. Only .ci/run installs them all.
-      - run: env -u CI python run.py test
-        shell: bash
+      - run: Remove-Item Env:CI; python run.py test
+        shell: pwsh  # On Windows, bash would put GNU's link.exe before Microsoft's.
 
   ci:
     runs-on: ubuntu-latest
@@ -36,4 +34,5 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
