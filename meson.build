@@ -24,36 +24,54 @@ add_project_arguments(
   language: 'c',
 )
 
+cython = [meson.get_compiler('cython').cmd_array(), '-3', '--fast-fail']
+package = 'src/tallygram'
+
 # Cython's code for memory views and functions is compiled once, into this module, and every kernel imports it.
-shared_module = 'tallygram.runtime._cython_shared'
 python.extension_module(
   '_cython_shared',
-  custom_target(
-    output: '_cython_shared.c',
-    command: [meson.get_compiler('cython').cmd_array(), '-3', '--generate-shared', '@OUTPUT@'],
-  ),
+  custom_target(output: '_cython_shared.c', command: [cython, '--generate-shared', '@OUTPUT@']),
   install: true,
   subdir: 'tallygram/runtime',
 )
 
-cython_args = [
-  '-3',
-  '--shared', shared_module,
+cython += [
+  '--shared', 'tallygram.runtime._cython_shared',
   '-I', meson.project_source_root() / 'src',
   '-X', 'boundscheck=' + checked.to_string('True', 'False'),
   '-X', 'initializedcheck=' + checked.to_string('True', 'False'),
   '-X', 'wraparound=False,cdivision=True',
 ]
 
-# Every .pyx file is a kernel. The list is made when the build is configured, which each `pip install` does.
-foreach kernel : run_command('tasks/describe.py', 'kernels', check: true).stdout().split()
-  python.extension_module(
-    fs.name(kernel),
-    'src/tallygram' / kernel + '.pyx',
-    cython_args: cython_args,
-    install: true,
-    subdir: 'tallygram' / fs.parent(kernel),
-  )
+# Every .pyx file is a kernel. The files are listed when the build is configured, which each `pip install` does.
+declarations = []
+foreach path : run_command('tasks/describe.py', 'pxd', check: true).stdout().split()
+  declarations += package / path
+endforeach
+kernels_by_layer = {}
+foreach path : run_command('tasks/describe.py', 'pyx', check: true).stdout().split()
+  layer = path.split('/')[0]
+  kernels_by_layer += {layer: kernels_by_layer.get(layer, []) + path}
 endforeach
 
-install_subdir('src/tallygram', install_dir: python.get_install_dir(), install_tag: 'python-runtime')
+# Starting Cython takes longer than translating a kernel to C, so one run of it translates all the kernels of a layer.
+foreach layer, kernels : kernels_by_layer
+  sources = []
+  c_names = []
+  foreach path : kernels
+    sources += package / path
+    c_names += fs.stem(path) + '.c'
+  endforeach
+  c_files = custom_target(
+    layer,
+    input: sources,
+    output: c_names,
+    depend_files: declarations,
+    command: [cython, '--output-file', '@OUTDIR@', '@INPUT@'],
+  )
+  foreach i : range(kernels.length())
+    python.extension_module(fs.stem(kernels[i]), c_files[i], install: true, subdir: 'tallygram' / fs.parent(kernels[i]))
+  endforeach
+endforeach
+
+install_subdir(package, install_dir: python.get_install_dir(), install_tag: 'python-runtime')

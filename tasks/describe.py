@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Print what meson.build needs to know about the source: `describe.py version` or `describe.py kernels`."""
+"""Print what meson.build needs to know about the source: its `version`, or its `pyx` or `pxd` files."""
 
 import re
 import sys
@@ -14,10 +14,11 @@ def version() -> str:
     return str(found)
 
 
-def kernels() -> str:
-    """Return a line for each .pyx file, with its path inside the package and no suffix."""
-    return "\n".join(sorted(path.relative_to(PACKAGE).with_suffix("").as_posix() for path in PACKAGE.rglob("*.pyx")))
+def files(suffix: str) -> str:
+    """Return a line for each source file with this suffix, which gives its path inside the package."""
+    return "\n".join(sorted(path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob(f"*.{suffix}")))
 
 
 if __name__ == "__main__":
-    print({"version": version, "kernels": kernels}[sys.argv[1]]())
+    [wanted] = sys.argv[1:]
+    print(version() if wanted == "version" else files(wanted))
