@@ -13,7 +13,8 @@ from pathlib import Path
 
 from tasks.environment import BUILD, ROOT, Command, Environment, requirements, say
 
-_NINJA_STEP = re.compile(r"\s*\[(\d+)/(\d+)\] ")
+_NINJA_STATUS = "step %f of %t: "
+_NINJA_STEP = re.compile(r"\s*step (\d+) of (\d+): ")
 _LINES_OF_PROGRESS = 10  # in a log, where a line cannot be redrawn
 
 
@@ -117,7 +118,7 @@ def build(
     command = [environment.python, "-m", "pip", *pip_arguments, "--verbose", "--no-build-isolation", "--no-deps"]
     command += [f"--config-settings=build-dir={BUILD / name}"]
     command += [f"--config-settings=setup-args={argument}" for argument in setup_arguments]
-    variables = os.environ | environment.settings | dict(settings or {}) | {"NINJA_STATUS": "[%f/%t] "}
+    variables = os.environ | environment.settings | dict(settings or {}) | {"NINJA_STATUS": _NINJA_STATUS}
     say(f"Building in {(BUILD / name).relative_to(ROOT)}")
     output = []
     with subprocess.Popen(command, cwd=ROOT, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as pip:
