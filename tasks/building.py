@@ -61,7 +61,7 @@ def has_working_compiler() -> bool:
 def zig_binaries(environment: Environment, *options: str) -> dict[str, list[str]]:
     """Install Zig's C compiler from PyPI, and return the commands that Meson runs it by, with these options."""
     environment.install("--no-compile", *requirements("compiler"))
-    where = [environment.python, "-c", "import ziglang; print(ascii(ziglang.__path__[0]))"]
+    where: Command = [environment.python, "-c", "import ziglang; print(ascii(ziglang.__path__[0]))"]
     folder = ast.literal_eval(subprocess.check_output(where, text=True))
     zig = str(Path(folder, "zig.exe" if os.name == "nt" else "zig"))
     # Zig would otherwise use every instruction of this processor, and the result could not be copied to an older one.

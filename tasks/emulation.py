@@ -175,7 +175,9 @@ class Windows(Platform):
         try:
             silently("wineboot", "--init")
             silently("winecfg", "-v", "win10")
-            yield ["wine", str(self.prefix / "python.exe")], settings
+            # Python cannot start under Wine if its output goes straight to a file of Linux, so a pipe is put between.
+            piped = ["bash", "-o", "pipefail", "-c", '"$@" </dev/null 2>&1 | cat', "bash"]
+            yield [*piped, "wine", str(self.prefix / "python.exe")], settings
         finally:
             silently("wineserver", "--kill")  # This ends only the programs of our own prefix.
 

@@ -30,6 +30,14 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--expect-bounds-checks", action="store_true", help="fail unless the build has them")
+    parser.addoption("--torch", action="store_true", help="also run the tests that need PyTorch")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Leave out the tests that need PyTorch, unless --torch is given."""
+    if collection_path == Path(__file__).parent / "torch" and not config.getoption("--torch"):
+        return True
+    return None
 
 
 def pytest_configure(config):
@@ -68,7 +76,7 @@ def model():
 def folder(tmp_path, monkeypatch, model):
     """A fresh working folder, with the `SENTENCES` in corpus.txt and their trigram model in model.tally."""
     monkeypatch.chdir(tmp_path)
-    Path("corpus.txt").write_text("\n".join(SENTENCES) + "\n")
+    Path("corpus.txt").write_text("\n".join(SENTENCES) + "\n", newline="\n")
     model.save("model.tally")
     return tmp_path
 

@@ -80,14 +80,14 @@ def saved(model, name="model.tally", **options):
 
 def loaded(content, **options):
     """Return the model that a file with this content, as text or bytes, holds."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # Windows keeps a file that is mapped.
         Path(folder, "model").write_bytes(content.encode() if isinstance(content, str) else content)
         return tg.load(Path(folder, "model"), **options)
 
 
 def reloaded(model, name):
     """Save a model under this name, with any settings file beside it, and return the model that is read back."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # Windows keeps a file that is mapped.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "KenLM reads order", tg.TallygramWarning)
             model.save(Path(folder, name))

@@ -13,7 +13,7 @@ from tallygram.counting.encoded import EncodedText
 from tallygram.learning.learner import learn
 from tallygram.ngrams.counts import CountTrie
 from tallygram.runtime import parallel, progress
-from tallygram.runtime.arrays import Floats, WordIds
+from tallygram.runtime.arrays import Floats, WordIds, matmul
 from tallygram.runtime.errors import holding_warnings
 from tallygram.scoring.model import Model, engine_of
 from tallygram.smoothing.estimate import Estimation, estimate_from_counts
@@ -99,6 +99,6 @@ class Study:
         random = np.random.default_rng(seed)
         size = len(self.sentence_tokens)
         sums = np.array(
-            [values @ np.bincount(random.integers(size, size=size), minlength=size) for _ in range(_RESAMPLES)]
+            [matmul(values, np.bincount(random.integers(size, size=size), minlength=size)) for _ in range(_RESAMPLES)]
         ).T
         return dict(zip(finite, 10 ** (-sums[1:] / sums[0]), strict=True))

@@ -45,6 +45,10 @@ cdef class CountLookup:
         self.table = data.vocabulary.table
         return 0
 
+    def _let_go(self):
+        """Drop the word table and the indexes. The next look-up then starts again by reading `_data`."""
+        self.table, self.indexes = None, None
+
     def __getitem__(self, ngram):
         cdef int32_t ids[SPLIT_EDGES]
         cdef int64_t row

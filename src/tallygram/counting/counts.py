@@ -29,6 +29,7 @@ from tallygram.ngrams.storage.columns import count_nonzero
 from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import check_order
 from tallygram.runtime.checks import is_whole_number
+from tallygram.runtime.closing import Closable, Closed, closed
 from tallygram.runtime.errors import UsageError, option, quoted
 from tallygram.runtime.lazy import cached_property
 from tallygram.runtime.memory_costs import table_bytes
@@ -50,7 +51,7 @@ class NewVocabularyOptions(VocabularyLimitOptions, EncodingOptions, ResourceOpti
     """The options of `Counts.with_vocabulary`."""
 
 
-class Counts(CountLookup, Counted):
+class Counts(CountLookup, Counted, Closable):
     """How often each n-gram of a text occurs, for every order up to `order`.
 
     Counts come from `count`, `load_counts` or `Counts.from_table`. They are immutable. Index them with an n-gram, as a
@@ -310,10 +311,33 @@ class Counts(CountLookup, Counted):
         output = CountsOutput.checked(path, format, self._inputs)
         save_counts(self._data, output, resources_of(options, path))
 
+    def close(self) -> None:
+        """Release the memory and the file of these counts. A `with` block does this when it ends.
+
+        Windows can neither delete nor replace the file of counts that are still open. Counts that `truncated` made from
+        these hold the file too.
+
+        Any later use raises a `UsageError`, and closing again does nothing. No other thread may be using the counts.
+
+        Example:
+            >>> import os
+            >>> import tallygram as tg
+            >>> tg.count(["the cat sat", "the dog sat"], order=2).save("pets.counts")
+            >>> with tg.load_counts("pets.counts") as counts:
+            ...     counts["the"]
+            2
+            >>> os.remove("pets.counts")
+        """
+        self._let_go()
+        vars(self).pop("_query_tokenizer", None)
+        self._data = closed(self)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Counts, (self._data, self._inputs, self._own_files)
 
     def __repr__(self) -> str:
+        if isinstance(self._data, Closed):
+            return "<closed Counts>"
         return f"<Counts of order {self.order}: {len(self):,} n-grams>"
 
 

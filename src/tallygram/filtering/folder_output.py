@@ -29,6 +29,7 @@ from tallygram.io import remote
 from tallygram.io.files import PathName, display_name, is_file, open_raw
 from tallygram.io.listing import data_suffix
 from tallygram.io.output import Writer
+from tallygram.io.paths import common_folder, with_slashes
 from tallygram.io.run_files import Inputs
 from tallygram.pipeline.runners import Runner
 from tallygram.pipeline.worker_paths import worker_paths
@@ -106,7 +107,7 @@ def plan_shards(
     shards: dict[str, FolderFile] = {}
     for one_file, worker_input in zip(corpus.each_file(), worker_inputs, strict=True):
         [path] = one_file.paths
-        name = os.path.relpath(display_name(path), root).replace(os.sep, "/")
+        name = with_slashes(os.path.relpath(display_name(path), root))
         if data_suffix(name) == "xlsx":  # The rows of a workbook are written as CSV.
             name += ".csv"
         if name in shards:
@@ -124,8 +125,8 @@ def _common_folder(given: Sequence[str], files: set[PathName]) -> str:
         if name in files:
             folders.append(os.path.dirname(display_name(name)))
         else:
-            folders.append(_FROM_FIRST_WILDCARD.sub("", display_name(name)))
-    return os.path.commonpath([os.path.abspath(folder) for folder in folders])
+            folders.append(_FROM_FIRST_WILDCARD.sub("", with_slashes(display_name(name))))
+    return common_folder(folders)
 
 
 def filter_shards(

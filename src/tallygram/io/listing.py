@@ -11,7 +11,8 @@ from pathlib import Path
 from tallygram.io import remote
 from tallygram.io.compression import COMPRESSIONS
 from tallygram.io.files import STANDARD_STREAM, PathName, display_name, file_status, is_pattern
-from tallygram.io.run_files import LOCAL_URL, FileIdentity, Inputs, files_matching, identity, identity_of_status
+from tallygram.io.paths import LOCAL_URL, path_of_local_url, with_slashes
+from tallygram.io.run_files import FileIdentity, Inputs, files_matching, identity, identity_of_status
 from tallygram.runtime.errors import InputError, quoted, warn
 
 DATA_SUFFIXES = ("txt", "jsonl", "ndjson", "json", "csv", "tsv", "parquet", "xlsx", "npy", "bin")
@@ -67,7 +68,7 @@ def list_data(names: Iterable[PathName], advice: str = "") -> Listing:
             is_search = folder is not None
             is_folder = folder == url.rstrip("/") + "/"
             if is_folder and url.startswith(LOCAL_URL):
-                folders.add(Path(url.removeprefix(LOCAL_URL)).resolve())
+                folders.add(Path(path_of_local_url(url)).resolve())
             elif is_folder:
                 remote_folders.add(remote.parse_url(url).canonical.rstrip("/") + "/")
         else:
@@ -123,7 +124,7 @@ def _search(name: PathName, folders: set[Path], identities: set[FileIdentity]) -
             found[path] = None
         elif (file_identity := identity_of_status(status)) not in seen:
             seen.add(file_identity)
-            if not _NOT_DATA_FOLDER.search(path[root_length:]):
+            if not _NOT_DATA_FOLDER.search(with_slashes(path[root_length:])):
                 found[path] = status.st_size
     identities |= seen
     return found
@@ -152,7 +153,7 @@ def _data_among(paths: list[str], searched: PathName, is_folder: bool, advice: s
         if is_folder:
             raise InputError(f"the text is empty: there is no file in the folder {display_name(searched)}")
         raise _missing(searched, advice)
-    data = [path for path in paths if not _NOT_DATA_NAME.fullmatch(path.replace(os.sep, "/").rpartition("/")[2])]
+    data = [path for path in paths if not _NOT_DATA_NAME.fullmatch(with_slashes(path).rpartition("/")[2])]
     if is_folder and not data:
         raise InputError(
             f"the folder {display_name(searched)} holds no data, only files such as {display_name(paths[0])}. "

@@ -7,25 +7,38 @@ import os
 import sys
 import weakref
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 from tallygram.io import files
 from tallygram.io.files import PathName
 from tallygram.runtime.errors import InputError
+from tallygram.runtime.limits import make_room_for_files
 
 
 def map_file(file: Any, access: int = mmap.ACCESS_READ) -> mmap.mmap:
-    """Map all of an open file into memory. Raise an InputError if the process has too little address space."""
+    """Map all of an open file into memory. Raise an InputError if a limit on this process prevents that."""
+    with _explaining_limits():
+        make_room_for_files(file.fileno())
+        return mmap.mmap(file.fileno(), 0, access=access)
+
+
+@contextmanager
+def _explaining_limits() -> Iterator[None]:
+    """Turn the OSError for too little address space, or too many open files, into an error that names the remedy."""
     try:
-        memory = mmap.mmap(file.fileno(), 0, access=access)
+        yield
     except OSError as error:
-        if error.errno != errno.ENOMEM:
-            raise
-        raise InputError(
-            "the model does not fit the address space of this process; raise `ulimit -v`, which counts mapped files"
-        ) from error
-    return memory
+        if error.errno == errno.ENOMEM:
+            raise InputError(
+                "the model does not fit the address space of this process; raise `ulimit -v`, which counts mapped files"
+            ) from error
+        if error.errno == errno.EMFILE:
+            raise InputError(
+                "this process has too many open files, and each loaded model keeps its file open; "
+                "close the models that are no longer needed, or raise `ulimit -n`"
+            ) from error
+        raise
 
 
 class MappedFile:
@@ -37,7 +50,8 @@ class MappedFile:
 
     def __init__(self, path: PathName, file: BinaryIO) -> None:
         self.path = os.path.realpath(path)
-        self._descriptor = os.dup(file.fileno())
+        with _explaining_limits():
+            self._descriptor = os.dup(file.fileno())
         weakref.finalize(self, os.close, self._descriptor)
         self.memory = map_file(file)
         with suppress(AttributeError, OSError):  # Huge pages make lookups quicker, but only some systems take the hint.

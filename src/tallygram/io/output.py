@@ -7,6 +7,7 @@ device, is written directly.
 import errno
 import os
 import re
+import stat
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -30,6 +31,7 @@ from tallygram.runtime.resources import Resources
 
 _PLAIN_CHUNK = 1 << 23  # Writes that end at multiples of this size let the system cache the file in huge pages.
 _COMPRESSED_CHUNK = 1 << 18  # xz needs about 0.2 s for this many bytes, and cannot be interrupted meanwhile.
+_MACOS_TEMPORARY = ("/var/folders/", "/private/var/folders/")
 _MOST_LINKS = 40  # The longest chain of symbolic links that Linux follows.
 # A name for a file descriptor, such as /dev/fd/3 or /proc/1234/fd/3.
 _OPEN_FILE = re.compile(r"(?:/dev|/proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<descriptor>\d{1,9})")
@@ -93,6 +95,8 @@ def _why_unwritable(name: str) -> str | None:
         return None if _is_open_for_writing(descriptor) else "it is closed, or open only for reading"
     if os.path.isdir(name) or not os.path.basename(name):
         return "give the name of a file, not of a folder"
+    if sys.platform == "win32" and is_stream(name):  # A device such as NUL has no permissions to check.
+        return None
     try:
         # Root may write to any file, but one that has no write permission at all was protected on purpose.
         if not (os.stat(name).st_mode & 0o222 and os.access(name, os.W_OK)):
@@ -180,8 +184,21 @@ def _writing(name: str) -> Iterator[None]:
     except BrokenPipeError:
         raise
     except OSError as error:
+        if name == STANDARD_STREAM and is_closed_pipe(error):
+            raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE)) from error
         comfort = "" if is_stream(name) else ". Any earlier file of that name is unchanged"
         raise OutputError(f"cannot write {_display_name(name)}: {error.strerror or error}{comfort}") from error
+
+
+def is_closed_pipe(error: OSError) -> bool:
+    """Return whether an error means that the reader of a pipe has gone, as `head` does once it has enough.
+
+    Windows reports that only as an invalid argument, which is believed if standard output is a pipe.
+    """
+    if sys.platform == "win32" and error.errno == errno.EINVAL and error.filename is None:
+        with suppress(AttributeError, OSError, ValueError):  # Standard output may be closed, or have no descriptor.
+            return stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode)
+    return isinstance(error, BrokenPipeError)
 
 
 def is_stream(path: PathName) -> bool:
@@ -250,14 +267,19 @@ def resources_for(
 def scratch_parent(temp_dir: PathName | None, output: PathName | None, is_shared: bool = False) -> Path:
     """Return the folder in which a run makes its scratch files.
 
-    That is `temp_dir` if it is given, or else TMPDIR if it is set, or else the output's folder. The last resort is TEMP
-    or /tmp, which is often held in memory. If the folder `is_shared` with a cluster's workers, TMPDIR is ignored and
-    the last resort is the working folder.
+    That is `temp_dir` if it is given, or else a TMPDIR that the user set, or else the output's folder. The last
+    resort is TEMP or /tmp, which is often held in memory. If the folder `is_shared` with a cluster's workers, TMPDIR is
+    ignored and the last resort is the working folder.
     """
     if temp_dir is not None:
         if not os.path.isdir(temp_dir) or not os.access(temp_dir, os.W_OK):
             raise OutputError(f"the scratch folder {os.fspath(temp_dir)} does not exist or is not writable")
         return Path(temp_dir).absolute()
-    if output and not is_stream(output) and not remote.url_of(output) and (is_shared or "TMPDIR" not in os.environ):
+    if output and not is_stream(output) and not remote.url_of(output) and (is_shared or not _user_chose_tmpdir()):
         return Path(os.path.realpath(output)).parent
     return Path.cwd() if is_shared else Path(os.environ.get("TMPDIR") or os.environ.get("TEMP") or "/tmp")
+
+
+def _user_chose_tmpdir() -> bool:
+    """Return whether TMPDIR is set, other than to the folder on the boot disk that macOS gives every user."""
+    return "TMPDIR" in os.environ and not os.environ["TMPDIR"].startswith(_MACOS_TEMPORARY)

@@ -2,6 +2,9 @@
 
 The content goes into a hidden partial file, which its writer keeps locked until it is renamed. The system frees the
 locks of a killed process, so a partial file that can be locked has been abandoned.
+
+Windows cannot rename a file that is open. There the writer holds a *marker* file beside the partial one, which the
+system deletes when the writer ends, however it ends. So a partial file with no marker has been abandoned.
 """
 
 import errno
@@ -62,7 +65,7 @@ def replacing(name: str) -> Iterator[tuple[BinaryIO, Callable[[], None]]]:
             raise OSError(
                 errno.EBUSY,
                 "Windows cannot replace a file that is in use, as the file of a loaded model is. Choose another name, "
-                "or first delete the model object and close any program that has the file open",
+                "or first call the model's close() and end any program that has the file open",
             ) from error
 
 
@@ -87,6 +90,8 @@ def _partial_file(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
     with ExitStack() as stack:
         while True:
             partial = folder / f"{_prefix_of_this_host()}{os.urandom(6).hex()}.partial"
+            if sys.platform == "win32":
+                stack.callback(os.close, os.open(_marker_of(partial), os.O_CREAT | os.O_TEMPORARY))
             stack.callback(partial.unlink, missing_ok=True)
             stream = stack.enter_context(open(partial, "xb"))
             if _lock(stream.fileno(), as_writer=True):
@@ -94,6 +99,10 @@ def _partial_file(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
             if partial.exists():  # Another run may have deleted the file just before it was locked.
                 break
         yield partial, stream
+
+
+def _marker_of(partial: Path) -> Path:
+    return partial.with_suffix(".writing")
 
 
 def _prefix_of_this_host() -> str:
@@ -122,12 +131,24 @@ def _lock(descriptor: int, as_writer: bool) -> bool:
     return True
 
 
+@contextmanager
+def _checking_for_writer(partial: Path) -> Iterator[bool]:
+    """Yield True if a partial file has no writer, and False if there is no telling. Raise an OSError if it has one."""
+    if sys.platform == "win32":
+        if _marker_of(partial).exists():
+            raise BlockingIOError
+        yield True
+    else:
+        with open(partial, "rb") as file:
+            yield _lock(file.fileno(), as_writer=False)
+
+
 @functools.cache  # A program that saves thousands of models into one folder must not list it each time.
 def _clear_abandoned(folder: Path) -> None:
     """Delete a folder's partial files that were certainly abandoned, and warn of any that probably were."""
     for partial in filter(os.path.isfile, folder.glob(".tallygram-*.partial")):
-        with suppress(OSError), open(partial, "rb") as file:  # The file may be locked, gone, or another user's.
-            if _lock(file.fileno(), as_writer=False) and partial.name.startswith(_prefix_of_this_host()):
+        with suppress(OSError), _checking_for_writer(partial) as has_no_writer:  # It may be gone, or another user's.
+            if has_no_writer and partial.name.startswith(_prefix_of_this_host()):
                 partial.unlink()
             elif time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
                 warn(f"{partial} is the unfinished output of a run that has not written for over a day; delete it")

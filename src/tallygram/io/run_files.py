@@ -11,14 +11,13 @@ from typing import IO, Any, TypeAlias
 
 from tallygram.io import remote
 from tallygram.io.files import STANDARD_STREAM, PathName, display_name, file_status, is_pattern
+from tallygram.io.paths import LOCAL_URL, is_same_folder, path_of_local_url
 from tallygram.runtime.errors import InputError, UsageError
 
 # A local file is identified by its device, its inode and its modification time. The time is needed because an inode is
 # used again once its file is deleted. A remote file is identified by its URL.
 FileIdentity: TypeAlias = tuple[int, int, int] | str
 Target: TypeAlias = PathName | IO[Any]
-
-LOCAL_URL = "file://"
 
 
 @dataclass(frozen=True)
@@ -70,11 +69,11 @@ class Inputs:
         url = remote.url_of(output)
         if url and not url.startswith(LOCAL_URL):
             return next(filter(remote.parse_url(url).canonical.startswith, self.remote_folders), None)
-        path = Path(os.path.realpath(url.removeprefix(LOCAL_URL) if url else output))
+        path = Path(os.path.realpath(path_of_local_url(url) if url else output))
         for entry in (path, *path.parents):
             if _is_hidden(entry.name):
                 break
-            if entry.parent in self.folders:
+            if any(is_same_folder(entry.parent, folder) for folder in self.folders):
                 return entry.parent
         return None
 
@@ -86,7 +85,7 @@ def identity(source: Any) -> FileIdentity | None:
     """
     status = None
     if url := remote.url_of(source):
-        return identity(url.removeprefix(LOCAL_URL)) if url.startswith(LOCAL_URL) else remote.parse_url(url).canonical
+        return identity(path_of_local_url(url)) if url.startswith(LOCAL_URL) else remote.parse_url(url).canonical
     if isinstance(source, (str, os.PathLike)):
         status = file_status(source)
     else:

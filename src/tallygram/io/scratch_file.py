@@ -15,6 +15,7 @@ from tallygram.io.mapping import map_file
 from tallygram.runtime.resources import scratch_error
 
 SCRATCH_PREFIX = ".tallygram-mapped."
+_ZEROS_BYTES = 1 << 20
 
 
 class ScratchFile:
@@ -30,12 +31,18 @@ class ScratchFile:
         weakref.finalize(self, _abandon, self._file)
 
     def reserve(self, length: int) -> None:
-        """Fill the empty file with `length` zero bytes, and reserve the disk space where the system can do that."""
+        """Fill the empty file with `length` zero bytes, and so reserve its space on the disk.
+
+        Otherwise a full disk would show only when a mapped page is written, and that kills the process.
+        """
         with self._errors():
             if hasattr(os, "posix_fallocate"):
                 os.posix_fallocate(self._file.fileno(), 0, length)
-            else:
-                self._file.truncate(length)
+                return
+            zeros = memoryview(bytes(min(length, _ZEROS_BYTES)))
+            for start in range(0, length, _ZEROS_BYTES):
+                self._file.write(zeros[: length - start])
+            self._file.flush()
 
     def write_at(self, offset: int, array: NDArray[Any]) -> None:
         """Write an array's bytes at a byte offset."""

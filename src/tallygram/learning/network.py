@@ -12,6 +12,7 @@ import numpy as np
 
 from tallygram.learning.features import CODE_STEP, Codes
 from tallygram.learning.table import Singles
+from tallygram.runtime.arrays import matmul
 
 _OUTPUTS = 3
 _HIDDEN = 32
@@ -54,9 +55,9 @@ class Network:
         first, second = self._split(self.parameters)
         inputs = np.empty((self.inputs, codes.shape[1]), self.parameters.dtype)
         inputs[:-1], inputs[-1] = codes, 1 / CODE_STEP
-        sums = (first * CODE_STEP) @ inputs
+        sums = matmul(first * CODE_STEP, inputs)
         hidden = np.maximum(sums[:_HIDDEN], _ZEROS[: codes.shape[1]], out=sums[:_HIDDEN])
-        return Pass(inputs, hidden, sums[_HIDDEN:] + second @ hidden)
+        return Pass(inputs, hidden, sums[_HIDDEN:] + matmul(second, hidden))
 
     def outputs(self, codes: Codes) -> Singles:
         """Return g for the n-grams with these features, as an array that is indexed by [output, n-gram]."""
@@ -79,9 +80,9 @@ class Network:
             inputs, hidden, outputs = self._forward(codes[:, rows])
             by_sums = np.empty((_HIDDEN + _OUTPUTS, hidden.shape[1]), hidden.dtype)
             by_outputs = np.multiply(slopes[:, rows], np.abs(outputs) < _LIMIT, out=by_sums[_HIDDEN:])
-            np.matmul(second.T, by_outputs, out=by_sums[:_HIDDEN])
+            matmul(second.T, by_outputs, out=by_sums[:_HIDDEN])
             by_sums[:_HIDDEN] *= hidden > 0
-            by_second += by_outputs @ hidden.T
-            by_first += by_sums @ inputs.T
+            by_second += matmul(by_outputs, hidden.T)
+            by_first += matmul(by_sums, inputs.T)
         by_first *= CODE_STEP
         return result

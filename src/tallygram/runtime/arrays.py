@@ -34,6 +34,16 @@ def id_type(vocabulary_size: int) -> np.dtype[np.integer[Any]]:
     return np.dtype(np.int32)
 
 
+def matmul(first: NDArray[Any], second: NDArray[Any], out: NDArray[Any] | None = None) -> Any:
+    """Return `first @ second`, without NumPy's warnings of floating-point errors. Use this in place of `@`.
+
+    On ARM processors with matrix instructions, such as Apple's M4, BLAS sets every error flag although nothing is
+    wrong, and NumPy would warn of a division by zero.
+    """
+    with np.errstate(all="ignore"):
+        return np.matmul(first, second, out=out)
+
+
 class Column(Protocol):
     """One value for each row, read by slicing: either an array, or one field of bit-packed rows.
 

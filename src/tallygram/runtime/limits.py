@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -34,6 +35,25 @@ def _memory_limit_files(root: Path) -> list[Path]:
     """Return the files of this process's control groups that may set a limit on memory."""
     names = ("memory.max", "memory.high", "memory.limit_in_bytes")
     return [path for folder in _control_groups("memory", root) for name in names if (path := folder / name).exists()]
+
+
+def make_room_for_files(open_descriptor: int) -> None:
+    """Double this process's limit on open files, as far as it may, once half of that limit is used.
+
+    Every mapped file stays open, and macOS starts a process with a limit of only 256. The system gives out the lowest
+    free descriptor, so the number of a copy of `open_descriptor` shows about how many are in use.
+    """
+    if sys.platform == "win32":
+        return
+    import resource
+
+    lowest_free = os.dup(open_descriptor)
+    os.close(lowest_free)
+    current, highest = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if current != resource.RLIM_INFINITY and 2 * lowest_free > current:
+        wanted = 2 * current if highest == resource.RLIM_INFINITY else min(2 * current, highest)
+        with suppress(OSError, ValueError):  # macOS has a further limit, which it does not report here.
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, highest))
 
 
 def available_cores() -> int:

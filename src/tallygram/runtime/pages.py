@@ -8,6 +8,7 @@ work.
 import ctypes
 import mmap
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
@@ -46,7 +47,14 @@ def release_pages(array: Any) -> None:
 
     The pages stay in the system's cache, and are mapped again when they are next touched.
     """
-    if (memory := _map_behind(array)) is not None and hasattr(mmap, "MADV_DONTNEED"):
+    memory = _map_behind(array)
+    if memory is None:
+        return
+    if sys.platform == "win32":
+        # Unlocking pages that are not locked removes them from the working set, although the call reports an error.
+        address = np.frombuffer(memory, np.uint8).ctypes.data
+        ctypes.windll.kernel32.VirtualUnlock(ctypes.c_void_p(address), ctypes.c_size_t(len(memory)))
+    else:
         memory.madvise(mmap.MADV_DONTNEED)
 
 

@@ -1,6 +1,7 @@
 """Types and public docstrings for queries.pyx, the compiled queries of a `Model`."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import NoReturn
 
 from tallygram.runtime.arrays import Floats
 from tallygram.scoring.scored import TokenScores
@@ -19,6 +20,7 @@ class Queries:
 
     def __init__(self, scorer: Scorer, word_table: WordTable, tokenizer: Tokenizer) -> None: ...
     def _use_table(self, word_table: WordTable) -> None: ...
+    def _let_go(self, refuse: Callable[..., NoReturn]) -> None: ...
     def score(self, sentence: Sentence, bos: bool = True, eos: bool = True) -> float:
         """Return the log10 probability of one sentence.
 

@@ -73,6 +73,12 @@ cdef class Queries:
         if self.piece_words is not None:
             self.piece_words = PieceWords(word_table, self.piece_words.pieces_of)
 
+    def _let_go(self, refuse):
+        """Drop the scorer and the words. Every query then takes its slow path, where it calls `refuse` to raise."""
+        self.scorer = _ClosedScorer(refuse)
+        self.word_table, self.piece_words = WordTable(), None
+        self.is_plain, self.line_of = False, refuse
+
     def score(self, sentence, bos=True, bint eos=True):
         """Return the log10 probability of one sentence.
 
@@ -362,6 +368,13 @@ cdef class Queries:
         cdef State next_state = self.scorer.new_state()
         step[0] = self.scorer.step(state.cells, word, next_state.cells)
         return next_state
+
+
+class _ClosedScorer(Scorer):
+    """The scorer of a closed model. Making or checking a state asks for its hash, and so raises an error."""
+
+    def __init__(self, refuse):
+        self.content_hash = refuse
 
 
 cdef inline object rereadable(sentence):

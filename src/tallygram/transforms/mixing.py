@@ -21,7 +21,7 @@ from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import Trie
 from tallygram.ngrams.union import union
 from tallygram.runtime import parallel, progress
-from tallygram.runtime.arrays import Floats, Integers, Logs, WordIds, linear
+from tallygram.runtime.arrays import Floats, Integers, Logs, WordIds, linear, matmul
 from tallygram.runtime.errors import InputError, UsageError
 from tallygram.runtime.memory_costs import mixture_weights_bytes
 from tallygram.runtime.pages import is_in_memory
@@ -113,7 +113,7 @@ def mixed_unknown_words(
             for word in chain(*queries)
         ]
         masses.append(weight * 10 ** np.minimum(_log_probs(model, np.array(ids, np.int32), store)[ends], 0))
-    one_word = np.array([1 / model.unknown_words for model in models]) @ masses
+    one_word = matmul(np.array([1 / model.unknown_words for model in models]), np.array(masses))
     ratios = np.sum(masses, axis=0)[one_word > 0] / one_word[one_word > 0]
     if not len(ratios):
         return 1
@@ -240,7 +240,7 @@ def learn_weights(models: Sequence[Model], dev: TokenizedHeldOutText, store: Sto
     for _ in range(_MOST_STEPS):
         # A model's new weight is the mean, over the tokens, of its fraction of the mixture's probability.
         before = weights
-        weights = weights * (probs @ (1 / (weights @ probs))) / probs.shape[1]
+        weights = weights * (matmul(probs, 1 / (matmul(weights, probs)))) / probs.shape[1]
         if np.abs(weights - before).max() < _CONVERGED_CHANGE:
             break
     return rounded(np.maximum(weights, _LEAST_WEIGHT))

@@ -94,10 +94,15 @@ class FileSink(Sink):
             with writing_file(partial_path, start, contents.shapes, start_syncing) as writer:
                 yield writer
                 writer.write_ends(contents.sizes)
-            with open(partial_path, "rb") as saved:  # Windows can neither rename nor replace a mapped file.
-                content = saved.read() if sys.platform == "win32" else MappedFile(self.path, saved)
+            # Mapping the file before it gets its name ensures that it is ours, and not that of another run.
+            content = None if sys.platform == "win32" else self._mapped(partial_path)
+        content = content or self._mapped(self.path)  # Windows cannot rename a mapped file.
         writer.arrays = ArrayFile.parse(content, display_name(self.path), RECORD_TYPES).arrays
         self.is_written = True
+
+    def _mapped(self, current_name: PathName) -> MappedFile:
+        with open(current_name, "rb") as saved:
+            return MappedFile(self.path, saved)
 
 
 def save_own_file(path: PathName, start: FileStart, arrays: Mapping[str, NDArray[Any]]) -> None:

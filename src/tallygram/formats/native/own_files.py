@@ -3,6 +3,7 @@
 Both are array files (see io/array_file.py) that start with a vocabulary. docs/formats.md lists their arrays.
 """
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, astuple, dataclass
@@ -166,6 +167,9 @@ def _reading(file: ArrayFile) -> Iterator[tuple[Vocabulary, int, dict[str, Any]]
             text, offsets = inflate_words(file)
         else:
             text, offsets = file.column("vocabulary.text", np.uint8), file.column("vocabulary.offsets", np.int64)
+        if sys.platform == "win32":
+            # Other models share a vocabulary, and would keep this file mapped, so that Windows could not delete it.
+            text, offsets = text.copy(), offsets.copy()
         order, tokenizer, unk = (file.header[key] for key in ("order", "tokenizer", "unk"))
         check_order(order)
         check_unknown_spelling(unk)

@@ -5,6 +5,8 @@ import re
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from tallygram.io.paths import with_slashes
+
 WEB = ("http", "https")
 S3 = ("s3", "s3a")
 GOOGLE = ("gs", "gcs")
@@ -51,14 +53,16 @@ class UrlParts(NamedTuple):
 def url_of(path: object) -> str | None:
     """Return a string or path as a URL, or None if it is not a URL.
 
-    `pathlib.Path` drops repeated slashes, as in s3:/bucket/key, so the slashes after the scheme are put back.
+    `pathlib.Path` drops repeated slashes, as in s3:/bucket/key, so the slashes after the scheme are put back. On
+    Windows it also turns them into backslashes, and that is undone too.
     """
     name = os.fspath(path) if isinstance(path, os.PathLike) else path
-    if not isinstance(name, str) or not (match := _SCHEME.match(name)):
+    if not isinstance(name, str) or not (match := _SCHEME.match(with_slashes(name))):
         return None
     scheme, slashes = match.groups()
     rest = name[match.end() :]
     if slashes == "/":
+        rest = with_slashes(rest)
         if os.path.exists(f"{scheme}:"):  # The name is a local path, whose first folder ends in a colon.
             return None
         if scheme == "file":  # The one slash is the start of an absolute path.

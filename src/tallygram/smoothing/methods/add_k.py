@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from tallygram.ngrams.settings import UnseenRule
-from tallygram.runtime.arrays import Floats
+from tallygram.runtime.arrays import Floats, matmul
 from tallygram.runtime.checks import whole_number
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.public import shows_only
@@ -92,8 +92,9 @@ class AddK(TunableMethod):
         totals, total_tokens = np.unique(total, return_counts=True)
 
         def log_likelihood(k: float) -> Floats:
-            result: Floats = np.log(counts + k) @ count_tokens
-            return result - np.log(totals + k * held_out.vocabulary_size) @ total_tokens
+            result: Floats = matmul(np.log(counts + k), count_tokens)
+            result -= matmul(np.log(totals + k * held_out.vocabulary_size), total_tokens)
+            return result
 
         low, high = _TUNING_RANGE
         while high / low > _NARROWEST_RATIO:

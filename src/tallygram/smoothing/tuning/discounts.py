@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.ngrams.storage.loops import tally
-from tallygram.runtime.arrays import Floats
+from tallygram.runtime.arrays import Floats, matmul
 from tallygram.smoothing.level import Histories, repeats
 from tallygram.smoothing.method import Shares
 from tallygram.smoothing.smoother import NEGLIGIBLE_PROBABILITY
@@ -96,7 +96,9 @@ def tune_discounts(
     matrices = [_term_matrix(each) for each in parameters]
 
     def terms(point: Floats) -> Terms:
-        return [tuple((values @ each).tolist()) for values, each in zip(np.split(point, edges), matrices, strict=True)]
+        return [
+            tuple(matmul(values, each).tolist()) for values, each in zip(np.split(point, edges), matrices, strict=True)
+        ]
 
     def probabilities(point: Floats) -> Floats:
         return likelihood.probabilities(terms(point))[-1]

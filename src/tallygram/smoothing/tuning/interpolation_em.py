@@ -6,7 +6,7 @@ unigrams. For history-dependent weights, the histories of each order are grouped
 
 import numpy as np
 
-from tallygram.runtime.arrays import Floats, Integers
+from tallygram.runtime.arrays import Floats, Integers, matmul
 from tallygram.smoothing.tuning.held_out import HeldOutCounts
 from tallygram.smoothing.tuning.optimize import rounded
 
@@ -40,12 +40,12 @@ def learn_weights(held_out: HeldOutCounts) -> tuple[float, ...]:
 
     weights, previous_fit = np.full(len(terms), 1 / len(terms)), -np.inf
     for _ in range(_MOST_STEPS):
-        mixed, norm = weights @ terms, weights @ is_available
+        mixed, norm = matmul(weights, terms), matmul(weights, is_available)
         fit = np.log(mixed / norm).mean()
         if fit - previous_fit < _ENOUGH_GAIN:
             break
-        chances = is_available @ (1 / norm)
-        weights *= np.divide(terms @ (1 / mixed), chances, out=np.ones_like(chances), where=chances > 0)
+        chances = matmul(is_available, 1 / norm)
+        weights *= np.divide(matmul(terms, 1 / mixed), chances, out=np.ones_like(chances), where=chances > 0)
         weights = np.maximum(weights / weights.sum(), _LEAST_WEIGHT)
         previous_fit = fit
     return rounded(weights / weights.sum())

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.runtime import parallel, progress
-from tallygram.runtime.arrays import Floats
+from tallygram.runtime.arrays import Floats, matmul
 
 _MOST_STEPS = 30
 _ENOUGH_GAIN = 2e-5  # The search stops when a step gains fewer nats per token. This is 0.002% of the perplexity.
@@ -46,7 +46,7 @@ def maximize_likelihood(
         for _ in range(_MOST_STEPS):
             find_slopes(point, prob, slopes)
             gradient = slopes.sum(axis=1, dtype=np.float64) - _PRIOR_PRECISION * (point - start)[free]
-            curvature = slopes @ slopes.T + _PRIOR_PRECISION * np.eye(len(free))
+            curvature = matmul(slopes, slopes.T) + _PRIOR_PRECISION * np.eye(len(free))
             step = np.zeros_like(point)
             step[free] = _bounded_step(gradient, curvature, (lowest - point)[free], (highest - point)[free])
             for _ in range(_MOST_HALVINGS):
@@ -87,7 +87,7 @@ def _bounded_step(gradient: Floats, curvature: Floats, lowest: Floats, highest: 
     for _ in range(_MOST_COORDINATE_SWEEPS):
         before = step.copy()
         for i, row in enumerate(curvature):
-            step[i] = min(max(step[i] + (gradient[i] - row @ step) / row[i], lowest[i]), highest[i])
+            step[i] = min(max(step[i] + (gradient[i] - matmul(row, step)) / row[i], lowest[i]), highest[i])
         if np.abs(step - before).max() < _COORDINATE_TOLERANCE:
             break
     return step

@@ -1,7 +1,6 @@
 """Reading files of token ids: NumPy's .npy files, and raw files of little-endian integers with no header."""
 
 import math
-import mmap
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +12,7 @@ from tallygram.io.kinds import Kind
 from tallygram.io.mapping import map_file
 from tallygram.io.opening import Input
 from tallygram.runtime.errors import InputError, option, warn
+from tallygram.runtime.pages import release_pages
 from tallygram.runtime.progress import Advance
 from tallygram.text.blocks import ID_LIMIT, IdBlock
 from tallygram.text.sources.documents import Request
@@ -108,8 +108,7 @@ def _chunks(opened: Input, dtype: np.dtype[Any], step: int, advance: Advance) ->
     for start in range(first, len(memory), size):
         yield as_ids(memoryview(memory)[start : start + size])
         advance(size)
-        if hasattr(mmap, "MADV_DONTNEED"):
-            memory.madvise(mmap.MADV_DONTNEED)
+        release_pages(memory)
 
 
 def _require_ids(ids: NDArray[Any], name: str, first: int, is_raw: bool) -> None:
