@@ -82,7 +82,7 @@ def main() -> NoReturn:
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115 (It stands in for a closed stream.)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     stops = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
     stops = [number for number in stops if signal.getsignal(number) != signal.SIG_IGN]  # nohup ignores SIGHUP.
     for number in stops:  # Exiting through an exception lets each `with` block remove its unfinished files.
@@ -120,9 +120,11 @@ def run(arguments: Sequence[str], starts_process: bool = False) -> int:
     except TallygramError as error:
         _say("error", error)
         return 2 if isinstance(error, UsageError) else 1
-    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
-        return _CLOSED_PIPE_STATUS
     except OSError as error:
+        from tallygram.io.output import is_closed_pipe
+
+        if is_closed_pipe(error):  # The reader has all that it wants, as `head` does.
+            return _CLOSED_PIPE_STATUS
         _say("error", error)
         return 1
     except MemoryError:
