@@ -40,8 +40,8 @@ def main() -> None:
     folder = parser.parse_args().folder
     folder.mkdir(parents=True, exist_ok=True)
     distinct: dict[str, None] = {}
-    for package in _PACKAGES:
-        for document in _documents(package):
+    for package, pattern in _PACKAGES.items():
+        for document in package_documents(package, pattern):
             distinct.update(dict.fromkeys(_sentences(document)))
     sentences = list(distinct)
     random.Random(0).shuffle(sentences)
@@ -61,12 +61,13 @@ def _sentences(document: str) -> Iterator[str]:
     return (" ".join(tokens) for tokens in candidates if len(tokens) in _SENTENCE_TOKENS)
 
 
-def _documents(package: str) -> Iterator[str]:
+def package_documents(package: str, pattern: str) -> Iterator[str]:
+    """Download a Debian package, and yield the text of its files whose names match the pattern."""
     with tempfile.TemporaryDirectory() as name:
         subprocess.run(["apt-get", "-qq", "download", package], cwd=name, check=True)
         [archive] = Path(name).glob("*.deb")
         subprocess.run(["dpkg-deb", "--extract", archive, name], check=True)
-        for file in sorted(Path(name).rglob(_PACKAGES[package])):
+        for file in sorted(Path(name).rglob(pattern)):
             if file.is_symlink() or not file.is_file() or "translations" in file.parts:
                 continue
             if package.startswith("sword"):

@@ -16,7 +16,7 @@ from tallygram.ngrams.settings import ModelSettings
 from tallygram.ngrams.sink import Sink
 from tallygram.ngrams.trie import LOG_ZERO
 from tallygram.runtime.budget import Memory
-from tallygram.runtime.errors import DecodingError, either
+from tallygram.runtime.errors import DecodingError, UsageError, either
 from tallygram.runtime.options import Option, refuse_options, takes_options
 from tallygram.runtime.resources import Resources
 from tallygram.scoring._probing_scorer import ProbingScorer
@@ -44,8 +44,17 @@ class OverrideOptions(TypedDict, total=False):
     unk: Annotated[str | None, Option(None, "How the saved file spells the unknown word, if not as `<unk>`.")]
 
 
-class LoadOptions(OverrideOptions, EncodingOptions, ResourceOptions):
+class LoadOptions(OverrideOptions, EncodingOptions, ResourceOptions, total=False):
     """The options of `load`."""
+
+    from_format: Annotated[
+        str | None,
+        Option(
+            None,
+            """Give "nemo" if the file's words are NeMo's characters for token ids. They become the subwords of
+            `tokenize`, or without a tokeniser the ids themselves.""",
+        ),
+    ]
 
 
 @takes_options
@@ -101,7 +110,11 @@ def open_models(
 
 
 def read_as_asked(
-    path: PathName, options: OverrideOptions, resources: Resources, decoding: Decoding, sink: Sink | None = None
+    path: PathName,
+    options: LoadOptions | OverrideOptions,
+    resources: Resources,
+    decoding: Decoding,
+    sink: Sink | None = None,
 ) -> StoredModel:
     """Read a model, and put the options in place of the settings that its file records."""
     asked = tokenizer_asked_for(options)
@@ -118,7 +131,11 @@ def read_as_asked(
         return replace(settings, tokenizer=tokenizer, unk=unk or settings.unk)
 
     use = SettingsUse.OPTIONAL if asked or unk else SettingsUse.REQUIRED
-    model = read_model(path, resources, ModelReading(decoding, unk or UNKNOWN, settings=use, override=override), sink)
+    from_format = options.get("from_format")
+    if from_format not in (None, "nemo"):
+        raise UsageError(f'from_format must be "nemo", not {from_format!r}; every other format shows in its content')
+    reading = ModelReading(decoding, unk or UNKNOWN, settings=use, override=override, is_nemo=bool(from_format))
+    model = read_model(path, resources, reading, sink)
     if resources.budget.is_given:
         _require_file_to_fit(model, resources)
     return model

@@ -13,6 +13,12 @@ EXAMPLE = "tallygram convert big.arpa.gz -o big.tally"
 def add_arguments(parser: ArgumentParser) -> None:
     """Declare the arguments of `convert`."""
     shared.add_model(parser)
+    parser.add_argument(
+        "--from",
+        dest="from_format",
+        choices=["nemo"],
+        help="the model's words are NeMo's characters for token ids; give its tokeniser with --tokenize",
+    )
     add_output(parser)
     shared.add_memory(parser)
     shared.add_decoding(parser, "an ARPA or KenLM input")

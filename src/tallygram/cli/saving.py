@@ -43,7 +43,7 @@ def report(model: Model, options: Namespace) -> None:
     elif sys.stderr.isatty() and options.output != STANDARD_STREAM:
         size = f"order {model.order}, {sum(model.ngrams):,} n-grams, {len(model.vocabulary):,} words"
         print(printable(f"Wrote {display_name(options.output)}: {size}"), file=sys.stderr)
-    if format_for(options.output, options.format, options.compact) != "tally":
+    if format_for(options.output, options.format, options.compact) not in ("tally", "nemo"):
         report_settings_file(options.output, engine_of(model).scorer.settings)
 
 

@@ -50,7 +50,7 @@ StoredModel: TypeAlias = Layout | ProbingFile
 _ZEROED_START = 16  # No model starts with this many zero bytes, in any format or encoding.
 
 MODEL_KINDS = (Kind.MODEL, Kind.ARPA, Kind.KENLM)
-FORMATS = ("tally", "arpa", "kenlm", "kenlm-trie")
+FORMATS = ("tally", "arpa", "kenlm", "kenlm-trie", "nemo")
 _FORMATS_BY_SUFFIX = {".arpa": "arpa", ".lm": "arpa", ".bin": "kenlm", ".binary": "kenlm", ".klm": "kenlm"}
 
 
@@ -64,13 +64,15 @@ class SettingsUse(Enum):
 
 @dataclass(frozen=True)
 class ModelReading:
-    """The user's choices for reading a model. All but `override` apply only to exported models."""
+    """The user's choices for reading a model. All but `override` and `is_nemo` apply only to exported models."""
 
     decoding: Decoding | None = field(default_factory=Decoding)  # With None, words keep the bytes that the file has.
     unk: str = UNKNOWN  # How the file spells the unknown word.
     missing_unknown: float = -math.inf  # The log probability of the unknown word, if the file lacks that word.
     settings: SettingsUse = SettingsUse.REQUIRED
     override: Callable[[ModelSettings], ModelSettings] | None = None  # Applies the user's options to the settings.
+    is_nemo: bool = False  # Whether the model's words are NeMo's spellings of token ids.
+    left_out: dict[str, float] = field(default_factory=dict)  # Unigrams to add, from the file's settings.
 
 
 def read_model(path: PathName, resources: Resources, reading: ModelReading, sink: Sink | None = None) -> StoredModel:
@@ -79,15 +81,29 @@ def read_model(path: PathName, resources: Resources, reading: ModelReading, sink
         model = _read_with_settings(path, resources, reading)
         if reading.override:
             model = replace(model, settings=reading.override(model.settings))
+        if reading.is_nemo:
+            model = _respelt_from_nemo(model, files.display_name(path), resources)
         return model if isinstance(model, StoredModel) else model.write_to(sink or ArraySink())
+
+
+def _respelt_from_nemo(model: "StoredModel | SortedRows", name: str, resources: Resources) -> "SortedRows":
+    """Return the rows of a model in NeMo's spelling, sorted again by the words that its characters stand for."""
+    from tallygram.formats.arpa.nemo import NemoRows
+
+    if resources.budget.is_given:
+        raise UsageError(f"NeMo's models are respelt in memory, so that cannot keep to {option('memory')}")
+    if isinstance(model, ProbingFile):
+        model = recovered(model, resources)
+    layout = model.verified() if isinstance(model, Layout) else model.write_to(ArraySink())
+    return replace(_mend_and_sort(NemoRows(layout, name), resources), settings=layout.settings)
 
 
 def _read_with_settings(path: PathName, resources: Resources, reading: ModelReading) -> "StoredModel | SortedRows":
     """Read a model, and give an exported one the settings from its settings file, if they fit.
 
-    The spelling of the unknown word is a setting that reading needs. But whether the settings fit is known only when
-    the checksum of the whole model is. So the model is read on the assumption that they fit, and is read again if that
-    used the wrong spelling.
+    Reading needs two of the settings: the spelling of the unknown word, and the unigrams that the file leaves out. But
+    whether the settings fit is known only when the checksum of the whole model is. So the model is read on the
+    assumption that they fit, and is read again if either was wrong.
     """
     held_warnings: set[str] = set()
     with _opening_model(path) as opened:
@@ -104,22 +120,28 @@ def _read_with_settings(path: PathName, resources: Resources, reading: ModelRead
         settings_file = SettingsFile.beside(path, opened.head, is_optional=is_optional)
         if not settings_file:
             return _read_exported(opened, resources, reading)
-        assumed_unk = settings_file.of_model.unk if settings_file.is_found else reading.unk
+        assumed = _reading_with(settings_file.of_model if settings_file.is_found else None, reading)
         with holding_warnings(held_warnings):  # A second reading would repeat the warnings.
-            model = _read_exported(opened, resources, replace(reading, unk=assumed_unk), settings_file)
+            model = _read_exported(opened, resources, assumed, settings_file)
     settings = settings_file.of_model if settings_file.confirm() else None
-    unk = settings.unk if settings else reading.unk
-    if unk != assumed_unk:
+    confirmed = _reading_with(settings, reading)
+    if confirmed != assumed:
         del model  # Free the first model before the second is read.
         with _opening_model(path) as opened:
-            model = _read_exported(opened, resources, replace(reading, unk=unk))
+            model = _read_exported(opened, resources, confirmed)
     else:
         for message in sorted(held_warnings):
             warn(message)
     if not settings:
         return model
     # The values are quantised if they were before the export, or if a KenLM header says that the export did it.
-    return replace(model, settings=replace(settings, quantized=settings.quantized or model.settings.quantized))
+    quantized = settings.quantized or model.settings.quantized
+    return replace(model, settings=replace(settings, quantized=quantized, left_out={}))
+
+
+def _reading_with(settings: ModelSettings | None, reading: ModelReading) -> ModelReading:
+    """Return the user's choices for reading a model, with what its settings file adds to them, if it has one."""
+    return replace(reading, unk=settings.unk, left_out=settings.left_out) if settings else reading
 
 
 @contextmanager
@@ -147,7 +169,7 @@ def _read_exported(
     if settings_file:
         lines = settings_file.watch(lines)
     reader = ArpaReader(lines, opened.name)
-    return _mend_and_sort(reader, resources, reading.unk, reading.missing_unknown)
+    return _mend_and_sort(reader, resources, reading.unk, reading.missing_unknown, reading.left_out)
 
 
 def _warn_of_ignored_tokenizer(path: PathName, opened: Input) -> None:
@@ -172,13 +194,17 @@ def _warn_of_ignored_tokenizer(path: PathName, opened: Input) -> None:
 
 
 def _mend_and_sort(
-    rows: "RowReader", resources: Resources, unk: str = UNKNOWN, missing_unknown: float = -math.inf
+    rows: "RowReader",
+    resources: Resources,
+    unk: str = UNKNOWN,
+    missing_unknown: float = -math.inf,
+    left_out: dict[str, float] | None = None,
 ) -> "SortedRows":
     """Read all the rows of an exported model, mend their flaws, and return them sorted."""
     from tallygram.formats.arpa.mending import ArpaRows
     from tallygram.formats.arpa.reading import sort_rows
 
-    return sort_rows(ArpaRows(rows, unk, missing_unknown), resources)
+    return sort_rows(ArpaRows(rows, unk, missing_unknown, left_out), resources)
 
 
 def _raw_lines(opened: Input) -> Iterator[tuple[int, bytes]]:
@@ -225,7 +251,7 @@ def format_for(path: PathName, format: str | None, compact: bool = False) -> str
             return "kenlm-trie"
     if format not in FORMATS:
         raise UsageError(f"unknown format {format!r}; choose from {', '.join(FORMATS)}")
-    if compact and format in ("arpa", "kenlm"):
+    if compact and format in ("arpa", "kenlm", "nemo"):
         raise UsageError(
             f"{option('compact', True)} is for the model file or a KenLM trie, not for the format {format}"
         )
@@ -240,7 +266,7 @@ def check_format(path: PathName, format: str | None, unseen: UnseenRule, *, comp
     """
     format = format_for(path, format, compact)
     if format != "tally":
-        unseen.require_normalized("write ARPA" if format == "arpa" else "write a KenLM file")
+        unseen.require_normalized("write ARPA" if format in ("arpa", "nemo") else "write a KenLM file")
     return format
 
 
@@ -253,9 +279,14 @@ def write_in_format(model: Layout, path: PathName, format: str, compact: bool, s
     if format == "tally":
         save_own_file(path, *model_file_parts(model))
     elif format == "arpa":
-        from tallygram.formats.arpa.writing import write_arpa
+        from tallygram.formats.arpa.writing import left_out_unigrams, write_arpa
 
-        write_with_settings(path, model.settings, partial(write_arpa, model))
+        settings = replace(model.settings, left_out=left_out_unigrams(model))
+        write_with_settings(path, settings, partial(write_arpa, model))
+    elif format == "nemo":
+        from tallygram.formats.arpa.nemo import write_nemo
+
+        write_with_settings(path, ModelSettings(), partial(write_nemo, model))  # NeMo's files have no settings file.
     else:
         write_kenlm(model, path, COMPACT_TRIE if compact else KenlmOptions(is_trie=format == "kenlm-trie"), store)
 

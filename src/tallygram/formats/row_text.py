@@ -1,9 +1,10 @@
 """Printing the rows of a model or of counts as lines of text, for ARPA files and count files."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,56 +12,139 @@ from tallygram.formats._row_printing import WordCells, print_rows
 from tallygram.io.output import Writer
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.layout import Layout
-from tallygram.ngrams.rows import LOG_PAIR, Rows
+from tallygram.ngrams.rows import LOG_PAIR, Rows, log_pairs
 from tallygram.ngrams.storage.segments import segment_of
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Bytes
+from tallygram.runtime.arrays import Bytes, Mask
 from tallygram.runtime.errors import OutputError, quoted
 from tallygram.runtime.parallel import blocks
 from tallygram.runtime.progress import Advance
-from tallygram.text.words.vocabulary import UNKNOWN
+from tallygram.text.words.vocabulary import UNKNOWN, pack
 
 _BUFFER_BYTES = 3 << 20  # The size of one buffer of printed lines. Each thread has a few buffers waiting to be written.
 # A block of n-grams has 1/n of the usual number of rows, and at most a third, so that its lines usually fit one buffer.
 _LEAST_BLOCK_DIVISOR = 3
+_WHITE_SPACE = re.compile(rb"[ \t\r\n]")
+
+
+class Respelling(NamedTuple):
+    """How a file's words differ from the vocabulary's."""
+
+    words: Sequence[str | None]  # The spelling of each word, or None to leave it out with all the n-grams that hold it.
+    added_unigrams: Mapping[str, float] = {}  # Further words for a model's file, with their log probabilities.
+    log_unknown_fraction: float = 0  # What to add to the log probability of each n-gram that ends in <unk>.
+
+
+def words_in_bigrams(source: Layout | CountTrie) -> Mask:
+    """Return whether each word is in any bigram. A word that is in none is in no longer n-gram either."""
+    trie = source.trie
+    if trie.order == 1:
+        return np.zeros(trie.sizes[0], bool)
+    is_used: Mask = np.diff(trie.children[0][:]) > 0
+    for block in blocks(trie.sizes[1]):
+        is_used[trie.words[1][block]] = True
+    return is_used
+
+
+def unused_pieces(source: Layout | CountTrie, also: Sequence[str] = ()) -> list[int]:
+    """Return the ids of the subwords that are in no bigram, and that either hold white space or are among `also`.
+
+    A subword vocabulary has all its tokeniser's pieces, even those that no text has and that other programs refuse.
+    """
+    vocabulary, tokenizer = source.vocabulary, source.settings.tokenizer
+    if not (tokenizer and tokenizer.file_bytes):
+        return []
+    spaced = (segment_of(vocabulary.offsets, space.start()) for space in _WHITE_SPACE.finditer(vocabulary.text.data))
+    candidates = sorted({*map(int, spaced), *(vocabulary.id(word) for word in also if word in vocabulary)})
+    if not candidates:
+        return []
+    is_used = words_in_bigrams(source)
+    return [word for word in candidates if not is_used[word]]
+
+
+def leaving_out(source: Layout | CountTrie, words: Sequence[int]) -> Respelling | None:
+    """Return the respelling that only leaves out the words with these ids, or None if there are none."""
+    if not words:
+        return None
+    spellings: list[str | None] = list(source.vocabulary)
+    for word in words:
+        spellings[word] = None
+    return Respelling(spellings)
 
 
 class RowPrinter:
     """Prints the n-grams of a model or of counts with their values, one to a line."""
 
-    def __init__(self, source: Layout | CountTrie, format: str) -> None:
+    def __init__(self, source: Layout | CountTrie, format: str, respelling: Respelling | None = None) -> None:
         """Prepare the words for printing, with the unknown word spelt as the settings say.
 
         Raises OutputError if the words could not be read back. `format` is the format's name for that message.
         """
         vocabulary, unk = source.vocabulary, source.settings.unk
         text, offsets = vocabulary.text, vocabulary.offsets.copy()
-        if space := re.search(rb"[ \t\r\n]", text.data):
+        self._is_kept: Mask | None = None  # Which words the file has, or None for all of them.
+        self._added_log_probs = np.empty(0, np.float32)
+        self._log_unknown_fraction = respelling.log_unknown_fraction if respelling else 0
+        if respelling:
+            self._is_kept = np.array([word is not None for word in respelling.words])
+            self._added_log_probs = np.array(list(respelling.added_unigrams.values()), np.float32)
+            # A word that is left out is never printed, so any spelling will do for it.
+            words = [*(word or UNKNOWN for word in respelling.words), *respelling.added_unigrams]
+            text, offsets = pack([word.encode() for word in words])
+        if space := _WHITE_SPACE.search(text.data):
             raise OutputError(
                 f"{format} cannot hold the token {quoted(vocabulary[segment_of(offsets, space.start())])}, since white "
                 "space separates its words. Save a .tally file, or replace the white space in your tokens"
             )
         if unk != UNKNOWN and unk in vocabulary:
             raise OutputError(f"the unknown word cannot be spelt {quoted(unk)}, which is a word of this model")
-        start, end = offsets[vocabulary.unknown_id : vocabulary.unknown_id + 2]
-        offsets[vocabulary.unknown_id + 1 :] += len(unk.encode()) - len(UNKNOWN)
-        spelt = b"".join([text[:start].data, unk.encode(), text[end:].data])
-        self._spellings = WordCells(np.frombuffer(spelt, np.uint8), offsets)
+        if unk != UNKNOWN:
+            start, end = offsets[vocabulary.unknown_id : vocabulary.unknown_id + 2]
+            offsets[vocabulary.unknown_id + 1 :] += len(unk.encode()) - len(UNKNOWN)
+            text = np.frombuffer(b"".join([text[:start].data, unk.encode(), text[end:].data]), np.uint8)
+        self._spellings = WordCells(text, offsets)
         self._source = source
+
+    def sizes(self) -> list[int]:
+        """Return the number of lines that each order will have."""
+        sizes = list(self._source.trie.sizes)
+        if self._is_kept is None:
+            return sizes
+        sizes[0] = int(self._is_kept.sum()) + len(self._added_log_probs)
+        if words_in_bigrams(self._source)[~self._is_kept].any():
+            for order in range(2, len(sizes) + 1):
+                kept_blocks = parallel.stream(partial(self._rows, order), self._blocks(order))
+                sizes[order - 1] = sum(len(rows.values) for rows in kept_blocks)
+        return sizes
 
     def write_order(self, order: int, out: Writer, advance: Advance, with_backoffs: bool = False) -> None:
         """Print all the rows of one order on all threads, and write them in sequence."""
 
         def start_printing(block: slice) -> Iterable[Bytes]:
             """Print the block's first buffer now. If long words need more buffers, those are printed when read."""
-            buffers = self._buffers(self._source.rows(order, block), with_backoffs)
-            return chain([next(buffers)], buffers)
+            buffers = self._buffers(self._rows(order, block), with_backoffs)
+            return chain(list(islice(buffers, 1)), buffers)
 
-        row_blocks = blocks(self._source.trie.sizes[order - 1], divisor=max(order, _LEAST_BLOCK_DIVISOR))
+        row_blocks = self._blocks(order)
         for block, buffers in zip(row_blocks, parallel.stream(start_printing, row_blocks), strict=True):
             for lines in buffers:
                 out.write(lines)
             advance(block.stop - block.start)
+        if order == 1 and len(self._added_log_probs):
+            words = len(self._source.vocabulary) + np.arange(len(self._added_log_probs), dtype=np.int32)
+            for lines in self._buffers(Rows(words[:, None], log_pairs(self._added_log_probs)), with_backoffs):
+                out.write(lines)
+
+    def _blocks(self, order: int) -> list[slice]:
+        return blocks(self._source.trie.sizes[order - 1], divisor=max(order, _LEAST_BLOCK_DIVISOR))
+
+    def _rows(self, order: int, block: slice) -> Rows:
+        """Return a block of one order's rows, without those that hold a word that is left out."""
+        rows = self._source.rows(order, block)
+        if self._log_unknown_fraction:
+            is_unknown = rows.words[:, -1] == self._source.vocabulary.unknown_id
+            rows.values["log_prob"][is_unknown] += self._log_unknown_fraction
+        return rows if self._is_kept is None else rows.select(self._is_kept[rows.words].all(axis=1))
 
     def _buffers(self, rows: Rows, with_backoffs: bool) -> Iterator[Bytes]:
         """Yield the lines of these rows, in buffers of about `_BUFFER_BYTES`."""

@@ -175,6 +175,8 @@ def _fields_of(settings: ModelSettings | CountSettings, digest: TextDigest) -> d
     fields: dict[str, Any] = {"text": asdict(digest), "tokenizer": described, "unk": settings.unk}
     if isinstance(settings, ModelSettings):
         fields |= {"unknown_words": settings.unknown_words, "expected_unknown_rate": settings.expected_unknown_rate}
+        if settings.left_out:
+            fields["left_out"] = settings.left_out
         return fields | {"quantized": settings.quantized}
     return fields | {"closed": settings.closed, "mapped": astuple(settings.mapped)}
 
@@ -245,6 +247,7 @@ class _SettingsEntry:
             unknown_words=fields.get("unknown_words", 1),
             expected_unknown_rate=fields.get("expected_unknown_rate"),
             quantized=bool(fields.get("quantized")),
+            left_out={word: float(log_prob) for word, log_prob in fields.get("left_out", {}).items() if word},
         )
         mapped = MappedWords(*map(int, fields.get("mapped", ())))
         of_counts = CountSettings(tokenizer=tokenizer, unk=unk, closed=bool(fields.get("closed")), mapped=mapped)

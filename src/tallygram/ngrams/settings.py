@@ -76,6 +76,8 @@ class ModelSettings(TextSettings):
     training_words: int | None = None  # The words in the training text. Only a newly trained model knows this.
     # The fraction of unknown words that the training text predicts for more text of its kind, where that is known.
     expected_unknown_rate: float | None = None
+    # The unigrams that an ARPA file leaves out, with their log probabilities. Only a settings file has any.
+    left_out: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not 1 <= self.unknown_words < math.inf:

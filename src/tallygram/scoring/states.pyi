@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, overload
 
+import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.scoring.scorer import State
+from tallygram.runtime.arrays import Floats, WordIds
+from tallygram.scoring.scorer import Scorer, State
 
 class States:
     """An immutable sequence of states, as `Model.advance_batch` returns it.
@@ -28,3 +30,7 @@ class States:
     @overload
     def __getitem__(self, chosen: slice | Sequence[int] | NDArray[Any]) -> States: ...
     def __iter__(self) -> Iterator[State]: ...
+
+def start_cells(scorer: Scorer, bos: bool) -> NDArray[np.int64]: ...
+def states_in_cells(scorer: Scorer, cells: NDArray[np.int64]) -> States: ...
+def advance_cells(scorer: Scorer, cells: NDArray[np.int64], words: WordIds) -> tuple[Floats, NDArray[np.int64]]: ...

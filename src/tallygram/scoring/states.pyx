@@ -1,10 +1,13 @@
-"""Many states in one object. Making an object for given state would cost half as much as advancing them does."""
+"""Many states in one object. Making an object for each state would cost half as much as advancing them does."""
 
 cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.string cimport memcpy
 
+from libc.stdint cimport int32_t
+
 from tallygram.scoring.scorer cimport copied_state
+from tallygram.text.words.word_table cimport UNLISTED
 
 import numpy as np
 
@@ -108,3 +111,43 @@ cdef States states_of(Scorer scorer, states):
         for k in range(size):
             joined.cells[i * size + k] = (<State>state).cells[k]
     return joined
+
+
+def start_cells(Scorer scorer, bint bos):
+    """Return the cells of the state at the start of a sentence or, without `bos`, of the empty history."""
+    cells = np.zeros(scorer.state_size, np.int64)
+    cdef int64_t[::1] view = cells
+    scorer.start(bos, &view[0])
+    return cells
+
+
+def states_in_cells(Scorer scorer, const int64_t[:, :] cells):
+    """Return the States whose cells are the rows of an array, after checking that the scorer can safely read them."""
+    cdef Py_ssize_t i, k, size = scorer.state_size
+    if cells.shape[1] != size:
+        raise UsageError("these states come from another model")
+    cdef States states = new_states(scorer, cells.shape[0])
+    for i in range(states.count):
+        for k in range(size):
+            states.cells[i * size + k] = cells[i, k]
+        if not scorer.accepts(states.cells + i * size):
+            raise UsageError("these states come from another model")
+    return states
+
+
+def advance_cells(Scorer scorer, cells, const int32_t[::1] words):
+    """Score each word id after the state in its row of `cells`. Return the log probabilities, and the next cells."""
+    cdef States states = states_in_cells(scorer, cells)
+    cdef Py_ssize_t i, n_words = len(scorer.vocabulary)
+    if words.shape[0] != states.count:
+        raise ValueError("each state needs one word")
+    for i in range(states.count):
+        if words[i] != UNLISTED and not 0 <= words[i] < n_words:
+            raise ValueError("a word id is outside the vocabulary")
+    log_probs, next_cells = np.empty(states.count), np.empty((states.count, states.state_size), np.int64)
+    cdef double[::1] log_prob_view = log_probs
+    cdef int64_t[:, ::1] cell_view = next_cells
+    if states.count:
+        with nogil:
+            scorer.step_each(states.count, states.cells, &words[0], &cell_view[0, 0], &log_prob_view[0])
+    return log_probs, next_cells

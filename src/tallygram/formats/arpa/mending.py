@@ -5,14 +5,15 @@ Repeated n-grams and missing prefixes show only once the rows are sorted, which 
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Protocol
 
 import numpy as np
 
 from tallygram.ngrams.rows import Rows, log_pairs
+from tallygram.ngrams.trie import LOG_ZERO
 from tallygram.runtime.errors import counted, warn
-from tallygram.text.words.vocabulary import END, START, UNKNOWN, Vocabulary, new_table
+from tallygram.text.words.vocabulary import END, START, UNKNOWN, Vocabulary, new_table, pack
 from tallygram.text.words.word_table import WordTable
 
 TWO_UNKNOWN_WORDS = "both <unk> and <UNK>. They are two words here, but KenLM folds them into one and scores otherwise"
@@ -47,11 +48,14 @@ class RowReader(Protocol):
 class ArpaRows:
     """The mended rows of a model. The unigrams are read at once, and each call of `section` reads one more order."""
 
-    def __init__(self, reader: RowReader, unk: str, missing_unknown: float = -np.inf) -> None:
+    def __init__(
+        self, reader: RowReader, unk: str, missing_unknown: float = -np.inf, left_out: Mapping[str, float] | None = None
+    ) -> None:
         """Read the unigrams, and build the vocabulary from them.
 
         The unknown word is the first of `<unk>`, `unk` and `<UNK>` that the file lists. If it lists none of them, the
-        unknown word gets the log probability `missing_unknown`.
+        unknown word gets the log probability `missing_unknown`. `left_out` has the log probabilities of further
+        unigrams, which our export of the model could not list.
         """
         self.sizes, self.unk, self._missing_unknown = reader.sizes, unk, missing_unknown
         self.has_added_rows = False
@@ -62,6 +66,11 @@ class ArpaRows:
 
         table = new_table()
         unigram_blocks = list(reader.read_section(1, table, lambda rows: rows))
+        if left_out:
+            log_probs = np.array(list(left_out.values()), np.float32)
+            log_probs[log_probs <= LOG_ZERO] = -np.inf
+            words = table.add_all(*pack([word.encode() for word in left_out]))
+            unigram_blocks.append(Rows(words[:, None], log_pairs(log_probs)))
         listed = np.concatenate([rows.words[:, 0] for rows in unigram_blocks])
         alias = next((word for word in (UNKNOWN, unk, "<UNK>") if table.id(word.encode()) in listed), UNKNOWN)
         markers = {

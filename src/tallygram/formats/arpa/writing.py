@@ -1,15 +1,18 @@
 """Writing ARPA in the strict form that every reader takes."""
 
 from tallygram.formats.arpa.mending import TWO_UNKNOWN_WORDS
-from tallygram.formats.row_text import RowPrinter
+from tallygram.formats.row_text import Respelling, RowPrinter, leaving_out, unused_pieces
 from tallygram.formats.settings_file import ARPA_MARK, needs_settings
 from tallygram.io.output import Writer
 from tallygram.ngrams.layout import Layout
+from tallygram.ngrams.trie import LOG_ZERO
 from tallygram.runtime import progress
 from tallygram.runtime.errors import warn
 from tallygram.text.words.vocabulary import UNKNOWN
 
 _KENLM_HIGHEST_ORDER = 6  # The limit of KenLM's default build.
+# The usual names of a speech model's blank. It has the id 0, which OpenFst keeps for epsilon, so kaldilm aborts on it.
+_BLANKS = ("<blk>", "<blank>", "<eps>")
 
 
 def warn_if_order_is_high(order: int) -> None:
@@ -18,10 +21,27 @@ def warn_if_order_is_high(order: int) -> None:
         warn(f"KenLM reads order {order} only if it was built with -DKENLM_MAX_ORDER={order} or more")
 
 
-def write_arpa(model: Layout, out: Writer, comments: str = "") -> None:
-    """Write a model as ARPA text. `comments` are whole lines that go before the header."""
-    printer = RowPrinter(model, "ARPA")
-    filled = [size for size in model.sizes if size]
+def left_out_unigrams(model: Layout) -> dict[str, float]:
+    """Return the log probability of each subword that the model's ARPA file leaves out, for its settings file.
+
+    These subwords are in no longer n-gram and have no back-off weight, so no other word's score depends on them.
+    """
+    left_out = {}
+    for word in unused_pieces(model, also=_BLANKS):
+        [log_prob], [log_backoff] = model.back_off_values(1, slice(word, word + 1))
+        if log_backoff == 0:
+            left_out[model.vocabulary[word]] = max(float(log_prob), LOG_ZERO)
+    return left_out
+
+
+def write_arpa(model: Layout, out: Writer, comments: str = "", respelling: Respelling | None = None) -> None:
+    """Write a model as ARPA text. `comments` are whole lines that go before the header.
+
+    Without a `respelling`, the file has the model's own words, except for the `left_out_unigrams`.
+    """
+    respelling = respelling or leaving_out(model, list(map(model.vocabulary.id, left_out_unigrams(model))))
+    printer = RowPrinter(model, "ARPA", respelling)
+    filled = [size for size in printer.sizes() if size]
     # Empty orders are dropped, since other readers refuse them. The exception is a unigram model: KenLM refuses that
     # unless it has a second order, which may be empty.
     sizes = filled if len(filled) > 1 else [*filled, 0]

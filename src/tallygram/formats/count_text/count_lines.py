@@ -17,7 +17,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tallygram.formats.count_text.dialects import plain_rows
-from tallygram.formats.row_text import RowPrinter
+from tallygram.formats.row_text import RowPrinter, leaving_out, unused_pieces
 from tallygram.formats.settings_file import COUNTS_MARK, needs_settings
 from tallygram.io.files import PathName
 from tallygram.io.output import Writer
@@ -233,7 +233,8 @@ def web_1t_files(folder: PathName) -> list[PathName]:
 
 def write_count_text(counts: CountTrie, out: Writer) -> None:
     """Write counts in SRILM's format, with an n-gram, a tab and a count on each line, from the unigrams up."""
-    printer = RowPrinter(counts, "a count file")
+    uncounted = [word for word in unused_pieces(counts) if not counts.rows(1, slice(word, word + 1)).values[0]]
+    printer = RowPrinter(counts, "a count file", leaving_out(counts, uncounted))
     first = min(bisect_left(counts.vocabulary, "##"), len(counts.vocabulary) - 1)
     if counts.vocabulary[first].startswith("##"):
         warn(

@@ -6,6 +6,7 @@ the sum of the log back-off weights of the longer suffixes. A word gets its prob
 follows.
 """
 
+from cython cimport floating
 from libc.math cimport INFINITY, M_LN10, M_LOG2E, exp, pow
 from libc.stdint cimport int32_t, int64_t
 
@@ -176,6 +177,32 @@ cdef class FollowerRows:
             longer, longer_first, longer_end = span, first, end
         # The limit of 300 keeps the power of 10 within the range of a double.
         return [(pow(10, min(scores[at], 300)), words[at]) for at in range(found)]
+
+    def write_by_id(self, list followers, const floating[::1] lowest, id_map, floating[::1] out):
+        """Write the natural log probability of each token id of a `TokenIdMap` into `out`.
+
+        `lowest` holds those values for the shortest history, before its weight. They are written first. The followers
+        of each longer history are then written over them, so that the longest match is what remains.
+        """
+        cdef const int32_t[::1] ids_by_word = id_map.ids_by_word, word_starts = id_map.word_starts
+        cdef const double[::1] log_fractions = id_map.log_fractions
+        cdef floating log_weight = <double>followers[0][3] * M_LN10
+        cdef Span span
+        cdef int64_t i, k
+        cdef int32_t word, token
+        if not out.shape[0] == lowest.shape[0] == ids_by_word.shape[0]:
+            raise ValueError("the arrays must have an item for each token id")
+        for i in range(out.shape[0]):
+            out[i] = lowest[i] + log_weight
+        for history in followers[1:]:
+            _held = self.open_span(&span, history)
+            for i in range(span.size):
+                word = word_at(&span, i)
+                if not 0 <= word < word_starts.shape[0] - 1:
+                    raise stray_word_error()
+                for k in range(word_starts[word], word_starts[word + 1]):
+                    token = ids_by_word[k]
+                    out[token] = (log_at(&span.log_probs, i) + span.log_weight) * M_LN10 + log_fractions[token]
 
     def logs_below(self, tuple history, tuple shorter_history):
         """Return the stored log probability that the shorter history gives to each follower of `history`.

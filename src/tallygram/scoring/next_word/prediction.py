@@ -1,19 +1,23 @@
 """The general way to answer questions about the next word, which works with any scorer."""
 
+import math
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 from itertools import accumulate, chain
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tallygram.runtime.arrays import Floats, Integers, linear, probability
 from tallygram.runtime.errors import UsageError
 from tallygram.scoring.next_word.sampling import PLAIN, Sampling
 from tallygram.scoring.next_word.spellings import Prefix, Spellings
+from tallygram.scoring.next_word.token_id_map import TokenIdMap
 from tallygram.scoring.scorer import Scorer, State
 from tallygram.text.tokenizing.tokenizer import Tokenizer
+from tallygram.text.words.word_table import UNLISTED_ID
 
 # Pairs of a probability above 0 and a word id, the most probable first.
 Ranked: TypeAlias = list[tuple[float, int]]
@@ -30,10 +34,42 @@ class Predictor:
         self._scorer, self.spellings = scorer, spellings
         self._unknown_ids = np.array([scorer.vocabulary.unknown_id], np.int32)
         self.by_token_id = cache(partial(_token_id_mapping, scorer))
+        self._end_ids = np.array([scorer.vocabulary.end_id], np.int32)
+        self.token_id_map = cache(partial(TokenIdMap, scorer))  # It takes a tokeniser, a number of ids and an eos_id.
 
     def distribution(self, state: State) -> Floats:
         """Return the probability of each word of the vocabulary after a state, indexed by word id."""
         return linear(self._scorer.score_each(state, np.arange(self.spellings.size, dtype=np.int32)))
+
+    def write_log_probs(self, states: Iterable[State], id_map: TokenIdMap, out: NDArray[Any]) -> None:
+        """Write a row of `out` for each state, with the natural log probability of each token id after that state.
+
+        `out` may be of float32 or of float64.
+        """
+        for state, row in zip(states, out, strict=True):
+            self._write_by_id(state, id_map, row)
+            if id_map.eos_id is not None:
+                log_end = self._scorer.score_each(state, self._end_ids)[0] * math.log(10)
+                row[id_map.eos_id] = np.logaddexp(row[id_map.eos_id], log_end)
+
+    def _write_by_id(self, state: State, id_map: TokenIdMap, out: NDArray[Any]) -> None:
+        """Write the natural log probability of each token id's own word after a state."""
+        with np.errstate(divide="ignore"):
+            out[:] = np.log(self.distribution(state)[id_map.stored_words])
+        log_unlisted = self._scorer.score_each(state, np.array([UNLISTED_ID], np.int32))[0]
+        out[id_map.words == UNLISTED_ID] = log_unlisted * math.log(10)
+
+    def distributions_by_id(self, states: list[State], id_map: TokenIdMap) -> Floats:
+        """Return a row for each state with the probability of each token id, scaled to sum to one.
+
+        Scaling is needed because the model does not know how many ids it lacks, and may have words that are no id.
+        """
+        probs = np.empty((len(states), id_map.size))
+        self.write_log_probs(states, id_map, probs)
+        np.exp(probs, out=probs)
+        totals = probs.sum(axis=1, keepdims=True)
+        probs /= np.where(totals > 0, totals, 1)
+        return probs
 
     def ranked(self, state: State, k: int, prefix: Prefix) -> Ranked:
         """Return the `k` most probable next words that start with `prefix`, best first."""

@@ -9,7 +9,7 @@ longest suffix that it follows. The level after the top order stands for the uni
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
 from itertools import chain, pairwise, zip_longest
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,7 @@ from tallygram.scoring.next_word._followers import FEW_FOLLOWERS, MOST_BEST, Fol
 from tallygram.scoring.next_word.prediction import Predictor, Ranked
 from tallygram.scoring.next_word.sampling import Sampling, Tempered
 from tallygram.scoring.next_word.spellings import Prefix, Spellings
+from tallygram.scoring.next_word.token_id_map import TokenIdMap
 from tallygram.scoring.scorer import State
 from tallygram.scoring.trie_scorer import TrieScorer
 
@@ -48,6 +49,7 @@ class FollowerPredictor(Predictor):
             log_probs.append(np.where(log_probs[0][:] > -np.inf, 0, -np.inf).astype(np.float32))
         self._rows_of = _row_reader(layout, words, log_probs)
         self._lowest_probs = cache(partial(_linear_column, log_probs))
+        self._lowest_logs_by_id = cache(partial(_natural_logs_by_id, log_probs))
         # The cache of rankings holds at most four bytes for each follower of a frequent history.
         self._rows = FollowerRows(words, log_probs, self._rows_of, cache(partial(_ranking, self._rows_of)))
         self._tempering: _Tempering | None = None  # The tables for the most recent temperature.
@@ -61,6 +63,11 @@ class FollowerPredictor(Predictor):
                 raise stray_word_error()
             probs[words] = linear(log_probs) * probability(log_weight)
         return probs
+
+    def _write_by_id(self, state: State, id_map: TokenIdMap, out: NDArray[Any]) -> None:
+        followers = self._followers(state)
+        lowest_level = followers[0][0]
+        self._rows.write_by_id(followers, self._lowest_logs_by_id(lowest_level, id_map, out.dtype), id_map, out)
 
     def ranked(self, state: State, k: int, prefix: Prefix) -> Ranked:
         spans = self.spellings.matching(prefix)
@@ -167,6 +174,12 @@ class _Tempering:
 def _linear_column(log_probs: list[Column], level: int) -> Floats:
     """Return the probabilities of a whole level, instead of their logarithms."""
     return linear(log_probs[level][:])
+
+
+def _natural_logs_by_id(log_probs: list[Column], level: int, id_map: TokenIdMap, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Return the natural log probability of each token id in a level that has a row for every word."""
+    logs: Floats = log_probs[level][:][id_map.stored_words].astype(float) * np.log(10) + id_map.log_fractions
+    return logs.astype(dtype)
 
 
 def _ranking(rows_of: RowReader, level: int, start: int, stop: int) -> NDArray[np.int32]:

@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
+from urllib.parse import unquote
 
 from tallygram.io import remote
 from tallygram.io.extras import import_extra
@@ -33,7 +34,11 @@ _MARKERS = re.compile(r"(</?s>)")
 _BYTE_VALUES = 256
 # The names that a tokeniser's file may have in a model's folder or repository, in order of preference.
 _FILE_NAMES = ("tokenizer.json", "tokenizer.model", "spiece.model")
-_REPOSITORY = re.compile(r"(?:hf://)?(?P<name>\w[\w.-]*/\w[\w.-]*)(?<!\.json)(?<!\.model)(?:@(?P<revision>[\w.-]+))?")
+_REPOSITORY = re.compile(
+    r"(?:hf://)?(?P<name>\w[\w.-]*/\w[\w.-]*)(?<!\.json)(?<!\.model)"
+    r"(?:@(?P<revision>[\w./%-]+)(?<!\.json)(?<!\.model))?"
+)
+WHISPER_START = "<|startoftranscript|>"  # Only Whisper's tokenisers have this token.
 
 
 def tokenizer_file(choice: PathName) -> PathName | None:
@@ -48,16 +53,39 @@ def tokenizer_file(choice: PathName) -> PathName | None:
     if not repository:
         return remote.url_of(choice)
     hub = import_extra("huggingface_hub", "subwords", f"the tokeniser of {choice}")
+    revision = unquote(repository["revision"]) if repository["revision"] else None
     reason = f"it has none of {', '.join(_FILE_NAMES)}"
     for name in _FILE_NAMES:
         try:
-            return str(hub.hf_hub_download(repository["name"], name, revision=repository["revision"]))
+            return str(hub.hf_hub_download(repository["name"], name, revision=revision))
         # The hub also raises the errors of its HTTP client, which differs between its versions.
         except Exception as error:
-            if isinstance(error, FileNotFoundError) or not isinstance(error, hub.utils.EntryNotFoundError):
+            is_unreachable = isinstance(error, hub.utils.LocalEntryNotFoundError)
+            is_missing = isinstance(error, hub.utils.EntryNotFoundError)
+            if is_unreachable or not is_missing:
                 reason = remote.public_name(" ".join(str(error).split()))
+            # If the hub cannot be reached, the cache may still hold a file with one of the later names.
+            if not is_missing:
                 break
     raise InputError(f"{choice} is no file, nor a Hugging Face repository whose tokeniser can be fetched: {reason}")
+
+
+def with_leading_space(file_bytes: bytes) -> bytes:
+    """Return a tokeniser's file, changed to put a space before each sentence if it is Whisper's.
+
+    Whisper starts every transcript with a space, which is part of the first token, but its tokeniser adds none. The
+    rule goes into the bytes that a model saves, so each model keeps the rule that it was trained with.
+    """
+    if f'"{WHISPER_START}"'.encode() not in file_bytes:
+        return file_bytes
+    try:
+        settings = json.loads(file_bytes)
+        if settings["pre_tokenizer"]["type"] != "ByteLevel":
+            return file_bytes
+    except (ValueError, LookupError, TypeError):  # Opening the file will say what is wrong with it, if anything is.
+        return file_bytes
+    settings["pre_tokenizer"]["add_prefix_space"] = True
+    return json.dumps(settings, ensure_ascii=False, separators=(",", ":")).encode()
 
 
 class Subwords:
@@ -149,7 +177,9 @@ class Subwords:
             by_id = {number: piece for piece, number in vocab.items()}
         else:  # A unigram model lists each piece with its score, in the order of their ids.
             by_id = dict(enumerate(row[0] for row in vocab))
-        by_id |= {token["id"]: token["content"] for token in settings.get("added_tokens") or ()}
+        # The library closes any gap in the ids that the file gives to added tokens, so it must be asked for them.
+        added = [token["content"] for token in settings.get("added_tokens") or () if token["content"]]
+        by_id |= {tokenizer.token_to_id(piece): piece for piece in added}
         self.pieces = []
         for number in range(max(by_id) + 1):
             piece = by_id.get(number)

@@ -33,6 +33,7 @@ from tallygram.text.tokenizing.subwords import (
     open_subwords,
     subwords_for,
     tokenizer_file,
+    with_leading_space,
 )
 from tallygram.text.words.vocabulary import SPECIAL_WORDS, START, UNKNOWN, Vocabulary, pack
 
@@ -158,7 +159,7 @@ class Tokenizer:
         is_json = file_bytes.removeprefix(_BYTE_ORDER_MARK.encode()).lstrip().startswith(b"{")
         if not file_bytes:  # Empty bytes would mean a built-in tokeniser, and so give the wrong error.
             file_bytes = b"empty"
-        tokenizer = cls("huggingface" if is_json else "sentencepiece", lowercase, file_bytes)
+        tokenizer = cls("huggingface" if is_json else "sentencepiece", lowercase, with_leading_space(file_bytes))
         # Opening the file now refuses a wrong one before any work is done.
         open_subwords(tokenizer.name, tokenizer.file_bytes)
         return tokenizer
@@ -169,7 +170,9 @@ class Tokenizer:
         The user's choice wins. But if both come from the same subword file, `stored` is kept, because it also records
         how the training text was prepared.
         """
-        return stored if stored and self.file_bytes and self.file_bytes == stored.file_bytes else self
+        return (
+            stored if stored and self.file_bytes and self.file_bytes == with_leading_space(stored.file_bytes) else self
+        )
 
     @property
     def description(self) -> dict[str, Any]:
@@ -359,6 +362,13 @@ class Tokenizer:
         if number < 0 or (subwords and number >= len(subwords.pieces)):
             raise UsageError(f"{number} is not a token id of this tokeniser; leave out any padding")
         return subwords.encoder_with(self.unknown_id_spelling).pieces[number] if subwords else str(number)
+
+    def word_ids_of_tokens(self, vocabulary: Vocabulary, n_ids: int) -> NDArray[np.int32]:
+        """Return the vocabulary's id for the word of each token id below `n_ids`, or -1 where it lacks that word."""
+        n_spelt = min(n_ids, len(self.subwords.pieces)) if self.subwords else n_ids
+        words = np.full(n_ids, -1, np.int32)
+        words[:n_spelt] = vocabulary.table.add_all(*self.spell_ids(np.arange(n_spelt, dtype=np.int32)), add=False)
+        return words
 
     def spell_ids(self, ids: NDArray[np.int32]) -> tuple[Bytes, NDArray[np.int64]]:
         """Return the words that these token ids stand for, as packed text and offsets. No id may be negative."""
