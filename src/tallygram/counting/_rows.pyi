@@ -10,6 +10,7 @@ def number_rows(
     row_suffix: Integers,
     row_count: Integers,
 ) -> None: ...
+def count_followed(words: WordIds, counts: Integers, end_id: int) -> int: ...
 def link_children(
     words: WordIds,
     counts: Integers,
@@ -18,4 +19,4 @@ def link_children(
     row_count: int,
     occurrence: int,
     children: Integers,
-) -> int: ...
+) -> None: ...

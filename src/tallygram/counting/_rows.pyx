@@ -36,6 +36,16 @@ def number_rows(
             i -= 1
 
 
+def count_followed(const int32_t[::1] words, const row_t[::1] counts, int32_t end_id):
+    """Return how many occurrences of some histories have a follower, given each history's last word and count."""
+    cdef Py_ssize_t i
+    cdef int64_t total = 0
+    with nogil:
+        for i in range(words.shape[0]):
+            total += counts[i] & -<row_t>(words[i] != end_id)
+    return total
+
+
 def link_children(
     const int32_t[::1] words, const row_t[::1] counts, int32_t end_id, const row_t[::1] rows, int64_t row_count,
     int64_t occurrence, row_t[::1] children
@@ -43,8 +53,7 @@ def link_children(
     """Write to `children` the row of the first follower of each history in a block.
 
     `words` and `counts` give each history's last word and count. `rows` has the row of each sorted occurrence in the
-    order above, which has `row_count` rows. `occurrence` is the index in `rows` at which this block's followers start,
-    and the index for the next block is returned.
+    order above, which has `row_count` rows. `occurrence` is the index in `rows` at which this block's followers start.
 
     Each occurrence of a history has exactly one follower, unless the history ends in `</s>`. Both orders are sorted
     alike, so adding up the counts leads from one history's followers to the next one's.
@@ -54,4 +63,3 @@ def link_children(
         for i in range(words.shape[0]):
             children[i] = rows[occurrence] if occurrence < rows.shape[0] else row_count
             occurrence += counts[i] & -<row_t>(words[i] != end_id)
-    return occurrence

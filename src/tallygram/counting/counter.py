@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tallygram.counting._rows import link_children, number_rows
+from tallygram.counting._rows import count_followed, link_children, number_rows
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.rows import Rows
 from tallygram.ngrams.sorting.sort import sort_by_word
@@ -110,7 +110,8 @@ def _number_rows(rows: Integers, first_words: Integers) -> tuple[Integers, Integ
     is_first[np.cumsum(first_words)] = True
 
     slices = blocks(len(rows))
-    first_rows = list(accumulate((int(np.count_nonzero(is_first[block])) for block in slices), initial=0))
+    rows_begun = parallel.run(lambda block: int(np.count_nonzero(is_first[block])), slices)
+    first_rows = list(accumulate(rows_begun, initial=0))
     suffix, count = np.empty(first_rows[-1], rows.dtype), np.empty(first_rows[-1], rows.dtype)
 
     def number(index: int) -> None:
@@ -128,8 +129,14 @@ def _children(words: WordIds, counts: Integers, end_id: int, rows: Integers, row
     above, which has `row_count` rows.
     """
     children = np.empty(len(words) + 1, rows.dtype)
-    occurrence = 0
-    for block in blocks(len(words)):
-        occurrence = link_children(words[block], counts[block], end_id, rows, row_count, occurrence, children[block])
+    slices = blocks(len(words))
+    followed = parallel.run(lambda block: count_followed(words[block], counts[block], end_id), slices)
+    first_occurrences = list(accumulate(followed, initial=0))
+
+    def link(index: int) -> None:
+        block = slices[index]
+        link_children(words[block], counts[block], end_id, rows, row_count, first_occurrences[index], children[block])
+
+    parallel.run(link, range(len(slices)))
     children[-1] = row_count
     return children.astype(integer_type(row_count), copy=False)

@@ -18,12 +18,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.io.array_file import Outline, crc32, joined_crc32
+from tallygram.io.page_cache import HUGE_PAGE_BYTES, gains_from_preparing, prepare_pages
 from tallygram.runtime.arrays import Bytes
 
 _PAGE_BYTES = 1 << 16  # The largest ordinary page that systems use.
-# The system caches a file in huge pages where it was written in aligned runs of this size. That makes the writing
-# quicker, and so are the queries of a model that is mapped soon afterwards.
-_HUGE_PAGE_BYTES = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -86,17 +84,20 @@ class JointFileOwner:
         self._written: dict[str, list[tuple[int, int, int]]] = defaultdict(list)  # Each slice's start, stop and CRC.
         self._unfinished: dict[int, _UnfinishedPage] = {}  # By their offsets in the file.
         self._lock = threading.Lock()
+        self._prepares_pages = gains_from_preparing(path)
         os.truncate(path, max(extent.stop for extent in self.file.extents.values()))
 
     def write(self, array: str, first_item: int, items: NDArray[Any]) -> None:
         """Write a slice from any thread of this process. Its ends wait in memory until their huge pages are whole."""
         data, extent = self.file.locate(array, first_item, items)
         checksum = crc32(data)
-        for page in range(extent.start - extent.start % _HUGE_PAGE_BYTES, extent.stop, _HUGE_PAGE_BYTES):
+        for page in range(extent.start - extent.start % HUGE_PAGE_BYTES, extent.stop, HUGE_PAGE_BYTES):
             start = max(page, extent.start)
-            fragment = data[start - extent.start : page + _HUGE_PAGE_BYTES - extent.start]
-            whole = fragment if len(fragment) == _HUGE_PAGE_BYTES else self._gather(page, start - page, fragment)
+            fragment = data[start - extent.start : page + HUGE_PAGE_BYTES - extent.start]
+            whole = fragment if len(fragment) == HUGE_PAGE_BYTES else self._gather(page, start - page, fragment)
             if whole is not None:
+                if self._prepares_pages:
+                    prepare_pages(self.file.path, page, page + HUGE_PAGE_BYTES)
                 _write_at(self.file.path, [(page, whole.data)])
         self.add([WrittenSlice(array, extent, checksum, ends=[])])
 
@@ -104,12 +105,12 @@ class JointFileOwner:
         """Copy `fragment` to `offset` in the huge page at file offset `page`. Return the page if it is now full."""
         with self._lock:
             if page not in self._unfinished:
-                self._unfinished[page] = _UnfinishedPage(np.empty(_HUGE_PAGE_BYTES, np.uint8))
+                self._unfinished[page] = _UnfinishedPage(np.empty(HUGE_PAGE_BYTES, np.uint8))
             unfinished = self._unfinished[page]
         unfinished.data[offset : offset + len(fragment)] = fragment
         with self._lock:
             unfinished.filled.append(slice(offset, offset + len(fragment)))
-            is_whole = sum(each.stop - each.start for each in unfinished.filled) == _HUGE_PAGE_BYTES
+            is_whole = sum(each.stop - each.start for each in unfinished.filled) == HUGE_PAGE_BYTES
             return self._unfinished.pop(page).data if is_whole else None
 
     def add(self, slices: Iterable[WrittenSlice]) -> None:

@@ -143,19 +143,31 @@ def _until_error(items: Iterable[Item], errors: list[Exception]) -> Iterator[Ite
 
 def _on_pool(step: Callable[[Item], Result], items: Iterable[Item], at_once: int) -> Iterator[Result]:
     """Run `step` on the pool for each item, with at most `at_once` pending, and yield the results in order."""
+    executor = _executor()
+    pending: deque[Future[Result]] = deque()
+    for item in items:
+        pending.append(executor.submit(step, item))
+        if len(pending) >= at_once:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+
+
+def _executor() -> "ThreadPoolExecutor":
+    """Return the executor of the current pool, and start it if this is its first work."""
     pool = _current_pool.get()
     assert pool
     if not pool.executor:
         from concurrent.futures import ThreadPoolExecutor
 
         pool.executor = ThreadPoolExecutor(pool.size, "tallygram", initializer=_join_pool, initargs=(pool,))
-    pending: deque[Future[Result]] = deque()
-    for item in items:
-        pending.append(pool.executor.submit(step, item))
-        if len(pending) >= at_once:
-            yield pending.popleft().result()
-    while pending:
-        yield pending.popleft().result()
+    return pool.executor
+
+
+def in_background(work: Callable[[], None]) -> None:
+    """Give the pool some optional work, which no one waits for. Without a pool of several threads, it is not done."""
+    if thread_count() > 1:
+        _executor().submit(work)
 
 
 def _join_pool(pool: _Pool) -> None:

@@ -1,0 +1,101 @@
+"""Preparing the pages of a new file in the system's cache, so that writing the file is not a serial stage.
+
+Linux lets only one thread at a time write to a file. Much of a write's time goes into finding new pages for the cache
+and touching them for the first time, above all in a virtual machine. Reading a part of the file that is still empty
+does that same work, and any number of threads can read at once. The write then only has to copy its bytes.
+
+All this is only a hint to the system. The bytes still go through ordinary writes, so a full disk is an ordinary error.
+"""
+
+import ctypes
+import mmap
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, partial
+from typing import BinaryIO
+
+import numpy as np
+
+from tallygram.runtime import parallel
+
+# The system caches a file in huge pages where it was written in aligned runs of this size. That makes the writing
+# quicker, and so are the queries of a model that is mapped soon afterwards.
+HUGE_PAGE_BYTES = 1 << 21
+_STEP_BYTES = 4 * HUGE_PAGE_BYTES  # A file that is written in sequence is prepared in steps of this size.
+_MADV_POPULATE_READ = 22  # From Linux's mman-common.h. A kernel before 5.14 refuses this advice, which does no harm.
+
+
+def gains_from_preparing(path: str) -> bool:
+    """Say whether a file is on a local block device of Linux. Elsewhere, reading an empty page may cost a transfer."""
+    return sys.platform == "linux" and os.major(os.stat(path).st_dev) != 0
+
+
+def prepare_pages(path: str, start: int, stop: int) -> None:
+    """Bring the huge pages between two offsets of a file into the cache. A page beyond the file's end is left out."""
+    if sys.platform != "linux":
+        return
+    # The file may have been finished and renamed by now, and `mmap` raises ValueError beyond the end of a file.
+    with suppress(OSError, ValueError), open(path, "rb", buffering=0) as file:
+        for offset in range(start, stop, HUGE_PAGE_BYTES):
+            with mmap.mmap(file.fileno(), HUGE_PAGE_BYTES, access=mmap.ACCESS_READ, offset=offset) as page:
+                page.madvise(mmap.MADV_HUGEPAGE)
+                page.madvise(mmap.MADV_RANDOM)  # The system must not read ahead into another thread's page.
+                address = np.frombuffer(page, np.uint8).ctypes.data
+                # The mapping's own `madvise` method would hold the GIL during the work.
+                _c_library().madvise(ctypes.c_void_p(address), ctypes.c_size_t(HUGE_PAGE_BYTES), _MADV_POPULATE_READ)
+
+
+@cache
+def _c_library() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
+
+
+class PreparedStream:
+    """A new file that one thread writes in sequence, while the pool's threads prepare the pages that come next."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        self._written = 0
+        self._prepared = 0  # The file has been extended to this size, and its pages have been handed to the pool.
+
+    def write(self, data: memoryview) -> None:
+        """Append bytes to the file."""
+        self._stream.write(data)
+        self._written += len(data)
+        if parallel.thread_count() > 1:
+            self._prepare_ahead()
+
+    def _prepare_ahead(self) -> None:
+        """Extend the file beyond what has been written, and have the pool prepare the new pages.
+
+        The lead is long enough for the pool to finish the blocks of work that it was given earlier. It is never longer
+        than the file so far, so that a small file prepares nothing.
+        """
+        lead = min(self._written, _STEP_BYTES + parallel.most_in_flight() * HUGE_PAGE_BYTES)
+        first_step = -(-max(self._written, self._prepared) // _STEP_BYTES)
+        end_step = (self._written + lead) // _STEP_BYTES
+        if first_step >= end_step:
+            return
+        with suppress(OSError):  # A limit on the size of files is an error only if the content itself exceeds it.
+            os.ftruncate(self._stream.fileno(), end_step * _STEP_BYTES)
+            self._prepared = end_step * _STEP_BYTES
+            for start in range(first_step * _STEP_BYTES, self._prepared, _STEP_BYTES):
+                parallel.in_background(partial(prepare_pages, self._stream.name, start, start + _STEP_BYTES))
+
+    def trim(self) -> None:
+        """Cut off the part of the file that was prepared but never written."""
+        if self._prepared > self._written:
+            self._stream.truncate(self._written)
+
+
+@contextmanager
+def preparing_ahead(stream: BinaryIO) -> Iterator[BinaryIO | PreparedStream]:
+    """Yield an object whose `write` appends to the new, empty file `stream`. It prepares pages where that pays."""
+    if not gains_from_preparing(stream.name):
+        yield stream
+        return
+    prepared = PreparedStream(stream)
+    yield prepared
+    prepared.trim()
