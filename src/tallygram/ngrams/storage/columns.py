@@ -76,9 +76,13 @@ def _spread_over(starts: Column, per_history: Column, rows: slice) -> NDArray[An
     return np.concatenate([first, _spread_over(starts, per_history, slice(middle, rows.stop))])
 
 
-def by_block(function: Callable[..., Result], *columns: Column) -> Iterator[Result]:
-    """Call `function` on each block of the columns, on all threads, and yield the results in block order."""
-    return parallel.stream(lambda block: function(*(column[block] for column in columns)), blocks(len(columns[0])))
+def by_block(function: Callable[..., Result], *columns: Column, at_once: int | None = None) -> Iterator[Result]:
+    """Call `function` on each block of the columns, on all threads, and yield the results in block order.
+
+    `at_once` limits how many results are computed ahead of the caller, as in `parallel.stream`.
+    """
+    row_blocks = blocks(len(columns[0]))
+    return parallel.stream(lambda block: function(*(column[block] for column in columns)), row_blocks, at_once)
 
 
 def for_blocks(function: Callable[..., object], *columns: Column) -> None:

@@ -122,7 +122,7 @@ def gather_ascending(const value_t[:] column, const int32_t[::1] rows, value_t[:
             out[i] = column[rows[i]]
 
 
-def scatter_add(const row_t[::1] rows, const float[::1] values, float[::1] out):
+def scatter_add(const row_t[::1] rows, const value_t[::1] values, value_t[::1] out):
     """Add each values[i] to out[rows[i]]."""
     cdef Py_ssize_t i, size = rows.shape[0]
     with nogil:

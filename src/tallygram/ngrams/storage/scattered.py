@@ -7,18 +7,23 @@ each window, in a scratch file.
 
 So all files are read and written in sequence, and the time grows only with the number of rows. The requests for any one
 row keep their original order, so sums of floats come out as they do in memory.
+
+Many threads change a window at once by dividing its rows into *sections*. The requests are grouped by section, and one
+thread then applies all the requests of a section, again in their original order.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeAlias
+from itertools import islice
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from tallygram.ngrams.storage._sections import MOST_SECTIONS, GroupedColumn, find_sections, join_section
 from tallygram.ngrams.storage.columns import by_block, computed, for_blocks
-from tallygram.ngrams.storage.loops import find_segments, tally
+from tallygram.ngrams.storage.loops import find_segments, scatter_add, tally
 from tallygram.ngrams.storage.segments import Segments, gather, history_blocks
 from tallygram.ngrams.storage.store import Store
 from tallygram.runtime import parallel
@@ -28,6 +33,12 @@ from tallygram.runtime.parallel import blocks
 
 Arrays: TypeAlias = Sequence[NDArray[Any]]
 Answerer: TypeAlias = Callable[..., NDArray[Any]]  # Takes a block of requests, and returns an answer for each.
+Result = TypeVar("Result")
+
+# With fewer threads than this, grouping the requests costs more than it gains. One thread then makes all the changes,
+# while the others read the requests.
+_LEAST_THREADS_FOR_SECTIONS = 4
+_SECTIONS_PER_THREAD = 2  # There are also this many blocks for each thread in one round of changes.
 
 
 def gather_column(column: Column, rows: Column, store: Store) -> Column:
@@ -51,7 +62,7 @@ def scatter(change: Callable[..., object], column: NDArray[Any], requests: Seque
 
     Args:
         change: A function such as `put` or `add_to`. It may be given only a window of the column, and the rows are then
-            counted from the start of that window.
+            counted from the start of that window. Several threads may call it at once, but never with the same row.
         column: The array to change, which may be mapped.
         requests: A column of row numbers, and then any columns of values. Each column of values is read exactly once,
             so it may be computed by a function with side effects.
@@ -61,9 +72,35 @@ def scatter(change: Callable[..., object], column: NDArray[Any], requests: Seque
     piles = Piles(even_windows(len(column), window_rows), requests, store)
     for number, window in enumerate(piles.windows):
         with changing(column, window) as loaded:
-            for block in piles.blocks(number):
-                change(*block, loaded)
+            if parallel.thread_count() >= _LEAST_THREADS_FOR_SECTIONS and piles.sizes[number] > parallel.BLOCK_ROWS:
+                _change_by_section(change, loaded, piles, number)
+            else:
+                for block in piles.blocks(number):
+                    change(*block, loaded)
         del loaded  # Free this window before the next one is loaded.
+
+
+def _change_by_section(change: Callable[..., object], window: NDArray[Any], piles: "Piles", number: int) -> None:
+    """Apply the requests of the pile with this number to its window, on all threads.
+
+    The work goes in rounds of some blocks. The blocks of the next round are grouped while this round's are applied.
+    """
+    section_count = min(_SECTIONS_PER_THREAD * parallel.thread_count(), MOST_SECTIONS)
+
+    def group(rows: Integers, *values: NDArray[Any]) -> list[GroupedColumn]:
+        sections, starts = np.empty(len(rows), np.uint8), np.zeros(section_count + 1, np.int64)
+        find_sections(rows, sections, starts)
+        return [GroupedColumn(each, sections, starts) for each in (rows, *values)]
+
+    def apply(columns: list[tuple[GroupedColumn, ...]], section: int) -> None:
+        rows, *values = (join_section(column_blocks, section) for column_blocks in columns)
+        if len(rows):
+            change(rows, *values, window)
+
+    grouped_blocks = piles.by_block(group, number, at_once=section_count)
+    while columns := list(zip(*islice(grouped_blocks, section_count), strict=True)):
+        parallel.run(partial(apply, columns), range(section_count))
+        del columns  # Free this round before more blocks are read.
 
 
 def gather_block(column: NDArray[Scalar], rows: Integers, store: Store) -> NDArray[Scalar]:
@@ -103,7 +140,7 @@ def put(rows: Integers, values: Any, column: NDArray[Any]) -> None:
 
 def add_to(rows: Integers, amounts: NDArray[Any], column: NDArray[Any]) -> None:
     """Add each amount to its row of the column. Pass this to `scatter` as its `change`."""
-    np.add.at(column, rows, amounts.astype(column.dtype, copy=False))
+    scatter_add(np.ascontiguousarray(rows), np.ascontiguousarray(amounts, column.dtype), column)
 
 
 def mark(rows: Integers, column: NDArray[np.bool_]) -> None:
@@ -130,7 +167,7 @@ def look_up(
     answers = _PileFile(piles.sizes, np.dtype(dtype), store)
 
     def answer_pile(number: int, answer: Answerer) -> None:
-        for block in parallel.stream(lambda block: answer(*block), piles.blocks(number)):
+        for block in piles.by_block(answer, number):
             answers.write(number, block.astype(dtype, copy=False))
 
     for number, window in enumerate(windows):
@@ -237,6 +274,15 @@ class Piles:
             rows, *others = (file.read(number, block.stop - block.start) for file in self._files)
             yield [rows - self.windows[number].start, *others]
             parallel.between_blocks()
+
+    def by_block(self, function: Callable[..., Result], number: int, at_once: int | None = None) -> Iterator[Result]:
+        """Call `function` with the columns of each of one window's `blocks`, on all threads, and yield the results.
+
+        At most `at_once` results are computed ahead of the caller.
+        """
+        if len(self.windows) > 1:
+            return parallel.stream(lambda columns: function(*columns), self.blocks(number), at_once)
+        return by_block(function, *self._requests, at_once=at_once)
 
     def in_request_order(self, answers: _PileFile) -> NDArray[Any]:
         """Given an answer for each request of each pile, return the answers in the original order of the requests."""
