@@ -40,6 +40,27 @@ class _MissingText(str):
 MISSING_TEXT = _MissingText()
 
 
+class TokenizedDocument(str):
+    """A document that a record gave as lists of tokens or of token ids. As a string, it has them joined by spaces."""
+
+    sentences: Sequence[Sentence]
+
+    @classmethod
+    def of(cls, sentences: Sequence[Sentence]) -> "TokenizedDocument":
+        """Return a document of these sentences, each of which is a list of tokens or a line of text."""
+        lines = (each if isinstance(each, str) else " ".join(map(str, each)) for each in sentences)
+        document = cls("\n".join(lines))
+        document.sentences = sentences
+        return document
+
+
+def sentences_of(document: str) -> Sequence[Sentence]:
+    """Return the sentences of a document: its lists of tokens if it has those, or else its lines."""
+    if isinstance(document, TokenizedDocument):
+        return document.sentences
+    return lines_of(Block.of_documents([document]).data)
+
+
 def _missing_among(texts: Sequence[Any]) -> tuple[int, ...]:
     """Return the indexes of the texts that stand for missing values."""
     return tuple(index for index, text in enumerate(texts) if text is MISSING_TEXT)
@@ -62,11 +83,15 @@ class Block:
     @classmethod
     def of_documents(cls, documents: Sequence[str]) -> "Block":
         """Return a block in which each line of each document is a sentence."""
+        missing = () if all(documents) else _missing_among(documents)
+        if TokenizedDocument in set(map(type, documents)):
+            by_document = list(map(sentences_of, documents))
+            starts = np.cumsum([0, *map(len, by_document[:-1])])
+            return TokenListBlock(b"", True, starts, missing, sentences=list(chain.from_iterable(by_document)))
         try:
             data, starts = document_lines(documents)
         except UnicodeEncodeError as error:
             raise lone_surrogate(error) from None
-        missing = () if all(documents) else _missing_among(documents)
         return cls(data, document_starts=starts, missing=missing)
 
     @classmethod
@@ -180,6 +205,22 @@ class IdBlock(Block):
         if known is None:
             known = np.zeros(self.ids.max(initial=0) + 1, np.int32)
         return table.encode_ids(self.ids, self.lengths, known, tokenizer.spell_ids, **framing)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenListBlock(Block):
+    """Documents whose sentences are lists of tokens or ids, which only a tokeniser can spell. `data` is empty."""
+
+    sentences: Sequence[Sentence] = field(repr=False)
+
+    def smaller_blocks(self, most_bytes: int) -> Iterator[Block]:
+        """Yield this block whole, since its sentences are already split into tokens."""
+        yield self
+
+    def tokenized(self, tokenizer: Tokenizer) -> Block:
+        """Return a listed block that has each token as the tokeniser spells it."""
+        data = b"".join(_listed(sentence, tokenizer) + LIST_LINE_END for sentence in self.sentences)
+        return Block(data, True, self.document_starts, self.missing)
 
 
 class _Listed(bytes):

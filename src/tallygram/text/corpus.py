@@ -301,8 +301,16 @@ def _blocks_of(parts: Iterable[Part], least_bytes: int) -> Iterator[Block]:
         if not isinstance(part, Documents):
             yield Block(part) if isinstance(part, bytes) else part
         elif part.texts:
-            waiting.append(Block.of_documents(part.texts))
-            size += len(waiting[-1].data)
+            block = Block.of_documents(part.texts)
+            if block.listed:  # Lists of tokens cannot be joined to lines of text.
+                if waiting:
+                    yield Block.joined(waiting)
+                yield block
+                waiting = []
+                size = 0
+                continue
+            waiting.append(block)
+            size += len(block.data)
             if size >= least_bytes:
                 yield Block.joined(waiting)
                 waiting = []

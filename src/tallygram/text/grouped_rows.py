@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias, cast
 import numpy as np
 
 from tallygram.runtime.errors import InputError, UsageError, option, quoted
-from tallygram.text.blocks import Block, plain_value
+from tallygram.text.blocks import Block, TokenizedDocument, plain_value
 from tallygram.text.record_corpus import RecordBlock, RecordCorpus
 from tallygram.text.sources.documents import list_fields, matching_places, value_at
 from tallygram.text.sources.json_records import JsonText
@@ -100,6 +100,8 @@ class GroupedCorpus(RecordCorpus):
                 raise UsageError(f"{option('group_by')} joins the rows of a table, but some of the text has no columns")
             for text, cells in zip(block.documents.texts, block.other_cells(), strict=True):
                 number += 1
+                if isinstance(text, TokenizedDocument):
+                    raise UsageError(f"{option('group_by')} joins rows of words, but the field holds lists of tokens")
                 if not text.strip() and not any(str(plain_value(value)).strip() for _, value in cells):
                     # A spreadsheet may have a blank row between sentences.
                     continue

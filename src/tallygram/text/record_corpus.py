@@ -55,4 +55,6 @@ class RecordCorpus(Corpus):
                         yield Block(part) if isinstance(part, bytes) else part
                     elif part.texts:
                         block = Block.of_documents(part.texts)
+                        if block.listed:  # The records hold lists of tokens, which the tokeniser must spell.
+                            block = block.tokenized(tokenizer)
                         yield RecordBlock(**vars(block), documents=part, text_fields=self.decoding.fields)

@@ -1,8 +1,9 @@
 """The types that all readers of records share, and the rules for finding a record's text.
 
 A *record* is a JSON object, a row of a table, or a dict. A *field* is one of its keys or columns. The text in the field
-that the user names is a *document*, and each line of a document is a sentence. Throughout this package, `name` is the
-name of a source as messages show it.
+that the user names is a *document*, and each line of a document is a sentence. A field is named by a *path* of keys,
+such as `messages.content`, which may go through lists. Throughout this package, `name` is the name of a source as
+messages show it.
 """
 
 import re
@@ -15,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from tallygram.io.decoding import Decoding
 from tallygram.runtime.errors import InputError, either, option, quoted
-from tallygram.text.blocks import MISSING_TEXT, plain_value
+from tallygram.text.blocks import ID_LIMIT, MISSING_TEXT, Sentence, TokenizedDocument, plain_value, sentences_of
 
 if TYPE_CHECKING:
     from tallygram.text.sources.parquet_layout import TableLayout
@@ -24,6 +25,13 @@ if TYPE_CHECKING:
 MOST_RECORD_CHARACTERS = 10**8
 _FIELDS_SHOWN = 12
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_SPACE_BETWEEN_WORDS = re.compile(r"[^\s\0][ \t\r\n]+[^\s\0]")
+EACH_ITEM = "[]"  # In a field's path, this says that each item of a list is a text, and not a token.
+_STEP_END = re.compile(r"\.|(?=\[\])")
+
+
+class _Items(list[Any]):
+    """The values that a field's path has found in the items of a list. Each is a text of its own, and not a token."""
 
 
 class Form(Enum):
@@ -32,6 +40,7 @@ class Form(Enum):
     TEXT = "plain text"
     JSON_LINES = "JSON Lines"
     JSON_ARRAY = "a JSON array"
+    JSON_OBJECTS = "JSON"  # One object that spans several lines, or one such object after another.
     DELIMITED = "a CSV or TSV table"
     WORKBOOK = "an Excel workbook"
     PARQUET = "Parquet"
@@ -155,13 +164,18 @@ def find_column(names: Sequence[object], field: str | None, name: str, form: For
     """
     if field is None or field == "":
         raise needs_field(name, form, names, field)
-    for column, *keys in ([field], str(field).split(".")):
+    for column, *keys in ([field], steps_of(str(field))):
         indexes = matching_places(names, column)
         if len(indexes) > 1:
             raise InputError(f"{name} has {len(indexes)} columns named {quoted(str(column))}; rename all but one")
         if indexes:
             return indexes[0], keys
     raise needs_field(name, form, names, field)
+
+
+def steps_of(field: str) -> list[str]:
+    """Split a field's path into its keys. A key that ends in `[]` is followed by the step `EACH_ITEM`."""
+    return field.replace(EACH_ITEM, f".{EACH_ITEM}").replace(f"..{EACH_ITEM}", f".{EACH_ITEM}").split(".")
 
 
 def value_at(record: Any, field: str) -> Any:
@@ -176,21 +190,92 @@ def value_at(record: Any, field: str) -> Any:
     names = list(record)
     if len(indexes := matching_places(names, field)) == 1:
         return record[names[indexes[0]]]
-    for dot in re.finditer(r"\.", field):
-        if (outer := field[: dot.start()]) in record:
-            if record[outer] is None:
-                return None
-            if isinstance(record[outer], Mapping):
-                return value_at(record[outer], field[dot.end() :])
+    for step_end in _STEP_END.finditer(field):
+        outer = field[: step_end.start()]
+        if outer in record and not isinstance(record[outer], (str, int, float)):
+            return _value_inside(record[outer], field[step_end.end() :])
     raise ValueError(f"it has no field {quoted(field)}, only {list_fields(names) or 'none'}")
 
 
-def text_of(value: Any, field: str, decoding: Decoding) -> str:
-    """Return the value of a field as valid text. A missing value becomes an empty document, and bytes are decoded.
+def _value_inside(value: Any, path: str) -> Any:
+    """Follow the rest of a field's path from a value. In a list, the path is followed from each item.
 
-    Raises a ValueError that says why, if the value is not text. `field` is only for that message.
+    An item may lack the field, as a tool call lacks the content of a chat message, but not every item may.
     """
+    value = _as_plain(value)
+    if not path or (isinstance(value, str) and not value):
+        return value
+    if not isinstance(value, list):
+        return value_at(value, path)
+    path = path.removeprefix(EACH_ITEM).removeprefix(".")
+    found, errors = _Items(), []
+    for item in value:
+        try:
+            found.append(_value_inside(item, path))
+        except ValueError as error:
+            if not isinstance(item, Mapping):
+                raise ValueError(f"an item of its list is {item!r:.20}, which has no field {quoted(path)}") from None
+            errors.append(error)
+    if errors and not found:
+        raise ValueError(f"in the items of its list, {errors[0]}")
+    return found
+
+
+def _as_plain(value: Any) -> Any:
+    """Return a value as `plain_value` does, and with a list in place of a tuple, an array or a series."""
     value = plain_value(value)
+    if isinstance(value, tuple):
+        return list(value)
+    convert = getattr(value, "tolist", None) or getattr(value, "to_list", None)
+    return convert() if convert else value
+
+
+def text_of(value: Any, field: str, decoding: Decoding) -> str:
+    """Return the value of a field as a document. A missing value becomes an empty document, and bytes are decoded.
+
+    A list of tokens or of token ids is one sentence, and a list of such lists is several. The values that a path found
+    in the items of a list follow one another. Raises a ValueError that says why, if the value is none of these. `field`
+    is only for that message.
+    """
+    if not isinstance(value, str):
+        value = _as_plain(value)
+    if not isinstance(value, list):
+        return _valid_text(value, field, decoding)
+    if isinstance(value, _Items) or (value and all(isinstance(_as_plain(item), list) for item in value)):
+        return _joined([text_of(item, field, decoding) for item in value], decoding)
+    return TokenizedDocument.of([_tokens_of(value, field, decoding)]) if value else ""
+
+
+def _tokens_of(items: list[Any], field: str, decoding: Decoding) -> Sentence:
+    """Return the tokens or the token ids in a list, or raise a ValueError if it may be a list of something else."""
+    start = f"its field {quoted(field)} is a list"
+    if isinstance(items[0], Mapping):
+        example = f"{field}.{list(items[0])[-1] if items[0] else 'text'}"
+        raise ValueError(f"{start} of objects, with {list_fields(items[0])}. Add one to the path, as in {example!r}")
+    tokens: Sentence
+    if set(map(type, items)) <= {int, float}:  # The JSON parser gives every number as a float.
+        if bad := [item for item in items if not (0 <= item < ID_LIMIT and item % 1 == 0)]:
+            raise ValueError(f"{start} of numbers, but {bad[0]:g} is not a token id; leave out any padding")
+        tokens = list(map(int, items))
+    else:
+        tokens = items if are_texts(items) else [_valid_text(item, field, decoding) for item in items]
+        if _SPACE_BETWEEN_WORDS.search("\0".join(tokens)):
+            phrase = next(filter(_SPACE_BETWEEN_WORDS.search, tokens))
+            as_texts = either(f"--field '{field}{EACH_ITEM}'", f"field={field + EACH_ITEM!r}")
+            raise ValueError(
+                f"{start} in which {quoted(phrase)} may be a text of several words, or one token. If the items are "
+                f"texts, give {as_texts}. If they are tokens, replace the white space inside them"
+            )
+    if decoding.split_sentences:
+        raise ValueError(f"{start} of tokens, which {option('split_sentences', True)} cannot apply to")
+    return tokens
+
+
+def _valid_text(value: Any, field: str, decoding: Decoding) -> str:
+    """Return a string or bytes as text that can be encoded, or raise a ValueError that says why it is not text."""
+    value = plain_value(value)
+    if isinstance(value, str) and value.isascii():
+        return value
     field = quoted(field)
     remedy = f"replace what is not valid with {option('encoding_errors', 'replace')}"
     if isinstance(value, bytes):
@@ -202,11 +287,22 @@ def text_of(value: Any, field: str, decoding: Decoding) -> str:
             ) from None
     if not isinstance(value, str):
         raise ValueError(f"its field {field} is {value!r:.20}, not text")
-    if not value.isascii() and _SURROGATE.search(value):
+    if _SURROGATE.search(value):
         if decoding.errors == "strict":
             raise ValueError(f"its field {field} holds a lone surrogate, which is half a character; {remedy}")
         return _SURROGATE.sub("\ufffd", value)
     return value
+
+
+def _joined(texts: Sequence[str], decoding: Decoding) -> str:
+    """Return one document that has the sentences of these documents, in turn."""
+    if texts and all(text is MISSING_TEXT for text in texts):
+        return MISSING_TEXT
+    filled = list(filter(None, texts))
+    if TokenizedDocument in map(type, filled):
+        return TokenizedDocument.of([sentence for text in filled for sentence in sentences_of(text)])
+    between = "\n\n" if decoding.split_sentences else "\n"  # A blank line keeps a title out of the next sentence.
+    return between.join(filled)
 
 
 def joined_texts(columns: Sequence[list[Any]], decoding: Decoding) -> list[Any]:
@@ -216,14 +312,7 @@ def joined_texts(columns: Sequence[list[Any]], decoding: Decoding) -> list[Any]:
     """
     if len(columns) == 1:
         return columns[0]
-    between = "\n\n" if decoding.split_sentences else "\n"  # A blank line keeps a title out of the next sentence.
-
-    def joined(texts: tuple[Any, ...]) -> str | None:
-        if None in texts:
-            return None
-        return MISSING_TEXT if all(text is MISSING_TEXT for text in texts) else between.join(filter(None, texts))
-
-    return list(map(joined, zip(*columns, strict=True)))
+    return [None if None in texts else _joined(texts, decoding) for texts in zip(*columns, strict=True)]
 
 
 def record_text(record: Any, decoding: Decoding) -> str:
@@ -255,8 +344,7 @@ def column_texts(
     texts: list[str | None] = []
     for row, value in enumerate(values, first_row):
         try:
-            inner = value_at(value, ".".join(keys)) if keys and plain_value(value) != "" else value
-            texts.append(text_of(inner, field, request.decoding))
+            texts.append(text_of(_value_inside(value, ".".join(keys)), field, request.decoding))
         except ValueError as error:
             if not request.skip_bad:
                 raise InputError(f"{name}, row {row}: {error}") from None

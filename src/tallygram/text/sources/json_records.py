@@ -1,4 +1,4 @@
-"""Reading records from JSON Lines or from one JSON array. Neither kind of file is held in memory whole."""
+"""Reading records from JSON Lines, from one JSON array, or from objects that span lines, a block at a time."""
 
 import json
 import re
@@ -19,6 +19,7 @@ _OBJECT_START = r'\{\s*"(?:[^"\\\n]|\\.)*"\s*:'
 _ARRAY_OF_OBJECTS = re.compile(rf"\s*\[\s*{_OBJECT_START}")
 # This matches up to an object that starts one of the first three lines that are not blank.
 _OBJECT_ON_AN_EARLY_LINE = re.compile(rf"\s*+(?:.*+\n\s*+){{0,2}}?(?={_OBJECT_START})")
+_OPEN_FIRST_LINE = re.compile(r"\s*+\{(?:.*[{\[,])?[ \t]*\n")
 _TEXT_FIELD = re.compile(r'"((?:[^"\\\n]|\\.){1,60})"\s*:\s*"')
 _SEPARATOR = re.compile(r"\s*[,:]?\s*")
 _SPACE = re.compile(r"\s*")
@@ -37,6 +38,8 @@ def json_form(head: str, is_named_json: bool) -> Form | None:
     if _ARRAY_OF_OBJECTS.match(head) or (is_named_json and ARRAY_OF_STRINGS.match(head)):
         return Form.JSON_ARRAY
     if match := _OBJECT_ON_AN_EARLY_LINE.match(head):
+        if _starts_with_indented_object(head, is_named_json):
+            return Form.JSON_OBJECTS
         try:
             _, stop = DECODER.raw_decode(head, match.end())
         except json.JSONDecodeError as error:
@@ -47,6 +50,19 @@ def json_form(head: str, is_named_json: bool) -> Form | None:
         if is_named_json or not head[stop:].partition("\n")[0].strip():
             return Form.JSON_LINES
     return None
+
+
+def _starts_with_indented_object(head: str, is_named_json: bool) -> bool:
+    """Return whether a file starts with a JSON object that goes on past its first line."""
+    if not _OPEN_FIRST_LINE.match(head):
+        return False
+    try:
+        _, stop = DECODER.raw_decode(head, head.index("{"))
+    except json.JSONDecodeError as error:
+        return _is_cut_short(error) or (is_named_json and head.lstrip().partition("\n")[0].strip() == "{")
+    except RecursionError:
+        return False
+    return "\n" in head[:stop].strip() and (is_named_json or head[stop:].lstrip()[:1] in ("", "{"))
 
 
 def text_fields(head: str) -> list[str]:
@@ -114,7 +130,16 @@ def json_array_documents(blocks: Iterable[tuple[int, bytes]], name: str, request
 
     If no field was named, the items of the array must be strings.
     """
-    array = _JsonArray(name, request)
+    return _parsed_in_blocks(blocks, _JsonArray(name, request))
+
+
+def json_objects_documents(blocks: Iterable[tuple[int, bytes]], name: str, request: Request) -> Iterator[Documents]:
+    """Yield the documents of a file that is one JSON object, or several with only white space between them."""
+    return _parsed_in_blocks(blocks, _JsonObjects(name, request))
+
+
+def _parsed_in_blocks(blocks: Iterable[tuple[int, bytes]], array: "_JsonArray") -> Iterator[Documents]:
+    """Pass blocks of text to a parser, and yield the documents that it finds."""
     waiting: list[str] = []
     size = 0
     for _, data in blocks:
@@ -165,11 +190,15 @@ class _JsonArray:
             self._marks = ",]"
         if is_last and self._marks:
             raise self._error(text, len(text), "the JSON array is cut short; fetch or write it again")
-        if len(text) - at > request.longest_record:
-            raise request.too_long(f"{self._name}, record {self._records + 1}", "Split it into several")
+        self._keep_rest(text, at)
+        return documents
+
+    def _keep_rest(self, text: str, at: int) -> None:
+        """Keep the text from offset `at` on, which is the start of a record, until more arrives."""
+        if len(text) - at > self._request.longest_record:
+            raise self._request.too_long(f"{self._name}, record {self._records + 1}", "Split it into several")
         self.rest = text[at:]
         self._line += text.count("\n", 0, at)
-        return documents
 
     def _read_record(self, text: str, start: int, documents: Documents, is_last: bool) -> int:
         """Add the record at offset `start` to `documents`. Return where it ends, or 0 if it may be incomplete."""
@@ -203,6 +232,21 @@ class _JsonArray:
         """Return an error that gives the line and record at offset `at` of the text."""
         line = self._line + text.count("\n", 0, at)
         return InputError(f"{self._name}, line {line}, record {self._records + 1}: {problem}")
+
+
+class _JsonObjects(_JsonArray):
+    """A parser for records that follow one another with no array around them. They are passed on as an array's are."""
+
+    def read(self, more: str, is_last: bool) -> Documents:
+        text = self.rest + more + ("\n" if is_last else "")  # A record counts as complete once some text follows it.
+        documents = Documents([], [] if self._request.whole_records else None, Form.JSON_ARRAY, self._name)
+        at = _skip_space(text, 0)
+        while at < len(text) and (stop := self._read_record(text, at, documents, is_last)):
+            at = _skip_space(text, stop)
+        if is_last and at < len(text):
+            raise self._error(text, at, "the JSON object is not closed, or is damaged at its end")
+        self._keep_rest(text, at)
+        return documents
 
 
 def _skip_space(text: str, at: int) -> int:

@@ -1,7 +1,9 @@
 """Reading the records of a Parquet file, a few rows at a time."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import IO, Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from tallygram.runtime.arrays import Mask
 from tallygram.runtime.budget import size_text
 from tallygram.runtime.errors import InputError, option
 from tallygram.text.sources.documents import (
+    EACH_ITEM,
     Documents,
     Form,
     Request,
@@ -18,7 +21,9 @@ from tallygram.text.sources.documents import (
     find_column,
     joined_texts,
     needs_field,
+    steps_of,
 )
+from tallygram.text.sources.json_records import DECODER
 from tallygram.text.sources.parquet_layout import TableLayout
 from tallygram.text.sources.parquet_pages import largest_page
 from tallygram.text.sources.parquet_times import exact_int96_unit
@@ -59,7 +64,7 @@ def parquet_documents(raw: IO[bytes], name: str, request: Request) -> Iterator[D
 
         groups = range(request.share.start, request.share.stop) if request.share else range(file.num_row_groups)
         paths = {field: _text_path(file.schema_arrow, field, name) for field in request.decoding.fields or [""]}
-        leaves = [".".join(path) for path in paths.values()]
+        leaves = [_stored_path(file.metadata, path) for path, _ in paths.values()]
         for leaf in leaves:
             _require_pages_to_fit(raw, name, file.metadata, groups, leaf, request.memory // len(leaves))
         metadata = file.metadata
@@ -75,8 +80,8 @@ def parquet_documents(raw: IO[bytes], name: str, request: Request) -> Iterator[D
         row = 1 + sum(metadata.row_group(group).num_rows for group in range(groups.start))
         for batch in _batches_by_bytes(file, groups, None if layout else leaves):
             columns = [
-                column_texts(_values(batch.column(column), pyarrow), field, keys, request, name, row)
-                for field, (column, *keys) in paths.items()
+                column_texts(_values(batch.column(top), keys, pyarrow), field, inner + keys, request, name, row)
+                for field, ((top, *inner), keys) in paths.items()
             ]
             texts = joined_texts(columns, request.decoding)
             row += len(batch)
@@ -89,35 +94,77 @@ def parquet_documents(raw: IO[bytes], name: str, request: Request) -> Iterator[D
             yield Documents([], file.schema_arrow.empty_table(), Form.PARQUET, name, layout=layout)
 
 
-def _values(column: Any, pyarrow: Any) -> list[Any]:
+def _values(column: Any, keys: list[str], pyarrow: Any) -> list[Any]:
     """Return a column's values as a list, or as a list of bytes if any of its strings is not valid UTF-8.
 
-    Arrow does not check strings when it reads them. Bytes are later decoded as the encoding options say.
+    Arrow does not check strings when it reads them. Bytes are later decoded as the encoding options say. The values of
+    a column of the JSON type are parsed, unless there are no `keys` to follow and they are objects.
     """
     try:
-        return list(column.to_pylist())
+        values = list(column.to_pylist())
     except UnicodeError:
-        return list(column.cast(pyarrow.large_binary()).to_pylist())
+        values = list(column.cast(pyarrow.large_binary()).to_pylist())
+    return [_parsed(value, keys) for value in values] if _is_json(column.type) else values
 
 
-def _text_path(schema: Any, field: str, name: str) -> list[str]:
-    """Return the names that lead to a field's text: the top-level column, and then any keys inside it."""
-    paths = list(_text_paths(schema))
-    index, beyond_text = find_column([".".join(path) for path in paths], field, name, Form.PARQUET)
-    if beyond_text:
-        raise needs_field(name, Form.PARQUET, map(".".join, paths), field)
-    find_column(schema.names, paths[index][0], name, Form.PARQUET)  # This refuses a name that two columns have.
-    return paths[index]
+def _parsed(value: Any, keys: list[str]) -> Any:
+    """Return what a value of the JSON type stands for, or its own text if it is invalid or is an object read whole."""
+    try:
+        parsed = DECODER.decode(value)
+    except (TypeError, ValueError, RecursionError):
+        return value
+    return parsed if keys or not isinstance(parsed, dict) else value
 
 
-def _text_paths(fields: Any) -> Iterator[list[str]]:
-    """Yield the path of names to each Arrow field that can hold text, looking inside structs too."""
+def _is_json(kind: Any) -> bool:
+    return getattr(kind, "extension_name", "") == "arrow.json"
+
+
+def _text_path(schema: Any, field: str, name: str) -> tuple[list[str], list[str]]:
+    """Return the names that lead to a field's stored column, and then any keys that lead into that column's JSON."""
+    columns = list(_text_columns(schema))
+    names = [".".join(path) for path, _ in columns]
+    steps = steps_of(field)
+    keys = [step for step in steps if step != EACH_ITEM]
+    ending = steps[-1:] if steps[-1] == EACH_ITEM else []
+    wanted = field if field in names else ".".join(keys)
+    index, beyond_column = find_column(names, wanted, name, Form.PARQUET)
+    path, kind = columns[index]
+    if beyond_column and not _is_json(kind):
+        raise needs_field(name, Form.PARQUET, names, field)
+    find_column(schema.names, path[0], name, Form.PARQUET)  # This refuses a name that two columns have.
+    return path, beyond_column + ([] if field in names else ending)
+
+
+def _text_columns(fields: Any) -> Iterator[tuple[list[str], Any]]:
+    """Yield the path of names and the type of each Arrow field that can hold text, or lists of tokens or of ids.
+
+    The search goes inside structs and lists.
+    """
     for each in fields:
-        kind = str(getattr(each.type, "value_type", each.type))  # A dictionary column has the type of its values.
-        if str(each.type).startswith("struct"):
-            yield from ([each.name, *path] for path in _text_paths(each.type))
-        elif not each.type.num_fields and ("string" in kind or "binary" in kind or kind == "null"):
-            yield [each.name]
+        kind = each.type
+        while "list" in str(kind).partition("<")[0]:
+            kind = kind.value_type
+        stored = str(getattr(kind, "value_type", kind))  # A dictionary column has the type of its values.
+        is_text = "string" in stored or "binary" in stored or stored == "null" or _is_json(kind)
+        is_ids = kind != each.type and stored.startswith(("int", "uint"))
+        if str(kind).startswith("struct"):
+            yield from (([each.name, *path], inner) for path, inner in _text_columns(kind))
+        elif not kind.num_fields and (is_text or is_ids):
+            yield [each.name], kind
+
+
+def _stored_path(metadata: Any, path: list[str]) -> str:
+    """Return Parquet's own name for a column, which has two more steps for each list, as in `ids.list.element`."""
+    stored: list[str] = [leaf.path for leaf in metadata.schema]
+    wanted = ".".join(path)
+    if wanted in stored:
+        return wanted
+    pattern = r"(\.(list|bag)\.\w+|\.array|\.\w+_tuple)*"  # The spellings of today's writers, and of older ones.
+    expression = re.compile(rf"{pattern}\.".join(map(re.escape, path)) + pattern)
+    return next(
+        chain(filter(expression.fullmatch, stored), (leaf for leaf in stored if leaf.startswith(f"{path[0]}.")))
+    )
 
 
 def _require_pages_to_fit(raw: IO[bytes], name: str, metadata: Any, groups: range, field: str, memory: int) -> None:

@@ -27,6 +27,7 @@ from tallygram.text.sources.json_records import (
     json_array_documents,
     json_form,
     json_lines_documents,
+    json_objects_documents,
     text_fields,
 )
 from tallygram.text.sources.line_ids import first_line_id
@@ -187,7 +188,7 @@ class FileReader:
 
     def _records_in_text(self, opened: Input, form: Form, head: str, request: Request) -> Iterator[Documents]:
         """Return the batches of documents in a file that stores its records as text: CSV, TSV or JSON."""
-        name, is_array = opened.name, form == Form.JSON_ARRAY
+        name, is_array = opened.name, form in (Form.JSON_ARRAY, Form.JSON_OBJECTS)
         blocks = opened.lines(
             request.decoding,
             request.longest_record,
@@ -206,6 +207,8 @@ class FileReader:
             return delimited_documents(blocks, head, name, replace(request, suffix=opened.suffix))
         if not request.field and not ARRAY_OF_STRINGS.match(head):
             raise needs_field(name, form, text_fields(head))
+        if form == Form.JSON_OBJECTS:
+            return json_objects_documents(blocks, name, request)
         return (json_array_documents if is_array else json_lines_documents)(blocks, name, request)
 
     def _warn_of_other_uses(self, name: str, head: str) -> None:
