@@ -27,6 +27,7 @@ from tallygram.ngrams.settings import ModelSettings
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Floats, probability
 from tallygram.runtime.checks import is_whole_number
+from tallygram.runtime.closing import Closable, Closed, closed
 from tallygram.runtime.errors import InputError, UsageError, option, quoted, warn
 from tallygram.runtime.options import takes_options
 from tallygram.runtime.quantities import quantity
@@ -58,7 +59,7 @@ class ScoringOptions(ReadingOptions, ThreadOptions):
     """The options of the functions that score a whole text with a model."""
 
 
-class Model(Queries):
+class Model(Queries, Closable):
     """An n-gram language model, as `train`, `estimate`, `mix`, `prune` and `load` return it.
 
     A model splits text with the tokeniser that it was trained with. It is immutable, and threads may share it.
@@ -454,6 +455,26 @@ class Model(Queries):
             output = replace(output, compact=self.compact)
         save_model(engine.stored, output, resources_of(options, path), unk)
 
+    def close(self) -> None:
+        """Release the model's memory and its file. A `with` block does this when it ends.
+
+        Windows can neither delete nor replace the file of a model that is still open. A `Mixture`, `Cache`, `Decoder`
+        or `States` that was made from this model holds the file too, until it is closed or deleted.
+
+        Any later query raises a `UsageError`, and closing again does nothing. No other thread may be using the model.
+
+        Example:
+            >>> import os
+            >>> import tallygram as tg
+            >>> tg.train(["the cat sat", "the dog sat"], order=2, method="witten-bell").save("pets.tally")
+            >>> with tg.load("pets.tally") as model:
+            ...     round(model.score("the cat sat"), 2)
+            -0.97
+            >>> os.remove("pets.tally")
+        """
+        self._engine = placeholder = closed(self)
+        self._let_go(placeholder.refuse)
+
     def _state_after(self, history: "Sentence | State | States", bos: bool | None) -> State:
         """Return the state after a history. If `bos` is None, only an empty history starts a sentence."""
         if isinstance(history, State):
@@ -507,6 +528,8 @@ class Model(Queries):
         return self
 
     def __repr__(self) -> str:
+        if isinstance(self._engine, Closed):
+            return f"<closed {type(self).__name__}>"
         ngrams = f"{sum(self.ngrams):,} n-grams, " if self._engine.scorer.stored else ""
         return f"<{type(self).__name__} of order {self.order}: {ngrams}{len(self.vocabulary):,} words>"
 
