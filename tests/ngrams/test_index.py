@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tallygram as tg
+from tallygram.counting.counts import trie_of
 from tallygram.ngrams.index import build_indexes
 from tallygram.ngrams.search import INDEX_PAGE, INDEX_THRESHOLD
 from tallygram.ngrams.storage.store import Store
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.kernels
 
 @pytest.fixture(scope="module")
 def trie():
-    return tg.count(zipf_sentences(10_000, words=900), 3).data.trie
+    return trie_of(tg.count(zipf_sentences(10_000, words=900), 3)).trie
 
 
 @pytest.fixture(scope="module")

@@ -121,5 +121,5 @@ def test_the_report_describes_the_file_that_was_written(cli):
 
 @pytest.mark.parametrize("option", [{"compact": True}, {"format": "arpa"}])
 def test_how_to_save_is_refused_without_an_output(option):
-    with pytest.raises(tg.UsageError, match=f"{next(iter(option))}= says how"):
+    with pytest.raises(tg.UsageError, match=f"no use for {next(iter(option))}="):
         tg.train(["a b"], 2, **option)
