@@ -24,6 +24,12 @@ from tasks.environment import BUILD, PYTHON_SETTINGS, Environment, requirements,
 VERSION = sysconfig.get_python_version()
 VERSION_DIGITS = VERSION.replace(".", "")
 
+_PROCESS_PRNG = """
+#include <windows.h>
+#include <ntsecapi.h>
+__declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE bytes, SIZE_T size) { return RtlGenRandom(bytes, (ULONG)size); }
+"""
+
 
 def install_system_packages(packages: list[str]) -> None:
     """Install Debian packages, through sudo unless this is root. Exit with their names where there is no apt-get."""
@@ -151,10 +157,19 @@ class Windows(Platform):
         library = {"dynamic": f"libs/python{VERSION_DIGITS}.lib", "link_extensions": True}
         return {"c_api": {"headers": "include"}, "libpython": library}
 
+    def supply_random_bytes(self) -> None:
+        """Give Python the library from which Rust takes random bytes. Without it, Wine 8 loads no module in Rust."""
+        source, library = self.folder / "bcryptprimitives.c", self.prefix / "bcryptprimitives.dll"
+        if not library.exists():
+            source.write_text(_PROCESS_PRNG, encoding="ascii")
+            compiler = zig_binaries(self.environment, "-target", self.zig_target)["c"]
+            run([*compiler, "-O2", "-shared", source, "-ladvapi32", "-o", library])
+
     @contextmanager
     def emulator(self) -> Iterator[tuple[list[str], dict[str, str]]]:
         if not shutil.which("wine"):
             install_system_packages(["wine", "wine64"])
+        self.supply_random_bytes()
         wine_prefix = self.folder / "wine"
         wine_prefix.mkdir(exist_ok=True)
         settings = {

@@ -6,6 +6,7 @@ AddressSanitizer.
 
 import gzip
 import json
+import os
 import random
 import struct
 import sys
@@ -139,9 +140,9 @@ def use(data, folder, is_mapped=True):
         lambda model: (model.entropy("w0 w1"), model.advance_batch([model.start()] * 2, ["a", "w0"])),
         lambda model: str(tg.explain(model, "w1", "a w0")),
         lambda model: model.check(),
-        lambda model: model.save("/dev/null", format="arpa"),
-        lambda model: model.save("/dev/null", compact=True),
-        lambda model: model.save("/dev/null", format="kenlm-trie"),
+        lambda model: model.save(os.devnull, format="arpa"),
+        lambda model: model.save(os.devnull, compact=True),
+        lambda model: model.save(os.devnull, format="kenlm-trie"),
         lambda model: tg.prune(model, max_ngrams=300),
     ]
     with warnings.catch_warnings(), np.errstate(all="ignore"):
@@ -154,7 +155,7 @@ def use(data, folder, is_mapped=True):
             return True
         with suppress(tg.TallygramError):
             counts = tg.load_counts(path, threads=1)
-            (counts + counts).save("/dev/null", format="srilm")
+            (counts + counts).save(os.devnull, format="srilm")
             tg.estimate(counts, "stupid-backoff" if trie_of(counts).settings.cut_off else "kneser-ney").score("a w0")
             return True
     return False

@@ -7,12 +7,18 @@ import sys
 import pytest
 
 ON_WINDOWS = sys.platform == "win32"
+KILLED = 9 if ON_WINDOWS else -9  # The status of a process after `os.kill(pid, 9)`.
 UNDER_WINE = ON_WINDOWS and hasattr(ctypes.cdll.ntdll, "wine_get_version")
 
 
 def not_on_windows(subject):
     """Return a mark that skips a test on Windows, which has no `subject`."""
     return pytest.mark.skipif(ON_WINDOWS, reason=f"Windows has no {subject}")
+
+
+def on_unix(subject, *values):
+    """Return these values of a parameter, marked to be skipped on Windows, which has no `subject`."""
+    return [pytest.param(value, marks=not_on_windows(subject)) for value in values]
 
 
 def only_on_windows(subject):
@@ -25,13 +31,17 @@ def not_under_wine(artefact):
     return pytest.mark.skipif(UNDER_WINE, reason=f"Wine {artefact}")
 
 
-def symlink(target, name):
-    """Make a symbolic link, or skip the test if this system makes none."""
+def symlink_if_possible(target, name):
+    """Make a symbolic link, and return whether that worked. Windows may refuse, and Wine only pretends."""
     try:
         os.symlink(target, name)
-    except OSError as error:
+    except OSError:
         if not ON_WINDOWS:
             raise
-        pytest.skip(f"Windows does not let this user make symbolic links: {error.strerror}")
-    if not os.path.islink(name):
-        pytest.skip("Wine makes no symbolic links")
+    return os.path.islink(name)
+
+
+def symlink(target, name):
+    """Make a symbolic link, or skip the test if this system makes none."""
+    if not symlink_if_possible(target, name):
+        pytest.skip("Wine makes no symbolic links" if UNDER_WINE else "this user may not make symbolic links")

@@ -1,7 +1,6 @@
 """A run that fails or is stopped destroys neither its inputs nor an earlier output."""
 
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -12,12 +11,14 @@ import pytest
 
 import tallygram as tg
 from tests.helpers import COMMAND, quietly, run_process, zipf_sentences
+from tests.systems import not_on_windows, symlink
 
 
 @pytest.mark.parametrize("output", ["corpus.txt", "./corpus.txt", "symbolic", "hard"])
 def test_the_output_may_not_be_an_input(cli, output):
     before = Path("corpus.txt").read_bytes()
-    os.symlink("corpus.txt", "symbolic")
+    if output == "symbolic":
+        symlink("corpus.txt", "symbolic")
     os.link("corpus.txt", "hard")
     for source in ("corpus.txt", "."):
         result = cli("train", source, "-o", output)
@@ -35,14 +36,16 @@ def test_nor_a_redirected_input_nor_the_model_to_convert(cli):
     assert cli("convert", "model.tally", "-o", "model.tally", "--format", "arpa").status == 2
 
 
+@not_on_windows("modes")
 def test_saving_keeps_links_and_permissions(folder, model):
     os.chmod("model.tally", 0o600)
-    os.symlink("model.tally", "latest")
+    symlink("model.tally", "latest")
     model.save("latest", format="arpa")
     assert Path("model.tally").read_bytes().startswith(b"\\data\\")
     assert os.stat("model.tally").st_mode & 0o777 == 0o600
 
 
+@not_on_windows("limit on the size of files")
 @pytest.mark.parametrize("name", ["out.tally", "out.arpa", "out.arpa.gz", "out.arpa.zst"])
 def test_a_full_disk_leaves_the_earlier_file(folder, name):
     Path("big.txt").write_text("\n".join(zipf_sentences(3000, words=2000)))
@@ -50,7 +53,7 @@ def test_a_full_disk_leaves_the_earlier_file(folder, name):
     before = set(os.listdir())
     code = (
         "import resource, tallygram.cli.main as cli;"
-        f"resource.setrlimit({resource.RLIMIT_FSIZE}, (20_000, 20_000)); cli.main()"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)); cli.main()"
     )
     result = subprocess.run(
         [sys.executable, "-c", code, "train", "big.txt", "-o", name], capture_output=True, text=True
@@ -61,10 +64,10 @@ def test_a_full_disk_leaves_the_earlier_file(folder, name):
     assert set(os.listdir()) == before
 
 
-@pytest.mark.parametrize(
-    ("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGHUP, 129), (signal.SIGKILL, -9)]
-)
-def test_a_signal_while_writing_leaves_the_earlier_file(folder, stop, status):
+@not_on_windows("signals between processes")
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGHUP", 129), ("SIGKILL", -9)])
+def test_a_signal_while_writing_leaves_the_earlier_file(folder, name, status):
+    stop = signal.Signals[name]
     Path("big.txt").write_text("\n".join(zipf_sentences(30_000, words=5000)))
     Path("out.arpa.xz").write_bytes(b"earlier")
     with subprocess.Popen(

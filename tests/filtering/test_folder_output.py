@@ -4,7 +4,6 @@ import gzip
 import json
 import os
 import re
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -15,13 +14,14 @@ import pytest
 
 import tallygram as tg
 from tests.helpers import SENTENCES, client, quietly, small_blocks
+from tests.systems import KILLED
 
 TEXTS = [*SENTENCES, "the cat", "a zebra", "", "the cat", "mat the on"]
 KILLED_AT_A_RENAME = """if True:
-    import itertools, os, signal, sys
+    import itertools, os, sys
     from tallygram.cli.main import run
     calls, rename = itertools.count(1), os.replace
-    kill = lambda: os.kill(os.getpid(), signal.SIGKILL)
+    kill = lambda: os.kill(os.getpid(), 9)
     os.replace = lambda *names: kill() if next(calls) == int(sys.argv[1]) else rename(*names)
     run(sys.argv[2:])
 """
@@ -36,7 +36,9 @@ def crawl(folder):
 
 
 def files_in(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()
+    }
 
 
 def report(cli, *flags, output="out/"):
@@ -113,9 +115,7 @@ def test_a_new_shard_moves_the_percentile_of_the_others(cli, crawl):
 @pytest.mark.parametrize("renames", [2, 5, 11, 12, 13])
 def test_a_killed_run_goes_on_to_the_same_files(cli, crawl, renames):
     command = ["filter", "model.tally", "crawl", "-o", "out/", "--percentile", "25"]
-    assert (
-        subprocess.run([sys.executable, "-c", KILLED_AT_A_RENAME, str(renames), *command]).returncode == -signal.SIGKILL
-    )
+    assert subprocess.run([sys.executable, "-c", KILLED_AT_A_RENAME, str(renames), *command]).returncode == KILLED
     assert report(cli, "--percentile", 25)["shards_unchanged"] == (renames > 11)
     report(cli, "--percentile", 25, output="fresh/")
     assert files_in("out") == files_in("fresh")

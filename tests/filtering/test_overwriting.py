@@ -14,6 +14,7 @@ import pytest
 from tallygram.filtering import folder_output as shards
 from tallygram.filtering.job import FilterJob
 from tests.helpers import client
+from tests.systems import symlink
 
 BOTH_WAYS = pytest.mark.parametrize("flags", [[], ["--percentile", 100]], ids=["one pass", "two passes"])
 
@@ -73,10 +74,10 @@ def test_an_input_may_change_or_move(run, flags):
 
 
 def test_a_link_that_now_leads_to_another_day_is_refused(run):
-    os.symlink("day1", "latest")
+    symlink("day1", "latest")
     assert run("latest/").status == 0
     os.remove("latest")
-    os.symlink("day2", "latest")
+    symlink("day2", "latest")
     assert (run("latest/").status, texts_in("kept/part-0.jsonl")) == (2, ["the cat"])
 
 

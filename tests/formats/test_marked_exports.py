@@ -22,6 +22,7 @@ import tallygram as tg
 import tallygram.kenlm
 from tallygram.formats.settings_file import ARPA_MARK, COUNTS_MARK, SUFFIX, is_marked
 from tests.helpers import FLASHLIGHT, RELEASED_FILES, SENTENCES, client, messages, quietly, zipf_sentences
+from tests.systems import symlink
 
 RELEASED = RELEASED_FILES
 TEXT = zipf_sentences(600, words=200)
@@ -254,7 +255,7 @@ def test_build_binary_passes_the_settings_on(cli):
 
 def test_saving_through_a_link_puts_the_settings_beside_the_file(folder):
     quietly(tg.train, SENTENCES, 2, tokenize="chars", output="m.arpa")
-    os.symlink("m.arpa", "latest.arpa")
+    symlink("m.arpa", "latest.arpa")
     model = quietly(tg.train, SENTENCES, 2, lowercase=True, output="latest.arpa")
     assert scores_of("m.arpa") == scores_of("latest.arpa") == scores(model)
 

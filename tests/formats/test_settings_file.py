@@ -9,6 +9,7 @@ import pytest
 import tallygram as tg
 import tallygram.kenlm
 from tests.helpers import SENTENCES, messages, quietly
+from tests.systems import symlink
 
 QUERIES = ["The Cat sat.", "the zebra UNK sat", "qzx"]
 OPTIONS = [{"tokenize": "chars"}, {"lowercase": True}, {"unk": "UNK", "min_count": 2}, {"max_vocab": 6}]
@@ -37,7 +38,7 @@ def lower(folder):
 
 
 def test_the_settings_follow_the_text_through_compression_line_ends_and_links(lower):
-    os.symlink("m.arpa", "latest")
+    symlink("m.arpa", "latest")
     assert tg.load("latest").tokenizer.lowercase
     Path("m.arpa.gz").write_bytes(gzip.compress(Path("m.arpa").read_bytes().replace(b"\n", b"\r\n")))
     assert tg.load("m.arpa.gz").tokenizer.lowercase

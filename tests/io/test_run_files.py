@@ -9,6 +9,7 @@ import pytest
 
 import tallygram as tg
 from tests.helpers import COMMAND, SENTENCES, quietly
+from tests.systems import on_unix
 
 
 def shell(line):
@@ -30,7 +31,7 @@ def shards(folder):
         "tg score model.tally dir > dir/deep/scores.txt",
         "tg score model.tally corpus.txt >> corpus.txt",
         "tg score model.tally < corpus.txt >> corpus.txt",
-        "tg filter model.tally corpus.txt -o /dev/stdout >> corpus.txt",
+        *on_unix("/dev", "tg filter model.tally corpus.txt -o /dev/stdout >> corpus.txt"),
         "tg lmplz -o 2 < corpus.txt >> corpus.txt",
         "tg info model.tally >> model.tally",
         "tg train dir -o m.tally 2> dir/log",

@@ -13,11 +13,18 @@ import tallygram as tg
 from tallygram.pipeline import scratch_folder
 from tallygram.pipeline.scratch_folder import open_scratch, warn_of_leftovers
 from tests.helpers import messages, saved, sharded, trained, zipf_sentences
+from tests.systems import on_unix, symlink
 
 TEXT = zipf_sentences(1500, words=3000)
 
 
-@pytest.fixture(params=["ordinary", "no modes", "another owner", "ENOSYS", "ENOLCK", "EOPNOTSUPP"])
+@pytest.fixture(
+    params=[
+        "ordinary",
+        *on_unix("modes or user ids", "no modes", "another owner"),
+        *on_unix("flock", "ENOSYS", "ENOLCK", "EOPNOTSUPP"),
+    ]
+)
 def parent(request, tmp_path, monkeypatch):
     """A folder on a file system that may not keep modes or owners, or that refuses locks with some error."""
     if request.param == "no modes":
@@ -96,7 +103,7 @@ def test_a_killed_run_is_named(tmp_path):
     assert f"a stopped run left 1 MB in {folder}" in message
 
 
-@pytest.mark.parametrize("kind", ["another user's", "open to others", "a link"])
+@pytest.mark.parametrize("kind", [*on_unix("modes or user ids", "another user's", "open to others"), "a link"])
 def test_a_folder_that_is_not_ours_alone_is_left_as_it_is(tmp_path, monkeypatch, kind):
     folder = stopped_run(tmp_path, "a")
     if kind == "another user's":
@@ -104,7 +111,7 @@ def test_a_folder_that_is_not_ours_alone_is_left_as_it_is(tmp_path, monkeypatch,
     elif kind == "open to others":
         folder.chmod(0o777)
     else:
-        folder.symlink_to(folder.rename(tmp_path / "elsewhere"))
+        symlink(folder.rename(tmp_path / "elsewhere"), folder)
     with open_scratch(tmp_path, "a") as scratch:
         assert scratch.folder != folder
     assert (leftovers(tmp_path), (folder / "shard").exists()) == ([], True)

@@ -13,6 +13,7 @@ from xopen import xopen
 
 import tallygram as tg
 from tests.helpers import SENTENCES, messages, quietly, run_process, saved, small_blocks, trained, zipf_sentences
+from tests.systems import symlink_if_possible
 
 CLEAN = "\n".join([*SENTENCES, "a café ."]) + "\n"
 TOKENIZERS = ["whitespace", "words", "chars"]
@@ -72,7 +73,7 @@ def test_folders_paths_and_iterables_are_the_same_corpus(folder):
     file_of(bz2.compress(SENTENCES[2].encode()), "texts/b.bz2")
     file_of(lzma.compress("\n".join(SENTENCES[3:]).encode()), "texts/deeper/c.xz")
     file_of(b"\xff\xfe hidden", "texts/.DS_Store")
-    Path("texts/deeper/loop").symlink_to("..")
+    symlink_if_possible("..", "texts/deeper/loop")
 
     def refilled():
         words = []

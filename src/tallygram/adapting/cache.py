@@ -23,6 +23,7 @@ from tallygram.io.kinds import Kind
 from tallygram.io.opening import kind_of_file
 from tallygram.io.output import check_output
 from tallygram.runtime.arrays import Floats, WordIds, probability
+from tallygram.runtime.closing import closed
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.options import refuse_options, takes_options
 from tallygram.scoring.engine import Engine
@@ -248,6 +249,11 @@ class Cache(Model):
         """Make the engine and the compiled queries use the vocabulary that the cache has now."""
         self._engine.take_up_vocabulary()
         self._use_table(self._engine.word_table)
+
+    def close(self) -> None:
+        """Release what the cache remembers, without saving it, and its hold on the model. The model stays open."""
+        super().close()
+        self.model = self._memory = closed(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._restored, (self.model, self._saved())

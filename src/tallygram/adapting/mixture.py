@@ -16,6 +16,7 @@ from tallygram.io.files import PathName
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.settings import ModelSettings
 from tallygram.runtime.arrays import Floats, WordIds
+from tallygram.runtime.closing import closed
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.options import refuse_options, takes_options
 from tallygram.scoring.engine import Engine
@@ -111,6 +112,11 @@ class Mixture(Model):
         scorer = MixtureScorer(vocabulary, settings, [engine_of(model).scorer for model in used], id_maps, used_weights)
         inputs = reduce(operator.or_, (engine_of(model).inputs for model in given))
         super().__init__(_MixtureEngine(scorer, inputs, components))
+
+    def close(self) -> None:
+        """Release the mixture's hold on its models, which stay open."""
+        super().close()
+        self.models = closed(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Mixture, (self.models, self.weights)

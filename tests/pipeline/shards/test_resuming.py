@@ -3,7 +3,6 @@
 import errno
 import itertools
 import os
-import signal
 import stat
 import subprocess
 import sys
@@ -20,6 +19,7 @@ from tallygram.pipeline.runners import ThreadRunner
 from tallygram.pipeline.shards import sharded_counts as source
 from tests.helpers import sharded, trained
 from tests.pipeline.shards.test_same_bytes_as_in_memory import DEV, TEXT
+from tests.systems import KILLED
 
 
 @pytest.fixture
@@ -109,7 +109,7 @@ def test_a_run_that_is_killed_resumes_too(job):
         "with helpers.sharded(1000): tg.train('big.txt', 3, temp_dir='scratch', output='out.tally')"
     )
     killed = subprocess.run([sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)})
-    assert (killed.returncode, Path("out.tally").read_bytes()) == (-signal.SIGKILL, b"earlier")
+    assert (killed.returncode, Path("out.tally").read_bytes()) == (KILLED, b"earlier")
     [unfinished] = Path().glob(".tallygram*")
     with pytest.raises(tg.InputError):
         tg.load(unfinished)

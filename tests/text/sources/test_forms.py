@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import math
+import os
 import sys
 import zipfile
 from pathlib import Path
@@ -27,6 +28,7 @@ from tallygram.io.decoding import Decoding
 from tallygram.text.corpus import Corpus
 from tallygram.text.tokenizing.sentences import SentenceSplitter
 from tests.helpers import RELEASED_FILES, SENTENCES, messages, quietly, sharded, small_blocks, trained, zipf_sentences
+from tests.systems import symlink_if_possible
 
 pytestmark = pytest.mark.xdist_group("sources")  # so that only one worker pays for the libraries' first use
 
@@ -262,7 +264,8 @@ def test_a_folder_or_a_pattern_gives_its_data_alone_and_each_file_once(cli):
     write("shards/a.jsonl", JSON_LINES)
     for name in ("README.md", "_SUCCESS", "_metadata", "_temporary/0/b.jsonl", "dataset_info.json"):
         write(f"shards/{name}", "not data")
-    Path("shards/link.jsonl").symlink_to("a.jsonl")
+    os.link("shards/a.jsonl", "shards/hard.jsonl")
+    symlink_if_possible("a.jsonl", "shards/link.jsonl")
     for name in ("shards", "shards/*", "sh*/**/*.jsonl"):
         assert trained(name, field="text") == trained(LINES)
     assert cli("filter", "mod*.tally", "shards").out == cli("filter", "model.tally", "shards/a.jsonl").out
