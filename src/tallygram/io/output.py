@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 from tallygram.io import remote
 from tallygram.io.compression import COMPRESSIONS, open_compressor
 from tallygram.io.files import STANDARD_STREAM, PathName, display_name
+from tallygram.io.page_cache import preparing_ahead
 from tallygram.io.replacing import replacing, uploading
 from tallygram.io.run_files import Inputs
 from tallygram.runtime.budget import Memory
@@ -144,6 +145,8 @@ def open_output(path: PathName) -> Iterator[Writer]:
             stream = stack.enter_context(_open_stream(name))
         else:
             stream, sync = stack.enter_context(replacing(name))
+            if not compression:
+                stream = stack.enter_context(preparing_ahead(stream))
         if compression:
             stream = stack.enter_context(open_compressor(stream, compression))
         yield Writer(stream, _COMPRESSED_CHUNK if compression else _PLAIN_CHUNK, sync)
