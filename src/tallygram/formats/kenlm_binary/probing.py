@@ -15,6 +15,7 @@ from tallygram.formats.kenlm_binary.words import (
     FileVocabulary,
     HashedVocabulary,
     ProbingVocabulary,
+    Speller,
     decoded,
     hashes_as_words,
     needs_decoding,
@@ -43,11 +44,13 @@ class ProbingFile:
     word_count: int  # The number of words that the file itself has.
     tables: list[NDArray[np.void]]  # The slots of each order, whose dtype is the header's `slot_type`.
     settings: ModelSettings = field(default_factory=ModelSettings)
-    decoding: Decoding | None = None  # How the words were decoded, or None if they are the file's own bytes.
+    has_other_words: bool = False  # Whether the words were decoded or come from a list, and so are not the file's own.
 
     @classmethod
-    def read(cls, content: bytes | MappedFile, name: str, decoding: Decoding | None = None) -> "ProbingFile":
-        """Open a probing file from its content.
+    def read(
+        cls, content: bytes | MappedFile, name: str, decoding: Decoding | None = None, spell: Speller | None = None
+    ) -> "ProbingFile":
+        """Open a probing file from its content. `spell` gives spellings to a file that has none.
 
         Usually only the header and a sample are read. All the words are read if the file has no spellings or they must
         be decoded, and all the tables if the sample suggests damage.
@@ -65,10 +68,12 @@ class ProbingFile:
             vocabulary: Vocabulary = ProbingVocabulary(file, word_slots, header.most_tried, word_count)
         else:
             vocabulary = _hashed_vocabulary(file, word_slots, word_count)
-        if decoding and needs_decoding(decoding, header.has_words, name):
+        own_words = vocabulary
+        if spell:
+            vocabulary = FileVocabulary(*spell((vocabulary.text, vocabulary.offsets)))
+        if decoding and needs_decoding(decoding, header.has_words or bool(spell), name):
             vocabulary = FileVocabulary(*decoded((vocabulary.text, vocabulary.offsets), decoding, name))
-            return cls(content, name, header, vocabulary, word_count, tables, decoding=decoding)
-        return cls(content, name, header, vocabulary, word_count, tables)
+        return cls(content, name, header, vocabulary, word_count, tables, has_other_words=vocabulary is not own_words)
 
     @property
     def sizes(self) -> list[int]:
@@ -79,9 +84,9 @@ class ProbingFile:
     def mapped(self) -> MappedFile | None:
         """The mapped file from which another process can open the same model.
 
-        This is None if the content is not mapped, or if the words were decoded.
+        This is None if the content is not mapped, or if the words are not the file's own.
         """
-        return self.content if isinstance(self.content, MappedFile) and not self.decoding else None
+        return self.content if isinstance(self.content, MappedFile) and not self.has_other_words else None
 
     @cached_property
     def fingerprint(self) -> int:
@@ -93,7 +98,8 @@ class ProbingFile:
         return replace(self, settings=replace(self.settings, **changes))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _read_again, (bytes(Sections(self.content, self.name).data), self.name, self.settings, self.decoding)
+        words = self.vocabulary if self.has_other_words else None
+        return _read_again, (bytes(Sections(self.content, self.name).data), self.name, self.settings, words)
 
 
 def _require_all_entries(
@@ -123,6 +129,7 @@ def _hashed_vocabulary(file: Sections, word_slots: NDArray[np.void], word_count:
         raise damaged(file.name, str(error)) from None
 
 
-def _read_again(content: bytes, name: str, settings: ModelSettings, decoding: Decoding | None = None) -> ProbingFile:
-    """Rebuild a `ProbingFile` that was pickled."""
-    return replace(ProbingFile.read(content, name, decoding), settings=settings)
+def _read_again(content: bytes, name: str, settings: ModelSettings, words: Vocabulary | None = None) -> ProbingFile:
+    """Rebuild a `ProbingFile` that was pickled. `words` is its vocabulary, if that is not the file's own."""
+    file = replace(ProbingFile.read(content, name), settings=settings)
+    return file if words is None else replace(file, vocabulary=words, has_other_words=True)

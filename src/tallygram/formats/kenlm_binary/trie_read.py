@@ -20,7 +20,7 @@ from tallygram.formats.kenlm_binary.header import (
     require_no_zeroed_unigrams,
 )
 from tallygram.formats.kenlm_binary.values import stored_pairs
-from tallygram.formats.kenlm_binary.words import decoded, hashes_as_words, needs_decoding, read_spellings
+from tallygram.formats.kenlm_binary.words import Speller, decoded, hashes_as_words, needs_decoding, read_spellings
 from tallygram.io.decoding import Decoding
 from tallygram.io.mapping import MappedFile
 from tallygram.io.zeroed import ZEROED, may_be_zeroed
@@ -49,7 +49,9 @@ class _StoredOrder:
 class TrieFileRows:
     """A `RowReader` for a KenLM trie file. The file's structure is checked when it is opened."""
 
-    def __init__(self, content: bytes | MappedFile, name: str, decoding: Decoding | None = None) -> None:
+    def __init__(
+        self, content: bytes | MappedFile, name: str, decoding: Decoding | None = None, spell: Speller | None = None
+    ) -> None:
         self._file = file = Sections(content, name)
         self.name, self.header = name, KenlmHeader.read(file)
         self.sizes = list(self.header.sizes)
@@ -77,7 +79,9 @@ class TrieFileRows:
         self._words = (
             read_spellings(file, word_count) if self.header.has_words else hashes_as_words(hashes[1:word_count])
         )
-        if decoding and needs_decoding(decoding, self.header.has_words, name):
+        if spell:
+            self._words = spell(self._words)
+        if decoding and needs_decoding(decoding, self.header.has_words or bool(spell), name):
             self._words = decoded(self._words, decoding, name)
 
     def read_section(self, order: int, table: WordTable, convert: Callable[[Rows], Rows]) -> Iterator[Rows]:

@@ -4,6 +4,7 @@ KenLM finds a word by its 64-bit hash. The spellings are optional. They come las
 ids, and each ends in a zero byte.
 """
 
+from collections.abc import Callable
 from itertools import accumulate
 from typing import TypeAlias
 
@@ -24,6 +25,7 @@ from tallygram.text.words.vocabulary import END, SPECIAL_WORDS, START, UNKNOWN, 
 from tallygram.text.words.word_table import WordTable, word_hashes
 
 Packed: TypeAlias = tuple[Bytes, NDArray[np.int64]]  # Words end to end, and the offsets at which they start and end.
+Speller: TypeAlias = Callable[[Packed], Packed]  # Turns the words of a `HashedVocabulary` into their spellings.
 
 _BYTES_OF_A_FEW_WORDS = 128
 
@@ -110,6 +112,14 @@ def needs_decoding(decoding: Decoding | None, has_words: bool, name: str) -> boo
             "cannot apply to it"
         )
     return True
+
+
+def has_own_words(name: str) -> UsageError:
+    """Return the error for a list of words that was given with a model that has its spellings."""
+    return UsageError(
+        f"{name} has the spellings of its words. For a model, {option('vocab')} only gives them to a KenLM binary "
+        "that was built with -v"
+    )
 
 
 def decoded(words: Packed, decoding: Decoding, name: str) -> Packed:

@@ -1,0 +1,63 @@
+"""Giving spellings to a KenLM file that was built without them (`build_binary -v`), from a list of words.
+
+Such a file has the 64-bit hash of each word. A listed word is the spelling of the id that has its hash, so the list may
+be in any order and may have other words too.
+"""
+
+import codecs
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+from tallygram.formats.kenlm_binary.words import Packed
+from tallygram.io.decoding import Decoding
+from tallygram.io.files import display_name, is_file
+from tallygram.io.opening import open_input
+from tallygram.runtime.errors import InputError, UsageError, counted, option
+from tallygram.text.vocabulary_rules import WordList
+from tallygram.text.word_lists import read_word_list
+from tallygram.text.words.vocabulary import SPECIAL_WORDS, pack, unpack
+from tallygram.text.words.word_table import word_hashes
+
+
+def spelt_from_list(hashed: Packed, word_list: WordList, name: str, decoding: Decoding | None) -> Packed:
+    """Return the words of a `HashedVocabulary` with their spellings in place of their hashes.
+
+    `name` is the model's file. Raises an InputError that says how many words the list lacks, if it lacks any.
+    """
+    words = unpack(*hashed)
+    unspelt = set(words) - {word.encode() for word in SPECIAL_WORDS}
+    total = len(unspelt)
+    spelling_of: dict[bytes, bytes] = {}
+    for candidates in _readings(word_list, decoding or Decoding()):
+        candidates = list(filter(None, candidates))
+        spelling_of.update(zip(word_hashes(*pack(candidates)).view("V8").tolist(), candidates, strict=True))
+        unspelt -= spelling_of.keys()
+        if not unspelt:
+            return pack([spelling_of.get(word, word) for word in words])
+    list_name = display_name(word_list) if isinstance(word_list, (str, os.PathLike)) else "the list of words"
+    raise InputError(
+        f"{list_name} lacks {len(unspelt):,} of the {counted(total, 'word')} of {name}. Give the list that the model "
+        "was built with, or any text that has all its words, in the same case and encoding"
+    )
+
+
+def _readings(word_list: WordList, decoding: Decoding) -> Iterator[list[bytes]]:
+    """Yield lists of possible spellings: a file's own tokens, and then its words if it is a table or JSON.
+
+    Trying both is safe, since a spelling is used only if the model has its hash.
+    """
+    if not isinstance(word_list, (str, os.PathLike)):
+        words = list(word_list)
+        if not all(isinstance(word, str) for word in words):
+            raise UsageError(f"{option('vocab')} takes a path, or an iterable of strings")
+        yield [word.encode(decoding.encoding, "replace") for word in words]
+        return
+    tokens: set[bytes] = set()
+    with open_input(word_list) as opened:
+        for line in opened.stream:
+            tokens.update(line.split(), line.removeprefix(codecs.BOM_UTF8).split(), [line.rstrip(b"\r\n")])
+    yield list(tokens)
+    if is_file(word_list):  # A pipe cannot be read again.
+        with suppress(InputError):
+            yield [word.encode() for word in read_word_list(word_list, decoding)]
