@@ -4,7 +4,6 @@ import io
 import json
 import math
 import os
-import pty
 import re
 import subprocess
 from pathlib import Path
@@ -17,6 +16,7 @@ import tallygram as tg
 from tallygram.analysis.order_statistics import BoundWord
 from tests.helpers import COMMAND, messages, zipf_sentences
 from tests.smoothing.tuning.test_tuning import TRAINING
+from tests.systems import not_on_windows
 
 HOSTILE = ["[red]", "<b>", "$x$", '"quoted', "it's", "\x1b[2J", "\\(y\\)", "NA", "#", "007"]
 
@@ -76,9 +76,10 @@ def test_pandas_reads_tokens_back(cli, model):
         assert frame.surprisal.sum() == pytest.approx(-model.score(text.decode()) * math.log2(10))
 
 
+@not_on_windows("pseudo-terminals")
 def test_a_terminal_gets_colours_and_no_codes_from_the_text(folder):
     Path("odd.txt").write_text(" ".join([*HOSTILE, "the"]))
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     environment = {name: value for name, value in os.environ.items() if name != "NO_COLOR"} | {
         "TERM": "xterm",
         "COLUMNS": "80",

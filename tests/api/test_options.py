@@ -123,7 +123,7 @@ def test_public_classes_show_only_what_is_public(model):
         return {name for name in dir(value) if not name.startswith("_")}
 
     facts = {"order", "vocabulary", "tokenizer", "ngrams", "tokens"}
-    methods = {"from_table", "lookup", "most_common", "items", "truncated", "with_vocabulary", "save"}
+    methods = {"from_table", "lookup", "most_common", "items", "truncated", "with_vocabulary", "save", "close"}
     assert shown(tg.count(SENTENCES)) == facts | methods
     assert shown(tg.DocumentScorer(model)) == {"score"}
     assert shown(tg.surprisal(model, SENTENCES)) == {"columns", "headings", "tables", "to_arrow", "to_pandas"}

@@ -5,6 +5,7 @@ import select
 import stat
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 
 from tallygram.io.decoding import Decoding
 from tallygram.io.files import STANDARD_STREAM
@@ -29,7 +30,12 @@ def is_input_waiting() -> bool:
             return os.lseek(descriptor, 0, os.SEEK_CUR) < status.st_size
     except OSError:  # A stream in memory has no descriptor.
         return False
-    if not hasattr(select, "poll"):  # Windows cannot poll a pipe.
+    if sys.platform == "win32":  # Windows cannot poll a pipe, but it tells how many bytes are in one.
+        import _winapi
+        import msvcrt
+
+        with suppress(OSError):  # The input is a device, or a pipe that is empty and closed.
+            return bool(_winapi.PeekNamedPipe(msvcrt.get_osfhandle(descriptor))[0])
         return False
     poller = select.poll()
     poller.register(descriptor, select.POLLIN)

@@ -15,6 +15,7 @@ class Closable:
     __slots__ = ()
 
     def close(self) -> None:
+        """Release what the object holds. Each subclass supplies this."""
         raise NotImplementedError
 
     def __enter__(self) -> Self:

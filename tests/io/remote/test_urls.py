@@ -407,7 +407,7 @@ def test_a_local_pattern_warns_of_a_folder_that_it_cannot_enter(folder, monkeypa
         Path(f"days/{day}").mkdir(parents=True)
     Path("days/1/a.txt").write_bytes(TEXT)
     monkeypatch.setattr(os, "access", lambda path, mode: Path(path) != Path("days/2"))  # root may read any folder
-    with pytest.warns(tg.TallygramWarning, match="days/2/ cannot be read"):
+    with pytest.warns(tg.TallygramWarning, match="days.2. cannot be read"):
         list_data(["days/*/a.txt"])
 
 
