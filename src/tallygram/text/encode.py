@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, groupby
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,7 +30,7 @@ from tallygram.text.unknown_rate import UnknownRate, sample_of
 from tallygram.text.vocabulary_rules import MappedWords, VocabularyRules
 from tallygram.text.words.packed_words import NO_COUNTS, PackedWords
 from tallygram.text.words.vocabulary import UNKNOWN, Vocabulary, check_unknown_spelling, new_table, pack
-from tallygram.text.words.word_table import WordTable
+from tallygram.text.words.word_table import NO_WORD_ID, WordTable
 
 _NO_LIMIT = Budget(sys.maxsize)
 # The memory budget gives each thread this much for encoding one block. A line that needs more is a *long line*.
@@ -98,11 +99,30 @@ def merge_tables(found: Iterable[PackedWords]) -> tuple[WordTable, Integers, lis
     totals = NO_COUNTS
     merged_ids = []
     for words in found:
-        merged_ids.append(table.add_all(words.text, words.offsets))
+        merged_ids.append(_add_words(table, words))
         if len(words.counts):
             totals = _with_room(totals, table.size)
             totals[merged_ids[-1]] += words.counts
     return table, _with_room(totals, table.size)[: table.size], merged_ids
+
+
+def _add_words(table: WordTable, words: PackedWords) -> WordIds:
+    """Add the words to a table, and return their ids.
+
+    Only one thread can add words. But most words of a later list are in the table already, and all threads find those.
+    """
+    if parallel.thread_count() == 1 or 2 * table.size < len(words):
+        return table.add_all(words.text, words.offsets)
+    ids = np.empty(len(words), np.int32)
+
+    def find(block: slice) -> None:
+        ids[block] = table.add_all(words.text, words.offsets[block.start : block.stop + 1], add=False)
+
+    parallel.run(find, parallel.blocks(len(words), divisor=parallel.STRINGS_DIVISOR))
+    missing = np.flatnonzero(ids == NO_WORD_ID)
+    new_words = words.select(missing)
+    ids[missing] = table.add_all(new_words.text, new_words.offsets)
+    return ids
 
 
 def warn_of_stray_markers(count: int) -> None:
@@ -114,6 +134,15 @@ def warn_of_stray_markers(count: int) -> None:
 def _with_room(counts: Integers, size: int) -> Integers:
     """Return the counts padded with zeros to at least `size` entries. Padding adds 50% more, so that it is rare."""
     return counts if len(counts) >= size else np.pad(counts, (0, 3 * size // 2 - len(counts)))
+
+
+class _EncodedBlock(NamedTuple):
+    """The result of encoding one block of text."""
+
+    key: int  # the key of the table that numbered its words
+    ids: WordIds
+    stray_markers: int  # the number of sentence markers that were found inside its lines
+    held: HeldBlock | None  # the ids in their compact form, unless the encoder has stopped holding text
 
 
 class Encoder:
@@ -141,6 +170,7 @@ class Encoder:
         self._counts: dict[int, Integers] = {}  # the counts of each table's words, if the vocabulary's rules need them
         self.held: deque[tuple[int, HeldBlock]] = deque()  # the blocks in memory, each after the key of its table
         self._held_bytes = self._held_ids = 0
+        self._is_holding = True
         self._unread = self._read()
 
     @property
@@ -148,8 +178,8 @@ class Encoder:
         """An upper bound on the memory of the vocabulary so far, which is reached if no two tables share a word."""
         return sum(self._costs.copy().values())
 
-    def _read(self) -> Iterator[tuple[int, WordIds]]:
-        """Encode the corpus, and yield each block's word ids after the key of the table that numbered them."""
+    def _read(self) -> Iterator[_EncodedBlock]:
+        """Encode the corpus, and yield its blocks in order."""
         tokenizer = self.reading.tokenizer
         # A line is encoded alone if as many such lines as can be in progress would take a quarter of the budget.
         most_for_each = max(0, self._free // 4 // parallel.most_in_flight())
@@ -161,12 +191,13 @@ class Encoder:
             encode_all = partial(map, self._encode_long_line) if is_long else partial(parallel.stream, self._encode)
             # Each round of this loop goes on through `blocks` until they run out or the tables must be set aside.
             for first in blocks:
-                for key, ids, stray_markers in encode_all(self._until_crowded(chain([first], blocks))):
-                    self.stray_markers += stray_markers
+                for encoded in encode_all(self._until_crowded(chain([first], blocks))):
+                    self.stray_markers += encoded.stray_markers
                     if not self.reading.rules.keeps_all:
+                        key, ids = encoded.key, encoded.ids
                         self._counts[key] = _with_room(self._counts.get(key, NO_COUNTS), int(ids.max(initial=0)) + 1)
                         np.add.at(self._counts[key], ids, 1)
-                    yield key, ids
+                    yield encoded
                 if self._set_tables_aside and self._is_crowded:
                     self._set_tables_aside()
                     self._costs.clear()
@@ -192,7 +223,7 @@ class Encoder:
             self._known_ids.pop(key, None)
             yield PackedWords(text, offsets, NO_COUNTS if counts is None else _with_room(counts, size)[:size])
 
-    def _encode_long_line(self, line: Block) -> tuple[int, WordIds, int]:
+    def _encode_long_line(self, line: Block) -> _EncodedBlock:
         """Pass a block of one very long line to `_encode`, or raise an InputError if it would exceed the budget."""
         needed = _long_line_bytes(line, self.reading.tokenizer)
         if needed + table_bytes(self.most_vocabulary_bytes) + self._held_bytes > self._free:
@@ -202,11 +233,8 @@ class Encoder:
             )
         return self._encode(line)
 
-    def _encode(self, block: Block) -> tuple[int, WordIds, int]:
-        """Turn a block into word ids, and add its new words to a table.
-
-        Returns the key of that table, the ids, and the number of sentence markers that were found inside lines.
-        """
+    def _encode(self, block: Block) -> _EncodedBlock:
+        """Turn a block into word ids, and add its new words to a table."""
         tokenizer = self.reading.tokenizer
         if not isinstance(block, IdBlock):
             block = block.tokenized(tokenizer)
@@ -227,7 +255,7 @@ class Encoder:
             if self.corpus.skips_unknown:
                 ids = ids[ids != table.id(UNKNOWN.encode())]
             self._costs[key] = vocabulary_bytes(table.size, len(table.columns()[0]))
-        return key, ids, stray_markers
+        return _EncodedBlock(key, ids, stray_markers, HeldBlock.of(ids) if self._is_holding else None)
 
     def _new_table(self) -> WordTable:
         """Return a new word table. The first one gets all the subwords of the tokeniser, if it has any.
@@ -243,8 +271,8 @@ class Encoder:
 
     def hold(self) -> Iterator[int]:
         """Read the corpus into memory. After each block, yield the number of ids held, so that the caller can stop."""
-        for table, ids in self._unread:
-            block = HeldBlock.of(ids)
+        for table, _, _, block in self._unread:
+            assert block is not None, "the text cannot be held once it has been released"
             self.held.append((table, block))
             self._held_bytes += block.nbytes
             self._held_ids += len(block)
@@ -256,13 +284,15 @@ class Encoder:
         `set_tables_aside` is called between two blocks whenever the tables have grown too large. It must empty them
         with `take_tables`.
         """
+        self._is_holding = False
         while self.held:
             table, block = self.held.popleft()
             yield table, block.ids()
         self._held_bytes = self._held_ids = 0
         self._set_tables_aside = set_tables_aside
         release_freed_memory()
-        yield from self._unread
+        for encoded in self._unread:
+            yield encoded.key, encoded.ids
 
     def finish(self) -> tuple[Vocabulary, list[HeldBlock], MappedWords]:
         """Build the vocabulary, once `hold` has read the whole text.

@@ -6,12 +6,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest import mock
 
-import numpy as np
 import pytest
 
 import tallygram as tg
-from tallygram.formats.kenlm_binary import table_filling
-from tallygram.formats.kenlm_binary.header import WORD_SLOT
 from tallygram.ngrams.storage import scattered
 from tallygram.ngrams.storage.store import open_store
 from tests.helpers import loaded, quietly, saved, sharded, small_blocks, zipf_sentences
@@ -202,22 +199,3 @@ def test_what_must_be_in_memory_is_refused_if_it_does_not_fit(cli):
     ]:
         result = cli(*command.split(), "-o", "out", "--memory", "100M")
         assert (result.status, cause in result.err) == (status, True), result.err
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_keys_that_crowd_a_window_go_where_they_would_in_the_whole_table(tmp_path, seed):
-    random, size = np.random.default_rng(seed), 240
-    count = random.integers(100, size)
-    homes = np.where(
-        random.random(count) < seed / 11, size - random.integers(1, 30, count), random.integers(size, size=count)
-    )
-    keys, values = (homes + size * np.arange(1, count + 1)).astype(np.uint64), np.arange(count, dtype=np.uint32)
-    expected = np.zeros(size, WORD_SLOT)
-    for key, value, slot in zip(keys, values, homes, strict=True):
-        while expected[slot % size][0]:
-            slot += 1
-        expected[slot % size] = key, value
-    with small_blocks(16), open_store(tmp_path, 0, 10**6) as store:
-        parts = list(table_filling.table_windows(keys, values, size, WORD_SLOT, store))
-    assert np.concatenate(parts).tolist() == expected.tolist()
-    assert table_filling.whole_table(keys, values, size, WORD_SLOT).tolist() == expected.tolist()

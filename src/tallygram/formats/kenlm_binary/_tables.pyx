@@ -40,11 +40,46 @@ def home_slots(const uint64_t[::1] keys, uint64_t slots):
     return out
 
 
-def insert(slots, const row_t[::1] homes, const uint64_t[::1] keys, const uint32_t[:, ::1] values, bint wraps):
+def count_by_window(const uint64_t[::1] keys, uint64_t slots, int window_bits, int64_t[::1] counts):
+    """Add 1 to counts[window] for each key, in a table of `slots` slots whose windows have 2^window_bits slots."""
+    cdef KeyTable table
+    cdef Py_ssize_t i
+    table.slots, table.reciprocal = slots, 0xFFFFFFFFFFFFFFFFULL // slots
+    with nogil:
+        for i in range(keys.shape[0]):
+            counts[home_of(&table, keys[i]) >> window_bits] += 1
+
+
+def deal_by_window(
+    const uint64_t[::1] keys, const uint32_t[:, ::1] values, int64_t first_row, uint64_t slots, int window_bits,
+    int64_t[::1] cursors, uint64_t[::1] keys_out, uint32_t[:, ::1] values_out, row_t[::1] rows_out
+):
+    """Copy each key, its one or two values and its row to the position cursors[window], and add 1 to that cursor.
+
+    The windows are as in `count_by_window`, and the rows are numbered from `first_row` on.
+    """
+    cdef KeyTable table
+    cdef Py_ssize_t i, window, at
+    table.slots, table.reciprocal = slots, 0xFFFFFFFFFFFFFFFFULL // slots
+    with nogil:
+        for i in range(keys.shape[0]):
+            window = home_of(&table, keys[i]) >> window_bits
+            at = cursors[window]
+            cursors[window] = at + 1
+            # There are too many windows for the processor to foresee these writes by itself.
+            prefetch(&keys_out[at] + 16)
+            prefetch(&values_out[at, 0] + 32)
+            prefetch(&rows_out[at] + 32)
+            keys_out[at], rows_out[at] = keys[i], first_row + i
+            values_out[at, 0] = values[i, 0]
+            if values.shape[1] > 1:
+                values_out[at, 1] = values[i, 1]
+
+
+def insert(slots, const row_t[::1] homes, const uint64_t[::1] keys, const uint32_t[:, ::1] values):
     """Put each key, with its one or two values, into the first free slot from its home on.
 
-    If `slots` is a whole table, set `wraps`, and a search that reaches the end continues at the start. Otherwise such a
-    key is left out. Returns the indexes of the keys that were left out.
+    A key that finds no free slot before the end is left out. Returns the indexes of the keys that were left out.
     """
     out = np.empty(keys.shape[0], np.int64)
     cdef int64_t[::1] left_out = out
@@ -59,7 +94,7 @@ def insert(slots, const row_t[::1] homes, const uint64_t[::1] keys, const uint32
             prefetch(slot)
             prefetch(slot + 64)
             found = search(&table, 0, homes[i])
-            if not wraps and (found < homes[i] or key_at(&table, found)):
+            if found < homes[i] or key_at(&table, found):
                 left_out[count] = i
                 count += 1
                 continue

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tallygram.formats.kenlm_binary._tables import extend_keys
 from tallygram.formats.kenlm_binary.header import WORD_SLOT
 from tallygram.formats.kenlm_binary.options import KenlmOptions
-from tallygram.formats.kenlm_binary.table_filling import table_windows, whole_table
+from tallygram.formats.kenlm_binary.table_filling import table_windows
 from tallygram.formats.kenlm_binary.values import paired, values_to_store
 from tallygram.formats.kenlm_binary.words import ids_by_spelling, spellings
 from tallygram.io.output import Writer
@@ -21,7 +21,7 @@ from tallygram.ngrams.storage.columns import Computed, computed, spread
 from tallygram.ngrams.storage.scattered import gather_column, mark, scatter
 from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import Trie
-from tallygram.runtime import parallel, progress
+from tallygram.runtime import progress
 from tallygram.runtime.arrays import Integers, Mask, WordIds
 from tallygram.text.words.word_table import word_hashes
 
@@ -33,30 +33,23 @@ def write_probing(model: Layout, options: KenlmOptions, store: Store, out: Write
     ending = spellings(vocabulary, words) if header.has_words else b""
     hashes = word_hashes(vocabulary.text, vocabulary.offsets)[words[1:]]
     out.write(header.packed() + np.array([0, len(words)], "<u4").tobytes())
-    out.write(whole_table(hashes, np.arange(1, len(words), dtype=np.uint32), header.slots(1), WORD_SLOT))
-    total_bytes = options.model_bytes(model.sizes)
+    for slots in table_windows(hashes, np.arange(1, len(words), dtype=np.uint32), header.slots(1), WORD_SLOT, store):
+        out.write(slots)
 
     def table(rows: _HashedOrder) -> Iterable[NDArray[np.void]]:
-        """Return one order's table, as consecutive arrays of slots.
-
-        A single thread fills the table, in the sequence of the rows, so the file does not depend on the threads.
-        """
+        """Return one order's table, as consecutive arrays of slots."""
         kind = header.slot_type(rows.order)
         values = Computed(len(rows.keys), partial(_values, model, rows, rows.order == len(header.sizes)))
         if rows.order == 1:
             return [values[:][words].view(kind), np.zeros(1, kind)]
-        if total_bytes <= store.working_bytes or not len(values):
-            return [whole_table(rows.keys, values, header.slots(rows.order), kind)]
-        # Each window is filled only when its turn comes to be written.
         return table_windows(rows.keys, values, header.slots(rows.order), kind, store)
 
-    # The keys of all orders are computed first, so that one table can be written while the next are filled.
-    orders = list(_hashed_orders(model.trie, np.argsort(words).astype(np.int32), len(header.sizes), store))
-    with progress.stage("Writing hash tables", total_bytes) as advance:
-        for windows in parallel.stream(table, orders):
+    orders = _hashed_orders(model.trie, np.argsort(words).astype(np.int32), len(header.sizes), store)
+    with progress.stage("Writing hash tables", options.model_bytes(model.sizes)) as advance:
+        for windows in map(table, orders):
             for slots in windows:
                 out.write(slots, advance)
-            del windows, slots  # Free this table before another is made.
+                del slots  # Free this window before another is filled.
     out.write(ending)
 
 
