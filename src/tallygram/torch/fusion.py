@@ -1,0 +1,215 @@
+"""Shallow fusion for the `generate` of transformers: adding a weighted log probability to each token's score.
+
+The neural model is called the *network* here, and what fusion adds to a token's score is that token's *term*.
+"""
+
+import math
+import re
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import torch
+
+from tallygram.runtime.errors import UsageError, option, quoted, warn
+from tallygram.scoring.model import Model, engine_of
+from tallygram.text.tokenizing.subwords import WHISPER_START
+from tallygram.text.words.vocabulary import UNKNOWN
+from tallygram.torch.tensor_model import TensorModel, require_model_of_tokens
+
+DEFAULT_WEIGHT = 0.2  # benchmarks/whisper_fusion.py shows how this was chosen.
+
+_TIMESTAMP = re.compile(r"<\|\d+\.\d+\|>")
+_LOG_FLOOR = -30.0  # A token counts as at least this probable, so that no model can rule out every token.
+_LIKELY_END = math.log(0.01)  # Where a sentence is less likely to end, the next sentence's start is not considered.
+_LOOP_WINDOW = 64  # How many of the last tokens are searched for a loop.
+_LOOP_REPEATS = 2  # A trigram may occur this many times among those tokens before it counts as a loop.
+
+
+class Fusion:
+    """A logits processor for transformers' `generate`, which adds `weight` times the model's log probability.
+
+    It keeps nothing from one step to the next, so it serves greedy search, sampling, beams, batches and long audio, and
+    can be used for any number of calls. A row's history is its text since its last special token. So Whisper's prompt
+    is no part of the history, whereas the prompt of a decoder-only model is. Timestamps are skipped.
+
+    The end token gets the probability of `</s>`. Since a transcript may have several sentences, any other token gets
+    the better of two probabilities: that it continues the sentence, and that the sentence ends and it starts the next.
+    The scores of other special tokens and of timestamps stay as they are. A token that would make a trigram occur for
+    the third time among the last 64 tokens gets at most the probability of a random token, so that a loop does not pay.
+
+    Args:
+        model: A model that was trained with the network's tokeniser or on its token ids, or a `Mixture` of such models.
+        tokenizer: The network's tokeniser from transformers, or a processor that has one.
+        weight: The factor on the model's natural log probabilities. The default suits Whisper with 5 beams.
+
+    Attributes:
+        weight: The factor, which may be changed between calls.
+
+    Raises:
+        UsageError: The model is one of words, its tokeniser differs from the network's, it was trained on ids that
+            include the network's special tokens, or the weight is negative.
+
+    Example:
+        >>> import tallygram as tg
+        >>> from tallygram.torch import Fusion
+        >>> model = tg.train("manual.txt", order=4, tokenize="openai/whisper-tiny")  # doctest: +SKIP
+        >>> whisper.generate(features, num_beams=5, logits_processor=[Fusion(model, tokenizer)])  # doctest: +SKIP
+    """
+
+    def __init__(self, model: Model, tokenizer: Any, weight: float = DEFAULT_WEIGHT) -> None:
+        require_model_of_tokens(model)
+        tokenizer = getattr(tokenizer, "tokenizer", tokenizer)
+        if not hasattr(tokenizer, "all_special_ids"):
+            raise UsageError(f"Fusion takes the network's tokeniser from transformers, not {tokenizer!r:.60}")
+        self.weight = weight
+        self._model = model
+        token_ids: dict[str, int] = tokenizer.get_vocab()
+        self._n_tokens = max(token_ids.values()) + 1
+        self._eos_id: int | None = tokenizer.eos_token_id
+        added = tokenizer.added_tokens_decoder
+        self._timestamps = {token for token, each in added.items() if _TIMESTAMP.fullmatch(each.content)}
+        special = {token for token, each in added.items() if each.special} | set(tokenizer.all_special_ids)
+        # An unknown token stands for text, unless it doubles as the end token, as in GPT-2 and Whisper.
+        self._special = special - self._timestamps - ({tokenizer.unk_token_id} - {self._eos_id})
+        _check_token_ids(model, token_ids, self._special | self._timestamps | {tokenizer.unk_token_id})
+        self._tables: _Tables | None = None
+        self._check_sentence_starts(token_ids)
+
+    @property
+    def weight(self) -> float:
+        return self._weight
+
+    @weight.setter
+    def weight(self, weight: float) -> None:
+        if not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
+            raise UsageError(f"the weight must be a number from 0 up, not {weight!r}")
+        self._weight: float = float(weight)
+
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        """Return new scores for each row's next token, given the rows of tokens so far and the network's scores."""
+        if input_ids.ndim != 2 or scores.ndim != 2 or len(input_ids) != len(scores):
+            raise UsageError(
+                "Fusion takes input_ids of the shape (batch, positions) and scores of the shape (batch, ids), "
+                f"not {tuple(input_ids.shape)} and {tuple(scores.shape)}"
+            )
+        tables = self._tables_for(scores.shape[1], scores.device)
+        span = _LOOP_WINDOW + self._model.order
+        histories = [self._history(row, tables.lm.ids) for row in input_ids[:, -span:].tolist()]
+        log_probs = tables.log_probs_after(histories)
+        for row, history in enumerate(histories):
+            for token in _looping_tokens(history[-_LOOP_WINDOW:]):
+                log_probs[row, token].clamp_(max=-math.log(self._n_tokens))
+        return torch.add(scores.detach(), log_probs, alpha=self._weight, out=log_probs).to(scores.dtype)
+
+    def _history(self, row: list[int], n_ids: int) -> list[int]:
+        """Return the tokens of a row's text since its last special token."""
+        history: list[int] = []
+        for token in reversed(row):
+            if token in self._special:
+                break
+            if not 0 <= token < n_ids:
+                raise UsageError(f"a token id must be from 0 to {n_ids - 1}, as the scores' columns are, not {token}")
+            # Older files of Whisper's tokeniser do not list the timestamps, which come after all its tokens.
+            if token < self._n_tokens and token not in self._timestamps:
+                history.append(token)
+        return history[::-1]
+
+    def _tables_for(self, n_ids: int, device: torch.device) -> "_Tables":
+        """Return the tables for scores with this many columns on this device, and make them first if necessary."""
+        if not self._tables or (self._tables.lm.ids, self._tables.device) != (n_ids, device):
+            controls = (self._special | self._timestamps | set(range(self._n_tokens, n_ids))) - {self._eos_id}
+            if not controls.issuperset(range(n_ids, self._n_tokens)):
+                raise UsageError(
+                    f"the network scores {n_ids:,} token ids, but the tokeniser has {self._n_tokens:,}. "
+                    "Give Fusion the tokeniser of this network"
+                )
+            lm = TensorModel(self._model, n_ids, eos_id=self._eos_id).to(device)
+            self._tables = _Tables(lm, sorted(token for token in controls if token < n_ids))
+        return self._tables
+
+    def _check_sentence_starts(self, token_ids: dict[str, int]) -> None:
+        """Refuse or warn if the model's sentences start otherwise than the network's do."""
+        model = self._model
+        [first] = model.distributions([model.start()], ids=self._n_tokens)
+        if first[sorted(self._special)].sum() > 0.5:
+            raise UsageError(
+                "most of this model's sentences start with one of the network's special tokens. Train it on text with "
+                f"{option('tokenize')}, or on ids that were made with add_special_tokens=False"
+            )
+        if model.tokenizer and model.tokenizer.lowercase:
+            warn("this model was trained in lower case, so it counts against every capital that the network writes")
+        if WHISPER_START in token_ids and model.order > 1:
+            spaced = [token for piece, token in token_ids.items() if piece.startswith("Ġ")]
+            if first[spaced].sum() < 0.5:
+                warn(
+                    "Whisper starts a transcript with a space, but this model's sentences do not, so it misjudges each "
+                    f"first word. Train it again on text, with {option('tokenize', 'openai/whisper-tiny')}"
+                )
+
+
+class _Tables:
+    """What `Fusion` keeps for one width of scores on one device.
+
+    *Controls* are the token ids that are neither text nor the end token: special tokens, timestamps and padding.
+    """
+
+    def __init__(self, lm: TensorModel, controls: list[int]) -> None:
+        self.lm = lm
+        self.device = lm.device
+        self._first_log_probs = lm.next_log_probs(lm.start(1))[0]
+        # Controls come in a few runs, such as all of Whisper's at the end, and slices are quicker than indexes.
+        runs = np.split(controls, np.flatnonzero(np.diff(controls) > 1) + 1)
+        self._control_runs = [slice(int(run[0]), int(run[-1]) + 1) for run in runs if len(run)]
+
+    def log_probs_after(self, histories: list[list[int]]) -> torch.Tensor:
+        """Return each token's log probability after each history, allowing for a sentence that ends there.
+
+        Controls get 0, so that they have no term.
+        """
+        lm = self.lm
+        states = lm.start(len(histories))
+        for back in range(min(lm.model.order - 1, max(map(len, histories), default=0)), 0, -1):
+            is_long_enough = [len(history) >= back for history in histories]
+            tokens = [history[-back] if len(history) >= back else 0 for history in histories]
+            advanced = lm.advance(states, torch.tensor(tokens, device=self.device))
+            if not all(is_long_enough):
+                advanced = torch.where(torch.tensor(is_long_enough, device=self.device)[:, None], advanced, states)
+            states = advanced
+        log_probs = lm.next_log_probs(states)
+        if lm.eos_id is not None:
+            for row, log_end in enumerate(log_probs[:, lm.eos_id].tolist()):
+                if log_end > _LIKELY_END:
+                    torch.maximum(log_probs[row], self._first_log_probs + log_end, out=log_probs[row])
+        for run in self._control_runs:
+            log_probs[:, run] = 0
+        return log_probs.clamp_(min=_LOG_FLOOR)
+
+
+def _looping_tokens(history: list[int]) -> set[int]:
+    """Return the tokens that would complete a trigram which the history already has `_LOOP_REPEATS` times."""
+    if len(history) < 2 or history.count(history[-1]) <= _LOOP_REPEATS:
+        return set()
+    followers = [history[at] for at in range(2, len(history)) if history[at - 2 : at] == history[-2:]]
+    return {token for token in followers if followers.count(token) >= _LOOP_REPEATS}
+
+
+def _check_token_ids(model: Model, token_ids: dict[str, int], unchecked: set[int]) -> None:
+    """Raise a UsageError unless the model means the same tokens by its ids as the network's tokeniser does.
+
+    The ids in `unchecked` may differ, since special tokens are often added to a tokeniser after its training.
+    """
+    subwords = engine_of(model).tokenizer.subwords
+    advice = f"Train the model with the network's own tokeniser, as in {option('tokenize', 'owner/name')}"
+    if not subwords:
+        highest = max(int(word) for word in model.vocabulary if word.isdecimal())
+        if highest > max(token_ids.values()):
+            raise UsageError(f"the model has the token id {highest}, which the network's tokeniser lacks. {advice}")
+        return
+    for token, piece in sorted((token, piece) for piece, token in token_ids.items()):
+        own = subwords.pieces[token] if token < len(subwords.pieces) else None
+        if token not in unchecked and own != (piece or UNKNOWN):
+            raise UsageError(
+                f"the tokenisers differ: the id {token} is {quoted(piece)} to the network, "
+                f"but {quoted(own) if own else 'no token'} to the model. {advice}"
+            )

@@ -1,0 +1,148 @@
+"""The Triton kernels that serve a `DeviceTrie`. device_trie.py describes the columns, labels and states.
+
+A state has the row of every suffix of its history, so no order's loads wait for another order's.
+"""
+
+import triton
+import triton.language as tl
+
+from tallygram.torch import special_rows
+
+ABSENT = tl.constexpr(special_rows.ABSENT)
+UNSEEN = tl.constexpr(special_rows.UNSEEN)
+
+
+@triton.jit
+def _history_row(state: tl.tensor, index: tl.tensor, n_histories: tl.tensor) -> tl.tensor:
+    """Return one row of a state. A number that is no row becomes ABSENT, so that no load leaves its column."""
+    row = tl.load(state + index)
+    return tl.where((row >= 0) & (row < n_histories), row, ABSENT)
+
+
+@triton.jit
+def write_next_log_probs(
+    out: tl.tensor,
+    states: tl.tensor,
+    labels: tl.tensor,
+    log_probs: tl.tensor,
+    children: tl.tensor,
+    log_backoffs: tl.tensor,
+    id_labels: tl.tensor,
+    id_log_probs: tl.tensor,
+    log_fractions: tl.tensor,
+    n_histories: tl.tensor,
+    unknown_row: tl.tensor,
+    end_row: tl.tensor,
+    n_ids: tl.constexpr,
+    eos_id: tl.constexpr,
+    unknown_label: tl.constexpr,
+    end_label: tl.constexpr,
+    depth: tl.constexpr,
+    tile: tl.constexpr,
+    chunk: tl.constexpr,
+) -> None:
+    """Write the log probabilities of one tile of token ids after one state. `eos_id` is -1 if there is none.
+
+    The program first writes each id's unigram plus all the back-off weights. Then it writes each history's followers
+    over those, from the shortest history to the longest, so that the longest match is what remains.
+    """
+    state_index = tl.program_id(0).to(tl.int64)
+    state = states + state_index * depth
+    out += state_index * n_ids
+    first_id = tl.program_id(1) * tile
+    stop_id = tl.minimum(first_id + tile, n_ids)
+
+    # <unk> can have many ids, and </s> adds to another word's id, so those two are worked out apart. They have the
+    # highest labels, so they can only be a history's last two followers.
+    all_weights = 0.0
+    log_unknown = tl.load(log_probs + unknown_row)
+    log_end = tl.load(log_probs + end_row)
+    for index in tl.static_range(depth):
+        row = _history_row(state, index, n_histories)
+        start = tl.load(children + row)
+        stop = tl.load(children + row + 1)
+        log_backoff = tl.load(log_backoffs + row)
+        all_weights += log_backoff
+        log_unknown += log_backoff
+        log_end += log_backoff
+        for back in tl.static_range(1, 3):
+            last_label = tl.load(labels + stop - back, mask=stop - back >= start, other=-1)
+            last_log_prob = tl.load(log_probs + stop - back)
+            log_unknown = tl.where(last_label == unknown_label, last_log_prob, log_unknown)
+            log_end = tl.where(last_label == end_label, last_log_prob, log_end)
+
+    ids = first_id + tl.arange(0, tile)
+    is_id = ids < stop_id
+    id_label = tl.load(id_labels + ids, mask=is_id)
+    values = tl.load(id_log_probs + ids, mask=is_id) + all_weights
+    values = tl.where(id_label == unknown_label, log_unknown + tl.load(log_fractions + ids, mask=is_id), values)
+    tl.store(out + ids, tl.where(id_label == end_label, log_end, values), mask=is_id)
+
+    for index in tl.static_range(depth):
+        row = _history_row(state, index, n_histories)
+        start = tl.load(children + row)
+        stop = tl.load(children + row + 1)
+        longer_weights = 0.0
+        for longer in tl.static_range(index + 1, depth):
+            longer_weights += tl.load(log_backoffs + _history_row(state, longer, n_histories))
+        tl.debug_barrier()  # The earlier writes must land before these do.
+        while start < stop:
+            rows = start + tl.arange(0, chunk)
+            label = tl.load(labels + rows, mask=rows < stop, other=-1)
+            log_prob = tl.load(log_probs + rows, mask=rows < stop) + longer_weights
+            tl.store(out + label, log_prob, mask=(label >= first_id) & (label < stop_id))
+            start += chunk
+
+    if eos_id >= 0:
+        tl.debug_barrier()
+        is_mine = (first_id <= eos_id) & (eos_id < stop_id)
+        log_own = tl.load(out + eos_id, mask=is_mine, other=0.0, volatile=True)
+        higher = tl.maximum(log_own, log_end)
+        # The floor keeps -inf from being subtracted from itself.
+        log_sum = higher + tl.log(1 + tl.exp(tl.minimum(log_own, log_end) - tl.maximum(higher, -1e30)))
+        tl.store(out + eos_id, log_sum, mask=is_mine)
+
+
+@triton.jit(debug=True)
+def find_rows(
+    out: tl.tensor,
+    states: tl.tensor,
+    tokens: tl.tensor,
+    labels: tl.tensor,
+    children: tl.tensor,
+    id_labels: tl.tensor,
+    id_rows: tl.tensor,
+    n_histories: tl.tensor,
+    n_tokens: tl.constexpr,
+    start_label: tl.constexpr,
+    depth: tl.constexpr,
+    longest: tl.constexpr,
+    probes: tl.constexpr,
+) -> None:
+    """Write the row of the n-gram that is one state's history of one length, followed by the state's token.
+
+    The search compares `probes` evenly spaced followers at once, and goes on between two of them.
+    """
+    state_index = tl.program_id(0).to(tl.int64)
+    length = tl.program_id(1)
+    token = tl.load(tokens + state_index).to(tl.int64)
+    is_token = (token >= 0) & (token < n_tokens)
+    tl.device_assert(is_token, "tallygram: a token id is out of range")
+    token = tl.where(is_token, token, 0)
+    found = tl.load(id_rows + token)
+    if length > 0:
+        label = tl.load(id_labels + token)
+        history = _history_row(states + state_index * depth, length - 1, n_histories)
+        start = tl.load(children + history)
+        stop = tl.load(children + history + 1)
+        offsets = tl.arange(0, probes)
+        while stop - start > probes:
+            step = tl.cdiv(stop - start, probes)
+            probed = start + offsets * step
+            n_not_above = tl.sum((tl.load(labels + probed, mask=probed < stop, other=label + 1) <= label).to(tl.int32))
+            start += tl.maximum(n_not_above - 1, 0) * step
+            stop = tl.minimum(stop, start + step)
+        rows = start + offsets
+        missing = tl.where((history == ABSENT) | (label == start_label), ABSENT, UNSEEN)
+        found = tl.max(tl.where(tl.load(labels + rows, mask=rows < stop, other=-1) == label, rows, missing))
+    tl.store(out + state_index * longest + length, found)
