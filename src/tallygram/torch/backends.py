@@ -8,7 +8,9 @@ from typing import Protocol
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
+from tallygram.runtime.arrays import Logs
 from tallygram.scoring.engine import Engine
 from tallygram.scoring.next_word.token_id_map import TokenIdMap
 from tallygram.scoring.states import advance_cells, start_cells, states_in_cells
@@ -40,10 +42,28 @@ class HostBackend:
         self.start_states = self._on_device(np.stack([start_cells(engine.scorer, bos) for bos in (False, True)]))
 
     def next_log_probs(self, states: torch.Tensor) -> torch.Tensor:
-        log_probs = np.empty((len(states), self._id_map.size), np.float32)
-        own_states = states_in_cells(self._engine.scorer, states.numpy(force=True))
-        self._engine.predictor.write_log_probs(own_states, self._id_map, log_probs)
-        return self._on_device(log_probs)
+        return self._on_device(self._next_log_probs(states.numpy(force=True)))
+
+    def next_log_probs_after(self, histories: list[list[int]]) -> Logs:
+        """Return the log probability of every token id after each list of tokens that starts a sentence.
+
+        This calls nothing of PyTorch. Once a network's step has emptied the processor's caches, the few calls that
+        handle states as tensors would take longer than the model's own work.
+        """
+        scorer = self._engine.scorer
+        words = np.full((scorer.order - 1, len(histories)), scorer.vocabulary.start_id, np.int32)
+        for row, history in enumerate(histories):
+            for back in range(1, min(scorer.order, len(history) + 1)):
+                words[-back, row] = self._id_map.words[history[-back]]
+        cells = np.zeros((len(histories), scorer.state_size), np.int64)  # These are states of the empty history.
+        for column in words:
+            _, cells = advance_cells(scorer, cells, column)
+        return self._next_log_probs(cells)
+
+    def _next_log_probs(self, cells: NDArray[np.int64]) -> Logs:
+        log_probs = np.empty((len(cells), self._id_map.size), np.float32)
+        self._engine.predictor.write_log_probs(states_in_cells(self._engine.scorer, cells), self._id_map, log_probs)
+        return log_probs
 
     def advance(self, states: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
         words = self._id_map.words[tokens.numpy(force=True)]

@@ -5,17 +5,20 @@ The neural model is called the *network* here, and what fusion adds to a token's
 
 import math
 import re
+from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import torch
 
+from tallygram.ngrams.trie import MAX_ORDER
 from tallygram.runtime.errors import UsageError, option, quoted, warn
 from tallygram.scoring.model import Model, engine_of
 from tallygram.text.tokenizing.subwords import WHISPER_START
 from tallygram.text.words.vocabulary import UNKNOWN
-from tallygram.torch.tensor_model import TensorModel, require_model_of_tokens
+from tallygram.torch.backends import HostBackend
+from tallygram.torch.tensor_model import TensorModel, backend_of, require_model_of_tokens
 
 DEFAULT_WEIGHT = 0.2  # benchmarks/whisper_fusion.py shows how this was chosen.
 
@@ -73,7 +76,8 @@ class Fusion:
         # An unknown token stands for text, unless it doubles as the end token, as in GPT-2 and Whisper.
         self._special = special - self._timestamps - ({tokenizer.unk_token_id} - {self._eos_id})
         _check_token_ids(model, token_ids, self._special | self._timestamps | {tokenizer.unk_token_id})
-        self._tables: _Tables | None = None
+        self._terms: _Terms | None = None
+        self._terms_for(self._n_tokens, torch.device("cpu"))  # These serve the first step, if the scores fit them.
         self._check_sentence_starts(token_ids)
 
     @property
@@ -93,14 +97,14 @@ class Fusion:
                 "Fusion takes input_ids of the shape (batch, positions) and scores of the shape (batch, ids), "
                 f"not {tuple(input_ids.shape)} and {tuple(scores.shape)}"
             )
-        tables = self._tables_for(scores.shape[1], scores.device)
-        span = _LOOP_WINDOW + self._model.order
-        histories = [self._history(row, tables.lm.ids) for row in input_ids[:, -span:].tolist()]
-        log_probs = tables.log_probs_after(histories)
-        for row, history in enumerate(histories):
-            for token in _looping_tokens(history[-_LOOP_WINDOW:]):
-                log_probs[row, token].clamp_(max=-math.log(self._n_tokens))
-        return torch.add(scores.detach(), log_probs, alpha=self._weight, out=log_probs).to(scores.dtype)
+        n_ids = scores.shape[1]
+        terms = self._terms_for(n_ids, scores.device)
+        if input_ids.shape[1] > _LOOP_WINDOW + MAX_ORDER:
+            input_ids = input_ids[:, -(_LOOP_WINDOW + MAX_ORDER) :]
+        log_probs = terms.after([self._history(row, n_ids) for row in input_ids.tolist()])
+        if scores.dtype == log_probs.dtype and not scores.requires_grad:  # The usual case needs no further tensor.
+            return torch.add(scores, log_probs, alpha=self._weight, out=log_probs)
+        return torch.add(scores, log_probs, alpha=self._weight).to(scores.dtype)
 
     def _history(self, row: list[int], n_ids: int) -> list[int]:
         """Return the tokens of a row's text since its last special token."""
@@ -115,9 +119,9 @@ class Fusion:
                 history.append(token)
         return history[::-1]
 
-    def _tables_for(self, n_ids: int, device: torch.device) -> "_Tables":
-        """Return the tables for scores with this many columns on this device, and make them first if necessary."""
-        if not self._tables or (self._tables.lm.ids, self._tables.device) != (n_ids, device):
+    def _terms_for(self, n_ids: int, device: torch.device) -> "_Terms":
+        """Return the source of terms for scores with this many columns on this device, and make it if necessary."""
+        if not self._terms or (self._terms.lm.ids, self._terms.device) != (n_ids, device):
             controls = (self._special | self._timestamps | set(range(self._n_tokens, n_ids))) - {self._eos_id}
             if not controls.issuperset(range(n_ids, self._n_tokens)):
                 raise UsageError(
@@ -125,13 +129,13 @@ class Fusion:
                     "Give Fusion the tokeniser of this network"
                 )
             lm = TensorModel(self._model, n_ids, eos_id=self._eos_id).to(device)
-            self._tables = _Tables(lm, sorted(token for token in controls if token < n_ids))
-        return self._tables
+            self._terms = _Terms(lm, sorted(token for token in controls if token < n_ids))
+        return self._terms
 
     def _check_sentence_starts(self, token_ids: dict[str, int]) -> None:
         """Refuse or warn if the model's sentences start otherwise than the network's do."""
         model = self._model
-        [first] = model.distributions([model.start()], ids=self._n_tokens)
+        [first] = model.distributions([model.start()], ids=self._n_tokens, eos_id=self._eos_id)
         if first[sorted(self._special)].sum() > 0.5:
             raise UsageError(
                 "most of this model's sentences start with one of the network's special tokens. Train it on text with "
@@ -148,25 +152,45 @@ class Fusion:
                 )
 
 
-class _Tables:
-    """What `Fusion` keeps for one width of scores on one device.
+class _Terms:
+    """The source of the terms, before their weight, for one width of scores on one device.
 
-    *Controls* are the token ids that are neither text nor the end token: special tokens, timestamps and padding.
+    *Controls* are the token ids that are neither text nor the end token: special tokens, timestamps and padding. The
+    log probabilities are tensors if a GPU's kernels compute them, and otherwise NumPy arrays, which are quicker to
+    handle. So `after` uses only what the two libraries spell alike.
     """
 
     def __init__(self, lm: TensorModel, controls: list[int]) -> None:
         self.lm = lm
         self.device = lm.device
-        self._first_log_probs = lm.next_log_probs(lm.start(1))[0]
+        self._library: Any = torch
+        self._next_log_probs: Callable[[list[list[int]]], Any] = self._next_log_probs_on_gpu
+        if isinstance(backend := backend_of(lm), HostBackend):
+            self._library, self._next_log_probs = np, backend.next_log_probs_after
+        [self._first_log_probs] = self._next_log_probs([[]])
         # Controls come in a few runs, such as all of Whisper's at the end, and slices are quicker than indexes.
         runs = np.split(controls, np.flatnonzero(np.diff(controls) > 1) + 1)
         self._control_runs = [slice(int(run[0]), int(run[-1]) + 1) for run in runs if len(run)]
+        self._floor = self._library.full_like(self._first_log_probs, _LOG_FLOOR)
 
-    def log_probs_after(self, histories: list[list[int]]) -> torch.Tensor:
-        """Return each token's log probability after each history, allowing for a sentence that ends there.
+    def after(self, histories: list[list[int]]) -> torch.Tensor:
+        """Return the log probability that counts for each token after each history. For a control it is 0."""
+        library, eos_id = self._library, self.lm.eos_id
+        log_probs = self._next_log_probs(histories)
+        log_ends = [-math.inf] * len(histories) if eos_id is None else log_probs[:, eos_id].tolist()
+        for row, log_end, history in zip(log_probs, log_ends, histories, strict=True):
+            if log_end > _LIKELY_END:
+                library.maximum(row, self._first_log_probs + log_end, out=row)
+            for token in _looping_tokens(history[-_LOOP_WINDOW:]):
+                row[token] = row[token].clip(max=-math.log(self.lm.ids))
+        library.maximum(log_probs, self._floor, out=log_probs)
+        for run in self._control_runs:
+            log_probs[:, run] = 0
+        tensor = torch.from_numpy(log_probs) if library is np else log_probs
+        return tensor if tensor.device == self.device else tensor.to(self.device)
 
-        Controls get 0, so that they have no term.
-        """
+    def _next_log_probs_on_gpu(self, histories: list[list[int]]) -> torch.Tensor:
+        """Return the log probability of every token id after each list of tokens that starts a sentence."""
         lm = self.lm
         states = lm.start(len(histories))
         for back in range(min(lm.model.order - 1, max(map(len, histories), default=0)), 0, -1):
@@ -176,14 +200,7 @@ class _Tables:
             if not all(is_long_enough):
                 advanced = torch.where(torch.tensor(is_long_enough, device=self.device)[:, None], advanced, states)
             states = advanced
-        log_probs = lm.next_log_probs(states)
-        if lm.eos_id is not None:
-            for row, log_end in enumerate(log_probs[:, lm.eos_id].tolist()):
-                if log_end > _LIKELY_END:
-                    torch.maximum(log_probs[row], self._first_log_probs + log_end, out=log_probs[row])
-        for run in self._control_runs:
-            log_probs[:, run] = 0
-        return log_probs.clamp_(min=_LOG_FLOOR)
+        return lm.next_log_probs(states)
 
 
 def _looping_tokens(history: list[int]) -> set[int]:

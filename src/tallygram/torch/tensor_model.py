@@ -180,6 +180,11 @@ class TensorModel(torch.nn.Module):
             raise UsageError(f"{what} must be from 0 to {highest}, not {outside[0]}")
 
 
+def backend_of(lm: TensorModel) -> Backend:
+    """Return the backend that serves a model on its present device, for the other modules of this package."""
+    return lm._backend()  # noqa: SLF001
+
+
 def require_model_of_tokens(model: Model) -> None:
     """Raise a UsageError unless this is a model that never changes, and whose words have token ids."""
     if not isinstance(model, Model):

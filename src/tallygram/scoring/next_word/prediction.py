@@ -49,8 +49,8 @@ class Predictor:
         for state, row in zip(states, out, strict=True):
             self._write_by_id(state, id_map, row)
             if id_map.eos_id is not None:
-                log_end = self._scorer.score_each(state, self._end_ids)[0] * math.log(10)
-                row[id_map.eos_id] = np.logaddexp(row[id_map.eos_id], log_end)
+                log_end = self._scorer.score_each(state, self._end_ids).item() * math.log(10)
+                row[id_map.eos_id] = _log_sum(row.item(id_map.eos_id), log_end)
 
     def _write_by_id(self, state: State, id_map: TokenIdMap, out: NDArray[Any]) -> None:
         """Write the natural log probability of each token id's own word after a state."""
@@ -120,6 +120,12 @@ class Predictor:
         probs = self.distribution(state)
         probs[unknown_id] = 0
         return sampling.draw(probs, random)
+
+
+def _log_sum(a: float, b: float) -> float:
+    """Return log(exp(a) + exp(b)). For two numbers this is quicker than NumPy's `logaddexp`."""
+    high, low = max(a, b), min(a, b)
+    return high if low == -math.inf else high + math.log1p(math.exp(low - high))
 
 
 def best_among(ids: Integers, probs: Floats, k: int) -> Ranked:
