@@ -38,6 +38,7 @@ class _Pool:
     size: int
     executor: "ThreadPoolExecutor | None" = None  # It is started by the first work that has more than one item.
     is_stopped: bool = False
+    outer: "_Pool | None" = None  # The pool whose task opened this one, if there is one.
 
 
 class _Stopped(Exception):
@@ -78,7 +79,7 @@ def threads_to_use(wanted: int | None) -> int:
 @contextmanager
 def threads(count: int | None) -> Iterator[None]:
     """Give the work inside this `with` block a pool of `count` threads, or one for each core if `count` is None."""
-    pool = _Pool(threads_to_use(count))
+    pool = _Pool(threads_to_use(count), outer=getattr(_this_thread, "pool", None))
     token = _current_pool.set(pool)
     try:
         yield
@@ -101,8 +102,11 @@ def most_in_flight() -> int:
 
 def between_blocks() -> None:
     """End the calling task if its pool has stopped, and release transient pages. Call this in any long loop."""
-    if (pool := getattr(_this_thread, "pool", None)) and pool.is_stopped:
-        raise _Stopped
+    pool = getattr(_this_thread, "pool", None)
+    while pool:
+        if pool.is_stopped:
+            raise _Stopped
+        pool = pool.outer
     release_transient_pages()
 
 

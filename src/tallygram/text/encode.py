@@ -22,6 +22,7 @@ from tallygram.runtime.errors import InputError, counted, option, quoted, warn
 from tallygram.runtime.memory_costs import table_bytes, vocabulary_bytes
 from tallygram.runtime.pages import release_freed_memory
 from tallygram.text.blocks import ID_LIMIT, Block, IdBlock
+from tallygram.text.byte_corpus import ByteBlock
 from tallygram.text.corpus import Corpus
 from tallygram.text.held_ids import HeldBlock
 from tallygram.text.tokenizing.subwords import UNKNOWN_PIECE_IN_QUERIES, UNKNOWN_PIECE_IN_TRAINING
@@ -30,7 +31,7 @@ from tallygram.text.unknown_rate import UnknownRate, sample_of
 from tallygram.text.vocabulary_rules import MappedWords, VocabularyRules
 from tallygram.text.words.packed_words import NO_COUNTS, PackedWords
 from tallygram.text.words.vocabulary import UNKNOWN, Vocabulary, check_unknown_spelling, new_table, pack
-from tallygram.text.words.word_table import NO_WORD_ID, WordTable
+from tallygram.text.words.word_table import WordTable
 
 _NO_LIMIT = Budget(sys.maxsize)
 # The memory budget gives each thread this much for encoding one block. A line that needs more is a *long line*.
@@ -99,30 +100,11 @@ def merge_tables(found: Iterable[PackedWords]) -> tuple[WordTable, Integers, lis
     totals = NO_COUNTS
     merged_ids = []
     for words in found:
-        merged_ids.append(_add_words(table, words))
+        merged_ids.append(table.add_all(words.text, words.offsets))
         if len(words.counts):
             totals = _with_room(totals, table.size)
             totals[merged_ids[-1]] += words.counts
     return table, _with_room(totals, table.size)[: table.size], merged_ids
-
-
-def _add_words(table: WordTable, words: PackedWords) -> WordIds:
-    """Add the words to a table, and return their ids.
-
-    Only one thread can add words. But most words of a later list are in the table already, and all threads find those.
-    """
-    if parallel.thread_count() == 1 or 2 * table.size < len(words):
-        return table.add_all(words.text, words.offsets)
-    ids = np.empty(len(words), np.int32)
-
-    def find(block: slice) -> None:
-        ids[block] = table.add_all(words.text, words.offsets[block.start : block.stop + 1], add=False)
-
-    parallel.run(find, parallel.blocks(len(words), divisor=parallel.STRINGS_DIVISOR))
-    missing = np.flatnonzero(ids == NO_WORD_ID)
-    new_words = words.select(missing)
-    ids[missing] = table.add_all(new_words.text, new_words.offsets)
-    return ids
 
 
 def warn_of_stray_markers(count: int) -> None:
@@ -250,6 +232,8 @@ class Encoder:
                     cache_bytes = ID_LIMIT * np.dtype(np.int32).itemsize
                     self._known_ids[key] = np.frombuffer(mmap.mmap(-1, cache_bytes), np.int32)
                 ids, stray_markers, _ = block.encode(table, tokenizer, known=self._known_ids[key], training=True)
+            elif isinstance(block, ByteBlock):
+                ids, stray_markers, _ = block.encode(table, tokenizer, training=True)
             else:
                 ids, stray_markers, _ = table.encode(block.data, block.listed, training=True)
             if self.corpus.skips_unknown:
