@@ -6,10 +6,12 @@ Training and filtering both give their stages to a `Runner`, and work the same w
 
 import os
 import tempfile
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from tallygram.io import remote
@@ -33,7 +35,6 @@ class Runner:
     """A runner that does one task after another in this thread, so that each task can use the whole thread pool."""
 
     is_remote = False  # Whether tasks may run on other machines.
-    _most_at_once: int | None = None  # A limit on the tasks that run side by side, if the memory budget sets one.
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """Call `work` on each item, and yield the results in the order of the items."""
@@ -57,6 +58,7 @@ class ClusterRunner(Runner):
     """A runner that sends its tasks to the workers of a Dask cluster."""
 
     is_remote = True
+    _most_at_once: int | None = None  # A limit on the tasks that run side by side, if the memory budget sets one.
 
     def __init__(self, client: Any) -> None:
         self._tasks = DaskTasks(client)
@@ -110,34 +112,65 @@ def file_runner(scheduler: Any, shared_paths: Sequence[str]) -> Iterator[Runner]
 class BudgetedRunner(Runner, ABC):
     """A runner whose tasks run side by side, and must together keep within a memory budget."""
 
+    _team: "_Team | None" = None  # Set if memory allows fewer tasks in a process than the process has threads.
+
     @abstractmethod
-    def size_tasks(self, budget: Budget, words: int) -> int:
-        """Return the bytes that one task may use for n-grams, given this process's budget and the vocabulary's size."""
+    def size_tasks(self, budget: Budget, words: int, wanted_bytes: int = 0) -> int:
+        """Return the bytes that one task may use for n-grams, and limit the tasks that run at once from now on.
+
+        Args:
+            budget: The budget of this process.
+            words: The size of the vocabulary.
+            wanted_bytes: The memory that a task needs to be efficient. Fewer tasks run at once if that provides it.
+        """
+
+    def _divide(self, room: int, threads: int, words: int, wanted_bytes: int) -> int:
+        """Divide the `room` of a process among its tasks, and return the bytes that one task may use for n-grams.
+
+        Each task also has columns with a row for every word. Those may take at most half of the task's memory.
+        """
+        word_bytes = task_word_bytes(words)
+        least_task_bytes = word_bytes + max(1, word_bytes, wanted_bytes)
+        tasks = max(1, min(threads, room // least_task_bytes))
+        self._team = _Team(tasks, threads // tasks) if tasks < threads else None
+        return room // tasks - word_bytes
+
+
+@dataclass(frozen=True)
+class _Team:
+    """The threads that share one large task, where a small task for each thread would not fit or would be slow."""
+
+    tasks: int  # The number of tasks that may run at once in one process.
+    threads: int  # The number of threads that each of them gets.
+
+    def run(self, work: Callable[[Item], Result], item: Item) -> Result:
+        """Call `work` on the item with a thread pool of its own."""
+        with parallel.threads(self.threads):
+            result = work(item)
+        release_freed_memory()  # The next task may go to another thread, which could not reuse this one's memory.
+        return result
+
+    def run_on_worker(self, work: Callable[[Item], Result], item: Item) -> Result:
+        """Wait for a turn, since Dask starts a task on every thread of a worker, and then call `run`."""
+        with _worker_turns.setdefault(self, threading.Semaphore(self.tasks)):
+            return self.run(work, item)
+
+
+_worker_turns: dict[_Team, threading.Semaphore] = {}
 
 
 class ThreadRunner(BudgetedRunner):
-    """A runner that gives each task to one thread of this process's pool."""
+    """A runner that gives each task to one thread of this process's pool, or to a team of threads."""
 
-    def size_tasks(self, budget: Budget, words: int) -> int:
-        """Return the bytes that one task may use for n-grams, given the budget and the size of the vocabulary.
-
-        Each task also has columns with a row for every word. If those would take over half of a task's memory, the
-        runner runs fewer tasks at once from now on.
-        """
+    def size_tasks(self, budget: Budget, words: int, wanted_bytes: int = 0) -> int:
         threads = parallel.thread_count()
-        word_bytes = task_word_bytes(words)
-        room = budget.room(words, threads) + word_bytes  # The vocabulary's own cost already allows for one task.
-        tasks = max(1, min(threads, room // max(1, 2 * word_bytes)))
-        self._most_at_once = tasks if tasks < threads else None
-        return room // tasks - word_bytes
+        room = budget.room(words, threads) + task_word_bytes(words)  # The vocabulary's cost allows for one task.
+        return self._divide(room, threads, words, wanted_bytes)
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        def run_and_release(item: Item) -> Result:
-            result = work(item)
-            release_freed_memory()  # The next task may go to another thread, which could not reuse this one's memory.
-            return result
-
-        return parallel.stream(run_and_release if self._most_at_once else work, items, self._most_at_once)
+        if self._team:
+            return parallel.stream(partial(self._team.run, work), items, self._team.tasks)
+        return parallel.stream(work, items)
 
 
 class DaskRunner(ClusterRunner, BudgetedRunner):
@@ -154,20 +187,28 @@ class DaskRunner(ClusterRunner, BudgetedRunner):
         self._threads: int = max(worker["nthreads"] for worker in workers)
         smallest_limit = min(worker["memory_limit"] or budget.total for worker in workers)
         self._process_bytes = int(_SAFE_FRACTION_OF_WORKER_LIMIT * smallest_limit)
+        self._busy_workers: int | None = None
         if budget.is_given:
             self._process_bytes = min(self._process_bytes, budget.total // (len(workers) + 1))
             # Workers that join later bring no more budget, so the number that may be busy at once is fixed now.
-            busy_workers = budget.total // self._process_bytes - 1  # This process takes as much as a worker.
-            self._most_at_once = busy_workers * self._threads
+            self._busy_workers = budget.total // self._process_bytes - 1  # This process takes as much as a worker.
+            self._most_at_once = self._busy_workers * self._threads
         self.worker_budget = Budget(self._process_bytes - DASK_BYTES)
         self.client_budget = replace(self.worker_budget, is_share=True) if budget.is_given else budget
         with self._explaining_small_workers():
             self.worker_budget.room(0, self._threads)
 
-    def size_tasks(self, budget: Budget, words: int) -> int:
+    def size_tasks(self, budget: Budget, words: int, wanted_bytes: int = 0) -> int:
+        word_bytes = task_word_bytes(words)
         with self._explaining_small_workers():
-            word_bytes = task_word_bytes(words) * self._threads
-            return self.worker_budget.reserving(word_bytes).room(0, self._threads) // self._threads
+            room = self.worker_budget.reserving(word_bytes).room(0, self._threads) + word_bytes
+        task_bytes = self._divide(room, self._threads, words, wanted_bytes)
+        if self._busy_workers:
+            self._most_at_once = self._busy_workers * (self._team.tasks if self._team else self._threads)
+        return task_bytes
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        return super().map(partial(self._team.run_on_worker, work) if self._team else work, items)
 
     def task_budget(self, held_bytes: int) -> Budget:
         """Return one task's budget: a worker's budget, less `held_bytes` and what its other threads may take."""

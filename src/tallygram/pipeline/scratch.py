@@ -15,9 +15,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from tallygram.io.array_file import ArrayFile, write_array_file
+from tallygram.io.array_file import ArrayFile, Outline, shapes_of, write_array_file
 from tallygram.io.mapping import map_file
 from tallygram.io.output import Writer
+from tallygram.runtime import parallel
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.pages import transient
 
@@ -55,6 +56,20 @@ class Scratch:
         """
         file = self._open(kind, key)
         return kind(**file.header, **file.arrays)
+
+    def offsets(self, kind: type, *key: object) -> dict[str, int]:
+        """Return the byte at which each array of a record starts in its file."""
+        file = self._open(kind, key)
+        extents = Outline(_MAGIC, file.header, shapes_of(file.arrays)).extents()
+        return {name: extent.start for name, extent in extents.items()}
+
+    def paths(
+        self, kind: type, key_prefix: Iterable[object], items: Iterable[object], key_suffix: Iterable[object] = ()
+    ) -> list[str]:
+        """Return the path of a record for each of the items. Its key is `key_prefix`, the item and `key_suffix`."""
+        start = self._path(kind, key_prefix)
+        end = "".join(f"-{each}" for each in key_suffix)
+        return [f"{start}-{item}{end}" for item in items]
 
     def has(self, kind: type, *key: object) -> bool:
         """Say whether the record exists and passes its checksums.
@@ -100,6 +115,5 @@ class Scratch:
 
     def _remove_if(self, is_unwanted: Callable[[str], bool]) -> None:
         """Delete each file whose name starts with a class name for which `is_unwanted` returns true."""
-        for path in self.folder.iterdir():
-            if is_unwanted(path.name.partition("-")[0]):
-                path.unlink(missing_ok=True)
+        unwanted = [path for path in self.folder.iterdir() if is_unwanted(path.name.partition("-")[0])]
+        parallel.run(lambda path: path.unlink(missing_ok=True), unwanted)  # Freeing a file's cached pages takes time.

@@ -7,5 +7,5 @@ A *shard* is the tokens whose histories end alike, few enough for one task to co
 2. `plan.py` chooses where the shards are cut, and `shuffle.py` sends each token to its shard.
 3. `counting.py` counts each shard, and `observing.py` looks up a held-out text in those counts.
 4. `runs.py` smooths each shard into sorted runs of rows.
-5. `merging.py` merges the runs, and `assembly.py` writes the result to a sink.
+5. `run_slices.py` reads a range of all the runs, `merging.py` merges it, and `assembly.py` writes the result to a sink.
 """

@@ -32,3 +32,6 @@ def link_rows(
     weights: Logs,
     histories: Integers,
 ) -> int: ...
+def join_starts(
+    stored: Bytes, item_bytes: Integers, histories: Integers, first_rows: Integers, end_rows: Integers, starts: Integers
+) -> None: ...

@@ -15,6 +15,33 @@ ctypedef fused value_t:
     float
 
 
+def join_starts(
+    const uint8_t[::1] stored, const int64_t[:] item_bytes, const int64_t[:] histories, const int64_t[:] first_rows,
+    const int64_t[:] end_rows, int32_t[::1] starts
+):
+    """Fill `starts` with each history's first row among the joined slices of some runs, and then the number of rows.
+
+    The slice of run r has `histories[r]` histories, and the rows from `first_rows[r]` to `end_rows[r]`. `stored` holds
+    the row of its own run at which each history ends, run after run, as integers of `item_bytes[r]` bytes.
+    """
+    cdef Py_ssize_t run, _, at = 0, byte = 0
+    cdef int64_t end, rows_before = 0
+    cdef int32_t narrow_end
+    with nogil:
+        starts[0] = 0
+        for run in range(histories.shape[0]):
+            for _ in range(histories[run]):
+                if item_bytes[run] == 4:
+                    memcpy(&narrow_end, &stored[byte], 4)
+                    end = narrow_end
+                else:
+                    memcpy(&end, &stored[byte], 8)
+                byte += item_bytes[run]
+                at += 1
+                starts[at] = rows_before + min(end, end_rows[run]) - first_rows[run]
+            rows_before += end_rows[run] - first_rows[run]
+
+
 def take_followers(
     const int32_t[::1] histories, const int32_t[::1] starts, const int32_t[::1] words, const value_t[::1] values,
     int32_t[::1] words_out, value_t[::1] values_out, int32_t[::1] owners

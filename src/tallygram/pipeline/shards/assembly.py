@@ -9,7 +9,8 @@ the sorted model, and a *section* is a stretch of a hash index's pages. The work
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
@@ -22,6 +23,7 @@ from tallygram.ngrams.index import IndexEntries, fill_section, index_pages
 from tallygram.ngrams.search import INDEX_PAGE
 from tallygram.ngrams.storage.segments import gather
 from tallygram.pipeline.runners import Runner
+from tallygram.pipeline.scratch_slices import ArrayOffsets, GroupedFiles
 from tallygram.pipeline.shards.counting import SHARED
 from tallygram.pipeline.shards.merging import (
     MergedOrder,
@@ -32,6 +34,7 @@ from tallygram.pipeline.shards.merging import (
     ranges_between,
 )
 from tallygram.pipeline.shards.plan import ShardPlan
+from tallygram.pipeline.shards.run_slices import RangeReader, RangeSlices
 from tallygram.pipeline.shards.runs import WordFacts
 from tallygram.runtime import progress
 from tallygram.runtime.resources import scratch_error
@@ -46,6 +49,7 @@ class Assembly:
     plan: ShardPlan
     runner: Runner
     ranges: list[NgramRange]
+    slice_files: GroupedFiles  # The `RangeSlices` of every shard.
     index_pages: list[int]  # The size of each index of a model, from the bigrams up.
     largest_counts: list[int]  # For each order, if the runs hold counts.
 
@@ -55,12 +59,16 @@ class Assembly:
         cuts = choose_cuts(plan, samples_per_range)
         rows_before = np.zeros((len(cuts), plan.order), np.int64)
         indexed_rows, largest = np.zeros((2, plan.order), np.int64)
-        for before, indexed, counts in runner.map(partial(measure_runs, plan, cuts), range(SHARED, plan.shards)):
+        shards = range(SHARED, plan.shards)
+        # The key is random, because a task of a killed run may still write the slices of other ranges.
+        name = os.urandom(8).hex()
+        for before, indexed, counts in runner.map(partial(measure_runs, plan, cuts, name), shards):
             rows_before += before
             indexed_rows += indexed
             largest = np.maximum(largest, counts)
         pages = [index_pages(rows) for rows in indexed_rows[1:].tolist()]
-        return cls(plan, runner, ranges_between(cuts, rows_before), pages, largest.tolist())
+        slice_files = GroupedFiles.of(plan.scratch, RangeSlices, ["slices"], shards, name)
+        return cls(plan, runner, ranges_between(rows_before), slice_files, pages, largest.tolist())
 
     @property
     def sizes(self) -> list[int]:
@@ -79,7 +87,7 @@ class Assembly:
         for order, pages in enumerate(self.index_pages, 2):
             if pages and f"{order}.index" in writer.shapes:
                 sections[order] = range(0, pages * INDEX_PAGE, section_pages * INDEX_PAGE)
-        tasks = _Tasks(self.plan, writer.for_tasks(self.runner.is_remote), log_unseen, sections, len(self.ranges))
+        tasks = _Tasks(self.plan, writer.for_tasks(self.runner.is_remote), log_unseen, sections)
         all_sections = [(order, section) for order in sections for section in range(len(sections[order]))]
         total_bytes = sum(dtype.itemsize * length for dtype, (length,) in writer.shapes.values())
         with progress.stage("Writing", total_bytes) as advance:
@@ -89,9 +97,10 @@ class Assembly:
                     writer.accept(receipts)
                     advance(sum(len(each.extent) for each in receipts))
 
-            run_all(tasks.write_range, list(enumerate(self.ranges)))
-            run_all(tasks.write_index_section, all_sections)
-        self.plan.scratch.remove(IndexEntries)
+            run_all(partial(tasks.write_range, self.slice_files), list(enumerate(self.ranges)))
+            entry_files = {order: tasks.find_index_entries(order, len(self.ranges)) for order in sections}
+            run_all(partial(tasks.write_index_section, entry_files), all_sections)
+        self.plan.scratch.remove(IndexEntries, RangeSlices, ArrayOffsets)
 
 
 @dataclass(frozen=True)
@@ -102,16 +111,16 @@ class _Tasks:
     writer: TaskWriter
     log_unseen: float
     sections: dict[int, range]  # For each order that has an index, the first slot of each of its sections.
-    range_count: int
 
-    def write_range(self, task: tuple[int, NgramRange]) -> list[WrittenSlice]:
+    def write_range(self, slice_files: GroupedFiles, task: tuple[int, NgramRange]) -> list[WrittenSlice]:
         """Merge and write one range of n-grams, and leave its index entries in scratch files."""
         number, ngram_range = task
         writer = self.writer.for_one_task()
         is_kept = self.plan.scratch.read(WordFacts).is_kept
         # If cut-offs have dropped words from the vocabulary, the remaining words are renumbered.
         new_ids = None if is_kept.all() else np.cumsum(is_kept, dtype=np.int32) - 1
-        for order, merged in enumerate(merge_range(self.plan, self.log_unseen, ngram_range), 1):
+        slices = RangeReader(self.plan, slice_files, number)
+        for order, merged in enumerate(merge_range(self.plan, self.log_unseen, ngram_range, slices), 1):
             if new_ids is not None:
                 merged = replace(merged, rows=replace(merged.rows, word=gather(new_ids, merged.rows.word[:])))
             writer.write_rows(order, merged.rows)
@@ -119,15 +128,21 @@ class _Tasks:
                 self._save_index_entries(order, number, merged, int(np.count_nonzero(is_kept)))
         return writer.receipts
 
-    def write_index_section(self, task: tuple[int, int]) -> list[WrittenSlice]:
+    def find_index_entries(self, order: int, range_count: int) -> GroupedFiles:
+        """Return the files that hold one order's index entries, once all the ranges have been written."""
+        with self._blaming_scratch():
+            columns = ["homes", "entries"]
+            return GroupedFiles.of(self.plan.scratch, IndexEntries, columns, range(range_count), *self._key(order))
+
+    def write_index_section(self, entry_files: dict[int, GroupedFiles], task: tuple[int, int]) -> list[WrittenSlice]:
         """Fill and write one section of one order's index, from the entries of all the ranges."""
         order, section = task
         writer = self.writer.for_one_task()
         sections = self.sections[order]
         first_slot = sections[section]
-        found = (self.plan.scratch.read(IndexEntries, *self._key(order, number)) for number in range(self.range_count))
+        homes, entries = entry_files[order].read(section)
         with writer.filling(f"{order}.index", first_slot, min(sections.step, sections.stop - first_slot)) as slots:
-            fill_section(slots, first_slot, section, found)
+            fill_section(slots, first_slot, 0, [IndexEntries(np.array([0, len(homes)]), homes, entries)])
         return writer.receipts
 
     def _save_index_entries(self, order: int, number: int, merged: MergedOrder, vocabulary_size: int) -> None:
@@ -136,15 +151,21 @@ class _Tasks:
         sections = self.sections[order]
         pages = sections.stop // INDEX_PAGE
         entries = IndexEntries.of_rows(rows.word[:], rows.start, merged.spans, vocabulary_size, pages, sections)
+        with self._blaming_scratch():
+            self.plan.scratch.write(entries, *self._key(order), number)
+
+    @contextmanager
+    def _blaming_scratch(self) -> Iterator[None]:
+        """Turn an OSError into an error that names the scratch folder. The output would otherwise get the blame."""
         try:
-            self.plan.scratch.write(entries, *self._key(order, number))
-        except OSError as error:  # The output file would otherwise get the blame.
+            yield
+        except OSError as error:
             raise scratch_error(self.plan.scratch.folder.parent, error) from error
 
-    def _key(self, order: int, number: int) -> tuple[object, ...]:
-        """Return the scratch key of one range's index entries.
+    def _key(self, order: int) -> tuple[object, ...]:
+        """Return the start of the scratch key of one order's index entries. A range's number completes the key.
 
         The key includes the random name of the file being written, because a task of a killed run may still write
         entries for ranges that were cut differently.
         """
-        return os.path.basename(self.writer.file.path), order, number
+        return os.path.basename(self.writer.file.path), order

@@ -17,10 +17,10 @@ from tallygram.counting.counter import SortedOrder, sorted_orders
 from tallygram.ngrams.storage.segments import ranges
 from tallygram.ngrams.storage.store import Store
 from tallygram.pipeline.runners import Runner
+from tallygram.pipeline.scratch_slices import GroupedFiles
 from tallygram.pipeline.shards._histories import group_rows, join_keys
 from tallygram.pipeline.shards.keys import SPARE_KEYS, Keys, as_bytes, find
 from tallygram.pipeline.shards.plan import SAMPLES_PER_SHARD, ShardPlan
-from tallygram.pipeline.shards.shuffle import read_windows
 from tallygram.runtime.arrays import Integers, NarrowIds, WordIds, integer_type
 from tallygram.smoothing.level import CountsOfCounts, Level, counts_of_counts, fill_continuation_counts
 
@@ -87,13 +87,13 @@ class ShardCounter:
         orders = range(1, self.plan.order + 1)
         return all(has(SharedRows, shard, k) and (k == 1 or has(ShardOrder, shard, k)) for k in orders)
 
-    def count_shard(self, window_keys: list[str], shard: int) -> None:
+    def count_shard(self, window_files: GroupedFiles, shard: int) -> None:
         """Count one shard's tokens, and save a `ShardOrder` and `SharedRows` for its orders.
 
-        `window_keys` are the scratch keys of all the `Windows` files. Each order is saved once the order above it has
-        been counted, since its continuation counts come from there.
+        `window_files` are all the `Windows` files. Each order is saved once the order above it has been counted, since
+        its continuation counts come from there.
         """
-        orders = self._sorted_orders(read_windows(self.plan, window_keys, shard))
+        orders = self._sorted_orders(window_files.read(shard)[0])
         raw = next(orders).raw
         lower = _unigrams(raw, np.flatnonzero(raw > 0))
         links = _Lower.of_unigrams(len(raw))

@@ -11,27 +11,25 @@ the plan says which run has each history. So runs are never compared with each o
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tallygram.ngrams.index import indexed_spans
 from tallygram.ngrams.rows import TrieRows
 from tallygram.pipeline.shards._merge import link_rows, take_followers
-from tallygram.pipeline.shards.counting import SHARED, orders_in
-from tallygram.pipeline.shards.keys import SPARE_KEYS, Keys, as_bytes
+from tallygram.pipeline.shards.counting import orders_in
+from tallygram.pipeline.shards.keys import Keys, as_bytes
 from tallygram.pipeline.shards.plan import ShardPlan
+from tallygram.pipeline.shards.run_slices import SLICE, RangeReader, RangeSlices, shards_with, slices_between
 from tallygram.pipeline.shards.runs import Run
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import GrowingArray, Integers, Logs, WordIds
+from tallygram.runtime.arrays import Integers, WordIds
 
 
 @dataclass(frozen=True)
 class NgramRange:
     """The rows that one task merges: in every order, the rows from one cut up to the next."""
 
-    cuts: WordIds  # The n-gram that the range starts at, and the n-gram that it stops before.
     starts: list[int]  # For each order, the range's first row.
     stops: list[int]  # For each order, the row after the range's last.
 
@@ -54,7 +52,7 @@ def choose_cuts(plan: ShardPlan, samples_per_range: int) -> WordIds:
     samples: list[Keys] = []
     found = [np.zeros(1, f"S{size}")]
     for order in range(1, plan.order + 1):
-        runs = (plan.scratch.read(Run, shard, order) for shard in _shards_with(plan, order))
+        runs = (plan.scratch.read(Run, shard, order) for shard in shards_with(plan, order))
         samples.append(np.sort(np.concatenate([run.samples.astype(f"S{size}") for run in runs])))
 
     def end_of_range(keys: Keys) -> Keys:
@@ -72,37 +70,42 @@ def choose_cuts(plan: ShardPlan, samples_per_range: int) -> WordIds:
     return cuts
 
 
-def measure_runs(plan: ShardPlan, cuts: WordIds, shard: int) -> tuple[Integers, Integers, Integers]:
+def measure_runs(plan: ShardPlan, cuts: WordIds, name: str, shard: int) -> tuple[Integers, Integers, Integers]:
     """Measure the runs of one shard, and return three arrays that have an entry for each order.
 
     They are the number of rows before each cut, the number of rows that the hash index will hold, and the largest
-    count. The largest count is 0 if the runs hold probabilities.
+    count. The largest count is 0 if the runs hold probabilities. The shard's `RangeSlices` are saved under `name`.
     """
     before = np.zeros((len(cuts), plan.order), np.int64)
     indexed, largest = np.zeros((2, plan.order), np.int64)
+    slices = np.zeros((len(cuts) - 1, plan.order), SLICE)
     for order in orders_in(plan, shard):
         run = Run.read(plan, shard, order)
-        before[:, order - 1] = _Cuts(plan, cuts, order).count_before(run, "left")[1]
+        slices[:, order - 1] = slices_between(plan, cuts, shard, order)
+        before[:-1, order - 1] = slices["first_row"][:, order - 1]
         before[-1, order - 1] = len(run.word)  # This includes any row that is a prefix of the last cut.
         indexed[order - 1] = np.diff(indexed_spans(run.starts)).sum()
         largest[order - 1] = run.value.max(initial=0) if run.value.dtype.kind == "i" else 0
+    plan.scratch.write(RangeSlices.of(slices), name, shard)
     return before, indexed, largest
 
 
-def ranges_between(cuts: WordIds, before: Integers) -> list[NgramRange]:
+def ranges_between(before: Integers) -> list[NgramRange]:
     """Return the range between each pair of neighbouring cuts.
 
     `before[i, k]` is the number of rows of order k + 1 that come before cut i, summed over all shards.
     """
-    return [NgramRange(cuts[number : number + 2], *rows) for number, rows in enumerate(pairwise(before.tolist()))]
+    return [NgramRange(*rows) for rows in pairwise(before.tolist())]
 
 
-def merge_range(plan: ShardPlan, log_unseen: float, ngram_range: NgramRange) -> Iterator[MergedOrder]:
+def merge_range(
+    plan: ShardPlan, log_unseen: float, ngram_range: NgramRange, reader: RangeReader
+) -> Iterator[MergedOrder]:
     """Merge one range from all the runs, and yield its orders from the unigrams up.
 
     `log_unseen` is the back-off weight of a row that has no followers.
     """
-    runs = _RunSlices.read(plan, ngram_range, 1)
+    runs = reader.read(1)
     histories = np.zeros(1, np.int32)  # The histories of `runs`, in sorted order. The unigrams have only the empty one.
     spans = np.empty((0, 2), np.int64)
     first_splitter = plan.first_splitters()
@@ -119,7 +122,7 @@ def merge_range(plan: ShardPlan, log_unseen: float, ngram_range: NgramRange) -> 
             return
 
         # The rows of this order are the histories of the next, whose runs hold their followers and back-off weights.
-        keys, runs = as_bytes(runs.keys), _RunSlices.read(plan, ngram_range, order + 1)
+        keys, runs = as_bytes(runs.keys), reader.read(order + 1)
         children = np.empty(len(word) + 1, np.int64)
         weights = np.empty(len(word), np.float32)
         histories = np.empty(runs.edges[-1], np.int32)
@@ -136,81 +139,3 @@ def merge_range(plan: ShardPlan, log_unseen: float, ngram_range: NgramRange) -> 
         yield MergedOrder(TrieRows(word[own], children[own], **columns, start=start), spans)
         spans = indexed_spans(children)
         parallel.between_blocks()
-
-
-def _shards_with(plan: ShardPlan, order: int) -> range:
-    """Return the shards that have a run of this order. Only the shared shard has the unigrams."""
-    return range(SHARED, plan.shards if order > 1 else 0)
-
-
-class _Cuts:
-    """Some cuts as they fall in one order: the first `order` words of each, as a history and a last word."""
-
-    def __init__(self, plan: ShardPlan, cuts: WordIds, order: int) -> None:
-        self._keys = plan.code.pack(cuts.T[: order - 1]) if order > 1 else np.zeros(len(cuts), "S1")
-        self._words = cuts[:, order - 1]
-
-    def count_before(self, run: Run, side: Literal["left", "right"]) -> tuple[Integers, Integers]:
-        """Return, for each cut, how many of the run's histories and how many of its rows come before the cut.
-
-        If `side` is "right", the cut's own history and its own row are counted too, where the run has them.
-        """
-        before, up_to = run.keys.searchsorted(self._keys), run.keys.searchsorted(self._keys, "right")
-        rows = run.starts[before].astype(np.int64)
-        for cut in (before < up_to).nonzero()[0]:
-            rows[cut] += run.word[rows[cut] : run.starts[up_to[cut]]].searchsorted(self._words[cut], side)
-        return before if side == "left" else up_to, rows
-
-
-@dataclass(frozen=True)
-class _RunSlices:
-    """The slice of every run of one order that lies in one range, joined end to end. The fields are as in `Run`.
-
-    A row that is a prefix of the range's second cut belongs to the next range, but some of its followers belong to this
-    range. So that row is read too, and comes last in the merge.
-    """
-
-    keys: Keys  # The histories, followed by SPARE_KEYS unused keys.
-    starts: Integers
-    log_backoff: Logs
-    word: WordIds
-    value: NDArray[Any]
-    edges: Integers  # The first history of each run, and then the number of histories.
-    rows_before: int  # How many followers of the first history lie before the range.
-    rows_after: int  # How many followers of the last history lie after the range.
-
-    @classmethod
-    def read(cls, plan: ShardPlan, ngram_range: NgramRange, order: int) -> "_RunSlices":
-        """Copy the range's rows of one order out of every run's scratch file."""
-        # Each order may have one row of the next range. The rows of the order below are this order's histories.
-        most_rows_by_order = [1, *(np.subtract(ngram_range.stops, ngram_range.starts) + 1)]
-        most_histories = most_rows_by_order[order - 1]
-        most_rows = most_rows_by_order[order]
-        shared = Run.read(plan, SHARED, order)
-        keys = GrowingArray(shared.keys.dtype, most_histories + SPARE_KEYS)
-        weights = GrowingArray(np.float32, most_histories)
-        word = GrowingArray(np.int32, most_rows)
-        value = GrowingArray(shared.value.dtype, most_rows)
-        starts = GrowingArray(np.int32, most_histories + 1)
-        starts.append(np.zeros(1, np.int32))
-        edges = [0]
-        rows_before = rows_after = 0
-        low = _Cuts(plan, ngram_range.cuts[:1], order)
-        high = _Cuts(plan, ngram_range.cuts[1:], order)
-        for shard in _shards_with(plan, order):
-            run = Run.read(plan, shard, order)
-            [first_history], [first_row] = low.count_before(run, "left")
-            [end_history], [end_row] = high.count_before(run, "right")
-            histories = slice(first_history, end_history)
-            first, end = int(first_row), int(end_row)
-            rows_before += first - int(run.starts[histories.start])
-            rows_after += int(run.starts[histories.stop]) - end
-            starts.append(np.minimum(run.starts[1:][histories], end) + (word.size - first))
-            keys.append(run.keys[histories])
-            weights.append(run.log_backoff[histories])
-            word.append(run.word[first:end])
-            value.append(run.value[first:end])
-            edges.append(keys.size)
-        keys.append(np.zeros(SPARE_KEYS, shared.keys.dtype))
-        columns = (keys.take(), starts.take(), weights.take(), word.take(), value.take())
-        return cls(*columns, np.array(edges, np.int32), rows_before, rows_after)

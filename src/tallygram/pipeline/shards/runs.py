@@ -28,6 +28,11 @@ class Run:
     value: NDArray[Any]  # For each row, its log probability or its raw count.
     samples: Keys  # The n-grams of evenly spaced rows, from which the merge chooses its ranges.
 
+    @property
+    def keeps_all_rows(self) -> bool:
+        """Whether this run, as it was saved, has every row of the counts."""
+        return not len(self.starts)
+
     @classmethod
     def read(cls, plan: ShardPlan, shard: int, order: int) -> "Run":
         """Return the run of one shard and order.
@@ -36,7 +41,7 @@ class Run:
         the shard's `ShardOrder`.
         """
         run = plan.scratch.read(cls, shard, order)
-        if len(run.starts):
+        if not run.keeps_all_rows:
             return run
         rows = plan.scratch.read(ShardOrder, shard, order)
         return cls(rows.keys, rows.starts, run.log_backoff, rows.word, run.value, run.samples)

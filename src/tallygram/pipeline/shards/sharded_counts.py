@@ -24,6 +24,7 @@ from tallygram.pipeline.recipe import Recipe
 from tallygram.pipeline.runners import BudgetedRunner
 from tallygram.pipeline.scratch import Scratch
 from tallygram.pipeline.scratch_sink import ScratchSink
+from tallygram.pipeline.scratch_slices import ArrayOffsets, GroupedFiles
 from tallygram.pipeline.shards.assembly import Assembly
 from tallygram.pipeline.shards.counting import SHARED, ShardCounter, ShardOrder, SharedRows, orders_in
 from tallygram.pipeline.shards.observing import observe_shards
@@ -111,7 +112,8 @@ class ShardedCounts(SmoothableCounts):
         budget = budget_for_shards(budget, recipe, vocabulary, tokens, tuning_tokens)
         room = budget.room(len(vocabulary), parallel.thread_count())
         self._runner = runner
-        self._sizes = ShardSizes(tokens, recipe.order, len(vocabulary), runner.size_tasks(budget, len(vocabulary)))
+        sizes = ShardSizes(tokens, recipe.order, len(vocabulary), task_bytes=0)
+        self._sizes = replace(sizes, task_bytes=runner.size_tasks(budget, len(vocabulary), sizes.wanted_task_bytes))
         self._cutoffs: Cutoffs | None = None
         self._kept_words = np.ones(len(vocabulary), bool)
         self._store = Store(scratch.folder.parent, kept_bytes=0, working_bytes=room)
@@ -129,8 +131,8 @@ class ShardedCounts(SmoothableCounts):
         self._count(recipe, chunks)
 
         unigrams = np.array(scratch.read(ShardOrder, SHARED, 1).raw)
-        sizes = [len(vocabulary), *(int(n[1:].sum()) for n in self.statistics[1:])]
-        super().__init__(vocabulary, CountSettings.of(recipe.reading, mapped), sizes, unigrams, unigrams > 0)
+        rows = [len(vocabulary), *(int(n[1:].sum()) for n in self.statistics[1:])]
+        super().__init__(vocabulary, CountSettings.of(recipe.reading, mapped), rows, unigrams, unigrams > 0)
 
     def close(self) -> None:
         self._store.close()
@@ -207,8 +209,9 @@ class ShardedCounts(SmoothableCounts):
                 keys = self._runner.run_stage("Shuffling", partial(route_chunk, plan, self._sizes.shard_tokens), chunks)
                 scratch.write(Routed(list(chain(*keys))))
                 uncounted = list(range(plan.shards))
-            self._runner.run_stage("Counting", partial(counter.count_shard, scratch.read(Routed).keys), uncounted)
-        scratch.remove(Routed, Windows, *_TEXT)
+            window_files = GroupedFiles.of(scratch, Windows, ["windows"], scratch.read(Routed).keys)
+            self._runner.run_stage("Counting", partial(counter.count_shard, window_files), uncounted)
+        scratch.remove(Routed, Windows, ArrayOffsets, *_TEXT)
         release_freed_memory()  # This thread cannot reuse the memory that the pool's threads have freed.
         counter.join_shared(self._runner, self._sizes.summed_rows)
         release_freed_memory()

@@ -57,9 +57,3 @@ def _batches(blocks: Iterable[WordIds], size: int, plan: ShardPlan) -> Iterator[
                 yield text
     if held:
         yield np.concatenate(waiting)
-
-
-def read_windows(plan: ShardPlan, keys: list[str], shard: int) -> NarrowIds:
-    """Return all the windows of one shard, one in each row, from the `Windows` files that have these keys."""
-    batches = (plan.scratch.read(Windows, key) for key in keys)
-    return np.concatenate([batch.windows[batch.starts[shard] : batch.starts[shard + 1]].copy() for batch in batches])

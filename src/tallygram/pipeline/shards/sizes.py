@@ -14,6 +14,9 @@ SHARD_TOKENS = 3_000_000
 _MANY_SHARDS = 200
 # The most words in one shard's windows, so that no step of sorting it holds up Ctrl-C for long.
 _MOST_WINDOW_WORDS = 200_000_000
+# Each range of n-grams reads a slice of every shard. Finding and opening a slice of this many rows costs about half as
+# much as merging the rows.
+_ROWS_PER_SLICE = 1000
 
 
 @dataclass(frozen=True)
@@ -26,9 +29,17 @@ class ShardSizes:
     task_bytes: int  # The memory that one task may use.
 
     @property
+    def wanted_task_bytes(self) -> int:
+        """The memory below which a task's reads become so small that it is better to run fewer and larger tasks.
+
+        A range has about as many rows as a shard has tokens, so it reads shard_tokens ** 2 / tokens rows of each shard.
+        """
+        return int(min(math.isqrt(_ROWS_PER_SLICE * self.tokens), self._wanted_tokens) * self._token_bytes)
+
+    @property
     def shard_tokens(self) -> int:
         """The mean number of tokens in a shard, chosen so that even the largest shard fits a task's memory."""
-        fitting = int(self.task_bytes / (SLACK * shard_token_bytes(self.order, self._key_bytes)))
+        fitting = int(self.task_bytes / self._token_bytes)
         return max(1, min(fitting, self._wanted_tokens))
 
     @property
@@ -67,6 +78,11 @@ class ShardSizes:
     def _wanted_tokens(self) -> int:
         """The number of tokens that a shard has if memory is plentiful."""
         return min(max(SHARD_TOKENS, self.tokens // _MANY_SHARDS), _MOST_WINDOW_WORDS // self.order)
+
+    @property
+    def _token_bytes(self) -> float:
+        """The memory that a task needs for each token of the mean shard, if its own shard is the largest."""
+        return SLACK * shard_token_bytes(self.order, self._key_bytes)
 
     @property
     def _key_bytes(self) -> int:

@@ -4,6 +4,7 @@ Each thread or worker numbers words in a table of its own, and begins a new tabl
 all the text is read, words.py joins the tables, and gives each table a map from its ids to the vocabulary's ids.
 """
 
+import math
 import os
 import sys
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ import numpy as np
 from tallygram.ngrams.storage.segments import gather
 from tallygram.pipeline.scratch import Scratch
 from tallygram.pipeline.shards.words import FinalIds, TableWords
+from tallygram.runtime import parallel
 from tallygram.runtime.arrays import GrowingArray, WordIds
 from tallygram.runtime.budget import Budget
 from tallygram.runtime.memory_costs import BUDGET_BYTES_PER_CHUNK_TOKEN, vocabulary_bytes
@@ -74,6 +76,8 @@ def spill(encoder: Encoder, scratch: Scratch, name: str) -> Spilled:
     `name` starts the key of each scratch file, and must differ from reader to reader.
     """
     most_tokens = min(_CHUNK_TOKENS, encoder.budget.total // BUDGET_BYTES_PER_CHUNK_TOKEN)
+    # Later stages have one task for each chunk, so many threads need many chunks.
+    most_tokens = max(1, most_tokens // math.ceil(parallel.thread_count() / 2))
     chunks: list[Chunk] = []
     tables: dict[str, int] = {}
     rounds = 0  # How many times the encoder's tables have been written out and begun again.

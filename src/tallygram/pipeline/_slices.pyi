@@ -1,0 +1,3 @@
+from tallygram.runtime.arrays import Bytes, Integers
+
+def read_slices(paths: list[str], reads: Integers, targets: list[Bytes]) -> None: ...

@@ -1,0 +1,104 @@
+"""Reading one slice from each of many scratch files, and joining the slices end to end.
+
+Every shard reads from every batch of text, and every range of n-grams reads from every shard. So the number of these
+reads grows as the square of the number of tasks. Mapping a file and parsing its header for each read would soon take
+longer than all other work, and would hold the GIL. Here the positions are worked out beforehand, and one call of a
+kernel then reads all of a task's slices.
+"""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.pipeline._slices import read_slices
+from tallygram.pipeline.scratch import Scratch
+from tallygram.runtime import parallel
+from tallygram.runtime.arrays import Bytes, Integers
+
+
+class ColumnSlices(NamedTuple):
+    """The slices that make up one joined column. Each array has one item for each slice."""
+
+    files: Integers  # The index of the slice's file in a list of paths.
+    offsets: Integers  # The slice's first byte in that file.
+    sizes: Integers  # The number of bytes.
+    spare_bytes: int = 0  # The number of zeros to add after the last slice.
+
+
+def read_columns(paths: list[str], columns: Sequence[ColumnSlices]) -> list[Bytes]:
+    """Return the bytes of each column's slices, joined end to end. All the columns must have equally many slices.
+
+    The first slice of every column is read, then the second, and so on. Slices that have the same index and lie in the
+    same file therefore need only one opening of that file.
+    """
+    targets = []
+    tables = []
+    for number, column in enumerate(columns):
+        size = int(column.sizes.sum())
+        targets.append(np.empty(size + column.spare_bytes, np.uint8))
+        targets[-1][size:] = 0
+        target_offsets = np.cumsum(column.sizes) - column.sizes
+        numbers = np.full(len(column.sizes), number)
+        tables.append(np.column_stack([column.files, column.offsets, column.sizes, numbers, target_offsets]))
+    reads = np.concatenate(tables, axis=1, dtype=np.int64)
+    parallel.run(
+        lambda rows: read_slices(paths, rows.reshape(-1, tables[0].shape[1]), targets),
+        np.array_split(reads, parallel.thread_count()),
+    )
+    return targets
+
+
+@dataclass(frozen=True)
+class ArrayOffsets:
+    """A scratch file that holds where the arrays of some `GroupedFiles` start. That is too large to send with tasks."""
+
+    offsets: Integers  # One row for each file: the byte offset of `starts`, and then the offset of each column.
+
+
+@dataclass(frozen=True)
+class GroupedFiles:
+    """Scratch files of one class, whose rows are all sorted into the same numbered groups, such as shards.
+
+    Each record has an int64 array `starts`, which holds each group's first row and then the number of rows.
+    """
+
+    scratch: Scratch
+    kind: type
+    keys: Sequence[object]  # The last item of each file's key.
+    key_prefix: tuple[object, ...]  # The items that come before it, which all the files share.
+    row_types: list[np.dtype[Any]]  # For each column, the type of one row.
+    name: str  # The key of the `ArrayOffsets`. It is random, since a task of a killed run may still read its own.
+
+    @classmethod
+    def of(
+        cls, scratch: Scratch, kind: type, columns: Sequence[str], keys: Sequence[object], *key_prefix: object
+    ) -> "GroupedFiles":
+        """Find the named columns in each file. There must be at least one file, and all must have been written."""
+        offsets = []
+        for key in keys:
+            found = scratch.offsets(kind, *key_prefix, key)
+            offsets.append([found[name] for name in ("starts", *columns)])
+        first = vars(scratch.read(kind, *key_prefix, keys[0]))
+        row_types = [np.dtype((first[name].dtype, first[name].shape[1:])) for name in columns]
+        files = cls(scratch, kind, keys, key_prefix, row_types, os.urandom(8).hex())
+        scratch.write(ArrayOffsets(np.array(offsets, np.int64)), files.name)
+        return files
+
+    def read(self, group: int) -> list[NDArray[Any]]:
+        """Return each column's rows of one group, from all the files in turn."""
+        paths = self.scratch.paths(self.kind, self.key_prefix, self.keys)
+        files = np.arange(len(paths))
+        starts_offsets, *column_offsets = self.scratch.read(ArrayOffsets, self.name).offsets.T
+        start_bytes = np.dtype(np.int64).itemsize
+        bounds = ColumnSlices(files, starts_offsets + group * start_bytes, np.full(len(paths), 2 * start_bytes))
+        first_rows, end_rows = read_columns(paths, [bounds])[0].view(np.int64).reshape(-1, 2).T
+        columns = [
+            ColumnSlices(files, offsets + first_rows * row.itemsize, (end_rows - first_rows) * row.itemsize)
+            for offsets, row in zip(column_offsets, self.row_types, strict=True)
+        ]
+        joined = zip(read_columns(paths, columns), self.row_types, strict=True)
+        return [data.view(row.base).reshape(-1, *row.shape) for data, row in joined]
