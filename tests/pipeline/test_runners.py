@@ -1,12 +1,17 @@
-"""The runner on threads limits how many tasks run at once."""
+"""The runners limit how many tasks run at once, and give the spare threads to those tasks."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
+from tallygram.pipeline import runners
 from tallygram.pipeline.runners import ThreadRunner
+from tallygram.pipeline.shards.sizes import ShardSizes
 from tallygram.runtime import budget as memory
 from tallygram.runtime import parallel
+from tests.helpers import sharded, small_blocks, trained, zipf_sentences
 
 
 @pytest.mark.parametrize(("words", "at_once"), [(1000, 4), (1_000_000, 3), (2_000_000, 1)])
@@ -24,3 +29,48 @@ def test_fewer_tasks_run_at_once_beside_a_large_vocabulary(words, at_once):
     with parallel.threads(4):
         assert runner.size_tasks(memory.Budget(540 * 10**6), words) > 40 * 10**6
         assert max(runner.map(task, range(12))) == at_once
+
+
+def shards_and_threads_of_a_task(tokens, threads):
+    runner, sizes = ThreadRunner(), ShardSizes(tokens, 5, 100_000, task_bytes=0)
+    with parallel.threads(threads):
+        task_bytes = runner.size_tasks(memory.Budget(10**9), 100_000, sizes.wanted_task_bytes)
+        [task_threads] = set(runner.map(lambda _: parallel.thread_count(), range(3)))
+    return replace(sizes, task_bytes=task_bytes).shards, task_threads
+
+
+def test_threads_share_large_shards_where_small_ones_would_be_too_many():
+    assert shards_and_threads_of_a_task(10**7, 8)[1] == 1
+    shards, task_threads = shards_and_threads_of_a_task(5 * 10**9, 8)
+    assert task_threads == 4
+    assert shards < 1.2 * shards_and_threads_of_a_task(5 * 10**9, 2)[0]
+
+
+@pytest.mark.parametrize("tasks", [1, 2])
+@pytest.mark.parametrize("options", [{}, {"prune": [0, 1]}, {"method": "katz"}])
+def test_teams_of_threads_give_the_same_bytes(tasks, options, monkeypatch):
+    text = zipf_sentences(300)
+    expected = trained(text, 4, **options)
+
+    def in_teams(runner, *_):
+        runner._team = runners._Team(tasks, 3)
+        return 10**8
+
+    monkeypatch.setattr(ThreadRunner, "size_tasks", in_teams)
+    with sharded(1500), small_blocks():
+        assert trained(text, 4, threads=6, **options) == expected
+
+
+def test_the_threads_of_a_worker_take_turns_at_large_tasks():
+    team, together, running = runners._Team(tasks=2, threads=3), threading.Barrier(2), set()
+
+    def task(number):
+        running.add(number)
+        together.wait(timeout=60)
+        seen = len(running)
+        together.wait(timeout=60)
+        running.remove(number)
+        return seen, parallel.thread_count()
+
+    with ThreadPoolExecutor(6) as worker:
+        assert set(worker.map(lambda number: team.run_on_worker(task, number), range(12))) == {(2, 3)}

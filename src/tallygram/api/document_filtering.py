@@ -12,6 +12,7 @@ from tallygram.api.outputs import files_of_models
 from tallygram.filtering.job import BUCKET_FIELD, FilterJob
 from tallygram.filtering.scoring import BatchScorer
 from tallygram.filtering.selection import BUCKETS, Cuts, Selection
+from tallygram.filtering.worker_models import models_for_workers
 from tallygram.formats.settings_file import check_output_and_settings, settings_path
 from tallygram.io.decoding import Decoding, ReadingOptions
 from tallygram.io.files import STANDARD_STREAM, PathName, display_name, is_file
@@ -145,13 +146,18 @@ def filter(
     if not is_folder:
         check_output_and_settings(output, inputs)
     scratch = scratch_parent(options.get("temp_dir"), output)
-    wanted, *general = open_models(models, options, resources_for(options.get("threads")), "filter")
+    opened = open_models(models, options, resources_for(options.get("threads")), "filter")
+    model_files: list[str] = []
+    if options.get("client") is not None:
+        opened, model_files = models_for_workers(opened, models)
+    wanted, *general = opened
     scorer = BatchScorer(wanted, general[0] if general else None, penalty, like)
     job = FilterJob(scorer, selection, scorer.name if scores else None, skip_bad)
     job = _with_field_names(job, score_field, bucket_field, documents.decoding.fields)
     with parallel.threads(options.get("threads")):
         if is_folder:
-            totals, cuts = _to_folder(job, documents, names, models, output, inputs, overwrite, options.get("client"))
+            client = options.get("client")
+            totals, cuts = _to_folder(job, documents, names, models, output, inputs, overwrite, client, model_files)
         else:
             totals, cuts = job.to_file(documents, output, scratch)
     return _report(totals, selection, cuts)
@@ -274,10 +280,12 @@ def _to_folder(
     inputs: Inputs,
     overwrite: bool,
     client: Any,
+    model_files: Sequence[str],
 ) -> tuple[Counter[str], Cuts]:
     """Filter each file of the corpus into the folder, and return the totals and the scores at which it was cut.
 
     A file that an earlier run finished is skipped, as long as that run used the same versions of the models' files.
+    `model_files` are the files that a cluster's workers must open to get the models.
     """
     from tallygram.filtering.folder_output import filter_shards, plan_shards  # These are slow to import.
     from tallygram.filtering.receipts import Ingredients, make_folder_for, version_of
@@ -290,9 +298,10 @@ def _to_folder(
     files = [*found.paths, *(path for path in map(settings_path, found.paths) if is_file(path))]
     # Two remote files may have the same size and date, so their addresses are part of the record too.
     addresses = [display_name(path) for path in files if url_of(path)]
+    assert job.scorer
     scoring = Ingredients(repr((job.scorer.settings, addresses)), list(map(version_of, files)))
     make_folder_for(shards[0].folder)
-    with file_runner(client, [folder, *map(str, corpus.paths[:1])]) as runner:
+    with file_runner(client, [folder, *map(str, corpus.paths[:1]), *model_files]) as runner:
         return filter_shards(job, shards, scoring, runner)
 
 

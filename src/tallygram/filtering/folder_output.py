@@ -150,6 +150,7 @@ def filter_shards(
         ]
         cuts = job.selection.cuts(lambda: (scores for shard in shards for scores in shard.scores()))
         shards = list(_with_own_cuts(shards, cuts))
+        job = replace(job, scorer=None)
     else:
         cuts = job.selection.cuts()
     totals = Counter[str]()

@@ -23,7 +23,7 @@ BUCKET_FIELD = "bucket"
 class FilterJob:
     """All that says how to filter, apart from the input and the output. It is pickled for a cluster's workers."""
 
-    scorer: BatchScorer
+    scorer: BatchScorer | None  # None in a pass that only writes, whose workers need no model.
     selection: Selection
     score_field: str | None  # The field to write the score in, or None to write no score.
     skip_bad: bool  # Whether to skip and count the records that cannot be read.
@@ -39,6 +39,7 @@ class FilterJob:
             refuse_existing_fields(documents, self.protected_fields)
             return documents.texts
 
+        assert self.scorer
         return self.scorer.score_batches(corpus.documents(self.skip_bad), checked_texts)
 
     def write(

@@ -1,18 +1,25 @@
 """Running tasks on a Dask cluster as if they were local: their results, warnings and errors arrive in order."""
 
+import pickle
 import queue
+import threading
 import traceback
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from tallygram import __version__
+from tallygram.runtime.arrays import Bytes
 from tallygram.runtime.errors import TallygramError, WorkersLostError, holding_warnings, option, warn
 from tallygram.runtime.pages import release_freed_memory
 
 _PATIENCE_SECONDS = 1.0  # After this long without a result, the client checks that the cluster is still there.
+_PARCEL_BYTES = 100_000  # A function that takes this much when pickled, such as one that holds a model, is sent once.
 
 
 @dataclass
@@ -27,14 +34,38 @@ class _Outcome:
 class _Task:
     """A function and its argument, wrapped so that Dask does not search the argument for tasks of its own."""
 
-    def __init__(self, work: Callable[[Any], Any], item: Any) -> None:
+    def __init__(self, work: Callable[[Any], Any] | None, item: Any) -> None:
         self.work = work
         self.item = item
         self.version = __version__  # The client's version, which the worker's must match.
 
 
-def _run_task(task: _Task) -> _Outcome:
-    """Run one task on a worker, and return its outcome.
+class _Parcel:
+    """A stage's function that is too large to send with every task. Each worker that needs it gets one copy."""
+
+    def __init__(self, pickled: Bytes) -> None:
+        self._pickled = pickled  # Dask sends an array of any size, and without copying it.
+        self._work: Callable[[Any], Any] | None = None
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Parcel, (self._pickled,)
+
+    def __call__(self, item: Any) -> Any:
+        """Call the function on the item. The worker's first task unpickles the function for all the others."""
+        with self._lock:
+            if self._work is None:
+                self._work = pickle.loads(self._pickled.data)
+        return self._work(item)
+
+
+def _deliver(parcel: _Parcel) -> _Parcel:
+    """Return the parcel. As a task's result it can be fetched by other workers, and is made again if it is lost."""
+    return parcel
+
+
+def _run_task(task: _Task, parcel: _Parcel | None = None) -> _Outcome:
+    """Run one task on a worker, and return its outcome. A task that has no function of its own uses the parcel.
 
     The task's own error is returned and not raised. Whatever Dask raises in the client is then a failure of the
     cluster.
@@ -43,8 +74,10 @@ def _run_task(task: _Task) -> _Outcome:
     try:
         if task.version != __version__:
             raise WorkersLostError(f"a Dask worker has tallygram {__version__}; install {task.version} there, as here")
+        work = task.work or parcel
+        assert work
         with holding_warnings(outcome.warnings):
-            outcome.result = task.work(task.item)
+            outcome.result = work(task.item)
     except Exception as error:
         if not isinstance(error, TallygramError):
             error.add_note(f"On a Dask worker:\n{traceback.format_exc()}")
@@ -75,7 +108,8 @@ class DaskTasks:
         Each outcome is fetched as soon as it is ready, and its future is released. Otherwise Dask would repeat the
         finished task if its worker were lost.
         """
-        unsent = ((number, _Task(work, item)) for number, item in enumerate(items))
+        parcel = self._send_if_large(work)
+        unsent = ((number, _Task(None if parcel else work, item)) for number, item in enumerate(items))
         running: dict[Any, int] = {}  # For each future, the index of its item.
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         outcomes: dict[int, _Outcome] = {}
@@ -86,7 +120,7 @@ class DaskTasks:
                     while True:
                         vacancies = (most_at_once or len(items)) - len(running)
                         if batch := dict(islice(unsent, vacancies)):
-                            futures = self._client.map(_run_task, list(batch.values()), pure=False)
+                            futures = self._client.map(_run_task, list(batch.values()), parcel=parcel, pure=False)
                             running.update(zip(futures, batch, strict=True))
                             for future in futures:
                                 future.add_done_callback(finished.put)
@@ -105,6 +139,20 @@ class DaskTasks:
         finally:
             for future in running:
                 future.release()  # Dask cancels a task once no future refers to it.
+            if parcel:
+                parcel.release()
+
+    def _send_if_large(self, work: Callable[[Any], Any]) -> Any:
+        """Send a large function to the cluster once, and return the future of its `_Parcel`. Otherwise return None."""
+        from distributed.protocol.pickle import dumps
+
+        with self._explaining_failure(), warnings.catch_warnings():
+            pickled = np.frombuffer(dumps(work), np.uint8)
+            if len(pickled) < _PARCEL_BYTES:
+                return None
+            # Dask would advise scattering the data, but scattered data is gone for good once its workers are lost.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self._client.submit(_deliver, _Parcel(pickled), pure=False)
 
     def _next_finished(self, finished: "queue.SimpleQueue[Any]") -> tuple[Any, _Outcome]:
         """Wait for any task to finish, and return its future and its outcome. Check on the cluster while waiting."""

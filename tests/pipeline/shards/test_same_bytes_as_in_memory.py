@@ -12,7 +12,7 @@ import tallygram as tg
 from tallygram.io import joint_file
 from tallygram.ngrams.index import build_indexes
 from tallygram.ngrams.storage.store import Store
-from tallygram.pipeline.shards import plan, shuffle
+from tallygram.pipeline.shards import counting, plan
 from tallygram.pipeline.shards import sharded_counts as source
 from tallygram.scoring.model import engine_of
 from tallygram.smoothing.tuning.tunable import can_tune
@@ -93,14 +93,13 @@ def test_many_shards(name):
     ids=["characters", "one line repeated", "one word", "unigrams"],
 )
 def test_no_history_is_too_frequent_for_the_shards(text, order, tokenize):
-    sizes, read_windows = [], shuffle.read_windows
+    sizes, sorted_orders = [], counting.sorted_orders
 
-    def measured(*arguments):
-        windows = read_windows(*arguments)
+    def measured(windows, *arguments):
         sizes.append(len(windows))
-        return windows
+        return sorted_orders(windows, *arguments)
 
-    with sharded(1000), mock.patch("tallygram.pipeline.shards.counting.read_windows", measured):
+    with sharded(1000), mock.patch.object(counting, "sorted_orders", measured):
         content = trained(text, order, tokenize=tokenize)
     assert content == trained(text, order, tokenize=tokenize)
     assert len(sizes) > 8

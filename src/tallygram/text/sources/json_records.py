@@ -4,10 +4,13 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
+from tallygram.runtime import parallel
 from tallygram.runtime.errors import InputError
+from tallygram.text.sources._json_lines import strings_at
 from tallygram.text.sources.documents import Documents, Form, Request, are_texts, joined_texts, record_text, text_of
 from tallygram.text.tokenizing._listing import lines_of
 
@@ -83,7 +86,7 @@ def _problem(error: Exception) -> str:
 
 
 def _texts_at_once(items: str, request: Request) -> list[str] | None:
-    """Return the documents in some JSON records that are joined by commas, using one call of the parser.
+    """Return the documents in some records of a JSON array, using one call of the parser.
 
     This is the fast path. It returns None if any record is bad or unusual, and the caller then reads them one by one.
     """
@@ -103,26 +106,45 @@ def _texts_at_once(items: str, request: Request) -> list[str] | None:
 
 def json_lines_documents(blocks: Iterable[tuple[int, bytes]], name: str, request: Request) -> Iterator[Documents]:
     """Yield a batch of documents for each block of JSON Lines. A block comes with the number of its first line."""
-    for first_line, data in blocks:
-        lines = lines_of(data)
-        texts = _texts_at_once(",".join(lines), request)
-        if texts is not None and len(texts) == len(lines):
-            records = [line.strip(" \t") for line in lines] if request.whole_records else None
-            yield Documents(texts, records, Form.JSON_LINES, name)
+    read = partial(_documents_of_block, name, request)
+    # Only whole records come in blocks that are large enough to be worth handing to other threads.
+    if request.whole_records and not request.line_by_line:
+        return parallel.stream(read, blocks, at_once=parallel.thread_count() + 1)
+    return map(read, blocks)
+
+
+def _documents_of_block(name: str, request: Request, block: tuple[int, bytes]) -> Documents:
+    """Return the documents in one block of JSON Lines."""
+    first_line, data = block
+    if (texts := _texts_of_ordinary_lines(data, request)) is not None:
+        records = [line.strip(" \t") for line in lines_of(data)] if request.whole_records else None
+        return Documents(texts, records, Form.JSON_LINES, name)
+    documents = Documents([], [], Form.JSON_LINES, name)
+    for number, line in enumerate(lines_of(data), first_line):
+        if not (line := line.strip(" \t\ufeff")):
             continue
-        documents = Documents([], [], Form.JSON_LINES, name)
-        for number, line in enumerate(lines, first_line):
-            if not (line := line.strip(" \t\ufeff")):
-                continue
-            try:
-                documents.texts.append(record_text(DECODER.decode(line), request.decoding))
-                documents.records.append(line)
-            except (ValueError, RecursionError) as error:
-                if not request.skip_bad:
-                    rule = ". Each line must be one JSON object" if isinstance(error, json.JSONDecodeError) else ""
-                    raise InputError(f"{name}, line {number}: {_problem(error)}{rule}") from None
-                documents.skipped += 1
-        yield documents
+        try:
+            documents.texts.append(record_text(DECODER.decode(line), request.decoding))
+            documents.records.append(line)
+        except (ValueError, RecursionError) as error:
+            if not request.skip_bad:
+                rule = ". Each line must be one JSON object" if isinstance(error, json.JSONDecodeError) else ""
+                raise InputError(f"{name}, line {number}: {_problem(error)}{rule}") from None
+            documents.skipped += 1
+    return documents
+
+
+def _texts_of_ordinary_lines(data: bytes, request: Request) -> list[str] | None:
+    """Return the documents in some JSON Lines, or None unless every line is valid and has a string in each field."""
+    columns = []
+    for field in request.decoding.fields:
+        texts = strings_at(data, [field])
+        if texts is None and "." in field and f'"{field}"'.encode(errors="surrogatepass") not in data:
+            texts = strings_at(data, field.split("."))
+        if texts is None:
+            return None
+        columns.append(texts)
+    return joined_texts(columns, request.decoding) if columns else None
 
 
 def json_array_documents(blocks: Iterable[tuple[int, bytes]], name: str, request: Request) -> Iterator[Documents]:
