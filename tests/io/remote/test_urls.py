@@ -1,5 +1,6 @@
 """URLs, through the real client libraries, against servers on this machine."""
 
+import posixpath
 import gzip
 import io
 import json
@@ -61,7 +62,7 @@ def test_a_remote_corpus_gives_the_same_model(server):
     pyarrow.parquet.write_table(pyarrow.table({"text": SENTENCES}), table := io.BytesIO())
     shards = {"a.txt": "\n".join(SENTENCES[:2]).encode(), "b/c.gz": gzip.compress("\n".join(SENTENCES[2:]).encode())}
     for name, content in (shards | {"README.md": b"not data", "../table": table.getvalue()}).items():
-        server.store.pipe(os.path.normpath(f"bucket/texts/{name}"), content)
+        server.store.pipe(posixpath.normpath(f"bucket/texts/{name}"), content)
     server.files |= {"a.txt": TEXT, "table": table.getvalue()}
     web = f"http://{server.address}/web"
     sources = ["s3://bucket/texts", "s3://bucket/te*/**", [Path(f"s3://bucket/texts/{name}") for name in shards]]
@@ -82,6 +83,7 @@ def test_a_remote_model_is_fetched_once_and_mapped(server, cli, model):
     assert pickle.loads(pickle.dumps(loaded)).score("the cat") == model.score("the cat")
     assert cli("perplexity", "s3://bucket/m.tally", "corpus.txt") == cli("perplexity", "model.tally", "corpus.txt")
     assert os.path.samestat(copy.stat(), fetched)
+    loaded.close()  # Windows keeps the earlier copy while it is mapped.
     quietly(tg.train, SENTENCES, 2, output="s3://bucket/m.tally")
     assert (tg.load("s3://bucket/m.tally").order, len(list(Path("cache").iterdir()))) == (2, 1)
 
