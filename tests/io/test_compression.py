@@ -19,6 +19,7 @@ import tallygram as tg
 from tallygram.io import files, opening
 from tallygram.io.output import open_output
 from tests.helpers import zipf_sentences
+from tests.systems import not_on_windows
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -155,6 +156,7 @@ def test_a_file_that_changes_while_it_is_read_is_an_error(folder, monkeypatch, c
         tg.count("big.txt")
 
 
+@not_on_windows("way to rename over an open file")
 def test_a_file_that_is_renamed_over_is_still_read_whole(folder):
     before = Path("corpus.txt").read_bytes()
     with files.open_raw("corpus.txt") as raw:

@@ -9,7 +9,7 @@ import pytest
 
 import tallygram as tg
 from tests.helpers import COMMAND, SENTENCES, quietly
-from tests.systems import on_unix
+from tests.systems import not_on_windows, on_unix
 
 
 def shell(line):
@@ -30,9 +30,9 @@ def shards(folder):
         "tg filter model.tally dir > dir/kept.txt",
         "tg score model.tally dir > dir/deep/scores.txt",
         "tg score model.tally corpus.txt >> corpus.txt",
-        "tg score model.tally < corpus.txt >> corpus.txt",
+        *on_unix("shell that opens one file twice", "tg score model.tally < corpus.txt >> corpus.txt"),
         *on_unix("/dev", "tg filter model.tally corpus.txt -o /dev/stdout >> corpus.txt"),
-        "tg lmplz -o 2 < corpus.txt >> corpus.txt",
+        *on_unix("shell that opens one file twice", "tg lmplz -o 2 < corpus.txt >> corpus.txt"),
         "tg info model.tally >> model.tally",
         "tg train dir -o m.tally 2> dir/log",
         "tg train corpus.txt -o m.arpa --json > m.arpa",
@@ -93,6 +93,7 @@ def test_python_knows_open_files_and_counts(folder):
     assert tg.load_counts("c.counts")["the cat"] == 8
 
 
+@not_on_windows("shell that closes a stream")
 @pytest.mark.parametrize(
     ("line", "status", "message"),
     [

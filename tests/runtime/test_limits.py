@@ -56,6 +56,7 @@ def test_container_limits_count(tmp_path, membership, mount, files):
         ),
     ],
 )
+@on_linux
 def test_cpu_quotas_are_read(tmp_path, membership, mount, files, cores):
     write_groups(tmp_path, membership, mount, files)
     assert limits.cpu_quota(tmp_path) == cores

@@ -20,7 +20,10 @@ def map_file(file: Any, access: int = mmap.ACCESS_READ) -> mmap.mmap:
     """Map all of an open file into memory. Raise an InputError if a limit on this process prevents that."""
     with _explaining_limits():
         make_room_for_files(file.fileno())
-        return mmap.mmap(file.fileno(), 0, access=access)
+        position = os.lseek(file.fileno(), 0, os.SEEK_CUR)
+        memory = mmap.mmap(file.fileno(), 0, access=access)
+        os.lseek(file.fileno(), position, os.SEEK_SET)  # On Windows, mapping a file moves to its start.
+        return memory
 
 
 @contextmanager

@@ -1,11 +1,11 @@
 """URLs, through the real client libraries, against servers on this machine."""
 
-import posixpath
 import gzip
 import io
 import json
 import os
 import pickle
+import posixpath
 import traceback
 from functools import partial
 from pathlib import Path
@@ -26,6 +26,7 @@ from tallygram.io.run_files import Inputs
 from tallygram.scoring.model import engine_of
 from tests.helpers import SENTENCES, quietly, run_process, saved, trained, zipf_sentences
 from tests.remote_servers import REPOSITORY, serving, until_closed
+from tests.systems import not_under_wine
 
 pytestmark = pytest.mark.xdist_group("remote")
 
@@ -154,6 +155,7 @@ def test_credentials_reach_no_message_and_no_file(server, cli, model):
     assert not [path for path in files if b"hunter2" in bytes(path) + path.read_bytes()]
 
 
+@not_under_wine("only pretends to make the symbolic links of the Hub's cache")
 def test_a_tokeniser_from_a_hugging_face_repository(server):
     words = sorted({word for line in SENTENCES for word in line.split()})
     vocab = {word: number for number, word in enumerate(["[UNK]", *words])}
@@ -377,7 +379,7 @@ def test_a_name_that_exists_is_no_pattern(server, scheme):
 
 @pytest.mark.parametrize("scheme", [*STORES, "memory", "file"])
 def test_remote_patterns_match_as_local_ones_do(server, scheme):
-    root = {"memory": "memory://", "file": f"file://{Path.cwd()}/"}.get(scheme) or server.url(scheme, "")
+    root = {"memory": "memory://", "file": f"file://{Path.cwd().as_posix()}/"}.get(scheme) or server.url(scheme, "")
     for name in ("tree/a.txt", "tree/b.csv", "tree/x/c.txt", "tree/x/deep/d.txt", "tree/y/e.txt", "tree2/f.txt"):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_bytes(TEXT)
@@ -386,7 +388,8 @@ def test_remote_patterns_match_as_local_ones_do(server, scheme):
         elif scheme == "memory":
             fsspec.filesystem("memory").pipe_file(name, TEXT)
     for pattern in ("tree", "tree/", "tree/*", "tree/?.txt", "tree/*/*.txt", "tree/**/*.txt", "tree/**/deep", "tre*/x"):
-        assert list_data([root + pattern]).paths == [root + name for name in list_data([pattern]).paths]
+        local = list_data([pattern]).paths
+        assert list_data([root + pattern]).paths == [root + Path(name).as_posix() for name in local]
     with pytest.raises(tg.InputError, match="no such file"):
         list_data([root + "absent/*.txt"])
 

@@ -19,7 +19,7 @@ from tallygram.pipeline.runners import ThreadRunner
 from tallygram.pipeline.shards import sharded_counts as source
 from tests.helpers import sharded, trained
 from tests.pipeline.shards.test_same_bytes_as_in_memory import DEV, TEXT
-from tests.systems import KILLED
+from tests.systems import KILLED, ON_WINDOWS
 
 
 @pytest.fixture
@@ -66,7 +66,8 @@ def interrupt(job, stage, calls, **options):
 def test_an_interrupted_run_resumes_from_its_finished_shards(job):
     interrupt(job, "count_shard", 4)
     [kept] = Path("scratch").iterdir()
-    assert {stat.S_IMODE(path.stat().st_mode) & 0o77 for path in [kept, *kept.iterdir()]} == {0}
+    if not ON_WINDOWS:  # Windows has no modes.
+        assert {stat.S_IMODE(path.stat().st_mode) & 0o77 for path in [kept, *kept.iterdir()]} == {0}
     with calls_of("count_shard") as counting, calls_of("route_chunk") as routing:
         interrupt(job, "write_runs", 3)
     shards = counting.call_count + 4
