@@ -39,8 +39,8 @@ def spans_of(trie: Trie) -> list[Integers]:
     """Return the first row and the end of each indexed history's followers, for each order from the bigrams up."""
 
     def of_order(starts: Column) -> Integers:
-        found = parallel.stream(lambda block: indexed_spans(starts[block.start : block.stop + 1]), blocks(len(starts)))
-        return np.concatenate(list(found))
+        found = parallel.run(lambda block: indexed_spans(starts[block.start : block.stop + 1]), blocks(len(starts)))
+        return np.concatenate(found)
 
     return [of_order(starts) for starts in trie.children]
 

@@ -180,8 +180,46 @@ def _join_pool(pool: _Pool) -> None:
 
 
 def run(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Call `work` on each item, on the pool's threads, and return all the results in order."""
+    """Call `work` on each item, on the pool's threads, and return all the results in order.
+
+    If several items raise errors, the earliest item's error is raised, as it would be with one thread.
+    """
+    if isinstance(items, Sequence) and len(items) > thread_count() > 1:
+        return _run_from_queue(work, items)
     return list(stream(work, items))
+
+
+def _run_from_queue(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Have each thread take items from one queue until none is left, and return the results in the order of the items.
+
+    Handing each item to the executor would wake the calling thread for every result. For short items, that takes so
+    much time with the GIL held that many threads are no faster than a few.
+    """
+    waiting = deque(range(len(items)))  # The indexes of the items that no thread has taken yet.
+    results: dict[int, Result] = {}
+    errors: dict[int, BaseException] = {}
+
+    def take_items() -> None:
+        while True:
+            try:
+                index = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                results[index] = work(items[index])
+                between_blocks()
+            except BaseException as error:
+                errors[index] = error
+                waiting.clear()  # All the earlier items have been taken, so their errors will still be seen.
+
+    try:
+        for task in [_executor().submit(take_items) for _ in range(thread_count())]:
+            task.result()
+    finally:
+        waiting.clear()  # After Ctrl-C, the threads take no more items.
+    if errors:
+        raise errors.pop(min(errors))
+    return [results.pop(index) for index in range(len(items))]
 
 
 def run_lanes(work: Callable[[int, Item], None], lanes: Sequence[Iterable[Item]]) -> None:

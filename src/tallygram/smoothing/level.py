@@ -203,4 +203,4 @@ def counts_of_counts(count: Integers) -> CountsOfCounts:
         tally_small(count[block], n)
         return n
 
-    return sum(parallel.stream(of_block, blocks(len(count))), of_block(slice(0)))
+    return sum(parallel.run(of_block, blocks(len(count))), of_block(slice(0)))
