@@ -33,6 +33,7 @@ from .runtime.errors import UsageError as UsageError
 from .runtime.errors import WorkersLostError as WorkersLostError
 from .runtime.progress import show_progress as show_progress
 from .scoring.checking import Check as Check
+from .scoring.choosing.paths import BestPath as BestPath
 from .scoring.evaluation import Evaluation as Evaluation
 from .scoring.model import Model as Model
 from .scoring.scored import TokenScore as TokenScore

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Unpack
@@ -33,6 +33,10 @@ from tallygram.runtime.options import takes_options
 from tallygram.runtime.quantities import quantity
 from tallygram.scoring._probing_scorer import ProbingScorer
 from tallygram.scoring.checking import Check, check_sums
+from tallygram.scoring.choosing.blanks import fill_blank
+from tallygram.scoring.choosing.lattice import Alternatives, Arc, Place, lattice_of
+from tallygram.scoring.choosing.options import PathBatchOptions, PathOptions, PathSettings
+from tallygram.scoring.choosing.paths import BestPath, PathFinder, numbered_lattices
 from tallygram.scoring.engine import Engine
 from tallygram.scoring.evaluation import Evaluation, evaluate
 from tallygram.scoring.next_word.sampling import Sampling
@@ -247,10 +251,10 @@ class Model(Queries, Closable):
             True
         """
         predictor = self._engine.predictor
-        rows: Iterator[Floats] = map(predictor.distribution, states)
-        if ids is not None or eos_id is not None:
-            rows = map(predictor.by_token_id(self._engine.tokenizer, ids or 0, eos_id), rows)
-        return np.fromiter(rows, np.dtype((float, (ids or len(self.vocabulary),))))
+        if ids is None and eos_id is None:
+            return np.fromiter(map(predictor.distribution, states), np.dtype((float, (len(self.vocabulary),))))
+        id_map = predictor.token_id_map(self._engine.tokenizer, ids or 0, eos_id)
+        return predictor.distributions_by_id(list(states), id_map)
 
     def predict(
         self,
@@ -358,6 +362,142 @@ class Model(Queries, Closable):
         return detokenize([token for token in tokens if token and token != START], self._engine.tokenizer)
 
     @takes_options
+    def best_path(
+        self,
+        candidates: Iterable[Place] | None = None,
+        *,
+        arcs: Iterable[Arc] | None = None,
+        start: int | None = None,
+        end: int | None = None,
+        **options: Unpack[PathOptions],
+    ) -> BestPath:
+        """Choose one candidate at each place, or one path through a lattice, so that the whole text scores best.
+
+        A path's score is the sum of its candidates' own scores, plus `lm_weight` times the model's log10 probability
+        of its text, plus `word_bonus` for each word. A candidate is a string of one word, several words or none.
+
+        Args:
+            candidates: A list of places. Each is one candidate, a list of candidates, or a mapping from candidates to
+                their own log10 scores. An n-best list is one place whose candidates are sentences.
+            arcs: The arcs of an acyclic lattice, in place of `candidates`. Each has the numbers of its source and
+                target nodes, a candidate, and optionally a log10 score.
+            start: The lattice's first node. The default is the lowest node that no arc enters.
+            end: The lattice's last node. The default is the highest node that no arc leaves.
+            **options: How to score and search.
+
+        Returns:
+            The path, with its `text`, `tokens`, `score` and `lm_score`.
+
+        Raises:
+            UsageError: A place is empty, a score is NaN, the lattice has a cycle, or no path has a probability above 0.
+
+        Example:
+            >>> import tallygram as tg
+            >>> model = tg.train(["there is a cat", "their cat is here now"], order=2, method="witten-bell")
+            >>> model.best_path([["their", "there"], "is", {"a": -0.1, "uh": -0.7}, "cat"]).text
+            'there is a cat'
+            >>> model.best_path(arcs=[(0, 1, "here"), (1, 2, "now"), (0, 2, "hereno", -2.0)]).tokens
+            ['here', 'now']
+        """
+        return PathFinder(self._engine, PathSettings.of(options)).paths(lattice_of(candidates, arcs, start, end))[0]
+
+    @takes_options
+    def best_paths(
+        self,
+        candidates: Iterable[Place] | None = None,
+        n: int = 5,
+        *,
+        arcs: Iterable[Arc] | None = None,
+        start: int | None = None,
+        end: int | None = None,
+        **options: Unpack[PathOptions],
+    ) -> list[BestPath]:
+        """List the best paths that have different texts. Of the paths that share a text, only the best is listed.
+
+        Args:
+            candidates: A list of places, as for `best_path`.
+            n: Number of paths to list.
+            arcs: The arcs of a lattice, as for `best_path`.
+            start: The lattice's first node.
+            end: The lattice's last node.
+            **options: How to score and search.
+
+        Returns:
+            Up to `n` paths, best first. Paths of probability 0 are left out.
+
+        Raises:
+            UsageError: `best_path` would refuse the input.
+
+        Example:
+            >>> import tallygram as tg
+            >>> model = tg.train(["there is a cat", "their cat is here now"], order=2, method="witten-bell")
+            >>> [path.text for path in model.best_paths([["their", "there"], "is", ["a", ""], "cat"], n=2)]
+            ['there is a cat', 'there is cat']
+        """
+        return PathFinder(self._engine, PathSettings.of(options), n).paths(lattice_of(candidates, arcs, start, end))
+
+    @takes_options
+    def best_path_batch(self, many: Iterable[Alternatives], **options: Unpack[PathBatchOptions]) -> list[BestPath]:
+        """Find the best path of each of many inputs, on all cores.
+
+        Args:
+            many: The inputs. Each is a list of places or a list of arcs, as `best_path` takes them, or a mapping with
+                the keys "candidates", or "arcs", "start" and "end".
+            **options: How to score and search, and `threads`.
+
+        Returns:
+            One path for each input, in order.
+
+        Raises:
+            UsageError: `best_path` would refuse one of the inputs. The message says which.
+
+        Example:
+            >>> import tallygram as tg
+            >>> model = tg.train(["there is a cat", "their cat is here now"], order=2, method="witten-bell")
+            >>> many = [[["their", "there"], "is"], [["their", "there"], "cat"]]
+            >>> [path.text for path in model.best_path_batch(many)]
+            ['there is', 'their cat']
+        """
+        finder = PathFinder(self._engine, PathSettings.of(options))
+        with parallel.threads(options.get("threads")):
+            return [best for [best] in finder.paths_of_each(numbered_lattices(many))]
+
+    def fill(
+        self,
+        text: str,
+        k: int | str = 10,
+        *,
+        candidates: Iterable[str] | None = None,
+        bos: bool = True,
+        eos: bool = True,
+    ) -> list[tuple[str, float]]:
+        """List the most probable words for a blank, given the text on both sides of it.
+
+        Args:
+            text: A sentence with one blank, which is written as three or more underscores.
+            k: Number of words to list.
+            candidates: The texts that may fill the blank. By default any word of the vocabulary may, except `<unk>`.
+                For a model of characters that is one character, and for a model of subwords it is a word that has a
+                subword to itself.
+            bos: Whether the text starts a sentence.
+            eos: Whether the text ends a sentence.
+
+        Returns:
+            Up to `k` pairs of a word and its probability, with the most probable first. The probabilities of all that
+            may fill the blank sum to one. The list is empty if the sentence has probability 0 with each of them.
+
+        Raises:
+            UsageError: The text has no blank, or several.
+
+        Example:
+            >>> import tallygram as tg
+            >>> model = tg.train(["the cat sat", "the cat ran", "the dog barked"], order=2, method="witten-bell")
+            >>> model.predict("the", k=1)[0][0], model.fill("the ___ barked", k=1)[0][0]
+            ('cat', 'dog')
+        """
+        return fill_blank(self._engine, text, quantity(k, "k"), candidates, bos, eos)
+
+    @takes_options
     def evaluate(self, text: CorpusLike, **options: Unpack[ScoringOptions]) -> Evaluation:
         """Measure how well the model predicts a text. Blank lines are skipped.
 
@@ -430,7 +570,7 @@ class Model(Queries, Closable):
             path: A path, a URL, or "-" for standard output. A name that ends in .arpa or .lm gives ARPA. One that ends
                 in .bin, .binary or .klm gives a KenLM probing file. Any other name gives tallygram's own model file. A
                 further .gz, .bz2, .xz or .zst compresses the file.
-            format: "tally", "arpa", "kenlm" or "kenlm-trie", to choose the format whatever the name.
+            format: "tally", "arpa", "kenlm", "kenlm-trie" or "nemo", to choose the format whatever the name.
             compact: Whether to quantise the model file to a sixth of its size, or to write a quantised KenLM trie. By
                 default a compact model gives a compact model file.
             unk: The spelling of the unknown word in an ARPA file.

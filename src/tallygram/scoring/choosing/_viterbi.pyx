@@ -1,0 +1,519 @@
+"""Viterbi search through an acyclic lattice, with any scorer.
+
+The nodes are visited in topological order. The paths that reach a node with the same state score every continuation
+alike, so they are merged into one *hypothesis*. An *edge* leads from a hypothesis along one arc to another hypothesis.
+A *trail* is one path so far, stored as its last arc and the trail before that arc.
+
+A hypothesis is identified by the index of its best trail. For n-best lists it has up to n trails, with distinct texts,
+in a linked list. That is enough, because a path that n others beat at some hypothesis is beaten by them at the end too.
+Posteriors come from the forward-backward algorithm over the edges.
+"""
+
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.ref cimport PyObject
+from libc.math cimport INFINITY, M_LN10, exp, fabs, log1p
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memcpy, memset
+
+from tallygram.runtime.buffer cimport Buffer, out_of_memory, reserve
+from tallygram.runtime.native cimport check_index
+from tallygram.scoring.scorer cimport SIDE_BY_SIDE, Scorer
+
+import numpy as np
+
+from tallygram.runtime.parallel import between_blocks
+
+cdef enum:
+    NO_TRAIL = -1
+    FEWEST_SLOTS = 128
+    EDGES_BETWEEN_PAUSES = 1 << 19  # After this many edges the search takes the GIL, so that Ctrl-C can act.
+
+cdef uint64_t HASH_FACTOR = 0x9E3779B97F4A7C15ULL  # 2^64 over the golden ratio.
+
+ctypedef struct Trail:
+    double score
+    double lm_score
+    int32_t previous
+    int32_t arc
+
+ctypedef struct TrailLink:  # What a trail needs in addition when more than one path is wanted.
+    uint64_t text_hash
+    int32_t next_best  # The next trail of the same hypothesis.
+    int32_t last  # This and `count` describe the whole list, and are kept only in its first trail.
+    int32_t count
+
+ctypedef struct PathEdge:
+    double lm_score
+    int32_t source  # A hypothesis.
+    int32_t target
+    int32_t arc
+    int32_t trail  # The source's trail that this edge extends next.
+
+ctypedef struct EdgeInProgress:  # An edge whose tokens are still being scored.
+    PathEdge edge
+    int64_t next_token
+    int64_t stop_token
+
+ctypedef struct NodeRows:  # The hypotheses at one node. A row is a state, then `has_text`, and then the hypothesis.
+    int64_t* rows
+    Py_ssize_t count
+    Py_ssize_t last_use  # The last node with an arc from this one. The rows are freed after that node.
+
+ctypedef struct RowSet:  # A hash set of rows. A row is a key of `width` cells, and one more cell for a value.
+    Buffer rows
+    Buffer slots  # Each holds the number of a row, counted from 1, or 0 if it is empty.
+    Py_ssize_t width
+    Py_ssize_t count
+    uint64_t mask
+
+ctypedef struct HeapItem:
+    double score
+    Py_ssize_t index
+
+
+cdef inline uint64_t hashed(uint64_t so_far, uint64_t value) noexcept nogil:
+    """Return a hash after one more value has been folded into it."""
+    so_far = (so_far ^ value) * HASH_FACTOR
+    return so_far ^ so_far >> 32
+
+
+cdef inline int64_t* row_at(const RowSet* rows, Py_ssize_t index) noexcept nogil:
+    return <int64_t*>rows.rows.data + index * (rows.width + 1)
+
+
+cdef inline int32_t* slot_for(const RowSet* rows, const int64_t* key, int64_t last_cell) noexcept nogil:
+    """Return the slot of the row with this key, or the empty slot where it belongs. The key's last cell comes apart."""
+    cdef int32_t* slots = <int32_t*>rows.slots.data
+    cdef const int64_t* row
+    cdef uint64_t at = last_cell
+    cdef int64_t difference
+    cdef Py_ssize_t k, last = rows.width - 1
+    for k in range(last):
+        at = (at + key[k]) * HASH_FACTOR
+    at = at >> 32 & rows.mask
+    while slots[at]:
+        row = row_at(rows, slots[at] - 1)
+        difference = row[last] ^ last_cell
+        for k in range(last):
+            difference |= row[k] ^ key[k]
+        if not difference:
+            break
+        at = (at + 1) & rows.mask
+    return slots + at
+
+
+cdef int set_slots(RowSet* rows, Py_ssize_t slot_count) except -1 nogil:
+    """Give the set a new table with this many slots, which is a power of two, and enter its rows there."""
+    cdef Py_ssize_t i
+    memset(reserve(&rows.slots, slot_count * sizeof(int32_t)), 0, slot_count * sizeof(int32_t))
+    reserve(&rows.rows, slot_count // 2 * (rows.width + 1) * sizeof(int64_t))
+    rows.mask = slot_count - 1
+    for i in range(rows.count):
+        slot_for(rows, row_at(rows, i), row_at(rows, i)[rows.width - 1])[0] = i + 1
+    return 0
+
+
+cdef inline int clear_rows(RowSet* rows) except -1 nogil:
+    rows.count = 0
+    return set_slots(rows, FEWEST_SLOTS)
+
+
+cdef inline Py_ssize_t find_or_add(RowSet* rows, const int64_t* key, int64_t last_cell) except -1 nogil:
+    """Return the index of the row with this key. A new key gets the next index."""
+    cdef int32_t* slot = slot_for(rows, key, last_cell)
+    if slot[0]:
+        return slot[0] - 1
+    cdef int64_t* row = row_at(rows, rows.count)
+    copy_cells(row, key, rows.width - 1)
+    row[rows.width - 1] = last_cell
+    rows.count += 1
+    slot[0] = rows.count
+    if <uint64_t>(2 * rows.count) > rows.mask:
+        set_slots(rows, 2 * (rows.mask + 1))
+    return rows.count - 1
+
+
+cdef inline void copy_cells(int64_t* out, const int64_t* cells, Py_ssize_t count) noexcept nogil:
+    """Copy one or more cells. States are so short that moves of a fixed size are quicker than a call of memcpy."""
+    if count == 1:
+        out[0] = cells[0]
+    elif count <= 4:
+        memcpy(out, cells, 16)
+        memcpy(out + count - 2, cells + count - 2, 16)
+    elif count <= 8:
+        memcpy(out, cells, 32)
+        memcpy(out + count - 4, cells + count - 4, 32)
+    else:
+        memcpy(out, cells, count * sizeof(int64_t))
+
+
+cdef inline bint ranks_before(HeapItem a, HeapItem b) noexcept nogil:
+    return a.score > b.score or (a.score == b.score and a.index < b.index)
+
+
+cdef void sift_down(HeapItem* heap, Py_ssize_t size, Py_ssize_t at) noexcept nogil:
+    """Move one item down a heap whose best item is first, until neither of its children ranks before it."""
+    cdef Py_ssize_t child = 2 * at + 1
+    while child < size:
+        if child + 1 < size and ranks_before(heap[child + 1], heap[child]):
+            child += 1
+        if not ranks_before(heap[child], heap[at]):
+            break
+        heap[at], heap[child] = heap[child], heap[at]
+        at, child = child, 2 * child + 1
+
+
+cdef void make_heap(HeapItem* heap, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t at
+    for at in range(size // 2 - 1, -1, -1):
+        sift_down(heap, size, at)
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class PathSearch:
+    """One search through one lattice. `run_searches` runs it, and `paths` and `arc_posteriors` then give the results."""
+
+    cdef Scorer scorer
+    cdef const int64_t[::1] first_arcs, sources, text_offsets
+    cdef const double[::1] arc_scores
+    cdef const int32_t[::1] tokens
+    cdef const int64_t[:, ::1] opening_spans, later_spans
+    cdef const uint8_t[::1] text, leaves_text
+    cdef double lm_weight
+    cdef Py_ssize_t wanted, beam, start, node_count, next_node
+    cdef bint bos, wants_posteriors
+    cdef readonly Py_ssize_t furthest_node  # The last node, in topological order, that any path reached.
+
+    cdef NodeRows* nodes
+    cdef RowSet states  # The hypotheses of the current node.
+    cdef RowSet texts  # The pairs of a hypothesis and a text's hash that the current node has trails for.
+    cdef Buffer trails, links, edges, heap
+    cdef Buffer forward  # For each hypothesis, the natural log of the summed weights of all the paths into it.
+    cdef Py_ssize_t trail_count, edge_count
+    cdef Py_ssize_t first_hypothesis  # The current node's hypotheses are consecutive, from this one on.
+
+    # The edges whose next tokens are scored together, with their states before and after those tokens.
+    cdef EdgeInProgress batch[SIDE_BY_SIDE]
+    cdef int64_t* before
+    cdef int64_t* after
+    cdef Py_ssize_t batch_size
+
+    def __init__(self, Scorer scorer not None, lattice, spelt, arc_scores, options, Py_ssize_t wanted):
+        """Prepare a search for the `wanted` best paths. `spelt` holds the tokens of the lattice's arcs."""
+        cdef Py_ssize_t node, arc
+        self.scorer = scorer
+        self.first_arcs, self.sources, self.start = lattice.first_arcs, lattice.sources, lattice.start
+        self.tokens, self.opening_spans, self.later_spans = spelt.tokens, spelt.opening_spans, spelt.later_spans
+        self.leaves_text, self.arc_scores = spelt.leaves_text, arc_scores
+        self.lm_weight, self.bos, self.wants_posteriors = options.lm_weight, options.bos, options.posteriors
+        self.beam = min(options.beam or INT32_MAX, INT32_MAX)
+        self.wanted = wanted
+        if wanted > 1:
+            self.text, self.text_offsets = spelt.packed_texts()
+        self.node_count = self.first_arcs.shape[0] - 1
+        self.next_node = self.start
+        self.states.width, self.texts.width = scorer.state_size + 1, 2
+        self.nodes = <NodeRows*>calloc(self.node_count, sizeof(NodeRows))
+        self.before = <int64_t*>malloc(2 * SIDE_BY_SIDE * scorer.state_size * sizeof(int64_t))
+        if self.nodes == NULL or self.before == NULL:
+            raise MemoryError
+        self.after = self.before + SIDE_BY_SIDE * scorer.state_size
+        for node in range(self.node_count):
+            for arc in range(self.first_arcs[node], self.first_arcs[node + 1]):
+                check_index(self.sources[arc], node)
+                self.nodes[self.sources[arc]].last_use = node
+
+    def __dealloc__(self):
+        cdef Py_ssize_t node
+        if self.nodes != NULL:
+            for node in range(self.node_count):
+                free(self.nodes[node].rows)
+        free(self.nodes)
+        free(self.before)
+        free(self.states.rows.data)
+        free(self.states.slots.data)
+        free(self.texts.rows.data)
+        free(self.texts.slots.data)
+        free(self.trails.data)
+        free(self.links.data)
+        free(self.edges.data)
+        free(self.heap.data)
+        free(self.forward.data)
+
+    cdef inline Trail* trail(self, Py_ssize_t index) noexcept nogil:
+        check_index(index, self.trail_count)
+        return <Trail*>self.trails.data + index
+
+    cdef inline TrailLink* link(self, Py_ssize_t index) noexcept nogil:
+        check_index(index, self.trail_count)
+        return <TrailLink*>self.links.data + index
+
+    cdef inline double edge_score(self, const PathEdge* edge) noexcept nogil:
+        """Return what an edge adds to a path's score. A model with no weight cannot rule a path out."""
+        return self.arc_scores[edge.arc] + (self.lm_weight * edge.lm_score if self.lm_weight else 0)
+
+    cdef inline Trail extended(self, const PathEdge* edge) noexcept nogil:
+        """Return the trail that results from following an edge after `edge.trail`."""
+        cdef const Trail* before = self.trail(edge.trail)
+        return Trail(before.score + self.edge_score(edge), before.lm_score + edge.lm_score, edge.trail, edge.arc)
+
+    cdef int add_trail(self, Trail trail) except -1 nogil:
+        cdef Py_ssize_t index = self.trail_count
+        if index == INT32_MAX:
+            out_of_memory()
+        self.trail_count += 1
+        (<Trail*>reserve(&self.trails, self.trail_count * sizeof(Trail)))[index] = trail
+        if self.wanted > 1:
+            (<TrailLink*>reserve(&self.links, self.trail_count * sizeof(TrailLink)))[index] = TrailLink(
+                0, NO_TRAIL, index, 0
+            )
+        if self.wants_posteriors:
+            (<double*>reserve(&self.forward, self.trail_count * sizeof(double)))[index] = -INFINITY if index else 0
+        return 0
+
+    cdef int run(self) except -1 nogil:
+        """Visit the nodes that are left."""
+        cdef Py_ssize_t edges = 0
+        while self.next_node < self.node_count:
+            edges += self.visit(self.next_node)
+            self.next_node += 1
+            if edges > EDGES_BETWEEN_PAUSES:
+                edges = 0
+                with gil:
+                    PyErr_CheckSignals()
+                    between_blocks()
+        return 0
+
+    cdef Py_ssize_t visit(self, Py_ssize_t node) except -1 nogil:
+        """Find the hypotheses of a node, and return the number of edges that were tried."""
+        cdef Py_ssize_t arc, tried = 0, first_edge = self.edge_count
+        cdef NodeRows* source
+        clear_rows(&self.states)
+        self.first_hypothesis = self.trail_count
+        if node == self.start:
+            self.scorer.start(self.bos, self.before)
+            find_or_add(&self.states, self.before, False)
+            self.add_trail(Trail(0, 0, NO_TRAIL, 0))
+        for arc in range(self.first_arcs[node], self.first_arcs[node + 1]):
+            source = self.nodes + self.sources[arc]
+            self.follow_arc(arc, source)
+            tried += source.count
+        while self.batch_size:
+            self.score_batch()
+        for arc in range(self.first_arcs[node], self.first_arcs[node + 1]):
+            source = self.nodes + self.sources[arc]
+            if source.last_use == node:
+                free(source.rows)
+                source.rows = NULL
+        if self.states.count:
+            self.furthest_node = node
+            self.keep_rows(self.nodes + node)
+            if self.wants_posteriors:
+                self.add_forward(first_edge)
+            if self.wanted > 1:
+                self.rank_trails(first_edge)
+        if not self.wants_posteriors:
+            self.edge_count = 0
+        return tried
+
+    cdef int follow_arc(self, Py_ssize_t arc, const NodeRows* source) except -1 nogil:
+        """Start an edge along an arc from each hypothesis of the arc's source."""
+        cdef Py_ssize_t i, size = self.scorer.state_size
+        cdef const int64_t* row
+        cdef const int64_t* span
+        cdef PathEdge edge
+        for i in range(source.count):
+            row = source.rows + i * (size + 2)
+            span = &self.later_spans[arc, 0] if row[size] else &self.opening_spans[arc, 0]
+            edge = PathEdge(0, row[size + 1], 0, arc, row[size + 1])
+            if span[0] == span[1]:
+                self.merge(&edge, row, row[size])
+                continue
+            self.batch[self.batch_size] = EdgeInProgress(edge, span[0], span[1])
+            copy_cells(self.before + self.batch_size * size, row, size)
+            self.batch_size += 1
+            while self.batch_size == SIDE_BY_SIDE:
+                self.score_batch()
+        return 0
+
+    cdef int score_batch(self) except -1 nogil:
+        """Score the next token of each edge in the batch. Merge the edges that end there, and keep the others."""
+        cdef int32_t words[SIDE_BY_SIDE]
+        cdef double log_probs[SIDE_BY_SIDE]
+        cdef Py_ssize_t i, kept = 0, size = self.scorer.state_size
+        cdef EdgeInProgress* item
+        for i in range(self.batch_size):
+            words[i] = self.tokens[self.batch[i].next_token]
+        self.scorer.step_each(self.batch_size, self.before, words, self.after, log_probs)
+        for i in range(self.batch_size):
+            item = self.batch + i
+            item.edge.lm_score += log_probs[i]
+            item.next_token += 1
+            if item.next_token == item.stop_token:
+                self.merge(&item.edge, self.after + i * size, self.leaves_text[item.edge.arc])
+            else:
+                self.batch[kept] = item[0]
+                copy_cells(self.before + kept * size, self.after + i * size, size)
+                kept += 1
+        self.batch_size = kept
+        return 0
+
+    cdef inline int merge(self, PathEdge* edge, const int64_t* state, bint has_text) except -1 nogil:
+        """Lead a scored edge into the hypothesis for its state. `has_text` picks the next arc's span of tokens."""
+        cdef Trail trail = self.extended(edge)
+        cdef Py_ssize_t index = 0
+        if not trail.score > -INFINITY:
+            return 0
+        # Nothing follows the last node, so all its paths share one hypothesis.
+        if self.next_node + 1 < self.node_count or not self.states.count:
+            index = find_or_add(&self.states, state, has_text)
+        edge.target = self.first_hypothesis + index
+        if edge.target == self.trail_count:
+            self.add_trail(trail)
+        elif trail.score > self.trail(edge.target).score:
+            self.trail(edge.target)[0] = trail
+        if self.wanted > 1 or self.wants_posteriors:
+            (<PathEdge*>reserve(&self.edges, (self.edge_count + 1) * sizeof(PathEdge)))[self.edge_count] = edge[0]
+            self.edge_count += 1
+        return 0
+
+    cdef int keep_rows(self, NodeRows* node) except -1 nogil:
+        """Store the current hypotheses with their node, or only the best `beam` of them."""
+        cdef Py_ssize_t i, index, count = self.states.count, width = self.states.width
+        cdef HeapItem* heap = NULL
+        if count > self.beam:
+            heap = <HeapItem*>reserve(&self.heap, count * sizeof(HeapItem))
+            for i in range(count):
+                heap[i] = HeapItem(self.trail(self.first_hypothesis + i).score, i)
+            make_heap(heap, count)
+        node.rows = <int64_t*>malloc(min(count, self.beam) * (width + 1) * sizeof(int64_t))
+        if node.rows == NULL:
+            out_of_memory()
+        node.count = min(count, self.beam)
+        for i in range(node.count):
+            index = i
+            if heap != NULL:
+                index = heap[0].index
+                heap[0] = heap[count - i - 1]
+                sift_down(heap, count - i - 1, 0)
+            copy_cells(node.rows + i * (width + 1), row_at(&self.states, index), width)
+            node.rows[i * (width + 1) + width] = self.first_hypothesis + index
+        return 0
+
+    cdef void add_forward(self, Py_ssize_t first_edge) noexcept nogil:
+        """Compute the forward sums of the current hypotheses, from the edges that lead into them."""
+        cdef double* forward = <double*>self.forward.data
+        cdef const PathEdge* edge
+        cdef double total, term
+        cdef Py_ssize_t i
+        for i in range(first_edge, self.edge_count):
+            edge = <PathEdge*>self.edges.data + i
+            total, term = forward[edge.target], forward[edge.source] + self.edge_score(edge) * M_LN10
+            forward[edge.target] = max(total, term) + log1p(exp(-fabs(total - term)))
+
+    cdef int rank_trails(self, Py_ssize_t first_edge) except -1 nogil:
+        """Give each current hypothesis its list of best trails.
+
+        Every edge offers its source's trails, best first, and a heap takes the offers in the order of their scores.
+        """
+        cdef Py_ssize_t i, size = self.edge_count - first_edge
+        cdef PathEdge* edges = <PathEdge*>self.edges.data + first_edge
+        cdef HeapItem* heap = <HeapItem*>reserve(&self.heap, size * sizeof(HeapItem))
+        cdef PathEdge* edge
+        for i in range(size):
+            heap[i] = HeapItem(self.extended(edges + i).score, i)
+        make_heap(heap, size)
+        clear_rows(&self.texts)
+        while size:
+            edge = edges + heap[0].index
+            if self.link(edge.target).count < self.wanted:
+                self.offer_trail(edge)
+                edge.trail = self.link(edge.trail).next_best
+            if edge.trail == NO_TRAIL or self.link(edge.target).count == self.wanted:
+                size -= 1
+                heap[0] = heap[size]
+            else:
+                heap[0].score = self.extended(edge).score
+            sift_down(heap, size, 0)
+        return 0
+
+    cdef int offer_trail(self, const PathEdge* edge) except -1 nogil:
+        """Append an edge's next trail to the list of its target, unless a better trail there has the same text."""
+        cdef uint64_t text_hash = self.link(edge.trail).text_hash
+        cdef int64_t hypothesis = edge.target
+        cdef Py_ssize_t at, known = self.texts.count, index = hypothesis
+        # The hash takes one byte at a time, so it does not depend on how the text is divided among arcs.
+        for at in range(self.text_offsets[edge.arc], self.text_offsets[edge.arc + 1]):
+            text_hash = hashed(text_hash + 1, self.text[at])
+        if find_or_add(&self.texts, <const int64_t*>&text_hash, hypothesis) < known:
+            return 0
+        # The first offer is the hypothesis's best trail, which `merge` has stored already.
+        if self.link(hypothesis).count:
+            index = self.trail_count
+            self.add_trail(self.extended(edge))
+            self.link(self.link(hypothesis).last).next_best = index
+            self.link(hypothesis).last = index
+        self.link(index).text_hash = text_hash
+        self.link(hypothesis).count += 1
+        return 0
+
+    def paths(self):
+        """Return the score, the model's score and the list of arcs of each path found, best first.
+
+        The lists leave out the closing arc.
+        """
+        cdef Py_ssize_t at, last = self.first_hypothesis if self.nodes[self.node_count - 1].count else NO_TRAIL
+        found = []
+        while last != NO_TRAIL:
+            arcs = []
+            at = self.trail(last).previous
+            while self.trail(at).previous != NO_TRAIL:
+                arcs.append(self.trail(at).arc)
+                at = self.trail(at).previous
+            arcs.reverse()
+            found.append((self.trail(last).score, self.trail(last).lm_score, arcs))
+            last = self.link(last).next_best if self.wanted > 1 else NO_TRAIL
+        return found
+
+    def arc_posteriors(self):
+        """Return, for each arc, the fraction of the weight of all paths that passes through it.
+
+        The last hypothesis has all the weight. Going backwards, each hypothesis divides its fraction among its incoming
+        edges, in proportion to what they added to its forward sum.
+        """
+        if not (self.wants_posteriors and self.nodes[self.node_count - 1].count):
+            raise ValueError("this search has no posteriors")
+        posteriors = np.zeros(self.sources.shape[0])
+        cdef double[::1] of_arcs = posteriors, of_hypotheses = np.zeros(self.trail_count)
+        cdef const double* forward = <double*>self.forward.data
+        cdef const PathEdge* edge
+        cdef double fraction
+        cdef Py_ssize_t i
+        of_hypotheses[self.first_hypothesis] = 1
+        with nogil:
+            for i in range(self.edge_count - 1, -1, -1):
+                edge = <PathEdge*>self.edges.data + i
+                fraction = exp(forward[edge.source] + self.edge_score(edge) * M_LN10 - forward[edge.target])
+                fraction *= of_hypotheses[edge.target]
+                of_hypotheses[edge.source] += fraction
+                of_arcs[edge.arc] += fraction
+        return posteriors
+
+
+def run_searches(list searches):
+    """Run some searches to their ends. The GIL is released once for them all, since one may take only microseconds."""
+    cdef Py_ssize_t i, count = len(searches)
+    cdef Buffer memory = Buffer(NULL, 0, 0)
+    cdef PyObject** pointers = <PyObject**>reserve(&memory, count * sizeof(PyObject*))
+    cdef PathSearch search
+    try:
+        for i, search in enumerate(searches):
+            pointers[i] = <PyObject*>search
+        with nogil:
+            for i in range(count):
+                (<PathSearch>pointers[i]).run()
+    finally:
+        free(memory.data)

@@ -1,0 +1,175 @@
+"""Turning the candidates on a lattice's arcs into a model's word ids.
+
+A candidate's tokens can depend on whether any text precedes it. A character model has a token for the space before it,
+and a byte-level tokeniser joins that space to its first subword. So each arc has two spans of tokens: the *opening*
+span for a path that has no text yet, and the *later* span for any other path.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tallygram.runtime.arrays import Bytes, WordIds
+from tallygram.runtime.errors import UsageError, option
+from tallygram.scoring.choosing.lattice import Indexes, Lattice
+from tallygram.scoring.choosing.options import PathSettings
+from tallygram.scoring.engine import Engine
+from tallygram.text.blocks import Block, Sentence
+from tallygram.text.tokenizing.tokenizer import SPACE_TOKEN, Tokenizer
+from tallygram.text.words.vocabulary import SPECIAL_WORDS, pack
+
+# The later tokens of a candidate are found by tokenising it after this word, and then dropping this word's tokens.
+ANCHOR = "q"
+_ASCII_SPACES = " \t\n\r\v\f"
+_SPACE_RUN = re.compile(f"[{_ASCII_SPACES}]+")
+_MARKER = re.compile("</?[sS]>")  # A tokeniser may put text in lower case.
+_START_MARKERS = re.compile("^(?:<s>(?: |$))+")
+_END_MARKERS = re.compile("(?:(?:^| )</s>)+$")
+
+
+@dataclass(frozen=True)
+class ArcTokens:
+    """The text and the tokens of each arc of a lattice."""
+
+    written: list[str]  # Each candidate as it appears in a path's text.
+    scored: list[str]  # The same texts without the `<s>` that starts a path and the `</s>` that ends it.
+    word_counts: Indexes | None  # The number of words in each text. It is None unless words get a bonus.
+    tokens: WordIds
+    opening_spans: Indexes  # One row for each arc, with a start and a stop in `tokens`.
+    later_spans: Indexes
+    leaves_text: Bytes  # Whether the arc after this one takes its later span. An arc with no tokens changes nothing.
+    separator: str
+
+    @classmethod
+    def of(cls, lattice: Lattice, engine: Engine, settings: PathSettings) -> "ArcTokens":
+        """Tokenise the texts of a lattice's arcs. The closing arc gets `</s>`."""
+        texts, tokenizer = lattice.texts, engine.tokenizer
+        if tokenizer.file_bytes and not settings.spaces:
+            raise UsageError(
+                f"{option('spaces', False)} cannot apply to a model of subwords, because a subword could then "
+                "span two candidates. Use a model of characters or of words"
+            )
+        written = scored = texts
+        together = "".join(texts)
+        if any(map(together.__contains__, _ASCII_SPACES)):
+            written = scored = [_with_single_spaces(text, settings.spaces) for text in texts]
+        has_markers = "<" in together and bool(_MARKER.search(together))
+        if has_markers:
+            scored = _without_outer_markers(written, lattice)
+        encoder = _TextEncoder(engine, has_markers)
+        if tokenizer.name in ("whitespace", "words"):
+            tokens, opening_spans = encoder.encoded(scored)
+            later_spans = opening_spans
+        else:
+            tokens, opening_spans, later_spans = encoder.encoded_both_ways(scored, settings.spaces)
+        leaves_text = np.ones(len(texts), np.uint8)
+        if tokenizer.file_bytes and ">" in together:  # A subword tokeniser starts afresh after a special word.
+            leaves_text[:] = [not (text.endswith(">") and _ends_in_special_word(text, tokenizer)) for text in scored]
+        if settings.eos:  # Every sentence was encoded with its </s>, so the ids end with one.
+            opening_spans[-1] = later_spans[-1] = len(tokens) - 1, len(tokens)
+        word_counts = None
+        if settings.word_bonus:
+            word_counts = np.array([len(text.encode().split()) for text in scored], np.int64)
+        separator = " " if settings.spaces else ""
+        return cls(written, scored, word_counts, tokens, opening_spans, later_spans, leaves_text, separator)
+
+    def packed_texts(self) -> tuple[Bytes, Indexes]:
+        """Return the bytes that each arc adds to a path's text, end to end, and their offsets."""
+        return pack([(self.separator + text).encode() if text else b"" for text in self.scored])
+
+    def text_of(self, arcs: list[int]) -> str:
+        """Return the text of the path along these arcs."""
+        return self.separator.join(filter(None, map(self.written.__getitem__, arcs)))
+
+    def tokens_of(self, arcs: list[int], tokenizer: Tokenizer) -> list[str]:
+        """Return the tokens of the path along these arcs, as the model's tokeniser spells them."""
+        # For a model of words, a candidate is never part of a longer word, even if no space is written.
+        separator = self.separator if tokenizer.name == "chars" else " "
+        return tokenizer.split(separator.join(filter(None, map(self.scored.__getitem__, arcs))))
+
+
+def _with_single_spaces(text: str, is_trimmed: bool) -> str:
+    """Replace each run of ASCII white space by one space. With `is_trimmed`, drop the runs at the two ends."""
+    if "  " in text or not text.isprintable():
+        text = _SPACE_RUN.sub(" ", text)
+    return text.strip(" ") if is_trimmed else text
+
+
+def _without_outer_markers(texts: list[str], lattice: Lattice) -> list[str]:
+    """Drop each `<s>` that no words can precede, and each `</s>` that no words can follow.
+
+    Any other marker stays, and is scored as an unknown word, as it would be inside a line of text.
+    """
+    are_first, _ = lattice.arcs_at_edges([bool(_START_MARKERS.sub("", text)) for text in texts])
+    texts = [_START_MARKERS.sub("", text) if is_first else text for text, is_first in zip(texts, are_first, strict=True)]
+    _, are_last = lattice.arcs_at_edges([bool(_END_MARKERS.sub("", text)) for text in texts])
+    return [_END_MARKERS.sub("", text) if is_last else text for text, is_last in zip(texts, are_last, strict=True)]
+
+
+def _ends_in_special_word(text: str, tokenizer: Tokenizer) -> bool:
+    return any(token in SPECIAL_WORDS for token in tokenizer.split(text)[-1:])
+
+
+@dataclass
+class _TextEncoder:
+    """Turns texts into one array of word ids, and gives the span of each text in that array."""
+
+    engine: Engine
+    has_markers: bool  # Whether any of the texts may hold `<s>` or `</s>`.
+
+    def encoded(self, texts: Sequence[str]) -> tuple[WordIds, Indexes]:
+        """Return the word ids of some texts, and the span of each text."""
+        if self.has_markers and any(map(_MARKER.search, texts)):
+            return self._encoded_tokens(map(self.engine.tokenizer.split, texts))
+        return self._encoded_sentences(texts)
+
+    def encoded_both_ways(self, texts: list[str], spaces: bool) -> tuple[WordIds, Indexes, Indexes]:
+        """Return word ids, and each text's opening span and later span. Each distinct text is tokenised once."""
+        numbers = {text: number for number, text in enumerate(dict.fromkeys(texts))}
+        distinct = list(numbers)
+        if spaces:
+            opening_ids, opening_spans = self.encoded(distinct)
+            later_ids, later_spans = self._encoded_after_a_space(distinct)
+        else:
+            # A model of characters reads a space at either edge of a candidate, except at the very start of the text.
+            opening = [self.engine.tokenizer.history(text) if text.strip() else [] for text in distinct]
+            opening_ids, opening_spans = self._encoded_tokens(opening)
+            later_ids, later_spans = self._encoded_tokens(
+                [SPACE_TOKEN, *tokens] if text[:1].isspace() else tokens
+                for text, tokens in zip(distinct, opening, strict=True)
+            )
+        rows = np.fromiter(map(numbers.__getitem__, texts), np.int64, len(texts))
+        return np.concatenate([opening_ids, later_ids]), opening_spans[rows], later_spans[rows] + len(opening_ids)
+
+    def _encoded_after_a_space(self, texts: list[str]) -> tuple[WordIds, Indexes]:
+        """Return word ids, and the span of the ids that each text has when a word and a space precede it."""
+        ids, spans = self.encoded([ANCHOR, *(f"{ANCHOR} {text}" if text else ANCHOR for text in texts)])
+        anchor_ids = ids[spans[0, 0] : spans[0, 1]]
+        spans = spans[1:]
+        starts = ids.take(spans[:, :1] + np.arange(len(anchor_ids)), mode="clip")
+        spans[:, 0] += len(anchor_ids)
+        # A few tokenisers have subwords that span a space. Where one has swallowed the anchor, the text is tokenised
+        # alone.
+        merged = (starts != anchor_ids).any(axis=1).nonzero()[0]
+        if len(merged):
+            more_ids, more_spans = self.encoded([texts[index] for index in merged.tolist()])
+            spans[merged] = more_spans + len(ids)
+            ids = np.concatenate([ids, more_ids])
+        return ids, spans
+
+    def _encoded_tokens(self, token_lists: Iterable[list[str]]) -> tuple[WordIds, Indexes]:
+        """Encode lists of tokens. Each is put between two anchors, so that a marker at its edge is not dropped."""
+        ids, spans = self._encoded_sentences([[ANCHOR, *tokens, ANCHOR] for tokens in token_lists])
+        return ids, spans + np.array([1, -1])
+
+    def _encoded_sentences(self, sentences: Sequence[Sentence]) -> tuple[WordIds, Indexes]:
+        """Return the word ids of some sentences, and the span of each sentence between its `<s>` and `</s>`."""
+        tokenizer, vocabulary = self.engine.tokenizer, self.engine.scorer.vocabulary
+        block = Block.of(sentences, tokenizer)
+        ids, _, _ = block.encode(self.engine.word_table, tokenizer, keep_blank=True, mark_unlisted=True)
+        spans = np.empty((len(sentences), 2), np.int64)
+        spans[:, 0] = (ids == vocabulary.start_id).nonzero()[0] + 1
+        spans[:, 1] = (ids == vocabulary.end_id).nonzero()[0]
+        return ids, spans

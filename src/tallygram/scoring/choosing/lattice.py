@@ -1,0 +1,286 @@
+"""Checking the alternatives that a user gives, and turning them into a lattice.
+
+A *lattice* is an acyclic graph whose arcs each carry a candidate and its score. A list of *places* is the special case
+in which all the candidates of place i lead from node i to node i + 1.
+"""
+
+from array import array
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from itertools import count, repeat
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.runtime.arrays import Floats
+from tallygram.runtime.checks import is_whole_number
+from tallygram.runtime.errors import UsageError, quoted
+from tallygram.scoring.choosing.options import LARGEST_SCORE
+
+Place: TypeAlias = str | Iterable[str] | Mapping[str, float]
+Arc: TypeAlias = tuple[int, int, str, float] | tuple[int, int, str]
+# One input of a batch: its places, its arcs, or a mapping with the arguments of `best_path` as its keys.
+Alternatives: TypeAlias = Iterable[Place] | Iterable[Arc] | Mapping[str, Any]
+Indexes: TypeAlias = NDArray[np.int64]
+
+_KEYS = ("candidates", "arcs", "start", "end")
+_MOST_NODES_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """A lattice whose nodes are numbered in topological order, and whose arcs are sorted by their targets.
+
+    The last node is an added one. Its only arc, the *closing arc*, comes from the user's end node and has no text.
+    """
+
+    first_arcs: Indexes  # The arcs into node i are those from first_arcs[i] up to first_arcs[i + 1].
+    sources: Indexes
+    texts: list[str]
+    scores: Floats
+    start: int = 0
+    # These two are None for a list of places.
+    node_names: Indexes | None = None  # The user's number for each node.
+    arc_indexes: Indexes | None = None  # The index of each arc in the user's list.
+
+    def indexes_of(self, arcs: list[int]) -> list[int]:
+        """Return the index of each of a path's arcs in the user's input, which is a list of places or of arcs."""
+        return list(range(len(arcs))) if self.arc_indexes is None else self.arc_indexes[arcs].tolist()
+
+    def pooled(self, values: Floats) -> Floats:
+        """Return for each arc the sum of `values` over all the arcs that have its source, target and text."""
+        text_numbers: dict[str, int] = {}
+        texts = np.fromiter(map(text_numbers.setdefault, self.texts, count()), np.int64, len(self.texts))
+        # An arc is keyed in two steps, so that no key exceeds the square of the number of arcs.
+        _, node_pairs = np.unique(self._targets() * len(self.first_arcs) + self.sources, return_inverse=True)
+        _, groups = np.unique(node_pairs * len(texts) + texts, return_inverse=True)
+        return np.bincount(groups, values).astype(np.float64)[groups]
+
+    def arcs_at_edges(self, has_words: Sequence[bool]) -> tuple[list[bool], list[bool]]:
+        """Say for each arc whether no words can precede it on any path, and whether no words can follow it."""
+        arcs = list(zip(self.sources.tolist(), self._targets().tolist(), has_words, strict=True))
+        after_words, before_words = set(), set()  # Both hold nodes.
+        for source, target, is_worded in arcs:
+            if is_worded or source in after_words:
+                after_words.add(target)
+        for source, target, is_worded in reversed(arcs):
+            if is_worded or target in before_words:
+                before_words.add(source)
+        return [source not in after_words for source, _, _ in arcs], [target not in before_words for _, target, _ in arcs]
+
+    def why_no_path(self, furthest_node: int, has_beam: bool) -> str:
+        """Return the message for a search that found no path, and whose paths got no further than `furthest_node`."""
+        end = int(self.sources[-1])
+        if self.node_names is None:
+            where = "at the end of the sentence" if furthest_node == end else f"at {_place_name(furthest_node)}"
+        else:
+            reached = self._reachable_nodes()
+            if end not in reached:
+                start_name, end_name, last_name = self.node_names[[self.start, end, max(reached)]]
+                return (
+                    f"the lattice has no path from node {start_name} to node {end_name}; "
+                    f"the arcs from its start get no further than node {last_name}"
+                )
+            where = f"after node {self.node_names[furthest_node]}"
+        return (
+            f"every path{' within the beam' if has_beam else ''} has probability 0 {where}, so none is best. "
+            "Give a candidate with a finite score there, and use a smoothed model that has <unk>"
+        )
+
+    def _targets(self) -> Indexes:
+        """Return the target of each arc."""
+        return np.arange(len(self.first_arcs) - 1, dtype=np.int64).repeat(np.diff(self.first_arcs))
+
+    def _reachable_nodes(self) -> set[int]:
+        """Return the nodes to which some path leads from the start."""
+        reached = {self.start}
+        for source, target in zip(self.sources.tolist(), self._targets().tolist(), strict=True):
+            if source in reached:
+                reached.add(target)
+        return reached
+
+
+def lattice_of(
+    candidates: Iterable[Place] | None = None,
+    arcs: Iterable[Arc] | None = None,
+    start: int | None = None,
+    end: int | None = None,
+) -> Lattice:
+    """Return the lattice for the arguments of `best_path`."""
+    if (candidates is None) == (arcs is None):
+        raise UsageError("give either the candidates of each place or the arcs of a lattice")
+    if arcs is not None:
+        return _from_arcs(_listed(arcs, "arcs"), start, end)
+    if start is not None or end is not None:
+        raise UsageError("start and end name nodes of a lattice, so they need arcs")
+    return _from_places(_listed(candidates, "places"))
+
+
+def lattice_of_item(item: Alternatives) -> Lattice:
+    """Return the lattice for one input of a batch. A list is taken as arcs if its first item starts with a number."""
+    if isinstance(item, Mapping):
+        if unknown := [key for key in item if key not in _KEYS]:
+            raise UsageError(
+                f"{unknown[0]!r:.60} is none of the keys {', '.join(_KEYS)}. "
+                "If this is an n-best list, put it inside a list, as the only place"
+            )
+        return lattice_of(**item)
+    items = _listed(item, "places")
+    if items and isinstance(items[0], (list, tuple)) and items[0] and is_whole_number(items[0][0]):
+        return lattice_of(arcs=items)
+    return lattice_of(items)
+
+
+def _listed(items: object, what: str) -> list[Any]:
+    """Return the user's places or arcs as a list. A string, a set or a mapping would give a wrong result in silence."""
+    if isinstance(items, list):
+        return items
+    if isinstance(items, (str, bytes, Mapping, set, frozenset)) or not isinstance(items, Iterable):
+        advice = ". An n-best list goes inside a list, as the only place" if what == "places" else ""
+        raise UsageError(f"expected a list of {what}, not {items!r:.60}{advice}")
+    return list(items)
+
+
+def _place_name(index: int) -> str:
+    return f"place {index + 1} (index {index})"
+
+
+def _arc_name(index: int) -> str:
+    return f"arc {index + 1} (index {index})"
+
+
+def _from_places(places: list[Any]) -> Lattice:
+    """Return the lattice in which each place leads from one node to the next."""
+    texts: list[Any] = []
+    scores: list[Any] = []
+    first_arcs = [0, 0]
+    for index, place in enumerate(places):
+        if isinstance(place, str):
+            texts.append(place)
+        elif isinstance(place, list):
+            texts.extend(place)
+        elif isinstance(place, (dict, Mapping)):
+            scores += repeat(0.0, len(texts) - len(scores))
+            scores += place.values()
+            texts.extend(place)
+        elif isinstance(place, Iterable) and not isinstance(place, bytes):
+            texts.extend(place)
+        else:
+            raise UsageError(
+                f"{_place_name(index)} must be a word, a list of words or a mapping from words to scores, "
+                f"not {place!r:.60}"
+            )
+        if len(texts) == first_arcs[-1]:
+            raise UsageError(f'{_place_name(index)} has no candidates; for a place with no words, give ""')
+        first_arcs.append(len(texts))
+    texts.append("")
+    first_arcs.append(len(texts))
+    edges = np.array(first_arcs, np.int64)
+    sources = np.arange(len(places) + 1, dtype=np.int64).repeat(edges[2:] - edges[1:-1])
+    return Lattice(edges, sources, texts, _checked_scores(texts, scores, lambda arc: _place_name(int(sources[arc]))))
+
+
+def _from_arcs(arcs: list[Any], start: int | None, end: int | None) -> Lattice:
+    """Return the lattice with these arcs.
+
+    By default it starts at the lowest node that no arc enters, and ends at the highest node that no arc leaves.
+    """
+    ends, texts, scores = _arc_columns(arcs)
+    checked_scores = _checked_scores(texts, scores, _arc_name)
+    names, nodes = np.unique(ends, return_inverse=True)
+    sources, targets = nodes[0::2], nodes[1::2]
+    order = _topological_order(sources, targets, names)
+    ranks = order.argsort()
+    start_node = np.setdiff1d(sources, targets)[0] if start is None else _node_named(start, "start", names)
+    end_node = np.setdiff1d(targets, sources)[-1] if end is None else _node_named(end, "end", names)
+    by_target = ranks[targets].argsort(kind="stable")
+    first_arcs = ranks[targets][by_target].searchsorted(np.arange(len(names) + 1))
+    return Lattice(
+        first_arcs=np.append(first_arcs, len(arcs) + 1),
+        sources=ranks[np.append(sources[by_target], end_node)],
+        texts=[*map(texts.__getitem__, by_target.tolist()), ""],
+        scores=np.append(checked_scores[by_target], 0),
+        start=int(ranks[start_node]),
+        node_names=names[order],
+        arc_indexes=by_target,
+    )
+
+
+def _arc_columns(arcs: list[Any]) -> tuple[Indexes, list[Any], list[Any]]:
+    """Return the source and the target of each arc in turn, and then the arcs' texts and their scores."""
+    if not arcs:
+        raise UsageError("the lattice has no arcs, so it has no path")
+    ends = array("q")
+    texts, scores = [], []
+    for index, arc in enumerate(arcs):
+        try:
+            source, target, text, score = arc if len(arc) == 4 else (*arc, 0.0)
+            ends.append(source)
+            ends.append(target)
+        except (TypeError, ValueError, OverflowError):
+            raise UsageError(
+                f"{_arc_name(index)} must be a source node, a target node, a text and perhaps a score, "
+                f"with whole numbers for the nodes, not {arc!r:.60}"
+            ) from None
+        texts.append(text)
+        scores.append(score)
+    return np.frombuffer(ends, np.int64), texts, scores
+
+
+def _topological_order(sources: Indexes, targets: Indexes, names: Indexes) -> Indexes:
+    """Return the nodes in an order in which every arc leads forward, or raise an error that shows a cycle."""
+    if (sources < targets).all():
+        return np.arange(len(names), dtype=np.int64)
+    sorter: TopologicalSorter[int] = TopologicalSorter()
+    for source, target in zip(sources.tolist(), targets.tolist(), strict=True):
+        sorter.add(target, source)
+    try:
+        return np.fromiter(sorter.static_order(), np.int64)
+    except CycleError as error:
+        cycle = error.args[1]
+        arc = int(np.flatnonzero((sources == cycle[0]) & (targets == cycle[1]))[0])
+        shown = " -> ".join(map(str, names[cycle[:_MOST_NODES_SHOWN]]))
+        more = " -> ..." if len(cycle) > _MOST_NODES_SHOWN else ""
+        raise UsageError(f"{_arc_name(arc)} is part of a cycle, {shown}{more}; a lattice must have none") from None
+
+
+def _node_named(name: object, what: str, names: Indexes) -> int:
+    """Return the index of a node among the sorted numbers that the user's arcs have."""
+    if not is_whole_number(name) or name not in names:
+        raise UsageError(f"the lattice has no path, because no arc touches its {what} node, {name!r:.60}")
+    return int(names.searchsorted(name))
+
+
+def _checked_scores(texts: Sequence[Any], scores: list[Any], name_of: Callable[[int], str]) -> Floats:
+    """Check every arc's text and score, and return the scores. The arcs past the end of `scores` score 0.
+
+    All are first checked at once, which is quick. Only if that fails are they checked in turn, to name the bad one.
+    """
+    checked = np.zeros(len(texts))
+    with suppress(TypeError, OverflowError, UnicodeEncodeError):
+        "".join(texts).encode()
+        checked[: len(scores)] = array("d", scores)
+        if checked.max() < LARGEST_SCORE and bool not in set(map(type, scores)):
+            return checked
+    for arc, text in enumerate(texts):
+        if problem := _problem_with(text, scores[arc] if arc < len(scores) else 0):
+            raise UsageError(f"{name_of(arc)}: {problem}")
+    raise AssertionError("the quick check refused what the slow one accepts")
+
+
+def _problem_with(text: object, score: Any) -> str | None:
+    """Return what is wrong with a candidate or its score, or None if nothing is."""
+    if not isinstance(text, str):
+        return f'a candidate is a string, such as "word", "two words" or "", not {text!r:.60}'
+    if text.encode(errors="replace").decode() != text:
+        return f"the candidate {quoted(text)} holds a lone surrogate; decode it from its real encoding"
+    is_number = isinstance(score, Real) and not isinstance(score, bool)
+    if is_number and score != score:
+        return f"the score of {quoted(text)} is NaN"
+    if not is_number or not (abs(score) < LARGEST_SCORE or score == -np.inf):
+        return f"the score of {quoted(text)} must be a log10 number, finite or minus infinity, not {score!r:.60}"
+    return None
