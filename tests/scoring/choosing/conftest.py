@@ -10,7 +10,18 @@ import tallygram as tg
 from tests.helpers import SENTENCES, client, quietly
 
 TEXT = [*SENTENCES, "The Cat, a dog.", "a cat sat", "the mat"]
-PLAIN_KINDS = ["trigram", "unigram", "5-gram", "add-k", "stupid", "unsmoothed", "compact", "probing", "mixture", "cache"]
+PLAIN_KINDS = [
+    "trigram",
+    "unigram",
+    "5-gram",
+    "add-k",
+    "stupid",
+    "unsmoothed",
+    "compact",
+    "probing",
+    "mixture",
+    "cache",
+]
 SUBWORD_KINDS = ["sentencepiece", "no-dummy-prefix", "byte-level", "wordpiece", "prepending"]
 KINDS = [*PLAIN_KINDS, "words", "chars", *SUBWORD_KINDS]
 

@@ -103,7 +103,9 @@ def _without_outer_markers(texts: list[str], lattice: Lattice) -> list[str]:
     Any other marker stays, and is scored as an unknown word, as it would be inside a line of text.
     """
     are_first, _ = lattice.arcs_at_edges([bool(_START_MARKERS.sub("", text)) for text in texts])
-    texts = [_START_MARKERS.sub("", text) if is_first else text for text, is_first in zip(texts, are_first, strict=True)]
+    texts = [
+        _START_MARKERS.sub("", text) if is_first else text for text, is_first in zip(texts, are_first, strict=True)
+    ]
     _, are_last = lattice.arcs_at_edges([bool(_END_MARKERS.sub("", text)) for text in texts])
     return [_END_MARKERS.sub("", text) if is_last else text for text, is_last in zip(texts, are_last, strict=True)]
 

@@ -70,7 +70,9 @@ class Lattice:
         for source, target, is_worded in reversed(arcs):
             if is_worded or target in before_words:
                 before_words.add(source)
-        return [source not in after_words for source, _, _ in arcs], [target not in before_words for _, target, _ in arcs]
+        return [source not in after_words for source, _, _ in arcs], [
+            target not in before_words for _, target, _ in arcs
+        ]
 
     def why_no_path(self, furthest_node: int, has_beam: bool) -> str:
         """Return the message for a search that found no path, and whose paths got no further than `furthest_node`."""
