@@ -3,6 +3,7 @@
 A run locks its folder before it writes there. So a folder that has files and can be locked was left by a stopped run.
 """
 
+from tallygram.runtime import parallel
 import hashlib
 import os
 import shutil
@@ -150,10 +151,15 @@ def _delete(folder: Path, lock: "BaseFileLock") -> None:
 
     The lock is held until the other files are gone. It is closed before it is deleted, as Windows and NFS require.
     """
-    for _ in range(2):  # A task that has yet to stop may begin a file during the first pass.
-        for path in _data_files(folder):
-            with suppress(OSError):
-                path.unlink()
+
+    def delete_file(path: Path) -> None:
+        with suppress(OSError):
+            path.unlink()
+
+    # Freeing the files' cached pages takes time. The threads are new, since stopped tasks may still occupy the run's.
+    with parallel.threads(parallel.thread_count()):
+        for _ in range(2):  # A task that has yet to stop may begin a file during the first pass.
+            parallel.run(delete_file, _data_files(folder))
     lock.release()
     if _data_files(folder):
         warn(f"could not remove {size_text(_size(folder))} of scratch files: delete {folder}")
