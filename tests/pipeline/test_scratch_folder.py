@@ -13,7 +13,7 @@ import tallygram as tg
 from tallygram.pipeline import scratch_folder
 from tallygram.pipeline.scratch_folder import open_scratch, warn_of_leftovers
 from tests.helpers import messages, saved, sharded, trained, zipf_sentences
-from tests.systems import on_unix, symlink
+from tests.systems import ON_WINDOWS, on_unix, symlink
 
 TEXT = zipf_sentences(1500, words=3000)
 
@@ -133,6 +133,8 @@ def test_a_hang_up_keeps_finished_shards_though_no_one_can_be_told(tmp_path, mon
 @pytest.fixture
 def windows(monkeypatch):
     """A file that is open or mapped cannot be deleted, and a temporary file keeps its folder from being removed."""
+    if ON_WINDOWS:
+        return
     if not os.path.exists("/proc/self/maps"):
         pytest.skip("the mock finds the open files in /proc")
 
@@ -169,6 +171,17 @@ def test_nothing_stays_where_mapped_files_cannot_be_deleted(tmp_path, request, j
     with sharded(4000):
         model = make()
     assert (list(parent.iterdir()), saved(model)) == ([], expected)
+
+
+def test_nothing_stays_after_a_refusal_where_mapped_files_cannot_be_deleted(tmp_path, monkeypatch, windows):
+    def refuse_while_reading(_, read_word_lists, *__):
+        for _ in read_word_lists():
+            raise tg.UsageError("the budget is too small")
+
+    monkeypatch.setattr("tallygram.text.vocabulary_rules.VocabularyRules.choose", refuse_while_reading)
+    with sharded(4000), pytest.raises(tg.UsageError, match="too small"):
+        tg.train(TEXT, 3, temp_dir=tmp_path)
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_files_that_cannot_be_deleted_are_named(tmp_path, windows):

@@ -3,17 +3,19 @@
 A run locks its folder before it writes there. So a folder that has files and can be locked was left by a stopped run.
 """
 
-from tallygram.runtime import parallel
 import hashlib
 import os
 import shutil
+import sys
 import tempfile
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tallygram.pipeline.scratch import LOCK, Scratch
+from tallygram.runtime import parallel
 from tallygram.runtime.budget import size_text
 from tallygram.runtime.errors import OutputError, WorkersLostError, warn
 from tallygram.runtime.resources import scratch_error
@@ -62,7 +64,15 @@ def open_scratch(parent: Path, identity: object) -> Iterator[Scratch]:
         if lock and keep:
             lock.release()
         elif lock:
+            _drop_locals_of(sys.exception())
             _delete(scratch.folder, lock)
+
+
+def _drop_locals_of(error: BaseException | None) -> None:
+    """Free the variables in an error's traceback. They may be mapped scratch files, which Windows cannot delete."""
+    while error:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
 
 
 def warn_of_leftovers(parent: Path, in_use: Path | None = None) -> None:
