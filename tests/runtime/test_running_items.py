@@ -43,10 +43,10 @@ def test_a_pool_inside_a_task_stops_with_the_outer_pool():
     def task(number):
         if number == 0:
             has_started.wait(60)
-            raise ValueError
+            raise ValueError("stop")
         with parallel.threads(2):
             parallel.run(inner_step, range(50_000))
 
-    with pytest.raises(ValueError), parallel.threads(2):
+    with pytest.raises(ValueError, match="stop"), parallel.threads(2):
         parallel.run(task, range(2))
     assert 0 < len(taken) < 50_000
