@@ -54,6 +54,8 @@ class JointFile:
         head = min(-extent.start % _PAGE_BYTES, len(data))
         tail = max(head, len(data) - extent.stop % _PAGE_BYTES)
         if head < tail:
+            if gains_from_preparing(self.path):
+                prepare_pages(self.path, extent.start - extent.start % HUGE_PAGE_BYTES, extent.stop)
             _write_at(self.path, [(extent.start + head, data[head:tail].data)], self.syncs)
         ends = [(extent.start, data[:head].tobytes()), (extent.start + tail, data[tail:].tobytes())]
         return WrittenSlice(array, extent, crc32(data), ends)

@@ -4,6 +4,7 @@ A method only says what each follower keeps and what each history passes down (s
 rest for all methods: it interpolates or backs off, applies cut-offs, and handles histories that were never seen.
 """
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -11,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.ngrams.storage.loops import interpolate
-from tallygram.ngrams.storage.scattered import gather_column
-from tallygram.ngrams.storage.segments import Segments, history_blocks
+from tallygram.ngrams.storage.scattered import gather_column, history_windows
+from tallygram.ngrams.storage.segments import Segments
 from tallygram.ngrams.storage.store import Store
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Floats, Logs, Mask
@@ -105,20 +106,23 @@ class Smoother:
             probs: Receives the probability of each row of this order, unless it is empty.
             store: Holds any long temporary arrays.
             deliver: Is called with the result of each block, by the thread that made it.
-            advance: Is told how many rows each block had.
+            advance: Is told how many rows each block had, by one thread at a time.
         """
         suffix_probs = gather_column(lower, level.suffix, store)
+        progress_lock = threading.Lock()
 
-        def smooth_block(segments: Segments) -> int:
+        def smooth_block(histories: slice) -> None:
+            segments = Segments.after(level.starts, histories)
             block_probs, weight = self.smooth(level, segments, suffix_probs)
             if len(probs):
                 probs[segments.rows] = block_probs
             deliver(Smoothed(segments.rows, _log10(block_probs), segments.histories, _log10(weight)))
-            return len(block_probs)
-
-        for rows in parallel.stream(smooth_block, history_blocks(level.starts)):
             if advance:
-                advance(rows)
+                with progress_lock:
+                    advance(len(block_probs))
+
+        # The list holds only slices, since a `Segments` keeps the arrays that it has computed.
+        parallel.run(smooth_block, [block.histories for block in history_windows(level.starts, parallel.BLOCK_ROWS)])
 
     def smooth(self, level: Level, segments: Segments, suffix_probs: Column) -> tuple[Floats, Floats]:
         """Return the probability of each follower in a block of histories, and the back-off weight of each history.
