@@ -31,13 +31,13 @@ def test_the_command_prints_transcripts(decode):
     rows = [line.split("\t") for line in decode("e.npz", "--nbest", 2).out.splitlines()]
     assert [(row[0], row[4]) for row in rows[:3]] == [("1", "the cat sat"), ("1", "the kat sat"), ("2", "a dog")]
     record = json.loads(decode("e.npz", "--json").out.splitlines()[1])
-    assert record["words"][1] == {"text": "dog", "first_frame": 4, "last_frame": 8}
+    assert record["words"][1] == {"text": "dog", "first_frame": 4, "last_frame": 8, "confidence": 1}
 
 
-def test_labels_that_are_not_json(decode, cli):
+def test_a_file_that_holds_no_labels(decode, cli):
     result = cli("decode", "model.tally", "e.npz", "--labels", "corpus.txt")
     assert (result.status, result.out) == (1, "")
-    assert "corpus.txt is not JSON" in result.err
+    assert "corpus.txt: line 1, 'the cat sat on the mat', is not one label" in result.err
 
 
 def test_the_command_measures_and_tunes(decode):

@@ -13,9 +13,8 @@ pytestmark = pytest.mark.kernels
 
 
 def test_models_that_cannot_decode(model):
-    for wrong, message in [(None, "takes a model or its path"), (train(SENTENCES, tokenize="chars"), "model of words")]:
-        with pytest.raises(tg.UsageError, match=message):
-            tg.Decoder(wrong, LETTERS)
+    with pytest.raises(tg.UsageError, match="takes a model or its path"):
+        tg.Decoder(7, LETTERS)
     with pytest.raises(tg.UsageError, match="Cache changes"):
         tg.Decoder(tg.Cache(model), LETTERS)
 
@@ -76,7 +75,7 @@ def test_a_model_with_zeros_still_decodes():
 
 def test_phrases_last_for_one_call(decoder):
     logits = mumbled("the kat sat", 4, "c", -8)
-    assert decoder.decode(logits, phrases=["The Kat sat", "", "<s>"]).text == "the kat sat"
+    assert decoder.decode(logits, phrases=["The Kat sat", "", "<s>"]).text == "The Kat sat"
     assert decoder.decode(logits).text == decoder.decode(logits, phrases=[" "]).text == "the cat sat"
     with pytest.warns(tg.TallygramWarning, match="cannot spell 1 .*'r2d2'"):
         decoder.decode(logits, phrases=["r2d2 cat"])

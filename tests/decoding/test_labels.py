@@ -63,7 +63,7 @@ def test_the_blank_and_the_boundary_can_be_given(model):
         (["<pad>", "|", *"абв"], {}, "can spell only 0 of .*'the'"),
         (["<pad>", "|"], {}, "none of the labels spells"),
         ({"<pad>": 0, "a": 2}, {}, "'a' has the column 2.*no gaps"),
-        ({"eng": {"<pad>": 0}}, {}, "each language"),
+        ({"eng": {"<pad>": 0}, "fra": {"<pad>": 0}}, {}, "each language"),
         ({"<pad>", "a"}, {}, "in the order of their columns"),
         (LETTERS, {"blank": 99}, "neither a label nor a column"),
         (LETTERS, {"boundary": "/"}, "is no label"),
@@ -77,10 +77,8 @@ def test_what_is_unclear_or_wrong_is_refused(model, labels, options, message):
         tg.Decoder(model, labels, **options)
 
 
-def test_wordpiece_joins_a_contraction_and_phrases_take_no_weights():
+def test_wordpiece_joins_a_contraction():
     labels = ["[PAD]", "i", "don", "'", "t", "know", "##t", "##s"]
     decoder = tg.Decoder(tg.train(["i don't know"] * 3, 2, "witten-bell"), labels)
     frames = 12 * np.eye(len(labels))[1:6]
     assert decoder.decode(frames).text == "i don't know"
-    with pytest.raises(tg.UsageError, match="list of strings"):
-        decoder.decode(frames, phrases={"know": 10})

@@ -4,23 +4,28 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from typing import Any
 
+from tallygram.api.loading import OverrideOptions
 from tallygram.cli import options as shared
 from tallygram.cli.files import InputName
 from tallygram.cli.printing import print_fields, shown, to_json
 from tallygram.decoding import settings
 from tallygram.decoding.decoder import Decoder
-from tallygram.decoding.emissions import read_emissions
-from tallygram.decoding.labels import label_names
+from tallygram.decoding.emissions import read_emissions, unpadded
+from tallygram.decoding.label_files import label_names, lines_of
+from tallygram.decoding.lexicon import as_mapping, lexicon_entries
+from tallygram.decoding.options import UtteranceOptions
 from tallygram.decoding.stream import Transcript
+from tallygram.decoding.units import UNITS
 from tallygram.io.decoding import Decoding
 from tallygram.io.files import display_name
-from tallygram.io.opening import open_input
 from tallygram.runtime import parallel
-from tallygram.runtime.errors import UsageError, warn
+from tallygram.runtime.errors import InputError, UsageError, quoted, warn
+from tallygram.runtime.options import refuse_options
 
 SUMMARY = "Turn a CTC speech model's output into text."
 EXAMPLE = "tallygram decode news.tally emissions.npz --labels vocab.json"
 
+_NO_MODEL = "none"  # in place of MODEL, to decode with phrases alone
 _SEARCH_OPTIONS = {
     "beam": (settings.DEFAULT_BEAM, "how many hypotheses to keep"),
     "lm_weight": (settings.DEFAULT_LM_WEIGHT, "the weight of the model's log10 probability"),
@@ -37,8 +42,18 @@ def add_arguments(parser: ArgumentParser) -> None:
         "emissions", type=InputName, nargs="+", metavar="EMISSIONS", help=".npy or .npz files, or folders of them"
     )
     parser.add_argument(
-        "--labels", type=InputName, required=True, metavar="FILE", help="a vocab.json, or a JSON list of the labels"
+        "--labels",
+        type=InputName,
+        required=True,
+        metavar="FILE",
+        help="a vocab.json, tokens.txt or SentencePiece model",
     )
+    parser.add_argument(
+        "--language", metavar="CODE", help="which labels to use, if the file has a set for each language"
+    )
+    parser.add_argument("--lexicon", type=InputName, metavar="FILE", help="a word and then its labels on each line")
+    parser.add_argument("--lexicon-only", action="store_true", help="recognise only the lexicon's words")
+    parser.add_argument("--units", choices=UNITS, help="what the model's tokens are (default: worked out)")
     parser.add_argument("--blank", metavar="LABEL", help="the blank's label or column (default: worked out)")
     parser.add_argument("--boundary", metavar="MARK", help="what marks a word boundary (default: worked out)")
     for name, (default, meaning) in _SEARCH_OPTIONS.items():
@@ -46,12 +61,31 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar = "N" if isinstance(default, int) else "X"
         parser.add_argument(flag, type=type(default), metavar=metavar, help=f"{meaning} (default: {default:g})")
     parser.add_argument("--nbest", type=int, metavar="N", help="print up to N transcripts of each, with their scores")
-    parser.add_argument("--phrases", type=InputName, metavar="FILE", help="names and other words to expect, one a line")
+    parser.add_argument(
+        "--phrases",
+        type=InputName,
+        metavar="FILE",
+        help=f"names and other words to expect, one a line, with any weight after a tab; MODEL may then be {_NO_MODEL}",
+    )
+    parser.add_argument(
+        "--slot",
+        nargs=2,
+        type=InputName,
+        action="extend",
+        metavar=("NAME", "FILE"),
+        help="the values of {NAME} in the phrases, one a line",
+    )
+    parser.add_argument("--history", default="", metavar="TEXT", help="the words that came before each utterance")
+    parser.add_argument("--no-bos", dest="bos", action="store_false", help="do not start a sentence with <s>")
+    parser.add_argument("--no-eos", dest="eos", action="store_false", help="do not score </s> at the end")
+    parser.add_argument(
+        "--lengths", type=InputName, metavar="FILE", help="the frames of each padded utterance, one number a line"
+    )
     parser.add_argument(
         "--references", type=InputName, metavar="FILE", help="what was said, one utterance a line; reports word errors"
     )
     parser.add_argument("--tune", action="store_true", help="first find the weights that make the fewest word errors")
-    shared.add_decoding(parser, "the phrases and the references")
+    shared.add_decoding(parser, "the phrases, the slots, the lexicon and the references")
     shared.add_json(parser)
 
 
@@ -63,19 +97,17 @@ def run(options: Namespace) -> None:
         raise UsageError("--phrase-weight needs --phrases")
     if options.references and options.nbest is not None and not options.json:
         raise UsageError("--references reports on the best transcripts; to get the --nbest lists too, add --json")
-    phrases = _lines(options, options.phrases) if options.phrases else []
-    if options.phrases and not "".join(phrases).strip():
-        warn(f"{display_name(options.phrases)} holds no phrases, so there are none to expect")
+    known = _utterance_options(options)
     references = _lines(options, options.references) if options.references else None
     decoder = _decoder(options)
-    utterances: Iterable[tuple[str, Any]] = read_emissions(options.emissions)
+    utterances: Iterable[tuple[str, Any]] = unpadded(read_emissions(options.emissions), _lengths(options))
     if references is not None and options.tune:
         utterances = [(name, decoder.checked(array, name)) for name, array in utterances]
         references = _without_spare_blanks(references, len(utterances))
         arrays = [array for _, array in utterances]
-        decoder = decoder.tuned(arrays, references, phrases=phrases, threads=options.threads)
+        decoder = decoder.tuned(arrays, references, threads=options.threads, **known)
     with parallel.threads(options.threads):
-        results = decoder.nbest_of_each(utterances, 1 if options.nbest is None else options.nbest, phrases)
+        results = decoder.nbest_of_each(utterances, 1 if options.nbest is None else options.nbest, known)
         if references is not None:
             _print_report(options, decoder, list(results), references)
         else:
@@ -85,22 +117,76 @@ def run(options: Namespace) -> None:
 
 def _decoder(options: Namespace) -> Decoder:
     """Return the decoder that the flags ask for. A `--blank` that is a number names a column."""
-    labels = label_names(options.labels)
+    labels = label_names(options.labels, options.language)
     blank: str | int | None = None if options.blank is None else shared.typed(options.blank)
     if isinstance(blank, str) and blank.isdecimal():
         blank = int(blank)
     boundary = None if options.boundary is None else shared.typed(options.boundary)
     given = {name: value for name in _SEARCH_OPTIONS if (value := getattr(options, name)) is not None}
-    return Decoder(shared.load_model(options), labels, blank=blank, boundary=boundary, **given)
+    if options.lexicon:
+        given["lexicon"] = as_mapping(lexicon_entries(options.lexicon, labels, _decoding(options)))
+    model = None
+    if options.model == _NO_MODEL:
+        refuse_options(OverrideOptions, vars(options), "there is no model")
+    else:
+        model = shared.load_model(options)
+    return Decoder(
+        model, labels, blank=blank, boundary=boundary, lexicon_only=options.lexicon_only, units=options.units, **given
+    )
+
+
+def _utterance_options(options: Namespace) -> UtteranceOptions:
+    """Return what the flags say about the speech: the phrases and their slots, the history, `bos` and `eos`."""
+    slots = {}
+    arguments = options.slot or []
+    for name, path in zip(arguments[::2], arguments[1::2], strict=True):
+        if shared.typed(name) in slots:
+            raise UsageError(f"--slot {name} is given twice")
+        slots[shared.typed(name)] = _weighted_lines(options, path)
+    phrases = _weighted_lines(options, options.phrases) if options.phrases else []
+    history = shared.typed(options.history)
+    return UtteranceOptions(phrases=phrases, slots=slots, history=history, bos=options.bos, eos=options.eos)
+
+
+def _weighted_lines(options: Namespace, path: str) -> list[str] | dict[str, float]:
+    """Return the phrases or slot values of a file, as a mapping to their weights if any line has one after a tab."""
+    lines = [line.strip() for line in _lines(options, path)]
+    if not any(lines):
+        warn(f"{display_name(path)} holds no phrases, so there are none to expect")
+    if not any("\t" in line for line in lines):
+        return lines
+    weights: dict[str, float] = {}
+    for number, line in enumerate(lines, 1):
+        text, _, weight = line.partition("\t")
+        try:
+            if text:
+                weights[text] = weights.get(text, 0) + float(weight or 1)
+        except ValueError:
+            raise InputError(
+                f"{display_name(path)}, line {number}: a tab comes before a weight, but {quoted(weight)} is no number"
+            ) from None
+    return weights
+
+
+def _lengths(options: Namespace) -> list[int] | None:
+    """Return the numbers in the file of `--lengths`, or None if there is no such file."""
+    if not options.lengths:
+        return None
+    fields = " ".join(_lines(options, options.lengths)).split()
+    for field in fields:
+        if not field.isdecimal():
+            raise InputError(f"{display_name(options.lengths)}: {quoted(field)} is not a whole number of frames")
+    return list(map(int, fields))
+
+
+def _decoding(options: Namespace) -> Decoding:
+    """Return how the flags say that such files are encoded."""
+    return Decoding(options.encoding, options.encoding_errors)
 
 
 def _lines(options: Namespace, path: str) -> list[str]:
     """Return the lines of a text file, decoded as the flags say."""
-    with open_input(path) as opened:
-        if opened.kind:
-            raise opened.wrong_kind("is not text")
-        blocks = opened.lines(Decoding(options.encoding, options.encoding_errors))
-        return [line.decode() for _, block in blocks for line in block.splitlines()]
+    return lines_of(path, _decoding(options))
 
 
 def _without_spare_blanks(references: list[str], count: int) -> list[str]:

@@ -14,6 +14,15 @@ hypothesis holds the chains of its n best paths with different words, so the lis
 
 A byte label only adds to the hypothesis's unfinished UTF-8 character. The last byte spells that character, as if the
 character were a label. Bytes that form no character spell nothing.
+
+A label has one or more *rows* in a table, and a hypothesis has a *context* that says which rows may come next. That is
+how punctuation and marks at a word's end divide the letters into words; label_table.py explains it.
+
+A model of characters or subwords *scores labels*. It needs no trie: every word is stored like an unknown word, letter
+by letter, and the model scores each label's tokens as the label is spelt.
+
+When two hypotheses with different words merge, the winner's path gets a link called a *doubt*, which records the loser
+and how narrowly it lost. The doubts on the best path give its words their confidence, with no second search.
 """
 
 cimport cython
@@ -23,15 +32,33 @@ from libc.stdlib cimport free
 from libc.string cimport memcmp, memcpy, memset
 
 from tallygram.decoding._spelling_trie cimport NOWHERE, ROOT, SYMBOLS, SpellingTrie, child
+from tallygram.decoding._links cimport (
+    DOUBT, FIRST_SYMBOL, JOINED, NONE, SCORE, Link, ends_word, find_doubted_words, is_symbol
+)
 from tallygram.runtime.native cimport check_index, prefetch
 from tallygram.ngrams.constants cimport LOG_ZERO
 from tallygram.runtime.buffer cimport Buffer, out_of_memory, reserve
-from tallygram.scoring.scorer cimport Scorer
+from tallygram.scoring.scorer cimport Scorer, State
 from tallygram.text.words.word_table cimport NO_WORD, UNLISTED
 
+cpdef enum Context:  # what a hypothesis spelt last
+    SPACE = 0  # a word boundary, or nothing yet
+    LETTER
+    DIGIT
+    INNER_APOSTROPHE  # an apostrophe inside a word, so a letter must follow
+    INNER_POINT  # a point or comma inside a number, so a digit must follow
+    # In the contexts from here on, the unfinished word is complete, and the next letter starts another.
+    MARK  # a punctuation mark
+    MARK_BEFORE_NO_LETTER  # an apostrophe that would have been inside the word if a letter followed
+    MARK_BEFORE_NO_DIGIT  # a point or comma that would have been inside the number if a digit followed
+    WORD_END  # a label that ends its word, such as "ing</w>"
+
+cpdef enum:
+    FIRST_ENTRY = 1 << 30  # Among a trie's words, entry i of the user's lexicon has the id FIRST_ENTRY + i.
+
 cdef enum:
-    NONE = -1  # no label, frame or hypothesis
-    FIRST_SYMBOL = UNLISTED - SYMBOLS  # a link's token for symbol 0, in the spelling of an unknown word
+    # This bit marks an unfinished word with a space in it, such as "s three" for S3. Only a lexicon has such words.
+    HAS_SPACE = 16
     BUCKETS = 64  # the buckets of the counting sort by score, which finds where to cut the beam
     # The cache holds 2,048 of the model's answers, which is more than a beam of 500 asks for in a few frames.
     CACHE_BITS = 11
@@ -44,27 +71,36 @@ cdef double WIDEST_SORT = 64
 cdef double MARGIN_SLACK = 0.5
 # Pruning assumes that a word's log10 probability in context beats its unigram score by at most this much.
 cdef double MOST_GAIN = 2
+# A rival that loses by more than this, in natural logarithms, casts no doubt worth recording.
+cdef double WIDEST_DOUBT = 12
 cdef uint32_t ANY_SYMBOL = 0xFFFFFFFFU
 # A label that is this far below the best, in natural logarithms, adds nothing to a sum in single precision.
 cdef float NEGLIGIBLE = -20
 
-ctypedef struct SearchLabel:  # a row of `Alphabet.table`
-    int32_t start  # the offsets of the label's spelling in `Alphabet.symbols`
+ctypedef struct SearchLabel:  # a row of `LabelTable.rows`; `Row` in label_table.py describes the fields
+    int32_t start  # the offsets of the row's spelling in `LabelTable.symbols`
     int32_t stop
+    int32_t column
     int32_t starts_word
     int32_t continues_word  # 0 for a blank, whose `starts_word` is 0 too
-    int32_t column  # the label's column in a frame; for a character spelt by bytes, its last byte's column
-    int32_t byte  # the value of a byte label, or NONE
+    int32_t byte
+    int32_t after
+    int32_t context
+    int32_t attaches
+    int32_t rest  # the row for the label's next token, or NONE
+    int32_t other  # the row for another way to read the same label, or NONE
 
-ctypedef struct PartialCharacter:  # the first bytes of a UTF-8 character; all zeros between characters
-    uint16_t bits  # the leading bits of its code point
-    uint8_t length  # the number of bytes in the whole character
-    uint8_t missing  # how many of those bytes are still to come
+ctypedef struct Tail:  # what a hypothesis must remember of its last labels, besides its node
+    uint16_t bits  # the leading bits of the code point of an unfinished UTF-8 character, or 0
+    uint8_t missing  # how many of that character's bytes are still to come
+    uint8_t context  # a `Context`, with the bit HAS_SPACE added if it applies
 
-ctypedef struct Choice:  # a label that is worth trying in the current frame
+ctypedef struct Choice:  # a row that is worth trying in the current frame
     float log_prob  # the label's log probability, minus the best label's
-    int32_t label
-    uint32_t first_bit  # the bit for the label's first symbol, to test against a node's mask
+    int32_t row
+    int32_t column
+    uint32_t first_bit  # the bit for the row's first symbol, to test against a node's mask
+    uint32_t after  # a bit for each context that the row may follow
 
 ctypedef struct Hypothesis:
     double score
@@ -80,23 +116,7 @@ ctypedef struct Hypothesis:
     int32_t links  # the index of the best path's last link; the other paths' last links follow it
     int32_t path_count
     int32_t next  # the next candidate in the same slot of the hash table
-    PartialCharacter partial
-
-ctypedef struct Link:  # one step in the chain of a path's words
-    int32_t previous
-    int32_t token  # a word's id, a symbol of an unknown word, UNLISTED after the last of those, or NO_WORD
-    int32_t first_frame  # the frames of the word that this link ends
-    int32_t last_frame
-    # The rest describes the whole path that ends with this link.
-    double log_prob  # the model's log10 probability of the path's words
-    double deficit  # how far the path's score is below the score of its hypothesis
-    uint64_t hash  # a hash of the path's tokens
-    int32_t spelt_symbols  # the number of symbols in the path's unknown words
-    # The frame in which the path was last merged with others, or NONE. From then on, the frames of its unfinished word
-    # are the same as its hypothesis's.
-    int32_t merge_frame
-    int32_t own_first_frame  # the frames of the path's unfinished word at the time of that merge
-    int32_t own_last_frame
+    Tail tail
 
 ctypedef struct Answer:  # a cached result of the model, for one state and one word
     uint64_t question  # a hash of the state and the word
@@ -136,24 +156,39 @@ cdef inline bint is_padding(const float* frame, Py_ssize_t columns) noexcept nog
     return True
 
 
-cdef inline int32_t add_byte(PartialCharacter* partial, int32_t byte) noexcept nogil:
+cdef inline int32_t add_byte(Tail* tail, int32_t byte) noexcept nogil:
     """Add one byte to an unfinished UTF-8 character. Return the code point if the byte completes it, or else NONE."""
-    cdef PartialCharacter before = partial[0]
-    cdef int32_t length, bits
-    partial[0] = PartialCharacter(0, 0, 0)
+    cdef Tail before = tail[0]
+    cdef int32_t bits
+    tail.bits = tail.missing = 0
     if byte < 0x80:
         return byte
     if 0xC2 <= byte <= 0xF4:
-        length = 2 + (byte >= 0xE0) + (byte >= 0xF0)
-        partial[0] = PartialCharacter(byte & 0x7F >> length, length, length - 1)
+        tail.missing = 1 + (byte >= 0xE0) + (byte >= 0xF0)
+        tail.bits = byte & 0x3F >> tail.missing
     elif byte < 0xC0 and before.missing:
         bits = before.bits << 6 | byte & 0x3F
-        if before.missing > 1:
-            partial[0] = PartialCharacter(bits, before.length, before.missing - 1)
-        # Only the shortest encoding of a code point is valid UTF-8.
-        elif before.length == 2 + (bits >= 0x800) + (bits >= 0x10000):
+        if before.missing == 1:
             return bits
+        # Only the shortest encoding of a code point is valid UTF-8, and a longer one starts with too many zeros.
+        if bits >= (0x20 if before.missing == 2 else 0x10):
+            tail.bits, tail.missing = bits, before.missing - 1
     return NONE
+
+
+cdef inline int context_of(const Hypothesis* hypothesis) noexcept nogil:
+    """Return the hypothesis's `Context`."""
+    return hypothesis.tail.context & HAS_SPACE - 1
+
+
+cdef inline bint is_complete(const Hypothesis* hypothesis) noexcept nogil:
+    """Say whether the hypothesis has an unfinished word that can take no more letters."""
+    return context_of(hypothesis) >= MARK and hypothesis.node != ROOT
+
+
+cdef inline void set_context(Hypothesis* hypothesis, int context) noexcept nogil:
+    """Give a hypothesis the context after a label. Any unfinished UTF-8 character is dropped."""
+    hypothesis.tail = Tail(0, 0, context | hypothesis.tail.context & HAS_SPACE)
 
 
 cdef inline Link with_own_frames(Link link, const Hypothesis* holder) noexcept nogil:
@@ -173,19 +208,26 @@ cdef inline Link with_own_frames(Link link, const Hypothesis* holder) noexcept n
 cdef class Search:
     """The state of the beam search through one utterance. Only one thread may use it at a time.
 
-    `most_paths` is the length of the n-best list. `phrase_trie` is None if there are no phrases.
+    Args:
+        space: The `SearchSpace`, which has the model, the table of labels and the tries.
+        settings: The `SearchSettings`.
+        most_paths: The length of the n-best list.
+        start: The model's state before the first word.
+        follows_text: Whether that state comes after some words, so that a model of characters scores a space first.
+        eos: Whether `</s>` is scored after the last word.
     """
 
     cdef Scorer scorer
     cdef SpellingTrie trie, phrase_trie
     cdef const int32_t[:, ::1] label_table
     cdef const uint8_t[::1] symbols
-    cdef const int32_t[::1] character_rows
+    cdef const int32_t[::1] character_rows, token_starts, token_ids
     cdef const SearchLabel* labels
-    cdef int32_t column_count
-    cdef int32_t end_id, phrase_root
+    cdef int32_t label_count, column_count  # Frames may lack the last columns, if those labels spell nothing.
+    cdef int32_t end_id, space_id, space_row, phrase_root
+    cdef bint scores_labels, is_closed, eos
     cdef Py_ssize_t beam, most_paths
-    cdef double lm_weight, word_bonus, symbol_cost, unknown_log_prob
+    cdef double lm_weight, word_bonus, symbol_cost, unknown_log_prob, token_bonus
 
     cdef Buffer kept_buffer, candidate_buffer, link_buffer, state_buffer, slot_buffer, choice_buffer, scratch
     cdef Hypothesis* kept  # the beam after the last frame, with the best first and the rest nearly in order
@@ -212,33 +254,40 @@ cdef class Search:
     # The last link that ends a word and is known to be on every path. The links up to it no longer change.
     cdef readonly int32_t settled
 
-    def __init__(
-        self, Scorer scorer not None, SpellingTrie trie not None, SpellingTrie phrase_trie, alphabet, settings,
-        Py_ssize_t most_paths
-    ):
-        self.scorer, self.trie, self.phrase_trie = scorer, trie, phrase_trie or trie
-        self.end_id, self.phrase_root = scorer.vocabulary.end_id, NOWHERE if phrase_trie is None else ROOT
-        self.label_table, self.symbols = alphabet.table, alphabet.symbols
-        self.character_rows, self.column_count = alphabet.character_rows, alphabet.column_count
+    def __init__(self, space, settings, Py_ssize_t most_paths, State start not None, bint follows_text, bint eos):
+        table = space.table
+        self.scorer, self.trie, self.phrase_trie = space.scorer, space.trie, space.phrase_trie or space.trie
+        self.scorer.check_state(start)
+        self.phrase_root = NOWHERE if space.phrase_trie is None else ROOT
+        self.end_id, self.eos = self.scorer.vocabulary.end_id, eos
+        self.label_table, self.symbols, self.character_rows = table.rows, table.symbols, table.character_rows
+        self.label_count, self.space_row = table.label_count, table.space_row
         self.labels = <const SearchLabel*>&self.label_table[0, 0]
+        self.token_starts, self.token_ids = space.token_starts, space.token_ids
+        self.scores_labels, self.is_closed = space.scores_labels, space.is_closed
+        self.space_id, self.token_bonus = space.space_id, space.token_bonus
         self.beam, self.lm_weight, self.word_bonus = settings.beam, settings.lm_weight, settings.word_bonus
-        self.most_paths, self.symbol_cost = most_paths, settings.letter_cost / alphabet.symbols_per_letter
-        self.starters = <Choice*>reserve(&self.choice_buffer, 3 * self.column_count * sizeof(Choice))
-        self.continuers = self.starters + self.column_count
-        self.byte_choices = self.continuers + self.column_count
+        self.most_paths, self.symbol_cost = most_paths, settings.letter_cost / table.symbols_per_letter
+        self.starters = <Choice*>reserve(&self.choice_buffer, 3 * table.choice_count * sizeof(Choice))
+        self.continuers = self.starters + <Py_ssize_t>table.choice_count
+        self.byte_choices = self.continuers + <Py_ssize_t>table.choice_count
         self.margin, self.collect_at = INFINITY, SPARE_LINKS
 
         self.reserve_links(1)
-        self.links[0], self.link_count = Link(0, NO_WORD, NONE, NONE, 0, 0, 1, 0, NONE, NONE, NONE), 1
+        self.links[0], self.link_count = Link(0, NO_WORD, NONE, NONE, 0, 0, 1, 0, 0, NONE, NONE, NONE, NONE, 0), 1
         self.kept, self.kept_count = <Hypothesis*>reserve(&self.kept_buffer, sizeof(Hypothesis)), 1
-        self.kept[0] = Hypothesis(
-            0, 0, 0, ROOT, self.phrase_root, NONE, 0, 0, NONE, NONE, 0, 1, NONE, PartialCharacter(0, 0, 0)
-        )
-        scorer.start(False, self.new_state())
+        self.kept[0] = Hypothesis(0, 0, 0, ROOT, self.phrase_root, NONE, 0, 0, NONE, NONE, 0, 1, NONE, Tail(0, 0, 0))
+        # No label gives this context when labels are scored, so a hypothesis that has it is still at the start.
+        if follows_text and self.scores_labels:
+            set_context(self.kept, MARK)
+        self.scorer.start(False, self.new_state())
         self.kept.state_hash = self.hash_of_state(0)
-        self.unknown_log_prob = self.ask(self.kept, UNLISTED).log_prob
+        if self.is_closed:
+            self.unknown_log_prob = -INFINITY
+        elif not self.scores_labels:
+            self.unknown_log_prob = self.ask(self.kept, UNLISTED).log_prob
         self.kept.state = self.state_count
-        scorer.start(True, self.new_state())
+        memcpy(self.new_state(), start.cells, self.scorer.state_size * sizeof(int64_t))
         self.kept.state_hash = self.hash_of_state(self.kept.state)
 
     def __dealloc__(self):
@@ -256,8 +305,9 @@ cdef class Search:
         A frame of padding is skipped. In any other frame, the largest value must be finite.
         """
         cdef Py_ssize_t i
-        if frames.shape[1] != self.column_count:
+        if not 0 < frames.shape[1] <= self.label_count:
             raise ValueError("the frames do not fit the labels")
+        self.column_count = frames.shape[1]
         with nogil:
             for i in range(frames.shape[0]):
                 if not is_padding(&frames[i, 0], self.column_count):
@@ -276,8 +326,11 @@ cdef class Search:
             for i in range(self.kept_count):
                 if self.kept[i].node == ROOT:
                     self.end_sentence(self.kept[i])
-                else:
+                elif context_of(self.kept + i) not in (INNER_APOSTROPHE, INNER_POINT):
                     self.end_word(self.kept + i, NULL, 0)
+            if not self.candidate_count:
+                for i in range(self.kept_count):
+                    self.end_in_mid_word(self.kept[i])
         cdef double score = self.candidates.score + self.common_score
         return [
             (i, score - self.links[i].deficit, self.links[i].log_prob, self.links[i].spelt_symbols)
@@ -285,26 +338,39 @@ cdef class Search:
         ]
 
     def words(self, int32_t after, int32_t last):
-        """Return the words on a path, from just after the link `after` up to and including the link `last`.
+        """Return the words and the doubts on a path, from just after the link `after` up to the link `last`.
 
-        Each item is a word, its first frame and its last frame. The word is its id or, if it is unknown, the list of
-        its symbols.
+        A word is a tuple of its id, its first frame, its last frame, and whether it follows the word before with no
+        space. A word that was stored letter by letter has the list of its symbols in place of an id.
+
+        A doubt is a tuple of the index of the first word that the rival lacks, the index after the last such word, a
+        number that identifies the rival's words, and how far the rival's score was below the path's. The indexes count
+        from the start of the utterance.
         """
-        cdef Link link
+        cdef Link* link
+        cdef bint is_joined = False
+        cdef int32_t at
         if not 0 <= after <= last < self.link_count:
             raise IndexError("no such links")
-        words, spelling = [], []
+        path = []
         while last > after:
-            link = self.links[last]
-            if link.token < UNLISTED:
-                spelling.insert(0, link.token - FIRST_SYMBOL)
-            elif link.token == UNLISTED:
-                spelling = []
-                words.append((spelling, link.first_frame, link.last_frame))
-            elif link.token != self.end_id and link.token != NO_WORD:
-                words.append((link.token, link.first_frame, link.last_frame))
-            last = link.previous
-        return words[::-1]
+            path.append(last)
+            last = self.links[last].previous
+        words, doubts, spelling = [], [], []
+        for at in reversed(path):
+            link = self.links + at
+            if link.token == DOUBT:
+                find_doubted_words(self.links, link)
+                doubts.append((link.first_frame, link.last_frame, link.rival, link.gap))
+            elif link.token == JOINED:
+                is_joined = True
+            elif is_symbol(link.token):
+                spelling.append(link.token - FIRST_SYMBOL)
+            elif ends_word(link.token) and link.token != self.end_id and link.token != NO_WORD:
+                word = spelling if link.token == UNLISTED else link.token
+                words.append((word, link.first_frame, link.last_frame, is_joined))
+                spelling, is_joined = [], False
+        return words, doubts
 
     # One frame
 
@@ -332,27 +398,38 @@ cdef class Search:
                 if score > self.cutoff:
                     new = old[0]
                     new.score = score
-                    if not old.partial.missing:
+                    if not old.tail.missing:
                         new.last_frame = self.frame
                     self.offer(&new)
-            self.try_labels(old, self.continuers, self.continuer_count)
-            if old.node == ROOT:
-                self.try_labels(old, self.starters, self.starter_count)
-            elif self.starter_count:
-                self.end_word(old, self.starters, self.starter_count)
+            self.continue_word(old, self.continuers, self.continuer_count)
+            self.start_word(old, self.starters, self.starter_count)
             if self.byte_count:
                 self.try_bytes(old)
-        self.keep_best()
+        # If only labels that no hypothesis can take have any probability, the frame is passed over.
+        if self.candidate_count:
+            self.keep_best()
         if max(self.link_count, self.state_count) > self.collect_at:
             self.collect_garbage()
         return 0
+
+    cdef inline int continue_word(self, const Hypothesis* old, const Choice* choices, int count) except -1 nogil:
+        """Extend `old` by rows that do not start a word, unless its unfinished word can take no more letters."""
+        if count and is_complete(old):
+            return self.end_word(old, choices, count)
+        return self.try_labels(old, choices, count)
+
+    cdef inline int start_word(self, const Hypothesis* old, const Choice* choices, int count) except -1 nogil:
+        """Extend `old` by rows that start a word, after ending its unfinished word if it has one."""
+        if count and old.node != ROOT:
+            return self.end_word(old, choices, count)
+        return self.try_labels(old, choices, count)
 
     cdef void choose_labels(self, const float* frame, float* top, float* blank) noexcept nogil:
         """Fill the three lists of choices with the labels that are within the margin of the frame's best label.
 
         Also sets `top` to the frame's highest value, and `blank` to the best blank's value minus `top`.
         """
-        cdef int32_t label
+        cdef int32_t label, row
         cdef float log_prob, best = frame[0]
         cdef double total = 0
         cdef Choice choice
@@ -366,24 +443,29 @@ cdef class Search:
             if not (self.labels[label].starts_word or self.labels[label].continues_word):
                 blank[0] = max(blank[0], log_prob)
             elif log_prob > -self.margin:
-                choice = self.choice_of(label, log_prob)
                 if self.labels[label].byte != NONE:
-                    self.byte_choices[self.byte_count] = choice
+                    self.byte_choices[self.byte_count] = self.choice_of(label, log_prob)
                     self.byte_count += 1
                     continue
-                self.starters[self.starter_count] = self.continuers[self.continuer_count] = choice
-                self.starter_count += self.labels[label].starts_word
-                self.continuer_count += self.labels[label].continues_word
+                row = label
+                while row != NONE:
+                    choice = self.choice_of(row, log_prob)
+                    self.starters[self.starter_count] = self.continuers[self.continuer_count] = choice
+                    self.starter_count += self.labels[row].starts_word
+                    self.continuer_count += self.labels[row].continues_word
+                    row = self.labels[row].other
         self.common_score -= log(total)
         sort_choices(self.starters, self.starter_count)
         sort_choices(self.continuers, self.continuer_count)
         sort_choices(self.byte_choices, self.byte_count)
 
-    cdef inline Choice choice_of(self, int32_t label, float log_prob) noexcept nogil:
-        """Return the `Choice` for a label. A label with no letters may be tried at any node of the trie."""
-        if self.labels[label].start == self.labels[label].stop:
-            return Choice(log_prob, label, ANY_SYMBOL)
-        return Choice(log_prob, label, 1U << self.symbols[self.labels[label].start])
+    cdef inline Choice choice_of(self, int32_t row, float log_prob) noexcept nogil:
+        """Return the `Choice` for a row. A row with no letters may be tried at any node of the trie."""
+        cdef const SearchLabel* label = self.labels + row
+        cdef uint32_t first_bit = ANY_SYMBOL
+        if label.start < label.stop:
+            first_bit = 1U << self.symbols[label.start] % SYMBOLS
+        return Choice(log_prob, row, label.column, first_bit, label.after)
 
     cdef int try_bytes(self, const Hypothesis* old) except -1 nogil:
         """Make a candidate from `old` for each promising byte label. A byte that completes a character spells it."""
@@ -395,21 +477,20 @@ cdef class Search:
             choice = self.byte_choices[i]
             if hope + choice.log_prob <= self.cutoff:
                 break
-            if choice.label == old.label:
+            if choice.column == old.label:
                 continue
             new = old[0]
-            code_point = add_byte(&new.partial, self.labels[choice.label].byte)
+            code_point = add_byte(&new.tail, self.labels[choice.row].byte)
             row = self.character_rows[code_point] if 0 <= code_point < self.character_rows.shape[0] else NONE
             if row == NONE:
-                new.score, new.label = old.score + choice.log_prob, choice.label if new.partial.missing else NONE
+                new.score, new.label = old.score + choice.log_prob, choice.column if new.tail.missing else NONE
                 if new.score > self.cutoff:
                     self.offer(&new)
-                continue
-            choice = self.choice_of(row, choice.log_prob)
-            if self.labels[row].continues_word or old.node == ROOT:
-                self.try_labels(old, &choice, 1)
-            if self.labels[row].starts_word and old.node != ROOT:
-                self.end_word(old, &choice, 1)
+            while row != NONE:
+                choice = self.choice_of(row, choice.log_prob)
+                self.continue_word(old, &choice, self.labels[row].continues_word)
+                self.start_word(old, &choice, self.labels[row].starts_word)
+                row = self.labels[row].other
         return 0
 
     cdef inline int try_labels(self, const Hypothesis* old, const Choice* choices, int count) except -1 nogil:
@@ -428,34 +509,41 @@ cdef class Search:
             if hope + choices[i].log_prob <= self.cutoff:
                 break
             if mask & choices[i].first_bit or unknown_hope + choices[i].log_prob > self.cutoff:
-                if choices[i].label != old.label:
-                    self.spell(old, choices[i].label, old.score + choices[i].log_prob)
+                if choices[i].column == old.label or not choices[i].after >> context_of(old) & 1:
+                    continue
+                if self.scores_labels:
+                    self.spell_and_score(old, choices[i].row, old.score + choices[i].log_prob)
+                else:
+                    self.spell(old, choices[i].row, old.score + choices[i].log_prob)
         return 0
 
-    cdef inline int spell(self, const Hypothesis* old, int32_t label, double score) except -1 nogil:
-        """Make a candidate by adding a label's letters to the hypothesis `old`, unless it falls below the cutoff.
+    cdef inline int spell(self, const Hypothesis* old, int32_t row, double score) except -1 nogil:
+        """Make a candidate by adding a row's letters to the hypothesis `old`, unless it falls below the cutoff.
 
         `score` is the score of `old` plus the label's acoustic score.
         """
-        cdef int32_t i, start = self.labels[label].start, stop = self.labels[label].stop
+        cdef const SearchLabel* label = self.labels + row
+        cdef int32_t i, start = label.start, stop = label.stop
         cdef int32_t node = old.node, phrase_node = old.phrase_node, depth = old.depth + stop - start
         cdef float advance
         cdef Hypothesis new
         # The label is a bare word boundary. Repeating it is the same as spelling it again, so it is not remembered.
         if start == stop:
             new = old[0]
-            new.score, new.label, new.partial = score, NONE, PartialCharacter(0, 0, 0)
+            new.score, new.label = score, NONE
+            set_context(&new, SPACE)
             return self.offer(&new) if score > self.cutoff else 0
         for i in range(start, stop):
             node = child(self.trie.nodes + node, self.symbols[i])
             if phrase_node != NOWHERE:
                 phrase_node = child(self.phrase_trie.nodes + phrase_node, self.symbols[i])
         if node == phrase_node == NOWHERE:
+            if not self.may_be_unknown(old):
+                return 0
             advance = self.unknown_log_prob
             score -= self.lm_weight * self.symbol_cost * depth
         else:
-            advance = max(self.trie.nodes[node].best_log_prob, self.phrase_trie.nodes[phrase_node].best_log_prob)
-            advance = max(advance, <float>LOG_ZERO)
+            advance = self.advance_at(node, phrase_node)
         score += self.lm_weight * (<double>advance - old.advance) + (self.word_bonus if old.node == ROOT else 0)
         if score <= self.cutoff:
             return 0
@@ -464,28 +552,95 @@ cdef class Search:
         new = old[0]
         if old.node == ROOT:
             new.first_frame = self.frame
+            if label.attaches and old.tail.context != SPACE and old.tail.context != WORD_END:
+                self.link(&new, JOINED, 0)
         if node == phrase_node == NOWHERE:
             self.link_letters(&new)
             for i in range(start, stop):
                 self.link(&new, FIRST_SYMBOL + self.symbols[i], 0)
             depth = 0
-        new.score, new.node, new.phrase_node = score, node, phrase_node
-        new.label, new.partial = self.labels[label].column, PartialCharacter(0, 0, 0)
+        new.score, new.node, new.phrase_node, new.label = score, node, phrase_node, label.column
         new.advance, new.depth, new.last_frame = advance, depth, self.frame
+        set_context(&new, label.context)
+        return self.offer(&new) if label.rest == NONE else self.spell_rest(new, label.rest)
+
+    cdef int spell_rest(self, Hypothesis old, int32_t row) except -1 nogil:
+        """End the word of `old` in the middle of a label, such as `s.`, and go on with the label's next row."""
+        cdef Choice choice = self.choice_of(row, 0)
+        old.label = NONE
+        return self.end_word(&old, &choice, 1)
+
+    cdef int spell_and_score(self, const Hypothesis* old, int32_t row, double score) except -1 nogil:
+        """Make a candidate by adding a row's letters to `old`, and scoring the row's tokens with the model.
+
+        `score` is the score of `old` plus the label's acoustic score. A model of characters scores the space before a
+        word only now, because no space follows the last word.
+        """
+        cdef const SearchLabel* label = self.labels + row
+        cdef Hypothesis new = old[0]
+        cdef double log_prob = 0
+        cdef int32_t i
+        if label.start < label.stop and old.node == ROOT:
+            score += self.word_bonus - self.lm_weight * old.advance
+            new.node, new.advance, new.first_frame = NOWHERE, 0, self.frame
+            if self.space_id != NO_WORD and old.tail.context != SPACE:
+                log_prob = self.read_token(&new, self.space_id)
+        log_prob += self.read_tokens(&new, row)
+        new.score, new.label = score + self.lm_weight * log_prob, label.column
+        if new.score <= self.cutoff:
+            return 0
+        if label.start < label.stop:
+            new.last_frame = self.frame
+            set_context(&new, label.context)
+            for i in range(label.start, label.stop):
+                self.link(&new, FIRST_SYMBOL + self.symbols[i], log_prob if i == label.start else 0)
+            return self.offer(&new)
+        set_context(&new, context_of(old))
+        if self.token_starts[row] < self.token_starts[row + 1]:
+            self.link(&new, SCORE, log_prob)
+        else:
+            new.label = NONE
         return self.offer(&new)
+
+    cdef inline bint may_be_unknown(self, const Hypothesis* hypothesis) noexcept nogil:
+        """Say whether the hypothesis's unfinished word may turn out to be in neither trie."""
+        return not (self.is_closed or hypothesis.tail.context & HAS_SPACE)
+
+    cdef inline float advance_at(self, int32_t node, int32_t phrase_node) noexcept nogil:
+        """Return the best unigram score of any word at or below these nodes of the two tries."""
+        return max(
+            self.trie.nodes[node].best_log_prob, self.phrase_trie.nodes[phrase_node].best_log_prob, <float>LOG_ZERO
+        )
+
+    cdef int cross_space(self, const Hypothesis* old, const Choice* starters, int count) except -1 nogil:
+        """Try the `starters` inside the unfinished word of `old`, if the lexicon spells some word with a space here."""
+        cdef Hypothesis new = old[0]
+        cdef int32_t i
+        if context_of(old) != SPACE:
+            for i in range(self.labels[self.space_row].start, self.labels[self.space_row].stop):
+                new.node = child(self.trie.nodes + new.node, self.symbols[i])
+                new.phrase_node = child(self.phrase_trie.nodes + new.phrase_node, self.symbols[i])
+            if new.node == new.phrase_node == NOWHERE:
+                return 0
+            new.advance = self.advance_at(new.node, new.phrase_node)
+            new.score += self.lm_weight * (<double>new.advance - old.advance)
+            new.tail.context = SPACE | HAS_SPACE
+        return self.try_labels(&new, starters, count)
 
     cdef inline int end_word(self, const Hypothesis* old, const Choice* starters, int count) except -1 nogil:
         """End the unfinished word of `old`, and go on with each word that its letters spell, or else an unknown word.
 
-        Each of the `count` labels in `starters` may begin the next word. If `starters` is NULL, the sentence ends.
+        Each of the `count` rows in `starters` may begin the next word. If `starters` is NULL, the sentence ends.
         """
         cdef bint is_last = starters == NULL
         cdef const int32_t* word
         cdef const int32_t* phrase_word
         cdef double refunded = old.score - self.lm_weight * old.advance
+        if self.space_row != NONE and not is_last:
+            self.cross_space(old, starters, count)
         # The score after the word must exceed this, or even the best of the next labels would fall below the cutoff.
         cdef double needed = -INFINITY if is_last else self.cutoff - starters.log_prob
-        if not is_last and self.labels[starters.label].start < self.labels[starters.label].stop:
+        if not is_last and starters.first_bit != ANY_SYMBOL:
             needed -= max(self.word_bonus, 0)
         if min(refunded, old.score + self.lm_weight * MOST_GAIN) <= needed:
             return 0
@@ -493,7 +648,9 @@ cdef class Search:
         phrase_word = self.phrase_trie.words + self.phrase_trie.nodes[old.phrase_node].words
         if word[0] == phrase_word[0] == NO_WORD:
             refunded -= self.lm_weight * self.symbol_cost * old.depth
-            return self.follow_word(old, UNLISTED, refunded, needed, starters, count) if refunded > needed else 0
+            if refunded > needed and self.may_be_unknown(old):
+                self.follow_word(old, UNLISTED, refunded, needed, starters, count)
+            return 0
         while word[0] != NO_WORD:
             self.follow_word(old, word[0], refunded, needed, starters, count)
             word += 1
@@ -510,27 +667,45 @@ cdef class Search:
         `score` is the hypothesis's score before the word. Nothing is done unless the score after the word exceeds
         `needed`. The sentence ends if `starters` is NULL.
         """
-        cdef const Answer* answer = self.ask(old, word)
-        score += self.lm_weight * answer.log_prob
-        if score <= needed:
-            return 0
         cdef Hypothesis new = old[0]
+        cdef double log_prob = 0
+        new.advance = 0
+        if word >= FIRST_ENTRY:
+            log_prob = self.read_tokens(&new, word - FIRST_ENTRY)
+        elif not self.scores_labels:
+            log_prob = self.read_token(&new, word)
+        elif self.space_id != NO_WORD:
+            # The word's labels are scored already. The space after it is charged in advance.
+            new.advance = self.ask(old, self.space_id).log_prob
+        new.score = score + self.lm_weight * (log_prob + new.advance)
+        if new.score <= needed:
+            return 0
         if word == UNLISTED:
             self.link_letters(&new)
-        self.link(&new, word, answer.log_prob)
-        new.score, new.state, new.state_hash = score, answer.state, answer.state_hash
-        new.node, new.phrase_node, new.advance, new.depth = ROOT, self.phrase_root, 0, 0
+        self.link(&new, word, log_prob)
+        new.node, new.phrase_node, new.depth, new.tail.context = ROOT, self.phrase_root, 0, context_of(old)
         return self.end_sentence(new) if starters == NULL else self.try_labels(&new, starters, count)
+
+    cdef int end_in_mid_word(self, Hypothesis ended) except -1 nogil:
+        """End the sentence of a hypothesis whose unfinished word cannot end here, because there is no better one.
+
+        The word's letters so far become an unknown word if they may. Otherwise the word is left out.
+        """
+        if self.may_be_unknown(&ended):
+            return self.end_word(&ended, NULL, 0)
+        ended.score -= self.word_bonus
+        ended.node, ended.phrase_node = ROOT, self.phrase_root
+        return self.end_sentence(ended)
 
     cdef int end_sentence(self, Hypothesis ended) except -1 nogil:
         """Add </s> to a hypothesis, and make it a candidate.
 
         Nothing follows </s>, so all such hypotheses have the same future and merge into one candidate.
         """
-        cdef double log_prob = self.ask(&ended, self.end_id).log_prob
+        cdef double log_prob = self.ask(&ended, self.end_id).log_prob if self.eos else 0
         self.link(&ended, self.end_id, log_prob)
-        ended.score, ended.state_hash, ended.label = ended.score + self.lm_weight * log_prob, 0, NONE
-        ended.partial = PartialCharacter(0, 0, 0)
+        ended.score += self.lm_weight * (log_prob - ended.advance)
+        ended.state_hash, ended.label, ended.tail = 0, NONE, Tail(0, 0, SPACE)
         return self.offer(&ended)
 
     # The beam
@@ -563,12 +738,12 @@ cdef class Search:
             if (
                 rival.state_hash == new.state_hash and rival.node == new.node and rival.label == new.label
                 and rival.phrase_node == new.phrase_node
-                and memcmp(&rival.partial, &new.partial, sizeof(PartialCharacter)) == 0
+                and memcmp(&rival.tail, &new.tail, sizeof(Tail)) == 0
             ):
                 if new.score > rival.score:
                     new.next = rival.next
                     rival[0], new[0] = new[0], rival[0]
-                return self.merge_paths(rival, new) if self.most_paths > 1 and rival.links != new.links else 0
+                return self.merge(rival, new) if rival.links != new.links else 0
             at = rival.next
         self.candidates = <Hypothesis*>reserve(&self.candidate_buffer, (self.candidate_count + 1) * sizeof(Hypothesis))
         self.candidates[self.candidate_count] = new[0]
@@ -644,9 +819,24 @@ cdef class Search:
             answer.log_prob = self.scorer.step(self.state_at(asker.state), word, next_state).log_prob
             if not LOG_ZERO < answer.log_prob < INFINITY:
                 answer.log_prob = LOG_ZERO
+            answer.log_prob += self.token_bonus
             answer.question, answer.state = question, self.state_count - 1
             answer.state_hash = self.hash_of_state(answer.state)
         return answer
+
+    cdef inline double read_token(self, Hypothesis* reader, int32_t token) except? 1 nogil:
+        """Move the hypothesis to the model's state after `token`, and return the token's log10 probability."""
+        cdef const Answer* answer = self.ask(reader, token)
+        reader.state, reader.state_hash = answer.state, answer.state_hash
+        return answer.log_prob
+
+    cdef inline double read_tokens(self, Hypothesis* reader, int32_t index) except? 1 nogil:
+        """Read all the tokens of one row, or of one entry of the lexicon, and return their log10 probability."""
+        cdef double log_prob = 0
+        cdef int32_t i
+        for i in range(self.token_starts[index], self.token_starts[index + 1]):
+            log_prob += self.read_token(reader, self.token_ids[i])
+        return log_prob
 
     # The paths
 
@@ -665,13 +855,15 @@ cdef class Search:
         for previous in range(holder.links, holder.links + holder.path_count):
             check_index(previous, self.link_count)
             link = with_own_frames(self.links[previous], holder)
-            link.previous, link.token, link.hash = previous, token, mixed(link.hash, token)
+            link.previous, link.token = previous, token
             link.first_frame, link.last_frame = link.own_first_frame, link.own_last_frame
             link.log_prob += log_prob
-            if token < UNLISTED:
+            if token != DOUBT and token != SCORE:
+                link.hash = mixed(link.hash, token)
+            if is_symbol(token):
                 link.spelt_symbols += 1
-            else:
-                link.merge_frame = NONE
+            elif ends_word(token):
+                link.merge_frame, link.word_count = NONE, link.word_count + 1
             self.links[self.link_count] = link
             self.link_count += 1
         holder.links = self.link_count - holder.path_count
@@ -692,6 +884,23 @@ cdef class Search:
             backwards[i], node = last_symbols[node], parents[node]
         for i in range(holder.depth - 1, -1, -1):
             self.link(holder, FIRST_SYMBOL + backwards[i], 0)
+        return 0
+
+    cdef inline int merge(self, Hypothesis* winner, const Hypothesis* loser) except -1 nogil:
+        """Keep what is needed of the loser of a merge: its paths for an n-best list, and a doubt if its words differ.
+
+        The words that the doubt is about are found later, since most doubts are dropped with their hypothesis.
+        """
+        cdef double gap = winner.score - loser.score
+        cdef Link* doubt
+        cdef int32_t i
+        if self.most_paths > 1:
+            self.merge_paths(winner, loser)
+        if gap < WIDEST_DOUBT and self.links[winner.links].hash != self.links[loser.links].hash:
+            self.link(winner, DOUBT, 0)
+            for i in range(winner.path_count):
+                doubt = self.links + winner.links + i
+                doubt.first_frame, doubt.rival, doubt.gap = NONE, loser.links, gap
         return 0
 
     cdef int merge_paths(self, Hypothesis* winner, const Hypothesis* loser) except -1 nogil:
@@ -761,6 +970,8 @@ cdef class Search:
             if new_indexes[i]:
                 check_index(links[i].previous - base, i)
                 new_indexes[links[i].previous - base] = True
+                if links[i].token == DOUBT:  # The rival's links may be about to go.
+                    find_doubted_words(self.links, links + i)
         new_indexes[0], self.link_count = base, base + 1
         for i in range(1, count):
             if new_indexes[i]:
@@ -784,6 +995,6 @@ cdef class Search:
         while i > shared:
             shared = min(shared, self.links[i].previous)
             i -= 1
-        while self.links[shared].token < UNLISTED:
+        while not ends_word(self.links[shared].token):
             shared = self.links[shared].previous
         self.settled = shared

@@ -2,40 +2,29 @@
 
 import sys
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 from tallygram.decoding.labels import Label, is_unspaced
 
 _NEVER_IN_WORDS = ("Cc", "Cn", "Co", "Cs")  # the categories of control, unassigned, private and surrogate code points
 
 
-@dataclass(frozen=True)
-class ByteCharacters:
-    """The characters that can be spelt with the byte labels, as four lists with one item for each character."""
+def byte_characters(labels: Sequence[Label]) -> Iterator[tuple[Label, int]]:
+    """Yield a label for each character that can occur in text and whose UTF-8 bytes all have labels.
 
-    code_points: list[int]
-    letters: list[str]  # the character itself, or "" for white space, which is a word boundary
-    starts_word: list[bool]  # whether the character may start a new word
-    last_columns: list[int]  # the column of the label of the character's last byte
-
-    @classmethod
-    def of(cls, labels: Sequence[Label]) -> "ByteCharacters":
-        """Find every character that can occur in text and whose UTF-8 bytes all have labels."""
-        found = cls([], [], [], [])
-        column_of_byte = {label.byte: column for column, label in enumerate(labels) if label.byte is not None}
-        if not column_of_byte:
-            return found
-        available = set(column_of_byte)
-        for character in map(chr, range(sys.maxunicode + 1)):
-            if unicodedata.category(character) in _NEVER_IN_WORDS and not character.isspace():
-                continue
-            encoded = character.encode()
-            if available.issuperset(encoded):
-                column = column_of_byte[encoded[-1]]
-                letters = character.strip()
-                found.code_points.append(ord(character))
-                found.letters.append(letters)
-                found.starts_word.append(labels[column].starts_word or not letters or is_unspaced(letters))
-                found.last_columns.append(column)
-        return found
+    The label's name is the character, and white space is a word boundary. With each label comes the column of its last
+    byte.
+    """
+    column_of_byte = {label.byte: column for column, label in enumerate(labels) if label.byte is not None}
+    if not column_of_byte:
+        return
+    available = set(column_of_byte)
+    for character in map(chr, range(sys.maxunicode + 1)):
+        if unicodedata.category(character) in _NEVER_IN_WORDS and not character.isspace():
+            continue
+        encoded = character.encode()
+        if available.issuperset(encoded):
+            column = column_of_byte[encoded[-1]]
+            letters = character.strip()
+            starts_word = labels[column].starts_word or not letters or is_unspaced(letters)
+            yield Label(character, letters, starts_word, bool(letters)), column

@@ -4,17 +4,19 @@ The acoustic model is trained with CTC (connectionist temporal classification). 
 scores each of its *labels*: letters or subwords, and a *blank* that spells nothing.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, Unpack
 
 from numpy.typing import ArrayLike
 
-from tallygram.decoding.alphabet import Alphabet
-from tallygram.decoding.emissions import Frames, as_frames
-from tallygram.decoding.labels import Label, LabelsLike, interpret, is_unspaced, label_names
-from tallygram.decoding.lexicon import Lexicon, examples
+from tallygram.decoding.emissions import Frames, as_frames, numbered, unpadded
+from tallygram.decoding.label_files import LabelsLike, label_names
+from tallygram.decoding.lexicon import LexiconLike, as_mapping, lexicon_entries
+from tallygram.decoding.options import UtteranceOptions
+from tallygram.decoding.phrase_list import PhraseList, strings
+from tallygram.decoding.search_space import examples
 from tallygram.decoding.settings import (
     DEFAULT_BEAM,
     DEFAULT_LETTER_COST,
@@ -25,14 +27,16 @@ from tallygram.decoding.settings import (
     check_count,
     check_fraction,
 )
-from tallygram.decoding.stream import Stream, Transcript
+from tallygram.decoding.stream import SearchTask, Stream, Transcript
+from tallygram.decoding.units import Units
 from tallygram.decoding.word_errors import Weights, best_weights, comparable_words, word_errors
 from tallygram.io.files import PathName
 from tallygram.runtime import parallel
 from tallygram.runtime.errors import UsageError, counted, option, warn
+from tallygram.runtime.options import takes_options
 from tallygram.runtime.progress import stage
 from tallygram.runtime.public import shows_only
-from tallygram.scoring.model import Model, as_model, engine_of
+from tallygram.scoring.model import Model, as_model
 
 _KEPT_PHRASE_LISTS = 16  # how many lists of phrases stay prepared, so that a service can alternate between callers
 # If the labels cannot spell more than this fraction of the references' words, the error rate is distorted.
@@ -51,28 +55,38 @@ class Decoder:
     one.
 
     Args:
-        model: A language model of words, or the path of one.
-        labels: The acoustic model's labels, as a list in the order of its output columns, a mapping from label to
-            column, or the path of a JSON file with either, such as vocab.json.
+        model: A language model of words, of characters or of the acoustic model's own subwords, or the path of one.
+            With None, only the `phrases` of a call sway the search.
+        labels: The acoustic model's labels, as a list in the order of its output columns, or a mapping from label to
+            column. It may also be the path of a vocab.json, a tokens.txt, a SentencePiece model or a tokenizer.json.
         beam: How many hypotheses to keep after each frame. A wider beam is slower, and misses fewer transcripts.
         lm_weight: The factor on the language model's log10 probability.
-        word_bonus: What each word adds to the score. Raise it if words are dropped or run together.
-        letter_cost: What each letter of a word outside the vocabulary subtracts from the log10 probability.
+        word_bonus: What each word adds to the score. Raise it if words are dropped or run together. The default is 2,
+            or 0 with no model.
+        letter_cost: What each letter of a word outside the vocabulary subtracts from the log10 probability. The default
+            is 0.5. It applies only to a model of words.
         phrase_weight: The fraction of the language model's probability that goes to the `phrases` of a call.
         blank: The label or column of the CTC blank, if it cannot be recognised from the labels.
         boundary: The label between words, or the mark that starts a word's first subword, if it cannot be recognised
-            from the labels. "##" marks a word's later subwords instead, and "" lets a word end after any label.
+            from the labels. "##" marks a word's later subwords instead, "</w>" its last, and "@@" all but its last.
+            "" lets a word end after any label.
+        lexicon: The spellings or pronunciations of words: the path of a file with a word and its labels on each line,
+            or a mapping such as `{"S3": ["s | t h r e e"]}`. It is needed if the labels are phones.
+        lexicon_only: Whether to recognise only the lexicon's words. That is always so if the labels are phones.
+        units: What the model's tokens are, if that cannot be recognised from the model: "words", "characters",
+            "subwords", "ids" for the labels' columns as numbers, or "nemo" for NeMo's spelling of those.
+        language: Which labels to use, if there is a set for each language, as in the vocab.json of MMS.
 
     Attributes:
-        model: The language model.
+        model: The language model, or None.
         beam: The number of hypotheses kept after each frame.
         lm_weight: The factor on the language model's log10 probability.
         word_bonus: What each word adds to the score.
 
     Raises:
-        UsageError: An option is out of range, the blank or the boundary is unclear, the model is not a model of words,
-            or the labels can spell too few of its words.
-        InputError: The file of the model or of the labels cannot be read.
+        UsageError: An option is out of range, the blank or the boundary is unclear, or the labels do not fit the model
+            or the lexicon.
+        InputError: The file of the model, the labels or the lexicon cannot be read.
 
     Example:
         In these made-up frames, the first letter of "cat" sounds a little more like a K.
@@ -89,46 +103,60 @@ class Decoder:
 
     def __init__(
         self,
-        model: Model | PathName,
+        model: Model | PathName | None,
         labels: LabelsLike,
         beam: int = DEFAULT_BEAM,
         lm_weight: float = DEFAULT_LM_WEIGHT,
-        word_bonus: float = DEFAULT_WORD_BONUS,
+        word_bonus: float | None = None,
         *,
-        letter_cost: float = DEFAULT_LETTER_COST,
+        letter_cost: float | None = None,
         phrase_weight: float = DEFAULT_PHRASE_WEIGHT,
         blank: str | int | None = None,
         boundary: str | None = None,
+        lexicon: LexiconLike | None = None,
+        lexicon_only: bool = False,
+        units: Units | None = None,
+        language: str | None = None,
     ) -> None:
-        self._settings = SearchSettings(beam, lm_weight, word_bonus, letter_cost)
+        # Everything that decoding needs is imported now, because a process that forks while another thread is importing
+        # a module leaves the child waiting for that import for ever. These imports are too slow for the top of this
+        # module, which every command loads.
+        import concurrent.futures.thread  # noqa: F401
+
+        from tallygram.decoding.phrases import with_phrases
+        from tallygram.decoding.preparing import check_model, read_labels, speller_for
+
+        if word_bonus is None:
+            word_bonus = 0.0 if model is None else DEFAULT_WORD_BONUS
+        cost = DEFAULT_LETTER_COST if letter_cost is None else letter_cost
+        self._settings = SearchSettings(beam, lm_weight, word_bonus, cost)
         check_fraction("phrase_weight", phrase_weight)
-        names = label_names(labels)
+        names = label_names(labels, language)
+        entries = [] if lexicon is None else lexicon_entries(lexicon, names)
+        self._model = None if model is None else as_model(model, "Decoder")
+        if self._model is not None:
+            check_model(self._model)
+        self._labels, are_phones = read_labels(names, blank, boundary, self._model, has_lexicon=bool(entries))
+        self._speller = speller_for(self._model, self._labels, are_phones, units, entries, lexicon_only)
+        if self._speller.space.scores_labels or self._speller.space.is_closed:
+            if letter_cost:
+                raise UsageError(f"this decoder has no unknown words, so there is no use for {option('letter_cost')}")
+            self._settings = replace(self._settings, letter_cost=0)
+        self._with_phrases = lru_cache(_KEPT_PHRASE_LISTS)(partial(with_phrases, self._speller, fraction=phrase_weight))
         self._options: dict[str, Any] = {
             "labels": names,
             "phrase_weight": phrase_weight,
             "blank": blank,
             "boundary": boundary,
+            "lexicon": as_mapping(entries) or None,
+            "lexicon_only": lexicon_only,
+            "units": units,
         }
-        self._labels = interpret(names, blank, boundary)
-        model = as_model(model, "Decoder")
-        _check_model(model, self._labels)
-        self._alphabet = Alphabet(self._labels, model.vocabulary)
-        self._lexicon = Lexicon.of(model, self._alphabet)
-        # Everything that decoding needs is imported now, because a process that forks while another thread is importing
-        # a module leaves the child waiting for that import for ever. These two imports are too slow for the top of this
-        # module, which every command loads.
-        import concurrent.futures.thread  # noqa: F401
-
-        from tallygram.decoding.phrases import with_phrases
-
-        self._with_phrases = lru_cache(_KEPT_PHRASE_LISTS)(
-            partial(with_phrases, self._lexicon, self._alphabet, weight=phrase_weight)
-        )
 
     @property
-    def model(self) -> Model:
-        """The language model."""
-        return self._lexicon.model
+    def model(self) -> Model | None:
+        """The language model, or None."""
+        return self._model
 
     @property
     def beam(self) -> int:
@@ -145,19 +173,20 @@ class Decoder:
         """What each word adds to a transcript's score."""
         return self._settings.word_bonus
 
-    def decode(self, log_probs: ArrayLike, *, phrases: Iterable[str] = ()) -> Transcript:
+    @takes_options
+    def decode(self, log_probs: ArrayLike, **options: Unpack[UtteranceOptions]) -> Transcript:
         """Return the best transcript of one utterance.
 
         Args:
             log_probs: The acoustic model's output, with a row for each frame and a column for each label. It may hold
                 logits, natural logarithms of probabilities, or probabilities.
-            phrases: Names and other phrases to expect. Their words need not be in the model's vocabulary.
+            **options: What is known about the speech.
 
         Returns:
             The transcript, with its words, their frames and its scores.
 
         Raises:
-            UsageError: `log_probs` has the wrong shape or type, or `phrases` is not a list of strings.
+            UsageError: `log_probs` has the wrong shape or type, or an option is wrong.
             InputError: A frame holds NaN or positive infinity.
 
         Example:
@@ -173,15 +202,16 @@ class Decoder:
             >>> decoder.decode(logits, phrases=["a kat"]).text
             'a kat'
         """
-        return self.nbest(log_probs, 1, phrases=phrases)[0]
+        return _search(self._task(options), self._settings, 1, as_frames(log_probs, self._labels))[0]
 
-    def nbest(self, log_probs: ArrayLike, n: int, *, phrases: Iterable[str] = ()) -> list[Transcript]:
+    @takes_options
+    def nbest(self, log_probs: ArrayLike, n: int, **options: Unpack[UtteranceOptions]) -> list[Transcript]:
         """Return the `n` best transcripts of one utterance.
 
         Args:
             log_probs: The acoustic model's output, with a row for each frame, as for `decode`.
             n: The most transcripts to return.
-            phrases: Names and other phrases to expect.
+            **options: What is known about the speech.
 
         Returns:
             Up to `n` transcripts, best first. No two have the same words.
@@ -202,18 +232,25 @@ class Decoder:
             ['a cat', 'a kat']
         """
         check_count("nbest", n)
-        return self._search(self._settings, self._lexicon_for(phrases), n, as_frames(log_probs, self._labels))
+        return _search(self._task(options), self._settings, n, as_frames(log_probs, self._labels))
 
+    @takes_options
     def decode_batch(
-        self, utterances: Iterable[ArrayLike], *, phrases: Iterable[str] = (), threads: int | None = None
+        self,
+        utterances: Iterable[ArrayLike],
+        *,
+        lengths: ArrayLike | None = None,
+        threads: int | None = None,
+        **options: Unpack[UtteranceOptions],
     ) -> list[Transcript]:
         """Return the best transcript of each of several utterances, decoding them in parallel.
 
         Args:
             utterances: An array for each utterance, as for `decode`, or one padded array with three dimensions. A frame
                 whose columns are all equal counts as padding.
-            phrases: Names and other phrases to expect in any of the utterances.
+            lengths: How many frames of each utterance to decode, if the rest are padding.
             threads: How many threads to use. The default is one for each core.
+            **options: What is known about the speech.
 
         Returns:
             One transcript for each utterance, in the same order.
@@ -234,19 +271,20 @@ class Decoder:
             ['a cat', 'a']
         """
         with parallel.threads(threads):
-            return [best for [best] in self.nbest_of_each(_numbered(utterances), 1, phrases)]
+            return [best for [best] in self.nbest_of_each(unpadded(numbered(utterances), lengths), 1, options)]
 
-    def stream(self, *, phrases: Iterable[str] = ()) -> Stream:
+    @takes_options
+    def stream(self, **options: Unpack[UtteranceOptions]) -> Stream:
         """Start decoding an utterance whose frames arrive in chunks.
 
         Args:
-            phrases: Names and other phrases to expect.
+            **options: What is known about the speech.
 
         Returns:
             A stream. Give each chunk to its `feed` method, and then call `finish`.
 
         Raises:
-            UsageError: `phrases` is not a list of strings.
+            UsageError: An option has the wrong type, or the phrases and the slots do not match.
 
         Example:
             >>> import tallygram as tg
@@ -262,15 +300,17 @@ class Decoder:
             >>> stream.finish() == decoder.decode(logits)
             True
         """
-        return Stream(self._labels, self._alphabet, self._lexicon_for(phrases), self._settings)
+        return Stream(self._task(options), self._settings)
 
+    @takes_options
     def tuned(
         self,
         utterances: Iterable[ArrayLike],
         references: Iterable[str],
         *,
-        phrases: Iterable[str] = (),
+        lengths: ArrayLike | None = None,
         threads: int | None = None,
+        **options: Unpack[UtteranceOptions],
     ) -> "Decoder":
         """Return a decoder with the `lm_weight` and `word_bonus` that make the fewest word errors on these utterances.
 
@@ -279,8 +319,9 @@ class Decoder:
         Args:
             utterances: Held-out utterances, as for `decode_batch`.
             references: The true text of each utterance.
-            phrases: Names and other phrases to expect.
+            lengths: How many frames of each utterance to decode, if the rest are padding.
             threads: How many threads to use. The default is one for each core.
+            **options: What is known about the speech.
 
         Returns:
             A new decoder that differs from this one only in those two weights.
@@ -302,18 +343,18 @@ class Decoder:
             >>> deaf.decode(logits).text, deaf.tuned([logits], ["a cat"]).decode(logits).text
             ('a kat', 'a cat')
         """
-        checked = [self.checked(utterance, name) for name, utterance in _numbered(utterances)]
+        checked = [self.checked(utterance, name) for name, utterance in unpadded(numbered(utterances), lengths)]
         wanted = self._reference_words(references, len(checked))
-        lexicon = self._lexicon_for(phrases)
+        task = self._task(options)
 
         def errors_with(weights: Weights) -> float:
-            found = parallel.run(partial(self._search, _with_weights(self._settings, weights), lexicon, 1), checked)
+            found = parallel.run(partial(_search, task, _with_weights(self._settings, weights), 1), checked)
             advance(1)
             return _error_rate([best.text for [best] in found], wanted)
 
         with parallel.threads(threads), stage("Tuning", None) as advance:
             weights = best_weights(errors_with, (self.lm_weight, self.word_bonus))
-        # The copy skips `__init__`, so that it shares this decoder's lexicon and does not build another.
+        # The copy skips `__init__`, so that it shares this decoder's tries and does not build others.
         tuned = object.__new__(type(self))
         vars(tuned).update(vars(self), _settings=_with_weights(self._settings, weights))
         return tuned
@@ -348,7 +389,7 @@ class Decoder:
         return as_frames(log_probs, self._labels, name)
 
     def nbest_of_each(
-        self, named_utterances: Iterable[tuple[str, ArrayLike]], n: int, phrases: Iterable[str]
+        self, named_utterances: Iterable[tuple[str, ArrayLike]], n: int, options: UtteranceOptions
     ) -> Iterator[list[Transcript]]:
         """Return an iterator over the `n` best transcripts of each utterance, in order.
 
@@ -357,23 +398,31 @@ class Decoder:
         """
         check_count("nbest", n)
         checked = (self.checked(utterance, name) for name, utterance in named_utterances)
-        return parallel.stream(partial(self._search, self._settings, self._lexicon_for(phrases), n), checked)
+        return parallel.stream(partial(_search, self._task(options), self._settings, n), checked)
 
-    def _search(self, settings: SearchSettings, lexicon: Lexicon, n: int, frames: Frames) -> list[Transcript]:
-        """Search through the checked frames of one whole utterance, and return its `n` best transcripts."""
-        return Stream(self._labels, self._alphabet, lexicon, settings, n).transcripts_after(frames)
-
-    def _lexicon_for(self, phrases: Iterable[str]) -> Lexicon:
-        """Return the words and the model to search with: the decoder's own, with any phrases mixed in."""
-        listed = _strings(() if phrases is None else phrases, "phrases")
-        return self._with_phrases(listed) if listed else self._lexicon
+    def _task(self, options: UtteranceOptions) -> SearchTask:
+        """Check the options of one call, and return what its searches share, with any phrases mixed into the model."""
+        space, written = self._speller.space, None
+        phrases = PhraseList.of(options.get("phrases"), options.get("slots"))
+        if phrases.phrases.texts or phrases.slots:
+            space, written = self._with_phrases(phrases)
+        history = options.get("history", "")
+        if not isinstance(history, str):
+            raise UsageError(f"{option('history')} must be a string, not {history!r:.60}")
+        words, state = history.split(), space.model.start(options.get("bos", True))
+        if words:
+            # Each word is at least one token, so the words before these cannot affect any score.
+            [tokens] = self._speller.tokenized([" ".join(words[-space.model.order :])], "history")
+            for token in tokens:
+                _, state = space.model.advance(state, token)
+        return SearchTask(self._labels, self._speller, space, written, state, bool(words), options.get("eos", True))
 
     def _reference_words(self, references: Iterable[str], count: int) -> list[list[str]]:
         """Check that there are `count` references, and return the words of each in a form fit for comparing.
 
         A warning is given if the labels cannot spell many of the words, since those are certain errors.
         """
-        texts = _strings(references, "references")
+        texts = strings(references, "references")
         if len(texts) != count:
             raise UsageError(
                 f"there are {counted(len(texts), 'reference')} for {counted(count, 'utterance')}; give one for each"
@@ -381,7 +430,7 @@ class Decoder:
         words = [word for text in texts for word in text.split()]
         if not words:
             raise UsageError("the references have no words, so there is no error rate")
-        unspellable = self._alphabet.unspellable(words)
+        unspellable = self._speller.unspellable(words)
         if len(unspellable) > _MOST_UNSPELLABLE_FRACTION * len(words):
             warn(
                 f"the labels cannot spell {len(unspellable):,} of the references' {len(words):,} words, such as "
@@ -398,52 +447,13 @@ class Decoder:
         return f"<Decoder of {len(self._labels):,} labels: beam {self.beam:,}, {weights}>"
 
 
-def _check_model(model: Model, labels: Sequence[Label]) -> None:
-    """Raise a UsageError unless the model can serve a decoder: it must be a fixed model of words with spellings."""
-    if engine_of(model).learns:
-        raise UsageError(
-            "a Cache changes as it reads, so it cannot decode; give its model, and the new words as phrases"
-        )
-    if engine_of(model).word_table.holds_hashes:
-        raise UsageError("this KenLM file was built without its words (-v), and decoding needs their spellings")
-    tokenizer = engine_of(model).tokenizer
-    characters_are_words = 2 * sum(is_unspaced(label.letters) for label in labels) > len(labels)
-    if tokenizer.file_bytes or (tokenizer.name == "chars" and not characters_are_words):
-        raise UsageError(
-            f"decoding needs a model of words, whatever the labels are, but this one's tokeniser is {tokenizer}. "
-            f"Train one with {option('tokenize', 'words')}"
-        )
-    if mark := model.vocabulary.word_start_mark:
-        raise UsageError(
-            f"decoding needs a model of words, whatever the labels are, but this one's words are subword pieces, "
-            f"which start a word with {mark}. Train one with {option('tokenize', 'words')}"
-        )
+def _search(task: SearchTask, settings: SearchSettings, n: int, frames: Frames) -> list[Transcript]:
+    """Search through the checked frames of one whole utterance, and return its `n` best transcripts."""
+    return Stream(task, settings, n).transcripts_after(frames)
 
 
 def _with_weights(settings: SearchSettings, weights: Weights) -> SearchSettings:
     return replace(settings, lm_weight=weights[0], word_bonus=weights[1])
-
-
-def _strings(texts: Iterable[str], what: str) -> tuple[str, ...]:
-    """Return the texts as a tuple, or raise a UsageError if they are not a list of strings.
-
-    `what` names the argument.
-    """
-    if not isinstance(texts, (str, Mapping)) and isinstance(texts, Iterable):
-        listed = tuple(texts)
-        if all(issubclass(kind, str) for kind in set(map(type, listed))):
-            return listed
-    raise UsageError(f"the {what} must be a list of strings, not {texts!r:.60}")
-
-
-def _numbered(utterances: Iterable[ArrayLike]) -> Iterator[tuple[str, ArrayLike]]:
-    """Return an iterator that pairs each utterance with a name for error messages, such as "utterance 3"."""
-    if not isinstance(utterances, Iterable) or hasattr(utterances, "keys") or getattr(utterances, "ndim", 0) == 2:
-        raise UsageError(
-            "the utterances must be a list of arrays, each of frames by labels; for one, use decode, "
-            "and for a dict or a .npz file, give its values()"
-        )
-    return ((f"utterance {number}", utterance) for number, utterance in enumerate(utterances))
 
 
 def _error_rate(texts: Sequence[str], references: Sequence[list[str]]) -> float:

@@ -8,14 +8,15 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tallygram.decoding.labels import Label
+from tallygram.decoding.labels import Label, needed_columns
 from tallygram.io.files import PathName
 from tallygram.io.opening import open_input
+from tallygram.runtime.checks import is_whole_number
 from tallygram.runtime.errors import InputError, UsageError, counted, option, quoted, warn
 
 Frames: TypeAlias = NDArray[np.float32]
@@ -31,13 +32,8 @@ def as_frames(emissions: ArrayLike, labels: Sequence[Label], what: str = "the em
 
     A frame that holds probabilities is replaced by their logarithms. `what` names the utterance in messages.
     """
-    try:
-        array = np.asarray(emissions)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise UsageError(
-            f"NumPy cannot view {what} as an array ({error}). For a PyTorch tensor, give tensor.detach().float().cpu()"
-        ) from None
-    _check_shape(array, len(labels), what)
+    array = _as_array(emissions, what)
+    _check_shape(array, needed_columns(labels), len(labels), what)
     with np.errstate(over="ignore"):
         frames = np.ascontiguousarray(array, np.float32)
     winners = frames.argmax(axis=1)  # NaN counts as the largest
@@ -62,14 +58,27 @@ def as_frames(emissions: ArrayLike, labels: Sequence[Label], what: str = "the em
     return frames
 
 
-def _check_shape(array: NDArray[np.generic], columns: int, what: str) -> None:
-    """Raise a UsageError, with the likely remedy, unless the array is a matrix of numbers with `columns` columns."""
+def _as_array(emissions: ArrayLike, what: str) -> NDArray[np.generic]:
+    """Return the emissions as an array, or raise a UsageError that says how to convert a tensor."""
+    try:
+        return np.asarray(emissions)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise UsageError(
+            f"NumPy cannot view {what} as an array ({error}). For a PyTorch tensor, give tensor.detach().float().cpu()"
+        ) from None
+
+
+def _check_shape(array: NDArray[np.generic], fewest_columns: int, columns: int, what: str) -> None:
+    """Raise a UsageError, with the likely remedy, unless the array is a matrix of numbers that fits the labels.
+
+    There are `columns` labels, and those after the first `fewest_columns` need no column.
+    """
     if not np.can_cast(array.dtype, np.longdouble) or array.dtype == bool:
         raise UsageError(f"{what} must be an array of logits or log probabilities, not of type {array.dtype}")
     if array.ndim != 2:
         advice = ". That looks like a batch: give one utterance of it, or use decode_batch" if array.ndim == 3 else ""
         raise UsageError(f"{what} must have the shape (frames, {columns} labels), not {array.shape}{advice}")
-    if array.shape[1] != columns:
+    if not fewest_columns <= array.shape[1] <= columns:
         advice = "Give all the labels of the acoustic model that made them, with its blank and any added tokens"
         if array.shape[1] == columns + 1:
             advice += f". If the last column is a blank that has no label, give {option('blank', columns)}"
@@ -91,6 +100,44 @@ def _check_blank(winners: NDArray[np.intp], labels: Sequence[Label], what: str) 
         warn(
             f"the label {quoted(labels[column].letters)}, in column {column}, is the most probable in most frames of "
             f"{what}, as only a blank should be. Check the order of the labels, or give {option('blank', column)}"
+        )
+
+
+def numbered(utterances: Iterable[ArrayLike]) -> Iterator[tuple[str, ArrayLike]]:
+    """Return an iterator that pairs each utterance with a name for error messages, such as "utterance 3"."""
+    if not isinstance(utterances, Iterable) or hasattr(utterances, "keys") or getattr(utterances, "ndim", 0) == 2:
+        raise UsageError(
+            "the utterances must be a list of arrays, each of frames by labels; for one, use decode, "
+            "and for a dict or a .npz file, give its values()"
+        )
+    return ((f"utterance {number}", utterance) for number, utterance in enumerate(utterances))
+
+
+def unpadded(
+    named_utterances: Iterable[tuple[str, ArrayLike]], lengths: ArrayLike | None
+) -> Iterator[tuple[str, ArrayLike]]:
+    """Yield each utterance, after its name, with only as many frames as its item of `lengths` says."""
+    if lengths is None:
+        yield from named_utterances
+        return
+    counts: Any = lengths.tolist() if hasattr(lengths, "tolist") else lengths
+    if not isinstance(counts, Sequence) or not all(map(is_whole_number, counts)):
+        raise UsageError(f"{option('lengths')} must be a list of whole numbers of frames, not {lengths!r:.60}")
+    seen = 0
+    for seen, (name, utterance) in enumerate(named_utterances, 1):
+        if seen > len(counts):
+            continue
+        frames = _as_array(utterance, name)
+        length = counts[seen - 1]
+        if frames.ndim and not 0 <= length <= len(frames):
+            raise UsageError(
+                f"{name} has {counted(len(frames), 'frame')}, but {option('lengths')} gives it {length:,}. "
+                "The lengths count frames of the acoustic model's output, and not samples of audio"
+            )
+        yield name, frames[:length] if frames.ndim else frames
+    if seen != len(counts):
+        raise UsageError(
+            f"there are {counted(len(counts), 'length')} for {counted(seen, 'utterance')}; give one for each"
         )
 
 

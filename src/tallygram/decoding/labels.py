@@ -1,19 +1,12 @@
 """What an acoustic model's labels mean: which is the blank, where words begin, and which letters each one spells."""
 
-import json
-import os
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
-from tallygram.io.files import PathName
-from tallygram.io.opening import open_input
 from tallygram.runtime.checks import is_whole_number
-from tallygram.runtime.errors import InputError, UsageError, option, quoted
-
-LabelsLike: TypeAlias = PathName | Mapping[str, int] | Iterable[str]
+from tallygram.runtime.errors import UsageError, option, quoted
 
 _BLANK_NAME = re.compile(r"|[<\[](pad|blank|blk|b|eps|epsilon|ctc|ctc_blank)[>\]]", re.IGNORECASE)
 # Toolkits that give the blank no name use one of these signs as their first label.
@@ -21,6 +14,16 @@ _BLANK_SIGNS = ("_", "-", "*", "ε")
 # A word boundary is one of these, either as a label by itself or at the start of a word's first subword.
 _BOUNDARIES = ("|", " ", "▁", "<space>", "<sp>", "[space]")
 _CONTINUATION = "##"  # WordPiece's prefix for the subwords that do not start a word
+_WORD_END = "</w>"  # the suffix of a word's last subword, in the original BPE
+_UNFINISHED = "@@"  # subword-nmt's suffix for the subwords that do not end a word
+_SUFFIXES = (_WORD_END, _UNFINISHED)
+# Byte-level BPE writes each byte as a printable character. Most bytes stand for themselves, and the others take the
+# characters from U+0100 on, in order. That makes the space "Ġ".
+_BYTE_LEVEL_SPACE = "Ġ"
+_PRINTABLE_BYTES = (*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100))
+_BYTE_OF_CHARACTER = {chr(byte): byte for byte in _PRINTABLE_BYTES} | {
+    chr(0x100 + number): byte for number, byte in enumerate(sorted(set(range(0x100)) - set(_PRINTABLE_BYTES)))
+}
 _AFTER_A_STEM = ("'", "’", "s", "t", "d", "m", "re", "ve", "ll")  # what English contractions end with
 _MARKER = re.compile(r"<.+>|\[.+\]|⁇")  # labels such as <s> and [UNK], which spell nothing
 # SentencePiece spells a character that has no subword with labels like these, one for each of its UTF-8 bytes.
@@ -37,13 +40,23 @@ class Label:
     do either leaves the choice to the search.
 
     A byte label has the value of its `byte`, and no letters of its own. The character that it completes takes its
-    `starts_word`.
+    `starts_word`. A label of byte-level BPE may hold part of a character, whose bytes are then in `letters` as the
+    surrogates of Python's "surrogateescape".
     """
 
+    name: str = ""  # as the acoustic model lists it
     letters: str = ""
     starts_word: bool = False
     continues_word: bool = False
+    ends_word: bool = False
     byte: int | None = None
+    is_blank: bool = False  # true only for the CTC blank itself, and not for markers that act like it
+    is_byte_level: bool = False
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether the label leaves the transcript as it is, as the blank and markers such as `<s>` do."""
+        return not (self.starts_word or self.continues_word)
 
 
 def is_unspaced(letters: str) -> bool:
@@ -51,58 +64,42 @@ def is_unspaced(letters: str) -> bool:
     return bool(letters) and unicodedata.name(letters[0], "").startswith(_UNSPACED_SCRIPTS)
 
 
-def label_names(given: LabelsLike) -> list[str]:
-    """Return the labels in the order of their columns, from a list, a mapping to columns, or a JSON file of either."""
-    if not isinstance(given, (str, os.PathLike)):
-        return _in_order(given)
-    with open_input(given) as opened:
-        try:
-            return _in_order(json.loads(opened.stream.read()))
-        except UsageError as error:
-            raise InputError(f"{opened.name}: {error}") from None
-        except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"{opened.name} is not JSON ({error}). Give the acoustic model's vocab.json, or a JSON list of labels"
-            ) from None
-
-
-def _in_order(given: object) -> list[str]:
-    """Return a list of labels, or a mapping from label to column, as a checked list in the order of the columns."""
-    if isinstance(given, Mapping):
-        free = set(range(len(given)))
-        for name, column in given.items():
-            if not is_whole_number(column) or column not in free:
-                advice = ""
-                if isinstance(column, Mapping):
-                    advice += ". If there is a mapping for each language, give just one"
-                if is_whole_number(name):
-                    advice += ". Map each label to its column, not the other way round"
-                raise UsageError(
-                    f"the label {name!r:.60} has the column {column!r:.30}, but each needs a whole number of its own, "
-                    f"from 0 to {len(given) - 1} with no gaps{advice}"
-                )
-            free.remove(int(column))
-        given = sorted(given, key=given.__getitem__)
-    names = list(given) if isinstance(given, Iterable) and not isinstance(given, (str, set, frozenset)) else []
-    if not names or not all(isinstance(name, str) for name in names):
-        raise UsageError(f"the labels must be a list of strings, in the order of their columns, not {given!r:.60}")
-    return list(map(str, names))
+def needed_columns(labels: Sequence[Label]) -> int:
+    """Return how many columns a frame must have. Any labels after those spell nothing, and may lack a column."""
+    return next(
+        count for count in range(len(labels), 0, -1) if labels[count - 1].is_blank or not labels[count - 1].is_silent
+    )
 
 
 def interpret(names: list[str], blank: str | int | None, boundary: str | None) -> list[Label]:
     """Return the meaning of each column of a frame, given the labels' names and the `blank` and `boundary` options.
 
     An option that is None is worked out from the names. Markers such as `<unk>` spell nothing, and so act as further
-    blanks.
+    blanks. So do Kaldi's disambiguation symbols `#0`, `#1` and so on, at the end of the list.
     """
     column = _blank_column(names, blank)
     others = names[:column] + names[column + 1 :]
+    first_symbol = others.index("#0") if "#0" in others else len(others)
+    if not all(re.fullmatch(r"#\d+", name) for name in others[first_symbol:]):
+        first_symbol = len(others)
+    others, symbols = others[:first_symbol], others[first_symbol:]
     if boundary is None:
         boundary = _find_boundary(others)
-    elif not isinstance(boundary, str) or not any(name.startswith(boundary) for name in others):
+    elif not isinstance(boundary, str) or not any(_has_mark(name, boundary) for name in others):
         raise UsageError(f"{option('boundary', boundary)} is no label, and no label starts with it")
-    labels = [_read_label(name, boundary) for name in others]
-    return [*labels[:column], Label(), *labels[column:]]
+    is_byte_level = boundary == _BYTE_LEVEL_SPACE
+    labels = [_read_byte_level(name) if is_byte_level else _read_label(name, boundary) for name in others]
+    labels += map(Label, symbols)
+    return [*labels[:column], Label("".join(names[column : column + 1]), is_blank=True), *labels[column:]]
+
+
+class NoBoundaryError(UsageError):
+    """The labels have no mark for the word boundary, and their script is written with spaces."""
+
+
+def _has_mark(name: str, mark: str) -> bool:
+    """Say whether a label has this mark of the word boundary, at the end where that kind of mark belongs."""
+    return name.endswith(mark) if mark in _SUFFIXES else name.startswith(mark)
 
 
 def _blank_column(names: list[str], blank: str | int | None) -> int:
@@ -134,45 +131,63 @@ def _find_boundary(names: list[str]) -> str:
 
     Returns "" for a script that is written without spaces. Raises a UsageError if there is no clear answer.
     """
-    found = [mark for mark in _BOUNDARIES if any(name.startswith(mark) for name in names)]
-    if any(name.startswith(_CONTINUATION) and name.strip("#") for name in names):
-        found.append(_CONTINUATION)
-    # A mark that starts many labels wins over one that is a single label, since a list of subwords may also have a "|".
-    if prefixes := [mark for mark in found if sum(name.startswith(mark) for name in names) > 1]:
-        found = prefixes
+    # Maltese has the letter Ġ, but only byte-level BPE has longer labels that start with it, or a label for every byte.
+    is_byte_level = all(_BYTE_OF_CHARACTER.keys() >= set(name) for name in names if not spells_nothing(name))
+    has_spaced_subwords = any(name.startswith(_BYTE_LEVEL_SPACE) and name != _BYTE_LEVEL_SPACE for name in names)
+    if is_byte_level and (has_spaced_subwords or _BYTE_OF_CHARACTER.keys() <= set(names)):
+        return _BYTE_LEVEL_SPACE
+    found = [mark for mark in (*_BOUNDARIES, _WORD_END) if any(_has_mark(name, mark) for name in names)]
+    for mark in (_CONTINUATION, _UNFINISHED):
+        if any(_has_mark(name, mark) and name.strip(mark) for name in names):
+            found.append(mark)
+    # A mark that many labels have wins over one that is a single label, since a list of subwords may also have a "|".
+    if common := [mark for mark in found if sum(_has_mark(name, mark) for name in names) > 1]:
+        found = common
     if len(found) > 1:
         marks = " or ".join(map(quoted, found))
         raise UsageError(f"cannot tell whether {marks} marks the word boundary; say which with {option('boundary')}")
     if not found and _SPACE_BYTE in names:
         return _SPACE_BYTE
-    if not found and 2 * sum(map(is_unspaced, names)) < sum(not _spells_nothing(name) for name in names):
-        raise UsageError(
+    if not found and 2 * sum(map(is_unspaced, names)) < sum(not spells_nothing(name) for name in names):
+        raise NoBoundaryError(
             f"cannot tell which label marks the word boundary. Give it, or the mark that starts a word's first piece, "
-            f"with {option('boundary')}. If words may end after any label, give an empty one"
+            f"with {option('boundary')}. If words may end after any label, give an empty one. If the labels are "
+            f"phones, give each word's pronunciation with {option('lexicon')}"
         )
     return found[0] if found else ""
 
 
-def _spells_nothing(name: str) -> bool:
+def spells_nothing(name: str) -> bool:
     """Say whether a label is empty, white space, or a marker in brackets such as `<s>`."""
     return not name.strip() or bool(_MARKER.fullmatch(name))
 
 
 def _read_label(name: str, boundary: str) -> Label:
     """Return the meaning of one label that is not the blank, given the mark that shows word boundaries."""
-    if boundary and name == boundary != _CONTINUATION:
-        return Label(starts_word=True)
+    if boundary and name == boundary and name not in (_CONTINUATION, _UNFINISHED):
+        return Label(name, starts_word=True)
     if byte := _BYTE.fullmatch(name):
-        return Label(starts_word=not boundary, continues_word=True, byte=int(byte[1], 16))
-    if _spells_nothing(name):
-        return Label()
-    letters = name if name == boundary else name.removeprefix(boundary)
-    if not boundary:
-        return Label(letters, True, True)
+        return Label(name, starts_word=not boundary, continues_word=True, byte=int(byte[1], 16))
+    letters = name.removesuffix(boundary) if boundary in _SUFFIXES else name.removeprefix(boundary)
+    letters = letters or name
+    if spells_nothing(letters if boundary in _SUFFIXES else name):
+        return Label(name)
     is_marked = letters != name
-    starts_word = not is_marked if boundary == _CONTINUATION else is_marked
     # In a script with no spaces an acoustic model marks no words, so only the language model can tell where they end.
-    if is_unspaced(name):
-        return Label(letters, True, True)
+    if not boundary or (is_unspaced(name) and not is_marked):
+        return Label(name, letters, True, True)
+    if boundary in _SUFFIXES:
+        return Label(name, letters, continues_word=True, ends_word=is_marked == (boundary == _WORD_END))
+    starts_word = not is_marked if boundary == _CONTINUATION else is_marked
     # WordPiece splits at an apostrophe, and so writes it and the letters after it as words of their own.
-    return Label(letters, starts_word, not starts_word or (boundary == _CONTINUATION and name in _AFTER_A_STEM))
+    return Label(name, letters, starts_word, not starts_word or (boundary == _CONTINUATION and name in _AFTER_A_STEM))
+
+
+def _read_byte_level(name: str) -> Label:
+    """Return the meaning of one label of byte-level BPE, such as `Ġcaf` or `Ã©`."""
+    if spells_nothing(name) or not _BYTE_OF_CHARACTER.keys() >= set(name):
+        return Label(name)
+    data = bytes(map(_BYTE_OF_CHARACTER.__getitem__, name))
+    letters = b"".join(data.split()).decode(errors="surrogateescape")
+    starts_word = data[:1].isspace()
+    return Label(name, letters, starts_word, not starts_word, ends_word=data[-1:].isspace(), is_byte_level=True)

@@ -1,101 +1,158 @@
-"""The words that the search can recognise: the model's words, and the words of any phrases given for one call."""
+"""The user's lexicon, which lists the labels that spell or pronounce each word, as Kaldi and flashlight do."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
 
-import numpy as np
+from tallygram.decoding.label_files import lines_of
+from tallygram.decoding.labels import Label
+from tallygram.decoding.search_space import examples
+from tallygram.io.decoding import Decoding
+from tallygram.io.files import PathName, display_name
+from tallygram.runtime.errors import InputError, UsageError, counted, option, quoted
 
-from tallygram.decoding._spelling_trie import SpellingTrie
-from tallygram.decoding.alphabet import Alphabet
-from tallygram.runtime.arrays import Floats, WordIds
-from tallygram.runtime.errors import UsageError, option, quoted, warn
-from tallygram.runtime.parallel import blocks
-from tallygram.scoring.model import Model, engine_of
-from tallygram.text.words.vocabulary import Vocabulary
+LexiconLike: TypeAlias = PathName | Mapping[str, str | Iterable[str] | Iterable[Iterable[str]]]
 
-# Coverage is the fraction of a model's unigram probability that lies on words that the labels can spell. Punctuation
-# and numbers can hold half of the probability even in a model that fits well.
-_LEAST_COVERAGE = 0.1  # below which the model is refused
-_USUAL_COVERAGE = 0.3  # below which there is a warning
-_EXAMPLES = 5
+_BOUNDARY = "|"  # stands for the word boundary in a spelling, whatever the labels call it
+_NOT_A_WORD = re.compile(r"<.+>|\[.+\]|!SIL", re.IGNORECASE)  # Kaldi lists silence, noise and <unk> among the words.
+_VARIANT_NUMBER = re.compile(r"(?<=.)\(\d+\)$")  # CMUdict writes a second pronunciation as word(2).
+_DISAMBIGUATION = re.compile(r"#\d+")
+
+
+class LexiconEntry(NamedTuple):
+    """One spelling or pronunciation of a word."""
+
+    word: str
+    symbols: Sequence[str]  # the names of labels
 
 
 @dataclass(frozen=True)
 class Lexicon:
-    """A language model, with tries that lead from spellings to its word ids.
+    """The entries of a lexicon, as two lists: each entry's word, and the letters that its labels spell.
 
-    If phrases were given, `model` has them mixed in, and their words are in `phrase_trie`.
+    A spelling has a space wherever its labels have a word boundary inside the word.
     """
 
-    model: Model
-    trie: SpellingTrie
-    phrase_trie: SpellingTrie | None = None
+    words: list[str] = field(default_factory=list)
+    spellings: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, model: Model, alphabet: Alphabet) -> "Lexicon":
-        """Build the lexicon of a model's words, and check that the labels can spell enough of them."""
-        vocabulary = model.vocabulary
-        words = np.arange(len(vocabulary), dtype=np.int32)
-        log_probs = unigram_log_probs(model, words)
-        log_probs[[vocabulary.start_id, vocabulary.end_id, vocabulary.unknown_id]] = -np.inf
-        trie, spelt = spelling_trie(model, alphabet, _as_lines(vocabulary), words, log_probs)
-        _check_coverage(vocabulary, 10 ** np.minimum(log_probs, 0), spelt)
-        return cls(model, trie)
+    def of(cls, entries: Sequence[LexiconEntry], labels: Sequence[Label], are_phones: bool) -> "Lexicon":
+        """Spell the entries with the labels, or raise a UsageError that names the symbols that are not labels."""
+        letters = {_BOUNDARY: " "} | {label.name: _letters_of(label) for label in labels if not label.is_silent}
+        if not are_phones:
+            for name, spelt in list(letters.items()):
+                letters.setdefault(name.lower(), spelt)
+                letters.setdefault(name.upper(), spelt)
+        characters = set("".join(letters.values()))
+        spellings = []
+        unknown: dict[str, str] = {}  # for each symbol that is no label, the first word that has it
+        for word, symbols in entries:
+            # A spelling may also be given as one run of letters, such as "s|three".
+            if len(symbols) == 1 and not are_phones and symbols[0] not in letters:
+                run = symbols[0].replace(_BOUNDARY, " ")
+                if any(characters.issuperset(each) for each in (run, run.lower(), run.upper())):
+                    spellings.append(" ".join(run.split()))
+                    continue
+            for symbol in symbols:
+                if symbol not in letters and not _DISAMBIGUATION.fullmatch(symbol):
+                    unknown.setdefault(symbol, word)
+            spellings.append(" ".join("".join(letters.get(symbol, "") for symbol in symbols).split()))
+        if unknown:
+            raise _not_labels(unknown, [label.name for label in labels if label.letters])
+        words = [entry.word for entry in entries]
+        if "" in spellings:
+            raise UsageError(f"the lexicon gives {quoted(words[spellings.index('')])} no label that spells anything")
+        return cls(words, spellings)
 
 
-def unigram_log_probs(model: Model, words: WordIds) -> Floats:
-    """Return the model's log10 probability for each of these words, with no history."""
-    scorer = engine_of(model).scorer
-    empty_history = model.start(False)
-    # The blocks are small, because each word takes two states while it is scored.
-    return np.concatenate([scorer.score_each(empty_history, words[block]) for block in blocks(len(words), divisor=16)])
+def _letters_of(label: Label) -> str:
+    """Return what a label adds to a spelling, with a space on any side on which it must have a word boundary."""
+    before = " " if label.starts_word and not label.continues_word else ""
+    return before + label.letters + (" " if label.ends_word else "")
 
 
-def spelling_trie(
-    model: Model, alphabet: Alphabet, lines: str, words: WordIds, log_probs: Floats
-) -> tuple[SpellingTrie, WordIds]:
-    """Return a trie of the words that the labels can spell, and the ids of those words.
-
-    `lines` has the text of one word on each line. `words` has their ids, and `log_probs` their unigram scores. `<s>`,
-    `</s>` and `<unk>` are left out.
-    """
-    symbols, starts, stops, is_spelt = alphabet.spell(lines)
-    for special in (model.vocabulary.start_id, model.vocabulary.end_id, model.vocabulary.unknown_id):
-        is_spelt &= words != special
-    spelt = words[is_spelt]
-    return SpellingTrie(symbols, starts[is_spelt], stops[is_spelt], spelt, log_probs[is_spelt]), spelt
-
-
-def examples(words: Iterable[str]) -> str:
-    """Return the first few distinct words, quoted and separated by commas, for a message."""
-    return ", ".join(map(quoted, list(dict.fromkeys(words))[:_EXAMPLES]))
-
-
-def _as_lines(vocabulary: Vocabulary) -> str:
-    """Return all the words as one string, with a line feed after each."""
-    text = vocabulary.text.copy()
-    # A token that was given in a list may contain a line feed, which must not split it here.
-    text[text == ord("\n")] = 0
-    return np.insert(text, vocabulary.offsets[1:], ord("\n")).tobytes().decode(errors="replace")
-
-
-def _check_coverage(vocabulary: Vocabulary, probs: Floats, spelt: WordIds) -> None:
-    """Warn, or raise a UsageError, if the words that the labels can spell hold too little of the probability.
-
-    `probs` has each word's unigram probability, and may be overwritten. `spelt` has the ids of the spellable words.
-    """
-    total = probs.sum()
-    fraction = probs[spelt].sum() / total if total else 0.0
-    if fraction >= _USUAL_COVERAGE:
-        return
-    probs[spelt] = 0
-    commonest = examples(vocabulary[word] for word in np.argsort(-probs)[:_EXAMPLES].tolist() if probs[word])
-    message = (
-        f"the labels can spell only {len(spelt):,} of the model's {len(vocabulary):,} words, "
-        f"which hold {fraction:.0%} of its probability, and not {commonest or 'any other'}. "
-        "Use a model of words in the labels' language and script; "
-        f"for a script with no spaces, train it with {option('tokenize', 'words')}"
+def _not_labels(word_of_symbol: dict[str, str], names: list[str]) -> UsageError:
+    """Return the error for symbols of a lexicon that are not labels, with the likely remedy."""
+    symbol, word = next(iter(word_of_symbol.items()))
+    advice = "Use a lexicon that was made for this acoustic model, with spaces between its labels"
+    if re.fullmatch(r"\d*\.\d+|1", symbol):
+        advice = "If those numbers are probabilities, as in Kaldi's lexiconp.txt, give lexicon.txt, which has none"
+    elif symbol.rstrip("012") in names:
+        advice = "The labels mark no stress, so take the digits out of the lexicon"
+    elif symbol.swapcase() in names:
+        advice = "Write them in the labels' case"
+    return UsageError(
+        f"the lexicon has {counted(len(word_of_symbol), 'symbol')} not among the labels, such as "
+        f"{examples(word_of_symbol)}; the first is in {quoted(word)}. "
+        f"The labels are {examples(names)} and so on. {advice}"
     )
-    if fraction < _LEAST_COVERAGE:
-        raise UsageError(message)
-    warn(message)
+
+
+def lexicon_entries(given: LexiconLike, names: Sequence[str], decoding: Decoding | None = None) -> list[LexiconEntry]:
+    """Return the entries of a lexicon file, or of a mapping from each word to its spellings.
+
+    `names` are the labels. `decoding` says how a file is encoded.
+    """
+    if isinstance(given, (str, os.PathLike)):
+        entries = list(_file_entries(given, decoding or Decoding()))
+    elif isinstance(given, Mapping):
+        entries = list(_mapping_entries(given, set(names)))
+    else:
+        raise UsageError(f"{option('lexicon')} must be a path, or a mapping from words to spellings, not {given!r:.60}")
+    entries = [entry for entry in entries if not _NOT_A_WORD.fullmatch(entry.word)]
+    if not entries:
+        raise UsageError("the lexicon has no words")
+    return entries
+
+
+def as_mapping(entries: Iterable[LexiconEntry]) -> dict[str, list[Sequence[str]]]:
+    """Return the entries as a mapping from each word to its spellings, which `lexicon_entries` can read again."""
+    spellings: dict[str, list[Sequence[str]]] = {}
+    for word, symbols in entries:
+        spellings.setdefault(word, []).append(symbols)
+    return spellings
+
+
+def _file_entries(path: PathName, decoding: Decoding) -> Iterator[LexiconEntry]:
+    """Yield the entries of a file in which each line has a word and then its labels.
+
+    If a tab follows the word, the word may have spaces in it.
+    """
+    for number, line in enumerate(lines_of(path, decoding), 1):
+        if not line.strip() or line.startswith(";;;"):  # CMUdict starts its comments in this way.
+            continue
+        line = line.strip()
+        word, _, spelling = line.partition("\t" if "\t" in line else " ")
+        if not spelling and not _NOT_A_WORD.fullmatch(word):
+            raise InputError(
+                f"{display_name(path)}, line {number}: {quoted(word)} has no spelling. Each line of a lexicon has a "
+                "word and then its labels, with spaces between them"
+            )
+        yield LexiconEntry(_VARIANT_NUMBER.sub("", " ".join(word.split())), spelling.split())
+
+
+def _mapping_entries(given: Mapping[str, object], names: set[str]) -> Iterator[LexiconEntry]:
+    """Yield the entries of a mapping from each word to one spelling or a list of spellings.
+
+    A spelling is a string with spaces between its labels, or a list of labels. If all the strings in all the lists are
+    single labels, each list is taken for one spelling.
+    """
+    lists = {}
+    for word, value in given.items():
+        if not (isinstance(word, str) and word.strip() and isinstance(value, Iterable)):
+            raise UsageError(f"the lexicon must map each word to its spellings, not {word!r:.30} to {value!r:.30}")
+        lists[word] = [value.split()] if isinstance(value, str) else list(value)
+    folded = {name.lower() for name in names} | {_BOUNDARY}
+    strings = [each for spellings in lists.values() for each in spellings if isinstance(each, str)]
+    are_labels = all(each.lower() in folded for each in strings)
+    for word, spellings in lists.items():
+        if not spellings or (are_labels and isinstance(spellings[0], str)):
+            spellings = [spellings]
+        for spelling in spellings:
+            symbols = spelling.split() if isinstance(spelling, str) else spelling
+            if not isinstance(symbols, (list, tuple)) or not all(isinstance(symbol, str) for symbol in symbols):
+                raise UsageError(f"a spelling is a string or a list of labels, but {quoted(word)} has {spelling!r:.30}")
+            yield LexiconEntry(" ".join(word.split()), symbols)

@@ -4,63 +4,91 @@ A small model of the phrases is mixed with the main model during the search, and
 own. So nothing of the main model is copied.
 """
 
-from collections.abc import Sequence
-from typing import cast
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tallygram.adapting.mixture import Mixture
-from tallygram.adapting.words import ExtendedVocabulary
 from tallygram.counting.encoded import EncodedText
-from tallygram.decoding.alphabet import Alphabet
-from tallygram.decoding.lexicon import Lexicon, examples, spelling_trie, unigram_log_probs
+from tallygram.decoding.casing import WrittenPhrases
+from tallygram.decoding.phrase_list import LEAST_WEIGHT, PhraseList
+from tallygram.decoding.search_space import SearchSpace, Speller, examples
+from tallygram.ngrams.counts import CountTrie
+from tallygram.runtime.arrays import Floats
 from tallygram.runtime.errors import warn
-from tallygram.scoring.model import Model, engine_of
+from tallygram.scoring.model import Model
 from tallygram.smoothing.estimate import Estimation, estimate_from_counts
+from tallygram.smoothing.level import Histories
+from tallygram.smoothing.method import Method, Shares
 from tallygram.smoothing.methods.witten_bell import WittenBell
 from tallygram.text.corpus import Corpus
 from tallygram.text.encode import Encoder
 from tallygram.text.options import TextOptions
 from tallygram.text.tokenizing.tokenizer import Tokenizer
-from tallygram.text.words.vocabulary import SPECIAL_WORDS
 
-_ORDER = 3  # enough to tell apart phrases that share a word
+_UNIT = round(1 / LEAST_WEIGHT)  # Counts are whole numbers, so a sentence of weight 1 is counted this many times.
 
 
-def with_phrases(lexicon: Lexicon, alphabet: Alphabet, phrases: Sequence[str], weight: float) -> Lexicon:
-    """Return a lexicon that also has the phrases' words. Its model gives the phrases `weight` of the probability."""
-    model = lexicon.model
-    tokenizer = engine_of(model).tokenizer
-    sentences = []
-    for phrase in phrases:
-        tokens = tokenizer.split(alphabet.in_case(phrase, alphabet.word_case))
-        if sentence := [token for token in tokens if token not in SPECIAL_WORDS]:
-            sentences.append(sentence)
-    words = list(dict.fromkeys(word for sentence in sentences for word in sentence))
-    if not words:
-        return lexicon
-    if unspellable := alphabet.unspellable(words):
+@dataclass(frozen=True)
+class _WeightedWittenBell(WittenBell):
+    """Witten-Bell smoothing for counts in which one occurrence counts as _UNIT."""
+
+    def shares(self, histories: Histories) -> Shares:
+        distinct = _UNIT * histories.distinct
+        total = histories.total + distinct
+        return Shares(own=histories.count / histories.spread(total), weight=distinct / total)
+
+
+def with_phrases(speller: Speller, phrases: PhraseList, fraction: float) -> tuple[SearchSpace, WrittenPhrases | None]:
+    """Return a search space whose model has the phrases mixed in, and the phrases whose case must be restored.
+
+    The phrases get `fraction` of the probability if their weights are 1. Otherwise their odds are multiplied by their
+    mean weight, so that raising one phrase's weight takes next to nothing from the others.
+    """
+    sentences = phrases.expanded()
+    if not sentences.texts:
+        return speller.space, None
+    if unspellable := speller.unspellable(list(dict.fromkeys(" ".join(sentences.texts).split()))):
         warn(
             f"the labels cannot spell {len(unspellable):,} of the phrases' words, such as {examples(unspellable)}, so "
-            f"those cannot be recognised. Write them as they are spoken, in the labels' letters"
+            f"those cannot be recognised. Write them as they are spoken, or list their spellings in a lexicon"
         )
-    mixture = Mixture([model, _phrase_model(sentences, model.tokenizer)], weights=[1 - weight, weight])
-    if cast(ExtendedVocabulary, mixture.vocabulary).base is not model.vocabulary:
-        # The phrases' words far outnumber the model's, so the mixture has kept their ids and changed the model's.
-        return Lexicon.of(mixture, alphabet)
-    ids = np.array([mixture.vocabulary.id(word) for word in words], np.int32)
-    lines = "".join(word + "\n" for word in words)
-    phrase_trie, _ = spelling_trie(mixture, alphabet, lines, ids, unigram_log_probs(mixture, ids))
-    return Lexicon(mixture, lexicon.trie, phrase_trie)
+    model, tokens = speller.space.model, speller.tokenized(sentences.texts, "phrases")
+    # Witten-Bell smoothing works on however short a list. A closed vocabulary spends no probability on other words.
+    if (sentences.weights == 1).all():
+        small = model_of(tokens, speller.phrase_order, WittenBell(), model.tokenizer)
+    else:
+        small = model_of(tokens, speller.phrase_order, _WeightedWittenBell(), model.tokenizer, sentences.weights)
+        odds = fraction / (1 - fraction) * float(sentences.weights.mean())
+        fraction = odds / (1 + odds)
+    space = speller.with_phrases(Mixture([model, small], weights=[1 - fraction, fraction]), small.vocabulary)
+    written = WrittenPhrases([*sentences.values, *sentences.texts], speller.casing)
+    return space, written if written.longest else None
 
 
-def _phrase_model(sentences: list[list[str]], tokenizer: Tokenizer | None) -> Model:
-    """Train a small model on the phrases.
+def model_of(
+    sentences: list[list[str]],
+    order: int,
+    method: Method,
+    tokenizer: Tokenizer | None,
+    weights: Floats | None = None,
+    is_closed: bool = True,
+) -> Model:
+    """Train a small model on lists of tokens. With `weights`, each sentence is counted _UNIT times its weight."""
+    text = EncodedText.read(Encoder(Corpus(sentences=sentences), TextOptions(closed_vocab=is_closed).reading))
+    counts = text.count(order)
+    if weights is not None:
+        counts = _weighted(counts, text, weights[[bool(sentence) for sentence in sentences]])
+    layout = estimate_from_counts(counts, Estimation(method))
+    return Model(layout.with_settings(tokenizer=tokenizer, unknown_words=1))
 
-    It uses Witten-Bell smoothing, which works on however short a list. Its vocabulary is closed, so that it spends no
-    probability on other words.
-    """
-    encoder = Encoder(Corpus(sentences=sentences), TextOptions(closed_vocab=True).reading)
-    counts = EncodedText.read(encoder).count(_ORDER)
-    layout = estimate_from_counts(counts, Estimation(WittenBell()))
-    return Model(layout.with_settings(tokenizer=tokenizer))
+
+def _weighted(counts: CountTrie, text: EncodedText, weights: Floats) -> CountTrie:
+    """Return the counts of a text again, with each sentence counted _UNIT times its weight, and at least once."""
+    ids = text.ids[1:]
+    sentence_of_token = np.cumsum(ids == text.vocabulary.start_id) - 1
+    repeats = np.maximum(np.rint(_UNIT * weights), 1)[sentence_of_token]
+    columns = []
+    for rows, size in zip(counts.trie.rows_along(ids), counts.trie.sizes, strict=True):
+        columns.append(np.bincount(rows[rows >= 0], repeats[rows >= 0], size).astype(np.int64))
+    return replace(counts, columns=columns)

@@ -16,6 +16,9 @@ DEFAULT_WORD_BONUS = 2.0
 DEFAULT_LETTER_COST = 0.5
 # Giving the phrases this much takes only 0.05 from the log10 probability of any other word.
 DEFAULT_PHRASE_WEIGHT = 0.1
+# No speech gains from a beam near this. The search holds several candidates for each hypothesis, so a wider beam could
+# take many gigabytes.
+WIDEST_BEAM = 1_000_000
 _LARGEST_WEIGHT = 1000  # far beyond any use, and small enough that no score overflows
 
 
@@ -29,7 +32,7 @@ class SearchSettings:
     letter_cost: float
 
     def __post_init__(self) -> None:
-        check_count("beam", self.beam)
+        whole_number(self.beam, option("beam"), most=WIDEST_BEAM)
         for name, least in (("lm_weight", 0), ("word_bonus", -_LARGEST_WEIGHT), ("letter_cost", 0)):
             value = getattr(self, name)
             if not isinstance(value, Real) or not least <= float(value) <= _LARGEST_WEIGHT:

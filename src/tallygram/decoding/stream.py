@@ -1,41 +1,42 @@
 """Feeding one utterance to the beam search, and turning the search's results into transcripts."""
 
+import math
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
 from numpy.typing import ArrayLike
 
 from tallygram.decoding._search import Search
-from tallygram.decoding.alphabet import Alphabet
+from tallygram.decoding.casing import WrittenPhrases
 from tallygram.decoding.emissions import Frames, as_frames
 from tallygram.decoding.labels import Label
-from tallygram.decoding.lexicon import Lexicon
+from tallygram.decoding.path_reader import TEMPERATURE, PathReader, Word, word_with
+from tallygram.decoding.search_space import SearchSpace, Speller
 from tallygram.decoding.settings import SearchSettings
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.parallel import between_blocks
 from tallygram.runtime.public import shows_only
-from tallygram.scoring.model import engine_of
+from tallygram.scoring.scorer import State
 
 # The most frames times beam size times paths for one call of the kernel. A call then takes milliseconds, so that Ctrl-C
 # can act between two calls.
 _BLOCK_WORK = 1 << 20
 
 
-class Word(NamedTuple):
-    """One word of a `Transcript`, and when it was spoken.
+@dataclass(frozen=True)
+class SearchTask:
+    """What one call asks of the search, apart from its frames and its weights. Many searches can share one."""
 
-    Attributes:
-        text: The word, spelt as in the model's vocabulary if it is there.
-        first_frame: The frame in which the word's first letter starts, counting from 0.
-        last_frame: The last frame of the word's last letter. This frame belongs to the word.
-    """
-
-    text: str
-    first_frame: int
-    last_frame: int
+    labels: Sequence[Label]
+    speller: Speller
+    space: SearchSpace  # with any phrases mixed in
+    written: WrittenPhrases | None
+    start: State  # the model's state after `<s>` and the history
+    has_history: bool
+    eos: bool
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,14 @@ class Transcript:
     """The words that a `Decoder` found in an utterance, with their scores. `str` of a transcript is its text.
 
     Attributes:
-        text: The words, separated by spaces.
-        words: Each word's `text`, `first_frame` and `last_frame`.
+        text: The words, with a space between each two, except where punctuation was spelt against a word.
+        words: Each word's `text`, `first_frame`, `last_frame` and `confidence`.
         score: The total by which transcripts are ranked, which is `acoustic_score + lm_weight * (lm_score -
             spelling_cost) + word_bonus * len(words)`.
         acoustic_score: The natural logarithm of the probability of the best path of labels that spells the words.
-        lm_score: The language model's log10 probability of the words, with `<s>` and `</s>`.
+        lm_score: The language model's log10 probability of the words, by default with `<s>` and `</s>`.
         spelling_cost: The decoder's `letter_cost` times the number of letters in words outside the vocabulary.
+        confidence: The mean of the words' confidence, from 0 to 1. With no words, the confidence that there were none.
 
     Example:
         >>> import tallygram as tg
@@ -70,6 +72,7 @@ class Transcript:
     acoustic_score: float
     lm_score: float
     spelling_cost: float
+    confidence: float = field(default=1.0, compare=False)
 
     def __str__(self) -> str:
         return self.text
@@ -99,23 +102,15 @@ class Stream:
         'a cat'
     """
 
-    def __init__(
-        self, labels: Sequence[Label], alphabet: Alphabet, lexicon: Lexicon, settings: SearchSettings, paths: int = 1
-    ) -> None:
-        self._labels, self._alphabet, self._settings = labels, alphabet, settings
-        self._vocabulary = lexicon.model.vocabulary
-        self._search = Search(
-            engine_of(lexicon.model).scorer, lexicon.trie, lexicon.phrase_trie, alphabet, settings, paths
-        )
+    def __init__(self, task: SearchTask, settings: SearchSettings, paths: int = 1) -> None:
+        self._labels, self._settings = task.labels, settings
+        self._symbols_per_letter = task.space.table.symbols_per_letter
+        self._search = Search(task.space, settings, paths, task.start, task.has_history, task.eos)
+        self._reader = PathReader(self._search, task.speller, task.space.model.vocabulary, task.written)
         self._block_frames = _BLOCK_WORK // (int(settings.beam) * int(paths)) + 1
         self._lock = threading.Lock()
         self._process_id = os.getpid()
         self._is_finished = False
-        # Words are *settled* once every path in the beam starts with them. They are read from the search only once,
-        # however often a transcript is asked for.
-        self._settled_link = 0
-        self._settled_words: tuple[Word, ...] = ()
-        self._settled_text = ""
 
     def feed(self, chunk: ArrayLike) -> Transcript:
         """Decode the next frames, and return the transcript so far.
@@ -169,23 +164,33 @@ class Stream:
 
     def _transcripts(self) -> list[Transcript]:
         """Return the best transcripts if the utterance were to end here, best first. The caller holds the lock."""
-        if (settled := self._search.settled) != self._settled_link:
-            self._settled_text, self._settled_words = self._read_up_to(settled)
-            self._settled_link = settled
         settings = self._settings
         transcripts = []
         for link, score, lm_score, spelt_symbols in self._search.conclude():
-            text, words = self._read_up_to(link)
-            cost = settings.letter_cost * (spelt_symbols // self._alphabet.symbols_per_letter)
-            acoustic_score = score - settings.lm_weight * (lm_score - cost) - settings.word_bonus * len(words)
-            transcripts.append(Transcript(text, words, score, float(acoustic_score), lm_score, float(cost)))
-        return transcripts
+            text, words, confidence = self._reader.read(link)
+            cost = float(settings.letter_cost * (spelt_symbols // self._symbols_per_letter))
+            acoustic_score = float(score - settings.lm_weight * (lm_score - cost) - settings.word_bonus * len(words))
+            transcripts.append(Transcript(text, words, score, acoustic_score, lm_score, cost, confidence))
+        return transcripts if len(transcripts) == 1 else _with_confidence_from_list(transcripts)
 
-    def _read_up_to(self, link: int) -> tuple[str, tuple[Word, ...]]:
-        """Return the text and the words of the search's path that ends at `link`, from the start of the utterance."""
-        words = tuple(
-            Word(self._vocabulary[word] if isinstance(word, int) else self._alphabet.unknown_word(word), first, last)
-            for word, first, last in self._search.words(self._settled_link, link)
-        )
-        text = " ".join(filter(None, [self._settled_text, *(word.text for word in words)]))
-        return text, self._settled_words + words
+
+def _with_confidence_from_list(transcripts: list[Transcript]) -> list[Transcript]:
+    """Return an n-best list with a confidence for the words of all its transcripts, and not only the first's.
+
+    The search records rivals only for the best path. A word that the best path has keeps its confidence from there. Any
+    other word gets the share of the list's probability that lies on the transcripts with that word.
+    """
+    best = transcripts[0]
+    odds = [math.exp((each.score - best.score) / TEMPERATURE) for each in transcripts]
+    total = sum(odds)
+    confidences: dict[tuple[str, int], float] = defaultdict(float)
+    for transcript, own_odds in zip(transcripts, odds, strict=True):
+        for key in {(word.text, word.first_frame) for word in transcript.words}:
+            confidences[key] += own_odds / total
+    confidences |= {(word.text, word.first_frame): word.confidence for word in best.words}
+    rated = [best]
+    for transcript, own_odds in zip(transcripts[1:], odds[1:], strict=True):
+        words = tuple(word_with(*word, confidences[word.text, word.first_frame]) for word in transcript.words)
+        confidence = sum(word.confidence for word in words) / len(words) if words else own_odds / total
+        rated.append(replace(transcript, words=words, confidence=confidence))
+    return rated

@@ -20,12 +20,12 @@ _STEPS = ((0.5, 1.0), (0.25, 0.5))
 _DIRECTIONS = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, -1))
 
 
-def comparable_words(text: str) -> list[str]:
-    """Split text into words for counting errors, ignoring differences of case and Unicode form.
+def comparable_words(text: str, ignore_case: bool = True) -> list[str]:
+    """Split text into words for counting errors, ignoring differences of Unicode form and, by default, of case.
 
     In a script that is written without spaces, each character counts as a word.
     """
-    folded = unicodedata.normalize("NFC", text.casefold()).replace("’", "'")
+    folded = unicodedata.normalize("NFC", text.casefold() if ignore_case else text).replace("’", "'")
     if not folded.isascii():
         folded = "".join(f" {letter} " if is_unspaced(letter) else letter for letter in folded)
     return folded.split()
@@ -45,12 +45,12 @@ def word_errors(found: Sequence[str], reference: Sequence[str]) -> int:
     return int(distances[-1])
 
 
-def best_weights(errors_with: Callable[[Weights], float], start: Weights) -> Weights:
+def best_weights(errors_with: Callable[[Weights], float], start: Weights, grid: Sequence[Weights] = _GRID) -> Weights:
     """Return the weights for which `errors_with` is lowest, by trying a grid and then stepping downhill.
 
     Ties go to the weights that were tried first, and `start` is tried before all others.
     """
-    return pattern_search(errors_with, [start, *_GRID], [partial(_neighbours, *steps) for steps in _STEPS])
+    return pattern_search(errors_with, [start, *grid], [partial(_neighbours, *steps) for steps in _STEPS])
 
 
 def _neighbours(weight_step: float, bonus_step: float, centre: Weights) -> list[Weights]:

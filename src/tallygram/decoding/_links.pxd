@@ -1,0 +1,77 @@
+# The links in which the search stores its paths. _search.pyx explains the terms.
+
+from libc.stdint cimport int32_t, uint64_t
+
+from tallygram.text.words.word_table cimport UNLISTED
+
+cdef enum:
+    NONE = -1  # no label, row, frame or hypothesis
+    # A link's token is a word's id, UNLISTED after the last symbol of a word that is stored letter by letter, NO_WORD
+    # in link 0, or one of these.
+    JOINED = UNLISTED - 1  # The next word follows the word before with no space.
+    DOUBT = UNLISTED - 2
+    SCORE = UNLISTED - 3  # The link only adds to the model's score, for a label that spells no letter.
+    FIRST_SYMBOL = SCORE - 256  # the token for symbol 0; the other symbols follow it
+
+ctypedef struct Link:  # one step in the chain of a path's words
+    int32_t previous
+    int32_t token
+    # The frames of the word that this link ends. In a doubt, these are the range of the doubted words' indexes, and
+    # `first_frame` is NONE until that range has been found.
+    int32_t first_frame
+    int32_t last_frame
+    # These fields describe the whole path that ends with this link.
+    double log_prob  # the model's log10 probability of the path's words
+    double deficit  # how far the path's score is below the score of its hypothesis
+    uint64_t hash  # a hash of the path's text
+    int32_t word_count
+    int32_t spelt_symbols  # the number of symbols in the path's unknown words
+    # The frame in which the path was last merged with others, or NONE. From then on, the frames of its unfinished word
+    # are the same as its hypothesis's.
+    int32_t merge_frame
+    int32_t own_first_frame  # the frames of the path's unfinished word at the time of that merge
+    int32_t own_last_frame
+    # Only a doubt uses these two fields.
+    int32_t rival  # the rival's last link or, once the doubted words have been found, a hash of the rival's words
+    float gap  # how far the rival's score was below the path's
+
+
+cdef inline bint is_symbol(int32_t token) noexcept nogil:
+    return token < SCORE
+
+
+cdef inline bint ends_word(int32_t token) noexcept nogil:
+    """Say whether a link with this token leaves its path between two words."""
+    return token >= UNLISTED
+
+
+cdef inline int32_t last_of_text(const Link* links, int32_t at) noexcept nogil:
+    """Return the last link up to `at` that adds to the path's text, or link 0."""
+    while links[at].token == DOUBT or links[at].token == SCORE:
+        at = links[at].previous
+    return at
+
+
+cdef inline void find_doubted_words(const Link* links, Link* doubt) noexcept nogil:
+    """Fill in which of its path's words a doubt is about, unless that has been done.
+
+    Those are the words that remain when the words that the path shares with the rival are taken off both ends.
+    """
+    if doubt.first_frame != NONE:
+        return
+    cdef int32_t ours = last_of_text(links, doubt.previous), theirs = last_of_text(links, doubt.rival)
+    # If the paths differ in their unfinished word, the doubt includes that word.
+    cdef int32_t stop = links[ours].word_count + 1
+    cdef uint64_t rival_hash = links[theirs].hash
+    while True:
+        if ends_word(links[ours].token) and ends_word(links[theirs].token):
+            stop, rival_hash = links[ours].word_count, links[theirs].hash
+        if not ours or links[ours].token != links[theirs].token:
+            break
+        ours, theirs = last_of_text(links, links[ours].previous), last_of_text(links, links[theirs].previous)
+    while links[ours].hash != links[theirs].hash or not ends_word(links[ours].token):
+        if not ends_word(links[ours].token) or links[ours].word_count > links[theirs].word_count:
+            ours = links[ours].previous
+        else:
+            theirs = links[theirs].previous
+    doubt.first_frame, doubt.last_frame, doubt.rival = links[ours].word_count, stop, rival_hash >> 33

@@ -1,0 +1,125 @@
+"""The labels as a table that the search can read.
+
+A *row* is a run of letters, with what it does to the transcript. Most labels are one row. A label that holds several of
+the model's tokens, such as `s.`, is a chain of rows, which is called a *reading*. A label has several readings if the
+search must choose: between "a" and "A" for a model with both cases, or between an apostrophe that is inside a word and
+one that is a token by itself. A row may be allowed only after certain *contexts*, and it leaves a context behind it.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallygram.decoding._search import Context
+from tallygram.decoding.labels import Label
+from tallygram.runtime.arrays import Bytes, Integers
+
+NONE = -1  # the same value as NONE in _links.pxd
+
+
+def mask_of(contexts: Iterable[Context]) -> int:
+    """Return a number with a bit set for each of these contexts."""
+    return sum(1 << context for context in contexts)
+
+
+class Row(NamedTuple):
+    """A run of letters, and what it does to the transcript."""
+
+    letters: str
+    starts_word: bool
+    continues_word: bool
+    byte: int = NONE  # the value of a byte label that is only a step toward a character
+    after: int = mask_of(Context)  # a bit for each context that the row may follow
+    context: int = Context.LETTER  # the context that the row leaves behind
+    attaches: bool = False  # whether a word that the row starts gets no space before it, unless one was spelt
+    tokens: tuple[str, ...] = ()  # what a model of characters or subwords scores for the row
+
+    @classmethod
+    def of(cls, label: Label) -> "Row":
+        """Return the one row that a label is when nothing divides it."""
+        byte = NONE if label.byte is None else label.byte
+        context = Context.WORD_END if label.ends_word else Context.LETTER
+        return cls(label.letters.replace("\n", ""), label.starts_word, label.continues_word, byte, context=context)
+
+
+Reading: TypeAlias = Sequence[Row]
+
+
+class LabelRows:
+    """The rows of all the labels. Row i is the first row of the label in column i, and the other rows come after those.
+
+    Args:
+        labels: The label of each column.
+        characters: The characters that byte labels can spell, each with the column of its last byte.
+        readings_of: A function that returns the readings of a label or character, given also its column.
+    """
+
+    def __init__(
+        self,
+        labels: Sequence[Label],
+        characters: Iterable[tuple[Label, int]],
+        readings_of: Callable[[Label, int], Sequence[Reading]],
+    ) -> None:
+        every = [*zip(labels, range(len(labels)), strict=True), *characters]
+        readings = [readings_of(label, column) for label, column in every]
+        self.rows = [each[0][0] for each in readings]
+        self._label_count = len(labels)
+        self._code_points = [ord(label.name) for label, _ in every[len(labels) :]]
+        self._choice_count = sum(map(len, readings[: len(labels)]))
+        self._columns = [column for _, column in every]
+        self._rests, self._others = [NONE] * len(every), [NONE] * len(every)
+        self._space_row = NONE
+        for first, own_readings in enumerate(readings):
+            column, head = self._columns[first], first
+            for number, reading in enumerate(own_readings):
+                if number:
+                    self._others[head] = len(self.rows)
+                    head = self._append(reading[0], column)
+                last = head
+                for row in reading[1:]:
+                    self._rests[last] = len(self.rows)
+                    last = self._append(row, column)
+
+    def add_space(self) -> None:
+        """Add the row that spells a space inside a word of the user's lexicon."""
+        self._space_row = self._append(Row(" ", False, False), NONE)
+
+    def _append(self, row: Row, column: int) -> int:
+        """Add a row that leads to no other yet, and return its index."""
+        self.rows.append(row)
+        self._columns.append(column)
+        self._rests.append(NONE)
+        self._others.append(NONE)
+        return len(self.rows) - 1
+
+    def table(self, symbols: Bytes, starts: Integers, stops: Integers, symbols_per_letter: int) -> "LabelTable":
+        """Return the rows as arrays, given that row i is spelt `symbols[starts[i]:stops[i]]`."""
+        _, *numeric_fields, _ = zip(*self.rows, strict=True)
+        fields = np.column_stack([starts, stops, self._columns, *numeric_fields, self._rests, self._others])
+        character_rows = np.full(max(self._code_points, default=0) + 1, NONE, np.int32)
+        character_rows[self._code_points] = self._label_count + np.arange(len(self._code_points))
+        return LabelTable(
+            fields.astype(np.int32),
+            symbols,
+            symbols_per_letter,
+            character_rows,
+            self._label_count,
+            self._choice_count,
+            self._space_row,
+        )
+
+
+@dataclass(frozen=True)
+class LabelTable:
+    """The rows of all the labels, as the search reads them."""
+
+    rows: NDArray[np.int32]  # The columns of this array are the fields of `SearchLabel` in _search.pyx.
+    symbols: Bytes  # the spellings of all the rows
+    symbols_per_letter: int
+    character_rows: NDArray[np.int32]  # for each code point, the character's first row if bytes can spell it, or NONE
+    label_count: int
+    choice_count: int  # the number of readings of all the labels together
+    space_row: int  # the row that spells a space inside a word of the user's lexicon, or NONE

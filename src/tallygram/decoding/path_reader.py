@@ -1,0 +1,128 @@
+"""Turning a path of the search into words, with their frames, their spaces and their confidence.
+
+A word's confidence comes from its *rivals*: the paths that the search dropped in favour of this one, and that lack the
+word. If the rivals' scores are g1, g2, ... below this path's, the confidence is 1 / (1 + exp(-g1 / T) + exp(-g2 / T) +
+...), which is this path's share of their probability at the temperature T.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from tallygram.decoding._search import Search
+from tallygram.decoding.casing import WrittenPhrases
+from tallygram.decoding.search_space import Speller
+from tallygram.text.words.vocabulary import Vocabulary
+
+# CTC models are too sure of themselves, since they take neighbouring frames for independent evidence.
+TEMPERATURE = 2.0
+
+
+class _TimedText(NamedTuple):
+    text: str
+    first_frame: int
+    last_frame: int
+
+
+class Word(_TimedText):
+    """One word of a `Transcript`, when it was spoken, and how sure the decoder is of it.
+
+    A word unpacks and compares as the tuple of its text and its two frames.
+
+    Attributes:
+        text: The word, spelt as in the model's vocabulary, the lexicon or a phrase if it is there.
+        first_frame: The frame in which the word's first letter starts, counting from 0.
+        last_frame: The last frame of the word's last letter. This frame belongs to the word.
+        confidence: From 0 to 1. It is lower the more nearly a transcript without this word won.
+    """
+
+    confidence: float = 1.0
+
+    def _asdict(self) -> dict[str, Any]:
+        return {**super()._asdict(), "confidence": self.confidence}
+
+
+def word_with(text: str, first_frame: int, last_frame: int, confidence: float) -> Word:
+    """Return a word with this confidence."""
+    word = Word(text, first_frame, last_frame)
+    word.confidence = confidence
+    return word
+
+
+def confidence_against(gaps: Iterable[float]) -> float:
+    """Return a path's share of the probability, given how far each of its rivals' scores is below its own."""
+    return 1 / (1 + sum([math.exp(-gap / TEMPERATURE) for gap in gaps]))
+
+
+class PathText(NamedTuple):
+    """The text and the words of a path, with the mean confidence of the words."""
+
+    text: str
+    words: tuple[Word, ...]
+    confidence: float
+
+
+class PathReader:
+    """A reader of the paths of one search.
+
+    Words are *settled* once every path in the beam starts with them. They are read from the search only once, however
+    often a transcript is asked for. Only the last few can still change: a later rival may lower their confidence, and a
+    phrase that ends later may change their case.
+    """
+
+    def __init__(
+        self, search: Search, speller: Speller, vocabulary: Vocabulary, written: WrittenPhrases | None
+    ) -> None:
+        self._search, self._speller, self._vocabulary, self._written = search, speller, vocabulary, written
+        self._link = 0  # the last settled link
+        self._settled = PathText("", (), 1)
+        # For each settled word, its text with any space before it, and the gap to each of its rivals.
+        self._spaced: list[str] = []
+        self._rivals: list[dict[int, float]] = []
+
+    def read(self, link: int) -> PathText:
+        """Return the path that ends at `link`, from the start of the utterance."""
+        if (settled := self._search.settled) != self._link:
+            self._settled, first, spaced, rivals = self._extended_to(settled)
+            self._spaced[first:], self._rivals[first:], self._link = spaced, rivals, settled
+        return self._extended_to(link)[0]
+
+    def _extended_to(self, link: int) -> tuple[PathText, int, list[str], list[dict[int, float]]]:
+        """Return the settled words followed by the rest of the path up to `link`.
+
+        Also returns the index of the first word that is new or may have changed, and from that word on, the values for
+        `_spaced` and `_rivals`.
+        """
+        found, doubts = self._search.words(self._link, link)
+        old = self._settled
+        first = min([len(old.words), *(doubt[0] for doubt in doubts)])
+        if self._written:
+            first = max(0, min(first, len(old.words) - self._written.longest))
+        spaced = self._spaced[first:]
+        text = old.text[: len(old.text) - sum(map(len, spaced))]
+        frames = [word[1:] for word in old.words[first:]]
+        for word, first_frame, last_frame, is_joined in found:
+            space = "" if is_joined or not (first or spaced) else " "
+            spaced.append(space + self._speller.word_text(word, self._vocabulary))
+            frames.append((first_frame, last_frame))
+            if self._written and (phrase := self._written.ending_at(spaced, len(spaced))):
+                spaced[-len(phrase) :] = phrase
+
+        rivals = [*map(dict, self._rivals[first:]), *({} for _ in found)]
+        for start, stop, rival, gap in doubts:
+            for gaps in rivals[start - first : stop - first]:
+                # The same rival may lose several times, with its words in different frames.
+                if gap < gaps.get(rival, math.inf):
+                    gaps[rival] = gap
+        confidences = [confidence_against(gaps.values()) if gaps else 1.0 for gaps in rivals]
+        new = [
+            word_with(each.lstrip(" "), *span, sure)
+            for each, span, sure in zip(spaced, frames, confidences, strict=True)
+        ]
+        words = old.words[:first] + tuple(new)
+        if words:
+            total = old.confidence * len(old.words) - sum(word.confidence for word in old.words[first:])
+            confidence = min(1, (total + sum(confidences)) / len(words))
+        else:
+            confidence = confidence_against({rival: gap for *_, rival, gap in sorted(doubts, reverse=True)}.values())
+        return PathText(text + "".join(spaced), words, confidence), first, spaced, rivals

@@ -1,0 +1,113 @@
+"""Dividing labels at punctuation, so that the search makes the same tokens as the "words" tokeniser would.
+
+That tokeniser makes a token of each punctuation mark, except for an apostrophe between two letters and a point or comma
+between two digits. The search spells such a mark before it knows what follows. So it tries both readings, and each
+leaves a context that admits only the labels that agree with it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import pairwise
+
+from tallygram.decoding._search import Context
+from tallygram.decoding.label_table import Reading, Row, mask_of
+from tallygram.decoding.labels import Label, is_unspaced
+from tallygram.text.tokenizing.tokenizer import Tokenizer
+
+# The *shape* of a label has one of these characters for each of its own, according to how the tokeniser treats it.
+_LETTER, _DIGIT, _APOSTROPHE, _POINT, _OTHER_MARK = "a", "1", "'", ".", "!"
+
+_UNFINISHED = (Context.INNER_APOSTROPHE, Context.INNER_POINT)  # No word can end in these contexts.
+_AFTER_MARKS = (Context.MARK, Context.MARK_BEFORE_NO_LETTER, Context.MARK_BEFORE_NO_DIGIT)
+_BEFORE_SPACE = mask_of(context for context in Context if context not in _UNFINISHED)
+_WORDS = Tokenizer("words")
+
+# How a label divides: the offsets of the tokens that start in it, and the context after it.
+_Division = tuple[tuple[int, ...], Context]
+
+
+def punctuated_readings(label: Label) -> list[Reading]:
+    """Return the readings of a label, with a row for each token that it adds to."""
+    whole = Row.of(label)
+    if label.is_silent or label.byte is not None:
+        return [[whole]]
+    if not whole.letters or is_unspaced(whole.letters):
+        return [[whole._replace(after=_BEFORE_SPACE)]]
+    shape = "".join(map(_kind_of, whole.letters))
+    readings = []
+    if label.continues_word:
+        for (cuts, context), after in _divisions(shape, label.starts_word, label.ends_word).items():
+            is_cut = 0 in cuts
+            readings.append(_divided(Row(whole.letters, is_cut, not is_cut, after=after, attaches=True), cuts, context))
+    # Where the labels leave the spaces open, a mark that may stand against the word before does so.
+    if label.starts_word and not (label.continues_word and shape[0] not in (_LETTER, _DIGIT)):
+        for cuts, context in _divisions_after(Context.SPACE, shape, label.ends_word):
+            readings.append(_divided(Row(whole.letters, True, False, after=_BEFORE_SPACE), cuts, context))
+    return readings
+
+
+def _divided(whole: Row, cuts: tuple[int, ...], context: Context) -> Reading:
+    """Cut a row into a chain of rows at these offsets. The last row leaves `context` behind."""
+    parts = [whole.letters[start:stop] for start, stop in pairwise(sorted({0, *cuts, len(whole.letters)}))]
+    rows = [whole._replace(letters=parts[0]), *(Row(part, True, False, attaches=True) for part in parts[1:])]
+    return [*rows[:-1], rows[-1]._replace(context=context)]
+
+
+def _kind_of(character: str) -> str:
+    """Return the character that stands for this one in a shape. The tokeniser itself is asked about any non-letter."""
+    if character.isalpha():
+        return _LETTER
+    if len(_WORDS.split(f"a{character}")) == 1:
+        return _DIGIT if character.isnumeric() else _LETTER
+    if len(_WORDS.split(f"a{character}a")) == 1:
+        return _APOSTROPHE
+    return _POINT if len(_WORDS.split(f"1{character}1")) == 1 else _OTHER_MARK
+
+
+@lru_cache(maxsize=1024)
+def _divisions(shape: str, may_follow_space: bool, ends_word: bool) -> dict[_Division, int]:
+    """Return each way in which a label of this shape can divide, with the mask of the contexts that allow it.
+
+    If the label has another reading with a space before it (`may_follow_space`), only that one starts a word after a
+    mark, so that "a, b" does not tie with "a,b".
+    """
+    masks: dict[_Division, int] = defaultdict(int)
+    for before in Context:
+        if not (may_follow_space and before in _AFTER_MARKS and shape[0] in (_LETTER, _DIGIT)):
+            for division in _divisions_after(before, shape, ends_word):
+                masks[division] |= 1 << before
+    return masks
+
+
+def _divisions_after(before: Context, shape: str, ends_word: bool) -> list[_Division]:
+    """Return each way in which a label of this shape can divide after one context."""
+    divisions: list[_Division] = [((), before)]
+    for offset, kind in enumerate(shape):
+        divisions = [
+            # The search itself starts a new token after a mark that ends the label before.
+            ((*cuts, offset) if is_mark or (offset and context in _AFTER_MARKS) else cuts, following)
+            for cuts, context in divisions
+            for is_mark, following in _steps(context, kind)
+        ]
+    if ends_word:
+        return [(cuts, Context.WORD_END) for cuts, context in divisions if context not in _UNFINISHED]
+    return divisions
+
+
+def _steps(context: Context, kind: str) -> Iterator[tuple[bool, Context]]:
+    """Yield each way to read one character after a context: whether it is a token by itself, and the next context."""
+    if kind == _LETTER:
+        if context not in (Context.INNER_POINT, Context.MARK_BEFORE_NO_LETTER):
+            yield False, Context.LETTER
+    elif kind == _DIGIT:
+        if context not in (Context.INNER_APOSTROPHE, Context.MARK_BEFORE_NO_DIGIT):
+            yield False, Context.DIGIT
+    elif kind == _APOSTROPHE and context in (Context.LETTER, Context.DIGIT):
+        yield False, Context.INNER_APOSTROPHE
+        yield True, Context.MARK_BEFORE_NO_LETTER
+    elif kind == _POINT and context == Context.DIGIT:
+        yield False, Context.INNER_POINT
+        yield True, Context.MARK_BEFORE_NO_DIGIT
+    elif context not in _UNFINISHED:
+        yield True, Context.MARK

@@ -1,0 +1,72 @@
+"""Working out what a language model's tokens are: words, characters, or the acoustic model's own labels."""
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias, get_args
+
+from tallygram.decoding.labels import Label, is_unspaced, spells_nothing
+from tallygram.runtime.errors import UsageError, option
+from tallygram.scoring.model import Model, engine_of
+from tallygram.text.tokenizing.tokenizer import SPACE_TOKEN
+from tallygram.text.words.vocabulary import SPECIAL_WORDS, Vocabulary
+
+# "subwords" are the labels by name, "ids" are the labels' columns as numbers, and "nemo" is NeMo's spelling of those.
+Units: TypeAlias = Literal["words", "characters", "subwords", "ids", "nemo"]
+UNITS: tuple[Units, ...] = get_args(Units)
+
+_NEMO_OFFSET = 100  # NeMo writes token i as the character with the code point i + 100.
+_SPACE_TOKENS = (SPACE_TOKEN, "|", "<space>", "<sp>", "_")  # how toolkits write a space in a model of characters
+
+
+def token_of(label: Label, column: int, units: Units) -> str:
+    """Return the word that stands for a label in a model of subwords, of ids, or of NeMo's ids."""
+    if units == "nemo":
+        return chr(column + _NEMO_OFFSET)
+    return str(column) if units == "ids" else label.name
+
+
+def space_token_of(vocabulary: Vocabulary, labels: Sequence[Label]) -> str | None:
+    """Return the token that a model of characters has for a space, or None if it has none that is known."""
+    boundaries = [label.name for label in labels if label.starts_word and not label.letters and label.byte is None]
+    return next((token for token in (SPACE_TOKEN, *boundaries, *_SPACE_TOKENS) if token in vocabulary), None)
+
+
+def units_of(model: Model, labels: Sequence[Label], given: Units | None) -> Units:
+    """Return what the model's tokens are, from the `units` option, the model's tokeniser, or else its vocabulary."""
+    if given is not None:
+        if given not in UNITS:
+            raise UsageError(f"{option('units')} must be one of {', '.join(UNITS)}, not {given!r}")
+        return given
+    tokenizer, vocabulary = engine_of(model).tokenizer, model.vocabulary
+    if tokenizer.file_bytes:
+        return "subwords"
+    if tokenizer.name == "chars":
+        # In a script with no spaces, characters serve as words, and so each has its own frames and confidence.
+        return "words" if 2 * sum(is_unspaced(label.letters) for label in labels) > len(labels) else "characters"
+    if tokenizer.name == "words":
+        return "words"
+    if vocabulary.word_start_mark:
+        return "subwords"
+    # The remaining kinds have about one token for each label, or for each character. The limit spares a large model of
+    # words from being listed.
+    if len(vocabulary) > max(2 * len(labels), 2**15):
+        return "words"
+    return _units_of_tokens([word for word in vocabulary if word not in SPECIAL_WORDS], vocabulary, labels)
+
+
+def _units_of_tokens(tokens: list[str], vocabulary: Vocabulary, labels: Sequence[Label]) -> Units:
+    """Return the units of a model that records no tokeniser, as other toolkits' files do not, from its tokens."""
+    if not tokens:
+        return "words"
+    if all(token.isascii() and token.isdecimal() for token in tokens) and any(
+        each.letters.isalpha() for each in labels
+    ):
+        return "ids"
+    nemo_characters = range(_NEMO_OFFSET, _NEMO_OFFSET + len(labels))
+    has_subwords = any(len(label.letters) > 1 for label in labels)
+    if has_subwords and all(len(token) == 1 and ord(token) in nemo_characters for token in tokens):
+        return "nemo"
+    if all(len(token) == 1 or spells_nothing(token) for token in tokens) and space_token_of(vocabulary, labels):
+        return "characters"
+    names = {label.name for label in labels}
+    has_marked = any(label.letters and label.name != label.letters and label.name in vocabulary for label in labels)
+    return "subwords" if has_marked and 2 * len(names.intersection(tokens)) > len(tokens) else "words"

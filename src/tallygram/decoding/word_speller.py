@@ -1,0 +1,162 @@
+"""Preparing the search for a model of words: tries that lead from spellings to the model's words."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tallygram.decoding._search import FIRST_ENTRY
+from tallygram.decoding._spelling_trie import SpellingTrie
+from tallygram.decoding.alphabet import Alphabet
+from tallygram.decoding.byte_fallback import byte_characters
+from tallygram.decoding.casing import Case, Casing, sample_of
+from tallygram.decoding.label_table import LabelRows, Reading, Row
+from tallygram.decoding.labels import Label
+from tallygram.decoding.lexicon import Lexicon
+from tallygram.decoding.punctuation import punctuated_readings
+from tallygram.decoding.search_space import (
+    SearchSpace,
+    Speller,
+    TokenLists,
+    coverage,
+    ordinary_log_probs,
+    split_lines,
+    unigram_log_probs,
+)
+from tallygram.runtime.arrays import Floats, WordIds
+from tallygram.runtime.errors import UsageError, option, warn
+from tallygram.scoring.model import Model, engine_of
+from tallygram.text.words.vocabulary import Vocabulary
+
+# Coverage is the fraction of a model's unigram probability that lies on words that the labels can spell. Punctuation
+# and numbers can hold half of the probability even in a model that fits well.
+_LEAST_COVERAGE = 0.1  # below which the model is refused
+_USUAL_COVERAGE = 0.3  # below which there is a warning
+
+
+class WordSpeller(Speller):
+    """The link between the labels and a model of words.
+
+    A word is spelt by its own letters, and also in any way that the user's `lexicon` lists. If `is_closed`, only the
+    lexicon's spellings count. Each spelling in the lexicon is an *entry*. The model may see an entry's word as several
+    tokens, as with "Wi-Fi", or not know it at all.
+    """
+
+    phrase_order = 3  # enough to tell apart phrases that share a word
+
+    def __init__(self, model: Model, labels: Sequence[Label], lexicon: Lexicon, is_closed: bool) -> None:
+        self.casing = Casing.of(labels, sample_of(model.vocabulary))
+        self._tokenizer, self._lexicon, self._is_closed = engine_of(model).tokenizer, lexicon, is_closed
+        rows = LabelRows(labels, byte_characters(labels), self._readings)
+        if any(" " in spelling for spelling in lexicon.spellings):
+            rows.add_space()
+        letters = [row.letters for row in rows.rows]
+        self._alphabet = Alphabet(letters, self.casing)
+        symbols, starts, stops, _ = self._alphabet.spell(_as_lines(letters))
+        self._table = rows.table(symbols, starts, stops, self._alphabet.symbols_per_letter)
+        self._entry_tokens = TokenLists(self._tokens_of_entries(model.vocabulary))
+        self.space = self._whole_space(model, checks_coverage=True)
+
+    def _readings(self, label: Label, _column: int) -> Sequence[Reading]:
+        """Return the ways to read a label. Only the "words" tokeniser makes tokens of punctuation."""
+        if self._tokenizer.name == "words" and not self._is_closed:
+            return punctuated_readings(label)
+        return [[Row.of(label)]]
+
+    def _tokens_of_entries(self, vocabulary: Vocabulary) -> list[list[str]]:
+        """Return the model's tokens for the word of each entry."""
+        words = self._lexicon.words
+        # A lexicon in capitals, such as CMUdict, says nothing about which case a model with both should score.
+        if self.casing.of_model is Case.MIXED and Case.of("".join(words)) is Case.UPPER:
+            words = [word if word.lower() not in vocabulary else word.lower() for word in words]
+        return self.tokenized(words, "lexicon")
+
+    def _whole_space(self, model: Model, checks_coverage: bool) -> SearchSpace:
+        """Return a search space with one trie of all the model's words and all the entries."""
+        vocabulary, log_probs = model.vocabulary, ordinary_log_probs(model)
+        token_ids = self._entry_tokens.ids_in(vocabulary)
+        words = np.arange(0 if self._is_closed else len(vocabulary), dtype=np.int32)
+        lines = "" if self._is_closed else _vocabulary_lines(vocabulary)
+        entries = np.arange(len(self._lexicon.words), dtype=np.int32)
+        trie, spelt = self._trie(model, lines, words, log_probs[: len(words)], entries, token_ids)
+        if checks_coverage:
+            self._check_coverage(vocabulary, log_probs, np.concatenate([spelt[spelt < FIRST_ENTRY], token_ids]))
+        return SearchSpace(model, self._table, trie, self._entry_tokens.starts, token_ids, is_closed=self._is_closed)
+
+    def _trie(
+        self, model: Model, lines: str, words: WordIds, log_probs: Floats, entries: WordIds, token_ids: WordIds
+    ) -> tuple[SpellingTrie, WordIds]:
+        """Return a trie of some words and some entries, and the ids of those that the labels can spell.
+
+        `lines` has the text of one word on each line. `words` has their ids, and `log_probs` their unigram scores.
+        `<s>`, `</s>` and `<unk>` are left out. `token_ids` has the model's ids for the tokens of all the entries.
+        """
+        if len(entries):
+            # An entry comes before a word with the same spelling, so that the lexicon's written form wins a tie.
+            lines = _as_lines([self._lexicon.spellings[entry] for entry in entries.tolist()]) + lines
+            words = np.concatenate([FIRST_ENTRY + entries, words])
+            first_tokens = token_ids[self._entry_tokens.starts[entries]]
+            log_probs = np.concatenate([unigram_log_probs(model, first_tokens), log_probs])
+        symbols, starts, stops, is_spelt = self._alphabet.spell(lines)
+        for special in (model.vocabulary.start_id, model.vocabulary.end_id, model.vocabulary.unknown_id):
+            is_spelt &= words != special
+        spelt = words[is_spelt]
+        return SpellingTrie(symbols, starts[is_spelt], stops[is_spelt], spelt, log_probs[is_spelt]), spelt
+
+    def _check_coverage(self, vocabulary: Vocabulary, log_probs: Floats, reached: WordIds) -> None:
+        """Warn, or raise a UsageError, if the words that can be recognised hold too little of the probability."""
+        fraction, missed = coverage(vocabulary, log_probs, reached)
+        # A closed lexicon may well be a short list of commands, for which a large model is no mistake.
+        if fraction >= _USUAL_COVERAGE or (self._is_closed and fraction > 0):
+            return
+        if self._is_closed:
+            raise UsageError(f"the lexicon has none of the model's words, such as {missed}. Use a model of its words")
+        message = (
+            f"the labels can spell only {np.count_nonzero(reached >= 0):,} of the model's {len(vocabulary):,} words, "
+            f"which hold {fraction:.0%} of its probability, and not {missed}. "
+            "Use a model of words in the labels' language and script; "
+            f"for a script with no spaces, train it with {option('tokenize', 'words')}"
+        )
+        if fraction < _LEAST_COVERAGE:
+            raise UsageError(message)
+        warn(message)
+
+    def with_phrases(self, mixture: Model, phrase_tokens: Vocabulary) -> SearchSpace:
+        vocabulary = mixture.vocabulary
+        if getattr(vocabulary, "base", None) is not self.space.model.vocabulary:
+            # The phrases' words far outnumber the model's, so the mixture has kept their ids and changed the model's.
+            return self._whole_space(mixture, checks_coverage=False)
+        ids = vocabulary.ids_of(phrase_tokens)
+        token_ids = self._entry_tokens.ids_in(vocabulary)
+        entries = np.flatnonzero(np.isin(token_ids[self._entry_tokens.starts[:-1]], ids)).astype(np.int32)
+        words, lines = (ids[:0], "") if self._is_closed else (ids, _vocabulary_lines(phrase_tokens))
+        phrase_trie, _ = self._trie(mixture, lines, words, unigram_log_probs(mixture, words), entries, token_ids)
+        return replace(self.space, model=mixture, phrase_trie=phrase_trie, token_ids=token_ids)
+
+    def word_text(self, word: int | list[int], vocabulary: Vocabulary) -> str:
+        if isinstance(word, list):
+            return self._alphabet.unknown_word(word)
+        return self._lexicon.words[word - FIRST_ENTRY] if word >= FIRST_ENTRY else vocabulary[word]
+
+    def unspellable(self, words: Sequence[str]) -> list[str]:
+        unspelt = list(words) if self._is_closed else self._alphabet.unspellable(words)
+        if not (unspelt and self._lexicon.words):
+            return unspelt
+        listed = set("\n".join(self._lexicon.words).casefold().split())
+        return [word for word in unspelt if word.casefold() not in listed]
+
+    def tokenized(self, lines: list[str], what: str) -> list[list[str]]:
+        return split_lines(self.casing.for_model(_as_lines(lines)).split("\n")[:-1], self._tokenizer)
+
+
+def _as_lines(texts: Sequence[str]) -> str:
+    """Return the texts as one string, with a line feed after each."""
+    return "\n".join([*texts, ""])
+
+
+def _vocabulary_lines(vocabulary: Vocabulary) -> str:
+    """Return all the words as one string, with a line feed after each."""
+    text = vocabulary.text.copy()
+    # A token that was given in a list may contain a line feed, which must not split it here.
+    text[text == ord("\n")] = 0
+    return np.insert(text, vocabulary.offsets[1:], ord("\n")).tobytes().decode(errors="replace")
