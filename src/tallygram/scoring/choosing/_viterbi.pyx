@@ -174,7 +174,7 @@ cdef void make_heap(HeapItem* heap, Py_ssize_t size) noexcept nogil:
 @cython.final
 @cython.auto_pickle(False)
 cdef class PathSearch:
-    """One search through one lattice. `run_searches` runs it, and `paths` and `arc_posteriors` then give the results."""
+    """One search through one lattice. After `run_searches`, `paths` and `arc_posteriors` give the results."""
 
     cdef Scorer scorer
     cdef const int64_t[::1] first_arcs, sources, text_offsets

@@ -70,9 +70,8 @@ class Lattice:
         for source, target, is_worded in reversed(arcs):
             if is_worded or target in before_words:
                 before_words.add(source)
-        return [source not in after_words for source, _, _ in arcs], [
-            target not in before_words for _, target, _ in arcs
-        ]
+        are_first = [source not in after_words for source, _, _ in arcs]
+        return are_first, [target not in before_words for _, target, _ in arcs]
 
     def why_no_path(self, furthest_node: int, has_beam: bool) -> str:
         """Return the message for a search that found no path, and whose paths got no further than `furthest_node`."""
@@ -220,7 +219,8 @@ def _arc_columns(arcs: list[Any]) -> tuple[Indexes, list[Any], list[Any]]:
     texts, scores = [], []
     for index, arc in enumerate(arcs):
         try:
-            source, target, text, score = arc if len(arc) == 4 else (*arc, 0.0)
+            fields: Sequence[Any] = arc if len(arc) == 4 else (*arc, 0.0)
+            source, target, text, score = fields
             ends.append(source)
             ends.append(target)
         except (TypeError, ValueError, OverflowError):

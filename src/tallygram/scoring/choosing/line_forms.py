@@ -80,8 +80,8 @@ class WordMap:
             raise InputError(f"{name} maps no words. Each line must have a word and then its candidates")
         if repeats:
             warn(
-                f"{name} has {counted(len(repeats), 'line')} for a word that has an earlier line, such as {repeats[0]}. "
-                "Only the last line of a word counts, so put all its candidates on one line"
+                f"{name} has {counted(len(repeats), 'line')} for a word that has an earlier line, such as "
+                f"{repeats[0]}. Only the last line of a word counts, so put all its candidates on one line"
             )
 
     def parse_line(self, line: str) -> tuple[Lattice, dict[str, Any]]:
