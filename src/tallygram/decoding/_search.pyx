@@ -69,6 +69,8 @@ cdef enum:
 cdef double WIDEST_SORT = 64
 # Each frame's margin is this much wider than the range of scores that filled the beam in the frame before.
 cdef double MARGIN_SLACK = 0.5
+# The beam is crowded while a word is unclear. At this rate, that is remembered for about the length of a word.
+cdef double MARGIN_RECOVERY = 0.25
 # Pruning assumes that a word's log10 probability in context beats its unigram score by at most this much.
 cdef double MOST_GAIN = 2
 # A rival that loses by more than this, in natural logarithms, casts no doubt worth recording.
@@ -77,7 +79,7 @@ cdef uint32_t ANY_SYMBOL = 0xFFFFFFFFU
 # A label that is this far below the best, in natural logarithms, adds nothing to a sum in single precision.
 cdef float NEGLIGIBLE = -20
 
-ctypedef struct SearchLabel:  # a row of `LabelTable.rows`; `Row` in label_table.py describes the fields
+ctypedef struct SearchLabel:  # a row of `LabelTable.rows`; `LabelRow` in label_table.py describes the fields
     int32_t start  # the offsets of the row's spelling in `LabelTable.symbols`
     int32_t stop
     int32_t column
@@ -246,6 +248,8 @@ cdef class Search:
     cdef int starter_count, continuer_count, byte_count
     cdef double best_score  # the best score among the candidates so far
     cdef double margin  # how far below that a candidate may be; infinite until the beam first overflows
+    # The narrowest margin of the last frames, with each frame's margin widened by MARGIN_RECOVERY for each frame since.
+    cdef double recent_margin
     cdef double cutoff  # best_score - margin
     # The term that normalises the frames so far into log probabilities. It is the same for all paths, so it is left out
     # of their scores until the end.
@@ -271,7 +275,7 @@ cdef class Search:
         self.starters = <Choice*>reserve(&self.choice_buffer, 3 * table.choice_count * sizeof(Choice))
         self.continuers = self.starters + <Py_ssize_t>table.choice_count
         self.byte_choices = self.continuers + <Py_ssize_t>table.choice_count
-        self.margin, self.collect_at = INFINITY, SPARE_LINKS
+        self.margin, self.recent_margin, self.collect_at = INFINITY, INFINITY, SPARE_LINKS
 
         self.reserve_links(1)
         self.links[0], self.link_count = Link(0, NO_WORD, NONE, NONE, 0, 0, 1, 0, 0, NONE, NONE, NONE, NONE, 0), 1
@@ -370,6 +374,7 @@ cdef class Search:
                 word = spelling if link.token == UNLISTED else link.token
                 words.append((word, link.first_frame, link.last_frame, is_joined))
                 spelling, is_joined = [], False
+                doubts.append((link.word_count - 1, link.word_count, NONE, link.gap))
         return words, doubts
 
     # One frame
@@ -783,6 +788,7 @@ cdef class Search:
             sizes[candidates[i].next] += 1
         self.kept, self.kept_count = kept, min(count, self.beam)
         self.margin = MARGIN_SLACK + (self.margin if last_bucket > BUCKETS else width * (last_bucket + 1))
+        self.recent_margin = min(self.margin, self.recent_margin + MARGIN_RECOVERY)
         return 0
 
     # The model
@@ -864,6 +870,7 @@ cdef class Search:
                 link.spelt_symbols += 1
             elif ends_word(token):
                 link.merge_frame, link.word_count = NONE, link.word_count + 1
+                link.gap = self.recent_margin
             self.links[self.link_count] = link
             self.link_count += 1
         holder.links = self.link_count - holder.path_count

@@ -25,7 +25,7 @@ def mask_of(contexts: Iterable[Context]) -> int:
     return sum(1 << context for context in contexts)
 
 
-class Row(NamedTuple):
+class LabelRow(NamedTuple):
     """A run of letters, and what it does to the transcript."""
 
     letters: str
@@ -38,18 +38,18 @@ class Row(NamedTuple):
     tokens: tuple[str, ...] = ()  # what a model of characters or subwords scores for the row
 
     @classmethod
-    def of(cls, label: Label) -> "Row":
+    def of(cls, label: Label) -> "LabelRow":
         """Return the one row that a label is when nothing divides it."""
         byte = NONE if label.byte is None else label.byte
         context = Context.WORD_END if label.ends_word else Context.LETTER
         return cls(label.letters.replace("\n", ""), label.starts_word, label.continues_word, byte, context=context)
 
 
-Reading: TypeAlias = Sequence[Row]
+Reading: TypeAlias = Sequence[LabelRow]
 
 
 class LabelRows:
-    """The rows of all the labels. Row i is the first row of the label in column i, and the other rows come after those.
+    """The rows of all the labels. LabelRow i is the first row of the label in column i, and the other rows come after those.
 
     Args:
         labels: The label of each column.
@@ -85,9 +85,9 @@ class LabelRows:
 
     def add_space(self) -> None:
         """Add the row that spells a space inside a word of the user's lexicon."""
-        self._space_row = self._append(Row(" ", False, False), NONE)
+        self._space_row = self._append(LabelRow(" ", False, False), NONE)
 
-    def _append(self, row: Row, column: int) -> int:
+    def _append(self, row: LabelRow, column: int) -> int:
         """Add a row that leads to no other yet, and return its index."""
         self.rows.append(row)
         self._columns.append(column)

@@ -11,7 +11,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from tallygram.decoding._search import Context
-from tallygram.decoding.label_table import Reading, Row, mask_of
+from tallygram.decoding.label_table import Reading, LabelRow, mask_of
 from tallygram.decoding.labels import Label, is_unspaced
 from tallygram.text.tokenizing.tokenizer import Tokenizer
 
@@ -29,7 +29,7 @@ _Division = tuple[tuple[int, ...], Context]
 
 def punctuated_readings(label: Label) -> list[Reading]:
     """Return the readings of a label, with a row for each token that it adds to."""
-    whole = Row.of(label)
+    whole = LabelRow.of(label)
     if label.is_silent or label.byte is not None:
         return [[whole]]
     if not whole.letters or is_unspaced(whole.letters):
@@ -39,18 +39,20 @@ def punctuated_readings(label: Label) -> list[Reading]:
     if label.continues_word:
         for (cuts, context), after in _divisions(shape, label.starts_word, label.ends_word).items():
             is_cut = 0 in cuts
-            readings.append(_divided(Row(whole.letters, is_cut, not is_cut, after=after, attaches=True), cuts, context))
+            readings.append(
+                _divided(LabelRow(whole.letters, is_cut, not is_cut, after=after, attaches=True), cuts, context)
+            )
     # Where the labels leave the spaces open, a mark that may stand against the word before does so.
     if label.starts_word and not (label.continues_word and shape[0] not in (_LETTER, _DIGIT)):
         for cuts, context in _divisions_after(Context.SPACE, shape, label.ends_word):
-            readings.append(_divided(Row(whole.letters, True, False, after=_BEFORE_SPACE), cuts, context))
+            readings.append(_divided(LabelRow(whole.letters, True, False, after=_BEFORE_SPACE), cuts, context))
     return readings
 
 
-def _divided(whole: Row, cuts: tuple[int, ...], context: Context) -> Reading:
+def _divided(whole: LabelRow, cuts: tuple[int, ...], context: Context) -> Reading:
     """Cut a row into a chain of rows at these offsets. The last row leaves `context` behind."""
     parts = [whole.letters[start:stop] for start, stop in pairwise(sorted({0, *cuts, len(whole.letters)}))]
-    rows = [whole._replace(letters=parts[0]), *(Row(part, True, False, attaches=True) for part in parts[1:])]
+    rows = [whole._replace(letters=parts[0]), *(LabelRow(part, True, False, attaches=True) for part in parts[1:])]
     return [*rows[:-1], rows[-1]._replace(context=context)]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from tallygram.decoding._spelling_trie import SpellingTrie
 from tallygram.decoding.byte_fallback import byte_characters
 from tallygram.decoding.casing import Case, Casing, sample_of
-from tallygram.decoding.label_table import NONE, LabelRows, Reading, Row
+from tallygram.decoding.label_table import NONE, LabelRows, Reading, LabelRow
 from tallygram.decoding.labels import Label, is_unspaced
 from tallygram.decoding.phrases import model_of
 from tallygram.decoding.search_space import SearchSpace, Speller, TokenLists, coverage, ordinary_log_probs, split_lines
@@ -157,7 +157,7 @@ class SubwordSpeller(TokenSpeller):
     def _readings(self, label: Label, column: int) -> list[Reading]:
         """Return the label's one reading. A byte label spells its byte at once, since the model scores it at once."""
         if label.is_silent:
-            return [[Row.of(label)]]
+            return [[LabelRow.of(label)]]
         row = _undivided(label)._replace(tokens=(token_of(label, column, self._units),))
         if label.byte is not None:
             data = bytes([label.byte])
@@ -176,7 +176,7 @@ class SubwordSpeller(TokenSpeller):
         return split_lines(list(map(self.casing.for_model, lines)), self._tokenizer)
 
 
-def _undivided(label: Label) -> Row:
+def _undivided(label: Label) -> LabelRow:
     """Return a label as one row. In a script with no spaces, the transcript gets only the spaces that labels spell."""
-    row = Row.of(label)
+    row = LabelRow.of(label)
     return row._replace(starts_word=False) if label.continues_word and is_unspaced(label.letters) else row

@@ -10,7 +10,7 @@ from tallygram.decoding._spelling_trie import SpellingTrie
 from tallygram.decoding.alphabet import Alphabet
 from tallygram.decoding.byte_fallback import byte_characters
 from tallygram.decoding.casing import Case, Casing, sample_of
-from tallygram.decoding.label_table import LabelRows, Reading, Row
+from tallygram.decoding.label_table import LabelRows, Reading, LabelRow
 from tallygram.decoding.labels import Label
 from tallygram.decoding.lexicon import Lexicon
 from tallygram.decoding.punctuation import punctuated_readings
@@ -61,7 +61,7 @@ class WordSpeller(Speller):
         """Return the ways to read a label. Only the "words" tokeniser makes tokens of punctuation."""
         if self._tokenizer.name == "words" and not self._is_closed:
             return punctuated_readings(label)
-        return [[Row.of(label)]]
+        return [[LabelRow.of(label)]]
 
     def _tokens_of_entries(self, vocabulary: Vocabulary) -> list[list[str]]:
         """Return the model's tokens for the word of each entry."""
