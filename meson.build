@@ -45,11 +45,11 @@ cython += [
 
 # Every .pyx file is a kernel. The files are listed when the build is configured, which each `pip install` does.
 declarations = []
-foreach path : run_command('tasks/describe.py', 'pxd', check: true).stdout().split()
+foreach path : run_command('tasks/describe.py', '*.pxd', check: true).stdout().split()
   declarations += package / path
 endforeach
 kernels_by_layer = {}
-foreach path : run_command('tasks/describe.py', 'pyx', check: true).stdout().split()
+foreach path : run_command('tasks/describe.py', '*.pyx', check: true).stdout().split()
   layer = path.split('/')[0]
   kernels_by_layer += {layer: kernels_by_layer.get(layer, []) + path}
 endforeach
@@ -74,4 +74,9 @@ foreach layer, kernels : kernels_by_layer
   endforeach
 endforeach
 
-install_subdir(package, install_dir: python.get_install_dir(), install_tag: 'python-runtime')
+install_subdir(
+  package,
+  exclude_directories: run_command('tasks/describe.py', '__pycache__', check: true).stdout().split(),
+  install_dir: python.get_install_dir(),
+  install_tag: 'python-runtime',
+)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Print what meson.build needs to know about the source: its `version`, or its `pyx` or `pxd` files."""
+"""Print what meson.build needs to know about the source: its `version`, or the paths that match a pattern."""
 
 import re
 import sys
@@ -14,11 +14,11 @@ def version() -> str:
     return str(found)
 
 
-def files(suffix: str) -> str:
-    """Return a line for each source file with this suffix, which gives its path inside the package."""
-    return "\n".join(sorted(path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob(f"*.{suffix}")))
+def matching(pattern: str) -> str:
+    """Return a line for each file or folder whose name matches the pattern, with its path inside the package."""
+    return "\n".join(sorted(path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob(pattern)))
 
 
 if __name__ == "__main__":
     [wanted] = sys.argv[1:]
-    print(version() if wanted == "version" else files(wanted))
+    print(version() if wanted == "version" else matching(wanted))
