@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import transformers
 from measure import machine, print_table
 from spoken_domains import DOMAINS, SAMPLE_RATE, everyday_sentences, speak, split_domain
 from transformers import WhisperForConditionalGeneration, WhisperProcessor
@@ -27,6 +28,7 @@ SEARCH = {"num_beams": BEAMS, "language": "en", "task": "transcribe", "max_new_t
 _BATCH = 8
 _LOOP_WORDS = 5  # A transcript counts as a loop if it has over this many words more than the speech.
 _TIMED_SENTENCES = 6
+_LONG_SENTENCES = 50
 
 
 class SharedCrossAttention(torch.nn.Module):
@@ -140,6 +142,22 @@ class Experiment:
             "{} / {}".format(*loops),
         ]
 
+    def print_long_audio(self, domain: str, weight: float) -> None:
+        """Print the word errors on one recording of many sentences, which Whisper transcribes with timestamps."""
+        sentences, pause = self.sentences(domain)[:_LONG_SENTENCES], np.zeros(SAMPLE_RATE // 2, np.float32)
+        samples = np.concatenate([each for speech in speak(sentences) for each in (speech, pause)])
+        whole = {"truncation": False, "padding": "longest", "return_attention_mask": True}
+        inputs = self.processor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt", **whole)
+        search = SEARCH | {"max_new_tokens": 220, "return_timestamps": True}
+        spoken = self.processor.tokenizer.normalize(" ".join(sentences)).split()
+        print(f"{len(samples) / SAMPLE_RATE:.0f} seconds of {domain}, {len(spoken):,} words")
+        for name, processors in {"alone": [], "fused": [Fusion(self.model(domain), self.processor, weight)]}.items():
+            [tokens] = self.network.generate(**inputs, logits_processor=processors, **search)
+            text = self.processor.decode(tokens, skip_special_tokens=True)
+            _write_lines(self.folder / f"{domain}.long.{name}.heard", [text])
+            errors = word_errors(self.processor.tokenizer.normalize(text).split(), spoken)
+            print(f"{name}: {errors / len(spoken):.1%} ({errors})", flush=True)
+
     def print_time(self, domain: str) -> None:
         """Print the fraction of the CPU time of an unchanged `generate` that goes to fusion, one sentence at a time."""
         network = WhisperForConditionalGeneration.from_pretrained(NETWORK)
@@ -177,14 +195,19 @@ def main() -> None:
     parser.add_argument("--domains", nargs="*", choices=DOMAINS, default=["git", "bible"])
     parser.add_argument("--weights", nargs="+", type=float, default=[DEFAULT_WEIGHT])
     parser.add_argument("--time", action="store_true", help="only measure the time that fusion takes")
+    parser.add_argument("--long", action="store_true", help="only transcribe a long recording of the first domain")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
+    transformers.logging.set_verbosity_error()
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)
     experiment = Experiment(options.folder)
     print(machine(), end="\n\n", flush=True)
     if options.time:
         experiment.print_time(options.domains[0])
+        return
+    if options.long:
+        experiment.print_long_audio(options.domains[0], options.weights[0])
         return
     rows = [
         experiment.row(name, domain, weight)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import tallygram as tg
-from tests.helpers import client, quietly
+from tests.helpers import PROJECT, client, quietly
 
 WORDS = ["the", "cat", "dog", "sat", "ran", "on", "a", "mat", "log", "quickly", "home", "and"]
 TEXT = [" ".join(random.Random(seed).choices(WORDS, k=2 + seed % 7)) for seed in range(200)]
@@ -147,13 +147,28 @@ def test_count_text_leaves_out_an_unused_piece_with_white_space(processor):
     assert tg.load_counts("counts.txt")["▁the"] == counts["▁the"] > 0
 
 
-def test_kaldilm_compiles_icefalls_bigram_with_an_arc_for_every_piece(processor):
+def run_example(name, *arguments):
+    Path("text.txt").write_text("\n".join(TEXT))
+    command = [sys.executable, PROJECT / "examples" / name, "text.txt", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def test_the_nemo_example(processor):
+    printed = run_example("nemo_model.py", "sp.model", "nemo.arpa").split()[1]
+    expected = tg.load("nemo.arpa").score(spelt(processor.encode(TEXT[0]))) * math.log(10)
+    assert float(printed) == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_icefall_example_gives_an_arc_to_every_piece_and_word(processor):
     client("kaldilm")
-    quietly(tg.train, TEXT, 2, tokenize="sp.model").save("2gram.arpa")
-    symbols = {processor.id_to_piece(token): token for token in range(70)} | {"#0": 70}
-    tabbed = symbols.pop("a\tb")
-    Path("tokens.txt").write_text("".join(f"{piece} {token}\n" for piece, token in symbols.items()), "utf-8")
-    command = ["-m", "kaldilm", "--read-symbol-table=tokens.txt", "--disambig-symbol=#0", "--max-order=2", "2gram.arpa"]
-    fst = subprocess.run([sys.executable, *command], capture_output=True, text=True, check=True).stdout
-    labels = {int(fields[2]) for fields in map(str.split, fst.splitlines()) if len(fields) > 3}
-    assert labels == set(range(1, 71)) - {tabbed}
+    Path("sp.model").rename("bpe.model")
+    pieces = {processor.id_to_piece(token): token for token in range(70)} | {"#0": 70}
+    del pieces["a\tb"]
+    words = {word: number for number, word in enumerate(["<eps>", "<UNK>", *WORDS[1:], "unsaid", "#0", "<s>", "</s>"])}
+    for name, symbols in (("tokens.txt", pieces), ("words.txt", words)):
+        Path(name).write_text("".join(f"{symbol} {number}\n" for symbol, number in symbols.items()), "utf-8")
+    run_example("icefall_grammars.py", ".")
+    for name, symbols in (("2gram.fst.txt", pieces), ("G_3_gram.fst.txt", words)):
+        arcs = [fields for fields in map(str.split, Path(name).read_text().splitlines()) if len(fields) > 3]
+        expected = {number for symbol, number in symbols.items() if symbol not in ("<blk>", "<eps>", "<s>", "</s>")}
+        assert {int(fields[2]) for fields in arcs} == expected
