@@ -1,8 +1,10 @@
 """Word errors of whisper-tiny with and without `Fusion`, and the fraction of `generate`'s time that fusion takes.
 
 The default weight was chosen on the sets `postgresql` and `everyday-tuning`, and the other sets were then run with it.
-Everyday speech is decoded with the model of the domain named before it. It needs torch, transformers, piper-tts and
-scipy. The speech, the encoder's outputs and the transcripts are kept in the folder, so a second run reuses them.
+Everyday speech is decoded with each domain's model, to show the harm outside it.
+
+It needs torch, transformers, piper-tts and scipy. The folder keeps the models, the encoder's outputs and the
+transcripts, and a second run reuses them. Delete the files named *.heard to transcribe again.
 """
 
 import argparse

@@ -75,11 +75,6 @@ class DeviceTrie:
         self.start_states = torch.full((2, self._depth), ABSENT, dtype=torch.int32, device=device)
         self.start_states[1, :1] = self._start_row
 
-    @property
-    def nbytes(self) -> int:
-        """The memory that this backend holds on its device."""
-        return sum(value.nbytes for value in vars(self).values() if isinstance(value, torch.Tensor))
-
     def _tensor(self, column: Any) -> torch.Tensor:
         """Return a copy of a column on the device."""
         return torch.from_numpy(np.array(column[:])).to(self.device)

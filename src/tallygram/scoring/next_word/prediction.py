@@ -11,12 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallygram.runtime.arrays import Floats, Integers, linear, probability
-from tallygram.runtime.errors import UsageError
 from tallygram.scoring.next_word.sampling import PLAIN, Sampling
 from tallygram.scoring.next_word.spellings import Prefix, Spellings
 from tallygram.scoring.next_word.token_id_map import TokenIdMap
 from tallygram.scoring.scorer import Scorer, State
-from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.words.word_table import UNLISTED_ID
 
 # Pairs of a probability above 0 and a word id, the most probable first.
@@ -33,7 +31,6 @@ class Predictor:
     def __init__(self, scorer: Scorer, spellings: Spellings) -> None:
         self._scorer, self.spellings = scorer, spellings
         self._unknown_ids = np.array([scorer.vocabulary.unknown_id], np.int32)
-        self.by_token_id = cache(partial(_token_id_mapping, scorer))
         self._end_ids = np.array([scorer.vocabulary.end_id], np.int32)
         self.token_id_map = cache(partial(TokenIdMap, scorer))  # It takes a tokeniser, a number of ids and an eos_id.
 
@@ -134,34 +131,3 @@ def best_among(ids: Integers, probs: Floats, k: int) -> Ranked:
     indexes = np.flatnonzero(probs >= threshold if threshold > 0 else probs > 0)
     indexes = indexes[np.argsort(-probs[indexes], kind="stable")[:k]]
     return list(zip(probs[indexes].tolist(), ids[indexes].tolist(), strict=True))
-
-
-def _token_id_mapping(
-    scorer: Scorer, tokenizer: Tokenizer, size: int, eos_id: int | None
-) -> Callable[[Floats], Floats]:
-    """Return a function that turns a distribution over the vocabulary into one over `size` token ids.
-
-    An id whose token the model lacks gets the probability of one unseen word, and `eos_id` also gets the probability of
-    `</s>`. The result is scaled to sum to one.
-    """
-    if size < 1 or eos_id not in (None, *range(size)):
-        raise UsageError(f"the number of ids must be 1 or more, and eos_id one of them, not {size} and {eos_id}")
-    vocabulary = scorer.vocabulary
-    subwords = tokenizer.subwords
-    ids_with_tokens = min(size, len(subwords.pieces)) if subwords else size
-    words = np.full(size, -1)
-    words[:ids_with_tokens] = [vocabulary.id(tokenizer.token(number)) for number in range(ids_with_tokens)]
-    is_unlisted = words < 0
-    words[is_unlisted] = vocabulary.unknown_id
-    factors = np.where(is_unlisted, 1 / scorer.settings.unknown_words, 1)
-
-    def mapped(probs: Floats) -> Floats:
-        result: Floats = probs[words] * factors
-        if eos_id is not None and words[eos_id] != vocabulary.end_id:
-            result[eos_id] += probs[vocabulary.end_id]
-        # The model does not know how many unseen ids there are, and may have words that are no id, such as </s>.
-        if (total := result.sum()) > 0:
-            result /= total
-        return result
-
-    return mapped
