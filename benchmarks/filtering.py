@@ -1,5 +1,6 @@
 """`filter` on JSON Lines, beside a Python loop over the kenlm package."""
 
+from pathlib import Path
 import importlib.util
 import json
 import sys
@@ -21,6 +22,16 @@ with open(sys.argv[2]) as lines, open(sys.argv[3], "w") as out:
 """
 
 
+def write_documents(text: Path, copies: int, output: Path) -> None:
+    """Group the lines of a text into documents, and write them `copies` times as JSON Lines."""
+    lines, step = text.read_text(encoding="utf-8").splitlines(), _SENTENCES_A_DOCUMENT
+    records = "".join(
+        json.dumps({"id": at, "text": "\n".join(lines[at : at + step])}) + "\n" for at in range(0, len(lines), step)
+    )
+    with open(output, "w") as out:
+        out.writelines([records] * copies)
+
+
 def run(bench: Bench) -> None:
     scratch, python = bench.scratch, [sys.executable, "-c"]
     ours, theirs = scratch / "ours.tally", scratch / "kenlm.bin"
@@ -28,13 +39,8 @@ def run(bench: Bench) -> None:
         print("This part needs KenLM's model from `building`, and the kenlm package.\n")
         return
     test, kept = bench.corpus / "test.txt", scratch / "kept.jsonl"
-    lines, step = test.read_text(encoding="utf-8").splitlines(), _SENTENCES_A_DOCUMENT
-    records = "".join(
-        json.dumps({"id": at, "text": "\n".join(lines[at : at + step])}) + "\n" for at in range(0, len(lines), step)
-    )
     for copies in (10, 40):
-        with open(scratch / f"{copies}.jsonl", "w") as out:
-            out.writelines([records] * copies)
+        write_documents(test, copies, scratch / f"{copies}.jsonl")
     jobs = {
         "filter": process(TALLYGRAM, "filter", ours, scratch / "10.jsonl", "-o", kept, output=kept),
         "peer filter": process(*python, _FILTER_LOOP, theirs, scratch / "10.jsonl", kept, output=kept),

@@ -15,6 +15,7 @@ PARTS = (
     "interfaces",
     "kenlm_files",
     "budget",
+    "cores",
     "scaling",
     "cluster",
     "vocabulary",
