@@ -1,9 +1,9 @@
 """`filter` on JSON Lines, beside a Python loop over the kenlm package."""
 
-from pathlib import Path
 import importlib.util
 import json
 import sys
+from pathlib import Path
 
 from measure import TALLYGRAM, Bench, print_table, process
 

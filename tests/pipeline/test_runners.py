@@ -8,15 +8,16 @@ import pytest
 
 from tallygram.pipeline import runners
 from tallygram.pipeline.runners import ThreadRunner
+from tallygram.pipeline.shards import counting
 from tallygram.pipeline.shards.sizes import ShardSizes
 from tallygram.runtime import budget as memory
 from tallygram.runtime import parallel
-from tests.helpers import sharded, small_blocks, trained, zipf_sentences
+from tests.helpers import client, sharded, small_blocks, trained, zipf_sentences
 
 
-@pytest.mark.parametrize(("words", "at_once"), [(1000, 4), (1_000_000, 3), (2_000_000, 1)])
-def test_fewer_tasks_run_at_once_beside_a_large_vocabulary(words, at_once):
-    runner, together, running = ThreadRunner(), threading.Barrier(at_once), set()
+def task_that_waits_for(at_once):
+    """Return a task that waits until this many have started, and returns how many are running and its own threads."""
+    together, running = threading.Barrier(at_once), set()
 
     def task(number):
         running.add(number)
@@ -24,11 +25,17 @@ def test_fewer_tasks_run_at_once_beside_a_large_vocabulary(words, at_once):
         seen = len(running)
         together.wait(timeout=60)
         running.remove(number)
-        return seen
+        return seen, parallel.thread_count()
 
+    return task
+
+
+@pytest.mark.parametrize(("words", "at_once"), [(1000, 4), (1_000_000, 3), (2_000_000, 1)])
+def test_fewer_tasks_run_at_once_beside_a_large_vocabulary(words, at_once):
+    runner = ThreadRunner()
     with parallel.threads(4):
         assert runner.size_tasks(memory.Budget(540 * 10**6), words) > 40 * 10**6
-        assert max(runner.map(task, range(12))) == at_once
+        assert set(runner.map(task_that_waits_for(at_once), range(12))) == {(at_once, 4 // at_once)}
 
 
 def shards_and_threads_of_a_task(tokens, threads):
@@ -62,15 +69,24 @@ def test_teams_of_threads_give_the_same_bytes(tasks, options, monkeypatch):
 
 
 def test_the_threads_of_a_worker_take_turns_at_large_tasks():
-    team, together, running = runners._Team(tasks=2, threads=3), threading.Barrier(2), set()
-
-    def task(number):
-        running.add(number)
-        together.wait(timeout=60)
-        seen = len(running)
-        together.wait(timeout=60)
-        running.remove(number)
-        return seen, parallel.thread_count()
-
+    team, task = runners._Team(tasks=2, threads=3), task_that_waits_for(2)
     with ThreadPoolExecutor(6) as worker:
         assert set(worker.map(lambda number: team.run_on_worker(task, number), range(12))) == {(2, 3)}
+
+
+@pytest.mark.xdist_group("cluster")
+def test_the_threads_of_a_dask_worker_share_a_shard(monkeypatch):
+    text, threads, sorted_orders = zipf_sentences(300), set(), counting.sorted_orders
+
+    def noting_threads(*arguments):
+        threads.add(parallel.thread_count())
+        return sorted_orders(*arguments)
+
+    monkeypatch.setattr(counting, "sorted_orders", noting_threads)
+    monkeypatch.setattr(ShardSizes, "wanted_task_bytes", 10**15)
+    cluster = client("distributed").LocalCluster(
+        n_workers=1, threads_per_worker=3, processes=False, protocol="tcp://", host="127.0.0.1", dashboard_address=None
+    )
+    with cluster, sharded(1500), small_blocks():
+        content = trained(text, 4, client=cluster.scheduler_address)
+    assert (content, threads) == (trained(text, 4), {3})
