@@ -34,6 +34,7 @@ COMMANDS = (
     "stats",
     "compare",
     "filter",
+    "choose",
     "decode",
     "lmplz",
     "build_binary",
