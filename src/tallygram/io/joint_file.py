@@ -9,7 +9,6 @@ whole pages of its slice, and hands the ends to the owner. A task that runs twic
 
 import os
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -73,6 +72,9 @@ class JointFileOwner:
     """The owner's side of a joint file, which records the slices that have been written and adds the header.
 
     The file has no header, and so is not a valid array file, until `finish` is called.
+
+    The threads share lists and dicts, and change them only by single calls, which are atomic. They wait for no lock,
+    because a thread that holds one may itself be waiting for the GIL, and all the others would queue behind it.
     """
 
     def __init__(self, path: str, outline: Outline, start_syncing: Callable[[], None] | None = None) -> None:
@@ -83,9 +85,10 @@ class JointFileOwner:
         self.file = JointFile(path, outline.extents())
         self.is_synced = start_syncing is not None
         self._outline, self._start_syncing = outline, start_syncing
-        self._written: dict[str, list[tuple[int, int, int]]] = defaultdict(list)  # Each slice's start, stop and CRC.
+        # The start, stop and CRC of each slice of each array.
+        self._written: dict[str, list[tuple[int, int, int]]] = {array: [] for array in self.file.extents}
         self._unfinished: dict[int, _UnfinishedPage] = {}  # By their offsets in the file.
-        self._lock = threading.Lock()
+        self._sync_lock = threading.Lock()
         self._prepares_pages = gains_from_preparing(path)
         os.truncate(path, max(extent.stop for extent in self.file.extents.values()))
 
@@ -105,26 +108,28 @@ class JointFileOwner:
 
     def _gather(self, page: int, offset: int, fragment: Bytes) -> Bytes | None:
         """Copy `fragment` to `offset` in the huge page at file offset `page`. Return the page if it is now full."""
-        with self._lock:
-            if page not in self._unfinished:
-                self._unfinished[page] = _UnfinishedPage(np.empty(HUGE_PAGE_BYTES, np.uint8))
-            unfinished = self._unfinished[page]
+        unfinished = self._unfinished.get(page)
+        if unfinished is None:
+            unfinished = self._unfinished.setdefault(page, _UnfinishedPage(np.empty(HUGE_PAGE_BYTES, np.uint8)))
         unfinished.data[offset : offset + len(fragment)] = fragment
-        with self._lock:
-            unfinished.filled.append(slice(offset, offset + len(fragment)))
-            is_whole = sum(each.stop - each.start for each in unfinished.filled) == HUGE_PAGE_BYTES
-            return self._unfinished.pop(page).data if is_whole else None
+        unfinished.filled.append(slice(offset, offset + len(fragment)))
+        if sum(each.stop - each.start for each in unfinished.filled) < HUGE_PAGE_BYTES:
+            return None
+        # Two threads may both find the page full, but only one can remove it.
+        return None if self._unfinished.pop(page, None) is None else unfinished.data
 
     def add(self, slices: Iterable[WrittenSlice]) -> None:
         """Record slices that have been written, and write any ends that were left to the owner."""
         slices = list(slices)
         if ends := [end for each in slices for end in each.ends]:
             _write_at(self.file.path, ends)
-        with self._lock:
-            for each in slices:
-                self._written[each.array].append((each.extent.start, each.extent.stop, each.checksum))
-            if self._start_syncing:
+        for each in slices:
+            self._written[each.array].append((each.extent.start, each.extent.stop, each.checksum))
+        if self._start_syncing and self._sync_lock.acquire(blocking=False):  # One thread is enough to start a sync.
+            try:
                 self._start_syncing()
+            finally:
+                self._sync_lock.release()
 
     def finish(self) -> None:
         """Write what is still waiting, and then the header with the checksum of each array."""

@@ -40,11 +40,11 @@ def prepare_pages(path: str, start: int, stop: int) -> None:
     with suppress(OSError, ValueError), open(path, "rb", buffering=0) as file:
         for offset in range(start, stop, HUGE_PAGE_BYTES):
             with mmap.mmap(file.fileno(), HUGE_PAGE_BYTES, access=mmap.ACCESS_READ, offset=offset) as page:
-                page.madvise(mmap.MADV_HUGEPAGE)
-                page.madvise(mmap.MADV_RANDOM)  # The system must not read ahead into another thread's page.
-                address = np.frombuffer(page, np.uint8).ctypes.data
-                # The mapping's own `madvise` method would hold the GIL during the work.
-                _c_library().madvise(ctypes.c_void_p(address), ctypes.c_size_t(HUGE_PAGE_BYTES), _MADV_POPULATE_READ)
+                address = ctypes.c_void_p(np.frombuffer(page, np.uint8).ctypes.data)
+                # MADV_RANDOM keeps the system from reading ahead into another thread's page. The mapping's own
+                # `madvise` method would hold the GIL while it works, and while it waits for the process's memory map.
+                for advice in (mmap.MADV_HUGEPAGE, mmap.MADV_RANDOM, _MADV_POPULATE_READ):
+                    _c_library().madvise(address, ctypes.c_size_t(HUGE_PAGE_BYTES), advice)
 
 
 @cache

@@ -109,6 +109,7 @@ class Smoother:
             advance: Is told how many rows each block had, by one thread at a time.
         """
         suffix_probs = gather_column(lower, level.suffix, store)
+        unreported: list[int] = []  # The sizes of finished blocks that `advance` has not been told of.
         progress_lock = threading.Lock()
 
         def smooth_block(histories: slice) -> None:
@@ -117,12 +118,18 @@ class Smoother:
             if len(probs):
                 probs[segments.rows] = block_probs
             deliver(Smoothed(segments.rows, _log10(block_probs), segments.histories, _log10(weight)))
-            if advance:
-                with progress_lock:
-                    advance(len(block_probs))
+            unreported.append(len(block_probs))
+            if advance and progress_lock.acquire(blocking=False):  # Waiting for the lock would hold up every thread.
+                try:
+                    while unreported:
+                        advance(unreported.pop())
+                finally:
+                    progress_lock.release()
 
         # The list holds only slices, since a `Segments` keeps the arrays that it has computed.
         parallel.run(smooth_block, [block.histories for block in history_windows(level.starts, parallel.BLOCK_ROWS)])
+        if advance:
+            advance(sum(unreported))
 
     def smooth(self, level: Level, segments: Segments, suffix_probs: Column) -> tuple[Floats, Floats]:
         """Return the probability of each follower in a block of histories, and the back-off weight of each history.
