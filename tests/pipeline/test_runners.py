@@ -38,16 +38,17 @@ def test_fewer_tasks_run_at_once_beside_a_large_vocabulary(words, at_once):
         assert set(runner.map(task_that_waits_for(at_once), range(12))) == {(at_once, 4 // at_once)}
 
 
-def shards_and_threads_of_a_task(tokens, threads):
-    runner, sizes = ThreadRunner(), ShardSizes(tokens, 5, 100_000, task_bytes=0)
+def shards_and_threads_of_a_task(tokens, threads, words=100_000):
+    runner, sizes = ThreadRunner(), ShardSizes(tokens, 5, words, task_bytes=0)
     with parallel.threads(threads):
-        task_bytes = runner.size_tasks(memory.Budget(10**9), 100_000, sizes.wanted_task_bytes)
+        task_bytes = runner.size_tasks(memory.Budget(10**9), words, sizes.wanted_task_bytes)
         [task_threads] = set(runner.map(lambda _: parallel.thread_count(), range(3)))
     return replace(sizes, task_bytes=task_bytes).shards, task_threads
 
 
 def test_threads_share_large_shards_where_small_ones_would_be_too_many():
     assert shards_and_threads_of_a_task(10**7, 8)[1] == 1
+    assert shards_and_threads_of_a_task(10**7, 8, words=600_000)[1] == 2
     shards, task_threads = shards_and_threads_of_a_task(5 * 10**9, 8)
     assert task_threads == 4
     assert shards < 1.2 * shards_and_threads_of_a_task(5 * 10**9, 2)[0]

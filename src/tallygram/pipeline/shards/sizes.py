@@ -17,6 +17,8 @@ _MOST_WINDOW_WORDS = 200_000_000
 # Each range of n-grams reads a slice of every shard. Finding and opening a slice of this many rows costs about half as
 # much as merging the rows.
 _ROWS_PER_SLICE = 1000
+# Each shard also makes passes over the whole vocabulary. With this many tokens for each word, those add about a sixth.
+_TOKENS_PER_WORD = 1.5
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,12 @@ class ShardSizes:
 
     @property
     def wanted_task_bytes(self) -> int:
-        """The memory below which a task's reads become so small that it is better to run fewer and larger tasks.
+        """The memory below which a shard's fixed costs are so high that it is better to run fewer and larger tasks.
 
         A range has about as many rows as a shard has tokens, so it reads shard_tokens ** 2 / tokens rows of each shard.
         """
-        return int(min(math.isqrt(_ROWS_PER_SLICE * self.tokens), self._wanted_tokens) * self._token_bytes)
+        shard_tokens = max(math.sqrt(_ROWS_PER_SLICE * self.tokens), _TOKENS_PER_WORD * self.vocabulary_size)
+        return int(min(shard_tokens, self._wanted_tokens) * self._token_bytes)
 
     @property
     def shard_tokens(self) -> int:
