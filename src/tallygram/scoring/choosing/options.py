@@ -64,6 +64,6 @@ class PathSettings:
 
 def _finite_number(value: object, name: str) -> float:
     """Return an option's value as a float, or raise a UsageError if it is no number, NaN or huge."""
-    if isinstance(value, (float, Real)) and -LARGEST_SCORE < float(value) < LARGEST_SCORE:
+    if isinstance(value, (float, Real)) and abs(value) < LARGEST_SCORE:
         return float(value)
     raise UsageError(f"{option(name)} must be a finite number, not {value!r:.60}")
