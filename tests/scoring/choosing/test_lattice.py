@@ -11,7 +11,7 @@ import tallygram as tg
 
 def test_places_may_be_any_iterables(model):
     places = (("a", "the"), np.array(["cat", "cot"]), Counter(sat=1), iter(["on"]), {"the": np.float32(-0.5)}, {"mat"})
-    best = model.best_path(iter(places))
+    best = model.best_path(iter(places), lm_weight=np.float32(1))
     assert (best.text, best.score) == ("the cat sat on the mat", pytest.approx(best.lm_score + 0.5))
 
 

@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import Annotated, TypedDict
+
+import numpy as np
 
 from tallygram.io.resource_options import ThreadOptions
 from tallygram.runtime.checks import whole_number
 from tallygram.runtime.errors import UsageError, option
 from tallygram.runtime.options import Option, with_defaults
 
-LARGEST_SCORE = 1e100  # Scores and weights must stay below this, so that no sum along a path can overflow.
+LARGEST_SCORE = 1e30  # Scores and weights must stay below this, so that no sum along a path can overflow.
 
 
 class PathOptions(TypedDict, total=False):
@@ -62,8 +63,8 @@ class PathSettings:
         )
 
 
-def _finite_number(value: object, name: str) -> float:
+def _finite_number(value: float, name: str) -> float:
     """Return an option's value as a float, or raise a UsageError if it is no number, NaN or huge."""
-    if isinstance(value, (float, Real)) and abs(value) < LARGEST_SCORE:
+    if isinstance(value, (float, int, np.floating, np.integer)) and -LARGEST_SCORE < value < LARGEST_SCORE:
         return float(value)
     raise UsageError(f"{option(name)} must be a finite number, not {value!r:.60}")

@@ -1,0 +1,52 @@
+"""The scripts in examples/ run, and context helps each of them on a small text that needs it."""
+
+import re
+import runpy
+import sys
+
+import pytest
+
+from tests.helpers import PROJECT, client, messages
+
+SPELLING = ["the cat sat near the mat", "his hat was not that flat", "one bat ate the fat rat", "her car was far"]
+# For each script: the library that it needs, its training text and its held-out text.
+CASES = {
+    "spelling": ("rapidfuzz", SPELLING * 30, SPELLING * 100),
+    "case_and_accents": (
+        None,
+        ["Il a vu Pierre.", "Il va à Paris.", "Elle a une pierre.", "Elle a jeté la pierre."] * 3,
+        ["Elle a vu Pierre.", "Elle va à Paris.", "Il a jeté une pierre."],
+    ),
+    "spaces": (
+        None,
+        ["we are now here", "it leads nowhere", "the road goes nowhere", "they are home"] * 3,
+        ["they are now here", "the road leads nowhere"],
+    ),
+    "pinyin": (
+        "pypinyin",
+        ["他是老师。", "这是好事。", "我是学生。", "城市很大。"] * 3,
+        ["我是老师。", "这是城市。"],
+    ),
+}
+
+
+def test_every_example_has_a_case():
+    page = (PROJECT / "docs" / "examples.md").read_text("utf-8")
+    assert set(re.findall(r"examples/(\w+)\.py", page)) == set(CASES)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_context_mends_errors(name, tmp_path, monkeypatch, capsys):
+    library, *texts = CASES[name]
+    if library:
+        client(library)
+    paths = [tmp_path / "train.txt", tmp_path / "test.txt"]
+    for path, lines in zip(paths, texts, strict=True):
+        path.write_bytes("\n".join(lines).encode())
+    script = str(PROJECT / "examples" / f"{name}.py")
+    monkeypatch.setattr(sys, "argv", [script, *map(str, paths)])
+    with messages():
+        runpy.run_path(script, run_name="__main__")
+    without_context, with_context = map(float, re.findall(r"context: ([\d.]+)%", capsys.readouterr().out))
+    assert without_context < with_context
+    assert with_context > 99
