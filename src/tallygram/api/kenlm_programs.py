@@ -1,23 +1,31 @@
 """The work of the commands that stand in for KenLM's programs, where it goes beyond the public verbs."""
 
+import codecs
+import tempfile
+from collections.abc import Iterator
 from functools import partial
 
 from tallygram.api.loading import load_as_kenlm
+from tallygram.formats.arpa import word_filter
 from tallygram.formats.arpa.syntax import ArpaReader
 from tallygram.formats.arpa.writing import write_arpa
 from tallygram.formats.kenlm_binary.header import KenlmHeader, Sections
 from tallygram.formats.kenlm_binary.options import KenlmOptions
 from tallygram.formats.models import check_format, write_kenlm
-from tallygram.formats.settings_file import write_with_settings
+from tallygram.formats.settings_file import ARPA_MARK, SettingsFile, needs_settings, write_with_settings
 from tallygram.io.decoding import Decoding
 from tallygram.io.files import STANDARD_STREAM
 from tallygram.io.kinds import Kind
-from tallygram.io.opening import kind_of_file, open_input
+from tallygram.io.opening import Input, kind_of_file, open_input
+from tallygram.io.output import open_output, scratch_parent
 from tallygram.ngrams.settings import ModelSettings
 from tallygram.runtime.display import printable
 from tallygram.runtime.resources import Resources
 from tallygram.scoring.model import Model, engine_of
 from tallygram.scoring.saving import rows_to_save
+from tallygram.text.byte_corpus import byte_lines
+
+FILTER_MODES = ("single", "union", "copy")
 
 
 def build_binary(
@@ -43,14 +51,68 @@ def ngram_counts_of(path: str) -> list[int]:
         return ArpaReader(opened.lines(Decoding(errors="replace")), opened.name).sizes
 
 
-def save_with_verbose_header(model: Model, text_name: str, output: str, resources: Resources) -> None:
-    """Write a model as ARPA, below the comments that `lmplz --verbose_header` writes about its training text."""
-    engine = engine_of(model)
-    name = "/dev/stdin" if text_name == STANDARD_STREAM else printable(text_name)
-    words = engine.scorer.settings.training_words
-    header = f"# Input file: {name}\n# Token count: {words}\n# Smoothing: Modified Kneser-Ney\n"
+def save_as_lmplz(model: Model, output: str, resources: Resources, text_name: str | None = None) -> None:
+    """Write a model as ARPA, with `<unk>`, `<s>` and `</s>` first, where scripts that edit lmplz's output expect them.
+
+    With `text_name`, the file starts with the comments that `lmplz --verbose_header` writes about the training text.
+    """
+    engine, vocabulary = engine_of(model), model.vocabulary
+    header = ""
+    if text_name:
+        name = "/dev/stdin" if text_name == STANDARD_STREAM else printable(text_name)
+        words = engine.scorer.settings.training_words
+        header = f"# Input file: {name}\n# Token count: {words}\n# Smoothing: Modified Kneser-Ney\n"
+    first_words = (vocabulary.unknown_id, vocabulary.start_id, vocabulary.end_id)
     with rows_to_save(engine.stored, resources) as (layout, _):
-        write_with_settings(output, layout.settings, partial(write_arpa, layout, comments=header))
+        write = partial(write_arpa, layout, comments=header, first_words=first_words)
+        write_with_settings(output, layout.settings, write)
+
+
+def filter_by_words(model: str, words: str, output: str, mode: str, is_raw: bool, tests_only_history: bool) -> None:
+    """Copy the rows of an ARPA file whose words are in a text, with their values unchanged.
+
+    Args:
+        model: The ARPA file or, if `is_raw`, a file whose lines each start with an n-gram and a tab.
+        words: The text.
+        output: The file to write. It gets the model's settings file too, if the model has one.
+        mode: One of `FILTER_MODES`.
+        is_raw: Whether the model is lines of n-grams, and not ARPA.
+        tests_only_history: Whether the last word of an n-gram may be any word.
+    """
+    test = _word_test(words, mode, tests_only_history)
+    with open_input(model) as opened:
+        if opened.kind not in (None, Kind.ARPA):
+            raise opened.wrong_kind("is not ARPA text, so `tallygram convert` must make that first")
+        lines = _lines_as_saved(opened)
+        if is_raw:
+            with open_output(output) as out:
+                word_filter.filter_count_lines(lines, test, out)
+            return
+        settings_file = SettingsFile.beside(model, opened.head, is_optional=True)
+        # The header gives the size of each section, so the sections wait in a scratch file until those are known.
+        with tempfile.TemporaryFile(dir=scratch_parent(None, output)) as body:
+            lines = settings_file.watch(lines) if settings_file else lines
+            sizes = word_filter.filter_arpa_sections(lines, opened.name, test, body)
+            settings = settings_file.of_model if settings_file and settings_file.confirm() else ModelSettings()
+            mark = ARPA_MARK if needs_settings(settings) else b""
+            write_with_settings(output, settings, partial(word_filter.write_filtered_arpa, sizes, body, comments=mark))
+
+
+def _word_test(words: str, mode: str, tests_only_history: bool) -> word_filter.WordTest:
+    """Read the text of `filter_by_words`, and return the test that says which n-grams to keep."""
+    if mode == "copy":
+        return lambda _: True
+    with open_input(words) as opened:
+        if opened.kind:
+            raise opened.wrong_kind("is not a list of words")
+        test = (word_filter.all_listed if mode == "single" else word_filter.all_on_one_line)(_lines_as_saved(opened))
+    return (lambda ngram: test(ngram[:-1])) if tests_only_history else test
+
+
+def _lines_as_saved(opened: Input) -> Iterator[tuple[int, bytes]]:
+    """Yield numbered blocks of lines as bytes, without the byte-order mark and carriage returns that Windows adds."""
+    for line, data in byte_lines(opened):
+        yield line, (data.removeprefix(codecs.BOM_UTF8) if line == 1 else data).replace(b"\r\n", b"\n")
 
 
 def is_trie_file(path: str) -> bool:

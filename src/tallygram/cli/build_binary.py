@@ -1,23 +1,25 @@
 """`tallygram build_binary`, which writes a KenLM binary, with the flags and the messages of KenLM's program."""
 
 import math
+import os
 import sys
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import replace
 
 from tallygram.api.kenlm_programs import build_binary, ngram_counts_of
 from tallygram.cli.files import InputName, OutputName
-from tallygram.cli.lmplz import budget_of_size, folder_of_prefix
+from tallygram.cli.kenlm_flags import budget_of_size, folder_of_prefix, last_of_each, parsed_as_by_getopt
 from tallygram.cli.saving import report_settings_file
 from tallygram.formats.kenlm_binary.header import DEFAULT_MULTIPLIER
 from tallygram.formats.kenlm_binary.options import KenlmOptions
 from tallygram.formats.kenlm_binary.values import MISSING_UNKNOWN
 from tallygram.io.output import scratch_parent
-from tallygram.runtime.errors import UsageError
+from tallygram.runtime.errors import UsageError, warn
 from tallygram.runtime.resources import Resources
 
 SUMMARY = "Write a KenLM file with the flags of KenLM's build_binary."
 EXAMPLE = "tallygram build_binary -q 8 -a 64 trie model.arpa model.bin"
+FLAG_SPELLINGS = {"--memory": "-S", "--temp-dir": "-T"}
 
 _TYPES = ("probing", "trie")
 # The values of -q, -b and -a that KenLM's table of sizes assumes when they are not given.
@@ -25,11 +27,27 @@ _ASSUMED_CODES, _ASSUMED_TABLE_BITS = (8, 8), 22
 
 
 def prepared(arguments: list[str]) -> list[str]:
-    """Turn the optional word `probing` or `trie` before the two files into `--type`, which argparse can parse."""
-    for index, argument in enumerate(arguments[:-2]):
-        if argument in _TYPES and arguments[index - 1] != "-T":
-            return [*arguments[:index], f"--type={argument}", *arguments[index + 1 :]]
-    return arguments
+    """Parse the flags as KenLM does, and turn the optional word before the two files into `--type`."""
+    flags, names = parsed_as_by_getopt(arguments, "q:b:a:u:p:t:T:m:S:w:sir:v", "build_binary")
+    flags = last_of_each([_in_current_spelling(flag) for flag in flags])
+    if len(names) == 3:
+        flags.append(f"--type={names.pop(0)}")
+    return [*flags, *(os.path.join(".", name) if name.startswith("-") and name != "-" else name for name in names)]
+
+
+def _in_current_spelling(flag: str) -> str:
+    """Return `-T` for the older `-t`, and `-S` for the older `-m`, whose unit is the MiB. Other flags stay."""
+    name, _, value = flag.partition("=")
+    if name == "-m" and not value.isdecimal():
+        raise UsageError(f"-m takes a whole number of MiB, not {value!r}")
+    return {"-t": f"-T={value}", "-m": f"-S={value}M"}.get(name, flag)
+
+
+def _bit_count(text: str) -> int:
+    """Parse a number of bits. KenLM keeps only its lowest byte, so the `-a 256` of many scripts means `-a 0`."""
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"expected a whole number of bits, not {text!r}")
+    return int(text) % 256
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -43,16 +61,18 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-p", type=float, default=DEFAULT_MULTIPLIER, metavar="X", help="slots for each entry (default: 1.5)"
     )
-    parser.add_argument("-q", type=int, metavar="BITS", help="quantise a trie's probabilities")
-    parser.add_argument("-b", type=int, metavar="BITS", help="and its back-off weights (default: as -q)")
-    parser.add_argument("-a", type=int, metavar="BITS", help="the most bits of a trie's pointers to move into a table")
+    parser.add_argument("-q", type=_bit_count, metavar="BITS", help="quantise a trie's probabilities")
+    parser.add_argument("-b", type=_bit_count, metavar="BITS", help="and its back-off weights (default: as -q)")
+    parser.add_argument(
+        "-a", type=_bit_count, metavar="BITS", help="the most bits of a trie's pointers to move into a table"
+    )
     parser.add_argument(
         "-u", type=float, default=MISSING_UNKNOWN, metavar="LOG", help="for a missing <unk> (default: -100)"
     )
     parser.add_argument("-v", action="store_true", help="leave out the words' spellings")
-    parser.add_argument("-T", "-t", metavar="PREFIX", help="scratch files go into its folder")
+    parser.add_argument("-T", metavar="PREFIX", help="scratch files go into its folder")
     parser.add_argument("-s", "-i", action="store_true", help="always on: mend missing markers and positive logarithms")
-    parser.add_argument("-S", "-m", metavar="SIZE", help="the most memory to use, as for lmplz")
+    parser.add_argument("-S", metavar="SIZE", help="the most memory to use, as for lmplz; the older -m takes MiB")
     parser.add_argument("-w", choices=("mmap", "after"), help="not needed, as the file appears only when it is whole")
     parser.add_argument("-r", help=SUPPRESS)
 
@@ -66,11 +86,18 @@ def run(options: Namespace) -> None:
     if not -math.inf < options.u <= 0:
         raise UsageError(f"-u is a log10 probability, so it cannot be {options.u}")
     codes = None if options.q is None else (options.q, options.q if options.b is None else options.b)
-    chosen = KenlmOptions(options.type == "trie" or not options.output, not options.v, options.p, codes, options.a)
+    is_trie = options.type == "trie" or not options.output
+    if options.a is not None and not is_trie and not codes:
+        warn("-a compresses the pointers of a trie, so as in KenLM it does nothing for a probing file")
+        options.a = None
+    chosen = KenlmOptions(is_trie, not options.v, options.p, codes, options.a)
     if not options.output:
         _print_sizes(ngram_counts_of(options.model), chosen)
         return
-    temp_dir = scratch_parent(folder_of_prefix(options.T), options.output)
+    folder = folder_of_prefix(options.T)
+    if folder and not is_trie and not os.access(folder, os.W_OK):
+        folder = None  # KenLM makes no scratch file for a probing file, so scripts may name any folder.
+    temp_dir = scratch_parent(folder, options.output)
     resources = Resources.of(None, budget_of_size(options.S), temp_dir)
     report_settings_file(options.output, build_binary(options.model, options.output, chosen, options.u, resources))
     print("SUCCESS", file=sys.stderr)

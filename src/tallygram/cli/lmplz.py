@@ -1,41 +1,49 @@
 """`tallygram lmplz`, which trains a model, with the flags and the streams of KenLM's program."""
 
-import os
 import re
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from dataclasses import replace
+from typing import cast
 
 from tallygram.api.building import train
+from tallygram.api.kenlm_programs import save_as_lmplz
 from tallygram.cli.files import InputName, OutputName
+from tallygram.cli.kenlm_flags import budget_of_size, folder_of_prefix
 from tallygram.io.decoding import Decoding
 from tallygram.io.files import STANDARD_STREAM
-from tallygram.io.output import scratch_parent
-from tallygram.runtime.budget import SMALLEST_BUDGET
-from tallygram.runtime.resources import Resources
+from tallygram.io.output import check_output, resources_for, scratch_parent
+from tallygram.runtime.errors import UsageError, quoted, warn
 from tallygram.smoothing.methods.lmplz import LmplzKneserNey
 from tallygram.smoothing.methods.modified_kneser_ney import FALLBACK
-from tallygram.text.corpus import Corpus
-from tallygram.text.tokenizing.tokenizer import Tokenizer
+from tallygram.text.byte_corpus import ByteCorpus
 
 SUMMARY = "Train with the flags and streams of KenLM's lmplz."
 EXAMPLE = "tallygram lmplz -o 5 -S 4G --prune 0 0 1 < corpus.txt > model.arpa"
+FLAG_SPELLINGS = {"--temp-dir": "-T", "-n": "-o"}
 
 _LISTED = re.compile(r"(--(?:prune|discount_fallback))[= ]")  # The flags that take several values.
+_TAKES_ANY_STRING = re.compile(r"-T|--(tem|l)\w*")  # --temp_prefix and --limit_vocab_file, however shortened.
 _SWITCHES = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
 
 
 def prepared(arguments: list[str]) -> list[str]:
-    """Drop empty arguments, and split the values of the flags that take several.
+    """Split the values of the flags that take several, and drop the empty arguments that follow them.
 
     Scripts pass an empty string for an option that is not set, and write `--prune=0 0 1` with or without quotes.
     """
     result: list[str] = []
-    for argument in filter(None, arguments):
+    for argument in arguments:
+        follows_flag = bool(result) and bool(_TAKES_ANY_STRING.fullmatch(result[-1]))
         if _LISTED.match(argument):
             result += _LISTED.sub(r"\1 ", argument).split()
-        else:
+        elif argument or follows_flag:
             result.append(argument)
     return result
+
+
+def _file_or_nothing(name: str) -> InputName | None:
+    """Parse `--limit_vocab_file`, for which the empty string means no limit."""
+    return InputName(name) if name else None
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -57,7 +65,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--prune", type=int, nargs="+", action="extend", metavar="N", help="count cut-offs, from the unigrams up"
     )
     parser.add_argument(
-        "--limit_vocab_file", type=InputName, metavar="FILE", help="drop the n-grams that hold other words"
+        "--limit_vocab_file", type=_file_or_nothing, metavar="FILE", help="drop the n-grams that hold other words"
     )
     parser.add_argument("--skip_symbols", action="store_true", help="skip <unk> too, as <s> and </s> always are")
     parser.add_argument(
@@ -79,6 +87,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--verbose_header", action="store_true", help="start with the input's name and size")
     for name in ("vocab_estimate", "minimum_block", "sort_block", "block_count"):
         parser.add_argument(f"--{name}", metavar="N", help="not needed, as buffers are sized to --memory")
+    parser.add_argument("--renumber", action="store_true", help="not needed, as an ARPA file shows no word ids")
+    parser.add_argument("--intermediate", help=SUPPRESS)
+    parser.add_argument("--collapse_values", action="store_true", help=SUPPRESS)
+    parser.add_argument("stray", nargs="*", help=SUPPRESS)
 
 
 def run(options: Namespace) -> None:
@@ -88,40 +100,23 @@ def run(options: Namespace) -> None:
     method = LmplzKneserNey(
         fallback=fallback, vocab_pad=options.vocab_pad, interpolate_unigrams=_SWITCHES[options.interpolate_unigrams]
     )
-    keep_words = None
-    if options.limit_vocab_file:  # Any white space separates the words of this file.
-        blocks = Corpus.of_paths([options.limit_vocab_file], Decoding(field="")).blocks(Tokenizer())
-        keep_words = [word.decode() for block in blocks for word in block.data.split()]
-    temp_dir = scratch_parent(folder_of_prefix(options.temp_prefix), options.output)
-    model = train(
-        replace(Corpus.of_paths([options.text], Decoding()), skips_unknown=options.skip_symbols),
-        options.order,
-        method,
-        prune=options.prune,
-        keep_words=keep_words,
-        memory=budget_of_size(options.memory),
-        temp_dir=temp_dir,
-        output=None if options.verbose_header else options.output,
-        format=None if options.verbose_header else "arpa",
+    if stray := [word for word in options.stray if word]:
+        warn(f"{quoted(stray[0])} follows no flag, so it is passed over, as in KenLM. A corpus goes after --text")
+    if options.intermediate is not None or options.collapse_values:
+        raise UsageError("this lmplz writes only plain ARPA, and neither intermediate files nor collapsed values")
+    keep_words = _byte_corpus(options.limit_vocab_file).vocabulary() if options.limit_vocab_file else None
+    corpus = replace(_byte_corpus(options.text), skips_unknown=options.skip_symbols)
+    check_output(options.output, corpus.inputs)
+    memory, temp_dir = (
+        budget_of_size(options.memory),
+        scratch_parent(folder_of_prefix(options.temp_prefix), options.output),
     )
-    if options.verbose_header:
-        from tallygram.api.kenlm_programs import save_with_verbose_header
-
-        resources = Resources.of(None, budget_of_size(options.memory), temp_dir)
-        save_with_verbose_header(model, options.text, options.output, resources)
-
-
-def folder_of_prefix(prefix: str | None) -> str | None:
-    """Return the scratch folder for KenLM's `-T`, which is a folder or the start of a scratch file's name."""
-    return prefix if prefix is None or os.path.isdir(prefix) else os.path.dirname(prefix) or "."
+    model = train(
+        corpus, options.order, method, prune=options.prune, keep_words=keep_words, memory=memory, temp_dir=temp_dir
+    )
+    resources = resources_for(None, memory, temp_dir, options.output)
+    save_as_lmplz(model, options.output, resources, options.text if options.verbose_header else None)
 
 
-def budget_of_size(text: str | None) -> str | int | None:
-    """Return the memory budget for KenLM's `-S`, whose units are powers of 1024, with K as the default unit.
-
-    To KenLM the size is only the memory for sorting. So a size below our smallest budget is added to that budget.
-    """
-    if text and (match := re.fullmatch(r"(\d+\.?\d*)([bkmgt]?)", text.lower())):
-        size = int(float(match[1]) * 1024 ** "bkmgt".index(match[2] or "k"))
-        return size if size >= SMALLEST_BUDGET else SMALLEST_BUDGET + size
-    return text
+def _byte_corpus(name: str) -> ByteCorpus:
+    return cast(ByteCorpus, ByteCorpus.of_paths([name], Decoding(field="")))

@@ -157,7 +157,7 @@ def _dispatch(arguments: Sequence[str]) -> int:
     # Importing every command takes time, so that is done only when the help or an error must list them all.
     needed = arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS
     for name in needed:
-        module = importlib.import_module(f"tallygram.cli.{name}")
+        module = _module_of(name, arguments)
         command = subparsers.add_parser(
             name,
             help=module.SUMMARY,
@@ -177,10 +177,22 @@ def _dispatch(arguments: Sequence[str]) -> int:
     if hasattr(module, "prepared"):
         rest = module.prepared(rest)
     options = command.parse_intermixed_args(rest)
+    if hasattr(module, "complete"):
+        module.complete(options)
     from tallygram.cli.files import check_files
 
     check_files(options)
     return module.run(options) or 0
+
+
+def _module_of(command: str, arguments: Sequence[str]) -> Any:
+    """Import a command's module. The name `filter` stands for KenLM's program if the arguments are that program's."""
+    if command == "filter" and len(arguments) > 1 and arguments[0] == command:
+        from tallygram.cli.kenlm_filter import is_meant
+
+        if is_meant(list(arguments[1:])):
+            command = "kenlm_filter"
+    return importlib.import_module(f"tallygram.cli.{command}")
 
 
 def _say(kind: str, message: object) -> None:

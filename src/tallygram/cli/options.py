@@ -169,6 +169,9 @@ def add_model_options(parser: ArgumentParser) -> None:
     """Add a flag for each of the `OverrideOptions`, and `--threads`."""
     add_tokenizer(parser, "as the model says; whitespace for ARPA")
     parser.add_argument("--unk", metavar="WORD", help="how ARPA spells the unknown word (default: <unk>)")
+    parser.add_argument(
+        "--vocab", type=InputName, metavar="FILE", help="the words of a KenLM binary that was built without them (-v)"
+    )
     add_threads(parser)
 
 

@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 from tallygram.api.kenlm_programs import is_trie_file
 from tallygram.api.loading import load_as_kenlm
 from tallygram.cli.files import InputName
+from tallygram.cli.kenlm_flags import last_of_each, parsed_as_by_getopt
 from tallygram.io.files import STANDARD_STREAM, open_raw
 from tallygram.kenlm.querying import Query, Totals
 from tallygram.runtime import parallel
@@ -16,6 +17,16 @@ EXAMPLE = "tallygram query -v summary model.bin < test.txt"
 
 _LEVELS = ("summary", "sentence", "word")
 _BLOCK_BYTES = 1 << 18
+
+
+def prepared(arguments: list[str]) -> list[str]:
+    """Parse the flags as KenLM does. Each `-v` adds to those before it, but a number replaces them."""
+    flags, names = parsed_as_by_getopt(arguments, "bnv:l:", "query")
+    levels: list[str] = []
+    for flag in flags:
+        if flag.startswith("-v"):
+            levels = [flag] if flag[-1].isdigit() else [*levels, flag]
+    return [*last_of_each([flag for flag in flags if not flag.startswith("-v")]), *levels, *names]
 
 
 def add_arguments(parser: ArgumentParser) -> None:

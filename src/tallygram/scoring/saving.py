@@ -17,7 +17,7 @@ from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.settings import UnseenRule
 from tallygram.ngrams.storage.store import Store
 from tallygram.runtime import parallel
-from tallygram.runtime.errors import UsageError, warn
+from tallygram.runtime.errors import UsageError, either, warn
 from tallygram.runtime.resources import Resources
 from tallygram.scoring.checking import check_sums
 from tallygram.text.words.vocabulary import Vocabulary
@@ -82,7 +82,10 @@ def rows_to_save(stored: StoredModel, resources: Resources, compact: bool = Fals
 def require_spellings(vocabulary: Vocabulary) -> None:
     """Refuse a vocabulary that has only the hashes of its words."""
     if vocabulary.table.holds_hashes:
-        raise UsageError("this KenLM file was built without its words (-v), so it can score text but do no more")
+        raise UsageError(
+            "this KenLM file was built without its words (-v), so it can only score text. To do more, give the list "
+            f"of its words with {either('`tallygram convert MODEL --vocab FILE`', 'vocab= when you load it')}"
+        )
 
 
 def compact_within_tolerance(model: Layout, store: Store) -> CompactLayout:

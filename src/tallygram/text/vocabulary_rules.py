@@ -213,6 +213,8 @@ def listed_vocabulary(vocab: WordList, tokenizer: Tokenizer, unk: str, decoding:
 
     `vocab` is a path or an iterable of words, and `unk` is how the list spells the unknown word.
     """
+    if isinstance(vocab, Vocabulary) and tokenizer.is_plain and unk == UNKNOWN:
+        return Vocabulary.union([vocab])[0]  # Its words may be bytes that no string can spell.
     words = read_word_list(vocab, decoding) if isinstance(vocab, (str, os.PathLike)) else list(vocab)
     if not all(isinstance(word, str) for word in words):
         raise UsageError("a vocabulary is a path, or an iterable of strings")

@@ -1,0 +1,46 @@
+"""The work of the command `ngrams` on a model, which lists the n-grams of one order with their values."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tallygram.ngrams.rows import Rows
+from tallygram.runtime.errors import UsageError, option
+from tallygram.runtime.parallel import STRINGS_DIVISOR, blocks
+from tallygram.runtime.resources import Resources
+from tallygram.scoring.model import Model, engine_of
+from tallygram.scoring.saving import require_spellings, rows_to_save
+
+
+def ngrams_of_model(
+    model: Model, order: int, top: int | None, markers: bool, resources: Resources
+) -> Iterator[list[tuple[str, float, float]]]:
+    """Yield batches of a model's n-grams, each with its log probability and its log back-off weight.
+
+    They come in the order of their words or, with `top`, are the most probable ones in order of probability. Without
+    `markers`, those that have `<s>` or `</s>` are left out.
+    """
+    if not 1 <= order <= model.order:
+        raise UsageError(f"{option('order')} must be from 1 to the model's order, {model.order}, not {order}")
+    require_spellings(model.vocabulary)
+    with rows_to_save(engine_of(model).stored, resources) as (layout, _):
+        vocabulary = layout.vocabulary
+        marker_ids = [] if markers else [vocabulary.start_id, vocabulary.end_id]
+        all_rows = (layout.rows(order, block) for block in blocks(layout.sizes[order - 1], divisor=STRINGS_DIVISOR))
+        wanted: Iterator[Rows] = (rows.select(~np.isin(rows.words, marker_ids).any(axis=1)) for rows in all_rows)
+        words = vocabulary.words
+        for rows in wanted if top is None else _most_probable(wanted, top):
+            ngrams = (" ".join([words[each] for each in ids]) for ids in rows.words.tolist())
+            # Going through text gives the shortest decimal that stands for each single-precision value.
+            values = (rows.values[name].astype(str).astype(float).tolist() for name in ("log_prob", "log_backoff"))
+            yield list(zip(ngrams, *values, strict=True))
+
+
+def _most_probable(row_blocks: Iterator[Rows], top: int) -> list[Rows]:
+    """Return a list whose one block has the `top` rows of highest probability. The list is empty if there are none."""
+    best: list[Rows] = []
+    for rows in row_blocks:
+        words, values = map(np.concatenate, zip(*best, rows, strict=True))
+        ranking = np.argsort(-values["log_prob"], kind="stable")[:top]
+        best = [Rows(words[ranking], values[ranking])]
+    return best

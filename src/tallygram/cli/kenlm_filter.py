@@ -1,0 +1,68 @@
+"""`tallygram filter single ...`, which limits an ARPA file to some words, with the arguments of KenLM's `filter`.
+
+Our own command of that name starts with a model, and KenLM's with a word such as `single`.
+"""
+
+import os
+import re
+from argparse import ArgumentParser, Namespace
+
+from tallygram.cli.files import InputName, OutputName
+from tallygram.io.files import STANDARD_STREAM
+from tallygram.io.remote import url_of
+from tallygram.runtime.errors import UsageError
+
+SUMMARY = "Keep the n-grams of an ARPA file that have only the given words, as KenLM's filter does."
+EXAMPLE = "tallygram filter single model:big.arpa small.arpa < words.txt"
+
+_SETTING = re.compile(r"copy|single|union|multiple|phrase|context|arpa|raw|(threads|batch_size):0*[1-9]\d*")
+_INPUT_KINDS = ("model:", "vocab:")
+
+
+def is_meant(arguments: list[str]) -> bool:
+    """Say whether the arguments of `filter` are KenLM's. A model may have a name such as `single`, if it exists."""
+    if not arguments or not _SETTING.fullmatch(arguments[0]):
+        return False
+    return not os.path.isfile(arguments[0]) or any(argument.startswith(_INPUT_KINDS) for argument in arguments)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of KenLM's `filter`."""
+    parser.usage = "%(prog)s single|union|copy [context] [arpa|raw] model:FILE|vocab:FILE OUTPUT"
+    parser.add_argument(
+        "settings",
+        nargs="+",
+        metavar="MODE",
+        help="single keeps an n-gram if the text has all its words, union if one line has them, and copy always. "
+        "With context the last word may be any. With raw the model is lines of an n-gram, a tab and any text",
+    )
+    parser.add_argument("input", metavar="model:FILE|vocab:FILE", help="one input; the other is standard input")
+    parser.add_argument("output", type=OutputName, metavar="OUTPUT")
+
+
+def complete(options: Namespace) -> None:
+    """Work out which input is the model and which has the words, so that both can be checked as files."""
+    name = options.input
+    if not name.startswith(_INPUT_KINDS) and ":" in name and not (os.path.exists(name) or url_of(name)):
+        raise UsageError(f"put model: or vocab: before the name of the input file, not as in {name}")
+    names = [name.partition(":")[2] if name.startswith(_INPUT_KINDS) else name, STANDARD_STREAM]
+    options.model, options.words = map(InputName, reversed(names) if name.startswith("vocab:") else names)
+
+
+def run(options: Namespace) -> None:
+    """Filter the model."""
+    # This is imported late, since our own `filter` imports this module too.
+    from tallygram.api.kenlm_programs import FILTER_MODES, filter_by_words
+
+    for setting in options.settings:
+        if not _SETTING.fullmatch(setting):
+            raise UsageError(f"{setting!r} is not a mode of KenLM's filter. See `tallygram filter single --help`")
+        if setting in ("multiple", "phrase"):
+            raise UsageError(f"KenLM's `filter {setting}` is not supported; the modes here are single, union and copy")
+    modes = [setting for setting in options.settings if setting in FILTER_MODES]
+    formats = [setting for setting in options.settings if setting in ("arpa", "raw")]
+    if not modes:
+        raise UsageError("give a mode: single, union or copy")
+    # As in KenLM, the last mode and the last format apply.
+    is_raw, tests_only_history = formats[-1:] == ["raw"], "context" in options.settings
+    filter_by_words(options.model, options.words, options.output, modes[-1], is_raw, tests_only_history)

@@ -1,0 +1,48 @@
+"""Reading flags and their values by the rules of KenLM's programs, where those differ from argparse's."""
+
+import getopt
+import os
+import re
+
+from tallygram.runtime.budget import SMALLEST_BUDGET
+from tallygram.runtime.errors import UsageError, warn
+
+_SIZE_UNITS = "bkmgtpezy"
+
+
+def parsed_as_by_getopt(arguments: list[str], letters: str, command: str) -> tuple[list[str], list[str]]:
+    """Split arguments as C's getopt does. Return the flags, in a form that argparse reads alike, and the rest.
+
+    `letters` is getopt's list of flags, with a colon after each that takes a value. Such a flag takes the next argument
+    whatever that is, so in `-T -s` the `-s` is a value.
+    """
+    try:
+        flags, others = getopt.gnu_getopt(arguments, letters + "h", ["help"])
+    except getopt.GetoptError as error:
+        raise UsageError(f"{error}. See `tallygram {command} --help`") from None
+    return [f"{flag}={value}" if f"{flag[1]}:" in letters else flag for flag, value in flags], others
+
+
+def last_of_each(flags: list[str]) -> list[str]:
+    """Return the flags with only the last of any that is repeated, as KenLM takes them. Warn if a value is lost."""
+    last = {flag[:2]: flag for flag in flags}
+    for flag in dict.fromkeys(flags):
+        if flag != last[flag[:2]]:
+            warn(f"{flag[:2]} is given more than once, and as in KenLM the last value applies: {last[flag[:2]][3:]}")
+    return list(last.values())
+
+
+def folder_of_prefix(prefix: str | None) -> str | None:
+    """Return the scratch folder for KenLM's `-T`, which is a folder or the start of a scratch file's name."""
+    return prefix if prefix is None or os.path.isdir(prefix) else os.path.dirname(prefix) or "."
+
+
+def budget_of_size(text: str | None) -> str | int | None:
+    """Return the memory budget for KenLM's `-S`, whose units are powers of 1024, with K as the default unit.
+
+    To KenLM the size is only the memory for sorting. So a size below our smallest budget is added to that budget.
+    """
+    if text and (match := re.fullmatch(rf"\s*(\d+\.?\d*|\.\d+)\s*([{_SIZE_UNITS}]?)\s*", text.lower())):
+        size = int(float(match[1]) * 1024 ** _SIZE_UNITS.index(match[2] or "k"))
+        return size if size >= SMALLEST_BUDGET else SMALLEST_BUDGET + size
+    return text
