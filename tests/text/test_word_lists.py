@@ -73,3 +73,26 @@ def test_what_would_give_wrong_words_is_refused(folder, content, message):
 def test_the_unigrams_that_ngrams_prints_are_a_vocabulary(cli):
     Path("quotes.txt").write_text('he said " no " twice"\n')
     assert read(cli("ngrams", "quotes.txt", "-n", 1).out, "words.tsv") == {"he", "said", '"', "no", 'twice"'}
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("v.tsv", 'word\tcount\nred\t3\n","\t1\n'),
+        ("v.tsv", "Token\tPOS\nred\tADJ\n,\tPUNCT\n"),
+        ("v.txt", 'id,word,notes\r\n1,red,"a colour, warm"\r\n2,",",\r\n,,\r\n'),
+        ("v.csv", "\ufeffRank;Wort;Frequency\n1;red;9\n2;,;4\n"),
+        ("v.csv", 'red,9,0.7\n",",4,0.3\n'),
+        ("v.csv", 'red\r\n","\r\n'),
+        ("v.txt", "      2 \n    120 red\n      7 ,\n"),
+    ],
+    ids=range(7),
+)
+def test_a_table_gives_its_column_of_words(folder, name, content):
+    assert read(content, name) == {"red", ","}
+
+
+def test_a_heading_is_told_from_a_word(folder):
+    assert read("word\tW ER D\nred\tR EH D\n") == read("word\nred\n") == {"word", "red"}
+    with pytest.warns(tg.TallygramWarning, match="read as a heading"):
+        assert read("word\nred\n", "v.csv") == {"red"}

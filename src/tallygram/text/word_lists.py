@@ -1,33 +1,45 @@
 """Reading the words of a vocabulary file.
 
-The file may be a plain list, JSON, a *symbol table* with a number after each word, or a pronunciation *lexicon* with
-phones after each word.
+The file may be a plain list, JSON, a CSV or TSV table, a *symbol table* with a number after each word, or a
+pronunciation *lexicon* with phones after each word.
 """
 
 import json
 import re
 import unicodedata
 from collections import Counter
+from itertools import chain
 from typing import Any, NamedTuple
 
 from tallygram.io.decoding import Decoding
 from tallygram.io.files import PathName, display_name
 from tallygram.io.listing import data_suffix
-from tallygram.runtime.errors import InputError, lone_surrogate, option, quoted
+from tallygram.io.opening import HEAD_BYTES
+from tallygram.runtime.errors import InputError, lone_surrogate, option, quoted, warn
 from tallygram.text.corpus import Corpus
+from tallygram.text.sources.delimited import ONE_COLUMN, Dialect
+from tallygram.text.sources.headers import samples_of
+from tallygram.text.sources.word_tables import (
+    COUNT_HEADING,
+    NUMBER,
+    WORD_HEADING,
+    WordTableLayout,
+    has_quoted_cells,
+    is_padded_as_by_uniq,
+    table_with_header,
+    table_without_header,
+)
 from tallygram.text.tokenizing.tokenizer import Tokenizer
 
 _JSON_STRING = r'"(?:[^"\\\n]|\\.)*"'
 _JSON_START = re.compile(rf"\s*(\{{\s*{_JSON_STRING}[ \t]*:|\[\s*{_JSON_STRING}[ \t]*[,\]])")
-_NUMBER = re.compile(r"[-+]?([\d,]*\.?\d+(e[-+]?\d+)?%?|inf)", re.IGNORECASE)
-_NUMBER_HEADING = re.compile(r"counts?|freq|frequency|id|index|rank|score", re.IGNORECASE)
+_NUMBER_HEADING = re.compile(rf"{COUNT_HEADING.pattern}|id|index|rank|score", re.IGNORECASE)
 # A phone has at most two ASCII letters, with any marks of stress, tone or length and Kaldi's suffix for its position in
 # the word. The symbols for silence and noise are phones too.
 _PHONE = re.compile(r"([^A-Za-z]*[A-Za-z]){0,2}[^A-Za-z]*(_[BEIS])?|(?i:sil|spn|nsn)")
 _MOST_LETTERS_IN_A_PHONE = 3  # letters of any alphabet, as in a triphthong of the IPA
 # In a lexicon, at least this fraction of the symbols look like phones. In running text, under a third of words do.
 _LEAST_FRACTION_OF_PHONES = 0.9
-_QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
 _KALDI_SYMBOL = re.compile(r"<eps>|#\d+|#nonterm\S*")
 _AS_JSON = "list them in JSON"  # advice for error messages, since JSON can give any word without ambiguity
 
@@ -52,8 +64,51 @@ def read_word_list(path: PathName, decoding: Decoding) -> list[str]:
         content = b"".join(block.tokenized(plain).data for block in file.blocks(plain))
         text = content.decode()
         is_json = data_suffix(name) == "json" or _JSON_START.match(text)
-        words += _json_words(name, text) if is_json else _text_words(name, content)
+        if is_json:
+            words += _json_words(name, text)
+        elif table := _table_of(name, text):
+            words += _table_words(name, table, content)
+        else:
+            words += _text_words(name, content)
     return words
+
+
+def _table_of(name: str, text: str) -> WordTableLayout | None:
+    """Return the layout of a vocabulary file that is a CSV or TSV table, or None if it is not one.
+
+    A table shows in its header, or in the suffix .csv. A lexicon may have a row for the word "word" or "count", so with
+    tabs and any other suffix the header must be followed by numbers.
+    """
+    head, suffix = text[: text.find("\n", HEAD_BYTES) + 1 or len(text)], data_suffix(name)
+    if table := table_with_header(head, name, _NUMBER_HEADING, WORD_HEADING):
+        has_numbers = any(NUMBER.fullmatch(cell.strip()) for row in table.sample for cell in row)
+        is_named_table = suffix in ("csv", "tsv") and table.first_line == 1
+        if table.dialect.delimiter != "\t" or is_named_table or (has_numbers and table.columns_named(_NUMBER_HEADING)):
+            return table
+    if suffix != "csv":
+        return None
+    if table := table_without_header(head):
+        return table
+    rows = [row for _, row in samples_of(head, Decoding(delimiter=","))[","] if row]
+    if not rows or any(len(row) > 1 or len(row[0].split()) > 1 or ";" in row[0][1:] for row in rows):
+        return None
+    heading = rows[0] if WORD_HEADING.fullmatch(rows[0][0]) else []
+    if heading:
+        warn(f"the first line of {name}, {quoted(heading[0])}, is read as a heading. If it is a word, {_AS_JSON}")
+    return WordTableLayout(Dialect(ONE_COLUMN), heading, 1, rows)
+
+
+def _table_words(name: str, table: WordTableLayout, content: bytes) -> list[str]:
+    """Return the words in a table's column of words."""
+    columns = table.word_columns(name)
+    words = []
+    for line, row in chain.from_iterable(table.rows([(1, content)], name)):
+        for column in columns:
+            fields = list(map(bytes.decode, row[column].encode().split()))
+            if len(fields) > 1:
+                raise _not_one_word(name, _Line(line, row[column], fields))
+            words += fields
+    return _without_kaldi_symbols(words)
 
 
 def _json_words(name: str, text: str) -> list[str]:
@@ -95,9 +150,11 @@ def _text_words(name: str, content: bytes) -> list[str]:
         is_comment = len(fields) > 1 and fields[0].startswith(";;;")
         if fields and not is_comment:
             lines.append(_Line(number, line.strip().decode(), fields))
-    lines = _without_cell_quotes(name, lines)
     if not lines:
         return []
+    _refuse_unclear_quotes(name, lines)
+    if all(len(line.fields) <= 2 for line in lines) and is_padded_as_by_uniq(content.decode().rstrip().split("\n")):
+        return [word for line in lines for word in line.fields[1:]]
     _refuse_commas_between_columns(name, lines)
     if len(lines) == 1 and not (len(lines[0].fields) == 2 and _has_only_numbers(lines[0])):
         return lines[0].fields
@@ -120,32 +177,18 @@ def _text_words(name: str, content: bytes) -> list[str]:
     raise _not_one_word(name, next((line for line in with_more if not _has_only_numbers(line)), with_more[0]))
 
 
-def _without_cell_quotes(name: str, lines: list[_Line]) -> list[_Line]:
-    """Return the lines of a TSV file without the quotes that enclose its cells. Other lines are returned unchanged.
-
-    A file counts as quoted if it has a tab-separated heading, and every quote in it is valid as the quoting of a cell.
-    Without a heading the quotes may belong to the words, so strong signs of quoting then raise an InputError.
-    """
-    cells = [(line, cell) for line in lines if '"' in line.text for cell in line.text.split("\t") if '"' in cell]
-    if not cells or not all(_QUOTED_CELL.fullmatch(cell) for _, cell in cells):
-        return lines
-    if "\t" in lines[0].text and _is_heading(_unquoted(lines[0])):
-        return [line for line in map(_unquoted, lines) if line.fields]
+def _refuse_unclear_quotes(name: str, lines: list[_Line]) -> None:
+    """Raise an InputError if a list with no heading has strong signs that its quotes enclose cells."""
+    if not has_quoted_cells("".join(line.text + "\n" for line in lines), name):
+        return
     quotes_every_word = all(line.text.startswith('"') for line in lines)
-    for line, cell in cells:
-        if quotes_every_word or '""' in cell[1:-1]:
+    for line in lines:
+        if quotes_every_word or '""' in line.fields[0][1:-1]:
             raise InputError(
-                f"{name}, line {line.number}: in {quoted(cell)}, the quotes may enclose a cell of a table, or be part "
-                f"of the word. Remove the quotes that enclose cells or, if the words hold them, {_AS_JSON}"
+                f"{name}, line {line.number}: in {quoted(line.text)}, the quotes may enclose a cell of a table, or be "
+                f"part of the word. Add the heading 'word<TAB>count' or name the file .csv if they enclose cells. If "
+                f"the words hold them, {_AS_JSON}"
             )
-    return lines
-
-
-def _unquoted(line: _Line) -> _Line:
-    """Return a tab-separated line with each quoted cell replaced by its content, in which a quote is written twice."""
-    cells = [cell[1:-1].replace('""', '"') if '"' in cell else cell for cell in line.text.split("\t")]
-    text = "\t".join(cells)
-    return _Line(line.number, text, list(map(bytes.decode, text.encode().split())))
 
 
 def _without_kaldi_symbols(words: list[str]) -> list[str]:
@@ -155,12 +198,12 @@ def _without_kaldi_symbols(words: list[str]) -> list[str]:
 
 def _has_only_numbers(line: _Line) -> bool:
     """Say whether the line is a word followed by one or more numbers, and nothing else."""
-    return len(line.fields) > 1 and all(map(_NUMBER.fullmatch, line.fields[1:]))
+    return len(line.fields) > 1 and all(map(NUMBER.fullmatch, line.fields[1:]))
 
 
 def _is_heading(line: _Line) -> bool:
     """Say whether the line looks like the heading of columns of numbers, such as "word count"."""
-    return any(map(_NUMBER_HEADING.fullmatch, line.fields[1:])) and not any(map(_NUMBER.fullmatch, line.fields[1:]))
+    return any(map(_NUMBER_HEADING.fullmatch, line.fields[1:])) and not any(map(NUMBER.fullmatch, line.fields[1:]))
 
 
 def _refuse_commas_between_columns(name: str, lines: list[_Line]) -> None:
@@ -190,7 +233,7 @@ def _require_one_word_first(name: str, lines: list[_Line]) -> None:
             if line.text.partition("\t")[0].strip(" ") != line.fields[0]:
                 raise _not_one_word(name, line)
     is_numbered = all(line.fields[0].isdecimal() for line in lines) and not all(map(_has_only_numbers, lines))
-    if is_numbered and all(sum(not _NUMBER.fullmatch(field) for field in line.fields) <= 1 for line in lines):
+    if is_numbered and all(sum(not NUMBER.fullmatch(field) for field in line.fields) <= 1 for line in lines):
         raise InputError(
             f"{name}, line {lines[0].number}: in {quoted(lines[0].text)}, the number may be an id or a count before "
             f"the word, or be the word itself. Remove the column of numbers or, if they are the words, {_AS_JSON}"

@@ -33,9 +33,10 @@ def test_what_ngrams_and_count_print_reads_back(cli, order):
 
 @pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC, csv.QUOTE_ALL])
 @pytest.mark.parametrize("index", [False, True])
-def test_a_table_from_pandas(folder, quoting, index):
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_a_table_from_pandas(folder, quoting, index, delimiter):
     frame = pandas.DataFrame({"word": ODD_WORDS, "count": range(1, len(ODD_WORDS) + 1)})
-    printed = frame.sort_values("word").to_csv(sep="\t", quoting=quoting, index=index)
+    printed = frame.sort_values("word").to_csv(sep=delimiter, quoting=quoting, index=index)
     assert read(printed) == dict(zip(frame["word"], frame["count"], strict=True))
 
 
@@ -49,7 +50,19 @@ def test_a_table_from_pandas(folder, quoting, index):
         ("w1\tw2\tcount\n1\tred\t9\n2\tfox\t4\n", {"1 red": 9, "2 fox": 4}),
         ("red\tfox\t9\n", {"red fox": 9}),
         ('"""hi"""\t2\n', {'"""hi"""': 2}),
-        ('word\tcount\n"hi"\t2\n', {'"hi"': 2}),
+        ('word\tcount\n"hi"\t2\n', {"hi": 2}),  # A text column is read in the same way.
+        ('word\tcount\n"\t3\nred\t2\n5"\t1\n', {'"': 3, "red": 2, '5"': 1}),
+        ("word\ttag\tcount\nred\tADJ\t9\nred\tNOUN\t2\n", {"red": 11}),
+        ('word,count\r\nred,9\r\n",",4\r\n,\r\n', {"red": 9, ",": 4}),
+        ("\ufeffsep=;\nRank;Wort;Frequency;Share\n1;rot;9;0,7\n2;Fuchs;4;0,3\n", {"rot": 9, "Fuchs": 4}),
+        ('My list,,\n,,\nCount,Ngram,Notes\n"1,200",red fox,"seen,\noften"\n4,red hen\n', {"red fox": 1200, "red hen": 4}),
+        ("word, count, frequency\nred, 9, 0.7\nword, count, frequency\nfox, 4, 0.3\n", {"red": 9, "fox": 4}),
+        (",count\nred,9\nfox,4\n", {"red": 9, "fox": 4}),
+        ("word\tcount\nred\t1\u00a0200\ncount\t3\n", {"red": 1200, "count": 3}),
+        ("red fox,9\nred hen,4\n", {"red fox": 9, "red hen": 4}),
+        ("      3 \n    120 red\n12345678 fox\n      1 7\n", {"red": 120, "fox": 12345678, "7": 1}),
+        ("9\tred fox\n4\tred hen\n", {"red fox": 9, "red hen": 4}),
+        ("      1 red\n      2 fox\n", {"red": 1, "fox": 2}),
         ('word\tcount\n""""\t2\n"\t5\n', {'""""': 2, '"': 5}),
         ('word\tcount\n","\t2\n', {",": 2}),
         ("a\t1\n##ing\t1e+03\n##s\t5 \n##\t2.0\n", {"a": 1, "##ing": 1000, "##s": 5, "##": 2}),
@@ -68,16 +81,25 @@ def test_a_file_with_one_reading_gets_it(folder, content, expected):
         ("17\tred fox\t9\n3\tred hen\t4\n", "rank or the first word"),
         ("1 red 9\n2 fox 4\n", "rank or the first word"),
         ("rank\tword\tcount\n1\tred\t9\nred\tfox\t4\n", "line 3: .* row number"),
-        ("word\ttag\tcount\nred\tADJ\t9\n", "words of an n-gram, or"),
+        ("word\tnext\tcount\nred\tfox\t9\n", "words of an n-gram, or"),
+        ("a,b,count\nred,fox,9\n", "words of an n-gram, or"),
+        ("word,count,raw count\nred,9,8\n", "any of which may hold the counts"),
+        ("red,9,1\nfox,4,2\n", "more than one number"),
+        ("red 1,200\nfox 3,400\n", "no commas in the number"),
+        ("word;count\nred;12.000\nfox;4\n", "line 2: .* thousands or decimals"),
+        ("word,count\nred,9\n\nfox,\n", "line 4: its count"),
+        ("word,count\nred,9\n,,4\n", "line 3: .* more cells"),
+        ("    120 464\n     30 12\n", "first or last number"),
+        ("1 red\n2 fox\n3 hen\n", "a count or a row number"),
         ("red\t0.5%\t9\nfox\t1e-3\t4\n", "more than one number"),
         ("red, 9\nfox, 4\n", "separate two columns or end a word"),
         ("red\t12.000\nfox\t4\n", "thousands or decimals"),
         ("red 9\n## 4\n", "line 2: .* a comment or a row"),
         ("red\t9\nfox\tabout 4\nhen\t2\n", "line 2: .* after its last tab"),
-        ('word\tcount\nred\t9\n"a\tb"\t4\n', "line 3: .* more cells than the heading"),
+        ('word\tcount\nred\t9\n"a\tb"\t4\n', "line 3: .* a tab or a line break"),
         ("red\t9\n" * 200 + "fox\t1 200\n", "line 201: .* more than one number"),
     ],
-    ids=range(13),
+    ids=lambda value: value[:20],
 )
 def test_a_file_with_two_readings_is_refused(folder, content, message):
     with pytest.raises(tg.InputError, match=message):
@@ -88,8 +110,7 @@ def test_quoting_does_not_change_within_a_file(folder):
     filler = "red\t1\n" * 20
     with small_blocks():
         assert read(f'word\tcount\n"\t1\n{filler}"""hi"""\t1\n') == {'"': 1, "red": 20, '"""hi"""': 1}
-        with pytest.raises(tg.InputError, match=r"line 23: .* Remove the heading"):
-            read(f'word\tcount\n"""hi"""\t1\n{filler}"\t1\n')
+        assert read(f'word\tcount\n"""hi"""\t1\n{filler}"\t1\n') == {'"': 1, "red": 20, '"""hi"""': 1}
 
 
 def test_spaced_thousands_are_found_in_a_late_block(folder):

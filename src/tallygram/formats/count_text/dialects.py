@@ -1,43 +1,91 @@
 """Rewriting count files from other programs as plain rows of an n-gram and its count.
 
 Every line keeps its line number, so that errors can name it. A file's layout is decided from its first rows, and then
-holds for the whole file. A file with no heading is read as SRILM reads it, so its quotes belong to its words. Where the
-first rows can be read in two ways, the error names both.
+holds for the whole file. A CSV or TSV table goes to tables.py. Any other file is read as SRILM reads it, so its quotes
+belong to its words. Where the first rows can be read in two ways, the error names both.
 """
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
+from tallygram.formats.count_text.tables import count_table_of, rows_of_table
 from tallygram.io.kinds import BOOKS_ROW
+from tallygram.io.lines import count_lines
+from tallygram.io.opening import HEAD_BYTES
 from tallygram.runtime.errors import InputError, counted, quoted, warn
+from tallygram.text.sources.word_tables import NUMBERED_WORD_HEADING, ROW_NUMBER_HEADING, is_padded_as_by_uniq
 
 _SAMPLE_LINES = 100
 _HEADING = re.compile(rb'\A\s*?^(\d+|.*[ \t]"?(count|freq|frequency)s?"?)[ \t]*$', re.MULTILINE | re.IGNORECASE)
-_ROW_NUMBER_HEADING = re.compile(rb"|#|rank|index|id|no\.?|row|unnamed: 0", re.IGNORECASE)
-_WORD_HEADING = re.compile(rb"(w|word|token|gram)[ _]?\d+|(first|second|third)([ _]word)?", re.IGNORECASE)
+_COUNT_FIRST = re.compile(rb" *(\d{1,18})(?:[ \t]|$)(.*)")
 _ROW_NUMBER = re.compile(rb"^ *\d+[ \t]", re.MULTILINE)
 _UNNUMBERED_ROW = re.compile(rb"^(?! *\d+[ \t]|[ \t]*$)", re.MULTILINE)
 _HASH_LINE = re.compile(rb"^##.*", re.MULTILINE)
 _FINAL_COUNT = re.compile(rb"([ \t]+)\d[\d.]*(?:[eE]\+?\d+)?[ \t]*$")
 _TWO_NUMBERS = re.compile(rb"\t[-+]?[\d.,]+([eE][-+]?\d+)?%?\t[\d.]+\s*$")
 _SPACE_IN_LAST_CELL = re.compile(rb"\t *+\S++ ++\S[^\t\n]*+$", re.MULTILINE)
-_THREE_CELLS = re.compile(rb"\t[^\t\n]*+\t *\S")
 _DOTTED_THOUSANDS = re.compile(rb"[ \t]\d{1,3}\.000\s*$")
 _MARK_BEFORE_COUNT = re.compile(rb"([,;:|]) +\d+\s*$")
-_CELL_WITH_QUOTE = re.compile(rb'(?<![^\t\n])[^\t\n"]*+"[^\t\n]*')
-_QUOTED_CELL = re.compile(rb'"((?:[^"]|"")*+)"')
 _BOOKS_TAG = re.compile(rb"_(NOUN|VERB|ADJ|ADV|PRON|DET|ADP|NUM|CONJ|PRT|X|ROOT|\.)_?( |$)")
 
 
 def plain_rows(name: str, blocks: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
-    """Yield each block of lines as plain rows, with the number of its first line.
+    """Return each block of lines as plain rows, with the number of its first line.
 
-    Comments, a heading, and a first line that only gives the number of rows become blank lines. Row numbers and the
-    quotes around cells are removed. The Google Books counts of an n-gram are summed over the years.
+    Comments, a heading, and a first line that only gives the number of rows become blank lines. Of a table, only the
+    n-grams and their counts are kept. The Google Books counts of an n-gram are summed over the years.
     """
+    blocks = iter(blocks)
+    first_blocks = []
+    for block in blocks:
+        first_blocks.append(block)
+        if block[0] + count_lines(block[1]) > _SAMPLE_LINES:
+            break
+    start = b"".join(lines for _, lines in first_blocks)
+    head = start[: start.find(b"\n", HEAD_BYTES) + 1 or len(start)].decode()
+    blocks = chain(first_blocks, blocks)
+    if table := count_table_of(head, name):
+        return rows_of_table(table, blocks, name)
+    if _has_counts_first(head, name):
+        return ((first_line, _with_counts_last(name, first_line, lines)) for first_line, lines in blocks)
+    return _rows_with_counts_last(name, blocks)
+
+
+def _has_counts_first(head: str, name: str) -> bool:
+    """Return whether each row starts with its count, as `uniq -c` writes it. Raises InputError if that is unclear."""
+    rows = [line for line in head.split("\n") if line.strip()]
+    if not rows or not all(_COUNT_FIRST.fullmatch(row.encode()) for row in rows):
+        return False
+    is_padded = is_padded_as_by_uniq(rows)
+    ends_in_numbers = sum(bool(_FINAL_COUNT.search(row.strip().encode())) for row in rows)
+    if not is_padded and 2 * ends_in_numbers >= sum(len(row.split()) > 1 for row in rows):
+        return False
+    numbers = [int(row.split()[0]) for row in rows]
+    if ends_in_numbers == len(rows):
+        problem = "whose first or last number may be the count. Put each count last, after a tab and with no padding"
+    elif not is_padded and len(rows) > 1 and all(later == earlier + 1 for earlier, later in pairwise(numbers)):
+        problem = "whose number may be a count or a row number. If it is a count, add the heading 'count<TAB>ngram'"
+    else:
+        return True
+    raise InputError(f"{name} has rows such as {quoted(rows[0])}, {problem}")
+
+
+def _with_counts_last(name: str, first_line: int, lines: bytes) -> bytes:
+    """Move each row's count from its start to its end. The row in which `uniq -c` counts empty lines becomes blank."""
+    rows = []
+    for number, line in enumerate(lines.split(b"\n"), first_line):
+        match = _COUNT_FIRST.fullmatch(line)
+        if not match and line.strip():
+            raise InputError(f"{name}, line {number}: {quoted(line)} does not start with a count, as the first rows do")
+        rows.append(b"%b\t%b" % (match[2], match[1]) if match and match[2].strip() else b"")
+    return b"\n".join(rows)
+
+
+def _rows_with_counts_last(name: str, blocks: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
+    """Yield the blocks of a file from SRILM or Google Books as plain rows."""
     file = _CountFile(name)
     for first_line, lines in blocks:
         yield first_line, file.rewritten(first_line, lines)
@@ -54,10 +102,8 @@ class _CountFile:
         self._name = name
         # Each attribute is None for as long as the lines so far do not show its value.
         self._has_tabs: bool | None = None  # Whether a tab comes before each count.
-        self._heading: list[bytes] | None = None  # The cells of the heading, or [] if the file has no heading.
+        self._heading: list[str] | None = None  # The cells of the heading, or [] if the file has no heading.
         self._is_from_books: bool | None = None  # Whether the rows are in the format of Google Books.
-        # Whether quotes enclose cells. A heading with tabs and no quotes leaves this open until the first quote.
-        self._is_quoted: bool | None = False
         self._is_numbered = False  # Whether each row starts with its rank or index.
 
     def rewritten(self, first_line: int, lines: bytes) -> bytes:
@@ -68,8 +114,6 @@ class _CountFile:
             lines = self._without_comments(first_line, lines)
         if self._heading is None and lines.strip():
             lines = self._without_heading(lines)
-        if self._is_quoted is not False and b'"' in lines:
-            lines = self._without_quotes(first_line, lines)
         if self._is_numbered:
             lines = self._without_row_numbers(first_line, lines)
         is_first_block = self._is_from_books is None
@@ -103,45 +147,16 @@ class _CountFile:
         return _HASH_LINE.sub(row_or_nothing, lines)
 
     def _without_heading(self, lines: bytes) -> bytes:
-        """Return the lines with any heading made blank, and record what the heading says about the columns."""
+        """Return the lines with any heading made blank, and record what the heading says about the columns.
+
+        The columns of such a heading are separated by spaces, since the file would otherwise be read as a table.
+        """
         self._heading = []
         if not (match := _HEADING.match(lines)):
             return lines
-        heading = match[1]
-        has_tabs = b"\t" in heading
-        if has_tabs:
-            self._is_quoted = True if heading.endswith(b'"') else None
-        self._heading = [cell.strip(b' "') for cell in heading.split(b"\t" if has_tabs else None)]
-        self._is_numbered = len(self._heading) > 2 and bool(_ROW_NUMBER_HEADING.fullmatch(self._heading[0]))
-        word_columns = self._heading[1:-1] if self._is_numbered else self._heading[:-1]
-        if has_tabs and len(word_columns) > 1 and not all(map(_WORD_HEADING.fullmatch, word_columns)):
-            raise InputError(
-                f"{self._name} has the heading {quoted(heading)}, whose columns may be the words of an n-gram, or an "
-                "n-gram and other facts. Remove the heading if all are words, or else keep only the n-gram and count"
-            )
+        self._heading = [cell.strip('"') for cell in match[1].decode().split()]
+        self._is_numbered = len(self._heading) > 2 and bool(ROW_NUMBER_HEADING.fullmatch(self._heading[0]))
         return b"\n" * match[0].count(b"\n") + lines[match.end() :]
-
-    def _without_quotes(self, first_line: int, lines: bytes) -> bytes:
-        """Return the lines without the quotes that enclose cells, if the file quotes its cells.
-
-        `tallygram ngrams`, pandas and spreadsheets put quotes around a cell that contains a quote, and double the quote
-        inside it.
-        """
-        if self._is_quoted is None:
-            self._is_quoted = all(map(_is_quoted_for_a_reason, _CELL_WITH_QUOTE.findall(lines)))
-
-        def unquoted(cell: re.Match[bytes]) -> bytes:
-            if not (inside := _QUOTED_CELL.fullmatch(cell[0])):
-                raise self._error(
-                    first_line,
-                    lines,
-                    cell.start(),
-                    "has a quote that is part of a word, but in earlier lines quotes enclose cells. Remove the heading "
-                    "if all quotes are parts of words; or else put this cell in quotes, and write its own quotes twice",
-                )
-            return inside[1].replace(b'""', b'"')
-
-        return _CELL_WITH_QUOTE.sub(unquoted, lines) if self._is_quoted else lines
 
     def _without_row_numbers(self, first_line: int, lines: bytes) -> bytes:
         """Return the lines without the number at the start of each. Raises InputError if a row has none."""
@@ -160,7 +175,10 @@ class _CountFile:
         dotted = list(filter(_DOTTED_THOUSANDS.search, rows))
         example = rows[0]
         if len(rows) > 1 and all(map(_TWO_NUMBERS.search, rows)):
-            problem = "with more than one number. Keep only the n-gram and its count, with spaces between its words"
+            problem = (
+                "with more than one number. Add a heading that names the columns, with 'ngram' and 'count' among "
+                "them. If the first number is a word, put spaces between the words"
+            )
         elif not self._is_numbered and _may_start_with_row_numbers(rows) and not self._names_each_word():
             problem = (
                 "whose first number may be a rank or the first word of an n-gram. If it is a rank, remove that column "
@@ -176,7 +194,7 @@ class _CountFile:
             example = dotted[0]
             problem = "where the point may separate thousands or decimals. Write each count with digits alone"
         else:
-            if len(rows) > 2 and not self._is_quoted and all(re.match(rb'"[^"]+"[ \t]+\d+\s*$', row) for row in rows):
+            if len(rows) > 2 and all(row.startswith(b'"') and b'"' in row[1:] for row in rows):
                 warn(
                     f"the n-grams of {self._name} are in quotes, which are read as parts of their words. "
                     """If they only enclose the cells, start the file with the heading '"ngram"<TAB>"count"'"""
@@ -194,15 +212,10 @@ class _CountFile:
         if is_searched and (match := _SPACE_IN_LAST_CELL.search(lines)):
             problem = "has a word or more than one number after its last tab. Write its count alone, with no spaces"
             raise self._error(first_line, lines, match.start(), problem)
-        # Any row numbers are gone from the lines by now, but the heading still has their cell.
-        has_two_columns = len(self._heading or ()) == (3 if self._is_numbered else 2)
-        if has_two_columns and (match := _THREE_CELLS.search(lines)):
-            problem = "has more cells than the heading. Put spaces between the words of an n-gram, and no other column"
-            raise self._error(first_line, lines, match.start(), problem)
 
     def _names_each_word(self) -> bool:
         """Return whether the heading has a column for each word of the n-gram, such as "word1" and "word2"."""
-        return bool(self._heading and len(self._heading) > 2 and _WORD_HEADING.fullmatch(self._heading[0]))
+        return bool(self._heading and len(self._heading) > 2 and NUMBERED_WORD_HEADING.fullmatch(self._heading[0]))
 
     def _error(self, first_line: int, lines: bytes, offset: int, problem: str) -> InputError:
         """Return an error that quotes the line at this byte offset of a block, and then states the problem."""
@@ -232,16 +245,6 @@ def _may_have_spaced_thousands(lines: bytes) -> bool:
     data = np.frombuffer(lines, np.uint8)
     ends = np.flatnonzero((data[4:] == ord("\n")) & (data[:-4] == ord(" ")))
     return bool((data[ends + 2] != ord("\t")).any())
-
-
-def _is_quoted_for_a_reason(cell: bytes) -> bool:
-    """Return whether a cell is enclosed in quotes and needs them, as it holds a quote, a comma or a semicolon.
-
-    A program that leaves its heading unquoted quotes only the cells that need it. In its file, `"hi"` is therefore a
-    word that has quotes.
-    """
-    inside = _QUOTED_CELL.fullmatch(cell)
-    return bool(inside and re.search(rb'[",;]', inside[1]))
 
 
 def _may_start_with_row_numbers(rows: list[bytes]) -> bool:

@@ -60,7 +60,7 @@ def row_batches(
     """
     if dialect.quoting is None and dialect.delimiter not in ("\t", ONE_COLUMN):
         dialect = replace(dialect, quoting="csv")
-    may_warn = dialect.quoting is None and dialect.delimiter == "\t"
+    may_warn = dialect.quoting is None and dialect.delimiter == "\t" and not request.lists_words
     texts = _texts_from(blocks, first_line)
     width = 0  # The number of cells in the first row.
     lines: list[str] = []  # The lines that are not yet in a finished row.
@@ -69,7 +69,8 @@ def row_batches(
         if dialect.quoting is None and '"' in text:
             ahead, is_whole = _read_ahead(text, texts, request)
             texts = chain(ahead[1:], texts)
-            dialect = replace(dialect, quoting=_quoting_of("".join(ahead), is_whole, dialect.delimiter, width))
+            quoting = _quoting_of("".join(ahead), is_whole, dialect.delimiter, width, request.lists_words)
+            dialect = replace(dialect, quoting=quoting)
         lines += io.StringIO(text, newline="").readlines()
         size += len(text)
         if text and size < 2 * unfinished_size:  # A long row is parsed again only when its size has doubled.
@@ -82,10 +83,12 @@ def row_batches(
                 starts.append(first_line + reader.line_num)
         except csv.Error as error:
             if not text or "end of data" not in str(error):
+                remedy = f"give {option('quoting', 'none')}"
+                if request.lists_words:
+                    remedy = "write the file with tabs and no heading"
                 raise InputError(
                     f"{name}, line {starts[-1]}: its quotes do not match ({error}). If quotes enclose cells in this "
-                    f"file, write a quote inside a cell twice. If they are part of the text, give "
-                    f"{option('quoting', 'none')}"
+                    f"file, write a quote inside a cell twice. If they are part of the text, {remedy}"
                 ) from None
         if rows and not width:
             width = len(rows[0])
@@ -144,19 +147,22 @@ def _read_ahead(first: str, later: Iterable[str], request: Request) -> tuple[lis
     return ahead, True
 
 
-def _quoting_of(text: str, is_whole: bool, delimiter: str, width: int) -> str:
+def _quoting_of(text: str, is_whole: bool, delimiter: str, width: int, has_one_line_cells: bool) -> str:
     """Return "csv" or "none" for a TSV file or single column, given a sample of its text that has a quote.
 
     Many such files quote nothing, but "none" is chosen only if the sample is not valid as quoted cells. In a valid
     sample, each quote opens a cell, closes a cell, or is doubled inside a cell. `is_whole` says whether the sample
     reaches the end of the file, and `width` is the number of cells in the header, or 0 if the sample starts with the
-    header.
+    header. `has_one_line_cells` says that no cell can hold a line break, as in a list of words.
     """
-    cell = rf'[^"]*+(?<![^{delimiter}\r\n]){_QUOTED_CELL}'
+    quoted_cell = _QUOTED_CELL.replace('[^"]', r'[^"\r\n]') if has_one_line_cells else _QUOTED_CELL
+    cell = rf'[^"]*+(?<![^{delimiter}\r\n]){quoted_cell}'
     closed = re.match(rf'(?:{cell}"(?=[{delimiter}\r\n]))*+', text)
     rest = text[closed.end() if closed else 0 :]
     if '"' not in rest:
         return "csv"
+    if has_one_line_cells:
+        return "none"
     if re.fullmatch(cell, rest) and (not is_whole or '""' in text):
         return "csv"  # The last cell goes on past the sample, or else this is a quoted file that was cut short.
     if delimiter == ONE_COLUMN:  # Any lines make a column, but doubled quotes show a damaged quoted file.

@@ -78,6 +78,7 @@ class Request:
     share: Share | None = None  # The slice of the file to read, or None for the whole file.
     line_by_line: bool = False  # Whether to yield each line as it arrives, without waiting for later lines.
     suffix: str = ""  # The suffix of the file that is being read, from `Input.suffix`.
+    lists_words: bool = False  # Whether the file is a word table, to which the options for tables do not apply.
 
     @property
     def field(self) -> str:

@@ -1,0 +1,88 @@
+"""Rewriting a frequency list that is a CSV or TSV table as plain rows of an n-gram, a tab and its count."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from tallygram.runtime.errors import InputError, counted, quoted, warn
+from tallygram.text.sources.documents import list_fields
+from tallygram.text.sources.word_tables import (
+    COUNT_HEADING,
+    NUMBER,
+    WordTableLayout,
+    table_with_header,
+    table_without_header,
+)
+
+# A count whose thousands are set apart by commas, apostrophes or spaces, as a spreadsheet may show them.
+_GROUPED_DIGITS = re.compile(r"\d{1,3}([,' \u00a0\u202f\u2019])\d{3}(\1\d{3})*")
+_THREE_ZERO_DECIMALS = re.compile(r"\d{1,3}[.,]000")
+_WORD = re.compile(r"[^ \t\r\n]+")
+
+
+def count_table_of(head: str, name: str) -> WordTableLayout | None:
+    """Return the layout of a count file that is a table, or None if it is not one. `head` is its first text."""
+    return table_with_header(head, name, COUNT_HEADING) or table_without_header(head)
+
+
+def rows_of_table(
+    table: WordTableLayout, blocks: Iterable[tuple[int, bytes]], name: str
+) -> Iterator[tuple[int, bytes]]:
+    """Yield blocks of plain rows, each with the number of its first line. Every row keeps its line number."""
+    word_columns, count_column = table.word_columns(name), _count_column(table, name)
+    counts = [row[count_column].strip() for row in table.sample if count_column < len(row)]
+    has_bare_counts = any(map(str.isdecimal, counts))
+    wordless = 0
+    for records in filter(None, table.rows(blocks, name)):
+        first_line = records[0][0]
+        lines = [""] * (records[-1][0] - first_line + 1)
+        for line, row in records:
+            ngram, count = " ".join([row[column] for column in word_columns]), row[count_column].strip()
+            if not count.isdecimal():
+                count = _bare_count(count, has_bare_counts, table.dialect.delimiter, f"{name}, line {line}")
+            if not ngram.isprintable() and ("\t" in ngram or "\n" in ngram):
+                raise InputError(f"{name}, line {line}: the cell {quoted(ngram)} has a tab or a line break in it")
+            if all(_WORD.search(row[column]) for column in word_columns):
+                lines[line - first_line] = f"{ngram}\t{count}"
+            else:
+                wordless += 1
+        yield first_line, "\n".join([*lines, ""]).encode()
+    if wordless:
+        warn(f"left out {counted(wordless, 'row')} of {name} with a count but an empty cell in place of a word")
+
+
+def _count_column(table: WordTableLayout, name: str) -> int:
+    """Return the index of the column of counts, or raise an InputError if several columns may be that."""
+    if not table.heading:
+        if table.width > 2:
+            raise InputError(
+                f"{name} has rows such as {quoted(table.dialect.delimiter.join(table.sample[0]))}, with more than one "
+                "number. Add a heading that names the columns, with 'ngram' and 'count' among them"
+            )
+        return 1
+    columns = table.columns_named(COUNT_HEADING)
+    # Beside a column named "count", one named "frequency" is a proportion.
+    named_count = [column for column in columns if "count" in table.heading[column].lower()]
+    if len(named_count or columns) > 1:
+        names = list_fields(table.heading[column] for column in columns)
+        raise InputError(f"{name} has the columns {names}, any of which may hold the counts. Rename all but one")
+    return (named_count or columns)[0]
+
+
+def _bare_count(cell: str, has_bare_counts: bool, delimiter: str, location: str) -> str:
+    """Return a cell's count without separators between its thousands, or raise an InputError if it is unclear.
+
+    `has_bare_counts` says whether other counts are only digits, which shows that the column has no fixed decimals.
+    """
+    has_decimal_commas = delimiter == ";"  # Spreadsheets use semicolons where the comma is the decimal mark.
+    is_point_unclear = "." in cell and has_bare_counts
+    is_comma_unclear = "," in cell and not has_bare_counts
+    if _THREE_ZERO_DECIMALS.fullmatch(cell) and (is_point_unclear or is_comma_unclear):
+        raise InputError(
+            f"{location}: in {quoted(cell)}, the mark may separate thousands or decimals. Write each count with digits "
+            "alone"
+        )
+    if (grouped := _GROUPED_DIGITS.fullmatch(cell)) and not (has_decimal_commas and grouped[1] == ","):
+        return cell.replace(grouped[1], "")
+    if not NUMBER.fullmatch(cell):
+        raise InputError(f"{location}: its count, {quoted(cell)}, is not a whole number")
+    return cell

@@ -1,0 +1,148 @@
+"""Finding the columns of a CSV or TSV file that lists words or n-grams, and reading its rows.
+
+A frequency list and a vocabulary are such *word tables*. They go through the same reader as a table of texts, but their
+columns are known by their usual headings, such as `word` and `count`, so no field needs to be named.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from tallygram.io.decoding import Decoding
+from tallygram.runtime.errors import InputError, quoted
+from tallygram.text.sources.delimited import Dialect, Row, row_batches
+from tallygram.text.sources.documents import Request, list_fields
+from tallygram.text.sources.headers import MOST_TITLE_ROWS, Sample, dialect_of, find_header, samples_of
+
+COUNT_HEADING = re.compile(r"((raw|word|token|total)[ _]?)?(counts?|freq|frequency)|freqcount|occurrences", re.I)
+ROW_NUMBER_HEADING = re.compile(r"|#|rank|index|id|no\.?|row|unnamed: 0", re.I)
+WORD_HEADING = re.compile(r"words?|tokens?|terms?|(n-?|uni|bi|tri)grams?|phrase|word ?form|vocab(ulary)?", re.I)
+NUMBER = re.compile(r"[-+]?([\d,]*\.?\d+(e[-+]?\d+)?%?|inf)", re.I)
+# The heading of a column that holds one word of each n-gram.
+NUMBERED_WORD_HEADING = re.compile(r"(w|word|token|gram)[ _]?\d+|(first|second|third)([ _]word)?", re.I)
+# A heading with one of these may belong to another word of the n-gram.
+_NEIGHBOUR_HEADING = re.compile(r"prev|next|context|history|prefix|left|right|follow|preced|before|after", re.I)
+_UNIQ_COUNT = re.compile(r" *\d+(?: |$)")
+_UNIQ_WIDTHS = (7, 4)  # `uniq -c` pads its counts to one of these widths, in its GNU and its BSD version.
+_REQUEST = Request(Decoding(), lists_words=True)
+
+
+@dataclass(frozen=True)
+class WordTableLayout:
+    """Where a word table starts, and how its lines are split."""
+
+    dialect: Dialect
+    heading: Row  # The cells of the header without their padding, or [] if the table has no header.
+    width: int
+    sample: list[Row]  # The first rows below the header.
+    first_line: int = 1  # The line of the header, or else of the first row.
+
+    def columns_named(self, pattern: re.Pattern[str]) -> list[int]:
+        """Return the index of each column whose heading matches."""
+        return [index for index, cell in enumerate(self.heading) if pattern.fullmatch(cell)]
+
+    def word_columns(self, name: str) -> list[int]:
+        """Return the column that holds the words or n-grams, or the columns that hold one word of each n-gram.
+
+        Raises an InputError if the headings leave that open.
+        """
+        if not self.heading:
+            return [0]
+        numbers = {*self.columns_named(COUNT_HEADING), *self.columns_named(ROW_NUMBER_HEADING)}
+        others = [index for index in range(self.width) if index not in numbers]
+        textual = [index for index in range(self.width) if not self._has_only_numbers(index)]
+        named, numbered = self.columns_named(WORD_HEADING), self.columns_named(NUMBERED_WORD_HEADING)
+        neighbours = [index for index in others if _NEIGHBOUR_HEADING.search(self.heading[index])]
+        if numbered and not named:
+            return numbered
+        for candidates in [named] if named else [others, textual]:
+            if len(candidates) == 1 and not set(neighbours + numbered) & set(textual) - set(candidates):
+                return candidates
+        raise InputError(
+            f"{name} has the columns {list_fields(self.heading)}, which may be the words of an n-gram, or an n-gram "
+            "and other facts. Name them word1, word2 and so on if they are words. Otherwise name one of them word, "
+            "and remove any other that holds words"
+        )
+
+    def _has_only_numbers(self, column: int) -> bool:
+        cells = (row[column].strip() for row in self.sample if column < len(row))
+        return all(NUMBER.fullmatch(cell) for cell in cells if cell)
+
+    def rows(self, blocks: Iterable[tuple[int, bytes]], name: str) -> Iterator[list[tuple[int, Row]]]:
+        """Yield batches of rows, each row with its line number and with `width` cells.
+
+        Headers, blank rows and SRILM's comments are left out. Raises an InputError for a row with too many cells.
+        """
+        header = None
+        for batch in row_batches(blocks, self.dialect, name, _REQUEST, self.first_line):
+            if self.heading and header is None:
+                header = batch.rows[0]
+            records = []
+            for line, row in zip(batch.lines, batch.rows, strict=True):
+                if row == header or not "".join(row).strip():
+                    continue
+                if len(row) != self.width:
+                    if len(row) == 1 and row[0].startswith("## "):
+                        continue
+                    if "".join(row[self.width :]).strip():
+                        raise InputError(
+                            f"{name}, line {line}: {quoted(self.dialect.delimiter.join(row))} has more cells than the "
+                            "heading or the first row. Put spaces between the words of an n-gram, and quotes around "
+                            f"a cell that holds {self.dialect.delimiter!r}"
+                        )
+                    row = (row + [""] * self.width)[: self.width]
+                records.append((line, row))
+            yield records
+
+
+def table_with_header(head: str, name: str, *headings: re.Pattern[str]) -> WordTableLayout | None:
+    """Return the layout of a file that has a header with one of these headings, or None if it has no such header.
+
+    `head` is the text at the start of the file. A header has several cells, and none of them is a number.
+    """
+    samples = samples_of(head, Decoding())
+    for sample in samples.values():
+        for line, row in sample[: 1 + MOST_TITLE_ROWS]:
+            cells = [cell.strip() for cell in row]
+            fields = [cell for cell in cells if cell and any(heading.fullmatch(cell) for heading in headings)]
+            if len(cells) < 2 or not fields or any(NUMBER.fullmatch(cell) or "\t" in cell for cell in cells):
+                continue
+            header = find_header(samples, name, Decoding(field=fields[0]))
+            if header and (header.line, header.cells) == (line, row) and _is_above_rows(line, sample):
+                dialect = dialect_of(header, head, Decoding())
+                below = [each for later, each in sample if later > line and each]
+                return WordTableLayout(dialect, [cell.strip('" ') for cell in cells], len(cells), below, line)
+    return None
+
+
+def _is_above_rows(line: int, sample: Sample) -> bool:
+    """Say whether most of the rows below a line have several cells, as they do below a header."""
+    widths = [len(row) for later, row in sample if later > line and row]
+    return 2 * sum(width > 1 for width in widths) >= len(widths)
+
+
+def table_without_header(head: str) -> WordTableLayout | None:
+    """Return the layout of a file whose first rows are each a text and then numbers, split by `,`, `;` or `|`."""
+    for delimiter, sample in samples_of(head, Decoding()).items():
+        rows = [row for _, row in sample if "".join(row)]
+        widths = set(map(len, rows))
+        if delimiter == "\t" or len(widths) != 1 or widths == {1} or any("\t" in row[0] for row in rows):
+            continue
+        # In `the 1,200`, the comma may belong to the number.
+        may_be_thousands = all(re.search(r"\s\d{1,3}$", row[0]) and len(row[1]) == 3 for row in rows)
+        if not may_be_thousands and all(NUMBER.fullmatch(cell) for row in rows for cell in row[1:]):
+            return WordTableLayout(Dialect(delimiter), [], widths.pop(), rows, sample[0][0] + (not sample[0][1]))
+    return None
+
+
+def is_padded_as_by_uniq(lines: list[str]) -> bool:
+    """Say whether each line starts with a count that is padded with spaces, as `uniq -c` writes it."""
+    counts = [match[0].rstrip() if (match := _UNIQ_COUNT.match(line)) else "" for line in lines]
+    padded_widths = {len(count) for count in counts if count.startswith(" ")}
+    return all(counts) and len(padded_widths) == 1 and padded_widths <= set(_UNIQ_WIDTHS)
+
+
+def has_quoted_cells(text: str, name: str) -> bool:
+    """Say whether every quote in some tab-separated lines is valid as the quoting of a cell, and there is one."""
+    batches = row_batches([(1, text.encode())], Dialect("\t"), name, _REQUEST)
+    return '"' in text and next(batches).dialect.quoting == "csv"
