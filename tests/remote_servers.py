@@ -216,6 +216,7 @@ def _point_clients_at(root, patch, home):
     for name, value in hub.items():
         patch.setattr(f"huggingface_hub.constants.{name}", value)
     patch.setattr("s3fs.S3FileSystem.retries", 1)
+    patch.setattr("tallygram.io.remote.retrying.PAUSES", (0, 0))
 
 
 @contextmanager

@@ -19,15 +19,22 @@ NO_UNKNOWN = (
 )
 
 
+def as_lmplz_lists(model):
+    """Return a model's ARPA file with the unigrams <unk>, <s> and </s> moved to the front."""
+    start, unigrams, rest = re.split(rb"(?s)(?<=1-grams:\n)(.*?\n)(?=\n)", saved(model, "m.arpa"))
+    ranks = {b"<unk>": 0, b"<s>": 1, b"</s>": 2}
+    return start + b"".join(sorted(unigrams.splitlines(True), key=lambda row: ranks.get(row.split()[1], 3))) + rest
+
+
 def test_lmplz_flags_and_streams(cli):
     Path("big.txt").write_text("\n".join(TEXT))
     flags = ["-o", 3, "-T", "./lm", "--prune", 0, 1, "--discount_fallback", "--vocab_estimate", 1000]
-    expected = saved(quietly(tg.train, TEXT, 3, prune=[0, 1]), "m.arpa")
+    expected = as_lmplz_lists(quietly(tg.train, TEXT, 3, prune=[0, 1]))
     assert run_process("lmplz", *flags, "-S", "20%", input=Path("big.txt").read_bytes()).stdout == expected
     assert cli("lmplz", *flags, "--memory", 500_000, "--text", "big.txt", "--arpa", "out").status == 0
     assert Path("out").read_bytes() == expected
     skipping = cli("lmplz", "-o", 2, "--skip_symbols", stdin=b"a <unk> b <s> a\n").out
-    assert skipping.encode() == saved(quietly(tg.train, ["a b a"], 2), "m.arpa")
+    assert skipping.encode() == as_lmplz_lists(quietly(tg.train, ["a b a"], 2))
     for flags in (["--interpolate_unigrams", 0, "--vocab_pad", 9], ["--discount_fallback", 1.4], ["--collapse_values"]):
         assert cli("lmplz", "-o", 3, *flags).status == 2
 
@@ -35,15 +42,16 @@ def test_lmplz_flags_and_streams(cli):
 def test_a_vocabulary_limit_drops_ngrams_as_a_cut_off_would(cli):
     Path("words.txt").write_text("a\tc\n")
     limited = cli("lmplz", "-o", 2, "--limit_vocab_file", "words.txt", stdin=b"a c\na c\nb\n").out
-    assert limited.encode() == saved(quietly(tg.train, ["a c", "a c", "b"], 2, prune=[1]), "m.arpa")
+    assert limited.encode() == as_lmplz_lists(quietly(tg.train, ["a c", "a c", "b"], 2, prune=[1]))
 
 
 def test_lmplz_takes_what_scripts_pass(cli):
-    text, expected = "\n".join(TEXT).encode(), saved(quietly(tg.train, TEXT, 3, prune=[0, 0, 1]), "m.arpa").decode()
+    text, expected = "\n".join(TEXT).encode(), as_lmplz_lists(quietly(tg.train, TEXT, 3, prune=[0, 0, 1])).decode()
     for flags in (
         ["--o", 3, "--prune=0", 0, 1, ""],
         ["-o", 3, "--prune", 0, 0, "--prune=1"],
         ["--order=3", "--prune=0 0 1", "-S", "50M", "--interpolate_unigrams"],
+        ["-o3", "--limit_vocab_file", "", "--renumber", "stray", "--temp_prefi", "", "--prune", 0, 0, 1],
     ):
         assert cli("lmplz", *flags, stdin=text).out == expected
     verbose = cli("lmplz", "-o", 3, "--prune", 0, 0, 1, "--verbose_header", stdin=text).out

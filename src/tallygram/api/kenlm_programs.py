@@ -18,6 +18,7 @@ from tallygram.io.files import STANDARD_STREAM
 from tallygram.io.kinds import Kind
 from tallygram.io.opening import Input, kind_of_file, open_input
 from tallygram.io.output import open_output, scratch_parent
+from tallygram.io.remote import write_or_keep
 from tallygram.ngrams.settings import ModelSettings
 from tallygram.runtime.display import printable
 from tallygram.runtime.resources import Resources
@@ -39,7 +40,7 @@ def build_binary(
     engine = engine_of(model)
     check_format(output, "kenlm", engine.scorer.settings.unseen)
     with rows_to_save(engine.stored, resources) as (layout, store):
-        write_kenlm(layout, output, options, store)
+        write_or_keep(output, lambda path: write_kenlm(layout, path, options, store))
     return engine.scorer.settings
 
 
@@ -65,7 +66,7 @@ def save_as_lmplz(model: Model, output: str, resources: Resources, text_name: st
     first_words = (vocabulary.unknown_id, vocabulary.start_id, vocabulary.end_id)
     with rows_to_save(engine.stored, resources) as (layout, _):
         write = partial(write_arpa, layout, comments=header, first_words=first_words)
-        write_with_settings(output, layout.settings, write)
+        write_or_keep(output, lambda path: write_with_settings(path, layout.settings, write))
 
 
 def filter_by_words(model: str, words: str, output: str, mode: str, is_raw: bool, tests_only_history: bool) -> None:

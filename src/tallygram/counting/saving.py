@@ -10,6 +10,7 @@ from tallygram.formats.native.own_files import counts_file_parts
 from tallygram.formats.settings_file import check_output_and_settings, write_with_settings
 from tallygram.io.files import STANDARD_STREAM, PathName
 from tallygram.io.output import is_plain_file, split_compression
+from tallygram.io.remote import write_or_keep
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.counts import CountTrie
 from tallygram.ngrams.layout import open_store_for
@@ -40,10 +41,14 @@ class CountsOutput:
 def save_counts(counts: CountTrie, output: CountsOutput, resources: Resources) -> None:
     """Write finished counts."""
     with open_store_for([counts], resources) as store:
-        if output.format == "srilm":
-            write_with_settings(output.path, counts.settings, partial(write_count_text, counts))
-        else:
-            save_own_file(output.path, *counts_file_parts(counts, store))
+
+        def write(path: PathName) -> None:
+            if output.format == "srilm":
+                write_with_settings(path, counts.settings, partial(write_count_text, counts))
+            else:
+                save_own_file(path, *counts_file_parts(counts, store))
+
+        write_or_keep(output.path, write)
 
 
 def count_format_for(path: PathName, format: str | None) -> str:

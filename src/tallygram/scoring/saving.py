@@ -10,6 +10,7 @@ from tallygram.formats.native.file_sink import FileSink
 from tallygram.formats.settings_file import check_output_and_settings
 from tallygram.io.files import PathName
 from tallygram.io.output import is_plain_file
+from tallygram.io.remote import write_or_keep
 from tallygram.io.run_files import Inputs
 from tallygram.ngrams.compact.compact_layout import CompactLayout
 from tallygram.ngrams.layout import Layout, open_store_for
@@ -61,7 +62,7 @@ def save_model(stored: StoredModel, output: ModelOutput, resources: Resources, u
     """Write a finished model to the output. `unk`, if given, is how the file spells the unknown word."""
     with rows_to_save(stored, resources, output.compact and output.format == "tally") as (layout, store):
         layout = layout.with_settings(unk=unk or layout.settings.unk)
-        write_in_format(layout, output.path, output.format, output.compact, store)
+        write_or_keep(output.path, lambda path: write_in_format(layout, path, output.format, output.compact, store))
 
 
 @contextmanager

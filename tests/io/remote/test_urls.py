@@ -28,6 +28,9 @@ from tests.helpers import SENTENCES, quietly, run_process, saved, trained, zipf_
 from tests.remote_servers import REPOSITORY, serving, until_closed
 from tests.systems import not_under_wine
 
+
+from tests.remote_servers import REPOSITORY, as_json, ranged, serving, until_closed
+
 pytestmark = pytest.mark.xdist_group("remote")
 
 TEXT = "\n".join(SENTENCES).encode()
@@ -489,3 +492,96 @@ def test_a_password_is_sent_and_not_shown(server, password):
     with pytest.raises(tg.InputError, match=f"cannot read http://{server.address}/web/a.txt: .* 401") as raised:
         read(url)
     assert "ter2" not in "".join(traceback.format_exception(raised.value, limit=0))
+
+
+def test_a_public_bucket_is_read_with_the_setting_that_the_message_gives(server):
+    server.store.pipe("bucket/public.txt", TEXT)
+    server.store.chmod("bucket/public.txt", "public-read")
+    # The environment keeps the address of the test server, and the setting that turns off look-ups of metadata.
+    bare = {name: value for name, value in os.environ.items() if "ACCESS_KEY" not in name}
+    command = ["ngrams", "s3://bucket/public.txt", "-n", 1]
+    assert b"FSSPEC_S3_ANON=true" in run_process(*command, env=bare).stderr
+    assert b"cat\t" in run_process(*command, env=bare | {"FSSPEC_S3_ANON": "true"}).stdout
+
+
+@pytest.mark.parametrize("change", ["none", "content", "no tag"])
+def test_a_web_download_goes_on_after_a_503_and_a_lost_connection(server, change):
+    content, gets = os.urandom(150_000).hex().encode(), []
+
+    def answer(request):
+        if request.method == "GET":
+            gets.append(request.headers.get("Range"))
+        if request.method == "GET" and len(gets) in (1, 3):
+            return Response(status=503)
+        is_new = change == "content" and len(gets) > 2
+        tag = {} if change == "no tag" else {"ETag": f'"{is_new}"'}
+        return ranged(request, content[::-1] if is_new else content, **tag)
+
+    server.answers, server.cuts = answer, lambda request: request.method == "GET" and len(gets) == 2
+    if change == "none":
+        assert read(server.url("http", "long.txt")) == content
+        assert gets[-1].startswith("bytes=")
+    else:
+        with pytest.raises(tg.InputError, match="cannot read"):
+            read(server.url("http", "long.txt"))
+
+
+@pytest.mark.parametrize("may_list", [False, True])
+def test_a_role_that_cannot_inspect_its_google_bucket(server, model, may_list):
+    forbidden = ("/b/bucket",) if may_list else ("/b/bucket", "/b/bucket/o")
+    denial = as_json({"error": {"code": 403, "message": "denied"}}, 403)
+    server.answers = lambda request: denial if request.method == "GET" and request.path.endswith(forbidden) else None
+    model.save("gs://bucket/m.arpa")
+    assert tg.load("gs://bucket/m.arpa").ngrams == model.ngrams
+    with pytest.raises(tg.OutputError, match="no such bucket"):
+        model.save("gs://other/m.arpa")
+
+
+def test_an_upload_to_google_goes_in_small_chunks(server):
+    chunks, size = [], 20 << 20
+
+    def answer(request):
+        if request.args.get("uploadType") == "resumable":
+            return Response(headers={"Location": f"http://{server.address}/gs/session"})
+        if request.path != "/gs/session":
+            return None
+        chunks.append(len(request.get_data()))
+        if sum(chunks) < size:
+            return Response(status=308, headers={"Range": f"bytes=0-{sum(chunks) - 1}"})
+        return as_json({"name": "big", "bucket": "bucket", "size": str(size)})
+
+    server.answers = answer
+    with open_output("gs://bucket/big") as out:
+        out.write(bytes(size))
+    assert (sum(chunks), max(chunks)) == (size, 8 << 20)
+
+
+def test_a_repository_that_is_misspelt_or_private_is_named_before_any_work(server, cli, monkeypatch):
+    Path("bad.txt").write_bytes(b"\xff is never read")
+    assert "hf auth login" in cli("train", "bad.txt", "-o", "hf://datasets/owner/dtaa/m.tally").err
+    assert "hf auth login" in cli("train", "hf://datasets/owner/private/a.txt", "-o", "m.tally").err
+    assert "hf auth login" not in cli("train", server.url("hf", "absent.txt"), "-o", "m.tally").err
+    monkeypatch.delenv("HF_TOKEN")
+    assert "not logged in" in cli("train", "bad.txt", "-o", server.url("hf", "m.tally")).err
+
+
+@pytest.mark.parametrize("scheme", STORES)
+@pytest.mark.parametrize("name", ["m.tally", "m.arpa.gz", "c.counts"])
+def test_a_result_whose_upload_fails_is_kept_with_its_settings(server, cli, scheme, name):
+    def refuse_uploads(request):
+        is_upload = request.method == "PUT" or "/upload/" in request.path or "/commit/" in request.path
+        return as_json({"error": {"code": 403, "message": "denied"}}, 403) if is_upload else None
+
+    server.answers = refuse_uploads
+    command, load = ("count", tg.load_counts) if name == "c.counts" else ("train", tg.load)
+    result = cli(command, "corpus.txt", "-n", 2, "--lowercase", "-o", server.url(scheme, name))
+    [kept] = Path("cache").resolve().glob(f"*/{name}")
+    assert (result.status, f"kept as {kept}" in result.err) == (1, True)
+    assert load(kept).tokenizer.lowercase
+
+
+def test_containers_of_one_account_differ_and_chains_are_refused_by_name(server, cli):
+    one, two = (remote.parse_url(f"abfss://{name}@account.dfs.core.windows.net/a") for name in ("one", "two"))
+    assert one.canonical != two.canonical
+    result = cli("train", "simplecache::" + server.put("s3", "a.txt", TEXT), "-o", "m.tally")
+    assert (result.status, "leave out simplecache::" in result.err) == (2, True)

@@ -30,7 +30,7 @@ _MISSING_BY_STATUS = {403: Missing.FORBIDDEN, 404: Missing.NOT_FOUND, 410: Missi
 
 def why_missing(url: str, error: BaseException) -> Missing | None:
     """Return the way in which a library's error says that a file is missing, or None for any other failure."""
-    error = _true_cause(url, error)
+    error = true_cause(url, error)
     if isinstance(error, FileNotFoundError):
         return Missing.NOT_FOUND
     if isinstance(error, PermissionError):
@@ -40,10 +40,10 @@ def why_missing(url: str, error: BaseException) -> Missing | None:
         return None if is_other_fault else Missing.FORBIDDEN
     if scheme_of(url) in GOOGLE and type(error) is OSError and str(error).startswith("Forbidden"):
         return Missing.FORBIDDEN  # gcsfs has no class for a 403, and itself tests the message in this way.
-    return _MISSING_BY_STATUS.get(_http_status(error))
+    return _MISSING_BY_STATUS.get(http_status(error))
 
 
-def _true_cause(url: str, error: BaseException) -> BaseException:
+def true_cause(url: str, error: BaseException) -> BaseException:
     """Return the error behind a FileNotFoundError for a web address, or else the error itself.
 
     fsspec turns every failure to look at a web address, even a refused connection, into a FileNotFoundError.
@@ -53,7 +53,7 @@ def _true_cause(url: str, error: BaseException) -> BaseException:
     return error
 
 
-def _http_status(error: BaseException) -> int:
+def http_status(error: BaseException) -> int:
     """Return the HTTP status in an error from aiohttp or huggingface_hub, or 0 if the error has none."""
     status = getattr(error, "status", None) or getattr(getattr(error, "response", None), "status_code", None)
     return status if isinstance(status, int) else 0
@@ -72,19 +72,36 @@ def explaining(url: str, kind: type[TallygramError] = InputError) -> Iterator[No
     except Exception as error:
         name = parse_url(url).public
         if kind is InputError and why_missing(url, error) is Missing.NOT_FOUND:
-            raise InputError(f"no such file or folder: {name}") from None
+            raise InputError(f"no such file or folder: {name}{_advice_on_access(url, error)}") from None
         verb = "read" if kind is InputError else "write"
         comfort = "" if kind is InputError else ". No partial file is left under that name"
-        raise kind(
-            f"cannot {verb} {name}: {_reason(url, error)}. "
-            f"Check the address, the connection and your credentials{comfort}"
-        ) from None
+        advice = _advice_on_access(url, error) or ". Check the address, the connection and your credentials"
+        if kind is InputError and type(error).__name__ == "NoCredentialsError":  # This is botocore's class.
+            advice = ". Set the AWS_* variables or, to read a public bucket with none, set FSSPEC_S3_ANON=true"
+        raise kind(f"cannot {verb} {name}: {_reason(url, error)}{advice}{comfort}") from None
+
+
+def _advice_on_access(url: str, error: BaseException) -> str:
+    """Return a sentence to add to a message if the Hugging Face Hub may be hiding a repository, or else "".
+
+    The Hub answers for a private repository as it does for one that does not exist.
+    """
+    if scheme_of(url) != HUB:
+        return ""
+    from huggingface_hub.errors import RepositoryNotFoundError  # The error for a gated repository is one of these.
+
+    if not any(isinstance(each, RepositoryNotFoundError) for each in (error, error.__cause__)):
+        return ""
+    return (
+        ". The repository does not exist, or is private or gated. Check its name, which for a data set starts with "
+        "datasets/, and log in with `hf auth login` or set HF_TOKEN"
+    )
 
 
 def _reason(url: str, error: BaseException) -> str:
     """Return one line that says why a request failed, with the URL's secrets removed."""
-    cause = _true_cause(url, error)
-    if is_web(url) and (status := _http_status(cause)) >= 400:
+    cause = true_cause(url, error)
+    if is_web(url) and (status := http_status(cause)) >= 400:
         reason = f"the server answered {status} {getattr(cause, 'message', '')}"
     else:
         reason = str(cause)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, TypeAlias
 
 from tallygram.io.remote.clients import explaining, file_system, why_missing
+from tallygram.io.remote.retrying import with_retries
 from tallygram.io.remote.urls import HUB, is_web, parse_url, scheme_of
 from tallygram.io.remote.web import PAGE_TYPES, WebPageError, open_body
 
@@ -27,6 +28,8 @@ _VERSION_KEYS = (
 def details_of(url: str) -> Details:
     """Ask the server for the current details of a file or folder. The client library's errors are not caught."""
     system, path = file_system(url)
+    if is_web(url):
+        return dict(with_retries(url, lambda: system.info(path)))
     return _details_on_hub(system, path) if scheme_of(url) == HUB else dict(system.info(path))
 
 

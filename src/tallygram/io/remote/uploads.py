@@ -1,13 +1,16 @@
 """Writing and removing remote files."""
 
+import os
+import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tallygram.io.remote.clients import Missing, explaining, file_system, why_missing
+from tallygram.io.remote.clients import Missing, cache_folder, explaining, file_system, why_missing
 from tallygram.io.remote.status import details_unless_missing, exists
-from tallygram.io.remote.urls import BUCKETS, GOOGLE, HUB, S3, is_web, parse_url, scheme_of
-from tallygram.runtime.errors import OutputError
+from tallygram.io.remote.urls import BUCKETS, GOOGLE, HUB, S3, is_web, parse_url, scheme_of, url_of
+from tallygram.runtime.errors import InputError, OutputError, either
 
 _LEAST_PART_BYTES, _MOST_PARTS = 1 << 23, 9000  # S3 takes up to 10,000 parts, each of 5 MiB or more.
 
@@ -15,27 +18,68 @@ _LEAST_PART_BYTES, _MOST_PARTS = 1 << 23, 9000  # S3 takes up to 10,000 parts, e
 def require_writable(url: str) -> None:
     """Raise an error if it is already clear, without writing anything, that an upload to this URL would fail.
 
-    This finds a URL that cannot name an output, a missing library or bucket, and a bucket's server that does not
-    answer.
+    This finds a URL that cannot name an output, a missing library, bucket or repository, and a server that does
+    not answer.
     """
     if is_web(url) or url.endswith("/") or "*" in url:
         problem = "a web address can only be read" if is_web(url) else "give the name of one file"
         raise OutputError(f"cannot write {parse_url(url).public}: {problem}")
     with explaining(url, OutputError):
         system, path = file_system(url)
+        if scheme_of(url) == HUB:
+            _require_repository(system, path)
         if scheme_of(url) not in BUCKETS:
             return
         bucket, _, key = path.partition("/")
         if not key:
             raise IsADirectoryError("it is a bucket, so add the name of a file")
         try:
-            system.info(bucket)
+            if scheme_of(url) in GOOGLE:  # `info` would report a bucket that the user may not inspect as missing.
+                system.call("GET", "b/{}", bucket)
+            else:
+                system.info(bucket)
         except Exception as error:
             missing = why_missing(url, error)
             if missing is Missing.NOT_FOUND:
                 raise OSError("there is no such bucket") from None
             if missing is not Missing.FORBIDDEN:  # A user may be allowed to write to a bucket but not to inspect it.
                 raise
+
+
+def _require_repository(system: Any, path: str) -> None:
+    """Raise an error unless a path on the Hub names a file in a repository that exists, and the user is logged in."""
+    from huggingface_hub import get_token
+
+    system.invalidate_cache()  # The library would remember a missing repository even after it is made.
+    target = system.resolve_path(path)
+    if not (getattr(target, "path_in_repo", "") or getattr(target, "path", "")):
+        raise IsADirectoryError("it is a repository, so add the name of a file")
+    if not (system.token or get_token()):
+        raise PermissionError("you are not logged in; run `hf auth login`, or set HF_TOKEN")
+
+
+def write_or_keep(path: str | os.PathLike[str], write: Callable[[Any], None]) -> None:
+    """Call `write` with the path of a finished model or counts. If the path is a URL and that fails, keep the result.
+
+    It is then written again, to a new folder in the cache, and the OutputError says where. Writing it again also keeps
+    any settings file, and covers a server that was already gone before the upload began.
+    """
+    try:
+        write(path)
+    except (InputError, OutputError) as error:
+        if not (url := url_of(path)):
+            raise
+        import tempfile
+
+        folder = Path(tempfile.mkdtemp(prefix="not-uploaded-", dir=cache_folder()))
+        kept = folder / parse_url(url).location.rpartition("/")[2]
+        try:
+            write(kept)
+        except OutputError:  # The fault was not the upload's.
+            shutil.rmtree(folder, ignore_errors=True)
+            raise error from None
+        message = either(error.for_command_line, str(error))
+        raise OutputError(f"{message}. The result is kept as {kept}: upload the files of that folder") from None
 
 
 def upload(file: Path, url: str) -> None:
@@ -46,7 +90,7 @@ def upload(file: Path, url: str) -> None:
             part_bytes = max(_LEAST_PART_BYTES, file.stat().st_size // _MOST_PARTS)
             system.put_file(str(file), path, chunksize=part_bytes, max_concurrency=1)
         elif scheme_of(url) in GOOGLE:  # Like S3, this store shows a file only once all of it has arrived.
-            system.put_file(str(file), path)
+            system.put_file(str(file), path, chunksize=_LEAST_PART_BYTES)  # gcsfs holds several copies of a chunk.
         elif scheme_of(url) == HUB:
             _commit_to_hub(file, url, system, path)
         else:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from tallygram.io.paths import with_slashes
+from tallygram.runtime.errors import UsageError
 
 WEB = ("http", "https")
 S3 = ("s3", "s3a")
@@ -16,6 +17,7 @@ HUB = "hf"
 _AZURE = ("abfs", "abfss", "az", "wasb", "wasbs")  # Their container@account holds no credentials.
 _USUAL_SCHEME = {"s3a": "s3", "gcs": "gs"}
 _SCHEME = re.compile(r"([a-z][a-z0-9+]+):(//?)")  # A scheme has two characters or more, unlike a Windows drive.
+_CHAIN = re.compile(r"((?:[a-z]\w+::)+)[a-z][a-z0-9+]+:[/\\]")  # As in simplecache::s3://bucket/key.
 _HOST_AND_PORT = re.compile(r"(\[.*\]|[^:]*)(:\d+)?")
 _WEB_QUERY = re.compile(r"[?#]")
 _STORE_QUERY = re.compile(r"\?[\w.-]+=")  # In a store's URL, any other question mark is a wildcard.
@@ -54,9 +56,11 @@ def url_of(path: object) -> str | None:
     """Return a string or path as a URL, or None if it is not a URL.
 
     `pathlib.Path` drops repeated slashes, as in s3:/bucket/key, so the slashes after the scheme are put back. On
-    Windows it also turns them into backslashes, and that is undone too.
+    Windows it also turns them into backslashes, and that is undone too. Raises a UsageError for a chain of URLs.
     """
     name = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if isinstance(name, str) and (chained := _CHAIN.match(name)) and not os.path.exists(name):
+        raise UsageError(f"fsspec's chained URLs are not supported, so leave out {chained[1]} before the address")
     if not isinstance(name, str) or not (match := _SCHEME.match(with_slashes(name))):
         return None
     scheme, slashes = match.groups()

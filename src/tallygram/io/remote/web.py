@@ -3,19 +3,21 @@
 import io
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 from urllib.parse import unquote
 
 from tallygram.io.compression import open_decompressor
 from tallygram.io.kinds import recognise
 from tallygram.io.remote.clients import explaining, file_system
+from tallygram.io.remote.retrying import may_pass, with_retries
 from tallygram.io.remote.urls import parse_url
 from tallygram.runtime.errors import InputError
 
 PAGE_TYPES = ("text/html", "application/xhtml+xml")
 
 _COMPRESSION_OF_ENCODING = {"": None, "identity": None, "gzip": "gz", "x-gzip": "gz", "zstd": "zst"}
+_VERSION_MARKS = ("ETag", "Last-Modified")
 _HEAD_BYTES = 1 << 12
 _JSON_OR_BINARY = re.compile(rb"\s*\{|.*[\0-\x08]", re.DOTALL)
 
@@ -57,6 +59,60 @@ class WebBody(io.RawIOBase):
         return data
 
 
+class _Transfer:
+    """The bytes of a file as its server sends them. After a lost connection, the rest is asked for if that is safe.
+
+    It is safe if the server takes ranges, and gives a tag or a date by which it can tell that the file is the same.
+    """
+
+    def __init__(self, url: str, size: int | None) -> None:
+        self._url, self._size = url, size
+        self._received = 0
+        self._file = with_retries(url, lambda: self._request({}))
+        self.response = self._file.r  # The first response.
+        headers = self.response.headers
+        tag = headers.get("ETag", "")
+        self._version = tag if tag.startswith('"') else headers.get("Last-Modified")  # A weak tag starts with W/.
+        is_encoded = headers.get("Content-Encoding", "identity") != "identity"
+        self._can_resume = bool(self._version) and headers.get("Accept-Ranges") == "bytes" and not is_encoded
+
+    def _request(self, headers: dict[str, str]) -> Any:
+        """Send a request with these further headers, and return fsspec's file object for the response."""
+        system, path = file_system(self._url)
+        # Many web servers cannot send part of a file. A block size of 0 reads it in one request, with no seeking.
+        # fsspec then has no use for the size, but would ask the server again if it were given none.
+        return system.open(path, "rb", block_size=0, size=self._size or 1, headers=headers)
+
+    def read(self, size: int) -> bytes:
+        """Return up to `size` more bytes, or none at the end of the file."""
+        try:
+            data: bytes = self._file.read(size)
+        except Exception as error:
+            if not (self._can_resume and may_pass(self._url, error)):
+                raise
+            data = with_retries(self._url, lambda: self._read_from_new_request(size))
+        self._received += len(data)
+        return data
+
+    def _read_from_new_request(self, size: int) -> bytes:
+        """Ask for the rest of the file, and return up to `size` bytes of it."""
+        self._file.close()
+        wanted = {"Range": f"bytes={self._received}-", "If-Range": self._version, "Accept-Encoding": "identity"}
+        self._file = self._request(wanted)
+        headers = self._file.r.headers
+        # A server may ignore If-Range, so the marks of the version are compared here too.
+        first = self.response.headers
+        is_same_file = all(headers[mark] == first[mark] for mark in _VERSION_MARKS if mark in headers and mark in first)
+        is_the_rest = re.fullmatch(rf"bytes {self._received}-(\d+)/(\d+)", headers.get("Content-Range", ""))
+        if not (is_same_file and is_the_rest and int(is_the_rest[1]) + 1 == int(is_the_rest[2])):
+            raise OSError("the connection was lost, and by then the file had changed or could not be resumed")
+        data: bytes = self._file.read(size)
+        return data
+
+    def close(self) -> None:
+        self._file.close()
+
+
 @contextmanager
 def open_body(url: str, size: int | None) -> Iterator[WebBody]:
     """Request a file from a web server, and yield the response's body with any Content-Encoding undone.
@@ -66,11 +122,8 @@ def open_body(url: str, size: int | None) -> Iterator[WebBody]:
     """
     with ExitStack() as stack:
         with explaining(url):
-            system, path = file_system(url)
-            # Many web servers cannot send part of a file. A block size of 0 reads it in one request, with no seeking.
-            # fsspec then has no use for the size, but would ask the server again if it were given none.
-            content = stack.enter_context(system.open(path, "rb", block_size=0, size=size or 1))
-            response = content.r
+            content: Any = stack.enter_context(closing(_Transfer(url, size)))
+            response = content.response
             if response.status not in (200, 203):  # To aiohttp, any status below 400 is a success.
                 raise OSError(f"the server answered {response.status} {response.reason}, and not with the file")
             # aiohttp checks a length that comes with the body. Without one, a lost connection looks like the end.
