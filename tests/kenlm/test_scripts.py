@@ -145,7 +145,7 @@ def test_a_list_gives_a_binary_its_spellings(cli, kind):
     assert back.keys() == original.keys() if "-q" in kind else back == original
     spelt = pickle.loads(pickle.dumps(tg.load("bare.bin", vocab=words)))
     assert quietly(spelt.predict, "w0") == quietly(tg.load("whole.bin").predict, "w0")
-    for command in (["ngrams", "-n", 2], ["perplexity", "corpus.txt"], ["filter", "corpus.txt"]):
+    for command in (["ngrams", "-n", 2], ["perplexity", "corpus.txt"], ["generate", "--seed", 1]):
         verb, *rest = command
         assert cli(verb, "bare.bin", *rest, "--vocab", "w.txt").out == cli(verb, "whole.bin", *rest).out != ""
     with pytest.raises(tg.InputError, match=f"lacks 3 of the {len(words)} words"):

@@ -13,7 +13,7 @@ from tallygram.analysis.splitting import ShuffledText
 from tallygram.analysis.statistics import Statistics, gather_statistics
 from tallygram.analysis.study import Study
 from tallygram.api.building import DEFAULT_ORDER, count_in_memory, load_counts
-from tallygram.api.loading import LoadOptions, SettingsOptions, load
+from tallygram.api.loading import LoadOptions, OverrideOptions, load
 from tallygram.counting.counts import Counts, trie_of
 from tallygram.counting.encoded import EncodedText
 from tallygram.formats.models import MODEL_KINDS
@@ -139,8 +139,8 @@ def open_if_saved(source: Source, options: AnalysisOptions) -> tuple[Source, Ana
         used: Mapping[str, object] = options_in(LoadOptions, options)
         opened = load(source, **options_in(LoadOptions, used))
     elif kind == Kind.COUNTS:
-        used = options_in(SettingsOptions, options)
-        opened = load_counts(source, threads=options.get("threads"), **options_in(SettingsOptions, used))
+        used = options_in(OverrideOptions, options)
+        opened = load_counts(source, threads=options.get("threads"), **options_in(OverrideOptions, used))
     else:
         return source, options
     return opened, options_in(AnalysisOptions, {name: value for name, value in options.items() if name not in used})

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Annotated, TypedDict, Unpack
 
-from tallygram.api.loading import SettingsOptions, tokenizer_asked_for
+from tallygram.api.loading import OverrideOptions, tokenizer_asked_for
 from tallygram.api.outputs import ModelOutputOptions, OutputOptions, counts_output, model_output
 from tallygram.counting.counts import Counts, files_behind, sum_of_counts, trie_of, with_rules, with_trie
 from tallygram.counting.encoded import EncodedText
@@ -71,7 +71,7 @@ class EstimateOptions(PruningOptions, ReadingOptions, ResourceOptions, ModelOutp
     """The options of `estimate`."""
 
 
-class LoadCountsOptions(SettingsOptions, EncodingOptions, ResourceOptions, DaskOptions):
+class LoadCountsOptions(OverrideOptions, EncodingOptions, ResourceOptions, DaskOptions):
     """The options of `load_counts`."""
 
 

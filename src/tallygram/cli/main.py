@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import warnings
+from argparse import ArgumentParser
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -108,31 +109,32 @@ def run(arguments: Sequence[str], starts_process: bool = False) -> int:
 
     With `starts_process`, the process belongs to this one command, and its memory management is tuned for it.
     """
+    in_use: list[ArgumentParser] = []
     try:
         with warnings.catch_warnings(), show_progress():
             warnings.simplefilter("always", TallygramWarning)
-            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            warnings.showwarning = lambda message, *_, **__: _say("warning", message, in_use)
             if starts_process and arguments and arguments[0] in COMMANDS:
                 _prepare_process(arguments[0])
-            status = _dispatch(arguments)
+            status = _dispatch(arguments, in_use)
             if sys.stdout:
                 sys.stdout.flush()
             return status
     except TallygramError as error:
-        _say("error", error)
+        _say("error", error, in_use)
         return 2 if isinstance(error, UsageError) else 1
     except OSError as error:
         from tallygram.io.output import is_closed_pipe
 
         if is_closed_pipe(error):  # The reader has all that it wants, as `head` does.
             return _CLOSED_PIPE_STATUS
-        _say("error", error)
+        _say("error", error, in_use)
         return 1
     except MemoryError:
-        _say("error", "out of memory; give a smaller --memory where the command takes one, or use a lower order")
+        _say("error", "out of memory. Give a smaller --memory. A smaller model or input also needs less", in_use)
         return 1
     except KeyboardInterrupt:
-        _say("error", "interrupted")
+        _say("error", "interrupted", in_use)
         return _INTERRUPTED_STATUS
 
 
@@ -148,35 +150,26 @@ def _prepare_process(command: str) -> None:
         keep_freed_memory()
 
 
-def _dispatch(arguments: Sequence[str]) -> int:
-    """Parse the arguments, check the files that they name, and run the command. Return its exit status."""
-    parser = _Parser(prog="tallygram", description="Fast n-gram language models.", epilog="example: tallygram demo")
-    parser.add_argument("--version", action="version", version=f"tallygram {__version__}")
-    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
-    commands = {}
-    # Importing every command takes time, so that is done only when the help or an error must list them all.
-    needed = arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS
-    for name in needed:
-        module = _module_of(name, arguments)
-        command = subparsers.add_parser(
-            name,
-            help=module.SUMMARY,
-            description=module.SUMMARY,
-            epilog=f"example:\n  {module.EXAMPLE}",
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-            allow_abbrev=False,
-        )
-        commands[name] = (module, command)
-    if not arguments or arguments[0] not in commands:
+def _dispatch(arguments: Sequence[str], in_use: list[ArgumentParser]) -> int:
+    """Parse the arguments, check the files that they name, and run the command. Return its exit status.
+
+    The command's parser is appended to `in_use` once the arguments are parsed, so that messages can be fitted to it.
+    """
+    if not arguments or arguments[0] not in COMMANDS:
+        parser = _Parser(prog="tallygram", description="Fast n-gram language models.", epilog="example: tallygram demo")
+        parser.add_argument("--version", action="version", version=f"tallygram {__version__}")
+        subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
+        for name in COMMANDS:  # Importing every command takes time, so it is done only here, to list them all.
+            subparsers.add_parser(name, help=_module_of([name]).SUMMARY)
         parser.parse_args(arguments)
         parser.print_help(sys.stderr)
         return 2
-    module, command = commands[arguments[0]]
-    module.add_arguments(command)
+    module, command = _module_of(arguments), parser_of(arguments)
     rest = list(arguments[1:])
     if hasattr(module, "prepared"):
         rest = module.prepared(rest)
     options = command.parse_intermixed_args(rest)
+    in_use.append(command)
     if hasattr(module, "complete"):
         module.complete(options)
     from tallygram.cli.files import check_files
@@ -185,19 +178,39 @@ def _dispatch(arguments: Sequence[str]) -> int:
     return module.run(options) or 0
 
 
-def _module_of(command: str, arguments: Sequence[str]) -> Any:
+def parser_of(arguments: Sequence[str]) -> ArgumentParser:
+    """Return the parser for a command line, whose first argument is one of the `COMMANDS`."""
+    module = _module_of(arguments)
+    parser = _Parser(
+        prog=f"tallygram {arguments[0]}",
+        description=module.SUMMARY,
+        epilog=f"example:\n  {module.EXAMPLE}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.set_defaults(flag_spellings=getattr(module, "FLAG_SPELLINGS", {}))
+    module.add_arguments(parser)
+    return parser
+
+
+def _module_of(arguments: Sequence[str]) -> Any:
     """Import a command's module. The name `filter` stands for KenLM's program if the arguments are that program's."""
-    if command == "filter" and len(arguments) > 1 and arguments[0] == command:
+    command, *rest = arguments
+    if command == "filter":
         from tallygram.cli.kenlm_filter import is_meant
 
-        if is_meant(list(arguments[1:])):
+        if is_meant(rest):
             command = "kenlm_filter"
     return importlib.import_module(f"tallygram.cli.{command}")
 
 
-def _say(kind: str, message: object) -> None:
-    """Print an error or a warning on standard error, in its wording for the command line."""
+def _say(kind: str, message: object, in_use: list[ArgumentParser]) -> None:
+    """Print an error or a warning on standard error, in its wording for the command whose parser is `in_use`."""
     text = message.for_command_line if isinstance(message, Message) else str(message)
+    if in_use:
+        from tallygram.cli.advice import fitted_to_command
+
+        text = fitted_to_command(text, in_use[0])
     from tallygram.io.remote import public_name  # The parser's messages repeat arguments, which may be secret URLs.
 
     print(f"tallygram: {kind}: {printable(public_name(text))}", file=sys.stderr)

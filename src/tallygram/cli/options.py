@@ -10,7 +10,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tallygram.api.loading import OverrideOptions, open_models
+from tallygram.api.loading import LoadOptions, open_models
 from tallygram.cli.files import InputName, tokenizer_name
 from tallygram.io.decoding import ID_TYPES, QUOTINGS, Decoding, EncodingOptions, ReadingOptions
 from tallygram.io.files import STANDARD_STREAM
@@ -159,32 +159,33 @@ def decoding(options: Namespace) -> dict[str, Any]:
     return keywords(EncodingOptions, options)
 
 
-def add_model(parser: ArgumentParser) -> None:
-    """Add the argument MODEL, and the flags that say how to open it."""
+def add_model(parser: ArgumentParser, takes_words: bool = True) -> None:
+    """Add the argument MODEL, and the flags that say how to open it. `takes_words` adds `--vocab` among them."""
     parser.add_argument("model", type=InputName, metavar="MODEL", help="a model file, an ARPA file or a KenLM binary")
     add_model_options(parser)
+    if takes_words:
+        parser.add_argument(
+            "--vocab", type=InputName, metavar="FILE", help="the words of a KenLM binary built without them (-v)"
+        )
 
 
 def add_model_options(parser: ArgumentParser) -> None:
     """Add a flag for each of the `OverrideOptions`, and `--threads`."""
     add_tokenizer(parser, "as the model says; whitespace for ARPA")
     parser.add_argument("--unk", metavar="WORD", help="how ARPA spells the unknown word (default: <unk>)")
-    parser.add_argument(
-        "--vocab", type=InputName, metavar="FILE", help="the words of a KenLM binary that was built without them (-v)"
-    )
     add_threads(parser)
 
 
 def load_model(options: Namespace) -> Model:
     """Open the command's MODEL. `--encoding` is not applied to it, since that flag is for the command's text."""
-    overrides = options_in(OverrideOptions, vars(options))
+    overrides = options_in(LoadOptions, vars(options))
     [model] = open_models([options.model], overrides, resources_for(options.threads), "this command")
     return model
 
 
-def add_model_and_text(parser: ArgumentParser) -> None:
+def add_model_and_text(parser: ArgumentParser, takes_words: bool = True) -> None:
     """Add the arguments MODEL and TEXT, and the flags that say how to read each."""
-    add_model(parser)
+    add_model(parser, takes_words)
     parser.add_argument(
         "text",
         type=InputName,

@@ -13,7 +13,7 @@ EXAMPLE = "tallygram prune big.arpa.gz --max-ngrams 1000000 -o small.tally"
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Declare the arguments of `prune`."""
-    shared.add_model(parser)
+    shared.add_model(parser, takes_words=False)  # Its own --vocab names the words to keep.
     add_output(parser)
     parser.add_argument(
         "--max-ngrams", type=shared.quantity, metavar="N", help="keep the N n-grams that matter most, such as 2M"

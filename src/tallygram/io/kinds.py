@@ -9,14 +9,14 @@ MODEL_MAGIC = b"\x89tallygram model"
 COUNTS_MAGIC = b"\x89tallygram count"
 CACHE_MAGIC = b"\x89tallygram cache"
 # This completes the sentence "Counts go ..." in a message, for the command line or for Python.
-COUNTS_GO = either("after --counts, as in `tallygram train --counts FILE`", "to `load_counts`")
+COUNTS_GO = either("after --counts. `tallygram train --counts FILE` makes a model of counts", "to `load_counts`")
 
 
 class Kind(Enum):
     """A kind of file that is not plain text. Each value completes "it is ..." in a message, often with a remedy."""
 
     MODEL = "a tallygram model file"
-    COUNTS = f"a tallygram counts file, which goes {COUNTS_GO}"
+    COUNTS = f"a tallygram counts file. It goes {COUNTS_GO}"
     CACHE = "a tallygram cache, which `tg.Cache.load` opens"
     ARPA = "an ARPA model"
     KENLM = "a KenLM binary model"

@@ -25,7 +25,6 @@ from tallygram.io.output import open_output
 from tallygram.io.run_files import Inputs
 from tallygram.scoring.model import engine_of
 from tests.helpers import SENTENCES, quietly, run_process, saved, trained, zipf_sentences
-from tests.remote_servers import REPOSITORY, serving, until_closed
 from tests.systems import not_under_wine
 
 
@@ -537,6 +536,7 @@ def test_a_role_that_cannot_inspect_its_google_bucket(server, model, may_list):
         model.save("gs://other/m.arpa")
 
 
+@pytest.mark.filterwarnings("ignore:Sending a large body")  # aiohttp says this of each chunk that gcsfs sends.
 def test_an_upload_to_google_goes_in_small_chunks(server):
     chunks, size = [], 20 << 20
 

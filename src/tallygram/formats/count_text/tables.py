@@ -31,6 +31,7 @@ def rows_of_table(
     word_columns, count_column = table.word_columns(name), _count_column(table, name)
     counts = [row[count_column].strip() for row in table.sample if count_column < len(row)]
     has_bare_counts = any(map(str.isdecimal, counts))
+    is_ranked = bool(table.heading) and table.heading[0].lower() == "rank"
     wordless = 0
     for records in filter(None, table.rows(blocks, name)):
         first_line = records[0][0]
@@ -41,10 +42,12 @@ def rows_of_table(
                 count = _bare_count(count, has_bare_counts, table.dialect.delimiter, f"{name}, line {line}")
             if not ngram.isprintable() and ("\t" in ngram or "\n" in ngram):
                 raise InputError(f"{name}, line {line}: the cell {quoted(ngram)} has a tab or a line break in it")
-            if all(_WORD.search(row[column]) for column in word_columns):
-                lines[line - first_line] = f"{ngram}\t{count}"
-            else:
+            if not all(_WORD.search(row[column]) for column in word_columns):
                 wordless += 1
+            elif is_ranked and any(map(str.isalpha, row[0])):
+                raise InputError(f"{name}, line {line}: it does not start with a row number, as the heading says")
+            else:
+                lines[line - first_line] = f"{ngram}\t{count}"
         yield first_line, "\n".join([*lines, ""]).encode()
     if wordless:
         warn(f"left out {counted(wordless, 'row')} of {name} with a count but an empty cell in place of a word")
