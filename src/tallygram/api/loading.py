@@ -1,6 +1,6 @@
 """Opening a saved model. This module imports nothing of training, so that commands which only query start quickly."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Annotated, TypedDict, Unpack
 
@@ -17,7 +17,7 @@ from tallygram.ngrams.sink import Sink
 from tallygram.ngrams.trie import LOG_ZERO
 from tallygram.runtime.budget import Memory
 from tallygram.runtime.errors import DecodingError, UsageError, either
-from tallygram.runtime.options import Option, refuse_options, takes_options
+from tallygram.runtime.options import Option, options_in, refuse_options, takes_options
 from tallygram.runtime.resources import Resources
 from tallygram.scoring._probing_scorer import ProbingScorer
 from tallygram.scoring.model import Model, require_model_or_path
@@ -47,6 +47,10 @@ class OverrideOptions(TypedDict, total=False):
 class LoadOptions(OverrideOptions, EncodingOptions, ResourceOptions, total=False):
     """The options of `load`."""
 
+    vocab: Annotated[
+        PathName | Iterable[str] | None,
+        Option(None, "The words of a KenLM binary that was built without them (`-v`), as a file or an iterable."),
+    ]
     from_format: Annotated[
         str | None,
         Option(
@@ -102,7 +106,7 @@ def open_models(
         except DecodingError as error:  # Its message advises the encoding options, which here apply only to text.
             remedy = either("`tallygram convert`", "tg.load")
             message = either(error.for_command_line, str(error))
-            raise DecodingError(f"{message}. For a model, give those options to {remedy} first") from None
+            raise DecodingError(f"{message}. For a model, give the encoding to {remedy} first") from None
         if isinstance(stored, Layout):
             resources = resources.reserving(resting_bytes(stored))
         opened.append(Model(stored))
@@ -135,7 +139,8 @@ def read_as_asked(
     if from_format not in (None, "nemo"):
         raise UsageError(f'from_format must be "nemo", not {from_format!r}; every other format shows in its content')
     reading = ModelReading(decoding, unk or UNKNOWN, settings=use, override=override, is_nemo=bool(from_format))
-    model = read_model(path, resources, reading, sink)
+    word_list = options_in(LoadOptions, options).get("vocab")
+    model = read_model(path, resources, replace(reading, word_list=word_list), sink)
     if resources.budget.is_given:
         _require_file_to_fit(model, resources)
     return model

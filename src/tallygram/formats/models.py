@@ -19,7 +19,7 @@ from tallygram.formats.foreign_names import refuse_foreign_name
 from tallygram.formats.kenlm_binary.header import KenlmHeader, Sections
 from tallygram.formats.kenlm_binary.options import COMPACT_TRIE, KenlmOptions
 from tallygram.formats.kenlm_binary.probing import ProbingFile
-from tallygram.formats.kenlm_binary.words import HashedVocabulary
+from tallygram.formats.kenlm_binary.words import HashedVocabulary, has_own_words
 from tallygram.formats.native.file_sink import save_own_file
 from tallygram.formats.native.own_files import model_file_parts, read_model_file
 from tallygram.formats.settings_file import SettingsFile, is_marked, needs_settings, write_with_settings
@@ -44,6 +44,7 @@ from tallygram.text.words.vocabulary import UNKNOWN
 if TYPE_CHECKING:
     from tallygram.formats.arpa.mending import RowReader
     from tallygram.formats.arpa.reading import SortedRows
+    from tallygram.text.vocabulary_rules import WordList
 
 StoredModel: TypeAlias = Layout | ProbingFile
 
@@ -71,6 +72,7 @@ class ModelReading:
     missing_unknown: float = -math.inf  # The log probability of the unknown word, if the file lacks that word.
     settings: SettingsUse = SettingsUse.REQUIRED
     override: Callable[[ModelSettings], ModelSettings] | None = None  # Applies the user's options to the settings.
+    word_list: "WordList | None" = None  # The spellings for a KenLM file that was built without them.
     is_nemo: bool = False  # Whether the model's words are NeMo's spellings of token ids.
     left_out: dict[str, float] = field(default_factory=dict)  # Unigrams to add, from the file's settings.
 
@@ -107,6 +109,8 @@ def _read_with_settings(path: PathName, resources: Resources, reading: ModelRead
     """
     held_warnings: set[str] = set()
     with _opening_model(path) as opened:
+        if reading.word_list is not None and opened.kind != Kind.KENLM:
+            raise has_own_words(opened.name)
         if opened.kind == Kind.MODEL:
             return read_model_file(opened.whole(), opened.name, resources)
         if opened.kind and opened.kind not in MODEL_KINDS:
@@ -162,7 +166,7 @@ def _read_exported(
         content = opened.whole()
         if settings_file:
             settings_file.add_content(Sections(content, opened.name).data)
-        return _read_kenlm(content, opened.name, resources, reading.decoding)
+        return _read_kenlm(content, opened.name, resources, reading)
     from tallygram.formats.arpa.syntax import ArpaReader
 
     lines = opened.lines(reading.decoding) if reading.decoding else _raw_lines(opened)
@@ -217,15 +221,24 @@ def _raw_lines(opened: Input) -> Iterator[tuple[int, bytes]]:
         yield first_line, data if data.isascii() else data.decode().encode("latin-1").removeprefix(codecs.BOM_UTF8)
 
 
-def _read_kenlm(content: bytes | MappedFile, name: str, resources: Resources, decoding: Decoding | None) -> StoredModel:
+def _read_kenlm(content: bytes | MappedFile, name: str, resources: Resources, reading: ModelReading) -> StoredModel:
     """Open a KenLM binary file. A probing file is used in place, and a trie is converted to our own layout."""
     header = KenlmHeader.read(Sections(content, name))
+    spell = None
+    if reading.word_list is not None:
+        from tallygram.formats.kenlm_binary.word_list import spelt_from_list
+
+        if header.has_words:
+            raise has_own_words(name)
+        spell = partial(spelt_from_list, word_list=reading.word_list, name=name, decoding=reading.decoding)
     if not header.is_trie:
-        return ProbingFile.read(content, name, decoding)
+        return ProbingFile.read(content, name, reading.decoding, spell)
     from tallygram.formats.kenlm_binary.trie_read import TrieFileRows
 
-    model = _mend_and_sort(TrieFileRows(content, name, decoding), resources).write_to(ArraySink())
-    words = model.vocabulary if header.has_words else HashedVocabulary(model.vocabulary.text, model.vocabulary.offsets)
+    model = _mend_and_sort(TrieFileRows(content, name, reading.decoding, spell), resources).write_to(ArraySink())
+    words = model.vocabulary
+    if not (header.has_words or spell):
+        words = HashedVocabulary(words.text, words.offsets)
     return replace(model, vocabulary=words).with_settings(quantized=header.is_quantized)
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -117,8 +117,10 @@ class RowPrinter:
                 sizes[order - 1] = sum(len(rows.values) for rows in kept_blocks)
         return sizes
 
-    def write_order(self, order: int, out: Writer, advance: Advance, with_backoffs: bool = False) -> None:
-        """Print all the rows of one order on all threads, and write them in sequence."""
+    def write_order(
+        self, order: int, out: Writer, advance: Advance, with_backoffs: bool = False, first_rows: Sequence[int] = ()
+    ) -> None:
+        """Print all the rows of one order on all threads, and write them in sequence, but `first_rows` first."""
 
         def start_printing(block: slice) -> Iterable[Bytes]:
             """Print the block's first buffer now. If long words need more buffers, those are printed when read."""
@@ -126,6 +128,11 @@ class RowPrinter:
             return chain(list(islice(buffers, 1)), buffers)
 
         row_blocks = self._blocks(order)
+        if first_rows:
+            edges = {edge for block in row_blocks for edge in (block.start, block.stop)}
+            edges |= {edge for row in first_rows for edge in (row, row + 1)}
+            later_blocks = [slice(start, stop) for start, stop in pairwise(sorted(edges)) if start not in first_rows]
+            row_blocks = [slice(row, row + 1) for row in first_rows] + later_blocks
         for block, buffers in zip(row_blocks, parallel.stream(start_printing, row_blocks), strict=True):
             for lines in buffers:
                 out.write(lines)

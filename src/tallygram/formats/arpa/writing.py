@@ -1,5 +1,7 @@
 """Writing ARPA in the strict form that every reader takes."""
 
+from collections.abc import Sequence
+
 from tallygram.formats.arpa.mending import TWO_UNKNOWN_WORDS
 from tallygram.formats.row_text import Respelling, RowPrinter, leaving_out, unused_pieces
 from tallygram.formats.settings_file import ARPA_MARK, needs_settings
@@ -34,10 +36,17 @@ def left_out_unigrams(model: Layout) -> dict[str, float]:
     return left_out
 
 
-def write_arpa(model: Layout, out: Writer, comments: str = "", respelling: Respelling | None = None) -> None:
+def write_arpa(
+    model: Layout,
+    out: Writer,
+    comments: str = "",
+    respelling: Respelling | None = None,
+    first_words: Sequence[int] = (),
+) -> None:
     """Write a model as ARPA text. `comments` are whole lines that go before the header.
 
-    Without a `respelling`, the file has the model's own words, except for the `left_out_unigrams`.
+    Without a `respelling`, the file has the model's own words, except for the `left_out_unigrams`. The unigrams with
+    the ids `first_words` are listed before the others.
     """
     respelling = respelling or leaving_out(model, list(map(model.vocabulary.id, left_out_unigrams(model))))
     printer = RowPrinter(model, "ARPA", respelling)
@@ -57,5 +66,5 @@ def write_arpa(model: Layout, out: Writer, comments: str = "", respelling: Respe
         for order, size in enumerate(sizes, 1):
             out.write(f"\n\\{order}-grams:\n".encode())
             if size:
-                printer.write_order(order, out, advance, with_backoffs=order < len(sizes))
+                printer.write_order(order, out, advance, order < len(sizes), first_words if order == 1 else ())
     out.write(b"\n\\end\\\n")
