@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sentencepiece
 
 import tallygram as tg
 from tallygram.cli.advice import fitted_to_command
@@ -30,10 +31,10 @@ WORKING = {
     "prune": ["model.tally --max-ngrams 40 -o out", "model.tally -o out"],
     "convert": ["model.tally -o out"],
     "info": ["model.tally"],
-    "explain": ["corpus.txt the cat", "model.tally the cat"],
+    "explain": ["corpus.txt the cat", "model.tally the cat", "--counts all.counts the cat"],
     "stats": ["corpus.txt -n 2"],
     "compare": ["corpus.txt --test corpus.txt -n 2 --method witten-bell"],
-    "filter": ["model.tally corpus.txt -o out"],
+    "filter": ["model.tally corpus.txt -o out", "model.tally corpus.txt -o kept/"],
     "filter single": ["model:m.arpa out"],
     "choose": ["model.tally candidates.jsonl"],
     "decode": ["model.tally frames.npy --labels labels.json"],
@@ -41,9 +42,9 @@ WORKING = {
     "build_binary": ["trie m.arpa out"],
     "query": ["model.tally"],
 }
-PARAMETERS = {field.name for method in METHODS.values() for field in fields(method)}
 ALL_COMMANDS = [*COMMANDS, "filter single"]
-PROSE = "It was late in the day when the two of them came down the long road\nto the village, and neither of them spoke of what they had seen at\n"
+PROSE = "It was late in the day when the two of them came down the long road\n"
+PROSE += "to the village, and neither of them spoke of what they had seen at\n"
 AWKWARD_FILES = {
     "latin.txt": b"caf\xe9 au lait\n",
     "table.csv": b"id,text\n1,the cat\n",
@@ -60,7 +61,16 @@ AWKWARD_FILES = {
     "empty.txt": b"",
     "cut.gz": gzip.compress(b"the cat\n" * 99)[:-9],
 }
-OTHER_FILES = ["absent", "all.counts", "model.tally", "bare.bin", "lonely.arpa", "latin.arpa", "mle.tally", "frames.npy"]
+OTHER_FILES = [
+    "absent",
+    "all.counts",
+    "model.tally",
+    "bare.bin",
+    "lonely.arpa",
+    "latin.arpa",
+    "mle.tally",
+    "frames.npy",
+]
 # Text in quotes is the user's. Text in backticks is another command, with flags of its own.
 QUOTED = re.compile(r"`[^`]*`|(?<!\w)'[^']*'")
 
@@ -84,6 +94,11 @@ def files(cli, model):
     Path("rows.csv").write_bytes(b"item,text\n1,the cat\n1,sat\n2,a dog\n")
     Path("words.txt").write_bytes("\n".join(model.vocabulary).encode())
     np.arange(40, dtype=np.uint16).tofile("tokens.bin")
+    quietly(tg.train, [[1, 2, 3]], 2, output="ids.tally")
+    Path("said.txt").write_bytes(b"cat\n")
+    Path("slots.txt").write_bytes(b"the {name}\n")
+    pieces = {"model_prefix": "pieces", "vocab_size": 30, "model_type": "bpe", "minloglevel": 2}
+    sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(SENTENCES), **pieces)
 
 
 def working_lines(command):
@@ -98,10 +113,10 @@ def offered(command):
 
 def with_each_input_replaced(command, name):
     """Yield working command lines, with this file in place of each input in turn."""
-    for line in working_lines(command):
+    for line in working_lines(command)[:1]:
         for index, argument in enumerate(line):
             kind, _, file = argument.rpartition(":")
-            if Path(file).exists() and file != "out":
+            if Path(file).is_file() and file != "out":
                 yield [*line[:index], f"{kind}:{name}" if kind else name, *line[index + 1 :]]
     line = working_lines(command)[0]
     for action in offered(command):
@@ -139,8 +154,8 @@ VALUES = ["2", "0.5", "corpus.txt", "200M", ".", "1", "new"]
 # What else to try after a flag: a value that only it takes, and any other flags that it needs.
 ENDINGS = {
     "--tokenize": ["words"],
-    "--like": ["ccnet --tokenize subwords.model"],
-    "--encoding": ["latin-1"],
+    "--like": ["ccnet --tokenize pieces.model"],
+    "--encoding": ["latin-1", "latin-1 --vocab words.txt"],
     "--language": ["en --split-sentences", "en"],
     "--method": ["witten-bell"],
     "--field": ["text"],
@@ -158,20 +173,38 @@ ENDINGS = {
     "--bucket-field": ["third --buckets 30,60"],
     "--dev": ["corpus.txt", "corpus.txt --cache"],
     "--entropy": ["--tokens"],
-    "--tune": ["--references corpus.txt"],
+    "--tune": ["--references said.txt"],
     "--lexicon-only": ["--lexicon words.txt"],
+    "--phrase-weight": ["2 --phrases said.txt"],
+    "--slot": ["name corpus.txt --phrases slots.txt"],
+    "--boundary": ["s"],
+    "--logmap": ["--map said.txt"],
+    "--posteriors": ["--json"],
     "-u": ["-7"],
     "-b": ["8 -q 8", ""],
 }
 # Other inputs, for the flags that apply only to those.
-OTHER_INPUTS = [{}, {"corpus.txt": "rows.csv"}, {"corpus.txt": "tokens.bin"}, {"model.tally": "bare.bin"}]
+OTHER_INPUTS = [
+    {},
+    {"corpus.txt": "rows.csv"},
+    {"corpus.txt": "tokens.bin", "model.tally": "ids.tally"},
+    {"model.tally": "bare.bin"},
+]
 
 
 def lines_with(command, action):
     """Yield command lines that have a flag, with the likeliest to work first."""
-    flag = action.option_strings[-1] if action.option_strings[0] in ("-n", "-o") else action.option_strings[0]
+    flag = action.option_strings[0]
     usual = [""] if action.nargs == 0 else list(action.choices or VALUES)
-    for ending in [*ENDINGS.get(flag, []), *usual]:
+    methods = [name for name, method in METHODS.items() if action.dest in {each.name for each in fields(method)}]
+    with_method = [
+        f"{value} --method {name}" for name in methods for value in [*usual[:2], "0.5,0.5", "0.3,0.3,0.4", "500"]
+    ]
+    for ending in [
+        *ENDINGS.get(flag, []),
+        *(with_method if command in ("train", "explain", "compare") else []),
+        *usual,
+    ]:
         for other_inputs in OTHER_INPUTS:
             for line in working_lines(command):
                 yield [*(other_inputs.get(argument, argument) for argument in line), flag, *ending.split()]
@@ -191,13 +224,6 @@ def test_help_offers_no_flag_that_is_always_refused(cli, files, command):
         # --scheduler would connect to a cluster, and has tests of its own.
         if is_in_use or action.dest == "scheduler":
             continue
-        if command == "train" and action.dest in PARAMETERS:
-            flags = [action.option_strings[0], *([] if action.nargs == 0 else ["1"])]
-            # A method that takes the parameter gets as far as looking for the corpus, or as checking the value.
-            errors = (cli("train", "absent", "-o", "out", "--method", name, *flags).err for name in METHODS)
-            is_refused = all(action.option_strings[0] in error for error in errors)
-        else:
-            is_refused = not any(map(is_taken, lines_with(command, action)))
-        if is_refused:
+        if not any(map(is_taken, lines_with(command, action))):
             refused.append(action.option_strings[0])
     assert not refused

@@ -14,7 +14,8 @@ from tests.helpers import arpa_rows, quietly, sharded, small_blocks, zipf_senten
 
 ARPA = (
     b"\\data\\\nngram 1=6\nngram 2=5\n\n\\1-grams:\n-1\t<unk>\n-99\t<s>\t-0.5\n-1.0\t</s>\n-0.123456789012\ta\t-0.25\n"
-    b"-1\tb\t0\n-1\tc\xe9\t-1e-3\n\n\\2-grams:\n-0.5\t<s> a\n-0.6\ta b\n-0.7\ta c\xe9\n-0.8\tb a\n-0.9\tb </s>\n\n\\end\\\n"
+    b"-1\tb\t0\n-1\tc\xe9\t-1e-3\n\n"
+    b"\\2-grams:\n-0.5\t<s> a\n-0.6\ta b\n-0.7\ta c\xe9\n-0.8\tb a\n-0.9\tb </s>\n\n\\end\\\n"
 )
 
 

@@ -50,6 +50,10 @@ ctypedef struct CacheNode:  # An n-gram that has been read.
     Decaying as_ngram  # n(h w)
     Decaying as_history  # n(h)
 
+ctypedef struct EarlierCount:  # The value that a count had before it was changed.
+    Decaying* count
+    Decaying value
+
 ctypedef struct CacheHistory:  # P = kept * P(model) + the sum of factors[k] * n(histories[k] w)
     int32_t histories[LEVELS]
     double factors[LEVELS]
@@ -104,6 +108,7 @@ cdef class CacheScorer(Scorer):
     cdef int32_t* ids_by_key  # A hash table from a learnt word's key to its id. An empty slot is 0.
     cdef int32_t key_count
     cdef uint32_t key_mask
+    cdef EarlierCount* journal_end  # Where to record the next change of a count, or NULL if no change will be undone.
 
     def __init__(self, Scorer model not None, settings, spans, weights, priors):
         super().__init__(model.vocabulary, settings, max(model.order, LEVELS), model.state_size + HISTORY_CELLS)
@@ -196,6 +201,53 @@ cdef class CacheScorer(Scorer):
                 step.order = orders[i]
                 ids[i] = self.learn(ids[i], exp(log_probs[i] * M_LN10), &step)
                 log_probs[i], orders[i] = step.log_prob, step.order
+
+    def read_and_forget(self, int32_t[::1] ids, double[::1] log_probs, uint8_t[::1] orders):
+        """Score a text as `read` does, and then return to what was known before.
+
+        The changes are undone one by one, so the time depends only on the new text. Only if that text overfills the
+        memory is the earlier text counted again.
+        """
+        if self.text_size + ids.shape[0] > self.most_text:
+            earlier_text = self.remembered()
+            self.read(ids, log_probs, orders)
+            self.remember(earlier_text)
+            return
+        cdef int32_t node_count = self.node_count, text_size = self.text_size, learnt_words = self.learnt_words
+        cdef int64_t now = self.now
+        cdef double highest_counts[LEVELS]
+        cdef int32_t latest[LEVELS]
+        cdef uint32_t slot
+        highest_counts[:] = self.highest_counts
+        latest[:] = self.latest
+        # Each token changes at most two counts on each level.
+        cdef EarlierCount* journal = <EarlierCount*>malloc((2 * LEVELS * ids.shape[0] + 1) * sizeof(EarlierCount))
+        if journal == NULL:
+            raise MemoryError
+        self.journal_end = journal
+        try:
+            self.read(ids, log_probs, orders)
+        finally:
+            while self.journal_end != journal:
+                self.journal_end -= 1
+                self.journal_end.count[0] = self.journal_end.value
+            self.journal_end = NULL
+            free(journal)
+        # Removing the newest node first leaves no gap in the search for any older one.
+        while self.node_count > node_count:
+            self.node_count -= 1
+            slot = self.home(self.nodes[self.node_count].parent, self.nodes[self.node_count].word)
+            while self.index[slot] != self.node_count:
+                slot = (slot + 1) & self.index_mask
+            self.index[slot] = 0
+        self.text_size, self.learnt_words, self.now = text_size, learnt_words, now
+        self.highest_counts[:] = highest_counts
+        self.latest[:] = latest
+
+    cdef inline void add_to_journal(self, Decaying* count) noexcept nogil:
+        """Record a count's value, which is about to change."""
+        self.journal_end[0] = EarlierCount(count, count[0])
+        self.journal_end += 1
 
     cdef inline bint is_empty_sentence(self, int32_t[::1] ids, Py_ssize_t first) noexcept nogil:
         """Say whether `ids[first]` starts a sentence and is followed at once by `</s>`."""
@@ -307,10 +359,13 @@ cdef class CacheScorer(Scorer):
             if step and ngram:
                 step.order = max(step.order, k + 1)
             if node != NO_NODE:
+                if self.journal_end:
+                    self.add_to_journal(&self.nodes[self.latest[k]].as_history)
+                    self.add_to_journal(&self.nodes[node].as_ngram)
                 count_once_more(&self.nodes[self.latest[k]].as_history, history, self.now)
                 count_once_more(&self.nodes[node].as_ngram, ngram, self.now)
                 self.highest_counts[k] = max(self.highest_counts[k], ngram + 1)
-                if k == 1:
+                if k == 1 and not self.journal_end:  # Only ranking uses the lists, and none comes before the undoing.
                     self.make_last_child(node)
         self.latest[1], self.latest[2], self.now = nodes[0], nodes[1], self.now + 1
         if step:

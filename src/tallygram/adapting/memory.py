@@ -87,19 +87,17 @@ class CacheMemory:
         If another memory is given as `afresh`, each record of the block starts from what that memory holds, so that no
         record learns from another.
         """
-        start = None
-        if afresh and block.document_starts is not None:
+        has_records = block.document_starts is not None
+        if afresh and has_records:
             self.restore(*afresh.contents())
-            start = self.scorer.remembered()
         words = self._new_words
         ids, edges = words.encode(block, framing)
         log_probs, orders = words.model_scores(ids)
-        if start is None:
-            edges = [0, len(ids)]
-        for first, stop in pairwise(edges):
-            if start is not None:
-                self.scorer.remember(start)
-            self.scorer.read(ids[first:stop], log_probs[first:stop], orders[first:stop])
+        if afresh and has_records:
+            for first, stop in pairwise(edges):
+                self.scorer.read_and_forget(ids[first:stop], log_probs[first:stop], orders[first:stop])
+        else:
+            self.scorer.read(ids, log_probs, orders)
         if words.table.size:
             self._use_vocabulary(self.vocabulary.extended(*words.table.columns()))
             if self.vocabulary.table.size > self.scorer.most_text:

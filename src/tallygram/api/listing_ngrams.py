@@ -27,13 +27,18 @@ def ngrams_of_model(
         vocabulary = layout.vocabulary
         marker_ids = [] if markers else [vocabulary.start_id, vocabulary.end_id]
         all_rows = (layout.rows(order, block) for block in blocks(layout.sizes[order - 1], divisor=STRINGS_DIVISOR))
-        wanted: Iterator[Rows] = (rows.select(~np.isin(rows.words, marker_ids).any(axis=1)) for rows in all_rows)
+        wanted = (_without_words(rows, marker_ids) for rows in all_rows)
         words = vocabulary.words
         for rows in wanted if top is None else _most_probable(wanted, top):
             ngrams = (" ".join([words[each] for each in ids]) for ids in rows.words.tolist())
             # Going through text gives the shortest decimal that stands for each single-precision value.
             values = (rows.values[name].astype(str).astype(float).tolist() for name in ("log_prob", "log_backoff"))
             yield list(zip(ngrams, *values, strict=True))
+
+
+def _without_words(rows: Rows, words: list[int]) -> Rows:
+    """Return the rows whose n-grams have none of the words with these ids."""
+    return rows.select(np.asarray(np.isin(rows.words, words, invert=True).all(axis=1)))
 
 
 def _most_probable(row_blocks: Iterator[Rows], top: int) -> list[Rows]:

@@ -38,7 +38,7 @@ def _output_name(name: str) -> str:
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Declare the arguments of `filter`."""
-    shared.add_model_and_text(parser, takes_words=False)
+    shared.add_model_and_text(parser, takes_words=False, takes_ids=False)
     parser.add_argument(
         "-o",
         "--output",

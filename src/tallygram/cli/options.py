@@ -96,8 +96,11 @@ def add_decoding(parser: ArgumentParser, of: str) -> None:
     )
 
 
-def add_text_options(parser: ArgumentParser, of: str) -> None:
-    """Add a flag for each of the `ReadingOptions`. `of` names the text that they apply to, for the help."""
+def add_text_options(parser: ArgumentParser, of: str, takes_ids: bool = True) -> None:
+    """Add a flag for each of the `ReadingOptions`. `of` names the text that they apply to, for the help.
+
+    A command that cannot read files of token ids turns off `takes_ids`, and its help then leaves out their flags.
+    """
     group = parser.add_argument_group("forms of text")
     group.add_argument(
         "--field",
@@ -112,8 +115,10 @@ def add_text_options(parser: ArgumentParser, of: str) -> None:
     group.add_argument("--header-line", type=int, metavar="N", help="the line of a table's header (default: found)")
     group.add_argument("--split-sentences", action="store_true", help="unwrap paragraphs, and find their sentences")
     group.add_argument("--language", metavar="CODE", help="whose rules --split-sentences follows (default: en)")
-    group.add_argument("--ids", choices=ID_TYPES, help="read raw files of token ids of this type; .npy needs none")
-    group.add_argument("--eos-id", type=int, metavar="N", help="the token id that ends each document")
+    ids_help = "read raw files of token ids of this type; .npy needs none"
+    group.add_argument("--ids", choices=ID_TYPES, help=ids_help if takes_ids else argparse.SUPPRESS)
+    eos_help = "the token id that ends each document"
+    group.add_argument("--eos-id", type=int, metavar="N", help=eos_help if takes_ids else argparse.SUPPRESS)
     add_decoding(parser, of)
 
 
@@ -183,7 +188,7 @@ def load_model(options: Namespace) -> Model:
     return model
 
 
-def add_model_and_text(parser: ArgumentParser, takes_words: bool = True) -> None:
+def add_model_and_text(parser: ArgumentParser, takes_words: bool = True, takes_ids: bool = True) -> None:
     """Add the arguments MODEL and TEXT, and the flags that say how to read each."""
     add_model(parser, takes_words)
     parser.add_argument(
@@ -194,7 +199,7 @@ def add_model_and_text(parser: ArgumentParser, takes_words: bool = True) -> None
         metavar="TEXT",
         help="files, folders, patterns or URLs (default: standard input)",
     )
-    add_text_options(parser, "the text")
+    add_text_options(parser, "the text", takes_ids)
 
 
 def typed(argument: str) -> str:

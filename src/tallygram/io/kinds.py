@@ -34,6 +34,10 @@ class Kind(Enum):
     ARCHIVE = "a tar or zip archive, which must be unpacked first"
 
 
+# A workbook usually keeps its parts in the folder xl/, but the format allows any folder.
+_WORKBOOK_PART = (
+    rb"xl/(workbook|theme/|styles|sharedStrings|_rels/|drawings/)|([\w/]{1,40}/)?(workbook\d*\.xml|worksheets/)"
+)
 _SIGNATURES = {
     Kind.MODEL: re.escape(MODEL_MAGIC),
     Kind.COUNTS: re.escape(COUNTS_MAGIC),
@@ -41,7 +45,7 @@ _SIGNATURES = {
     Kind.KENLM: rb"mmap lm http://kheafield\.com/code",
     Kind.LFS_POINTER: rb"version https://git-lfs\.github\.com/spec/",
     Kind.PARQUET: rb"PAR1[\x00-\x1f]",
-    Kind.WORKBOOK: rb"PK\x03\x04.*?\x00xl/(workbook|worksheets/|theme/|styles|sharedStrings|_rels/|drawings/)",
+    Kind.WORKBOOK: rb"PK\x03\x04.*?\x00(" + _WORKBOOK_PART + b")",
     Kind.NUMPY: rb"\x93NUMPY",
     Kind.OLD_OFFICE: rb"\xd0\xcf\x11\xe0\xa1\xb1",
     Kind.ARROW: rb"ARROW1\x00\x00|\xff{4}...\x00\x10\x00\x00\x00",

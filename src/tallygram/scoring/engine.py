@@ -19,6 +19,7 @@ from tallygram.runtime.arrays import Bytes, Floats, WordIds
 from tallygram.runtime.errors import UsageError, either
 from tallygram.runtime.parallel import blocks
 from tallygram.scoring.next_word.prediction import Predictor
+from tallygram.scoring.next_word.probing_prediction import ProbingPredictor
 from tallygram.scoring.next_word.spellings import Spellings
 from tallygram.scoring.next_word.trie_prediction import FollowerPredictor
 from tallygram.scoring.saving import require_spellings
@@ -30,6 +31,12 @@ from tallygram.text.corpus import Corpus
 from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.unknown_rate import UnknownRate
 from tallygram.text.words.word_table import UNLISTED_ID
+
+
+def _how_to_convert(file: ProbingFile) -> str:
+    """Return the command or the call that turns a probing file into a model file, for a message."""
+    words = "" if file.header.has_words else " --vocab FILE"
+    return either(f"`tallygram convert {file.name}{words} -o model.tally`", '`model.save("model.tally")`')
 
 
 class Engine:
@@ -70,10 +77,9 @@ class Engine:
         """The arrays that hold the n-grams, for work that goes through them all, such as pruning."""
         self.require_spellings()
         if isinstance(stored := self.stored, ProbingFile):
-            convert = either(f"`tallygram convert {stored.name} -o model.tally`", '`model.save("model.tally")`')
             raise UsageError(
                 f"{stored.name} is a KenLM probing file, which holds only hashes of its n-grams. "
-                f"Recover them with {convert}, and use that file"
+                f"Recover them with {_how_to_convert(stored)}, and use that file"
             )
         return stored
 
@@ -90,6 +96,8 @@ class Engine:
         spellings = Spellings(self.scorer.vocabulary, self.tokenizer)
         if isinstance(self.scorer, TrieScorer):
             return FollowerPredictor(self.scorer, spellings)
+        if isinstance(stored := self.scorer.stored, ProbingFile):
+            return ProbingPredictor(self.scorer, spellings, stored.name, _how_to_convert(stored))
         return Predictor(self.scorer, spellings)
 
     def require_spellings(self) -> None:

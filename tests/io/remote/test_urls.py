@@ -25,10 +25,8 @@ from tallygram.io.output import open_output
 from tallygram.io.run_files import Inputs
 from tallygram.scoring.model import engine_of
 from tests.helpers import SENTENCES, quietly, run_process, saved, trained, zipf_sentences
-from tests.systems import not_under_wine
-
-
 from tests.remote_servers import REPOSITORY, as_json, ranged, serving, until_closed
+from tests.systems import not_under_wine
 
 pytestmark = pytest.mark.xdist_group("remote")
 

@@ -122,11 +122,17 @@ def _is_above_rows(line: int, sample: Sample) -> bool:
 
 
 def table_without_header(head: str) -> WordTableLayout | None:
-    """Return the layout of a file whose first rows are each a text and then numbers, split by `,`, `;` or `|`."""
+    """Return the layout of a file whose first rows are each a text and then numbers, split by `,`, `;` or `|`.
+
+    Rows with tabs are in SRILM's format, unless even their numbers are in quotes.
+    """
+    has_quoted_numbers = bool(re.match(r'.*\t"\d+"\n', head))
     for delimiter, sample in samples_of(head, Decoding()).items():
         rows = [row for _, row in sample if "".join(row)]
         widths = set(map(len, rows))
-        if delimiter == "\t" or len(widths) != 1 or widths == {1} or any("\t" in row[0] for row in rows):
+        if delimiter == "\t" and not has_quoted_numbers:
+            continue
+        if len(widths) != 1 or widths == {1} or any("\t" in row[0] for row in rows):
             continue
         # In `the 1,200`, the comma may belong to the number.
         may_be_thousands = all(re.search(r"\s\d{1,3}$", row[0]) and len(row[1]) == 3 for row in rows)

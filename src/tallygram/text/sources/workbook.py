@@ -35,6 +35,7 @@ _AS_CSV = Dialect(",", "csv")  # The dialect in which `filter` writes a sheet's 
 _ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
 # A formula with no saved value. One whose value is the empty string has the type "str".
 _UNCALCULATED_FORMULA = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>')
+_STRICT_NAMESPACE = "http://purl.oclc.org/ooxml/spreadsheetml/main"
 _XML_CHUNK_BYTES = 1 << 16
 _MOST_ROWS = 1 << 20  # The most rows that Excel allows in a sheet.
 
@@ -209,8 +210,13 @@ def _check_xml(xml: IO[bytes], name: str) -> None:
     """Refuse XML that is nested too deeply, and warn of formulas with no saved value, which are read as empty."""
     depth = 0
 
-    def enter(*_: object) -> None:
+    def enter(_: str, attributes: dict[str, str]) -> None:
         nonlocal depth
+        if not depth and _STRICT_NAMESPACE in attributes.values():
+            raise InputError(
+                f"{name} is in the Strict Open XML format, which cannot be read. Save it as an ordinary Excel "
+                "workbook, or as CSV"
+            )
         depth += 1
         if depth > MOST_XML_DEPTH:
             raise InputError(

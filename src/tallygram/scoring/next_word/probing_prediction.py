@@ -1,0 +1,38 @@
+"""Predicting from a KenLM probing file, which cannot list the followers of a history, and so must try every word."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from tallygram.runtime.errors import warn
+from tallygram.scoring.next_word.prediction import Predictor, Ranked
+from tallygram.scoring.next_word.sampling import Sampling
+from tallygram.scoring.next_word.spellings import Prefix, Spellings
+from tallygram.scoring.scorer import Scorer, State
+
+
+class ProbingPredictor(Predictor):
+    """A predictor that warns once, on its first slow answer, that a converted model would answer much sooner."""
+
+    def __init__(self, scorer: Scorer, spellings: Spellings, name: str, how_to_convert: str) -> None:
+        super().__init__(scorer, spellings)
+        self._unsaid = [
+            f"{name} is a KenLM probing file, so each prediction or entropy has to try every word. To make those many "
+            f"times quicker, convert it once with {how_to_convert}"
+        ]
+
+    def _warn_once(self) -> None:
+        with suppress(IndexError):  # Only one thread can take the message from the list.
+            warn(self._unsaid.pop())
+
+    def ranked(self, state: State, k: int, prefix: Prefix) -> Ranked:
+        self._warn_once()
+        return super().ranked(state, k, prefix)
+
+    def entropy(self, state: State) -> float:
+        self._warn_once()
+        return super().entropy(state)
+
+    def draw(self, state: State, sampling: Sampling, random: "np.random.Generator") -> int | None:
+        self._warn_once()
+        return super().draw(state, sampling, random)
