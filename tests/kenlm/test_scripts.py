@@ -130,6 +130,7 @@ def test_our_filter_takes_a_model_that_is_named_like_a_mode(cli, model):
 
 
 @pytest.mark.parametrize("kind", ["probing", "trie", "-q 8 -a 255 trie"])
+@pytest.mark.filterwarnings("ignore:.*has to try every word")
 def test_a_list_gives_a_binary_its_spellings(cli, kind):
     model = quietly(tg.train, zipf_sentences(300, words=60), 3, output="m.arpa")
     words = [word for word in model.vocabulary if not word.startswith("<")]
@@ -145,7 +146,7 @@ def test_a_list_gives_a_binary_its_spellings(cli, kind):
     back, original = (arpa_rows(Path(name).read_text("utf-8")) for name in ("back.arpa", "m.arpa"))
     assert back.keys() == original.keys() if "-q" in kind else back == original
     spelt = pickle.loads(pickle.dumps(tg.load("bare.bin", vocab=words)))
-    assert quietly(spelt.predict, "w0") == quietly(tg.load("whole.bin").predict, "w0")
+    assert spelt.predict("w0") == tg.load("whole.bin").predict("w0")
     for command in (["ngrams", "-n", 2], ["perplexity", "corpus.txt"], ["generate", "--seed", 1]):
         verb, *rest = command
         assert cli(verb, "bare.bin", *rest, "--vocab", "w.txt").out == cli(verb, "whole.bin", *rest).out != ""

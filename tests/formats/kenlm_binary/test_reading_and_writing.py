@@ -188,6 +188,7 @@ def test_rest_costs_and_data_after_the_model_are_passed_over(large, kenlm, tmp_p
     assert saved(longer, "m.arpa") == saved(large, "m.arpa")
 
 
+@pytest.mark.filterwarnings("ignore:.*has to try every word")
 def test_a_probing_file_serves_every_query(large, cli):
     large.save("m.bin")
     model = tg.load("m.bin")
