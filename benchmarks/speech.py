@@ -1,7 +1,8 @@
-"""Our CTC decoder beside flashlight-text's lexicon decoder and pyctcdecode, with a 4-gram on the corpus.
+"""Our CTC decoder beside flashlight-text's decoders and pyctcdecode, with models of words and of characters.
 
 The folder of --speech holds labels.json; dev.npz and names.npz, with wav2vec2's log probabilities for each utterance;
-dev.txt and names.txt, with what was said; and contacts.json, whose "contacts" are the names to expect.
+dev.txt and names.txt, with what was said; and contacts.json, whose "contacts" are the names to expect and whose
+"templates" are the commands that hold them.
 """
 
 import importlib.util
@@ -11,17 +12,22 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby, islice, product
 from pathlib import Path
 
 import numpy as np
 from measure import TALLYGRAM, Bench, call, print_table, process
 
 import tallygram as tg
+from tallygram.decoding.word_errors import word_errors
 
 _BEAMS = (10, 100, 500)
 _FRAMES_A_SECOND = 50
 _LM_WEIGHT, _WORD_BONUS = 2.5, 2.0  # for flashlight as for us; pyctcdecode keeps its own defaults
 _FLASHLIGHT_LABELS, _FLASHLIGHT_THRESHOLD = 8, 15  # how many labels it tries in a frame, and how far below the best
+_CHARACTER_ORDER = 6
+_CHARACTER_LINES = 100_000  # of the corpus, for the model of characters
+_MANY_NAMES = 10_000
 _BATCH_COPIES = 5  # of dev, so that a batch is long enough to time
 
 Decode = Callable[[np.ndarray], object]
@@ -49,14 +55,22 @@ def run(bench: Bench) -> None:
         return
     ours, theirs = bench.scratch / "speech.tally", bench.scratch / "speech.bin"
     dev = Recordings.read(bench.speech, "dev")
+    if not (text := bench.scratch / "speech.txt").exists():
+        _write_without(dev.references, bench.corpus / "train.txt", text)
     if not ours.exists():
-        _write_without(dev.references, bench.corpus / "train.txt", text := bench.scratch / "speech.txt")
         process(TALLYGRAM, "train", text, "-n", 4, "-o", ours)()
     if not theirs.exists():
         process(TALLYGRAM, "convert", ours, "-o", theirs)()
+    with open(text, encoding="utf-8") as file:
+        lines = list(islice(file, _CHARACTER_LINES))
+    characters = tg.train(lines, _CHARACTER_ORDER, tokenize="chars", lowercase=True)
     model, labels = tg.load(ours), json.loads((bench.speech / "labels.json").read_bytes())
     _beside_peers(bench, model, labels, dev, theirs)
+    _with_characters(bench, characters, labels, dev)
+    _confidence({"Words": model, "Characters": characters}, labels, dev)
     _with_phrases(bench, tg.Decoder(model, labels), dev)
+    _with_slots(bench, {"The 4-gram": model, "Characters": characters, "None": None}, labels, dev)
+    _off_its_domain(bench, model, labels, dev)
     _other_costs(bench, model, labels, dev)
 
 
@@ -88,6 +102,93 @@ def _beside_peers(bench: Bench, model: tg.Model, labels: list[str], dev: Recordi
         rows.append([str(beam), *cells, *ratios])
     print("Word errors, and frames a second on one thread:\n")
     print_table(["Beam", *results, *(["Faster than flashlight by"] if flashlight else [])], rows)
+
+
+def _with_characters(bench: Bench, model: tg.Model, labels: list[str], dev: Recordings) -> None:
+    """Flashlight's lexicon-free decoder has no bonus for a word, so both are also compared with none."""
+    has_flashlight, rows = importlib.util.find_spec("flashlight"), []
+    model.save(binary := bench.scratch / "characters.bin")
+    for beam in _BEAMS:
+        decoder = tg.Decoder(model, labels, beam, _LM_WEIGHT, _WORD_BONUS)
+        no_bonus = tg.Decoder(model, labels, beam, _LM_WEIGHT, word_bonus=0)
+        decoders: dict[str, Decode] = {"tallygram": decoder.decode, "With no word bonus": no_bonus.decode}
+        if has_flashlight:
+            decoders["flashlight"] = _flashlight_lexicon_free(binary, labels, beam)
+        results = _measure(bench, decoder, dev, decoders)
+        cells = [f"{errors:.1f}%, {dev.frames / seconds / 1000:.1f}k" for errors, seconds in results.values()]
+        ratios = [f"{results['flashlight'][1] / results['tallygram'][1]:.1f}x"] if has_flashlight else []
+        rows.append([str(beam), *cells, *ratios])
+    print(f"The same with a {_CHARACTER_ORDER}-gram of characters:\n")
+    print_table(["Beam", *results, *(["Faster than flashlight by"] if has_flashlight else [])], rows)
+
+
+def _confidence(models: dict[str, tg.Model], labels: list[str], dev: Recordings) -> None:
+    """The AUC is the chance that a right word has a higher confidence than a wrong one, with ties counting half."""
+    rows = []
+    for (name, model), beam in product(models.items(), _BEAMS):
+        transcripts = tg.Decoder(model, labels, beam).decode_batch(dev.utterances)
+        confidence = np.array([word.confidence for each in transcripts for word in each.words])
+        is_right = np.concatenate(list(map(_are_right, transcripts, dev.references)))
+        auc = (np.sign(confidence[is_right][:, None] - confidence[~is_right]).mean() + 1) / 2
+        bands = np.digitize(confidence, [0.5, 0.9])
+        right = [f"{is_right[bands == band].mean():.0%} of {np.count_nonzero(bands == band)}" for band in range(3)]
+        rows.append([name, str(beam), f"{auc:.3f}", *right])
+    print_table(["Confidence", "Beam", "AUC", "Right, under 0.5", "0.5 to 0.9", "0.9 and over"], rows)
+
+
+def _are_right(transcript: tg.Transcript, reference: str) -> np.ndarray:
+    """Which words match the reference, in an alignment with the fewest word errors."""
+    found, wanted = transcript.text.lower().split(), reference.lower().split()
+    is_right = np.zeros(len(found), bool)
+    while found and wanted:
+        errors = word_errors(found, wanted)
+        if word_errors(found[:-1], wanted[:-1]) + (found[-1] != wanted[-1]) == errors:
+            is_right[len(found) - 1] = found[-1] == wanted[-1]
+            found, wanted = found[:-1], wanted[:-1]
+        elif word_errors(found[:-1], wanted) + 1 == errors:
+            found = found[:-1]
+        else:
+            wanted = wanted[:-1]
+    return is_right
+
+
+def _with_slots(bench: Bench, models: dict[str, tg.Model | None], labels: list[str], dev: Recordings) -> None:
+    listed, names = json.loads((bench.speech / "contacts.json").read_bytes()), Recordings.read(bench.speech, "names")
+    contacts, templates = listed["contacts"], [each.format("{name}") for each in listed["templates"]]
+    random = np.random.default_rng(0)
+    letters = random.choice(list("abcdefghijklmnopqrstuvwxyz"), (_MANY_NAMES - len(contacts), 2, 7))
+    many = contacts + [" ".join(map("".join, name)) for name in letters]
+    calls = [{}, {"phrases": contacts}, *({"phrases": templates, "slots": {"name": each}} for each in (contacts, many))]
+    rows = []
+    for (name, model), phrase_weight in product(models.items(), (0.1, 0.5)):
+        decoder = tg.Decoder(model, labels, phrase_weight=phrase_weight)
+        found = [decoder.decode_batch(names.utterances, **options) for options in calls]
+        new_slots = iter([{"name": many[turn:] + many[:turn]} for turn in range(1, bench.repeats + 1)])
+        job = call(lambda decoder=decoder, slots=new_slots: decoder.stream(phrases=templates, slots=next(slots)))
+        rates = [f"{decoder.word_error_rate(each, names.references):.1f}%" for each in found]
+        others = [decoder.decode_batch(dev.utterances, **options) for options in (calls[0], calls[2])]
+        harm = " to ".join(f"{decoder.word_error_rate(each, dev.references):.1f}%" for each in others)
+        rows.append([f"{name}, {phrase_weight}", *rates, f"{bench.medians({'': job})[''].seconds:.2f} s", harm])
+    headings = ["No phrases", "The names", "Templates, with the names as slots", f"With {_MANY_NAMES:,} names"]
+    print_table(
+        ["Model, phrase_weight", *headings, "Preparing those", "Other speech, without and with the templates"], rows
+    )
+
+
+def _off_its_domain(bench: Bench, general: tg.Model, labels: list[str], dev: Recordings) -> None:
+    """A model of the commands' templates, on the commands and on sentences of another kind."""
+    listed, names = json.loads((bench.speech / "contacts.json").read_bytes()), Recordings.read(bench.speech, "names")
+    commands = [template.format(name) for template in listed["templates"] for name in listed["contacts"]]
+    small = tg.train(commands, 3, "witten-bell")
+    models = {"None": None, "Small": small, "General": general, "Mixture": tg.Mixture([general, small], [0.5, 0.5])}
+    rows = []
+    for name, model in models.items():
+        decoder = tg.Decoder(model, labels)
+        rates = [
+            decoder.word_error_rate(decoder.decode_batch(each.utterances), each.references) for each in (names, dev)
+        ]
+        rows.append([name, *(f"{rate:.1f}%" for rate in rates)])
+    print_table(["Model", "The small model's commands", "Other speech"], rows)
 
 
 def _with_phrases(bench: Bench, decoder: tg.Decoder, dev: Recordings) -> None:
@@ -173,6 +274,34 @@ def _flashlight(binary: Path, labels: list[str], words: list[str]) -> Callable[[
         return decode
 
     return with_beam
+
+
+def _flashlight_lexicon_free(binary: Path, labels: list[str], beam: int) -> Decode:
+    from flashlight.lib.text import decoder as fl
+    from flashlight.lib.text.decoder.kenlm import KenLM
+    from flashlight.lib.text.dictionary import Dictionary
+
+    blank, boundary = labels.index("<pad>"), labels.index("|")
+    tokens = ["▁" if label == "|" else label.lower() for label in labels]
+    letters = [" " if label == "|" else label if len(label) == 1 else "" for label in labels]
+    options = fl.LexiconFreeDecoderOptions(
+        beam_size=beam,
+        beam_size_token=_FLASHLIGHT_LABELS,
+        beam_threshold=_FLASHLIGHT_THRESHOLD,
+        lm_weight=_LM_WEIGHT,
+        sil_score=0,
+        log_add=False,
+        criterion_type=fl.CriterionType.CTC,
+    )
+    decoder = fl.LexiconFreeDecoder(options, KenLM(str(binary), Dictionary(tokens)), boundary, blank, [])
+
+    def decode(frames: np.ndarray) -> str:
+        decoder.decode_begin()
+        decoder.decode_step(frames.ctypes.data, *frames.shape)
+        decoder.decode_end()
+        return "".join(letters[column] for column, _ in groupby(decoder.get_best_hypothesis(0).tokens))
+
+    return decode
 
 
 def _pyctcdecode(binary: Path, labels: list[str], words: list[str]) -> Callable[..., str]:

@@ -31,7 +31,7 @@ def test_the_command_prints_transcripts(decode):
     rows = [line.split("\t") for line in decode("e.npz", "--nbest", 2).out.splitlines()]
     assert [(row[0], row[4]) for row in rows[:3]] == [("1", "the cat sat"), ("1", "the kat sat"), ("2", "a dog")]
     record = json.loads(decode("e.npz", "--json").out.splitlines()[1])
-    assert record["words"][1] == {"text": "dog", "first_frame": 4, "last_frame": 8, "confidence": 1}
+    assert record["words"][1] == {"text": "dog", "first_frame": 4, "last_frame": 8, "confidence": pytest.approx(1)}
 
 
 def test_a_file_that_holds_no_labels(decode, cli):
@@ -68,3 +68,25 @@ def test_the_commands_errors(decode, arguments, status, message):
     result = decode(*arguments)
     assert (result.status, result.out) == (status, "")
     assert message in result.err
+
+
+def test_slots_weights_lengths_and_no_model(decode, cli):
+    Path("phrases.txt").write_bytes(b"the {animal} sat\t5\r\na dog\r\n")
+    Path("animals.txt").write_bytes(b"Kat\n")
+    expected = ["--phrases", "phrases.txt", "--slot", "animal", "animals.txt"]
+    assert decode("e.npz", *expected).out == "the Kat sat\na dog\n"
+    assert cli("decode", "none", "e.npz", "--labels", "labels.json", *expected).out == "the Kat sat\na dog\n"
+    Path("lengths.txt").write_bytes(b"6\n2\n")
+    assert decode("e.npz", "--lengths", "lengths.txt").out == "the\na\n"
+    assert "is no number" in decode("e.npz", "--phrases", "-", stdin=b"ana\tlima\n").err
+    assert "not a whole number" in decode("e.npz", "--lengths", "animals.txt").err
+
+
+def test_a_history_and_a_lexicon(decode, model):
+    record = json.loads(decode("e.npz", "--json", "--history", "on", "--no-bos", "--no-eos").out.splitlines()[1])
+    ends = {"bos": False, "eos": False}
+    assert record["lm_score"] == pytest.approx(model.score("on a dog", **ends) - model.score("on", **ends))
+    Path("lexicon.txt").write_bytes("Dog\td o g |\nà a\n".encode("latin-1"))
+    result = decode("e.npz", "--lexicon", "lexicon.txt", "--lexicon-only", "--encoding", "latin-1")
+    assert result.out.splitlines()[1] == "à Dog"
+    assert "from 1 to 1,000,000" in decode("e.npz", "--beam", 100_000_000).err

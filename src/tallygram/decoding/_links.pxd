@@ -31,9 +31,10 @@ ctypedef struct Link:  # one step in the chain of a path's words
     int32_t merge_frame
     int32_t own_first_frame  # the frames of the path's unfinished word at the time of that merge
     int32_t own_last_frame
-    # Only a doubt uses these two fields.
-    int32_t rival  # the rival's last link or, once the doubted words have been found, a hash of the rival's words
-    float gap  # how far the rival's score was below the path's
+    int32_t rival  # in a doubt, the rival's last link or, once the doubted words have been found, a hash of its words
+    # In a doubt, how far the rival's score was below the path's. In a link that ends a word, how far the edge of the
+    # beam was below the best score while the word was spelt.
+    float gap
 
 
 cdef inline bint is_symbol(int32_t token) noexcept nogil:
@@ -74,4 +75,6 @@ cdef inline void find_doubted_words(const Link* links, Link* doubt) noexcept nog
             ours = links[ours].previous
         else:
             theirs = links[theirs].previous
+    # A rival with more words before the path's first one doubts that word. So a path with no words has doubts too.
+    stop = max(stop, 1)
     doubt.first_frame, doubt.last_frame, doubt.rival = links[ours].word_count, stop, rival_hash >> 33

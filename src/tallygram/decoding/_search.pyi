@@ -20,6 +20,8 @@ class Context(IntEnum):
     MARK_BEFORE_NO_DIGIT = 7
     WORD_END = 8
 
+def confidence_against(gaps: dict[int, float], temperature: float) -> float: ...
+
 class Search:
     frame: int
     settled: int
@@ -30,4 +32,4 @@ class Search:
     def conclude(self) -> list[tuple[int, float, float, int]]: ...
     def words(
         self, after: int, last: int
-    ) -> tuple[list[tuple[int | list[int], int, int, bool]], list[tuple[int, int, int, float]]]: ...
+    ) -> tuple[list[tuple[int | list[int], int, int, bool]], dict[int, dict[int, float]]]: ...

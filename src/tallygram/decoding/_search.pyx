@@ -26,7 +26,7 @@ and how narrowly it lost. The doubts on the best path give its words their confi
 """
 
 cimport cython
-from libc.math cimport INFINITY, expf, log
+from libc.math cimport INFINITY, exp, expf, log
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcmp, memcpy, memset
@@ -40,6 +40,16 @@ from tallygram.ngrams.constants cimport LOG_ZERO
 from tallygram.runtime.buffer cimport Buffer, out_of_memory, reserve
 from tallygram.scoring.scorer cimport Scorer, State
 from tallygram.text.words.word_table cimport NO_WORD, UNLISTED
+
+# The functions that extend a hypothesis call each other in a circle, for labels that hold several words. Left to
+# itself, the compiler then inlines few of them, which slows the search.
+cdef extern from *:
+    """
+    #if defined(__GNUC__)
+    #undef CYTHON_INLINE
+    #define CYTHON_INLINE inline __attribute__((always_inline))
+    #endif
+    """
 
 cpdef enum Context:  # what a hypothesis spelt last
     SPACE = 0  # a word boundary, or nothing yet
@@ -205,6 +215,14 @@ cdef inline Link with_own_frames(Link link, const Hypothesis* holder) noexcept n
     return link
 
 
+def confidence_against(dict gaps, double temperature):
+    """Return a path's share of the probability, given how far each of its rivals' scores is below its own."""
+    cdef double gap, total = 1
+    for gap in gaps.values():
+        total += exp(-gap / temperature)
+    return 1 / total
+
+
 @cython.final
 @cython.auto_pickle(False)
 cdef class Search:
@@ -342,30 +360,35 @@ cdef class Search:
         ]
 
     def words(self, int32_t after, int32_t last):
-        """Return the words and the doubts on a path, from just after the link `after` up to the link `last`.
+        """Return the words on a path, from just after the link `after` up to the link `last`, and their rivals.
 
         A word is a tuple of its id, its first frame, its last frame, and whether it follows the word before with no
         space. A word that was stored letter by letter has the list of its symbols in place of an id.
 
-        A doubt is a tuple of the index of the first word that the rival lacks, the index after the last such word, a
-        number that identifies the rival's words, and how far the rival's score was below the path's. The indexes count
-        from the start of the utterance.
+        The rivals are a dict for each index of a word, counted from the start of the utterance, and so perhaps from
+        before `after`. That dict maps a hash of each rival that lacks the word to how far its score was below the
+        path's. The key NONE stands for all the rivals that fell off the beam before they could merge with the path.
         """
+        cdef dict rivals = {}, gaps
         cdef Link* link
         cdef bint is_joined = False
-        cdef int32_t at
+        cdef int32_t at, index
         if not 0 <= after <= last < self.link_count:
             raise IndexError("no such links")
         path = []
         while last > after:
             path.append(last)
             last = self.links[last].previous
-        words, doubts, spelling = [], [], []
+        words, spelling = [], []
         for at in reversed(path):
             link = self.links + at
             if link.token == DOUBT:
                 find_doubted_words(self.links, link)
-                doubts.append((link.first_frame, link.last_frame, link.rival, link.gap))
+                for index in range(link.first_frame, link.last_frame):
+                    gaps = rivals.get(index) or rivals.setdefault(index, {})
+                    # The same rival may lose several times, with its words in different frames.
+                    if link.rival not in gaps or link.gap < <double>gaps[link.rival]:
+                        gaps[link.rival] = link.gap
             elif link.token == JOINED:
                 is_joined = True
             elif is_symbol(link.token):
@@ -374,8 +397,8 @@ cdef class Search:
                 word = spelling if link.token == UNLISTED else link.token
                 words.append((word, link.first_frame, link.last_frame, is_joined))
                 spelling, is_joined = [], False
-                doubts.append((link.word_count - 1, link.word_count, NONE, link.gap))
-        return words, doubts
+                rivals.setdefault(link.word_count - 1, {})[NONE] = link.gap
+        return words, rivals
 
     # One frame
 
@@ -726,7 +749,7 @@ cdef class Search:
         self.candidate_count, self.best_score, self.cutoff = 0, -INFINITY, -INFINITY
         return 0
 
-    cdef inline int offer(self, Hypothesis* new) except -1 nogil:
+    cdef int offer(self, Hypothesis* new) except -1 nogil:
         """Add a hypothesis to the candidates, or merge it with the candidate that has the same future.
 
         In a merge the higher score wins, and `new` may be overwritten with the loser.
@@ -893,7 +916,7 @@ cdef class Search:
             self.link(holder, FIRST_SYMBOL + backwards[i], 0)
         return 0
 
-    cdef inline int merge(self, Hypothesis* winner, const Hypothesis* loser) except -1 nogil:
+    cdef int merge(self, Hypothesis* winner, const Hypothesis* loser) except -1 nogil:
         """Keep what is needed of the loser of a merge: its paths for an n-best list, and a doubt if its words differ.
 
         The words that the doubt is about are found later, since most doubts are dropped with their hypothesis.

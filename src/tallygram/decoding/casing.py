@@ -1,7 +1,7 @@
 """Upper and lower case: which the labels and the model use, and giving phrases back the case that they came in."""
 
 import string
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from itertools import pairwise
@@ -75,9 +75,10 @@ class WrittenPhrases:
         longest: The number of characters in the longest such phrase, or 0 if there is none.
     """
 
-    def __init__(self, phrases: Iterable[str], casing: Casing) -> None:
+    def __init__(self, phrases: Sequence[str], casing: Casing) -> None:
         self._casing = casing
-        bare = [phrase.strip(_OUTER_MARKS) for phrase in phrases]
+        whole = "\n".join(phrases)
+        bare = [] if casing.for_model(whole) == whole else [phrase.strip(_OUTER_MARKS) for phrase in phrases]
         spelt = casing.for_model("\n".join(bare)).split("\n")
         self._written = {key: phrase for key, phrase in zip(spelt, bare, strict=False) if key != phrase}
         self.longest = max(map(len, self._written), default=0)

@@ -4,6 +4,7 @@ The acoustic model is trained with CTC (connectionist temporal classification). 
 scores each of its *labels*: letters or subwords, and a *blank* that spells nothing.
 """
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -30,6 +31,7 @@ from tallygram.decoding.settings import (
 from tallygram.decoding.stream import SearchTask, Stream, Transcript
 from tallygram.decoding.units import Units
 from tallygram.decoding.word_errors import Weights, best_weights, comparable_words, word_errors
+from tallygram.io.decoding import Decoding
 from tallygram.io.files import PathName
 from tallygram.runtime import parallel
 from tallygram.runtime.errors import UsageError, counted, option, warn
@@ -76,6 +78,7 @@ class Decoder:
         units: What the model's tokens are, if that cannot be recognised from the model: "words", "characters",
             "subwords", "ids" for the labels' columns as numbers, or "nemo" for NeMo's spelling of those.
         language: Which labels to use, if there is a set for each language, as in the vocab.json of MMS.
+        encoding: The encoding of the lexicon's file, if it is not UTF-8.
 
     Attributes:
         model: The language model, or None.
@@ -117,6 +120,7 @@ class Decoder:
         lexicon_only: bool = False,
         units: Units | None = None,
         language: str | None = None,
+        encoding: str | None = None,
     ) -> None:
         # Everything that decoding needs is imported now, because a process that forks while another thread is importing
         # a module leaves the child waiting for that import for ever. These imports are too slow for the top of this
@@ -132,7 +136,9 @@ class Decoder:
         self._settings = SearchSettings(beam, lm_weight, word_bonus, cost)
         check_fraction("phrase_weight", phrase_weight)
         names = label_names(labels, language)
-        entries = [] if lexicon is None else lexicon_entries(lexicon, names)
+        if encoding is not None and not isinstance(lexicon, (str, os.PathLike)):
+            raise UsageError(f"there is no lexicon file, so there is no use for {option('encoding')}")
+        entries = [] if lexicon is None else lexicon_entries(lexicon, names, Decoding(encoding or "utf-8"))
         self._model = None if model is None else as_model(model, "Decoder")
         if self._model is not None:
             check_model(self._model)
@@ -413,7 +419,7 @@ class Decoder:
         if words:
             # Each word is at least one token, so the words before these cannot affect any score.
             [tokens] = self._speller.tokenized([" ".join(words[-space.model.order :])], "history")
-            for token in tokens:
+            for token in tokens.split():
                 _, state = space.model.advance(state, token)
         return SearchTask(self._labels, self._speller, space, written, state, bool(words), options.get("eos", True))
 

@@ -91,13 +91,13 @@ def _not_labels(word_of_symbol: dict[str, str], names: list[str]) -> UsageError:
     )
 
 
-def lexicon_entries(given: LexiconLike, names: Sequence[str], decoding: Decoding | None = None) -> list[LexiconEntry]:
+def lexicon_entries(given: LexiconLike, names: Sequence[str], decoding: Decoding) -> list[LexiconEntry]:
     """Return the entries of a lexicon file, or of a mapping from each word to its spellings.
 
     `names` are the labels. `decoding` says how a file is encoded.
     """
     if isinstance(given, (str, os.PathLike)):
-        entries = list(_file_entries(given, decoding or Decoding()))
+        entries = list(_file_entries(given, decoding))
     elif isinstance(given, Mapping):
         entries = list(_mapping_entries(given, set(names)))
     else:

@@ -2,14 +2,13 @@
 
 A word's confidence comes from its *rivals*: the paths that the search dropped in favour of this one, and that lack the
 word. If the rivals' scores are g1, g2, ... below this path's, the confidence is 1 / (1 + exp(-g1 / T) + exp(-g2 / T) +
-...), which is this path's share of their probability at the temperature T.
+...), which is this path's share of their probability at the temperature T. The paths that fell off the
+beam count as one more rival, at the beam's edge.
 """
 
-import math
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from tallygram.decoding._search import Search
+from tallygram.decoding._search import Search, confidence_against
 from tallygram.decoding.casing import WrittenPhrases
 from tallygram.decoding.search_space import Speller
 from tallygram.text.words.vocabulary import Vocabulary
@@ -47,11 +46,6 @@ def word_with(text: str, first_frame: int, last_frame: int, confidence: float) -
     word = Word(text, first_frame, last_frame)
     word.confidence = confidence
     return word
-
-
-def confidence_against(gaps: Iterable[float]) -> float:
-    """Return a path's share of the probability, given how far each of its rivals' scores is below its own."""
-    return 1 / (1 + sum([math.exp(-gap / TEMPERATURE) for gap in gaps]))
 
 
 class PathText(NamedTuple):
@@ -93,36 +87,34 @@ class PathReader:
         Also returns the index of the first word that is new or may have changed, and from that word on, the values for
         `_spaced` and `_rivals`.
         """
-        found, doubts = self._search.words(self._link, link)
+        found, new_rivals = self._search.words(self._link, link)
         old = self._settled
-        first = min([len(old.words), *(doubt[0] for doubt in doubts)])
+        first = min([len(old.words), *new_rivals])
         if self._written:
             first = max(0, min(first, len(old.words) - self._written.longest))
         spaced = self._spaced[first:]
         text = old.text[: len(old.text) - sum(map(len, spaced))]
-        frames = [word[1:] for word in old.words[first:]]
+        first_frames = [word.first_frame for word in old.words[first:]]
+        last_frames = [word.last_frame for word in old.words[first:]]
         for word, first_frame, last_frame, is_joined in found:
             space = "" if is_joined or not (first or spaced) else " "
             spaced.append(space + self._speller.word_text(word, self._vocabulary))
-            frames.append((first_frame, last_frame))
+            first_frames.append(first_frame)
+            last_frames.append(last_frame)
             if self._written and (phrase := self._written.ending_at(spaced, len(spaced))):
                 spaced[-len(phrase) :] = phrase
 
-        rivals = [*map(dict, self._rivals[first:]), *({} for _ in found)]
-        for start, stop, rival, gap in doubts:
-            for gaps in rivals[start - first : stop - first]:
-                # The same rival may lose several times, with its words in different frames.
-                if gap < gaps.get(rival, math.inf):
-                    gaps[rival] = gap
-        confidences = [confidence_against(gaps.values()) if gaps else 1.0 for gaps in rivals]
-        new = [
-            word_with(each.lstrip(" "), *span, sure)
-            for each, span, sure in zip(spaced, frames, confidences, strict=True)
-        ]
+        rivals = [new_rivals.get(index, {}) for index in range(first, first + len(spaced))]
+        for gaps, old_gaps in zip(rivals, self._rivals[first:], strict=False):
+            later = {rival: min(gap, old_gaps.get(rival, gap)) for rival, gap in gaps.items()}
+            gaps.clear()
+            gaps.update(old_gaps | later)
+        confidences = [confidence_against(gaps, TEMPERATURE) for gaps in rivals]
+        new = list(map(word_with, [each.removeprefix(" ") for each in spaced], first_frames, last_frames, confidences))
         words = old.words[:first] + tuple(new)
         if words:
             total = old.confidence * len(old.words) - sum(word.confidence for word in old.words[first:])
             confidence = min(1, (total + sum(confidences)) / len(words))
         else:
-            confidence = confidence_against({rival: gap for *_, rival, gap in sorted(doubts, reverse=True)}.values())
+            confidence = confidence_against(new_rivals.get(0, {}), TEMPERATURE)
         return PathText(text + "".join(spaced), words, confidence), first, spaced, rivals

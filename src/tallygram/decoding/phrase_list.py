@@ -100,9 +100,9 @@ class PhraseList:
             raise UsageError(f"there are values for the slot {name!r}, but no phrase has {{{name}}} in it")
         sentences += [phrase for phrase, plain in zip(phrases, is_plain.tolist(), strict=True) if plain]
         weights.append(phrase_weights[is_plain])
-        return Sentences(
-            sentences, np.concatenate(weights), [value for values, _ in slots.values() for value in values]
-        )
+        all_values = [value for texts, _ in slots.values() for value in texts]
+        words = dict.fromkeys([*_SLOT.sub(" ", " ".join(phrases)).split(), *" ".join(all_values).split()])
+        return Sentences(sentences, np.concatenate(weights), all_values, list(words))
 
 
 class Sentences(NamedTuple):
@@ -111,6 +111,7 @@ class Sentences(NamedTuple):
     texts: list[str]
     weights: Floats
     values: list[str]  # the values of all the slots
+    words: list[str]  # the distinct words of the phrases and the values
 
 
 def _combinations(sizes: list[int]) -> list[Integers]:

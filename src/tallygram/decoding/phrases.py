@@ -48,7 +48,7 @@ def with_phrases(speller: Speller, phrases: PhraseList, fraction: float) -> tupl
     sentences = phrases.expanded()
     if not sentences.texts:
         return speller.space, None
-    if unspellable := speller.unspellable(list(dict.fromkeys(" ".join(sentences.texts).split()))):
+    if unspellable := speller.unspellable(sentences.words):
         warn(
             f"the labels cannot spell {len(unspellable):,} of the phrases' words, such as {examples(unspellable)}, so "
             f"those cannot be recognised. Write them as they are spoken, or list their spellings in a lexicon"
@@ -67,18 +67,21 @@ def with_phrases(speller: Speller, phrases: PhraseList, fraction: float) -> tupl
 
 
 def model_of(
-    sentences: list[list[str]],
+    sentences: list[str],
     order: int,
     method: Method,
     tokenizer: Tokenizer | None,
     weights: Floats | None = None,
     is_closed: bool = True,
 ) -> Model:
-    """Train a small model on lists of tokens. With `weights`, each sentence is counted _UNIT times its weight."""
+    """Train a small model on sentences with spaces between their tokens.
+
+    With `weights`, each sentence is counted _UNIT times its weight.
+    """
     text = EncodedText.read(Encoder(Corpus(sentences=sentences), TextOptions(closed_vocab=is_closed).reading))
     counts = text.count(order)
     if weights is not None:
-        counts = _weighted(counts, text, weights[[bool(sentence) for sentence in sentences]])
+        counts = _weighted(counts, text, weights[[bool(sentence.strip()) for sentence in sentences]])
     layout = estimate_from_counts(counts, Estimation(method))
     return Model(layout.with_settings(tokenizer=tokenizer, unknown_words=1))
 

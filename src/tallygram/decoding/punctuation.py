@@ -11,7 +11,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from tallygram.decoding._search import Context
-from tallygram.decoding.label_table import Reading, LabelRow, mask_of
+from tallygram.decoding.label_table import LabelRow, Reading, mask_of
 from tallygram.decoding.labels import Label, is_unspaced
 from tallygram.text.tokenizing.tokenizer import Tokenizer
 

@@ -75,8 +75,8 @@ class Speller(ABC):
         """Return the words that no labels can spell."""
 
     @abstractmethod
-    def tokenized(self, lines: list[str], what: str) -> list[list[str]]:
-        """Return the model's tokens for each line of text. `what` names the option that the lines come from."""
+    def tokenized(self, lines: list[str], what: str) -> list[str]:
+        """Return each line with spaces between the model's tokens. `what` names the option that the lines come from."""
 
 
 class TokenLists:
@@ -97,13 +97,15 @@ class TokenLists:
         return np.where(is_listed, ids, np.int32(UNLISTED_ID))
 
 
-def split_lines(lines: list[str], tokenizer: Tokenizer) -> list[list[str]]:
-    """Return the tokens of each line. This is much quicker than splitting one line at a time."""
+def spaced_lines(lines: list[str], tokenizer: Tokenizer) -> list[str]:
+    """Return each line with spaces between its tokens. This is much quicker than splitting one line at a time."""
     if not lines:
         return []
     # A lone surrogate, which no label can spell, becomes a question mark.
     spaced = tokenizer.spaced("\n".join(lines).encode(errors="replace")).decode().split("\n")
-    return tokenizer.subwords.split(spaced, is_query=True) if tokenizer.subwords else list(map(str.split, spaced))
+    if tokenizer.subwords:
+        return list(map(" ".join, tokenizer.subwords.split(spaced, is_query=True)))
+    return spaced
 
 
 def unigram_log_probs(model: Model, words: WordIds) -> Floats:

@@ -12,14 +12,14 @@ import numpy as np
 from tallygram.decoding._spelling_trie import SpellingTrie
 from tallygram.decoding.byte_fallback import byte_characters
 from tallygram.decoding.casing import Case, Casing, sample_of
-from tallygram.decoding.label_table import NONE, LabelRows, Reading, LabelRow
+from tallygram.decoding.label_table import NONE, LabelRow, LabelRows, Reading
 from tallygram.decoding.labels import Label, is_unspaced
 from tallygram.decoding.phrases import model_of
-from tallygram.decoding.search_space import SearchSpace, Speller, TokenLists, coverage, ordinary_log_probs, split_lines
+from tallygram.decoding.search_space import SearchSpace, Speller, TokenLists, coverage, ordinary_log_probs, spaced_lines
 from tallygram.decoding.units import Units, space_token_of, token_of
 from tallygram.runtime.errors import UsageError, option, warn
 from tallygram.scoring.model import Model, engine_of
-from tallygram.smoothing.methods.maximum_likelihood import MaximumLikelihood
+from tallygram.smoothing.methods.witten_bell import WittenBell
 from tallygram.text.tokenizing.tokenizer import SPACE_TOKEN, Tokenizer
 from tallygram.text.words.vocabulary import UNKNOWN, Vocabulary, pack
 
@@ -104,7 +104,7 @@ class CharacterSpeller(TokenSpeller):
         """
         characters = {character for label in labels for character in unicodedata.normalize("NFC", label.letters)}
         tokens = [*sorted(characters - {SPACE_TOKEN}), SPACE_TOKEN, UNKNOWN]
-        speller = cls(model_of([tokens], 1, MaximumLikelihood(), Tokenizer("chars"), is_closed=False), labels)
+        speller = cls(model_of([" ".join(tokens)], 1, WittenBell(), Tokenizer("chars"), is_closed=False), labels)
         speller.space = replace(speller.space, token_bonus=-speller.space.model.score([]))
         return speller
 
@@ -127,11 +127,9 @@ class CharacterSpeller(TokenSpeller):
     def _tokens_of(self, letters: str) -> tuple[str, ...]:
         return tuple(self._space_token if letter in (" ", SPACE_TOKEN) else letter for letter in letters)
 
-    def tokenized(self, lines: list[str], what: str) -> list[list[str]]:
-        sentences = split_lines(list(map(self.casing.for_model, lines)), self._tokenizer)
-        if self._space_token == SPACE_TOKEN:
-            return sentences
-        return [list(self._tokens_of("".join(sentence))) for sentence in sentences]
+    def tokenized(self, lines: list[str], what: str) -> list[str]:
+        sentences = spaced_lines(list(map(self.casing.for_model, lines)), self._tokenizer)
+        return [sentence.replace(SPACE_TOKEN, self._space_token) for sentence in sentences]
 
 
 class SubwordSpeller(TokenSpeller):
@@ -167,13 +165,13 @@ class SubwordSpeller(TokenSpeller):
             )
         return [[row._replace(letters=row.letters.replace(SPACE_TOKEN, " "))]]
 
-    def tokenized(self, lines: list[str], what: str) -> list[list[str]]:
+    def tokenized(self, lines: list[str], what: str) -> list[str]:
         if not self._tokenizer.subwords or self._units != "subwords":
             raise UsageError(
                 f"this model does not record its tokeniser, so it cannot split the text of {option(what)} into "
                 f"subwords. Load it with {option('tokenize', 'FILE')}, and convert a NeMo model with `--from nemo`"
             )
-        return split_lines(list(map(self.casing.for_model, lines)), self._tokenizer)
+        return spaced_lines(list(map(self.casing.for_model, lines)), self._tokenizer)
 
 
 def _undivided(label: Label) -> LabelRow:

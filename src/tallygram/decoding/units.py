@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, TypeAlias, get_args
 
 from tallygram.decoding.labels import Label, is_unspaced, spells_nothing
+from tallygram.formats.arpa.nemo import nemo_spelling
 from tallygram.runtime.errors import UsageError, option
 from tallygram.scoring.model import Model, engine_of
 from tallygram.text.tokenizing.tokenizer import SPACE_TOKEN
@@ -13,14 +14,13 @@ from tallygram.text.words.vocabulary import SPECIAL_WORDS, Vocabulary
 Units: TypeAlias = Literal["words", "characters", "subwords", "ids", "nemo"]
 UNITS: tuple[Units, ...] = get_args(Units)
 
-_NEMO_OFFSET = 100  # NeMo writes token i as the character with the code point i + 100.
 _SPACE_TOKENS = (SPACE_TOKEN, "|", "<space>", "<sp>", "_")  # how toolkits write a space in a model of characters
 
 
 def token_of(label: Label, column: int, units: Units) -> str:
     """Return the word that stands for a label in a model of subwords, of ids, or of NeMo's ids."""
     if units == "nemo":
-        return chr(column + _NEMO_OFFSET)
+        return nemo_spelling(column)
     return str(column) if units == "ids" else label.name
 
 
@@ -61,9 +61,9 @@ def _units_of_tokens(tokens: list[str], vocabulary: Vocabulary, labels: Sequence
         each.letters.isalpha() for each in labels
     ):
         return "ids"
-    nemo_characters = range(_NEMO_OFFSET, _NEMO_OFFSET + len(labels))
+    nemo_characters = set(map(nemo_spelling, range(len(labels))))
     has_subwords = any(len(label.letters) > 1 for label in labels)
-    if has_subwords and all(len(token) == 1 and ord(token) in nemo_characters for token in tokens):
+    if has_subwords and nemo_characters.issuperset(tokens):
         return "nemo"
     if all(len(token) == 1 or spells_nothing(token) for token in tokens) and space_token_of(vocabulary, labels):
         return "characters"

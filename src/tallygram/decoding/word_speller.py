@@ -10,7 +10,7 @@ from tallygram.decoding._spelling_trie import SpellingTrie
 from tallygram.decoding.alphabet import Alphabet
 from tallygram.decoding.byte_fallback import byte_characters
 from tallygram.decoding.casing import Case, Casing, sample_of
-from tallygram.decoding.label_table import LabelRows, Reading, LabelRow
+from tallygram.decoding.label_table import LabelRow, LabelRows, Reading
 from tallygram.decoding.labels import Label
 from tallygram.decoding.lexicon import Lexicon
 from tallygram.decoding.punctuation import punctuated_readings
@@ -20,13 +20,13 @@ from tallygram.decoding.search_space import (
     TokenLists,
     coverage,
     ordinary_log_probs,
-    split_lines,
+    spaced_lines,
     unigram_log_probs,
 )
 from tallygram.runtime.arrays import Floats, WordIds
 from tallygram.runtime.errors import UsageError, option, warn
 from tallygram.scoring.model import Model, engine_of
-from tallygram.text.words.vocabulary import Vocabulary
+from tallygram.text.words.vocabulary import UNKNOWN, Vocabulary
 
 # Coverage is the fraction of a model's unigram probability that lies on words that the labels can spell. Punctuation
 # and numbers can hold half of the probability even in a model that fits well.
@@ -54,7 +54,9 @@ class WordSpeller(Speller):
         self._alphabet = Alphabet(letters, self.casing)
         symbols, starts, stops, _ = self._alphabet.spell(_as_lines(letters))
         self._table = rows.table(symbols, starts, stops, self._alphabet.symbols_per_letter)
-        self._entry_tokens = TokenLists(self._tokens_of_entries(model.vocabulary))
+        tokens = self._tokens_of_entries(model.vocabulary)
+        self._entry_tokens = TokenLists(tokens)
+        self._describe_entries(tokens, model.vocabulary)
         self.space = self._whole_space(model, checks_coverage=True)
 
     def _readings(self, label: Label, _column: int) -> Sequence[Reading]:
@@ -69,7 +71,22 @@ class WordSpeller(Speller):
         # A lexicon in capitals, such as CMUdict, says nothing about which case a model with both should score.
         if self.casing.of_model is Case.MIXED and Case.of("".join(words)) is Case.UPPER:
             words = [word if word.lower() not in vocabulary else word.lower() for word in words]
-        return self.tokenized(words, "lexicon")
+        return [line.split() or [UNKNOWN] for line in self.tokenized(words, "lexicon")]
+
+    def _describe_entries(self, tokens: list[list[str]], vocabulary: Vocabulary) -> None:
+        """Note which entries stand for the same word, so that the search does not take two of them for rivals."""
+        first_entries: dict[str, int] = {}
+        is_models_word, is_own_spelling = [], []
+        for entry, (word, spelling, own) in enumerate(
+            zip(self._lexicon.words, self._lexicon.spellings, tokens, strict=True)
+        ):
+            first_entries.setdefault(word, entry)
+            is_models_word.append(own == [word] and word in vocabulary)
+            is_own_spelling.append(len(own) == 1 and own[0].casefold() == spelling.casefold())
+        # For each entry: the first entry with the same word; whether that word is written just as in the model; and
+        # whether the entry spells one of the model's tokens by that token's own letters.
+        self._first_entries = np.array([first_entries[word] for word in self._lexicon.words], np.int32)
+        self._is_models_word, self._is_own_spelling = np.array(is_models_word, bool), np.array(is_own_spelling, bool)
 
     def _whole_space(self, model: Model, checks_coverage: bool) -> SearchSpace:
         """Return a search space with one trie of all the model's words and all the entries."""
@@ -91,13 +108,19 @@ class WordSpeller(Speller):
         `lines` has the text of one word on each line. `words` has their ids, and `log_probs` their unigram scores.
         `<s>`, `</s>` and `<unk>` are left out. `token_ids` has the model's ids for the tokens of all the entries.
         """
+        is_wanted = np.ones(len(words), bool)
         if len(entries):
-            # An entry comes before a word with the same spelling, so that the lexicon's written form wins a tie.
-            lines = _as_lines([self._lexicon.spellings[entry] for entry in entries.tolist()]) + lines
-            words = np.concatenate([FIRST_ENTRY + entries, words])
             first_tokens = token_ids[self._entry_tokens.starts[entries]]
+            ids = np.where(self._is_models_word[entries], first_tokens, FIRST_ENTRY + self._first_entries[entries])
+            # An entry takes the place of a word that it spells in the same way, and so decides how that is written.
+            is_wanted = np.append(
+                np.ones(len(entries), bool), ~np.isin(words, first_tokens[self._is_own_spelling[entries]])
+            )
+            lines = _as_lines([self._lexicon.spellings[entry] for entry in entries.tolist()]) + lines
+            words = np.concatenate([ids, words])
             log_probs = np.concatenate([unigram_log_probs(model, first_tokens), log_probs])
         symbols, starts, stops, is_spelt = self._alphabet.spell(lines)
+        is_spelt &= is_wanted
         for special in (model.vocabulary.start_id, model.vocabulary.end_id, model.vocabulary.unknown_id):
             is_spelt &= words != special
         spelt = words[is_spelt]
@@ -145,8 +168,8 @@ class WordSpeller(Speller):
         listed = set("\n".join(self._lexicon.words).casefold().split())
         return [word for word in unspelt if word.casefold() not in listed]
 
-    def tokenized(self, lines: list[str], what: str) -> list[list[str]]:
-        return split_lines(self.casing.for_model(_as_lines(lines)).split("\n")[:-1], self._tokenizer)
+    def tokenized(self, lines: list[str], what: str) -> list[str]:
+        return spaced_lines(self.casing.for_model(_as_lines(lines)).split("\n")[:-1], self._tokenizer)
 
 
 def _as_lines(texts: Sequence[str]) -> str:

@@ -35,16 +35,16 @@ def write_nemo(model: Layout, out: Writer) -> None:
     spellings = {vocabulary.start_id: START, vocabulary.end_id: END}
     for token, word in enumerate(words.tolist()):
         if word >= 0 and word != vocabulary.unknown_id:
-            spellings.setdefault(word, _spelling(token))
+            spellings.setdefault(word, nemo_spelling(token))
     unknown_ids = np.flatnonzero((words < 0) | (words == vocabulary.unknown_id)).tolist()
     log_unknown = float(model.rows(1, slice(vocabulary.unknown_id, vocabulary.unknown_id + 1)).values["log_prob"][0])
     log_fraction = -math.log10(model.settings.unknown_words)
     # NeMo needs no <unk> once every id is listed, but KenLM, with which NeMo also reads these files, wants one.
     unigrams = {UNKNOWN: -math.inf if tokenizer.subwords else log_unknown + log_fraction}
     if not words_in_bigrams(model)[vocabulary.unknown_id]:
-        unigrams |= {_spelling(token): log_unknown + log_fraction * int(words[token] < 0) for token in unknown_ids}
+        unigrams |= {nemo_spelling(token): log_unknown + log_fraction * int(words[token] < 0) for token in unknown_ids}
     elif len(unknown_ids) == 1 and tokenizer.subwords:
-        spellings[vocabulary.unknown_id] = _spelling(unknown_ids[0])
+        spellings[vocabulary.unknown_id] = nemo_spelling(unknown_ids[0])
     elif unknown_ids or not tokenizer.subwords:
         raise UsageError(
             "NeMo cannot read n-grams that hold <unk>, which in this model stands for several tokens. Train it without "
@@ -56,7 +56,8 @@ def write_nemo(model: Layout, out: Writer) -> None:
     write_arpa(model.with_settings(tokenizer=None, unk=UNKNOWN, unknown_words=1), out, respelling=respelling)
 
 
-def _spelling(token: int) -> str:
+def nemo_spelling(token: int) -> str:
+    """Return the word that stands for a token id in a model of NeMo."""
     return chr(token + _FIRST_CHARACTER)
 
 
@@ -121,7 +122,7 @@ class NemoRows:
         The file's own `<unk>` is then replaced by the tokeniser's unknown piece, if there is one.
         """
         vocabulary = self._model.vocabulary
-        missing = [piece for token, piece in enumerate(pieces) if _spelling(token) not in vocabulary]
+        missing = [piece for token, piece in enumerate(pieces) if nemo_spelling(token) not in vocabulary]
         fraction = self._unigrams[[vocabulary.unknown_id]]
         fraction["log_prob"] -= math.log10(max(1, len(missing)))
         fraction["log_backoff"] = 0
