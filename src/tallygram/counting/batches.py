@@ -11,7 +11,8 @@ from tallygram.counting.counter import count_ngrams
 from tallygram.ngrams.counts import CountTrie, add_counts
 from tallygram.ngrams.settings import CountSettings
 from tallygram.ngrams.storage.store import Store
-from tallygram.runtime import progress
+from tallygram.runtime import parallel, progress
+from tallygram.runtime.arrays import WordIds
 from tallygram.runtime.pages import release_freed_memory
 from tallygram.text.held_ids import HeldBlock, joined_ids
 from tallygram.text.words.vocabulary import Vocabulary
@@ -21,6 +22,9 @@ _LEAST_BATCHES = 8
 # Batches are tried only with this many tokens per distinct word. A text of ordinary words has a few hundred at most.
 _LEAST_TOKENS_PER_WORD = 1000
 _MOST_ROWS_PER_TOKEN = 1 / 2  # If a batch has more distinct n-grams, adding up costs more than it saves.
+# From this many threads on, each thread counts a batch of its own, since a batch is too short to divide among them all.
+# Fewer threads share one batch, which takes less memory.
+_LEAST_THREADS_FOR_OWN_BATCHES = 4
 
 
 def count_text(blocks: list[HeldBlock], vocabulary: Vocabulary, order: int, settings: CountSettings) -> CountTrie:
@@ -32,10 +36,16 @@ def count_text(blocks: list[HeldBlock], vocabulary: Vocabulary, order: int, sett
 
 def _count_at_once(blocks: list[HeldBlock], vocabulary: Vocabulary, order: int) -> CountTrie:
     """Count the blocks as one text, and empty the list."""
-    text = joined_ids(blocks, vocabulary.end_id)
-    blocks.clear()
+    text = _joined(blocks, vocabulary)
     release_freed_memory()
     return count_ngrams(text, vocabulary, order)
+
+
+def _joined(blocks: list[HeldBlock], vocabulary: Vocabulary) -> WordIds:
+    """Return the blocks as one text, and empty the list."""
+    text = joined_ids(blocks, vocabulary.end_id)
+    blocks.clear()
+    return text
 
 
 def _count_in_batches(blocks: list[HeldBlock], vocabulary: Vocabulary, order: int) -> CountTrie | None:
@@ -45,28 +55,43 @@ def _count_in_batches(blocks: list[HeldBlock], vocabulary: Vocabulary, order: in
     shuffled so that the first batch is a fair sample of the text.
     """
     random.Random(0).shuffle(blocks)
-    counted: list[CountTrie] = []  # The sum so far, and then the batches that have been counted since.
-    with progress.stage("Counting", sum(map(len, blocks))) as advance:
+    total_tokens = sum(map(len, blocks))
+    threads = parallel.thread_count()
+    batches_at_once = threads if threads >= _LEAST_THREADS_FOR_OWN_BATCHES else 1
+
+    def count_batch(batch: list[HeldBlock]) -> CountTrie:
+        return replace(count_ngrams(_joined(batch, vocabulary), vocabulary, order), known_suffixes=[])
+
+    with progress.stage("Counting", total_tokens) as advance:
+        first_batch = _take_batch(blocks)
+        tokens = sum(map(len, first_batch))
+        counted = [count_batch(list(first_batch))]  # The sum so far, and then the batches that were counted since.
+        if _rows(counted[0]) > _MOST_ROWS_PER_TOKEN * tokens:
+            blocks += first_batch
+            return None
+        del first_batch
+        advance(tokens)
         while blocks:
-            batch: list[HeldBlock] = []
-            tokens = 0
-            while blocks and tokens < BATCH_TOKENS:
-                batch.append(blocks.pop())
-                tokens += len(batch[-1])
-            is_first = not counted
-            # Counting empties the list that it is given, and the first batch may have to be put back.
-            counts = _count_at_once(list(batch) if is_first else batch, vocabulary, order)
-            if is_first and _rows(counts) > _MOST_ROWS_PER_TOKEN * tokens:
-                blocks += batch
-                return None
-            counted.append(replace(counts, known_suffixes=[]))
-            del counts
-            release_freed_memory()
             # Adding also goes through the rows of the sum, so it waits until the new batches have as many rows.
-            if blocks and sum(map(_rows, counted[1:])) >= _rows(counted[0]):
+            if sum(map(_rows, counted[1:])) >= _rows(counted[0]):
                 counted = [add_counts(counted, Store())]
+            release_freed_memory()
+            batches = [_take_batch(blocks) for _ in range(batches_at_once) if blocks]
+            tokens = sum(len(block) for batch in batches for block in batch)
+            counted += parallel.run(count_batch, batches)
+            release_freed_memory()
             advance(tokens)
     return add_counts(counted, Store())
+
+
+def _take_batch(blocks: list[HeldBlock]) -> list[HeldBlock]:
+    """Remove blocks from the end of the list until they have BATCH_TOKENS or the list is empty, and return them."""
+    batch = []
+    tokens = 0
+    while blocks and tokens < BATCH_TOKENS:
+        batch.append(blocks.pop())
+        tokens += len(batch[-1])
+    return batch
 
 
 def _rows(counts: CountTrie) -> int:

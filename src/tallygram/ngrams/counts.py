@@ -1,5 +1,8 @@
 """Counts as a trie, which is the form that they have whether they came from text, a table or a counts file."""
 
+from functools import partial
+from tallygram.runtime import parallel
+from tallygram.runtime.parallel import blocks
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,10 +13,10 @@ from numpy.typing import NDArray
 from tallygram.ngrams.rows import Rows
 from tallygram.ngrams.settings import CountSettings
 from tallygram.ngrams.storage.columns import by_block
-from tallygram.ngrams.storage.scattered import add_to, scatter
+from tallygram.ngrams.storage.scattered import add_to
 from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import Trie, check_order
-from tallygram.ngrams.union import union
+from tallygram.ngrams.union import rows_within, union
 from tallygram.runtime.arrays import Integers, integer_type
 from tallygram.runtime.errors import UsageError
 from tallygram.text.words.vocabulary import Vocabulary
@@ -88,10 +91,19 @@ def add_counts(addends: Sequence[CountTrie], store: Store) -> CountTrie:
     columns = []
     for k, size in enumerate(trie.sizes):
         total = store.zeros(size, integer_type(sum(largest(each.columns[k]) for each in addends)))
-        for each, own_maps in zip(addends, row_maps, strict=True):
-            scatter(add_to, total, [own_maps.pop(0), each.columns[k]], store)
+        mapped = [(own_maps.pop(0), each.columns[k]) for each, own_maps in zip(addends, row_maps, strict=True)]
+        parallel.run(partial(_add_block, mapped, total), blocks(size))
+        del mapped
         columns.append(narrowest(total, store))
     return CountTrie(vocabulary, trie, columns, settings=addends[0].settings)
+
+
+def _add_block(mapped: Sequence[tuple[Integers, Integers]], total: Integers, block: slice) -> None:
+    """Add up one block of the merged rows in `total`. `mapped` has each addend's row map and its counts."""
+    for row_map, counts in mapped:
+        own_rows = rows_within(row_map, block)
+        add_to(row_map[own_rows], counts[own_rows], total)
+        parallel.between_blocks()
 
 
 def narrowest(column: Integers, store: Store) -> Integers:

@@ -4,8 +4,9 @@ A *row map* gives, for each row of one order of an input trie, the row of the sa
 *members* of an order are the input tries that have that order, each with its list of row maps so far.
 """
 
+from tallygram.ngrams._union import number_merged_rows, place_words
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -32,56 +33,75 @@ def union(
 
 
 def _with_order(merged: Trie, members: list[tuple[Trie, list[Integers]]], store: Store) -> Trie:
-    """Return `merged` with the members' next order added, and append that order's row map to each member's list."""
+    """Return `merged` with the members' next order added, and append that order's row map to each member's list.
+
+    Both passes run on all threads. The first merges each slice of histories alone, and numbers its rows from 0. That
+    shows where each slice's rows start, so the second pass can give the rows their final numbers and their words.
+    """
     order, vocabulary_size = merged.order + 1, merged.sizes[0]
+    row_type = integer_type(sum(trie.sizes[order - 1] for trie, _ in members))
+    children = store.zeros(merged.sizes[-1] + 1, row_type)
+    new_maps = [store.zeros(trie.sizes[order - 1], row_type) for trie, _ in members]
 
-    def merge(histories: slice) -> tuple[WordIds, Integers, list[Integers]]:
-        """Merge the members' followers of a slice of the merged histories.
-
-        Returns the last words of the merged rows, the number of followers of each history, and each member's row map,
-        whose rows are counted from the first merged row here.
-        """
-        keys = []
+    def merge(histories: slice) -> tuple[int, list[slice]]:
+        """Merge the followers of some histories. Return the number of merged rows, and each member's own rows."""
+        keys, member_rows = [], []
         for trie, row_maps in members:
-            bounds = np.array([histories.start, histories.stop], row_maps[-1].dtype)
-            first, stop = row_maps[-1].searchsorted(bounds).tolist()
-            segments = Segments.after(trie.starts(order), slice(first, stop))
-            history = segments.spread(row_maps[-1][first:stop]).astype(np.int64) - histories.start
-            keys.append(history * vocabulary_size + gather(row_maps[0], trie.words[order - 1][segments.rows]))
+            own_histories = rows_within(row_maps[-1], histories)
+            segments = Segments.after(trie.starts(order), own_histories)
+            first_keys = (row_maps[-1][own_histories].astype(np.int64) - histories.start) * vocabulary_size
+            keys.append(segments.spread(first_keys) + gather(row_maps[0], trie.words[order - 1][segments.rows]))
+            member_rows.append(segments.rows)
         joined = np.concatenate(keys)
         ranking = np.argsort(joined, kind="stable")  # A stable sort merges the sorted runs in linear time.
-        joined = joined[ranking]
-        is_new = np.diff(joined, prepend=-1) != 0
-        rows = np.empty(len(joined), np.int64)
-        rows[ranking] = np.cumsum(is_new) - 1
-        history, words = np.divmod(joined[is_new], vocabulary_size)
-        sizes = np.bincount(history, minlength=histories.stop - histories.start)
-        return words.astype(np.int32), sizes, np.split(rows, np.cumsum([len(each) for each in keys[:-1]], dtype=int))
+        rows = np.empty(len(joined), row_type)
+        size = number_merged_rows(joined, ranking, vocabulary_size, rows, children[1:][histories])
+        first = 0
+        for new_map, own_rows, own_keys in zip(new_maps, member_rows, keys, strict=True):
+            new_map[own_rows] = rows[first : first + len(own_keys)]
+            first += len(own_keys)
+        return size, member_rows
 
-    most_rows = sum(trie.sizes[order - 1] for trie, _ in members)
-    row_type = integer_type(most_rows)
-    words = store.growing(np.int32, most_rows)
-    children = store.growing(row_type, merged.sizes[-1] + 1)
-    new_maps = [store.growing(row_type, trie.sizes[order - 1]) for trie, _ in members]
-    children.append(np.zeros(1, row_type))
-    for block_words, sizes, block_rows in parallel.stream(merge, _merged_blocks(merged.sizes[-1], order, members)):
-        children.append((words.size + np.cumsum(sizes)).astype(row_type))
-        for row_map, rows in zip(new_maps, block_rows, strict=True):
-            row_map.append((words.size + rows).astype(row_type))
-        words.append(block_words)
-    for (_, row_maps), row_map in zip(members, new_maps, strict=True):
-        row_maps.append(row_map.take())
-    return merged.extended(words.take(), children.take())
+    history_slices = _merged_blocks(merged.sizes[-1], order, members)
+    merged_slices = parallel.run(merge, history_slices)
+    first_rows = list(accumulate((size for size, _ in merged_slices), initial=0))
+    words = store.zeros(first_rows[-1], np.int32)
+
+    def finish(index: int) -> None:
+        children[1:][history_slices[index]] += first_rows[index]
+        for (trie, row_maps), new_map, own_rows in zip(members, new_maps, merged_slices[index][1], strict=True):
+            own_words = gather(row_maps[0], trie.words[order - 1][own_rows])
+            place_words(own_words, first_rows[index], new_map[own_rows], words)
+
+    parallel.run(finish, range(len(history_slices)))
+    for (_, row_maps), new_map in zip(members, new_maps, strict=True):
+        row_maps.append(new_map)
+    return merged.extended(words, children)
+
+
+def rows_within(row_map: Integers, merged_rows: slice) -> slice:
+    """Return the slice of an input trie's rows that its row map sends into a slice of the merged rows."""
+    bounds = np.array([merged_rows.start, merged_rows.stop], row_map.dtype)
+    return slice(*row_map.searchsorted(bounds).tolist())
 
 
 def _merged_blocks(history_count: int, order: int, members: list[tuple[Trie, list[Integers]]]) -> list[slice]:
     """Cut the merged trie's histories into slices that are small enough to merge in one step.
 
-    The members together have at most one block of followers in each slice, unless a single history has more.
+    The members together have about one block of followers in each slice. They have at most one and a half, unless a
+    single history has very many.
     """
-    cuts = {*range(0, history_count, parallel.BLOCK_ROWS), history_count}
+    most_rows = max(1, parallel.BLOCK_ROWS // (2 * len(members)))
+    small_blocks = []  # For each small block of a member, the merged row of its first history, and its followers.
     for trie, row_maps in members:
-        for block in history_blocks(trie.starts(order), max(1, parallel.BLOCK_ROWS // len(members))):
-            cuts.add(int(row_maps[-1][block.histories.start]))
+        for block in history_blocks(trie.starts(order), most_rows):
+            small_blocks.append((int(row_maps[-1][block.histories.start]), block.rows.stop - block.rows.start))
             parallel.between_blocks()
+    cuts = {*range(0, history_count, parallel.BLOCK_ROWS), history_count}
+    since_cut = 0
+    for first_history, followers in sorted(small_blocks):
+        if since_cut + followers > parallel.BLOCK_ROWS:
+            cuts.add(first_history)
+            since_cut = 0
+        since_cut += followers
     return [slice(*each) for each in pairwise(sorted(cuts))]

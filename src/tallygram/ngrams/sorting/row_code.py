@@ -47,9 +47,9 @@ class RowCode:
         """The bit of a row at which each word starts, from the n-gram's first word to its last."""
         return [32 * self.value_cells + after * self.word_bits for after in reversed(range(self.order))]
 
-    def pack(self, rows: Rows) -> PackedRows:
-        """Return the rows in packed form."""
-        packed = np.empty((len(rows.values), self.cells), np.uint32)
+    def pack(self, rows: Rows, out: PackedRows | None = None) -> PackedRows:
+        """Return the rows in packed form. They are written into `out`, if that is given."""
+        packed = np.empty((len(rows.values), self.cells), np.uint32) if out is None else out
         pack_rows(rows.words, self.word_bits, rows.values[:, None].view(np.uint32), packed)
         return packed
 

@@ -23,7 +23,7 @@ from tallygram.ngrams.storage.columns import computed
 from tallygram.ngrams.storage.loops import tally
 from tallygram.ngrams.storage.store import Store
 from tallygram.runtime import parallel
-from tallygram.runtime.arrays import Column, GrowingArray, Integers, NarrowIds, integer_type
+from tallygram.runtime.arrays import Column, Integers, NarrowIds, integer_type
 from tallygram.runtime.memory_costs import sorting_row_bytes
 from tallygram.runtime.pages import release_freed_memory
 from tallygram.runtime.parallel import blocks
@@ -102,7 +102,7 @@ class RowSorter:
         Before its last pass, each run is sorted by suffix, which is the n-gram without its first word.
         `observe_suffixes` is called with the run at that point.
         """
-        batches = map(self.code.pack, rows)
+        batches = iter(rows)
         if most_rows <= self._run_rows:
             return self.store.keep(self._sorted_run(batches, most_rows, observe_suffixes))
         # Each run takes its batches from the same iterator, so this loop sees only the first batch of each run.
@@ -112,16 +112,10 @@ class RowSorter:
         return self._store_runs((self._sorted_run(iter(each), most_rows) for each in ranges), edges[-1])[0]
 
     def _sorted_run(
-        self, batches: Iterator[PackedRows], size: int, observe_suffixes: SuffixObserver | None = None
+        self, batches: Iterator[Rows | PackedRows], size: int, observe_suffixes: SuffixObserver | None = None
     ) -> PackedRows:
         """Take batches until they hold over `size` rows or run out, and return those rows sorted, without repeats."""
-        unsorted = GrowingArray(np.uint32, min(size, self._run_rows) + parallel.BLOCK_ROWS, (self.code.cells,))
-        for batch in batches:
-            unsorted.append(batch)
-            parallel.between_blocks()
-            if unsorted.size > size:
-                break
-        rows = unsorted.take()
+        rows = self._joined(batches, size)
         if len(rows) > parallel.BLOCK_ROWS:
             release_freed_memory()  # Give back the memory that the batches took.
         spare = np.empty_like(rows)
@@ -132,6 +126,42 @@ class RowSorter:
                 observe_suffixes(rows)
         del spare
         return self._without_repeats(rows)
+
+    def _joined(self, batches: Iterator[Rows | PackedRows], size: int) -> PackedRows:
+        """Take batches until they hold over `size` rows or run out, and return those rows packed, in one array.
+
+        This thread only decides where each batch goes. The pool's threads pack or copy it there.
+        """
+        joined = np.empty((min(size, self._run_rows) + parallel.BLOCK_ROWS, self.code.cells), np.uint32)
+        filled = 0  # The rows of `joined` that have been given to batches. The rest take no memory.
+        overflow: list[PackedRows] = []  # The rows of any batches that did not fit.
+
+        def with_destinations() -> Iterator[tuple[Rows | PackedRows, PackedRows]]:
+            nonlocal filled
+            taken = 0
+            for batch in batches:
+                length = len(batch.values if isinstance(batch, Rows) else batch)
+                taken += length
+                if taken <= len(joined):
+                    yield batch, joined[filled:taken]
+                    filled = taken
+                else:
+                    overflow.append(np.empty((length, self.code.cells), np.uint32))
+                    yield batch, overflow[-1]
+                if taken > size:
+                    return
+
+        def write(task: tuple[Rows | PackedRows, PackedRows]) -> None:
+            batch, destination = task
+            if isinstance(batch, Rows):
+                self.code.pack(batch, destination)
+            else:
+                destination[:] = batch
+
+        # The batches may come from another stream, whose results already take the memory for blocks in flight.
+        for _ in parallel.stream(write, with_destinations(), at_once=parallel.thread_count()):
+            pass
+        return np.concatenate([joined[:filled], *overflow]) if overflow else joined[:filled]
 
     def _sort_by_position(self, rows: PackedRows, position: int, out: PackedRows) -> None:
         """Copy the rows to `out`, sorted stably by the word at this position of their n-grams."""

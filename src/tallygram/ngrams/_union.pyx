@@ -1,0 +1,39 @@
+"""The loops that merge the rows of several tries, for union.py."""
+
+from libc.stdint cimport int32_t, int64_t
+
+from tallygram.runtime.native cimport row_t
+
+
+def number_merged_rows(
+    const int64_t[::1] keys, const Py_ssize_t[::1] ranking, int64_t vocabulary_size, row_t[::1] rows, row_t[::1] ends
+):
+    """Number the distinct keys from 0 in ascending order, and return how many there are.
+
+    A key is history * vocabulary_size + word, and `ranking` sorts the keys. rows[i] gets the number of keys[i], and
+    ends[history] gets the number at which that history's followers end.
+    """
+    cdef Py_ssize_t i, history = 0
+    cdef int64_t key, previous = -1, size = 0, next_history_key = vocabulary_size
+    with nogil:
+        for i in range(ranking.shape[0]):
+            key = keys[ranking[i]]
+            while key >= next_history_key:
+                ends[history] = size
+                history += 1
+                next_history_key += vocabulary_size
+            size += key != previous
+            rows[ranking[i]] = size - 1
+            previous = key
+        for i in range(history, ends.shape[0]):
+            ends[i] = size
+    return size
+
+
+def place_words(const int32_t[::1] words, int64_t first_row, row_t[::1] rows, int32_t[::1] out):
+    """Add `first_row` to each of the rows, and then set out[rows[i]] to words[i]."""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(rows.shape[0]):
+            rows[i] += first_row
+            out[rows[i]] = words[i]
