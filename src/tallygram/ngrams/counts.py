@@ -1,10 +1,8 @@
 """Counts as a trie, which is the form that they have whether they came from text, a table or a counts file."""
 
-from functools import partial
-from tallygram.runtime import parallel
-from tallygram.runtime.parallel import blocks
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,13 +10,15 @@ from numpy.typing import NDArray
 
 from tallygram.ngrams.rows import Rows
 from tallygram.ngrams.settings import CountSettings
-from tallygram.ngrams.storage.columns import by_block
+from tallygram.ngrams.storage.columns import for_blocks
 from tallygram.ngrams.storage.scattered import add_to
 from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import Trie, check_order
 from tallygram.ngrams.union import rows_within, union
+from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Integers, integer_type
 from tallygram.runtime.errors import UsageError
+from tallygram.runtime.parallel import blocks
 from tallygram.text.words.vocabulary import Vocabulary
 
 
@@ -117,4 +117,4 @@ def narrowest(column: Integers, store: Store) -> Integers:
 
 def largest(column: Integers) -> int:
     """Return the largest value of a column, or 0 if it is empty. The column is read in blocks."""
-    return int(max(by_block(np.max, column), default=0))
+    return int(max(for_blocks(np.max, column), default=0))

@@ -17,9 +17,8 @@ import numpy as np
 
 from tallygram.ngrams.layout import Layout
 from tallygram.ngrams.storage.scattered import gather_column
-from tallygram.ngrams.storage.segments import Segments, history_blocks
+from tallygram.ngrams.storage.segments import Segments, run_on_histories
 from tallygram.ngrams.storage.store import Store
-from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Floats, Integers, Logs, linear
 
 Result = TypeVar("Result")
@@ -65,5 +64,5 @@ def sum_histories(
         shorter_sums = gather_column(sums, history_suffixes, store)
         sums = store.zeros(len(history_suffixes) if order < trie.order else 0, np.float64)
         work = partial(visit, order, lower_log_probs, shorter_sums, sums)
-        yield from parallel.stream(work, history_blocks(trie.starts(order)))
+        yield from run_on_histories(work, trie.starts(order))
         del lower_log_probs, shorter_sums, work  # Their memory is needed for the next order.

@@ -16,7 +16,7 @@ import numpy as np
 
 from tallygram.ngrams.rows import TrieRows
 from tallygram.ngrams.search import ARPA_LOG_ZERO, HIGHEST_ORDER, find_followers, follow_sorted
-from tallygram.ngrams.storage.columns import at_ascending, by_block, computed, spread
+from tallygram.ngrams.storage.columns import at_ascending, computed, for_blocks, spread
 from tallygram.ngrams.storage.loops import gather_ascending
 from tallygram.ngrams.storage.scattered import history_windows, load_window, look_up
 from tallygram.ngrams.storage.segments import Segments
@@ -238,7 +238,7 @@ class Trie:
                 shorter = self.follow_column(
                     order - 1, spread(self.starts(order), shorter), self.words[order - 1], store
                 )
-            if min(by_block(np.min, shorter), default=0) < 0:
+            if min(for_blocks(np.min, shorter), default=0) < 0:
                 raise InputError(f"the file is damaged: a {order}-gram has no suffix. Copy or build it again")
             yield shorter
 
@@ -248,10 +248,10 @@ class Trie:
             return "the 1-grams are out of order"
         for order in range(2, self.order + 1):
             size, starts = self.sizes[order - 1], self.starts(order)
-            descents = parallel.stream(partial(_descends, starts), blocks(len(starts) - 1))
+            descents = parallel.run(partial(_descends, starts), blocks(len(starts) - 1))
             if starts[0] != 0 or starts[-1] != size or any(descents):
                 return f"the {order}-grams do not match their histories"
-            if not all(parallel.stream(partial(self._is_sound, order), blocks(size))):
+            if not all(parallel.run(partial(self._is_sound, order), blocks(size))):
                 return f"the {order}-grams are out of order, or have a word that is not in the vocabulary"
         return None
 

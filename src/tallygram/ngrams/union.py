@@ -4,12 +4,12 @@ A *row map* gives, for each row of one order of an input trie, the row of the sa
 *members* of an order are the input tries that have that order, each with its list of row maps so far.
 """
 
-from tallygram.ngrams._union import number_merged_rows, place_words
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
 import numpy as np
 
+from tallygram.ngrams._union import number_merged_rows, place_words
 from tallygram.ngrams.storage.segments import Segments, gather, history_blocks
 from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import Trie
@@ -40,8 +40,9 @@ def _with_order(merged: Trie, members: list[tuple[Trie, list[Integers]]], store:
     """
     order, vocabulary_size = merged.order + 1, merged.sizes[0]
     row_type = integer_type(sum(trie.sizes[order - 1] for trie, _ in members))
-    children = store.zeros(merged.sizes[-1] + 1, row_type)
-    new_maps = [store.zeros(trie.sizes[order - 1], row_type) for trie, _ in members]
+    children = store.empty(merged.sizes[-1] + 1, row_type)
+    children[0] = 0
+    new_maps = [store.empty(trie.sizes[order - 1], row_type) for trie, _ in members]
 
     def merge(histories: slice) -> tuple[int, list[slice]]:
         """Merge the followers of some histories. Return the number of merged rows, and each member's own rows."""
@@ -65,7 +66,7 @@ def _with_order(merged: Trie, members: list[tuple[Trie, list[Integers]]], store:
     history_slices = _merged_blocks(merged.sizes[-1], order, members)
     merged_slices = parallel.run(merge, history_slices)
     first_rows = list(accumulate((size for size, _ in merged_slices), initial=0))
-    words = store.zeros(first_rows[-1], np.int32)
+    words = store.empty(first_rows[-1], np.int32)
 
     def finish(index: int) -> None:
         children[1:][history_slices[index]] += first_rows[index]

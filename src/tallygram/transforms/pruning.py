@@ -14,7 +14,7 @@ from tallygram.ngrams.plain import PlainLayout
 from tallygram.ngrams.storage.columns import by_block, computed, count_nonzero, for_blocks, spread
 from tallygram.ngrams.storage.loops import scatter_max
 from tallygram.ngrams.storage.scattered import gather_column, scatter
-from tallygram.ngrams.storage.segments import Segments, history_blocks
+from tallygram.ngrams.storage.segments import Segments, history_blocks, run_on_histories
 from tallygram.ngrams.storage.store import Store
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Logs, Mask, linear
@@ -117,7 +117,7 @@ def _losses(model: PlainLayout, store: Store) -> list[Singles]:
         loss, below = losses[0], store.zeros(trie.sizes[order - 2], np.float32)
         lower = gather_column(model.log_probs[order - 2], suffixes[-1], store)
         work = partial(_raise_losses, model.log_probs[order - 1], lower, history_probs.pop(), loss, below)
-        parallel.run(work, history_blocks(trie.starts(order)))
+        run_on_histories(work, trie.starts(order))
         del lower, work
         scatter(scatter_max, below, [suffixes.pop(), loss], store)
         losses.insert(0, below)

@@ -84,7 +84,9 @@ class ArpaRows:
         self._renumbering = sorted_ids if markers else None
         self.unigrams = BACKED_OFF.repeat(len(self.vocabulary))  # The log probability and back-off weight of each word.
         for rows in unigram_blocks:
-            rows = self._mended(Rows(sorted_ids[rows.words], rows.values))
+            rows = Rows(sorted_ids[rows.words], rows.values)
+            self._repairs.update(self._mend(rows))
+            self._note_weighted_history(rows)
             self.unigrams[rows.words[:, 0]] = rows.values
         self._repairs["repeat"] = len(listed) - int(np.count_nonzero(~np.isnan(self.unigrams["log_prob"])))
         if alias == UNKNOWN and "<UNK>" in self.vocabulary:
@@ -98,9 +100,19 @@ class ArpaRows:
         """Yield the mended rows of the next order in blocks, in the sequence of the file."""
         weighted, self._weighted_history = self._weighted_history, None
         found = 0
-        for rows in self._reader.read_section(order, self._table, self._reachable):
+        block_repairs: list[Counter[str]] = []  # The reader's threads append to this list, in any order.
+
+        def mended(rows: Rows) -> Rows:
+            rows = self._reachable(rows)
+            block_repairs.append(self._mend(rows))
+            return rows
+
+        for rows in self._reader.read_section(order, self._table, mended):
             found += len(rows.values)
-            yield self._mended(rows)
+            self._note_weighted_history(rows)
+            yield rows
+        for repairs in block_repairs:
+            self._repairs.update(repairs)
         self._repairs["marker"] += self.sizes[order - 1] - found
         if not found and weighted and not any(self.sizes[order:]):
             # An export drops an empty top order, and the order below would then lose its back-off weights.
@@ -141,18 +153,19 @@ class ArpaRows:
             rows.words[rows.words == self._table.unknown_alias] = self.vocabulary.unknown_id
         return rows.select(self.vocabulary.reachable(rows.words))
 
-    def _mended(self, rows: Rows) -> Rows:
-        """Lower positive log probabilities to 0, count the repairs, and return the rows.
-
-        This also notes the first n-gram of the order that has a back-off weight and can be a history.
-        """
-        log_probs, log_backoffs = rows.values["log_prob"], rows.values["log_backoff"]
-        if positive := int(np.count_nonzero(log_probs > 0)):
-            self._repairs["positive"] += positive
+    def _mend(self, rows: Rows) -> Counter[str]:
+        """Lower positive log probabilities to 0 in place, and return the number of repairs of each kind."""
+        log_probs = rows.values["log_prob"]
+        repairs = Counter(positive=int(np.count_nonzero(log_probs > 0)))
+        if repairs["positive"]:
             np.minimum(log_probs, 0, out=log_probs)
         if rows.words.shape[1] == len(self.sizes):
-            self._repairs["top back-off"] += int(np.count_nonzero(log_backoffs))
-        elif not self._weighted_history:
-            weighted = np.flatnonzero((log_backoffs != 0) & (rows.words[:, -1] != self.vocabulary.end_id))
+            repairs["top back-off"] = int(np.count_nonzero(rows.values["log_backoff"] != 0))
+        return repairs
+
+    def _note_weighted_history(self, rows: Rows) -> None:
+        """Note the first n-gram of an order below the top that has a back-off weight and can be a history."""
+        if rows.words.shape[1] < len(self.sizes) and not self._weighted_history:
+            is_history = rows.words[:, -1] != self.vocabulary.end_id
+            weighted = np.flatnonzero((rows.values["log_backoff"] != 0) & is_history)
             self._weighted_history = rows.words[weighted[0]].tolist() if len(weighted) else None
-        return rows

@@ -9,7 +9,7 @@ from tallygram.ngrams.compact.compact_layout import CompactLayout
 from tallygram.ngrams.compact.compact_order import CompactOrder, OrderShape, place_origins
 from tallygram.ngrams.compact.groups import GROUP_ROWS, SPARE_BYTES
 from tallygram.ngrams.compact.quantized import Codes, QuantizedLayout
-from tallygram.ngrams.storage.columns import Computed, by_block, computed
+from tallygram.ngrams.storage.columns import Computed, computed, for_blocks
 from tallygram.ngrams.storage.store import Store
 from tallygram.runtime import parallel, progress
 from tallygram.runtime.arrays import Bytes, Column, Integers, Logs, integer_type
@@ -86,4 +86,4 @@ def _usual_followers(starts: Column | None) -> int:
         return int(np.count_nonzero(sizes == 1) - np.count_nonzero(sizes == 0))
 
     followers = Computed(len(starts) - 1, lambda rows: np.diff(starts[rows.start : rows.stop + 1]))
-    return 1 if sum(by_block(ones_minus_zeros, followers)) > 0 else 0
+    return 1 if sum(for_blocks(ones_minus_zeros, followers)) > 0 else 0

@@ -145,7 +145,7 @@ def _interpolated_order(
     starts = model.trie.starts(order)
     logs = store.zeros(len(suffixes), np.float32)
     exact = spread(starts, model.log_backoffs[order - 2]), gather_column(model.log_probs[order - 2], suffixes, store)
-    if not all(list(by_block(_find_own_terms, logs, model.log_probs[order - 1], *exact))):
+    if not all(for_blocks(_find_own_terms, logs, model.log_probs[order - 1], *exact)):
         return None
     del exact  # These columns may hold a copy of the order below.
     terms = Codes.of(logs, even_codebook(logs, precision.term_step, _EXACT), store)

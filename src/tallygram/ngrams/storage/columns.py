@@ -85,15 +85,17 @@ def by_block(function: Callable[..., Result], *columns: Column, at_once: int | N
     return parallel.stream(lambda block: function(*(column[block] for column in columns)), row_blocks, at_once)
 
 
-def for_blocks(function: Callable[..., object], *columns: Column) -> None:
-    """Call `function` on each block of the columns, on all threads, so that it can change the columns in place."""
-    for _ in by_block(function, *columns):
-        pass
+def for_blocks(function: Callable[..., Result], *columns: Column) -> list[Result]:
+    """Call `function` on each block of the columns, on all threads, so that it can change the columns in place.
+
+    All its results are returned at once, so they must be small. This keeps many threads busier than `by_block` does.
+    """
+    return parallel.run(lambda block: function(*(column[block] for column in columns)), blocks(len(columns[0])))
 
 
 def count_nonzero(column: Column) -> int:
     """Return how many items of a column are not zero, reading the column in blocks."""
-    return int(sum(by_block(np.count_nonzero, column)))
+    return int(sum(for_blocks(np.count_nonzero, column)))
 
 
 def accumulate_in_place(column: Integers) -> None:

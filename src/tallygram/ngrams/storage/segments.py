@@ -5,9 +5,9 @@ segment starts, and its extra last item says where the last segment ends.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,8 @@ from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Floats, Integers, Scalar
 from tallygram.runtime.lazy import cached_property
 from tallygram.runtime.parallel import blocks
+
+Result = TypeVar("Result")
 
 
 def gather(column: NDArray[Scalar], rows: Integers) -> NDArray[Scalar]:
@@ -93,6 +95,15 @@ def history_blocks(starts: Column, most_rows: int | None = None) -> Iterator[Seg
         stop = max(first + 1, bisect_right(cast(Sequence[int], starts), row_limit, first, last + 1) - 1)
         yield Segments.after(starts, slice(first, stop))
         first = stop
+
+
+def run_on_histories(work: Callable[[Segments], Result], starts: Column) -> list[Result]:
+    """Call `work` on each of an order's `history_blocks`, on all threads, and return the results in order."""
+    slices = []  # A list of the blocks themselves would keep the `owner` column of every block in memory.
+    for block in history_blocks(starts):
+        slices.append(block.histories)
+        parallel.between_blocks()
+    return parallel.run(lambda histories: work(Segments.after(starts, histories)), slices)
 
 
 def ranges(starts: Integers, sizes: Integers) -> Integers:

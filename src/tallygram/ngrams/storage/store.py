@@ -73,16 +73,24 @@ class Store:
 
     def zeros(self, size: int, dtype: DTypeLike) -> NDArray[Any]:
         """Return a new array of `size` zeros, in memory if there is room and otherwise in a scratch file."""
+        return self._allocated(np.zeros, size, dtype)
+
+    def empty(self, size: int, dtype: DTypeLike) -> NDArray[Any]:
+        """Return a new array for the caller to fill completely. This saves the time in which one thread clears it."""
+        return self._allocated(np.empty, size, dtype)
+
+    def _allocated(self, allocate: Callable[..., NDArray[Any]], size: int, dtype: DTypeLike) -> NDArray[Any]:
+        """Return `allocate(size, dtype)` if there is room for it in memory, and otherwise zeros in a scratch file."""
         n_bytes = size * np.dtype(dtype).itemsize
         if n_bytes <= self._free_bytes:
-            return self._counted(np.zeros(size, dtype), n_bytes)
+            return self._counted(allocate(size, dtype), n_bytes)
         file = self.scratch_file()
         file.reserve(n_bytes)  # Writing to a mapped page while the disk is full would kill the process.
         return self._mapped(file, dtype)
 
     def copy(self, column: Column, dtype: DTypeLike) -> NDArray[Any]:
         """Copy any column, such as a computed one, into a new stored array of the given type, and return that array."""
-        array = self.zeros(len(column), dtype)
+        array = self.empty(len(column), dtype)
         for_blocks(lambda target, source: np.copyto(target, source, "unsafe"), array, column)
         return array
 
