@@ -33,6 +33,7 @@ def live():
     return tg.Mixture([tg.train(GENERAL, 4), quietly(tg.train, DOMAIN, 2, min_count=2)], [0.8, 0.2])
 
 
+@pytest.mark.filterwarnings("ignore:.*has to try every word")
 @given(parts, queries, st.booleans())
 def test_it_is_the_weighted_sum_of_its_parts_and_sums_to_one(parts, sentences, bos):
     with messages():

@@ -66,6 +66,7 @@ def use_and_close(model):
 
 
 @pytest.mark.parametrize(("name", "compact"), [("plain.tally", False), ("compact.tally", True), ("probing.bin", False)])
+@pytest.mark.filterwarnings("ignore:.*has to try every word")
 def test_a_closed_model_releases_its_file(folder, model, mapped, name, compact):
     model.save(name, compact=compact)
     opened = tg.load(name)

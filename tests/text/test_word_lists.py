@@ -82,11 +82,12 @@ def test_the_unigrams_that_ngrams_prints_are_a_vocabulary(cli):
         ("v.tsv", "Token\tPOS\nred\tADJ\n,\tPUNCT\n"),
         ("v.txt", 'id,word,notes\r\n1,red,"a colour, warm"\r\n2,",",\r\n,,\r\n'),
         ("v.csv", "\ufeffRank;Wort;Frequency\n1;red;9\n2;,;4\n"),
+        ("v.txt", '"red"\t"9"\n","\t"4"\n'),
         ("v.csv", 'red,9,0.7\n",",4,0.3\n'),
         ("v.csv", 'red\r\n","\r\n'),
         ("v.txt", "      2 \n    120 red\n      7 ,\n"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_table_gives_its_column_of_words(folder, name, content):
     assert read(content, name) == {"red", ","}

@@ -85,10 +85,11 @@ def _table_of(name: str, text: str) -> WordTableLayout | None:
         is_named_table = suffix in ("csv", "tsv") and table.first_line == 1
         if table.dialect.delimiter != "\t" or is_named_table or (has_numbers and table.columns_named(_NUMBER_HEADING)):
             return table
+    # With no header, a comma may be part of a word, unless the file is named as CSV.
+    if (table := table_without_header(head)) and (suffix == "csv" or table.dialect.delimiter == "\t"):
+        return table
     if suffix != "csv":
         return None
-    if table := table_without_header(head):
-        return table
     rows = [row for _, row in samples_of(head, Decoding(delimiter=","))[","] if row]
     if not rows or any(len(row) > 1 or len(row[0].split()) > 1 or ";" in row[0][1:] for row in rows):
         return None

@@ -38,20 +38,37 @@ def plain_rows(name: str, blocks: Iterable[tuple[int, bytes]]) -> Iterator[tuple
     Comments, a heading, and a first line that only gives the number of rows become blank lines. Of a table, only the
     n-grams and their counts are kept. The Google Books counts of an n-gram are summed over the years.
     """
-    blocks = iter(blocks)
-    first_blocks = []
-    for block in blocks:
-        first_blocks.append(block)
-        if block[0] + count_lines(block[1]) > _SAMPLE_LINES:
-            break
-    start = b"".join(lines for _, lines in first_blocks)
-    head = start[: start.find(b"\n", HEAD_BYTES) + 1 or len(start)].decode()
-    blocks = chain(first_blocks, blocks)
+    head, blocks = _looked_ahead(iter(blocks))
     if table := count_table_of(head, name):
         return rows_of_table(table, blocks, name)
     if _has_counts_first(head, name):
         return ((first_line, _with_counts_last(name, first_line, lines)) for first_line, lines in blocks)
     return _rows_with_counts_last(name, blocks)
+
+
+def _looked_ahead(blocks: Iterator[tuple[int, bytes]]) -> tuple[str, Iterator[tuple[int, bytes]]]:
+    """Return the text of a file's first lines, and all its blocks.
+
+    An error in reading those lines is raised only in its turn, so that the file's first fault is the one reported.
+    """
+    first_blocks = []
+    error = None
+    try:
+        for first_line, lines in blocks:
+            first_blocks.append((first_line, lines))
+            if first_line + count_lines(lines) > _SAMPLE_LINES:
+                break
+    except InputError as caught:
+        error = caught
+
+    def later_blocks() -> Iterator[tuple[int, bytes]]:
+        if error:
+            raise error
+        yield from blocks
+
+    start = b"".join(lines for _, lines in first_blocks)
+    head = start[: start.find(b"\n", HEAD_BYTES) + 1 or len(start)].decode()
+    return head, chain(first_blocks, later_blocks())
 
 
 def _has_counts_first(head: str, name: str) -> bool:
