@@ -26,6 +26,7 @@ PARTS = (
     "filtering",
     "jobs",
     "decoding",
+    "choosing",
     "speech",
     "shapes",
     "sources",

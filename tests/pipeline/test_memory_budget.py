@@ -224,7 +224,7 @@ def test_the_budget_holds_for_counts_and_finished_models(folder):
         "prune m.tally --max-ngrams 1M --format kenlm-trie -o m.bin",
     ]:
         assert peak_bytes(*command.split(), "--memory=100M") < 100e6, command
-    assert peak_bytes("convert", "m.tally", "-o", "m.bin") > 110e6
+    assert peak_bytes("mix", "m.tally", "model.tally", "--dev", "corpus.txt", "-o", "m.bin") > 110e6
 
 
 def test_what_cannot_fit_the_budget_is_refused(cli):
