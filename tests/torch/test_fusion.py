@@ -58,7 +58,13 @@ def test_the_term_is_the_log_probability_of_the_text_since_the_prompt(tokenizer,
     ending = model.prob("</s>", "the cat", bos=True) + model.prob(END, "the cat", bos=True)
     assert plain[end] == pytest.approx(math.log(ending), abs=1e-4)
     assert torch.allclose(plain, prompted, atol=1e-4)
-    assert not plain[end + 1 :].any()
+    assert plain[end + 1 : -len(TIMESTAMPS)].numpy() == pytest.approx(-math.log(len(tokenizer)), abs=1e-4)
+    assert not plain[-len(TIMESTAMPS) :].any()
+
+
+def test_a_timestamp_does_not_gain_on_words_where_none_is_wanted(tokenizer):
+    [after] = terms(Fusion(train(), tokenizer), tokenizer, "<|startoftranscript|><|notimestamps|>" + " the cat" * 60)
+    assert after[tokenizer.eos_token_id + 1 :].numpy() == pytest.approx(-math.log(len(tokenizer)), abs=1e-4)
 
 
 def test_a_second_sentence_starts_afresh(tokenizer):

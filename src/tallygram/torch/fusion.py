@@ -27,6 +27,7 @@ _LOG_FLOOR = -30.0  # A token counts as at least this probable, so that no model
 _LIKELY_END = math.log(0.01)  # Where a sentence is less likely to end, the next sentence's start is not considered.
 _LOOP_WINDOW = 64  # How many of the last tokens are searched for a loop.
 _LOOP_REPEATS = 2  # A trigram may occur this many times among those tokens before it counts as a loop.
+_TOKENS_READ = _LOOP_WINDOW + MAX_ORDER  # No earlier token is part of a history.
 
 
 class Fusion:
@@ -38,8 +39,9 @@ class Fusion:
 
     The end token gets the probability of `</s>`. Since a transcript may have several sentences, any other token gets
     the better of two probabilities: that it continues the sentence, and that the sentence ends and it starts the next.
-    The scores of other special tokens and of timestamps stay as they are. A token that would make a trigram occur for
-    the third time among the last 64 tokens gets at most the probability of a random token, so that a loop does not pay.
+    The scores of other special tokens and of timestamps stay as they are, unless Whisper is not meant to write them, in
+    which case they get the probability of a random token. A token that would make a trigram occur for the third time
+    among the last 64 tokens gets at most that probability, so that a loop does not pay.
 
     Args:
         model: A model that was trained with the network's tokeniser or on its token ids, or a `Mixture` of such models.
@@ -70,6 +72,7 @@ class Fusion:
         token_ids: dict[str, int] = tokenizer.get_vocab()
         self._n_tokens = max(token_ids.values()) + 1
         self._eos_id: int | None = tokenizer.eos_token_id
+        self._no_timestamps_id = token_ids.get("<|notimestamps|>")
         added = tokenizer.added_tokens_decoder
         self._timestamps = {token for token, each in added.items() if _TIMESTAMP.fullmatch(each.content)}
         special = {token for token, each in added.items() if each.special} | set(tokenizer.all_special_ids)
@@ -99,9 +102,11 @@ class Fusion:
             )
         n_ids = scores.shape[1]
         terms = self._terms_for(n_ids, scores.device)
-        if input_ids.shape[1] > _LOOP_WINDOW + MAX_ORDER:
-            input_ids = input_ids[:, -(_LOOP_WINDOW + MAX_ORDER) :]
-        log_probs = terms.after([self._history(row, n_ids) for row in input_ids.tolist()])
+        if self._no_timestamps_id is None and input_ids.shape[1] > _TOKENS_READ:
+            input_ids = input_ids[:, -_TOKENS_READ:]
+        rows = input_ids.tolist()
+        wants_only_text = any(self._no_timestamps_id in row for row in rows)
+        log_probs = terms.after([self._history(row[-_TOKENS_READ:], n_ids) for row in rows], wants_only_text)
         if scores.dtype == log_probs.dtype and not scores.requires_grad:  # The usual case needs no further tensor.
             return torch.add(scores, log_probs, alpha=self._weight, out=log_probs)
         return torch.add(scores, log_probs, alpha=self._weight).to(scores.dtype)
@@ -129,7 +134,8 @@ class Fusion:
                     "Give Fusion the tokeniser of this network"
                 )
             lm = TensorModel(self._model, n_ids, eos_id=self._eos_id).to(device)
-            self._terms = _Terms(lm, sorted(token for token in controls if token < n_ids))
+            prompt_tokens = set() if self._no_timestamps_id is None else controls & self._special
+            self._terms = _Terms(lm, _runs(controls, n_ids), _runs(prompt_tokens, n_ids))
         return self._terms
 
     def _check_sentence_starts(self, token_ids: dict[str, int]) -> None:
@@ -160,7 +166,8 @@ class _Terms:
     handle. So `after` uses only what the two libraries spell alike.
     """
 
-    def __init__(self, lm: TensorModel, controls: list[int]) -> None:
+    def __init__(self, lm: TensorModel, controls: list[slice], unwanted: list[slice]) -> None:
+        """Take the ids of all the controls, and of the controls that the network is never meant to write."""
         self.lm = lm
         self.device = lm.device
         self._library: Any = torch
@@ -168,24 +175,30 @@ class _Terms:
         if isinstance(backend := backend_of(lm), HostBackend):
             self._library, self._next_log_probs = np, backend.next_log_probs_after
         [self._first_log_probs] = self._next_log_probs([[]])
-        # Controls come in a few runs, such as all of Whisper's at the end, and slices are quicker than indexes.
-        runs = np.split(controls, np.flatnonzero(np.diff(controls) > 1) + 1)
-        self._control_runs = [slice(int(run[0]), int(run[-1]) + 1) for run in runs if len(run)]
+        self._controls, self._unwanted = controls, unwanted
         self._floor = self._library.full_like(self._first_log_probs, _LOG_FLOOR)
 
-    def after(self, histories: list[list[int]]) -> torch.Tensor:
-        """Return the log probability that counts for each token after each history. For a control it is 0."""
+    def after(self, histories: list[list[int]], wants_only_text: bool) -> torch.Tensor:
+        """Return the log probability that counts for each token after each history.
+
+        A control gets 0 if it is wanted, and otherwise counts as a random token. Beams are ranked by their mean score,
+        so if Whisper's language tokens had no term, a run of them could beat the rest of a transcript.
+        """
         library, eos_id = self._library, self.lm.eos_id
+        log_random = -math.log(self.lm.ids)
         log_probs = self._next_log_probs(histories)
         log_ends = [-math.inf] * len(histories) if eos_id is None else log_probs[:, eos_id].tolist()
         for row, log_end, history in zip(log_probs, log_ends, histories, strict=True):
             if log_end > _LIKELY_END:
                 library.maximum(row, self._first_log_probs + log_end, out=row)
             for token in _looping_tokens(history[-_LOOP_WINDOW:]):
-                row[token] = row[token].clip(max=-math.log(self.lm.ids))
+                row[token] = row[token].clip(max=log_random)
         library.maximum(log_probs, self._floor, out=log_probs)
-        for run in self._control_runs:
-            log_probs[:, run] = 0
+        for run in self._controls:
+            log_probs[:, run] = log_random if wants_only_text else 0
+        if not wants_only_text:
+            for run in self._unwanted:
+                log_probs[:, run] = log_random
         tensor = torch.from_numpy(log_probs) if library is np else log_probs
         return tensor if tensor.device == self.device else tensor.to(self.device)
 
@@ -201,6 +214,13 @@ class _Terms:
                 advanced = torch.where(torch.tensor(is_long_enough, device=self.device)[:, None], advanced, states)
             states = advanced
         return lm.next_log_probs(states)
+
+
+def _runs(tokens: set[int], n_ids: int) -> list[slice]:
+    """Return slices that cover the tokens below `n_ids`. Controls come in a few runs, and slices are quick to fill."""
+    ordered = sorted(token for token in tokens if token < n_ids)
+    runs = np.split(ordered, np.flatnonzero(np.diff(ordered) > 1) + 1)
+    return [slice(int(run[0]), int(run[-1]) + 1) for run in runs if len(run)]
 
 
 def _looping_tokens(history: list[int]) -> set[int]:
