@@ -43,6 +43,12 @@ def test_a_phrase_keeps_its_case_only_where_it_is_whole(decoder):
     assert upper.decode(spoken("die strasse ist"), phrases=["Straße ist"]).text == "DIE Straße ist"
 
 
+def test_a_phrase_may_have_decomposed_accents():
+    labels = ["<pad>", "|", *"acefé"]
+    decoder, frames = tg.Decoder(train(["a café"]), labels), spoken(list("a|café"), labels)
+    assert decoder.decode(frames, phrases=["cafe\u0301"]) == decoder.decode(frames, phrases=["café"])
+
+
 def test_phrases_with_no_model():
     decoder, frames = pickle.loads(pickle.dumps(tg.Decoder(None, LETTERS))), mumbled("call ana lima", 10, "e", 2)
     plain = decoder.decode(frames)

@@ -120,7 +120,7 @@ VOCAB = {name: column for column, name in enumerate(LETTERS)}
         (NUMBERED.replace("\n", "\r\n").encode("utf-8-sig"), {}),
         (NUMBERED.replace(" ", "\t").encode("utf-16"), {}),
         ("".join(reversed(NUMBERED.replace("|", " ").splitlines(True))).encode(), {}),
-        (f"{NUMBERED}#0 29\n#1 30\n\n".encode(), {}),
+        (f"{NUMBERED}#0 29\n#1 30\n  \n".encode(), {}),
         ("\n".join(LETTERS).replace("<pad>", "[PAD]").encode(), {}),
         (json.dumps({"eng": VOCAB}).encode(), {}),
         (json.dumps({"deu": {"<pad>": 0}, "eng": VOCAB}).encode(), {"language": "eng"}),

@@ -409,9 +409,8 @@ class Decoder:
     def _task(self, options: UtteranceOptions) -> SearchTask:
         """Check the options of one call, and return what its searches share, with any phrases mixed into the model."""
         space, written = self._speller.space, None
-        phrases = PhraseList.of(options.get("phrases"), options.get("slots"))
-        if phrases.phrases.texts or phrases.slots:
-            space, written = self._with_phrases(phrases)
+        if "phrases" in options or "slots" in options:
+            space, written = self._with_phrases(PhraseList.of(options.get("phrases"), options.get("slots")))
         history = options.get("history", "")
         if not isinstance(history, str):
             raise UsageError(f"{option('history')} must be a string, not {history!r:.60}")

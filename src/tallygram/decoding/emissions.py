@@ -45,7 +45,11 @@ def as_frames(emissions: ArrayLike, labels: Sequence[Label], what: str = "the em
             f"frame {frame} of {what} holds {fault}. Check the acoustic model: half precision can overflow, and "
             f"audio that is silent or too short can give NaN"
         )
-    bottoms = frames.min(axis=1)
+    # Below it matters only whether a frame's lowest value is negative, and whether it is under the top. The last column
+    # nearly always shows both, which saves a pass through the frames.
+    bottoms = frames[:, -1].copy()
+    is_unclear = (bottoms >= 0) | (bottoms == tops)
+    bottoms[is_unclear] = frames[is_unclear].min(axis=1)
     # A frame whose columns are all equal is padding, which the search skips.
     is_speech = bottoms < tops
     if np.count_nonzero(is_speech) >= _TELLING_FRAMES:

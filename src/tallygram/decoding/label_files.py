@@ -71,7 +71,7 @@ def _parsed(content: bytes, suffix: str) -> Any:
 def _listed(lines: list[str]) -> list[str]:
     """Return the labels of a text file whose lines each hold a label, either alone or followed by its column."""
     matches = list(filter(None, map(_NUMBERED_LINE.fullmatch, lines)))
-    if len(matches) == len(list(filter(None, lines))):
+    if len(matches) == sum(1 for line in lines if line.strip()):
         by_column = {int(match[2]): match[1].strip(" \t") or " " for match in matches}
         if missing := set(range(len(matches))) - by_column.keys():
             raise InputError(

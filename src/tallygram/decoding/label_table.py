@@ -49,7 +49,7 @@ Reading: TypeAlias = Sequence[LabelRow]
 
 
 class LabelRows:
-    """The rows of all the labels. LabelRow i is the first row of the label in column i, and the other rows come after those.
+    """The rows of all the labels. Row i is the first row of the label in column i, and the other rows follow.
 
     Args:
         labels: The label of each column.

@@ -43,7 +43,7 @@ class Word(_TimedText):
 
 def word_with(text: str, first_frame: int, last_frame: int, confidence: float) -> Word:
     """Return a word with this confidence."""
-    word = Word(text, first_frame, last_frame)
+    word = tuple.__new__(Word, (text, first_frame, last_frame))  # This is quicker than calling `Word`.
     word.confidence = confidence
     return word
 

@@ -5,6 +5,7 @@ A phrase such as "call {name}" has a *slot*, and stands for one sentence for eac
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Real
@@ -46,6 +47,7 @@ class WeightedTexts(NamedTuple):
     def cleaned(self) -> tuple[list[str], Floats]:
         """Return the texts that have words, with single spaces and no `<s>`, `</s>` or `<unk>`, and their weights."""
         texts = [" ".join((_SPECIAL_WORD.sub(" ", text) if "<" in text else text).split()) for text in self.texts]
+        texts = [unicodedata.normalize("NFC", text) for text in texts]
         weights = np.ones(len(texts)) if self.weights is None else np.array(self.weights)
         return list(filter(None, texts)), weights[np.fromiter(map(bool, texts), bool, len(texts))]
 
