@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tallygram.ngrams.storage.loops import count_below
+from tallygram.ngrams.storage.loops import count_below, tally
 from tallygram.runtime import parallel
 from tallygram.runtime.arrays import Column, Integers, Logs
 from tallygram.runtime.parallel import blocks
@@ -58,7 +58,9 @@ def _histogram(column: Column) -> Integers:
         values = column[block]
         values = values[np.isfinite(values)]
         bins = np.clip((values - _LOWEST) * _BINS_PER_UNIT, 0, len(_CENTRES) - 1)
-        return np.bincount(bins.astype(np.intp), minlength=len(_CENTRES))
+        counts = np.zeros(len(_CENTRES), np.int64)
+        tally(bins.astype(np.int32), counts)
+        return counts
 
     return sum(parallel.stream(count, blocks(len(column))), np.zeros(len(_CENTRES), np.int64))
 

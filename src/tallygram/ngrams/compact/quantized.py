@@ -18,6 +18,7 @@ from tallygram.ngrams.compact.codebooks import codebook, codes, even_codebook, e
 from tallygram.ngrams.layout import Layout
 from tallygram.ngrams.rows import TrieRows
 from tallygram.ngrams.storage.columns import by_block, computed, for_blocks, spread
+from tallygram.ngrams.storage.loops import tally
 from tallygram.ngrams.storage.scattered import gather_column
 from tallygram.ngrams.storage.store import Store
 from tallygram.ngrams.trie import Trie
@@ -63,9 +64,11 @@ class Codes:
 
         def code(out: NarrowIds, values: Logs) -> Integers:
             out[:] = nearest = codes(values, book)
-            return np.bincount(nearest, minlength=len(book))
+            counts = np.zeros(len(book), np.int64)
+            tally(nearest, counts)
+            return counts
 
-        column = store.zeros(len(logs), id_type(len(book)))
+        column = store.empty(len(logs), id_type(len(book)))
         return cls(column, book, sum(by_block(code, column, logs), np.zeros(len(book), np.int64)))
 
     @property
@@ -143,7 +146,7 @@ def _interpolated_order(
     of the order below, since the rounding errors in `below` would spread out terms that are really equal.
     """
     starts = model.trie.starts(order)
-    logs = store.zeros(len(suffixes), np.float32)
+    logs = store.empty(len(suffixes), np.float32)
     exact = spread(starts, model.log_backoffs[order - 2]), gather_column(model.log_probs[order - 2], suffixes, store)
     if not all(for_blocks(_find_own_terms, logs, model.log_probs[order - 1], *exact)):
         return None
