@@ -175,7 +175,7 @@ ENDINGS = {
     "--entropy": ["--tokens"],
     "--tune": ["--references said.txt"],
     "--lexicon-only": ["--lexicon words.txt"],
-    "--phrase-weight": ["2 --phrases said.txt"],
+    "--phrase-weight": ["0.5 --phrases said.txt"],
     "--slot": ["name corpus.txt --phrases slots.txt"],
     "--boundary": ["s"],
     "--logmap": ["--map said.txt"],

@@ -18,7 +18,10 @@ from tallygram.runtime.progress import show_progress
 from tallygram.text.tokenizing.folding import PIPELINES
 
 SUMMARY = "Add each document's perplexity, and keep those that fit the model best."
-EXAMPLE = "tallygram filter wiki.tally crawl.jsonl.gz --percentile 30 -o kept.jsonl.gz"
+EXAMPLE = (
+    "tallygram filter wiki.tally crawl.jsonl.gz --percentile 30 -o kept.jsonl.gz\n\n"
+    "For KenLM's program of this name, see `tallygram filter single --help`."
+)
 
 # The flags that have the names of the verb's own arguments.
 _PASSED_ON = (
