@@ -116,6 +116,8 @@ def file_system(url: str) -> tuple[Any, str]:
     """
     parts = parse_url(url)
     scheme, name = parts.scheme, parts.public
+    if chain := scheme.rpartition("::")[0]:
+        raise UsageError(f"{name}: fsspec's chained URLs are not supported, so leave out {chain}:: before the address")
     extra = _EXTRAS.get(scheme, "remote")
     fsspec = import_extra("fsspec", extra, name)
     if scheme not in fsspec.available_protocols():

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from tallygram.io.paths import with_slashes
-from tallygram.runtime.errors import UsageError
 
 WEB = ("http", "https")
 S3 = ("s3", "s3a")
@@ -17,7 +16,7 @@ HUB = "hf"
 _AZURE = ("abfs", "abfss", "az", "wasb", "wasbs")  # Their container@account holds no credentials.
 _USUAL_SCHEME = {"s3a": "s3", "gcs": "gs"}
 _SCHEME = re.compile(r"([a-z][a-z0-9+]+):(//?)")  # A scheme has two characters or more, unlike a Windows drive.
-_CHAIN = re.compile(r"((?:[a-z]\w+::)+)[a-z][a-z0-9+]+:[/\\]")  # As in simplecache::s3://bucket/key.
+_CHAIN = re.compile(r"([a-z]\w+::)+[a-z][a-z0-9+]+://")  # As in simplecache::s3://bucket/key.
 _HOST_AND_PORT = re.compile(r"(\[.*\]|[^:]*)(:\d+)?")
 _WEB_QUERY = re.compile(r"[?#]")
 _STORE_QUERY = re.compile(r"\?[\w.-]+=")  # In a store's URL, any other question mark is a wildcard.
@@ -56,11 +55,11 @@ def url_of(path: object) -> str | None:
     """Return a string or path as a URL, or None if it is not a URL.
 
     `pathlib.Path` drops repeated slashes, as in s3:/bucket/key, so the slashes after the scheme are put back. On
-    Windows it also turns them into backslashes, and that is undone too. Raises a UsageError for a chain of URLs.
+    Windows it also turns them into backslashes, and that is undone too.
     """
     name = os.fspath(path) if isinstance(path, os.PathLike) else path
-    if isinstance(name, str) and (chained := _CHAIN.match(name)) and not os.path.exists(name):
-        raise UsageError(f"fsspec's chained URLs are not supported, so leave out {chained[1]} before the address")
+    if isinstance(name, str) and _CHAIN.match(name) and not os.path.exists(name):
+        return name  # A chain counts as a URL, so that it is refused by name and not reported as a missing file.
     if not isinstance(name, str) or not (match := _SCHEME.match(with_slashes(name))):
         return None
     scheme, slashes = match.groups()
@@ -88,6 +87,8 @@ def parse_url(url: str) -> UrlParts:
     Unlike `urlsplit`, this allows for the wildcard `?`, and for a password that was pasted without percent-encoding.
     """
     scheme, _, rest = url.partition("://")
+    if "::" in scheme:  # The last scheme of a chain says how to read the rest.
+        return parse_url(f"{scheme.rpartition('::')[2]}://{rest}")._replace(scheme=scheme)
     if scheme == "file":
         return UrlParts(scheme, "", rest, "")
     end = _end_of_credentials(scheme, rest)
