@@ -529,6 +529,8 @@ cdef class Search:
         """
         cdef int i
         cdef double hope = old.score + (max(self.word_bonus, 0) if old.node == ROOT else 0)
+        if not count or hope + choices[0].log_prob <= self.cutoff:
+            return 0
         cdef double unknown_hope = hope + self.lm_weight * (
             self.unknown_log_prob - old.advance - self.symbol_cost * (old.depth + 1)
         )

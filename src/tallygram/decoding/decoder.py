@@ -149,6 +149,7 @@ class Decoder:
                 raise UsageError(f"this decoder has no unknown words, so there is no use for {option('letter_cost')}")
             self._settings = replace(self._settings, letter_cost=0)
         self._with_phrases = lru_cache(_KEPT_PHRASE_LISTS)(partial(with_phrases, self._speller, fraction=phrase_weight))
+        self._plain_task = self._new_task({})
         self._options: dict[str, Any] = {
             "labels": names,
             "phrase_weight": phrase_weight,
@@ -407,6 +408,10 @@ class Decoder:
         return parallel.stream(partial(_search, self._task(options), self._settings, n), checked)
 
     def _task(self, options: UtteranceOptions) -> SearchTask:
+        """Return what the searches of one call share. All the calls that give no options have the same task."""
+        return self._new_task(options) if options else self._plain_task
+
+    def _new_task(self, options: UtteranceOptions) -> SearchTask:
         """Check the options of one call, and return what its searches share, with any phrases mixed into the model."""
         space, written = self._speller.space, None
         if "phrases" in options or "slots" in options:
