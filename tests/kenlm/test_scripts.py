@@ -169,3 +169,9 @@ def test_ngrams_lists_a_model(cli, model, name):
     assert listed[0]["log_backoff"] == pytest.approx(rows[tuple(listed[0]["ngram"].split())][1])
     for flags in (["-n", 4], ["--at-least", 2], ["corpus.txt"], ["--field", "text"]):
         assert cli("ngrams", name, *flags).status == 2
+
+
+def test_the_last_value_of_a_repeated_flag_applies_with_a_warning(cli):
+    result = cli("build_binary", "-p", 2, "-p", 3, "model.tally", "out")
+    assert (result.status, "the last value applies: 3" in result.err) == (0, True)
+    assert KenlmHeader.read(Sections(Path("out").read_bytes(), "")).multiplier == 3

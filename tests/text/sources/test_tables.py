@@ -246,7 +246,6 @@ def test_several_fields_are_the_lines_of_one_document(cli):
         "filter model.tally corpus.txt --threshold 1 --threshold=2",
         "score model.tally corpus.txt --encoding utf-8 --encoding cp1252",
         "lmplz -o 2 --order 3",
-        "build_binary -p 2 -p 3 model.tally m.bin",
     ],
 )
 def test_an_option_with_two_values_is_refused(cli, command):
