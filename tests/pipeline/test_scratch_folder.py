@@ -170,7 +170,10 @@ def test_nothing_stays_where_mapped_files_cannot_be_deleted(tmp_path, request, j
     request.getfixturevalue("windows")
     with sharded(4000):
         model = make()
-    assert (list(parent.iterdir()), saved(model)) == ([], expected)
+    assert saved(model) == expected
+    if ON_WINDOWS:  # There a temporary file keeps its name until it is unmapped.
+        model.close()
+    assert list(parent.iterdir()) == []
 
 
 def test_nothing_stays_after_a_refusal_where_mapped_files_cannot_be_deleted(tmp_path, monkeypatch, windows):
