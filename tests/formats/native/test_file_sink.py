@@ -10,6 +10,7 @@ import pytest
 import tallygram as tg
 from tallygram.io.joint_file import JointFileOwner
 from tests.helpers import quietly, zipf_sentences
+from tests.systems import not_on_windows
 
 TEXT = zipf_sentences(3000, words=800)
 
@@ -22,7 +23,7 @@ def test_a_model_written_while_it_is_made_has_the_bytes_of_one_saved_afterward(
 ):
     monkeypatch.setattr("tallygram.runtime.parallel.BLOCK_ROWS", block_rows)
     monkeypatch.setattr("tallygram.runtime.arrays.NARROW_LIMIT", narrow_limit)
-    monkeypatch.setattr("tallygram.io.joint_file._HUGE_PAGE_BYTES", slice_bytes)
+    monkeypatch.setattr("tallygram.io.joint_file.HUGE_PAGE_BYTES", slice_bytes)
     with monkeypatch.context() as during_training:
         during_training.delattr("tallygram.pipeline.training.save_model")
         model = quietly(tg.train, TEXT, order, output="early.tally")
@@ -38,6 +39,7 @@ def test_orders_with_no_rows_are_written_too(folder, text):
     assert Path("early.tally").read_bytes() == Path("late.tally").read_bytes()
 
 
+@not_on_windows("way to replace or delete a mapped file")
 def test_the_model_outlives_its_file(folder):
     model = quietly(tg.train, TEXT, 3, output="m.tally")
     expected = quietly(tg.train, TEXT, 3).score_batch(TEXT).tolist()
