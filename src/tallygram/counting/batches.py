@@ -57,7 +57,10 @@ def _count_in_batches(blocks: list[HeldBlock], vocabulary: Vocabulary, order: in
     random.Random(0).shuffle(blocks)
     total_tokens = sum(map(len, blocks))
     threads = parallel.thread_count()
-    batches_at_once = threads if threads >= _LEAST_THREADS_FOR_OWN_BATCHES else 1
+    batches_at_once = 1
+    if threads >= _LEAST_THREADS_FOR_OWN_BATCHES:
+        # The memory budget allows for sorting the whole text at once. Sorting half leaves room for the batches' rows.
+        batches_at_once = min(threads, total_tokens // BATCH_TOKENS // 2)
 
     def count_batch(batch: list[HeldBlock]) -> CountTrie:
         return replace(count_ngrams(_joined(batch, vocabulary), vocabulary, order), known_suffixes=[])
