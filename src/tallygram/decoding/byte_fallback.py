@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 
 from tallygram.decoding.labels import Label, is_unspaced
+from tallygram.text.tokenizing.tokenizer import SPACE_TOKEN
 
 _NEVER_IN_WORDS = ("Cc", "Cn", "Co", "Cs")  # the categories of control, unassigned, private and surrogate code points
 
@@ -12,8 +13,8 @@ _NEVER_IN_WORDS = ("Cc", "Cn", "Co", "Cs")  # the categories of control, unassig
 def byte_characters(labels: Sequence[Label]) -> Iterator[tuple[Label, int]]:
     """Yield a label for each character that can occur in text and whose UTF-8 bytes all have labels.
 
-    The label's name is the character, and white space is a word boundary. With each label comes the column of its last
-    byte.
+    The label's name is the character, and white space or `▁` is a word boundary. With each label comes the column of
+    its last byte.
     """
     column_of_byte = {label.byte: column for column, label in enumerate(labels) if label.byte is not None}
     if not column_of_byte:
@@ -25,6 +26,6 @@ def byte_characters(labels: Sequence[Label]) -> Iterator[tuple[Label, int]]:
         encoded = character.encode()
         if available.issuperset(encoded):
             column = column_of_byte[encoded[-1]]
-            letters = character.strip()
+            letters = character.strip().replace(SPACE_TOKEN, "")
             starts_word = labels[column].starts_word or not letters or is_unspaced(letters)
             yield Label(character, letters, starts_word, bool(letters)), column

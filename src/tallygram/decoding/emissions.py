@@ -141,7 +141,8 @@ def unpadded(
         yield name, frames[:length] if frames.ndim else frames
     if seen != len(counts):
         raise UsageError(
-            f"there are {counted(len(counts), 'length')} for {counted(seen, 'utterance')}; give one for each"
+            f"{option('lengths')} has {counted(len(counts), 'length')} for {counted(seen, 'utterance')}; "
+            "give one for each"
         )
 
 

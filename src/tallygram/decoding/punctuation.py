@@ -3,10 +3,12 @@
 That tokeniser makes a token of each punctuation mark, except for an apostrophe between two letters and a point or comma
 between two digits. The search spells such a mark before it knows what follows. So it tries both readings, and each
 leaves a context that admits only the labels that agree with it.
+
+The tokeniser also makes a token of each Chinese character and each hiragana, so the search ends a word at those too.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from functools import lru_cache
 from itertools import pairwise
 
@@ -27,13 +29,17 @@ _WORDS = Tokenizer("words")
 _Division = tuple[tuple[int, ...], Context]
 
 
-def punctuated_readings(label: Label) -> list[Reading]:
-    """Return the readings of a label, with a row for each token that it adds to."""
+def punctuated_readings(label: Label, joinable: Set[str]) -> list[Reading]:
+    """Return the readings of a label, with a row for each token that it adds to.
+
+    `joinable` has the characters that occur in longer words. In a script with no spaces, a label that has one of them
+    is not divided, or the search could never reach those words.
+    """
     whole = LabelRow.of(label)
     if label.is_silent or label.byte is not None:
         return [[whole]]
     if not whole.letters or is_unspaced(whole.letters):
-        return [[whole._replace(after=_BEFORE_SPACE)]]
+        return [_unspaced_reading(whole._replace(after=_BEFORE_SPACE), joinable)]
     shape = "".join(map(_kind_of, whole.letters))
     readings = []
     if label.continues_word:
@@ -49,6 +55,29 @@ def punctuated_readings(label: Label) -> list[Reading]:
     return readings
 
 
+def _unspaced_reading(whole: LabelRow, joinable: Set[str]) -> Reading:
+    """Return a row for each token of a label in a script with no spaces. The transcript has spaces between them."""
+    tokens = _WORDS.split(whole.letters)
+    if not tokens:
+        return [whole]
+    if len(tokens) > 1 and joinable.isdisjoint(whole.letters):
+        rows = [whole._replace(letters=tokens[0]), *(LabelRow(token, True, False) for token in tokens[1:])]
+        rows[-1] = rows[-1]._replace(context=whole.context)
+    else:
+        rows = [whole]
+    first, last = tokens[0][0], tokens[-1][0]
+    if first not in joinable and _stands_alone(first):
+        rows[0] = rows[0]._replace(starts_word=True, continues_word=False)
+    if last not in joinable and _stands_alone(last) and whole.context != Context.WORD_END:
+        rows[-1] = rows[-1]._replace(context=Context.MARK)
+    return rows
+
+
+def _stands_alone(character: str) -> bool:
+    """Say whether the tokeniser separates this character from a letter before it."""
+    return len(_WORDS.split(f"a{character}")) > 1
+
+
 def _divided(whole: LabelRow, cuts: tuple[int, ...], context: Context) -> Reading:
     """Cut a row into a chain of rows at these offsets. The last row leaves `context` behind."""
     parts = [whole.letters[start:stop] for start, stop in pairwise(sorted({0, *cuts, len(whole.letters)}))]
@@ -60,7 +89,7 @@ def _kind_of(character: str) -> str:
     """Return the character that stands for this one in a shape. The tokeniser itself is asked about any non-letter."""
     if character.isalpha():
         return _LETTER
-    if len(_WORDS.split(f"a{character}")) == 1:
+    if not _stands_alone(character):
         return _DIGIT if character.isnumeric() else _LETTER
     if len(_WORDS.split(f"a{character}a")) == 1:
         return _APOSTROPHE

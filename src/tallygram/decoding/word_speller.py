@@ -1,5 +1,6 @@
 """Preparing the search for a model of words: tries that lead from spellings to the model's words."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from tallygram.decoding.alphabet import Alphabet
 from tallygram.decoding.byte_fallback import byte_characters
 from tallygram.decoding.casing import Case, Casing, sample_of
 from tallygram.decoding.label_table import LabelRow, LabelRows, Reading
-from tallygram.decoding.labels import Label
+from tallygram.decoding.labels import Label, is_unspaced
 from tallygram.decoding.lexicon import Lexicon
 from tallygram.decoding.punctuation import punctuated_readings
 from tallygram.decoding.search_space import (
@@ -47,6 +48,8 @@ class WordSpeller(Speller):
     def __init__(self, model: Model, labels: Sequence[Label], lexicon: Lexicon, is_closed: bool) -> None:
         self.casing = Casing.of(labels, sample_of(model.vocabulary))
         self._tokenizer, self._lexicon, self._is_closed = engine_of(model).tokenizer, lexicon, is_closed
+        self._divides_labels = self._tokenizer.name == "words" and not is_closed
+        self._joinable = _joinable_characters(model.vocabulary, lexicon, labels) if self._divides_labels else set()
         rows = LabelRows(labels, byte_characters(labels), self._readings)
         if any(" " in spelling for spelling in lexicon.spellings):
             rows.add_space()
@@ -61,8 +64,8 @@ class WordSpeller(Speller):
 
     def _readings(self, label: Label, _column: int) -> Sequence[Reading]:
         """Return the ways to read a label. Only the "words" tokeniser makes tokens of punctuation."""
-        if self._tokenizer.name == "words" and not self._is_closed:
-            return punctuated_readings(label)
+        if self._divides_labels:
+            return punctuated_readings(label, self._joinable)
         return [[LabelRow.of(label)]]
 
     def _tokens_of_entries(self, vocabulary: Vocabulary) -> list[list[str]]:
@@ -170,6 +173,20 @@ class WordSpeller(Speller):
 
     def tokenized(self, lines: list[str], what: str) -> list[str]:
         return spaced_lines(self.casing.for_model(_as_lines(lines)).split("\n")[:-1], self._tokenizer)
+
+
+def _joinable_characters(vocabulary: Vocabulary, lexicon: Lexicon, labels: Sequence[Label]) -> set[str]:
+    """Return the characters that occur in the model's words or the lexicon's spellings of two or more characters.
+
+    They matter only in scripts with no spaces, so the set is empty if the labels can spell no such script.
+    """
+    if not any(is_unspaced(label.letters) or label.byte is not None for label in labels):
+        return set()
+    lines = _vocabulary_lines(vocabulary) + _as_lines(lexicon.spellings)
+    # Labels that have the voicing marks of kana on their own spell one kana as two characters.
+    if any(label.letters in ("\u3099", "\u309a") for label in labels):
+        lines = unicodedata.normalize("NFD", lines)
+    return set("".join(word for word in lines.split("\n") if len(word) > 1))
 
 
 def _as_lines(texts: Sequence[str]) -> str:
