@@ -1,5 +1,6 @@
 """`tallygram decode`, which turns the output of a CTC speech model into text."""
 
+import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from typing import Any
@@ -21,10 +22,13 @@ from tallygram.io.files import display_name
 from tallygram.runtime import parallel
 from tallygram.runtime.errors import InputError, UsageError, quoted, warn
 from tallygram.runtime.options import refuse_options
+from tallygram.text.sources.code_fences import without_enclosing_fence
 
 SUMMARY = "Turn a CTC speech model's output into text."
 EXAMPLE = "tallygram decode news.tally emissions.npz --labels vocab.json"
 
+# A line that ends as a CSV row with a weight does. The mark in a number such as 10,000 does not count.
+_CSV_WEIGHT = re.compile(r"(?P<text>.*[^\W\d].*)(?!(?<=\d),\d{3}$)[,;](?P<space> *)\"?\d*\.?\d+\"?")
 _NO_MODEL = "none"  # in place of MODEL, to decode with phrases alone
 _SEARCH_OPTIONS = {
     "beam": (settings.DEFAULT_BEAM, "how many hypotheses to keep"),
@@ -150,7 +154,9 @@ def _utterance_options(options: Namespace) -> UtteranceOptions:
 
 def _weighted_lines(options: Namespace, path: str) -> list[str] | dict[str, float]:
     """Return the phrases or slot values of a file, as a mapping to their weights if any line has one after a tab."""
-    lines = [line.strip() for line in _lines(options, path)]
+    content = without_enclosing_fence("\n".join(_lines(options, path)), display_name(path))
+    lines = [line.strip() for line in content.split("\n")] if content else []
+    _refuse_weights_after_commas(lines, display_name(path))
     if not any(lines):
         warn(f"{display_name(path)} holds no phrases, so there are none to expect")
     if not any("\t" in line for line in lines):
@@ -166,6 +172,22 @@ def _weighted_lines(options: Namespace, path: str) -> list[str] | dict[str, floa
                 f"{display_name(path)}, line {number}: a tab comes before a weight, but {quoted(weight)} is no number"
             ) from None
     return weights
+
+
+def _refuse_weights_after_commas(lines: list[str], name: str) -> None:
+    """Raise an InputError if a line with no tab may be a row of CSV, with a phrase and then its weight.
+
+    Ordinary text also has "May 5, 2020" and "1,5", so such a line is ambiguous only if all the lines end in that way.
+    """
+    matches = {at: _CSV_WEIGHT.fullmatch(line) for at, line in enumerate(lines) if line}
+    all_match = all(matches.values())
+    for at, match in matches.items():
+        if match and "\t" not in lines[at] and (all_match or not (match["space"] or match["text"][-1].isdigit())):
+            raise InputError(
+                f"{name}, line {at + 1}: in {quoted(lines[at])}, the last number may be a weight, or part of the "
+                "phrase. If it is a weight, put a tab before it in place of the comma or semicolon. If it is part of "
+                "the phrase, add a tab and the weight 1"
+            )
 
 
 def _lengths(options: Namespace) -> list[int] | None:

@@ -15,6 +15,7 @@ from tallygram.io.files import PathName
 from tallygram.runtime.arrays import Integers, WordIds
 from tallygram.runtime.errors import InputError, UsageError, counted, option, quoted, warn
 from tallygram.runtime.memory_costs import vocabulary_bytes
+from tallygram.text.normal_forms import warn_of_other_normal_form
 from tallygram.text.tokenizing.tokenizer import Tokenizer
 from tallygram.text.word_lists import read_word_list
 from tallygram.text.words.packed_words import NO_COUNTS, NO_WORDS, PackedWords
@@ -85,6 +86,7 @@ class VocabularyRules:
             for word_list in read_word_lists():
                 ids = self.listed.table.add_all(word_list.text, word_list.offsets, add=False)
                 counts[ids[ids >= 0]] += word_list.counts[ids >= 0]
+            warn_of_other_normal_form(self.listed, counts, read_word_lists)
             listed = PackedWords(self.listed.text, self.listed.offsets, counts)
             return replace(self, listed=None).choose(lambda: [listed], unknown_alias)
         reserved = _reserved_words(unknown_alias)

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from tallygram.formats.count_text.dialects import plain_rows
 from tallygram.formats.row_text import RowPrinter, leaving_out, unused_pieces
@@ -30,11 +31,12 @@ from tallygram.runtime.arrays import GrowingArray, Integers, WordIds
 from tallygram.runtime.budget import Budget
 from tallygram.runtime.errors import InputError, either, quoted, warn
 from tallygram.runtime.memory_costs import table_bytes, vocabulary_bytes
+from tallygram.text.sources.word_tables import TOTAL_LABELS
 from tallygram.text.words.word_table import WordTable
 
 _COUNT = re.compile(rb"\d{1,18}(\.\d{0,18})?([eE]\+?\d{1,2})?")
 _COUNT_LIMIT = 10**18
-_TOTALS = (b"Total", b"TOTAL", b"total", b"Total:", b"TOTAL:", b"total:")
+_TOTALS = [label.encode().split() for label in TOTAL_LABELS]
 _NOT_A_COUNT = -1  # The value of a token that does not spell a whole number.
 _NOT_READ = -2  # The value of a token that has not yet been parsed as a count.
 _ADVISED_GROWTH = 2  # A refusal advises a budget for this many times the words that were read so far.
@@ -101,15 +103,23 @@ class CountParser:
         for order in np.flatnonzero(np.bincount(orders)).tolist():
             here = np.flatnonzero((orders == order) & ((counts > 0) | (order == 1)))
             rows = Rows(sliding_window_view(ids, order)[ends[here] - order], counts[here])
-            if order == 1:
-                with self._lock:
-                    may_be_total = np.isin(rows.words[:, 0], list(map(self.table.id, _TOTALS)))
-                totals = [Rows(rows.words[[at]], rows.values[[at]]) for at in np.flatnonzero(may_be_total)]
+            if (may_be_total := self._are_labelled_as_totals(rows)).any():
+                totals += [Rows(rows.words[[at]], rows.values[[at]]) for at in np.flatnonzero(may_be_total)]
                 if may_be_total.all():
                     continue
                 rows = rows.select(~may_be_total)
             by_order.append(rows)
         return by_order, totals, counts
+
+    def _are_labelled_as_totals(self, rows: Rows) -> NDArray[np.bool_]:
+        """Return for each row whether its n-gram is a label such as "Total" or "Grand Total"."""
+        with self._lock:
+            labels = [list(map(self.table.id, label)) for label in _TOTALS if len(label) == rows.words.shape[1]]
+        matches = np.zeros(len(rows.words), bool)
+        for label in labels:
+            candidates = np.flatnonzero(rows.words[:, 0] == label[0])
+            matches[candidates] |= (rows.words[candidates] == label).all(axis=1)
+        return matches
 
     def _split(self, name: str, first_line: int, lines: bytes) -> tuple[WordIds, Integers, Integers, Integers]:
         """Split a block of lines into tokens, and return the ids of all the tokens and three more arrays.

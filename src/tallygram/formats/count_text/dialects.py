@@ -16,6 +16,7 @@ from tallygram.io.kinds import BOOKS_ROW
 from tallygram.io.lines import count_lines
 from tallygram.io.opening import HEAD_BYTES
 from tallygram.runtime.errors import InputError, counted, quoted, warn
+from tallygram.text.sources.code_fences import starts_with_fence, without_fence_lines
 from tallygram.text.sources.word_tables import NUMBERED_WORD_HEADING, ROW_NUMBER_HEADING, is_padded_as_by_uniq
 
 _SAMPLE_LINES = 100
@@ -35,10 +36,13 @@ _BOOKS_TAG = re.compile(rb"_(NOUN|VERB|ADJ|ADV|PRON|DET|ADP|NUM|CONJ|PRT|X|ROOT|
 def plain_rows(name: str, blocks: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
     """Return each block of lines as plain rows, with the number of its first line.
 
-    Comments, a heading, and a first line that only gives the number of rows become blank lines. Of a table, only the
-    n-grams and their counts are kept. The Google Books counts of an n-gram are summed over the years.
+    Comments, a code fence, a heading, and a first line that only gives the number of rows become blank lines. Of a
+    table, only the n-grams and their counts are kept. The Google Books counts of an n-gram are summed over the years.
     """
     head, blocks = _looked_ahead(iter(blocks))
+    if starts_with_fence(head):
+        head = without_fence_lines(head.encode()).decode()
+        blocks = ((first_line, without_fence_lines(lines)) for first_line, lines in blocks)
     if table := count_table_of(head, name):
         return rows_of_table(table, blocks, name)
     if _has_counts_first(head, name):

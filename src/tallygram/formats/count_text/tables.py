@@ -28,6 +28,7 @@ def rows_of_table(
     table: WordTableLayout, blocks: Iterable[tuple[int, bytes]], name: str
 ) -> Iterator[tuple[int, bytes]]:
     """Yield blocks of plain rows, each with the number of its first line. Every row keeps its line number."""
+    table.require_one_header_row(name)
     word_columns, count_column = table.word_columns(name), _count_column(table, name)
     counts = [row[count_column].strip() for row in table.sample if count_column < len(row)]
     has_bare_counts = any(map(str.isdecimal, counts))

@@ -18,6 +18,12 @@ COUNT_HEADING = re.compile(r"((raw|word|token|total)[ _]?)?(counts?|freq|frequen
 ROW_NUMBER_HEADING = re.compile(r"|#|rank|index|id|no\.?|row|unnamed: 0", re.I)
 WORD_HEADING = re.compile(r"words?|tokens?|terms?|(n-?|uni|bi|tri)grams?|phrase|word ?form|vocab(ulary)?", re.I)
 NUMBER = re.compile(r"[-+]?([\d,]*\.?\d+(e[-+]?\d+)?%?|inf)", re.I)
+# What spreadsheets and people call a row that holds the sum of the others.
+TOTAL_LABELS = tuple(
+    label + colon
+    for label in ("Total", "TOTAL", "total", "Grand Total", "Grand total", "GRAND TOTAL")
+    for colon in ("", ":")
+)
 # The heading of a column that holds one word of each n-gram.
 NUMBERED_WORD_HEADING = re.compile(r"(w|word|token|gram)[ _]?\d+|(first|second|third)([ _]word)?", re.I)
 # A heading with one of these may belong to another word of the n-gram.
@@ -63,6 +69,25 @@ class WordTableLayout:
             "and other facts. Name them word1, word2 and so on if they are words. Otherwise name one of them word, "
             "and remove any other that holds words"
         )
+
+    def require_one_header_row(self, name: str) -> None:
+        """Raise an InputError if the first row below the header may be a second row of headings.
+
+        Such a row has no number, although the later rows have counts. It has text in place of its count, or else it
+        holds a usual heading, as when pandas writes the name of an index on a row of its own.
+        """
+        if not self.sample or _has_number(self.sample[0]):
+            return
+        first, *later = self.sample
+        cells = [cell.strip() for cell in first] + [""] * self.width
+        has_heading = any(map(WORD_HEADING.fullmatch, cells))
+        for column in self.columns_named(COUNT_HEADING):
+            if (cells[column] or has_heading) and _is_column_of_numbers(column, later):
+                raise InputError(
+                    f"{name}: the row below the header, {quoted(self.dialect.delimiter.join(first))}, may be a second "
+                    "row of headings, or a word whose count is not a whole number. Keep one row of headings, and give "
+                    "each word a count"
+                )
 
     def _has_only_numbers(self, column: int) -> bool:
         cells = (row[column].strip() for row in self.sample if column < len(row))
@@ -112,7 +137,37 @@ def table_with_header(head: str, name: str, *headings: re.Pattern[str]) -> WordT
                 dialect = dialect_of(header, head, Decoding())
                 below = [each for later, each in sample if later > line and each]
                 return WordTableLayout(dialect, [cell.strip('" ') for cell in cells], len(cells), below, line)
+    for delimiter, sample in samples.items():
+        _refuse_headings_above_header(name, delimiter, sample)
     return None
+
+
+def _refuse_headings_above_header(name: str, delimiter: str, sample: Sample) -> None:
+    """Raise an InputError if a table's header is its second row, and its first row is too wide to be a title."""
+    rows = [row for _, row in sample if "".join(row).strip()]
+    if len(rows) < 3 or not 1 < len(rows[1]) <= len(rows[0]) or _has_number(rows[0]) or _has_number(rows[1]):
+        return
+    for column, cell in enumerate(rows[1]):
+        if COUNT_HEADING.fullmatch(cell.strip()) and _is_column_of_numbers(column, rows[2:]):
+            raise InputError(
+                f"{name} starts with two rows of headings, {quoted(delimiter.join(rows[0]))} and "
+                f"{quoted(delimiter.join(rows[1]))}. Keep one row of headings"
+            )
+
+
+def _has_number(row: Row) -> bool:
+    return any(NUMBER.fullmatch(without_digit_separators(cell)) for cell in row)
+
+
+def _is_column_of_numbers(column: int, rows: list[Row]) -> bool:
+    """Say whether there are rows that are not blank, and each of them has a number in this column."""
+    cells = ["".join(row[column : column + 1]) for row in rows if "".join(row).strip()]
+    return bool(cells) and all(NUMBER.fullmatch(without_digit_separators(cell)) for cell in cells)
+
+
+def without_digit_separators(cell: str) -> str:
+    """Return a cell without the commas, apostrophes and spaces that may set the thousands of a number apart."""
+    return re.sub(r"[,'\u2019\s]", "", cell)
 
 
 def _is_above_rows(line: int, sample: Sample) -> bool:

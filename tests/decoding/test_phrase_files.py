@@ -1,0 +1,36 @@
+"""Files of phrases whose lines may be rows of CSV, or that are inside a code fence."""
+
+from argparse import Namespace
+from pathlib import Path
+
+import pytest
+
+import tallygram as tg
+from tallygram.cli.decode import _weighted_lines
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+
+def read(content):
+    Path("phrases.txt").write_text(content, encoding="utf-8")
+    return _weighted_lines(Namespace(encoding="utf-8", encoding_errors="strict"), "phrases.txt")
+
+
+@pytest.mark.parametrize("content", ["ana,2", "phrase,weight\nana,0.5", "bo\nana;2", "ana, 2\nbo, 3", "route 66,2"])
+def test_a_number_after_a_comma_is_refused_with_both_readings(content):
+    with pytest.raises(tg.InputError, match="may be a weight, or part of the phrase"):
+        read(content)
+
+
+@pytest.mark.parametrize("lines", [["pay 10,000"], ["May 5, 2020", "ana"], ["Lima, Ana"], ["1,5", "2,5"]])
+def test_other_commas_are_text(lines):
+    assert read("\n".join(lines)) == lines
+
+
+def test_a_tab_settles_what_the_weight_is():
+    assert read("ana,2\t1\nbo\t3\n") == {"ana,2": 1, "bo": 3}
+
+
+def test_a_code_fence_is_left_out():
+    with pytest.warns(Warning, match="code fence"):
+        assert read("```\nana\t2\n```\n") == {"ana": 2}
