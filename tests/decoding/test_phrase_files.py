@@ -34,3 +34,13 @@ def test_a_tab_settles_what_the_weight_is():
 def test_a_code_fence_is_left_out():
     with pytest.warns(Warning, match="code fence"):
         assert read("```\nana\t2\n```\n") == {"ana": 2}
+
+
+def test_a_row_of_totals_is_left_out():
+    with pytest.warns(Warning, match="total of the others"):
+        assert read("ana\t2\nbo\t3\n\nTotal\t5\n") == {"ana": 2, "bo": 3}
+
+
+def test_a_weight_with_an_empty_cell_before_it_is_not_a_phrase():
+    with pytest.raises(tg.InputError, match=r"line 2: .* may be a weight with no phrase"):
+        read("ana\t2\n\t3\n")

@@ -23,6 +23,7 @@ from tallygram.runtime import parallel
 from tallygram.runtime.errors import InputError, UsageError, quoted, warn
 from tallygram.runtime.options import refuse_options
 from tallygram.text.sources.code_fences import without_enclosing_fence
+from tallygram.text.sources.word_tables import NUMBER, total_row
 
 SUMMARY = "Turn a CTC speech model's output into text."
 EXAMPLE = "tallygram decode news.tally emissions.npz --labels vocab.json"
@@ -155,12 +156,22 @@ def _utterance_options(options: Namespace) -> UtteranceOptions:
 def _weighted_lines(options: Namespace, path: str) -> list[str] | dict[str, float]:
     """Return the phrases or slot values of a file, as a mapping to their weights if any line has one after a tab."""
     content = without_enclosing_fence("\n".join(_lines(options, path)), display_name(path))
-    lines = [line.strip() for line in content.split("\n")] if content else []
+    lines = []
+    for number, line in enumerate(content.split("\n") if content else [], 1):
+        if line.startswith("\t") and NUMBER.fullmatch(line.strip()):
+            raise InputError(
+                f"{display_name(path)}, line {number}: {quoted(line.strip())} may be a weight with no phrase, or an "
+                "indented phrase. Put its phrase before the tab, or remove the tab"
+            )
+        lines.append(line.strip())
     _refuse_weights_after_commas(lines, display_name(path))
     if not any(lines):
         warn(f"{display_name(path)} holds no phrases, so there are none to expect")
     if not any("\t" in line for line in lines):
         return lines
+    rows = [line.split("\t") for line in lines if line]
+    if (total := total_row(display_name(path), rows, 0, [1], "change its weight")) is not None:
+        lines[lines.index("\t".join(rows[total]))] = ""
     weights: dict[str, float] = {}
     for number, line in enumerate(lines, 1):
         text, _, weight = line.partition("\t")

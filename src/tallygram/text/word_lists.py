@@ -23,14 +23,14 @@ from tallygram.text.sources.headers import samples_of
 from tallygram.text.sources.word_tables import (
     COUNT_HEADING,
     NUMBER,
-    TOTAL_LABELS,
     WORD_HEADING,
     WordTableLayout,
+    cell_of,
     has_quoted_cells,
     is_padded_as_by_uniq,
     table_with_header,
     table_without_header,
-    without_digit_separators,
+    total_row,
 )
 from tallygram.text.tokenizing.tokenizer import Tokenizer
 
@@ -43,7 +43,6 @@ _PHONE = re.compile(r"([^A-Za-z]*[A-Za-z]){0,2}[^A-Za-z]*(_[BEIS])?|(?i:sil|spn|
 _MOST_LETTERS_IN_A_PHONE = 3  # letters of any alphabet, as in a triphthong of the IPA
 # In a lexicon, at least this fraction of the symbols look like phones. In running text, under a third of words do.
 _LEAST_FRACTION_OF_PHONES = 0.9
-_WHOLE_NUMBER = re.compile(r"\d{1,18}")
 _KALDI_SYMBOL = re.compile(r"<eps>|#\d+|#nonterm\S*")
 _AS_JSON = "list them in JSON"  # advice for error messages, since JSON can give any word without ambiguity
 
@@ -108,12 +107,12 @@ def _table_words(name: str, table: WordTableLayout, content: bytes) -> list[str]
     """Return the words in a table's column of words."""
     # A second row of headings does no harm if its cell is empty in the column of words.
     named = table.columns_named(WORD_HEADING)
-    if not (named and table.sample) or any(_cell(table.sample[0], at) for at in named):
+    if not (named and table.sample) or any(cell_of(table.sample[0], at) for at in named):
         table.require_one_header_row(name)
     columns = table.word_columns(name)
     records = list(chain.from_iterable(table.rows([(1, content)], name)))
     count_columns = table.columns_named(COUNT_HEADING) if table.heading else [1]
-    if (total := _total_row(name, [row for _, row in records], columns[0], count_columns)) is not None:
+    if (total := total_row(name, [row for _, row in records], columns[0], count_columns, _AS_JSON)) is not None:
         del records[total]
     words = []
     for line, row in records:
@@ -123,35 +122,6 @@ def _table_words(name: str, table: WordTableLayout, content: bytes) -> list[str]
                 raise _not_one_word(name, _Line(line, row[column], fields))
             words += fields
     return _without_kaldi_symbols(words)
-
-
-def _total_row(name: str, rows: list[list[str]], word_column: int, count_columns: list[int]) -> int | None:
-    """Return the index of a row such as "Total" whose count is the sum of the others, and warn that it is left out.
-
-    Return None if there is no such row.
-    """
-    labelled = [index for index, row in enumerate(rows) if _cell(row, word_column) in TOTAL_LABELS]
-    if not labelled or len(rows) < 3:
-        return None
-    for column in count_columns:
-        cells = (without_digit_separators(_cell(row, column)) for row in rows)
-        numbers = [int(cell) if _WHOLE_NUMBER.fullmatch(cell) else 0 for cell in cells]
-        if numbers == list(range(len(rows))):  # These are ids, and 3 is the sum of 0, 1 and 2 only by chance.
-            continue
-        column_sum = sum(numbers)
-        for index in labelled:
-            if column_sum and 2 * numbers[index] == column_sum:
-                warn(
-                    f"left out the row of {name} that gives the total of the others, {numbers[index]:,}. If "
-                    f"{quoted(_cell(rows[index], word_column))} is one of the words, {_AS_JSON}"
-                )
-                return index
-    return None
-
-
-def _cell(row: list[str], column: int) -> str:
-    """Return a cell without its padding, or an empty string if the row is too short to have it."""
-    return row[column].strip() if column < len(row) else ""
 
 
 def _json_words(name: str, text: str) -> list[str]:
@@ -198,7 +168,7 @@ def _text_words(name: str, content: bytes) -> list[str]:
     _refuse_unclear_quotes(name, lines)
     padded_lines = content.decode().lstrip("\n").rstrip().split("\n")
     if all(len(line.fields) <= 2 for line in lines) and is_padded_as_by_uniq(padded_lines):
-        if (total := _total_row(name, [line.fields for line in lines], 1, [0])) is not None:
+        if (total := total_row(name, [line.fields for line in lines], 1, [0], _AS_JSON)) is not None:
             del lines[total]
         return [word for line in lines for word in line.fields[1:]]
     _refuse_commas_between_columns(name, lines)
@@ -207,7 +177,7 @@ def _text_words(name: str, content: bytes) -> list[str]:
     if _is_heading(lines[0]) and sum(map(_has_only_numbers, lines[1:])) >= len(lines) / 2:
         lines = lines[1:]
     cells = [line.text.split("\t") if "\t" in line.text else line.fields for line in lines]
-    if (total := _total_row(name, cells, 0, [1])) is not None:
+    if (total := total_row(name, cells, 0, [1], _AS_JSON)) is not None:
         del lines[total]
     words = [line.fields[0] for line in lines]
     if all(len(line.fields) == 1 for line in lines):

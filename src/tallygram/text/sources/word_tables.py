@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from tallygram.io.decoding import Decoding
-from tallygram.runtime.errors import InputError, quoted
+from tallygram.runtime.errors import InputError, quoted, warn
 from tallygram.text.sources.delimited import Dialect, Row, row_batches
 from tallygram.text.sources.documents import Request, list_fields
 from tallygram.text.sources.headers import MOST_TITLE_ROWS, Sample, dialect_of, find_header, samples_of
@@ -28,6 +28,7 @@ TOTAL_LABELS = tuple(
 NUMBERED_WORD_HEADING = re.compile(r"(w|word|token|gram)[ _]?\d+|(first|second|third)([ _]word)?", re.I)
 # A heading with one of these may belong to another word of the n-gram.
 _NEIGHBOUR_HEADING = re.compile(r"prev|next|context|history|prefix|left|right|follow|preced|before|after", re.I)
+_WHOLE_NUMBER = re.compile(r"\d{1,18}")
 _UNIQ_COUNT = re.compile(r" *\d+(?: |$)")
 _UNIQ_WIDTHS = (7, 4)  # `uniq -c` pads its counts to one of these widths, in its GNU and its BSD version.
 _REQUEST = Request(Decoding(), lists_words=True)
@@ -155,13 +156,42 @@ def _refuse_headings_above_header(name: str, delimiter: str, sample: Sample) -> 
             )
 
 
+def total_row(name: str, rows: list[Row], word_column: int, count_columns: list[int], advice: str) -> int | None:
+    """Return the index of a row such as "Total" whose count is the sum of the others, and warn that it is left out.
+
+    Return None if there is no such row. `advice` tells the user how to keep the row.
+    """
+    labelled = [index for index, row in enumerate(rows) if cell_of(row, word_column) in TOTAL_LABELS]
+    if not labelled or len(rows) < 3:
+        return None
+    for column in count_columns:
+        cells = (without_digit_separators(cell_of(row, column)) for row in rows)
+        numbers = [int(cell) if _WHOLE_NUMBER.fullmatch(cell) else 0 for cell in cells]
+        if numbers == list(range(len(rows))):  # These are ids, and 3 is the sum of 0, 1 and 2 only by chance.
+            continue
+        column_sum = sum(numbers)
+        for index in labelled:
+            if column_sum and 2 * numbers[index] == column_sum:
+                warn(
+                    f"left out the row of {name} that gives the total of the others, {numbers[index]:,}. If "
+                    f"{quoted(cell_of(rows[index], word_column))} is one of the entries, {advice}"
+                )
+                return index
+    return None
+
+
+def cell_of(row: Row, column: int) -> str:
+    """Return a cell without its padding, or an empty string if the row is too short to have it."""
+    return row[column].strip() if column < len(row) else ""
+
+
 def _has_number(row: Row) -> bool:
     return any(NUMBER.fullmatch(without_digit_separators(cell)) for cell in row)
 
 
 def _is_column_of_numbers(column: int, rows: list[Row]) -> bool:
     """Say whether there are rows that are not blank, and each of them has a number in this column."""
-    cells = ["".join(row[column : column + 1]) for row in rows if "".join(row).strip()]
+    cells = [cell_of(row, column) for row in rows if "".join(row).strip()]
     return bool(cells) and all(NUMBER.fullmatch(without_digit_separators(cell)) for cell in cells)
 
 
