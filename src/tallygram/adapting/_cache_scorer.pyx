@@ -164,7 +164,7 @@ cdef class CacheScorer(Scorer):
             self.ids_by_key[slot] = self.model_words + i
 
     def model_state(self, State state not None):
-        """Return the underlying model's State, which is the start of a state of the cache."""
+        """Return the underlying model's State, which is held in the first cells of the cache's state."""
         self.check_state(state)
         return self.model.state_of(state.cells)
 
@@ -203,10 +203,10 @@ cdef class CacheScorer(Scorer):
                 log_probs[i], orders[i] = step.log_prob, step.order
 
     def read_and_forget(self, int32_t[::1] ids, double[::1] log_probs, uint8_t[::1] orders):
-        """Score a text as `read` does, and then return to what was known before.
+        """Score a text as `read` does, and then restore the cache to what it held before.
 
-        The changes are undone one by one, so the time depends only on the new text. Only if that text overfills the
-        memory is the earlier text counted again.
+        The changes are undone one by one, so the time depends only on the length of the new text. But if the new text
+        does not fit in the cache beside the earlier text, the cache is rebuilt from the earlier text instead.
         """
         if self.text_size + ids.shape[0] > self.most_text:
             earlier_text = self.remembered()
@@ -269,7 +269,10 @@ cdef class CacheScorer(Scorer):
         self.latest[0], self.latest[1], self.latest[2] = ROOT, NO_NODE, NO_NODE
 
     cdef void forget_older_text(self) noexcept nogil:
-        """Make room when the text is full, by keeping its latest third and counting that again."""
+        """Make room when the buffer of remembered text is full.
+
+        Only the latest third of the text is kept, and all the counts are rebuilt from that third.
+        """
         cdef int32_t i, kept = self.most_text // 3
         memmove(self.text, self.text + self.most_text - kept, kept * sizeof(int32_t))
         self.clear()
@@ -397,7 +400,11 @@ cdef class CacheScorer(Scorer):
         return self.context(self.word_with_key(keys[0]), self.word_with_key(keys[1]))
 
     cdef inline CacheHistory context(self, int32_t earlier, int32_t last) noexcept nogil:
-        """Return the nodes and interpolation factors for the history of two words, `earlier` and then `last`."""
+        """Return what is needed to score any word after the two words `earlier` and `last`.
+
+        For each level, the result has the node of the history of that length, and the factor on the decayed count of an
+        n-gram with that history. It also has the weight that is left for the model.
+        """
         cdef CacheHistory context
         cdef double history
         cdef int k
@@ -483,7 +490,7 @@ cdef class CacheScorer(Scorer):
         return total
 
     cdef inline double follower_bound(self, const CacheHistory* context, int64_t time) noexcept:
-        """Return an upper bound on a word's bigram and trigram terms.
+        """Return an upper bound on the probability that the cache's bigrams and trigrams add for a word.
 
         The bound holds for any word that has not followed the history's last word since `time`.
         """
@@ -495,10 +502,10 @@ cdef class CacheScorer(Scorer):
         return total
 
     def all_terms(self, State state not None):
-        """Return the weight of the model after a state, the ids of all remembered words, and the cache's term for each.
+        """Return the model's weight after a state, the ids of all remembered words, and each word's term.
 
-        A word's probability is its term plus the weight times its probability from the model, as scaled by
-        `model_factor`.
+        A word's *term* is the probability that the cache's counts add for it. To get a word's whole probability,
+        multiply its probability from the model by `model_factor` and by the model's weight, and then add its term.
         """
         self.check_state(state)
         cdef CacheHistory context = self.context_of_state(state.cells)
@@ -515,7 +522,10 @@ cdef class CacheScorer(Scorer):
         return context.kept, word_array[:found], term_array[:found]
 
     def terms(self, State state not None, const int64_t[::1] edges, Py_ssize_t wanted):
-        """Return the model's weight, and `(term, id)` for the `wanted` words with the highest cache terms, best first.
+        """Return the model's weight after a state, and the `wanted` words that gain most from the cache.
+
+        Each word is a pair of its term, which is the probability that those counts add, and its id. The highest term
+        comes first.
 
         Only ids within the ranges of `edges` are considered. `edges` holds each range's start and stop, in ascending
         order.

@@ -311,7 +311,12 @@ class _CachePredictor(Predictor):
         return probs
 
     def _terms(self, state: State) -> list[Term]:
-        """Split the distribution into three terms to draw from: the model's words, learnt words and cached words."""
+        """Split the next word's distribution into three terms, each a total mass and a function that draws.
+
+        The first term is the model's probability for its own words. The second is the part of the model's `<unk>` that
+        goes to the learnt words. The third is what the cache's counts add. The list is empty if the model cannot give
+        the mass of its own words quickly.
+        """
         model_state, first_learnt, size = self._cache.model_state(state), self.spellings.first_id, self.spellings.size
         if (mass := self._below.known_mass(model_state)) is None:
             return []

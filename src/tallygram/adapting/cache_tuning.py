@@ -56,7 +56,10 @@ def tuned(model: Model, dev: Corpus, start: CacheParameters, names: Iterable[str
 
 
 def _neighbours(name: str, level: int, factor: float, centre: CacheParameters) -> list[CacheParameters]:
-    """Return two variants of `centre`, in which one parameter is multiplied and divided by `factor`."""
+    """Return two variants of `centre`, with a parameter multiplied by `factor` or divided by it.
+
+    That parameter is the item `level` of the field `name`.
+    """
     return [_scaled(centre, name, level, factor), _scaled(centre, name, level, 1 / factor)]
 
 

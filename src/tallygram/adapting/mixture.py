@@ -143,7 +143,8 @@ class _MixtureEngine(Engine):
     def gain_as_unknown(self, scored: ScoredBlock) -> float:
         """Return how much a block's log probability would rise if every unknown word were scored as `<unk>` itself.
 
-        In each component `<unk>` may stand for another number of words, so the block has to be scored again.
+        The components may differ in how many words their `<unk>` stands for. So no single factor gives the answer, and
+        the block is scored again.
         """
         is_unlisted = scored.ids == UNLISTED_ID
         if self.scorer.settings.unknown_words == 1 or not is_unlisted.any():
@@ -173,10 +174,11 @@ def as_fixed_model(model: Model | PathName, class_name: str) -> Model:
 
 
 def _joined_words(models: list[Model]) -> tuple[ExtendedVocabulary, list[WordIds | None]]:
-    """Return the vocabulary of all the models together, and for each model the ids that its words have in it.
+    """Return the union of the models' vocabularies, and an array for each model that maps its ids to it.
 
-    One model, the base, keeps its own ids and gets None. The base is the model that has only the hashes of its words,
-    if there is one. Otherwise it is the first model, unless another has a far larger vocabulary.
+    One model, the base, keeps its ids in the union, and gets None in place of an array. If a model has only the hashes
+    of its words, that model is the base. Otherwise the base is the first model, unless another has a far larger
+    vocabulary.
     """
     hashed = [index for index, model in enumerate(models) if engine_of(model).word_table.holds_hashes]
     if len(hashed) > 1:
@@ -227,7 +229,12 @@ class _MixturePredictor(Predictor):
         return best_of_sum(self._scorer, state, k, terms)
 
     def _terms(self, state: State) -> list[Term]:
-        """Return each component's weighted mass of known words, with a function that draws one of those words."""
+        """Split the next word's distribution into one term for each component.
+
+        A term is a pair. Its first item is the component's weight times its total probability for words other than
+        `<unk>`. Its second is a function that draws one of those words. The list is empty if a component cannot give
+        that total quickly.
+        """
         terms: list[Term] = []
         for (model, weight, ids), own_state in zip(self._components, self._component_states(state), strict=True):
             if (mass := engine_of(model).predictor.known_mass(own_state)) is None:

@@ -32,9 +32,10 @@ class NewWords:
         self.table = WordTable(known.table)
 
     def encode(self, block: Block, framing: SentenceOptions) -> tuple[WordIds, list[int]]:
-        """Return a block's word ids, and the offsets in them at which each record starts and the last one ends.
+        """Return a block's word ids, and a list of the boundaries of its records among those ids.
 
-        The list of offsets is empty if the block has no records.
+        The list has the index at which each record starts, and then the index at which the last record ends. It is
+        empty if the block has no records.
         """
         split = block.tokenized(self._engine.tokenizer)
         records = block.document_starts

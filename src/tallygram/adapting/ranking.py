@@ -15,11 +15,14 @@ from tallygram.scoring.scorer import Scorer, State
 
 
 def best_of_sum(scorer: Scorer, state: State, k: int, terms: Callable[[int], Iterable[tuple[float, Ranked]]]) -> Ranked:
-    """Return the `k` most probable words after a state, for a scorer whose probabilities are a sum of terms.
+    """Return the `k` most probable words after a state, for a scorer that adds up weighted terms.
 
-    `terms(n)` yields each term's weight and its n best words, with the scorer's ids. A word in none of those lists can
-    get at most the weighted sum of their last values. Once k words reach that bound, no other word can beat them. Until
-    then, the search asks for longer lists.
+    The function `terms` takes a number n. For each term it yields the term's weight and a list of its n best words, as
+    pairs of a probability and the scorer's word id. All the listed words are then scored exactly.
+
+    A word that is in no list can get no more from a term than the last word of that term's list does. The weighted sum
+    of those last probabilities is therefore a bound for all such words. Once `k` of the listed words reach the bound,
+    they are the answer. Until then, the search asks for longer lists.
     """
     asked = 2 * k
     while True:

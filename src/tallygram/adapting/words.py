@@ -31,7 +31,10 @@ class ExtendedVocabulary(Vocabulary):
         return self.with_words(self.base, *self.table.columns()).table
 
     def extended(self, text: Bytes, offsets: NDArray[np.int64]) -> "ExtendedVocabulary":
-        """Return a new vocabulary that also has the words in `text`. Words that were decoded already are reused."""
+        """Return a new vocabulary that also has the words in `text`, which lie between the `offsets`.
+
+        If this vocabulary has already decoded its added words into strings, the new one reuses those strings.
+        """
         table = self.copy_table()
         table.add_all(text, offsets)
         larger = ExtendedVocabulary(self.base, table)
@@ -40,7 +43,10 @@ class ExtendedVocabulary(Vocabulary):
         return larger
 
     def table_with_alias(self, unknown_alias: str) -> WordTable:
-        """Return a table in which this other spelling of `<unk>` counts as `<unk>` itself, unless it is a word."""
+        """Return a word table in which the spelling `unknown_alias` counts as `<unk>`.
+
+        If the vocabulary has that spelling as a word of its own, the table is returned unchanged.
+        """
         if unknown_alias in self:
             return self.table
         table = self.copy_table()

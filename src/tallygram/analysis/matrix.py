@@ -33,7 +33,7 @@ class BigramMatrix(Report):
 
 
 def bigram_matrix(source: Counts | Model, words: str | Sequence[str]) -> BigramMatrix:
-    """Tabulate how often each of some words follows each of the others, or how probable a model finds that.
+    """Tabulate the bigram counts, or the bigram probabilities, for every pair of the given words.
 
     Args:
         source: Counts of order 2 or more, or a model.

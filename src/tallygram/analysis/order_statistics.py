@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Recurrence:
-    """How often the n-grams with one training count occur in new text of the same size, as in Church and Gale's table.
+    """One row of Church and Gale's table, which compares counts in training with counts in new text.
 
-    The last three fields are None if no n-gram has this count.
+    The row covers all the n-grams that have one count in the training text. It says how often they occur, on average,
+    in new text of the same size. If no n-gram has this count, `held_out`, `good_turing` and `absolute_discounting` are
+    None.
 
     Attributes:
         count: The count in the training text.
@@ -56,7 +58,9 @@ class OrderStatistics:
 
 @dataclass(frozen=True)
 class BoundWord:
-    """A frequent word that follows few others, as "Francisco" follows "San". Kneser-Ney lowers such a word's unigram.
+    """A frequent word that is seen after few different words, as "Francisco" is seen mostly after "San".
+
+    Kneser-Ney gives such a word a lower unigram probability than its frequency would.
 
     Attributes:
         word: The word.

@@ -149,9 +149,10 @@ def gather_statistics(counts: CountTrie, dev: WordIds | None, markers: bool) -> 
 
 
 def _recurrence(n: list[int], discount: float | None, recurred: Floats | None) -> list[Recurrence]:
-    """Return a `Recurrence` for each count r from 0 to 9.
+    """Return a `Recurrence` for each training count from 0 to 9.
 
-    n[r] n-grams were seen r times in training. Together they occur recurred[r] times in held-out text of the same size.
+    `n` and `recurred` are both indexed by the training count. `n` has the number of n-grams with that count. `recurred`
+    has the total number of times that those n-grams occur in held-out text of the same size.
     """
 
     def row(r: int) -> Recurrence:

@@ -38,8 +38,8 @@ class Study:
     ) -> list[tuple[Trial, Floats]]:
         """Train and test each method at each order, and return the results sorted by order and then by perplexity.
 
-        `methods` maps a label to each method, and `dev` maps each order to the held-out text to tune on. Each result is
-        a trial with the log probability of each test sentence.
+        `methods` maps each label to its method, and `dev` maps each order to the held-out text to tune on. Each result
+        is a pair of a `Trial` and an array with the log probability of each test sentence.
         """
         tasks = [(name, order) for order in sorted(dev, reverse=True) for name in methods]
         # Orders that tune on the same text get the same cache, so that its look-ups are done only once.

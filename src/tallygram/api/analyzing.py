@@ -127,7 +127,9 @@ def explain(
 
 
 def open_if_saved(source: Source, options: AnalysisOptions) -> tuple[Source, AnalysisOptions]:
-    """Open the source if it is the path of a model or of a counts file, and return it with the options that are left.
+    """Open the source if it is the path of a model or of a counts file.
+
+    Returns the opened model or counts, and the options that were not used to open it.
 
     Any other source is returned as it is, with all the options.
     """
@@ -295,7 +297,10 @@ def _methods(methods: Methods) -> list[Method]:
 
 
 def _by_label(methods: list[Method]) -> dict[str, Method]:
-    """Return the methods by the labels that a report shows. Methods of one kind are labelled with their parameters."""
+    """Return a dict from the label that a report shows for each method to the method itself.
+
+    If several methods would have the same label, their labels also show their parameters.
+    """
     labels = [method_label(describe_method(each)) for each in methods]
     return {
         label if labels.count(label) == 1 else repr(each): each for label, each in zip(labels, methods, strict=True)

@@ -222,7 +222,10 @@ def estimate(
 
 
 def _estimated(counts: Counts, estimation: Estimation, dev: Corpus | None, resources: Resources) -> PlainLayout:
-    """Read any held-out text, and smooth the counts within the memory that this text leaves."""
+    """Read any held-out text, and smooth the counts into a model.
+
+    The memory that the held-out text takes is subtracted from the budget for smoothing.
+    """
     trie, held_out = trie_of(counts), None
     if dev:
         text = TokenizedHeldOutText(dev, counts.tokenizer or Tokenizer(), trie.settings.unk)
@@ -298,7 +301,8 @@ def gather_counts(
 ) -> Counts:
     """Read files of counts, add the counts of any corpus, and then limit the vocabulary of the sum.
 
-    This is what `--counts` does. The corpus is split as the files say, unless the options override them.
+    This is what `--counts` does. The corpus is tokenised with the tokeniser that the counts files record, unless the
+    options name another.
     """
     loading = options_in(LoadCountsOptions, options)
     counts = load_counts(paths, order, like=options.get("like"), **loading)

@@ -17,7 +17,11 @@ class ConvertOptions(LoadOptions, ModelOutputOptions):
 
 
 def convert(path: PathName, **options: Unpack[ConvertOptions]) -> Model:
-    """Open a model and save it as `output`. Where it can, this writes an ARPA file's rows straight to that file."""
+    """Open a model, save it as `output`, and return it.
+
+    Where the output's format allows, the rows of an ARPA input are written to the output as the model is built, so that
+    no separate step of saving is needed.
+    """
     output = model_output(options, files_of_models([path], "convert"))
     assert output
     resources, sink = resources_of(options, output.path), output.direct_sink()

@@ -169,7 +169,10 @@ def is_folder_name(output: str) -> bool:
 
 
 def _output_name(output: PathName) -> str:
-    """Return the output's name as a string. Refuse a folder whose name lacks the slash, as any Path does."""
+    """Return the output's name as a string. Refuse an existing folder whose name does not end in a slash.
+
+    A `Path` drops a final slash, so a folder must be given as a string.
+    """
     if not isinstance(output, (str, os.PathLike)):
         raise UsageError(f"the output of filter is the name of a file or a folder, not {output!r:.60}")
     name = os.fspath(output)
@@ -179,7 +182,7 @@ def _output_name(output: PathName) -> str:
 
 
 def _check_options_for_output(is_folder: bool, overwrite: bool, options: FilterOptions) -> None:
-    """Refuse the options that apply only to the other kind of output."""
+    """Refuse the options that need a single output file if the output is a folder, and the reverse."""
     if is_folder:
         refuse_options(ScratchOptions, options, f"{_FOLDER_OUTPUT} keeps what it needs in that folder")
     elif options.get("client") is not None:
@@ -210,6 +213,8 @@ def _selection(
     numbers = {"threshold": threshold, "min_threshold": min_threshold, "percentile": percentile}
     checked: dict[str, Any] = {name: _number(value, name) for name, value in numbers.items() if value is not None}
     for name, pair in {"buckets": buckets, "bucket_thresholds": bucket_thresholds}.items():
+        if isinstance(pair, str):
+            raise UsageError(f"{option(name)} takes two numbers, as in [30, 60], not the string {pair!r:.60}")
         if pair is not None:
             checked[name] = tuple(_number(each, name) for each in (pair if isinstance(pair, Iterable) else [pair]))
     return Selection(**checked)
@@ -222,7 +227,10 @@ def _number(value: object, name: str) -> float:
 
 
 def _documents(corpus: Any, options: ReadingOptions) -> tuple[list[str], Corpus]:
-    """Return the names that were given, of which an open file has none, and the corpus that they stand for."""
+    """Return the names of the inputs as the user gave them, and the corpus that reads those inputs.
+
+    The list of names is empty if the input is an open file.
+    """
     decoding = Decoding.of(options)
     if decoding.field is None:  # Plain text has no fields, so it may leave the default one unused.
         decoding = replace(decoding, field=_DEFAULT_TEXT_FIELD, optional=frozenset(["field"]))
@@ -282,7 +290,9 @@ def _to_folder(
     client: Any,
     model_files: Sequence[str],
 ) -> tuple[Counter[str], Cuts]:
-    """Filter each file of the corpus into the folder, and return the totals and the scores at which it was cut.
+    """Filter each file of the corpus into an output file of its own in the folder.
+
+    Returns the totals for the report, and the cut-off scores that were used to keep and label the documents.
 
     A file that an earlier run finished is skipped, as long as that run used the same versions of the models' files.
     `model_files` are the files that a cluster's workers must open to get the models.

@@ -100,7 +100,7 @@ def filter_by_words(model: str, words: str, output: str, mode: str, is_raw: bool
 
 
 def _word_test(words: str, mode: str, tests_only_history: bool) -> word_filter.WordTest:
-    """Read the text of `filter_by_words`, and return the test that says which n-grams to keep."""
+    """Read the words in the file `words`, and return a function that says whether to keep an n-gram."""
     if mode == "copy":
         return lambda _: True
     with open_input(words) as opened:

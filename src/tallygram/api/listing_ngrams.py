@@ -17,8 +17,8 @@ def ngrams_of_model(
 ) -> Iterator[list[tuple[str, float, float]]]:
     """Yield batches of a model's n-grams, each with its log probability and its log back-off weight.
 
-    They come in the order of their words or, with `top`, are the most probable ones in order of probability. Without
-    `markers`, those that have `<s>` or `</s>` are left out.
+    By default all the n-grams of the order are listed, sorted by their words. With `top`, only that number are listed,
+    from the most probable down. Without `markers`, the n-grams that have `<s>` or `</s>` are left out.
     """
     if not 1 <= order <= model.order:
         raise UsageError(f"{option('order')} must be from 1 to the model's order, {model.order}, not {order}")
@@ -42,7 +42,10 @@ def _without_words(rows: Rows, words: list[int]) -> Rows:
 
 
 def _most_probable(row_blocks: Iterator[Rows], top: int) -> list[Rows]:
-    """Return a list whose one block has the `top` rows of highest probability. The list is empty if there are none."""
+    """Return the `top` most probable rows of all the blocks, best first, as a list of one block.
+
+    The list is empty if there were no blocks.
+    """
     best: list[Rows] = []
     for rows in row_blocks:
         words, values = map(np.concatenate, zip(*best, rows, strict=True))

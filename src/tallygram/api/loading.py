@@ -27,7 +27,10 @@ from tallygram.text.words.vocabulary import UNKNOWN, check_unknown_spelling
 
 
 class OverrideOptions(TypedDict, total=False):
-    """The options that say what another tool's file does not record, or that replace what a file records."""
+    """The options that supply or replace a saved file's settings, such as its tokeniser.
+
+    The files of other tools do not record those settings.
+    """
 
     tokenize: Annotated[
         PathName | None,

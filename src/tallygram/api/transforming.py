@@ -212,7 +212,8 @@ def _check_limits(max_ngrams: int | None, threshold: float | None, order: int | 
 def _save(model: Model, output: ModelOutput | None, resources: Resources, sources: Iterable[Model | PathName]) -> None:
     """Save a new model, if there is an output.
 
-    The sources that were given as paths have been freed by now. The ones that the caller holds still take memory.
+    `sources` are the models that it was made from. Those that were given as open models are still in memory, so their
+    size is subtracted from the budget. Those that were given as paths have been freed by now.
     """
     if output:
         held = sum(resting_bytes(engine_of(each).layout) for each in sources if isinstance(each, Model))

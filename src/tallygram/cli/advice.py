@@ -13,9 +13,10 @@ _CLAUSE_END = re.compile(r"\. |; |, or ")
 
 
 def fitted_to_command(message: str, parser: ArgumentParser) -> str:
-    """Return a message with the command's own spelling of each flag, and without advice to give a flag that it lacks.
+    """Return an error or a warning, reworded to suit the command that prints it.
 
-    The first clause says what is wrong, so it always stays.
+    Each flag is given the spelling that this command uses. A clause that mentions a flag which the command lacks is
+    dropped. The first clause says what is wrong, so it always stays.
     """
     spellings: dict[str, str] = parser.get_default("flag_spellings")
     message = _FLAG_OR_QUOTATION.sub(lambda match: spellings.get(match[0], match[0]), message)

@@ -27,7 +27,11 @@ _ASSUMED_CODES, _ASSUMED_TABLE_BITS = (8, 8), 22
 
 
 def prepared(arguments: list[str]) -> list[str]:
-    """Parse the flags as KenLM does, and turn the optional word before the two files into `--type`."""
+    """Rewrite KenLM's arguments in a form that argparse can parse.
+
+    The flags are read by KenLM's rules. KenLM takes an optional type, such as `trie`, before the two files, and that
+    becomes `--type`.
+    """
     flags, names = parsed_as_by_getopt(arguments, "q:b:a:u:p:t:T:m:S:w:sir:v", "build_binary")
     flags = last_of_each([_in_current_spelling(flag) for flag in flags])
     if len(names) == 3:

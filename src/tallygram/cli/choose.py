@@ -114,7 +114,7 @@ def _check_flags(options: Namespace) -> None:
 
 
 def _line_blocks(options: Namespace, path: str, line_by_line: bool = False) -> Iterator[tuple[int, list[str]]]:
-    """Yield a file's lines in blocks, each after the number of its first line.
+    """Yield a file's lines in blocks, as pairs of the block's first line number and its list of lines.
 
     With `line_by_line`, a line is yielded without waiting for later input.
     """
@@ -143,7 +143,11 @@ def _parsed_blocks(options: Namespace, parse: LineParser) -> Iterator[list[_Pars
 
 
 def _search(finder: PathFinder, lines: list[_ParsedLine]) -> list[list[BestPath]]:
-    """Return the best paths of each line. A line with no path is a fault of the data, and not of the flags."""
+    """Return the list of best paths of each line.
+
+    A line that has no path raises an InputError instead of a UsageError, because the data is at fault and not the
+    flags.
+    """
     try:
         return list(finder.paths_of_each((line.name, line.lattice) for line in lines))
     except NoPathError as error:
@@ -179,7 +183,10 @@ def _print_choices(
 
 
 def _record(options: Namespace, line: _ParsedLine, paths: list[BestPath]) -> dict[str, Any]:
-    """Return the JSON object for one line: its best path, and with `--nbest` the list of all."""
+    """Return the JSON object for one line, which has the fields of its best path.
+
+    With `--nbest`, the key "nbest" also lists all the paths that were found.
+    """
     records = [{name: value for name, value in vars(path).items() if value is not None} for path in paths]
     best = line.label | records[0]
     return best if options.nbest is None else {**best, "nbest": records}

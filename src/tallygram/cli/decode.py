@@ -154,7 +154,11 @@ def _utterance_options(options: Namespace) -> UtteranceOptions:
 
 
 def _weighted_lines(options: Namespace, path: str) -> list[str] | dict[str, float]:
-    """Return the phrases or slot values of a file, as a mapping to their weights if any line has one after a tab."""
+    """Read a file with one phrase or slot value on each line, and return the lines as a list.
+
+    A line may have a weight after a tab. If any line does, the result is instead a dict from each text to its weight,
+    which is 1 by default.
+    """
     content = without_enclosing_fence("\n".join(_lines(options, path)), display_name(path))
     lines = []
     for number, line in enumerate(content.split("\n") if content else [], 1):
@@ -213,7 +217,7 @@ def _lengths(options: Namespace) -> list[int] | None:
 
 
 def _decoding(options: Namespace) -> Decoding:
-    """Return how the flags say that such files are encoded."""
+    """Return the `Decoding` for the command's text files, from `--encoding` and `--encoding-errors`."""
     return Decoding(options.encoding, options.encoding_errors)
 
 
@@ -264,6 +268,9 @@ def _print_report(options: Namespace, decoder: Decoder, results: list[list[Trans
 
 
 def _record(options: Namespace, transcripts: list[Transcript]) -> dict[str, Any]:
-    """Return the JSON object for one utterance: its best transcript, and with `--nbest` the list of all."""
+    """Return the JSON object for one utterance, which has the fields of its best transcript.
+
+    With `--nbest`, the key "nbest" also lists all the transcripts that were found.
+    """
     records = [{**vars(each), "words": [word._asdict() for word in each.words]} for each in transcripts]
     return records[0] if options.nbest is None else {**records[0], "nbest": records}

@@ -53,7 +53,10 @@ def run(options: Namespace) -> None:
 
 
 def _reference_manual() -> list[str]:
-    """Return the sentences of Python's help topics. None is repeated, so no held-out one is also trained on."""
+    """Return the distinct sentences of Python's help topics.
+
+    Repeats are dropped, so that a held-out sentence cannot also be in the training text.
+    """
     from pydoc_data.topics import topics
 
     passages = (passage for text in topics.values() for passage in re.split(r"\n\s*\n|(?<=[a-z)][.?!])\s+", text))

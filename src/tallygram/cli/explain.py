@@ -73,7 +73,10 @@ def run(options: Namespace) -> None:
 
 
 def _source(options: Namespace, counting: dict[str, Any]) -> tuple[Model | Counts | Corpus, dict[str, Any]]:
-    """Open the SOURCE, and return it with the keywords of `counting` that opening it did not use."""
+    """Open the SOURCE as a model, counts or a corpus, and return it with the remaining keywords.
+
+    `counting` holds the keywords from the flags for counting. Those that were used to open the source are removed.
+    """
     if options.source is None:
         raise UsageError("give a SOURCE (a model, a corpus or --counts), and then the WORDS")
     is_plain_name = not (options.source == STANDARD_STREAM or url_of(options.source) or is_pattern(options.source))
@@ -87,7 +90,10 @@ def _source(options: Namespace, counting: dict[str, Any]) -> tuple[Model | Count
 
 
 def _words_beside_counts(options: Namespace) -> list[str]:
-    """Return the WORDS when `--counts` is given. The parser has then taken the first of them for the SOURCE."""
+    """Return the WORDS of a command line that has `--counts`.
+
+    Such a command has no SOURCE, but the parser takes the first word for one. This puts that word back.
+    """
     words: list[str] = options.words if options.source is None else [options.source, *options.words]
     if len(words) > 1 and (file := next(filter(os.path.isfile, words), None)):
         raise UsageError(

@@ -25,7 +25,7 @@ class OutputName(str):
 
 
 def tokenizer_name(name: str) -> str:
-    """Parse `--tokenize`. Any value but the name of a built-in tokeniser may name an input file."""
+    """Parse `--tokenize`. A value that is not a built-in tokeniser is marked as a possible input file."""
     return name if name in TOKENIZERS else InputName(name)
 
 
@@ -39,7 +39,11 @@ def model_output_name(name: str) -> OutputName:
 
 
 def check_files(options: Namespace) -> None:
-    """Refuse an output that cannot be written, or that overlaps an input or the printed result."""
+    """Refuse a command whose files cannot be written, or would clash with each other.
+
+    No output may be an input too, and that includes standard error. Only one input may come from standard input. An
+    output may not go to standard output if the command prints its result there.
+    """
     read, written = _names(options, InputName), _names(options, OutputName)
     if read.count(STANDARD_STREAM) > 1:
         raise UsageError("only one input can come from standard input")

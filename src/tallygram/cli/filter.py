@@ -31,7 +31,10 @@ _PASSED_ON = (
 
 
 def _output_name(name: str) -> str:
-    """Parse `-o`. A folder stays a plain string, which `check_files` skips, since the verb checks its files."""
+    """Parse `-o`, and return an `OutputName` for a file or a plain string for a folder.
+
+    `check_files` skips plain strings. The function `filter` checks the files in an output folder itself.
+    """
     if is_folder_name(name):
         return name
     if name != STANDARD_STREAM and os.path.isdir(name):
@@ -90,7 +93,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    """Filter the documents, and report the totals and the cuts."""
+    """Filter the documents, and report their numbers and the scores at which any percentiles cut them."""
     keywords = {name: getattr(options, name) for name in _PASSED_ON} | shared.keywords(FilterOptions, options)
     prints_to_terminal = options.output == STANDARD_STREAM and sys.stdout.isatty()
     with show_progress(not prints_to_terminal), warnings.catch_warnings():
@@ -104,7 +107,11 @@ def run(options: Namespace) -> None:
 
 
 def _print_summary(report: FilterReport) -> None:
-    """Print the totals on a terminal, and the flags that would cut other documents where the percentiles cut these."""
+    """Print a summary of the run on standard error.
+
+    The number of documents that were kept is printed only on a terminal. If percentiles were used, this also prints the
+    `--threshold` or `--bucket-thresholds` that would cut other documents at the same scores.
+    """
     if sys.stderr.isatty():
         print(f"Kept {report.kept:,} of {counted(report.documents, 'document')}", file=sys.stderr)
     cuts: dict[str, tuple[float, ...]] = {}

@@ -1,6 +1,7 @@
 """`tallygram filter single ...`, which limits an ARPA file to some words, with the arguments of KenLM's `filter`.
 
-Our own command of that name starts with a model, and KenLM's with a word such as `single`.
+Tallygram has a `filter` command of its own, and the first argument tells the two apart. For tallygram's command it is a
+model, and for KenLM's it is a word such as `single`.
 """
 
 import os
@@ -20,7 +21,11 @@ _INPUT_KINDS = ("model:", "vocab:")
 
 
 def is_meant(arguments: list[str]) -> bool:
-    """Say whether the arguments of `filter` are KenLM's. A model may have a name such as `single`, if it exists."""
+    """Say whether the arguments of `filter` are meant for KenLM's program, and not for tallygram's own.
+
+    They are if the first is one of KenLM's words, such as `single`. But if a file of that name exists, it is taken for
+    a model, unless some argument starts with `model:` or `vocab:`.
+    """
     if not arguments or not _SETTING.fullmatch(arguments[0]):
         return False
     return not os.path.isfile(arguments[0]) or any(argument.startswith(_INPUT_KINDS) for argument in arguments)

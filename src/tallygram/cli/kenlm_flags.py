@@ -11,7 +11,9 @@ _SIZE_UNITS = "bkmgtpezy"
 
 
 def parsed_as_by_getopt(arguments: list[str], letters: str, command: str) -> tuple[list[str], list[str]]:
-    """Split arguments as C's getopt does. Return the flags, in a form that argparse reads alike, and the rest.
+    """Split arguments as C's getopt does. Return a list of the flags and a list of the other arguments.
+
+    A flag and its value are joined by "=", so that argparse cannot split them differently.
 
     `letters` is getopt's list of flags, with a colon after each that takes a value. Such a flag takes the next argument
     whatever that is, so in `-T -s` the `-s` is a value.
@@ -24,7 +26,10 @@ def parsed_as_by_getopt(arguments: list[str], letters: str, command: str) -> tup
 
 
 def last_of_each(flags: list[str]) -> list[str]:
-    """Return the flags with only the last of any that is repeated, as KenLM takes them. Warn if a value is lost."""
+    """Return the flags, keeping only the last occurrence of a repeated flag, as KenLM does.
+
+    Warns if an earlier occurrence had a different value.
+    """
     last = {flag[:2]: flag for flag in flags}
     for flag in dict.fromkeys(flags):
         if flag != last[flag[:2]]:

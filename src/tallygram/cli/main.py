@@ -194,7 +194,10 @@ def parser_of(arguments: Sequence[str]) -> ArgumentParser:
 
 
 def _module_of(arguments: Sequence[str]) -> Any:
-    """Import a command's module. The name `filter` stands for KenLM's program if the arguments are that program's."""
+    """Import and return the module of the command that the arguments start with.
+
+    For `filter`, this is the module that stands in for KenLM's program if the other arguments are in KenLM's form.
+    """
     command, *rest = arguments
     if command == "filter":
         from tallygram.cli.kenlm_filter import is_meant
@@ -205,7 +208,11 @@ def _module_of(arguments: Sequence[str]) -> Any:
 
 
 def _say(kind: str, message: object, in_use: list[ArgumentParser]) -> None:
-    """Print an error or a warning on standard error, in its wording for the command whose parser is `in_use`."""
+    """Print an error or a warning on standard error.
+
+    `in_use` holds the command's parser once the arguments have been parsed, and is empty before that. If it holds a
+    parser, the message is reworded to suit that command's flags.
+    """
     text = message.for_command_line if isinstance(message, Message) else str(message)
     if in_use:
         from tallygram.cli.advice import fitted_to_command

@@ -71,9 +71,10 @@ def add_method(parser: ArgumentParser, several: bool = False, seeds: str = "pitm
 
 
 def chosen_methods(options: Namespace, also_used: Collection[str] = ()) -> list[Method] | None:
-    """Return the methods that were named, or None if none was. Each gets the given parameters that it takes.
+    """Return an object for each method that `--method` names, or None if it names none.
 
-    `also_used` names the parameters that the command itself uses, so that no method needs to take them.
+    Each method is given the parameters from the flags that apply to it. A parameter that no method takes is an error,
+    unless it is in `also_used`, which names the parameters that the command itself uses.
     """
     given = {name: value for name in [*_PARAMETERS, "seed"] if (value := getattr(options, name)) is not None}
     names = [as_method(name.strip()).name for each in options.method or () for name in each.split(",")]

@@ -61,7 +61,10 @@ def run(options: Namespace) -> None:
 
 
 def _kind_of(name: str) -> Kind | None:
-    """Return the kind of a CORPUS, which may really be counts or a model. A pipe cannot be looked at first."""
+    """Return the kind of file that a CORPUS argument names, since it may really be counts or a model.
+
+    Returns None for standard input, which cannot be examined before it is read.
+    """
     return None if name == STANDARD_STREAM else kind_of_file(name)
 
 

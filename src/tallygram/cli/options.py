@@ -24,7 +24,10 @@ from tallygram.text.tokenizing.tokenizer import TOKENIZERS
 
 
 def keywords(group: Callable[..., Any], options: Namespace) -> dict[str, Any]:
-    """Return the flags that were given and that belong to a group of options, as keywords for a verb."""
+    """Return the flags that belong to one group of options, as keyword arguments for a verb.
+
+    `group` is the class that declares the options, such as `FilterOptions`. Flags whose value is None are left out.
+    """
     given = {name: value for name, value in vars(options).items() if value is not None}
     if "scheduler" in given:
         given["client"] = given["scheduler"]
@@ -63,9 +66,10 @@ def add_scheduler(parser: ArgumentParser) -> None:
 
 
 def resources(options: Namespace) -> dict[str, Any]:
-    """Return the keywords `threads`, `memory` and `temp_dir`, for a verb that is not itself given the output.
+    """Return the keyword arguments `threads`, `memory` and `temp_dir`, from the command's flags.
 
-    Its scratch files still go where they would for the command's output.
+    This is for calling a verb without its option `output`. The default scratch folder depends on the output, so
+    `temp_dir` is worked out here from the command's output.
     """
     temp_dir, output, scheduler, memory = map(vars(options).get, ("temp_dir", "output", "scheduler", "memory"))
     if temp_dir or output:
@@ -203,7 +207,10 @@ def add_model_and_text(parser: ArgumentParser, takes_words: bool = True, takes_i
 
 
 def typed(argument: str) -> str:
-    """Return the text of an argument. Under the C locale, Python leaves its UTF-8 bytes undecoded."""
+    """Return a command-line argument as valid text, or raise a UsageError if it is not UTF-8.
+
+    Under the C locale, Python leaves the argument's UTF-8 bytes undecoded, so they are decoded here.
+    """
     try:
         return argument.encode(errors="surrogateescape").decode()
     except UnicodeError:

@@ -20,7 +20,11 @@ _BLOCK_BYTES = 1 << 18
 
 
 def prepared(arguments: list[str]) -> list[str]:
-    """Parse the flags as KenLM does. Each `-v` adds to those before it, but a number replaces them."""
+    """Rewrite KenLM's arguments in a form that argparse can parse.
+
+    The flags are read by KenLM's rules. A `-v` with a name, such as `-v word`, adds to the earlier `-v` flags. A `-v`
+    with a number replaces them.
+    """
     flags, names = parsed_as_by_getopt(arguments, "bnv:l:", "query")
     levels: list[str] = []
     for flag in flags:

@@ -72,7 +72,10 @@ def json_rows(rows: SurprisalRows, names: Sequence[str]) -> Bytes:
 
 
 def _repeated(rows: SurprisalRows, texts: list[str]) -> Spans:
-    """Return a column that gives each row the text of its record. Without records, every row gets the only text."""
+    """Return a column that repeats each record's item of `texts` for all the rows of that record.
+
+    If the block has no records, `texts` has a single item, which every row gets.
+    """
     spans = Spans.of([text.encode(errors="backslashreplace") for text in texts])
     return spans.take(rows.record_of_row if rows.records else np.zeros_like(rows.record_of_row))
 

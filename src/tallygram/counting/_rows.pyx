@@ -12,13 +12,14 @@ def number_rows(
     const uint8_t[::1] is_first, Py_ssize_t start, Py_ssize_t stop, int64_t first_row, int64_t end_row,
     row_t[::1] rows, row_t[::1] row_suffix, row_t[::1] row_count
 ):
-    """Replace each occurrence's suffix in rows[start:stop] by its own row.
+    """Set each item of rows[start:stop] to the row number of that occurrence's n-gram.
 
-    The rows from `first_row` to `end_row` begin in this slice, and get their `row_suffix` and `row_count`. `is_first`
+    Before the call, each item holds the row of the occurrence's suffix. The rows in `range(first_row, end_row)` have
+    their first occurrence in this slice, and their items of `row_suffix` and `row_count` are filled in. `is_first`
     marks each row's first occurrence, and has one extra mark after the last occurrence.
 
-    The loop goes backwards and writes a row at each of its occurrences. The last write is the right one, so no branch
-    depends on the data.
+    The loop goes backwards, and writes a row's suffix and its count so far at every occurrence of that row. The last
+    write has the full count, so no branch depends on the data.
     """
     cdef Py_ssize_t i = stop - 1
     cdef int64_t row = end_row - 1, seen = 0
@@ -37,7 +38,10 @@ def number_rows(
 
 
 def count_followed(const int32_t[::1] words, const row_t[::1] counts, int32_t end_id):
-    """Return how many occurrences of some histories have a follower, given each history's last word and count."""
+    """Return the total count of the histories whose last word is not `</s>`.
+
+    That is how many of their occurrences have a follower. `words` and `counts` give each history's last word and count.
+    """
     cdef Py_ssize_t i
     cdef int64_t total = 0
     with nogil:
@@ -55,8 +59,9 @@ def link_children(
     `words` and `counts` give each history's last word and count. `rows` has the row of each sorted occurrence in the
     order above, which has `row_count` rows. `occurrence` is the index in `rows` at which this block's followers start.
 
-    Each occurrence of a history has exactly one follower, unless the history ends in `</s>`. Both orders are sorted
-    alike, so adding up the counts leads from one history's followers to the next one's.
+    Each occurrence of a history has exactly one follower, unless the history ends in `</s>`. Both orders are sorted by
+    their word ids, so the occurrences of one history's followers lie together in `rows`. Adding that history's count to
+    `occurrence` therefore leads to the followers of the next history.
     """
     cdef Py_ssize_t i
     with nogil:

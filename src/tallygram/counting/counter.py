@@ -3,9 +3,9 @@
 An *occurrence* is one position in the text at which an n-gram ends, and a *row* is one distinct n-gram. A *window* is a
 token together with the order - 1 words before it.
 
-Take the occurrences of all k-grams in sorted order, each with its row. A stable sort by the word before each one gives
-the occurrences of the (k+1)-grams in sorted order, and the row carried along is now the suffix. So each order costs one
-counting sort, and no n-grams are ever compared.
+Suppose that the occurrences of all k-grams are sorted, and that each carries the row of its k-gram. A stable sort by
+the word before each occurrence then gives the occurrences of the (k+1)-grams in sorted order. The row that each one
+carries is now the row of its suffix. So each order costs one counting sort, and no n-grams are ever compared.
 """
 
 from collections.abc import Iterator
@@ -97,9 +97,11 @@ def sorted_orders(windows: NarrowIds, rows: Integers, vocabulary_size: int, end_
 
 
 def _number_rows(rows: Integers, first_words: Integers) -> tuple[Integers, Integers]:
-    """Replace each sorted occurrence's suffix in `rows` by its own row, and return each row's suffix and count.
+    """Number the distinct n-grams of one order, and return the suffix's row and the count of each.
 
-    A new row begins wherever the suffix or the first word changes.
+    `rows` has an item for each sorted occurrence. Before the call, that item is the row of the occurrence's suffix, and
+    afterwards it is the row of the occurrence's own n-gram. `first_words` gives, for each word id, the number of
+    occurrences that start with that word. A new row begins wherever the suffix or the first word changes.
     """
     is_first = np.empty(len(rows) + 1, bool)
     is_first[0] = True
@@ -123,10 +125,10 @@ def _number_rows(rows: Integers, first_words: Integers) -> tuple[Integers, Integ
 
 
 def _children(words: WordIds, counts: Integers, end_id: int, rows: Integers, row_count: int) -> Integers:
-    """Return, for each row of an order, the first of its followers in the order above, and then the end of them all.
+    """Return an order's `children` column: the row of each history's first follower in the order above.
 
-    `words` and `counts` are the columns of the lower order. `rows` has the row of each sorted occurrence of the order
-    above, which has `row_count` rows.
+    An extra last item holds the number of rows in the order above, which is `row_count`. `words` and `counts` give each
+    history's last word and count. `rows` has the row of each sorted occurrence of the order above.
     """
     children = np.empty(len(words) + 1, rows.dtype)
     slices = blocks(len(words))

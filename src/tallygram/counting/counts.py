@@ -245,7 +245,10 @@ class Counts(CountLookup, Counted, Closable):
                 yield from zip(spelt, counts[is_seen].tolist(), strict=True)
 
     def __add__(self, other: "Counts") -> "Counts":
-        """Return the counts of both texts together. If one had its vocabulary limited, so does the sum."""
+        """Return the counts of both texts together.
+
+        If either operand was counted with a limited vocabulary, the sum is limited to that vocabulary too.
+        """
         return sum_of_counts(self, other, resources_for()) if isinstance(other, Counts) else NotImplemented
 
     def __radd__(self, other: int) -> "Counts":

@@ -18,10 +18,12 @@ _LARGEST_LIMIT = 2**64 - 2**12  # Just below the largest hash, so that a float h
 
 
 def most_ngrams(encoder: Encoder, order: int) -> list[int]:
-    """Return, for each order, an upper bound on the distinct n-grams of up to that order in the encoder's held text.
+    """Estimate an upper bound on the number of distinct n-grams in the text that the encoder holds.
 
-    An n-gram is in the sample if its hash is low, however often it occurs. An n-gram that would reach back past the
-    start of its sentence gets the hash of the shorter n-gram that stops there.
+    The result has one bound for each order k from 1 to `order`, which covers the orders 1 to k together.
+
+    The estimate comes from a sample. An n-gram is in the sample if its hash is low, however often it occurs. An n-gram
+    that would reach back past the start of its sentence gets the hash of the shorter n-gram that stops there.
     """
     word_hashes_of = {key: word_hashes(*table.columns()) for key, table in encoder.tables.items()}
     start_id_of = {key: table.id(START.encode()) for key, table in encoder.tables.items()}

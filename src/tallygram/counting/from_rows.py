@@ -170,9 +170,11 @@ def check_total(columns: Iterable[Integers]) -> None:
 
 
 def _check_listed(trie: Trie, order: int, counts: Integers, implied: Integers, vocabulary: Vocabulary) -> None:
-    """Raise an InputError if a listed n-gram is rarer than the longer n-grams that end in it are together.
+    """Raise an InputError if a listed n-gram has a lower count than the longer n-grams imply.
 
-    `counts` and `implied` hold those two numbers for each row of one order. No text could give such counts.
+    For each row of one order, `counts` holds its listed count, or -1 if it was not listed. `implied` holds the total
+    count of the n-grams that are one word longer and end in that row's n-gram. No text could give a count below that
+    total.
     """
 
     def too_rare(rows: Integers, counts: Integers, implied: Integers) -> list[int]:
@@ -199,10 +201,13 @@ def _follower_sums(counts: Integers, block: Segments) -> Integers:
 
 
 def _is_cut_off(counts: CountTrie, listed: Sequence[Mask]) -> bool:
-    """Say whether rare n-grams were cut from the list, so that some history's count exceeds its followers' sum.
+    """Return whether rare n-grams seem to have been removed from the list of counts.
 
-    `listed` says which rows of each order below the top were listed. In counts without sentence markers, the last words
-    of a text lack followers anyway. Such counts are taken as cut off only if the top order also has no count of 1.
+    The sign of this is a listed history whose count exceeds the sum of its followers' counts. `listed` has a mask for
+    each order below the top, which says which rows were listed.
+
+    In counts without sentence markers, the last words of a text lack followers even if nothing was removed. So for such
+    counts, the result is True only if, in addition, no n-gram of the top order has the count 1.
     """
     trie, columns, end_id = counts.trie, counts.columns, counts.vocabulary.end_id
     if not columns[0][end_id] and any(by_block(lambda top: (top == 1).any(), columns[-1])):

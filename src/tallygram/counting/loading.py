@@ -61,8 +61,8 @@ class CountReading:
     def parse(self, opened: Input, beside: SettingsFile | None, parser: CountParser, budget: Budget) -> Iterator[Rows]:
         """Yield the rows of a text file of counts, in batches.
 
-        `beside` is the file's settings file, if it has one. It is shown the text as well, so that it can check that it
-        belongs to this file.
+        `beside` is the file's settings file, if it has one. The text is also passed through `beside.watch`, which
+        computes the checksum that later shows whether the settings belong to this file.
         """
         lines = opened.lines(self.decoding, budget.longest_line)
         return parser.rows(opened.name, beside.watch(lines) if beside else lines)
@@ -135,14 +135,21 @@ class CountAdder:
         return CountList(CountParser(budget.reserving(unsorted_bytes(self._resources))), self._store)
 
     def _finish_file(self, path: PathName, rows: CountList, settings: CountSettings | None) -> None:
-        """Add a parsed file to the total if it has settings of its own. Otherwise it waits in the common list."""
+        """Add a parsed file's counts to the total, if the file has settings of its own.
+
+        Otherwise only its path is recorded. Its rows wait in the list that all files without settings share.
+        """
         if settings:
             self._add(self._counts_of(rows, [path], settings))
         else:
             self._listed_paths.append(path)
 
     def _counts_of(self, rows: CountList, paths: list[PathName], settings: CountSettings) -> Counts:
-        """Sort a list of rows, which came from `paths`, into counts. Raise a UsageError if its orders do not suit."""
+        """Sort a list of rows, which came from `paths`, and return them as counts.
+
+        Raise a UsageError if the files do not reach the order that the user asked for. If the user asked for no order,
+        raise one if the files hold sets of counts with different top orders.
+        """
         tops, order = rows.top_orders(), self._reading.order
         if tops and order and order > tops[0]:
             raise UsageError(f"these counts go up to order {tops[0]}, so they cannot give order {order}")
@@ -158,7 +165,11 @@ class CountAdder:
         self._total = counts
 
     def _resources_left(self, with_total: bool = True) -> Resources:
-        """Return the resources left beside any list that awaits more files and, if `with_total`, the total so far."""
+        """Return the resources, with the memory that this adder holds taken out of the budget.
+
+        That memory is the list of rows that is waiting for more files, if there is one. With `with_total`, it also
+        includes the sum of the counts so far.
+        """
         held = resting_bytes(trie_of(self._total)) if with_total and self._total is not None else 0
         return self._resources.reserving(held + (self._list.resting_bytes if self._listed_paths else 0))
 

@@ -60,6 +60,9 @@ def _are_ngrams(ngrams: list[Any]) -> bool:
 
 
 def _are_counts(counts: list[Any]) -> bool:
-    """Say whether every item is a whole number from 0 that fits 64 bits. A float such as 3.0 is one."""
+    """Say whether every item is a whole number that is not negative and fits in 64 bits.
+
+    A float such as 3.0 counts as a whole number.
+    """
     are_numbers = all(issubclass(kind, _NUMBERS) for kind in set(map(type, counts)))
     return are_numbers and all(0 <= count < _COUNT_LIMIT and count == int(count) for count in set(counts))

@@ -42,21 +42,25 @@ cdef inline bint is_symbol(int32_t token) noexcept nogil:
 
 
 cdef inline bint ends_word(int32_t token) noexcept nogil:
-    """Say whether a link with this token leaves its path between two words."""
+    """Say whether a path whose last link has this token is between words, with none partly spelt."""
     return token >= UNLISTED
 
 
 cdef inline int32_t last_of_text(const Link* links, int32_t at) noexcept nogil:
-    """Return the last link up to `at` that adds to the path's text, or link 0."""
+    """Go back from the link `at` past any DOUBT and SCORE links, which spell nothing.
+
+    Returns the first other link, which may be `at` itself or link 0.
+    """
     while links[at].token == DOUBT or links[at].token == SCORE:
         at = links[at].previous
     return at
 
 
 cdef inline void find_doubted_words(const Link* links, Link* doubt) noexcept nogil:
-    """Fill in which of its path's words a doubt is about, unless that has been done.
+    """Find the range of words in which a doubt's path differs from its rival, and store it in the doubt.
 
-    Those are the words that remain when the words that the path shares with the rival are taken off both ends.
+    The range is what remains of the path after removing the words that it shares with the rival at the start and at the
+    end. Nothing is done if the range is known already.
     """
     if doubt.first_frame != NONE:
         return

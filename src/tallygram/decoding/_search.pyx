@@ -144,7 +144,10 @@ cdef inline uint64_t mixed(uint64_t hash, uint64_t value) noexcept nogil:
 
 
 cdef inline void sort_choices(Choice* choices, int count) noexcept nogil:
-    """Sort the choices in index, most probable first. This Shell sort is a plain insertion sort for a few labels."""
+    """Sort the choices in place, most probable first.
+
+    This is a Shell sort, which reduces to a plain insertion sort if there are few choices.
+    """
     cdef int i, index, gap = 1
     cdef Choice choice
     while gap < count // 32:
@@ -199,14 +202,15 @@ cdef inline bint is_complete(const Hypothesis* hypothesis) noexcept nogil:
 
 
 cdef inline void set_context(Hypothesis* hypothesis, int context) noexcept nogil:
-    """Give a hypothesis the context after a label. Any unfinished UTF-8 character is dropped."""
+    """Set a hypothesis's context after it has spelt a label, and drop any unfinished UTF-8 character."""
     hypothesis.tail = Tail(0, 0, context | hypothesis.tail.context & HAS_SPACE)
 
 
 cdef inline Link with_own_frames(Link link, const Hypothesis* holder) noexcept nogil:
-    """Return a copy of a path's last link, with the first and last frame of its unfinished word brought up to date.
+    """Return a copy of a path's last link, with the first and last frame of its unfinished word updated.
 
-    `holder` is the path's hypothesis. Its frames apply to the path only if they are later than the path's last merge.
+    `holder` is the hypothesis that holds the path. The link takes the hypothesis's first or last frame only if that
+    frame comes after the path's last merge. Otherwise it keeps its own.
     """
     if holder.first_frame > link.merge_frame:
         link.own_first_frame = holder.first_frame
@@ -453,7 +457,10 @@ cdef class Search:
         return self.try_labels(old, choices, count)
 
     cdef void choose_labels(self, const float* frame, float* top, float* blank) noexcept nogil:
-        """Fill the three lists of choices with the labels that are within the margin of the frame's best label.
+        """List the rows to try in a frame, for the labels that score within the margin of its best label.
+
+        Rows that can start a word go to `starters`, rows that can continue one to `continuers`, and byte labels to
+        `byte_choices`. Each list is sorted with the most probable first.
 
         Also sets `top` to the frame's highest value, and `blank` to the best blank's value minus `top`.
         """
@@ -524,8 +531,9 @@ cdef class Search:
     cdef inline int try_labels(self, const Hypothesis* old, const Choice* choices, int count) except -1 nogil:
         """Extend the hypothesis `old` by each of these labels that could still score above the cutoff.
 
-        Most labels lead out of the trie into an unknown word, which for most hypotheses costs too much. The node's mask
-        shows which labels those are, without following them.
+        Most labels would make a spelling that no word in the tries starts with. The word would then be unknown, which
+        costs most hypotheses too much. The bit mask of the current node shows which symbols have a child, so those
+        labels can be skipped without walking the trie.
         """
         cdef int i
         cdef double hope = old.score + (max(self.word_bonus, 0) if old.node == ROOT else 0)
@@ -643,7 +651,10 @@ cdef class Search:
         )
 
     cdef int cross_space(self, const Hypothesis* old, const Choice* starters, int count) except -1 nogil:
-        """Try the `starters` inside the unfinished word of `old`, if the lexicon spells some word with a space here."""
+        """Continue the unfinished word of `old` across a space, if a spelling in the lexicon has one here.
+
+        The `starters`, which would normally begin a new word, are then tried as the next letters of this word.
+        """
         cdef Hypothesis new = old[0]
         cdef int32_t i
         if context_of(old) != SPACE:
@@ -658,7 +669,9 @@ cdef class Search:
         return self.try_labels(&new, starters, count)
 
     cdef inline int end_word(self, const Hypothesis* old, const Choice* starters, int count) except -1 nogil:
-        """End the unfinished word of `old`, and go on with each word that its letters spell, or else an unknown word.
+        """End the unfinished word of `old`, and extend the hypothesis by each word that has this spelling.
+
+        If no word has the spelling, the letters become an unknown word, where that is allowed.
 
         Each of the `count` rows in `starters` may begin the next word. If `starters` is NULL, the sentence ends.
         """
@@ -717,9 +730,10 @@ cdef class Search:
         return self.end_sentence(new) if starters == NULL else self.try_labels(&new, starters, count)
 
     cdef int end_in_mid_word(self, Hypothesis ended) except -1 nogil:
-        """End the sentence of a hypothesis whose unfinished word cannot end here, because there is no better one.
+        """Force the sentence to end, although the hypothesis's unfinished word cannot properly end here.
 
-        The word's letters so far become an unknown word if they may. Otherwise the word is left out.
+        This is the last resort, for when no hypothesis in the beam can end normally. The letters so far become an
+        unknown word, if that is allowed. Otherwise the word is left out.
         """
         if self.may_be_unknown(&ended):
             return self.end_word(&ended, NULL, 0)
@@ -782,10 +796,13 @@ cdef class Search:
         return 0
 
     cdef int keep_best(self) except -1 nogil:
-        """Make the best candidates the new beam, and set the next frame's margin from where the beam became full.
+        """Make the best candidates the new beam, and set the margin for the next frame.
+
+        If the beam is full, the new margin is the distance in score from the best candidate to the point at which the
+        beam filled up, plus a little. Otherwise the margin grows a little.
 
         The candidates are sorted only roughly, into buckets by score. With the better hypotheses first, the next
-        frame's cutoff rises early, and its branches are easy for the processor to predict.
+        frame's cutoff rises early, and the processor can predict the comparisons with that cutoff.
         """
         cdef int32_t sizes[BUCKETS + 1]
         cdef int32_t i, bucket, best = 0, last_bucket = 0
@@ -862,7 +879,10 @@ cdef class Search:
         return answer.log_prob
 
     cdef inline double read_tokens(self, Hypothesis* reader, int32_t index) except? 1 nogil:
-        """Read all the tokens of one row, or of one entry of the lexicon, and return their log10 probability."""
+        """Advance the hypothesis's model state through a list of tokens, and return their log10 probability.
+
+        `index` picks the list. It is the index of a label's row, or of an entry in the lexicon.
+        """
         cdef double log_prob = 0
         cdef int32_t i
         for i in range(self.token_starts[index], self.token_starts[index + 1]):
@@ -919,9 +939,11 @@ cdef class Search:
         return 0
 
     cdef int merge(self, Hypothesis* winner, const Hypothesis* loser) except -1 nogil:
-        """Keep what is needed of the loser of a merge: its paths for an n-best list, and a doubt if its words differ.
+        """Record in the winner of a merge what is still needed of the loser.
 
-        The words that the doubt is about are found later, since most doubts are dropped with their hypothesis.
+        For an n-best list, the loser's paths are merged into the winner's. If the loser has different words and lost
+        narrowly, the winner's paths also get a doubt. Which words differ is worked out later, since most doubts are
+        dropped with their hypothesis.
         """
         cdef double gap = winner.score - loser.score
         cdef Link* doubt

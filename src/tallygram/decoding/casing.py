@@ -1,4 +1,7 @@
-"""Upper and lower case: which the labels and the model use, and giving phrases back the case that they came in."""
+"""Detecting and converting the letter case of the labels and of the model's words.
+
+This module also restores the case in which the user wrote a phrase, when that phrase appears in a transcript.
+"""
 
 import string
 from collections.abc import Sequence
@@ -104,7 +107,8 @@ class WrittenPhrases:
 def _cut_like(text: str, spaced_words: Sequence[str]) -> list[str]:
     """Cut a text into words at the same places as `spaced_words`, which spell it in another case.
 
-    A change of case can change a word's length, as with ß and SS. So a word that a space follows runs up to that space.
+    A change of case can change a word's length, as with ß and SS. So where the next word starts with a space, the cut
+    is made at the text's next space. Only elsewhere is the word's length used.
     """
     words = []
     for word, following in pairwise(spaced_words):

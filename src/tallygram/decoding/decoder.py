@@ -400,8 +400,8 @@ class Decoder:
     ) -> Iterator[list[Transcript]]:
         """Return an iterator over the `n` best transcripts of each utterance, in order.
 
-        Each utterance comes after a name for error messages. The work runs on the current pool of threads, and only a
-        few utterances are read ahead.
+        Each input is a pair of a name, which is used in error messages, and an utterance. The work runs on the current
+        pool of threads, and only a few utterances are read ahead.
         """
         check_count("nbest", n)
         checked = (self.checked(utterance, name) for name, utterance in named_utterances)

@@ -75,7 +75,8 @@ def _as_array(emissions: ArrayLike, what: str) -> NDArray[np.generic]:
 def _check_shape(array: NDArray[np.generic], fewest_columns: int, columns: int, what: str) -> None:
     """Raise a UsageError, with the likely remedy, unless the array is a matrix of numbers that fits the labels.
 
-    There are `columns` labels, and those after the first `fewest_columns` need no column.
+    `columns` is the number of labels. The last labels may spell nothing and lack a column, so the array may have any
+    number of columns from `fewest_columns` to `columns`.
     """
     if not np.can_cast(array.dtype, np.longdouble) or array.dtype == bool:
         raise UsageError(f"{what} must be an array of logits or log probabilities, not of type {array.dtype}")
@@ -120,7 +121,10 @@ def numbered(utterances: Iterable[ArrayLike]) -> Iterator[tuple[str, ArrayLike]]
 def unpadded(
     named_utterances: Iterable[tuple[str, ArrayLike]], lengths: ArrayLike | None
 ) -> Iterator[tuple[str, ArrayLike]]:
-    """Yield each utterance, after its name, with only as many frames as its item of `lengths` says."""
+    """Yield each pair of a name and an utterance, with the utterance's padding cut off.
+
+    `lengths` has the number of frames to keep of each utterance. If it is None, all the frames are kept.
+    """
     if lengths is None:
         yield from named_utterances
         return

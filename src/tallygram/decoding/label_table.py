@@ -1,9 +1,13 @@
 """The labels as a table that the search can read.
 
-A *row* is a run of letters, with what it does to the transcript. Most labels are one row. A label that holds several of
-the model's tokens, such as `s.`, is a chain of rows, which is called a *reading*. A label has several readings if the
-search must choose: between "a" and "A" for a model with both cases, or between an apostrophe that is inside a word and
-one that is a token by itself. A row may be allowed only after certain *contexts*, and it leaves a context behind it.
+A *row* is a run of letters, with what it does to the transcript. A *reading* is a chain of rows that spells one label.
+Most labels need only one row, but a label that holds several of the model's tokens, such as `s.`, needs a row for each.
+
+A label has several readings if the search must choose: between "a" and "A" for a model with both cases, or between an
+apostrophe that is inside a word and one that is a token by itself.
+
+A *context* is the kind of thing that a hypothesis spelt last, such as a letter, a digit or a punctuation mark. Each row
+says which contexts it may follow, and which context holds after it.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -39,7 +43,7 @@ class LabelRow(NamedTuple):
 
     @classmethod
     def of(cls, label: Label) -> "LabelRow":
-        """Return the one row that a label is when nothing divides it."""
+        """Return a single row that spells the whole label."""
         byte = NONE if label.byte is None else label.byte
         context = Context.WORD_END if label.ends_word else Context.LETTER
         return cls(label.letters.replace("\n", ""), label.starts_word, label.continues_word, byte, context=context)
@@ -88,7 +92,7 @@ class LabelRows:
         self._space_row = self._append(LabelRow(" ", False, False), NONE)
 
     def _append(self, row: LabelRow, column: int) -> int:
-        """Add a row that leads to no other yet, and return its index."""
+        """Append a row with no links to other rows yet, and return its index."""
         self.rows.append(row)
         self._columns.append(column)
         self._rests.append(NONE)

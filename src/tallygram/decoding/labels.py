@@ -36,12 +36,12 @@ _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYA
 class Label:
     """What one of the acoustic model's labels does to the transcript.
 
-    A word boundary starts a word and has no letters. A blank neither starts a word nor continues one. A label that may
-    do either leaves the choice to the search.
+    A word boundary starts a word and has no letters. A blank neither starts a word nor continues one. If both
+    `starts_word` and `continues_word` are true, the search tries both.
 
-    A byte label has the value of its `byte`, and no letters of its own. The character that it completes takes its
-    `starts_word`. A label of byte-level BPE may hold part of a character, whose bytes are then in `letters` as the
-    surrogates of Python's "surrogateescape".
+    A byte label, such as `<0xC3>`, has its value in `byte` and has no letters. A character that is spelt with byte
+    labels takes `starts_word` from the label of its last byte. A label of byte-level BPE may hold part of a character.
+    Those bytes are then in `letters`, as the surrogates of Python's "surrogateescape".
     """
 
     name: str = ""  # as the acoustic model lists it
@@ -65,7 +65,10 @@ def is_unspaced(letters: str) -> bool:
 
 
 def needed_columns(labels: Sequence[Label]) -> int:
-    """Return how many columns a frame must have. Any labels after those spell nothing, and may lack a column."""
+    """Return the fewest columns that a frame may have.
+
+    Every label needs a column, except for markers at the end of the list that spell nothing and are not the blank.
+    """
     return next(
         count for count in range(len(labels), 0, -1) if labels[count - 1].is_blank or not labels[count - 1].is_silent
     )
@@ -98,7 +101,10 @@ class NoBoundaryError(UsageError):
 
 
 def _has_mark(name: str, mark: str) -> bool:
-    """Say whether a label has this mark of the word boundary, at the end where that kind of mark belongs."""
+    """Say whether a label's name has this mark of a word boundary.
+
+    A mark such as "</w>" must come at the end of the name, and a mark such as "##" at its start.
+    """
     return name.endswith(mark) if mark in _SUFFIXES else name.startswith(mark)
 
 

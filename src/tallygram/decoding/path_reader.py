@@ -82,10 +82,11 @@ class PathReader:
         return self._extended_to(link)[0]
 
     def _extended_to(self, link: int) -> tuple[PathText, int, list[str], list[dict[int, float]]]:
-        """Return the settled words followed by the rest of the path up to `link`.
+        """Return the settled words followed by the rest of the path up to `link`, with three more values.
 
-        Also returns the index of the first word that is new or may have changed, and from that word on, the values for
-        `_spaced` and `_rivals`.
+        The first of those is the index of the first word that is new or may have changed. The other two are lists with
+        an item for each word from that index on. One has the word's text with any space before it, for `_spaced`. The
+        other has a dict from each of the word's rivals to its gap in score, for `_rivals`.
         """
         found, new_rivals = self._search.words(self._link, link)
         old = self._settled

@@ -21,10 +21,10 @@ _FIRST_PRIVATE_CHARACTER = 0xF0000
 
 
 def telling_phones(names: Sequence[str], vocabulary: Vocabulary | None) -> list[str]:
-    """Return some labels that show that the labels are phones, or an empty list if they do not seem to be.
+    """Return the labels that look like ARPAbet or IPA symbols, as evidence that the labels are phones.
 
-    Labels are not taken for phones if the model's own text is written in them. That covers a model of phones, and
-    alphabets that have borrowed letters from the IPA.
+    The list is empty if the labels do not seem to be phones. It is also empty if the model's own text is written in
+    those symbols. That covers a model of phones, and alphabets that have borrowed letters from the IPA.
     """
     spoken = [name for name in names if not (spells_nothing(name) or _SILENCE.fullmatch(name) or name == "|")]
     vowels = list(filter(_ARPABET_VOWEL.fullmatch, spoken))
@@ -40,9 +40,10 @@ def telling_phones(names: Sequence[str], vocabulary: Vocabulary | None) -> list[
 
 
 def as_phones(labels: Sequence[Label]) -> list[Label]:
-    """Return the labels with a letter of its own for each phone, so that "t" followed by "s" is not the phone "ts".
+    """Return the labels with each phone spelt as one unique character, from Unicode's private use area.
 
-    The letters are Unicode's private characters. A word may end after any phone, and silence is a word boundary.
+    That keeps the phones "t" and "s" in a row distinct from the phone "ts". A word may end after any phone, and silence
+    is a word boundary.
     """
     phones = []
     for column, label in enumerate(labels):

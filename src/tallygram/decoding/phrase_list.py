@@ -117,7 +117,10 @@ class Sentences(NamedTuple):
 
 
 def _combinations(sizes: list[int]) -> list[Integers]:
-    """Return, for each slot of a phrase, the index of its value in each sentence. `sizes` counts each slot's values.
+    """Return the combinations of values with which to fill the slots of a phrase.
+
+    `sizes` has each slot's number of values. The result has one array for each slot. Item i of that array is the index
+    of the value that the slot takes in the i-th combination.
 
     If there are too many combinations, a fixed sample is taken, in which each slot's values all come equally often.
     """

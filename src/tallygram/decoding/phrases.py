@@ -42,8 +42,9 @@ class _WeightedWittenBell(WittenBell):
 def with_phrases(speller: Speller, phrases: PhraseList, fraction: float) -> tuple[SearchSpace, WrittenPhrases | None]:
     """Return a search space whose model has the phrases mixed in, and the phrases whose case must be restored.
 
-    The phrases get `fraction` of the probability if their weights are 1. Otherwise their odds are multiplied by their
-    mean weight, so that raising one phrase's weight takes next to nothing from the others.
+    If all the weights are 1, the model of the phrases gets `fraction` of the mixture's probability. Otherwise that
+    fraction is turned into odds, which are multiplied by the mean weight. So raising one phrase's weight takes next to
+    nothing from the other phrases.
     """
     sentences = phrases.expanded()
     if not sentences.texts:

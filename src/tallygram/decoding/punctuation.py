@@ -79,14 +79,20 @@ def _stands_alone(character: str) -> bool:
 
 
 def _divided(whole: LabelRow, cuts: tuple[int, ...], context: Context) -> Reading:
-    """Cut a row into a chain of rows at these offsets. The last row leaves `context` behind."""
+    """Cut a row's letters at these offsets, and return a chain with a row for each part.
+
+    `context` is the context that holds after the last row.
+    """
     parts = [whole.letters[start:stop] for start, stop in pairwise(sorted({0, *cuts, len(whole.letters)}))]
     rows = [whole._replace(letters=parts[0]), *(LabelRow(part, True, False, attaches=True) for part in parts[1:])]
     return [*rows[:-1], rows[-1]._replace(context=context)]
 
 
 def _kind_of(character: str) -> str:
-    """Return the character that stands for this one in a shape. The tokeniser itself is asked about any non-letter."""
+    """Return the kind of a character: _LETTER, _DIGIT, _APOSTROPHE, _POINT or _OTHER_MARK.
+
+    For anything but a letter, the kind is found by testing how the "words" tokeniser splits text around it.
+    """
     if character.isalpha():
         return _LETTER
     if not _stands_alone(character):
@@ -98,10 +104,12 @@ def _kind_of(character: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _divisions(shape: str, may_follow_space: bool, ends_word: bool) -> dict[_Division, int]:
-    """Return each way in which a label of this shape can divide, with the mask of the contexts that allow it.
+    """Return a dict from each possible division of a label to the bit mask of the contexts that allow it.
 
-    If the label has another reading with a space before it (`may_follow_space`), only that one starts a word after a
-    mark, so that "a, b" does not tie with "a,b".
+    `shape` has the kind of each of the label's characters, as `_kind_of` gives it.
+
+    `may_follow_space` says that the label has another reading, with a space before it. Then only that reading may start
+    a word or a number after a punctuation mark, so that "a, b" does not tie with "a,b".
     """
     masks: dict[_Division, int] = defaultdict(int)
     for before in Context:
@@ -112,7 +120,11 @@ def _divisions(shape: str, may_follow_space: bool, ends_word: bool) -> dict[_Div
 
 
 def _divisions_after(before: Context, shape: str, ends_word: bool) -> list[_Division]:
-    """Return each way in which a label of this shape can divide after one context."""
+    """Return the possible divisions of a label into tokens, when the label follows the context `before`.
+
+    `shape` has the kind of each of the label's characters. A division is a pair of the offsets at which tokens start in
+    the label, and the context after the label.
+    """
     divisions: list[_Division] = [((), before)]
     for offset, kind in enumerate(shape):
         divisions = [

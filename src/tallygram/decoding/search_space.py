@@ -50,7 +50,9 @@ class SearchSpace:
 
 
 class Speller(ABC):
-    """The link between the labels and one kind of model: of words, or of characters or subwords.
+    """An object that prepares the tables with which the search turns labels into a model's tokens.
+
+    There are subclasses for models of words, of characters and of subwords.
 
     Attributes:
         space: What the search reads when there are no phrases.
@@ -64,7 +66,10 @@ class Speller(ABC):
 
     @abstractmethod
     def with_phrases(self, mixture: Model, phrase_tokens: Vocabulary) -> SearchSpace:
-        """Return what the search reads for a mixture of the model with a model of phrases that has these tokens."""
+        """Return the search space for `mixture`, which mixes the main model with a model of the phrases.
+
+        `phrase_tokens` is the vocabulary of the model of the phrases.
+        """
 
     @abstractmethod
     def word_text(self, word: int | list[int], vocabulary: Vocabulary) -> str:
@@ -126,9 +131,9 @@ def ordinary_log_probs(model: Model) -> Floats:
 
 
 def coverage(vocabulary: Vocabulary, log_probs: Floats, reached: WordIds) -> tuple[float, str]:
-    """Return the fraction of a model's unigram probability that lies on the words `reached`, and some other words.
+    """Return the fraction of a model's unigram probability on the words `reached`, and some examples.
 
-    The other words are the most probable of those that are not reached, ready for a message.
+    The examples are the most probable of the words that are not in `reached`, as one string for a message.
     """
     probs = 10 ** np.minimum(log_probs, 0)
     total = probs.sum()

@@ -175,10 +175,11 @@ class Stream:
 
 
 def _with_confidence_from_list(transcripts: list[Transcript]) -> list[Transcript]:
-    """Return an n-best list with a confidence for the words of all its transcripts, and not only the first's.
+    """Return an n-best list in which the words of every transcript have a confidence.
 
-    The search records rivals only for the best path. A word that the best path has keeps its confidence from there. Any
-    other word gets the share of the list's probability that lies on the transcripts with that word.
+    The search records rivals only for the best path. So a word that is also in the best transcript takes its confidence
+    from there. For any other word, the confidence is the total probability of the transcripts that have the word, as a
+    fraction of the probability of the whole list.
     """
     best = transcripts[0]
     odds = [math.exp((each.score - best.score) / TEMPERATURE) for each in transcripts]

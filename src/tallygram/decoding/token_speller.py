@@ -47,7 +47,7 @@ class TokenSpeller(Speller):
         self.space = self._fitted(unfitted, model)
 
     def _fitted(self, space: SearchSpace, model: Model) -> SearchSpace:
-        """Return a search space like `space`, but for this model and its ids."""
+        """Return a copy of `space` that uses this model, with the labels' tokens looked up in its vocabulary."""
         space = replace(space, model=model, token_ids=self._tokens.ids_in(model.vocabulary))
         if self._space_token:
             space = replace(space, space_id=int(TokenLists([[self._space_token]]).ids_in(model.vocabulary)[0]))
@@ -153,7 +153,11 @@ class SubwordSpeller(TokenSpeller):
         self._check_coverage(_SUBWORD_COVERAGES, "subword pieces" if units == "subwords" else "token ids", advice)
 
     def _readings(self, label: Label, column: int) -> list[Reading]:
-        """Return the label's one reading. A byte label spells its byte at once, since the model scores it at once."""
+        """Return the label's only reading, which is a single row.
+
+        The model scores a byte label as a token of its own. So that label's row spells the byte straight away, without
+        waiting for the rest of its UTF-8 character.
+        """
         if label.is_silent:
             return [[LabelRow.of(label)]]
         row = _undivided(label)._replace(tokens=(token_of(label, column, self._units),))
@@ -175,6 +179,10 @@ class SubwordSpeller(TokenSpeller):
 
 
 def _undivided(label: Label) -> LabelRow:
-    """Return a label as one row. In a script with no spaces, the transcript gets only the spaces that labels spell."""
+    """Return a single row that spells the whole label.
+
+    In a script that is written without spaces, a label that can continue a word is not allowed to start one. So the
+    transcript gets only the spaces that labels spell.
+    """
     row = LabelRow.of(label)
     return row._replace(starts_word=False) if label.continues_word and is_unspaced(label.letters) else row

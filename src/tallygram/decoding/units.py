@@ -54,7 +54,10 @@ def units_of(model: Model, labels: Sequence[Label], given: Units | None) -> Unit
 
 
 def _units_of_tokens(tokens: list[str], vocabulary: Vocabulary, labels: Sequence[Label]) -> Units:
-    """Return the units of a model that records no tokeniser, as other toolkits' files do not, from its tokens."""
+    """Guess a model's units from the spellings of its tokens.
+
+    This is for a model that records no tokeniser, such as one from another toolkit's file.
+    """
     if not tokens:
         return "words"
     if all(token.isascii() and token.isdecimal() for token in tokens) and any(

@@ -106,10 +106,14 @@ class WordSpeller(Speller):
     def _trie(
         self, model: Model, lines: str, words: WordIds, log_probs: Floats, entries: WordIds, token_ids: WordIds
     ) -> tuple[SpellingTrie, WordIds]:
-        """Return a trie of some words and some entries, and the ids of those that the labels can spell.
+        """Build a spelling trie from some of the model's words and some entries of the lexicon.
+
+        Returns the trie and the ids that it holds. It leaves out `<s>`, `</s>`, `<unk>` and whatever the labels cannot
+        spell.
 
         `lines` has the text of one word on each line. `words` has their ids, and `log_probs` their unigram scores.
-        `<s>`, `</s>` and `<unk>` are left out. `token_ids` has the model's ids for the tokens of all the entries.
+        `entries` has the indexes of the entries to include. `token_ids` has the model's ids for the tokens of all the
+        lexicon's entries.
         """
         is_wanted = np.ones(len(words), bool)
         if len(entries):

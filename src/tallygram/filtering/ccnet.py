@@ -30,7 +30,11 @@ class PipelineScorer:
     """A scorer that gives documents the perplexity that a pipeline, "ccnet" or "datatrove", would give them."""
 
     def __init__(self, model: Model, pipeline: str) -> None:
-        """Raise a UsageError unless the model has a SentencePiece tokeniser and was trained on text folded alike."""
+        """Prepare to score documents with the model, as the pipeline would.
+
+        Raise a UsageError unless the model has a SentencePiece tokeniser and was trained on text that was folded as
+        this pipeline folds it.
+        """
         check_pipeline(pipeline)
         if engine_of(model).tokenizer.name != "sentencepiece":
             raise UsageError(
@@ -65,8 +69,11 @@ class PipelineScorer:
 def _check_training(model: Model, pipeline: str) -> None:
     """Raise a UsageError if the model was not trained on text that was folded as the pipeline folds it.
 
-    A model from another tool does not record how its text was read. If its vocabulary has capitals, that is only a
-    warning.
+    Some models do not record how their text was read. Such a model is refused if it counted `<unk>` for more than one
+    word. Capitals in its vocabulary are also an error if it records a smoothing method. A model from another tool
+    records none, and its capitals cause only a warning.
+
+    A model that was trained for this pipeline is accepted, with a warning if it counted `<unk>` for more than one word.
     """
     tokenizer, asked = engine_of(model).tokenizer, option("like", pipeline)
     if tokenizer.like == pipeline:

@@ -67,8 +67,9 @@ class FolderFile:
     def origin(self) -> dict[str, str]:
         """The identity of the input, as its claim records it.
 
-        A URL's query may choose the file, but may also be a secret, so only its digest is kept. A local name has the
-        links in its folder resolved already, which matters because a link such as latest/ may be pointed elsewhere.
+        For a URL, this is the address and a digest of the query string. The query may select the file, but may also
+        hold a secret, so it is not stored as it is. For a local file, this is its path. Symbolic links in the path's
+        folders have already been resolved, because a link such as latest/ may later point elsewhere.
         """
         if url := remote.url_of(self.input):
             parsed = remote.parse_url(url)
@@ -119,7 +120,10 @@ def plan_shards(
 
 
 def _common_folder(given: Sequence[str], files: set[PathName]) -> str:
-    """Return the deepest folder that holds all the `given` names. Any that is not in `files` is a folder or pattern."""
+    """Return the deepest folder that holds all the `given` names.
+
+    A name that is in `files` is a file. Any other name is taken to be a folder or a glob pattern.
+    """
     folders = []
     for name in given:
         if name in files:
@@ -204,8 +208,8 @@ def _require_claim(shard: FolderFile) -> None:
 def _with_own_cuts(shards: list[FolderFile], cuts: Cuts) -> Iterator[FolderFile]:
     """Yield each shard with its own copy of the cuts, so that the shards can be written in any order.
 
-    Of the documents whose score equals a cut, only the first few in the corpus are below it. A shard's copy of the cut
-    has the number of those documents that lie in the shard.
+    Several documents may have exactly the score of a cut. Only the first `ties` of them in the corpus count as below
+    the cut. In a shard's copy, `ties` is the number of those first documents that lie in this shard.
     """
     left = {name: replace(cut) for name, cut in cuts.items()}
     for shard in shards:

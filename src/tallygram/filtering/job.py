@@ -21,7 +21,10 @@ BUCKET_FIELD = "bucket"
 
 @dataclass(frozen=True)
 class FilterJob:
-    """All that says how to filter, apart from the input and the output. It is pickled for a cluster's workers."""
+    """All the settings of a filter, apart from its input and output.
+
+    This object is pickled and sent to a cluster's workers.
+    """
 
     scorer: BatchScorer | None  # None in a pass that only writes, whose workers need no model.
     selection: Selection
@@ -47,7 +50,8 @@ class FilterJob:
     ) -> Counter[str]:
         """Write the chosen documents, and return the numbers of documents that were read, kept and skipped.
 
-        `output_name`, if given, is checked: it must not promise another format than the documents have.
+        If `output_name` is given, a UsageError is raised when its suffix names a different format from the documents'
+        own.
         """
         totals = Counter(documents=0, kept=0, skipped=0)
         cuts = deepcopy(cuts)  # A cut counts down its ties as it is applied.
@@ -61,6 +65,10 @@ class FilterJob:
         return totals
 
     def to_file(self, corpus: Corpus, output: str, scratch: Path) -> tuple[Counter[str], Cuts]:
-        """Filter a corpus into one file. Return the totals of `write`, and the scores at which it was cut."""
+        """Filter a corpus into one file, and return the totals and the cuts.
+
+        The totals are the numbers of documents that were read, kept and skipped. The cuts are the scores that divide
+        the kept documents from the rest, and one quality bucket from the next.
+        """
         with open_output(output) as out, with_cuts(self.scored(corpus), self.selection, scratch) as (scored, cuts):
             return self.write(scored, cuts, out, output), cuts

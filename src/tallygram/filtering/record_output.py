@@ -161,7 +161,10 @@ class RecordWriter:
 
 
 def _column_order(first: Documents, later: Documents) -> list[int]:
-    """Return the index in a later table of each column of the first table. Both must have the same set of names."""
+    """Return, for each column of the table `first`, the index of the same column in the table `later`.
+
+    Raise a UsageError unless the two tables have the same column names, each used once.
+    """
     matches = [matching_places(later.columns, column) for column in first.columns]
     indexes = [match[0] for match in matches if len(match) == 1]
     if len(indexes) == len(first.columns) and sorted(indexes) == list(range(len(later.columns))):

@@ -75,9 +75,10 @@ class Selection:
         return given | {name: cut_after(all_scores, count, np.float64) for name, count in wanted.items()}
 
     def choose(self, scores: Floats, cuts: Cuts) -> tuple[Mask, NDArray[np.str_] | None]:
-        """Return a mask of the documents to keep, and each document's bucket (or None if there are no buckets).
+        """Return a mask of the documents to keep, and each document's bucket (or None without buckets).
 
-        This uses up the ties that the cuts allow, so pass each batch of scores once, in order.
+        A cut lets only a limited number of documents with exactly its score count as below it. Each call reduces that
+        number in `cuts`, so pass each batch of scores once, in order.
         """
         keep = cuts["kept"].below(scores) if "kept" in cuts else np.ones(len(scores), bool)
         if self.threshold is not None:

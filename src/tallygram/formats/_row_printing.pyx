@@ -30,7 +30,10 @@ four_digits[:] = np.indices([10] * 4, np.uint8).reshape(4, -1).T.copy().view(np.
 
 
 cdef inline int up_to_last_nonzero(uint64_t digits) noexcept nogil:
-    """Return how many digits remain once trailing zeros are dropped. Each byte is a digit, the first lowest."""
+    """Return how many digits remain once trailing zeros are dropped.
+
+    Each byte of `digits` holds the value of one decimal digit, and the first digit is in the lowest byte.
+    """
     return highest_bit(digits << 1 | 1) + 7 >> 3
 
 

@@ -89,7 +89,10 @@ def read_model(path: PathName, resources: Resources, reading: ModelReading, sink
 
 
 def _respelt_from_nemo(model: "StoredModel | SortedRows", name: str, resources: Resources) -> "SortedRows":
-    """Return the rows of a model in NeMo's spelling, sorted again by the words that its characters stand for."""
+    """Convert a model from NeMo's spelling to the words that its characters stand for.
+
+    Returns the model's rows, sorted again by the new words.
+    """
     from tallygram.formats.arpa.nemo import NemoRows
 
     if resources.budget.is_given:
@@ -101,11 +104,12 @@ def _respelt_from_nemo(model: "StoredModel | SortedRows", name: str, resources: 
 
 
 def _read_with_settings(path: PathName, resources: Resources, reading: ModelReading) -> "StoredModel | SortedRows":
-    """Read a model, and give an exported one the settings from its settings file, if they fit.
+    """Read a model. An exported model gets the settings from its settings file, if they fit.
 
-    Reading needs two of the settings: the spelling of the unknown word, and the unigrams that the file leaves out. But
-    whether the settings fit is known only when the checksum of the whole model is. So the model is read on the
-    assumption that they fit, and is read again if either was wrong.
+    Settings *fit* if they record the checksum of this model file, which is known only after all of the file has been
+    read. But two of the settings are needed during the reading: the spelling of the unknown word, and the unigrams that
+    the file leaves out. So the model is read on the assumption that the settings fit, and is read again if either of
+    those two settings turns out to be wrong.
     """
     held_warnings: set[str] = set()
     with _opening_model(path) as opened:
@@ -144,7 +148,10 @@ def _read_with_settings(path: PathName, resources: Resources, reading: ModelRead
 
 
 def _reading_with(settings: ModelSettings | None, reading: ModelReading) -> ModelReading:
-    """Return the user's choices for reading a model, with what its settings file adds to them, if it has one."""
+    """Return `reading` with the two fields that a settings file supplies, or unchanged without settings.
+
+    Those fields are the spelling of the unknown word, and the unigrams that the exported file leaves out.
+    """
     return replace(reading, unk=settings.unk, left_out=settings.left_out) if settings else reading
 
 
@@ -177,9 +184,11 @@ def _read_exported(
 
 
 def _warn_of_ignored_tokenizer(path: PathName, opened: Input) -> None:
-    """Warn if a model that is read without its settings has a tokeniser in them, or may have one.
+    """Warn that a model's tokeniser is not applied, when the model is read without its settings file.
 
-    A settings file that cannot be read is no error here, since the model is used without it.
+    The warning is given if the settings file has a tokeniser that is not the plain one. It is also given if the model
+    is marked as needing a settings file, but none can be read. An unreadable settings file is no error here, since the
+    model is used without it.
     """
     try:
         settings_file = SettingsFile.beside(path, opened.head, is_optional=True)

@@ -47,9 +47,10 @@ def words_in_bigrams(source: Layout | CountTrie) -> Mask:
 
 
 def unused_pieces(source: Layout | CountTrie, also: Sequence[str] = ()) -> list[int]:
-    """Return the ids of the subwords that are in no bigram, and that either hold white space or are among `also`.
+    """Return the ids of the unused subwords that other programs would refuse in a file.
 
-    A subword vocabulary has all its tokeniser's pieces, even those that no text has and that other programs refuse.
+    A subword is unused if it is in no bigram. It is returned if it also contains white space or is listed in `also`.
+    Unused subwords exist because a subword vocabulary has all its tokeniser's pieces, even those that the text lacks.
     """
     vocabulary, tokenizer = source.vocabulary, source.settings.tokenizer
     if not (tokenizer and tokenizer.file_bytes):
@@ -120,10 +121,16 @@ class RowPrinter:
     def write_order(
         self, order: int, out: Writer, advance: Advance, with_backoffs: bool = False, first_rows: Sequence[int] = ()
     ) -> None:
-        """Print all the rows of one order on all threads, and write them in sequence, but `first_rows` first."""
+        """Print all the rows of one order on all threads, and write the lines to `out`.
+
+        The rows whose numbers are in `first_rows` are written first, and the others follow in their own order.
+        """
 
         def start_printing(block: slice) -> Iterable[Bytes]:
-            """Print the block's first buffer now. If long words need more buffers, those are printed when read."""
+            """Return a block's lines as an iterable of buffers, of which the first is printed at once.
+
+            If long words make further buffers necessary, each of those is printed only when the caller reaches it.
+            """
             buffers = self._buffers(self._rows(order, block), with_backoffs)
             return chain(list(islice(buffers, 1)), buffers)
 

@@ -51,7 +51,10 @@ class TextDigest:
 
 
 def settings_path(path: PathName) -> str:
-    """Return the name of the settings file that belongs to `path`. In a web URL, the query stays last."""
+    """Return the name of the settings file that belongs to `path`, which is `path` plus a suffix.
+
+    In a web URL, the suffix goes before the query string.
+    """
     if (url := remote.url_of(path)) and remote.is_web(url):
         address, mark, query = url.partition("?")
         return address + SUFFIX + mark + query
@@ -67,7 +70,10 @@ def _link_target(path: PathName) -> PathName:
 
 
 def check_output_and_settings(path: PathName, inputs: Inputs) -> None:
-    """Check that `path` can be written without replacing an input, and check any existing settings file likewise."""
+    """Check that `path` can be written without replacing an input.
+
+    If a settings file already exists beside `path`, it must pass the same check.
+    """
     check_output(path, inputs)
     if os.path.exists(name := settings_path(_link_target(path))):
         check_output(name, inputs)
@@ -223,7 +229,10 @@ _SIGNS_OF_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, Overflow
 
 @dataclass(frozen=True)
 class _SettingsEntry:
-    """The settings for one version of an exported file, both as a model and as counts would use them."""
+    """The settings for one version of an exported file.
+
+    `of_model` is for a file that is read as a model, and `of_counts` is for one that is read as counts.
+    """
 
     digest: TextDigest
     of_model: ModelSettings
@@ -280,7 +289,10 @@ class SettingsFile:
     """
 
     def __init__(self, path: PathName, names: Sequence[str], is_marked: bool, is_optional: bool) -> None:
-        """Read the first of `names`: the settings files that may fit the file at `path`, the likeliest first."""
+        """Read the first of the settings files that may fit the exported file at `path`.
+
+        `names` lists those settings files, the likeliest first. `confirm` reads the later ones only if it needs them.
+        """
         self._path, self._is_marked, self._is_optional = path, is_marked, is_optional
         self._has_own_file = settings_path(path) in names
         self._digest = TextDigest()
@@ -351,7 +363,11 @@ class SettingsFile:
         return False
 
     def _is_stale(self) -> bool:
-        """Return whether settings that do not fit were written for a file of this very name, which has changed."""
+        """Return whether the file has changed since its own settings file was written.
+
+        Call this only when no settings fit. Settings that were written for a file of another name, such as a compressed
+        copy, do not count as the file's own.
+        """
         return self._has_own_file and self._first is not None and not self._first.is_inherited
 
     def _problem(self) -> str:

@@ -85,7 +85,8 @@ def write_array_file(
 ) -> None:
     """Write a whole array file in order, from its first byte to its last.
 
-    `magic`, `header` and `record_types` are described in `Outline`. `advance` is called with each number of bytes
+    `magic` is the 16 bytes that say what kind of file this is, and `header` holds any settings that JSON can store.
+    Both go into the file's `Outline`, together with `record_types`. `advance` is called with each number of bytes
     written. To write the same file from several threads or processes, see joint_file.py.
     """
     flat = {name: np.ascontiguousarray(array).reshape(-1) for name, array in arrays.items()}

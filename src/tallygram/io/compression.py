@@ -21,7 +21,10 @@ _CONTROL = bytes(range(9))  # The control characters below tab, which do not occ
 
 
 def _exactly(start: bytes) -> list[bytes]:
-    """Return the entries of a signature that match exactly these bytes."""
+    """Return a signature, or part of one, that matches only the bytes of `start`.
+
+    A signature lists the allowed values for each byte of a file's start. Here each byte has one allowed value.
+    """
     return [bytes([byte]) for byte in start]
 
 
@@ -42,11 +45,11 @@ _FIRST_BYTES, _SECOND_BYTES = (b"".join(signature[index] for _, signature in _SI
 
 
 def compression_of(head: bytes, name: str) -> str | None:
-    """Return the format of a file whose first bytes are `head`, such as "gz", or None if it is not compressed.
+    """Return the compression format of a file, such as "gz", or None if it is not compressed.
 
-    A signature with one wrong byte also counts, unless the bytes are valid UTF-8. Otherwise a lenient encoding would
-    read a damaged file as text. A file that is shorter than its signature counts only if `name` has that format's
-    suffix.
+    The format is recognised by its signature in `head`, the file's first bytes. A signature with one wrong byte still
+    matches, unless `head` is valid UTF-8. Without that tolerance, a lenient encoding would read a damaged file as text.
+    A file that is shorter than a signature matches only if `name` has that format's suffix.
     """
     if head[:1] not in _FIRST_BYTES and head[1:2] not in _SECOND_BYTES:
         return None

@@ -175,7 +175,10 @@ class Decoding:
         return "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
 
     def decoder(self) -> codecs.IncrementalDecoder:
-        """Return a new decoder for one file. In strict mode it marks bad bytes, which the caller must look for.
+        """Return a new incremental decoder for one file.
+
+        In strict mode the decoder does not raise an error. It turns invalid bytes into a lone surrogate, which the
+        caller must look for.
 
         A TextIOWrapper is not used, since it would copy the text twice more and wait for the byte that follows a
         carriage return.

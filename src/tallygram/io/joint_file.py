@@ -4,7 +4,8 @@ The process that makes the file is its *owner*. The owner's threads call `JointF
 in another process or on another machine, calls `JointFile.write` and returns the result to the owner.
 
 On a network file system, two machines that write to one page can undo each other's work. So a task writes only the
-whole pages of its slice, and hands the ends to the owner. A task that runs twice just writes the same bytes again.
+pages that its slice covers completely. The bytes before and after those pages are the slice's *ends*, which the task
+hands to the owner to write. A task that runs twice just writes the same bytes again.
 """
 
 import os
@@ -48,7 +49,10 @@ class JointFile:
         return data, range(start, start + len(data))
 
     def write(self, array: str, first_item: int, items: NDArray[Any]) -> WrittenSlice:
-        """Write the whole pages of a slice. The result must be passed to `JointFileOwner.add`."""
+        """Write items into an array of the file, but only the pages that they cover completely.
+
+        The result holds the remaining bytes at both ends, and must be passed to `JointFileOwner.add`.
+        """
         data, extent = self.locate(array, first_item, items)
         head = min(-extent.start % _PAGE_BYTES, len(data))
         tail = max(head, len(data) - extent.stop % _PAGE_BYTES)
@@ -62,7 +66,7 @@ class JointFile:
 
 @dataclass
 class _UnfinishedPage:
-    """A huge page of which only some slices have arrived."""
+    """A buffer for one huge page of the file, which is kept in memory until all its bytes have arrived."""
 
     data: Bytes
     filled: list[slice] = field(default_factory=list)
@@ -93,7 +97,10 @@ class JointFileOwner:
         os.truncate(path, max(extent.stop for extent in self.file.extents.values()))
 
     def write(self, array: str, first_item: int, items: NDArray[Any]) -> None:
-        """Write a slice from any thread of this process. Its ends wait in memory until their huge pages are whole."""
+        """Write items into an array of the file, from any thread of this process.
+
+        Bytes that cover only part of a huge page wait in memory until other calls have supplied the rest of that page.
+        """
         data, extent = self.file.locate(array, first_item, items)
         checksum = crc32(data)
         for page in range(extent.start - extent.start % HUGE_PAGE_BYTES, extent.stop, HUGE_PAGE_BYTES):

@@ -29,7 +29,7 @@ def line_blocks(
     divisor: int = 1,
     too_long: Callable[[str], InputError] | None = None,
 ) -> Iterator[tuple[int, bytes]]:
-    """Decode a stream, and yield blocks of whole lines in UTF-8, each after the number of its first line.
+    """Decode a stream into blocks of whole lines in UTF-8, and yield (first line's number, block) pairs.
 
     Every line ends in a line feed, including the last line of the stream.
 
@@ -117,7 +117,7 @@ class _LineDecoder:
 
 
 def each_line(blocks: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
-    """Split blocks of lines into blocks of one line, each after its line number."""
+    """Split numbered blocks of lines into single lines, and yield (line number, line) pairs."""
     for first_line, data in blocks:
         yield from enumerate(data.splitlines(keepends=True), first_line)
 

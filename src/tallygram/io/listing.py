@@ -94,7 +94,11 @@ def _missing(name: PathName, advice: str) -> InputError:
 
 
 def _size_of_named_file(name: PathName, advice: str, identities: set[FileIdentity]) -> int | None:
-    """Return a local file's size, or None if it cannot be read twice. A regular file is added to `identities`."""
+    """Return the size of a local file that the user named, or raise an InputError if it is missing.
+
+    The size is None for standard input and for a special file such as a pipe, which cannot be read twice. The identity
+    of a regular file is added to `identities`.
+    """
     status = file_status(name)
     is_standard_input = os.fspath(name) == STANDARD_STREAM
     if not status and not is_standard_input:
@@ -106,10 +110,10 @@ def _size_of_named_file(name: PathName, advice: str, identities: set[FileIdentit
 
 
 def _search(name: PathName, folders: set[Path], identities: set[FileIdentity]) -> dict[str, int | None]:
-    """Return the size of each file in a local folder or matching a pattern. The size is None for a special file.
+    """Find the files in a local folder or matching a pattern, and return a dict from path to size.
 
-    A file that has several names, through links, is listed under the first. The folders and files that the search meets
-    are added to `folders` and `identities`.
+    The size is None for a special file, such as a pipe. A file that has several names, through links, is listed under
+    the first. The folders and files that the search meets are added to `folders` and `identities`.
     """
     found: dict[str, int | None] = {}
     seen: set[FileIdentity] = set()
@@ -145,9 +149,10 @@ def _warn_of_closed_folders(pattern: str) -> None:
 
 
 def _data_among(paths: list[str], searched: PathName, is_folder: bool, advice: str) -> list[str]:
-    """Return the paths that hold data, among the paths found by searching the folder or pattern `searched`.
+    """Return `paths` without the files that hold no data, such as a README.
 
-    A pattern that matches only files such as a README returns those files. For a folder, that is an error.
+    `paths` were found by searching the folder or pattern `searched`. If none of them holds data, they are all returned
+    for a pattern, and an InputError is raised for a folder.
     """
     if not paths:
         if is_folder:

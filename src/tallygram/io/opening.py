@@ -48,13 +48,17 @@ class Input:
     kind: Kind | None  # None if the content may be text.
 
     def lines(self, decoding: Decoding, longest_line: int = -1, **more: Any) -> Iterator[tuple[int, bytes]]:
-        """Yield blocks of whole lines in UTF-8, each after its first line's number. `more` goes to `line_blocks`."""
+        """Yield (first line's number, block) pairs, in which each block is whole lines of UTF-8.
+
+        `more` holds further keyword options for `line_blocks`.
+        """
         return line_blocks(self.stream, self.name, decoding, longest_line=longest_line, **more)
 
     def between(self, start: int, stop: int) -> "Input":
         """Return an input that reads only the bytes from `start` to `stop` of an uncompressed file.
 
-        Its lines are numbered from `start`, so its name tells the reader of a message where the numbering begins.
+        The new input counts its lines from the offset `start`, not from the start of the file. Its name includes that
+        offset, so that line numbers in messages still make sense.
         """
         self.raw.seek(start)
         stream: io.BufferedReader = io.BufferedReader(

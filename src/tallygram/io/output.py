@@ -65,7 +65,10 @@ class Writer:
 
 
 def split_compression(path: PathName) -> tuple[str, str | None]:
-    """Return a name in lower case without its compression suffix, and that suffix or None: ("a.txt", "gz")."""
+    """Put a name in lower case and split off its compression suffix: "a.txt.GZ" gives ("a.txt", "gz").
+
+    The suffix is None if the name has no compression suffix.
+    """
     name = os.fspath(path).lower()
     stem, dot, suffix = name.rpartition(".")
     return (stem, suffix) if dot and suffix in COMPRESSIONS else (name, None)
@@ -194,9 +197,10 @@ def _writing(name: str) -> Iterator[None]:
 
 
 def is_closed_pipe(error: OSError) -> bool:
-    """Return whether an error means that the reader of a pipe has gone, as `head` does once it has enough.
+    """Say whether an error means that the reader of a pipe has gone, as `head` does once it has enough.
 
-    Windows reports that only as an invalid argument, which is believed if standard output is a pipe.
+    Windows reports a closed pipe only as an invalid argument (EINVAL). That error counts as a closed pipe if standard
+    output is a pipe.
     """
     if sys.platform == "win32" and error.errno == errno.EINVAL and error.filename is None:
         with suppress(AttributeError, OSError, ValueError):  # Standard output may be closed, or have no descriptor.
@@ -213,7 +217,9 @@ def is_stream(path: PathName) -> bool:
 
 
 def _open_file_behind(name: str) -> re.Match[str] | None:
-    """Return the match of `_OPEN_FILE` if a name is, or links to, the name of a file descriptor. Else None.
+    """Find out whether a path is, or links to, the name of a file descriptor, such as /dev/fd/3.
+
+    Returns the match of the pattern `_OPEN_FILE` on the descriptor's name, or None for any other path.
 
     Links are followed one at a time, since `realpath` would go on through the descriptor to the file's own name.
     """

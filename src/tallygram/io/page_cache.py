@@ -70,8 +70,8 @@ class PreparedStream:
     def _prepare_ahead(self) -> None:
         """Extend the file beyond what has been written, and have the pool prepare the new pages.
 
-        The lead is long enough for the pool to finish the blocks of work that it was given earlier. It is never longer
-        than the file so far, so that a small file prepares nothing.
+        The file is extended far enough that the pool has time to finish its earlier blocks of work before the new pages
+        are needed. The extension is never longer than what has been written so far, so a small file prepares nothing.
         """
         lead = min(self._written, _STEP_BYTES + parallel.most_in_flight() * HUGE_PAGE_BYTES)
         first_step = -(-max(self._written, self._prepared) // _STEP_BYTES)

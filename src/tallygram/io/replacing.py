@@ -133,7 +133,10 @@ def _lock(descriptor: int, as_writer: bool) -> bool:
 
 @contextmanager
 def _checking_for_writer(partial: Path) -> Iterator[bool]:
-    """Yield True if a partial file has no writer, and False if there is no telling. Raise an OSError if it has one."""
+    """Check whether some process is still writing a partial file, and raise an OSError if one is.
+
+    Otherwise yield True if the file certainly has no writer, or False if the system has no locks by which to tell.
+    """
     if sys.platform == "win32":
         if _marker_of(partial).exists():
             raise BlockingIOError

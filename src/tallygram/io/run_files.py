@@ -65,7 +65,10 @@ class Inputs:
             )
 
     def _folder_holding(self, output: PathName) -> Path | str | None:
-        """Return the input folder whose next search would find the output, or None if there is no such folder."""
+        """Return the input folder that contains the output, so that a later run would read it as input.
+
+        Returns None if there is no such folder, or if a search of the folder would skip the output as hidden.
+        """
         url = remote.url_of(output)
         if url and not url.startswith(LOCAL_URL):
             return next(filter(remote.parse_url(url).canonical.startswith, self.remote_folders), None)

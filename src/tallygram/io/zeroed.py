@@ -31,5 +31,8 @@ def sampled_windows(content: Any, most_bytes: int) -> Iterator[bytes]:
 
 
 def may_be_zeroed(content: Any) -> bool:
-    """Return whether any sampled slice is all zeros. That is certain if a run of zeros is a fifteenth of the file."""
+    """Return whether any sampled slice of the file is all zeros.
+
+    A run of zeros that covers at least a fifteenth of the file is always detected.
+    """
     return any(window == bytes(len(window)) for window in sampled_windows(content, _WINDOW_BYTES))

@@ -36,7 +36,10 @@ cdef class Exchange:
     cdef double[::1] table, gains
 
     def __init__(self, starts, neighbours, counts, frequency, classes, pairs, int open_classes):
-        """Start from `classes`, whose bigram counts are `pairs`. Words can move to the first `open_classes` only."""
+        """Start from `classes`, the class of each word, and `pairs`, the counts of the class bigrams.
+
+        A word can move only to a class whose number is below `open_classes`.
+        """
         cdef int a, b, size = len(pairs)
         self.starts, self.neighbours, self.counts = starts, neighbours, counts
         self.frequency, self.classes = frequency, classes
@@ -112,7 +115,10 @@ cdef class Exchange:
             self.steps[n, 0, first, second] = self.steps[n, 1, second, first] = step
 
     cdef int best_class(self, int word, int old) noexcept nogil:
-        """Return the class where the current word gains most. It has already been removed from its `old` class."""
+        """Return the class where adding the current word raises the objective most.
+
+        The word must already have been removed from its `old` class.
+        """
         cdef int side, k, c, other, best = old, size = self.gains.shape[0]
         cdef int64_t n, before, after
         cdef double* gains = &self.gains[0]

@@ -88,7 +88,11 @@ cdef class Picker:
             self.is_seen[self.seen[i]] = is_seen
 
     cdef void load_classes(self, Py_ssize_t history) noexcept nogil:
-        """Store the probability of each class of each model after this history's classes, or 0 if it is unseen."""
+        """Fill `slot_probs` with the probability that each class comes next after this history.
+
+        Each class model predicts its own classes from the classes of the history's words. A class that was never seen
+        after that sequence of classes gets 0.
+        """
         cdef Py_ssize_t i, model
         cdef float* slot_probs = &self.slot_probs[0]
         memset(slot_probs, 0, self.slot_probs.shape[0] * sizeof(float))

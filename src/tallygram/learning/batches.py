@@ -22,8 +22,8 @@ _SAMPLED_BATCHES = 12  # This many batches are enough to measure the features' m
 class ReachedRows:
     """The rows of one order that a batch needs.
 
-    A token's probability is the probability of its longest listed n-gram, which it *hits*, times the back-off weight of
-    each longer history, which it *passes*.
+    A token's probability is the probability of the longest listed n-gram that ends at the token, times the back-off
+    weight of each longer history. The token is said to *hit* that n-gram, and to *pass* those histories.
     """
 
     followers: FollowerBlock
@@ -109,7 +109,11 @@ class Tokens:
             lower_rows = own_rows
 
     def _sample(self, positions: Integers, random: np.random.Generator) -> list[Singles]:
-        """Return, for each order, the features of the rows that the tokens hit and of equally many random rows."""
+        """Return a sample of features for each order, from which to measure the order's `Scale`.
+
+        The sample has the longest listed n-gram of each token at `positions`, in that n-gram's order. It also has
+        equally many rows drawn at random from the rows that these tokens need.
+        """
         samples = []
         for reached in self._reached_rows(positions):
             others = random.integers(max(1, len(reached.suffix)), size=len(reached.hits))

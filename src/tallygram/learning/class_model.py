@@ -60,7 +60,10 @@ class ClassModel:
         return logs
 
     def log_weights(self, order: int, histories: Integers) -> Singles:
-        """Return the log back-off weight of each class row in `histories`, whose followers have the given order."""
+        """Return the log back-off weight of each history, given as a class row.
+
+        `order` is the order of the histories' followers. A history that was never seen gets 0.
+        """
         return _natural_logs_at(self.layout.log_backoffs[order - 2], histories, 0)
 
     def follow(self, order: int, histories: Integers, words: WordIds, lower: Singles) -> tuple[Integers, Singles]:

@@ -67,7 +67,10 @@ def _of_counts(listed: ListedOrder, followers: FollowerBlock) -> Iterator[NDArra
 
 
 def _of_lower_order(table: NgramList, followers: FollowerBlock) -> Iterator[Singles]:
-    """Yield the features that come from the counts of h' w, of h, of w, and of the last word of h."""
+    """Yield the features that come from the counts of shorter n-grams.
+
+    Those n-grams are the suffix h' w, the history h, the word w, and the last word of h.
+    """
     listed = table.orders[followers.order - 1]
     below = table.orders[followers.order - 2]
     spread = followers.segments.spread
@@ -112,7 +115,7 @@ class Scale:
 
     @classmethod
     def of(cls, samples: Sequence[Singles]) -> "Scale":
-        """Measure the scale on some results of `features`."""
+        """Return the mean and standard deviation of each feature, over some arrays from `features`."""
         sample = np.concatenate(samples, axis=1)
         if not sample.size:
             sample = np.zeros((len(sample), 1), np.float32)

@@ -98,10 +98,14 @@ def _outputs(networks: Sequence[Network], batch: Sequence[BatchOrder]) -> Iterat
 
 
 def _sampled(codes: Codes, slopes: Singles, phase: float) -> tuple[Codes, Singles]:
-    """Return the features and slopes of a sample of the rows, scaled so that the expected gradient is unchanged.
+    """Return the features and slopes of a random sample of the rows.
 
-    Most followers are unlikely and have tiny slopes, so each row's chance is in proportion to its slopes. A row is
-    taken where the running sum of the chances, started at a random `phase`, passes a whole number.
+    Most followers are unlikely and have tiny slopes. So a row's chance of being taken is in proportion to the size of
+    its slopes, up to a chance of 1. The slopes of a taken row are divided by its chance, which leaves the expected
+    gradient unchanged.
+
+    The sampling is systematic. The chances are added up row by row, starting from the random number `phase`, and a row
+    is taken whenever the sum passes a whole number.
     """
     chances = np.minimum(np.abs(slopes).sum(axis=0) / _SURE_SLOPE, 1)
     taken = np.flatnonzero(np.diff(np.floor(np.cumsum(chances, dtype=np.float64) + phase), prepend=0))
@@ -130,7 +134,11 @@ class _Likelihood:
         )
 
     def slopes(self) -> Iterator[tuple[int, Floats]]:
-        """Yield, from the top order down, each order's index in the batch and the slopes of `log_prob` by its g."""
+        """Yield a pair for each order, from the top order down.
+
+        The pair is the order's index in the batch, and the derivatives of `log_prob` with respect to the outputs g of
+        that order's network.
+        """
         by_probs = np.zeros(len(self._probs[-1]))
         for k in reversed(range(len(self._batch))):
             batch_order, refit = self._batch[k], self._refits[k]

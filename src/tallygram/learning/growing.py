@@ -48,7 +48,10 @@ def grow(table: NgramList, models: Sequence[ClassModel], growth: Growth, end_id:
 
 
 def _unigrams(table: NgramList, models: Sequence[ClassModel]) -> Frontier:
-    """Return the unigrams as the first frontier. They need no new rows, since every word is already listed."""
+    """Return the unigrams as a `Frontier`, from which the bigrams can be grown.
+
+    The unigrams need no new rows, since every word is already listed.
+    """
     seen, probs = table.orders[0], table.kneser_ney_unigrams
     with np.errstate(divide="ignore"):
         listed = replace(seen, kneser_ney=pack(np.log(probs)), by_class=[pack(each.unigram_logs()) for each in models])
@@ -59,9 +62,10 @@ def _unigrams(table: NgramList, models: Sequence[ClassModel]) -> Frontier:
 
 
 def _renumbered(seen: ListedOrder, was_seen: Mask) -> ListedOrder:
-    """Return an order whose histories and suffixes refer to the rows of the order below after that order has grown.
+    """Return `seen` with its references to the order below updated, after that order has gained rows.
 
-    `was_seen` marks the rows of the grown order that were there before it grew.
+    The added rows have shifted the row numbers of the histories and suffixes. `was_seen` has an item for each row of
+    the grown order, which is true if the row was there before.
     """
     index_type = integer_type(len(was_seen))
     old_rows = np.zeros(len(was_seen) + 1, index_type)
@@ -143,7 +147,11 @@ def _follow_classes(below: Frontier, result: Frontier, models: Sequence[ClassMod
 
 
 def _smooth(below: Frontier, result: Frontier, block: Segments) -> None:
-    """Fill in the Kneser-Ney probability, the target and the weight of each row in a block."""
+    """Fill in three values for each row of a block, which the next order needs.
+
+    They are the row's Kneser-Ney probability, its target probability T from picking.py, and its `weight`, which is the
+    probability of the whole n-gram by the chain rule.
+    """
     listed, rows = result.listed, block.rows
     mix = class_mix(result.order)
     count, suffix = listed.count[rows], listed.suffix[rows]

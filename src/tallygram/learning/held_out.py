@@ -49,7 +49,11 @@ class LearningText:
 
     @classmethod
     def of(cls, ids: WordIds, frequency: Integers, uniform: Floats) -> "LearningText":
-        """Divide the tokens, given each word's training count. A word whose `uniform` probability is 0 is left out."""
+        """Divide the tokens of the held-out text `ids` into ones to fit on and ones to check on.
+
+        A token is left out if its word has the probability 0 in `uniform`. `frequency` has each word's count in the
+        training text. A word whose count is 0 may be checked on, but is never fitted on.
+        """
         positions = np.flatnonzero(uniform[ids] > 0)
         period = max(_LEAST_FITTED_FOR_ONE_CHECKED + 1, len(positions) // _CHECKED_TOKENS)
         is_checked = np.arange(len(positions)) // _RUN_TOKENS % period == period - 1
@@ -69,8 +73,9 @@ class LearningText:
     def shows_gain(self, scores: Floats, over: Floats) -> bool:
         """Say whether one model's `scores` are clearly better than another's, which are given as `over`.
 
-        Their total must be higher. On the known words alone, the mean gain of a run of tokens must also exceed its
-        standard error.
+        Two tests must pass. First, the sum of `scores` must be the higher one. Second, the tokens are cut into
+        stretches, and the differences between the scores are summed within each stretch, counting only words seen in
+        training. The mean of those sums must exceed its standard error.
         """
         gains = scores - over
         of_runs = np.add.reduceat(gains * self.is_known, np.arange(0, len(gains), _RUN_TOKENS))

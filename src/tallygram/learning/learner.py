@@ -79,7 +79,10 @@ def _sizes(counts: CountTrie) -> tuple[list[int], int]:
 
 
 def _with_dev(learner: "Learner", text: EncodedText, dev: HeldOutText) -> PlainLayout:
-    """Learn on the user's held-out text, and return the learned model or else tuned Kneser-Ney."""
+    """Learn on the user's held-out text, and return the learned model.
+
+    If learning shows no clear gain, warn and return tuned modified Kneser-Ney instead.
+    """
     if model := learner.attempt(text, dev):
         return model
     warn(
@@ -155,7 +158,11 @@ class Learner:
         return estimate_from_counts(text.count(self.plan.order), Estimation(method, max_ngrams=self.max_ngrams), dev)
 
     def _baseline(self, text: EncodedText, dev: HeldOutText) -> tuple[LearningText, Floats]:
-        """Tune Kneser-Ney and divide the held-out text. Return that text and the scores of its checked tokens."""
+        """Train the tuned Kneser-Ney model that the learned model must beat, and score `dev` with it.
+
+        Return the held-out text, divided into tokens to fit on and tokens to check on, and the log probability that
+        Kneser-Ney gives to each token to check on.
+        """
         model, unigrams = self.kneser_ney(text, ModifiedKneserNey(), dev), text.count(1)
         self.tuned = ModifiedKneserNey(**{k: v for k, v in (model.settings.method or {}).items() if k != "name"})
         self._unseen_mass = _unseen_mass(model, unigrams)
@@ -213,7 +220,11 @@ def _unseen_mass(model: PlainLayout, unigrams: CountTrie) -> float:
 
 
 def _tokens(table: NgramList, held_out: LearningText) -> Tokens:
-    """Return the tokens to fit on. Every fourth is dropped, repeatedly, until they need few enough rows."""
+    """Return the held-out tokens to fit on, thinned out if necessary.
+
+    Every fourth token is dropped, again and again, until the remaining tokens depend on at most MOST_FITTED_ROWS rows
+    of the table.
+    """
     positions = held_out.fitted
     tokens = Tokens(table, held_out.ids, positions)
     while tokens.rows_needed() > MOST_FITTED_ROWS and len(positions) > 1:

@@ -46,12 +46,19 @@ class Network:
         return network
 
     def _split(self, values: Singles) -> tuple[Singles, Singles]:
-        """Return two views of an array shaped like the parameters: A stacked on W, as both multiply x, and U."""
+        """Split a flat array that is laid out like the parameters into two matrices, which are views of it.
+
+        The first matrix is A stacked on top of W, since both multiply x. The second is U.
+        """
         size = (_HIDDEN + _OUTPUTS) * self.inputs
         return values[:size].reshape(-1, self.inputs), values[size:].reshape(_OUTPUTS, _HIDDEN)
 
     def _forward(self, codes: Codes) -> Pass:
-        """Run the network on at most `_ROWS` n-grams. The codes are scaled back to standard deviations on the way."""
+        """Run the network on at most `_ROWS` n-grams, and return the values of each layer.
+
+        `codes` has the n-grams' features rounded to bytes. They are multiplied by CODE_STEP, so that the network sees
+        them in units of standard deviations.
+        """
         first, second = self._split(self.parameters)
         inputs = np.empty((self.inputs, codes.shape[1]), self.parameters.dtype)
         inputs[:-1], inputs[-1] = codes, 1 / CODE_STEP

@@ -52,9 +52,10 @@ class Frontier:
 
 
 class Candidates(NamedTuple):
-    """The followers of some shorter histories h'. The followers of each history are sorted by falling P.
+    """The n-grams h' w whose words w may be added after a longer history h.
 
-    The last three fields are indexed by [class model, candidate].
+    They are grouped by h', and each group is sorted by falling P(w | h'). `class_lower`, `class_fraction` and `slot`
+    are indexed by [class model, candidate].
     """
 
     lower: Singles  # P(w | h')
@@ -64,7 +65,10 @@ class Candidates(NamedTuple):
 
 
 class CandidateHistories(NamedTuple):
-    """The histories h to pick followers for. The last three fields are indexed by [class model, history]."""
+    """The histories h to pick followers for.
+
+    `class_weight`, `class_first` and `class_stop` are indexed by [class model, history].
+    """
 
     weight: Singles  # weight(h)
     freed: Singles  # freed(h)
@@ -109,7 +113,11 @@ class Picking:
                 np.power(np.float32(10), model.layout.log_probs[order - 1], out=self._class_rows.prob[rows])
 
     def picks(self, most: int) -> Integers:
-        """Return the picks in ascending order. If more than `most` pass the threshold, the lowest gains are dropped."""
+        """Return the unseen n-grams to add, as integers in ascending order.
+
+        Each integer has the row of the n-gram's history in its high bits, and the row of its suffix in the low
+        ROW_BITS. If more than `most` n-grams pass the threshold, those with the lowest gains are dropped.
+        """
         picks, gains = [np.empty(0, np.int64)], [np.empty(0, np.float32)]
         size = 0
         for more_picks, more_gains in parallel.stream(lambda task: self._pick(*task), self._tasks()):
@@ -122,9 +130,11 @@ class Picking:
         return np.sort(_best(picks, gains, most)[0])
 
     def _tasks(self) -> Iterator[tuple[Segments, Integers]]:
-        """Yield each task as a block of shorter histories h', and the rows of some histories h that end in them.
+        """Divide the picking into tasks, and yield a pair for each task.
 
-        Histories with the same h' go into the same task, so that its followers are ranked once and stay in the cache.
+        The pair is a block of shorter histories h', and the rows of some histories h whose h' is in that block.
+        Histories are sorted by h' before they are divided. The followers of one h' are then ranked once for many
+        histories, and stay in the cache.
         """
         below = self._below
         is_seen = np.diff(self._seen.starts) > 0
@@ -188,7 +198,8 @@ class Picking:
     def _histories(self, rows: Integers, rank: Integers, first_row: int) -> CandidateHistories:
         """Return what the kernel needs to know about the histories in `rows`.
 
-        `rank` has the index among the candidates of each row of the order below, from `first_row` on.
+        The candidates are rows of the order below, from `first_row` on, with each history's followers sorted by falling
+        probability. Item i of `rank` is the index among the candidates of the row `first_row + i`.
         """
         below, seen, order = self._below, self._seen, self._order
         first, stop = (gather(below.listed.starts, self._shorter(rows) + k).astype(np.int64) for k in (0, 1))

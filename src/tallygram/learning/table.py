@@ -99,9 +99,10 @@ def seen_ngrams(counts: CountTrie, text: WordIds) -> Iterator[ListedOrder]:
 
 
 def _rows_after(trie: Trie, order: int, shorter: Integers, text: WordIds) -> Integers:
-    """Return the row of the n-gram of this order that ends at each position of the text, or -1 if there is none.
+    """Return the row of the n-gram of this order that ends at each position of the text, or -1 if none.
 
-    `shorter` is the same for the order below. This does one step of `Trie.rows_along`, on all threads.
+    `shorter` has the row of the n-gram that is one word shorter and ends at each position. Each of those n-grams is
+    extended by the next word of the text, on all threads.
     """
     by_block = parallel.run(lambda block: trie.follow(order, shorter[block], text[1:][block]), blocks(len(text) - 1))
     return np.concatenate([np.full(1, -1, by_block[0].dtype), *by_block])

@@ -12,10 +12,11 @@ def find_entries(
     const int32_t[:] words, int64_t first_row, const int64_t[:, ::1] spans, int64_t vocabulary_size, int64_t pages,
     int64_t[::1] homes, uint32_t[::1] entries
 ):
-    """Write the home slot and the entry of each indexed row into `homes` and `entries`, in the order of the rows.
+    """Write the home slot and the entry of each indexed row into `homes` and `entries`, in row order.
 
-    `words` holds the last words of the rows from `first_row` on. Each of `spans` is the first row and the end of one
-    indexed history. Only the rows that are both in a span and in `words` get an entry.
+    `words` holds the last words of the rows from `first_row` on. `spans` has a pair (start, stop) for each indexed
+    history, which gives the rows of that history's followers. A row gets an entry only if it lies in a span and `words`
+    covers it.
     """
     cdef OrderRows level
     cdef Py_ssize_t i, at = 0
@@ -36,9 +37,10 @@ def group_entries(
     const int64_t[::1] homes, const uint32_t[::1] entries, int64_t first_slot, int64_t end_slot, int64_t section_slots,
     int64_t[::1] starts, int64_t[::1] homes_out, uint32_t[::1] entries_out
 ):
-    """Sort entries by the section that holds their home, keeping their order, and fill in where each section starts.
+    """Copy the homes and entries to `homes_out` and `entries_out`, sorted stably by section.
 
-    `starts` must hold zeros. Entries whose home is not between the two slots are left out.
+    An entry belongs to the section that holds its home slot. Entries whose home is not in `range(first_slot, end_slot)`
+    are left out. `starts` must hold zeros, and is filled with the position at which each section starts in the outputs.
     """
     cdef Py_ssize_t i, at, sections = starts.shape[0] - 1
     cdef uint32_t section_pages = section_slots // PAGE_SLOTS  # A division of 32 bits is the quicker one.

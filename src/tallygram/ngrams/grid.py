@@ -35,7 +35,11 @@ class Grid(NamedTuple):
 
 
 def grids_of(trie: Trie) -> list[Grid]:
-    """Return a grid for each order from the bigrams up, until one is too large, too sparse or damaged to have one."""
+    """Return a grid for each order from the bigrams up.
+
+    The list stops before the first order that is too large, too sparse or damaged. It is empty if the commonest words
+    cover too few of the rows.
+    """
     sizes = trie.sizes
     orders = []
     for order, (histories, rows) in enumerate(pairwise(sizes), 2):

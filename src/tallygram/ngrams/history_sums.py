@@ -26,7 +26,7 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class HistoryBlock:
-    """A block of histories, with what the order below says about them."""
+    """A block of histories h, with the probabilities that their shorter histories h' give."""
 
     order: int  # The order of their followers.
     segments: Segments  # The histories, and the rows of their followers.

@@ -27,16 +27,21 @@ _BLOCKS_PER_THREAD = 2  # For each thread, the entries of this many blocks wait 
 
 
 def indexed_spans(starts: Integers) -> Integers:
-    """Return the *span*, which is the first row and the end, of each history that has enough followers to be indexed.
+    """Return the *span* of each history that has enough followers to be indexed.
 
-    `starts` says where the followers of some consecutive histories start, and then where the last one's end.
+    A span is a pair (start, stop) that gives the rows of the history's followers, and the result has shape (histories,
+    2). `starts` holds the row of the first follower of each of some consecutive histories. Its extra last item is the
+    row at which the last history's followers end.
     """
     frequent = np.flatnonzero(np.diff(starts) > INDEX_THRESHOLD)
     return np.column_stack([starts[frequent], starts[frequent + 1]]).astype(np.int64)
 
 
 def spans_of(trie: Trie) -> list[Integers]:
-    """Return the first row and the end of each indexed history's followers, for each order from the bigrams up."""
+    """Return the `indexed_spans` of each order, from the bigrams up.
+
+    A span is a pair (start, stop) that gives the rows of one indexed history's followers.
+    """
 
     def of_order(starts: Column) -> Integers:
         found = parallel.run(lambda block: indexed_spans(starts[block.start : block.stop + 1]), blocks(len(starts)))
@@ -107,13 +112,16 @@ class IndexBuilder:
         self._span_blocks = np.split(spans, np.flatnonzero(is_cut) + 1)
 
     def windows(self, store: Store) -> list[slice]:
-        """Cut the slots into windows that each fit half of the working memory. Each costs a pass over the rows."""
+        """Cut the index's slots into windows, each of which fits in half of the working memory.
+
+        Filling each window takes one pass over the indexed rows.
+        """
         step = max(1, store.working_bytes // 2 // _PAGE_BYTES) * INDEX_PAGE
         slots = self.pages * INDEX_PAGE
         return [slice(first, min(first + step, slots)) for first in range(0, slots, step)]
 
     def fill(self, window: Slots, first_slot: int) -> None:
-        """Fill an array of zeros with the slots of the index from `first_slot` on."""
+        """Fill `window`, an array of zeros, with the part of the index that starts at `first_slot`."""
         threads = parallel.thread_count()
         section_slots = -(-len(window) // INDEX_PAGE // threads) * INDEX_PAGE
         sections = range(first_slot, first_slot + len(window), section_slots)

@@ -153,7 +153,7 @@ class Layout(ABC):
 
 
 class HasRows(Protocol):
-    """A layout or a set of counts, as far as the memory budget needs to know it."""
+    """The attributes of a layout or of a set of counts that are needed to work out its memory."""
 
     @property
     def vocabulary(self) -> Vocabulary: ...

@@ -62,7 +62,7 @@ def reversed_orders(trie: Trie, ranked_words: WordIds, store: Store) -> Iterator
 
 
 def _by_first_word(first_rows: Integers, ranked_words: WordIds) -> tuple[Column, Column]:
-    """Return an order's row numbers, sorted by the rank of each n-gram's first word, and that rank for each.
+    """Sort an order's rows by the rank of their first word, and return their row numbers and those ranks.
 
     `first_rows` is the order's `Trie.first_rows`. Both results are computed columns, which take little memory.
     """
@@ -73,7 +73,10 @@ def _by_first_word(first_rows: Integers, ranked_words: WordIds) -> tuple[Column,
 
 
 def _sorted_by_parent(items: list[Column], children: Integers, store: Store) -> tuple[Integers, WordIds]:
-    """Sort rows stably by their parents, and return their forward row numbers and first words in the new order.
+    """Sort rows stably by their parents, and return two arrays in the new order.
+
+    The first array holds the number that each row has in the original trie, which is called its *forward* row number.
+    The second holds the rank of each row's first word.
 
     `items` is three columns: each row's parent, the rank of its first word, and its forward row number. `children` says
     where each parent's children start. The parents are taken in windows whose children fit in memory.

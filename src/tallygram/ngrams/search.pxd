@@ -66,7 +66,11 @@ cdef inline int set_array(Array* out, array, str kinds) except -1:
 
 
 cdef inline uint32_t place_mask(int64_t vocabulary_size) noexcept nogil:
-    """Return a mask of the fewest low bits that can hold any place, which is at most the size of the vocabulary."""
+    """Return the mask of the low bits in which a slot of the hash index stores a place.
+
+    In this file, a *place* is a row's position among its history's followers, counted from 1. It is at most the size of
+    the vocabulary, so the mask has just enough bits for that number.
+    """
     cdef uint32_t mask = 1
     while mask < vocabulary_size:
         mask = 2 * mask + 1
@@ -137,13 +141,18 @@ cdef inline uint64_t follower_hash(int64_t first_row, int32_t word) noexcept nog
 
 
 cdef inline uint64_t home_slot(const OrderRows* level, uint64_t hash) noexcept nogil:
-    """Return the slot at which a hash is first sought. Bits 22 to 53 choose the page, and the top ten the slot in it.
+    """Return the slot of the index at which the search for a hash starts.
+
+    Bits 22 to 53 of the hash choose the page, and its top ten bits choose the slot within that page.
     """
     return (hash >> 22 & 0xFFFFFFFFULL) * level.index_pages // 0x100000000ULL * PAGE_SLOTS + (hash >> 54)
 
 
 cdef inline uint32_t fingerprint(const OrderRows* level, uint64_t hash) noexcept nogil:
-    """Return the low bits of a hash, moved into the bits of a slot that a place does not use."""
+    """Return the fingerprint that the index stores for a hash.
+
+    It is made of low bits of the hash, which are shifted up into the bits of a slot that are outside `place_mask`.
+    """
     return <uint32_t>(hash << 10) & ~level.place_mask
 
 
@@ -153,9 +162,10 @@ cdef inline uint64_t next_slot(uint64_t slot) noexcept nogil:
 
 
 cdef inline int64_t indexed_place(const OrderRows* level, uint64_t slot, uint32_t wanted) noexcept nogil:
-    """Search the index from `slot` on for the fingerprint `wanted`, and return the place that is stored with it.
+    """Search the index from `slot` on for the fingerprint `wanted`, and return the place stored with it.
 
-    Returns 0 if the word is surely absent. Any other place is only likely, so the caller must check that row's word.
+    The place is the word's position among its history's followers, counted from 1. Returns 0 if the word is surely
+    absent. Any other result may be wrong, so the caller must check the word of the row at that position.
     """
     cdef uint64_t ends, first
     cdef int tried = 0, steps
@@ -216,10 +226,12 @@ cdef inline Lanes find_in_grid(
 cdef inline Lanes find_rows(
     orders_t orders, Lanes sought, const int64_t* histories, const int32_t* words, int64_t* rows
 ) noexcept nogil:
-    """Search for words[i] after histories[i], for each lane i of `sought`. Return the lanes that find a row.
+    """Search for words[i] after histories[i], for each lane i of `sought`.
 
-    Each row that is found goes into rows[i]. The lanes with long spans are `indexed`, and use the hash index. The
-    others are `bisected`, and are also `wide` for as long as they need more than one call of `quartered`.
+    Returns the lanes that find a row. Each row that is found goes into rows[i]. A lane whose history has many followers
+    uses the hash index, and is in the set `indexed`. The other lanes use a binary search, and are in the set
+    `bisected`. Such a lane is also in `wide` while it has too many rows left for one call of `quartered` to finish the
+    search.
     """
     cdef Followers spans[LANES]
     cdef uint64_t homes[LANES]

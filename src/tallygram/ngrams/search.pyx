@@ -58,11 +58,13 @@ def follow_sorted(
     const int32_t[::1] level_words, const row_t[::1] level_starts, int64_t[::1] rows, const int32_t[::1] words,
     int64_t most_passed
 ):
-    """Replace each history in `rows` by the row of words[i] after it, or by -1. The n-grams must be sorted.
+    """Replace each history rows[i] by the row of words[i] after that history, or by -1.
 
-    Most n-grams are then at the row last found or the next one, which takes no search. The loop stops early once it has
-    moved past `most_passed` histories and rows of the trie, so that the caller can release their pages. Returns how
-    many n-grams are done.
+    The n-grams must be sorted. Most of them are then at the row that was last found or at the next row, so they need no
+    search.
+
+    The loop stops early once it has moved past a total of `most_passed` histories and rows of the trie, so that the
+    caller can release the mapped pages that were read. Returns the number of items of `rows` that were handled.
     """
     cdef Py_ssize_t i = 0, size = rows.shape[0]
     cdef int64_t history, first, count, half, row = 0, last_history = NO_ROW, limit = NO_ROW

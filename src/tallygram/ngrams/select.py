@@ -51,7 +51,10 @@ def kept_rows(orders: Sequence[TrieRows], order: int, keeps: Sequence[Mask]) -> 
         return TrieRows(gather(new_ids, gather(rows.word[block], kept)), log_prob=log_probs)
 
     def with_followers(block: Segments) -> tuple[TrieRows, int]:
-        """Return a block's kept histories, with `children` counted from 0, and how many kept followers they have."""
+        """Return a block's kept histories, and the total number of their kept followers.
+
+        The `children` of the returned rows are counted from the block's first kept follower.
+        """
         kept = np.flatnonzero(keep[block.histories])
         keep_followers = keeps[order][block.rows]
         kept_before = np.zeros(len(keep_followers) + 1, np.int64)

@@ -125,10 +125,10 @@ class RangeWriter(ABC):
                 builder.fill(window, slots.start)
 
     def hold_unfinished(self, order: int, rows: TrieRows) -> TrieRows:
-        """Take all the rows of an order whose back-off weights are not known yet, and return the rows to keep instead.
+        """Offer the writer all the rows of an order whose back-off weights are not known yet.
 
-        A writer may move the rows into its own arrays to save memory. The caller must still write them once they have
-        their weights.
+        The writer may move the rows into its own arrays to save memory, so the caller should keep the returned rows in
+        place of `rows`. The caller must still write the rows once they have their weights.
         """
         return rows
 
@@ -170,7 +170,10 @@ class _ArrayWriter(RangeWriter):
         self._lock = threading.Lock()
 
     def array(self, name: str) -> NDArray[Any]:
-        """Return the named array. It is made on first use, when earlier orders have given their memory back."""
+        """Return the named array, allocating it on first use.
+
+        By that time, the work on the earlier orders has freed its memory.
+        """
         with self._lock:
             if name not in self._made:
                 dtype, (length,) = self.shapes[name]
@@ -182,7 +185,11 @@ class _ArrayWriter(RangeWriter):
 
     @contextmanager
     def filling(self, name: str, first: int, length: int) -> Iterator[NDArray[Any]]:
-        """Yield the range itself if its array is in memory, which saves a copy, and otherwise a temporary array."""
+        """Yield an array for the caller to fill, which then becomes that range of the named array.
+
+        If the named array is in memory, this yields a view of it, which saves a copy. Otherwise it yields a temporary
+        array.
+        """
         if is_in_memory(array := self.array(name)):
             yield array[first : first + length]
         else:

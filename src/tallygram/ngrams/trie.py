@@ -84,9 +84,10 @@ class Trie:
         return [len(words) for words in self.words]
 
     def starts(self, order: int) -> Column:
-        """Return where the followers of each history start among the rows of `order`, and then where the last end.
+        """Return the row in `order` at which the followers of each history start.
 
-        The unigrams all follow one history, the empty one.
+        An extra last item is the row at which the last history's followers end. The unigrams all follow one history,
+        the empty one.
         """
         return self.children[order - 2] if order > 1 else np.array([0, len(self.words[0])])
 
@@ -157,7 +158,11 @@ class Trie:
         return self.indexes[order - 2] if 2 <= order < len(self.indexes) + 2 else None
 
     def find(self, ngrams: Iterable[WordIds]) -> Integers:
-        """Return the row of each n-gram, or -1. `ngrams` gives all their first words, then their second, and so on."""
+        """Return the row of each of some n-grams, or -1 where the trie lacks the n-gram.
+
+        `ngrams` yields one array for each word position: first the first word of every n-gram, then the second word of
+        every n-gram, and so on.
+        """
         first, *others = ngrams
         rows: Integers = np.ascontiguousarray(first)
         for order, words in enumerate(others, 2):
@@ -167,8 +172,8 @@ class Trie:
     def find_sorted(self, ngrams: Iterable[WordIds]) -> Integers:
         """Return the row of each of some sorted n-grams, or -1, in one pass through the trie's columns.
 
-        `ngrams` gives all their first words, then their second, and so on. Those arrays and the trie's columns must be
-        contiguous.
+        `ngrams` yields one array for each word position: first the first word of every n-gram, then the second word of
+        every n-gram, and so on. Those arrays and the trie's columns must be contiguous.
         """
         first, *others = ngrams
         rows = first.astype(np.int64)

@@ -116,7 +116,10 @@ def _parse(reading: CountReading, scratch: Scratch, budget: Budget, path: str | 
 
 
 def _batches(parsed: Iterator[Rows]) -> Iterator[ParsedRows]:
-    """Collect about BATCH_BYTES of parsed rows at a time, and yield them as one record for each order among them."""
+    """Regroup parsed rows into batches of about BATCH_BYTES, and yield each batch as `ParsedRows`.
+
+    A batch that has n-grams of several orders gives one `ParsedRows` for each order.
+    """
     for first in parsed:  # The inner loop takes the rest of each batch from the same iterator.
         by_order: dict[int, list[Rows]] = {}
         size = 0

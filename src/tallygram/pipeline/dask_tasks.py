@@ -52,7 +52,7 @@ class _Parcel:
         return _Parcel, (self._pickled,)
 
     def __call__(self, item: Any) -> Any:
-        """Call the function on the item. The worker's first task unpickles the function for all the others."""
+        """Call the function on the item. Only the first call on each worker unpickles the function."""
         with self._lock:
             if self._work is None:
                 self._work = pickle.loads(self._pickled.data)
@@ -60,7 +60,10 @@ class _Parcel:
 
 
 def _deliver(parcel: _Parcel) -> _Parcel:
-    """Return the parcel. As a task's result it can be fetched by other workers, and is made again if it is lost."""
+    """Return the parcel unchanged. This is run as a task, so that the parcel becomes a task's result.
+
+    Other workers can fetch such a result, and Dask makes it again if it is lost.
+    """
     return parcel
 
 
@@ -143,7 +146,10 @@ class DaskTasks:
                 parcel.release()
 
     def _send_if_large(self, work: Callable[[Any], Any]) -> Any:
-        """Send a large function to the cluster once, and return the future of its `_Parcel`. Otherwise return None."""
+        """Send `work` to the cluster as a `_Parcel` if it is large when pickled, and return the future.
+
+        Return None if `work` is small enough to send with every task.
+        """
         from distributed.protocol.pickle import dumps
 
         with self._explaining_failure(), warnings.catch_warnings():

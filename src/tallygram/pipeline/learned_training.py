@@ -1,4 +1,7 @@
-"""Learned smoothing within a memory budget. The method holds the text and all its n-grams in memory at once."""
+"""Training with learned smoothing.
+
+The text and all its n-grams are held in memory, so a corpus that is too large for the memory budget is refused.
+"""
 
 from dataclasses import replace
 

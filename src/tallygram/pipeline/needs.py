@@ -38,10 +38,10 @@ def held_bytes(recipe: Recipe, corpus: Corpus, has_remote_client: bool) -> dict[
 
 
 def source_bytes(corpus: Corpus, has_remote_client: bool = False) -> int:
-    """Return the bytes that reading this corpus takes beyond those for one local file of plain text.
+    """Return the extra bytes that reading this corpus takes, compared with one local file of plain text.
 
-    They are for the libraries that its formats and URLs need, and for its list of files. `has_remote_client` says that
-    the budget already holds the libraries for URLs.
+    The extra bytes hold the corpus's list of files, and the libraries that its formats and URLs need.
+    `has_remote_client` says that the budget already includes the libraries for URLs.
     """
     forms: set[Form | None] = set()
     if corpus.decoding.field and corpus.paths:
@@ -88,7 +88,11 @@ def largest_stage(recipe: Recipe, tokens: int, tuning_tokens: int) -> tuple[int,
 
 
 def unshardable_bytes(counts: CountTrie, estimation: Estimation, dev: HeldOutText | None) -> tuple[int, str]:
-    """Return the bytes that estimating from these counts cannot move to scratch files, and their name for an error."""
+    """Return the bytes that must stay in memory to estimate a model from these counts, and a label.
+
+    The bytes are for sampling, pruning to a size and tuning, none of which can use scratch files. The label names
+    whichever of those apply, for an error message.
+    """
     method = estimation.method
     rows = sum(counts.trie.sizes)
     sizes: dict[str, int] = {}
@@ -104,10 +108,10 @@ def unshardable_bytes(counts: CountTrie, estimation: Estimation, dev: HeldOutTex
 
 
 def budget_for(recipe: Recipe, corpus: Corpus, budget: Budget) -> Budget:
-    """Return the budget with everything that the run holds from start to end reserved.
+    """Return a copy of the budget that reserves the memory which the run holds from start to end.
 
-    The result also records the most that a later stage could need for a text of any size. If the budget proves too
-    small, its error then advises one that is enough for the whole run.
+    The copy also records the most memory that a later stage could need, for a text of any size. If the budget proves
+    too small, the error can then advise a size that is enough for the whole run.
     """
     later, _ = largest_stage(recipe, sys.maxsize, _most_tuning_tokens(recipe, sys.maxsize))
     held = held_bytes(recipe, corpus, budget.has_remote_client)

@@ -125,9 +125,11 @@ class BudgetedRunner(Runner, ABC):
         """
 
     def _divide(self, room: int, threads: int, words: int, wanted_bytes: int) -> int:
-        """Divide the `room` of a process among its tasks, and return the bytes that one task may use for n-grams.
+        """Choose how many tasks a process runs at once, and return the bytes that each may use for n-grams.
 
-        Each task also has columns with a row for every word. Those may take at most half of the task's memory.
+        The tasks divide `room` bytes equally. Each task also needs columns with a row for every word. Fewer tasks than
+        `threads` are run if those columns would otherwise take over half of a task's memory, or would leave it less
+        than `wanted_bytes`.
         """
         word_bytes = task_word_bytes(words)
         least_task_bytes = word_bytes + max(1, word_bytes, wanted_bytes)
@@ -138,7 +140,10 @@ class BudgetedRunner(Runner, ABC):
 
 @dataclass(frozen=True)
 class _Team:
-    """The threads that share one large task, where a small task for each thread would not fit or would be slow."""
+    """A way to run a few large tasks at once, with several threads for each task.
+
+    It is used where one small task on every thread would not fit in memory or would be slow.
+    """
 
     tasks: int  # The number of tasks that may run at once in one process.
     threads: int  # The number of threads that each of them gets.
@@ -151,7 +156,10 @@ class _Team:
         return result
 
     def run_on_worker(self, work: Callable[[Item], Result], item: Item) -> Result:
-        """Wait for a turn, since Dask starts a task on every thread of a worker, and then call `run`."""
+        """Call `run` once fewer than `tasks` other tasks are running on this worker.
+
+        The wait is needed because Dask starts a task on every thread of a worker.
+        """
         with _worker_turns.setdefault(self, threading.Semaphore(self.tasks)):
             return self.run(work, item)
 
@@ -217,7 +225,11 @@ class DaskRunner(ClusterRunner, BudgetedRunner):
 
     @contextmanager
     def _explaining_small_workers(self) -> Iterator[None]:
-        """Reword the error of a worker's budget, which would advise a size for one worker as if it were for all."""
+        """Turn the InputError of a worker's budget into a UsageError that says the workers have too little.
+
+        The original error would advise a memory size that suits one worker. The user's budget, however, is divided
+        among all the workers and this process.
+        """
         try:
             yield
         except InputError:

@@ -66,7 +66,10 @@ class Scratch:
     def paths(
         self, kind: type, key_prefix: Iterable[object], items: Iterable[object], key_suffix: Iterable[object] = ()
     ) -> list[str]:
-        """Return the path of a record for each of the items. Its key is `key_prefix`, the item and `key_suffix`."""
+        """Return the paths of several records of the class `kind`, one for each of the items.
+
+        A record's key consists of `key_prefix`, then the item, and then `key_suffix`.
+        """
         start = self._path(kind, key_prefix)
         end = "".join(f"-{each}" for each in key_suffix)
         return [f"{start}-{item}{end}" for item in items]
@@ -114,6 +117,10 @@ class Scratch:
             return ArrayFile.parse(map_file(file), f"the scratch file {path}")
 
     def _remove_if(self, is_unwanted: Callable[[str], bool]) -> None:
-        """Delete each file whose name starts with a class name for which `is_unwanted` returns true."""
+        """Delete the files of the unwanted record classes.
+
+        `is_unwanted` is called with the start of each file's name, up to the first hyphen. For a record, that is the
+        name of its class.
+        """
         unwanted = [path for path in self.folder.iterdir() if is_unwanted(path.name.partition("-")[0])]
         parallel.run(lambda path: path.unlink(missing_ok=True), unwanted)  # Freeing a file's cached pages takes time.

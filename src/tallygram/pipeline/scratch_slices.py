@@ -54,7 +54,10 @@ def read_columns(paths: list[str], columns: Sequence[ColumnSlices]) -> list[Byte
 
 @dataclass(frozen=True)
 class ArrayOffsets:
-    """A scratch file that holds where the arrays of some `GroupedFiles` start. That is too large to send with tasks."""
+    """A scratch file that holds the byte offset of each array in each file of a `GroupedFiles`.
+
+    The offsets are saved because there are too many to send with every task.
+    """
 
     offsets: Integers  # One row for each file: the byte offset of `starts`, and then the offset of each column.
 
@@ -77,7 +80,11 @@ class GroupedFiles:
     def of(
         cls, scratch: Scratch, kind: type, columns: Sequence[str], keys: Sequence[object], *key_prefix: object
     ) -> "GroupedFiles":
-        """Find the named columns in each file. There must be at least one file, and all must have been written."""
+        """Return a `GroupedFiles` that reads the named columns of some records of the class `kind`.
+
+        Each record's key is `key_prefix` followed by one of the `keys`. There must be at least one record, and all must
+        have been written. The columns' byte offsets are looked up now, and saved as `ArrayOffsets`.
+        """
         offsets = []
         for key in keys:
             found = scratch.offsets(kind, *key_prefix, key)
@@ -89,7 +96,7 @@ class GroupedFiles:
         return files
 
     def read(self, group: int) -> list[NDArray[Any]]:
-        """Return each column's rows of one group, from all the files in turn."""
+        """Return an array for each column, with the group's rows from all the files joined end to end."""
         paths = self.scratch.paths(self.kind, self.key_prefix, self.keys)
         files = np.arange(len(paths))
         starts_offsets, *column_offsets = self.scratch.read(ArrayOffsets, self.name).offsets.T

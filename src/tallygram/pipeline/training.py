@@ -72,7 +72,11 @@ def train_model(corpus: Corpus, recipe: Recipe, resources: Resources, output: Mo
 
 
 def _suffixes_worth_keeping(source: SmoothableCounts, recipe: Recipe, output: ModelOutput | None) -> list[Integers]:
-    """Return the suffixes that counting found, if the output's writer needs them and the model keeps every row."""
+    """Return a column for each order with the row of each n-gram's suffix, or else an empty list.
+
+    Counting in memory has already found these columns. They are returned only if the output's writer needs them, and if
+    no cut-off or size limit will drop rows from the model.
+    """
     if (
         output
         and output.needs_suffixes
@@ -145,7 +149,8 @@ def _count(corpus: Corpus, recipe: Recipe, resources: Resources, stack: ExitStac
 def _reads_into_memory(encoder: Encoder, recipe: Recipe) -> bool:
     """Read the text into the encoder, and say whether it can be both counted and smoothed in memory.
 
-    Reading stops early once the text so far is too long to sort, even if it had no distinct n-grams at all.
+    Reading stops early, with the answer False, once sorting the tokens read so far would not fit. That check leaves out
+    the memory for the distinct n-grams, whose number is not known yet.
     """
     free = encoder.budget.free(parallel.thread_count())
     listed = word_list_bytes(recipe)

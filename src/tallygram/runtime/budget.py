@@ -82,7 +82,9 @@ class Budget:
         return replace(self, held=self.held + size)
 
     def reserving_spellings(self, text_bytes: int) -> "Budget":
-        """Return a copy of this budget that holds a vocabulary's spellings, which are `text_bytes` long in all.
+        """Return a copy of this budget with memory taken for a vocabulary's spellings.
+
+        `text_bytes` is the total length of the spellings.
 
         If the spellings take over a tenth of the budget, an error about the budget will name them.
         """
@@ -91,11 +93,14 @@ class Budget:
         return replace(self.reserving(size), held_by=" and ".join(filter(None, [self.held_by, named])))
 
     def free(self, threads: int) -> int:
-        """Return the bytes left after the interpreter, the threads and what is held. The result may be negative."""
+        """Return the bytes left after subtracting the interpreter, the threads and the memory already taken.
+
+        The result may be negative.
+        """
         return self.total - INTERPRETER_BYTES - threads * THREAD_BYTES - self.held
 
     def fits(self, size: int, threads: int) -> bool:
-        """Say whether taking `size` more bytes would still leave the least room that work on n-grams needs."""
+        """Say whether taking `size` more bytes would still leave LEAST_ROOM, the minimum for work on n-grams."""
         return size + LEAST_ROOM <= self.free(threads)
 
     def room(self, words: int, threads: int, needed: int = 0, purpose: str = "") -> int:

@@ -1,8 +1,9 @@
 """Finding the n lowest of very many numbers, in memory that does not grow with how many there are.
 
-Floating-point numbers can be mapped to unsigned integers that sort in the same way. One pass over the numbers then
-counts how many have each value of the top 16 bits, which shows those bits of the n-th lowest. The next pass finds the
-next 16 bits, and so on.
+The method is radix selection. Each floating-point number is mapped to an unsigned integer that sorts in the same way,
+and that integer is read as 16-bit *digits*. The first pass over the numbers makes a histogram of their top digit, which
+reveals the top digit of the n-th lowest number. The next pass looks only at the numbers with that top digit and finds
+the second digit, and so on.
 """
 
 import math
@@ -32,7 +33,11 @@ class Cut:
     ties: int = sys.maxsize
 
     def below(self, scores: NDArray[np.floating[Any]]) -> Mask:
-        """Say which of the next numbers are below the cut. This uses up ties, so give each number once, in order."""
+        """Return a mask of the scores that are below the cut.
+
+        Each score that equals `self.score` and is put below the cut reduces `ties` by one. So the caller must pass each
+        score only once, and in order.
+        """
         scores = _comparable(scores)
         is_below: Mask = scores < self.score
         tied = np.flatnonzero(scores == self.score)[: self.ties]
@@ -44,7 +49,10 @@ class Cut:
 def cut_after(
     read_blocks: Callable[[], Iterable[NDArray[np.floating[Any]]]], wanted: int, dtype: type[np.floating[Any]]
 ) -> Cut:
-    """Return the cut that has the `wanted` lowest numbers below it. Each call of `read_blocks` yields them all."""
+    """Return the cut that has the `wanted` lowest numbers below it.
+
+    `read_blocks` is called once for each pass, and must yield all the numbers, in blocks, every time.
+    """
     if not wanted:
         return Cut(-math.inf, 0)
     bits = 8 * np.dtype(dtype).itemsize
@@ -68,7 +76,10 @@ def _comparable(scores: NDArray[np.floating[Any]]) -> NDArray[np.floating[Any]]:
 
 
 def _count_digits(higher_digits: int, shift: int, scores: NDArray[np.floating[Any]]) -> Integers:
-    """Count each value of the digit at `shift`, among the numbers whose higher digits are the given ones."""
+    """Return a histogram of the 16-bit digit that starts at bit `shift` of each score's sortable integer.
+
+    A score is counted only if its bits above that digit equal `higher_digits`.
+    """
     size = scores.itemsize
     signed = _comparable(scores).view(f"i{size}")
     # Flipping the sign bit of a positive number, and every bit of a negative one, makes the bits sort like the numbers.

@@ -22,7 +22,10 @@ ctypedef struct KeyTable:
 
 
 cdef inline int set_table(KeyTable* table, slots, int64_t most_tried) except -1:
-    """Point the table at an array of slots, which the caller keeps alive. A search tries about `most_tried` at most."""
+    """Point the table at an array of slots, which the caller must keep alive.
+
+    A search of the table gives up after trying about `most_tried` slots.
+    """
     table.data, table.stride, table.slots = <uint8_t*><size_t>slots.ctypes.data, slots.itemsize, len(slots)
     table.reciprocal = 0xFFFFFFFFFFFFFFFFULL // table.slots
     # The extra tries are for the last slots of the table, which are tried one by one.
@@ -89,7 +92,9 @@ cdef inline int64_t search(const KeyTable* table, uint64_t key, uint64_t slot) n
 
 
 cdef inline void search_all(KeyTable table, Py_ssize_t count, const uint64_t* keys, uint64_t* slots) noexcept nogil:
-    """For each of `count` keys, write to `slots` the first slot from its home on that holds the key or is empty.
+    """Search for `count` keys, and write to `slots` the slot at which each search ends.
+
+    A search starts at the key's home slot, and ends at the first slot that holds the key or is empty.
 
     The searches advance in rounds. A search that is not done after one try waits for the next round, while its memory
     is fetched. `count` must not exceed MOST_SEARCHES.

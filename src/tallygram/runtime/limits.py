@@ -38,10 +38,11 @@ def _memory_limit_files(root: Path) -> list[Path]:
 
 
 def make_room_for_files(open_descriptor: int) -> None:
-    """Double this process's limit on open files, as far as it may, once half of that limit is used.
+    """Double this process's limit on open files, up to the hard limit, once half of it is in use.
 
-    Every mapped file stays open, and macOS starts a process with a limit of only 256. The system gives out the lowest
-    free descriptor, so the number of a copy of `open_descriptor` shows about how many are in use.
+    Every mapped file stays open, and macOS starts a process with a limit of only 256. To estimate how many files are
+    open, this function duplicates `open_descriptor` and looks at the new descriptor's number. That works because the
+    system always gives out the lowest free number.
     """
     if sys.platform == "win32":
         return

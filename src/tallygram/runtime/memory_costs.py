@@ -83,7 +83,10 @@ def vocabulary_bytes(words: int, text_bytes: Size) -> Size:
 
 
 def task_word_bytes(words: int) -> int:
-    """Return the bytes that one task on a shard takes for a vocabulary of this size, whatever its n-grams."""
+    """Return the bytes that a task on one shard needs for a vocabulary of `words` words.
+
+    This cost does not depend on how many n-grams the shard has.
+    """
     return _TASK_WORD_BYTES * words
 
 
@@ -116,8 +119,9 @@ _LEAST_TEXT_BYTES_PER_TOKEN = 2
 def counting_bytes(tokens: int, rows: Sequence[int], vocabulary_size: int) -> int:
     """Return the bytes for counting a text in memory, including the text itself.
 
-    `rows[k]` is the total number of rows in the orders 2 to k + 1, so `rows[0]` is 0. While an order is sorted, each
-    token has two copies of its row number and of the words before it, and the lower orders are finished.
+    `rows[k]` is the total number of rows in the orders 2 to k + 1, so `rows[0]` is 0. The result is the peak over the
+    sorts of all the orders. During one order's sort, memory holds the finished lower orders and, for each token, two
+    copies of its row number and of the words before it.
     """
     id_bytes, row_bytes = id_type(vocabulary_size).itemsize, np.dtype(integer_type(tokens)).itemsize
     order = len(rows)
@@ -181,17 +185,26 @@ BUDGET_BYTES_PER_CHUNK_TOKEN = 32 * _COLUMN
 
 
 def shard_token_bytes(order: int, key_bytes: int) -> int:
-    """Return the bytes for counting one token of a shard: its id and history, and two orders' keys and columns."""
+    """Return the bytes of memory that each token of a shard takes while the shard is counted.
+
+    They hold the word ids of the token and its history, plus a key and the columns for each of the two orders that are
+    in memory at once.
+    """
     return _COLUMN * order + _ORDERS_AT_ONCE * (key_bytes + _SHARD_COLUMN_BYTES)
 
 
 def range_row_bytes(key_bytes: int) -> int:
-    """Return the bytes for merging a range of n-grams, for each row of the range's largest order."""
+    """Return the bytes per row that merging a range of n-grams takes.
+
+    Multiply the result by the number of rows in the range's largest order.
+    """
     return _ORDERS_AT_ONCE * (key_bytes + _RANGE_COLUMN_BYTES)
 
 
 def scratch_token_bytes(order: int, key_bytes: int) -> int:
-    """Return the bytes on disk for one token: its id, and a key and columns in each order from 2.
+    """Return the bytes of scratch disk space that each token of the text takes.
+
+    They hold the token's word id, plus a key and the columns for every order from 2 upwards.
 
     The token's window, which is the token with the words before it, is not included.
     """
@@ -220,7 +233,10 @@ def sorting_row_bytes(cells: int, sums_repeats: bool) -> int:
 
 
 def searched_row_bytes(row_number_bytes: int) -> int:
-    """Return the bytes for one row of an order that is being searched: its word, and a history's first row."""
+    """Return the bytes per row for holding one order in memory while it is searched.
+
+    Each row costs one word id, plus one row number that says where a history's followers start.
+    """
     return _COLUMN + row_number_bytes
 
 
@@ -240,7 +256,10 @@ _MOST_FEATURE_BLOCK_BYTES = 100 * _MB
 
 
 def clustering_bytes(bigrams: int, classes: int) -> int:
-    """Return the bytes for dividing the words into `classes` classes. The sentence markers add two more."""
+    """Return the bytes for clustering the words into `classes` classes.
+
+    The two sentence markers count as two further classes.
+    """
     return _CLUSTERED_BIGRAM_BYTES * bigrams + _CLASS_PAIR_BYTES * (classes + 2) ** 2
 
 

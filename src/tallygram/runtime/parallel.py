@@ -53,7 +53,10 @@ if hasattr(os, "register_at_fork"):
 
 
 def blocks(stop: int, start: int = 0, divisor: int = 1) -> list[slice]:
-    """Cut the rows from `start` to `stop` into slices of BLOCK_ROWS // divisor rows. Wide rows need a divisor."""
+    """Cut the rows from `start` to `stop` into slices of one block each.
+
+    A block has BLOCK_ROWS rows, divided by `divisor`. Give a divisor above 1 if each row takes much memory.
+    """
     size = max(1, BLOCK_ROWS // divisor)
     return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
 
@@ -223,9 +226,10 @@ def _run_from_queue(work: Callable[[Item], Result], items: Sequence[Item]) -> li
 
 
 def run_lanes(work: Callable[[int, Item], None], lanes: Sequence[Iterable[Item]]) -> None:
-    """Call `work(lane number, item)` for every item. A lane is a sequence of items that must be handled in order.
+    """Work through several sequences of items side by side on the pool's threads, each one in order.
 
-    Different lanes run side by side, on the pool's threads.
+    Each sequence in `lanes` is called a lane here, which is unrelated to the lanes of a search. `work` is called for
+    every item, with the index of the item's lane and the item itself.
     """
 
     def run_lane(lane: int) -> None:

@@ -7,7 +7,10 @@ Class = TypeVar("Class", bound=type)
 
 
 def shows_only(*names: str) -> Callable[[Class], Class]:
-    """Make `dir` of an instance, and so tab completion, list only these attributes. The reference lists the same."""
+    """Return a class decorator that makes `dir`, and so tab completion, list only these attributes.
+
+    It applies to instances of the class. The API reference documents the same attributes.
+    """
 
     def decorate(cls: Class) -> Class:
         setattr(cls, "__dir__", lambda self: list(names))  # noqa: B010 (mypy does not allow assigning to a method)

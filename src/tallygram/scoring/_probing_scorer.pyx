@@ -185,10 +185,12 @@ cdef class ProbingScorer(Scorer):
     ) noexcept nogil:
         """Score consecutive words, and return the sum of their log probabilities, as `Scorer.score_run` does.
 
-        This takes a window of words and searches one order at a time for all of them, so that their cache misses
-        overlap. Index 0 of each per-word array belongs to the word before the window, and `words` also has earlier
-        words at negative indexes. An n-gram that was not found gets the weight -0, as if no longer n-gram started with
-        it.
+        The words are taken in batches of up to WINDOW. Each order is searched for the whole batch before the next order
+        is, so that the cache misses overlap. In each per-word array the batch starts at index 1, and index 0 belongs to
+        the word before the batch. The array `words` also has earlier words at negative indexes.
+
+        An n-gram that was not found gets the log back-off weight -0, which is the flag for an n-gram that starts no
+        longer one.
         """
         cdef uint32_t all_words[MAX_ORDER + WINDOW + 1]
         cdef uint32_t* words = all_words + MAX_ORDER

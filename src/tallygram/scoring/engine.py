@@ -105,7 +105,10 @@ class Engine:
         require_spellings(self.scorer.vocabulary)
 
     def score_ids(self, ids: WordIds) -> tuple[Floats, Bytes]:
-        """Return each token's log probability and matched order. A long text goes in blocks, so that Ctrl-C can act."""
+        """Return two arrays: each token's log probability, and the length of the n-gram that matched it.
+
+        A long text is scored block by block, so that Ctrl-C can interrupt it.
+        """
         if len(ids) <= parallel.BLOCK_ROWS:
             return self.scorer.score_ids(ids)
         log_probs, orders = np.empty(len(ids)), np.empty(len(ids), np.uint8)

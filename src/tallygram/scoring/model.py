@@ -79,7 +79,7 @@ class Model(Queries, Closable):
     __slots__ = ("__weakref__", "_engine")
 
     def __init__(self, source: Engine | Scorer | StoredModel, inputs: Inputs | None = None) -> None:
-        """Wrap a stored model, a scorer or an engine. Users get their models from the verbs instead.
+        """Wrap a stored model, a scorer or an engine. Users call `train`, `load` or the like instead.
 
         Args:
             source: The object that holds the n-grams, or that answers queries about them.
@@ -631,7 +631,9 @@ class Model(Queries, Closable):
         return state
 
     def _sentence_bytes(self, sentence: Sentence) -> tuple[bytes, bool]:
-        """Return a sentence as tokenised bytes, and whether those are in the form of listed tokens.
+        """Return a sentence as tokenised bytes, and a flag that says how the tokens are separated.
+
+        The flag is `Block.listed`. If it is true, LIST_TOKEN_END separates the tokens, and otherwise white space does.
 
         The compiled `Queries` calls this method for the sentences that it cannot split itself.
         """
@@ -656,7 +658,11 @@ class Model(Queries, Closable):
         return self._engine.tokenizer.token(word).encode(errors="surrogatepass")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle only the name of a mapped file that is still in place, so that processes share its pages."""
+        """Pickle the model, as a reference to its file where that is possible.
+
+        If the model is memory-mapped and its file is still at the same path, the file is mapped again on unpickling, so
+        that processes share its pages. Any other model is pickled with all its data.
+        """
         stored, settings = self._engine.stored, self._engine.scorer.settings
         file = stored.file if isinstance(stored, Layout) else stored
         if file and file.mapped and file.mapped.is_in_place():

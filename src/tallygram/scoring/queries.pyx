@@ -74,7 +74,10 @@ cdef class Queries:
             self.piece_words = PieceWords(word_table, self.piece_words.pieces_of)
 
     def _let_go(self, refuse):
-        """Drop the scorer and the words. Every query then takes its slow path, where it calls `refuse` to raise."""
+        """Release the scorer and the word table, because the model is being closed.
+
+        Every later query then takes its slow path and calls `refuse`, which raises an error.
+        """
         self.scorer = _ClosedScorer(refuse)
         self.word_table, self.piece_words = WordTable(), None
         self.is_plain, self.line_of = False, refuse
@@ -371,7 +374,10 @@ cdef class Queries:
 
 
 class _ClosedScorer(Scorer):
-    """The scorer of a closed model. Making or checking a state asks for its hash, and so raises an error."""
+    """The scorer of a closed model, which makes any attempt to create or check a state fail.
+
+    Both of those call `content_hash`, which is replaced here by a function that raises an error.
+    """
 
     def __init__(self, refuse):
         self.content_hash = refuse

@@ -67,9 +67,10 @@ def save_model(stored: StoredModel, output: ModelOutput, resources: Resources, u
 
 @contextmanager
 def rows_to_save(stored: StoredModel, resources: Resources, compact: bool = False) -> Iterator[tuple[Layout, Store]]:
-    """Yield a model's checked rows in the plain or the compact layout, and a store for writing them.
+    """Give a `with` block the model's verified rows, and a store for the work of writing them.
 
-    The n-grams of a probing file are first recovered from their hashes. The threads stay open until the block ends.
+    The rows are in the compact layout if `compact` is true, and otherwise in the plain layout. The n-grams of a probing
+    file are first recovered from their hashes. The pool of threads stays open until the `with` block ends.
     """
     require_spellings(stored.vocabulary)
     if isinstance(stored, ProbingFile):

@@ -117,9 +117,10 @@ cdef class TrieScorer(Scorer):
     cdef inline Lanes extend(
         self, int length, Lanes sought, const int64_t* histories, int32_t* keys, int64_t* rows
     ) noexcept nogil:
-        """Search for each sought lane's key among the followers of its history, which is a row of order `length`.
+        """Find the n-gram that extends each lane's history by its key, for the lanes in the set `sought`.
 
-        Writes the rows that were found to `rows`, and returns the set of their lanes.
+        Each history is a row of order `length`, and its followers are searched for the key. Writes the rows that were
+        found to `rows`, and returns the set of the lanes that found one.
         """
         if not sought or not self.sizes[length]:
             return 0
@@ -266,8 +267,9 @@ cdef class TrieScorer(Scorer):
     ) noexcept nogil:
         """Write the state for a context, without the rows that cannot affect a later score.
 
-        The longest row is dropped for as long as it has no followers and has the same weight as an unseen history. That
-        lets more histories share one state. Unused cells are set to 0, so that states can be compared.
+        The row of the longest n-gram is dropped if it has no followers and its back-off weight equals that of an unseen
+        history. This is repeated until a row has to stay, so that more histories share one state. Unused cells are set
+        to 0, so that states can be compared.
         """
         cdef int k
         depth = min(depth, self.order - 1)

@@ -41,8 +41,10 @@ class Cutoffs:
     def kept_rows(self, level: Level, raw: Integers, words: WordIds, kept_histories: Mask, kept_words: Mask) -> Mask:
         """Return a mask of the rows that stay in a level above the unigrams.
 
-        `raw` and `words` give each row's raw count and last word. The masks of the kept histories and words matter only
-        with a word list. Without one, the history and the last word of a frequent n-gram are frequent enough to stay.
+        `raw` and `words` give each row's raw count and last word. A row stays if its raw count exceeds the cut-off. If
+        there is a list of words to keep, the row's history must also be in the mask `kept_histories`, and its last word
+        in `kept_words`. Without a list those masks are not read, because the history and the last word of a frequent
+        n-gram are always frequent enough to stay.
         """
         keep: Mask = raw > self.counts[level.order - 1]
         if self.words is not None:

@@ -63,7 +63,8 @@ def estimate_layout(
 ) -> PlainLayout:
     """Smooth the counts into the sink, or into the source's default sink, and return the model.
 
-    The model exceeds `max_ngrams` if its method cannot be pruned from the counts. The caller must then prune it.
+    Only some methods can apply `max_ngrams` by pruning the counts. With any other method the model may exceed that
+    limit, and the caller must then prune the finished model.
     """
     source, smoother = fit(source, estimation, dev)
     method, cutoffs = smoother.method, estimation.cutoffs
@@ -79,7 +80,10 @@ def estimate_layout(
 def estimate_from_counts(
     counts: CountTrie, estimation: Estimation, dev: HeldOutText | None = None, store: Store | None = None
 ) -> PlainLayout:
-    """Smooth counts that are held as one trie, and return the model. As in `estimate_layout`, `dev` tunes it."""
+    """Smooth counts that are held as one trie, and return the model.
+
+    If the held-out text `dev` is given, the method's parameters are tuned on it.
+    """
     source = CountsInMemory(counts, estimation.method, keep_raw=bool(dev), store=store)
     del counts  # The source frees each order as it goes, unless the caller keeps the counts.
     return estimate_layout(source, estimation, dev)

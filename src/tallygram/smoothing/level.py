@@ -190,7 +190,11 @@ def fill_continuation_counts(
 
 
 def repeats(count: NDArray[Any], raw: NDArray[Any]) -> Floats:
-    """Return c ln(raw / c) for each continuation count c. This grows as an n-gram recurs after the same words."""
+    """Return c ln(raw / c) for each n-gram, given its continuation count c and its raw count.
+
+    The result is 0 if each occurrence of the n-gram came after a different word. It grows the more often the n-gram
+    recurs after the same words.
+    """
     result: Floats = count * np.log(np.maximum(raw, 1) / np.maximum(count, 1))
     return result
 

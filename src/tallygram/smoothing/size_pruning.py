@@ -56,7 +56,10 @@ def prunes_from_counts(method: Method) -> bool:
 
 
 class SizePruner:
-    """Prunes counts to a number of n-grams. Its `method` is fitted to the `statistics` of the unpruned counts."""
+    """Prunes counts so that a given number of n-grams remain.
+
+    Its attribute `statistics` holds the counts of counts before pruning, and `method` is the method fitted to them.
+    """
 
     def __init__(self, counts: CountTrie, store: Store, smoother: Smoother) -> None:
         self._counts, self._trie, self._store = counts, counts.trie, store
@@ -83,10 +86,12 @@ class SizePruner:
     def _smooth(
         self, this: _PrunedLevel, lower: Floats, lower_totals: Floats, shorter: Integers
     ) -> tuple[Floats, Floats]:
-        """Fill in an order's `lower_prob` and `lower_total`, and return its unpruned probabilities and totals.
+        """Smooth one order without pruning. Return its rows' probabilities and its histories' totals.
 
-        `lower` and `lower_totals` are this function's results for the order below. `shorter` gives, for each history,
-        the row of that history without its first word. The top order's results are not needed, and are not computed.
+        This also fills in `this.lower_prob` with the probability of each row's suffix, and `this.lower_total` with the
+        total of each history without its first word. The values come from `lower` and `lower_totals`, which are this
+        function's results for the order below. `shorter` gives, for each history, the row of that history without its
+        first word. The top order's results are not needed, and are not computed.
         """
         store, level, is_top = self._store, this.level, this.level.order == self._trie.order
         probs = store.zeros(0 if is_top else len(this.raw), np.float32)
@@ -196,10 +201,10 @@ class SizePruner:
         return counts, levels
 
     def _kept_columns(self, this: _PrunedLevel, words: Integers, block: Segments) -> list[Integers]:
-        """Return six columns that describe what stays of one block.
+        """Return six arrays that describe the rows and histories of one block that the last trial kept.
 
-        They are the kept rows' numbers, the kept histories' totals, and then the kept rows' words, counts, raw counts
-        and suffixes.
+        The first array has the kept rows' numbers before pruning. The second has the total count of each kept history.
+        The other four have the kept rows' last words, counts to smooth, raw counts and suffixes.
         """
         keep, order = this.keep[block.rows], this.level.order
         kept_histories = self._orders[order - 2].keep[block.histories] if order > 1 else [0]
@@ -209,9 +214,11 @@ class SizePruner:
 
 
 def _next_guess(tried: list[tuple[float, float]], low: float, high: float) -> float:
-    """Return the next log threshold to try, by a secant step, or by bisection if that step leaves the bracket.
+    """Return the logarithm of the next threshold to try.
 
-    `tried` has each earlier log threshold with its *miss*: the log of the rows kept, minus the log of the target.
+    `tried` has a pair for each earlier trial: its log threshold and its *miss*. The miss is the log of the number of
+    rows kept, minus the log of the number aimed for. The guess is a secant step towards a miss of 0. If that step does
+    not land between `low` and `high`, the guess is their midpoint.
     """
     last, miss = tried[-1]
     slope = -1.0

@@ -59,7 +59,10 @@ class SmoothableCounts(ABC):
 
     @abstractmethod
     def as_trie(self, smoother: Smoother, sink: Sink | None = None) -> tuple[CountTrie, Store]:
-        """Return all the counts as one trie, and the store that holds it. They are also written to any sink."""
+        """Return all the counts as one trie, and the store that holds the trie.
+
+        If `sink` is given, the counts are also written to it.
+        """
 
     def can_write_to(self, path: PathName) -> bool:
         """Say whether the code that makes the rows can reach this file. The workers of a cluster may not."""

@@ -54,8 +54,8 @@ class Smoother:
     def of(cls, method: Method, vocabulary: Vocabulary, closed: bool, is_seen: Mask) -> "Smoother":
         """Return a smoother whose uniform distribution covers all the words that can be predicted.
 
-        <s> is never predicted. A `closed` vocabulary does not predict <unk>, and predicts </s> only if the counts have
-        it, which a table of counts may not. `is_seen` marks the words that occur in the counts.
+        `is_seen` marks the words that occur in the counts. <s> is never predicted. If the vocabulary is `closed`, <unk>
+        is not predicted either, and </s> is predicted only if it occurs in the counts. A table of counts may lack </s>.
         """
         predicted = np.ones(len(vocabulary), bool)
         predicted[vocabulary.start_id] = False
@@ -154,7 +154,12 @@ class Smoother:
             return np.minimum(np.where(own > 0, own, histories.spread(weight) * lower), 1), weight
 
     def shares(self, histories: Histories) -> Shares:
-        """Return the method's shares, corrected for unseen histories and for followers that the counts have lost."""
+        """Return the method's `Shares` for a block of histories, corrected for special cases.
+
+        After a history that was never seen, the followers keep nothing and the method's `unseen_rule` sets the weight.
+        If rare followers were removed from the counts, their probability goes to their history's weight, provided that
+        the method gives true probabilities. Unigrams that are not smoothed get their relative frequencies.
+        """
         method, total = self.method, histories.total
         if histories.order == 1 and not self.smooths_unigrams:
             return Shares(histories.count / total, np.zeros(1))

@@ -107,15 +107,19 @@ class Block:
         return cls(data, document_starts=np.concatenate(starts), missing=tuple(missing))
 
     def by_document(self, per_sentence: NDArray[Any]) -> NDArray[Any]:
-        """Sum one value for each sentence into one for each document.
+        """Return the sum of `per_sentence`, which has a value for each sentence, over each document.
 
-        Without documents, return the values unchanged.
+        If the block does not record documents, the values are returned unchanged.
         """
         return per_sentence if self.document_starts is None else np.add.reduceat(per_sentence, self.document_starts)
 
     @classmethod
     def of(cls, sentences: Sequence[Sentence], tokenizer: Tokenizer) -> "Block":
-        """Return a block of these sentences. The block is listed, unless all the sentences are valid strings."""
+        """Return a block of these sentences.
+
+        If all the sentences are valid strings, the block holds lines of text. Otherwise it holds lists of tokens, and
+        its `listed` is true.
+        """
         if lines := text_lines(sentences, sys.maxsize):
             return cls(lines[0])
         # Some sentences are lists of tokens, or have a flaw for which `_listed` raises the right error.
@@ -197,7 +201,9 @@ class IdBlock(Block):
     def encode(
         self, table: WordTable, tokenizer: Tokenizer, *, known: WordIds | None = None, **framing: Any
     ) -> tuple[WordIds, int, int]:
-        """Turn the token ids into the table's word ids, and return the same three results as `Block.encode`.
+        """Turn the token ids into the table's word ids.
+
+        Returns the ids, the number of markers found inside sentences, and the number of tokens that the table lacked.
 
         `known` is the cache from token ids to word ids that `WordTable.encode_ids` describes. Passing the same array
         for each block that is encoded with one table saves work.
@@ -224,7 +230,10 @@ class TokenListBlock(Block):
 
 
 class _Listed(bytes):
-    """The bytes that `_listed` returned for a sentence. The type tells them from raw bytes, which are refused."""
+    """The bytes that `_listed` returned for a sentence.
+
+    They have a type of their own so that they can be told apart from plain bytes, which are refused as a sentence.
+    """
 
 
 def _listed(sentence: Any, tokenizer: Tokenizer) -> bytes:

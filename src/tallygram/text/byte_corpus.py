@@ -24,9 +24,10 @@ from tallygram.text.words.word_table import WordTable
 
 
 def byte_lines(opened: Input, longest_line: int = -1) -> Iterator[tuple[int, bytes]]:
-    """Yield blocks of whole lines with their bytes unchanged, each after the number of its first line.
+    """Yield (first line's number, block) pairs, in which each block is whole lines of undecoded bytes.
 
-    A last line with no line feed gets one. A line of over `longest_line` bytes may be refused, unless that is -1.
+    If the last line has no line feed, one is added. A line of over `longest_line` bytes may raise an InputError. A
+    `longest_line` of -1 means no limit.
     """
     line = 1
     while data := opened.stream.read(files.BLOCK_CHARACTERS):
@@ -53,7 +54,10 @@ class ByteBlock(Block):
         return (ByteBlock(block.data) for block in super().smaller_blocks(most_bytes))
 
     def encode(self, table: WordTable, tokenizer: Tokenizer, **framing: Any) -> tuple[WordIds, int, int]:
-        """Turn the lines into the table's word ids, and return the same three results as `Block.encode`."""
+        """Turn the lines into the table's word ids.
+
+        Returns the ids, the number of markers found inside lines, and the number of tokens that the table lacked.
+        """
         if b"\v" not in self.data and b"\f" not in self.data:
             return table.encode(self.data, False, keep_blank=True, **framing)
         # `WordTable.encode` would split words at those two bytes, so the words are numbered in another table first.

@@ -271,10 +271,11 @@ class _Tables:
 
 
 def relax_form_options(corpora: Sequence[Corpus]) -> list[Corpus]:
-    """Return the corpora of one run, with each reading option made optional if some source can honour it.
+    """Return copies of one run's corpora in which an option such as `field` need not fit every source.
 
-    An option such as `field` is normally an error for a source that it does not apply to. But a run may mix forms, such
-    as JSON Lines for training and plain text for tuning, and then the option need only apply to one source.
+    Normally it is an error to give such an option for a source that it does not apply to. But a run may mix forms, such
+    as JSON Lines for training and plain text for tuning. So if an option applies to at least one source of the run, it
+    is marked as optional in all the corpora.
     """
     given = frozenset[str]().union(*(each.decoding.form_options - each.decoding.optional for each in corpora))
     if not given or sum(max(1, len(each.paths)) for each in corpora) < 2:

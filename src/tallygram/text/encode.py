@@ -44,7 +44,10 @@ def encoding_bytes(text_bytes: int, tokenizer: Tokenizer) -> int:
 
 
 def _limited_blocks(corpus: Corpus, tokenizer: Tokenizer) -> Iterator[Block]:
-    """Read the corpus in blocks that each fit one thread's memory for encoding, or else are a single long line."""
+    """Read the corpus in blocks that are small enough to encode within one thread's memory allowance.
+
+    A single line that is too long for the allowance gets a block to itself.
+    """
     most_bytes = _ORDINARY_BLOCK_BYTES // encoding_bytes(1, tokenizer)
     return (smaller for block in corpus.blocks(tokenizer) for smaller in block.smaller_blocks(most_bytes))
 
@@ -134,9 +137,10 @@ class Encoder:
     `release` hands the ids over block by block.
 
     Each thread numbers the words that it meets in a table of its own, so that no thread waits for another. A table's
-    *key* is the id of the thread that made it. The tables repeat each other's words, and are *crowded* once they take
-    half of the free budget. Then all the threads take turns at the largest table, until the caller can set the tables
-    aside and new ones are begun.
+    *key* is the id of the thread that made it. Since the same word may be in every table, the tables can grow large.
+    They are *crowded* once they together take half of the free budget. From then on, all the threads share the largest
+    table, one thread at a time. That lasts until the caller of `release` removes the tables with `take_tables`, after
+    which each thread starts a new table.
     """
 
     def __init__(self, corpus: Corpus, reading: Reading, budget: Budget = _NO_LIMIT) -> None:

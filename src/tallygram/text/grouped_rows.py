@@ -44,10 +44,11 @@ class GroupBlock(Block):
         return [row.cells for run in self.runs for row in run]
 
     def record_of_word(self) -> Places:
-        """Return the index of the row that each word came from, for the words that `split_block` finds in this block.
+        """Return, for each word of this block, the index of the table row that the word came from.
 
-        A `</s>` belongs to the row of the word before it. Words are matched to rows by their offsets in the text
-        without its spaces, because splitting into sentences may have cut a word in two.
+        The words are those that `split_block` finds. A `</s>` belongs to the row of the word before it. Words are
+        matched to rows by their offsets in the text without its spaces, because splitting into sentences may have cut a
+        word in two.
         """
         assert self.document_starts is not None
         words, line_edges = split_block(self)

@@ -63,7 +63,7 @@ class VocabularyOptions(VocabularyLimitOptions, total=False):
 
 
 class WordOptions(TokenizerOptions, VocabularyOptions):
-    """The options that are settled once a text has been counted."""
+    """The tokeniser and vocabulary options, which cannot be changed once a text has been counted."""
 
 
 class CorpusOptions(WordOptions, ReadingOptions):
@@ -107,20 +107,27 @@ class TextOptions:
         return Inputs.of(self.values["vocab"], self.values["tokenize"] if self.tokenizer.file_bytes else None)
 
     def word_list(self, words: WordList | None) -> Vocabulary | None:
-        """Return the words of a file or an iterable, normalised as the tokeniser would. None gives None."""
+        """Return a vocabulary of the words in a file or an iterable, each normalised by the tokeniser.
+
+        Returns None if `words` is None.
+        """
         return None if words is None else listed_vocabulary(words, self.tokenizer, self.values["unk"], self.decoding)
 
     def corpora(self, text: CorpusLike, *others: "CorpusLike | None") -> tuple[Corpus, list[Corpus | None]]:
-        """Return a corpus for the training text, and one for each held-out text, or None where that is None.
+        """Return a corpus for the training text, and a list with a corpus for each held-out text in `others`.
 
-        An option such as `field` then needs to apply to only one of these texts.
+        A held-out text that is None stays None in the list. An option such as `field` needs to apply to only one of all
+        these texts.
         """
         given = [Corpus.of(each, self.decoding) for each in (text, *others) if each is not None]
         shared = iter(relax_form_options(given))
         return next(shared), [None if each is None else next(shared) for each in others]
 
     def held_out(self, text: "CorpusLike | None") -> TokenizedHeldOutText | None:
-        """Read a held-out text into memory, split as the training text is. None gives None."""
+        """Read a held-out text into memory, and tokenise it in the same way as the training text.
+
+        Returns None if `text` is None.
+        """
         if text is None:
             return None
         return TokenizedHeldOutText(Corpus.of(text, self.decoding), self.tokenizer, self.values["unk"])

@@ -45,7 +45,9 @@ class Spans(NamedTuple):
 
 
 def split_block(block: Block) -> tuple[Spans, Places]:
-    """Split a block into words at its white space or, if it is listed, at its separators. Add `</s>` to each line.
+    """Split a block into words, and add `</s>` at the end of each line.
+
+    Words are separated by white space or, if the block holds lists of tokens, by LIST_TOKEN_END.
 
     Returns the words, and an array `edges` such that line i has the words from `edges[i]` up to `edges[i + 1]`.
     """

@@ -96,7 +96,10 @@ class UnknownRate:
             amount = "all"
         else:
             amount = f"at least {10 * (10 * unlisted // words)}%"
-        cause = _better_options(sample_of(worst), vocabulary, tokenizer)
+        if _is_spelt_as_by_nemo(vocabulary):
+            cause: str | None = "its words look like NeMo's token ids, so first use `tallygram convert --from nemo`"
+        else:
+            cause = _better_options(sample_of(worst), vocabulary, tokenizer)
         if cause is None:
             cause = _other_cause(unlisted / words, expected_rate, tokenizer)
         of_text = f" of {self.text_name}" if self.text_name else ""
@@ -107,6 +110,11 @@ class UnknownRate:
         # A count among n words has a standard deviation of at most sqrt(n) / 2. This allows for four of them.
         chance = 0 if self.is_exact else max(2 * math.sqrt(words), _UNKNOWN_WORDS_OF_ONE_SENTENCE)
         return unlisted > _SUSPICIOUS_RATE * words + chance or unlisted == words >= _FEWEST_WORDS
+
+
+def _is_spelt_as_by_nemo(vocabulary: Vocabulary) -> bool:
+    """Say whether the words look like NeMo's. It spells token i as chr(i + 100), giving control codes but no `a`."""
+    return "a" not in vocabulary and any(chr(code) in vocabulary for code in range(0x7F, 0xA0))
 
 
 def _better_options(sample: Block, vocabulary: Vocabulary, used: Tokenizer) -> str | None:

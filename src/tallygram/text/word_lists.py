@@ -80,8 +80,9 @@ def read_word_list(path: PathName, decoding: Decoding) -> list[str]:
 def _table_of(name: str, text: str) -> WordTableLayout | None:
     """Return the layout of a vocabulary file that is a CSV or TSV table, or None if it is not one.
 
-    A table shows in its header, or in the suffix .csv. A lexicon may have a row for the word "word" or "count", so with
-    tabs and any other suffix the header must be followed by numbers.
+    A table is recognised by its header, or by the suffix .csv. A lexicon's entry for the word "word" or "count" can
+    look like a tab-separated header. So a header with tabs is trusted only if it is the first line of a .csv or .tsv
+    file, or if it names a column of numbers and the rows below it contain numbers.
     """
     head, suffix = text[: text.find("\n", HEAD_BYTES) + 1 or len(text)], data_suffix(name)
     if table := table_with_header(head, name, _NUMBER_HEADING, WORD_HEADING):
@@ -125,7 +126,10 @@ def _table_words(name: str, table: WordTableLayout, content: bytes) -> list[str]
 
 
 def _json_words(name: str, text: str) -> list[str]:
-    """Return the words of a JSON array of words, or of an object that maps words to numbers or ids to words."""
+    """Return the words of a vocabulary file in JSON.
+
+    The file may be an array of words, an object that maps words to numbers, or an object that maps ids to words.
+    """
     try:
         value = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -197,7 +201,11 @@ def _text_words(name: str, content: bytes) -> list[str]:
 
 
 def _refuse_unclear_quotes(name: str, lines: list[_Line]) -> None:
-    """Raise an InputError if a list with no heading has strong signs that its quotes enclose cells."""
+    """Raise an InputError if the quotes in a list with no heading may be CSV quoting, not parts of words.
+
+    The error is raised if the lines read as quoted cells, and either every line starts with a quote or some word
+    contains a doubled quote.
+    """
     if not has_quoted_cells("".join(line.text + "\n" for line in lines), name):
         return
     quotes_every_word = all(line.text.startswith('"') for line in lines)

@@ -1,12 +1,13 @@
 """The backend that keeps a model's trie on a GPU, where the kernels of trie_kernels.py serve it.
 
-The rows of all the orders lie in four columns: `labels`, `log_probs`, `children` and `log_backoffs`. The last two stop
-before the top order. A row's *label* stands for its last word, and followers are sorted by label. A word's label is
-its token id, so a kernel can write a follower's probability straight into the output. Labels beyond the token ids go
-to the words that have no id, with `<s>`, `<unk>` and `</s>` last.
+The rows of all the orders lie in four columns: `labels`, `log_probs`, `children` and `log_backoffs`. The top order has
+no entries in `children` or `log_backoffs`. A row's *label* stands for its last word, and followers are sorted by label.
+A word's label is its token id, so a kernel can write a follower's probability straight into the output. The words that
+have no token id get the labels above all the token ids, with `<s>`, `<unk>` and `</s>` last.
 
-A state holds, for each length of history from 1 to order - 1, the row of the history's suffix of that length. Where the
-trie has no such row, the state holds one of the two in special_rows.py.
+A state holds one row number for each suffix of the history, from 1 word up to one less than the model's order. It holds
+ABSENT for a suffix that would be longer than the whole history, and UNSEEN for a suffix that the model lacks. Those two
+special rows are defined in special_rows.py.
 """
 
 import math
@@ -80,7 +81,12 @@ class DeviceTrie:
         return torch.from_numpy(np.array(column[:])).to(self.device)
 
     def _upload(self, layout: PlainLayout, word_labels: torch.Tensor) -> None:
-        """Fill the four columns, sorting the rows of each order by their history's new row and then by their label."""
+        """Copy the model's rows to the device, as `labels`, `log_probs`, `children` and `log_backoffs`.
+
+        The followers of each history must be sorted by label there, and not by word id. Sorting one order moves the
+        histories of the next. So each order is sorted first by the new position of each row's history, and then by
+        label.
+        """
         n_rows = FIRST_UNIGRAM + sum(layout.sizes)
         n_histories = n_rows - layout.sizes[-1]
         self._labels = torch.zeros(n_rows, dtype=torch.int32, device=self.device)
@@ -151,7 +157,10 @@ class DeviceTrie:
     def _backed_off(
         self, states: torch.Tensor, tokens: torch.Tensor, id_labels: torch.Tensor, id_rows: torch.Tensor
     ) -> torch.Tensor:
-        """Return the log probability of each token's stored word after its state, by the back-off rule."""
+        """Return the log probability of each token after its own state, by the back-off rule.
+
+        A token that the model lacks gets the whole probability of `<unk>` here, and not just its share.
+        """
         rows = self._rows_ending_in(states, tokens, self._depth + 1, id_labels, id_rows)
         stored, log_backoffs, is_found = self._log_probs[rows], self._log_backoffs[states], rows >= FIRST_UNIGRAM
         log_probs = stored[:, 0]
@@ -162,9 +171,10 @@ class DeviceTrie:
     def _rows_ending_in(
         self, states: torch.Tensor, tokens: torch.Tensor, longest: int, id_labels: torch.Tensor, id_rows: torch.Tensor
     ) -> torch.Tensor:
-        """Return, for each state, the rows of the n-grams of 1 to `longest` words that end in its token.
+        """Look up the n-grams that each state's history forms with its token, and return their row numbers.
 
-        `id_labels` and `id_rows` give the label and the unigram's row of each token id.
+        The result has one line for each state, and one column for each n-gram length from 1 to `longest`. `id_labels`
+        and `id_rows` give the label and the unigram's row of each token id.
         """
         out = torch.empty((len(states), longest), dtype=torch.int32, device=self.device)
         with self._launching():

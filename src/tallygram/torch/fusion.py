@@ -125,7 +125,10 @@ class Fusion:
         return history[::-1]
 
     def _terms_for(self, n_ids: int, device: torch.device) -> "_Terms":
-        """Return the source of terms for scores with this many columns on this device, and make it if necessary."""
+        """Return the `_Terms` for scores that have `n_ids` columns and are on this device.
+
+        The object from the last call is reused, unless the number of columns or the device has changed.
+        """
         if not self._terms or (self._terms.lm.ids, self._terms.device) != (n_ids, device):
             controls = (self._special | self._timestamps | set(range(self._n_tokens, n_ids))) - {self._eos_id}
             if not controls.issuperset(range(n_ids, self._n_tokens)):
@@ -139,7 +142,11 @@ class Fusion:
         return self._terms
 
     def _check_sentence_starts(self, token_ids: dict[str, int]) -> None:
-        """Refuse or warn if the model's sentences start otherwise than the network's do."""
+        """Check that the model's sentences start in the same way as the network's output does.
+
+        Raises a UsageError if most of them start with a special token. Warns if the model is in lower case, or if the
+        network is Whisper and the model's sentences do not start with a space.
+        """
         model = self._model
         [first] = model.distributions([model.start()], ids=self._n_tokens, eos_id=self._eos_id)
         if first[sorted(self._special)].sum() > 0.5:
@@ -159,11 +166,13 @@ class Fusion:
 
 
 class _Terms:
-    """The source of the terms, before their weight, for one width of scores on one device.
+    """Computes the terms that fusion adds to the scores, before they are multiplied by the weight.
 
-    *Controls* are the token ids that are neither text nor the end token: special tokens, timestamps and padding. The
-    log probabilities are tensors if a GPU's kernels compute them, and otherwise NumPy arrays, which are quicker to
-    handle. So `after` uses only what the two libraries spell alike.
+    One object serves one number of token ids on one device. *Controls* are the token ids that are neither text nor the
+    end token: special tokens, timestamps and padding.
+
+    The log probabilities are tensors if a GPU's kernels compute them, and otherwise NumPy arrays, which are quicker to
+    handle. So `after` uses only the operations that are written the same way in PyTorch and in NumPy.
     """
 
     def __init__(self, lm: TensorModel, controls: list[slice], unwanted: list[slice]) -> None:

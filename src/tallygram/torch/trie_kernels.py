@@ -14,7 +14,10 @@ UNSEEN = tl.constexpr(special_rows.UNSEEN)
 
 @triton.jit
 def _history_row(state: tl.tensor, index: tl.tensor, n_histories: tl.tensor) -> tl.tensor:
-    """Return one row of a state. A number that is no row becomes ABSENT, so that no load leaves its column."""
+    """Return the row number that a state holds at `index`.
+
+    A number that is out of range is replaced by ABSENT, so that a bad state cannot make a kernel read out of bounds.
+    """
     row = tl.load(state + index)
     return tl.where((row >= 0) & (row < n_histories), row, ABSENT)
 
@@ -119,9 +122,12 @@ def find_rows(
     longest: tl.constexpr,
     probes: tl.constexpr,
 ) -> None:
-    """Write the row of the n-gram that is one state's history of one length, followed by the state's token.
+    """Find the n-gram that a suffix of a state's history forms with its token, and write its row number.
 
-    The search compares `probes` evenly spaced followers at once, and goes on between two of them.
+    Each program of the kernel handles one state and one length of suffix. If there is no such n-gram, it writes ABSENT
+    or UNSEEN.
+
+    The search is like a binary search, but compares the token with `probes` evenly spaced followers at each step.
     """
     state_index = tl.program_id(0).to(tl.int64)
     length = tl.program_id(1)

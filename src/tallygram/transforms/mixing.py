@@ -69,7 +69,10 @@ def mix_layouts(
 
 
 def check_weights(weights: Sequence[float] | None, models: int) -> None:
-    """Raise UsageError unless there are at least two models, and any weights are one for each and sum to about 1."""
+    """Raise UsageError if there are fewer than two models, or if `weights` is given and is not valid.
+
+    There must be one weight for each model. No weight may be negative, and the weights must sum to about 1.
+    """
     if models < 2:
         raise UsageError("mixing takes at least two models")
     if weights is not None and len(weights) != models:
@@ -124,7 +127,8 @@ def mixed_unknown_words(
 def _merged_unknown_words(models: Sequence[PlainLayout], weights: Sequence[float], store: Store) -> float:
     """Return the number of words that `<unk>` stands for in the merged model.
 
-    That is the number that is exact for the empty history, unless typical histories clearly need another.
+    `mixed_unknown_words` computes that number twice: for the empty history, and for a sample of typical histories. The
+    first result is returned, unless the two differ by a factor of `_TYPICAL_ERROR` or more.
     """
     scorable = list(map(Model, models))
     exact = mixed_unknown_words(scorable, weights)
@@ -133,7 +137,11 @@ def _merged_unknown_words(models: Sequence[PlainLayout], weights: Sequence[float
 
 
 def _typical_histories(models: Sequence[PlainLayout], weights: Sequence[float]) -> Iterator[list[str]]:
-    """Yield the histories of evenly spaced n-grams of each model's highest order, in proportion to its weight."""
+    """Yield a sample of histories from the models, each as a list of words.
+
+    Each model supplies a number of histories in proportion to its weight. They are the histories of evenly spaced
+    n-grams of that model's highest order.
+    """
     for model, weight in zip(models, weights, strict=True):
         order = int(np.count_nonzero(model.sizes))
         for row in np.linspace(0, model.sizes[order - 1] - 1, round(weight * _TYPICAL_HISTORIES), dtype=int).tolist():

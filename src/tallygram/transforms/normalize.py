@@ -21,10 +21,13 @@ _UNIGRAM_TOLERANCE = 1e-6  # The unigrams are rescaled only if their sum is furt
 
 
 def normalize(model: PlainLayout, store: Store, suffixes: Iterable[Integers] | None = None) -> PlainLayout:
-    """Change the model's records in place so that every history sums to one, and return the model with its indexes.
+    """Set the back-off weights in place, so that the probabilities after every history sum to one.
 
-    This is the last step of each transform. Where a history's followers take nearly all of its probability, the weight
-    that the history already has serves as a hint. Pass the model's `Trie.suffixes` if they are known, to save time.
+    Returns the model with its hash indexes. This is the last step of each transform. Pass the model's `Trie.suffixes`
+    if they are known, to save time.
+
+    Where a history's followers take nearly all of its probability, the remainder is lost in rounding errors. It is then
+    estimated from the history's old weight, and the followers' probabilities are rescaled to take exactly the rest.
     """
     if not model.hash_indexes:
         model = model.indexed(store)

@@ -80,10 +80,11 @@ def with_order(model: PlainLayout, order: int, store: Store) -> PlainLayout:
 
 
 def prune_by_entropy(model: PlainLayout, threshold: float | None, max_ngrams: int | None, store: Store) -> PlainLayout:
-    """Return the model without the n-grams whose removal, each taken alone, raises its own perplexity least.
+    """Return the model without the n-grams that matter least to its perplexity.
 
-    An n-gram goes if removing it raises the perplexity by a smaller fraction than `threshold`. More go if needed to
-    leave at most `max_ngrams`, which includes the unigrams. All the unigrams stay, and either limit may be None.
+    Each n-gram is judged by how much the removal of that n-gram alone would raise the model's perplexity on its own
+    distribution. An n-gram is removed if that rise is a smaller fraction than `threshold`. More are removed if needed
+    to leave at most `max_ngrams`, which includes the unigrams. All the unigrams stay, and either limit may be None.
     """
     sizes = model.sizes
     if max_ngrams is not None and max_ngrams < sizes[0]:
@@ -96,7 +97,11 @@ def prune_by_entropy(model: PlainLayout, threshold: float | None, max_ngrams: in
 def _worth_keeping(
     losses: Sequence[Singles], threshold: float | None, most_rows: int | None, store: Store
 ) -> list[Mask]:
-    """Return a mask for each column of losses. The masks keep the rows that reach the threshold, up to `most_rows`."""
+    """Return a mask of the rows to keep, for each order's column of losses.
+
+    A row is kept if its loss means that the perplexity would rise by at least the fraction `threshold`. If that leaves
+    more than `most_rows` rows in all, only the `most_rows` with the largest losses are kept.
+    """
     least = -np.inf if threshold is None else math.log1p(threshold)
     keeps = [computed(lambda loss: loss >= least, each) for each in losses]
     if most_rows is not None and sum(map(count_nonzero, keeps)) > most_rows:
@@ -132,10 +137,13 @@ def _raise_losses(
     history_losses: Singles,
     block: Segments,
 ) -> None:
-    """Raise each item of `losses` to that row's own loss, and each history's loss to its followers' largest.
+    """Compute the loss of each row in one block of histories, and update `losses` and `history_losses`.
 
-    This works on one block of histories. If removing the row h w changes the back-off weight of h from `weight` to
-    `weight'`, and h leaves the probability `left` to the words that do not follow it, then the row's own loss is
+    Each item of `losses` becomes the larger of its old value and that row's own loss. Each item of `history_losses`
+    then becomes the largest of its old value and the `losses` of that history's followers.
+
+    Suppose that removing the row h w changes the back-off weight of h from `weight` to `weight'`, and that h leaves the
+    probability `left` to the words that do not follow it. Then the row's own loss is
 
         P(h) (P(w | h) ln(P(w | h) / (weight' P(w | h'))) + left ln(weight / weight'))
 

@@ -114,10 +114,10 @@ def parse_rows(
     const uint8_t[::1] lines, WordTable table, bint add_words, int32_t[:, ::1] words, float[:] log_probs,
     float[:] log_backoffs
 ):
-    """Parse lines into the arrays, one row for each line that is not blank, and stop at the first bad line.
+    """Parse lines into the arrays, one row for each non-blank line, and stop at the first bad line.
 
-    Returns the number of rows, the `Problem` or NONE, and the indexes of the bad line and of its bad field. With
-    `add_words`, new words are added to the table; otherwise they are a problem.
+    Returns the number of rows, the `Problem` or NONE, the index of the bad line, and the index of the bad field in that
+    line. A word that `table` lacks is added if `add_words` is true, and otherwise makes its line a bad one.
 
     Each step is a short loop over a batch of lines, so that the processor can work on several lines at once.
     """

@@ -1,7 +1,7 @@
-"""Mending the flaws of an ARPA file that show row by row, and giving its words the ids of a sorted vocabulary.
+"""Mending the flaws that show in single rows of an ARPA file, and renumbering its words.
 
-Repeated n-grams and missing prefixes show only once the rows are sorted, which reading.py does. A *marker* is `<s>` or
-`</s>`.
+The words get their ids from a sorted vocabulary. Repeated n-grams and missing prefixes can be seen only once the rows
+are sorted, so reading.py deals with those. A *marker* is `<s>` or `</s>`.
 """
 
 from collections import Counter
@@ -138,7 +138,11 @@ class ArpaRows:
             log_probs[vocabulary.end_id] = log_probs[vocabulary.unknown_id]
 
     def report(self, repeated: int, missing_prefixes: int) -> None:
-        """Warn once for each kind of repair. The arguments count the rows of the two kinds that sorting finds."""
+        """Warn once for each kind of repair that was made.
+
+        `repeated` is the number of rows that repeated an n-gram, and `missing_prefixes` is the number of rows whose
+        prefix was missing. The caller finds both numbers while it sorts the rows.
+        """
         for repair, rows in (self._repairs + Counter(repeat=repeated, prefix=missing_prefixes)).items():
             warn(f"{self._reader.name}: {_REPAIRS[repair].format(counted(rows, 'row'))}")
 

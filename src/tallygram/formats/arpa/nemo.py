@@ -25,9 +25,10 @@ _MOST_IDS = 0xD800 - _FIRST_CHARACTER  # The next characters are surrogates, whi
 
 
 def write_nemo(model: Layout, out: Writer) -> None:
-    """Write a model of subwords or token ids as ARPA from which NeMo gets our score for every id.
+    """Write a model of subwords or token ids as an ARPA file in NeMo's spelling.
 
-    Words that have no id are left out, with their n-grams, since NeMo cannot ask about them.
+    With that file, NeMo gives every token id the same score as our model does. Words that have no token id are left
+    out, with their n-grams, since NeMo cannot ask about them.
     """
     vocabulary = model.vocabulary
     tokenizer = (model.settings.tokenizer or Tokenizer()).for_queries(vocabulary)
@@ -117,9 +118,10 @@ class NemoRows:
         return pieces[token]
 
     def _add_missing(self, pieces: list[str]) -> None:
-        """Add a unigram for each piece that the file lacks, with its equal fraction of the probability of `<unk>`.
+        """Add a unigram for each of the tokeniser's pieces that the file lacks.
 
-        The file's own `<unk>` is then replaced by the tokeniser's unknown piece, if there is one.
+        The probability of the file's `<unk>` is divided equally among those pieces. `<unk>` itself is left with one
+        such share, and is then replaced by the tokeniser's unknown piece, if there is one.
         """
         vocabulary = self._model.vocabulary
         missing = [piece for token, piece in enumerate(pieces) if nemo_spelling(token) not in vocabulary]

@@ -76,7 +76,11 @@ def _sorted_orders(arpa: ArpaRows, store: Store) -> tuple[deque[TrieRows], bool]
 
 
 def _back_off_added_rows(orders: Sequence[TrieRows], store: Store) -> None:
-    """Give each row whose probability is NaN the probability that it would get if it were not there."""
+    """Fill in the probability of each row that was added as a missing prefix or suffix.
+
+    Those rows have the log probability NaN. Each gets the probability that the model would give its n-gram by backing
+    off.
+    """
     trie = Trie.of(orders)
     suffixes = trie.suffixes(store)
 

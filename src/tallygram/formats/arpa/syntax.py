@@ -191,7 +191,7 @@ class ArpaReader:
 
 
 def _describe(problem: Problem, line: bytes, field: int, order: int) -> str:
-    """Return the words of an error message for a problem in a line. `field` is the index of the field at fault."""
+    """Return the text of an error message for a bad line. `field` is the index of the field at fault."""
     if problem == Problem.FIELDS:
         return f"{quoted(line)} is not a log probability, a {order}-gram and an optional back-off weight"
     value = quoted(re.findall(rb"[^ \t]+", line)[field])

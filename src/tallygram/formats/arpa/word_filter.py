@@ -27,7 +27,7 @@ def _is_tag(word: bytes) -> bool:
 
 
 def all_listed(blocks: Blocks) -> WordTest:
-    """Return a test that passes an n-gram if a text has each of its words."""
+    """Return a test that passes an n-gram if each of its words is a tag or occurs in the text `blocks`."""
     listed = {word for _, data in blocks for word in data.split()}
 
     def test(words: list[bytes]) -> bool:
@@ -40,7 +40,10 @@ def all_listed(blocks: Blocks) -> WordTest:
 
 
 def all_on_one_line(blocks: Blocks) -> WordTest:
-    """Return a test that passes an n-gram if some line of a text has all its words, in any order."""
+    """Return a test that passes an n-gram if one line of the text `blocks` has all its words.
+
+    The words may be in any order on that line, and tags need not be there.
+    """
     lines_with: dict[bytes, set[int]] = defaultdict(set)
     for first_line, data in blocks:
         for number, line in enumerate(data.split(b"\n"), first_line):
@@ -62,9 +65,10 @@ def filter_count_lines(blocks: Blocks, test: WordTest, out: Writer) -> None:
 
 
 def filter_arpa_sections(blocks: Iterator[tuple[int, bytes]], name: str, test: WordTest, body: IO[bytes]) -> list[int]:
-    """Write an ARPA file's sections to `body` with only the rows that pass the test, and return each one's size.
+    """Write an ARPA file's sections to `body`, keeping only the rows that pass the test.
 
-    Raises an InputError if the file is not ARPA, or if it has other numbers of rows than its header promises.
+    Returns the number of kept rows in each section. Raises an InputError if the file is not ARPA, or if its numbers of
+    rows differ from those in its header.
     """
     blocks, for_header = tee(blocks)
     promised = ArpaReader(for_header, name).sizes

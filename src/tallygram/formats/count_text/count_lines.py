@@ -64,8 +64,8 @@ class CountParser:
     def rows(self, name: str, blocks: Iterable[tuple[int, bytes]]) -> Iterator[Rows]:
         """Yield the rows of one file, in blocks that each hold a single order.
 
-        A row such as "Total" is held back to the end. If its count is the sum of the others, it is dropped with a
-        warning.
+        A unigram such as "Total" may be a line that sums up the file, so it is held back until the file ends. If its
+        count is the sum of the counts on all the other lines, it is dropped with a warning.
         """
         total = 0.0
         listed = 0
@@ -93,10 +93,11 @@ class CountParser:
             raise self._budget.refusal(f"the {self.table.size:,} distinct words read so far", _ADVISED_GROWTH * size)
 
     def _parse(self, name: str, first_line: int, lines: bytes) -> tuple[list[Rows], list[Rows], Integers]:
-        """Parse a block of lines, and return three things.
+        """Parse a block of lines, and return `(by_order, totals, counts)`.
 
-        They are the rows of each order, the rows such as "Total" that were set apart from those, and the count on every
-        line. N-grams with the count 0 are dropped, unless they are unigrams.
+        `by_order` has one `Rows` for each order in the block. `totals` has the unigrams such as "Total", which may sum
+        up the file and are left out of `by_order`. `counts` has the count on every line that is not blank. N-grams with
+        the count 0 are dropped, unless they are unigrams.
         """
         ids, ends, orders, counts = self._split(name, first_line, lines)
         by_order, totals = [], []
@@ -122,10 +123,13 @@ class CountParser:
         return matches
 
     def _split(self, name: str, first_line: int, lines: bytes) -> tuple[WordIds, Integers, Integers, Integers]:
-        """Split a block of lines into tokens, and return the ids of all the tokens and three more arrays.
+        """Split a block of lines into tokens, and return `(ids, ends, orders, counts)`.
 
-        For each line that is not blank, those give the index of its last token, which is the count; the order of its
-        n-gram; and the value of its count. Raises InputError for a line that is not an n-gram and a count.
+        `ids` holds the ids of all the tokens. The other three arrays have one item for each line that is not blank.
+        `ends` is the index in `ids` of the line's last token, which spells its count. `orders` is the length of the
+        line's n-gram, and `counts` is the value of its count.
+
+        Raises InputError for a line that is not an n-gram and a count.
         """
         with self._lock:
             self.require_words_to_fit()  # Another thread may have passed the budget already.
@@ -194,10 +198,11 @@ class CountList:
         return table_bytes(self.parser.words_cost) + sum(column.nbytes for column in kept)
 
     def top_orders(self) -> list[int]:
-        """Return the distinct top orders of the sets of counts in the list, in ascending order.
+        """Return the highest order of each set of counts in the list, sorted and without repeats.
 
-        One set may be spread over several files, such as one for each order. If no unigram is listed twice, all the
-        files are taken for one set. Otherwise each file that has unigrams starts a set.
+        A *set* is the counts of one text, which may be spread over several files, such as one for each order. If no
+        unigram is listed twice, all the files are treated as one set. Otherwise each file that has unigrams starts a
+        set.
         """
         if np.count_nonzero(self._is_unigram.array) == self._unigram_rows:
             return sorted(self._kept)[-1:]

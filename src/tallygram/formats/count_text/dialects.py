@@ -152,7 +152,8 @@ class _CountFile:
     def _without_comments(self, first_line: int, lines: bytes) -> bytes:
         """Return the lines with SRILM's comments, which start with ##, made blank.
 
-        Subwords and Markdown's headings can start with ## too. A row of those is recognised by the count at its end.
+        A row of counts can start with ## too, if its first word is a subword or the mark of a Markdown heading. Such a
+        row is told from a comment by the count at its end.
         """
 
         def row_or_nothing(line: re.Match[bytes]) -> bytes:
@@ -259,9 +260,10 @@ def _may_have_comments(lines: bytes) -> bool:
 
 
 def _may_have_spaced_thousands(lines: bytes) -> bool:
-    """Return whether any line may end in a count such as "1 000". This is quicker than a regular expression.
+    """Return whether any line may end in a count such as "1 000", faster than a regular expression can.
 
-    Such a line ends in a space and three bytes. If the middle one is a tab, they are a word and a count instead.
+    Such a line ends in a space and then three bytes. A line is passed over if the second of those three bytes is a tab,
+    since it then ends in a one-byte word and a one-digit count.
     """
     data = np.frombuffer(lines, np.uint8)
     ends = np.flatnonzero((data[4:] == ord("\n")) & (data[:-4] == ord(" ")))

@@ -55,7 +55,7 @@ def rows_of_table(
 
 
 def _count_column(table: WordTableLayout, name: str) -> int:
-    """Return the index of the column of counts, or raise an InputError if several columns may be that."""
+    """Return the index of the column of counts. Raise an InputError if several columns could hold them."""
     if not table.heading:
         if table.width > 2:
             raise InputError(
@@ -73,9 +73,10 @@ def _count_column(table: WordTableLayout, name: str) -> int:
 
 
 def _bare_count(cell: str, has_bare_counts: bool, delimiter: str, location: str) -> str:
-    """Return a cell's count without separators between its thousands, or raise an InputError if it is unclear.
+    """Return a cell's count without its thousands separators, or raise an InputError if it is ambiguous.
 
-    `has_bare_counts` says whether other counts are only digits, which shows that the column has no fixed decimals.
+    `has_bare_counts` says whether other counts in the column consist of digits alone. If so, the column is not printed
+    with a fixed number of decimals, and "1.000" may mean a thousand.
     """
     has_decimal_commas = delimiter == ";"  # Spreadsheets use semicolons where the comma is the decimal mark.
     is_point_unclear = "." in cell and has_bare_counts

@@ -41,7 +41,10 @@ def home_slots(const uint64_t[::1] keys, uint64_t slots):
 
 
 def count_by_window(const uint64_t[::1] keys, uint64_t slots, int window_bits, int64_t[::1] counts):
-    """Add 1 to counts[window] for each key, in a table of `slots` slots whose windows have 2^window_bits slots."""
+    """For each key, add 1 to the item of `counts` for the window that holds the key's home.
+
+    The table has `slots` slots, and a *window* is a range of 2^window_bits of them.
+    """
     cdef KeyTable table
     cdef Py_ssize_t i
     table.slots, table.reciprocal = slots, 0xFFFFFFFFFFFFFFFFULL // slots
@@ -54,9 +57,10 @@ def deal_by_window(
     const uint64_t[::1] keys, const uint32_t[:, ::1] values, int64_t first_row, uint64_t slots, int window_bits,
     int64_t[::1] cursors, uint64_t[::1] keys_out, uint32_t[:, ::1] values_out, row_t[::1] rows_out
 ):
-    """Copy each key, its one or two values and its row to the position cursors[window], and add 1 to that cursor.
+    """Copy each key, its one or two values and its row number into the outputs, grouped by window.
 
-    The windows are as in `count_by_window`, and the rows are numbered from `first_row` on.
+    A *window* is a range of 2^window_bits slots, and a key belongs to the window that holds its home. The key goes to
+    the position cursors[window], and that cursor then grows by 1. The rows are numbered from `first_row` on.
     """
     cdef KeyTable table
     cdef Py_ssize_t i, window, at
@@ -107,7 +111,10 @@ def insert(slots, const row_t[::1] homes, const uint64_t[::1] keys, const uint32
 
 
 def key_terms(const uint64_t[::1] keys, const int32_t[::1] words):
-    """Return the `suffix_term` of each key, and the `word_term` of each word."""
+    """Return two arrays: the `suffix_term` of each key, and the `word_term` of each word.
+
+    An n-gram's key is the XOR of two such terms, one from its suffix's key and one from its first word.
+    """
     suffix_terms, word_terms = np.empty(keys.shape[0], np.uint64), np.empty(words.shape[0], np.uint64)
     cdef uint64_t[::1] suffix_view = suffix_terms, word_view = word_terms
     cdef Py_ssize_t i

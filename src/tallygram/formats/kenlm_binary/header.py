@@ -65,9 +65,10 @@ class Sections:
 
 
 def require_no_zeroed_unigrams(file: Sections, unigrams: NDArray[np.void]) -> None:
-    """Refuse the file as damaged if a run of its unigrams is all zero bytes.
+    """Refuse the file as damaged if the values of many consecutive unigrams are all zero bytes.
 
-    Zero bytes mean the probability 1. A grammar may give that to every ordinary word, so such a file is accepted.
+    Zero bytes mean the probability 1. A model that encodes a grammar may give that probability to every ordinary word,
+    so a file is accepted if nearly all its unigrams are zero.
     """
     is_zeroed = (unigrams["log_prob"].view(np.uint32) | unigrams["log_backoff"].view(np.uint32)) == 0
     if np.count_nonzero(~is_zeroed) > len(SPECIAL_WORDS):
@@ -91,7 +92,8 @@ class KenlmHeader:
     def most_tried(self) -> int:
         """The number of slots after which a search gives up, so that a damaged table cannot make it hang.
 
-        This is far more than a sound table needs, where runs of filled slots grow as 1 / (the empty fraction)^2.
+        If a fraction e of an undamaged table's slots is empty, the length of its runs of filled slots grows as 1 / e^2.
+        The limit is far above that length.
         """
         return max(_LEAST_TRIED, int(100 / max(1 - 1 / self.multiplier, 1e-3) ** 2))
 
@@ -167,10 +169,11 @@ class RowShape:
 
     @classmethod
     def of(cls, sizes: Sequence[int], order: int, codes: tuple[int, int] | None, table_bits: int | None) -> "RowShape":
-        """Return the shape that KenLM gives to one order of a trie with these sizes.
+        """Return the shape that KenLM gives to one order of a trie whose orders have these sizes.
 
-        `codes` are the bits of a quantised probability and back-off weight, or None for floats. `table_bits` is the
-        most bits of a pointer that a table may take over, or None for no table.
+        `codes` holds the widths in bits of a quantised probability and of a quantised back-off weight. It is None if
+        the values are floats. The high bits of the pointers can be stored in a separate table and not in the rows.
+        `table_bits` is the most bits that may be moved there, or None for no such table.
         """
         rows = sizes[order - 1]
         prob_bits, backoff_bits = codes or (31, 32)  # A log probability is stored without its sign bit.

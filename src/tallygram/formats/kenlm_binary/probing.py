@@ -52,8 +52,8 @@ class ProbingFile:
     ) -> "ProbingFile":
         """Open a probing file from its content. `spell` gives spellings to a file that has none.
 
-        Usually only the header and a sample are read. All the words are read if the file has no spellings or they must
-        be decoded, and all the tables if the sample suggests damage.
+        Usually only the header and a sample of the content are read. All the words are read if the file has no
+        spellings, or if its spellings must be decoded. All the hash tables are read if the sample suggests damage.
         """
         file = Sections(content, name)
         header = KenlmHeader.read(file)
@@ -84,7 +84,8 @@ class ProbingFile:
     def mapped(self) -> MappedFile | None:
         """The mapped file from which another process can open the same model.
 
-        This is None if the content is not mapped, or if the words are not the file's own.
+        This is None if the content is not mapped. It is also None if the words were decoded or were spelt from a list,
+        since the file alone would not give the same words.
         """
         return self.content if isinstance(self.content, MappedFile) and not self.has_other_words else None
 

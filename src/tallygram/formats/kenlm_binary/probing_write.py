@@ -86,7 +86,11 @@ def _extended(suffix_keys: Integers, first_words: WordIds) -> NDArray[np.uint64]
 
 
 def _values(model: Layout, rows: _HashedOrder, is_top: bool, block: slice) -> NDArray[Any]:
-    """Return the values that the slots of a block of rows hold, with their flags, as one item for each row."""
+    """Return the values to store in the hash table for a block of rows, as one item for each row.
+
+    In the top order, an item is the log probability. In the other orders, it is the log probability and the log
+    back-off weight `paired` as one int64, with KenLM's flags in their signs.
+    """
     log_probs, log_backoffs = values_to_store(model, rows.order, block)
     if is_top:
         return log_probs

@@ -67,7 +67,10 @@ def table_windows(
 
 
 class _PilesInMemory:
-    """The entries of a table, sorted into piles on all threads. It is read like `Piles`, but by any thread."""
+    """The entries of a table, sorted in memory into one pile for each window, on all threads.
+
+    It has the `windows`, `sizes` and `blocks` that `Piles` has, but any thread may read it.
+    """
 
     def __init__(self, keys: Column, values: Column, size: int) -> None:
         window_bits = _window_bits(size)
@@ -106,12 +109,18 @@ _AnyPiles: TypeAlias = Piles | _PilesInMemory
 
 
 def _window_bits(size: int) -> int:
-    """Return the base-2 logarithm of the slots in one window, for a table of `size` slots with its piles in memory."""
+    """Return the base-2 logarithm of the number of slots in a window, for a table of `size` slots.
+
+    This window size is used when the piles are in memory.
+    """
     return max(parallel.BLOCK_ROWS, size // _MOST_WINDOWS).bit_length() - 1
 
 
 def _stripe_rows(rows: int) -> int:
-    """Return the length of a stripe that gives each thread one of them, but is at least a block."""
+    """Return the length of a *stripe*, the consecutive rows that one thread sorts into piles.
+
+    The rows are divided equally among the threads, but the result is never less than one block.
+    """
     return max(parallel.BLOCK_ROWS, -(-rows // parallel.thread_count()))
 
 
@@ -129,9 +138,10 @@ def _rows_of(carried: list[Arrays]) -> list[int]:
 
 
 def _fill_with_guess(piles: _PilesInMemory, kind: np.dtype[Any], number: int) -> _FilledWindow:
-    """Fill a window, and guess the keys that are carried into it by filling only the end of the window before.
+    """Fill a window, using a guess at which keys the previous window carries into it.
 
-    No key is carried past an empty slot, so the guess is right unless that end is full from its first slot to its last.
+    The guess comes from filling only the last slots of the previous window. No key is carried past an empty slot, so
+    the guess is right unless all of those slots are full.
     """
     before = piles.windows[number - 1]
     length = min(_GUESSED_SLOTS, before.stop - before.start)
@@ -144,10 +154,14 @@ def _fill_with_guess(piles: _PilesInMemory, kind: np.dtype[Any], number: int) ->
 
 
 def _start_of_trial_fill(piles: _AnyPiles) -> int:
-    """Return the window from which filling must start, to learn which keys the last window carries into the first.
+    """Return the window at which to start a trial fill of the table.
 
-    No key is carried past an empty slot. If no window overflows by itself, then no more keys are carried into a window
-    than the fullest window holds. So it is enough to start where the remaining windows have more spare slots than that.
+    The trial runs from that window to the table's end, to learn which keys the last window carries into the first.
+
+    If any window has more keys than slots, the trial starts at window 0. Otherwise, the number of keys that are carried
+    into a window is at most the size of the largest pile. The trial then starts at the latest window from which the
+    rest of the table has more spare slots than that. Some slot there must stay empty, and no key is carried past an
+    empty slot, so the earlier windows cannot change the result.
     """
     spare = np.array([window.stop - window.start for window in piles.windows]) - piles.sizes
     if spare.min() < 0:
@@ -180,7 +194,10 @@ def _merged(own: Iterator[Arrays], carried: list[Arrays]) -> Iterator[Arrays]:
 
 
 def _insert_all(slots: NDArray[np.void], entry_blocks: Iterable[Arrays]) -> list[Arrays]:
-    """Insert blocks of entries, and return the entries that ran off the end. Their home is the next window's start."""
+    """Insert blocks of entries into `slots`, and return those that found no free slot before the end.
+
+    The returned entries have their home set to 0, which is the first slot of the next window.
+    """
     carried_on: list[Arrays] = []
     for homes, keys, values, rows in entry_blocks:
         if len(left_out := insert(slots, homes, keys, _as_cells(values))):

@@ -38,7 +38,7 @@ _WIDEST_FIELD = 31  # The most bits of a whole number that `packed_column` can u
 
 @dataclass(frozen=True)
 class _StoredOrder:
-    """One order of the file. The two functions return the values of a slice of its rows."""
+    """One order of the file. `log_probs` and `log_backoffs` return the values for a slice of its rows."""
 
     words: Column
     log_probs: Callable[[slice], Logs]
@@ -101,10 +101,11 @@ class TrieFileRows:
         """Do nothing, since the end of the file was checked when it was opened."""
 
     def _read_tables(self) -> tuple[tuple[int, int], list[list[Logs]]]:
-        """Read the quantiser. Return the bits of a probability's and a weight's code, and the tables of each order.
+        """Read the section of the quantiser, and return `((prob_bits, backoff_bits), tables)`.
 
-        Each order from 2 up has a table of the probabilities that its codes stand for. Below the top order, a table of
-        back-off weights follows.
+        The two numbers are the widths in bits of the codes for a probability and for a back-off weight. `tables` has a
+        list for each order from 2 up. The first table in a list gives the log probability that each code stands for.
+        Below the top order, a second table does the same for the log back-off weights.
         """
         version, prob_bits, backoff_bits = self._file.take(8)[:3].tolist()
         are_widths_valid = 0 < prob_bits <= MOST_CODE_BITS and 0 < backoff_bits <= MOST_CODE_BITS

@@ -145,7 +145,11 @@ def _packed(rows: ReversedOrder, values: Column, shape: RowShape, books: list[_T
     """Yield one order's bit-packed rows in blocks, which are packed on all threads. `books` quantise the values."""
 
     def pack(groups: slice) -> Bytes:
-        """Pack a range of groups of eight rows. Only the last block keeps its eight spare bytes."""
+        """Pack one block of rows, and return its bytes.
+
+        `groups` counts in units of eight rows, since eight rows always fill whole bytes. Only the order's last block
+        ends in the eight spare bytes that a reader needs.
+        """
         block = slice(_ROWS_IN_WHOLE_BYTES * groups.start, _ROWS_IN_WHOLE_BYTES * groups.stop)
         pointers = rows.children[block]  # The last block has an extra pointer, to the end of the last children.
         prob_at, backoff_at, pointer_at = shape.offsets(bool(books))

@@ -43,9 +43,11 @@ def spelt_from_list(hashed: Packed, word_list: WordList, name: str, decoding: De
 
 
 def _readings(word_list: WordList, decoding: Decoding) -> Iterator[list[bytes]]:
-    """Yield lists of possible spellings: a file's own tokens, and then its words if it is a table or JSON.
+    """Yield one list of possible spellings for each way of reading the word list.
 
-    Trying both is safe, since a spelling is used only if the model has its hash.
+    An iterable of strings gives just one list. A file is first split at white space, and its whole lines are included
+    too. Unless it is a pipe, it is then read again by `read_word_list`, which understands tables and JSON. Trying both
+    readings is safe, since a spelling is used only if the model has its hash.
     """
     if not isinstance(word_list, (str, os.PathLike)):
         words = list(word_list)

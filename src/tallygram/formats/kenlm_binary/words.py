@@ -161,12 +161,18 @@ def hashes_as_words(hashes: NDArray[np.uint64]) -> Packed:
 
 
 def ids_by_spelling(vocabulary: Vocabulary) -> WordIds:
-    """Return our word ids in the sequence of a probing file that we write: `<unk>`, and then the rest unchanged."""
+    """Return an array that maps each word id of a probing file that we write to our own word id.
+
+    In the file, `<unk>` comes first, and the other words keep the order that they have in our vocabulary.
+    """
     return np.argsort(np.arange(len(vocabulary)) != vocabulary.unknown_id, kind="stable").astype(np.int32)
 
 
 def ids_by_hash(vocabulary: Vocabulary) -> WordIds:
-    """Return our word ids in the sequence of any KenLM trie: `<unk>`, and then the rest sorted by hash."""
+    """Return an array that maps each word id of a KenLM trie to our own word id.
+
+    In every KenLM trie, `<unk>` comes first, and the other words are sorted by their hashes.
+    """
     hashes = word_hashes(vocabulary.text, vocabulary.offsets)
     if vocabulary.table.holds_hashes:
         is_hash = np.diff(vocabulary.offsets) == 8

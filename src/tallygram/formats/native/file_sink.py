@@ -40,7 +40,7 @@ class TaskWriter(RangeWriter):
 
 
 class FileWriter(RangeWriter):
-    """A writer for the threads of the process that owns the file. It also collects the receipts of tasks."""
+    """Writes to the file from any thread of this process. It also records the slices that tasks have written."""
 
     def __init__(self, owner: JointFileOwner, shapes: Mapping[str, Shape]) -> None:
         super().__init__(shapes)
@@ -51,9 +51,10 @@ class FileWriter(RangeWriter):
         release_pages(items)
 
     def for_tasks(self, on_other_machines: bool) -> TaskWriter:
-        """Return the writer to send with tasks.
+        """Return a writer that can be sent to tasks.
 
-        If the file must reach the disk, tasks on other machines sync what they write, since this process cannot.
+        If the file must be synced to disk and the tasks run on other machines, the writer syncs what it writes. This
+        process cannot sync another machine's writes.
         """
         syncs = on_other_machines and self._owner.is_synced
         return TaskWriter(replace(self._owner.file, syncs=syncs), self.shapes)

@@ -29,7 +29,10 @@ _MISSING_BY_STATUS = {403: Missing.FORBIDDEN, 404: Missing.NOT_FOUND, 410: Missi
 
 
 def why_missing(url: str, error: BaseException) -> Missing | None:
-    """Return the way in which a library's error says that a file is missing, or None for any other failure."""
+    """Return the `Missing` answer, such as "not found" or "forbidden", that a library's error stands for.
+
+    Returns None for any other failure.
+    """
     error = true_cause(url, error)
     if isinstance(error, FileNotFoundError):
         return Missing.NOT_FOUND

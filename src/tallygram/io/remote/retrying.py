@@ -1,4 +1,4 @@
-"""Repeating a request to a web server after a failure that may pass.
+"""Repeating a request to a web server after a failure that may be temporary.
 
 The libraries for S3, Google Cloud Storage and the Hub repeat their own requests. fsspec's web client does not.
 """
@@ -16,7 +16,7 @@ _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
 def may_pass(url: str, error: BaseException) -> bool:
-    """Say whether an error shows a busy server or a connection that was made and then lost."""
+    """Say whether a failure may be temporary: the server is busy, or an open connection was lost."""
     import aiohttp
 
     error = true_cause(url, error)
@@ -27,7 +27,10 @@ def may_pass(url: str, error: BaseException) -> bool:
 
 
 def with_retries(url: str, request: Callable[[], Result]) -> Result:
-    """Return the result of a request, which is made again after each of the `PAUSES` if its failure may pass."""
+    """Call `request` and return its result, trying again after a failure that may be temporary.
+
+    `PAUSES` gives the seconds to wait before each new attempt. If the last attempt fails too, its error is raised.
+    """
     for pause in PAUSES:
         try:
             return request()

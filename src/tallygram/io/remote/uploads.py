@@ -59,10 +59,11 @@ def _require_repository(system: Any, path: str) -> None:
 
 
 def write_or_keep(path: str | os.PathLike[str], write: Callable[[Any], None]) -> None:
-    """Call `write` with the path of a finished model or counts. If the path is a URL and that fails, keep the result.
+    """Save a finished model or counts with `write(path)`, and keep a local copy if an upload fails.
 
-    It is then written again, to a new folder in the cache, and the OutputError says where. Writing it again also keeps
-    any settings file, and covers a server that was already gone before the upload began.
+    If `path` is a URL and `write` fails, `write` is called again with a path in a new folder of the cache. An
+    OutputError then says where that copy is. Calling `write` again also saves any settings file, and works even if the
+    server was gone before the upload began.
     """
     try:
         write(path)

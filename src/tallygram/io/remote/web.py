@@ -60,9 +60,10 @@ class WebBody(io.RawIOBase):
 
 
 class _Transfer:
-    """The bytes of a file as its server sends them. After a lost connection, the rest is asked for if that is safe.
+    """A download of one file from a web server, which resumes after a lost connection if that is safe.
 
-    It is safe if the server takes ranges, and gives a tag or a date by which it can tell that the file is the same.
+    Resuming is safe if the server accepts range requests, and gives an ETag or a date by which it can tell that the
+    file has not changed.
     """
 
     def __init__(self, url: str, size: int | None) -> None:

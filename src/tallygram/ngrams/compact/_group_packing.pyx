@@ -127,10 +127,11 @@ cdef uint8_t* write_field(uint8_t* out, const int32_t* numbers, int count) noexc
 
 
 cdef uint8_t* write_followers(uint8_t* out, const int64_t* starts, int count, int64_t usual) noexcept nogil:
-    """Write the section that says where the followers of a group's rows start, and return the end of that section.
+    """Write the section that locates the followers of a group's rows, and return the section's end.
 
-    The section holds the group's first follower, the width of the sums, and a flag for each row that does not have the
-    `usual` number of followers. Then comes a running sum of the followers of the flagged rows.
+    A row is *flagged* if it does not have the `usual` number of followers. The section holds the row number of the
+    group's first follower, the width in bits of a sum, and one flag bit for each row. Then comes one sum for each
+    flagged row: the total number of followers of the flagged rows, up to and including that row.
     """
     cdef BitWriter writer = BitWriter(out + ROW_BYTES + 1 + 8, 0, 0)
     cdef int64_t sums[GROUP]

@@ -32,7 +32,10 @@ def exact_codebook(column: Column, size: int, exact: Sequence[float]) -> Logs | 
 
 
 def codebook(column: Column, size: int, exact: Sequence[float]) -> Logs:
-    """Return a codebook of at most `size` values for the column. It loses nothing if the column has few enough."""
+    """Return a codebook of at most `size` values for the column.
+
+    If the column's distinct values and `exact` all fit, the codebook holds them unchanged, and nothing is rounded.
+    """
     if (distinct := exact_codebook(column, size, exact)) is not None:
         return distinct
     reserved = np.unique(np.array(exact, np.float32))
@@ -52,7 +55,10 @@ def even_codebook(column: Column, step: float, exact: Sequence[float]) -> Logs:
 
 
 def _histogram(column: Column) -> Integers:
-    """Return how many of the column's finite values fall into each bin. The end bins take those out of range."""
+    """Return how many of the column's finite values fall into each bin of a fixed range.
+
+    A value outside the range is counted in the first or the last bin, whichever is nearer.
+    """
 
     def count(block: slice) -> Integers:
         values = column[block]
@@ -66,10 +72,11 @@ def _histogram(column: Column) -> Integers:
 
 
 def _levels(histogram: Integers, count: int) -> Logs:
-    """Choose `count` values, called levels, to stand for all the logarithms in a histogram.
+    """Return `count` codebook values, called levels, to stand for all the logarithms in a histogram.
 
-    The squared error is least where the density of the levels is the cube root of the density of the values. Each value
-    is weighted by the square root of its probability, since an error in a larger probability changes a sum more.
+    The squared rounding error is least when the density of the levels is proportional to the cube root of the density
+    of the logarithms. Each logarithm is weighted by the square root of the probability that it stands for, since an
+    error in a larger probability changes a sum of probabilities more.
     """
     used = np.flatnonzero(histogram)
     used_range = slice(used[0], used[-1] + 1)

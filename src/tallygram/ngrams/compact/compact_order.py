@@ -113,11 +113,13 @@ class OrderReader:
 
 
 def place_origins(trie: Trie, order: int, history_suffixes: Column, store: Store) -> Column:
-    """Return, for each row of an order from 2 up, the row of the order below from which its place is counted.
+    """Return the *origin* of each row of an order from 2 up: the row from which its place is counted.
 
-    So a row's suffix is the row `origin + place` of the order below. The origin is the first follower of the suffix's
-    history. That history is also the suffix of the row's own history, which `history_suffixes` gives for each row of
-    the order below.
+    A row's suffix is the row `origin + place` of the order below. For the n-gram "a b c", the suffix is "b c", and the
+    origin is the row of the first follower of "b". A bigram's origin is 0.
+
+    `history_suffixes` gives the row of the suffix of each n-gram in the order below. In the example, it leads from the
+    history "a b" to "b".
     """
     if order == 2:
         return Computed(trie.sizes[1], lambda rows: np.zeros(rows.stop - rows.start, np.int32))

@@ -111,7 +111,10 @@ cdef inline int width_of(Field field, int choice) noexcept nogil:
 
 
 cdef inline int64_t number_from(const GroupedOrder* order, Field field, int i, int bit) noexcept nogil:
-    """Return the number of the group's row i, given the bit of the field's numbers at which it starts."""
+    """Return one field's number for row i of a group.
+
+    `bit` is the offset in bits of that number from `field.numbers`.
+    """
     return number_at(order, field.numbers, bit, width_of(field, (field.low >> i & 1) + 2 * (field.high >> i & 1)))
 
 
@@ -202,8 +205,11 @@ cdef inline float log_prob_at(
     """Return the log probability of an n-gram of `depth` words.
 
     rows[k * pitch] is the row of the n-gram's last k + 1 words, and before[k * pitch] is the row of the last k + 1
-    words of its history. The probability starts from the highest order that is not interpolated. Each order above that
-    multiplies it by the history's weight, and adds the row's own term.
+    words of its history.
+
+    The calculation starts with the stored probability of the longest of those `rows` whose order is not interpolated.
+    For each higher order in turn, the probability is multiplied by the back-off weight of that order's history, and the
+    own term of that order's row is added.
     """
     cdef int k, first = depth - 1
     while orders[first].is_interpolated:
@@ -232,9 +238,9 @@ cdef inline void prefetch_group(const GroupedOrder* order, int64_t row) noexcept
 
 
 cdef inline bint aim_at_group(const GroupedOrder* order, const Probe* probe, int64_t* middle) noexcept nogil:
-    """Prepare the next step of a binary search over groups, and return whether the probe still spans several.
+    """Prepare the next step of a binary search, and return whether the probe's rows span several groups.
 
-    If it does, `middle` is set to the first row of a group near the middle of the span, and that row's place is
+    If they do, `middle` is set to the first row of a group near the middle of those rows, and that row's place is
     prefetched.
     """
     middle[0] = (probe.row + (probe.span >> 1)) & -GROUP
@@ -256,11 +262,11 @@ cdef inline int64_t first_place(const GroupedOrder* order, int64_t first_row) no
 
 
 cdef inline void find_places(const GroupedOrder* order, Probe* probes, int count) noexcept nogil:
-    """Run `count` binary searches side by side, each for the place that its probe's `word` holds.
+    """Run `count` binary searches side by side. Search i looks for the place in `probes[i].word`.
 
-    Each search first finds the group, and then the row inside it. Afterwards a probe's `row` is the row that was found,
-    or NO_ROW. Its `word` is that row's index among the rows that were searched, which is the place to look for in the
-    next order.
+    Each search first finds the group, and then the row inside that group. Afterwards `probe.row` is the row that was
+    found, or NO_ROW. `probe.word` is then that row's index among the rows that were searched, which is the place to
+    look for in the next order.
     """
     cdef int searching[LANES + 1]
     cdef int64_t firsts[LANES]

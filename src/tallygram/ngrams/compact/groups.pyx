@@ -152,10 +152,11 @@ cdef inline int64_t followers_end(const GroupedOrder* order, int64_t row) noexce
 
 
 cdef bint find_histories(const GroupedOrder* order, Ancestors* rows, Ancestors* histories) noexcept nogil:
-    """Fill `histories` with the distinct histories of the sorted `rows`, and link each row to its history.
+    """Fill `histories` with the distinct histories of the sorted `rows`, and link each row to its own.
 
-    `order` is the order of the histories. The search goes on from the last history of the batch before. Returns False
-    if it runs out of histories, which means that the model is damaged.
+    `order` is the order of the histories. The search resumes at the last history that `histories` holds from the
+    previous batch. Returns False if the order ends before every row has a history, which means that the model is
+    damaged.
     """
     cdef int64_t history = histories.rows[histories.count - 1], end = 0, step, high, middle
     cdef int i

@@ -75,8 +75,9 @@ def _by_frequency(coded: Codes) -> tuple[Column, Logs]:
 
 
 def _usual_followers(starts: Column | None) -> int:
-    """Return 1 if more rows have one follower than have none, and otherwise 0, as is common in a pruned model.
+    """Return the usual number of followers in an order, which its rows need not store.
 
+    The result is 1 if more rows have one follower than have none. Otherwise it is 0, which is common in a pruned model.
     `starts` is the order's `children` column, or None for the top order.
     """
     if starts is None:

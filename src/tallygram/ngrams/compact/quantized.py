@@ -34,7 +34,10 @@ _MOST_FRACTION_FROM_SUFFIX = 1.001
 
 @dataclass(frozen=True)
 class Precision:
-    """How finely a model's values are quantised. Each field named for codes is the most that a codebook may have."""
+    """How finely a model's values are quantised.
+
+    Each field whose name ends in `_codes` is the largest number of values in one kind of codebook.
+    """
 
     # The limit for the unigrams' probabilities, and for their weights. It is high because there are few unigrams, and
     # every word uses one.
@@ -52,7 +55,7 @@ class Precision:
 
 @dataclass(frozen=True, eq=False)
 class Codes:
-    """A column of logarithms, each as a code."""
+    """A column of logarithms, each stored as an index into a codebook."""
 
     codes: NarrowIds  # The index of each row's value in `book`.
     book: Logs  # The codebook, which is sorted.
@@ -89,7 +92,11 @@ class QuantizedOrder:
 
 @dataclass(frozen=True, eq=False)
 class QuantizedLayout(Layout):
-    """A model with the values that the compact layout would give, in a form whose sums are quick to check."""
+    """A model that has been quantised but not yet packed.
+
+    It has the same values as the compact layout will have. In this form it is quick to check how nearly the
+    probabilities after each history sum to one.
+    """
 
     ngrams: Trie
     orders: Sequence[QuantizedOrder]
@@ -109,8 +116,8 @@ class QuantizedLayout(Layout):
 def quantize(model: Layout, suffixes: Sequence[Integers], precision: Precision, store: Store) -> QuantizedLayout:
     """Return the model with its values quantised. `suffixes` are the model's `Trie.suffixes`.
 
-    A column with few enough distinct values loses nothing. Otherwise an order above the unigrams is coded as
-    interpolated, if its values allow that.
+    A column whose distinct values all fit in its codebook is not rounded. If the probabilities of an order above the
+    unigrams do not fit, that order is coded as interpolated, provided that its values allow it.
     """
     orders: list[QuantizedOrder] = []
     exact_weights = list(_EXACT)

@@ -37,7 +37,10 @@ cdef inline char* start_of(const uint32_t[:, ::1] rows) noexcept nogil:
 
 
 def pack_rows(const int32_t[:, :] words, int word_bits, const uint32_t[:, :] values, uint32_t[:, ::1] out):
-    """Write each row's value, which is one or two cells, and then its words into that row of `out`."""
+    """Pack the value and the words of each row into the same row of `out`.
+
+    The value takes the first one or two 32-bit cells, and the words take the remaining cells.
+    """
     cdef Py_ssize_t i, position, cell
     cdef uint64_t bits
     cdef int filled
@@ -92,7 +95,10 @@ def scatter_by_word(const uint32_t[:, ::1] rows, int first_bit, int bits, row_t[
 cdef inline void scatter(
     const uint32_t[:, ::1] rows, BitField field, row_t[::1] cursors, uint32_t[:, ::1] out, Py_ssize_t row_bytes
 ) noexcept nogil:
-    """Run the loop of `scatter_by_word` for rows of `row_bytes` bytes."""
+    """Copy each row to out[cursors[word]], and then add 1 to that cursor.
+
+    This is the loop of `scatter_by_word`. `field` locates the word in a row, and each row takes `row_bytes` bytes.
+    """
     cdef Py_ssize_t i, word, at, size = rows.shape[0]
     cdef const char* row = start_of(rows)
     cdef char* target = start_of(out)

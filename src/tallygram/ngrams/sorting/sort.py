@@ -175,7 +175,10 @@ class RowSorter:
         )
 
     def _without_repeats(self, rows: PackedRows) -> PackedRows:
-        """Return sorted rows with only the last row of each n-gram. With `sums_repeats`, that row gets the total."""
+        """Return the sorted rows, keeping only the last row of each repeated n-gram.
+
+        With `sums_repeats`, the kept row's value becomes the sum of the values of all that n-gram's rows.
+        """
         is_last = np.ones(len(rows), bool)
         first_cell = self.code.value_cells
         parallel.run(
@@ -190,7 +193,10 @@ class RowSorter:
         return kept
 
     def _store_runs(self, runs: Iterable[PackedRows], most_rows: int) -> tuple[PackedRows, list[int]]:
-        """Join the runs in one stored array. Return that array, and where each run starts and the last one ends."""
+        """Join the runs in one stored array, and return that array and the edges of the runs.
+
+        Run i is `array[edges[i] : edges[i + 1]]`.
+        """
         stored = self.store.growing(np.uint32, most_rows, (self.code.cells,))
         edges = [0]
         for run in runs:

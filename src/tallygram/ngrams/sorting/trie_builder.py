@@ -1,10 +1,11 @@
-"""Building a trie from rows that may be unsorted or repeated, or whose prefixes and suffixes may be missing.
+"""Building a trie from rows that may be unsorted, repeated, or without their prefixes and suffixes.
 
 An n-gram's *prefix* lacks its last word, and its *suffix* lacks its first. A trie must have a row for both.
 
-One pass before the end of their sort, an order's rows are sorted by suffix, and at the end they are sorted by prefix.
-So the suffixes, and then the prefixes, are each found in one pass through the trie, with hardly a search. Every step
-goes through its arrays in sequence, which lets the same code work in memory and in mapped files.
+An order's rows are sorted with one pass for each word, from the last word to the first. Just before the final pass they
+are therefore sorted by suffix, and after it they are sorted by prefix. The suffixes are looked up at the first of those
+points, and the prefixes at the second. Each look-up then takes one pass through the trie, with hardly any searching.
+Every step goes through its arrays in sequence, which lets the same code work in memory and in mapped files.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -74,7 +75,10 @@ class TrieBuilder:
         self.repeated_rows += listed - self.trie.sizes[-1]
 
     def _add(self, batches: Iterable[Rows], most_rows: int, code: RowCode, sums_repeats: bool) -> int:
-        """Add an order, and add its missing prefixes and suffixes below it. Return how many rows lacked a prefix."""
+        """Add an order to the trie, and return the number of its rows whose prefix was missing.
+
+        Any missing prefixes and suffixes are added to the orders below.
+        """
         store = self._store
         # These are the suffixes and prefixes that the trie does not have yet.
         missing = store.growing(np.int32, 2 * most_rows, (code.order - 1,))

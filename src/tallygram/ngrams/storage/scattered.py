@@ -83,7 +83,8 @@ def scatter(change: Callable[..., object], column: NDArray[Any], requests: Seque
 def _change_by_section(change: Callable[..., object], window: NDArray[Any], piles: "Piles", number: int) -> None:
     """Apply the requests of the pile with this number to its window, on all threads.
 
-    The work goes in rounds of some blocks. The blocks of the next round are grouped while this round's are applied.
+    The requests are taken in rounds, each of several blocks. While one round's requests are being applied, the next
+    round's requests are grouped by section.
     """
     section_count = min(_SECTIONS_PER_THREAD * parallel.thread_count(), MOST_SECTIONS)
 
@@ -104,7 +105,10 @@ def _change_by_section(change: Callable[..., object], window: NDArray[Any], pile
 
 
 def gather_block(column: NDArray[Scalar], rows: Integers, store: Store) -> NDArray[Scalar]:
-    """Return `column[rows]` for one block of rows. That is too few to repay copying a mapped column into memory."""
+    """Return `column[rows]` for one block of row numbers.
+
+    A mapped column is read directly, since copying it into memory would cost too much for so few rows.
+    """
     out = np.empty(len(rows), column.dtype)
     for group in _grouped_by_window(rows, store):
         out[group] = gather(column, rows[group])
@@ -121,7 +125,10 @@ def scatter_block(change: Callable[..., object], column: NDArray[Any], requests:
 
 
 def _grouped_by_window(rows: Integers, store: Store) -> Iterator[slice | Integers]:
-    """Yield the indexes of the `rows` that lie in each window in turn, and release the mapped pages after each."""
+    """For each window in turn, yield the indexes into `rows` of the row numbers that lie in that window.
+
+    The mapped pages are released after each window. If the store has no files, this yields one slice for all of `rows`.
+    """
     if not store.has_files:
         yield slice(None)
         return
@@ -307,7 +314,7 @@ class Piles:
         return numbers
 
     def _tally(self, numbers: NarrowIds) -> Integers:
-        """Return how many of these window numbers there are for each window."""
+        """Return the number of requests for each window, given the window number of each request."""
         sizes = np.zeros(len(self.windows), np.int64)
         tally(numbers, sizes)
         return sizes

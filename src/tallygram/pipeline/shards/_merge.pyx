@@ -19,10 +19,13 @@ def join_starts(
     const uint8_t[::1] stored, const int64_t[:] item_bytes, const int64_t[:] histories, const int64_t[:] first_rows,
     const int64_t[:] end_rows, int32_t[::1] starts
 ):
-    """Fill `starts` with each history's first row among the joined slices of some runs, and then the number of rows.
+    """Fill `starts` with the first row of each history, after slices of several runs have been joined.
 
-    The slice of run r has `histories[r]` histories, and the rows from `first_rows[r]` to `end_rows[r]`. `stored` holds
-    the row of its own run at which each history ends, run after run, as integers of `item_bytes[r]` bytes.
+    The last item of `starts` receives the number of rows. The slice of run r has `histories[r]` histories, and covers
+    that run's rows from `first_rows[r]` to `end_rows[r]`.
+
+    `stored` holds an integer for each history, run after run. The integer is the row at which the history's followers
+    end, numbered within the history's own run. In run r it takes `item_bytes[r]` bytes.
     """
     cdef Py_ssize_t run, _, at = 0, byte = 0
     cdef int64_t end, rows_before = 0

@@ -9,11 +9,13 @@ def find_shards(
     const int32_t[::1] text, const int32_t[:, ::1] splitters, const int32_t[::1] first_splitter, int32_t start_id,
     int32_t[::1] shards
 ):
-    """Write each token's shard to `shards`, or -1 for <s>. `text` starts with the order - 1 words before those tokens.
+    """Write the shard of each token in `text` to `shards`, or -1 for <s>.
 
-    A token's shard is the number of splitters that are at most its sort key. The key is the token's history backwards,
-    and then a hash of its position, which spreads out tokens that have the same history. `first_splitter[word]` is the
-    index of the first splitter that starts with that word or a later one.
+    The first order - 1 words of `text` only serve as history, and get no shard.
+
+    A token's shard is the number of splitters that are less than or equal to its sort key. The key is the token's
+    history backwards, and then a hash of its position, which spreads out tokens that have the same history.
+    `first_splitter[word]` is the index of the first splitter that starts with that word or a later one.
     """
     cdef Py_ssize_t i, k, length = splitters.shape[1] - 1
     cdef int32_t low, high, middle, item

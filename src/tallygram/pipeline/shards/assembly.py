@@ -44,7 +44,10 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Assembly:
-    """The ranges into which the runs are merged, and the sizes that the sink must know before it takes them."""
+    """A plan for merging the runs: the ranges to merge, and the sizes of the result.
+
+    The sink must know those sizes before it can take any rows.
+    """
 
     plan: ShardPlan
     runner: Runner
@@ -55,7 +58,10 @@ class Assembly:
 
     @classmethod
     def measure(cls, plan: ShardPlan, runner: Runner, samples_per_range: int) -> "Assembly":
-        """Cut the runs into ranges. The runs must all have been written."""
+        """Cut the runs into ranges, count the rows of each range, and return the `Assembly`.
+
+        The runs must all have been written.
+        """
         cuts = choose_cuts(plan, samples_per_range)
         rows_before = np.zeros((len(cuts), plan.order), np.int64)
         indexed_rows, largest = np.zeros((2, plan.order), np.int64)

@@ -48,7 +48,10 @@ class ShardOrder:
 
 @dataclass(frozen=True)
 class SharedRows:
-    """A scratch file that holds what one shard has counted of the rows, of one order, whose history is shared."""
+    """A scratch file that holds one shard's partial counts of the followers of shared histories.
+
+    There is one such file for each shard and order.
+    """
 
     rows: Integers  # Their row numbers in this shard.
     ids: Integers  # The same in every shard: the history's index among the shared ones * vocabulary size + the word.
@@ -60,7 +63,8 @@ class SharedRows:
 class _CountedOrder:
     """One order of a shard, before the order above has given it continuation counts.
 
-    The fields mean what they do in `ShardOrder`. The last two become the `rows` and `ids` of `SharedRows`.
+    `shared_rows` and `shared_ids` become the `rows` and `ids` of `SharedRows`. The other arrays mean what they do in
+    `ShardOrder`.
     """
 
     order: int
@@ -168,9 +172,11 @@ class ShardCounter:
 
 
 def _shared_sums(plan: ShardPlan, order: int, runner: Runner, task_rows: int) -> Iterator[Integers]:
-    """Add up one order's shared rows over all shards, and yield the `_sum_range` of each range of ids in turn.
+    """Add up one order's shared rows over all shards, and yield the sums in ascending order of row id.
 
-    The ranges are cut from a sample of the ids, so that each has about `task_rows` rows to add.
+    Each task adds up one interval of ids. Its result is three stacked arrays: the distinct ids, their raw counts, and
+    the counts that the method smooths. The intervals are chosen from a sample of the ids, so that each has about
+    `task_rows` rows to add.
     """
     step = max(1, task_rows // SAMPLES_PER_SHARD)
     samples_per_task = task_rows // step
@@ -204,7 +210,10 @@ def orders_in(plan: ShardPlan, shard: int) -> range:
 
 
 def shared_row_numbers(plan: ShardPlan, shard: int, order: int) -> tuple[Integers, Integers]:
-    """Return the row numbers of a shard's shared rows, first in that shard and then in the shared shard."""
+    """Return two arrays that locate a shard's shared rows of one order.
+
+    The first has each row's number in that shard, and the second has the same row's number in the shared shard.
+    """
     rows = plan.scratch.read(SharedRows, shard, order)
     row_ids = plan.scratch.read(ShardOrder, SHARED, order).row_ids
     assert row_ids is not None

@@ -43,10 +43,11 @@ class MergedOrder:
 
 
 def choose_cuts(plan: ShardPlan, samples_per_range: int) -> WordIds:
-    """Return the cuts, one in each row, such that no order has over `samples_per_range` samples in one range.
+    """Choose the cuts between the ranges, and return a matrix with the word ids of one cut in each row.
 
-    The samples are the evenly spaced rows that each run records. The first cut is before all n-grams, and the last cut
-    is after them all.
+    Each run records the n-grams of some evenly spaced rows, called its samples. The cuts are placed so that no range
+    has more than `samples_per_range` samples of any one order. The first cut is before all n-grams, and the last cut is
+    after them all.
     """
     size = plan.code.width * plan.order  # A shorter n-gram is padded with the word 0.
     samples: list[Keys] = []
@@ -56,7 +57,10 @@ def choose_cuts(plan: ShardPlan, samples_per_range: int) -> WordIds:
         samples.append(np.sort(np.concatenate([run.samples.astype(f"S{size}") for run in runs])))
 
     def end_of_range(keys: Keys) -> Keys:
-        """Return the sample of one order at which the next range must end, or no key if the rest of them fit."""
+        """Return the latest point at which the next range may end, given one order's sorted samples.
+
+        The result is an array of one key. It is empty if all the remaining samples fit in one range.
+        """
         return keys[keys.searchsorted(found[-1], "right")[0] + samples_per_range - 1 :][:1]
 
     while len(ends := np.concatenate(list(map(end_of_range, samples)))):
@@ -71,10 +75,13 @@ def choose_cuts(plan: ShardPlan, samples_per_range: int) -> WordIds:
 
 
 def measure_runs(plan: ShardPlan, cuts: WordIds, name: str, shard: int) -> tuple[Integers, Integers, Integers]:
-    """Measure the runs of one shard, and return three arrays that have an entry for each order.
+    """Measure the runs of one shard, and return three arrays.
 
-    They are the number of rows before each cut, the number of rows that the hash index will hold, and the largest
-    count. The largest count is 0 if the runs hold probabilities. The shard's `RangeSlices` are saved under `name`.
+    The first is indexed by [cut, order - 1], and has the number of rows before each cut. The second has, for each
+    order, the number of rows that the hash index will hold. The third has each order's largest count, or 0 if the runs
+    hold probabilities.
+
+    The shard's `RangeSlices` are also saved, under `name`.
     """
     before = np.zeros((len(cuts), plan.order), np.int64)
     indexed, largest = np.zeros((2, plan.order), np.int64)

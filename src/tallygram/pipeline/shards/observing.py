@@ -1,4 +1,7 @@
-"""Looking up a held-out text in the shards' counts, for tuning. The result is just what counts in memory give."""
+"""Looking up a held-out text in the shards' counts, for tuning.
+
+The result is the same as it would be if the counts were in memory.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -100,7 +103,10 @@ def _with_shared_counts(plan: ShardPlan, shard: int, order: int) -> Level:
 
 
 def _joined(answers: list[_ShardAnswer], asked: Integers) -> Observed:
-    """Combine all the shards' answers for one order. `asked` is the `histories` column of the `HeldOutQuery`."""
+    """Combine all the shards' answers for one order.
+
+    `asked` has, for each token, the index of its history in `HeldOutQuery.keys`, or -1 if it has no history that long.
+    """
     found = np.sort(np.concatenate([answer.histories for answer in answers]))
     # Each history's number in the result, or 0 if no shard has the history.
     number = np.zeros(asked.max() + 2, np.int64)

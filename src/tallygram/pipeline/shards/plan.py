@@ -4,9 +4,12 @@ A token's *sort key* is its history read backwards, last word first, and then a 
 tokens with the same history. The sorted keys are cut into shards of about equal size, and the key at which a shard
 starts is a *splitter*.
 
-The followers of a history, and the n-grams that extend them to the left, then lie in one shard, unless a cut falls
-among the histories that end in that history. Those few histories are *shared*: the shards send their counts to one
-place. The empty history is always shared, and so is a word that is too frequent for one shard.
+Take any history h. The tokens whose histories end in h are next to each other once the keys are sorted, so they
+normally lie in one shard. That shard then has all the followers of h, and all the longer n-grams that end in those
+followers.
+
+If a cut falls among those tokens, h is *shared*, and the shards send their counts of its followers to one place. Few
+histories are shared. The empty history always is, and so is a word that is too frequent for one shard.
 """
 
 import hashlib
@@ -62,9 +65,10 @@ class ShardPlan:
 
     @cached_property
     def _shared(self) -> list[Keys]:
-        """The shared histories of each length from 1.
+        """The sorted keys of the shared histories, in one array for each length of history from 1 up.
 
-        A history is shared if a splitter starts with it, backwards, and goes on. No real history contains `</s>`.
+        A history is shared if a splitter starts with the history's words, last word first, and has at least one more
+        item after them. Word sequences that contain `</s>` are left out, since no real history contains it.
         """
         shared = []
         for length in range(1, self.order):

@@ -42,14 +42,17 @@ SLICE = np.dtype(
 
 @dataclass(frozen=True)
 class RangeSlices:
-    """A scratch file that describes the slices of one shard's runs. As in `GroupedFiles`, each range is a group."""
+    """A scratch file that describes the slice of each of one shard's runs that lies in each range.
+
+    It is laid out so that `GroupedFiles` can read it, with one group for each range.
+    """
 
     starts: Integers
     slices: Integers  # One row for each range, with the numbers of a SLICE for each order.
 
     @classmethod
     def of(cls, slices: NDArray[np.void]) -> "RangeSlices":
-        """Return the record for an array that has a SLICE for each range and order."""
+        """Return a `RangeSlices` made from an array of SLICE items that is indexed by [range, order - 1]."""
         return cls(np.arange(len(slices) + 1, dtype=np.int64), slices.view(np.int64))
 
 
@@ -59,7 +62,10 @@ def shards_with(plan: ShardPlan, order: int) -> range:
 
 
 def slices_between(plan: ShardPlan, cuts: WordIds, shard: int, order: int) -> NDArray[np.void]:
-    """Return the SLICE of one run that lies between each two neighbouring cuts."""
+    """Return a SLICE for each range, which describes the part of one run that lies in that range.
+
+    The run is that of the given shard and order. Range i lies between `cuts[i]` and `cuts[i + 1]`.
+    """
     run = Run.read(plan, shard, order)
     slices = np.zeros(len(cuts) - 1, SLICE)
     slices["first_history"], slices["first_row"] = _count_before(plan, cuts[:-1], order, run, "left")

@@ -56,7 +56,10 @@ class SharedProbs:
 
 @dataclass(frozen=True)
 class WordFacts:
-    """A scratch file that holds what smoothing needs to know about each word. That is too large to send with tasks."""
+    """A scratch file that holds what smoothing needs to know about each word.
+
+    These arrays are saved because they are too large to send with every task.
+    """
 
     uniform: Floats  # Each word's probability in the distribution below the unigrams.
     is_kept: Mask  # Whether each word survives the cut-offs.
@@ -149,9 +152,10 @@ class RunWriter:
 def _kept_histories(
     plan: ShardPlan, order: int, rows: ShardOrder, raw: Integers, cutoffs: Cutoffs, kept_words: Mask
 ) -> Mask:
-    """Say which histories of one order of a shard survive the cut-offs as n-grams of the order below.
+    """Return a mask of the histories, in one order of a shard, that survive the cut-offs.
 
-    A history's own row may lie in another shard, but its count is the sum of its followers' counts, which are here.
+    Each history is itself an n-gram of the order below, so that order's cut-off applies to it. Its own row may lie in
+    another shard. Its count is therefore taken as the sum of its followers' counts, which are in this shard.
     """
     keep = np.ones(len(rows.keys), bool)
     if order > 2:

@@ -217,7 +217,10 @@ class ShardedCounts(SmoothableCounts):
         release_freed_memory()
 
     def _prepare_assembly(self, method: Method | None, smoother: Smoother) -> Assembly:
-        """Write each shard's runs, smoothed by the method or else with raw counts, and cut them into ranges."""
+        """Write each shard's runs, cut them into ranges, and return the `Assembly` that will merge them.
+
+        The runs hold probabilities from `method`, or raw counts if `method` is None.
+        """
         sample_step = max(1, self._sizes.range_rows // _SAMPLES_PER_RANGE)
         self._write_runs(method, smoother, sample_step)
         return Assembly.measure(self._plan, self._runner, self._sizes.range_rows // sample_step)

@@ -40,7 +40,11 @@ def route_chunk(plan: ShardPlan, most_tokens: int, chunk: Chunk) -> list[str]:
 
 
 def _batches(blocks: Iterable[WordIds], size: int, plan: ShardPlan) -> Iterator[WordIds]:
-    """Regroup blocks of word ids into batches of up to `size` tokens, each after the order - 1 words before it."""
+    """Regroup blocks of word ids into batches of up to `size` tokens.
+
+    Each batch also starts with the order - 1 words that came before its first token, so that every token has its
+    history. The first batch is padded with </s> instead.
+    """
     earlier = plan.order - 1
     waiting = [np.full(earlier, plan.end_id, np.int32)]
     held = 0

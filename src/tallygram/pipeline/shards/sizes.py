@@ -32,9 +32,12 @@ class ShardSizes:
 
     @property
     def wanted_task_bytes(self) -> int:
-        """The memory below which a shard's fixed costs are so high that it is better to run fewer and larger tasks.
+        """The memory that a task needs to be efficient.
 
-        A range has about as many rows as a shard has tokens, so it reads shard_tokens ** 2 / tokens rows of each shard.
+        With less memory the shards are so small that their fixed costs dominate, and it is better to run fewer and
+        larger tasks. One such cost is that every range reads a slice of every shard. A range has about as many rows as
+        a shard has tokens. So the rows in a slice number about the square of a shard's tokens, divided by the text's
+        tokens.
         """
         shard_tokens = max(math.sqrt(_ROWS_PER_SLICE * self.tokens), _TOKENS_PER_WORD * self.vocabulary_size)
         return int(min(shard_tokens, self._wanted_tokens) * self._token_bytes)
@@ -58,7 +61,8 @@ class ShardSizes:
     def summed_rows(self) -> int:
         """The number of shared rows that one task adds up.
 
-        It is half a shard, since each row takes 80 bytes and the sums of a few tasks may be waiting at once.
+        It is only half the number of tokens in a shard, since each row takes 80 bytes and the sums of a few tasks may
+        be waiting at once.
         """
         return max(1, self.shard_tokens // 2)
 
@@ -84,7 +88,10 @@ class ShardSizes:
 
     @property
     def _token_bytes(self) -> float:
-        """The memory that a task needs for each token of the mean shard, if its own shard is the largest."""
+        """The bytes to multiply the mean number of tokens in a shard by, to get the memory for one task.
+
+        This includes a margin, since the largest shard may be SLACK times the mean size.
+        """
         return SLACK * shard_token_bytes(self.order, self._key_bytes)
 
     @property

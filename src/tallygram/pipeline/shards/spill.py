@@ -71,9 +71,10 @@ class Spilled:
 
 
 def spill(encoder: Encoder, scratch: Scratch, name: str) -> Spilled:
-    """Write all of an encoder's text, whether held or still unread, as chunks and tables of words.
+    """Write all of an encoder's text to scratch files, as chunks and tables of words.
 
-    `name` starts the key of each scratch file, and must differ from reader to reader.
+    That covers both the text that the encoder already holds in memory and the text that it has not read yet. `name`
+    starts the key of each scratch file, and must differ from reader to reader.
     """
     most_tokens = min(_CHUNK_TOKENS, encoder.budget.total // BUDGET_BYTES_PER_CHUNK_TOKEN)
     # Later stages have one task for each chunk, so many threads need many chunks.

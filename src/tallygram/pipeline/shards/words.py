@@ -55,9 +55,11 @@ class BucketWords(PackedWords):
 
 @dataclass(frozen=True)
 class BucketIds:
-    """A scratch file that holds a new id for each word that the tables have in one bucket, table after table.
+    """A scratch file that gives new ids to the words of one bucket.
 
-    Under the key "merged" the ids are indexes into the `BucketWords`. Under "final" they are the vocabulary's ids.
+    It has the ids of the first table's words in this bucket, then those of the second table's words, and so on. In the
+    file with the key "merged", the ids are indexes into the `BucketWords`. In the file with the key "final", they are
+    the vocabulary's ids.
     """
 
     starts: Integers  # The index of each table's first id, and then the number of ids.
@@ -74,9 +76,10 @@ class FinalIds:
 def join_tables(
     tables: dict[str, int], reading: Reading, scratch: Scratch, budget: Budget, runner: BudgetedRunner
 ) -> tuple[Vocabulary, MappedWords]:
-    """Make the vocabulary, and save each table's `FinalIds`. Return the vocabulary, and what was mapped to `<unk>`.
+    """Join the tables into one vocabulary, and save each table's `FinalIds`.
 
-    `tables` has the `vocabulary_bytes` of each table, by the scratch key of its `TableWords`.
+    Return the vocabulary, and a record of the words that were mapped to `<unk>`. `tables` is a dict. Each key is the
+    scratch key of one table's `TableWords`, and its value is the bytes that the table's words take as a vocabulary.
     """
     total_bytes = sum(tables.values())
     threads = parallel.thread_count()

@@ -10,13 +10,14 @@ import numpy as np
 
 
 def scores_in_blank(Scorer scorer not None, const int32_t[::1] left, const int32_t[::1] right, int32_t word_count):
-    """Return log10 P(word, right | left) for each word id below `word_count`.
+    """Return the log10 probability of each word and then the tokens `right`, after the tokens `left`.
 
-    `left` starts with `<s>` or, for an empty history, with NO_WORD.
+    The result has an item for each word id below `word_count`. `left` starts with `<s>` or, for an empty history, with
+    NO_WORD.
 
-    The tokens of `right` are first scored after an empty history, which gives the *reference* states. Most words are
-    forgotten after one more token, and their state then equals the reference state. From there on they score as the
-    reference does, so they need no more steps.
+    The tokens of `right` are first scored after an empty history, which gives a *reference* state before each token.
+    Most words in the blank no longer affect the state after one more token, so that the state equals the reference
+    state. The remaining tokens then have their reference scores, and need not be scored again.
     """
     cdef Py_ssize_t size = scorer.state_size, state_bytes = size * sizeof(int64_t), length = right.shape[0]
     cdef Py_ssize_t first = 0, i, position, count, kept

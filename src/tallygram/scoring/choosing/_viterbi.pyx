@@ -84,7 +84,10 @@ cdef inline int64_t* row_at(const RowSet* rows, Py_ssize_t index) noexcept nogil
 
 
 cdef inline int32_t* slot_for(const RowSet* rows, const int64_t* key, int64_t last_cell) noexcept nogil:
-    """Return the slot of the row with this key, or the empty slot where it belongs. The key's last cell comes apart."""
+    """Return the slot of the row with this key, or the empty slot where that row belongs.
+
+    The key is passed in two parts: `last_cell` is its last cell, and `key` points to the cells before that.
+    """
     cdef int32_t* slots = <int32_t*>rows.slots.data
     cdef const int64_t* row
     cdef uint64_t at = last_cell
@@ -105,7 +108,10 @@ cdef inline int32_t* slot_for(const RowSet* rows, const int64_t* key, int64_t la
 
 
 cdef int set_slots(RowSet* rows, Py_ssize_t slot_count) except -1 nogil:
-    """Give the set a new table with this many slots, which is a power of two, and enter its rows there."""
+    """Give the set a new hash table with `slot_count` slots, and insert its rows into that table.
+
+    `slot_count` must be a power of two.
+    """
     cdef Py_ssize_t i
     memset(reserve(&rows.slots, slot_count * sizeof(int32_t)), 0, slot_count * sizeof(int32_t))
     reserve(&rows.rows, slot_count // 2 * (rows.width + 1) * sizeof(int64_t))
@@ -252,7 +258,10 @@ cdef class PathSearch:
         return <TrailLink*>self.links.data + index
 
     cdef inline double edge_score(self, const PathEdge* edge) noexcept nogil:
-        """Return what an edge adds to a path's score. A model with no weight cannot rule a path out."""
+        """Return what an edge adds to a path's score: the arc's own score plus the weighted model score.
+
+        If `lm_weight` is 0, the model's score is ignored, even if it is minus infinity.
+        """
         return self.arc_scores[edge.arc] + (self.lm_weight * edge.lm_score if self.lm_weight else 0)
 
     cdef inline Trail extended(self, const PathEdge* edge) noexcept nogil:
@@ -340,7 +349,10 @@ cdef class PathSearch:
         return 0
 
     cdef int score_batch(self) except -1 nogil:
-        """Score the next token of each edge in the batch. Merge the edges that end there, and keep the others."""
+        """Score the next token of each edge in the batch.
+
+        An edge that has no more tokens is then merged into its target hypothesis. The other edges stay in the batch.
+        """
         cdef int32_t words[SIDE_BY_SIDE]
         cdef double log_probs[SIDE_BY_SIDE]
         cdef Py_ssize_t i, kept = 0, size = self.scorer.state_size
@@ -362,7 +374,11 @@ cdef class PathSearch:
         return 0
 
     cdef inline int merge(self, PathEdge* edge, const int64_t* state, bint has_text) except -1 nogil:
-        """Lead a scored edge into the hypothesis for its state. `has_text` picks the next arc's span of tokens."""
+        """Attach a scored edge to the hypothesis that has this state, which is created if it is new.
+
+        The edge's trail becomes the hypothesis's best trail if it scores higher. `has_text` says whether the path has
+        any text yet. That is part of the hypothesis's key, because it decides how the next arc is tokenised.
+        """
         cdef Trail trail = self.extended(edge)
         cdef Py_ssize_t index = 0
         if not trail.score > -INFINITY:
@@ -415,9 +431,10 @@ cdef class PathSearch:
             forward[edge.target] = max(total, term) + log1p(exp(-fabs(total - term)))
 
     cdef int rank_trails(self, Py_ssize_t first_edge) except -1 nogil:
-        """Give each current hypothesis its list of best trails.
+        """Give each hypothesis of the current node its list of best trails.
 
-        Every edge offers its source's trails, best first, and a heap takes the offers in the order of their scores.
+        Each incoming edge can extend any trail of the hypothesis that it comes from, and tries those trails best first.
+        A heap holds the next extension of every edge, so the extensions are added to the lists in order of score.
         """
         cdef Py_ssize_t i, size = self.edge_count - first_edge
         cdef PathEdge* edges = <PathEdge*>self.edges.data + first_edge
@@ -461,9 +478,10 @@ cdef class PathSearch:
         return 0
 
     def paths(self):
-        """Return the score, the model's score and the list of arcs of each path found, best first.
+        """Return the paths that were found, best first.
 
-        The lists leave out the closing arc.
+        Each path is a tuple of its total score, its log10 probability under the model, and the list of its arcs. That
+        list leaves out the closing arc, which `Lattice` adds after the user's end node.
         """
         cdef Py_ssize_t at, last = self.first_hypothesis if self.nodes[self.node_count - 1].count else NO_TRAIL
         found = []

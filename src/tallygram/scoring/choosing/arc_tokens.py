@@ -128,7 +128,11 @@ class _TextEncoder:
         return self._encoded_sentences(texts)
 
     def encoded_both_ways(self, texts: list[str], spaces: bool) -> tuple[WordIds, Indexes, Indexes]:
-        """Return word ids, and each text's opening span and later span. Each distinct text is tokenised once."""
+        """Tokenise each text in two ways: as the start of a path's text, and as following other text.
+
+        Returns one array of word ids, each text's opening span in that array, and each text's later span. A text that
+        is repeated is tokenised only once.
+        """
         numbers = {text: number for number, text in enumerate(dict.fromkeys(texts))}
         distinct = list(numbers)
         if spaces:
@@ -146,7 +150,10 @@ class _TextEncoder:
         return np.concatenate([opening_ids, later_ids]), opening_spans[rows], later_spans[rows] + len(opening_ids)
 
     def _encoded_after_a_space(self, texts: list[str]) -> tuple[WordIds, Indexes]:
-        """Return word ids, and the span of the ids that each text has when a word and a space precede it."""
+        """Tokenise each text as if a word and a space came before it.
+
+        Returns one array of word ids, and the span of each text in that array.
+        """
         ids, spans = self.encoded([ANCHOR, *(f"{ANCHOR} {text}" if text else ANCHOR for text in texts)])
         anchor_ids = ids[spans[0, 0] : spans[0, 1]]
         spans = spans[1:]
@@ -162,7 +169,11 @@ class _TextEncoder:
         return ids, spans
 
     def _encoded_tokens(self, token_lists: Iterable[list[str]]) -> tuple[WordIds, Indexes]:
-        """Encode lists of tokens. Each is put between two anchors, so that a marker at its edge is not dropped."""
+        """Return the word ids of some lists of tokens as one array, and the span of each list in it.
+
+        Each list is encoded between two copies of the dummy word ANCHOR, so that a `<s>` or `</s>` at its edge is not
+        dropped. The spans leave those copies out.
+        """
         ids, spans = self._encoded_sentences([[ANCHOR, *tokens, ANCHOR] for tokens in token_lists])
         return ids, spans + np.array([1, -1])
 

@@ -59,7 +59,10 @@ def _checked(candidates: Iterable[str]) -> list[str]:
 
 
 def _scores_of_vocabulary(engine: Engine, left: str, right: str, bos: bool, eos: bool) -> Floats:
-    """Return a log10 score for each word id in the blank. The scores lack a term that is the same for all words."""
+    """Return the log10 score of each word of the vocabulary as the filler of the blank, by word id.
+
+    The scores leave out the probability of the text before the blank, which is the same for all words.
+    """
     tokenizer, vocabulary = engine.tokenizer, engine.scorer.vocabulary
     after = tokenizer.split(right)
     if tokenizer.name == "chars" and after and right[0].isspace():
@@ -74,7 +77,10 @@ def _scores_of_vocabulary(engine: Engine, left: str, right: str, bos: bool, eos:
 
 
 def _ids(engine: Engine, tokens: Sentence, bos: bool, eos: bool) -> WordIds:
-    """Return the word ids of a list of tokens, after `<s>` or the id that stands for an empty history."""
+    """Return the word ids of a list of tokens, framed as one sentence.
+
+    The first id is that of `<s>` or, without `bos`, the id that stands for an empty history.
+    """
     block = Block.of([tokens], engine.tokenizer)
     return block.encode(engine.word_table, engine.tokenizer, bos=bos, eos=eos, mark_unlisted=True)[0]
 
@@ -88,7 +94,7 @@ def _scores_of_fillers(engine: Engine, left: str, fillers: Sequence[str], right:
 
 
 def _whole_words(engine: Engine) -> list[str]:
-    """Return the texts of those subwords of a model that the tokeniser gives for a whole word."""
+    """Return the words that the model's subword tokeniser encodes as one subword, as plain text."""
     subwords, spellings = engine.tokenizer.subwords, engine.predictor.spellings
     assert subwords
     pieces = [piece for piece in map(spellings.word, range(spellings.size)) if piece not in SPECIAL_WORDS]

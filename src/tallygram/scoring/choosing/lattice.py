@@ -48,11 +48,18 @@ class Lattice:
     arc_indexes: Indexes | None = None  # The index of each arc in the user's list.
 
     def indexes_of(self, arcs: list[int]) -> list[int]:
-        """Return the index of each of a path's arcs in the user's input, which is a list of places or of arcs."""
+        """Return the position in the user's input of each arc of a path.
+
+        If the user gave arcs, this is the arc's index in that list. If the user gave places, it is the index of the
+        arc's place.
+        """
         return list(range(len(arcs))) if self.arc_indexes is None else self.arc_indexes[arcs].tolist()
 
     def pooled(self, values: Floats) -> Floats:
-        """Return for each arc the sum of `values` over all the arcs that have its source, target and text."""
+        """Add up `values` over duplicate arcs, and return for each arc the total of its group.
+
+        `values` has an item for each arc. Arcs are duplicates if they have the same source, target and text.
+        """
         text_numbers: dict[str, int] = {}
         texts = np.fromiter(map(text_numbers.setdefault, self.texts, count()), np.int64, len(self.texts))
         # An arc is keyed in two steps, so that no key exceeds the square of the number of arcs.
@@ -61,7 +68,11 @@ class Lattice:
         return np.bincount(groups, values).astype(np.float64)[groups]
 
     def arcs_at_edges(self, has_words: Sequence[bool]) -> tuple[list[bool], list[bool]]:
-        """Say for each arc whether no words can precede it on any path, and whether no words can follow it."""
+        """Return two lists that flag the arcs at the start of the text and the arcs at its end.
+
+        An arc is at the start if no path has words before it, and at the end if no path has words after it. `has_words`
+        says for each arc whether its own text has words.
+        """
         arcs = list(zip(self.sources.tolist(), self._targets().tolist(), has_words, strict=True))
         after_words, before_words = set(), set()  # Both hold nodes.
         for source, target, is_worded in arcs:
@@ -137,7 +148,10 @@ def lattice_of_item(item: Alternatives) -> Lattice:
 
 
 def _listed(items: object, what: str) -> list[Any]:
-    """Return the user's places or arcs as a list. A string, a set or a mapping would give a wrong result in silence."""
+    """Return the user's places or arcs as a list, or raise a UsageError.
+
+    A string, a set or a mapping is refused, because iterating over it would silently give a wrong result.
+    """
     if isinstance(items, list):
         return items
     if isinstance(items, (str, bytes, Mapping, set, frozenset)) or not isinstance(items, Iterable):
@@ -212,7 +226,10 @@ def _from_arcs(arcs: list[Any], start: int | None, end: int | None) -> Lattice:
 
 
 def _arc_columns(arcs: list[Any]) -> tuple[Indexes, list[Any], list[Any]]:
-    """Return the source and the target of each arc in turn, and then the arcs' texts and their scores."""
+    """Split the user's arcs into an array of nodes, a list of texts and a list of scores.
+
+    The array has two items for each arc: its source and then its target. An arc without a score gets 0.
+    """
     if not arcs:
         raise UsageError("the lattice has no arcs, so it has no path")
     ends = array("q")
@@ -251,7 +268,11 @@ def _topological_order(sources: Indexes, targets: Indexes, names: Indexes) -> In
 
 
 def _node_named(name: object, what: str, names: Indexes) -> int:
-    """Return the index of a node among the sorted numbers that the user's arcs have."""
+    """Return the index of the user's start or end node, or raise a UsageError if no arc touches it.
+
+    `name` is the user's number for the node, and `names` holds all the user's node numbers in ascending order. `what`
+    says which of the two nodes this is, for the message.
+    """
     if not is_whole_number(name) or name not in names:
         raise UsageError(f"the lattice has no path, because no arc touches its {what} node, {name!r:.60}")
     return int(names.searchsorted(name))

@@ -85,7 +85,11 @@ class WordMap:
             )
 
     def parse_line(self, line: str) -> tuple[Lattice, dict[str, Any]]:
-        """Return the lattice for a line of words, which has no "id". A word that the map lacks stands for itself."""
+        """Return the lattice for a line of words, and an empty mapping, since such a line has no "id".
+
+        Each word becomes one place, with its candidates from the map. A word that the map lacks is its own only
+        candidate.
+        """
         return lattice_of([self._places.get(_key(word), word) for word in _FIELD.findall(line)]), {}
 
 

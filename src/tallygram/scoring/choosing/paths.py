@@ -54,7 +54,7 @@ class PathFinder:
     """Finds the best paths through lattices, with one model and one set of options."""
 
     def __init__(self, engine: Engine, settings: PathSettings, wanted: int = 1) -> None:
-        """`wanted` is the number of paths to find in each lattice."""
+        """Prepare to find the `wanted` best paths of each lattice."""
         self._engine, self._settings = engine, settings
         self._wanted = min(whole_number(wanted, "the number of paths"), _MOST_PATHS)
 
@@ -65,7 +65,9 @@ class PathFinder:
         return self._results(lattice, spelt, search)
 
     def paths_of_each(self, named_lattices: Iterable[tuple[str, Lattice]]) -> Iterator[list[BestPath]]:
-        """Return an iterator over the best paths of each lattice. Each lattice comes after a name for error messages.
+        """Return an iterator that gives the list of best paths of each lattice, in order.
+
+        Each input is a pair of a name, which is used in error messages, and a lattice.
 
         The work runs on the current pool of threads, and only a few groups of lattices are read ahead.
         """
@@ -110,7 +112,7 @@ class PathFinder:
 
 @contextmanager
 def naming_errors(name: str, kind: type[UsageError] = UsageError) -> Iterator[None]:
-    """Start the message of any error of this kind from the `with` block with the name of the input."""
+    """Catch an error of this kind in the `with` block, and raise it again with `name` before its text."""
     try:
         yield
     except kind as error:

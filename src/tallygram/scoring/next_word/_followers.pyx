@@ -181,8 +181,9 @@ cdef class FollowerRows:
     def write_by_id(self, list followers, const floating[::1] lowest, id_map, floating[::1] out):
         """Write the natural log probability of each token id of a `TokenIdMap` into `out`.
 
-        `lowest` holds those values for the shortest history, before its weight. They are written first. The followers
-        of each longer history are then written over them, so that the longest match is what remains.
+        `lowest` holds each id's natural log probability after the shortest history, without any back-off weights. Those
+        values are written first, with that history's `log_weight` applied. The followers of each longer history are
+        then written over them, so that each id is left with the value from its longest match.
         """
         cdef const int32_t[::1] ids_by_word = id_map.ids_by_word, word_starts = id_map.word_starts
         cdef const double[::1] log_fractions = id_map.log_fractions
@@ -219,10 +220,11 @@ cdef class FollowerRows:
         return out
 
     def mass_and_entropy(self, list followers):
-        """Return the sum of all the next word's probabilities, and their entropy in bits.
+        """Return the total probability of all the next words, and the entropy of the next word in bits.
 
-        Each history adds the terms of its own followers, and subtracts the terms that the next shorter history added
-        for the same words.
+        Both are sums over words, and are built up from the shortest history to the longest. Each history adds the
+        contributions of its own followers. The history one step shorter has already counted those same words, so its
+        contributions for them are subtracted.
         """
         cdef tuple history, below = None
         cdef double total = 0, total_mass = 0, mass, logs, mass_below, logs_below, weight, weight_below = 0
@@ -244,10 +246,11 @@ cdef class FollowerRows:
         return total_mass, -total * M_LN10 * M_LOG2E + 0.0
 
     cdef tuple sums(self, tuple history, tuple shorter_history):
-        """Return the sums of p and of p log10 p over a history's followers, and then the same two sums again.
+        """Return four sums over a history's followers, from which the entropy is computed.
 
-        The first pair uses the history's own probabilities. The second pair uses the probabilities that the shorter
-        history gives to the same words, and is 0 if there is no shorter history.
+        The first is the sum of the followers' probabilities p, and the second is the sum of p log10 p. The third and
+        the fourth are the same sums for the probabilities that `shorter_history` gives to those words. They are 0 if
+        `shorter_history` is None.
         """
         cdef Span span, below
         cdef double sums[4]
@@ -265,8 +268,9 @@ cdef class FollowerRows:
     def draw(self, list followers, double power, int32_t left_out, random, dict kept):
         """Draw a word other than `left_out`, in proportion to its probability raised to `power`.
 
-        This is rejection sampling. It picks a history by the mass of all its followers, and then picks one of those
-        followers. If a longer history has that word too, it starts again.
+        This is rejection sampling. It picks one suffix of the history, in proportion to the total mass of that suffix's
+        followers, and then picks one of those followers. If the word also follows a longer suffix, the word is rejected
+        and the draw starts again.
 
         `random` returns a uniform number from 0 to 1. `kept` caches the cumulative sums of the histories with many
         followers, and is valid for one `power` only.
@@ -319,9 +323,13 @@ cdef class FollowerRows:
 
 
 cdef void write_cumulative(const Span* span, double power, int32_t left_out, double* sums) noexcept:
-    """Write the cumulative sums of (p / highest p) ** power over a span, and then the log of the highest p.
+    """Write the cumulative sampling weights of a span's words to `sums`.
 
-    `sums` needs room for one item more than the span has. The word `left_out` counts as having probability 0.
+    A word's weight is its probability divided by the highest probability in the span, raised to `power`. The word
+    `left_out` counts as having probability 0.
+
+    The log10 of the highest probability is written after the last sum, so `sums` needs room for one item more than the
+    span has.
     """
     cdef double highest = -INFINITY, total = 0
     cdef int64_t i
@@ -351,5 +359,9 @@ cdef inline void add_terms(double* sums, double log) noexcept:
 
 
 cdef inline double weighted_terms(double weight, double log_weight, double mass, double logs) noexcept:
-    """Return the sum of (w p) log10 (w p), given the weight w, `mass` (the sum of p) and `logs` (of p log10 p)."""
+    """Return the sum of p log10 p over some words, after each probability p is multiplied by `weight`.
+
+    `mass` is the sum of p and `logs` is the sum of p log10 p, both before that multiplication. `log_weight` is the
+    log10 of `weight`.
+    """
     return weight * (logs + log_weight * mass) if log_weight > -INFINITY else 0

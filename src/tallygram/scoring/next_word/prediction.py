@@ -50,7 +50,10 @@ class Predictor:
                 row[id_map.eos_id] = _log_sum(row.item(id_map.eos_id), log_end)
 
     def _write_by_id(self, state: State, id_map: TokenIdMap, out: NDArray[Any]) -> None:
-        """Write the natural log probability of each token id's own word after a state."""
+        """Write the natural log probability of each token id after a state into `out`.
+
+        This does not add the probability of `</s>` to `eos_id`, which is left to the caller.
+        """
         with np.errstate(divide="ignore"):
             out[:] = np.log(self.distribution(state)[id_map.stored_words])
         log_unlisted = self._scorer.score_each(state, np.array([UNLISTED_ID], np.int32))[0]
@@ -59,7 +62,8 @@ class Predictor:
     def distributions_by_id(self, states: list[State], id_map: TokenIdMap) -> Floats:
         """Return a row for each state with the probability of each token id, scaled to sum to one.
 
-        Scaling is needed because the model does not know how many ids it lacks, and may have words that are no id.
+        The rows would not sum to one otherwise, for two reasons. The model does not know how many of the token ids are
+        missing from its vocabulary. And its vocabulary may have words that have no token id.
         """
         probs = np.empty((len(states), id_map.size))
         self.write_log_probs(states, id_map, probs)
@@ -92,7 +96,10 @@ class Predictor:
         return sum(mass for mass, _ in terms) if terms else None
 
     def _terms(self, state: State) -> list[Term]:
-        """Return the terms that add up to the distribution without `<unk>`, so that a draw can pick one term first.
+        """Split the next word's distribution, without `<unk>`, into a sum of terms.
+
+        Each term is a pair of its total probability and a function that draws a word from it. A draw can then pick a
+        term first, and a word of that term second.
 
         Mixtures and caches override this method. An empty list means that a draw has to score every word.
         """
@@ -126,7 +133,11 @@ def _log_sum(a: float, b: float) -> float:
 
 
 def best_among(ids: Integers, probs: Floats, k: int) -> Ranked:
-    """Return the `k` words of `ids` with the highest `probs` above 0. A tie goes to the word that comes first."""
+    """Return the `k` most probable words of `ids`, as pairs of a probability and an id, best first.
+
+    `probs` has the probability of each item of `ids`. Words of probability 0 are left out. A tie goes to the word that
+    comes first in `ids`.
+    """
     threshold = np.partition(probs, -k)[-k] if len(probs) > _PARTITION_RATIO * k else 0
     indexes = np.flatnonzero(probs >= threshold if threshold > 0 else probs > 0)
     indexes = indexes[np.argsort(-probs[indexes], kind="stable")[:k]]

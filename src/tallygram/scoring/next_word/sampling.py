@@ -14,7 +14,7 @@ from tallygram.runtime.errors import UsageError
 
 @dataclass(frozen=True)
 class Sampling:
-    """The settings that reshape a distribution weight_before a word is drawn from it.
+    """The settings that reshape a distribution before a word is drawn from it.
 
     They apply in this order. Each probability is raised to the power 1 / `temperature`. Then only the `top_k` most
     probable words are kept. Of those, only the fewest that hold the fraction `top_p` of the remaining mass are kept.
@@ -59,10 +59,10 @@ PLAIN = Sampling()  # The settings that leave the probabilities as they are.
 
 
 class Tempered:
-    """Some words ranked by probability, with their cumulative weights at one temperature.
+    """Some words ranked by probability, with their cumulative sampling weights at one temperature.
 
-    A word's weight is (p / highest p) ** power. `highest` is the log10 of the highest p, and `total` is the sum of the
-    weights.
+    A word's weight is its probability divided by the highest probability, raised to `power`, which is the inverse of
+    the temperature. `highest` is the log10 of the highest probability, and `total` is the sum of the weights.
     """
 
     def __init__(self, words: WordIds, log_probs: Logs, power: float, left_out: int) -> None:

@@ -128,9 +128,10 @@ class _Tempering:
         self.sums: dict[object, bytearray] = {}  # The cache that `FollowerRows.draw` fills.
 
     def _table(self, level: int, start: int, stop: int, below: FollowerRange | None = None) -> Tempered:
-        """Return a ranked table of one history's followers.
+        """Return one history's followers, ranked by probability and with their cumulative weights.
 
-        They have their own probabilities, unless a shorter history is given as `below` to take the probabilities from.
+        By default the probabilities are the ones stored for this history. If a shorter history is given as `below`,
+        they are the ones that the shorter history gives to the same words.
         """
         key = (level, start, below is not None)
         table = self._tables.get(key)
@@ -152,9 +153,10 @@ class _Tempering:
         ]
 
     def fraction_before(self, terms: list[_Term], word: int, history_index: int, log_prob: float) -> float:
-        """Return the fraction of the tempered mass that belongs to the words that rank before `word`.
+        """Return the fraction of the total sampling weight that belongs to words ranked before `word`.
 
-        The word was drawn from `terms[history_index]`, where its stored log probability is `log_prob`.
+        The weights are the probabilities at this temperature. The word was drawn from the term at `history_index` in
+        `terms`, where its stored log probability is `log_prob`.
         """
         top = max(log_weight + own.highest for log_weight, own, _ in terms)
         before = total = 0.0

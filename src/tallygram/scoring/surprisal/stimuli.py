@@ -62,7 +62,10 @@ def _column_names(group_by: str | Sequence[str]) -> list[str]:
 
 
 def _checked_for_word_rows(blocks: Iterator[ScoredBlock]) -> Iterator[ScoredBlock]:
-    """Yield the blocks unchanged, and warn if the first records look like the single words of sentences."""
+    """Yield the blocks unchanged, and warn if the table seems to have one word in each row.
+
+    Such rows probably should have been joined into sentences with `group_by`. Only the first rows are examined.
+    """
     lines: list[bytes] = []
     record_blocks: list[RecordBlock] = []
     for scored in blocks:

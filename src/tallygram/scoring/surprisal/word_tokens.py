@@ -12,14 +12,15 @@ _MOST_BLANKS_PASSED = 8  # This limit keeps a line of nothing but blank words fr
 
 
 def word_ends(words: Spans, edges: Places, tokens: Places, tokenizer: Tokenizer) -> Places:
-    """Return, for each typed word, the number of its line's tokens up to the end of that word.
+    """Return, for each word as it was typed, the number of tokens from its line's start to its own end.
 
     `words` and `edges` come from `split_block`: the words of all the lines, and the index at which each line starts.
     `tokens` holds the number of tokens in each line, without `</s>`.
 
     A word owns the tokens that it adds to the text before it, so the space between two words belongs to the later word.
-    Tokenising a word with one word of context is nearly always enough. If a line's counts then do not add up, as when
-    subwords reach across spaces, the line is measured again with twice as much context.
+    To count them, the preceding text is tokenised with and without the word. One preceding word is nearly always
+    enough. If the counts of a line's words then do not add up to its number of tokens, as when subwords reach across
+    spaces, the line is measured again with twice as many preceding words.
     """
     sizes, end_markers = np.diff(edges), edges[1:] - 1
     line = np.repeat(np.arange(len(sizes)), sizes)

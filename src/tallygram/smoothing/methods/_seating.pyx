@@ -32,7 +32,11 @@ cdef class Seating:
         return <int64_t>((bits ^ bits >> 31) >> 11) * (1.0 / 9007199254740992.0)
 
     cdef double probability(self, int64_t dish, int level) noexcept nogil:
-        """Return the probability of a dish under the current seating. A negative dish is ~word below the unigrams."""
+        """Return the probability of a dish under the current seating.
+
+        A negative `dish` is the parent of a unigram. It is the bitwise complement of a word id, and gets that word's
+        probability in the uniform distribution.
+        """
         if dish < 0:
             return self.uniform[~dish]
         cdef int64_t restaurant = self.restaurant[dish]
@@ -91,9 +95,10 @@ cdef class Seating:
         self.restaurant_customers[restaurant] += 1
 
     def reseat(self, int level, int64_t start, int64_t stop):
-        """Remove and reseat a customer, once for each customer of the dishes from `start` to `stop`.
+        """Resample the seating of the dishes from `start` to `stop`.
 
-        A dish with one customer is skipped, since it always has exactly one table.
+        One step removes a random customer of a dish and seats that customer again. Each dish gets as many steps as it
+        has customers. A dish with one customer is skipped, since it always has exactly one table.
         """
         cdef int64_t dish
         with nogil:

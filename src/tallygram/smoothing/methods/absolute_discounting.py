@@ -59,7 +59,7 @@ class AbsoluteDiscounting(TunableMethod):
 
     @property
     def _highest_discount(self) -> float:
-        """The lowest count that `discount` applies to, which the discount may not exceed."""
+        """The largest allowed `discount`, which equals the lowest count that it is subtracted from."""
         return 1 if self.singleton_discount is None else 2
 
     @property

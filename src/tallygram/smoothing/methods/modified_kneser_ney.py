@@ -78,7 +78,10 @@ class ModifiedKneserNey(TunableMethod):
                 )
 
     def _discount_rows(self) -> list[tuple[Any, ...]]:
-        """Return the discounts as a list of tuples: none if they are unset, one for all orders, or one for each."""
+        """Return the discounts as a list of tuples, each of which holds the discounts of one order.
+
+        The list is empty if the discounts are unset. It has a single tuple if all the orders use the same discounts.
+        """
         given: Any = self.discounts
         if not isinstance(given, tuple):
             return [(given,)] if given else []

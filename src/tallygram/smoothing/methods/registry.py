@@ -56,7 +56,10 @@ def as_method(method: Method | str) -> Method:
 
 
 def _suggestion(name: str) -> str:
-    """Return the end of the error's first sentence for an unknown name, with the nearest known name if there is one."""
+    """Return "; did you mean X?" if a method X has a name close to `name`, and otherwise a full stop.
+
+    The result ends the first sentence of the error for an unknown method.
+    """
     from difflib import get_close_matches
 
     known = METHODS | _ALSO_KNOWN_AS

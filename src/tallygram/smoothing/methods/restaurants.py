@@ -83,6 +83,9 @@ def _slices(sizes: list[int]) -> list[slice]:
 
 
 def _exceeding(values: Integers) -> tuple[Integers, Integers]:
-    """Return the numbers from 1 to just below the largest value, and for each number how many values exceed it."""
+    """Return two arrays: the numbers j = 1, 2, 3 and so on, and how many of the values exceed each j.
+
+    The last j is one less than the largest value.
+    """
     at_least = np.cumsum(np.bincount(values[values > 1])[::-1])[::-1][2:]
     return np.arange(1, len(at_least) + 1), at_least

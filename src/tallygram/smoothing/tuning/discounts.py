@@ -4,8 +4,9 @@ All three are special cases of the formula in methods/modified_kneser_ney.py. Th
 order: the discounts for the counts 1 to 8, the strength and the repeat bonus. A `Parameter` is a number that the search
 varies, and it sets one term or several.
 
-What a history frees or keeps is linear in the terms. So a few sums over its followers, called its *summary*, are enough
-to compute a held-out token's probability for any terms.
+The count that a history passes to the lower order, and the count that its followers keep, are both linear in the terms.
+So a few sums over a history's followers are enough to compute a held-out token's probability for any values of the
+terms. Those sums are called the history's *summary*.
 """
 
 from collections.abc import Sequence
@@ -115,7 +116,11 @@ def tune_discounts(
 
 
 def _term_matrix(parameters: Sequence[Parameter]) -> Floats:
-    """Return a matrix with a row for each parameter of one order, which is 1 at the terms that the parameter sets."""
+    """Return a matrix that says which terms each parameter of one order sets.
+
+    It has a row for each parameter and a column for each term. An item is 1 if that parameter sets that term, and 0
+    otherwise.
+    """
     matrix = np.zeros((len(parameters), _TERM_COUNT))
     for index, parameter in enumerate(parameters):
         matrix[:, parameter.terms] = 0  # A later parameter overrides an earlier one.
@@ -150,10 +155,11 @@ class DiscountLikelihood:
         return probs
 
     def interpolated_slopes(self, terms: Terms, directions: list[Floats], out: NDArray[np.float32]) -> None:
-        """Fill `out` with the derivative of each token's log probability, in one row for each free parameter.
+        """Fill `out` with the derivatives of the tokens' log probabilities, for an interpolated method.
 
-        `directions` has, for each order, the rows of its `_term_matrix` that belong to free parameters. A change at one
-        order is multiplied by the weights of all the orders above it, so the work goes from the top order down.
+        `out` has a column for each token, and a row for each parameter that is not fixed. `directions` has a matrix for
+        each order, with those parameters' rows from `_term_matrix`. A change at one order is multiplied by the weights
+        of all the orders above it, so the work goes from the top order down.
         """
         probs = self.probabilities(terms)
         reach = 1 / probs[-1]  # The derivative of the final log probability by the probability at order k + 1.
@@ -185,8 +191,9 @@ class _OrderLikelihood:
         self.backed_off = lru_cache(maxsize=3)(self._backed_off)
 
     def slope(self, direction: Floats, lower: Floats, prob: Floats) -> Floats:
-        """Return the derivative of each token's probability by one parameter, times the total of the token's history.
+        """Return the derivative of each token's probability with respect to one parameter, scaled up.
 
+        Each derivative is multiplied by the total of the token's history. The caller undoes that with `inverse_total`.
         `direction` is 1 at the terms that the parameter sets. `lower` and `prob` are the tokens' probabilities at the
         order below and at this order.
         """
@@ -222,17 +229,25 @@ class _OrderLikelihood:
         return Shares(kept / total.take(observed.history), np.where(observed.total > 0, freed / total, 1))
 
     def _interpolated(self, terms: tuple[float, ...]) -> Shares:
-        """Return, for each token, the probability that it keeps and the weight on its probability one order down."""
+        """Return each token's `Shares` at this order, for an interpolated method.
+
+        They are the probability that the token gets from its own count, and the weight that multiplies its probability
+        in the order below.
+        """
         own, weight = self._shares(terms)
         return Shares(own, weight.take(self.observed.history))
 
     def _backed_off(
         self, terms: tuple[float, ...], lower: "_OrderLikelihood", lower_terms: tuple[float, ...], floor: float
     ) -> Shares:
-        """Return, for each token, the probability that it keeps and its back-off weight, which is 0 if it keeps any.
+        """Return each token's `Shares` at this order, for a back-off method.
+
+        They are the probability that the token gets from its own count, and its history's back-off weight. The weight
+        is replaced by 0 for a token whose own probability is above 0, since that token does not back off.
 
         `floor` is the probability that each word gets from the uniform distribution in the order below, which is 0
-        unless that order is the unigrams. The result is slightly off if every word follows the shorter history.
+        unless that order is the unigrams. The result is slightly off if every word follows the history without its
+        first word.
         """
         observed = self.observed
         own, freed = self._shares(terms)

@@ -61,9 +61,10 @@ class HeldOutCounts:
 def positions_to_tune_on(
     ids: WordIds, start_id: int, order: int, smoother: Smoother, unigrams: Integers
 ) -> tuple[Integers, Integers]:
-    """Return the positions in `ids` of the tokens to tune on, and the highest order that fits at each position.
+    """Return the positions in `ids` of the tokens to tune on, and the longest n-gram length at each.
 
-    A token is left out if its probability is 0 under any parameters, as for <s> or a word outside a closed vocabulary.
+    An n-gram ends at its token, and can neither reach back past the start of the sentence nor be longer than `order`. A
+    token is left out if its probability is 0 under any parameters, as for <s> or a word outside a closed vocabulary.
     """
     can_be_predicted = smoother.uniform if smoother.smooths_unigrams else unigrams
     is_token = can_be_predicted[ids] > 0
@@ -133,7 +134,7 @@ def observe_level(
         own_counts = np.append([0], gather_block(level.history_count, seen, store))
 
     def summarized(source: Level, block: Segments) -> tuple[Floats, Floats]:
-        """Return the totals and summaries of a block of histories.
+        """Return the total count of each history in a block, and its sums from `summarize`.
 
         If `source` is the lower level, each follower is given the count of its suffix in place of its own.
         """
@@ -151,7 +152,7 @@ def observe_level(
         return histories.total, summarize(histories)
 
     def all_summarized(source: Level) -> Iterator[Floats]:
-        """Return two arrays: the totals and the summaries of all the histories."""
+        """Run `summarized` on every block of histories, and return the joined totals and the joined sums."""
         by_block = parallel.stream(partial(summarized, source), history_blocks(np.append([0], np.cumsum(sizes))))
         return map(np.concatenate, zip(*by_block, strict=True))
 
@@ -171,8 +172,9 @@ def observe_level(
 def without_own_counts(observed: Observed, rows: Integers) -> Observed:
     """Subtract the held-out tokens from the counts, as if their sentences had never been counted.
 
-    This lets text be set aside without counting the rest again. `rows` has a number for each token, which is equal for
-    equal n-grams. Only raw counts and totals are corrected: the summaries stay as they are.
+    This lets sentences of the training text be set aside for tuning without counting the rest again. `rows` identifies
+    each token's n-gram: two tokens have the same number if they have the same n-gram. Only raw counts and totals are
+    corrected. The sums in `observed.summary` stay as they are.
     """
     _, row, occurrences = np.unique(rows, return_inverse=True, return_counts=True)
     count = np.maximum(observed.count - occurrences[row], 0)
@@ -181,10 +183,11 @@ def without_own_counts(observed: Observed, rows: Integers) -> Observed:
 
 
 def warn_if_trained_on(held_out: HeldOutCounts, top: CountsOfCounts, training_tokens: float) -> None:
-    """Warn if all the held-out n-grams were seen in training, and that is unlikely to be chance.
+    """Warn if the held-out text seems to be part of the training text.
 
-    In new text, the fraction of n-grams that are unseen is about the fraction of training tokens whose n-gram was seen
-    once. `top` has the counts of counts of the top order, which give that fraction.
+    The sign of that is that all its n-grams were seen in training, where chance is unlikely to be the cause. In new
+    text, the fraction of unseen n-grams should be about the number of n-grams seen once in training, divided by the
+    number of training tokens. `top` has the top order's counts of counts, which give the number seen once.
     """
     tokens = len(held_out.longest)
     all_seen = all((order.count > 0)[held_out.longest >= k].all() for k, order in enumerate(held_out.orders, 1))

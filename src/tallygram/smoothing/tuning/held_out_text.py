@@ -50,7 +50,11 @@ class Sampler:
 
     @classmethod
     def of(cls, vocabulary: Vocabulary, order: int, training_tokens: int | None = None) -> "Sampler":
-        """Return a sampler for held-out text or, if `training_tokens` is given, for a training text of that size."""
+        """Return a sampler that picks enough sentences to tune a model of this order.
+
+        Give `training_tokens` if the sentences are to be set aside from a training text of that size. The sampler then
+        aims for at most a tenth of that text.
+        """
         tokens = cls.most_tokens(order)
         if training_tokens is not None:
             tokens = min(tokens, int(_SET_ASIDE_FRACTION * training_tokens))

@@ -52,10 +52,11 @@ def learn_weights(held_out: HeldOutCounts) -> tuple[float, ...]:
 
 
 def learn_bucket_weights(held_out: HeldOutCounts) -> list[tuple[float, ...]]:
-    """Return a weight for each bucket of each order, from the bigrams up, that best predicts the held-out text.
+    """Return the history-dependent weights that best predict the held-out text.
 
-    Among the tokens that no higher order explains, a bucket's weight is the expected fraction that its own order
-    explains.
+    The result has a tuple for each order from the bigrams up, with a weight for each bucket. EM treats each token as
+    coming from exactly one order. Each step takes the tokens whose history is in a bucket and that came from no higher
+    order. It sets the bucket's weight to the expected fraction of those tokens that came from the bucket's order.
     """
     unigram, orders = _unigram_term(held_out), held_out.orders[1:]
     terms = [order.relative_frequency for order in orders]

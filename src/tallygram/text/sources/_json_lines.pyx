@@ -26,9 +26,10 @@ ctypedef struct Scanner:
 
 
 def strings_at(bytes block, list keys):
-    """Return the string that the keys lead to in each line's object, or None if any line is bad or unusual.
+    """Return a list with one string from each line's JSON object, or None if any line is bad or unusual.
 
-    `block` is valid UTF-8 in which every line ends in a line feed. The keys name objects within objects.
+    `keys` is the path to the string through nested objects, outermost key first. `block` is valid UTF-8 in which every
+    line ends in a line feed.
     """
     if any("\n" in key for key in keys):
         return None
@@ -72,7 +73,11 @@ def strings_at(bytes block, list keys):
 # Each of the following functions moves the scanner past one thing, and says whether that thing was ordinary.
 
 cdef bint scan_value(Scanner* scanner, Py_ssize_t in_path, int depth) noexcept nogil:
-    """Pass a value and the white space around it. `in_path` is the offset in the path of the next key to look for."""
+    """Move the scanner past a value and the white space around it. Return False to give up on the line.
+
+    `in_path` is the offset in `scanner.path` of the next key to look for inside this value. It equals the path's size
+    if all the keys have been matched, and is OTHER_VALUE if this value does not lead to the wanted string.
+    """
     cdef bint is_ordinary
     skip_space(scanner)
     if scanner.at[0] == c'"':
@@ -89,7 +94,7 @@ cdef bint scan_value(Scanner* scanner, Py_ssize_t in_path, int depth) noexcept n
 
 
 cdef bint scan_items(Scanner* scanner, Py_ssize_t in_path, int depth) noexcept nogil:
-    """Pass an object or an array."""
+    """Move the scanner past an object or an array. Return False to give up on the line."""
     cdef bint is_object = scanner.at[0] == c"{"
     cdef char closing = c"}" if is_object else c"]"
     cdef Py_ssize_t item_in_path = OTHER_VALUE
@@ -107,7 +112,11 @@ cdef bint scan_items(Scanner* scanner, Py_ssize_t in_path, int depth) noexcept n
 
 
 cdef bint scan_key(Scanner* scanner, Py_ssize_t in_path, Py_ssize_t* value_in_path) noexcept nogil:
-    """Pass a key and its colon, and set how far along the path the key's value is."""
+    """Move the scanner past a key and its colon. Return False to give up on the line.
+
+    If the key is the one at offset `in_path` of `scanner.path`, `value_in_path` is set to the offset just after it in
+    that path. Otherwise it is set to OTHER_VALUE.
+    """
     skip_space(scanner)
     cdef const char* key = scanner.at + 1
     if scanner.at[0] != c'"' or not scan_string(scanner, False):
@@ -128,7 +137,10 @@ cdef bint scan_key(Scanner* scanner, Py_ssize_t in_path, Py_ssize_t* value_in_pa
 
 
 cdef bint scan_string(Scanner* scanner, bint is_wanted) noexcept nogil:
-    """Pass a string. If it is the wanted one, copy it to `scanner.text`."""
+    """Move the scanner past a string, and return whether the string is valid.
+
+    If `is_wanted` is true, the string is copied to `scanner.text` with its escapes decoded.
+    """
     cdef const char* quote = scanner.at
     cdef const char* escape
     cdef char* out = scanner.text
@@ -159,7 +171,10 @@ cdef bint scan_string(Scanner* scanner, bint is_wanted) noexcept nogil:
 
 
 cdef inline int64_t scan_escape(Scanner* scanner) noexcept nogil:
-    """Pass what follows a backslash. Return its character, or -1 if it is not valid or is a lone surrogate."""
+    """Move the scanner past the escape that follows a backslash, and return its code point.
+
+    Returns -1 if the escape is not valid or is a lone surrogate.
+    """
     cdef const char* letters = b'"\\/bfnrt'
     cdef const char* meanings = b'"\\/\b\f\n\r\t'
     cdef int64_t high, low
@@ -175,7 +190,10 @@ cdef inline int64_t scan_escape(Scanner* scanner) noexcept nogil:
 
 
 cdef inline int64_t scan_code_unit(Scanner* scanner) noexcept nogil:
-    """Pass a `u` and four hexadecimal digits. Return their number, or -1 if they are not there."""
+    """Move the scanner past a `u` and four hexadecimal digits, and return the value of the digits.
+
+    Returns -1 if the text does not have that form.
+    """
     cdef int64_t unit = 0
     cdef char letter
     cdef int _

@@ -109,7 +109,10 @@ def row_batches(
 
 
 def _merged_rows(lines: list[str], starts: list[int], width: int) -> range | None:
-    """Return the line numbers of the first TSV row that spans several lines, each of which looks like a whole row.
+    """Find the first sign that a stray quote has merged several rows of a TSV file into one.
+
+    The sign is a row that spans several lines, each of which looks like a whole row. Returns the range of that row's
+    line numbers, or None if there is no such row.
 
     A line looks like a whole row if it has `width` cells and its first cell is not empty. `starts` gives the line
     number on which each row starts, followed by the number of the line after the last row.
@@ -148,12 +151,15 @@ def _read_ahead(first: str, later: Iterable[str], request: Request) -> tuple[lis
 
 
 def _quoting_of(text: str, is_whole: bool, delimiter: str, width: int, has_one_line_cells: bool) -> str:
-    """Return "csv" or "none" for a TSV file or single column, given a sample of its text that has a quote.
+    """Decide whether quotes enclose cells ("csv") or are ordinary text ("none").
 
-    Many such files quote nothing, but "none" is chosen only if the sample is not valid as quoted cells. In a valid
-    sample, each quote opens a cell, closes a cell, or is doubled inside a cell. `is_whole` says whether the sample
-    reaches the end of the file, and `width` is the number of cells in the header, or 0 if the sample starts with the
-    header. `has_one_line_cells` says that no cell can hold a line break, as in a list of words.
+    This is for a TSV file or a file of one column, and `text` is a sample of it that contains a quote. Many such files
+    quote nothing, but "none" is chosen only if the sample cannot be read as quoted cells. It can be read so if each
+    quote opens a cell, closes a cell, or is doubled inside a cell.
+
+    `is_whole` says whether the sample reaches the end of the file. `width` is the number of cells in the header, or 0
+    if the sample starts with the header. `has_one_line_cells` says that no cell can hold a line break, as in a list of
+    words.
     """
     quoted_cell = _QUOTED_CELL.replace('[^"]', r'[^"\r\n]') if has_one_line_cells else _QUOTED_CELL
     cell = rf'[^"]*+(?<![^{delimiter}\r\n]){quoted_cell}'

@@ -31,7 +31,10 @@ _STEP_END = re.compile(r"\.|(?=\[\])")
 
 
 class _Items(list[Any]):
-    """The values that a field's path has found in the items of a list. Each is a text of its own, and not a token."""
+    """The values found by following a field's path into each item of a list, such as chat messages.
+
+    This type marks each value as a text of its own. An ordinary list of strings would be read as tokens.
+    """
 
 
 class Form(Enum):
@@ -175,7 +178,10 @@ def find_column(names: Sequence[object], field: str | None, name: str, form: For
 
 
 def steps_of(field: str) -> list[str]:
-    """Split a field's path into its keys. A key that ends in `[]` is followed by the step `EACH_ITEM`."""
+    """Split a field's path at its dots, and make each `[]` (EACH_ITEM) a step of its own.
+
+    For example, "messages[].content" gives the steps "messages", "[]" and "content".
+    """
     return field.replace(EACH_ITEM, f".{EACH_ITEM}").replace(f"..{EACH_ITEM}", f".{EACH_ITEM}").split(".")
 
 
@@ -199,9 +205,11 @@ def value_at(record: Any, field: str) -> Any:
 
 
 def _value_inside(value: Any, path: str) -> Any:
-    """Follow the rest of a field's path from a value. In a list, the path is followed from each item.
+    """Return what is found by following `path`, the rest of a field's path, from `value`.
 
-    An item may lack the field, as a tool call lacks the content of a chat message, but not every item may.
+    If the value is a list, the path is followed from each item, and the results are returned as `_Items`. An item that
+    lacks the field is skipped, as when a tool call among chat messages has no content. If every item lacks the field, a
+    ValueError is raised.
     """
     value = _as_plain(value)
     if not path or (isinstance(value, str) and not value):
@@ -223,7 +231,10 @@ def _value_inside(value: Any, path: str) -> Any:
 
 
 def _as_plain(value: Any) -> Any:
-    """Return a value as `plain_value` does, and with a list in place of a tuple, an array or a series."""
+    """Return a value as plain Python data, with a list in place of a tuple, an array or a series.
+
+    A missing value, such as None or NaN, becomes MISSING_TEXT.
+    """
     value = plain_value(value)
     if isinstance(value, tuple):
         return list(value)
@@ -232,11 +243,12 @@ def _as_plain(value: Any) -> Any:
 
 
 def text_of(value: Any, field: str, decoding: Decoding) -> str:
-    """Return the value of a field as a document. A missing value becomes an empty document, and bytes are decoded.
+    """Return the value of a field as a document.
 
-    A list of tokens or of token ids is one sentence, and a list of such lists is several. The values that a path found
-    in the items of a list follow one another. Raises a ValueError that says why, if the value is none of these. `field`
-    is only for that message.
+    A missing value becomes an empty document, and bytes are decoded. A list of tokens or of token ids is one sentence,
+    and a list of such lists is several sentences. If the field's path went through a list, the texts that it found in
+    the items are joined into one document, in order. Any other value raises a ValueError that says what is wrong.
+    `field` is used only in that message.
     """
     if not isinstance(value, str):
         value = _as_plain(value)
@@ -248,7 +260,11 @@ def text_of(value: Any, field: str, decoding: Decoding) -> str:
 
 
 def _tokens_of(items: list[Any], field: str, decoding: Decoding) -> Sentence:
-    """Return the tokens or the token ids in a list, or raise a ValueError if it may be a list of something else."""
+    """Return a field's list as one sentence of tokens or of token ids.
+
+    Raises a ValueError if the items may be something else, such as objects, invalid ids or texts of several words. It
+    is also an error to combine such a list with the `split_sentences` option.
+    """
     start = f"its field {quoted(field)} is a list"
     if isinstance(items[0], Mapping):
         example = f"{field}.{list(items[0])[-1] if items[0] else 'text'}"
@@ -296,7 +312,7 @@ def _valid_text(value: Any, field: str, decoding: Decoding) -> str:
 
 
 def _joined(texts: Sequence[str], decoding: Decoding) -> str:
-    """Return one document that has the sentences of these documents, in turn."""
+    """Concatenate several documents into one, keeping the sentences of each document separate."""
     if texts and all(text is MISSING_TEXT for text in texts):
         return MISSING_TEXT
     filled = list(filter(None, texts))

@@ -50,8 +50,9 @@ def _filled(row: Row) -> int:
 def _are_titles(above: Sequence[Row], header: Row) -> bool:
     """Return whether the rows above a possible header can be titles, rather than rows of the same table.
 
-    A row is wide if it fills the header's last column, or fills as many cells as the header and at least two. Wide rows
-    pass as titles only if no two of them are adjacent and a blank row comes just before the header.
+    A row looks like part of the table if it has text in the header's last column. It also does if it has at least two
+    filled cells, and at least as many as the header. Such rows are accepted as titles only if no two of them are
+    adjacent and a blank row comes just before the header.
     """
     last = max(index for index, cell in enumerate(header) if cell.strip())
     is_wide = [_filled(row) >= max(2, _filled(header)) or _filled(row[last : last + 1]) > 0 for row in above]
@@ -64,8 +65,9 @@ def _are_titles(above: Sequence[Row], header: Row) -> bool:
 def _possible_headers(samples: dict[str, Sample], field: str, may_have_titles: bool) -> list[Header]:
     """Return every row of the samples that could be the header, in order of line number.
 
-    A row below titles is ruled out if the later rows fit it badly, or if the lines down to it make a table under
-    another delimiter. Such a row is more likely a record that happens to hold the field's name.
+    A candidate with titles above it is ruled out in two cases. One is that too few of the later rows have as many cells
+    as it has. The other is that another delimiter splits all the lines down to the candidate into a regular table. Such
+    a candidate is more likely a record that happens to hold the field's name.
     """
     found = []
     rows_to_search = 1 + MOST_TITLE_ROWS if may_have_titles else 1
@@ -89,10 +91,12 @@ def _is_table(sample: Sample, last_line: int) -> bool:
 
 
 def find_header(samples: dict[str, Sample], name: str, decoding: Decoding, suffix: str = "") -> Header | None:
-    """Return the first row that names the first text field, or None if no row does.
+    """Return the header, which is the first row that names the text field, or None if no row does.
 
-    `samples` maps each possible delimiter to its sample. If several delimiters give a header on the same line, the best
-    fit wins, and then the usual delimiter for the file's `suffix`. Raises an InputError if two readings remain.
+    If there are several text fields, only the first is looked for. `samples` maps each possible delimiter to its
+    sample. If several delimiters give a header on the same line, the header with the highest `fit` wins. A tie goes to
+    the usual delimiter for the file's `suffix`. Raises an InputError if the header's line or the delimiter is still
+    ambiguous.
     """
     if not decoding.fields:
         return None

@@ -257,7 +257,11 @@ class _JsonArray:
 
 
 class _JsonObjects(_JsonArray):
-    """A parser for records that follow one another with no array around them. They are passed on as an array's are."""
+    """A parser for JSON records that follow one another with no array around them.
+
+    The batches that it returns still have the form `Form.JSON_ARRAY`, so later code treats them like an array's
+    records.
+    """
 
     def read(self, more: str, is_last: bool) -> Documents:
         text = self.rest + more + ("\n" if is_last else "")  # A record counts as complete once some text follows it.
@@ -296,7 +300,10 @@ def value_places(line: str) -> dict[str, slice]:
 
 
 class JsonText(str):
-    """The source text of a JSON value that is not a string. Parsing and printing it would turn 1.10 into 1.1."""
+    """The source text of a JSON value that is not a string.
+
+    The text is kept because parsing the value and printing it again could change it, as from 1.10 to 1.1.
+    """
 
     @staticmethod
     def parsed(value: Any) -> Any:

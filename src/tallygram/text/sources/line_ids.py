@@ -11,7 +11,10 @@ _FEWEST_LINES_FOR_ANY_ID = 10
 
 
 def first_line_id(head: str) -> str | None:
-    """Return the first line's id if each line in `head`, the start of a text, begins with a different id. Else None."""
+    """Return the first line's id if every line of `head` seems to begin with a unique id, or else None.
+
+    `head` is the start of a text.
+    """
     if not _ID_AND_TEXT.match(head):
         return None
     lines = [_ID_AND_TEXT.fullmatch(line) for line in head.split("\n", _SAMPLE_LINES)[:-1] if line]

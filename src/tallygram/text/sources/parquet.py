@@ -97,8 +97,10 @@ def parquet_documents(raw: IO[bytes], name: str, request: Request) -> Iterator[D
 def _values(column: Any, keys: list[str], pyarrow: Any) -> list[Any]:
     """Return a column's values as a list, or as a list of bytes if any of its strings is not valid UTF-8.
 
-    Arrow does not check strings when it reads them. Bytes are later decoded as the encoding options say. The values of
-    a column of the JSON type are parsed, unless there are no `keys` to follow and they are objects.
+    Arrow does not check strings when it reads them. Bytes are later decoded as the encoding options say.
+
+    In a column of the JSON type, each value is parsed. The exception is a JSON object when `keys`, the path to follow
+    inside each value, is empty. Such an object stays as text.
     """
     try:
         values = list(column.to_pylist())
@@ -108,7 +110,11 @@ def _values(column: Any, keys: list[str], pyarrow: Any) -> list[Any]:
 
 
 def _parsed(value: Any, keys: list[str]) -> Any:
-    """Return what a value of the JSON type stands for, or its own text if it is invalid or is an object read whole."""
+    """Parse one value of a column of the JSON type, and return the result.
+
+    The value is returned unchanged if it is not valid JSON, or if it is an object and there are no `keys` to follow
+    into it.
+    """
     try:
         parsed = DECODER.decode(value)
     except (TypeError, ValueError, RecursionError):
@@ -121,7 +127,11 @@ def _is_json(kind: Any) -> bool:
 
 
 def _text_path(schema: Any, field: str, name: str) -> tuple[list[str], list[str]]:
-    """Return the names that lead to a field's stored column, and then any keys that lead into that column's JSON."""
+    """Split a field's path into the part that names a Parquet column and the part inside that column.
+
+    Returns two lists. The first has the names that lead through the schema to the column. The second has the keys to
+    follow inside each value if the column holds JSON, and ends with EACH_ITEM if the field's path does.
+    """
     columns = list(_text_columns(schema))
     names = [".".join(path) for path, _ in columns]
     steps = steps_of(field)
@@ -155,7 +165,10 @@ def _text_columns(fields: Any) -> Iterator[tuple[list[str], Any]]:
 
 
 def _stored_path(metadata: Any, path: list[str]) -> str:
-    """Return Parquet's own name for a column, which has two more steps for each list, as in `ids.list.element`."""
+    """Return the dotted name under which Parquet stores the column at `path`.
+
+    Parquet usually adds two names for each level of list, so the list column `ids` is stored as `ids.list.element`.
+    """
     stored: list[str] = [leaf.path for leaf in metadata.schema]
     wanted = ".".join(path)
     if wanted in stored:

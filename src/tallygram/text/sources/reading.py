@@ -129,7 +129,10 @@ class FileReader:
     """A reader for the files of one corpus. It warns at most once that plain text looks like something else."""
 
     def __init__(self, request: Request, advance: Advance, line_by_line: bool = False) -> None:
-        """`advance` is called with each number of stored bytes that has been read, for a progress bar."""
+        """Make a reader that reads files as `request` specifies.
+
+        `advance` is called with each number of stored bytes that has been read, for a progress bar.
+        """
         self._request = replace(request, line_by_line=line_by_line)
         self._advance, self._line_by_line = advance, line_by_line
         decoding = request.decoding

@@ -65,7 +65,10 @@ def _line_cuts(raw: BufferedReader, size: int, share_bytes: int) -> Iterator[int
 
 
 def _row_group_cuts(sizes: list[int], share_bytes: int) -> Iterator[int]:
-    """Yield the index of the row group before which each share ends, given the size of each row group."""
+    """Divide row groups of these sizes into shares, and yield the exclusive end index of each share.
+
+    A share ends once it holds at least `share_bytes`, or at the last row group.
+    """
     held = 0
     for groups, size in enumerate(sizes, 1):
         held += size

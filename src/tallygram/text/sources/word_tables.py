@@ -49,9 +49,10 @@ class WordTableLayout:
         return [index for index, cell in enumerate(self.heading) if pattern.fullmatch(cell)]
 
     def word_columns(self, name: str) -> list[int]:
-        """Return the column that holds the words or n-grams, or the columns that hold one word of each n-gram.
+        """Return the indexes of the columns that hold the table's words.
 
-        Raises an InputError if the headings leave that open.
+        The result is either one column of words or whole n-grams, or several columns that each hold one word of the
+        n-gram. Raises an InputError if the headings do not show which columns those are.
         """
         if not self.heading:
             return [0]
@@ -207,9 +208,10 @@ def _is_above_rows(line: int, sample: Sample) -> bool:
 
 
 def table_without_header(head: str) -> WordTableLayout | None:
-    """Return the layout of a file whose first rows are each a text and then numbers, split by `,`, `;` or `|`.
+    """Return the layout of a word table that has no header, or None if the file is not such a table.
 
-    Rows with tabs are in SRILM's format, unless even their numbers are in quotes.
+    Each row in `head`, the start of the file, must be a text followed by numbers, split by `,`, `;` or `|`. Tabs count
+    as a delimiter only if the numbers are in quotes, because other rows with tabs are in SRILM's format.
     """
     has_quoted_numbers = bool(re.match(r'.*\t"\d+"\n', head))
     for delimiter, sample in samples_of(head, Decoding()).items():
@@ -234,6 +236,6 @@ def is_padded_as_by_uniq(lines: list[str]) -> bool:
 
 
 def has_quoted_cells(text: str, name: str) -> bool:
-    """Say whether every quote in some tab-separated lines is valid as the quoting of a cell, and there is one."""
+    """Say whether some tab-separated lines contain quotes, and those quotes read as CSV quoting of cells."""
     batches = row_batches([(1, text.encode())], Dialect("\t"), name, _REQUEST)
     return '"' in text and next(batches).dialect.quoting == "csv"

@@ -12,10 +12,10 @@ INNER_CURLY_APOSTROPHE = re.compile(r"’(?<=\w’)(?=[^\W\d])")
 
 
 cpdef bint takes_ids(vocabulary) except -1:
-    """Say whether a number may be given as a token, to stand for the word that is spelt with its digits.
+    """Say whether an integer is allowed as a token. If it is, the integer 17 stands for the word "17".
 
-    That is so in training, when `vocabulary` is None, and for a vocabulary of token ids. Finding out may read all the
-    words from a file, so call this only after meeting a number.
+    Integers are allowed in training, when `vocabulary` is None, and for a vocabulary of token ids. Checking the
+    vocabulary may read all its words from a file, so call this only after meeting an integer.
     """
     return vocabulary is None or vocabulary.is_of_token_ids
 

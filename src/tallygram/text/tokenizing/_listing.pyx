@@ -55,9 +55,9 @@ cdef class PieceSpellings:
         return 0
 
     def packed(self, list others, const int32_t[::1] ids):
-        """Return the spellings of these ids end to end, and the offsets between them.
+        """Return the spellings of these token ids end to end in one array, and the offsets that bound them.
 
-        An id from `size` on stands for the string `others[id - size]`.
+        An id of `size` or more is not a piece of the tokeniser. It stands for the string `others[id - size]`.
         """
         cdef Buffer buffer = Buffer(NULL, 0, 0)
         cdef int64_t[::1] offsets = np.zeros(ids.shape[0] + 1, np.int64)

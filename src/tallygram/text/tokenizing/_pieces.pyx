@@ -46,7 +46,9 @@ class NumberedPieces:
         self.ids, self.lengths, self.spellings, self.others = ids, lengths, spellings, others
 
     def word_ids(self, table, **framing):
-        """Turn the lines into a table's word ids. The options and the three results are as for `WordTable.encode`.
+        """Turn the lines into a table's word ids. `framing` holds keyword options for `WordTable.encode_ids`.
+
+        Returns the ids, the number of markers found inside lines, and the number of tokens that the table lacked.
 
         Each distinct piece is spelt and looked up only once.
         """

@@ -55,7 +55,10 @@ cdef class Segmenter:
         return 0
 
     cdef inline int read(self, const uint8_t* at, const uint8_t* end, Character* character) except -1 nogil:
-        """Fill `character` with the size and role of the character at `at`. <s>, </s> and <unk> each count as one."""
+        """Fill `character` with the size in bytes and the role of the character at `at`.
+
+        <s>, </s> and <unk> each count as a single character.
+        """
         cdef uint32_t code = at[0]
         cdef int i, size = 1
         if code == c"<":

@@ -24,7 +24,10 @@ def detokenize(tokens: Sequence[str], tokenizer: Tokenizer) -> str:
 
 
 def _join_words(tokens: Sequence[str], tokenizer: Tokenizer) -> str:
-    """Join words and punctuation, leaving out the spaces that a writer would, unless two tokens would then merge."""
+    """Join words and punctuation into text, with spaces only where a writer would put them.
+
+    A space is kept anyway if, without it, the tokeniser would not split the text into the same tokens.
+    """
     written: list[str] = []
     since_space: list[str] = []  # the tokens since the last space
     open_quotes: set[str] = set()

@@ -1,4 +1,7 @@
-"""Refusing plain text as a query to a model of subwords that does not record which tokeniser makes them."""
+"""Checking that a query is already split into subwords, when the model cannot split it.
+
+This applies to a model whose words are subwords, but whose file does not record its tokeniser.
+"""
 
 from tallygram.runtime.errors import InputError, option, quoted
 from tallygram.text.words.vocabulary import Vocabulary

@@ -143,7 +143,8 @@ class Subwords:
             """Return the text behind each of the `count` unknown pieces that `text` is known to have.
 
             An unknown piece is a run of characters that are not pieces. So it nearly always suffices to encode only the
-            few words with such characters. If that finds a different number, the whole text is encoded.
+            few words with such characters. If those words do not give exactly `count` unknown pieces, the whole text is
+            encoded.
             """
             words = [text[text.rfind(" ", 0, end.start()) + 1 : end.end()] for end in re.finditer(odd_ending, text)]
             for attempt in (" ".join(words), text):
@@ -254,11 +255,12 @@ def open_subwords(
 def subwords_for(kind: str, file_bytes: bytes, is_from_training: bool, is_folded: bool) -> Subwords:
     """Open a tokeniser with the adjustments that a model needs.
 
-    `is_folded` means that text is normalised as in CCNet or datatrove. Those split a literal `<unk>` like any other
-    text, so their models never count `<unk>`.
+    `is_folded` means that text is normalised as in CCNet or datatrove. Those pipelines split a literal `<unk>` like any
+    other text, so their models never count `<unk>`. The tokeniser is then opened to do the same.
 
-    `is_from_training` means that tallygram trained the model with this tokeniser. Such a model never lets unknown text
-    vanish, because a sentence of which nothing is left would score best.
+    `is_from_training` means that tallygram trained the model with this tokeniser. If the tokeniser would silently drop
+    text that it has no piece for, it is then given an unknown piece. Otherwise a sentence whose text was all dropped
+    would get the best score.
     """
     if is_folded:
         return open_subwords(kind, file_bytes, unk_is_text=True)

@@ -195,9 +195,9 @@ class Tokenizer:
         return cls(**fields, file_bytes=file_bytes, is_from_training=is_from_training)
 
     def fitted_to(self, vocabulary: Vocabulary) -> "Tokenizer":
-        """Return a tokeniser that leaves curly apostrophes alone if the vocabulary has words with one inside.
+        """Return a tokeniser that leaves curly apostrophes alone if any vocabulary word has one inside it.
 
-        If the apostrophes in queries were straightened, no query could reach those words.
+        The "words" tokeniser normally turns curly apostrophes into straight ones, so no query could match such a word.
         """
         if self.name != "words" or not self.folds_apostrophes:
             return self
@@ -261,8 +261,9 @@ class Tokenizer:
     def unknown_id_spelling(self) -> str:
         """The word that the token id of the unknown piece stands for.
 
-        That word is `<unk>` for a model that tallygram did not train with this tokeniser. subwords.py explains the
-        other two spellings.
+        The word is `<unk>` for a model that tallygram did not train with this tokeniser. Otherwise it is
+        `<unspelt-piece>` in training and `<unknown-piece>` in queries. Those spellings differ so that an unknown piece
+        in a query is always a word that training never saw.
         """
         if not self.is_from_training:
             return UNKNOWN
@@ -330,10 +331,10 @@ class Tokenizer:
         return tokens
 
     def end_of_history(self, text: str | Iterable[str | int], count: int) -> list[str]:
-        """Return the tokens of an unfinished sentence, but save time on a long one by tokenising only its end.
+        """Return the tokens of an unfinished sentence, saving time on a long one by tokenising only its end.
 
-        The result is either the whole `history`, or more than `count` of its last tokens, the first of which is not
-        `<s>`.
+        The result is either all the tokens that `history` would return, or only the last ones. A shortened result has
+        more than `count` tokens, and never starts with `<s>`.
         """
         tokens: list[str] = []
         tail_length = _CHARACTERS_PER_TOKEN * count
@@ -364,7 +365,10 @@ class Tokenizer:
         return subwords.encoder_with(self.unknown_id_spelling).pieces[number] if subwords else str(number)
 
     def word_ids_of_tokens(self, vocabulary: Vocabulary, n_ids: int) -> NDArray[np.int32]:
-        """Return the vocabulary's id for the word of each token id below `n_ids`, or -1 where it lacks that word."""
+        """Return an array that maps each token id below `n_ids` to its word id in the vocabulary.
+
+        The entry is -1 if the vocabulary lacks that token's word.
+        """
         n_spelt = min(n_ids, len(self.subwords.pieces)) if self.subwords else n_ids
         words = np.full(n_ids, -1, np.int32)
         words[:n_spelt] = vocabulary.table.add_all(*self.spell_ids(np.arange(n_spelt, dtype=np.int32)), add=False)

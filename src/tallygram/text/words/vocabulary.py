@@ -153,7 +153,11 @@ class Vocabulary(Sequence[str]):
         return vocabulary, [sorted_ids[each] for each in ids]
 
     def table_with_alias(self, unknown_alias: str) -> WordTable:
-        """Return a word table that encodes `unknown_alias` as `<unk>`, unless the vocabulary has that very word."""
+        """Return a word table of this vocabulary that also encodes the word `unknown_alias` as `<unk>`.
+
+        If `unknown_alias` is itself a word of the vocabulary, the ordinary table is returned, and the word keeps its
+        own id.
+        """
         if unknown_alias in self:
             return self.table
         table = WordTable()

@@ -64,7 +64,10 @@ cdef inline uint64_t mix(uint64_t bits) noexcept nogil:
 
 
 cdef inline uint64_t hash_of(const uint8_t* word, int64_t length, const Slot* key) noexcept nogil:
-    """Return the hash of a word, given its `key_of`. `word` is read only if the word is longer than KEY_BYTES."""
+    """Return the hash of a word. `key` is the slot that `key_of` made for the word.
+
+    `word` itself is read only if the word is longer than KEY_BYTES.
+    """
     cdef uint64_t hash = mix(key.head + key.tail * 0xC2B2AE3D27D4EB4FULL), chunk
     cdef int64_t at = KEY_BYTES
     while at < length:
@@ -154,7 +157,7 @@ cdef class WordTable:
 
     @staticmethod
     def in_file(slots, int64_t most_tried, uint32_t words, read_spellings):
-        """Return a table that searches the hash table of a KenLM file in index, and so takes no time to build.
+        """Return a table that searches a KenLM file's own hash table in place, and so takes no time to build.
 
         `<unk>` has the id 0, and any marker that the file lacks gets an id after the file's words. No word can be
         added.
@@ -279,7 +282,9 @@ cdef class WordTable:
     cdef int look_up(
         self, const uint8_t** edges, int count, const uint8_t* limit, bint add, int32_t* ids
     ) except -1 nogil:
-        """Write to `ids` the id of each of `count` tokens, whose `edges` are laid out as `split` leaves them.
+        """Look up `count` tokens, and write their ids to `ids`.
+
+        Token i runs from `edges[2 * i]` to `edges[2 * i + 1]`.
 
         A new word is added if `add` is true, and otherwise gets NO_WORD. The tokens are hashed before any is searched
         for, so that their cache misses overlap.
@@ -480,7 +485,8 @@ cdef class WordTable:
     def spelling(self, Py_ssize_t index):
         """Return the word at this index, where a negative index counts from the end.
 
-        The index is the word's id, unless this table extends another, whose words are not counted.
+        The index is normally the word's id. If this table extends another table, the index counts only this table's own
+        words.
         """
         if not -self.size <= index < self.size:
             raise IndexError(f"there are {self.size} words, so none has the id {index}")
