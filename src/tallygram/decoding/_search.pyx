@@ -899,7 +899,10 @@ cdef class Search:
         return 0
 
     cdef int link(self, Hypothesis* holder, int32_t token, double log_prob) except -1 nogil:
-        """Append a token to each path of the hypothesis `holder`, and add `log_prob` to each path's model score."""
+        """Add a link to each of `holder`'s n-best chains, and add `log_prob` to each chain's model score.
+
+        `token` may be a marker, such as DOUBT or SCORE.
+        """
         cdef int32_t previous
         cdef Link link
         self.reserve_links(holder.path_count)

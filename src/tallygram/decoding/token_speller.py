@@ -97,10 +97,9 @@ class CharacterSpeller(TokenSpeller):
 
     @classmethod
     def without_model(cls, labels: Sequence[Label]) -> "CharacterSpeller":
-        """Return a speller whose model prefers no text to any other, so that only phrases can sway the search.
+        """Return a speller with a uniform character model, so that only the user's phrases sway the search.
 
-        The model gives all N characters the same probability, and each gets a bonus of log10 N. So a character scores
-        0, and once phrases are mixed in, it scores how much more probable they make it.
+        A bonus cancels each character's log probability, leaving only what the phrases add.
         """
         characters = {character for label in labels for character in unicodedata.normalize("NFC", label.letters)}
         tokens = [*sorted(characters - {SPACE_TOKEN}), SPACE_TOKEN, UNKNOWN]

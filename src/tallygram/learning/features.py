@@ -35,7 +35,9 @@ class FollowerBlock:
 
     @classmethod
     def of(cls, table: NgramList, order: int, histories: Integers) -> "FollowerBlock":
-        """Return the followers of any histories, which are given as rows of the order below."""
+        """Return the followers of these histories, which need not be consecutive. `histories` holds rows of the order
+        below.
+        """
         starts = table.orders[order - 1].starts
         sizes = starts[histories + 1] - starts[histories]
         segments = Segments.after(np.append(0, np.cumsum(sizes)), slice(0, len(histories)))

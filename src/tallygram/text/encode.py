@@ -161,7 +161,8 @@ class Encoder:
 
     @property
     def most_vocabulary_bytes(self) -> int:
-        """An upper bound on the memory of the vocabulary so far, which is reached if no two tables share a word."""
+        """An upper bound on the vocabulary's memory so far: the sum over the threads' tables, which may repeat words.
+        """
         return sum(self._costs.copy().values())
 
     def _read(self) -> Iterator[_EncodedBlock]:

@@ -42,7 +42,10 @@ class RecordBlock(Block):
 
 
 class RecordCorpus(Corpus):
-    """A corpus that yields `RecordBlock`s, which keep each document's whole record, if a `field` is named."""
+    """A corpus that keeps each document's whole record, by yielding `RecordBlock`s.
+
+    With no `field` named, or with sentences given directly, it yields ordinary blocks.
+    """
 
     def blocks(self, tokenizer: Tokenizer, line_by_line: bool = False) -> Iterator[Block]:
         if not self.decoding.field or self.sentences != ():

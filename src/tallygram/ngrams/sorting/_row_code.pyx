@@ -25,7 +25,7 @@ cdef inline BitField field_of(Py_ssize_t row_bytes, int first_bit, int bits) noe
 
 
 cdef inline uint64_t read(BitField field, const char* row) noexcept nogil:
-    """Return the word that `field` locates in one packed row."""
+    """Return the word id that is stored in the bits `field` of one packed row."""
     cdef uint64_t loaded
     memcpy(&loaded, row + field.byte, 8)
     return loaded >> field.shift & field.mask
