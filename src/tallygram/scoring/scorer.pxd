@@ -51,6 +51,12 @@ cdef class Scorer:
         self, const int32_t* ids, Py_ssize_t size, double* log_probs, uint8_t* orders
     ) noexcept nogil
 
+    # Override this to let a search skip steps that back off to the same state. The default rules out no step.
+    cdef bint find_matches(
+        self, Py_ssize_t count, const int64_t* states, Py_ssize_t stride, int word_count, const int32_t* words,
+        uint64_t* matches, double* log_weights
+    ) noexcept nogil
+
     cdef uint64_t state_tag(self) except 0
     cdef State new_state(self)
     cdef State state_of(self, const int64_t* cells)

@@ -159,6 +159,18 @@ cdef class Scorer:
         free(cells)
         return total
 
+    cdef bint find_matches(
+        self, Py_ssize_t count, const int64_t* states, Py_ssize_t stride, int word_count, const int32_t* words,
+        uint64_t* matches, double* log_weights
+    ) noexcept nogil:
+        """Find which of 1 to 64 words need the history of each of `count` states, which lie `stride` cells apart.
+
+        Bit k of `matches[i]` is clear only if `words[k]` backs off all the way after the i-th state. That step then
+        leads to the same state as it does from the empty history, and it scores `log_weights[i]` more than it does
+        there. A scorer that cannot tell returns False and writes nothing.
+        """
+        return False
+
     cdef uint64_t state_tag(self) except 0:
         """Return the nonzero number that marks this scorer's states. It is computed on first use."""
         if not self.tag:

@@ -13,6 +13,7 @@ the history, up to order - 1. That length stays 0 in an ordinary back-off model,
 cimport cython
 from libc.math cimport INFINITY, log10
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memset
 
 from tallygram.ngrams.compact.groups cimport (
     GroupedOrder, Groups, Probe, aim_in_groups, find_grouped_rows, find_places, log_prob_at, log_weight_at,
@@ -20,7 +21,7 @@ from tallygram.ngrams.compact.groups cimport (
 )
 from tallygram.ngrams.search cimport (
     NO_ROW, Array, Followers, GridView, OrderForEach, OrderRows, find_in_grid, find_rows, followers_of, log_at,
-    prefetch_cell, set_array, set_order_rows
+    prefetch_cell, set_array, set_order_rows, word_at
 )
 from tallygram.runtime.lanes cimport LANES, Lanes, first_lanes, lane_if, take_lane
 from tallygram.runtime.native cimport lowest_bit
@@ -35,6 +36,8 @@ from tallygram.ngrams.grid import grids_of
 
 cdef enum:
     PITCH = LANES + 1  # The stride from one order's rows to the next order's, where many contexts lie side by side.
+    WORD_SLOTS = 2048  # The size of the table in which `find_matches` looks up the lane of a word.
+    ROWS_PER_SEARCH = 8  # Reading this many consecutive rows takes about as long as one search among them.
 
 ctypedef struct Contexts:  # One context for each lane.
     int64_t* rows  # Lane i's row of order k + 1 is rows[k * pitch + i].
@@ -395,6 +398,64 @@ cdef class TrieScorer(Scorer):
             if words[i] == UNLISTED:
                 log_probs[i] += self.log_unlisted_fraction
             self.write_state(after.rows + i, pitch, depths[i], length + 1, next_states + i * size)
+
+    cdef bint find_matches(
+        self, Py_ssize_t count, const int64_t* states, Py_ssize_t stride, int word_count, const int32_t* words,
+        uint64_t* matches, double* log_weights
+    ) noexcept nogil:
+        """Find the words that follow the last word of each state, as `Scorer.find_matches` describes.
+
+        Any other word matches no n-gram longer than its unigram, so it takes all the state's back-off weights.
+        """
+        cdef int32_t ids[LANES]
+        cdef uint8_t lane_of[WORD_SLOTS]
+        cdef const int64_t* state
+        cdef int64_t last_word = NO_ROW
+        cdef Lanes found = 0, displaced = 0
+        cdef Py_ssize_t i, k
+        if self.longest_length:  # An `UnseenRule` can change the score and the next state.
+            return False
+        memset(lane_of, 0, WORD_SLOTS)
+        for k in range(word_count):
+            ids[k] = self.unknown_id if words[k] == UNLISTED else words[k]
+            lane_of[ids[k] & WORD_SLOTS - 1] = k
+            self.prefetch_row(1, ids[k])
+        for k in range(word_count):  # A word that lost its slot to another is reported as a match, which is safe.
+            displaced |= lane_if(k, lane_of[ids[k] & WORD_SLOTS - 1] != k)
+        for i in range(count):
+            state = states + i * stride
+            log_weights[i] = 0
+            for k in range(depth_of(state)):
+                log_weights[i] += max(self.log_backoff(k + 1, state[k + 1]), self.log_zero)
+            if depth_of(state) and state[1] != last_word:
+                last_word = state[1]
+                found = self.lanes_following(last_word, word_count, ids, lane_of) | displaced
+            matches[i] = found if depth_of(state) else 0
+        return True
+
+    cdef inline Lanes lanes_following(
+        self, int64_t history, int word_count, const int32_t* ids, const uint8_t* lane_of
+    ) noexcept nogil:
+        """Return the lanes whose word forms a bigram with the word `history`.
+
+        A short list of followers is read whole, and each is looked up in `lane_of`. A long one is searched.
+        """
+        cdef int64_t histories[LANES]
+        cdef int64_t rows[LANES]
+        cdef int32_t keys[LANES]
+        cdef Followers among = self.followers_after(1, history)
+        cdef Lanes found = 0
+        cdef int64_t row, lane
+        cdef int32_t word
+        if not self.groups and among.count <= ROWS_PER_SEARCH * word_count:
+            for row in range(among.first, among.first + among.count):
+                word = word_at(self.levels + 1, row)
+                lane = lane_of[word & WORD_SLOTS - 1]
+                found |= lane_if(lane, ids[lane] == word)
+            return found
+        for lane in range(word_count):
+            histories[lane], keys[lane] = history, ids[lane]
+        return self.extend(1, first_lanes(word_count), histories, keys, rows)
 
     def followers(self, State state not None):
         """Return the ranges of rows that hold the next word's probabilities after a state.

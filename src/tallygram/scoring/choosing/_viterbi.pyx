@@ -7,6 +7,9 @@ A *trail* is one path so far, stored as its last arc and the trail before that a
 A hypothesis is identified by the index of its best trail. For n-best lists it has up to n trails, with distinct texts,
 in a linked list. That is enough, because a path that n others beat at some hypothesis is beaten by them at the end too.
 Posteriors come from the forward-backward algorithm over the edges.
+
+When only the best path is wanted, most edges need no scoring. The hypotheses after which a word backs off all the way
+reach the same state with that word, so only the best of them can win there, and only that one is extended.
 """
 
 cimport cython
@@ -18,6 +21,7 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
 from tallygram.runtime.buffer cimport Buffer, out_of_memory, reserve
+from tallygram.runtime.lanes cimport LANES, Lanes, first_lanes, lane_if, take_lane
 from tallygram.runtime.native cimport check_index
 from tallygram.scoring.scorer cimport SIDE_BY_SIDE, Scorer
 
@@ -177,6 +181,22 @@ cdef void make_heap(HeapItem* heap, Py_ssize_t size) noexcept nogil:
         sift_down(heap, size, at)
 
 
+cdef void add_best_back_offs(Lanes* matches, const double* ranks, Py_ssize_t count, Lanes lanes) noexcept nogil:
+    """Add each of these lanes to the item of `matches` that has the highest rank among the items that lack it."""
+    cdef Py_ssize_t i, best
+    cdef Lanes added
+    while lanes:
+        best = -1
+        for i in range(count):
+            if (best < 0 or ranks[i] > ranks[best]) and lanes & ~matches[i]:
+                best = i
+        if best < 0:
+            return
+        added = lanes & ~matches[best]
+        matches[best] |= added
+        lanes ^= added
+
+
 @cython.final
 @cython.auto_pickle(False)
 cdef class PathSearch:
@@ -198,6 +218,8 @@ cdef class PathSearch:
     cdef RowSet texts  # The pairs of a hypothesis and a text's hash that the current node has trails for.
     cdef Buffer trails, links, edges, heap
     cdef Buffer forward  # For each hypothesis, the natural log of the summed weights of all the paths into it.
+    cdef Buffer matches, ranks  # For each hypothesis of a source, the working values of `choose_edges`.
+    cdef Buffer chosen  # The result of `choose_edges`.
     cdef Py_ssize_t trail_count, edge_count
     cdef Py_ssize_t first_hypothesis  # The current node's hypotheses are consecutive, from this one on.
 
@@ -248,6 +270,9 @@ cdef class PathSearch:
         free(self.edges.data)
         free(self.heap.data)
         free(self.forward.data)
+        free(self.matches.data)
+        free(self.ranks.data)
+        free(self.chosen.data)
 
     cdef inline Trail* trail(self, Py_ssize_t index) noexcept nogil:
         check_index(index, self.trail_count)
@@ -257,12 +282,13 @@ cdef class PathSearch:
         check_index(index, self.trail_count)
         return <TrailLink*>self.links.data + index
 
-    cdef inline double edge_score(self, const PathEdge* edge) noexcept nogil:
-        """Return what an edge adds to a path's score: the arc's own score plus the weighted model score.
+    cdef inline double weighted(self, double lm_score) noexcept nogil:
+        """Return a model score times `lm_weight`. If that weight is 0, even minus infinity is ignored."""
+        return self.lm_weight * lm_score if self.lm_weight else 0
 
-        If `lm_weight` is 0, the model's score is ignored, even if it is minus infinity.
-        """
-        return self.arc_scores[edge.arc] + (self.lm_weight * edge.lm_score if self.lm_weight else 0)
+    cdef inline double edge_score(self, const PathEdge* edge) noexcept nogil:
+        """Return what an edge adds to a path's score: the arc's own score plus the weighted model score."""
+        return self.arc_scores[edge.arc] + self.weighted(edge.lm_score)
 
     cdef inline Trail extended(self, const PathEdge* edge) noexcept nogil:
         """Return the trail that results from following an edge after `edge.trail`."""
@@ -297,8 +323,8 @@ cdef class PathSearch:
         return 0
 
     cdef Py_ssize_t visit(self, Py_ssize_t node) except -1 nogil:
-        """Find the hypotheses of a node, and return the number of edges that were tried."""
-        cdef Py_ssize_t arc, tried = 0, first_edge = self.edge_count
+        """Find the hypotheses of a node, and return the number of edges that were considered."""
+        cdef Py_ssize_t arc, arc_count, stop = self.first_arcs[node + 1], tried = 0, first_edge = self.edge_count
         cdef NodeRows* source
         clear_rows(&self.states)
         self.first_hypothesis = self.trail_count
@@ -306,10 +332,15 @@ cdef class PathSearch:
             self.scorer.start(self.bos, self.before)
             find_or_add(&self.states, self.before, False)
             self.add_trail(Trail(0, 0, NO_TRAIL, 0))
-        for arc in range(self.first_arcs[node], self.first_arcs[node + 1]):
+        arc = self.first_arcs[node]
+        while arc < stop:
+            arc_count = 1
+            while arc_count < min(LANES, stop - arc) and self.sources[arc + arc_count] == self.sources[arc]:
+                arc_count += 1
             source = self.nodes + self.sources[arc]
-            self.follow_arc(arc, source)
-            tried += source.count
+            self.follow_arcs(arc, arc_count, source)
+            tried += arc_count * source.count
+            arc += arc_count
         while self.batch_size:
             self.score_batch()
         for arc in range(self.first_arcs[node], self.first_arcs[node + 1]):
@@ -328,24 +359,75 @@ cdef class PathSearch:
             self.edge_count = 0
         return tried
 
-    cdef int follow_arc(self, Py_ssize_t arc, const NodeRows* source) except -1 nogil:
-        """Start an edge along an arc from each hypothesis of the arc's source."""
-        cdef Py_ssize_t i, size = self.scorer.state_size
+    cdef int follow_arcs(self, Py_ssize_t first_arc, int arc_count, const NodeRows* source) except -1 nogil:
+        """Start the edges along up to `LANES` consecutive arcs that have the same source."""
+        cdef Py_ssize_t lane, i, block, blocks = (source.count + LANES - 1) // LANES
+        cdef Lanes left
+        if not self.choose_edges(first_arc, arc_count, source, blocks):
+            for lane in range(arc_count):
+                for i in range(source.count):
+                    self.start_edge(first_arc + lane, self.source_row(source, i))
+            return 0
+        for lane in range(arc_count):
+            for block in range(blocks):
+                left = (<Lanes*>self.chosen.data)[lane * blocks + block]
+                while left:
+                    self.start_edge(first_arc + lane, self.source_row(source, block * LANES + take_lane(&left)))
+        return 0
+
+    cdef inline const int64_t* source_row(self, const NodeRows* source, Py_ssize_t index) noexcept nogil:
+        check_index(index, source.count)
+        return source.rows + index * (self.states.width + 1)
+
+    cdef int choose_edges(
+        self, Py_ssize_t first_arc, int arc_count, const NodeRows* source, Py_ssize_t blocks
+    ) except -1 nogil:
+        """Find the edges along these arcs that may lie on the best path. Return False if all must be followed.
+
+        Each arc has a lane. For each lane, `chosen` gets `blocks` numbers, with one bit for each of the source's rows.
+        """
+        cdef int32_t words[LANES]
+        cdef Py_ssize_t i, lane, size = self.scorer.state_size
         cdef const int64_t* row
-        cdef const int64_t* span
-        cdef PathEdge edge
+        cdef Lanes left, without_tokens = 0
+        if self.wanted > 1 or self.wants_posteriors or source.count < 2:
+            return False
+        for lane in range(arc_count):
+            if self.later_spans[first_arc + lane, 0] == self.later_spans[first_arc + lane, 1]:
+                without_tokens |= lane_if(lane, True)
+                words[lane] = self.scorer.unknown_id
+            else:
+                words[lane] = self.tokens[self.later_spans[first_arc + lane, 0]]
+        cdef Lanes* matches = <Lanes*>reserve(&self.matches, source.count * sizeof(Lanes))
+        cdef double* ranks = <double*>reserve(&self.ranks, source.count * sizeof(double))
+        if not self.scorer.find_matches(source.count, source.rows, size + 2, arc_count, words, matches, ranks):
+            return False
         for i in range(source.count):
-            row = source.rows + i * (size + 2)
-            span = &self.later_spans[arc, 0] if row[size] else &self.opening_spans[arc, 0]
-            edge = PathEdge(0, row[size + 1], 0, arc, row[size + 1])
-            if span[0] == span[1]:
-                self.merge(&edge, row, row[size])
-                continue
-            self.batch[self.batch_size] = EdgeInProgress(edge, span[0], span[1])
-            copy_cells(self.before + self.batch_size * size, row, size)
-            self.batch_size += 1
-            while self.batch_size == SIDE_BY_SIDE:
-                self.score_batch()
+            row = self.source_row(source, i)
+            # A path with no text yet takes the arcs' opening spans, about which the scorer was not asked.
+            matches[i] |= without_tokens if row[size] else first_lanes(arc_count)
+            ranks[i] = self.trail(row[size + 1]).score + self.weighted(ranks[i])
+        add_best_back_offs(matches, ranks, source.count, first_lanes(arc_count))
+        cdef Lanes* chosen = <Lanes*>reserve(&self.chosen, arc_count * blocks * sizeof(Lanes))
+        memset(chosen, 0, arc_count * blocks * sizeof(Lanes))
+        for i in range(source.count):
+            left = matches[i]
+            while left:
+                chosen[take_lane(&left) * blocks + i // LANES] |= lane_if(i % LANES, True)
+        return True
+
+    cdef inline int start_edge(self, Py_ssize_t arc, const int64_t* row) except -1 nogil:
+        """Start an edge along an arc, from the hypothesis in one row of the arc's source."""
+        cdef Py_ssize_t size = self.scorer.state_size
+        cdef const int64_t* span = &self.later_spans[arc, 0] if row[size] else &self.opening_spans[arc, 0]
+        cdef PathEdge edge = PathEdge(0, row[size + 1], 0, arc, row[size + 1])
+        if span[0] == span[1]:
+            return self.merge(&edge, row, row[size])
+        self.batch[self.batch_size] = EdgeInProgress(edge, span[0], span[1])
+        copy_cells(self.before + self.batch_size * size, row, size)
+        self.batch_size += 1
+        while self.batch_size == SIDE_BY_SIDE:
+            self.score_batch()
         return 0
 
     cdef int score_batch(self) except -1 nogil:
