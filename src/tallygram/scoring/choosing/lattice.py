@@ -6,10 +6,9 @@ in which all the candidates of place i lead from node i to node i + 1.
 
 from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
-from itertools import count, repeat
+from itertools import count
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -19,6 +18,7 @@ from numpy.typing import NDArray
 from tallygram.runtime.arrays import Floats
 from tallygram.runtime.checks import is_whole_number
 from tallygram.runtime.errors import UsageError, quoted
+from tallygram.scoring.choosing._candidates import are_valid_texts, copy_scores, flatten_places
 from tallygram.scoring.choosing.options import LARGEST_SCORE
 
 Place: TypeAlias = str | Iterable[str] | Mapping[str, float]
@@ -170,31 +170,9 @@ def _arc_name(index: int) -> str:
 
 def _from_places(places: list[Any]) -> Lattice:
     """Return the lattice in which each place leads from one node to the next."""
-    texts: list[Any] = []
-    scores: list[Any] = []
-    first_arcs = [0, 0]
-    for index, place in enumerate(places):
-        if isinstance(place, str):
-            texts.append(place)
-        elif isinstance(place, list):
-            texts.extend(place)
-        elif isinstance(place, (dict, Mapping)):
-            scores += repeat(0.0, len(texts) - len(scores))
-            scores += place.values()
-            texts.extend(place)
-        elif isinstance(place, Iterable) and not isinstance(place, bytes):
-            texts.extend(place)
-        else:
-            raise UsageError(
-                f"{_place_name(index)} must be a word, a list of words or a mapping from words to scores, "
-                f"not {place!r:.60}"
-            )
-        if len(texts) == first_arcs[-1]:
-            raise UsageError(f'{_place_name(index)} has no candidates; for a place with no words, give ""')
-        first_arcs.append(len(texts))
+    texts, scores, stops = flatten_places(places, _place_name)
     texts.append("")
-    first_arcs.append(len(texts))
-    edges = np.array(first_arcs, np.int64)
+    edges = np.array([0, 0, *stops, len(texts)], np.int64)
     sources = np.arange(len(places) + 1, dtype=np.int64).repeat(edges[2:] - edges[1:-1])
     return Lattice(edges, sources, texts, _checked_scores(texts, scores, lambda arc: _place_name(int(sources[arc]))))
 
@@ -278,17 +256,14 @@ def _node_named(name: object, what: str, names: Indexes) -> int:
     return int(names.searchsorted(name))
 
 
-def _checked_scores(texts: Sequence[Any], scores: list[Any], name_of: Callable[[int], str]) -> Floats:
+def _checked_scores(texts: list[Any], scores: list[Any], name_of: Callable[[int], str]) -> Floats:
     """Check every arc's text and score, and return the scores. The arcs past the end of `scores` score 0.
 
     All are first checked at once, which is quick. Only if that fails are they checked in turn, to name the bad one.
     """
     checked = np.zeros(len(texts))
-    with suppress(TypeError, OverflowError, UnicodeEncodeError):
-        "".join(texts).encode()
-        checked[: len(scores)] = array("d", scores)
-        if checked.max() < LARGEST_SCORE and bool not in set(map(type, scores)):
-            return checked
+    if are_valid_texts(texts) and copy_scores(scores, checked, LARGEST_SCORE):
+        return checked
     for arc, text in enumerate(texts):
         if problem := _problem_with(text, scores[arc] if arc < len(scores) else 0):
             raise UsageError(f"{name_of(arc)}: {problem}")
