@@ -181,8 +181,13 @@ cdef void make_heap(HeapItem* heap, Py_ssize_t size) noexcept nogil:
         sift_down(heap, size, at)
 
 
-cdef void add_best_back_offs(Lanes* matches, const double* ranks, Py_ssize_t count, Lanes lanes) noexcept nogil:
-    """Add each of these lanes to the item of `matches` that has the highest rank among the items that lack it."""
+cdef void add_best_back_offs(
+    Lanes* matches, const double* ranks, Py_ssize_t count, Lanes lanes, Py_ssize_t* best_of_lane
+) noexcept nogil:
+    """Add each of these lanes to the item of `matches` that has the highest rank among the items that lack it.
+
+    `best_of_lane` gets the index of that item, or -1 if no item lacks the lane.
+    """
     cdef Py_ssize_t i, best
     cdef Lanes added
     while lanes:
@@ -190,11 +195,13 @@ cdef void add_best_back_offs(Lanes* matches, const double* ranks, Py_ssize_t cou
         for i in range(count):
             if (best < 0 or ranks[i] > ranks[best]) and lanes & ~matches[i]:
                 best = i
-        if best < 0:
-            return
-        added = lanes & ~matches[best]
-        matches[best] |= added
+        added = lanes
+        if best >= 0:
+            added &= ~matches[best]
+            matches[best] |= added
         lanes ^= added
+        while added:
+            best_of_lane[take_lane(&added)] = best
 
 
 @cython.final
@@ -219,7 +226,8 @@ cdef class PathSearch:
     cdef Buffer trails, links, edges, heap
     cdef Buffer forward  # For each hypothesis, the natural log of the summed weights of all the paths into it.
     cdef Buffer matches, ranks  # For each hypothesis of a source, the working values of `choose_edges`.
-    cdef Buffer chosen  # The result of `choose_edges`.
+    cdef Buffer chosen, log_weights  # These and `best_back_offs` are the results of `choose_edges`.
+    cdef Py_ssize_t best_back_offs[LANES]
     cdef Py_ssize_t trail_count, edge_count
     cdef Py_ssize_t first_hypothesis  # The current node's hypotheses are consecutive, from this one on.
 
@@ -227,6 +235,7 @@ cdef class PathSearch:
     cdef EdgeInProgress batch[SIDE_BY_SIDE]
     cdef int64_t* before
     cdef int64_t* after
+    cdef const int64_t* empty_state
     cdef Py_ssize_t batch_size
 
     def __init__(self, Scorer scorer not None, lattice, spelt, arc_scores, options, Py_ssize_t wanted):
@@ -245,10 +254,11 @@ cdef class PathSearch:
         self.next_node = self.start
         self.states.width, self.texts.width = scorer.state_size + 1, 2
         self.nodes = <NodeRows*>calloc(self.node_count, sizeof(NodeRows))
-        self.before = <int64_t*>malloc(2 * SIDE_BY_SIDE * scorer.state_size * sizeof(int64_t))
+        self.before = <int64_t*>calloc((2 * SIDE_BY_SIDE + 1) * scorer.state_size, sizeof(int64_t))
         if self.nodes == NULL or self.before == NULL:
             raise MemoryError
         self.after = self.before + SIDE_BY_SIDE * scorer.state_size
+        self.empty_state = self.after + SIDE_BY_SIDE * scorer.state_size
         for node in range(self.node_count):
             for arc in range(self.first_arcs[node], self.first_arcs[node + 1]):
                 check_index(self.sources[arc], node)
@@ -273,6 +283,7 @@ cdef class PathSearch:
         free(self.matches.data)
         free(self.ranks.data)
         free(self.chosen.data)
+        free(self.log_weights.data)
 
     cdef inline Trail* trail(self, Py_ssize_t index) noexcept nogil:
         check_index(index, self.trail_count)
@@ -362,17 +373,24 @@ cdef class PathSearch:
     cdef int follow_arcs(self, Py_ssize_t first_arc, int arc_count, const NodeRows* source) except -1 nogil:
         """Start the edges along up to `LANES` consecutive arcs that have the same source."""
         cdef Py_ssize_t lane, i, block, blocks = (source.count + LANES - 1) // LANES
+        cdef const int64_t* row
         cdef Lanes left
         if not self.choose_edges(first_arc, arc_count, source, blocks):
             for lane in range(arc_count):
                 for i in range(source.count):
-                    self.start_edge(first_arc + lane, self.source_row(source, i))
+                    row = self.source_row(source, i)
+                    self.start_edge(first_arc + lane, row, row, 0)
             return 0
         for lane in range(arc_count):
             for block in range(blocks):
                 left = (<Lanes*>self.chosen.data)[lane * blocks + block]
                 while left:
-                    self.start_edge(first_arc + lane, self.source_row(source, block * LANES + take_lane(&left)))
+                    i = block * LANES + take_lane(&left)
+                    row = self.source_row(source, i)
+                    if i == self.best_back_offs[lane]:  # The scorer need not search this history a second time.
+                        self.start_edge(first_arc + lane, row, self.empty_state, (<double*>self.log_weights.data)[i])
+                    else:
+                        self.start_edge(first_arc + lane, row, row, 0)
         return 0
 
     cdef inline const int64_t* source_row(self, const NodeRows* source, Py_ssize_t index) noexcept nogil:
@@ -385,6 +403,8 @@ cdef class PathSearch:
         """Find the edges along these arcs that may lie on the best path. Return False if all must be followed.
 
         Each arc has a lane. For each lane, `chosen` gets `blocks` numbers, with one bit for each of the source's rows.
+        Among the chosen rows, `best_back_offs` names the one after which the lane's word backs off, if there is one.
+        `log_weights` gets what backing off costs after each row.
         """
         cdef int32_t words[LANES]
         cdef Py_ssize_t i, lane, size = self.scorer.state_size
@@ -400,14 +420,15 @@ cdef class PathSearch:
                 words[lane] = self.tokens[self.later_spans[first_arc + lane, 0]]
         cdef Lanes* matches = <Lanes*>reserve(&self.matches, source.count * sizeof(Lanes))
         cdef double* ranks = <double*>reserve(&self.ranks, source.count * sizeof(double))
-        if not self.scorer.find_matches(source.count, source.rows, size + 2, arc_count, words, matches, ranks):
+        cdef double* log_weights = <double*>reserve(&self.log_weights, source.count * sizeof(double))
+        if not self.scorer.find_matches(source.count, source.rows, size + 2, arc_count, words, matches, log_weights):
             return False
         for i in range(source.count):
             row = self.source_row(source, i)
             # A path with no text yet takes the arcs' opening spans, about which the scorer was not asked.
             matches[i] |= without_tokens if row[size] else first_lanes(arc_count)
-            ranks[i] = self.trail(row[size + 1]).score + self.weighted(ranks[i])
-        add_best_back_offs(matches, ranks, source.count, first_lanes(arc_count))
+            ranks[i] = self.trail(row[size + 1]).score + self.weighted(log_weights[i])
+        add_best_back_offs(matches, ranks, source.count, first_lanes(arc_count), self.best_back_offs)
         cdef Lanes* chosen = <Lanes*>reserve(&self.chosen, arc_count * blocks * sizeof(Lanes))
         memset(chosen, 0, arc_count * blocks * sizeof(Lanes))
         for i in range(source.count):
@@ -416,15 +437,18 @@ cdef class PathSearch:
                 chosen[take_lane(&left) * blocks + i // LANES] |= lane_if(i % LANES, True)
         return True
 
-    cdef inline int start_edge(self, Py_ssize_t arc, const int64_t* row) except -1 nogil:
-        """Start an edge along an arc, from the hypothesis in one row of the arc's source."""
+    cdef inline int start_edge(
+        self, Py_ssize_t arc, const int64_t* row, const int64_t* state, double lm_score
+    ) except -1 nogil:
+        """Start an edge from the hypothesis in `row`. The arc's tokens are scored after `state`, on top of `lm_score`.
+        """
         cdef Py_ssize_t size = self.scorer.state_size
         cdef const int64_t* span = &self.later_spans[arc, 0] if row[size] else &self.opening_spans[arc, 0]
-        cdef PathEdge edge = PathEdge(0, row[size + 1], 0, arc, row[size + 1])
+        cdef PathEdge edge = PathEdge(lm_score, row[size + 1], 0, arc, row[size + 1])
         if span[0] == span[1]:
             return self.merge(&edge, row, row[size])
         self.batch[self.batch_size] = EdgeInProgress(edge, span[0], span[1])
-        copy_cells(self.before + self.batch_size * size, row, size)
+        copy_cells(self.before + self.batch_size * size, state, size)
         self.batch_size += 1
         while self.batch_size == SIDE_BY_SIDE:
             self.score_batch()
