@@ -67,22 +67,3 @@ def copy_scores(list scores, double[::1] out, double limit):
     except (TypeError, OverflowError):
         return False
     return True
-
-
-def texts_with_any(list texts, str characters):
-    """Return the texts that hold at least one of these ASCII characters."""
-    cdef bint[128] is_sought
-    cdef Py_UCS4 character
-    cdef unsigned int code
-    cdef list found = []
-    for code in range(128):
-        is_sought[code] = False
-    for code in characters.encode("ascii"):
-        is_sought[code] = True
-    for text in texts:
-        for character in <str>text:  # The caller has checked that each is a string, which may be of a subclass.
-            code = character
-            if code < 128 and is_sought[code]:
-                found.append(text)
-                break
-    return found

@@ -13,7 +13,6 @@ import numpy as np
 
 from tallygram.runtime.arrays import Bytes, WordIds
 from tallygram.runtime.errors import UsageError, option
-from tallygram.scoring.choosing._candidates import texts_with_any
 from tallygram.scoring.choosing.lattice import Indexes, Lattice
 from tallygram.scoring.choosing.options import PathSettings
 from tallygram.scoring.engine import Engine
@@ -53,7 +52,7 @@ class ArcTokens:
                 "span two candidates. Use a model of characters or of words"
             )
         written = scored = texts
-        together = "".join(texts_with_any(texts, _ASCII_SPACES + "<>"))  # The tests below need no other text.
+        together = "".join(texts)
         if any(map(together.__contains__, _ASCII_SPACES)):
             written = scored = [_with_single_spaces(text, settings.spaces) for text in texts]
         has_markers = "<" in together and bool(_MARKER.search(together))
