@@ -177,7 +177,7 @@ def client(name):
     """Import another project's package. If it is missing, the test fails in CI and is skipped elsewhere."""
     if name == "distributed" and UNDER_WINE:
         pytest.skip("Wine leaves Dask's own scheduler spinning")
-    return importlib.import_module(name) if "CI" in os.environ else pytest.importorskip(name)
+    return importlib.import_module(name) if os.environ.get("CI") else pytest.importorskip(name)
 
 
 def as_kenlm_sees(line, model):

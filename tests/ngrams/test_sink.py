@@ -101,7 +101,7 @@ def test_the_array_sink_gets_the_same_arrays(example, tmp_path, kept_bytes, seed
 def test_the_file_sink_gets_the_same_bytes(example, tmp_path, monkeypatch, fraction_by_tasks, seed):
     if seed % 2:  # With small pages, most writes have whole pages between their two ends.
         monkeypatch.setattr("tallygram.io.joint_file._PAGE_BYTES", 256)
-        monkeypatch.setattr("tallygram.io.joint_file._HUGE_PAGE_BYTES", 1024)
+        monkeypatch.setattr("tallygram.io.joint_file.HUGE_PAGE_BYTES", 1024)
     generator = random.Random(seed)
     jobs = [(write, generator.random() < fraction_by_tasks) for write in example.shuffled_writes(generator)]
 
