@@ -71,7 +71,10 @@ cdef inline void count_once_more(Decaying* count, double value, int64_t now) noe
 
 
 cdef uint32_t slots_for(keys):
-    """Return the size of a hash table that this number of keys fills less than half. The size is a power of two."""
+    """Return the number of slots, a power of two, for a hash table that stays less than half full.
+
+    `keys` is the number of keys that the table must hold.
+    """
     return 2 << keys.bit_length()
 
 
@@ -80,11 +83,13 @@ cdef uint32_t slots_for(keys):
 cdef class CacheScorer(Scorer):
     """A scorer that interpolates a model with the decayed counts of the text that has been read.
 
-    The arrays are never reallocated. So a query that runs during `read` may be wrong, but cannot reach outside them.
+    The scorer's arrays are never reallocated. So a query that runs during `read` may give a wrong answer, but cannot
+    touch invalid memory.
 
-    A state is the model's state, followed by a *key* for each of the last two words. The key of a word of the model is
-    its id plus one, and 0 stands for no word or an unknown word. Learnt words get new ids whenever some are forgotten,
-    so the key of a learnt word is a negative hash of its spelling. A state therefore always means the same words.
+    A state is the model's state, followed by a *key* for each of the last two words. A word of the model has its id
+    plus one as its key, and the key 0 stands for no word or an unknown word. A learnt word has a negative hash of its
+    spelling as its key, because its id changes whenever other learnt words are forgotten. A state therefore always
+    means the same words.
     """
 
     cdef Scorer model
@@ -142,10 +147,11 @@ cdef class CacheScorer(Scorer):
         return hash((self.model.state_tag(), LEVELS))
 
     def use_vocabulary(self, vocabulary):
-        """Switch to a vocabulary that is the model's plus the learnt words, and compute the keys of those words.
+        """Switch to a vocabulary of the model's words plus the learnt words, and hash the learnt words.
 
-        Only the first `most_text` learnt words get keys. The remembered text cannot hold more words than that, and
-        `CacheMemory` drops the forgotten words before the next query.
+        The hashes are the keys that stand for those words in states. Only the first `most_text` learnt words get keys,
+        where `most_text` is the most tokens that the cache can remember. There can be more learnt words only if some
+        have been forgotten, and `CacheMemory` removes those before the next query.
         """
         text, offset_array = vocabulary.table.columns()
         cdef const uint8_t* letters = <const uint8_t*><size_t>text.ctypes.data
@@ -189,8 +195,8 @@ cdef class CacheScorer(Scorer):
         """Score and learn a text, word by word. Each word is learnt just after it has been scored.
 
         On entry, `log_probs` and `orders` hold the model's scores, with each word that the model lacks scored as
-        `<unk>`. They are overwritten with the cache's scores. In `ids`, a word that was new to the cache too is
-        overwritten with UNLISTED. Empty sentences are skipped.
+        `<unk>`. They are overwritten with the cache's scores. Wherever neither the model nor the cache knew a word when
+        it was scored, its item of `ids` is overwritten with UNLISTED. Empty sentences are skipped.
         """
         cdef Py_ssize_t i
         cdef Step step
@@ -245,7 +251,7 @@ cdef class CacheScorer(Scorer):
         self.latest[:] = latest
 
     cdef inline void add_to_journal(self, Decaying* count) noexcept nogil:
-        """Record a count's value, which is about to change."""
+        """Save a count's value before it changes, so that `read_and_forget` can undo the change."""
         self.journal_end[0] = EarlierCount(count, count[0])
         self.journal_end += 1
 
@@ -280,7 +286,7 @@ cdef class CacheScorer(Scorer):
             self.learn(self.text[i], 0, NULL)
 
     cdef inline uint32_t home(self, int32_t parent, int32_t word) noexcept nogil:
-        """Return the slot of the index at which the search for a parent's child starts."""
+        """Return the first hash slot to try for the n-gram that extends the node `parent` by `word`."""
         return (<uint64_t>parent << 32 | <uint32_t>word) * 0x9E3779B97F4A7C15ULL >> 32 & self.index_mask
 
     cdef inline int32_t child(self, int32_t parent, int32_t word, bint add) noexcept nogil:
@@ -307,9 +313,10 @@ cdef class CacheScorer(Scorer):
         return node
 
     cdef inline void make_last_child(self, int32_t node) noexcept nogil:
-        """Move a bigram to the most recent end of its parent's list of children.
+        """Mark a bigram as the most recently read of all the bigrams that start with the same word.
 
-        The end of a list is 0, which is also the root. The root is in no list, so writing to its siblings does no harm.
+        Those bigrams form a doubly linked list, and the node moves to its end. A link of 0 means no neighbour, but 0 is
+        also the root's node. The root is in no list, so the code can write to its links without checking for 0.
         """
         cdef CacheNode* this = self.nodes + node
         cdef CacheNode* parent = self.nodes + this.parent
@@ -395,15 +402,16 @@ cdef class CacheScorer(Scorer):
         return NO_WORD
 
     cdef inline CacheHistory context_of_state(self, const int64_t* state) noexcept nogil:
-        """Return the nodes and interpolation factors for the two words that a state holds."""
+        """Return the `CacheHistory` that is needed to score any word after the last two words of a state."""
         cdef const int64_t* keys = state + self.model.state_size
         return self.context(self.word_with_key(keys[0]), self.word_with_key(keys[1]))
 
     cdef inline CacheHistory context(self, int32_t earlier, int32_t last) noexcept nogil:
         """Return what is needed to score any word after the two words `earlier` and `last`.
 
-        For each level, the result has the node of the history of that length, and the factor on the decayed count of an
-        n-gram with that history. It also has the weight that is left for the model.
+        The result describes the histories of 0, 1 and 2 words. `histories` has the node of each, or NO_NODE if the
+        cache has not seen it. `factors` has the number by which to multiply a word's decayed count after that history.
+        The word's probability is the sum of those products, plus `kept` times its probability from the model.
         """
         cdef CacheHistory context
         cdef double history
@@ -522,13 +530,13 @@ cdef class CacheScorer(Scorer):
         return context.kept, word_array[:found], term_array[:found]
 
     def terms(self, State state not None, const int64_t[::1] edges, Py_ssize_t wanted):
-        """Return the model's weight after a state, and the `wanted` words that gain most from the cache.
+        """Return the model's weight after a state, and a list of the `wanted` words with the highest terms.
 
-        Each word is a pair of its term, which is the probability that those counts add, and its id. The highest term
-        comes first.
+        A word's *term* is the probability that the cache's counts add for it. The list holds pairs of a term and a word
+        id, with the highest term first.
 
-        Only ids within the ranges of `edges` are considered. `edges` holds each range's start and stop, in ascending
-        order.
+        Only the word ids in certain ranges are considered. `edges` holds the start and the stop of each range, in
+        ascending order.
         """
         self.check_state(state)
         cdef CacheHistory context = self.context_of_state(state.cells)

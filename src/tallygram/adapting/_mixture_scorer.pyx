@@ -46,10 +46,11 @@ cdef inline int32_t own_id(const Component* component, int32_t word) noexcept no
 cdef inline double add_component(
     double total, const Component* component, int32_t word, int32_t own, double score
 ) noexcept nogil:
-    """Add a component's weighted probability to `total`, and return the new total. All are log10.
+    """Add a component's weighted probability for a word to `total`, and return the new total.
 
-    `word` is the mixture's id, and `own` is the component's id. A component adds nothing for a word that it lacks and
-    that another component has.
+    `total`, the component's `score` and the result are all log10 probabilities. `word` is the word's id in the mixture,
+    and `own` is its id in the component. A component that lacks the word adds nothing, unless all the components lack
+    it.
     """
     return total if own == UNLISTED and word != UNLISTED else log_sum(total, component.log_weight + score)
 
@@ -66,8 +67,8 @@ cdef class MixtureScorer(Scorer):
     def __init__(self, vocabulary, settings, list scorers, list id_maps, list weights):
         """Combine scorers with these weights, over a vocabulary that holds all their words.
 
-        `id_maps` has one array for each scorer, with that scorer's id for each word of the vocabulary. It has None for
-        the scorer whose ids the vocabulary keeps.
+        `id_maps` has one array for each scorer, which maps the mixture's word ids to that scorer's own. A scorer whose
+        words have the same ids in the mixture has None in place of an array.
         """
         cdef const int32_t[::1] ids
         cdef Scorer scorer

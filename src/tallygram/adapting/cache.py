@@ -155,10 +155,11 @@ class Cache(Model):
         return len(sentences) - len(kept)
 
     def _finder(self, text: str) -> Callable[[WordIds], bool]:
-        """Return a function that says whether a sentence, given as word ids, has a word or a phrase.
+        """Return a function that says whether a sentence, given as word ids, contains the phrase `text`.
 
-        It looks for the phrase's tokens. It also looks for the phrase as written, since a subword tokeniser may split
-        the same letters differently beside other words.
+        The function looks for the phrase's tokens among the sentence's tokens. It also looks for the phrase in the
+        sentence's plain text, in any letter case, since a subword tokeniser may split the same letters differently
+        beside other words.
         """
         tokenizer, spell = self._engine.tokenizer, self._engine.predictor.spellings.word
         if not (wanted := tokenizer.split(text)):
@@ -311,11 +312,12 @@ class _CachePredictor(Predictor):
         return probs
 
     def _terms(self, state: State) -> list[Term]:
-        """Split the next word's distribution into three terms, each a total mass and a function that draws.
+        """Split the next word's distribution into three terms, from which a word can be drawn quickly.
 
-        The first term is the model's probability for its own words. The second is the part of the model's `<unk>` that
-        goes to the learnt words. The third is what the cache's counts add. The list is empty if the model cannot give
-        the mass of its own words quickly.
+        Each term is a pair of a probability mass and a function that draws a word. The first term is for the words that
+        the model knows. The second is the part of the model's probability for `<unk>` that goes to the learnt words.
+        The third is what the cache's counts add. The list is empty if the model cannot quickly give the total
+        probability of the words that it knows.
         """
         model_state, first_learnt, size = self._cache.model_state(state), self.spellings.first_id, self.spellings.size
         if (mass := self._below.known_mass(model_state)) is None:

@@ -84,8 +84,8 @@ class CacheMemory:
     def read(self, block: Block, framing: SentenceOptions, afresh: "CacheMemory | None" = None) -> ScoredBlock:
         """Score a block, learning each word after it has been scored, and return the scores.
 
-        If another memory is given as `afresh`, each record of the block starts from what that memory holds, so that no
-        record learns from another.
+        If the block holds records and another memory is given as `afresh`, this memory is reset to a copy of `afresh`
+        before each record. No record's score then depends on an earlier record.
         """
         has_records = block.document_starts is not None
         if afresh and has_records:

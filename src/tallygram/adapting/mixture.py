@@ -165,7 +165,11 @@ def _opened_models(models: Iterable[Model | PathName], weights: Sequence[float] 
 
 
 def as_fixed_model(model: Model | PathName, class_name: str) -> Model:
-    """Return a model, opened if it is a path. Refuse one that learns, or whose probabilities do not sum to one."""
+    """Return a model for use in a mixture or under a cache, after opening it if it is a path.
+
+    This refuses a `Cache`, and any model whose probabilities do not sum to one. `class_name` names the caller in the
+    error message.
+    """
     opened = as_model(model, class_name)
     if engine_of(opened).learns:
         raise UsageError(f"a Cache changes as it reads, so it cannot be part of a {class_name}; put the cache on top")
@@ -174,11 +178,11 @@ def as_fixed_model(model: Model | PathName, class_name: str) -> Model:
 
 
 def _joined_words(models: list[Model]) -> tuple[ExtendedVocabulary, list[WordIds | None]]:
-    """Return the union of the models' vocabularies, and an array for each model that maps its ids to it.
+    """Return the union of the models' vocabularies, and a list with an array of ids for each model.
 
-    One model, the base, keeps its ids in the union, and gets None in place of an array. If a model has only the hashes
-    of its words, that model is the base. Otherwise the base is the first model, unless another has a far larger
-    vocabulary.
+    A model's array is indexed by its own word ids, and holds the ids that those words have in the union. One model, the
+    base, keeps its ids in the union, and gets None in place of an array. If a model has only the hashes of its words,
+    that model is the base. Otherwise the base is the first model, unless another has a far larger vocabulary.
     """
     hashed = [index for index, model in enumerate(models) if engine_of(model).word_table.holds_hashes]
     if len(hashed) > 1:

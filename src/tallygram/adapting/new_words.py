@@ -61,10 +61,10 @@ class NewWords:
         return self._engine.score_ids(own_ids)
 
     def _unlearn_unfit_words(self, ids: WordIds) -> None:
-        """Replace, in `ids`, the new ids of the tokens that must not be learnt.
+        """Overwrite the new ids in `ids` that belong to tokens which a cache must not learn.
 
-        Another spelling of `<unk>` becomes `<unk>`. A very long token, and the subword that stands for unknown text,
-        become unlisted words.
+        Another spelling of `<unk>` gets the id of `<unk>`. A very long token gets UNLISTED_ID, and so does the subword
+        that a tokeniser gives for unknown text.
         """
         alias = self._engine.tokenizer.token(self._engine.scorer.settings.unk)
         if (alias_id := self.table.id(alias.encode())) >= self.table.first_id:

@@ -20,9 +20,9 @@ def best_of_sum(scorer: Scorer, state: State, k: int, terms: Callable[[int], Ite
     The function `terms` takes a number n. For each term it yields the term's weight and a list of its n best words, as
     pairs of a probability and the scorer's word id. All the listed words are then scored exactly.
 
-    A word that is in no list can get no more from a term than the last word of that term's list does. The weighted sum
-    of those last probabilities is therefore a bound for all such words. Once `k` of the listed words reach the bound,
-    they are the answer. Until then, the search asks for longer lists.
+    A word that is missing from a term's list has at most the lowest probability in that list. So the weighted sum of
+    the lists' lowest probabilities is an upper bound for every word that is missing from all the lists. Once `k` of the
+    listed words score at least that bound, they are the answer. Until then, the search asks for longer lists.
     """
     asked = 2 * k
     while True:

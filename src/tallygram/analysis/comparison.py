@@ -119,7 +119,11 @@ class Comparison(Report):
 
 
 def _order_table(trials_and_gaps: list[tuple[Trial, tuple[float, float] | None]]) -> DisplayTable:
-    """Return the table of one order's trials, given each trial with its item of `Comparison.gaps`."""
+    """Return the table of one order's trials.
+
+    Each trial comes with a confidence interval for the difference between its perplexity and the next better trial's,
+    or with None if there is no such interval.
+    """
     best, _ = trials_and_gaps[0]
     rows = []
     for trial, gap in trials_and_gaps:

@@ -197,7 +197,10 @@ def backoff_path(model: Layout, ids: Sequence[int], shared_among: float) -> Back
     steps = []
 
     def value(columns: Sequence[Column], ngram: Sequence[int]) -> float | None:
-        """Return an n-gram's probability or back-off weight from a model's log columns, or None if it has no row."""
+        """Return the value that `columns` holds for an n-gram, or None if the model lacks the n-gram.
+
+        `columns` has the log probabilities or the log back-off weights of each order. The result is not a logarithm.
+        """
         row = trie.find_one(ngram)
         return probability(float(columns[len(ngram) - 1][row : row + 1][0])) if row >= 0 else None
 
@@ -225,8 +228,9 @@ def arithmetic(
 ) -> Arithmetic:
     """Compute one word's probability from the counts, and return the numbers that each order used.
 
-    Only the word's own histories are smoothed, by the same code that makes a model. `ids` is the history and then the
-    word. The result is divided by `shared_among`, which is above 1 only for an unknown word.
+    `ids` holds the history and then the word. The smoothing code is the same that makes a model, but it runs only on
+    this history and its suffixes. The probability is divided by `shared_among`, which for an unknown word is the number
+    of words that `<unk>` stands for, and otherwise is 1.
     """
     trie, word = counts.trie, ids[-1]
     rule = smoother.method.unseen_rule

@@ -1,4 +1,4 @@
-"""The records that `Statistics` is made of."""
+"""The dataclasses that hold the parts of a `Statistics` report."""
 
 from dataclasses import dataclass
 

@@ -44,7 +44,11 @@ def check_plot(path: PathName) -> str:
 def plot_statistics(
     orders: list[OrderStatistics], shown: OrderStatistics, bound_words: list[BoundWord], path: PathName
 ) -> None:
-    """Save the charts of `Statistics.plot`. `shown` is the order whose counts are compared with new text."""
+    """Save the charts of `Statistics.plot`.
+
+    The first chart shows the counts of counts of all the `orders`. The second shows, for the order `shown`, how far
+    each training count lies above the mean count in new text. A third shows the `bound_words`, if there are any.
+    """
 
     def draw(panels: list[Any]) -> None:
         for each, marker in zip(orders, cycle(_MARKERS)):
@@ -164,7 +168,11 @@ def _legend(panel: Any, **options: Any) -> None:
 
 
 def _log_scale(axis: Any) -> None:
-    """Make an axis logarithmic, with plain numbers as labels. The usual labels need math text, which is turned off."""
+    """Make an axis logarithmic, with plain numbers as labels.
+
+    Matplotlib's own labels for such an axis are powers of ten, written in its math notation, which these charts turn
+    off.
+    """
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})
     axis.set_major_formatter(lambda value, _: f"{value:,.0f}" if value >= 1 else "")
     axis.set_minor_formatter(lambda *_: "")

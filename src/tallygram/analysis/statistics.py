@@ -47,7 +47,10 @@ class Statistics(Report):
 
     @property
     def _featured(self) -> OrderStatistics:
-        """The order whose recurrence table is shown: the bigrams, or the unigrams if there is no higher order."""
+        """The statistics of the order whose counts are compared with their counts in new text.
+
+        That order is the bigrams, or the unigrams if there is no higher order.
+        """
         return self.orders[1] if len(self.orders) > 1 else self.orders[0]
 
     def tables(self) -> list[DisplayTable]:
@@ -151,8 +154,9 @@ def gather_statistics(counts: CountTrie, dev: WordIds | None, markers: bool) -> 
 def _recurrence(n: list[int], discount: float | None, recurred: Floats | None) -> list[Recurrence]:
     """Return a `Recurrence` for each training count from 0 to 9.
 
-    `n` and `recurred` are both indexed by the training count. `n` has the number of n-grams with that count. `recurred`
-    has the total number of times that those n-grams occur in held-out text of the same size.
+    `n[r]` is the number of n-grams that were seen r times in training. `recurred[r]` is the total count of those
+    n-grams in the held-out text, scaled to the size of the training text. `recurred` is None if there is no held-out
+    text.
     """
 
     def row(r: int) -> Recurrence:
@@ -169,14 +173,15 @@ def _recurrence(n: list[int], discount: float | None, recurred: Floats | None) -
 
 
 def _held_out(counts: CountTrie, ids: WordIds, markers: bool) -> Iterator[tuple[Integers, Mask]]:
-    """Yield two arrays for each order, with an item for each occurrence of an n-gram in the held-out text `ids`.
+    """Look up the n-grams of the held-out text `ids` in the counts, and yield two arrays for each order.
 
-    The first has the n-gram's training count, and the second says whether all its words were seen in training.
+    Both arrays have an item for each occurrence of an n-gram in that text. The first array has the n-gram's training
+    count, and the second says whether all the n-gram's words were seen in training.
     """
     vocabulary, positions = counts.vocabulary, np.arange(len(ids))
 
     def since(is_break: Mask) -> Integers:
-        """Return each position's distance from the latest break, which is 0 at a break itself."""
+        """Return each position's distance from the last position, up to itself, at which `is_break` is true."""
         return positions - np.maximum.accumulate(np.where(is_break, positions, -1))
 
     is_start = ids == vocabulary.start_id

@@ -310,7 +310,8 @@ def _by_label(methods: list[Method]) -> dict[str, Method]:
 def text_options_for(source: "Counts | CorpusLike", dev: object, options: CorpusOptions) -> TextOptions:
     """Return the options for reading a corpus and any held-out text.
 
-    Counts have their tokeniser and vocabulary already, so with counts only the options for reading `dev` are allowed.
+    If `source` is counts, its tokeniser and vocabulary are fixed already. The only options allowed are then those for
+    reading `dev`, and none are allowed if there is no `dev`.
     """
     if not isinstance(source, Counts):
         return TextOptions.of(options)
@@ -326,7 +327,10 @@ def _counts(source: "Counts | CorpusLike", order: int | None, default_order: int
 
 
 def _slice_of(text: ShuffledText, start: float, stop: float) -> Corpus:
-    """Return the sentences between two fractions of a shuffled text, or raise an InputError if there are none."""
+    """Return the sentences of a shuffled text from the fraction `start` of it up to the fraction `stop`.
+
+    Raises an InputError if that part has no sentences.
+    """
     if not (corpus := text.part(start, stop)):
         raise InputError(
             f"the corpus has too few distinct sentences to split; give {option('dev')} and {option('test')}"

@@ -182,7 +182,10 @@ def _output_name(output: PathName) -> str:
 
 
 def _check_options_for_output(is_folder: bool, overwrite: bool, options: FilterOptions) -> None:
-    """Refuse the options that need a single output file if the output is a folder, and the reverse."""
+    """Refuse the options that do not suit the kind of output, which is either a folder or a single file.
+
+    A folder takes no options for scratch files. A single file takes neither a cluster nor `overwrite`.
+    """
     if is_folder:
         refuse_options(ScratchOptions, options, f"{_FOLDER_OUTPUT} keeps what it needs in that folder")
     elif options.get("client") is not None:

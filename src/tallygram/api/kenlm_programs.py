@@ -70,7 +70,9 @@ def save_as_lmplz(model: Model, output: str, resources: Resources, text_name: st
 
 
 def filter_by_words(model: str, words: str, output: str, mode: str, is_raw: bool, tests_only_history: bool) -> None:
-    """Copy the rows of an ARPA file whose words are in a text, with their values unchanged.
+    """Copy an ARPA file, keeping only the n-grams whose words occur in a given text.
+
+    The probabilities and back-off weights are not changed.
 
     Args:
         model: The ARPA file or, if `is_raw`, a file whose lines each start with an n-gram and a tab.

@@ -159,11 +159,11 @@ def load_as_kenlm(
     """Open a model so that it gives the scores that KenLM would give.
 
     Words are taken as bytes, the settings file is ignored, and an unknown word is scored as `<unk>` itself. A
-    probability of 0 is scored as the log10 value -99, which ARPA writes for it. In one of our own files it is scored
-    as -100, which is KenLM's value for a missing `<unk>`.
+    probability of 0 is scored as the log10 value -99, which is how ARPA files write it. If the model is in tallygram's
+    own format, a probability of 0 is instead scored as -100, which is KenLM's value for a missing `<unk>`.
 
-    `missing_unknown` is the log10 probability of `<unk>` if the file has none. `keep_settings` reads the settings file
-    after all, for a model that is to be saved again.
+    `missing_unknown` is the log10 probability of `<unk>` if the file has none. With `keep_settings`, the settings file
+    is read and not ignored. That is for a model that is to be saved again.
     """
     resources = resources_for(None, memory, temp_dir)
     settings = SettingsUse.OPTIONAL if keep_settings else SettingsUse.IGNORED

@@ -155,7 +155,10 @@ def _search(finder: PathFinder, lines: list[_ParsedLine]) -> list[list[BestPath]
 
 
 def _count_unknown(engine: Engine, results: list[list[BestPath]], rate: UnknownRate) -> None:
-    """Add the chosen texts to the tally of unknown words, which reveals a model of the wrong case or language."""
+    """Count the unknown words in the best path of each line, and add them to `rate`.
+
+    A high rate shows that the model is of the wrong case or language.
+    """
     if results:
         scored = engine.score_block(Block.of([paths[0].tokens for paths in results], engine.tokenizer))
         rate.add([paths[0].text for paths in results], scored.word_count(), scored.unlisted_words)

@@ -62,9 +62,10 @@ def require_corpus(options: Namespace) -> None:
 
 
 def counting_arguments(options: Namespace) -> dict[str, Any]:
-    """Return the flags for counting that were given, as keywords of `count`.
+    """Return the flags for counting that were given, as keyword arguments for `count`.
 
-    The reading options are left out, since each corpus carries its own. Only the file of `--vocab` needs an encoding.
+    The options for reading text are left out, since each `Corpus` already holds its own. The exception is the encoding,
+    which is included if there is a `--vocab` file to read.
     """
     if options.like and options.lowercase is False:
         raise UsageError(f"--like {options.like} always puts text in lower case, so --no-lowercase cannot apply")
@@ -77,7 +78,10 @@ def counting_arguments(options: Namespace) -> dict[str, Any]:
 
 
 def get_counts(options: Namespace, **saving: Any) -> Counts:
-    """Return the counts of the command's CORPUS and `--counts`. With `output` and `format`, save them too."""
+    """Return the counts of the command's CORPUS, added to those in any `--counts` files.
+
+    If `saving` has the keywords `output` and `format`, the counts are saved too.
+    """
     corpus = shared.text_files(options, options.corpus)
     arguments = counting_arguments(options) | shared.resources(options) | saving
     if not (options.corpus or getattr(options, "dev", None)):

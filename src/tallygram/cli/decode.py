@@ -190,9 +190,10 @@ def _weighted_lines(options: Namespace, path: str) -> list[str] | dict[str, floa
 
 
 def _refuse_weights_after_commas(lines: list[str], name: str) -> None:
-    """Raise an InputError if a line with no tab may be a row of CSV, with a phrase and then its weight.
+    """Raise an InputError if a line with no tab looks like CSV, with a phrase and then its weight.
 
-    Ordinary text also has "May 5, 2020" and "1,5", so such a line is ambiguous only if all the lines end in that way.
+    Ordinary text may end in a comma and a number too, as "May 5, 2020" and "1,5" do. So a line with a space after the
+    comma, or a digit before it, is refused only if every line that is not empty looks like CSV.
     """
     matches = {at: _CSV_WEIGHT.fullmatch(line) for at, line in enumerate(lines) if line}
     all_match = all(matches.values())

@@ -23,8 +23,8 @@ _INPUT_KINDS = ("model:", "vocab:")
 def is_meant(arguments: list[str]) -> bool:
     """Say whether the arguments of `filter` are meant for KenLM's program, and not for tallygram's own.
 
-    They are if the first is one of KenLM's words, such as `single`. But if a file of that name exists, it is taken for
-    a model, unless some argument starts with `model:` or `vocab:`.
+    They are meant for KenLM's if the first argument is one of its keywords, such as `single`. If a file of that name
+    exists, the argument could also be a model. In that case, some argument must also start with `model:` or `vocab:`.
     """
     if not arguments or not _SETTING.fullmatch(arguments[0]):
         return False
@@ -46,7 +46,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def complete(options: Namespace) -> None:
-    """Work out which input is the model and which has the words, so that both can be checked as files."""
+    """Set `options.model` and `options.words`, so that both inputs can be checked as files.
+
+    The command line names one of the two inputs, and the other is standard input. The named input is the model, unless
+    its name starts with `vocab:`.
+    """
     name = options.input
     if not name.startswith(_INPUT_KINDS) and ":" in name and not (os.path.exists(name) or url_of(name)):
         raise UsageError(f"put model: or vocab: before the name of the input file, not as in {name}")

@@ -43,9 +43,10 @@ def folder_of_prefix(prefix: str | None) -> str | None:
 
 
 def budget_of_size(text: str | None) -> str | int | None:
-    """Return the memory budget for KenLM's `-S`, whose units are powers of 1024, with K as the default unit.
+    """Return the memory budget for KenLM's `-S`, whose units are powers of 1024 and default to K.
 
-    To KenLM the size is only the memory for sorting. So a size below our smallest budget is added to that budget.
+    KenLM's size covers only the memory for sorting, so a script may give less than the smallest budget that tallygram
+    accepts. In that case, the result is the smallest budget plus the given size.
     """
     if text and (match := re.fullmatch(rf"\s*(\d+\.?\d*|\.\d+)\s*([{_SIZE_UNITS}]?)\s*", text.lower())):
         size = int(float(match[1]) * 1024 ** _SIZE_UNITS.index(match[2] or "k"))

@@ -54,7 +54,8 @@ _PARAMETERS: dict[str, dict[str, Any]] = {
 def add_method(parser: ArgumentParser, several: bool = False, seeds: str = "pitman-yor and learned") -> None:
     """Add `--method`, `--dev` and the parameters of the methods.
 
-    With `several`, `--method` takes a list. `seeds` says what `--seed` decides, for the help.
+    With `several`, `--method` takes a list. `seeds` is text for the help of `--seed`, and names the things that use the
+    seed.
     """
     group = parser.add_argument_group("smoothing")
     if several:

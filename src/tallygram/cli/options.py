@@ -68,8 +68,8 @@ def add_scheduler(parser: ArgumentParser) -> None:
 def resources(options: Namespace) -> dict[str, Any]:
     """Return the keyword arguments `threads`, `memory` and `temp_dir`, from the command's flags.
 
-    This is for calling a verb without its option `output`. The default scratch folder depends on the output, so
-    `temp_dir` is worked out here from the command's output.
+    A verb normally picks its scratch folder from its `output` option. This function is for a command that may not pass
+    that option on, so `temp_dir` is worked out here from the command's own output.
     """
     temp_dir, output, scheduler, memory = map(vars(options).get, ("temp_dir", "output", "scheduler", "memory"))
     if temp_dir or output:

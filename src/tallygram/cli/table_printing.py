@@ -47,7 +47,11 @@ def _json_value(value: Any) -> str:
 
 
 def tsv_rows(rows: SurprisalRows, fields: Sequence[RecordColumn], names: Sequence[str]) -> Bytes:
-    """Return a block's rows as TSV. Each has these `fields` of its record, and then the columns with these `names`."""
+    """Return a block's rows as TSV.
+
+    Each line starts with the `fields` of the input record that the row came from. Then come the row's values in the
+    columns that `names` lists.
+    """
     cells: list[Any] = []
     if fields:
         cells += [_repeated(rows, [tsv_line(map(record.get, fields)) for record in rows.records or [{}]]), b"\t"]
@@ -72,9 +76,10 @@ def json_rows(rows: SurprisalRows, names: Sequence[str]) -> Bytes:
 
 
 def _repeated(rows: SurprisalRows, texts: list[str]) -> Spans:
-    """Return a column that repeats each record's item of `texts` for all the rows of that record.
+    """Return a column in which each row has the text for the input record that the row came from.
 
-    If the block has no records, `texts` has a single item, which every row gets.
+    `texts` has one item for each record of the block. If the block has no records, `texts` has a single item, which
+    every row gets.
     """
     spans = Spans.of([text.encode(errors="backslashreplace") for text in texts])
     return spans.take(rows.record_of_row if rows.records else np.zeros_like(rows.record_of_row))
@@ -83,8 +88,9 @@ def _repeated(rows: SurprisalRows, texts: list[str]) -> Spans:
 def _printable(column: Any, special: bytes, escape: Callable[[str], str], truth_values: list[bytes]) -> Any:
     """Return a column in a form that `print_columns` takes.
 
-    Booleans become `truth_values`, which spells False and then True. Only the few texts that hold one of the `special`
-    bytes go through `escape`.
+    In a column of booleans, False becomes `truth_values[0]` and True becomes `truth_values[1]`. In a column of text,
+    `escape` is applied only to the few cells that hold one of the `special` bytes. Any other column is returned as it
+    is.
     """
     if not isinstance(column, Spans):
         return Spans.of(truth_values).take(column.astype(np.int64)) if column.dtype == bool else column

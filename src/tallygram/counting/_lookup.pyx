@@ -18,7 +18,9 @@ cdef enum:
 cdef class CountLookup:
     """The base class that gives `Counts` its `__getitem__`.
 
-    The subclass supplies `_data` and `_query_tokenizer`, and the methods `_word_ids` and `_indexes` for the slow cases.
+    The subclass supplies the counts as `_data`, and their tokenizer as `_query_tokenizer`. It also supplies two
+    methods: `_word_ids` converts any n-gram that the compiled code cannot handle, and `_indexes` builds the hash
+    indexes.
     """
 
     cdef OrderRows levels[MAX_ORDER]

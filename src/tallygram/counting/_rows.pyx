@@ -14,9 +14,11 @@ def number_rows(
 ):
     """Set each item of rows[start:stop] to the row number of that occurrence's n-gram.
 
-    Before the call, each item holds the row of the occurrence's suffix. The rows in `range(first_row, end_row)` have
-    their first occurrence in this slice, and their items of `row_suffix` and `row_count` are filled in. `is_first`
-    marks each row's first occurrence, and has one extra mark after the last occurrence.
+    `rows` has an item for each sorted occurrence. Before the call, that item holds the row number of the occurrence's
+    suffix. `is_first` marks the first occurrence of each n-gram, and has one extra mark after the last occurrence.
+
+    The n-grams whose first occurrence is in this slice get the row numbers in `range(first_row, end_row)`. For each of
+    them, the function also writes the suffix's row number into `row_suffix`, and the count into `row_count`.
 
     The loop goes backwards, and writes a row's suffix and its count so far at every occurrence of that row. The last
     write has the full count, so no branch depends on the data.

@@ -42,7 +42,7 @@ def _count_at_once(blocks: list[HeldBlock], vocabulary: Vocabulary, order: int) 
 
 
 def _joined(blocks: list[HeldBlock], vocabulary: Vocabulary) -> WordIds:
-    """Return the blocks as one text, and empty the list."""
+    """Return the word ids of all the blocks as one array, and empty the list `blocks`."""
     text = joined_ids(blocks, vocabulary.end_id)
     blocks.clear()
     return text

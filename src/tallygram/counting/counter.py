@@ -69,9 +69,11 @@ def _windows(text: WordIds, order: int, vocabulary: Vocabulary) -> NarrowIds:
 
 
 def sorted_orders(windows: NarrowIds, rows: Integers, vocabulary_size: int, end_id: int) -> Iterator[SortedOrder]:
-    """Sort and count the n-grams that the windows end in, and yield one order at a time, from the unigrams up.
+    """Sort and count the n-grams that end at each window's last word, one order at a time.
 
-    `rows` must hold the last word of each window, which is its unigram's row. It is overwritten.
+    The function yields each order's result, from the unigrams up. `windows` has one window in each of its rows. The
+    array `rows` must hold the id of each window's last word, which is also the row number of that unigram. The function
+    overwrites `rows`.
     """
     # An occurrence is stored as its row, and the words of its window that come before its n-gram.
     spare_rows = np.empty_like(rows)
@@ -97,7 +99,7 @@ def sorted_orders(windows: NarrowIds, rows: Integers, vocabulary_size: int, end_
 
 
 def _number_rows(rows: Integers, first_words: Integers) -> tuple[Integers, Integers]:
-    """Number the distinct n-grams of one order, and return the suffix's row and the count of each.
+    """Number the distinct n-grams of one order. Return arrays of each one's suffix row and its count.
 
     `rows` has an item for each sorted occurrence. Before the call, that item is the row of the occurrence's suffix, and
     afterwards it is the row of the occurrence's own n-gram. `first_words` gives, for each word id, the number of

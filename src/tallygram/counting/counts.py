@@ -131,7 +131,10 @@ class Counts(CountLookup, Counted, Closable):
         return replace(self.tokenizer or Tokenizer(), vocabulary=self.vocabulary)
 
     def _word_ids(self, ngram: Sentence) -> list[int]:
-        """Return the word ids of an n-gram. The compiled `CountLookup` calls this for any that it cannot split."""
+        """Return the word ids of an n-gram.
+
+        The compiled base class `CountLookup` calls this for any n-gram that its own fast path cannot handle.
+        """
         tokenizer = self._query_tokenizer
         if not isinstance(ngram, Iterable):
             raise UsageError(f"an n-gram is a string, or a list of its tokens, not {ngram!r:.60}")
@@ -404,7 +407,11 @@ def sum_of_counts(first: Counts, second: Counts, resources: Resources) -> Counts
 
 
 def _with_one_vocabulary_limit(first: Counts, second: Counts, resources: Resources) -> list[CountTrie]:
-    """Return the tries of both counts. If either had its vocabulary limited, both tries get that vocabulary."""
+    """Return the tries of `first` and `second`, in a form in which they can be added.
+
+    If either was counted with a limited vocabulary, both tries are limited to that vocabulary. Raises UsageError if
+    they were limited to different vocabularies.
+    """
     limited = [each.vocabulary for each in (first, second) if each._data.settings.mapped.tokens]
     if not limited:
         return [first._data, second._data]

@@ -20,10 +20,12 @@ _LARGEST_LIMIT = 2**64 - 2**12  # Just below the largest hash, so that a float h
 def most_ngrams(encoder: Encoder, order: int) -> list[int]:
     """Estimate an upper bound on the number of distinct n-grams in the text that the encoder holds.
 
-    The result has one bound for each order k from 1 to `order`, which covers the orders 1 to k together.
+    The result has one bound for each k from 1 to `order`. The bound for k is on the total number of distinct n-grams of
+    the orders 1 to k.
 
-    The estimate comes from a sample. An n-gram is in the sample if its hash is low, however often it occurs. An n-gram
-    that would reach back past the start of its sentence gets the hash of the shorter n-gram that stops there.
+    The estimate comes from a sample, which holds the n-grams whose hash is below a limit. So a rare n-gram is as likely
+    to be sampled as a frequent one. Near the start of a sentence, where fewer than k words are available, the shorter
+    n-gram that starts at `<s>` is hashed instead.
     """
     word_hashes_of = {key: word_hashes(*table.columns()) for key, table in encoder.tables.items()}
     start_id_of = {key: table.id(START.encode()) for key, table in encoder.tables.items()}
@@ -32,7 +34,7 @@ def most_ngrams(encoder: Encoder, order: int) -> list[int]:
     limit = np.uint64(int(fraction * _LARGEST_LIMIT))
 
     def sample_block(held: tuple[int, HeldBlock]) -> list[NDArray[np.uint64]]:
-        """Return, for each order, the distinct low hashes among one block's n-grams."""
+        """Return, for each order, the distinct hashes of one block's n-grams that are at most `limit`."""
         table_key, block = held
         ids = block.ids()
         words = word_hashes_of[table_key].take(ids)

@@ -95,7 +95,10 @@ def _drain(batches: list[Rows]) -> Iterator[Rows]:
 
 
 def _vocabulary_of(listed: ListedCounts, settings: CountSettings) -> tuple[Vocabulary, WordIds]:
-    """Return the vocabulary of the words that the listed n-grams use, and each listed word's id in that vocabulary."""
+    """Return the vocabulary of the words that occur in the listed n-grams, and an array of new word ids.
+
+    The array maps each word's id in `listed` to its id in the new vocabulary.
+    """
     tokenizer = settings.tokenizer or Tokenizer()
     uses = np.zeros(listed.words.size, np.int64)
     for batches in listed.by_order.values():
@@ -120,10 +123,12 @@ def _vocabulary_of(listed: ListedCounts, settings: CountSettings) -> tuple[Vocab
 def _build(
     orders: Iterator[tuple[int, Iterable[Rows]]], ids: WordIds, vocabulary: Vocabulary, store: Store
 ) -> tuple[Trie, list[Integers]]:
-    """Sort rows into a trie, with each word `w` replaced by `ids[w]`. Return the trie and each order's counts.
+    """Sort rows into a trie, with each word id `w` replaced by `ids[w]`.
 
-    `orders` gives, for each order from 1, an upper bound on its number of rows, and those rows in blocks. A row that
-    the trie needs but that was not listed gets the count -1.
+    Returns the trie, and a column of counts for each order.
+
+    `orders` yields a pair for each order, from the unigrams up. The pair holds an upper bound on the order's number of
+    rows, and an iterable of blocks of those rows. A row that the trie needs but that was not listed gets the count -1.
     """
     unigrams = _NOT_LISTED.repeat(len(vocabulary))
     strays = 0  # The n-grams that have a sentence marker where no sentence can have one.
@@ -135,7 +140,10 @@ def _build(
         parallel.between_blocks()
 
     def renumbered(rows: Rows) -> tuple[Rows, int]:
-        """Return the rows that can occur in a sentence, with their new word ids, and the number of other rows."""
+        """Give the rows their new word ids, and drop those with `<s>` or `</s>` in an impossible position.
+
+        Returns the remaining rows, and the number of rows that were dropped.
+        """
         words = ids.take(rows.words)
         kept = Rows(words, rows.values).select(vocabulary.reachable(words))
         return kept, len(words) - len(kept.words)
@@ -164,7 +172,10 @@ def _narrow_counts(columns: list[Integers], store: Store) -> list[Integers]:
 
 
 def check_total(columns: Iterable[Integers]) -> None:
-    """Raise an InputError if the counts add up to more than 64 bits can hold. No sum of them can then overflow."""
+    """Raise an InputError if the total of all the counts is too large for a 64-bit integer.
+
+    Once this check has passed, adding up any of the counts cannot overflow.
+    """
     if sum(sum(by_block(partial(np.sum, dtype=np.float64), column)) for column in columns) > _MAX_TOTAL_COUNT:
         raise InputError(f"the counts add up to more than {_MAX_TOTAL_COUNT:.0e}; scale them down")
 
@@ -178,7 +189,7 @@ def _check_listed(trie: Trie, order: int, counts: Integers, implied: Integers, v
     """
 
     def too_rare(rows: Integers, counts: Integers, implied: Integers) -> list[int]:
-        """Return the block's first row whose count is too low, in a list that is empty if there is none."""
+        """Return a list of the block's first row whose count is too low, or an empty list if there is none."""
         return list(rows[(counts >= 0) & (counts < implied)][:1].tolist())
 
     for row in chain.from_iterable(by_block(too_rare, row_numbers(len(counts)), counts, implied)):

@@ -68,10 +68,11 @@ class CountReading:
         return parser.rows(opened.name, beside.watch(lines) if beside else lines)
 
     def settings_of(self, beside: SettingsFile | None) -> CountSettings | None:
-        """Return the settings of a text file that has been parsed, given its settings file.
+        """Return the settings of a text file of counts that has been parsed. `beside` is its settings file.
 
-        The user's settings stand in if the settings file does not match the text. If there is no settings file, return
-        None: the text then belongs to the list that all such files make up.
+        If the settings file does not match the text, the settings that the user gave are returned instead. If there is
+        no settings file, the result is None, and the file's n-grams join the one list that all files without settings
+        share.
         """
         if beside is None:
             return None
@@ -81,8 +82,8 @@ class CountReading:
 class CountAdder:
     """A running total of count files, which are added one at a time.
 
-    Text files with no settings file together make one list, which may be split by order. Every other file is a whole
-    set of counts, and is added to the total as soon as it is read.
+    The text files that have no settings file are read as parts of one list of n-grams, such as one file for each order.
+    Every other file is a whole set of counts, and is added to the total as soon as it is read.
     """
 
     def __init__(self, reading: CountReading, resources: Resources, store: Store) -> None:

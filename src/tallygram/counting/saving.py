@@ -29,12 +29,18 @@ class CountsOutput:
 
     @classmethod
     def checked(cls, path: PathName, format: str | None, inputs: Inputs) -> "CountsOutput":
-        """Settle the format, and refuse an output that cannot work. This is cheap, so call it before any long work."""
+        """Check that counts can be saved to `path`, choose their format, and return the `CountsOutput`.
+
+        The checks are cheap, so call this before any long work.
+        """
         check_output_and_settings(path, inputs)
         return cls(path, count_format_for(path, format))
 
     def direct_sink(self) -> FileSink | None:
-        """Return a sink that writes this output while the counts are being made, if its format allows that."""
+        """Return a sink that writes this output while the counts are being made, or None if it cannot.
+
+        A sink is possible only for the "tally" format in a plain file.
+        """
         return FileSink(self.path) if self.format == "tally" and is_plain_file(self.path) else None
 
 

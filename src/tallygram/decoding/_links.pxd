@@ -57,10 +57,14 @@ cdef inline int32_t last_of_text(const Link* links, int32_t at) noexcept nogil:
 
 
 cdef inline void find_doubted_words(const Link* links, Link* doubt) noexcept nogil:
-    """Find the range of words in which a doubt's path differs from its rival, and store it in the doubt.
+    """Find the words of a path that its rival disputes, and store the range of their indexes in `doubt`.
 
-    The range is what remains of the path after removing the words that it shares with the rival at the start and at the
-    end. Nothing is done if the range is known already.
+    A doubt is the link that a path gets when it wins a merge against a path with other words, its rival. The disputed
+    words are those that remain of the winning path after removing the words that both paths share at the start and at
+    the end. The doubt's `rival` field, which was the index of the rival's last link, becomes a hash of the rival's
+    words.
+
+    Nothing is done if the range is known already.
     """
     if doubt.first_frame != NONE:
         return

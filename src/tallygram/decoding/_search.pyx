@@ -1,4 +1,4 @@
-"""The CTC beam search, which moves hypotheses through a trie of spellings, one frame of audio at a time.
+"""The CTC beam search, which moves hypotheses through a trie of spellings, one frame at a time.
 
 A *path* is a choice of one label for each frame so far. A *hypothesis* stands for all the paths that have the same
 future: the same model state, the same letters of an unfinished word, and the same label in the last frame. It has the
@@ -6,23 +6,28 @@ score of its best path. The *beam* is the hypotheses that were kept after the la
 extensions by the current frame. A candidate is dropped at once if it scores below the *cutoff*, which lies a *margin*
 below the best candidate so far.
 
-An unfinished word is charged in advance with the best unigram score that it can still reach. That *advance* is refunded
-when the word ends and the model scores it.
+The main trie has the words of the model and of the user's lexicon. A second trie has the words of any phrases that the
+user expects. A word that is in neither trie is *unknown*.
+
+While a word is unfinished, its hypothesis is provisionally given the best unigram score of any word that starts with
+the letters so far. That score, the *advance*, is taken out again when the word ends and the model scores it.
 
 The words of a path are stored as a chain of *links*, from its last word back to link 0. For an n-best list, a
 hypothesis holds the chains of its n best paths with different words, so the list takes no room in the beam.
 
-A byte label only adds to the hypothesis's unfinished UTF-8 character. The last byte spells that character, as if the
-character were a label. Bytes that form no character spell nothing.
+A byte label, such as `<0xC3>`, only adds one byte to the hypothesis's unfinished UTF-8 character. The last byte spells
+that character, as if the character were a label. Bytes that form no character spell nothing.
 
-A label has one or more *rows* in a table, and a hypothesis has a *context* that says which rows may come next. That is
-how punctuation and marks at a word's end divide the letters into words; label_table.py explains it.
+Each label is stored as one or more *rows* of a table, and each row is a string of letters. A hypothesis's *context* is
+the kind of thing that it spelt last, such as a letter or a punctuation mark, and decides which rows may come next. This
+lets punctuation, and marks such as `</w>`, divide the letters into words. label_table.py has the details.
 
 A model of characters or subwords *scores labels*. It needs no trie: every word is stored like an unknown word, letter
 by letter, and the model scores each label's tokens as the label is spelt.
 
-When two hypotheses with different words merge, the winner's path gets a link called a *doubt*, which records the loser
-and how narrowly it lost. The doubts on the best path give its words their confidence, with no second search.
+When two hypotheses with different words merge, the winner's path gets a link called a *doubt*, which records the loser,
+or *rival*, and how narrowly it lost. The doubts on the best path give its words their confidence, with no second
+search.
 """
 
 cimport cython
@@ -207,10 +212,12 @@ cdef inline void set_context(Hypothesis* hypothesis, int context) noexcept nogil
 
 
 cdef inline Link with_own_frames(Link link, const Hypothesis* holder) noexcept nogil:
-    """Return a copy of a path's last link, with the first and last frame of its unfinished word updated.
+    """Return a copy of a path's last link, updated with the frames that the path's unfinished word spans.
 
-    `holder` is the hypothesis that holds the path. The link takes the hypothesis's first or last frame only if that
-    frame comes after the path's last merge. Otherwise it keeps its own.
+    `holder` is the hypothesis that holds the path. The paths of one hypothesis may have had different timings before
+    they were merged, but they share whatever happened since. So the word's first frame is taken from `holder` only if
+    it is later than the path's last merge, and otherwise the link keeps its own value. The same goes for the word's
+    last frame.
     """
     if holder.first_frame > link.merge_frame:
         link.own_first_frame = holder.first_frame
@@ -220,7 +227,11 @@ cdef inline Link with_own_frames(Link link, const Hypothesis* holder) noexcept n
 
 
 def confidence_against(dict gaps, double temperature):
-    """Return a path's share of the probability, given how far each of its rivals' scores is below its own."""
+    """Return a path's share of the total probability of itself and its rivals.
+
+    Each value in `gaps` says how far one rival's score is below the path's. The gaps are divided by `temperature`
+    before they are turned into probabilities.
+    """
     cdef double gap, total = 1
     for gap in gaps.values():
         total += exp(-gap / temperature)
@@ -364,14 +375,17 @@ cdef class Search:
         ]
 
     def words(self, int32_t after, int32_t last):
-        """Return the words on a path, from just after the link `after` up to the link `last`, and their rivals.
+        """Return the words of a path after the link `after` and up to the link `last`, and their rivals.
 
-        A word is a tuple of its id, its first frame, its last frame, and whether it follows the word before with no
-        space. A word that was stored letter by letter has the list of its symbols in place of an id.
+        The words are a list of tuples. Each has the word's id, its first frame, its last frame, and whether it follows
+        the previous word with no space. A word that was stored letter by letter has the list of its symbols in place of
+        an id.
 
-        The rivals are a dict for each index of a word, counted from the start of the utterance, and so perhaps from
-        before `after`. That dict maps a hash of each rival that lacks the word to how far its score was below the
-        path's. The key NONE stands for all the rivals that fell off the beam before they could merge with the path.
+        The rivals are a dict of dicts. The outer key is a word's index, counted from the start of the utterance. It may
+        belong to a word that comes before the link `after`. The inner dict has an item for each rival path that lacks
+        that word. The item's key is a hash of the rival, and its value is how far the rival's score was below this
+        path's. The inner key NONE stands for all the rivals that fell off the beam before they could merge with this
+        path.
         """
         cdef dict rivals = {}, gaps
         cdef Link* link
@@ -445,7 +459,11 @@ cdef class Search:
         return 0
 
     cdef inline int continue_word(self, const Hypothesis* old, const Choice* choices, int count) except -1 nogil:
-        """Extend `old` by rows that do not start a word, unless its unfinished word can take no more letters."""
+        """Extend `old` by each of the `choices`, which are rows that normally continue its unfinished word.
+
+        If that word can take no more letters, as after a punctuation mark, it is ended first, and the rows begin the
+        next word.
+        """
         if count and is_complete(old):
             return self.end_word(old, choices, count)
         return self.try_labels(old, choices, count)
@@ -503,7 +521,10 @@ cdef class Search:
         return Choice(log_prob, row, label.column, first_bit, label.after)
 
     cdef int try_bytes(self, const Hypothesis* old) except -1 nogil:
-        """Make a candidate from `old` for each promising byte label. A byte that completes a character spells it."""
+        """Extend the hypothesis `old` by each byte label that could still score above the cutoff.
+
+        If the byte completes a UTF-8 character, that character is spelt as if it were a label.
+        """
         cdef double hope = old.score + max(self.word_bonus, 0) + self.lm_weight * MOST_GAIN
         cdef int32_t i, code_point, row
         cdef Choice choice
@@ -529,11 +550,12 @@ cdef class Search:
         return 0
 
     cdef inline int try_labels(self, const Hypothesis* old, const Choice* choices, int count) except -1 nogil:
-        """Extend the hypothesis `old` by each of these labels that could still score above the cutoff.
+        """Extend the hypothesis `old` by each of the `choices` that could still score above the cutoff.
 
-        Most labels would make a spelling that no word in the tries starts with. The word would then be unknown, which
-        costs most hypotheses too much. The bit mask of the current node shows which symbols have a child, so those
-        labels can be skipped without walking the trie.
+        Most labels would give a spelling that is not the start of any word in the tries. The word would then be
+        unknown, and the penalty for that puts most hypotheses below the cutoff. Such labels are skipped without walking
+        the tries, by testing each label's first symbol against the current nodes' bit masks, which show the symbols
+        that lead to a child.
         """
         cdef int i
         cdef double hope = old.score + (max(self.word_bonus, 0) if old.node == ROOT else 0)
@@ -603,7 +625,10 @@ cdef class Search:
         return self.offer(&new) if label.rest == NONE else self.spell_rest(new, label.rest)
 
     cdef int spell_rest(self, Hypothesis old, int32_t row) except -1 nogil:
-        """End the word of `old` in the middle of a label, such as `s.`, and go on with the label's next row."""
+        """End the unfinished word of `old` in the middle of a label, and start the next word with `row`.
+
+        This is for a label that holds several tokens, such as `s.`. `row` is the label's next row.
+        """
         cdef Choice choice = self.choice_of(row, 0)
         old.label = NONE
         return self.end_word(&old, &choice, 1)
@@ -611,8 +636,10 @@ cdef class Search:
     cdef int spell_and_score(self, const Hypothesis* old, int32_t row, double score) except -1 nogil:
         """Make a candidate by adding a row's letters to `old`, and scoring the row's tokens with the model.
 
-        `score` is the score of `old` plus the label's acoustic score. A model of characters scores the space before a
-        word only now, because no space follows the last word.
+        This is for a model of characters or subwords. `score` is the score of `old` plus the label's acoustic score.
+
+        If the row starts a word, a model of characters first scores the space before that word. It could not score the
+        space when the previous word ended, because that word might have been the last, which no space follows.
         """
         cdef const SearchLabel* label = self.labels + row
         cdef Hypothesis new = old[0]
@@ -641,7 +668,10 @@ cdef class Search:
         return self.offer(&new)
 
     cdef inline bint may_be_unknown(self, const Hypothesis* hypothesis) noexcept nogil:
-        """Say whether the hypothesis's unfinished word may turn out to be in neither trie."""
+        """Say whether the hypothesis's unfinished word is allowed to be an unknown word.
+
+        It is not if only the lexicon's words may be recognised, or if its spelling already has a space in it.
+        """
         return not (self.is_closed or hypothesis.tail.context & HAS_SPACE)
 
     cdef inline float advance_at(self, int32_t node, int32_t phrase_node) noexcept nogil:
@@ -651,9 +681,10 @@ cdef class Search:
         )
 
     cdef int cross_space(self, const Hypothesis* old, const Choice* starters, int count) except -1 nogil:
-        """Continue the unfinished word of `old` across a space, if a spelling in the lexicon has one here.
+        """Continue the unfinished word of `old` across a space, if some spelling in the lexicon does so.
 
-        The `starters`, which would normally begin a new word, are then tried as the next letters of this word.
+        An example is "s three" for the word S3. The rows in `starters`, which would normally begin a new word, are
+        tried as the letters that follow the space.
         """
         cdef Hypothesis new = old[0]
         cdef int32_t i
@@ -798,11 +829,12 @@ cdef class Search:
     cdef int keep_best(self) except -1 nogil:
         """Make the best candidates the new beam, and set the margin for the next frame.
 
-        If the beam is full, the new margin is the distance in score from the best candidate to the point at which the
-        beam filled up, plus a little. Otherwise the margin grows a little.
+        If the beam is full, the new margin is a little more than the range of the scores that it holds. Otherwise the
+        margin grows a little.
 
-        The candidates are sorted only roughly, into buckets by score. With the better hypotheses first, the next
-        frame's cutoff rises early, and the processor can predict the comparisons with that cutoff.
+        The candidates are sorted only roughly, into buckets by score. The next frame then extends the better hypotheses
+        first. So its cutoff rises early, and the processor can predict the branches that compare scores with the
+        cutoff.
         """
         cdef int32_t sizes[BUCKETS + 1]
         cdef int32_t i, bucket, best = 0, last_bucket = 0
@@ -881,7 +913,8 @@ cdef class Search:
     cdef inline double read_tokens(self, Hypothesis* reader, int32_t index) except? 1 nogil:
         """Advance the hypothesis's model state through a list of tokens, and return their log10 probability.
 
-        `index` picks the list. It is the index of a label's row, or of an entry in the lexicon.
+        For a model of characters or subwords, these are the tokens of the label's row `index`. For a model of words,
+        they are the tokens of the lexicon's entry `index`.
         """
         cdef double log_prob = 0
         cdef int32_t i
@@ -899,9 +932,9 @@ cdef class Search:
         return 0
 
     cdef int link(self, Hypothesis* holder, int32_t token, double log_prob) except -1 nogil:
-        """Add a link to each of `holder`'s n-best chains, and add `log_prob` to each chain's model score.
+        """Append a link for `token` to each path of `holder`, and add `log_prob` to each path's model score.
 
-        `token` may be a marker, such as DOUBT or SCORE.
+        `token` may be a word id, one symbol of an unknown word, or a marker such as DOUBT or SCORE.
         """
         cdef int32_t previous
         cdef Link link
@@ -942,11 +975,11 @@ cdef class Search:
         return 0
 
     cdef int merge(self, Hypothesis* winner, const Hypothesis* loser) except -1 nogil:
-        """Record in the winner of a merge what is still needed of the loser.
+        """Update the winner of a merge with what the n-best list and the confidences need from the loser.
 
         For an n-best list, the loser's paths are merged into the winner's. If the loser has different words and lost
-        narrowly, the winner's paths also get a doubt. Which words differ is worked out later, since most doubts are
-        dropped with their hypothesis.
+        narrowly, each of the winner's paths also gets a doubt. The doubt does not yet say which words differ. That is
+        worked out only when needed, since most doubts are discarded along with their hypothesis.
         """
         cdef double gap = winner.score - loser.score
         cdef Link* doubt

@@ -65,10 +65,11 @@ cdef void* allocate(list owner, Py_ssize_t size) except NULL:
 cdef void grow(
     SpellingTrie trie, const uint8_t* symbols, Entry* entries, Entry* spare, EntrySpan* spans
 ) noexcept nogil:
-    """Fill in the trie's nodes, breadth first, starting with all the entries at the root.
+    """Fill in the trie's nodes breadth first, by passing the words in `entries` down from the root.
 
-    Each node keeps the words that end at it. It sorts its other entries by their next symbol, using `spare` as scratch
-    space, and gives each child its span of them.
+    `spans[i]` is the range of `entries` that reaches node i, and the root's range has them all. A word whose spelling
+    ends at a node is stored there. The node's other entries are sorted by their next symbol, with `spare` as scratch
+    space. Each group with the same symbol becomes the range of one child.
     """
     # For each symbol, this holds first the number of entries with it, and later the offset for the next such entry.
     cdef int32_t cursors[SYMBOLS]

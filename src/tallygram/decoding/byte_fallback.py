@@ -11,10 +11,11 @@ _NEVER_IN_WORDS = ("Cc", "Cn", "Co", "Cs")  # the categories of control, unassig
 
 
 def byte_characters(labels: Sequence[Label]) -> Iterator[tuple[Label, int]]:
-    """Yield a label for each character that can occur in text and whose UTF-8 bytes all have labels.
+    """Yield each character that the byte labels can spell, as a new `Label` and a column number.
 
-    The label's name is the character, and white space or `▁` is a word boundary. With each label comes the column of
-    its last byte.
+    A character is included if it can occur in text and each of its UTF-8 bytes has a label. The new label's name is the
+    character itself. For white space and `▁`, the new label is a word boundary. The column number is that of the label
+    for the character's last byte.
     """
     column_of_byte = {label.byte: column for column, label in enumerate(labels) if label.byte is not None}
     if not column_of_byte:

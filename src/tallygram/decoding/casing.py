@@ -87,7 +87,7 @@ class WrittenPhrases:
         self.longest = max(map(len, self._written), default=0)
 
     def ending_at(self, spaced_words: Sequence[str], stop: int) -> list[str]:
-        """Return the words of the longest phrase that ends just before the index `stop`, in the phrase's own case.
+        """Return the words of the longest phrase that ends with `spaced_words[stop - 1]`, in its own case.
 
         Each word, in `spaced_words` and in the result, starts with the space that comes before it, if there is one.
         The result is empty if no phrase ends there.
@@ -105,10 +105,11 @@ class WrittenPhrases:
 
 
 def _cut_like(text: str, spaced_words: Sequence[str]) -> list[str]:
-    """Cut a text into words at the same places as `spaced_words`, which spell it in another case.
+    """Cut `text` into pieces that match `spaced_words`, which are the same text in another case.
 
-    A change of case can change a word's length, as with ß and SS. So where the next word starts with a space, the cut
-    is made at the text's next space. Only elsewhere is the word's length used.
+    Each of `spaced_words` starts with the space that comes before it, if there is one. A change of case can change a
+    word's length, as with ß and SS. So the text is cut at its spaces where possible. A word's length decides the cut
+    only if the next word follows with no space.
     """
     words = []
     for word, following in pairwise(spaced_words):

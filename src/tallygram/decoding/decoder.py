@@ -408,11 +408,17 @@ class Decoder:
         return parallel.stream(partial(_search, self._task(options), self._settings, n), checked)
 
     def _task(self, options: UtteranceOptions) -> SearchTask:
-        """Return what the searches of one call share. All the calls that give no options have the same task."""
+        """Return the `SearchTask` for these options, which all the utterances of one call share.
+
+        Calls that give no options reuse one task that was made in advance.
+        """
         return self._new_task(options) if options else self._plain_task
 
     def _new_task(self, options: UtteranceOptions) -> SearchTask:
-        """Check the options of one call, and return what its searches share, with any phrases mixed into the model."""
+        """Check the options of one call, and make the `SearchTask` that its utterances share.
+
+        Any phrases are mixed into the task's model, and the search starts from the model's state after any `history`.
+        """
         space, written = self._speller.space, None
         if "phrases" in options or "slots" in options:
             space, written = self._with_phrases(PhraseList.of(options.get("phrases"), options.get("slots")))

@@ -1,7 +1,8 @@
 """The labels as a table that the search can read.
 
-A *row* is a run of letters, with what it does to the transcript. A *reading* is a chain of rows that spells one label.
-Most labels need only one row, but a label that holds several of the model's tokens, such as `s.`, needs a row for each.
+A *row* holds a string of letters, and says how they join the transcript, such as whether they start a word. A *reading*
+is a sequence of rows that spells one label. Most labels need only one row, but a label that holds several of the
+model's tokens, such as `s.`, needs a row for each token.
 
 A label has several readings if the search must choose: between "a" and "A" for a model with both cases, or between an
 apostrophe that is inside a word and one that is a token by itself.
@@ -30,7 +31,7 @@ def mask_of(contexts: Iterable[Context]) -> int:
 
 
 class LabelRow(NamedTuple):
-    """A run of letters, and what it does to the transcript."""
+    """A string of letters from one label, and the rules for how it joins the transcript."""
 
     letters: str
     starts_word: bool
@@ -53,7 +54,10 @@ Reading: TypeAlias = Sequence[LabelRow]
 
 
 class LabelRows:
-    """The rows of all the labels. Row i is the first row of the label in column i, and the other rows follow.
+    """The rows of all the labels, in one list.
+
+    Row i is the first row of the label in column i. Next comes the first row of each of the `characters`, and then all
+    the remaining rows.
 
     Args:
         labels: The label of each column.

@@ -37,11 +37,13 @@ class Label:
     """What one of the acoustic model's labels does to the transcript.
 
     A word boundary starts a word and has no letters. A blank neither starts a word nor continues one. If both
-    `starts_word` and `continues_word` are true, the search tries both.
+    `starts_word` and `continues_word` are true, the search tries the label in both ways.
 
-    A byte label, such as `<0xC3>`, has its value in `byte` and has no letters. A character that is spelt with byte
-    labels takes `starts_word` from the label of its last byte. A label of byte-level BPE may hold part of a character.
-    Those bytes are then in `letters`, as the surrogates of Python's "surrogateescape".
+    A byte label, such as `<0xC3>`, has its value in `byte` and has no letters. If a character is spelt with byte
+    labels, the label of its last byte says whether the character starts a word.
+
+    A label of byte-level BPE may hold only some of a character's bytes. It keeps those bytes in `letters`, as the
+    surrogate characters that Python's "surrogateescape" error handler makes.
     """
 
     name: str = ""  # as the acoustic model lists it

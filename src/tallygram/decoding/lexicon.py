@@ -137,8 +137,9 @@ def _file_entries(path: PathName, decoding: Decoding) -> Iterator[LexiconEntry]:
 def _mapping_entries(given: Mapping[str, object], names: set[str]) -> Iterator[LexiconEntry]:
     """Yield the entries of a mapping from each word to one spelling or a list of spellings.
 
-    A spelling is a string with spaces between its labels, or a list of labels. If all the strings in all the lists are
-    single labels, each list is taken for one spelling.
+    A spelling is a string with spaces between its labels, or a list of labels. So a list of strings could be one
+    spelling or several. Such lists are each taken for one spelling if every string in every list of the mapping is a
+    single label.
     """
     lists = {}
     for word, value in given.items():

@@ -82,11 +82,14 @@ class PathReader:
         return self._extended_to(link)[0]
 
     def _extended_to(self, link: int) -> tuple[PathText, int, list[str], list[dict[int, float]]]:
-        """Return the settled words followed by the rest of the path up to `link`, with three more values.
+        """Read the path up to `link`, reusing the settled words, and return four values.
 
-        The first of those is the index of the first word that is new or may have changed. The other two are lists with
-        an item for each word from that index on. One has the word's text with any space before it, for `_spaced`. The
-        other has a dict from each of the word's rivals to its gap in score, for `_rivals`.
+        The first value is the whole path, from the start of the utterance. The second is the index of its first word
+        that is new or may have changed.
+
+        The third and fourth values are lists, with an item for each word from that index on. The third has the word's
+        text with any space before it, as `_spaced` does. The fourth has a dict from each of the word's rivals to how
+        far that rival's score is below the path's, as `_rivals` does.
         """
         found, new_rivals = self._search.words(self._link, link)
         old = self._settled

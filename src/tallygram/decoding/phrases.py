@@ -40,11 +40,11 @@ class _WeightedWittenBell(WittenBell):
 
 
 def with_phrases(speller: Speller, phrases: PhraseList, fraction: float) -> tuple[SearchSpace, WrittenPhrases | None]:
-    """Return a search space whose model has the phrases mixed in, and the phrases whose case must be restored.
+    """Return a search space with the phrases mixed in, and the phrases whose case must be restored.
 
-    If all the weights are 1, the model of the phrases gets `fraction` of the mixture's probability. Otherwise that
-    fraction is turned into odds, which are multiplied by the mean weight. So raising one phrase's weight takes next to
-    nothing from the other phrases.
+    If every phrase has the weight 1, the model of the phrases gets `fraction` of the mixture's probability. Otherwise
+    the odds of that fraction are multiplied by the phrases' mean weight. So raising one phrase's weight enlarges the
+    share of the phrases as a whole, and leaves the other phrases' probabilities almost unchanged.
     """
     sentences = phrases.expanded()
     if not sentences.texts:
@@ -88,7 +88,10 @@ def model_of(
 
 
 def _weighted(counts: CountTrie, text: EncodedText, weights: Floats) -> CountTrie:
-    """Return the counts of a text again, with each sentence counted _UNIT times its weight, and at least once."""
+    """Return a copy of `counts` in which each sentence of `text` counts _UNIT times its weight.
+
+    That number is rounded, and is at least 1.
+    """
     ids = text.ids[1:]
     sentence_of_token = np.cumsum(ids == text.vocabulary.start_id) - 1
     repeats = np.maximum(np.rint(_UNIT * weights), 1)[sentence_of_token]

@@ -18,7 +18,8 @@ def read_labels(
 ) -> tuple[list[Label], bool]:
     """Return the meaning of each label, and whether the labels are phones.
 
-    With a lexicon, labels that have no word boundary are taken for phones too, whatever their names.
+    If there is a lexicon and no word boundary can be found in the set of labels, the labels are taken for phones, even
+    if their names do not look like phones.
     """
     if phones := telling_phones(names, model.vocabulary if model else None):
         if not has_lexicon:
@@ -36,7 +37,10 @@ def read_labels(
 
 
 def check_model(model: Model) -> None:
-    """Raise a UsageError unless the model can serve a decoder: it must be fixed, and have its words' spellings."""
+    """Raise a UsageError unless a decoder can use this model.
+
+    It cannot use a `Cache`, which changes as it reads, or a KenLM file that was built without the text of its words.
+    """
     if engine_of(model).learns:
         raise UsageError(
             "a Cache changes as it reads, so it cannot decode; give its model, and the new words as phrases"

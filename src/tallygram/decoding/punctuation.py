@@ -1,10 +1,13 @@
-"""Dividing labels at punctuation, so that the search makes the same tokens as the "words" tokeniser would.
+"""Dividing labels at punctuation, so that the search makes the same tokens as the "words" tokeniser.
 
 That tokeniser makes a token of each punctuation mark, except for an apostrophe between two letters and a point or comma
-between two digits. The search spells such a mark before it knows what follows. So it tries both readings, and each
-leaves a context that admits only the labels that agree with it.
+between two digits. The search must spell such a mark before it knows what follows. So it tries the mark both inside the
+word and as a token by itself. Each choice sets the hypothesis's *context*, which then allows only the next labels that
+are consistent with that choice.
 
 The tokeniser also makes a token of each Chinese character and each hiragana, so the search ends a word at those too.
+
+A *reading* is one way to divide a label. It is a sequence of *rows*, each with the label's letters for one token.
 """
 
 from collections import defaultdict
@@ -30,10 +33,10 @@ _Division = tuple[tuple[int, ...], Context]
 
 
 def punctuated_readings(label: Label, joinable: Set[str]) -> list[Reading]:
-    """Return the readings of a label, with a row for each token that it adds to.
+    """Return the readings of a label. Each has a row for every token that the label starts or continues.
 
-    `joinable` has the characters that occur in longer words. In a script with no spaces, a label that has one of them
-    is not divided, or the search could never reach those words.
+    `joinable` has the characters that occur in some word of two or more characters. In a script with no spaces, a label
+    that has such a character is not divided, because the search could otherwise never spell those words.
     """
     whole = LabelRow.of(label)
     if label.is_silent or label.byte is not None:
@@ -56,7 +59,11 @@ def punctuated_readings(label: Label, joinable: Set[str]) -> list[Reading]:
 
 
 def _unspaced_reading(whole: LabelRow, joinable: Set[str]) -> Reading:
-    """Return a row for each token of a label in a script with no spaces. The transcript has spaces between them."""
+    """Return the one reading of a label that has no letters, or is in a script with no spaces.
+
+    The label gets a row for each of its tokens, and the transcript has spaces between those tokens. But it stays one
+    row if it has any of the `joinable` characters, which occur in words of two or more characters.
+    """
     tokens = _WORDS.split(whole.letters)
     if not tokens:
         return [whole]
@@ -79,7 +86,7 @@ def _stands_alone(character: str) -> bool:
 
 
 def _divided(whole: LabelRow, cuts: tuple[int, ...], context: Context) -> Reading:
-    """Cut a row's letters at these offsets, and return a chain with a row for each part.
+    """Cut the letters of `whole` at the offsets in `cuts`, and return a reading with a row for each part.
 
     `context` is the context that holds after the last row.
     """
@@ -104,12 +111,14 @@ def _kind_of(character: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _divisions(shape: str, may_follow_space: bool, ends_word: bool) -> dict[_Division, int]:
-    """Return a dict from each possible division of a label to the bit mask of the contexts that allow it.
+    """Return a dict from each possible division of a label to a bit mask of the contexts it may follow.
 
-    `shape` has the kind of each of the label's characters, as `_kind_of` gives it.
+    A key is a pair of the offsets at which tokens start in the label, and the context after the label. `shape` has the
+    kind of each of the label's characters, as `_kind_of` gives it.
 
-    `may_follow_space` says that the label has another reading, with a space before it. Then only that reading may start
-    a word or a number after a punctuation mark, so that "a, b" does not tie with "a,b".
+    `may_follow_space` says that the label can also be read with a space before it. In that case, if the label starts
+    with a letter or a digit, these divisions are not allowed after a punctuation mark. Otherwise "a,b" would tie with
+    "a, b".
     """
     masks: dict[_Division, int] = defaultdict(int)
     for before in Context:
@@ -139,7 +148,11 @@ def _divisions_after(before: Context, shape: str, ends_word: bool) -> list[_Divi
 
 
 def _steps(context: Context, kind: str) -> Iterator[tuple[bool, Context]]:
-    """Yield each way to read one character after a context: whether it is a token by itself, and the next context."""
+    """Yield each way to read a character of this `kind` when it follows `context`.
+
+    Each way is a pair of whether the character is a token by itself, and the context after it. Nothing is yielded if
+    the context does not allow such a character.
+    """
     if kind == _LETTER:
         if context not in (Context.INNER_POINT, Context.MARK_BEFORE_NO_LETTER):
             yield False, Context.LETTER

@@ -1,4 +1,4 @@
-"""Everything that the search reads about the model and the labels, and the interface of what prepares it."""
+"""The `SearchSpace`, which has all that the search reads, and the `Speller`, which prepares one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -131,9 +131,10 @@ def ordinary_log_probs(model: Model) -> Floats:
 
 
 def coverage(vocabulary: Vocabulary, log_probs: Floats, reached: WordIds) -> tuple[float, str]:
-    """Return the fraction of a model's unigram probability on the words `reached`, and some examples.
+    """Return the fraction of a model's unigram probability that the word ids in `reached` hold.
 
-    The examples are the most probable of the words that are not in `reached`, as one string for a message.
+    Also returns the most probable of the words that are not in `reached`, as one string for a message. `log_probs` has
+    the unigram score of each word of the vocabulary.
     """
     probs = 10 ** np.minimum(log_probs, 0)
     total = probs.sum()

@@ -36,7 +36,7 @@ class TokenSpeller(Speller):
     _space_token = ""  # the token between two words, if the model has one
 
     def _prepare(self, model: Model, rows: LabelRows) -> None:
-        """Set `space` from the rows of all the labels."""
+        """Build the `SearchSpace` for this model and these rows of labels, and store it as `self.space`."""
         symbols, offsets = pack([row.letters.encode(errors="surrogateescape") for row in rows.rows])
         self._bytes = frozenset(symbols.tolist())
         self._tokens = TokenLists([row.tokens for row in rows.rows])
@@ -54,7 +54,11 @@ class TokenSpeller(Speller):
         return space
 
     def _check_coverage(self, limits: tuple[float, float], kind: str, advice: str) -> None:
-        """Warn, or raise a UsageError, if the labels' tokens hold too little of the model's probability."""
+        """Complain if the tokens that the labels spell hold too little of the model's unigram probability.
+
+        A fraction below the first of the `limits` raises a UsageError, and one below the second gives a warning. `kind`
+        says what the model's tokens are, and `advice` ends the message.
+        """
         model = self.space.model
         reached = np.append(self.space.token_ids, np.int32(self.space.space_id))
         fraction, missed = coverage(model.vocabulary, ordinary_log_probs(model), reached)
@@ -97,9 +101,10 @@ class CharacterSpeller(TokenSpeller):
 
     @classmethod
     def without_model(cls, labels: Sequence[Label]) -> "CharacterSpeller":
-        """Return a speller with a uniform character model, so that only the user's phrases sway the search.
+        """Return a speller for a decoder with no model, so that only the user's phrases sway the search.
 
-        A bonus cancels each character's log probability, leaving only what the phrases add.
+        It uses a stand-in model in which all characters are equally probable. Each character also gets a bonus that
+        cancels its log probability under that model.
         """
         characters = {character for label in labels for character in unicodedata.normalize("NFC", label.letters)}
         tokens = [*sorted(characters - {SPACE_TOKEN}), SPACE_TOKEN, UNKNOWN]
@@ -108,7 +113,7 @@ class CharacterSpeller(TokenSpeller):
         return speller
 
     def _readings(self, label: Label, _column: int) -> list[Reading]:
-        """Return a reading for each case in which the model may see the label."""
+        """Return a reading of the label for each letter case, such as "a" and "A", that the model may score."""
         row = _undivided(label)
         if not row.letters:
             return [[row]]
@@ -180,8 +185,8 @@ class SubwordSpeller(TokenSpeller):
 def _undivided(label: Label) -> LabelRow:
     """Return a single row that spells the whole label.
 
-    In a script that is written without spaces, a label that can continue a word is not allowed to start one. So the
-    transcript gets only the spaces that labels spell.
+    In a script that is written without spaces, a label that could either continue a word or start one is only allowed
+    to continue one. So the transcript has a space only where a label spells one.
     """
     row = LabelRow.of(label)
     return row._replace(starts_word=False) if label.continues_word and is_unspaced(label.letters) else row

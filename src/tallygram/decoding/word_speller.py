@@ -63,7 +63,11 @@ class WordSpeller(Speller):
         self.space = self._whole_space(model, checks_coverage=True)
 
     def _readings(self, label: Label, _column: int) -> Sequence[Reading]:
-        """Return the ways to read a label. Only the "words" tokeniser makes tokens of punctuation."""
+        """Return the ways to read a label, each of which is a sequence of rows.
+
+        The label is divided at punctuation only if the model has the "words" tokeniser and the search is not limited to
+        the lexicon. Otherwise it has one reading, of one row.
+        """
         if self._divides_labels:
             return punctuated_readings(label, self._joinable)
         return [[LabelRow.of(label)]]
@@ -77,7 +81,14 @@ class WordSpeller(Speller):
         return [line.split() or [UNKNOWN] for line in self.tokenized(words, "lexicon")]
 
     def _describe_entries(self, tokens: list[list[str]], vocabulary: Vocabulary) -> None:
-        """Note which entries stand for the same word, so that the search does not take two of them for rivals."""
+        """Store the facts about each entry that decide which word id it gets in the trie.
+
+        These are the index of the first entry with the same word, whether the model has that word just as it is
+        written, and whether the entry spells one of the model's tokens with that token's own letters. Entries for the
+        same word then share an id, so the search does not take them for competing words.
+
+        `tokens` has the model's tokens for the word of each entry.
+        """
         first_entries: dict[str, int] = {}
         is_models_word, is_own_spelling = [], []
         for entry, (word, spelling, own) in enumerate(
@@ -180,9 +191,11 @@ class WordSpeller(Speller):
 
 
 def _joinable_characters(vocabulary: Vocabulary, lexicon: Lexicon, labels: Sequence[Label]) -> set[str]:
-    """Return the characters that occur in the model's words or the lexicon's spellings of two or more characters.
+    """Return the set of characters that occur in some word of two or more characters.
 
-    They matter only in scripts with no spaces, so the set is empty if the labels can spell no such script.
+    The words are those of the model, and the spellings in the lexicon. The set matters only in scripts with no spaces,
+    where a label with such a character must not be divided into tokens. So it is empty if the labels can spell no such
+    script.
     """
     if not any(is_unspaced(label.letters) or label.byte is not None for label in labels):
         return set()

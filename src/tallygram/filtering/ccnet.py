@@ -69,11 +69,13 @@ class PipelineScorer:
 def _check_training(model: Model, pipeline: str) -> None:
     """Raise a UsageError if the model was not trained on text that was folded as the pipeline folds it.
 
-    Some models do not record how their text was read. Such a model is refused if it counted `<unk>` for more than one
-    word. Capitals in its vocabulary are also an error if it records a smoothing method. A model from another tool
-    records none, and its capitals cause only a warning.
+    A model that records being trained for this pipeline is accepted. It gets a warning if its `<unk>` stood for more
+    than one distinct word in training.
 
-    A model that was trained for this pipeline is accepted, with a warning if it counted `<unk>` for more than one word.
+    A model that does not record how its text was read is judged by its words. It is refused if its `<unk>` stood for
+    more than one distinct word. It is also refused if its vocabulary has capitals, unless it comes from another tool,
+    in which case the capitals cause only a warning. A model is taken to come from another tool if it records no
+    smoothing method.
     """
     tokenizer, asked = engine_of(model).tokenizer, option("like", pipeline)
     if tokenizer.like == pipeline:

@@ -91,7 +91,8 @@ def plan_shards(
 ) -> list[FolderFile]:
     """Choose the name of each file's output, and return a `FolderFile` for each file.
 
-    An output keeps its input's path below the deepest folder that holds all the `given` names.
+    An output's name within `folder` is its input's relative path. That path starts from the deepest folder that holds
+    all the `given` names.
 
     Args:
         corpus: The files to filter.
@@ -138,6 +139,9 @@ def filter_shards(
 ) -> tuple[Counter[str], Cuts]:
     """Filter each shard into its output, and return the totals and the cuts.
 
+    The totals are the numbers of documents that were read, kept and skipped. The cuts are the scores that divide the
+    kept documents from the rest, and one quality bucket from the next.
+
     A shard whose output is up to date is skipped, but still counts in the totals. `scoring` identifies the models and
     their settings, for the receipts.
     """
@@ -166,7 +170,8 @@ def filter_shards(
 def _refuse_foreign_output(shard: FolderFile) -> None:
     """Raise a UsageError if the shard's output exists but was not made from the shard's input.
 
-    The input counts as the same if it has the name in the claim, or if it is a local file with the same content.
+    The output is accepted if its claim names this input. It is also accepted if this input is a local file with the
+    same content as the input that the claim names.
     """
     if shard.may_overwrite or not is_file(shard.output):
         return
@@ -208,8 +213,9 @@ def _require_claim(shard: FolderFile) -> None:
 def _with_own_cuts(shards: list[FolderFile], cuts: Cuts) -> Iterator[FolderFile]:
     """Yield each shard with its own copy of the cuts, so that the shards can be written in any order.
 
-    Several documents may have exactly the score of a cut. Only the first `ties` of them in the corpus count as below
-    the cut. In a shard's copy, `ties` is the number of those first documents that lie in this shard.
+    A *cut* is a score that divides the documents into two classes. Several documents may have exactly that score, and
+    the cut's `ties` says how many of them count as below it, in the order of the corpus. Each shard's copy gets the
+    part of `ties` that this shard's documents use up.
     """
     left = {name: replace(cut) for name, cut in cuts.items()}
     for shard in shards:
@@ -257,9 +263,9 @@ def _write_shard(job: FilterJob, scoring: Ingredients, shard: FolderFile) -> Cou
 
 
 def _with_input(scoring: Ingredients, shard: FolderFile, version: str) -> Ingredients:
-    """Return the ingredients of `scoring` with the shard's input added.
+    """Return `scoring` with the version of the shard's input added, for use in a receipt.
 
-    A remote input is added with its address, because its version only tells apart the files at that one address.
+    A remote input's address is added too, because files at different addresses may have the same version.
     """
     return scoring.plus(shard.origin if remote.url_of(shard.input) else None, [version])
 

@@ -50,8 +50,8 @@ class FilterJob:
     ) -> Counter[str]:
         """Write the chosen documents, and return the numbers of documents that were read, kept and skipped.
 
-        If `output_name` is given, a UsageError is raised when its suffix names a different format from the documents'
-        own.
+        The documents are written in the format that they were read in. A UsageError is raised if `output_name` has the
+        suffix of another format.
         """
         totals = Counter(documents=0, kept=0, skipped=0)
         cuts = deepcopy(cuts)  # A cut counts down its ties as it is applied.

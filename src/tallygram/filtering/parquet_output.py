@@ -54,7 +54,10 @@ class ParquetOutput:
             self._writer.add_key_value_metadata(metadata)
 
     def write(self, rows: Any, added: dict[str, list[Any]], layout: TableLayout, name: str) -> None:
-        """Append an Arrow table of rows from the file `name`, with their values for the added columns."""
+        """Append the Arrow table `rows`, which was read from the input file `name`.
+
+        `added` maps the name of each added column to its values for these rows. `layout` describes the input file.
+        """
         self._require_same_types(layout, name)
         if not len(rows):
             return
@@ -129,7 +132,10 @@ class ParquetOutput:
 
 
 def _type_options(leaves: list[Leaf]) -> dict[str, Any]:
-    """Return the options of `ParquetWriter` that give these leaves their types. Each applies to the whole file."""
+    """Return the options that make `ParquetWriter` store these leaves with the types that they have now.
+
+    Each option applies to the whole file, and cannot be set for one leaf alone.
+    """
     return {
         "store_schema": False,  # The input's own Arrow schema, if it has one, is copied with its metadata.
         # The items of a list keep their name, which is either the standard "element" or Arrow's own "item".
@@ -147,8 +153,9 @@ def _type_options(leaves: list[Leaf]) -> dict[str, Any]:
 def _storage_options(leaves: list[Leaf], written_leaves: list[Leaf]) -> dict[str, Any]:
     """Return the options of `ParquetWriter` that compress and encode each leaf as the input does.
 
-    The options name a leaf by its path in the output, which `written_leaves` gives. That list ends with the added
-    columns, which are compressed like the first column.
+    `leaves` are the input's leaves. `written_leaves` are the same leaves as they appear in the output, followed by the
+    added columns. The options refer to each leaf by its path in the output. The added columns are compressed like the
+    first column.
     """
     first_codec = leaves[0].compression if leaves else "NONE"
     codecs = {written.path: first_codec for written in written_leaves}

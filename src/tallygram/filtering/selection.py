@@ -67,7 +67,11 @@ class Selection:
         return kept | dict(zip(BUCKETS, self.buckets or (), strict=False))
 
     def cuts(self, all_scores: AllScores = tuple) -> Cuts:
-        """Return the cuts for these rules. `all_scores` is needed only if there are `percentiles`."""
+        """Return the cuts for these rules.
+
+        `all_scores` is a function that yields the scores of all the documents, in arrays. It is needed only if there
+        are `percentiles`.
+        """
         given = {name: Cut(score) for name, score in zip(BUCKETS, self.bucket_thresholds or (), strict=False)}
         total = sum(map(len, all_scores()))
         # Rounding first keeps an error in the last bit of the product from adding a document.
@@ -77,8 +81,9 @@ class Selection:
     def choose(self, scores: Floats, cuts: Cuts) -> tuple[Mask, NDArray[np.str_] | None]:
         """Return a mask of the documents to keep, and each document's bucket (or None without buckets).
 
-        A cut lets only a limited number of documents with exactly its score count as below it. Each call reduces that
-        number in `cuts`, so pass each batch of scores once, in order.
+        Several documents may have exactly the score of a cut, and the cut's `ties` says how many of them may still
+        count as below it. Each call uses up some of those ties and so changes `cuts`. Pass each batch of scores only
+        once, and in order.
         """
         keep = cuts["kept"].below(scores) if "kept" in cuts else np.ones(len(scores), bool)
         if self.threshold is not None:
@@ -94,10 +99,10 @@ class Selection:
 def with_cuts(
     scored: Iterable[tuple[Batch, Floats]], selection: Selection, folder: Path
 ) -> Iterator[tuple[Iterable[tuple[Batch, Floats]], Cuts]]:
-    """Yield a stream of the same scored batches, together with the selection's cuts.
+    """Provide the scored batches again, together with the selection's cuts, as a context manager.
 
-    A percentile depends on all the scores. In that case the batches are first saved to a scratch file in `folder`, and
-    the stream reads them back.
+    If the selection has a percentile, its cuts are known only after all the scores have been seen. The batches are then
+    first saved to a scratch file in `folder`, and are read back as the caller iterates over them.
     """
     if not selection.percentiles:
         yield scored, selection.cuts()

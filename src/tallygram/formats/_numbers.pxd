@@ -47,7 +47,8 @@ cdef inline uint8_t* print_any_number(uint8_t* out, float number) noexcept nogil
 cdef inline uint8_t* print_decimal(uint8_t* out, bint is_negative, uint64_t digits, int decimals) noexcept nogil:
     """Write digits / 10^decimals with exactly that many decimals, and return the end of the text.
 
-    To avoid branches, the minus sign and the point are always stored, and `out` moves past them only if they belong.
+    To avoid branches, a minus sign and a decimal point are stored wherever one might be needed. If it is not needed,
+    `out` does not advance, so the next byte overwrites it.
     """
     cdef uint8_t backwards[NUMBER_BYTES]
     cdef int length = 0

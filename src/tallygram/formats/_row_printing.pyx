@@ -40,9 +40,10 @@ cdef inline int up_to_last_nonzero(uint64_t digits) noexcept nogil:
 cdef void print_column(
     const float[:] column, Py_ssize_t first, int count, Number* out, uint8_t* indexes
 ) noexcept nogil:
-    """Print `count` values of a column, from the row `first` on. Row first + i gets the text out[indexes[i]].
+    """Print `count` values of a column into the array `out`, starting at the row `first`.
 
-    A run of equal values is printed only once, since most back-off weights repeat the one before.
+    Consecutive equal values share one item of `out`, since most back-off weights repeat the one before. `indexes[i]` is
+    set to the index of the item that holds the text for row `first + i`.
     """
     cdef float numbers[BATCH + 1]
     cdef float last = NAN
@@ -110,8 +111,9 @@ cdef inline uint8_t* put_number(uint8_t* out, const Number* number) noexcept nog
 cdef class WordCells:
     """The spellings of a vocabulary, arranged so that printing a word costs one cache miss.
 
-    Each word has a cell of CELL_BYTES, which holds the word and a space, and in its last byte their length. If they do
-    not fit, the last byte is LONG_WORD, and the word is copied from `text` instead.
+    Each word has a cell of CELL_BYTES bytes. The cell starts with the word and a space, and its last byte gives their
+    combined length. If a word is too long for its cell, the last byte is LONG_WORD, and the word is copied from `text`
+    instead.
     """
 
     cdef const uint8_t[::1] text
@@ -135,8 +137,8 @@ cdef class WordCells:
     ) noexcept nogil:
         """Write one row's words with spaces between them, and return the end of the text.
 
-        Returns NULL if a long word would pass `limit`. The caller leaves room after `limit` for words that fit their
-        cells.
+        Returns NULL if a word that is too long for its cell would be written past `limit`. Shorter words are copied
+        with no check, so the caller must leave room for them after `limit`.
         """
         cdef const uint8_t* cells = &self.cells[0, 0]
         cdef const uint8_t* cell

@@ -29,7 +29,7 @@ _KINDS = {
 def refuse_foreign_name(path: PathName) -> None:
     """Raise UsageError if the path has the suffix of a well-known format that we do not write.
 
-    This check is for an output whose format the user did not give, so that its name decides.
+    Call this when the user gave no format for an output, so that the format is chosen from the file's name.
     """
     suffix = os.path.splitext(split_compression(path)[0])[1]
     for kind, (suffixes, advice) in _KINDS.items():

@@ -36,7 +36,10 @@ class Respelling(NamedTuple):
 
 
 def words_in_bigrams(source: Layout | CountTrie) -> Mask:
-    """Return whether each word is in any bigram. A word that is in none is in no longer n-gram either."""
+    """Return a mask, indexed by word id, of the words that occur in a bigram.
+
+    A word that occurs in no bigram cannot occur in a longer n-gram either.
+    """
     trie = source.trie
     if trie.order == 1:
         return np.zeros(trie.sizes[0], bool)
@@ -64,7 +67,10 @@ def unused_pieces(source: Layout | CountTrie, also: Sequence[str] = ()) -> list[
 
 
 def leaving_out(source: Layout | CountTrie, words: Sequence[int]) -> Respelling | None:
-    """Return the respelling that only leaves out the words with these ids, or None if there are none."""
+    """Return a `Respelling` that leaves out the words with these ids and changes no other word.
+
+    Returns None if `words` is empty.
+    """
     if not words:
         return None
     spellings: list[str | None] = list(source.vocabulary)

@@ -37,7 +37,7 @@ COUNTS_MARK = b"##needs-its-.tallygram.json-file\t+0\n"
 
 @dataclass
 class TextDigest:
-    """The size and checksum of a file's content, whatever its compression and line ends."""
+    """The size and checksum of a file's content. Compression and the style of line ends affect neither."""
 
     size: int = 0
     crc32: int = 0
@@ -141,10 +141,11 @@ def write_with_settings(
 def _replace_pair(
     path: PathName, name: str, settings: ModelSettings | CountSettings, write: Callable[[Writer], None]
 ) -> None:
-    """Replace an exported file and its settings file `name`, so that they fit each other wherever the run stops.
+    """Replace an exported file and its settings file `name`, keeping them consistent even after a crash.
 
-    Two files cannot be renamed in one step. So the settings file is replaced first, by one that has both the earlier
-    settings and the new ones. Then the exported file is replaced, and last the earlier settings are dropped.
+    Two files cannot be renamed in one step, so there are three steps. First, the settings file is replaced by one that
+    has both the earlier settings and the new ones. Next, the exported file is replaced. Finally, the earlier settings
+    are dropped from the settings file.
     """
     earlier = _fields_in(name)
     digest = TextDigest()
@@ -284,8 +285,9 @@ def is_marked(head: bytes) -> bool:
 class SettingsFile:
     """The settings of an exported file that is being read.
 
-    `of_model` and `of_counts` start as the likeliest settings, which may belong to another version of the file. Pass
-    all of the file's content to `watch` or `add_content`, and then call `confirm` to learn whether any fit.
+    At first, `of_model` and `of_counts` hold the settings that are most likely to fit, although those may belong to
+    another version of the file. Pass all of the file's content to `watch` or `add_content`, and then call `confirm` to
+    learn whether any settings fit it.
     """
 
     def __init__(self, path: PathName, names: Sequence[str], is_marked: bool, is_optional: bool) -> None:
@@ -308,9 +310,11 @@ class SettingsFile:
     def beside(cls, path: PathName, head: bytes = b"", is_optional: bool = False) -> "SettingsFile | None":
         """Find the settings of an exported file. Return None if it has no settings file and needs none.
 
-        `head` is the start of the file's content, which may hold the mark. Settings are also found through a link, and
-        where the file has since been compressed or unpacked. If the file is marked and its settings are missing or do
-        not fit, that is an error, or with `is_optional` a warning from `confirm`.
+        `head` is the start of the file's content, which may hold the mark. For a local file, the search also covers the
+        target of a symbolic link, and the names that the file may have had before it was compressed or unpacked.
+
+        It is an error if the file is marked and its settings are missing or do not fit. With `is_optional`, `confirm`
+        gives a warning instead.
         """
         if is_pattern(path):
             path = list_data([path]).paths[0]

@@ -96,7 +96,10 @@ class Decoding:
 
     @classmethod
     def of(cls, options: Mapping[str, object]) -> "Decoding":
-        """Check and return the reading options among the keywords of a call. Other keywords are left alone."""
+        """Return a `Decoding` made from the reading options among a call's keyword arguments.
+
+        The options are checked, and any other keywords are ignored.
+        """
         given: dict[str, Any] = dict(options_in(ReadingOptions, options))
         if "encoding_errors" in given:
             given["errors"] = given.pop("encoding_errors")

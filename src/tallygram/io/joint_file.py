@@ -43,7 +43,10 @@ class JointFile:
     syncs: bool = False  # Whether a task sends its pages to the disk, which the owner cannot do for another machine.
 
     def locate(self, array: str, first_item: int, items: NDArray[Any]) -> tuple[Bytes, range]:
-        """Return the bytes of some items of an array, and their extent in the file."""
+        """Return `items` as bytes, and the range of file offsets at which they belong.
+
+        `array` names the array in the file, and `first_item` is the index in it of the first of the items.
+        """
         data = np.ascontiguousarray(items).view(np.uint8)
         start = self.extents[array].start + first_item * items.itemsize
         return data, range(start, start + len(data))
@@ -114,7 +117,10 @@ class JointFileOwner:
         self.add([WrittenSlice(array, extent, checksum, ends=[])])
 
     def _gather(self, page: int, offset: int, fragment: Bytes) -> Bytes | None:
-        """Copy `fragment` to `offset` in the huge page at file offset `page`. Return the page if it is now full."""
+        """Copy `fragment` into the buffer for a huge page, and return the buffer if it is now full.
+
+        `page` is the page's offset in the file, and `offset` is the fragment's offset in the page.
+        """
         unfinished = self._unfinished.get(page)
         if unfinished is None:
             unfinished = self._unfinished.setdefault(page, _UnfinishedPage(np.empty(HUGE_PAGE_BYTES, np.uint8)))

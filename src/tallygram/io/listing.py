@@ -112,8 +112,9 @@ def _size_of_named_file(name: PathName, advice: str, identities: set[FileIdentit
 def _search(name: PathName, folders: set[Path], identities: set[FileIdentity]) -> dict[str, int | None]:
     """Find the files in a local folder or matching a pattern, and return a dict from path to size.
 
-    The size is None for a special file, such as a pipe. A file that has several names, through links, is listed under
-    the first. The folders and files that the search meets are added to `folders` and `identities`.
+    The size is None for a special file, such as a pipe. If links give one file several names, only the first name is
+    listed. The folders that are searched are added to `folders`, and the identities of the files that are found are
+    added to `identities`.
     """
     found: dict[str, int | None] = {}
     seen: set[FileIdentity] = set()

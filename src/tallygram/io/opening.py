@@ -105,7 +105,10 @@ class Input:
             yield copy
 
     def wrong_kind(self, wanted: str) -> InputError:
-        """Return the error for a file of the wrong kind. `wanted` follows the name, as in "is not text"."""
+        """Return the error for a file of the wrong kind.
+
+        `wanted` is the phrase that follows the file's name in the message, such as "is not text".
+        """
         return InputError(f"{self.name} {wanted}: it is {self.kind.value if self.kind else 'text'}")
 
 

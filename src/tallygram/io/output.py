@@ -241,7 +241,7 @@ def _own_descriptor(name: str) -> int | None:
 
 @contextmanager
 def _open_stream(name: str) -> Iterator[Any]:
-    """Open a stream for writing bytes, without erasing anything that is already in a file behind it."""
+    """Open a stream for writing bytes. If it is redirected to a file, that file is not truncated."""
     # The output may be one of these, and what was printed earlier must come first.
     for printed in (sys.stdout, sys.stderr):
         if printed and not printed.closed:
@@ -276,9 +276,11 @@ def resources_for(
 def scratch_parent(temp_dir: PathName | None, output: PathName | None, is_shared: bool = False) -> Path:
     """Return the folder in which a run makes its scratch files.
 
-    That is `temp_dir` if it is given, or else a TMPDIR that the user set, or else the output's folder. The last
-    resort is TEMP or /tmp, which is often held in memory. If the folder `is_shared` with a cluster's workers, TMPDIR is
-    ignored and the last resort is the working folder.
+    That is `temp_dir` if it is given, or else a TMPDIR that the user set, or else the output's folder. The last resort
+    is TEMP or /tmp, which is often held in memory.
+
+    `is_shared` says that a cluster's workers must be able to reach the folder. TMPDIR is then ignored, and the last
+    resort is the working folder.
     """
     if temp_dir is not None:
         if not os.path.isdir(temp_dir) or not os.access(temp_dir, os.W_OK):
@@ -290,5 +292,8 @@ def scratch_parent(temp_dir: PathName | None, output: PathName | None, is_shared
 
 
 def _user_chose_tmpdir() -> bool:
-    """Return whether TMPDIR is set, other than to the folder on the boot disk that macOS gives every user."""
+    """Return whether the user has set TMPDIR.
+
+    macOS sets it for every user, to a folder on the boot disk, and that value does not count.
+    """
     return "TMPDIR" in os.environ and not os.environ["TMPDIR"].startswith(_MACOS_TEMPORARY)

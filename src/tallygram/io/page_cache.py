@@ -28,7 +28,10 @@ _MADV_POPULATE_READ = 22  # From Linux's mman-common.h. A kernel before 5.14 ref
 
 
 def gains_from_preparing(path: str) -> bool:
-    """Say whether a file is on a local block device of Linux. Elsewhere, reading an empty page may cost a transfer."""
+    """Return whether to prepare a file's pages, which pays only on a local block device of Linux.
+
+    On other storage, reading an empty page may cost a transfer of data.
+    """
     return sys.platform == "linux" and os.major(os.stat(path).st_dev) != 0
 
 
@@ -68,10 +71,11 @@ class PreparedStream:
             self._prepare_ahead()
 
     def _prepare_ahead(self) -> None:
-        """Extend the file beyond what has been written, and have the pool prepare the new pages.
+        """Extend the file beyond what has been written, and have the thread pool prepare the new pages.
 
-        The file is extended far enough that the pool has time to finish its earlier blocks of work before the new pages
-        are needed. The extension is never longer than what has been written so far, so a small file prepares nothing.
+        The pool may have other work queued, so the file is extended far enough ahead for the pages to be ready before
+        the writer reaches them. The extension is never longer than what has been written so far, so no pages are
+        prepared for a small file.
         """
         lead = min(self._written, _STEP_BYTES + parallel.most_in_flight() * HUGE_PAGE_BYTES)
         first_step = -(-max(self._written, self._prepared) // _STEP_BYTES)

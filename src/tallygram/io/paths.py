@@ -39,7 +39,10 @@ def common_folder(folders: Iterable[str]) -> str:
 
 
 def is_same_folder(first: str | os.PathLike[str], second: str | os.PathLike[str]) -> bool:
-    """Return whether two real paths lead to one folder, even if they are spelt in different cases."""
+    """Return whether two paths lead to one folder, even if they differ in letter case.
+
+    Symbolic links in both paths must already have been resolved.
+    """
     if os.fspath(first).casefold() != os.fspath(second).casefold():
         return False
     try:

@@ -106,9 +106,10 @@ def _marker_of(partial: Path) -> Path:
 
 
 def _prefix_of_this_host() -> str:
-    """Return the start of the names of this host's partial files, which includes a hash of the host's name.
+    """Return the prefix of the names of this host's partial files. It includes a hash of the host name.
 
-    Some network file systems keep each host's locks apart, so a free lock proves nothing about another host's file.
+    On some network file systems, one host cannot see another host's locks. So a lock can show that a file is abandoned
+    only if this host made the file, which the prefix tells.
     """
     return f".tallygram-{zlib.crc32(os.fsencode(platform.node())):08x}-"
 

@@ -54,7 +54,7 @@ class Inputs:
     def refuse_overlap(self, output: Target, name: str = "") -> None:
         """Raise a UsageError if writing to a path or open stream would change what the run reads.
 
-        `name` is what the message calls the output, if its path will not do.
+        If `name` is given, the error message uses it in place of the output's path.
         """
         name = name or f"the output {display_name(output) if isinstance(output, (str, os.PathLike)) else output}"
         if identity(output) in self.files:
@@ -65,9 +65,10 @@ class Inputs:
             )
 
     def _folder_holding(self, output: PathName) -> Path | str | None:
-        """Return the input folder that contains the output, so that a later run would read it as input.
+        """Return the input folder that contains `output`, or None if there is none.
 
-        Returns None if there is no such folder, or if a search of the folder would skip the output as hidden.
+        A later run would read an output in such a folder as input. A hidden output therefore gives None too, since a
+        search of the folder would skip it.
         """
         url = remote.url_of(output)
         if url and not url.startswith(LOCAL_URL):

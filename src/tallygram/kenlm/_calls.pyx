@@ -27,9 +27,10 @@ cdef class State:
     cdef History history  # The tallygram State that this one wraps. None is the empty history.
 
     cdef History key(self):
-        """Return the wrapped state for comparing and hashing, or None for the empty history.
+        """Return the tallygram state that this object wraps, or None if it is the empty history.
 
-        The empty history's cells are all zero. Mapping it to None makes it equal to a new State.
+        The result is what gets compared and hashed. A new State wraps nothing, whereas a model writes the empty history
+        as cells that are all zero. Both give None, so that they are equal.
         """
         if self.history is not None:
             for i in range(self.history.size):

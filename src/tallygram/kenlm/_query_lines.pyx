@@ -43,7 +43,10 @@ cdef class QueryLines:
         self.first_id = model.framing.start_id if with_markers else NO_WORD
 
     def answer(self, bytes lines not None):
-        """Score lines that each end in a line feed. Return the text to print, and a tuple of the fields of `Totals`."""
+        """Score lines that each end in a line feed, and return the text to print with the lines' totals.
+
+        The totals are a tuple of the amounts to add to the fields of `Totals`.
+        """
         cdef Py_ssize_t count = count_lines(lines), line, size = 0, unknown = 0, i
         cdef const uint8_t* at = lines
         cdef const uint8_t* limit = at + len(lines)

@@ -15,9 +15,11 @@ cdef double LEAST_GAIN = 1e-4  # A smaller gain may be rounding error, which wou
 
 
 cdef class Exchange:
-    """The counts of class bigrams, kept up to date as words move. `classes` is changed in place.
+    """Moves words between classes, and keeps the counts of the class bigrams up to date.
 
-    `starts[side, word]` is where a word's neighbours on one side start in `neighbours` and `counts`.
+    The array `classes`, which has each word's class, is changed in place. A word's *neighbours* are the words seen just
+    before it (side 0) and just after it (side 1). `neighbours` has their word ids and `counts` has the bigram counts.
+    One word's items for one side begin at the index `starts[side, word]`.
     """
 
     cdef const int64_t[:, ::1] starts
@@ -75,7 +77,7 @@ cdef class Exchange:
         return moved
 
     cdef void count_neighbours(self, int word) noexcept nogil:
-        """Make this the current word, and count its neighbours by side and by class."""
+        """Make this the current word, and count how often each class occurs just before and just after it."""
         cdef int side, other
         cdef int64_t i
         self.self_count = 0
@@ -105,7 +107,10 @@ cdef class Exchange:
         self.members[to] += sign
 
     cdef inline void add_pair(self, int first, int second, int64_t count) noexcept nogil:
-        """Add to the count of one class bigram, and update its precomputed gains."""
+        """Add `count` to the count of the class bigram (`first`, `second`), and update `steps` for it.
+
+        `steps` caches how much the objective would rise if the bigram were seen a few more times.
+        """
         cdef int n
         cdef float step
         count += self.pairs[0, first, second]

@@ -14,11 +14,14 @@ cdef double TINY = 1e-9
 
 
 def add_spaced(const row_t[::1] rows, int64_t first_position, float scale, int64_t[::1] last, float[::1] spaced):
-    """Add the occurrences of rows to `spaced`, with less weight for an occurrence soon after the previous one.
+    """Count each n-gram's occurrences into `spaced`, with less weight for those that come in bursts.
 
-    `rows` has the row at each position of a text, from `first_position` on, or -1 for no row. A row's first occurrence
-    counts 1. A later one, d positions after the previous one, counts d / (d + scale). `last` holds each row's latest
-    position, or 0 if it has not occurred yet, so positions must count from 1.
+    `rows[i]` is the row of the n-gram that ends at the position `first_position + i` of a text, or -1 if there is none.
+    `spaced` and `last` are indexed by row.
+
+    An n-gram's first occurrence adds 1. A later one, d positions after the previous one, adds d / (d + scale). `last`
+    is updated with each n-gram's latest position. It holds 0 for an n-gram that has not occurred yet, so positions must
+    count from 1.
     """
     cdef Py_ssize_t i, ahead, size = rows.shape[0]
     cdef float distance
@@ -37,7 +40,10 @@ cdef class Picker:
     """Picks the unseen followers that are worth adding to some histories.
 
     `candidates`, `histories` and `class_rows` are the `Candidates`, `CandidateHistories` and `ClassRows` of picking.py.
-    `class_mix` is s in that file's formula. A candidate is tried only if weight(h) P(w | h') exceeds `least_lower`.
+    `class_mix` is the weight of the class models, called s in that file's formula.
+
+    A word w is tried after a history h only if P(w | h'), times the probability of h itself, exceeds `least_lower`.
+    Here h' is h without its first word.
     """
 
     cdef const float[::1] lower, weight, freed, class_probs
@@ -61,10 +67,11 @@ cdef class Picker:
         self.class_mix, self.threshold, self.least_lower = class_mix, threshold, least_lower
 
     def pick(self, Py_ssize_t history, int32_t[::1] owners, int32_t[::1] picked, float[::1] gains):
-        """Pick followers for the histories from `history` on, for as long as the three arrays have room.
+        """Pick followers for each history in turn, from the index `history` on, until the outputs are full.
 
-        Each pick's history goes into `owners`, its index among the candidates into `picked`, and its gain into `gains`.
-        Return the first history that was not handled, and the number of picks.
+        Each pick adds one item to each of the three output arrays. `owners` gets the index of its history, `picked`
+        gets its index among the candidates, and `gains` gets its gain. Return the index of the first history that was
+        not handled, and the number of picks.
         """
         cdef Py_ssize_t size = 0, before
         with nogil:
@@ -118,7 +125,10 @@ cdef class Picker:
                 mixed[i] += each * max(probs[slot[i]] * class_fraction[i], weight * below[i])
 
     cdef Py_ssize_t pick_for(self, Py_ssize_t history, int32_t* picked, float* gains) noexcept nogil:
-        """Write the picks of one history and their gains, and return how many there are."""
+        """Pick one history's followers, and return how many were picked.
+
+        Their indexes among the candidates are written to `picked`, and their gains to `gains`.
+        """
         cdef Py_ssize_t i, _attempt, size = 0, first = self.first[history], stop = first
         cdef double seen_mixed = 0, seen_lower = 0, listed_mixed, listed_lower
         cdef float backoff, target, passed, gap, scale = 3 * self.weight[history] * self.freed[history]

@@ -55,7 +55,8 @@ class Tokens:
     def batches(self, count: int, random: np.random.Generator) -> tuple[list[list[BatchOrder]], list[Scale]]:
         """Divide the tokens into at most `count` batches.
 
-        Return the batches, each as a list from the unigrams up, and the scale of each order's features.
+        Return the batches, and the `Scale` that standardised each order's features. A batch is a list with one
+        `BatchOrder` for each order, from the unigrams up.
         """
         positions = self._positions
         # Sorting by the two preceding words groups equal histories, and shuffling the word ids mixes the batches.
@@ -76,7 +77,11 @@ class Tokens:
         return parallel.run(lambda group: list(map(encode, self._reached_rows(group))), groups), scales
 
     def rows_needed(self) -> int:
-        """Estimate the number of rows in all the batches, by counting the followers of each history once."""
+        """Estimate how many rows above the unigrams all the batches will hold together.
+
+        The estimate is the number of followers of the tokens' distinct histories. A history that is in several batches
+        is counted only once.
+        """
         total = 0
         for listed, lower_rows in zip(self._table.orders[1:], self._rows, strict=False):
             histories = _distinct(lower_rows[self._positions - 1])
@@ -111,8 +116,9 @@ class Tokens:
     def _sample(self, positions: Integers, random: np.random.Generator) -> list[Singles]:
         """Return a sample of features for each order, from which to measure the order's `Scale`.
 
-        The sample has the longest listed n-gram of each token at `positions`, in that n-gram's order. It also has
-        equally many rows drawn at random from the rows that these tokens need.
+        Each token at `positions` contributes its longest listed n-gram to the sample of that n-gram's order. Each
+        order's sample is then doubled in size, with rows drawn at random from that order's `ReachedRows` for these
+        tokens.
         """
         samples = []
         for reached in self._reached_rows(positions):

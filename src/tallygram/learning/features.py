@@ -69,9 +69,9 @@ def _of_counts(listed: ListedOrder, followers: FollowerBlock) -> Iterator[NDArra
 
 
 def _of_lower_order(table: NgramList, followers: FollowerBlock) -> Iterator[Singles]:
-    """Yield the features that come from the counts of shorter n-grams.
+    """Yield the features of each n-gram h w that come from the counts of four shorter n-grams.
 
-    Those n-grams are the suffix h' w, the history h, the word w, and the last word of h.
+    The four are the suffix h' w, the history h, the word w, and the last word of h.
     """
     listed = table.orders[followers.order - 1]
     below = table.orders[followers.order - 2]

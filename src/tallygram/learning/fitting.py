@@ -100,12 +100,12 @@ def _outputs(networks: Sequence[Network], batch: Sequence[BatchOrder]) -> Iterat
 def _sampled(codes: Codes, slopes: Singles, phase: float) -> tuple[Codes, Singles]:
     """Return the features and slopes of a random sample of the rows.
 
-    Most followers are unlikely and have tiny slopes. So a row's chance of being taken is in proportion to the size of
-    its slopes, up to a chance of 1. The slopes of a taken row are divided by its chance, which leaves the expected
-    gradient unchanged.
+    Most followers are unlikely and have tiny slopes. So a row's chance of being sampled is in proportion to the size of
+    its slopes, but is at most 1. A sampled row's slopes are divided by that chance, which leaves the expected gradient
+    unchanged.
 
-    The sampling is systematic. The chances are added up row by row, starting from the random number `phase`, and a row
-    is taken whenever the sum passes a whole number.
+    The method is systematic sampling. A running sum starts at the random number `phase`, and each row adds its chance
+    to it. A row is sampled if it takes the sum past a whole number.
     """
     chances = np.minimum(np.abs(slopes).sum(axis=0) / _SURE_SLOPE, 1)
     taken = np.flatnonzero(np.diff(np.floor(np.cumsum(chances, dtype=np.float64) + phase), prepend=0))

@@ -26,9 +26,10 @@ class Refit:
     def __init__(
         self, segments: Segments, count: Integers, discount: Floats, lower: Floats, g: Singles, lower_mass: float = 1
     ) -> None:
-        """Apply the formula, given c, D, L and g for each follower.
+        """Apply the formula, given each follower's c (`count`), D (`discount`), L (`lower`) and g.
 
-        `lower_mass` replaces the 1 in Z. The unigrams pass 0, so that no probability is left for any other word.
+        `lower_mass` is the lower order's total probability, which is the 1 in the formula for Z. It is set to 0 for the
+        unigrams, so that the listed words get all the probability.
         """
         self._segments = segments
         factors = np.exp(g)
@@ -63,8 +64,9 @@ class Refit:
 class RefitUnigrams:
     """The formula applied to the unigrams. It gives each word's probability in `probs`.
 
-    A word that was never seen keeps the probability that Kneser-Ney gives it, because giving more to <unk> would lower
-    a perplexity without predicting any word. The seen words are refitted, and divide the remaining `seen_mass`.
+    Only the words that were seen in training are refitted, and their probabilities sum to `seen_mass`. An unseen word
+    keeps the probability that Kneser-Ney gives it. Otherwise fitting could lower the perplexity just by giving more to
+    <unk>, without predicting any real word better.
     """
 
     def __init__(self, table: NgramList, g: Singles) -> None:

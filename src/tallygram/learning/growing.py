@@ -24,9 +24,10 @@ class Growth:
 
 
 def grow(table: NgramList, models: Sequence[ClassModel], growth: Growth, end_id: int) -> None:
-    """Add unseen n-grams to a table of seen ones, and fill in its `kneser_ney` and `by_class` columns.
+    """Add unseen n-grams to `table`, which starts with only the seen ones.
 
-    The table is changed in place, so that each old order is freed as soon as it has been replaced.
+    This also fills in each order's log probabilities under Kneser-Ney (`kneser_ney`) and under the class models
+    (`by_class`). The table is changed in place, so that each old order is freed as soon as it has been replaced.
     """
     frontier = _unigrams(table, models)
     seen = deque(table.orders[1:])  # The orders that have yet to grow.
@@ -62,10 +63,11 @@ def _unigrams(table: NgramList, models: Sequence[ClassModel]) -> Frontier:
 
 
 def _renumbered(seen: ListedOrder, was_seen: Mask) -> ListedOrder:
-    """Return `seen` with its references to the order below updated, after that order has gained rows.
+    """Return a copy of the order `seen` that refers to the new row numbers of the order below.
 
-    The added rows have shifted the row numbers of the histories and suffixes. `was_seen` has an item for each row of
-    the grown order, which is true if the row was there before.
+    The order below has just gained unseen n-grams, which shifted the rows of the histories and suffixes that `seen`
+    refers to. `was_seen` has an item for each row of that lower order, which is true if the row was there before it
+    grew.
     """
     index_type = integer_type(len(was_seen))
     old_rows = np.zeros(len(was_seen) + 1, index_type)
@@ -116,7 +118,9 @@ def _merged(
 def _interleave(seen: ListedOrder, picks: Integers, listed: ListedOrder, block: Segments) -> None:
     """Copy a block's seen and picked n-grams into the merged order `listed`, each at its sorted position.
 
-    A history's followers are sorted by word. Their suffixes sort in the same way, so the rows can be merged by suffix.
+    The followers of a history must end up sorted by word id. A pick records the row of its suffix and not its word.
+    Sorting one history's followers by the rows of their suffixes gives the same sequence, so the merge compares those
+    rows.
     """
     old = Segments.after(seen.starts, block.histories)
     new = picks[block.rows.start - old.rows.start : block.rows.stop - old.rows.stop]
@@ -130,9 +134,10 @@ def _interleave(seen: ListedOrder, picks: Integers, listed: ListedOrder, block: 
 
 
 def _follow_classes(below: Frontier, result: Frontier, models: Sequence[ClassModel], block: Segments) -> None:
-    """Fill in ln Q(w | h) and the class row of each row in a block, for each class model.
+    """Fill in each class model's ln Q(w | h) for each n-gram h w in a block.
 
-    Above a class model's own order, Q(w | h) is the same as Q(w | h').
+    If the next order will need it, also store the n-gram's *class row*, which is the row of its words' classes in the
+    class model. For an n-gram that is longer than a class model's order, Q(w | h) is the same as Q(w | h').
     """
     listed = result.listed
     for k, model in enumerate(models):

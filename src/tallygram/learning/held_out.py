@@ -21,10 +21,11 @@ _LEAST_FITTED_FOR_ONE_CHECKED = 3
 
 
 def set_aside(text: WordIds, vocabulary: Vocabulary, order: int) -> tuple[WordIds, WordIds]:
-    """Split a training text, and return the text that remains and the sentences set aside. Either may be empty.
+    """Split a training text. Return the text that remains and the sentences set aside.
 
-    The sentences are taken in long stretches. Scattered sentences would have the same topics as the remaining text,
-    which new text does not. Copies of long sentences that are set aside are also removed from the remaining text.
+    Either part may be empty. The sentences are set aside in long stretches of consecutive ones. Scattered sentences
+    would share their topics with the remaining text, and so would be easier to predict than new text is. If a long
+    sentence is set aside, any other copies of it are removed from the remaining text too.
     """
     sentences = text[1:]  # The first id only marks the start of the text.
     sampler = Sampler.of(vocabulary, order, len(sentences))
@@ -71,11 +72,11 @@ class LearningText:
         return TrieScorer(model).score_ids(self.ids)[0][self.checked]
 
     def shows_gain(self, scores: Floats, over: Floats) -> bool:
-        """Say whether one model's `scores` are clearly better than another's, which are given as `over`.
+        """Say whether one model's log probabilities, `scores`, clearly beat another model's, `over`.
 
-        Two tests must pass. First, the sum of `scores` must be the higher one. Second, the tokens are cut into
-        stretches, and the differences between the scores are summed within each stretch, counting only words seen in
-        training. The mean of those sums must exceed its standard error.
+        Two tests must pass. First, `scores` must have the higher sum. Second, the gain must be larger than its noise.
+        For that, the tokens are cut into stretches, and each stretch's gain is the sum of `scores - over` for its
+        tokens whose words were seen in training. The mean gain of the stretches must exceed its standard error.
         """
         gains = scores - over
         of_runs = np.add.reduceat(gains * self.is_known, np.arange(0, len(gains), _RUN_TOKENS))

@@ -199,7 +199,10 @@ class Learner:
         self._classes = found[::-1]
 
     def finish(self, grown: Grown, vocabulary: Vocabulary, function: Function) -> PlainLayout:
-        """Compute the values of all the rows, and return them as a model that is pruned to its size."""
+        """Compute all the rows' probabilities and back-off weights, and return them as a model.
+
+        The model is pruned to `max_ngrams`, or to the number of seen n-grams if no limit was given.
+        """
         release_freed_memory()
         model = PlainLayout(vocabulary, grown.settings, records_for(grown.table, function))
         size = grown.seen_rows if self.max_ngrams is None else self.max_ngrams
@@ -220,10 +223,10 @@ def _unseen_mass(model: PlainLayout, unigrams: CountTrie) -> float:
 
 
 def _tokens(table: NgramList, held_out: LearningText) -> Tokens:
-    """Return the held-out tokens to fit on, thinned out if necessary.
+    """Return the held-out tokens to fit on, thinned out if they would need too many rows.
 
-    Every fourth token is dropped, again and again, until the remaining tokens depend on at most MOST_FITTED_ROWS rows
-    of the table.
+    Fitting needs a row of `table` for every follower of the tokens' histories. While there are more than
+    MOST_FITTED_ROWS such rows, every fourth remaining token is dropped.
     """
     positions = held_out.fitted
     tokens = Tokens(table, held_out.ids, positions)

@@ -1,19 +1,21 @@
 """Choosing the unseen n-grams of one order that are worth adding to the model.
 
-The *target* T is the distribution that the new rows should approach. It is Kneser-Ney, except that the class models'
-mean probability Q is mixed into the distribution that it backs off to:
+The *target* T is the distribution that the new rows should approach. It is Kneser-Ney with one change: the lower
+order's probability P is mixed with Q, the mean probability under the class models.
 
     T(w | h) = (c - D) / c(h) + freed(h) ((1 - s) P(w | h') + s Q(w | h))
 
 Here freed(h) is the fraction of c(h) that the discounts take, s is `class_mix`, and P is the target of the order below.
-Without a row of its own, w would get u = b P(w | h'). The back-off weight b is (1 - the sum of T) / (1 - the sum of P),
-where the sums are over the words that do have a row. The *gain* of a row is what it saves in relative entropy, which is
-about
+
+If h w has no row, the model backs off and gives w the probability u = b P(w | h'). The back-off weight b is (1 - the
+sum of T) / (1 - the sum of P), where the sums are over the words that do have a row after h. The *gain* of adding a row
+for h w is the fall in the model's relative entropy from the target, which is about
 
     weight(h) 3 (T - u)^2 / (2 T + 4 u)
 
-where weight(h) is the probability of h by the chain rule. A row is picked if its gain exceeds a threshold. Only the
-listed followers of h' are *candidates*, so the suffix of every new row is a row too.
+where weight(h) is the probability of the words of h, by the chain rule. A row is picked if its gain exceeds a
+threshold. A word w is a *candidate* after h only if h' w already has a row, so the suffix of every new row is a row
+too.
 """
 
 from collections.abc import Iterator, Sequence
@@ -36,7 +38,11 @@ ROW_BITS = 32  # A pick is one integer, with its suffix's row in this many low b
 
 
 def class_mix(order: int) -> float:
-    """Return s, the class models' weight in the target. It is 1 for bigrams, since Q includes the unigram counts."""
+    """Return s, the weight of the class models in the target of this order.
+
+    For bigrams s is 1, so the unigram probabilities are not mixed in. They are not needed, because Q(w | h) is already
+    proportional to the count of w within its class.
+    """
     return 1.0 if order == 2 else 0.6
 
 
@@ -52,7 +58,7 @@ class Frontier:
 
 
 class Candidates(NamedTuple):
-    """The n-grams h' w whose words w may be added after a longer history h.
+    """The candidates, as n-grams h' w of the order below. Each may be extended to a new n-gram h w.
 
     They are grouped by h', and each group is sorted by falling P(w | h'). `class_lower`, `class_fraction` and `slot`
     are indexed by [class model, candidate].
@@ -82,9 +88,10 @@ class CandidateHistories(NamedTuple):
 
 
 class ClassRows(NamedTuple):
-    """The rows of this order in all the class models, end to end.
+    """The n-grams of the order being grown, from all the class models, joined model after model.
 
-    The classes of all the models are numbered in one sequence, and such a number is called a *slot*.
+    A class model's n-grams are sequences of classes. Every class of every model has a distinct number, called its
+    *slot*: the first model's classes come first, then the second model's, and so on.
     """
 
     slot: WordIds  # The class that each row predicts.
@@ -132,9 +139,12 @@ class Picking:
     def _tasks(self) -> Iterator[tuple[Segments, Integers]]:
         """Divide the picking into tasks, and yield a pair for each task.
 
-        The pair is a block of shorter histories h', and the rows of some histories h whose h' is in that block.
-        Histories are sorted by h' before they are divided. The followers of one h' are then ranked once for many
-        histories, and stay in the cache.
+        The pair's first item is a block of shortened histories h', whose followers are the task's candidates. Its
+        second item has the rows of the histories h that the task picks for. Each such h, without its first word, is in
+        the block.
+
+        Histories with the same h' are kept together. The followers of that h' are then sorted by probability once for
+        many histories, and stay in the processor's cache.
         """
         below = self._below
         is_seen = np.diff(self._seen.starts) > 0
@@ -196,10 +206,11 @@ class Picking:
         )
 
     def _histories(self, rows: Integers, rank: Integers, first_row: int) -> CandidateHistories:
-        """Return what the kernel needs to know about the histories in `rows`.
+        """Return the `CandidateHistories` for the histories in `rows`, which are rows of the order below.
 
-        The candidates are rows of the order below, from `first_row` on, with each history's followers sorted by falling
-        probability. Item i of `rank` is the index among the candidates of the row `first_row + i`.
+        The task's candidates are consecutive rows of the order below, starting at `first_row`, that have been reordered
+        so that each history's most probable followers come first. `rank[i]` is the index of the row `first_row + i`
+        after that reordering.
         """
         below, seen, order = self._below, self._seen, self._order
         first, stop = (gather(below.listed.starts, self._shorter(rows) + k).astype(np.int64) for k in (0, 1))

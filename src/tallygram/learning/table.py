@@ -101,17 +101,18 @@ def seen_ngrams(counts: CountTrie, text: WordIds) -> Iterator[ListedOrder]:
 def _rows_after(trie: Trie, order: int, shorter: Integers, text: WordIds) -> Integers:
     """Return the row of the n-gram of this order that ends at each position of the text, or -1 if none.
 
-    `shorter` has the row of the n-gram that is one word shorter and ends at each position. Each of those n-grams is
-    extended by the next word of the text, on all threads.
+    `shorter` has the same information for the order below. The row at one position is found by extending the shorter
+    n-gram at the previous position by one word. The work runs on all threads.
     """
     by_block = parallel.run(lambda block: trie.follow(order, shorter[block], text[1:][block]), blocks(len(text) - 1))
     return np.concatenate([np.full(1, -1, by_block[0].dtype), *by_block])
 
 
 def _spaced_counts(rows: Integers, size: int) -> Singles:
-    """Return each row's *spaced count*, in which an occurrence counts for less the sooner it follows the previous one.
+    """Return each n-gram's *spaced count*, which gives less weight to occurrences that come in bursts.
 
-    `rows` has the row at each position of the text, and `size` is the number of rows in the order.
+    The sooner an occurrence follows the previous one, the less it counts. `rows` has the row of the n-gram that ends at
+    each position of the text, and `size` is the number of rows in the order.
     """
     last, spaced = np.zeros(size, np.int64), np.zeros(size, np.float32)
     for block in blocks(len(rows), 1):  # The first id only marks the start of the text.

@@ -18,9 +18,10 @@ from tallygram.smoothing._logs import fill_log10
 
 
 def records_for(table: NgramList, function: Function) -> list[Records]:
-    """Return the model's records for each order, from the unigrams up.
+    """Return each order's rows with their final probabilities and back-off weights, from the unigrams up.
 
-    This empties the table, so that each order's memory is freed as soon as the order above has its values.
+    The rows are packed as the `Records` that a model stores. This empties `table`, so that each order's memory is freed
+    as soon as the order above has been computed.
     """
     orders = table.orders
     records: list[Records] = []

@@ -1,4 +1,8 @@
-"""Working out the entries of the hash index, and putting them into its slots. index.py describes the index."""
+"""Computing the entries of the hash index, and putting them into its slots.
+
+An *entry* is the number that the index stores for one row, and its *home* is the first slot that is tried for it.
+index.py describes the index.
+"""
 
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 

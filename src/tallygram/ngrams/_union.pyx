@@ -8,10 +8,13 @@ from tallygram.runtime.native cimport row_t
 def number_merged_rows(
     const int64_t[::1] keys, const Py_ssize_t[::1] ranking, int64_t vocabulary_size, row_t[::1] rows, row_t[::1] ends
 ):
-    """Number the distinct keys from 0 in ascending order, and return how many there are.
+    """Give each distinct key a merged row number, from 0 in ascending order, and return their count.
 
-    A key is history * vocabulary_size + word, and `ranking` sorts the keys. rows[i] gets the number of keys[i], and
-    ends[history] gets the number at which that history's followers end.
+    A key stands for one n-gram, and equals `history * vocabulary_size + word`. `ranking` lists the indexes of the keys
+    in sorted order.
+
+    The function sets rows[i] to the merged row number of keys[i]. It sets ends[history] to the merged row number at
+    which that history's followers end.
     """
     cdef Py_ssize_t i, history = 0
     cdef int64_t key, previous = -1, size = 0, next_history_key = vocabulary_size
@@ -31,7 +34,7 @@ def number_merged_rows(
 
 
 def place_words(const int32_t[::1] words, int64_t first_row, row_t[::1] rows, int32_t[::1] out):
-    """Add `first_row` to each of the rows, and then set out[rows[i]] to words[i]."""
+    """Add `first_row` to each row number in `rows`, and then set out[rows[i]] to words[i]."""
     cdef Py_ssize_t i
     with nogil:
         for i in range(rows.shape[0]):

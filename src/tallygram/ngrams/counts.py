@@ -74,7 +74,10 @@ class CountTrie:
         return replace(self, trie=self.trie.truncated(order), columns=columns, known_suffixes=suffixes)
 
     def rows(self, order: int, block: slice) -> Rows:
-        """Return a block of one order's n-grams with their counts. Above the unigrams, counts of 0 are left out."""
+        """Return a block of one order's n-grams with their counts.
+
+        An n-gram whose count is 0 is left out, unless it is a unigram.
+        """
         rows = Rows(self.trie.ngrams(order, block).T, self.columns[order - 1][block].astype(np.int64))
         return rows if order == 1 or rows.values.all() else rows.select(rows.values > 0)
 
@@ -85,7 +88,10 @@ def count_tokens(unigrams: Integers, vocabulary: Vocabulary) -> int:
 
 
 def add_counts(addends: Sequence[CountTrie], store: Store) -> CountTrie:
-    """Return the sum of several sets of counts, which must have the same order. It has the settings of the first."""
+    """Return the sum of several sets of counts, which must have the same order.
+
+    The sum gets the settings of the first addend.
+    """
     vocabulary, word_maps = Vocabulary.union([each.vocabulary for each in addends])
     trie, row_maps = union([each.trie for each in addends], word_maps, len(vocabulary), store)
     columns = []
@@ -99,7 +105,11 @@ def add_counts(addends: Sequence[CountTrie], store: Store) -> CountTrie:
 
 
 def _add_block(mapped: Sequence[tuple[Integers, Integers]], total: Integers, block: slice) -> None:
-    """Add up one block of the merged rows in `total`. `mapped` has each addend's row map and its counts."""
+    """Add every addend's counts to `total[block]`, where `block` is a slice of the merged trie's rows.
+
+    `mapped` has a pair of arrays for each addend. For each of the addend's own rows, the first array gives the row of
+    the same n-gram in the merged trie, and the second gives the count.
+    """
     for row_map, counts in mapped:
         own_rows = rows_within(row_map, block)
         add_to(row_map[own_rows], counts[own_rows], total)

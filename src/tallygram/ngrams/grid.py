@@ -64,7 +64,11 @@ def grids_of(trie: Trie) -> list[Grid]:
 
 
 def _cells(starts: Integers, row_columns: Bytes) -> Bytes:
-    """Return the cells of a grid, given where each history's followers start and the column of each row's word."""
+    """Return the cells of one order's grid.
+
+    `starts` says where each history's followers start. `row_columns` gives, for each row of the order, the grid column
+    that belongs to the row's last word.
+    """
     sizes = np.diff(starts)
     cells = np.zeros(len(sizes) * GRID_WIDTH, np.uint8)
     positions = np.arange(len(row_columns)) - starts[:-1].repeat(sizes)

@@ -26,7 +26,7 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class HistoryBlock:
-    """A block of histories h, with the probabilities that their shorter histories h' give."""
+    """A block of histories, with the probabilities that each history h would get by backing off to h'."""
 
     order: int  # The order of their followers.
     segments: Segments  # The histories, and the rows of their followers.

@@ -76,9 +76,11 @@ class IndexEntries:
     def of_rows(
         cls, words: WordIds, first_row: int, spans: Integers, vocabulary_size: int, pages: int, sections: range
     ) -> "IndexEntries":
-        """Work out the entries of the rows from `first_row` on, whose last words are `words`.
+        """Compute the entries of the indexed rows from `first_row` on, and group them by section.
 
-        `sections` holds the first slot of each section. Entries whose home is outside that range are left out.
+        `words` holds the last words of the rows from `first_row` on, and `spans` are the order's `indexed_spans`.
+        `sections` is a range of slots whose step is the size of a section, so its items are the sections' first slots.
+        An entry whose home slot is in none of those sections will not be inserted.
         """
         size = int(np.diff(spans.clip(first_row, first_row + len(words))).sum())
         homes, entries = np.empty(size, np.int64), np.empty(size, np.uint32)

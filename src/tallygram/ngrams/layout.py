@@ -97,7 +97,10 @@ class Layout(ABC):
         return replace(self, settings=replace(self.settings, **changes))
 
     def rows(self, order: int, block: slice) -> Rows:
-        """Return a block of one order's rows, each with all its words and its `back_off_values`, for exporting."""
+        """Return a block of one order's rows for exporting, each with all the word ids of its n-gram.
+
+        A row's value is its log probability and log back-off weight, as `back_off_values` gives them.
+        """
         return Rows(self.trie.ngrams(order, block).T, log_pairs(*self.back_off_values(order, block)))
 
     def back_off_values(self, order: int, block: slice) -> tuple[Logs, Logs]:
@@ -133,10 +136,10 @@ class Layout(ABC):
         return int(np.count_nonzero(self.log_probs[0][:] > -np.inf))
 
     def verified(self) -> Self:
-        """Check the checksums and the trie of the layout's file, and return the layout marked as checked.
+        """Check the file's checksums and the trie's structure, and return the layout marked as checked.
 
-        Raises InputError if the file is damaged. Only queries are safe on unchecked rows, so all other work must call
-        this first.
+        Raises InputError if the file is damaged. Queries are safe on unchecked rows, but any other code that reads the
+        rows must call this first.
         """
         if self.file:
             self.file.verify()

@@ -115,10 +115,12 @@ class PlainLayout(Layout):
         return [rows_of(order)["log_backoff"] for order in self.records[:-1]]
 
     def selected(self, keeps: Sequence[Mask], store: Store) -> "PlainLayout":
-        """Return a new model with only the rows that the masks keep. It has one order for each mask.
+        """Return a new model with only the rows that the masks keep.
 
-        Each kept row's prefix and suffix must be kept too. The values are copied unchanged, so the histories may no
-        longer sum to one, and the new model has no hash indexes yet.
+        `keeps` has a mask for each order of the new model, from the unigrams up.
+
+        Each kept row's prefix and suffix must be kept too. The values are copied unchanged, so the probabilities after
+        a history may no longer sum to one. The new model has no hash indexes yet.
         """
         records = []
         orders = self.order_rows()

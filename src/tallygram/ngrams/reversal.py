@@ -62,9 +62,13 @@ def reversed_orders(trie: Trie, ranked_words: WordIds, store: Store) -> Iterator
 
 
 def _by_first_word(first_rows: Integers, ranked_words: WordIds) -> tuple[Column, Column]:
-    """Sort an order's rows by the rank of their first word, and return their row numbers and those ranks.
+    """Sort an order's rows by the rank of their first word, and return two columns in that new order.
 
-    `first_rows` is the order's `Trie.first_rows`. Both results are computed columns, which take little memory.
+    The first column holds each row's number in the original trie, and the second holds the rank of its first word. Both
+    are computed as they are read, and so take little memory.
+
+    `first_rows` gives, for each word id, the row at which the n-grams that start with that word begin. `ranked_words`
+    lists the word ids by their rank.
     """
     starts = np.append([0], np.cumsum(np.diff(first_rows)[ranked_words]))
     shifts = spread(starts, (first_rows[ranked_words] - starts[:-1]).astype(np.int32))

@@ -36,9 +36,10 @@ def log_pairs(log_probs: Logs, log_backoffs: Logs | float = 0) -> NDArray[np.voi
 
 @dataclass(frozen=True)
 class TrieRows:
-    """Consecutive sorted rows of one order as a trie holds them: only the last word, and a link to the followers.
+    """Consecutive sorted rows of one order, in the form in which a trie holds them.
 
-    A column that the rows do not have is None.
+    A row has only the last word of its n-gram, any values, and the row number of its first follower. A column that the
+    rows do not have is None.
     """
 
     word: Column
@@ -54,11 +55,18 @@ class TrieRows:
         return {name: column for name, column in vars(self).items() if name != "start" and column is not None}
 
     def part(self, rows: slice) -> "TrieRows":
-        """Return a slice of these rows. `rows` counts from the first of them, and not from the start of the order."""
+        """Return a slice of these rows.
+
+        In the slice `rows`, index 0 is the first row that this object holds, which need not be the first row of the
+        order.
+        """
         return TrieRows(**{name: column[rows] for name, column in self.columns.items()}, start=self.start + rows.start)
 
     def write_into(self, target: Any) -> None:
-        """Copy each column into `target[name]`, from the index `start` on. `target` is records, or a dict of arrays."""
+        """Copy each column into the field of `target` that has the same name, from index `self.start` on.
+
+        `target` is either an array of records or a dict of arrays.
+        """
         columns = self.columns
 
         def write(block: slice) -> None:

@@ -128,7 +128,10 @@ cdef inline float log_at(const Array* logs, int64_t row) noexcept nogil:
 
 
 cdef inline Followers followers_of(const OrderRows* level, int64_t history) noexcept nogil:
-    """Return the range of rows that follow a history. An empty or damaged range is returned as 0 rows from row 0."""
+    """Return the range of rows that follow a history.
+
+    If the history has no followers, or its stored range is damaged, the result is an empty range that starts at row 0.
+    """
     cdef uint64_t start = integer_at(&level.starts, history), end = integer_at(&level.starts, history + 1)
     cdef uint64_t has_any = -<uint64_t>((start < end) & (end <= <uint64_t>level.words.size))
     return Followers(start & has_any, end - start & has_any)
@@ -228,10 +231,11 @@ cdef inline Lanes find_rows(
 ) noexcept nogil:
     """Search for words[i] after histories[i], for each lane i of `sought`.
 
-    Returns the lanes that find a row. Each row that is found goes into rows[i]. A lane whose history has many followers
-    uses the hash index, and is in the set `indexed`. The other lanes use a binary search, and are in the set
-    `bisected`. Such a lane is also in `wide` while it has too many rows left for one call of `quartered` to finish the
-    search.
+    Returns the lanes that find a row. Each row that is found goes into rows[i].
+
+    The code keeps three sets of lanes. `indexed` holds the lanes whose history has enough followers to use the hash
+    index. `bisected` holds the lanes that use a binary search. `wide` holds those `bisected` lanes that still have too
+    many rows for one call of `quartered` to finish the search.
     """
     cdef Followers spans[LANES]
     cdef uint64_t homes[LANES]

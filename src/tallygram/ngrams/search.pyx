@@ -58,13 +58,17 @@ def follow_sorted(
     const int32_t[::1] level_words, const row_t[::1] level_starts, int64_t[::1] rows, const int32_t[::1] words,
     int64_t most_passed
 ):
-    """Replace each history rows[i] by the row of words[i] after that history, or by -1.
+    """Replace each history rows[i] by the row of its follower words[i], for sorted input.
 
-    The n-grams must be sorted. Most of them are then at the row that was last found or at the next row, so they need no
-    search.
+    The new value is -1 if there is no such row. `level_words` holds the last words of the order that is searched, and
+    `level_starts` says where each history's followers start in it.
 
-    The loop stops early once it has moved past a total of `most_passed` histories and rows of the trie, so that the
-    caller can release the mapped pages that were read. Returns the number of items of `rows` that were handled.
+    The pairs of a history and a word must be sorted. Most pairs then match the row that was last found or the next row,
+    and need no search.
+
+    The loop stops early once it has advanced by more than `most_passed` rows of the trie, counting both histories and
+    followers. The caller can then release the mapped pages that were read. Returns the number of items of `rows` that
+    were handled.
     """
     cdef Py_ssize_t i = 0, size = rows.shape[0]
     cdef int64_t history, first, count, half, row = 0, last_history = NO_ROW, limit = NO_ROW

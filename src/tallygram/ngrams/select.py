@@ -51,9 +51,9 @@ def kept_rows(orders: Sequence[TrieRows], order: int, keeps: Sequence[Mask]) -> 
         return TrieRows(gather(new_ids, gather(rows.word[block], kept)), log_prob=log_probs)
 
     def with_followers(block: Segments) -> tuple[TrieRows, int]:
-        """Return a block's kept histories, and the total number of their kept followers.
+        """Return the kept rows among a block's histories, and the total number of their kept followers.
 
-        The `children` of the returned rows are counted from the block's first kept follower.
+        In the `children` column of the returned rows, the block's first kept follower has the number 0.
         """
         kept = np.flatnonzero(keep[block.histories])
         keep_followers = keeps[order][block.rows]
@@ -76,10 +76,12 @@ def kept_rows(orders: Sequence[TrieRows], order: int, keeps: Sequence[Mask]) -> 
 
 
 def warn_if_little_is_left(before: Sequence[int], after: Sequence[int], asked_by: str) -> None:
-    """Warn if pruning has left under a thousandth of the n-grams, or has left no word but the three special ones.
+    """Warn if pruning has removed nearly all the n-grams or nearly all the words.
 
-    `before` and `after` are the sizes of the orders, and `asked_by` names the option that removed rows. The unigrams
-    count toward the thousandth only in a model of order 1.
+    That means that under a thousandth of the n-grams are left, or that the vocabulary has shrunk to the three special
+    words. Unigrams are left out of the first test, unless the model has order 1.
+
+    `before` and `after` hold the number of rows of each order, and `asked_by` names the option that removed rows.
     """
     first = 1 if len(before) > 1 else 0
     has_few_ngrams = sum(after[first:]) < sum(before[first:]) / 1000

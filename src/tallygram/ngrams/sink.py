@@ -84,10 +84,13 @@ class RangeWriter(ABC):
 
     @abstractmethod
     def write_slice(self, name: str, first: int, items: NDArray[Any]) -> None:
-        """Put items, which have the type of the named array, into that array from the position `first` on."""
+        """Copy `items` into the array called `name`, from index `first` on. The dtypes must match."""
 
     def write(self, name: str, first: int, items: Column, advance: progress.Advance | None = None) -> None:
-        """Write a column of any length and type, on all threads. `advance` is told the number of bytes written."""
+        """Copy a column of any length and type into the array called `name`, from index `first` on.
+
+        The work runs on all threads. `advance` is told the number of bytes written.
+        """
         dtype = self.shapes[name][0]
         step = max(1, _WRITE_BYTES // dtype.itemsize)
 
@@ -102,7 +105,10 @@ class RangeWriter(ABC):
 
     @contextmanager
     def filling(self, name: str, first: int, length: int) -> Iterator[NDArray[Any]]:
-        """Yield an array in memory for the caller to fill, which then becomes that range of the named array."""
+        """Yield an array of `length` items in memory, for the caller to fill.
+
+        When the `with` block ends, those items are in the sink's array called `name`, from index `first` on.
+        """
         items = np.zeros(length, self.shapes[name][0])
         yield items
         self.write(name, first, items)
@@ -133,7 +139,11 @@ class RangeWriter(ABC):
         return rows
 
     def write_ends(self, sizes: Sequence[int]) -> None:
-        """Write the extra item after each order below the top, which says where the last row's followers end."""
+        """Write the extra last item of the `children` column of each order below the top.
+
+        That item says where the last row's followers end, so it is the size of the next order. `sizes` has each order's
+        size.
+        """
         for order, followers in enumerate(sizes[1:], 1):
             name = f"{order}.rows" if f"{order}.rows" in self.shapes else f"{order}.children"
             with self.filling(name, sizes[order - 1], 1) as end:
@@ -170,9 +180,9 @@ class _ArrayWriter(RangeWriter):
         self._lock = threading.Lock()
 
     def array(self, name: str) -> NDArray[Any]:
-        """Return the named array, allocating it on first use.
+        """Return the array called `name`, allocating it on first use.
 
-        By that time, the work on the earlier orders has freed its memory.
+        Allocating late saves memory, since the work on the earlier orders has freed its own arrays by then.
         """
         with self._lock:
             if name not in self._made:
@@ -185,7 +195,7 @@ class _ArrayWriter(RangeWriter):
 
     @contextmanager
     def filling(self, name: str, first: int, length: int) -> Iterator[NDArray[Any]]:
-        """Yield an array for the caller to fill, which then becomes that range of the named array.
+        """Yield an array of `length` items to fill, which go into the array `name` from index `first` on.
 
         If the named array is in memory, this yields a view of it, which saves a copy. Otherwise it yields a temporary
         array.
@@ -197,7 +207,10 @@ class _ArrayWriter(RangeWriter):
                 yield items
 
     def hold_unfinished(self, order: int, rows: TrieRows) -> TrieRows:
-        """Keep the rows in their final records, so that the caller can free the columns that they came from."""
+        """Copy the rows into the model's final array of records, and return rows that are views of it.
+
+        The caller can then free the columns of `rows`.
+        """
         release_freed_memory()  # The peak comes now, with the order both in columns and in records.
         records = self.array(f"{order}.rows")
         rows.write_into(records)

@@ -54,7 +54,10 @@ class Trie:
 
     @classmethod
     def of(cls, orders: Sequence[TrieRows], indexes: Sequence[Slots | None] = ()) -> "Trie":
-        """Return the trie that shares the `word` and `children` columns of these whole orders."""
+        """Return a trie made from `orders`, which holds all the rows of each order from the unigrams up.
+
+        The trie shares their `word` and `children` columns, without copying them.
+        """
         children = tuple(rows.children for rows in orders if rows.children is not None)
         return cls(tuple(rows.word for rows in orders), children, indexes)
 
@@ -218,7 +221,7 @@ class Trie:
         return out
 
     def suffixes(self, store: Store | None = None) -> list[Integers]:
-        """Return a column for each order, with the row that each n-gram's suffix has in the order below.
+        """Return a column for each order, which gives the row of each n-gram's suffix in the order below.
 
         The suffix is the n-gram without its first word. The unigrams have no suffix, and their column holds zeros.
         """

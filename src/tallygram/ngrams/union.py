@@ -33,10 +33,14 @@ def union(
 
 
 def _with_order(merged: Trie, members: list[tuple[Trie, list[Integers]]], store: Store) -> Trie:
-    """Return `merged` with the members' next order added, and append that order's row map to each member's list.
+    """Return `merged` with the members' next order added.
 
-    Both passes run on all threads. The first merges each slice of histories alone, and numbers its rows from 0. That
-    shows where each slice's rows start, so the second pass can give the rows their final numbers and their words.
+    The row map of that order is also appended to each member's list.
+
+    The histories are cut into slices, and the work takes two passes over the slices, each on all threads. The first
+    pass merges the followers of each slice separately, and numbers the merged rows from 0. The sizes of the merged
+    slices then show where each slice starts in the whole order. The second pass gives the rows their final numbers, and
+    writes their words.
     """
     order, vocabulary_size = merged.order + 1, merged.sizes[0]
     row_type = integer_type(sum(trie.sizes[order - 1] for trie, _ in members))
@@ -45,7 +49,11 @@ def _with_order(merged: Trie, members: list[tuple[Trie, list[Integers]]], store:
     new_maps = [store.empty(trie.sizes[order - 1], row_type) for trie, _ in members]
 
     def merge(histories: slice) -> tuple[int, list[slice]]:
-        """Merge the followers of some histories. Return the number of merged rows, and each member's own rows."""
+        """Merge the members' followers of a slice of the merged trie's histories.
+
+        Returns the number of merged rows, and a list that gives, for each member, the slice of its own rows that was
+        merged.
+        """
         keys, member_rows = [], []
         for trie, row_maps in members:
             own_histories = rows_within(row_maps[-1], histories)
@@ -81,7 +89,7 @@ def _with_order(merged: Trie, members: list[tuple[Trie, list[Integers]]], store:
 
 
 def rows_within(row_map: Integers, merged_rows: slice) -> slice:
-    """Return the slice of an input trie's rows that its row map sends into a slice of the merged rows."""
+    """Return the slice of an input trie's rows that become the rows `merged_rows` of the merged trie."""
     bounds = np.array([merged_rows.start, merged_rows.stop], row_map.dtype)
     return slice(*row_map.searchsorted(bounds).tolist())
 
@@ -89,8 +97,8 @@ def rows_within(row_map: Integers, merged_rows: slice) -> slice:
 def _merged_blocks(history_count: int, order: int, members: list[tuple[Trie, list[Integers]]]) -> list[slice]:
     """Cut the merged trie's histories into slices that are small enough to merge in one step.
 
-    The members together have about one block of followers in each slice. They have at most one and a half, unless a
-    single history has very many.
+    Summed over all the members, the followers of a slice number about `parallel.BLOCK_ROWS`. They number at most one
+    and a half times that, unless a single history has very many followers.
     """
     most_rows = max(1, parallel.BLOCK_ROWS // (2 * len(members)))
     small_blocks = []  # For each small block of a member, the merged row of its first history, and its followers.

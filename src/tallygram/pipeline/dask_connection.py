@@ -16,9 +16,9 @@ _CONNECT_SECONDS = 5
 
 @contextmanager
 def connected(client: Any) -> Iterator[Any]:
-    """Yield a Dask client for `client`, which is a scheduler's address, a scheduler file, or a client already.
+    """Yield a Dask client, given a scheduler's address, a scheduler file, or an existing client.
 
-    Only a client that is made here is closed afterwards.
+    A client that is made here is closed afterwards. An existing client is left open.
     """
     if not isinstance(client, (str, os.PathLike)):
         yield client

@@ -105,8 +105,8 @@ class DaskTasks:
     def map(self, work: Callable[[Any], Any], items: Sequence[Any], most_at_once: int | None = None) -> Iterator[Any]:
         """Call `work` on each item on the cluster, and yield the results in the order of the items.
 
-        At most `most_at_once` tasks are submitted at a time, or all of them for None. A task's warnings are issued
-        here, once each, and its error is raised here.
+        At most `most_at_once` tasks are submitted at a time, and None means no limit. A task's error is raised again in
+        this process. Its warnings are issued in this process too, but each distinct message only once.
 
         Each outcome is fetched as soon as it is ready, and its future is released. Otherwise Dask would repeat the
         finished task if its worker were lost.

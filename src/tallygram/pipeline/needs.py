@@ -69,10 +69,10 @@ def word_list_bytes(recipe: Recipe) -> int:
 
 
 def largest_stage(recipe: Recipe, tokens: int, tuning_tokens: int) -> tuple[int, str]:
-    """Return the bytes for the largest stage that cannot be cut into shards, and that stage's name for an error.
+    """Return the bytes and the name of the largest stage that cannot be cut into shards.
 
-    `tokens` is the size of the training text, and `tuning_tokens` is the size of the sample to tune on, if there is
-    one.
+    The name is for error messages. `tokens` is the size of the training text, and `tuning_tokens` is the size of the
+    sample to tune on, if there is one.
     """
 
     def stages() -> Iterator[tuple[int, str]]:
@@ -120,9 +120,10 @@ def budget_for(recipe: Recipe, corpus: Corpus, budget: Budget) -> Budget:
 
 
 def _most_tuning_tokens(recipe: Recipe, tokens: int) -> int:
-    """Return an upper bound on the tokens that a method is tuned on, for a training text of `tokens` tokens.
+    """Return an upper bound on the number of tokens that a method is tuned on.
 
-    A held-out text has no more tokens than bytes. Without a held-out text, a tenth of the training text is set aside.
+    If there is a held-out text, the bound is its size in bytes, since a token takes at least one byte. Otherwise it is
+    a tenth of `tokens`, the size of the training text. Neither may exceed the largest sample that tuning takes.
     """
     return min(recipe.dev.size if recipe.dev else tokens // 10, Sampler.most_tokens(recipe.order))
 
@@ -130,7 +131,7 @@ def _most_tuning_tokens(recipe: Recipe, tokens: int) -> int:
 def budget_for_shards(
     budget: Budget, recipe: Recipe, vocabulary: Vocabulary, tokens: int, tuning_tokens: int
 ) -> Budget:
-    """Return the budget for work on shards, in which the vocabulary's spellings are reserved.
+    """Return the budget for work on shards, with memory reserved for the text of the vocabulary's words.
 
     Raise an InputError now if the vocabulary, or a later stage that cannot be cut into shards, will not fit.
     """

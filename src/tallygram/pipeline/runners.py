@@ -127,9 +127,10 @@ class BudgetedRunner(Runner, ABC):
     def _divide(self, room: int, threads: int, words: int, wanted_bytes: int) -> int:
         """Choose how many tasks a process runs at once, and return the bytes that each may use for n-grams.
 
-        The tasks divide `room` bytes equally. Each task also needs columns with a row for every word. Fewer tasks than
-        `threads` are run if those columns would otherwise take over half of a task's memory, or would leave it less
-        than `wanted_bytes`.
+        The tasks divide `room` bytes equally. Part of each task's memory goes to arrays with an item for each of the
+        vocabulary's `words`, and the rest is for n-grams. There is normally one task for each of the `threads`. Fewer
+        are run if that is needed to leave each task at least half of its memory, and at least `wanted_bytes`, for
+        n-grams.
         """
         word_bytes = task_word_bytes(words)
         least_task_bytes = word_bytes + max(1, word_bytes, wanted_bytes)
@@ -156,7 +157,7 @@ class _Team:
         return result
 
     def run_on_worker(self, work: Callable[[Item], Result], item: Item) -> Result:
-        """Call `run` once fewer than `tasks` other tasks are running on this worker.
+        """Wait until this worker is running fewer than `self.tasks` tasks, and then call `run`.
 
         The wait is needed because Dask starts a task on every thread of a worker.
         """
@@ -219,16 +220,20 @@ class DaskRunner(ClusterRunner, BudgetedRunner):
         return super().map(partial(self._team.run_on_worker, work) if self._team else work, items)
 
     def task_budget(self, held_bytes: int) -> Budget:
-        """Return one task's budget: a worker's budget, less `held_bytes` and what its other threads may take."""
+        """Return the budget of one task on a worker.
+
+        `held_bytes` is first taken from the worker's budget. What is free after that is divided equally among the
+        worker's threads.
+        """
         budget = replace(self.worker_budget, is_share=True).reserving(held_bytes)
         return budget.reserving(max(0, budget.free(1)) * (self._threads - 1) // self._threads)
 
     @contextmanager
     def _explaining_small_workers(self) -> Iterator[None]:
-        """Turn the InputError of a worker's budget into a UsageError that says the workers have too little.
+        """Turn an InputError from a worker's budget into a UsageError that says workers lack memory.
 
-        The original error would advise a memory size that suits one worker. The user's budget, however, is divided
-        among all the workers and this process.
+        The original error would advise a memory size that is enough for one worker. That would mislead, because the
+        size that the user sets is divided among all the workers and this process.
         """
         try:
             yield

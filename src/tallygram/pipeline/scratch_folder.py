@@ -101,8 +101,8 @@ def _user() -> int:
 def _own_folders(parent: Path, pattern: str) -> list[Path]:
     """Return the folders in `parent` that match the pattern and are private to this user.
 
-    Some file systems keep neither the owner nor the mode as asked. So a folder counts as private if it has the owner
-    and the mode that a new private folder gets here.
+    Some file systems ignore the owner and the permissions that a folder is created with. So this makes a temporary
+    private folder in `parent`, and accepts the folders that have the same owner and permissions as that one.
     """
 
     def owner_and_mode(path: Path) -> tuple[int, int] | None:

@@ -1,9 +1,10 @@
 """Reading one slice from each of many scratch files, and joining the slices end to end.
 
-Every shard reads from every batch of text, and every range of n-grams reads from every shard. So the number of these
-reads grows as the square of the number of tasks. Mapping a file and parsing its header for each read would soon take
-longer than all other work, and would hold the GIL. Here the positions are worked out beforehand, and one call of a
-kernel then reads all of a task's slices.
+The task for a shard reads a slice from the file of every batch of text. Likewise, the task for a range of n-grams reads
+a slice from the files of every shard. So the number of reads grows as the square of the number of tasks.
+
+Mapping a file and parsing its header for each read would soon take longer than all other work, and would hold the GIL.
+Instead, the slices' byte offsets are worked out beforehand, and a kernel then reads a task's slices in bulk.
 """
 
 import os
@@ -30,10 +31,11 @@ class ColumnSlices(NamedTuple):
 
 
 def read_columns(paths: list[str], columns: Sequence[ColumnSlices]) -> list[Bytes]:
-    """Return the bytes of each column's slices, joined end to end. All the columns must have equally many slices.
+    """Read the slices of each column, and return one array of bytes for each column.
 
-    The first slice of every column is read, then the second, and so on. Slices that have the same index and lie in the
-    same file therefore need only one opening of that file.
+    A column's slices are joined end to end. All the columns must have equally many slices. The first slice of every
+    column is read, then the second of every column, and so on. So a file that holds slice i of several columns is
+    opened only once for them.
     """
     targets = []
     tables = []

@@ -40,7 +40,7 @@ class _CountedText:
     resources: Resources  # What this process may still use. On a cluster, that is only its own portion of the budget.
 
     def sink_for(self, output: ModelOutput | CountsOutput | None) -> FileSink | None:
-        """Return a sink for the output itself, if the rows can be written to it as they are made."""
+        """Return a sink that writes rows straight to the output file, or None if that is not possible."""
         return output.direct_sink() if output and self.source.can_write_to(output.path) else None
 
     def resources_to_save(self, path: PathName) -> Resources:

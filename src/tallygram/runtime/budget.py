@@ -106,10 +106,11 @@ class Budget:
     def room(self, words: int, threads: int, needed: int = 0, purpose: str = "") -> int:
         """Return the bytes left for n-grams beside a vocabulary of `words` words.
 
-        Raise an InputError if that is less than `needed` or than LEAST_ROOM. The error says that the budget is too
-        small for `purpose`, or by default for the words.
+        Raises an InputError if the result would be less than `needed` or less than LEAST_ROOM. The error says that the
+        budget is too small for `purpose` or, if `purpose` is empty, for that many words.
 
-        The words' spellings are not counted, since a cluster's tasks do not hold them. `reserving_spellings` adds them.
+        This charges only a fixed cost for each word, and nothing for its spelling, because a cluster's tasks do not
+        hold the spellings. A caller that does hold them should use `reserving_spellings` first.
         """
         room = self.free(threads) - words * WORD_BYTES
         if room < max(needed, LEAST_ROOM):

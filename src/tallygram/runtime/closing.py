@@ -1,7 +1,7 @@
-"""What the objects that can hold a mapped file share: `close`, and use in a `with` block.
+"""The `close` method and the `with` support that are shared by objects that can hold a mapped file.
 
-Closing never unmaps a file by force, because a kernel may still hold pointers into it. The object only drops its own
-references, and the file is unmapped as soon as nothing else refers to it.
+Closing never unmaps a file by force, because compiled code may still hold pointers into it. The object only drops its
+own references, and the file is unmapped as soon as nothing else refers to it.
 """
 
 from typing import Any, NoReturn, Self

@@ -20,9 +20,10 @@ _TWO_SPELLINGS = re.compile(f"{_OPEN}(.*?){_OR}(.*?){_CLOSE}")
 
 
 def either(command_line: str, python: str) -> str:
-    """Return text for an error or warning that reads `command_line` on the command line, and `python` in Python.
+    """Return a phrase for an error or warning whose wording depends on how tallygram is being used.
 
-    The result holds both spellings between marks. `Message` picks one when the error or warning is made.
+    The message will show `command_line` on the command line, and `python` in Python. The returned string holds both
+    wordings, set off by special characters, and `Message` separates them when the error or warning is made.
     """
     return f"{_OPEN}{command_line}{_OR}{python}{_CLOSE}"
 
@@ -42,7 +43,11 @@ def option(name: str, value: object = None) -> str:
 
 
 class Message(Exception):
-    """The base of errors and warnings. `str` gives the text for Python, and `for_command_line` for a terminal."""
+    """The base class of errors and warnings, each of which has two wordings.
+
+    `str` gives the wording for Python users, and the attribute `for_command_line` holds the wording for the command
+    line.
+    """
 
     def __init__(self, text: str) -> None:
         super().__init__(_TWO_SPELLINGS.sub(r"\2", text))

@@ -60,9 +60,12 @@ cdef inline uint64_t ask_for(const KeyTable* table, uint64_t key) noexcept nogil
 
 
 cdef inline bint try_slots(const KeyTable* table, uint64_t key, uint64_t* slot) noexcept nogil:
-    """Advance `slot` by a few slots, stopping at one that holds the key or is empty. Return whether it stopped.
+    """Take one step of the search for a key, from `slot[0]`, and return whether the search is over.
 
-    The slots are compared all at once, since a branch for each would be mispredicted about as often as not.
+    A step examines up to SLOTS_AT_ONCE slots. If one of them holds the key or is empty, the search is over, and
+    `slot[0]` is set to the first such slot. Otherwise `slot[0]` is set to the next slot to examine.
+
+    The slots are compared without branching, since a branch for each would be mispredicted about half the time.
     """
     cdef uint64_t found, first = slot[0], steps = SLOTS_AT_ONCE
     cdef int i
@@ -81,9 +84,10 @@ cdef inline bint try_slots(const KeyTable* table, uint64_t key, uint64_t* slot) 
 
 
 cdef inline int64_t search(const KeyTable* table, uint64_t key, uint64_t slot) noexcept nogil:
-    """Return the first slot that holds the key or is empty, starting from `slot`, which is the key's home.
+    """Return the first slot that holds the key or is empty, starting from `slot`.
 
-    In a damaged table the search may give up, and return a slot that is neither.
+    `slot` must be the key's home slot, which is the key modulo the number of slots. In a damaged table the search may
+    give up, and return a slot that holds another key.
     """
     cdef int64_t tries = table.most_tries
     while tries and not try_slots(table, key, &slot):
@@ -94,10 +98,10 @@ cdef inline int64_t search(const KeyTable* table, uint64_t key, uint64_t slot) n
 cdef inline void search_all(KeyTable table, Py_ssize_t count, const uint64_t* keys, uint64_t* slots) noexcept nogil:
     """Search for `count` keys, and write to `slots` the slot at which each search ends.
 
-    A search starts at the key's home slot, and ends at the first slot that holds the key or is empty.
+    A search starts at the key modulo the number of slots, and ends at the first slot that holds the key or is empty.
 
-    The searches advance in rounds. A search that is not done after one try waits for the next round, while its memory
-    is fetched. `count` must not exceed MOST_SEARCHES.
+    The searches advance in rounds. In each round, every unfinished search examines a few slots, while the slots of the
+    searches after it are prefetched. `count` must not exceed MOST_SEARCHES.
     """
     cdef int waiting[MOST_SEARCHES + SEARCHES_AHEAD]
     cdef Py_ssize_t i, j, before

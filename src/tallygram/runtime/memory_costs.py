@@ -41,7 +41,7 @@ _ENCODING_BYTES_PER_BYTE_OTHERWISE = 32
 
 
 def encoding_bytes(text_bytes: int, tokenizer_name: str) -> int:
-    """Return the bytes for turning a text into word ids, if the text is all one line.
+    """Return the bytes of memory for turning a single line of `text_bytes` bytes into word ids.
 
     The tokeniser name "plain" stands for splitting at white space.
     """
@@ -91,7 +91,9 @@ def task_word_bytes(words: int) -> int:
 
 
 def table_bytes(vocabulary_cost: int) -> int:
-    """Return the bytes of a growing word table alone, which is about half the `vocabulary_bytes` of its words.
+    """Return the bytes that a growing word table takes, without the rest of a vocabulary.
+
+    `vocabulary_cost` is the result of `vocabulary_bytes` for the table's words, and the table takes about half of that.
 
     The table holds two copies of the spellings. For each word it also has an offset and up to 4.5 slots of 16 bytes,
     counting the old slots and the new ones while it grows.
@@ -119,9 +121,11 @@ _LEAST_TEXT_BYTES_PER_TOKEN = 2
 def counting_bytes(tokens: int, rows: Sequence[int], vocabulary_size: int) -> int:
     """Return the bytes for counting a text in memory, including the text itself.
 
-    `rows[k]` is the total number of rows in the orders 2 to k + 1, so `rows[0]` is 0. The result is the peak over the
-    sorts of all the orders. During one order's sort, memory holds the finished lower orders and, for each token, two
-    copies of its row number and of the words before it.
+    `rows[k]` is the total number of rows in the orders 2 to k + 1, so `rows[0]` is 0.
+
+    Counting sorts the tokens once for each order, and the result is the memory of the sort that needs most. During a
+    sort, memory holds the finished lower orders. Each token also carries a row number and the ids of the words before
+    it, and the sort holds two copies of both.
     """
     id_bytes, row_bytes = id_type(vocabulary_size).itemsize, np.dtype(integer_type(tokens)).itemsize
     order = len(rows)
@@ -187,8 +191,9 @@ BUDGET_BYTES_PER_CHUNK_TOKEN = 32 * _COLUMN
 def shard_token_bytes(order: int, key_bytes: int) -> int:
     """Return the bytes of memory that each token of a shard takes while the shard is counted.
 
-    They hold the word ids of the token and its history, plus a key and the columns for each of the two orders that are
-    in memory at once.
+    The bytes hold the word ids of the token and its history. Two orders are in memory at once, and for each of them the
+    token also needs a key and an entry in each column. A *key* is a history as a string of bytes, and `key_bytes` is
+    the size of the longest one.
     """
     return _COLUMN * order + _ORDERS_AT_ONCE * (key_bytes + _SHARD_COLUMN_BYTES)
 
@@ -204,9 +209,9 @@ def range_row_bytes(key_bytes: int) -> int:
 def scratch_token_bytes(order: int, key_bytes: int) -> int:
     """Return the bytes of scratch disk space that each token of the text takes.
 
-    They hold the token's word id, plus a key and the columns for every order from 2 upwards.
-
-    The token's window, which is the token with the words before it, is not included.
+    The bytes hold the token's word id. For every order from 2 upwards, they also hold a key and an entry in each
+    column. A *key* is a history as a string of bytes, and `key_bytes` is the size of the longest one. The token's
+    window, which is the token with the words before it, is not included.
     """
     mean_key_bytes = key_bytes // 2
     return _COLUMN + (order - 1) * (mean_key_bytes + _RUN_COLUMN_BYTES)

@@ -144,6 +144,9 @@ cdef inline void copy_few(char* out, const char* source, Py_ssize_t size) noexce
 
 
 cdef inline void copy_ends(char* out, const char* source, Py_ssize_t size, int width) noexcept nogil:
-    """Copy the first and the last `width` bytes, which covers all `size` bytes if `size` is at most twice that."""
+    """Copy the first `width` bytes and the last `width` bytes of the `size` bytes at `source`.
+
+    That copies all the bytes if `size` is from `width` to twice `width`.
+    """
     memcpy(out, source, width)
     memcpy(out + size - width, source + size - width, width)

@@ -60,7 +60,10 @@ def release_pages(array: Any) -> None:
 
 @contextmanager
 def transient(arrays: Iterable[Any]) -> Iterator[None]:
-    """Within this `with` block, release the pages of any mapped files behind the arrays after each block of work."""
+    """Mark the mapped files behind the arrays as transient, until the end of this `with` block.
+
+    Their pages are then released each time that a block of work ends.
+    """
     maps = weakref.WeakSet(memory for memory in map(_map_behind, arrays) if memory is not None)
     del arrays  # This generator must not keep the arrays alive.
     with _transient_lock:
@@ -74,7 +77,7 @@ def transient(arrays: Iterable[Any]) -> Iterator[None]:
 
 
 def release_transient_pages() -> None:
-    """Release the pages of every map that is inside a `transient` block."""
+    """Release the pages of every mapped file that a `with transient(...)` block has marked."""
     if _transient:
         with _transient_lock:
             maps = list(_transient)

@@ -1,9 +1,11 @@
 """Spreading work over threads.
 
-A public function opens `with threads(count)`, and everything that it calls then shares that pool. Outside such a block,
-and inside the pool's own threads, work runs in sequence. So no function needs to be told which case it is in.
+A public function opens `with threads(count)`, and everything that it calls then shares that pool of threads. Outside
+such a `with` block, and inside the pool's own threads, the same calls do their work in sequence. So a function need not
+know whether it has a pool.
 
-Work comes in blocks that take milliseconds each. That bounds the temporaries, and lets Ctrl-C stop the run between two.
+Work is divided into blocks that take milliseconds each. That keeps temporary arrays small, and lets Ctrl-C stop the run
+between one block and the next.
 """
 
 import os
@@ -104,7 +106,11 @@ def most_in_flight() -> int:
 
 
 def between_blocks() -> None:
-    """End the calling task if its pool has stopped, and release transient pages. Call this in any long loop."""
+    """Stop the calling task if its pool has stopped, and release the pages of transient mapped files.
+
+    Call this between the blocks of any long loop. It stops the task by raising `_Stopped`. A mapped file is transient
+    while a `with pages.transient(...)` block marks it.
+    """
     pool = getattr(_this_thread, "pool", None)
     while pool:
         if pool.is_stopped:
@@ -117,7 +123,8 @@ def stream(work: Callable[[Item], Result], items: Iterable[Item], at_once: int |
     """Call `work` on each item, on the pool's threads, and yield the results in the order of the items.
 
     Only `at_once` results, or by default `most_in_flight()`, are computed ahead of the caller. If iterating over
-    `items` raises an error, it comes after the results and errors of the earlier items, as it would with one thread.
+    `items` raises an error, that error is held back until the earlier items have yielded their results or raised their
+    own errors. So the caller sees what it would see with one thread.
     """
 
     def step(item: Item) -> Result:
@@ -172,7 +179,10 @@ def _executor() -> "ThreadPoolExecutor":
 
 
 def in_background(work: Callable[[], None]) -> None:
-    """Give the pool some optional work, which no one waits for. Without a pool of several threads, it is not done."""
+    """Start `work` on one of the pool's threads, and do not wait for it.
+
+    The work must be optional, because it is skipped unless there is a pool of several threads.
+    """
     if thread_count() > 1:
         _executor().submit(work)
 

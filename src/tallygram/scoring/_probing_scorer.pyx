@@ -38,7 +38,10 @@ ctypedef struct Values:  # The two numbers that the file stores for an n-gram, w
 
 
 cdef inline bint is_history(float log_backoff) noexcept nogil:
-    """Say whether a longer n-gram may start with this one. A back-off weight of -0 flags that none does."""
+    """Say whether the n-gram with this log back-off weight may be the history of a longer n-gram.
+
+    The file marks an n-gram that has no followers by storing a negative zero as its log back-off weight.
+    """
     cdef uint32_t bits
     memcpy(&bits, &log_backoff, 4)
     return bits != 0x80000000U
@@ -54,9 +57,9 @@ cdef inline float value_or_zero(float value, bint keep) noexcept nogil:
 
 
 cdef inline Values values_at(const KeyTable* table, int64_t slot, bint is_top_order) noexcept nogil:
-    """Return the log probability and the back-off weight in a slot, where they follow the 8-byte key.
+    """Return the log probability and the log back-off weight that follow the 8-byte key in a slot.
 
-    The top order stores no weight, so it gets -0, the flag for an n-gram that starts no longer one.
+    The top order stores no back-off weight. Its n-grams get a negative zero, which is the flag for having no followers.
     """
     cdef Values values = Values(0, -0.0)
     cdef const uint8_t* stored = table.data + slot * table.stride + 8
@@ -115,7 +118,7 @@ cdef class ProbingScorer(Scorer):
     cdef Step step(self, const int64_t* state, int32_t word, int64_t* next_state) noexcept nogil:
         """Score a word by its longest n-gram in the file, plus the back-off weights of the longer histories.
 
-        The next state keeps only the words of the longest match that can itself be a history.
+        Of the n-grams that matched, the longest one that may have followers becomes the history in `next_state`.
         """
         cdef ProbingContext before[MAX_ORDER]
         cdef ProbingContext after[MAX_ORDER]
@@ -163,7 +166,8 @@ cdef class ProbingScorer(Scorer):
     ) noexcept nogil:
         """Score each word after its own state, and write the next states.
 
-        All the keys of a step are known before it starts, so its slots are prefetched STEPS_AHEAD steps early.
+        A word's hash keys depend only on the word and its state, so its slots are prefetched STEPS_AHEAD words before
+        it is scored.
         """
         cdef Py_ssize_t i, size = self.state_size
         cdef ProbingContext context
@@ -185,12 +189,14 @@ cdef class ProbingScorer(Scorer):
     ) noexcept nogil:
         """Score consecutive words, and return the sum of their log probabilities, as `Scorer.score_run` does.
 
-        The words are taken in batches of up to WINDOW. Each order is searched for the whole batch before the next order
-        is, so that the cache misses overlap. In each per-word array the batch starts at index 1, and index 0 belongs to
-        the word before the batch. The array `words` also has earlier words at negative indexes.
+        The words are taken in batches of up to WINDOW. The bigrams of the whole batch are looked up first, then its
+        trigrams, and so on, so that the cache misses overlap.
 
-        An n-gram that was not found gets the log back-off weight -0, which is the flag for an n-gram that starts no
-        longer one.
+        The local arrays that have an item for each word hold the batch from index 1 on. Index 0 is for the word before
+        the batch, and the array `words` has still earlier words at negative indexes.
+
+        An n-gram that was not found gets a negative zero as its log back-off weight, which is the flag for having no
+        followers.
         """
         cdef uint32_t all_words[MAX_ORDER + WINDOW + 1]
         cdef uint32_t* words = all_words + MAX_ORDER

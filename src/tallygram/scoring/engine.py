@@ -34,7 +34,7 @@ from tallygram.text.words.word_table import UNLISTED_ID
 
 
 def _how_to_convert(file: ProbingFile) -> str:
-    """Return the command or the call that turns a probing file into a model file, for a message."""
+    """Return advice for an error message: the command or call that converts this probing file."""
     words = "" if file.header.has_words else " --vocab FILE"
     return either(f"`tallygram convert {file.name}{words} -o model.tally`", '`model.save("model.tally")`')
 

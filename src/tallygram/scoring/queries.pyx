@@ -360,7 +360,10 @@ cdef class Queries:
         return self.as_scored(self.word_table.find(text, size))
 
     cdef inline int32_t as_scored(self, int32_t word) noexcept:
-        """Translate a word table's id for the scorer: a miss is UNLISTED, and an alias of `<unk>` is `<unk>`."""
+        """Translate the result of a word table's lookup into the id that the scorer takes.
+
+        A word that was not found becomes UNLISTED, and another spelling of `<unk>` becomes the id of `<unk>`.
+        """
         if word == NO_WORD:
             return UNLISTED
         return self.framing.unknown_id if word == self.word_table.unknown_alias else word
@@ -405,7 +408,8 @@ cdef int add_tokens(const SentenceBytes* text, list texts) except -1:
 cdef object new_token_score(text, log_prob, order, is_unknown):
     """Return a `TokenScore`, without calling the named tuple's constructor, which is slow Python code.
 
-    Its items hold no references, so it can be in no cycle, and the garbage collector need not track it.
+    The tuple holds only a string, numbers and a flag, so it cannot be part of a reference cycle. It is therefore hidden
+    from the garbage collector.
     """
     score = PyType_GenericAlloc(<PyTypeObject*>TokenScore, 4)
     set_item(score, 0, text)

@@ -47,7 +47,10 @@ class ModelOutput:
         return cls(path, check_format(path, format, unseen, compact=compact), compact)
 
     def direct_sink(self) -> FileSink | None:
-        """Return a sink that writes the file while the model is being made, or None if this output cannot do so."""
+        """Return a sink that writes the file while the model is still being made, or None.
+
+        Only tallygram's own format can be written that way, and only in the plain layout and to a plain file.
+        """
         if self.format == "tally" and not self.compact and is_plain_file(self.path):
             return FileSink(self.path)
         return None

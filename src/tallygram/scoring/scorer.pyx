@@ -134,9 +134,11 @@ cdef class Scorer:
     ) noexcept nogil:
         """Return the sum of the log probabilities of consecutive word ids, which may hold many sentences.
 
-        Each word's log probability and matched order are also stored, unless `log_probs` and `orders` are NULL. The run
-        starts with an empty history. Within the run, `<s>` starts a sentence and NO_WORD starts an empty history. Both
-        of those markers score 0.
+        Each word's log probability is also written to `log_probs`, and the length of its longest matching n-gram to
+        `orders`, unless those pointers are NULL.
+
+        The history is empty before the first id. Wherever `ids` has `<s>`, a new sentence starts, and wherever it has
+        NO_WORD, the history becomes empty again. Both of those markers score 0.
         """
         cdef int64_t* cells = <int64_t*>malloc(2 * self.state_size * sizeof(int64_t))
         cdef int64_t* state = cells

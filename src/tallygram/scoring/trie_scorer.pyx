@@ -1,10 +1,11 @@
 """The scorer for a trie, in the plain or the compact layout.
 
 A *context* is the rows of the n-grams that end at one word, shortest first. Its *depth* is the number of those rows.
-Every n-gram's suffix is a row too, so once one order finds nothing, no higher order can.
+The model has the suffix of each of its n-grams too, so a search can stop at the first order that has no match.
 
-Up to 64 searches run side by side, each in a *lane*. A search has a *key*, which each order hands to the next. In the
-plain layout the key is the word. In the compact layout it is the position of the last row found among its siblings.
+Up to 64 searches run side by side, each in a *lane*. A search looks among the followers of a history for a *key*. In
+the plain layout the key is the word id, at every order. In the compact layout it is the word id only for the bigram. At
+each higher order, it is the position that the match in the order below has among the followers of its own history.
 
 A state is one header cell followed by a context. The header's low byte is the depth, and its next byte is the length of
 the history, up to order - 1. That length stays 0 in an ordinary back-off model, whose scores do not depend on it.
@@ -109,7 +110,10 @@ cdef class TrieScorer(Scorer):
         return self.stored.content_hash()
 
     cdef inline Followers followers_after(self, int length, int64_t history) noexcept nogil:
-        """Return the first row and the number of the followers of a history, which is a row of order `length`."""
+        """Return the range of rows that follow a history, as its first row and its number of rows.
+
+        The history is the row `history` among the n-grams of order `length`.
+        """
         cdef Probe probe
         if not self.groups:
             return followers_of(&self.levels[length], history)
@@ -120,10 +124,10 @@ cdef class TrieScorer(Scorer):
     cdef inline Lanes extend(
         self, int length, Lanes sought, const int64_t* histories, int32_t* keys, int64_t* rows
     ) noexcept nogil:
-        """Find the n-gram that extends each lane's history by its key, for the lanes in the set `sought`.
+        """For each lane in the set `sought`, search the followers of the lane's history for the lane's key.
 
-        Each history is a row of order `length`, and its followers are searched for the key. Writes the rows that were
-        found to `rows`, and returns the set of the lanes that found one.
+        `histories`, `keys` and `rows` each have an item for each lane. A history is a row of order `length`. The row of
+        each follower that is found is written to `rows`. Returns the set of the lanes that found one.
         """
         if not sought or not self.sizes[length]:
             return 0
@@ -151,7 +155,11 @@ cdef class TrieScorer(Scorer):
     cdef inline float stored_log_prob(
         self, const Contexts* before, const Contexts* after, int pitch, int64_t lane, int depth
     ) noexcept nogil:
-        """Return the stored log probability of the longest n-gram in a lane's context, whose length is `depth`."""
+        """Return the stored log probability of a lane's longest matching n-gram, which has `depth` words.
+
+        `before` holds the contexts of the lanes' histories, and `after` the contexts that end at the words being
+        scored. In both, `pitch` is the distance between a lane's rows for two consecutive orders.
+        """
         if self.groups:
             return log_prob_at(self.groups, before.rows + lane, after.rows + lane, depth, pitch)
         return log_at(&self.log_probs[depth - 1], after.rows[(depth - 1) * pitch + lane])
@@ -159,10 +167,11 @@ cdef class TrieScorer(Scorer):
     cdef inline void back_off(
         self, const Contexts* before, const Contexts* after, int pitch, double* log_probs, uint8_t* depths
     ) noexcept nogil:
-        """Write each lane's log probability and matched order, by the back-off rule.
+        """Write each lane's log probability to `log_probs`, and the length of its longest match to `depths`.
 
-        `before` holds the contexts of the histories, and `after` the contexts of the words. The result is the log
-        probability of the longest match, plus the log back-off weight of each history that was too long to match.
+        `before` holds the contexts of the lanes' histories, and `after` the contexts that end at the words being
+        scored. By the back-off rule, a word's log probability is that of its longest match, plus the log back-off
+        weight of each history that was too long to match.
         """
         cdef int k
         cdef int64_t i
@@ -182,10 +191,10 @@ cdef class TrieScorer(Scorer):
     cdef double by_unseen_rule(
         self, double log_prob, const Contexts* before, const Contexts* after, int pitch, int lane, int depth, int length
     ) noexcept nogil:
-        """Return one lane's `log_prob` from `back_off`, corrected by the model's `UnseenRule`.
+        """Correct the `log_prob` that `back_off` gave to one lane by the model's `UnseenRule`, and return it.
 
-        Only models that do not simply back off need this, such as add-k and stupid backoff. `depth` is the order that
-        matched, and `length` is the length of the history.
+        The rule says how to score unseen n-grams in a model that does not simply back off, such as add-k or stupid
+        backoff. `depth` is the length of the longest matching n-gram, and `length` is the length of the history.
         """
         cdef int before_depth = 0
         while before.reach[before_depth] >> lane & 1:
@@ -197,9 +206,10 @@ cdef class TrieScorer(Scorer):
         return log_prob
 
     cdef inline double uniform_log_prob(self, const int64_t* rows, int pitch, int depth, int length) noexcept nogil:
-        """Return the log probability, under the uniform rule, of a word that was not seen after the whole history.
+        """Return the log probability of an unseen n-gram in a model that backs off straight to uniform.
 
-        `rows` is the history's context, which has `depth` rows. The history has `length` words.
+        This is the uniform log probability, plus the whole history's log back-off weight if the model has that history.
+        The history has `length` words. `rows` is its context, which has `depth` rows, `pitch` items apart.
         """
         if depth < length:
             return self.log_uniform
@@ -311,9 +321,10 @@ cdef class TrieScorer(Scorer):
         return Step(log_prob, order)
 
     cdef inline int context_in_records(self, const int64_t* state, int64_t* rows) noexcept nogil:
-        """Find the longer n-grams that end in the word in `rows[0]`, write their rows, and return the depth.
+        """Complete a word's context in the plain layout, and return the context's depth.
 
-        This is for the plain layout. All the orders are searched at once, each in a lane of its own.
+        On entry, `rows[0]` is the id of the word that follows `state`. The rows of the longer n-grams that end in that
+        word are written after it. All the orders are searched at once, each in a lane of its own.
         """
         cdef int32_t words[MAX_ORDER]
         cdef int k
@@ -325,9 +336,11 @@ cdef class TrieScorer(Scorer):
         return 1 + lowest_bit(~found)
 
     cdef inline int context_in_groups(self, const int64_t* state, int64_t* rows) noexcept nogil:
-        """Find the longer n-grams that end in the word in `rows[0]`, write their rows, and return the depth.
+        """Complete a word's context in the compact layout, and return the context's depth.
 
-        This is for the compact layout, where each order must wait for its key from the order below.
+        On entry, `rows[0]` is the id of the word that follows `state`. The rows of the longer n-grams that end in that
+        word are written after it. The orders are searched one after another, because each gets its key from the match
+        in the order below.
         """
         cdef Probe probes[MAX_ORDER]
         cdef int k, count = 0
@@ -347,7 +360,8 @@ cdef class TrieScorer(Scorer):
     ) noexcept nogil:
         """Score each word after its own state, and write the next states.
 
-        This takes a window of states, one in each lane, and searches one order at a time for all of them.
+        The states are taken in batches of up to `LANES`, one in each lane. Each order is searched for the whole batch
+        before the next order is.
         """
         cdef int64_t histories[MAX_ORDER * PITCH]
         cdef int64_t rows[MAX_ORDER * PITCH]
@@ -384,7 +398,11 @@ cdef class TrieScorer(Scorer):
         self, int count, const int64_t* states, const int32_t* words, const Contexts* before, const Contexts* after,
         int pitch, int64_t* next_states, double* log_probs, uint8_t* depths
     ) noexcept nogil:
-        """Finish `count` steps whose contexts are known, by writing their scores, matched orders and next states."""
+        """Write the log probability, the matched order and the next state of each of `count` words.
+
+        The searches must be done already. `before` holds the contexts of the words' histories, and `after` the contexts
+        that end at the words.
+        """
         cdef int i, length, size = self.state_size
         self.back_off(before, after, pitch, log_probs, depths)
         for i in range(count):
@@ -460,8 +478,10 @@ cdef class TrieScorer(Scorer):
     def followers(self, State state not None):
         """Return the ranges of rows that hold the next word's probabilities after a state.
 
-        There is one `(level, start, stop, log_weight)` for each suffix of the history that contributes, shortest first.
-        next_word/trie_prediction.py explains those fields.
+        There is one `(level, start, stop, log_weight)` for each suffix of the history that gives any word its
+        probability, shortest first. `level` is the suffix's length, and its followers are the rows from `start` to
+        `stop`. `log_weight` is the sum of the log back-off weights of the longer suffixes. A `level` equal to the
+        model's order stands for the uniform distribution.
         """
         self.check_state(state)
         cdef const int64_t* rows = state.cells + 1

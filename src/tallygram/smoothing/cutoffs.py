@@ -39,12 +39,14 @@ class Cutoffs:
         return kept
 
     def kept_rows(self, level: Level, raw: Integers, words: WordIds, kept_histories: Mask, kept_words: Mask) -> Mask:
-        """Return a mask of the rows that stay in a level above the unigrams.
+        """Return a mask of the rows that survive the cut-offs, in a level of bigrams or longer n-grams.
 
-        `raw` and `words` give each row's raw count and last word. A row stays if its raw count exceeds the cut-off. If
-        there is a list of words to keep, the row's history must also be in the mask `kept_histories`, and its last word
-        in `kept_words`. Without a list those masks are not read, because the history and the last word of a frequent
-        n-gram are always frequent enough to stay.
+        `raw` has each row's raw count, and `words` has its last word id. A row stays if its raw count exceeds its
+        order's cut-off.
+
+        If `self.words` restricts the vocabulary, a row must also have its history marked in `kept_histories` and its
+        last word marked in `kept_words`. Otherwise those two masks are not read, because the history and the last word
+        of a frequent n-gram are always frequent enough to stay.
         """
         keep: Mask = raw > self.counts[level.order - 1]
         if self.words is not None:

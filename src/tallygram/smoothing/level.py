@@ -167,9 +167,10 @@ def levels_of(
 def fill_continuation_counts(
     count: Integers, raw: Integers, opening: slice, suffixes_above: Integers, raw_above: Integers, store: Store
 ) -> None:
-    """Add to each row of `count` the number of distinct words that were seen before its n-gram.
+    """Add each n-gram's continuation count to its row of `count`.
 
-    That number equals the number of seen n-grams, one order up, whose suffix is the row.
+    The continuation count of an n-gram g is the number of distinct words seen before g. It is found by counting the
+    seen n-grams of the next higher order whose suffix is g.
 
     Args:
         count: The column to fill.
@@ -192,8 +193,8 @@ def fill_continuation_counts(
 def repeats(count: NDArray[Any], raw: NDArray[Any]) -> Floats:
     """Return c ln(raw / c) for each n-gram, given its continuation count c and its raw count.
 
-    The result is 0 if each occurrence of the n-gram came after a different word. It grows the more often the n-gram
-    recurs after the same words.
+    This measures repetition. It is 0 if every occurrence of the n-gram came after a different word, and it is larger
+    for an n-gram that often recurs after the same words.
     """
     result: Floats = count * np.log(np.maximum(raw, 1) / np.maximum(count, 1))
     return result

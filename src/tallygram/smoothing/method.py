@@ -127,7 +127,10 @@ class Method(ABC):
 
     @property
     def unseen_rule(self) -> UnseenRule:
-        """What a word gets after a history that was never seen. By default the model backs off to a shorter history."""
+        """The rule that gives a word's probability after a history that was never seen.
+
+        By default the model backs off to a shorter history.
+        """
         return UnseenRule()
 
     def below_unigrams(self, uniform: Floats, unknown_id: int) -> Floats:

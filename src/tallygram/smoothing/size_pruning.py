@@ -51,7 +51,7 @@ class _PrunedLevel:
 
 
 def prunes_from_counts(method: Method) -> bool:
-    """Say whether `SizePruner` can prune for this method, which it can for the interpolated forms of Kneser-Ney."""
+    """Say whether `SizePruner` supports this method. It supports the interpolated forms of Kneser-Ney."""
     return method.counts != "raw" and not method.backoff and not isinstance(method, SampledMethod)
 
 
@@ -86,12 +86,14 @@ class SizePruner:
     def _smooth(
         self, this: _PrunedLevel, lower: Floats, lower_totals: Floats, shorter: Integers
     ) -> tuple[Floats, Floats]:
-        """Smooth one order without pruning. Return its rows' probabilities and its histories' totals.
+        """Smooth one order without pruning. Return its rows' probabilities and its histories' total counts.
 
-        This also fills in `this.lower_prob` with the probability of each row's suffix, and `this.lower_total` with the
-        total of each history without its first word. The values come from `lower` and `lower_totals`, which are this
-        function's results for the order below. `shorter` gives, for each history, the row of that history without its
-        first word. The top order's results are not needed, and are not computed.
+        For the top order, the returned arrays are not filled in, since no higher order needs them.
+
+        `lower` and `lower_totals` are what this method returned for the order below. They are used to fill in two
+        columns of `this`. `lower_prob` gets the probability of each row's suffix. `lower_total` gets, for each history
+        h, the total count of h without its first word. `shorter` has the index of each such shortened history in
+        `lower_totals`.
         """
         store, level, is_top = self._store, this.level, this.level.order == self._trie.order
         probs = store.zeros(0 if is_top else len(this.raw), np.float32)
@@ -109,7 +111,11 @@ class SizePruner:
         return probs, totals
 
     def _shares(self, level: Level, block: Segments) -> tuple[Histories, Floats, Floats]:
-        """Return a block's histories, the probability that each row keeps, and the weight of each row's history."""
+        """Return a block's `Histories`, and two arrays with one item for each of the block's rows.
+
+        The first array has the probability that the row gets from its own count. The second has the back-off weight of
+        the row's history.
+        """
         histories = Histories(level, block, self._smoother.vocabulary_size)
         with np.errstate(divide="ignore", invalid="ignore"):
             own, weight = self._smoother.shares(histories)
@@ -155,11 +161,11 @@ class SizePruner:
         return kept
 
     def _decide(self, this: _PrunedLevel, threshold: float, block: Segments) -> tuple[Integers, Integers, Integers]:
-        """Mark the rows of one block that stay, and return the changes that this makes to the order below.
+        """Mark the rows of one block that survive the threshold, and return the effects on the order below.
 
-        Returns:
-            The rows below that must stay because they are the prefix or the suffix of a kept row, the rows below that
-                receive a count from a dropped row, and the count that each of those receives.
+        The result is three arrays. The first lists the rows of the order below that must stay, because each is the
+        prefix or the suffix of a kept row. The second lists the suffix of each dropped row whose count c is above 1.
+        The third has the amount, c - 1, to add to each of those suffixes.
         """
         histories, own, weight = self._shares(replace(this.level, count=this.moved), block)
         count, lower = histories.count, this.lower_prob[block.rows]
@@ -201,10 +207,10 @@ class SizePruner:
         return counts, levels
 
     def _kept_columns(self, this: _PrunedLevel, words: Integers, block: Segments) -> list[Integers]:
-        """Return six arrays that describe the rows and histories of one block that the last trial kept.
+        """Return six arrays that describe what the last trial kept of one block.
 
-        The first array has the kept rows' numbers before pruning. The second has the total count of each kept history.
-        The other four have the kept rows' last words, counts to smooth, raw counts and suffixes.
+        In order, they hold the kept rows' indexes before pruning, the kept histories' total counts, and then the kept
+        rows' last word ids, counts to smooth, raw counts and suffixes.
         """
         keep, order = this.keep[block.rows], this.level.order
         kept_histories = self._orders[order - 2].keep[block.histories] if order > 1 else [0]

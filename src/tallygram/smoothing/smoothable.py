@@ -65,7 +65,7 @@ class SmoothableCounts(ABC):
         """
 
     def can_write_to(self, path: PathName) -> bool:
-        """Say whether the code that makes the rows can reach this file. The workers of a cluster may not."""
+        """Say whether smoothing can write straight to this file, which a cluster's workers may not reach."""
         return True
 
     def default_sink(self) -> Sink:
@@ -186,10 +186,11 @@ class CountsInMemory(SmoothableCounts):
 def _write_smoothed(
     writer: RangeWriter, order: int, rows: TrieRows, lower_rows: TrieRows | None, block: Smoothed
 ) -> None:
-    """Write the rows that one smoothed block has finished.
+    """Write out the rows whose values are complete now that one block has been smoothed.
 
-    A row below the top order is finished only when its followers are smoothed, since that gives its back-off weight.
-    Until then its probability waits in the `log_prob` column of `rows`.
+    A row below the top order is complete only once its followers are smoothed, since that gives its back-off weight. So
+    this writes the block's histories, which are rows of `lower_rows`. The block's own rows are written too if they are
+    of the top order. Otherwise their probabilities are stored in the `log_prob` column of `rows`, to be written later.
     """
     if lower_rows:
         writer.write_rows(order - 1, replace(lower_rows.part(block.histories), log_backoff=block.log_backoffs))

@@ -154,11 +154,12 @@ class Smoother:
             return np.minimum(np.where(own > 0, own, histories.spread(weight) * lower), 1), weight
 
     def shares(self, histories: Histories) -> Shares:
-        """Return the method's `Shares` for a block of histories, corrected for special cases.
+        """Return the method's `Shares` for a block of histories, corrected in three special cases.
 
-        After a history that was never seen, the followers keep nothing and the method's `unseen_rule` sets the weight.
-        If rare followers were removed from the counts, their probability goes to their history's weight, provided that
-        the method gives true probabilities. Unigrams that are not smoothed get their relative frequencies.
+        First, if a history was never seen, its followers keep no probability, and the method's `unseen_rule` sets its
+        back-off weight. Second, if rare followers were removed from the counts, their probability is added to their
+        history's back-off weight. That is skipped for a method whose scores need not sum to one. Third, if
+        `smooths_unigrams` is false, the unigrams get their relative frequencies.
         """
         method, total = self.method, histories.total
         if histories.order == 1 and not self.smooths_unigrams:
@@ -173,9 +174,9 @@ class Smoother:
         return Shares(own, weight)
 
     def _cut_off(self, histories: Histories, own: Floats, weight: Floats, is_kept: Mask) -> Shares:
-        """Return each follower's and each history's `Shares` after cut-offs.
+        """Return the block's `Shares` after dropping the followers that `is_kept` does not mark.
 
-        The probability of each dropped follower is moved to its history's weight.
+        The probability of each dropped follower is moved to its history's back-off weight.
         """
         kept = own * is_kept
         if self.method.unseen_rule.is_normalized:
@@ -199,10 +200,11 @@ def _uniform(method: Method, predicted: Mask) -> Floats:
 
 
 def _back_off(histories: Histories, own: Floats, freed: Floats, lower: Floats) -> Shares:
-    """Return each follower's probability and each history's back-off weight, for a method that does not interpolate.
+    """Return each follower's probability and each history's back-off weight, for a back-off method.
 
-    The probability `freed` by a history goes to the words that keep nothing of their own, in proportion to their
-    probabilities in the lower order. `lower` has the lower order's probability for each follower.
+    `own` has the probability that each follower keeps from its count, and `lower` has its probability in the order
+    below. `freed` has the probability that each history has left over. That is divided among the words with no `own`
+    probability, in proportion to their probabilities in the order below.
     """
     left_below = 1 - histories.sum(lower * (own > 0))
     weight = freed / left_below

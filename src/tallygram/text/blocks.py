@@ -41,7 +41,10 @@ MISSING_TEXT = _MissingText()
 
 
 class TokenizedDocument(str):
-    """A document that a record gave as lists of tokens or of token ids. As a string, it has them joined by spaces."""
+    """A document whose record held lists of tokens or of token ids, in place of text.
+
+    The lists are kept in `sentences`. The string itself has one line for each sentence, with spaces between the tokens.
+    """
 
     sentences: Sequence[Sentence]
 
@@ -107,7 +110,7 @@ class Block:
         return cls(data, document_starts=np.concatenate(starts), missing=tuple(missing))
 
     def by_document(self, per_sentence: NDArray[Any]) -> NDArray[Any]:
-        """Return the sum of `per_sentence`, which has a value for each sentence, over each document.
+        """Add up the values in `per_sentence`, one for each sentence, and return a total for each document.
 
         If the block does not record documents, the values are returned unchanged.
         """
@@ -138,8 +141,8 @@ class Block:
     def encode(self, table: WordTable, tokenizer: Tokenizer, **framing: Any) -> tuple[WordIds, int, int]:
         """Tokenise the sentences, and turn them into the table's word ids.
 
-        Returns the ids, the number of markers found inside lines, and the number of tokens that the table lacked.
-        `framing` holds keyword options for `WordTable.encode`.
+        Returns the ids, the number of `<s>` and `</s>` markers found inside lines, and the number of tokens that the
+        table lacked. `framing` holds keyword options for `WordTable.encode`.
         """
         if (subwords := tokenizer.subwords) and not self.listed:
             lines = lines_of(tokenizer.spaced(self.data))
@@ -192,7 +195,7 @@ class IdBlock(Block):
         yield self
 
     def tokenized(self, tokenizer: Tokenizer) -> Block:
-        """Return a listed block in which each id is replaced by the word that it stands for."""
+        """Return a block of lists of tokens, with each token id replaced by the word that it stands for."""
         distinct, indexes = np.unique(self.ids, return_inverse=True)
         words = np.array([tokenizer.token(each).encode() for each in distinct.tolist()], object)[indexes].tolist()
         edges = pairwise([0, *np.cumsum(self.lengths).tolist()])
@@ -203,10 +206,11 @@ class IdBlock(Block):
     ) -> tuple[WordIds, int, int]:
         """Turn the token ids into the table's word ids.
 
-        Returns the ids, the number of markers found inside sentences, and the number of tokens that the table lacked.
+        Returns the ids, the number of `<s>` and `</s>` markers found inside sentences, and the number of tokens that
+        the table lacked.
 
-        `known` is the cache from token ids to word ids that `WordTable.encode_ids` describes. Passing the same array
-        for each block that is encoded with one table saves work.
+        `known` is a cache of word ids, which has an entry for each possible token id and starts as zeros. Passing the
+        same array for each block that is encoded with one table saves work.
         """
         if known is None:
             known = np.zeros(self.ids.max(initial=0) + 1, np.int32)
@@ -215,7 +219,10 @@ class IdBlock(Block):
 
 @dataclass(frozen=True, kw_only=True)
 class TokenListBlock(Block):
-    """Documents whose sentences are lists of tokens or ids, which only a tokeniser can spell. `data` is empty."""
+    """A block of documents whose sentences were given as lists of tokens or of token ids.
+
+    The lists stay in `sentences`, and `data` is empty, because turning them into bytes needs a tokeniser.
+    """
 
     sentences: Sequence[Sentence] = field(repr=False)
 
@@ -224,7 +231,7 @@ class TokenListBlock(Block):
         yield self
 
     def tokenized(self, tokenizer: Tokenizer) -> Block:
-        """Return a listed block that has each token as the tokeniser spells it."""
+        """Return an ordinary block of lists of tokens, with each token as the tokeniser spells it."""
         data = b"".join(_listed(sentence, tokenizer) + LIST_LINE_END for sentence in self.sentences)
         return Block(data, True, self.document_starts, self.missing)
 
@@ -332,7 +339,11 @@ def _blocks_one_by_one(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> I
 
 
 def batches(texts: Iterable[Any], size_of: Callable[[Any], int] = length_hint) -> Iterator[list[Any]]:
-    """Group sentences or documents into lists that each fill one block, by their number or by their total size."""
+    """Group sentences or documents into lists, and yield each list once it is enough for one block.
+
+    A list is full when it has BLOCK_SENTENCES items, or when its items' sizes, as `size_of` measures them, add up to
+    BLOCK_CHARACTERS.
+    """
     batch = []
     size = 0
     for text in texts:

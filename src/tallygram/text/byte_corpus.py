@@ -1,7 +1,7 @@
-"""A corpus that is read as KenLM's lmplz reads it: as bytes, in any encoding and whatever its name or first line.
+"""A corpus that is read as raw bytes, as KenLM's lmplz reads it.
 
-Only a line feed ends a sentence, and a blank line is an empty sentence. A zero byte, a tab, a carriage return or a
-space ends a word.
+A file may be in any encoding, and neither its name nor its first line changes how it is parsed. Only a line feed ends a
+sentence, and a blank line is an empty sentence. A zero byte, a tab, a carriage return or a space ends a word.
 """
 
 from collections.abc import Iterator
@@ -56,7 +56,8 @@ class ByteBlock(Block):
     def encode(self, table: WordTable, tokenizer: Tokenizer, **framing: Any) -> tuple[WordIds, int, int]:
         """Turn the lines into the table's word ids.
 
-        Returns the ids, the number of markers found inside lines, and the number of tokens that the table lacked.
+        Returns the ids, the number of `<s>` and `</s>` markers found inside lines, and the number of tokens that the
+        table lacked.
         """
         if b"\v" not in self.data and b"\f" not in self.data:
             return table.encode(self.data, False, keep_blank=True, **framing)

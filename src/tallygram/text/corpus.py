@@ -39,7 +39,7 @@ _FILE_NAME = re.compile(r"[^\s]+\.\w{1,8}|\S*[/\\]\S*")
 
 
 class Counted:
-    """The base class of `Counts`, by which this module recognises counts and refuses them as a corpus.
+    """The base class of `Counts`, which lets this module recognise counts and refuse them as a corpus.
 
     Counts are iterable, so their n-grams would otherwise pass for sentences.
     """
@@ -47,7 +47,7 @@ class Counted:
 
 @dataclass(frozen=True)
 class Corpus:
-    """The text that a verb reads: files, an open file, records or sentences.
+    """The text that a command or public function reads: files, an open file, records or sentences.
 
     The constructors list folders and check that files exist, so that a wrong name is reported before any long work. The
     text itself is read by `blocks` or `documents`.
@@ -150,7 +150,8 @@ class Corpus:
     def each_file(self) -> Iterator["Corpus"]:
         """Yield a corpus for each file, in order.
 
-        Use this where it matters where each file ends, because reading the whole corpus joins small files together.
+        Reading the whole corpus joins small files together. So use this method when the boundaries between files
+        matter.
         """
         for path in self.paths:
             sizes = {path: self.sizes[path]} if path in self.sizes else {}
@@ -273,9 +274,9 @@ class _Tables:
 def relax_form_options(corpora: Sequence[Corpus]) -> list[Corpus]:
     """Return copies of one run's corpora in which an option such as `field` need not fit every source.
 
-    Normally it is an error to give such an option for a source that it does not apply to. But a run may mix forms, such
-    as JSON Lines for training and plain text for tuning. So if an option applies to at least one source of the run, it
-    is marked as optional in all the corpora.
+    Normally it is an error to give `field`, or a similar option, for a source such as plain text that has no use for
+    it. But a run may mix forms, such as JSON Lines for training and plain text for tuning. So if an option applies to
+    at least one source of the run, the option is marked as optional in all the corpora.
     """
     given = frozenset[str]().union(*(each.decoding.form_options - each.decoding.optional for each in corpora))
     if not given or sum(max(1, len(each.paths)) for each in corpora) < 2:
@@ -340,7 +341,10 @@ def _is_open_file(given: object) -> bool:
 
 
 def _is_iterable_of_items(given: object) -> bool:
-    """Say whether iterating over this gives paths, sentences or records, which is not so for a table, dict or file."""
+    """Say whether `given` is an iterable of paths, sentences or records.
+
+    Tables, dicts, open files, bytes and counts are iterable too, but give False.
+    """
     is_whole = isinstance(given, (bytes, Counted, Mapping)) or _is_open_file(given) or column_names(given) is not None
     return isinstance(given, Iterable) and not is_whole
 

@@ -39,7 +39,7 @@ _ORDINARY_BLOCK_BYTES = 20 * 10**6
 
 
 def encoding_bytes(text_bytes: int, tokenizer: Tokenizer) -> int:
-    """Return the most memory that turning a text into word ids takes, if it is all one line."""
+    """Return the most bytes of memory that encoding a single line of `text_bytes` bytes takes."""
     return memory_costs.encoding_bytes(text_bytes, "plain" if tokenizer.is_plain else tokenizer.name)
 
 
@@ -76,10 +76,10 @@ class Reading:
         return self.tokenizer.token(self.unk)
 
     def vocabulary(self, found: Iterable[PackedWords]) -> tuple[Vocabulary, list[WordIds], MappedWords]:
-        """Merge the word lists of several tables into one vocabulary, and apply the vocabulary's rules.
+        """Merge several lists of words into one vocabulary, and apply the limits on the vocabulary.
 
-        Returns the vocabulary, an array for each list that maps its ids to the vocabulary's ids, and a summary of the
-        words that became `<unk>`.
+        Returns three things: the vocabulary, one array for each list in `found`, and a tally of the words that became
+        `<unk>`. Entry i of a list's array is the vocabulary's id for word i of that list.
         """
         table, counts, merged_ids = merge_tables(found)
         if self.rules.keeps_all:
@@ -94,10 +94,10 @@ class Reading:
 
 
 def merge_tables(found: Iterable[PackedWords]) -> tuple[WordTable, Integers, list[WordIds]]:
-    """Merge several lists of words into one table.
+    """Merge several lists of words into one word table.
 
-    Returns the table, each word's total count (0 where the lists have no counts), and an array for each list that maps
-    its ids to the table's ids.
+    Returns three things: the table, each word's total count (0 where the lists have no counts), and one array for each
+    list in `found`. Entry i of a list's array is the table's id for word i of that list.
     """
     table = new_table()
     totals = NO_COUNTS
@@ -117,7 +117,10 @@ def warn_of_stray_markers(count: int) -> None:
 
 
 def _with_room(counts: Integers, size: int) -> Integers:
-    """Return the counts padded with zeros to at least `size` entries. Padding adds 50% more, so that it is rare."""
+    """Return the counts, padded with zeros if they have fewer than `size` entries.
+
+    The padded array has 1.5 times `size` entries, so that it seldom needs to grow again.
+    """
     return counts if len(counts) >= size else np.pad(counts, (0, 3 * size // 2 - len(counts)))
 
 
@@ -161,7 +164,9 @@ class Encoder:
 
     @property
     def most_vocabulary_bytes(self) -> int:
-        """An upper bound on the vocabulary's memory so far: the sum over the threads' tables, which may repeat words.
+        """An upper bound on the bytes of memory that the vocabulary takes so far.
+
+        It adds up the threads' word tables, so a word that is in several tables counts several times.
         """
         return sum(self._costs.copy().values())
 
@@ -195,14 +200,20 @@ class Encoder:
         return self.most_vocabulary_bytes > max(0, self._free // 2)
 
     def _until_crowded(self, blocks: Iterable[Block]) -> Iterator[Block]:
-        """Yield the blocks, but stop early if the word tables have grown too large and can be set aside."""
+        """Yield the blocks, but stop early once the word tables take over half of the free budget.
+
+        This stops early only if `release` was given a `set_tables_aside` function to empty the tables.
+        """
         for block in blocks:
             yield block
             if self._set_tables_aside and self._is_crowded:
                 return
 
     def take_tables(self) -> Iterator[PackedWords]:
-        """Remove each table from `tables` in turn, which frees its hash slots, and yield its words and counts."""
+        """Remove the threads' word tables one at a time, and yield the words and counts of each.
+
+        Removing a table frees the memory of its hash slots.
+        """
         for key in list(self.tables):
             text, offsets = self.tables.pop(key).columns()
             counts = self._counts.pop(key, None)
@@ -247,7 +258,7 @@ class Encoder:
         return _EncodedBlock(key, ids, stray_markers, HeldBlock.of(ids) if self._is_holding else None)
 
     def _new_table(self) -> WordTable:
-        """Return a new word table. The first one gets all the subwords of the tokeniser, if it has any.
+        """Return a new word table. The first table starts with all the tokeniser's subwords, if it has any.
 
         That lets the model predict every subword, even one that the text lacks. The subwords do not limit the
         vocabulary: text that the tokeniser has no subword for becomes a word like any other.
@@ -268,10 +279,12 @@ class Encoder:
             yield self._held_ids
 
     def release(self, set_tables_aside: Callable[[], None] | None = None) -> Iterator[tuple[int, WordIds]]:
-        """Yield a table's key and the word ids for each block: first the held blocks, and then the unread ones.
+        """Yield a (key, word ids) pair for each block: first the held blocks, and then the unread ones.
 
-        `set_tables_aside` is called between two blocks whenever the tables have grown too large. It must empty them
-        with `take_tables`.
+        The key identifies the thread's word table to which the block's ids refer.
+
+        `set_tables_aside` is called between two blocks whenever the word tables have grown too large. It must remove
+        them with `take_tables`.
         """
         self._is_holding = False
         while self.held:
@@ -344,7 +357,7 @@ class TokenizedHeldOutText:
     def unknown_rate(self, vocabulary: Vocabulary, name: str = "the held-out text") -> UnknownRate:
         """Count the text's words, and how many of them the vocabulary lacks.
 
-        `name` is a warning's name for the text.
+        `name` is what a warning about unknown words will call the text.
         """
         rate = UnknownRate(name)
         table = vocabulary.table_with_alias(self._unknown_alias)

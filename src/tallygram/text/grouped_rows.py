@@ -46,9 +46,10 @@ class GroupBlock(Block):
     def record_of_word(self) -> Places:
         """Return, for each word of this block, the index of the table row that the word came from.
 
-        The words are those that `split_block` finds. A `</s>` belongs to the row of the word before it. Words are
-        matched to rows by their offsets in the text without its spaces, because splitting into sentences may have cut a
-        word in two.
+        The words are those that `split_block` finds. A `</s>` belongs to the row of the word before it.
+
+        Counting each row's words would not work, because splitting the text into sentences may have cut a word in two.
+        So each word is matched to its row by its offset in the text, not counting spaces.
         """
         assert self.document_starts is not None
         words, line_edges = split_block(self)

@@ -18,9 +18,9 @@ _FIRST_NON_ASCII_BYTE = 0x80
 def warn_of_other_normal_form(
     listed: Vocabulary, counts: Integers, read_word_lists: Callable[[], Iterable[PackedWords]]
 ) -> None:
-    """Warn if a listed word is missing from the text, while the text has that word in another normal form.
+    """Warn if a word of the vocabulary `listed` occurs in the text only in another normal form.
 
-    `counts` says how often the text has each listed word, and `read_word_lists` yields the words of the text.
+    `counts` says how often the text has each word of `listed`, and `read_word_lists` yields the words of the text.
     """
     is_non_ascii = np.maximum.reduceat(listed.text, listed.offsets[:-1]) >= _FIRST_NON_ASCII_BYTE
     unseen = np.flatnonzero(is_non_ascii & (counts == 0))

@@ -71,14 +71,20 @@ class CorpusOptions(WordOptions, ReadingOptions):
 
 
 class TextOptions:
-    """The `CorpusOptions` of one call, and the objects that they stand for. Each object is checked when first used."""
+    """The `CorpusOptions` of one call, and the objects that are built from them, such as the tokeniser.
+
+    Each object is built, and its options are checked, when it is first used.
+    """
 
     def __init__(self, **options: Unpack[CorpusOptions]) -> None:
         self.values = with_defaults(CorpusOptions, options)
 
     @classmethod
     def of(cls, options: Mapping[str, object], **replacements: Unpack[CorpusOptions]) -> "TextOptions":
-        """Take the corpus options from among the keywords of a call, with new values for some of them."""
+        """Make a `TextOptions` from the corpus options among a call's keywords, ignoring the others.
+
+        Any option in `replacements` overrides the call's value.
+        """
         return cls(**options_in(CorpusOptions, options) | replacements)
 
     @cached_property
@@ -94,7 +100,10 @@ class TextOptions:
 
     @cached_property
     def reading(self) -> Reading:
-        """All that an encoder needs to turn text into word ids. Making it reads the file of `vocab`."""
+        """The tokeniser and the vocabulary rules, which an encoder needs to turn text into word ids.
+
+        The first access reads the `vocab` option's file.
+        """
         values = self.values
         max_vocab = None if values["max_vocab"] is None else quantity(values["max_vocab"], option("max_vocab"))
         min_count = quantity(values["min_count"], option("min_count"))
@@ -103,7 +112,7 @@ class TextOptions:
 
     @property
     def inputs(self) -> Inputs:
-        """The files that these options name, which no output may replace."""
+        """The vocabulary and tokeniser files that the options name. An output must not overwrite them."""
         return Inputs.of(self.values["vocab"], self.values["tokenize"] if self.tokenizer.file_bytes else None)
 
     def word_list(self, words: WordList | None) -> Vocabulary | None:

@@ -29,9 +29,10 @@ _SAMPLE_WORDS_OF_VOCABULARY = 200
 def expected_unknown_rate(unigrams: Integers, vocabulary: Vocabulary, mapped_tokens: int) -> float | None:
     """Estimate the fraction of unknown words in new text of the same kind as the training text.
 
-    `unigrams` has each word's count in the training text. By Good and Turing's estimate, new words are as frequent as
-    the words that were seen once. The `mapped_tokens`, which vocabulary options turned into `<unk>`, count as unknown
-    too. Returns None if the training text has no words.
+    `unigrams` has each word's count in the training text. By the Good-Turing estimate, the fraction of new words equals
+    the fraction of training tokens whose word occurs only once. `mapped_tokens` is the number of training tokens that
+    vocabulary options turned into `<unk>`, and those count as unknown too. Returns None if the training text has no
+    words.
     """
     markers = int(unigrams[vocabulary.start_id]) + int(unigrams[vocabulary.end_id])
     words = int(unigrams.sum(dtype=np.int64)) - markers
@@ -81,9 +82,10 @@ class UnknownRate:
             self._most_unlisted, self._worst = unlisted, text
 
     def check(self, vocabulary: Vocabulary, tokenizer: Tokenizer, expected_rate: float | None) -> None:
-        """Warn if the rate is suspicious, and reset the tally, so that one text gives one warning.
+        """Warn if too many words were unknown, and reset the tally, so that one text gives one warning.
 
-        The model's vocabulary, its tokeniser and its `expected_unknown_rate` serve to name the likely cause.
+        The arguments are the model's vocabulary, its tokeniser, and the fraction of unknown words that it expects in
+        new text. The warning uses them to name the likely cause.
         """
         words, unlisted, worst = self.words, self.unlisted, self._worst
         self.words = self.unlisted = self._most_unlisted = 0
@@ -113,7 +115,11 @@ class UnknownRate:
 
 
 def _is_spelt_as_by_nemo(vocabulary: Vocabulary) -> bool:
-    """Say whether the words look like NeMo's. It spells token i as chr(i + 100), giving control codes but no `a`."""
+    """Say whether the vocabulary looks like that of a model from NVIDIA's NeMo.
+
+    NeMo spells token id i as the character with code i + 100. So its vocabularies have control characters from code 127
+    on, but lack `a`, whose code is 97.
+    """
     return "a" not in vocabulary and any(chr(code) in vocabulary for code in range(0x7F, 0xA0))
 
 

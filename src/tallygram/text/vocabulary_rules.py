@@ -73,7 +73,9 @@ class VocabularyRules:
         unknown_alias: str,
         require: Callable[[int], object] = lambda _: None,
     ) -> Vocabulary:
-        """Return the vocabulary that these rules select, while holding only one list of the text's words at a time.
+        """Return the vocabulary that these rules select from a text's words.
+
+        The words come in several lists, and only one list is held in memory at a time.
 
         Args:
             read_word_lists: A function that yields the text's words and their counts, in several lists. It may be

@@ -159,7 +159,11 @@ def _are_all(values: Any, kinds: type | tuple[type, ...]) -> bool:
 
 
 def _text_words(name: str, content: bytes) -> list[str]:
-    """Return the first column of a word list, symbol table or lexicon, or all the words of a file with one line."""
+    """Return the words of a plain word list, a symbol table or a lexicon.
+
+    Normally each line gives one word, in its first column. In the output of `uniq -c`, the word comes after the count.
+    A file with a single line gives all the words on that line, unless the line is one word and a number.
+    """
     lines = []
     for number, line in enumerate(content.split(b"\n"), 1):
         fields = list(map(bytes.decode, line.split()))
@@ -251,9 +255,11 @@ def _refuse_commas_between_columns(name: str, lines: list[_Line]) -> None:
 
 
 def _require_one_word_first(name: str, lines: list[_Line]) -> None:
-    """Raise an InputError if the first field of a line may not be the word that the line lists.
+    """Raise an InputError if it is unclear whether each line's first field is its word.
 
-    That happens when a tab-separated word contains a space, or when a column of numbers comes before the words.
+    Fields are split at white space. So the first field is not the word if the columns are separated by tabs and the
+    word contains a space. It may also not be the word if every line starts with a number, which could be an id or a
+    count.
     """
     if all("\t" in line.text for line in lines):
         for line in lines:

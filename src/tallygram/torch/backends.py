@@ -45,10 +45,13 @@ class HostBackend:
         return self._on_device(self._next_log_probs(states.numpy(force=True)))
 
     def next_log_probs_after(self, histories: list[list[int]]) -> Logs:
-        """Return the log probability of every token id after each list of tokens that starts a sentence.
+        """Return the log probability of every token id after each history.
 
-        This calls nothing of PyTorch. Once a network's step has emptied the processor's caches, the few calls that
-        handle states as tensors would take longer than the model's own work.
+        Each history is the list of token ids since the start of its sentence.
+
+        This method uses no PyTorch operations, for speed. It runs just after a step of the neural network, which
+        empties the processor's caches. At that point, even the few calls that would handle states as tensors take
+        longer than the n-gram model's own work.
         """
         scorer = self._engine.scorer
         words = np.full((scorer.order - 1, len(histories)), scorer.vocabulary.start_id, np.int32)

@@ -83,8 +83,9 @@ class DeviceTrie:
     def _upload(self, layout: PlainLayout, word_labels: torch.Tensor) -> None:
         """Copy the model's rows to the device, as `labels`, `log_probs`, `children` and `log_backoffs`.
 
-        The followers of each history must be sorted by label there, and not by word id. Sorting one order moves the
-        histories of the next. So each order is sorted first by the new position of each row's history, and then by
+        In `layout` the followers of each history are sorted by word id, but on the device they must be sorted by label.
+        The rows of one order are the histories of the next, so sorting one order also rearranges the next order's
+        groups of followers. Each order is therefore sorted first by the new position of each row's history, and then by
         label.
         """
         n_rows = FIRST_UNIGRAM + sum(layout.sizes)
@@ -171,10 +172,11 @@ class DeviceTrie:
     def _rows_ending_in(
         self, states: torch.Tensor, tokens: torch.Tensor, longest: int, id_labels: torch.Tensor, id_rows: torch.Tensor
     ) -> torch.Tensor:
-        """Look up the n-grams that each state's history forms with its token, and return their row numbers.
+        """Return the row numbers of the n-grams that end with each token, after the history in its state.
 
-        The result has one line for each state, and one column for each n-gram length from 1 to `longest`. `id_labels`
-        and `id_rows` give the label and the unigram's row of each token id.
+        Item [i, k] of the result is the row of the n-gram made of the last k words of state i and then token i, for
+        each k below `longest`. It is ABSENT or UNSEEN if there is no such n-gram. `id_labels` has the label of each
+        token id, and `id_rows` has the row of its unigram.
         """
         out = torch.empty((len(states), longest), dtype=torch.int32, device=self.device)
         with self._launching():

@@ -34,14 +34,18 @@ class Fusion:
     """A logits processor for transformers' `generate`, which adds `weight` times the model's log probability.
 
     It keeps nothing from one step to the next, so it serves greedy search, sampling, beams, batches and long audio, and
-    can be used for any number of calls. A row's history is its text since its last special token. So Whisper's prompt
-    is no part of the history, whereas the prompt of a decoder-only model is. Timestamps are skipped.
+    can be used for any number of calls. The history of each sequence in the batch is its text since its last special
+    token. So Whisper's prompt is no part of the history, whereas the prompt of a decoder-only model is. Timestamps are
+    skipped.
 
-    The end token gets the probability of `</s>`. Since a transcript may have several sentences, any other token gets
-    the better of two probabilities: that it continues the sentence, and that the sentence ends and it starts the next.
-    The scores of other special tokens and of timestamps stay as they are, unless Whisper is not meant to write them, in
-    which case they get the probability of a random token. A token that would make a trigram occur for the third time
-    among the last 64 tokens gets at most that probability, so that a loop does not pay.
+    The end token gets the probability of `</s>`. A transcript may have several sentences, so a token of text gets the
+    higher of two probabilities. One is that it continues the current sentence. The other is that the sentence ends here
+    and the token starts the next one.
+
+    The scores of the other special tokens and of timestamps normally stay as they are. But those that Whisper is not
+    meant to write get the probability of a random token, which is 1 divided by the number of token ids. To discourage
+    loops, a token gets at most that same probability if it would make a trigram occur for the third time among the last
+    64 tokens.
 
     Args:
         model: A model that was trained with the network's tokeniser or on its token ids, or a `Mixture` of such models.
@@ -176,7 +180,11 @@ class _Terms:
     """
 
     def __init__(self, lm: TensorModel, controls: list[slice], unwanted: list[slice]) -> None:
-        """Take the ids of all the controls, and of the controls that the network is never meant to write."""
+        """Prepare to compute terms with `lm`, on its device.
+
+        `controls` has the ids of all the controls, as slices. `unwanted` has the ids of those controls that the network
+        is never meant to write.
+        """
         self.lm = lm
         self.device = lm.device
         self._library: Any = torch
@@ -188,10 +196,12 @@ class _Terms:
         self._floor = self._library.full_like(self._first_log_probs, _LOG_FLOOR)
 
     def after(self, histories: list[list[int]], wants_only_text: bool) -> torch.Tensor:
-        """Return the log probability that counts for each token after each history.
+        """Return the unweighted terms, with a row for each history and a column for each token id.
 
-        A control gets 0 if it is wanted, and otherwise counts as a random token. Beams are ranked by their mean score,
-        so if Whisper's language tokens had no term, a run of them could beat the rest of a transcript.
+        A control's term is 0 if the network may write it. An unwanted control gets the log probability of a random
+        token, and with `wants_only_text` every control does. That penalty is needed because beams are ranked by their
+        mean score. Without it, a string of Whisper's language tokens would cost nothing, and could beat the true rest
+        of a transcript.
         """
         library, eos_id = self._library, self.lm.eos_id
         log_random = -math.log(self.lm.ids)
@@ -212,7 +222,10 @@ class _Terms:
         return tensor if tensor.device == self.device else tensor.to(self.device)
 
     def _next_log_probs_on_gpu(self, histories: list[list[int]]) -> torch.Tensor:
-        """Return the log probability of every token id after each list of tokens that starts a sentence."""
+        """Return the log probability of every token id after each history.
+
+        Each history is the list of token ids since the start of its sentence.
+        """
         lm = self.lm
         states = lm.start(len(histories))
         for back in range(min(lm.model.order - 1, max(map(len, histories), default=0)), 0, -1):
@@ -226,7 +239,10 @@ class _Terms:
 
 
 def _runs(tokens: set[int], n_ids: int) -> list[slice]:
-    """Return slices that cover the tokens below `n_ids`. Controls come in a few runs, and slices are quick to fill."""
+    """Return a slice for each range of consecutive ids in `tokens`, leaving out the ids from `n_ids` up.
+
+    Special tokens and timestamps form only a few such ranges, and assigning to a slice is quick.
+    """
     ordered = sorted(token for token in tokens if token < n_ids)
     runs = np.split(ordered, np.flatnonzero(np.diff(ordered) > 1) + 1)
     return [slice(int(run[0]), int(run[-1]) + 1) for run in runs if len(run)]
@@ -241,9 +257,11 @@ def _looping_tokens(history: list[int]) -> set[int]:
 
 
 def _check_token_ids(model: Model, token_ids: dict[str, int], unchecked: set[int]) -> None:
-    """Raise a UsageError unless the model means the same tokens by its ids as the network's tokeniser does.
+    """Raise a UsageError unless each id means the same token to the model and to the network's tokeniser.
 
-    The ids in `unchecked` may differ, since special tokens are often added to a tokeniser after its training.
+    `token_ids` maps each of the network's tokens to its id. The ids in `unchecked` may differ, since special tokens are
+    often added to a tokeniser after its training. A model that was trained on bare ids has no tokens to compare, so
+    only its highest id is checked.
     """
     subwords = engine_of(model).tokenizer.subwords
     advice = f"Train the model with the network's own tokeniser, as in {option('tokenize', 'owner/name')}"

@@ -171,7 +171,10 @@ class TensorModel(torch.nn.Module):
         return {**super().__getstate__(), "_made_backend": None}
 
     def _check_range(self, numbers: torch.Tensor, what: str, highest: int) -> None:
-        """Raise a UsageError unless all the numbers are from 0 to `highest`, if that needs no wait for a GPU."""
+        """Raise a UsageError unless all the numbers are from 0 to `highest`.
+
+        The check is skipped if both the numbers and the n-grams are on a GPU, since it would have to wait for the GPU.
+        """
         if numbers.device.type != "cpu" and self.is_on_gpu:
             return
         values = numbers.numpy(force=True)

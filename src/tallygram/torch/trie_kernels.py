@@ -1,6 +1,7 @@
 """The Triton kernels that serve a `DeviceTrie`. device_trie.py describes the columns, labels and states.
 
-A state has the row of every suffix of its history, so no order's loads wait for another order's.
+A state holds the row number of every suffix of its history. So a kernel can read the followers at each order without
+waiting for the result of a look-up at another order.
 """
 
 import triton
@@ -44,10 +45,14 @@ def write_next_log_probs(
     tile: tl.constexpr,
     chunk: tl.constexpr,
 ) -> None:
-    """Write the log probabilities of one tile of token ids after one state. `eos_id` is -1 if there is none.
+    """Write into `out` the log probability of every token id after each state.
 
-    The program first writes each id's unigram plus all the back-off weights. Then it writes each history's followers
-    over those, from the shortest history to the longest, so that the longest match is what remains.
+    Each program of the kernel handles one state and one *tile*, which is a range of `tile` consecutive ids. It first
+    gives each id its fully backed-off value: the unigram's log probability plus the log back-off weights of all the
+    suffixes of the history. Then it takes each suffix in turn, from the shortest to the longest, and overwrites the
+    values of that suffix's followers. So each id ends up with the value from its longest matching n-gram.
+
+    The probability of `</s>` is added to that of the id `eos_id`, which is -1 if there is no such id.
     """
     state_index = tl.program_id(0).to(tl.int64)
     state = states + state_index * depth
@@ -122,10 +127,11 @@ def find_rows(
     longest: tl.constexpr,
     probes: tl.constexpr,
 ) -> None:
-    """Find the n-gram that a suffix of a state's history forms with its token, and write its row number.
+    """Write into `out` the row numbers of the n-grams that each token forms with its history.
 
-    Each program of the kernel handles one state and one length of suffix. If there is no such n-gram, it writes ABSENT
-    or UNSEEN.
+    Each program of the kernel handles one state and one suffix of its history, from the empty suffix up to `longest -
+    1` words. It looks for the state's token among the followers of that suffix. If the token is not there, it writes
+    UNSEEN, or ABSENT if the history is shorter than the suffix or the token is `<s>`.
 
     The search is like a binary search, but compares the token with `probes` evenly spaced followers at each step.
     """

@@ -98,9 +98,12 @@ def mixed_unknown_words(
 ) -> float:
     """Return the number of words U that `<unk>` should stand for in a mixture of the models.
 
-    Model i gives one unknown word the probability P_i(<unk> | h) / U_i. The mixture should give it the weighted sum of
-    these, so U is the mixture's P(<unk> | h) divided by that sum. Unless all U_i are equal, U depends on the history h.
-    The result is its geometric mean over `histories`, which by default are just the empty history.
+    In model i, `<unk>` stands for U_i words, so one unknown word has the probability P_i(<unk> | h) / U_i. The mixture
+    should give that word the weighted sum of these probabilities. U is therefore the mixture's P(<unk> | h) divided by
+    that sum.
+
+    Unless all U_i are equal, U depends on the history h. The result is the geometric mean of U over `histories`. By
+    default, only the empty history is used.
     """
     numbers = {model.unknown_words for model in models}
     if len(numbers) == 1:
@@ -150,9 +153,10 @@ def _typical_histories(models: Sequence[PlainLayout], weights: Sequence[float]) 
 
 
 class _MixedModel:
-    """The values that one of the models gives to the mixture's rows, for one order at a time.
+    """One input model's probabilities and back-off weights for the n-grams of the mixture.
 
-    It starts with the unigrams, and `go_to_order` moves it up.
+    The object holds the values for one order at a time. It starts with the unigrams, and `go_to_order` moves it to the
+    next order.
 
     Attributes:
         weight: The model's weight in the mixture.
@@ -175,7 +179,10 @@ class _MixedModel:
             self.log_backoffs = model.log_backoffs[0][self._own_ids]
 
     def go_to_order(self, order: int, mixture: Trie, suffixes: Integers) -> None:
-        """Compute the values for the mixture's next order. `suffixes` is that order's column of `Trie.suffixes`."""
+        """Replace `log_probs` and `log_backoffs` by the values for `order`, the mixture's next order.
+
+        `suffixes` gives, for each of the mixture's rows in that order, the row of its suffix in the order below.
+        """
         model, store = self._model, self._store
         starts, words = mixture.starts(order), mixture.words[order - 1]
         # An n-gram that the model lacks gets its history's back-off weight times its suffix's probability.

@@ -62,7 +62,10 @@ def with_order(model: PlainLayout, order: int, store: Store) -> PlainLayout:
     """
 
     def marginalize(log_probs: Logs, joint: Singles, history: Singles) -> None:
-        """Set the log probabilities to log10(joint / history), except where either is negligible."""
+        """Set `log_probs` to log10(joint / history), which is log10(P(h w) / P(h)) for each row.
+
+        A row keeps its old value if its `joint` or its `history` probability is negligible.
+        """
         wide_joint = joint.astype(np.float64)
         is_known = (wide_joint > _NEGLIGIBLE) & (history > _NEGLIGIBLE)
         conditional = np.minimum(wide_joint / np.maximum(history, _NEGLIGIBLE), 1)
@@ -82,9 +85,11 @@ def with_order(model: PlainLayout, order: int, store: Store) -> PlainLayout:
 def prune_by_entropy(model: PlainLayout, threshold: float | None, max_ngrams: int | None, store: Store) -> PlainLayout:
     """Return the model without the n-grams that matter least to its perplexity.
 
-    Each n-gram is judged by how much the removal of that n-gram alone would raise the model's perplexity on its own
-    distribution. An n-gram is removed if that rise is a smaller fraction than `threshold`. More are removed if needed
-    to leave at most `max_ngrams`, which includes the unigrams. All the unigrams stay, and either limit may be None.
+    Each n-gram is judged by how much removing it alone would raise the model's perplexity on text that the model itself
+    generates. An n-gram is removed if that relative rise is less than `threshold`.
+
+    If more than `max_ngrams` n-grams remain, counting the unigrams, the least useful of them are removed too. Unigrams
+    are never removed. Either `threshold` or `max_ngrams` may be None.
     """
     sizes = model.sizes
     if max_ngrams is not None and max_ngrams < sizes[0]:
@@ -161,9 +166,12 @@ def _raise_losses(
 
 
 def _largest(losses: Sequence[Singles], count: int, store: Store) -> list[Mask]:
-    """Return a mask for each column of losses, so that exactly the `count` rows with the largest losses are kept.
+    """Return a mask for each order's column of losses, which marks the rows to keep.
 
-    Ties go to the lower orders, so a kept row's prefix and suffix are kept too.
+    Over all the orders together, exactly the `count` rows with the largest losses are kept.
+
+    Ties go to the lower orders. A row's prefix and suffix have losses at least as large as its own, so they are kept
+    whenever the row is.
     """
 
     def negated_blocks() -> Iterator[Singles]:

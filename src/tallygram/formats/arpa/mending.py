@@ -46,16 +46,21 @@ class RowReader(Protocol):
 
 
 class ArpaRows:
-    """The mended rows of a model. The unigrams are read at once, and each call of `section` reads one more order."""
+    """A source of a model's mended rows, one order at a time.
+
+    The constructor reads the unigrams, and each call of `section` reads one more order.
+    """
 
     def __init__(
         self, reader: RowReader, unk: str, missing_unknown: float = -np.inf, left_out: Mapping[str, float] | None = None
     ) -> None:
         """Read the unigrams, and build the vocabulary from them.
 
-        The unknown word is the first of `<unk>`, `unk` and `<UNK>` that the file lists. If it lists none of them, the
-        unknown word gets the log probability `missing_unknown`. `left_out` has the log probabilities of further
-        unigrams, which our export of the model could not list.
+        Three spellings of the unknown word are tried in turn: `<unk>`, the argument `unk`, and `<UNK>`. If the file
+        lists none of them, the unknown word gets the log probability `missing_unknown`.
+
+        `left_out` maps further words to their log probabilities. These are unigrams that had to be left out of the file
+        when Tallygram exported the model.
         """
         self.sizes, self.unk, self._missing_unknown = reader.sizes, unk, missing_unknown
         self.has_added_rows = False
@@ -168,7 +173,10 @@ class ArpaRows:
         return repairs
 
     def _note_weighted_history(self, rows: Rows) -> None:
-        """Note the first n-gram of an order below the top that has a back-off weight and can be a history."""
+        """Remember the first n-gram in `rows` that has a back-off weight and does not end in `</s>`.
+
+        Nothing is done for the top order, or if such an n-gram has already been remembered.
+        """
         if rows.words.shape[1] < len(self.sizes) and not self._weighted_history:
             is_history = rows.words[:, -1] != self.vocabulary.end_id
             weighted = np.flatnonzero((rows.values["log_backoff"] != 0) & is_history)

@@ -79,10 +79,10 @@ def _number_of_ids(model: Layout, tokenizer: Tokenizer) -> int:
 
 
 class NemoRows:
-    """A `RowReader` that gives the rows of a model in NeMo's spelling the words that their characters stand for.
+    """A `RowReader` that reads a model in NeMo's spelling, and replaces each character with its word.
 
-    The words are the tokeniser's subwords. With no subword tokeniser they are the ids in digits, as in any model of
-    token ids.
+    Each character stands for a token id, and its word is the tokeniser's subword with that id. With no subword
+    tokeniser, the word is the id written in digits, as in any model of token ids.
     """
 
     def __init__(self, model: Layout, name: str) -> None:

@@ -26,9 +26,10 @@ from tallygram.text.words.vocabulary import Vocabulary
 
 @dataclass(frozen=True)
 class SortedRows:
-    """A model that has been read and sorted, with each field in a column of its own, and that waits for its sink.
+    """A model that has been read and sorted, but not yet written to a sink.
 
-    The sink must know the model's settings, and those are certain only when all of the file has been read.
+    Each field of the rows is held in a column of its own. Writing has to wait because the sink must know the model's
+    settings, which are certain only when all of the file has been read.
     """
 
     vocabulary: Vocabulary

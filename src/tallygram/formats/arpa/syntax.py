@@ -22,7 +22,10 @@ _IRSTLM_FORMATS = {b"iARPA": "intermediate format (iARPA)", b"qARPA": "quantised
 
 
 class ArpaReader:
-    """A parser of ARPA text. It reads the header at once, and then one section for each call of `read_section`."""
+    """A parser of ARPA text.
+
+    The constructor reads the header, and each call of `read_section` reads one more section.
+    """
 
     def __init__(self, blocks: Iterator[tuple[int, bytes]], name: str) -> None:
         """Read the header. `blocks` yields blocks of whole lines, each with the number of its first line."""
@@ -159,7 +162,10 @@ class ArpaReader:
             yield line, text
 
     def _heading_start(self) -> int:
-        """Return the offset of the block's next line that starts with a backslash, or the block's length."""
+        """Return the offset of the next heading in the current block, or the block's length if none.
+
+        A heading is a line that starts with a backslash.
+        """
         block, at = self._block, self._offset
         while (backslash := block.find(b"\\", at)) >= 0:
             line_start = block.rfind(b"\n", 0, backslash) + 1

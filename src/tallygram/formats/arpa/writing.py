@@ -24,9 +24,10 @@ def warn_if_order_is_high(order: int) -> None:
 
 
 def left_out_unigrams(model: Layout) -> dict[str, float]:
-    """Return the log probability of each subword that the model's ARPA file leaves out, for its settings file.
+    """Return a dict from each subword that the model's ARPA file leaves out to its log probability.
 
-    These subwords are in no longer n-gram and have no back-off weight, so no other word's score depends on them.
+    The dict is saved in the settings file. These subwords occur only as unigrams and have no back-off weight, so no
+    other word's score depends on them.
     """
     left_out = {}
     for word in unused_pieces(model, also=_BLANKS):

@@ -44,7 +44,10 @@ _ADVISED_GROWTH = 2  # A refusal advises a budget for this many times the words 
 
 @dataclass
 class ListedCounts:
-    """N-grams as a file or a table lists them: in any order, perhaps repeated, and with the ids of `words`."""
+    """N-grams and their counts as a file or a table lists them: unsorted, and perhaps repeated.
+
+    The word ids in the rows are those of the table `words`.
+    """
 
     words: WordTable
     by_order: dict[int, list[Rows]]
@@ -154,7 +157,10 @@ class CountParser:
         return ids, ends, orders, counts
 
     def _counts_spelt(self, ids: WordIds) -> Integers:
-        """Parse the tokens that have these ids as counts, remember their values, and return them."""
+        """Return the count that each of these tokens spells, and cache it under the token's id.
+
+        A token that is not a count gives `_NOT_A_COUNT`.
+        """
         values = self._values.array
         text, offsets = self.table.columns()
         for new in np.unique(ids):

@@ -51,9 +51,10 @@ def plain_rows(name: str, blocks: Iterable[tuple[int, bytes]]) -> Iterator[tuple
 
 
 def _looked_ahead(blocks: Iterator[tuple[int, bytes]]) -> tuple[str, Iterator[tuple[int, bytes]]]:
-    """Return the text of a file's first lines, and all its blocks.
+    """Return the text of a file's first lines, and an iterator over all its blocks from the start.
 
-    An error in reading those lines is raised only in its turn, so that the file's first fault is the one reported.
+    If looking ahead meets an InputError, the iterator raises it only after yielding the earlier blocks. A fault in one
+    of those blocks is then reported first.
     """
     first_blocks = []
     error = None
@@ -169,9 +170,9 @@ class _CountFile:
         return _HASH_LINE.sub(row_or_nothing, lines)
 
     def _without_heading(self, lines: bytes) -> bytes:
-        """Return the lines with any heading made blank, and record what the heading says about the columns.
+        """Return the lines with any heading made blank, and record what it says about the columns.
 
-        The columns of such a heading are separated by spaces, since the file would otherwise be read as a table.
+        Only a heading with spaces between its names can occur here. A file with any other heading is read as a table.
         """
         self._heading = []
         if not (match := _HEADING.match(lines)):
@@ -189,9 +190,9 @@ class _CountFile:
     def _require_one_reading(self, rows: list[bytes]) -> None:
         """Raise InputError if the file's first rows can be read in more than one way.
 
-        Everything before a row's last number is read as words. That would be a mistake if the rows had a rank, a second
-        number, or a separator such as a comma. A count such as 1.000 is ambiguous too. Quotes around every n-gram get
-        only a warning.
+        The parser takes everything before a row's last number as the words of the n-gram. So rows are refused if they
+        seem to have a rank, a second number, or a separator such as a comma, which would be misread as part of the
+        n-gram. A count such as 1.000 is ambiguous too. If every n-gram is in quotes, the user only gets a warning.
         """
         marks = {match[1] if match else None for match in map(_MARK_BEFORE_COUNT.search, rows)}
         dotted = list(filter(_DOTTED_THOUSANDS.search, rows))
@@ -260,10 +261,11 @@ def _may_have_comments(lines: bytes) -> bool:
 
 
 def _may_have_spaced_thousands(lines: bytes) -> bool:
-    """Return whether any line may end in a count such as "1 000", faster than a regular expression can.
+    """Return whether any line may end in a count such as "1 000".
 
-    Such a line ends in a space and then three bytes. A line is passed over if the second of those three bytes is a tab,
-    since it then ends in a one-byte word and a one-digit count.
+    This test is faster than a regular expression. It looks for a line that ends in a space and three more bytes. A line
+    does not count if the second of those three bytes is a tab, since it then ends in a one-byte word and a one-digit
+    count.
     """
     data = np.frombuffer(lines, np.uint8)
     ends = np.flatnonzero((data[4:] == ord("\n")) & (data[:-4] == ord(" ")))
@@ -271,9 +273,9 @@ def _may_have_spaced_thousands(lines: bytes) -> bool:
 
 
 def _may_start_with_row_numbers(rows: list[bytes]) -> bool:
-    """Return whether the rows seem to start with a column of ranks or indexes, rather than with a word.
+    """Return whether the rows seem to start with a column of ranks or indexes, rather than a word.
 
-    Each row must start with a number, which is separated from the n-gram in the same way as the count is.
+    The result is False unless every row starts with a number. If the rows have tabs, a tab must follow that number too.
     """
     has_tabs = all(b"\t" in row for row in rows)
     table = [row.strip().split(b"\t" if has_tabs else None) for row in rows]
@@ -293,10 +295,10 @@ def _may_start_with_row_numbers(rows: list[bytes]) -> bool:
 
 
 def _without_years(name: str, first_line: int, lines: bytes) -> tuple[bytes, int]:
-    """Rewrite Google Books rows as plain rows. Return the new lines, and the number of rows that were left out.
+    """Rewrite Google Books rows as plain rows. Return the new lines and the number of rows left out.
 
-    The counts of an n-gram's years are summed, on the first of its lines in the block. Rows with part-of-speech tags
-    are left out, since they count the same words again.
+    An n-gram's counts are summed over all the years. The sum goes on the n-gram's first line in this block, and its
+    other lines become blank. Rows with part-of-speech tags are left out, since they count the same words again.
     """
     rows = lines.split(b"\n")
     totals: dict[bytes, list[int]] = {}  # For each n-gram, the index of its first line and its count.

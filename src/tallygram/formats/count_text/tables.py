@@ -20,7 +20,10 @@ _WORD = re.compile(r"[^ \t\r\n]+")
 
 
 def count_table_of(head: str, name: str) -> WordTableLayout | None:
-    """Return the layout of a count file that is a table, or None if it is not one. `head` is its first text."""
+    """Return the layout of a count file that is a table, or None if the file is not a table.
+
+    `head` is the text at the start of the file.
+    """
     return table_with_header(head, name, COUNT_HEADING) or table_without_header(head)
 
 

@@ -41,9 +41,10 @@ def home_slots(const uint64_t[::1] keys, uint64_t slots):
 
 
 def count_by_window(const uint64_t[::1] keys, uint64_t slots, int window_bits, int64_t[::1] counts):
-    """For each key, add 1 to the item of `counts` for the window that holds the key's home.
+    """Count the keys whose homes lie in each window, and add those numbers to `counts`.
 
-    The table has `slots` slots, and a *window* is a range of 2^window_bits of them.
+    The table has `slots` slots, and a *window* is a range of 2^window_bits of them. `counts` has one item for each
+    window.
     """
     cdef KeyTable table
     cdef Py_ssize_t i
@@ -59,8 +60,9 @@ def deal_by_window(
 ):
     """Copy each key, its one or two values and its row number into the outputs, grouped by window.
 
-    A *window* is a range of 2^window_bits slots, and a key belongs to the window that holds its home. The key goes to
-    the position cursors[window], and that cursor then grows by 1. The rows are numbered from `first_row` on.
+    A *window* is a range of 2^window_bits slots, and a key belongs to the window that holds its home. `cursors` holds
+    each window's next free index in the output arrays, and is advanced as keys are copied. The first key has the row
+    number `first_row`, and the others follow consecutively.
     """
     cdef KeyTable table
     cdef Py_ssize_t i, window, at
@@ -111,9 +113,10 @@ def insert(slots, const row_t[::1] homes, const uint64_t[::1] keys, const uint32
 
 
 def key_terms(const uint64_t[::1] keys, const int32_t[::1] words):
-    """Return two arrays: the `suffix_term` of each key, and the `word_term` of each word.
+    """Return two arrays: the `suffix_term` of each key, and the `word_term` of each word id.
 
-    An n-gram's key is the XOR of two such terms, one from its suffix's key and one from its first word.
+    These are the two halves of KenLM's hash. An n-gram's key is the XOR of two numbers: the `suffix_term` of its
+    suffix's key, and the `word_term` of its first word.
     """
     suffix_terms, word_terms = np.empty(keys.shape[0], np.uint64), np.empty(words.shape[0], np.uint64)
     cdef uint64_t[::1] suffix_view = suffix_terms, word_view = word_terms
@@ -126,10 +129,10 @@ def key_terms(const uint64_t[::1] keys, const int32_t[::1] words):
 
 
 cdef class KeyFilter:
-    """A hash table behind a Bloom filter, for looking up keys of which very few are in the table.
+    """A hash table behind a Bloom filter, for lookups in which nearly every key is absent.
 
-    The filter is small enough for the cache, and rejects all but 1 in 300 absent keys. A key's top bits choose one
-    64-bit word of the filter, and its other bits choose four bits in that word.
+    The filter is small enough for the processor's cache, and lets through only 1 in 300 absent keys. It is an array of
+    64-bit integers. A key's top bits choose one of those integers, and its other bits choose four bits in that integer.
     """
 
     cdef KeyTable table
@@ -179,5 +182,5 @@ cdef class KeyFilter:
 
 
 cdef inline uint64_t filter_bits(uint64_t key) noexcept nogil:
-    """Return a mask of the four bits that a key sets in its word of the Bloom filter."""
+    """Return a mask of the four bits that a key sets in its 64-bit integer of the Bloom filter."""
     return 1ULL << (key >> 8 & 63) | 1ULL << (key >> 14 & 63) | 1ULL << (key >> 20 & 63) | 1ULL << (key >> 26 & 63)

@@ -92,8 +92,8 @@ class KenlmHeader:
     def most_tried(self) -> int:
         """The number of slots after which a search gives up, so that a damaged table cannot make it hang.
 
-        If a fraction e of an undamaged table's slots is empty, the length of its runs of filled slots grows as 1 / e^2.
-        The limit is far above that length.
+        A search has to pass over a stretch of consecutive filled slots. In an undamaged table, the length of such
+        stretches grows as 1 / e^2, where e is the fraction of slots that are empty. The limit is far above that length.
         """
         return max(_LEAST_TRIED, int(100 / max(1 - 1 / self.multiplier, 1e-3) ** 2))
 
@@ -137,7 +137,8 @@ class KenlmHeader:
     def slots(self, order: int) -> int:
         """Return the number of slots in an order's hash table. Order 1 stands for the table of words.
 
-        The product is computed in single precision, as KenLM computes it.
+        The order's size is multiplied by `multiplier` in single precision, as KenLM does it. There is always at least
+        one spare slot.
         """
         size = self.sizes[order - 1]
         return max(size + 1, int(np.float32(self.multiplier) * np.float32(size)))
@@ -155,9 +156,9 @@ class KenlmHeader:
 
 @dataclass(frozen=True)
 class RowShape:
-    """The number of rows of one order of a trie, from 2 up, and the width in bits of each field of a row.
+    """The number of rows in one order of a trie, and the width in bits of each field of a row.
 
-    A row's *pointer* says where its children start in the next order.
+    This applies only to orders from 2 up. A row's *pointer* is the index of its first child in the next order.
     """
 
     rows: int

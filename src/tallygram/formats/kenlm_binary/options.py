@@ -58,7 +58,10 @@ class KenlmOptions:
         )
 
     def model_bytes(self, sizes: Sequence[int], with_rest_costs: bool = False) -> int:
-        """Return the size of the file for a model with these orders' sizes, without its header and spellings."""
+        """Return the size in bytes of the file, not counting its header and its words' spellings.
+
+        `sizes` gives the number of n-grams in each order of the model.
+        """
         header = replace(self.header(sizes), has_rest_costs=with_rest_costs)
         words, orders = header.sizes[0], range(2, len(header.sizes) + 1)
         if not self.is_trie:

@@ -88,8 +88,8 @@ def _extended(suffix_keys: Integers, first_words: WordIds) -> NDArray[np.uint64]
 def _values(model: Layout, rows: _HashedOrder, is_top: bool, block: slice) -> NDArray[Any]:
     """Return the values to store in the hash table for a block of rows, as one item for each row.
 
-    In the top order, an item is the log probability. In the other orders, it is the log probability and the log
-    back-off weight `paired` as one int64, with KenLM's flags in their signs.
+    In the top order, an item is the log probability. In the other orders, an item is one int64 into which `paired` has
+    packed the log probability and the log back-off weight. The signs of those two floats hold KenLM's flags.
     """
     log_probs, log_backoffs = values_to_store(model, rows.order, block)
     if is_top:

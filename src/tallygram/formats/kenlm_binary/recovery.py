@@ -106,8 +106,9 @@ class ProbingRows:
 def _tiles(left_overlaps: Integers, right_overlaps: Integers) -> Integers:
     """Return tiles that cover every pair of a left row and a right row that have the same overlap.
 
-    The arguments give an id for each row's overlap, and are sorted. A tile is a start and a stop among the left rows,
-    and then a start and a stop among the right rows. No side of a tile is longer than `_TILE_SIDE`.
+    `left_overlaps` and `right_overlaps` are sorted, and hold an id for each row's overlapping words. A *tile* pairs a
+    range of left rows with a range of right rows. It is returned as four indexes: the left start and stop, and then the
+    right start and stop. Neither range is longer than `_TILE_SIDE`.
     """
     left_starts = np.flatnonzero(np.diff(left_overlaps, prepend=-1))
     overlaps, left_stops = left_overlaps[left_starts], np.append(left_starts, len(left_overlaps))[1:]

@@ -69,7 +69,8 @@ def table_windows(
 class _PilesInMemory:
     """The entries of a table, sorted in memory into one pile for each window, on all threads.
 
-    It has the `windows`, `sizes` and `blocks` that `Piles` has, but any thread may read it.
+    This class can stand in for `Piles`, since it has the same `windows`, `sizes` and `blocks`. Unlike `Piles`, it may
+    be read from any thread.
     """
 
     def __init__(self, keys: Column, values: Column, size: int) -> None:
@@ -154,14 +155,15 @@ def _fill_with_guess(piles: _PilesInMemory, kind: np.dtype[Any], number: int) ->
 
 
 def _start_of_trial_fill(piles: _AnyPiles) -> int:
-    """Return the window at which to start a trial fill of the table.
+    """Return the index of the window at which to start a trial fill of the table.
 
-    The trial runs from that window to the table's end, to learn which keys the last window carries into the first.
+    A trial fill runs from that window to the table's end, to learn which keys the last window carries into the first.
+    It can skip the windows that cannot affect the answer.
 
-    If any window has more keys than slots, the trial starts at window 0. Otherwise, the number of keys that are carried
-    into a window is at most the size of the largest pile. The trial then starts at the latest window from which the
-    rest of the table has more spare slots than that. Some slot there must stay empty, and no key is carried past an
-    empty slot, so the earlier windows cannot change the result.
+    If any window has more keys than slots, the trial starts at window 0. Otherwise the keys that are carried into a
+    window never outnumber the largest pile. So the trial starts as late as it can while still covering more spare slots
+    than the largest pile has keys. One of those slots must stay empty, and no key is carried past an empty slot, so the
+    earlier windows cannot change the answer.
     """
     spare = np.array([window.stop - window.start for window in piles.windows]) - piles.sizes
     if spare.min() < 0:
@@ -206,5 +208,5 @@ def _insert_all(slots: NDArray[np.void], entry_blocks: Iterable[Arrays]) -> list
 
 
 def _as_cells(values: NDArray[Any]) -> NDArray[np.uint32]:
-    """Return a view of the values that has one or two 32-bit cells for each."""
+    """View the values as a uint32 matrix, with one row for each value and one or two columns."""
     return values.view(np.uint32).reshape(len(values), -1)

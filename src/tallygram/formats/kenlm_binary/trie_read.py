@@ -1,8 +1,9 @@
 """Reading a KenLM trie file, as rows like an ARPA file's.
 
-After the header and the words' hashes come the quantiser's tables, the unigrams, the packed rows of each higher order,
-and the spellings. The trie is reversed: a row's children add a word in front. A packed row holds its word, its values,
-and a *pointer* to where its children start. The high bits of the pointers may be in a table before the rows.
+The file's sections are the header, the words' hashes, the quantiser's tables, the unigrams, the packed rows of each
+higher order, and the spellings. The trie is reversed: the *children* of an n-gram are the n-grams that have one more
+word in front. A packed row holds a word id, a log probability, a log back-off weight, and a *pointer*, which is the
+index of its first child. The high bits of the pointers may be in a table before the rows.
 """
 
 from collections.abc import Callable, Iterator
@@ -114,7 +115,9 @@ class TrieFileRows:
         return (prob_bits, backoff_bits), [[self._file.take(2**each, "<f4") for each in widths] for widths in bits]
 
     def _read_order(self, order: int, codes: tuple[int, int] | None, tables: list[Logs]) -> _StoredOrder:
-        """Read the section of one order from 2 up. Only its pointers are unpacked now.
+        """Read the section of one order above the unigrams.
+
+        The pointers are unpacked now, and the other fields only when they are read.
 
         `codes` and this order's `tables` come from `_read_tables`. They are None and [] if the file is not quantised.
         """

@@ -84,7 +84,10 @@ class _TrieCodebook:
         return np.pad(table, (0, 2**self.bits - len(table)), "edge")
 
     def codes(self, values: Logs) -> Integers:
-        """Return the code of the nearest entry for each value. A weight of -0 or +0 keeps its sign."""
+        """Return, for each value, the code of the nearest entry in the codebook.
+
+        Log back-off weights of -0 and +0 have a code each, so that they keep their signs.
+        """
         nearest = codes(values, self.values)
         if not self.is_of_weights:
             return nearest
@@ -111,9 +114,10 @@ def _codebooks(model: Layout, order: int, shape: RowShape) -> list[_TrieCodebook
 
 
 def _values(model: Layout, order: int, rows: Integers, store: Store) -> Column:
-    """Return the probability and the back-off weight of each of these rows, `paired` as one item.
+    """Return a column of the log probability and log back-off weight of each row in `rows`.
 
-    Pairing lets one cache miss fetch both values.
+    `rows` holds row indexes. `paired` packs the two values of a row into one int64, so that one cache miss fetches
+    both.
     """
     return gather_column(Computed(len(rows), lambda block: paired(*values_to_store(model, order, block))), rows, store)
 
@@ -126,8 +130,9 @@ def _unpaired(pairs: Integers) -> Logs:
 def _write_pointer_table(children: Integers, shape: RowShape, table_bits: int, out: Writer) -> None:
     """Write the table that gives the high bits of the pointers in `children`.
 
-    Entry j is the first row whose pointer has high bits of j or more. The table starts with a header of 8 bytes, and
-    has 7 bytes of padding, which are split so that the entries are aligned to 8 bytes in the file.
+    Entry j is the index of the first row whose pointer's high bits, read as a number, are at least j. The table starts
+    with a header of 8 bytes. It also has 7 bytes of padding, which are placed partly before the entries and partly
+    after them, so that the entries are aligned to 8 bytes in the file.
     """
     gap = -out.written % 8
     written = 0

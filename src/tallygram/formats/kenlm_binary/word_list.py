@@ -1,7 +1,7 @@
-"""Giving spellings to a KenLM file that was built without them (`build_binary -v`), from a list of words.
+"""Giving spellings to a KenLM file that was built without them (`build_binary -v`), from a word list.
 
-Such a file has the 64-bit hash of each word. A listed word is the spelling of the id that has its hash, so the list may
-be in any order and may have other words too.
+Such a file stores only a 64-bit hash for each word id. Each word of the list is hashed, and becomes the spelling of the
+id that has the same hash. So the list may be in any order, and may include words that the model lacks.
 """
 
 import codecs

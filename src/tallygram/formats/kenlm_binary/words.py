@@ -50,7 +50,7 @@ class ProbingVocabulary(FileVocabulary):
         """Use the hash table `slots`, which holds `count` words. `file` must be at the start of the spellings."""
 
         def spellings(table: WordTable, lacking: list[bytes]) -> Packed:
-            """Read the words, add the markers that the file lacks, and check them all against the hash table."""
+            """Read the spellings, append the `lacking` sentence markers, and check them all against `table`."""
             text, offsets = with_words(read_spellings(file, count), lacking)
             ids = table.add_all(text, offsets, add=False)
             file.require(np.array_equal(ids, np.arange(len(ids))), "its words do not match their hashes")
@@ -115,7 +115,7 @@ def needs_decoding(decoding: Decoding | None, has_words: bool, name: str) -> boo
 
 
 def has_own_words(name: str) -> UsageError:
-    """Return the error for a list of words that was given with a model that has its spellings."""
+    """Return the error for giving a word list with a model that already has its own spellings."""
     return UsageError(
         f"{name} has the spellings of its words. For a model, {option('vocab')} only gives them to a KenLM binary "
         "that was built with -v"

@@ -1,9 +1,12 @@
 """Converting a compact file of format version 1 to the current compact layout, when it is opened.
 
 Each order of such a file has bit-packed rows of one width. A row holds a word id and the code of a probability. Below
-the top order it also holds the code of a back-off weight, and where its followers start, as a distance from a base that
-a group of 32 rows shares. A negative base, ~i, means that the group's starts are stored in full, as group i of the
-`overflow` array.
+the top order it also holds the code of a back-off weight, and the row's *start*, which is the index of its first
+follower.
+
+Each group of 32 rows shares a *base*, and a row stores its start as a distance from that base. A negative base means
+that the group's starts are stored in full in the `overflow` array instead. The bitwise complement of that base is the
+group's index in `overflow`.
 """
 
 from dataclasses import replace

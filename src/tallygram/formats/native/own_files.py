@@ -73,8 +73,9 @@ def model_file_parts(model: Layout) -> tuple[FileStart, dict[str, NDArray[Any]]]
 def read_model_file(content: bytes | MappedFile, name: str, resources: Resources | None = None) -> Layout:
     """Open a model file from its content, and return a layout that uses the file's arrays in place.
 
-    Only cheap checks are made, unless a stretch of zeros suggests damage. They ensure that scoring stays inside the
-    file, whatever the rest holds. A compact file of version 1 is converted, within `resources`.
+    The checksums are verified only if a stretch of zeros suggests damage. Otherwise a few cheap checks ensure that
+    scoring never reads outside the file, even if the arrays are corrupt. A compact file of version 1 is converted to
+    the current layout, within the limits of `resources`.
     """
     file = ArrayFile.parse(content, name, RECORD_TYPES)
     if may_be_zeroed(content):

@@ -167,7 +167,10 @@ def cache_folder() -> Path:
 
 
 def reserving_client(budget: Budget) -> Budget:
-    """Return the budget less the memory of the libraries for remote files, unless that was already taken out."""
+    """Return the budget with memory set aside for the client libraries that access remote files.
+
+    A budget that already has that memory set aside is returned unchanged.
+    """
     if budget.has_remote_client:
         return budget
     return replace(budget.reserving(REMOTE_CLIENT_BYTES), has_remote_client=True)

@@ -62,8 +62,10 @@ def write_or_keep(path: str | os.PathLike[str], write: Callable[[Any], None]) ->
     """Save a finished model or counts with `write(path)`, and keep a local copy if an upload fails.
 
     If `path` is a URL and `write` fails, `write` is called again with a path in a new folder of the cache. An
-    OutputError then says where that copy is. Calling `write` again also saves any settings file, and works even if the
-    server was gone before the upload began.
+    OutputError then says where that copy is.
+
+    The result is written again, rather than kept from the failed upload, for two reasons. Any settings file is then
+    saved too, and a copy is made even if the server was gone before the upload began.
     """
     try:
         write(path)

@@ -14,7 +14,9 @@ cdef enum:
 
 
 def pack_groups(const int32_t[:, ::1] numbers, const int64_t[::1] starts, int64_t usual_followers):
-    """Pack rows into groups of 64. Return the bytes of the groups, and where each group starts in those bytes.
+    """Pack rows into groups of 64. Return the bytes of all the groups, and the offset of each group.
+
+    Each item of `numbers` is the value to store in one field of one row, and must be 0 or more.
 
     Args:
         numbers: The rows' numbers, with shape (fields, rows). None may be negative.
@@ -61,10 +63,13 @@ cdef inline void write_number(BitWriter* writer, uint64_t number, int width) noe
 
 
 cdef int choose_widths(const int* rows_of_width, int* chosen) noexcept nogil:
-    """Choose the widths that store a group's numbers in the fewest bits, and return how many planes they need.
+    """Choose the bit widths that store one field of a group most compactly. Return the number of planes.
 
-    rows_of_width[b] is the number of rows that need b bits. This writes 1, 2 or 4 ascending widths into `chosen`. They
-    need 0, 1 or 2 planes, and each plane costs one more bit for each row.
+    rows_of_width[b] is the number of rows whose value needs b bits. The function writes 1, 2 or 4 widths into `chosen`,
+    in ascending order.
+
+    A *plane* holds one bit for each row, and a row's bits in the planes say which of the widths it uses. One width
+    needs no plane, two widths need one, and four need two. The choice takes the size of the planes into account.
     """
     cdef int widths[WIDTHS]  # The widths that some row needs.
     cdef int rows_within[WIDTHS]  # The number of rows that fit each of those widths.
@@ -95,9 +100,10 @@ cdef int choose_widths(const int* rows_of_width, int* chosen) noexcept nogil:
 
 
 cdef uint8_t* write_field(uint8_t* out, const int32_t* numbers, int count) noexcept nogil:
-    """Write the section for one field of a group at `out`, and return the end of that section.
+    """Write one field's values for a group at `out`, and return the address after the last byte written.
 
-    Each number takes the smallest of the chosen widths that holds it.
+    `numbers` holds the values of the group's `count` rows. Up to four bit widths are chosen for the group, and each
+    value takes the smallest of them that holds it.
     """
     cdef int rows_of_width[WIDTHS]
     cdef int widths[4]

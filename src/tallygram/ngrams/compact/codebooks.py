@@ -43,7 +43,10 @@ def codebook(column: Column, size: int, exact: Sequence[float]) -> Logs:
 
 
 def even_codebook(column: Column, step: float, exact: Sequence[float]) -> Logs:
-    """Return a codebook whose values are about `step` apart, leaving out the stretches where the column has none.
+    """Return a codebook whose values are about `step` apart.
+
+    The number line is cut into intervals of about that width. Each interval that holds any of the column's values adds
+    their approximate mean to the codebook.
 
     Since the values are logarithms, a small probability gets the same relative precision as a large one.
     """
@@ -55,7 +58,7 @@ def even_codebook(column: Column, step: float, exact: Sequence[float]) -> Logs:
 
 
 def _histogram(column: Column) -> Integers:
-    """Return how many of the column's finite values fall into each bin of a fixed range.
+    """Return a histogram of the column's finite values, with equal bins that cover a fixed range.
 
     A value outside the range is counted in the first or the last bin, whichever is nearer.
     """
@@ -96,7 +99,10 @@ def _levels(histogram: Integers, count: int) -> Logs:
 
 
 def codes(values: Logs, book: Logs) -> Integers:
-    """Return the index of the codebook's nearest entry for each value. No finite value gets the code of -inf."""
+    """Return, for each value, the index of the nearest entry in the codebook `book`.
+
+    A finite value is always given a finite entry, even if the codebook holds -inf.
+    """
     nearest = np.empty(len(values), np.int32)
     count_below((book[1:].astype(np.float64) + book[:-1]) / 2, values, nearest)
     return nearest

@@ -90,6 +90,7 @@ class _CompactTrie(Trie):
     def flaw(self) -> str | None:
         """Return a description of any damage to the trie, or None.
 
-        The places are checked instead of the words, since they obey the same rules and are far quicker to read.
+        The check reads the rows' places instead of their word ids. Like word ids, places must ascend within each
+        history and be less than the vocabulary's size, and they are far quicker to decode.
         """
         return Trie((self.words[0], *self.places[1:]), self.children).flaw()

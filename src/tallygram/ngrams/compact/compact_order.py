@@ -54,7 +54,10 @@ class CompactOrder:
 
     @property
     def arrays(self) -> dict[str, NDArray[Any]]:
-        """A dict of the arrays. In a file, an array's name is the order's number, a dot, and its key here."""
+        """A dict from keys to this order's arrays.
+
+        A model file names each array with the order's number, a dot, and the array's key.
+        """
         groups = {"groups": self.data, "offsets": self.offsets, "first_places": self.first_places}
         return {**groups, "terms": self.terms, "weights": self.weights}
 
@@ -102,7 +105,10 @@ class OrderReader:
         return starts
 
     def _field_column(self, read: Callable[[int, int, Integers], None], book: NDArray[Any] | None) -> Column:
-        """Return a computed column of the numbers that `read` decodes, or of `book[number]` if a book is given."""
+        """Return a computed column of one field of the rows, whose integers the function `read` decodes.
+
+        If the codebook `book` is given, the integers are indexes into it, and the column holds the codebook's values.
+        """
 
         def of_block(rows: slice) -> NDArray[Any]:
             numbers = np.empty(rows.stop - rows.start, np.int32)

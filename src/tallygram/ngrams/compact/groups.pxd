@@ -89,7 +89,11 @@ cdef inline const uint8_t* group_of(const GroupedOrder* order, int64_t row) noex
 
 
 cdef inline Field field_of(const GroupedOrder* order, const uint8_t* section) noexcept nogil:
-    """Decode the head and the planes of the field's section at this address. A plane that is absent reads as 0."""
+    """Decode the start of one field's section, which is at the address `section`.
+
+    The result holds the head, which lists the bit widths, the two planes, which choose each row's width, and the
+    address of the rows' values. A plane that is not stored reads as 0.
+    """
     cdef uint32_t head = eight_bytes(order, section) & 0xFFFFFFFFU, planes = head >> PLANES_SHIFT & 3
     return Field(
         head,
@@ -111,18 +115,18 @@ cdef inline int width_of(Field field, int choice) noexcept nogil:
 
 
 cdef inline int64_t number_from(const GroupedOrder* order, Field field, int i, int bit) noexcept nogil:
-    """Return one field's number for row i of a group.
+    """Return the value of a field for row `i` of a group, given where that value starts.
 
-    `bit` is the offset in bits of that number from `field.numbers`.
+    The value starts `bit` bits after the address `field.numbers`.
     """
     return number_at(order, field.numbers, bit, width_of(field, (field.low >> i & 1) + 2 * (field.high >> i & 1)))
 
 
 cdef inline int64_t number_of(const GroupedOrder* order, Field field, int64_t row) noexcept nogil:
-    """Return one row's number in a field.
+    """Return the value that a row has in `field`, which must be a field of that row's group.
 
-    The number starts where the numbers of the group's earlier rows end. Their widths are added up without a loop, by
-    counting bits of the planes.
+    The value starts where the values of the group's earlier rows end. The bit widths of those earlier values are added
+    up without a loop, by counting the set bits of the planes.
     """
     cdef int i = row & GROUP - 1
     cdef uint64_t earlier = (1ULL << i) - 1
@@ -136,7 +140,7 @@ cdef inline int64_t number_of(const GroupedOrder* order, Field field, int64_t ro
 
 
 cdef inline Field places_of(const GroupedOrder* order, int64_t row) noexcept nogil:
-    """Return the field of places of the group that holds a row."""
+    """Find the group that holds a row, and return the `Field` with the places of that group's rows."""
     return field_of(order, group_of(order, row))
 
 
@@ -166,10 +170,10 @@ cdef inline float log_weight_at(const GroupedOrder* order, int64_t row) noexcept
 
 
 cdef inline Followers followers_at(const GroupedOrder* order, int64_t row) noexcept nogil:
-    """Return the range of a row's followers in the next order, without checking it.
+    """Return the range of a row's followers in the next order, without checking that the range is valid.
 
-    A row is flagged if it does not have the usual number of followers. Only a flagged row stores a number, which is the
-    sum of the followers of the group's flagged rows, up to and including itself.
+    A row is *flagged* if it does not have the usual number of followers. Each flagged row stores a running total: the
+    number of its own followers plus those of the earlier flagged rows in its group. Other rows store no total.
     """
     cdef const uint8_t* section = section_after(order, weights_section(order, row))
     cdef const uint8_t* sums = section + ROW_BYTES + 1 + 8
@@ -207,9 +211,10 @@ cdef inline float log_prob_at(
     rows[k * pitch] is the row of the n-gram's last k + 1 words, and before[k * pitch] is the row of the last k + 1
     words of its history.
 
-    The calculation starts with the stored probability of the longest of those `rows` whose order is not interpolated.
-    For each higher order in turn, the probability is multiplied by the back-off weight of that order's history, and the
-    own term of that order's row is added.
+    An interpolated order stores only a row's *own term*, which is what the row adds to the backed-off probability. So
+    the calculation starts at the highest order, up to `depth`, that is not interpolated, and reads the whole
+    probability there. Then, for each higher order in turn, it multiplies the probability by the back-off weight of that
+    order's history, and adds the own term of that order's row.
     """
     cdef int k, first = depth - 1
     while orders[first].is_interpolated:
@@ -230,7 +235,10 @@ cdef inline void prefetch_offset(const GroupedOrder* order, int64_t row) noexcep
 
 
 cdef inline void prefetch_group(const GroupedOrder* order, int64_t row) noexcept nogil:
-    """Prefetch as many cache lines of a row's group as a group of the mean size can touch."""
+    """Prefetch the group that holds a row.
+
+    The prefetch covers as many cache lines as a group of the order's mean size can span.
+    """
     cdef const uint8_t* group = group_of(order, row)
     cdef int line
     for line in range(order.group_bytes // LINE_BYTES + 2):
@@ -262,11 +270,13 @@ cdef inline int64_t first_place(const GroupedOrder* order, int64_t first_row) no
 
 
 cdef inline void find_places(const GroupedOrder* order, Probe* probes, int count) noexcept nogil:
-    """Run `count` binary searches side by side. Search i looks for the place in `probes[i].word`.
+    """Run `count` binary searches side by side, each for the row that has a given place.
 
-    Each search first finds the group, and then the row inside that group. Afterwards `probe.row` is the row that was
-    found, or NO_ROW. `probe.word` is then that row's index among the rows that were searched, which is the place to
-    look for in the next order.
+    Search i looks among the rows of `probes[i]` for the place that is stored in `probes[i].word`. It first finds the
+    right group, and then the row inside that group.
+
+    Afterwards each probe's `row` is the row that was found, or NO_ROW. Its `word` is the index of that row among the
+    rows that were searched, which is the place to look for in the next order.
     """
     cdef int searching[LANES + 1]
     cdef int64_t firsts[LANES]

@@ -54,9 +54,9 @@ cdef class Groups:
         return Groups, (self.sources,)
 
     def read_starts(self, int order, int64_t first_row, int64_t[::1] out):
-        """Write where the followers of each row start into `out`, from `first_row` on.
+        """Fill `out` with the row number of the first follower of each row, from `first_row` on.
 
-        For the row after the last one, that is the size of the next order.
+        `out` may reach one item past the order's last row. That item gets the size of the next order.
         """
         cdef const GroupedOrder* rows = self.orders + order - 1
         cdef Py_ssize_t i
@@ -137,7 +137,10 @@ def take_logs(const double[::1] probs, float[::1] out):
 
 
 cdef object set_codebook(Codebook* book, logs):
-    """Point `book` at the logarithms and at their powers of ten. Return the powers, which the caller keeps alive."""
+    """Point the codebook `book` at the array `logs`, and at a new array of the values `10 ** logs`.
+
+    Returns the new array, which the caller must keep alive.
+    """
     with np.errstate(invalid="ignore"):  # A damaged file may hold a signalling NaN.
         values = linear(logs)
     book.logs, book.values = <const float*><size_t>logs.ctypes.data, <const double*><size_t>values.ctypes.data
@@ -152,7 +155,9 @@ cdef inline int64_t followers_end(const GroupedOrder* order, int64_t row) noexce
 
 
 cdef bint find_histories(const GroupedOrder* order, Ancestors* rows, Ancestors* histories) noexcept nogil:
-    """Fill `histories` with the distinct histories of the sorted `rows`, and link each row to its own.
+    """Find the history of each of the sorted `rows`, and fill `histories` with the distinct ones.
+
+    Afterwards `rows.histories[i]` is the index in `histories` of the history of row i.
 
     `order` is the order of the histories. The search resumes at the last history that `histories` holds from the
     previous batch. Returns False if the order ends before every row has a history, which means that the model is

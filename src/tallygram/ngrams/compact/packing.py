@@ -68,7 +68,10 @@ def _pack_order(model: QuantizedLayout, order: int, suffixes: Sequence[Integers]
 
 
 def _by_frequency(coded: Codes) -> tuple[Column, Logs]:
-    """Renumber the codes so that the commonest is 0. Return the new codes, and a codebook without unused values."""
+    """Renumber the codes by falling frequency, so that the commonest becomes 0.
+
+    Returns the column of new codes and the codebook that goes with them, from which unused values are left out.
+    """
     ranking = np.argsort(-coded.counts, kind="stable")
     used = ranking[: max(1, np.count_nonzero(coded.counts))]
     return computed(np.argsort(ranking).astype(np.int32).take, coded.codes), coded.book[used]

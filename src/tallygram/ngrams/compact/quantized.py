@@ -166,10 +166,10 @@ def _interpolated_order(
 
 
 def _find_own_terms(out: Logs, log_probs: Logs, log_weights: Logs, lower_log_probs: Logs) -> bool:
-    """Write log10(P(w | h) - weight(h) P(w | h')) for each row into `out`.
+    """Write each row's log own term, log10(P(w | h) - weight(h) P(w | h')), into `out`.
 
-    Returns False if the rows cannot be coded in this way, because a difference is negative by more than rounding
-    explains, or because a probability is over 1.
+    Returns whether the rows can be coded by their own terms. They cannot if a term is negative by more than rounding
+    explains, or if a probability is over 1.
     """
     with np.errstate(all="ignore"):
         from_suffix = log_weights + lower_log_probs

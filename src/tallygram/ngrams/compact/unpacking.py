@@ -52,7 +52,11 @@ def unpack(readers: Sequence[OrderReader], trie: Trie, store: Store) -> Iterator
 
 
 def _suffixes(trie: Trie, order: int, origins: Integers, places: Integers) -> Integers:
-    """Return the row of each n-gram's suffix, `origins + places`. Raise InputError if one is past its order's end."""
+    """Return the row of each n-gram's suffix in the order below, which is `origins + places`.
+
+    An n-gram's origin is the row from which its place is counted. Raises InputError if a suffix would lie past the end
+    of the order below.
+    """
     suffixes: Integers = origins.astype(np.int64) + places
     if suffixes.max() >= trie.sizes[order - 2]:
         raise broken_link_error(order)

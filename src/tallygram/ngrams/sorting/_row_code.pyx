@@ -1,6 +1,7 @@
 """Loops over packed rows, which row_code.py describes.
 
-Several functions work on one word of each row. They find it by `first_bit`, where it starts, and `bits`, its width.
+Several functions work on the word id at one position of every row's n-gram, which is called the *chosen word*.
+`first_bit` is the bit of a row at which that id starts, and `bits` is its width.
 """
 
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
@@ -19,7 +20,10 @@ ctypedef struct BitField:  # Where one word lies in each row.
 
 
 cdef inline BitField field_of(Py_ssize_t row_bytes, int first_bit, int bits) noexcept nogil:
-    """Work out how to read a word with one 8-byte load. A row has at least 8 bytes, so the load stays inside it."""
+    """Return the byte offset, shift and mask with which one 8-byte load reads a word id from a row.
+
+    Every row has at least 8 bytes, so the offset can be chosen to keep the load inside the row.
+    """
     cdef Py_ssize_t byte = min(first_bit >> 3, row_bytes - 8)
     return BitField(byte, first_bit - 8 * byte, (1ULL << bits) - 1)
 
@@ -58,7 +62,7 @@ def pack_rows(const int32_t[:, :] words, int word_bits, const uint32_t[:, :] val
 
 
 def read_words(const uint32_t[:, ::1] rows, int first_bit, int bits, int32_t[::1] out):
-    """Copy one word of each packed row into `out`."""
+    """Copy the id of the chosen word of each packed row into `out`."""
     cdef Py_ssize_t i, row_bytes = 4 * rows.shape[1]
     cdef BitField field = field_of(row_bytes, first_bit, bits)
     cdef const char* start = start_of(rows)

@@ -1,4 +1,4 @@
-"""The moving step of a counting sort, for items that are some words and a value."""
+"""The step of a counting sort that moves the items. Each item is some word ids and one value."""
 
 from tallygram.runtime.native cimport check_index, copy_few, id_t, prefetch, row_t
 

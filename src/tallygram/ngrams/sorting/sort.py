@@ -114,7 +114,11 @@ class RowSorter:
     def _sorted_run(
         self, batches: Iterator[Rows | PackedRows], size: int, observe_suffixes: SuffixObserver | None = None
     ) -> PackedRows:
-        """Take batches until they hold over `size` rows or run out, and return those rows sorted, without repeats."""
+        """Read one run from `batches`, and return its rows packed and sorted, with each n-gram once.
+
+        The run ends when it holds more than `size` rows, or when there are no more batches. `observe_suffixes` is
+        called with the rows just before the last pass, when they are sorted by suffix.
+        """
         rows = self._joined(batches, size)
         if len(rows) > parallel.BLOCK_ROWS:
             release_freed_memory()  # Give back the memory that the batches took.
@@ -206,9 +210,10 @@ class RowSorter:
         return stored.take(), edges
 
     def _merge_ranges(self, runs: list[PackedRows]) -> Iterator[list[PackedRows]]:
-        """Cut the n-grams into ranges that fit the working memory, and yield each range's blocks from all the runs.
+        """Cut the n-grams into ranges that fit the working memory, and yield the rows of each range.
 
-        The cuts are chosen from evenly spaced samples of each run.
+        A range is yielded as a list of blocks, which together hold its rows from all the runs. The n-grams at which the
+        ranges are cut are chosen from evenly spaced samples of each run.
         """
         samples_per_range = _SAMPLES_PER_RANGE * max(1, len(runs))
         step = max(1, self._run_rows // (2 * samples_per_range))  # A range then takes about half of the memory.

@@ -116,10 +116,11 @@ class TrieBuilder:
     def _search_blocks(
         self, rows: PackedRows, positions: slice, code: RowCode, answer: Callable[[WordIds, Integers], Integers]
     ) -> Iterator[Integers]:
-        """Look up a slice of each row's words in the trie, and yield `answer(ngrams, found)` for each block of rows.
+        """Look up part of each row's n-gram in the trie, and yield `answer(ngrams, found)` for each block.
 
-        `ngrams` holds the words at `positions`, by which the rows must be sorted. `found` holds the row of each of
-        those n-grams in the trie, or -1.
+        `positions` selects the part, such as the prefix or the suffix, and the rows must be sorted by that part.
+        `ngrams` holds the word ids of that part for each row of the block. `found` holds the row number that each part
+        has in the trie, or -1 if the trie lacks it.
         """
 
         def search(block: slice) -> Integers:

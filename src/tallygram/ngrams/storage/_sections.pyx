@@ -1,4 +1,8 @@
-"""Grouping requests by section, so that several threads can change one column. scattered.py defines both terms."""
+"""Grouping requests by section, so that several threads can change one column.
+
+A *request* is a row number with any values to apply to that row. A *section* is a subset of the column's rows, which
+only one thread changes at a time. scattered.py uses these loops.
+"""
 
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
@@ -15,10 +19,13 @@ MOST_SECTIONS = SECTION_LIMIT
 
 
 def find_sections(const row_t[:] rows, uint8_t[::1] sections, int64_t[::1] starts):
-    """Set sections[i] to the section of rows[i], and fill `starts` with where each section will start.
+    """Set sections[i] to the number of the section that the row rows[i] belongs to.
 
-    `starts` must hold zeros, one for each section and one more for the end. A hash deals the stripes of rows to the
-    sections, so the sections get nearly equal numbers of requests even if all the rows lie close together.
+    `starts` must hold zeros, one for each section and one more for the end. It is filled with the index at which each
+    section's requests will start once the requests are grouped.
+
+    Each stripe of 1024 consecutive rows is assigned to a section by a hash. So the sections get nearly equal numbers of
+    requests even if the requests cover only a small part of the column.
     """
     cdef Py_ssize_t i
     cdef uint64_t section_count = starts.shape[0] - 1

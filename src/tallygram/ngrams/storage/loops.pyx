@@ -79,7 +79,9 @@ def interpolate(const double[::1] own, const double[::1] weights, const int32_t[
 
 
 def tally_small(const row_t[::1] values, int64_t[::1] counts):
-    """Add 1 to counts[value] for each value. There are at most ten counts, and the last also takes all higher values.
+    """Add 1 to counts[value] for each of the values.
+
+    `counts` has at most ten items, and its last item also counts all the values that are too large to index it.
 
     Where most values are equal, each addition in memory would have to wait for the one before. So 63 values at a time
     are counted in one register, which has six bits for each count.
@@ -132,7 +134,7 @@ def scatter_add(const row_t[::1] rows, const value_t[::1] values, value_t[::1] o
 
 
 def scatter_max(const row_t[::1] rows, const float[::1] values, float[::1] out):
-    """Raise out[rows[i]] to values[i], wherever values[i] is the larger."""
+    """Set each out[rows[i]] to the larger of its current value and values[i]."""
     cdef Py_ssize_t i, size = rows.shape[0]
     with nogil:
         for i in range(size):

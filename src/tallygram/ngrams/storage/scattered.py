@@ -283,9 +283,10 @@ class Piles:
             parallel.between_blocks()
 
     def by_block(self, function: Callable[..., Result], number: int, at_once: int | None = None) -> Iterator[Result]:
-        """Call `function` with the columns of each of one window's `blocks`, on all threads, and yield the results.
+        """Call `function` on each block of the requests for window `number`, and yield the results.
 
-        At most `at_once` results are computed ahead of the caller.
+        The function's arguments are the block's row numbers, counted from the window's start, and then each of its
+        columns of values. The calls run on all threads, and at most `at_once` results are computed ahead of the caller.
         """
         if len(self.windows) > 1:
             return parallel.stream(lambda columns: function(*columns), self.blocks(number), at_once)

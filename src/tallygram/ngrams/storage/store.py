@@ -76,7 +76,10 @@ class Store:
         return self._allocated(np.zeros, size, dtype)
 
     def empty(self, size: int, dtype: DTypeLike) -> NDArray[Any]:
-        """Return a new array for the caller to fill completely. This saves the time in which one thread clears it."""
+        """Return a new array of `size` items, which may be uninitialised, so the caller must fill all of it.
+
+        This is faster than `zeros`, which spends time clearing the array on a single thread.
+        """
         return self._allocated(np.empty, size, dtype)
 
     def _allocated(self, allocate: Callable[..., NDArray[Any]], size: int, dtype: DTypeLike) -> NDArray[Any]:
@@ -119,7 +122,10 @@ class Store:
         return Spool(self.scratch_file(), lambda file: self._mapped(file, dtype).reshape(-1, *item_shape))
 
     def keep(self, array: NDArray[Any]) -> NDArray[Any]:
-        """Take over an array that was made in working memory. Return it, or a mapped copy if there is no room."""
+        """Count an existing array against the store's memory limit, and return it.
+
+        If the store has no room for the array, this returns a copy in a mapped scratch file instead.
+        """
         if array.nbytes <= self._free_bytes:
             return self._counted(array, array.nbytes)
         spool = self.spool(array.dtype, array.shape[1:])

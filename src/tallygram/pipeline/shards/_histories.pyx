@@ -42,9 +42,11 @@ def join_keys(
     const int32_t[::1] first_words, const int32_t[::1] shorter, const uint8_t[:, ::1] lower_keys, int width,
     uint8_t[:, ::1] keys
 ):
-    """Write each history's key: `first_words[i]` in `width` bytes, followed by `lower_keys[shorter[i]]`.
+    """Write the key of each history to `keys`. A key is the history's word ids, packed into bytes.
 
-    Bytes are copied eight at a time, so both arrays of keys must end in SPARE_KEYS unused keys.
+    Key i is the word id `first_words[i]`, in `width` big-endian bytes, followed by `lower_keys[shorter[i]]`, the key of
+    the history without its first word. Bytes are copied eight at a time, so `keys` and `lower_keys` must both end in
+    SPARE_KEYS unused keys.
     """
     cdef Py_ssize_t i, byte, size = shorter.shape[0], rest = keys.shape[1] - width
     cdef uint8_t* key

@@ -1,7 +1,12 @@
-"""The loops that merge the shards' sorted runs. merging.py explains runs, and plan.py explains splitters.
+"""The loops that merge the shards' sorted runs.
 
-Runs are never compared with each other. Each merged row is a possible history of the order above, and its last words
-say which run has its followers.
+merging.py explains runs, and plan.py explains splitters.
+
+Unlike an ordinary merge, this one never compares runs with each other. It goes through the merged rows of one order,
+and treats each row as a history of the order above. Comparing the row's last words with the splitters tells which run
+holds its followers, and those followers come next in the order above.
+
+A *key* is an n-gram's word ids, packed into bytes as in keys.py.
 """
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
@@ -21,11 +26,12 @@ def join_starts(
 ):
     """Fill `starts` with the first row of each history, after slices of several runs have been joined.
 
-    The last item of `starts` receives the number of rows. The slice of run r has `histories[r]` histories, and covers
-    that run's rows from `first_rows[r]` to `end_rows[r]`.
+    The last item of `starts` receives the total number of rows. The slice of run r has `histories[r]` histories, and
+    covers that run's rows from `first_rows[r]` to `end_rows[r]`.
 
-    `stored` holds an integer for each history, run after run. The integer is the row at which the history's followers
-    end, numbered within the history's own run. In run r it takes `item_bytes[r]` bytes.
+    `stored` has the raw bytes of one integer for each history, run after run. Each integer is the row at which the
+    history's followers ended in their own run, before the join. The integers of run r take `item_bytes[r]` bytes each,
+    which is 4 or 8.
     """
     cdef Py_ssize_t run, _, at = 0, byte = 0
     cdef int64_t end, rows_before = 0
@@ -49,9 +55,10 @@ def take_followers(
     const int32_t[::1] histories, const int32_t[::1] starts, const int32_t[::1] words, const value_t[::1] values,
     int32_t[::1] words_out, value_t[::1] values_out, int32_t[::1] owners
 ):
-    """Copy the followers of each listed history in turn to `words_out` and `values_out`.
+    """Copy the followers of each history in `histories`, in turn, to `words_out` and `values_out`.
 
-    `starts` says where each history's followers are in `words` and `values`. `owners` receives each row's history.
+    The followers of the history with index h are the items of `words` and `values` from `starts[h]` up to `starts[h +
+    1]`. For each follower that is copied, `owners` receives that index h.
     """
     cdef Py_ssize_t i, row, at = 0, size = histories.shape[0]
     with nogil:
@@ -88,10 +95,13 @@ cdef inline int32_t run_of(
     const uint8_t* key, int length, int width, const int32_t* splitters, Py_ssize_t splitter_length,
     int32_t low, int32_t high
 ) noexcept nogil:
-    """Return the run that has a history's followers: 0 for the shared shard, or else the shard's number + 1.
+    """Return the index of the run that holds a history's followers.
 
-    The history is the `length` words of `key`, and then one last word. The splitters from `low` to `high` are the ones
-    that start with that last word. Each splitter has `splitter_length` items.
+    The index is 0 for the shared shard's run, and s + 1 for the run of shard s.
+
+    `key` has the first `length` words of the history, which is all but its last word. The caller gives the last word
+    indirectly: the splitters from `low` up to `high` are those that start with it. `splitters` is a flat array with
+    `splitter_length` items for each splitter.
     """
     cdef const int32_t* splitter
     cdef int32_t middle
@@ -117,15 +127,21 @@ def link_rows(
     int32_t[::1] cursors, const int32_t[::1] ends,
     int64_t child, float log_unseen, int64_t[::1] children, float[::1] weights, int32_t[::1] histories
 ):
-    """Find each merged row among the histories of the order above, and return how many were found.
+    """Link each merged row to its followers in the order above. Return how many rows have followers.
 
-    Row i is the history `keys[owners[i]]` followed by `words[i]`. The arrays that end in `_above` hold the histories
-    of the order above, run after run, with the shared run first. Run r lies from `cursors[r]` to `ends[r]`. Each run
-    is sorted like the rows, so a row can only match the history at its run's cursor.
+    The n-gram of row i is the history `keys[owners[i]]` followed by the word id `words[i]`. A row has followers if its
+    n-gram is one of the histories of the order above.
 
-    `children` receives each row's first follower, counting on from `child`. `weights` receives each row's back-off
-    weight, or `log_unseen` if the row has no followers. `histories` receives the index of each history that is found.
-    Both arrays of keys must end in SPARE_KEYS unused keys.
+    `keys_above`, `starts_above` and `weights_above` give each of those histories' key, first row and back-off weight.
+    They list the histories run after run, with the shared shard's run first, and run r has the indexes from
+    `cursors[r]` up to `ends[r]`. Each run is sorted like the merged rows, so a row is compared only with the history at
+    its run's cursor, which advances after a match.
+
+    There are three outputs. `children` receives the row number that each row's first follower will have after merging,
+    where the first such number is `child`. `weights` receives each row's back-off weight, or `log_unseen` if the row
+    has no followers. `histories` receives the index in `keys_above` of each match.
+
+    `keys` and `keys_above` must both end in SPARE_KEYS unused keys.
     """
     cdef Py_ssize_t i, size = words.shape[0], found = 0
     cdef int key_bytes = keys_above.shape[1] - width, length = key_bytes // width

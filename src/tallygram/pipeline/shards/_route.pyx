@@ -11,11 +11,12 @@ def find_shards(
 ):
     """Write the shard of each token in `text` to `shards`, or -1 for <s>.
 
-    The first order - 1 words of `text` only serve as history, and get no shard.
+    The first order - 1 words of `text` only serve as history, and have no item in `shards`.
 
-    A token's shard is the number of splitters that are less than or equal to its sort key. The key is the token's
-    history backwards, and then a hash of its position, which spreads out tokens that have the same history.
-    `first_splitter[word]` is the index of the first splitter that starts with that word or a later one.
+    A token's *sort key* is its history, last word first, followed by a hash of its position. The hash spreads out
+    tokens that have the same history. Each row of `splitters` is the sort key at which one shard ends and the next
+    starts. So a token's shard is the number of splitters that are less than or equal to its key. `first_splitter[word]`
+    is the index of the first splitter that starts with that word id or a higher one.
     """
     cdef Py_ssize_t i, k, length = splitters.shape[1] - 1
     cdef int32_t low, high, middle, item
@@ -37,7 +38,10 @@ def find_shards(
 
 
 def copy_windows(const int32_t[::1] text, const int32_t[::1] shards, int64_t[::1] cursors, id_t[:, ::1] windows):
-    """Copy each token, with the words before it, to the row `cursors[shard]` of `windows`, and advance that cursor."""
+    """Copy each token, with the words before it, to the next free row for its shard in `windows`.
+
+    `cursors[shard]` is that row, and is advanced after each copy. A token whose shard is -1 is skipped.
+    """
     cdef Py_ssize_t i, k, at
     with nogil:
         for i in range(shards.shape[0]):

@@ -1,4 +1,4 @@
-"""Writing a model or counts from the shards' runs, with all the rows and indexes made and written by tasks.
+"""Merging the shards' runs into a model file or a counts file. Tasks write all the rows and indexes.
 
 A *run* is one shard's sorted rows of one order. A *range* is the n-grams of every order that lie between two points of
 the sorted model, and a *section* is a stretch of a hash index's pages. The work has three steps:
@@ -111,7 +111,10 @@ class Assembly:
 
 @dataclass(frozen=True)
 class _Tasks:
-    """The tasks that write, with everything that they need. This object is sent to the workers."""
+    """The tasks that write the rows and the indexes, with the data that they need.
+
+    This object is sent to the workers.
+    """
 
     plan: ShardPlan
     writer: TaskWriter
@@ -152,7 +155,10 @@ class _Tasks:
         return writer.receipts
 
     def _save_index_entries(self, order: int, number: int, merged: MergedOrder, vocabulary_size: int) -> None:
-        """Work out the hash index entries of one order of the range `number`, and save them in a scratch file."""
+        """Compute the hash index entries for one order of a merged range, and save them in a scratch file.
+
+        `number` is the range's number.
+        """
         rows = merged.rows
         sections = self.sections[order]
         pages = sections.stop // INDEX_PAGE
@@ -169,9 +175,10 @@ class _Tasks:
             raise scratch_error(self.plan.scratch.folder.parent, error) from error
 
     def _key(self, order: int) -> tuple[object, ...]:
-        """Return the start of the scratch key of one order's index entries. A range's number completes the key.
+        """Return the start of the scratch key of one order's index entries. A range's number completes it.
 
-        The key includes the random name of the file being written, because a task of a killed run may still write
-        entries for ranges that were cut differently.
+        The key includes the random name of the file being written. Tasks left over from a killed job may still be
+        saving entries, for ranges that were cut differently. The random name keeps their scratch files apart from this
+        job's.
         """
         return os.path.basename(self.writer.file.path), order

@@ -1,8 +1,8 @@
 """Counting one shard, and adding up the rows that the shards share.
 
-A history is *shared* if its tokens lie in more than one shard (see plan.py). Each shard has only some of the counts of
-such a history's rows. It saves those as `SharedRows`, and their sums make up one more shard, the *shared shard*. All
-the unigrams are shared.
+A history is *shared* if the tokens that follow it lie in more than one shard (see plan.py). The followers of such a
+history are *shared rows*, and each shard sees only part of their counts. Each shard saves its partial counts as
+`SharedRows`. The sums over all shards make up one extra shard, the *shared shard*. All the unigrams are shared rows.
 """
 
 import sys
@@ -92,10 +92,10 @@ class ShardCounter:
         return all(has(SharedRows, shard, k) and (k == 1 or has(ShardOrder, shard, k)) for k in orders)
 
     def count_shard(self, window_files: GroupedFiles, shard: int) -> None:
-        """Count one shard's tokens, and save a `ShardOrder` and `SharedRows` for its orders.
+        """Count one shard's tokens, and save each order's counts as a `ShardOrder` and `SharedRows`.
 
-        `window_files` are all the `Windows` files. Each order is saved once the order above it has been counted, since
-        its continuation counts come from there.
+        The tokens are read from `window_files`, which are all the `Windows` files. An order is saved only once the
+        order above it has been counted, because its continuation counts are computed from that higher order.
         """
         orders = self._sorted_orders(window_files.read(shard)[0])
         raw = next(orders).raw
@@ -212,7 +212,7 @@ def orders_in(plan: ShardPlan, shard: int) -> range:
 def shared_row_numbers(plan: ShardPlan, shard: int, order: int) -> tuple[Integers, Integers]:
     """Return two arrays that locate a shard's shared rows of one order.
 
-    The first has each row's number in that shard, and the second has the same row's number in the shared shard.
+    The first has each row's index in that shard, and the second has the same row's index in the shared shard.
     """
     rows = plan.scratch.read(SharedRows, shard, order)
     row_ids = plan.scratch.read(ShardOrder, SHARED, order).row_ids

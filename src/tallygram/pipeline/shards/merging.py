@@ -1,11 +1,12 @@
 """Merging the runs of all shards into a trie's rows, one range of n-grams at a time.
 
-A *run* is one shard's sorted rows of one order. A *cut* is an n-gram of the top order, and it divides each lower order
-at its own prefix. A *range* is the rows of every order that lie between two cuts. So a range holds whole branches of
-the trie, apart from the branches along its two cuts.
+A *run* is one shard's sorted rows of one order. A *cut* is an n-gram of the top order that marks a point in every
+order: in order k, that point is the cut's first k words. A *range* is the rows of every order that lie between two
+neighbouring cuts. So a range holds whole branches of the trie, apart from the branches along its two cuts.
 
-The merge goes up from the unigrams. Each order's rows give the sequence in which the next order's histories come, and
-the plan says which run has each history. So runs are never compared with each other.
+The merge goes up from the unigrams. The merged rows of one order are the histories of the next order, already in sorted
+sequence. The `ShardPlan` says which run holds each history's followers, so they are simply copied in that sequence, and
+runs are never compared with each other.
 """
 
 from collections.abc import Iterator
@@ -57,9 +58,10 @@ def choose_cuts(plan: ShardPlan, samples_per_range: int) -> WordIds:
         samples.append(np.sort(np.concatenate([run.samples.astype(f"S{size}") for run in runs])))
 
     def end_of_range(keys: Keys) -> Keys:
-        """Return the latest point at which the next range may end, given one order's sorted samples.
+        """Return the latest key at which the next range may end without holding too many samples.
 
-        The result is an array of one key. It is empty if all the remaining samples fit in one range.
+        `keys` has one order's samples, sorted. The result is an array of one key, or an empty array if all the
+        remaining samples fit in one range.
         """
         return keys[keys.searchsorted(found[-1], "right")[0] + samples_per_range - 1 :][:1]
 

@@ -103,9 +103,10 @@ def _with_shared_counts(plan: ShardPlan, shard: int, order: int) -> Level:
 
 
 def _joined(answers: list[_ShardAnswer], asked: Integers) -> Observed:
-    """Combine all the shards' answers for one order.
+    """Combine all the shards' answers for one order into one `Observed`.
 
-    `asked` has, for each token, the index of its history in `HeldOutQuery.keys`, or -1 if it has no history that long.
+    `asked` has, for each token, the index of its history in `HeldOutQuery.keys`. It has -1 for a token that is too near
+    the start of its sentence to have a history of this order.
     """
     found = np.sort(np.concatenate([answer.histories for answer in answers]))
     # Each history's number in the result, or 0 if no shard has the history.

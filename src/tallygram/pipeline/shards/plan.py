@@ -50,9 +50,10 @@ class ShardPlan:
         return KeyCode(self.vocabulary_size)
 
     def first_splitters(self) -> WordIds:
-        """Return, for each word id, the index of the first splitter that starts with that word or a later one.
+        """Return an array that locates the splitters which start with each word id.
 
-        One more item at the end gives the end of the last word's splitters.
+        The splitters that start with the id w have the indexes from item w up to item w + 1. The array therefore has
+        one more item than the vocabulary has words.
         """
         # In a unigram model, a key is only its random number.
         words = self.splitters[:, 0].clip(max=self.vocabulary_size)
@@ -60,15 +61,19 @@ class ShardPlan:
         return np.repeat(np.arange(self.shards, dtype=np.int32), np.diff(edges))
 
     def shared_histories(self, order: int) -> Keys:
-        """Return the sorted keys of the shared histories of the n-grams of an order, which must be 2 or more."""
+        """Return the sorted keys of the shared histories that have `order - 1` words.
+
+        `order` must be 2 or more.
+        """
         return self._shared[order - 2]
 
     @cached_property
     def _shared(self) -> list[Keys]:
         """The sorted keys of the shared histories, in one array for each length of history from 1 up.
 
-        A history is shared if a splitter starts with the history's words, last word first, and has at least one more
-        item after them. Word sequences that contain `</s>` are left out, since no real history contains it.
+        A history is shared if a splitter falls among the tokens that follow it. Such a splitter starts with the
+        history's words, last word first, and then goes on with another word or the pseudo-random number. Word sequences
+        that contain `</s>` are left out, since no real history contains it.
         """
         shared = []
         for length in range(1, self.order):
@@ -85,9 +90,10 @@ class SetAside:
 
 
 def survey(plan: ShardPlan, rate: float, sampler: Sampler | None, chunk: Chunk) -> tuple[int, WordIds]:
-    """Read one chunk of the text, and return its digest and the sort keys of a fraction `rate` of its tokens.
+    """Read one chunk of the text. Return a hash of its contents, and a sample of its tokens' sort keys.
 
-    The sum of all the chunks' digests identifies the text. With a `sampler`, the chunk's `SetAside` is saved too.
+    The sample covers about the fraction `rate` of the tokens. The sum of all the chunks' hashes identifies the text. If
+    a `sampler` is given, the sentences that it picks from the chunk are saved as `SetAside`.
     """
     digest = 0
     samples = []

@@ -1,10 +1,13 @@
-"""Finding and reading the slice of each run that lies in one range of n-grams. merging.py explains runs and ranges.
+"""Finding and reading the slice of each run that lies in one range of n-grams.
+
+merging.py explains runs and ranges.
 
 One task for each shard finds the slices of all the ranges in that shard's runs. A range's task can then read its slices
 without searching any run.
 
-A row that is a prefix of a range's second cut belongs to the next range, but some of its followers belong to this
-range. So that row is in both slices, and comes last in this range's merge.
+Take a row whose words are the first words of the cut between two ranges. That row belongs to the later range, but some
+of its followers may come before the cut, and so belong to the earlier range. The row is therefore in the slices of both
+ranges, and comes last in the earlier range's merge.
 """
 
 from dataclasses import dataclass
@@ -42,7 +45,7 @@ SLICE = np.dtype(
 
 @dataclass(frozen=True)
 class RangeSlices:
-    """A scratch file that describes the slice of each of one shard's runs that lies in each range.
+    """A scratch file that says, for one shard, which slice of each run lies in each range.
 
     It is laid out so that `GroupedFiles` can read it, with one group for each range.
     """
@@ -88,8 +91,8 @@ def _count_before(
 ) -> tuple[Integers, Integers]:
     """Return, for each cut, how many of the run's histories and how many of its rows come before the cut.
 
-    Only the first `order` words of a cut count. If `side` is "right", the cut's own history and its own row are counted
-    too, where the run has them.
+    Histories are compared with the cut's first `order - 1` words, and rows with its first `order` words. A history or a
+    row that equals those words is counted only if `side` is "right".
     """
     keys = plan.code.pack(cuts.T[: order - 1]) if order > 1 else np.zeros(len(cuts), "S1")
     before, up_to = run.keys.searchsorted(keys), run.keys.searchsorted(keys, "right")
@@ -101,7 +104,10 @@ def _count_before(
 
 @dataclass(frozen=True)
 class JoinedRuns:
-    """The slice of every run of one order that lies in one range, joined end to end. The fields are as in `Run`."""
+    """One range's rows of one order: a slice from each shard's run, joined end to end.
+
+    The fields mean what they do in `Run`.
+    """
 
     keys: Keys  # The histories, followed by SPARE_KEYS unused keys.
     starts: Integers

@@ -60,9 +60,10 @@ class Splitters:
 
 @dataclass(frozen=True)
 class Routed:
-    """A scratch file that holds the keys of all the `Windows` files, written once the shuffle is complete.
+    """A scratch file that lists the keys of all the `Windows` files, written once they are all complete.
 
-    The text is divided into chunks differently each time that it is read, so either all these files are reused or none.
+    A resumed job reuses the `Windows` files only if this file exists. It cannot complete a partial set of them, because
+    the text is divided into chunks differently each time that it is read.
     """
 
     keys: list[str]
@@ -82,9 +83,10 @@ _TEXT = (ChunkIds, FinalIds, SetAside)  # The records that hold the text, which 
 
 
 def stand_in_for(listed: Vocabulary | None) -> Vocabulary | None:
-    """Return an empty list of words in place of `listed`, or None if that is None.
+    """Return an empty vocabulary to send to tasks in place of the word list `listed`.
 
-    A task needs to know only whether there is a list, and the list itself may be too large to send with every task.
+    Return None if `listed` is None. A task needs to know only whether there is a list, and the list itself may be too
+    large to send with every task.
     """
     if listed is None:
         return None

@@ -32,12 +32,14 @@ class ShardSizes:
 
     @property
     def wanted_task_bytes(self) -> int:
-        """The memory that a task needs to be efficient.
+        """The bytes of memory that a task needs to be efficient.
 
         With less memory the shards are so small that their fixed costs dominate, and it is better to run fewer and
-        larger tasks. One such cost is that every range reads a slice of every shard. A range has about as many rows as
-        a shard has tokens. So the rows in a slice number about the square of a shard's tokens, divided by the text's
-        tokens.
+        larger tasks.
+
+        One such cost is that merging a range reads a slice from every shard, so the slices must not be tiny. With T
+        tokens in the text and S in a shard, there are T / S shards, and a range has about S rows. A slice therefore has
+        about S * S / T rows.
         """
         shard_tokens = max(math.sqrt(_ROWS_PER_SLICE * self.tokens), _TOKENS_PER_WORD * self.vocabulary_size)
         return int(min(shard_tokens, self._wanted_tokens) * self._token_bytes)
@@ -68,7 +70,10 @@ class ShardSizes:
 
     @property
     def section_pages(self) -> int:
-        """The number of pages of a hash index that one task fills: about one slot for each token of a shard."""
+        """The number of pages of a hash index that one task fills.
+
+        Those pages have about as many slots as a shard has tokens.
+        """
         return max(1, self.shard_tokens // INDEX_PAGE)
 
     @property
@@ -88,7 +93,7 @@ class ShardSizes:
 
     @property
     def _token_bytes(self) -> float:
-        """The bytes to multiply the mean number of tokens in a shard by, to get the memory for one task.
+        """The bytes that a task needs for each token of an average shard.
 
         This includes a margin, since the largest shard may be SLACK times the mean size.
         """

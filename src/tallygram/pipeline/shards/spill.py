@@ -45,9 +45,9 @@ class Chunk:
     tokens: int
 
     def blocks(self, scratch: Scratch, most_tokens: int = sys.maxsize) -> Iterator[WordIds]:
-        """Yield the chunk's blocks, with the vocabulary's word ids. `join_tables` must have run.
+        """Yield the chunk's text block by block, translated to the word ids of the final vocabulary.
 
-        A block that is longer than `most_tokens` is cut into slices.
+        `join_tables` in words.py must have run first. A block that is longer than `most_tokens` is cut into slices.
         """
         text = scratch.read(ChunkIds, self.name).ids
         final_ids = {table: scratch.read(FinalIds, table).ids for table in dict(self.block_spans)}

@@ -1,8 +1,12 @@
-"""Joining the word tables of all the readers into one vocabulary. Only the words that are kept must fit in memory.
+"""Joining the word tables of all the readers into one vocabulary.
+
+Only the words that are kept must fit in memory.
+
+Each thread or worker that reads the text numbers the words that it meets in *tables* of its own (see spill.py).
 
 A word's hash puts it in one *bucket*. One task for each bucket merges that bucket's words from all the tables, and adds
-up their counts. The vocabulary's rules then go through the buckets to choose the words to keep. Last, one task for each
-table collects the final ids of that table's words.
+up their counts. The vocabulary's rules are then applied to the buckets, to choose the words to keep. Last, one task for
+each table collects the final ids of that table's words.
 """
 
 import math
@@ -78,8 +82,8 @@ def join_tables(
 ) -> tuple[Vocabulary, MappedWords]:
     """Join the tables into one vocabulary, and save each table's `FinalIds`.
 
-    Return the vocabulary, and a record of the words that were mapped to `<unk>`. `tables` is a dict. Each key is the
-    scratch key of one table's `TableWords`, and its value is the bytes that the table's words take as a vocabulary.
+    Return the vocabulary, and a summary of the words that were mapped to `<unk>`. `tables` maps the scratch key of each
+    table's `TableWords` file to the number of bytes that the table's words take as a vocabulary.
     """
     total_bytes = sum(tables.values())
     threads = parallel.thread_count()

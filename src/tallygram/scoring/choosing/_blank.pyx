@@ -10,14 +10,15 @@ import numpy as np
 
 
 def scores_in_blank(Scorer scorer not None, const int32_t[::1] left, const int32_t[::1] right, int32_t word_count):
-    """Return the log10 probability of each word and then the tokens `right`, after the tokens `left`.
+    """Return an array with the log10 score of each word id below `word_count` as the filler of a blank.
 
-    The result has an item for each word id below `word_count`. `left` starts with `<s>` or, for an empty history, with
-    NO_WORD.
+    The blank lies between the tokens `left` and `right`. A word's score is the log10 probability that `left` is
+    followed by that word and then by `right`. `left` starts with `<s>` or, for an empty history, with NO_WORD.
 
-    The tokens of `right` are first scored after an empty history, which gives a *reference* state before each token.
-    Most words in the blank no longer affect the state after one more token, so that the state equals the reference
-    state. The remaining tokens then have their reference scores, and need not be scored again.
+    To save work, `right` is first scored alone, after an empty history. This gives a *reference* state before each of
+    its tokens, and a reference score for each token. With most words in the blank, the state equals the reference state
+    after just one token of `right`. As soon as the two states are equal, the reference scores are used for the
+    remaining tokens.
     """
     cdef Py_ssize_t size = scorer.state_size, state_bytes = size * sizeof(int64_t), length = right.shape[0]
     cdef Py_ssize_t first = 0, i, position, count, kept

@@ -78,7 +78,7 @@ ctypedef struct HeapItem:
 
 
 cdef inline uint64_t hashed(uint64_t so_far, uint64_t value) noexcept nogil:
-    """Return a hash after one more value has been folded into it."""
+    """Mix `value` into the running hash `so_far`, and return the new hash."""
     so_far = (so_far ^ value) * HASH_FACTOR
     return so_far ^ so_far >> 32
 
@@ -88,7 +88,7 @@ cdef inline int64_t* row_at(const RowSet* rows, Py_ssize_t index) noexcept nogil
 
 
 cdef inline int32_t* slot_for(const RowSet* rows, const int64_t* key, int64_t last_cell) noexcept nogil:
-    """Return the slot of the row with this key, or the empty slot where that row belongs.
+    """Return the hash slot of the key in a set of keys, or the empty slot where the key belongs.
 
     The key is passed in two parts: `last_cell` is its last cell, and `key` points to the cells before that.
     """
@@ -131,7 +131,10 @@ cdef inline int clear_rows(RowSet* rows) except -1 nogil:
 
 
 cdef inline Py_ssize_t find_or_add(RowSet* rows, const int64_t* key, int64_t last_cell) except -1 nogil:
-    """Return the index of the row with this key. A new key gets the next index."""
+    """Return the index of a key in the set `rows`, after adding the key at the end if it is new.
+
+    The key consists of the cells at `key`, followed by `last_cell`.
+    """
     cdef int32_t* slot = slot_for(rows, key, last_cell)
     if slot[0]:
         return slot[0] - 1
@@ -302,7 +305,7 @@ cdef class PathSearch:
         return self.arc_scores[edge.arc] + self.weighted(edge.lm_score)
 
     cdef inline Trail extended(self, const PathEdge* edge) noexcept nogil:
-        """Return the trail that results from following an edge after `edge.trail`."""
+        """Return the new trail that consists of the trail `edge.trail` followed by the edge's arc."""
         cdef const Trail* before = self.trail(edge.trail)
         return Trail(before.score + self.edge_score(edge), before.lm_score + edge.lm_score, edge.trail, edge.arc)
 
@@ -321,7 +324,7 @@ cdef class PathSearch:
         return 0
 
     cdef int run(self) except -1 nogil:
-        """Visit the nodes that are left."""
+        """Finish the search, by visiting in order every node that has not been visited yet."""
         cdef Py_ssize_t edges = 0
         while self.next_node < self.node_count:
             edges += self.visit(self.next_node)
@@ -503,7 +506,7 @@ cdef class PathSearch:
         return 0
 
     cdef int keep_rows(self, NodeRows* node) except -1 nogil:
-        """Store the current hypotheses with their node, or only the best `beam` of them."""
+        """Copy the hypotheses of the current node into `node`, keeping at most the best `beam` of them."""
         cdef Py_ssize_t i, index, count = self.states.count, width = self.states.width
         cdef HeapItem* heap = NULL
         if count > self.beam:
@@ -526,7 +529,11 @@ cdef class PathSearch:
         return 0
 
     cdef void add_forward(self, Py_ssize_t first_edge) noexcept nogil:
-        """Compute the forward sums of the current hypotheses, from the edges that lead into them."""
+        """Compute the forward sum of each hypothesis of the current node.
+
+        A forward sum is the natural log of the total weight of all the paths that reach a hypothesis, where a path
+        weighs 10 ** score. The edges into the current node are those from the index `first_edge` on.
+        """
         cdef double* forward = <double*>self.forward.data
         cdef const PathEdge* edge
         cdef double total, term
@@ -539,8 +546,9 @@ cdef class PathSearch:
     cdef int rank_trails(self, Py_ssize_t first_edge) except -1 nogil:
         """Give each hypothesis of the current node its list of best trails.
 
-        Each incoming edge can extend any trail of the hypothesis that it comes from, and tries those trails best first.
-        A heap holds the next extension of every edge, so the extensions are added to the lists in order of score.
+        The edges into the node are those from the index `first_edge` on. Each edge makes a new trail from each trail of
+        its source hypothesis, starting with the best. A heap holds the next such trail of every edge, so the new trails
+        join the lists in order of score.
         """
         cdef Py_ssize_t i, size = self.edge_count - first_edge
         cdef PathEdge* edges = <PathEdge*>self.edges.data + first_edge
@@ -564,7 +572,10 @@ cdef class PathSearch:
         return 0
 
     cdef int offer_trail(self, const PathEdge* edge) except -1 nogil:
-        """Append an edge's next trail to the list of its target, unless a better trail there has the same text."""
+        """Extend the trail `edge.trail` along the edge, and append the result to the target's list of trails.
+
+        Nothing is appended if that list already has a trail with the same text, which is then a better one.
+        """
         cdef uint64_t text_hash = self.link(edge.trail).text_hash
         cdef int64_t hypothesis = edge.target
         cdef Py_ssize_t at, known = self.texts.count, index = hypothesis
@@ -603,10 +614,11 @@ cdef class PathSearch:
         return found
 
     def arc_posteriors(self):
-        """Return, for each arc, the fraction of the weight of all paths that passes through it.
+        """Return, for each arc, the fraction of the total weight of all paths that passes through the arc.
 
-        The last hypothesis has all the weight. Going backwards, each hypothesis divides its fraction among its incoming
-        edges, in proportion to what they added to its forward sum.
+        A path weighs 10 ** score. Every path ends in the final hypothesis, whose fraction is therefore 1. Going
+        backwards, each hypothesis divides its fraction among its incoming edges, in proportion to the weight of the
+        paths that arrive by each edge.
         """
         if not (self.wants_posteriors and self.nodes[self.node_count - 1].count):
             raise ValueError("this search has no posteriors")

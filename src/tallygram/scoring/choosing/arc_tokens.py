@@ -76,7 +76,7 @@ class ArcTokens:
         return cls(written, scored, word_counts, tokens, opening_spans, later_spans, leaves_text, separator)
 
     def packed_texts(self) -> tuple[Bytes, Indexes]:
-        """Return the bytes that each arc adds to a path's text, end to end, and their offsets."""
+        """Return the bytes that the arcs add to a path's text as one array, and each arc's offset in it."""
         return pack([(self.separator + text).encode() if text else b"" for text in self.scored])
 
     def text_of(self, arcs: list[int]) -> str:
@@ -98,9 +98,11 @@ def _with_single_spaces(text: str, is_trimmed: bool) -> str:
 
 
 def _without_outer_markers(texts: list[str], lattice: Lattice) -> list[str]:
-    """Drop each `<s>` that no words can precede, and each `</s>` that no words can follow.
+    """Return the arcs' texts without any `<s>` at the lattice's start or `</s>` at its end.
 
-    Any other marker stays, and is scored as an unknown word, as it would be inside a line of text.
+    A `<s>` is dropped only if it comes before the first word on every path through its arc. A `</s>` is dropped only if
+    it comes after the last word on every such path. Any other marker stays, and is scored as an unknown word, as it
+    would be inside a line of text.
     """
     are_first, _ = lattice.arcs_at_edges([bool(_START_MARKERS.sub("", text)) for text in texts])
     texts = [

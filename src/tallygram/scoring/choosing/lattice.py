@@ -68,10 +68,10 @@ class Lattice:
         return np.bincount(groups, values).astype(np.float64)[groups]
 
     def arcs_at_edges(self, has_words: Sequence[bool]) -> tuple[list[bool], list[bool]]:
-        """Return two lists that flag the arcs at the start of the text and the arcs at its end.
+        """Return two lists with a flag for each arc: whether it is at the text's start, and at its end.
 
-        An arc is at the start if no path has words before it, and at the end if no path has words after it. `has_words`
-        says for each arc whether its own text has words.
+        An arc is at the start if all the arcs that can come before it on a path are wordless. It is at the end if all
+        the arcs that can come after it are wordless. `has_words` says for each arc whether its own text has words.
         """
         arcs = list(zip(self.sources.tolist(), self._targets().tolist(), has_words, strict=True))
         after_words, before_words = set(), set()  # Both hold nodes.
@@ -257,9 +257,11 @@ def _node_named(name: object, what: str, names: Indexes) -> int:
 
 
 def _checked_scores(texts: list[Any], scores: list[Any], name_of: Callable[[int], str]) -> Floats:
-    """Check every arc's text and score, and return the scores. The arcs past the end of `scores` score 0.
+    """Check every arc's text and score, and return an array with the score of each arc.
 
-    All are first checked at once, which is quick. Only if that fails are they checked in turn, to name the bad one.
+    If `scores` is shorter than `texts`, the remaining arcs score 0. All the arcs are first checked at once, which is
+    quick. Only if that fails are they checked one by one, to find the bad arc. `name_of` turns that arc's index into a
+    name for the error message.
     """
     checked = np.zeros(len(texts))
     if are_valid_texts(texts) and copy_scores(scores, checked, LARGEST_SCORE):

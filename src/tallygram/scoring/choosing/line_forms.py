@@ -39,7 +39,11 @@ def parse_json_line(line: str) -> tuple[Lattice, dict[str, Any]]:
 
 
 def _with_best_scores(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Return a JSON object's pairs as a dict. A repeated candidate, as n-best lists have, keeps its highest score."""
+    """Return a JSON object's key-value pairs as a dict, in which a repeated key has its highest score.
+
+    The keys of an n-best list are candidates, and often repeat. A repeated key whose values are not numbers raises a
+    UsageError.
+    """
     merged = dict(pairs)
     if len(merged) == len(pairs):
         return merged

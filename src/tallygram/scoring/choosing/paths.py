@@ -83,7 +83,7 @@ class PathFinder:
         return results
 
     def _prepared(self, lattice: Lattice) -> tuple[ArcTokens, PathSearch]:
-        """Tokenise a lattice's arcs, and return them with a search that is ready to run."""
+        """Return the tokens of a lattice's arcs, and a search through the lattice that is ready to run."""
         spelt = ArcTokens.of(lattice, self._engine, self._settings)
         scores = lattice.scores
         if spelt.word_counts is not None:

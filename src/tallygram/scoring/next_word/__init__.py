@@ -1,1 +1,1 @@
-"""Questions about the next word: its distribution, its most probable values, its entropy, and random draws."""
+"""Questions about the next word: its distribution, the best words, its entropy, and random draws."""

@@ -1,9 +1,12 @@
-"""Finding the best next words, a random draw or the entropy, without looking at most of the vocabulary.
+"""Finding the best next words, a random draw or the entropy, without scoring most of the vocabulary.
 
-The queries take the list that `TrieScorer.followers` returns. That list has one `(level, start, stop, log_weight)` for
-each suffix of the history, shortest first. The first three fields locate the suffix's followers, and `log_weight` is
-the sum of the log back-off weights of the longer suffixes. A word gets its probability from the longest suffix that it
-follows.
+The queries take `followers`, the list that `TrieScorer.followers` returns. It has one tuple `(level, start, stop,
+log_weight)` for each suffix of the history, shortest first. The *level* is the suffix's length, and the suffix's
+followers are the rows from `start` to `stop` in that level's columns. `log_weight` is the sum of the log back-off
+weights of the longer suffixes. A word gets its probability from the longest suffix that it follows.
+
+Each suffix is a history in its own right, so an argument named `history` is one of those tuples. A *span* points to the
+word ids and the log probabilities of consecutive rows, usually the followers of one history.
 """
 
 from cython cimport floating
@@ -44,7 +47,7 @@ cdef inline int32_t word_at(const Span* span, int64_t index) noexcept:
 
 
 cdef inline int64_t lower_bound(const Span* span, int64_t start, int64_t stop, int32_t word) noexcept:
-    """Return the first index from `start` to `stop` whose word is at least `word`, or `stop` if there is none."""
+    """Return the first index from `start` to `stop` whose word id is at least `word`, or else `stop`."""
     cdef int64_t size = stop - start, half
     if size == 0:
         return stop
@@ -68,9 +71,11 @@ cdef inline int64_t index_of(const Span* span, int64_t first, int32_t word) noex
 
 
 cdef inline float log_below(const Span* span, int64_t index, const Span* below, int64_t* last_found) noexcept:
-    """Return the log probability that the shorter history `below` gives to the word at `index` of `span`.
+    """Return the log probability that a shorter history stores for the word at `index` of `span`.
 
-    Calls must come in ascending order of `index`, because each search resumes from `last_found`.
+    `below` holds the followers of the shorter history. If the word is not among them, the result is minus infinity.
+    Calls must come in ascending order of `index`, because each search of `below` starts at `last_found`, where the
+    previous word was found.
     """
     cdef int64_t found = index_of(below, last_found[0], word_at(span, index))
     if found < 0:
@@ -181,9 +186,10 @@ cdef class FollowerRows:
     def write_by_id(self, list followers, const floating[::1] lowest, id_map, floating[::1] out):
         """Write the natural log probability of each token id of a `TokenIdMap` into `out`.
 
-        `lowest` holds each id's natural log probability after the shortest history, without any back-off weights. Those
-        values are written first, with that history's `log_weight` applied. The followers of each longer history are
-        then written over them, so that each id is left with the value from its longest match.
+        `lowest` holds each token id's natural log probability after the shortest history, without any back-off weights.
+        `out` is first filled with those values plus the log back-off weights of the longer histories. Then each longer
+        history in turn overwrites the values of its own followers, so that each token id ends up with the value from
+        its longest match.
         """
         cdef const int32_t[::1] ids_by_word = id_map.ids_by_word, word_starts = id_map.word_starts
         cdef const double[::1] log_fractions = id_map.log_fractions
@@ -222,9 +228,9 @@ cdef class FollowerRows:
     def mass_and_entropy(self, list followers):
         """Return the total probability of all the next words, and the entropy of the next word in bits.
 
-        Both are sums over words, and are built up from the shortest history to the longest. Each history adds the
-        contributions of its own followers. The history one step shorter has already counted those same words, so its
-        contributions for them are subtracted.
+        Both are sums over words, and are built up from the shortest history to the longest. For each follower of a
+        history, the sums gain a term for the probability that this history gives to the word. They also lose the term
+        that the next shorter history added for the same word, so that each word counts once.
         """
         cdef tuple history, below = None
         cdef double total = 0, total_mass = 0, mass, logs, mass_below, logs_below, weight, weight_below = 0
@@ -272,8 +278,9 @@ cdef class FollowerRows:
         followers, and then picks one of those followers. If the word also follows a longer suffix, the word is rejected
         and the draw starts again.
 
-        `random` returns a uniform number from 0 to 1. `kept` caches the cumulative sums of the histories with many
-        followers, and is valid for one `power` only.
+        `random` is a function that returns a uniform number from 0 to 1. `kept` is a cache, which this method fills
+        with the cumulative sampling weights of each history that has many followers. Each `power` needs a cache of its
+        own.
 
         Returns:
             The word, the index in `followers` of its history, and its stored log probability. None if no attempt

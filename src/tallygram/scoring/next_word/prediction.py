@@ -98,10 +98,11 @@ class Predictor:
     def _terms(self, state: State) -> list[Term]:
         """Split the next word's distribution, without `<unk>`, into a sum of terms.
 
-        Each term is a pair of its total probability and a function that draws a word from it. A draw can then pick a
-        term first, and a word of that term second.
+        Each term is a pair: the probability mass of that part of the distribution, and a function that draws a word
+        from that part. A draw can then pick a term by its mass, and call the term's function.
 
-        Mixtures and caches override this method. An empty list means that a draw has to score every word.
+        This base method returns an empty list, which means that a draw has to score every word. Mixtures and caches
+        override it.
         """
         return []
 

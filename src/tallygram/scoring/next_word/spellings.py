@@ -61,9 +61,9 @@ class Spellings:
 
     @cached_property
     def _sorted(self) -> tuple[Sequence[str], Sequence[int] | None]:
-        """The sorted texts that a prefix is matched against, and the index of each text's word.
+        """Two parallel sequences: the sorted texts in which a prefix is looked up, and their words' indexes.
 
-        The indexes are None if the texts are simply the words, which a `Vocabulary` keeps sorted already.
+        The second sequence is None if the texts are simply the words, which a `Vocabulary` keeps sorted already.
         """
         if type(self._words) is Vocabulary and not self._tokenizer.subwords:
             return self._word_list, None
@@ -72,10 +72,10 @@ class Spellings:
         return [text for text, _ in pairs], [index for _, index in pairs]
 
     def _texts_of(self, word: str) -> set[str]:
-        """Return the texts under which a prefix can find a word.
+        """Return the texts that stand for a word in a search by prefix.
 
-        An ordinary word has only its spelling. A subword has the text that it adds to a sentence, and also its own
-        spelling if that includes a word-boundary marker.
+        For an ordinary word, the only text is its spelling. For a subword, it is the plain text that the subword adds
+        to a sentence. A subword that is spelt with a word-boundary marker has that spelling as a second text.
         """
         subwords = self._tokenizer.subwords
         if not subwords or word in SPECIAL_WORDS or word not in subwords.ids:

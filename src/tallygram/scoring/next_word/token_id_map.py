@@ -12,10 +12,10 @@ from tallygram.text.words.word_table import UNLISTED_ID
 
 
 class TokenIdMap:
-    """The word that each of `size` token ids stands for, and the ids that stand for each word.
+    """A two-way map between a neural model's `size` token ids and an n-gram model's word ids.
 
-    An id is *unlisted* if the model lacks its token. It is then scored as one unseen word. Several ids can stand for
-    one word, as all the unlisted ones do for `<unk>`.
+    A token id is *unlisted* if the n-gram model lacks its token. It is then scored as one unseen word, with a share of
+    the probability of `<unk>`. Several token ids can map to one word, as all the unlisted ones map to `<unk>`.
 
     Attributes:
         size: The number of token ids.

@@ -1,9 +1,11 @@
-"""Quick prediction for a trie, which lists the followers of a history so that most words need not be looked at.
+"""Quick prediction for a trie, which lists the followers of a history so that few words are scored.
 
 The next word's distribution is described by one `(level, start, stop, log_weight)` for each suffix of the history,
-shortest first. The *level* is the suffix's length. Its followers are the rows from `start` to `stop` of the order level
-+ 1. `log_weight` is the sum of the log back-off weights of the longer suffixes. A word gets its probability from the
-longest suffix that it follows. The level after the top order stands for the uniform distribution.
+shortest first. The *level* is the suffix's length. The suffix's followers are the rows from `start` to `stop` among the
+n-grams that are one word longer. `log_weight` is the sum of the log back-off weights of the longer suffixes. A word
+gets its probability from the longest suffix that it follows.
+
+No suffix is as long as the model's order, so that level is used to stand for the uniform distribution.
 """
 
 from collections.abc import Callable
@@ -114,9 +116,9 @@ _Term: TypeAlias = tuple[float, Tempered, Tempered | None]
 
 
 class _Tempering:
-    """The tables for drawing words at one temperature.
+    """Computes and caches the cumulative sampling weights for drawing words at one temperature.
 
-    Tables are cached for the histories with many followers. They take 8 bytes a follower, or up to 40 with `top_p`.
+    They are cached only for the histories with many followers, and take 8 bytes a follower, or up to 40 with `top_p`.
     """
 
     def __init__(self, rows: FollowerRows, rows_of: RowReader, power: float, left_out: int) -> None:
@@ -145,7 +147,12 @@ class _Tempering:
         return table
 
     def terms(self, followers: Followers) -> list[_Term]:
-        """Return the term that each suffix of the history adds to the distribution, shortest suffix first."""
+        """Return a term of the next word's distribution for each suffix of the history, shortest first.
+
+        A term has three items. The first is the suffix's `log_weight`, and the second is its ranked followers. The
+        third ranks the followers that the next longer suffix has too, whose sampling weights must be subtracted from
+        this term. It is None for the longest suffix.
+        """
         overridden = [self._table(*longer[:3], shorter) for shorter, longer in pairwise(followers)]
         return [
             (log_weight, self._table(level, start, stop), subtracted)
@@ -155,8 +162,8 @@ class _Tempering:
     def fraction_before(self, terms: list[_Term], word: int, history_index: int, log_prob: float) -> float:
         """Return the fraction of the total sampling weight that belongs to words ranked before `word`.
 
-        The weights are the probabilities at this temperature. The word was drawn from the term at `history_index` in
-        `terms`, where its stored log probability is `log_prob`.
+        A word's sampling weight is its probability at this temperature. `word` was drawn as a follower of the suffix
+        that `terms[history_index]` describes, and `log_prob` is the log probability that this suffix stores for it.
         """
         top = max(log_weight + own.highest for log_weight, own, _ in terms)
         before = total = 0.0
@@ -179,7 +186,10 @@ def _linear_column(log_probs: list[Column], level: int) -> Floats:
 
 
 def _natural_logs_by_id(log_probs: list[Column], level: int, id_map: TokenIdMap, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Return the natural log probability of each token id in a level that has a row for every word."""
+    """Return an array with the natural log probability that one level gives to each token id.
+
+    The level must have a row for every word, as the unigrams and the uniform distribution do.
+    """
     logs: Floats = log_probs[level][:][id_map.stored_words].astype(float) * np.log(10) + id_map.log_fractions
     return logs.astype(dtype)
 
@@ -190,7 +200,10 @@ def _ranking(rows_of: RowReader, level: int, start: int, stop: int) -> NDArray[n
 
 
 def _row_reader(layout: Layout, words: list[Column], log_probs: list[Column]) -> RowReader:
-    """Return a function that reads a range of rows. For a compact layout it decodes them, and caches long ranges."""
+    """Return a function from a level, a start and a stop to those rows' word ids and log probabilities.
+
+    For a compact layout, the function decodes the rows, and caches the result for long ranges.
+    """
 
     def in_place(level: int, start: int, stop: int) -> tuple[WordIds, Logs]:
         return words[level][start:stop], log_probs[level][start:stop]

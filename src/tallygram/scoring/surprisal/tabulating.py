@@ -193,7 +193,11 @@ class Tabulator:
 
 
 def _opening_markers(tokens: Spans, edges: Places) -> Places:
-    """Return the number of `<s>` tokens that each line starts with. They stand for its start, and get no row."""
+    """Return the number of literal `<s>` tokens at the start of each line.
+
+    Such tokens only mark the start of the sentence, and get no row in the table. `edges` has the index in `tokens` at
+    which each line starts, and then the end of the last line.
+    """
     counts = np.zeros(len(edges) - 1, np.int64)
     marker = np.frombuffer(START.encode(), np.uint8)
     lines = np.arange(len(counts))
@@ -206,10 +210,10 @@ def _opening_markers(tokens: Spans, edges: Places) -> Places:
 
 
 def _typed_words(scored: ScoredBlock, token_counts: Places, opening: Places, sizes: Places) -> _TypedWords:
-    """Split a block into its words as they were typed, and find the scored tokens that belong to each word.
+    """Split a block into its words as they were typed, and find the scored tokens of each word.
 
-    The three arrays have one item for each line. `token_counts` is its number of tokens, and `opening` is how many of
-    those are leading `<s>` markers. `sizes` is its number of scores, including one for `</s>` if that was scored.
+    `token_counts` has the number of tokens in each line, and `opening` has the number of `<s>` markers that each line
+    starts with. `sizes` has the number of scores in each line, including one for `</s>` if that was scored.
     """
     words, edges = split_block(scored.block)
     line = np.repeat(np.arange(len(sizes)), np.diff(edges))

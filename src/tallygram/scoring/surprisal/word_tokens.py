@@ -12,15 +12,16 @@ _MOST_BLANKS_PASSED = 8  # This limit keeps a line of nothing but blank words fr
 
 
 def word_ends(words: Spans, edges: Places, tokens: Places, tokenizer: Tokenizer) -> Places:
-    """Return, for each word as it was typed, the number of tokens from its line's start to its own end.
+    """Return, for each word as it was typed, how many tokens its line has up to the end of that word.
 
     `words` and `edges` come from `split_block`: the words of all the lines, and the index at which each line starts.
     `tokens` holds the number of tokens in each line, without `</s>`.
 
     A word owns the tokens that it adds to the text before it, so the space between two words belongs to the later word.
-    To count them, the preceding text is tokenised with and without the word. One preceding word is nearly always
-    enough. If the counts of a line's words then do not add up to its number of tokens, as when subwords reach across
-    spaces, the line is measured again with twice as many preceding words.
+    To count those tokens, a short stretch of the preceding text is tokenised with and without the word. At first that
+    stretch is one word, which is nearly always enough. But subwords may reach across spaces, and the counts of a line's
+    words may then not add up to the line's number of tokens. Such a line is measured again with twice as many preceding
+    words.
     """
     sizes, end_markers = np.diff(edges), edges[1:] - 1
     line = np.repeat(np.arange(len(sizes)), sizes)
@@ -58,10 +59,11 @@ def word_ends(words: Spans, edges: Places, tokens: Places, tokenizer: Tokenizer)
 
 
 def _blanks_up_to(words: Spans) -> Places:
-    """Return, for each word, the length of the run of blank words that ends with it.
+    """Return, for each word, how many consecutive blank words end with it, or 0 if it is not blank.
 
     A blank word consists only of no-break spaces or the like. A tokeniser joins such spaces to the spaces around them,
-    so a word's context must start before the run.
+    so the text that `word_ends` tokenises must start before all of those blank words. The numbers are capped at
+    _MOST_BLANKS_PASSED.
     """
     is_blank = np.isin(words.text[words.starts], (0xC2, 0xE2, 0xE3))  # The first UTF-8 bytes of such spaces.
     is_blank[is_blank] = [text.decode().isspace() for text in words.take(np.flatnonzero(is_blank)).texts()]

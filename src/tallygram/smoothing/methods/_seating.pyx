@@ -32,10 +32,11 @@ cdef class Seating:
         return <int64_t>((bits ^ bits >> 31) >> 11) * (1.0 / 9007199254740992.0)
 
     cdef double probability(self, int64_t dish, int level) noexcept nogil:
-        """Return the probability of a dish under the current seating.
+        """Return the probability of a dish under the current seating. `level` is its order minus 1.
 
-        A negative `dish` is the parent of a unigram. It is the bitwise complement of a word id, and gets that word's
-        probability in the uniform distribution.
+        The function calls itself on the dish's parent. A unigram has no parent dish, and stores the bitwise complement
+        of its word id instead. So for a negative `dish`, the result is that word's probability in the uniform
+        distribution.
         """
         if dish < 0:
             return self.uniform[~dish]
@@ -50,9 +51,10 @@ cdef class Seating:
         ) / (strength + self.restaurant_customers[restaurant])
 
     cdef inline int64_t table_at(self, int64_t dish, double point, double discount) noexcept nogil:
-        """Return the table that `point` falls on, when a dish's tables lie end to end along a line.
+        """Return the index in `table_sizes` of the dish's table that the number `point` selects.
 
-        The length of each table is its number of customers minus the discount.
+        Picture the dish's tables as intervals laid end to end from 0, each as long as its number of customers minus
+        `discount`. The selected table is the one whose interval contains `point`.
         """
         cdef int64_t table = self.first_table[dish], last = table + self.tables[dish] - 1
         while table < last:

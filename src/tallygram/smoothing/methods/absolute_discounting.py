@@ -59,7 +59,10 @@ class AbsoluteDiscounting(TunableMethod):
 
     @property
     def _highest_discount(self) -> float:
-        """The largest allowed `discount`, which equals the lowest count that it is subtracted from."""
+        """The largest allowed `discount`: 2 if `singleton_discount` is given, and otherwise 1.
+
+        A discount must not exceed the lowest count that it is subtracted from.
+        """
         return 1 if self.singleton_discount is None else 2
 
     @property
@@ -100,5 +103,8 @@ class AbsoluteDiscounting(TunableMethod):
 
 
 def closed_form(n: CountsOfCounts) -> float | None:
-    """Return the discount n[1] / (n[1] + 2 n[2]), where n[r] n-grams have the count r, or None if either is 0."""
+    """Return the discount n[1] / (n[1] + 2 n[2]), where n[r] n-grams have the count r.
+
+    Return None if n[1] or n[2] is 0.
+    """
     return float(n[1] / (n[1] + 2 * n[2])) if n[1] and n[2] else None

@@ -2,9 +2,12 @@
 
     P(w | h) = L c(h w) / c(h) + (1 - L) P(w | h')
 
-Fixed weights W give L = W[k] / (W[1] + ... + W[k]) at order k. This renormalises the weights when a longer history was
-never seen. A history that starts with <s> cannot be made longer, so its order also takes the weights of all the higher
-orders. History-dependent weights have one L for each order and each power of two of c(h).
+There are two ways to set L. With fixed weights W, one for each order, L = W[k] / (W[1] + ... + W[k]) at order k. This
+has the effect of renormalising the weights when a longer history was never seen. A history that starts with <s> cannot
+be made longer, so after such a history the weights of all the higher orders are added to W[k].
+
+With history-dependent weights, the histories of each order are grouped by their count c(h), at the powers of two. Each
+group has its own L.
 """
 
 import math

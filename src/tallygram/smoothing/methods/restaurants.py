@@ -60,7 +60,8 @@ class Hierarchy:
         """Sample and return a new discount and strength for the order `level + 1`, given the current ones.
 
         This is Teh's scheme of auxiliary variables, with a Beta(1, 1) prior on the discount and a Gamma(1, 1) prior on
-        the strength. Only the sums of his binary variables matter, so equal ones are drawn together as binomials.
+        the strength. The scheme needs only the sums of its Bernoulli variables. So all the variables that have the same
+        probability are summed in one draw from a binomial distribution.
         """
         customers = self.restaurant_customers[self.restaurants[level]]
         tables = self.restaurant_tables[self.restaurants[level]]

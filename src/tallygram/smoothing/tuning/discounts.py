@@ -129,7 +129,7 @@ def _term_matrix(parameters: Sequence[Parameter]) -> Floats:
 
 
 class DiscountLikelihood:
-    """Computes the probability of each held-out token for any terms, and its derivatives."""
+    """Computes each held-out token's probability, and its derivatives, for given values of the terms."""
 
     def __init__(self, held_out: HeldOutCounts, backoff: bool) -> None:
         self._held_out, self._backoff = held_out, backoff
@@ -157,9 +157,12 @@ class DiscountLikelihood:
     def interpolated_slopes(self, terms: Terms, directions: list[Floats], out: NDArray[np.float32]) -> None:
         """Fill `out` with the derivatives of the tokens' log probabilities, for an interpolated method.
 
-        `out` has a column for each token, and a row for each parameter that is not fixed. `directions` has a matrix for
-        each order, with those parameters' rows from `_term_matrix`. A change at one order is multiplied by the weights
-        of all the orders above it, so the work goes from the top order down.
+        `out` has a column for each token, and a row for each parameter that is being tuned. `directions` has a matrix
+        for each order. That matrix has a row for each of the order's tuned parameters, with 1 at the terms that the
+        parameter sets and 0 elsewhere.
+
+        A change in a token's probability at one order reaches the final probability multiplied by the back-off weights
+        of all the higher orders. The orders are therefore handled from the top down.
         """
         probs = self.probabilities(terms)
         reach = 1 / probs[-1]  # The derivative of the final log probability by the probability at order k + 1.
@@ -191,11 +194,11 @@ class _OrderLikelihood:
         self.backed_off = lru_cache(maxsize=3)(self._backed_off)
 
     def slope(self, direction: Floats, lower: Floats, prob: Floats) -> Floats:
-        """Return the derivative of each token's probability with respect to one parameter, scaled up.
+        """Return, for each token, the derivative of its probability times its history's total count.
 
-        Each derivative is multiplied by the total of the token's history. The caller undoes that with `inverse_total`.
-        `direction` is 1 at the terms that the parameter sets. `lower` and `prob` are the tokens' probabilities at the
-        order below and at this order.
+        The derivative is with respect to one parameter, and `direction` is 1 at the terms which that parameter sets.
+        `lower` and `prob` are the tokens' probabilities at the order below and at this order. The caller multiplies the
+        result by `inverse_total` to get the plain derivative.
         """
         history = self.observed.history
         if direction[_STRENGTH]:
@@ -242,12 +245,14 @@ class _OrderLikelihood:
     ) -> Shares:
         """Return each token's `Shares` at this order, for a back-off method.
 
-        They are the probability that the token gets from its own count, and its history's back-off weight. The weight
-        is replaced by 0 for a token whose own probability is above 0, since that token does not back off.
+        The shares are the probability that the token gets from its own count, and its history's back-off weight. The
+        weight is replaced by 0 for a token whose own probability is above 0, since that token does not back off.
 
-        `floor` is the probability that each word gets from the uniform distribution in the order below, which is 0
-        unless that order is the unigrams. The result is slightly off if every word follows the history without its
-        first word.
+        `lower` and `lower_terms` describe the order below. If that order is the unigrams, `floor` is the probability
+        that each unigram gets from the uniform distribution. Otherwise `floor` is 0.
+
+        The result is slightly inexact in one case: when the history, without its first word, was followed in training
+        by every word of the vocabulary.
         """
         observed = self.observed
         own, freed = self._shares(terms)

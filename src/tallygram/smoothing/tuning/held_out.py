@@ -61,10 +61,11 @@ class HeldOutCounts:
 def positions_to_tune_on(
     ids: WordIds, start_id: int, order: int, smoother: Smoother, unigrams: Integers
 ) -> tuple[Integers, Integers]:
-    """Return the positions in `ids` of the tokens to tune on, and the longest n-gram length at each.
+    """Return the positions in `ids` of the tokens to tune on, and the length of each one's n-gram.
 
-    An n-gram ends at its token, and can neither reach back past the start of the sentence nor be longer than `order`. A
-    token is left out if its probability is 0 under any parameters, as for <s> or a word outside a closed vocabulary.
+    A token's n-gram is the longest one that ends at the token, lies within its sentence, and has at most `order` words.
+    A token is left out if its probability is 0 whatever the parameters are. That holds for <s>, and for a word outside
+    a closed vocabulary.
     """
     can_be_predicted = smoother.uniform if smoother.smooths_unigrams else unigrams
     is_token = can_be_predicted[ids] > 0
@@ -185,9 +186,11 @@ def without_own_counts(observed: Observed, rows: Integers) -> Observed:
 def warn_if_trained_on(held_out: HeldOutCounts, top: CountsOfCounts, training_tokens: float) -> None:
     """Warn if the held-out text seems to be part of the training text.
 
-    The sign of that is that all its n-grams were seen in training, where chance is unlikely to be the cause. In new
-    text, the fraction of unseen n-grams should be about the number of n-grams seen once in training, divided by the
-    number of training tokens. `top` has the top order's counts of counts, which give the number seen once.
+    The warning is given if every held-out n-gram was seen in training, although new text of that length would be
+    expected to have many unseen ones. It is also given if all were seen and the two texts have equally many tokens.
+
+    The expected fraction of unseen n-grams is the Good-Turing estimate: the number of n-grams seen once in training,
+    divided by `training_tokens`. That number comes from `top`, the top order's counts of counts.
     """
     tokens = len(held_out.longest)
     all_seen = all((order.count > 0)[held_out.longest >= k].all() for k, order in enumerate(held_out.orders, 1))

@@ -89,7 +89,10 @@ class Sampler:
         return hashes
 
     def _lowest(self, ids: WordIds) -> WordIds:
-        """Return the sentences with the lowest hashes, sorted by hash, until they have about `tokens` tokens."""
+        """Return the word ids of the sentences with the lowest hashes, in ascending order of hash.
+
+        Enough sentences are taken to give about `self.tokens` tokens.
+        """
         starts: Integers = np.flatnonzero(ids == self.start_id)
         if not len(starts):
             return ids

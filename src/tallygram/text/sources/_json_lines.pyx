@@ -1,8 +1,8 @@
-"""Taking one string out of each line of JSON Lines, without holding the GIL while the text is scanned.
+"""Taking one string out of each line of JSON Lines, with the GIL released during the scan.
 
 The scanner accepts only ordinary, valid records. On anything else it gives up, and the caller uses Python's parser,
-which handles the unusual cases and words the errors. As in that parser, a string may hold control characters, and the
-last of several equal keys counts.
+which handles the unusual cases and writes the error messages. The scanner follows that parser in two ways: a string may
+hold control characters, and if an object repeats a key, the last value is used.
 """
 
 from cpython.unicode cimport PyUnicode_DecodeUTF8
@@ -75,8 +75,9 @@ def strings_at(bytes block, list keys):
 cdef bint scan_value(Scanner* scanner, Py_ssize_t in_path, int depth) noexcept nogil:
     """Move the scanner past a value and the white space around it. Return False to give up on the line.
 
-    `in_path` is the offset in `scanner.path` of the next key to look for inside this value. It equals the path's size
-    if all the keys have been matched, and is OTHER_VALUE if this value does not lead to the wanted string.
+    `scanner.path` holds the keys that lead to the wanted string, each followed by a line feed. `in_path` is the offset
+    there of the next key to look for inside this value. If all the keys have been matched, `in_path` equals
+    `scanner.path_size`. If this value does not lead to the wanted string, `in_path` is OTHER_VALUE.
     """
     cdef bint is_ordinary
     skip_space(scanner)
@@ -114,8 +115,9 @@ cdef bint scan_items(Scanner* scanner, Py_ssize_t in_path, int depth) noexcept n
 cdef bint scan_key(Scanner* scanner, Py_ssize_t in_path, Py_ssize_t* value_in_path) noexcept nogil:
     """Move the scanner past a key and its colon. Return False to give up on the line.
 
-    If the key is the one at offset `in_path` of `scanner.path`, `value_in_path` is set to the offset just after it in
-    that path. Otherwise it is set to OTHER_VALUE.
+    `scanner.path` holds the keys that lead to the wanted string, and `in_path` is the offset there of the next key to
+    look for. If the scanned key matches that one, `value_in_path` is set to the offset of the following key in the
+    path, or of the path's end. Otherwise it is set to OTHER_VALUE.
     """
     skip_space(scanner)
     cdef const char* key = scanner.at + 1

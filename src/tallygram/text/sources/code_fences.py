@@ -18,7 +18,10 @@ def starts_with_fence(text: str) -> bool:
 
 
 def without_fence_lines(lines: bytes) -> bytes:
-    """Make every line of a fence blank. This suits only formats in which such a line cannot be an entry."""
+    """Return the lines with each opening or closing line of a code fence made blank.
+
+    Use this only for formats in which such a line cannot be a real entry of the list.
+    """
     return _FENCE_LINE.sub(b"", lines)
 
 

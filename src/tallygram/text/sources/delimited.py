@@ -153,9 +153,9 @@ def _read_ahead(first: str, later: Iterable[str], request: Request) -> tuple[lis
 def _quoting_of(text: str, is_whole: bool, delimiter: str, width: int, has_one_line_cells: bool) -> str:
     """Decide whether quotes enclose cells ("csv") or are ordinary text ("none").
 
-    This is for a TSV file or a file of one column, and `text` is a sample of it that contains a quote. Many such files
-    quote nothing, but "none" is chosen only if the sample cannot be read as quoted cells. It can be read so if each
-    quote opens a cell, closes a cell, or is doubled inside a cell.
+    This is for a TSV file or a file of one column, and `text` is a sample of the file that contains a quote. Many such
+    files do not quote their cells. Even so, the result is always "csv" if every quote in the sample opens a cell,
+    closes a cell, or is doubled inside a cell.
 
     `is_whole` says whether the sample reaches the end of the file. `width` is the number of cells in the header, or 0
     if the sample starts with the header. `has_one_line_cells` says that no cell can hold a line break, as in a list of

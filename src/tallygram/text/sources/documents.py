@@ -97,7 +97,8 @@ class Request:
     def memory(self) -> int:
         """The most bytes for something that a library reads whole, such as a Parquet page or a workbook.
 
-        The budget sets aside 16 bytes for each character of the longest line, and this is half of that room.
+        The memory budget sets aside 16 bytes for each character of the longest allowed line. This limit is half of
+        that, or 8 bytes for each character.
         """
         return sys.maxsize if self.longest_line < 0 else 8 * self.longest_line
 
@@ -127,7 +128,7 @@ class Documents:
 
 
 def needs_field(name: str, form: Form, fields: Iterable[object], field: str | None = None) -> InputError:
-    """Return the error for a source of records whose text column was not named, or was named but is missing.
+    """Return the error for a source of records whose text field is unspecified or does not exist.
 
     `fields` are the names that the source has, and `field` is the name that the user gave, if any.
     """
@@ -323,9 +324,10 @@ def _joined(texts: Sequence[str], decoding: Decoding) -> str:
 
 
 def joined_texts(columns: Sequence[list[Any]], decoding: Decoding) -> list[Any]:
-    """Return one document for each record, by joining its texts from each column in turn.
+    """Return one document for each record, by joining the record's texts in the order of `columns`.
 
-    A text of None marks a bad record that is to be skipped, and that record's document is None too.
+    Each list in `columns` holds one field's text for every record. A text of None marks a bad record that is to be
+    skipped, and that record's document is None too.
     """
     if len(columns) == 1:
         return columns[0]

@@ -50,9 +50,9 @@ def _filled(row: Row) -> int:
 def _are_titles(above: Sequence[Row], header: Row) -> bool:
     """Return whether the rows above a possible header can be titles, rather than rows of the same table.
 
-    A row looks like part of the table if it has text in the header's last column. It also does if it has at least two
-    filled cells, and at least as many as the header. Such rows are accepted as titles only if no two of them are
-    adjacent and a blank row comes just before the header.
+    They can if none of them is *wide*. A row is wide if it has text in the header's last filled column, or if it fills
+    at least two cells and at least as many cells as the header does. If some rows are wide, the result is true only if
+    no two wide rows are adjacent and a blank row comes just before the header.
     """
     last = max(index for index, cell in enumerate(header) if cell.strip())
     is_wide = [_filled(row) >= max(2, _filled(header)) or _filled(row[last : last + 1]) > 0 for row in above]
@@ -65,9 +65,12 @@ def _are_titles(above: Sequence[Row], header: Row) -> bool:
 def _possible_headers(samples: dict[str, Sample], field: str, may_have_titles: bool) -> list[Header]:
     """Return every row of the samples that could be the header, in order of line number.
 
-    A candidate with titles above it is ruled out in two cases. One is that too few of the later rows have as many cells
-    as it has. The other is that another delimiter splits all the lines down to the candidate into a regular table. Such
-    a candidate is more likely a record that happens to hold the field's name.
+    `samples` maps each delimiter to its sample. A candidate row has a cell that names `field`, and has only titles
+    above it, if anything.
+
+    A candidate below titles may really be a record that happens to hold the field's name. So it is dropped if too few
+    of the later rows have the same number of cells as it has. It is also dropped if another delimiter splits every
+    line, from the top down to the candidate, into the same number of cells, and more than one.
     """
     found = []
     rows_to_search = 1 + MOST_TITLE_ROWS if may_have_titles else 1
@@ -85,7 +88,7 @@ def _possible_headers(samples: dict[str, Sample], field: str, may_have_titles: b
 
 
 def _is_table(sample: Sample, last_line: int) -> bool:
-    """Return whether the rows down to `last_line` all have the same number of cells, and more than one."""
+    """Return whether all the rows down to `last_line` have the same number of cells, at least two."""
     widths = [len(row) for line, row in sample if row and line <= last_line]
     return bool(widths) and min(widths) == max(widths) > 1
 

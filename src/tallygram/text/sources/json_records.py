@@ -69,17 +69,17 @@ def _starts_with_indented_object(head: str, is_named_json: bool) -> bool:
 
 
 def text_fields(head: str) -> list[str]:
-    """Return the keys that have string values in the start of a JSON file, to list them in a message."""
+    """Return the keys that have string values in `head`, the start of a JSON file, for a message."""
     return list(dict.fromkeys(_TEXT_FIELD.findall(head)))
 
 
 def _is_cut_short(error: json.JSONDecodeError) -> bool:
-    """Return whether a parsing error may only mean that the text stops in the middle of a value."""
+    """Return whether a parsing error could be due merely to the text ending in the middle of a value."""
     return error.msg.startswith("Unterminated string") or error.pos >= len(error.doc) - _LONGEST_CUT_TOKEN
 
 
 def _problem(error: Exception) -> str:
-    """Return the words that say what is wrong with a record, given the error from reading it."""
+    """Return a phrase that says what is wrong with a record, given the error from reading it."""
     if isinstance(error, RecursionError):
         return "it is nested deeper than the JSON parser's limit"
     return f"it is not JSON ({error.msg})" if isinstance(error, json.JSONDecodeError) else str(error)
@@ -281,7 +281,7 @@ def _skip_space(text: str, at: int) -> int:
 
 
 def value_places(line: str) -> dict[str, slice]:
-    """Map each top-level key of a JSON object to the slice of the object's text that holds its value."""
+    """Parse the JSON object in `line`, and map each top-level key to the slice of `line` with its value."""
     decode = DECODER.raw_decode
     slices = {}
 

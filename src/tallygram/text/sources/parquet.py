@@ -37,7 +37,10 @@ _PAGE_COPIES = 3  # Arrow holds a page as stored, decompressed, and (for a dicti
 
 @contextmanager
 def _opened(raw: IO[bytes], name: str) -> Iterator[Any]:
-    """Open a file as PyArrow's `ParquetFile`. Inside the block, PyArrow's errors are reported as a damaged file."""
+    """Open a file as PyArrow's `ParquetFile`, for use in a `with` block.
+
+    Any PyArrow error inside the `with` block becomes an InputError that calls the file damaged.
+    """
     pyarrow = import_extra("pyarrow", "parquet", f"{name}, a Parquet file,")
     parquet = import_extra("pyarrow.parquet", "parquet", f"{name}, a Parquet file,")
     try:
@@ -147,9 +150,10 @@ def _text_path(schema: Any, field: str, name: str) -> tuple[list[str], list[str]
 
 
 def _text_columns(fields: Any) -> Iterator[tuple[list[str], Any]]:
-    """Yield the path of names and the type of each Arrow field that can hold text, or lists of tokens or of ids.
+    """Yield a (path, type) pair for each Arrow field that can hold text, or lists of tokens or of ids.
 
-    The search goes inside structs and lists.
+    The search goes inside structs and lists. A path is the list of field names that leads to the field. For a list, the
+    type is that of its innermost items.
     """
     for each in fields:
         kind = each.type

@@ -49,7 +49,8 @@ _CONTROL_CHARACTER = re.compile("[\0-\x08]")
 def _is_raw_ids(name: str, decoding: Decoding) -> bool:
     """Return whether a file is to be read as raw token ids.
 
-    Such a file has no signature. So if `ids` was given, any file counts unless its suffix names another form.
+    Such a file cannot be recognised by its content. So the result is true if the `ids` option was given, unless the
+    file's suffix names another form.
     """
     return bool(decoding.ids) and ((suffix := data_suffix(name)) == "bin" or suffix not in DATA_SUFFIXES)
 
@@ -57,7 +58,11 @@ def _is_raw_ids(name: str, decoding: Decoding) -> bool:
 def _open(
     path: PathName | OpenFile, decoding: Decoding, advance: Advance | None = None, line_by_line: bool = False
 ) -> AbstractContextManager[Input]:
-    """Open a source. Raw ids are decompressed only if their suffix says so, as they may start with any bytes."""
+    """Open a source for reading, and decompress it if it is compressed.
+
+    A file of raw token ids may by chance start with the bytes that mark a compressed file. So it is decompressed only
+    if its suffix names a compression format.
+    """
     name = files.display_name(path)
     could_mimic_compression = _is_raw_ids(name, decoding) and name.lower().rpartition(".")[2] not in COMPRESSIONS
     return open_input(path, advance, as_it_is=could_mimic_compression, line_by_line=line_by_line)
@@ -84,10 +89,11 @@ def _form_of_text(name: str, suffix: str, head: str, decoding: Decoding) -> Form
 
 
 def _has_header(name: str, head: str, decoding: Decoding) -> bool:
-    """Return whether a file that is not named as a table starts with a header that has the text field.
+    """Return whether a file starts with a header that names the text field.
 
-    If the run also allows plain text, the header must clearly be a table's. A sentence that happens to hold the field's
-    name is not enough.
+    This is for a file whose suffix does not show that it is a table. If the `field` option is optional in this run, the
+    file may instead be plain text whose first sentence happens to hold the field's name. The header must then clearly
+    look like a table's, unless the user gave the delimiter or the header's line.
     """
     if decoding.fields[0].casefold() not in head.casefold():
         return False

@@ -40,7 +40,9 @@ def shares_of(path: PathName, decoding: Decoding, share_bytes: int) -> list[Shar
 def _has_separate_lines(form: Form, decoding: Decoding) -> bool:
     """Return whether each line of a file can be read without the lines before it.
 
-    That is not so for prose that is split into sentences, or for a table, since a paragraph or a cell may span lines.
+    The result is false for a table, because a cell may span lines. It is also false for text that is read with
+    `split_sentences`, because a paragraph may span lines, and for encodings that cannot be decoded from the middle of a
+    file.
     """
     is_by_line = form == Form.JSON_LINES or (form == Form.TEXT and not decoding.split_sentences)
     return is_by_line and bool(_DIVISIBLE_CODECS.fullmatch(codecs.lookup(decoding.encoding).name))
@@ -49,7 +51,8 @@ def _has_separate_lines(form: Form, decoding: Decoding) -> bool:
 def _line_cuts(raw: BufferedReader, size: int, share_bytes: int) -> Iterator[int]:
     """Yield the offset at which each share of a text file ends. The last offset is the file's `size`.
 
-    Each cut comes just before a line feed, so no later share starts with bytes that could pass for a byte-order mark.
+    Each share but the last ends just before a line feed. The next share then starts with that line feed, and never with
+    bytes that could be mistaken for a byte-order mark.
     """
     search_bytes = share_bytes // 16 + 1  # A very long line is searched in steps, and never held whole.
     offset = share_bytes

@@ -112,10 +112,12 @@ def _chunks(opened: Input, dtype: np.dtype[Any], step: int, advance: Advance) ->
 
 
 def _require_ids(ids: NDArray[Any], name: str, first: int, is_raw: bool) -> None:
-    """Raise an InputError if any id is out of range, or if a raw file seems to hold a wider type than was given.
+    """Raise an InputError if any id is out of range, or if a raw file seems to hold wider integers.
 
-    `first` is the index in the file of the first of these ids. When wide integers are read as narrow ones, every second
-    value is an upper half, and so is far smaller than the rest.
+    `first` is the index in the file of `ids[0]`.
+
+    If the user names too narrow a type, each integer is read as two: its lower half and then its upper half. The sign
+    of this is that every second value is far smaller than the rest.
     """
     if is_raw and not first and len(ids) >= _LEAST_IDS_TO_JUDGE and ids[1::2].max() <= _MOST_HIGH_HALF < ids.max() // 8:
         wider = (

@@ -75,8 +75,9 @@ class WordTableLayout:
     def require_one_header_row(self, name: str) -> None:
         """Raise an InputError if the first row below the header may be a second row of headings.
 
-        Such a row has no number, although the later rows have counts. It has text in place of its count, or else it
-        holds a usual heading, as when pandas writes the name of an index on a row of its own.
+        That row is suspect if it holds no number, although the later rows have numbers in a column of counts. The error
+        is raised if the row also has text in that column, or has a cell with a usual heading such as `word`. The second
+        case arises when pandas writes the name of an index on a row of its own.
         """
         if not self.sample or _has_number(self.sample[0]):
             return
@@ -145,7 +146,11 @@ def table_with_header(head: str, name: str, *headings: re.Pattern[str]) -> WordT
 
 
 def _refuse_headings_above_header(name: str, delimiter: str, sample: Sample) -> None:
-    """Raise an InputError if a table's header is its second row, and its first row is too wide to be a title."""
+    """Raise an InputError if a table starts with two rows of headings.
+
+    That is assumed when the second row names a column of counts, and the first row has no number and too many cells to
+    be a title.
+    """
     rows = [row for _, row in sample if "".join(row).strip()]
     if len(rows) < 3 or not 1 < len(rows[1]) <= len(rows[0]) or _has_number(rows[0]) or _has_number(rows[1]):
         return
@@ -191,7 +196,10 @@ def _has_number(row: Row) -> bool:
 
 
 def _is_column_of_numbers(column: int, rows: list[Row]) -> bool:
-    """Say whether there are rows that are not blank, and each of them has a number in this column."""
+    """Say whether every row has a number in this column, ignoring blank rows.
+
+    The result is false if all the rows are blank.
+    """
     cells = [cell_of(row, column) for row in rows if "".join(row).strip()]
     return bool(cells) and all(NUMBER.fullmatch(without_digit_separators(cell)) for cell in cells)
 

@@ -86,7 +86,10 @@ def _book_documents(book: Any, name: str, request: Request) -> Iterator[Document
 
 
 def _sheet_header(samples: dict[str, Sample], name: str, title: str, decoding: Decoding) -> Header | None:
-    """Return a sheet's header, or None if it has none of the text columns. It is an error to have only some."""
+    """Return a sheet's header, or None if the sheet has none of the text columns.
+
+    Raises an InputError if the sheet has some of the text columns but not all of them.
+    """
     for field in decoding.fields:
         if header := find_header(samples, name, replace(decoding, field=field)):
             missing = [each for each in decoding.fields if not matching_places(header.cells, each)]

@@ -98,10 +98,10 @@ cdef class LineMaker:
         return None
 
     def pieces(self, sentence):
-        """Return the subword tokens of a sentence, and the list that gives the spelling of each token id.
+        """Return the subword tokens of a sentence, and a list with the spelling of every token id.
 
-        The sentence is one line of text or a list of token ids; anything else gives None. A token is an id, or a string
-        if it has no id.
+        The sentence must be one line of text or a list of token ids. For anything else, the result is None. Each
+        returned token is a token id, or a string if the token has no id.
         """
         id_encoder = self.opened()
         if type(sentence) is list and sentence and type(sentence[0]) is int:

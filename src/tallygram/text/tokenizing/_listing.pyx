@@ -72,10 +72,11 @@ cdef class PieceSpellings:
 
 
 cdef inline int append_short(Buffer* buffer, const char* text, Py_ssize_t length) except -1:
-    """Append a compact ASCII string of 1 to 16 bytes to the buffer, and then LIST_TOKEN_BYTE.
+    """Append a string of 1 to 16 bytes to the buffer, and then LIST_TOKEN_BYTE.
 
-    The string is copied as its first eight bytes and its last eight, which may overlap. For a shorter string the reads
-    start inside the header of the Python object, and those extra bytes are shifted out.
+    `text` must point to the characters of a Python string in CPython's compact ASCII layout, in which they directly
+    follow the object's header. The first eight bytes and the last eight are copied, and may overlap. If the string has
+    fewer than eight bytes, both reads start inside that header, and the extra bytes are shifted out.
     """
     cdef uint8_t* out = room_for(buffer, SHORT_PIECE + 1)
     cdef Py_ssize_t kept_bytes = min(length, 8)

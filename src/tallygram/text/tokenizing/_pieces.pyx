@@ -48,9 +48,8 @@ class NumberedPieces:
     def word_ids(self, table, **framing):
         """Turn the lines into a table's word ids. `framing` holds keyword options for `WordTable.encode_ids`.
 
-        Returns the ids, the number of markers found inside lines, and the number of tokens that the table lacked.
-
-        Each distinct piece is spelt and looked up only once.
+        Returns the ids, the number of <s> and </s> markers found inside lines, and the number of tokens that the table
+        lacked. Each distinct piece is spelt and looked up only once.
         """
         known = np.zeros(self.spellings.size + len(self.others), np.int32)
         return table.encode_ids(self.ids, self.lengths, known, partial(self.spellings.packed, self.others), **framing)

@@ -95,7 +95,10 @@ cdef class Segmenter:
         return spaced[:length]
 
     cdef Py_ssize_t write_words(self, const uint8_t* at, const uint8_t* end, uint8_t* out) except -1 nogil:
-        """Write the text from `at` to `end` to `out` with spaces between its tokens, and return the bytes written."""
+        """Copy the text between `at` and `end` into `out`, with spaces between its tokens.
+
+        Returns the number of bytes written.
+        """
         cdef Py_ssize_t size = 0
         cdef Character this, following
         cdef int before = SPACE, role

@@ -43,7 +43,10 @@ def fold_lines(text: str, pipeline: str) -> str:
 
 
 def fold(text: str, pipeline: str) -> str:
-    """Return the text in lower case, with zeros for digits, ASCII punctuation, and no accents or control characters.
+    """Return the text folded as `pipeline` does it.
+
+    Letters become lower case, digits become zeros, and punctuation becomes ASCII. Accents and control characters are
+    removed.
 
     Text must be folded only once: datatrove turns `1,250.75` into `0.0`, and would turn that into `0`.
     """

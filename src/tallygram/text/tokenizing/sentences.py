@@ -78,9 +78,10 @@ class SentenceSplitter:
 
 
 def is_hard_wrapped(sample: str) -> bool:
-    """Say whether the sample looks like prose that was wrapped to a fixed width, so that its lines are not sentences.
+    """Say whether the sample looks like prose that was wrapped to a fixed width.
 
-    The signs are that many lines fill one width and stop in mid-sentence, and that sentences end inside such lines.
+    The lines of such prose are not sentences. Two signs must both be present. Many lines have nearly the same length
+    and do not end a sentence, and some of those lines have the end of a sentence in their middle.
     """
     lines = [line for line in map(str.rstrip, sample.split("\n")) if line]
     if len(lines) < _FEWEST_LINES:

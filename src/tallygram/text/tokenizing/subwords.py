@@ -71,10 +71,13 @@ def tokenizer_file(choice: PathName) -> PathName | None:
 
 
 def with_leading_space(file_bytes: bytes) -> bytes:
-    """Return a tokeniser's file, changed to put a space before each sentence if it is Whisper's.
+    """Return the file of Whisper's tokeniser, changed to put a space before each sentence.
 
-    Whisper starts every transcript with a space, which is part of the first token, but its tokeniser adds none. The
-    rule goes into the bytes that a model saves, so each model keeps the rule that it was trained with.
+    The file of any other tokeniser is returned unchanged.
+
+    Whisper starts every transcript with a space, which is part of the first token, but its tokeniser does not add that
+    space. The change is made in the file's bytes because a model saves those bytes, and so goes on tokenising as it did
+    in training.
     """
     if f'"{WHISPER_START}"'.encode() not in file_bytes:
         return file_bytes
@@ -140,11 +143,11 @@ class Subwords:
         odd_ending = f"[^ {re.escape(characters)}][^ ]*"
 
         def spell_unknown(text: str, count: int) -> list[str]:
-            """Return the text behind each of the `count` unknown pieces that `text` is known to have.
+            """Return the stretch of `text` that each of its unknown pieces stands for.
 
-            An unknown piece is a run of characters that are not pieces. So it nearly always suffices to encode only the
-            few words with such characters. If those words do not give exactly `count` unknown pieces, the whole text is
-            encoded.
+            The caller has already found that `text` has `count` unknown pieces. Each stands for consecutive characters
+            that the tokeniser has no pieces for. So it nearly always suffices to encode only the few words with such
+            characters. If those words do not give exactly `count` unknown pieces, the whole text is encoded.
             """
             words = [text[text.rfind(" ", 0, end.start()) + 1 : end.end()] for end in re.finditer(odd_ending, text)]
             for attempt in (" ".join(words), text):
@@ -253,14 +256,14 @@ def open_subwords(
 
 
 def subwords_for(kind: str, file_bytes: bytes, is_from_training: bool, is_folded: bool) -> Subwords:
-    """Open a tokeniser with the adjustments that a model needs.
+    """Open a subword tokeniser, adjusted to match how a model's training text was tokenised.
 
-    `is_folded` means that text is normalised as in CCNet or datatrove. Those pipelines split a literal `<unk>` like any
-    other text, so their models never count `<unk>`. The tokeniser is then opened to do the same.
+    `is_folded` means that text is normalised as in CCNet or datatrove. The tokeniser then splits a literal `<unk>` like
+    any other text. Those pipelines do the same, so their models never count `<unk>`.
 
-    `is_from_training` means that tallygram trained the model with this tokeniser. If the tokeniser would silently drop
-    text that it has no piece for, it is then given an unknown piece. Otherwise a sentence whose text was all dropped
-    would get the best score.
+    `is_from_training` means that tallygram trained the model with this tokeniser. In that case, a tokeniser that would
+    silently drop text that it has no piece for is given an unknown piece. Without that piece, a sentence whose text was
+    all dropped would get the best score.
     """
     if is_folded:
         return open_subwords(kind, file_bytes, unk_is_text=True)

@@ -195,9 +195,10 @@ class Tokenizer:
         return cls(**fields, file_bytes=file_bytes, is_from_training=is_from_training)
 
     def fitted_to(self, vocabulary: Vocabulary) -> "Tokenizer":
-        """Return a tokeniser that leaves curly apostrophes alone if any vocabulary word has one inside it.
+        """Return this tokeniser, adjusted to keep curly apostrophes if the vocabulary's words have them.
 
-        The "words" tokeniser normally turns curly apostrophes into straight ones, so no query could match such a word.
+        The "words" tokeniser normally turns curly apostrophes into straight ones. A word with a curly apostrophe inside
+        it could then never match a query, so one such word in the vocabulary turns that conversion off.
         """
         if self.name != "words" or not self.folds_apostrophes:
             return self
@@ -208,13 +209,17 @@ class Tokenizer:
     def for_queries(self, vocabulary: Vocabulary) -> "Tokenizer":
         """Return the copy of this tokeniser that a model with this vocabulary applies to queries.
 
-        The copy refuses numbers as tokens, unless it has subwords or the vocabulary is made of token ids. It also looks
-        up an unknown piece as a word that was never seen, and not as a literal `<unk>`.
+        The copy refuses integers as tokens, unless it is a subword tokeniser or the vocabulary is made of token ids.
+        When a subword tokeniser has no subword for some text, the copy looks that text up as a word that was never
+        seen, and not as a literal `<unk>`.
         """
         return replace(self.fitted_to(vocabulary), is_for_queries=True, vocabulary=vocabulary)
 
     def could_give(self, vocabulary: Vocabulary) -> bool:
-        """Say whether this tokeniser could have made the vocabulary, because it leaves each of the words unchanged."""
+        """Say whether this tokeniser could have produced every word of the vocabulary.
+
+        A built-in tokeniser could have if it neither splits nor changes any of the words.
+        """
         if self.is_plain:
             return True
         words = [word for word in vocabulary if word not in SPECIAL_WORDS and word != SPACE_TOKEN]
@@ -259,7 +264,7 @@ class Tokenizer:
 
     @property
     def unknown_id_spelling(self) -> str:
-        """The word that the token id of the unknown piece stands for.
+        """The word that stands for a subword tokeniser's unknown token, in input that is already tokenised.
 
         The word is `<unk>` for a model that tallygram did not train with this tokeniser. Otherwise it is
         `<unspelt-piece>` in training and `<unknown-piece>` in queries. Those spellings differ so that an unknown piece

@@ -58,7 +58,10 @@ def fill_short_hashes(const uint8_t[::1] text, const int64_t[::1] offsets, uint1
 
 
 def split_at_zeros(const uint8_t[::1] data, uint8_t[::1] text, int64_t[::1] offsets):
-    """Copy the zero-terminated words of `data` into `text`, without their zeros, until `offsets` is full."""
+    """Copy the zero-terminated words of `data` into `text` without their zeros, and fill `offsets`.
+
+    Copying stops after `len(offsets) - 1` words.
+    """
     cdef Py_ssize_t i, size = 0, words = 0
     with nogil:
         offsets[0] = 0

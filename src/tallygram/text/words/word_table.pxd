@@ -137,12 +137,13 @@ cdef inline int split(
 
 
 cdef inline Py_ssize_t frame(int32_t* ids, Py_ssize_t size, Framing* framing, int32_t unknown_alias) noexcept nogil:
-    """Turn the words in `ids[1:size]` into a sentence, in place, and return the number of ids in the sentence.
+    """Put <s> and </s> around the word ids in `ids[1:size]`, in place, and return the new length.
 
-    `ids[0]` becomes <s>, and </s> follows the words. Without `framing.bos`, `ids[0]` is NO_WORD, and without
-    `framing.eos` there is no </s>, unless the line itself starts or ends with that marker. A marker inside the line is
-    dropped in training, and is an unknown word in a query. A line with no words gives 0 ids, unless
-    `framing.keep_blank` is set.
+    `ids[0]` becomes <s> if `framing.bos` is set or the line already starts with <s>. Otherwise `ids[0]` is NO_WORD. The
+    sentence ends with </s> if `framing.eos` is set or the line already ends with </s>.
+
+    An <s> or </s> in the middle of the line is dropped in training, and is an unknown word in a query. For a line with
+    no words the result is 0, unless `framing.keep_blank` is set.
     """
     cdef Py_ssize_t i, first = 1, last = size
     cdef int32_t word, start_id = framing.start_id, end_id = framing.end_id

@@ -104,8 +104,9 @@ cdef inline Lanes at_home(
 ) noexcept nogil:
     """Look for up to 64 words in their home slots only, and write the ids of those that are found there.
 
-    Returns a mask with bit i set if word i needs a full search, because it is elsewhere, missing, or too long to fit in
-    a slot. `keys` and `hashes` are filled for all the words, so that the full search can reuse them.
+    Word i runs from `edges[2 * i]` to `edges[2 * i + 1]`. Returns a mask with bit i set if word i needs a full search,
+    because it is in another slot, missing, or too long to fit in a slot. `keys` and `hashes` are filled for all the
+    words, so that the full search can reuse them.
     """
     cdef const Slot* slots = table.slots
     cdef const Slot* slot
@@ -194,9 +195,10 @@ cdef class WordTable:
         return 0
 
     cdef inline int32_t id_in_file(self, uint64_t key, uint64_t slot) noexcept nogil:
-        """Return the id in the slot of the KenLM file at which a search for the hash `key` ended.
+        """Return the word id in slot number `slot` of the KenLM file's hash table.
 
-        The result is NO_WORD if the slot holds another hash, or an id that is 0 or out of range.
+        `slot` is where a search for the hash `key` ended. The result is NO_WORD if the slot holds another hash, or an
+        id that is 0 or out of range.
         """
         cdef uint32_t found
         memcpy(&found, self.file_slots.data + slot * self.file_slots.stride + 8, 4)
@@ -401,7 +403,8 @@ cdef class WordTable:
     ):
         """Turn sentences of a tokeniser's token ids into word ids, with <s> and </s> around each sentence.
 
-        The keyword options and the three results are the same as for `encode`.
+        Returns the ids, the number of markers found inside sentences, and the number of tokens that the table lacked.
+        The keyword options are the same as for `encode`.
 
         Args:
             tokens: The token ids of all the sentences, end to end.
