@@ -1,5 +1,6 @@
 """Filtering Parquet keeps each column's values, type and storage, or refuses the column by name."""
 
+from pathlib import Path
 import datetime
 import decimal
 import json
@@ -18,7 +19,8 @@ def filtered(cli, *flags):
     result = cli("filter", "model.tally", "docs.parquet", "-o", "kept.parquet", "--json", *flags)
     other_messages = [line for line in result.err.splitlines() if "are unknown to the model" not in line]
     assert (result.status, other_messages) == (0, [])
-    return pyarrow.parquet.ParquetFile("kept.parquet")
+    # The file is read into memory, because Windows cannot replace it while it is open.
+    return pyarrow.parquet.ParquetFile(pyarrow.py_buffer(Path("kept.parquet").read_bytes()))
 
 
 def refusal(cli, *inputs):
