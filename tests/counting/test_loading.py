@@ -156,7 +156,7 @@ def test_counts_given_as_text_name_the_flag(cli):
     [("<s>\t2\r\n<s> a\t2\r\n", True), ("a\t2\nb\t1\n", True), ("good\t1\nnot good\t0\n", False), ("a\t2\nb\n", False)],
 )
 def test_only_the_shape_of_a_count_file_is_warned_of(folder, text, warns):
-    Path("rows.txt").write_text(text)
+    Path("rows.txt").write_text(text, newline="")
     with messages() as warned:
         tg.count("rows.txt", 1)
     assert any("load_counts" in each for each in warned) == warns

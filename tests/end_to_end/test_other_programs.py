@@ -16,6 +16,7 @@ import pytest
 import tallygram as tg
 from tallygram import kenlm as ours
 from tests.helpers import FLASHLIGHT, SENTENCES, client, quietly, saved, zipf_sentences
+from tests.systems import ON_WINDOWS
 
 TEXT = zipf_sentences(1500, words=200)
 QUERIES = [*TEXT[:5], *zipf_sentences(15, words=60, seed=1)]
@@ -83,7 +84,7 @@ def test_flashlight(exported):
 
 def test_irstlm(exported):
     (model, path), program = exported, Path("/usr/lib/irstlm/bin/compile-lm")
-    if not program.exists():
+    if ON_WINDOWS or not program.exists():  # Wine sees Linux's files.
         pytest.skip("Debian's irstlm package is not installed")
     path.with_name("test.txt").write_text("".join(f"<s> {line} </s>\n" for line in QUERIES))
     result = subprocess.run(

@@ -22,7 +22,7 @@ import tallygram as tg
 import tallygram.kenlm
 from tallygram.formats.settings_file import ARPA_MARK, COUNTS_MARK, SUFFIX, is_marked
 from tests.helpers import FLASHLIGHT, RELEASED_FILES, SENTENCES, client, messages, quietly, zipf_sentences
-from tests.systems import symlink
+from tests.systems import ON_WINDOWS, symlink
 
 RELEASED = RELEASED_FILES
 TEXT = zipf_sentences(600, words=200)
@@ -151,7 +151,7 @@ READERS = {
 def test_other_programs_read_a_marked_file_as_they_read_one_with_no_mark(folder, reader, export):
     if reader == "irstlm":
         command = ["/usr/lib/irstlm/bin/compile-lm", "--eval=test.txt"]
-        if not os.path.exists(command[0]):
+        if ON_WINDOWS or not os.path.exists(command[0]):  # Wine sees Linux's files.
             pytest.skip("Debian's irstlm package is not installed")
     else:
         client(reader)

@@ -18,6 +18,7 @@ import pytest
 
 import tallygram as tg
 from tests.helpers import SENTENCES, loaded, quietly, saved, zipf_sentences
+from tests.systems import not_on_windows
 
 
 def test_a_saved_model_is_the_same_model(model):
@@ -109,6 +110,7 @@ def test_a_mapped_model_is_pickled_by_name(folder):
         assert pool.apply(model.advance, [state, "w1"]) == model.advance(state, "w1")
 
 
+@not_on_windows("way to replace a mapped file")
 def test_a_model_outlives_the_replacement_of_its_file(folder, model):
     mapped = tg.load("model.tally")
     pickled_before = pickle.dumps(mapped)
