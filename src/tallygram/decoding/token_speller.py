@@ -54,7 +54,7 @@ class TokenSpeller(Speller):
         return space
 
     def _check_coverage(self, limits: tuple[float, float], kind: str, advice: str) -> None:
-        """Complain if the tokens that the labels spell hold too little of the model's unigram probability.
+        """Check what fraction of the model's unigram probability belongs to tokens that the labels can spell.
 
         A fraction below the first of the `limits` raises a UsageError, and one below the second gives a warning. `kind`
         says what the model's tokens are, and `advice` ends the message.

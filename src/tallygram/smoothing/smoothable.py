@@ -65,7 +65,7 @@ class SmoothableCounts(ABC):
         """
 
     def can_write_to(self, path: PathName) -> bool:
-        """Say whether smoothing can write straight to this file, which a cluster's workers may not reach."""
+        """Say whether the rows can be written straight to `path`. A cluster's workers might be unable to reach it."""
         return True
 
     def default_sink(self) -> Sink:

@@ -279,7 +279,10 @@ class Encoder:
             yield self._held_ids
 
     def release(self, set_tables_aside: Callable[[], None] | None = None) -> Iterator[tuple[int, WordIds]]:
-        """Yield a (key, word ids) pair for each block: first the held blocks, and then the unread ones.
+        """Yield a table's key and the word ids for each block: first those that `hold` kept, then the rest of the
+        corpus.
+
+        Each thread numbers words in its own table, and the key says which table the ids belong to.
 
         The key identifies the thread's word table to which the block's ids refer.
 
