@@ -49,7 +49,9 @@ def test_another_days_shard_is_refused_before_anything_is_written(run, flags):
     assert run("day1/", *flags).status == 0
     before, result = files_in("kept"), run("day2/", *flags)
     assert (result.status, files_in("kept")) == (2, before)
-    assert all(part in result.err.replace(os.sep, "/") for part in ("day1/part-0.jsonl", "day2/part-0.jsonl", "--overwrite"))
+    assert all(
+        part in result.err.replace(os.sep, "/") for part in ("day1/part-0.jsonl", "day2/part-0.jsonl", "--overwrite")
+    )
     assert run("day2/", "--overwrite", *flags).status == 0
     assert texts_in("kept/part-0.jsonl") == ["the dog"]
     assert (run("day2/", *flags).status, run("day1/", *flags).status) == (0, 2)

@@ -1,6 +1,5 @@
 """Filtering Parquet keeps each column's values, type and storage, or refuses the column by name."""
 
-from pathlib import Path
 import datetime
 import decimal
 import json
