@@ -18,6 +18,7 @@ from tallygram.scoring.model import engine_of
 from tallygram.smoothing.tuning.tunable import can_tune
 from tests.helpers import loaded, messages, quietly, saved, sharded, small_blocks, trained, zipf_sentences
 from tests.strategies import arpa_files, corpora
+from tests.systems import not_on_windows
 
 METHODS = {
     "mle": tg.MaximumLikelihood(),
@@ -162,6 +163,7 @@ def test_pruning_by_entropy_after_shards(tmp_path):
     assert (tmp_path / "m.tally").read_bytes() == trained(TEXT, 4, method="witten-bell", max_ngrams=2000)
 
 
+@not_on_windows("way to rename a mapped file")
 def test_a_model_that_tasks_have_saved_is_still_pickled_whole(folder):
     with sharded(200):
         model = quietly(tg.train, zipf_sentences(100), 2, output="m.tally")

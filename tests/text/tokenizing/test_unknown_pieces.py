@@ -238,8 +238,8 @@ def test_a_closed_vocabulary_gives_zeros_in_every_format(folder, method):
     expected = model.evaluate(lines)
     assert (expected.perplexity, expected.zeros > 0) == (math.inf, True)
     for format in ("arpa", "kenlm", "kenlm-trie"):
-        model.save("m", format=format)
-        other = tg.load("m")
+        model.save(f"m-{format}", format=format)
+        other = tg.load(f"m-{format}")
         result = other.evaluate(lines)
         assert (result.perplexity, result.zeros) == (math.inf, expected.zeros)
         assert list(map(other.score, lines)) == pytest.approx(model.score_batch(lines), rel=1e-5)
