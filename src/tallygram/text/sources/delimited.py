@@ -65,6 +65,7 @@ def row_batches(
     width = 0  # The number of cells in the first row.
     lines: list[str] = []  # The lines that are not yet in a finished row.
     size = unfinished_size = 0
+    has_long_rows = False  # Whether a row has taken several lines, so that each row's first line must be noted.
     while (text := next(texts, "")) or lines:
         if dialect.quoting is None and '"' in text:
             ahead, is_whole = _read_ahead(text, texts, request)
@@ -78,9 +79,13 @@ def row_batches(
         reader, rows = dialect.reader(lines), []
         starts = [first_line]  # The first line of each row, and then the first line that is left over.
         try:
-            for row in reader:
-                rows.append(row)
-                starts.append(first_line + reader.line_num)
+            if not has_long_rows and (short_rows := _rows_of_one_line(dialect, lines)):
+                rows, starts = short_rows, list(range(first_line, first_line + len(lines) + 1))
+            else:
+                has_long_rows = True
+                for row in reader:
+                    rows.append(row)
+                    starts.append(first_line + reader.line_num)
         except csv.Error as error:
             if not text or "end of data" not in str(error):
                 remedy = f"give {option('quoting', 'none')}"
@@ -106,6 +111,15 @@ def row_batches(
             raise request.too_long(f"{name}, line {first_line}", "Is a closing quote missing?")
         if rows:
             yield RowBatch(rows, starts, dialect)
+
+
+def _rows_of_one_line(dialect: Dialect, lines: list[str]) -> list[list[str]] | None:
+    """Return the rows if each line is one whole row, and otherwise None. This runs no Python code for each row."""
+    try:
+        rows = list(dialect.reader(lines))
+    except csv.Error:
+        return None
+    return rows if len(rows) == len(lines) else None
 
 
 def _merged_rows(lines: list[str], starts: list[int], width: int) -> range | None:
