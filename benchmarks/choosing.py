@@ -13,7 +13,7 @@ from functools import partial
 from itertools import chain, cycle, islice
 from pathlib import Path
 
-from measure import Bench, Cost, call, print_table
+from measure import Bench, call, print_table
 from symspellpy import SymSpell, Verbosity
 
 import tallygram as tg
@@ -22,6 +22,7 @@ _SPELLING = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "spellin
 _TIMED_LINES = 100
 _LENGTHS = (10_000, 100_000, 1_000_000)
 _BLANKS = 200
+_cpu = partial(call, clock=time.process_time)
 
 Places = list[dict[str, float]]
 
@@ -45,15 +46,6 @@ def run(bench: Bench) -> None:
 def _sentences(path: Path) -> list[list[str]]:
     with gzip.open(path, "rt", encoding="utf-8") as file:
         return [line.split() for line in file]
-
-
-def _cpu(function: Callable[[], object]) -> Callable[[], Cost]:
-    def job() -> Cost:
-        started = time.process_time()
-        function()
-        return Cost(time.process_time() - started)
-
-    return job
 
 
 def plain_search(model: tg.Model, places: Places) -> tuple[float, list[str]]:

@@ -79,11 +79,11 @@ def cost_of(seconds: float, usage: resource.struct_rusage) -> Cost:
     return Cost(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), usage.ru_utime + usage.ru_stime)
 
 
-def call(function: Callable[[], object]) -> Callable[[], Cost]:
+def call(function: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> Callable[[], Cost]:
     def job() -> Cost:
-        started = time.perf_counter()
+        started = clock()
         function()
-        return Cost(time.perf_counter() - started)
+        return Cost(clock() - started)
 
     return job
 

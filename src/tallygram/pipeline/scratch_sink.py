@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tallygram.formats.native.file_sink import FileWriter, writing_file
-from tallygram.formats.native.own_files import RECORD_TYPES, FileStart
+from tallygram.formats.native.file_sink import FileWriter, writing_contents
+from tallygram.formats.native.own_files import RECORD_TYPES
 from tallygram.io.array_file import ArrayFile
 from tallygram.io.mapping import map_file
 from tallygram.io.scratch_file import SCRATCH_PREFIX
@@ -30,10 +30,8 @@ class ScratchSink(Sink):
     def open(self, contents: Contents, store: Store) -> Iterator[FileWriter]:
         path = self._scratch.partial_path()
         path.touch(0o600, exist_ok=False)
-        start = FileStart.of(contents.vocabulary, len(contents.sizes), contents.settings)
-        with writing_file(str(path), start, contents.shapes) as writer:
+        with writing_contents(str(path), contents) as writer:
             yield writer
-            writer.write_ends(contents.sizes)
         # NFS keeps a deleted file in its folder while it is mapped, and the run's folder could then not be removed.
         path = path.replace(self._scratch.folder.parent / f"{SCRATCH_PREFIX}{path.name}")
         writer.arrays = ArrayFile.parse(_map_and_delete(path), "the scratch file of all the rows", RECORD_TYPES).arrays

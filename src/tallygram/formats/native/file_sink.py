@@ -65,7 +65,7 @@ class FileWriter(RangeWriter):
 
 
 @contextmanager
-def writing_file(
+def _writing_file(
     path: str, start: FileStart, shapes: Mapping[str, Shape], start_syncing: Callable[[], None] | None = None
 ) -> Iterator[FileWriter]:
     """Lay out a model file or counts file in the empty file at `path`, and yield a writer for it.
@@ -81,6 +81,17 @@ def writing_file(
     owner.finish()
 
 
+@contextmanager
+def writing_contents(
+    path: str, contents: Contents, start_syncing: Callable[[], None] | None = None
+) -> Iterator[FileWriter]:
+    """Lay out a sink's contents in the empty file at `path`, and yield a writer for their rows and indexes."""
+    start = FileStart.of(contents.vocabulary, len(contents.sizes), contents.settings)
+    with _writing_file(path, start, contents.shapes, start_syncing) as writer:
+        yield writer
+        writer.write_ends(contents.sizes)
+
+
 class FileSink(Sink):
     """A sink that writes a local, uncompressed file. An earlier file of that name stays until the new one is whole."""
 
@@ -90,11 +101,9 @@ class FileSink(Sink):
 
     @contextmanager
     def open(self, contents: Contents, store: Store) -> Iterator[FileWriter]:
-        start = FileStart.of(contents.vocabulary, len(contents.sizes), contents.settings)
         with partial_output(self.path) as (partial_path, start_syncing):
-            with writing_file(partial_path, start, contents.shapes, start_syncing) as writer:
+            with writing_contents(partial_path, contents, start_syncing) as writer:
                 yield writer
-                writer.write_ends(contents.sizes)
             # Mapping the file before it gets its name ensures that it is ours, and not that of another run.
             content = None if sys.platform == "win32" else self._mapped(partial_path)
         content = content or self._mapped(self.path)  # Windows cannot rename a mapped file.
@@ -115,7 +124,7 @@ def save_own_file(path: PathName, start: FileStart, arrays: Mapping[str, NDArray
             return
         with (
             partial_output(path) as (partial_path, start_syncing),
-            writing_file(partial_path, start, shapes_of(arrays), start_syncing) as writer,
+            _writing_file(partial_path, start, shapes_of(arrays), start_syncing) as writer,
         ):
             for name, array in arrays.items():
                 writer.write(name, 0, array.reshape(-1), advance)
